@@ -1,0 +1,25 @@
+//! The generated ABI. Each role has its own world, so a component exports only the roles it has.
+
+#![expect(missing_docs, reason = "generated from WIT, and public only for `export!`")]
+
+pub(crate) use flows::loom::kernel::{concurrent, syscalls, types};
+pub(crate) use tools::loom::kernel::tool_context;
+
+pub mod flows {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "flows",
+        pub_export_macro: true,
+        export_macro_name: "export_flows",
+    });
+}
+
+pub mod tools {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "tools",
+        with: { "loom:kernel/types@1.0.0": crate::bindings::types },
+        pub_export_macro: true,
+        export_macro_name: "export_tools",
+    });
+}

@@ -1,0 +1,180 @@
+//! The component's side of `describe`, `run` and `call`. Public only for the code that the macros write.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::bindings::types;
+pub use crate::bindings::{flows, tools};
+use crate::{Failure, Result, executor, failure, json};
+
+/// Exports a component's flows and tools: `export!(flows: [order], tools: [charge, ship])`.
+///
+/// Use it once in a `cdylib` crate. Leave out a list that would be empty.
+#[macro_export]
+macro_rules! export {
+    (flows: $flows:tt, tools: $tools:tt $(,)?) => {
+        $crate::export!(flows: $flows);
+        $crate::export!(tools: $tools);
+    };
+    (flows: [$($flow:ty),+ $(,)?] $(,)?) => {
+        $crate::export!(@role flows flow run export_flows FlowSuccess [$($flow),+]);
+    };
+    (tools: [$($tool:ty),+ $(,)?] $(,)?) => {
+        $crate::export!(@role tools tool call export_tools ToolSuccess [$($tool),+]);
+    };
+    (@role $world:ident $role:ident $run:ident $export:ident $success:ident [$($item:ty),+]) => {
+        const _: &[$crate::export::Entry<$crate::export::$success>] = &[$(<$item>::ENTRY),+];
+
+        // Native linkers refuse a component's symbol names. The line above keeps the code checked and used.
+        #[cfg(target_family = "wasm")]
+        const _: () = {
+            const ENTRIES: &[$crate::export::Entry<$crate::export::$success>] = &[$(<$item>::ENTRY),+];
+            struct LoomExports;
+
+            impl $crate::export::$world::exports::loom::kernel::$role::Guest for LoomExports {
+                fn describe() -> String {
+                    $crate::export::describe(ENTRIES)
+                }
+
+                fn $run(id: String, input: String) -> $crate::export::HostResult<$crate::export::$success> {
+                    $crate::export::dispatch(stringify!($role), ENTRIES, &id, &input)
+                }
+            }
+
+            $crate::export::$world::$export!(LoomExports with_types_in $crate::export::$world);
+        };
+    };
+}
+
+/// What a flow returns if it may continue as new. `I` is the flow's own input type.
+pub enum Ending<T, I> {
+    /// Ends the chain with this output.
+    Done(T),
+    /// Starts a successor with this input and an empty log. Unread messages carry over.
+    Continue(I),
+}
+
+pub type FlowSuccess = types::Ending;
+pub type ToolSuccess = types::Json;
+pub type HostResult<T> = Result<T, types::Failure>;
+pub type FlowEntry = Entry<FlowSuccess>;
+pub type ToolEntry = Entry<ToolSuccess>;
+
+/// One exported function.
+pub struct Entry<T> {
+    pub id: &'static str,
+    pub description: &'static str,
+    pub version: &'static str,
+    /// A function, so that only `describe` pays for it.
+    pub schemas: fn() -> Schemas,
+    pub run: fn(&str) -> Result<T>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Schemas {
+    input_schema: Schema,
+    output_schema: Schema,
+}
+
+/// The input is ignored.
+#[derive(Deserialize, JsonSchema)]
+pub struct NoInput(#[schemars(with = "serde_json::Value")] IgnoredAny);
+
+/// Names the success type of a `Result` that a macro sees only as an alias.
+#[diagnostic::on_unimplemented(message = "a flow or tool returns a `Result`, such as `loom::Result<{Self}>`")]
+pub trait Returned {
+    type Value;
+}
+
+impl<T, E> Returned for Result<T, E> {
+    type Value = T;
+}
+
+/// The success type of a flow whose input is `I`: its output, or an [`Ending`].
+pub trait FlowValue<I> {
+    type Output;
+
+    fn into_ending(self) -> types::Ending;
+}
+
+impl<I, T: Serialize> FlowValue<I> for T {
+    type Output = T;
+
+    fn into_ending(self) -> types::Ending {
+        types::Ending::Completed(json::encode(&self))
+    }
+}
+
+impl<I: Serialize, T: Serialize> FlowValue<I> for Ending<T, I> {
+    type Output = T;
+
+    fn into_ending(self) -> types::Ending {
+        match self {
+            Self::Done(output) => types::Ending::Completed(json::encode(&output)),
+            Self::Continue(input) => types::Ending::Continued(json::encode(&input)),
+        }
+    }
+}
+
+pub fn schemas<I: JsonSchema, O: JsonSchema>() -> Schemas {
+    let settings = SchemaSettings::draft2020_12;
+    Schemas {
+        input_schema: settings().for_deserialize().into_generator().into_root_schema_for::<I>(),
+        output_schema: settings().for_serialize().into_generator().into_root_schema_for::<O>(),
+    }
+}
+
+pub fn describe<T>(entries: &[Entry<T>]) -> String {
+    #[derive(Serialize)]
+    struct Description {
+        id: &'static str,
+        #[serde(skip_serializing_if = "str::is_empty")]
+        description: &'static str,
+        version: &'static str,
+        #[serde(flatten)]
+        schemas: Schemas,
+    }
+
+    let describe = |&Entry { id, description, version, schemas, .. }: &Entry<T>| Description {
+        id,
+        description,
+        version,
+        schemas: schemas(),
+    };
+    json::encode(&entries.iter().map(describe).collect::<Vec<_>>())
+}
+
+pub fn dispatch<T>(role: &str, entries: &[Entry<T>], id: &str, input: &str) -> HostResult<T> {
+    let result = match entries.iter().find(|entry| entry.id == id) {
+        Some(entry) => (entry.run)(input),
+        None => {
+            let known = entries.iter().map(|entry| entry.id).collect::<Vec<_>>().join(", ");
+            Err(Failure::permanent(
+                "not_found",
+                format!("this component has no {role} `{id}`; it has {known}"),
+            ))
+        }
+    };
+    result.map_err(Failure::into_host)
+}
+
+pub fn run_flow<I: DeserializeOwned, T: FlowValue<I>, E: Into<Failure>>(
+    id: &str,
+    input: &str,
+    flow: impl AsyncFnOnce(I) -> Result<T, E>,
+) -> Result<FlowSuccess> {
+    let input = failure::parse(input, "invalid_input", format_args!("the input of flow `{id}`"))?;
+    executor::block_on(flow(input)).map(T::into_ending).map_err(Into::into)
+}
+
+pub fn run_tool<I: DeserializeOwned, T: Serialize, E: Into<Failure>>(
+    id: &str,
+    input: &str,
+    tool: impl FnOnce(I) -> Result<T, E>,
+) -> Result<ToolSuccess> {
+    let input = failure::parse(input, "invalid_input", format_args!("the input of tool `{id}`"))?;
+    tool(input).map(|output| json::encode(&output)).map_err(Into::into)
+}

@@ -1,0 +1,35 @@
+//! What a running tool may ask of the host. These calls trap in a flow.
+
+use serde::Serialize;
+
+use crate::bindings::tool_context;
+use crate::json;
+
+/// One run of a tool for a step.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    /// The execution that the step belongs to.
+    pub execution_id: String,
+    /// The step's id, numbered if it repeats: `charge#1`.
+    pub step_id: String,
+    /// Counts from 1.
+    pub number: u32,
+    /// The same for every attempt of one step. Pass it to services that deduplicate requests.
+    pub idempotency_key: String,
+}
+
+/// The attempt that is running.
+pub fn attempt() -> Attempt {
+    let tool_context::Attempt { execution_id, step_id, number, idempotency_key } = tool_context::current();
+    Attempt { execution_id, step_id, number, idempotency_key }
+}
+
+/// Appends a domain event, committed with the step's outcome.
+pub fn emit(event_type: &str, payload: &(impl Serialize + ?Sized)) {
+    tool_context::emit(event_type, &json::encode(payload));
+}
+
+/// Sends provisional text to whoever is watching. It is not journaled.
+pub fn progress(delta: &str) {
+    tool_context::progress(delta);
+}
