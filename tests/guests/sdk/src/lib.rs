@@ -1,0 +1,50 @@
+//! Flows that exercise each feature of the Rust SDK and return something exact.
+//!
+//! The component needs no manifest: `loom run sdk_probe.wasm --flow NAME`. Races are settled by timers
+//! far apart or by outside input, never by which tool is faster. A cancelled execution has no output,
+//! so the flows that are meant to be cancelled leave their evidence in domain events.
+
+mod basics;
+mod children;
+mod concurrency;
+mod failures;
+mod messages;
+mod sagas;
+mod tools;
+
+loom::export!(
+    flows: [
+        basics::raw,
+        basics::big,
+        basics::records,
+        basics::clock,
+        basics::ask,
+        basics::countdown,
+        basics::renamed,
+        concurrency::joined,
+        concurrency::race,
+        concurrency::unbiased,
+        concurrency::unordered,
+        concurrency::wide,
+        concurrency::bounded,
+        concurrency::bounded_failure,
+        concurrency::deadlock,
+        messages::stale_receive,
+        messages::set_aside,
+        failures::retries,
+        failures::typed,
+        failures::declining,
+        failures::mismatches,
+        failures::panics,
+        sagas::unwind,
+        sagas::dropped_step,
+        sagas::cancel_body,
+        sagas::cancel_compensator,
+        children::family,
+        children::doubling,
+        children::forget,
+        children::impatient,
+        children::waiting,
+    ],
+    tools: [tools::echo, tools::double, tools::nap, tools::flaky, tools::decline, tools::undo, tools::whoami],
+);
