@@ -1,0 +1,143 @@
+//! Everything deployed in a data folder, and what it lets an execution call.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use loom_journal::{Failure, Fingerprint, Json, State, code, payload::Start};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Limits, Result,
+    error::suggest,
+    guest::{Budget, Role},
+    manifest::{FlowSpec, ToolSpec, Upgrade},
+    modules::Loaded,
+    schema::Schema,
+};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Catalog {
+    #[serde(skip)]
+    pub(crate) version: u64,
+    pub(crate) flows: BTreeMap<String, Flow>,
+    pub(crate) tools: BTreeMap<String, Tool>,
+    pub(crate) limits: Limits,
+}
+
+/// A flow that can be started.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Flow {
+    pub(crate) module: Fingerprint,
+    pub(crate) export: Arc<str>,
+    pub(crate) input_schema: Option<Schema>,
+    /// The name and text of the entry that governs it. A file deployed with no manifest has none.
+    pub(crate) entry: Option<(Arc<str>, Arc<FlowSpec>)>,
+}
+
+/// A tool that can be called.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tool {
+    /// A `url` tool has none.
+    pub(crate) module: Option<Fingerprint>,
+    pub(crate) export: Arc<str>,
+    pub(crate) spec: Arc<ToolSpec>,
+}
+
+impl Flow {
+    pub(crate) fn check_input(&self, name: &str, input: &Json) -> std::result::Result<(), String> {
+        let check = |schema: &Schema| schema.check(&format!("the input of `{name}`"), input);
+        self.input_schema.as_ref().map_or(Ok(()), check)
+    }
+}
+
+fn denied(message: String) -> Failure {
+    Failure::permanent(code::DENIED, message)
+}
+
+impl Catalog {
+    pub(crate) fn flow(&self, name: &str) -> Result<&Flow> {
+        self.flows.get(name).ok_or_else(|| {
+            Error::NotFound(if self.flows.is_empty() {
+                format!("there is no flow `{name}`, as nothing is deployed; `loom deploy` registers a loom.toml")
+            } else {
+                format!("there is no flow `{name}`; {}", suggest(name, self.flows.keys()))
+            })
+        })
+    }
+
+    pub(crate) fn uses(&self, module: &Fingerprint) -> bool {
+        self.flows.values().any(|flow| flow.module == *module)
+            || self.tools.values().any(|tool| tool.module.as_ref() == Some(module))
+    }
+
+    /// The flow whose entry governs an execution, as it is deployed now.
+    fn governor(&self, start: &Start) -> Option<&Flow> {
+        self.flows.get(start.entry.as_deref()?)
+    }
+
+    /// That entry.
+    pub(crate) fn spec(&self, start: &Start) -> Option<&FlowSpec> {
+        self.governor(start)?.entry.as_ref().map(|(_, spec)| &**spec)
+    }
+
+    pub(crate) fn budget(&self, start: &Start) -> Budget {
+        let memory = self.spec(start).and_then(|spec| spec.memory).unwrap_or(self.limits.memory);
+        Budget { memory, cpu: self.limits.cpu }
+    }
+
+    /// The module that an execution's successor, or a child from its own component, runs.
+    pub(crate) fn next_module(&self, state: &State) -> Fingerprint {
+        let upgrades = self.spec(&state.start).is_some_and(|spec| spec.upgrade == Upgrade::OnContinue);
+        self.governor(&state.start).filter(|_| upgrades).map_or(&state.module, |flow| &flow.module).clone()
+    }
+
+    /// The tool `name`, if an execution that began with `start` and runs `own` may call it.
+    /// `own` is needed only when there is no entry.
+    pub(crate) fn tool(&self, start: &Start, own: Option<&Loaded>, name: &str) -> std::result::Result<Tool, Failure> {
+        if start.grants.as_ref().is_some_and(|grants| !grants.iter().any(|granted| granted == name)) {
+            return Err(denied(format!("the tool `{name}` is not in the `grants` that this child was given")));
+        }
+        if let Some(own) = own {
+            return match own.export(Role::Tool, name) {
+                Some(_) => Ok(Tool { module: Some(own.fingerprint.clone()), export: name.into(), spec: Arc::default() }),
+                None => Err(denied(format!(
+                    "a file run with no manifest may call only the tools that it exports, and `{name}` is not one; {}",
+                    suggest(name, own.names(Role::Tool))
+                ))),
+            };
+        }
+        let listed = self.spec(start).is_some_and(|spec| spec.tools.iter().any(|listed| listed == name));
+        self.tools.get(name).filter(|_| listed).cloned().ok_or_else(|| {
+            let entry = start.entry.as_deref().unwrap_or_default();
+            denied(format!("the tool `{name}` is not allowed; add it to `tools` under [flows.{entry}] in loom.toml"))
+        })
+    }
+
+    /// The flow `name`, if the execution `parent`, which runs `own`, may spawn it.
+    pub(crate) fn child(&self, parent: &State, own: &Loaded, name: &str) -> std::result::Result<Flow, Failure> {
+        let (governor, spec) = (self.governor(&parent.start), self.spec(&parent.start));
+        let declared = self.flows.get(name).filter(|flow| spec.is_some() && flow.entry.is_some());
+        let sibling = declared.filter(|flow| governor.is_some_and(|governor| governor.module == flow.module));
+        if let Some(flow) = declared
+            && sibling.is_none()
+            && spec.is_some_and(|spec| spec.children.iter().any(|listed| listed == name))
+        {
+            return Ok(flow.clone());
+        }
+        let export = sibling.map_or(name, |flow| &flow.export);
+        if let Some(pinned) = own.export(Role::Flow, export) {
+            return Ok(Flow {
+                module: self.next_module(parent),
+                export: export.into(),
+                input_schema: pinned.input_schema.clone(),
+                entry: sibling.or(governor).and_then(|flow| flow.entry.clone()),
+            });
+        }
+        Err(denied(match &parent.start.entry {
+            Some(entry) => format!(
+                "the flow `{name}` is not in this component; add it to `children` under [flows.{entry}] in loom.toml"
+            ),
+            None => format!("the flow `{name}` is not in this component; {}", suggest(name, own.names(Role::Flow))),
+        }))
+    }
+}

@@ -1,0 +1,210 @@
+//! The execution as a whole: parking, blocking, cancelling, ending and reviving.
+
+use loom_journal::{
+    Body, Failure, Fingerprint, Millis, Status, Work, code,
+    payload::{
+        Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Ending, Error, Output, Reason, Revival, Start,
+        Suspension,
+    },
+};
+use loom_store::{Change, PostKind};
+
+use super::{Driver, Guest};
+use crate::{Difference, clock::after, notice::Notice};
+
+pub(super) const DIVERGED: &str = "__loom_diverged__";
+pub(super) const LIMIT: &str = "__loom_limit__";
+pub(super) const BLOCKED: &str = "__loom_blocked__";
+const QUARANTINED: &str = "__loom_quarantined__";
+const IN_DOUBT: &str = "__loom_indoubt__";
+
+const MAX_CRASHES: u32 = 5;
+const DEFAULT_GRACE: u64 = 3_600_000;
+/// A retry due within this is part of running, not a reason to suspend.
+const SHORT_BACKOFF: u64 = 5000;
+
+impl Driver {
+    /// When the flow's deadline or the end of its grace period falls.
+    fn expiry(&self) -> Option<Millis> {
+        let state = self.state();
+        match &state.cancel {
+            Some(cancel) => Some(cancel.request.grace_until),
+            None => state.start.deadline.filter(|_| state.ending.is_none()),
+        }
+    }
+
+    /// When time alone will next give the driver something to do.
+    pub(super) fn next_deadline(&self) -> Option<Millis> {
+        let outcome = self.awaiting.and_then(|wait| self.first_due(wait)).map(|due| due.at);
+        let retry = self.agenda.retries.first().map(|(time, _)| *time);
+        [outcome, retry, self.expiry()].into_iter().flatten().min()
+    }
+
+    /// Applies the deadline, the grace period and the quarantine.
+    pub(super) fn enforce_limits(&mut self) -> bool {
+        let state = self.state();
+        match (self.expiry().filter(|time| *time <= self.log.now()), &state.cancel) {
+            (Some(_), Some(cancel)) => self.force(format!("{}, and its cleanup ran out of time", cancel.request.reason)),
+            (Some(deadline), None) => self.request_cancel("its deadline passed".into(), deadline),
+            (None, _) if state.crashes >= MAX_CRASHES && state.blocked.is_none() => {
+                let message = format!("{MAX_CRASHES} crashes in a row have interrupted it without progress");
+                self.block(QUARANTINED, message, None);
+            }
+            (None, _) => return false,
+        }
+        true
+    }
+
+    /// Journals the suspension, if nothing is running and nothing is about to.
+    pub(super) fn suspend(&mut self) -> bool {
+        let state = self.state();
+        let is_stopped = self.awaiting.is_some() || state.blocked.is_some() || state.ending.is_some();
+        if !is_stopped || !self.steps.is_idle() || state.status == Status::Suspended {
+            return false;
+        }
+        if self.agenda.retries.first().is_some_and(|(time, _)| *time <= self.log.now() + SHORT_BACKOFF) {
+            return false;
+        }
+        let (on, reason, frame) = match (&state.blocked, self.first_reason()) {
+            (Some(blocked), _) => (blocked.on.clone(), Reason::Blocked, None),
+            (None, Some((reason, no))) => {
+                let on = match reason {
+                    Reason::InDoubt => IN_DOUBT.into(),
+                    Reason::Gate | Reason::Message => state[no].target.clone(),
+                    _ => state[no].id.clone(),
+                };
+                (on, reason, Some(no))
+            }
+            // An outcome stamped a little ahead of this node's clock.
+            (None, None) => return false,
+        };
+        let (awaiting, wake_at) = (self.awaiting, self.next_deadline());
+        self.record_lifecycle(Body::Suspended(Suspension { on, reason, frame, awaiting, wake_at }));
+        true
+    }
+
+    fn dismiss_guest(&mut self) {
+        self.evict();
+        self.awaiting = None;
+    }
+
+    /// Parks the execution until `loom retry`. Attempts under way still settle.
+    pub(super) fn block(&mut self, on: &str, message: String, difference: Option<Difference>) {
+        self.dismiss_guest();
+        let (expected, actual) = difference.map(|it| (it.expected, it.actual)).unzip();
+        self.record_lifecycle(Body::Blocked(Blocked { on: on.into(), message, expected, actual }));
+    }
+
+    pub(super) fn cancel(&mut self, reason: String, at: Millis, force: bool) {
+        let state = self.state();
+        if state.status.is_terminal() {
+            return;
+        }
+        // A blocked flow cannot run its cleanup, and would only sit out the grace period.
+        if force || state.blocked.is_some() {
+            self.force(reason);
+        } else if state.cancel.is_none() {
+            self.request_cancel(reason, at);
+        }
+    }
+
+    fn request_cancel(&mut self, reason: String, at: Millis) {
+        let grace = self.host.catalog().spec(&self.state().start).and_then(|spec| spec.cancel_grace);
+        let grace_until = after(self.log.now(), grace.map_or(DEFAULT_GRACE, |span| span.0));
+        self.record_lifecycle(Body::CancelRequested(CancelRequest { reason, at, grace_until }));
+    }
+
+    fn force(&mut self, reason: String) {
+        self.dismiss_guest();
+        self.kill_attempts();
+        for no in self.state().owed.clone() {
+            self.cancel_child(no, true);
+        }
+        let returned = self.state().ending.clone();
+        self.terminate(Body::Cancelled(Cancellation { reason, forced: true, returned }));
+    }
+
+    /// The flow's `run` is over.
+    pub(super) fn returned(&mut self, ending: Ending) {
+        self.guest = Guest::Absent;
+        let limits = self.host.catalog().limits;
+        let checked = match &ending {
+            Ending::Completed(output) => limits.check_value("the flow's output", output),
+            Ending::Continued(input) => limits.check_value("the successor's input", input),
+            Ending::Failed(failure) if failure.code == code::TRAP => Ok(()),
+            Ending::Failed(failure) => limits.check_failure("the flow's failure", failure),
+        };
+        let ending = checked.map_or_else(|why| Ending::Failed(Failure::permanent(code::LIMIT, why)), |()| ending);
+        if self.state().owed.is_empty() { self.finish(ending) } else { self.record_lifecycle(Body::Returned(ending)) }
+    }
+
+    /// Ends an execution whose flow has returned, once nothing is owed.
+    pub(super) fn conclude(&mut self) -> bool {
+        let ending = self.state().ending.as_ref().filter(|_| self.state().owed.is_empty());
+        ending.cloned().map(|ending| self.finish(ending)).is_some()
+    }
+
+    fn finish(&mut self, ending: Ending) {
+        let state = self.state();
+        match (&state.cancel, ending) {
+            (Some(cancel), ending) => {
+                let reason = cancel.request.reason.clone();
+                self.terminate(Body::Cancelled(Cancellation { reason, forced: false, returned: Some(ending) }));
+            }
+            (None, Ending::Completed(output)) => self.terminate(Body::Completed(Output { output })),
+            (None, Ending::Failed(error)) => self.terminate(Body::Failed(Error { error })),
+            (None, Ending::Continued(input)) => {
+                let generation = state.start.generation + 1;
+                let (successor, flow) = (state.start.chain.successor(generation), state.flow.clone());
+                let code_fingerprint = self.host.catalog().next_module(state);
+                let seed = state.start.seed.derive("successor", &successor.0);
+                let start = Start { input, code_fingerprint, seed, generation, ..state.start.clone() };
+                self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
+                self.log.beget(Change::Continue, successor, flow, start);
+            }
+        }
+    }
+
+    fn terminate(&mut self, body: Body) {
+        self.steps = Default::default();
+        self.record_lifecycle(body);
+        self.report_to_parent();
+    }
+
+    fn report_to_parent(&mut self) {
+        let state = self.state();
+        let Some(parent) = &state.start.parent else { return };
+        let (output, error) = match (state.status, &state.ending) {
+            (Status::Completed, Some(Ending::Completed(output))) => (Some(output.clone()), None),
+            (Status::Failed, Some(Ending::Failed(failure))) => (None, Some(failure.clone())),
+            _ => (None, Some(Failure::permanent(code::CANCELLED, format!("the child {} was cancelled", state.id)))),
+        };
+        let notice = Notice::ChildEnded {
+            execution: parent.execution_id.clone(),
+            frame: parent.frame,
+            status: state.status,
+            end: ChildEnd { at: state.updated_at, output, error: error.map(Failure::relayed) },
+        };
+        self.log.change(Change::Post(notice.post(parent.execution_id.clone(), self.log.now(), PostKind::Notice)));
+    }
+
+    pub(super) fn retry(&mut self, code_fingerprint: Option<Fingerprint>) {
+        let state = self.state();
+        let had_failed = state.status == Status::Failed;
+        if !had_failed && state.blocked.is_none() {
+            // A revived parent asks again for a result that it has not had, or has taken back.
+            if state.status.is_terminal() {
+                self.report_to_parent();
+            }
+            return;
+        }
+        self.record_lifecycle(Body::Retried(Revival { code_fingerprint }));
+        self.heard = self.state().turns.len();
+        for no in self.state().open.clone() {
+            if let (Work::Child(child), None, true) = (&self.state()[no].work, &self.state()[no].settled, had_failed) {
+                let post = Notice::Retry { module: None }.post(child.execution_id.clone(), self.log.now(), PostKind::Revival);
+                self.log.change(Change::Post(post));
+            }
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! An owner's end of a log: the state, and the events on their way to the store.
+
+use std::{
+    mem::take,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_util::future::BoxFuture;
+use loom_journal::{
+    Body, Event, ExecutionId, FrameNo, Meta, Millis, Record, Sequence, State, Status,
+    payload::{Empty, Start},
+};
+use loom_store::{Change, Commit, Fence, Listing, MailNo, NewExecution, Receipt};
+
+use crate::host::Host;
+
+/// How long events that nothing waits for may stay in memory. A crash only means redoing them.
+const LINGER: Millis = 200;
+const MAX_BATCH_BYTES: usize = 8 << 20;
+
+/// Another node owns the execution now.
+pub(super) struct Lost;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Urgency {
+    /// Commit as soon as the driver has nothing else to do.
+    Soon,
+    /// Ride along with some later commit.
+    Whenever,
+}
+
+/// An execution that has only its first event.
+pub(crate) struct Newborn {
+    pub(crate) state: State,
+    /// Its chain's latest mail.
+    pub(crate) mail: MailNo,
+}
+
+impl Newborn {
+    pub(crate) fn new(id: ExecutionId, flow: Arc<str>, start: Start, now: Millis) -> (NewExecution, Self) {
+        let body = Body::Started(Box::new(start));
+        let event = Event { sequence: Sequence(0), timestamp: now, meta: Meta::default(), body };
+        let state = State::new(id.clone(), flow.clone(), &event).expect("a start begins a log");
+        (NewExecution { id, flow, first: event.encode() }, Self { state, mail: MailNo(0) })
+    }
+}
+
+/// What the next commit will hold.
+#[derive(Default)]
+struct Batch {
+    events: Vec<Record>,
+    /// The latest event, kept apart while a hand-over can still be marked on it.
+    last: Option<Event>,
+    bytes: usize,
+    changes: Vec<Change>,
+    newborns: Vec<Newborn>,
+    /// When it must be committed, if it holds anything.
+    due: Option<Millis>,
+    release: bool,
+}
+
+struct InFlight {
+    receipt: BoxFuture<'static, Option<Receipt>>,
+    tip: Sequence,
+    newborns: Vec<Newborn>,
+}
+
+pub(super) struct Log {
+    host: Arc<Host>,
+    state: State,
+    fence: Fence,
+    batch: Batch,
+    in_flight: Option<InFlight>,
+    durable: Sequence,
+    mail_seen: MailNo,
+    /// The listing last written, unless mail may have changed it since.
+    listed: Option<Listing>,
+}
+
+impl Log {
+    pub(super) fn new(host: Arc<Host>, state: State, fence: Fence) -> Self {
+        let (durable, mail_seen) = (state.sequence, MailNo(0));
+        Self { host, state, fence, batch: Batch::default(), in_flight: None, durable, mail_seen, listed: None }
+    }
+
+    pub(super) fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// The last event on disk.
+    pub(super) fn durable(&self) -> Sequence {
+        self.durable
+    }
+
+    /// The time, never earlier than the log's.
+    pub(super) fn now(&self) -> Millis {
+        self.host.clock.now().max(self.state.updated_at)
+    }
+
+    pub(super) fn record(&mut self, meta: Meta, body: Body, urgency: Urgency) {
+        let event = Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body };
+        self.state.apply(&event).expect("the driver writes only events that fit");
+        self.want_commit(if urgency == Urgency::Soon { 0 } else { event.timestamp + LINGER });
+        self.seal_last();
+        self.batch.last = Some(event);
+    }
+
+    /// Journals that the guest is handed the outcome of `no`: as a flag on the event that settled
+    /// it if that is still possible, which halves the events of a sequential flow.
+    pub(super) fn hand_over(&mut self, no: FrameNo) {
+        match self.batch.last.as_mut().filter(|last| last.meta.frame == Some(no)) {
+            Some(last) => {
+                last.meta.handed_over = true;
+                self.state.hand_over(no).expect("the driver hands over only settled frames");
+            }
+            None => {
+                let id = Some(self.state[no].id.clone());
+                let meta = Meta { frame: Some(no), id, handed_over: true, ..Meta::default() };
+                self.record(meta, Body::OutcomeDelivered(Empty {}), Urgency::Whenever);
+            }
+        }
+    }
+
+    fn seal_last(&mut self) {
+        if let Some(record) = self.batch.last.take().as_ref().map(Event::encode) {
+            self.batch.bytes += record.payload.len();
+            self.batch.events.push(record);
+        }
+    }
+
+    fn want_commit(&mut self, by: Millis) {
+        self.batch.due = Some(self.batch.due.map_or(by, |due| due.min(by)));
+    }
+
+    /// Adds a consequence of the last event.
+    pub(super) fn change(&mut self, change: Change) {
+        self.batch.changes.push(change);
+        self.want_commit(0);
+    }
+
+    /// Creates a child or a successor with the last event, to be driven here once it is on disk.
+    pub(super) fn beget(&mut self, how: fn(NewExecution) -> Change, id: ExecutionId, flow: Arc<str>, start: Start) {
+        let (row, newborn) = Newborn::new(id, flow, start, self.state.updated_at);
+        self.batch.bytes += row.first.payload.len();
+        self.batch.newborns.push(newborn);
+        self.change(how(row));
+    }
+
+    pub(super) fn forget_changes(&mut self) {
+        self.batch = Batch::default();
+    }
+
+    /// Notes that nothing is left to do about mail up to `latest`.
+    pub(super) fn see_mail(&mut self, latest: MailNo) {
+        if latest > self.mail_seen {
+            self.mail_seen = latest;
+            self.listed = None;
+            self.want_commit(if self.state.status == Status::Running { self.now() + LINGER } else { 0 });
+        }
+    }
+
+    /// Lets go of the execution with the next commit.
+    pub(super) fn release(&mut self) {
+        self.batch.release = true;
+        self.want_commit(0);
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        let events = self.batch.events.len() + usize::from(self.batch.last.is_some());
+        events >= self.host.config.batch || self.batch.bytes >= MAX_BATCH_BYTES
+    }
+
+    /// Whether the store has everything.
+    pub(super) fn is_settled(&self) -> bool {
+        self.batch.due.is_none() && self.in_flight.is_none()
+    }
+
+    pub(super) fn linger_until(&self) -> Option<Millis> {
+        self.batch.due.filter(|due| *due > 0 && self.in_flight.is_none())
+    }
+
+    /// Starts a commit if one is due and can start, and says whether it did.
+    pub(super) fn commit_if_due(&mut self) -> bool {
+        self.in_flight.is_none() && self.batch.due.is_some_and(|due| due <= self.now()) && self.commit_now()
+    }
+
+    /// Starts a commit if there is anything to write, and says whether one is in flight.
+    pub(super) fn commit_now(&mut self) -> bool {
+        if self.in_flight.is_some() || self.batch.due.is_none() {
+            return self.in_flight.is_some();
+        }
+        self.seal_last();
+        let Batch { events, changes, newborns, release, .. } = take(&mut self.batch);
+        let listing = Some(self.listing()).filter(|listing| self.listed.as_ref() != Some(listing));
+        self.listed = listing.clone().or(self.listed.take());
+        let (id, fence, after, mail_seen) = (self.state.id.clone(), self.fence, self.durable, self.mail_seen);
+        let commit = Arc::new(Commit { id, fence, after, mail_seen, listing, release, events, changes });
+        let host = self.host.clone();
+        let receipt = Box::pin(async move { host.persist(|| host.store.append(commit.clone())).await });
+        self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns });
+        true
+    }
+
+    fn listing(&self) -> Listing {
+        match (&self.state.suspension, self.state.status) {
+            (Some(it), status) => Listing { status, waiting_on: Some(it.on.clone()), wake_at: it.wake_at },
+            (None, status) if status.is_terminal() => Listing { status, waiting_on: None, wake_at: None },
+            (None, status) => Listing::ready(status),
+        }
+    }
+
+    /// Its result must go to [`acknowledge`](Self::acknowledge).
+    pub(super) fn poll_commit(&mut self, cx: &mut Context<'_>) -> Poll<Option<Receipt>> {
+        self.in_flight.as_mut().map_or(Poll::Pending, |commit| commit.receipt.as_mut().poll(cx))
+    }
+
+    /// Sets off what the commit in flight created or mailed, and returns the chain's latest mail.
+    pub(super) fn acknowledge(&mut self, receipt: Option<Receipt>) -> Result<MailNo, Lost> {
+        let InFlight { tip, newborns, .. } = self.in_flight.take().expect("a commit was in flight");
+        let Some(Receipt { mail, posted_to }) = receipt else {
+            // An earlier try may have created them as this node's, and then nobody else would.
+            newborns.into_iter().for_each(|newborn| self.host.wake(newborn.state.id));
+            return Err(Lost);
+        };
+        self.durable = tip;
+        for mut newborn in newborns {
+            if newborn.state.start.generation > 0 {
+                newborn.mail = mail;
+            }
+            self.host.adopt(newborn);
+        }
+        posted_to.into_iter().for_each(|id| self.host.wake(id));
+        Ok(mail)
+    }
+}

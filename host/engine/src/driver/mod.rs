@@ -1,0 +1,330 @@
+//! The task that owns one execution.
+//!
+//! It alternates between acting and waiting. [`Driver::act`] does the one most pressing thing that
+//! the state calls for; when there is none, [`Driver::wait`] sleeps until the guest, an attempt, a
+//! commit, mail or the clock has news. Events pile up meanwhile and are committed when the driver
+//! would otherwise sleep, which is how a step's outcome and the next step's start share a commit.
+
+mod agenda;
+mod attempt;
+mod calls;
+mod inbox;
+mod lifecycle;
+mod log;
+mod steps;
+mod waits;
+
+use std::{
+    collections::VecDeque,
+    future::poll_fn,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    task::{Context, Poll},
+};
+
+use agenda::Agenda;
+use futures_util::future::BoxFuture;
+use inbox::Inbox;
+pub(crate) use log::Newborn;
+use log::{Log, Lost, Urgency};
+use loom_journal::{
+    Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
+    payload::{Empty, Wait},
+};
+use loom_store::{Claim, Commit, Fence, Listing, Notice, Receipt};
+use steps::{Progress, Steps};
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::{
+    Error,
+    host::{Host, Signals},
+    modules::Loaded,
+    replay::load,
+    session::{Session, Stop},
+};
+
+type Room = Result<(Arc<Loaded>, OwnedSemaphorePermit), String>;
+
+enum Guest {
+    Absent,
+    Starting(BoxFuture<'static, Room>),
+    Live(Box<Session>),
+}
+
+/// What a waiting driver is woken by.
+enum News {
+    Committed(Option<Receipt>),
+    Signalled(u8),
+    Room(Room),
+    Guest(Stop),
+    Step(Progress),
+    Alarm,
+    /// Nothing else is ready, and there is something to commit.
+    Lull,
+}
+
+struct Driver {
+    host: Arc<Host>,
+    signals: Arc<Signals>,
+    log: Log,
+    agenda: Agenda,
+    inbox: Inbox,
+    /// Read from the mailbox, and not yet acted on.
+    notices: VecDeque<Notice>,
+    steps: Steps,
+    guest: Guest,
+    /// Where the flow is stopped, whether or not its instance exists.
+    awaiting: Option<Wait>,
+    /// See [`Session::heard`].
+    heard: usize,
+    alarm: Option<(Millis, BoxFuture<'static, ()>)>,
+}
+
+/// Drives `id` until it ends, is evicted or is lost to another node. Returns whether a sweeper
+/// or a waiting command should hear of that.
+pub(crate) async fn run(host: &Arc<Host>, id: &ExecutionId, signals: &Arc<Signals>, newborn: Option<Newborn>) -> bool {
+    let (state, fence, mail, interrupted) = match newborn {
+        Some(Newborn { state, mail }) => (state, Fence::FIRST, mail, false),
+        None => {
+            let Some(claim) = host.persist(|| host.store.claim(id, host.node, host.clock.now())).await else {
+                return false;
+            };
+            let Some(state) = load_claimed(host, id, &claim).await else { return true };
+            (state, claim.fence, claim.mail, claim.interrupted)
+        }
+    };
+    let awaiting = state.suspension.as_ref().and_then(|suspension| suspension.awaiting);
+    let mut driver = Driver {
+        host: host.clone(),
+        signals: signals.clone(),
+        agenda: Agenda::default(),
+        inbox: Inbox::new(mail),
+        notices: VecDeque::new(),
+        steps: Steps::default(),
+        guest: Guest::Absent,
+        awaiting,
+        heard: state.turns.len() + usize::from(awaiting.is_some()),
+        alarm: None,
+        log: Log::new(host.clone(), state, fence),
+    };
+    if let Err(Lost) = driver.run(interrupted).await {
+        tracing::warn!("{id} was taken over by another node");
+    }
+    let state = driver.state();
+    state.start.parent.is_none() || state.suspension.as_ref().is_some_and(|it| it.wake_at.is_some())
+}
+
+/// A log that does not fold cannot be appended to. It is set aside, so that no node spins on it.
+async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<State> {
+    let read = async || match load(&*host.store, id, &claim.flow, claim.tip).await {
+        Err(Error::Store(fault)) => Err(fault),
+        loaded => Ok(loaded),
+    };
+    let error = match host.persist(read).await {
+        Ok(state) => return Some(state),
+        Err(error) => error,
+    };
+    tracing::error!("{id} cannot run: {error}");
+    let waiting_on = Some(lifecycle::BLOCKED.into());
+    let commit = Arc::new(Commit {
+        id: id.clone(),
+        fence: claim.fence,
+        after: claim.tip,
+        mail_seen: claim.mail,
+        listing: Some(Listing { status: Status::Suspended, waiting_on, wake_at: None }),
+        release: true,
+        events: Vec::new(),
+        changes: Vec::new(),
+    });
+    host.persist(|| host.store.append(commit.clone())).await;
+    None
+}
+
+impl Driver {
+    fn state(&self) -> &State {
+        self.log.state()
+    }
+
+    fn is_draining(&self) -> bool {
+        self.host.draining.load(SeqCst)
+    }
+
+    async fn run(&mut self, interrupted: bool) -> Result<(), Lost> {
+        self.review_all();
+        // The store has the questions already: they were written with their events.
+        self.log.forget_changes();
+        if interrupted && !self.state().status.is_terminal() && self.state().blocked.is_none() {
+            // On disk before any work, or a crash loop would never be counted.
+            self.record_lifecycle(Body::Recovered(Empty {}));
+            self.flush().await?;
+        }
+        loop {
+            if self.log.is_full() {
+                self.flush().await?;
+            }
+            if self.act().await {
+                continue;
+            }
+            self.log.see_mail(self.inbox.latest);
+            if self.is_done() {
+                self.guest = Guest::Absent;
+                self.log.release();
+                self.flush().await?;
+                if self.inbox.is_stale {
+                    self.signals.raise(Signals::MAIL);
+                }
+                return Ok(());
+            }
+            match self.wait().await {
+                News::Committed(receipt) => self.committed(receipt)?,
+                News::Signalled(flags) => self.signalled(flags),
+                News::Room(room) => self.instantiate(room),
+                News::Guest(stop) => self.stopped(stop),
+                News::Step(progress) => self.progressed(progress),
+                News::Alarm => self.alarm = None,
+                News::Lull => {}
+            }
+        }
+    }
+
+    /// Does the most pressing thing, and says whether there was one.
+    async fn act(&mut self) -> bool {
+        if self.read_mail().await || self.take_notice() {
+            return true;
+        }
+        if self.state().status.is_terminal() {
+            return false;
+        }
+        if self.launch_attempts() {
+            return true;
+        }
+        if self.is_draining() {
+            self.evict();
+            self.steps.stop_all_without_effects();
+            return false;
+        }
+        self.enforce_limits() || self.tend_steps() || self.conclude() || self.tend_guest().await || self.suspend()
+    }
+
+    /// Whether there is no more reason to own the execution.
+    fn is_done(&self) -> bool {
+        match self.state().status {
+            status if status.is_terminal() => true,
+            _ if self.is_draining() => self.steps.is_idle(),
+            Status::Suspended => matches!(self.guest, Guest::Absent),
+            _ => false,
+        }
+    }
+
+    async fn tend_guest(&mut self) -> bool {
+        if self.state().ending.is_some() || self.state().blocked.is_some() {
+            return false;
+        }
+        if let Some(wait) = self.awaiting {
+            return self.serve(wait).await;
+        }
+        if let Guest::Absent = self.guest {
+            let (host, module) = (self.host.clone(), self.state().module.clone());
+            let room = async move { Ok((host.module(&module).await?, host.residents.slot().await)) };
+            self.guest = Guest::Starting(Box::pin(room));
+        }
+        false
+    }
+
+    fn instantiate(&mut self, room: Room) {
+        match room {
+            Ok((module, slot)) => {
+                let budget = self.host.catalog().budget(&self.state().start);
+                self.guest = Guest::Live(Box::new(Session::new(self.state(), module, budget, slot, self.heard)));
+            }
+            Err(missing) => self.block(lifecycle::BLOCKED, missing, None),
+        }
+    }
+
+    fn evict(&mut self) {
+        if let Guest::Live(session) = std::mem::replace(&mut self.guest, Guest::Absent) {
+            self.heard = session.heard();
+        }
+    }
+
+    fn signalled(&mut self, flags: u8) {
+        self.inbox.is_stale |= flags & Signals::MAIL != 0;
+        if flags & Signals::EVICT != 0 {
+            self.evict();
+        }
+    }
+
+    /// Sleeps until there is news.
+    async fn wait(&mut self) -> News {
+        let time = [self.next_deadline(), self.log.linger_until()].into_iter().flatten().min();
+        let time = time.filter(|_| !self.is_draining());
+        if time != self.alarm.as_ref().map(|(time, _)| *time) {
+            self.alarm = time.map(|time| (time, self.host.clock.sleep_until(time)));
+        }
+        let Guest::Live(session) = &self.guest else { return poll_fn(|cx| self.poll(cx)).await };
+        if self.state().status != Status::Suspended || !self.log.is_settled() {
+            return poll_fn(|cx| self.poll(cx)).await;
+        }
+        let ticket = self.host.residents.park(self.signals.clone(), session.memory());
+        self.host.rest(false);
+        let news = poll_fn(|cx| self.poll(cx)).await;
+        self.host.busy.fetch_add(1, SeqCst);
+        self.host.residents.unpark(ticket);
+        news
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<News> {
+        if let Poll::Ready(receipt) = self.log.poll_commit(cx) {
+            return Poll::Ready(News::Committed(receipt));
+        }
+        if let flags @ 1.. = self.signals.poll(cx) {
+            return Poll::Ready(News::Signalled(flags));
+        }
+        let guest = match &mut self.guest {
+            Guest::Starting(room) => room.as_mut().poll(cx).map(News::Room),
+            Guest::Live(session) if self.awaiting.is_none() => session.poll(self.log.state(), cx).map(News::Guest),
+            _ => Poll::Pending,
+        };
+        if guest.is_ready() {
+            return guest;
+        }
+        if let Poll::Ready(progress) = self.steps.poll(cx) {
+            return Poll::Ready(News::Step(progress));
+        }
+        if self.log.commit_if_due() {
+            return Poll::Ready(News::Lull);
+        }
+        self.alarm.as_mut().map_or(Poll::Pending, |(_, alarm)| alarm.as_mut().poll(cx).map(|()| News::Alarm))
+    }
+
+    /// Waits until everything recorded is on disk.
+    async fn flush(&mut self) -> Result<(), Lost> {
+        while self.log.commit_now() {
+            let receipt = poll_fn(|cx| self.log.poll_commit(cx)).await;
+            self.committed(receipt)?;
+        }
+        Ok(())
+    }
+
+    fn committed(&mut self, receipt: Option<Receipt>) -> Result<(), Lost> {
+        let mail = self.log.acknowledge(receipt)?;
+        self.inbox.is_stale |= mail > self.inbox.latest;
+        Ok(())
+    }
+
+    /// Journals an event about the whole execution.
+    fn record_lifecycle(&mut self, body: Body) {
+        let touches_frames = !matches!(body, Body::Suspended(_) | Body::Recovered(_));
+        self.log.record(Meta::default(), body, Urgency::Soon);
+        if touches_frames {
+            self.review_all();
+        }
+    }
+
+    /// Journals an event about an existing frame.
+    fn record(&mut self, no: FrameNo, body: Body, urgency: Urgency) {
+        let domain = matches!(body, Body::Domain(..));
+        let meta = Meta { frame: Some(no), id: Some(self.state()[no].id.clone()), domain, ..Meta::default() };
+        self.log.record(meta, body, urgency);
+        self.review(no);
+    }
+}

@@ -1,0 +1,127 @@
+//! Reading mail, and handing outcomes to a waiting guest.
+
+use loom_journal::{
+    Body, Failure, FrameNo, Json, Phase, Status, Work, code,
+    payload::{self, Empty, Error, Wait},
+};
+use loom_store::Change;
+
+use super::{
+    Driver,
+    agenda::{Answer, Due, Source},
+    log::Urgency,
+};
+use crate::{Span, notice::Notice};
+
+impl Driver {
+    pub(super) async fn read_mail(&mut self) -> bool {
+        if !std::mem::take(&mut self.inbox.is_stale) {
+            return false;
+        }
+        self.inbox.read_at = self.log.now();
+        let (host, id, inbox) = (&self.host, &self.log.state().id, &mut self.inbox);
+        let mail = host.persist(|| host.store.mail(id, inbox.notices_read, inbox.latest)).await;
+        (inbox.latest, inbox.notices_read) = (mail.latest, mail.latest);
+        mail.topics.iter().for_each(|topic| inbox.refresh(topic));
+        self.notices.extend(mail.notices);
+        true
+    }
+
+    /// Acts on the oldest notice. One that no longer applies is dropped.
+    pub(super) fn take_notice(&mut self) -> bool {
+        // What follows a rollover is the successor's to read.
+        if self.state().status == Status::Continued {
+            return false;
+        }
+        let Some(mail) = self.notices.pop_front() else { return false };
+        let state = self.log.state();
+        let unsettled = |execution, no| {
+            let frame = state.frame(no).filter(|frame| frame.settled.is_none());
+            frame.filter(|_| state.id == execution && !state.status.is_terminal()).map(|frame| &frame.work)
+        };
+        match serde_json::from_str(&mail.body) {
+            Ok(Notice::Answer { execution, frame, payload }) => {
+                if let Some(Work::Gate(_)) = unsettled(execution, frame) {
+                    self.agenda.answers.insert(frame, Answer { no: mail.no, at: mail.at, payload });
+                    self.review(frame);
+                    return true;
+                }
+            }
+            Ok(Notice::Verdict { execution, frame, verdict }) => {
+                if let Some(Work::Step(step)) = unsettled(execution, frame)
+                    && matches!(step.phase, Phase::InDoubt(_))
+                {
+                    self.record(frame, Body::EffectResolved(verdict), Urgency::Soon);
+                }
+            }
+            Ok(Notice::ChildEnded { execution, frame, status, end }) => {
+                if let Some(Work::Child(_)) = unsettled(execution, frame) {
+                    let body = match status {
+                        Status::Completed => Body::ChildDone(end),
+                        Status::Cancelled => Body::ChildCancelled(end),
+                        _ => Body::ChildFailed(end),
+                    };
+                    self.record(frame, body, Urgency::Soon);
+                }
+            }
+            Ok(Notice::Cancel { reason, force }) => self.cancel(reason, mail.at, force),
+            Ok(Notice::Retry { module }) => self.retry(module),
+            Err(error) => tracing::error!("{} has a damaged notice, which is dropped: {error}", state.id),
+        }
+        self.log.change(Change::Consume(mail.no));
+        true
+    }
+
+    /// Takes one step towards answering the guest's wait.
+    pub(super) async fn serve(&mut self, wait: Wait) -> bool {
+        if let Some((topic, after)) = self.inbox.next_to_read() {
+            let (host, id) = (&self.host, &self.log.state().id);
+            self.inbox.fill(&topic, host.persist(|| host.store.messages(id, &topic, after)).await);
+            if let Some(no) = self.inbox.first_waiter(&topic) {
+                self.index(no);
+            }
+            return true;
+        }
+        match self.first_due(wait).filter(|due| due.at <= self.log.now()) {
+            // Mail that another process posted before the deadline comes first.
+            Some(Due { at, source: Source::Clock, .. }) if self.inbox.read_at < at => self.inbox.is_stale = true,
+            Some(due) => self.hand_over(due.frame),
+            None if self.can_deliver_cancel(wait) => self.record_lifecycle(Body::CancelDelivered(Empty {})),
+            None => return false,
+        }
+        true
+    }
+
+    fn can_deliver_cancel(&self, wait: Wait) -> bool {
+        let state = self.state();
+        let is_fallible = if let Wait::Frame(no) = wait { state[no].is_fallible() } else { true };
+        state.pending_cancel().is_some() && state.owed.is_empty() && is_fallible
+    }
+
+    /// Settles the frame if it is a wait that has only now won, and hands its outcome over.
+    fn hand_over(&mut self, no: FrameNo) {
+        let frame = &self.log.state()[no];
+        let settlement = match (&frame.work, self.agenda.answers.get(&no)) {
+            _ if frame.settled.is_some() => None,
+            (Work::Gate(_), Some(answer)) => Some(Body::Resumed(payload::Answer { payload: answer.payload.clone() })),
+            (Work::Gate(gate), None) => {
+                let waited = Span(gate.deadline.unwrap_or_default().saturating_sub(frame.issued_at));
+                let message = format!("nobody answered `{}` within {waited}", frame.id);
+                Some(Body::GateTimedOut(Error { error: Failure::permanent(code::TIMEOUT, message) }))
+            }
+            (Work::Receive, _) => {
+                let message = self.inbox.pop(&frame.target).expect("it was due");
+                self.log.change(Change::Consume(message.no));
+                let payload = Json::parse(&message.payload).expect("checked when it was sent");
+                Some(Body::MessageConsumed(payload::Message { message_id: message.id, payload }))
+            }
+            _ => Some(Body::TimerFired(Empty {})),
+        };
+        if let Some(body) = settlement {
+            self.record(no, body, Urgency::Soon);
+        }
+        self.log.hand_over(no);
+        self.index(no);
+        self.awaiting = None;
+    }
+}

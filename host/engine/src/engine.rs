@@ -1,0 +1,170 @@
+//! A node: finding work, waiting for it to be done, and stopping.
+
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use futures_util::future::select;
+use loom_journal::{ExecutionId, Millis};
+use loom_store::{Due, Node, Row, Store};
+
+use crate::{Clock, Error, Limits, Result, Runtime, Size, Span, clock::after, host::Host};
+
+/// How a node uses its machine. None of it changes what a flow sees.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// How many flows' instances exist at once.
+    pub flow_slots: usize,
+    /// How many attempts run at once.
+    pub tool_slots: usize,
+    /// How much memory parked instances may hold.
+    pub resident_memory: Size,
+    /// How often the store is checked for what other processes have done.
+    pub poll: Span,
+    /// How many events of one execution may wait for a commit.
+    pub batch: usize,
+    /// Drops a flow's instance at every syscall, to show that it replays.
+    pub evict_always: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            flow_slots: 1000,
+            tool_slots: 256,
+            resident_memory: Size(1 << 30),
+            poll: Span(25),
+            batch: 4096,
+            evict_always: false,
+        }
+    }
+}
+
+/// One node. Dropping it without [`shutdown`](Self::shutdown) is a crash, and as safe as one.
+pub struct Engine {
+    pub(crate) host: Arc<Host>,
+    _node: Node,
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.host.abort();
+    }
+}
+
+impl Engine {
+    /// Joins the nodes of `store`. Nothing runs until it is asked for.
+    pub async fn new(
+        store: Arc<dyn Store>,
+        runtime: Arc<dyn Runtime>,
+        clock: Arc<dyn Clock>,
+        config: Config,
+    ) -> Result<Self> {
+        let node = store.join()?;
+        let host = Arc::new(Host::new(store, runtime, clock, config, &node));
+        host.refresh_catalog().await?;
+        Ok(Self { host, _node: node })
+    }
+
+    /// The store, for reading.
+    pub fn store(&self) -> &dyn Store {
+        &*self.host.store
+    }
+
+    /// The limits last deployed.
+    pub fn limits(&self) -> Limits {
+        self.host.catalog().limits
+    }
+
+    /// The execution that `id` reaches: its chain's latest, unless `id` ends in a generation.
+    /// `ID~0` is the first.
+    pub async fn locate(&self, id: &str) -> Result<Row> {
+        let found = match id.rsplit_once('~').filter(|(_, generation)| generation.parse::<u64>().is_ok()) {
+            Some((first, "0")) => self.store().find(&first.into()).await?,
+            Some(_) => self.store().find(&id.into()).await?,
+            None => self.store().head(&id.into()).await?,
+        };
+        found.ok_or_else(|| Error::NotFound(format!("there is no execution {id:?}; `loom ls` lists them")))
+    }
+
+    /// The latest execution of the chain that `id` belongs to.
+    pub async fn head(&self, id: &str) -> Result<Row> {
+        let row = self.locate(id).await?;
+        Ok(self.store().head(&row.id).await?.unwrap_or(row))
+    }
+
+    /// Runs the chain of `id`, its ancestors and their descendants, until the chain and its root
+    /// have ended or nothing among them is due within `patience`. Returns the chain's head.
+    pub async fn drive(&self, id: &ExecutionId, patience: Span) -> Row {
+        let (host, root) = (&self.host, id.root());
+        let head = async |id| host.persist(|| host.store.head(id)).await.expect("rows are not removed");
+        let has_ended = |row: &Row| row.listing.status.is_terminal() && row.listing.wake_at.is_none();
+        loop {
+            let changed = host.changed.notified();
+            let due = self.sweep(Some(&root)).await;
+            let row = head(id).await;
+            let is_quiet = due.earliest.is_none_or(|time| time > after(host.clock.now(), patience.0));
+            if is_quiet || (has_ended(&row) && has_ended(&head(&root).await)) {
+                return row;
+            }
+            self.pause(changed, due.upcoming).await;
+        }
+    }
+
+    /// Runs whatever is due or was abandoned, until nothing is. Returns the executions it took up.
+    pub async fn recover(&self) -> Vec<ExecutionId> {
+        let is_idle = || self.host.busy.load(SeqCst) == 0;
+        let mut taken = Vec::new();
+        loop {
+            let changed = self.host.changed.notified();
+            let was_idle = is_idle();
+            let due = self.sweep(None).await;
+            if was_idle && is_idle() && due.claimable.is_empty() && due.mailed.is_empty() {
+                taken.sort();
+                taken.dedup();
+                return taken;
+            }
+            taken.extend(due.claimable);
+            self.pause(changed, due.upcoming).await;
+        }
+    }
+
+    /// Runs everything, for as long as the future is polled.
+    pub async fn serve(&self) -> ! {
+        loop {
+            let changed = self.host.changed.notified();
+            let due = self.sweep(None).await;
+            self.pause(changed, due.upcoming).await;
+        }
+    }
+
+    /// Starts nothing more, waits for running attempts with effects, and lets go of everything.
+    pub async fn shutdown(&self) {
+        loop {
+            let changed = self.host.changed.notified();
+            if !self.host.drain() {
+                return;
+            }
+            self.pause(changed, None).await;
+        }
+    }
+
+    async fn sweep(&self, root: Option<&ExecutionId>) -> Due {
+        let host = &self.host;
+        // Twice the slots keeps them full without loading a whole backlog into memory.
+        let room = (2 * host.config.flow_slots).saturating_sub(host.busy.load(SeqCst));
+        let due = host.persist(|| host.store.due(host.node, root, host.clock.now(), room)).await;
+        // After the sweep, so that no work it found meets an older deployment than its sender did.
+        host.persist(|| host.refresh_catalog()).await;
+        for id in due.claimable.iter().chain(&due.mailed) {
+            host.wake(id.clone());
+        }
+        due
+    }
+
+    async fn pause(&self, changed: impl Future<Output = ()>, upcoming: Option<Millis>) {
+        let poll = after(self.host.clock.now(), self.host.config.poll.0);
+        select(pin!(changed), self.host.clock.sleep_until(upcoming.map_or(poll, |time| time.min(poll)))).await;
+    }
+}

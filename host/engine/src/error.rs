@@ -1,0 +1,42 @@
+//! Why a command was not carried out.
+
+use loom_journal::Damaged;
+use loom_store::Fault;
+
+/// A command's failure. Each message names the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request is malformed, or past a limit. Nothing was stored.
+    #[error("{0}")]
+    Invalid(String),
+    /// It names something that does not exist. Nothing was stored.
+    #[error("{0}")]
+    NotFound(String),
+    /// It does not fit the execution's state. Nothing was stored.
+    #[error("{0}")]
+    Conflict(String),
+    /// The store is out of order.
+    #[error(transparent)]
+    Store(#[from] Fault),
+    /// The log cannot be read.
+    #[error("{0}; restore the data folder from a backup")]
+    Damaged(#[from] Damaged),
+}
+
+/// A command's result.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The end of a sentence about an unknown `name`: the closest of `known`, or some of them.
+pub(crate) fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
+    let mut known: Vec<_> = known.into_iter().map(|it| it.as_ref().to_owned()).collect();
+    let likeness = |other: &String| strsim::jaro_winkler(name, other);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        None => "there are none".into(),
+        Some(closest) if likeness(closest) > 0.8 => format!("did you mean `{closest}`?"),
+        Some(_) => {
+            let more = if known.len() > 12 { ", …" } else { "" };
+            known.truncate(12);
+            format!("choose from `{}`{more}", known.join("`, `"))
+        }
+    }
+}

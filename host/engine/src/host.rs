@@ -1,0 +1,196 @@
+//! What the drivers of one node share, and the roll of those drivers.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst},
+    },
+    task::Context,
+};
+
+use futures_util::task::AtomicWaker;
+use loom_journal::ExecutionId;
+use loom_store::{Fault, Node, NodeId, Store};
+use parking_lot::{Mutex, RwLock};
+use tokio::{
+    sync::{Notify, Semaphore},
+    task::AbortHandle,
+};
+
+use crate::{
+    Clock, Config, Runtime,
+    catalog::Catalog,
+    driver::{self, Newborn},
+    modules::Modules,
+    residents::Residents,
+};
+
+pub(crate) struct Host {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) config: Config,
+    pub(crate) node: NodeId,
+    pub(crate) modules: Modules,
+    pub(crate) residents: Residents,
+    pub(crate) tool_slots: Arc<Semaphore>,
+    /// Tells sweepers and waiters that it is worth looking at the store again.
+    pub(crate) changed: Notify,
+    /// How many drivers are not parked.
+    pub(crate) busy: AtomicUsize,
+    pub(crate) draining: AtomicBool,
+    catalog: RwLock<Arc<Catalog>>,
+    drivers: Mutex<HashMap<ExecutionId, (Arc<Signals>, AbortHandle)>>,
+}
+
+/// Flags for one driver.
+#[derive(Default)]
+pub(crate) struct Signals {
+    flags: AtomicU8,
+    waker: AtomicWaker,
+}
+
+impl Signals {
+    pub(crate) const MAIL: u8 = 1;
+    pub(crate) const EVICT: u8 = 2;
+    pub(crate) const DRAIN: u8 = 4;
+
+    pub(crate) fn raise(&self, flag: u8) {
+        self.flags.fetch_or(flag, SeqCst);
+        self.waker.wake();
+    }
+
+    /// Clears and returns the raised flags.
+    pub(crate) fn take(&self) -> u8 {
+        self.flags.swap(0, SeqCst)
+    }
+
+    pub(crate) fn poll(&self, cx: &Context<'_>) -> u8 {
+        self.waker.register(cx.waker());
+        self.take()
+    }
+}
+
+impl Host {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        runtime: Arc<dyn Runtime>,
+        clock: Arc<dyn Clock>,
+        config: Config,
+        node: &Node,
+    ) -> Self {
+        Self {
+            store,
+            runtime,
+            clock,
+            node: node.id,
+            modules: Modules::default(),
+            residents: Residents::new(config.flow_slots, config.resident_memory.0),
+            tool_slots: Arc::new(Semaphore::new(config.tool_slots)),
+            changed: Notify::new(),
+            busy: AtomicUsize::new(0),
+            draining: AtomicBool::new(false),
+            catalog: RwLock::default(),
+            drivers: Mutex::default(),
+            config,
+        }
+    }
+
+    /// Repeats a store call until it is answered.
+    pub(crate) async fn persist<T, F: Future<Output = Result<T, Fault>>>(&self, call: impl Fn() -> F) -> T {
+        let mut wait = 10;
+        loop {
+            match call().await {
+                Ok(answer) => return answer,
+                Err(fault) => tracing::warn!("{fault}; trying again"),
+            }
+            // Jitter, so that calls which failed as one group do not come back as one.
+            let jitter = self.clock.entropy().0 as u64 % wait;
+            self.clock.sleep_until(self.clock.now() + wait + jitter).await;
+            wait = (wait * 2).min(2000);
+        }
+    }
+
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.read().clone()
+    }
+
+    /// Picks up the latest deployment, whoever made it.
+    pub(crate) async fn refresh_catalog(&self) -> Result<Arc<Catalog>, Fault> {
+        if let Some(deployment) = self.store.deployment(self.catalog().version).await? {
+            let unreadable = |error| Fault(format!("deployment {} is damaged: {error}", deployment.version));
+            let catalog: Catalog = serde_json::from_str(&deployment.catalog).map_err(unreadable)?;
+            self.modules.prune(|module| catalog.uses(module));
+            let mut current = self.catalog.write();
+            if deployment.version > current.version {
+                *current = Arc::new(Catalog { version: deployment.version, ..catalog });
+            }
+        }
+        Ok(self.catalog())
+    }
+
+    /// Tells an execution's driver of new mail, if the driver is here.
+    pub(crate) fn poke(&self, id: &ExecutionId) {
+        match self.drivers.lock().get(id) {
+            Some((signals, _)) => signals.raise(Signals::MAIL),
+            None => self.changed.notify_waiters(),
+        }
+    }
+
+    /// Like [`poke`](Self::poke), but tries to claim an execution that has no driver here.
+    pub(crate) fn wake(self: &Arc<Self>, id: ExecutionId) {
+        if !self.draining.load(SeqCst) {
+            self.launch(id, None);
+        }
+    }
+
+    /// Drives an execution that this node has just created as its own.
+    pub(crate) fn adopt(self: &Arc<Self>, newborn: Newborn) {
+        self.launch(newborn.state.id.clone(), Some(newborn));
+    }
+
+    fn launch(self: &Arc<Self>, id: ExecutionId, newborn: Option<Newborn>) {
+        match self.drivers.lock().entry(id.clone()) {
+            Entry::Occupied(driver) => driver.get().0.raise(Signals::MAIL),
+            Entry::Vacant(place) => {
+                let signals = Arc::<Signals>::default();
+                self.busy.fetch_add(1, SeqCst);
+                let task = tokio::spawn(self.clone().drive(id, signals.clone(), newborn));
+                place.insert((signals, task.abort_handle()));
+            }
+        }
+    }
+
+    async fn drive(self: Arc<Self>, id: ExecutionId, signals: Arc<Signals>, newborn: Option<Newborn>) {
+        let newsworthy = driver::run(&self, &id, &signals, newborn).await;
+        self.drivers.lock().remove(&id);
+        // Mail that came as the driver was leaving.
+        if signals.take() & Signals::MAIL != 0 {
+            self.wake(id);
+        }
+        self.rest(newsworthy);
+    }
+
+    /// Notes that a driver has parked or left.
+    pub(crate) fn rest(&self, newsworthy: bool) {
+        if self.busy.fetch_sub(1, SeqCst) == 1 || newsworthy {
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Asks every driver to finish its running attempts and let go. False once there are none.
+    pub(crate) fn drain(&self) -> bool {
+        let drivers = self.drivers.lock();
+        if !self.draining.swap(true, SeqCst) {
+            drivers.values().for_each(|(signals, _)| signals.raise(Signals::DRAIN));
+        }
+        !drivers.is_empty()
+    }
+
+    /// Stops every driver where it stands, as a crash would.
+    pub(crate) fn abort(&self) {
+        self.draining.store(true, SeqCst);
+        self.drivers.lock().drain().for_each(|(_, (_, task))| task.abort());
+    }
+}

@@ -1,0 +1,46 @@
+//! Drives executions: ownership, replay, steps, timers, mail, children and endings.
+//!
+//! An [`Engine`] is one node. For each execution that it owns it runs one *driver*, a task that
+//! holds the folded state, decides what happens next from that state alone, and writes it down.
+//! Recovery is therefore no special path: a driver does the same whether its state was just
+//! loaded or has been in memory all along. Its invariants:
+//!
+//! - Nothing is seen outside before it is on disk. An attempt with effects is launched only once
+//!   the commit that announces it is acknowledged. Nothing else waits for a commit.
+//! - A guest is only ever answered from the state. A new call is journaled first and then
+//!   answered as a replay would answer it, so a guest can be dropped at any moment.
+//! - A store fault is retried. It is never a flow's outcome.
+//!
+//! The engine reaches the world through three traits: [`Store`](loom_store::Store), [`Clock`] and
+//! [`Runtime`]. It knows nothing of WebAssembly, and all of it can run under simulation.
+
+mod catalog;
+mod clock;
+mod commands;
+mod driver;
+mod engine;
+mod error;
+pub mod guest;
+mod host;
+mod limits;
+pub mod manifest;
+mod modules;
+mod notice;
+mod port;
+mod release;
+mod replay;
+mod residents;
+mod schema;
+mod session;
+mod units;
+
+pub use clock::{Clock, SystemClock};
+pub use commands::{Launch, Replied, Started};
+pub use engine::{Config, Engine};
+pub use error::{Error, Result};
+pub use guest::{Module, Runtime};
+pub use limits::Limits;
+pub use port::Port;
+pub use release::{Bundle, Release};
+pub use replay::Difference;
+pub use units::{Size, Span};

@@ -1,0 +1,25 @@
+//! Mail from commands and other executions to an execution's driver.
+
+use loom_journal::{
+    ExecutionId, Fingerprint, FrameNo, Json, Millis, Status,
+    payload::{ChildEnd, Verdict},
+};
+use loom_store::{Post, PostKind};
+use serde::{Deserialize, Serialize};
+
+/// A notice that names a frame also names its execution, as the mailbox outlives a rollover.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Notice {
+    Answer { execution: ExecutionId, frame: FrameNo, payload: Json },
+    Verdict { execution: ExecutionId, frame: FrameNo, verdict: Verdict },
+    ChildEnded { execution: ExecutionId, frame: FrameNo, status: Status, end: ChildEnd },
+    Cancel { reason: String, force: bool },
+    Retry { module: Option<Fingerprint> },
+}
+
+impl Notice {
+    pub(crate) fn post(&self, to: ExecutionId, at: Millis, kind: PostKind) -> Post {
+        Post { to, at, kind, body: serde_json::to_string(self).expect("notices serialise") }
+    }
+}

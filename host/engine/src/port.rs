@@ -1,0 +1,121 @@
+//! A flow's one door to the host.
+//!
+//! A flow is a coroutine: a syscall leaves its question here and returns `Pending`, and the driver
+//! that polled it leaves the answer and polls again. No thread or task stands between them.
+
+use std::{future::poll_fn, sync::Arc, task::Poll};
+
+use loom_journal::{Digest, ExecutionId, FrameNo, Json, Millis, Outcome, State, payload::Wait};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::guest::Request;
+
+/// Everything that a running flow can observe or do.
+#[derive(Clone)]
+pub struct Port(Arc<Shared>);
+
+struct Shared {
+    execution: ExecutionId,
+    seed: Digest,
+    desk: Mutex<Desk>,
+}
+
+pub(crate) enum Syscall {
+    Issue(Request),
+    Wait(Wait),
+}
+
+/// The frame that a syscall made or closed, if any, and its outcome, if any.
+pub(crate) type Reply = (Option<FrameNo>, Option<Outcome>);
+
+#[derive(Default)]
+pub(crate) struct Desk {
+    pub(crate) syscall: Option<Syscall>,
+    pub(crate) reply: Option<Reply>,
+    pub(crate) now: Millis,
+    pub(crate) replaying: bool,
+    pub(crate) memory: u64,
+    /// How many frames precede the current draws, and how many bytes each stream has given since.
+    pub(crate) random: (u32, [u64; 3]),
+}
+
+impl Port {
+    pub(crate) fn new(state: &State) -> Self {
+        let desk = Mutex::new(Desk { now: state.started_at, ..Desk::default() });
+        Self(Arc::new(Shared { execution: state.id.clone(), seed: state.start.seed, desk }))
+    }
+
+    pub(crate) fn desk(&self) -> MutexGuard<'_, Desk> {
+        self.0.desk.lock()
+    }
+
+    async fn ask(&self, syscall: Syscall) -> Reply {
+        self.desk().syscall = Some(syscall);
+        poll_fn(|_| self.desk().reply.take().map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    /// Makes a call without waiting for its outcome, and returns its handle.
+    pub async fn issue(&self, request: Request) -> FrameNo {
+        self.ask(Syscall::Issue(request)).await.0.expect("only `patched` may make no frame")
+    }
+
+    /// Makes a call and waits for its outcome.
+    pub async fn call(&self, request: Request) -> Outcome {
+        let handle = self.issue(request).await;
+        self.wait(Wait::Frame(handle)).await.1
+    }
+
+    /// `next`
+    pub async fn next(&self) -> (FrameNo, Outcome) {
+        self.wait(Wait::Any).await
+    }
+
+    async fn wait(&self, wait: Wait) -> (FrameNo, Outcome) {
+        let (handle, outcome) = self.ask(Syscall::Wait(wait)).await;
+        handle.zip(outcome).expect("a hand-over has a frame and an outcome")
+    }
+
+    /// `decide`
+    pub async fn decide(&self, id: String, choice: Json, details: Option<Json>) -> Json {
+        let (_, recorded) = self.ask(Syscall::Issue(Request::Decide(id, choice, details))).await;
+        recorded.and_then(Result::ok).expect("a decision's frame holds its choice")
+    }
+
+    /// `patched`
+    pub async fn patched(&self, id: String) -> bool {
+        self.ask(Syscall::Issue(Request::Patched(id))).await.0.is_some()
+    }
+
+    /// `execution-id`
+    pub fn execution_id(&self) -> &ExecutionId {
+        &self.0.execution
+    }
+
+    /// The virtual clock.
+    pub fn now(&self) -> Millis {
+        self.desk().now
+    }
+
+    /// Fills `bytes` from one of three independent streams. Each starts afresh at every frame, so
+    /// an extra draw in rebuilt code shifts nothing after the next call. Pinned modules depend on
+    /// these exact bytes.
+    pub fn random(&self, stream: usize, bytes: &mut [u8]) {
+        let (frames, drawn) = &mut self.desk().random;
+        let mut hasher = blake3::Hasher::new_derive_key("loom 1 flow random");
+        hasher.update(&self.0.seed.0.to_be_bytes()).update(&frames.to_be_bytes()).update(&[stream as u8]);
+        let mut reader = hasher.finalize_xof();
+        reader.set_position(drawn[stream]);
+        reader.fill(bytes);
+        drawn[stream] += bytes.len() as u64;
+    }
+
+    /// Whether what the flow prints now has been shown before.
+    pub fn is_replaying(&self) -> bool {
+        self.desk().replaying
+    }
+
+    /// Tells the engine what keeping this instance resident costs.
+    pub fn report_memory(&self, bytes: u64) {
+        self.desk().memory = bytes;
+    }
+}

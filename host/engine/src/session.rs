@@ -1,0 +1,244 @@
+//! A running flow, checked turn by turn against the state.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_util::future::BoxFuture;
+use loom_journal::{Digest, Frame, Json, Kind, State, Turn, Work, excerpt, payload::Wait};
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::{
+    Difference, Port,
+    guest::{Budget, Exit, Request, Timer},
+    modules::Loaded,
+    port::{Reply, Syscall},
+};
+
+/// A request, numbered and hashed.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub(crate) request: Request,
+    pub(crate) id: Arc<str>,
+    pub(crate) hash: Digest,
+}
+
+/// Why a session needs its driver.
+pub(crate) enum Stop {
+    /// A call that the log does not hold yet. Journal it, and poll again.
+    Call(Call),
+    /// A wait that the log has no hand-over for yet. Journal one, and poll again.
+    Wait(Wait),
+    Exit(Exit),
+    Diverged(Difference),
+}
+
+enum Pending {
+    Call(Call),
+    Wait(Wait),
+}
+
+pub(crate) struct Session {
+    guest: BoxFuture<'static, Exit>,
+    port: Port,
+    pending: Option<Pending>,
+    /// How many of the state's turns the guest has been through.
+    turn: usize,
+    /// What the guest prints before this turn has been shown already.
+    unheard_from: usize,
+    uses: HashMap<Kind, HashMap<String, u32>>,
+    pub(crate) module: Arc<Loaded>,
+    /// Declared after `guest`, so that the instance is gone before its room is given away.
+    _slot: OwnedSemaphorePermit,
+}
+
+impl Session {
+    pub(crate) fn new(
+        state: &State,
+        module: Arc<Loaded>,
+        budget: Budget,
+        slot: OwnedSemaphorePermit,
+        unheard_from: usize,
+    ) -> Self {
+        let port = Port::new(state);
+        port.desk().replaying = unheard_from > 0;
+        let guest = module.code.run(state.start.export.clone(), state.start.input.clone(), budget, port.clone());
+        Self { guest, port, pending: None, turn: 0, unheard_from, uses: HashMap::new(), module, _slot: slot }
+    }
+
+    /// The `unheard_from` of the session that takes this one's place.
+    pub(crate) fn heard(&self) -> usize {
+        self.unheard_from.max(self.turn + usize::from(self.pending.is_some()))
+    }
+
+    /// Whether the guest has been through every turn of `state`.
+    pub(crate) fn has_caught_up(&self, state: &State) -> bool {
+        self.turn == state.turns.len()
+    }
+
+    pub(crate) fn memory(&self) -> u64 {
+        self.port.desk().memory
+    }
+
+    /// Runs the guest for as long as `state` has the answers.
+    pub(crate) fn poll(&mut self, state: &State, cx: &mut Context<'_>) -> Poll<Stop> {
+        loop {
+            if let Some(pending) = self.pending.take()
+                && let Err(stop) = self.answer(state, &pending)
+            {
+                self.pending = Some(pending);
+                return Poll::Ready(*stop);
+            }
+            if let Poll::Ready(exit) = self.guest.as_mut().poll(cx) {
+                return Poll::Ready(match (state.turns.get(self.turn), exit) {
+                    (Some(turn), Exit::Returned(_)) => diverged(state, *turn, "the end of the flow".into()),
+                    (Some(turn), Exit::Trapped(trap)) => diverged(state, *turn, format!("a trap: {trap}")),
+                    (_, exit) => Stop::Exit(exit),
+                });
+            }
+            let Some(syscall) = self.port.desk().syscall.take() else { return Poll::Pending };
+            self.pending = Some(match syscall {
+                Syscall::Issue(request) => Pending::Call(self.identify(request)),
+                Syscall::Wait(wait) => Pending::Wait(wait),
+            });
+        }
+    }
+
+    fn identify(&self, request: Request) -> Call {
+        let (kind, name) = (request.kind(), request.name());
+        let id: Arc<str> = match self.uses.get(&kind).and_then(|uses| uses.get(name)) {
+            Some(earlier) => format!("{name}#{earlier}").into(),
+            None => name.into(),
+        };
+        let handle = if let Request::Abandon(handle) = request { &handle.0.to_be_bytes()[..] } else { &[] };
+        let input = request.input().map_or(handle, |input| input.text().as_bytes());
+        let hash = Digest::of(&[kind.name().as_bytes(), id.as_bytes(), request.target().as_bytes(), input]);
+        Call { request, id, hash }
+    }
+
+    /// Leaves the log's answer to `pending` at the port, or says why there is none.
+    fn answer(&mut self, state: &State, pending: &Pending) -> Result<(), Box<Stop>> {
+        let outcome = |frame: &Frame| frame.settled.as_ref().map(|settled| settled.outcome.clone());
+        let mut desk = self.port.desk();
+        let reply: Reply = match (pending, state.turns.get(self.turn).copied()) {
+            (Pending::Call(call), None) => return Err(Stop::Call(call.clone()).into()),
+            (Pending::Wait(wait), None) => return Err(Stop::Wait(*wait).into()),
+            (Pending::Call(call), Some(Turn::Issue(no))) if state[no].hash == call.hash => {
+                let (uses, name) = (self.uses.entry(state[no].kind).or_default(), call.request.name());
+                match uses.get_mut(name) {
+                    Some(count) => *count += 1,
+                    None => drop(uses.insert(name.into(), 1)),
+                }
+                desk.random = (no.0 + 1, [0; 3]);
+                (Some(no), outcome(&state[no]).filter(|_| state[no].kind == Kind::Decision))
+            }
+            (Pending::Wait(wait), Some(Turn::HandOver(no))) if [Wait::Any, Wait::Frame(no)].contains(wait) => {
+                desk.now = state[no].handed_over_at.unwrap_or(desk.now);
+                (Some(no), outcome(&state[no]))
+            }
+            // This stretch of history was recorded without the patch.
+            (Pending::Call(Call { request: Request::Patched(_), .. }), Some(_)) => (None, None),
+            (Pending::Call(call), Some(turn)) => return Err(diverged(state, turn, call.to_string()).into()),
+            (Pending::Wait(wait), Some(turn)) => {
+                return Err(diverged(state, turn, describe_wait(state, *wait)).into());
+            }
+        };
+        self.turn += usize::from(reply.0.is_some());
+        desk.replaying = self.turn < self.unheard_from;
+        desk.reply = Some(reply);
+        Ok(())
+    }
+}
+
+fn diverged(state: &State, turn: Turn, actual: String) -> Stop {
+    let expected = match turn {
+        Turn::Issue(no) => match &state[no] {
+            Frame { work: Work::Abandon(handle), .. } => format!("abandon of handle {handle}"),
+            frame => describe_call(frame.kind, &frame.id, &frame.target, &frame.excerpt),
+        },
+        Turn::HandOver(no) => describe_wait(state, Wait::Frame(no)),
+    };
+    Stop::Diverged(Difference { expected, actual })
+}
+
+pub(crate) fn describe_wait(state: &State, wait: Wait) -> String {
+    match wait {
+        Wait::Any => "a wait for any open handle".into(),
+        Wait::Frame(no) => format!("a wait for {} `{}`", state[no].kind, state[no].id),
+    }
+}
+
+fn describe_call(kind: Kind, id: &str, target: &str, input: &str) -> String {
+    let mut text = format!("{kind} `{id}`");
+    if matches!(kind, Kind::Step | Kind::Child) {
+        text += &format!(" of `{target}`");
+    }
+    if !input.is_empty() {
+        text += &format!(" with {input}");
+    }
+    text
+}
+
+impl std::fmt::Display for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.request {
+            Request::Abandon(handle) => write!(f, "abandon of handle {handle}"),
+            request => f.write_str(&describe_call(request.kind(), &self.id, request.target(), &request.excerpt())),
+        }
+    }
+}
+
+/// The parts of a request that its id and hash are made from. Stored logs depend on them.
+impl Request {
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Execute(_) => Kind::Step,
+            Self::Suspend(_) => Kind::Gate,
+            Self::Sleep(_) => Kind::Timer,
+            Self::Receive(_) => Kind::Receive,
+            Self::Spawn(_) => Kind::Child,
+            Self::Decide(..) => Kind::Decision,
+            Self::Patched(_) => Kind::Patch,
+            Self::Emit(..) => Kind::Emit,
+            Self::Abandon(_) => Kind::Abandon,
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Execute(task) => &task.id,
+            Self::Spawn(child) => &child.id,
+            Self::Sleep(Timer::Native(_)) => "native-sleep",
+            Self::Sleep(_) => "sleep",
+            Self::Decide(id, ..) | Self::Patched(id) => id,
+            Self::Abandon(_) => "abandon",
+            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) => self.target(),
+        }
+    }
+
+    pub(crate) fn target(&self) -> &str {
+        match self {
+            Self::Execute(task) => &task.tool,
+            Self::Spawn(child) => &child.flow,
+            Self::Suspend(gate) => &gate.on,
+            Self::Receive(name) | Self::Emit(name, _) => name,
+            Self::Sleep(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => "",
+        }
+    }
+
+    fn input(&self) -> Option<&Json> {
+        match self {
+            Self::Execute(task) => Some(&task.input),
+            Self::Spawn(child) => Some(&child.input),
+            Self::Suspend(gate) => gate.view.as_ref(),
+            Self::Emit(_, payload) => Some(payload),
+            Self::Sleep(_) | Self::Receive(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => None,
+        }
+    }
+
+    pub(crate) fn excerpt(&self) -> String {
+        excerpt(self.input().map_or("", Json::text))
+    }
+}

@@ -1,0 +1,117 @@
+//! Identifiers.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = u64;
+
+macro_rules! newtype {
+    ($(#[$attribute:meta])* $name:ident($inner:ty)) => {
+        $(#[$attribute])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+newtype! {
+    /// An event's place in its log, from 0.
+    #[derive(Copy)]
+    Sequence(u64)
+}
+newtype! {
+    /// A frame's place in issue order, from 0. It is also the guest's handle.
+    #[derive(Copy)]
+    FrameNo(u32)
+}
+newtype! {
+    /// Names an execution: `order-7`, its child `order-7/ship`, its successor `order-7~1`.
+    ExecutionId(Arc<str>)
+}
+newtype! {
+    /// Names a module by its content: `blake3:<hex>`.
+    Fingerprint(Arc<str>)
+}
+
+impl Sequence {
+    /// The place after this one.
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+impl ExecutionId {
+    /// The id of the child that the operation `operation` starts.
+    pub fn child(&self, operation: &str) -> Self {
+        Self(format!("{self}/{operation}").into())
+    }
+
+    /// The id of this chain's execution number `generation`.
+    pub fn successor(&self, generation: u64) -> Self {
+        Self(format!("{self}~{generation}").into())
+    }
+
+    /// The chosen id that this one descends from.
+    pub fn root(&self) -> Self {
+        self.0.split(['/', '~']).next().unwrap_or_default().into()
+    }
+}
+
+impl From<&str> for ExecutionId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl Fingerprint {
+    /// Hashes a `.wasm` file.
+    pub fn of(module: &[u8]) -> Self {
+        Self(format!("blake3:{}", blake3::hash(module)).into())
+    }
+}
+
+/// 128 bits, written in hex: a request hash, a random seed or an idempotency key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digest(pub u128);
+
+impl Digest {
+    /// Hashes `parts`, each with its length, so that no two lists collide by concatenation.
+    pub fn of(parts: &[&[u8]]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for part in parts {
+            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+        }
+        let hash = hasher.finalize();
+        Self(u128::from_be_bytes(std::array::from_fn(|i| hash.as_bytes()[i])))
+    }
+
+    /// A digest that depends on this one, and on nothing else but `purpose` and `name`.
+    pub fn derive(self, purpose: &str, name: &str) -> Self {
+        Self::of(&[&self.0.to_be_bytes(), purpose.as_bytes(), name.as_bytes()])
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        u128::from_str_radix(<&str>::deserialize(deserializer)?, 16).map(Self).map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,167 @@
+//! Opaque JSON text.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::value::RawValue;
+
+/// Valid JSON, kept byte for byte: digits, key order, escapes and white space all survive.
+#[derive(Clone, Debug)]
+pub struct Json {
+    value: Arc<RawValue>,
+    /// The whole text, when embedding `value` in a document would not bring it back.
+    quoted: Option<Arc<str>>,
+}
+
+/// White space around a value is lost inside a document, so such text is written as a string.
+#[derive(Serialize, Deserialize)]
+struct Quoted {
+    #[serde(rename = "$loom.text")]
+    text: Arc<str>,
+}
+
+const QUOTED: &str = r#"{"$loom.text":"#;
+
+impl Json {
+    /// Checks that `text` is JSON.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        let value: Box<RawValue> = serde_json::from_str(text)?;
+        let quoted = (value.get().len() != text.len() || text.starts_with(QUOTED)).then(|| text.into());
+        Ok(Self { value: value.into(), quoted })
+    }
+
+    /// Serialises one of the host's own values.
+    pub fn of(value: &impl Serialize) -> Self {
+        let text = serde_json::to_string(value).expect("the host's types serialise");
+        Self::parse(&text).expect("serde_json writes JSON")
+    }
+
+    /// `null`.
+    pub fn null() -> Self {
+        Self::of(&())
+    }
+
+    /// The exact text.
+    pub fn text(&self) -> &str {
+        self.quoted.as_deref().unwrap_or(self.value.get())
+    }
+
+    /// The value, to embed in a reply.
+    pub fn raw(&self) -> Arc<RawValue> {
+        self.value.clone()
+    }
+
+    /// How deep arrays and objects nest; 0 for a scalar.
+    pub fn depth(&self) -> usize {
+        let (mut depth, mut deepest) = (0, 0);
+        for (byte, _) in self.scan().filter(|(_, in_string)| !in_string) {
+            match byte {
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                _ => {}
+            }
+            deepest = deepest.max(depth);
+        }
+        deepest
+    }
+
+    /// The text on one line, without white space between tokens.
+    pub fn minified(&self) -> String {
+        let kept = self.scan().filter(|(byte, in_string)| *in_string || !byte.is_ascii_whitespace());
+        String::from_utf8(kept.map(|(byte, _)| byte).collect()).expect("only ASCII was removed")
+    }
+
+    /// Each byte, and whether it lies inside a string.
+    fn scan(&self) -> impl Iterator<Item = (u8, bool)> {
+        let (mut in_string, mut escaped) = (false, false);
+        self.value.get().bytes().map(move |byte| {
+            in_string ^= byte == b'"' && !escaped;
+            escaped = byte == b'\\' && !escaped;
+            (byte, in_string)
+        })
+    }
+}
+
+/// The start of `text`, for people to read.
+pub fn excerpt(text: &str) -> String {
+    const BYTES: usize = 120;
+    if text.len() <= BYTES { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(BYTES)]) }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.quoted {
+            Some(text) => Quoted { text: text.clone() }.serialize(serializer),
+            None => self.value.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Box::<RawValue>::deserialize(deserializer)?;
+        if !value.get().starts_with(QUOTED) {
+            return Ok(Self { value: value.into(), quoted: None });
+        }
+        serde_json::from_str(value.get())
+            .and_then(|Quoted { text }| Self::parse(&text))
+            .map_err(de::Error::custom)
+    }
+}
+
+/// Reads an optional field whose `null` is a value, not an absence.
+pub(crate) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn stored(text: &str) -> String {
+        let document = serde_json::to_string(&[Json::parse(text).unwrap()]).unwrap();
+        serde_json::from_str::<[Json; 1]>(&document).unwrap()[0].text().into()
+    }
+
+    #[test]
+    fn awkward_text_survives_a_document() {
+        for text in [
+            "18446744073709551615",
+            "1.10e400",
+            r#"{"b":1,"a":2,"b":3}"#,
+            r#"{"\u0000":"\ud83d \\u0041"}"#,
+            " [1,\r\n 2]\n",
+            r#"{"$loom.text":"1"}"#,
+            r#"{"$loom.text":7,"more":[]}"#,
+        ] {
+            assert_eq!(stored(text), text);
+        }
+    }
+
+    #[test]
+    fn an_excerpt_never_splits_a_character() {
+        let cut = excerpt(&format!("x{}", "😀".repeat(40)));
+        assert_eq!(cut, format!("x{}…", "😀".repeat(29)));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn strings_hide_their_brackets_and_spaces(text in r#"[\[\]{}\\" \né]{0,12}"#, depth in 0..9usize) {
+            let value = (0..depth).fold(serde_json::json!(text), |inner, _| serde_json::json!([text, inner]));
+            let json = Json::parse(&format!("{value:#}\n")).unwrap();
+            prop_assert_eq!(json.depth(), depth);
+            prop_assert_eq!(json.minified(), value.to_string());
+            prop_assert_eq!(stored(json.text()), json.text());
+        }
+    }
+}

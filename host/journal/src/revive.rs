@@ -1,0 +1,60 @@
+//! The fold of `EXECUTION_RETRIED`.
+//!
+//! A replay alone would fail again, so the failures that the flow died of are taken back. Those
+//! are the ones handed over after its last call: it did nothing about them that the log or the
+//! world could see, apart from dropping handles.
+
+use crate::{Fingerprint, FrameNo, Kind, Phase, State, Turn, Work, payload::Ending};
+
+impl State {
+    /// Clears what stopped the execution, and pins `module` if given.
+    pub fn revive(&mut self, module: Option<Fingerprint>) {
+        if let Some(module) = module {
+            self.module = module;
+        }
+        self.blocked = None;
+        self.crashes = 0;
+        if self.ending.take_if(|ending| matches!(ending, Ending::Failed(_))).is_some() {
+            self.rewind();
+        }
+    }
+
+    fn rewind(&mut self) {
+        let is_call = |turn: &Turn| matches!(*turn, Turn::Issue(no) if self[no].kind != Kind::Abandon);
+        let Some(last_call) = self.turns.iter().rposition(is_call) else { return };
+        let is_failure = |at: &usize| matches!(self.turns[*at], Turn::HandOver(no) if self[no].has_failed());
+        let Some(mut keep) = (last_call..self.turns.len()).find(is_failure) else { return };
+
+        // A refused call or a gate that timed out has no work to redo, so it is made afresh.
+        if let [Turn::Issue(issued), Turn::HandOver(failed)] = self.turns[keep - 1..=keep]
+            && issued == failed
+            && matches!(self[failed].work, Work::None | Work::Gate(_))
+        {
+            keep -= 1;
+        }
+        for turn in self.turns.split_off(keep).into_iter().rev() {
+            match turn {
+                Turn::HandOver(no) => self.take_back(no),
+                Turn::Issue(no) => {
+                    self.open.remove(&no);
+                    if let Some(Work::Abandon(handle)) = self.frames.pop().map(|frame| frame.work) {
+                        self.frames[handle.0 as usize].abandoned = false;
+                        self.index_frame(handle);
+                    }
+                }
+            }
+        }
+    }
+
+    fn take_back(&mut self, no: FrameNo) {
+        let frame = &mut self.frames[no.0 as usize];
+        frame.handed_over_at = None;
+        if frame.has_failed() && matches!(frame.work, Work::Step(_) | Work::Child(_)) {
+            frame.settled = None;
+            if let Work::Step(step) = &mut frame.work {
+                step.renew(Phase::Queued);
+            }
+        }
+        self.index_frame(no);
+    }
+}

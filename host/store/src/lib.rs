@@ -1,0 +1,87 @@
+//! Where logs, mail, modules and deployments are kept.
+//!
+//! [`Store`] is the whole contract, and holds no policy: the engine decides what to write, and a
+//! store makes each write atomic and durable before it answers. Its invariants:
+//!
+//! - Only an execution's owner appends, conditional on its [`Fence`] and on the tip it expects.
+//! - Whatever follows from an event is in the same [`Commit`].
+//! - Everyone else [posts](Store::post) to the mailbox of the execution's chain. Mail that the
+//!   owner has not seen keeps the execution due, so no wake-up can be lost.
+//! - Every call may be repeated after a [`Fault`], even if the first try took effect.
+//!
+//! A store never looks inside a payload or a notice.
+
+mod sqlite;
+mod types;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence};
+pub use sqlite::{OpenError, SqliteStore};
+pub use types::*;
+
+/// The store could not answer: it is busy, full or out of reach. A write may or may not have
+/// happened. This is never a flow's outcome.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the store failed: {0}")]
+pub struct Fault(pub String);
+
+/// A store's answer.
+pub type Result<T> = std::result::Result<T, Fault>;
+
+/// Durable storage, shared by any number of nodes.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Becomes a node, alive until the result is dropped or the process dies.
+    fn join(&self) -> Result<Node>;
+
+    /// Starts a chain, owned at [`Fence::FIRST`] if `owner` is given. False if the id is taken.
+    async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool>;
+
+    /// Takes an execution that is due at `now`, unless another live node owns it.
+    async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>>;
+
+    /// Writes a commit. `None` means that the execution has another owner, and nothing was written.
+    async fn append(&self, commit: Arc<Commit>) -> Result<Option<Receipt>>;
+
+    /// Adds mail to a chain's mailbox.
+    async fn post(&self, post: Arc<Post>) -> Result<Posted>;
+
+    /// What `node` could be working on, among the descendants of `root` or everywhere.
+    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, limit: usize) -> Result<Due>;
+
+    /// One execution's row.
+    async fn find(&self, id: &ExecutionId) -> Result<Option<Row>>;
+
+    /// The row of the latest execution in the chain that `id` belongs to.
+    async fn head(&self, id: &ExecutionId) -> Result<Option<Row>>;
+
+    /// Matching rows, newest first.
+    async fn list(&self, filter: &Filter) -> Result<Vec<Row>>;
+
+    /// Some events in order, starting at `from`. Empty only at the end of the log.
+    async fn events(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>>;
+
+    /// The chain's unconsumed notices after `notices`, and the topics with messages after `messages`.
+    async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail>;
+
+    /// Some of the chain's unconsumed messages of `topic` after `after`, oldest first. Empty only
+    /// if there are none.
+    async fn messages(&self, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>>;
+
+    /// An unanswered question: the one whose id is `name`, or else the oldest with that name.
+    async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>>;
+
+    /// Keeps a module. Keeping it again changes nothing.
+    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()>;
+
+    /// A kept module.
+    async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>>;
+
+    /// The latest deployment, if its version is above `after`.
+    async fn deployment(&self, after: u64) -> Result<Option<Deployment>>;
+
+    /// Adds a deployment. False if its version is taken.
+    async fn deploy(&self, deployment: Deployment) -> Result<bool>;
+}

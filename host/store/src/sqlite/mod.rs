@@ -1,0 +1,136 @@
+//! The store on SQLite: a data folder that the processes of one machine can share.
+
+mod database;
+mod nodes;
+mod reads;
+mod writes;
+
+use std::{path::Path, sync::Arc};
+
+use async_trait::async_trait;
+use database::Database;
+pub use database::OpenError;
+use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence};
+use nodes::Nodes;
+use rusqlite::{OptionalExtension, params};
+
+use crate::*;
+
+/// A [`Store`] in one SQLite database.
+pub struct SqliteStore {
+    database: Database,
+    nodes: Arc<Nodes>,
+}
+
+impl SqliteStore {
+    /// Whether `folder` holds a database.
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(database::FILE).exists()
+    }
+
+    /// Opens the data folder, creating it if need be.
+    pub fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
+        let database = Database::open(folder)?;
+        Ok(Self { database, nodes: Arc::new(Nodes::Locks(folder.join("nodes"))) })
+    }
+
+    /// A store that keeps nothing and starts no thread, so it can run under a simulated clock.
+    pub fn in_memory() -> std::result::Result<Self, OpenError> {
+        Ok(Self { database: Database::in_memory()?, nodes: Arc::new(Nodes::Memory(Default::default())) })
+    }
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    fn join(&self) -> Result<Node> {
+        Ok(self.nodes.join()?)
+    }
+
+    async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
+        self.database.write(move |db| Ok(writes::create(db, &execution, owner, None)?.is_some())).await
+    }
+
+    async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>> {
+        let (id, nodes) = (id.clone(), self.nodes.clone());
+        self.database.write(move |db| writes::claim(db, &nodes, &id, node, now)).await
+    }
+
+    async fn append(&self, commit: Arc<Commit>) -> Result<Option<Receipt>> {
+        self.database.write(move |db| writes::append(db, &commit)).await
+    }
+
+    async fn post(&self, post: Arc<Post>) -> Result<Posted> {
+        self.database.write(move |db| writes::post(db, &post)).await
+    }
+
+    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, limit: usize) -> Result<Due> {
+        let (root, nodes) = (root.cloned(), self.nodes.clone());
+        self.database.read(move |db| reads::due(db, &nodes.alive()?, node, root.as_ref(), now, limit)).await
+    }
+
+    async fn find(&self, id: &ExecutionId) -> Result<Option<Row>> {
+        let id = id.clone();
+        self.database.read(move |db| reads::find(db, &id)).await
+    }
+
+    async fn head(&self, id: &ExecutionId) -> Result<Option<Row>> {
+        let id = id.clone();
+        self.database.read(move |db| reads::head(db, &id)?.map_or(Ok(None), |it| reads::find(db, &it.id))).await
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
+        let filter = filter.clone();
+        self.database.read(move |db| reads::list(db, &filter)).await
+    }
+
+    async fn events(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
+        let id = id.clone();
+        self.database.read(move |db| reads::events(db, &id, from)).await
+    }
+
+    async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
+        let id = id.clone();
+        self.database.read(move |db| reads::mail(db, &id, notices, messages)).await
+    }
+
+    async fn messages(&self, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
+        let (id, topic) = (id.clone(), topic.to_owned());
+        self.database.read(move |db| reads::messages(db, &id, &topic, after)).await
+    }
+
+    async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
+        let (id, name) = (id.clone(), name.to_owned());
+        self.database.read(move |db| reads::question(db, &id, kind, &name)).await
+    }
+
+    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()> {
+        let (sql, key) = ("INSERT OR IGNORE INTO modules VALUES (?1, ?2)", fingerprint.0.clone());
+        self.database.write(move |db| Ok(db.execute(sql, params![key, bytes]).map(drop)?)).await
+    }
+
+    async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
+        let (sql, key) = ("SELECT bytes FROM modules WHERE fingerprint = ?1", fingerprint.0.clone());
+        self.database.read(move |db| Ok(db.query_row(sql, [key], |row| row.get(0)).optional()?)).await
+    }
+
+    async fn deployment(&self, after: u64) -> Result<Option<Deployment>> {
+        self.database.read(move |db| reads::deployment(db, after)).await
+    }
+
+    async fn deploy(&self, Deployment { version, catalog }: Deployment) -> Result<bool> {
+        let sql = "INSERT OR IGNORE INTO deployments VALUES (?1, ?2)";
+        self.database.write(move |db| Ok(db.execute(sql, params![version, catalog])? == 1)).await
+    }
+}

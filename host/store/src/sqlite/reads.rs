@@ -1,0 +1,199 @@
+//! Queries.
+
+use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status};
+use rusqlite::{Connection, OptionalExtension, Params, Row as SqlRow, named_params, params};
+
+use crate::*;
+
+/// A page ends with the row that takes it past this.
+const PAGE_BYTES: usize = 4 << 20;
+
+const ROW: &str = "SELECT id, flow, status, waiting_on, wake_at, tip, started_at, updated_at FROM executions";
+
+/// Ids that descend from `:root` go on with `/` or `~`.
+const IN_FAMILY: &str = "(:root IS NULL OR id = :root
+    OR substr(id, 1, length(:root) + 1) IN (:root || '/', :root || '~'))";
+
+/// The latest execution of a chain.
+pub(super) struct Head {
+    pub(super) id: ExecutionId,
+    pub(super) key: i64,
+    pub(super) chain: i64,
+    pub(super) status: Status,
+    pub(super) mail: MailNo,
+}
+
+pub(super) fn one<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnOnce(&SqlRow<'_>) -> rusqlite::Result<T>,
+) -> Result<Option<T>> {
+    Ok(db.prepare_cached(sql)?.query_row(params, read).optional()?)
+}
+
+fn all<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&SqlRow<'_>) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    page(db, sql, params, read, |_| 0)
+}
+
+fn page<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&SqlRow<'_>) -> rusqlite::Result<T>,
+    size: impl Fn(&T) -> usize,
+) -> Result<Vec<T>> {
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for item in db.prepare_cached(sql)?.query_map(params, read)? {
+        let item = item?;
+        bytes += size(&item);
+        items.push(item);
+        if bytes > PAGE_BYTES {
+            break;
+        }
+    }
+    Ok(items)
+}
+
+fn status(row: &SqlRow<'_>, column: usize) -> rusqlite::Result<Status> {
+    let name = row.get_ref(column)?.as_str()?;
+    Status::named(name).ok_or_else(|| rusqlite::types::FromSqlError::InvalidType.into())
+}
+
+fn row(row: &SqlRow<'_>) -> rusqlite::Result<Row> {
+    Ok(Row {
+        id: ExecutionId(row.get(0)?),
+        flow: row.get(1)?,
+        listing: Listing { status: status(row, 2)?, waiting_on: row.get(3)?, wake_at: row.get(4)? },
+        tip: Sequence(row.get(5)?),
+        started_at: row.get(6)?,
+        updated_at: row.get(7)?,
+    })
+}
+
+pub(super) fn find(db: &Connection, id: &ExecutionId) -> Result<Option<Row>> {
+    one(db, &format!("{ROW} WHERE id = ?1"), [&id.0], row)
+}
+
+pub(super) fn head(db: &Connection, id: &ExecutionId) -> Result<Option<Head>> {
+    let sql = "SELECT head.id, head.key, head.chain, head.status, head.mail FROM executions named
+        JOIN executions first ON first.key = named.chain
+        JOIN executions head ON head.key = coalesce(first.head, first.key) WHERE named.id = ?1";
+    one(db, sql, [&id.0], |row| {
+        let (id, mail) = (ExecutionId(row.get(0)?), MailNo(row.get(4)?));
+        Ok(Head { id, key: row.get(1)?, chain: row.get(2)?, status: status(row, 3)?, mail })
+    })
+}
+
+pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
+    let sql = format!(
+        "{ROW} WHERE key < coalesce((SELECT key FROM executions WHERE id = :before), 1 << 62)
+         AND key >= coalesce((SELECT key FROM executions WHERE id = :root), 0) AND {IN_FAMILY}
+         AND (:status IS NULL OR status = :status) AND (:flow IS NULL OR flow = :flow)
+         AND (:on IS NULL OR waiting_on = :on
+              OR EXISTS (SELECT 1 FROM questions WHERE execution = key AND name = :on))
+         ORDER BY key DESC LIMIT :limit"
+    );
+    let params = named_params! {
+        ":before": filter.before.as_ref().map(|id| &id.0),
+        ":root": filter.root.as_ref().map(|id| &id.0),
+        ":status": filter.status.map(Status::name),
+        ":flow": filter.flow,
+        ":on": filter.waiting_on,
+        ":limit": filter.limit,
+    };
+    all(db, &sql, params, row)
+}
+
+pub(super) fn due(
+    db: &Connection,
+    alive: &[i64],
+    node: NodeId,
+    root: Option<&ExecutionId>,
+    now: Millis,
+    limit: usize,
+) -> Result<Due> {
+    let root = root.map(|id| &id.0);
+    let ids = |condition: &str, params: &[(&str, &dyn rusqlite::ToSql)]| {
+        let sql = format!("SELECT id FROM executions WHERE {condition}");
+        all(db, &sql, params, |row| row.get(0).map(ExecutionId))
+    };
+    let wake_from = |from: Millis| {
+        let sql =
+            format!("SELECT wake_at FROM executions WHERE wake_at >= :from AND {IN_FAMILY} ORDER BY wake_at");
+        one(db, &sql, named_params! { ":from": from, ":root": root }, |row| row.get(0))
+    };
+    Ok(Due {
+        claimable: ids(
+            &format!(
+                "wake_at <= :now AND {IN_FAMILY}
+                 AND coalesce(owner, 0) NOT IN (SELECT value FROM json_each(:alive))
+                 ORDER BY wake_at LIMIT :limit"
+            ),
+            named_params! { ":now": now, ":root": root, ":alive": format!("{alive:?}"), ":limit": limit },
+        )?,
+        mailed: ids("wake_at = 0 AND owner = :node AND mail > mail_seen", named_params! { ":node": node.0 })?,
+        earliest: wake_from(READY)?,
+        upcoming: wake_from(now + 1)?,
+    })
+}
+
+pub(super) fn events(db: &Connection, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
+    let sql = "SELECT event.key & 0xffffffff, timestamp, type, metadata, payload FROM executions owner
+        JOIN events event ON event.key >= (owner.key << 32) + ?2 AND event.key < (owner.key + 1) << 32
+        WHERE owner.id = ?1 ORDER BY event.key LIMIT 4096";
+    let record = |row: &SqlRow<'_>| {
+        Ok(Record {
+            sequence: Sequence(row.get(0)?),
+            timestamp: row.get(1)?,
+            event_type: row.get::<_, String>(2)?.into(),
+            metadata: row.get(3)?,
+            payload: row.get(4)?,
+        })
+    };
+    page(db, sql, params![id.0, from.0], record, |record| record.payload.len())
+}
+
+pub(super) fn mail(db: &Connection, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
+    let Some(head) = head(db, id)? else { return Ok(Mail::default()) };
+    let notice = |row: &SqlRow<'_>| Ok(Notice { no: MailNo(row.get(0)?), at: row.get(1)?, body: row.get(2)? });
+    let notices_sql = "SELECT no, at, body FROM mail INDEXED BY mail_by_topic
+        WHERE chain = ?1 AND topic IS NULL AND no > ?2 ORDER BY no";
+    // The unary plus keeps the planner off the topic index, where it would walk the whole backlog.
+    let topics_sql = "SELECT DISTINCT +topic FROM mail WHERE chain = ?1 AND no > ?2 AND +topic IS NOT NULL";
+    Ok(Mail {
+        latest: head.mail,
+        notices: all(db, notices_sql, params![head.chain, notices.0], notice)?,
+        topics: all(db, topics_sql, params![head.chain, messages.0], |row| row.get(0))?,
+    })
+}
+
+pub(super) fn messages(db: &Connection, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
+    let sql = "SELECT no, at, id, body FROM mail INDEXED BY mail_by_topic
+        WHERE chain = (SELECT chain FROM executions WHERE id = ?1) AND topic = ?2 AND no > ?3
+        ORDER BY no LIMIT 32";
+    let message = |row: &SqlRow<'_>| {
+        Ok(Message { no: MailNo(row.get(0)?), at: row.get(1)?, id: row.get(2)?, payload: row.get(3)? })
+    };
+    page(db, sql, params![id.0, topic, after.0], message, |message| message.payload.len())
+}
+
+pub(super) fn question(db: &Connection, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
+    let sql = "SELECT frame, id, name, deadline, schema FROM questions
+        WHERE execution = (SELECT key FROM executions WHERE id = ?1) AND kind = ?2
+        AND ?3 IN (id, name) AND reply IS NULL ORDER BY id <> ?3, frame LIMIT 1";
+    one(db, sql, params![id.0, kind as u8, name], |row| {
+        let frame = FrameNo(row.get(0)?);
+        Ok(Question { frame, kind, id: row.get(1)?, name: row.get(2)?, deadline: row.get(3)?, schema: row.get(4)? })
+    })
+}
+
+pub(super) fn deployment(db: &Connection, after: u64) -> Result<Option<Deployment>> {
+    let sql = "SELECT version, catalog FROM deployments WHERE version > ?1 ORDER BY version DESC LIMIT 1";
+    one(db, sql, [after], |row| Ok(Deployment { version: row.get(0)?, catalog: row.get(1)? }))
+}

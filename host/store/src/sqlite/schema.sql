@@ -1,0 +1,71 @@
+-- Format version 1.
+
+CREATE TABLE executions (
+    key        INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    flow       TEXT NOT NULL,
+    chain      INTEGER NOT NULL, -- the key of the chain's first execution
+    head       INTEGER,          -- on that first row: the key of its latest
+    status     TEXT NOT NULL,
+    waiting_on TEXT,
+    wake_at    INTEGER,
+    tip        INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    owner      INTEGER,
+    fence      INTEGER NOT NULL,
+    mail       INTEGER NOT NULL, -- on the head: the number of the chain's latest mail
+    mail_seen  INTEGER NOT NULL
+) STRICT;
+CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
+
+-- The key is `execution key << 32 | sequence`: a log is contiguous, and executions that
+-- started together share pages, so a group commit dirties few of them.
+CREATE TABLE events (
+    key       INTEGER PRIMARY KEY,
+    timestamp INTEGER NOT NULL,
+    type      TEXT NOT NULL,
+    metadata  TEXT NOT NULL,
+    payload   TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE questions (
+    execution INTEGER NOT NULL,
+    frame     INTEGER NOT NULL,
+    kind      INTEGER NOT NULL,
+    id        TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    deadline  INTEGER,
+    schema    TEXT,
+    reply     TEXT,
+    PRIMARY KEY (execution, frame)
+) STRICT, WITHOUT ROWID;
+
+-- A notice has no topic and no id.
+CREATE TABLE mail (
+    chain INTEGER NOT NULL,
+    no    INTEGER NOT NULL,
+    topic TEXT,
+    id    TEXT,
+    at    INTEGER NOT NULL,
+    body  TEXT NOT NULL,
+    PRIMARY KEY (chain, no)
+) STRICT;
+CREATE INDEX mail_by_topic ON mail (chain, topic, no);
+
+-- Outlives the message, so that a sender's repeat is known for one.
+CREATE TABLE message_ids (
+    chain INTEGER NOT NULL,
+    id    TEXT NOT NULL,
+    PRIMARY KEY (chain, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE modules (
+    fingerprint TEXT PRIMARY KEY,
+    bytes       BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE deployments (
+    version INTEGER PRIMARY KEY,
+    catalog TEXT NOT NULL
+) STRICT;

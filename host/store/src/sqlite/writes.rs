@@ -1,0 +1,177 @@
+//! Changes. Each runs inside the writer's transaction, and checks before it writes.
+
+use loom_journal::{ExecutionId, Millis, Record, Sequence, Status};
+use rusqlite::{Connection, Params, params};
+
+use super::{
+    nodes::Nodes,
+    reads::{head, one},
+};
+use crate::*;
+
+/// What an append needs of its execution's row.
+pub(super) struct Owned {
+    key: i64,
+    chain: i64,
+    owner: Option<NodeId>,
+    tip: Sequence,
+    mail: MailNo,
+}
+
+fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
+    Ok(db.prepare_cached(sql)?.execute(params)?)
+}
+
+/// The new row's key, or `None` if the id is taken.
+pub(super) fn create(
+    db: &Connection,
+    new: &NewExecution,
+    owner: Option<NodeId>,
+    predecessor: Option<&Owned>,
+) -> Result<Option<i64>> {
+    let sql = "INSERT OR IGNORE INTO executions
+        (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen)
+        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0
+        FROM (SELECT coalesce(max(key), 0) + 1 AS key FROM executions)";
+    let params = params![
+        new.id.0,
+        new.flow,
+        predecessor.map(|row| row.chain),
+        Status::Pending.name(),
+        new.first.timestamp,
+        owner.map(|node| node.0),
+        Fence::FIRST.0,
+        predecessor.map_or(0, |row| row.mail.0),
+    ];
+    if run(db, sql, params)? == 0 {
+        return Ok(None);
+    }
+    let key = db.last_insert_rowid();
+    insert_events(db, key, std::slice::from_ref(&new.first))?;
+    Ok(Some(key))
+}
+
+fn insert_events(db: &Connection, key: i64, records: &[Record]) -> Result<()> {
+    let mut insert = db.prepare_cached("INSERT INTO events VALUES ((?1 << 32) + ?2, ?3, ?4, ?5, ?6)")?;
+    for Record { sequence, timestamp, event_type, metadata, payload } in records {
+        insert.execute(params![key, sequence.0, timestamp, event_type, metadata, payload])?;
+    }
+    Ok(())
+}
+
+pub(super) fn claim(
+    db: &Connection,
+    nodes: &Nodes,
+    id: &ExecutionId,
+    node: NodeId,
+    now: Millis,
+) -> Result<Option<Claim>> {
+    let sql = "SELECT owner, fence + 1, flow, tip, mail FROM executions WHERE id = ?1 AND wake_at <= ?2";
+    let found = one(db, sql, params![id.0, now], |row| {
+        let other = row.get::<_, Option<i64>>(0)?.map(NodeId).filter(|owner| *owner != node);
+        let (fence, tip, mail) = (Fence(row.get(1)?), Sequence(row.get(3)?), MailNo(row.get(4)?));
+        Ok((other, Claim { fence, flow: row.get(2)?, tip, mail, interrupted: other.is_some() }))
+    })?;
+    let Some((other, claim)) = found else { return Ok(None) };
+    if other.map_or(Ok(false), |owner| nodes.is_alive(owner))? {
+        return Ok(None);
+    }
+    run(db, "UPDATE executions SET owner = ?2, fence = ?3 WHERE id = ?1", params![id.0, node.0, claim.fence.0])?;
+    Ok(Some(claim))
+}
+
+pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Option<Receipt>> {
+    let sql = "SELECT key, chain, owner, tip, mail FROM executions WHERE id = ?1 AND fence = ?2";
+    let row = one(db, sql, params![commit.id.0, commit.fence.0], |row| {
+        let (owner, tip) = (row.get::<_, Option<i64>>(2)?.map(NodeId), Sequence(row.get(3)?));
+        Ok(Owned { key: row.get(0)?, chain: row.get(1)?, owner, tip, mail: MailNo(row.get(4)?) })
+    })?;
+    let Some(row) = row else { return Ok(None) };
+    let last = commit.events.last();
+    let tip = last.map_or(commit.after, |record| record.sequence);
+    if row.tip == commit.after && row.owner.is_some() {
+        insert_events(db, row.key, &commit.events)?;
+        for change in &commit.changes {
+            apply(db, &row, change)?;
+        }
+        // Apart from the listing, so that a step does not touch the index of due executions.
+        let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
+            owner = iif(?5, NULL, owner) WHERE key = ?1";
+        let time = last.map(|record| record.timestamp);
+        run(db, sql, params![row.key, tip.0, time, commit.mail_seen.0, commit.release])?;
+        if let Some(Listing { status, waiting_on, wake_at }) = &commit.listing {
+            let unseen = row.mail > commit.mail_seen && *status != Status::Continued;
+            let sql = "UPDATE executions SET status = ?2, waiting_on = ?3, wake_at = ?4 WHERE key = ?1";
+            run(db, sql, params![row.key, status.name(), waiting_on, unseen.then_some(READY).or(*wake_at)])?;
+        }
+    } else if row.tip != tip {
+        // Otherwise this very commit was written before, and its acknowledgement lost.
+        return Ok(None);
+    }
+    let mut posted_to = Vec::new();
+    for change in &commit.changes {
+        if let Change::Post(post) = change {
+            posted_to.extend(head(db, &post.to)?.map(|head| head.id));
+        }
+    }
+    Ok(Some(Receipt { mail: row.mail, posted_to }))
+}
+
+fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
+    match change {
+        Change::Ask(Question { frame, kind, id, name, deadline, schema }) => {
+            let sql = "INSERT OR REPLACE INTO questions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL)";
+            run(db, sql, params![row.key, frame.0, *kind as u8, id, name, deadline, schema])?;
+        }
+        Change::Close(frame) => {
+            run(db, "DELETE FROM questions WHERE execution = ?1 AND frame = ?2", params![row.key, frame.0])?;
+        }
+        Change::Consume(no) => {
+            run(db, "DELETE FROM mail WHERE chain = ?1 AND no = ?2", params![row.chain, no.0])?;
+        }
+        Change::Post(mail) => drop(post(db, mail)?),
+        Change::Spawn(child) => drop(create(db, child, row.owner, None)?),
+        Change::Continue(successor) => {
+            let head = create(db, successor, row.owner, Some(row))?;
+            run(db, "UPDATE executions SET head = ?2 WHERE key = ?1", params![row.chain, head])?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {
+    let Some(head) = head(db, &post.to)? else { return Ok(Posted::Missing) };
+    let ended = head.status.is_terminal().then_some(Posted::Ended(head.status));
+    let mut message = None;
+    match (&post.kind, ended) {
+        (PostKind::Message { id, topic }, ended) => {
+            let sql = "SELECT 1 FROM message_ids WHERE chain = ?1 AND id = ?2";
+            if one(db, sql, params![head.chain, id], |_| Ok(()))?.is_some() {
+                return Ok(Posted::Duplicate(head.id));
+            } else if let Some(ended) = ended {
+                return Ok(ended);
+            }
+            run(db, "INSERT INTO message_ids VALUES (?1, ?2)", params![head.chain, id])?;
+            message = Some((topic, id));
+        }
+        (PostKind::Reply { id, frame }, _) => {
+            let sql = "SELECT reply FROM questions
+                WHERE execution = ?1 AND frame = ?2 AND (deadline IS NULL OR deadline > ?3)";
+            let reply = one(db, sql, params![head.key, frame.0, post.at], |row| row.get::<_, Option<String>>(0))?;
+            match reply.filter(|_| head.id == post.to) {
+                Some(None) => {}
+                Some(Some(earlier)) if earlier == *id => return Ok(Posted::Duplicate(head.id)),
+                _ => return Ok(Posted::Closed),
+            }
+            let sql = "UPDATE questions SET reply = ?3 WHERE execution = ?1 AND frame = ?2";
+            run(db, sql, params![head.key, frame.0, id])?;
+        }
+        (PostKind::Notice, Some(ended)) => return Ok(ended),
+        (PostKind::Notice | PostKind::Revival, _) => {}
+    }
+    let (no, (topic, id)) = (head.mail.0 + 1, message.unzip());
+    let sql = "INSERT INTO mail VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+    run(db, sql, params![head.chain, no, topic, id, post.at, post.body])?;
+    run(db, "UPDATE executions SET mail = ?2, wake_at = 0 WHERE key = ?1", params![head.key, no])?;
+    Ok(Posted::Accepted(head.id))
+}

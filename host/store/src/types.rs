@@ -1,0 +1,292 @@
+//! What goes into and comes out of a [`Store`](crate::Store).
+
+use std::{any::Any, sync::Arc};
+
+use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status};
+
+/// Names a running host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub i64);
+
+/// A node's membership.
+pub struct Node {
+    /// Its name.
+    pub id: NodeId,
+    /// Whatever shows others that it is alive.
+    pub proof_of_life: Box<dyn Any + Send + Sync>,
+}
+
+/// Rises with each claim, so that an earlier owner's commits are refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fence(pub u64);
+
+impl Fence {
+    /// The fence of an execution that is owned from its creation.
+    pub const FIRST: Self = Self(1);
+}
+
+/// A piece of mail's place in its chain's mailbox, from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MailNo(pub u64);
+
+/// The wake time of an execution that has work now, whatever any clock says.
+pub const READY: Millis = 0;
+
+/// An execution to create.
+#[derive(Clone, Debug)]
+pub struct NewExecution {
+    /// Its id.
+    pub id: ExecutionId,
+    /// Its flow's name.
+    pub flow: Arc<str>,
+    /// Sequence 0.
+    pub first: Record,
+}
+
+/// The right to append to one execution.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// What commits must carry.
+    pub fence: Fence,
+    /// The flow's name.
+    pub flow: Arc<str>,
+    /// The last event written.
+    pub tip: Sequence,
+    /// The chain's latest mail.
+    pub mail: MailNo,
+    /// Whether the last owner died without letting go.
+    pub interrupted: bool,
+}
+
+/// What lists and sweeps know of an execution without folding its log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    /// Where it stands.
+    pub status: Status,
+    /// What it is suspended on.
+    pub waiting_on: Option<Arc<str>>,
+    /// When it is next due. With none, only mail wakes it.
+    pub wake_at: Option<Millis>,
+}
+
+impl Listing {
+    /// An execution with work to do.
+    pub fn ready(status: Status) -> Self {
+        Self { status, waiting_on: None, wake_at: Some(READY) }
+    }
+}
+
+/// An execution's row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    /// Its id.
+    pub id: ExecutionId,
+    /// Its flow's name.
+    pub flow: Arc<str>,
+    /// Where it stands.
+    pub listing: Listing,
+    /// Its last event.
+    pub tip: Sequence,
+    /// The time of its first event.
+    pub started_at: Millis,
+    /// The time of its last.
+    pub updated_at: Millis,
+}
+
+/// Events, and all that follows from them.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    /// Whose they are.
+    pub id: ExecutionId,
+    /// The owner's fence.
+    pub fence: Fence,
+    /// The tip that the events follow.
+    pub after: Sequence,
+    /// The latest mail that the owner has taken into account.
+    pub mail_seen: MailNo,
+    /// The new listing, if it may have changed.
+    pub listing: Option<Listing>,
+    /// Whether the owner lets go.
+    pub release: bool,
+    /// The events. There may be none.
+    pub events: Vec<Record>,
+    /// Their consequences, applied in order.
+    pub changes: Vec<Change>,
+}
+
+/// One consequence of an event.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// Opens a question.
+    Ask(Question),
+    /// Closes the question of this frame.
+    Close(FrameNo),
+    /// Removes a notice or a message from the mailbox.
+    Consume(MailNo),
+    /// Mails another chain.
+    Post(Post),
+    /// Starts a chain with the same owner, at [`Fence::FIRST`].
+    Spawn(NewExecution),
+    /// Starts this chain's next execution with the same owner, at [`Fence::FIRST`].
+    Continue(NewExecution),
+}
+
+/// A commit is on disk.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Receipt {
+    /// The chain's latest mail when it was written.
+    pub mail: MailNo,
+    /// The heads of the chains that it posted to.
+    pub posted_to: Vec<ExecutionId>,
+}
+
+/// Whom a question is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asks {
+    /// A gate, for an approver.
+    Answer,
+    /// A step in doubt, for an operator.
+    Verdict,
+}
+
+/// A frame that takes one reply from outside.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    /// The frame.
+    pub frame: FrameNo,
+    /// What sort of reply.
+    pub kind: Asks,
+    /// The frame's id.
+    pub id: Arc<str>,
+    /// The gate's name, or the step's id.
+    pub name: Arc<str>,
+    /// Later replies are too late.
+    pub deadline: Option<Millis>,
+    /// The JSON Schema of the reply.
+    pub schema: Option<String>,
+}
+
+/// Mail to add.
+#[derive(Clone, Debug)]
+pub struct Post {
+    /// Any execution of the chain; for a reply, the one that asked.
+    pub to: ExecutionId,
+    /// The time of arrival.
+    pub at: Millis,
+    /// What it is.
+    pub kind: PostKind,
+    /// A message's payload, or the engine's own text.
+    pub body: String,
+}
+
+/// The kinds of mail. Those with an `id` are accepted once under it.
+#[derive(Clone, Debug)]
+pub enum PostKind {
+    /// For the flow's inbox.
+    Message {
+        /// The sender's id for it.
+        id: String,
+        /// Which `receive` gets it.
+        topic: String,
+    },
+    /// A notice that answers an open question.
+    Reply {
+        /// Tells a repeat from a second answer.
+        id: String,
+        /// The question.
+        frame: FrameNo,
+    },
+    /// A notice for a chain that has not ended.
+    Notice,
+    /// A notice that reaches a chain even after its end.
+    Revival,
+}
+
+/// What became of a [`Post`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Posted {
+    /// It is in the mailbox of this head.
+    Accepted(ExecutionId),
+    /// It had been accepted before.
+    Duplicate(ExecutionId),
+    /// The chain has ended, in this status.
+    Ended(Status),
+    /// The question is answered, past its deadline or closed.
+    Closed,
+    /// There is no such execution.
+    Missing,
+}
+
+/// A reading of a mailbox.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Mail {
+    /// The latest mail that it covers.
+    pub latest: MailNo,
+    /// Notices, oldest first.
+    pub notices: Vec<Notice>,
+    /// Topics with new messages.
+    pub topics: Vec<String>,
+}
+
+/// Mail for the engine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// Its place.
+    pub no: MailNo,
+    /// When it arrived.
+    pub at: Millis,
+    /// The engine's text.
+    pub body: String,
+}
+
+/// Mail for the flow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    /// Its place.
+    pub no: MailNo,
+    /// When it arrived.
+    pub at: Millis,
+    /// The sender's id for it.
+    pub id: String,
+    /// JSON text.
+    pub payload: String,
+}
+
+/// The result of a sweep, all read at one instant.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Due {
+    /// Due, with no live owner.
+    pub claimable: Vec<ExecutionId>,
+    /// Owned by the asking node, with mail that it has not seen.
+    pub mailed: Vec<ExecutionId>,
+    /// The earliest wake time, whoever the owner.
+    pub earliest: Option<Millis>,
+    /// The earliest wake time that is still to come.
+    pub upcoming: Option<Millis>,
+}
+
+/// Narrows a list.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only this status.
+    pub status: Option<Status>,
+    /// Only this flow.
+    pub flow: Option<String>,
+    /// Only those suspended on this, or with an open question of this name.
+    pub waiting_on: Option<String>,
+    /// Only this chosen id and its descendants.
+    pub root: Option<ExecutionId>,
+    /// Only those created before this one.
+    pub before: Option<ExecutionId>,
+    /// At most this many.
+    pub limit: usize,
+}
+
+/// Everything deployed, at one version.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deployment {
+    /// Counts from 1.
+    pub version: u64,
+    /// The engine's text.
+    pub catalog: String,
+}

@@ -1,0 +1,236 @@
+//! What every store must do. Each case runs on each store.
+
+use std::sync::Arc;
+
+use loom_journal::{ExecutionId, Fingerprint, FrameNo, Record, Sequence, Status};
+use loom_store::*;
+
+macro_rules! cases {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            #[tokio::test]
+            async fn on_disk() {
+                let folder = tempfile::tempdir().unwrap();
+                super::$case(&loom_store::SqliteStore::open(folder.path()).unwrap()).await;
+            }
+
+            #[tokio::test]
+            async fn in_memory() {
+                super::$case(&loom_store::SqliteStore::in_memory().unwrap()).await;
+            }
+        }
+    )*};
+}
+
+cases![
+    an_id_is_taken_once,
+    only_a_dead_owner_is_replaced_and_then_it_is_fenced,
+    a_repeated_commit_is_written_once,
+    unseen_mail_keeps_an_execution_due,
+    the_mailbox_belongs_to_the_chain,
+    a_question_takes_one_reply_in_time,
+    sweeps_and_lists_keep_to_a_family,
+    long_logs_come_back_whole,
+    modules_and_deployments_are_kept,
+];
+
+fn record(sequence: u64) -> Record {
+    Record {
+        sequence: Sequence(sequence),
+        timestamp: 1000 + sequence,
+        event_type: "NOTED".into(),
+        metadata: "{}".into(),
+        payload: format!(r#"{{"z":18446744073709551615,"\u0000":{sequence}}}"#),
+    }
+}
+
+fn new(id: &str) -> NewExecution {
+    NewExecution { id: id.into(), flow: "f".into(), first: record(0) }
+}
+
+async fn owned(store: &dyn Store, id: &str) -> Node {
+    let node = store.join().unwrap();
+    assert!(store.create(new(id).into(), Some(node.id)).await.unwrap());
+    node
+}
+
+fn commit(id: &str, after: u64, count: u64) -> Commit {
+    Commit {
+        id: id.into(),
+        fence: Fence::FIRST,
+        after: Sequence(after),
+        mail_seen: MailNo(0),
+        listing: None,
+        release: false,
+        events: (after + 1..=after + count).map(record).collect(),
+        changes: vec![],
+    }
+}
+
+fn listing(status: Status, wake_at: Option<u64>) -> Option<Listing> {
+    Some(Listing { status, waiting_on: None, wake_at })
+}
+
+fn mail(to: &str, at: u64, kind: PostKind) -> Arc<Post> {
+    Arc::new(Post { to: to.into(), at, kind, body: at.to_string() })
+}
+
+fn message(to: &str, n: u64) -> Arc<Post> {
+    mail(to, n, PostKind::Message { id: format!("m{n}"), topic: "t".into() })
+}
+
+async fn append(store: &dyn Store, commit: Commit) -> Option<Receipt> {
+    store.append(commit.into()).await.unwrap()
+}
+
+async fn log(store: &dyn Store, id: &str) -> Vec<Record> {
+    let mut log = Vec::new();
+    loop {
+        let page = store.events(&id.into(), Sequence(log.len() as u64)).await.unwrap();
+        if page.is_empty() {
+            return log;
+        }
+        log.extend(page);
+    }
+}
+
+async fn an_id_is_taken_once(store: &dyn Store) {
+    assert!(store.create(new("a").into(), None).await.unwrap());
+    assert!(!store.create(NewExecution { flow: "g".into(), ..new("a") }.into(), None).await.unwrap());
+    let row = store.find(&"a".into()).await.unwrap().unwrap();
+    assert_eq!((&*row.flow, row.listing), ("f", Listing::ready(Status::Pending)));
+    assert_eq!(log(store, "a").await, [record(0)]);
+}
+
+async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
+    let (first, second, id) = (owned(store, "a").await, store.join().unwrap(), ExecutionId::from("a"));
+    assert_eq!(store.claim(&id, second.id, 0).await.unwrap(), None);
+    assert_eq!(store.due(second.id, None, 0, 9).await.unwrap().claimable, []);
+    drop(first);
+    assert_eq!(store.due(second.id, None, 0, 9).await.unwrap().claimable, std::slice::from_ref(&id));
+    let claim = store.claim(&id, second.id, 0).await.unwrap().unwrap();
+    assert!(claim.interrupted);
+
+    assert_eq!(append(store, commit("a", 0, 1)).await, None, "the old fence");
+    assert_eq!(append(store, Commit { fence: claim.fence, ..commit("a", 4, 1) }).await, None, "a wrong tip");
+    append(store, Commit { fence: claim.fence, release: true, ..commit("a", 0, 1) }).await.unwrap();
+    assert_eq!(append(store, Commit { fence: claim.fence, ..commit("a", 1, 1) }).await, None, "let go");
+    assert!(!store.claim(&id, store.join().unwrap().id, 0).await.unwrap().unwrap().interrupted);
+    assert_eq!(log(store, "a").await, [record(0), record(1)]);
+}
+
+async fn a_repeated_commit_is_written_once(store: &dyn Store) {
+    let _nodes = (owned(store, "a").await, owned(store, "b").await);
+    let changes = vec![Change::Spawn(new("a/c")), Change::Post((*mail("b", 5, PostKind::Notice)).clone())];
+    let commit = Commit { changes, ..commit("a", 0, 2) };
+    for _ in 0..2 {
+        assert_eq!(append(store, commit.clone()).await.unwrap().posted_to, ["b".into()]);
+    }
+    assert_eq!((log(store, "a").await.len(), log(store, "a/c").await.len()), (3, 1));
+    assert_eq!(store.mail(&"b".into(), MailNo(0), MailNo(0)).await.unwrap().notices.len(), 1);
+}
+
+async fn unseen_mail_keeps_an_execution_due(store: &dyn Store) {
+    let node = owned(store, "a").await;
+    store.post(message("a", 1)).await.unwrap();
+    let park = Commit { listing: listing(Status::Suspended, Some(70)), ..commit("a", 0, 0) };
+    assert_eq!(append(store, park.clone()).await.unwrap().mail, MailNo(1));
+    let due = store.due(node.id, None, 10, 9).await.unwrap();
+    assert_eq!((due.mailed, due.earliest), (vec!["a".into()], Some(READY)));
+
+    append(store, Commit { mail_seen: MailNo(1), release: true, ..park }).await.unwrap();
+    let quiet = Due { earliest: Some(70), upcoming: Some(70), ..Due::default() };
+    assert_eq!(store.due(node.id, None, 69, 9).await.unwrap(), quiet);
+    assert_eq!(store.claim(&"a".into(), node.id, 69).await.unwrap(), None);
+    assert_eq!(store.due(node.id, None, 70, 9).await.unwrap().claimable, ["a".into()]);
+}
+
+async fn the_mailbox_belongs_to_the_chain(store: &dyn Store) {
+    let _node = owned(store, "a").await;
+    for n in 1..=2 {
+        assert_eq!(store.post(message("a", n)).await.unwrap(), Posted::Accepted("a".into()));
+    }
+    let changes = vec![Change::Consume(MailNo(1)), Change::Continue(new("a~1"))];
+    append(store, Commit { changes, listing: listing(Status::Continued, None), ..commit("a", 0, 1) }).await;
+    assert_eq!(store.find(&"a".into()).await.unwrap().unwrap().listing.wake_at, None);
+    assert_eq!(store.head(&"a".into()).await.unwrap().unwrap().id, "a~1".into());
+    assert_eq!(store.post(message("a", 1)).await.unwrap(), Posted::Duplicate("a~1".into()));
+    assert_eq!(store.post(message("a", 3)).await.unwrap(), Posted::Accepted("a~1".into()));
+    let inbox = store.messages(&"a~1".into(), "t", MailNo(0)).await.unwrap();
+    assert_eq!(inbox.iter().map(|it| (it.no.0, &*it.id)).collect::<Vec<_>>(), [(2, "m2"), (3, "m3")]);
+    assert_eq!(store.mail(&"a~1".into(), MailNo(0), MailNo(2)).await.unwrap().topics, ["t"]);
+
+    append(store, Commit { listing: listing(Status::Failed, None), ..commit("a~1", 0, 1) }).await.unwrap();
+    assert_eq!(store.post(message("a", 4)).await.unwrap(), Posted::Ended(Status::Failed));
+    assert_eq!(store.post(mail("a", 5, PostKind::Notice)).await.unwrap(), Posted::Ended(Status::Failed));
+    assert_eq!(store.post(mail("a", 6, PostKind::Revival)).await.unwrap(), Posted::Accepted("a~1".into()));
+    assert_eq!(store.post(message("b", 1)).await.unwrap(), Posted::Missing);
+}
+
+async fn a_question_takes_one_reply_in_time(store: &dyn Store) {
+    let _node = owned(store, "a").await;
+    let ask = |frame, id: &str| {
+        let (kind, name) = (Asks::Answer, "ok".into());
+        Change::Ask(Question { frame: FrameNo(frame), kind, id: id.into(), name, deadline: Some(50), schema: None })
+    };
+    let reply = async |frame, id: &str, at| {
+        store.post(mail("a", at, PostKind::Reply { id: id.into(), frame: FrameNo(frame) })).await.unwrap()
+    };
+    let find = async |name| store.question(&"a".into(), Asks::Answer, name).await.unwrap().map(|it| it.frame.0);
+    append(store, Commit { changes: vec![ask(0, "ok"), ask(1, "ok#1")], ..commit("a", 0, 1) }).await;
+    assert_eq!((find("ok").await, find("ok#1").await, find("no").await), (Some(0), Some(1), None));
+
+    assert_eq!(reply(0, "x", 49).await, Posted::Accepted("a".into()));
+    assert_eq!(reply(0, "x", 49).await, Posted::Duplicate("a".into()));
+    assert_eq!(reply(0, "y", 49).await, Posted::Closed);
+    assert_eq!(find("ok").await, Some(1));
+    assert_eq!(reply(1, "z", 50).await, Posted::Closed);
+    append(store, Commit { changes: vec![Change::Close(FrameNo(1))], ..commit("a", 1, 1) }).await;
+    assert_eq!(reply(1, "z", 49).await, Posted::Closed);
+}
+
+async fn sweeps_and_lists_keep_to_a_family(store: &dyn Store) {
+    for id in ["é%", "é%/c", "é%b", "é%~1", "éx/c"] {
+        store.create(new(id).into(), None).await.unwrap();
+    }
+    let (node, root) = (store.join().unwrap(), ExecutionId::from("é%"));
+    let family = ["é%", "é%/c", "é%~1"].map(ExecutionId::from);
+    assert_eq!(store.due(node.id, Some(&root), 0, 9).await.unwrap().claimable, family);
+    let list = async |filter| store.list(&filter).await.unwrap().into_iter().map(|row| row.id).collect::<Vec<_>>();
+    let filter = Filter { root: Some(root), limit: 2, ..Filter::default() };
+    assert_eq!(list(filter.clone()).await, ["é%~1".into(), "é%/c".into()]);
+    assert_eq!(list(Filter { before: Some("é%/c".into()), ..filter.clone() }).await, ["é%".into()]);
+    assert_eq!(list(Filter { status: Some(Status::Failed), ..filter }).await, []);
+}
+
+async fn long_logs_come_back_whole(store: &dyn Store) {
+    let _nodes = (owned(store, "a").await, owned(store, "b").await);
+    append(store, commit("a", 0, 9000)).await.unwrap();
+    assert!(log(store, "a").await.into_iter().eq((0..=9000).map(record)));
+    assert_eq!(store.find(&"a".into()).await.unwrap().unwrap().tip, Sequence(9000));
+}
+
+async fn modules_and_deployments_are_kept(store: &dyn Store) {
+    let fingerprint = Fingerprint::of(b"\0asm");
+    assert_eq!(store.module(&fingerprint).await.unwrap(), None);
+    for _ in 0..2 {
+        store.put_module(&fingerprint, Arc::from(*b"\0asm")).await.unwrap();
+    }
+    assert_eq!(store.module(&fingerprint).await.unwrap().unwrap(), b"\0asm");
+
+    let deployment = |catalog: &str| Deployment { version: 1, catalog: catalog.into() };
+    assert!(store.deploy(deployment("first")).await.unwrap());
+    assert!(!store.deploy(deployment("rival")).await.unwrap());
+    assert_eq!(store.deployment(0).await.unwrap(), Some(deployment("first")));
+    assert_eq!(store.deployment(1).await.unwrap(), None);
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("loom.db");
+    rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    let before = std::fs::read(&file).unwrap();
+    assert!(matches!(SqliteStore::open(folder.path()), Err(OpenError::Newer(2))));
+    assert_eq!(std::fs::read(&file).unwrap(), before);
+}
