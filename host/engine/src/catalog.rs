@@ -58,7 +58,9 @@ impl Catalog {
     pub(crate) fn flow(&self, name: &str) -> Result<&Flow> {
         self.flows.get(name).ok_or_else(|| {
             Error::NotFound(if self.flows.is_empty() {
-                format!("there is no flow `{name}`, as nothing is deployed; `loom deploy` registers a loom.toml")
+                format!(
+                    "there is no flow `{name}`, as nothing is deployed; `loom deploy` registers a loom.toml"
+                )
             } else {
                 format!("there is no flow `{name}`; {}", suggest(name, self.flows.keys()))
             })
@@ -93,13 +95,24 @@ impl Catalog {
 
     /// The tool `name`, if an execution that began with `start` and runs `own` may call it.
     /// `own` is needed only when there is no entry.
-    pub(crate) fn tool(&self, start: &Start, own: Option<&Loaded>, name: &str) -> std::result::Result<Tool, Failure> {
+    pub(crate) fn tool(
+        &self,
+        start: &Start,
+        own: Option<&Loaded>,
+        name: &str,
+    ) -> std::result::Result<Tool, Failure> {
         if start.grants.as_ref().is_some_and(|grants| !grants.iter().any(|granted| granted == name)) {
-            return Err(denied(format!("the tool `{name}` is not in the `grants` that this child was given")));
+            return Err(denied(format!(
+                "the tool `{name}` is not in the `grants` that this child was given"
+            )));
         }
         if let Some(own) = own {
             return match own.export(Role::Tool, name) {
-                Some(_) => Ok(Tool { module: Some(own.fingerprint.clone()), export: name.into(), spec: Arc::default() }),
+                Some(_) => Ok(Tool {
+                    module: Some(own.fingerprint.clone()),
+                    export: name.into(),
+                    spec: Arc::default(),
+                }),
                 None => Err(denied(format!(
                     "a file run with no manifest may call only the tools that it exports, and `{name}` is not one; {}",
                     suggest(name, own.names(Role::Tool))
@@ -109,12 +122,19 @@ impl Catalog {
         let listed = self.spec(start).is_some_and(|spec| spec.tools.iter().any(|listed| listed == name));
         self.tools.get(name).filter(|_| listed).cloned().ok_or_else(|| {
             let entry = start.entry.as_deref().unwrap_or_default();
-            denied(format!("the tool `{name}` is not allowed; add it to `tools` under [flows.{entry}] in loom.toml"))
+            denied(format!(
+                "the tool `{name}` is not allowed; add it to `tools` under [flows.{entry}] in loom.toml"
+            ))
         })
     }
 
     /// The flow `name`, if the execution `parent`, which runs `own`, may spawn it.
-    pub(crate) fn child(&self, parent: &State, own: &Loaded, name: &str) -> std::result::Result<Flow, Failure> {
+    pub(crate) fn child(
+        &self,
+        parent: &State,
+        own: &Loaded,
+        name: &str,
+    ) -> std::result::Result<Flow, Failure> {
         let (governor, spec) = (self.governor(&parent.start), self.spec(&parent.start));
         let declared = self.flows.get(name).filter(|flow| spec.is_some() && flow.entry.is_some());
         let sibling = declared.filter(|flow| governor.is_some_and(|governor| governor.module == flow.module));
@@ -137,7 +157,10 @@ impl Catalog {
             Some(entry) => format!(
                 "the flow `{name}` is not in this component; add it to `children` under [flows.{entry}] in loom.toml"
             ),
-            None => format!("the flow `{name}` is not in this component; {}", suggest(name, own.names(Role::Flow))),
+            None => format!(
+                "the flow `{name}` is not in this component; {}",
+                suggest(name, own.names(Role::Flow))
+            ),
         }))
     }
 }

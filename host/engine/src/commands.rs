@@ -29,15 +29,6 @@ pub enum Launch {
     Queued,
 }
 
-/// An execution exists.
-#[derive(Clone, Debug)]
-pub struct Started {
-    /// Its id.
-    pub id: ExecutionId,
-    /// Whether it did before.
-    pub joined: bool,
-}
-
 /// A reply is in the mailbox.
 #[derive(Clone, Debug)]
 pub struct Replied {
@@ -48,7 +39,12 @@ pub struct Replied {
 }
 
 /// Checks a start against `catalog`.
-pub(crate) fn admit<'a>(catalog: &'a Catalog, name: &str, input: &Json, id: Option<&str>) -> Result<&'a Flow> {
+pub(crate) fn admit<'a>(
+    catalog: &'a Catalog,
+    name: &str,
+    input: &Json,
+    id: Option<&str>,
+) -> Result<&'a Flow> {
     id.map_or(Ok(()), |id| catalog.limits.check_id("the id", id)).map_err(Error::Invalid)?;
     let flow = catalog.flow(name)?;
     catalog.limits.check_value("the input", input).map_err(Error::Invalid)?;
@@ -103,7 +99,7 @@ impl Engine {
         id: Option<&str>,
         release: Option<&Release>,
         launch: Launch,
-    ) -> Result<Started> {
+    ) -> Result<ExecutionId> {
         let host = &self.host;
         let deployed = host.refresh_catalog().await?;
         let catalog = release.map_or(&*deployed, |release| &release.catalog);
@@ -125,8 +121,6 @@ impl Engine {
             code_fingerprint: flow.module.clone(),
             export: flow.export.clone(),
             seed: host.clock.entropy(),
-            chain: id.clone(),
-            generation: 0,
             depth: 0,
             entry: flow.entry.as_ref().map(|(name, _)| name.clone()),
             parent: None,
@@ -140,7 +134,7 @@ impl Engine {
                 Launch::Here => host.adopt(newborn),
                 Launch::Queued => host.changed.notify_waiters(),
             }
-            return Ok(Started { id, joined: false });
+            return Ok(id);
         }
         // A rival got there first, or an earlier try did and its answer was lost.
         let joined = self.join(id.clone(), name, &input).await?;
@@ -150,7 +144,7 @@ impl Engine {
         Ok(joined.expect("the id is taken"))
     }
 
-    async fn join(&self, id: ExecutionId, flow: &str, input: &Json) -> Result<Option<Started>> {
+    async fn join(&self, id: ExecutionId, flow: &str, input: &Json) -> Result<Option<ExecutionId>> {
         let Some(row) = self.host.persist(|| self.store().find(&id)).await else { return Ok(None) };
         let first = self.state(&row, Some(Sequence(0))).await?;
         let difference = if *row.flow != *flow {
@@ -158,7 +152,7 @@ impl Engine {
         } else if first.start.input.minified() != input.minified() {
             "was started with another input".into()
         } else {
-            return Ok(Some(Started { id, joined: true }));
+            return Ok(Some(id));
         };
         Err(Error::Conflict(format!(
             "the execution {id} exists and {difference}; give the same flow and input to join it, or choose another id"
@@ -230,7 +224,10 @@ impl Engine {
     pub async fn cancel(&self, id: &str, reason: String, force: bool) -> Result<()> {
         self.limits().check_bytes("the reason", reason.len() as u64).map_err(Error::Invalid)?;
         let to = self.locate(id).await?.id;
-        match self.post(Notice::Cancel { reason, force }.post(to, self.host.clock.now(), PostKind::Notice)).await {
+        match self
+            .post(Notice::Cancel { reason, force }.post(to, self.host.clock.now(), PostKind::Notice))
+            .await
+        {
             Posted::Ended(status) => Err(too_late(id, status)),
             _ => Ok(()),
         }
@@ -286,11 +283,15 @@ fn explain_no_question(state: &State, kind: Asks, name: &str) -> Error {
     let id = &state.id;
     if kind == Asks::Verdict {
         let in_doubt = state.owed.iter().map(|no| &state[*no]);
-        let in_doubt = in_doubt.filter(|frame| frame.step().is_some_and(|it| matches!(it.phase, Phase::InDoubt(_))));
+        let in_doubt =
+            in_doubt.filter(|frame| frame.step().is_some_and(|it| matches!(it.phase, Phase::InDoubt(_))));
         let others: Vec<_> = in_doubt.map(|frame| &frame.id).filter(|id| ***id != *name).collect();
         return match state.status {
             status if status.is_terminal() => too_late(&id.0, status),
-            _ => Error::NotFound(format!("{id} has no unresolved step `{name}` in doubt; {}", suggest(name, others))),
+            _ => Error::NotFound(format!(
+                "{id} has no unresolved step `{name}` in doubt; {}",
+                suggest(name, others)
+            )),
         };
     }
     let gates = || state.frames.iter().filter(|frame| frame.kind == Kind::Gate);

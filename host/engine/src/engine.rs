@@ -80,10 +80,10 @@ impl Engine {
     /// The execution that `id` reaches: its chain's latest, unless `id` ends in a generation.
     /// `ID~0` is the first.
     pub async fn locate(&self, id: &str) -> Result<Row> {
-        let found = match id.rsplit_once('~').filter(|(_, generation)| generation.parse::<u64>().is_ok()) {
-            Some((first, "0")) => self.store().find(&first.into()).await?,
-            Some(_) => self.store().find(&id.into()).await?,
-            None => self.store().head(&id.into()).await?,
+        let found = match ExecutionId::from(id).split() {
+            (first, Some(0)) => self.store().find(&first.into()).await?,
+            (_, Some(_)) => self.store().find(&id.into()).await?,
+            (_, None) => self.store().head(&id.into()).await?,
         };
         found.ok_or_else(|| Error::NotFound(format!("there is no execution {id:?}; `loom ls` lists them")))
     }
@@ -165,6 +165,7 @@ impl Engine {
 
     async fn pause(&self, changed: impl Future<Output = ()>, upcoming: Option<Millis>) {
         let poll = after(self.host.clock.now(), self.host.config.poll.0);
-        select(pin!(changed), self.host.clock.sleep_until(upcoming.map_or(poll, |time| time.min(poll)))).await;
+        select(pin!(changed), self.host.clock.sleep_until(upcoming.map_or(poll, |time| time.min(poll))))
+            .await;
     }
 }

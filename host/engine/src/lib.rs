@@ -35,7 +35,7 @@ mod session;
 mod units;
 
 pub use clock::{Clock, SystemClock};
-pub use commands::{Launch, Replied, Started};
+pub use commands::{Launch, Replied};
 pub use engine::{Config, Engine};
 pub use error::{Error, Result};
 pub use guest::{Module, Runtime};

@@ -53,7 +53,10 @@ type Checked = Result<(), String>;
 
 fn check_size(what: &str, bytes: u64, key: &str, limit: Size) -> Checked {
     if bytes > limit.0 {
-        return Err(format!("{what} is {bytes} bytes, over the limit of {} (`limits.{key}`, {limit})", limit.0));
+        return Err(format!(
+            "{what} is {bytes} bytes, over the limit of {} (`limits.{key}`, {limit})",
+            limit.0
+        ));
     }
     Ok(())
 }
@@ -75,7 +78,10 @@ impl Limits {
             && let depth = value.depth()
             && depth > self.nesting
         {
-            return Err(format!("{what} nests {depth} deep, over the limit of {} (`limits.nesting`)", self.nesting));
+            return Err(format!(
+                "{what} nests {depth} deep, over the limit of {} (`limits.nesting`)",
+                self.nesting
+            ));
         }
         Ok(())
     }
@@ -102,7 +108,9 @@ impl Limits {
     pub(crate) fn check_id(&self, what: &str, id: &str) -> Checked {
         self.check_name(what, id)?;
         match id.chars().find(|c| "#~/".contains(*c)) {
-            Some(c) => Err(format!("{what} {:?} holds `{c}`; Loom keeps `#`, `~` and `/` for itself", excerpt(id))),
+            Some(c) => {
+                Err(format!("{what} {:?} holds `{c}`; Loom keeps `#`, `~` and `/` for itself", excerpt(id)))
+            }
             None => Ok(()),
         }
     }

@@ -31,14 +31,21 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     /// An error finishes the sentence "the file …".
-    pub(crate) async fn new(runtime: &dyn Runtime, bytes: Arc<[u8]>, limits: &Limits) -> Result<Self, String> {
+    pub(crate) async fn new(
+        runtime: &dyn Runtime,
+        bytes: Arc<[u8]>,
+        limits: &Limits,
+    ) -> Result<Self, String> {
         let fingerprint = Fingerprint::of(&bytes);
         let code = runtime.compile(&fingerprint, bytes).await?;
         let describe = async |role| -> Result<Vec<Export>, String> {
             let budget = Budget { memory: limits.memory.max(Limits::default().memory), cpu: limits.cpu };
-            let text = code.describe(role, budget).await.map_err(|error| format!("fails in `describe`: {error}"))?;
+            let text =
+                code.describe(role, budget).await.map_err(|error| format!("fails in `describe`: {error}"))?;
             serde_json::from_str(text.as_deref().unwrap_or("[]")).map_err(|error| {
-                format!("has a `describe` that does not return a JSON list like [{{\"id\": \"name\"}}]: {error}")
+                format!(
+                    "has a `describe` that does not return a JSON list like [{{\"id\": \"name\"}}]: {error}"
+                )
             })
         };
         let (flows, tools) = (describe(Role::Flow).await?, describe(Role::Tool).await?);

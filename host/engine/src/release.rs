@@ -103,7 +103,8 @@ impl Release {
         self.catalog.limits.check_name("the name", name)?;
         check_listed("tools", &spec.tools, &manifest.tools)?;
         check_listed("flows", &spec.children, &manifest.flows)?;
-        let (module, export) = self.export(Role::Flow, &spec.module, spec.export.as_deref().unwrap_or(name))?;
+        let (module, export) =
+            self.export(Role::Flow, &spec.module, spec.export.as_deref().unwrap_or(name))?;
         Ok(Flow { entry: Some((name.into(), Arc::new(spec.clone()))), ..flow(module, export)? })
     }
 
@@ -125,7 +126,8 @@ impl Release {
     }
 
     fn export(&self, role: Role, path: &str, id: &str) -> Checked<(&Loaded, &Export)> {
-        let (module, _) = self.modules.get(path).ok_or_else(|| format!("the module {path} was not supplied"))?;
+        let (module, _) =
+            self.modules.get(path).ok_or_else(|| format!("the module {path} was not supplied"))?;
         let what = if role == Role::Flow { "flow" } else { "tool" };
         match module.export(role, id) {
             Some(export) => Ok((module, export)),
@@ -142,7 +144,9 @@ impl Release {
 
 fn flow(module: &Loaded, export: &Export) -> Checked<Flow> {
     if let Some(schema) = &export.input_schema {
-        schema.compile().map_err(|error| format!("the flow `{}` describes its input, but {error}", export.id))?;
+        schema
+            .compile()
+            .map_err(|error| format!("the flow `{}` describes its input, but {error}", export.id))?;
     }
     let (module, input_schema) = (module.fingerprint.clone(), export.input_schema.clone());
     Ok(Flow { module, export: export.id.as_str().into(), input_schema, entry: None })
@@ -150,7 +154,10 @@ fn flow(module: &Loaded, export: &Export) -> Checked<Flow> {
 
 fn check_listed<T>(table: &str, listed: &[String], declared: &BTreeMap<String, T>) -> Checked<()> {
     match listed.iter().find(|name| !declared.contains_key(*name)) {
-        Some(name) => Err(format!("it lists `{name}`, but there is no [{table}.{name}]; {}", suggest(name, declared.keys()))),
+        Some(name) => Err(format!(
+            "it lists `{name}`, but there is no [{table}.{name}]; {}",
+            suggest(name, declared.keys())
+        )),
         None => Ok(()),
     }
 }

@@ -23,7 +23,12 @@ pub struct Difference {
 }
 
 /// Folds a log through the event `tip`.
-pub(crate) async fn load(store: &dyn Store, id: &ExecutionId, flow: &Arc<str>, tip: Sequence) -> Result<State> {
+pub(crate) async fn load(
+    store: &dyn Store,
+    id: &ExecutionId,
+    flow: &Arc<str>,
+    tip: Sequence,
+) -> Result<State> {
     let mut state: Option<State> = None;
     loop {
         let from = state.as_ref().map_or(Sequence(0), |state| state.sequence.next());
@@ -48,7 +53,9 @@ impl Engine {
     /// The state of an execution, now or just after the event `at`.
     pub async fn state(&self, row: &Row, at: Option<Sequence>) -> Result<State> {
         match at.unwrap_or(row.tip) {
-            at if at > row.tip => Err(Error::NotFound(format!("{} has only events 0 to {}", row.id, row.tip))),
+            at if at > row.tip => {
+                Err(Error::NotFound(format!("{} has only events 0 to {}", row.id, row.tip)))
+            }
             at => load(self.store(), &row.id, &row.flow, at).await,
         }
     }
@@ -65,7 +72,9 @@ impl Engine {
         let actual = match poll_fn(|cx| session.poll(state, cx)).await {
             Stop::Diverged(difference) => return Ok(Some(difference)),
             Stop::Exit(Exit::Exhausted(why)) if session.has_caught_up(state) => why,
-            Stop::Exit(Exit::Exhausted(why)) => return Err(Error::Conflict(format!("the replay stopped: {why}"))),
+            Stop::Exit(Exit::Exhausted(why)) => {
+                return Err(Error::Conflict(format!("the replay stopped: {why}")));
+            }
             Stop::Exit(Exit::Returned(ending)) => describe(&ending),
             Stop::Exit(Exit::Trapped(trap)) => format!("a trap: {trap}"),
             Stop::Call(call) => call.to_string(),
@@ -78,7 +87,8 @@ impl Engine {
             None if state.status == Status::Continued => CONTINUES.into(),
             None => return Ok(None),
         };
-        Ok((expected != actual).then(|| Difference { expected: excerpt(&expected), actual: excerpt(&actual) }))
+        Ok((expected != actual)
+            .then(|| Difference { expected: excerpt(&expected), actual: excerpt(&actual) }))
     }
 }
 
@@ -96,5 +106,6 @@ fn describe(ending: &Ending) -> String {
 pub(crate) fn only_module<'a>(file: &'a Release, state: &State) -> Result<&'a (Arc<Loaded>, Arc<[u8]>)> {
     let export = &state.start.export;
     let module = file.modules.values().find(|(module, _)| module.export(Role::Flow, export).is_some());
-    module.ok_or_else(|| Error::Invalid(format!("that module has no flow `{export}`, which {} runs", state.id)))
+    module
+        .ok_or_else(|| Error::Invalid(format!("that module has no flow `{export}`, which {} runs", state.id)))
 }

@@ -29,7 +29,8 @@ impl Schema {
 
     /// Checks `json`, which is within the nesting limit.
     pub(crate) fn check(&self, what: &str, json: &Json) -> Result<(), String> {
-        let value = value(json).map_err(|error| format!("{what} cannot be checked against its schema: {error}"))?;
+        let value =
+            value(json).map_err(|error| format!("{what} cannot be checked against its schema: {error}"))?;
         let describe = |error: jsonschema::ValidationError<'_>| {
             let problem = error.masked_with(excerpt(&error.instance().to_string())).to_string();
             match error.instance_path().as_str() {
@@ -38,7 +39,9 @@ impl Schema {
             }
         };
         let validator = self.compile()?;
-        validator.validate(&value).map_err(|error| format!("{what} does not fit its schema: {}", describe(error)))
+        validator
+            .validate(&value)
+            .map_err(|error| format!("{what} does not fit its schema: {}", describe(error)))
     }
 }
 

@@ -64,7 +64,8 @@ impl Session {
     ) -> Self {
         let port = Port::new(state);
         port.desk().replaying = unheard_from > 0;
-        let guest = module.code.run(state.start.export.clone(), state.start.input.clone(), budget, port.clone());
+        let guest =
+            module.code.run(state.start.export.clone(), state.start.input.clone(), budget, port.clone());
         Self { guest, port, pending: None, turn: 0, unheard_from, uses: HashMap::new(), module, _slot: slot }
     }
 
@@ -134,7 +135,9 @@ impl Session {
                 desk.random = (no.0 + 1, [0; 3]);
                 (Some(no), outcome(&state[no]).filter(|_| state[no].kind == Kind::Decision))
             }
-            (Pending::Wait(wait), Some(Turn::HandOver(no))) if [Wait::Any, Wait::Frame(no)].contains(wait) => {
+            (Pending::Wait(wait), Some(Turn::HandOver(no)))
+                if [Wait::Any, Wait::Frame(no)].contains(wait) =>
+            {
                 desk.now = state[no].handed_over_at.unwrap_or(desk.now);
                 (Some(no), outcome(&state[no]))
             }
@@ -185,7 +188,9 @@ impl std::fmt::Display for Call {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.request {
             Request::Abandon(handle) => write!(f, "abandon of handle {handle}"),
-            request => f.write_str(&describe_call(request.kind(), &self.id, request.target(), &request.excerpt())),
+            request => {
+                f.write_str(&describe_call(request.kind(), &self.id, request.target(), &request.excerpt()))
+            }
         }
     }
 }
@@ -234,7 +239,9 @@ impl Request {
             Self::Spawn(child) => Some(&child.input),
             Self::Suspend(gate) => gate.view.as_ref(),
             Self::Emit(_, payload) => Some(payload),
-            Self::Sleep(_) | Self::Receive(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => None,
+            Self::Sleep(_) | Self::Receive(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => {
+                None
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use crate::{
     Body, Cancel, Damaged, Event, ExecutionId, Failure, FailureKind, Frame, FrameNo, Json, Kind, Millis,
     Outcome, Phase, Sequence, Settled, State, Status, Step, Turn, Work, code, excerpt,
-    payload::{Attempt, ChildEnd, Ending, Task, Verdict},
+    payload::{Attempt, CancelRequest, ChildEnd, Ending, Task, Verdict},
 };
 
 /// Why an event does not fit the state before it.
@@ -102,7 +102,12 @@ impl State {
             Body::Returned(ending) => self.ending = Some(ending.clone()),
             Body::Completed(end) => self.end(Status::Completed, Some(Ending::Completed(end.output.clone()))),
             Body::Failed(end) => self.end(Status::Failed, Some(Ending::Failed(end.error.clone()))),
-            Body::Cancelled(end) => self.end(Status::Cancelled, end.returned.clone()),
+            Body::Cancelled(end) => {
+                let (reason, at) = (end.reason.clone(), self.updated_at);
+                let request = CancelRequest { reason, at, grace_until: at };
+                self.cancel = Some(Cancel { request, frames: self.next_frame(), delivered: true });
+                self.end(Status::Cancelled, end.returned.clone());
+            }
             Body::Continued(_) => self.end(Status::Continued, None),
             _ => return Err("it names no frame"),
         }
@@ -199,7 +204,9 @@ impl State {
             Body::EffectInDoubt(doubt) => {
                 self.change_step(no, |step| step.phase = Phase::InDoubt(Box::new(doubt.error.clone())))
             }
-            Body::EffectResolved(Verdict::Retry {}) => self.change_step(no, |step| step.renew(Phase::Ordered)),
+            Body::EffectResolved(Verdict::Retry {}) => {
+                self.change_step(no, |step| step.renew(Phase::Ordered))
+            }
             Body::EffectResolved(Verdict::Output(output)) => self.settle(no, Ok(output.clone()), now),
             Body::EffectResolved(Verdict::Error(error)) => self.settle(no, Err(error.clone()), now),
             Body::StepCompleted(done) => self.settle(no, Ok(done.output.clone()), now),

@@ -53,9 +53,22 @@ impl ExecutionId {
         Self(format!("{self}/{operation}").into())
     }
 
-    /// The id of this chain's execution number `generation`.
-    pub fn successor(&self, generation: u64) -> Self {
-        Self(format!("{self}~{generation}").into())
+    /// The id of the execution that this one continues as.
+    pub fn successor(&self) -> Self {
+        let (chain, generation) = self.split();
+        Self(format!("{chain}~{}", generation.unwrap_or(0) + 1).into())
+    }
+
+    /// The chain's id, and the generation if this id ends in one.
+    pub fn split(&self) -> (&str, Option<u64>) {
+        let numbered =
+            self.0.rsplit_once('~').and_then(|(chain, number)| Some((chain, number.parse().ok()?)));
+        numbered.map_or((&self.0, None), |(chain, generation)| (chain, Some(generation)))
+    }
+
+    /// The first execution of this one's chain.
+    pub fn chain(&self) -> Self {
+        self.split().0.into()
     }
 
     /// The chosen id that this one descends from.

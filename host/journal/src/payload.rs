@@ -40,10 +40,6 @@ payloads! {
         export: Arc<str>,
         /// Random bytes, idempotency keys and the seeds of children derive from this.
         seed: Digest,
-        /// The first execution of this continue-as-new chain.
-        chain: ExecutionId,
-        /// How many executions precede this one in the chain.
-        generation: u64,
         /// How many ancestors it has.
         depth: u32;
         /// The manifest entry that says what it may call. With none, it may call its module's own tools.

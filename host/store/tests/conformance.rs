@@ -171,12 +171,20 @@ async fn a_question_takes_one_reply_in_time(store: &dyn Store) {
     let _node = owned(store, "a").await;
     let ask = |frame, id: &str| {
         let (kind, name) = (Asks::Answer, "ok".into());
-        Change::Ask(Question { frame: FrameNo(frame), kind, id: id.into(), name, deadline: Some(50), schema: None })
+        Change::Ask(Question {
+            frame: FrameNo(frame),
+            kind,
+            id: id.into(),
+            name,
+            deadline: Some(50),
+            schema: None,
+        })
     };
     let reply = async |frame, id: &str, at| {
         store.post(mail("a", at, PostKind::Reply { id: id.into(), frame: FrameNo(frame) })).await.unwrap()
     };
-    let find = async |name| store.question(&"a".into(), Asks::Answer, name).await.unwrap().map(|it| it.frame.0);
+    let find =
+        async |name| store.question(&"a".into(), Asks::Answer, name).await.unwrap().map(|it| it.frame.0);
     append(store, Commit { changes: vec![ask(0, "ok"), ask(1, "ok#1")], ..commit("a", 0, 1) }).await;
     assert_eq!((find("ok").await, find("ok#1").await, find("no").await), (Some(0), Some(1), None));
 
@@ -196,7 +204,8 @@ async fn sweeps_and_lists_keep_to_a_family(store: &dyn Store) {
     let (node, root) = (store.join().unwrap(), ExecutionId::from("é%"));
     let family = ["é%", "é%/c", "é%~1"].map(ExecutionId::from);
     assert_eq!(store.due(node.id, Some(&root), 0, 9).await.unwrap().claimable, family);
-    let list = async |filter| store.list(&filter).await.unwrap().into_iter().map(|row| row.id).collect::<Vec<_>>();
+    let list =
+        async |filter| store.list(&filter).await.unwrap().into_iter().map(|row| row.id).collect::<Vec<_>>();
     let filter = Filter { root: Some(root), limit: 2, ..Filter::default() };
     assert_eq!(list(filter.clone()).await, ["é%~1".into(), "é%/c".into()]);
     assert_eq!(list(Filter { before: Some("é%/c".into()), ..filter.clone() }).await, ["é%".into()]);

@@ -115,14 +115,17 @@ impl Driver {
         let (state, frame) = (self.state(), &self.state()[no]);
         // Several waits on one topic take its messages in turn.
         let is_behind = frame.work == Work::Receive && self.inbox.first_waiter(&frame.target) != Some(no);
-        let mut entry = Entry { due: self.due(no).filter(|_| frame.settled.is_some() || !is_behind), ..Entry::default() };
+        let mut entry =
+            Entry { due: self.due(no).filter(|_| frame.settled.is_some() || !is_behind), ..Entry::default() };
         if frame.settled.is_some() || state.status.is_terminal() {
             return entry;
         }
         let wanted = state.wants(no);
         match &frame.work {
             Work::Step(step) => match step.phase {
-                Phase::InDoubt(_) => (entry.reason, entry.asks) = (Some(Reason::InDoubt), Some(Asks::Verdict)),
+                Phase::InDoubt(_) => {
+                    (entry.reason, entry.asks) = (Some(Reason::InDoubt), Some(Asks::Verdict))
+                }
                 Phase::Backoff(time) if wanted && state.blocked.is_none() => {
                     (entry.reason, entry.retry_at) = (Some(Reason::Backoff), Some(time));
                 }
@@ -167,7 +170,8 @@ impl Driver {
 
     pub(super) fn index(&mut self, no: FrameNo) {
         let (new, agenda) = (self.entry(no), &mut self.agenda);
-        let old = if new == Entry::default() { agenda.entries.remove(&no) } else { agenda.entries.insert(no, new) };
+        let old =
+            if new == Entry::default() { agenda.entries.remove(&no) } else { agenda.entries.insert(no, new) };
         let old = old.unwrap_or_default();
         replace(&mut agenda.due, old.due, new.due);
         replace(&mut agenda.reasons, old.reason.map(|it| (it, no)), new.reason.map(|it| (it, no)));
@@ -195,8 +199,13 @@ impl Driver {
     pub(super) fn cancel_child(&mut self, no: FrameNo, force: bool) {
         let state = self.state();
         if let (Work::Child(child), true) = (&state[no].work, state[no].is_owed()) {
-            let notice = Notice::Cancel { reason: format!("its parent {} no longer waits for it", state.id), force };
-            self.log.change(Change::Post(notice.post(child.execution_id.clone(), state.updated_at, PostKind::Notice)));
+            let notice =
+                Notice::Cancel { reason: format!("its parent {} no longer waits for it", state.id), force };
+            self.log.change(Change::Post(notice.post(
+                child.execution_id.clone(),
+                state.updated_at,
+                PostKind::Notice,
+            )));
         }
     }
 }

@@ -39,7 +39,12 @@ pub(super) struct Finished {
 }
 
 /// Finds the tool `name` for an execution that runs `pinned`, and waits for room to run it.
-pub(super) async fn admit(host: &Host, start: &Start, pinned: &Fingerprint, name: &str) -> Result<Ticket, Denial> {
+pub(super) async fn admit(
+    host: &Host,
+    start: &Start,
+    pinned: &Fingerprint,
+    name: &str,
+) -> Result<Ticket, Denial> {
     let load = async |module| host.module(module).await.map_err(Denial::NoModule);
     let own = if start.entry.is_none() { Some(load(pinned).await?) } else { None };
     loop {

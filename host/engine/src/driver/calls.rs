@@ -74,7 +74,8 @@ impl Driver {
         let limits = self.host.catalog().limits;
         self.check_contract(&limits, &call.request).map_err(Objection::Breach)?;
         self.check_room(&limits, &call.request).map_err(Objection::Limit)?;
-        let is_fallible = call.request.kind().waits() && !matches!(call.request, Request::Sleep(Timer::Native(_)));
+        let is_fallible =
+            call.request.kind().waits() && !matches!(call.request, Request::Sleep(Timer::Native(_)));
         if is_fallible && self.state().pending_cancel().is_some() {
             self.record_unstarted(call, None);
             return Ok(());
@@ -84,13 +85,20 @@ impl Driver {
             Request::Spawn(child) => return self.spawn(&limits, call, child),
             Request::Suspend(gate) => (self.gate(&limits, gate)?, Urgency::Soon),
             Request::Sleep(timer) => (self.timer(*timer), Urgency::Soon),
-            Request::Receive(topic) => (Body::MessageAwaited(Receive { topic: topic.as_str().into() }), Urgency::Whenever),
-            Request::Decide(_, choice, details) => {
-                (Body::DecisionRecorded(Decision { choice: choice.clone(), details: details.clone() }), Urgency::Whenever)
+            Request::Receive(topic) => {
+                (Body::MessageAwaited(Receive { topic: topic.as_str().into() }), Urgency::Whenever)
             }
+            Request::Decide(_, choice, details) => (
+                Body::DecisionRecorded(Decision { choice: choice.clone(), details: details.clone() }),
+                Urgency::Whenever,
+            ),
             Request::Patched(_) => (Body::PatchRecorded(Empty {}), Urgency::Whenever),
-            Request::Emit(name, payload) => (Body::Domain(name.as_str().into(), payload.clone()), Urgency::Whenever),
-            Request::Abandon(handle) => (Body::HandleAbandoned(Abandon { handle: *handle }), Urgency::Whenever),
+            Request::Emit(name, payload) => {
+                (Body::Domain(name.as_str().into(), payload.clone()), Urgency::Whenever)
+            }
+            Request::Abandon(handle) => {
+                (Body::HandleAbandoned(Abandon { handle: *handle }), Urgency::Whenever)
+            }
         };
         self.record_call(call, body, urgency);
         if let Request::Abandon(handle) = call.request {
@@ -101,12 +109,12 @@ impl Driver {
 
     fn check_contract(&self, limits: &Limits, request: &Request) -> Result<(), String> {
         match request {
-            Request::Execute(task) => {
-                limits.check_name("the tool's name", &task.tool).and(limits.check_id("the step's id", &task.id))
-            }
-            Request::Spawn(child) => {
-                limits.check_name("the flow's name", &child.flow).and(limits.check_id("the child's id", &child.id))
-            }
+            Request::Execute(task) => limits
+                .check_name("the tool's name", &task.tool)
+                .and(limits.check_id("the step's id", &task.id)),
+            Request::Spawn(child) => limits
+                .check_name("the flow's name", &child.flow)
+                .and(limits.check_id("the child's id", &child.id)),
             Request::Suspend(gate) => {
                 limits.check_name("the gate's name", &gate.on)?;
                 gate.correlation_key.iter().try_for_each(|key| limits.check_name("the correlation key", key))
@@ -131,13 +139,15 @@ impl Driver {
             ));
         }
         match request {
-            Request::Decide(_, choice, details) => {
-                [choice].into_iter().chain(details).try_for_each(|value| limits.check_value("the decision", value))
-            }
+            Request::Decide(_, choice, details) => [choice]
+                .into_iter()
+                .chain(details)
+                .try_for_each(|value| limits.check_value("the decision", value)),
             Request::Emit(_, payload) => limits.check_value("the event's payload", payload),
-            _ if request.kind().waits() && handles >= limits.handles => {
-                Err(format!("{handles} handles are open, and the limit is {} (`limits.handles`)", limits.handles))
-            }
+            _ if request.kind().waits() && handles >= limits.handles => Err(format!(
+                "{handles} handles are open, and the limit is {} (`limits.handles`)",
+                limits.handles
+            )),
             _ => Ok(()),
         }
     }
@@ -150,7 +160,11 @@ impl Driver {
         let attempt = ticket.as_ref().map(|ticket| ticket.attempt(1));
         let urgency = ticket.as_ref().map_or(Urgency::Whenever, |ticket| ticket.urgency());
         let (input, retry, timeout_ms) = (task.input.clone(), task.retry, task.timeout_ms);
-        let no = self.record_call(call, Body::StepStarted(payload::Task { tool, input, retry, timeout_ms, attempt }), urgency);
+        let no = self.record_call(
+            call,
+            Body::StepStarted(payload::Task { tool, input, retry, timeout_ms, attempt }),
+            urgency,
+        );
         if let Some(ticket) = ticket {
             self.prepare(no, ticket);
         }
@@ -159,7 +173,10 @@ impl Driver {
 
     fn gate(&self, limits: &Limits, gate: &Gate) -> Result<Body, Objection> {
         check_options(&gate.options).map_err(invalid)?;
-        gate.view.iter().try_for_each(|view| limits.check_value("the gate's view", view)).map_err(too_large)?;
+        gate.view
+            .iter()
+            .try_for_each(|view| limits.check_value("the gate's view", view))
+            .map_err(too_large)?;
         if let Some(schema) = &gate.answer_schema {
             limits.check_value("the gate's schema", schema).map_err(too_large)?;
             let unusable = |error| invalid(format!("the gate `{}` cannot open: {error}", gate.on));
@@ -183,32 +200,43 @@ impl Driver {
     }
 
     fn spawn(&mut self, limits: &Limits, call: &Call, child: &Child) -> Result<(), Objection> {
-        let (Guest::Live(session), parent) = (&self.guest, self.state()) else { unreachable!("a guest is calling") };
+        let (Guest::Live(session), parent) = (&self.guest, self.state()) else {
+            unreachable!("a guest is calling")
+        };
         check_options(&child.options).map_err(invalid)?;
         limits.check_value("the child's input", &child.input).map_err(too_large)?;
-        child.grants.iter().flatten().try_for_each(|tool| limits.check_name("a grant", tool)).map_err(invalid)?;
+        child
+            .grants
+            .iter()
+            .flatten()
+            .try_for_each(|tool| limits.check_name("a grant", tool))
+            .map_err(invalid)?;
         let depth = parent.start.depth + 1;
         if depth > limits.depth {
             let limit = limits.depth;
-            return Err(too_large(format!("the child would be {depth} deep, over the limit of {limit} (`limits.depth`)")));
+            return Err(too_large(format!(
+                "the child would be {depth} deep, over the limit of {limit} (`limits.depth`)"
+            )));
         }
-        let flow = self.host.catalog().child(parent, &session.module, &child.flow).map_err(Objection::Refusal)?;
+        let flow =
+            self.host.catalog().child(parent, &session.module, &child.flow).map_err(Objection::Refusal)?;
         flow.check_input(&child.flow, &child.input).map_err(invalid)?;
 
         let (id, name): (_, Arc<str>) = (parent.id.child(&call.id), child.flow.as_str().into());
         let grants = match (&parent.start.grants, &child.grants) {
-            (Some(held), Some(asked)) => Some(held.iter().filter(|tool| asked.contains(tool)).cloned().collect()),
+            (Some(held), Some(asked)) => {
+                Some(held.iter().filter(|tool| asked.contains(tool)).cloned().collect())
+            }
             (held, asked) => held.clone().or(asked.clone()),
         };
         // A child that borrows its parent's entry does not borrow the deadline in it.
-        let deadline = flow.entry.as_ref().filter(|(entry, _)| *entry == name).and_then(|(_, spec)| spec.deadline);
+        let deadline =
+            flow.entry.as_ref().filter(|(entry, _)| *entry == name).and_then(|(_, spec)| spec.deadline);
         let start = Start {
             input: child.input.clone(),
             code_fingerprint: flow.module,
             export: flow.export,
             seed: parent.start.seed.derive("child", &id.0),
-            chain: id.clone(),
-            generation: 0,
             depth,
             entry: flow.entry.map(|(entry, _)| entry),
             parent: Some(Parent { execution_id: parent.id.clone(), frame: parent.next_frame() }),
@@ -230,13 +258,24 @@ impl Driver {
             Some(_) => Body::CallRefused,
         };
         let request = &call.request;
-        let unstarted = Unstarted { kind: request.kind(), target: request.target().into(), excerpt: request.excerpt(), error };
+        let unstarted = Unstarted {
+            kind: request.kind(),
+            target: request.target().into(),
+            excerpt: request.excerpt(),
+            error,
+        };
         self.record_call(call, body(unstarted), Urgency::Whenever);
     }
 
     fn record_call(&mut self, call: &Call, body: Body, urgency: Urgency) -> FrameNo {
         let (no, domain) = (self.state().next_frame(), matches!(body, Body::Domain(..)));
-        let meta = Meta { frame: Some(no), id: Some(call.id.clone()), hash: Some(call.hash), handed_over: false, domain };
+        let meta = Meta {
+            frame: Some(no),
+            id: Some(call.id.clone()),
+            hash: Some(call.hash),
+            handed_over: false,
+            domain,
+        };
         self.log.record(meta, body, urgency);
         self.review(no);
         no

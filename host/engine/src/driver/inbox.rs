@@ -56,7 +56,8 @@ impl Inbox {
     /// Adds or removes a waiter, and returns the one now first in line.
     pub(super) fn set_waiting(&mut self, name: &Arc<str>, no: FrameNo, is_waiting: bool) -> Option<FrameNo> {
         let is_exhausted = self.latest == MailNo(0);
-        let topic = self.topics.entry(name.clone()).or_insert_with(|| Topic { is_exhausted, ..Topic::default() });
+        let topic =
+            self.topics.entry(name.clone()).or_insert_with(|| Topic { is_exhausted, ..Topic::default() });
         if is_waiting {
             topic.waiters.insert(no);
         } else {

@@ -3,8 +3,8 @@
 use loom_journal::{
     Body, Failure, Fingerprint, Millis, Status, Work, code,
     payload::{
-        Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Ending, Error, Output, Reason, Revival, Start,
-        Suspension,
+        Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Ending, Error, Output, Reason, Revival,
+        Start, Suspension,
     },
 };
 use loom_store::{Change, PostKind};
@@ -44,7 +44,9 @@ impl Driver {
     pub(super) fn enforce_limits(&mut self) -> bool {
         let state = self.state();
         match (self.expiry().filter(|time| *time <= self.log.now()), &state.cancel) {
-            (Some(_), Some(cancel)) => self.force(format!("{}, and its cleanup ran out of time", cancel.request.reason)),
+            (Some(_), Some(cancel)) => {
+                self.force(format!("{}, and its cleanup ran out of time", cancel.request.reason))
+            }
             (Some(deadline), None) => self.request_cancel("its deadline passed".into(), deadline),
             (None, _) if state.crashes >= MAX_CRASHES && state.blocked.is_none() => {
                 let message = format!("{MAX_CRASHES} crashes in a row have interrupted it without progress");
@@ -134,8 +136,13 @@ impl Driver {
             Ending::Failed(failure) if failure.code == code::TRAP => Ok(()),
             Ending::Failed(failure) => limits.check_failure("the flow's failure", failure),
         };
-        let ending = checked.map_or_else(|why| Ending::Failed(Failure::permanent(code::LIMIT, why)), |()| ending);
-        if self.state().owed.is_empty() { self.finish(ending) } else { self.record_lifecycle(Body::Returned(ending)) }
+        let ending =
+            checked.map_or_else(|why| Ending::Failed(Failure::permanent(code::LIMIT, why)), |()| ending);
+        if self.state().owed.is_empty() {
+            self.finish(ending)
+        } else {
+            self.record_lifecycle(Body::Returned(ending))
+        }
     }
 
     /// Ends an execution whose flow has returned, once nothing is owed.
@@ -149,16 +156,19 @@ impl Driver {
         match (&state.cancel, ending) {
             (Some(cancel), ending) => {
                 let reason = cancel.request.reason.clone();
-                self.terminate(Body::Cancelled(Cancellation { reason, forced: false, returned: Some(ending) }));
+                self.terminate(Body::Cancelled(Cancellation {
+                    reason,
+                    forced: false,
+                    returned: Some(ending),
+                }));
             }
             (None, Ending::Completed(output)) => self.terminate(Body::Completed(Output { output })),
             (None, Ending::Failed(error)) => self.terminate(Body::Failed(Error { error })),
             (None, Ending::Continued(input)) => {
-                let generation = state.start.generation + 1;
-                let (successor, flow) = (state.start.chain.successor(generation), state.flow.clone());
+                let (successor, flow) = (state.id.successor(), state.flow.clone());
                 let code_fingerprint = self.host.catalog().next_module(state);
                 let seed = state.start.seed.derive("successor", &successor.0);
-                let start = Start { input, code_fingerprint, seed, generation, ..state.start.clone() };
+                let start = Start { input, code_fingerprint, seed, ..state.start.clone() };
                 self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
                 self.log.beget(Change::Continue, successor, flow, start);
             }
@@ -177,7 +187,10 @@ impl Driver {
         let (output, error) = match (state.status, &state.ending) {
             (Status::Completed, Some(Ending::Completed(output))) => (Some(output.clone()), None),
             (Status::Failed, Some(Ending::Failed(failure))) => (None, Some(failure.clone())),
-            _ => (None, Some(Failure::permanent(code::CANCELLED, format!("the child {} was cancelled", state.id)))),
+            _ => (
+                None,
+                Some(Failure::permanent(code::CANCELLED, format!("the child {} was cancelled", state.id))),
+            ),
         };
         let notice = Notice::ChildEnded {
             execution: parent.execution_id.clone(),
@@ -185,7 +198,11 @@ impl Driver {
             status: state.status,
             end: ChildEnd { at: state.updated_at, output, error: error.map(Failure::relayed) },
         };
-        self.log.change(Change::Post(notice.post(parent.execution_id.clone(), self.log.now(), PostKind::Notice)));
+        self.log.change(Change::Post(notice.post(
+            parent.execution_id.clone(),
+            self.log.now(),
+            PostKind::Notice,
+        )));
     }
 
     pub(super) fn retry(&mut self, code_fingerprint: Option<Fingerprint>) {
@@ -201,8 +218,14 @@ impl Driver {
         self.record_lifecycle(Body::Retried(Revival { code_fingerprint }));
         self.heard = self.state().turns.len();
         for no in self.state().open.clone() {
-            if let (Work::Child(child), None, true) = (&self.state()[no].work, &self.state()[no].settled, had_failed) {
-                let post = Notice::Retry { module: None }.post(child.execution_id.clone(), self.log.now(), PostKind::Revival);
+            if let (Work::Child(child), None, true) =
+                (&self.state()[no].work, &self.state()[no].settled, had_failed)
+            {
+                let post = Notice::Retry { module: None }.post(
+                    child.execution_id.clone(),
+                    self.log.now(),
+                    PostKind::Revival,
+                );
                 self.log.change(Change::Post(post));
             }
         }

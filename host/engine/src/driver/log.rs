@@ -81,7 +81,16 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn new(host: Arc<Host>, state: State, fence: Fence) -> Self {
         let (durable, mail_seen) = (state.sequence, MailNo(0));
-        Self { host, state, fence, batch: Batch::default(), in_flight: None, durable, mail_seen, listed: None }
+        Self {
+            host,
+            state,
+            fence,
+            batch: Batch::default(),
+            in_flight: None,
+            durable,
+            mail_seen,
+            listed: None,
+        }
     }
 
     pub(super) fn state(&self) -> &State {
@@ -140,7 +149,13 @@ impl Log {
     }
 
     /// Creates a child or a successor with the last event, to be driven here once it is on disk.
-    pub(super) fn beget(&mut self, how: fn(NewExecution) -> Change, id: ExecutionId, flow: Arc<str>, start: Start) {
+    pub(super) fn beget(
+        &mut self,
+        how: fn(NewExecution) -> Change,
+        id: ExecutionId,
+        flow: Arc<str>,
+        start: Start,
+    ) {
         let (row, newborn) = Newborn::new(id, flow, start, self.state.updated_at);
         self.batch.bytes += row.first.payload.len();
         self.batch.newborns.push(newborn);
@@ -225,7 +240,7 @@ impl Log {
         };
         self.durable = tip;
         for mut newborn in newborns {
-            if newborn.state.start.generation > 0 {
+            if newborn.state.id == self.state.id.successor() {
                 newborn.mail = mail;
             }
             self.host.adopt(newborn);

@@ -81,7 +81,12 @@ struct Driver {
 
 /// Drives `id` until it ends, is evicted or is lost to another node. Returns whether a sweeper
 /// or a waiting command should hear of that.
-pub(crate) async fn run(host: &Arc<Host>, id: &ExecutionId, signals: &Arc<Signals>, newborn: Option<Newborn>) -> bool {
+pub(crate) async fn run(
+    host: &Arc<Host>,
+    id: &ExecutionId,
+    signals: &Arc<Signals>,
+    newborn: Option<Newborn>,
+) -> bool {
     let (state, fence, mail, interrupted) = match newborn {
         Some(Newborn { state, mail }) => (state, Fence::FIRST, mail, false),
         None => {
@@ -202,7 +207,11 @@ impl Driver {
             self.steps.stop_all_without_effects();
             return false;
         }
-        self.enforce_limits() || self.tend_steps() || self.conclude() || self.tend_guest().await || self.suspend()
+        self.enforce_limits()
+            || self.tend_steps()
+            || self.conclude()
+            || self.tend_guest().await
+            || self.suspend()
     }
 
     /// Whether there is no more reason to own the execution.
@@ -234,7 +243,8 @@ impl Driver {
         match room {
             Ok((module, slot)) => {
                 let budget = self.host.catalog().budget(&self.state().start);
-                self.guest = Guest::Live(Box::new(Session::new(self.state(), module, budget, slot, self.heard)));
+                self.guest =
+                    Guest::Live(Box::new(Session::new(self.state(), module, budget, slot, self.heard)));
             }
             Err(missing) => self.block(lifecycle::BLOCKED, missing, None),
         }
@@ -281,7 +291,9 @@ impl Driver {
         }
         let guest = match &mut self.guest {
             Guest::Starting(room) => room.as_mut().poll(cx).map(News::Room),
-            Guest::Live(session) if self.awaiting.is_none() => session.poll(self.log.state(), cx).map(News::Guest),
+            Guest::Live(session) if self.awaiting.is_none() => {
+                session.poll(self.log.state(), cx).map(News::Guest)
+            }
             _ => Poll::Pending,
         };
         if guest.is_ready() {

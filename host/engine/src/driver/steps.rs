@@ -137,7 +137,9 @@ impl Driver {
         }
         match self.need(no) {
             Need::Nothing => {}
-            Need::Doubt(reason) => self.doubt(no, Failure::new(FailureKind::Unknown, code::INTERRUPTED, reason)),
+            Need::Doubt(reason) => {
+                self.doubt(no, Failure::new(FailureKind::Unknown, code::INTERRUPTED, reason))
+            }
             Need::Attempt => {
                 let tool = self.state()[no].target.clone();
                 if !self.steps.queues.contains_key(&tool) {
@@ -173,7 +175,8 @@ impl Driver {
             Progress::Finished(finished) => self.judge(finished),
             Progress::Admitted((tool, admission)) => {
                 let mut queue = self.steps.queues.remove(&tool).unwrap_or_default();
-                let next = std::iter::from_fn(|| queue.pop_first()).find(|no| self.need(*no) == Need::Attempt);
+                let next =
+                    std::iter::from_fn(|| queue.pop_first()).find(|no| self.need(*no) == Need::Attempt);
                 if !queue.is_empty() {
                     self.steps.admissions.push(self.admission(&tool));
                     self.steps.queues.insert(tool, queue);
@@ -193,9 +196,14 @@ impl Driver {
         match admission {
             Err(Denial::NoModule(message)) => self.block(BLOCKED, message, None),
             Err(Denial::Forbidden(failure)) if is_uncertain => self.doubt(no, failure),
-            Err(Denial::Forbidden(error)) => self.record(no, Body::StepFailed(Error { error }), Urgency::Whenever),
+            Err(Denial::Forbidden(error)) => {
+                self.record(no, Body::StepFailed(Error { error }), Urgency::Whenever)
+            }
             Ok(ticket) if is_uncertain && !ticket.attempt(0).idempotent => {
-                self.doubt(no, unknown("an attempt's result is unknown, and the tool is no longer idempotent"));
+                self.doubt(
+                    no,
+                    unknown("an attempt's result is unknown, and the tool is no longer idempotent"),
+                );
             }
             Ok(ticket) if was_cut_off && step.attempts - step.forgiven >= ticket.retry(step).max_attempts => {
                 self.doubt(no, unknown(CUT_OFF));
@@ -224,7 +232,8 @@ impl Driver {
     /// Launches one attempt with effects whose announcement is on disk.
     pub(super) fn launch_attempts(&mut self) -> bool {
         let durable = self.log.durable();
-        let Some((_, no, ticket)) = self.steps.prepared.pop_front_if(|(sequence, ..)| *sequence <= durable) else {
+        let Some((_, no, ticket)) = self.steps.prepared.pop_front_if(|(sequence, ..)| *sequence <= durable)
+        else {
             return false;
         };
         // The commit's receipt has told of any cancellation that was acknowledged before it.
@@ -263,7 +272,9 @@ impl Driver {
 
     fn judge(&mut self, Finished { frame: no, call, retry, report }: Finished) {
         let step = self.step(no);
-        let Phase::Running(Attempt { effects, idempotent, .. }) = step.phase else { unreachable!("it was running") };
+        let Phase::Running(Attempt { effects, idempotent, .. }) = step.phase else {
+            unreachable!("it was running")
+        };
         let urgency = if effects { Urgency::Soon } else { Urgency::Whenever };
         let is_tools_word = !matches!(report, Report::BrokeOff(_));
         let body = match report {
@@ -279,7 +290,8 @@ impl Driver {
                     FailureKind::Transient | FailureKind::Unknown
                         if may_retry && (idempotent || failure.kind == FailureKind::Transient) =>
                     {
-                        let jitter = call.idempotency_key.derive("jitter", &step.attempts.to_string()).0 as u64;
+                        let jitter =
+                            call.idempotency_key.derive("jitter", &step.attempts.to_string()).0 as u64;
                         let wait = backoff(&retry, tried, jitter).max(failure.retry_after_ms.unwrap_or(0));
                         let retry_at = after(self.log.now(), wait);
                         return self.record(no, Body::StepRetrying(Backoff { failure, retry_at }), urgency);
@@ -322,7 +334,10 @@ mod tests {
     #[test]
     fn backoff_grows_to_its_cap_and_jitters_by_half() {
         let retry = Retry { max_attempts: 9, backoff_ms: 100, backoff_multiplier: 3.0, max_backoff_ms: 1000 };
-        assert_eq!([1, 2, 3, 4, u32::MAX].map(|tried| backoff(&retry, tried, 0)), [100, 300, 900, 1000, 1000]);
+        assert_eq!(
+            [1, 2, 3, 4, u32::MAX].map(|tried| backoff(&retry, tried, 0)),
+            [100, 300, 900, 1000, 1000]
+        );
         let waits: BTreeSet<_> = (0..999).map(|jitter| backoff(&retry, 1, jitter)).collect();
         assert!(waits.into_iter().eq(50..=100));
     }

@@ -84,7 +84,9 @@ impl Driver {
         }
         match self.first_due(wait).filter(|due| due.at <= self.log.now()) {
             // Mail that another process posted before the deadline comes first.
-            Some(Due { at, source: Source::Clock, .. }) if self.inbox.read_at < at => self.inbox.is_stale = true,
+            Some(Due { at, source: Source::Clock, .. }) if self.inbox.read_at < at => {
+                self.inbox.is_stale = true
+            }
             Some(due) => self.hand_over(due.frame),
             None if self.can_deliver_cancel(wait) => self.record_lifecycle(Body::CancelDelivered(Empty {})),
             None => return false,
@@ -103,7 +105,9 @@ impl Driver {
         let frame = &self.log.state()[no];
         let settlement = match (&frame.work, self.agenda.answers.get(&no)) {
             _ if frame.settled.is_some() => None,
-            (Work::Gate(_), Some(answer)) => Some(Body::Resumed(payload::Answer { payload: answer.payload.clone() })),
+            (Work::Gate(_), Some(answer)) => {
+                Some(Body::Resumed(payload::Answer { payload: answer.payload.clone() }))
+            }
             (Work::Gate(gate), None) => {
                 let waited = Span(gate.deadline.unwrap_or_default().saturating_sub(frame.issued_at));
                 let message = format!("nobody answered `{}` within {waited}", frame.id);

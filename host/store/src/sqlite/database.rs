@@ -3,6 +3,7 @@
 use std::{
     any::Any,
     fs::{DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
@@ -52,11 +53,8 @@ pub(super) struct Readers {
 
 impl Database {
     pub(super) fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
-        let mut builder = DirBuilder::new();
         // Journals hold every input and output.
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder)?;
+        DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
         // SQLite does not wait its turn to switch a new database to WAL.
         let opening = File::create(folder.join("open.lock"))?;
         opening.lock()?;
@@ -65,7 +63,8 @@ impl Database {
         let connection = connect(&path)?;
         prepare(&connection)?;
         let (jobs, queue) = mpsc::channel();
-        let thread = thread::Builder::new().name("loom-writer".into()).spawn(move || write(&connection, &queue))?;
+        let thread =
+            thread::Builder::new().name("loom-writer".into()).spawn(move || write(&connection, &queue))?;
         let readers = Readers { path, idle: Mutex::default(), room: Semaphore::new(MAX_READERS) };
         Ok(Self::Disk { writer: Some((jobs, thread)), readers: Arc::new(readers) })
     }
@@ -149,7 +148,8 @@ fn prepare(connection: &Connection) -> std::result::Result<(), OpenError> {
     )?;
     if version == 0 {
         let schema = include_str!("schema.sql");
-        connection.execute_batch(&format!("BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"))?;
+        connection
+            .execute_batch(&format!("BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"))?;
     }
     Ok(())
 }
@@ -157,7 +157,8 @@ fn prepare(connection: &Connection) -> std::result::Result<(), OpenError> {
 /// Whatever queued up during the last commit shares the next one.
 fn write(connection: &Connection, queue: &mpsc::Receiver<Job>) {
     while let Ok(first) = queue.recv() {
-        let (works, replies): (Vec<_>, Vec<_>) = [first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).unzip();
+        let (works, replies): (Vec<_>, Vec<_>) =
+            [first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).unzip();
         let run = |db: &Connection| works.into_iter().map(|work| work(db)).collect::<Result<Vec<_>>>();
         // A caller that has gone needs no reply.
         match transaction(connection, "BEGIN IMMEDIATE", run) {

@@ -87,7 +87,9 @@ impl Store for SqliteStore {
 
     async fn head(&self, id: &ExecutionId) -> Result<Option<Row>> {
         let id = id.clone();
-        self.database.read(move |db| reads::head(db, &id)?.map_or(Ok(None), |it| reads::find(db, &it.id))).await
+        self.database
+            .read(move |db| reads::head(db, &id)?.map_or(Ok(None), |it| reads::find(db, &it.id)))
+            .await
     }
 
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {

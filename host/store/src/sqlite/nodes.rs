@@ -47,9 +47,9 @@ impl Nodes {
 
     pub(super) fn alive(&self) -> io::Result<Vec<i64>> {
         let known: Vec<i64> = match self {
-            Self::Locks(folder) => {
-                fs::read_dir(folder)?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
-            }
+            Self::Locks(folder) => fs::read_dir(folder)?
+                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+                .collect(),
             Self::Memory(nodes) => (1..=nodes.lock().len() as i64).collect(),
         };
         let mut alive = Vec::new();

@@ -161,7 +161,8 @@ pub(super) fn events(db: &Connection, id: &ExecutionId, from: Sequence) -> Resul
 
 pub(super) fn mail(db: &Connection, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
     let Some(head) = head(db, id)? else { return Ok(Mail::default()) };
-    let notice = |row: &SqlRow<'_>| Ok(Notice { no: MailNo(row.get(0)?), at: row.get(1)?, body: row.get(2)? });
+    let notice =
+        |row: &SqlRow<'_>| Ok(Notice { no: MailNo(row.get(0)?), at: row.get(1)?, body: row.get(2)? });
     let notices_sql = "SELECT no, at, body FROM mail INDEXED BY mail_by_topic
         WHERE chain = ?1 AND topic IS NULL AND no > ?2 ORDER BY no";
     // The unary plus keeps the planner off the topic index, where it would walk the whole backlog.
@@ -173,7 +174,12 @@ pub(super) fn mail(db: &Connection, id: &ExecutionId, notices: MailNo, messages:
     })
 }
 
-pub(super) fn messages(db: &Connection, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
+pub(super) fn messages(
+    db: &Connection,
+    id: &ExecutionId,
+    topic: &str,
+    after: MailNo,
+) -> Result<Vec<Message>> {
     let sql = "SELECT no, at, id, body FROM mail INDEXED BY mail_by_topic
         WHERE chain = (SELECT chain FROM executions WHERE id = ?1) AND topic = ?2 AND no > ?3
         ORDER BY no LIMIT 32";
@@ -183,13 +189,25 @@ pub(super) fn messages(db: &Connection, id: &ExecutionId, topic: &str, after: Ma
     page(db, sql, params![id.0, topic, after.0], message, |message| message.payload.len())
 }
 
-pub(super) fn question(db: &Connection, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
+pub(super) fn question(
+    db: &Connection,
+    id: &ExecutionId,
+    kind: Asks,
+    name: &str,
+) -> Result<Option<Question>> {
     let sql = "SELECT frame, id, name, deadline, schema FROM questions
         WHERE execution = (SELECT key FROM executions WHERE id = ?1) AND kind = ?2
         AND ?3 IN (id, name) AND reply IS NULL ORDER BY id <> ?3, frame LIMIT 1";
     one(db, sql, params![id.0, kind as u8, name], |row| {
         let frame = FrameNo(row.get(0)?);
-        Ok(Question { frame, kind, id: row.get(1)?, name: row.get(2)?, deadline: row.get(3)?, schema: row.get(4)? })
+        Ok(Question {
+            frame,
+            kind,
+            id: row.get(1)?,
+            name: row.get(2)?,
+            deadline: row.get(3)?,
+            schema: row.get(4)?,
+        })
     })
 }
 

@@ -76,7 +76,11 @@ pub(super) fn claim(
     if other.map_or(Ok(false), |owner| nodes.is_alive(owner))? {
         return Ok(None);
     }
-    run(db, "UPDATE executions SET owner = ?2, fence = ?3 WHERE id = ?1", params![id.0, node.0, claim.fence.0])?;
+    run(
+        db,
+        "UPDATE executions SET owner = ?2, fence = ?3 WHERE id = ?1",
+        params![id.0, node.0, claim.fence.0],
+    )?;
     Ok(Some(claim))
 }
 
@@ -157,7 +161,8 @@ pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {
         (PostKind::Reply { id, frame }, _) => {
             let sql = "SELECT reply FROM questions
                 WHERE execution = ?1 AND frame = ?2 AND (deadline IS NULL OR deadline > ?3)";
-            let reply = one(db, sql, params![head.key, frame.0, post.at], |row| row.get::<_, Option<String>>(0))?;
+            let reply =
+                one(db, sql, params![head.key, frame.0, post.at], |row| row.get::<_, Option<String>>(0))?;
             match reply.filter(|_| head.id == post.to) {
                 Some(None) => {}
                 Some(Some(earlier)) if earlier == *id => return Ok(Posted::Duplicate(head.id)),

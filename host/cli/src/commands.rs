@@ -1,0 +1,238 @@
+//! Each command, as calls of the API.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use clap::CommandFactory;
+use loom_engine::{Bundle, Config, Engine, Release, SystemClock};
+use loom_journal::{Failure, Sequence, Status, payload::Verdict};
+use loom_server::{Api, StartRequest, views::Progress};
+use loom_store::{Filter, SqliteStore};
+use loom_wasm::WasmRuntime;
+
+use crate::{
+    Exit, Halt,
+    args::{Args, Command, Start},
+    input,
+    render::Printer,
+    terminal,
+};
+
+const LIST_PAGE: usize = 1000;
+const FOLLOW_POLL: Duration = Duration::from_millis(100);
+
+struct Loom<'a> {
+    data: &'a Path,
+    config: Config,
+    runtime: Arc<WasmRuntime>,
+    api: Api,
+    /// Whether `api` is on the data folder. Until there is something to store, a folder that
+    /// does not exist is stood in for by an empty store in memory.
+    is_on_disk: bool,
+    printer: Printer<'a>,
+}
+
+pub async fn run(args: Args) -> Result<Exit, Halt> {
+    if let Command::Completions { shell } = args.command {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Args::command(), "loom", &mut script);
+        return terminal::print(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Done);
+    }
+    let (data, config) = (&args.data, Config { evict_always: args.evict_always, ..Config::default() });
+    let runtime = Arc::new(WasmRuntime::new(&config, Some(data.join("cache")))?);
+    let is_on_disk = SqliteStore::exists(data);
+    let api = open(is_on_disk.then_some(data), config, &runtime).await?;
+    let mut loom =
+        Loom { data, config, runtime, api, is_on_disk, printer: Printer { json: args.json, data } };
+
+    let mut signals = terminal::Signals::listen();
+    let result = tokio::select! {
+        result = loom.execute(args.command) => result,
+        () = signals.next() => {
+            terminal::note("stopping", terminal::WAITING, "running steps are finishing; interrupt again to stop at once");
+            Ok(Exit::Interrupted)
+        }
+    };
+    tokio::select! {
+        () = loom.api.shutdown() => result,
+        () = signals.next() => std::process::exit(Exit::Interrupted as i32),
+    }
+}
+
+async fn open(folder: Option<&Path>, config: Config, runtime: &Arc<WasmRuntime>) -> Result<Api, Halt> {
+    let store = folder.map_or_else(SqliteStore::in_memory, SqliteStore::open).map_err(|error| {
+        format!("cannot open the data folder {}: {error}", folder.unwrap_or(Path::new("in memory")).display())
+    })?;
+    let engine = Engine::new(Arc::new(store), runtime.clone(), Arc::new(SystemClock), config).await?;
+    Ok(Api::new(engine, runtime.clone()))
+}
+
+impl Loom<'_> {
+    async fn create_data_folder(&mut self) -> Result<(), Halt> {
+        if !self.is_on_disk {
+            (self.api, self.is_on_disk) = (open(Some(self.data), self.config, &self.runtime).await?, true);
+        }
+        Ok(())
+    }
+
+    async fn execute(&mut self, command: Command) -> Result<Exit, Halt> {
+        let (api, limits) = (&self.api, self.api.limits());
+        let progress = match command {
+            Command::Run { target, flow, start } => self.run(&target, flow, start).await?,
+            Command::Resume { id, gate, payload } => {
+                api.resume(&id, &gate, input::json("--payload", &payload.payload, &limits).await?).await?
+            }
+            Command::Send { id, topic, payload, message_id } => {
+                let payload = input::json("--payload", &payload.payload, &limits).await?;
+                api.send(&id, &topic, payload, message_id.as_deref()).await?
+            }
+            Command::Cancel { id, force, reason } => api.cancel(&id, reason, force).await?,
+            Command::Resolve { id, step, verdict } => {
+                let verdict = match (verdict.output, verdict.fail) {
+                    (Some(output), _) => Verdict::Output(input::json("--output", &output, &limits).await?),
+                    (_, Some(message)) => Verdict::Error(Failure::permanent("loom.resolved", message)),
+                    _ => Verdict::Retry {},
+                };
+                api.resolve(&id, &step, verdict).await?
+            }
+            Command::Retry { id, module } => {
+                api.retry(&id, self.module(module.as_deref()).await?.as_ref()).await?
+            }
+            Command::Replay { id, module } => {
+                let replayed = api.replay(&id, self.module(module.as_deref()).await?.as_ref()).await?;
+                self.printer.replayed(&replayed)?;
+                return Ok(if replayed.matches { Exit::Done } else { Exit::Failed });
+            }
+            other => return self.administer(other).await.map(|()| Exit::Done),
+        };
+        self.printer.progress(&progress)?;
+        Ok(match progress.status {
+            Status::Completed => Exit::Done,
+            Status::Failed | Status::Cancelled => Exit::Failed,
+            _ => Exit::Parked,
+        })
+    }
+
+    /// The commands whose exit code says nothing of an execution.
+    async fn administer(&mut self, command: Command) -> Result<(), Halt> {
+        let (api, limits) = (&self.api, self.api.limits());
+        match command {
+            Command::Deploy { path } => {
+                let release = api.check(input::bundle(&path, &limits)?).await?;
+                self.create_data_folder().await?;
+                self.printer.deployed(&self.api.deploy(&release).await?)
+            }
+            Command::Start { flow, start } => {
+                let input = input::json("--input", &start.input, &limits).await?;
+                self.printer.started(&api.start(StartRequest { flow, input, id: start.id }).await?)
+            }
+            Command::Recover => self.printer.list(&api.recover().await?, "nothing was due"),
+            Command::Ls { status, flow, waiting_on, limit } => {
+                self.list(
+                    Filter { status, flow, waiting_on, ..Filter::default() },
+                    limit.unwrap_or(usize::MAX),
+                )
+                .await
+            }
+            Command::Show { id, at } => self.printer.state(&api.show(&id, at.map(Sequence)).await?),
+            Command::Logs { id, follow } => self.logs(&id, follow).await,
+            _ => unreachable!("handled by the caller"),
+        }
+    }
+
+    async fn module(&self, path: Option<&Path>) -> Result<Option<Release>, Halt> {
+        let Some(path) = path else { return Ok(None) };
+        Ok(Some(self.api.check(input::file(path, &self.api.limits())?).await?))
+    }
+
+    async fn run(&mut self, target: &str, flow: Option<String>, start: Start) -> Result<Progress, Halt> {
+        let (path, manifest) = (Path::new(target), Path::new(input::MANIFEST));
+        let is_path = target.contains(std::path::is_separator)
+            || [".wasm", ".toml"].iter().any(|ending| target.ends_with(ending))
+            || [".", ".."].contains(&target)
+            || (!manifest.exists() && (path.is_file() || path.join(manifest).exists()));
+        if flow.is_some() && !is_path {
+            return Err(format!("--flow chooses among a file's flows, and `{target}` is not a file").into());
+        }
+        let source = if is_path { Some(path) } else { Some(manifest).filter(|path| path.exists()) };
+        let mut limits = self.api.limits();
+        let bundle = source.map(|path| input::bundle(path, &limits)).transpose()?;
+        if let Some(Bundle::Project(manifest, _)) = &bundle {
+            limits = manifest.limits;
+        }
+        let input = input::json("--input", &start.input, &limits).await?;
+        let release = match bundle {
+            Some(bundle) => Some(self.api.check(bundle).await?),
+            None => None,
+        };
+        let flow = match (flow, &release) {
+            (Some(flow), _) => flow,
+            (None, Some(release)) if is_path => only_flow(path, release)?,
+            (None, _) => target.into(),
+        };
+        if let Some(release) = release.as_ref().filter(|_| !self.is_on_disk) {
+            release.admit(&flow, &input, start.id.as_deref())?;
+            self.create_data_folder().await?;
+        }
+        let is_named = start.id.is_some();
+        let id = self.api.begin(StartRequest { flow, input, id: start.id }, release.as_ref()).await?;
+        if !is_named {
+            // Now, as it is the way back to the execution after a crash.
+            terminal::note("started", terminal::QUIET, &id.0);
+        }
+        Ok(self.api.finish(&id.0).await?)
+    }
+
+    async fn list(&self, mut filter: Filter, limit: usize) -> Result<(), Halt> {
+        let mut left = limit;
+        loop {
+            filter.limit = left.min(LIST_PAGE);
+            let page = self.api.list(&filter).await?;
+            if left == limit || !page.is_empty() {
+                self.printer.list(&page, "no executions")?;
+            }
+            left -= page.len();
+            match page.last().filter(|_| page.len() == LIST_PAGE) {
+                Some(last) => filter.before = Some(last.execution_id.clone()),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    async fn logs(&self, id: &str, follow: bool) -> Result<(), Halt> {
+        let summary = self.api.summary(id).await?;
+        let (mut execution, mut from) = (summary.execution_id, Sequence(0));
+        if *execution.0 != *id && execution != execution.chain() {
+            terminal::note(
+                "showing",
+                terminal::QUIET,
+                &format!("{execution}, the latest of its chain; {id}~0 is the first"),
+            );
+        }
+        let mut last_type = String::new();
+        loop {
+            let page = self.api.events(&execution, from).await?;
+            self.printer.events(&page)?;
+            match (page.last(), &*last_type) {
+                (Some(last), _) => (from, last_type) = (last.sequence.next(), last.event_type.clone()),
+                (None, _) if !follow => return Ok(()),
+                (None, "EXECUTION_COMPLETED" | "EXECUTION_FAILED" | "EXECUTION_CANCELLED") => return Ok(()),
+                (None, "EXECUTION_CONTINUED") => (execution, from) = (execution.successor(), Sequence(0)),
+                (None, _) => tokio::time::sleep(FOLLOW_POLL).await,
+            }
+        }
+    }
+}
+
+/// The flow that a file stands for: its only one, or the one that it is named after.
+fn only_flow(path: &Path, release: &Release) -> Result<String, String> {
+    let flows: Vec<_> = release.flows().collect();
+    match (&*flows, flows.iter().find(|flow| path.file_stem().is_some_and(|stem| stem == **flow))) {
+        ([flow], _) | (_, Some(flow)) => Ok((*flow).into()),
+        ([], _) => Err(format!("{} has no flow; add a [flows.NAME] table", path.display())),
+        _ => Err(format!(
+            "{} holds several flows; choose one with --flow: {}",
+            path.display(),
+            flows.join(", ")
+        )),
+    }
+}

@@ -1,0 +1,127 @@
+//! What users hand over: JSON arguments, manifests and modules.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Read},
+    path::Path,
+    sync::Arc,
+};
+
+use loom_engine::{Bundle, Limits, manifest::Manifest};
+use loom_journal::{Json, excerpt};
+
+pub const MANIFEST: &str = "loom.toml";
+
+/// Room for a byte-order mark and line ends around a value that is just within the limit.
+const PADDING: u64 = 1024;
+
+fn unreadable(name: impl std::fmt::Display, error: io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::InvalidData => format!("{name} is not UTF-8 text; save it as UTF-8"),
+        _ => format!("cannot read {name}: {error}"),
+    }
+}
+
+/// The value of the option `flag`: text, `@file` or `-`.
+pub async fn json(flag: &'static str, argument: &str, limits: &Limits) -> Result<Json, String> {
+    // On another thread, so that a wait for standard input can be interrupted.
+    let (argument, limits) = (argument.to_owned(), *limits);
+    tokio::task::spawn_blocking(move || read_json(flag, &argument, &limits)).await.expect("a panic aborts")
+}
+
+fn read_json(flag: &str, argument: &str, limits: &Limits) -> Result<Json, String> {
+    let most = limits.payload.0.saturating_add(PADDING);
+    let read = |name: &str, source: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        let length = source.take(most).read_to_end(&mut bytes).map_err(|error| unreadable(name, error))?;
+        if length as u64 == most {
+            limits.check_bytes(&format!("the start of {name}"), most)?;
+        }
+        io::read_to_string(&*bytes).map_err(|error| unreadable(name, error))
+    };
+    let (name, text) = match argument.strip_prefix('@') {
+        Some(path) => {
+            let mut file = File::open(path).map_err(|error| unreadable(path, error))?;
+            if let Some(size) = file.metadata().ok().map(|it| it.len()).filter(|it| *it >= most) {
+                limits.check_bytes(path, size)?;
+            }
+            (path, read(path, &mut file)?)
+        }
+        None if argument == "-" => ("standard input", read("standard input", &mut io::stdin())?),
+        None => (flag, argument.into()),
+    };
+    let text = text.trim_start_matches('\u{feff}');
+    // Checked untrimmed first, so that an error's line and column are the user's.
+    let value = Json::parse(text).and_then(|json| Json::parse(json.raw().get()));
+    value.map_err(|error| match name == flag {
+        true => format!(
+            "{flag} is not JSON ({error}): {}\n  keys and strings need double quotes, as in '{{\"name\": \"Ada\"}}'; \
+             a file is given as @FILE",
+            excerpt(text)
+        ),
+        false => format!("{name} is not JSON ({error}); correct it, as {flag} takes exactly one JSON value"),
+    })
+}
+
+fn module(path: &Path, limits: &Limits) -> Result<Arc<[u8]>, String> {
+    let unreadable = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => {
+            format!("there is no file {}; build it, or correct the path", path.display())
+        }
+        _ => unreadable(path.display(), error),
+    };
+    let mut bytes = Vec::new();
+    let file = File::open(path).map_err(unreadable)?;
+    limits.check_module(&path.display().to_string(), file.metadata().map_err(unreadable)?.len())?;
+    file.take(limits.module.0).read_to_end(&mut bytes).map_err(unreadable)?;
+    Ok(bytes.into())
+}
+
+/// One `.wasm` file.
+pub fn file(path: &Path, limits: &Limits) -> Result<Bundle, String> {
+    Ok(Bundle::File(path.display().to_string(), module(path, limits)?))
+}
+
+/// A manifest, the folder that holds one, or a `.wasm` file.
+pub fn bundle(path: &Path, limits: &Limits) -> Result<Bundle, String> {
+    if path.is_dir() {
+        project(&path.join(MANIFEST))
+    } else if path.extension().is_some_and(|extension| extension == "toml") {
+        project(path)
+    } else {
+        file(path, limits)
+    }
+}
+
+fn project(path: &Path) -> Result<Bundle, String> {
+    let text = fs::read_to_string(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => {
+            format!("there is no {}; give the path of a manifest or a .wasm file", path.display())
+        }
+        _ => unreadable(path.display(), error),
+    })?;
+    let mut manifest: Manifest = toml::from_str(&text)
+        .map_err(|error| format!("{}: {}", path.display(), error.to_string().trim_end()))?;
+    let folder = path.parent().unwrap_or(path);
+
+    let flows = manifest.flows.iter().map(|(name, flow)| ("flows", name, Some(&flow.module)));
+    let tools = manifest.tools.iter().map(|(name, tool)| ("tools", name, tool.module.as_ref()));
+    let mut modules = BTreeMap::new();
+    for (table, name, file) in flows.chain(tools) {
+        if let Some(file) = file.filter(|file| !modules.contains_key(*file)) {
+            let bytes = module(&folder.join(file), &manifest.limits)
+                .map_err(|why| format!("[{table}.{name}]: {why}"))?;
+            modules.insert(file.clone(), bytes);
+        }
+    }
+    // Absolute, as the tool may be run by a process started elsewhere.
+    for dir in manifest.tools.values_mut().flat_map(|tool| &mut tool.dirs) {
+        dir.host = std::path::absolute(folder.join(&dir.host))
+            .map_err(|error| unreadable(dir.host.display(), error))?;
+        if dir.host.to_str().is_none() {
+            return Err(format!("the path {} is not UTF-8; move the project", dir.host.display()));
+        }
+    }
+    Ok(Bundle::Project(Box::new(manifest), modules))
+}

@@ -1,0 +1,286 @@
+//! The API's answers as people and scripts read them.
+
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use anstyle::Style;
+use loom_engine::Span;
+use loom_journal::{Envelope, Json, Kind, Millis, Status, payload::Reason};
+use loom_server::views::{
+    Delivery, Deployed, FailureView, FrameStatus, FrameView, Progress, Replayed, StateView, Summary, Waiting,
+};
+use serde::Serialize;
+
+use crate::{
+    Halt,
+    args::DEFAULT_DATA,
+    terminal::{BAD, GOOD, PLAIN, QUIET, WAITING, block, cut, line, note, print, print_json, table, word},
+};
+
+type Printed = Result<(), Halt>;
+
+/// How much of a value is shown in a table. `--json` has it all.
+const VALUE_WIDTH: usize = 72;
+
+pub struct Printer<'a> {
+    pub json: bool,
+    pub data: &'a Path,
+}
+
+/// One line each, however the values inside were laid out.
+fn json_lines<T: Serialize>(rows: &[T]) -> Printed {
+    rows.iter().try_for_each(|row| print_json(&Json::of(row).minified()))
+}
+
+fn one_line(json: &str) -> String {
+    Json::parse(json).map_or_else(|_| json.into(), |json| json.minified())
+}
+
+fn time(at: Millis) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(at)).to_string()
+}
+
+/// Milliseconds matter only in a short span.
+fn span(millis: u64) -> String {
+    Span(if millis < 60_000 { millis } else { millis / 1000 * 1000 }).to_string()
+}
+
+/// How an enum is spelt in JSON.
+fn name(variant: impl Serialize) -> String {
+    Json::of(&variant).text().trim_matches('"').into()
+}
+
+fn failure(error: &FailureView) -> String {
+    let data = error.data.as_ref().filter(|_| error.code != loom_journal::code::FAILED);
+    let data = data.map(|data| format!("\ndata: {}", cut(&one_line(data.get()), 400))).unwrap_or_default();
+    format!("{}: {}{data}", error.code, error.message)
+}
+
+fn status_style(status: Status) -> Style {
+    match status {
+        Status::Completed | Status::Continued => GOOD,
+        Status::Failed | Status::Cancelled => BAD,
+        Status::Suspended => WAITING,
+        Status::Pending | Status::Running => PLAIN,
+    }
+}
+
+impl Printer<'_> {
+    /// A command that can be pasted.
+    fn command(&self, verb: &str, arguments: &[&str], options: &str) -> String {
+        let mut words = vec!["loom".to_owned()];
+        if self.data != Path::new(DEFAULT_DATA) {
+            words.extend(["--data".into(), word(&self.data.to_string_lossy())]);
+        }
+        let (quoted, options) =
+            (arguments.iter().map(|it| word(it)), (!options.is_empty()).then(|| options.into()));
+        words.push(verb.into());
+        if arguments.iter().any(|argument| argument.starts_with('-')) {
+            words.extend(options.into_iter().chain(["--".into()]).chain(quoted));
+        } else {
+            words.extend(quoted.chain(options));
+        }
+        words.join(" ")
+    }
+
+    /// What the wait is for, and the command that ends it.
+    fn waiting(&self, wait: &Waiting) -> String {
+        let (id, on) = (&*wait.execution_id.0, &*wait.on);
+        let until = wait.until.map(|at| format!(" until {}", time(at))).unwrap_or_default();
+        let message = wait.message.as_deref().unwrap_or_default();
+        let recover = || format!("\nafter that: {}", self.command("recover", &[], ""));
+        match wait.reason {
+            Reason::Gate => {
+                let view =
+                    wait.view.as_ref().map(|it| format!("\nit shows: {}", cut(&one_line(it.get()), 400)));
+                let resume = self.command("resume", &[id, on], "--payload JSON");
+                format!(
+                    "{id} waits on the gate `{on}`{until}{}\nto answer: {resume}",
+                    view.unwrap_or_default()
+                )
+            }
+            Reason::Message => {
+                format!(
+                    "{id} waits for a message on `{on}`\nto send one: {}",
+                    self.command("send", &[id, on], "--payload JSON")
+                )
+            }
+            Reason::InDoubt => format!(
+                "{id} is in doubt: the outcome of the step `{on}` is unknown ({message})\n\
+                 find out whether it took effect, then run one of:\n{}\n{}\n{}",
+                self.command("resolve", &[id, on], "--output JSON"),
+                self.command("resolve", &[id, on], "--fail MESSAGE"),
+                self.command("resolve", &[id, on], "--retry"),
+            ),
+            Reason::Blocked => {
+                let sides = wait.expected.as_ref().zip(wait.actual.as_ref());
+                let sides = sides.map(|(expected, actual)| format!("\n{}", side_by_side(expected, actual)));
+                let retry = self.command("retry", &[id], "");
+                format!(
+                    "{id} is blocked on {on}: {message}{}\nonce that is mended: {retry} (--module FILE for new code)",
+                    sides.unwrap_or_default()
+                )
+            }
+            Reason::Child => format!("{id} waits for its child `{on}`"),
+            Reason::Backoff => format!("{id} waits to try the step `{on}` again{until}{}", recover()),
+            Reason::Timer => format!("{id} sleeps{until}{}", recover()),
+        }
+    }
+
+    pub fn progress(&self, progress: &Progress) -> Printed {
+        let id = &progress.execution_id;
+        match progress.delivery {
+            Some(Delivery::Delivered) => note("delivered", GOOD, "the flow has the answer"),
+            Some(Delivery::Queued) => {
+                note("queued", WAITING, "the answer is stored until the flow waits on that gate")
+            }
+            Some(Delivery::Accepted) => note("accepted", GOOD, "the message is stored"),
+            Some(Delivery::Duplicate) => {
+                note("duplicate", WAITING, "a message with that id was accepted before")
+            }
+            None => {}
+        }
+        for wait in &progress.waiting {
+            note("parked", WAITING, &self.waiting(wait));
+        }
+        if let Some(error) = &progress.error {
+            note(progress.status.name(), BAD, &format!("{id}: {}", failure(error)));
+        }
+        match &progress.output {
+            _ if self.json => json_lines(&[progress]),
+            Some(output) => print_json(output.get()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn started(&self, progress: &Progress) -> Printed {
+        if self.json { json_lines(&[progress]) } else { print(&line(&progress.execution_id.0)) }
+    }
+
+    pub fn deployed(&self, deployed: &Deployed) -> Printed {
+        if self.json {
+            return json_lines(&[deployed]);
+        }
+        let rows = [
+            ("version", deployed.version.to_string()),
+            ("flows", deployed.flows.join(", ")),
+            ("tools", deployed.tools.join(", ")),
+        ];
+        print(&fields(rows.into_iter().filter(|(_, value)| !value.is_empty())))
+    }
+
+    pub fn replayed(&self, replayed: &Replayed) -> Printed {
+        let id = &replayed.execution_id;
+        match &replayed.difference {
+            _ if self.json => json_lines(&[replayed]),
+            None => print(&block(&format!("{id} replays: all {} calls match its log", replayed.calls))),
+            Some(it) => print(&block(&format!("{id} diverges\n{}", side_by_side(&it.expected, &it.actual)))),
+        }
+    }
+
+    pub fn list(&self, summaries: &[Summary], if_empty: &str) -> Printed {
+        if self.json {
+            return json_lines(summaries);
+        } else if summaries.is_empty() {
+            note("loom", QUIET, if_empty);
+            return Ok(());
+        }
+        let row = |it: &Summary| {
+            let (id, flow, status) =
+                (it.execution_id.to_string(), it.workflow_id.to_string(), it.status.to_string());
+            let waiting_on = it.waiting_on.as_deref().unwrap_or_default().into();
+            (
+                status_style(it.status),
+                vec![id, flow, status, time(it.started_at), time(it.updated_at), waiting_on],
+            )
+        };
+        let header = ["ID", "FLOW", "STATUS", "STARTED", "UPDATED", "WAITING ON"];
+        print(&table(&header, summaries.iter().map(row).collect(), 2, usize::MAX))
+    }
+
+    pub fn state(&self, state: &StateView) -> Printed {
+        if self.json {
+            return json_lines(&[state]);
+        }
+        let value = |json: &str| cut(&one_line(json), 400);
+        let summary = [
+            ("execution", Some(state.execution_id.to_string())),
+            ("flow", Some(state.workflow_id.to_string())),
+            ("status", Some(format!("{}, as of event {}", state.status, state.sequence))),
+            ("started", Some(time(state.started_at))),
+            ("updated", Some(time(state.updated_at))),
+            ("module", Some(state.code_fingerprint.to_string())),
+            ("parent", state.parent.as_ref().map(ToString::to_string)),
+            ("successor", state.successor.as_ref().map(ToString::to_string)),
+            ("cancelling", state.cancel_reason.clone().filter(|_| !state.status.is_terminal())),
+            ("input", Some(value(state.input.get()))),
+            ("output", state.output.as_ref().map(|output| value(output.get()))),
+        ];
+        let mut parts = vec![fields(summary.into_iter().filter_map(|(label, value)| Some((label, value?))))];
+        if !state.frames.is_empty() {
+            let rows = state.frames.iter().map(|frame| frame_row(frame, state.started_at)).collect();
+            parts.push(table(&["AT", "KIND", "ID", "STATUS", "TOOK", "RESULT"], rows, 3, VALUE_WIDTH));
+        }
+        parts.extend(state.error.iter().map(|error| block(&failure(error))));
+        parts.extend(state.waiting.iter().map(|wait| block(&self.waiting(wait))));
+        print(&parts.join("\n\n"))
+    }
+
+    /// In fixed columns, as more may follow.
+    pub fn events(&self, events: &[Envelope]) -> Printed {
+        if self.json {
+            return json_lines(events);
+        }
+        events.iter().try_for_each(|event| {
+            let at = humantime::format_rfc3339_millis(
+                SystemTime::UNIX_EPOCH + Duration::from_millis(event.timestamp),
+            );
+            let ends_with =
+                |endings: &[&str]| endings.iter().any(|ending| event.event_type.ends_with(ending));
+            let style = match () {
+                () if event.metadata.domain => PLAIN.italic(),
+                () if ends_with(&["COMPLETED", "DONE"]) => GOOD,
+                () if ends_with(&["FAILED", "CANCELLED", "DENIED", "REFUSED", "INDOUBT", "BLOCKED"]) => BAD,
+                () if ends_with(&["SUSPENDED", "RETRYING", "RECOVERED", "TIMED_OUT"]) => WAITING,
+                () => PLAIN,
+            };
+            let (kind, id) =
+                (line(&event.event_type), line(event.metadata.id.as_deref().unwrap_or_default()));
+            let payload = cut(&one_line(event.payload.get()), VALUE_WIDTH);
+            print(&format!(
+                "{QUIET}{:>5}  {at}{QUIET:#}  {style}{kind:<19}{style:#}  {id:<14}  {payload}",
+                event.sequence
+            ))
+        })
+    }
+}
+
+fn side_by_side(expected: &str, actual: &str) -> String {
+    format!("the log has:   {expected}\nthe code does: {actual}")
+}
+
+fn fields<'a>(pairs: impl Iterator<Item = (&'a str, String)>) -> String {
+    table(&[], pairs.map(|(label, value)| (QUIET, vec![label.into(), value])).collect(), 0, usize::MAX)
+}
+
+fn frame_row(frame: &FrameView, origin: Millis) -> (Style, Vec<String>) {
+    let style = match frame.status {
+        FrameStatus::Completed => GOOD,
+        FrameStatus::Failed | FrameStatus::Cancelled | FrameStatus::InDoubt => BAD,
+        FrameStatus::Pending | FrameStatus::Running => WAITING,
+        FrameStatus::Abandoned => QUIET,
+    };
+    let attempts = frame.attempts.filter(|count| *count > 1).map(|count| format!(" ({count} attempts)"));
+    let took = frame.completed_at.map(|at| span(at.saturating_sub(frame.started_at)));
+    let result = match (&frame.output, &frame.error) {
+        _ if frame.kind == Kind::Emit => frame.excerpt.clone(),
+        (_, Some(error)) => format!("{}: {}", error.code, error.message.lines().next().unwrap_or_default()),
+        (Some(output), _) if frame.kind != Kind::Timer => one_line(output.get()),
+        _ => String::new(),
+    };
+    let (at, status) =
+        (format!("+{}", span(frame.started_at - origin)), name(frame.status) + &attempts.unwrap_or_default());
+    (style, vec![at, frame.kind.to_string(), frame.id.to_string(), status, took.unwrap_or_default(), result])
+}

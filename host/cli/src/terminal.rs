@@ -1,0 +1,166 @@
+//! Writing to a terminal safely, and hearing from it. Users' text never acts as a control sequence.
+
+use std::{
+    borrow::Cow,
+    fmt::{Debug, Write as _},
+    io::{self, IsTerminal, Write},
+};
+
+use anstyle::{AnsiColor, Style};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::{Level, field::Field};
+use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::Halt;
+
+pub const PLAIN: Style = Style::new();
+pub const QUIET: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WAITING: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// Control characters, and those that reorder the text around them.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with unsafe characters written as JSON writes them, so that JSON stays the same value.
+fn escape(text: &str, keep: impl Fn(char) -> bool) -> Cow<'_, str> {
+    let escaped = |c: char| is_unsafe(c) && !keep(c);
+    if !text.contains(escaped) {
+        return text.into();
+    }
+    let mut safe = String::new();
+    for c in text.chars() {
+        let _ = if escaped(c) { write!(safe, "\\u{:04x}", c as u32) } else { safe.write_char(c) };
+    }
+    safe.into()
+}
+
+/// Users' text, on one line.
+pub fn line(text: &str) -> Cow<'_, str> {
+    escape(text, |_| false)
+}
+
+/// Users' text, with any further lines indented so that they cannot pass for Loom's own.
+pub fn block(text: &str) -> String {
+    escape(text, |c| c == '\n').replace('\n', "\n  ")
+}
+
+/// Users' text, as one word of a shell command.
+pub fn word(text: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:@%+=,".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+fn written(result: io::Result<()>) -> Result<(), Halt> {
+    result.map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Halt::Unread,
+        _ => Halt::Refused(format!("cannot write to standard output: {error}")),
+    })
+}
+
+/// Prints styled text that is already safe.
+pub fn print(text: &str) -> Result<(), Halt> {
+    written(writeln!(anstream::stdout(), "{text}"))
+}
+
+/// Prints JSON: byte for byte into a pipe or a file, and safely onto a terminal.
+pub fn print_json(text: &str) -> Result<(), Halt> {
+    let text =
+        if io::stdout().is_terminal() { escape(text, |c| c.is_ascii_whitespace()) } else { text.into() };
+    written(writeln!(io::stdout(), "{text}"))
+}
+
+/// Says something on stderr.
+pub fn note(label: &str, style: Style, text: &str) {
+    // There is nowhere left to report a failure to.
+    let _ = anstream::stderr()
+        .write_all(format!("{style}{}:{style:#} {}\n", line(label), block(text)).as_bytes());
+}
+
+/// Aligned columns, each cell cut to `max_width`. A row's style applies to its `styled` column.
+pub fn table(header: &[&str], rows: Vec<(Style, Vec<String>)>, styled: usize, max_width: usize) -> String {
+    let header =
+        (!header.is_empty()).then(|| (QUIET, header.iter().map(|title| title.to_string()).collect()));
+    let has_header = header.is_some();
+    let rows: Vec<(Style, Vec<String>)> = (header.into_iter().chain(rows))
+        .map(|(style, cells)| (style, cells.iter().map(|cell| cut(cell, max_width)).collect()))
+        .collect();
+    let columns = rows.first().map_or(0, |(_, cells)| cells.len());
+    let widths: Vec<_> =
+        (0..columns).map(|at| rows.iter().map(|row| row.1[at].width()).max().unwrap_or(0)).collect();
+    let render = |(number, (style, cells)): (usize, &(Style, Vec<String>))| {
+        let last = cells.iter().rposition(|cell| !cell.is_empty()).unwrap_or(0);
+        let mut text = String::new();
+        for (at, cell) in cells[..=last].iter().enumerate() {
+            let style = if at == styled || (has_header && number == 0) { *style } else { PLAIN };
+            let gap = if at == last { 0 } else { widths[at] - cell.width() + 2 };
+            let _ = write!(text, "{style}{cell}{style:#}{:gap$}", "");
+        }
+        text
+    };
+    rows.iter().enumerate().map(render).collect::<Vec<_>>().join("\n")
+}
+
+/// Users' text on one line, at most `max_width` columns wide.
+pub fn cut(text: &str, max_width: usize) -> String {
+    let (mut kept, mut width) = (String::new(), 0);
+    for c in text.chars() {
+        width += c.width().unwrap_or(0).max(1);
+        if width > max_width {
+            kept.push('…');
+            break;
+        }
+        kept.push(c);
+    }
+    line(&kept).into()
+}
+
+/// Shows what guests print, and the host's warnings, on stderr.
+pub fn show_logs() {
+    struct Notes;
+
+    impl<S: tracing::Subscriber> Layer<S> for Notes {
+        fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+            let (label, style) = match *event.metadata().level() {
+                Level::ERROR => ("error", BAD),
+                Level::WARN => ("warning", WAITING),
+                _ => ("loom", QUIET),
+            };
+            let (mut label, mut message) = (label.to_owned(), String::new());
+            event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
+                "source" => label = format!("[{value:?}]"),
+                _ => message = format!("{value:?}"),
+            });
+            note(&label, style, &message);
+        }
+    }
+
+    tracing_subscriber::registry().with(Notes).with(Targets::new().with_target("loom", Level::INFO)).init();
+}
+
+/// Requests to stop.
+pub struct Signals([Signal; 2]);
+
+impl Signals {
+    pub fn listen() -> Self {
+        Self(
+            [SignalKind::interrupt(), SignalKind::terminate()]
+                .map(|kind| signal(kind).expect("these can be caught")),
+        )
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

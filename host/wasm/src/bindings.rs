@@ -1,0 +1,122 @@
+//! The WIT's types, and their conversion to and from the engine's.
+
+use loom_engine::guest::{Child, Gate, Request, Task, Timer};
+use loom_journal::{
+    Failure, FailureKind, Json, Outcome, excerpt,
+    payload::{Ending, Retry},
+};
+use wasmtime::{Result, format_err};
+
+wasmtime::component::bindgen!({
+    path: "../../wit",
+    world: "app",
+    imports: {
+        "loom:kernel/syscalls.execution-id": trappable,
+        "loom:kernel/tool-context": trappable,
+        default: async | trappable,
+    },
+    exports: { default: async },
+});
+
+pub(crate) use self::loom::kernel::types as wit;
+
+/// Checks text that a guest calls JSON. An error traps it.
+pub(crate) fn json(what: &str, text: &str) -> Result<Json> {
+    Json::parse(text).map_err(|error| format_err!("{what} is not JSON ({error}): {:?}", excerpt(text)))
+}
+
+pub(crate) fn optional_json(what: &str, text: Option<String>) -> Result<Option<Json>> {
+    text.map(|text| json(what, &text)).transpose()
+}
+
+impl wit::Task {
+    pub(crate) fn lift(self) -> Result<Request> {
+        let retry = self.retry.map(|retry| Retry {
+            max_attempts: retry.max_attempts,
+            backoff_ms: retry.backoff_ms,
+            backoff_multiplier: retry.backoff_multiplier,
+            max_backoff_ms: retry.max_backoff_ms,
+        });
+        let (input, options) =
+            (json("the step's input", &self.input)?, optional_json("`options`", self.options)?);
+        Ok(Request::Execute(Task {
+            id: self.id,
+            tool: self.tool,
+            input,
+            retry,
+            timeout_ms: self.timeout_ms,
+            options,
+        }))
+    }
+}
+
+impl wit::Gate {
+    pub(crate) fn lift(self) -> Result<Request> {
+        Ok(Request::Suspend(Gate {
+            on: self.on,
+            timeout_ms: self.timeout_ms,
+            correlation_key: self.correlation_key,
+            view: optional_json("the gate's view", self.view)?,
+            answer_schema: optional_json("the gate's schema", self.answer_schema)?,
+            options: optional_json("`options`", self.options)?,
+        }))
+    }
+}
+
+impl wit::Timer {
+    pub(crate) fn lift(self) -> Request {
+        Request::Sleep(match self {
+            Self::AfterMs(span) => Timer::After(span),
+            Self::AtMs(time) => Timer::At(time),
+        })
+    }
+}
+
+impl wit::Child {
+    pub(crate) fn lift(self) -> Result<Request> {
+        let (input, options) =
+            (json("the child's input", &self.input)?, optional_json("`options`", self.options)?);
+        let (detached, grants) = (self.detached, self.grants);
+        Ok(Request::Spawn(Child { id: self.id, flow: self.flow, input, detached, grants, options }))
+    }
+}
+
+impl wit::Failure {
+    pub(crate) fn lift(self) -> Result<Failure> {
+        let kind = match self.kind {
+            wit::FailureKind::Permanent => FailureKind::Permanent,
+            wit::FailureKind::Transient => FailureKind::Transient,
+            wit::FailureKind::Unknown => FailureKind::Unknown,
+        };
+        let data = optional_json("the failure's data", self.data)?;
+        Ok(Failure {
+            code: self.code,
+            message: self.message,
+            data,
+            kind,
+            retry_after_ms: self.retry_after_ms,
+        })
+    }
+}
+
+pub(crate) fn lift_ending(returned: std::result::Result<wit::Ending, wit::Failure>) -> Result<Ending> {
+    match returned {
+        Ok(wit::Ending::Completed(output)) => json("the flow's output", &output).map(Ending::Completed),
+        Ok(wit::Ending::Continued(input)) => json("the successor's input", &input).map(Ending::Continued),
+        Err(failure) => failure.lift().map(Ending::Failed),
+    }
+}
+
+pub(crate) fn lower(outcome: Outcome) -> wit::Outcome {
+    outcome.map(|output| output.text().into()).map_err(|failure| wit::Failure {
+        code: failure.code,
+        message: failure.message,
+        data: failure.data.map(|data| data.text().into()),
+        kind: match failure.kind {
+            FailureKind::Permanent => wit::FailureKind::Permanent,
+            FailureKind::Transient => wit::FailureKind::Transient,
+            FailureKind::Unknown => wit::FailureKind::Unknown,
+        },
+        retry_after_ms: failure.retry_after_ms,
+    })
+}

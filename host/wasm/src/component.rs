@@ -1,0 +1,195 @@
+//! A compiled and linked component, and how each role runs it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use loom_engine::{
+    Module, Port,
+    guest::{self, Budget, Exit, Report, ToolCall},
+};
+use loom_journal::{Failure, FailureKind, Json, code};
+use parking_lot::Mutex;
+use wasmtime::{
+    Error, PoolConcurrencyLimitError, Result, Store,
+    component::{self, Component, InstancePre, Linker},
+};
+
+use crate::{
+    bindings::{
+        exports::loom::kernel::{flow, tool},
+        json, lift_ending,
+    },
+    cache,
+    instance::{Instance, Role, Stopped, TICK},
+};
+
+pub(crate) struct Linked {
+    flow: Option<Arc<(InstancePre<Instance>, flow::GuestIndices)>>,
+    tool: Option<tool::GuestIndices>,
+    /// Linked to real WASI: for tools, and for `describe`, which has no log to take a clock from.
+    real: InstancePre<Instance>,
+    /// Where to cache it, until that is done.
+    uncached: Mutex<Option<cache::Entry>>,
+}
+
+pub(crate) struct Linkers {
+    pub(crate) flow: Linker<Instance>,
+    pub(crate) tool: Linker<Instance>,
+}
+
+/// One line, with every cause.
+pub(crate) fn flatten(error: &Error) -> String {
+    format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl Linked {
+    /// An error finishes the sentence "the file …".
+    pub(crate) fn new(
+        component: Component,
+        linkers: &Linkers,
+        uncached: Option<cache::Entry>,
+    ) -> Result<Self, String> {
+        let exports = |name| component.get_export_index(None, name).is_some();
+        let (has_flow, has_tool) = (exports("loom:kernel/flow@1.0.0"), exports("loom:kernel/tool@1.0.0"));
+        if !has_flow && !has_tool {
+            let kind = component.component_type();
+            let names: Vec<_> = kind.exports(component.engine()).map(|(name, _)| name).take(4).collect();
+            return Err(format!(
+                "is a component of another world: it exports {}, not `loom:kernel/flow@1.0.0` or `tool`; \
+                 build it for the world `flows`, `tools` or `app` in loom.wit",
+                if names.is_empty() { "nothing".into() } else { format!("`{}`", names.join("`, `")) }
+            ));
+        }
+        let link = |linker: &Linker<Instance>| {
+            linker.instantiate_pre(&component).map_err(|error| {
+                let cause = flatten(&error);
+                format!(
+                    "needs an import that Loom does not provide ({cause}); use only loom.wit and WASI 0.2"
+                )
+            })
+        };
+        let misfit =
+            |error| format!("has exports that do not match loom.wit ({}); rebuild it", flatten(&error));
+        let (mut flow, mut tool) = (None, None);
+        if has_flow {
+            let pre = link(&linkers.flow)?;
+            flow = Some(Arc::new((pre.clone(), flow::GuestIndices::new(&pre).map_err(misfit)?)));
+        }
+        let real = link(&linkers.tool)?;
+        if has_tool {
+            tool = Some(tool::GuestIndices::new(&real).map_err(misfit)?);
+        }
+        Ok(Self { flow, tool, real, uncached: Mutex::new(uncached) })
+    }
+}
+
+/// Makes a store, runs `body` on a fresh instance in it, and explains any trap.
+async fn in_store<T>(
+    pre: &InstancePre<Instance>,
+    new_store: impl Fn() -> Result<Store<Instance>>,
+    body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
+) -> Result<Result<T, Stopped>> {
+    loop {
+        let mut store = new_store()?;
+        let result = match pre.instantiate_async(&mut store).await {
+            Ok(instance) => body(&mut store, instance).await,
+            // The engine stays within the pool, but descriptions and dying instances add to it.
+            Err(error) if error.is::<PoolConcurrencyLimitError>() => {
+                drop(store);
+                tokio::time::sleep(TICK).await;
+                continue;
+            }
+            Err(error) => Err(error),
+        };
+        return Ok(result.map_err(|error| store.data().explain(&error)));
+    }
+}
+
+#[async_trait]
+impl Module for Linked {
+    async fn describe(&self, role: guest::Role, budget: Budget) -> Result<Option<String>, String> {
+        let new_store =
+            || Instance::store(self.real.engine(), Role::Describing, budget.memory, Some(budget.cpu));
+        let described = match (role, &self.flow, &self.tool) {
+            (guest::Role::Flow, Some(flow), _) => {
+                let indices = flow.1.clone();
+                in_store(&self.real, new_store, move |store, instance| {
+                    Box::pin(async move { indices.load(&mut *store, &instance)?.call_describe(store).await })
+                })
+                .await
+            }
+            (guest::Role::Tool, _, Some(indices)) => {
+                let indices = indices.clone();
+                in_store(&self.real, new_store, move |store, instance| {
+                    Box::pin(async move { indices.load(&mut *store, &instance)?.call_describe(store).await })
+                })
+                .await
+            }
+            _ => return Ok(None),
+        };
+        let described = described.map_err(|error| flatten(&error))?;
+        described.map(Some).map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why))| why)
+    }
+
+    fn run(&self, export: Arc<str>, input: Json, budget: Budget, port: Port) -> BoxFuture<'static, Exit> {
+        let flow = self.flow.clone();
+        Box::pin(async move {
+            let Some((pre, indices)) = flow.as_deref().cloned() else {
+                return Exit::Trapped("the module holds no flow".into());
+            };
+            let new_store =
+                || Instance::store(pre.engine(), Role::Flow(port.clone()), budget.memory, Some(budget.cpu));
+            let ended = in_store(&pre, new_store, move |store, instance| {
+                Box::pin(async move {
+                    lift_ending(
+                        indices
+                            .load(&mut *store, &instance)?
+                            .call_run(store, &export, &input.text().into())
+                            .await?,
+                    )
+                })
+            });
+            match ended.await {
+                Ok(Ok(ending)) => Exit::Returned(ending),
+                Ok(Err(Stopped::Trapped(why))) => Exit::Trapped(why),
+                Ok(Err(Stopped::Exhausted(why))) => Exit::Exhausted(why),
+                Err(error) => Exit::Exhausted(flatten(&error)),
+            }
+        })
+    }
+
+    async fn call(&self, call: Arc<ToolCall>) -> Report {
+        let Some(indices) = &self.tool else {
+            return Report::BrokeOff(Failure::permanent(code::INVALID, "the module holds no tool"));
+        };
+        let memory = call.spec.memory.unwrap_or(call.limits.memory);
+        let new_store = || Instance::store(self.real.engine(), Role::Tool(call.clone()), memory, None);
+        let (indices, export, input) = (indices.clone(), call.export.clone(), call.input.clone());
+        let ended = in_store(&self.real, new_store, move |store, instance| {
+            Box::pin(async move {
+                match indices
+                    .load(&mut *store, &instance)?
+                    .call_call(store, &export, &input.text().into())
+                    .await?
+                {
+                    Ok(output) => json("the tool's output", &output).map(Report::Output),
+                    Err(failure) => failure.lift().map(Report::Failed),
+                }
+            })
+        });
+        Report::BrokeOff(match ended.await {
+            Ok(Ok(report)) => return report,
+            Ok(Err(Stopped::Trapped(why))) => Failure::permanent(code::TRAP, why),
+            Ok(Err(Stopped::Exhausted(why))) => Failure::permanent(code::LIMIT, why),
+            Err(error) => Failure::new(FailureKind::Transient, code::INVALID, flatten(&error)),
+        })
+    }
+
+    fn keep(&self) {
+        if let Some(Err(error)) = self.uncached.lock().take().map(|entry| entry.write(self.real.component()))
+        {
+            tracing::warn!("compiled code could not be cached: {}", flatten(&error));
+        }
+    }
+}

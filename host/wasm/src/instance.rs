@@ -1,0 +1,178 @@
+//! One store: its role, its limits, and what to say when it traps.
+
+use std::{collections::HashMap, fmt::Write, sync::Arc, time::Duration};
+
+use loom_engine::{Port, Size, Span, guest::ToolCall};
+use wasmtime::{
+    Engine, Error, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
+    component::ResourceTable,
+};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+
+use crate::output::Output;
+
+/// How often running guests are interrupted, to let others run and to count their CPU.
+pub(crate) const TICK: Duration = Duration::from_millis(10);
+
+#[derive(Clone)]
+pub(crate) enum Role {
+    Flow(Port),
+    Tool(Arc<ToolCall>),
+    Describing,
+}
+
+pub(crate) struct Instance {
+    role: Role,
+    wasi: WasiCtx,
+    pub(crate) table: ResourceTable,
+    pub(crate) output: Output,
+    /// A flow's clock subscriptions: the virtual deadline of each pollable, in nanoseconds.
+    pub(crate) timers: HashMap<u32, u64>,
+    memory: u64,
+    memory_limit: Size,
+    /// Milliseconds of computing since the last syscall.
+    cpu: u64,
+}
+
+/// A limit that depends on the host was passed.
+#[derive(Debug)]
+struct Exhausted(String);
+
+impl std::fmt::Display for Exhausted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Exhausted {}
+
+/// Why a guest was stopped.
+pub(crate) enum Stopped {
+    Exhausted(String),
+    Trapped(String),
+}
+
+impl Instance {
+    pub(crate) fn store(
+        engine: &Engine,
+        role: Role,
+        memory_limit: Size,
+        cpu: Option<Span>,
+    ) -> Result<Store<Self>> {
+        let output = Output::new(role.clone());
+        let mut wasi = WasiCtx::builder();
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        wasi.stdout(output.stdout()).stderr(output.stderr());
+        if let Role::Tool(call) = &role {
+            for dir in &call.spec.dirs {
+                let perms = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+                let opened = wasi.preopened_dir(&dir.host, &dir.guest, perms);
+                opened.map_err(|error| {
+                    error.context(format!("cannot open the folder {}", dir.host.display()))
+                })?;
+            }
+        }
+        let (wasi, table, timers) = (wasi.build(), ResourceTable::new(), HashMap::new());
+        let mut store =
+            Store::new(engine, Self { role, wasi, table, output, timers, memory: 0, memory_limit, cpu: 0 });
+        store.limiter(|instance| instance);
+        // What one call may pass to the host. The engine has the better message for a large value.
+        store.set_hostcall_fuel(memory_limit.0.try_into().unwrap_or(usize::MAX));
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(move |mut store| {
+            let used = &mut store.data_mut().cpu;
+            *used += TICK.as_millis() as u64;
+            match cpu {
+                // The first tick may have come while the guest was waiting.
+                Some(limit) if *used > limit.0.saturating_add(TICK.as_millis() as u64) => {
+                    Err(Exhausted(format!("it computed for over {limit} without a syscall (`limits.cpu`)"))
+                        .into())
+                }
+                _ => Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))),
+            }
+        });
+        Ok(store)
+    }
+
+    pub(crate) fn port(&self) -> Result<&Port> {
+        match &self.role {
+            Role::Flow(port) => Ok(port),
+            _ => bail!("only a running flow may make syscalls"),
+        }
+    }
+
+    /// The port, for a call that is journaled and so starts the flow's allowances afresh.
+    pub(crate) fn syscall(&mut self) -> Result<&Port> {
+        self.cpu = 0;
+        self.output.start_afresh();
+        self.port()
+    }
+
+    pub(crate) fn tool_call(&self) -> Result<&Arc<ToolCall>> {
+        match &self.role {
+            Role::Tool(call) => Ok(call),
+            _ => bail!("only a running tool may use `tool-context`"),
+        }
+    }
+
+    pub(crate) fn explain(&self, error: &Error) -> Stopped {
+        if let Some(Exhausted(why)) = error.downcast_ref() {
+            return Stopped::Exhausted(why.clone());
+        }
+        let mut message = match (error.downcast_ref::<Trap>(), self.output.last_words()) {
+            (Some(Trap::StackOverflow), _) => return Stopped::Exhausted("it ran out of stack".into()),
+            // How most languages end a panic, having printed its message.
+            (Some(Trap::UnreachableCodeReached), words) if !words.is_empty() => words,
+            (_, words) => format!("{}\n{words}", error.root_cause()).trim_end().into(),
+        };
+        if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+            for frame in backtrace.frames() {
+                message += "\n    at ";
+                let _ = match frame.func_name() {
+                    Some(name) => write!(message, "{:#}", rustc_demangle::demangle(name)),
+                    None => write!(message, "function {}", frame.func_index()),
+                };
+            }
+        }
+        Stopped::Trapped(message)
+    }
+
+    fn grow(&mut self, bytes: usize) -> Result<bool> {
+        self.memory = self.memory.saturating_add(bytes as u64);
+        if self.memory > self.memory_limit.0 {
+            let (wanted, limit) = (self.memory, self.memory_limit);
+            return Err(Exhausted(format!(
+                "it asked for {wanted} bytes of memory, over its limit of {limit} (`memory`)"
+            ))
+            .into());
+        }
+        if let Role::Flow(port) = &self.role {
+            port.report_memory(self.memory);
+        }
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for Instance {
+    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
+        self.grow(desired - current)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
+        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+    }
+
+    fn memory_grow_failed(&mut self, error: Error) -> Result<()> {
+        Err(Exhausted(format!("it could not be given more memory: {error}")).into())
+    }
+
+    fn table_grow_failed(&mut self, error: Error) -> Result<()> {
+        self.memory_grow_failed(error)
+    }
+}
+
+impl WasiView for Instance {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}

@@ -1,0 +1,23 @@
+//! Runs the engine's flows and tools as WebAssembly components, on wasmtime.
+//!
+//! Every run of a flow and every attempt at a tool gets a fresh store, from a pool, instantiated
+//! from a module that was compiled and linked once. What a store can reach is decided by its role:
+//!
+//! - A flow sees its [`Port`](loom_engine::Port) and nothing else. WASI is linked, so that stock
+//!   toolchains work, but its clocks, sleeps and random bytes all come from the port.
+//! - A tool sees real time, real randomness and the folders that its entry grants.
+//!
+//! Running out of memory, stack or CPU always traps, so no guest can observe a limit and depend
+//! on it. This crate knows nothing of logs or stores.
+
+mod bindings;
+mod cache;
+mod component;
+mod instance;
+mod output;
+mod runtime;
+mod syscalls;
+mod url_tool;
+mod virtual_wasi;
+
+pub use runtime::WasmRuntime;

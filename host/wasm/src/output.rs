@@ -1,0 +1,158 @@
+//! What guests print. It reaches the operator once and in bounded amounts, as `tracing` events
+//! that each hold a line and a `source` field.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::AsyncWrite;
+use wasmtime_wasi::{
+    cli::{IsTerminal, StdoutStream},
+    p2::{OutputStream, Pollable, StreamResult},
+};
+
+use crate::instance::Role;
+
+/// How much is shown of one attempt, or of a flow between two syscalls.
+const ALLOWANCE: usize = 1 << 20;
+/// The longest line, and how much of stderr is kept to explain a trap.
+const LINE: usize = 8 << 10;
+
+const STDOUT: usize = 0;
+const STDERR: usize = 1;
+const PROGRESS: usize = 2;
+
+pub(crate) struct Output(Arc<Mutex<Printer>>);
+
+struct Printer {
+    role: Role,
+    /// Each stream's unfinished line.
+    lines: [Vec<u8>; 3],
+    written: usize,
+    stderr: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Stream(Arc<Mutex<Printer>>, usize);
+
+impl Output {
+    pub(crate) fn new(role: Role) -> Self {
+        Self(Arc::new(Mutex::new(Printer {
+            role,
+            lines: Default::default(),
+            written: 0,
+            stderr: Vec::new(),
+        })))
+    }
+
+    pub(crate) fn stdout(&self) -> Stream {
+        Stream(self.0.clone(), STDOUT)
+    }
+
+    pub(crate) fn stderr(&self) -> Stream {
+        Stream(self.0.clone(), STDERR)
+    }
+
+    pub(crate) fn progress(&self, delta: &str) {
+        self.0.lock().write(PROGRESS, delta.as_bytes());
+    }
+
+    pub(crate) fn start_afresh(&self) {
+        let mut printer = self.0.lock();
+        printer.written = 0;
+        printer.stderr.clear();
+    }
+
+    /// The end of what was written to stderr since the last syscall.
+    pub(crate) fn last_words(&self) -> String {
+        let printer = self.0.lock();
+        let text = String::from_utf8_lossy(&printer.stderr);
+        // A guest has no environment, so Rust's advice to set a variable would mislead.
+        let lines: Vec<_> = text.trim().lines().filter(|line| !line.contains("`RUST_BACKTRACE=")).collect();
+        lines.join("\n")
+    }
+}
+
+impl Printer {
+    fn write(&mut self, stream: usize, bytes: &[u8]) {
+        if stream == STDERR {
+            self.stderr.extend(bytes);
+            self.stderr.drain(..self.stderr.len().saturating_sub(LINE));
+        }
+        if self.written > ALLOWANCE || matches!(&self.role, Role::Flow(port) if port.is_replaying()) {
+            return;
+        }
+        for &byte in bytes.iter().take(ALLOWANCE - self.written) {
+            if byte != b'\n' {
+                self.lines[stream].push(byte);
+            }
+            if byte == b'\n' || self.lines[stream].len() >= LINE {
+                self.end_line(stream);
+            }
+        }
+        self.written += bytes.len();
+        if self.written > ALLOWANCE {
+            self.show("(it has printed over 1 MiB, and the rest is dropped)");
+        }
+    }
+
+    fn end_line(&mut self, stream: usize) {
+        let line = std::mem::take(&mut self.lines[stream]);
+        if !line.is_empty() {
+            self.show(&String::from_utf8_lossy(&line));
+        }
+    }
+
+    fn show(&self, line: &str) {
+        let source = match &self.role {
+            Role::Flow(port) => port.execution_id().to_string(),
+            Role::Tool(call) => format!("{} {}", call.execution, call.step),
+            Role::Describing => return,
+        };
+        tracing::info!(%source, "{line}");
+    }
+}
+
+impl Drop for Printer {
+    fn drop(&mut self) {
+        [STDOUT, STDERR, PROGRESS].into_iter().for_each(|stream| self.end_line(stream));
+    }
+}
+
+impl IsTerminal for Stream {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Stream {
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+
+    /// Only WASI 0.3 writes this way, and it is not linked.
+    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
+        Box::new(tokio::io::sink())
+    }
+}
+
+/// Always ready and never failing, so that a flow learns nothing by printing.
+impl OutputStream for Stream {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.0.lock().write(self.1, &bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(64 << 10)
+    }
+}
+
+#[async_trait::async_trait]
+impl Pollable for Stream {
+    async fn ready(&mut self) {}
+}

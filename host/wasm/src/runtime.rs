@@ -1,0 +1,148 @@
+//! Setting up wasmtime, and compiling.
+
+use std::{path::PathBuf, sync::Arc, thread, time::Duration};
+
+use async_trait::async_trait;
+use loom_engine::{
+    Module, Runtime,
+    guest::{Report, ToolCall},
+    manifest::ToolSpec,
+};
+use loom_journal::Fingerprint;
+use wasmtime::{
+    Config, Engine, PoolingAllocationConfig, Result,
+    component::{Component, HasSelf, Linker},
+};
+use wasmtime_wasi::{
+    filesystem::{WasiFilesystem, WasiFilesystemView},
+    p2::bindings::filesystem::preopens,
+};
+
+use crate::{
+    bindings::App,
+    cache,
+    component::{Linked, Linkers, flatten},
+    instance::{Instance, TICK},
+    url_tool::{self, UrlTools},
+    virtual_wasi,
+};
+
+/// What one component may be made of.
+const MEMORIES: u32 = 4;
+const TABLES: u32 = 16;
+const CORE_INSTANCES: u32 = 256;
+
+/// The engine's [`Runtime`] on wasmtime.
+pub struct WasmRuntime {
+    engine: Engine,
+    linkers: Arc<Linkers>,
+    cache: Option<PathBuf>,
+    url_tools: UrlTools,
+}
+
+impl WasmRuntime {
+    /// Sizes the pool for an engine with this `config`. Compiled code is cached in the folder `cache`.
+    pub fn new(config: &loom_engine::Config, cache: Option<PathBuf>) -> Result<Self, String> {
+        let engine =
+            engine((config.flow_slots + config.tool_slots + 8) as u32).map_err(|error| flatten(&error))?;
+        let linkers = Arc::new(linkers(&engine).map_err(|error| flatten(&error))?);
+        let weak = engine.weak();
+        let tick = move || {
+            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                thread::sleep(TICK);
+            }
+        };
+        thread::Builder::new().name("loom-epoch".into()).spawn(tick).map_err(|error| error.to_string())?;
+        Ok(Self { engine, linkers, cache, url_tools: UrlTools::default() })
+    }
+}
+
+fn engine(instances: u32) -> Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(1 << 20).async_stack_size(2 << 20);
+    config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+    config.wasm_backtrace_max_frames(std::num::NonZeroUsize::new(32));
+
+    // Sized so that the pool cannot run out before the engine's slots do. It is only address space.
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(instances).total_stacks(instances);
+    pool.max_memories_per_component(MEMORIES)
+        .max_memories_per_module(MEMORIES)
+        .total_memories(instances * MEMORIES);
+    pool.max_tables_per_component(TABLES).max_tables_per_module(TABLES).total_tables(instances * TABLES);
+    pool.max_core_instances_per_component(CORE_INSTANCES).total_core_instances(instances * CORE_INSTANCES);
+    pool.table_elements(50_000).table_keep_resident(64 << 10);
+    Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
+        tracing::debug!("instances will not be pooled: {}", flatten(&error));
+        // Address space is short, so memories get explicit bounds checks instead of 4 GiB each.
+        Engine::new(
+            config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(16 << 20),
+        )
+    })
+}
+
+fn linkers(engine: &Engine) -> Result<Linkers> {
+    let mut tool = Linker::new(engine);
+    tool.allow_shadowing(true);
+    wasmtime_wasi::p2::add_to_linker_async(&mut tool)?;
+    App::add_to_linker::<_, HasSelf<Instance>>(&mut tool, |it| it)?;
+    let mut flow = tool.clone();
+    virtual_wasi::add_to_linker(&mut flow)?;
+    // A tool cannot have written anything before it has asked for its folders.
+    preopens::add_to_linker::<_, WasiFilesystem>(&mut tool, |instance| {
+        instance.tool_call().iter().for_each(|call| call.touch());
+        instance.filesystem()
+    })?;
+    Ok(Linkers { flow, tool })
+}
+
+fn check_header(bytes: &[u8]) -> Result<(), String> {
+    match bytes {
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err("is a core WebAssembly module, not a component; \
+            in Rust, build it with `--target wasm32-wasip2`"
+            .into()),
+        [0, b'a', b's', b'm', ..] => Ok(()),
+        _ => Err("is not a WebAssembly component; give the .wasm file that your build makes".into()),
+    }
+}
+
+#[async_trait]
+impl Runtime for WasmRuntime {
+    async fn compile(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
+        check_header(&bytes)?;
+        let entry = self.cache.as_ref().map(|folder| cache::Entry::new(folder, &self.engine, fingerprint));
+        let (engine, linkers, size) = (self.engine.clone(), self.linkers.clone(), bytes.len());
+        let mut work =
+            tokio::task::spawn_blocking(move || match entry.as_ref().and_then(|it| it.read(&engine)) {
+                Some(component) => Linked::new(component, &linkers, None),
+                None => match Component::from_binary(&engine, &bytes) {
+                    Ok(component) => Linked::new(component, &linkers, entry),
+                    Err(error) => {
+                        Err(format!("is not a component that Loom can run ({}); rebuild it", flatten(&error)))
+                    }
+                },
+            });
+        for seconds in (1..).step_by(5) {
+            let patience = Duration::from_secs(if seconds == 1 { 1 } else { 5 });
+            if let Ok(linked) = tokio::time::timeout(patience, &mut work).await {
+                return Ok(Arc::new(linked.map_err(|error| format!("could not be compiled: {error}"))??));
+            }
+            tracing::info!(
+                "compiling a module of {} KiB, {seconds} s so far; the result is cached",
+                size >> 10
+            );
+        }
+        unreachable!("the range has no end")
+    }
+
+    fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
+        if let Some(dir) = spec.dirs.iter().find(|dir| !dir.host.is_dir()) {
+            return Err(format!("{} is not a folder; create it", dir.host.display()));
+        }
+        spec.url.as_deref().map_or(Ok(()), |url| url_tool::parse(url).map(drop))
+    }
+
+    async fn post(&self, call: Arc<ToolCall>) -> Report {
+        self.url_tools.post(call).await.unwrap_or_else(Report::BrokeOff)
+    }
+}

@@ -1,0 +1,114 @@
+//! The WIT's imports. Each role's calls trap in the other role.
+
+use loom_engine::guest::Request;
+use loom_journal::FrameNo;
+use wasmtime::{Error, Result};
+
+use crate::{
+    bindings::{
+        json,
+        loom::kernel::{concurrent, syscalls, tool_context},
+        lower, optional_json, wit,
+    },
+    instance::Instance,
+};
+
+impl wit::Host for Instance {}
+
+impl Instance {
+    async fn call(&mut self, request: Request) -> Result<wit::Outcome> {
+        Ok(lower(self.syscall()?.call(request).await))
+    }
+
+    async fn issue(&mut self, request: Request) -> Result<u32> {
+        Ok(self.syscall()?.issue(request).await.0)
+    }
+}
+
+impl syscalls::Host for Instance {
+    async fn execute(&mut self, task: wit::Task) -> Result<wit::Outcome> {
+        self.call(task.lift()?).await
+    }
+
+    async fn decide(&mut self, id: String, choice: String, details: Option<String>) -> Result<String> {
+        let (choice, details) = (json("the choice", &choice)?, optional_json("`details`", details)?);
+        Ok(self.syscall()?.decide(id, choice, details).await.text().into())
+    }
+
+    async fn suspend(&mut self, gate: wit::Gate) -> Result<wit::Outcome> {
+        self.call(gate.lift()?).await
+    }
+
+    async fn sleep(&mut self, timer: wit::Timer) -> Result<std::result::Result<(), wit::Failure>> {
+        Ok(self.call(timer.lift()).await?.map(drop))
+    }
+
+    async fn receive(&mut self, topic: String) -> Result<wit::Outcome> {
+        self.call(Request::Receive(topic)).await
+    }
+
+    async fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
+        self.issue(Request::Emit(event_type, json("the event's payload", &payload)?)).await.map(drop)
+    }
+
+    async fn patched(&mut self, id: String) -> Result<bool> {
+        Ok(self.syscall()?.patched(id).await)
+    }
+
+    fn execution_id(&mut self) -> Result<String> {
+        Ok(self.port()?.execution_id().to_string())
+    }
+}
+
+impl concurrent::Host for Instance {
+    async fn execute(&mut self, task: wit::Task) -> Result<u32> {
+        self.issue(task.lift()?).await
+    }
+
+    async fn suspend(&mut self, gate: wit::Gate) -> Result<u32> {
+        self.issue(gate.lift()?).await
+    }
+
+    async fn sleep(&mut self, timer: wit::Timer) -> Result<u32> {
+        self.issue(timer.lift()).await
+    }
+
+    async fn receive(&mut self, topic: String) -> Result<u32> {
+        self.issue(Request::Receive(topic)).await
+    }
+
+    async fn spawn(&mut self, child: wit::Child) -> Result<u32> {
+        self.issue(child.lift()?).await
+    }
+
+    async fn next(&mut self) -> Result<concurrent::Completion> {
+        let (handle, outcome) = self.syscall()?.next().await;
+        Ok(concurrent::Completion { handle: handle.0, outcome: lower(outcome) })
+    }
+
+    async fn abandon(&mut self, handle: u32) -> Result<()> {
+        self.issue(Request::Abandon(FrameNo(handle))).await.map(drop)
+    }
+}
+
+impl tool_context::Host for Instance {
+    fn current(&mut self) -> Result<tool_context::Attempt> {
+        let call = self.tool_call()?;
+        Ok(tool_context::Attempt {
+            execution_id: call.execution.to_string(),
+            step_id: call.step.to_string(),
+            number: call.number,
+            idempotency_key: call.idempotency_key.to_string(),
+        })
+    }
+
+    fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
+        self.tool_call()?.emit(&event_type, json("the event's payload", &payload)?).map_err(Error::msg)
+    }
+
+    fn progress(&mut self, delta: String) -> Result<()> {
+        self.tool_call()?;
+        self.output.progress(&delta);
+        Ok(())
+    }
+}
