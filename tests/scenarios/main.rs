@@ -1,1 +1,20 @@
+//! End-to-end scenarios, all on real components. Most run the `loom` binary on a data folder of
+//! their own; those that need virtual time or store faults run the engine in this process.
+//! One test binary, because each links all of wasmtime.
 
+mod cancellation;
+mod children;
+mod crashes;
+mod docs;
+mod examples;
+mod inbox;
+mod isolation;
+mod limits;
+mod properties;
+mod refusals;
+mod replay;
+mod sdk;
+mod steps;
+mod support;
+mod terminal;
+mod waits;

@@ -1,0 +1,174 @@
+//! Generated flows: neither eviction nor a crash at any point changes what a flow sees.
+
+use std::collections::BTreeMap;
+
+use loom_engine::Config;
+use loom_journal::{Sequence, State, Turn};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
+
+use crate::support::{ops::*, sim::*};
+
+/// Spread so widely that no two things happen in the same millisecond, where either order is right.
+fn millis() -> impl Strategy<Value = u64> {
+    (1_000..400_000u64).no_shrink()
+}
+
+fn request() -> impl Strategy<Value = Value> {
+    let name = |names: &'static [&'static str]| proptest::sample::select(names);
+    prop_oneof![
+        3 => (name(&["a", "b", "bad"]), millis()).prop_map(|(name, ms)| step(name, "safe", json!({"name": name, "ms": ms}))),
+        2 => millis().prop_map(sleep),
+        2 => name(&["x", "y"]).prop_map(receive),
+        2 => (name(&["g", "h"]), millis()).prop_map(|(on, ms)| with(gate(on), "timeoutMs", ms)),
+    ]
+}
+
+fn ops(depth: u32) -> BoxedStrategy<Vec<Value>> {
+    let plain = prop_oneof![
+        3 => request().prop_map(call),
+        6 => request().prop_map(open),
+        4 => Just(json!(NEXT)),
+        2 => (0..4).prop_map(|place| json!({"abandon": place})),
+        2 => Just(json!(OBSERVE)),
+        1 => Just(call(json!({"step": {"id": "last", "tool": "echo", "input": {"json": 1}}}))),
+        1 => Just(json!({"decide": ["route", 7]})),
+        1 => Just(json!({"patched": ["fix", [emit("patched")], []]})),
+        1 => millis().prop_map(|ms| json!({"nativeSleep": ms})),
+    ];
+    if depth == 0 {
+        return vec(plain, 1..5).boxed();
+    }
+    let nested = || (millis(), ops(depth - 1)).prop_map(|(ms, ops)| [vec![call(sleep(ms))], ops].concat());
+    let spawn = (nested(), any::<bool>())
+        .prop_map(|(ops, detached)| open(with(child("c", ops.into()), "detached", detached)));
+    let ending = prop_oneof![
+        2 => Just(json!(DRAIN)),
+        1 => Just(json!(OBSERVE)),
+        1 => nested().prop_map(|ops| continue_as(ops.into())),
+    ];
+    (vec(prop_oneof![9 => plain, 1 => spawn], 3..12), ending)
+        .prop_map(|(ops, end)| [ops, vec![end]].concat())
+        .boxed()
+}
+
+#[derive(Clone, Debug)]
+enum Outside {
+    Send(&'static str),
+    Answer(&'static str),
+    Cancel,
+}
+
+fn outside() -> impl Strategy<Value = Vec<(u64, Outside)>> {
+    use Outside::*;
+    let act = proptest::sample::select(vec![
+        Send("x"),
+        Send("x"),
+        Send("y"),
+        Send("y"),
+        Answer("g"),
+        Answer("h"),
+        Cancel,
+    ]);
+    vec((millis().prop_map(|ms| ms / 3), act), 2..9)
+}
+
+/// Whether each outside act was accepted, and all that every flow asked, saw and returned.
+type Story = (Vec<bool>, BTreeMap<String, Vec<String>>);
+
+fn tell(state: &State) -> Vec<String> {
+    let turns = state.turns.iter().map(|turn| match *turn {
+        Turn::Issue(no) => format!("{} {} {}", state[no].kind, state[no].id, state[no].hash),
+        Turn::HandOver(no) => {
+            let outcome = state[no].settled.as_ref().map(|settled| &settled.outcome);
+            format!("{} at {:?}: {outcome:?}", state[no].id, state[no].handed_over_at)
+        }
+    });
+    turns.chain([format!("{} at {}: {:?}", state.status, state.updated_at, state.ending)]).collect()
+}
+
+async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)]) -> Story {
+    sim.start("e", &ops.into()).await;
+    let (mut now, mut accepted) = (0, Vec::new());
+    for (number, (gap, act)) in outside.iter().enumerate() {
+        now += gap;
+        sim.run_until(now).await;
+        accepted.push(match act {
+            Outside::Send(topic) => sim.send("e", topic, number).await,
+            Outside::Answer(gate) => sim.resume("e", gate, number).await,
+            Outside::Cancel => sim.cancel("e").await,
+        });
+    }
+    sim.run_until(100_000_000).await;
+    let mut logs = BTreeMap::new();
+    for row in sim.rows().await {
+        assert_eq!(row.listing.wake_at, None, "{} has work left", row.id);
+        logs.insert(row.id.to_string(), tell(&sim.engine.state(&row, None).await.unwrap()));
+    }
+    (accepted, logs)
+}
+
+fn story(config: Config, plan: Option<Plan>, ops: &[Value], outside: &[(u64, Outside)]) -> (Story, usize) {
+    simulate(async {
+        let mut sim = Sim::new(config, plan).await;
+        (play(&mut sim, ops, outside).await, sim.commits())
+    })
+}
+
+/// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for a longer or a different run.
+fn seeded(cases: u32) -> ProptestConfig {
+    let config = ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..Default::default()
+    };
+    proptest::test_runner::contextualize_config(ProptestConfig { max_shrink_iters: 100, ..config })
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn eviction_is_invisible(ops in ops(1), outside in outside()) {
+        let (straight, _) = story(config(), None, &ops, &outside);
+        let evicting = Config { evict_always: true, ..config() };
+        prop_assert_eq!(&story(evicting, None, &ops, &outside).0, &straight);
+        let crowded = Config { flow_slots: 1, ..event_by_event() };
+        prop_assert_eq!(&story(crowded, None, &ops, &outside).0, &straight);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn recovery_from_every_prefix_is_invisible(ops in ops(1), outside in outside()) {
+        let (straight, _) = story(config(), None, &ops, &outside);
+        let (_, commits) = story(event_by_event(), None, &ops, &outside);
+        for plan in (0..commits).map(Plan::CrashAfter).chain([Plan::CrashBefore(0)]) {
+            prop_assert_eq!(&story(event_by_event(), Some(plan), &ops, &outside).0, &straight, "{:?}", plan);
+        }
+    }
+
+    /// Compaction will keep nothing but such a state.
+    #[test]
+    fn a_serialised_state_stands_in_for_any_prefix(ops in ops(1), outside in outside()) {
+        simulate(async {
+            let mut sim = Sim::new(config(), None).await;
+            play(&mut sim, &ops, &outside).await;
+            for row in sim.rows().await {
+                let whole = sim.engine.state(&row, None).await.unwrap();
+                for at in (0..=row.tip.0).map(Sequence) {
+                    let prefix = sim.engine.state(&row, Some(at)).await.unwrap();
+                    let mut state: State = serde_json::from_str(&serde_json::to_string(&prefix).unwrap()).unwrap();
+                    assert_eq!(sim.engine.replay(&state, None).await.unwrap(), None);
+                    for record in sim.engine.store().events(&row.id, at.next()).await.unwrap() {
+                        state.apply(&record.decode().unwrap()).unwrap();
+                    }
+                    assert_eq!(state, whole);
+                }
+            }
+        });
+    }
+}

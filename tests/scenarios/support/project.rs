@@ -1,0 +1,261 @@
+//! A folder with a manifest, and the real `loom` binary run in it.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::OnceLock,
+};
+
+use serde_json::Value;
+use tempfile::{NamedTempFile, TempDir};
+
+use super::{assert_has, built, mock::Mock, script, until};
+
+const MANIFEST: &str = r#"
+[flows.script]
+module = "script.wasm"
+tools = ["echo", "act", "writer", "once", "safe"]
+#FLOW
+
+[flows.echo]
+module = "script.wasm"
+tools = ["echo"]
+
+[flows.relay]
+module = "script.wasm"
+
+[tools.echo]
+module = "script.wasm"
+
+[tools.act]
+module = "script.wasm"
+memory = "64MiB"
+
+[tools.writer]
+module = "script.wasm"
+export = "act"
+dirs = [{ host = "out", guest = "/out", writable = true }]
+
+[tools.once]
+url = "MOCK"
+
+[tools.safe]
+url = "MOCK"
+idempotent = true
+retry = { backoff = "2ms" }
+"#;
+
+pub struct Project {
+    pub mock: Mock,
+    folder: TempDir,
+}
+
+/// A `loom` that may still be running. It is killed when dropped.
+pub struct Process {
+    child: Child,
+    out: NamedTempFile,
+    err: NamedTempFile,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+/// Compiled code for every project to share, as a debug build compiles slowly.
+fn shared_cache() -> &'static Path {
+    static CACHE: OnceLock<PathBuf> = OnceLock::new();
+    CACHE.get_or_init(|| {
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
+        fs::create_dir_all(&cache).unwrap();
+        let warm = Project::empty();
+        warm.link_cache(&cache);
+        for version in [1, 2] {
+            warm.write("script.wasm", script(version));
+            warm.loom(&["deploy", "script.wasm"]).exits(0);
+        }
+        warm.loom(&["deploy", built("tests/guests/sdk/build/sdk_probe.wasm").to_str().unwrap()]).exits(0);
+        cache
+    })
+}
+
+impl Project {
+    /// With no manifest, no modules and no data folder.
+    pub fn empty() -> Self {
+        Self { mock: Mock::start(), folder: TempDir::new().unwrap() }
+    }
+
+    /// With no manifest, but with compiled code.
+    pub fn bare() -> Self {
+        let project = Self::empty();
+        project.link_cache(shared_cache());
+        project
+    }
+
+    pub fn new() -> Self {
+        let project = Self::bare();
+        project.write("script.wasm", script(1));
+        project.write("v2.wasm", script(2));
+        project.write("loom.toml", MANIFEST.replace("MOCK", &project.mock.url));
+        fs::create_dir(project.path("out")).unwrap();
+        project
+    }
+
+    fn link_cache(&self, cache: &Path) {
+        fs::create_dir(self.path(".loom")).unwrap();
+        std::os::unix::fs::symlink(cache, self.path(".loom/cache")).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn edit(&self, from: &str, to: &str) {
+        assert_has(self.read("loom.toml"), from);
+        self.write("loom.toml", self.read("loom.toml").replace(from, to));
+    }
+
+    pub fn set_limits(&self, limits: &str) {
+        let manifest = self.read("loom.toml");
+        self.write(
+            "loom.toml",
+            format!("{}[limits]\n{limits}\n", manifest.split("[limits]").next().unwrap()),
+        );
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path(".loom/loom.db")).unwrap()
+    }
+
+    /// Runs any program here, with `loom` on its path and none of Loom's variables set.
+    pub fn spawn_program(&self, program: &str, args: &[&str]) -> Process {
+        let bin = Path::new(env!("CARGO_BIN_EXE_loom")).parent().unwrap();
+        let (out, err) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let mut command = Command::new(program);
+        command.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
+        command.env_remove("LOOM_DATA").env_remove("LOOM_EVICT_ALWAYS").env_remove("CLICOLOR_FORCE");
+        command.args(args).current_dir(&self.folder).stdin(Stdio::null());
+        let child = command.stdout(out.reopen().unwrap()).stderr(err.reopen().unwrap()).spawn().unwrap();
+        Process { child, out, err }
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        self.spawn_program(env!("CARGO_BIN_EXE_loom"), args)
+    }
+
+    pub fn loom(&self, args: &[&str]) -> Ran {
+        self.spawn(args).wait()
+    }
+
+    pub fn shell(&self, script: &str) -> Ran {
+        self.spawn_program("bash", &["-c", script]).wait()
+    }
+
+    pub fn spawn_run(&self, id: &str, ops: &Value) -> Process {
+        self.spawn(&["run", "script", "--id", id, "--input", &ops.to_string()])
+    }
+
+    pub fn run(&self, id: &str, ops: &Value) -> Ran {
+        self.spawn_run(id, ops).wait()
+    }
+
+    pub fn start(&self, id: &str, ops: &Value) {
+        self.loom(&["deploy"]).exits(0);
+        self.loom(&["start", "script", "--id", id, "--input", &ops.to_string()]).exits(0);
+    }
+
+    pub fn show(&self, id: &str) -> Value {
+        self.loom(&["show", id, "--json"]).output()
+    }
+
+    pub fn events(&self, id: &str) -> Vec<Value> {
+        self.loom(&["logs", id, "--json"]).exits(0).lines()
+    }
+
+    /// The events of one type.
+    pub fn events_of(&self, id: &str, event_type: &str) -> Vec<Value> {
+        self.events(id).into_iter().filter(|event| event["eventType"] == event_type).collect()
+    }
+
+    /// Each domain event's type and payload.
+    pub fn domain_events(&self, id: &str) -> Vec<String> {
+        let events = self.events(id).into_iter().filter(|event| event["metadata"]["domain"] == true);
+        events.map(|event| format!("{} {}", event["eventType"].as_str().unwrap(), event["payload"])).collect()
+    }
+
+    #[track_caller]
+    pub fn await_event(&self, id: &str, event_type: &str) {
+        let needle = format!(r#""eventType":"{event_type}""#);
+        until(event_type, || self.loom(&["logs", id, "--json"]).out.contains(&needle));
+    }
+}
+
+impl Process {
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    pub fn wait(mut self) -> Ran {
+        until("the process ends", || !self.is_running());
+        let read = |file| fs::read_to_string(file).unwrap();
+        Ran { code: self.child.wait().unwrap().code(), out: read(&self.out), err: read(&self.err) }
+    }
+
+    pub fn await_stderr(&self, part: &str) {
+        until(part, || fs::read_to_string(&self.err).unwrap().contains(part));
+    }
+
+    /// SIGKILL.
+    pub fn kill(mut self) -> Ran {
+        self.child.kill().unwrap();
+        self.wait()
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("bash").args(["-c", &kill]).status().unwrap().success());
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\nstdout: {:.2000}\nstderr: {:.4000}", self.out, self.err);
+        self
+    }
+
+    /// Checks stderr.
+    #[track_caller]
+    pub fn says(self, part: &str) -> Self {
+        assert_has(&self.err, part);
+        self
+    }
+
+    /// What a successful command printed.
+    #[track_caller]
+    pub fn output(self) -> Value {
+        self.exits(0).lines().remove(0)
+    }
+
+    pub fn lines(&self) -> Vec<Value> {
+        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}

@@ -1,0 +1,374 @@
+//! The real engine, SQLite and `script` component under virtual time, with a store that can fail.
+//!
+//! The `url` tools are stood in for: `{"name", "ms"}` is answered `ms` after the first request
+//! under its idempotency key, so a retry after a crash changes no timing.
+
+use std::{
+    collections::HashMap,
+    future::pending,
+    pin::Pin,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use loom_engine::{
+    Bundle, Clock, Config, Engine, Launch, Limits, Module, Port, Release, Runtime, Span,
+    guest::{Budget, Exit, Report, Role, ToolCall},
+    manifest::ToolSpec,
+};
+use loom_journal::{
+    Digest, ExecutionId, Failure, Fingerprint, Json, Millis, Record, Sequence, State, Status,
+};
+use loom_store::*;
+use loom_wasm::WasmRuntime;
+use serde_json::Value;
+use tokio::{sync::Notify, time::Instant};
+
+use super::script;
+
+pub const EPOCH: Millis = 1_800_000_000_000;
+
+const MANIFEST: &str = r#"
+flows.script = { module = "script.wasm", tools = ["echo", "act", "once", "safe"] }
+flows.relay = { module = "script.wasm" }
+tools.echo = { module = "script.wasm" }
+tools.act = { module = "script.wasm" }
+tools.once = { url = "http://simulated", timeout = "1h" }
+tools.safe = { url = "http://simulated", timeout = "1h", idempotent = true }
+"#;
+
+/// What outlives a crash.
+struct World {
+    origin: Instant,
+    draws: AtomicU64,
+    store: SqliteStore,
+    /// Each request's name, and each key's first time.
+    requests: Mutex<(Vec<String>, HashMap<u128, Millis>)>,
+    appends: AtomicUsize,
+    instances: Arc<AtomicUsize>,
+    fault: Mutex<Option<Plan>>,
+    crashed: Notify,
+}
+
+/// What goes wrong with the store.
+#[derive(Clone, Copy, Debug)]
+pub enum Plan {
+    /// The host dies in place of this commit, counting from 0.
+    CrashBefore(usize),
+    /// It dies once this commit is written.
+    CrashAfter(usize),
+    /// Of every three writes, one fails and one is written but reported as failed.
+    Flaky,
+}
+
+impl Clock for World {
+    fn now(&self) -> Millis {
+        EPOCH + self.origin.elapsed().as_millis() as u64
+    }
+
+    fn sleep_until(&self, time: Millis) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(tokio::time::sleep_until(self.origin + Duration::from_millis(time.saturating_sub(EPOCH))))
+    }
+
+    fn entropy(&self) -> Digest {
+        Digest::of(&[&self.draws.fetch_add(1, SeqCst).to_le_bytes()])
+    }
+}
+
+fn compiled() -> &'static (Arc<[u8]>, Arc<dyn Module>) {
+    static COMPILED: OnceLock<(Arc<[u8]>, Arc<dyn Module>)> = OnceLock::new();
+    let compile = || {
+        let bytes: Arc<[u8]> = script(1).into();
+        let runtime = WasmRuntime::new(&Config::default(), None).unwrap();
+        let module = tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(runtime.compile(&Fingerprint::of(&bytes), bytes.clone()));
+        (bytes, module.unwrap())
+    };
+    COMPILED.get_or_init(|| std::thread::spawn(compile).join().unwrap())
+}
+
+/// The `script` component, counting how often a flow is instantiated.
+struct Counted(Arc<AtomicUsize>);
+
+#[async_trait]
+impl Module for Counted {
+    fn run(
+        &self,
+        export: Arc<str>,
+        input: Json,
+        budget: Budget,
+        port: Port,
+    ) -> Pin<Box<dyn Future<Output = Exit> + Send>> {
+        self.0.fetch_add(1, SeqCst);
+        compiled().1.run(export, input, budget, port)
+    }
+    async fn describe(&self, role: Role, budget: Budget) -> std::result::Result<Option<String>, String> {
+        compiled().1.describe(role, budget).await
+    }
+    async fn call(&self, call: Arc<ToolCall>) -> Report {
+        compiled().1.call(call).await
+    }
+    fn keep(&self) {}
+}
+
+#[async_trait]
+impl Runtime for World {
+    async fn compile(&self, _: &Fingerprint, _: Arc<[u8]>) -> std::result::Result<Arc<dyn Module>, String> {
+        Ok(Arc::new(Counted(self.instances.clone())))
+    }
+
+    fn check_tool(&self, _: &ToolSpec) -> std::result::Result<(), String> {
+        Ok(())
+    }
+
+    async fn post(&self, call: Arc<ToolCall>) -> Report {
+        call.touch();
+        let log = self.store.events(&call.execution, Sequence(0)).await.unwrap();
+        let announced = |record: &Record| record.decode().unwrap().meta.id.as_ref() == Some(&call.step);
+        assert!(log.iter().any(announced), "an effect ran before its commit");
+
+        let input: Value = serde_json::from_str(call.input.text()).unwrap();
+        let name = input["name"].as_str().unwrap();
+        let first = {
+            let (names, firsts) = &mut *self.requests.lock().unwrap();
+            names.push(name.into());
+            *firsts.entry(call.idempotency_key.0).or_insert(self.now())
+        };
+        self.sleep_until(first + input["ms"].as_u64().unwrap_or(0)).await;
+        if name.starts_with("bad") {
+            Report::Failed(Failure::permanent(name, ""))
+        } else {
+            Report::Output(Json::of(&name))
+        }
+    }
+}
+
+/// One life's view of the store.
+struct Faulty {
+    world: Arc<World>,
+    is_dead: Mutex<bool>,
+    writes: AtomicUsize,
+}
+
+impl Faulty {
+    async fn write<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+        if *self.is_dead.lock().unwrap() {
+            return pending().await;
+        }
+        let is_flaky = matches!(*self.world.fault.lock().unwrap(), Some(Plan::Flaky));
+        match self.writes.fetch_add(1, SeqCst) % 3 {
+            0 if is_flaky => Err(Fault("simulated: busy".into())),
+            1 if is_flaky => write.await.and(Err(Fault("simulated: no acknowledgement".into()))),
+            _ => write.await,
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Faulty {
+    async fn append(&self, commit: Arc<Commit>) -> Result<Option<Receipt>> {
+        let append = async {
+            let (number, plan) = (self.world.appends.fetch_add(1, SeqCst), *self.world.fault.lock().unwrap());
+            match plan {
+                Some(Plan::CrashBefore(at)) if at == number => {}
+                Some(Plan::CrashAfter(at)) if at == number => drop(self.world.store.append(commit).await),
+                _ => return self.world.store.append(commit).await,
+            }
+            *self.is_dead.lock().unwrap() = true;
+            self.world.crashed.notify_one();
+            pending().await
+        };
+        self.write(append).await
+    }
+    async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
+        self.write(self.world.store.create(execution, owner)).await
+    }
+    async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>> {
+        self.write(self.world.store.claim(id, node, now)).await
+    }
+    async fn post(&self, post: Arc<Post>) -> Result<Posted> {
+        self.write(self.world.store.post(post)).await
+    }
+    fn join(&self) -> Result<Node> {
+        self.world.store.join()
+    }
+    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, limit: usize) -> Result<Due> {
+        self.world.store.due(node, root, now, limit).await
+    }
+    async fn find(&self, id: &ExecutionId) -> Result<Option<Row>> {
+        self.world.store.find(id).await
+    }
+    async fn head(&self, id: &ExecutionId) -> Result<Option<Row>> {
+        self.world.store.head(id).await
+    }
+    async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
+        self.world.store.list(filter).await
+    }
+    async fn events(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
+        self.world.store.events(id, from).await
+    }
+    async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
+        self.world.store.mail(id, notices, messages).await
+    }
+    async fn messages(&self, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
+        self.world.store.messages(id, topic, after).await
+    }
+    async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
+        self.world.store.question(id, kind, name).await
+    }
+    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()> {
+        self.world.store.put_module(fingerprint, bytes).await
+    }
+    async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
+        self.world.store.module(fingerprint).await
+    }
+    async fn deployment(&self, after: u64) -> Result<Option<Deployment>> {
+        self.world.store.deployment(after).await
+    }
+    async fn deploy(&self, deployment: Deployment) -> Result<bool> {
+        self.world.store.deploy(deployment).await
+    }
+}
+
+pub struct Sim {
+    pub engine: Engine,
+    /// How long the host stays down after a crash.
+    pub downtime: u64,
+    pub crashed_at: Option<u64>,
+    world: Arc<World>,
+    config: Config,
+}
+
+/// Polls so rarely that a missed wake-up shows.
+pub fn config() -> Config {
+    Config { poll: Span(1 << 40), ..Config::default() }
+}
+
+/// Commits each event alone, so that a crash can leave any prefix of a log.
+pub fn event_by_event() -> Config {
+    Config { batch: 1, ..config() }
+}
+
+pub fn simulate<T>(scenario: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap()
+        .block_on(scenario)
+}
+
+async fn boot(world: &Arc<World>, config: Config) -> Engine {
+    let store = Faulty { world: world.clone(), is_dead: false.into(), writes: 0.into() };
+    Engine::new(Arc::new(store), world.clone(), world.clone(), config).await.unwrap()
+}
+
+impl Sim {
+    pub async fn new(config: Config, plan: Option<Plan>) -> Self {
+        let world = Arc::new(World {
+            origin: Instant::now(),
+            draws: 0.into(),
+            store: SqliteStore::in_memory().unwrap(),
+            requests: Mutex::default(),
+            appends: 0.into(),
+            instances: Arc::default(),
+            fault: plan.into(),
+            crashed: Notify::new(),
+        });
+        let engine = boot(&world, config).await;
+        let bundle = Bundle::Project(
+            toml::from_str(MANIFEST).unwrap(),
+            [("script.wasm".into(), compiled().0.clone())].into(),
+        );
+        engine.deploy(&Release::check(&*world, bundle, Limits::default()).await.unwrap()).await.unwrap();
+        Self { engine, downtime: 0, crashed_at: None, world, config }
+    }
+
+    pub async fn start(&self, id: &str, ops: &Value) {
+        self.engine.start("script", Json::of(ops), Some(id), None, Launch::Here).await.unwrap();
+    }
+
+    pub async fn send(&self, id: &str, topic: &str, payload: impl Into<Value>) -> bool {
+        self.engine.send(id, topic, Json::of(&payload.into()), None).await.is_ok()
+    }
+
+    pub async fn resume(&self, id: &str, gate: &str, payload: impl Into<Value>) -> bool {
+        self.engine.resume(id, gate, Json::of(&payload.into())).await.is_ok()
+    }
+
+    pub async fn cancel(&self, id: &str) -> bool {
+        self.engine.cancel(id, "test".into(), false).await.is_ok()
+    }
+
+    /// Serves until `ms` after the start, coming back from any crash.
+    pub async fn run_until(&mut self, ms: u64) {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.world.crashed.notified() => {}
+                () = self.world.sleep_until(EPOCH + ms) => return,
+                _ = self.engine.serve() => {}
+            }
+            self.crash(self.downtime).await;
+        }
+    }
+
+    /// Kills the host and starts another. It does nothing by itself for `downtime`.
+    pub async fn crash(&mut self, downtime: u64) {
+        self.crashed_at = Some(self.world.now() - EPOCH);
+        self.engine = boot(&self.world, self.config).await;
+        self.world.sleep_until(self.world.now() + downtime).await;
+    }
+
+    /// Another node on the same store.
+    pub async fn neighbour(&self) -> Engine {
+        boot(&self.world, self.config).await
+    }
+
+    pub fn commits(&self) -> usize {
+        self.world.appends.load(SeqCst)
+    }
+
+    pub fn instances(&self) -> usize {
+        self.world.instances.load(SeqCst)
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.world.requests.lock().unwrap().0.clone()
+    }
+
+    pub async fn state(&self, id: &str) -> State {
+        self.engine.state(&self.engine.locate(id).await.unwrap(), None).await.unwrap()
+    }
+
+    pub async fn rows(&self) -> Vec<Row> {
+        self.world.store.list(&Filter { limit: 10_000, ..Filter::default() }).await.unwrap()
+    }
+
+    pub async fn output(&self, id: &str) -> Value {
+        let state = self.state(id).await;
+        assert_eq!(state.status, Status::Completed, "{state:#?}");
+        serde_json::to_value(&state.ending).unwrap()["completed"].take()
+    }
+}
+
+/// Runs `scenario` straight, and then with a crash before and after each of its commits.
+pub fn at_every_write(scenario: impl AsyncFn(&mut Sim)) {
+    let run = |plan| {
+        simulate(async {
+            let mut sim = Sim::new(event_by_event(), plan).await;
+            println!("with {plan:?}");
+            scenario(&mut sim).await;
+            sim.commits()
+        })
+    };
+    for commit in 0..run(None) {
+        run(Some(Plan::CrashBefore(commit)));
+        run(Some(Plan::CrashAfter(commit)));
+    }
+}

@@ -1,0 +1,155 @@
+//! Gates and timers, and races between them.
+
+use loom_journal::{Sequence, Turn};
+use serde_json::json;
+
+use crate::support::{assert_has, ops::*, project::Project, sim::*};
+
+#[test]
+fn case_race_on_replay() {
+    let ops = json!([
+        open(receive("a")),
+        open(receive("b")),
+        open(receive("c")),
+        open(sleep(1000)),
+        NEXT,
+        call(sleep(5000))
+    ]);
+    // Just before, at and just after the deadline. At it, either may win, but for good.
+    for (sent_at, winner) in [(999, Some(json!("b"))), (1000, None), (1001, Some(json!(null)))] {
+        at_every_write(async |sim| {
+            sim.start("e", &ops).await;
+            sim.run_until(sent_at).await;
+            sim.send("e", "b", "b").await;
+            sim.run_until(2000).await;
+            sim.send("e", "a", "a").await;
+            sim.send("e", "c", "c").await;
+            sim.run_until(9000).await;
+            let won = sim.output("e").await[0].take();
+            assert!(winner.as_ref().map_or(won == "b" || won.is_null(), |winner| won == *winner), "{won}");
+
+            // Every arm is ready by now.
+            let (row, whole) = (sim.engine.locate("e").await.unwrap(), sim.state("e").await);
+            for at in 0..=row.tip.0 {
+                let prefix = sim.engine.state(&row, Some(Sequence(at))).await.unwrap();
+                assert!(whole.turns.starts_with(&prefix.turns));
+                assert_eq!(sim.engine.replay(&prefix, None).await.unwrap(), None);
+            }
+        });
+    }
+}
+
+#[test]
+fn after_downtime_what_happened_first_is_handed_over_first() {
+    simulate(async {
+        let mut sim = Sim::new(config(), None).await;
+        let slow = step("slow", "safe", json!({"name": "slow", "ms": 900}));
+        let ops = json!([
+            open(slow),
+            open(receive("x")),
+            open(sleep(300)),
+            open(with(gate("g"), "timeoutMs", 250)),
+            open(receive("y")),
+            DRAIN
+        ]);
+        sim.start("e", &ops).await;
+        sim.run_until(50).await;
+        sim.crash(50).await;
+        assert!(sim.send("e", "y", "y").await);
+        sim.crash(100).await;
+        assert!(sim.resume("e", "g", "g").await);
+        sim.crash(200).await;
+        assert!(sim.send("e", "x", "x").await);
+        sim.crash(5000).await;
+        sim.run_until(9000).await;
+        assert_eq!(sim.output("e").await, json!(["y", "g", null, "x", "slow"]));
+    });
+}
+
+#[test]
+fn case_lost_timer() {
+    at_every_write(async |sim| {
+        sim.downtime = 10_000;
+        sim.start("e", &json!([call(ask("safe", "before")), call(sleep(2000)), call(ask("safe", "after"))]))
+            .await;
+        sim.run_until(60_000).await;
+        assert_eq!(sim.output("e").await, json!(["before", null, "after"]));
+
+        let state = sim.state("e").await;
+        assert_eq!(
+            state.turns.iter().filter(|turn| matches!(turn, Turn::HandOver(no) if no.0 == 1)).count(),
+            1
+        );
+        // It wakes at its deadline, or the moment the host is back: never 2 s after that.
+        let (set, woke) =
+            (state.frames[1].issued_at - EPOCH, state.frames[1].handed_over_at.unwrap() - EPOCH);
+        let back = sim.crashed_at.map(|at| at + sim.downtime).filter(|back| (set + 1..=woke).contains(back));
+        assert_eq!(woke, back.unwrap_or(set + 2000));
+    });
+}
+
+#[test]
+fn case_suspend_identity() {
+    let project = Project::new();
+    let ops = json!([open(gate("ok")), open(gate("ok")), open(gate("ok")), DRAIN]);
+    project.run("e", &ops).exits(3).says("loom resume e 'ok#2'");
+    project.loom(&["resume", "e", "ok#2", "--payload", "3"]).exits(3).says("delivered");
+    project.loom(&["resume", "e", "ok#2", "--payload", "4"]).exits(2).says("has been answered");
+    project.loom(&["resume", "e", "ok#1", "--payload", "2"]).exits(3);
+    assert_eq!(project.loom(&["resume", "e", "ok", "--payload", "1"]).output(), json!([3, 2, 1]));
+    let frames = project.show("e")["frames"].take();
+    assert_eq!([0, 1, 2].map(|at| frames[at]["output"].clone()), [1, 2, 3]);
+}
+
+#[test]
+fn resume_says_delivered_queued_or_too_late() {
+    let project = Project::new();
+    let ops = json!([open(gate("early")), open(gate("dropped")), call(gate("first")), {"abandon": 1}, NEXT, call(with(gate("late"), "timeoutMs", 1)), call(gate("end"))]);
+    project.start("e", &ops);
+    let resume = |gate| project.loom(&["resume", "e", gate, "--payload", &json!(gate).to_string(), "--json"]);
+    assert_eq!(resume("early").exits(3).lines()[0]["delivery"], "queued");
+    resume("early").exits(2).says("has been answered");
+    resume("frist").exits(2).says("did you mean `first`?");
+    resume("end").exits(2).says("no open gate `end`");
+    assert_eq!(resume("first").exits(3).lines()[0]["delivery"], "delivered");
+    resume("dropped").exits(2).says("too late");
+    resume("late").exits(2).says("has timed out");
+    assert_eq!(codes(&resume("end").output()["output"]), json!(["first", "early", "loom.timeout", "end"]));
+}
+
+#[test]
+fn an_answer_that_fails_its_schema_leaves_the_gate_open() {
+    let project = Project::new();
+    let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]});
+    let unusable = with(gate("bad"), "schema", json!({"$ref": "file:///schema.json"}));
+    let ops = json!([call(unusable), call(with(with(gate("g"), "schema", schema), "view", "sure?"))]);
+    project.run("e", &ops).exits(3).says("it shows: \"sure?\"");
+    project.loom(&["resume", "e", "g", "--payload", r#"{"n": "1"}"#]).exits(2).says("at /n").says("integer");
+    let seen = project.loom(&["resume", "e", "g", "--payload", r#"{"n":1}"#]).output();
+    assert_eq!(codes(&seen), json!(["loom.invalid", {"n": 1}]));
+}
+
+#[test]
+fn a_command_sleeps_through_a_short_timer_and_leaves_a_long_one() {
+    let project = Project::new();
+    project
+        .run("e", &json!([call(sleep(30)), call(sleep(3_600_000))]))
+        .exits(3)
+        .says("sleeps until")
+        .says("loom recover");
+    assert_eq!(project.show("e")["suspendedOn"]["on"], "sleep#1");
+    let forever = json!([open(sleep(u64::MAX)), call(with(gate("g"), "timeoutMs", u64::MAX))]);
+    assert_has(project.run("never", &forever).exits(3).err, "9999-12-31");
+}
+
+#[test]
+fn an_answer_reaches_an_execution_that_another_process_holds() {
+    let project = Project::new();
+    let holder = project.spawn_run("e", &json!([call(with(gate("g"), "timeoutMs", 59_000))]));
+    project.await_event("e", "EXECUTION_SUSPENDED");
+    assert_eq!(
+        project.loom(&["resume", "e", "g", "--payload", "-1"]).says("delivered").output(),
+        json!([-1])
+    );
+    assert_eq!(holder.wait().output(), json!([-1]));
+}
