@@ -1,1 +1,111 @@
-//! x
+//! The manual is true: its sessions run, its code is real, and its references are complete.
+
+use std::fs;
+
+use loom_journal::Body;
+
+use crate::support::{assert_has, built, project::Project, repository};
+
+fn page(name: &str) -> String {
+    fs::read_to_string(repository().join(name)).unwrap()
+}
+
+/// The README and every page of the manual, by name.
+fn pages() -> Vec<(String, String)> {
+    let docs = fs::read_dir(repository().join("docs")).unwrap();
+    let names = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().to_str().unwrap()));
+    names
+        .chain(["README.md".into()])
+        .filter(|name| name.ends_with(".md"))
+        .map(|name| (name.clone(), page(&name)))
+        .collect()
+}
+
+fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+}
+
+/// Whether `text` is `pattern`, in which `…` stands for anything.
+fn fits(pattern: &str, text: &str) -> bool {
+    match pattern.split_once('…') {
+        None => pattern == text,
+        Some((start, rest)) => text.strip_prefix(start).is_some_and(|text| {
+            text.char_indices().map(|(at, _)| at).chain([text.len()]).any(|at| fits(rest, &text[at..]))
+        }),
+    }
+}
+
+#[test]
+fn every_session_prints_what_its_page_shows() {
+    let mut commands = 0;
+    for (name, page) in pages() {
+        let project = Project::bare();
+        std::os::unix::fs::symlink(built("examples-guests"), project.path("examples-guests")).unwrap();
+        let session = format!("\n{}", blocks(&page, "console").concat());
+        for exchange in session.split("\n$ ").skip(1) {
+            let (command, shown) = exchange.split_once('\n').unwrap_or((exchange, ""));
+            let printed = project.shell(&format!("exec 2>&1; {command}")).out;
+            let printed: Vec<_> =
+                printed.lines().filter(|line| !line.starts_with("loom: compiling")).collect();
+            assert!(
+                fits(shown.trim_end(), &printed.join("\n")),
+                "{name}: `{command}` printed:\n{}",
+                printed.join("\n")
+            );
+            commands += 1;
+        }
+    }
+    assert!(commands > 10);
+}
+
+#[test]
+fn every_rust_block_is_taken_from_a_guest_that_is_built() {
+    let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
+    let crates =
+        ["examples-guests", "tests/guests"].map(|folder| fs::read_dir(repository().join(folder)).unwrap());
+    let files = crates
+        .into_iter()
+        .flatten()
+        .flat_map(|entry| fs::read_dir(entry.unwrap().path().join("src")).unwrap());
+    let sources: String =
+        files.map(|file| unindented(&fs::read_to_string(file.unwrap().path()).unwrap())).collect();
+    assert!(blocks(&page("docs/writing-flows.md"), "rust").len() > 5);
+    for (name, page) in pages() {
+        for block in blocks(&page, "rust") {
+            assert!(sources.contains(&unindented(block)), "{name} shows code that no guest has:\n{block}");
+        }
+    }
+}
+
+#[test]
+fn the_annotated_manifest_deploys_and_shows_the_default_limits() {
+    let (project, page) = (Project::bare(), page("docs/manifest.md"));
+    let manifest = blocks(&page, "toml").concat();
+    project.write("loom.toml", &manifest);
+    ["build", "invoices"].iter().for_each(|folder| fs::create_dir(project.path(folder)).unwrap());
+    for name in ["order", "hello"] {
+        let module = built(&format!("examples-guests/{name}/build/{name}.wasm"));
+        fs::copy(module, project.path(&format!("build/{name}.wasm"))).unwrap();
+    }
+    project.loom(&["deploy"]).exits(0);
+    let manifest: loom_engine::manifest::Manifest = toml::from_str(&manifest).unwrap();
+    assert_eq!(manifest.limits, loom_engine::Limits::default());
+}
+
+#[test]
+fn every_event_command_and_option_is_documented() {
+    let events = page("docs/events.md");
+    Body::KERNEL_TYPES.iter().for_each(|name| assert_has(&events, &format!("| `{name}` |")));
+
+    let (project, cli) = (Project::empty(), page("docs/cli.md"));
+    let help = project.loom(&["--help"]).out;
+    let commands = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().lines();
+    let commands =
+        commands.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    for command in commands.filter(|command| *command != "help") {
+        assert_has(&cli, &format!("| `{command}"));
+        let help = project.loom(&[command, "--help"]).out;
+        let options = help.split([' ', '\n', ',']).filter(|word| word.starts_with("--") && *word != "--help");
+        options.for_each(|option| assert_has(&cli, option));
+    }
+}

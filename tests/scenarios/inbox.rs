@@ -1,6 +1,6 @@
 //! Messages, and the chains that they outlive.
 
-use std::sync::Arc;
+use std::{sync::Arc, task::Poll};
 
 use loom_engine::{Config, Engine, Launch, SystemClock};
 use loom_journal::Json;
@@ -73,15 +73,22 @@ fn case_signal_lost_at_rollover() {
 #[test]
 fn case_livelock() {
     simulate(async {
-        let mut sim = Sim::new(config(), None).await;
+        let sim = Sim::new(config(), None).await;
         sim.engine.start("relay", Json::of(&json!([])), Some("e"), None, Launch::Here).await.unwrap();
-        // Two messages arrive at every turn of the scheduler, so always during a rollover.
-        for n in 0..200 {
-            assert!(sim.send("e", "n", n).await);
-            if n % 2 == 1 {
-                tokio::task::yield_now().await;
+        // Messages arrive at every turn of the scheduler, faster than they are taken.
+        let flood = tokio::spawn(async move {
+            for n in 0..200 {
+                assert!(sim.send("e", "n", n).await);
+                let mut turns = n % 2;
+                std::future::poll_fn(|cx| {
+                    cx.waker().wake_by_ref();
+                    if std::mem::take(&mut turns) == 0 { Poll::Ready(()) } else { Poll::Pending }
+                })
+                .await;
             }
-        }
+            sim
+        });
+        let mut sim = flood.await.unwrap();
         let rolled = sim.rows().await.len();
         assert!((2..200).contains(&rolled), "{rolled} executions: it must roll over, and behind a backlog");
         sim.send("e", "n", "stop").await;

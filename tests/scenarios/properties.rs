@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loom_engine::Config;
+use loom_engine::{Config, Size};
 use loom_journal::{Sequence, State, Turn};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
@@ -134,7 +134,7 @@ proptest! {
         let (straight, _) = story(config(), None, &ops, &outside);
         let evicting = Config { evict_always: true, ..config() };
         prop_assert_eq!(&story(evicting, None, &ops, &outside).0, &straight);
-        let crowded = Config { flow_slots: 1, ..event_by_event() };
+        let crowded = Config { resident_memory: Size(0), ..event_by_event() };
         prop_assert_eq!(&story(crowded, None, &ops, &outside).0, &straight);
     }
 }

@@ -40,7 +40,7 @@ fn lists_filter_and_show_goes_back_in_time() {
 fn users_text_is_never_a_control_sequence() {
     let project = Project::new();
     let nasty = "\u{1b}[2J\u{9b}2J\u{202e}\r\u{7}";
-    let fail = call(step("s", "act", json!({"fail": [nasty, "permanent", 1]})));
+    let fail = call(step("s", "act", json!({"fail": [nasty, "permanent", 9]})));
     let ran = project.run("e", &json!([{"print": nasty}, echo(nasty), fail, on_failure(json!([]))])).exits(1);
     // With colour forced, nothing strips escapes on the way out.
     let coloured =

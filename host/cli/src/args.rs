@@ -34,6 +34,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Start {
     /// The flow's input
     #[arg(long, value_name = "JSON", default_value = "null", allow_hyphen_values = true)]

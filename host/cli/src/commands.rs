@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use clap::CommandFactory;
 use loom_engine::{Bundle, Config, Engine, Release, SystemClock};
-use loom_journal::{Failure, Sequence, Status, payload::Verdict};
+use loom_journal::{Failure, Sequence, Status, code, payload::Verdict};
 use loom_server::{Api, StartRequest, views::Progress};
 use loom_store::{Filter, SqliteStore};
 use loom_wasm::WasmRuntime;
@@ -89,7 +89,7 @@ impl Loom<'_> {
             Command::Resolve { id, step, verdict } => {
                 let verdict = match (verdict.output, verdict.fail) {
                     (Some(output), _) => Verdict::Output(input::json("--output", &output, &limits).await?),
-                    (_, Some(message)) => Verdict::Error(Failure::permanent("loom.resolved", message)),
+                    (_, Some(message)) => Verdict::Error(Failure::permanent(code::RESOLVED, message)),
                     _ => Verdict::Retry {},
                 };
                 api.resolve(&id, &step, verdict).await?

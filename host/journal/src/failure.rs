@@ -25,6 +25,8 @@ pub mod code {
     pub const TRAP: &str = "loom.trap";
     /// A request got no answer.
     pub const NETWORK: &str = "loom.network";
+    /// An operator said that a step in doubt failed.
+    pub const RESOLVED: &str = "loom.resolved";
     /// The host stopped during an attempt.
     pub const INTERRUPTED: &str = "loom.interrupted";
 }

@@ -110,7 +110,7 @@ impl Log {
     pub(super) fn record(&mut self, meta: Meta, body: Body, urgency: Urgency) {
         let event = Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body };
         self.state.apply(&event).expect("the driver writes only events that fit");
-        self.want_commit(if urgency == Urgency::Soon { 0 } else { event.timestamp + LINGER });
+        self.want_commit(event.timestamp + if urgency == Urgency::Soon { 0 } else { LINGER });
         self.seal_last();
         self.batch.last = Some(event);
     }
@@ -145,7 +145,7 @@ impl Log {
     /// Adds a consequence of the last event.
     pub(super) fn change(&mut self, change: Change) {
         self.batch.changes.push(change);
-        self.want_commit(0);
+        self.want_commit(self.state.updated_at);
     }
 
     /// Creates a child or a successor with the last event, to be driven here once it is on disk.
@@ -171,14 +171,18 @@ impl Log {
         if latest > self.mail_seen {
             self.mail_seen = latest;
             self.listed = None;
-            self.want_commit(if self.state.status == Status::Running { self.now() + LINGER } else { 0 });
+            self.want_commit(if self.state.status == Status::Running {
+                self.now() + LINGER
+            } else {
+                self.state.updated_at
+            });
         }
     }
 
     /// Lets go of the execution with the next commit.
     pub(super) fn release(&mut self) {
         self.batch.release = true;
-        self.want_commit(0);
+        self.want_commit(self.state.updated_at);
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -192,12 +196,14 @@ impl Log {
     }
 
     pub(super) fn linger_until(&self) -> Option<Millis> {
-        self.batch.due.filter(|due| *due > 0 && self.in_flight.is_none())
+        self.batch.due.filter(|due| *due > self.now() && self.in_flight.is_none())
     }
 
-    /// Starts a commit if one is due and can start, and says whether it did.
-    pub(super) fn commit_if_due(&mut self) -> bool {
-        self.in_flight.is_none() && self.batch.due.is_some_and(|due| due <= self.now()) && self.commit_now()
+    /// Starts a commit if one is overdue by `slack` and can start, and says whether it did.
+    pub(super) fn commit_if_due(&mut self, slack: Millis) -> bool {
+        self.in_flight.is_none()
+            && self.batch.due.is_some_and(|due| due + slack <= self.now())
+            && self.commit_now()
     }
 
     /// Starts a commit if there is anything to write, and says whether one is in flight.

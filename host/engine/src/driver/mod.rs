@@ -302,7 +302,9 @@ impl Driver {
         if let Poll::Ready(progress) = self.steps.poll(cx) {
             return Poll::Ready(News::Step(progress));
         }
-        if self.log.commit_if_due() {
+        // A guest that has only yielded is likely about to add its next call to this commit.
+        let is_computing = matches!(self.guest, Guest::Live(_)) && self.awaiting.is_none();
+        if self.log.commit_if_due(if is_computing { 50 } else { 0 }) {
             return Poll::Ready(News::Lull);
         }
         self.alarm.as_mut().map_or(Poll::Pending, |(_, alarm)| alarm.as_mut().poll(cx).map(|()| News::Alarm))

@@ -1,9 +1,6 @@
 //! The flows `script`, `echo` and `relay`.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
@@ -208,7 +205,9 @@ impl Machine {
                 Op::Observe => {
                     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
                     let random = wasip2::random::random::get_random_u64();
-                    self.note(Ok(json!([now, random, RandomState::new().hash_one(0)]).to_string()));
+                    self.note(Ok(
+                        json!([now, random, wasip2::random::insecure_seed::insecure_seed().0]).to_string()
+                    ));
                 }
                 Op::NativeSleep(ms) => std::thread::sleep(Duration::from_millis(*ms)),
                 Op::Print(text) => println!("{text}"),
