@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, path::Path, process::Command, sync::Arc, time::Instant};
 
-use loom_engine::{Bundle, Config, Engine, Launch, Limits, Release, Span, SystemClock};
+use loom_engine::{Bundle, Config, Engine, Launch, Limits, Release, Span, StartRequest, SystemClock};
 use loom_journal::{Json, Status};
 use loom_store::SqliteStore;
 use loom_wasm::WasmRuntime;
@@ -48,7 +48,8 @@ async fn flow(folder: &Path, module: &Arc<[u8]>, tool: &str, steps: u32, wide: b
         false => json!([{"repeat": [steps, [{"call": step}]]}]),
     };
     let started = Instant::now();
-    let id = engine.start("script", Json::of(&ops), None, None, Launch::Here).await.unwrap();
+    let id =
+        engine.start(&StartRequest::new("script", Json::of(&ops), None), None, Launch::Here).await.unwrap();
     let row = engine.drive(&id, Span(0)).await;
     let live = started.elapsed().as_secs_f64();
 

@@ -205,3 +205,18 @@ fn abandoning_a_step_stops_its_retries() {
     project.loom(&["resolve", "e", "lost", "--fail", "it never arrived"]).exits(0);
     assert_eq!(project.mock.names().len(), 2);
 }
+
+#[test]
+fn a_retry_counts_the_deadline_afresh() {
+    simulate(async {
+        let mut sim = Sim::new(config(), None).await;
+        sim.deploy("", "deadline = '1s'").await;
+        let fail = call(step("s", "act", json!({"fail": ["down", "permanent", 1]})));
+        sim.start("e", &json!([fail, on_failure(json!([])), call(gate("g"))])).await;
+        sim.run_until(5000).await;
+        sim.engine.retry("e", None).await.unwrap();
+        sim.run_until(9000).await;
+        let state = sim.state("e").await;
+        assert_eq!((state.status, state.updated_at - EPOCH), (Status::Cancelled, 6000));
+    });
+}

@@ -105,3 +105,33 @@ fn a_step_that_was_waiting_for_room_is_not_in_doubt_after_a_crash() {
         assert_eq!(sim.output("e").await, json!(["a", "b"]));
     });
 }
+
+#[test]
+fn a_retry_is_refused_if_the_failure_cancelled_a_child() {
+    let project = Project::new();
+    let fail = call(step("s", "act", json!({"fail": ["down", "permanent", 1]})));
+    project
+        .run("e", &json!([open(child("c", json!([call(gate("g"))]))), fail, on_failure(json!([])), NEXT]))
+        .exits(1);
+    project.loom(&["retry", "e"]).exits(2).says("its child e/c, which was cancelled");
+}
+
+#[test]
+fn a_command_leaves_nothing_due_in_the_family() {
+    let project = Project::new();
+    let nest = |ops| json!([open(child("c", ops)), NEXT]);
+    project.run("forced", &nest(nest(json!([call(gate("g"))])))).exits(3);
+    project.loom(&["cancel", "forced", "--force"]).exits(1);
+    assert_eq!(project.show("forced/c/c")["status"], "cancelled");
+    project
+        .run(
+            "e",
+            &json!([open(with(
+                child("c", json!([call(ask("once", "a")), call(ask("once", "b"))])),
+                "detached",
+                true
+            ))]),
+        )
+        .exits(0);
+    assert_eq!(project.show("e/c")["output"], json!(["a", "b"]));
+}

@@ -83,10 +83,13 @@ fn the_annotated_manifest_deploys_and_shows_the_default_limits() {
     let manifest = blocks(&page, "toml").concat();
     project.write("loom.toml", &manifest);
     ["build", "invoices"].iter().for_each(|folder| fs::create_dir(project.path(folder)).unwrap());
-    for name in ["order", "hello"] {
+    for name in ["order", "hello", "weather"] {
         let module = built(&format!("examples-guests/{name}/build/{name}.wasm"));
         fs::copy(module, project.path(&format!("build/{name}.wasm"))).unwrap();
     }
+    let identity = rcgen::generate_simple_self_signed(["example.test".into()]).unwrap();
+    ["ca.pem", "client.pem"].iter().for_each(|file| project.write(file, identity.cert.pem()));
+    project.write("client.key", identity.signing_key.serialize_pem());
     project.loom(&["deploy"]).exits(0);
     let manifest: loom_engine::manifest::Manifest = toml::from_str(&manifest).unwrap();
     assert_eq!(manifest.limits, loom_engine::Limits::default());

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::support::{
-    built,
+    assert_has, built,
+    mock::{Answer, Mock},
     project::{Project, Ran},
 };
 
@@ -63,4 +64,28 @@ fn the_inbox_keeps_its_total_across_a_rollover() {
     }
     assert_eq!(project.loom(&["send", "e", "tally", "--payload", "\"stop\""]).output(), json!({"total": 7}));
     assert_eq!(project.show("e")["executionId"], "e~1");
+}
+
+#[test]
+fn each_weather_tool_reaches_only_its_own_host() {
+    let (project, forecasts, chat) = (Project::bare(), Mock::start(), Mock::start());
+    let folder = built("examples-guests/weather");
+    project.write("loom.toml", std::fs::read(folder.join("loom.toml")).unwrap());
+    project.edit("build/", &format!("{}/build/", folder.display()));
+    project.edit("weather.example.com", &forecasts.url);
+    project.edit("chat.example.com", &chat.url);
+    project.set_secret("CHAT_TOKEN", "dummy-token");
+    let run = |chat: &str| {
+        forecasts.answer("/", [Answer::Http(200, "", r#"{"celsius": 21.5}"#.into())]);
+        project.loom(&[
+            "run",
+            "weather",
+            "--input",
+            &json!({"forecast": forecasts.url, "chat": chat}).to_string(),
+        ])
+    };
+    assert_eq!(run(&chat.url).output(), "It will be 21.5 °C.");
+    assert_has(&chat.requests()[0].text, "Bearer dummy-token");
+    run(&forecasts.url).exits(1).says("`notify` may not reach");
+    assert_eq!(forecasts.names(), ["/", "/"]);
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, task::Poll};
 
-use loom_engine::{Config, Engine, Launch, SystemClock};
+use loom_engine::{Config, Engine, SystemClock};
 use loom_journal::Json;
 use loom_store::SqliteStore;
 use loom_wasm::WasmRuntime;
@@ -74,7 +74,7 @@ fn case_signal_lost_at_rollover() {
 fn case_livelock() {
     simulate(async {
         let sim = Sim::new(config(), None).await;
-        sim.engine.start("relay", Json::of(&json!([])), Some("e"), None, Launch::Here).await.unwrap();
+        sim.start_flow("relay", "e", &json!([])).await.unwrap();
         // Messages arrive at every turn of the scheduler, faster than they are taken.
         let flood = tokio::spawn(async move {
             for n in 0..200 {
@@ -101,7 +101,7 @@ fn case_livelock() {
 #[test]
 fn a_message_is_consumed_once_whatever_write_the_host_dies_at() {
     at_every_write(async |sim| {
-        sim.engine.start("relay", Json::of(&json!([])), Some("e"), None, Launch::Here).await.unwrap();
+        sim.start_flow("relay", "e", &json!([])).await.unwrap();
         for (at, message) in [(10, json!(1)), (20, json!(2)), (30, json!("stop"))] {
             assert!(sim.send("e", "n", message).await);
             sim.run_until(at).await;

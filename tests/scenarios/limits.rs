@@ -132,14 +132,8 @@ fn nul_in_an_id_or_a_topic_is_refused_up_front() {
     use crate::support::sim::*;
     simulate(async {
         let sim = Sim::new(config(), None).await;
-        let start = sim.engine.start(
-            "script",
-            loom_journal::Json::null(),
-            Some("a\0b"),
-            None,
-            loom_engine::Launch::Here,
-        );
-        assert_has(start.await.unwrap_err(), "control character");
+        let start = sim.start_flow("script", "a\0b", &json!(null)).await;
+        assert_has(start.unwrap_err(), "control character");
         assert_eq!(sim.rows().await, []);
         sim.start("e", &json!([call(receive("a"))])).await;
         assert!(!sim.send("e", "a\0b", 1).await);

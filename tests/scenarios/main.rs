@@ -2,18 +2,23 @@
 //! their own; those that need virtual time or store faults run the engine in this process.
 //! One test binary, because each links all of wasmtime.
 
+mod builtins;
 mod cancellation;
 mod children;
 mod crashes;
 mod docs;
+mod egress;
 mod examples;
 mod inbox;
 mod isolation;
 mod limits;
+mod policies;
 mod properties;
 mod refusals;
 mod replay;
+mod sandbox;
 mod sdk;
+mod secrets;
 mod steps;
 mod support;
 mod terminal;

@@ -18,6 +18,7 @@ fn request() -> impl Strategy<Value = Value> {
     let name = |names: &'static [&'static str]| proptest::sample::select(names);
     prop_oneof![
         3 => (name(&["a", "b", "bad"]), millis()).prop_map(|(name, ms)| step(name, "safe", json!({"name": name, "ms": ms}))),
+        1 => (millis(), millis()).prop_map(|(busy, ms)| step("busy", "safe", json!({"name": "busy", "busyFor": 5000 + busy, "ms": ms}))),
         2 => millis().prop_map(sleep),
         2 => name(&["x", "y"]).prop_map(receive),
         2 => (name(&["g", "h"]), millis()).prop_map(|(on, ms)| with(gate(on), "timeoutMs", ms)),
@@ -163,7 +164,7 @@ proptest! {
                     let prefix = sim.engine.state(&row, Some(at)).await.unwrap();
                     let mut state: State = serde_json::from_str(&serde_json::to_string(&prefix).unwrap()).unwrap();
                     assert_eq!(sim.engine.replay(&state, None).await.unwrap(), None);
-                    for record in sim.engine.store().events(&row.id, at.next()).await.unwrap() {
+                    for record in sim.engine.store().events(&row.id, at.next(), 9999).await.unwrap() {
                         state.apply(&record.decode().unwrap()).unwrap();
                     }
                     assert_eq!(state, whole);

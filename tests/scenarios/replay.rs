@@ -92,6 +92,11 @@ fn retry_policy_timeouts_and_choices_may_change_without_diverging() {
     assert_eq!(project.run("e", &json!([version(flow(1), flow(2))])).output(), json!(["a", null, 1]));
     project.loom(&["replay", "e", "--module", "v2.wasm"]).exits(0);
 
+    project
+        .run("tail", &json!([echo(1), version(json!([]), json!([{"patched": ["x", [echo(2)], []]}]))]))
+        .exits(0);
+    project.loom(&["replay", "tail", "--module", "v2.wasm"]).exits(0);
+
     project.run("output", &json!([version(json!([{"return": {"json": 1}}]), json!([]))])).exits(0);
     assert_has(project.loom(&["replay", "output", "--module", "v2.wasm"]).exits(1).out, "the output 1");
 }

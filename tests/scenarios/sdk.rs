@@ -35,7 +35,7 @@ fn flows_that_need_nobody_give_the_same_output_when_evicted_at_every_syscall() {
         ("bounded", json!(null), json!([[60, 10, 40, 20, 50, 30], 3])),
         ("retries", json!(null), json!([3, "busy", "loom.timeout"])),
         ("typed", json!(null), json!([declined, declined])),
-        ("mismatches", json!(null), json!(["invalid_input", "invalid_output", "loom.denied", "error"])),
+        ("mismatches", json!(null), json!(["loom.blocked", "invalid_output", "loom.denied", "error"])),
         ("unwind", json!(null), json!(["gave_up", 7, ["declined"], false])),
         ("dropped_step", json!(null), json!(["gave_up", 7, [], false])),
         ("family", json!(null), json!([["family/first", 42], "loom.denied", "family/countdown~2"])),

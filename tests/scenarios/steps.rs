@@ -38,7 +38,7 @@ fn retries_back_off_with_jitter_under_one_key() {
         assert_eq!([&seen[0][0], &seen[0][1], &seen[1][0]], [&json!("s"), &json!(5), &json!("s#1")]);
         assert_ne!(seen[0][2], seen[1][2]);
 
-        let log = sim.engine.store().events(&"e".into(), loom_journal::Sequence(0)).await.unwrap();
+        let log = sim.engine.store().events(&"e".into(), loom_journal::Sequence(0), 99).await.unwrap();
         let of = |kind: &'static str| log.iter().filter(move |record| record.event_type == kind);
         let waits: Vec<_> =
             of("STEP_RETRYING").zip(of("STEP_ATTEMPTED")).map(|(a, b)| b.timestamp - a.timestamp).collect();
@@ -100,13 +100,12 @@ fn a_url_tools_answer_decides_its_outcome() {
     mock.answer("refused", [status(402)]);
     mock.answer("busy", [status(503), status(429)]);
     mock.answer("moved", [Answer::Http(307, "location: /elsewhere\r\n", String::new())]);
-    mock.answer("prose", [Answer::Http(200, "", "OK".into())]);
     mock.answer("broken", [status(500), Answer::HangUp]);
-    let once = ["empty", "refused", "busy", "moved", "prose"].map(|name| call(ask("once", name)));
+    let once = ["empty", "refused", "busy", "moved"].map(|name| call(ask("once", name)));
     let seen = project.run("e", &json!([&once[..], &[call(ask("safe", "broken"))]].concat())).output();
-    assert_eq!(codes(&seen), json!([null, "http.402", "busy", "http.307", "loom.invalid", "broken"]));
+    assert_eq!(codes(&seen), json!([null, "http.402", "busy", "http.307", "broken"]));
     assert_eq!(seen[1]["data"], json!({"why": "because"}));
-    assert_eq!(["refused", "busy", "moved", "prose", "broken"].map(|name| mock.count(name)), [1, 3, 1, 1, 3]);
+    assert_eq!(["refused", "busy", "moved", "broken"].map(|name| mock.count(name)), [1, 3, 1, 3]);
 }
 
 #[test]
@@ -115,6 +114,7 @@ fn an_unknown_result_is_never_reported_as_a_failure() {
     project.mock.hold("silent");
     let cases = [
         ("error", ask("once", "error"), vec![status(500)], 1),
+        ("prose", ask("safe", "prose"), vec![Answer::Http(200, "", "OK".into())], 1),
         ("hang-up", ask("once", "hang-up"), vec![Answer::HangUp], 1),
         ("silent", with(ask("once", "silent"), "timeoutMs", 2000), vec![], 1),
         ("exhausted", with(ask("safe", "exhausted"), "attempts", 2), vec![status(502), status(504)], 2),
@@ -126,7 +126,7 @@ fn an_unknown_result_is_never_reported_as_a_failure() {
         project.run(name, &json!([call(step)])).exits(3).says("in doubt");
         assert_eq!(project.mock.count(name), requests);
     }
-    assert_eq!(project.loom(&["ls", "--waiting-on", "__loom_indoubt__", "--json"]).lines().len(), 5);
+    assert_eq!(project.loom(&["ls", "--waiting-on", "__loom_indoubt__", "--json"]).lines().len(), 6);
 }
 
 #[test]

@@ -95,6 +95,10 @@ fn case_suspend_identity() {
     project.run("e", &ops).exits(3).says("loom resume e 'ok#2'");
     project.loom(&["resume", "e", "ok#2", "--payload", "3"]).exits(3).says("delivered");
     project.loom(&["resume", "e", "ok#2", "--payload", "4"]).exits(2).says("has been answered");
+    project.run("twice", &ops).exits(3);
+    project.loom(&["resume", "twice", "ok"]).exits(3);
+    project.loom(&["resume", "twice", "ok#2"]).exits(3);
+    project.loom(&["resume", "twice", "ok"]).exits(2).says("such as `ok#1`");
     project.loom(&["resume", "e", "ok#1", "--payload", "2"]).exits(3);
     assert_eq!(project.loom(&["resume", "e", "ok", "--payload", "1"]).output(), json!([3, 2, 1]));
     let frames = project.show("e")["frames"].take();
@@ -146,10 +150,33 @@ fn a_command_sleeps_through_a_short_timer_and_leaves_a_long_one() {
 fn an_answer_reaches_an_execution_that_another_process_holds() {
     let project = Project::new();
     let holder = project.spawn_run("e", &json!([call(with(gate("g"), "timeoutMs", 59_000))]));
-    project.await_event("e", "EXECUTION_SUSPENDED");
+    holder.await_stderr("to answer: loom resume e g");
     assert_eq!(
         project.loom(&["resume", "e", "g", "--payload", "-1"]).says("delivered").output(),
         json!([-1])
     );
     assert_eq!(holder.wait().output(), json!([-1]));
+}
+
+#[test]
+fn a_name_reaches_each_of_a_run_of_gates_and_an_id_only_one() {
+    let project = Project::new();
+    project.run("e", &json!([call(gate("g")), call(gate("g"))])).exits(3);
+    project.loom(&["resume", "e", "g#0", "--payload", "1"]).exits(3);
+    project.loom(&["resume", "e", "g#0", "--payload", "1"]).exits(2).says("has been answered");
+    assert_eq!(project.loom(&["resume", "e", "g", "--payload", "2"]).output(), json!([1, 2]));
+}
+
+#[test]
+fn an_answer_survives_a_shutdown_that_had_only_read_it() {
+    simulate(async {
+        let mut sim = Sim::new(config(), None).await;
+        sim.start("e", &json!([call(gate("g"))])).await;
+        sim.run_until(10).await;
+        assert!(sim.resume("e", "g", 1).await);
+        sim.engine.shutdown().await;
+        sim.crash(0).await;
+        sim.run_until(20).await;
+        assert_eq!(sim.output("e").await, json!([1]));
+    });
 }

@@ -39,6 +39,7 @@ mod executor;
 pub mod export;
 mod failure;
 mod gate;
+pub mod http;
 mod inbox;
 mod json;
 mod record;

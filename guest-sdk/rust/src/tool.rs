@@ -33,3 +33,8 @@ pub fn emit(event_type: &str, payload: &(impl Serialize + ?Sized)) {
 pub fn progress(delta: &str) {
     tool_context::progress(delta);
 }
+
+/// Adds to what this attempt has used, for budgets. It counts even if the attempt then fails.
+pub fn report_usage(tokens: u64, cost_usd: f64) {
+    emit("loom.usage", &serde_json::json!({"tokens": tokens, "costUsd": cost_usd}));
+}

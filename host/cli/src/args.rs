@@ -42,6 +42,20 @@ pub struct Start {
     /// The execution's id. The same id, flow and input join the execution that has them
     #[arg(long)]
     pub id: Option<String>,
+    /// Whose budget and keyed state it uses
+    #[arg(long)]
+    pub tenant: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Scope {
+    /// Only this flow's executions
+    #[arg(long)]
+    pub flow: Option<String>,
+    /// Only this tool's attempts
+    #[arg(long)]
+    pub tool: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -84,6 +98,16 @@ pub enum Command {
         #[arg(default_value = crate::input::MANIFEST)]
         path: PathBuf,
     },
+    /// Validate a manifest against its components, and print who may reach what
+    Check {
+        /// A manifest, its folder, or a .wasm file
+        #[arg(default_value = crate::input::MANIFEST)]
+        path: PathBuf,
+    },
+    /// Hold a flow, a tool or everything: work waits, and nothing fails
+    Pause(Scope),
+    /// Lift a pause, or all of them
+    Unpause(Scope),
     /// Enqueue an execution of a deployed flow, and print its id
     Start {
         /// The flow
@@ -125,7 +149,7 @@ pub enum Command {
         #[arg(long, default_value = "cancelled by an operator")]
         reason: String,
     },
-    /// Settle a step whose result is unknown
+    /// Settle a step whose result is unknown, or whose attempts have run out
     Resolve {
         /// The execution
         id: String,

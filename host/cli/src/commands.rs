@@ -3,9 +3,15 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use clap::CommandFactory;
-use loom_engine::{Bundle, Config, Engine, Release, SystemClock};
-use loom_journal::{Failure, Sequence, Status, code, payload::Verdict};
-use loom_server::{Api, StartRequest, views::Progress};
+use loom_engine::{Bundle, Config, Engine, Release, Scope, StartRequest, SystemClock};
+use loom_journal::{
+    ExecutionId, Failure, Sequence, Status, code,
+    payload::{Reason, Verdict},
+};
+use loom_server::{
+    Api,
+    views::{Delivery, Progress},
+};
 use loom_store::{Filter, SqliteStore};
 use loom_wasm::WasmRuntime;
 
@@ -18,6 +24,8 @@ use crate::{
 };
 
 const LIST_PAGE: usize = 1000;
+/// How long a command waits in silence before it says on what.
+const SILENCE: Duration = Duration::from_secs(2);
 const FOLLOW_POLL: Duration = Duration::from_millis(100);
 
 struct Loom<'a> {
@@ -38,7 +46,7 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
         return terminal::print(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Done);
     }
     let (data, config) = (&args.data, Config { evict_always: args.evict_always, ..Config::default() });
-    let runtime = Arc::new(WasmRuntime::new(&config, Some(data.join("cache")))?);
+    let runtime = Arc::new(WasmRuntime::new(&config, Some(data.clone()))?);
     let is_on_disk = SqliteStore::exists(data);
     let api = open(is_on_disk.then_some(data), config, &runtime).await?;
     let mut loom =
@@ -76,26 +84,33 @@ impl Loom<'_> {
 
     async fn execute(&mut self, command: Command) -> Result<Exit, Halt> {
         let (api, limits) = (&self.api, self.api.limits());
-        let progress = match command {
-            Command::Run { target, flow, start } => self.run(&target, flow, start).await?,
+        let (mut answer, mut delivery) = (None, None);
+        let id = match command {
+            Command::Run { target, flow, start } => self.run(&target, flow, start).await?.to_string(),
             Command::Resume { id, gate, payload } => {
-                api.resume(&id, &gate, input::json("--payload", &payload.payload, &limits).await?).await?
+                let payload = input::json("--payload", &payload.payload, &limits).await?;
+                answer = Some(api.resume(&id, &gate, payload).await?);
+                // At once, as the command may go on for long, or be interrupted.
+                self.printer.delivery(Delivery::Accepted);
+                id
             }
             Command::Send { id, topic, payload, message_id } => {
                 let payload = input::json("--payload", &payload.payload, &limits).await?;
-                api.send(&id, &topic, payload, message_id.as_deref()).await?
+                self.printer
+                    .delivery(*delivery.insert(api.send(&id, &topic, payload, message_id.as_deref()).await?));
+                id
             }
-            Command::Cancel { id, force, reason } => api.cancel(&id, reason, force).await?,
+            Command::Cancel { id, force, reason } => api.cancel(&id, reason, force).await.map(|()| id)?,
             Command::Resolve { id, step, verdict } => {
                 let verdict = match (verdict.output, verdict.fail) {
                     (Some(output), _) => Verdict::Output(input::json("--output", &output, &limits).await?),
                     (_, Some(message)) => Verdict::Error(Failure::permanent(code::RESOLVED, message)),
                     _ => Verdict::Retry {},
                 };
-                api.resolve(&id, &step, verdict).await?
+                api.resolve(&id, &step, verdict).await.map(|()| id)?
             }
             Command::Retry { id, module } => {
-                api.retry(&id, self.module(module.as_deref()).await?.as_ref()).await?
+                api.retry(&id, self.module(module.as_deref()).await?.as_ref()).await.map(|()| id)?
             }
             Command::Replay { id, module } => {
                 let replayed = api.replay(&id, self.module(module.as_deref()).await?.as_ref()).await?;
@@ -104,12 +119,42 @@ impl Loom<'_> {
             }
             other => return self.administer(other).await.map(|()| Exit::Done),
         };
+        let progress = tokio::select! {
+            progress = self.api.finish(&id) => progress?,
+            Err(halt) = self.narrate(&id) => return Err(halt),
+        };
+        if let Some(answer) = &answer {
+            self.printer.delivery(*delivery.insert(self.api.delivery(answer).await?));
+        }
+        let progress = Progress { delivery, ..progress };
         self.printer.progress(&progress)?;
+        // Its detached children, and those told to stop by force, may have work left.
+        self.api.recover(Some(&progress.execution_id)).await?;
         Ok(match progress.status {
+            _ if delivery == Some(Delivery::TooLate) => Exit::Refused,
             Status::Completed => Exit::Done,
             Status::Failed | Status::Cancelled => Exit::Failed,
             _ => Exit::Parked,
         })
+    }
+
+    /// While a command sleeps through a timeout, says what someone could do in the meantime.
+    async fn narrate(&self, id: &str) -> Result<std::convert::Infallible, Halt> {
+        let (mut seen, mut said) = (None, None);
+        loop {
+            tokio::time::sleep(SILENCE).await;
+            let summary = self.api.summary(id).await?;
+            let now = Some((summary.execution_id, summary.sequence));
+            if summary.status == Status::Suspended && seen == now && said != now {
+                let waits = self.api.progress(id).await?.waiting;
+                waits
+                    .iter()
+                    .filter(|wait| wait.reason <= Reason::Message)
+                    .for_each(|wait| self.printer.wait("waiting", wait));
+                said = now.clone();
+            }
+            seen = now;
+        }
     }
 
     /// The commands whose exit code says nothing of an execution.
@@ -121,11 +166,20 @@ impl Loom<'_> {
                 self.create_data_folder().await?;
                 self.printer.deployed(&self.api.deploy(&release).await?)
             }
+            Command::Check { path } => {
+                self.printer.reach(&api.reach(&api.check(input::bundle(&path, &limits)?).await?))
+            }
+            Command::Pause(scope) => self.printer.pauses(&api.set_paused(&scope.into(), true).await?, false),
+            Command::Unpause(scope) => {
+                self.printer.pauses(&api.set_paused(&scope.into(), false).await?, true)
+            }
             Command::Start { flow, start } => {
                 let input = input::json("--input", &start.input, &limits).await?;
-                self.printer.started(&api.start(StartRequest { flow, input, id: start.id }).await?)
+                self.printer.started(
+                    &api.start(&StartRequest { flow, input, id: start.id, tenant: start.tenant }).await?,
+                )
             }
-            Command::Recover => self.printer.list(&api.recover().await?, "nothing was due"),
+            Command::Recover => self.printer.list(&api.recover(None).await?, "nothing was due"),
             Command::Ls { status, flow, waiting_on, limit } => {
                 self.list(
                     Filter { status, flow, waiting_on, ..Filter::default() },
@@ -144,10 +198,10 @@ impl Loom<'_> {
         Ok(Some(self.api.check(input::file(path, &self.api.limits())?).await?))
     }
 
-    async fn run(&mut self, target: &str, flow: Option<String>, start: Start) -> Result<Progress, Halt> {
+    async fn run(&mut self, target: &str, flow: Option<String>, start: Start) -> Result<ExecutionId, Halt> {
         let (path, manifest) = (Path::new(target), Path::new(input::MANIFEST));
         let is_path = target.contains(std::path::is_separator)
-            || [".wasm", ".toml"].iter().any(|ending| target.ends_with(ending))
+            || [".wasm", ".toml"].iter().any(|ending| target.to_lowercase().ends_with(ending))
             || [".", ".."].contains(&target)
             || (!manifest.exists() && (path.is_file() || path.join(manifest).exists()));
         if flow.is_some() && !is_path {
@@ -169,17 +223,17 @@ impl Loom<'_> {
             (None, Some(release)) if is_path => only_flow(path, release)?,
             (None, _) => target.into(),
         };
+        let request = StartRequest { flow, input, id: start.id, tenant: start.tenant };
         if let Some(release) = release.as_ref().filter(|_| !self.is_on_disk) {
-            release.admit(&flow, &input, start.id.as_deref())?;
+            release.admit(&request)?;
             self.create_data_folder().await?;
         }
-        let is_named = start.id.is_some();
-        let id = self.api.begin(StartRequest { flow, input, id: start.id }, release.as_ref()).await?;
-        if !is_named {
+        let id = self.api.begin(&request, release.as_ref()).await?;
+        if request.id.is_none() {
             // Now, as it is the way back to the execution after a crash.
             terminal::note("started", terminal::QUIET, &id.0);
         }
-        Ok(self.api.finish(&id.0).await?)
+        Ok(id)
     }
 
     async fn list(&self, mut filter: Filter, limit: usize) -> Result<(), Halt> {
@@ -234,5 +288,11 @@ fn only_flow(path: &Path, release: &Release) -> Result<String, String> {
             path.display(),
             flows.join(", ")
         )),
+    }
+}
+
+impl From<crate::args::Scope> for Scope {
+    fn from(scope: crate::args::Scope) -> Self {
+        scope.flow.map(Self::Flow).or(scope.tool.map(Self::Tool)).unwrap_or(Self::All)
     }
 }

@@ -87,7 +87,7 @@ pub fn file(path: &Path, limits: &Limits) -> Result<Bundle, String> {
 pub fn bundle(path: &Path, limits: &Limits) -> Result<Bundle, String> {
     if path.is_dir() {
         project(&path.join(MANIFEST))
-    } else if path.extension().is_some_and(|extension| extension == "toml") {
+    } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         project(path)
     } else {
         file(path, limits)
@@ -110,17 +110,36 @@ fn project(path: &Path) -> Result<Bundle, String> {
     let mut modules = BTreeMap::new();
     for (table, name, file) in flows.chain(tools) {
         if let Some(file) = file.filter(|file| !modules.contains_key(*file)) {
+            if file.is_empty() {
+                return Err(format!("[{table}.{name}]: `module` is empty; give the path of a .wasm file"));
+            }
             let bytes = module(&folder.join(file), &manifest.limits)
                 .map_err(|why| format!("[{table}.{name}]: {why}"))?;
             modules.insert(file.clone(), bytes);
         }
     }
     // Absolute, as the tool may be run by a process started elsewhere.
-    for dir in manifest.tools.values_mut().flat_map(|tool| &mut tool.dirs) {
-        dir.host = std::path::absolute(folder.join(&dir.host))
-            .map_err(|error| unreadable(dir.host.display(), error))?;
-        if dir.host.to_str().is_none() {
-            return Err(format!("the path {} is not UTF-8; move the project", dir.host.display()));
+    for path in manifest.tools.values_mut().flat_map(|tool| tool.paths_mut()) {
+        *path = std::path::absolute(folder.join(&path)).map_err(|error| unreadable(path.display(), error))?;
+        if path.to_str().is_none() {
+            return Err(format!("the path {} is not UTF-8; move the project", path.display()));
+        }
+    }
+    // A tool that could rewrite these could grant itself anything at the next deployment.
+    let code: Vec<_> = modules
+        .keys()
+        .map(|file| folder.join(file))
+        .chain([path.into()])
+        .flat_map(fs::canonicalize)
+        .collect();
+    for (name, tool) in &manifest.tools {
+        for dir in tool.dirs.iter().filter(|dir| dir.writable).flat_map(|dir| dir.host.canonicalize()) {
+            if let Some(file) = code.iter().find(|file| file.starts_with(&dir)) {
+                return Err(format!(
+                    "[tools.{name}]: a writable folder may not hold {}; grant another",
+                    file.display()
+                ));
+            }
         }
     }
     Ok(Bundle::Project(Box::new(manifest), modules))

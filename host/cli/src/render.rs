@@ -6,10 +6,11 @@ use std::{
 };
 
 use anstyle::Style;
-use loom_engine::Span;
-use loom_journal::{Envelope, Json, Kind, Millis, Status, payload::Reason};
+use loom_engine::{Pauses, Span};
+use loom_journal::{Envelope, Json, Kind, Millis, Status, Usage, payload::Reason};
 use loom_server::views::{
-    Delivery, Deployed, FailureView, FrameStatus, FrameView, Progress, Replayed, StateView, Summary, Waiting,
+    Delivery, Deployed, FailureView, FrameStatus, FrameView, Progress, Reach, Replayed, StateView, Summary,
+    Waiting,
 };
 use serde::Serialize;
 
@@ -123,28 +124,82 @@ impl Printer<'_> {
                     sides.unwrap_or_default()
                 )
             }
+            Reason::Exhausted => format!(
+                "{id} has run out of attempts at the step `{on}` ({message})\nto try again: {}\nto give up: {}",
+                self.command("retry", &[id], ""),
+                self.command("resolve", &[id, on], "--fail MESSAGE"),
+            ),
+            Reason::Paused => {
+                format!(
+                    "{id} is held, as `{on}` is paused\nto go on: {}{}",
+                    self.command("unpause", &[], ""),
+                    recover()
+                )
+            }
             Reason::Child => format!("{id} waits for its child `{on}`"),
             Reason::Backoff => format!("{id} waits to try the step `{on}` again{until}{}", recover()),
             Reason::Timer => format!("{id} sleeps{until}{}", recover()),
         }
     }
 
+    pub fn wait(&self, label: &str, wait: &Waiting) {
+        note(label, WAITING, &self.waiting(wait));
+    }
+
+    pub fn delivery(&self, delivery: Delivery) {
+        match delivery {
+            Delivery::Accepted => note("accepted", GOOD, "it is stored"),
+            Delivery::Duplicate => note("duplicate", WAITING, "a message with that id was accepted before"),
+            Delivery::Delivered => note("delivered", GOOD, "the flow has the answer"),
+            Delivery::Queued => {
+                note("queued", WAITING, "the flow gets the answer when it waits on that gate")
+            }
+            Delivery::TooLate => note("too late", BAD, "the gate closed before the answer reached it"),
+        }
+    }
+
+    pub fn pauses(&self, pauses: &Pauses, has_lifted: bool) -> Printed {
+        if has_lifted {
+            note("loom", QUIET, &format!("to run what was held: {}", self.command("recover", &[], "")));
+        }
+        let named = |kind, names: &std::collections::BTreeSet<String>| {
+            names.iter().map(|name| format!("{kind} {name}")).collect()
+        };
+        let held = [
+            Vec::from_iter(pauses.all.then(|| "everything".into())),
+            named("flow", &pauses.flows),
+            named("tool", &pauses.tools),
+        ]
+        .concat();
+        match held.is_empty() {
+            _ if self.json => json_lines(&[pauses]),
+            true => print("nothing is paused"),
+            false => print(&line(&format!("paused: {}", held.join(", ")))),
+        }
+    }
+
+    pub fn reach(&self, reach: &Reach) -> Printed {
+        reach.warnings.iter().for_each(|warning| note("warning", WAITING, warning));
+        if self.json {
+            return json_lines(&[reach]);
+        }
+        let flows = reach
+            .flows
+            .iter()
+            .map(|it| (PLAIN, vec![it.name.clone(), it.tools.join(", "), it.children.join(", ")]));
+        let tools = reach.tools.iter().flat_map(|tool| {
+            let lines = tool.reaches.iter().cloned().chain(tool.reaches.is_empty().then(|| "nothing".into()));
+            lines.enumerate().map(|(at, text)| {
+                (PLAIN, vec![if at == 0 { tool.name.clone() } else { String::new() }, text])
+            })
+        });
+        let flows = table(&["FLOW", "MAY CALL", "MAY SPAWN"], flows.collect(), 0, usize::MAX);
+        print(&format!("{flows}\n\n{}", table(&["TOOL", "MAY REACH"], tools.collect(), 0, usize::MAX)))
+    }
+
     pub fn progress(&self, progress: &Progress) -> Printed {
         let id = &progress.execution_id;
-        match progress.delivery {
-            Some(Delivery::Delivered) => note("delivered", GOOD, "the flow has the answer"),
-            Some(Delivery::Queued) => {
-                note("queued", WAITING, "the answer is stored until the flow waits on that gate")
-            }
-            Some(Delivery::Accepted) => note("accepted", GOOD, "the message is stored"),
-            Some(Delivery::Duplicate) => {
-                note("duplicate", WAITING, "a message with that id was accepted before")
-            }
-            None => {}
-        }
-        for wait in &progress.waiting {
-            note("parked", WAITING, &self.waiting(wait));
-        }
+        progress.waiting.iter().for_each(|wait| self.wait("parked", wait));
         if let Some(error) = &progress.error {
             note(progress.status.name(), BAD, &format!("{id}: {}", failure(error)));
         }
@@ -215,6 +270,8 @@ impl Printer<'_> {
             ("parent", state.parent.as_ref().map(ToString::to_string)),
             ("successor", state.successor.as_ref().map(ToString::to_string)),
             ("cancelling", state.cancel_reason.clone().filter(|_| !state.status.is_terminal())),
+            ("tenant", state.tenant.as_deref().map(Into::into)),
+            ("used", Some(usage(state.usage)).filter(|_| state.usage != Usage::default())),
             ("input", Some(value(state.input.get()))),
             ("output", state.output.as_ref().map(|output| value(output.get()))),
         ];
@@ -242,7 +299,18 @@ impl Printer<'_> {
             let style = match () {
                 () if event.metadata.domain => PLAIN.italic(),
                 () if ends_with(&["COMPLETED", "DONE"]) => GOOD,
-                () if ends_with(&["FAILED", "CANCELLED", "DENIED", "REFUSED", "INDOUBT", "BLOCKED"]) => BAD,
+                () if ends_with(&[
+                    "FAILED",
+                    "CANCELLED",
+                    "DENIED",
+                    "REFUSED",
+                    "INDOUBT",
+                    "BLOCKED",
+                    "EXCEEDED",
+                ]) =>
+                {
+                    BAD
+                }
                 () if ends_with(&["SUSPENDED", "RETRYING", "RECOVERED", "TIMED_OUT"]) => WAITING,
                 () => PLAIN,
             };
@@ -255,6 +323,11 @@ impl Printer<'_> {
             ))
         })
     }
+}
+
+fn usage(Usage { ms, bytes, tokens, cost_usd }: Usage) -> String {
+    let reported = (tokens > 0 || cost_usd.0 > 0).then(|| format!(", {tokens} tokens, {cost_usd}"));
+    format!("{}, {bytes} bytes{}", span(ms), reported.unwrap_or_default())
 }
 
 fn side_by_side(expected: &str, actual: &str) -> String {

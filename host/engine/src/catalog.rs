@@ -1,6 +1,9 @@
 //! Everything deployed in a data folder, and what it lets an execution call.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use loom_journal::{Failure, Fingerprint, Json, State, code, payload::Start};
 use serde::{Deserialize, Serialize};
@@ -8,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Limits, Result,
     error::suggest,
-    guest::{Budget, Role},
-    manifest::{FlowSpec, ToolSpec, Upgrade},
-    modules::Loaded,
+    guards::Guard,
+    guest::{Allowance, Role},
+    manifest::{FlowSpec, TenantSpec, ToolSpec, Upgrade},
+    modules::{Export, Loaded},
     schema::Schema,
 };
 
@@ -20,7 +24,27 @@ pub(crate) struct Catalog {
     pub(crate) version: u64,
     pub(crate) flows: BTreeMap<String, Flow>,
     pub(crate) tools: BTreeMap<String, Tool>,
+    pub(crate) tenants: BTreeMap<String, TenantSpec>,
     pub(crate) limits: Limits,
+    pub(crate) pauses: Pauses,
+}
+
+/// What `loom pause` holds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pauses {
+    /// Everything.
+    pub all: bool,
+    /// These flows.
+    pub flows: BTreeSet<String>,
+    /// These tools.
+    pub tools: BTreeSet<String>,
+}
+
+impl Pauses {
+    pub(crate) fn holds(&self, state: &State) -> bool {
+        self.all
+            || [&state.flow].into_iter().chain(&state.start.entry).any(|name| self.flows.contains(&**name))
+    }
 }
 
 /// A flow that can be started.
@@ -37,10 +61,44 @@ pub(crate) struct Flow {
 /// A tool that can be called.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Tool {
-    /// A `url` tool has none.
-    pub(crate) module: Option<Fingerprint>,
+    pub(crate) code: Code,
     pub(crate) export: Arc<str>,
     pub(crate) spec: Arc<ToolSpec>,
+    /// On its input and its output.
+    pub(crate) guards: Arc<[Guard; 2]>,
+}
+
+/// What runs when a tool is called.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Code {
+    Module(Fingerprint),
+    Url,
+    Sandbox,
+    Send,
+    State,
+    Budget,
+}
+
+pub(crate) const BUILT_IN: [(&str, Code); 4] = [
+    ("loom.budget", Code::Budget),
+    ("loom.sandbox", Code::Sandbox),
+    ("loom.send", Code::Send),
+    ("loom.state", Code::State),
+];
+
+impl Tool {
+    /// `described` is what its component says of it.
+    pub(crate) fn new(code: Code, export: &str, spec: ToolSpec, described: Option<&Export>) -> Self {
+        let guard = |written: &Option<serde_json::Value>, described: Option<Schema>, deny| {
+            Guard::new(written.as_ref().map(|schema| Schema::new(Json::of(schema))).or(described), deny)
+        };
+        let guards = Arc::new([
+            guard(&spec.input_schema, described.and_then(|it| it.input_schema.clone()), &spec.deny_input),
+            guard(&spec.output_schema, described.and_then(|it| it.output_schema.clone()), &spec.deny_output),
+        ]);
+        Self { code, export: export.into(), spec: Arc::new(spec), guards }
+    }
 }
 
 impl Flow {
@@ -69,7 +127,7 @@ impl Catalog {
 
     pub(crate) fn uses(&self, module: &Fingerprint) -> bool {
         self.flows.values().any(|flow| flow.module == *module)
-            || self.tools.values().any(|tool| tool.module.as_ref() == Some(module))
+            || self.tools.values().any(|tool| tool.code == Code::Module(module.clone()))
     }
 
     /// The flow whose entry governs an execution, as it is deployed now.
@@ -82,9 +140,9 @@ impl Catalog {
         self.governor(start)?.entry.as_ref().map(|(_, spec)| &**spec)
     }
 
-    pub(crate) fn budget(&self, start: &Start) -> Budget {
+    pub(crate) fn allowance(&self, start: &Start) -> Allowance {
         let memory = self.spec(start).and_then(|spec| spec.memory).unwrap_or(self.limits.memory);
-        Budget { memory, cpu: self.limits.cpu }
+        Allowance { memory, cpu: self.limits.cpu }
     }
 
     /// The module that an execution's successor, or a child from its own component, runs.
@@ -108,11 +166,12 @@ impl Catalog {
         }
         if let Some(own) = own {
             return match own.export(Role::Tool, name) {
-                Some(_) => Ok(Tool {
-                    module: Some(own.fingerprint.clone()),
-                    export: name.into(),
-                    spec: Arc::default(),
-                }),
+                Some(export) => Ok(Tool::new(
+                    Code::Module(own.fingerprint.clone()),
+                    name,
+                    ToolSpec::default(),
+                    Some(export),
+                )),
                 None => Err(denied(format!(
                     "a file run with no manifest may call only the tools that it exports, and `{name}` is not one; {}",
                     suggest(name, own.names(Role::Tool))

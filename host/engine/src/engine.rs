@@ -112,14 +112,15 @@ impl Engine {
         }
     }
 
-    /// Runs whatever is due or was abandoned, until nothing is. Returns the executions it took up.
-    pub async fn recover(&self) -> Vec<ExecutionId> {
+    /// Runs whatever is due or was abandoned, among the descendants of `root` or everywhere, until
+    /// nothing is. Returns the executions it took up.
+    pub async fn recover(&self, root: Option<&ExecutionId>) -> Vec<ExecutionId> {
         let is_idle = || self.host.busy.load(SeqCst) == 0;
         let mut taken = Vec::new();
         loop {
             let changed = self.host.changed.notified();
             let was_idle = is_idle();
-            let due = self.sweep(None).await;
+            let due = self.sweep(root).await;
             if was_idle && is_idle() && due.claimable.is_empty() && due.mailed.is_empty() {
                 taken.sort();
                 taken.dedup();

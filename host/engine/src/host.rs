@@ -24,6 +24,7 @@ use crate::{
     driver::{self, Newborn},
     modules::Modules,
     residents::Residents,
+    throttle::Throttle,
 };
 
 pub(crate) struct Host {
@@ -41,6 +42,7 @@ pub(crate) struct Host {
     pub(crate) busy: AtomicUsize,
     pub(crate) draining: AtomicBool,
     catalog: RwLock<Arc<Catalog>>,
+    throttles: Mutex<HashMap<String, Arc<Throttle>>>,
     drivers: Mutex<HashMap<ExecutionId, (Arc<Signals>, AbortHandle)>>,
 }
 
@@ -55,6 +57,7 @@ impl Signals {
     pub(crate) const MAIL: u8 = 1;
     pub(crate) const EVICT: u8 = 2;
     pub(crate) const DRAIN: u8 = 4;
+    pub(crate) const DEPLOYED: u8 = 8;
 
     pub(crate) fn raise(&self, flag: u8) {
         self.flags.fetch_or(flag, SeqCst);
@@ -92,6 +95,7 @@ impl Host {
             busy: AtomicUsize::new(0),
             draining: AtomicBool::new(false),
             catalog: RwLock::default(),
+            throttles: Mutex::default(),
             drivers: Mutex::default(),
             config,
         }
@@ -116,6 +120,10 @@ impl Host {
         self.catalog.read().clone()
     }
 
+    pub(crate) fn throttle(&self, tool: &str) -> Arc<Throttle> {
+        self.throttles.lock().entry(tool.into()).or_default().clone()
+    }
+
     /// Picks up the latest deployment, whoever made it.
     pub(crate) async fn refresh_catalog(&self) -> Result<Arc<Catalog>, Fault> {
         if let Some(deployment) = self.store.deployment(self.catalog().version).await? {
@@ -125,6 +133,7 @@ impl Host {
             let mut current = self.catalog.write();
             if deployment.version > current.version {
                 *current = Arc::new(Catalog { version: deployment.version, ..catalog });
+                self.drivers.lock().values().for_each(|(signals, _)| signals.raise(Signals::DEPLOYED));
             }
         }
         Ok(self.catalog())

@@ -14,12 +14,14 @@
 //! The engine reaches the world through three traits: [`Store`](loom_store::Store), [`Clock`] and
 //! [`Runtime`]. It knows nothing of WebAssembly, and all of it can run under simulation.
 
+mod budget;
 mod catalog;
 mod clock;
 mod commands;
 mod driver;
 mod engine;
 mod error;
+mod guards;
 pub mod guest;
 mod host;
 mod limits;
@@ -32,10 +34,13 @@ mod replay;
 mod residents;
 mod schema;
 mod session;
+mod throttle;
+mod tool_call;
 mod units;
 
+pub use catalog::Pauses;
 pub use clock::{Clock, SystemClock};
-pub use commands::{Launch, Replied};
+pub use commands::{Launch, Replied, Scope, StartRequest};
 pub use engine::{Config, Engine};
 pub use error::{Error, Result};
 pub use guest::{Module, Runtime};
@@ -43,4 +48,6 @@ pub use limits::Limits;
 pub use port::Port;
 pub use release::{Bundle, Release};
 pub use replay::Difference;
-pub use units::{Size, Span};
+pub use schema::Schema;
+pub use tool_call::{Report, Runner, ToolCall};
+pub use units::{Rate, Size, Span};

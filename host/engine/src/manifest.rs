@@ -1,11 +1,11 @@
 //! What `loom.toml` holds. `docs/manifest.md` is the reference.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 
-use loom_journal::payload::Retry;
+use loom_journal::{Dollars, payload::Retry};
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, Size, Span};
+use crate::{Limits, Rate, Size, Span};
 
 /// A project's flows and tools, and what each may do.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Manifest {
     pub flows: BTreeMap<String, FlowSpec>,
     /// By name.
     pub tools: BTreeMap<String, ToolSpec>,
+    /// By name.
+    pub tenants: BTreeMap<String, TenantSpec>,
     /// For all of them.
     pub limits: Limits,
 }
@@ -42,6 +44,34 @@ pub struct FlowSpec {
     /// When it moves to newly deployed code.
     #[serde(default)]
     pub upgrade: Upgrade,
+    /// What each of its chains may spend, children included.
+    pub budget: Option<BudgetSpec>,
+    /// What all of them may spend together.
+    pub total_budget: Option<BudgetSpec>,
+}
+
+/// `[tenants.NAME]`
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TenantSpec {
+    /// What all of its executions may spend together.
+    pub budget: Option<BudgetSpec>,
+}
+
+/// Ceilings on what attempts use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct BudgetSpec {
+    /// Their running time.
+    pub time: Option<Span>,
+    /// Their inputs, outputs and HTTP bodies.
+    pub bytes: Option<Size>,
+    /// As they report.
+    pub tokens: Option<u64>,
+    /// As they report.
+    pub cost_usd: Option<Dollars>,
+    /// The count starts again this often, from the Unix epoch. With none it never does.
+    pub per: Option<Span>,
 }
 
 /// Which module a successor, or a child from the same component, runs.
@@ -73,15 +103,97 @@ pub struct ToolSpec {
     pub memory: Option<Size>,
     /// For steps that bring no policy of their own.
     pub retry: RetrySpec,
+    /// What happens when its attempts run out.
+    pub on_exhausted: OnExhausted,
+    /// Makes it idempotent, but only for this long after a step's first attempt.
+    pub idempotent_for: Option<Span>,
+    /// Whether a cancellation may cut an attempt off.
+    pub interruptible: bool,
+    /// How often its attempts may begin.
+    pub rate: Option<Rate>,
+    /// How many may run at once.
+    pub concurrency: Option<NonZeroU32>,
+    /// Whether it runs even when a budget is spent.
+    pub unmetered: bool,
+
     /// The folders that it sees.
     pub dirs: Vec<Dir>,
+    /// The origins that it may reach.
+    pub egress: Vec<String>,
+    /// The private address ranges that those may resolve to.
+    pub private_networks: Vec<String>,
+    /// Secrets that it sees only as placeholders.
+    pub secrets: Vec<SecretSpec>,
+    /// Secrets that it sees.
+    pub plain_secrets: Vec<String>,
+    /// Headers for a `url` tool's request, in which `${NAME}` stands for a secret.
+    pub headers: BTreeMap<String, String>,
+    /// The HTTP proxy that its connections tunnel through.
+    pub proxy: Option<String>,
+    /// A PEM file of further certificate authorities that it trusts.
+    pub ca: Option<PathBuf>,
+    /// A PEM file with the certificate chain that it presents.
+    pub client_cert: Option<PathBuf>,
+    /// A PEM file with that certificate's key.
+    pub client_key: Option<PathBuf>,
+    /// The largest body that it may send or receive.
+    pub max_body: Option<Size>,
+    /// How many requests one attempt may have open.
+    pub max_requests: Option<NonZeroU32>,
+
+    /// Replaces the input schema that its component describes.
+    pub input_schema: Option<serde_json::Value>,
+    /// Replaces the output schema.
+    pub output_schema: Option<serde_json::Value>,
+    /// Regular expressions that no input may match.
+    pub deny_input: Vec<String>,
+    /// Regular expressions that no output, failure or event may match.
+    pub deny_output: Vec<String>,
 }
 
 impl ToolSpec {
     /// Whether the world can see it run.
     pub fn has_effects(&self) -> bool {
-        self.url.is_some() || self.dirs.iter().any(|dir| dir.writable)
+        self.url.is_some() || !self.egress.is_empty() || self.dirs.iter().any(|dir| dir.writable)
     }
+
+    /// Whether an attempt with an unknown result may be followed by another.
+    pub fn is_safe_to_repeat(&self) -> bool {
+        self.idempotent || self.idempotent_for.is_some() || !self.has_effects()
+    }
+
+    /// Every path in the entry, apart from `module`.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let files = [&mut self.ca, &mut self.client_cert, &mut self.client_key].into_iter().flatten();
+        self.dirs.iter_mut().map(|dir| &mut dir.host).chain(files)
+    }
+}
+
+/// What becomes of a step whose last attempt has failed transiently.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnExhausted {
+    /// It fails.
+    #[default]
+    Fail,
+    /// It waits for an operator.
+    Park,
+}
+
+/// One of a tool's `secrets`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "a secret is written \"NAME\", or { name = \"NAME\", hosts = [\"api.example.com\"] }")]
+pub enum SecretSpec {
+    /// For the tool's only origin.
+    Name(String),
+    /// For some of its origins.
+    Bound {
+        /// The secret.
+        name: String,
+        /// Those origins.
+        hosts: Vec<String>,
+    },
 }
 
 /// A folder granted to a tool.

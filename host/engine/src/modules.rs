@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Limits, Module, Runtime,
-    guest::{Budget, Role},
+    guest::{Allowance, Role},
     host::Host,
     schema::Schema,
 };
@@ -20,6 +20,7 @@ use crate::{
 pub(crate) struct Export {
     pub(crate) id: String,
     pub(crate) input_schema: Option<Schema>,
+    pub(crate) output_schema: Option<Schema>,
 }
 
 pub(crate) struct Loaded {
@@ -39,9 +40,12 @@ impl Loaded {
         let fingerprint = Fingerprint::of(&bytes);
         let code = runtime.compile(&fingerprint, bytes).await?;
         let describe = async |role| -> Result<Vec<Export>, String> {
-            let budget = Budget { memory: limits.memory.max(Limits::default().memory), cpu: limits.cpu };
-            let text =
-                code.describe(role, budget).await.map_err(|error| format!("fails in `describe`: {error}"))?;
+            let allowance =
+                Allowance { memory: limits.memory.max(Limits::default().memory), cpu: limits.cpu };
+            let text = code
+                .describe(role, allowance)
+                .await
+                .map_err(|error| format!("fails in `describe`: {error}"))?;
             serde_json::from_str(text.as_deref().unwrap_or("[]")).map_err(|error| {
                 format!(
                     "has a `describe` that does not return a JSON list like [{{\"id\": \"name\"}}]: {error}"

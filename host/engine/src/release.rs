@@ -2,11 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_journal::Json;
-
 use crate::{
-    Error, Limits, Result, Runtime,
-    catalog::{Catalog, Flow, Tool},
+    Error, Limits, Result, Runtime, StartRequest,
+    catalog::{BUILT_IN, Catalog, Code, Flow, Tool},
     commands::admit,
     error::suggest,
     guest::Role,
@@ -67,8 +65,34 @@ impl Release {
     }
 
     /// Checks that a new execution could start on this release.
-    pub fn admit(&self, flow: &str, input: &Json, id: Option<&str>) -> Result<()> {
-        admit(&self.catalog, flow, input, id).map(drop)
+    pub fn admit(&self, request: &StartRequest) -> Result<()> {
+        admit(&self.catalog, request).map(drop)
+    }
+
+    /// The entry of the flow `name`. A file with no manifest has none.
+    pub fn flow_spec(&self, name: &str) -> Option<&FlowSpec> {
+        self.catalog.flows.get(name)?.entry.as_ref().map(|(_, spec)| &**spec)
+    }
+
+    /// The other flows with entries of their own that come from the same component as `name`.
+    pub fn siblings<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let module = self.catalog.flows.get(name).map(|flow| &flow.module);
+        let flows = self
+            .catalog
+            .flows
+            .iter()
+            .filter(move |(other, flow)| *other != name && Some(&flow.module) == module);
+        flows.filter(|(_, flow)| flow.entry.is_some()).map(|(other, _)| &**other)
+    }
+
+    /// The entry of the tool `name`.
+    pub fn tool_spec(&self, name: &str) -> Option<&Arc<ToolSpec>> {
+        self.catalog.tools.get(name).map(|tool| &tool.spec)
+    }
+
+    /// What the module at `path` imports.
+    pub fn imports(&self, path: &str) -> Vec<String> {
+        self.modules.get(path).map(|(module, _)| module.code.imports()).unwrap_or_default()
     }
 
     fn add_file(&mut self) -> Checked<()> {
@@ -88,7 +112,17 @@ impl Release {
     }
 
     fn add_manifest(&mut self, runtime: &dyn Runtime, manifest: &Manifest) -> Checked<()> {
-        for (name, spec) in &manifest.tools {
+        for name in manifest.tenants.keys() {
+            self.catalog.limits.check_id("a tenant's name", name)?;
+        }
+        self.catalog.tenants = manifest.tenants.clone();
+        // A built-in tool needs no entry, but may have one.
+        let is_listed =
+            |name: &&str| manifest.flows.values().any(|flow| flow.tools.iter().any(|tool| tool == name));
+        let built_in = BUILT_IN.map(|(name, _)| name).into_iter().filter(is_listed);
+        let mut tools: BTreeMap<_, _> = built_in.map(|name| (name.to_owned(), ToolSpec::default())).collect();
+        tools.extend(manifest.tools.clone());
+        for (name, spec) in &tools {
             let tool = self.tool(runtime, name, spec).map_err(|error| format!("[tools.{name}]: {error}"))?;
             self.catalog.tools.insert(name.clone(), tool);
         }
@@ -101,8 +135,12 @@ impl Release {
 
     fn flow(&self, manifest: &Manifest, name: &str, spec: &FlowSpec) -> Checked<Flow> {
         self.catalog.limits.check_name("the name", name)?;
-        check_listed("tools", &spec.tools, &manifest.tools)?;
-        check_listed("flows", &spec.children, &manifest.flows)?;
+        check_listed(
+            "tools",
+            &spec.tools,
+            manifest.tools.keys().map(String::as_str).chain(BUILT_IN.map(|it| it.0)),
+        )?;
+        check_listed("flows", &spec.children, manifest.flows.keys().map(String::as_str))?;
         let (module, export) =
             self.export(Role::Flow, &spec.module, spec.export.as_deref().unwrap_or(name))?;
         Ok(Flow { entry: Some((name.into(), Arc::new(spec.clone()))), ..flow(module, export)? })
@@ -110,19 +148,34 @@ impl Release {
 
     fn tool(&self, runtime: &dyn Runtime, name: &str, spec: &ToolSpec) -> Checked<Tool> {
         self.catalog.limits.check_name("the name", name)?;
-        if name.starts_with("loom.") {
-            return Err("names that start with `loom.` are reserved for built-in tools".into());
-        }
         check_retry(&spec.retry.into())?;
         let export = spec.export.as_deref().unwrap_or(name);
-        let module = match (&spec.module, &spec.url) {
-            (Some(path), None) => Some(self.export(Role::Tool, path, export)?.0.fingerprint.clone()),
-            (None, Some(_)) if spec.export.is_none() && spec.memory.is_none() && spec.dirs.is_empty() => None,
-            (None, Some(_)) => return Err("a `url` tool takes no `export`, `memory` or `dirs`".into()),
+        let is_built_in = name.starts_with("loom.");
+        let (code, described) = match (&spec.module, &spec.url) {
+            _ if is_built_in => (built_in(name, spec)?, None),
+            (Some(_), None) if !spec.headers.is_empty() => {
+                return Err("only a `url` tool takes `headers`".into());
+            }
+            (Some(path), None) => {
+                let (module, described) = self.export(Role::Tool, path, export)?;
+                (Code::Module(module.fingerprint.clone()), Some(described))
+            }
+            (None, Some(_))
+                if spec.export.is_some()
+                    || spec.memory.is_some()
+                    || spec.dirs.len() + spec.egress.len() + spec.plain_secrets.len() > 0 =>
+            {
+                return Err(
+                    "a `url` tool takes no `export`, `memory`, `dirs`, `egress` or `plain-secrets`".into()
+                );
+            }
+            (None, Some(_)) => (Code::Url, None),
             _ => return Err("a tool needs either a `module` or a `url`".into()),
         };
         runtime.check_tool(spec)?;
-        Ok(Tool { module, export: export.into(), spec: Arc::new(spec.clone()) })
+        let tool = Tool::new(code, export, spec.clone(), described);
+        tool.guards.iter().try_for_each(|guard| guard.compile())?;
+        Ok(tool)
     }
 
     fn export(&self, role: Role, path: &str, id: &str) -> Checked<(&Loaded, &Export)> {
@@ -152,12 +205,51 @@ fn flow(module: &Loaded, export: &Export) -> Checked<Flow> {
     Ok(Flow { module, export: export.id.as_str().into(), input_schema, entry: None })
 }
 
-fn check_listed<T>(table: &str, listed: &[String], declared: &BTreeMap<String, T>) -> Checked<()> {
-    match listed.iter().find(|name| !declared.contains_key(*name)) {
-        Some(name) => Err(format!(
-            "it lists `{name}`, but there is no [{table}.{name}]; {}",
-            suggest(name, declared.keys())
-        )),
+fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {
+    let Some((_, code)) = BUILT_IN.into_iter().find(|it| it.0 == name) else {
+        let closest = suggest(name, BUILT_IN.map(|it| it.0));
+        return Err(format!("names that start with `loom.` are reserved for built-in tools; {closest}"));
+    };
+    let ToolSpec {
+        timeout,
+        memory,
+        rate,
+        concurrency,
+        unmetered,
+        input_schema,
+        output_schema,
+        deny_input,
+        deny_output,
+        ..
+    } = spec.clone();
+    if *spec
+        != (ToolSpec {
+            timeout,
+            memory,
+            rate,
+            concurrency,
+            unmetered,
+            input_schema,
+            output_schema,
+            deny_input,
+            deny_output,
+            ..ToolSpec::default()
+        })
+    {
+        return Err("a built-in tool takes only `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, schemas and deny patterns".into());
+    }
+    Ok(code)
+}
+
+fn check_listed<'a>(
+    table: &str,
+    listed: &[String],
+    declared: impl Iterator<Item = &'a str> + Clone,
+) -> Checked<()> {
+    match listed.iter().find(|name| !declared.clone().any(|it| it == *name)) {
+        Some(name) => {
+            Err(format!("it lists `{name}`, but there is no [{table}.{name}]; {}", suggest(name, declared)))
+        }
         None => Ok(()),
     }
 }

@@ -32,7 +32,7 @@ pub(crate) async fn load(
     let mut state: Option<State> = None;
     loop {
         let from = state.as_ref().map_or(Sequence(0), |state| state.sequence.next());
-        let page = store.events(id, from).await?;
+        let page = store.events(id, from, (tip.0 + 1 - from.0).min(4096) as usize).await?;
         if page.is_empty() {
             return Err(Damaged { sequence: from, reason: "it is missing".into() }.into());
         }
@@ -67,8 +67,9 @@ impl Engine {
             Some(file) => only_module(file, state)?.0.clone(),
             None => self.host.module(&state.module).await.map_err(Error::Conflict)?,
         };
-        let (budget, slot) = (self.host.catalog().budget(&state.start), self.host.residents.slot().await);
-        let mut session = Session::new(state, module, budget, slot, usize::MAX);
+        let (allowance, slot) =
+            (self.host.catalog().allowance(&state.start), self.host.residents.slot().await);
+        let mut session = Session::new(state, module, allowance, slot, usize::MAX);
         let actual = match poll_fn(|cx| session.poll(state, cx)).await {
             Stop::Diverged(difference) => return Ok(Some(difference)),
             Stop::Exit(Exit::Exhausted(why)) if session.has_caught_up(state) => why,

@@ -12,7 +12,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
     Difference, Port,
-    guest::{Budget, Exit, Request, Timer},
+    guest::{Allowance, Exit, Request, Timer},
     modules::Loaded,
     port::{Reply, Syscall},
 };
@@ -58,14 +58,14 @@ impl Session {
     pub(crate) fn new(
         state: &State,
         module: Arc<Loaded>,
-        budget: Budget,
+        allowance: Allowance,
         slot: OwnedSemaphorePermit,
         unheard_from: usize,
     ) -> Self {
         let port = Port::new(state);
         port.desk().replaying = unheard_from > 0;
         let guest =
-            module.code.run(state.start.export.clone(), state.start.input.clone(), budget, port.clone());
+            module.code.run(state.start.export.clone(), state.start.input.clone(), allowance, port.clone());
         Self { guest, port, pending: None, turn: 0, unheard_from, uses: HashMap::new(), module, _slot: slot }
     }
 
@@ -122,8 +122,18 @@ impl Session {
     /// Leaves the log's answer to `pending` at the port, or says why there is none.
     fn answer(&mut self, state: &State, pending: &Pending) -> Result<(), Box<Stop>> {
         let outcome = |frame: &Frame| frame.settled.as_ref().map(|settled| settled.outcome.clone());
+        let has_ended = state.ending.is_some() || state.status.is_terminal();
         let mut desk = self.port.desk();
         let reply: Reply = match (pending, state.turns.get(self.turn).copied()) {
+            // This stretch of history was recorded without the patch.
+            (Pending::Call(Call { request: Request::Patched(_), hash, .. }), turn)
+                if turn.map_or(
+                    has_ended,
+                    |turn| !matches!(turn, Turn::Issue(no) if state[no].hash == *hash),
+                ) =>
+            {
+                (None, None)
+            }
             (Pending::Call(call), None) => return Err(Stop::Call(call.clone()).into()),
             (Pending::Wait(wait), None) => return Err(Stop::Wait(*wait).into()),
             (Pending::Call(call), Some(Turn::Issue(no))) if state[no].hash == call.hash => {
@@ -141,8 +151,6 @@ impl Session {
                 desk.now = state[no].handed_over_at.unwrap_or(desk.now);
                 (Some(no), outcome(&state[no]))
             }
-            // This stretch of history was recorded without the patch.
-            (Pending::Call(Call { request: Request::Patched(_), .. }), Some(_)) => (None, None),
             (Pending::Call(call), Some(turn)) => return Err(diverged(state, turn, call.to_string()).into()),
             (Pending::Wait(wait), Some(turn)) => {
                 return Err(diverged(state, turn, describe_wait(state, *wait)).into());

@@ -61,3 +61,36 @@ impl From<Size> for String {
         size.to_string()
     }
 }
+
+/// At most `count` in any stretch of `per`, written like `"20/s"` or `"100/5m"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Rate {
+    /// From 1.
+    pub count: u32,
+    /// Not zero.
+    pub per: Span,
+}
+
+impl TryFrom<String> for Rate {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parse = |(count, per): (&str, &str)| {
+            let per = if per.trim().starts_with(char::is_alphabetic) {
+                format!("1{}", per.trim())
+            } else {
+                per.into()
+            };
+            Some(Self { count: count.trim().parse().ok()?, per: per.try_into().ok()? })
+        };
+        let rate = text.split_once('/').and_then(parse).filter(|rate| rate.count > 0 && rate.per.0 > 0);
+        rate.ok_or_else(|| format!("{text:?} is not a rate; write it like \"20/s\" or \"100/5m\""))
+    }
+}
+
+impl From<Rate> for String {
+    fn from(rate: Rate) -> Self {
+        format!("{}/{}", rate.count, rate.per)
+    }
+}

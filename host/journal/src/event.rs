@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Not, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Damaged, Digest, ExecutionId, FrameNo, Json, Millis, Sequence, payload::*};
+use crate::{Damaged, Digest, ExecutionId, FrameNo, Json, Millis, Sequence, Usage, payload::*};
 
 /// One fact in a log.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +33,9 @@ pub struct Meta {
     /// The request hash, on the event that issues the frame.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hash: Option<Digest>,
+    /// What the attempt that this event ends has used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     /// The guest was handed the frame's outcome right after this event.
     #[serde(skip_serializing_if = "Not::not")]
     pub handed_over: bool,
@@ -114,6 +117,7 @@ kernel_events! {
     "EXECUTION_SUSPENDED" => Suspended(Suspension),
     "EXECUTION_BLOCKED" => Blocked(Blocked),
     "EXECUTION_RECOVERED" => Recovered(Empty),
+    "EXECUTION_UNPAUSED" => Unpaused(Empty),
     "EXECUTION_RETRIED" => Retried(Revival),
     "EXECUTION_RETURNED" => Returned(Ending),
     "EXECUTION_COMPLETED" => Completed(Output),
@@ -125,9 +129,14 @@ kernel_events! {
     "STEP_STARTED" => StepStarted(Task),
     "STEP_ATTEMPTED" => StepAttempted(Attempt),
     "STEP_WITHDRAWN" => StepWithdrawn(Empty),
+    "STEP_INTERRUPTED" => StepInterrupted(Empty),
+    "STEP_PARKED" => StepParked(Error),
     "STEP_RETRYING" => StepRetrying(Backoff),
     "STEP_COMPLETED" => StepCompleted(Output),
     "STEP_FAILED" => StepFailed(Error),
+    "EGRESS_DENIED" => EgressDenied(EgressDenial),
+    "QUOTA_EXCEEDED" => QuotaExceeded(Error),
+    "SAFETY_BLOCKED" => SafetyBlocked(Error),
     "EFFECT_DENIED" => EffectDenied(Unstarted),
     "EFFECT_INDOUBT" => EffectInDoubt(Error),
     "EFFECT_RESOLVED" => EffectResolved(Verdict),

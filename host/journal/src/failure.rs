@@ -19,6 +19,14 @@ pub mod code {
     pub const DENIED: &str = "loom.denied";
     /// A size, depth or memory limit was passed.
     pub const LIMIT: &str = "loom.limit";
+    /// A budget is spent.
+    pub const QUOTA: &str = "loom.quota";
+    /// A tool's input or output failed its schema, or matched a deny pattern.
+    pub const BLOCKED: &str = "loom.blocked";
+    /// `loom.state` holds another revision than the one expected.
+    pub const CONFLICT: &str = "loom.conflict";
+    /// `loom.send` found no such execution, or one that has ended.
+    pub const UNDELIVERABLE: &str = "loom.undeliverable";
     /// An input, option, schema or output is not acceptable.
     pub const INVALID: &str = "loom.invalid";
     /// The guest panicked, trapped or broke the contract.

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     Body, Cancel, Damaged, Event, ExecutionId, Failure, FailureKind, Frame, FrameNo, Json, Kind, Millis,
-    Outcome, Phase, Sequence, Settled, State, Status, Step, Turn, Work, code, excerpt,
+    Outcome, Phase, Sequence, Settled, State, Status, Step, Turn, Usage, Work, code, excerpt,
     payload::{Attempt, CancelRequest, ChildEnd, Ending, Task, Verdict},
 };
 
@@ -36,6 +36,7 @@ impl State {
             cancel: None,
             ending: None,
             crashes: 0,
+            usage: Usage::default(),
         })
     }
 
@@ -69,6 +70,13 @@ impl State {
         if self.status.is_terminal() && !matches!(event.body, Body::Retried(_)) {
             return Err("it follows the end of the execution");
         }
+        // Cleanup cannot run during a pause, so its time does not run out.
+        if let Some(cancel) = &mut self.cancel
+            && self.suspension.as_ref().is_some_and(|suspension| suspension.paused)
+        {
+            cancel.request.grace_until += event.timestamp - self.updated_at;
+        }
+        self.usage += event.meta.usage.unwrap_or_default();
         self.sequence = event.sequence;
         self.updated_at = event.timestamp;
         self.status = Status::Running;
@@ -93,7 +101,12 @@ impl State {
             }
             Body::Blocked(blocked) => self.blocked = Some(blocked.clone()),
             Body::Recovered(_) => self.crashes += 1,
-            Body::Retried(revival) => self.revive(revival.code_fingerprint.clone()),
+            Body::Unpaused(_) => {}
+            Body::Retried(revival) => {
+                self.module = revival.code_fingerprint.clone().unwrap_or(self.module.clone());
+                self.start.deadline = revival.deadline;
+                self.revive();
+            }
             Body::CancelRequested(request) => {
                 let frames = self.next_frame();
                 self.cancel = Some(Cancel { request: request.clone(), frames, delivered: false });
@@ -138,9 +151,12 @@ impl State {
         };
         let plain = |kind, work| (kind, Arc::default(), String::new(), work);
         let (kind, target, excerpt, work) = match &event.body {
-            Body::StepStarted(task) => {
-                (Kind::Step, task.tool.clone(), excerpt(task.input.text()), Work::Step(Step::new(task)))
-            }
+            Body::StepStarted(task) => (
+                Kind::Step,
+                task.tool.clone(),
+                excerpt(task.input.text()),
+                Work::Step(Step::new(task, event.timestamp)),
+            ),
             Body::GateOpened(gate) => {
                 let view = gate.view.as_ref().map_or("", Json::text);
                 (Kind::Gate, gate.on.clone(), excerpt(view), Work::Gate(Box::new(gate.clone())))
@@ -192,11 +208,15 @@ impl State {
     fn fit_frame(&mut self, no: FrameNo, body: &Body) -> Result<(), Misfit> {
         let now = self.updated_at;
         match body {
-            Body::StepAttempted(attempt) => self.change_step(no, |step| step.begin(attempt)),
+            Body::StepAttempted(attempt) => self.change_step(no, |step| step.begin(attempt, now)),
             Body::StepWithdrawn(_) => self.change_step(no, |step| {
                 step.attempts = step.attempts.saturating_sub(1);
                 step.phase = Phase::Queued;
             }),
+            Body::StepInterrupted(_) => self.change_step(no, |step| step.renew(Phase::Queued)),
+            Body::StepParked(last) => {
+                self.change_step(no, |step| step.phase = Phase::Exhausted(Box::new(last.error.clone())))
+            }
             Body::StepRetrying(backoff) => self.change_step(no, |step| {
                 step.doubtful |= backoff.failure.kind == FailureKind::Unknown && step.is_having_effects();
                 step.phase = Phase::Backoff(backoff.retry_at);
@@ -210,9 +230,10 @@ impl State {
             Body::EffectResolved(Verdict::Output(output)) => self.settle(no, Ok(output.clone()), now),
             Body::EffectResolved(Verdict::Error(error)) => self.settle(no, Err(error.clone()), now),
             Body::StepCompleted(done) => self.settle(no, Ok(done.output.clone()), now),
-            Body::StepFailed(failed) | Body::GateTimedOut(failed) => {
-                self.settle(no, Err(failed.error.clone()), now)
-            }
+            Body::StepFailed(failed)
+            | Body::QuotaExceeded(failed)
+            | Body::SafetyBlocked(failed)
+            | Body::GateTimedOut(failed) => self.settle(no, Err(failed.error.clone()), now),
             Body::Resumed(answer) => self.settle(no, Ok(answer.payload.clone()), now),
             Body::MessageConsumed(message) => self.settle(no, Ok(message.payload.clone()), now),
             Body::TimerFired(_) => self.settle(no, Ok(Json::null()), now),
@@ -227,8 +248,8 @@ impl State {
                 let outcome = error.map(Err).or(output.map(Ok)).ok_or("the child's end has no outcome")?;
                 self.settle(no, outcome, at)
             }
-            // A tool's event, or a bare hand-over.
-            Body::Domain(..) | Body::OutcomeDelivered(_) => Ok(()),
+            // Notes on an attempt, or a bare hand-over.
+            Body::Domain(..) | Body::EgressDenied(_) | Body::OutcomeDelivered(_) => Ok(()),
             _ => Err("an event of this type cannot concern an earlier frame"),
         }
     }
@@ -282,7 +303,7 @@ impl State {
 }
 
 impl Step {
-    fn new(task: &Task) -> Box<Self> {
+    fn new(task: &Task, now: Millis) -> Box<Self> {
         let mut step = Box::new(Self {
             input: Some(task.input.clone()),
             retry: task.retry,
@@ -290,10 +311,12 @@ impl Step {
             attempts: 0,
             forgiven: 0,
             doubtful: false,
+            first_effect_at: None,
+            idempotent_for_ms: None,
             phase: Phase::Queued,
         });
         if let Some(attempt) = &task.attempt {
-            step.begin(attempt);
+            step.begin(attempt, now);
         }
         step
     }
@@ -303,17 +326,19 @@ impl Step {
         matches!(&self.phase, Phase::Running(attempt) if attempt.effects)
     }
 
-    fn begin(&mut self, attempt: &Attempt) {
+    fn begin(&mut self, attempt: &Attempt, now: Millis) {
         // An attempt that another follows without a word was cut off by a crash.
         self.doubtful |= self.is_having_effects();
         self.attempts = attempt.number;
+        self.first_effect_at = self.first_effect_at.or(attempt.effects.then_some(now));
+        self.idempotent_for_ms = self.idempotent_for_ms.into_iter().chain(attempt.idempotent_for_ms).min();
         self.phase = Phase::Running(attempt.clone());
     }
 
-    /// Gives the step a fresh allowance of attempts, on an operator's word.
+    /// Lets bygones be: earlier attempts no longer count, and raise no doubt.
     pub(crate) fn renew(&mut self, phase: Phase) {
         self.forgiven = self.attempts;
-        self.doubtful = false;
+        (self.doubtful, self.first_effect_at, self.idempotent_for_ms) = (false, None, None);
         self.phase = phase;
     }
 }

@@ -133,6 +133,10 @@ pub struct Step {
     pub forgiven: u32,
     /// Whether an attempt that is over may have taken effect.
     pub doubtful: bool,
+    /// When the world could first have seen it.
+    pub first_effect_at: Option<Millis>,
+    /// The shortest time that any of its attempts was idempotent for.
+    pub idempotent_for_ms: Option<u64>,
     /// Where it stands.
     pub phase: Phase,
 }
@@ -150,6 +154,8 @@ pub enum Phase {
     Backoff(Millis),
     /// Only an operator can say what happened.
     InDoubt(Box<Failure>),
+    /// Its attempts have run out, and it waits for an operator rather than fail.
+    Exhausted(Box<Failure>),
     /// It has its outcome.
     Done,
 }
@@ -168,7 +174,7 @@ impl Frame {
                 Work::Step(step) => match &step.phase {
                     Phase::Running(attempt) => attempt.effects || step.doubtful,
                     Phase::Ordered | Phase::InDoubt(_) => true,
-                    Phase::Queued | Phase::Backoff(_) | Phase::Done => step.doubtful,
+                    Phase::Queued | Phase::Backoff(_) | Phase::Exhausted(_) | Phase::Done => step.doubtful,
                 },
                 Work::Child(child) => !child.detached,
                 _ => false,
@@ -186,6 +192,11 @@ impl Frame {
             Work::Step(step) => Some(step),
             _ => None,
         }
+    }
+
+    /// Whether it is a step that waits for an operator because its attempts have run out.
+    pub fn is_exhausted(&self) -> bool {
+        self.step().is_some_and(|step| matches!(step.phase, Phase::Exhausted(_)))
     }
 
     /// Whether its outcome is a failure.

@@ -1,6 +1,6 @@
 //! Opaque JSON text.
 
-use std::sync::Arc;
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
@@ -71,6 +71,22 @@ impl Json {
         String::from_utf8(kept.map(|(byte, _)| byte).collect()).expect("only ASCII was removed")
     }
 
+    /// Every key and string value, decoded, with its place in [`raw`](Self::raw), quotes included.
+    /// Half of a surrogate pair decodes to replacement characters.
+    pub fn strings(&self) -> impl Iterator<Item = (Range<usize>, Cow<'_, str>)> {
+        let mut bytes = self.scan().map(|(_, in_string)| in_string).enumerate();
+        std::iter::from_fn(move || {
+            let start = bytes.find(|(_, in_string)| *in_string)?.0;
+            let end = bytes.find(|(_, in_string)| !in_string)?.0;
+            let quoted = &self.value.get()[start..=end];
+            let text = match quoted.contains('\\') {
+                true => serde_json::Deserializer::from_str(quoted).deserialize_bytes(Lossy).ok()?.into(),
+                false => quoted[1..quoted.len() - 1].into(),
+            };
+            Some((start..end + 1, text))
+        })
+    }
+
     /// Each byte, and whether it lies inside a string.
     fn scan(&self) -> impl Iterator<Item = (u8, bool)> {
         let (mut in_string, mut escaped) = (false, false);
@@ -79,6 +95,20 @@ impl Json {
             escaped = byte == b'\\' && !escaped;
             (byte, in_string)
         })
+    }
+}
+
+struct Lossy;
+
+impl de::Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into())
     }
 }
 
@@ -160,6 +190,7 @@ mod tests {
             let value = (0..depth).fold(serde_json::json!(text), |inner, _| serde_json::json!([text, inner]));
             let json = Json::parse(&format!("{value:#}\n")).unwrap();
             prop_assert_eq!(json.depth(), depth);
+            prop_assert!(json.strings().map(|(_, it)| it).eq(vec![&*text; depth + 1]));
             prop_assert_eq!(json.minified(), value.to_string());
             prop_assert_eq!(stored(json.text()), json.text());
         }

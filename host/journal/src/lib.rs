@@ -16,6 +16,7 @@ mod json;
 pub mod payload;
 mod revive;
 mod state;
+mod usage;
 
 pub use event::{Body, Envelope, Event, Meta, Record};
 pub use failure::{Failure, FailureKind, Outcome, code};
@@ -23,6 +24,7 @@ pub use frame::{Frame, Kind, Phase, Settled, Step, Work};
 pub use ids::{Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence};
 pub use json::{Json, excerpt};
 pub use state::{Cancel, State, Status, Turn};
+pub use usage::{Dollars, Usage};
 
 /// A log that no host could have written.
 #[derive(Debug, thiserror::Error)]

@@ -49,7 +49,19 @@ payloads! {
         /// The only tools that it and its descendants may call.
         grants: Vec<String>,
         /// When the chain is cancelled.
-        deadline: Millis
+        deadline: Millis,
+        /// Whom it runs for, as its descendants do.
+        tenant: Arc<str>,
+        /// The ancestors whose budgets it spends too.
+        payers: Vec<Payer>
+    }
+
+    /// A chain that runs under its own manifest entry, and so may have a budget.
+    Payer {
+        /// The chain.
+        execution_id: ExecutionId,
+        /// Its entry.
+        entry: Arc<str>
     }
 
     /// The frame that started a child.
@@ -94,9 +106,22 @@ payloads! {
         /// Whether the world can see it run.
         effects: bool,
         /// Whether running it twice is as good as once.
-        idempotent: bool;
+        idempotent: bool,
+        /// Whether a cancellation may cut it off.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        interruptible: bool;
+        /// For how long after the step's first attempt it is idempotent, if not for ever.
+        idempotent_for_ms: u64,
         /// The tool's module; a `url` tool has none.
         tool_fingerprint: Fingerprint
+    }
+
+    /// The broker refused a request.
+    EgressDenial {
+        /// Its scheme, host and port.
+        target: String,
+        /// Why, and the line that would allow it.
+        message: String
     }
 
     /// An attempt failed and another is planned.
@@ -240,7 +265,10 @@ payloads! {
         /// The gate, topic, child or timer, or a name that starts with `__loom_`.
         on: Arc<str>,
         /// What sort of thing that is.
-        reason: Reason;
+        reason: Reason,
+        /// Whether `loom pause` holds the flow or one of its steps.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        paused: bool;
         /// The frame that `on` names.
         frame: FrameNo,
         /// Where the guest stopped, so that it is not replayed until it can go on.
@@ -252,7 +280,9 @@ payloads! {
     /// An operator revived the execution.
     Revival {;
         /// The module pinned from here on.
-        code_fingerprint: Fingerprint
+        code_fingerprint: Fingerprint,
+        /// Its deadline, counted afresh.
+        deadline: Millis
     }
 
     /// The end of a cancelled execution.
@@ -314,6 +344,10 @@ pub enum Reason {
     Blocked,
     /// It needs `loom resolve`.
     InDoubt,
+    /// A step has run out of attempts, and needs `loom retry` or `loom resolve`.
+    Exhausted,
+    /// It needs `loom unpause`.
+    Paused,
     /// It needs `loom resume`.
     Gate,
     /// It needs `loom send`.

@@ -4,18 +4,22 @@
 //! are the ones handed over after its last call: it did nothing about them that the log or the
 //! world could see, apart from dropping handles.
 
-use crate::{Fingerprint, FrameNo, Kind, Phase, State, Turn, Work, payload::Ending};
+use crate::{FailureKind, FrameNo, Kind, Phase, State, Turn, Work, payload::Ending};
 
 impl State {
-    /// Clears what stopped the execution, and pins `module` if given.
-    pub fn revive(&mut self, module: Option<Fingerprint>) {
-        if let Some(module) = module {
-            self.module = module;
-        }
+    /// Clears what stopped the execution.
+    pub fn revive(&mut self) {
         self.blocked = None;
         self.crashes = 0;
         if self.ending.take_if(|ending| matches!(ending, Ending::Failed(_))).is_some() {
             self.rewind();
+        }
+        for no in &self.open {
+            if let Work::Step(step) = &mut self.frames[no.0 as usize].work
+                && let Phase::Exhausted(_) = step.phase
+            {
+                step.renew(Phase::Queued);
+            }
         }
     }
 
@@ -50,9 +54,11 @@ impl State {
         let frame = &mut self.frames[no.0 as usize];
         frame.handed_over_at = None;
         if frame.has_failed() && matches!(frame.work, Work::Step(_) | Work::Child(_)) {
-            frame.settled = None;
+            let failure = frame.settled.take().and_then(|settled| settled.outcome.err());
             if let Work::Step(step) = &mut frame.work {
-                step.renew(Phase::Queued);
+                // A step that failed after taking effect is not run again unasked.
+                let unknown = failure.filter(|failure| failure.kind == FailureKind::Unknown);
+                step.renew(unknown.map_or(Phase::Queued, |failure| Phase::InDoubt(failure.into())));
             }
         }
         self.index_frame(no);

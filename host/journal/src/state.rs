@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Index, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ExecutionId, Fingerprint, Frame, FrameNo, Millis, Sequence,
+    ExecutionId, Fingerprint, Frame, FrameNo, Millis, Sequence, Usage,
     payload::{Blocked, CancelRequest, Ending, Start, Suspension},
 };
 
@@ -128,6 +128,8 @@ pub struct State {
     pub ending: Option<Ending>,
     /// How many crashes have interrupted it since it last got anywhere.
     pub crashes: u32,
+    /// What its own attempts have used.
+    pub usage: Usage,
 }
 
 impl State {
@@ -154,6 +156,13 @@ impl State {
     /// Whether the flow still wants work done on the frame `no`.
     pub fn wants(&self, no: FrameNo) -> bool {
         self.listens(no) && self.pending_cancel().is_none()
+    }
+
+    /// Whether `loom retry` has anything to do.
+    pub fn can_be_revived(&self) -> bool {
+        self.status == Status::Failed
+            || self.blocked.is_some()
+            || self.open.iter().any(|no| self[*no].is_exhausted() && self.wants(*no))
     }
 
     /// The frames that are open or owed, some perhaps twice.

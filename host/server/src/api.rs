@@ -2,30 +2,23 @@
 
 use std::sync::Arc;
 
-use loom_engine::{Bundle, Engine, Error, Launch, Limits, Release, Replied, Result, Runtime, Span};
+use loom_engine::{
+    Bundle, Engine, Error, Launch, Limits, Pauses, Release, Replied, Result, Runtime, Scope, Span,
+    StartRequest,
+};
 use loom_journal::{
     Body, Envelope, ExecutionId, Json, Sequence, Status,
     payload::{Ending, Verdict},
 };
 use loom_store::{Filter, Row};
 
-use crate::views::{Delivery, Deployed, Progress, Replayed, StateView, Summary, Waiting};
+use crate::views::{Delivery, Deployed, Progress, Reach, Replayed, StateView, Summary, Waiting};
 
 /// A caller who waits sleeps through timers due within this.
 const PATIENCE: Span = Span(60_000);
 /// How many of the things that an execution waits on are listed.
 const MAX_WAITS: usize = 20;
-
-/// What to start.
-#[derive(Clone, Debug)]
-pub struct StartRequest {
-    /// The flow's name.
-    pub flow: String,
-    /// Its input.
-    pub input: Json,
-    /// The id to start or join. With none, one is made up.
-    pub id: Option<String>,
-}
+const EVENTS_PAGE: usize = 1000;
 
 /// Loom's operations, on one node.
 pub struct Api {
@@ -57,95 +50,93 @@ impl Api {
         Ok(Deployed { version, flows, tools })
     }
 
+    /// Says who may reach what in a release, and what looks amiss.
+    pub fn reach(&self, release: &Release) -> Reach {
+        Reach::of(release, &*self.runtime)
+    }
+
+    /// Holds or lets go of a flow, a tool or everything, and returns all that is held.
+    pub async fn set_paused(&self, scope: &Scope, paused: bool) -> Result<Pauses> {
+        self.engine.set_paused(scope, paused).await
+    }
+
     /// Enqueues an execution, or finds the one with this id.
-    pub async fn start(&self, request: StartRequest) -> Result<Progress> {
-        let id = self.launch(request, None, Launch::Queued).await?;
-        self.progress(self.engine.head(&id.0).await?).await
+    pub async fn start(&self, request: &StartRequest) -> Result<Progress> {
+        self.progress(&self.engine.start(request, None, Launch::Queued).await?.0).await
     }
 
     /// Deploys `release` and starts or joins an execution, to be [finished](Self::finish) here.
-    pub async fn begin(&self, request: StartRequest, release: Option<&Release>) -> Result<ExecutionId> {
-        self.launch(request, release, Launch::Here).await
+    pub async fn begin(&self, request: &StartRequest, release: Option<&Release>) -> Result<ExecutionId> {
+        self.engine.start(request, release, Launch::Here).await
     }
 
-    async fn launch(
-        &self,
-        request: StartRequest,
-        release: Option<&Release>,
-        launch: Launch,
-    ) -> Result<ExecutionId> {
-        self.engine.start(&request.flow, request.input, request.id.as_deref(), release, launch).await
+    /// How far the chain of `id` has got.
+    pub async fn progress(&self, id: &str) -> Result<Progress> {
+        self.progress_of(self.engine.head(id).await?).await
     }
 
     /// Drives an execution until it ends or waits for something outside.
     pub async fn finish(&self, id: &str) -> Result<Progress> {
         let id = self.engine.locate(id).await?.id;
-        self.progress(self.engine.drive(&id, PATIENCE).await).await
+        self.progress_of(self.engine.drive(&id, PATIENCE).await).await
     }
 
-    /// Runs what is due or abandoned, and lists it as it now stands.
-    pub async fn recover(&self) -> Result<Vec<Summary>> {
+    /// Runs what is due or abandoned, in the family of `id` or everywhere, and lists it as it now stands.
+    pub async fn recover(&self, id: Option<&ExecutionId>) -> Result<Vec<Summary>> {
         let mut summaries = Vec::new();
-        for id in self.engine.recover().await {
+        for id in self.engine.recover(id.map(ExecutionId::root).as_ref()).await {
             summaries.extend(self.engine.store().head(&id).await?.map(Summary::from));
         }
         summaries.dedup_by(|a, b| a.execution_id == b.execution_id);
         Ok(summaries)
     }
 
-    /// Answers a gate, and drives the execution.
-    pub async fn resume(&self, id: &str, gate: &str, payload: Json) -> Result<Progress> {
+    /// Stores the answer to a gate.
+    pub async fn resume(&self, id: &str, gate: &str, payload: Json) -> Result<Replied> {
         let row = self.engine.head(id).await?;
         // An execution that was only enqueued has opened no gate yet.
         if row.listing.status == Status::Pending {
             self.engine.drive(&row.id, Span(0)).await;
         }
-        let Replied { execution, frame } = self.engine.resume(id, gate, payload).await?;
-        let progress = self.finish(id).await?;
-        let row = self.engine.store().find(&execution).await?.expect("it was just answered");
-        let state = self.engine.state(&row, None).await?;
-        let delivery = match state.frame(frame).map(|frame| frame.settled.as_ref()) {
-            Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
-            Some(None) if state.listens(frame) => Delivery::Queued,
-            _ => {
-                return Err(Error::Conflict(format!(
-                    "too late: the gate `{gate}` closed before the answer reached it, and {id} is {}",
-                    progress.status
-                )));
-            }
-        };
-        Ok(Progress { delivery: Some(delivery), ..progress })
+        self.engine.resume(id, gate, payload).await
     }
 
-    /// Sends a message, and drives the execution.
+    /// What has become of a stored answer.
+    pub async fn delivery(&self, answer: &Replied) -> Result<Delivery> {
+        let row = self.engine.store().find(&answer.execution).await?.expect("it was answered");
+        let state = self.engine.state(&row, None).await?;
+        Ok(match state.frame(answer.frame).map(|frame| frame.settled.as_ref()) {
+            Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
+            Some(None) if state.listens(answer.frame) => Delivery::Queued,
+            _ => Delivery::TooLate,
+        })
+    }
+
+    /// Puts a message in a chain's inbox.
     pub async fn send(
         &self,
         id: &str,
         topic: &str,
         payload: Json,
         message_id: Option<&str>,
-    ) -> Result<Progress> {
+    ) -> Result<Delivery> {
         let is_new = self.engine.send(id, topic, payload, message_id).await?;
-        let delivery = Some(if is_new { Delivery::Accepted } else { Delivery::Duplicate });
-        Ok(Progress { delivery, ..self.finish(id).await? })
+        Ok(if is_new { Delivery::Accepted } else { Delivery::Duplicate })
     }
 
-    /// Cancels an execution, and drives its cleanup.
-    pub async fn cancel(&self, id: &str, reason: String, force: bool) -> Result<Progress> {
-        self.engine.cancel(id, reason, force).await?;
-        self.finish(id).await
+    /// Asks a chain to stop.
+    pub async fn cancel(&self, id: &str, reason: String, force: bool) -> Result<()> {
+        self.engine.cancel(id, reason, force).await
     }
 
-    /// Settles a step in doubt, and drives the execution.
-    pub async fn resolve(&self, id: &str, step: &str, verdict: Verdict) -> Result<Progress> {
-        self.engine.resolve(id, step, verdict).await?;
-        self.finish(id).await
+    /// Settles a step that is in doubt or out of attempts.
+    pub async fn resolve(&self, id: &str, step: &str, verdict: Verdict) -> Result<()> {
+        self.engine.resolve(id, step, verdict).await.map(drop)
     }
 
-    /// Revives a failed or blocked execution, and drives it.
-    pub async fn retry(&self, id: &str, module: Option<&Release>) -> Result<Progress> {
-        self.engine.retry(id, module).await?;
-        self.finish(id).await
+    /// Revives a failed or blocked execution.
+    pub async fn retry(&self, id: &str, module: Option<&Release>) -> Result<()> {
+        self.engine.retry(id, module).await
     }
 
     /// A page of executions, newest first.
@@ -169,7 +160,7 @@ impl Api {
         let store = self.engine.store();
         let row =
             store.find(id).await?.ok_or_else(|| Error::NotFound(format!("there is no execution {id}")))?;
-        let records = store.events(id, from).await?;
+        let records = store.events(id, from, EVENTS_PAGE).await?;
         Ok(records
             .iter()
             .map(|record| record.envelope(id, &row.flow))
@@ -193,12 +184,12 @@ impl Api {
         self.engine.shutdown().await;
     }
 
-    async fn progress(&self, row: Row) -> Result<Progress> {
+    async fn progress_of(&self, row: Row) -> Result<Progress> {
         let (store, status) = (self.engine.store(), row.listing.status);
         let mut progress = Progress::new(&row);
         if status.is_terminal() {
             // The last event says it all, so a long log is not folded again.
-            for record in store.events(&row.id, row.tip).await?.iter().take(1) {
+            for record in store.events(&row.id, row.tip, 1).await? {
                 match record.decode()?.body {
                     Body::Completed(end) => progress.end(Some(Ending::Completed(end.output)), None),
                     Body::Failed(end) => progress.end(Some(Ending::Failed(end.error)), None),

@@ -6,6 +6,7 @@
 //! file or knows of wasmtime.
 
 mod api;
+mod reach;
 pub mod views;
 
-pub use api::{Api, StartRequest};
+pub use api::Api;

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use loom_engine::Difference;
 use loom_journal::{
     ExecutionId, Failure, FailureKind, Fingerprint, Frame, FrameNo, Json, Kind, Millis, Phase, Sequence,
-    State, Status, Work, code,
+    State, Status, Usage, Work, code,
     payload::{Ending, Reason},
 };
 use loom_store::Row;
@@ -81,7 +81,7 @@ views! {
         execution_id: ExecutionId,
         /// What sort of thing it is.
         reason: Reason,
-        /// The gate, step, timer or child's id, the topic, or why it is blocked.
+        /// The gate, step, timer or child's id, the topic, the paused flow or tool, or why it is blocked.
         on: Arc<str>;
         /// When time alone ends the wait.
         until: Millis,
@@ -135,6 +135,8 @@ views! {
         input: Value,
         /// What holds it up, the most pressing first.
         waiting: Vec<Waiting>,
+        /// What its own attempts have used.
+        usage: Usage,
         /// Its syscalls, in order.
         frames: Vec<FrameView>;
         /// Its output.
@@ -145,6 +147,8 @@ views! {
         suspended_on: SuspendedOn,
         /// Why it is being, or was, cancelled.
         cancel_reason: String,
+        /// Whom it runs for.
+        tenant: Arc<str>,
         /// The execution that spawned its chain.
         parent: ExecutionId,
         /// The execution that it continued as.
@@ -185,6 +189,36 @@ views! {
         error: FailureView
     }
 
+    /// Who may reach what.
+    Reach {
+        /// Each flow's authority.
+        flows: Vec<FlowReach>,
+        /// Each tool's.
+        tools: Vec<ToolReach>,
+        /// Grants that do not fit the components, and what this host lacks.
+        warnings: Vec<String>
+    }
+
+    /// What a flow may call. It reaches nothing itself.
+    FlowReach {
+        /// The flow.
+        name: String,
+        /// Its tools. Empty for a bare file, which may call its own with no grants.
+        tools: Vec<String>,
+        /// The other flows that it may spawn, each under its own entry.
+        children: Vec<String>
+    }
+
+    /// What a tool may touch.
+    ToolReach {
+        /// The tool.
+        name: String,
+        /// Whether the world can see it run.
+        effects: bool,
+        /// One line for each thing.
+        reaches: Vec<String>
+    }
+
     /// The result of checking a log against code.
     Replayed {
         /// The execution.
@@ -200,12 +234,14 @@ views! {
 
 /// What became of an answer or a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Delivery {
     /// The flow was handed the answer.
     Delivered,
     /// The answer is stored, and the flow is waiting on something else first.
     Queued,
+    /// The gate closed before the answer reached it.
+    TooLate,
     /// The message is in the inbox, or has been read from it.
     Accepted,
     /// A message with this id was accepted before.
@@ -299,6 +335,10 @@ impl Waiting {
                     Phase::InDoubt(why) => {
                         Some(Self { message: Some(why.to_string()), ..on(Reason::InDoubt, &frame.id, None) })
                     }
+                    Phase::Exhausted(why) if state.wants(no) => Some(Self {
+                        message: Some(why.to_string()),
+                        ..on(Reason::Exhausted, &frame.id, None)
+                    }),
                     Phase::Backoff(time) => Some(on(Reason::Backoff, &frame.id, Some(*time))),
                     _ => None,
                 },
@@ -323,7 +363,12 @@ impl Waiting {
             ..on(Reason::Blocked, &it.on, None)
         });
         let live: BTreeSet<_> = state.live().filter(|_| !state.status.is_terminal()).collect();
-        let mut all: Vec<_> = blocked.into_iter().chain(live.into_iter().filter_map(of_frame)).collect();
+        let paused = state.suspension.as_ref().filter(|it| it.paused).map(|it| {
+            let step = it.frame.filter(|_| it.reason == Reason::Paused);
+            on(Reason::Paused, step.map_or(&state.flow, |no| &state[no].target), None)
+        });
+        let mut all: Vec<_> =
+            blocked.into_iter().chain(paused).chain(live.into_iter().filter_map(of_frame)).collect();
         all.sort_by_key(|wait| wait.reason);
         all.truncate(limit);
         all
@@ -358,6 +403,8 @@ impl StateView {
                 wake_at: it.wake_at,
             }),
             cancel_reason,
+            usage: state.usage,
+            tenant: start.tenant.clone(),
             parent: start.parent.as_ref().map(|parent| parent.execution_id.clone()),
             successor: (status == Status::Continued).then(|| state.id.successor()),
         }

@@ -17,7 +17,7 @@ mod types;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence};
+use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
 pub use sqlite::{OpenError, SqliteStore};
 pub use types::*;
 
@@ -42,8 +42,8 @@ pub trait Store: Send + Sync + 'static {
     /// Takes an execution that is due at `now`, unless another live node owns it.
     async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>>;
 
-    /// Writes a commit. `None` means that the execution has another owner, and nothing was written.
-    async fn append(&self, commit: Arc<Commit>) -> Result<Option<Receipt>>;
+    /// Writes a commit.
+    async fn append(&self, commit: Arc<Commit>) -> Result<Appended>;
 
     /// Adds mail to a chain's mailbox.
     async fn post(&self, post: Arc<Post>) -> Result<Posted>;
@@ -60,8 +60,8 @@ pub trait Store: Send + Sync + 'static {
     /// Matching rows, newest first.
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>>;
 
-    /// Some events in order, starting at `from`. Empty only at the end of the log.
-    async fn events(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>>;
+    /// Up to `limit` events in order, starting at `from`. Empty only at the end of the log.
+    async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>>;
 
     /// The chain's unconsumed notices after `notices`, and the topics with messages after `messages`.
     async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail>;
@@ -73,6 +73,12 @@ pub trait Store: Send + Sync + 'static {
     /// An unanswered question: the one whose id is `name`, or else the oldest with that name.
     async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>>;
 
+    /// What each of these accounts has spent.
+    async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>>;
+
+    /// What a key holds.
+    async fn keyed(&self, key: &str) -> Result<Keyed>;
+
     /// Keeps a module. Keeping it again changes nothing.
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()>;
 
@@ -82,6 +88,6 @@ pub trait Store: Send + Sync + 'static {
     /// The latest deployment, if its version is above `after`.
     async fn deployment(&self, after: u64) -> Result<Option<Deployment>>;
 
-    /// Adds a deployment. False if its version is taken.
+    /// Adds a deployment, and makes every held execution due. False if its version is taken.
     async fn deploy(&self, deployment: Deployment) -> Result<bool>;
 }

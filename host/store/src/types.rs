@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status};
+use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status, Usage};
 
 /// Names a running host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,10 +108,43 @@ pub struct Commit {
     pub listing: Option<Listing>,
     /// Whether the owner lets go.
     pub release: bool,
+    /// The version of the deployment whose pauses hold it. Any later one makes it due.
+    pub held_by: Option<u64>,
+    /// What must be so for anything to be written.
+    pub condition: Option<Condition>,
     /// The events. There may be none.
     pub events: Vec<Record>,
     /// Their consequences, applied in order.
     pub changes: Vec<Change>,
+}
+
+/// What a built-in tool read before it decided its outcome.
+#[derive(Clone, Debug)]
+pub enum Condition {
+    /// This key is at this revision.
+    Revision(String, u64),
+    /// This execution's chain has not ended.
+    Unended(ExecutionId),
+}
+
+/// What `loom.state` holds under a key. A key that was never set is at revision 0.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Keyed {
+    /// Rises with every change, deletion included.
+    pub revision: u64,
+    /// JSON text.
+    pub value: Option<String>,
+}
+
+/// What became of a [`Commit`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Appended {
+    /// It is on disk.
+    Written(Receipt),
+    /// The execution has another owner, and nothing was written.
+    Fenced,
+    /// Its condition does not hold, and nothing was written.
+    Unmet,
 }
 
 /// One consequence of an event.
@@ -123,7 +156,11 @@ pub enum Change {
     Close(FrameNo),
     /// Removes a notice or a message from the mailbox.
     Consume(MailNo),
-    /// Mails another chain.
+    /// Adds to what an account has spent.
+    Spend(String, Usage),
+    /// Writes a key.
+    Put(String, Keyed),
+    /// Mails a chain.
     Post(Post),
     /// Starts a chain with the same owner, at [`Fence::FIRST`].
     Spawn(NewExecution),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, Fingerprint, FrameNo, Record, Sequence, Status};
+use loom_journal::{ExecutionId, Fingerprint, FrameNo, Record, Sequence, Status, Usage};
 use loom_store::*;
 
 macro_rules! cases {
@@ -32,6 +32,8 @@ cases![
     sweeps_and_lists_keep_to_a_family,
     long_logs_come_back_whole,
     modules_and_deployments_are_kept,
+    a_conditional_commit_is_all_or_nothing,
+    a_deployment_wakes_what_an_earlier_one_held,
 ];
 
 fn record(sequence: u64) -> Record {
@@ -62,6 +64,8 @@ fn commit(id: &str, after: u64, count: u64) -> Commit {
         mail_seen: MailNo(0),
         listing: None,
         release: false,
+        held_by: None,
+        condition: None,
         events: (after + 1..=after + count).map(record).collect(),
         changes: vec![],
     }
@@ -80,13 +84,16 @@ fn message(to: &str, n: u64) -> Arc<Post> {
 }
 
 async fn append(store: &dyn Store, commit: Commit) -> Option<Receipt> {
-    store.append(commit.into()).await.unwrap()
+    match store.append(commit.into()).await.unwrap() {
+        Appended::Written(receipt) => Some(receipt),
+        Appended::Fenced | Appended::Unmet => None,
+    }
 }
 
 async fn log(store: &dyn Store, id: &str) -> Vec<Record> {
     let mut log = Vec::new();
     loop {
-        let page = store.events(&id.into(), Sequence(log.len() as u64)).await.unwrap();
+        let page = store.events(&id.into(), Sequence(log.len() as u64), 4000).await.unwrap();
         if page.is_empty() {
             return log;
         }
@@ -232,6 +239,38 @@ async fn modules_and_deployments_are_kept(store: &dyn Store) {
     assert!(!store.deploy(deployment("rival")).await.unwrap());
     assert_eq!(store.deployment(0).await.unwrap(), Some(deployment("first")));
     assert_eq!(store.deployment(1).await.unwrap(), None);
+}
+
+async fn a_conditional_commit_is_all_or_nothing(store: &dyn Store) {
+    let _node = owned(store, "a").await;
+    let (keyed, usage) =
+        (Keyed { revision: 1, value: Some("7".into()) }, Usage::from_amounts([1, 2, 3, Usage::MOST]));
+    let spend = Change::Spend("account".into(), usage);
+    let changes = vec![Change::Put("k".into(), keyed.clone()), spend.clone(), spend];
+    let on = |condition| Commit { condition: Some(condition), changes: changes.clone(), ..commit("a", 0, 1) };
+    for condition in [Condition::Revision("k".into(), 1), Condition::Unended("b".into())] {
+        assert_eq!(store.append(on(condition).into()).await.unwrap(), Appended::Unmet);
+    }
+    assert_eq!((log(store, "a").await.len(), store.keyed("k").await.unwrap()), (1, Keyed::default()));
+    // The repeat is known for one, though its condition no longer holds.
+    for _ in 0..2 {
+        append(store, on(Condition::Revision("k".into(), 0))).await.unwrap();
+    }
+    assert_eq!(store.keyed("k").await.unwrap(), keyed);
+    let spent = store.spent(vec!["account".into(), "other".into()]).await.unwrap();
+    assert_eq!(spent, [Usage::from_amounts([2, 4, 6, Usage::MOST]), Usage::default()]);
+}
+
+async fn a_deployment_wakes_what_an_earlier_one_held(store: &dyn Store) {
+    let _nodes = (owned(store, "early").await, owned(store, "late").await);
+    let hold =
+        |id| Commit { held_by: Some(0), listing: listing(Status::Suspended, None), ..commit(id, 0, 1) };
+    let wake_at = async |id: &str| store.find(&id.into()).await.unwrap().unwrap().listing.wake_at;
+    append(store, hold("early")).await.unwrap();
+    assert_eq!(wake_at("early").await, None);
+    store.deploy(Deployment { version: 1, catalog: String::new() }).await.unwrap();
+    append(store, hold("late")).await.unwrap();
+    assert_eq!([wake_at("early").await, wake_at("late").await], [Some(READY); 2]);
 }
 
 #[test]

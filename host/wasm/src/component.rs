@@ -5,8 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use loom_engine::{
-    Module, Port,
-    guest::{self, Budget, Exit, Report, ToolCall},
+    Module, Port, Report, Runner, Size,
+    guest::{self, Allowance, Exit},
+    manifest::ToolSpec,
 };
 use loom_journal::{Failure, FailureKind, Json, code};
 use parking_lot::Mutex;
@@ -21,6 +22,7 @@ use crate::{
         json, lift_ending,
     },
     cache,
+    egress::{Broker, Granted},
     instance::{Instance, Role, Stopped, TICK},
 };
 
@@ -29,6 +31,7 @@ pub(crate) struct Linked {
     tool: Option<tool::GuestIndices>,
     /// Linked to real WASI: for tools, and for `describe`, which has no log to take a clock from.
     real: InstancePre<Instance>,
+    broker: Arc<Broker>,
     /// Where to cache it, until that is done.
     uncached: Mutex<Option<cache::Entry>>,
 }
@@ -48,6 +51,7 @@ impl Linked {
     pub(crate) fn new(
         component: Component,
         linkers: &Linkers,
+        broker: Arc<Broker>,
         uncached: Option<cache::Entry>,
     ) -> Result<Self, String> {
         let exports = |name| component.get_export_index(None, name).is_some();
@@ -72,15 +76,43 @@ impl Linked {
         let misfit =
             |error| format!("has exports that do not match loom.wit ({}); rebuild it", flatten(&error));
         let (mut flow, mut tool) = (None, None);
+        let real = link(&linkers.tool)?;
         if has_flow {
-            let pre = link(&linkers.flow)?;
+            // All that is left is `wasi:http`, which a component's tools may share with its flows.
+            let mut linker = linkers.flow.clone();
+            linker.define_unknown_imports_as_traps(&component).map_err(misfit)?;
+            let pre = link(&linker)?;
             flow = Some(Arc::new((pre.clone(), flow::GuestIndices::new(&pre).map_err(misfit)?)));
         }
-        let real = link(&linkers.tool)?;
         if has_tool {
             tool = Some(tool::GuestIndices::new(&real).map_err(misfit)?);
         }
-        Ok(Self { flow, tool, real, uncached: Mutex::new(uncached) })
+        Ok(Self { flow, tool, real, broker, uncached: Mutex::new(uncached) })
+    }
+
+    /// Runs one attempt at a tool in a fresh store. Nothing leaves it unscrubbed.
+    pub(crate) async fn attempt(&self, attempt: Granted, memory: Size) -> Result<Report, Stopped> {
+        let indices = self.tool.clone().ok_or_else(|| Stopped::Trapped("the module holds no tool".into()))?;
+        let role = Role::Tool(attempt.clone());
+        let new_store = || Instance::store(self.real.engine(), role.clone(), memory, None);
+        let ended = in_store(&self.real, new_store, move |store, instance| {
+            Box::pin(async move {
+                let (Granted { call, grant }, tool) = (attempt, indices.load(&mut *store, &instance)?);
+                match tool.call_call(store, &call.export, &call.input.text().into()).await? {
+                    Ok(output) => {
+                        json("the tool's output", &grant.secrets.scrub_json(output)).map(Report::Output)
+                    }
+                    Err(mut failure) => {
+                        failure.code = grant.secrets.patterns.scrub_text(failure.code);
+                        failure.message = grant.secrets.patterns.scrub_text(failure.message);
+                        failure.data = failure.data.map(|data| grant.secrets.scrub_json(data));
+                        failure.lift().map(Report::Failed)
+                    }
+                }
+            })
+        });
+        let unstarted = |error| Failure::new(FailureKind::Transient, code::INVALID, flatten(&error));
+        ended.await.unwrap_or_else(|error| Ok(Report::BrokeOff(unstarted(error))))
     }
 }
 
@@ -108,9 +140,9 @@ async fn in_store<T>(
 
 #[async_trait]
 impl Module for Linked {
-    async fn describe(&self, role: guest::Role, budget: Budget) -> Result<Option<String>, String> {
+    async fn describe(&self, role: guest::Role, allowance: Allowance) -> Result<Option<String>, String> {
         let new_store =
-            || Instance::store(self.real.engine(), Role::Describing, budget.memory, Some(budget.cpu));
+            || Instance::store(self.real.engine(), Role::Describing, allowance.memory, Some(allowance.cpu));
         let described = match (role, &self.flow, &self.tool) {
             (guest::Role::Flow, Some(flow), _) => {
                 let indices = flow.1.clone();
@@ -129,61 +161,59 @@ impl Module for Linked {
             _ => return Ok(None),
         };
         let described = described.map_err(|error| flatten(&error))?;
-        described.map(Some).map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why))| why)
+        described
+            .map(Some)
+            .map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why) | Stopped::OutOfBounds(why))| why)
     }
 
-    fn run(&self, export: Arc<str>, input: Json, budget: Budget, port: Port) -> BoxFuture<'static, Exit> {
+    fn run(
+        &self,
+        export: Arc<str>,
+        input: Json,
+        allowance: Allowance,
+        port: Port,
+    ) -> BoxFuture<'static, Exit> {
         let flow = self.flow.clone();
         Box::pin(async move {
             let Some((pre, indices)) = flow.as_deref().cloned() else {
                 return Exit::Trapped("the module holds no flow".into());
             };
-            let new_store =
-                || Instance::store(pre.engine(), Role::Flow(port.clone()), budget.memory, Some(budget.cpu));
+            let new_store = || {
+                Instance::store(pre.engine(), Role::Flow(port.clone()), allowance.memory, Some(allowance.cpu))
+            };
             let ended = in_store(&pre, new_store, move |store, instance| {
                 Box::pin(async move {
-                    lift_ending(
-                        indices
-                            .load(&mut *store, &instance)?
-                            .call_run(store, &export, &input.text().into())
-                            .await?,
-                    )
+                    let flow = indices.load(&mut *store, &instance)?;
+                    lift_ending(flow.call_run(store, &export, &input.text().into()).await?)
                 })
             });
             match ended.await {
                 Ok(Ok(ending)) => Exit::Returned(ending),
-                Ok(Err(Stopped::Trapped(why))) => Exit::Trapped(why),
+                Ok(Err(Stopped::Trapped(why) | Stopped::OutOfBounds(why))) => Exit::Trapped(why),
                 Ok(Err(Stopped::Exhausted(why))) => Exit::Exhausted(why),
                 Err(error) => Exit::Exhausted(flatten(&error)),
             }
         })
     }
 
-    async fn call(&self, call: Arc<ToolCall>) -> Report {
-        let Some(indices) = &self.tool else {
-            return Report::BrokeOff(Failure::permanent(code::INVALID, "the module holds no tool"));
-        };
-        let memory = call.spec.memory.unwrap_or(call.limits.memory);
-        let new_store = || Instance::store(self.real.engine(), Role::Tool(call.clone()), memory, None);
-        let (indices, export, input) = (indices.clone(), call.export.clone(), call.input.clone());
-        let ended = in_store(&self.real, new_store, move |store, instance| {
+    fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
+        let grant = Arc::new(self.broker.grant(spec)?);
+        Ok(Box::new(|call| {
             Box::pin(async move {
-                match indices
-                    .load(&mut *store, &instance)?
-                    .call_call(store, &export, &input.text().into())
-                    .await?
-                {
-                    Ok(output) => json("the tool's output", &output).map(Report::Output),
-                    Err(failure) => failure.lift().map(Report::Failed),
-                }
+                let memory = call.spec.memory.unwrap_or(call.limits.memory);
+                self.attempt(Granted { call, grant }, memory).await.unwrap_or_else(|stopped| match stopped {
+                    Stopped::Exhausted(why) => Report::BrokeOff(Failure::permanent(code::LIMIT, why)),
+                    Stopped::Trapped(why) | Stopped::OutOfBounds(why) => {
+                        Report::BrokeOff(Failure::permanent(code::TRAP, why))
+                    }
+                })
             })
-        });
-        Report::BrokeOff(match ended.await {
-            Ok(Ok(report)) => return report,
-            Ok(Err(Stopped::Trapped(why))) => Failure::permanent(code::TRAP, why),
-            Ok(Err(Stopped::Exhausted(why))) => Failure::permanent(code::LIMIT, why),
-            Err(error) => Failure::new(FailureKind::Transient, code::INVALID, flatten(&error)),
-        })
+        }))
+    }
+
+    fn imports(&self) -> Vec<String> {
+        let kind = self.real.component().component_type();
+        kind.imports(self.real.engine()).map(|(name, _)| name.into()).collect()
     }
 
     fn keep(&self) {

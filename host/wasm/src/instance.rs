@@ -1,29 +1,37 @@
 //! One store: its role, its limits, and what to say when it traps.
 
-use std::{collections::HashMap, fmt::Write, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt::Write, time::Duration};
 
-use loom_engine::{Port, Size, Span, guest::ToolCall};
+use loom_engine::{Port, Size, Span};
 use wasmtime::{
     Engine, Error, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
     component::ResourceTable,
 };
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use crate::output::Output;
+use crate::{
+    egress::{Granted, Hooks},
+    output::Output,
+};
 
 /// How often running guests are interrupted, to let others run and to count their CPU.
 pub(crate) const TICK: Duration = Duration::from_millis(10);
+/// Together these bound the host's memory that a guest can hold: open resources, and one set of headers.
+const RESOURCES: usize = 2048;
+const HEADER_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) enum Role {
     Flow(Port),
-    Tool(Arc<ToolCall>),
+    Tool(Granted),
     Describing,
 }
 
 pub(crate) struct Instance {
     role: Role,
     wasi: WasiCtx,
+    http: (WasiHttpCtx, Hooks),
     pub(crate) table: ResourceTable,
     pub(crate) output: Output,
     /// A flow's clock subscriptions: the virtual deadline of each pollable, in nanoseconds.
@@ -50,6 +58,8 @@ impl std::error::Error for Exhausted {}
 pub(crate) enum Stopped {
     Exhausted(String),
     Trapped(String),
+    /// A trap that is also how a guest runs off the stack that it keeps in its own memory.
+    OutOfBounds(String),
 }
 
 impl Instance {
@@ -63,7 +73,13 @@ impl Instance {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         wasi.stdout(output.stdout()).stderr(output.stderr());
-        if let Role::Tool(call) = &role {
+        let mut http = (WasiHttpCtx::new(), Hooks(None));
+        http.0.set_field_size_limit(HEADER_BYTES);
+        if let Role::Tool(attempt @ Granted { call, grant }) = &role {
+            http.1 = Hooks(Some(attempt.clone()));
+            for (name, value) in grant.secrets.environment() {
+                wasi.env(name, value);
+            }
             for dir in &call.spec.dirs {
                 let perms = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
                 let opened = wasi.preopened_dir(&dir.host, &dir.guest, perms);
@@ -72,9 +88,12 @@ impl Instance {
                 })?;
             }
         }
-        let (wasi, table, timers) = (wasi.build(), ResourceTable::new(), HashMap::new());
-        let mut store =
-            Store::new(engine, Self { role, wasi, table, output, timers, memory: 0, memory_limit, cpu: 0 });
+        let (wasi, mut table, timers) = (wasi.build(), ResourceTable::new(), HashMap::new());
+        table.set_max_capacity(RESOURCES);
+        let mut store = Store::new(
+            engine,
+            Self { role, wasi, http, table, output, timers, memory: 0, memory_limit, cpu: 0 },
+        );
         store.limiter(|instance| instance);
         // What one call may pass to the host. The engine has the better message for a large value.
         store.set_hostcall_fuel(memory_limit.0.try_into().unwrap_or(usize::MAX));
@@ -108,9 +127,9 @@ impl Instance {
         self.port()
     }
 
-    pub(crate) fn tool_call(&self) -> Result<&Arc<ToolCall>> {
+    pub(crate) fn attempt(&self) -> Result<&Granted> {
         match &self.role {
-            Role::Tool(call) => Ok(call),
+            Role::Tool(attempt) => Ok(attempt),
             _ => bail!("only a running tool may use `tool-context`"),
         }
     }
@@ -123,6 +142,10 @@ impl Instance {
             (Some(Trap::StackOverflow), _) => return Stopped::Exhausted("it ran out of stack".into()),
             // How most languages end a panic, having printed its message.
             (Some(Trap::UnreachableCodeReached), words) if !words.is_empty() => words,
+            (None, _) if error.root_cause().to_string().contains("wasi:http/") && self.port().is_ok() => {
+                "a flow cannot reach the network, as a replay would do so again; make the request in a tool"
+                    .into()
+            }
             (_, words) => format!("{}\n{words}", error.root_cause()).trim_end().into(),
         };
         if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
@@ -134,7 +157,13 @@ impl Instance {
                 };
             }
         }
-        Stopped::Trapped(message)
+        if let Role::Tool(attempt) = &self.role {
+            message = attempt.grant.secrets.patterns.scrub_text(message);
+        }
+        match error.downcast_ref() {
+            Some(Trap::MemoryOutOfBounds) => Stopped::OutOfBounds(message),
+            _ => Stopped::Trapped(message),
+        }
     }
 
     fn grow(&mut self, bytes: usize) -> Result<bool> {
@@ -174,5 +203,11 @@ impl ResourceLimiter for Instance {
 impl WasiView for Instance {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for Instance {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http.0, hooks: &mut self.http.1, table: &mut self.table }
     }
 }

@@ -5,7 +5,8 @@
 //!
 //! - A flow sees its [`Port`](loom_engine::Port) and nothing else. WASI is linked, so that stock
 //!   toolchains work, but its clocks, sleeps and random bytes all come from the port.
-//! - A tool sees real time, real randomness and the folders that its entry grants.
+//! - A tool sees real time, real randomness, and the folders, origins and secrets that its entry
+//!   grants. It has no sockets: `wasi:http` leads to the egress broker.
 //!
 //! Running out of memory, stack or CPU always traps, so no guest can observe a limit and depend
 //! on it. This crate knows nothing of logs or stores.
@@ -13,9 +14,11 @@
 mod bindings;
 mod cache;
 mod component;
+mod egress;
 mod instance;
 mod output;
 mod runtime;
+mod sandbox;
 mod syscalls;
 mod url_tool;
 mod virtual_wasi;

@@ -11,7 +11,10 @@ use wasmtime_wasi::{
     p2::{OutputStream, Pollable, StreamResult},
 };
 
-use crate::instance::Role;
+use crate::{
+    egress::{Granted, scrub::Scrubber},
+    instance::Role,
+};
 
 /// How much is shown of one attempt, or of a flow between two syscalls.
 const ALLOWANCE: usize = 1 << 20;
@@ -26,6 +29,8 @@ pub(crate) struct Output(Arc<Mutex<Printer>>);
 
 struct Printer {
     role: Role,
+    /// One for each stream, if the tool has secrets.
+    scrubbers: Option<[Scrubber; 3]>,
     /// Each stream's unfinished line.
     lines: [Vec<u8>; 3],
     written: usize,
@@ -37,12 +42,12 @@ pub(crate) struct Stream(Arc<Mutex<Printer>>, usize);
 
 impl Output {
     pub(crate) fn new(role: Role) -> Self {
-        Self(Arc::new(Mutex::new(Printer {
-            role,
-            lines: Default::default(),
-            written: 0,
-            stderr: Vec::new(),
-        })))
+        let patterns =
+            if let Role::Tool(attempt) = &role { Some(&attempt.grant.secrets.patterns) } else { None };
+        let scrubbers =
+            patterns.filter(|it| !it.is_empty()).map(|it| std::array::from_fn(|_| Scrubber::new(it.clone())));
+        let (lines, stderr) = Default::default();
+        Self(Arc::new(Mutex::new(Printer { role, scrubbers, lines, written: 0, stderr })))
     }
 
     pub(crate) fn stdout(&self) -> Stream {
@@ -65,7 +70,8 @@ impl Output {
 
     /// The end of what was written to stderr since the last syscall.
     pub(crate) fn last_words(&self) -> String {
-        let printer = self.0.lock();
+        let mut printer = self.0.lock();
+        printer.finish();
         let text = String::from_utf8_lossy(&printer.stderr);
         // A guest has no environment, so Rust's advice to set a variable would mislead.
         let lines: Vec<_> = text.trim().lines().filter(|line| !line.contains("`RUST_BACKTRACE=")).collect();
@@ -75,6 +81,20 @@ impl Output {
 
 impl Printer {
     fn write(&mut self, stream: usize, bytes: &[u8]) {
+        let scrubbed = self.scrubbers.as_mut().map(|scrubbers| scrubbers[stream].push(bytes));
+        self.print(stream, scrubbed.as_deref().unwrap_or(bytes));
+    }
+
+    /// The guest will write no more.
+    fn finish(&mut self) {
+        for stream in [STDOUT, STDERR, PROGRESS] {
+            let held = self.scrubbers.as_mut().map(|scrubbers| scrubbers[stream].finish());
+            self.print(stream, &held.unwrap_or_default());
+            self.end_line(stream);
+        }
+    }
+
+    fn print(&mut self, stream: usize, bytes: &[u8]) {
         if stream == STDERR {
             self.stderr.extend(bytes);
             self.stderr.drain(..self.stderr.len().saturating_sub(LINE));
@@ -106,7 +126,7 @@ impl Printer {
     fn show(&self, line: &str) {
         let source = match &self.role {
             Role::Flow(port) => port.execution_id().to_string(),
-            Role::Tool(call) => format!("{} {}", call.execution, call.step),
+            Role::Tool(Granted { call, .. }) => format!("{} {}", call.execution, call.step),
             Role::Describing => return,
         };
         tracing::info!(%source, "{line}");
@@ -115,7 +135,7 @@ impl Printer {
 
 impl Drop for Printer {
     fn drop(&mut self) {
-        [STDOUT, STDERR, PROGRESS].into_iter().for_each(|stream| self.end_line(stream));
+        self.finish();
     }
 }
 

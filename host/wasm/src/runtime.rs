@@ -1,14 +1,16 @@
 //! Setting up wasmtime, and compiling.
 
-use std::{path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use async_trait::async_trait;
-use loom_engine::{
-    Module, Runtime,
-    guest::{Report, ToolCall},
-    manifest::ToolSpec,
-};
+use loom_engine::{Module, Runner, Runtime, manifest::ToolSpec};
 use loom_journal::Fingerprint;
+use tokio::sync::OnceCell;
 use wasmtime::{
     Config, Engine, PoolingAllocationConfig, Result,
     component::{Component, HasSelf, Linker},
@@ -22,9 +24,9 @@ use crate::{
     bindings::App,
     cache,
     component::{Linked, Linkers, flatten},
+    egress::{Broker, Granted},
     instance::{Instance, TICK},
-    url_tool::{self, UrlTools},
-    virtual_wasi,
+    sandbox, url_tool, virtual_wasi,
 };
 
 /// What one component may be made of.
@@ -36,13 +38,15 @@ const CORE_INSTANCES: u32 = 256;
 pub struct WasmRuntime {
     engine: Engine,
     linkers: Arc<Linkers>,
-    cache: Option<PathBuf>,
-    url_tools: UrlTools,
+    data: Option<PathBuf>,
+    broker: Arc<Broker>,
+    sandbox: OnceCell<Arc<Linked>>,
 }
 
 impl WasmRuntime {
-    /// Sizes the pool for an engine with this `config`. Compiled code is cached in the folder `cache`.
-    pub fn new(config: &loom_engine::Config, cache: Option<PathBuf>) -> Result<Self, String> {
+    /// Sizes the pool for an engine with this `config`. Compiled code is cached in the data folder
+    /// `data`, which no tool may be granted.
+    pub fn new(config: &loom_engine::Config, data: Option<PathBuf>) -> Result<Self, String> {
         let engine =
             engine((config.flow_slots + config.tool_slots + 8) as u32).map_err(|error| flatten(&error))?;
         let linkers = Arc::new(linkers(&engine).map_err(|error| flatten(&error))?);
@@ -53,7 +57,36 @@ impl WasmRuntime {
             }
         };
         thread::Builder::new().name("loom-epoch".into()).spawn(tick).map_err(|error| error.to_string())?;
-        Ok(Self { engine, linkers, cache, url_tools: UrlTools::default() })
+        Ok(Self { engine, linkers, data, broker: Arc::default(), sandbox: OnceCell::new() })
+    }
+
+    async fn link(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<Linked>, String> {
+        check_header(&bytes)?;
+        let entry =
+            self.data.as_ref().map(|data| cache::Entry::new(&data.join("cache"), &self.engine, fingerprint));
+        let (engine, linkers, size) = (self.engine.clone(), self.linkers.clone(), bytes.len());
+        let broker = self.broker.clone();
+        let mut work =
+            tokio::task::spawn_blocking(move || match entry.as_ref().and_then(|it| it.read(&engine)) {
+                Some(component) => Linked::new(component, &linkers, broker, None),
+                None => match Component::from_binary(&engine, &bytes) {
+                    Ok(component) => Linked::new(component, &linkers, broker, entry),
+                    Err(error) => {
+                        Err(format!("is not a component that Loom can run ({}); rebuild it", flatten(&error)))
+                    }
+                },
+            });
+        for seconds in (1..).step_by(5) {
+            let patience = Duration::from_secs(if seconds == 1 { 1 } else { 5 });
+            if let Ok(linked) = tokio::time::timeout(patience, &mut work).await {
+                return Ok(Arc::new(linked.map_err(|error| format!("could not be compiled: {error}"))??));
+            }
+            tracing::info!(
+                "compiling a module of {} KiB, {seconds} s so far; the result is cached",
+                size >> 10
+            );
+        }
+        unreachable!("the range has no end")
     }
 }
 
@@ -88,9 +121,13 @@ fn linkers(engine: &Engine) -> Result<Linkers> {
     App::add_to_linker::<_, HasSelf<Instance>>(&mut tool, |it| it)?;
     let mut flow = tool.clone();
     virtual_wasi::add_to_linker(&mut flow)?;
+    // Or the traps for what a flow lacks would replace what it has.
+    flow.allow_shadowing(false);
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut tool)?;
     // A tool cannot have written anything before it has asked for its folders.
     preopens::add_to_linker::<_, WasiFilesystem>(&mut tool, |instance| {
-        instance.tool_call().iter().for_each(|call| call.touch());
+        let writer = instance.attempt().ok().filter(|it| it.call.spec.dirs.iter().any(|dir| dir.writable));
+        writer.inspect(|attempt| attempt.call.touch());
         instance.filesystem()
     })?;
     Ok(Linkers { flow, tool })
@@ -109,40 +146,49 @@ fn check_header(bytes: &[u8]) -> Result<(), String> {
 #[async_trait]
 impl Runtime for WasmRuntime {
     async fn compile(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
-        check_header(&bytes)?;
-        let entry = self.cache.as_ref().map(|folder| cache::Entry::new(folder, &self.engine, fingerprint));
-        let (engine, linkers, size) = (self.engine.clone(), self.linkers.clone(), bytes.len());
-        let mut work =
-            tokio::task::spawn_blocking(move || match entry.as_ref().and_then(|it| it.read(&engine)) {
-                Some(component) => Linked::new(component, &linkers, None),
-                None => match Component::from_binary(&engine, &bytes) {
-                    Ok(component) => Linked::new(component, &linkers, entry),
-                    Err(error) => {
-                        Err(format!("is not a component that Loom can run ({}); rebuild it", flatten(&error)))
-                    }
-                },
-            });
-        for seconds in (1..).step_by(5) {
-            let patience = Duration::from_secs(if seconds == 1 { 1 } else { 5 });
-            if let Ok(linked) = tokio::time::timeout(patience, &mut work).await {
-                return Ok(Arc::new(linked.map_err(|error| format!("could not be compiled: {error}"))??));
-            }
-            tracing::info!(
-                "compiling a module of {} KiB, {seconds} s so far; the result is cached",
-                size >> 10
-            );
-        }
-        unreachable!("the range has no end")
+        Ok(self.link(fingerprint, bytes).await?)
     }
 
     fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
-        if let Some(dir) = spec.dirs.iter().find(|dir| !dir.host.is_dir()) {
-            return Err(format!("{} is not a folder; create it", dir.host.display()));
+        for dir in &spec.dirs {
+            let (path, data) = (dir.host.display(), self.data.as_deref().map(real_path));
+            if !dir.host.is_dir() {
+                return Err(format!("{path} is not a folder; create it"));
+            } else if data.is_some_and(|data| {
+                data.starts_with(real_path(&dir.host)) || real_path(&dir.host).starts_with(data)
+            }) {
+                return Err(format!(
+                    "{path} overlaps the data folder, with every journal and all compiled code; grant another"
+                ));
+            }
         }
-        spec.url.as_deref().map_or(Ok(()), |url| url_tool::parse(url).map(drop))
+        url_tool::headers(spec)?;
+        Broker::check(spec)
     }
 
-    async fn post(&self, call: Arc<ToolCall>) -> Report {
-        self.url_tools.post(call).await.unwrap_or_else(Report::BrokeOff)
+    fn url_tool(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
+        let grant = Arc::new(self.broker.grant(spec)?);
+        Ok(Box::new(|call| Box::pin(url_tool::post(Granted { call, grant }))))
     }
+
+    async fn sandbox(&self) -> Result<Runner, String> {
+        let link = async || {
+            let component =
+                self.link(&Fingerprint::of(sandbox::COMPONENT), sandbox::COMPONENT.into()).await?;
+            component.keep();
+            Ok::<_, String>(component)
+        };
+        let (component, nothing) =
+            (self.sandbox.get_or_try_init(link).await?.clone(), self.broker.grant(&Arc::default())?);
+        Ok(Box::new(|call| Box::pin(sandbox::run(component, nothing, call))))
+    }
+}
+
+/// `path` with its links followed, as far as it exists.
+fn real_path(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or(path.into());
+    let real = path
+        .ancestors()
+        .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
+    real.unwrap_or(path)
 }

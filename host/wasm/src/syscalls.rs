@@ -10,6 +10,7 @@ use crate::{
         loom::kernel::{concurrent, syscalls, tool_context},
         lower, optional_json, wit,
     },
+    egress::Granted,
     instance::Instance,
 };
 
@@ -93,7 +94,7 @@ impl concurrent::Host for Instance {
 
 impl tool_context::Host for Instance {
     fn current(&mut self) -> Result<tool_context::Attempt> {
-        let call = self.tool_call()?;
+        let call = &self.attempt()?.call;
         Ok(tool_context::Attempt {
             execution_id: call.execution.to_string(),
             step_id: call.step.to_string(),
@@ -103,12 +104,16 @@ impl tool_context::Host for Instance {
     }
 
     fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
-        self.tool_call()?.emit(&event_type, json("the event's payload", &payload)?).map_err(Error::msg)
+        let Granted { call, grant } = self.attempt()?;
+        let payload = json("the event's payload", &grant.secrets.scrub_json(payload))?;
+        call.emit(&grant.secrets.patterns.scrub_text(event_type), payload).map_err(Error::msg)
     }
 
     fn progress(&mut self, delta: String) -> Result<()> {
-        self.tool_call()?;
-        self.output.progress(&delta);
+        // A pattern cannot be checked against text that has yet to come.
+        if self.attempt()?.call.spec.deny_output.is_empty() {
+            self.output.progress(&delta);
+        }
         Ok(())
     }
 }

@@ -1,126 +1,94 @@
-//! `url` tools: the input is POSTed, and a 2xx body is the output.
-
-use std::{
-    convert::Infallible,
-    pin::Pin,
-    sync::{Arc, OnceLock},
-    task::{Context, Poll},
-    time::Duration,
-};
+//! `url` tools: the input is POSTed through the broker, and a 2xx body is the output.
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, Uri, header};
-use http_body_util::{BodyExt, Limited};
-use hyper::body::{Body, Frame, Incoming, SizeHint};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
-use loom_engine::guest::{Report, ToolCall};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited};
+use loom_engine::{Report, manifest::ToolSpec};
 use loom_journal::{Failure, FailureKind, Json, code, excerpt};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
-/// Well under any server's keep-alive. A request that crosses the server's close goes
-/// unanswered, and for a tool that is not idempotent that means calling an operator.
-const IDLE: Duration = Duration::from_secs(1);
+use crate::egress::{Granted, secrets::expand};
+
 const MAX_ERROR_BODY: usize = 64 << 10;
 
-#[derive(Default)]
-pub(crate) struct UrlTools(OnceLock<Client<HttpsConnector<HttpConnector>, Input>>);
-
-/// The request's body. It is first asked for once there is a connection, before any byte is sent.
-struct Input(Option<Arc<ToolCall>>);
-
-impl Body for Input {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.take().map(|call| {
-            call.touch();
-            Ok(Frame::data(Bytes::copy_from_slice(call.input.text().as_bytes())))
-        }))
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.as_ref().map_or(0, |call| call.input.text().len() as u64))
-    }
+/// The entry's own headers, with placeholders for its secrets.
+pub(crate) fn headers(spec: &ToolSpec) -> Result<HeaderMap, String> {
+    let parse = |(name, value): (&String, &String)| {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(expand(value)).ok());
+        let is_free =
+            |(name, _): &(HeaderName, _)| !wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS.contains(name);
+        header
+            .filter(is_free)
+            .ok_or_else(|| format!("the header {name:?} is not valid, or is not a tool's to set"))
+    };
+    spec.headers.iter().map(parse).collect()
 }
 
-pub(crate) fn parse(url: &str) -> Result<Uri, String> {
-    let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-    match uri.as_ref().and_then(Uri::authority) {
-        Some(authority) if authority.as_str().contains('@') => {
-            Err("a `url` may not hold a user or password".into())
-        }
-        Some(authority) if !authority.host().is_empty() => Ok(uri.expect("it has an authority")),
-        _ => Err(format!("{url:?} is not a URL; write it like \"https://api.example.com/path\"")),
-    }
-}
+pub(crate) async fn post(attempt: Granted) -> Report {
+    let call = &attempt.call;
+    let input = Bytes::copy_from_slice(call.input.text().as_bytes());
+    let mut request = Request::post(expand(call.spec.url.as_deref().unwrap_or_default()))
+        .body(Full::new(input.clone()).map_err(|never| match never {}).boxed_unsync())
+        .expect("the URL was checked when it was deployed");
+    let sent = request.headers_mut();
+    sent.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    sent.extend(headers(&call.spec).unwrap_or_default());
+    sent.insert(header::CONTENT_LENGTH, input.len().into());
+    sent.insert("idempotency-key", call.idempotency_key.to_string().try_into().expect("it is hex"));
 
-/// A failure that is transient unless something was sent.
-fn unanswered(error: &(dyn std::error::Error + 'static)) -> Failure {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    Failure::new(FailureKind::Transient, code::NETWORK, format!("the request got no answer: {cause}"))
-}
-
-impl UrlTools {
-    pub(crate) async fn post(&self, call: Arc<ToolCall>) -> Result<Report, Failure> {
-        let client = self.0.get_or_init(|| {
-            let mut tcp = HttpConnector::new();
-            tcp.set_nodelay(true);
-            tcp.enforce_http(false);
-            let tls = HttpsConnectorBuilder::new()
-                .with_provider_and_webpki_roots(rustls::crypto::aws_lc_rs::default_provider());
-            let tls = tls.expect("the provider has the default protocols").https_or_http().enable_http1();
-            let mut client = Client::builder(TokioExecutor::new());
-            client.pool_idle_timeout(IDLE).pool_timer(TokioTimer::new()).build(tls.wrap_connector(tcp))
-        });
-        let uri = parse(call.spec.url.as_deref().unwrap_or_default());
-        let request = Request::post(uri.map_err(|why| Failure::permanent(code::INVALID, why))?)
-            .header(header::CONTENT_TYPE, "application/json")
-            .header("Idempotency-Key", call.idempotency_key.to_string())
-            .body(Input(Some(call.clone())))
-            .expect("the headers are valid");
-        let response = client.request(request).await.map_err(|error| unanswered(&error))?;
+    let exchange = async {
+        let response = attempt.clone().send(request, RequestOptions::default()).await?;
         if response.status().is_success() {
-            output(&call, response.into_body()).await
+            Ok(output(&attempt, &response.into_body().collect().await?.to_bytes()))
         } else {
-            Ok(Report::Failed(refusal(response).await))
+            Ok(Report::Failed(refusal(&attempt, response).await))
         }
-    }
+    };
+    exchange.await.unwrap_or_else(|error| broken(&attempt, &error))
 }
 
-async fn output(call: &ToolCall, mut body: Incoming) -> Result<Report, Failure> {
-    let mut bytes = Vec::new();
-    loop {
-        if let Err(why) =
-            call.limits.check_bytes("the step's output", bytes.len() as u64 + body.size_hint().lower())
-        {
-            return Ok(Report::Unusable(Failure::permanent(code::LIMIT, why)));
+fn broken(attempt: &Granted, error: &Error) -> Report {
+    let too_large = |what, size: &Option<u64>| {
+        let (size, most) = (size.unwrap_or_default(), attempt.max_body().0);
+        Failure::permanent(
+            code::LIMIT,
+            format!(
+                "the step's {what} is {size} bytes, over the limit of {most} (`max-body`, or `limits.payload`)"
+            ),
+        )
+    };
+    let cause: &dyn std::error::Error = match error {
+        Error::HttpRequestDenied => {
+            return Report::BrokeOff(Failure::permanent(code::DENIED, "the request was refused"));
         }
-        let Some(frame) = body.frame().await else { break };
-        bytes.extend_from_slice(
-            frame.map_err(|error| unanswered(&error))?.data_ref().map_or(&[], |data| data),
-        );
-    }
-    let parsed = match str::from_utf8(bytes.trim_ascii()) {
+        Error::HttpRequestBodySize(size) => return Report::BrokeOff(too_large("input", size)),
+        Error::HttpResponseBodySize(size) => return Report::Unusable(too_large("output", size)),
+        Error::Hyper(error) => error,
+        Error::Connect(error) | Error::Tls(error) => error,
+        error => error,
+    };
+    let cause = std::iter::successors(Some(cause), |error| error.source()).last().unwrap_or(cause);
+    let message = attempt.grant.secrets.patterns.scrub_text(format!("the request got no answer: {cause}"));
+    Report::BrokeOff(Failure::new(FailureKind::Transient, code::NETWORK, message))
+}
+
+fn output(attempt: &Granted, body: &[u8]) -> Report {
+    let parsed = match str::from_utf8(body.trim_ascii()) {
         Ok("") => Ok(Json::null()),
-        Ok(text) => Json::parse(text).map_err(|error| error.to_string()),
+        Ok(text) => {
+            Json::parse(&attempt.grant.secrets.scrub_json(text.into())).map_err(|error| error.to_string())
+        }
         Err(error) => Err(error.to_string()),
     };
-    Ok(parsed.map(Report::Output).unwrap_or_else(|error| {
-        let body = excerpt(&String::from_utf8_lossy(&bytes));
+    parsed.map(Report::Output).unwrap_or_else(|error| {
+        let body = excerpt(&String::from_utf8_lossy(body));
         let message =
             format!("the server accepted the request, but its answer is not JSON ({error}): {body:?}");
-        Report::Unusable(Failure::permanent(code::INVALID, message))
-    }))
+        Report::Unusable(Failure::new(FailureKind::Unknown, code::INVALID, message))
+    })
 }
 
-async fn refusal(response: Response<Incoming>) -> Failure {
+async fn refusal(attempt: &Granted, response: Response<WasiBody>) -> Failure {
     let status = response.status();
     let kind = match status {
         StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
@@ -134,7 +102,7 @@ async fn refusal(response: Response<Incoming>) -> Failure {
         response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
     let body =
         Limited::new(response.into_body(), MAX_ERROR_BODY).collect().await.unwrap_or_default().to_bytes();
-    let body = String::from_utf8_lossy(body.trim_ascii());
+    let body = attempt.grant.secrets.scrub_json(String::from_utf8_lossy(body.trim_ascii()).into());
     Failure {
         code: format!("http.{}", status.as_u16()),
         message: format!("the server answered {status} {}", excerpt(&body)).trim_end().into(),

@@ -1,12 +1,13 @@
-//! A loopback server for `url` tools. A request is `{"name": …}`, and by default the answer is
-//! that name.
+//! A loopback server. A request's name is the `name` in its JSON body, or else its path, and by
+//! default the answer is that name. It is a proxy too, but only to loopback.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     io::{self, BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
+    net::{SocketAddr, TcpListener, TcpStream},
     sync::{Arc, Condvar, Mutex},
     thread,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -17,30 +18,57 @@ pub enum Answer {
     /// The status, any further header lines, and the body.
     Http(u16, &'static str, String),
     HangUp,
+    /// These pieces as they are, with a pause after each, and then silence.
+    Raw(Vec<String>),
+    /// With this status: the request's head in a header, and in a body that comes a byte at a time.
+    Echo(u16),
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub name: String,
+    /// The request line, the headers and the body.
+    pub text: String,
+    pub key: String,
 }
 
 #[derive(Default)]
 struct Book {
-    /// Each request's name and idempotency key.
-    seen: Vec<(String, String)>,
+    accepts: usize,
+    seen: Vec<Request>,
     held: HashSet<String>,
     answers: HashMap<String, VecDeque<Answer>>,
 }
 
+type Shared = Arc<(Mutex<Book>, Condvar)>;
+
 pub struct Mock {
+    pub address: SocketAddr,
+    /// With no final slash.
     pub url: String,
-    book: Arc<(Mutex<Book>, Condvar)>,
+    book: Shared,
 }
 
 impl Mock {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self { url: format!("http://{}/", listener.local_addr().unwrap()), book: Arc::default() };
+        Self::start_on("127.0.0.1:0", None)
+    }
+
+    pub fn start_on(address: &str, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
+        let (address, scheme) =
+            (listener.local_addr().unwrap(), if tls.is_some() { "https" } else { "http" });
+        let mock = Self { address, url: format!("{scheme}://{address}"), book: Arc::default() };
         let book = mock.book.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let book = book.clone();
-                thread::spawn(move || serve(stream, &book));
+                book.0.lock().unwrap().accepts += 1;
+                let (book, tls, raw) = (book.clone(), tls.clone(), stream.try_clone().unwrap());
+                stream.set_nodelay(true).unwrap();
+                thread::spawn(move || match tls.map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
+                    Some(tls) => serve(rustls::StreamOwned::new(tls, stream), &raw, &book),
+                    None => serve(stream, &raw, &book),
+                });
             }
         });
         mock
@@ -61,12 +89,20 @@ impl Mock {
         self.book.0.lock().unwrap().answers.entry(name.into()).or_default().extend(answers);
     }
 
+    pub fn accepts(&self) -> usize {
+        self.book.0.lock().unwrap().accepts
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.book.0.lock().unwrap().seen.clone()
+    }
+
     pub fn names(&self) -> Vec<String> {
-        self.book.0.lock().unwrap().seen.iter().map(|(name, _)| name.clone()).collect()
+        self.requests().into_iter().map(|it| it.name).collect()
     }
 
     pub fn keys(&self, name: &str) -> Vec<String> {
-        self.book.0.lock().unwrap().seen.iter().filter(|it| it.0 == name).map(|it| it.1.clone()).collect()
+        self.requests().into_iter().filter(|it| it.name == name).map(|it| it.key).collect()
     }
 
     pub fn count(&self, name: &str) -> usize {
@@ -79,32 +115,66 @@ impl Mock {
     }
 }
 
-fn serve(stream: TcpStream, (book, released): &(Mutex<Book>, Condvar)) -> io::Result<()> {
-    let mut reader = BufReader::new(&stream);
-    loop {
-        let mut headers = HashMap::new();
-        for line in reader.by_ref().lines() {
-            match line?.to_lowercase().split_once([':', ' ']) {
-                Some((name, value)) => headers.insert(name.to_owned(), value.trim().to_owned()),
-                None => break,
-            };
-        }
-        let Some(length) = headers.get("content-length") else { return Ok(()) };
-        let mut body = vec![0; length.parse().unwrap()];
-        reader.read_exact(&mut body)?;
-        let name = serde_json::from_slice::<Value>(&body)?["name"].as_str().unwrap().to_owned();
+fn read_request(reader: &mut impl BufRead) -> io::Result<Request> {
+    let head: Vec<_> = reader
+        .lines()
+        .take_while(|line| !line.as_ref().is_ok_and(String::is_empty))
+        .collect::<Result<_, _>>()?;
+    let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    let target =
+        head.first().and_then(|line| line.split([' ', '?']).nth(1)).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut body)?;
+    let named =
+        serde_json::from_slice::<Value>(&body).ok().and_then(|body| Some(body["name"].as_str()?.to_owned()));
+    let text = format!("{} | {}", head.join(" | "), String::from_utf8_lossy(&body));
+    Ok(Request {
+        name: named.unwrap_or(target.into()),
+        text,
+        key: header("idempotency-key").unwrap_or_default().into(),
+    })
+}
 
-        let mut book = book.lock().unwrap();
-        book.seen.push((name.clone(), headers["idempotency-key"].clone()));
-        let answer = book.answers.get_mut(&name).and_then(VecDeque::pop_front);
-        drop(released.wait_while(book, |book| book.held.contains(&name)));
-        let Answer::Http(status, more, body) =
-            answer.unwrap_or(Answer::Http(200, "", format!("{}\n", json!(name))))
-        else {
-            return Ok(());
+fn serve(stream: impl Read + Write, raw: &TcpStream, shared: &Shared) -> io::Result<()> {
+    let mut reader = BufReader::new(stream);
+    loop {
+        let request = read_request(&mut reader)?;
+        let mut book = shared.0.lock().unwrap();
+        book.seen.push(request.clone());
+        let answer = book.answers.get_mut(&request.name).and_then(VecDeque::pop_front);
+        drop(shared.1.wait_while(book, |book| book.held.contains(&request.name)));
+        if request.text.starts_with("CONNECT") {
+            return tunnel(raw, request.name.parse().unwrap());
+        }
+        let pieces = match answer.unwrap_or(Answer::Http(200, "", format!("{}\n", json!(request.name)))) {
+            Answer::HangUp => return Ok(()),
+            Answer::Http(status, more, body) => {
+                vec![format!("HTTP/1.1 {status} X\r\n{more}content-length: {}\r\n\r\n{body}", body.len())]
+            }
+            Answer::Raw(pieces) => pieces,
+            Answer::Echo(status) => {
+                let head = format!(
+                    "HTTP/1.1 {status} X\r\nx-echo: {}\r\ntransfer-encoding: chunked\r\n\r\n",
+                    request.text
+                );
+                let body: String =
+                    json!(request.text).to_string().chars().map(|c| format!("1\r\n{c}\r\n")).collect();
+                vec![head, body + "0\r\n\r\n"]
+            }
         };
-        (&stream).write_all(
-            format!("HTTP/1.1 {status} X\r\n{more}content-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
-        )?;
+        for (at, piece) in pieces.iter().enumerate() {
+            thread::sleep(Duration::from_millis(at.min(1) as u64 * 5));
+            reader.get_mut().write_all(piece.as_bytes())?;
+        }
     }
+}
+
+fn tunnel(mut client: &TcpStream, to: SocketAddr) -> io::Result<()> {
+    assert!(to.ip().is_loopback());
+    let server = TcpStream::connect(to)?;
+    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+    thread::scope(|scope| {
+        scope.spawn(|| io::copy(&mut &server, &mut { client }));
+        io::copy(&mut { client }, &mut &server).and(server.shutdown(std::net::Shutdown::Both))
+    })
 }

@@ -1,21 +1,22 @@
 //! A folder with a manifest, and the real `loom` binary run in it.
 
 use std::{
+    cell::RefCell,
     fs,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::OnceLock,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{assert_has, built, mock::Mock, script, until};
+use super::{assert_has, built, mock::Mock, ops, script, until};
 
 const MANIFEST: &str = r#"
 [flows.script]
 module = "script.wasm"
-tools = ["echo", "act", "writer", "once", "safe"]
+tools = ["echo", "act", "writer", "once", "safe", "loom.sandbox", "loom.send", "loom.state", "loom.budget"]
 #FLOW
 
 [flows.echo]
@@ -46,9 +47,12 @@ idempotent = true
 retry = { backoff = "2ms" }
 "#;
 
+const PROWLER: &str = "tests/guests/prowler/build/prowler.wasm";
+
 pub struct Project {
     pub mock: Mock,
     folder: TempDir,
+    secrets: RefCell<Vec<(String, String)>>,
 }
 
 /// A `loom` that may still be running. It is killed when dropped.
@@ -78,6 +82,7 @@ fn shared_cache() -> &'static Path {
             warm.loom(&["deploy", "script.wasm"]).exits(0);
         }
         warm.loom(&["deploy", built("tests/guests/sdk/build/sdk_probe.wasm").to_str().unwrap()]).exits(0);
+        warm.loom(&["deploy", built(PROWLER).to_str().unwrap()]).exits(0);
         cache
     })
 }
@@ -85,7 +90,7 @@ fn shared_cache() -> &'static Path {
 impl Project {
     /// With no manifest, no modules and no data folder.
     pub fn empty() -> Self {
-        Self { mock: Mock::start(), folder: TempDir::new().unwrap() }
+        Self { mock: Mock::start(), folder: TempDir::new().unwrap(), secrets: RefCell::default() }
     }
 
     /// With no manifest, but with compiled code.
@@ -127,6 +132,38 @@ impl Project {
         self.write("loom.toml", self.read("loom.toml").replace(from, to));
     }
 
+    /// Adds a tool that the flow `script` may call.
+    pub fn add_tool(&self, key: &str, entry: &str) {
+        self.edit("[tools.echo]", &format!("[tools.{key}]\n{entry}\n\n[tools.echo]"));
+        self.edit("\"loom.budget\"", &format!("\"loom.budget\", {:?}", key.trim_matches('"')));
+    }
+
+    pub fn add_prowler(&self, name: &str, grants: &str) {
+        fs::copy(built(PROWLER), self.path("prowler.wasm")).unwrap();
+        self.add_tool(name, &format!("module = \"prowler.wasm\"\n{grants}"));
+    }
+
+    /// The output or failure of one step.
+    #[track_caller]
+    pub fn call(&self, tool: &str, input: impl Into<Value>) -> Value {
+        let script = json!([ops::call(ops::step("s", tool, input))]);
+        self.loom(&["run", "script", "--input", &script.to_string()]).output()[0].take()
+    }
+
+    pub fn set_secret(&self, name: &str, value: &str) {
+        self.secrets.borrow_mut().push((format!("LOOM_SECRET_{name}"), value.into()));
+    }
+
+    /// Checks `texts`, and the database with its WAL.
+    #[track_caller]
+    pub fn assert_nowhere(&self, needle: &str, texts: &[&str]) {
+        let files = fs::read_dir(self.path(".loom")).unwrap().flat_map(|file| fs::read(file.unwrap().path()));
+        let files: Vec<_> = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect();
+        assert!(files.iter().any(|file| file.contains("EXECUTION_STARTED")));
+        assert!(!files.iter().any(|file| file.contains(needle)), "{needle} is in the data folder");
+        texts.iter().for_each(|text| assert!(!text.contains(needle), "{needle} is in {text}"));
+    }
+
     pub fn set_limits(&self, limits: &str) {
         let manifest = self.read("loom.toml");
         self.write(
@@ -146,6 +183,7 @@ impl Project {
         let mut command = Command::new(program);
         command.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
         command.env_remove("LOOM_DATA").env_remove("LOOM_EVICT_ALWAYS").env_remove("CLICOLOR_FORCE");
+        command.envs(self.secrets.borrow().clone());
         command.args(args).current_dir(&self.folder).stdin(Stdio::null());
         let child = command.stdout(out.reopen().unwrap()).stderr(err.reopen().unwrap()).spawn().unwrap();
         Process { child, out, err }

@@ -1,7 +1,8 @@
 //! The real engine, SQLite and `script` component under virtual time, with a store that can fail.
 //!
 //! The `url` tools are stood in for: `{"name", "ms"}` is answered `ms` after the first request
-//! under its idempotency key, so a retry after a crash changes no timing.
+//! under its idempotency key, so a retry after a crash changes no timing. With `busyFor`, it is
+//! turned away until that long after the first.
 
 use std::{
     collections::HashMap,
@@ -16,12 +17,14 @@ use std::{
 
 use async_trait::async_trait;
 use loom_engine::{
-    Bundle, Clock, Config, Engine, Launch, Limits, Module, Port, Release, Runtime, Span,
-    guest::{Budget, Exit, Report, Role, ToolCall},
+    Bundle, Clock, Config, Engine, Launch, Limits, Module, Port, Release, Report, Runner, Runtime, Span,
+    StartRequest, ToolCall,
+    guest::{Allowance, Exit, Role},
     manifest::ToolSpec,
 };
 use loom_journal::{
-    Digest, ExecutionId, Failure, Fingerprint, Json, Millis, Record, Sequence, State, Status,
+    Digest, ExecutionId, Failure, FailureKind, Fingerprint, Json, Millis, Record, Sequence, State, Status,
+    Usage,
 };
 use loom_store::*;
 use loom_wasm::WasmRuntime;
@@ -33,12 +36,16 @@ use super::script;
 pub const EPOCH: Millis = 1_800_000_000_000;
 
 const MANIFEST: &str = r#"
-flows.script = { module = "script.wasm", tools = ["echo", "act", "once", "safe"] }
-flows.relay = { module = "script.wasm" }
 tools.echo = { module = "script.wasm" }
 tools.act = { module = "script.wasm" }
 tools.once = { url = "http://simulated", timeout = "1h" }
 tools.safe = { url = "http://simulated", timeout = "1h", idempotent = true }
+tools.tool = { url = "http://simulated", TOOL }
+flows.relay = { module = "script.wasm" }
+
+[flows.script]
+module = "script.wasm"
+tools = ["echo", "act", "once", "safe", "tool", "loom.send", "loom.state"]
 "#;
 
 /// What outlives a crash.
@@ -46,8 +53,10 @@ struct World {
     origin: Instant,
     draws: AtomicU64,
     store: SqliteStore,
-    /// Each request's name, and each key's first time.
-    requests: Mutex<(Vec<String>, HashMap<u128, Millis>)>,
+    /// Each request's name and time.
+    requests: Mutex<Vec<(String, Millis)>>,
+    /// When each key was first seen.
+    firsts: Mutex<HashMap<u128, Millis>>,
     appends: AtomicUsize,
     instances: Arc<AtomicUsize>,
     fault: Mutex<Option<Plan>>,
@@ -101,45 +110,68 @@ impl Module for Counted {
         &self,
         export: Arc<str>,
         input: Json,
-        budget: Budget,
+        allowance: Allowance,
         port: Port,
     ) -> Pin<Box<dyn Future<Output = Exit> + Send>> {
         self.0.fetch_add(1, SeqCst);
-        compiled().1.run(export, input, budget, port)
+        compiled().1.run(export, input, allowance, port)
     }
-    async fn describe(&self, role: Role, budget: Budget) -> std::result::Result<Option<String>, String> {
-        compiled().1.describe(role, budget).await
+    async fn describe(
+        &self,
+        role: Role,
+        allowance: Allowance,
+    ) -> std::result::Result<Option<String>, String> {
+        compiled().1.describe(role, allowance).await
     }
-    async fn call(&self, call: Arc<ToolCall>) -> Report {
-        compiled().1.call(call).await
+    fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> std::result::Result<Runner, String> {
+        compiled().1.clone().tool(spec)
+    }
+    fn imports(&self) -> Vec<String> {
+        compiled().1.imports()
     }
     fn keep(&self) {}
 }
 
+struct Simulated(Arc<World>);
+
 #[async_trait]
-impl Runtime for World {
+impl Runtime for Simulated {
     async fn compile(&self, _: &Fingerprint, _: Arc<[u8]>) -> std::result::Result<Arc<dyn Module>, String> {
-        Ok(Arc::new(Counted(self.instances.clone())))
+        Ok(Arc::new(Counted(self.0.instances.clone())))
     }
 
     fn check_tool(&self, _: &ToolSpec) -> std::result::Result<(), String> {
         Ok(())
     }
 
-    async fn post(&self, call: Arc<ToolCall>) -> Report {
+    fn url_tool(&self, _: &Arc<ToolSpec>) -> std::result::Result<Runner, String> {
+        let world = self.0.clone();
+        Ok(Box::new(|call| Box::pin(world.answer(call))))
+    }
+
+    async fn sandbox(&self) -> std::result::Result<Runner, String> {
+        Err("the sandbox keeps real time".into())
+    }
+}
+
+impl World {
+    async fn answer(self: Arc<Self>, call: Arc<ToolCall>) -> Report {
         call.touch();
-        let log = self.store.events(&call.execution, Sequence(0)).await.unwrap();
+        let log = self.store.events(&call.execution, Sequence(0), usize::MAX >> 1).await.unwrap();
         let announced = |record: &Record| record.decode().unwrap().meta.id.as_ref() == Some(&call.step);
         assert!(log.iter().any(announced), "an effect ran before its commit");
 
         let input: Value = serde_json::from_str(call.input.text()).unwrap();
-        let name = input["name"].as_str().unwrap();
-        let first = {
-            let (names, firsts) = &mut *self.requests.lock().unwrap();
-            names.push(name.into());
-            *firsts.entry(call.idempotency_key.0).or_insert(self.now())
-        };
-        self.sleep_until(first + input["ms"].as_u64().unwrap_or(0)).await;
+        let (name, number) = (input["name"].as_str().unwrap(), |key: &str| input[key].as_u64().unwrap_or(0));
+        self.requests.lock().unwrap().push((name.into(), self.now()));
+        let first = *self.firsts.lock().unwrap().entry(call.idempotency_key.0).or_insert(self.now());
+        if let wait @ 1.. = (first + number("busyFor")).saturating_sub(self.now()) {
+            return Report::Failed(Failure {
+                retry_after_ms: Some(wait),
+                ..Failure::new(FailureKind::Transient, "busy", "")
+            });
+        }
+        self.sleep_until(first + number("busyFor") + number("ms")).await;
         if name.starts_with("bad") {
             Report::Failed(Failure::permanent(name, ""))
         } else {
@@ -171,7 +203,7 @@ impl Faulty {
 
 #[async_trait]
 impl Store for Faulty {
-    async fn append(&self, commit: Arc<Commit>) -> Result<Option<Receipt>> {
+    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
         let append = async {
             let (number, plan) = (self.world.appends.fetch_add(1, SeqCst), *self.world.fault.lock().unwrap());
             match plan {
@@ -209,8 +241,14 @@ impl Store for Faulty {
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
         self.world.store.list(filter).await
     }
-    async fn events(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
-        self.world.store.events(id, from).await
+    async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
+        self.world.store.events(id, from, limit).await
+    }
+    async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
+        self.world.store.spent(accounts).await
+    }
+    async fn keyed(&self, key: &str) -> Result<Keyed> {
+        self.world.store.keyed(key).await
     }
     async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
         self.world.store.mail(id, notices, messages).await
@@ -265,32 +303,47 @@ pub fn simulate<T>(scenario: impl Future<Output = T>) -> T {
 
 async fn boot(world: &Arc<World>, config: Config) -> Engine {
     let store = Faulty { world: world.clone(), is_dead: false.into(), writes: 0.into() };
-    Engine::new(Arc::new(store), world.clone(), world.clone(), config).await.unwrap()
+    Engine::new(Arc::new(store), Arc::new(Simulated(world.clone())), world.clone(), config).await.unwrap()
 }
 
 impl Sim {
     pub async fn new(config: Config, plan: Option<Plan>) -> Self {
+        Self::with_tool(config, plan, "").await
+    }
+
+    /// `settings` are those of the tool `tool`.
+    pub async fn with_tool(config: Config, plan: Option<Plan>, settings: &str) -> Self {
         let world = Arc::new(World {
             origin: Instant::now(),
             draws: 0.into(),
             store: SqliteStore::in_memory().unwrap(),
             requests: Mutex::default(),
+            firsts: Mutex::default(),
             appends: 0.into(),
             instances: Arc::default(),
             fault: plan.into(),
             crashed: Notify::new(),
         });
-        let engine = boot(&world, config).await;
-        let bundle = Bundle::Project(
-            toml::from_str(MANIFEST).unwrap(),
-            [("script.wasm".into(), compiled().0.clone())].into(),
-        );
-        engine.deploy(&Release::check(&*world, bundle, Limits::default()).await.unwrap()).await.unwrap();
-        Self { engine, downtime: 0, crashed_at: None, world, config }
+        let sim = Self { engine: boot(&world, config).await, downtime: 0, crashed_at: None, world, config };
+        sim.deploy(settings, "").await;
+        sim
+    }
+
+    /// With these settings for the tool `tool` and the flow `script`.
+    pub async fn deploy(&self, tool: &str, flow: &str) {
+        let manifest = toml::from_str(&(MANIFEST.replace("TOOL", tool) + flow)).unwrap();
+        let bundle = Bundle::Project(manifest, [("script.wasm".into(), compiled().0.clone())].into());
+        let release =
+            Release::check(&Simulated(self.world.clone()), bundle, Limits::default()).await.unwrap();
+        self.engine.deploy(&release).await.unwrap();
     }
 
     pub async fn start(&self, id: &str, ops: &Value) {
-        self.engine.start("script", Json::of(ops), Some(id), None, Launch::Here).await.unwrap();
+        self.start_flow("script", id, ops).await.unwrap();
+    }
+
+    pub async fn start_flow(&self, flow: &str, id: &str, input: &Value) -> loom_engine::Result<ExecutionId> {
+        self.engine.start(&StartRequest::new(flow, Json::of(input), Some(id)), None, Launch::Here).await
     }
 
     pub async fn send(&self, id: &str, topic: &str, payload: impl Into<Value>) -> bool {
@@ -339,7 +392,11 @@ impl Sim {
     }
 
     pub fn requests(&self) -> Vec<String> {
-        self.world.requests.lock().unwrap().0.clone()
+        self.world.requests.lock().unwrap().iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn request_times(&self) -> Vec<u64> {
+        self.world.requests.lock().unwrap().iter().map(|(_, at)| at - EPOCH).collect()
     }
 
     pub async fn state(&self, id: &str) -> State {

@@ -79,7 +79,7 @@ impl Driver {
     pub(super) fn first_reason(&self) -> Option<(Reason, FrameNo)> {
         let first = self.agenda.reasons.first().copied();
         match (first, self.awaiting) {
-            (Some((Reason::InDoubt, _)), _) | (_, None | Some(Wait::Any)) => first,
+            (Some((Reason::InDoubt | Reason::Exhausted, _)), _) | (_, None | Some(Wait::Any)) => first,
             (_, Some(Wait::Frame(no))) => {
                 self.agenda.entries.get(&no).and_then(|entry| entry.reason).map(|it| (it, no)).or(first)
             }
@@ -125,6 +125,9 @@ impl Driver {
             Work::Step(step) => match step.phase {
                 Phase::InDoubt(_) => {
                     (entry.reason, entry.asks) = (Some(Reason::InDoubt), Some(Asks::Verdict))
+                }
+                Phase::Exhausted(_) if wanted => {
+                    (entry.reason, entry.asks) = (Some(Reason::Exhausted), Some(Asks::Verdict))
                 }
                 Phase::Backoff(time) if wanted && state.blocked.is_none() => {
                     (entry.reason, entry.retry_at) = (Some(Reason::Backoff), Some(time));

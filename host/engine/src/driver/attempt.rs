@@ -4,38 +4,39 @@ use std::sync::Arc;
 
 use futures_util::future::{Either, select};
 use loom_journal::{
-    Failure, FailureKind, Fingerprint, FrameNo, Step, code,
+    Failure, FailureKind, Fingerprint, FrameNo, Json, Millis, Step, code,
     payload::{Attempt, Retry, Start},
 };
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::log::Urgency;
 use crate::{
-    Span,
-    catalog::Tool,
+    Report, Runner, Span, ToolCall,
+    catalog::{Code, Tool},
     clock::after,
-    guest::{Report, ToolCall},
     host::Host,
-    modules::Loaded,
+    throttle::Turn,
 };
 
 /// Everything that an attempt needs to start at once.
 pub(super) struct Ticket {
     pub(super) tool: Tool,
-    module: Option<Arc<Loaded>>,
-    _slot: OwnedSemaphorePermit,
+    /// The tools that the driver runs itself have none.
+    pub(super) runner: Option<Runner>,
+    _room: (Option<Turn>, OwnedSemaphorePermit),
 }
 
 pub(super) enum Denial {
     Forbidden(Failure),
-    NoModule(String),
+    /// Its module, a secret or a certificate cannot be had on this host.
+    Unavailable(String),
 }
 
 pub(super) struct Finished {
     pub(super) frame: FrameNo,
-    pub(super) call: Arc<ToolCall>,
     pub(super) retry: Retry,
     pub(super) report: Report,
+    pub(super) ended_at: Millis,
 }
 
 /// Finds the tool `name` for an execution that runs `pinned`, and waits for room to run it.
@@ -45,30 +46,52 @@ pub(super) async fn admit(
     pinned: &Fingerprint,
     name: &str,
 ) -> Result<Ticket, Denial> {
-    let load = async |module| host.module(module).await.map_err(Denial::NoModule);
-    let own = if start.entry.is_none() { Some(load(pinned).await?) } else { None };
-    loop {
-        let catalog = host.catalog();
-        let tool = catalog.tool(start, own.as_deref(), name).map_err(Denial::Forbidden)?;
-        let module = match &tool.module {
-            Some(module) => Some(host.module(module).await.map_err(Denial::NoModule)?),
-            None => None,
-        };
-        let slot = match host.tool_slots.clone().try_acquire_owned() {
+    let own = match start.entry {
+        None => Some(host.module(pinned).await.map_err(Denial::Unavailable)?),
+        Some(_) => None,
+    };
+    let tool = host.catalog().tool(start, own.as_deref(), name).map_err(Denial::Forbidden)?;
+    let runner = match &tool.code {
+        Code::Module(module) => {
+            Some(host.module(module).await.and_then(|module| module.code.clone().tool(&tool.spec)))
+        }
+        Code::Url => Some(host.runtime.url_tool(&tool.spec)),
+        Code::Sandbox => Some(host.runtime.sandbox().await),
+        Code::Send | Code::State | Code::Budget => None,
+    };
+    let runner = runner
+        .transpose()
+        .map_err(|why| Denial::Unavailable(format!("the tool `{name}` cannot run: {why}")))?;
+    let slot = async {
+        match host.tool_slots.clone().try_acquire_owned() {
             Ok(slot) => slot,
             Err(_) => host.tool_slots.clone().acquire_owned().await.expect("never closed"),
-        };
-        // A deployment made during the wait applies.
-        if host.catalog().version == catalog.version {
-            return Ok(Ticket { tool, module, _slot: slot });
         }
-    }
+    };
+    let room = if tool.spec.rate.is_some() || tool.spec.concurrency.is_some() {
+        let (turn, slot) = host.throttle(name).turn(&tool.spec, &*host.clock, slot).await;
+        (Some(turn), slot)
+    } else {
+        (None, slot.await)
+    };
+    Ok(Ticket { tool, runner, _room: room })
 }
 
 impl Ticket {
     pub(super) fn attempt(&self, number: u32) -> Attempt {
-        let (effects, tool_fingerprint) = (self.tool.spec.has_effects(), self.tool.module.clone());
-        Attempt { number, effects, idempotent: self.tool.spec.idempotent || !effects, tool_fingerprint }
+        let spec = &self.tool.spec;
+        Attempt {
+            number,
+            effects: spec.has_effects(),
+            idempotent: spec.is_safe_to_repeat(),
+            interruptible: spec.interruptible,
+            idempotent_for_ms: spec.idempotent_for.filter(|_| spec.has_effects()).map(|span| span.0),
+            tool_fingerprint: if let Code::Module(module) = &self.tool.code {
+                Some(module.clone())
+            } else {
+                None
+            },
+        }
     }
 
     pub(super) fn urgency(&self) -> Urgency {
@@ -80,42 +103,68 @@ impl Ticket {
     }
 
     pub(super) async fn run(
-        self,
+        mut self,
         host: Arc<Host>,
         frame: FrameNo,
         call: Arc<ToolCall>,
         retry: Retry,
         timeout_ms: Option<u64>,
     ) -> Finished {
-        let allowed = call.spec.timeout.unwrap_or(call.limits.attempt);
-        let timeout = timeout_ms.map_or(allowed, |asked| allowed.min(Span(asked)));
-        let work = match &self.module {
-            Some(module) => module.code.call(call.clone()),
-            None => host.runtime.post(call.clone()),
+        // The sandbox keeps its own time, to give its own typed failure.
+        let allowed = if self.tool.code == Code::Sandbox {
+            Span(u64::MAX)
+        } else {
+            call.spec.timeout.unwrap_or(call.limits.attempt)
         };
+        let timeout = timeout_ms.map_or(allowed, |asked| allowed.min(Span(asked)));
+        let work = self.runner.take().expect("only tools with a runner are launched")(call.clone());
         let report = match select(work, host.clock.sleep_until(after(host.clock.now(), timeout.0))).await {
-            Either::Left((report, _)) => vet(&call, report),
+            Either::Left((report, _)) => report,
             Either::Right(_) => {
                 let message = format!("the attempt took longer than its limit of {timeout}");
                 Report::BrokeOff(Failure::new(FailureKind::Transient, code::TIMEOUT, message))
             }
         };
-        Finished { frame, call, retry, report }
+        Finished { frame, retry, report: self.vet(&call, report), ended_at: host.clock.now() }
     }
-}
 
-/// Holds what a tool returned to the limits.
-fn vet(call: &ToolCall, report: Report) -> Report {
-    let too_large = |message| Failure::permanent(code::LIMIT, message);
-    match report {
-        Report::Output(output) => match call.limits.check_value("the step's output", &output) {
-            Ok(()) => Report::Output(output),
-            Err(message) => Report::Unusable(too_large(message)),
-        },
-        Report::Failed(failure) => match call.limits.check_failure("the step's failure", &failure) {
-            Ok(()) => Report::Failed(failure.relayed()),
-            Err(message) => Report::Failed(Failure { kind: failure.kind, ..too_large(message) }),
-        },
-        report => report,
+    /// Holds what a tool returned and emitted to the limits and to its guard.
+    fn vet(&self, call: &ToolCall, report: Report) -> Report {
+        let (guard, too_large) = (&self.tool.guards[1], |message| Failure::permanent(code::LIMIT, message));
+        let mut trail = call.trail.lock();
+        let is_clean = |(name, payload): &(Arc<str>, Json)| {
+            guard.check_patterns("an event", &Json::of(&(name, payload)))
+        };
+        let emitted = if call.spec.deny_output.is_empty() {
+            Ok(())
+        } else {
+            trail.events.iter().try_for_each(is_clean)
+        };
+        let check_failure = |failure: Failure, relay: fn(Failure) -> Failure| {
+            let checked = call.limits.check_failure("the step's failure", &failure).map_err(too_large);
+            match checked
+                .and_then(|()| guard.check_patterns("the step's failure", &Json::of(&failure)))
+                .and(emitted.clone())
+            {
+                Ok(()) => relay(failure),
+                // Its words are withheld, but not what it says about trying again.
+                Err(refusal) => Failure { kind: failure.kind, ..refusal },
+            }
+        };
+        let report = match report {
+            Report::Output(output) => {
+                let checked = call.limits.check_value("the step's output", &output).map_err(too_large);
+                let checked =
+                    checked.and_then(|()| guard.check("the step's output", &output)).and(emitted.clone());
+                checked.map_or_else(Report::Unusable, |()| Report::Output(output))
+            }
+            Report::Failed(failure) => Report::Failed(check_failure(failure, Failure::relayed)),
+            Report::Unusable(failure) => Report::Unusable(check_failure(failure, |it| it)),
+            Report::BrokeOff(failure) => Report::BrokeOff(check_failure(failure, |it| it)),
+        };
+        if emitted.is_err() {
+            trail.events.clear();
+        }
+        report
     }
 }

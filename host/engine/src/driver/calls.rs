@@ -10,12 +10,13 @@ use loom_store::Change;
 use serde::de::IgnoredAny;
 
 use super::{
-    Driver, Guest,
+    Driver,
     lifecycle::{DIVERGED, LIMIT},
     log::Urgency,
 };
 use crate::{
     Limits,
+    budget::payers,
     clock::after,
     guest::{Child, Exit, Gate, Request, Task, Timer},
     manifest::check_retry,
@@ -71,7 +72,7 @@ impl Driver {
     }
 
     fn issue(&mut self, call: &Call) -> Result<(), Objection> {
-        let limits = self.host.catalog().limits;
+        let limits = self.catalog.limits;
         self.check_contract(&limits, &call.request).map_err(Objection::Breach)?;
         self.check_room(&limits, &call.request).map_err(Objection::Limit)?;
         let is_fallible =
@@ -156,7 +157,7 @@ impl Driver {
         limits.check_value("the step's input", &task.input).map_err(too_large)?;
         check_options(&task.options).and(task.retry.iter().try_for_each(check_retry)).map_err(invalid)?;
         let tool: Arc<str> = task.tool.as_str().into();
-        let ticket = self.admit_at_once(&tool).map_err(Objection::Refusal)?;
+        let ticket = self.admit_at_once(&tool, &task.input).map_err(Objection::Refusal)?;
         let attempt = ticket.as_ref().map(|ticket| ticket.attempt(1));
         let urgency = ticket.as_ref().map_or(Urgency::Whenever, |ticket| ticket.urgency());
         let (input, retry, timeout_ms) = (task.input.clone(), task.retry, task.timeout_ms);
@@ -200,9 +201,7 @@ impl Driver {
     }
 
     fn spawn(&mut self, limits: &Limits, call: &Call, child: &Child) -> Result<(), Objection> {
-        let (Guest::Live(session), parent) = (&self.guest, self.state()) else {
-            unreachable!("a guest is calling")
-        };
+        let (session, parent) = (self.session().expect("a guest is calling"), self.state());
         check_options(&child.options).map_err(invalid)?;
         limits.check_value("the child's input", &child.input).map_err(too_large)?;
         child
@@ -218,8 +217,7 @@ impl Driver {
                 "the child would be {depth} deep, over the limit of {limit} (`limits.depth`)"
             )));
         }
-        let flow =
-            self.host.catalog().child(parent, &session.module, &child.flow).map_err(Objection::Refusal)?;
+        let flow = self.catalog.child(parent, &session.module, &child.flow).map_err(Objection::Refusal)?;
         flow.check_input(&child.flow, &child.input).map_err(invalid)?;
 
         let (id, name): (_, Arc<str>) = (parent.id.child(&call.id), child.flow.as_str().into());
@@ -241,6 +239,8 @@ impl Driver {
             entry: flow.entry.map(|(entry, _)| entry),
             parent: Some(Parent { execution_id: parent.id.clone(), frame: parent.next_frame() }),
             grants,
+            tenant: parent.start.tenant.clone(),
+            payers: Some(payers(parent).collect::<Vec<_>>()).filter(|payers| !payers.is_empty()),
             deadline: deadline.map(|span| after(self.log.now(), span.0)),
         };
         let (execution_id, excerpt, detached) = (id.clone(), call.request.excerpt(), child.detached);
@@ -273,8 +273,8 @@ impl Driver {
             frame: Some(no),
             id: Some(call.id.clone()),
             hash: Some(call.hash),
-            handed_over: false,
             domain,
+            ..Meta::default()
         };
         self.log.record(meta, body, urgency);
         self.review(no);

@@ -3,8 +3,8 @@
 use loom_journal::{
     Body, Failure, Fingerprint, Millis, Status, Work, code,
     payload::{
-        Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Ending, Error, Output, Reason, Revival,
-        Start, Suspension,
+        Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Empty, Ending, Error, Output, Reason,
+        Revival, Start, Suspension,
     },
 };
 use loom_store::{Change, PostKind};
@@ -16,6 +16,8 @@ pub(super) const DIVERGED: &str = "__loom_diverged__";
 pub(super) const LIMIT: &str = "__loom_limit__";
 pub(super) const BLOCKED: &str = "__loom_blocked__";
 const QUARANTINED: &str = "__loom_quarantined__";
+const EXHAUSTED: &str = "__loom_exhausted__";
+const PAUSED: &str = "__loom_paused__";
 const IN_DOUBT: &str = "__loom_indoubt__";
 
 const MAX_CRASHES: u32 = 5;
@@ -28,13 +30,24 @@ impl Driver {
     fn expiry(&self) -> Option<Millis> {
         let state = self.state();
         match &state.cancel {
+            _ if self.is_paused => None,
+            // The fold adds a pause to the grace period, once the next event shows how long it was.
+            Some(_) if self.is_held_up() || state.suspension.as_ref().is_some_and(|it| it.paused) => None,
             Some(cancel) => Some(cancel.request.grace_until),
             None => state.start.deadline.filter(|_| state.ending.is_none()),
         }
     }
 
+    /// Whether a pause holds the flow or one of its steps.
+    pub(super) fn is_held_up(&self) -> bool {
+        self.is_paused || !self.steps.held.is_empty()
+    }
+
     /// When time alone will next give the driver something to do.
     pub(super) fn next_deadline(&self) -> Option<Millis> {
+        if self.is_paused {
+            return None;
+        }
         let outcome = self.awaiting.and_then(|wait| self.first_due(wait)).map(|due| due.at);
         let retry = self.agenda.retries.first().map(|(time, _)| *time);
         [outcome, retry, self.expiry()].into_iter().flatten().min()
@@ -57,32 +70,41 @@ impl Driver {
         true
     }
 
-    /// Journals the suspension, if nothing is running and nothing is about to.
+    /// Journals that nothing is running and nothing is about to, or that this has changed.
     pub(super) fn suspend(&mut self) -> bool {
-        let state = self.state();
-        let is_stopped = self.awaiting.is_some() || state.blocked.is_some() || state.ending.is_some();
-        if !is_stopped || !self.steps.is_idle() || state.status == Status::Suspended {
-            return false;
+        let (new, old) = (self.suspension(), &self.state().suspension);
+        match (new, old) {
+            (Some(new), old) if Some(&new) != old.as_ref() => self.record_lifecycle(Body::Suspended(new)),
+            // Nothing else may be journaled for a while, and only an event makes it due after a crash.
+            (None, Some(old)) if old.paused => self.record_lifecycle(Body::Unpaused(Empty {})),
+            _ => return false,
         }
-        if self.agenda.retries.first().is_some_and(|(time, _)| *time <= self.log.now() + SHORT_BACKOFF) {
-            return false;
+        true
+    }
+
+    fn suspension(&self) -> Option<Suspension> {
+        let (state, paused) = (self.state(), self.is_held_up());
+        let is_stopped = self.awaiting.is_some() || state.blocked.is_some() || state.ending.is_some();
+        let is_soon = |(time, _): &(Millis, _)| *time <= self.log.now() + SHORT_BACKOFF;
+        let will_retry = state.suspension.is_none() && self.agenda.retries.first().is_some_and(is_soon);
+        if !self.steps.is_idle() || !(self.is_paused || (is_stopped && !will_retry)) {
+            return None;
         }
         let (on, reason, frame) = match (&state.blocked, self.first_reason()) {
             (Some(blocked), _) => (blocked.on.clone(), Reason::Blocked, None),
-            (None, Some((reason, no))) => {
-                let on = match reason {
-                    Reason::InDoubt => IN_DOUBT.into(),
-                    Reason::Gate | Reason::Message => state[no].target.clone(),
-                    _ => state[no].id.clone(),
-                };
-                (on, reason, Some(no))
+            (_, Some((Reason::InDoubt, no))) => (IN_DOUBT.into(), Reason::InDoubt, Some(no)),
+            (_, Some((Reason::Exhausted, no))) => (EXHAUSTED.into(), Reason::Exhausted, Some(no)),
+            _ if paused => {
+                (PAUSED.into(), Reason::Paused, self.steps.held.first().copied().filter(|_| !self.is_paused))
             }
+            (_, Some((reason @ (Reason::Gate | Reason::Message), no))) => {
+                (state[no].target.clone(), reason, Some(no))
+            }
+            (_, Some((reason, no))) => (state[no].id.clone(), reason, Some(no)),
             // An outcome stamped a little ahead of this node's clock.
-            (None, None) => return false,
+            (None, None) => return None,
         };
-        let (awaiting, wake_at) = (self.awaiting, self.next_deadline());
-        self.record_lifecycle(Body::Suspended(Suspension { on, reason, frame, awaiting, wake_at }));
-        true
+        Some(Suspension { on, reason, paused, frame, awaiting: self.awaiting, wake_at: self.next_deadline() })
     }
 
     fn dismiss_guest(&mut self) {
@@ -111,7 +133,7 @@ impl Driver {
     }
 
     fn request_cancel(&mut self, reason: String, at: Millis) {
-        let grace = self.host.catalog().spec(&self.state().start).and_then(|spec| spec.cancel_grace);
+        let grace = self.catalog.spec(&self.state().start).and_then(|spec| spec.cancel_grace);
         let grace_until = after(self.log.now(), grace.map_or(DEFAULT_GRACE, |span| span.0));
         self.record_lifecycle(Body::CancelRequested(CancelRequest { reason, at, grace_until }));
     }
@@ -129,7 +151,7 @@ impl Driver {
     /// The flow's `run` is over.
     pub(super) fn returned(&mut self, ending: Ending) {
         self.guest = Guest::Absent;
-        let limits = self.host.catalog().limits;
+        let limits = self.catalog.limits;
         let checked = match &ending {
             Ending::Completed(output) => limits.check_value("the flow's output", output),
             Ending::Continued(input) => limits.check_value("the successor's input", input),
@@ -166,7 +188,7 @@ impl Driver {
             (None, Ending::Failed(error)) => self.terminate(Body::Failed(Error { error })),
             (None, Ending::Continued(input)) => {
                 let (successor, flow) = (state.id.successor(), state.flow.clone());
-                let code_fingerprint = self.host.catalog().next_module(state);
+                let code_fingerprint = self.catalog.next_module(state);
                 let seed = state.start.seed.derive("successor", &successor.0);
                 let start = Start { input, code_fingerprint, seed, ..state.start.clone() };
                 self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
@@ -208,15 +230,19 @@ impl Driver {
     pub(super) fn retry(&mut self, code_fingerprint: Option<Fingerprint>) {
         let state = self.state();
         let had_failed = state.status == Status::Failed;
-        if !had_failed && state.blocked.is_none() {
+        if !state.can_be_revived() {
             // A revived parent asks again for a result that it has not had, or has taken back.
             if state.status.is_terminal() {
                 self.report_to_parent();
             }
             return;
         }
-        self.record_lifecycle(Body::Retried(Revival { code_fingerprint }));
-        self.heard = self.state().turns.len();
+        // Otherwise a retry after the deadline would only cancel it, and for good.
+        let span = state.start.deadline.and(self.catalog.spec(&state.start)).and_then(|spec| spec.deadline);
+        let deadline = span.map(|span| after(self.log.now(), span.0));
+        self.dismiss_guest();
+        self.record_lifecycle(Body::Retried(Revival { code_fingerprint, deadline }));
+        self.heard = self.heard.min(self.state().turns.len());
         for no in self.state().open.clone() {
             if let (Work::Child(child), None, true) =
                 (&self.state()[no].work, &self.state()[no].settled, had_failed)

@@ -1,6 +1,7 @@
 //! An owner's end of a log: the state, and the events on their way to the store.
 
 use std::{
+    collections::BTreeMap,
     mem::take,
     sync::Arc,
     task::{Context, Poll},
@@ -8,10 +9,10 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use loom_journal::{
-    Body, Event, ExecutionId, FrameNo, Meta, Millis, Record, Sequence, State, Status,
+    Body, Event, ExecutionId, FrameNo, Meta, Millis, Record, Sequence, State, Status, Usage,
     payload::{Empty, Start},
 };
-use loom_store::{Change, Commit, Fence, Listing, MailNo, NewExecution, Receipt};
+use loom_store::{Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Receipt};
 
 use crate::host::Host;
 
@@ -54,6 +55,7 @@ struct Batch {
     last: Option<Event>,
     bytes: usize,
     changes: Vec<Change>,
+    spend: BTreeMap<String, Usage>,
     newborns: Vec<Newborn>,
     /// When it must be committed, if it holds anything.
     due: Option<Millis>,
@@ -61,7 +63,7 @@ struct Batch {
 }
 
 struct InFlight {
-    receipt: BoxFuture<'static, Option<Receipt>>,
+    receipt: BoxFuture<'static, Appended>,
     tip: Sequence,
     newborns: Vec<Newborn>,
 }
@@ -76,6 +78,8 @@ pub(super) struct Log {
     mail_seen: MailNo,
     /// The listing last written, unless mail may have changed it since.
     listed: Option<Listing>,
+    /// The version whose pauses the driver obeys.
+    pub(super) deployment: u64,
 }
 
 impl Log {
@@ -90,6 +94,7 @@ impl Log {
             durable,
             mail_seen,
             listed: None,
+            deployment: 0,
         }
     }
 
@@ -162,6 +167,60 @@ impl Log {
         self.change(how(row));
     }
 
+    /// Charges an account, with the last event.
+    pub(super) fn spend(&mut self, account: String, usage: Usage) {
+        *self.batch.spend.entry(account).or_default() += usage;
+    }
+
+    pub(super) fn unwritten_spend(&self, account: &str) -> Usage {
+        self.batch.spend.get(account).copied().unwrap_or_default()
+    }
+
+    /// Writes one event and its change if `condition` holds, and only then applies it. Everything
+    /// before it must be on disk. Returns the chain's latest mail, if the store told.
+    pub(super) async fn record_if(
+        &mut self,
+        meta: Meta,
+        body: Body,
+        change: Change,
+        condition: Condition,
+    ) -> Result<MailNo, Lost> {
+        let event = Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body };
+        let (listing, condition) = (Some(Listing::ready(Status::Running)), Some(condition));
+        let commit =
+            Arc::new(Commit { listing, condition, ..self.commit(vec![event.encode()], vec![change]) });
+        match self.host.persist(|| self.host.store.append(commit.clone())).await {
+            Appended::Fenced => Err(Lost),
+            Appended::Unmet => Ok(self.mail_seen),
+            Appended::Written(receipt) => {
+                self.state.apply(&event).expect("the driver writes only events that fit");
+                (self.durable, self.listed) = (event.sequence, None);
+                receipt.posted_to.into_iter().for_each(|id| self.host.wake(id));
+                Ok(receipt.mail)
+            }
+        }
+    }
+
+    fn commit(&self, events: Vec<Record>, changes: Vec<Change>) -> Commit {
+        let (id, fence, after, mail_seen) = (self.state.id.clone(), self.fence, self.durable, self.mail_seen);
+        Commit {
+            id,
+            fence,
+            after,
+            mail_seen,
+            listing: None,
+            release: false,
+            held_by: None,
+            condition: None,
+            events,
+            changes,
+        }
+    }
+
+    pub(super) fn is_committing(&self) -> bool {
+        self.in_flight.is_some()
+    }
+
     pub(super) fn forget_changes(&mut self) {
         self.batch = Batch::default();
     }
@@ -212,11 +271,12 @@ impl Log {
             return self.in_flight.is_some();
         }
         self.seal_last();
-        let Batch { events, changes, newborns, release, .. } = take(&mut self.batch);
-        let listing = Some(self.listing()).filter(|listing| self.listed.as_ref() != Some(listing));
+        let Batch { events, mut changes, spend, newborns, release, .. } = take(&mut self.batch);
+        changes.extend(spend.into_iter().map(|(account, usage)| Change::Spend(account, usage)));
+        let listing = Some(self.listing()).filter(|listing| release || self.listed.as_ref() != Some(listing));
         self.listed = listing.clone().or(self.listed.take());
-        let (id, fence, after, mail_seen) = (self.state.id.clone(), self.fence, self.durable, self.mail_seen);
-        let commit = Arc::new(Commit { id, fence, after, mail_seen, listing, release, events, changes });
+        let held_by = self.state.suspension.as_ref().filter(|it| it.paused).map(|_| self.deployment);
+        let commit = Arc::new(Commit { listing, release, held_by, ..self.commit(events, changes) });
         let host = self.host.clone();
         let receipt = Box::pin(async move { host.persist(|| host.store.append(commit.clone())).await });
         self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns });
@@ -232,14 +292,14 @@ impl Log {
     }
 
     /// Its result must go to [`acknowledge`](Self::acknowledge).
-    pub(super) fn poll_commit(&mut self, cx: &mut Context<'_>) -> Poll<Option<Receipt>> {
+    pub(super) fn poll_commit(&mut self, cx: &mut Context<'_>) -> Poll<Appended> {
         self.in_flight.as_mut().map_or(Poll::Pending, |commit| commit.receipt.as_mut().poll(cx))
     }
 
     /// Sets off what the commit in flight created or mailed, and returns the chain's latest mail.
-    pub(super) fn acknowledge(&mut self, receipt: Option<Receipt>) -> Result<MailNo, Lost> {
+    pub(super) fn acknowledge(&mut self, receipt: Appended) -> Result<MailNo, Lost> {
         let InFlight { tip, newborns, .. } = self.in_flight.take().expect("a commit was in flight");
-        let Some(Receipt { mail, posted_to }) = receipt else {
+        let Appended::Written(Receipt { mail, posted_to }) = receipt else {
             // An earlier try may have created them as this node's, and then nobody else would.
             newborns.into_iter().for_each(|newborn| self.host.wake(newborn.state.id));
             return Err(Lost);

@@ -7,10 +7,12 @@
 
 mod agenda;
 mod attempt;
+mod builtins;
 mod calls;
 mod inbox;
 mod lifecycle;
 mod log;
+mod outcomes;
 mod steps;
 mod waits;
 
@@ -30,12 +32,13 @@ use loom_journal::{
     Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
     payload::{Empty, Wait},
 };
-use loom_store::{Claim, Commit, Fence, Listing, Notice, Receipt};
+use loom_store::{Appended, Claim, Commit, Fence, Listing, Notice};
 use steps::{Progress, Steps};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
     Error,
+    catalog::Catalog,
     host::{Host, Signals},
     modules::Loaded,
     replay::load,
@@ -52,7 +55,7 @@ enum Guest {
 
 /// What a waiting driver is woken by.
 enum News {
-    Committed(Option<Receipt>),
+    Committed(Appended),
     Signalled(u8),
     Room(Room),
     Guest(Stop),
@@ -65,6 +68,10 @@ enum News {
 struct Driver {
     host: Arc<Host>,
     signals: Arc<Signals>,
+    /// The deployment in force, as of the last [`Signals::DEPLOYED`].
+    catalog: Arc<Catalog>,
+    /// Whether it holds the whole flow.
+    is_paused: bool,
     log: Log,
     agenda: Agenda,
     inbox: Inbox,
@@ -101,6 +108,8 @@ pub(crate) async fn run(
     let mut driver = Driver {
         host: host.clone(),
         signals: signals.clone(),
+        catalog: host.catalog(),
+        is_paused: false,
         agenda: Agenda::default(),
         inbox: Inbox::new(mail),
         notices: VecDeque::new(),
@@ -137,6 +146,8 @@ async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<St
         mail_seen: claim.mail,
         listing: Some(Listing { status: Status::Suspended, waiting_on, wake_at: None }),
         release: true,
+        held_by: None,
+        condition: None,
         events: Vec::new(),
         changes: Vec::new(),
     });
@@ -154,6 +165,7 @@ impl Driver {
     }
 
     async fn run(&mut self, interrupted: bool) -> Result<(), Lost> {
+        self.redeployed();
         self.review_all();
         // The store has the questions already: they were written with their events.
         self.log.forget_changes();
@@ -169,7 +181,10 @@ impl Driver {
             if self.act().await {
                 continue;
             }
-            self.log.see_mail(self.inbox.latest);
+            // A draining driver reads mail but does not act on all of it.
+            if !self.is_draining() {
+                self.log.see_mail(self.inbox.latest);
+            }
             if self.is_done() {
                 self.guest = Guest::Absent;
                 self.log.release();
@@ -184,7 +199,7 @@ impl Driver {
                 News::Signalled(flags) => self.signalled(flags),
                 News::Room(room) => self.instantiate(room),
                 News::Guest(stop) => self.stopped(stop),
-                News::Step(progress) => self.progressed(progress),
+                News::Step(progress) => self.progressed(progress).await?,
                 News::Alarm => self.alarm = None,
                 News::Lull => {}
             }
@@ -219,13 +234,16 @@ impl Driver {
         match self.state().status {
             status if status.is_terminal() => true,
             _ if self.is_draining() => self.steps.is_idle(),
-            Status::Suspended => matches!(self.guest, Guest::Absent),
+            // One that a pause holds is let go, as only a sweep hears of the deployment that lifts it.
+            Status::Suspended if self.steps.is_idle() => {
+                matches!(self.guest, Guest::Absent) || self.is_held_up()
+            }
             _ => false,
         }
     }
 
     async fn tend_guest(&mut self) -> bool {
-        if self.state().ending.is_some() || self.state().blocked.is_some() {
+        if self.state().ending.is_some() || self.state().blocked.is_some() || self.is_paused {
             return false;
         }
         if let Some(wait) = self.awaiting {
@@ -242,11 +260,25 @@ impl Driver {
     fn instantiate(&mut self, room: Room) {
         match room {
             Ok((module, slot)) => {
-                let budget = self.host.catalog().budget(&self.state().start);
+                let allowance = self.catalog.allowance(&self.state().start);
                 self.guest =
-                    Guest::Live(Box::new(Session::new(self.state(), module, budget, slot, self.heard)));
+                    Guest::Live(Box::new(Session::new(self.state(), module, allowance, slot, self.heard)));
             }
             Err(missing) => self.block(lifecycle::BLOCKED, missing, None),
+        }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        if let Guest::Live(session) = &self.guest { Some(session) } else { None }
+    }
+
+    fn redeployed(&mut self) {
+        self.catalog = self.host.catalog();
+        self.log.deployment = self.catalog.version;
+        self.is_paused = self.catalog.pauses.holds(self.state());
+        self.steps.requeue();
+        if self.is_paused {
+            self.evict();
         }
     }
 
@@ -258,6 +290,9 @@ impl Driver {
 
     fn signalled(&mut self, flags: u8) {
         self.inbox.is_stale |= flags & Signals::MAIL != 0;
+        if flags & Signals::DEPLOYED != 0 {
+            self.redeployed();
+        }
         if flags & Signals::EVICT != 0 {
             self.evict();
         }
@@ -270,15 +305,17 @@ impl Driver {
         if time != self.alarm.as_ref().map(|(time, _)| *time) {
             self.alarm = time.map(|time| (time, self.host.clock.sleep_until(time)));
         }
-        let Guest::Live(session) = &self.guest else { return poll_fn(|cx| self.poll(cx)).await };
-        if self.state().status != Status::Suspended || !self.log.is_settled() {
-            return poll_fn(|cx| self.poll(cx)).await;
+        // A guest gives up its room to others if all it waits for is the world, or its turn at a tool.
+        let is_waiting = self.awaiting.is_some() && !self.steps.has_attempts() && self.log.is_settled();
+        let memory = self.session().filter(|_| is_waiting).map(Session::memory);
+        let ticket = memory.map(|memory| self.host.residents.park(self.signals.clone(), memory));
+        let is_parked = ticket.is_some() && self.state().status == Status::Suspended && self.steps.is_idle();
+        if is_parked {
+            self.host.rest(false);
         }
-        let ticket = self.host.residents.park(self.signals.clone(), session.memory());
-        self.host.rest(false);
         let news = poll_fn(|cx| self.poll(cx)).await;
-        self.host.busy.fetch_add(1, SeqCst);
-        self.host.residents.unpark(ticket);
+        self.host.busy.fetch_add(is_parked.into(), SeqCst);
+        ticket.inspect(|ticket| self.host.residents.unpark(*ticket));
         news
     }
 
@@ -313,13 +350,21 @@ impl Driver {
     /// Waits until everything recorded is on disk.
     async fn flush(&mut self) -> Result<(), Lost> {
         while self.log.commit_now() {
+            self.finish_commit().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the commit in flight, if there is one.
+    async fn finish_commit(&mut self) -> Result<(), Lost> {
+        if self.log.is_committing() {
             let receipt = poll_fn(|cx| self.log.poll_commit(cx)).await;
             self.committed(receipt)?;
         }
         Ok(())
     }
 
-    fn committed(&mut self, receipt: Option<Receipt>) -> Result<(), Lost> {
+    fn committed(&mut self, receipt: Appended) -> Result<(), Lost> {
         let mail = self.log.acknowledge(receipt)?;
         self.inbox.is_stale |= mail > self.inbox.latest;
         Ok(())
@@ -327,7 +372,7 @@ impl Driver {
 
     /// Journals an event about the whole execution.
     fn record_lifecycle(&mut self, body: Body) {
-        let touches_frames = !matches!(body, Body::Suspended(_) | Body::Recovered(_));
+        let touches_frames = !matches!(body, Body::Suspended(_) | Body::Recovered(_) | Body::Unpaused(_));
         self.log.record(Meta::default(), body, Urgency::Soon);
         if touches_frames {
             self.review_all();
@@ -337,8 +382,11 @@ impl Driver {
     /// Journals an event about an existing frame.
     fn record(&mut self, no: FrameNo, body: Body, urgency: Urgency) {
         let domain = matches!(body, Body::Domain(..));
-        let meta = Meta { frame: Some(no), id: Some(self.state()[no].id.clone()), domain, ..Meta::default() };
-        self.log.record(meta, body, urgency);
+        self.log.record(Meta { domain, ..self.meta(no) }, body, urgency);
         self.review(no);
+    }
+
+    fn meta(&self, no: FrameNo) -> Meta {
+        Meta { frame: Some(no), id: Some(self.state()[no].id.clone()), ..Meta::default() }
     }
 }

@@ -1,15 +1,15 @@
-//! Steps: finding room for an attempt, running it, and judging how it ended.
+//! Steps on their way to an attempt: what each calls for, its wait for room, and its launch.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    sync::{Arc, atomic::Ordering::SeqCst},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use loom_journal::{
-    Body, Failure, FailureKind, FrameNo, Phase, Sequence, Step, code,
-    payload::{Attempt, Backoff, Empty, Error, Output, Retry},
+    Body, Failure, FailureKind, FrameNo, Json, Millis, Phase, Sequence, Step, code,
+    payload::{Empty, Error},
 };
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -17,19 +17,23 @@ use super::{
     Driver,
     attempt::{Denial, Finished, Ticket, admit},
     lifecycle::BLOCKED,
-    log::Urgency,
+    log::{Lost, Urgency},
 };
-use crate::{
-    clock::after,
-    guest::{Report, ToolCall},
-};
+use crate::{ToolCall, catalog::Code, clock::after};
 
 type Admission = (Arc<str>, Result<Ticket, Denial>);
 
 /// News of a step.
 pub(super) enum Progress {
     Admitted(Admission),
-    Finished(Finished),
+    Finished(Finished, Launched),
+}
+
+/// A running attempt.
+pub(super) struct Launched {
+    task: AbortHandle,
+    pub(super) call: Arc<ToolCall>,
+    pub(super) at: Millis,
 }
 
 /// A step's attempt passes through `queues`, `prepared` and `running`, in that order.
@@ -37,14 +41,16 @@ pub(super) enum Progress {
 pub(super) struct Steps {
     /// Those whose frames have changed since they were last looked at.
     changed: BTreeSet<FrameNo>,
+    /// Those that a pause keeps from their next attempt.
+    pub(super) held: BTreeSet<FrameNo>,
     /// Those waiting for room, by tool. Each queue asks for one slot at a time, so a wide fan-out
     /// does not push other executions to the back of the line.
-    queues: HashMap<Arc<str>, BTreeSet<FrameNo>>,
+    queues: BTreeMap<Arc<str>, BTreeSet<FrameNo>>,
     admissions: FuturesUnordered<BoxFuture<'static, Admission>>,
     /// Journaled at this sequence, and waiting for that to reach the disk.
     prepared: VecDeque<(Sequence, FrameNo, Ticket)>,
-    /// Those prepared or running, and how to stop the ones without effects.
-    busy: BTreeMap<FrameNo, Option<AbortHandle>>,
+    /// Those prepared or running.
+    busy: BTreeMap<FrameNo, Option<Launched>>,
     running: JoinSet<Finished>,
 }
 
@@ -53,25 +59,48 @@ impl Steps {
         self.changed.insert(no);
     }
 
+    /// Has every waiting step start its wait again, under a new deployment.
+    pub(super) fn requeue(&mut self) {
+        self.admissions.clear();
+        self.changed
+            .extend(std::mem::take(&mut self.queues).into_values().flatten().chain(self.held.clone()));
+    }
+
+    pub(super) fn has_attempts(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.busy.is_empty() && self.admissions.is_empty()
     }
 
+    /// Stops what need not finish before a shutdown.
     pub(super) fn stop_all_without_effects(&mut self) {
-        self.queues.clear();
-        self.admissions.clear();
-        self.busy.retain(|_, task| task.as_ref().map(AbortHandle::abort).is_none());
+        self.requeue();
+        self.busy.retain(|_, launched| {
+            let pure = launched.as_ref().filter(|launched| !launched.call.spec.has_effects());
+            pure.map(|launched| launched.task.abort()).is_none()
+        });
+    }
+
+    fn stop(&mut self, no: FrameNo) -> Option<Launched> {
+        self.busy.remove(&no).flatten().inspect(|launched| launched.task.abort())
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Progress> {
-        while let Poll::Ready(Some(ended)) = self.running.poll_join_next(cx) {
+        while let Poll::Ready(Some(ended)) = self.running.poll_join_next_with_id(cx) {
             match ended {
-                // One that was stopped may have finished first.
-                Ok(finished) if self.busy.remove(&finished.frame).is_some() => {
-                    return Poll::Ready(Progress::Finished(finished));
+                Ok((task, finished)) => {
+                    // One that was stopped may have finished first.
+                    let current = self.busy.get(&finished.frame).and_then(Option::as_ref);
+                    if current.is_some_and(|launched| launched.task.id() == task)
+                        && let Some(launched) = self.stop(finished.frame)
+                    {
+                        return Poll::Ready(Progress::Finished(finished, launched));
+                    }
                 }
                 Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-                _ => {}
+                Err(_) => {}
             }
         }
         match self.admissions.poll_next_unpin(cx) {
@@ -81,43 +110,58 @@ impl Steps {
     }
 }
 
-/// What an unsettled step with no attempt under way calls for.
+/// What a step calls for.
 #[derive(PartialEq)]
 enum Need {
     Nothing,
     Attempt,
+    /// An attempt, once a pause is lifted.
+    Unpausing,
+    /// To have its pure attempt dropped.
+    Stopping,
+    /// To have its attempt with effects cut off, as its tool allows.
+    Interrupting,
     /// To be put in doubt, for this reason.
     Doubt(&'static str),
 }
 
 const CUT_OFF: &str = "the host stopped during the attempt";
 
-/// The wait after the `tried`th failure in a row, less up to half of it as `jitter` decides.
-fn backoff(retry: &Retry, tried: u32, jitter: u64) -> u64 {
-    let grown = retry.backoff_ms as f64 * retry.backoff_multiplier.powf(f64::from(tried) - 1.0);
-    let full = (grown as u64).min(retry.max_backoff_ms);
-    full - jitter % (full / 2 + 1)
+fn unknown(message: &str) -> Failure {
+    Failure::new(FailureKind::Unknown, code::INTERRUPTED, message)
 }
 
 impl Driver {
-    fn step(&self, no: FrameNo) -> &Step {
+    pub(super) fn step(&self, no: FrameNo) -> &Step {
         self.state()[no].step().expect("only steps are tracked here")
     }
 
     fn need(&self, no: FrameNo) -> Need {
-        let (step, wanted) = (self.step(no), self.state().wants(no));
+        let (state, step, busy) = (self.state(), self.step(no), self.steps.busy.get(&no));
+        let (wanted, attempt) =
+            (state.wants(no), if self.is_held(&state[no].target) { Need::Unpausing } else { Need::Attempt });
         match &step.phase {
-            _ if self.steps.busy.contains_key(&no) || self.state().blocked.is_some() => Need::Nothing,
-            Phase::Done | Phase::InDoubt(_) => Need::Nothing,
-            Phase::Ordered => Need::Attempt,
+            // Prepared, and looked at again when it is launched.
+            _ if matches!(busy, Some(None)) => Need::Nothing,
+            Phase::Running(it) if it.effects && it.interruptible && state.pending_cancel().is_some() => {
+                Need::Interrupting
+            }
+            Phase::Running(it) if busy.is_some() && !it.effects && !wanted => Need::Stopping,
+            _ if busy.is_some() || state.blocked.is_some() => Need::Nothing,
+            Phase::Done | Phase::InDoubt(_) | Phase::Exhausted(_) => Need::Nothing,
+            Phase::Ordered => attempt,
             // Taken up again even if it is no longer wanted: that is how it settles.
-            Phase::Running(attempt) if attempt.effects && attempt.idempotent => Need::Attempt,
-            Phase::Running(attempt) if attempt.effects => Need::Doubt(CUT_OFF),
+            Phase::Running(it) if it.effects && it.idempotent => attempt,
+            Phase::Running(it) if it.effects => Need::Doubt(CUT_OFF),
             _ if !wanted && step.doubtful => Need::Doubt("its retries were stopped after an unknown result"),
             Phase::Backoff(time) if *time > self.log.now() => Need::Nothing,
-            _ if wanted => Need::Attempt,
+            _ if wanted => attempt,
             _ => Need::Nothing,
         }
+    }
+
+    fn is_held(&self, tool: &str) -> bool {
+        self.is_paused || self.catalog.pauses.tools.contains(tool)
     }
 
     /// Looks at one step that has changed or whose retry is due.
@@ -129,19 +173,27 @@ impl Driver {
             self.steps.reconsider(no);
         }
         let Some(no) = self.steps.changed.pop_first() else { return false };
-        if !self.state().wants(no)
-            && let Some(Some(task)) = self.steps.busy.get(&no)
+        let (need, tool) = (self.need(no), self.state()[no].target.clone());
+        self.steps.held.remove(&no);
+        // A queue with nobody in it must not keep the execution from parking.
+        if need != Need::Attempt
+            && self.steps.queues.get_mut(&tool).is_some_and(|queue| queue.remove(&no) && queue.is_empty())
         {
-            task.abort();
-            self.steps.busy.remove(&no);
+            self.steps.requeue();
         }
-        match self.need(no) {
+        match need {
             Need::Nothing => {}
-            Need::Doubt(reason) => {
-                self.doubt(no, Failure::new(FailureKind::Unknown, code::INTERRUPTED, reason))
+            Need::Unpausing => drop(self.steps.held.insert(no)),
+            Need::Stopping => {
+                self.steps.stop(no);
+                self.steps.reconsider(no);
             }
+            Need::Interrupting => {
+                let usage = self.steps.stop(no).map(|launched| launched.usage(self.log.now()));
+                self.record_metered(no, Body::StepInterrupted(Empty {}), Urgency::Soon, usage);
+            }
+            Need::Doubt(reason) => self.doubt(no, unknown(reason)),
             Need::Attempt => {
-                let tool = self.state()[no].target.clone();
                 if !self.steps.queues.contains_key(&tool) {
                     self.steps.admissions.push(self.admission(&tool));
                 }
@@ -157,65 +209,97 @@ impl Driver {
         Box::pin(async move { (tool.clone(), admit(&host, &start, &module, &tool).await) })
     }
 
-    /// A ticket for a new step, if it can have one without waiting.
-    pub(super) fn admit_at_once(&self, tool: &Arc<str>) -> Result<Option<Ticket>, Failure> {
-        if self.steps.queues.contains_key(tool) {
-            return Ok(None);
-        }
-        let state = self.state();
-        match admit(&self.host, &state.start, &state.module, tool).now_or_never() {
-            Some(Ok(ticket)) => Ok(Some(ticket)),
-            Some(Err(Denial::Forbidden(failure))) => Err(failure),
-            Some(Err(Denial::NoModule(_))) | None => Ok(None),
-        }
+    /// A ticket for a new step, if nothing stands between it and its first attempt. Otherwise it
+    /// goes the long way, through [`begin`](Self::begin).
+    pub(super) fn admit_at_once(&self, name: &Arc<str>, input: &Json) -> Result<Option<Ticket>, Failure> {
+        let (state, host) = (self.state(), &self.host);
+        let own = self.session().map(|session| &*session.module).filter(|_| state.start.entry.is_none());
+        let tool = self.catalog.tool(&state.start, own, name)?;
+        let is_plain = matches!(tool.code, Code::Module(_) | Code::Url | Code::Sandbox)
+            && !self.steps.queues.contains_key(name)
+            && !self.is_held(name)
+            && self.catalog.accounts(state, state.updated_at).is_empty()
+            && tool.guards[0].check("the step's input", input).is_ok();
+        Ok(is_plain.then(|| admit(host, &state.start, &state.module, name).now_or_never()?.ok()).flatten())
     }
 
-    pub(super) fn progressed(&mut self, progress: Progress) {
+    pub(super) async fn progressed(&mut self, progress: Progress) -> Result<(), Lost> {
         match progress {
-            Progress::Finished(finished) => self.judge(finished),
+            Progress::Finished(finished, launched) => self.judge(finished, &launched),
             Progress::Admitted((tool, admission)) => {
                 let mut queue = self.steps.queues.remove(&tool).unwrap_or_default();
-                let next =
-                    std::iter::from_fn(|| queue.pop_first()).find(|no| self.need(*no) == Need::Attempt);
+                let first = queue.pop_first();
                 if !queue.is_empty() {
                     self.steps.admissions.push(self.admission(&tool));
                     self.steps.queues.insert(tool, queue);
                 }
-                if let Some(no) = next {
-                    self.begin(no, admission);
+                if let Some(no) = first {
+                    return self.begin(no, admission).await;
                 }
             }
         }
+        Ok(())
     }
 
-    fn begin(&mut self, no: FrameNo, admission: Result<Ticket, Denial>) {
-        let step = self.step(no);
-        let was_cut_off = step.is_having_effects();
+    /// Starts the next attempt at a step that has been given room, unless something forbids it.
+    async fn begin(&mut self, no: FrameNo, admission: Result<Ticket, Denial>) -> Result<(), Lost> {
+        let ticket = match admission {
+            Ok(ticket) => ticket,
+            Err(Denial::Forbidden(failure)) => {
+                self.refuse(no, failure, Body::StepFailed);
+                return Ok(());
+            }
+            Err(Denial::Unavailable(message)) => {
+                self.block(BLOCKED, message, None);
+                return Ok(());
+            }
+        };
+        let is_free = ticket.tool.spec.unmetered || ticket.tool.code == Code::Budget;
+        let quota = if is_free { Ok(()) } else { self.balance().await?.check() };
+        let (step, spec) = (self.step(no), &ticket.tool.spec);
+        let (input, was_cut_off) =
+            (step.input.clone().expect("kept until the step succeeds"), step.is_having_effects());
         let is_uncertain = was_cut_off || step.doubtful;
-        let unknown = |message: &str| Failure::new(FailureKind::Unknown, code::INTERRUPTED, message);
-        match admission {
-            Err(Denial::NoModule(message)) => self.block(BLOCKED, message, None),
-            Err(Denial::Forbidden(failure)) if is_uncertain => self.doubt(no, failure),
-            Err(Denial::Forbidden(error)) => {
-                self.record(no, Body::StepFailed(Error { error }), Urgency::Whenever)
-            }
-            Ok(ticket) if is_uncertain && !ticket.attempt(0).idempotent => {
-                self.doubt(
-                    no,
-                    unknown("an attempt's result is unknown, and the tool is no longer idempotent"),
-                );
-            }
-            Ok(ticket) if was_cut_off && step.attempts - step.forgiven >= ticket.retry(step).max_attempts => {
-                self.doubt(no, unknown(CUT_OFF));
-            }
-            Ok(ticket) => {
-                // Nobody saw a pure attempt that a crash cut off, so it does not count.
-                let is_rerun = matches!(step.phase, Phase::Running(_)) && !was_cut_off;
-                let attempt = ticket.attempt(step.attempts + u32::from(!is_rerun));
-                self.record(no, Body::StepAttempted(attempt), ticket.urgency());
-                self.prepare(no, ticket);
-            }
+        let window = step.idempotent_for_ms.into_iter().chain(ticket.attempt(0).idempotent_for_ms).min();
+        let has_lapsed =
+            step.first_effect_at.zip(window).is_some_and(|(at, span)| self.log.now() >= after(at, span));
+
+        if let Err(failure) = ticket.tool.guards[0].check("the step's input", &input) {
+            self.refuse(no, failure, Body::SafetyBlocked);
+        } else if let Err(failure) = quota {
+            self.refuse(no, failure, Body::QuotaExceeded);
+        } else if is_uncertain && !spec.is_safe_to_repeat() {
+            self.doubt(no, unknown("an attempt's result is unknown, and the tool is no longer idempotent"));
+        } else if is_uncertain && has_lapsed {
+            self.doubt(
+                no,
+                unknown("an attempt's result is unknown, and the tool's `idempotent-for` has passed"),
+            );
+        } else if was_cut_off && step.attempts - step.forgiven >= ticket.retry(step).max_attempts {
+            self.doubt(no, unknown(CUT_OFF));
+        } else if ticket.runner.is_none() {
+            return self.run_builtin(no, &ticket.tool, &input).await;
+        } else {
+            // Nobody saw a pure attempt that a crash cut off, so it does not count.
+            let is_rerun = matches!(step.phase, Phase::Running(_)) && !was_cut_off;
+            let attempt = ticket.attempt(step.attempts + u32::from(!is_rerun));
+            self.record(no, Body::StepAttempted(attempt), ticket.urgency());
+            self.prepare(no, ticket);
         }
+        Ok(())
+    }
+
+    /// Fails a step that may not have another attempt, unless an earlier one may have taken effect.
+    fn refuse(&mut self, no: FrameNo, error: Failure, body: fn(Error) -> Body) {
+        if self.step(no).doubtful || self.step(no).is_having_effects() {
+            self.doubt(no, error);
+        } else {
+            self.record(no, body(Error { error }), Urgency::Whenever);
+        }
+    }
+
+    fn doubt(&mut self, no: FrameNo, error: Failure) {
+        self.record(no, Body::EffectInDoubt(Error { error }), Urgency::Soon);
     }
 
     /// Takes charge of the attempt that the last event announced.
@@ -224,8 +308,7 @@ impl Driver {
             self.steps.busy.insert(no, None);
             self.steps.prepared.push_back((self.state().sequence, no, ticket));
         } else {
-            let task = self.launch(no, ticket);
-            self.steps.busy.insert(no, Some(task));
+            self.launch(no, ticket);
         }
     }
 
@@ -242,6 +325,7 @@ impl Driver {
             self.withdraw(no);
         } else {
             self.launch(no, ticket);
+            self.steps.reconsider(no);
         }
         true
     }
@@ -251,66 +335,29 @@ impl Driver {
         self.record(no, Body::StepWithdrawn(Empty {}), Urgency::Soon);
     }
 
-    fn launch(&mut self, no: FrameNo, ticket: Ticket) -> AbortHandle {
+    pub(super) fn idempotency_key(&self, no: FrameNo) -> loom_journal::Digest {
+        let state = self.state();
+        state.start.seed.derive(&state.id.0, &state[no].id)
+    }
+
+    fn launch(&mut self, no: FrameNo, ticket: Ticket) {
         let (state, step) = (self.state(), self.step(no));
-        let id = &state[no].id;
-        let call = ToolCall {
+        let call = Arc::new(ToolCall {
             execution: state.id.clone(),
-            step: id.clone(),
+            step: state[no].id.clone(),
             number: step.attempts,
-            idempotency_key: state.start.seed.derive(&state.id.0, id),
+            idempotency_key: self.idempotency_key(no),
+            tool: state[no].target.clone(),
             export: ticket.tool.export.clone(),
             spec: ticket.tool.spec.clone(),
-            limits: self.host.catalog().limits,
+            limits: self.catalog.limits,
             input: step.input.clone().expect("kept until the step succeeds"),
-            touched: false.into(),
-            emitted: Default::default(),
-        };
-        let (retry, timeout_ms) = (ticket.retry(step), step.timeout_ms);
-        self.steps.running.spawn(ticket.run(self.host.clone(), no, Arc::new(call), retry, timeout_ms))
-    }
-
-    fn judge(&mut self, Finished { frame: no, call, retry, report }: Finished) {
-        let step = self.step(no);
-        let Phase::Running(Attempt { effects, idempotent, .. }) = step.phase else {
-            unreachable!("it was running")
-        };
-        let urgency = if effects { Urgency::Soon } else { Urgency::Whenever };
-        let is_tools_word = !matches!(report, Report::BrokeOff(_));
-        let body = match report {
-            Report::Output(output) => Body::StepCompleted(Output { output }),
-            Report::Unusable(error) => Body::StepFailed(Error { error }),
-            Report::Failed(mut failure) | Report::BrokeOff(mut failure) => {
-                if !is_tools_word && effects && call.touched.load(SeqCst) {
-                    failure.kind = FailureKind::Unknown;
-                }
-                let tried = step.attempts - step.forgiven;
-                let may_retry = tried < retry.max_attempts && self.state().listens(no);
-                match failure.kind {
-                    FailureKind::Transient | FailureKind::Unknown
-                        if may_retry && (idempotent || failure.kind == FailureKind::Transient) =>
-                    {
-                        let jitter =
-                            call.idempotency_key.derive("jitter", &step.attempts.to_string()).0 as u64;
-                        let wait = backoff(&retry, tried, jitter).max(failure.retry_after_ms.unwrap_or(0));
-                        let retry_at = after(self.log.now(), wait);
-                        return self.record(no, Body::StepRetrying(Backoff { failure, retry_at }), urgency);
-                    }
-                    // The tool has answered for this key, and so for the earlier attempts too.
-                    FailureKind::Permanent if is_tools_word => Body::StepFailed(Error { error: failure }),
-                    kind if kind == FailureKind::Unknown || step.doubtful => return self.doubt(no, failure),
-                    _ => Body::StepFailed(Error { error: failure }),
-                }
-            }
-        };
-        for (event_type, payload) in std::mem::take(&mut call.emitted.lock().0) {
-            self.record(no, Body::Domain(event_type, payload), urgency);
-        }
-        self.record(no, body, urgency);
-    }
-
-    fn doubt(&mut self, no: FrameNo, error: Failure) {
-        self.record(no, Body::EffectInDoubt(Error { error }), Urgency::Soon);
+            trail: Default::default(),
+        });
+        let (retry, timeout_ms, at) = (ticket.retry(step), step.timeout_ms, self.host.clock.now());
+        let task =
+            self.steps.running.spawn(ticket.run(self.host.clone(), no, call.clone(), retry, timeout_ms));
+        self.steps.busy.insert(no, Some(Launched { task, call, at }));
     }
 
     /// Stops every attempt at once, and journals which of them may have taken effect.
@@ -324,21 +371,5 @@ impl Driver {
                 self.doubt(no, Failure::new(FailureKind::Unknown, code::CANCELLED, message));
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn backoff_grows_to_its_cap_and_jitters_by_half() {
-        let retry = Retry { max_attempts: 9, backoff_ms: 100, backoff_multiplier: 3.0, max_backoff_ms: 1000 };
-        assert_eq!(
-            [1, 2, 3, 4, u32::MAX].map(|tried| backoff(&retry, tried, 0)),
-            [100, 300, 900, 1000, 1000]
-        );
-        let waits: BTreeSet<_> = (0..999).map(|jitter| backoff(&retry, 1, jitter)).collect();
-        assert!(waits.into_iter().eq(50..=100));
     }
 }

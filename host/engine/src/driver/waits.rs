@@ -49,7 +49,7 @@ impl Driver {
             }
             Ok(Notice::Verdict { execution, frame, verdict }) => {
                 if let Some(Work::Step(step)) = unsettled(execution, frame)
-                    && matches!(step.phase, Phase::InDoubt(_))
+                    && matches!(step.phase, Phase::InDoubt(_) | Phase::Exhausted(_))
                 {
                     self.record(frame, Body::EffectResolved(verdict), Urgency::Soon);
                 }

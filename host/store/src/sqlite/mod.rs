@@ -10,7 +10,7 @@ use std::{path::Path, sync::Arc};
 use async_trait::async_trait;
 use database::Database;
 pub use database::OpenError;
-use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence};
+use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
 use nodes::Nodes;
 use rusqlite::{OptionalExtension, params};
 
@@ -67,7 +67,7 @@ impl Store for SqliteStore {
         self.database.write(move |db| writes::claim(db, &nodes, &id, node, now)).await
     }
 
-    async fn append(&self, commit: Arc<Commit>) -> Result<Option<Receipt>> {
+    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
         self.database.write(move |db| writes::append(db, &commit)).await
     }
 
@@ -97,9 +97,9 @@ impl Store for SqliteStore {
         self.database.read(move |db| reads::list(db, &filter)).await
     }
 
-    async fn events(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
+    async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
         let id = id.clone();
-        self.database.read(move |db| reads::events(db, &id, from)).await
+        self.database.read(move |db| reads::events(db, &id, from, limit)).await
     }
 
     async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
@@ -117,6 +117,15 @@ impl Store for SqliteStore {
         self.database.read(move |db| reads::question(db, &id, kind, &name)).await
     }
 
+    async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
+        self.database.read(move |db| accounts.iter().map(|name| reads::spent(db, name)).collect()).await
+    }
+
+    async fn keyed(&self, key: &str) -> Result<Keyed> {
+        let key = key.to_owned();
+        self.database.read(move |db| reads::keyed(db, &key)).await
+    }
+
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()> {
         let (sql, key) = ("INSERT OR IGNORE INTO modules VALUES (?1, ?2)", fingerprint.0.clone());
         self.database.write(move |db| Ok(db.execute(sql, params![key, bytes]).map(drop)?)).await
@@ -131,8 +140,7 @@ impl Store for SqliteStore {
         self.database.read(move |db| reads::deployment(db, after)).await
     }
 
-    async fn deploy(&self, Deployment { version, catalog }: Deployment) -> Result<bool> {
-        let sql = "INSERT OR IGNORE INTO deployments VALUES (?1, ?2)";
-        self.database.write(move |db| Ok(db.execute(sql, params![version, catalog])? == 1)).await
+    async fn deploy(&self, deployment: Deployment) -> Result<bool> {
+        self.database.write(move |db| writes::deploy(db, &deployment)).await
     }
 }

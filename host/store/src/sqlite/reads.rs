@@ -1,6 +1,6 @@
 //! Queries.
 
-use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status};
+use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status, Usage};
 use rusqlite::{Connection, OptionalExtension, Params, Row as SqlRow, named_params, params};
 
 use crate::*;
@@ -143,10 +143,10 @@ pub(super) fn due(
     })
 }
 
-pub(super) fn events(db: &Connection, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
+pub(super) fn events(db: &Connection, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
     let sql = "SELECT event.key & 0xffffffff, timestamp, type, metadata, payload FROM executions owner
         JOIN events event ON event.key >= (owner.key << 32) + ?2 AND event.key < (owner.key + 1) << 32
-        WHERE owner.id = ?1 ORDER BY event.key LIMIT 4096";
+        WHERE owner.id = ?1 ORDER BY event.key LIMIT ?3";
     let record = |row: &SqlRow<'_>| {
         Ok(Record {
             sequence: Sequence(row.get(0)?),
@@ -156,7 +156,7 @@ pub(super) fn events(db: &Connection, id: &ExecutionId, from: Sequence) -> Resul
             payload: row.get(4)?,
         })
     };
-    page(db, sql, params![id.0, from.0], record, |record| record.payload.len())
+    page(db, sql, params![id.0, from.0, limit], record, |record| record.payload.len())
 }
 
 pub(super) fn mail(db: &Connection, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
@@ -214,4 +214,16 @@ pub(super) fn question(
 pub(super) fn deployment(db: &Connection, after: u64) -> Result<Option<Deployment>> {
     let sql = "SELECT version, catalog FROM deployments WHERE version > ?1 ORDER BY version DESC LIMIT 1";
     one(db, sql, [after], |row| Ok(Deployment { version: row.get(0)?, catalog: row.get(1)? }))
+}
+
+pub(super) fn spent(db: &Connection, account: &str) -> Result<Usage> {
+    let sql = "SELECT ms, bytes, tokens, cost FROM accounts WHERE name = ?1";
+    let amounts = one(db, sql, [account], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?]))?;
+    Ok(Usage::from_amounts(amounts.unwrap_or_default()))
+}
+
+pub(super) fn keyed(db: &Connection, key: &str) -> Result<Keyed> {
+    let sql = "SELECT revision, value FROM keyed WHERE key = ?1";
+    Ok(one(db, sql, [key], |row| Ok(Keyed { revision: row.get(0)?, value: row.get(1)? }))?
+        .unwrap_or_default())
 }

@@ -9,6 +9,7 @@ CREATE TABLE executions (
     status     TEXT NOT NULL,
     waiting_on TEXT,
     wake_at    INTEGER,
+    held       INTEGER,          -- 1 while a pause holds it
     tip        INTEGER NOT NULL,
     started_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL,
@@ -18,6 +19,7 @@ CREATE TABLE executions (
     mail_seen  INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX executions_held ON executions (held) WHERE held IS NOT NULL;
 
 -- The key is `execution key << 32 | sequence`: a log is contiguous, and executions that
 -- started together share pages, so a group commit dirties few of them.
@@ -59,6 +61,22 @@ CREATE TABLE message_ids (
     id    TEXT NOT NULL,
     PRIMARY KEY (chain, id)
 ) STRICT, WITHOUT ROWID;
+
+-- What each budget has spent. Cost is in billionths of a dollar.
+CREATE TABLE accounts (
+    name   TEXT PRIMARY KEY,
+    ms     INTEGER NOT NULL,
+    bytes  INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    cost   INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- loom.state. A deleted key keeps its row, so that no revision comes round twice.
+CREATE TABLE keyed (
+    key      TEXT PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    value    TEXT
+) STRICT;
 
 CREATE TABLE modules (
     fingerprint TEXT PRIMARY KEY,

@@ -5,7 +5,7 @@ use rusqlite::{Connection, Params, params};
 
 use super::{
     nodes::Nodes,
-    reads::{head, one},
+    reads::{head, keyed, one, spent},
 };
 use crate::*;
 
@@ -84,16 +84,19 @@ pub(super) fn claim(
     Ok(Some(claim))
 }
 
-pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Option<Receipt>> {
+pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Appended> {
     let sql = "SELECT key, chain, owner, tip, mail FROM executions WHERE id = ?1 AND fence = ?2";
     let row = one(db, sql, params![commit.id.0, commit.fence.0], |row| {
         let (owner, tip) = (row.get::<_, Option<i64>>(2)?.map(NodeId), Sequence(row.get(3)?));
         Ok(Owned { key: row.get(0)?, chain: row.get(1)?, owner, tip, mail: MailNo(row.get(4)?) })
     })?;
-    let Some(row) = row else { return Ok(None) };
+    let Some(row) = row else { return Ok(Appended::Fenced) };
     let last = commit.events.last();
     let tip = last.map_or(commit.after, |record| record.sequence);
     if row.tip == commit.after && row.owner.is_some() {
+        if !commit.condition.as_ref().map_or(Ok(true), |condition| holds(db, condition))? {
+            return Ok(Appended::Unmet);
+        }
         insert_events(db, row.key, &commit.events)?;
         for change in &commit.changes {
             apply(db, &row, change)?;
@@ -104,13 +107,18 @@ pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Option<Receipt>
         let time = last.map(|record| record.timestamp);
         run(db, sql, params![row.key, tip.0, time, commit.mail_seen.0, commit.release])?;
         if let Some(Listing { status, waiting_on, wake_at }) = &commit.listing {
-            let unseen = row.mail > commit.mail_seen && *status != Status::Continued;
-            let sql = "UPDATE executions SET status = ?2, waiting_on = ?3, wake_at = ?4 WHERE key = ?1";
-            run(db, sql, params![row.key, status.name(), waiting_on, unseen.then_some(READY).or(*wake_at)])?;
+            let is_superseded =
+                |version| one(db, "SELECT 1 FROM deployments WHERE version > ?1", [version], |_| Ok(()));
+            let has_missed_news = (row.mail > commit.mail_seen && *status != Status::Continued)
+                || commit.held_by.map_or(Ok(None), is_superseded)?.is_some();
+            let (wake_at, held) = (has_missed_news.then_some(READY).or(*wake_at), commit.held_by.map(|_| 1));
+            let sql =
+                "UPDATE executions SET status = ?2, waiting_on = ?3, wake_at = ?4, held = ?5 WHERE key = ?1";
+            run(db, sql, params![row.key, status.name(), waiting_on, wake_at, held])?;
         }
     } else if row.tip != tip {
         // Otherwise this very commit was written before, and its acknowledgement lost.
-        return Ok(None);
+        return Ok(Appended::Fenced);
     }
     let mut posted_to = Vec::new();
     for change in &commit.changes {
@@ -118,7 +126,14 @@ pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Option<Receipt>
             posted_to.extend(head(db, &post.to)?.map(|head| head.id));
         }
     }
-    Ok(Some(Receipt { mail: row.mail, posted_to }))
+    Ok(Appended::Written(Receipt { mail: row.mail, posted_to }))
+}
+
+fn holds(db: &Connection, condition: &Condition) -> Result<bool> {
+    Ok(match condition {
+        Condition::Revision(key, revision) => keyed(db, key)?.revision == *revision,
+        Condition::Unended(id) => head(db, id)?.is_some_and(|head| !head.status.is_terminal()),
+    })
 }
 
 fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
@@ -132,6 +147,16 @@ fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
         }
         Change::Consume(no) => {
             run(db, "DELETE FROM mail WHERE chain = ?1 AND no = ?2", params![row.chain, no.0])?;
+        }
+        Change::Spend(account, more) => {
+            let mut total = spent(db, account)?;
+            total += *more;
+            let [ms, bytes, tokens, cost] = total.amounts();
+            let sql = "INSERT OR REPLACE INTO accounts VALUES (?1, ?2, ?3, ?4, ?5)";
+            run(db, sql, params![account, ms, bytes, tokens, cost])?;
+        }
+        Change::Put(key, Keyed { revision, value }) => {
+            run(db, "INSERT OR REPLACE INTO keyed VALUES (?1, ?2, ?3)", params![key, revision, value])?;
         }
         Change::Post(mail) => drop(post(db, mail)?),
         Change::Spawn(child) => drop(create(db, child, row.owner, None)?),
@@ -179,4 +204,9 @@ pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {
     run(db, sql, params![head.chain, no, topic, id, post.at, post.body])?;
     run(db, "UPDATE executions SET mail = ?2, wake_at = 0 WHERE key = ?1", params![head.key, no])?;
     Ok(Posted::Accepted(head.id))
+}
+
+pub(super) fn deploy(db: &Connection, Deployment { version, catalog }: &Deployment) -> Result<bool> {
+    run(db, "UPDATE executions SET wake_at = 0 WHERE held IS NOT NULL", [])?;
+    Ok(run(db, "INSERT OR IGNORE INTO deployments VALUES (?1, ?2)", params![version, catalog])? == 1)
 }

@@ -1,0 +1,153 @@
+//! `loom.send`, `loom.state` and `loom.budget`.
+//!
+//! Each reads the store and works out its outcome. A write shares the commit of that outcome,
+//! conditional on what was read, so it happens exactly once and needs no attempt.
+
+use loom_journal::{
+    Body, ExecutionId, Failure, FrameNo, Json, Sequence, code,
+    payload::{Error, Output},
+};
+use loom_store::{Change, Condition, Keyed, Post, PostKind};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    Driver,
+    log::{Lost, Urgency},
+};
+use crate::catalog::{Code, Tool};
+
+/// An output, and the write that goes with it.
+type Plan = Result<(Json, Option<(Change, Condition)>), Failure>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Send {
+    to: ExecutionId,
+    topic: String,
+    #[serde(default = "Json::null")]
+    payload: Json,
+    message_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Access {
+    op: Op,
+    key: String,
+    #[serde(default = "Json::null")]
+    value: Json,
+    expected_revision: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Op {
+    Get,
+    Set,
+    Delete,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    revision: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<Json>,
+}
+
+fn invalid(message: String) -> Failure {
+    Failure::permanent(code::INVALID, message)
+}
+
+fn parse<T: DeserializeOwned>(input: &Json) -> Result<T, Failure> {
+    serde_json::from_str(input.text())
+        .map_err(|error| invalid(format!("the step's input is not right: {error}")))
+}
+
+impl Driver {
+    pub(super) async fn run_builtin(&mut self, no: FrameNo, tool: &Tool, input: &Json) -> Result<(), Lost> {
+        let plan = match tool.code {
+            Code::Send => self.plan_send(no, input).await,
+            Code::State => self.plan_access(input).await,
+            _ => Ok((Json::of(&self.balance().await?.left()), None)),
+        };
+        match plan.and_then(|plan| tool.guards[1].check("the step's output", &plan.0).map(|()| plan)) {
+            Err(error) if error.code == code::BLOCKED => {
+                self.record(no, Body::SafetyBlocked(Error { error }), Urgency::Whenever)
+            }
+            Err(error) => self.record(no, Body::StepFailed(Error { error }), Urgency::Whenever),
+            Ok((output, None)) => self.record(no, Body::StepCompleted(Output { output }), Urgency::Whenever),
+            Ok((output, Some((change, condition)))) => {
+                self.flush().await?;
+                // Unread mail may be a cancellation, which comes first.
+                if !self.inbox.is_stale {
+                    let body = Body::StepCompleted(Output { output });
+                    self.inbox.is_stale =
+                        self.log.record_if(self.meta(no), body, change, condition).await? > self.inbox.latest;
+                }
+                // If it was not written, this has it planned afresh.
+                self.review(no);
+            }
+        }
+        Ok(())
+    }
+
+    async fn plan_send(&mut self, no: FrameNo, input: &Json) -> Plan {
+        let (Send { to, topic, payload, message_id }, host) = (parse(input)?, &self.host);
+        let id = message_id.unwrap_or_else(|| self.idempotency_key(no).to_string());
+        let limits = self.catalog.limits;
+        limits
+            .check_name("the topic", &topic)
+            .and(limits.check_name("the message id", &id))
+            .map_err(invalid)?;
+
+        let first = host.persist(|| host.store.events(&to, Sequence(0), 1)).await;
+        let tenant = &self.log.state().start.tenant;
+        let is_neighbour = |body| matches!(body, Body::Started(start) if start.tenant == *tenant);
+        let is_visible =
+            first.first().is_some_and(|first| first.decode().is_ok_and(|event| is_neighbour(event.body)));
+        let why = match host.persist(|| host.store.head(&to)).await.filter(|_| is_visible) {
+            None => format!("there is no execution {:?}", loom_journal::excerpt(&to.0)),
+            Some(head) if head.listing.status.is_terminal() => {
+                format!("{to} has ended, and is {}", head.listing.status)
+            }
+            Some(_) => {
+                let post = Post {
+                    to: to.clone(),
+                    at: self.log.now(),
+                    kind: PostKind::Message { id, topic },
+                    body: payload.text().into(),
+                };
+                return Ok((Json::null(), Some((Change::Post(post), Condition::Unended(to)))));
+            }
+        };
+        Err(Failure::permanent(code::UNDELIVERABLE, why))
+    }
+
+    async fn plan_access(&mut self, input: &Json) -> Plan {
+        let (access, host) = (parse::<Access>(input)?, &self.host);
+        self.catalog.limits.check_name("the key", &access.key).map_err(invalid)?;
+        // A tenant's name holds no `/`, so tenants cannot meet.
+        let key = format!("{}/{}", self.state().start.tenant.as_deref().unwrap_or_default(), access.key);
+        let Keyed { revision, value } = host.persist(|| host.store.keyed(&key)).await;
+        if let Some(expected) = access.expected_revision.filter(|expected| *expected != revision) {
+            let message = format!("the key {:?} is at revision {revision}, not {expected}", access.key);
+            let data = Some(Json::of(&Entry { revision, value: None }));
+            return Err(Failure { data, ..Failure::permanent(code::CONFLICT, message) });
+        }
+        let value = match access.op {
+            Op::Get => {
+                return Ok((
+                    Json::of(&Entry { revision, value: value.and_then(|it| Json::parse(&it).ok()) }),
+                    None,
+                ));
+            }
+            Op::Set => Some(access.value.text().into()),
+            Op::Delete => None,
+        };
+        let put = Change::Put(key.clone(), Keyed { revision: revision + 1, value });
+        Ok((
+            Json::of(&Entry { revision: revision + 1, value: None }),
+            Some((put, Condition::Revision(key, revision))),
+        ))
+    }
+}

@@ -1,0 +1,126 @@
+//! One attempt at a tool, as the runtime sees it.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use loom_journal::{Digest, Dollars, ExecutionId, Failure, Json, Usage, payload::EgressDenial};
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use crate::{Limits, manifest::ToolSpec};
+
+/// The event type with which a tool reports tokens and cost. It is metered, not journaled.
+const USAGE: &str = "loom.usage";
+const MAX_DENIALS: usize = 16;
+
+/// A tool with all that it was granted, ready for one attempt. Dropping the future ends the attempt.
+pub type Runner = Box<dyn FnOnce(Arc<ToolCall>) -> BoxFuture<'static, Report> + Send + Sync>;
+
+/// What an attempt is given, and what it has done so far.
+pub struct ToolCall {
+    /// The caller.
+    pub execution: ExecutionId,
+    /// The step's id.
+    pub step: Arc<str>,
+    /// Counts from 1.
+    pub number: u32,
+    /// The same for every attempt at the step.
+    pub idempotency_key: Digest,
+    /// The tool's name in the manifest.
+    pub tool: Arc<str>,
+    /// Its id inside its component.
+    pub export: Arc<str>,
+    /// Its entry.
+    pub spec: Arc<ToolSpec>,
+    /// The limits in force.
+    pub limits: Limits,
+    /// Its input.
+    pub input: Json,
+    pub(crate) trail: Mutex<Trail>,
+}
+
+#[derive(Default)]
+pub(crate) struct Trail {
+    pub(crate) is_touched: bool,
+    /// Requests that were sent and have had no whole answer.
+    pub(crate) unanswered: u32,
+    pub(crate) events: Vec<(Arc<str>, Json)>,
+    event_bytes: u64,
+    pub(crate) denials: Vec<EgressDenial>,
+    pub(crate) usage: Usage,
+}
+
+impl ToolCall {
+    /// Must be called before anything is written. From then on, an attempt that breaks off has an
+    /// unknown result.
+    pub fn touch(&self) {
+        self.trail.lock().is_touched = true;
+    }
+
+    /// Must be called before a request is sent, and again if its answer breaks off. Until it is
+    /// [`answered`](Self::answered), any failure is an unknown result, whatever the tool says.
+    pub fn asking(&self) {
+        let mut trail = self.trail.lock();
+        trail.is_touched = true;
+        trail.unanswered += 1;
+    }
+
+    /// Undoes one [`asking`](Self::asking).
+    pub fn answered(&self) {
+        self.trail.lock().unanswered -= 1;
+    }
+
+    /// Meters bytes sent or received.
+    pub fn count_bytes(&self, bytes: usize) {
+        self.trail.lock().usage += Usage { bytes: bytes as u64, ..Usage::default() };
+    }
+
+    /// Notes a request that the broker refused, to be journaled when the attempt ends.
+    pub fn deny(&self, denial: EgressDenial) {
+        let denials = &mut self.trail.lock().denials;
+        if denials.len() < MAX_DENIALS && !denials.contains(&denial) {
+            denials.push(denial);
+        }
+    }
+
+    /// Holds a domain event, to be committed with the step's outcome.
+    pub fn emit(&self, event_type: &str, payload: Json) -> Result<(), String> {
+        /// What a stored event costs beyond its text.
+        const OVERHEAD: usize = 64;
+
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        struct Reported {
+            tokens: u64,
+            cost_usd: Dollars,
+        }
+
+        let mut trail = self.trail.lock();
+        if event_type == USAGE {
+            let Reported { tokens, cost_usd } = serde_json::from_str(payload.text())
+                .map_err(|error| format!("`{USAGE}` takes {{\"tokens\", \"costUsd\"}}: {error}"))?;
+            trail.usage += Usage { tokens, cost_usd, ..Usage::default() };
+            return Ok(());
+        }
+        self.limits.check_event_type(event_type)?;
+        self.limits.check_value("the event's payload", &payload)?;
+        self.limits.check_bytes("what this attempt has emitted", trail.event_bytes)?;
+        trail.event_bytes += (OVERHEAD + event_type.len() + payload.text().len()) as u64;
+        trail.events.push((event_type.into(), payload));
+        Ok(())
+    }
+}
+
+/// How an attempt ended.
+#[derive(Debug)]
+pub enum Report {
+    /// With an output.
+    Output(Json),
+    /// With the tool's own word on what went wrong.
+    Failed(Failure),
+    /// It took effect or not as the tool meant, but what it returned cannot be used. The
+    /// step fails, or is in doubt if the failure's kind is unknown.
+    Unusable(Failure),
+    /// It was cut off. The failure's kind holds only if nothing was [touched](ToolCall::touch).
+    BrokeOff(Failure),
+}

@@ -1,0 +1,90 @@
+//! `loom check`: a release's grants, set against what its components import.
+
+use loom_engine::{
+    Release, Runtime,
+    manifest::{SecretSpec, ToolSpec},
+};
+
+use crate::views::{FlowReach, Reach, ToolReach};
+
+impl Reach {
+    pub(crate) fn of(release: &Release, runtime: &dyn Runtime) -> Self {
+        let mut reach = Self { flows: Vec::new(), tools: Vec::new(), warnings: Vec::new() };
+        for name in release.flows() {
+            let (tools, mut children) =
+                release.flow_spec(name).map(|it| (it.tools.clone(), it.children.clone())).unwrap_or_default();
+            // These need no listing, and run with their own tools.
+            children.extend(release.siblings(name).map(String::from));
+            children.sort();
+            children.dedup();
+            reach.flows.push(FlowReach { name: name.into(), tools, children });
+        }
+        for (name, spec) in release.tools().filter_map(|name| Some((name, release.tool_spec(name)?))) {
+            let is_called = reach.flows.iter().any(|flow| flow.tools.iter().any(|tool| tool == name));
+            let imports = spec.module.as_ref().map(|path| misfits(spec, &release.imports(path)));
+            let warnings = imports.into_iter().flatten().map(String::from).chain(runtime.lacks(spec));
+            let warnings = warnings.chain((!is_called).then(|| "no flow lists it".into()));
+            reach.warnings.extend(warnings.map(|warning| format!("[tools.{name}]: {warning}")));
+            reach.tools.push(ToolReach {
+                name: name.into(),
+                effects: spec.has_effects(),
+                reaches: reaches(name, spec),
+            });
+        }
+        reach
+    }
+}
+
+fn misfits(spec: &ToolSpec, imports: &[String]) -> Vec<&'static str> {
+    let imports = |start: &str| imports.iter().any(|name| name.starts_with(start));
+    let (has_http, has_secrets) =
+        (imports("wasi:http/outgoing-handler"), spec.secrets.len() + spec.plain_secrets.len() > 0);
+    let checks = [
+        (
+            !spec.egress.is_empty() && !has_http,
+            "it has `egress`, but its component does not import wasi:http",
+        ),
+        (
+            spec.egress.is_empty() && has_http,
+            "its component imports wasi:http, but it has no `egress`, so any request is refused",
+        ),
+        (
+            !spec.dirs.is_empty() && !imports("wasi:filesystem/"),
+            "it has `dirs`, but its component does not import wasi:filesystem",
+        ),
+        (
+            has_secrets && !imports("wasi:cli/environment"),
+            "it has secrets, but its component does not read its environment",
+        ),
+        (
+            imports("wasi:sockets/tcp-create") || imports("wasi:sockets/udp-create"),
+            "its component imports sockets, which are always refused",
+        ),
+    ];
+    checks.into_iter().filter_map(|(is_amiss, warning)| is_amiss.then_some(warning)).collect()
+}
+
+fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
+    let built_in = match name {
+        "loom.send" => Some("the inbox of any execution of its tenant".into()),
+        "loom.state" => Some("its tenant's keyed state".into()),
+        _ => None,
+    };
+    let secret = |secret: &SecretSpec| match secret {
+        SecretSpec::Name(name) => format!("secret {name}, sent there unseen"),
+        SecretSpec::Bound { name, hosts } => format!("secret {name}, sent unseen to {}", hosts.join(", ")),
+    };
+    let folders = spec.dirs.iter().map(|it| {
+        format!("folder {} ({})", it.host.display(), if it.writable { "writable" } else { "read-only" })
+    });
+    (built_in.into_iter())
+        .chain(spec.url.iter().map(|url| format!("POST {url}")))
+        .chain(spec.egress.iter().map(|entry| format!("egress {entry}")))
+        .chain(spec.private_networks.iter().map(|range| format!("private network {range}")))
+        .chain(spec.proxy.iter().map(|proxy| format!("through the proxy {proxy}")))
+        .chain(spec.client_cert.iter().map(|path| format!("client certificate {}", path.display())))
+        .chain(spec.secrets.iter().map(secret))
+        .chain(spec.plain_secrets.iter().map(|name| format!("secret {name}, in the clear")))
+        .chain(folders)
+        .collect()
+}

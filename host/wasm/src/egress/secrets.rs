@@ -1,0 +1,197 @@
+//! A tool's secrets: where their values come from, and where they may go.
+
+use std::{borrow::Cow, env, fs, sync::Arc};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderValue, Uri, header, request::Parts};
+use loom_engine::manifest::{SecretSpec, ToolSpec};
+use loom_journal::Json;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{
+    allowlist::{Entry, Origin},
+    scrub::Patterns,
+};
+
+/// A shorter value would be scrubbed from innocent text all the time.
+const LENGTHS: std::ops::RangeInclusive<usize> = 4..=65536;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The origins that a secret is sent to, or `None` if the tool sees its value.
+type Binding = Option<Vec<Entry>>;
+
+struct Secret {
+    name: String,
+    value: String,
+    hosts: Binding,
+}
+
+#[derive(Default)]
+pub(crate) struct Secrets {
+    all: Vec<Secret>,
+    pub(crate) patterns: Arc<Patterns>,
+}
+
+/// No URL or JSON encoder changes it, and none is the start of another.
+fn placeholder(name: &str) -> String {
+    format!("loom-secret.{name}.placeholder")
+}
+
+/// `template` with each `${NAME}` as that secret's placeholder.
+pub(crate) fn expand(template: &str) -> String {
+    let mut parts = template.split("${");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |text, part| match part.split_once('}') {
+        Some((name, rest)) => text + &placeholder(name) + rest,
+        None => text + "${" + part,
+    })
+}
+
+/// Checks the secrets of an entry against its allowlist.
+pub(crate) fn bindings<'a>(
+    spec: &'a ToolSpec,
+    allowlist: &[Entry],
+) -> Result<Vec<(&'a str, Binding)>, String> {
+    let mut bindings: Vec<(&str, Binding)> = spec.plain_secrets.iter().map(|name| (&**name, None)).collect();
+    for secret in &spec.secrets {
+        let (name, hosts) = match secret {
+            SecretSpec::Name(name) if allowlist.is_empty() => {
+                return Err(format!(
+                    "the secret {name} can go nowhere; add `egress`, or list it in `plain-secrets`"
+                ));
+            }
+            SecretSpec::Name(name) if allowlist.len() > 1 => {
+                return Err(format!(
+                    "with several hosts, each secret must name its own: {{ name = {name:?}, hosts = [{:?}] }}",
+                    spec.egress[0]
+                ));
+            }
+            SecretSpec::Name(name) => (name, allowlist.to_vec()),
+            SecretSpec::Bound { name, hosts } => {
+                (name, hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?)
+            }
+        };
+        if hosts.is_empty() || !hosts.iter().all(|host| allowlist.iter().any(|entry| entry.covers(host))) {
+            return Err(format!("the `hosts` of the secret {name} must be one or more of those in `egress`"));
+        }
+        bindings.push((name, Some(hosts)));
+    }
+    for (at, (name, _)) in bindings.iter().enumerate() {
+        let is_plain =
+            name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+        if name.is_empty() || !is_plain || name.ends_with("_FILE") {
+            return Err("a secret's name is capitals, digits and `_`, not ending in _FILE; its value goes in LOOM_SECRET_<NAME>".into());
+        } else if bindings[..at].iter().any(|earlier| earlier.0 == *name) {
+            return Err(format!("the secret {name} is listed twice"));
+        }
+    }
+    let templates = spec.headers.values().chain(&spec.url);
+    let mut used =
+        templates.flat_map(|text| text.split("${").skip(1).filter_map(|part| Some(part.split_once('}')?.0)));
+    match used.find(|name| !bindings.iter().any(|binding| binding.0 == *name)) {
+        Some(name) => Err(format!("it uses ${{{name}}}, so add {name:?} to its `secrets`")),
+        None => Ok(bindings),
+    }
+}
+
+fn read(name: &str) -> Result<String, String> {
+    let (plain, file) = (format!("LOOM_SECRET_{name}"), format!("LOOM_SECRET_{name}_FILE"));
+    let value = match (env::var_os(&plain), env::var_os(&file)) {
+        (Some(value), None) => value.into_string().map_err(|_| format!("{plain} is not UTF-8"))?,
+        (None, Some(path)) => {
+            fs::read_to_string(path).map_err(|error| format!("cannot read {file}: {error}"))?
+        }
+        (None, None) => return Err(format!("the secret {name} has no value; set {plain} or {file}")),
+        (Some(_), Some(_)) => return Err(format!("both {plain} and {file} are set; unset one")),
+    };
+    let value = value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    match LENGTHS.contains(&value.len()) {
+        true => Ok(value.into()),
+        false => {
+            Err(format!("the secret {name} must be from {} to {} bytes long", LENGTHS.start(), LENGTHS.end()))
+        }
+    }
+}
+
+/// The ways in which a server or a careless tool may repeat `value`.
+fn spellings(value: &str) -> Vec<String> {
+    let (quoted, url) = (Json::of(&value), utf8_percent_encode(value, RESERVED).to_string());
+    let json = &quoted.text()[1..quoted.text().len() - 1];
+    // Inside longer base64, the characters that depend on `value` alone, at each of three offsets.
+    let base64 = (0..3usize).map(|offset| {
+        let text = BASE64_STANDARD.encode([&[0; 2][..offset], value.as_bytes()].concat());
+        text[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].to_owned()
+    });
+    let mut all = vec![value.into(), json.into(), json.replace('/', "\\/"), url.replace("%20", "+"), url];
+    all.extend(base64.filter(|text| text.len() >= 8));
+    all.sort();
+    all.dedup();
+    all
+}
+
+impl Secrets {
+    /// Reads the values anew, so that a rotated file applies at once.
+    pub(crate) fn load(spec: &ToolSpec, allowlist: &[Entry]) -> Result<Self, String> {
+        let load = |(name, hosts): (&str, Binding)| match read(name)? {
+            value if hosts.is_some() && value.contains(char::is_control) => {
+                Err(format!("the secret {name} holds a line break or control character, which no header can"))
+            }
+            value => Ok(Secret { name: name.into(), value, hosts }),
+        };
+        let all: Vec<_> = bindings(spec, allowlist)?.into_iter().map(load).collect::<Result<_, _>>()?;
+        let pairs = all
+            .iter()
+            .flat_map(|it| spellings(&it.value).into_iter().map(|text| (text.into(), placeholder(&it.name))));
+        Ok(Self { patterns: Arc::new(Patterns::new(pairs.collect())), all })
+    }
+
+    /// The tool's whole environment.
+    pub(crate) fn environment(&self) -> impl Iterator<Item = (&str, String)> {
+        self.all
+            .iter()
+            .map(|it| (&*it.name, if it.hosts.is_some() { placeholder(&it.name) } else { it.value.clone() }))
+    }
+
+    /// Swaps in the secrets bound to `origin`, in headers and the query. Other placeholders go out as they are.
+    pub(crate) fn reveal(&self, origin: &Origin, request: &mut Parts) -> Result<(), http::Error> {
+        let bound = || self.all.iter().filter(|it| it.hosts.iter().flatten().any(|host| host.allows(origin)));
+        if bound().next().is_none() {
+            return Ok(());
+        }
+        let swap = |text: &str, encode: fn(&str) -> Cow<'_, str>| {
+            bound().fold(text.to_owned(), |text, it| text.replace(&placeholder(&it.name), &encode(&it.value)))
+        };
+        for (name, value) in &mut request.headers {
+            let Ok(text) = value.to_str() else { continue };
+            let basic = text.strip_prefix("Basic ").filter(|_| name == header::AUTHORIZATION);
+            *value = HeaderValue::try_from(
+                match basic.and_then(|it| String::from_utf8(BASE64_STANDARD.decode(it).ok()?).ok()) {
+                    Some(credentials) => {
+                        format!("Basic {}", BASE64_STANDARD.encode(swap(&credentials, |it| it.into())))
+                    }
+                    None => swap(text, |it| it.into()),
+                },
+            )?;
+        }
+        if let Some(query) = request.uri.query() {
+            let query = swap(query, |it| utf8_percent_encode(it, RESERVED).into());
+            request.uri = Uri::try_from(format!("{}?{query}", request.uri.path()))?;
+        }
+        Ok(())
+    }
+
+    /// Scrubs what a guest calls JSON, seeing through any escapes in its strings.
+    pub(crate) fn scrub_json(&self, text: String) -> String {
+        let json = (!self.all.is_empty() && text.contains('\\')).then(|| Json::parse(&text).ok()).flatten();
+        let Some(json) = json else { return self.patterns.scrub_text(text) };
+        let (raw, mut out, mut done) = (json.raw(), String::new(), 0);
+        for (place, string) in json.strings() {
+            let scrubbed = self.patterns.scrub_text(string.to_string());
+            if scrubbed != string {
+                out = out + &raw.get()[done..place.start] + Json::of(&scrubbed).text();
+                done = place.end;
+            }
+        }
+        self.patterns.scrub_text(if done == 0 { text } else { out + &raw.get()[done..] })
+    }
+}

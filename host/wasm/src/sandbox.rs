@@ -1,0 +1,122 @@
+//! `loom.sandbox`: untrusted scripts on the embedded QuickJS component.
+//!
+//! Every limit is applied here, outside the interpreter, to a store that has no grants.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use loom_engine::{Report, Schema, Size, Span, ToolCall};
+use loom_journal::{Failure, Json, code};
+use serde::Deserialize;
+use serde_json::{json, value::RawValue};
+
+use crate::{
+    component::Linked,
+    egress::{Grant, Granted},
+    instance::Stopped,
+};
+
+pub(crate) const COMPONENT: &[u8] = include_bytes!(env!("LOOM_SANDBOX"));
+
+const WALL_CLOCK: Span = Span(10_000);
+const MEMORY: Size = Size(64 << 20);
+const OUTPUT: usize = 1 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Request<'a> {
+    #[expect(dead_code, reason = "only checked here; the component reads it")]
+    script: String,
+    #[serde(borrow)]
+    input: Option<&'a RawValue>,
+    #[serde(default)]
+    limits: Asked,
+    output_schema: Option<Schema>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Asked {
+    wall_clock_ms: Option<u64>,
+    memory_bytes: Option<u64>,
+}
+
+fn typed(code: &str, message: String, data: serde_json::Value) -> Report {
+    Report::Failed(Failure { data: Some(Json::of(&data)), ..Failure::permanent(code, message) })
+}
+
+fn exceeded(kind: &str, message: String) -> Report {
+    typed("limitExceeded", message, json!({"kind": kind}))
+}
+
+pub(crate) async fn run(component: Arc<Linked>, grant: Grant, call: Arc<ToolCall>) -> Report {
+    let request = serde_json::from_str::<Request<'_>>(call.input.text()).map_err(|error| error.to_string());
+    let request = request.and_then(|it| it.output_schema.iter().try_for_each(Schema::compile).map(|()| it));
+    let request = match request {
+        Ok(request) => request,
+        Err(why) => {
+            let message =
+                format!("loom.sandbox takes {{\"script\", \"input\", \"limits\", \"outputSchema\"}}: {why}");
+            return Report::Unusable(Failure::permanent(code::INVALID, message));
+        }
+    };
+    let time =
+        Span(call.spec.timeout.unwrap_or(WALL_CLOCK).0.min(request.limits.wall_clock_ms.unwrap_or(u64::MAX)));
+    let memory =
+        Size(call.spec.memory.unwrap_or(MEMORY).0.min(request.limits.memory_bytes.unwrap_or(u64::MAX)));
+    // Its text is held twice before it is even parsed, and no rewrite of the script can shrink it.
+    let (bytes, limit) = (request.input.map_or(0, |input| input.get().len() as u64), memory.0 / 4);
+    if bytes > limit {
+        let message = format!(
+            "the script's input is {bytes} bytes, over the limit of {limit}, a quarter of its memory"
+        );
+        return typed("inputTooLarge", message, json!({"bytes": bytes, "limit": limit}));
+    }
+    let (schema, attempt) = (request.output_schema, Granted { call: call.clone(), grant: Arc::new(grant) });
+
+    match tokio::time::timeout(Duration::from_millis(time.0), component.attempt(attempt, memory)).await {
+        Err(_) => exceeded("wallClock", format!("the script ran for over {time}")),
+        Ok(Err(Stopped::Exhausted(why))) => exceeded("memory", format!("the script stopped: {why}")),
+        // The interpreter's own stack lies at the bottom of its memory, and it has run off that.
+        Ok(Err(Stopped::OutOfBounds(_))) => {
+            exceeded("memory", "the script stopped: it ran out of stack".into())
+        }
+        Ok(Err(Stopped::Trapped(why))) => Report::BrokeOff(Failure::permanent(code::TRAP, why)),
+        Ok(Ok(Report::Output(output))) if output.text().len() > OUTPUT => exceeded(
+            "output",
+            format!("the script's output is {} bytes, over the limit of {OUTPUT}", output.text().len()),
+        ),
+        Ok(Ok(Report::Output(output))) => match schema
+            .map(|schema| (schema.check("the script's output", &output), schema))
+        {
+            Some((Err(why), schema)) => {
+                typed("shapeMismatch", why, json!({"expected": schema, "observed": shape(&output.raw(), 4)}))
+            }
+            _ => Report::Output(output),
+        },
+        Ok(Ok(report)) => report,
+    }
+}
+
+/// A value's types without its values, such as `{n:number,tags:[string]}`, for whoever rewrites the script.
+fn shape(value: &RawValue, depth: u8) -> String {
+    let text = value.get();
+    match text.as_bytes()[0] {
+        b'{' | b'[' if depth == 0 => "…".into(),
+        b'{' => {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+            let fields = fields
+                .iter()
+                .take(16)
+                .map(|(key, it)| format!("{}:{}", loom_journal::excerpt(key), shape(it, depth - 1)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
+        }
+        b'[' => {
+            let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+            format!("[{}]", items.first().map(|it| shape(it, depth - 1)).unwrap_or_default())
+        }
+        b'"' => "string".into(),
+        b't' | b'f' => "boolean".into(),
+        b'n' => "null".into(),
+        _ => "number".into(),
+    }
+}
