@@ -163,15 +163,18 @@ fn flows_and_tenants_have_budgets_across_executions() {
     project.loom(&["retry", "b4"]).exits(0);
 }
 
+async fn spend_over_two_hours(sim: &mut Sim, ceiling: &str) {
+    sim.deploy("", &format!("total-budget = {{ {ceiling}, per = '1h' }}")).await;
+    let work = call(step("s", "safe", json!({"name": "s", "ms": 100, "tokens": 100})));
+    sim.start("e", &json!([work, work, work, call(sleep(3_600_000)), work])).await;
+    sim.run_until(9_000_000).await;
+    assert_eq!(codes(&sim.output("e").await), json!(["s", "s", "loom.quota", null, "s"]));
+}
+
 #[test]
-fn time_is_charged_once_whatever_write_the_host_dies_at_and_a_window_starts_afresh() {
-    at_every_write(async |sim| {
-        sim.deploy("", "total-budget = { time = '200ms', per = '1h' }").await;
-        let work = call(timed("safe", "s", 100));
-        sim.start("e", &json!([work, work, work, call(sleep(3_600_000)), work])).await;
-        sim.run_until(9_000_000).await;
-        assert_eq!(codes(&sim.output("e").await), json!(["s", "s", "loom.quota", null, "s"]));
-    });
+fn a_window_starts_afresh_and_a_charge_is_made_once_whatever_write_the_host_dies_at() {
+    simulate(async { spend_over_two_hours(&mut Sim::new(config(), None).await, "time = '200ms'").await });
+    at_every_write(async |sim| spend_over_two_hours(sim, "tokens = 101").await);
 }
 
 #[test]

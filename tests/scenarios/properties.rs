@@ -14,21 +14,30 @@ fn millis() -> impl Strategy<Value = u64> {
     (1_000..400_000u64).no_shrink()
 }
 
-fn request() -> impl Strategy<Value = Value> {
+/// `retries` are left out where there are crashes: after an unknown result, a step that is
+/// abandoned between attempts rightly goes into doubt.
+fn request(retries: bool) -> impl Strategy<Value = Value> {
     let name = |names: &'static [&'static str]| proptest::sample::select(names);
+    let busy = move |(busy, ms): (u64, u64)| {
+        step(
+            "busy",
+            "safe",
+            json!({"name": "busy", "busyFor": if retries { 5000 + busy } else { 0 }, "ms": ms}),
+        )
+    };
     prop_oneof![
+        1 => (millis(), millis()).prop_map(busy),
         3 => (name(&["a", "b", "bad"]), millis()).prop_map(|(name, ms)| step(name, "safe", json!({"name": name, "ms": ms}))),
-        1 => (millis(), millis()).prop_map(|(busy, ms)| step("busy", "safe", json!({"name": "busy", "busyFor": 5000 + busy, "ms": ms}))),
         2 => millis().prop_map(sleep),
         2 => name(&["x", "y"]).prop_map(receive),
         2 => (name(&["g", "h"]), millis()).prop_map(|(on, ms)| with(gate(on), "timeoutMs", ms)),
     ]
 }
 
-fn ops(depth: u32) -> BoxedStrategy<Vec<Value>> {
+fn ops(depth: u32, retries: bool) -> BoxedStrategy<Vec<Value>> {
     let plain = prop_oneof![
-        3 => request().prop_map(call),
-        6 => request().prop_map(open),
+        3 => request(retries).prop_map(call),
+        6 => request(retries).prop_map(open),
         4 => Just(json!(NEXT)),
         2 => (0..4).prop_map(|place| json!({"abandon": place})),
         2 => Just(json!(OBSERVE)),
@@ -40,7 +49,8 @@ fn ops(depth: u32) -> BoxedStrategy<Vec<Value>> {
     if depth == 0 {
         return vec(plain, 1..5).boxed();
     }
-    let nested = || (millis(), ops(depth - 1)).prop_map(|(ms, ops)| [vec![call(sleep(ms))], ops].concat());
+    let nested =
+        || (millis(), ops(depth - 1, retries)).prop_map(|(ms, ops)| [vec![call(sleep(ms))], ops].concat());
     let spawn = (nested(), any::<bool>())
         .prop_map(|(ops, detached)| open(with(child("c", ops.into()), "detached", detached)));
     let ending = prop_oneof![
@@ -131,7 +141,7 @@ proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
-    fn eviction_is_invisible(ops in ops(1), outside in outside()) {
+    fn eviction_is_invisible(ops in ops(1, true), outside in outside()) {
         let (straight, _) = story(config(), None, &ops, &outside);
         let evicting = Config { evict_always: true, ..config() };
         prop_assert_eq!(&story(evicting, None, &ops, &outside).0, &straight);
@@ -144,7 +154,7 @@ proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
-    fn recovery_from_every_prefix_is_invisible(ops in ops(1), outside in outside()) {
+    fn recovery_from_every_prefix_is_invisible(ops in ops(1, false), outside in outside()) {
         let (straight, _) = story(config(), None, &ops, &outside);
         let (_, commits) = story(event_by_event(), None, &ops, &outside);
         for plan in (0..commits).map(Plan::CrashAfter).chain([Plan::CrashBefore(0)]) {
@@ -154,7 +164,7 @@ proptest! {
 
     /// Compaction will keep nothing but such a state.
     #[test]
-    fn a_serialised_state_stands_in_for_any_prefix(ops in ops(1), outside in outside()) {
+    fn a_serialised_state_stands_in_for_any_prefix(ops in ops(1, true), outside in outside()) {
         simulate(async {
             let mut sim = Sim::new(config(), None).await;
             play(&mut sim, &ops, &outside).await;

@@ -78,10 +78,7 @@ impl Linked {
         let (mut flow, mut tool) = (None, None);
         let real = link(&linkers.tool)?;
         if has_flow {
-            // All that is left is `wasi:http`, which a component's tools may share with its flows.
-            let mut linker = linkers.flow.clone();
-            linker.define_unknown_imports_as_traps(&component).map_err(misfit)?;
-            let pre = link(&linker)?;
+            let pre = link(&linkers.flow)?;
             flow = Some(Arc::new((pre.clone(), flow::GuestIndices::new(&pre).map_err(misfit)?)));
         }
         if has_tool {

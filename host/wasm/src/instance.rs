@@ -32,6 +32,8 @@ pub(crate) struct Instance {
     role: Role,
     wasi: WasiCtx,
     http: (WasiHttpCtx, Hooks),
+    /// Made when anything but a tool uses `wasi:http`. It has no room, so that call traps.
+    no_network: Option<ResourceTable>,
     pub(crate) table: ResourceTable,
     pub(crate) output: Output,
     /// A flow's clock subscriptions: the virtual deadline of each pollable, in nanoseconds.
@@ -92,7 +94,18 @@ impl Instance {
         table.set_max_capacity(RESOURCES);
         let mut store = Store::new(
             engine,
-            Self { role, wasi, http, table, output, timers, memory: 0, memory_limit, cpu: 0 },
+            Self {
+                role,
+                wasi,
+                http,
+                no_network: None,
+                table,
+                output,
+                timers,
+                memory: 0,
+                memory_limit,
+                cpu: 0,
+            },
         );
         store.limiter(|instance| instance);
         // What one call may pass to the host. The engine has the better message for a large value.
@@ -142,7 +155,7 @@ impl Instance {
             (Some(Trap::StackOverflow), _) => return Stopped::Exhausted("it ran out of stack".into()),
             // How most languages end a panic, having printed its message.
             (Some(Trap::UnreachableCodeReached), words) if !words.is_empty() => words,
-            (None, _) if error.root_cause().to_string().contains("wasi:http/") && self.port().is_ok() => {
+            _ if self.no_network.is_some() => {
                 "a flow cannot reach the network, as a replay would do so again; make the request in a tool"
                     .into()
             }
@@ -208,6 +221,14 @@ impl WasiView for Instance {
 
 impl WasiHttpView for Instance {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http.0, hooks: &mut self.http.1, table: &mut self.table }
+        let table = match self.role {
+            Role::Tool(_) => &mut self.table,
+            Role::Flow(_) | Role::Describing => {
+                let table = self.no_network.get_or_insert_default();
+                table.set_max_capacity(0);
+                table
+            }
+        };
+        WasiHttpCtxView { ctx: &mut self.http.0, hooks: &mut self.http.1, table }
     }
 }

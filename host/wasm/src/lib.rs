@@ -24,3 +24,4 @@ mod url_tool;
 mod virtual_wasi;
 
 pub use runtime::WasmRuntime;
+pub use sandbox::SANDBOX_COMPONENT;

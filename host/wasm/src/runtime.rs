@@ -119,11 +119,9 @@ fn linkers(engine: &Engine) -> Result<Linkers> {
     tool.allow_shadowing(true);
     wasmtime_wasi::p2::add_to_linker_async(&mut tool)?;
     App::add_to_linker::<_, HasSelf<Instance>>(&mut tool, |it| it)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut tool)?;
     let mut flow = tool.clone();
     virtual_wasi::add_to_linker(&mut flow)?;
-    // Or the traps for what a flow lacks would replace what it has.
-    flow.allow_shadowing(false);
-    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut tool)?;
     // A tool cannot have written anything before it has asked for its folders.
     preopens::add_to_linker::<_, WasiFilesystem>(&mut tool, |instance| {
         let writer = instance.attempt().ok().filter(|it| it.call.spec.dirs.iter().any(|dir| dir.writable));
@@ -173,8 +171,9 @@ impl Runtime for WasmRuntime {
 
     async fn sandbox(&self) -> Result<Runner, String> {
         let link = async || {
-            let component =
-                self.link(&Fingerprint::of(sandbox::COMPONENT), sandbox::COMPONENT.into()).await?;
+            let component = self
+                .link(&Fingerprint::of(sandbox::SANDBOX_COMPONENT), sandbox::SANDBOX_COMPONENT.into())
+                .await?;
             component.keep();
             Ok::<_, String>(component)
         };

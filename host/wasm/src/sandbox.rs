@@ -15,7 +15,8 @@ use crate::{
     instance::Stopped,
 };
 
-pub(crate) const COMPONENT: &[u8] = include_bytes!(env!("LOOM_SANDBOX"));
+/// The QuickJS component behind `loom.sandbox`.
+pub const SANDBOX_COMPONENT: &[u8] = include_bytes!(env!("LOOM_SANDBOX"));
 
 const WALL_CLOCK: Span = Span(10_000);
 const MEMORY: Size = Size(64 << 20);

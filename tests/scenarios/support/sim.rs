@@ -172,6 +172,7 @@ impl World {
             });
         }
         self.sleep_until(first + number("busyFor") + number("ms")).await;
+        call.emit("loom.usage", Json::of(&serde_json::json!({"tokens": number("tokens")}))).unwrap();
         if name.starts_with("bad") {
             Report::Failed(Failure::permanent(name, ""))
         } else {

@@ -31,9 +31,16 @@ pub(super) enum Progress {
 
 /// A running attempt.
 pub(super) struct Launched {
-    task: AbortHandle,
+    /// None if it finished on the spot.
+    task: Option<AbortHandle>,
     pub(super) call: Arc<ToolCall>,
     pub(super) at: Millis,
+}
+
+impl Launched {
+    fn abort(&self) {
+        self.task.iter().for_each(AbortHandle::abort);
+    }
 }
 
 /// A step's attempt passes through `queues`, `prepared` and `running`, in that order.
@@ -52,6 +59,8 @@ pub(super) struct Steps {
     /// Those prepared or running.
     busy: BTreeMap<FrameNo, Option<Launched>>,
     running: JoinSet<Finished>,
+    /// Those that finished on the spot.
+    finished: Vec<Finished>,
 }
 
 impl Steps {
@@ -79,21 +88,28 @@ impl Steps {
         self.requeue();
         self.busy.retain(|_, launched| {
             let pure = launched.as_ref().filter(|launched| !launched.call.spec.has_effects());
-            pure.map(|launched| launched.task.abort()).is_none()
+            pure.map(Launched::abort).is_none()
         });
     }
 
     fn stop(&mut self, no: FrameNo) -> Option<Launched> {
-        self.busy.remove(&no).flatten().inspect(|launched| launched.task.abort())
+        self.finished.retain(|finished| finished.frame != no);
+        self.busy.remove(&no).flatten().inspect(Launched::abort)
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Progress> {
+        if let Some(finished) = self.finished.pop()
+            && let Some(launched) = self.stop(finished.frame)
+        {
+            return Poll::Ready(Progress::Finished(finished, launched));
+        }
         while let Poll::Ready(Some(ended)) = self.running.poll_join_next_with_id(cx) {
             match ended {
                 Ok((task, finished)) => {
                     // One that was stopped may have finished first.
                     let current = self.busy.get(&finished.frame).and_then(Option::as_ref);
-                    if current.is_some_and(|launched| launched.task.id() == task)
+                    if current
+                        .is_some_and(|launched| launched.task.as_ref().map(AbortHandle::id) == Some(task))
                         && let Some(launched) = self.stop(finished.frame)
                     {
                         return Poll::Ready(Progress::Finished(finished, launched));
@@ -355,8 +371,15 @@ impl Driver {
             trail: Default::default(),
         });
         let (retry, timeout_ms, at) = (ticket.retry(step), step.timeout_ms, self.host.clock.now());
-        let task =
-            self.steps.running.spawn(ticket.run(self.host.clone(), no, call.clone(), retry, timeout_ms));
+        let mut run = Box::pin(ticket.run(self.host.clone(), no, call.clone(), retry, timeout_ms));
+        // Handing a quick attempt to another thread costs more than it does, unless there are others to overlap.
+        let task = match (self.state().open.len() <= 1).then(|| run.as_mut().now_or_never()).flatten() {
+            Some(finished) => {
+                self.steps.finished.push(finished);
+                None
+            }
+            None => Some(self.steps.running.spawn(run)),
+        };
         self.steps.busy.insert(no, Some(Launched { task, call, at }));
     }
 
