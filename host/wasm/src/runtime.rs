@@ -12,7 +12,7 @@ use loom_engine::{Module, Runner, Runtime, manifest::ToolSpec};
 use loom_journal::Fingerprint;
 use tokio::sync::OnceCell;
 use wasmtime::{
-    Config, Engine, PoolingAllocationConfig, Result,
+    Config, Enabled, Engine, PoolingAllocationConfig, Result,
     component::{Component, HasSelf, Linker},
 };
 use wasmtime_wasi::{
@@ -105,6 +105,10 @@ fn engine(instances: u32) -> Result<Engine> {
     pool.max_tables_per_component(TABLES).max_tables_per_module(TABLES).total_tables(instances * TABLES);
     pool.max_core_instances_per_component(CORE_INSTANCES).total_core_instances(instances * CORE_INSTANCES);
     pool.table_elements(50_000).table_keep_resident(64 << 10);
+    // Where the kernel can say which pages were written, copying those back beats unmapping them.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(512 << 10);
+    }
     Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
         tracing::debug!("instances will not be pooled: {}", flatten(&error));
         // Address space is short, so memories get explicit bounds checks instead of 4 GiB each.

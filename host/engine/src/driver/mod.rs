@@ -326,6 +326,10 @@ impl Driver {
         if let flags @ 1.. = self.signals.poll(cx) {
             return Poll::Ready(News::Signalled(flags));
         }
+        // Before the guest, so that a step with room has begun by the time it could be abandoned.
+        if let Poll::Ready(progress) = self.steps.poll(cx) {
+            return Poll::Ready(News::Step(progress));
+        }
         let guest = match &mut self.guest {
             Guest::Starting(room) => room.as_mut().poll(cx).map(News::Room),
             Guest::Live(session) if self.awaiting.is_none() => {
@@ -335,9 +339,6 @@ impl Driver {
         };
         if guest.is_ready() {
             return guest;
-        }
-        if let Poll::Ready(progress) = self.steps.poll(cx) {
-            return Poll::Ready(News::Step(progress));
         }
         // A guest that has only yielded is likely about to add its next call to this commit.
         let is_computing = matches!(self.guest, Guest::Live(_)) && self.awaiting.is_none();

@@ -1,25 +1,21 @@
-//! Connections: one writer that commits many callers' work together, and a pool of readers.
+//! Opening the database, and its connections: one [`Writer`] and a pool of readers.
 
 use std::{
-    any::Any,
     fs::{DirBuilder, File},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::{Arc, mpsc},
-    thread::{self, JoinHandle},
-    time::Duration,
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 
+use super::writer::{Writer, begin, complete, wait_for_lock};
 use crate::{Fault, Result};
 
 pub(super) const FILE: &str = "loom.db";
 const FORMAT_VERSION: i64 = 1;
-/// Past this, one transaction would hold the write lock too long for other processes.
-const MAX_GROUP: usize = 512;
 const MAX_READERS: usize = 4;
 
 /// A data folder cannot be used.
@@ -36,12 +32,12 @@ pub enum OpenError {
     Newer(i64),
 }
 
-type Value = Box<dyn Any + Send>;
-type Work = Box<dyn FnOnce(&Connection) -> Result<Value> + Send>;
-type Job = (Work, oneshot::Sender<Result<Value>>);
-
 pub(super) enum Database {
-    Disk { writer: Option<(mpsc::Sender<Job>, JoinHandle<()>)>, readers: Arc<Readers> },
+    /// The writer closes last, and so folds the WAL back into the database file.
+    Disk {
+        readers: Arc<Readers>,
+        writer: Writer,
+    },
     Memory(Mutex<Connection>),
 }
 
@@ -62,11 +58,8 @@ impl Database {
         let path = folder.join(FILE);
         let connection = connect(&path)?;
         prepare(&connection)?;
-        let (jobs, queue) = mpsc::channel();
-        let thread =
-            thread::Builder::new().name("loom-writer".into()).spawn(move || write(&connection, &queue))?;
         let readers = Readers { path, idle: Mutex::default(), room: Semaphore::new(MAX_READERS) };
-        Ok(Self::Disk { writer: Some((jobs, thread)), readers: Arc::new(readers) })
+        Ok(Self::Disk { readers: Arc::new(readers), writer: Writer::start(connection)? })
     }
 
     pub(super) fn in_memory() -> std::result::Result<Self, OpenError> {
@@ -81,14 +74,10 @@ impl Database {
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let jobs = match self {
-            Self::Memory(connection) => return transaction(&connection.lock(), "BEGIN", work),
-            Self::Disk { writer, .. } => &writer.as_ref().expect("taken only on drop").0,
-        };
-        let stopped = || Fault("its writer has stopped".into());
-        let (reply, answer) = oneshot::channel();
-        jobs.send((Box::new(|db| Ok(Box::new(work(db)?))), reply)).map_err(|_| stopped())?;
-        Ok(*answer.await.map_err(|_| stopped())??.downcast().expect("the job's own value"))
+        match self {
+            Self::Memory(connection) => transaction(&connection.lock(), work),
+            Self::Disk { writer, .. } => writer.write(work).await,
+        }
     }
 
     /// Runs `work` on one snapshot.
@@ -105,7 +94,7 @@ impl Database {
         let read = move || {
             let idle = readers.idle.lock().pop();
             let connection = idle.map_or_else(|| connect(&readers.path), Ok)?;
-            let result = transaction(&connection, "BEGIN", work);
+            let result = transaction(&connection, work);
             readers.idle.lock().push(connection);
             result
         };
@@ -113,26 +102,9 @@ impl Database {
     }
 }
 
-impl Drop for Database {
-    /// The last connection to close folds the WAL back into the database file.
-    fn drop(&mut self) {
-        if let Self::Disk { writer, readers } = self
-            && let Some((jobs, thread)) = writer.take()
-        {
-            readers.idle.lock().clear();
-            drop(jobs);
-            let _ = thread.join();
-        }
-    }
-}
-
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open(path)?;
-    // SQLite's own handler backs off to 100 ms, and a busy neighbour would starve it.
-    connection.busy_handler(Some(|tries| {
-        thread::sleep(Duration::from_millis(1));
-        tries < 5000
-    }))?;
+    connection.busy_handler(Some(wait_for_lock))?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }
@@ -154,25 +126,6 @@ fn prepare(connection: &Connection) -> std::result::Result<(), OpenError> {
     Ok(())
 }
 
-/// Whatever queued up during the last commit shares the next one.
-fn write(connection: &Connection, queue: &mpsc::Receiver<Job>) {
-    while let Ok(first) = queue.recv() {
-        let (works, replies): (Vec<_>, Vec<_>) =
-            [first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).unzip();
-        let run = |db: &Connection| works.into_iter().map(|work| work(db)).collect::<Result<Vec<_>>>();
-        // A caller that has gone needs no reply.
-        match transaction(connection, "BEGIN IMMEDIATE", run) {
-            Ok(values) => replies.into_iter().zip(values).for_each(|(reply, it)| drop(reply.send(Ok(it)))),
-            Err(fault) => replies.into_iter().for_each(|reply| drop(reply.send(Err(fault.clone())))),
-        }
-    }
-}
-
-fn transaction<T>(db: &Connection, begin: &str, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-    db.prepare_cached(begin)?.execute([])?;
-    let result = work(db).and_then(|value| Ok(db.prepare_cached("COMMIT")?.execute([]).map(|_| value)?));
-    if !db.is_autocommit() {
-        db.execute_batch("ROLLBACK")?;
-    }
-    result
+fn transaction<T>(db: &Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    begin(db, "BEGIN").and_then(|()| complete(db, work))
 }

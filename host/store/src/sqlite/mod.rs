@@ -3,6 +3,7 @@
 mod database;
 mod nodes;
 mod reads;
+mod writer;
 mod writes;
 
 use std::{path::Path, sync::Arc};

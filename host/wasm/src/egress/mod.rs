@@ -33,7 +33,9 @@ const MAX_REQUESTS: usize = 16;
 
 /// Each deployed tool's route, for as long as that deployment is in use.
 #[derive(Default)]
-pub(crate) struct Broker(Mutex<HashMap<usize, (Weak<ToolSpec>, Arc<Route>)>>);
+pub(crate) struct Broker(Mutex<HashMap<usize, Deployed>>);
+
+type Deployed = (Weak<ToolSpec>, Arc<Route>);
 
 /// What a tool's entry grants one attempt.
 pub(crate) struct Grant {

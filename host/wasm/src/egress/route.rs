@@ -79,13 +79,16 @@ pub(crate) enum Unreached {
     Failed(Error),
 }
 
+/// A connection, and since when it has been idle.
+type Idle = (SendRequest<WasiBody>, Instant);
+
 pub(crate) struct Route {
     pub(crate) allowlist: Vec<Entry>,
     private_networks: Vec<IpNet>,
     proxy: Option<Origin>,
     tls: TlsConnector,
     network: Arc<dyn Network>,
-    idle: Mutex<HashMap<Origin, Vec<(SendRequest<WasiBody>, Instant)>>>,
+    idle: Mutex<HashMap<Origin, Vec<Idle>>>,
 }
 
 /// A `url` tool may reach its own origin.
