@@ -88,8 +88,10 @@ impl Clock for World {
     }
 }
 
-fn compiled() -> &'static (Arc<[u8]>, Arc<dyn Module>) {
-    static COMPILED: OnceLock<(Arc<[u8]>, Arc<dyn Module>)> = OnceLock::new();
+type Compiled = (Arc<[u8]>, Arc<dyn Module>);
+
+fn compiled() -> &'static Compiled {
+    static COMPILED: OnceLock<Compiled> = OnceLock::new();
     let compile = || {
         let bytes: Arc<[u8]> = script(1).into();
         let runtime = WasmRuntime::new(&Config::default(), None).unwrap();
