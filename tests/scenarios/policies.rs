@@ -33,6 +33,30 @@ fn rate_and_concurrency_hold_across_executions() {
 }
 
 #[test]
+fn rate_and_concurrency_hold_across_processes_and_a_dead_one_gives_up_its_turn() {
+    let project = Project::new();
+    project.edit("[tools.safe]", "[tools.safe]\nconcurrency = 1\nrate = \"2/h\"");
+    let queue = |id: &str| {
+        let process = project
+            .spawn_run(id, &json!([open(ask("safe", id)), call(ask("once", &format!("{id}-is-up"))), NEXT]));
+        project.mock.await_request(&format!("{id}-is-up"), 1);
+        process
+    };
+    project.mock.hold("first");
+    let first = queue("first");
+    project.mock.await_request("first", 1);
+    let second = queue("second");
+    project.await_event("second", "STEP_COMPLETED");
+    assert_eq!(project.mock.count("second"), 0);
+    first.kill();
+    second.wait().exits(0);
+
+    let _third = queue("third");
+    project.await_event("third", "STEP_COMPLETED");
+    assert_eq!(project.events_of("third", "STEP_ATTEMPTED").len(), 0);
+}
+
+#[test]
 fn a_flow_queued_at_one_tool_keeps_no_other_waiting_and_can_be_cancelled() {
     simulate(async {
         let mut sim =

@@ -162,6 +162,10 @@ impl ToolSpec {
         self.idempotent || self.idempotent_for.is_some() || !self.has_effects()
     }
 
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.rate.is_some() || self.concurrency.is_some()
+    }
+
     /// Every path in the entry, apart from `module`.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let files = [&mut self.ca, &mut self.client_cert, &mut self.client_key].into_iter().flatten();

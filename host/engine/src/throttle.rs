@@ -1,59 +1,75 @@
-//! A tool's `rate` and `concurrency`, across all the executions of a node.
+//! A tool's `rate` and `concurrency`. The store keeps the count, so it holds across processes;
+//! each node lines its own steps up, so that only the first of them asks.
 
-use std::{
-    collections::VecDeque,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering::SeqCst},
-    },
-};
+use std::sync::Arc;
 
-use loom_journal::Millis;
-use tokio::sync::{Mutex, Notify};
+use loom_store::{TurnId, TurnRequest, Turned};
+use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit};
 
-use crate::{Clock, clock::after, manifest::ToolSpec};
+use crate::{clock::after, host::Host, manifest::ToolSpec};
 
 #[derive(Default)]
 pub(crate) struct Throttle {
-    /// When the latest attempts began. Whoever holds the lock is first in line.
-    starts: Mutex<VecDeque<Millis>>,
-    running: AtomicU32,
+    line: Mutex<()>,
+    /// One of this node's turns has ended. Other nodes' are found by polling.
     freed: Notify,
 }
 
-/// A place among a tool's running attempts.
-pub(crate) struct Turn(Arc<Throttle>);
+/// A place among a tool's running attempts. If its node dies, the store gives it away.
+pub(crate) struct Turn {
+    host: Arc<Host>,
+    throttle: Arc<Throttle>,
+    /// None if there is no place to give back.
+    id: Option<TurnId>,
+}
 
-impl Throttle {
-    /// Waits until `spec` allows another attempt, and then for `room`, so that the attempt can
-    /// begin at the time that it is counted for.
-    pub(crate) async fn turn<T>(
-        self: Arc<Self>,
-        spec: &ToolSpec,
-        clock: &dyn Clock,
-        room: impl Future<Output = T>,
-    ) -> (Turn, T) {
-        let mut starts = self.starts.lock().await;
-        while spec.concurrency.is_some_and(|most| self.running.load(SeqCst) >= most.get()) {
-            self.freed.notified().await;
+impl Host {
+    pub(crate) async fn tool_slot(&self) -> OwnedSemaphorePermit {
+        match self.tool_slots.clone().try_acquire_owned() {
+            Ok(slot) => slot,
+            Err(_) => self.tool_slots.clone().acquire_owned().await.expect("never closed"),
         }
-        if let Some(rate) = spec.rate
-            && let Some(oldest) = starts.len().checked_sub(rate.count as usize)
-        {
-            clock.sleep_until(after(starts[oldest], rate.per.0)).await;
+    }
+
+    /// Waits until `spec` allows another attempt at `tool`, and there is room for it at that time.
+    pub(crate) async fn turn(self: &Arc<Self>, tool: &str, spec: &ToolSpec) -> (Turn, OwnedSemaphorePermit) {
+        let (throttle, id) = (self.throttle(tool), TurnId(self.clock.entropy().0 as i64));
+        let _first_in_line = throttle.line.lock().await;
+        // Made before asking, in case this future is dropped while the store is saying yes.
+        let turn = Turn { host: self.clone(), throttle: throttle.clone(), id: spec.concurrency.map(|_| id) };
+        let request = || TurnRequest {
+            id,
+            tool: tool.into(),
+            node: self.node,
+            now: self.clock.now(),
+            rate: spec.rate.map(|rate| (rate.count, after(0, rate.per.0))),
+            concurrency: spec.concurrency.map(u32::from),
+        };
+        loop {
+            let slot = self.tool_slot().await;
+            let until = match self.persist(|| self.store.take_turn(request())).await {
+                Turned::Granted => return (turn, slot),
+                Turned::TooSoon(until) => until,
+                Turned::TooMany => after(self.clock.now(), self.config.poll.0),
+            };
+            drop(slot);
+            tokio::select! {
+                biased;
+                () = throttle.freed.notified() => {}
+                () = self.clock.sleep_until(until) => {}
+            }
         }
-        let room = room.await;
-        starts.push_back(clock.now());
-        let surplus = starts.len().saturating_sub(spec.rate.map_or(0, |rate| rate.count as usize));
-        starts.drain(..surplus);
-        self.running.fetch_add(1, SeqCst);
-        (Turn(self.clone()), room)
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.0.running.fetch_sub(1, SeqCst);
-        self.0.freed.notify_one();
+        let (host, throttle) = (self.host.clone(), self.throttle.clone());
+        if let (Some(id), Ok(runtime)) = (self.id, tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move {
+                host.persist(|| host.store.end_turn(id)).await;
+                throttle.freed.notify_one();
+            });
+        }
     }
 }

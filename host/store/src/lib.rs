@@ -76,6 +76,12 @@ pub trait Store: Send + Sync + 'static {
     /// What each of these accounts has spent.
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>>;
 
+    /// Counts an attempt at a throttled tool, if its limits allow.
+    async fn take_turn(&self, request: TurnRequest) -> Result<Turned>;
+
+    /// Ends a turn, if it was granted.
+    async fn end_turn(&self, id: TurnId) -> Result<()>;
+
     /// What a key holds.
     async fn keyed(&self, key: &str) -> Result<Keyed>;
 

@@ -302,6 +302,38 @@ pub struct Due {
     pub upcoming: Option<Millis>,
 }
 
+/// Names one attempt's turn at a throttled tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TurnId(pub i64);
+
+/// Asks whether an attempt at a throttled tool may begin.
+#[derive(Clone, Debug)]
+pub struct TurnRequest {
+    /// Tells a repeat from a new request.
+    pub id: TurnId,
+    /// The tool.
+    pub tool: String,
+    /// Who would run it.
+    pub node: NodeId,
+    /// The time.
+    pub now: Millis,
+    /// At most this many turns may begin in any stretch of this many milliseconds.
+    pub rate: Option<(u32, u64)>,
+    /// At most this many may be under way on live nodes.
+    pub concurrency: Option<u32>,
+}
+
+/// The answer to a [`TurnRequest`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turned {
+    /// It is counted, and may begin.
+    Granted,
+    /// The rate allows none before this time.
+    TooSoon(Millis),
+    /// Another must end first.
+    TooMany,
+}
+
 /// Narrows a list.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {

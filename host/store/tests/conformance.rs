@@ -33,6 +33,7 @@ cases![
     long_logs_come_back_whole,
     modules_and_deployments_are_kept,
     a_conditional_commit_is_all_or_nothing,
+    turns_are_counted_across_nodes_and_die_with_theirs,
     a_deployment_wakes_what_an_earlier_one_held,
 ];
 
@@ -259,6 +260,25 @@ async fn a_conditional_commit_is_all_or_nothing(store: &dyn Store) {
     assert_eq!(store.keyed("k").await.unwrap(), keyed);
     let spent = store.spent(vec!["account".into(), "other".into()]).await.unwrap();
     assert_eq!(spent, [Usage::from_amounts([2, 4, 6, Usage::MOST]), Usage::default()]);
+}
+
+async fn turns_are_counted_across_nodes_and_die_with_theirs(store: &dyn Store) {
+    let (first, second) = (store.join().unwrap(), store.join().unwrap());
+    let take = async |id, node, now| {
+        let (id, tool) = (TurnId(id), "t".into());
+        store
+            .take_turn(TurnRequest { id, tool, node, now, rate: Some((2, 100)), concurrency: Some(1) })
+            .await
+            .unwrap()
+    };
+    assert_eq!([take(1, first.id, 10).await, take(1, first.id, 10).await], [Turned::Granted; 2]);
+    assert_eq!(take(2, second.id, 20).await, Turned::TooMany);
+    drop(first);
+    assert_eq!(take(2, second.id, 20).await, Turned::Granted);
+    store.end_turn(TurnId(2)).await.unwrap();
+    assert_eq!(take(3, second.id, 109).await, Turned::TooSoon(110));
+    assert_eq!(take(3, second.id, 110).await, Turned::Granted);
+    assert_eq!(take(4, second.id, 110).await, Turned::TooSoon(120));
 }
 
 async fn a_deployment_wakes_what_an_earlier_one_held(store: &dyn Store) {

@@ -209,6 +209,11 @@ impl Store for Faulty {
     async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
         let append = async {
             let (number, plan) = (self.world.appends.fetch_add(1, SeqCst), *self.world.fault.lock().unwrap());
+            if number == 20_000 {
+                // A panic here would end only one task, and virtual time never passes in a livelock.
+                eprintln!("livelock in {:?}", std::thread::current().name());
+                std::process::abort();
+            }
             match plan {
                 Some(Plan::CrashBefore(at)) if at == number => {}
                 Some(Plan::CrashAfter(at)) if at == number => drop(self.world.store.append(commit).await),
@@ -249,6 +254,12 @@ impl Store for Faulty {
     }
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
         self.world.store.spent(accounts).await
+    }
+    async fn take_turn(&self, request: TurnRequest) -> Result<Turned> {
+        self.write(self.world.store.take_turn(request)).await
+    }
+    async fn end_turn(&self, id: TurnId) -> Result<()> {
+        self.write(self.world.store.end_turn(id)).await
     }
     async fn keyed(&self, key: &str) -> Result<Keyed> {
         self.world.store.keyed(key).await

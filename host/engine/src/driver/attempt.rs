@@ -41,7 +41,7 @@ pub(super) struct Finished {
 
 /// Finds the tool `name` for an execution that runs `pinned`, and waits for room to run it.
 pub(super) async fn admit(
-    host: &Host,
+    host: &Arc<Host>,
     start: &Start,
     pinned: &Fingerprint,
     name: &str,
@@ -62,17 +62,11 @@ pub(super) async fn admit(
     let runner = runner
         .transpose()
         .map_err(|why| Denial::Unavailable(format!("the tool `{name}` cannot run: {why}")))?;
-    let slot = async {
-        match host.tool_slots.clone().try_acquire_owned() {
-            Ok(slot) => slot,
-            Err(_) => host.tool_slots.clone().acquire_owned().await.expect("never closed"),
-        }
-    };
-    let room = if tool.spec.rate.is_some() || tool.spec.concurrency.is_some() {
-        let (turn, slot) = host.throttle(name).turn(&tool.spec, &*host.clock, slot).await;
+    let room = if tool.spec.is_throttled() {
+        let (turn, slot) = host.turn(name, &tool.spec).await;
         (Some(turn), slot)
     } else {
-        (None, slot.await)
+        (None, host.tool_slot().await)
     };
     Ok(Ticket { tool, runner, _room: room })
 }

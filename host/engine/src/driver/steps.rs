@@ -234,6 +234,7 @@ impl Driver {
         let is_plain = matches!(tool.code, Code::Module(_) | Code::Url | Code::Sandbox)
             && !self.steps.queues.contains_key(name)
             && !self.is_held(name)
+            && !tool.spec.is_throttled()
             && self.catalog.accounts(state, state.updated_at).is_empty()
             && tool.guards[0].check("the step's input", input).is_ok();
         Ok(is_plain.then(|| admit(host, &state.start, &state.module, name).now_or_never()?.ok()).flatten())

@@ -3,6 +3,7 @@
 mod database;
 mod nodes;
 mod reads;
+mod turns;
 mod writer;
 mod writes;
 
@@ -120,6 +121,15 @@ impl Store for SqliteStore {
 
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
         self.database.read(move |db| accounts.iter().map(|name| reads::spent(db, name)).collect()).await
+    }
+
+    async fn take_turn(&self, request: TurnRequest) -> Result<Turned> {
+        let nodes = self.nodes.clone();
+        self.database.write(move |db| turns::take(db, &nodes, &request)).await
+    }
+
+    async fn end_turn(&self, id: TurnId) -> Result<()> {
+        self.database.write(move |db| turns::end(db, id)).await
     }
 
     async fn keyed(&self, key: &str) -> Result<Keyed> {

@@ -71,6 +71,17 @@ CREATE TABLE accounts (
     cost   INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- Attempts at throttled tools: those that a rate still counts, and those under way.
+CREATE TABLE turns (
+    id   INTEGER PRIMARY KEY,
+    tool TEXT NOT NULL,
+    no   INTEGER NOT NULL,
+    at   INTEGER NOT NULL,
+    node INTEGER, -- while it counts against the tool's concurrency
+    UNIQUE (tool, no)
+) STRICT;
+CREATE INDEX turns_running ON turns (tool) WHERE node IS NOT NULL;
+
 -- loom.state. A deleted key keeps its row, so that no revision comes round twice.
 CREATE TABLE keyed (
     key      TEXT PRIMARY KEY,

@@ -18,7 +18,7 @@ pub(super) struct Owned {
     mail: MailNo,
 }
 
-fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
+pub(super) fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
     Ok(db.prepare_cached(sql)?.execute(params)?)
 }
 
