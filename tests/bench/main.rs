@@ -83,7 +83,7 @@ async fn main() {
         eprintln!("round {round} of {ROUNDS}");
         // Under the build folder, as a temporary folder may be in memory.
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let granted = folder.path().join("granted");
+        let granted = folder.path().canonicalize().unwrap().join("granted");
         std::fs::create_dir(&granted).unwrap();
         note(("commit", "bare", FEW), floors::commits(folder.path(), FEW));
         for ((name, tool, wide), &steps) in

@@ -76,6 +76,13 @@ fn a_message_reaches_only_a_live_execution_and_tenants_share_nothing() {
         project.loom(&["run", "script", "--id", "a", "--tenant", "a", "--input", &ops.to_string()]).output();
     assert_eq!(codes(&seen), json!(["loom.undeliverable", {"revision": 0}, null, "self"]));
 
+    let odd = json!({"$loom.text": 1});
+    let ops = json!([
+        state(json!({"op": "set", "key": "odd", "value": odd})),
+        state(json!({"op": "get", "key": "odd"}))
+    ]);
+    assert_eq!(project.run("odd", &ops).output()[1]["value"], odd);
+
     let ops = json!([
         send("done", 1),
         send("nobody", 1),

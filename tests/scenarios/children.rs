@@ -135,3 +135,14 @@ fn a_command_leaves_nothing_due_in_the_family() {
         .exits(0);
     assert_eq!(project.show("e/c")["output"], json!(["a", "b"]));
 }
+
+#[test]
+fn an_entry_that_has_left_the_manifest_lends_its_tools_to_no_sibling() {
+    let project = Project::new();
+    let entry = "[flows.admin]\nmodule = \"script.wasm\"\nexport = \"echo\"\ntools = [\"echo\"]\n";
+    let ops = json!([open(with(child("c", json!(1)), "flow", "admin")), NEXT]);
+    project.edit("[flows.echo]", &format!("{entry}[flows.echo]"));
+    assert_eq!(project.run("before", &ops).output(), json!([1]));
+    project.edit(entry, "");
+    assert_eq!(codes(&project.run("after", &ops).output()), json!(["loom.denied"]));
+}

@@ -155,12 +155,10 @@ fn case_redirects_and_proxies() {
     let only_a = format!("egress = [{:?}]\nsecrets = [\"KEY\"]", a.url);
     project.add_prowler("follow", &only_a);
     redirect();
-    assert_eq!((follow()["code"].take(), b.accepts()), (json!("http.denied"), 0));
+    let denied = follow();
+    assert_eq!((&denied["code"], b.accepts()), (&json!("http.denied"), 0));
 
-    project.edit(
-        &only_a,
-        &format!("egress = [{0:?}, {1:?}]\nsecrets = [{{ name = \"KEY\", hosts = [{0:?}] }}]", a.url, b.url),
-    );
+    project.edit(&only_a, denied["message"].as_str().unwrap().split_once("[tools.follow]: ").unwrap().1);
     redirect();
     assert_eq!(follow()["status"], 200);
     assert_has(&a.requests()[1].text, "Bearer dummy-key-of-a");
@@ -326,4 +324,31 @@ fn check_says_who_may_reach_what_and_stores_nothing() {
         project.loom(&["check"]).exits(2).says(complaint);
     }
     assert!(!project.path(".loom/loom.db").exists());
+}
+
+#[test]
+fn a_failure_after_a_change_was_accepted_is_not_transient() {
+    let project = Project::new();
+    let (mock, url) = (&project.mock, &project.mock.url);
+    project.add_prowler("fetch", &format!("egress = [{url:?}]\nmax-requests = 1"));
+    project
+        .run("e", &json!([call(step("s", "fetch", json!({"url": url, "body": "charge", "times": 2})))]))
+        .exits(3)
+        .says("in doubt");
+    assert_eq!(mock.count("/"), 1);
+}
+
+#[test]
+fn a_granted_folder_cannot_be_made_to_lead_elsewhere() {
+    let project = Project::new();
+    ["in", "out/in"].iter().for_each(|folder| std::fs::create_dir(project.path(folder)).unwrap());
+    project.add_prowler("files", r#"dirs = [{ host = "out/in", guest = "/in" }]"#);
+    project.loom(&["check"]).exits(2).says("a writable folder may not hold");
+
+    project.edit("out/in", "in");
+    project.start("e", &json!([call(step("s", "files", json!(["/in/loom.toml"])))]));
+    std::fs::remove_dir(project.path("in")).unwrap();
+    std::os::unix::fs::symlink(".", project.path("in")).unwrap();
+    project.loom(&["recover"]).exits(0);
+    assert_has(project.loom(&["show", "e"]).out, "now leads elsewhere");
 }

@@ -308,3 +308,26 @@ fn a_pause_lets_running_attempts_end_and_uses_up_no_grace() {
         });
     }
 }
+
+#[test]
+fn a_blocked_input_takes_no_turn() {
+    simulate(async {
+        let mut sim = Sim::with_tool(config(), None, "rate = '1/h', deny-input = ['no']").await;
+        sim.start("e", &json!([call(ask("tool", "no")), call(ask("tool", "yes")), call(ask("tool", "no"))]))
+            .await;
+        sim.run_until(1).await;
+        assert_eq!(codes(&sim.output("e").await), json!(["loom.blocked", "yes", "loom.blocked"]));
+    });
+}
+
+#[test]
+fn children_that_share_a_budget_see_each_others_pure_steps() {
+    let project = Project::new();
+    project.add_prowler("spend", "");
+    project.edit("#FLOW", "budget = { tokens = 20 }");
+    let worker = open(child("c", json!([{"repeat": [50, [spend(1)]]}])));
+    project.run("e", &json!([worker, worker, worker, DRAIN])).exits(0);
+    let spent: u64 =
+        ["e/c", "e/c#1", "e/c#2"].iter().filter_map(|id| project.show(id)["usage"]["tokens"].as_u64()).sum();
+    assert!((20..=22).contains(&spent), "{spent}");
+}

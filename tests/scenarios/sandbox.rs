@@ -53,7 +53,7 @@ fn no_integer_is_rounded() {
 #[test]
 fn failures_are_typed() {
     let project = Project::new();
-    let shaped = |text| step("s", "loom.sandbox", json!({"script": text, "outputSchema": {"type": "array"}}));
+    let shaped = |text| step("s", "loom.sandbox", json!({"script": text, "outputShape": [{"n": "number"}]}));
     let seen = run_all(
         &project,
         [
@@ -69,7 +69,7 @@ fn failures_are_typed() {
                 json!({"script": "", "input": "x".repeat(2000), "limits": {"memoryBytes": 4000}}),
             ),
             shaped("return {n: 1, tags: ['a']}"),
-            shaped("return []"),
+            shaped("return [{n: 1, more: 2}]"),
             script("return 'x'.repeat(1 << 20)"),
             step("s", "loom.sandbox", json!({"scrpit": ""})),
         ],
@@ -79,7 +79,7 @@ fn failures_are_typed() {
         vec![
             json!("inputTooLarge"),
             json!("shapeMismatch"),
-            json!([]),
+            json!([{"n": 1, "more": 2}]),
             json!("limitExceeded"),
             json!("loom.invalid"),
         ],
@@ -94,7 +94,7 @@ fn failures_are_typed() {
     assert_eq!(seen[6]["data"], json!({"bytes": 2002, "limit": 1000}));
     assert_eq!(
         seen[7]["data"],
-        json!({"expected": {"type": "array"}, "observed": "{n:number,tags:[string]}"})
+        json!({"expected": [{"n": "number"}], "observed": {"n": "number", "tags": ["string"]}})
     );
     assert_eq!(seen[9]["data"]["kind"], "output");
 }
@@ -180,4 +180,14 @@ fn a_script_reaches_nothing_and_leaves_nothing() {
             "refused"
         ])
     );
+}
+
+#[test]
+fn a_manifest_that_only_lists_it_takes_no_guard_away() {
+    let project = Project::new();
+    let plain = project.read("loom.toml");
+    project.add_tool("\"loom.sandbox\"", "deny-input = ['forbidden']");
+    project.loom(&["deploy"]).exits(0);
+    project.write("loom.toml", plain);
+    assert_eq!(project.call("loom.sandbox", json!({"script": "// forbidden"}))["code"], "loom.blocked");
 }

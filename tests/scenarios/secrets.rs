@@ -18,7 +18,7 @@ fn case_secret_leak() {
     project.add_prowler("fetch", &format!("egress = [{url:?}]\n{once}"));
     project.add_tool(
         "hook",
-        &format!("url = \"{url}/hook?k=${{KEY}}\"\nheaders = {{ x-key = \"${{KEY}}\" }}\n{once}"),
+        &format!("url = \"{url}?k=${{KEY}}\"\nheaders = {{ x-key = \"${{KEY}}\" }}\n{once}"),
     );
     // `Basic` and the base64 of `user:` and the placeholder.
     let headers =
@@ -26,7 +26,7 @@ fn case_secret_leak() {
     let fetch =
         step("s", "fetch", json!({"url": format!("{url}/api?k=$KEY"), "headers": headers, "body": "$KEY"}));
     mock.answer("/api", [Answer::HangUp, Answer::Echo(200)]);
-    mock.answer("/hook", [Answer::HangUp, Answer::Echo(200), Answer::Echo(401)]);
+    mock.answer("/", [Answer::HangUp, Answer::Echo(200), Answer::Echo(401)]);
     let ran = project
         .run("e", &json!([call(fetch), call(step("a", "hook", 1)), call(step("b", "hook", 1))]))
         .exits(0);
@@ -116,4 +116,28 @@ fn a_missing_secret_blocks_the_flow_and_a_file_supplies_it() {
     project.set_secret("KEY_FILE", "key.txt");
     assert_eq!(project.loom(&["retry", "e"]).output(), json!(["a"]));
     assert_has(&project.mock.requests()[0].text, "x-key: dummy-from-file |");
+}
+
+#[test]
+fn a_host_that_is_not_sent_a_secret_cannot_guess_its_way_to_it() {
+    let (project, bound) = (Project::new(), crate::support::mock::Mock::start());
+    project.set_secret("KEY", SECRET);
+    let url = &project.mock.url;
+    project.add_prowler(
+        "peek",
+        &format!("egress = [{url:?}, {0:?}]\nsecrets = [{{ name = \"KEY\", hosts = [{0:?}] }}]", bound.url),
+    );
+    project
+        .mock
+        .answer("/", [Answer::Raw(vec!["HTTP/1.1 200 X\r\ncontent-length: 99\r\n\r\n~dummy".into()])]);
+    assert_eq!(project.call("peek", url.clone()), "~dummy", "a right guess was held back");
+}
+
+#[test]
+fn a_folder_that_holds_a_secrets_file_is_not_opened() {
+    let project = Project::new();
+    project.write("out/key.txt", SECRET);
+    project.set_secret("KEY_FILE", "out/key.txt");
+    project.loom(&["check"]).says("holds the secret file");
+    project.run("e", &json!([call(step("s", "writer", "attempt"))])).exits(3).says("holds the secret file");
 }

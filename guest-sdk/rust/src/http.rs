@@ -54,7 +54,7 @@ fn malformed(what: &str) -> Failure {
     Failure::permanent("http.malformed", format!("the request's {what} is not valid"))
 }
 
-/// The host knows whether anything was sent, and makes the result unknown if it was.
+/// The host makes a transient failure unknown if this request was sent, or an earlier one took effect.
 fn unanswered(error: ErrorCode) -> Failure {
     match error {
         ErrorCode::HttpRequestDenied => Failure::permanent("http.denied", "the host refused the request"),

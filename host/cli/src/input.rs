@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -125,22 +125,46 @@ fn project(path: &Path) -> Result<Bundle, String> {
             return Err(format!("the path {} is not UTF-8; move the project", path.display()));
         }
     }
-    // A tool that could rewrite these could grant itself anything at the next deployment.
     let code: Vec<_> = modules
         .keys()
         .map(|file| folder.join(file))
         .chain([path.into()])
-        .flat_map(fs::canonicalize)
+        .flat_map(std::path::absolute)
         .collect();
-    for (name, tool) in &manifest.tools {
-        for dir in tool.dirs.iter().filter(|dir| dir.writable).flat_map(|dir| dir.host.canonicalize()) {
-            if let Some(file) = code.iter().find(|file| file.starts_with(&dir)) {
-                return Err(format!(
-                    "[tools.{name}]: a writable folder may not hold {}; grant another",
-                    file.display()
-                ));
-            }
-        }
+    check_folders(&manifest, &code)?;
+    for dir in manifest.tools.values_mut().flat_map(|tool| &mut tool.dirs) {
+        dir.host =
+            dir.host.canonicalize().ok().filter(|real| real.to_str().is_some()).unwrap_or(dir.host.clone());
     }
     Ok(Bundle::Project(Box::new(manifest), modules))
+}
+
+/// Refuses a folder through which a tool could widen some grant, or read a private key. `code` is
+/// the manifest and its modules.
+fn check_folders(manifest: &Manifest, code: &[PathBuf]) -> Result<(), String> {
+    let tools = || manifest.tools.values();
+    let keys: Vec<_> = tools().flat_map(|tool| &tool.client_key).collect();
+    let others = tools()
+        .flat_map(|tool| tool.dirs.iter().map(|dir| &dir.host).chain(&tool.ca).chain(&tool.client_cert));
+    let others: Vec<_> = others.chain(code).collect();
+    for (name, dir) in
+        manifest.tools.iter().flat_map(|(name, tool)| tool.dirs.iter().map(move |dir| (name, dir)))
+    {
+        let Ok(folder) = dir.host.canonicalize() else { continue };
+        // On the way there too, as whoever can write to a folder can replace a link in it.
+        let is_inside = |path: &&&PathBuf| {
+            let real = path.canonicalize().ok();
+            let steps = path.ancestors().skip(1).chain(real.as_deref().and_then(Path::parent));
+            steps.flat_map(Path::canonicalize).any(|step| step.starts_with(&folder))
+        };
+        if let Some(path) = keys.iter().find(is_inside) {
+            return Err(format!("[tools.{name}]: a folder may not hold the key {}; move it", path.display()));
+        } else if let Some(path) = others.iter().find(is_inside).filter(|_| dir.writable) {
+            return Err(format!(
+                "[tools.{name}]: a writable folder may not hold {}; grant another",
+                path.display()
+            ));
+        }
+    }
+    Ok(())
 }

@@ -56,6 +56,9 @@ pub(crate) struct Flow {
     pub(crate) input_schema: Option<Schema>,
     /// The name and text of the entry that governs it. A file deployed with no manifest has none.
     pub(crate) entry: Option<(Arc<str>, Arc<FlowSpec>)>,
+    /// The entries of its own manifest that have its component, its own included. It may spawn
+    /// them unlisted, so they are never taken from another deployment.
+    pub(crate) siblings: Vec<String>,
 }
 
 /// A tool that can be called.
@@ -196,7 +199,9 @@ impl Catalog {
     ) -> std::result::Result<Flow, Failure> {
         let (governor, spec) = (self.governor(&parent.start), self.spec(&parent.start));
         let declared = self.flows.get(name).filter(|flow| spec.is_some() && flow.entry.is_some());
-        let sibling = declared.filter(|flow| governor.is_some_and(|governor| governor.module == flow.module));
+        let sibling = declared.filter(|flow| {
+            governor.is_some_and(|it| it.module == flow.module && it.siblings.iter().any(|it| it == name))
+        });
         if let Some(flow) = declared
             && sibling.is_none()
             && spec.is_some_and(|spec| spec.children.iter().any(|listed| listed == name))
@@ -209,6 +214,7 @@ impl Catalog {
                 module: self.next_module(parent),
                 export: export.into(),
                 input_schema: pinned.input_schema.clone(),
+                siblings: Vec::new(),
                 entry: sibling.or(governor).and_then(|flow| flow.entry.clone()),
             });
         }

@@ -107,7 +107,9 @@ impl Engine {
             let mut flows = release.catalog.flows.clone();
             flows.retain(|name, _| !is_shadowed(catalog, release, name));
             catalog.flows.extend(flows);
-            catalog.tools.extend(release.catalog.tools.clone());
+            let mut tools = release.catalog.tools.clone();
+            tools.retain(|name, _| !(release.implicit.contains(name) && catalog.tools.contains_key(name)));
+            catalog.tools.extend(tools);
             catalog.tenants.extend(release.catalog.tenants.clone());
             if release.has_manifest {
                 catalog.limits = release.catalog.limits;

@@ -48,6 +48,5 @@ pub use limits::Limits;
 pub use port::Port;
 pub use release::{Bundle, Release};
 pub use replay::Difference;
-pub use schema::Schema;
 pub use tool_call::{Report, Runner, ToolCall};
 pub use units::{Rate, Size, Span};

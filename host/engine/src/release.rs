@@ -24,6 +24,8 @@ pub enum Bundle {
 pub struct Release {
     pub(crate) catalog: Catalog,
     pub(crate) has_manifest: bool,
+    /// The built-in tools that it lists without an entry, and so must not take an entry away from.
+    pub(crate) implicit: Vec<String>,
     /// By path.
     pub(crate) modules: BTreeMap<String, (Arc<Loaded>, Arc<[u8]>)>,
 }
@@ -39,7 +41,12 @@ impl Release {
         };
         let limits = manifest.as_ref().map_or(limits, |manifest| manifest.limits);
         let catalog = Catalog { limits, ..Catalog::default() };
-        let mut release = Self { catalog, has_manifest: manifest.is_some(), modules: BTreeMap::new() };
+        let mut release = Self {
+            catalog,
+            has_manifest: manifest.is_some(),
+            implicit: Vec::new(),
+            modules: BTreeMap::new(),
+        };
         for (path, bytes) in files {
             limits.check_module(&path, bytes.len() as u64).map_err(Error::Invalid)?;
             let module = Loaded::new(runtime, bytes.clone(), &limits).await;
@@ -76,13 +83,13 @@ impl Release {
 
     /// The other flows with entries of their own that come from the same component as `name`.
     pub fn siblings<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let module = self.catalog.flows.get(name).map(|flow| &flow.module);
-        let flows = self
-            .catalog
+        self.catalog
             .flows
-            .iter()
-            .filter(move |(other, flow)| *other != name && Some(&flow.module) == module);
-        flows.filter(|(_, flow)| flow.entry.is_some()).map(|(other, _)| &**other)
+            .get(name)
+            .into_iter()
+            .flat_map(|flow| &flow.siblings)
+            .map(String::as_str)
+            .filter(move |it| *it != name)
     }
 
     /// The entry of the tool `name`.
@@ -121,6 +128,7 @@ impl Release {
             |name: &&str| manifest.flows.values().any(|flow| flow.tools.iter().any(|tool| tool == name));
         let built_in = BUILT_IN.map(|(name, _)| name).into_iter().filter(is_listed);
         let mut tools: BTreeMap<_, _> = built_in.map(|name| (name.to_owned(), ToolSpec::default())).collect();
+        self.implicit = tools.keys().filter(|name| !manifest.tools.contains_key(*name)).cloned().collect();
         tools.extend(manifest.tools.clone());
         for (name, spec) in &tools {
             let tool = self.tool(runtime, name, spec).map_err(|error| format!("[tools.{name}]: {error}"))?;
@@ -143,7 +151,15 @@ impl Release {
         check_listed("flows", &spec.children, manifest.flows.keys().map(String::as_str))?;
         let (module, export) =
             self.export(Role::Flow, &spec.module, spec.export.as_deref().unwrap_or(name))?;
-        Ok(Flow { entry: Some((name.into(), Arc::new(spec.clone()))), ..flow(module, export)? })
+        let is_same =
+            |path: &String| self.modules.get(path).is_some_and(|it| it.0.fingerprint == module.fingerprint);
+        let siblings = manifest
+            .flows
+            .iter()
+            .filter(|(_, it)| is_same(&it.module))
+            .map(|(name, _)| name.clone())
+            .collect();
+        Ok(Flow { entry: Some((name.into(), Arc::new(spec.clone()))), siblings, ..flow(module, export)? })
     }
 
     fn tool(&self, runtime: &dyn Runtime, name: &str, spec: &ToolSpec) -> Checked<Tool> {
@@ -202,7 +218,7 @@ fn flow(module: &Loaded, export: &Export) -> Checked<Flow> {
             .map_err(|error| format!("the flow `{}` describes its input, but {error}", export.id))?;
     }
     let (module, input_schema) = (module.fingerprint.clone(), export.input_schema.clone());
-    Ok(Flow { module, export: export.id.as_str().into(), input_schema, entry: None })
+    Ok(Flow { module, export: export.id.as_str().into(), input_schema, entry: None, siblings: Vec::new() })
 }
 
 fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {
@@ -237,6 +253,9 @@ fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {
         })
     {
         return Err("a built-in tool takes only `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, schemas and deny patterns".into());
+    }
+    if code != Code::Sandbox && (spec.timeout.is_some() || spec.memory.is_some()) {
+        return Err("of the built-in tools, only `loom.sandbox` takes `timeout` and `memory`".into());
     }
     Ok(code)
 }

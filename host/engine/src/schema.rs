@@ -10,7 +10,7 @@ use serde_json::Value;
 /// A JSON Schema, compiled when first used. It cannot refer to a file or a URL.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Schema {
+pub(crate) struct Schema {
     text: Json,
     /// `None` accepts everything, even JSON that no `Value` can hold.
     #[serde(skip)]
@@ -19,7 +19,7 @@ pub struct Schema {
 
 impl Schema {
     /// Wraps a schema's text.
-    pub fn new(text: Json) -> Self {
+    pub(crate) fn new(text: Json) -> Self {
         Self { text, validator: Arc::default() }
     }
 
@@ -40,12 +40,12 @@ impl Schema {
     }
 
     /// Checks the schema itself.
-    pub fn compile(&self) -> Result<(), String> {
+    pub(crate) fn compile(&self) -> Result<(), String> {
         self.validator().map(drop)
     }
 
     /// Checks `json`, which the complaint calls `what`.
-    pub fn check(&self, what: &str, json: &Json) -> Result<(), String> {
+    pub(crate) fn check(&self, what: &str, json: &Json) -> Result<(), String> {
         self.complain(what, json, |error| {
             let problem = error.masked_with(excerpt(&error.instance().to_string()));
             match error.instance_path().as_str() {

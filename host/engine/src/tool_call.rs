@@ -42,6 +42,7 @@ pub struct ToolCall {
 #[derive(Default)]
 pub(crate) struct Trail {
     pub(crate) is_touched: bool,
+    pub(crate) has_taken_effect: bool,
     /// Requests that were sent and have had no whole answer.
     pub(crate) unanswered: u32,
     pub(crate) events: Vec<(Arc<str>, Json)>,
@@ -68,6 +69,11 @@ impl ToolCall {
     /// Undoes one [`asking`](Self::asking).
     pub fn answered(&self) {
         self.trail.lock().unanswered -= 1;
+    }
+
+    /// Notes that a server has accepted a change. From then on no failure is transient.
+    pub fn took_effect(&self) {
+        self.trail.lock().has_taken_effect = true;
     }
 
     /// Meters bytes sent or received.

@@ -82,6 +82,7 @@ fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
         .chain(spec.egress.iter().map(|entry| format!("egress {entry}")))
         .chain(spec.private_networks.iter().map(|range| format!("private network {range}")))
         .chain(spec.proxy.iter().map(|proxy| format!("through the proxy {proxy}")))
+        .chain(spec.ca.iter().map(|path| format!("trusting the CA {}", path.display())))
         .chain(spec.client_cert.iter().map(|path| format!("client certificate {}", path.display())))
         .chain(spec.secrets.iter().map(secret))
         .chain(spec.plain_secrets.iter().map(|name| format!("secret {name}, in the clear")))

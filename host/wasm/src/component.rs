@@ -96,13 +96,11 @@ impl Linked {
             Box::pin(async move {
                 let (Granted { call, grant }, tool) = (attempt, indices.load(&mut *store, &instance)?);
                 match tool.call_call(store, &call.export, &call.input.text().into()).await? {
-                    Ok(output) => {
-                        json("the tool's output", &grant.secrets.scrub_json(output)).map(Report::Output)
-                    }
+                    Ok(output) => json("the tool's output", &grant.secrets.scrub(output)).map(Report::Output),
                     Err(mut failure) => {
-                        failure.code = grant.secrets.patterns.scrub_text(failure.code);
-                        failure.message = grant.secrets.patterns.scrub_text(failure.message);
-                        failure.data = failure.data.map(|data| grant.secrets.scrub_json(data));
+                        failure.code = grant.secrets.scrub(failure.code);
+                        failure.message = grant.secrets.scrub(failure.message);
+                        failure.data = failure.data.map(|data| grant.secrets.scrub(data));
                         failure.lift().map(Report::Failed)
                     }
                 }

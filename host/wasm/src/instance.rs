@@ -171,7 +171,7 @@ impl Instance {
             }
         }
         if let Role::Tool(attempt) = &self.role {
-            message = attempt.grant.secrets.patterns.scrub_text(message);
+            message = attempt.grant.secrets.scrub(message);
         }
         match error.downcast_ref() {
             Some(Trap::MemoryOutOfBounds) => Stopped::OutOfBounds(message),

@@ -19,6 +19,7 @@ mod instance;
 mod output;
 mod runtime;
 mod sandbox;
+mod shape;
 mod syscalls;
 mod url_tool;
 mod virtual_wasi;

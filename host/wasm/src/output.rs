@@ -126,6 +126,8 @@ impl Printer {
     fn show(&self, line: &str) {
         let source = match &self.role {
             Role::Flow(port) => port.execution_id().to_string(),
+            // A pattern cannot be checked against text that has yet to come.
+            Role::Tool(Granted { call, .. }) if !call.spec.deny_output.is_empty() => return,
             Role::Tool(Granted { call, .. }) => format!("{} {}", call.execution, call.step),
             Role::Describing => return,
         };

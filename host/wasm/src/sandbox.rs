@@ -2,9 +2,9 @@
 //!
 //! Every limit is applied here, outside the interpreter, to a store that has no grants.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use loom_engine::{Report, Schema, Size, Span, ToolCall};
+use loom_engine::{Report, Size, Span, ToolCall};
 use loom_journal::{Failure, Json, code};
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
@@ -13,6 +13,7 @@ use crate::{
     component::Linked,
     egress::{Grant, Granted},
     instance::Stopped,
+    shape::{self, Shape},
 };
 
 /// The QuickJS component behind `loom.sandbox`.
@@ -31,7 +32,7 @@ struct Request<'a> {
     input: Option<&'a RawValue>,
     #[serde(default)]
     limits: Asked,
-    output_schema: Option<Schema>,
+    output_shape: Option<Shape>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,13 +51,11 @@ fn exceeded(kind: &str, message: String) -> Report {
 }
 
 pub(crate) async fn run(component: Arc<Linked>, grant: Grant, call: Arc<ToolCall>) -> Report {
-    let request = serde_json::from_str::<Request<'_>>(call.input.text()).map_err(|error| error.to_string());
-    let request = request.and_then(|it| it.output_schema.iter().try_for_each(Schema::compile).map(|()| it));
-    let request = match request {
+    let request = match serde_json::from_str::<Request<'_>>(call.input.text()) {
         Ok(request) => request,
         Err(why) => {
             let message =
-                format!("loom.sandbox takes {{\"script\", \"input\", \"limits\", \"outputSchema\"}}: {why}");
+                format!("loom.sandbox takes {{\"script\", \"input\", \"limits\", \"outputShape\"}}: {why}");
             return Report::Unusable(Failure::permanent(code::INVALID, message));
         }
     };
@@ -72,7 +71,7 @@ pub(crate) async fn run(component: Arc<Linked>, grant: Grant, call: Arc<ToolCall
         );
         return typed("inputTooLarge", message, json!({"bytes": bytes, "limit": limit}));
     }
-    let (schema, attempt) = (request.output_schema, Granted { call: call.clone(), grant: Arc::new(grant) });
+    let (expected, attempt) = (request.output_shape, Granted { call: call.clone(), grant: Arc::new(grant) });
 
     match tokio::time::timeout(Duration::from_millis(time.0), component.attempt(attempt, memory)).await {
         Err(_) => exceeded("wallClock", format!("the script ran for over {time}")),
@@ -86,38 +85,16 @@ pub(crate) async fn run(component: Arc<Linked>, grant: Grant, call: Arc<ToolCall
             "output",
             format!("the script's output is {} bytes, over the limit of {OUTPUT}", output.text().len()),
         ),
-        Ok(Ok(Report::Output(output))) => match schema
-            .map(|schema| (schema.check("the script's output", &output), schema))
+        Ok(Ok(Report::Output(output))) if output.depth() > call.limits.nesting => {
+            exceeded("output", format!("the script's output nests over {} deep", call.limits.nesting))
+        }
+        Ok(Ok(Report::Output(output)))
+            if expected.as_ref().is_some_and(|shape| !shape.fits(&output.raw())) =>
         {
-            Some((Err(why), schema)) => {
-                typed("shapeMismatch", why, json!({"expected": schema, "observed": shape(&output.raw(), 4)}))
-            }
-            _ => Report::Output(output),
-        },
+            let observed = shape::of(&output.raw(), 4);
+            let message = format!("the script's output has the shape {observed}, not {}", json!(expected));
+            typed("shapeMismatch", message, json!({"expected": expected, "observed": observed}))
+        }
         Ok(Ok(report)) => report,
-    }
-}
-
-/// A value's types without its values, such as `{n:number,tags:[string]}`, for whoever rewrites the script.
-fn shape(value: &RawValue, depth: u8) -> String {
-    let text = value.get();
-    match text.as_bytes()[0] {
-        b'{' | b'[' if depth == 0 => "…".into(),
-        b'{' => {
-            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
-            let fields = fields
-                .iter()
-                .take(16)
-                .map(|(key, it)| format!("{}:{}", loom_journal::excerpt(key), shape(it, depth - 1)));
-            format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
-        }
-        b'[' => {
-            let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-            format!("[{}]", items.first().map(|it| shape(it, depth - 1)).unwrap_or_default())
-        }
-        b'"' => "string".into(),
-        b't' | b'f' => "boolean".into(),
-        b'n' => "null".into(),
-        _ => "number".into(),
     }
 }

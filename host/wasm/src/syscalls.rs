@@ -105,15 +105,13 @@ impl tool_context::Host for Instance {
 
     fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
         let Granted { call, grant } = self.attempt()?;
-        let payload = json("the event's payload", &grant.secrets.scrub_json(payload))?;
-        call.emit(&grant.secrets.patterns.scrub_text(event_type), payload).map_err(Error::msg)
+        let payload = json("the event's payload", &grant.secrets.scrub(payload))?;
+        call.emit(&grant.secrets.scrub(event_type), payload).map_err(Error::msg)
     }
 
     fn progress(&mut self, delta: String) -> Result<()> {
-        // A pattern cannot be checked against text that has yet to come.
-        if self.attempt()?.call.spec.deny_output.is_empty() {
-            self.output.progress(&delta);
-        }
+        self.attempt()?;
+        self.output.progress(&delta);
         Ok(())
     }
 }

@@ -39,9 +39,9 @@ pub(crate) async fn post(attempt: Granted) -> Report {
     let exchange = async {
         let response = attempt.clone().send(request, RequestOptions::default()).await?;
         if response.status().is_success() {
-            Ok(output(&attempt, &response.into_body().collect().await?.to_bytes()))
+            Ok(output(&response.into_body().collect().await?.to_bytes()))
         } else {
-            Ok(Report::Failed(refusal(&attempt, response).await))
+            Ok(Report::Failed(refusal(response).await))
         }
     };
     exchange.await.unwrap_or_else(|error| broken(&attempt, &error))
@@ -68,16 +68,14 @@ fn broken(attempt: &Granted, error: &Error) -> Report {
         error => error,
     };
     let cause = std::iter::successors(Some(cause), |error| error.source()).last().unwrap_or(cause);
-    let message = attempt.grant.secrets.patterns.scrub_text(format!("the request got no answer: {cause}"));
+    let message = attempt.grant.secrets.scrub(format!("the request got no answer: {cause}"));
     Report::BrokeOff(Failure::new(FailureKind::Transient, code::NETWORK, message))
 }
 
-fn output(attempt: &Granted, body: &[u8]) -> Report {
+fn output(body: &[u8]) -> Report {
     let parsed = match str::from_utf8(body.trim_ascii()) {
         Ok("") => Ok(Json::null()),
-        Ok(text) => {
-            Json::parse(&attempt.grant.secrets.scrub_json(text.into())).map_err(|error| error.to_string())
-        }
+        Ok(text) => Json::parse(text).map_err(|error| error.to_string()),
         Err(error) => Err(error.to_string()),
     };
     parsed.map(Report::Output).unwrap_or_else(|error| {
@@ -88,7 +86,7 @@ fn output(attempt: &Granted, body: &[u8]) -> Report {
     })
 }
 
-async fn refusal(attempt: &Granted, response: Response<WasiBody>) -> Failure {
+async fn refusal(response: Response<WasiBody>) -> Failure {
     let status = response.status();
     let kind = match status {
         StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
@@ -102,7 +100,7 @@ async fn refusal(attempt: &Granted, response: Response<WasiBody>) -> Failure {
         response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
     let body =
         Limited::new(response.into_body(), MAX_ERROR_BODY).collect().await.unwrap_or_default().to_bytes();
-    let body = attempt.grant.secrets.scrub_json(String::from_utf8_lossy(body.trim_ascii()).into());
+    let body = String::from_utf8_lossy(body.trim_ascii());
     Failure {
         code: format!("http.{}", status.as_u16()),
         message: format!("the server answered {status} {}", excerpt(&body)).trim_end().into(),

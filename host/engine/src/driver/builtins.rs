@@ -9,6 +9,7 @@ use loom_journal::{
 };
 use loom_store::{Change, Condition, Keyed, Post, PostKind};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 use super::{
     Driver,
@@ -24,8 +25,7 @@ type Plan = Result<(Json, Option<(Change, Condition)>), Failure>;
 struct Send {
     to: ExecutionId,
     topic: String,
-    #[serde(default = "Json::null")]
-    payload: Json,
+    payload: Option<Box<RawValue>>,
     message_id: Option<String>,
 }
 
@@ -34,8 +34,7 @@ struct Send {
 struct Access {
     op: Op,
     key: String,
-    #[serde(default = "Json::null")]
-    value: Json,
+    value: Option<Box<RawValue>>,
     expected_revision: Option<u64>,
 }
 
@@ -51,7 +50,11 @@ enum Op {
 struct Entry {
     revision: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<Json>,
+    value: Option<Box<RawValue>>,
+}
+
+fn text(value: Option<Box<RawValue>>) -> String {
+    value.map_or("null".into(), |value| value.get().into())
 }
 
 fn invalid(message: String) -> Failure {
@@ -115,7 +118,7 @@ impl Driver {
                     to: to.clone(),
                     at: self.log.now(),
                     kind: PostKind::Message { id, topic },
-                    body: payload.text().into(),
+                    body: text(payload),
                 };
                 return Ok((Json::null(), Some((Change::Post(post), Condition::Unended(to)))));
             }
@@ -137,11 +140,11 @@ impl Driver {
         let value = match access.op {
             Op::Get => {
                 return Ok((
-                    Json::of(&Entry { revision, value: value.and_then(|it| Json::parse(&it).ok()) }),
+                    Json::of(&Entry { revision, value: value.and_then(|it| RawValue::from_string(it).ok()) }),
                     None,
                 ));
             }
-            Op::Set => Some(access.value.text().into()),
+            Op::Set => Some(text(access.value)),
             Op::Delete => None,
         };
         let put = Change::Put(key.clone(), Keyed { revision: revision + 1, value });

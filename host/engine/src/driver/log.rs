@@ -1,7 +1,6 @@
 //! An owner's end of a log: the state, and the events on their way to the store.
 
 use std::{
-    collections::BTreeMap,
     mem::take,
     sync::Arc,
     task::{Context, Poll},
@@ -9,7 +8,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use loom_journal::{
-    Body, Event, ExecutionId, FrameNo, Meta, Millis, Record, Sequence, State, Status, Usage,
+    Body, Event, ExecutionId, FrameNo, Meta, Millis, Record, Sequence, State, Status,
     payload::{Empty, Start},
 };
 use loom_store::{Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Receipt};
@@ -55,7 +54,6 @@ struct Batch {
     last: Option<Event>,
     bytes: usize,
     changes: Vec<Change>,
-    spend: BTreeMap<String, Usage>,
     newborns: Vec<Newborn>,
     /// When it must be committed, if it holds anything.
     due: Option<Millis>,
@@ -167,15 +165,6 @@ impl Log {
         self.change(how(row));
     }
 
-    /// Charges an account, with the last event.
-    pub(super) fn spend(&mut self, account: String, usage: Usage) {
-        *self.batch.spend.entry(account).or_default() += usage;
-    }
-
-    pub(super) fn unwritten_spend(&self, account: &str) -> Usage {
-        self.batch.spend.get(account).copied().unwrap_or_default()
-    }
-
     /// Writes one event and its change if `condition` holds, and only then applies it. Everything
     /// before it must be on disk. Returns the chain's latest mail, if the store told.
     pub(super) async fn record_if(
@@ -215,10 +204,6 @@ impl Log {
             events,
             changes,
         }
-    }
-
-    pub(super) fn is_committing(&self) -> bool {
-        self.in_flight.is_some()
     }
 
     pub(super) fn forget_changes(&mut self) {
@@ -271,8 +256,7 @@ impl Log {
             return self.in_flight.is_some();
         }
         self.seal_last();
-        let Batch { events, mut changes, spend, newborns, release, .. } = take(&mut self.batch);
-        changes.extend(spend.into_iter().map(|(account, usage)| Change::Spend(account, usage)));
+        let Batch { events, changes, newborns, release, .. } = take(&mut self.batch);
         let listing = Some(self.listing()).filter(|listing| release || self.listed.as_ref() != Some(listing));
         self.listed = listing.clone().or(self.listed.take());
         let held_by = self.state.suspension.as_ref().filter(|it| it.paused).map(|_| self.deployment);

@@ -351,14 +351,6 @@ impl Driver {
     /// Waits until everything recorded is on disk.
     async fn flush(&mut self) -> Result<(), Lost> {
         while self.log.commit_now() {
-            self.finish_commit().await?;
-        }
-        Ok(())
-    }
-
-    /// Waits for the commit in flight, if there is one.
-    async fn finish_commit(&mut self) -> Result<(), Lost> {
-        if self.log.is_committing() {
             let receipt = poll_fn(|cx| self.log.poll_commit(cx)).await;
             self.committed(receipt)?;
         }

@@ -4,6 +4,7 @@ use loom_journal::{
     Body, Failure, FailureKind, FrameNo, Meta, Millis, Phase, Usage, code,
     payload::{Attempt, Backoff, Error, Output, Retry},
 };
+use loom_store::Change;
 
 use super::{
     Driver,
@@ -59,7 +60,8 @@ impl Driver {
             Report::Unusable(error) if effects => failed(Failure { kind: FailureKind::Unknown, ..error }),
             Report::Unusable(error) => failed(error),
             Report::Failed(mut error) | Report::BrokeOff(mut error) => {
-                if effects && (trail.unanswered > 0 || (trail.is_touched && !is_tools_word)) {
+                let is_refuted = trail.has_taken_effect && error.kind == FailureKind::Transient;
+                if effects && (is_refuted || trail.unanswered > 0 || (trail.is_touched && !is_tools_word)) {
                     error.kind = FailureKind::Unknown;
                 }
                 // The tool knows only that it was refused. The host knows the remedy.
@@ -106,10 +108,8 @@ impl Driver {
     /// Journals the end of an attempt, and charges what it used to every budget over it.
     pub(super) fn record_metered(&mut self, no: FrameNo, body: Body, urgency: Urgency, usage: Option<Usage>) {
         self.log.record(Meta { usage, ..self.meta(no) }, body, urgency);
-        if let Some(usage) = usage {
-            for account in self.catalog.accounts(self.state(), self.state().updated_at).into_keys() {
-                self.log.spend(account, usage);
-            }
+        for account in self.catalog.accounts(self.state(), self.state().updated_at).into_keys() {
+            self.log.change(Change::Spend(account, usage.unwrap_or_default()));
         }
         self.review(no);
     }
@@ -120,14 +120,10 @@ impl Driver {
         if accounts.is_empty() {
             return Ok(Balance(Vec::new()));
         }
-        // With no commit in flight, each charge is either in the store or in the batch.
-        self.finish_commit().await?;
+        // Its own charges count too, here and for the executions that share these budgets.
+        self.flush().await?;
         let spent = self.host.persist(|| self.host.store.spent(accounts.keys().cloned().collect())).await;
-        let add_unwritten = |((name, account), mut spent): ((String, _), Usage)| {
-            spent += self.log.unwritten_spend(&name);
-            (account, spent)
-        };
-        Ok(Balance(accounts.into_iter().zip(spent).map(add_unwritten).collect()))
+        Ok(Balance(accounts.into_values().zip(spent).collect()))
     }
 }
 

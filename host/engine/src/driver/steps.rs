@@ -209,6 +209,9 @@ impl Driver {
                 self.record_metered(no, Body::StepInterrupted(Empty {}), Urgency::Soon, usage);
             }
             Need::Doubt(reason) => self.doubt(no, unknown(reason)),
+            Need::Attempt if let Err(failure) = self.check_before_queueing(no) => {
+                self.refuse(no, failure, Body::SafetyBlocked);
+            }
             Need::Attempt => {
                 if !self.steps.queues.contains_key(&tool) {
                     self.steps.admissions.push(self.admission(&tool));
@@ -217,6 +220,13 @@ impl Driver {
             }
         }
         true
+    }
+
+    /// An input that will be blocked should not wait for a throttled tool's turn, or use one up.
+    fn check_before_queueing(&self, no: FrameNo) -> Result<(), Failure> {
+        let tool = self.catalog.tool(&self.state().start, None, &self.state()[no].target).ok();
+        let throttled = tool.filter(|tool| tool.spec.is_throttled()).zip(self.step(no).input.as_ref());
+        throttled.map_or(Ok(()), |(tool, input)| tool.guards[0].check("the step's input", input))
     }
 
     fn admission(&self, tool: &Arc<str>) -> BoxFuture<'static, Admission> {

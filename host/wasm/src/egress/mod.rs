@@ -20,11 +20,14 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body, Frame, Incoming};
-use loom_engine::{Size, ToolCall, manifest::ToolSpec};
+use loom_engine::{
+    Size, ToolCall,
+    manifest::{SecretSpec, ToolSpec},
+};
 use loom_journal::payload::EgressDenial;
 use parking_lot::Mutex;
 use route::{Route, SystemNetwork, Unreached};
-use scrub::Scrubber;
+use scrub::{Patterns, Scrubber};
 use secrets::Secrets;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime_wasi_http::{DEFAULT_FORBIDDEN_HEADERS, Error, RequestOptions, WasiBody, WasiHttpHooks};
@@ -61,6 +64,17 @@ impl Broker {
     }
 
     pub(crate) fn grant(&self, spec: &Arc<ToolSpec>) -> Result<Grant, String> {
+        for folder in spec.dirs.iter().map(|dir| &dir.host) {
+            // It was deployed with its links followed, and it is opened by path.
+            if folder.canonicalize().is_ok_and(|real| real != *folder) {
+                return Err(format!("{} now leads elsewhere; check it, and deploy again", folder.display()));
+            }
+            if let Some(file) =
+                secrets::files().iter().flat_map(|file| file.canonicalize()).find(|it| it.starts_with(folder))
+            {
+                return Err(format!("its folder holds the secret file {}; move that", file.display()));
+            }
+        }
         let route = (spec.url.is_some() || !spec.egress.is_empty()).then(|| self.route(spec)).transpose()?;
         let secrets = Secrets::load(spec, route.as_ref().map_or(&[], |route| &route.allowlist))?;
         let requests =
@@ -93,6 +107,18 @@ fn line(key: &str, list: &[String], more: String) -> String {
     format!("{key} = {:?}", [list, &[more]].concat())
 }
 
+/// A further line of TOML that keeps each secret to the hosts that it has now, if one is needed.
+fn bound_secrets(spec: &ToolSpec) -> String {
+    let bind = |secret: &SecretSpec| match secret {
+        SecretSpec::Name(name) => format!("{{ name = {name:?}, hosts = {:?} }}", spec.egress),
+        SecretSpec::Bound { name, hosts } => format!("{{ name = {name:?}, hosts = {hosts:?} }}"),
+    };
+    match spec.secrets.iter().any(|secret| matches!(secret, SecretSpec::Name(_))) {
+        true => format!("\nsecrets = [{}]", spec.secrets.iter().map(bind).collect::<Vec<_>>().join(", ")),
+        false => String::new(),
+    }
+}
+
 async fn within<T>(
     limit: Option<Duration>,
     error: Error,
@@ -111,7 +137,7 @@ impl Granted {
     }
 
     fn deny(&self, target: &str, why: &str) -> Error {
-        let scrub = |text| self.grant.secrets.patterns.scrub_text(text);
+        let scrub = |text| self.grant.secrets.scrub(text);
         let (target, message) =
             (scrub(target.into()), scrub(format!("`{}` may not reach {target}: {why}", self.call.tool)));
         self.call.deny(EgressDenial { target, message });
@@ -141,9 +167,10 @@ impl Granted {
         let spec = &self.call.spec;
         let (why, line) = match why {
             Unreached::Failed(error) => return error,
-            Unreached::Unlisted => {
-                ("it is not on the allowlist".into(), line("egress", &spec.egress, origin.to_string()))
-            }
+            Unreached::Unlisted => (
+                "it is not on the allowlist".into(),
+                line("egress", &spec.egress, origin.to_string()) + &bound_secrets(spec),
+            ),
             Unreached::Private(address) => {
                 let range = ipnet::IpNet::from(address).to_string();
                 (
@@ -173,16 +200,18 @@ impl Granted {
         let place =
             self.grant.requests.clone().try_acquire_owned().map_err(|_| Error::ConnectionLimitReached)?;
 
-        head.uri = Uri::try_from(head.uri.path_and_query().map_or("/", |it| it.as_str()))
-            .map_err(|_| Error::HttpRequestUriInvalid)?;
+        let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        head.uri =
+            Uri::try_from(format!("{}{query}", head.uri.path())).map_err(|_| Error::HttpRequestUriInvalid)?;
         // Anything else would be read as a request for another origin.
         if !head.uri.path().starts_with('/') || head.uri.authority().is_some() {
             return Err(Error::HttpRequestUriInvalid);
         }
+        let (patterns, is_change) = (secrets.patterns_for(&origin), !head.method.is_safe());
         secrets.reveal(&origin, &mut head).map_err(|_| Error::HttpRequestUriInvalid)?;
         head.headers
             .insert(header::HOST, origin.authority().try_into().map_err(|_| Error::HttpRequestUriInvalid)?);
-        if !secrets.patterns.is_empty() {
+        if !patterns.is_empty() {
             // A compressed answer, or one in pieces, could not be scrubbed.
             head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             head.headers.remove(header::RANGE);
@@ -203,7 +232,10 @@ impl Granted {
         };
         let response = within(options.first_byte_timeout, Error::ConnectionReadTimeout, exchange).await?;
         route.recycle(origin, sender);
-        self.inbound(response, options.between_bytes_timeout, place)
+        if is_change && response.status().as_u16() < 400 {
+            self.call.took_effect();
+        }
+        self.inbound(response, patterns, options.between_bytes_timeout, place)
     }
 
     /// A request's body, metered and capped.
@@ -223,10 +255,11 @@ impl Granted {
     fn inbound(
         &self,
         response: Response<Incoming>,
+        patterns: Arc<Patterns>,
         patience: Option<Duration>,
         place: OwnedSemaphorePermit,
     ) -> Result<Response<WasiBody>, Error> {
-        let ((mut head, body), patterns) = (response.into_parts(), &self.grant.secrets.patterns);
+        let (mut head, body) = response.into_parts();
         if !patterns.is_empty() {
             let is_plain = |name, plain: &str| {
                 head.headers
@@ -250,7 +283,7 @@ impl Granted {
         let reader = Reader {
             attempt: self.clone(),
             body,
-            scrubber: Scrubber::new(patterns.clone()),
+            scrubber: Scrubber::new(patterns),
             received: 0,
             patience,
             _place: place,

@@ -1,53 +1,106 @@
 //! Replacing secrets with their placeholders, in whole texts and in streams.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
-use aho_corasick::{AhoCorasick, MatchKind};
-
-/// Byte strings to find, each with its replacement.
+/// Texts to find, each with its replacement. Encoders differ in which characters they escape, so
+/// each character may stand as itself, percent-encoded or JSON-escaped.
 #[derive(Default)]
-pub(crate) struct Patterns {
-    finder: Option<AhoCorasick>,
-    pairs: Vec<(Vec<u8>, String)>,
+pub(crate) struct Patterns(Vec<(String, String)>);
+
+/// How the start of some bytes compares with what is sought.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    No,
+    /// So far, but the bytes have run out.
+    Maybe,
+    /// In this many bytes.
+    Yes(usize),
+}
+
+fn fit(bytes: &[u8], sought: &[u8], is_same: fn(&[u8], &[u8]) -> bool) -> Fit {
+    let shared = bytes.len().min(sought.len());
+    match is_same(&bytes[..shared], &sought[..shared]) {
+        false => Fit::No,
+        true if shared < sought.len() => Fit::Maybe,
+        true => Fit::Yes(shared),
+    }
+}
+
+fn fit_plain(bytes: &[u8], c: char) -> Fit {
+    fit(bytes, c.encode_utf8(&mut [0; 4]).as_bytes(), <[u8]>::eq)
+}
+
+fn fit_escaped(bytes: &[u8], c: char) -> Fit {
+    let escape: String = match (bytes, c) {
+        ([b'+', ..], ' ') => return Fit::Yes(1),
+        ([b'%', ..], _) => c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02x}")).collect(),
+        ([b'\\'] | [b'\\', b'u', ..], _) => {
+            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+        }
+        ([b'\\', ..], '"' | '\\' | '/') => format!("\\{c}"),
+        ([b'\\', ..], '\n' | '\r' | '\t') => c.escape_default().collect(),
+        _ => return fit_plain(bytes, c),
+    };
+    match fit(bytes, escape.as_bytes(), <[u8]>::eq_ignore_ascii_case) {
+        Fit::No => fit_plain(bytes, c),
+        fit => fit,
+    }
+}
+
+fn fit_text(bytes: &[u8], text: &str, fit_char: fn(&[u8], char) -> Fit) -> Fit {
+    let mut length = 0;
+    for c in text.chars() {
+        match fit_char(&bytes[length..], c) {
+            Fit::Yes(more) => length += more,
+            other => return other,
+        }
+    }
+    Fit::Yes(length)
 }
 
 impl Patterns {
-    pub(crate) fn new(pairs: Vec<(Vec<u8>, String)>) -> Self {
-        let build = || {
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(pairs.iter().map(|it| &it.0))
-        };
-        Self { finder: (!pairs.is_empty()).then(|| build().expect("secrets are of bounded size")), pairs }
+    /// No text may be empty.
+    pub(crate) fn new(pairs: Vec<(String, String)>) -> Self {
+        Self(pairs)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.pairs.is_empty()
+        self.0.is_empty()
     }
 
     pub(crate) fn scrub(&self, bytes: &[u8]) -> Vec<u8> {
-        self.scrub_until(bytes, |_| bytes.len()).0
+        self.scrub_start(bytes, true).0
     }
 
     pub(crate) fn scrub_text(&self, text: String) -> String {
         if self.is_empty() { text } else { String::from_utf8_lossy(&self.scrub(text.as_bytes())).into() }
     }
 
-    /// Scrubs the start of `bytes`, and says how much that was. Given a place, `undecided` returns
-    /// the first from there on at which more input could still make a match.
-    fn scrub_until(&self, bytes: &[u8], undecided: impl Fn(usize) -> usize) -> (Vec<u8>, usize) {
-        let (mut out, mut done, mut end) = (Vec::with_capacity(bytes.len()), 0, undecided(0));
-        for found in self.finder.iter().flat_map(|finder| finder.find_iter(bytes)) {
-            if found.start() >= end {
-                break;
+    /// Scrubs as much of `bytes` as more input could not change, and says how much that was.
+    fn scrub_start(&self, bytes: &[u8], is_all: bool) -> (Vec<u8>, usize) {
+        let (mut out, mut done) = (Vec::with_capacity(bytes.len()), 0);
+        let can_start =
+            |byte: &u8| self.0.iter().any(|it| it.0.as_bytes()[0] == *byte || b"%\\+".contains(byte));
+        while let Some(skipped) = bytes[done..].iter().position(can_start) {
+            out.extend(&bytes[done..done + skipped]);
+            done += skipped;
+            // Both ways, as a text that holds `%` or a backslash can look like its own escape.
+            let ways = self.0.iter().flat_map(|(text, with)| {
+                [fit_plain, fit_escaped].map(|way| (fit_text(&bytes[done..], text, way), with))
+            });
+            if !is_all && ways.clone().any(|(fit, _)| fit == Fit::Maybe) {
+                return (out, done);
             }
-            out.extend(&bytes[done..found.start()]);
-            out.extend(self.pairs[found.pattern()].1.as_bytes());
-            done = found.end();
-            if done > end {
-                end = undecided(done);
-            }
+            let found = ways.filter_map(|(fit, with)| {
+                if let Fit::Yes(length) = fit { Some((length, with.as_bytes())) } else { None }
+            });
+            let (length, with) =
+                found.min_by_key(|(length, _)| Reverse(*length)).unwrap_or((1, &bytes[done..=done]));
+            out.extend(with);
+            done += length;
         }
-        out.extend(&bytes[done..end]);
-        (out, end)
+        out.extend(&bytes[done..]);
+        (out, bytes.len())
     }
 }
 
@@ -65,15 +118,7 @@ impl Scrubber {
 
     pub(crate) fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend(chunk);
-        let (bytes, pairs) = (&self.held, &self.patterns.pairs);
-        let longest = pairs.iter().map(|it| it.0.len()).max().unwrap_or(0);
-        let is_start = |at: &usize| {
-            pairs.iter().any(|it| it.0.len() > bytes.len() - at && it.0.starts_with(&bytes[*at..]))
-        };
-        let undecided = |from: usize| {
-            (from.max(bytes.len().saturating_sub(longest))..bytes.len()).find(is_start).unwrap_or(bytes.len())
-        };
-        let (out, done) = self.patterns.scrub_until(bytes, undecided);
+        let (out, done) = self.patterns.scrub_start(&self.held, false);
         self.held.drain(..done);
         out
     }
@@ -92,7 +137,7 @@ mod tests {
 
     fn patterns(secrets: &[String]) -> Arc<Patterns> {
         Arc::new(Patterns::new(
-            secrets.iter().map(|secret| (secret.clone().into(), format!("<{}>", secret.len()))).collect(),
+            secrets.iter().map(|secret| (secret.clone(), format!("<{}>", secret.len()))).collect(),
         ))
     }
 
@@ -107,6 +152,21 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_mix_of_escapes_is_found_at_any_split(secret in r#"k[a/+= "é😀]{3,8}"#, ways in vec(0..5, 9), split in 0..99usize) {
+            let spell = |(c, way): (char, &i32)| match way {
+                0 => c.to_string(),
+                1 => c.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect(),
+                2 => c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+                3 => c.to_string().encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect(),
+                _ => c.to_string().replace('"', "\\\"").replace('/', "\\/").replace(' ', "+"),
+            };
+            let text = format!("100%[{}]", secret.chars().zip(&ways).map(spell).collect::<String>());
+            let (mut scrubber, (start, end)) = (Scrubber::new(patterns(std::slice::from_ref(&secret))), text.as_bytes().split_at(split % text.len()));
+            let streamed = [scrubber.push(start), scrubber.push(end), scrubber.finish()].concat();
+            prop_assert_eq!(String::from_utf8(streamed).unwrap(), format!("100%[<{}>]", secret.len()));
+        }
 
         /// Two letters, so that secrets overlap, nest and repeat.
         #[test]

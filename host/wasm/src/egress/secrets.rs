@@ -1,11 +1,15 @@
 //! A tool's secrets: where their values come from, and where they may go.
 
-use std::{borrow::Cow, env, fs, sync::Arc};
+use std::{
+    borrow::Cow,
+    env, fs,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderValue, Uri, header, request::Parts};
 use loom_engine::manifest::{SecretSpec, ToolSpec};
-use loom_journal::Json;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
@@ -85,6 +89,9 @@ pub(crate) fn bindings<'a>(
             return Err(format!("the secret {name} is listed twice"));
         }
     }
+    if spec.url.as_ref().is_some_and(|url| url.split('?').next().is_some_and(|start| start.contains("${"))) {
+        return Err("a secret may stand in a URL's query or in `headers`, but not in its host or path".into());
+    }
     let templates = spec.headers.values().chain(&spec.url);
     let mut used =
         templates.flat_map(|text| text.split("${").skip(1).filter_map(|part| Some(part.split_once('}')?.0)));
@@ -104,7 +111,7 @@ fn read(name: &str) -> Result<String, String> {
         (None, None) => return Err(format!("the secret {name} has no value; set {plain} or {file}")),
         (Some(_), Some(_)) => return Err(format!("both {plain} and {file} are set; unset one")),
     };
-    let value = value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    let value = value.trim_start_matches('\u{feff}').trim();
     match LENGTHS.contains(&value.len()) {
         true => Ok(value.into()),
         false => {
@@ -113,20 +120,25 @@ fn read(name: &str) -> Result<String, String> {
     }
 }
 
-/// The ways in which a server or a careless tool may repeat `value`.
-fn spellings(value: &str) -> Vec<String> {
-    let (quoted, url) = (Json::of(&value), utf8_percent_encode(value, RESERVED).to_string());
-    let json = &quoted.text()[1..quoted.text().len() - 1];
-    // Inside longer base64, the characters that depend on `value` alone, at each of three offsets.
-    let base64 = (0..3usize).map(|offset| {
-        let text = BASE64_STANDARD.encode([&[0; 2][..offset], value.as_bytes()].concat());
-        text[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].to_owned()
-    });
-    let mut all = vec![value.into(), json.into(), json.replace('/', "\\/"), url.replace("%20", "+"), url];
-    all.extend(base64.filter(|text| text.len() >= 8));
-    all.sort();
-    all.dedup();
-    all
+/// Finds each secret as it is, and inside base64.
+fn patterns<'a>(secrets: impl Iterator<Item = &'a Secret>) -> Arc<Patterns> {
+    let mut pairs = Vec::new();
+    for Secret { name, value, .. } in secrets {
+        // At each of three offsets, the characters that depend on the value alone.
+        let base64 = (0..3usize).flat_map(|offset| {
+            let text = BASE64_STANDARD.encode([&[0; 2][..offset], value.as_bytes()].concat());
+            let core = &text[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3];
+            [core.to_owned(), core.replace('+', "-").replace('/', "_")]
+        });
+        pairs.extend(
+            base64
+                .filter(|text| text.len() >= 8)
+                .chain([value.clone()])
+                .map(|text| (text, placeholder(name))),
+        );
+    }
+    pairs.dedup();
+    Arc::new(Patterns::new(pairs))
 }
 
 impl Secrets {
@@ -139,10 +151,17 @@ impl Secrets {
             value => Ok(Secret { name: name.into(), value, hosts }),
         };
         let all: Vec<_> = bindings(spec, allowlist)?.into_iter().map(load).collect::<Result<_, _>>()?;
-        let pairs = all
-            .iter()
-            .flat_map(|it| spellings(&it.value).into_iter().map(|text| (text.into(), placeholder(&it.name))));
-        Ok(Self { patterns: Arc::new(Patterns::new(pairs.collect())), all })
+        Ok(Self { patterns: patterns(all.iter()), all })
+    }
+
+    fn bound_to(&self, origin: &Origin) -> impl Iterator<Item = &Secret> {
+        self.all.iter().filter(|it| it.hosts.iter().flatten().any(|host| host.allows(origin)))
+    }
+
+    /// What to scrub from the answers of `origin`: only the secrets that it is sent. Another host
+    /// could learn a secret a character at a time, from which of its guesses are held back.
+    pub(crate) fn patterns_for(&self, origin: &Origin) -> Arc<Patterns> {
+        patterns(self.bound_to(origin))
     }
 
     /// The tool's whole environment.
@@ -154,7 +173,7 @@ impl Secrets {
 
     /// Swaps in the secrets bound to `origin`, in headers and the query. Other placeholders go out as they are.
     pub(crate) fn reveal(&self, origin: &Origin, request: &mut Parts) -> Result<(), http::Error> {
-        let bound = || self.all.iter().filter(|it| it.hosts.iter().flatten().any(|host| host.allows(origin)));
+        let bound = || self.bound_to(origin);
         if bound().next().is_none() {
             return Ok(());
         }
@@ -180,18 +199,19 @@ impl Secrets {
         Ok(())
     }
 
-    /// Scrubs what a guest calls JSON, seeing through any escapes in its strings.
-    pub(crate) fn scrub_json(&self, text: String) -> String {
-        let json = (!self.all.is_empty() && text.contains('\\')).then(|| Json::parse(&text).ok()).flatten();
-        let Some(json) = json else { return self.patterns.scrub_text(text) };
-        let (raw, mut out, mut done) = (json.raw(), String::new(), 0);
-        for (place, string) in json.strings() {
-            let scrubbed = self.patterns.scrub_text(string.to_string());
-            if scrubbed != string {
-                out = out + &raw.get()[done..place.start] + Json::of(&scrubbed).text();
-                done = place.end;
-            }
-        }
-        self.patterns.scrub_text(if done == 0 { text } else { out + &raw.get()[done..] })
+    pub(crate) fn scrub(&self, text: String) -> String {
+        self.patterns.scrub_text(text)
     }
+}
+
+/// The files that this host's secrets are read from.
+pub(crate) fn files() -> &'static [PathBuf] {
+    static FILES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let is_secret = |name: &str| name.starts_with("LOOM_SECRET_") && name.ends_with("_FILE");
+        env::vars_os()
+            .filter(|(name, _)| name.to_str().is_some_and(is_secret))
+            .map(|(_, path)| path.into())
+            .collect()
+    });
+    &FILES
 }
