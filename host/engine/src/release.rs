@@ -226,33 +226,13 @@ fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {
         let closest = suggest(name, BUILT_IN.map(|it| it.0));
         return Err(format!("names that start with `loom.` are reserved for built-in tools; {closest}"));
     };
-    let ToolSpec {
-        timeout,
-        memory,
-        rate,
-        concurrency,
-        unmetered,
-        input_schema,
-        output_schema,
-        deny_input,
-        deny_output,
-        ..
-    } = spec.clone();
-    if *spec
-        != (ToolSpec {
-            timeout,
-            memory,
-            rate,
-            concurrency,
-            unmetered,
-            input_schema,
-            output_schema,
-            deny_input,
-            deny_output,
-            ..ToolSpec::default()
-        })
-    {
-        return Err("a built-in tool takes only `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, schemas and deny patterns".into());
+    let mut rest = spec.clone();
+    (rest.timeout, rest.memory, rest.rate, rest.concurrency, rest.unmetered) = Default::default();
+    (rest.input_schema, rest.output_schema, rest.deny_input, rest.deny_output) = Default::default();
+    if rest != ToolSpec::default() {
+        return Err("a built-in tool takes only `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, \
+            schemas and deny patterns"
+            .into());
     }
     if code != Code::Sandbox && (spec.timeout.is_some() || spec.memory.is_some()) {
         return Err("of the built-in tools, only `loom.sandbox` takes `timeout` and `memory`".into());

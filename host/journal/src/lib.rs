@@ -7,6 +7,7 @@
 //!
 //! The fold decides nothing and reads no clock. This crate does no I/O and has no async code.
 
+mod documents;
 mod event;
 mod failure;
 mod fold;

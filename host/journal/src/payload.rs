@@ -6,27 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Kind, Millis, json::present};
 
-/// Declares structs with public camelCase fields. Those after `;` are optional and left out when absent.
-macro_rules! payloads {
-    ($($(#[$doc:meta])* $name:ident {
-        $($(#[$field_doc:meta])* $field:ident: $type:ty),*
-        $(; $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty),*)?
-    })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        pub struct $name {
-            $($(#[$field_doc])* pub $field: $type,)*
-            $($(
-                $(#[$optional_doc])*
-                #[serde(default, skip_serializing_if = "Option::is_none")]
-                pub $optional: Option<$optional_type>,
-            )*)?
-        }
-    )*};
-}
+crate::documents! {
+    derive(PartialEq, Deserialize);
 
-payloads! {
     /// An event that says everything by its type and metadata.
     Empty {}
 

@@ -7,6 +7,7 @@
 
 mod api;
 mod reach;
+mod viewing;
 pub mod views;
 
 pub use api::Api;

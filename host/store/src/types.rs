@@ -343,8 +343,6 @@ pub struct Filter {
     pub flow: Option<String>,
     /// Only those suspended on this, or with an open question of this name.
     pub waiting_on: Option<String>,
-    /// Only this chosen id and its descendants.
-    pub root: Option<ExecutionId>,
     /// Only those created before this one.
     pub before: Option<ExecutionId>,
     /// At most this many.

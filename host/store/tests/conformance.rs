@@ -29,7 +29,7 @@ cases![
     unseen_mail_keeps_an_execution_due,
     the_mailbox_belongs_to_the_chain,
     a_question_takes_one_reply_in_time,
-    sweeps_and_lists_keep_to_a_family,
+    a_sweep_keeps_to_a_family_and_a_list_comes_in_pages,
     long_logs_come_back_whole,
     modules_and_deployments_are_kept,
     a_conditional_commit_is_all_or_nothing,
@@ -205,7 +205,7 @@ async fn a_question_takes_one_reply_in_time(store: &dyn Store) {
     assert_eq!(reply(1, "z", 49).await, Posted::Closed);
 }
 
-async fn sweeps_and_lists_keep_to_a_family(store: &dyn Store) {
+async fn a_sweep_keeps_to_a_family_and_a_list_comes_in_pages(store: &dyn Store) {
     for id in ["é%", "é%/c", "é%b", "é%~1", "éx/c"] {
         store.create(new(id).into(), None).await.unwrap();
     }
@@ -214,8 +214,8 @@ async fn sweeps_and_lists_keep_to_a_family(store: &dyn Store) {
     assert_eq!(store.due(node.id, Some(&root), 0, 9).await.unwrap().claimable, family);
     let list =
         async |filter| store.list(&filter).await.unwrap().into_iter().map(|row| row.id).collect::<Vec<_>>();
-    let filter = Filter { root: Some(root), limit: 2, ..Filter::default() };
-    assert_eq!(list(filter.clone()).await, ["é%~1".into(), "é%/c".into()]);
+    let filter = Filter { limit: 2, ..Filter::default() };
+    assert_eq!(list(filter.clone()).await, ["éx/c".into(), "é%~1".into()]);
     assert_eq!(list(Filter { before: Some("é%/c".into()), ..filter.clone() }).await, ["é%".into()]);
     assert_eq!(list(Filter { status: Some(Status::Failed), ..filter }).await, []);
 }

@@ -93,7 +93,6 @@ pub(super) fn head(db: &Connection, id: &ExecutionId) -> Result<Option<Head>> {
 pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
     let sql = format!(
         "{ROW} WHERE key < coalesce((SELECT key FROM executions WHERE id = :before), 1 << 62)
-         AND key >= coalesce((SELECT key FROM executions WHERE id = :root), 0) AND {IN_FAMILY}
          AND (:status IS NULL OR status = :status) AND (:flow IS NULL OR flow = :flow)
          AND (:on IS NULL OR waiting_on = :on
               OR EXISTS (SELECT 1 FROM questions WHERE execution = key AND name = :on))
@@ -101,7 +100,6 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
     );
     let params = named_params! {
         ":before": filter.before.as_ref().map(|id| &id.0),
-        ":root": filter.root.as_ref().map(|id| &id.0),
         ":status": filter.status.map(Status::name),
         ":flow": filter.flow,
         ":on": filter.waiting_on,
