@@ -95,7 +95,8 @@ fn tell(state: &State) -> Vec<String> {
             format!("{} at {:?}: {outcome:?}", state[no].id, state[no].handed_over_at)
         }
     });
-    turns.chain([format!("{} at {}: {:?}", state.status, state.updated_at, state.ending)]).collect()
+    let ended_at = state.status.is_terminal().then_some(state.updated_at);
+    turns.chain([format!("{} at {ended_at:?}: {:?}", state.status, state.ending)]).collect()
 }
 
 async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)]) -> Story {
