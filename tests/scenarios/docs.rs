@@ -1,4 +1,4 @@
-//! The manual is true: its sessions run, its code is real, and its references are complete.
+//! The manual is true: its commands run, its code is real, and its references are complete.
 
 use std::fs;
 
@@ -36,13 +36,13 @@ fn fits(pattern: &str, text: &str) -> bool {
 }
 
 #[test]
-fn every_session_prints_what_its_page_shows() {
+fn every_console_block_prints_what_its_page_shows() {
     let mut commands = 0;
     for (name, page) in pages() {
         let project = Project::bare();
         std::os::unix::fs::symlink(built("examples-guests"), project.path("examples-guests")).unwrap();
-        let session = format!("\n{}", blocks(&page, "console").concat());
-        for exchange in session.split("\n$ ").skip(1) {
+        let transcript = format!("\n{}", blocks(&page, "console").concat());
+        for exchange in transcript.split("\n$ ").skip(1) {
             let (command, shown) = exchange.split_once('\n').unwrap_or((exchange, ""));
             let printed = project.shell(&format!("exec 2>&1; {command}")).out;
             let printed: Vec<_> =
@@ -75,6 +75,14 @@ fn every_rust_block_is_taken_from_a_guest_that_is_built() {
             assert!(sources.contains(&unindented(block)), "{name} shows code that no guest has:\n{block}");
         }
     }
+}
+
+#[test]
+fn the_scenario_shown_is_one_that_is_played() {
+    assert_eq!(
+        blocks(&page("docs/testing.md"), "json"),
+        [page("examples-guests/order/tests/nobody-approves.json")]
+    );
 }
 
 #[test]

@@ -22,4 +22,5 @@ mod secrets;
 mod steps;
 mod support;
 mod terminal;
+mod testing;
 mod waits;

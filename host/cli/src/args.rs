@@ -206,6 +206,19 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         module: Option<PathBuf>,
     },
+    /// Play scenario files against a project, in memory and with no effects
+    Test {
+        /// Scenario files. The default is every one in the project's `tests` folder
+        files: Vec<PathBuf>,
+        /// A manifest, its folder, or a .wasm file
+        #[arg(long, value_name = "PATH", default_value = crate::input::MANIFEST)]
+        project: PathBuf,
+    },
+    /// Print an execution as a scenario for `loom test`
+    Record {
+        /// The execution
+        id: String,
+    },
     /// Print a shell's completion script
     Completions {
         /// The shell

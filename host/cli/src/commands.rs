@@ -1,6 +1,10 @@
 //! Each command, as calls of the API.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use clap::CommandFactory;
 use loom_engine::{Bundle, Config, Engine, Release, Scope, StartRequest, SystemClock};
@@ -20,6 +24,7 @@ use crate::{
     args::{Args, Command, Start},
     input,
     render::Printer,
+    scenario::{self, Scenario, Stage},
     terminal,
 };
 
@@ -117,6 +122,7 @@ impl Loom<'_> {
                 self.printer.replayed(&replayed)?;
                 return Ok(if replayed.matches { Exit::Done } else { Exit::Failed });
             }
+            Command::Test { files, project } => return self.test(files, &project).await,
             other => return self.administer(other).await.map(|()| Exit::Done),
         };
         let progress = tokio::select! {
@@ -188,6 +194,10 @@ impl Loom<'_> {
                 .await
             }
             Command::Show { id, at } => self.printer.state(&api.show(&id, at.map(Sequence)).await?),
+            Command::Record { id } => {
+                let scenario = serde_json::to_string_pretty(&scenario::record(api, &id).await?);
+                terminal::print_json(&scenario.expect("its keys are strings"))
+            }
             Command::Logs { id, follow } => self.logs(&id, follow).await,
             _ => unreachable!("handled by the caller"),
         }
@@ -234,6 +244,26 @@ impl Loom<'_> {
             terminal::note("started", terminal::QUIET, &id.0);
         }
         Ok(id)
+    }
+
+    async fn test(&self, files: Vec<PathBuf>, project: &Path) -> Result<Exit, Halt> {
+        let limits = self.api.limits();
+        let bundle = input::bundle(project, &limits)?;
+        let mut scenarios = Vec::new();
+        for file in if files.is_empty() { scenario::find(project)? } else { files } {
+            let file = file.display().to_string();
+            let text = input::json("a scenario", &format!("@{file}"), &limits).await?;
+            scenarios.push((Scenario::parse(text.text()).map_err(|why| format!("{file}: {why}"))?, file));
+        }
+        let (stage, total, mut failed) =
+            (Stage::new(self.runtime.clone(), bundle).await?, scenarios.len(), 0);
+        for (scenario, file) in scenarios {
+            let problems = stage.play(scenario).await;
+            failed += usize::from(!problems.is_empty());
+            self.printer.verdict(&scenario::Verdict { file, passed: problems.is_empty(), problems })?;
+        }
+        terminal::note("scenarios", terminal::QUIET, &format!("{} of {total} passed", total - failed));
+        Ok(if failed == 0 { Exit::Done } else { Exit::Failed })
     }
 
     async fn list(&self, mut filter: Filter, limit: usize) -> Result<(), Halt> {

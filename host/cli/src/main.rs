@@ -8,6 +8,7 @@ mod args;
 mod commands;
 mod input;
 mod render;
+mod scenario;
 mod terminal;
 
 use std::process::ExitCode;

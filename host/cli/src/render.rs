@@ -210,6 +210,16 @@ impl Printer<'_> {
         }
     }
 
+    pub fn verdict(&self, verdict: &crate::scenario::Verdict) -> Printed {
+        if self.json {
+            return json_lines(&[verdict]);
+        }
+        let (style, word) = if verdict.passed { (GOOD, "ok") } else { (BAD, "FAILED") };
+        let problems: String =
+            verdict.problems.iter().map(|it| format!("\n  {}", block(it).replace('\n', "\n  "))).collect();
+        print(&format!("{style}{word:<6}{style:#}  {}{problems}", line(&verdict.file)))
+    }
+
     pub fn started(&self, progress: &Progress) -> Printed {
         if self.json { json_lines(&[progress]) } else { print(&line(&progress.execution_id.0)) }
     }

@@ -8,9 +8,9 @@ macro_rules! documents {
         $($(#[$field_doc:meta])* $field:ident: $type:ty),*
         $(; $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty),*)?
     })*) => {$(
-        $(#[$doc])*
         #[derive(Clone, Debug, serde::Serialize)]
         #[derive $derives]
+        $(#[$doc])*
         #[serde(rename_all = "camelCase")]
         pub struct $name {
             $($(#[$field_doc])* pub $field: $type,)*

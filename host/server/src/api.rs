@@ -7,7 +7,7 @@ use loom_engine::{
     StartRequest,
 };
 use loom_journal::{
-    Body, Envelope, ExecutionId, Json, Sequence, Status,
+    Body, Envelope, ExecutionId, Json, Record, Sequence, Status,
     payload::{Ending, Verdict},
 };
 use loom_store::{Filter, Row};
@@ -160,11 +160,16 @@ impl Api {
         let store = self.engine.store();
         let row =
             store.find(id).await?.ok_or_else(|| Error::NotFound(format!("there is no execution {id}")))?;
-        let records = store.events(id, from, EVENTS_PAGE).await?;
+        let records = self.records(id, from).await?;
         Ok(records
             .iter()
             .map(|record| record.envelope(id, &row.flow))
             .collect::<std::result::Result<_, _>>()?)
+    }
+
+    /// The same events as they are stored, for a caller that decodes them.
+    pub async fn records(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
+        Ok(self.engine.store().events(id, from, EVENTS_PAGE).await?)
     }
 
     /// Checks a log against its pinned module, or against `module`, with no effects.

@@ -4,6 +4,7 @@ use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
     io::Write,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -34,7 +35,8 @@ impl Entry {
 
     pub(crate) fn write(&self, component: &Component) -> Result<()> {
         let (folder, code) = (self.0.parent().expect("made by `join`"), component.serialize()?);
-        fs::create_dir_all(folder)?;
+        // This may be what creates the data folder.
+        fs::DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(blake3::hash(&code).as_bytes())?;
         file.write_all(&code)?;

@@ -1,0 +1,139 @@
+//! `loom test`: a flow's real component on the real engine, in memory and under virtual time.
+//!
+//! A [`Scenario`] says what the world does and what should come of it. The flow is evicted at
+//! every syscall, so a scenario that passes has also shown that the flow replays.
+
+mod mocks;
+mod play;
+mod record;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use loom_engine::Span;
+use loom_journal::{Digest, FailureKind, Millis, Status};
+use loom_server::views::Value;
+pub use play::Stage;
+pub use record::record;
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// Reads an optional field whose `null` is a value.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+loom_journal::documents! {
+    derive(Default, Deserialize);
+
+    /// A scenario file. `docs/testing.md` is the reference.
+    #[serde(deny_unknown_fields)]
+    Scenario {
+        flow: String,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        mocks: BTreeMap<String, Vec<Mock>>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        then: Vec<Action>,
+        expect: Expectation;
+        input: Value,
+        id: String,
+        tenant: String,
+        seed: Digest,
+        started_at: Millis
+    }
+
+    /// One attempt's outcome.
+    #[serde(deny_unknown_fields)]
+    Mock {;
+        #[serde(deserialize_with = "present")]
+        output: Value,
+        error: MockFailure,
+        takes: Span
+    }
+
+    #[serde(deny_unknown_fields)]
+    MockFailure {
+        code: String;
+        message: String,
+        kind: FailureKind,
+        data: Value
+    }
+
+    /// Something that happens outside. Exactly one of the first four fields is set.
+    #[serde(deny_unknown_fields)]
+    Action {;
+        skip: Span,
+        resume: String,
+        send: String,
+        cancel: String,
+        payload: Value,
+        to: String,
+        at: Span
+    }
+
+    #[serde(deny_unknown_fields)]
+    Expectation {;
+        status: Status,
+        #[serde(deserialize_with = "present")]
+        output: Value,
+        error: String,
+        waiting_on: String,
+        steps: Vec<String>
+    }
+}
+
+/// How one scenario went.
+#[derive(Serialize)]
+pub struct Verdict {
+    pub file: String,
+    pub passed: bool,
+    pub problems: Vec<String>,
+}
+
+impl Scenario {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let scenario: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        let is_clear = |mocks: &Vec<Mock>| {
+            !mocks.is_empty() && mocks.iter().all(|it| it.output.is_some() != it.error.is_some())
+        };
+        if let Some((name, _)) = scenario.mocks.iter().find(|(_, mocks)| !is_clear(mocks)) {
+            return Err(format!(
+                "the mock `{name}` must list one or more outcomes, each with an `output` or an `error`"
+            ));
+        }
+        let verbs = |it: &Action| {
+            [&it.resume, &it.send, &it.cancel].into_iter().flatten().count() + usize::from(it.skip.is_some())
+        };
+        if scenario.then.iter().any(|action| verbs(action) != 1) {
+            return Err(
+                "each item of `then` needs exactly one of `skip`, `resume`, `send` and `cancel`".into()
+            );
+        }
+        Ok(scenario)
+    }
+}
+
+/// The `.json` files in the project's `tests` folder, in order.
+pub fn find(project: &Path) -> Result<Vec<PathBuf>, String> {
+    let folder = if project.is_dir() { project } else { project.parent().unwrap_or(project) }.join("tests");
+    let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut files: Vec<_> =
+        entries.filter(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"))).collect();
+    files.sort();
+    if files.is_empty() {
+        return Err(format!(
+            "there is no scenario in {}; write one, or save one with `loom record ID`",
+            folder.display()
+        ));
+    }
+    Ok(files)
+}
+
+/// A step's name in `mocks`: its id, after the path from the scenario's execution to its own.
+fn step_key(root: &str, execution: &str, step: &str) -> String {
+    match execution.strip_prefix(root).unwrap_or(execution).trim_start_matches('/') {
+        "" => step.into(),
+        path => format!("{path}/{step}"),
+    }
+}

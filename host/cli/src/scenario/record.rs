@@ -1,0 +1,131 @@
+//! A recorded execution, with its successors and children, as a scenario.
+
+use std::collections::HashMap;
+
+use loom_engine::{Error, Result, Span};
+use loom_journal::{
+    Body, ExecutionId, Failure, Json, Sequence, Status,
+    payload::{self, Verdict},
+};
+use loom_server::Api;
+
+use super::{Action, Expectation, Mock, MockFailure, Scenario, play::steps, step_key};
+
+fn failed(failure: Failure) -> Mock {
+    let Failure { code, message, kind, data, .. } = failure;
+    let error =
+        MockFailure { code, message: Some(message), kind: Some(kind), data: data.as_ref().map(Json::raw) };
+    Mock { error: Some(error), ..Mock::default() }
+}
+
+pub async fn record(api: &Api, id: &str) -> Result<Scenario> {
+    let root = api.summary(id).await?.execution_id.chain();
+    if root != root.root() {
+        return Err(Error::Invalid(format!("{root} is a child; record {} instead", root.root())));
+    }
+    let (mut scenario, mut chain) = (Scenario::default(), Vec::new());
+    let mut pending = vec![root.clone()];
+    while let Some(id) = pending.pop() {
+        pending.extend(add_log(api, &mut scenario, &root, &id).await?);
+        if id.chain() == root {
+            chain.push(api.show(&if id == root { format!("{id}~0") } else { id.to_string() }, None).await?);
+        }
+    }
+    scenario.then.sort_by_key(|action| action.at);
+
+    let (first, last) = (&chain[0], &chain[chain.len() - 1]);
+    if last.status.is_terminal() {
+        // Through the timers that it waited out.
+        let at = Some(Span(last.updated_at - first.started_at));
+        scenario.then.push(Action { at, skip: Some(Span(0)), ..Action::default() });
+    }
+    let expect = Expectation {
+        status: Some(last.status),
+        output: last.output.clone(),
+        error: last.error.as_ref().filter(|_| last.status == Status::Failed).map(|error| error.code.clone()),
+        waiting_on: last.suspended_on.as_ref().map(|it| it.on.to_string()),
+        steps: Some(steps(&chain)),
+    };
+    let (input, tenant) = (Some(first.input.clone()), first.tenant.as_deref().map(Into::into));
+    Ok(Scenario {
+        flow: first.workflow_id.to_string(),
+        input,
+        tenant,
+        id: Some(root.to_string()),
+        expect,
+        ..scenario
+    })
+}
+
+/// Adds what the world did to one execution, and returns those that it started.
+async fn add_log(
+    api: &Api,
+    scenario: &mut Scenario,
+    root: &ExecutionId,
+    id: &ExecutionId,
+) -> Result<Vec<ExecutionId>> {
+    let to = id.chain().0.strip_prefix(&format!("{root}/")).map(String::from);
+    // When each step's attempt began, and each receive's topic.
+    let (mut attempts, mut topics, mut started) = (HashMap::new(), HashMap::new(), Vec::new());
+    let (mut from, mut deadline) = (Sequence(0), None);
+    loop {
+        let page = api.records(id, from).await?;
+        let Some(last) = page.last() else { return Ok(started) };
+        from = last.sequence.next();
+        for record in page {
+            let event = record.decode()?;
+            let (frame, name) = (event.meta.frame, event.meta.id.as_deref().unwrap_or_default());
+            let at = Some(Span(event.timestamp.saturating_sub(scenario.started_at.unwrap_or_default())));
+            let action = Action { at, to: to.clone(), ..Action::default() };
+            let mut outcome = None;
+            match event.body {
+                Body::Started(start) => {
+                    deadline = start.deadline;
+                    scenario.seed.get_or_insert(start.seed);
+                    scenario.started_at.get_or_insert(event.timestamp);
+                }
+                Body::StepStarted(payload::Task { attempt: Some(_), .. }) | Body::StepAttempted(_) => {
+                    attempts.insert(frame, event.timestamp);
+                }
+                Body::StepCompleted(payload::Output { output })
+                | Body::EffectResolved(Verdict::Output(output)) => {
+                    outcome = Some(Mock { output: Some(output.raw()), ..Mock::default() });
+                }
+                Body::StepFailed(payload::Error { error })
+                | Body::StepRetrying(payload::Backoff { failure: error, .. })
+                | Body::EffectResolved(Verdict::Error(error)) => outcome = Some(failed(error)),
+                Body::MessageAwaited(wait) => drop(topics.insert(frame, wait.topic.to_string())),
+                Body::MessageConsumed(message) => {
+                    scenario.then.push(Action {
+                        send: topics.remove(&frame),
+                        payload: Some(message.payload.raw()),
+                        ..action
+                    });
+                }
+                Body::Resumed(answer) => scenario.then.push(Action {
+                    resume: Some(name.into()),
+                    payload: Some(answer.payload.raw()),
+                    ..action
+                }),
+                // A child's cancellation follows from its parent's, and a deadline from the clock.
+                Body::CancelRequested(request) if to.is_none() && deadline != Some(request.at) => {
+                    scenario.then.push(Action { cancel: Some(request.reason), ..action });
+                }
+                Body::ChildStarted(child) => started.push(child.execution_id),
+                Body::Continued(next) => started.push(next.successor),
+                _ => {}
+            }
+            // A built-in tool that made no attempt runs again for real.
+            if let Some(mock) = outcome
+                && let Some(began) = attempts.remove(&frame)
+            {
+                let takes = Some(Span(event.timestamp - began)).filter(|span| span.0 > 0);
+                scenario
+                    .mocks
+                    .entry(step_key(&root.0, &id.0, name))
+                    .or_default()
+                    .push(Mock { takes, ..mock });
+            }
+        }
+    }
+}
