@@ -102,6 +102,22 @@ impl Tool {
         ]);
         Self { code, export: export.into(), spec: Arc::new(spec), guards }
     }
+
+    pub(crate) fn check_input(&self, input: &Json) -> std::result::Result<(), Failure> {
+        self.guards[0].check("the step's input", input)
+    }
+
+    pub(crate) fn check_output(&self, output: &Json) -> std::result::Result<(), Failure> {
+        self.guards[1].check("the step's output", output)
+    }
+
+    /// Holds an event or a failure to the output's deny patterns. Without any, nothing is serialised.
+    pub(crate) fn check_aside(&self, what: &str, value: &impl Serialize) -> std::result::Result<(), Failure> {
+        if self.spec.deny_output.is_empty() {
+            return Ok(());
+        }
+        self.guards[1].check_patterns(what, &Json::of(value))
+    }
 }
 
 impl Flow {

@@ -50,7 +50,7 @@ impl Guard {
             return Ok(());
         }
         let patterns = self.patterns().map_err(blocked)?;
-        let mut texts = value.strings().map(|(_, text)| text).chain([value.minified().into()]);
+        let mut texts = value.strings().chain([value.minified().into()]);
         match texts.find_map(|text| patterns.matches(&text).into_iter().next()) {
             Some(at) => Err(blocked(format!("{what} matches the deny pattern `{}`", self.deny[at]))),
             None => Ok(()),

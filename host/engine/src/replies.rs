@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loom_journal::{
-    ExecutionId, Failure, FrameNo, Json, Kind, Phase, State, Turn, Work, code, payload::Verdict,
+    ExecutionId, Failure, FrameNo, Json, Kind, State, Step, Turn, Work, code, payload::Verdict,
 };
 use loom_store::{Asks, PostKind, Posted, Question, Row};
 
@@ -95,9 +95,7 @@ fn explain_no_question(state: &State, kind: Asks, name: &str) -> Error {
     let id = &state.id;
     if kind == Asks::Verdict {
         let in_doubt = state.live().map(|no| &state[no]);
-        let in_doubt = in_doubt.filter(|frame| {
-            frame.step().is_some_and(|it| matches!(it.phase, Phase::InDoubt(_) | Phase::Exhausted(_)))
-        });
+        let in_doubt = in_doubt.filter(|frame| frame.step().is_some_and(Step::awaits_verdict));
         let others: BTreeSet<_> = in_doubt.map(|frame| &frame.id).filter(|id| ***id != *name).collect();
         return match state.status {
             status if status.is_terminal() => too_late(&id.0, status),

@@ -326,6 +326,16 @@ impl Step {
         matches!(&self.phase, Phase::Running(attempt) if attempt.effects)
     }
 
+    /// Whether any attempt, running or over, may have taken effect without a known result.
+    pub fn is_uncertain(&self) -> bool {
+        self.doubtful || self.is_having_effects()
+    }
+
+    /// Whether only an operator's verdict can move it on.
+    pub fn awaits_verdict(&self) -> bool {
+        matches!(self.phase, Phase::InDoubt(_) | Phase::Exhausted(_))
+    }
+
     fn begin(&mut self, attempt: &Attempt, now: Millis) {
         // An attempt that another follows without a word was cut off by a crash.
         self.doubtful |= self.is_having_effects();

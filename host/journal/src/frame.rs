@@ -172,9 +172,8 @@ impl Frame {
         self.settled.is_none()
             && match &self.work {
                 Work::Step(step) => match &step.phase {
-                    Phase::Running(attempt) => attempt.effects || step.doubtful,
                     Phase::Ordered | Phase::InDoubt(_) => true,
-                    Phase::Queued | Phase::Backoff(_) | Phase::Exhausted(_) | Phase::Done => step.doubtful,
+                    _ => step.is_uncertain(),
                 },
                 Work::Child(child) => !child.detached,
                 _ => false,

@@ -1,6 +1,6 @@
 //! Opaque JSON text.
 
-use std::{borrow::Cow, ops::Range, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
@@ -71,19 +71,17 @@ impl Json {
         String::from_utf8(kept.map(|(byte, _)| byte).collect()).expect("only ASCII was removed")
     }
 
-    /// Every key and string value, decoded, with its place in [`raw`](Self::raw), quotes included.
-    /// Half of a surrogate pair decodes to replacement characters.
-    pub fn strings(&self) -> impl Iterator<Item = (Range<usize>, Cow<'_, str>)> {
+    /// Every key and string value, decoded. Half a surrogate pair becomes replacement characters.
+    pub fn strings(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let mut bytes = self.scan().map(|(_, in_string)| in_string).enumerate();
         std::iter::from_fn(move || {
             let start = bytes.find(|(_, in_string)| *in_string)?.0;
             let end = bytes.find(|(_, in_string)| !in_string)?.0;
             let quoted = &self.value.get()[start..=end];
-            let text = match quoted.contains('\\') {
+            Some(match quoted.contains('\\') {
                 true => serde_json::Deserializer::from_str(quoted).deserialize_bytes(Lossy).ok()?.into(),
                 false => quoted[1..quoted.len() - 1].into(),
-            };
-            Some((start..end + 1, text))
+            })
         })
     }
 
@@ -146,8 +144,10 @@ impl<'de> Deserialize<'de> for Json {
 }
 
 /// Reads an optional field whose `null` is a value, not an absence.
-pub(crate) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
+pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 #[cfg(test)]
@@ -190,7 +190,7 @@ mod tests {
             let value = (0..depth).fold(serde_json::json!(text), |inner, _| serde_json::json!([text, inner]));
             let json = Json::parse(&format!("{value:#}\n")).unwrap();
             prop_assert_eq!(json.depth(), depth);
-            prop_assert!(json.strings().map(|(_, it)| it).eq(vec![&*text; depth + 1]));
+            prop_assert!(json.strings().eq(vec![&*text; depth + 1]));
             prop_assert_eq!(json.minified(), value.to_string());
             prop_assert_eq!(stored(json.text()), json.text());
         }

@@ -23,7 +23,7 @@ pub use event::{Body, Envelope, Event, Meta, Record};
 pub use failure::{Failure, FailureKind, Outcome, code};
 pub use frame::{Frame, Kind, Phase, Settled, Step, Work};
 pub use ids::{Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence};
-pub use json::{Json, excerpt};
+pub use json::{Json, excerpt, present};
 pub use state::{Cancel, State, Status, Turn};
 pub use usage::{Dollars, Usage};
 

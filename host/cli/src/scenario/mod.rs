@@ -13,16 +13,11 @@ use std::{
 };
 
 use loom_engine::Span;
-use loom_journal::{Digest, FailureKind, Millis, Status};
+use loom_journal::{Digest, FailureKind, Millis, Status, present};
 use loom_server::views::Value;
 pub use play::Stage;
 pub use record::record;
-use serde::{Deserialize, Deserializer, Serialize};
-
-/// Reads an optional field whose `null` is a value.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
-}
+use serde::{Deserialize, Serialize};
 
 loom_journal::documents! {
     derive(Default, Deserialize);

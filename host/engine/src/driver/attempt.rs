@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::{Either, select};
 use loom_journal::{
-    Failure, FailureKind, Fingerprint, FrameNo, Json, Millis, Step, code,
+    Failure, FailureKind, Fingerprint, FrameNo, Millis, Step, code,
     payload::{Attempt, Retry, Start},
 };
 use tokio::sync::OwnedSemaphorePermit;
@@ -124,21 +124,12 @@ impl Ticket {
 
     /// Holds what a tool returned and emitted to the limits and to its guard.
     fn vet(&self, call: &ToolCall, report: Report) -> Report {
-        let (guard, too_large) = (&self.tool.guards[1], |message| Failure::permanent(code::LIMIT, message));
+        let (tool, too_large) = (&self.tool, |message| Failure::permanent(code::LIMIT, message));
         let mut trail = call.trail.lock();
-        let is_clean = |(name, payload): &(Arc<str>, Json)| {
-            guard.check_patterns("an event", &Json::of(&(name, payload)))
-        };
-        let emitted = if call.spec.deny_output.is_empty() {
-            Ok(())
-        } else {
-            trail.events.iter().try_for_each(is_clean)
-        };
+        let emitted = trail.events.iter().try_for_each(|event| tool.check_aside("an event", event));
         let check_failure = |failure: Failure, relay: fn(Failure) -> Failure| {
             let checked = call.limits.check_failure("the step's failure", &failure).map_err(too_large);
-            match checked
-                .and_then(|()| guard.check_patterns("the step's failure", &Json::of(&failure)))
-                .and(emitted.clone())
+            match checked.and_then(|()| tool.check_aside("the step's failure", &failure)).and(emitted.clone())
             {
                 Ok(()) => relay(failure),
                 // Its words are withheld, but not what it says about trying again.
@@ -148,8 +139,7 @@ impl Ticket {
         let report = match report {
             Report::Output(output) => {
                 let checked = call.limits.check_value("the step's output", &output).map_err(too_large);
-                let checked =
-                    checked.and_then(|()| guard.check("the step's output", &output)).and(emitted.clone());
+                let checked = checked.and_then(|()| tool.check_output(&output)).and(emitted.clone());
                 checked.map_or_else(Report::Unusable, |()| Report::Output(output))
             }
             Report::Failed(failure) => Report::Failed(check_failure(failure, Failure::relayed)),

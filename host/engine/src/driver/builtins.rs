@@ -3,10 +3,7 @@
 //! Each reads the store and works out its outcome. A write shares the commit of that outcome,
 //! conditional on what was read, so it happens exactly once and needs no attempt.
 
-use loom_journal::{
-    Body, ExecutionId, Failure, FrameNo, Json, Sequence, code,
-    payload::{Error, Output},
-};
+use loom_journal::{Body, ExecutionId, Failure, FrameNo, Json, Sequence, code, payload::Output};
 use loom_store::{Change, Condition, Keyed, Post, PostKind};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -14,6 +11,7 @@ use serde_json::value::RawValue;
 use super::{
     Driver,
     log::{Lost, Urgency},
+    outcomes::failed,
 };
 use crate::catalog::{Code, Tool};
 
@@ -73,11 +71,8 @@ impl Driver {
             Code::State => self.plan_access(input).await,
             _ => Ok((Json::of(&self.balance().await?.left()), None)),
         };
-        match plan.and_then(|plan| tool.guards[1].check("the step's output", &plan.0).map(|()| plan)) {
-            Err(error) if error.code == code::BLOCKED => {
-                self.record(no, Body::SafetyBlocked(Error { error }), Urgency::Whenever)
-            }
-            Err(error) => self.record(no, Body::StepFailed(Error { error }), Urgency::Whenever),
+        match plan.and_then(|plan| tool.check_output(&plan.0).map(|()| plan)) {
+            Err(error) => self.record(no, failed(error), Urgency::Whenever),
             Ok((output, None)) => self.record(no, Body::StepCompleted(Output { output }), Urgency::Whenever),
             Ok((output, Some((change, condition)))) => {
                 self.flush().await?;

@@ -29,6 +29,14 @@ impl Launched {
     }
 }
 
+/// The event that ends a step with `error`.
+pub(super) fn failed(error: Failure) -> Body {
+    match error.code == code::BLOCKED {
+        true => Body::SafetyBlocked(Error { error }),
+        false => Body::StepFailed(Error { error }),
+    }
+}
+
 impl Driver {
     pub(super) fn judge(
         &mut self,
@@ -48,10 +56,7 @@ impl Driver {
         let usage = launched.usage(ended_at);
         let trail = std::mem::take(&mut *call.trail.lock());
         let is_tools_word = !matches!(report, Report::BrokeOff(_));
-        let failed = |error: Failure| match error.code == code::BLOCKED {
-            true => Body::SafetyBlocked(Error { error }),
-            false => Body::StepFailed(Error { error }),
-        };
+
         let body = match report {
             Report::Output(output) => Body::StepCompleted(Output { output }),
             Report::Unusable(error) if error.kind == FailureKind::Unknown => {

@@ -226,7 +226,7 @@ impl Driver {
     fn check_before_queueing(&self, no: FrameNo) -> Result<(), Failure> {
         let tool = self.catalog.tool(&self.state().start, None, &self.state()[no].target).ok();
         let throttled = tool.filter(|tool| tool.spec.is_throttled()).zip(self.step(no).input.as_ref());
-        throttled.map_or(Ok(()), |(tool, input)| tool.guards[0].check("the step's input", input))
+        throttled.map_or(Ok(()), |(tool, input)| tool.check_input(input))
     }
 
     fn admission(&self, tool: &Arc<str>) -> BoxFuture<'static, Admission> {
@@ -246,7 +246,7 @@ impl Driver {
             && !self.is_held(name)
             && !tool.spec.is_throttled()
             && self.catalog.accounts(state, state.updated_at).is_empty()
-            && tool.guards[0].check("the step's input", input).is_ok();
+            && tool.check_input(input).is_ok();
         Ok(is_plain.then(|| admit(host, &state.start, &state.module, name).now_or_never()?.ok()).flatten())
     }
 
@@ -286,12 +286,12 @@ impl Driver {
         let (step, spec) = (self.step(no), &ticket.tool.spec);
         let (input, was_cut_off) =
             (step.input.clone().expect("kept until the step succeeds"), step.is_having_effects());
-        let is_uncertain = was_cut_off || step.doubtful;
+        let is_uncertain = step.is_uncertain();
         let window = step.idempotent_for_ms.into_iter().chain(ticket.attempt(0).idempotent_for_ms).min();
         let has_lapsed =
             step.first_effect_at.zip(window).is_some_and(|(at, span)| self.log.now() >= after(at, span));
 
-        if let Err(failure) = ticket.tool.guards[0].check("the step's input", &input) {
+        if let Err(failure) = ticket.tool.check_input(&input) {
             self.refuse(no, failure, Body::SafetyBlocked);
         } else if let Err(failure) = quota {
             self.refuse(no, failure, Body::QuotaExceeded);
@@ -318,7 +318,7 @@ impl Driver {
 
     /// Fails a step that may not have another attempt, unless an earlier one may have taken effect.
     fn refuse(&mut self, no: FrameNo, error: Failure, body: fn(Error) -> Body) {
-        if self.step(no).doubtful || self.step(no).is_having_effects() {
+        if self.step(no).is_uncertain() {
             self.doubt(no, error);
         } else {
             self.record(no, body(Error { error }), Urgency::Whenever);
@@ -400,7 +400,7 @@ impl Driver {
             self.withdraw(no);
         }
         for no in self.state().owed.clone() {
-            if self.state()[no].step().is_some_and(|step| step.doubtful || step.is_having_effects()) {
+            if self.state()[no].step().is_some_and(Step::is_uncertain) {
                 let message = "the execution was stopped by force before the result was known";
                 self.doubt(no, Failure::new(FailureKind::Unknown, code::CANCELLED, message));
             }

@@ -1,7 +1,7 @@
 //! Reading mail, and handing outcomes to a waiting guest.
 
 use loom_journal::{
-    Body, Failure, FrameNo, Json, Phase, Status, Work, code,
+    Body, Failure, FrameNo, Json, Status, Work, code,
     payload::{self, Empty, Error, Wait},
 };
 use loom_store::Change;
@@ -49,7 +49,7 @@ impl Driver {
             }
             Ok(Notice::Verdict { execution, frame, verdict }) => {
                 if let Some(Work::Step(step)) = unsettled(execution, frame)
-                    && matches!(step.phase, Phase::InDoubt(_) | Phase::Exhausted(_))
+                    && step.awaits_verdict()
                 {
                     self.record(frame, Body::EffectResolved(verdict), Urgency::Soon);
                 }
