@@ -1,0 +1,68 @@
+// Values and failures.
+
+#include "internal.h"
+
+loom_result loom_ok(loom_json output) {
+    return (loom_result){.value = loom_format("%s", or_null(output))};
+}
+
+loom_result loom_continue_as_new(loom_json input) {
+    return (loom_result){.value = loom_ok(input).value, .continued = true};
+}
+
+static loom_result failed(loom_failure_kind kind, const char *code, const char *message, loom_json data) {
+    loom_failure *failure = loom_allocate(1, sizeof *failure);
+    failure->kind = kind;
+    failure->code = loom_format("%s", code);
+    failure->message = loom_format("%s", message);
+    failure->data = data ? loom_format("%s", data) : NULL;
+    return (loom_result){.failure = failure};
+}
+
+loom_result loom_permanent(const char *code, const char *message, loom_json data) {
+    return failed(LOOM_PERMANENT, code, message, data);
+}
+
+loom_result loom_transient(const char *code, const char *message, loom_json data) {
+    return failed(LOOM_TRANSIENT, code, message, data);
+}
+
+loom_result loom_unknown(const char *code, const char *message, loom_json data) {
+    return failed(LOOM_UNKNOWN, code, message, data);
+}
+
+loom_result loom_take_outcome(loom_kernel_types_outcome_t *outcome) {
+    if (!outcome->is_err) return (loom_result){.value = loom_take(&outcome->val.ok)};
+    loom_kernel_types_failure_t *from = &outcome->val.err;
+    loom_json data = from->data.is_some ? loom_take(&from->data.val) : NULL;
+    loom_result result = failed(from->kind, loom_take(&from->code), loom_take(&from->message), data);
+    if (from->retry_after_ms.is_some) result.failure->retry_after_ms = from->retry_after_ms.val;
+    return result;
+}
+
+const loom_failure *loom_root(const loom_failure *failure) {
+    while (failure && strcmp(failure->code, "loom.failed") == 0) {
+        const char *code = loom_unquote(loom_field(failure->data, "code")).bytes;
+        const char *message = loom_unquote(loom_field(failure->data, "message")).bytes;
+        const char *kind = loom_unquote(loom_field(failure->data, "kind")).bytes;
+        if (!code || !message || !kind) break;
+        loom_failure_kind known = strcmp(kind, "transient") == 0 ? LOOM_TRANSIENT
+                                  : strcmp(kind, "unknown") == 0 ? LOOM_UNKNOWN
+                                                                 : LOOM_PERMANENT;
+        failure = failed(known, code, message, loom_field(failure->data, "data")).failure;
+    }
+    return failure;
+}
+
+bool loom_is_timeout(loom_result result) {
+    return result.failure && strcmp(result.failure->code, "loom.timeout") == 0;
+}
+
+bool loom_is_cancelled(loom_result result) {
+    const loom_failure *failure = result.failure;
+    return failure && (failure->hides_cancellation || strcmp(failure->code, "loom.cancelled") == 0);
+}
+
+void loom_supersede(loom_failure *failure, loom_result later) {
+    failure->hides_cancellation |= loom_is_cancelled(later);
+}
