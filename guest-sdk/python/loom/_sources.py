@@ -58,7 +58,7 @@ def _add(root: str, name: str) -> Iterator[bytes]:
 
 def pack(module: str) -> None:
     """Archives the standard library, `module`, all that is imported, and what those may import later."""
-    seen = {path.stem for path in Path(STDLIB).iterdir()} & sys.stdlib_module_names
+    seen = {path.stem for path in Path(STDLIB).iterdir()}
     for name in sorted(seen - _NEVER_USABLE):
         list(_add(STDLIB, name))
     seen.add("loom")

@@ -85,6 +85,7 @@ def save(text: str) -> str:
 async def late_imports() -> list[object]:
     """Uses modules that nothing imported during the build."""
     import statistics
+    import zoneinfo  # noqa: F401 (it imports a module whose name it computes)
 
     from late import module
 
