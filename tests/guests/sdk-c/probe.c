@@ -118,12 +118,12 @@ static const char *uuid(void) {
 }
 
 static loom_result entropy(loom_json input) {
-    uint32_t first = arc4random();
+    double first = arc4random() / 0x1p32;
     loom_json id = loom_quote(uuid());
     uint64_t start = now_ms();
     usleep(50 * 1000);
     uint64_t elapsed = now_ms() - start;
-    return raw(loom_format("[%u,%s,%" PRIu64 ",%u]", first, id, elapsed, arc4random()));
+    return raw(loom_format("[%.10f,%s,%" PRIu64 ",%.10f]", first, id, elapsed, arc4random() / 0x1p32));
 }
 
 static loom_result ask(loom_json timeout_ms) {
