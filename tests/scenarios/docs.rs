@@ -35,12 +35,17 @@ fn fits(pattern: &str, text: &str) -> bool {
     }
 }
 
+fn with_examples() -> Project {
+    let project = Project::bare();
+    std::os::unix::fs::symlink(built("examples-guests"), project.path("examples-guests")).unwrap();
+    project
+}
+
 #[test]
 fn every_console_block_prints_what_its_page_shows() {
     let mut commands = 0;
     for (name, page) in pages() {
-        let project = Project::bare();
-        std::os::unix::fs::symlink(built("examples-guests"), project.path("examples-guests")).unwrap();
+        let project = with_examples();
         let transcript = format!("\n{}", blocks(&page, "console").concat());
         for exchange in transcript.split("\n$ ").skip(1) {
             let (command, shown) = exchange.split_once('\n').unwrap_or((exchange, ""));
@@ -59,22 +64,32 @@ fn every_console_block_prints_what_its_page_shows() {
 }
 
 #[test]
-fn every_rust_block_is_taken_from_a_guest_that_is_built() {
+fn every_block_of_code_is_taken_from_a_guest_that_is_built() {
     let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
-    let crates =
-        ["examples-guests", "tests/guests"].map(|folder| fs::read_dir(repository().join(folder)).unwrap());
-    let files = crates
-        .into_iter()
-        .flatten()
-        .flat_map(|entry| fs::read_dir(entry.unwrap().path().join("src")).unwrap());
+    let files = ["examples-guests", "templates", "tests/guests"]
+        .map(|folder| loom_build::files_in(&repository().join(folder)));
     let sources: String =
-        files.map(|file| unindented(&fs::read_to_string(file.unwrap().path()).unwrap())).collect();
-    assert!(blocks(&page("docs/writing-flows.md"), "rust").len() > 5);
-    for (name, page) in pages() {
-        for block in blocks(&page, "rust") {
-            assert!(sources.contains(&unindented(block)), "{name} shows code that no guest has:\n{block}");
+        files.into_iter().flatten().map(|file| unindented(&fs::read_to_string(file).unwrap())).collect();
+    for (language, home) in [("rust", "rust"), ("ts", "javascript"), ("python", "python"), ("c", "c")] {
+        assert!(blocks(&page(&format!("docs/{home}.md")), language).len() > 4);
+        for (name, page) in pages() {
+            for block in blocks(&page, language) {
+                assert!(
+                    sources.contains(&unindented(block)),
+                    "{name} shows code that no guest has:\n{block}"
+                );
+            }
         }
     }
+}
+
+#[test]
+fn the_readmes_flow_is_killed_and_goes_on() {
+    let (project, readme) = (with_examples(), page("README.md"));
+    let script = blocks(&readme, "sh")[1].replace("target/debug/", "");
+    project.shell(&script).exits(0).says("[launch]: 1");
+    assert_eq!(project.show("launch")["output"], "liftoff");
+    assert_eq!(project.events_of("launch", "TIMER_SET").len(), 5);
 }
 
 #[test]

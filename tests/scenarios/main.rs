@@ -3,17 +3,22 @@
 //! One test binary, because each links all of wasmtime.
 
 mod builtins;
+mod c;
 mod cancellation;
 mod children;
+mod conformance;
 mod crashes;
 mod docs;
 mod egress;
 mod examples;
 mod inbox;
 mod isolation;
+mod javascript;
 mod limits;
 mod policies;
+mod projects;
 mod properties;
+mod python;
 mod refusals;
 mod replay;
 mod sandbox;

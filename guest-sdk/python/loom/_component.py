@@ -83,9 +83,7 @@ def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[.
     if isinstance(error, Continue):
         return _host.types.Ending_Continued(error.args[0])
     if not isinstance(error, Failure):
-        # Nobody foresaw this error, so it does not mean that an accepted request came to nothing.
-        make = Failure.unknown if _host.took_effect else Failure.permanent
-        error = make("error", _tracebacks.explain(error, _origin(export)))
+        error = Failure.permanent("error", _tracebacks.explain(error, _origin(export)))
     raise _host.results.Err(to_host(error))
 
 

@@ -7,9 +7,6 @@ from typing import Any, Literal
 role: Literal["flow", "tool"] | None = None
 """None during the build, which runs each module's top level."""
 
-took_effect = False
-"""Whether a server has accepted a request from this attempt that changes something."""
-
 
 def _binding(name: str) -> Any:
     # They exist only inside a component, but unit tests and editors import the SDK too.

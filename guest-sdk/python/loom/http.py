@@ -127,11 +127,9 @@ def request(
     except (_host.results.Err, ValueError):
         raise Failure("http.malformed", "the request's method, URL or headers are not valid") from None
     try:
-        response = Response(_exchange(outgoing, content))
+        return Response(_exchange(outgoing, content))
     except _host.results.Err as error:
         raise _unanswered(error.value) from None
-    _host.took_effect |= method not in ("GET", "HEAD", "OPTIONS", "TRACE") and response.status < 400
-    return response
 
 
 def _prepare(method: str, url: str, params: str, fields: dict[str, str]) -> Any:

@@ -81,9 +81,33 @@ pub struct Verdict {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Make a project with a flow, a tool and a test
+    New {
+        /// Its folder
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        folder: PathBuf,
+        /// Its language
+        #[arg(long, default_value = "ts", value_parser = ["rust", "js", "ts", "python", "c"])]
+        lang: String,
+    },
+    /// Compile a project's sources to .wasm files, in the `build` folder beside each
+    Build {
+        /// A manifest, its folder, or a source file
+        #[arg(default_value = crate::input::MANIFEST)]
+        path: PathBuf,
+        /// Write this file instead
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Build and deploy again at every change, and run whatever is due
+    Dev {
+        /// A manifest, its folder, or a module
+        #[arg(default_value = crate::input::MANIFEST)]
+        path: PathBuf,
+    },
     /// Deploy, start or join an execution, drive it, and print its output
     Run {
-        /// A flow in ./loom.toml, or the path of a .wasm file, a manifest or its folder
+        /// A flow in ./loom.toml, or the path of a module (.wasm, .ts, .py…), a manifest or its folder
         #[arg(value_name = "FLOW|FILE", value_hint = ValueHint::AnyPath)]
         target: String,
         /// Which flow, when the file holds several
@@ -92,15 +116,15 @@ pub enum Command {
         #[command(flatten)]
         start: Start,
     },
-    /// Register a manifest's flows and tools, or a .wasm file's flows
+    /// Register a manifest's flows and tools, or a module's flows
     Deploy {
-        /// A manifest, its folder, or a .wasm file
+        /// A manifest, its folder, or a module
         #[arg(default_value = crate::input::MANIFEST)]
         path: PathBuf,
     },
     /// Validate a manifest against its components, and print who may reach what
     Check {
-        /// A manifest, its folder, or a .wasm file
+        /// A manifest, its folder, or a module
         #[arg(default_value = crate::input::MANIFEST)]
         path: PathBuf,
     },
@@ -162,7 +186,7 @@ pub enum Command {
     Retry {
         /// The execution
         id: String,
-        /// Go on with this .wasm file, if it replays the log
+        /// Go on with this module, if it replays the log
         #[arg(long, value_name = "FILE")]
         module: Option<PathBuf>,
     },
@@ -202,7 +226,7 @@ pub enum Command {
     Replay {
         /// The execution
         id: String,
-        /// This .wasm file instead of the pinned module
+        /// This module instead of the pinned one
         #[arg(long, value_name = "FILE")]
         module: Option<PathBuf>,
     },
@@ -210,7 +234,7 @@ pub enum Command {
     Test {
         /// Scenario files. The default is every one in the project's `tests` folder
         files: Vec<PathBuf>,
-        /// A manifest, its folder, or a .wasm file
+        /// A manifest, its folder, or a module
         #[arg(long, value_name = "PATH", default_value = crate::input::MANIFEST)]
         project: PathBuf,
     },

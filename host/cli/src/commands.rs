@@ -22,6 +22,7 @@ use loom_wasm::WasmRuntime;
 use crate::{
     Exit, Halt,
     args::{Args, Command, Start},
+    authoring::{self, Snapshot},
     input,
     render::Printer,
     scenario::{self, Scenario, Stage},
@@ -45,17 +46,25 @@ struct Loom<'a> {
 }
 
 pub async fn run(args: Args) -> Result<Exit, Halt> {
-    if let Command::Completions { shell } = args.command {
-        let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Args::command(), "loom", &mut script);
-        return terminal::print(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Done);
+    let printer = Printer { json: args.json, data: &args.data };
+    // These need no store and no runtime.
+    match args.command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "loom", &mut script);
+            return terminal::print(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Done);
+        }
+        Command::New { folder, lang } => return Ok(authoring::new(&folder, &lang).map(|()| Exit::Done)?),
+        Command::Build { path, output } => {
+            return printer.built(&authoring::build(&path, output)?).map(|()| Exit::Done);
+        }
+        _ => {}
     }
     let (data, config) = (&args.data, Config { evict_always: args.evict_always, ..Config::default() });
     let runtime = Arc::new(WasmRuntime::new(&config, Some(data.clone()))?);
     let is_on_disk = SqliteStore::exists(data);
     let api = open(is_on_disk.then_some(data), config, &runtime).await?;
-    let mut loom =
-        Loom { data, config, runtime, api, is_on_disk, printer: Printer { json: args.json, data } };
+    let mut loom = Loom { data, config, runtime, api, is_on_disk, printer };
 
     let mut signals = terminal::Signals::listen();
     let result = tokio::select! {
@@ -133,7 +142,10 @@ impl Loom<'_> {
             self.printer.delivery(*delivery.insert(self.api.delivery(answer).await?));
         }
         let progress = Progress { delivery, ..progress };
-        self.printer.progress(&progress)?;
+        // The exit code tells of the execution, whether or not anybody reads its output.
+        if let Err(refused @ Halt::Refused(_)) = self.printer.progress(&progress) {
+            return Err(refused);
+        }
         // Its detached children, and those told to stop by force, may have work left.
         self.api.recover(Some(&progress.execution_id)).await?;
         Ok(match progress.status {
@@ -172,6 +184,7 @@ impl Loom<'_> {
                 self.create_data_folder().await?;
                 self.printer.deployed(&self.api.deploy(&release).await?)
             }
+            Command::Dev { path } => self.dev(&path).await,
             Command::Check { path } => {
                 self.printer.reach(&api.reach(&api.check(input::bundle(&path, &limits)?).await?))
             }
@@ -203,6 +216,38 @@ impl Loom<'_> {
         }
     }
 
+    async fn dev(&mut self, path: &Path) -> Result<(), Halt> {
+        if !input::manifest_at(path).unwrap_or(path.into()).exists() {
+            return input::bundle(path, &self.api.limits()).map(drop).map_err(Halt::from);
+        }
+        self.create_data_folder().await?;
+        let deploy = async || {
+            let (path, limits) = (path.to_owned(), self.api.limits());
+            // On another thread, so that executions go on while a toolchain runs.
+            let bundle = tokio::task::spawn_blocking(move || input::bundle(&path, &limits)).await;
+            Ok(self.api.deploy(&self.api.check(bundle.expect("a panic aborts")?).await?).await?)
+        };
+        let watch = async {
+            let (mut files, mut shown) = (Snapshot::of(path, self.data), None);
+            loop {
+                match deploy().await {
+                    Ok(deployed) if shown.replace(deployed.version) == Some(deployed.version) => {}
+                    Ok(deployed) => self.printer.deployed(&deployed)?,
+                    Err(Halt::Refused(why)) => {
+                        shown = None;
+                        terminal::note("error", terminal::BAD, &why);
+                    }
+                    Err(halt) => return Err(halt),
+                }
+                files.next(path, self.data).await;
+            }
+        };
+        tokio::select! {
+            stopped = watch => stopped,
+            never = self.api.serve() => match never {},
+        }
+    }
+
     async fn module(&self, path: Option<&Path>) -> Result<Option<Release>, Halt> {
         let Some(path) = path else { return Ok(None) };
         Ok(Some(self.api.check(input::file(path, &self.api.limits())?).await?))
@@ -212,6 +257,7 @@ impl Loom<'_> {
         let (path, manifest) = (Path::new(target), Path::new(input::MANIFEST));
         let is_path = target.contains(std::path::is_separator)
             || [".wasm", ".toml"].iter().any(|ending| target.to_lowercase().ends_with(ending))
+            || loom_build::Language::of(path).is_some()
             || [".", ".."].contains(&target)
             || (!manifest.exists() && (path.is_file() || path.join(manifest).exists()));
         if flow.is_some() && !is_path {

@@ -1,13 +1,14 @@
 //! What users hand over: JSON arguments, manifests and modules.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use loom_build::Language;
 use loom_engine::{Bundle, Limits, manifest::Manifest};
 use loom_journal::{Json, excerpt};
 
@@ -64,7 +65,11 @@ fn read_json(flag: &str, argument: &str, limits: &Limits) -> Result<Json, String
     })
 }
 
+/// A `.wasm` file, or what a source builds to.
 fn module(path: &Path, limits: &Limits) -> Result<Arc<[u8]>, String> {
+    if let Some(language) = Language::of(path) {
+        return loom_build::build(path, language, loom_wasm::with_interpreter).map(Arc::from);
+    }
     let unreadable = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => {
             format!("there is no file {}; build it, or correct the path", path.display())
@@ -78,41 +83,59 @@ fn module(path: &Path, limits: &Limits) -> Result<Arc<[u8]>, String> {
     Ok(bytes.into())
 }
 
-/// One `.wasm` file.
+/// One module.
 pub fn file(path: &Path, limits: &Limits) -> Result<Bundle, String> {
     Ok(Bundle::File(path.display().to_string(), module(path, limits)?))
 }
 
-/// A manifest, the folder that holds one, or a `.wasm` file.
-pub fn bundle(path: &Path, limits: &Limits) -> Result<Bundle, String> {
+/// The manifest that `path` is or holds. Any other path is a module.
+pub fn manifest_at(path: &Path) -> Option<PathBuf> {
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
     if path.is_dir() {
-        project(&path.join(MANIFEST))
-    } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        project(path)
+        Some(path.join(MANIFEST))
     } else {
-        file(path, limits)
+        (is_toml && Language::of(path).is_none()).then(|| path.into())
     }
 }
 
-fn project(path: &Path) -> Result<Bundle, String> {
+/// A manifest, the folder that holds one, or a module.
+pub fn bundle(path: &Path, limits: &Limits) -> Result<Bundle, String> {
+    manifest_at(path).map_or_else(|| file(path, limits), |manifest| project(&manifest))
+}
+
+fn manifest(path: &Path) -> Result<Manifest, String> {
     let text = fs::read_to_string(path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => {
-            format!("there is no {}; give the path of a manifest or a .wasm file", path.display())
+            format!("there is no {}; give the path of a manifest or a module", path.display())
         }
         _ => unreadable(path.display(), error),
     })?;
-    let mut manifest: Manifest = toml::from_str(&text)
-        .map_err(|error| format!("{}: {}", path.display(), error.to_string().trim_end()))?;
+    toml::from_str(&text).map_err(|error| format!("{}: {}", path.display(), error.to_string().trim_end()))
+}
+
+/// Each entry that has a module: its table, its name and that module.
+fn entries(manifest: &Manifest) -> impl Iterator<Item = (&str, &String, &String)> {
+    let flows = manifest.flows.iter().map(|(name, flow)| ("flows", name, &flow.module));
+    flows.chain(manifest.tools.iter().filter_map(|(name, tool)| Some(("tools", name, tool.module.as_ref()?))))
+}
+
+/// The paths of the modules that the manifest at `path` names.
+pub fn modules_of(path: &Path) -> Result<Vec<PathBuf>, String> {
+    let files: BTreeSet<_> = entries(&manifest(path)?).map(|(.., file)| path.with_file_name(file)).collect();
+    Ok(files.into_iter().collect())
+}
+
+fn project(path: &Path) -> Result<Bundle, String> {
+    let mut manifest = manifest(path)?;
     let folder = path.parent().unwrap_or(path);
 
-    let flows = manifest.flows.iter().map(|(name, flow)| ("flows", name, Some(&flow.module)));
-    let tools = manifest.tools.iter().map(|(name, tool)| ("tools", name, tool.module.as_ref()));
     let mut modules = BTreeMap::new();
-    for (table, name, file) in flows.chain(tools) {
-        if let Some(file) = file.filter(|file| !modules.contains_key(*file)) {
-            if file.is_empty() {
-                return Err(format!("[{table}.{name}]: `module` is empty; give the path of a .wasm file"));
-            }
+    for (table, name, file) in entries(&manifest) {
+        if file.is_empty() {
+            return Err(format!(
+                "[{table}.{name}]: `module` is empty; give the path of a source or a .wasm file"
+            ));
+        } else if !modules.contains_key(file) {
             let bytes = module(&folder.join(file), &manifest.limits)
                 .map_err(|why| format!("[{table}.{name}]: {why}"))?;
             modules.insert(file.clone(), bytes);

@@ -5,6 +5,7 @@
 //! Results go to stdout and everything else to stderr. Behaviour belongs behind the API, not here.
 
 mod args;
+mod authoring;
 mod commands;
 mod input;
 mod render;

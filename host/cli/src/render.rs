@@ -224,6 +224,13 @@ impl Printer<'_> {
         if self.json { json_lines(&[progress]) } else { print(&line(&progress.execution_id.0)) }
     }
 
+    pub fn built(&self, built: &[crate::authoring::Built]) -> Printed {
+        if self.json {
+            return json_lines(built);
+        }
+        built.iter().try_for_each(|it| print(&line(&it.output)))
+    }
+
     pub fn deployed(&self, deployed: &Deployed) -> Printed {
         if self.json {
             return json_lines(&[deployed]);

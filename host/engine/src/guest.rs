@@ -51,8 +51,9 @@ pub trait Module: Send + Sync + 'static {
     /// Readies a tool, to run in a fresh instance. An error says what this host lacks.
     fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String>;
 
-    /// The interfaces that it imports, such as `wasi:http/outgoing-handler@0.2.6`.
-    fn imports(&self) -> Vec<String>;
+    /// The interfaces that it imports, such as `wasi:http/outgoing-handler@0.2.6`. An interpreter
+    /// has no such list, as it imports the same whatever its program does.
+    fn imports(&self) -> Option<Vec<String>>;
 
     /// The module is in the store for good, so its compiled form is worth keeping too.
     fn keep(&self);

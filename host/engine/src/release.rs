@@ -98,16 +98,15 @@ impl Release {
     }
 
     /// What the module at `path` imports.
-    pub fn imports(&self, path: &str) -> Vec<String> {
-        self.modules.get(path).map(|(module, _)| module.code.imports()).unwrap_or_default()
+    pub fn imports(&self, path: &str) -> Option<Vec<String>> {
+        self.modules.get(path)?.0.code.imports()
     }
 
     fn add_file(&mut self) -> Checked<()> {
         for (path, (module, _)) in &self.modules {
             if module.exports(Role::Flow).is_empty() {
                 return Err(format!(
-                    "{path} holds no flow; name it as a tool's `module` in a loom.toml, \
-                     or build it for the world `flows` or `app`"
+                    "{path} holds no flow; export one, or name it as a tool's `module` in a loom.toml"
                 ));
             }
             for export in module.exports(Role::Flow) {
@@ -200,9 +199,9 @@ impl Release {
         let what = if role == Role::Flow { "flow" } else { "tool" };
         match module.export(role, id) {
             Some(export) => Ok((module, export)),
-            None if module.exports(role).is_empty() => {
-                Err(format!("{path} holds no {what}; build it for the world `{what}s` or `app`"))
-            }
+            None if module.exports(role).is_empty() => Err(format!(
+                "{path} holds no {what}; export one (a component does so in the world `{what}s` or `app`)"
+            )),
             None => Err(format!(
                 "{path} has no {what} `{id}`, so change the entry's name or set `export`; {}",
                 suggest(id, module.names(role))

@@ -37,6 +37,8 @@ pub mod code {
     pub const RESOLVED: &str = "loom.resolved";
     /// The host stopped during an attempt.
     pub const INTERRUPTED: &str = "loom.interrupted";
+    /// Not the host's: every SDK gives it to an error that the guest's code did not foresee.
+    pub const UNFORESEEN: &str = "error";
 }
 
 /// What a failure says about trying again.

@@ -91,6 +91,11 @@ impl Api {
         Ok(summaries)
     }
 
+    /// Runs everything as it becomes due, for ever.
+    pub async fn serve(&self) -> std::convert::Infallible {
+        self.engine.serve().await
+    }
+
     /// Stores the answer to a gate.
     pub async fn resume(&self, id: &str, gate: &str, payload: Json) -> Result<Replied> {
         let row = self.engine.head(id).await?;

@@ -21,7 +21,7 @@ impl Reach {
         }
         for (name, spec) in release.tools().filter_map(|name| Some((name, release.tool_spec(name)?))) {
             let is_called = reach.flows.iter().any(|flow| flow.tools.iter().any(|tool| tool == name));
-            let imports = spec.module.as_ref().map(|path| misfits(spec, &release.imports(path)));
+            let imports = spec.module.as_ref().and_then(|path| Some(misfits(spec, &release.imports(path)?)));
             let warnings = imports.into_iter().flatten().map(String::from).chain(runtime.lacks(spec));
             let warnings = warnings.chain((!is_called).then(|| "no flow lists it".into()));
             reach.warnings.extend(warnings.map(|warning| format!("[tools.{name}]: {warning}")));

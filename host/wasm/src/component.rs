@@ -10,10 +10,9 @@ use loom_engine::{
     manifest::ToolSpec,
 };
 use loom_journal::{Failure, FailureKind, Json, code};
-use parking_lot::Mutex;
 use wasmtime::{
     Error, PoolConcurrencyLimitError, Result, Store,
-    component::{self, Component, InstancePre, Linker},
+    component::{self, InstancePre, Linker},
 };
 
 use crate::{
@@ -21,7 +20,7 @@ use crate::{
         exports::loom::kernel::{flow, tool},
         json, lift_ending,
     },
-    cache,
+    cache::Compiled,
     egress::{Broker, Granted},
     instance::{Instance, Role, Stopped, TICK},
 };
@@ -32,10 +31,10 @@ pub(crate) struct Linked {
     /// Linked to real WASI: for tools, and for `describe`, which has no log to take a clock from.
     real: InstancePre<Instance>,
     broker: Arc<Broker>,
-    /// Where to cache it, until that is done.
-    uncached: Mutex<Option<cache::Entry>>,
+    compiled: Arc<Compiled>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Linkers {
     pub(crate) flow: Linker<Instance>,
     pub(crate) tool: Linker<Instance>,
@@ -49,11 +48,11 @@ pub(crate) fn flatten(error: &Error) -> String {
 impl Linked {
     /// An error finishes the sentence "the file …".
     pub(crate) fn new(
-        component: Component,
+        compiled: Arc<Compiled>,
         linkers: &Linkers,
         broker: Arc<Broker>,
-        uncached: Option<cache::Entry>,
     ) -> Result<Self, String> {
+        let component = &compiled.component;
         let exports = |name| component.get_export_index(None, name).is_some();
         let (has_flow, has_tool) = (exports("loom:kernel/flow@1.0.0"), exports("loom:kernel/tool@1.0.0"));
         if !has_flow && !has_tool {
@@ -66,7 +65,7 @@ impl Linked {
             ));
         }
         let link = |linker: &Linker<Instance>| {
-            linker.instantiate_pre(&component).map_err(|error| {
+            linker.instantiate_pre(component).map_err(|error| {
                 let cause = flatten(&error);
                 format!(
                     "needs an import that Loom does not provide ({cause}); use only loom.wit and WASI 0.2"
@@ -84,7 +83,7 @@ impl Linked {
         if has_tool {
             tool = Some(tool::GuestIndices::new(&real).map_err(misfit)?);
         }
-        Ok(Self { flow, tool, real, broker, uncached: Mutex::new(uncached) })
+        Ok(Self { flow, tool, real, broker, compiled })
     }
 
     /// Runs one attempt at a tool in a fresh store. Nothing leaves it unscrubbed.
@@ -206,15 +205,15 @@ impl Module for Linked {
         }))
     }
 
-    fn imports(&self) -> Vec<String> {
-        let kind = self.real.component().component_type();
-        kind.imports(self.real.engine()).map(|(name, _)| name.into()).collect()
+    fn imports(&self) -> Option<Vec<String>> {
+        let (component, kind) = (self.real.component(), self.real.component().component_type());
+        let imports: Vec<String> = kind.imports(self.real.engine()).map(|(name, _)| name.into()).collect();
+        // componentize-py leaves this export in all that it builds.
+        let is_python = component.get_export_index(None, "exports").is_some();
+        (!is_python && !imports.iter().any(|name| name == crate::script::IMPORT)).then_some(imports)
     }
 
     fn keep(&self) {
-        if let Some(Err(error)) = self.uncached.lock().take().map(|entry| entry.write(self.real.component()))
-        {
-            tracing::warn!("compiled code could not be cached: {}", flatten(&error));
-        }
+        self.compiled.keep();
     }
 }

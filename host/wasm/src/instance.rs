@@ -7,7 +7,7 @@ use wasmtime::{
     Engine, Error, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
     component::ResourceTable,
 };
-use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::{
@@ -56,6 +56,19 @@ impl std::fmt::Display for Exhausted {
 
 impl std::error::Error for Exhausted {}
 
+/// The clock that a tool's sleeps go by, so that the two agree under virtual time too.
+struct TaskClock(tokio::time::Instant);
+
+impl HostMonotonicClock for TaskClock {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        self.0.elapsed().as_nanos() as u64
+    }
+}
+
 /// Why a guest was stopped.
 pub(crate) enum Stopped {
     Exhausted(String),
@@ -74,6 +87,7 @@ impl Instance {
         let output = Output::new(role.clone());
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        wasi.monotonic_clock(TaskClock(tokio::time::Instant::now()));
         wasi.stdout(output.stdout()).stderr(output.stderr());
         let mut http = (WasiHttpCtx::new(), Hooks(None));
         http.0.set_field_size_limit(HEADER_BYTES);
@@ -161,7 +175,10 @@ impl Instance {
             }
             (_, words) => format!("{}\n{words}", error.root_cause()).trim_end().into(),
         };
-        if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+        // An interpreter's own frames would only bury those of the program that it ran.
+        let has_trace =
+            message.contains("\n    at ") || message.contains("Traceback (most recent call last)");
+        if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>().filter(|_| !has_trace) {
             for frame in backtrace.frames() {
                 message += "\n    at ";
                 let _ = match frame.func_name() {

@@ -19,6 +19,7 @@ mod instance;
 mod output;
 mod runtime;
 mod sandbox;
+mod script;
 mod shape;
 mod syscalls;
 mod url_tool;
@@ -26,3 +27,4 @@ mod virtual_wasi;
 
 pub use runtime::WasmRuntime;
 pub use sandbox::SANDBOX_COMPONENT;
+pub use script::with_interpreter;

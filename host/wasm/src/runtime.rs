@@ -1,6 +1,7 @@
 //! Setting up wasmtime, and compiling.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
     thread,
@@ -10,10 +11,11 @@ use std::{
 use async_trait::async_trait;
 use loom_engine::{Module, Runner, Runtime, manifest::ToolSpec};
 use loom_journal::Fingerprint;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use wasmtime::{
     Config, Enabled, Engine, PoolingAllocationConfig, Result,
-    component::{Component, HasSelf, Linker},
+    component::{HasSelf, Linker},
 };
 use wasmtime_wasi::{
     filesystem::{WasiFilesystem, WasiFilesystemView},
@@ -22,11 +24,11 @@ use wasmtime_wasi::{
 
 use crate::{
     bindings::App,
-    cache,
+    cache::Compiled,
     component::{Linked, Linkers, flatten},
     egress::{Broker, Granted},
     instance::{Instance, TICK},
-    sandbox, url_tool, virtual_wasi,
+    sandbox, script, url_tool, virtual_wasi,
 };
 
 /// What one component may be made of.
@@ -37,10 +39,12 @@ const CORE_INSTANCES: u32 = 256;
 /// The engine's [`Runtime`] on wasmtime.
 pub struct WasmRuntime {
     engine: Engine,
-    linkers: Arc<Linkers>,
+    linkers: Linkers,
     data: Option<PathBuf>,
     broker: Arc<Broker>,
     sandbox: OnceCell<Arc<Linked>>,
+    /// One for each release of Loom whose scripts are in use.
+    interpreters: Mutex<HashMap<Fingerprint, Arc<OnceCell<Arc<Compiled>>>>>,
 }
 
 impl WasmRuntime {
@@ -49,7 +53,7 @@ impl WasmRuntime {
     pub fn new(config: &loom_engine::Config, data: Option<PathBuf>) -> Result<Self, String> {
         let engine =
             engine((config.flow_slots + config.tool_slots + 8) as u32).map_err(|error| flatten(&error))?;
-        let linkers = Arc::new(linkers(&engine).map_err(|error| flatten(&error))?);
+        let linkers = linkers(&engine).map_err(|error| flatten(&error))?;
         let weak = engine.weak();
         let tick = move || {
             while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
@@ -57,29 +61,48 @@ impl WasmRuntime {
             }
         };
         thread::Builder::new().name("loom-epoch".into()).spawn(tick).map_err(|error| error.to_string())?;
-        Ok(Self { engine, linkers, data, broker: Arc::default(), sandbox: OnceCell::new() })
+        let (broker, sandbox, interpreters) = Default::default();
+        Ok(Self { engine, linkers, data, broker, sandbox, interpreters })
     }
 
     async fn link(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<Linked>, String> {
         check_header(&bytes)?;
-        let entry =
-            self.data.as_ref().map(|data| cache::Entry::new(&data.join("cache"), &self.engine, fingerprint));
-        let (engine, linkers, size) = (self.engine.clone(), self.linkers.clone(), bytes.len());
-        let broker = self.broker.clone();
-        let mut work =
-            tokio::task::spawn_blocking(move || match entry.as_ref().and_then(|it| it.read(&engine)) {
-                Some(component) => Linked::new(component, &linkers, broker, None),
-                None => match Component::from_binary(&engine, &bytes) {
-                    Ok(component) => Linked::new(component, &linkers, broker, entry),
-                    Err(error) => {
-                        Err(format!("is not a component that Loom can run ({}); rebuild it", flatten(&error)))
-                    }
-                },
-            });
+        let (compiled, linkers) = match script::split(&bytes) {
+            Some((interpreter, script)) => {
+                let mut linkers = self.linkers.clone();
+                for linker in [&mut linkers.flow, &mut linkers.tool] {
+                    script::add_to_linker(linker, Some(script.into())).map_err(|error| flatten(&error))?;
+                }
+                (self.interpreter(interpreter).await?, &{ linkers })
+            }
+            None => (self.compile_or_load(fingerprint, bytes).await?, &self.linkers),
+        };
+        Linked::new(compiled, linkers, self.broker.clone()).map(Arc::new)
+    }
+
+    async fn interpreter(&self, bytes: &[u8]) -> Result<Arc<Compiled>, String> {
+        let fingerprint = Fingerprint::of(bytes);
+        let cell = self.interpreters.lock().entry(fingerprint.clone()).or_default().clone();
+        cell.get_or_try_init(|| self.compile_or_load(&fingerprint, bytes.into())).await.cloned()
+    }
+
+    async fn compile_or_load(
+        &self,
+        fingerprint: &Fingerprint,
+        bytes: Arc<[u8]>,
+    ) -> Result<Arc<Compiled>, String> {
+        let folder = self.data.as_ref().map(|data| data.join("cache"));
+        let (engine, fingerprint, size) = (self.engine.clone(), fingerprint.clone(), bytes.len());
+        let mut work = tokio::task::spawn_blocking(move || {
+            Compiled::new(&engine, folder.as_deref(), &fingerprint, &bytes)
+        });
         for seconds in (1..).step_by(5) {
             let patience = Duration::from_secs(if seconds == 1 { 1 } else { 5 });
-            if let Ok(linked) = tokio::time::timeout(patience, &mut work).await {
-                return Ok(Arc::new(linked.map_err(|error| format!("could not be compiled: {error}"))??));
+            if let Ok(compiled) = tokio::time::timeout(patience, &mut work).await {
+                let compiled = compiled.map_err(|error| format!("could not be compiled: {error}"))?;
+                return compiled.map(Arc::new).map_err(|error| {
+                    format!("is not a component that Loom can run ({}); rebuild it", flatten(&error))
+                });
             }
             tracing::info!(
                 "compiling a module of {} KiB, {seconds} s so far; the result is cached",
@@ -124,6 +147,7 @@ fn linkers(engine: &Engine) -> Result<Linkers> {
     wasmtime_wasi::p2::add_to_linker_async(&mut tool)?;
     App::add_to_linker::<_, HasSelf<Instance>>(&mut tool, |it| it)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut tool)?;
+    script::add_to_linker(&mut tool, None)?;
     let mut flow = tool.clone();
     virtual_wasi::add_to_linker(&mut flow)?;
     // A tool cannot have written anything before it has asked for its folders.
@@ -175,11 +199,9 @@ impl Runtime for WasmRuntime {
 
     async fn sandbox(&self) -> Result<Runner, String> {
         let link = async || {
-            let component = self
-                .link(&Fingerprint::of(sandbox::SANDBOX_COMPONENT), sandbox::SANDBOX_COMPONENT.into())
-                .await?;
-            component.keep();
-            Ok::<_, String>(component)
+            let compiled = self.interpreter(sandbox::SANDBOX_COMPONENT).await?;
+            compiled.keep();
+            Linked::new(compiled, &self.linkers, self.broker.clone()).map(Arc::new)
         };
         let (component, nothing) =
             (self.sandbox.get_or_try_init(link).await?.clone(), self.broker.grant(&Arc::default())?);

@@ -1,5 +1,6 @@
 //! What the scenarios share.
 
+pub mod languages;
 pub mod mock;
 pub mod ops;
 pub mod project;

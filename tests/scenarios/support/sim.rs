@@ -58,7 +58,10 @@ struct World {
     /// When each key was first seen.
     firsts: Mutex<HashMap<u128, Millis>>,
     appends: AtomicUsize,
-    instances: Arc<AtomicUsize>,
+    instances: AtomicUsize,
+    code: Compiled,
+    /// With a probe, how many attempts have begun.
+    attempts: Option<AtomicU64>,
     fault: Mutex<Option<Plan>>,
     crashed: Notify,
 }
@@ -88,23 +91,22 @@ impl Clock for World {
     }
 }
 
-type Compiled = (Arc<[u8]>, Arc<dyn Module>);
+pub type Compiled = (Arc<[u8]>, Arc<dyn Module>);
 
-fn compiled() -> &'static Compiled {
-    static COMPILED: OnceLock<Compiled> = OnceLock::new();
+pub fn compile(bytes: Vec<u8>) -> Compiled {
     let compile = || {
-        let bytes: Arc<[u8]> = script(1).into();
-        let runtime = WasmRuntime::new(&Config::default(), None).unwrap();
+        let bytes: Arc<[u8]> = bytes.into();
+        let runtime = WasmRuntime::new(&Config::default(), Some(env!("CARGO_TARGET_TMPDIR").into())).unwrap();
         let module = tokio::runtime::Runtime::new()
             .unwrap()
             .block_on(runtime.compile(&Fingerprint::of(&bytes), bytes.clone()));
         (bytes, module.unwrap())
     };
-    COMPILED.get_or_init(|| std::thread::spawn(compile).join().unwrap())
+    std::thread::spawn(compile).join().unwrap()
 }
 
-/// The `script` component, counting how often a flow is instantiated.
-struct Counted(Arc<AtomicUsize>);
+/// The world's component, counting how often a flow is instantiated.
+struct Counted(Arc<World>);
 
 #[async_trait]
 impl Module for Counted {
@@ -115,21 +117,31 @@ impl Module for Counted {
         allowance: Allowance,
         port: Port,
     ) -> Pin<Box<dyn Future<Output = Exit> + Send>> {
-        self.0.fetch_add(1, SeqCst);
-        compiled().1.run(export, input, allowance, port)
+        self.0.instances.fetch_add(1, SeqCst);
+        self.0.code.1.run(export, input, allowance, port)
     }
     async fn describe(
         &self,
         role: Role,
         allowance: Allowance,
     ) -> std::result::Result<Option<String>, String> {
-        compiled().1.describe(role, allowance).await
+        self.0.code.1.describe(role, allowance).await
     }
     fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> std::result::Result<Runner, String> {
-        compiled().1.clone().tool(spec)
+        let real = self.0.code.1.clone().tool(spec)?;
+        let Some(earlier) = self.0.attempts.as_ref().map(|count| count.fetch_add(1, SeqCst)) else {
+            return Ok(real);
+        };
+        // Each takes longer than the last, so that their order does not depend on the CPU.
+        Ok(Box::new(move |call| {
+            Box::pin(async move {
+                tokio::time::sleep(Duration::from_millis(1 + earlier)).await;
+                real(call).await
+            })
+        }))
     }
-    fn imports(&self) -> Vec<String> {
-        compiled().1.imports()
+    fn imports(&self) -> Option<Vec<String>> {
+        self.0.code.1.imports()
     }
     fn keep(&self) {}
 }
@@ -139,7 +151,7 @@ struct Simulated(Arc<World>);
 #[async_trait]
 impl Runtime for Simulated {
     async fn compile(&self, _: &Fingerprint, _: Arc<[u8]>) -> std::result::Result<Arc<dyn Module>, String> {
-        Ok(Arc::new(Counted(self.0.instances.clone())))
+        Ok(Arc::new(Counted(self.0.clone())))
     }
 
     fn check_tool(&self, _: &ToolSpec) -> std::result::Result<(), String> {
@@ -327,6 +339,20 @@ impl Sim {
 
     /// `settings` are those of the tool `tool`.
     pub async fn with_tool(config: Config, plan: Option<Plan>, settings: &str) -> Self {
+        static SCRIPT: OnceLock<Compiled> = OnceLock::new();
+        let sim = Self::empty(config, plan, SCRIPT.get_or_init(|| compile(script(1))), None).await;
+        sim.deploy(settings, "").await;
+        sim
+    }
+
+    /// With the flows of another component.
+    pub async fn with_probe(config: Config, plan: Option<Plan>, probe: &Compiled) -> Self {
+        let sim = Self::empty(config, plan, probe, Some(0.into())).await;
+        sim.deploy_bundle(Bundle::File("probe".into(), probe.0.clone())).await;
+        sim
+    }
+
+    async fn empty(config: Config, plan: Option<Plan>, code: &Compiled, attempts: Option<AtomicU64>) -> Self {
         let world = Arc::new(World {
             origin: Instant::now(),
             draws: 0.into(),
@@ -334,19 +360,23 @@ impl Sim {
             requests: Mutex::default(),
             firsts: Mutex::default(),
             appends: 0.into(),
-            instances: Arc::default(),
+            instances: 0.into(),
+            code: code.clone(),
+            attempts,
             fault: plan.into(),
             crashed: Notify::new(),
         });
-        let sim = Self { engine: boot(&world, config).await, downtime: 0, crashed_at: None, world, config };
-        sim.deploy(settings, "").await;
-        sim
+        Self { engine: boot(&world, config).await, downtime: 0, crashed_at: None, world, config }
     }
 
     /// With these settings for the tool `tool` and the flow `script`.
     pub async fn deploy(&self, tool: &str, flow: &str) {
         let manifest = toml::from_str(&(MANIFEST.replace("TOOL", tool) + flow)).unwrap();
-        let bundle = Bundle::Project(manifest, [("script.wasm".into(), compiled().0.clone())].into());
+        let bundle = Bundle::Project(manifest, [("script.wasm".into(), self.world.code.0.clone())].into());
+        self.deploy_bundle(bundle).await;
+    }
+
+    async fn deploy_bundle(&self, bundle: Bundle) {
         let release =
             Release::check(&Simulated(self.world.clone()), bundle, Limits::default()).await.unwrap();
         self.engine.deploy(&release).await.unwrap();

@@ -80,10 +80,10 @@ const HAS_EFFECTS: &str = "a tool with effects never runs in a test";
 #[async_trait]
 impl Runtime for Mocked<dyn Runtime> {
     async fn compile(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
-        Ok(Arc::new(Mocked {
-            real: self.real.compile(fingerprint, bytes).await?,
-            script: self.script.clone(),
-        }))
+        let real = self.real.compile(fingerprint, bytes).await?;
+        // Tests are run again and again, and an interpreter takes seconds to compile.
+        real.keep();
+        Ok(Arc::new(Mocked { real, script: self.script.clone() }))
     }
 
     fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
@@ -123,7 +123,7 @@ impl Module for Mocked<dyn Module> {
         }))
     }
 
-    fn imports(&self) -> Vec<String> {
+    fn imports(&self) -> Option<Vec<String>> {
         self.real.imports()
     }
 

@@ -65,7 +65,9 @@ impl Driver {
             Report::Unusable(error) if effects => failed(Failure { kind: FailureKind::Unknown, ..error }),
             Report::Unusable(error) => failed(error),
             Report::Failed(mut error) | Report::BrokeOff(mut error) => {
-                let is_refuted = trail.has_taken_effect && error.kind == FailureKind::Transient;
+                // Neither "nothing happened" nor a bug in reading the answer undoes an accepted change.
+                let is_refuted = trail.has_taken_effect
+                    && (error.kind == FailureKind::Transient || error.code == code::UNFORESEEN);
                 if effects && (is_refuted || trail.unanswered > 0 || (trail.is_touched && !is_tools_word)) {
                     error.kind = FailureKind::Unknown;
                 }

@@ -1,9 +1,10 @@
 //! Payloads, records, time, gates and continue-as-new.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
 use loom::{Ending, Result};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::tools::{echo, whoami};
@@ -41,6 +42,15 @@ pub async fn clock() -> Result<[bool; 3]> {
     let absolute = start.elapsed()? >= 3 * pause;
     std::thread::sleep(pause);
     Ok([relative, absolute, start.elapsed()? >= 4 * pause])
+}
+
+/// Reads a random number, a UUID and the time around a sleep.
+#[loom::flow]
+pub async fn entropy() -> Result<Box<RawValue>> {
+    let random = || RandomState::new().hash_one(0) as f64 / u64::MAX as f64;
+    let (before, uuid, start) = (random(), uuid::Uuid::new_v4().to_string(), SystemTime::now());
+    std::thread::sleep(Duration::from_millis(50));
+    echo::step(&to_raw_value(&(before, uuid, start.elapsed()?.as_millis(), random()))?).await
 }
 
 /// Asks for a number, and gives `null` after this many milliseconds.

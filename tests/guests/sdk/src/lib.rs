@@ -18,6 +18,7 @@ loom::export!(
         basics::big,
         basics::records,
         basics::clock,
+        basics::entropy,
         basics::ask,
         basics::countdown,
         basics::renamed,

@@ -1,0 +1,73 @@
+// What the interpreter calls. A flow's modules and a tool's are loaded only for that role.
+
+import { Definition } from "./definition.ts";
+import { asFailure, explain, isCancellation, toWire } from "./failure.ts";
+import { installGlobals, sdk } from "./globals.ts";
+import { type Loop, block } from "./loop.ts";
+import { encode } from "./values.ts";
+
+type Role = "flow" | "tool";
+type Exported = Definition<Role, (ctx: unknown, input: unknown) => unknown>;
+
+const unhandled = new Map<Promise<unknown>, unknown>();
+__loom.onRejection = (promise, reason, isHandled) =>
+  void (isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason));
+installGlobals();
+
+/** What the script's first module exports for `role`. A plain default function is a flow named after the file. */
+async function load(role: Role, entry: string): Promise<Exported[]> {
+  const exports: Exports = await import(entry);
+  const all = new Set(
+    Object.values(exports).filter((value): value is Exported => value instanceof Definition),
+  );
+  if (typeof exports.default === "function") {
+    all.add(new Definition("flow", entry.replace(/\.\w+$/, ""), exports.default as Exported["run"]));
+  }
+  return [...all].filter((definition) => definition.role === role);
+}
+
+function loopOf(role: Role): Loop {
+  return role === "flow"
+    ? sdk<typeof import("./handles.ts")>("handles.ts").flowLoop()
+    : sdk<typeof import("./tool.ts")>("tool.ts").toolLoop();
+}
+
+export function describe(role: Role, entry: string): string {
+  try {
+    // With no `take`, as there is no network until a tool is called.
+    const definitions = block({ ...loopOf("tool"), take: undefined }, () => load(role, entry));
+    const ids = new Set<string>();
+    for (const { id } of definitions) {
+      if (ids.size === ids.add(id).size) throw new Error(`two ${role}s have the id \`${id}\`; rename one`);
+    }
+    return encode(definitions.map((definition) => definition.description));
+  } catch (error) {
+    throw explain(error);
+  }
+}
+
+export function run(
+  role: Role,
+  entry: string,
+  id: string,
+  input: string,
+): Record<string, string | WireFailure> {
+  const flow = role === "flow" ? sdk<typeof import("./context.ts")>("context.ts") : undefined;
+  const ctx = flow ? new flow.Context() : sdk<typeof import("./tool.ts")>("tool.ts").toolContext;
+  try {
+    const output = block(loopOf(role), async () => {
+      const definition = (await load(role, entry)).find((it) => it.id === id);
+      if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
+      return definition.run(ctx, __loom.parseJson(input));
+    });
+    return flow && output instanceof flow.Continuation
+      ? { continued: output.input }
+      : { completed: encode(output) };
+  } catch (error) {
+    return { failed: toWire(asFailure(error)) };
+  } finally {
+    for (const reason of unhandled.values()) {
+      if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${explain(reason)}`);
+    }
+  }
+}

@@ -1,0 +1,59 @@
+import { setTimeout } from "./timers.ts";
+
+type Listener = (event: { type: "abort"; target: AbortSignal }) => void;
+
+const fire = Symbol("fire");
+
+export class AbortSignal {
+  static abort(reason?: unknown): AbortSignal {
+    const signal = new AbortSignal();
+    signal[fire](reason);
+    return signal;
+  }
+
+  static timeout(ms: number): AbortSignal {
+    const signal = new AbortSignal();
+    setTimeout(() => signal[fire](new DOMException(`timed out after ${ms} ms`, "TimeoutError")), ms);
+    return signal;
+  }
+
+  static any(sources: AbortSignal[]): AbortSignal {
+    const signal = new AbortSignal();
+    for (const source of sources) {
+      if (source.aborted) signal[fire](source.reason);
+      else source.addEventListener("abort", () => signal[fire](source.reason));
+    }
+    return signal;
+  }
+
+  aborted = false;
+  reason: unknown;
+  onabort: Listener | null = null;
+  readonly #listeners = new Set<Listener>();
+
+  [fire](reason: unknown = new DOMException("it was aborted", "AbortError")): void {
+    if (this.aborted) return;
+    [this.aborted, this.reason] = [true, reason];
+    for (const listener of [this.onabort, ...this.#listeners]) listener?.({ type: "abort", target: this });
+  }
+
+  addEventListener(type: string, listener: Listener): void {
+    if (type === "abort") this.#listeners.add(listener);
+  }
+
+  removeEventListener(_: string, listener: Listener): void {
+    this.#listeners.delete(listener);
+  }
+
+  throwIfAborted(): void {
+    if (this.aborted) throw this.reason;
+  }
+}
+
+export class AbortController {
+  readonly signal: AbortSignal = new AbortSignal();
+
+  abort(reason?: unknown): void {
+    this.signal[fire](reason);
+  }
+}

@@ -1,0 +1,37 @@
+// In a flow each of these timers is durable.
+
+import { loop } from "../loop.ts";
+
+type Callback = (...values: unknown[]) => void;
+
+const stops = new Map<number, () => void>();
+let lastId = 0;
+
+function start(id: number, delay: unknown, fire: () => void): number {
+  const fired = (): void => {
+    stops.delete(id);
+    fire();
+  };
+  stops.set(id, loop.setTimer(Math.max(0, Math.ceil(Number(delay)) || 0), fired));
+  return id;
+}
+
+export function setTimeout(callback: Callback, delay?: unknown, ...values: unknown[]): number {
+  return start(++lastId, delay, () => callback(...values));
+}
+
+export function setInterval(callback: Callback, delay?: unknown, ...values: unknown[]): number {
+  const id = ++lastId;
+  const again = (): void => {
+    start(id, delay, again);
+    callback(...values);
+  };
+  return start(id, delay, again);
+}
+
+export function clearTimeout(id: number): void {
+  stops.get(id)?.();
+  stops.delete(id);
+}
+
+export const clearInterval: typeof clearTimeout = clearTimeout;

@@ -1,0 +1,121 @@
+//! A script: the modules that `loom build` gathered, the SDK's among them.
+//!
+//! The event loop, the SDK and the web's globals are JavaScript, in `guest-sdk/js`. This side loads
+//! modules, and gives them the calls that `guest-sdk/js/src/native.d.ts` declares. A script and its
+//! interpreter travel in one file, so nothing between them has to stay as it is.
+
+mod http;
+mod kernel;
+mod modules;
+mod system;
+
+use rquickjs::{Ctx, Error, Function, Object, Result, Value};
+
+use crate::{
+    json,
+    loom::{
+        kernel::types::{Ending, Failure},
+        script::section,
+    },
+};
+
+/// Below the 1 MiB that the linker gives, so that endless recursion is an error with a trace.
+const STACK: usize = 768 << 10;
+
+pub struct Script(&'static modules::Bundle<'static>);
+
+impl Script {
+    pub fn joined() -> Option<Self> {
+        let bundle = serde_json::from_slice(section::read()?.leak()).expect("`loom build` wrote it");
+        Some(Self(Box::leak(Box::new(bundle))))
+    }
+
+    pub fn describe(&self, role: &str) -> String {
+        self.with(|main| main.get::<_, Function<'_>>("describe")?.call((role, &self.0.entry)))
+    }
+
+    pub fn run(&self, role: &str, id: String, input: String) -> std::result::Result<Ending, Failure> {
+        self.with(|main| {
+            let ending: Object<'_> =
+                main.get::<_, Function<'_>>("run")?.call((role, &self.0.entry, id, input))?;
+            Ok(match (ending.get("completed")?, ending.get("continued")?) {
+                (Some(output), _) => Ok(Ending::Completed(output)),
+                (_, Some(input)) => Ok(Ending::Continued(input)),
+                _ => Err(kernel::lift_failure(&ending.get("failed")?)?),
+            })
+        })
+    }
+
+    /// Runs `body` on the SDK's main module. What it throws is printed, and traps.
+    fn with<T>(&self, body: impl FnOnce(Object<'_>) -> Result<T>) -> T {
+        let (runtime, context) = crate::start();
+        runtime.set_max_stack_size(STACK);
+        runtime.set_loader(self.0, self.0);
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
+            let track =
+                || native(&ctx)?.get::<_, Function<'_>>("onRejection")?.call((promise, reason, is_handled));
+            track().unwrap_or_else(|_| drop(ctx.catch()));
+        })));
+        context.with(|ctx| {
+            self.load(&ctx).and_then(body).unwrap_or_else(|error| {
+                let thrown = matches!(error, Error::Exception).then(|| json::text(ctx.catch()).ok());
+                eprintln!("{}", thrown.flatten().unwrap_or_else(|| error.to_string()));
+                std::process::abort()
+            })
+        })
+    }
+
+    fn load<'js>(&self, ctx: &Ctx<'js>) -> Result<Object<'js>> {
+        let native = Object::new(ctx.clone())?;
+        ctx.globals().prop(NATIVE, native.clone())?;
+        json::write_big_integers(ctx)?;
+        for add in [kernel::add, system::add, http::add] {
+            add(&native)?;
+        }
+        self.0.add(&native)?;
+        modules::namespace(ctx, "loom:main.ts")
+    }
+}
+
+/// The global that holds this side's functions.
+const NATIVE: &str = "__loom";
+
+fn native<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
+    ctx.globals().get(NATIVE)
+}
+
+/// A JavaScript object with these fields.
+macro_rules! object {
+    ($ctx:expr, { $($key:literal: $value:expr),* $(,)? }) => {{
+        let object = rquickjs::Object::new($ctx.clone())?;
+        $(object.set($key, $value)?;)*
+        object
+    }};
+}
+use object;
+
+/// Any value, as `String` would write it.
+struct Text(String);
+
+impl<'js> rquickjs::FromJs<'js> for Text {
+    fn from_js(_: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
+        json::text(value).map(Self)
+    }
+}
+
+/// A `Uint8Array`.
+struct Bytes(Vec<u8>);
+
+impl<'js> rquickjs::FromJs<'js> for Bytes {
+    fn from_js(_: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
+        let array: rquickjs::TypedArray<'_, u8> = value.get()?;
+        // SAFETY: the bytes are copied before any JavaScript can move them.
+        Ok(Self(unsafe { array.as_bytes() }.unwrap_or_default().into()))
+    }
+}
+
+impl<'js> rquickjs::IntoJs<'js> for Bytes {
+    fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
+        rquickjs::TypedArray::new_copy(ctx.clone(), self.0)?.into_js(ctx)
+    }
+}

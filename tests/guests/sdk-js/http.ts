@@ -1,0 +1,40 @@
+// Tools that reach the world, and a flow that calls any tool.
+
+import { Failure, flow, tool } from "loom";
+
+export const call = flow("call", (ctx, [name, input]: [string, unknown]) =>
+  ctx.step(name, input, { retry: { maxAttempts: 2, backoff: 1 } }),
+);
+
+export const notify = tool("notify", async (ctx, { url, text }: { url: string; text: unknown }) => {
+  const response = await fetch(url, {
+    method: "POST",
+    headers: {
+      authorization: `Bearer ${process.env.CHAT_TOKEN}`,
+      "idempotency-key": ctx.attempt.idempotencyKey,
+    },
+    body: JSON.stringify({ text }),
+  });
+  if (!response.ok) throw Failure.fromResponse(response);
+  return await response.json();
+});
+
+export const several = tool("several", (_, urls: string[]) =>
+  Promise.all(urls.map(async (url) => (await fetch(url)).text())),
+);
+
+export const stream = tool("stream", async (_, url: string) => {
+  const [response, decoder] = [await fetch(url), new TextDecoder()];
+  let text = "";
+  for await (const piece of response.body!) text += decoder.decode(piece, { stream: true });
+  return [response.redirected, response.headers.get("X-Kind"), text.length];
+});
+
+export const impatient = tool("impatient", (_, url: string) =>
+  fetch(url, { signal: AbortSignal.timeout(20) }).catch((error: Error) => error.name),
+);
+
+export const files = tool("files", (ctx, text: string) => {
+  ctx.writeFile("/out/note.txt", text);
+  return [ctx.readDir("/out"), new TextDecoder().decode(ctx.readFile("/out/note.txt"))];
+});
