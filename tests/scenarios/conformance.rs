@@ -69,13 +69,18 @@ fn scenarios() -> Vec<Scenario> {
 
 /// Leaves out what names the code, or says how a language's types or own sleep reach the host.
 fn neutral(value: &mut Value) {
-    const OWN: [&str; 8] =
-        ["codeFingerprint", "toolFingerprint", "answerSchema", "native", "awaiting", "hash", "ms", "bytes"];
+    const OWN: [&str; 7] =
+        ["codeFingerprint", "toolFingerprint", "answerSchema", "native", "awaiting", "ms", "bytes"];
     match value {
         Value::Object(fields) => {
             fields.retain(|key, _| !OWN.contains(&&**key));
+            fields.sort_keys();
+            if fields.get("id").and_then(Value::as_str).is_some_and(|id| id.contains("sleep")) {
+                fields.shift_remove("hash");
+            }
             fields.values_mut().for_each(neutral);
         }
+        Value::Array(items) => items.iter_mut().for_each(neutral),
         // Each language words its own.
         Value::String(text) if text.starts_with("timed out after") => *text = "timed out".into(),
         Value::String(text) if text.contains("sleep") => *text = "sleep".into(),
@@ -143,7 +148,8 @@ fn journals_are_the_same_in_every_language() {
 
 #[test]
 fn journals_are_the_same_after_a_crash_at_any_event() {
-    let flows = ["records", "race", "stale_receive", "cancel_body", "unwind", "countdown", "typed"];
+    // None has a child, whose commits would race with its parent's.
+    let flows = ["records", "race", "stale_receive", "cancel_body", "unwind", "countdown"];
     for scenario in scenarios().iter().filter(|scenario| flows.contains(&scenario.flow)) {
         for commit in 0..compare(scenario, event_by_event(), None) {
             compare(scenario, event_by_event(), Some(Plan::CrashAfter(commit)));

@@ -32,7 +32,7 @@ fn lists_filter_and_show_goes_back_in_time() {
     let keys: Vec<_> = first.as_object().unwrap().keys().collect();
     assert_eq!(
         keys,
-        ["eventType", "executionId", "id", "metadata", "payload", "sequence", "timestamp", "workflowId"]
+        ["id", "workflowId", "executionId", "eventType", "sequence", "timestamp", "payload", "metadata"]
     );
 }
 

@@ -13,6 +13,9 @@ let operations = 0;
 /** The execution's cancellation: the failure while it has struck only timeouts, then "heard". */
 let cancellation: Failure | "heard" | undefined;
 
+/** Receives that nothing awaits any more. Left open, they would swallow a message. */
+const unawaited = new Set<Operation<unknown>>();
+
 function close(handle: number): void {
   open.delete(handle);
   __loom.abandon(handle);
@@ -89,9 +92,9 @@ export class Operation<T> extends Promise<T> implements api.Operation<T> {
     this.#close("abandoned");
   }
 
-  /** A listener has lost interest. A receive with none would swallow a message. */
+  /** A listener has lost interest. */
   leave(): void {
-    if (--this.#listeners <= 0 && this.#call.consumes) this.abandon();
+    if (--this.#listeners <= 0 && this.#call.consumes) unawaited.add(this as Operation<unknown>);
   }
 
   // oxlint-disable-next-line unicorn/no-thenable -- it is a promise
@@ -101,6 +104,7 @@ export class Operation<T> extends Promise<T> implements api.Operation<T> {
   ): Promise<A | B> {
     const { what, reopen } = this.#call;
     this.#listeners++;
+    unawaited.delete(this as Operation<unknown>);
     if (this.#state === "abandoned" && !this.#scope.isAbandoned) {
       if (reopen) this.#open(reopen);
       else
@@ -147,6 +151,8 @@ export function flowLoop(): Loop {
     },
 
     turn(): void {
+      for (const receive of unawaited) receive.abandon();
+      unawaited.clear();
       if (open.size === 0) {
         throw new Error(
           "the flow is deadlocked: it awaits something, but has no step, child, gate, timer or receive open",
