@@ -25,8 +25,8 @@ class Approval(TypedDict):
 async def order(order: Order) -> dict[str, str]:
     """Reserves, charges and ships an order. A large one waits for approval before it ships."""
     async with loom.saga() as saga:
-        reservation = await saga.step(reserve.step(order), undo=release.step)
-        payment = await saga.step(charge.step(order), undo=refund.step)
+        reservation = await saga.step(reserve.step(order), undo=release)
+        payment = await saga.step(charge.step(order), undo=refund)
         if order["amountCents"] > APPROVAL_ABOVE_CENTS:
             answer = await loom.gate("approval", Approval, view=order, timeout=timedelta(days=3))
             if not answer["approved"]:

@@ -189,6 +189,19 @@ void loom_emit(const char *event_type, loom_json payload);
 bool loom_patched(const char *id);
 const char *loom_execution_id(void);
 
+// Surfaces: JSON documents that a flow publishes. A path is keys joined by dots, and "" is the root.
+
+// Replaces what is at `path`.
+void loom_surface_set(const char *surface, const char *path, loom_json value);
+// Merges `object` into the one at `path`.
+void loom_surface_merge(const char *surface, const char *path, loom_json object);
+// Adds `value` to the end of the array at `path`.
+void loom_surface_append(const char *surface, const char *path, loom_json value);
+// Deletes what is at `path`.
+void loom_surface_remove(const char *surface, const char *path);
+// Adds `number`, such as "1", to the one at `path`.
+void loom_surface_increment(const char *surface, const char *path, loom_json number);
+
 // A tool's calls
 
 typedef struct {

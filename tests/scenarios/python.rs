@@ -49,6 +49,28 @@ fn a_cancelled_task_or_a_loser_swallows_no_message() {
 }
 
 #[test]
+fn a_loser_opens_again_with_the_same_deadline() {
+    let project = Project::bare();
+    project.write("loom.toml", format!("[flows.rematch]\nmodule = {:?}", probe(Language::Python)));
+    let then = json!([
+        {"skip": "20m"}, {"send": "round"}, {"skip": "20m"}, {"send": "round"}, {"skip": "81m"},
+        {"resume": "go", "payload": "on"}, {"send": "note", "payload": "a"},
+    ]);
+    let scenario = json!({"flow": "rematch", "then": then, "expect": {"output": [60, 120, "on", "a"]}});
+    project.write("rematch.json", scenario.to_string());
+    project.loom(&["test", "rematch.json"]).exits(0);
+}
+
+#[test]
+fn a_saga_takes_a_tool_as_undo_and_refuses_a_wrong_one_before_the_step() {
+    let project = Project::bare();
+    let refusal = "`undo` must be a `@loom.tool`, or a plain function that returns a `loom.step`";
+    assert_eq!(run(&project, "wrong_undo", "e", json!(null)).output(), json!(vec![refusal; 4]));
+    assert_eq!(project.events_of("e", "STEP_COMPLETED").len(), 2);
+    assert_eq!(project.domain_events("e"), ["probe.undone 4"]);
+}
+
+#[test]
 fn queues_groups_and_timeouts_work_and_cancelled_tasks_clean_up() {
     let project = Project::bare();
     assert_eq!(run(&project, "pipeline", "queue", json!(null)).output(), json!([0, 2, 4]));
@@ -98,6 +120,14 @@ fn json_keeps_what_it_can_and_refuses_the_rest() {
     assert_eq!(run(&project, "awkward_json", "kept", json!(null)).output(), json!([true, true, true]));
     let refused = run(&project, "not_a_number", "nan", json!(null)).exits(1);
     refused.says(&place("probe_runtime.py", "nan")).says("not JSON compliant");
+}
+
+#[test]
+fn a_number_changes_type_only_if_it_stays_exact() {
+    assert_eq!(
+        run(&Project::bare(), "conversions", "e", json!(null)).output(),
+        json!(["9007199254740993", "10000000000000000000", "invalid_output", "invalid_output", "5.0", "5"])
+    );
 }
 
 #[test]
@@ -183,6 +213,9 @@ fn mistakes_at_run_time_name_the_file_the_line_and_the_fix() {
         run(&project, flow, flow, url.clone()).exits(1).says(&place).says(fix);
     }
     assert_eq!(project.mock.accepts(), 0);
+
+    let wordy = run(&project, "wordy_sleep", "wordy", json!("3d")).exits(1);
+    wordy.says("TypeError: a duration is a number of seconds or a `timedelta`, not '3d'");
 }
 
 #[test]

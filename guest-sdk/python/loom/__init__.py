@@ -11,6 +11,7 @@ from ._failure import Failure, FailureKind
 from ._operation import Operation
 from ._record import decide, emit, execution_id, patched
 from ._saga import Saga, saga
+from ._surface import Surface, surface
 from ._time import Duration
 from ._tool import Attempt, tool
 from ._waits import gate, receive, sleep, sleep_until
@@ -27,6 +28,7 @@ __all__ = [
     "Retry",
     "Saga",
     "Step",
+    "Surface",
     "Tool",
     "child",
     "continue_as_new",
@@ -44,6 +46,7 @@ __all__ = [
     "sleep",
     "sleep_until",
     "step",
+    "surface",
     "timeout",
     "tool",
 ]

@@ -65,6 +65,11 @@ async def select(*branches: Awaitable[T]) -> tuple[int, T]:
 
 async def timeout(duration: Duration, work: Awaitable[T]) -> T:
     """Cancels `work` and fails with `loom.timeout` if it takes longer than `duration`."""
+    try:
+        ms = millis(duration)
+    except TypeError:
+        _discard([work])
+        raise
     task: asyncio.Task[T] = start(work)
     if task.done():
         return task.result()
@@ -79,7 +84,7 @@ async def timeout(duration: Duration, work: Awaitable[T]) -> T:
             error = task.exception() or cancellation
             supersede(error, cancellation)
             raise error
-        raise timer.exception() or Failure(TIMEOUT, f"timed out after {millis(duration)}ms")
+        raise timer.exception() or Failure(TIMEOUT, f"timed out after {ms}ms")
     finally:
         await _stop([task, timer])
 

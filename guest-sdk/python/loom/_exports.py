@@ -63,8 +63,12 @@ class Tool(Export, Generic[In, Out]):
 
     role = "tool"
 
+    def __call__(self, *input: In) -> Any:
+        # Typed, or a tool with any input would pass for the function that `saga.step` takes as `undo`.
+        return self.function(*input)
+
     def step(self, input: In, /, **options: Unpack[StepOptions]) -> Step[Out]:
-        """The same as `loom.step(self, input)`. Uncalled, it is what `saga.step` takes as `undo`."""
+        """The same as `loom.step(self, input)`."""
         return step(self, input, **options)
 
 

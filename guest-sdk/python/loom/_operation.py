@@ -15,6 +15,8 @@ class Operation(Coroutine[Any, Any, T_co]):
     """A coroutine over one handle. It starts when awaited, and cancelling its task abandons it."""
 
     _is_used = True
+    _is_forgotten = False
+    """Whether nothing has awaited or closed it."""
 
     def __init__(
         self, what: str, begin: Callable[[], int], finish: Callable[[str], T_co], *, reopens: bool = False
@@ -22,20 +24,20 @@ class Operation(Coroutine[Any, Any, T_co]):
         _host.require("flow", what)
         self._what, self._begin, self._finish, self._reopens = what, begin, finish, reopens
         self._coroutine: Coroutine[Any, Any, T_co] | None = None
-        self._is_used = False
+        self._is_used, self._is_forgotten = False, True
 
     async def _run(self) -> T_co:
         if self._is_used:
             raise RuntimeError(f"this `{self._what}` was awaited before; call it again, or share a task")
-        self._is_used = True
+        self._is_used, self._is_forgotten = True, False
         try:
             return self._finish(await cast(FlowLoop, asyncio.get_running_loop()).wait(self._begin()))
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, GeneratorExit):
             self._is_used, self._coroutine = not self._reopens, None
             raise
 
     def _driven(self) -> Coroutine[Any, Any, T_co]:
-        self._coroutine = self._coroutine or self._run()
+        self._coroutine, self._is_forgotten = self._coroutine or self._run(), False
         return self._coroutine
 
     def __await__(self) -> Generator[Any, None, T_co]:
@@ -45,14 +47,18 @@ class Operation(Coroutine[Any, Any, T_co]):
         return self._driven().send(value)
 
     def throw(self, *error: Any) -> Any:
-        return self._driven().throw(*error)
+        try:
+            return self._driven().throw(*error)
+        finally:
+            # Also when its task was cancelled before it began, so that `_run` saw nothing.
+            self._coroutine = None
 
     def close(self) -> None:
         self._driven().close()
-        self._is_used, self._coroutine = not self._reopens, None
+        self._is_used, self._coroutine = self._is_used or not self._reopens, None
 
     def __del__(self) -> None:
-        if not (self._is_used or self._coroutine or self._reopens):
+        if self._is_forgotten and not self._is_used:
             warnings.warn(
                 f"`{self._what}` was never awaited, so it did nothing", RuntimeWarning, stacklevel=2
             )

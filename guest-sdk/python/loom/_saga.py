@@ -1,12 +1,13 @@
 """Undoing steps when a later one fails."""
 
 import asyncio
+import inspect
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from ._combine import outlast
-from ._exports import Continue
+from ._exports import Continue, Flow, Tool
 from ._failure import Failure, is_cancellation, supersede
 from ._loop import start
 from ._work import Step
@@ -23,18 +24,25 @@ class Saga:
         """Those whose outcome the block has not seen."""
         self._is_open = False
 
-    async def step(self, step: Step[T], undo: Callable[[T], Step[Any]]) -> T:
-        """Runs `step` and, if it succeeds, registers the compensator that `undo` makes from its output.
+    async def step(self, step: Step[T], undo: Tool[T, Any] | Callable[[T], Step[Any]]) -> T:
+        """Runs `step` and, if it succeeds, registers a compensator.
 
+        `undo` is a tool, which gets the step's output, or a function that makes a step from that output.
         The step belongs to the saga. If the block fails while it is in flight, it is awaited and undone.
         """
         if not self._is_open:
             step.close()
             raise RuntimeError("`saga.step` works only while its `async with loom.saga()` block runs")
+        make = undo.step if isinstance(undo, Tool) else undo
+        is_flow = isinstance(getattr(make, "__self__", make), Flow)
+        # Now, as after the step there would be an effect that nothing undoes.
+        if is_flow or inspect.iscoroutinefunction(make) or not callable(make):
+            step.close()
+            raise TypeError("`undo` must be a `@loom.tool`, or a plain function that returns a `loom.step`")
 
         async def run() -> T:
             output = await step
-            self.on_failure(undo(output))
+            self.on_failure(make(output))
             return output
 
         task = start(run())
@@ -45,6 +53,8 @@ class Saga:
 
     def on_failure(self, compensator: Step[Any]) -> None:
         """Registers a compensator that needs no step's output."""
+        if not isinstance(compensator, Step):
+            raise TypeError(f"a compensator must be a `loom.step`, not {compensator!r:.60}")
         self._compensators.append(compensator._task)
         compensator.close()
 

@@ -1,6 +1,7 @@
 """What a type annotation means in JSON: its schema, and how to make the value from parsed JSON."""
 
 import dataclasses
+import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
@@ -67,8 +68,15 @@ def _plain(kind: type, value: Any) -> Any:
     if type(value) is kind:
         return value
     # JSON has one kind of number, and a schema lets 5.0 pass for an integer.
-    if (kind, type(value)) == (float, int) or ((kind, type(value)) == (int, float) and value.is_integer()):
-        return kind(value)
+    if (kind, type(value)) == (int, float) and value.is_integer():
+        # From 2^53 on, parsing may already have rounded it.
+        if abs(value) >= 2**53:
+            raise ValueError(f"{value!r} may have been rounded; write an int with no point or exponent")
+        return int(value)
+    if (kind, type(value)) == (float, int):
+        if abs(value) > sys.float_info.max or float(value) != value:
+            raise ValueError(f"a float cannot hold {value!r:.60} exactly")
+        return float(value)
     raise ValueError(f"expected {kind.__name__}, not {value!r:.60}")
 
 

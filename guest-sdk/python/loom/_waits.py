@@ -1,5 +1,6 @@
 """Waiting for people, messages and time."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypeVar, overload
 
@@ -7,7 +8,7 @@ from . import _host, _json
 from ._failure import parse
 from ._operation import Operation
 from ._shapes import shape
-from ._time import Duration, millis, optional_millis
+from ._time import Duration, deadline_ms, millis, now_ms, optional_millis
 
 T = TypeVar("T")
 
@@ -38,7 +39,10 @@ def gate(
     view: object = None,
     correlation_key: str | None = None,
 ) -> Operation[Any]:
-    """Waits for `loom resume ID NAME`. The host refuses an answer that does not fit the type `answer`."""
+    """Waits for `loom resume ID NAME`. The host refuses an answer that does not fit the type `answer`.
+
+    One that lost a race may be awaited again, and keeps its deadline.
+    """
     request = _host.types.Gate(
         on=_host.text(name),
         timeout_ms=optional_millis(timeout),
@@ -47,10 +51,21 @@ def gate(
         answer_schema=_json.encode_optional(shape(answer).schema or None),
         options=None,
     )
+    deadline: int | None = None
+
+    def begin() -> Any:
+        nonlocal deadline
+        if deadline is not None:
+            request.timeout_ms = max(deadline - now_ms(), 0)
+        elif request.timeout_ms is not None:
+            deadline = deadline_ms(request.timeout_ms)
+        return _host.concurrent.suspend(request)
+
     return Operation(
         "loom.gate",
-        lambda: _host.concurrent.suspend(request),
+        begin,
         lambda text: parse(text, answer, "invalid_answer", f"the answer to `{name}`"),
+        reopens=True,
     )
 
 
@@ -73,14 +88,30 @@ def receive(topic: str, message: object = Any) -> Operation[Any]:
 
 
 def sleep(duration: Duration) -> Operation[None]:
-    """Waits for `duration`, counted from the `await`. Restarts do not move the deadline."""
-    return _timer(_host.types.Timer_AfterMs(millis(duration)))
+    """Waits for `duration`, counted from the first `await`.
+
+    Restarts do not move the deadline, and nor does awaiting it again after it lost a race.
+    """
+    ms = millis(duration)
+    deadline: int | None = None
+
+    def timer() -> Any:
+        nonlocal deadline
+        if deadline is not None:
+            return _host.types.Timer_AtMs(deadline)
+        deadline = deadline_ms(ms)
+        return _host.types.Timer_AfterMs(ms)
+
+    return _timer(timer)
 
 
 def sleep_until(time: datetime | float) -> Operation[None]:
     """Waits until `time`, which may be past. A number is as from `time.time()`."""
-    return _timer(_host.types.Timer_AtMs(millis(time.timestamp() if isinstance(time, datetime) else time)))
+    if not isinstance(time, datetime | int | float):
+        raise TypeError(f"a time is a `datetime` or a number of seconds since 1970, not {time!r:.60}")
+    ms = millis(time.timestamp() if isinstance(time, datetime) else time)
+    return _timer(lambda: _host.types.Timer_AtMs(ms))
 
 
-def _timer(timer: Any) -> Operation[None]:
-    return Operation("loom.sleep", lambda: _host.concurrent.sleep(timer), lambda _: None)
+def _timer(timer: Callable[[], Any]) -> Operation[None]:
+    return Operation("loom.sleep", lambda: _host.concurrent.sleep(timer()), lambda _: None, reopens=True)

@@ -45,6 +45,7 @@ mod json;
 mod record;
 mod saga;
 mod step;
+mod surface;
 mod time;
 pub mod tool;
 
@@ -62,4 +63,5 @@ pub use loom_sdk_macros::{flow, tool};
 pub use record::{decide, decide_with, emit, execution_id, patched};
 pub use saga::{Saga, saga};
 pub use step::{Retry, Step, step};
+pub use surface::{Surface, surface};
 pub use time::{Sleep, sleep, sleep_until};

@@ -100,6 +100,15 @@ static loom_result records(loom_json input) {
                                sorted(first), sorted(second), sorted(third)));
 }
 
+static loom_result publish(loom_json input) {
+    loom_surface_set("ui", "title", loom_quote("Order"));
+    loom_surface_merge("ui", "totals", LOOM_JSON({"items":1}));
+    loom_surface_append("ui", "log", loom_quote("packed"));
+    loom_surface_increment("ui", "totals.items", "2");
+    loom_surface_remove("ui", "title");
+    return loom_ok(NULL);
+}
+
 static loom_result clocks(loom_json input) {
     uint64_t start = now_ms(), pause = 20;
     LOOM_TRY(loom_await(loom_sleep(pause)));
@@ -294,6 +303,7 @@ LOOM_FLOWS(
     {.id = "raw", .run = raw},
     {.id = "big", .run = big, .input_schema = COUNT},
     {.id = "records", .run = records},
+    {.id = "publish", .run = publish},
     {.id = "clock", .run = clocks},
     {.id = "entropy", .run = entropy},
     {.id = "ask", .run = ask, .input_schema = COUNT},

@@ -4,6 +4,7 @@ What only Python has is in the modules that it imports.
 """
 
 import asyncio
+import contextlib
 import random
 import time
 import uuid
@@ -120,6 +121,17 @@ async def records() -> list[object]:
     steps = [await loom.step(whoami), await loom.step(whoami), await loom.step(whoami, id="third")]
     # Rust's `json!` sorts keys.
     return [loom.execution_id(), carrier, route, [dict(sorted(vars(step).items())) for step in steps]]
+
+
+@loom.flow
+async def publish() -> None:
+    """Patches a surface in every way."""
+    ui = loom.surface("ui")
+    ui.set("title", "Order")
+    ui.merge("totals", {"items": 1})
+    ui.append("log", "packed")
+    ui.increment("totals.items", 2)
+    ui.remove("title")
 
 
 @loom.flow
@@ -383,3 +395,20 @@ async def waiting() -> str:
 async def polyglot(n: int) -> Any:
     """Calls a tool and a child by name, so that a manifest can bind them to other languages."""
     return await loom.child("doubling", await loom.step("double", n))
+
+
+@loom.flow
+async def wrong_undo() -> list[str]:
+    """Offers a saga what cannot undo a step, and then a tool. Only that last step may run."""
+    wrong: list[Any] = [after, doubling, doubling.child, "undo"]
+    refusals = []
+    with contextlib.suppress(loom.Failure):
+        async with loom.saga() as saga:
+            for it in wrong:
+                try:
+                    await saga.step(double.step(1), undo=it)
+                except TypeError as error:
+                    refusals.append(str(error))
+            await saga.step(double.step(2), undo=undo)
+            await give_up()
+    return refusals

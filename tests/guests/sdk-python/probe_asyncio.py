@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from typing import Any
 
 import loom
@@ -20,6 +21,25 @@ async def cancelled_tasks() -> list[object]:
     winner, _ = await loom.select(loom.receive("note"), asyncio.sleep(0.01))
     await loom.gate("go")
     return [early, listener.cancelled(), winner, await loom.receive("note"), await loom.receive("note")]
+
+
+@loom.flow
+async def rematch() -> list[object]:
+    """Lets a timer, two gates and a receive lose in several ways, and then awaits each to its end."""
+    start = time.time()
+    timer, expiring = loom.sleep(3600), loom.gate("never", timeout=7200)
+    gate, note = loom.gate("go"), loom.receive("note")
+    for _ in range(2):
+        await loom.select(timer, expiring, gate, note, loom.receive("round"))
+        unstarted = asyncio.create_task(note)
+        unstarted.cancel()
+        await asyncio.wait([unstarted])
+    await timer
+    rang = time.time()
+    with contextlib.suppress(loom.Failure):
+        await expiring
+    minutes = [round((it - start) / 60) for it in (rang, time.time())]
+    return [*minutes, await gate, await asyncio.create_task(note)]
 
 
 @loom.flow

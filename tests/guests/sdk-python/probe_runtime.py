@@ -58,6 +58,20 @@ async def not_a_number() -> None:
     await loom.step("echo", float("nan"))
 
 
+@loom.flow
+async def conversions() -> list[str]:
+    """Reads numbers as another type. It gives each result's `repr`, or the failure's code."""
+    odd, either = 2**53 + 1, float | int
+    cases = [(odd, either), (10**400, either), (odd, float), (float(odd), int), (5, float), (5.0, int)]
+    results = []
+    for number, kind in cases:
+        try:
+            results.append(f"{await loom.step('echo', number, returns=kind)!r:.20}")
+        except loom.Failure as failure:
+            results.append(failure.code)
+    return results
+
+
 def observe() -> dict[str, object]:
     chance = [random.random(), str(uuid.uuid4()), secrets.token_hex(8)]
     return {"chance": chance, "time": time.time(), "environment": sorted(os.environ)}
@@ -105,3 +119,8 @@ def buggy(key: str) -> int:
 @loom.flow
 async def misused() -> None:
     loom.tool.attempt()
+
+
+@loom.flow
+async def wordy_sleep(duration: Any) -> None:
+    await loom.sleep(duration)

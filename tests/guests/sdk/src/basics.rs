@@ -32,6 +32,18 @@ pub async fn records() -> Result<Value> {
     Ok(json!([loom::execution_id(), carrier, route, steps]))
 }
 
+/// Patches a surface in every way.
+#[loom::flow]
+pub async fn publish() -> Result<()> {
+    let ui = loom::surface("ui");
+    ui.set("title", "Order");
+    ui.merge("totals", &json!({ "items": 1 }));
+    ui.append("log", "packed");
+    ui.increment("totals.items", 2);
+    ui.remove("title");
+    Ok(())
+}
+
 /// Sleeps in three ways, and reports whether the clock moved at least as far each time.
 #[loom::flow]
 pub async fn clock() -> Result<[bool; 3]> {

@@ -17,6 +17,7 @@ loom::export!(
         basics::raw,
         basics::big,
         basics::records,
+        basics::publish,
         basics::clock,
         basics::entropy,
         basics::ask,
