@@ -6,9 +6,9 @@ import { Failure, flow, tool } from "loom";
 type Order = { id: string; item: string; amountCents: number };
 
 export const order = flow("order", (ctx, order: Order) =>
-  ctx.saga(async (saga) => {
-    const reservation = await saga.step(reserve, order, release);
-    const payment = await saga.step(charge, order, refund);
+  ctx.saga(async (ctx) => {
+    const reservation = await ctx.step(reserve, order, { undo: release });
+    const payment = await ctx.step(charge, order, { undo: refund });
     if (order.amountCents > 100_000) {
       const { approved } = await ctx.gate<{ approved: boolean }>("approval", { view: order, timeout: "3d" });
       if (approved !== true) throw Failure.permanent("rejected", `order ${order.id} was rejected`);

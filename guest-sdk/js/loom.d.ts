@@ -55,7 +55,9 @@ declare module "loom" {
     maxBackoff?: Duration;
   }
 
-  export interface StepOptions {
+  export interface StepOptions<O = never> {
+    /** In a saga: the tool that compensates this step, given its output. */
+    undo?: Tool<O> | string;
     /** Names the step in the log, in place of the tool's name. */
     id?: string;
     /** Replaces the whole of the manifest's policy. */
@@ -87,9 +89,9 @@ declare module "loom" {
   /** A flow's calls. */
   export interface Context {
     /** Calls a tool. */
-    step<I, O>(tool: Tool<I, O>, input: NoInfer<I>, options?: StepOptions): Operation<O>;
+    step<I, O>(tool: Tool<I, O>, input: NoInfer<I>, options?: StepOptions<NoInfer<O>>): Operation<O>;
     step<O>(tool: Tool<void, O>): Operation<O>;
-    step<O = unknown>(tool: string, input?: unknown, options?: StepOptions): Operation<O>;
+    step<O = unknown>(tool: string, input?: unknown, options?: StepOptions<O>): Operation<O>;
 
     /** Runs a flow with a log of its own. */
     child<I, O>(flow: Flow<I, O>, input: NoInfer<I>, options?: ChildOptions): Operation<O>;
@@ -110,6 +112,8 @@ declare module "loom" {
     /** Guards a code change: false while replaying history that was recorded without it. */
     patched(id: string): boolean;
     readonly executionId: string;
+    /** Publishes state. The name is `ui` unless given. */
+    surface(name?: string): Surface;
     /** Return this to start a successor, with this input, an empty log and the same inbox. */
     continueAsNew(input?: unknown): Continuation;
 
@@ -127,25 +131,18 @@ declare module "loom" {
       work: (item: I, index: number) => Promise<T>,
     ): Promise<T[]>;
     /** Runs `body`. If it fails or is cancelled, runs its compensators, newest first. */
-    saga<T>(body: (saga: Saga) => Promise<T>): Promise<T>;
+    saga<T>(body: (ctx: Context) => Promise<T>): Promise<T>;
+    /** In a saga, registers a compensator at once. */
+    onFailure<I>(tool: Tool<I> | string, input?: NoInfer<I>, options?: StepOptions): void;
   }
 
-  export interface Saga {
-    /** Calls `tool`. If that succeeds, `undo` with its output becomes a compensator. */
-    step<I, O>(
-      tool: Tool<I, O>,
-      input: NoInfer<I>,
-      undo: Tool<O> | string,
-      options?: StepOptions,
-    ): Promise<O>;
-    step<O = unknown>(
-      tool: string,
-      input: unknown,
-      undo: Tool<O> | string,
-      options?: StepOptions,
-    ): Promise<O>;
-    /** Registers a compensator at once. */
-    onFailure<I>(tool: Tool<I> | string, input?: NoInfer<I>, options?: StepOptions): void;
+  /** State that others read without waking the flow. A path is dot-separated, and `""` is the whole. */
+  export interface Surface {
+    set(path: string, value: unknown): void;
+    merge(path: string, fields: object): void;
+    append(path: string, item: unknown): void;
+    remove(path: string): void;
+    increment(path: string, by?: number | bigint): void;
   }
 
   /** A tool's calls. Paths are those that its `dirs` give it. */

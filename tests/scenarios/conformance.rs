@@ -61,6 +61,7 @@ fn scenarios() -> Vec<Scenario> {
         "unwind",
         "family",
         "forget",
+        "publish",
     ];
     all.extend(everywhere.map(|flow| plain(flow, &ALL)));
     all.extend(["unordered", "bounded_failure", "dropped_step", "impatient"].map(|flow| plain(flow, &ASYNC)));

@@ -128,7 +128,10 @@ fn no_integer_is_rounded_and_nothing_else_changes_in_silence() {
     for (value, why) in [
         ("{ id: JSON.parse('616581622363398142') }", "at `id`, 616581622363398100 is beyond 2^53 - 1"),
         ("0 / 0", "NaN is not a JSON number"),
-        ("[new Map([[1, 2]])]", "would write a Map as {}"),
+        ("[new Map([[1, 2]])]", "cannot hold this Map"),
+        ("new Uint8Array(1)", "toBase64"),
+        ("[new Date(NaN)]", "the Date is not valid"),
+        ("new Response()", "read its body"),
         ("{ a: ctx.sleep(1) }", "await it"),
     ] {
         let project = Project::bare();
@@ -198,10 +201,53 @@ fn select_abandons_whole_branches_and_reopens_what_is_awaited_again() {
     project.loom(&["send", "e", "note", "--payload", "\"a\""]).exits(3);
     assert_eq!(
         project.loom(&["send", "e", "note", "--payload", "\"b\""]).output(),
-        json!([{"name": "quick", "value": 1}, ["a", "b"], "the step `echo` was abandoned,", "a plain promise cannot be aban"])
+        json!([{"name": "quick", "value": 1}, ["a", "b"], "the step `echo` was abandoned,", "give an operation, or a functi"])
     );
     let hour_after_start = project.show("e")["startedAt"].as_u64().unwrap() + 3_600_000;
     assert_eq!(project.events_of("e", "TIMER_SET")[1]["payload"]["deadline"], hour_after_start);
+}
+
+#[test]
+fn slips_that_types_would_not_catch_are_refused_at_their_line() {
+    for (body, why) in [
+        ("await ctx.step(echo, 1, { retry: { max_attempts: 1 } });", "not `max_attempts`"),
+        ("await ctx.step(echo, 1, { retry: 1 });", "`retry` takes { maxAttempts,"),
+        ("await ctx.gate('g', '100ms');", "a gate takes { timeout,"),
+        ("await ctx.receive('m', { timeout: 1 });", "use ctx.timeout"),
+        ("await ctx.step(echo, 1, { undo: echo });", "needs the context that a saga gives"),
+        ("await ctx.timeout(1, () => ctx.receive('m'));", "on its own context"),
+        ("setTimeout(() => {}, '2s');", "a function and milliseconds"),
+        ("await ctx.continueAsNew(1);", "write `return ctx.continueAsNew"),
+        ("throw Failure.permanent('a', 'b', { data: NaN });", "not a JSON number"),
+    ] {
+        run_body(&Project::bare(), body).exits(1).says(why).says("flow.ts:3:");
+    }
+    run_body(&Project::bare(), "ctx.step(echo, 1);")
+        .exits(0)
+        .says("returned without awaiting the step `echo`");
+}
+
+#[test]
+fn a_loser_takes_no_message_through_then_and_no_further_step_of_a_saga() {
+    let project = Project::bare();
+    let body = "const note = ctx.receive('note').then((it) => [it]).finally(() => {});
+        await Promise.race([note, ctx.sleep(1)]);
+        await ctx.gate('go');
+        const seen = [await ctx.receive('note'), await note];
+        await ctx.saga(async (ctx) => {
+            const book = async (ctx) => ctx.step(echo, await ctx.step(echo, 'held', { undo: echo }), { id: 'booked' });
+            await ctx.select({ book, late: async (_) => {} });
+            await ctx.sleep(50);
+            throw new Error();
+        }).catch(() => {});
+        return seen;";
+    run_body(&project, body).exits(3);
+    ["1", "2"].iter().for_each(|note| drop(project.loom(&["send", "e", "note", "--payload", note]).exits(3)));
+    assert_eq!(project.loom(&["resume", "e", "go"]).output(), json!([1, [2]]));
+    let steps = project.events_of("e", "STEP_STARTED");
+    let steps: Vec<_> =
+        steps.iter().map(|it| json!([it["metadata"]["id"], it["payload"]["input"]])).collect();
+    assert_eq!(steps, [json!(["echo", "held"]), json!(["echo#1", "held"])]);
 }
 
 #[test]
@@ -214,11 +260,11 @@ fn with_tools() -> Project {
     let project = Project::bare();
     let (module, url) = (guest("http.ts"), &project.mock.url);
     let mut manifest = format!(
-        r#"flows.call = {{ module = {module:?}, tools = ["notify", "several", "stream", "impatient", "files"] }}
+        r#"flows.call = {{ module = {module:?}, tools = ["notify", "several", "stream", "impatient", "careless", "files"] }}
         tools.files = {{ module = {module:?}, dirs = [{{ host = "out", guest = "/out", writable = true }}] }}
         "#
     );
-    for name in ["notify", "several", "stream", "impatient"] {
+    for name in ["notify", "several", "stream", "impatient", "careless"] {
         manifest += &format!(
             "tools.{name} = {{ module = {module:?}, egress = [{url:?}], secrets = [\"CHAT_TOKEN\"] }}\n"
         );
@@ -299,6 +345,9 @@ fn fetches_run_side_by_side_follow_redirects_stream_and_abort() {
     );
     call(&project, "stream", url("/away").into()).exits(1).says("may not reach");
     assert_eq!(unlisted.accepts(), 0);
+
+    call(&project, "careless", url("/told").into()).exits(0);
+    assert_eq!(mock.count("/told"), 1);
 
     mock.hold("/never");
     assert_eq!(call(&project, "impatient", url("/never").into()).output(), "TimeoutError");

@@ -125,3 +125,25 @@ fn a_recorded_execution_plays_again_and_catches_a_change() {
     assert_has(project.loom(&["test", "cancelled.json"]).exits(1).out, "actual:   a, lost, echo, key, undo");
     assert_eq!(project.mock.names(), requests);
 }
+
+#[test]
+fn a_recording_keeps_abandoned_attempts_slow_and_messages_early() {
+    let project = Project::bare();
+    let source = r#"import { tool } from "loom";
+        export const slow = tool("slow", (_, ms) => new Promise((resolve) => setTimeout(resolve, ms, ms)));
+        export default async (ctx) => {
+            await ctx.step(slow, 1);
+            const late = await ctx.timeout(50, ctx.step(slow, 100_000)).catch((failure) => failure.code);
+            await ctx.gate("go");
+            return [late, await ctx.select({ note: ctx.receive("note"), none: ctx.sleep(0) })];
+        };"#;
+    project.write("flow.ts", source);
+    project.loom(&["run", "flow.ts", "--id", "e"]).exits(3);
+    project.loom(&["send", "e", "note"]).exits(3);
+    assert_eq!(
+        project.loom(&["resume", "e", "go"]).output(),
+        json!(["loom.timeout", {"name": "note", "value": null}])
+    );
+    project.write("s.json", project.loom(&["record", "e"]).exits(0).out);
+    project.loom(&["test", "s.json", "--project", "flow.ts"]).exits(0);
+}

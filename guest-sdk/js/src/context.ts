@@ -3,15 +3,19 @@
 import type * as api from "loom";
 import { Failure, isCancellation, supersede } from "./failure.ts";
 import { Operation, Scope } from "./handles.ts";
-import { saga } from "./saga.ts";
-import { type Target, nameOf, task } from "./task.ts";
-import { encode, encodeIfAny, millis, millisIfAny } from "./values.ts";
+import { Saga } from "./saga.ts";
+import { surface } from "./surface.ts";
+import { type Target, nameOf, stepCall, task } from "./task.ts";
+import { encode, encodeIfAny, known, millis, millisIfAny } from "./values.ts";
 
-export class Continuation {
+class Continuation {
+  /** Made where the last one was, to be thrown if the flow completes instead. */
+  static unreturned: Error | undefined;
   readonly input: string;
 
   constructor(input: string) {
     this.input = input;
+    Continuation.unreturned = new Error("the flow did not return this; write `return ctx.continueAsNew(…)`");
   }
 }
 
@@ -27,38 +31,81 @@ function first(promises: Promise<unknown>[]): Promise<number> {
   });
 }
 
+/** Calls that it made on an outer context could not be stopped with it. */
+function scoped<T>(work: api.Branch<T>): (ctx: api.Context) => Promise<T> {
+  if (typeof work === "function" && work.length > 0) return work;
+  throw new TypeError(
+    "give an operation, or a function that makes its calls on its own context: (ctx) => ctx.step(…)",
+  );
+}
+
 export class Context implements api.Context {
-  readonly #scope = new Scope();
+  readonly #scope: Scope;
+  readonly #saga: Saga | undefined;
+
+  constructor(scope = new Scope(), saga?: Saga) {
+    this.#scope = scope;
+    this.#saga = saga;
+  }
+
+  /** What the flow's `output` means to the host. */
+  end(output: unknown): { completed: string } | { continued: string } {
+    for (const { call } of this.#scope.members) {
+      if (call.what && !call.isDetached)
+        __loom.print(`the flow returned without awaiting ${call.what}, which is abandoned`);
+    }
+    if (output instanceof Continuation) return { continued: output.input };
+    if (Continuation.unreturned) throw Continuation.unreturned;
+    return { completed: encode(output) };
+  }
+
+  #inSaga(what: string): Saga {
+    if (!this.#saga) throw new TypeError(`${what} needs the context that a saga gives: ctx.saga((ctx) => …)`);
+    return this.#saga;
+  }
 
   step<O>(tool: Target, input?: unknown, options?: api.StepOptions): Operation<O> {
-    return this.#execute(task(tool, input, options));
+    const [step, undo] = [task(tool, input, options), options?.undo];
+    const call =
+      options && "undo" in options
+        ? this.#inSaga("`undo`").call(step, nameOf(undo as Target, "tool"))
+        : stepCall(step);
+    return new Operation(this.#scope, call);
   }
 
-  #execute<O>(step: WireTask): Operation<O> {
-    return new Operation(this.#scope, { what: `the step \`${step.id}\``, open: () => __loom.execute(step) });
+  onFailure(tool: Target, input?: unknown, options?: api.StepOptions): void {
+    this.#inSaga("onFailure").compensators.push(task(tool, input, options));
   }
 
-  child<O>(
-    target: Target,
-    input?: unknown,
-    { id, detached = false, grants }: api.ChildOptions = {},
-  ): Operation<O> {
+  child<O>(target: Target, input?: unknown, options?: api.ChildOptions): Operation<O> {
     const flow = nameOf(target, "flow");
-    const child = { id: id ?? flow, flow, input: encode(input), detached, grants };
-    return new Operation(this.#scope, { what: `the child \`${child.id}\``, open: () => __loom.spawn(child) });
+    const { id = flow, detached = false, grants } = known("a child", options, ["id", "detached", "grants"]);
+    const child = { id, flow, input: encode(input), detached, grants };
+    return new Operation(this.#scope, {
+      what: `the child \`${id}\``,
+      isDetached: detached,
+      open: () => __loom.spawn(child),
+    });
   }
 
-  gate<T>(on: string, { timeout, view, correlationKey, answerSchema }: api.GateOptions = {}): Operation<T> {
+  gate<T>(on: string, options?: api.GateOptions): Operation<T> {
+    const { timeout, view, correlationKey, answerSchema } = known("a gate", options, [
+      "timeout",
+      "view",
+      "correlationKey",
+      "answerSchema",
+    ]);
     const gate = { on, correlationKey, view: encodeIfAny(view), answerSchema: encodeIfAny(answerSchema) };
     const timeoutMs = millisIfAny(timeout);
     const deadline = Date.now() + (timeoutMs ?? 0);
     const open = (): number => __loom.suspend({ ...gate, timeoutMs: timeoutMs && deadline - Date.now() });
-    return new Operation(this.#scope, { what: "the gate", open, reopen: open });
+    return new Operation(this.#scope, { open, reopen: open });
   }
 
-  receive<T>(topic: string): Operation<T> {
+  receive<T>(topic: string, options?: never): Operation<T> {
+    if (options) throw new TypeError("receive takes no options; for a time limit, use ctx.timeout");
     const open = (): number => __loom.receive(topic);
-    return new Operation(this.#scope, { what: "the receive", open, reopen: open, consumes: true });
+    return new Operation(this.#scope, { open, reopen: open, consumes: true });
   }
 
   sleep(duration: api.Duration): Operation<void> {
@@ -74,7 +121,7 @@ export class Context implements api.Context {
 
   #timer(deadline: number, open?: () => number): Operation<void> {
     const reopen = (): number => __loom.sleepUntil(deadline);
-    return new Operation(this.#scope, { what: "the timer", open: open ?? reopen, reopen });
+    return new Operation(this.#scope, { open: open ?? reopen, reopen });
   }
 
   decide<T>(id: string, choice: T, details?: unknown): T {
@@ -100,19 +147,11 @@ export class Context implements api.Context {
   /** Starts a branch, in a scope of its own if it is a function. */
   #start<T>(branch: api.Branch<T>): { ended: Promise<T>; abandon(): void } {
     if (branch instanceof Operation) return { ended: branch, abandon: () => branch.abandon() };
-    if (typeof branch !== "function") {
-      throw new TypeError(
-        "a plain promise cannot be abandoned; give an operation, or a function: (ctx) => work(ctx)",
-      );
-    }
-    const [inner, { members }] = [new Context(), this.#scope];
-    inner.#scope.isAbandoned = this.#scope.isAbandoned;
-    members.add(inner.#scope);
-    const ended = Promise.try(branch, inner);
-    // Work that it leaves behind still belongs to this scope.
-    const forget = (): unknown => inner.#scope.members.size || members.delete(inner.#scope);
-    ended.then(forget, forget);
-    return { ended, abandon: () => (inner.#scope.abandon(), forget()) };
+    const scope = new Scope(this.#scope);
+    return {
+      ended: Promise.try(scoped(branch), new Context(scope, this.#saga)),
+      abandon: () => scope.abandon(),
+    };
   }
 
   async select<B extends Record<string, api.Branch<unknown>>>(branches: B): Promise<api.Winner<B>> {
@@ -168,7 +207,16 @@ export class Context implements api.Context {
     return results;
   }
 
-  saga<T>(body: (saga: api.Saga) => Promise<T>): Promise<T> {
-    return saga((step) => this.#execute(step), body);
+  async saga<T>(body: (ctx: api.Context) => Promise<T>): Promise<T> {
+    const saga = new Saga(this.#scope);
+    try {
+      return await scoped(body)(new Context(saga.scope, saga));
+    } catch (error) {
+      throw await saga.unwind(error);
+    }
+  }
+
+  surface(name = "ui"): api.Surface {
+    return surface(name);
   }
 }

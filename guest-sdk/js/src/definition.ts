@@ -1,4 +1,5 @@
 import type * as api from "loom";
+import { known } from "./values.ts";
 
 /** A flow or a tool. */
 export class Definition<Role, Run> {
@@ -17,5 +18,6 @@ export class Definition<Role, Run> {
         `${role}() takes an id and a function, as in ${role}("name", async (ctx, input) => …)`,
       );
     }
+    known(`a ${role}`, this.description, ["id", "description", "version", "inputSchema", "outputSchema"]);
   }
 }

@@ -1,5 +1,5 @@
 import type { FailureKind, FailureOptions } from "loom";
-import { encodeIfAny, millisIfAny } from "./values.ts";
+import { encodeIfAny, known, millisIfAny } from "./values.ts";
 
 export class Failure extends Error {
   static permanent(code: string, message: string, options?: FailureOptions): Failure {
@@ -24,6 +24,8 @@ export class Failure extends Error {
   readonly kind: FailureKind;
   readonly code: string;
   readonly data: unknown;
+  /** The text of `data`, if it came from the host, so that it goes back unchanged. */
+  readonly received: string | undefined;
   readonly retryAfterMs: number | undefined;
   readonly failedCompensations: Failure[] = [];
   isCancelled: boolean;
@@ -35,8 +37,11 @@ export class Failure extends Error {
     }
     this.kind = kind;
     this.code = code;
-    this.data = options.data;
-    this.retryAfterMs = millisIfAny(options.retryAfter);
+    const { data, retryAfter } = known("a failure", options, ["data", "retryAfter"]);
+    // Here, so that a value which JSON cannot hold is reported at the line that gave it.
+    encodeIfAny(data);
+    this.data = data;
+    this.retryAfterMs = millisIfAny(retryAfter);
     this.isCancelled = code === "loom.cancelled";
   }
 
@@ -47,7 +52,7 @@ export class Failure extends Error {
   get root(): Failure {
     const inner = this.data as Failure | undefined;
     if (this.code !== "loom.failed" || !inner?.code) return this;
-    return new Failure(inner.kind, inner.code, inner.message, { data: inner.data }).root;
+    return Object.assign(new Failure(inner.kind, inner.code, inner.message), { data: inner.data }).root;
   }
 }
 Failure.prototype.name = "Failure";
@@ -81,9 +86,10 @@ export function asFailure(error: unknown): Failure {
 }
 
 export function fromWire({ kind, code, message, data, retryAfterMs }: WireFailure): Failure {
-  return new Failure(kind, code, message, { data: data && __loom.parseJson(data), retryAfter: retryAfterMs });
+  const failure = new Failure(kind, code, message, { retryAfter: retryAfterMs });
+  return Object.assign(failure, { data: data && __loom.parseJson(data), received: data });
 }
 
-export function toWire({ kind, code, message, data, retryAfterMs }: Failure): WireFailure {
-  return { kind, code, message, data: encodeIfAny(data), retryAfterMs };
+export function toWire({ kind, code, message, data, received, retryAfterMs }: Failure): WireFailure {
+  return { kind, code, message, data: received ?? encodeIfAny(data), retryAfterMs };
 }

@@ -14,105 +14,158 @@ let operations = 0;
 let cancellation: Failure | "heard" | undefined;
 
 /** Receives that nothing awaits any more. Left open, they would swallow a message. */
-const unawaited = new Set<Operation<unknown>>();
+const unawaited = new Set<{ abandon(): void }>();
 
 function close(handle: number): void {
   open.delete(handle);
   __loom.abandon(handle);
 }
 
-/** The operations and scopes that are abandoned together. */
+/** Operations that are abandoned together. */
 export class Scope {
-  readonly members = new Set<{ abandon(): void }>();
-  isAbandoned = false;
+  /** Those that are open, here or in a scope within. */
+  readonly members = new Set<Operation<unknown>>();
+  /** This one and those around it. */
+  readonly lineage: Scope[];
+  #isAbandoned = false;
+
+  constructor(outer?: Scope) {
+    this.lineage = [this, ...(outer?.lineage ?? [])];
+  }
+
+  get isAbandoned(): boolean {
+    return this.lineage.some((scope) => scope.#isAbandoned);
+  }
 
   abandon(): void {
-    this.isAbandoned = true;
+    this.#isAbandoned = true;
     for (const member of this.members) member.abandon();
   }
 }
 
-/** How to make a call, and how to make it again after it was abandoned, if that is harmless. */
 export interface Call {
-  what: string;
+  /** For messages, if it is work and not a wait. */
+  what?: string;
+  isDetached?: boolean;
   open(): number;
+  /** Makes it again after it was abandoned, if that is harmless. */
   reopen?(): number;
   /** Whether its outcome is gone for good if nobody reads it. */
   consumes?: boolean;
+  /** Whether it stays open when it is abandoned, so that `landed` hears its outcome. */
+  goesOn?(): boolean;
+  landed?(output: unknown, failure: Failure | undefined): void;
 }
 
-export class Operation<T> extends Promise<T> implements api.Operation<T> {
+type Then<T, A> = ((value: T) => A | PromiseLike<A>) | null;
+
+/** A promise that knows whether anything awaits it, and tells the one that it was derived from. */
+class Watched<T> extends Promise<T> {
   static override get [Symbol.species](): PromiseConstructor {
     return Promise;
   }
 
-  readonly #scope: Scope;
-  readonly #call: Call;
-  readonly #settlers: [(value: T) => void, (error: unknown) => void];
-  #state: number | "abandoned" | "settled" = "abandoned";
   #listeners = 0;
+  #source: Watched<unknown> | undefined;
+  #hasLeft = false;
+
+  protected get consumes(): boolean {
+    return true;
+  }
+
+  protected wanted(): void {
+    if (this.#hasLeft) this.#source?.join();
+    this.#hasLeft = false;
+  }
+
+  protected unwanted(): void {
+    if (!this.#hasLeft) this.#source?.leave();
+    this.#hasLeft = true;
+  }
+
+  join(): void {
+    this.#listeners++;
+    this.wanted();
+  }
+
+  leave(): void {
+    if (--this.#listeners <= 0) this.unwanted();
+  }
+
+  // oxlint-disable-next-line unicorn/no-thenable -- it is a promise
+  override then<A = T, B = never>(fulfilled?: Then<T, A>, rejected?: Then<unknown, B>): Promise<A | B> {
+    this.join();
+    const result = super.then(fulfilled, rejected);
+    if (!this.consumes) return result;
+    const derived = new Watched<A | B>((resolve, reject) => result.then(resolve, reject));
+    derived.#source = this as Watched<unknown>;
+    return derived;
+  }
+}
+
+export class Operation<T> extends Watched<T> implements api.Operation<T> {
+  readonly call: Call;
+  readonly #scope: Scope;
+  #settlers: [(value: T) => void, (error: unknown) => void] | undefined;
+  #state: number | "abandoned" | "settled" = "abandoned";
 
   constructor(scope: Scope, call: Call) {
-    let settlers!: [(value: T) => void, (error: unknown) => void];
+    let settlers: [(value: T) => void, (error: unknown) => void] | undefined;
     super((...both) => (settlers = both));
+    this.call = call;
     this.#scope = scope;
-    this.#call = call;
     this.#settlers = settlers;
     this.#open(call.open);
   }
 
-  #open(open_: () => number): void {
+  #open(start: () => number): void {
     if (this.#scope.isAbandoned) return;
-    if (typeof cancellation === "object") return this.#fail(cancellation);
-    this.#state = open_();
+    if (typeof cancellation === "object") return this.#settle(undefined, cancellation);
+    this.#state = start();
     operations++;
-    this.#scope.members.add(this);
+    for (const scope of this.#scope.lineage) scope.members.add(this as Operation<unknown>);
     open.set(this.#state, ({ output, failure }) => {
-      this.#close("settled");
-      if (failure) this.#fail(fromWire(failure));
-      else this.#settlers[0](__loom.parseJson(output ?? "null") as T);
+      this.#close();
+      this.#settle(__loom.parseJson(output ?? "null"), failure && fromWire(failure));
     });
   }
 
-  #close(state: "abandoned" | "settled"): void {
-    this.#state = state;
+  #close(): void {
+    this.#state = "abandoned";
     operations--;
-    this.#scope.members.delete(this);
+    for (const scope of this.#scope.lineage) scope.members.delete(this as Operation<unknown>);
   }
 
-  #fail(failure: Failure): void {
+  #settle(output: unknown, failure: Failure | undefined): void {
     this.#state = "settled";
-    if (failure.isCancelled) cancellation = "heard";
-    this.#settlers[1](failure);
+    if (failure?.isCancelled) cancellation = "heard";
+    this.call.landed?.(output, failure);
+    if (failure) this.#settlers?.[1](failure);
+    else this.#settlers?.[0](output as T);
   }
 
   abandon(): void {
     if (typeof this.#state !== "number") return;
+    if (this.call.goesOn?.()) return (this.#settlers = undefined);
     close(this.#state);
-    this.#close("abandoned");
+    this.#close();
   }
 
-  /** A listener has lost interest. */
-  leave(): void {
-    if (--this.#listeners <= 0 && this.#call.consumes) unawaited.add(this as Operation<unknown>);
+  protected override get consumes(): boolean {
+    return this.call.consumes === true;
   }
 
-  // oxlint-disable-next-line unicorn/no-thenable -- it is a promise
-  override then<A = T, B = never>(
-    fulfilled?: ((value: T) => A | PromiseLike<A>) | null,
-    rejected?: ((error: unknown) => B | PromiseLike<B>) | null,
-  ): Promise<A | B> {
-    const { what, reopen } = this.#call;
-    this.#listeners++;
-    unawaited.delete(this as Operation<unknown>);
-    if (this.#state === "abandoned" && !this.#scope.isAbandoned) {
-      if (reopen) this.#open(reopen);
-      else
-        this.#settlers[1](
-          new Error(`${what} was abandoned, so it cannot be awaited; Promise.race keeps its losers`),
-        );
-    }
-    return super.then(fulfilled, rejected);
+  protected override wanted(): void {
+    unawaited.delete(this);
+    if ((this.#state !== "abandoned" && this.#settlers) || this.#scope.isAbandoned) return;
+    const { what, reopen } = this.call;
+    if (!reopen)
+      throw new Error(`${what} was abandoned, so it cannot be awaited; Promise.race keeps its losers`);
+    this.#open(reopen);
+  }
+
+  protected override unwanted(): void {
+    if (this.consumes) unawaited.add(this);
   }
 }
 
@@ -123,7 +176,7 @@ function watchCombinators(): void {
     const watched = function (this: PromiseConstructor, values: Iterable<unknown>): Promise<unknown> {
       const entrants = [...values];
       const result = native.call(this, entrants);
-      const ours = entrants.filter((entrant) => entrant instanceof Operation);
+      const ours = entrants.filter((entrant) => entrant instanceof Watched);
       return ours.length ? result.finally(() => ours.forEach((operation) => operation.leave())) : result;
     };
     Object.assign(Promise, { [name]: watched });

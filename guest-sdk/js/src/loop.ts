@@ -10,6 +10,8 @@ export interface Loop {
 }
 
 export let loop: Loop;
+/** Requests under way that change something. A tool ends only after them, awaited or not. */
+export const changes = new Set<Promise<unknown>>();
 
 /** Runs `work` to its end on `chosen`. */
 export function block<T>(chosen: Loop, work: () => Promise<T>): T {

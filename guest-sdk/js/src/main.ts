@@ -3,7 +3,7 @@
 import { Definition } from "./definition.ts";
 import { asFailure, explain, isCancellation, toWire } from "./failure.ts";
 import { installGlobals, sdk } from "./globals.ts";
-import { type Loop, block } from "./loop.ts";
+import { type Loop, block, changes } from "./loop.ts";
 import { encode } from "./values.ts";
 
 type Role = "flow" | "tool";
@@ -52,17 +52,19 @@ export function run(
   id: string,
   input: string,
 ): Record<string, string | WireFailure> {
-  const flow = role === "flow" ? sdk<typeof import("./context.ts")>("context.ts") : undefined;
-  const ctx = flow ? new flow.Context() : sdk<typeof import("./tool.ts")>("tool.ts").toolContext;
+  const ctx =
+    role === "flow"
+      ? new (sdk<typeof import("./context.ts")>("context.ts").Context)()
+      : sdk<typeof import("./tool.ts")>("tool.ts").toolContext;
   try {
     const output = block(loopOf(role), async () => {
       const definition = (await load(role, entry)).find((it) => it.id === id);
       if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
-      return definition.run(ctx, __loom.parseJson(input));
+      const result = await definition.run(ctx, __loom.parseJson(input));
+      while (changes.size) await Promise.allSettled(changes);
+      return result;
     });
-    return flow && output instanceof flow.Continuation
-      ? { continued: output.input }
-      : { completed: encode(output) };
+    return "end" in ctx ? ctx.end(output) : { completed: encode(output) };
   } catch (error) {
     return { failed: toWire(asFailure(error)) };
   } finally {

@@ -1,49 +1,53 @@
 // Undoing steps when a later one fails.
 
-import type { Saga, StepOptions } from "loom";
 import { asFailure, isCancellation, supersede } from "./failure.ts";
-import { type Target, nameOf, task } from "./task.ts";
+import { type Call, Operation, Scope } from "./handles.ts";
+import { stepCall, task } from "./task.ts";
 
-type Execute = (step: WireTask) => Promise<unknown>;
+export class Saga {
+  readonly compensators: WireTask[] = [];
+  /** The body's. It is abandoned when the body fails, so that no branch of it gets further. */
+  readonly scope: Scope;
+  readonly #outside: Scope;
+  readonly #inFlight = new Set<Promise<unknown>>();
+  /** Those of steps that nothing waited for any more. */
+  readonly #lateFailures: unknown[] = [];
 
-export async function saga<T>(execute: Execute, body: (saga: Saga) => Promise<T>): Promise<T> {
-  const compensators: WireTask[] = [];
-  const inFlight = new Set<Promise<unknown>>();
-  let isUnwinding = false;
-
-  async function step(forward: WireTask, undo: string): Promise<unknown> {
-    const output = await execute(forward);
-    compensators.push(task(undo, output));
-    return output;
+  constructor(outside: Scope) {
+    this.#outside = outside;
+    this.scope = new Scope(outside);
   }
 
-  const handle: Saga = {
-    step<O>(tool: Target, input: unknown, undo: Target, options?: StepOptions): Promise<O> {
-      // A branch of the failed body may still be running. It gets no further.
-      if (isUnwinding) return new Promise(() => {});
-      const work = step(task(tool, input, options), nameOf(undo, "tool"));
-      const landed = (): boolean => inFlight.delete(work);
-      inFlight.add(work);
-      work.then(landed, landed);
-      return work as Promise<O>;
-    },
-    onFailure: (tool, input, options) => void compensators.push(task(tool, input, options)),
-  };
+  /** A step that `undo` compensates. Abandoned, it still runs to its end, so that it can be undone. */
+  call(step: WireTask, undo: string): Call {
+    const { what, open } = stepCall(step);
+    const landing = Promise.withResolvers<void>();
+    return {
+      what,
+      open: () => (this.#inFlight.add(landing.promise), open()),
+      goesOn: () => !this.#outside.isAbandoned,
+      landed: (output, failure) => {
+        if (!failure) this.compensators.push(task(undo, output));
+        else if (this.scope.isAbandoned) this.#lateFailures.push(failure);
+        this.#inFlight.delete(landing.promise);
+        landing.resolve();
+      },
+    };
+  }
 
-  try {
-    return await body(handle);
-  } catch (thrown) {
-    isUnwinding = true;
-    let error = thrown;
-    const lose = (later: unknown): unknown => (error = supersede(error, later));
-    await Promise.all([...inFlight].map((work) => work.catch(lose)));
-    for (let undo = compensators.pop(); undo; undo = compensators.pop()) {
+  /** Runs the compensators, and gives what to throw. */
+  async unwind(thrown: unknown): Promise<unknown> {
+    this.scope.abandon();
+    await Promise.all(this.#inFlight);
+    let error = this.#lateFailures.reduce(supersede, thrown);
+    for (const undo of this.compensators.toReversed()) {
+      const run = (): Promise<unknown> => new Operation(this.#outside, stepCall(undo));
       try {
         // Cancellation strikes once, and may strike this call before its tool has run.
-        await execute(undo).catch((struck: unknown) => {
+        await run().catch((struck: unknown) => {
           if (!isCancellation(struck)) throw struck;
-          lose(struck);
-          return execute(undo);
+          error = supersede(error, struck);
+          return run();
         });
       } catch (also) {
         const failure = (error = asFailure(error));
@@ -51,6 +55,6 @@ export async function saga<T>(execute: Execute, body: (saga: Saga) => Promise<T>
         failure.failedCompensations.push(asFailure(also));
       }
     }
-    throw error;
+    return error;
   }
 }

@@ -1,7 +1,7 @@
 // A step's request, which a saga keeps for later.
 
 import type * as api from "loom";
-import { encode, millis, millisIfAny } from "./values.ts";
+import { encode, known, millis, millisIfAny } from "./values.ts";
 
 export type Target = string | { id: string };
 
@@ -12,14 +12,25 @@ export function nameOf(target: Target, role: string): string {
   return name;
 }
 
-export function task(target: Target, input: unknown, { id, retry, timeout }: api.StepOptions = {}): WireTask {
+export function task(target: Target, input: unknown, options?: api.StepOptions): WireTask {
   const tool = nameOf(target, "tool");
-  const backoffMs = millis(retry?.backoff ?? 100);
+  const { id, retry, timeout } = known("a step", options, ["id", "retry", "timeout", "undo"]);
+  const {
+    maxAttempts = 5,
+    backoff = 100,
+    multiplier = 2,
+    maxBackoff,
+  } = known("`retry`", retry, ["maxAttempts", "backoff", "multiplier", "maxBackoff"]);
+  const backoffMs = millis(backoff);
   const policy = retry && {
-    maxAttempts: retry.maxAttempts ?? 5,
+    maxAttempts,
     backoffMs,
-    multiplier: retry.multiplier ?? 2,
-    maxBackoffMs: millis(retry.maxBackoff ?? Math.max(30_000, backoffMs)),
+    multiplier,
+    maxBackoffMs: millis(maxBackoff ?? Math.max(30_000, backoffMs)),
   };
   return { id: id ?? tool, tool, input: encode(input), retry: policy, timeoutMs: millisIfAny(timeout) };
+}
+
+export function stepCall(step: WireTask): { what: string; open(): number } {
+  return { what: `the step \`${step.id}\``, open: () => __loom.execute(step) };
 }

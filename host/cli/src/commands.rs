@@ -230,14 +230,15 @@ impl Loom<'_> {
         let watch = async {
             let (mut files, mut shown) = (Snapshot::of(path, self.data), None);
             loop {
-                match deploy().await {
-                    Ok(deployed) if shown.replace(deployed.version) == Some(deployed.version) => {}
+                // Only news is shown, or a log written to this folder would feed itself.
+                let result = deploy()
+                    .await
+                    .map_err(|halt| if let Halt::Refused(why) = halt { why } else { String::new() });
+                let news = Some(result.as_ref().map(|deployed| deployed.version).map_err(Clone::clone));
+                match result {
+                    _ if std::mem::replace(&mut shown, news.clone()) == news => {}
                     Ok(deployed) => self.printer.deployed(&deployed)?,
-                    Err(Halt::Refused(why)) => {
-                        shown = None;
-                        terminal::note("error", terminal::BAD, &why);
-                    }
-                    Err(halt) => return Err(halt),
+                    Err(why) => terminal::note("error", terminal::BAD, &why),
                 }
                 files.next(path, self.data).await;
             }

@@ -166,6 +166,8 @@ crate::documents! {
     Message {
         /// The sender's id for it.
         message_id: String,
+        /// When it arrived.
+        sent_at: Millis,
         /// The value.
         payload: Json
     }

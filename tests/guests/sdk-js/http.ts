@@ -38,3 +38,5 @@ export const files = tool("files", (ctx, text: string) => {
   ctx.writeFile("/out/note.txt", text);
   return [ctx.readDir("/out"), new TextDecoder().decode(ctx.readFile("/out/note.txt"))];
 });
+
+export const careless = tool("careless", (_, url: string) => void fetch(url, { method: "POST" }));

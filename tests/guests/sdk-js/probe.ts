@@ -1,6 +1,6 @@
 // The Rust probe's flows, call for call, so that their journals can be compared.
 
-import { type Context, Failure, type Flow, type Saga, flow, tool } from "loom";
+import { type Context, Failure, type Flow, flow, tool } from "loom";
 
 export const echo = tool("echo", (_, input: unknown) => input);
 export const double = tool("double", (_, n: number) => n * 2);
@@ -171,24 +171,24 @@ async function report(work: Promise<unknown>): Promise<unknown> {
 
 export const unwind = flow("unwind", (ctx) =>
   report(
-    ctx.saga(async (saga) => {
-      await saga.step(double, 1, undo);
-      saga.onFailure(decline);
-      await saga.step(double, 2, undo);
+    ctx.saga(async (ctx) => {
+      await ctx.step(double, 1, { undo });
+      ctx.onFailure(decline);
+      await ctx.step(double, 2, { undo });
       giveUp();
     }),
   ),
 );
 
 export const droppedStep = flow("dropped_step", (ctx) =>
-  report(ctx.saga((saga) => Promise.all([saga.step(nap, 100, undo), Promise.try(giveUp)]))),
+  report(ctx.saga((ctx) => Promise.all([ctx.step(nap, 100, { undo }), Promise.try(giveUp)]))),
 );
 
 export const cancelBody = flow("cancel_body", async (ctx) => {
   const work = ctx.timeout("1h", (ctx) =>
-    ctx.saga(async (saga) => {
-      await saga.step(double, 1, undo);
-      await saga.step(double, 2, undo);
+    ctx.saga(async (ctx) => {
+      await ctx.step(double, 1, { undo });
+      await ctx.step(double, 2, { undo });
       await ctx.gate("hold");
     }),
   );
@@ -196,9 +196,9 @@ export const cancelBody = flow("cancel_body", async (ctx) => {
 });
 
 export const cancelCompensator = flow("cancel_compensator", async (ctx, ms: number) => {
-  const body = async (saga: Saga) => {
-    saga.onFailure(undo, 1);
-    saga.onFailure(nap, ms);
+  const body = async (ctx: Context) => {
+    ctx.onFailure(undo, 1);
+    ctx.onFailure(nap, ms);
     giveUp();
   };
   ctx.emit("probe.report", await report(ctx.saga(body)));
@@ -223,4 +223,13 @@ export const impatient = flow("impatient", (ctx) => {
   const wait = (id: string, detached: boolean) =>
     code(ctx.timeout(50, ctx.child(waiting, undefined, { id, detached })));
   return Promise.all([wait("attached", false), wait("detached", true)]);
+});
+
+export const publish = flow("publish", (ctx) => {
+  const ui = ctx.surface();
+  ui.set("title", "Order");
+  ui.merge("totals", { items: 1 });
+  ui.append("log", "packed");
+  ui.increment("totals.items", 2);
+  ui.remove("title");
 });

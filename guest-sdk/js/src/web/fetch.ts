@@ -1,7 +1,7 @@
 // `fetch`, for tools. The host checks every request, each redirect's too, against the tool's `egress`.
 
 import { fromWire } from "../failure.ts";
-import { type Loop, loop } from "../loop.ts";
+import { type Loop, changes, loop } from "../loop.ts";
 import type { AbortSignal } from "./abort.ts";
 import { Headers, Request, type RequestInit, Response, Stream } from "./messages.ts";
 
@@ -76,6 +76,12 @@ export async function fetch(input: unknown, init?: RequestInit): Promise<Respons
     );
   }
   const request = new Request(input, init);
+  const response = follow(take, request);
+  if (!["GET", "HEAD"].includes(request.method)) changes.add(response);
+  return response.finally(() => changes.delete(response));
+}
+
+async function follow(take: Take, request: Request): Promise<Response> {
   const headers = new Headers(request.headers);
   let { method } = request;
   let body = request.body

@@ -11,6 +11,9 @@ use loom_server::Api;
 
 use super::{Action, Expectation, Mock, MockFailure, Scenario, play::steps, step_key};
 
+/// A day, and so longer than an attempt is allowed.
+const NEVER: Span = Span(86_400_000);
+
 fn failed(failure: Failure) -> Mock {
     let Failure { code, message, kind, data, .. } = failure;
     let error =
@@ -70,13 +73,21 @@ async fn add_log(
     let (mut from, mut deadline) = (Sequence(0), None);
     loop {
         let page = api.records(id, from).await?;
-        let Some(last) = page.last() else { return Ok(started) };
+        let Some(last) = page.last() else {
+            // These were abandoned, so in the scenario too they must not end first.
+            let endless = Mock { output: Some(Json::null().raw()), takes: Some(NEVER), ..Mock::default() };
+            attempts
+                .into_values()
+                .for_each(|(_, key)| scenario.mocks.entry(key).or_default().push(endless.clone()));
+            return Ok(started);
+        };
         from = last.sequence.next();
         for record in page {
             let event = record.decode()?;
             let (frame, name) = (event.meta.frame, event.meta.id.as_deref().unwrap_or_default());
-            let at = Some(Span(event.timestamp.saturating_sub(scenario.started_at.unwrap_or_default())));
-            let action = Action { at, to: to.clone(), ..Action::default() };
+            let start = scenario.started_at.unwrap_or_default();
+            let since_start = |time: u64| Some(Span(time.saturating_sub(start)));
+            let action = Action { at: since_start(event.timestamp), to: to.clone(), ..Action::default() };
             let mut outcome = None;
             match event.body {
                 Body::Started(start) => {
@@ -85,7 +96,7 @@ async fn add_log(
                     scenario.started_at.get_or_insert(event.timestamp);
                 }
                 Body::StepStarted(payload::Task { attempt: Some(_), .. }) | Body::StepAttempted(_) => {
-                    attempts.insert(frame, event.timestamp);
+                    attempts.insert(frame, (event.timestamp, step_key(&root.0, &id.0, name)));
                 }
                 Body::StepCompleted(payload::Output { output })
                 | Body::EffectResolved(Verdict::Output(output)) => {
@@ -97,6 +108,7 @@ async fn add_log(
                 Body::MessageAwaited(wait) => drop(topics.insert(frame, wait.topic.to_string())),
                 Body::MessageConsumed(message) => {
                     scenario.then.push(Action {
+                        at: since_start(message.sent_at),
                         send: topics.remove(&frame),
                         payload: Some(message.payload.raw()),
                         ..action
@@ -117,14 +129,10 @@ async fn add_log(
             }
             // A built-in tool that made no attempt runs again for real.
             if let Some(mock) = outcome
-                && let Some(began) = attempts.remove(&frame)
+                && let Some((began, key)) = attempts.remove(&frame)
             {
                 let takes = Some(Span(event.timestamp - began)).filter(|span| span.0 > 0);
-                scenario
-                    .mocks
-                    .entry(step_key(&root.0, &id.0, name))
-                    .or_default()
-                    .push(Mock { takes, ..mock });
+                scenario.mocks.entry(key).or_default().push(Mock { takes, ..mock });
             }
         }
     }

@@ -117,7 +117,11 @@ impl Driver {
                 let message = self.inbox.pop(&frame.target).expect("it was due");
                 self.log.change(Change::Consume(message.no));
                 let payload = Json::parse(&message.payload).expect("checked when it was sent");
-                Some(Body::MessageConsumed(payload::Message { message_id: message.id, payload }))
+                Some(Body::MessageConsumed(payload::Message {
+                    message_id: message.id,
+                    sent_at: message.at,
+                    payload,
+                }))
             }
             _ => Some(Body::TimerFired(Empty {})),
         };
