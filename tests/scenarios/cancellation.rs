@@ -70,7 +70,7 @@ fn a_cancel_acknowledged_before_a_steps_commit_stops_its_effect() {
         let mut sim = Sim::new(config(), None).await;
         sim.start("e", &json!([call(ask("once", "effect"))])).await;
         // Through another node, so that the owner hears of it only from its own commit.
-        sim.neighbour().await.cancel("e", "test".into(), false).await.unwrap();
+        sim.neighbour().await.cancel("e", "test".into(), false, None).await.unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(1)).await;
         sim.run_until(10).await;
         assert_eq!((sim.state("e").await.status, sim.requests().len()), (Status::Cancelled, 0));
@@ -214,7 +214,7 @@ fn a_retry_counts_the_deadline_afresh() {
         let fail = call(step("s", "act", json!({"fail": ["down", "permanent", 1]})));
         sim.start("e", &json!([fail, on_failure(json!([])), call(gate("g"))])).await;
         sim.run_until(5000).await;
-        sim.engine.retry("e", None).await.unwrap();
+        sim.engine.retry("e", None, None).await.unwrap();
         sim.run_until(9000).await;
         let state = sim.state("e").await;
         assert_eq!((state.status, state.updated_at - EPOCH), (Status::Cancelled, 6000));

@@ -6,7 +6,9 @@ use clap::{
     Parser, Subcommand, ValueHint,
     builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser},
 };
-use loom_journal::Status;
+use loom_engine::Span;
+use loom_journal::{Digest, Status, payload::Reason};
+use loom_server::{Action, operations::List};
 
 pub const DEFAULT_DATA: &str = ".loom";
 
@@ -22,6 +24,9 @@ pub struct Args {
     #[arg(long, global = true, env = "LOOM_DATA", default_value = DEFAULT_DATA, value_name = "DIR")]
     #[arg(value_hint = ValueHint::DirPath, display_order = 100)]
     pub data: PathBuf,
+    /// Ask this server, with the token in LOOM_TOKEN, in place of opening the data folder
+    #[arg(long, global = true, env = "LOOM_SERVER", value_name = "URL", display_order = 100)]
+    pub server: Option<String>,
     /// Print JSON, for scripts
     #[arg(long, global = true, display_order = 101)]
     pub json: bool,
@@ -42,7 +47,7 @@ pub struct Start {
     /// The execution's id. The same id, flow and input join the execution that has them
     #[arg(long)]
     pub id: Option<String>,
-    /// Whose budget and keyed state it uses
+    /// Whom it runs for. Its id is then TENANT~~ID
     #[arg(long)]
     pub tenant: Option<String>,
 }
@@ -79,6 +84,111 @@ pub struct Verdict {
     pub fail: Option<String>,
 }
 
+/// Reads an option as the API reads the field.
+fn field<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(text.into())
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    /// Only this status
+    #[arg(long, value_parser = PossibleValuesParser::new(Status::ALL.map(Status::name)).try_map(|it| field::<Status>(&it)))]
+    status: Option<Status>,
+    /// Only this flow
+    #[arg(long)]
+    flow: Option<String>,
+    /// Only this tenant
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Only those waiting on this gate, topic or `__loom_…__` reason
+    #[arg(long, value_name = "NAME")]
+    waiting_on: Option<String>,
+    /// Only those parked for this sort of reason
+    #[arg(long, value_name = "REASON")]
+    #[arg(value_parser = PossibleValuesParser::new(Reason::ALL.map(Reason::name)).try_map(|it| field::<Reason>(&it)))]
+    parked: Option<Reason>,
+    /// Only those that a failure with this code ended, or holds up
+    #[arg(long)]
+    code: Option<String>,
+    /// Only those that the step of this name failed, or holds up
+    #[arg(long)]
+    step: Option<String>,
+    /// Only those that pin the module with this fingerprint
+    #[arg(long, value_name = "HASH")]
+    on_module: Option<String>,
+    /// Only those started longer ago than this
+    #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
+    older_than: Option<Span>,
+    /// Only those started within this
+    #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
+    newer_than: Option<Span>,
+}
+
+impl From<Filters> for List {
+    fn from(filters: Filters) -> Self {
+        let Filters {
+            status,
+            flow,
+            tenant,
+            waiting_on,
+            parked: reason,
+            code,
+            step,
+            on_module: module,
+            older_than,
+            newer_than,
+        } = filters;
+        Self {
+            status,
+            flow,
+            tenant,
+            waiting_on,
+            reason,
+            code,
+            step,
+            module,
+            older_than,
+            newer_than,
+            cursor: None,
+            limit: None,
+        }
+    }
+}
+
+/// The executions of a command that is given no id.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Targets {
+    /// With filters, only list the executions that it would act on
+    #[arg(long, conflicts_with = "id")]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(clap::Args)]
+pub struct Listen {
+    /// The address to listen on
+    #[arg(long, env = "LOOM_LISTEN", default_value = "127.0.0.1:7700", value_name = "ADDR")]
+    pub listen: String,
+    /// How many requests and streams may be under way. A tenant may have half
+    #[arg(long, default_value_t = MAX_REQUESTS, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub max_requests: u32,
+    /// How long a client may take over a request's head, or leave an answer unread
+    #[arg(long, default_value_t = CLIENT_TIMEOUT, value_name = "TIME", value_parser = field::<Span>)]
+    pub client_timeout: Span,
+}
+
+const MAX_REQUESTS: u32 = 4096;
+const CLIENT_TIMEOUT: Span = Span(15_000);
+
+impl From<String> for Listen {
+    fn from(listen: String) -> Self {
+        Self { listen, max_requests: MAX_REQUESTS, client_timeout: CLIENT_TIMEOUT }
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Make a project with a flow, a tool and a test
@@ -99,12 +209,45 @@ pub enum Command {
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Play scenario files against a project, in memory and with no effects
+    Test {
+        /// Scenario files. The default is every one in the project's `tests` folder
+        files: Vec<PathBuf>,
+        /// A manifest, its folder, or a module
+        #[arg(long, value_name = "PATH", default_value = crate::input::MANIFEST)]
+        project: PathBuf,
+    },
     /// Build and deploy again at every change, and run whatever is due
     Dev {
         /// A manifest, its folder, or a module
         #[arg(default_value = crate::input::MANIFEST)]
         path: PathBuf,
+        /// Serve the API and the inspector at this address too
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<String>,
     },
+    /// Run everything for ever, with the HTTP API and the inspector
+    Serve(Listen),
+    #[command(flatten)]
+    Driving(Driving),
+    #[command(flatten)]
+    Reading(Reading),
+    #[command(flatten)]
+    Operating(Operating),
+    /// Make the data folder, which must be new, from a backup. It starts out paused
+    Restore {
+        /// The backup
+        file: PathBuf,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Driving {
     /// Deploy, start or join an execution, drive it, and print its output
     Run {
         /// A flow in ./loom.toml, or the path of a module (.wasm, .ts, .py…), a manifest or its folder
@@ -116,11 +259,165 @@ pub enum Command {
         #[command(flatten)]
         start: Start,
     },
-    /// Register a manifest's flows and tools, or a module's flows
+    /// Answer a gate
+    Resume {
+        /// The execution
+        id: String,
+        /// The gate's name, or its id (`approval#1`)
+        gate: String,
+        #[command(flatten)]
+        payload: Payload,
+        /// Answer only the opening of the gate that has this digest, as `show --json` gives it
+        #[arg(long, value_name = "DIGEST", value_parser = field::<Digest>)]
+        view_digest: Option<Digest>,
+    },
+    /// Answer the open gate that has a correlation key
+    Answer {
+        /// The key
+        key: String,
+        #[command(flatten)]
+        payload: Payload,
+        /// Whose gate it is
+        #[arg(long)]
+        tenant: Option<String>,
+    },
+    /// Put a message in an execution's inbox
+    Send {
+        /// The execution
+        id: String,
+        /// The message's topic
+        topic: String,
+        #[command(flatten)]
+        payload: Payload,
+        /// A message with the same id is accepted only once
+        #[arg(long, value_name = "ID")]
+        message_id: Option<String>,
+    },
+    /// Stop an execution, or all that match, letting them clean up
+    Cancel {
+        /// The execution
+        #[arg(conflicts_with = "Filters")]
+        id: Option<String>,
+        /// Stop it at once, with no cleanup
+        #[arg(long)]
+        force: bool,
+        /// What the flow and the log are told
+        #[arg(long)]
+        reason: Option<String>,
+        #[command(flatten)]
+        targets: Targets,
+    },
+    /// Settle a step whose result is unknown or whose attempts have run out, or all that match
+    Resolve {
+        /// The execution
+        #[arg(conflicts_with = "Filters", requires = "step_id")]
+        id: Option<String>,
+        /// The step's id
+        #[arg(value_name = "STEP")]
+        step_id: Option<String>,
+        #[command(flatten)]
+        verdict: Verdict,
+        #[command(flatten)]
+        targets: Targets,
+    },
+    /// Revive a failed or blocked execution, or all that match
+    Retry {
+        /// The execution
+        #[arg(conflicts_with = "Filters")]
+        id: Option<String>,
+        /// Go on with this module, if it replays the log
+        #[arg(long, value_name = "FILE")]
+        module: Option<PathBuf>,
+        #[command(flatten)]
+        targets: Targets,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Reading {
+    /// List executions, newest first
+    Ls {
+        /// At most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        #[command(flatten)]
+        filters: Filters,
+    },
+    /// Print an execution's state
+    Show {
+        /// The execution
+        id: String,
+        /// As it was just after this event
+        #[arg(long, value_name = "SEQ")]
+        at: Option<u64>,
+    },
+    /// Print an execution's events
+    Logs {
+        /// The execution
+        id: String,
+        /// Go on printing until its chain ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Print state that a flow has published
+    Surface {
+        /// The execution
+        id: String,
+        /// The surface
+        #[arg(default_value = "ui")]
+        name: String,
+    },
+    /// Check that code would write an execution's log again, with no effects
+    Replay {
+        /// The execution
+        id: String,
+        /// This module instead of the pinned one
+        #[arg(long, value_name = "FILE")]
+        module: Option<PathBuf>,
+    },
+    /// Print an execution as a scenario for `loom test`
+    Record {
+        /// The execution
+        id: String,
+    },
+    /// Say what is stuck, why, and which command moves it on
+    Doctor,
+    /// Print time, failures and cost by flow and step
+    Stats {
+        /// Only this flow
+        #[arg(long)]
+        flow: Option<String>,
+        /// Only this tenant
+        #[arg(long)]
+        tenant: Option<String>,
+        /// Of the executions started within this. The default is a day
+        #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
+        newer_than: Option<Span>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Operating {
+    /// Register a manifest's entries, or a module's flows
     Deploy {
         /// A manifest, its folder, or a module
         #[arg(default_value = crate::input::MANIFEST)]
         path: PathBuf,
+        /// Deploy again what the last deployment replaced
+        #[arg(long, conflicts_with = "path")]
+        rollback: bool,
+    },
+    /// Print what is deployed, and who may reach what
+    Deployed,
+    /// Remove a schedule or a webhook
+    #[group(required = true)]
+    Undeploy {
+        /// A schedule's name
+        #[arg(long, value_name = "NAME")]
+        schedule: Option<String>,
+        /// A webhook's name
+        #[arg(long, value_name = "NAME")]
+        webhook: Option<String>,
     },
     /// Validate a manifest against its components, and print who may reach what
     Check {
@@ -141,111 +438,37 @@ pub enum Command {
     },
     /// Run whatever is due or was abandoned, then exit
     Recover,
-    /// Answer a gate
-    Resume {
-        /// The execution
-        id: String,
-        /// The gate's name, or its id (`approval#1`)
-        gate: String,
-        #[command(flatten)]
-        payload: Payload,
+    /// Make, list and revoke the server's tokens
+    #[command(subcommand)]
+    Token(Token),
+    /// Write all that is stored to one file, while work goes on
+    Backup {
+        /// A new file
+        file: PathBuf,
     },
-    /// Put a message in an execution's inbox
-    Send {
-        /// The execution
-        id: String,
-        /// The message's topic
-        topic: String,
-        #[command(flatten)]
-        payload: Payload,
-        /// A message with the same id is accepted only once
-        #[arg(long, value_name = "ID")]
-        message_id: Option<String>,
-    },
-    /// Stop an execution, letting it clean up
-    Cancel {
-        /// The execution
-        id: String,
-        /// Stop it at once, with no cleanup
+}
+
+#[derive(Subcommand)]
+pub enum Token {
+    /// Make a token, and print it
+    Create {
+        /// What the log will call its holder
+        name: String,
+        /// Its actions: start, read, answer, send, cancel, resolve, metrics or operate
+        #[arg(long, required = true, value_delimiter = ',', value_name = "ACTIONS", value_parser = field::<Action>)]
+        allow: Vec<Action>,
+        /// Only for this flow. It may be repeated
         #[arg(long)]
-        force: bool,
-        /// What the flow and the log are told
-        #[arg(long, default_value = "cancelled by an operator")]
-        reason: String,
-    },
-    /// Settle a step whose result is unknown, or whose attempts have run out
-    Resolve {
-        /// The execution
-        id: String,
-        /// The step's id
-        step: String,
-        #[command(flatten)]
-        verdict: Verdict,
-    },
-    /// Revive a failed or blocked execution
-    Retry {
-        /// The execution
-        id: String,
-        /// Go on with this module, if it replays the log
-        #[arg(long, value_name = "FILE")]
-        module: Option<PathBuf>,
-    },
-    /// List executions, newest first
-    Ls {
-        /// Only this status
-        #[arg(long, value_parser = PossibleValuesParser::new(Status::ALL.map(Status::name))
-            .try_map(|name| Status::named(&name).ok_or("no such status")))]
-        status: Option<Status>,
-        /// Only this flow
+        flow: Vec<String>,
+        /// Only for this tenant
         #[arg(long)]
-        flow: Option<String>,
-        /// Only those waiting on this gate, topic or `__loom_…__` reason
-        #[arg(long, value_name = "NAME")]
-        waiting_on: Option<String>,
-        /// At most this many
-        #[arg(long, value_name = "N")]
-        limit: Option<usize>,
+        tenant: Option<String>,
     },
-    /// Print an execution's state
-    Show {
-        /// The execution
-        id: String,
-        /// As it was just after this event
-        #[arg(long, value_name = "SEQ")]
-        at: Option<u64>,
-    },
-    /// Print an execution's events
-    Logs {
-        /// The execution
-        id: String,
-        /// Go on printing until its chain ends
-        #[arg(long, short)]
-        follow: bool,
-    },
-    /// Check that code would write an execution's log again, with no effects
-    Replay {
-        /// The execution
-        id: String,
-        /// This module instead of the pinned one
-        #[arg(long, value_name = "FILE")]
-        module: Option<PathBuf>,
-    },
-    /// Play scenario files against a project, in memory and with no effects
-    Test {
-        /// Scenario files. The default is every one in the project's `tests` folder
-        files: Vec<PathBuf>,
-        /// A manifest, its folder, or a module
-        #[arg(long, value_name = "PATH", default_value = crate::input::MANIFEST)]
-        project: PathBuf,
-    },
-    /// Print an execution as a scenario for `loom test`
-    Record {
-        /// The execution
-        id: String,
-    },
-    /// Print a shell's completion script
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
+    /// List the tokens
+    Ls,
+    /// Revoke a token
+    Revoke {
+        /// Its name
+        name: String,
     },
 }

@@ -1,7 +1,7 @@
 //! The `loom` command.
 //!
-//! It reads arguments and files ([`args`], [`input`]), wires a store, a runtime and an engine into
-//! the [`Api`](loom_server::Api), calls it ([`commands`]), and prints the answer ([`render`]).
+//! It reads arguments and files ([`args`], [`input`]), calls the API ([`commands`]), on a
+//! server or wired to a store, a runtime and an engine in this process, and prints the answer ([`render`]).
 //! Results go to stdout and everything else to stderr. Behaviour belongs behind the API, not here.
 
 mod args;
@@ -12,11 +12,12 @@ mod render;
 mod scenario;
 mod terminal;
 
-use std::process::ExitCode;
+use std::{io::IsTerminal, process::ExitCode};
 
 use clap::Parser;
 
 /// Why a command did nothing, or stopped short.
+#[derive(Clone, PartialEq)]
 enum Halt {
     /// With this to say.
     Refused(String),
@@ -24,17 +25,17 @@ enum Halt {
     Unread,
 }
 
-impl From<loom_engine::Error> for Halt {
-    fn from(error: loom_engine::Error) -> Self {
-        Self::Refused(error.to_string())
-    }
+macro_rules! refusals {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Halt {
+            fn from(error: $error) -> Self {
+                Self::Refused(error.to_string())
+            }
+        }
+    )*};
 }
 
-impl From<String> for Halt {
-    fn from(message: String) -> Self {
-        Self::Refused(message)
-    }
-}
+refusals!(String, loom_engine::Error, loom_server::Error, loom_store::OpenError);
 
 /// The exit codes.
 #[derive(Clone, Copy)]
@@ -48,7 +49,8 @@ enum Exit {
 
 fn main() -> ExitCode {
     let args = args::Args::parse();
-    terminal::show_logs();
+    let is_server = matches!(args.command, args::Command::Serve(_));
+    terminal::show_logs(is_server && (args.json || !std::io::stderr().is_terminal()));
     // A host that has broken an invariant must not go on owning executions. A crash is always safe.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

@@ -4,6 +4,7 @@ use std::{
     borrow::Cow,
     fmt::{Debug, Write as _},
     io::{self, IsTerminal, Write},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use anstyle::{AnsiColor, Style};
@@ -77,8 +78,15 @@ pub fn print_json(text: &str) -> Result<(), Halt> {
     written(writeln!(io::stdout(), "{text}"))
 }
 
+static LOGS_ARE_JSON: AtomicBool = AtomicBool::new(false);
+
 /// Says something on stderr.
 pub fn note(label: &str, style: Style, text: &str) {
+    match LOGS_ARE_JSON.load(Relaxed) {
+        true if style == BAD => return tracing::error!("{text}"),
+        true => return tracing::info!("{label}: {text}"),
+        false => {}
+    }
     // There is nowhere left to report a failure to.
     let _ = anstream::stderr()
         .write_all(format!("{style}{}:{style:#} {}\n", line(label), block(text)).as_bytes());
@@ -122,8 +130,8 @@ pub fn cut(text: &str, max_width: usize) -> String {
     line(&kept).into()
 }
 
-/// Shows what guests print, and the host's warnings, on stderr.
-pub fn show_logs() {
+/// Shows what guests print, and the host's warnings, on stderr: as notes, or as JSON lines.
+pub fn show_logs(as_json: bool) {
     struct Notes;
 
     impl<S: tracing::Subscriber> Layer<S> for Notes {
@@ -136,13 +144,24 @@ pub fn show_logs() {
             let (mut label, mut message) = (label.to_owned(), String::new());
             event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
                 "source" => label = format!("[{value:?}]"),
-                _ => message = format!("{value:?}"),
+                "message" => message.insert_str(0, &format!("{value:?}")),
+                // The message has it.
+                "url" => {}
+                name => drop(write!(message, " {name}={value:?}")),
             });
             note(&label, style, &message);
         }
     }
 
-    tracing_subscriber::registry().with(Notes).with(Targets::new().with_target("loom", Level::INFO)).init();
+    LOGS_ARE_JSON.store(as_json, Relaxed);
+    let level = std::env::var("LOOM_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let json = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_writer(io::stderr);
+    let format = if as_json { json.boxed() } else { Notes.boxed() };
+    tracing_subscriber::registry().with(format).with(Targets::new().with_target("loom", level)).init();
 }
 
 /// Requests to stop.

@@ -47,8 +47,7 @@ impl Catalog {
                 open("flow", &entry, format_args!("`total-budget` of [flows.{entry}]"), ceiling);
             }
         }
-        if let Some((tenant, spec)) =
-            state.start.tenant.as_deref().and_then(|name| self.tenants.get_key_value(name))
+        if let Some((tenant, spec)) = state.id.tenant().and_then(|name| self.tenants.get_key_value(name))
             && let Some(ceiling) = spec.budget
         {
             open("tenant", tenant, format_args!("`budget` of [tenants.{tenant}]"), ceiling);

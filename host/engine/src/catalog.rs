@@ -13,8 +13,9 @@ use crate::{
     error::suggest,
     guards::Guard,
     guest::{Allowance, Role},
-    manifest::{FlowSpec, TenantSpec, ToolSpec, Upgrade},
+    manifest::{FlowSpec, TenantSpec, ToolSpec, Upgrade, WebhookSpec},
     modules::{Export, Loaded},
+    schedules::Schedule,
     schema::Schema,
 };
 
@@ -25,12 +26,16 @@ pub(crate) struct Catalog {
     pub(crate) flows: BTreeMap<String, Flow>,
     pub(crate) tools: BTreeMap<String, Tool>,
     pub(crate) tenants: BTreeMap<String, TenantSpec>,
+    pub(crate) schedules: BTreeMap<String, Schedule>,
+    pub(crate) webhooks: BTreeMap<String, WebhookSpec>,
     pub(crate) limits: Limits,
     pub(crate) pauses: Pauses,
+    /// The version that a rollback goes back to, or 0.
+    pub(crate) previous: u64,
 }
 
 /// What `loom pause` holds.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Pauses {
     /// Everything.
     pub all: bool,
@@ -142,6 +147,14 @@ impl Catalog {
                 format!("there is no flow `{name}`; {}", suggest(name, self.flows.keys()))
             })
         })
+    }
+
+    /// A misspelt tenant would escape its budget.
+    pub(crate) fn check_tenant(&self, tenant: Option<&str>) -> Result<()> {
+        match tenant.filter(|name| !self.tenants.contains_key(*name)) {
+            Some(name) => Err(Error::NotFound(format!("there is no [tenants.{name}]; add it to loom.toml"))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn uses(&self, module: &Fingerprint) -> bool {

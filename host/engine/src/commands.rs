@@ -4,14 +4,14 @@
 use std::sync::Arc;
 
 use loom_journal::{ExecutionId, Json, Sequence, State, Status, Work, payload::Start};
-use loom_store::{Post, PostKind, Posted};
+use loom_store::{NewExecution, Post, PostKind, Posted};
 
 use crate::{
-    Engine, Error, Release, Result,
+    By, Engine, Error, Release, Result, SpanId,
     catalog::{Catalog, Flow},
     clock::after,
     driver::Newborn,
-    error::suggest,
+    host::Host,
     notice::Notice,
     replay::only_module,
 };
@@ -19,7 +19,7 @@ use crate::{
 /// Who runs a new execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Launch {
-    /// This node, at once.
+    /// This node, at once, if it has room.
     Here,
     /// Whichever node sweeps first.
     Queued,
@@ -36,12 +36,16 @@ pub struct StartRequest {
     pub id: Option<String>,
     /// Whom it runs for.
     pub tenant: Option<String>,
+    /// Who starts it.
+    pub owner: By,
+    /// The span that its own belongs to.
+    pub span: Option<SpanId>,
 }
 
 impl StartRequest {
     /// For no tenant.
     pub fn new(flow: &str, input: Json, id: Option<&str>) -> Self {
-        Self { flow: flow.into(), input, id: id.map(Into::into), tenant: None }
+        Self { flow: flow.into(), input, id: id.map(Into::into), tenant: None, owner: None, span: None }
     }
 }
 
@@ -49,13 +53,10 @@ impl StartRequest {
 pub(crate) fn admit<'a>(catalog: &'a Catalog, request: &StartRequest) -> Result<&'a Flow> {
     request.id.iter().try_for_each(|id| catalog.limits.check_id("the id", id)).map_err(Error::Invalid)?;
     let flow = catalog.flow(&request.flow)?;
-    // A misspelt tenant would escape its budget.
-    if let Some(name) = request.tenant.as_ref().filter(|name| !catalog.tenants.contains_key(*name)) {
-        return Err(Error::NotFound(format!(
-            "there is no [tenants.{name}]; {}",
-            suggest(name, catalog.tenants.keys())
-        )));
+    if request.id.as_deref().is_some_and(|id| [".", ".."].contains(&id)) {
+        return Err(Error::Invalid("the id may not be `.` or `..`, which no URL can hold".into()));
     }
+    catalog.check_tenant(request.tenant.as_deref())?;
     catalog.limits.check_value("the input", &request.input).map_err(Error::Invalid)?;
     flow.check_input(&request.flow, &request.input).map_err(Error::Invalid)?;
     Ok(flow)
@@ -70,13 +71,17 @@ impl Engine {
         release: Option<&Release>,
         launch: Launch,
     ) -> Result<ExecutionId> {
-        let (host, id) = (&self.host, request.id.as_deref());
+        let (host, id, tenant) = (&self.host, request.id.as_deref(), request.tenant.as_deref());
         let deployed = host.refresh_catalog().await?;
         let catalog = release.map_or(&*deployed, |release| &release.catalog);
         let mut joined = None;
         if let Some(id) = id {
             catalog.limits.check_id("the id", id).map_err(Error::Invalid)?;
-            joined = self.join(id.into(), request).await?;
+            tenant
+                .iter()
+                .try_for_each(|it| catalog.limits.check_id("the tenant", it))
+                .map_err(Error::Invalid)?;
+            joined = self.join(ExecutionId::within(tenant, id), request).await?;
         }
         let flow = if joined.is_none() { Some(admit(catalog, request)?) } else { None };
         if let Some(release) = release {
@@ -84,7 +89,10 @@ impl Engine {
         }
         let Some(flow) = flow else { return Ok(joined.expect("not admitted, so joined")) };
 
-        let id = id.map_or_else(|| host.clock.entropy().to_string()[..20].into(), ExecutionId::from);
+        let id = ExecutionId::within(
+            tenant,
+            &id.map_or_else(|| host.clock.entropy().to_string()[..20].into(), String::from),
+        );
         let now = host.clock.now();
         let start = Start {
             input: request.input.clone(),
@@ -95,25 +103,22 @@ impl Engine {
             entry: flow.entry.as_ref().map(|(name, _)| name.clone()),
             parent: None,
             grants: None,
-            tenant: request.tenant.as_deref().map(Into::into),
+            owner: request.owner.clone(),
+            traceparent: request.span.map(|span| span.to_string().into()),
+            surfaces: None,
             payers: None,
             deadline: flow.entry.as_ref().and_then(|(_, spec)| spec.deadline).map(|span| after(now, span.0)),
         };
         let (row, newborn) = Newborn::new(id.clone(), request.flow.as_str().into(), start, now);
-        let (row, owner) = (Arc::new(row), (launch == Launch::Here).then_some(host.node));
-        if host.persist(|| host.store.create(row.clone(), owner)).await {
-            match launch {
-                Launch::Here => host.adopt(newborn),
-                Launch::Queued => host.changed.notify_waiters(),
-            }
+        let is_here = launch == Launch::Here && host.has_room_for(&id);
+        // A task of its own: dropped half way, it would leave an execution with an owner and no driver.
+        if tokio::spawn(create(host.clone(), Arc::new(row), is_here.then_some(newborn)))
+            .await
+            .expect("it is not aborted")
+        {
             return Ok(id);
         }
-        // A rival got there first, or an earlier try did and its answer was lost.
-        let joined = self.join(id.clone(), request).await?;
-        if launch == Launch::Here {
-            host.wake(id);
-        }
-        Ok(joined.expect("the id is taken"))
+        Ok(self.join(id, request).await?.expect("the id is taken"))
     }
 
     async fn join(&self, id: ExecutionId, request: &StartRequest) -> Result<Option<ExecutionId>> {
@@ -123,8 +128,6 @@ impl Engine {
             format!("runs the flow `{}`", row.flow)
         } else if first.start.input.minified() != request.input.minified() {
             "was started with another input".into()
-        } else if first.start.tenant.as_deref() != request.tenant.as_deref() {
-            "was started for another tenant".into()
         } else {
             return Ok(Some(id));
         };
@@ -151,11 +154,11 @@ impl Engine {
     }
 
     /// Asks a chain to stop. With `force` it runs no more guest code, so no cleanup.
-    pub async fn cancel(&self, id: &str, reason: String, force: bool) -> Result<()> {
+    pub async fn cancel(&self, id: &str, reason: String, force: bool, by: By) -> Result<()> {
         self.limits().check_bytes("the reason", reason.len() as u64).map_err(Error::Invalid)?;
         let to = self.locate(id).await?.id;
         match self
-            .post(Notice::Cancel { reason, force }.post(to, self.host.clock.now(), PostKind::Notice))
+            .post(Notice::Cancel { reason, force, by }.post(to, self.host.clock.now(), PostKind::Notice))
             .await
         {
             Posted::Ended(status) => Err(too_late(id, status)),
@@ -164,7 +167,7 @@ impl Engine {
     }
 
     /// Revives a failed or blocked execution, on the module in `file` if that replays its log.
-    pub async fn retry(&self, id: &str, file: Option<&Release>) -> Result<()> {
+    pub async fn retry(&self, id: &str, file: Option<&Release>, by: By) -> Result<()> {
         let mut state = self.state(&self.head(id).await?, None).await?;
         if !state.can_be_revived() {
             return Err(Error::Conflict(format!(
@@ -188,7 +191,8 @@ impl Engine {
         } else if state.status == Status::Failed {
             self.check_children_can_go_on(&state).await?;
         }
-        self.post(Notice::Retry { module }.post(state.id, self.host.clock.now(), PostKind::Revival)).await;
+        self.post(Notice::Retry { module, by }.post(state.id, self.host.clock.now(), PostKind::Revival))
+            .await;
         Ok(())
     }
 
@@ -216,6 +220,19 @@ impl Engine {
         }
         posted
     }
+}
+
+/// Stores a new execution, as this node's if `newborn` is given. False if its id is taken.
+async fn create(host: Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn>) -> bool {
+    let owner = newborn.as_ref().map(|_| host.node);
+    let is_new = host.persist(|| host.store.create(row.clone(), owner)).await;
+    match newborn {
+        Some(newborn) if is_new => host.adopt(newborn),
+        // A rival got there first, or an earlier try did and its answer was lost.
+        Some(_) => host.wake(row.id.clone()),
+        None => host.changed.notify_waiters(),
+    }
+    is_new
 }
 
 pub(crate) fn too_late(id: &str, status: Status) -> Error {

@@ -1,13 +1,15 @@
-//! Changes to what is deployed: releases and pauses.
+//! Changes to what is deployed: releases, rollbacks and pauses.
 
 use std::sync::Arc;
 
+use loom_journal::Millis;
 use loom_store::Deployment;
 
 use crate::{
     Engine, Error, Release, Result,
     catalog::{Catalog, Pauses},
     error::suggest,
+    schedules::Schedule,
 };
 
 /// What to pause or unpause.
@@ -39,31 +41,75 @@ impl Engine {
         for (module, bytes) in release.modules.values() {
             self.host.keep_module(module, bytes).await;
         }
+        let now = self.host.clock.now();
         let add = |catalog: &mut Catalog| {
-            let mut flows = release.catalog.flows.clone();
-            flows.retain(|name, _| !is_shadowed(catalog, release, name));
-            catalog.flows.extend(flows);
-            let mut tools = release.catalog.tools.clone();
-            tools.retain(|name, _| !(release.implicit.contains(name) && catalog.tools.contains_key(name)));
-            catalog.tools.extend(tools);
-            catalog.tenants.extend(release.catalog.tenants.clone());
-            if release.has_manifest {
-                catalog.limits = release.catalog.limits;
+            let mut new = release.catalog.clone();
+            new.flows.retain(|name, _| !is_shadowed(catalog, release, name));
+            new.tools
+                .retain(|name, _| !(release.implicit.contains(name) && catalog.tools.contains_key(name)));
+            if !release.has_manifest {
+                new.limits = catalog.limits;
             }
+            catalog.revise(|catalog| catalog.add(new, now));
         };
         Ok(self.amend(add).await?.version)
+    }
+
+    /// Everything that is deployed.
+    pub async fn deployed(&self) -> Result<Release> {
+        let catalog = (*self.host.refresh_catalog().await?).clone();
+        Ok(Release { catalog, has_manifest: true, implicit: Vec::new(), modules: Default::default() })
+    }
+
+    /// Checks that a tenant is deployed.
+    pub async fn check_tenant(&self, tenant: Option<&str>) -> Result<()> {
+        self.host.refresh_catalog().await?.check_tenant(tenant)
+    }
+
+    /// Deploys again what the last release replaced. Flows and tools that it added stay, for the
+    /// executions that use them.
+    pub async fn roll_back(&self) -> Result<()> {
+        let version = self.host.refresh_catalog().await?.previous;
+        let Some(old) = self.host.read_catalog(version..=version).await? else {
+            return Err(Error::Conflict("there is no earlier deployment to go back to".into()));
+        };
+        let now = self.host.clock.now();
+        let undo = |catalog: &mut Catalog| {
+            catalog.schedules.retain(|name, _| old.schedules.contains_key(name));
+            catalog.webhooks.clear();
+            catalog.add(old.clone(), now);
+            catalog.previous = old.previous;
+        };
+        self.amend(undo).await.map(drop)
+    }
+
+    /// Removes a schedule or a webhook.
+    pub async fn undeploy(&self, schedule: Option<&str>, webhook: Option<&str>) -> Result<()> {
+        let catalog = self.host.refresh_catalog().await?;
+        let missing = |what, name, known: Vec<&String>| {
+            Err(Error::NotFound(format!("there is no {what} `{name}`; {}", suggest(name, known))))
+        };
+        if let Some(name) = schedule.filter(|name| !catalog.schedules.contains_key(*name)) {
+            return missing("schedule", name, catalog.schedules.keys().collect());
+        } else if let Some(name) = webhook.filter(|name| !catalog.webhooks.contains_key(*name)) {
+            return missing("webhook", name, catalog.webhooks.keys().collect());
+        }
+        let remove = |catalog: &mut Catalog| {
+            catalog.schedules.retain(|name, _| Some(&**name) != schedule);
+            catalog.webhooks.retain(|name, _| Some(&**name) != webhook);
+        };
+        self.amend(|catalog| catalog.revise(remove)).await.map(drop)
     }
 
     /// Deploys a change to the catalog. Making it twice must be the same as once.
     async fn amend(&self, change: impl Fn(&mut Catalog)) -> Result<Arc<Catalog>> {
         let host = &self.host;
-        let text = |catalog: &Catalog| serde_json::to_string(catalog).expect("paths come from TOML text");
         loop {
             let current = host.refresh_catalog().await?;
             let mut next = (*current).clone();
             change(&mut next);
-            let deployment = Deployment { version: current.version + 1, catalog: text(&next) };
-            if deployment.catalog == text(&current) {
+            let deployment = Deployment { version: current.version + 1, catalog: next.text() };
+            if deployment.catalog == current.text() {
                 return Ok(current);
             }
             // Won or lost, the next round finds out whether anything is left to change.
@@ -97,6 +143,38 @@ impl Engine {
             (Scope::Tool(name), false) => drop(pauses.tools.remove(name)),
         };
         Ok(self.amend(change).await?.pauses.clone())
+    }
+}
+
+impl Catalog {
+    fn text(&self) -> String {
+        serde_json::to_string(self).expect("paths come from TOML text")
+    }
+
+    /// Makes a change that a rollback can undo.
+    fn revise(&mut self, change: impl FnOnce(&mut Self)) {
+        let before = self.text();
+        change(self);
+        if self.text() != before {
+            self.previous = self.version;
+        }
+    }
+
+    /// Adds the entries of `new`. Its flows and tools keep no schedule or webhook that it leaves out.
+    fn add(&mut self, mut new: Self, now: Millis) {
+        for (name, Schedule { spec, since }) in &mut new.schedules {
+            let has_same_times =
+                |old: &&Schedule| (&old.spec.cron, &old.spec.time_zone) == (&spec.cron, &spec.time_zone);
+            *since = self.schedules.get(name).filter(has_same_times).map_or(now, |old| old.since);
+        }
+        self.schedules.retain(|_, schedule| !new.flows.contains_key(&schedule.spec.flow));
+        self.webhooks.retain(|_, webhook| !new.tools.contains_key(&webhook.tool));
+        self.flows.extend(new.flows);
+        self.tools.extend(new.tools);
+        self.tenants.extend(new.tenants);
+        self.schedules.extend(new.schedules);
+        self.webhooks.extend(new.webhooks);
+        self.limits = new.limits;
     }
 }
 

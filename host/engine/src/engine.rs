@@ -1,15 +1,12 @@
 //! A node: finding work, waiting for it to be done, and stopping.
 
-use std::{
-    pin::pin,
-    sync::{Arc, atomic::Ordering::SeqCst},
-};
+use std::{pin::pin, sync::Arc};
 
 use futures_util::future::select;
 use loom_journal::{ExecutionId, Millis};
-use loom_store::{Due, Node, Row, Store};
+use loom_store::{Due, Node, Room, Row, Store};
 
-use crate::{Clock, Error, Limits, Result, Runtime, Size, Span, clock::after, host::Host};
+use crate::{Clock, Error, Limits, Observer, Result, Runtime, Size, Span, clock::after, host::Host};
 
 /// How a node uses its machine. None of it changes what a flow sees.
 #[derive(Clone, Copy, Debug)]
@@ -85,7 +82,7 @@ impl Engine {
             (_, Some(_)) => self.store().find(&id.into()).await?,
             (_, None) => self.store().head(&id.into()).await?,
         };
-        found.ok_or_else(|| Error::NotFound(format!("there is no execution {id:?}; `loom ls` lists them")))
+        found.ok_or_else(|| Error::no_execution(id))
     }
 
     /// The latest execution of the chain that `id` belongs to.
@@ -115,7 +112,7 @@ impl Engine {
     /// Runs whatever is due or was abandoned, among the descendants of `root` or everywhere, until
     /// nothing is. Returns the executions it took up.
     pub async fn recover(&self, root: Option<&ExecutionId>) -> Vec<ExecutionId> {
-        let is_idle = || self.host.busy.load(SeqCst) == 0;
+        let is_idle = || self.host.busy.total() == 0;
         let mut taken = Vec::new();
         loop {
             let changed = self.host.changed.notified();
@@ -131,13 +128,50 @@ impl Engine {
         }
     }
 
-    /// Runs everything, for as long as the future is polled.
+    /// Runs everything, schedules included, for as long as the future is polled.
     pub async fn serve(&self) -> ! {
+        // The deployment whose schedules were last tended, and when they next need it.
+        let (mut tended, mut next) = (0, None);
         loop {
             let changed = self.host.changed.notified();
             let due = self.sweep(None).await;
-            self.pause(changed, due.upcoming).await;
+            let version = self.host.catalog().version;
+            if tended != version || next.is_some_and(|time| time <= self.now()) {
+                (tended, next) = (version, self.tend_schedules().await);
+            }
+            self.pause(changed, due.upcoming.into_iter().chain(next).min()).await;
         }
+    }
+
+    /// Whether [`drive`](Self::drive) would stop at `head`, which has not ended.
+    pub async fn is_parked(&self, head: &Row, patience: Span) -> Result<bool> {
+        let (host, now) = (&self.host, self.now());
+        let is_far = |time: Option<Millis>| time.is_none_or(|time| time > after(now, patience.0));
+        let family = async || host.store.due(host.node, Some(&head.id.root()), now, &Room::default()).await;
+        // The head again, as it may have gone on, or ended, since it was read.
+        Ok(is_far(head.listing.wake_at)
+            && is_far(family().await?.earliest)
+            && self.head(&head.id.0).await? == *head)
+    }
+
+    /// Some executions that were due by `time`, and that no live node owns.
+    pub async fn unattended(&self, time: Millis) -> Result<Vec<ExecutionId>> {
+        Ok(self.store().due(self.host.node, None, time, &Room::each(10_000)).await?.claimable)
+    }
+
+    /// Has `observer` told of all that ends from now on. There can be only one.
+    pub fn observe(&self, observer: Arc<dyn Observer>) {
+        assert!(self.host.observer.set(observer).is_ok(), "it has an observer already");
+    }
+
+    /// The time.
+    pub fn now(&self) -> Millis {
+        self.host.clock.now()
+    }
+
+    /// How many executions this node is working on.
+    pub fn busy(&self) -> usize {
+        self.host.busy.total()
     }
 
     /// Starts nothing more, waits for running attempts with effects, and lets go of everything.
@@ -153,12 +187,12 @@ impl Engine {
 
     async fn sweep(&self, root: Option<&ExecutionId>) -> Due {
         let host = &self.host;
-        // Twice the slots keeps them full without loading a whole backlog into memory.
-        let room = (2 * host.config.flow_slots).saturating_sub(host.busy.load(SeqCst));
-        let due = host.persist(|| host.store.due(host.node, root, host.clock.now(), room)).await;
+        let room = host.room();
+        let due = host.persist(|| host.store.due(host.node, root, host.clock.now(), &room)).await;
         // After the sweep, so that no work it found meets an older deployment than its sender did.
         host.persist(|| host.refresh_catalog()).await;
-        for id in due.claimable.iter().chain(&due.mailed) {
+        // Each tenant was offered all the room that there was.
+        for id in due.claimable.iter().filter(|id| host.has_room_for(id)).chain(&due.mailed) {
             host.wake(id.clone());
         }
         due

@@ -23,6 +23,13 @@ pub enum Error {
     Damaged(#[from] Damaged),
 }
 
+impl Error {
+    /// There is no execution `id`, or none that the asker may know of.
+    pub fn no_execution(id: &str) -> Self {
+        Self::NotFound(format!("there is no execution {id:?}; `loom ls` lists them"))
+    }
+}
+
 /// A command's result.
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -2,16 +2,17 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
+    ops::RangeInclusive,
     sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::SeqCst},
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU8, Ordering::SeqCst},
     },
     task::Context,
 };
 
 use futures_util::task::AtomicWaker;
 use loom_journal::ExecutionId;
-use loom_store::{Fault, Node, NodeId, Store};
+use loom_store::{Deployment, Fault, Node, NodeId, Store};
 use parking_lot::{Mutex, RwLock};
 use tokio::{
     sync::{Notify, Semaphore},
@@ -19,12 +20,14 @@ use tokio::{
 };
 
 use crate::{
-    Clock, Config, Runtime,
+    Clock, Config, Observer, Runtime,
     catalog::Catalog,
     driver::{self, Newborn},
+    fairness::Busy,
     modules::Modules,
     residents::Residents,
     throttle::Throttle,
+    watching::Watchers,
 };
 
 pub(crate) struct Host {
@@ -38,8 +41,11 @@ pub(crate) struct Host {
     pub(crate) tool_slots: Arc<Semaphore>,
     /// Tells sweepers and waiters that it is worth looking at the store again.
     pub(crate) changed: Notify,
-    /// How many drivers are not parked.
-    pub(crate) busy: AtomicUsize,
+    pub(crate) busy: Busy,
+    /// Each tenant's part of `tool_slots`.
+    pub(crate) shares: Mutex<HashMap<String, Arc<Semaphore>>>,
+    pub(crate) watchers: Arc<Watchers>,
+    pub(crate) observer: OnceLock<Arc<dyn Observer>>,
     pub(crate) draining: AtomicBool,
     catalog: RwLock<Arc<Catalog>>,
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
@@ -92,7 +98,10 @@ impl Host {
             residents: Residents::new(config.flow_slots, config.resident_memory.0),
             tool_slots: Arc::new(Semaphore::new(config.tool_slots)),
             changed: Notify::new(),
-            busy: AtomicUsize::new(0),
+            busy: Busy::default(),
+            shares: Mutex::default(),
+            watchers: Arc::default(),
+            observer: OnceLock::new(),
             draining: AtomicBool::new(false),
             catalog: RwLock::default(),
             throttles: Mutex::default(),
@@ -124,15 +133,24 @@ impl Host {
         self.throttles.lock().entry(tool.into()).or_default().clone()
     }
 
+    /// The latest among these versions.
+    pub(crate) async fn read_catalog(&self, versions: RangeInclusive<u64>) -> Result<Option<Catalog>, Fault> {
+        let Some(Deployment { version, catalog }) = self.store.deployment(versions).await? else {
+            return Ok(None);
+        };
+        let catalog = serde_json::from_str(&catalog)
+            .map_err(|error| Fault(format!("deployment {version} is damaged: {error}")))?;
+        Ok(Some(Catalog { version, ..catalog }))
+    }
+
     /// Picks up the latest deployment, whoever made it.
     pub(crate) async fn refresh_catalog(&self) -> Result<Arc<Catalog>, Fault> {
-        if let Some(deployment) = self.store.deployment(self.catalog().version).await? {
-            let unreadable = |error| Fault(format!("deployment {} is damaged: {error}", deployment.version));
-            let catalog: Catalog = serde_json::from_str(&deployment.catalog).map_err(unreadable)?;
+        if let Some(catalog) = self.read_catalog(self.catalog().version + 1..=u64::MAX).await? {
             self.modules.prune(|module| catalog.uses(module));
             let mut current = self.catalog.write();
-            if deployment.version > current.version {
-                *current = Arc::new(Catalog { version: deployment.version, ..catalog });
+            if catalog.version > current.version {
+                *current = Arc::new(catalog);
+                drop(current);
                 self.drivers.lock().values().for_each(|(signals, _)| signals.raise(Signals::DEPLOYED));
             }
         }
@@ -164,7 +182,7 @@ impl Host {
             Entry::Occupied(driver) => driver.get().0.raise(Signals::MAIL),
             Entry::Vacant(place) => {
                 let signals = Arc::<Signals>::default();
-                self.busy.fetch_add(1, SeqCst);
+                self.busy.add(&id, 1);
                 let task = tokio::spawn(self.clone().drive(id, signals.clone(), newborn));
                 place.insert((signals, task.abort_handle()));
             }
@@ -176,14 +194,14 @@ impl Host {
         self.drivers.lock().remove(&id);
         // Mail that came as the driver was leaving.
         if signals.take() & Signals::MAIL != 0 {
-            self.wake(id);
+            self.wake(id.clone());
         }
-        self.rest(newsworthy);
+        self.rest(&id, newsworthy);
     }
 
     /// Notes that a driver has parked or left.
-    pub(crate) fn rest(&self, newsworthy: bool) {
-        if self.busy.fetch_sub(1, SeqCst) == 1 || newsworthy {
+    pub(crate) fn rest(&self, id: &ExecutionId, newsworthy: bool) {
+        if self.busy.add(id, -1) == 0 || newsworthy {
             self.changed.notify_waiters();
         }
     }

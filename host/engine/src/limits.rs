@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Size, Span};
 
 /// Ceilings for every flow and tool in a data folder.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Limits {
     /// One input, output, message, answer or event.
@@ -115,8 +115,10 @@ impl Limits {
         }
     }
 
-    pub(crate) fn check_event_type(&self, event_type: &str) -> Checked {
-        if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
+    pub(crate) fn check_event(&self, event_type: &str, payload: &Json) -> Checked {
+        if event_type == loom_journal::SURFACE_PATCH {
+            return loom_journal::Surfaces::check(payload);
+        } else if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
             return Err(format!("the event type {event_type} is reserved for the host"));
         }
         self.check_name("the event type", event_type)

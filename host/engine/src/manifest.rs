@@ -17,6 +17,10 @@ pub struct Manifest {
     pub tools: BTreeMap<String, ToolSpec>,
     /// By name.
     pub tenants: BTreeMap<String, TenantSpec>,
+    /// By name.
+    pub schedules: BTreeMap<String, ScheduleSpec>,
+    /// By name.
+    pub webhooks: BTreeMap<String, WebhookSpec>,
     /// For all of them.
     pub limits: Limits,
 }
@@ -48,6 +52,70 @@ pub struct FlowSpec {
     pub budget: Option<BudgetSpec>,
     /// What all of them may spend together.
     pub total_budget: Option<BudgetSpec>,
+}
+
+/// `[schedules.NAME]`
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ScheduleSpec {
+    /// What it starts.
+    pub flow: String,
+    /// When.
+    pub cron: String,
+    /// The IANA zone that `cron` is read in, if not UTC.
+    pub time_zone: Option<String>,
+    /// The flow's input.
+    pub input: Option<serde_json::Value>,
+    /// Whom it runs for.
+    pub tenant: Option<String>,
+    /// What to do when the last run has not ended.
+    #[serde(default)]
+    pub overlap: Overlap,
+    /// Which missed occurrences to run.
+    #[serde(default)]
+    pub catch_up: CatchUp,
+}
+
+/// What becomes of an occurrence when the last run has not ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overlap {
+    /// It does not run.
+    #[default]
+    Skip,
+    /// It runs beside that one.
+    Allow,
+    /// It runs after that one.
+    Queue,
+    /// It cancels that one, and runs after it.
+    Cancel,
+}
+
+/// Which occurrences run after their time, as when no server was up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CatchUp {
+    /// Only the last.
+    #[default]
+    Latest,
+    /// Each, in order.
+    All,
+    /// None that is over a minute late.
+    None,
+}
+
+/// `[webhooks.NAME]`
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct WebhookSpec {
+    /// The pure tool that verifies a request, and says what it means.
+    pub tool: String,
+    /// The flows that it may start, message or answer.
+    pub flows: Vec<String>,
+    /// Whom it acts for.
+    pub tenant: Option<String>,
+    /// The largest request.
+    pub max_body: Option<Size>,
 }
 
 /// `[tenants.NAME]`

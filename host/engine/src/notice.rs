@@ -7,15 +7,18 @@ use loom_journal::{
 use loom_store::{Post, PostKind};
 use serde::{Deserialize, Serialize};
 
+/// Who gave a command, unless it was the host.
+pub type By = Option<std::sync::Arc<str>>;
+
 /// A notice that names a frame also names its execution, as the mailbox outlives a rollover.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Notice {
-    Answer { execution: ExecutionId, frame: FrameNo, payload: Json },
-    Verdict { execution: ExecutionId, frame: FrameNo, verdict: Verdict },
+    Answer { execution: ExecutionId, frame: FrameNo, payload: Json, by: By },
+    Verdict { execution: ExecutionId, frame: FrameNo, verdict: Verdict, by: By },
     ChildEnded { execution: ExecutionId, frame: FrameNo, status: Status, end: ChildEnd },
-    Cancel { reason: String, force: bool },
-    Retry { module: Option<Fingerprint> },
+    Cancel { reason: String, force: bool, by: By },
+    Retry { module: Option<Fingerprint>, by: By },
 }
 
 impl Notice {

@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     Error, Limits, Result, Runtime, StartRequest,
-    catalog::{BUILT_IN, Catalog, Code, Flow, Tool},
+    catalog::{BUILT_IN, Catalog, Code, Flow, Pauses, Tool},
     commands::admit,
     error::suggest,
     guest::Role,
-    manifest::{FlowSpec, Manifest, ToolSpec, check_retry},
+    manifest::{FlowSpec, Manifest, ScheduleSpec, ToolSpec, WebhookSpec, check_retry},
     modules::{Export, Loaded},
+    schedules::Schedule,
 };
 
 /// What a user deploys.
@@ -62,13 +63,28 @@ impl Release {
     }
 
     /// Its flows' names.
-    pub fn flows(&self) -> impl Iterator<Item = &str> {
+    pub fn flows(&self) -> impl Iterator<Item = &str> + Clone {
         self.catalog.flows.keys().map(String::as_str)
     }
 
     /// Its tools' names.
-    pub fn tools(&self) -> impl Iterator<Item = &str> {
+    pub fn tools(&self) -> impl Iterator<Item = &str> + Clone {
         self.catalog.tools.keys().map(String::as_str)
+    }
+
+    /// Its schedules, by name.
+    pub fn schedules(&self) -> impl Iterator<Item = (&str, &ScheduleSpec)> {
+        self.catalog.schedules.iter().map(|(name, schedule)| (&**name, &schedule.spec))
+    }
+
+    /// Its webhooks, by name.
+    pub fn webhooks(&self) -> &BTreeMap<String, WebhookSpec> {
+        &self.catalog.webhooks
+    }
+
+    /// Its version and its pauses, if it is what is [deployed](crate::Engine::deployed).
+    pub fn standing(&self) -> (u64, &Pauses) {
+        (self.catalog.version, &self.catalog.pauses)
     }
 
     /// Checks that a new execution could start on this release.
@@ -137,7 +153,43 @@ impl Release {
             let flow = self.flow(manifest, name, spec).map_err(|error| format!("[flows.{name}]: {error}"))?;
             self.catalog.flows.insert(name.clone(), flow);
         }
+        for (name, spec) in &manifest.schedules {
+            self.check_schedule(name, spec).map_err(|error| format!("[schedules.{name}]: {error}"))?;
+            self.catalog.schedules.insert(name.clone(), Schedule { spec: spec.clone(), since: 0 });
+        }
+        for (name, spec) in &manifest.webhooks {
+            self.check_webhook(name, spec).map_err(|error| format!("[webhooks.{name}]: {error}"))?;
+        }
+        self.catalog.webhooks = manifest.webhooks.clone();
         Ok(())
+    }
+
+    fn check_schedule(&self, name: &str, spec: &ScheduleSpec) -> Checked<()> {
+        self.catalog.limits.check_id("the name", name)?;
+        // TOML's dates come through serde as a table with this key.
+        if spec.input.as_ref().is_some_and(|input| input.to_string().contains("$__toml_private")) {
+            return Err("JSON has no dates, so put those in `input` in quotes".into());
+        }
+        let first = spec.times()?.after(0).ok_or_else(|| format!("{:?} never comes", spec.cron))?;
+        self.admit(&spec.request(name, first)).map_err(|error| error.to_string())
+    }
+
+    fn check_webhook(&self, name: &str, spec: &WebhookSpec) -> Checked<()> {
+        self.catalog.limits.check_id("the name", name)?;
+        self.catalog.check_tenant(spec.tenant.as_deref()).map_err(|error| error.to_string())?;
+        check_listed("flows", &spec.flows, self.flows())?;
+        check_listed("tools", std::slice::from_ref(&spec.tool), self.tools())?;
+        let tool = &self.catalog.tools[&spec.tool];
+        if spec.flows.is_empty() {
+            Err("`flows` is empty; list those that it may start, message or answer".into())
+        } else if tool.spec.has_effects() || !matches!(tool.code, Code::Module(_)) {
+            Err(format!(
+                "anybody can have `{}` run, so it must be a component with no egress or writable folder",
+                spec.tool
+            ))
+        } else {
+            Ok(())
+        }
     }
 
     fn flow(&self, manifest: &Manifest, name: &str, spec: &FlowSpec) -> Checked<Flow> {

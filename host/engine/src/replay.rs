@@ -2,7 +2,7 @@
 
 use std::{future::poll_fn, sync::Arc};
 
-use loom_journal::{Damaged, ExecutionId, Sequence, State, Status, excerpt, payload::Ending};
+use loom_journal::{Damaged, Event, ExecutionId, Sequence, State, Status, excerpt, payload::Ending};
 use loom_store::{Row, Store};
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The first point at which code departs from a log.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Difference {
     /// What the log holds.
     pub expected: String,
@@ -22,12 +22,13 @@ pub struct Difference {
     pub actual: String,
 }
 
-/// Folds a log through the event `tip`.
+/// Folds a log through the event `tip`, showing `visit` each event.
 pub(crate) async fn load(
     store: &dyn Store,
     id: &ExecutionId,
     flow: &Arc<str>,
     tip: Sequence,
+    mut visit: impl FnMut(&Event),
 ) -> Result<State> {
     let mut state: Option<State> = None;
     loop {
@@ -38,6 +39,7 @@ pub(crate) async fn load(
         }
         for record in page {
             let event = record.decode()?;
+            visit(&event);
             match &mut state {
                 Some(state) => state.apply(&event)?,
                 None => state = Some(State::new(id.clone(), flow.clone(), &event)?),
@@ -52,11 +54,16 @@ pub(crate) async fn load(
 impl Engine {
     /// The state of an execution, now or just after the event `at`.
     pub async fn state(&self, row: &Row, at: Option<Sequence>) -> Result<State> {
+        self.fold(row, at, |_| {}).await
+    }
+
+    /// The same, showing `visit` each event on the way.
+    pub async fn fold(&self, row: &Row, at: Option<Sequence>, visit: impl FnMut(&Event)) -> Result<State> {
         match at.unwrap_or(row.tip) {
             at if at > row.tip => {
                 Err(Error::NotFound(format!("{} has only events 0 to {}", row.id, row.tip)))
             }
-            at => load(self.store(), &row.id, &row.flow, at).await,
+            at => load(self.store(), &row.id, &row.flow, at, visit).await,
         }
     }
 

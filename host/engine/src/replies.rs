@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use loom_journal::{
-    ExecutionId, Failure, FrameNo, Json, Kind, State, Step, Turn, Work, code, payload::Verdict,
+    Digest, ExecutionId, Failure, FrameNo, Json, Kind, State, Step, Turn, Work, code, payload::Verdict,
 };
 use loom_store::{Asks, PostKind, Posted, Question, Row};
 
-use crate::{Engine, Error, Result, commands::too_late, error::suggest, notice::Notice, schema::Schema};
+use crate::{By, Engine, Error, Result, commands::too_late, error::suggest, notice::Notice, schema::Schema};
 
 /// A reply is in the mailbox.
 #[derive(Clone, Debug)]
@@ -18,22 +18,46 @@ pub struct Replied {
     pub frame: FrameNo,
 }
 
+/// An answer to a gate.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// What the flow is handed.
+    pub payload: Json,
+    /// That of the gate that was shown. If it is given, no other gate takes the answer.
+    pub view_digest: Option<Digest>,
+    /// Who answers.
+    pub by: By,
+}
+
+impl From<Json> for Answer {
+    fn from(payload: Json) -> Self {
+        Self { payload, view_digest: None, by: None }
+    }
+}
+
 impl Engine {
     /// Answers the open gate whose id is `gate`, or the one of that name if it has had no rival.
     /// `NAME#0` is the first of a name and no other.
-    pub async fn resume(&self, id: &str, gate: &str, payload: Json) -> Result<Replied> {
+    pub async fn resume(&self, id: &str, gate: &str, answer: Answer) -> Result<Replied> {
+        let Answer { payload, view_digest, by } = answer;
         self.limits().check_value("the answer", &payload).map_err(Error::Invalid)?;
         let (row, question) = self.question(id, Asks::Answer, gate).await?;
+        if view_digest.is_some_and(|digest| digest != question.digest) {
+            return Err(Error::Conflict(format!(
+                "stale: the gate `{}` of {} is not the one that has this view digest; look at it again",
+                question.id, row.id
+            )));
+        }
         if let Some(schema) = &question.schema {
             let schema = Json::parse(schema).map_err(|error| Error::Invalid(error.to_string()))?;
             Schema::new(schema).check("the answer", &payload).map_err(Error::Invalid)?;
         }
-        let answer = Notice::Answer { execution: row.id.clone(), frame: question.frame, payload };
+        let answer = Notice::Answer { execution: row.id.clone(), frame: question.frame, payload, by };
         self.reply(row.id, &question, answer).await
     }
 
     /// Settles a step in doubt.
-    pub async fn resolve(&self, id: &str, step: &str, verdict: Verdict) -> Result<Replied> {
+    pub async fn resolve(&self, id: &str, step: &str, verdict: Verdict, by: By) -> Result<Replied> {
         match &verdict {
             Verdict::Retry {} => Ok(()),
             Verdict::Output(output) => self.limits().check_value("the output", output),
@@ -41,7 +65,7 @@ impl Engine {
         }
         .map_err(Error::Invalid)?;
         let (row, question) = self.question(id, Asks::Verdict, step).await?;
-        let verdict = Notice::Verdict { execution: row.id.clone(), frame: question.frame, verdict };
+        let verdict = Notice::Verdict { execution: row.id.clone(), frame: question.frame, verdict, by };
         self.reply(row.id, &question, verdict).await
     }
 

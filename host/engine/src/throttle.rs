@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
+use loom_journal::ExecutionId;
 use loom_store::{TurnId, TurnRequest, Turned};
-use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit};
+use tokio::sync::{Mutex, Notify};
 
-use crate::{clock::after, host::Host, manifest::ToolSpec};
+use crate::{clock::after, fairness::Slot, host::Host, manifest::ToolSpec};
 
 #[derive(Default)]
 pub(crate) struct Throttle {
@@ -24,16 +25,17 @@ pub(crate) struct Turn {
 }
 
 impl Host {
-    pub(crate) async fn tool_slot(&self) -> OwnedSemaphorePermit {
-        match self.tool_slots.clone().try_acquire_owned() {
-            Ok(slot) => slot,
-            Err(_) => self.tool_slots.clone().acquire_owned().await.expect("never closed"),
-        }
-    }
-
     /// Waits until `spec` allows another attempt at `tool`, and there is room for it at that time.
-    pub(crate) async fn turn(self: &Arc<Self>, tool: &str, spec: &ToolSpec) -> (Turn, OwnedSemaphorePermit) {
+    pub(crate) async fn turn(
+        self: &Arc<Self>,
+        of: &ExecutionId,
+        tool: &str,
+        spec: &ToolSpec,
+    ) -> (Turn, Option<Slot>, Slot) {
         let (throttle, id) = (self.throttle(tool), TurnId(self.clock.entropy().0 as i64));
+        // Only each tenant's first step joins the line, so tenants take turns.
+        let own = self.throttle(&format!("{}\n{tool}", of.tenant().unwrap_or_default()));
+        let (_first_of_tenant, share) = (own.line.lock().await, self.share(of).await);
         let _first_in_line = throttle.line.lock().await;
         // Made before asking, in case this future is dropped while the store is saying yes.
         let turn = Turn { host: self.clone(), throttle: throttle.clone(), id: spec.concurrency.map(|_| id) };
@@ -48,7 +50,7 @@ impl Host {
         loop {
             let slot = self.tool_slot().await;
             let until = match self.persist(|| self.store.take_turn(request())).await {
-                Turned::Granted => return (turn, slot),
+                Turned::Granted => return (turn, share, slot),
                 Turned::TooSoon(until) => until,
                 Turned::TooMany => after(self.clock.now(), self.config.poll.0),
             };

@@ -7,7 +7,7 @@ use loom_journal::{Digest, Dollars, ExecutionId, Failure, Json, Usage, payload::
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::{Limits, manifest::ToolSpec};
+use crate::{Delta, Limits, SpanId, manifest::ToolSpec, watching::Watchers};
 
 /// The event type with which a tool reports tokens and cost. It is metered, not journaled.
 const USAGE: &str = "loom.usage";
@@ -26,6 +26,8 @@ pub struct ToolCall {
     pub number: u32,
     /// The same for every attempt at the step.
     pub idempotency_key: Digest,
+    /// The step's span, for the `traceparent` of its requests.
+    pub span: SpanId,
     /// The tool's name in the manifest.
     pub tool: Arc<str>,
     /// Its id inside its component.
@@ -37,6 +39,7 @@ pub struct ToolCall {
     /// Its input.
     pub input: Json,
     pub(crate) trail: Mutex<Trail>,
+    pub(crate) watchers: Arc<Watchers>,
 }
 
 #[derive(Default)]
@@ -76,6 +79,12 @@ impl ToolCall {
         self.trail.lock().has_taken_effect = true;
     }
 
+    /// Sends provisional text to whoever is watching.
+    pub fn progress(&self, delta: &str) {
+        let (execution_id, step) = (self.execution.clone(), self.step.clone());
+        self.watchers.progressed(Delta { execution_id, step, attempt: self.number, delta: delta.into() });
+    }
+
     /// Meters bytes sent or received.
     pub fn count_bytes(&self, bytes: usize) {
         self.trail.lock().usage += Usage { bytes: bytes as u64, ..Usage::default() };
@@ -108,7 +117,7 @@ impl ToolCall {
             trail.usage += Usage { tokens, cost_usd, ..Usage::default() };
             return Ok(());
         }
-        self.limits.check_event_type(event_type)?;
+        self.limits.check_event(event_type, &payload)?;
         self.limits.check_value("the event's payload", &payload)?;
         self.limits.check_bytes("what this attempt has emitted", trail.event_bytes)?;
         trail.event_bytes += (OVERHEAD + event_type.len() + payload.text().len()) as u64;

@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Not, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Damaged, Digest, ExecutionId, FrameNo, Json, Millis, Sequence, Usage, payload::*};
+use crate::{Damaged, Digest, ExecutionId, Failure, FrameNo, Json, Millis, Sequence, Usage, payload::*};
 
 /// One fact in a log.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +21,7 @@ pub struct Event {
 }
 
 /// Which operation an event concerns. It holds none of the flow's values.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
     /// The operation's frame.
@@ -36,6 +36,9 @@ pub struct Meta {
     /// What the attempt that this event ends has used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// Who answered, cancelled, resolved or retried: a token's name, or `local:USER`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Arc<str>>,
     /// The guest was handed the frame's outcome right after this event.
     #[serde(skip_serializing_if = "Not::not")]
     pub handed_over: bool,
@@ -60,7 +63,7 @@ pub struct Record {
 }
 
 /// An event as users read it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Envelope {
     /// Unique among all events.
@@ -159,6 +162,25 @@ kernel_events! {
     "OUTCOME_DELIVERED" => OutcomeDelivered(Empty),
 }
 
+impl Body {
+    /// The failure that an event of this type carries.
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Failed(it)
+            | Self::StepFailed(it)
+            | Self::StepParked(it)
+            | Self::QuotaExceeded(it)
+            | Self::SafetyBlocked(it)
+            | Self::EffectInDoubt(it)
+            | Self::GateTimedOut(it) => Some(&it.error),
+            Self::StepRetrying(it) => Some(&it.failure),
+            Self::EffectDenied(it) | Self::CallRefused(it) => it.error.as_ref(),
+            Self::EffectResolved(Verdict::Error(failure)) => Some(failure),
+            _ => None,
+        }
+    }
+}
+
 fn to_text(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("payloads have only string keys")
 }
@@ -169,6 +191,18 @@ impl Event {
         let (event_type, payload) = self.body.encode();
         let metadata = to_text(&self.meta);
         Record { sequence: self.sequence, timestamp: self.timestamp, event_type, metadata, payload }
+    }
+}
+
+impl From<Envelope> for Record {
+    fn from(Envelope { sequence, timestamp, event_type, payload, metadata, .. }: Envelope) -> Self {
+        Self {
+            sequence,
+            timestamp,
+            event_type: event_type.into(),
+            metadata: to_text(&metadata),
+            payload: payload.get().into(),
+        }
     }
 }
 
@@ -199,7 +233,8 @@ impl Record {
         })
     }
 
-    fn meta(&self) -> Result<Meta, Damaged> {
+    /// Its metadata alone.
+    pub fn meta(&self) -> Result<Meta, Damaged> {
         serde_json::from_str(&self.metadata).map_err(|error| self.damaged(error))
     }
 

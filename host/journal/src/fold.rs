@@ -37,6 +37,7 @@ impl State {
             ending: None,
             crashes: 0,
             usage: Usage::default(),
+            surfaces: start.surfaces.clone().unwrap_or_default(),
         })
     }
 
@@ -81,6 +82,11 @@ impl State {
         self.updated_at = event.timestamp;
         self.status = Status::Running;
         self.suspension = None;
+        if let Body::Domain(event_type, patch) = &event.body
+            && **event_type == *crate::SURFACE_PATCH
+        {
+            self.surfaces.apply(patch.text());
+        }
         let Some(no) = event.meta.frame else {
             return self.fit_lifecycle(&event.body);
         };

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Which syscall made a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// `execute`
@@ -161,6 +161,11 @@ pub enum Phase {
 }
 
 impl Frame {
+    /// Its id without the number that a repeat has.
+    pub fn name(&self) -> &str {
+        self.id.split('#').next().unwrap_or_default()
+    }
+
     /// Whether the guest may still be handed this frame's outcome.
     pub fn is_open(&self) -> bool {
         self.kind.waits() && self.handed_over_at.is_none() && !self.abandoned

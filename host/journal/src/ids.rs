@@ -10,7 +10,7 @@ pub type Millis = u64;
 macro_rules! newtype {
     ($(#[$attribute:meta])* $name:ident($inner:ty)) => {
         $(#[$attribute])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
         pub struct $name(pub $inner);
 
         impl fmt::Display for $name {
@@ -23,7 +23,7 @@ macro_rules! newtype {
 
 newtype! {
     /// An event's place in its log, from 0.
-    #[derive(Copy)]
+    #[derive(Copy, Default)]
     Sequence(u64)
 }
 newtype! {
@@ -32,7 +32,8 @@ newtype! {
     FrameNo(u32)
 }
 newtype! {
-    /// Names an execution: `order-7`, its child `order-7/ship`, its successor `order-7~1`.
+    /// Names an execution: `order-7`, its child `order-7/ship`, its successor `order-7~1`. A
+    /// tenant's ids begin with its name, as in `acme~~order-7`, so that no two tenants' can meet.
     ExecutionId(Arc<str>)
 }
 newtype! {
@@ -47,7 +48,30 @@ impl Sequence {
     }
 }
 
+/// Ends a tenant's name in an id. Nothing else puts two of these together.
+const TENANT_END: &str = "~~";
+
 impl ExecutionId {
+    /// What `id` means to `tenant`. An id of its own is as it is, and no other's can be written.
+    pub fn within(tenant: Option<&str>, id: &str) -> Self {
+        match tenant {
+            Some(tenant) if Self::from(id).tenant() != Some(tenant) => {
+                Self(format!("{tenant}{TENANT_END}{id}").into())
+            }
+            _ => id.into(),
+        }
+    }
+
+    /// Whom it runs for.
+    pub fn tenant(&self) -> Option<&str> {
+        self.0.split_once(TENANT_END).map(|(tenant, _)| tenant)
+    }
+
+    /// It without its tenant.
+    pub fn local(&self) -> &str {
+        self.0.split_once(TENANT_END).map_or(&self.0, |(_, local)| local)
+    }
+
     /// The id of the child that the operation `operation` starts.
     pub fn child(&self, operation: &str) -> Self {
         Self(format!("{self}/{operation}").into())
@@ -61,9 +85,19 @@ impl ExecutionId {
 
     /// The chain's id, and the generation if this id ends in one.
     pub fn split(&self) -> (&str, Option<u64>) {
-        let numbered =
-            self.0.rsplit_once('~').and_then(|(chain, number)| Some((chain, number.parse().ok()?)));
-        numbered.map_or((&self.0, None), |(chain, generation)| (chain, Some(generation)))
+        let numbered = self
+            .local()
+            .rsplit_once('~')
+            .and_then(|(_, number)| Some((number.len() + 1, number.parse().ok()?)));
+        numbered.map_or((&self.0, None), |(length, generation)| {
+            (&self.0[..self.0.len() - length], Some(generation))
+        })
+    }
+
+    /// It with its generation, so that it reaches this execution and not its chain's latest.
+    pub fn exactly(&self) -> String {
+        let (chain, generation) = self.split();
+        format!("{chain}~{}", generation.unwrap_or(0))
     }
 
     /// The first execution of this one's chain.
@@ -73,7 +107,7 @@ impl ExecutionId {
 
     /// The chosen id that this one descends from.
     pub fn root(&self) -> Self {
-        self.0.split(['/', '~']).next().unwrap_or_default().into()
+        Self::within(self.tenant(), self.local().split(['/', '~']).next().unwrap_or_default())
     }
 }
 
@@ -91,8 +125,8 @@ impl Fingerprint {
 }
 
 /// 128 bits, written in hex: a request hash, a random seed or an idempotency key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Digest(pub u128);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, schemars::JsonSchema)]
+pub struct Digest(#[schemars(with = "String")] pub u128);
 
 impl Digest {
     /// Hashes `parts`, each with its length, so that no two lists collide by concatenation.
@@ -125,6 +159,8 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        u128::from_str_radix(<&str>::deserialize(deserializer)?, 16).map(Self).map_err(de::Error::custom)
+        u128::from_str_radix(&<std::borrow::Cow<'_, str>>::deserialize(deserializer)?, 16)
+            .map(Self)
+            .map_err(de::Error::custom)
     }
 }

@@ -116,6 +116,12 @@ pub fn excerpt(text: &str) -> String {
     if text.len() <= BYTES { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(BYTES)]) }
 }
 
+impl From<Arc<RawValue>> for Json {
+    fn from(value: Arc<RawValue>) -> Self {
+        Self { quoted: value.get().starts_with(QUOTED).then(|| value.get().into()), value }
+    }
+}
+
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         self.text() == other.text()

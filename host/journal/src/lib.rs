@@ -17,6 +17,7 @@ mod json;
 pub mod payload;
 mod revive;
 mod state;
+mod surface;
 mod usage;
 
 pub use event::{Body, Envelope, Event, Meta, Record};
@@ -25,6 +26,7 @@ pub use frame::{Frame, Kind, Phase, Settled, Step, Work};
 pub use ids::{Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence};
 pub use json::{Json, excerpt, present};
 pub use state::{Cancel, State, Status, Turn};
+pub use surface::{SURFACE_PATCH, Surfaces};
 pub use usage::{Dollars, Usage};
 
 /// A log that no host could have written.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Kind, Millis, json::present};
+use crate::{
+    Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Kind, Millis, Surfaces, json::present,
+};
 
 crate::documents! {
     derive(PartialEq, Deserialize);
@@ -32,8 +34,12 @@ crate::documents! {
         grants: Vec<String>,
         /// When the chain is cancelled.
         deadline: Millis,
-        /// Whom it runs for, as its descendants do.
-        tenant: Arc<str>,
+        /// Who started it, or its first ancestor.
+        owner: Arc<str>,
+        /// The W3C trace context that its span belongs to.
+        traceparent: Arc<str>,
+        /// What its predecessor had published.
+        surfaces: Surfaces,
         /// The ancestors whose budgets it spends too.
         payers: Vec<Payer>
     }
@@ -321,7 +327,9 @@ pub enum Wait {
 }
 
 /// Why an execution is suspended, the most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     /// It needs `loom retry`.
@@ -342,4 +350,30 @@ pub enum Reason {
     Backoff,
     /// A timer is not due.
     Timer,
+}
+
+impl Reason {
+    /// Every reason.
+    pub const ALL: [Self; 9] = [
+        Self::Blocked,
+        Self::InDoubt,
+        Self::Exhausted,
+        Self::Paused,
+        Self::Gate,
+        Self::Message,
+        Self::Child,
+        Self::Backoff,
+        Self::Timer,
+    ];
+
+    /// Its name.
+    pub fn name(self) -> &'static str {
+        ["blocked", "in-doubt", "exhausted", "paused", "gate", "message", "child", "backoff", "timer"]
+            [self as usize]
+    }
+
+    /// The reason called `name`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|reason| reason.name() == name)
+    }
 }

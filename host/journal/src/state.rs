@@ -5,12 +5,12 @@ use std::{collections::BTreeSet, ops::Index, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ExecutionId, Fingerprint, Frame, FrameNo, Millis, Sequence, Usage,
+    Digest, ExecutionId, Fingerprint, Frame, FrameNo, Millis, Sequence, Surfaces, Usage,
     payload::{Blocked, CancelRequest, Ending, Start, Suspension},
 };
 
 /// Where an execution stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     /// Started, with nothing done yet.
@@ -130,6 +130,8 @@ pub struct State {
     pub crashes: u32,
     /// What its own attempts have used.
     pub usage: Usage,
+    /// What its chain has published.
+    pub surfaces: Surfaces,
 }
 
 impl State {
@@ -141,6 +143,11 @@ impl State {
     /// The frame `no`, if there is one.
     pub fn frame(&self, no: FrameNo) -> Option<&Frame> {
         self.frames.get(no.0 as usize)
+    }
+
+    /// Names one opening of a gate, with what it shows. An answer that carries this fits no other.
+    pub fn view_digest(&self, no: FrameNo) -> Digest {
+        self[no].hash.derive(&self.id.0, &format!("{no} {}", self[no].issued_at))
     }
 
     /// The cancellation that the flow has yet to be told of. No new work starts while there is one.

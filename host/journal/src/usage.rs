@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Metered amounts. Sums stop at [`Usage::MOST`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
     /// Time that attempts ran for.
@@ -23,8 +23,8 @@ pub struct Usage {
 }
 
 /// Money, in billionths so that sums are exact. It is written as a decimal number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Dollars(pub u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, schemars::JsonSchema)]
+pub struct Dollars(#[schemars(with = "f64")] pub u64);
 
 fn is_zero<T: Default + PartialEq>(amount: &T) -> bool {
     *amount == T::default()

@@ -1,201 +1,183 @@
-//! The operations.
+//! What operations share: finding an execution for a caller, folding its log, and waiting for it.
 
-use std::sync::Arc;
-
-use loom_engine::{
-    Bundle, Engine, Error, Launch, Limits, Pauses, Release, Replied, Result, Runtime, Scope, Span,
-    StartRequest,
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
 };
-use loom_journal::{
-    Body, Envelope, ExecutionId, Json, Record, Sequence, Status,
-    payload::{Ending, Verdict},
-};
-use loom_store::{Filter, Row};
 
-use crate::views::{Delivery, Deployed, Progress, Reach, Replayed, StateView, Summary, Waiting};
+use loom_engine::{Engine, Runtime, Span, Watch};
+use loom_journal::{Body, Event, ExecutionId, FrameNo, Sequence, State, Status, payload::Ending};
+use loom_store::{READY, Row, Store};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit, watch},
+    time::{Instant, sleep, sleep_until},
+};
+
+use crate::{
+    Caller, Operation, Result,
+    operations::Until,
+    views::{Delivery, Progress, Waiting},
+};
 
 /// A caller who waits sleeps through timers due within this.
 const PATIENCE: Span = Span(60_000);
+/// The longest wait of one request.
+pub(crate) const LONGEST_WAIT: Span = Span(300_000);
+/// How often a waiter looks for what other processes have written.
+const POLL: Duration = Duration::from_millis(250);
 /// How many of the things that an execution waits on are listed.
-const MAX_WAITS: usize = 20;
-const EVENTS_PAGE: usize = 1000;
+pub(crate) const MAX_WAITS: usize = 20;
+/// The state of a longer log takes megabytes, so only a few are folded at once.
+const LONG_LOG: Sequence = Sequence(1000);
+const LONG_FOLDS: usize = 4;
 
 /// Loom's operations, on one node.
 pub struct Api {
-    engine: Engine,
-    runtime: Arc<dyn Runtime>,
+    pub(crate) engine: Engine,
+    pub(crate) runtime: Arc<dyn Runtime>,
+    /// Set once the node runs everything by itself, and then true when it is stopping. Until then
+    /// it runs only what a caller waits for.
+    stopping: OnceLock<watch::Sender<bool>>,
+    long_folds: Semaphore,
 }
 
 impl Api {
     /// `runtime` is the one that `engine` was given.
     pub fn new(engine: Engine, runtime: Arc<dyn Runtime>) -> Self {
-        Self { engine, runtime }
+        Self { engine, runtime, stopping: OnceLock::new(), long_folds: Semaphore::new(LONG_FOLDS) }
     }
 
-    /// The limits last deployed.
-    pub fn limits(&self) -> Limits {
-        self.engine.limits()
+    /// Runs an operation, if `caller` may.
+    pub async fn call<O: Operation>(&self, caller: &Caller, operation: O) -> Result<O::Output> {
+        caller.may(O::ROUTE.action)?;
+        operation.run(self, caller).await
     }
 
-    /// Compiles and checks a bundle, storing nothing.
-    pub async fn check(&self, bundle: Bundle) -> Result<Release> {
-        Release::check(&*self.runtime, bundle, self.limits()).await
+    /// Runs everything as it becomes due, for as long as the future is polled.
+    pub fn serve(&self) -> impl Future<Output = std::convert::Infallible> {
+        self.stopping.get_or_init(Default::default);
+        async { self.engine.serve().await }
     }
 
-    /// Registers a release's flows and tools.
-    pub async fn deploy(&self, release: &Release) -> Result<Deployed> {
-        let version = self.engine.deploy(release).await?;
-        let (flows, tools) =
-            (release.flows().map(Into::into).collect(), release.tools().map(Into::into).collect());
-        Ok(Deployed { version, flows, tools })
+    pub(crate) fn is_serving(&self) -> bool {
+        self.stopping.get().is_some()
     }
 
-    /// Says who may reach what in a release, and what looks amiss.
-    pub fn reach(&self, release: &Release) -> Reach {
-        Reach::of(release, &*self.runtime)
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.get().is_some_and(|stopping| *stopping.borrow())
     }
 
-    /// Holds or lets go of a flow, a tool or everything, and returns all that is held.
-    pub async fn set_paused(&self, scope: &Scope, paused: bool) -> Result<Pauses> {
-        self.engine.set_paused(scope, paused).await
-    }
-
-    /// Enqueues an execution, or finds the one with this id.
-    pub async fn start(&self, request: &StartRequest) -> Result<Progress> {
-        self.progress(&self.engine.start(request, None, Launch::Queued).await?.0).await
-    }
-
-    /// Deploys `release` and starts or joins an execution, to be [finished](Self::finish) here.
-    pub async fn begin(&self, request: &StartRequest, release: Option<&Release>) -> Result<ExecutionId> {
-        self.engine.start(request, release, Launch::Here).await
-    }
-
-    /// How far the chain of `id` has got.
-    pub async fn progress(&self, id: &str) -> Result<Progress> {
-        self.progress_of(self.engine.head(id).await?).await
-    }
-
-    /// Drives an execution until it ends or waits for something outside.
-    pub async fn finish(&self, id: &str) -> Result<Progress> {
-        let id = self.engine.locate(id).await?.id;
-        self.progress_of(self.engine.drive(&id, PATIENCE).await).await
-    }
-
-    /// Runs what is due or abandoned, in the family of `id` or everywhere, and lists it as it now stands.
-    pub async fn recover(&self, id: Option<&ExecutionId>) -> Result<Vec<Summary>> {
-        let mut summaries = Vec::new();
-        for id in self.engine.recover(id.map(ExecutionId::root).as_ref()).await {
-            summaries.extend(self.engine.store().head(&id).await?.map(Summary::from));
+    pub(crate) async fn stopped(&self) {
+        match self.stopping.get() {
+            Some(stopping) => drop(stopping.subscribe().wait_for(|it| *it).await),
+            None => std::future::pending().await,
         }
-        summaries.dedup_by(|a, b| a.execution_id == b.execution_id);
-        Ok(summaries)
     }
 
-    /// Runs everything as it becomes due, for ever.
-    pub async fn serve(&self) -> std::convert::Infallible {
-        self.engine.serve().await
-    }
-
-    /// Stores the answer to a gate.
-    pub async fn resume(&self, id: &str, gate: &str, payload: Json) -> Result<Replied> {
-        let row = self.engine.head(id).await?;
-        // An execution that was only enqueued has opened no gate yet.
-        if row.listing.status == Status::Pending {
-            self.engine.drive(&row.id, Span(0)).await;
-        }
-        self.engine.resume(id, gate, payload).await
-    }
-
-    /// What has become of a stored answer.
-    pub async fn delivery(&self, answer: &Replied) -> Result<Delivery> {
-        let row = self.engine.store().find(&answer.execution).await?.expect("it was answered");
-        let state = self.engine.state(&row, None).await?;
-        Ok(match state.frame(answer.frame).map(|frame| frame.settled.as_ref()) {
-            Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
-            Some(None) if state.listens(answer.frame) => Delivery::Queued,
-            _ => Delivery::TooLate,
-        })
-    }
-
-    /// Puts a message in a chain's inbox.
-    pub async fn send(
-        &self,
-        id: &str,
-        topic: &str,
-        payload: Json,
-        message_id: Option<&str>,
-    ) -> Result<Delivery> {
-        let is_new = self.engine.send(id, topic, payload, message_id).await?;
-        Ok(if is_new { Delivery::Accepted } else { Delivery::Duplicate })
-    }
-
-    /// Asks a chain to stop.
-    pub async fn cancel(&self, id: &str, reason: String, force: bool) -> Result<()> {
-        self.engine.cancel(id, reason, force).await
-    }
-
-    /// Settles a step that is in doubt or out of attempts.
-    pub async fn resolve(&self, id: &str, step: &str, verdict: Verdict) -> Result<()> {
-        self.engine.resolve(id, step, verdict).await.map(drop)
-    }
-
-    /// Revives a failed or blocked execution.
-    pub async fn retry(&self, id: &str, module: Option<&Release>) -> Result<()> {
-        self.engine.retry(id, module).await
-    }
-
-    /// A page of executions, newest first.
-    pub async fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
-        Ok(self.engine.store().list(filter).await?.into_iter().map(Summary::from).collect())
-    }
-
-    /// The execution that `id` reaches.
-    pub async fn summary(&self, id: &str) -> Result<Summary> {
-        self.engine.locate(id).await.map(Summary::from)
-    }
-
-    /// An execution's state, now or just after the event `at`.
-    pub async fn show(&self, id: &str, at: Option<Sequence>) -> Result<StateView> {
-        let state = self.engine.state(&self.engine.locate(id).await?, at).await?;
-        Ok(StateView::new(&state, MAX_WAITS))
-    }
-
-    /// Some events of exactly the execution `id`, starting at `from`. Empty at the end of its log.
-    pub async fn events(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Envelope>> {
-        let store = self.engine.store();
-        let row =
-            store.find(id).await?.ok_or_else(|| Error::NotFound(format!("there is no execution {id}")))?;
-        let records = self.records(id, from).await?;
-        Ok(records
-            .iter()
-            .map(|record| record.envelope(id, &row.flow))
-            .collect::<std::result::Result<_, _>>()?)
-    }
-
-    /// The same events as they are stored, for a caller that decodes them.
-    pub async fn records(&self, id: &ExecutionId, from: Sequence) -> Result<Vec<Record>> {
-        Ok(self.engine.store().events(id, from, EVENTS_PAGE).await?)
-    }
-
-    /// Checks a log against its pinned module, or against `module`, with no effects.
-    pub async fn replay(&self, id: &str, module: Option<&Release>) -> Result<Replayed> {
-        let state = self.engine.state(&self.engine.locate(id).await?, None).await?;
-        let difference = self.engine.replay(&state, module).await?;
-        Ok(Replayed {
-            execution_id: state.id,
-            calls: state.frames.len(),
-            matches: difference.is_none(),
-            difference,
-        })
-    }
-
-    /// Waits for running attempts with effects, and lets go of every execution.
+    /// Ends every wait, lets running attempts with effects finish, and lets go of every execution.
     pub async fn shutdown(&self) {
+        self.stopping.get().map(|stopping| stopping.send_replace(true));
         self.engine.shutdown().await;
     }
 
-    async fn progress_of(&self, row: Row) -> Result<Progress> {
-        let (store, status) = (self.engine.store(), row.listing.status);
+    pub(crate) fn store(&self) -> &dyn Store {
+        self.engine.store()
+    }
+
+    /// The execution that `id` reaches. A flow's children belong to whoever has that flow.
+    pub(crate) async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
+        let id = ExecutionId::within(caller.grant.tenant.as_deref(), id);
+        let row = self.engine.locate(&id.0).await?;
+        let is_theirs = caller.has_flow(&row.flow)
+            || self.store().find(&row.id.root()).await?.is_some_and(|root| caller.has_flow(&root.flow));
+        if is_theirs { Ok(row) } else { Err(loom_engine::Error::no_execution(&id.0).into()) }
+    }
+
+    /// Gives `read` the state of `row`, now or just after the event `at`, having shown `visit` each event.
+    pub(crate) async fn fold<T>(
+        &self,
+        row: &Row,
+        at: Option<Sequence>,
+        visit: impl FnMut(&Event) + Send,
+        read: impl FnOnce(State) -> T,
+    ) -> Result<T> {
+        let _turn = if at.unwrap_or(row.tip) > LONG_LOG { Some(self.long_work().await) } else { None };
+        Ok(read(self.engine.fold(row, at, visit).await?))
+    }
+
+    /// Waits for a turn at reading many events.
+    pub(crate) async fn long_work(&self) -> SemaphorePermit<'_> {
+        self.long_folds.acquire().await.expect("never closed")
+    }
+
+    pub(crate) async fn is_parked(&self, head: &Row) -> Result<bool> {
+        Ok(self.engine.is_parked(head, PATIENCE).await?)
+    }
+
+    /// Lets a new execution get as far as its first wait, for at most `wait`.
+    pub(crate) async fn open_gates(&self, id: &ExecutionId, wait: Span) -> Result<()> {
+        if !self.is_serving() {
+            self.engine.drive(id, Span(0)).await;
+        }
+        let (mut watch, deadline) = (self.engine.watch(id), deadline(wait));
+        while self.engine.head(&id.0).await?.listing.wake_at == Some(READY)
+            && self.news(&mut watch, deadline).await
+        {}
+        Ok(())
+    }
+
+    /// Waits until something may have been committed. False once `deadline` has passed, or the node is stopping.
+    pub(crate) async fn news(&self, watch: &mut Watch, deadline: Instant) -> bool {
+        tokio::select! {
+            biased;
+            () = self.stopped() => false,
+            () = sleep_until(deadline) => false,
+            () = watch.committed() => true,
+            () = sleep(POLL) => true,
+        }
+    }
+
+    /// The head of the chain of `id`, once it has got so far, or after `wait`.
+    pub(crate) async fn wait(&self, id: &ExecutionId, wait: Option<Span>, until: Until) -> Result<Row> {
+        let Some(wait) = wait else { return Ok(self.engine.head(&id.0).await?) };
+        if !self.is_serving() {
+            return Ok(self.engine.drive(id, PATIENCE).await);
+        }
+        let (mut watch, deadline) = (self.engine.watch(id), deadline(wait));
+        loop {
+            let head = self.engine.head(&id.0).await?;
+            if has_ended(&head)
+                || (until == Until::Parked && self.is_parked(&head).await?)
+                || !self.news(&mut watch, deadline).await
+            {
+                return Ok(head);
+            }
+        }
+    }
+
+    /// What has become of the stored answer to a gate of exactly the execution `id`.
+    pub(crate) async fn delivery(&self, id: &ExecutionId, no: FrameNo) -> Result<Delivery> {
+        let row = self.engine.locate(&id.exactly()).await?;
+        self.fold(
+            &row,
+            None,
+            |_| {},
+            |state| match state.frame(no).map(|frame| frame.settled.as_ref()) {
+                Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
+                Some(None) if state.listens(no) => Delivery::Queued,
+                _ => Delivery::TooLate,
+            },
+        )
+        .await
+    }
+
+    pub(crate) async fn waits(&self, row: &Row) -> Result<Vec<Waiting>> {
+        self.fold(row, None, |_| {}, |state| Waiting::all(&state, MAX_WAITS)).await
+    }
+
+    /// How far a chain has got, given its head.
+    pub(crate) async fn progress(&self, row: Row) -> Result<Progress> {
+        let (store, status) = (self.store(), row.listing.status);
         let mut progress = Progress::new(&row);
         if status.is_terminal() {
             // The last event says it all, so a long log is not folded again.
@@ -208,18 +190,27 @@ impl Api {
                 }
             }
         } else if status == Status::Suspended {
-            progress.waiting = Waiting::all(&self.engine.state(&row, None).await?, MAX_WAITS);
+            progress.waiting = self.waits(&row).await?;
             // What holds up a child holds up its parent.
             let mut next = 0;
             while let Some(wait) = progress.waiting.get(next).filter(|_| next < MAX_WAITS) {
                 if let Some(child) = &wait.child
                     && let Some(child) = store.head(child).await?
                 {
-                    progress.waiting.extend(Waiting::all(&self.engine.state(&child, None).await?, MAX_WAITS));
+                    progress.waiting.extend(self.waits(&child).await?);
                 }
                 next += 1;
             }
         }
         Ok(progress)
     }
+}
+
+pub(crate) fn deadline(wait: Span) -> Instant {
+    Instant::now() + Duration::from_millis(wait.min(LONGEST_WAIT).0)
+}
+
+/// One that has just been retried is still listed as failed, but is due.
+pub(crate) fn has_ended(head: &Row) -> bool {
+    head.listing.status.is_terminal() && head.listing.wake_at.is_none()
 }

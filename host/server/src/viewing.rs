@@ -1,15 +1,21 @@
 //! Making views from rows and states.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::Range,
+    sync::Arc,
+};
 
 use loom_journal::{
-    Failure, Frame, FrameNo, Json, Phase, State, Status, Work, code,
-    payload::{Ending, Reason},
+    Body, Event, Failure, FrameNo, Json, Phase, Sequence, State, Status, Work, code,
+    payload::{Ending, Reason, Task},
 };
 use loom_store::Row;
 
+use crate::api::MAX_WAITS;
 use crate::views::{
-    FailureView, FrameStatus, FrameView, Progress, StateView, Summary, SuspendedOn, Value, Waiting,
+    AttemptView, FailureView, FrameStatus, FrameView, Progress, StateView, Summary, SuspendedOn, Value,
+    Waiting,
 };
 
 impl From<Failure> for FailureView {
@@ -26,13 +32,18 @@ impl From<Failure> for FailureView {
 impl From<Row> for Summary {
     fn from(row: Row) -> Self {
         Self {
+            tenant: row.id.tenant().map(Into::into),
             execution_id: row.id,
             workflow_id: row.flow,
             status: row.listing.status,
             sequence: row.tip,
             started_at: row.started_at,
             updated_at: row.updated_at,
+            code_fingerprint: row.module,
             waiting_on: row.listing.waiting_on,
+            reason: row.listing.reason,
+            code: row.listing.code,
+            step: row.listing.step,
         }
     }
 }
@@ -50,7 +61,15 @@ fn result(ending: Option<Ending>, cancelled: Option<String>) -> (Option<Value>, 
 impl Progress {
     pub(crate) fn new(head: &Row) -> Self {
         let (execution_id, status) = (head.id.chain(), head.listing.status);
-        Self { execution_id, status, waiting: Vec::new(), output: None, error: None, delivery: None }
+        Self {
+            execution_id,
+            status,
+            waiting: Vec::new(),
+            output: None,
+            error: None,
+            delivery: None,
+            parked: None,
+        }
     }
 
     pub(crate) fn end(&mut self, ending: Option<Ending>, cancelled: Option<String>) {
@@ -67,6 +86,9 @@ impl Waiting {
             until,
             message: None,
             view: None,
+            view_digest: None,
+            answer_schema: None,
+            correlation_key: None,
             child: None,
             expected: None,
             actual: None,
@@ -94,6 +116,9 @@ impl Waiting {
                 _ if !state.wants(no) => None,
                 Work::Gate(gate) => Some(Self {
                     view: gate.view.as_ref().map(Json::raw),
+                    view_digest: Some(state.view_digest(no)),
+                    answer_schema: gate.answer_schema.as_ref().map(Json::raw),
+                    correlation_key: gate.correlation_key.clone(),
                     ..on(Reason::Gate, &frame.id, gate.deadline)
                 }),
                 Work::Receive => Some(on(Reason::Message, &frame.target, None)),
@@ -120,7 +145,7 @@ impl Waiting {
 }
 
 impl StateView {
-    pub(crate) fn new(state: &State, max_waits: usize) -> Self {
+    pub(crate) fn new(state: &State, frames: impl Iterator<Item = FrameNo>) -> Self {
         let (start, status) = (&state.start, state.status);
         let cancel_reason = state.cancel.as_ref().map(|cancel| cancel.request.reason.clone());
         let cancelled = cancel_reason.clone().filter(|_| status == Status::Cancelled);
@@ -134,11 +159,10 @@ impl StateView {
             started_at: state.started_at,
             updated_at: state.updated_at,
             input: start.input.raw(),
-            waiting: Waiting::all(state, max_waits),
-            frames: (0..)
-                .zip(&state.frames)
-                .map(|(no, frame)| FrameView::new(frame, state.listens(FrameNo(no))))
-                .collect(),
+            waiting: Waiting::all(state, MAX_WAITS),
+            surfaces: state.surfaces.names().map(|name| (name.into(), state.surfaces.get(name))).collect(),
+            frame_count: state.frames.len(),
+            frames: frames.map(|no| FrameView::new(state, no)).collect(),
             output,
             error,
             suspended_on: (state.suspension.clone()).map(|it| SuspendedOn {
@@ -148,7 +172,8 @@ impl StateView {
             }),
             cancel_reason,
             usage: state.usage,
-            tenant: start.tenant.clone(),
+            tenant: state.id.tenant().map(Into::into),
+            owner: start.owner.clone(),
             parent: start.parent.as_ref().map(|parent| parent.execution_id.clone()),
             successor: (status == Status::Continued).then(|| state.id.successor()),
         }
@@ -156,7 +181,8 @@ impl StateView {
 }
 
 impl FrameView {
-    fn new(frame: &Frame, is_listened_to: bool) -> Self {
+    fn new(state: &State, no: FrameNo) -> Self {
+        let (frame, is_listened_to) = (&state[no], state.listens(no));
         let outcome = frame.settled.as_ref().map(|settled| &settled.outcome);
         let (phase, error) = (frame.step().map(|step| &step.phase), outcome.and_then(|it| it.as_ref().err()));
         let status = match (outcome, phase) {
@@ -173,6 +199,11 @@ impl FrameView {
             _ => FrameStatus::Pending,
         };
         Self {
+            no,
+            history: Vec::new(),
+            sequence: None,
+            by: None,
+            child: if let Work::Child(child) = &frame.work { Some(child.execution_id.clone()) } else { None },
             id: frame.id.clone(),
             kind: frame.kind,
             status,
@@ -183,6 +214,53 @@ impl FrameView {
             attempts: frame.step().map(|step| step.attempts),
             output: outcome.and_then(|it| it.as_ref().ok()).map(Json::raw),
             error: error.cloned().map(Into::into),
+        }
+    }
+}
+
+const MAX_ATTEMPTS: usize = 20;
+
+/// What the events say of some frames, and their state does not.
+pub(crate) struct History {
+    window: Range<u32>,
+    frames: HashMap<FrameNo, Past>,
+}
+
+struct Past {
+    sequence: Sequence,
+    attempts: Vec<AttemptView>,
+    by: Option<Arc<str>>,
+}
+
+impl History {
+    pub(crate) fn new(window: Range<u32>) -> Self {
+        Self { window, frames: HashMap::new() }
+    }
+
+    pub(crate) fn note(&mut self, Event { sequence, timestamp, meta, body }: &Event) {
+        let Some(no) = meta.frame.filter(|no| self.window.contains(&no.0)) else { return };
+        let past =
+            self.frames.entry(no).or_insert(Past { sequence: *sequence, attempts: Vec::new(), by: None });
+        past.by = meta.by.clone().or(past.by.take());
+        if let Body::StepStarted(Task { attempt: Some(attempt), .. }) | Body::StepAttempted(attempt) = body {
+            past.attempts.drain(..past.attempts.len().saturating_sub(MAX_ATTEMPTS - 1));
+            past.attempts.push(AttemptView {
+                number: attempt.number,
+                started_at: *timestamp,
+                ended_at: None,
+                code: None,
+            });
+        } else if let Some(last) = past.attempts.last_mut().filter(|_| meta.usage.is_some()) {
+            (last.ended_at, last.code) =
+                (Some(*timestamp), body.failure().map(|failure| failure.code.clone()));
+        }
+    }
+
+    pub(crate) fn add_to(mut self, frames: &mut [FrameView]) {
+        for frame in frames {
+            if let Some(past) = self.frames.remove(&frame.no) {
+                (frame.sequence, frame.history, frame.by) = (Some(past.sequence), past.attempts, past.by);
+            }
         }
     }
 }

@@ -1,30 +1,20 @@
 //! What the API answers with. These shapes are what `--json` prints.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use loom_engine::Difference;
 use loom_journal::{
-    ExecutionId, FailureKind, Fingerprint, Kind, Millis, Sequence, Status, Usage, payload::Reason,
+    Digest, ExecutionId, FailureKind, Fingerprint, FrameNo, Kind, Millis, Sequence, Status, Usage,
+    payload::Reason, present,
 };
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 /// A user's JSON, embedded as it is.
 pub type Value = Arc<RawValue>;
 
-loom_journal::documents! {
-    derive();
-
-    /// A deployment was made, or found to be current.
-    Deployed {
-        /// Counts the data folder's deployments.
-        version: u64,
-        /// The flows registered.
-        flows: Vec<String>,
-        /// The tools registered.
-        tools: Vec<String>
-    }
-
+crate::operations::answers! {
     /// How far a chain has got.
     Progress {
         /// The chain.
@@ -32,14 +22,17 @@ loom_journal::documents! {
         /// The status of its latest execution.
         status: Status,
         /// What holds it or its children up, the most pressing first.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         waiting: Vec<Waiting>;
         /// Its output.
+        #[serde(deserialize_with = "present")]
         output: Value,
         /// Why it failed or was cancelled.
         error: FailureView,
         /// What became of the answer or message just given.
-        delivery: Delivery
+        delivery: Delivery,
+        /// Whether a wait until it is parked ended for that reason.
+        parked: bool
     }
 
     /// A failure.
@@ -51,6 +44,7 @@ loom_journal::documents! {
         /// Whether another attempt could have helped.
         kind: FailureKind;
         /// For programs.
+        #[serde(deserialize_with = "present")]
         data: Value
     }
 
@@ -67,7 +61,14 @@ loom_journal::documents! {
         /// Why it is blocked or in doubt.
         message: String,
         /// What a gate shows.
+        #[serde(deserialize_with = "present")]
         view: Value,
+        /// Names this opening of the gate, for an answer to carry.
+        view_digest: Digest,
+        /// The JSON Schema of the gate's answer.
+        answer_schema: Value,
+        /// The gate's other name.
+        correlation_key: String,
         /// The child.
         child: ExecutionId,
         /// On divergence, what the log holds.
@@ -89,9 +90,19 @@ loom_journal::documents! {
         /// When it started.
         started_at: Millis,
         /// When it last changed.
-        updated_at: Millis;
+        updated_at: Millis,
+        /// The pinned module.
+        code_fingerprint: Fingerprint;
         /// What it is suspended on.
-        waiting_on: Arc<str>
+        waiting_on: Arc<str>,
+        /// What sort of thing that is.
+        reason: Reason,
+        /// The code of the failure that ended it, or holds it up.
+        code: Arc<str>,
+        /// The name of the step that the failure came from.
+        step: Arc<str>,
+        /// Whom it runs for.
+        tenant: Arc<str>
     }
 
     /// The state of one execution.
@@ -116,9 +127,15 @@ loom_journal::documents! {
         waiting: Vec<Waiting>,
         /// What its own attempts have used.
         usage: Usage,
-        /// Its syscalls, in order.
+        /// What its chain has published, by name.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        surfaces: BTreeMap<String, Value>,
+        /// How many syscalls it has made.
+        frame_count: usize,
+        /// Those that were asked for, in order.
         frames: Vec<FrameView>;
         /// Its output.
+        #[serde(deserialize_with = "present")]
         output: Value,
         /// Why it failed or was cancelled.
         error: FailureView,
@@ -128,6 +145,8 @@ loom_journal::documents! {
         cancel_reason: String,
         /// Whom it runs for.
         tenant: Arc<str>,
+        /// Who started it, or its first ancestor.
+        owner: Arc<str>,
         /// The execution that spawned its chain.
         parent: ExecutionId,
         /// The execution that it continued as.
@@ -146,6 +165,8 @@ loom_journal::documents! {
 
     /// One syscall.
     FrameView {
+        /// Its place, from 0.
+        no: FrameNo,
         /// Its name, numbered on repeat.
         id: Arc<str>,
         /// Which syscall.
@@ -156,16 +177,38 @@ loom_journal::documents! {
         target: Arc<str>,
         /// The start of its input.
         excerpt: String,
+        /// A step's latest attempts, up to 20.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        history: Vec<AttemptView>,
         /// When it was made.
         started_at: Millis;
+        /// The event that made it.
+        sequence: Sequence,
+        /// The child that it started.
+        child: ExecutionId,
+        /// Who answered or resolved it.
+        by: Arc<str>,
         /// When its outcome happened.
         completed_at: Millis,
         /// A step's attempts so far.
         attempts: u32,
         /// Its result.
+        #[serde(deserialize_with = "present")]
         output: Value,
         /// Its failure.
         error: FailureView
+    }
+
+    /// One attempt at a step.
+    AttemptView {
+        /// Counts from 1.
+        number: u32,
+        /// When it began.
+        started_at: Millis;
+        /// When it ended. One that a crash cut off never did.
+        ended_at: Millis,
+        /// The code of its failure.
+        code: String
     }
 
     /// Who may reach what.
@@ -212,7 +255,7 @@ loom_journal::documents! {
 }
 
 /// What became of an answer or a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Delivery {
     /// The flow was handed the answer.
@@ -221,14 +264,14 @@ pub enum Delivery {
     Queued,
     /// The gate closed before the answer reached it.
     TooLate,
-    /// The message is in the inbox, or has been read from it.
+    /// It is stored. A message is in the inbox, or has been read from it.
     Accepted,
     /// A message with this id was accepted before.
     Duplicate,
 }
 
 /// Where a frame stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FrameStatus {
     /// Waiting for its outcome, its turn or its next attempt.

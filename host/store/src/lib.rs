@@ -14,7 +14,7 @@
 mod sqlite;
 mod types;
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
@@ -49,7 +49,7 @@ pub trait Store: Send + Sync + 'static {
     async fn post(&self, post: Arc<Post>) -> Result<Posted>;
 
     /// What `node` could be working on, among the descendants of `root` or everywhere.
-    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, limit: usize) -> Result<Due>;
+    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Result<Due>;
 
     /// One execution's row.
     async fn find(&self, id: &ExecutionId) -> Result<Option<Row>>;
@@ -59,6 +59,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Matching rows, newest first.
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>>;
+
+    /// Counts the executions that have not ended, and those started since `failed_since` that failed.
+    async fn census(&self, failed_since: Millis) -> Result<Vec<Group>>;
 
     /// Up to `limit` events in order, starting at `from`. Empty only at the end of the log.
     async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>>;
@@ -73,6 +76,9 @@ pub trait Store: Send + Sync + 'static {
     /// An unanswered question: the one whose id is `name`, or else the oldest with that name.
     async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>>;
 
+    /// Up to two of `tenant`'s unanswered questions that have this correlation key.
+    async fn correlated(&self, tenant: Option<&str>, key: &str) -> Result<Vec<(ExecutionId, Question)>>;
+
     /// What each of these accounts has spent.
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>>;
 
@@ -85,15 +91,27 @@ pub trait Store: Send + Sync + 'static {
     /// What a key holds.
     async fn keyed(&self, key: &str) -> Result<Keyed>;
 
+    /// The keys that begin with `prefix` and hold something, in order.
+    async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>>;
+
+    /// Writes a key that is at the revision before `keyed`'s. False if it then holds anything else.
+    async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool>;
+
     /// Keeps a module. Keeping it again changes nothing.
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()>;
 
     /// A kept module.
     async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>>;
 
-    /// The latest deployment, if its version is above `after`.
-    async fn deployment(&self, after: u64) -> Result<Option<Deployment>>;
+    /// The latest deployment among these versions.
+    async fn deployment(&self, versions: RangeInclusive<u64>) -> Result<Option<Deployment>>;
 
     /// Adds a deployment, and makes every held execution due. False if its version is taken.
     async fn deploy(&self, deployment: Deployment) -> Result<bool>;
+
+    /// Writes all that it holds at one instant to the empty file `path`, while work goes on.
+    async fn backup(&self, path: &Path) -> Result<()>;
+
+    /// Gives back space that it no longer needs. A server calls this now and then.
+    async fn tidy(&self) -> Result<()>;
 }

@@ -1,8 +1,10 @@
 //! What goes into and comes out of a [`Store`](crate::Store).
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, collections::HashMap, sync::Arc};
 
-use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status, Usage};
+use loom_journal::{
+    Digest, ExecutionId, Fingerprint, FrameNo, Millis, Record, Sequence, Status, Usage, payload::Reason,
+};
 
 /// Names a running host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +41,8 @@ pub struct NewExecution {
     pub id: ExecutionId,
     /// Its flow's name.
     pub flow: Arc<str>,
+    /// The module that it pins.
+    pub module: Fingerprint,
     /// Sequence 0.
     pub first: Record,
 }
@@ -67,12 +71,23 @@ pub struct Listing {
     pub waiting_on: Option<Arc<str>>,
     /// When it is next due. With none, only mail wakes it.
     pub wake_at: Option<Millis>,
+    /// What sort of thing it is suspended on.
+    pub reason: Option<Reason>,
+    /// The code of the failure that ended it, or that holds it up.
+    pub code: Option<Arc<str>>,
+    /// The name of the step that the failure came from.
+    pub step: Option<Arc<str>>,
 }
 
 impl Listing {
+    /// An execution with nothing to do, and nothing more to say.
+    pub fn idle(status: Status) -> Self {
+        Self { status, waiting_on: None, wake_at: None, reason: None, code: None, step: None }
+    }
+
     /// An execution with work to do.
     pub fn ready(status: Status) -> Self {
-        Self { status, waiting_on: None, wake_at: Some(READY) }
+        Self { wake_at: Some(READY), ..Self::idle(status) }
     }
 }
 
@@ -83,6 +98,8 @@ pub struct Row {
     pub id: ExecutionId,
     /// Its flow's name.
     pub flow: Arc<str>,
+    /// The module that it pins.
+    pub module: Fingerprint,
     /// Where it stands.
     pub listing: Listing,
     /// Its last event.
@@ -127,7 +144,7 @@ pub enum Condition {
     Unended(ExecutionId),
 }
 
-/// What `loom.state` holds under a key. A key that was never set is at revision 0.
+/// What a key holds, for `loom.state` or for the host. A key that was never set is at revision 0.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Keyed {
     /// Rises with every change, deletion included.
@@ -160,6 +177,8 @@ pub enum Change {
     Spend(String, Usage),
     /// Writes a key.
     Put(String, Keyed),
+    /// Notes that the execution pins another module.
+    Pin(Fingerprint),
     /// Mails a chain.
     Post(Post),
     /// Starts a chain with the same owner, at [`Fence::FIRST`].
@@ -201,6 +220,10 @@ pub struct Question {
     pub deadline: Option<Millis>,
     /// The JSON Schema of the reply.
     pub schema: Option<String>,
+    /// What a reply may carry to show that it means this question.
+    pub digest: Digest,
+    /// Another name to find it by.
+    pub correlation_key: Option<String>,
 }
 
 /// Mail to add.
@@ -339,11 +362,25 @@ pub enum Turned {
 pub struct Filter {
     /// Only this status.
     pub status: Option<Status>,
-    /// Only this flow.
-    pub flow: Option<String>,
+    /// Only these flows, if there are any.
+    pub flows: Vec<String>,
+    /// Only this tenant.
+    pub tenant: Option<String>,
+    /// Only those that pin this.
+    pub module: Option<Fingerprint>,
+    /// Only this [`Listing::reason`].
+    pub reason: Option<Reason>,
+    /// Only this [`Listing::code`].
+    pub code: Option<String>,
+    /// Only this [`Listing::step`].
+    pub step: Option<String>,
+    /// Only those started at or after this time.
+    pub since: Option<Millis>,
+    /// Only those started before this time.
+    pub until: Option<Millis>,
     /// Only those suspended on this, or with an open question of this name.
     pub waiting_on: Option<String>,
-    /// Only those created before this one.
+    /// Only those that come after this one in the list.
     pub before: Option<ExecutionId>,
     /// At most this many.
     pub limit: usize,
@@ -356,4 +393,34 @@ pub struct Deployment {
     pub version: u64,
     /// The engine's text.
     pub catalog: String,
+}
+
+/// How much work a sweep may bring.
+#[derive(Clone, Debug, Default)]
+pub struct Room {
+    /// For each tenant that is not in `others`. Executions with no tenant count as the tenant "".
+    pub each: usize,
+    /// For the rest.
+    pub others: HashMap<String, usize>,
+}
+
+impl Room {
+    /// The same for every tenant.
+    pub fn each(each: usize) -> Self {
+        Self { each, others: HashMap::new() }
+    }
+
+    /// For `tenant`.
+    pub fn of(&self, tenant: &str) -> usize {
+        self.others.get(tenant).copied().unwrap_or(self.each)
+    }
+}
+
+/// Executions of one flow that have the same listing, but for wake times and the names of waits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    /// The one that has been unchanged for longest.
+    pub oldest: Row,
+    /// How many there are.
+    pub count: u64,
 }

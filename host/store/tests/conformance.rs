@@ -35,6 +35,8 @@ cases![
     a_conditional_commit_is_all_or_nothing,
     turns_are_counted_across_nodes_and_die_with_theirs,
     a_deployment_wakes_what_an_earlier_one_held,
+    tenants_are_swept_listed_and_asked_apart,
+    a_key_is_swapped_once,
 ];
 
 fn record(sequence: u64) -> Record {
@@ -48,7 +50,7 @@ fn record(sequence: u64) -> Record {
 }
 
 fn new(id: &str) -> NewExecution {
-    NewExecution { id: id.into(), flow: "f".into(), first: record(0) }
+    NewExecution { id: id.into(), flow: "f".into(), module: Fingerprint::of(b""), first: record(0) }
 }
 
 async fn owned(store: &dyn Store, id: &str) -> Node {
@@ -73,7 +75,7 @@ fn commit(id: &str, after: u64, count: u64) -> Commit {
 }
 
 fn listing(status: Status, wake_at: Option<u64>) -> Option<Listing> {
-    Some(Listing { status, waiting_on: None, wake_at })
+    Some(Listing { wake_at, ..Listing::idle(status) })
 }
 
 fn mail(to: &str, at: u64, kind: PostKind) -> Arc<Post> {
@@ -113,9 +115,12 @@ async fn an_id_is_taken_once(store: &dyn Store) {
 async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
     let (first, second, id) = (owned(store, "a").await, store.join().unwrap(), ExecutionId::from("a"));
     assert_eq!(store.claim(&id, second.id, 0).await.unwrap(), None);
-    assert_eq!(store.due(second.id, None, 0, 9).await.unwrap().claimable, []);
+    assert_eq!(store.due(second.id, None, 0, &Room::each(9)).await.unwrap().claimable, []);
     drop(first);
-    assert_eq!(store.due(second.id, None, 0, 9).await.unwrap().claimable, std::slice::from_ref(&id));
+    assert_eq!(
+        store.due(second.id, None, 0, &Room::each(9)).await.unwrap().claimable,
+        std::slice::from_ref(&id)
+    );
     let claim = store.claim(&id, second.id, 0).await.unwrap().unwrap();
     assert!(claim.interrupted);
 
@@ -143,14 +148,14 @@ async fn unseen_mail_keeps_an_execution_due(store: &dyn Store) {
     store.post(message("a", 1)).await.unwrap();
     let park = Commit { listing: listing(Status::Suspended, Some(70)), ..commit("a", 0, 0) };
     assert_eq!(append(store, park.clone()).await.unwrap().mail, MailNo(1));
-    let due = store.due(node.id, None, 10, 9).await.unwrap();
+    let due = store.due(node.id, None, 10, &Room::each(9)).await.unwrap();
     assert_eq!((due.mailed, due.earliest), (vec!["a".into()], Some(READY)));
 
     append(store, Commit { mail_seen: MailNo(1), release: true, ..park }).await.unwrap();
     let quiet = Due { earliest: Some(70), upcoming: Some(70), ..Due::default() };
-    assert_eq!(store.due(node.id, None, 69, 9).await.unwrap(), quiet);
+    assert_eq!(store.due(node.id, None, 69, &Room::each(9)).await.unwrap(), quiet);
     assert_eq!(store.claim(&"a".into(), node.id, 69).await.unwrap(), None);
-    assert_eq!(store.due(node.id, None, 70, 9).await.unwrap().claimable, ["a".into()]);
+    assert_eq!(store.due(node.id, None, 70, &Room::each(9)).await.unwrap().claimable, ["a".into()]);
 }
 
 async fn the_mailbox_belongs_to_the_chain(store: &dyn Store) {
@@ -180,6 +185,8 @@ async fn a_question_takes_one_reply_in_time(store: &dyn Store) {
     let ask = |frame, id: &str| {
         let (kind, name) = (Asks::Answer, "ok".into());
         Change::Ask(Question {
+            digest: loom_journal::Digest(u128::MAX),
+            correlation_key: Some("k".into()),
             frame: FrameNo(frame),
             kind,
             id: id.into(),
@@ -211,7 +218,7 @@ async fn a_sweep_keeps_to_a_family_and_a_list_comes_in_pages(store: &dyn Store) 
     }
     let (node, root) = (store.join().unwrap(), ExecutionId::from("é%"));
     let family = ["é%", "é%/c", "é%~1"].map(ExecutionId::from);
-    assert_eq!(store.due(node.id, Some(&root), 0, 9).await.unwrap().claimable, family);
+    assert_eq!(store.due(node.id, Some(&root), 0, &Room::each(9)).await.unwrap().claimable, family);
     let list =
         async |filter| store.list(&filter).await.unwrap().into_iter().map(|row| row.id).collect::<Vec<_>>();
     let filter = Filter { limit: 2, ..Filter::default() };
@@ -238,8 +245,8 @@ async fn modules_and_deployments_are_kept(store: &dyn Store) {
     let deployment = |catalog: &str| Deployment { version: 1, catalog: catalog.into() };
     assert!(store.deploy(deployment("first")).await.unwrap());
     assert!(!store.deploy(deployment("rival")).await.unwrap());
-    assert_eq!(store.deployment(0).await.unwrap(), Some(deployment("first")));
-    assert_eq!(store.deployment(1).await.unwrap(), None);
+    assert_eq!(store.deployment(1..=u64::MAX).await.unwrap(), Some(deployment("first")));
+    assert_eq!(store.deployment(2..=u64::MAX).await.unwrap(), None);
 }
 
 async fn a_conditional_commit_is_all_or_nothing(store: &dyn Store) {
@@ -301,4 +308,53 @@ fn a_newer_format_is_refused_untouched() {
     let before = std::fs::read(&file).unwrap();
     assert!(matches!(SqliteStore::open(folder.path()), Err(OpenError::Newer(2))));
     assert_eq!(std::fs::read(&file).unwrap(), before);
+}
+
+async fn tenants_are_swept_listed_and_asked_apart(store: &dyn Store) {
+    let question = Question {
+        frame: FrameNo(0),
+        kind: Asks::Answer,
+        id: "g".into(),
+        name: "g".into(),
+        deadline: None,
+        schema: None,
+        digest: loom_journal::Digest(7),
+        correlation_key: Some("k".into()),
+    };
+    for id in ["a", "a~~1", "a~~2", "a~~3", "b~~1"] {
+        let _node = owned(store, id).await;
+        let changes = vec![Change::Ask(question.clone()), Change::Pin(Fingerprint::of(id.as_bytes()))];
+        store.append(Commit { changes, ..commit(id, 0, 1) }.into()).await.unwrap();
+    }
+    let (node, room) = (store.join().unwrap(), Room { each: 9, others: [("a".into(), 1)].into() });
+    assert_eq!(
+        store.due(node.id, None, 0, &room).await.unwrap().claimable,
+        ["a", "a~~1", "b~~1"].map(Into::into)
+    );
+    assert_eq!(store.due(node.id, Some(&"a".into()), 0, &room).await.unwrap().claimable, ["a".into()]);
+    assert_eq!(store.correlated(None, "k").await.unwrap(), [("a".into(), question)]);
+    assert_eq!(store.correlated(Some("a"), "k").await.unwrap().len(), 2);
+    assert_eq!(store.correlated(Some("c"), "k").await.unwrap(), []);
+
+    let filter =
+        Filter { tenant: Some("a".into()), waiting_on: Some("g".into()), limit: 9, ..Filter::default() };
+    assert_eq!(store.list(&filter).await.unwrap().len(), 3);
+    let module = Some(Fingerprint::of(b"a~~2"));
+    assert_eq!(store.list(&Filter { module, ..filter }).await.unwrap()[0].id, "a~~2".into());
+    assert_eq!(store.census(0).await.unwrap().iter().map(|group| group.count).collect::<Vec<_>>(), [5]);
+}
+
+async fn a_key_is_swapped_once(store: &dyn Store) {
+    let keyed = |revision, value: Option<&str>| Keyed { revision, value: value.map(Into::into) };
+    for (key, new, is_held) in [
+        ("#a/1", keyed(1, Some("x")), true),
+        ("#a/1", keyed(1, Some("x")), true),
+        ("#a/1", keyed(1, Some("y")), false),
+        ("#a/2", keyed(2, Some("x")), false),
+        ("#a/3", keyed(1, None), true),
+        ("#b/1", keyed(1, Some("x")), true),
+    ] {
+        assert_eq!(store.swap(key, new).await.unwrap(), is_held);
+    }
+    assert_eq!(store.keys("#a/").await.unwrap(), [("#a/1".into(), keyed(1, Some("x")))]);
 }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use loom_engine::ToolCall;
 use parking_lot::Mutex;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::{
@@ -102,7 +103,11 @@ impl Printer {
         if self.written > ALLOWANCE || matches!(&self.role, Role::Flow(port) if port.is_replaying()) {
             return;
         }
-        for &byte in bytes.iter().take(ALLOWANCE - self.written) {
+        let allowed = &bytes[..bytes.len().min(ALLOWANCE - self.written)];
+        if let (Some(call), PROGRESS, false) = (self.shown_call(), stream, allowed.is_empty()) {
+            call.progress(&String::from_utf8_lossy(allowed));
+        }
+        for &byte in allowed {
             if byte != b'\n' {
                 self.lines[stream].push(byte);
             }
@@ -123,13 +128,18 @@ impl Printer {
         }
     }
 
+    /// The attempt, if what it prints may be seen.
+    fn shown_call(&self) -> Option<&ToolCall> {
+        let Role::Tool(Granted { call, .. }) = &self.role else { return None };
+        // A pattern cannot be checked against text that has yet to come.
+        call.spec.deny_output.is_empty().then_some(call)
+    }
+
     fn show(&self, line: &str) {
-        let source = match &self.role {
-            Role::Flow(port) => port.execution_id().to_string(),
-            // A pattern cannot be checked against text that has yet to come.
-            Role::Tool(Granted { call, .. }) if !call.spec.deny_output.is_empty() => return,
-            Role::Tool(Granted { call, .. }) => format!("{} {}", call.execution, call.step),
-            Role::Describing => return,
+        let source = match (&self.role, self.shown_call()) {
+            (Role::Flow(port), _) => port.execution_id().to_string(),
+            (_, Some(call)) => format!("{} {}", call.execution, call.step),
+            _ => return,
         };
         tracing::info!(%source, "{line}");
     }

@@ -1,7 +1,7 @@
 //! Setting up wasmtime, and compiling.
 
 use std::{
-    collections::HashMap,
+    collections::VecDeque,
     path::{Path, PathBuf},
     sync::Arc,
     thread,
@@ -36,6 +36,9 @@ const MEMORIES: u32 = 4;
 const TABLES: u32 = 16;
 const CORE_INSTANCES: u32 = 256;
 
+const RECENT: usize = 8;
+type Compiling = Arc<OnceCell<Arc<Compiled>>>;
+
 /// The engine's [`Runtime`] on wasmtime.
 pub struct WasmRuntime {
     engine: Engine,
@@ -43,8 +46,9 @@ pub struct WasmRuntime {
     data: Option<PathBuf>,
     broker: Arc<Broker>,
     sandbox: OnceCell<Arc<Linked>>,
-    /// One for each release of Loom whose scripts are in use.
-    interpreters: Mutex<HashMap<Fingerprint, Arc<OnceCell<Arc<Compiled>>>>>,
+    /// The latest first. So scripts share their interpreter, and what is checked and then deployed
+    /// is compiled once.
+    recent: Mutex<VecDeque<(Fingerprint, Compiling)>>,
 }
 
 impl WasmRuntime {
@@ -61,8 +65,8 @@ impl WasmRuntime {
             }
         };
         thread::Builder::new().name("loom-epoch".into()).spawn(tick).map_err(|error| error.to_string())?;
-        let (broker, sandbox, interpreters) = Default::default();
-        Ok(Self { engine, linkers, data, broker, sandbox, interpreters })
+        let (broker, sandbox, recent) = Default::default();
+        Ok(Self { engine, linkers, data, broker, sandbox, recent })
     }
 
     async fn link(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<Linked>, String> {
@@ -73,17 +77,22 @@ impl WasmRuntime {
                 for linker in [&mut linkers.flow, &mut linkers.tool] {
                     script::add_to_linker(linker, Some(script.into())).map_err(|error| flatten(&error))?;
                 }
-                (self.interpreter(interpreter).await?, &{ linkers })
+                (self.compiled(&Fingerprint::of(interpreter), interpreter).await?, &{ linkers })
             }
-            None => (self.compile_or_load(fingerprint, bytes).await?, &self.linkers),
+            None => (self.compiled(fingerprint, &bytes).await?, &self.linkers),
         };
         Linked::new(compiled, linkers, self.broker.clone()).map(Arc::new)
     }
 
-    async fn interpreter(&self, bytes: &[u8]) -> Result<Arc<Compiled>, String> {
-        let fingerprint = Fingerprint::of(bytes);
-        let cell = self.interpreters.lock().entry(fingerprint.clone()).or_default().clone();
-        cell.get_or_try_init(|| self.compile_or_load(&fingerprint, bytes.into())).await.cloned()
+    async fn compiled(&self, fingerprint: &Fingerprint, bytes: &[u8]) -> Result<Arc<Compiled>, String> {
+        let cell = {
+            let mut recent = self.recent.lock();
+            let known = recent.iter().position(|(it, _)| it == fingerprint).and_then(|at| recent.remove(at));
+            recent.truncate(RECENT - 1);
+            recent.push_front(known.unwrap_or((fingerprint.clone(), Arc::default())));
+            recent[0].1.clone()
+        };
+        cell.get_or_try_init(|| self.compile_or_load(fingerprint, bytes.into())).await.cloned()
     }
 
     async fn compile_or_load(
@@ -199,7 +208,9 @@ impl Runtime for WasmRuntime {
 
     async fn sandbox(&self) -> Result<Runner, String> {
         let link = async || {
-            let compiled = self.interpreter(sandbox::SANDBOX_COMPONENT).await?;
+            let compiled = self
+                .compiled(&Fingerprint::of(sandbox::SANDBOX_COMPONENT), sandbox::SANDBOX_COMPONENT)
+                .await?;
             compiled.keep();
             Linked::new(compiled, &self.linkers, self.broker.clone()).map(Arc::new)
         };

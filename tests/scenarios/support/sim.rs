@@ -249,8 +249,8 @@ impl Store for Faulty {
     fn join(&self) -> Result<Node> {
         self.world.store.join()
     }
-    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, limit: usize) -> Result<Due> {
-        self.world.store.due(node, root, now, limit).await
+    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Result<Due> {
+        self.world.store.due(node, root, now, room).await
     }
     async fn find(&self, id: &ExecutionId) -> Result<Option<Row>> {
         self.world.store.find(id).await
@@ -285,14 +285,32 @@ impl Store for Faulty {
     async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
         self.world.store.question(id, kind, name).await
     }
+    async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>> {
+        self.world.store.keys(prefix).await
+    }
+    async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool> {
+        self.write(self.world.store.swap(key, keyed)).await
+    }
+    async fn census(&self, failed_since: Millis) -> Result<Vec<Group>> {
+        self.world.store.census(failed_since).await
+    }
+    async fn correlated(&self, tenant: Option<&str>, key: &str) -> Result<Vec<(ExecutionId, Question)>> {
+        self.world.store.correlated(tenant, key).await
+    }
+    async fn backup(&self, path: &std::path::Path) -> Result<()> {
+        self.world.store.backup(path).await
+    }
+    async fn tidy(&self) -> Result<()> {
+        self.world.store.tidy().await
+    }
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()> {
         self.world.store.put_module(fingerprint, bytes).await
     }
     async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
         self.world.store.module(fingerprint).await
     }
-    async fn deployment(&self, after: u64) -> Result<Option<Deployment>> {
-        self.world.store.deployment(after).await
+    async fn deployment(&self, versions: std::ops::RangeInclusive<u64>) -> Result<Option<Deployment>> {
+        self.world.store.deployment(versions).await
     }
     async fn deploy(&self, deployment: Deployment) -> Result<bool> {
         self.world.store.deploy(deployment).await
@@ -395,11 +413,11 @@ impl Sim {
     }
 
     pub async fn resume(&self, id: &str, gate: &str, payload: impl Into<Value>) -> bool {
-        self.engine.resume(id, gate, Json::of(&payload.into())).await.is_ok()
+        self.engine.resume(id, gate, Json::of(&payload.into()).into()).await.is_ok()
     }
 
     pub async fn cancel(&self, id: &str) -> bool {
-        self.engine.cancel(id, "test".into(), false).await.is_ok()
+        self.engine.cancel(id, "test".into(), false, None).await.is_ok()
     }
 
     /// Serves until `ms` after the start, coming back from any crash.

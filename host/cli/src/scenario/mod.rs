@@ -10,14 +10,21 @@ mod record;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use loom_engine::Span;
-use loom_journal::{Digest, FailureKind, Millis, Status, present};
-use loom_server::views::Value;
-pub use play::Stage;
+use loom_engine::{Limits, Runtime, Span};
+use loom_journal::{Digest, ExecutionId, FailureKind, Millis, Status, present};
+use loom_server::{
+    Client,
+    operations::Show,
+    views::{StateView, Value},
+};
+use play::Stage;
 pub use record::record;
 use serde::{Deserialize, Serialize};
+
+use crate::{Exit, Halt, input, render::Printer, terminal};
 
 loom_journal::documents! {
     derive(Default, Deserialize);
@@ -109,8 +116,39 @@ impl Scenario {
     }
 }
 
+/// `loom test`
+pub async fn test(
+    runtime: Arc<dyn Runtime>,
+    files: Vec<PathBuf>,
+    project: &Path,
+    printer: &Printer<'_>,
+) -> Result<Exit, Halt> {
+    let limits = Limits::default();
+    let bundle = input::bundle(project, &limits)?;
+    let mut scenarios = Vec::new();
+    for file in if files.is_empty() { find(project)? } else { files } {
+        let file = file.display().to_string();
+        let text = input::json("a scenario", &format!("@{file}"), &limits).await?;
+        scenarios.push((Scenario::parse(text.text()).map_err(|why| format!("{file}: {why}"))?, file));
+    }
+    let (stage, total, mut failed) = (Stage::new(runtime, bundle).await?, scenarios.len(), 0);
+    for (scenario, file) in scenarios {
+        let problems = stage.play(scenario).await;
+        failed += usize::from(!problems.is_empty());
+        // Every one is played, so that the exit code is true even if nobody reads this.
+        let _ = printer.verdict(&Verdict { file, passed: problems.is_empty(), problems });
+    }
+    terminal::note("scenarios", terminal::QUIET, &format!("{} of {total} passed", total - failed));
+    Ok(if failed == 0 { Exit::Done } else { Exit::Failed })
+}
+
+/// The state of exactly the execution `id`, with every frame.
+async fn state(client: &Client, id: &ExecutionId) -> loom_server::Result<StateView> {
+    client.call(Show { id: id.exactly(), limit: Some(u32::MAX), ..Show::default() }).await
+}
+
 /// The `.json` files in the project's `tests` folder, in order.
-pub fn find(project: &Path) -> Result<Vec<PathBuf>, String> {
+fn find(project: &Path) -> Result<Vec<PathBuf>, String> {
     let folder = if project.is_dir() { project } else { project.parent().unwrap_or(project) }.join("tests");
     let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files: Vec<_> =

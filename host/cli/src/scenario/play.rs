@@ -12,7 +12,7 @@ use std::{
 
 use loom_engine::{Bundle, Clock, Config, Engine, Launch, Limits, Release, Runtime, Span, StartRequest};
 use loom_journal::{Digest, ExecutionId, Json, Kind, Millis, Status, excerpt};
-use loom_server::{Api, views::StateView};
+use loom_server::{Api, Caller, Client, operations::Wait, views::StateView};
 use loom_store::SqliteStore;
 use serde_json::value::RawValue;
 use tokio::{sync::oneshot, time::Instant};
@@ -20,6 +20,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{
     Action, Expectation, Scenario,
     mocks::{Mocked, Script, json},
+    state,
 };
 
 /// 2030-01-01T00:00:00Z.
@@ -124,14 +125,14 @@ async fn play(
             .await
             .map_err(|error| format!("item {number} of `then`: {error}"))?;
     }
-    let api = Api::new(engine, runtime);
+    let client = Client::local(Arc::new(Api::new(engine, runtime)), Caller::operator("test"));
     let judge = async {
-        api.finish(&id.0).await?;
-        let mut chain = vec![api.show(&format!("{id}~0"), None).await?];
+        client.call(Wait { id: id.to_string(), wait: Some(Span(0)), ..Wait::default() }).await?;
+        let mut chain = vec![state(&client, &id).await?];
         while let Some(successor) = chain.last().and_then(|state| state.successor.clone()) {
-            chain.push(api.show(&successor.0, None).await?);
+            chain.push(state(&client, &successor).await?);
         }
-        Ok::<_, loom_engine::Error>(mismatches(&scenario.expect, &chain))
+        Ok::<_, loom_server::Error>(mismatches(&scenario.expect, &chain))
     };
     judge.await.map_err(|error| error.to_string())
 }
@@ -156,9 +157,9 @@ async fn act(
     let to = action.to.as_ref().map_or(id.to_string(), |path| format!("{id}/{path}"));
     let payload = json(action.payload.as_ref());
     match action {
-        Action { resume: Some(gate), .. } => engine.resume(&to, gate, payload).await.map(drop),
+        Action { resume: Some(gate), .. } => engine.resume(&to, gate, payload.into()).await.map(drop),
         Action { send: Some(topic), .. } => engine.send(&to, topic, payload, None).await.map(drop),
-        Action { cancel: Some(reason), .. } => engine.cancel(&to, reason.clone(), false).await,
+        Action { cancel: Some(reason), .. } => engine.cancel(&to, reason.clone(), false, None).await,
         Action { skip, .. } => {
             serve_until(clock.now().saturating_add(skip.map_or(0, |span| span.0))).await;
             Ok(())

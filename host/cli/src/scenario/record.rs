@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 
-use loom_engine::{Error, Result, Span};
+use loom_engine::{Error, Span};
 use loom_journal::{
-    Body, ExecutionId, Failure, Json, Sequence, Status,
+    Body, ExecutionId, Failure, Json, Record, Sequence, Status,
     payload::{self, Verdict},
 };
-use loom_server::Api;
+use loom_server::{
+    Client, Result,
+    operations::{Events, Show},
+};
 
-use super::{Action, Expectation, Mock, MockFailure, Scenario, play::steps, step_key};
+use super::{Action, Expectation, Mock, MockFailure, Scenario, play::steps, state, step_key};
 
 /// A day, and so longer than an attempt is allowed.
 const NEVER: Span = Span(86_400_000);
@@ -21,17 +24,18 @@ fn failed(failure: Failure) -> Mock {
     Mock { error: Some(error), ..Mock::default() }
 }
 
-pub async fn record(api: &Api, id: &str) -> Result<Scenario> {
-    let root = api.summary(id).await?.execution_id.chain();
+pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
+    let root =
+        client.call(Show { id: id.into(), limit: Some(0), ..Show::default() }).await?.execution_id.chain();
     if root != root.root() {
-        return Err(Error::Invalid(format!("{root} is a child; record {} instead", root.root())));
+        return Err(Error::Invalid(format!("{root} is a child; record {} instead", root.root())).into());
     }
     let (mut scenario, mut chain) = (Scenario::default(), Vec::new());
     let mut pending = vec![root.clone()];
     while let Some(id) = pending.pop() {
-        pending.extend(add_log(api, &mut scenario, &root, &id).await?);
+        pending.extend(add_log(client, &mut scenario, &root, &id).await?);
         if id.chain() == root {
-            chain.push(api.show(&if id == root { format!("{id}~0") } else { id.to_string() }, None).await?);
+            chain.push(state(client, &id).await?);
         }
     }
     scenario.then.sort_by_key(|action| action.at);
@@ -54,7 +58,7 @@ pub async fn record(api: &Api, id: &str) -> Result<Scenario> {
         flow: first.workflow_id.to_string(),
         input,
         tenant,
-        id: Some(root.to_string()),
+        id: Some(root.local().into()),
         expect,
         ..scenario
     })
@@ -62,7 +66,7 @@ pub async fn record(api: &Api, id: &str) -> Result<Scenario> {
 
 /// Adds what the world did to one execution, and returns those that it started.
 async fn add_log(
-    api: &Api,
+    client: &Client,
     scenario: &mut Scenario,
     root: &ExecutionId,
     id: &ExecutionId,
@@ -72,7 +76,8 @@ async fn add_log(
     let (mut attempts, mut topics, mut started) = (HashMap::new(), HashMap::new(), Vec::new());
     let (mut from, mut deadline) = (Sequence(0), None);
     loop {
-        let page = api.records(id, from).await?;
+        let page =
+            client.call(Events { id: id.exactly(), from: Some(from), ..Events::default() }).await?.events;
         let Some(last) = page.last() else {
             // These were abandoned, so in the scenario too they must not end first.
             let endless = Mock { output: Some(Json::null().raw()), takes: Some(NEVER), ..Mock::default() };
@@ -83,7 +88,7 @@ async fn add_log(
         };
         from = last.sequence.next();
         for record in page {
-            let event = record.decode()?;
+            let event = Record::from(record).decode()?;
             let (frame, name) = (event.meta.frame, event.meta.id.as_deref().unwrap_or_default());
             let start = scenario.started_at.unwrap_or_default();
             let since_start = |time: u64| Some(Span(time.saturating_sub(start)));

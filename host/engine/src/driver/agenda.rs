@@ -12,7 +12,7 @@ use loom_journal::{
 use loom_store::{Asks, Change, MailNo, PostKind, Question};
 
 use super::Driver;
-use crate::notice::Notice;
+use crate::{By, notice::Notice};
 
 /// What makes an outcome available. Within one millisecond, the earlier variant comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +37,7 @@ pub(super) struct Answer {
     pub(super) no: MailNo,
     pub(super) at: Millis,
     pub(super) payload: Json,
+    pub(super) by: By,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -189,12 +190,16 @@ impl Driver {
 
     fn question(&self, no: FrameNo, kind: Asks) -> Question {
         let (frame, id) = (&self.state()[no], self.state()[no].id.clone());
-        match &frame.work {
-            Work::Gate(gate) => {
-                let schema = gate.answer_schema.as_ref().map(|schema| schema.text().into());
-                Question { frame: no, kind, id, name: gate.on.clone(), deadline: gate.deadline, schema }
-            }
-            _ => Question { frame: no, kind, name: id.clone(), id, deadline: None, schema: None },
+        let gate = if let Work::Gate(gate) = &frame.work { Some(gate) } else { None };
+        Question {
+            frame: no,
+            kind,
+            name: gate.map_or(&id, |gate| &gate.on).clone(),
+            id,
+            deadline: gate.and_then(|gate| gate.deadline),
+            schema: gate.and_then(|gate| Some(gate.answer_schema.as_ref()?.text().into())),
+            digest: self.state().view_digest(no),
+            correlation_key: gate.and_then(|gate| gate.correlation_key.clone()),
         }
     }
 
@@ -202,8 +207,11 @@ impl Driver {
     pub(super) fn cancel_child(&mut self, no: FrameNo, force: bool) {
         let state = self.state();
         if let (Work::Child(child), true) = (&state[no].work, state[no].is_owed()) {
-            let notice =
-                Notice::Cancel { reason: format!("its parent {} no longer waits for it", state.id), force };
+            let notice = Notice::Cancel {
+                reason: format!("its parent {} no longer waits for it", state.id),
+                force,
+                by: None,
+            };
             self.log.change(Change::Post(notice.post(
                 child.execution_id.clone(),
                 state.updated_at,

@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use futures_util::future::{Either, select};
 use loom_journal::{
-    Failure, FailureKind, Fingerprint, FrameNo, Millis, Step, code,
+    ExecutionId, Failure, FailureKind, Fingerprint, FrameNo, Millis, Step, code,
     payload::{Attempt, Retry, Start},
 };
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::log::Urgency;
 use crate::{
     Report, Runner, Span, ToolCall,
     catalog::{Code, Tool},
     clock::after,
+    fairness::Slot,
     host::Host,
     throttle::Turn,
 };
 
 /// Everything that an attempt needs to start at once.
-pub(super) struct Ticket {
+pub(crate) struct Ticket {
     pub(super) tool: Tool,
     /// The tools that the driver runs itself have none.
     pub(super) runner: Option<Runner>,
-    _room: (Option<Turn>, OwnedSemaphorePermit),
+    _room: (Option<Turn>, Option<Slot>, Slot),
 }
 
 pub(super) enum Denial {
@@ -42,6 +42,7 @@ pub(super) struct Finished {
 /// Finds the tool `name` for an execution that runs `pinned`, and waits for room to run it.
 pub(super) async fn admit(
     host: &Arc<Host>,
+    id: &ExecutionId,
     start: &Start,
     pinned: &Fingerprint,
     name: &str,
@@ -51,27 +52,35 @@ pub(super) async fn admit(
         Some(_) => None,
     };
     let tool = host.catalog().tool(start, own.as_deref(), name).map_err(Denial::Forbidden)?;
-    let runner = match &tool.code {
-        Code::Module(module) => {
-            Some(host.module(module).await.and_then(|module| module.code.clone().tool(&tool.spec)))
-        }
-        Code::Url => Some(host.runtime.url_tool(&tool.spec)),
-        Code::Sandbox => Some(host.runtime.sandbox().await),
-        Code::Send | Code::State | Code::Budget => None,
-    };
-    let runner = runner
-        .transpose()
-        .map_err(|why| Denial::Unavailable(format!("the tool `{name}` cannot run: {why}")))?;
-    let room = if tool.spec.is_throttled() {
-        let (turn, slot) = host.turn(name, &tool.spec).await;
-        (Some(turn), slot)
-    } else {
-        (None, host.tool_slot().await)
-    };
-    Ok(Ticket { tool, runner, _room: room })
+    Ticket::new(host, id, name, tool).await.map_err(Denial::Unavailable)
 }
 
 impl Ticket {
+    /// Readies `tool` for the execution `id`, and waits for room. An error says what this host lacks.
+    pub(crate) async fn new(
+        host: &Arc<Host>,
+        id: &ExecutionId,
+        name: &str,
+        tool: Tool,
+    ) -> Result<Self, String> {
+        let runner = match &tool.code {
+            Code::Module(module) => {
+                Some(host.module(module).await.and_then(|module| module.code.clone().tool(&tool.spec)))
+            }
+            Code::Url => Some(host.runtime.url_tool(&tool.spec)),
+            Code::Sandbox => Some(host.runtime.sandbox().await),
+            Code::Send | Code::State | Code::Budget => None,
+        };
+        let runner = runner.transpose().map_err(|why| format!("the tool `{name}` cannot run: {why}"))?;
+        let room = if tool.spec.is_throttled() {
+            let (turn, share, slot) = host.turn(id, name, &tool.spec).await;
+            (Some(turn), share, slot)
+        } else {
+            (None, host.share(id).await, host.tool_slot().await)
+        };
+        Ok(Self { tool, runner, _room: room })
+    }
+
     pub(super) fn attempt(&self, number: u32) -> Attempt {
         let spec = &self.tool.spec;
         Attempt {
@@ -97,13 +106,23 @@ impl Ticket {
     }
 
     pub(super) async fn run(
-        mut self,
+        self,
         host: Arc<Host>,
         frame: FrameNo,
         call: Arc<ToolCall>,
         retry: Retry,
         timeout_ms: Option<u64>,
     ) -> Finished {
+        let report = self.report(&host, &call, timeout_ms).await;
+        Finished { frame, retry, report, ended_at: host.clock.now() }
+    }
+
+    pub(crate) async fn report(
+        mut self,
+        host: &Host,
+        call: &Arc<ToolCall>,
+        timeout_ms: Option<u64>,
+    ) -> Report {
         // The sandbox keeps its own time, to give its own typed failure.
         let allowed = if self.tool.code == Code::Sandbox {
             Span(u64::MAX)
@@ -119,7 +138,7 @@ impl Ticket {
                 Report::BrokeOff(Failure::new(FailureKind::Transient, code::TIMEOUT, message))
             }
         };
-        Finished { frame, retry, report: self.vet(&call, report), ended_at: host.clock.now() }
+        self.vet(call, report)
     }
 
     /// Holds what a tool returned and emitted to the limits and to its guard.

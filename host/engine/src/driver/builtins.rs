@@ -3,7 +3,7 @@
 //! Each reads the store and works out its outcome. A write shares the commit of that outcome,
 //! conditional on what was read, so it happens exactly once and needs no attempt.
 
-use loom_journal::{Body, ExecutionId, Failure, FrameNo, Json, Sequence, code, payload::Output};
+use loom_journal::{Body, ExecutionId, Failure, FrameNo, Json, code, payload::Output};
 use loom_store::{Change, Condition, Keyed, Post, PostKind};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -98,12 +98,9 @@ impl Driver {
             .and(limits.check_name("the message id", &id))
             .map_err(invalid)?;
 
-        let first = host.persist(|| host.store.events(&to, Sequence(0), 1)).await;
-        let tenant = &self.log.state().start.tenant;
-        let is_neighbour = |body| matches!(body, Body::Started(start) if start.tenant == *tenant);
-        let is_visible =
-            first.first().is_some_and(|first| first.decode().is_ok_and(|event| is_neighbour(event.body)));
-        let why = match host.persist(|| host.store.head(&to)).await.filter(|_| is_visible) {
+        let tenant = self.log.state().id.tenant();
+        let to = ExecutionId::within(tenant, &to.0);
+        let why = match host.persist(|| host.store.head(&to)).await.filter(|_| to.tenant() == tenant) {
             None => format!("there is no execution {:?}", loom_journal::excerpt(&to.0)),
             Some(head) if head.listing.status.is_terminal() => {
                 format!("{to} has ended, and is {}", head.listing.status)
@@ -125,7 +122,7 @@ impl Driver {
         let (access, host) = (parse::<Access>(input)?, &self.host);
         self.catalog.limits.check_name("the key", &access.key).map_err(invalid)?;
         // A tenant's name holds no `/`, so tenants cannot meet.
-        let key = format!("{}/{}", self.state().start.tenant.as_deref().unwrap_or_default(), access.key);
+        let key = format!("{}/{}", self.state().id.tenant().unwrap_or_default(), access.key);
         let Keyed { revision, value } = host.persist(|| host.store.keyed(&key)).await;
         if let Some(expected) = access.expected_revision.filter(|expected| *expected != revision) {
             let message = format!("the key {:?} is at revision {revision}, not {expected}", access.key);

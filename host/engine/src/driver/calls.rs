@@ -15,7 +15,7 @@ use super::{
     log::Urgency,
 };
 use crate::{
-    Limits,
+    Limits, SpanId,
     budget::payers,
     clock::after,
     guest::{Child, Exit, Gate, Request, Task, Timer},
@@ -123,7 +123,7 @@ impl Driver {
             Request::Receive(topic) => limits.check_name("the topic", topic),
             Request::Decide(id, ..) => limits.check_name("the decision's id", id),
             Request::Patched(id) => limits.check_name("the patch's id", id),
-            Request::Emit(event_type, _) => limits.check_event_type(event_type),
+            Request::Emit(event_type, payload) => limits.check_event(event_type, payload),
             Request::Abandon(handle) if !self.state().open.contains(handle) => {
                 Err(format!("`abandon` was given {handle}, which is not an open handle"))
             }
@@ -239,7 +239,9 @@ impl Driver {
             entry: flow.entry.map(|(entry, _)| entry),
             parent: Some(Parent { execution_id: parent.id.clone(), frame: parent.next_frame() }),
             grants,
-            tenant: parent.start.tenant.clone(),
+            owner: parent.start.owner.clone(),
+            traceparent: Some(SpanId::of(parent, "").to_string().into()),
+            surfaces: None,
             payers: Some(payers(parent).collect::<Vec<_>>()).filter(|payers| !payers.is_empty()),
             deadline: deadline.map(|span| after(self.log.now(), span.0)),
         };

@@ -1,7 +1,7 @@
 //! The execution as a whole: parking, blocking, cancelling, ending and reviving.
 
 use loom_journal::{
-    Body, Failure, Fingerprint, Millis, Status, Work, code,
+    Body, Failure, Fingerprint, Json, Millis, Status, Work, code,
     payload::{
         Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Empty, Ending, Error, Output, Reason,
         Revival, Start, Suspension,
@@ -10,7 +10,7 @@ use loom_journal::{
 use loom_store::{Change, PostKind};
 
 use super::{Driver, Guest};
-use crate::{Difference, clock::after, notice::Notice};
+use crate::{By, Difference, clock::after, notice::Notice};
 
 pub(super) const DIVERGED: &str = "__loom_diverged__";
 pub(super) const LIMIT: &str = "__loom_limit__";
@@ -58,9 +58,9 @@ impl Driver {
         let state = self.state();
         match (self.expiry().filter(|time| *time <= self.log.now()), &state.cancel) {
             (Some(_), Some(cancel)) => {
-                self.force(format!("{}, and its cleanup ran out of time", cancel.request.reason))
+                self.force(format!("{}, and its cleanup ran out of time", cancel.request.reason), None)
             }
-            (Some(deadline), None) => self.request_cancel("its deadline passed".into(), deadline),
+            (Some(deadline), None) => self.request_cancel("its deadline passed".into(), deadline, None),
             (None, _) if state.crashes >= MAX_CRASHES && state.blocked.is_none() => {
                 let message = format!("{MAX_CRASHES} crashes in a row have interrupted it without progress");
                 self.block(QUARANTINED, message, None);
@@ -119,33 +119,33 @@ impl Driver {
         self.record_lifecycle(Body::Blocked(Blocked { on: on.into(), message, expected, actual }));
     }
 
-    pub(super) fn cancel(&mut self, reason: String, at: Millis, force: bool) {
+    pub(super) fn cancel(&mut self, reason: String, at: Millis, force: bool, by: By) {
         let state = self.state();
         if state.status.is_terminal() {
             return;
         }
         // A blocked flow cannot run its cleanup, and would only sit out the grace period.
         if force || state.blocked.is_some() {
-            self.force(reason);
+            self.force(reason, by);
         } else if state.cancel.is_none() {
-            self.request_cancel(reason, at);
+            self.request_cancel(reason, at, by);
         }
     }
 
-    fn request_cancel(&mut self, reason: String, at: Millis) {
+    fn request_cancel(&mut self, reason: String, at: Millis, by: By) {
         let grace = self.catalog.spec(&self.state().start).and_then(|spec| spec.cancel_grace);
         let grace_until = after(self.log.now(), grace.map_or(DEFAULT_GRACE, |span| span.0));
-        self.record_lifecycle(Body::CancelRequested(CancelRequest { reason, at, grace_until }));
+        self.record_command(Body::CancelRequested(CancelRequest { reason, at, grace_until }), by);
     }
 
-    fn force(&mut self, reason: String) {
+    fn force(&mut self, reason: String, by: By) {
         self.dismiss_guest();
         self.kill_attempts();
         for no in self.state().owed.clone() {
             self.cancel_child(no, true);
         }
         let returned = self.state().ending.clone();
-        self.terminate(Body::Cancelled(Cancellation { reason, forced: true, returned }));
+        self.terminate(Body::Cancelled(Cancellation { reason, forced: true, returned }), by);
     }
 
     /// The flow's `run` is over.
@@ -154,7 +154,12 @@ impl Driver {
         let limits = self.catalog.limits;
         let checked = match &ending {
             Ending::Completed(output) => limits.check_value("the flow's output", output),
-            Ending::Continued(input) => limits.check_value("the successor's input", input),
+            Ending::Continued(input) => limits.check_value("the successor's input", input).and_then(|()| {
+                limits.check_bytes(
+                    "what the surfaces hold",
+                    Json::of(&self.state().surfaces).text().len() as u64,
+                )
+            }),
             Ending::Failed(failure) if failure.code == code::TRAP => Ok(()),
             Ending::Failed(failure) => limits.check_failure("the flow's failure", failure),
         };
@@ -178,28 +183,28 @@ impl Driver {
         match (&state.cancel, ending) {
             (Some(cancel), ending) => {
                 let reason = cancel.request.reason.clone();
-                self.terminate(Body::Cancelled(Cancellation {
-                    reason,
-                    forced: false,
-                    returned: Some(ending),
-                }));
+                self.terminate(
+                    Body::Cancelled(Cancellation { reason, forced: false, returned: Some(ending) }),
+                    None,
+                );
             }
-            (None, Ending::Completed(output)) => self.terminate(Body::Completed(Output { output })),
-            (None, Ending::Failed(error)) => self.terminate(Body::Failed(Error { error })),
+            (None, Ending::Completed(output)) => self.terminate(Body::Completed(Output { output }), None),
+            (None, Ending::Failed(error)) => self.terminate(Body::Failed(Error { error }), None),
             (None, Ending::Continued(input)) => {
                 let (successor, flow) = (state.id.successor(), state.flow.clone());
                 let code_fingerprint = self.catalog.next_module(state);
                 let seed = state.start.seed.derive("successor", &successor.0);
-                let start = Start { input, code_fingerprint, seed, ..state.start.clone() };
+                let surfaces = Some(state.surfaces.clone()).filter(|surfaces| !surfaces.is_empty());
+                let start = Start { input, code_fingerprint, seed, surfaces, ..state.start.clone() };
                 self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
                 self.log.beget(Change::Continue, successor, flow, start);
             }
         }
     }
 
-    fn terminate(&mut self, body: Body) {
+    fn terminate(&mut self, body: Body, by: By) {
         self.steps = Default::default();
-        self.record_lifecycle(body);
+        self.record_command(body, by);
         self.report_to_parent();
     }
 
@@ -227,7 +232,7 @@ impl Driver {
         )));
     }
 
-    pub(super) fn retry(&mut self, code_fingerprint: Option<Fingerprint>) {
+    pub(super) fn retry(&mut self, code_fingerprint: Option<Fingerprint>, by: By) {
         let state = self.state();
         let had_failed = state.status == Status::Failed;
         if !state.can_be_revived() {
@@ -241,13 +246,14 @@ impl Driver {
         let span = state.start.deadline.and(self.catalog.spec(&state.start)).and_then(|spec| spec.deadline);
         let deadline = span.map(|span| after(self.log.now(), span.0));
         self.dismiss_guest();
-        self.record_lifecycle(Body::Retried(Revival { code_fingerprint, deadline }));
+        self.record_command(Body::Retried(Revival { code_fingerprint, deadline }), by.clone());
+        self.log.change(Change::Pin(self.state().module.clone()));
         self.heard = self.heard.min(self.state().turns.len());
         for no in self.state().open.clone() {
             if let (Work::Child(child), None, true) =
                 (&self.state()[no].work, &self.state()[no].settled, had_failed)
             {
-                let post = Notice::Retry { module: None }.post(
+                let post = Notice::Retry { module: None, by: by.clone() }.post(
                     child.execution_id.clone(),
                     self.log.now(),
                     PostKind::Revival,

@@ -13,7 +13,8 @@ use loom_journal::{
 };
 use loom_store::{Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Receipt};
 
-use crate::host::Host;
+use super::listing;
+use crate::{Ended, host::Host, observing::ended_by};
 
 /// How long events that nothing waits for may stay in memory. A crash only means redoing them.
 const LINGER: Millis = 200;
@@ -42,7 +43,10 @@ impl Newborn {
         let body = Body::Started(Box::new(start));
         let event = Event { sequence: Sequence(0), timestamp: now, meta: Meta::default(), body };
         let state = State::new(id.clone(), flow.clone(), &event).expect("a start begins a log");
-        (NewExecution { id, flow, first: event.encode() }, Self { state, mail: MailNo(0) })
+        (
+            NewExecution { id, flow, module: state.module.clone(), first: event.encode() },
+            Self { state, mail: MailNo(0) },
+        )
     }
 }
 
@@ -55,6 +59,7 @@ struct Batch {
     bytes: usize,
     changes: Vec<Change>,
     newborns: Vec<Newborn>,
+    ended: Vec<Ended>,
     /// When it must be committed, if it holds anything.
     due: Option<Millis>,
     release: bool,
@@ -64,6 +69,7 @@ struct InFlight {
     receipt: BoxFuture<'static, Appended>,
     tip: Sequence,
     newborns: Vec<Newborn>,
+    ended: Vec<Ended>,
 }
 
 pub(super) struct Log {
@@ -113,6 +119,7 @@ impl Log {
     pub(super) fn record(&mut self, meta: Meta, body: Body, urgency: Urgency) {
         let event = Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body };
         self.state.apply(&event).expect("the driver writes only events that fit");
+        self.batch.ended.extend(self.ended_by(&event));
         self.want_commit(event.timestamp + if urgency == Urgency::Soon { 0 } else { LINGER });
         self.seal_last();
         self.batch.last = Some(event);
@@ -132,6 +139,16 @@ impl Log {
                 self.record(meta, Body::OutcomeDelivered(Empty {}), Urgency::Whenever);
             }
         }
+    }
+
+    fn ended_by(&self, event: &Event) -> Vec<Ended> {
+        self.host.observer.get().map(|_| ended_by(&self.state, event)).unwrap_or_default()
+    }
+
+    /// Tells of a commit that is on disk.
+    fn announce(&self, ended: Vec<Ended>) {
+        self.host.watchers.committed(&self.state.id);
+        self.host.observer.get().inspect(|observer| ended.into_iter().for_each(|it| observer.observe(it)));
     }
 
     fn seal_last(&mut self) {
@@ -184,6 +201,7 @@ impl Log {
             Appended::Written(receipt) => {
                 self.state.apply(&event).expect("the driver writes only events that fit");
                 (self.durable, self.listed) = (event.sequence, None);
+                self.announce(self.ended_by(&event));
                 receipt.posted_to.into_iter().for_each(|id| self.host.wake(id));
                 Ok(receipt.mail)
             }
@@ -256,23 +274,16 @@ impl Log {
             return self.in_flight.is_some();
         }
         self.seal_last();
-        let Batch { events, changes, newborns, release, .. } = take(&mut self.batch);
-        let listing = Some(self.listing()).filter(|listing| release || self.listed.as_ref() != Some(listing));
+        let Batch { events, changes, newborns, ended, release, .. } = take(&mut self.batch);
+        let listing =
+            Some(listing::of(&self.state)).filter(|listing| release || self.listed.as_ref() != Some(listing));
         self.listed = listing.clone().or(self.listed.take());
         let held_by = self.state.suspension.as_ref().filter(|it| it.paused).map(|_| self.deployment);
         let commit = Arc::new(Commit { listing, release, held_by, ..self.commit(events, changes) });
         let host = self.host.clone();
         let receipt = Box::pin(async move { host.persist(|| host.store.append(commit.clone())).await });
-        self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns });
+        self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns, ended });
         true
-    }
-
-    fn listing(&self) -> Listing {
-        match (&self.state.suspension, self.state.status) {
-            (Some(it), status) => Listing { status, waiting_on: Some(it.on.clone()), wake_at: it.wake_at },
-            (None, status) if status.is_terminal() => Listing { status, waiting_on: None, wake_at: None },
-            (None, status) => Listing::ready(status),
-        }
     }
 
     /// Its result must go to [`acknowledge`](Self::acknowledge).
@@ -282,13 +293,14 @@ impl Log {
 
     /// Sets off what the commit in flight created or mailed, and returns the chain's latest mail.
     pub(super) fn acknowledge(&mut self, receipt: Appended) -> Result<MailNo, Lost> {
-        let InFlight { tip, newborns, .. } = self.in_flight.take().expect("a commit was in flight");
+        let InFlight { tip, newborns, ended, .. } = self.in_flight.take().expect("a commit was in flight");
         let Appended::Written(Receipt { mail, posted_to }) = receipt else {
             // An earlier try may have created them as this node's, and then nobody else would.
             newborns.into_iter().for_each(|newborn| self.host.wake(newborn.state.id));
             return Err(Lost);
         };
         self.durable = tip;
+        self.announce(ended);
         for mut newborn in newborns {
             if newborn.state.id == self.state.id.successor() {
                 newborn.mail = mail;

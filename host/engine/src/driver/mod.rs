@@ -11,6 +11,7 @@ mod builtins;
 mod calls;
 mod inbox;
 mod lifecycle;
+mod listing;
 mod log;
 mod outcomes;
 mod steps;
@@ -24,20 +25,21 @@ use std::{
 };
 
 use agenda::Agenda;
+pub(crate) use attempt::Ticket;
 use futures_util::future::BoxFuture;
 use inbox::Inbox;
 pub(crate) use log::Newborn;
 use log::{Log, Lost, Urgency};
 use loom_journal::{
     Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
-    payload::{Empty, Wait},
+    payload::{Empty, Reason, Wait},
 };
 use loom_store::{Appended, Claim, Commit, Fence, Listing, Notice};
 use steps::{Progress, Steps};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
-    Error,
+    By, Error,
     catalog::Catalog,
     host::{Host, Signals},
     modules::Loaded,
@@ -129,7 +131,7 @@ pub(crate) async fn run(
 
 /// A log that does not fold cannot be appended to. It is set aside, so that no node spins on it.
 async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<State> {
-    let read = async || match load(&*host.store, id, &claim.flow, claim.tip).await {
+    let read = async || match load(&*host.store, id, &claim.flow, claim.tip, |_| {}).await {
         Err(Error::Store(fault)) => Err(fault),
         loaded => Ok(loaded),
     };
@@ -144,7 +146,11 @@ async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<St
         fence: claim.fence,
         after: claim.tip,
         mail_seen: claim.mail,
-        listing: Some(Listing { status: Status::Suspended, waiting_on, wake_at: None }),
+        listing: Some(Listing {
+            waiting_on,
+            reason: Some(Reason::Blocked),
+            ..Listing::idle(Status::Suspended)
+        }),
         release: true,
         held_by: None,
         condition: None,
@@ -311,10 +317,12 @@ impl Driver {
         let ticket = memory.map(|memory| self.host.residents.park(self.signals.clone(), memory));
         let is_parked = ticket.is_some() && self.state().status == Status::Suspended && self.steps.is_idle();
         if is_parked {
-            self.host.rest(false);
+            self.host.rest(&self.state().id, false);
         }
         let news = poll_fn(|cx| self.poll(cx)).await;
-        self.host.busy.fetch_add(is_parked.into(), SeqCst);
+        if is_parked {
+            self.host.busy.add(&self.state().id, 1);
+        }
         ticket.inspect(|ticket| self.host.residents.unpark(*ticket));
         news
     }
@@ -365,8 +373,13 @@ impl Driver {
 
     /// Journals an event about the whole execution.
     fn record_lifecycle(&mut self, body: Body) {
+        self.record_command(body, None);
+    }
+
+    /// Journals one that somebody may have asked for.
+    fn record_command(&mut self, body: Body, by: By) {
         let touches_frames = !matches!(body, Body::Suspended(_) | Body::Recovered(_) | Body::Unpaused(_));
-        self.log.record(Meta::default(), body, Urgency::Soon);
+        self.log.record(Meta { by, ..Meta::default() }, body, Urgency::Soon);
         if touches_frames {
             self.review_all();
         }
@@ -376,6 +389,12 @@ impl Driver {
     fn record(&mut self, no: FrameNo, body: Body, urgency: Urgency) {
         let domain = matches!(body, Body::Domain(..));
         self.log.record(Meta { domain, ..self.meta(no) }, body, urgency);
+        self.review(no);
+    }
+
+    /// Journals somebody's reply to a frame.
+    fn record_reply(&mut self, no: FrameNo, body: Body, by: By) {
+        self.log.record(Meta { by, ..self.meta(no) }, body, Urgency::Soon);
         self.review(no);
     }
 

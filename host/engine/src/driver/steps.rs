@@ -19,7 +19,7 @@ use super::{
     lifecycle::BLOCKED,
     log::{Lost, Urgency},
 };
-use crate::{ToolCall, catalog::Code, clock::after};
+use crate::{SpanId, ToolCall, catalog::Code, clock::after};
 
 type Admission = (Arc<str>, Result<Ticket, Denial>);
 
@@ -231,8 +231,8 @@ impl Driver {
 
     fn admission(&self, tool: &Arc<str>) -> BoxFuture<'static, Admission> {
         let (host, tool, state) = (self.host.clone(), tool.clone(), self.state());
-        let (start, module) = (state.start.clone(), state.module.clone());
-        Box::pin(async move { (tool.clone(), admit(&host, &start, &module, &tool).await) })
+        let (id, start, module) = (state.id.clone(), state.start.clone(), state.module.clone());
+        Box::pin(async move { (tool.clone(), admit(&host, &id, &start, &module, &tool).await) })
     }
 
     /// A ticket for a new step, if nothing stands between it and its first attempt. Otherwise it
@@ -247,7 +247,9 @@ impl Driver {
             && !tool.spec.is_throttled()
             && self.catalog.accounts(state, state.updated_at).is_empty()
             && tool.check_input(input).is_ok();
-        Ok(is_plain.then(|| admit(host, &state.start, &state.module, name).now_or_never()?.ok()).flatten())
+        Ok(is_plain
+            .then(|| admit(host, &state.id, &state.start, &state.module, name).now_or_never()?.ok())
+            .flatten())
     }
 
     pub(super) async fn progressed(&mut self, progress: Progress) -> Result<(), Lost> {
@@ -379,7 +381,9 @@ impl Driver {
             spec: ticket.tool.spec.clone(),
             limits: self.catalog.limits,
             input: step.input.clone().expect("kept until the step succeeds"),
+            span: SpanId::of(state, &state[no].id),
             trail: Default::default(),
+            watchers: self.host.watchers.clone(),
         });
         let (retry, timeout_ms, at) = (ticket.retry(step), step.timeout_ms, self.host.clock.now());
         let mut run = Box::pin(ticket.run(self.host.clone(), no, call.clone(), retry, timeout_ms));

@@ -40,18 +40,18 @@ impl Driver {
             frame.filter(|_| state.id == execution && !state.status.is_terminal()).map(|frame| &frame.work)
         };
         match serde_json::from_str(&mail.body) {
-            Ok(Notice::Answer { execution, frame, payload }) => {
+            Ok(Notice::Answer { execution, frame, payload, by }) => {
                 if let Some(Work::Gate(_)) = unsettled(execution, frame) {
-                    self.agenda.answers.insert(frame, Answer { no: mail.no, at: mail.at, payload });
+                    self.agenda.answers.insert(frame, Answer { no: mail.no, at: mail.at, payload, by });
                     self.review(frame);
                     return true;
                 }
             }
-            Ok(Notice::Verdict { execution, frame, verdict }) => {
+            Ok(Notice::Verdict { execution, frame, verdict, by }) => {
                 if let Some(Work::Step(step)) = unsettled(execution, frame)
                     && step.awaits_verdict()
                 {
-                    self.record(frame, Body::EffectResolved(verdict), Urgency::Soon);
+                    self.record_reply(frame, Body::EffectResolved(verdict), by);
                 }
             }
             Ok(Notice::ChildEnded { execution, frame, status, end }) => {
@@ -64,8 +64,8 @@ impl Driver {
                     self.record(frame, body, Urgency::Soon);
                 }
             }
-            Ok(Notice::Cancel { reason, force }) => self.cancel(reason, mail.at, force),
-            Ok(Notice::Retry { module }) => self.retry(module),
+            Ok(Notice::Cancel { reason, force, by }) => self.cancel(reason, mail.at, force, by),
+            Ok(Notice::Retry { module, by }) => self.retry(module, by),
             Err(error) => tracing::error!("{} has a damaged notice, which is dropped: {error}", state.id),
         }
         self.log.change(Change::Consume(mail.no));
@@ -126,7 +126,7 @@ impl Driver {
             _ => Some(Body::TimerFired(Empty {})),
         };
         if let Some(body) = settlement {
-            self.record(no, body, Urgency::Soon);
+            self.record_reply(no, body, self.agenda.answers.get(&no).and_then(|answer| answer.by.clone()));
         }
         self.log.hand_over(no);
         self.index(no);

@@ -1,10 +1,11 @@
 //! Opening the database, and its connections: one [`Writer`] and a pool of readers.
 
 use std::{
-    fs::{DirBuilder, File},
+    fs::{self, DirBuilder, File},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -17,6 +18,9 @@ use crate::{Fault, Result};
 pub(super) const FILE: &str = "loom.db";
 const FORMAT_VERSION: i64 = 1;
 const MAX_READERS: usize = 4;
+/// Readers that always overlap keep SQLite from starting the WAL again by itself.
+const LARGE_WAL: u64 = 16 << 20;
+const IDLE: Duration = Duration::from_secs(2);
 
 /// A data folder cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +31,9 @@ pub enum OpenError {
     /// The database is out of reach or damaged.
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
+    /// A backup cannot be restored.
+    #[error("{0}")]
+    Unrestorable(&'static str),
     /// A later Loom wrote it.
     #[error("it has format version {0}, and this loom reads version {FORMAT_VERSION}; upgrade loom")]
     Newer(i64),
@@ -100,6 +107,77 @@ impl Database {
         };
         tokio::task::spawn_blocking(read).await.map_err(|error| Fault(error.to_string()))?
     }
+}
+
+impl Database {
+    fn path(&self) -> Option<PathBuf> {
+        if let Self::Disk { readers, .. } = self { Some(readers.path.clone()) } else { None }
+    }
+
+    /// Runs `work` on a connection of its own, outside any transaction.
+    async fn apart(
+        path: PathBuf,
+        work: impl FnOnce(&Connection) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        tokio::task::spawn_blocking(move || work(&connect(&path)?))
+            .await
+            .map_err(|error| Fault(error.to_string()))?
+    }
+
+    pub(super) async fn copy_to(&self, target: &Path) -> Result<()> {
+        let (path, target) = (self.path().ok_or(Fault("it holds nothing yet".into()))?, target.to_owned());
+        Self::apart(path, move |db| copy(db, &target).map_err(|error| Fault(error.to_string()))).await
+    }
+
+    pub(super) async fn shrink_wal(&self) -> Result<()> {
+        let Some(path) = self.path() else { return Ok(()) };
+        let wal = fs::metadata(path.with_extension("db-wal"))?;
+        if wal.len() == 0 || (wal.len() < LARGE_WAL && wal.modified()?.elapsed().is_ok_and(|age| age < IDLE))
+        {
+            return Ok(());
+        }
+        Self::apart(path, |db| {
+            // Writers wait meanwhile, so it gives up soon on a long reader, such as a backup.
+            db.busy_timeout(Duration::from_millis(100))?;
+            Ok(db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+        })
+        .await
+    }
+}
+
+fn copy(db: &Connection, target: &Path) -> std::result::Result<(), OpenError> {
+    // Absolute, so that it cannot be taken for a URI.
+    db.execute("VACUUM INTO ?1", [std::path::absolute(target)?.to_string_lossy()])?;
+    Ok(File::open(target)?.sync_all()?)
+}
+
+/// Checks a backup, and copies it to a scratch folder inside `folder`.
+pub(super) fn stage(backup: &Path, folder: &Path) -> std::result::Result<tempfile::TempDir, OpenError> {
+    if folder.join(FILE).exists() {
+        return Err(OpenError::Unrestorable(
+            "the data folder has a database already; give an empty one with --data",
+        ));
+    }
+    let db = Connection::open_with_flags(
+        std::path::absolute(backup)?,
+        rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+    )?;
+    let sql = "SELECT user_version > 0 AND quick_check = 'ok' FROM pragma_user_version, pragma_quick_check";
+    if !db.query_row(sql, [], |row| row.get(0))? {
+        return Err(OpenError::Unrestorable("it is damaged, or not a file that `loom backup` wrote"));
+    }
+    DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
+    let scratch = tempfile::tempdir_in(folder)?;
+    copy(&db, &scratch.path().join(FILE))?;
+    Ok(scratch)
+}
+
+/// Makes the database in `scratch` that of `folder`, unless one has appeared there.
+pub(super) fn publish(scratch: &Path, folder: &Path) -> std::result::Result<(), OpenError> {
+    let staged = scratch.join(FILE);
+    connect(&staged)?.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+    fs::hard_link(staged, folder.join(FILE))?;
+    Ok(File::open(folder)?.sync_all()?)
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {

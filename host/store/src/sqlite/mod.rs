@@ -1,13 +1,15 @@
 //! The store on SQLite: a data folder that the processes of one machine can share.
 
 mod database;
+mod lists;
 mod nodes;
 mod reads;
+mod sweeps;
 mod turns;
 mod writer;
 mod writes;
 
-use std::{path::Path, sync::Arc};
+use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use database::Database;
@@ -34,6 +36,18 @@ impl SqliteStore {
     pub fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
         let database = Database::open(folder)?;
         Ok(Self { database, nodes: Arc::new(Nodes::Locks(folder.join("nodes"))) })
+    }
+
+    /// Makes the data folder, which must have no database, from a [backup](Store::backup).
+    /// `prepare` is given the copy before any other process can see it.
+    pub async fn restore<E: From<OpenError>>(
+        backup: &Path,
+        folder: &Path,
+        prepare: impl AsyncFnOnce(Self) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let scratch = database::stage(backup, folder)?;
+        prepare(Self::open(scratch.path())?).await?;
+        Ok(database::publish(scratch.path(), folder)?)
     }
 
     /// A store that keeps nothing and starts no thread, so it can run under a simulated clock.
@@ -77,9 +91,9 @@ impl Store for SqliteStore {
         self.database.write(move |db| writes::post(db, &post)).await
     }
 
-    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, limit: usize) -> Result<Due> {
-        let (root, nodes) = (root.cloned(), self.nodes.clone());
-        self.database.read(move |db| reads::due(db, &nodes.alive()?, node, root.as_ref(), now, limit)).await
+    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Result<Due> {
+        let (root, nodes, room) = (root.cloned(), self.nodes.clone(), room.clone());
+        self.database.read(move |db| sweeps::due(db, &nodes.alive()?, node, root.as_ref(), now, &room)).await
     }
 
     async fn find(&self, id: &ExecutionId) -> Result<Option<Row>> {
@@ -96,7 +110,11 @@ impl Store for SqliteStore {
 
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
         let filter = filter.clone();
-        self.database.read(move |db| reads::list(db, &filter)).await
+        self.database.read(move |db| lists::list(db, &filter)).await
+    }
+
+    async fn census(&self, failed_since: Millis) -> Result<Vec<Group>> {
+        self.database.read(move |db| lists::census(db, failed_since)).await
     }
 
     async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
@@ -119,6 +137,11 @@ impl Store for SqliteStore {
         self.database.read(move |db| reads::question(db, &id, kind, &name)).await
     }
 
+    async fn correlated(&self, tenant: Option<&str>, key: &str) -> Result<Vec<(ExecutionId, Question)>> {
+        let (tenant, key) = (tenant.unwrap_or_default().to_owned(), key.to_owned());
+        self.database.read(move |db| reads::correlated(db, &tenant, &key)).await
+    }
+
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
         self.database.read(move |db| accounts.iter().map(|name| reads::spent(db, name)).collect()).await
     }
@@ -137,6 +160,16 @@ impl Store for SqliteStore {
         self.database.read(move |db| reads::keyed(db, &key)).await
     }
 
+    async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>> {
+        let prefix = prefix.to_owned();
+        self.database.read(move |db| reads::keys(db, &prefix)).await
+    }
+
+    async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool> {
+        let key = key.to_owned();
+        self.database.write(move |db| writes::swap(db, &key, &keyed)).await
+    }
+
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()> {
         let (sql, key) = ("INSERT OR IGNORE INTO modules VALUES (?1, ?2)", fingerprint.0.clone());
         self.database.write(move |db| Ok(db.execute(sql, params![key, bytes]).map(drop)?)).await
@@ -147,11 +180,19 @@ impl Store for SqliteStore {
         self.database.read(move |db| Ok(db.query_row(sql, [key], |row| row.get(0)).optional()?)).await
     }
 
-    async fn deployment(&self, after: u64) -> Result<Option<Deployment>> {
-        self.database.read(move |db| reads::deployment(db, after)).await
+    async fn deployment(&self, versions: RangeInclusive<u64>) -> Result<Option<Deployment>> {
+        self.database.read(move |db| reads::deployment(db, versions.into_inner().into())).await
     }
 
     async fn deploy(&self, deployment: Deployment) -> Result<bool> {
         self.database.write(move |db| writes::deploy(db, &deployment)).await
+    }
+
+    async fn backup(&self, path: &Path) -> Result<()> {
+        self.database.copy_to(path).await
+    }
+
+    async fn tidy(&self) -> Result<()> {
+        self.database.shrink_wal().await
     }
 }

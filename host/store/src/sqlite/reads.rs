@@ -1,18 +1,18 @@
 //! Queries.
 
-use loom_journal::{ExecutionId, FrameNo, Millis, Record, Sequence, Status, Usage};
-use rusqlite::{Connection, OptionalExtension, Params, Row as SqlRow, named_params, params};
+use loom_journal::{
+    Digest, ExecutionId, Fingerprint, FrameNo, Record, Sequence, Status, Usage, payload::Reason,
+};
+use rusqlite::{Connection, OptionalExtension, Params, Row as SqlRow, params};
 
 use crate::*;
 
 /// A page ends with the row that takes it past this.
 const PAGE_BYTES: usize = 4 << 20;
 
-const ROW: &str = "SELECT id, flow, status, waiting_on, wake_at, tip, started_at, updated_at FROM executions";
-
-/// Ids that descend from `:root` go on with `/` or `~`.
-const IN_FAMILY: &str = "(:root IS NULL OR id = :root
-    OR substr(id, 1, length(:root) + 1) IN (:root || '/', :root || '~'))";
+pub(super) const ROW: &str =
+    "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step";
+const QUESTION: &str = "frame, kind, questions.id, name, deadline, schema, digest, alias";
 
 /// The latest execution of a chain.
 pub(super) struct Head {
@@ -32,7 +32,7 @@ pub(super) fn one<T>(
     Ok(db.prepare_cached(sql)?.query_row(params, read).optional()?)
 }
 
-fn all<T>(
+pub(super) fn all<T>(
     db: &Connection,
     sql: &str,
     params: impl Params,
@@ -65,11 +65,19 @@ fn status(row: &SqlRow<'_>, column: usize) -> rusqlite::Result<Status> {
     Status::named(name).ok_or_else(|| rusqlite::types::FromSqlError::InvalidType.into())
 }
 
-fn row(row: &SqlRow<'_>) -> rusqlite::Result<Row> {
+pub(super) fn row(row: &SqlRow<'_>) -> rusqlite::Result<Row> {
     Ok(Row {
         id: ExecutionId(row.get(0)?),
         flow: row.get(1)?,
-        listing: Listing { status: status(row, 2)?, waiting_on: row.get(3)?, wake_at: row.get(4)? },
+        module: Fingerprint(row.get(8)?),
+        listing: Listing {
+            status: status(row, 2)?,
+            waiting_on: row.get(3)?,
+            wake_at: row.get(4)?,
+            reason: row.get_ref(9)?.as_str_or_null()?.and_then(Reason::named),
+            code: row.get(10)?,
+            step: row.get(11)?,
+        },
         tip: Sequence(row.get(5)?),
         started_at: row.get(6)?,
         updated_at: row.get(7)?,
@@ -77,7 +85,7 @@ fn row(row: &SqlRow<'_>) -> rusqlite::Result<Row> {
 }
 
 pub(super) fn find(db: &Connection, id: &ExecutionId) -> Result<Option<Row>> {
-    one(db, &format!("{ROW} WHERE id = ?1"), [&id.0], row)
+    one(db, &format!("SELECT {ROW} FROM executions WHERE id = ?1"), [&id.0], row)
 }
 
 pub(super) fn head(db: &Connection, id: &ExecutionId) -> Result<Option<Head>> {
@@ -87,57 +95,6 @@ pub(super) fn head(db: &Connection, id: &ExecutionId) -> Result<Option<Head>> {
     one(db, sql, [&id.0], |row| {
         let (id, mail) = (ExecutionId(row.get(0)?), MailNo(row.get(4)?));
         Ok(Head { id, key: row.get(1)?, chain: row.get(2)?, status: status(row, 3)?, mail })
-    })
-}
-
-pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
-    let sql = format!(
-        "{ROW} WHERE key < coalesce((SELECT key FROM executions WHERE id = :before), 1 << 62)
-         AND (:status IS NULL OR status = :status) AND (:flow IS NULL OR flow = :flow)
-         AND (:on IS NULL OR waiting_on = :on
-              OR EXISTS (SELECT 1 FROM questions WHERE execution = key AND name = :on))
-         ORDER BY key DESC LIMIT :limit"
-    );
-    let params = named_params! {
-        ":before": filter.before.as_ref().map(|id| &id.0),
-        ":status": filter.status.map(Status::name),
-        ":flow": filter.flow,
-        ":on": filter.waiting_on,
-        ":limit": filter.limit,
-    };
-    all(db, &sql, params, row)
-}
-
-pub(super) fn due(
-    db: &Connection,
-    alive: &[i64],
-    node: NodeId,
-    root: Option<&ExecutionId>,
-    now: Millis,
-    limit: usize,
-) -> Result<Due> {
-    let root = root.map(|id| &id.0);
-    let ids = |condition: &str, params: &[(&str, &dyn rusqlite::ToSql)]| {
-        let sql = format!("SELECT id FROM executions WHERE {condition}");
-        all(db, &sql, params, |row| row.get(0).map(ExecutionId))
-    };
-    let wake_from = |from: Millis| {
-        let sql =
-            format!("SELECT wake_at FROM executions WHERE wake_at >= :from AND {IN_FAMILY} ORDER BY wake_at");
-        one(db, &sql, named_params! { ":from": from, ":root": root }, |row| row.get(0))
-    };
-    Ok(Due {
-        claimable: ids(
-            &format!(
-                "wake_at <= :now AND {IN_FAMILY}
-                 AND coalesce(owner, 0) NOT IN (SELECT value FROM json_each(:alive))
-                 ORDER BY wake_at LIMIT :limit"
-            ),
-            named_params! { ":now": now, ":root": root, ":alive": format!("{alive:?}"), ":limit": limit },
-        )?,
-        mailed: ids("wake_at = 0 AND owner = :node AND mail > mail_seen", named_params! { ":node": node.0 })?,
-        earliest: wake_from(READY)?,
-        upcoming: wake_from(now + 1)?,
     })
 }
 
@@ -193,25 +150,46 @@ pub(super) fn question(
     kind: Asks,
     name: &str,
 ) -> Result<Option<Question>> {
-    let sql = "SELECT frame, id, name, deadline, schema FROM questions
-        WHERE execution = (SELECT key FROM executions WHERE id = ?1) AND kind = ?2
-        AND ?3 IN (id, name) AND reply IS NULL ORDER BY id <> ?3, frame LIMIT 1";
-    one(db, sql, params![id.0, kind as u8, name], |row| {
-        let frame = FrameNo(row.get(0)?);
-        Ok(Question {
-            frame,
-            kind,
-            id: row.get(1)?,
-            name: row.get(2)?,
-            deadline: row.get(3)?,
-            schema: row.get(4)?,
-        })
+    let sql = format!(
+        "SELECT {QUESTION} FROM questions
+         WHERE execution = (SELECT key FROM executions WHERE id = ?1) AND kind = ?2
+         AND ?3 IN (id, name) AND reply IS NULL ORDER BY id <> ?3, frame LIMIT 1"
+    );
+    one(db, &sql, params![id.0, kind as u8, name], read_question)
+}
+
+pub(super) fn correlated(db: &Connection, tenant: &str, key: &str) -> Result<Vec<(ExecutionId, Question)>> {
+    let sql = format!(
+        "SELECT {QUESTION}, executions.id FROM questions CROSS JOIN executions ON key = execution
+         WHERE alias = ?1 AND tenant = ?2 AND reply IS NULL LIMIT 2"
+    );
+    all(db, &sql, [key, tenant], |row| Ok((ExecutionId(row.get(8)?), read_question(row)?)))
+}
+
+fn read_question(row: &SqlRow<'_>) -> rusqlite::Result<Question> {
+    Ok(Question {
+        frame: FrameNo(row.get(0)?),
+        kind: if row.get::<_, u8>(1)? == Asks::Answer as u8 { Asks::Answer } else { Asks::Verdict },
+        id: row.get(2)?,
+        name: row.get(3)?,
+        deadline: row.get(4)?,
+        schema: row.get(5)?,
+        digest: Digest(u128::from_str_radix(row.get_ref(6)?.as_str()?, 16).unwrap_or_default()),
+        correlation_key: row.get(7)?,
     })
 }
 
-pub(super) fn deployment(db: &Connection, after: u64) -> Result<Option<Deployment>> {
-    let sql = "SELECT version, catalog FROM deployments WHERE version > ?1 ORDER BY version DESC LIMIT 1";
-    one(db, sql, [after], |row| Ok(Deployment { version: row.get(0)?, catalog: row.get(1)? }))
+pub(super) fn deployment(db: &Connection, versions: [u64; 2]) -> Result<Option<Deployment>> {
+    let sql = "SELECT version, catalog FROM deployments WHERE version BETWEEN ?1 AND ?2
+        ORDER BY version DESC LIMIT 1";
+    let versions = versions.map(|version| version.min(i64::MAX as u64));
+    one(db, sql, versions, |row| Ok(Deployment { version: row.get(0)?, catalog: row.get(1)? }))
+}
+
+pub(super) fn keys(db: &Connection, prefix: &str) -> Result<Vec<(String, Keyed)>> {
+    let sql = "SELECT key, revision, value FROM keyed
+        WHERE key >= ?1 AND key < ?1 || char(0x10ffff) AND value IS NOT NULL ORDER BY key";
+    all(db, sql, [prefix], |row| Ok((row.get(0)?, Keyed { revision: row.get(1)?, value: row.get(2)? })))
 }
 
 pub(super) fn spent(db: &Connection, account: &str) -> Result<Usage> {

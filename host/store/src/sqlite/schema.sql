@@ -3,11 +3,16 @@
 CREATE TABLE executions (
     key        INTEGER PRIMARY KEY,
     id         TEXT NOT NULL UNIQUE,
+    tenant     TEXT NOT NULL,    -- '' for none
     flow       TEXT NOT NULL,
+    module     TEXT NOT NULL,
     chain      INTEGER NOT NULL, -- the key of the chain's first execution
     head       INTEGER,          -- on that first row: the key of its latest
     status     TEXT NOT NULL,
     waiting_on TEXT,
+    reason     TEXT,
+    code       TEXT,
+    step       TEXT,
     wake_at    INTEGER,
     held       INTEGER,          -- 1 while a pause holds it
     tip        INTEGER NOT NULL,
@@ -19,7 +24,18 @@ CREATE TABLE executions (
     mail_seen  INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX executions_due_by_tenant ON executions (tenant, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_held ON executions (held) WHERE held IS NOT NULL;
+-- Each filter of a list has an index that gives its rows in the list's order.
+CREATE INDEX by_age ON executions (started_at);
+CREATE INDEX by_status ON executions (status, started_at);
+CREATE INDEX by_flow ON executions (flow, started_at);
+CREATE INDEX by_module ON executions (module, started_at);
+CREATE INDEX by_tenant ON executions (tenant, started_at) WHERE tenant <> '';
+CREATE INDEX by_reason ON executions (reason, started_at) WHERE reason IS NOT NULL;
+CREATE INDEX by_code ON executions (code, started_at) WHERE code IS NOT NULL;
+CREATE INDEX by_step ON executions (step, started_at) WHERE step IS NOT NULL;
+CREATE INDEX by_waiting_on ON executions (waiting_on, started_at) WHERE waiting_on IS NOT NULL;
 
 -- The key is `execution key << 32 | sequence`: a log is contiguous, and executions that
 -- started together share pages, so a group commit dirties few of them.
@@ -39,9 +55,14 @@ CREATE TABLE questions (
     name      TEXT NOT NULL,
     deadline  INTEGER,
     schema    TEXT,
+    digest    TEXT NOT NULL,
+    alias     TEXT,             -- its correlation key
     reply     TEXT,
+    started_at INTEGER NOT NULL, -- its execution's, to list those in order
     PRIMARY KEY (execution, frame)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX questions_by_name ON questions (name, started_at);
+CREATE INDEX questions_by_alias ON questions (alias) WHERE alias IS NOT NULL;
 
 -- A notice has no topic and no id.
 CREATE TABLE mail (
@@ -82,7 +103,8 @@ CREATE TABLE turns (
 ) STRICT;
 CREATE INDEX turns_running ON turns (tool) WHERE node IS NOT NULL;
 
--- loom.state. A deleted key keeps its row, so that no revision comes round twice.
+-- loom.state, and under keys that begin with `#` the host's tokens and schedules.
+-- A deleted key keeps its row, so that no revision comes round twice.
 CREATE TABLE keyed (
     key      TEXT PRIMARY KEY,
     revision INTEGER NOT NULL,

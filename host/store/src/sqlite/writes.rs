@@ -30,8 +30,9 @@ pub(super) fn create(
     predecessor: Option<&Owned>,
 ) -> Result<Option<i64>> {
     let sql = "INSERT OR IGNORE INTO executions
-        (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen)
-        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0
+        (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen,
+         tenant, module)
+        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0, ?9, ?10
         FROM (SELECT coalesce(max(key), 0) + 1 AS key FROM executions)";
     let params = params![
         new.id.0,
@@ -42,6 +43,8 @@ pub(super) fn create(
         owner.map(|node| node.0),
         Fence::FIRST.0,
         predecessor.map_or(0, |row| row.mail.0),
+        new.id.tenant().unwrap_or_default(),
+        new.module.0,
     ];
     if run(db, sql, params)? == 0 {
         return Ok(None);
@@ -106,15 +109,16 @@ pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Appended> {
             owner = iif(?5, NULL, owner) WHERE key = ?1";
         let time = last.map(|record| record.timestamp);
         run(db, sql, params![row.key, tip.0, time, commit.mail_seen.0, commit.release])?;
-        if let Some(Listing { status, waiting_on, wake_at }) = &commit.listing {
+        if let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing {
             let is_superseded =
                 |version| one(db, "SELECT 1 FROM deployments WHERE version > ?1", [version], |_| Ok(()));
             let has_missed_news = (row.mail > commit.mail_seen && *status != Status::Continued)
                 || commit.held_by.map_or(Ok(None), is_superseded)?.is_some();
             let (wake_at, held) = (has_missed_news.then_some(READY).or(*wake_at), commit.held_by.map(|_| 1));
-            let sql =
-                "UPDATE executions SET status = ?2, waiting_on = ?3, wake_at = ?4, held = ?5 WHERE key = ?1";
-            run(db, sql, params![row.key, status.name(), waiting_on, wake_at, held])?;
+            let sql = "UPDATE executions SET status = ?2, waiting_on = ?3, wake_at = ?4, held = ?5,
+                reason = ?6, code = ?7, step = ?8 WHERE key = ?1";
+            let reason = reason.map(|it| it.name());
+            run(db, sql, params![row.key, status.name(), waiting_on, wake_at, held, reason, code, step])?;
         }
     } else if row.tip != tip {
         // Otherwise this very commit was written before, and its acknowledgement lost.
@@ -138,9 +142,15 @@ fn holds(db: &Connection, condition: &Condition) -> Result<bool> {
 
 fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
     match change {
-        Change::Ask(Question { frame, kind, id, name, deadline, schema }) => {
-            let sql = "INSERT OR REPLACE INTO questions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL)";
-            run(db, sql, params![row.key, frame.0, *kind as u8, id, name, deadline, schema])?;
+        Change::Ask(Question { frame, kind, id, name, deadline, schema, digest, correlation_key }) => {
+            let sql = "INSERT OR REPLACE INTO questions
+                SELECT key, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, NULL, started_at FROM executions WHERE key = ?1";
+            let (kind, digest) = (*kind as u8, digest.to_string());
+            run(
+                db,
+                sql,
+                params![row.key, frame.0, kind, id, name, deadline, schema, digest, correlation_key],
+            )?;
         }
         Change::Close(frame) => {
             run(db, "DELETE FROM questions WHERE execution = ?1 AND frame = ?2", params![row.key, frame.0])?;
@@ -155,8 +165,9 @@ fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
             let sql = "INSERT OR REPLACE INTO accounts VALUES (?1, ?2, ?3, ?4, ?5)";
             run(db, sql, params![account, ms, bytes, tokens, cost])?;
         }
-        Change::Put(key, Keyed { revision, value }) => {
-            run(db, "INSERT OR REPLACE INTO keyed VALUES (?1, ?2, ?3)", params![key, revision, value])?;
+        Change::Put(key, keyed) => put(db, key, keyed)?,
+        Change::Pin(module) => {
+            run(db, "UPDATE executions SET module = ?2 WHERE key = ?1", params![row.key, module.0])?;
         }
         Change::Post(mail) => drop(post(db, mail)?),
         Change::Spawn(child) => drop(create(db, child, row.owner, None)?),
@@ -166,6 +177,15 @@ fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn put(db: &Connection, key: &str, Keyed { revision, value }: &Keyed) -> Result<()> {
+    run(db, "INSERT OR REPLACE INTO keyed VALUES (?1, ?2, ?3)", params![key, revision, value]).map(drop)
+}
+
+pub(super) fn swap(db: &Connection, key: &str, new: &Keyed) -> Result<bool> {
+    let old = keyed(db, key)?;
+    if old.revision + 1 == new.revision { put(db, key, new).map(|()| true) } else { Ok(old == *new) }
 }
 
 pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {

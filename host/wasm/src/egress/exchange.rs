@@ -130,6 +130,8 @@ impl Granted {
         secrets.reveal(&origin, &mut head).map_err(|_| Error::HttpRequestUriInvalid)?;
         head.headers
             .insert(header::HOST, origin.authority().try_into().map_err(|_| Error::HttpRequestUriInvalid)?);
+        let span = HeaderValue::try_from(self.call.span.to_string()).expect("it is hex");
+        head.headers.entry("traceparent").or_insert(span);
         if !patterns.is_empty() {
             // A compressed answer, or one in pieces, could not be scrubbed.
             head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));

@@ -1,5 +1,7 @@
 //! The API's answers as people and scripts read them.
 
+mod operating;
+
 use std::{
     path::Path,
     time::{Duration, SystemTime},
@@ -9,8 +11,7 @@ use anstyle::Style;
 use loom_engine::{Pauses, Span};
 use loom_journal::{Envelope, Json, Kind, Millis, Status, Usage, payload::Reason};
 use loom_server::views::{
-    Delivery, Deployed, FailureView, FrameStatus, FrameView, Progress, Reach, Replayed, StateView, Summary,
-    Waiting,
+    Delivery, FailureView, FrameStatus, FrameView, Progress, Reach, Replayed, StateView, Summary, Waiting,
 };
 use serde::Serialize;
 
@@ -28,6 +29,7 @@ const VALUE_WIDTH: usize = 72;
 pub struct Printer<'a> {
     pub json: bool,
     pub data: &'a Path,
+    pub server: Option<&'a str>,
 }
 
 /// One line each, however the values inside were laid out.
@@ -70,9 +72,11 @@ fn status_style(status: Status) -> Style {
 
 impl Printer<'_> {
     /// A command that can be pasted.
-    fn command(&self, verb: &str, arguments: &[&str], options: &str) -> String {
+    pub fn command(&self, verb: &str, arguments: &[&str], options: &str) -> String {
         let mut words = vec!["loom".to_owned()];
-        if self.data != Path::new(DEFAULT_DATA) {
+        if let Some(url) = self.server {
+            words.extend(["--server".into(), word(url)]);
+        } else if self.data != Path::new(DEFAULT_DATA) {
             words.extend(["--data".into(), word(&self.data.to_string_lossy())]);
         }
         let (quoted, options) =
@@ -91,7 +95,13 @@ impl Printer<'_> {
         let (id, on) = (&*wait.execution_id.0, &*wait.on);
         let until = wait.until.map(|at| format!(" until {}", time(at))).unwrap_or_default();
         let message = wait.message.as_deref().unwrap_or_default();
-        let recover = || format!("\nafter that: {}", self.command("recover", &[], ""));
+        let recover = || {
+            if self.server.is_some() {
+                String::new()
+            } else {
+                format!("\nafter that: {}", self.command("recover", &[], ""))
+            }
+        };
         match wait.reason {
             Reason::Gate => {
                 let view =
@@ -159,7 +169,7 @@ impl Printer<'_> {
     }
 
     pub fn pauses(&self, pauses: &Pauses, has_lifted: bool) -> Printed {
-        if has_lifted {
+        if has_lifted && self.server.is_none() {
             note("loom", QUIET, &format!("to run what was held: {}", self.command("recover", &[], "")));
         }
         let named = |kind, names: &std::collections::BTreeSet<String>| {
@@ -231,18 +241,6 @@ impl Printer<'_> {
         built.iter().try_for_each(|it| print(&line(&it.output)))
     }
 
-    pub fn deployed(&self, deployed: &Deployed) -> Printed {
-        if self.json {
-            return json_lines(&[deployed]);
-        }
-        let rows = [
-            ("version", deployed.version.to_string()),
-            ("flows", deployed.flows.join(", ")),
-            ("tools", deployed.tools.join(", ")),
-        ];
-        print(&fields(rows.into_iter().filter(|(_, value)| !value.is_empty())))
-    }
-
     pub fn replayed(&self, replayed: &Replayed) -> Printed {
         let id = &replayed.execution_id;
         match &replayed.difference {
@@ -262,13 +260,14 @@ impl Printer<'_> {
         let row = |it: &Summary| {
             let (id, flow, status) =
                 (it.execution_id.to_string(), it.workflow_id.to_string(), it.status.to_string());
-            let waiting_on = it.waiting_on.as_deref().unwrap_or_default().into();
+            let [waiting_on, code] =
+                [&it.waiting_on, &it.code].map(|text| text.as_deref().unwrap_or_default().into());
             (
                 status_style(it.status),
-                vec![id, flow, status, time(it.started_at), time(it.updated_at), waiting_on],
+                vec![id, flow, status, time(it.started_at), time(it.updated_at), waiting_on, code],
             )
         };
-        let header = ["ID", "FLOW", "STATUS", "STARTED", "UPDATED", "WAITING ON"];
+        let header = ["ID", "FLOW", "STATUS", "STARTED", "UPDATED", "WAITING ON", "FAILURE"];
         print(&table(&header, summaries.iter().map(row).collect(), 2, usize::MAX))
     }
 
@@ -288,6 +287,7 @@ impl Printer<'_> {
             ("successor", state.successor.as_ref().map(ToString::to_string)),
             ("cancelling", state.cancel_reason.clone().filter(|_| !state.status.is_terminal())),
             ("tenant", state.tenant.as_deref().map(Into::into)),
+            ("owner", state.owner.as_deref().map(Into::into)),
             ("used", Some(usage(state.usage)).filter(|_| state.usage != Usage::default())),
             ("input", Some(value(state.input.get()))),
             ("output", state.output.as_ref().map(|output| value(output.get()))),

@@ -1,0 +1,240 @@
+//! The commands that act on an execution, and then follow it until it ends or parks.
+
+use std::{path::Path, time::Duration};
+
+use loom_engine::{Bundle, Span};
+use loom_journal::{ExecutionId, Json, Status, payload::Reason};
+use loom_server::{
+    ErrorCode, Operation,
+    operations::{self as ops, Batch, List, Receipt, Ruling, Until, Wait},
+    views::{Delivery, Progress},
+};
+
+use super::Loom;
+use crate::{
+    Exit, Halt,
+    args::{Driving, Start, Targets},
+    input, terminal,
+};
+
+/// How long a command waits in silence before it says on what.
+const SILENCE: Duration = Duration::from_secs(2);
+/// Shorter than proxies allow a request.
+pub(super) const LONG_POLL: Span = Span(25_000);
+
+impl Loom<'_> {
+    pub(super) async fn drive(&mut self, command: Driving) -> Result<Exit, Halt> {
+        let client = &self.client;
+        let mut is_message = false;
+        let receipt = match command {
+            Driving::Run { target, flow, start } => {
+                let execution_id = self.run(&target, flow, start).await?;
+                Receipt { execution_id, delivery: Delivery::Accepted, frame: None }
+            }
+            Driving::Resume { id, gate, payload, view_digest } => {
+                let payload = self.json("--payload", &payload.payload).await?;
+                client.call(ops::Resume { id, gate, payload, view_digest, wait: None }).await?
+            }
+            Driving::Answer { key, payload, tenant } => {
+                let payload = self.json("--payload", &payload.payload).await?;
+                client.call(ops::AnswerByKey { correlation_key: key, payload, tenant, wait: None }).await?
+            }
+            Driving::Send { id, topic, payload, message_id } => {
+                let payload = self.json("--payload", &payload.payload).await?;
+                is_message = true;
+                client.call(ops::SendMessage { id, topic, payload, message_id }).await?
+            }
+            Driving::Cancel { id: Some(id), force, reason, .. } => {
+                client.call(ops::Cancel { id, force, reason }).await?
+            }
+            Driving::Cancel { targets, force, reason, .. } => {
+                return self
+                    .for_all(targets, "cancel", |filter, dry_run| ops::CancelAll {
+                        filter,
+                        dry_run,
+                        force,
+                        reason: reason.clone(),
+                    })
+                    .await;
+            }
+            Driving::Resolve { id, step_id, verdict, targets } => {
+                let output = match verdict.output {
+                    Some(output) => self.json("--output", &output).await?,
+                    None => None,
+                };
+                let verdict = Ruling { retry: verdict.retry, output, fail: verdict.fail };
+                let Some((id, step)) = id.zip(step_id) else {
+                    return self
+                        .for_all(targets, "resolve", |filter, dry_run| ops::ResolveAll {
+                            filter,
+                            dry_run,
+                            verdict: verdict.clone(),
+                        })
+                        .await;
+                };
+                client.call(ops::Resolve { id, step, verdict }).await?
+            }
+            Driving::Retry { id, module, targets } => {
+                let package = self.module(module.as_deref()).await?;
+                let Some(id) = id else {
+                    return self
+                        .for_all(targets, "retry", |filter, dry_run| ops::RetryAll {
+                            filter,
+                            dry_run,
+                            package: package.clone(),
+                        })
+                        .await;
+                };
+                client.call(ops::Retry { id, package }).await?
+            }
+        };
+        // At once, as the command may go on for long, or be interrupted.
+        if is_message || receipt.frame.is_some() {
+            self.printer.delivery(receipt.delivery);
+        }
+        self.follow(&receipt, is_message.then_some(receipt.delivery)).await
+    }
+
+    async fn follow(&self, receipt: &Receipt, sent: Option<Delivery>) -> Result<Exit, Halt> {
+        let id = &receipt.execution_id;
+        let wait = Wait {
+            id: id.exactly(),
+            wait: Some(LONG_POLL),
+            until: Some(Until::Parked),
+            frame: receipt.frame,
+        };
+        let settle = async {
+            loop {
+                let progress = self.client.call(wait.clone()).await?;
+                if progress.parked != Some(false) {
+                    return Ok::<_, loom_server::Error>(progress);
+                }
+            }
+        };
+        let progress = tokio::select! {
+            progress = settle => progress,
+            never = self.narrate(id) => match never {},
+        };
+        let progress = match progress {
+            Err(error) if error.code == ErrorCode::Forbidden => {
+                terminal::note("done", terminal::GOOD, &format!("{id} is not followed, as {error}"));
+                return Ok(Exit::Done);
+            }
+            progress => progress.map_err(|error| {
+                format!("{error}\nthe command itself was stored; `loom show` says what became of {id}")
+            })?,
+        };
+        progress.delivery.inspect(|delivery| self.printer.delivery(*delivery));
+        let progress = Progress { delivery: progress.delivery.or(sent), parked: None, ..progress };
+        // The exit code tells of the execution, whether or not anybody reads its output.
+        if let Err(refused @ Halt::Refused(_)) = self.printer.progress(&progress) {
+            return Err(refused);
+        }
+        // Its detached children, and those told to stop by force, may have work left.
+        self.finish_locally(Some(id.clone())).await?;
+        Ok(match progress.status {
+            _ if progress.delivery == Some(Delivery::TooLate) => Exit::Refused,
+            Status::Completed => Exit::Done,
+            Status::Failed | Status::Cancelled => Exit::Failed,
+            _ => Exit::Parked,
+        })
+    }
+
+    async fn finish_locally(&self, family: Option<ExecutionId>) -> Result<(), Halt> {
+        if self.client.api().is_some() {
+            self.client.call(ops::Recover { family }).await?;
+        }
+        Ok(())
+    }
+
+    /// While a command sleeps through a timeout, says what someone could do in the meantime.
+    async fn narrate(&self, id: &ExecutionId) -> std::convert::Infallible {
+        let (mut seen, mut said) = (None, None);
+        loop {
+            tokio::time::sleep(SILENCE).await;
+            let progress = self.client.call(Wait { id: id.to_string(), ..Wait::default() }).await;
+            let mut waits = progress.map(|progress| progress.waiting).unwrap_or_default();
+            waits.retain(|wait| wait.reason <= Reason::Message);
+            let now = Some(Json::of(&waits));
+            if seen == now && said != now {
+                waits.iter().for_each(|wait| self.printer.wait("waiting", wait));
+                said = now.clone();
+            }
+            seen = now;
+        }
+    }
+
+    /// Runs a command on every page of a list.
+    async fn for_all<O: Operation<Output = Batch>>(
+        &self,
+        targets: Targets,
+        verb: &str,
+        command: impl Fn(List, bool) -> O,
+    ) -> Result<Exit, Halt> {
+        let (mut filter, mut done, mut refused) = (List::from(targets.filters), 0, 0);
+        loop {
+            let Batch { results, next } = self.client.call(command(filter.clone(), targets.dry_run)).await?;
+            // Unread output is no reason to stop half way.
+            let _ = self.printer.affected(&results);
+            refused += results.iter().filter(|it| it.refusal.is_some()).count();
+            done += results.iter().filter(|it| it.refusal.is_none()).count();
+            filter.cursor = next;
+            if filter.cursor.is_none() {
+                break;
+            }
+        }
+        let note = if targets.dry_run {
+            format!("would {verb} {done}")
+        } else {
+            format!("{done} accepted, {refused} refused")
+        };
+        terminal::note(if targets.dry_run { "dry run" } else { verb }, terminal::QUIET, &note);
+        if !targets.dry_run && done > 0 {
+            self.finish_locally(None).await?;
+        }
+        Ok(if refused == 0 { Exit::Done } else { Exit::Failed })
+    }
+
+    async fn run(&mut self, target: &str, flow: Option<String>, start: Start) -> Result<ExecutionId, Halt> {
+        let (path, manifest) = (Path::new(target), Path::new(input::MANIFEST));
+        let is_path = target.contains(std::path::is_separator)
+            || [".wasm", ".toml"].iter().any(|ending| target.to_lowercase().ends_with(ending))
+            || loom_build::Language::of(path).is_some()
+            || [".", ".."].contains(&target)
+            || (!manifest.exists() && (path.is_file() || path.join(manifest).exists()));
+        if flow.is_some() && !is_path {
+            return Err(format!("--flow chooses among a file's flows, and `{target}` is not a file").into());
+        }
+        let source = if is_path { Some(path) } else { Some(manifest).filter(|path| path.exists()) };
+        let mut limits = self.limits().await?;
+        let bundle = source.map(|path| input::bundle(path, &limits)).transpose()?;
+        if let Some(Bundle::Project(manifest, _)) = &bundle {
+            limits = manifest.limits;
+        }
+        let input = Some(input::json("--input", &start.input, &limits).await?.raw());
+        let (flow, is_named) =
+            (if is_path { flow.unwrap_or_default() } else { target.into() }, start.id.is_some());
+        let start = ops::Start { flow, input, id: start.id, tenant: start.tenant, wait: None, until: None };
+        let id = match bundle {
+            None => self.client.call(start).await?.execution_id,
+            Some(bundle) => {
+                let run = ops::Run {
+                    start,
+                    dry_run: false,
+                    package: Some(bundle.into()),
+                    file: Some(target.into()),
+                };
+                if self.unopened.is_some() {
+                    self.client.call(ops::Run { dry_run: true, ..run.clone() }).await?;
+                    self.create_data_folder().await?;
+                }
+                self.client.call(run).await?.expect("it is no dry run")
+            }
+        };
+        if !is_named {
+            // Now, as it is the way back to the execution after a crash.
+            terminal::note("started", terminal::QUIET, &id.0);
+        }
+        Ok(id)
+    }
+}

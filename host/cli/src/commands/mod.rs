@@ -1,0 +1,158 @@
+//! Each command, as calls of the API.
+
+mod driving;
+mod operating;
+mod reading;
+mod serving;
+
+use std::{path::Path, sync::Arc};
+
+use clap::CommandFactory;
+use loom_engine::{Config, Engine, Limits, SystemClock};
+use loom_server::{
+    Api, Caller, Client,
+    operations::{Package, Whoami},
+};
+use loom_store::SqliteStore;
+use loom_wasm::WasmRuntime;
+
+use crate::{
+    Exit, Halt,
+    args::{Args, Command},
+    authoring, input,
+    render::Printer,
+    scenario, terminal,
+};
+
+struct Loom<'a> {
+    client: Client,
+    /// What is needed to open the data folder, while one that does not exist is stood in for by an
+    /// empty store in memory. So a command that stores nothing makes no folder.
+    unopened: Option<(Config, Arc<WasmRuntime>)>,
+    printer: Printer<'a>,
+}
+
+pub async fn run(args: Args) -> Result<Exit, Halt> {
+    let printer = Printer {
+        json: args.json,
+        data: &args.data,
+        server: args.server.as_deref().filter(|url| !url.is_empty()),
+    };
+    let config = Config { evict_always: args.evict_always, ..Config::default() };
+    let runtime = || WasmRuntime::new(&config, Some(args.data.clone())).map(Arc::new);
+    // These open no store of their own.
+    match &args.command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "loom", &mut script);
+            return terminal::print(String::from_utf8_lossy(&script).trim_end()).map(|()| Exit::Done);
+        }
+        Command::New { folder, lang } => return Ok(authoring::new(folder, lang).map(|()| Exit::Done)?),
+        Command::Build { path, output } => {
+            return printer.built(&authoring::build(path, output.clone())?).map(|()| Exit::Done);
+        }
+        Command::Test { files, project } => {
+            return scenario::test(runtime()?, files.clone(), project, &printer).await;
+        }
+        Command::Serve(_) | Command::Restore { .. } if printer.server.is_some() => {
+            return Err("this command works on a data folder; leave out --server, and unset LOOM_SERVER"
+                .to_owned()
+                .into());
+        }
+        Command::Restore { file } => return operating::restore(file, config, runtime()?, &printer).await,
+        _ => {}
+    }
+    let mut loom = match printer.server {
+        Some(url) => Loom {
+            client: Client::remote(url, &std::env::var("LOOM_TOKEN").unwrap_or_default())?,
+            unopened: None,
+            printer,
+        },
+        None => {
+            let (runtime, folder) = (runtime()?, Some(printer.data).filter(|data| SqliteStore::exists(data)));
+            let client = open(folder, config, runtime.clone()).await?;
+            Loom { client, unopened: folder.is_none().then_some((config, runtime)), printer }
+        }
+    };
+
+    let (mut signals, mut server) = (terminal::Signals::listen(), None);
+    let stopped = if matches!(args.command, Command::Serve(_)) { Exit::Done } else { Exit::Interrupted };
+    let result = tokio::select! {
+        result = loom.execute(args.command, &mut server) => result,
+        () = signals.next() => {
+            if loom.client.api().is_some() {
+                terminal::note("stopping", terminal::WAITING, "running steps are finishing; interrupt again to stop at once");
+            }
+            Ok(stopped)
+        }
+    };
+    let drain = async {
+        if let Some(api) = loom.client.api() {
+            api.shutdown().await;
+        }
+        if let Some(server) = server {
+            server.finish().await;
+        }
+    };
+    tokio::select! {
+        () = drain => result,
+        () = signals.next() => std::process::exit(Exit::Interrupted as i32),
+    }
+}
+
+async fn open(folder: Option<&Path>, config: Config, runtime: Arc<WasmRuntime>) -> Result<Client, Halt> {
+    let store = folder.map_or_else(SqliteStore::in_memory, SqliteStore::open).map_err(|error| {
+        format!("cannot open the data folder {}: {error}", folder.unwrap_or(Path::new("in memory")).display())
+    })?;
+    client_of(store, config, runtime).await
+}
+
+async fn client_of(store: SqliteStore, config: Config, runtime: Arc<WasmRuntime>) -> Result<Client, Halt> {
+    let engine = Engine::new(Arc::new(store), runtime.clone(), Arc::new(SystemClock), config).await?;
+    // Whoever can open the data folder is an operator.
+    let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
+    Ok(Client::local(Arc::new(Api::new(engine, runtime)), Caller::operator(&format!("local:{user}"))))
+}
+
+impl Loom<'_> {
+    /// `server` is set if the command starts one, which must then be finished.
+    async fn execute(
+        &mut self,
+        command: Command,
+        server: &mut Option<Arc<loom_server::Server>>,
+    ) -> Result<Exit, Halt> {
+        match command {
+            Command::Serve(options) => self.serve(Some(options), None, server).await,
+            Command::Dev { path, listen } => self.serve(listen.map(Into::into), Some(&path), server).await,
+            Command::Driving(command) => self.drive(command).await,
+            Command::Reading(command) => self.read(command).await,
+            Command::Operating(command) => self.operate(command).await.map(|()| Exit::Done),
+            _ => unreachable!("it opens no store"),
+        }
+    }
+
+    async fn create_data_folder(&mut self) -> Result<(), Halt> {
+        if let Some((config, runtime)) = self.unopened.take() {
+            self.client = open(Some(self.printer.data), config, runtime).await?;
+        }
+        Ok(())
+    }
+
+    async fn limits(&self) -> Result<Limits, Halt> {
+        Ok(self.client.call(Whoami {}).await?.limits)
+    }
+
+    /// The value of the option `flag`.
+    async fn json(
+        &self,
+        flag: &'static str,
+        argument: &str,
+    ) -> Result<Option<loom_server::views::Value>, Halt> {
+        Ok(Some(input::json(flag, argument, &self.limits().await?).await?.raw()))
+    }
+
+    async fn module(&self, path: Option<&Path>) -> Result<Option<Package>, Halt> {
+        let Some(path) = path else { return Ok(None) };
+        Ok(Some(input::file(path, &self.limits().await?)?.into()))
+    }
+}

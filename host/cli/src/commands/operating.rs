@@ -1,0 +1,113 @@
+//! The commands whose exit code says nothing of an execution.
+
+use std::{path::Path, sync::Arc};
+
+use loom_engine::Config;
+use loom_server::{
+    Grant,
+    operations::{self as ops, Package},
+};
+use loom_store::SqliteStore;
+use loom_wasm::WasmRuntime;
+
+use super::{Loom, client_of};
+use crate::{
+    Exit, Halt,
+    args::{Operating, Scope, Token},
+    input,
+    render::Printer,
+    terminal,
+};
+
+impl Loom<'_> {
+    pub(super) async fn operate(&mut self, command: Operating) -> Result<(), Halt> {
+        let (client, printer) = (&self.client, &self.printer);
+        let pause = |Scope { flow, tool }, paused| client.call(ops::Pause { paused, flow, tool });
+        match command {
+            Operating::Deploy { rollback: true, .. } => {
+                printer.deployed(&client.call(ops::RollBack {}).await?)
+            }
+            Operating::Deploy { path, .. } => {
+                let package: Package = input::bundle(&path, &self.limits().await?)?.into();
+                if self.unopened.is_some() {
+                    client.call(ops::Check { package: package.clone() }).await?;
+                    self.create_data_folder().await?;
+                }
+                self.printer.deployed(&self.client.call(ops::Deploy { package }).await?)
+            }
+            Operating::Deployed => printer.deployment(&client.call(ops::Deployed {}).await?),
+            Operating::Undeploy { schedule, webhook } => {
+                printer.deployed(&client.call(ops::Undeploy { schedule, webhook }).await?)
+            }
+            Operating::Check { path } => printer.reach(
+                &client
+                    .call(ops::Check { package: input::bundle(&path, &self.limits().await?)?.into() })
+                    .await?,
+            ),
+            Operating::Pause(scope) => printer.pauses(&pause(scope, true).await?, false),
+            Operating::Unpause(scope) => printer.pauses(&pause(scope, false).await?, true),
+            Operating::Start { flow, start } => {
+                let (input, id, tenant) = (self.json("--input", &start.input).await?, start.id, start.tenant);
+                printer.started(
+                    &client.call(ops::Start { flow, input, id, tenant, wait: None, until: None }).await?,
+                )
+            }
+            Operating::Recover => {
+                printer.list(&client.call(ops::Recover::default()).await?.executions, "nothing was due")
+            }
+            Operating::Token(Token::Ls) => printer.tokens(&client.call(ops::ListTokens {}).await?),
+            Operating::Token(Token::Revoke { name }) => Ok(client.call(ops::RevokeToken { name }).await?),
+            Operating::Token(Token::Create { name, allow, flow, tenant }) => {
+                self.create_data_folder().await?;
+                let grant = Grant { actions: allow, flows: flow, tenant };
+                self.printer.new_token(&self.client.call(ops::CreateToken { name, grant }).await?)
+            }
+            Operating::Backup { file } => self.backup(&file).await,
+        }
+    }
+
+    /// The file appears only when it is whole, and is its owner's alone.
+    async fn backup(&self, file: &Path) -> Result<(), Halt> {
+        let failed = |error: std::io::Error| format!("cannot write {}: {error}", file.display());
+        if self.unopened.is_some() {
+            return Err(format!(
+                "there is nothing in {} to back up; check --data",
+                self.printer.data.display()
+            )
+            .into());
+        } else if file.exists() {
+            return Err(format!("{} exists already; give a new file", file.display()).into());
+        }
+        let folder = std::path::absolute(file).map_err(failed)?.with_file_name("");
+        let partial = tempfile::NamedTempFile::new_in(&folder).map_err(failed)?;
+        self.client.backup(partial.path()).await?;
+        partial.persist_noclobber(file).map_err(|error| failed(error.error))?;
+        Ok(std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?)
+    }
+}
+
+/// A restored folder is paused, as it may be about to repeat what was done after the backup.
+pub(super) async fn restore(
+    file: &Path,
+    config: Config,
+    runtime: Arc<WasmRuntime>,
+    printer: &Printer<'_>,
+) -> Result<Exit, Halt> {
+    let pause = async |store| {
+        let client = client_of(store, config, runtime).await?;
+        if !client.call(ops::Deployed {}).await?.registered.flows.is_empty() {
+            client.call(ops::Pause { paused: true, flow: None, tool: None }).await?;
+        }
+        Ok(())
+    };
+    SqliteStore::restore(file, printer.data, pause).await.map_err(|halt| match halt {
+        Halt::Refused(why) => format!("cannot restore {}: {why}", file.display()).into(),
+        halt => halt,
+    })?;
+    let unpause = printer.command("unpause", &[], "");
+    let text = format!(
+        "everything is paused, as steps done since the backup would run again\nwhen that is safe: {unpause}"
+    );
+    terminal::note("restored", terminal::WAITING, &text);
+    Ok(Exit::Done)
+}

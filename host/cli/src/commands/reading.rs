@@ -1,0 +1,84 @@
+//! The commands that change nothing.
+
+use loom_journal::{ExecutionId, Sequence};
+use loom_server::operations::{self as ops, Events, List, PAGE};
+
+use super::{Loom, driving::LONG_POLL};
+use crate::{Exit, Halt, args::Reading, scenario, terminal};
+
+impl Loom<'_> {
+    pub(super) async fn read(&self, command: Reading) -> Result<Exit, Halt> {
+        let (client, printer) = (&self.client, &self.printer);
+        let mut is_well = true;
+        match command {
+            Reading::Ls { filters, limit } => self.list(filters.into(), limit.unwrap_or(usize::MAX)).await?,
+            Reading::Show { id, at } => {
+                printer.state(
+                    &client
+                        .call(ops::Show { id, at: at.map(Sequence), from: None, limit: Some(u32::MAX) })
+                        .await?,
+                )?;
+            }
+            Reading::Logs { id, follow } => self.logs(&id, follow).await?,
+            Reading::Surface { id, name } => {
+                printer.surface(&client.call(ops::Surface { id, name }).await?)?
+            }
+            Reading::Record { id } => {
+                let scenario = serde_json::to_string_pretty(&scenario::record(client, &id).await?);
+                terminal::print_json(&scenario.expect("its keys are strings"))?;
+            }
+            Reading::Replay { id, module } => {
+                let replayed =
+                    client.call(ops::Replay { id, package: self.module(module.as_deref()).await? }).await?;
+                printer.replayed(&replayed)?;
+                is_well = replayed.matches;
+            }
+            Reading::Doctor => {
+                let diagnosis = client.call(ops::Doctor {}).await?;
+                printer.diagnosis(&diagnosis)?;
+                is_well = diagnosis.findings.is_empty();
+            }
+            Reading::Stats { flow, tenant, newer_than } => {
+                printer.report(&client.call(ops::Stats { flow, tenant, newer_than }).await?)?
+            }
+        }
+        Ok(if is_well { Exit::Done } else { Exit::Failed })
+    }
+
+    async fn list(&self, mut list: List, limit: usize) -> Result<(), Halt> {
+        let mut left = limit;
+        loop {
+            list.limit = Some(left.min(PAGE as usize) as u32);
+            let page = self.client.call(list.clone()).await?;
+            if left == limit || !page.executions.is_empty() {
+                self.printer.list(&page.executions, "no executions")?;
+            }
+            (left, list.cursor) = (left - page.executions.len(), page.next);
+            if left == 0 || list.cursor.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn logs(&self, id: &str, follow: bool) -> Result<(), Halt> {
+        let mut events = Events { id: id.into(), wait: follow.then_some(LONG_POLL), ..Events::default() };
+        let mut is_first = true;
+        loop {
+            let page = self.client.call(events.clone()).await?;
+            let (execution, is_exact) = (&page.execution_id, ExecutionId::from(id).split().1.is_some());
+            if std::mem::take(&mut is_first) && !is_exact && *execution != execution.chain() {
+                terminal::note(
+                    "showing",
+                    terminal::QUIET,
+                    &format!("{execution}, the latest of its chain; {id}~0 is the first"),
+                );
+            }
+            self.printer.events(&page.events)?;
+            (events.id, events.from) = match page.successor {
+                Some(successor) if follow => (successor.to_string(), None),
+                _ if page.ended || (page.events.is_empty() && !follow) => return Ok(()),
+                _ => (execution.exactly(), Some(page.next)),
+            };
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What metrics and traces are made from: the things that end, once that is on disk.
+//!
+//! Trace and span ids derive from an execution's seed. So a span that a crash or a month's wait
+//! cuts in two is still one span, written whole by whichever node sees it end.
+
+use std::{fmt, sync::Arc};
+
+use loom_journal::{Body, Event, ExecutionId, Kind, Millis, State, Status, Usage, code, payload::Ending};
+
+/// Is told of what this node commits. It must not block.
+pub trait Observer: Send + Sync + 'static {
+    /// Something has ended.
+    fn observe(&self, ended: Ended);
+}
+
+/// The end of an execution, a step or an attempt.
+#[derive(Clone, Debug)]
+pub struct Ended {
+    /// Which of them.
+    pub subject: Subject,
+    /// The execution.
+    pub execution: ExecutionId,
+    /// Its flow.
+    pub flow: Arc<str>,
+    /// The execution's span, or the step's.
+    pub span: SpanId,
+    /// The span around that one.
+    pub parent: Option<u64>,
+    /// When it began.
+    pub started_at: Millis,
+    /// When it ended.
+    pub ended_at: Millis,
+    /// Its failure's code.
+    pub failure: Option<String>,
+    /// What an execution or an attempt used.
+    pub usage: Usage,
+}
+
+/// What has ended.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields' names say it all")]
+pub enum Subject {
+    /// An execution, in this status.
+    Execution(Status),
+    /// A step.
+    Step { id: Arc<str>, tool: Arc<str>, attempts: u32 },
+    /// An attempt.
+    Attempt { tool: Arc<str> },
+}
+
+/// A span and its trace. It is written as a W3C `traceparent`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SpanId {
+    /// The trace.
+    pub trace: u128,
+    /// The span.
+    pub span: u64,
+}
+
+impl SpanId {
+    /// Reads a `traceparent`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let [_, trace, span, _] = *text.split('-').collect::<Vec<_>>() else { return None };
+        let id =
+            Self { trace: u128::from_str_radix(trace, 16).ok()?, span: u64::from_str_radix(span, 16).ok()? };
+        (trace.len() == 32 && span.len() == 16 && id.trace != 0 && id.span != 0).then_some(id)
+    }
+
+    fn around(state: &State) -> Option<Self> {
+        state.start.traceparent.as_deref().and_then(Self::parse)
+    }
+
+    /// That of a step, or with "" that of the execution.
+    pub(crate) fn of(state: &State, step: &str) -> Self {
+        let (seed, around) = (state.start.seed, Self::around(state));
+        let trace = around.map_or_else(|| seed.derive("trace", "").0, |around| around.trace);
+        Self { trace, span: seed.derive("span", step).0 as u64 }
+    }
+}
+
+impl fmt::Display for SpanId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "00-{:032x}-{:016x}-01", self.trace, self.span)
+    }
+}
+
+/// What `event` ended. `state` has just folded it in.
+pub(crate) fn ended_by(state: &State, event: &Event) -> Vec<Ended> {
+    let ended = |subject, step: &str, started_at, failure, usage| Ended {
+        subject,
+        execution: state.id.clone(),
+        flow: state.flow.clone(),
+        span: SpanId::of(state, step),
+        parent: if step.is_empty() { SpanId::around(state) } else { Some(SpanId::of(state, "")) }
+            .map(|it| it.span),
+        started_at,
+        ended_at: event.timestamp,
+        failure,
+        usage,
+    };
+    let mut all = Vec::new();
+    if let Some(frame) = event.meta.frame.map(|no| &state[no]).filter(|frame| frame.kind == Kind::Step) {
+        let (id, tool) = (frame.id.clone(), frame.target.clone());
+        if let Some(usage) = event.meta.usage {
+            let failure = event.body.failure().map(|it| it.code.clone());
+            let failure =
+                failure.or(matches!(event.body, Body::StepInterrupted(_)).then(|| code::CANCELLED.into()));
+            let began = event.timestamp.saturating_sub(usage.ms);
+            all.push(ended(Subject::Attempt { tool: tool.clone() }, &id, began, failure, usage));
+        }
+        if let Some(settled) = frame.settled.as_ref().filter(|settled| settled.sequence == event.sequence) {
+            let step = Subject::Step { id, tool, attempts: frame.step().map_or(0, |step| step.attempts) };
+            let failure = settled.outcome.as_ref().err().map(|failure| failure.code.clone());
+            all.push(ended(step, &frame.id, frame.issued_at, failure, Usage::default()));
+        }
+    } else if state.status.is_terminal() {
+        let failure = match (state.status, &state.ending) {
+            (Status::Cancelled, _) => Some(code::CANCELLED.into()),
+            (_, Some(Ending::Failed(failure))) => Some(failure.code.clone()),
+            _ => None,
+        };
+        all.push(ended(Subject::Execution(state.status), "", state.started_at, failure, state.usage));
+    }
+    all
+}

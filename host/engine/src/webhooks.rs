@@ -1,0 +1,54 @@
+//! Running a webhook's verifying tool. It is pure, so it needs no execution and no log.
+
+use std::sync::Arc;
+
+use loom_journal::{ExecutionId, Failure, Json, Outcome, code};
+
+use crate::{Engine, Report, SpanId, ToolCall, driver::Ticket, manifest::WebhookSpec};
+
+/// Whoever sent the request is waiting.
+const TIMEOUT_MS: u64 = 10_000;
+
+impl Engine {
+    /// The entry of the webhook `name`, as it is deployed.
+    pub fn webhook(&self, name: &str) -> Option<WebhookSpec> {
+        self.host.catalog().webhooks.get(name).cloned()
+    }
+
+    /// Gives a request to the webhook's tool. An error says why that could not be run to its verdict.
+    pub async fn verify(&self, name: &str, hook: &WebhookSpec, request: Json) -> Result<Outcome, String> {
+        let (host, catalog) = (&self.host, self.host.catalog());
+        let tool = catalog.tools.get(&hook.tool).filter(|tool| !tool.spec.has_effects());
+        let tool =
+            tool.ok_or_else(|| format!("the tool `{}` is no longer deployed without effects", hook.tool))?;
+        if catalog.pauses.all || catalog.pauses.tools.contains(&hook.tool) {
+            return Err(format!("the tool `{}` is paused", hook.tool));
+        } else if let Err(failure) = tool.check_input(&request) {
+            return Ok(Err(failure));
+        }
+        // Anybody can send a request, so each webhook has a share of its own, as a tenant does.
+        let execution = ExecutionId::within(Some(&format!("#{name}")), "webhook");
+        let ticket = Ticket::new(host, &execution, &hook.tool, tool.clone()).await?;
+        let key = host.clock.entropy();
+        let call = Arc::new(ToolCall {
+            execution: format!("webhook:{name}").as_str().into(),
+            step: hook.tool.as_str().into(),
+            number: 1,
+            idempotency_key: key,
+            span: SpanId { trace: key.0, span: 1 },
+            tool: hook.tool.as_str().into(),
+            export: tool.export.clone(),
+            spec: tool.spec.clone(),
+            limits: catalog.limits,
+            input: request,
+            trail: Default::default(),
+            watchers: host.watchers.clone(),
+        });
+        match ticket.report(host, &call, Some(TIMEOUT_MS)).await {
+            Report::Output(output) => Ok(Ok(output)),
+            Report::Failed(failure) => Ok(Err(failure)),
+            Report::BrokeOff(Failure { code, message, .. }) if code == code::TIMEOUT => Err(message),
+            Report::Unusable(failure) | Report::BrokeOff(failure) => Ok(Err(failure)),
+        }
+    }
+}

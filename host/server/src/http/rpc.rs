@@ -1,0 +1,120 @@
+//! JSON-RPC 2.0: four operations under other names.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use http::StatusCode;
+use loom_journal::{Json, present};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Server,
+    guard::{json_response, to_json},
+    routes::parse,
+};
+use crate::{
+    Caller, Error, ErrorCode, Operation, Result,
+    operations::{Cancel, Resume, Show, Start},
+    views::Value,
+};
+
+const MAX_BATCH: usize = 100;
+
+#[derive(Deserialize)]
+struct Call {
+    jsonrpc: String,
+    method: String,
+    params: Option<Value>,
+    /// A notification has none.
+    #[serde(default, deserialize_with = "present")]
+    id: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Reply {
+    jsonrpc: &'static str,
+    id: Option<Value>,
+    #[serde(flatten)]
+    outcome: Outcome,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Result(Value),
+    Error {
+        code: i32,
+        message: String,
+        /// The API's own code.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        data: Option<ErrorCode>,
+    },
+}
+
+impl Outcome {
+    fn fault(code: i32, message: impl ToString) -> Self {
+        Self::Error { code, message: message.to_string(), data: None }
+    }
+
+    fn reply(self, id: Option<Value>) -> Reply {
+        Reply { jsonrpc: "2.0", id, outcome: self }
+    }
+}
+
+pub(super) async fn call(
+    State(server): State<Arc<Server>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response> {
+    let body = server.read_body(request.into_body(), server.body_limit(&caller, false)).await?;
+    let refused = |code, why: String| Ok(json_response(to_json(&Outcome::fault(code, why).reply(None))));
+    let whole: Value = match parse("the body", &body) {
+        Ok(whole) => whole,
+        Err(error) => return refused(-32700, error.message),
+    };
+    let answer = match serde_json::from_str::<Vec<Value>>(whole.get()) {
+        Err(_) => answer(&server, &caller, &whole).await.as_ref().map(to_json),
+        Ok(batch) if batch.is_empty() || batch.len() > MAX_BATCH => {
+            return refused(-32600, format!("a batch has 1 to {MAX_BATCH} calls"));
+        }
+        Ok(batch) => {
+            let mut replies = Vec::new();
+            for call in &batch {
+                replies.extend(answer(&server, &caller, call).await);
+            }
+            (!replies.is_empty()).then(|| to_json(&replies))
+        }
+    };
+    Ok(answer.map_or(StatusCode::NO_CONTENT.into_response(), json_response))
+}
+
+async fn answer(server: &Server, caller: &Caller, call: &Value) -> Option<Reply> {
+    let Some(call) = serde_json::from_str::<Call>(call.get()).ok().filter(|call| call.jsonrpc == "2.0")
+    else {
+        return Some(Outcome::fault(-32600, "a call has \"jsonrpc\": \"2.0\" and a `method`").reply(None));
+    };
+    let params = call.params.as_deref().map_or("{}", |params| params.get());
+    let outcome = match &*call.method {
+        "execution.start" => run::<Start>(server, caller, params).await,
+        "execution.resume" => run::<Resume>(server, caller, params).await,
+        "execution.getState" => run::<Show>(server, caller, params).await,
+        "execution.cancel" => run::<Cancel>(server, caller, params).await,
+        _ => Outcome::fault(-32601, "the methods are execution.start, .resume, .getState and .cancel"),
+    };
+    call.id.map(|id| outcome.reply(Some(id)))
+}
+
+async fn run<O: Operation>(server: &Server, caller: &Caller, params: &str) -> Outcome {
+    match async { server.call::<O>(caller, parse("`params`", params.as_bytes())?).await }.await {
+        Ok(output) => Outcome::Result(Json::of(&output).raw()),
+        Err(Error { code, message }) => Outcome::Error {
+            code: if code == ErrorCode::Invalid { -32602 } else { -32000 },
+            message,
+            data: Some(code),
+        },
+    }
+}

@@ -1,0 +1,126 @@
+//! Webhooks: a tool verifies the request and says what it means, and the reply follows the commit.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    extract::{Path, Request, State},
+    response::Response,
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use loom_journal::{FailureKind, Json};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Server,
+    guard::{json_response, to_json},
+};
+use crate::{
+    Action, Caller, ErrorCode, Grant, Result,
+    operations::{AnswerByKey, SendMessage, Start},
+    views::Value,
+};
+
+const MAX_BODY: u64 = 1 << 20;
+
+/// The tool's input.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Delivery<'a> {
+    headers: BTreeMap<&'a str, String>,
+    query: &'a str,
+    #[serde(flatten)]
+    body: Raw<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Raw<'a> {
+    Body(&'a str),
+    BodyBase64(String),
+}
+
+/// The tool's output. Each part is done in this order.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Meaning {
+    start: Option<Start>,
+    send: Option<SendMessage>,
+    answer: Option<AnswerByKey>,
+    reply: Option<Value>,
+}
+
+pub(super) async fn receive(
+    State(server): State<Arc<Server>>,
+    Path(name): Path<String>,
+    request: Request,
+) -> Result<Response> {
+    let Some(hook) = server.api.engine.webhook(&name) else {
+        // Only a declared webhook is open to all.
+        server.authenticate(request.headers()).await?;
+        return Err(ErrorCode::NotFound.with(format!("there is no [webhooks.{name}]")));
+    };
+    let party = format!("webhook:{name}");
+    let (_place, (head, body)) = (server.admit(Some(&party))?, request.into_parts());
+    let body = server.read_body(body, hook.max_body.map_or(MAX_BODY, |size| size.0)).await?;
+    let header = |name| {
+        let values = head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        (http::HeaderName::as_str(name), values.collect::<Vec<_>>().join(", "))
+    };
+    let delivery = Delivery {
+        headers: head.headers.keys().map(header).collect(),
+        query: head.uri.query().unwrap_or_default(),
+        body: str::from_utf8(&body)
+            .map_or_else(|_| Raw::BodyBase64(BASE64_STANDARD.encode(&body)), Raw::Body),
+    };
+
+    // The sender has proved nothing yet, so the reasons go to the log alone.
+    let refuse = |code: ErrorCode, why: String| {
+        tracing::warn!(webhook = name, "a request was not accepted: {why}");
+        code.with("the request was not accepted")
+    };
+    let output = match server.api.engine.verify(&name, &hook, Json::of(&delivery)).await {
+        Ok(Ok(output)) => output,
+        Ok(Err(failure)) if failure.kind == FailureKind::Permanent => {
+            return Err(refuse(ErrorCode::Unauthenticated, failure.to_string()));
+        }
+        Ok(Err(failure)) => return Err(refuse(ErrorCode::Unavailable, failure.to_string())),
+        Err(why) => return Err(refuse(ErrorCode::Unavailable, why)),
+    };
+    let meaning: Option<Meaning> = serde_json::from_str(output.text()).map_err(|error| {
+        refuse(ErrorCode::Unavailable, format!("the output of `{}` is not right: {error}", hook.tool))
+    })?;
+    let Meaning { start, send, answer, reply } = meaning.unwrap_or_default();
+
+    let grant = Grant {
+        actions: vec![Action::Start, Action::Send, Action::Answer],
+        flows: hook.flows,
+        tenant: hook.tenant,
+    };
+    let caller = Caller { name: party.into(), grant, span: None };
+    let act = async {
+        // With no tenant of its own it acts for none, unlike a token, as strangers choose its ids.
+        let named = [
+            start.as_ref().and_then(|it| it.tenant.as_deref()),
+            answer.as_ref().and_then(|it| it.tenant.as_deref()),
+        ];
+        let target = send.as_ref().map(|it| loom_journal::ExecutionId::from(&*it.id));
+        if caller.grant.tenant.is_none()
+            && (named != [None; 2] || target.is_some_and(|id| id.tenant().is_some()))
+        {
+            return Err(ErrorCode::Forbidden.with("this webhook acts for no tenant"));
+        }
+        if let Some(start) = start {
+            server.call(&caller, start).await?;
+        }
+        if let Some(send) = send {
+            server.call(&caller, send).await?;
+        }
+        if let Some(answer) = answer {
+            server.call(&caller, answer).await?;
+        }
+        Ok(())
+    };
+    act.await
+        .inspect_err(|error| tracing::warn!(webhook = name, "a verified request was refused: {error}"))?;
+    Ok(json_response(reply.as_ref().map_or(b"{}".into(), to_json)))
+}

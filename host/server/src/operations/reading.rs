@@ -1,0 +1,354 @@
+//! Reading executions. None of it wakes one.
+
+use std::collections::BTreeMap;
+
+use loom_engine::Span;
+use loom_journal::{
+    Body, Envelope, ExecutionId, Fingerprint, FrameNo, Json, Record, SURFACE_PATCH, Sequence, State, Status,
+    Surfaces, payload::Reason, present,
+};
+use loom_store::{Filter, Row};
+
+use super::{Operation, Package, Route, answers, get, post, requests};
+use crate::{
+    Action, Api, Caller, ErrorCode, Result,
+    api::deadline,
+    viewing::History,
+    views::{FrameView, Replayed, StateView, Summary, Value},
+};
+
+/// The most executions or events in one answer, and the default number of frames.
+pub const PAGE: u32 = 1000;
+/// How many frames an event about the whole execution is shown to have changed.
+const CHANGED_FRAMES: usize = 100;
+
+requests! {
+    /// Lists executions, newest first.
+    List {;
+        /// Only this status.
+        status: Status,
+        /// Only this flow.
+        flow: String,
+        /// Only this tenant.
+        tenant: String,
+        /// Only those waiting on this gate, topic or `__loom_…__` reason.
+        waiting_on: String,
+        /// Only those suspended for this sort of reason.
+        reason: Reason,
+        /// Only those that a failure with this code ended, or holds up.
+        code: String,
+        /// Only those that the step of this name failed, or holds up.
+        step: String,
+        /// Only those that pin this module.
+        module: String,
+        /// Only those started longer ago than this.
+        older_than: Span,
+        /// Only those started within this.
+        newer_than: Span,
+        /// The `next` of the page before.
+        cursor: String,
+        /// At most this many: 100 unless given, and never over 1,000.
+        limit: u32
+    }
+
+    /// Gives an execution's state.
+    Show {
+        /// The execution.
+        #[serde(alias = "executionId")]
+        id: String;
+        /// As it was just after this event.
+        at: Sequence,
+        /// The first frame to list.
+        from: u32,
+        /// How many frames to list: 1,000 unless given.
+        limit: u32
+    }
+
+    /// Gives one event, and what it changed in the state.
+    Change {
+        /// The execution.
+        id: String,
+        /// The event.
+        sequence: Sequence
+    }
+
+    /// Gives a page of an execution's events.
+    Events {
+        /// The execution.
+        id: String;
+        /// The first event.
+        from: Sequence,
+        /// At most this many, and never over 1,000.
+        limit: u32,
+        /// How long to wait, if there is none yet.
+        wait: Span
+    }
+
+    /// Gives state that a flow has published.
+    Surface {
+        /// The execution.
+        id: String,
+        /// The surface.
+        name: String
+    }
+
+    /// Checks that code would write an execution's log again, with no effects.
+    Replay {
+        /// The execution.
+        id: String;
+        /// Code in place of the pinned module. Only an operator may give any.
+        package: Package
+    }
+}
+
+answers! {
+    /// Part of a list.
+    Page {
+        /// Its lines.
+        executions: Vec<Summary>;
+        /// The cursor of the next part, if there may be one.
+        next: String
+    }
+
+    /// Part of a log.
+    EventPage {
+        /// Whose.
+        execution_id: ExecutionId,
+        /// Its events, in order.
+        events: Vec<Envelope>,
+        /// Where the next part begins.
+        next: Sequence,
+        /// Whether the execution has ended, and these are the last.
+        ended: bool;
+        /// Then, the execution that it continued as.
+        successor: ExecutionId
+    }
+
+    /// An event, and what it did.
+    Transition {
+        /// The event.
+        event: Envelope,
+        /// What differs in the state.
+        changes: Vec<FieldChange>
+    }
+
+    /// One field of a state.
+    FieldChange {
+        /// Such as `status` or `frames.3.output`.
+        path: String;
+        /// What it was, if it was there.
+        #[serde(deserialize_with = "present")]
+        before: Value,
+        /// What it is, if it is there.
+        #[serde(deserialize_with = "present")]
+        after: Value
+    }
+
+    /// A surface at one moment.
+    SurfaceView {
+        /// The execution that it was read from.
+        execution_id: ExecutionId,
+        /// The last event that it takes in.
+        sequence: Sequence,
+        /// What it holds.
+        state: Value
+    }
+}
+
+impl List {
+    pub(super) async fn rows(self, api: &Api, caller: &Caller) -> Result<(Vec<Row>, Option<String>)> {
+        self.flow.iter().try_for_each(|flow| caller.check_flow(flow))?;
+        let ago = |span: Span| api.engine.now().saturating_sub(span.0);
+        let filter = Filter {
+            status: self.status,
+            flows: self.flow.map_or_else(|| caller.grant.flows.clone(), |flow| vec![flow]),
+            tenant: caller.tenant(self.tenant)?,
+            module: self
+                .module
+                .map(|it| Fingerprint(format!("blake3:{}", it.trim_start_matches("blake3:")).into())),
+            waiting_on: self.waiting_on,
+            reason: self.reason,
+            code: self.code,
+            step: self.step,
+            since: self.newer_than.map(ago),
+            until: self.older_than.map(ago),
+            before: self.cursor.map(|id| ExecutionId::within(caller.grant.tenant.as_deref(), &id)),
+            limit: self.limit.unwrap_or(100).min(PAGE) as usize,
+        };
+        let rows = api.store().list(&filter).await?;
+        let next = rows.last().filter(|_| rows.len() == filter.limit).map(|row| row.id.to_string());
+        Ok((rows, next))
+    }
+}
+
+impl Operation for List {
+    type Output = Page;
+    const ROUTE: Route = get("/v1/executions", Action::Read);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<Page> {
+        let (rows, next) = self.rows(api, caller).await?;
+        Ok(Page { executions: rows.into_iter().map(Summary::from).collect(), next })
+    }
+}
+
+impl Operation for Show {
+    type Output = StateView;
+    const ROUTE: Route = get("/v1/executions/{id}", Action::Read);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<StateView> {
+        let (row, from) = (api.locate(caller, &self.id).await?, self.from.unwrap_or(0));
+        let window = from..from.saturating_add(self.limit.unwrap_or(PAGE));
+        let mut history = History::new(window.clone());
+        let view = |state: State| {
+            StateView::new(&state, window.map(FrameNo).take_while(|no| *no < state.next_frame()))
+        };
+        let mut view = api.fold(&row, self.at, |event| history.note(event), view).await?;
+        history.add_to(&mut view.frames);
+        Ok(view)
+    }
+}
+
+impl Operation for Change {
+    type Output = Transition;
+    const ROUTE: Route = get("/v1/executions/{id}/changes/{sequence}", Action::Read);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<Transition> {
+        let row = api.locate(caller, &self.id).await?;
+        let Some(record) = api.store().events(&row.id, self.sequence.min(row.tip.next()), 1).await?.pop()
+        else {
+            return Err(ErrorCode::NotFound.with(format!("{} has only events 0 to {}", row.id, row.tip)));
+        };
+        let (event, earlier) = (record.decode()?, self.sequence.0.checked_sub(1).map(Sequence));
+        let compare = |mut state: State| {
+            let mut frames = Vec::from_iter(event.meta.frame);
+            match &event.body {
+                Body::HandleAbandoned(abandon) => frames.push(abandon.handle),
+                _ if frames.is_empty() => frames.extend(state.live().take(CHANGED_FRAMES)),
+                _ => {}
+            }
+            let before = earlier.map(|_| fields(&state, &frames)).unwrap_or_default();
+            earlier.map_or(Ok(()), |_| state.apply(&event)).map(|()| (before, fields(&state, &frames)))
+        };
+        let (before, after) = api.fold(&row, earlier.or(Some(Sequence(0))), |_| {}, compare).await??;
+        let paths: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        let changes =
+            paths.into_iter().filter_map(|path| {
+                let (before, after) = (before.get(path).cloned(), after.get(path).cloned());
+                (before.as_ref().map(|it| it.get()) != after.as_ref().map(|it| it.get()))
+                    .then(|| FieldChange { path: path.clone(), before, after })
+            });
+        Ok(Transition { changes: changes.collect(), event: record.envelope(&row.id, &row.flow)? })
+    }
+}
+
+/// A state's fields and those of some of its frames, by path, less those that every event changes.
+fn fields(state: &State, frames: &[FrameNo]) -> BTreeMap<String, Value> {
+    let of = |json: Json| {
+        serde_json::from_str::<BTreeMap<String, Value>>(json.text()).expect("a view is an object")
+    };
+    let mut view = StateView::new(state, frames.iter().copied().filter(|no| *no < state.next_frame()));
+    let (frames, surfaces): (Vec<FrameView>, _) =
+        (std::mem::take(&mut view.frames), std::mem::take(&mut view.surfaces));
+    let mut all = of(Json::of(&view));
+    all.retain(|name, _| !["sequence", "updatedAt", "frames", "frameCount"].contains(&&**name));
+    all.extend(surfaces.into_iter().map(|(name, value)| (format!("surfaces.{name}"), value)));
+    for frame in frames {
+        all.extend(
+            of(Json::of(&frame))
+                .into_iter()
+                .map(|(name, value)| (format!("frames.{}.{name}", frame.no), value)),
+        );
+    }
+    all
+}
+
+impl Api {
+    /// The events of `row` from `from` on, up to its tip.
+    pub(crate) async fn records(&self, row: &Row, from: Sequence, limit: u32) -> Result<Vec<Record>> {
+        let count = (row.tip.0 + 1).saturating_sub(from.0).min(limit.min(PAGE).into());
+        Ok(if count == 0 { Vec::new() } else { self.store().events(&row.id, from, count as usize).await? })
+    }
+
+    /// Folds the events of `row` from `from` on into `surfaces`.
+    pub(crate) async fn fold_surfaces(
+        &self,
+        row: &Row,
+        mut from: Sequence,
+        surfaces: &mut Surfaces,
+    ) -> Result<()> {
+        while from <= row.tip {
+            for record in self.records(row, from, PAGE).await? {
+                from = record.sequence.next();
+                if record.sequence == Sequence(0)
+                    && let Body::Started(start) = record.decode()?.body
+                {
+                    *surfaces = start.surfaces.unwrap_or_default();
+                } else if record.event_type == SURFACE_PATCH {
+                    surfaces.apply(&record.payload);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Operation for Events {
+    type Output = EventPage;
+    const ROUTE: Route = get("/v1/executions/{id}/events", Action::Read);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<EventPage> {
+        let (mut row, from) = (api.locate(caller, &self.id).await?, self.from.unwrap_or(Sequence(0)));
+        if let Some(wait) = self.wait {
+            let (mut watch, deadline) = (api.engine.watch(&row.id), deadline(wait));
+            loop {
+                row = api.engine.locate(&row.id.exactly()).await?;
+                if row.tip >= from
+                    || row.listing.status.is_terminal()
+                    || !api.news(&mut watch, deadline).await
+                {
+                    break;
+                }
+            }
+        }
+        let records = api.records(&row, from, self.limit.unwrap_or(PAGE)).await?;
+        let next = records.last().map_or(from, |last| last.sequence.next());
+        let ended = next > row.tip && row.listing.status.is_terminal();
+        let events = records.iter().map(|record| record.envelope(&row.id, &row.flow));
+        Ok(EventPage {
+            events: events.collect::<std::result::Result<_, _>>()?,
+            next,
+            ended,
+            successor: (ended && row.listing.status == Status::Continued).then(|| row.id.successor()),
+            execution_id: row.id,
+        })
+    }
+}
+
+impl Operation for Surface {
+    type Output = SurfaceView;
+    const ROUTE: Route = get("/v1/executions/{id}/surfaces/{name}", Action::Read);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<SurfaceView> {
+        let (row, mut surfaces) = (api.locate(caller, &self.id).await?, Surfaces::default());
+        api.fold_surfaces(&row, Sequence(0), &mut surfaces).await?;
+        Ok(SurfaceView { execution_id: row.id, sequence: row.tip, state: surfaces.get(&self.name) })
+    }
+}
+
+impl Operation for Replay {
+    type Output = Replayed;
+    const ROUTE: Route = post("/v1/executions/{id}/replay", Action::Resolve);
+    const TAKES_CODE: bool = true;
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<Replayed> {
+        let state = api.fold(&api.locate(caller, &self.id).await?, None, |_| {}, |state| state).await?;
+        let release = Package::check_for(self.package, api, caller).await?;
+        let difference = api.engine.replay(&state, release.as_ref()).await?;
+        Ok(Replayed {
+            execution_id: state.id,
+            calls: state.frames.len(),
+            matches: difference.is_none(),
+            difference,
+        })
+    }
+}

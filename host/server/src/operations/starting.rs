@@ -1,0 +1,162 @@
+//! Starting executions, and waiting for them.
+
+use loom_engine::{Launch, Release, Span, StartRequest};
+use loom_journal::{ExecutionId, FrameNo};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Package, Page, Route, get, json, post, requests};
+use crate::{
+    Action, Api, Caller, ErrorCode, Result,
+    api::has_ended,
+    views::{Progress, Summary, Value},
+};
+
+requests! {
+    /// Starts an execution, or joins the one that has this id, flow and input.
+    Start {
+        /// The flow.
+        #[serde(alias = "flowId", alias = "workflowId")]
+        flow: String;
+        /// Its input.
+        input: Value,
+        /// Its id. With none, one is made up.
+        #[serde(alias = "executionId")]
+        id: String,
+        /// Whom it runs for. A tenant's token needs none.
+        tenant: String,
+        /// How long to wait for its end, up to five minutes.
+        wait: Span,
+        /// What to wait for.
+        until: Until
+    }
+
+    /// Deploys a package, if the start is accepted, and starts or joins an execution.
+    Run {
+        /// What to start. With a package, the flow may be "": its only one, or the one that `file` is named after.
+        start: Start,
+        /// Only check it.
+        #[serde(default)]
+        dry_run: bool;
+        /// What to deploy.
+        package: Package,
+        /// What the user calls the package.
+        file: String
+    }
+
+    /// Says how far a chain has got, with its output once it has one.
+    Wait {
+        /// The execution.
+        id: String;
+        /// How long to wait, up to five minutes.
+        wait: Span,
+        /// What to wait for.
+        until: Until,
+        /// The frame of a receipt for an answer, to learn its `delivery`.
+        frame: FrameNo
+    }
+
+    /// Runs whatever is due or was abandoned, and lists it. A server does that by itself, and lists nothing.
+    Recover {;
+        /// Only this execution's ancestors and their descendants.
+        family: ExecutionId
+    }
+}
+
+/// What ends a wait early.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Until {
+    /// The chain's end.
+    #[default]
+    Ended,
+    /// That, or a wait for something outside, or for a time over a minute away.
+    Parked,
+}
+
+impl Start {
+    fn request(self, caller: &Caller) -> Result<StartRequest> {
+        caller.check_flow(&self.flow)?;
+        let (tenant, owner, span) = (caller.tenant(self.tenant)?, caller.by(), caller.span);
+        Ok(StartRequest { flow: self.flow, input: json(self.input), id: self.id, tenant, owner, span })
+    }
+}
+
+impl Operation for Start {
+    type Output = Progress;
+    const ROUTE: Route = post("/v1/executions", Action::Start);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
+        let (wait, until) = (self.wait, self.until.unwrap_or_default());
+        let launch = if api.is_serving() { Launch::Here } else { Launch::Queued };
+        let id = api.engine.start(&self.request(caller)?, None, launch).await?;
+        api.progress(api.wait(&id, wait, until).await?).await
+    }
+}
+
+impl Operation for Run {
+    /// The execution's id, unless it is a dry run.
+    type Output = Option<ExecutionId>;
+    const ROUTE: Route = post("/v1/runs", Action::Operate);
+    const TAKES_CODE: bool = true;
+
+    async fn run(mut self, api: &Api, caller: &Caller) -> Result<Self::Output> {
+        let release = Package::check_for(self.package, api, caller).await?;
+        if let Some(release) = release.as_ref().filter(|_| self.start.flow.is_empty()) {
+            self.start.flow = only_flow(self.file.as_deref().unwrap_or("the package"), release)?;
+        }
+        let request = self.start.request(caller)?;
+        match (self.dry_run, release) {
+            (true, Some(release)) => release.admit(&request)?,
+            (true, None) => api.engine.deployed().await?.admit(&request)?,
+            (false, release) => {
+                return Ok(Some(api.engine.start(&request, release.as_ref(), Launch::Here).await?));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The flow that a file stands for: its only one, or the one that it is named after.
+fn only_flow(file: &str, release: &Release) -> Result<String> {
+    let (flows, stem): (Vec<_>, _) = (release.flows().collect(), std::path::Path::new(file).file_stem());
+    match (&*flows, flows.iter().find(|flow| stem.is_some_and(|stem| stem == **flow))) {
+        ([flow], _) | (_, Some(flow)) => Ok((*flow).into()),
+        ([], _) => Err(format!("{file} has no flow; add a [flows.NAME] table")),
+        _ => Err(format!("{file} holds several flows; choose one with --flow: {}", flows.join(", "))),
+    }
+    .map_err(|message| ErrorCode::Invalid.with(message))
+}
+
+impl Operation for Wait {
+    type Output = Progress;
+    const ROUTE: Route = get("/v1/executions/{id}/result", Action::Read);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
+        let id = api.locate(caller, &self.id).await?.id;
+        let head = api.wait(&id, self.wait, self.until.unwrap_or_default()).await?;
+        let is_open = self.until == Some(Until::Parked) && !has_ended(&head);
+        let parked = if is_open { Some(api.is_parked(&head).await?) } else { None };
+        let mut progress = Progress { parked, ..api.progress(head).await? };
+        if let Some(frame) = self.frame {
+            progress.delivery = Some(api.delivery(&id, frame).await?);
+        }
+        Ok(progress)
+    }
+}
+
+impl Operation for Recover {
+    type Output = Page;
+    const ROUTE: Route = post("/v1/recover", Action::Operate);
+
+    async fn run(self, api: &Api, _: &Caller) -> Result<Page> {
+        let mut executions = Vec::new();
+        if !api.is_serving() {
+            for id in api.engine.recover(self.family.map(|id| id.root()).as_ref()).await {
+                executions.extend(api.store().head(&id).await?.map(Summary::from));
+            }
+        }
+        executions.dedup_by(|a, b| a.execution_id == b.execution_id);
+        Ok(Page { executions, next: None })
+    }
+}
