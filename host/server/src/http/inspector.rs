@@ -17,7 +17,20 @@ use super::Server;
 const PAGE: &str = include_str!("../../inspector/index.html");
 const STYLE: &str = include_str!("../../inspector/style.css");
 /// They share one scope, in this order.
-const SCRIPTS: &[&str] = &[include_str!("../../inspector/main.js")];
+const SCRIPTS: &[&str] = &[
+    include_str!("../../inspector/dom.js"),
+    include_str!("../../inspector/json.js"),
+    include_str!("../../inspector/format.js"),
+    include_str!("../../inspector/api.js"),
+    include_str!("../../inspector/answer.js"),
+    include_str!("../../inspector/remedies.js"),
+    include_str!("../../inspector/waterfall.js"),
+    include_str!("../../inspector/history.js"),
+    include_str!("../../inspector/execution.js"),
+    include_str!("../../inspector/list.js"),
+    include_str!("../../inspector/reports.js"),
+    include_str!("../../inspector/main.js"),
+];
 
 pub(super) async fn page(State(server): State<Arc<Server>>, headers: HeaderMap) -> Response {
     let status =

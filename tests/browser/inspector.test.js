@@ -1,0 +1,317 @@
+// LOOM=target/debug/loom node --test tests/browser/inspector.test.js
+// With SCREENSHOT=docs/inspector.png it also writes the README's picture.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import { createServer } from "node:http";
+import { after, before, test } from "node:test";
+import { launch, PATIENCE, Project } from "./harness.js";
+
+const MARKUP = `<img src=x onerror="window.ran=1"></script><b>'bold'</b>`;
+const DIGITS = "123456789012345678901234567890";
+
+let browser, host, large, largeRun;
+
+before(async () => {
+  host = new Project();
+  [browser] = await Promise.all([launch(), host.loom("deploy")]);
+  // It is written while the other tests run.
+  large = new Project(host);
+  largeRun = large.loom("run", "long", "--id", "long", "--input", "100000");
+
+  // No command makes a log diverge, so the store is edited.
+  await host.loom("run", "ask", "--id", "drifted", "--input", '{"view":"recorded"}');
+  const edit =
+    "UPDATE events SET payload = replace(payload, 'recorded', 'altered') WHERE type = 'EXECUTION_STARTED'";
+  const script =
+    "import sqlite3, sys; sqlite3.connect(sys.argv[1], isolation_level=None).execute(sys.argv[2])";
+  execFileSync("python3", ["-c", script, host.path(".loom/loom.db"), edit]);
+  await host.serve();
+});
+
+after(async () => {
+  await Promise.allSettled([largeRun, browser?.close()]);
+  await Promise.all([large?.remove(), host?.remove()]);
+});
+
+/** A test with a tab of its own, which fails on any script error or breach of the page's policy. */
+function inTab(name, body) {
+  test(name, async () => {
+    const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
+    const [page, errors] = [await context.newPage(), []];
+    page.setDefaultTimeout(PATIENCE);
+    page.on("pageerror", (error) => errors.push(error.stack));
+    page.on("console", (it) => /Content Security|Trusted/.test(it.text()) && errors.push(it.text()));
+    try {
+      await body(page);
+    } finally {
+      await context.close();
+      assert.deepEqual(errors, []);
+    }
+  });
+}
+
+/** Follows the link that the server prints, then opens an execution if one is named. */
+async function visit(page, id, { url, token } = host) {
+  await page.goto(`${url}/#token=${token}`);
+  await page.getByRole("heading", { name: "Executions" }).waitFor();
+  if (!id) return;
+  await page.getByLabel("Open by id").fill(id);
+  await page.keyboard.press("Enter");
+}
+
+const region = (page, name) => page.getByRole("region", { name });
+const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
+const reaches = (page, status) => page.locator(".title .pill", { hasText: status }).waitFor();
+
+inTab("a gate is approved by keyboard, and the flow is seen to finish", async (page) => {
+  await host.start("order", "order-1042", { customer: "Ada Lovelace", total: "€1,840.00" });
+  await visit(page);
+  assert(!page.url().includes(host.token));
+  await page.getByRole("link", { name: "order-1042", exact: true }).press("Enter");
+  const gate = region(page, "Gate approval");
+  assert.match(await gate.innerText(), /over the limit for a first order/);
+  await gate.getByLabel("Yes").press("Space");
+  await page.keyboard.press("Tab");
+  await page.keyboard.type("Known customer");
+  await page.locator(".frame", { hasText: "3 attempts" }).waitFor();
+  if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT, fullPage: true });
+
+  const { viewDigest } = (await host.state("order-1042")).waiting[0];
+  const [request] = await Promise.all([page.waitForRequest(/\/resume$/), page.keyboard.press("Enter")]);
+  assert.equal(request.postDataJSON().viewDigest, viewDigest);
+  await reaches(page, "completed");
+  assert.match(await region(page, "Output").innerText(), /"approved": true,\s+"note": "Known customer"/);
+  assert.equal(await gate.count(), 0);
+
+  await page.locator("summary", { hasText: "screening" }).click();
+  await page.getByRole("link", { name: "order-1042/screening" }).click();
+  await page.getByRole("heading", { name: "order-1042/screening" }).waitFor();
+  await page.getByRole("link", { name: "order-1042", exact: true }).waitFor();
+});
+
+inTab("the state is shown at any sequence, with what the event changed", async (page) => {
+  await host.park("ask", "past", {});
+  await host.call("executions/past/resume", { gate: "question", payload: "yes", wait: "60s" });
+  await visit(page, "past");
+  await reaches(page, "completed");
+  await press(page, "Events");
+  await page.getByRole("button", { name: /EXECUTION_SUSPENDED/ }).click();
+  const change = await region(page, "Event 2")
+    .locator(".change", { hasText: /^status/ })
+    .innerText();
+  assert.match(change, /"running"\s+"suspended"/);
+  assert.equal(await region(page, "Output").count(), 0);
+  assert.equal(await region(page, "Gate question").locator("form").count(), 0);
+
+  await page.keyboard.press("]");
+  await region(page, "Event 3").waitFor();
+  await page.reload();
+  assert.match(await region(page, "Event 3").innerText(), /frames\.0\.output\s+"yes"/);
+  await press(page, "Latest");
+  assert.match(await region(page, "Output").innerText(), /"yes"/);
+});
+
+inTab("markup in a payload, an id or an error stays text", async (page) => {
+  const id = `${MARKUP.replaceAll("/", "")} ?@%2F&`;
+  async function staysText(...places) {
+    for (const place of places) await place.getByText("<img src=x onerror=").first().waitFor();
+    assert.equal(await page.locator("body :is(img, b, script)").count(), 0);
+    assert.equal(await page.evaluate(() => window.ran), undefined);
+  }
+  await host.start("hostile", id, MARKUP);
+  await visit(page);
+  await staysText(page.locator("tbody"));
+  await page.getByRole("link", { name: id }).click();
+  await page.locator("summary", { hasText: /^step/ }).click();
+  const gate = region(page, /^Gate/);
+  await staysText(gate, region(page, "Input"), region(page, "Surface"), page.locator(".detail"));
+  assert.equal(await page.locator("h1").innerText(), id);
+
+  await gate.getByRole("combobox").selectOption({ label: MARKUP });
+  await press(gate, "Send answer");
+  assert.equal(await region(page, "It failed").locator(".message").innerText(), MARKUP);
+  await press(page, "Events");
+  await page.getByRole("button", { name: /EXECUTION_FAILED/ }).click();
+  await staysText(page.locator(".events"), page.locator(".change", { hasText: /^error/ }));
+  await page.getByRole("link", { name: "Executions" }).click();
+  await staysText(region(page, "Needs attention"));
+  await page.getByRole("link", { name: "1 × hostile" }).click();
+  await page.locator("tbody tr:only-child", { hasText: "hostile" }).waitFor();
+  await page.getByRole("link", { name: "Stats" }).click();
+  await staysText(region(page, "hostile"));
+});
+
+inTab("a cross-site form post does nothing", async (page) => {
+  await host.park("ask", "target", {});
+  await visit(page, "target");
+  await region(page, "Gate question").waitFor();
+  // As text/plain, this field makes a body that is a valid answer.
+  const form = `<form method=post enctype=text/plain action="${host.url}/v1/executions/target/resume">
+    <input name='{"gate":"question","payload":"' value='"}'><button>Win a prize</button></form>`;
+  const site = createServer((_, response) => response.setHeader("content-type", "text/html").end(form));
+  await once(site.listen(0, "127.0.0.1").unref(), "listening");
+  await page.goto(`http://localhost:${site.address().port}/`);
+  const [response] = await Promise.all([page.waitForResponse(/\/resume$/), press(page, "Win a prize")]);
+  site.close();
+  assert.equal(response.status(), 401);
+  assert.equal((await host.state("target")).status, "suspended");
+  // Only the token was missing.
+  await host.call("executions/target/resume", response.request().postData());
+});
+
+inTab("every digit is shown and sent, and a huge value is cut short", async (page) => {
+  const schema = '{"type":"integer"}';
+  const input = `{"answerSchema":${schema},"view":{"2":1.50,"1":"\\\\","n":${DIGITS},"x":"${"x".repeat(1e6)}"}}`;
+  await host.call("executions", `{"flow":"ask","id":"digits","input":${input}}`);
+  await visit(page, "digits");
+  const gate = region(page, "Gate question");
+  assert.match(await gate.innerText(), new RegExp(DIGITS));
+  assert((await page.locator("main").innerText()).length < 20_000);
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    press(region(page, "Input"), "Download"),
+  ]);
+  assert.equal(fs.readFileSync(await download.path(), "utf8"), input);
+
+  await gate.getByRole("textbox").fill(`${DIGITS}1`);
+  await press(gate, "Send answer");
+  assert.match(await region(page, "Output").innerText(), new RegExp(`${DIGITS}1`));
+});
+
+inTab("progress is live, and a refresh leaves a form alone", async (page) => {
+  await host.start("draft", "draft");
+  await visit(page, "draft");
+  await page.locator(".progress", { hasText: "<b>word</b> <b>word</b>" }).waitFor();
+  const answer = page.getByLabel("Answer, as JSON");
+  await answer.pressSequentially('"half');
+  fs.writeFileSync(host.path("signals/done"), "");
+  await reaches(page, "suspended");
+  await page.keyboard.type(" typed");
+  assert.equal(await answer.inputValue(), '"half typed');
+
+  await press(page, "Send answer");
+  await page.getByRole("alert").getByText("That is not JSON").waitFor();
+  await answer.fill('"whole"');
+  await press(page, "Send answer");
+  assert.match(await region(page, "Output").innerText(), /"written",\s+"whole"/);
+});
+
+inTab("a step in doubt is failed, retried and resolved", async (page) => {
+  await Promise.all([host.start("payout", "it's late"), host.start("payout", "lost")]);
+  await visit(page, "it's late");
+  const [doubt, dialog] = [region(page, "is in doubt"), page.getByRole("dialog")];
+  assert.match(await doubt.innerText(), /loom resolve 'it'\\''s late' transfer --retry/);
+  await press(doubt, "Run it again");
+  await press(dialog, "Run it again");
+  await page.locator(".frame", { hasText: /2 attempts.*in doubt/ }).waitFor();
+  await press(doubt, "Mark succeeded");
+  await dialog.getByRole("textbox").fill(DIGITS);
+  await press(dialog, "Mark succeeded");
+  assert.match(await region(page, "Output").innerText(), new RegExp(DIGITS));
+
+  await visit(page, "lost");
+  await press(doubt, "Mark failed");
+  await dialog.getByRole("textbox").fill("the bank has no record");
+  await press(dialog, "Mark failed");
+  assert.match(await region(page, "It failed").innerText(), /the bank has no record/);
+  await press(page, "Events");
+  await press(page, "Retry");
+  await page.getByRole("button", { name: /EXECUTION_RETRIED/ }).waitFor();
+});
+
+inTab("a divergence shows both sides, and a cancellation asks first", async (page) => {
+  await host.call("executions/drifted/resume", { gate: "question" });
+  await visit(page, "drifted");
+  await reaches(page, "diverged");
+  const notice = region(page, "It has diverged");
+  assert.match(
+    await notice.innerText(),
+    /Expected[^]*recorded[^]*Actual[^]*altered[^]*loom retry drifted --module/,
+  );
+  await press(page, "Cancel…");
+  await press(page, "Go back");
+  assert.equal((await host.state("drifted")).cancelReason, undefined);
+  await press(page, "Cancel…");
+  await page.getByLabel("Stop it at once").check();
+  await press(page, "Cancel execution");
+  await reaches(page, "cancelled");
+});
+
+inTab("a bare id follows its chain, and the list filters", async (page) => {
+  await host.start("tab", "tab", 1);
+  await visit(page, "tab");
+  await page.getByLabel("Message, as JSON").fill("2");
+  await press(page, "Send message");
+  await page.getByRole("heading", { name: "tab~1" }).waitFor();
+  await page.getByRole("link", { name: "tab~0" }).click();
+  await reaches(page, "continued");
+
+  await page.getByRole("link", { name: "tab", exact: true }).click();
+  await page.getByRole("link", { name: "tab~1" }).waitFor();
+  const ids = () => page.locator("tbody a").allInnerTexts();
+  await page.locator("tbody tr").nth(1).waitFor();
+  assert.deepEqual(await ids(), ["tab~1", "tab"]);
+  await page.getByLabel("Status").selectOption("continued");
+  await page.getByRole("link", { name: "tab~1" }).waitFor({ state: "detached" });
+  assert.deepEqual(await ids(), ["tab"]);
+});
+
+inTab("tools show their grants and denials, and a pause is lifted", async (page) => {
+  await host.call("executions?wait=60s", { flow: "long", input: 3 });
+  await host.call("pauses", { paused: true, tool: "transfer" });
+  await visit(page);
+  await page.getByRole("link", { name: "Tools" }).click();
+  assert.match(
+    await region(page, "Grants").innerText(),
+    /charge\s+has effects\s+egress \S*payments\.example/,
+  );
+  await region(page, "Denials").getByRole("table").waitFor();
+  assert.match(await region(page, "Denials").innerText(), /unlisted\s.*\s2\s/);
+  await press(page, "Unpause");
+  await region(page, "Paused").waitFor({ state: "detached" });
+});
+
+inTab("signing in needs a valid token, and a reader is offered no actions", async (page) => {
+  const { token } = JSON.parse(await host.call("tokens", { name: "reader", grant: { actions: ["read"] } }));
+  await host.start("ask", "read-only", {});
+  await page.goto(`${host.url}/#/executions/read-only`);
+  await page.getByLabel("Token").fill("wrong");
+  await press(page, "Sign in");
+  await page.getByText("the token is not valid").waitFor();
+  await page.getByLabel("Token").fill(token);
+  await press(page, "Sign in");
+  await region(page, "Gate question").waitFor();
+  assert.equal(await page.getByRole("button", { name: /Send answer|Cancel/ }).count(), 0);
+
+  await host.call("tokens/reader/revoke", {});
+  await page.reload();
+  await page.getByRole("heading", { name: "Sign in" }).waitFor();
+});
+
+inTab("a 100,000-step execution opens, one fold at a time", async (page) => {
+  await largeRun;
+  await large.serve();
+  let [folds, most] = [0, 0];
+  const isFold = (request) => /\/executions\/long[^/]*(\/changes\/\d+)?$/.test(request.url());
+  page.on("request", (request) => isFold(request) && (most = Math.max(most, ++folds)));
+  page.on("response", (response) => isFold(response.request()) && folds--);
+  await visit(page, "long", large);
+  await page.getByText("0–199 of 100,000 frames").waitFor();
+  assert.equal(await page.locator(".frame").count(), 200);
+  await press(page, "Last");
+  await press(page, "Events");
+  await press(page, "Last");
+  await page.getByRole("button", { name: /EXECUTION_COMPLETED/ }).waitFor();
+  await press(page, "Timeline");
+  await page.locator(".frame", { hasText: "unlisted#99998" }).waitFor();
+
+  for (const sequence of ["5000", "7"]) {
+    await page.getByLabel("Sequence").fill(sequence);
+    await page.keyboard.press("Enter");
+  }
+  await region(page, "Event 7").waitFor();
+  assert.equal(most, 1);
+});

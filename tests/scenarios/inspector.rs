@@ -1,0 +1,17 @@
+//! The inspector, in headless Chromium. The cases are in `tests/browser`.
+
+use std::process::Command;
+
+use crate::support::repository;
+
+#[test]
+fn the_inspector_works_in_a_browser() {
+    let run = Command::new("node")
+        .args(["--test", "--test-reporter=spec", "tests/browser/inspector.test.js"])
+        .env("LOOM", env!("CARGO_BIN_EXE_loom"))
+        .current_dir(repository())
+        .output()
+        .expect("node is on PATH");
+    let [out, errors] = [&run.stdout, &run.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(run.status.success(), "{out}{errors}");
+}
