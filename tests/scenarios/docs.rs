@@ -46,6 +46,12 @@ fn every_console_block_prints_what_its_page_shows() {
     let mut commands = 0;
     for (name, page) in pages() {
         let project = with_examples();
+        let server = page.contains("$ curl").then(|| project.serve(&[]));
+        if let Some(server) = &server {
+            project.set_variable("LOOM_SERVER", &server.url);
+            project.set_variable("LOOM_TOKEN", &server.token);
+            project.set_variable("no_proxy", "*");
+        }
         let transcript = format!("\n{}", blocks(&page, "console").concat());
         for exchange in transcript.split("\n$ ").skip(1) {
             let (command, shown) = exchange.split_once('\n').unwrap_or((exchange, ""));
@@ -116,6 +122,15 @@ fn the_annotated_manifest_deploys_and_shows_the_default_limits() {
     project.loom(&["deploy"]).exits(0);
     let manifest: loom_engine::manifest::Manifest = toml::from_str(&manifest).unwrap();
     assert_eq!(manifest.limits, loom_engine::Limits::default());
+}
+
+#[test]
+fn the_schedule_and_the_webhook_that_are_shown_deploy() {
+    let project = with_examples();
+    assert_has(page("examples-guests/checkout/loom.toml"), blocks(&page("docs/webhooks.md"), "toml")[0]);
+    let flow = "[flows.checkout]\nmodule = 'examples-guests/checkout/checkout.ts'\n[tenants.acme]\n";
+    project.write("loom.toml", flow.to_owned() + blocks(&page("docs/schedules.md"), "toml")[0]);
+    project.loom(&["deploy"]).exits(0);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! their own; those that need virtual time or store faults run the engine in this process.
 //! One test binary, because each links all of wasmtime.
 
+mod access;
 mod builtins;
 mod c;
 mod cancellation;
@@ -12,9 +13,12 @@ mod docs;
 mod egress;
 mod examples;
 mod inbox;
+mod incidents;
+mod inspector;
 mod isolation;
 mod javascript;
 mod limits;
+mod overload;
 mod policies;
 mod projects;
 mod properties;
@@ -22,10 +26,13 @@ mod python;
 mod refusals;
 mod replay;
 mod sandbox;
+mod schedules;
 mod sdk;
 mod secrets;
+mod server;
 mod steps;
 mod support;
 mod terminal;
 mod testing;
 mod waits;
+mod webhooks;

@@ -176,7 +176,6 @@ fn flows_and_tenants_have_budgets_across_executions() {
     let run = |id, tenant| project.loom(&["run", "script", "--id", id, "--tenant", tenant, "--input", &ops]);
     run("a1", "a").exits(0);
     run("a2", "a").exits(1).says("[tenants.a] is spent");
-    run("a1", "b").exits(2).says("another tenant");
     run("c1", "c").exits(2).says("there is no [tenants.c]");
     for id in ["b1", "b2", "b3"] {
         run(id, "b").exits(0);
@@ -184,7 +183,7 @@ fn flows_and_tenants_have_budgets_across_executions() {
     run("b4", "b").exits(1).says("`total-budget` of [flows.script] is spent: $1.2 of $1");
     project.edit("cost-usd = 1", "cost-usd = 2");
     project.loom(&["deploy"]).exits(0);
-    project.loom(&["retry", "b4"]).exits(0);
+    project.loom(&["retry", "b~~b4"]).exits(0);
 }
 
 async fn spend_over_two_hours(sim: &mut Sim, ceiling: &str) {

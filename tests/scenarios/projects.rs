@@ -114,6 +114,6 @@ fn every_example_that_loom_builds_runs_and_passes_its_scenarios() {
     }
     assert_eq!(
         json!(outputs),
-        json!({"countdown": "liftoff", "order-py": receipt, "order-ts": receipt, "reminder-c": {"done": false, "reminders": 2}})
+        json!({"checkout": "expired", "countdown": "liftoff", "order-py": receipt, "order-ts": receipt, "reminder-c": {"done": false, "reminders": 2}})
     );
 }

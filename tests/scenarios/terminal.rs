@@ -70,7 +70,7 @@ fn a_suggested_command_can_be_pasted() {
 fn completions_know_the_commands_and_a_closed_pipe_is_no_error() {
     let project = Project::new();
     let complete = "source <(loom completions bash); COMP_WORDS=(loom res); COMP_CWORD=1; _loom loom res loom; echo ${COMPREPLY[*]}";
-    assert_eq!(project.shell(complete).out, "resume resolve\n");
+    assert_eq!(project.shell(complete).out, "resume resolve restore\n");
     project.run("e", &json!([{"repeat": [3000, [emit("e")]]}])).exits(0);
     assert_eq!(project.shell("set -o pipefail; loom logs e | head -n 1 >/dev/null").exits(0).err, "");
 }

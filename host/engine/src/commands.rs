@@ -14,6 +14,7 @@ use crate::{
     host::Host,
     notice::Notice,
     replay::only_module,
+    uninterrupted::Uninterrupted,
 };
 
 /// Who runs a new execution.
@@ -111,11 +112,8 @@ impl Engine {
         };
         let (row, newborn) = Newborn::new(id.clone(), request.flow.as_str().into(), start, now);
         let is_here = launch == Launch::Here && host.has_room_for(&id);
-        // A task of its own: dropped half way, it would leave an execution with an owner and no driver.
-        if tokio::spawn(create(host.clone(), Arc::new(row), is_here.then_some(newborn)))
-            .await
-            .expect("it is not aborted")
-        {
+        // Dropped half way, it would leave an execution with an owner and no driver.
+        if Uninterrupted::new(create(host.clone(), Arc::new(row), is_here.then_some(newborn))).await {
             return Ok(id);
         }
         Ok(self.join(id, request).await?.expect("the id is taken"))

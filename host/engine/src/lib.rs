@@ -41,6 +41,7 @@ mod schema;
 mod session;
 mod throttle;
 mod tool_call;
+mod uninterrupted;
 mod units;
 mod watching;
 mod webhooks;

@@ -4,6 +4,7 @@ pub mod languages;
 pub mod mock;
 pub mod ops;
 pub mod project;
+pub mod server;
 pub mod sim;
 
 use std::{

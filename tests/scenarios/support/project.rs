@@ -52,7 +52,7 @@ const PROWLER: &str = "tests/guests/prowler/build/prowler.wasm";
 pub struct Project {
     pub mock: Mock,
     folder: TempDir,
-    secrets: RefCell<Vec<(String, String)>>,
+    variables: RefCell<Vec<(String, String)>>,
 }
 
 /// A `loom` that may still be running. It is killed when dropped.
@@ -90,7 +90,7 @@ fn shared_cache() -> &'static Path {
 impl Project {
     /// With no manifest, no modules and no data folder.
     pub fn empty() -> Self {
-        Self { mock: Mock::start(), folder: TempDir::new().unwrap(), secrets: RefCell::default() }
+        Self { mock: Mock::start(), folder: TempDir::new().unwrap(), variables: RefCell::default() }
     }
 
     /// With no manifest, but with compiled code.
@@ -151,7 +151,11 @@ impl Project {
     }
 
     pub fn set_secret(&self, name: &str, value: &str) {
-        self.secrets.borrow_mut().push((format!("LOOM_SECRET_{name}"), value.into()));
+        self.set_variable(&format!("LOOM_SECRET_{name}"), value);
+    }
+
+    pub fn set_variable(&self, name: &str, value: &str) {
+        self.variables.borrow_mut().push((name.into(), value.into()));
     }
 
     /// Checks `texts`, and the database with its WAL.
@@ -182,8 +186,13 @@ impl Project {
         let (out, err) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let mut command = Command::new(program);
         command.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
-        command.env_remove("LOOM_DATA").env_remove("LOOM_EVICT_ALWAYS").env_remove("CLICOLOR_FORCE");
-        command.envs(self.secrets.borrow().clone());
+        for (name, _) in std::env::vars_os() {
+            if ["LOOM_", "OTEL_", "CLICOLOR"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
+                command.env_remove(name);
+            }
+        }
+        command.envs(self.variables.borrow().clone());
         command.args(args).current_dir(&self.folder).stdin(Stdio::null());
         let child = command.stdout(out.reopen().unwrap()).stderr(err.reopen().unwrap()).spawn().unwrap();
         Process { child, out, err }
@@ -253,6 +262,20 @@ impl Process {
 
     pub fn await_stderr(&self, part: &str) {
         until(part, || fs::read_to_string(&self.err).unwrap().contains(part));
+    }
+
+    /// What a server has logged so far.
+    pub fn log(&self) -> Vec<Value> {
+        let text = fs::read_to_string(&self.err).unwrap();
+        let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// In bytes.
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap()
+            << 10
     }
 
     /// SIGKILL.

@@ -51,6 +51,8 @@ tools = ["echo", "act", "once", "safe", "tool", "loom.send", "loom.state"]
 /// What outlives a crash.
 struct World {
     origin: Instant,
+    /// The time then.
+    epoch: Millis,
     draws: AtomicU64,
     store: SqliteStore,
     /// Each request's name and time.
@@ -79,11 +81,13 @@ pub enum Plan {
 
 impl Clock for World {
     fn now(&self) -> Millis {
-        EPOCH + self.origin.elapsed().as_millis() as u64
+        self.epoch + self.origin.elapsed().as_millis() as u64
     }
 
     fn sleep_until(&self, time: Millis) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-        Box::pin(tokio::time::sleep_until(self.origin + Duration::from_millis(time.saturating_sub(EPOCH))))
+        Box::pin(tokio::time::sleep_until(
+            self.origin + Duration::from_millis(time.saturating_sub(self.epoch)),
+        ))
     }
 
     fn entropy(&self) -> Digest {
@@ -103,6 +107,11 @@ pub fn compile(bytes: Vec<u8>) -> Compiled {
         (bytes, module.unwrap())
     };
     std::thread::spawn(compile).join().unwrap()
+}
+
+fn compiled_script() -> &'static Compiled {
+    static SCRIPT: OnceLock<Compiled> = OnceLock::new();
+    SCRIPT.get_or_init(|| compile(script(1)))
 }
 
 /// The world's component, counting how often a flow is instantiated.
@@ -357,22 +366,33 @@ impl Sim {
 
     /// `settings` are those of the tool `tool`.
     pub async fn with_tool(config: Config, plan: Option<Plan>, settings: &str) -> Self {
-        static SCRIPT: OnceLock<Compiled> = OnceLock::new();
-        let sim = Self::empty(config, plan, SCRIPT.get_or_init(|| compile(script(1))), None).await;
+        let sim = Self::empty(config, plan, compiled_script(), None, EPOCH).await;
         sim.deploy(settings, "").await;
         sim
     }
 
+    /// With nothing deployed, and its clock at `epoch`.
+    pub async fn starting_at(epoch: Millis) -> Self {
+        Self::empty(config(), None, compiled_script(), None, epoch).await
+    }
+
     /// With the flows of another component.
     pub async fn with_probe(config: Config, plan: Option<Plan>, probe: &Compiled) -> Self {
-        let sim = Self::empty(config, plan, probe, Some(0.into())).await;
+        let sim = Self::empty(config, plan, probe, Some(0.into()), EPOCH).await;
         sim.deploy_bundle(Bundle::File("probe".into(), probe.0.clone())).await;
         sim
     }
 
-    async fn empty(config: Config, plan: Option<Plan>, code: &Compiled, attempts: Option<AtomicU64>) -> Self {
+    async fn empty(
+        config: Config,
+        plan: Option<Plan>,
+        code: &Compiled,
+        attempts: Option<AtomicU64>,
+        epoch: Millis,
+    ) -> Self {
         let world = Arc::new(World {
             origin: Instant::now(),
+            epoch,
             draws: 0.into(),
             store: SqliteStore::in_memory().unwrap(),
             requests: Mutex::default(),
@@ -426,7 +446,7 @@ impl Sim {
             tokio::select! {
                 biased;
                 () = self.world.crashed.notified() => {}
-                () = self.world.sleep_until(EPOCH + ms) => return,
+                () = self.world.sleep_until(self.world.epoch + ms) => return,
                 _ = self.engine.serve() => {}
             }
             self.crash(self.downtime).await;
@@ -435,7 +455,7 @@ impl Sim {
 
     /// Kills the host and starts another. It does nothing by itself for `downtime`.
     pub async fn crash(&mut self, downtime: u64) {
-        self.crashed_at = Some(self.world.now() - EPOCH);
+        self.crashed_at = Some(self.world.now() - self.world.epoch);
         self.engine = boot(&self.world, self.config).await;
         self.world.sleep_until(self.world.now() + downtime).await;
     }
@@ -458,7 +478,7 @@ impl Sim {
     }
 
     pub fn request_times(&self) -> Vec<u64> {
-        self.world.requests.lock().unwrap().iter().map(|(_, at)| at - EPOCH).collect()
+        self.world.requests.lock().unwrap().iter().map(|(_, at)| at - self.world.epoch).collect()
     }
 
     pub async fn state(&self, id: &str) -> State {

@@ -1,0 +1,25 @@
+// A checkout that a payment provider's webhook completes, and that shows how far it has got.
+
+import { Failure, flow, parseJson, tool } from "loom";
+
+export const checkout = flow("checkout", async (ctx, { patience }: { patience: string }) => {
+  const ui = ctx.surface();
+  ui.set("phase", "paying");
+  const { name } = await ctx.select({ paid: ctx.receive("paid"), expired: ctx.sleep(patience) });
+  ui.set("phase", name);
+  return name;
+});
+
+type Delivery = { headers: Record<string, string>; body: string };
+
+export const verify = tool("verify", async (_, { headers, body }: Delivery) => {
+  const bytes = (text = "") => new TextEncoder().encode(text);
+  const hmac = { name: "HMAC", hash: "SHA-256" };
+  const key = await crypto.subtle.importKey("raw", bytes(process.env.PAY_SECRET), hmac, false, ["verify"]);
+  const signature = Uint8Array.fromHex(headers["x-signature"] ?? "");
+  if (!(await crypto.subtle.verify("HMAC", key, signature, bytes(body)))) {
+    throw Failure.permanent("forged", "the signature does not match");
+  }
+  const event = parseJson(body) as { id: string; checkout: string };
+  return { send: { to: event.checkout, topic: "paid", payload: event, messageId: event.id } };
+});

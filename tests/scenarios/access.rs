@@ -1,0 +1,229 @@
+//! Tokens, their scopes, and tenants.
+
+use loom_engine::{Config, Launch, StartRequest};
+use loom_journal::{Json, Status};
+use serde_json::{Value, json};
+
+use crate::support::{assert_has, mock::Answer, ops::*, project::Project, sim::*};
+
+const ACTIONS: [&str; 6] = ["start", "read", "answer", "send", "cancel", "resolve"];
+
+fn with_tenants() -> Project {
+    let project = Project::new();
+    project.edit("[flows.echo]", "[tenants.a]\n[tenants.b]\n[flows.echo]");
+    project
+}
+
+/// A body that the route would accept for the tenant `a`.
+fn body_for(path: &str) -> Value {
+    let filter = json!({"tenant": "a"});
+    match path.rsplit('/').next().unwrap() {
+        "executions" => json!({"flow": "echo", "tenant": "a"}),
+        "resume" => json!({"gate": "g"}),
+        "answers" => json!({"correlationKey": "k", "tenant": "a"}),
+        "messages" => json!({"topic": "t"}),
+        "resolve" if path.contains("bulk") => json!({"filter": filter, "verdict": {"retry": true}}),
+        "resolve" => json!({"step": "s", "verdict": {"retry": true}}),
+        _ if path.contains("bulk") => json!({"filter": filter}),
+        _ => json!({}),
+    }
+}
+
+#[test]
+fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
+    let project = with_tenants();
+    let server = project.serve(&[]);
+    let [owner, stranger] =
+        ["a", "b"].map(|tenant| server.token(tenant, json!({"actions": ACTIONS, "tenant": tenant})));
+    let other_flow = server.token("flow", json!({"actions": ACTIONS, "flows": ["relay"]}));
+    owner.run("e", json!([call(gate("g"))]));
+    let (before, document) = (project.events("a~~e"), server.get("/v1/openapi.json").ok());
+    let mut open = Vec::new();
+    for (route, methods) in document["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            let method = &*method.to_uppercase();
+            let path =
+                |id: &str| route.replace("{id}", id).replace("{sequence}", "0").replace("{name}", "ui");
+            let body = if method == "POST" { body_for(route).to_string() } else { String::new() };
+            let ask = |client: &crate::support::server::Client, path: &str| {
+                client.send(method, path, &[], body.as_bytes())
+            };
+            let Some(needs) = operation["security"][0]["token"].as_array() else {
+                open.push(route.as_str());
+                continue;
+            };
+            for token in
+                ["", "nonsense", &format!("loom_a_{}", "0".repeat(64)), &format!("{}0", server.token)]
+            {
+                assert_eq!(ask(&server.with(token), &path("a~~e")).status, 401, "{method} {route}");
+            }
+            let Some(action) = needs.first().and_then(Value::as_str) else { continue };
+            let others: Vec<_> =
+                ACTIONS.into_iter().chain(["metrics"]).filter(|other| *other != action).collect();
+            let name = format!("not-{action}");
+            server.post(&format!("/v1/tokens/{name}/revoke"), json!({}));
+            ask(&server.token(&name, json!({"actions": others})), &path("a~~e")).refused(403, action);
+
+            if !ACTIONS.contains(&action) {
+                assert_eq!(ask(&owner, &path("a~~e")).status, 403, "{method} {route}");
+            } else if route.contains("{id}") {
+                for (client, id) in [(&stranger, "e"), (&stranger, "a~~e"), (&other_flow, "a~~e")] {
+                    let [hidden, missing] = [id, &id.replace('e', "x")].map(|id| ask(client, &path(id)));
+                    assert_eq!(
+                        (hidden.status, hidden.text.replace("~e\\", "~x\\")),
+                        (404, missing.text),
+                        "{method} {route}"
+                    );
+                }
+            } else {
+                let query = if method == "GET" { "?tenant=a" } else { "" };
+                ask(&stranger, &format!("{route}{query}")).refused(403, "only for the tenant b");
+            }
+        }
+    }
+    assert_eq!(open, ["/healthz", "/webhooks/{name}"]);
+    for (method, path) in
+        [("GET", "/"), ("GET", "/v1/nothing"), ("POST", "/webhooks/undeclared"), ("DELETE", "/v1/executions")]
+    {
+        assert_eq!(server.with("").send(method, path, &[], b"").status, 401, "{method} {path}");
+    }
+    assert_eq!(project.events("a~~e"), before, "nothing reached it");
+
+    for client in [&stranger, &other_flow] {
+        for list in ["/v1/executions", "/v1/executions?waitingOn=g", "/v1/executions?cursor=a~~e"] {
+            assert_eq!(client.get(list).ok()["executions"], json!([]));
+        }
+        assert_eq!(client.get("/v1/stats").ok()["flows"], json!([]));
+        assert_eq!(
+            client.post("/v1/bulk/cancel", json!({"filter": {"status": "suspended"}})).ok()["results"],
+            json!([])
+        );
+    }
+    other_flow.post("/v1/executions", json!({"flow": "script"})).refused(403, "only for the flows relay");
+    owner.post("/v1/executions/e/retry", json!({"package": {"modules": {}}})).refused(403, "operate");
+}
+
+#[test]
+fn tenants_may_use_the_same_ids_and_never_meet() {
+    let project = with_tenants();
+    let server = project.serve(&[]);
+    let [a, b] = ["a", "b"].map(|tenant| server.token(tenant, json!({"actions": ACTIONS, "tenant": tenant})));
+    let wait = |mark| {
+        json!([echo(mark), open(child("c", json!([]))), NEXT, continue_as(json!([call(receive("t"))]))])
+    };
+    assert_eq!(a.run("7", wait(1))["executionId"], "a~~7");
+    assert_eq!(b.run("7", wait(2))["executionId"], "b~~7");
+    assert_eq!(server.run("7", wait(3))["executionId"], "7");
+    b.post("/v1/executions", json!({"flow": "echo", "id": "a~~7"})).refused(400, "holds `~`");
+
+    let send = |to| json!([call(step("s", "loom.send", json!({"to": to, "topic": "t", "payload": "hi"})))]);
+    for client in [&b, &server.client] {
+        assert_eq!(codes(&client.run("spy", send("a~~7"))["output"]), json!(["loom.undeliverable"]));
+    }
+    a.run("sender", send("7"));
+    assert_eq!(a.result("7")["output"], json!(["hi"]));
+    assert_eq!(a.get("/v1/executions/7%2Fc").ok()["parent"], "a~~7");
+    assert_eq!(
+        [&b, &server.client].map(|it| it.get("/v1/executions/7").ok()["status"].take()),
+        ["suspended"; 2]
+    );
+    assert_eq!(server.loom(&["ls", "--tenant", "b", "--json"]).lines().len(), 4);
+}
+
+#[test]
+fn whoever_starts_answers_resolves_retries_or_cancels_is_journaled() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let token = |action: &str| {
+        server.token(&format!("may-{action}"), json!({"actions": [action], "flows": ["script"]}))
+    };
+    project.mock.answer("x", [Answer::HangUp]);
+    let ops = json!([
+        open(child("c", json!([call(gate("g"))]))),
+        NEXT,
+        call(ask("once", "x")),
+        on_failure(json!([])),
+        call(gate("h"))
+    ]);
+    token("start").run("e", ops);
+    server.loom_as(&token("answer"), &["resume", "e/c", "g"]).exits(0).says("is not followed");
+    let settled = || server.get("/v1/executions/e/result?wait=3m&until=parked").ok();
+    let fixer = token("resolve");
+    settled();
+    fixer.post("/v1/executions/e/resolve", json!({"step": "x", "verdict": {"fail": "no"}})).ok();
+    assert_eq!(settled()["status"], "failed");
+    fixer.post("/v1/executions/e/retry", json!({})).ok();
+    settled();
+    token("cancel").post("/v1/executions/e/cancel", json!({})).ok();
+    server.result("e");
+
+    let signed = |id| {
+        let events = project.events(id).into_iter().filter(|event| event["metadata"]["by"].is_string());
+        events.map(|it| json!([it["eventType"], it["metadata"]["by"]])).collect::<Value>()
+    };
+    assert_eq!(signed("e/c"), json!([["EXECUTION_RESUMED", "may-answer"]]));
+    assert_eq!(
+        signed("e"),
+        json!([
+            ["EFFECT_RESOLVED", "may-resolve"],
+            ["EXECUTION_RETRIED", "may-resolve"],
+            ["CANCEL_REQUESTED", "may-cancel"]
+        ])
+    );
+    assert_eq!(["e", "e/c"].map(|id| project.show(id)["owner"].take()), ["may-start"; 2]);
+    project.run("here", &json!([])).exits(0);
+    assert_has(&project.show("here")["owner"], "local:");
+}
+
+#[test]
+fn a_revoked_token_stops_working_and_its_streams_end() {
+    let project = with_tenants();
+    let server = project.serve(&[]);
+    server.run("e", json!([call(gate("g"))]));
+    let made =
+        project.loom(&["token", "create", "ci_bot", "--allow", "read,start", "--flow", "script"]).exits(0);
+    let reader = server.with(made.out.trim());
+    let stream = reader.stream("/v1/executions/e/stream", &[]);
+    project.loom(&["token", "create", "ci_bot", "--allow", "read"]).exits(2).says("revoke it");
+    assert!(!project.loom(&["token", "ls", "--json"]).exits(0).out.contains(&reader.token));
+    project.loom(&["token", "revoke", "ci_bot"]).exits(0);
+    reader.get("/v1/executions").refused(401, "revoked");
+    assert_eq!(stream.count(), 3);
+    project.loom(&["token", "revoke", "ci_bot"]).exits(2);
+    project
+        .loom(&["token", "create", "x", "--allow", "operate", "--tenant", "a"])
+        .exits(2)
+        .says("cannot be narrowed");
+    project
+        .loom(&["token", "create", "x", "--allow", "read", "--tenant", "c"])
+        .exits(2)
+        .says("no [tenants.c]");
+    project.loom(&["token", "create", "local:root", "--allow", "read"]).exits(2).says("a token's name");
+}
+
+#[test]
+fn a_busy_tenant_leaves_room_for_another() {
+    for (tool, launch) in [("", Launch::Here), ("", Launch::Queued), ("rate = \"1/s\"", Launch::Here)] {
+        simulate(async {
+            let mut sim = Sim::new(Config { flow_slots: 8, tool_slots: 4, ..config() }, None).await;
+            sim.deploy(tool, "[tenants.busy]\n[tenants.quiet]").await;
+            let start = async |sim: &Sim, tenant: &str, id: usize, ms: u64| {
+                let input = Json::of(&json!([call(step("s", "tool", json!({"name": tenant, "ms": ms})))]));
+                let request = StartRequest {
+                    tenant: Some(tenant.into()),
+                    ..StartRequest::new("script", input, Some(&id.to_string()))
+                };
+                sim.engine.start(&request, None, launch).await.unwrap();
+            };
+            for id in 0..50 {
+                start(&sim, "busy", id, if tool.is_empty() { 60_000 } else { 1 }).await;
+            }
+            sim.run_until(100).await;
+            start(&sim, "quiet", 0, 1).await;
+            sim.run_until(2500).await;
+            assert_eq!(sim.state("quiet~~0").await.status, Status::Completed, "{tool} {launch:?}");
+            sim.run_until(3_600_000).await;
+            assert_eq!(sim.requests().len(), 51);
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! Webhooks.
+
+use serde_json::{Value, json};
+
+use crate::support::{ops::*, project::Project, repository};
+
+#[test]
+fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
+    const BODY: &str = "{\"id\": \"evt-1\",\r\n \"checkout\": \"c-1\"}";
+    // By `openssl dgst -sha256 -hmac dummy-secret`.
+    const SIGNATURE: &str = "f6fd230007f641dd0cda69c52f745d926733d39d1841e284537b6550a40e305b";
+    let project = Project::bare();
+    project.set_secret("PAY_SECRET", "dummy-secret");
+    project.loom(&["deploy", repository().join("examples-guests/checkout").to_str().unwrap()]).exits(0);
+    let server = project.serve(&[]);
+    let hook = |signature: &str, body: &str| {
+        server.with("").send("POST", "/webhooks/payments", &[("X-Signature", signature)], body.as_bytes())
+    };
+    hook(SIGNATURE, BODY).refused(404, "there is no execution");
+    server.loom(&["run", "checkout", "--id", "c-1", "--input", r#"{"patience": "1h"}"#]).exits(3);
+    for (signature, body) in [("", BODY), ("not hex", BODY), (SIGNATURE, &BODY.replace("\r", ""))] {
+        let reply = hook(signature, body);
+        assert!(!reply.text.contains("signature"), "{}", reply.text);
+        reply.refused(401, "not accepted");
+    }
+    hook(SIGNATURE, &"x".repeat((1 << 20) + 1)).refused(413, "over the limit of 1048576");
+    project.loom(&["pause", "--flow", "checkout"]).exits(0);
+    [(); 2].iter().for_each(|()| drop(hook(SIGNATURE, BODY).ok()));
+    let log = server.process.kill().err;
+    project.assert_nowhere("dummy-secret", &[&log]);
+
+    let messages: u32 =
+        project.database().query_row("SELECT count(*) FROM message_ids", [], |row| row.get(0)).unwrap();
+    project.loom(&["unpause"]).exits(0);
+    project.loom(&["recover"]).exits(0);
+    assert_eq!((messages, project.loom(&["surface", "c-1"]).output()), (1, json!({"phase": "paid"})));
+}
+
+/// With a webhook whose tool takes the request's body for its own output.
+fn trusting(settings: &str) -> Project {
+    let project = Project::new();
+    let tool = r#"import { Failure, flow, tool } from "loom";
+        export const asks = flow("asks", (ctx) => ctx.gate("g", { correlationKey: "k" }));
+        export const trust = tool("trust", (_, request) => {
+            if (request.query === "busy") throw Failure.transient("busy", "");
+            return request.query === "mirror" ? { reply: request } : JSON.parse(request.body);
+        });"#;
+    project.write("hook.ts", tool);
+    let entries = "[flows.asks]\nmodule = 'hook.ts'\n[tools.trust]\nmodule = 'hook.ts'\n[tenants.a]";
+    project.edit("[flows.echo]", &format!("{entries}\n[webhooks.h]\n{settings}\n[flows.echo]"));
+    project
+}
+
+#[test]
+fn a_webhook_starts_and_answers_within_its_flows_and_tenant() {
+    let project = trusting("tool = 'trust'\nflows = ['asks', 'echo']");
+    let server = project.serve(&[]);
+    let anybody = server.with("");
+    let hook = |meaning: Value| anybody.post("/webhooks/h", meaning);
+    assert_eq!(
+        hook(json!({"start": {"flow": "asks", "id": "e"}, "reply": {"ok": true}})).ok(),
+        json!({"ok": true})
+    );
+    server.get("/v1/executions/e/result?wait=3m&until=parked").ok();
+    hook(json!({"answer": {"correlationKey": "k", "payload": 7}})).ok();
+    assert_eq!(server.result("e")["output"], 7);
+    assert_eq!([&project.show("e")["owner"], &project.show("e")["frames"][0]["by"]], ["webhook:h"; 2]);
+    assert_eq!(hook(Value::Null).ok(), json!({}));
+
+    server.run("other", json!([call(receive("t"))]));
+    server.loom(&["run", "asks", "--id", "e", "--tenant", "a"]).exits(3);
+    hook(json!({"start": {"flow": "script"}})).refused(403, "only for the flows");
+    hook(json!({"send": {"to": "other", "topic": "t"}})).refused(404, "there is no execution");
+    hook(json!({"send": {"to": "a~~e", "topic": "t"}})).refused(403, "acts for no tenant");
+    hook(json!({"answer": {"correlationKey": "k"}})).refused(404, "no open gate");
+    hook(json!({"strat": {}})).refused(503, "not accepted");
+    anybody.post("/webhooks/h?busy", json!({})).refused(503, "not accepted");
+    let seen = anybody.send("POST", "/webhooks/h?mirror", &[("X-A", "1"), ("X-A", "2")], b"\xff\0").ok();
+    assert_eq!([&seen["headers"]["x-a"], &seen["bodyBase64"]], ["1, 2", "/wA="]);
+}
+
+#[test]
+fn a_webhook_with_effects_or_no_flows_is_refused() {
+    for (settings, why) in [
+        ("tool = 'writer'\nflows = ['echo']", "no egress or writable folder"),
+        ("tool = 'trust'\nflows = []", "`flows` is empty"),
+        ("tool = 'trusty'\nflows = ['echo']", "did you mean `trust`"),
+    ] {
+        trusting(settings).loom(&["deploy"]).exits(2).says(why);
+    }
+}
