@@ -101,7 +101,7 @@ fn the_doctor_says_what_is_stuck_and_its_command_mends_it() {
     ] {
         assert_has(&report, part);
     }
-    let command = |verb: &str| &report[report.find(verb).unwrap()..].lines().next().unwrap()[..];
+    let command = |verb: &str| report[report.find(verb).unwrap()..].lines().next().unwrap();
     assert_eq!(project.shell(&format!("{} --json", command("loom ls"))).exits(0).lines().len(), 2);
     project.shell(command("loom retry")).exits(0).says("2 accepted");
     loom(&project, "resolve --step ship --retry").exits(0);

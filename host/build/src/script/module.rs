@@ -56,10 +56,11 @@ fn check(diagnostics: &Diagnostics) -> Result<(), Problem> {
 
 impl Module {
     pub(super) fn new(path: &Path, text: String) -> Result<Self, Problem> {
-        if path.extension().is_some_and(|extension| extension == "json") {
+        let name = path.as_os_str().to_ascii_lowercase();
+        if Path::new(&name).extension().is_some_and(|extension| extension == "json") {
             return Self::json(text);
         }
-        let kind = SourceType::from_path(path).unwrap_or_default();
+        let kind = SourceType::from_path(name).unwrap_or_default();
         let allocator = Allocator::default();
         let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
         let parsed = Parser::new(&allocator, &text, kind.with_jsx(false)).with_options(options).parse();

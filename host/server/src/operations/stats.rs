@@ -95,9 +95,11 @@ impl Sample {
     }
 }
 
+type Steps = HashMap<Arc<str>, Sample>;
+
 #[derive(Default)]
 struct Counter {
-    flows: BTreeMap<Arc<str>, (Sample, HashMap<Arc<str>, Sample>)>,
+    flows: BTreeMap<Arc<str>, (Sample, Steps)>,
     denials: BTreeMap<(Arc<str>, String), (u64, ExecutionId)>,
 }
 
