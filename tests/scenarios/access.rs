@@ -90,7 +90,9 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
     assert_eq!(project.events("a~~e"), before, "nothing reached it");
 
     for client in [&stranger, &other_flow] {
-        for list in ["/v1/executions", "/v1/executions?waitingOn=g", "/v1/executions?cursor=a~~e"] {
+        for list in
+            ["/v1/executions", "/v1/executions?waitingOn=g", "/v1/executions?cursor=9999999999999:a~~e"]
+        {
             assert_eq!(client.get(list).ok()["executions"], json!([]));
         }
         assert_eq!(client.get("/v1/stats").ok()["flows"], json!([]));
@@ -100,6 +102,12 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
         );
     }
     other_flow.post("/v1/executions", json!({"flow": "script"})).refused(403, "only for the flows relay");
+    let taken = other_flow.post("/v1/executions", json!({"flow": "relay", "id": "e", "tenant": "a"}));
+    assert!(taken.status == 409 && !taken.text.contains("script"));
+    let blind = server.token("blind", json!({"actions": ["cancel", "start"]}));
+    blind.post("/v1/bulk/cancel", json!({"filter": {"flow": "script"}, "dryRun": true})).refused(403, "read");
+    std::fs::remove_file(project.path("loom.toml")).unwrap();
+    server.loom_as(&blind, &["run", "script", "--input", "7"]).exits(1).says("not_a_script");
     owner.post("/v1/executions/e/retry", json!({"package": {"modules": {}}})).refused(403, "operate");
 }
 

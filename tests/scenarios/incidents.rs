@@ -65,7 +65,7 @@ fn commands_take_the_same_filters_and_a_dry_run_changes_nothing() {
     for (command, expected) in [
         ("retry --flow script", "f2\nf1\n"),
         ("cancel --flow script", "g\nd2\nd1\n"),
-        ("resolve --step ship --retry", "d2\nd1\n"),
+        ("resolve --step ship --retry", "d2 ship\nd1 ship\n"),
     ] {
         assert_eq!(loom(&project, &format!("{command} --dry-run")).exits(0).says("dry run").out, expected);
     }
@@ -86,6 +86,22 @@ fn commands_take_the_same_filters_and_a_dry_run_changes_nothing() {
         "f1 f2 ok"
     );
     assert_eq!((project.mock.count("ship"), &project.show("g")["status"]), (2, &json!("cancelled")));
+}
+
+#[test]
+fn a_filter_finds_each_step_in_doubt_and_settles_no_other() {
+    let project = Project::new();
+    project.mock.hold("a");
+    project.mock.answer("b", [Answer::HangUp]);
+    project
+        .run("e", &json!([open(with(ask("once", "a"), "timeoutMs", 300)), open(ask("once", "b")), DRAIN]))
+        .exits(3);
+    for filters in ["--step a", "--step b", "--code loom.network --step b --flow script"] {
+        assert_eq!(ids(&project, filters), "e", "{filters}");
+    }
+    assert_eq!(ids(&project, "--code loom.network --step a"), "");
+    assert_eq!(loom(&project, "resolve --code loom.network --output 1").exits(0).out, "e b\n");
+    assert_eq!(loom(&project, "resolve --flow script --retry --dry-run").exits(0).out, "e a\n");
 }
 
 #[test]
@@ -174,13 +190,14 @@ fn metrics_traces_and_logs_tell_of_what_was_committed() {
         "failed"
     );
     server.post("/v1/executions?wait=3m&until=parked", json!({"flow": "a\"b\\c", "input": []})).ok();
-    server.run("g", json!([call(gate("g"))]));
+    server.run("g", json!([call(ask("made-up", "x")), call(gate("g"))]));
 
     let scraper = server.token("scraper", json!({"actions": ["metrics"]}));
     until("the failure is counted", || {
         scraper.get("/metrics").text.contains(r#"_count{flow="script",status="failed"} 1"#)
     });
     let metrics = scraper.get("/metrics").text;
+    assert!(!metrics.contains("made-up"));
     for line in [
         r#"loom_attempt_seconds_count{tool="once",outcome="failed"} 1"#,
         r#"loom_step_seconds_count{flow="script",tool="echo",outcome="ok"} 1"#,

@@ -93,6 +93,26 @@ fn unfinished_uploads_hold_only_so_much_memory() {
 }
 
 #[test]
+fn a_tenants_uploads_and_batches_leave_memory_for_another() {
+    let project = Project::new();
+    project.edit("[flows.echo]", "[tenants.a]\n[tenants.b]\n[flows.echo]");
+    let server = project.serve(&["--client-timeout", "5m"]);
+    let [a, b] = ["a", "b"]
+        .map(|tenant| server.token(tenant, json!({"actions": ["start", "read"], "tenant": tenant})));
+    let upload = |_| {
+        let mut stream = a.begin("POST /v1/executions HTTP/1.1\r\nTOKEN\r\ncontent-length: 33555000\r\n\r\n");
+        let _ = stream.write_all(&vec![b' '; 32 << 20]);
+        stream
+    };
+    let uploads: Vec<_> = (0..9).map(upload).collect();
+    b.post("/v1/executions?wait=3m", json!({"flow": "echo", "id": "e", "input": "x".repeat(1 << 20)})).ok();
+    drop(uploads);
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "execution.getState", "params": {"id": "e"}});
+    let replies = b.post("/rpc", vec![call; 100].into()).ok();
+    assert!(replies[1]["result"].is_object() && replies[2]["error"]["data"] == "too-large");
+}
+
+#[test]
 fn a_stalled_stream_is_cut_off_and_resumes_with_nothing_missed() {
     let project = Project::new();
     let server = project.serve(&["--client-timeout", "1s", "--max-requests", "1000"]);

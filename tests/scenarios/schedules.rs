@@ -101,6 +101,19 @@ fn missed_occurrences_run_as_the_policy_says() {
 }
 
 #[test]
+fn a_run_that_downtime_held_up_costs_no_missed_occurrence_and_nobody_takes_a_schedules_id() {
+    simulate(async {
+        let settings = "cron = '0 * * * *'\ncatch-up = 'all'";
+        let mut sim = scheduled("2026-06-01T00:59:00Z", settings, json!([call(sleep(5 * MINUTE))])).await;
+        sim.start_flow("script", "s@2026-06-01T02:00:00Z", &json!([])).await.unwrap_err();
+        sim.run_until(2 * MINUTE).await;
+        sim.crash(2 * HOUR).await;
+        sim.run_until(150 * MINUTE).await;
+        assert_eq!(started(&sim).await, ["01T01:00", "01T02:00", "01T03:00"]);
+    });
+}
+
+#[test]
 fn an_occurrence_that_finds_the_last_one_running_does_as_the_policy_says() {
     for (policy, expected) in [
         ("skip", json!([["01:00", 60, "completed"], ["03:00", 180, "suspended"]])),

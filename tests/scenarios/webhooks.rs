@@ -40,7 +40,10 @@ fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
 fn trusting(settings: &str) -> Project {
     let project = Project::new();
     let tool = r#"import { Failure, flow, tool } from "loom";
-        export const asks = flow("asks", (ctx) => ctx.gate("g", { correlationKey: "k" }));
+        export const asks = flow("asks", async (ctx) => {
+            const ask = () => ctx.gate("g", { correlationKey: "k" });
+            return [await ask(), await ask()];
+        });
         export const trust = tool("trust", (_, request) => {
             if (request.query === "busy") throw Failure.transient("busy", "");
             return request.query === "mirror" ? { reply: request } : JSON.parse(request.body);
@@ -61,18 +64,22 @@ fn a_webhook_starts_and_answers_within_its_flows_and_tenant() {
         hook(json!({"start": {"flow": "asks", "id": "e"}, "reply": {"ok": true}})).ok(),
         json!({"ok": true})
     );
-    server.get("/v1/executions/e/result?wait=3m&until=parked").ok();
-    hook(json!({"answer": {"correlationKey": "k", "payload": 7}})).ok();
-    assert_eq!(server.result("e")["output"], 7);
+    for id in ["1", "1", "2", "2", "1"] {
+        server.get("/v1/executions/e/result?wait=3m&until=parked").ok();
+        hook(json!({"answer": {"correlationKey": "k", "payload": id, "messageId": id}})).ok();
+    }
+    assert_eq!(server.result("e")["output"], json!(["1", "2"]));
     assert_eq!([&project.show("e")["owner"], &project.show("e")["frames"][0]["by"]], ["webhook:h"; 2]);
     assert_eq!(hook(Value::Null).ok(), json!({}));
 
     server.run("other", json!([call(receive("t"))]));
     server.loom(&["run", "asks", "--id", "e", "--tenant", "a"]).exits(3);
-    hook(json!({"start": {"flow": "script"}})).refused(403, "only for the flows");
-    hook(json!({"send": {"to": "other", "topic": "t"}})).refused(404, "there is no execution");
-    hook(json!({"send": {"to": "a~~e", "topic": "t"}})).refused(403, "acts for no tenant");
-    hook(json!({"answer": {"correlationKey": "k"}})).refused(404, "no open gate");
+    hook(json!({"start": {"flow": "script", "id": "x"}})).refused(403, "only for the flows");
+    hook(json!({"send": {"to": "other", "topic": "t", "messageId": "1"}}))
+        .refused(404, "there is no execution");
+    hook(json!({"send": {"to": "a~~e", "topic": "t", "messageId": "1"}})).refused(403, "acts for no tenant");
+    hook(json!({"answer": {"correlationKey": "k", "messageId": "3"}})).refused(404, "no open gate");
+    hook(json!({"start": {"flow": "echo"}})).refused(503, "not accepted");
     hook(json!({"strat": {}})).refused(503, "not accepted");
     anybody.post("/webhooks/h?busy", json!({})).refused(503, "not accepted");
     let seen = anybody.send("POST", "/webhooks/h?mirror", &[("X-A", "1"), ("X-A", "2")], b"\xff\0").ok();

@@ -280,6 +280,9 @@ pub enum Driving {
         /// Whose gate it is
         #[arg(long)]
         tenant: Option<String>,
+        /// An answer with the same key and id is accepted only once
+        #[arg(long, value_name = "ID")]
+        message_id: Option<String>,
     },
     /// Put a message in an execution's inbox
     Send {

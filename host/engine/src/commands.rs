@@ -50,13 +50,30 @@ impl StartRequest {
     }
 }
 
+/// Checks an id that `owner` has chosen.
+pub(crate) fn check_new_id(catalog: &Catalog, id: &str, owner: &By) -> Result<()> {
+    catalog.limits.check_id("the id", id).map_err(Error::Invalid)?;
+    let is_another = |name: &&str| owner.as_deref().and_then(|it| it.strip_prefix("schedule:")) != Some(name);
+    match id
+        .rsplit_once('@')
+        .map(|it| it.0)
+        .filter(|name| catalog.schedules.contains_key(*name))
+        .filter(is_another)
+    {
+        Some(name) => {
+            Err(Error::Invalid(format!("ids that begin with `{name}@` are those of [schedules.{name}]")))
+        }
+        None if [".", ".."].contains(&id) => {
+            Err(Error::Invalid("the id may not be `.` or `..`, which no URL can hold".into()))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Checks a start against `catalog`.
 pub(crate) fn admit<'a>(catalog: &'a Catalog, request: &StartRequest) -> Result<&'a Flow> {
-    request.id.iter().try_for_each(|id| catalog.limits.check_id("the id", id)).map_err(Error::Invalid)?;
+    request.id.iter().try_for_each(|id| check_new_id(catalog, id, &request.owner))?;
     let flow = catalog.flow(&request.flow)?;
-    if request.id.as_deref().is_some_and(|id| [".", ".."].contains(&id)) {
-        return Err(Error::Invalid("the id may not be `.` or `..`, which no URL can hold".into()));
-    }
     catalog.check_tenant(request.tenant.as_deref())?;
     catalog.limits.check_value("the input", &request.input).map_err(Error::Invalid)?;
     flow.check_input(&request.flow, &request.input).map_err(Error::Invalid)?;

@@ -61,9 +61,11 @@ impl Engine {
         Ok(Release { catalog, has_manifest: true, implicit: Vec::new(), modules: Default::default() })
     }
 
-    /// Checks that a tenant is deployed.
-    pub async fn check_tenant(&self, tenant: Option<&str>) -> Result<()> {
-        self.host.refresh_catalog().await?.check_tenant(tenant)
+    /// Checks that a tenant and some flows are deployed.
+    pub async fn check_deployed(&self, tenant: Option<&str>, flows: &[String]) -> Result<()> {
+        let catalog = self.host.refresh_catalog().await?;
+        flows.iter().try_for_each(|name| catalog.flow(name).map(drop))?;
+        catalog.check_tenant(tenant)
     }
 
     /// Deploys again what the last release replaced. Flows and tools that it added stay, for the
@@ -112,9 +114,12 @@ impl Engine {
             if deployment.catalog == current.text() {
                 return Ok(current);
             }
-            // Won or lost, the next round finds out whether anything is left to change.
-            host.persist(|| host.store.deploy(deployment.clone())).await;
+            // If it is lost, or only its acknowledgement, the next round finds what is left to change.
+            let has_won = host.persist(|| host.store.deploy(deployment.clone())).await;
             host.changed.notify_waiters();
+            if has_won {
+                return Ok(host.refresh_catalog().await?);
+            }
         }
     }
 

@@ -131,13 +131,13 @@ impl Engine {
     /// Runs everything, schedules included, for as long as the future is polled.
     pub async fn serve(&self) -> ! {
         // The deployment whose schedules were last tended, and when they next need it.
-        let (mut tended, mut next) = (0, None);
+        let (mut tended, mut next, up_since) = (0, None, self.now());
         loop {
             let changed = self.host.changed.notified();
             let due = self.sweep(None).await;
             let version = self.host.catalog().version;
             if tended != version || next.is_some_and(|time| time <= self.now()) {
-                (tended, next) = (version, self.tend_schedules().await);
+                (tended, next) = (version, self.tend_schedules(up_since).await);
             }
             self.pause(changed, due.upcoming.into_iter().chain(next).min()).await;
         }

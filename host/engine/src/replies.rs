@@ -27,11 +27,13 @@ pub struct Answer {
     pub view_digest: Option<Digest>,
     /// Who answers.
     pub by: By,
+    /// Of all answers that carry this, only the first is accepted.
+    pub once: Option<Digest>,
 }
 
 impl From<Json> for Answer {
     fn from(payload: Json) -> Self {
-        Self { payload, view_digest: None, by: None }
+        Self { payload, view_digest: None, by: None, once: None }
     }
 }
 
@@ -39,7 +41,7 @@ impl Engine {
     /// Answers the open gate whose id is `gate`, or the one of that name if it has had no rival.
     /// `NAME#0` is the first of a name and no other.
     pub async fn resume(&self, id: &str, gate: &str, answer: Answer) -> Result<Replied> {
-        let Answer { payload, view_digest, by } = answer;
+        let Answer { payload, view_digest, by, once } = answer;
         self.limits().check_value("the answer", &payload).map_err(Error::Invalid)?;
         let (row, question) = self.question(id, Asks::Answer, gate).await?;
         if view_digest.is_some_and(|digest| digest != question.digest) {
@@ -53,7 +55,7 @@ impl Engine {
             Schema::new(schema).check("the answer", &payload).map_err(Error::Invalid)?;
         }
         let answer = Notice::Answer { execution: row.id.clone(), frame: question.frame, payload, by };
-        self.reply(row.id, &question, answer).await
+        self.reply(row.id, &question, answer, once).await
     }
 
     /// Settles a step in doubt.
@@ -66,7 +68,7 @@ impl Engine {
         .map_err(Error::Invalid)?;
         let (row, question) = self.question(id, Asks::Verdict, step).await?;
         let verdict = Notice::Verdict { execution: row.id.clone(), frame: question.frame, verdict, by };
-        self.reply(row.id, &question, verdict).await
+        self.reply(row.id, &question, verdict, None).await
     }
 
     async fn question(&self, id: &str, kind: Asks, name: &str) -> Result<(Row, Question)> {
@@ -89,9 +91,15 @@ impl Engine {
         }
     }
 
-    async fn reply(&self, execution: ExecutionId, question: &Question, notice: Notice) -> Result<Replied> {
+    async fn reply(
+        &self,
+        execution: ExecutionId,
+        question: &Question,
+        notice: Notice,
+        once: Option<Digest>,
+    ) -> Result<Replied> {
         let (now, frame) = (self.host.clock.now(), question.frame);
-        let kind = PostKind::Reply { id: self.host.clock.entropy().to_string(), frame };
+        let kind = PostKind::Reply { id: self.host.clock.entropy().to_string(), frame, once };
         if self.post(notice.post(execution.clone(), now, kind)).await == Posted::Closed {
             let timed_out = question.deadline.is_some_and(|deadline| deadline <= now);
             let fate = if timed_out { "has timed out" } else { "has just been answered or closed" };

@@ -38,6 +38,8 @@ struct Cursor {
     at: Millis,
     /// The last one that was started.
     last: Option<ExecutionId>,
+    /// Whether that one has been told to make way.
+    is_cancelled: bool,
 }
 
 /// A schedule's times.
@@ -92,10 +94,10 @@ impl ScheduleSpec {
 
 impl Engine {
     /// Starts what is due, and says when to look again.
-    pub(crate) async fn tend_schedules(&self) -> Option<Millis> {
+    pub(crate) async fn tend_schedules(&self, up_since: Millis) -> Option<Millis> {
         let mut soonest = None;
         for (name, schedule) in &self.host.catalog().schedules {
-            let next = self.tend_schedule(name, schedule).await.unwrap_or_else(|error| {
+            let next = self.tend_schedule(name, schedule, up_since).await.unwrap_or_else(|error| {
                 tracing::warn!("[schedules.{name}]: {error}");
                 Some(self.host.clock.now() + RECHECK)
             });
@@ -105,11 +107,21 @@ impl Engine {
     }
 
     /// Deals with at most one occurrence, so that a long catch-up holds nothing else up.
-    async fn tend_schedule(&self, name: &str, Schedule { spec, since }: &Schedule) -> Result<Option<Millis>> {
+    async fn tend_schedule(
+        &self,
+        name: &str,
+        Schedule { spec, since }: &Schedule,
+        up_since: Millis,
+    ) -> Result<Option<Millis>> {
         let (key, now, times) =
             (format!("#schedule/{name}"), self.host.clock.now(), spec.times().map_err(Error::Invalid)?);
         let Keyed { revision, value } = self.store().keyed(&key).await?;
         let mut cursor: Cursor = value.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
+        // If another node was first, its cursor is as good.
+        let save = |cursor: Cursor| {
+            self.store()
+                .swap(&key, Keyed { revision: revision + 1, value: Some(Json::of(&cursor).text().into()) })
+        };
         let Some(mut at) = times.after(cursor.at.max(*since)) else { return Ok(None) };
         if at > now {
             return Ok(Some(at));
@@ -129,14 +141,18 @@ impl Engine {
         let has_waited = spec.overlap == Overlap::Queue && was_running;
         let mut is_wanted = spec.catch_up != CatchUp::None || now - at <= GRACE || has_waited;
         match (spec.overlap, last) {
-            (Overlap::Skip, _) if was_running => is_wanted = false,
+            // With no server up, the last run could not end.
+            (Overlap::Skip, _) if was_running && (spec.catch_up != CatchUp::All || up_since <= at) => {
+                is_wanted = false
+            }
             (Overlap::Allow, _) => {}
             (overlap, Some((head, _))) if is_running && is_wanted => {
-                if overlap == Overlap::Cancel {
+                if overlap == Overlap::Cancel && !cursor.is_cancelled {
                     let (reason, by) =
                         (format!("the schedule `{name}` is due again"), format!("schedule:{name}"));
                     // It may have just ended, and then so much the better.
                     let _ = self.cancel(&head.id.0, reason, false, Some(by.into())).await;
+                    save(Cursor { is_cancelled: true, ..cursor }).await?;
                 }
                 return Ok(Some(now + RECHECK));
             }
@@ -156,9 +172,7 @@ impl Engine {
                 Err(refusal) => tracing::error!("{id} was not started: {refusal}"),
             }
         }
-        // If another node was first, its cursor is as good.
-        let value = Some(Json::of(&Cursor { at, ..cursor }).text().into());
-        self.store().swap(&key, Keyed { revision: revision + 1, value }).await?;
+        save(Cursor { at, is_cancelled: false, ..cursor }).await?;
         Ok(Some(now))
     }
 }

@@ -339,7 +339,12 @@ impl Step {
 
     /// Whether only an operator's verdict can move it on.
     pub fn awaits_verdict(&self) -> bool {
-        matches!(self.phase, Phase::InDoubt(_) | Phase::Exhausted(_))
+        self.held_by().is_some()
+    }
+
+    /// Then, why.
+    pub fn held_by(&self) -> Option<&Failure> {
+        if let Phase::InDoubt(why) | Phase::Exhausted(why) = &self.phase { Some(why) } else { None }
     }
 
     fn begin(&mut self, attempt: &Attempt, now: Millis) {

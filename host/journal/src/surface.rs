@@ -103,8 +103,8 @@ impl Surfaces {
             }
             return;
         };
-        let target = path.fold(root, Node::child_or_new).open();
-        match (op, target) {
+        let Some(target) = path.try_fold(root, Node::child_or_new) else { return };
+        match (op, target.open()) {
             (Op::Merge, Node::Object(fields)) => {
                 fields.extend(serde_json::from_str::<BTreeMap<_, _>>(value.get()).unwrap_or_default());
             }
@@ -146,15 +146,17 @@ impl Node {
         }
     }
 
-    fn child_or_new(&mut self, key: &str) -> &mut Self {
+    /// None for an index that would leave a gap.
+    fn child_or_new(&mut self, key: &str) -> Option<&mut Self> {
         if self.child(key).is_none() {
             match self {
                 Self::Object(fields) => drop(fields.insert(key.into(), Self::empty())),
                 Self::Array(items) if key.parse() == Ok(items.len()) => items.push(Self::empty()),
+                Self::Array(_) if key.parse::<usize>().is_ok() => {}
                 _ => *self = Self::Object([(key.into(), Self::empty())].into()),
             }
         }
-        self.child(key).expect("it is there now")
+        self.child(key)
     }
 
     fn remove(&mut self, key: &str) {
@@ -199,6 +201,7 @@ mod tests {
             ("increment", "a.b", "0.5", r#"{"a":{"b":2.5,"c":{"d":1}}}"#),
             ("remove", "x.y", "null", r#"{"a":{"b":2.5,"c":{"d":1}}}"#),
             ("append", "a", "1", r#"{"a":[1]}"#),
+            ("set", "a.7", "1", r#"{"a":[1]}"#),
             ("increment", "a.1.n", "-3", r#"{"a":[1,{"n":-3}]}"#),
             ("merge", "a", "7", r#"{"a":[1,{"n":-3}]}"#),
             ("set", "", "7", "7"),

@@ -9,13 +9,14 @@ use loom_engine::{Engine, Runtime, Span, Watch};
 use loom_journal::{Body, Event, ExecutionId, FrameNo, Sequence, State, Status, payload::Ending};
 use loom_store::{READY, Row, Store};
 use tokio::{
-    sync::{Semaphore, SemaphorePermit, watch},
+    sync::watch,
     time::{Instant, sleep, sleep_until},
 };
 
 use crate::{
     Caller, Operation, Result,
     operations::Until,
+    shares::{Pool, Taken},
     views::{Delivery, Progress, Waiting},
 };
 
@@ -28,7 +29,7 @@ const POLL: Duration = Duration::from_millis(250);
 /// How many of the things that an execution waits on are listed.
 pub(crate) const MAX_WAITS: usize = 20;
 /// The state of a longer log takes megabytes, so only a few are folded at once.
-const LONG_LOG: Sequence = Sequence(1000);
+const LONG_LOG: u64 = 1000;
 const LONG_FOLDS: usize = 4;
 
 /// Loom's operations, on one node.
@@ -38,13 +39,13 @@ pub struct Api {
     /// Set once the node runs everything by itself, and then true when it is stopping. Until then
     /// it runs only what a caller waits for.
     stopping: OnceLock<watch::Sender<bool>>,
-    long_folds: Semaphore,
+    long_folds: Pool,
 }
 
 impl Api {
     /// `runtime` is the one that `engine` was given.
     pub fn new(engine: Engine, runtime: Arc<dyn Runtime>) -> Self {
-        Self { engine, runtime, stopping: OnceLock::new(), long_folds: Semaphore::new(LONG_FOLDS) }
+        Self { engine, runtime, stopping: OnceLock::new(), long_folds: Pool::new(LONG_FOLDS) }
     }
 
     /// Runs an operation, if `caller` may.
@@ -101,13 +102,13 @@ impl Api {
         visit: impl FnMut(&Event) + Send,
         read: impl FnOnce(State) -> T,
     ) -> Result<T> {
-        let _turn = if at.unwrap_or(row.tip) > LONG_LOG { Some(self.long_work().await) } else { None };
+        let _turn = self.turn_to_read(row.id.tenant(), at.unwrap_or(row.tip).0).await;
         Ok(read(self.engine.fold(row, at, visit).await?))
     }
 
-    /// Waits for a turn at reading many events.
-    pub(crate) async fn long_work(&self) -> SemaphorePermit<'_> {
-        self.long_folds.acquire().await.expect("never closed")
+    /// Waits for a turn, if that is many events.
+    pub(crate) async fn turn_to_read(&self, tenant: Option<&str>, events: u64) -> Option<Taken> {
+        if events > LONG_LOG { Some(self.long_folds.take(tenant).await) } else { None }
     }
 
     pub(crate) async fn is_parked(&self, head: &Row) -> Result<bool> {

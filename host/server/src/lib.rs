@@ -20,6 +20,7 @@ mod error;
 mod http;
 pub mod operations;
 mod reach;
+mod shares;
 mod telemetry;
 mod viewing;
 pub mod views;

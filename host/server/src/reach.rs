@@ -20,7 +20,8 @@ impl Reach {
             reach.flows.push(FlowReach { name: name.into(), tools, children });
         }
         for (name, spec) in release.tools().filter_map(|name| Some((name, release.tool_spec(name)?))) {
-            let is_called = reach.flows.iter().any(|flow| flow.tools.iter().any(|tool| tool == name));
+            let is_called = reach.flows.iter().any(|flow| flow.tools.iter().any(|tool| tool == name))
+                || release.webhooks().values().any(|webhook| webhook.tool == name);
             let imports = spec.module.as_ref().and_then(|path| Some(misfits(spec, &release.imports(path)?)));
             let warnings = imports.into_iter().flatten().map(String::from).chain(runtime.lacks(spec));
             let warnings = warnings.chain((!is_called).then(|| "no flow lists it".into()));

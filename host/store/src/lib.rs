@@ -17,7 +17,7 @@ mod types;
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
+use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
 pub use sqlite::{OpenError, SqliteStore};
 pub use types::*;
 
@@ -76,8 +76,16 @@ pub trait Store: Send + Sync + 'static {
     /// An unanswered question: the one whose id is `name`, or else the oldest with that name.
     async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>>;
 
-    /// Up to two of `tenant`'s unanswered questions that have this correlation key.
-    async fn correlated(&self, tenant: Option<&str>, key: &str) -> Result<Vec<(ExecutionId, Question)>>;
+    /// Up to `limit` of `tenant`'s unanswered questions that have this correlation key.
+    async fn correlated(
+        &self,
+        tenant: Option<&str>,
+        key: &str,
+        limit: usize,
+    ) -> Result<Vec<(ExecutionId, Question)>>;
+
+    /// The execution that got the reply with this `once`.
+    async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>>;
 
     /// What each of these accounts has spent.
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>>;

@@ -224,6 +224,8 @@ pub struct Question {
     pub digest: Digest,
     /// Another name to find it by.
     pub correlation_key: Option<String>,
+    /// For a verdict: the step's name, and the code of the failure that holds it.
+    pub cause: Option<(Arc<str>, Arc<str>)>,
 }
 
 /// Mail to add.
@@ -255,6 +257,8 @@ pub enum PostKind {
         id: String,
         /// The question.
         frame: FrameNo,
+        /// If any question has had a reply with this, the post finds its own closed.
+        once: Option<Digest>,
     },
     /// A notice for a chain that has not ended.
     Notice,
@@ -370,9 +374,9 @@ pub struct Filter {
     pub module: Option<Fingerprint>,
     /// Only this [`Listing::reason`].
     pub reason: Option<Reason>,
-    /// Only this [`Listing::code`].
+    /// Only this [`Listing::code`], or a [`Question::cause`] with it.
     pub code: Option<String>,
-    /// Only this [`Listing::step`].
+    /// Only this [`Listing::step`], or a [`Question::cause`] with it.
     pub step: Option<String>,
     /// Only those started at or after this time.
     pub since: Option<Millis>,
@@ -380,8 +384,8 @@ pub struct Filter {
     pub until: Option<Millis>,
     /// Only those suspended on this, or with an open question of this name.
     pub waiting_on: Option<String>,
-    /// Only those that come after this one in the list.
-    pub before: Option<ExecutionId>,
+    /// Only those that come after the one with this start and id. If that is gone, some may come again.
+    pub before: Option<(Millis, ExecutionId)>,
     /// At most this many.
     pub limit: usize,
 }

@@ -193,10 +193,14 @@ async fn a_question_takes_one_reply_in_time(store: &dyn Store) {
             name,
             deadline: Some(50),
             schema: None,
+            cause: None,
         })
     };
     let reply = async |frame, id: &str, at| {
-        store.post(mail("a", at, PostKind::Reply { id: id.into(), frame: FrameNo(frame) })).await.unwrap()
+        store
+            .post(mail("a", at, PostKind::Reply { id: id.into(), frame: FrameNo(frame), once: None }))
+            .await
+            .unwrap()
     };
     let find =
         async |name| store.question(&"a".into(), Asks::Answer, name).await.unwrap().map(|it| it.frame.0);
@@ -223,7 +227,8 @@ async fn a_sweep_keeps_to_a_family_and_a_list_comes_in_pages(store: &dyn Store) 
         async |filter| store.list(&filter).await.unwrap().into_iter().map(|row| row.id).collect::<Vec<_>>();
     let filter = Filter { limit: 2, ..Filter::default() };
     assert_eq!(list(filter.clone()).await, ["éx/c".into(), "é%~1".into()]);
-    assert_eq!(list(Filter { before: Some("é%/c".into()), ..filter.clone() }).await, ["é%".into()]);
+    let time = store.find(&root).await.unwrap().unwrap().started_at;
+    assert_eq!(list(Filter { before: Some((time, "é%/c".into())), ..filter.clone() }).await, ["é%".into()]);
     assert_eq!(list(Filter { status: Some(Status::Failed), ..filter }).await, []);
 }
 
@@ -318,6 +323,7 @@ async fn tenants_are_swept_listed_and_asked_apart(store: &dyn Store) {
         name: "g".into(),
         deadline: None,
         schema: None,
+        cause: None,
         digest: loom_journal::Digest(7),
         correlation_key: Some("k".into()),
     };
@@ -332,9 +338,9 @@ async fn tenants_are_swept_listed_and_asked_apart(store: &dyn Store) {
         ["a", "a~~1", "b~~1"].map(Into::into)
     );
     assert_eq!(store.due(node.id, Some(&"a".into()), 0, &room).await.unwrap().claimable, ["a".into()]);
-    assert_eq!(store.correlated(None, "k").await.unwrap(), [("a".into(), question)]);
-    assert_eq!(store.correlated(Some("a"), "k").await.unwrap().len(), 2);
-    assert_eq!(store.correlated(Some("c"), "k").await.unwrap(), []);
+    assert_eq!(store.correlated(None, "k", 2).await.unwrap(), [("a".into(), question)]);
+    assert_eq!(store.correlated(Some("a"), "k", 2).await.unwrap().len(), 2);
+    assert_eq!(store.correlated(Some("c"), "k", 2).await.unwrap(), []);
 
     let filter =
         Filter { tenant: Some("a".into()), waiting_on: Some("g".into()), limit: 9, ..Filter::default() };

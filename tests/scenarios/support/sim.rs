@@ -303,8 +303,16 @@ impl Store for Faulty {
     async fn census(&self, failed_since: Millis) -> Result<Vec<Group>> {
         self.world.store.census(failed_since).await
     }
-    async fn correlated(&self, tenant: Option<&str>, key: &str) -> Result<Vec<(ExecutionId, Question)>> {
-        self.world.store.correlated(tenant, key).await
+    async fn correlated(
+        &self,
+        tenant: Option<&str>,
+        key: &str,
+        limit: usize,
+    ) -> Result<Vec<(ExecutionId, Question)>> {
+        self.world.store.correlated(tenant, key, limit).await
+    }
+    async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
+        self.world.store.answered(once).await
     }
     async fn backup(&self, path: &std::path::Path) -> Result<()> {
         self.world.store.backup(path).await

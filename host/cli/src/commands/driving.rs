@@ -25,19 +25,22 @@ pub(super) const LONG_POLL: Span = Span(25_000);
 impl Loom<'_> {
     pub(super) async fn drive(&mut self, command: Driving) -> Result<Exit, Halt> {
         let client = &self.client;
-        let mut is_message = false;
+        let (mut is_message, mut join) = (false, None);
         let receipt = match command {
             Driving::Run { target, flow, start } => {
-                let execution_id = self.run(&target, flow, start).await?;
+                let (execution_id, start) = self.run(&target, flow, start).await?;
+                join = start;
                 Receipt { execution_id, delivery: Delivery::Accepted, frame: None }
             }
             Driving::Resume { id, gate, payload, view_digest } => {
                 let payload = self.json("--payload", &payload.payload).await?;
                 client.call(ops::Resume { id, gate, payload, view_digest, wait: None }).await?
             }
-            Driving::Answer { key, payload, tenant } => {
+            Driving::Answer { key, payload, tenant, message_id } => {
                 let payload = self.json("--payload", &payload.payload).await?;
-                client.call(ops::AnswerByKey { correlation_key: key, payload, tenant, wait: None }).await?
+                client
+                    .call(ops::AnswerByKey { correlation_key: key, payload, tenant, message_id, wait: None })
+                    .await?
             }
             Driving::Send { id, topic, payload, message_id } => {
                 let payload = self.json("--payload", &payload.payload).await?;
@@ -89,13 +92,19 @@ impl Loom<'_> {
             }
         };
         // At once, as the command may go on for long, or be interrupted.
-        if is_message || receipt.frame.is_some() {
+        if is_message || receipt.frame.is_some() || receipt.delivery == Delivery::Duplicate {
             self.printer.delivery(receipt.delivery);
         }
-        self.follow(&receipt, is_message.then_some(receipt.delivery)).await
+        self.follow(&receipt, is_message.then_some(receipt.delivery), join).await
     }
 
-    async fn follow(&self, receipt: &Receipt, sent: Option<Delivery>) -> Result<Exit, Halt> {
+    /// `join` repeats the start, which is how a token that may only start learns the result.
+    async fn follow(
+        &self,
+        receipt: &Receipt,
+        sent: Option<Delivery>,
+        join: Option<ops::Start>,
+    ) -> Result<Exit, Halt> {
         let id = &receipt.execution_id;
         let wait = Wait {
             id: id.exactly(),
@@ -105,7 +114,15 @@ impl Loom<'_> {
         };
         let settle = async {
             loop {
-                let progress = self.client.call(wait.clone()).await?;
+                let progress = match (self.client.call(wait.clone()).await, join.clone()) {
+                    (Err(error), Some(join)) if error.code == ErrorCode::Forbidden => {
+                        let id = Some(id.local().into());
+                        self.client
+                            .call(ops::Start { id, wait: wait.wait, until: wait.until, ..join })
+                            .await?
+                    }
+                    (progress, _) => progress?,
+                };
                 if progress.parked != Some(false) {
                     return Ok::<_, loom_server::Error>(progress);
                 }
@@ -195,7 +212,12 @@ impl Loom<'_> {
         Ok(if refused == 0 { Exit::Done } else { Exit::Failed })
     }
 
-    async fn run(&mut self, target: &str, flow: Option<String>, start: Start) -> Result<ExecutionId, Halt> {
+    async fn run(
+        &mut self,
+        target: &str,
+        flow: Option<String>,
+        start: Start,
+    ) -> Result<(ExecutionId, Option<ops::Start>), Halt> {
         let (path, manifest) = (Path::new(target), Path::new(input::MANIFEST));
         let is_path = target.contains(std::path::is_separator)
             || [".wasm", ".toml"].iter().any(|ending| target.to_lowercase().ends_with(ending))
@@ -215,6 +237,7 @@ impl Loom<'_> {
         let (flow, is_named) =
             (if is_path { flow.unwrap_or_default() } else { target.into() }, start.id.is_some());
         let start = ops::Start { flow, input, id: start.id, tenant: start.tenant, wait: None, until: None };
+        let join = bundle.is_none().then(|| start.clone());
         let id = match bundle {
             None => self.client.call(start).await?.execution_id,
             Some(bundle) => {
@@ -235,6 +258,6 @@ impl Loom<'_> {
             // Now, as it is the way back to the execution after a crash.
             terminal::note("started", terminal::QUIET, &id.0);
         }
-        Ok(id)
+        Ok((id, join))
     }
 }

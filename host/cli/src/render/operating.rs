@@ -75,10 +75,10 @@ impl Printer<'_> {
         if self.json {
             return json_lines(results);
         }
-        results
-            .iter()
-            .filter(|it| it.refusal.is_none())
-            .try_for_each(|it| print(&line(&it.execution.execution_id.0)))
+        results.iter().filter(|it| it.refusal.is_none()).try_for_each(|it| {
+            let words = [&it.execution.execution_id.0].into_iter().chain(&it.steps);
+            print(&line(&words.map(|word| &**word).collect::<Vec<_>>().join(" ")))
+        })
     }
 
     fn remedy(&self, Finding { remedy, filter, .. }: &Finding) -> String {

@@ -9,9 +9,9 @@ use loom_journal::{
     FrameNo, Json, Millis, Phase, Work,
     payload::{Reason, Wait},
 };
-use loom_store::{Asks, Change, MailNo, PostKind, Question};
+use loom_store::{Asks, Change, MailNo, PostKind};
 
-use super::Driver;
+use super::{Driver, listing::question};
 use crate::{By, notice::Notice};
 
 /// What makes an outcome available. Within one millisecond, the earlier variant comes first.
@@ -181,25 +181,12 @@ impl Driver {
         replace(&mut agenda.reasons, old.reason.map(|it| (it, no)), new.reason.map(|it| (it, no)));
         replace(&mut agenda.retries, old.retry_at.map(|it| (it, no)), new.retry_at.map(|it| (it, no)));
         if old.asks != new.asks {
-            self.log.change(new.asks.map_or(Change::Close(no), |kind| Change::Ask(self.question(no, kind))));
+            self.log.change(
+                new.asks.map_or(Change::Close(no), |kind| Change::Ask(question(self.state(), no, kind))),
+            );
         }
         if old.is_supervised && !new.is_supervised {
             self.cancel_child(no, false);
-        }
-    }
-
-    fn question(&self, no: FrameNo, kind: Asks) -> Question {
-        let (frame, id) = (&self.state()[no], self.state()[no].id.clone());
-        let gate = if let Work::Gate(gate) = &frame.work { Some(gate) } else { None };
-        Question {
-            frame: no,
-            kind,
-            name: gate.map_or(&id, |gate| &gate.on).clone(),
-            id,
-            deadline: gate.and_then(|gate| gate.deadline),
-            schema: gate.and_then(|gate| Some(gate.answer_schema.as_ref()?.text().into())),
-            digest: self.state().view_digest(no),
-            correlation_key: gate.and_then(|gate| gate.correlation_key.clone()),
         }
     }
 

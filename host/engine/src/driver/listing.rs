@@ -1,20 +1,39 @@
-//! What lists and sweeps are told of a state.
+//! What lists, sweeps and replies are told of a state.
+
+use std::sync::Arc;
 
 use loom_journal::{
-    Frame, Kind, Phase, State, Status,
+    Frame, FrameNo, Kind, State, Status, Work,
     payload::{Ending, Suspension},
 };
-use loom_store::Listing;
+use loom_store::{Asks, Listing, Question};
+
+fn holding_code(frame: &Frame) -> Option<Arc<str>> {
+    Some(loom_journal::excerpt(&frame.step()?.held_by()?.code).into())
+}
+
+pub(crate) fn question(state: &State, no: FrameNo, kind: Asks) -> Question {
+    let frame = &state[no];
+    let gate = if let Work::Gate(gate) = &frame.work { Some(gate) } else { None };
+    Question {
+        frame: no,
+        kind,
+        name: gate.map_or(&frame.id, |gate| &gate.on).clone(),
+        id: frame.id.clone(),
+        deadline: gate.and_then(|gate| gate.deadline),
+        schema: gate.and_then(|gate| Some(gate.answer_schema.as_ref()?.text().into())),
+        digest: state.view_digest(no),
+        correlation_key: gate.and_then(|gate| gate.correlation_key.clone()),
+        cause: holding_code(frame).map(|code| (frame.name().into(), code)),
+    }
+}
 
 pub(super) fn of(state: &State) -> Listing {
     let idle = Listing::idle(state.status);
     match (&state.suspension, &state.ending) {
         (Some(Suspension { on, reason, wake_at, frame, .. }), _) => {
             let step = frame.map(|no| &state[no]).filter(|frame| frame.kind == Kind::Step);
-            let code = step.and_then(Frame::step).and_then(|step| match &step.phase {
-                Phase::InDoubt(why) | Phase::Exhausted(why) => Some(loom_journal::excerpt(&why.code).into()),
-                _ => None,
-            });
+            let code = step.and_then(holding_code);
             let step = step.map(|frame| frame.name().into());
             Listing {
                 waiting_on: Some(on.clone()),

@@ -1,6 +1,6 @@
 //! What stands before every route: who is asking, whether there is room, and how much they may send.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -13,15 +13,14 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use loom_engine::SpanId;
-use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
 use super::{Server, Settings};
-use crate::{Action, Caller, Error, ErrorCode, Result};
+use crate::{
+    Action, Caller, Error, ErrorCode, Result,
+    shares::{Pool, Shortage, Taken},
+};
 
 /// A body up to this size is not counted, so that large ones cannot crowd it out.
 const SMALL: usize = 64 << 10;
@@ -34,38 +33,44 @@ const PACKAGE: u64 = 1 << 30;
 
 /// What clients hold at the moment.
 pub(super) struct Load {
-    requests: Arc<Semaphore>,
-    /// Each tenant's or webhook's part of those.
-    shares: Mutex<HashMap<String, Arc<Semaphore>>>,
+    requests: Pool,
     /// In KiB.
-    memory: Arc<Semaphore>,
+    memory: Pool,
 }
 
 /// A place among the requests under way.
 #[derive(Clone)]
-pub(super) struct Place(
-    #[expect(dead_code, reason = "held, to be given back")] Arc<[Option<OwnedSemaphorePermit>; 2]>,
-);
+pub(super) struct Place(#[expect(dead_code, reason = "held, to be given back")] Arc<Taken>);
 
 /// Bytes that count against the server's memory until they are dropped.
-struct Counted(Vec<u8>, #[expect(dead_code, reason = "held, to be given back")] Option<OwnedSemaphorePermit>);
+#[derive(Default)]
+struct Counted {
+    bytes: Vec<u8>,
+    kib: usize,
+    held: Vec<Taken>,
+}
 
 impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }
 
 impl Load {
     pub(super) fn new(settings: &Settings) -> Self {
-        let (requests, memory) =
-            (Semaphore::new(settings.max_requests), Semaphore::new(settings.body_memory >> 10));
-        Self { requests: requests.into(), shares: Mutex::default(), memory: memory.into() }
+        Self { requests: Pool::new(settings.max_requests), memory: Pool::new(settings.body_memory >> 10) }
     }
 }
 
-fn full(what: &str) -> Error {
-    ErrorCode::Unavailable.with(format!("the server has as {what} as it can hold; try again shortly"))
+fn take(pool: &Pool, party: Option<&str>, count: usize, what: &str) -> Result<Taken> {
+    pool.try_take(party, count as u32).map_err(|shortage| match (shortage, party) {
+        (Shortage::Share, Some(party)) => {
+            ErrorCode::TooMany.with(format!("{party} has too {what} under way; try again shortly"))
+        }
+        _ => {
+            ErrorCode::Unavailable.with(format!("the server has as {what} as it can hold; try again shortly"))
+        }
+    })
 }
 
 impl Server {
@@ -91,43 +96,30 @@ impl Server {
         if self.api.is_stopping() {
             return Err(ErrorCode::Unavailable.with("the server is stopping"));
         }
-        let share = party.map(|party| {
-            let new = || Arc::new(Semaphore::new(self.settings.max_requests.div_ceil(2)));
-            let share = self.load.shares.lock().entry(party.into()).or_insert_with(new).clone();
-            let refusal = |_| {
-                ErrorCode::TooMany.with(format!("{party} has too many requests under way; try again shortly"))
-            };
-            share.try_acquire_owned().map_err(refusal)
-        });
-        let share = share.transpose()?;
-        let place = self.load.requests.clone().try_acquire_owned().map_err(|_| full("many requests"))?;
-        Ok(Place(Arc::new([share, Some(place)])))
+        Ok(Place(Arc::new(take(&self.load.requests, party, 1, "many requests")?)))
     }
 
-    /// Counts `size` bytes in all, of which `held` has some already. One body alone always fits.
-    fn reserve(&self, held: &mut Option<OwnedSemaphorePermit>, size: usize) -> Result<()> {
-        let needed = if size > SMALL { size.min(self.settings.body_memory) >> 10 } else { 0 };
-        if let more @ 1.. = needed.saturating_sub(held.as_ref().map_or(0, OwnedSemaphorePermit::num_permits))
-        {
-            let more = self
-                .load
-                .memory
-                .clone()
-                .try_acquire_many_owned(more as u32)
-                .map_err(|_| full("much data"))?;
-            match held {
-                Some(held) => held.merge(more),
-                None => *held = Some(more),
-            }
+    /// Makes room for `counted` to have `size` bytes. One body alone always fits.
+    fn reserve(&self, party: Option<&str>, counted: &mut Counted, size: usize) -> Result<()> {
+        let needed = if size > SMALL { self.load.memory.most(party).min(size >> 10) } else { 0 };
+        if needed > counted.kib {
+            counted.held.push(take(&self.load.memory, party, needed - counted.kib, "much data")?);
+            counted.kib = needed;
         }
         Ok(())
     }
 
     /// Part of an answer, counted until the client has taken it.
-    pub(super) fn counted(&self, bytes: Vec<u8>) -> Result<Bytes> {
-        let mut held = None;
-        self.reserve(&mut held, bytes.len())?;
-        Ok(Bytes::from_owner(Counted(bytes, held)))
+    pub(super) fn counted(&self, caller: &Caller, bytes: Vec<u8>) -> Result<Bytes> {
+        let mut counted = Counted::default();
+        self.reserve(caller.grant.tenant.as_deref(), &mut counted, bytes.len())?;
+        Ok(Bytes::from_owner(Counted { bytes, ..counted }))
+    }
+
+    /// The same, for a request that may have changed something.
+    pub(super) fn counted_afterwards(&self, caller: &Caller, bytes: Vec<u8>) -> Result<Bytes> {
+        let refusal = |error| ErrorCode::Unavailable.with(format!("it was done, but {error} for the answer"));
+        self.counted(caller, bytes).map_err(refusal)
     }
 
     /// The largest body that `caller` may send to a route that takes code, or to another.
@@ -136,23 +128,23 @@ impl Server {
         if takes_code && caller.may(Some(Action::Operate)).is_ok() { payload.max(PACKAGE) } else { payload }
     }
 
-    pub(super) async fn read_body(&self, mut body: Body, limit: u64) -> Result<Bytes> {
-        let (began, mut bytes, mut held) = (Instant::now(), Vec::new(), None);
+    pub(super) async fn read_body(&self, party: Option<&str>, mut body: Body, limit: u64) -> Result<Bytes> {
+        let (began, mut counted) = (Instant::now(), Counted::default());
         loop {
-            let size = body.size_hint().lower().saturating_add(bytes.len() as u64);
+            let length = counted.bytes.len();
+            let size = body.size_hint().lower().saturating_add(length as u64);
             if size > limit {
                 return Err(ErrorCode::TooLarge
                     .with(format!("the body is {size} bytes or more, over the limit of {limit}")));
             }
-            let deadline =
-                began + self.settings.client_timeout + Duration::from_secs(bytes.len() as u64 / SLOWEST);
-            let frame = timeout_at(deadline, body.frame())
+            let due = Instant::now().min(began + Duration::from_secs(length as u64 / SLOWEST));
+            let frame = timeout_at(due + self.settings.client_timeout, body.frame())
                 .await
                 .map_err(|_| ErrorCode::TooSlow.with("the body came too slowly"))?;
-            let Some(frame) = frame else { return Ok(Bytes::from_owner(Counted(bytes, held))) };
+            let Some(frame) = frame else { return Ok(Bytes::from_owner(counted)) };
             let data = frame.map_err(|error| ErrorCode::Invalid.with(error))?.into_data().unwrap_or_default();
-            self.reserve(&mut held, bytes.len() + data.len())?;
-            bytes.extend_from_slice(&data);
+            self.reserve(party, &mut counted, length + data.len())?;
+            counted.bytes.extend_from_slice(&data);
         }
     }
 }

@@ -93,6 +93,11 @@ impl Server {
             })?;
             self.api.add_token(&token, Caller::operator("").grant).await?;
         }
+        let is_operators =
+            |(_, token): &(_, crate::access::Token)| token.grant.actions.contains(&crate::Action::Operate);
+        if self.settings.token.is_none() && !self.api.tokens().await?.iter().any(is_operators) {
+            tracing::warn!("no token may operate; `loom token create NAME --allow operate` makes one");
+        }
         let token = fs::read_to_string(path).unwrap_or_default().trim().to_owned();
         Ok(self.api.authenticate(&token).await?.map(|_| token))
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     Extension, Router,
-    extract::{RawPathParams, Request, State},
+    extract::{RawPathParams, Request, State, rejection::RawPathParamsRejection},
     middleware::from_fn_with_state,
     response::Response,
     routing::{MethodRouter, get, on, post},
@@ -158,7 +158,10 @@ pub(super) fn router(server: Arc<Server>) -> Router {
         }
     }
     let missing = async || ErrorCode::NotFound.with("there is no such route; /v1/openapi.json lists them");
-    let guarded = guarded.fallback(missing).layer(from_fn_with_state(server.clone(), guard::require_token));
+    let guarded = guarded
+        .fallback(missing)
+        .method_not_allowed_fallback(missing)
+        .layer(from_fn_with_state(server.clone(), guard::require_token));
     open.merge(guarded).layer(from_fn_with_state(server.clone(), guard::account)).with_state(server)
 }
 
@@ -173,26 +176,30 @@ async fn health(State(server): State<Arc<Server>>) -> Result<&'static str> {
 async fn operate<O: Operation>(
     State(server): State<Arc<Server>>,
     Extension(caller): Extension<Caller>,
-    path: RawPathParams,
+    path: std::result::Result<RawPathParams, RawPathParamsRejection>,
     request: Request,
 ) -> Result<Response> {
     // Before the body, which is then never read.
     caller.may(O::ROUTE.action)?;
     let mut pairs: Vec<(String, String)> = query(&request)?;
+    let path = path.map_err(|error| ErrorCode::Invalid.with(error))?;
     pairs.extend(path.iter().map(|(name, value)| (name.into(), value.into())));
     if O::ROUTE.method == Method::GET {
         let operation: O = parse_query(&serde_urlencoded::to_string(pairs).expect("they are text"))?;
-        return Ok(json_response(server.counted(to_json(&server.call(&caller, operation).await?))?));
+        return Ok(json_response(server.counted(&caller, to_json(&server.call(&caller, operation).await?))?));
     }
-    let body = server.read_body(request.into_body(), server.body_limit(&caller, O::TAKES_CODE)).await?;
+    let limit = server.body_limit(&caller, O::TAKES_CODE);
+    let body = server.read_body(caller.grant.tenant.as_deref(), request.into_body(), limit).await?;
     let mut fields = match body.trim_ascii().is_empty() {
         true => BTreeMap::new(),
         false => parse::<BTreeMap<String, Value>>("the body", &body)?,
     };
     fields.extend(pairs.into_iter().map(|(name, value)| (name, Json::of(&value).raw())));
-    let operation: O = parse("the request", &to_json(&std::mem::take(&mut fields)))?;
-    // What was done must be told, however full the server is.
-    Ok(json_response(to_json(&server.call(&caller, operation).await?)))
+    let operation: O = parse("the request", &to_json(&std::mem::take(&mut fields))).map_err(|error| {
+        // That place is in the merged fields, and not in what was sent.
+        error.code.with(error.message.rsplit_once(" at line ").map_or(&*error.message, |it| it.0))
+    })?;
+    Ok(json_response(server.counted_afterwards(&caller, to_json(&server.call(&caller, operation).await?))?))
 }
 
 async fn upload(
@@ -200,7 +207,7 @@ async fn upload(
     Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Response> {
-    let bytes = server.read_body(request.into_body(), server.api.engine.limits().module.0).await?;
+    let bytes = server.read_body(None, request.into_body(), server.api.engine.limits().module.0).await?;
     let package = Package { manifest: None, modules: [("the body".into(), Module((*bytes).into()))].into() };
     Ok(json_response(to_json(&server.call(&caller, Deploy { package }).await?)))
 }

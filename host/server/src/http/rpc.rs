@@ -23,6 +23,7 @@ use crate::{
 };
 
 const MAX_BATCH: usize = 100;
+const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Deserialize)]
 struct Call {
@@ -70,35 +71,48 @@ pub(super) async fn call(
     Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Response> {
-    let body = server.read_body(request.into_body(), server.body_limit(&caller, false)).await?;
+    let limit = server.body_limit(&caller, false);
+    let body = server.read_body(caller.grant.tenant.as_deref(), request.into_body(), limit).await?;
     let refused = |code, why: String| Ok(json_response(to_json(&Outcome::fault(code, why).reply(None))));
     let whole: Value = match parse("the body", &body) {
         Ok(whole) => whole,
         Err(error) => return refused(-32700, error.message),
     };
     let answer = match serde_json::from_str::<Vec<Value>>(whole.get()) {
-        Err(_) => answer(&server, &caller, &whole).await.as_ref().map(to_json),
+        Err(_) => answer(&server, &caller, &whole, false).await.as_ref().map(to_json),
         Ok(batch) if batch.is_empty() || batch.len() > MAX_BATCH => {
             return refused(-32600, format!("a batch has 1 to {MAX_BATCH} calls"));
         }
         Ok(batch) => {
-            let mut replies = Vec::new();
+            let (mut replies, mut bytes) = (Vec::new(), 0);
             for call in &batch {
-                replies.extend(answer(&server, &caller, call).await);
+                let reply = answer(&server, &caller, call, bytes > BATCH_BYTES).await;
+                if let Some(Reply { outcome: Outcome::Result(result), .. }) = &reply {
+                    bytes += result.get().len();
+                }
+                replies.extend(reply);
             }
             (!replies.is_empty()).then(|| to_json(&replies))
         }
     };
+    let answer = answer.map(|bytes| server.counted_afterwards(&caller, bytes)).transpose()?;
     Ok(answer.map_or(StatusCode::NO_CONTENT.into_response(), json_response))
 }
 
-async fn answer(server: &Server, caller: &Caller, call: &Value) -> Option<Reply> {
+async fn answer(server: &Server, caller: &Caller, call: &Value, is_full: bool) -> Option<Reply> {
     let Some(call) = serde_json::from_str::<Call>(call.get()).ok().filter(|call| call.jsonrpc == "2.0")
     else {
         return Some(Outcome::fault(-32600, "a call has \"jsonrpc\": \"2.0\" and a `method`").reply(None));
     };
     let params = call.params.as_deref().map_or("{}", |params| params.get());
     let outcome = match &*call.method {
+        _ if is_full && call.id.is_some() => Outcome::Error {
+            code: -32000,
+            message: format!(
+                "it was not done, as the batch has over {BATCH_BYTES} bytes of results; send it again"
+            ),
+            data: Some(ErrorCode::TooLarge),
+        },
         "execution.start" => run::<Start>(server, caller, params).await,
         "execution.resume" => run::<Resume>(server, caller, params).await,
         "execution.getState" => run::<Show>(server, caller, params).await,

@@ -77,11 +77,14 @@ pub(super) async fn events(
         let numbers = numbers.and_then(|(generation, sequence)| {
             generation.parse::<u64>().ok().zip(sequence.parse::<u32>().ok())
         });
-        let (generation, sequence) = numbers
-            .ok_or_else(|| ErrorCode::Invalid.with("Last-Event-ID is not an id that this stream gave"))?;
-        let execution = format!("{}~{generation}", stream.execution.chain());
-        (stream.execution, stream.from) =
-            (stream.server.api.engine.locate(&execution).await?.id, Sequence(sequence.into()).next());
+        let foreign = || ErrorCode::Invalid.with("Last-Event-ID is not an id that this stream gave");
+        let (generation, sequence) = numbers.ok_or_else(foreign)?;
+        let row =
+            stream.server.api.engine.locate(&format!("{}~{generation}", stream.execution.chain())).await?;
+        if row.tip.0 < sequence.into() {
+            return Err(foreign());
+        }
+        (stream.execution, stream.from) = (row.id, Sequence(sequence.into()).next());
     }
     Ok(stream.into_response())
 }
@@ -128,7 +131,7 @@ impl Stream {
         let pieces = futures_util::stream::unfold(self, |mut stream| async move {
             // A fault ends it with no `end`, and the client comes back.
             let piece = stream.next().await.ok().flatten()?;
-            Some((Ok::<_, Infallible>(stream.server.counted(piece.into()).ok()?), stream))
+            Some((Ok::<_, Infallible>(stream.server.counted(&stream.caller, piece.into()).ok()?), stream))
         });
         let headers = [
             (header::CONTENT_TYPE, "text/event-stream"),

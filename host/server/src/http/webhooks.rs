@@ -61,7 +61,7 @@ pub(super) async fn receive(
     };
     let party = format!("webhook:{name}");
     let (_place, (head, body)) = (server.admit(Some(&party))?, request.into_parts());
-    let body = server.read_body(body, hook.max_body.map_or(MAX_BODY, |size| size.0)).await?;
+    let body = server.read_body(Some(&party), body, hook.max_body.map_or(MAX_BODY, |size| size.0)).await?;
     let header = |name| {
         let values = head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         (http::HeaderName::as_str(name), values.collect::<Vec<_>>().join(", "))
@@ -90,6 +90,16 @@ pub(super) async fn receive(
         refuse(ErrorCode::Unavailable, format!("the output of `{}` is not right: {error}", hook.tool))
     })?;
     let Meaning { start, send, answer, reply } = meaning.unwrap_or_default();
+    if start.as_ref().is_some_and(|it| it.id.is_none())
+        || send.as_ref().is_some_and(|it| it.message_id.is_none())
+        || answer.as_ref().is_some_and(|it| it.message_id.is_none())
+    {
+        let why = "senders repeat themselves, so a `start` needs an `id`, and a `send` or an `answer` a `messageId`";
+        return Err(refuse(
+            ErrorCode::Unavailable,
+            format!("the output of `{}` is not right: {why}", hook.tool),
+        ));
+    }
 
     let grant = Grant {
         actions: vec![Action::Start, Action::Send, Action::Answer],

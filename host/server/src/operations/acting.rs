@@ -11,6 +11,8 @@ use crate::{
 
 /// How long an answer waits for an execution that has yet to open its gates.
 const OPENING: Span = Span(5000);
+/// How many gates with one correlation key are looked through for those that a token may see.
+const MAX_RIVALS: usize = 32;
 
 requests! {
     /// Answers an open gate.
@@ -36,6 +38,8 @@ requests! {
         payload: Value,
         /// Whose gate it is. A tenant's token needs none.
         tenant: String,
+        /// An answer with the same key and id is accepted only once.
+        message_id: String,
         /// How long to wait to learn whether the flow got it.
         wait: Span
     }
@@ -122,14 +126,39 @@ impl Operation for Resume {
         if row.listing.status == Status::Pending {
             api.open_gates(&row.id, OPENING).await?;
         }
-        let answer = Answer { payload: json(self.payload), view_digest: self.view_digest, by: caller.by() };
-        let replied = api.engine.resume(&row.id.0, &self.gate, answer).await?;
+        let (payload, view_digest) = (json(self.payload), self.view_digest);
+        api.answer(
+            &row.id,
+            &self.gate,
+            Answer { payload, view_digest, by: caller.by(), once: None },
+            self.wait,
+        )
+        .await
+    }
+}
+
+impl Api {
+    async fn answer(
+        &self,
+        id: &ExecutionId,
+        gate: &str,
+        answer: Answer,
+        wait: Option<Span>,
+    ) -> Result<Receipt> {
+        let replied = self.engine.resume(&id.0, gate, answer).await?;
         let mut receipt = Receipt { frame: Some(replied.frame), ..accepted(replied.execution) };
-        if self.wait.is_some() {
-            api.wait(&receipt.execution_id, self.wait, Until::Parked).await?;
-            receipt.delivery = api.delivery(&receipt.execution_id, replied.frame).await?;
+        if wait.is_some() {
+            self.wait(&receipt.execution_id, wait, Until::Parked).await?;
+            receipt.delivery = self.delivery(&receipt.execution_id, replied.frame).await?;
         }
         Ok(receipt)
+    }
+
+    async fn is_visible(&self, caller: &Caller, id: &ExecutionId) -> Result<bool> {
+        match self.locate(caller, &id.0).await {
+            Err(error) if error.code == ErrorCode::NotFound => Ok(false),
+            found => found.map(|_| true),
+        }
     }
 }
 
@@ -139,27 +168,37 @@ impl Operation for AnswerByKey {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let (tenant, key) = (caller.tenant(self.tenant)?, &self.correlation_key);
-        let missing = || ErrorCode::NotFound.with(format!("no open gate has the correlation key {key:?}"));
-        match &*api.store().correlated(tenant.as_deref(), key).await? {
-            [] => Err(missing()),
-            [(id, gate)] => {
-                api.locate(caller, &id.0)
-                    .await
-                    .map_err(|it| if it.code == ErrorCode::NotFound { missing() } else { it })?;
-                let (id, view_digest) = (id.to_string(), Some(gate.digest));
-                let resume = Resume {
-                    id,
-                    gate: gate.id.to_string(),
-                    payload: self.payload,
-                    view_digest,
-                    wait: self.wait,
+        let once = self
+            .message_id
+            .map(|id| Digest::of(&[tenant.as_deref().unwrap_or(""), key, &id].map(str::as_bytes)));
+        let (all, mut gates) =
+            (api.store().correlated(tenant.as_deref(), key, MAX_RIVALS).await?, Vec::new());
+        for gate in &all {
+            gates.extend(api.is_visible(caller, &gate.0).await?.then_some(gate));
+        }
+        let result = match &*gates {
+            [(id, gate)] if all.len() < MAX_RIVALS => {
+                let answer = Answer {
+                    payload: json(self.payload),
+                    view_digest: Some(gate.digest),
+                    by: caller.by(),
+                    once,
                 };
-                resume.run(api, caller).await
+                api.answer(id, &gate.id, answer, self.wait).await
             }
+            [] => Err(ErrorCode::NotFound.with(format!("no open gate has the correlation key {key:?}"))),
             _ => Err(ErrorCode::Conflict.with(format!(
                 "several open gates have the correlation key {key:?}; answer one by its execution"
             ))),
+        };
+        // The store refuses a repeat, whatever gate has the key by then.
+        if let (Err(_), Some(once)) = (&result, once)
+            && let Some(id) = api.store().answered(once).await?
+            && api.is_visible(caller, &id).await?
+        {
+            return Ok(Receipt { delivery: Delivery::Duplicate, ..accepted(id) });
         }
+        result
     }
 }
 

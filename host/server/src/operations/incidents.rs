@@ -1,10 +1,10 @@
 //! Finding what is stuck, and acting on all of it at once.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use loom_engine::Span;
-use loom_journal::{ExecutionId, Millis, Status, Step, payload::Reason};
+use loom_journal::{ExecutionId, Frame, Millis, State, Status, Step, payload::Reason};
 use loom_store::{Group, Row};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ requests! {
         reason: String
     }
 
-    /// Settles the steps that hold up the executions on one page of a list: those named by its `step`, or else all.
+    /// Settles the steps that hold up the executions on one page of a list: those that have its `step`, `code` and `reason`.
     ResolveAll {
         /// The list.
         filter: List,
@@ -73,7 +73,10 @@ answers! {
     /// One of them.
     Affected {
         /// As it was before.
-        execution: Summary;
+        execution: Summary,
+        /// The steps that are settled.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        steps: Vec<Arc<str>>;
         /// Why it was left as it is.
         refusal: String
     }
@@ -116,30 +119,36 @@ pub enum Remedy {
     Serve,
 }
 
-/// Runs `act` on those rows of a page of `filter` that it `applies` to.
-async fn each<F: Future<Output = Result<()>>>(
+/// What an act did to an execution, or would do: its steps, or nothing if it does not apply.
+pub(super) type Acted = Result<Option<Vec<Arc<str>>>>;
+
+/// Runs `act` on each row of a page of `filter`.
+pub(super) async fn each<F: Future<Output = Acted>>(
     (api, caller): (&Api, &Caller),
     filter: List,
-    dry_run: bool,
-    applies: fn(&Row) -> bool,
     act: impl Fn(Row) -> F,
 ) -> Result<Batch> {
+    caller.may(Some(Action::Read))?;
     let narrowed = serde_json::json!(List { cursor: None, limit: None, ..filter.clone() });
     if narrowed == serde_json::json!({}) {
         return Err(ErrorCode::Invalid.with("give an execution's id, or at least one filter"));
     }
     let (rows, next) = List { limit: filter.limit.or(Some(PAGE)), ..filter }.rows(api, caller).await?;
     let one = |row: Row| {
-        let (execution, acting) = (row.clone().into(), (!dry_run).then(|| act(row)));
+        let (execution, acting) = (row.clone().into(), act(row));
         async move {
-            match futures_util::future::OptionFuture::from(acting).await.and_then(Result::err) {
-                Some(fault) if fault.code == ErrorCode::Unavailable => Err(fault),
-                refusal => Ok(Affected { execution, refusal: refusal.map(|it| it.message) }),
+            match acting.await {
+                Ok(steps) => Ok(steps.map(|steps| Affected { execution, steps, refusal: None })),
+                Err(fault) if fault.code == ErrorCode::Unavailable => Err(fault),
+                Err(error) => {
+                    Ok(Some(Affected { execution, steps: Vec::new(), refusal: Some(error.message) }))
+                }
             }
         }
     };
-    let work: Vec<_> = rows.into_iter().filter(applies).map(one).collect();
-    Ok(Batch { results: stream::iter(work).buffered(AT_ONCE).try_collect().await?, next })
+    let work: Vec<_> = rows.into_iter().map(one).collect();
+    let results: Vec<_> = stream::iter(work).buffered(AT_ONCE).try_collect().await?;
+    Ok(Batch { results: results.into_iter().flatten().collect(), next })
 }
 
 impl Operation for RetryAll {
@@ -149,13 +158,15 @@ impl Operation for RetryAll {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Batch> {
         let release = &Package::check_for(self.package, api, caller).await?;
-        let applies = |row: &Row| {
-            row.listing.status == Status::Failed
-                || matches!(row.listing.reason, Some(Reason::Blocked | Reason::Exhausted))
+        let retry = |Row { id, listing, .. }| async move {
+            let applies = listing.status == Status::Failed
+                || matches!(listing.reason, Some(Reason::Blocked | Reason::Exhausted));
+            if applies && !self.dry_run {
+                api.engine.retry(&id.0, release.as_ref(), caller.by()).await?;
+            }
+            Ok(applies.then(Vec::new))
         };
-        let retry =
-            |row: Row| async move { Ok(api.engine.retry(&row.id.0, release.as_ref(), caller.by()).await?) };
-        each((api, caller), self.filter, self.dry_run, applies, retry).await
+        each((api, caller), self.filter, retry).await
     }
 }
 
@@ -166,9 +177,15 @@ impl Operation for CancelAll {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Batch> {
         let cancel = |row: Row| {
             let cancel = Cancel { id: row.id.to_string(), force: self.force, reason: self.reason.clone() };
-            async move { cancel.run(api, caller).await.map(drop) }
+            async move {
+                let applies = !row.listing.status.is_terminal();
+                if applies && !self.dry_run {
+                    cancel.run(api, caller).await?;
+                }
+                Ok(applies.then(Vec::new))
+            }
         };
-        each((api, caller), self.filter, self.dry_run, |row| !row.listing.status.is_terminal(), cancel).await
+        each((api, caller), self.filter, cancel).await
     }
 }
 
@@ -177,28 +194,32 @@ impl Operation for ResolveAll {
     const ROUTE: Route = post("/v1/bulk/resolve", Action::Resolve);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Batch> {
-        let (verdict, name) = (&self.verdict.verdict()?, &self.filter.step.clone());
-        let resolve = |row: Row| async move {
-            let steps = api.fold(
-                &row,
-                None,
-                |_| {},
-                |state| {
-                    let held = state
-                        .live()
-                        .map(|no| &state[no])
-                        .filter(|it| it.step().is_some_and(Step::awaits_verdict));
-                    let named = held.filter(|frame| name.as_deref().is_none_or(|name| name == frame.name()));
-                    named.map(|frame| frame.id.clone()).collect::<std::collections::BTreeSet<_>>()
-                },
-            );
-            for step in steps.await? {
-                api.engine.resolve(&row.id.0, &step, verdict.clone(), caller.by()).await?;
-            }
-            Ok(())
+        let (verdict, filter) = (&self.verdict.verdict()?, &self.filter);
+        // The filter found the execution, which may have other steps that it does not mean.
+        let is_meant = |frame: &&Frame| {
+            let reason = if frame.is_exhausted() { Reason::Exhausted } else { Reason::InDoubt };
+            frame.step().and_then(Step::held_by).is_some_and(|why| {
+                filter.code.as_ref().is_none_or(|code| *code == why.code)
+                    && filter.step.as_ref().is_none_or(|name| name == frame.name())
+                    && filter.reason.is_none_or(|it| it == reason)
+            })
         };
-        let applies = |row: &Row| matches!(row.listing.reason, Some(Reason::InDoubt | Reason::Exhausted));
-        each((api, caller), self.filter, self.dry_run, applies, resolve).await
+        let resolve = |row: Row| async move {
+            if row.listing.status.is_terminal() {
+                return Ok(None);
+            }
+            let meant = |state: State| {
+                BTreeSet::from_iter(
+                    state.live().map(|no| &state[no]).filter(is_meant).map(|it| it.id.clone()),
+                )
+            };
+            let steps = Vec::from_iter(api.fold(&row, None, |_| {}, meant).await?);
+            for step in steps.iter().filter(|_| !self.dry_run) {
+                api.engine.resolve(&row.id.0, step, verdict.clone(), caller.by()).await?;
+            }
+            Ok((!steps.is_empty()).then_some(steps))
+        };
+        each((api, caller), filter.clone(), resolve).await
     }
 }
 
@@ -231,7 +252,11 @@ impl Operation for Doctor {
                 filter,
             });
         }
-        Ok(Diagnosis { findings, warnings: Deployed {}.run(api, caller).await?.reach.warnings })
+        let deployment = Deployed {}.run(api, caller).await?;
+        let mut warnings = deployment.reach.warnings;
+        warnings
+            .extend(deployment.pauses.all.then(|| "everything is paused; `loom unpause` lifts that".into()));
+        Ok(Diagnosis { findings, warnings })
     }
 }
 

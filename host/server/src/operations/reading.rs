@@ -159,24 +159,36 @@ impl List {
     pub(super) async fn rows(self, api: &Api, caller: &Caller) -> Result<(Vec<Row>, Option<String>)> {
         self.flow.iter().try_for_each(|flow| caller.check_flow(flow))?;
         let ago = |span: Span| api.engine.now().saturating_sub(span.0);
+        let place = |cursor: &str| {
+            let (time, id) = cursor.split_once(':')?;
+            Some((time.parse().ok()?, ExecutionId::within(caller.grant.tenant.as_deref(), id)))
+        };
+        let foreign = || ErrorCode::Invalid.with("the `cursor` is not the `next` of a page");
+        let module = self.module.as_deref().map(|it| it.trim_start_matches("blake3:"));
+        if module.is_some_and(|hash| hash.parse::<blake3::Hash>().is_err()) {
+            return Err(
+                ErrorCode::Invalid.with("give a module's whole fingerprint, as `loom show` prints it")
+            );
+        }
         let filter = Filter {
             status: self.status,
             flows: self.flow.map_or_else(|| caller.grant.flows.clone(), |flow| vec![flow]),
             tenant: caller.tenant(self.tenant)?,
-            module: self
-                .module
-                .map(|it| Fingerprint(format!("blake3:{}", it.trim_start_matches("blake3:")).into())),
+            module: module.map(|hash| Fingerprint(format!("blake3:{hash}").into())),
             waiting_on: self.waiting_on,
             reason: self.reason,
             code: self.code,
             step: self.step,
             since: self.newer_than.map(ago),
             until: self.older_than.map(ago),
-            before: self.cursor.map(|id| ExecutionId::within(caller.grant.tenant.as_deref(), &id)),
+            before: self.cursor.map(|cursor| place(&cursor).ok_or_else(foreign)).transpose()?,
             limit: self.limit.unwrap_or(100).min(PAGE) as usize,
         };
         let rows = api.store().list(&filter).await?;
-        let next = rows.last().filter(|_| rows.len() == filter.limit).map(|row| row.id.to_string());
+        let next = rows
+            .last()
+            .filter(|_| rows.len() == filter.limit)
+            .map(|row| format!("{}:{}", row.started_at, row.id));
         Ok((rows, next))
     }
 }
@@ -276,6 +288,7 @@ impl Api {
         mut from: Sequence,
         surfaces: &mut Surfaces,
     ) -> Result<()> {
+        let _turn = self.turn_to_read(row.id.tenant(), row.tip.0.saturating_sub(from.0)).await;
         while from <= row.tip {
             for record in self.records(row, from, PAGE).await? {
                 from = record.sequence.next();

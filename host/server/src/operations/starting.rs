@@ -89,8 +89,12 @@ impl Operation for Start {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
         let (wait, until) = (self.wait, self.until.unwrap_or_default());
         let launch = if api.is_serving() { Launch::Here } else { Launch::Queued };
-        let id = api.engine.start(&self.request(caller)?, None, launch).await?;
-        api.progress(api.wait(&id, wait, until).await?).await
+        let id = api.engine.start(&self.request(caller)?, None, launch).await.map_err(|error| match error {
+            loom_engine::Error::Conflict(_) if !caller.grant.flows.is_empty() => ErrorCode::Conflict
+                .with("that id is taken; give the same flow and input to join its execution, or choose another"),
+            error => error.into(),
+        })?;
+        api.wait_for_progress(&id, wait, until).await
     }
 }
 
@@ -128,16 +132,27 @@ fn only_flow(file: &str, release: &Release) -> Result<String> {
     .map_err(|message| ErrorCode::Invalid.with(message))
 }
 
+impl Api {
+    async fn wait_for_progress(
+        &self,
+        id: &ExecutionId,
+        wait: Option<Span>,
+        until: Until,
+    ) -> Result<Progress> {
+        let head = self.wait(id, wait, until).await?;
+        let is_open = until == Until::Parked && !has_ended(&head);
+        let parked = if is_open { Some(self.is_parked(&head).await?) } else { None };
+        Ok(Progress { parked, ..self.progress(head).await? })
+    }
+}
+
 impl Operation for Wait {
     type Output = Progress;
     const ROUTE: Route = get("/v1/executions/{id}/result", Action::Read);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
         let id = api.locate(caller, &self.id).await?.id;
-        let head = api.wait(&id, self.wait, self.until.unwrap_or_default()).await?;
-        let is_open = self.until == Some(Until::Parked) && !has_ended(&head);
-        let parked = if is_open { Some(api.is_parked(&head).await?) } else { None };
-        let mut progress = Progress { parked, ..api.progress(head).await? };
+        let mut progress = api.wait_for_progress(&id, self.wait, self.until.unwrap_or_default()).await?;
         if let Some(frame) = self.frame {
             progress.delivery = Some(api.delivery(&id, frame).await?);
         }

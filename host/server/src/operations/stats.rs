@@ -185,7 +185,7 @@ impl Operation for Stats {
         let (newer_than, limit) = (self.newer_than.or(Some(DAY)), Some(PAGE));
         let mut list = List { flow: self.flow, tenant: self.tenant, newer_than, limit, ..List::default() };
         let (mut counter, mut executions, mut events) = (Counter::default(), 0, 0);
-        let _turn = api.long_work().await;
+        let _turn = api.turn_to_read(caller.grant.tenant.as_deref(), MAX_EVENTS).await;
         loop {
             let (rows, next) = list.clone().rows(api, caller).await?;
             for row in rows {

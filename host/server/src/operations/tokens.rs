@@ -91,7 +91,7 @@ impl Operation for CreateToken {
             return Err(ErrorCode::Invalid
                 .with(format!("`{action}` covers every flow and tenant, so it cannot be narrowed")));
         }
-        api.engine.check_tenant(grant.tenant.as_deref()).await?;
+        api.engine.check_deployed(grant.tenant.as_deref(), &grant.flows).await?;
         let token = mint(&name)?;
         api.add_token(&token, grant.clone()).await?;
         Ok(TokenView { name, grant, created_at: api.engine.now(), token: Some(token) })

@@ -78,7 +78,9 @@ impl Metrics {
             Subject::Execution(status) => {
                 self.executions.get_or_create(&labels([flow, ("status", status.name())])).observe(seconds)
             }
-            Subject::Step { tool, .. } => {
+            Subject::Step { tool, attempts, .. } => {
+                // Only an attempt shows that the flow did not make the name up.
+                let tool = if *attempts == 0 && ended.failure.is_some() { "" } else { tool };
                 self.steps.get_or_create(&labels([flow, ("tool", tool), outcome])).observe(seconds)
             }
             Subject::Attempt { tool } => {

@@ -1,4 +1,4 @@
-//! Lists and counts. A page costs the same however many executions are stored.
+//! Lists and counts. A list walks the index of one of its filters, and checks the others row by row.
 
 use std::cmp::Reverse;
 
@@ -25,38 +25,47 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
     columns.retain(|(_, values)| !values.is_empty());
 
     let mut before = (filter.until.unwrap_or(Millis::MAX).min(1 << 62) as i64, 0);
-    if let Some(id) = &filter.before {
-        let sql = "SELECT started_at, key FROM executions WHERE id = ?1";
-        before = before.min(one(db, sql, [&id.0], |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or((0, 0)));
+    if let Some((time, id)) = &filter.before {
+        let (sql, time) =
+            ("SELECT key FROM executions WHERE id = ?1 AND started_at = ?2", *time.min(&(1 << 62)));
+        let key = one(db, sql, rusqlite::params![id.0, time], |row| row.get(0))?;
+        before = before.min((time as i64, key.unwrap_or(i64::MAX)));
     }
-    let mut conditions: String = columns
-        .iter()
-        .map(|(name, values)| format!(" AND {name} IN ({})", vec!["?"; values.len()].join(",")))
-        .collect();
-    // Spelt out for the planner, as that index is partial.
-    conditions.extend(filter.tenant.as_ref().map(|_| " AND tenant <> ''"));
 
-    // Each walk is a source of rows, the columns that it is ordered by, and what it looks for.
+    // Each walk is a source of rows, the columns that it is ordered by, what it looks for, and how
+    // many of the filters it has seen to.
     let (own, asked) = (["executions.started_at", "key"], ["asked.started_at", "execution"]);
-    let walks: Vec<(String, _, Value)> = match (&filter.waiting_on, columns.first()) {
+    let questions = |index: &str, condition: &str| {
+        format!(
+            "(SELECT execution, started_at FROM questions INDEXED BY questions_by_{index} WHERE {condition}) asked
+             CROSS JOIN executions ON key = execution WHERE true"
+        )
+    };
+    let mut walks: Vec<(String, _, Vec<Value>, usize)> = match (&filter.waiting_on, columns.first()) {
         (Some(on), _) => vec![
-            ("executions INDEXED BY by_waiting_on WHERE waiting_on = ?".into(), own, on.clone().into()),
-            (
-                "(SELECT execution, started_at FROM questions INDEXED BY questions_by_name WHERE name = ?) asked
-                 CROSS JOIN executions ON key = execution WHERE true"
-                    .into(),
-                asked,
-                on.clone().into(),
-            ),
+            ("executions INDEXED BY by_waiting_on WHERE waiting_on = ?".into(), own, text(Some(on)), 0),
+            (questions("name", "name = ?"), asked, text(Some(on)), 0),
         ],
         (None, Some((name, values))) => {
             let from = format!("executions INDEXED BY by_{name} WHERE {name} = ?");
-            values.iter().map(|value| (from.clone(), own, value.clone())).collect()
+            values.iter().map(|value| (from.clone(), own, vec![value.clone()], 0)).collect()
         }
-        (None, None) => vec![("executions INDEXED BY by_age WHERE ?".into(), own, true.into())],
+        (None, None) => vec![("executions INDEXED BY by_age WHERE true".into(), own, Vec::new(), 0)],
     };
+    // A row names only the first of the steps that hold it up.
+    let cause = &columns[..usize::from(filter.code.is_some()) + usize::from(filter.step.is_some())];
+    if let (Some((index, _)), None) = (cause.first(), &filter.waiting_on) {
+        let condition = Vec::from_iter(cause.iter().map(|(name, _)| format!("{name} = ?"))).join(" AND ");
+        let sought = cause.iter().flat_map(|(_, values)| values.clone()).collect();
+        walks.push((questions(index, &condition), asked, sought, cause.len()));
+    }
     let mut found = Vec::new();
-    for (from, [time, key], sought) in walks {
+    for (from, [time, key], sought, done) in walks {
+        let condition =
+            |(name, values): &(_, Vec<_>)| format!(" AND {name} IN ({})", vec!["?"; values.len()].join(","));
+        let mut conditions: String = columns[done..].iter().map(condition).collect();
+        // Spelt out for the planner, as that index is partial.
+        conditions.extend(filter.tenant.as_ref().map(|_| " AND tenant <> ''"));
         let sql = format!(
             "SELECT {}, key FROM {from} AND {time} >= ? AND ({time}, {key}) < (?, ?){conditions}
              GROUP BY {time}, {key} ORDER BY {time} DESC, {key} DESC LIMIT {}",
@@ -65,8 +74,8 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
         );
         let range = [filter.since.unwrap_or(0).min(1 << 62) as i64, before.0, before.1].map(Value::from);
         let params =
-            [sought].into_iter().chain(range).chain(columns.iter().flat_map(|(_, values)| values.clone()));
-        found.extend(all(db, &sql, params_from_iter(params), |it| Ok((it.get::<_, i64>(12)?, row(it)?)))?);
+            sought.into_iter().chain(range).chain(columns[done..].iter().flat_map(|it| it.1.clone()));
+        found.extend(all(db, &sql, params_from_iter(params), |it| Ok((it.get::<_, i64>("key")?, row(it)?)))?);
     }
     found.sort_by_key(|(key, row)| Reverse((row.started_at, *key)));
     found.dedup_by_key(|(key, _)| *key);
@@ -76,7 +85,7 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
 pub(super) fn census(db: &Connection, failed_since: Millis) -> Result<Vec<Group>> {
     // With `min`, SQLite takes the other columns from the row that has it.
     let sql = format!(
-        "SELECT {ROW}, count(*), min(updated_at) FROM executions INDEXED BY by_status
+        "SELECT {ROW}, count(*) AS count, min(updated_at) FROM executions INDEXED BY by_status
          WHERE status = ?1 AND started_at >= ?2
          GROUP BY flow, reason, code, step, iif(reason = 'blocked', waiting_on, NULL)"
     );
@@ -85,7 +94,7 @@ pub(super) fn census(db: &Connection, failed_since: Millis) -> Result<Vec<Group>
         [(Status::Pending, 0), (Status::Running, 0), (Status::Suspended, 0), (Status::Failed, failed_since)]
     {
         let params = rusqlite::params![status.name(), since.min(1 << 62)];
-        groups.extend(all(db, &sql, params, |it| Ok(Group { oldest: row(it)?, count: it.get(12)? }))?);
+        groups.extend(all(db, &sql, params, |it| Ok(Group { oldest: row(it)?, count: it.get("count")? }))?);
     }
     Ok(groups)
 }
@@ -110,8 +119,8 @@ mod tests {
             INSERT INTO executions SELECT key, 'e' || key, iif(key <= 10, 'x', ''), iif(key <= 10, 'x', 'f'),
                 iif(key <= 10, 'x', 'm'), key, NULL, iif(key <= 10, 'failed', 'suspended'), iif(key <= 10, 'x', 'g'),
                 iif(key <= 10, 'in-doubt', 'gate'), iif(key <= 10, 'x', NULL), iif(key <= 10, 'x', NULL),
-                1e9 + key, NULL, 0, key, key, NULL, 1, 0, 0 FROM n;
-            INSERT INTO questions SELECT key, 0, 0, 'q', iif(key <= 10, 'y', 'g'), NULL, NULL, '', NULL, NULL, key
+                1e9 + key, NULL, 0, key, key, NULL, 1, 0, 0, 'e' || key FROM n;
+            INSERT INTO questions SELECT key, 0, 0, 'q', iif(key <= 10, 'y', 'g'), NULL, NULL, '', NULL, NULL, NULL, NULL, key
                 FROM executions";
         db.execute_batch(seed).unwrap();
         let thousands = Arc::new(AtomicUsize::new(0));
@@ -121,7 +130,8 @@ mod tests {
         let (page, x) = (Filter { limit: 10, ..Filter::default() }, || Some("x".to_owned()));
         for (filter, first) in [
             (page.clone(), "e100000"),
-            (Filter { before: Some("e50".into()), ..page.clone() }, "e49"),
+            (Filter { before: Some((50, "e50".into())), ..page.clone() }, "e49"),
+            (Filter { before: Some((50, "gone".into())), ..page.clone() }, "e50"),
             (Filter { until: Some(11), ..page.clone() }, "e10"),
             (Filter { status: Some(Status::Failed), ..page.clone() }, "e10"),
             (Filter { flows: vec!["x".into(), "z".into()], ..page.clone() }, "e10"),
@@ -133,7 +143,10 @@ mod tests {
             (Filter { step: x(), since: Some(1), ..page.clone() }, "e10"),
             (Filter { waiting_on: x(), ..page.clone() }, "e10"),
             (Filter { waiting_on: Some("y".into()), ..page.clone() }, "e10"),
-            (Filter { waiting_on: Some("g".into()), before: Some("e500".into()), ..page.clone() }, "e499"),
+            (
+                Filter { waiting_on: Some("g".into()), before: Some((500, "e500".into())), ..page.clone() },
+                "e499",
+            ),
         ] {
             let rows = list(&db, &filter).unwrap();
             assert_eq!((rows.len(), &*rows[0].id.0), (10, first), "{filter:?}");
@@ -142,6 +155,10 @@ mod tests {
         let due =
             super::super::sweeps::due(&db, &[], NodeId(1), None, 1_000_000_012, &Room::each(5)).unwrap();
         assert_eq!(due.claimable.len(), 5 + 2);
+        let root = Some(&"e99999".into());
+        let due =
+            super::super::sweeps::due(&db, &[], NodeId(1), root, 2_000_000_000, &Room::each(5)).unwrap();
+        assert_eq!((due.claimable.len(), due.earliest), (1, Some(1_000_099_999)));
         assert!(thousands.load(Relaxed) < 5);
     }
 }

@@ -14,7 +14,7 @@ use std::{ops::RangeInclusive, path::Path, sync::Arc};
 use async_trait::async_trait;
 use database::Database;
 pub use database::OpenError;
-use loom_journal::{ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
+use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
 use nodes::Nodes;
 use rusqlite::{OptionalExtension, params};
 
@@ -137,9 +137,18 @@ impl Store for SqliteStore {
         self.database.read(move |db| reads::question(db, &id, kind, &name)).await
     }
 
-    async fn correlated(&self, tenant: Option<&str>, key: &str) -> Result<Vec<(ExecutionId, Question)>> {
+    async fn correlated(
+        &self,
+        tenant: Option<&str>,
+        key: &str,
+        limit: usize,
+    ) -> Result<Vec<(ExecutionId, Question)>> {
         let (tenant, key) = (tenant.unwrap_or_default().to_owned(), key.to_owned());
-        self.database.read(move |db| reads::correlated(db, &tenant, &key)).await
+        self.database.read(move |db| reads::correlated(db, &tenant, &key, limit)).await
+    }
+
+    async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
+        self.database.read(move |db| reads::answered(db, once)).await
     }
 
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {

@@ -12,7 +12,8 @@ const PAGE_BYTES: usize = 4 << 20;
 
 pub(super) const ROW: &str =
     "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step";
-const QUESTION: &str = "frame, kind, questions.id, name, deadline, schema, digest, alias";
+const QUESTION: &str =
+    "frame, kind, questions.id, name, deadline, schema, digest, alias, questions.step, questions.code";
 
 /// The latest execution of a chain.
 pub(super) struct Head {
@@ -158,12 +159,22 @@ pub(super) fn question(
     one(db, &sql, params![id.0, kind as u8, name], read_question)
 }
 
-pub(super) fn correlated(db: &Connection, tenant: &str, key: &str) -> Result<Vec<(ExecutionId, Question)>> {
+pub(super) fn correlated(
+    db: &Connection,
+    tenant: &str,
+    key: &str,
+    limit: usize,
+) -> Result<Vec<(ExecutionId, Question)>> {
     let sql = format!(
         "SELECT {QUESTION}, executions.id FROM questions CROSS JOIN executions ON key = execution
-         WHERE alias = ?1 AND tenant = ?2 AND reply IS NULL LIMIT 2"
+         WHERE alias = ?1 AND tenant = ?2 AND reply IS NULL LIMIT ?3"
     );
-    all(db, &sql, [key, tenant], |row| Ok((ExecutionId(row.get(8)?), read_question(row)?)))
+    all(db, &sql, params![key, tenant, limit], |row| Ok((ExecutionId(row.get(10)?), read_question(row)?)))
+}
+
+pub(super) fn answered(db: &Connection, once: Digest) -> Result<Option<ExecutionId>> {
+    let sql = "SELECT id FROM answer_ids CROSS JOIN executions ON key = execution WHERE once = ?1";
+    one(db, sql, [once.to_string()], |row| row.get(0).map(ExecutionId))
 }
 
 fn read_question(row: &SqlRow<'_>) -> rusqlite::Result<Question> {
@@ -176,6 +187,7 @@ fn read_question(row: &SqlRow<'_>) -> rusqlite::Result<Question> {
         schema: row.get(5)?,
         digest: Digest(u128::from_str_radix(row.get_ref(6)?.as_str()?, 16).unwrap_or_default()),
         correlation_key: row.get(7)?,
+        cause: row.get::<_, Option<_>>(8)?.zip(row.get(9)?),
     })
 }
 

@@ -21,10 +21,12 @@ CREATE TABLE executions (
     owner      INTEGER,
     fence      INTEGER NOT NULL,
     mail       INTEGER NOT NULL, -- on the head: the number of the chain's latest mail
-    mail_seen  INTEGER NOT NULL
+    mail_seen  INTEGER NOT NULL,
+    root       TEXT NOT NULL     -- the chosen id that it descends from
 ) STRICT;
 CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_due_by_tenant ON executions (tenant, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX executions_due_by_root ON executions (root, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_held ON executions (held) WHERE held IS NOT NULL;
 -- Each filter of a list has an index that gives its rows in the list's order.
 CREATE INDEX by_age ON executions (started_at);
@@ -57,12 +59,23 @@ CREATE TABLE questions (
     schema    TEXT,
     digest    TEXT NOT NULL,
     alias     TEXT,             -- its correlation key
+    step      TEXT,             -- for a verdict: its step's name, and the failure that holds it
+    code      TEXT,
     reply     TEXT,
     started_at INTEGER NOT NULL, -- its execution's, to list those in order
     PRIMARY KEY (execution, frame)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX questions_by_name ON questions (name, started_at);
 CREATE INDEX questions_by_alias ON questions (alias) WHERE alias IS NOT NULL;
+CREATE INDEX questions_by_step ON questions (step, started_at) WHERE step IS NOT NULL;
+CREATE INDEX questions_by_code ON questions (code, started_at) WHERE code IS NOT NULL;
+
+-- Outlives the question, so that a sender's repeat is known for one.
+CREATE TABLE answer_ids (
+    once      TEXT PRIMARY KEY,
+    execution INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX answer_ids_by_execution ON answer_ids (execution);
 
 -- A notice has no topic and no id.
 CREATE TABLE mail (

@@ -31,8 +31,8 @@ pub(super) fn create(
 ) -> Result<Option<i64>> {
     let sql = "INSERT OR IGNORE INTO executions
         (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen,
-         tenant, module)
-        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0, ?9, ?10
+         tenant, module, root)
+        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11
         FROM (SELECT coalesce(max(key), 0) + 1 AS key FROM executions)";
     let params = params![
         new.id.0,
@@ -45,6 +45,7 @@ pub(super) fn create(
         predecessor.map_or(0, |row| row.mail.0),
         new.id.tenant().unwrap_or_default(),
         new.module.0,
+        new.id.root().0,
     ];
     if run(db, sql, params)? == 0 {
         return Ok(None);
@@ -142,16 +143,7 @@ fn holds(db: &Connection, condition: &Condition) -> Result<bool> {
 
 fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
     match change {
-        Change::Ask(Question { frame, kind, id, name, deadline, schema, digest, correlation_key }) => {
-            let sql = "INSERT OR REPLACE INTO questions
-                SELECT key, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, NULL, started_at FROM executions WHERE key = ?1";
-            let (kind, digest) = (*kind as u8, digest.to_string());
-            run(
-                db,
-                sql,
-                params![row.key, frame.0, kind, id, name, deadline, schema, digest, correlation_key],
-            )?;
-        }
+        Change::Ask(question) => ask(db, row.key, question)?,
         Change::Close(frame) => {
             run(db, "DELETE FROM questions WHERE execution = ?1 AND frame = ?2", params![row.key, frame.0])?;
         }
@@ -179,6 +171,15 @@ fn apply(db: &Connection, row: &Owned, change: &Change) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn ask(db: &Connection, key: i64, question: &Question) -> Result<()> {
+    let Question { frame, kind, id, name, deadline, schema, digest, correlation_key: alias, cause } =
+        question;
+    let sql = "INSERT OR REPLACE INTO questions
+        SELECT key, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, NULL, started_at FROM executions WHERE key = ?1";
+    let (kind, digest, (step, code)) = (*kind as u8, digest.to_string(), cause.clone().unzip());
+    run(db, sql, params![key, frame.0, kind, id, name, deadline, schema, digest, alias, step, code]).map(drop)
+}
+
 fn put(db: &Connection, key: &str, Keyed { revision, value }: &Keyed) -> Result<()> {
     run(db, "INSERT OR REPLACE INTO keyed VALUES (?1, ?2, ?3)", params![key, revision, value]).map(drop)
 }
@@ -203,7 +204,7 @@ pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {
             run(db, "INSERT INTO message_ids VALUES (?1, ?2)", params![head.chain, id])?;
             message = Some((topic, id));
         }
-        (PostKind::Reply { id, frame }, _) => {
+        (PostKind::Reply { id, frame, once }, _) => {
             let sql = "SELECT reply FROM questions
                 WHERE execution = ?1 AND frame = ?2 AND (deadline IS NULL OR deadline > ?3)";
             let reply =
@@ -212,6 +213,10 @@ pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {
                 Some(None) => {}
                 Some(Some(earlier)) if earlier == *id => return Ok(Posted::Duplicate(head.id)),
                 _ => return Ok(Posted::Closed),
+            }
+            let sql = "INSERT OR IGNORE INTO answer_ids VALUES (?1, ?2)";
+            if once.map_or(Ok(1), |once| run(db, sql, params![once.to_string(), head.key]))? == 0 {
+                return Ok(Posted::Closed);
             }
             let sql = "UPDATE questions SET reply = ?3 WHERE execution = ?1 AND frame = ?2";
             run(db, sql, params![head.key, frame.0, id])?;
