@@ -45,7 +45,7 @@ async fn flow(folder: &Path, module: &Arc<[u8]>, tool: &str, steps: u32, wide: b
     let started = Instant::now();
     let id =
         engine.start(&StartRequest::new("script", Json::of(&ops), None), None, Launch::Here).await.unwrap();
-    let row = engine.drive(&id, Span(0)).await;
+    let row = engine.drive(&id, Span(0)).await.unwrap();
     let live = started.elapsed().as_secs_f64();
 
     let started = Instant::now();

@@ -42,8 +42,13 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
     for (route, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
             let method = &*method.to_uppercase();
-            let path =
-                |id: &str| route.replace("{id}", id).replace("{sequence}", "0").replace("{name}", "ui");
+            let path = |id: &str| {
+                route
+                    .replace("{id}", id)
+                    .replace("{sequence}", "0")
+                    .replace("{name}", "ui")
+                    .replace("{other}", id)
+            };
             let body = if method == "POST" { body_for(route).to_string() } else { String::new() };
             let ask = |client: &crate::support::server::Client, path: &str| {
                 client.send(method, path, &[], body.as_bytes())

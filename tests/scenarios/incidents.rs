@@ -6,18 +6,9 @@ use crate::support::{
     assert_has,
     mock::{Answer, Mock},
     ops::*,
-    project::{Project, Ran},
+    project::Project,
     until,
 };
-
-fn loom(project: &Project, line: &str) -> Ran {
-    project.loom(&line.split(' ').collect::<Vec<_>>())
-}
-
-fn ids(project: &Project, filters: &str) -> String {
-    let lines = loom(project, &format!("ls --json {filters}")).exits(0).lines();
-    lines.iter().rev().map(|it| it["executionId"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
-}
 
 /// Two executions that failed, two in doubt, one at a gate and one that is done.
 fn incident() -> Project {
@@ -54,35 +45,35 @@ fn lists_filter_by_code_module_step_reason_and_age() {
         ("--older-than 1h", ""),
         ("--older-than 0s --newer-than 1h --status failed", "f1 f2"),
     ] {
-        assert_eq!(ids(&project, filters), expected, "{filters}");
+        assert_eq!(project.ids(filters), expected, "{filters}");
     }
 }
 
 #[test]
 fn commands_take_the_same_filters_and_a_dry_run_changes_nothing() {
     let project = incident();
-    let before = loom(&project, "ls --json").out;
+    let before = project.line("ls --json").out;
     for (command, expected) in [
         ("retry --flow script", "f2\nf1\n"),
         ("cancel --flow script", "g\nd2\nd1\n"),
         ("resolve --step ship --retry", "d2 ship\nd1 ship\n"),
     ] {
-        assert_eq!(loom(&project, &format!("{command} --dry-run")).exits(0).says("dry run").out, expected);
+        assert_eq!(project.line(&format!("{command} --dry-run")).exits(0).says("dry run").out, expected);
     }
     for command in ["cancel", "retry --dry-run", "resolve --retry"] {
-        loom(&project, command).exits(2).says("at least one filter");
+        project.line(command).exits(2).says("at least one filter");
     }
     for command in ["cancel g --flow script", "cancel g --dry-run"] {
-        loom(&project, command).exits(2).says("cannot be used with");
+        project.line(command).exits(2).says("cannot be used with");
     }
-    assert_eq!(loom(&project, "ls --json").out, before);
+    assert_eq!(project.line("ls --json").out, before);
 
-    loom(&project, "retry --code http.402 --module v2.wasm").exits(0).says("2 accepted");
-    loom(&project, "resolve --parked in-doubt --output 7").exits(0);
-    loom(&project, "cancel --waiting-on g").exits(0);
-    assert_eq!(ids(&project, "--status completed"), "f1 f2 d1 d2 ok");
+    project.line("retry --code http.402 --module v2.wasm").exits(0).says("2 accepted");
+    project.line("resolve --parked in-doubt --output 7").exits(0);
+    project.line("cancel --waiting-on g").exits(0);
+    assert_eq!(project.ids("--status completed"), "f1 f2 d1 d2 ok");
     assert_eq!(
-        ids(&project, &format!("--on-module {}", project.show("ok")["codeFingerprint"].as_str().unwrap())),
+        project.ids(&format!("--on-module {}", project.show("ok")["codeFingerprint"].as_str().unwrap())),
         "f1 f2 ok"
     );
     assert_eq!((project.mock.count("ship"), &project.show("g")["status"]), (2, &json!("cancelled")));
@@ -97,18 +88,18 @@ fn a_filter_finds_each_step_in_doubt_and_settles_no_other() {
         .run("e", &json!([open(with(ask("once", "a"), "timeoutMs", 300)), open(ask("once", "b")), DRAIN]))
         .exits(3);
     for filters in ["--step a", "--step b", "--code loom.network --step b --flow script"] {
-        assert_eq!(ids(&project, filters), "e", "{filters}");
+        assert_eq!(project.ids(filters), "e", "{filters}");
     }
-    assert_eq!(ids(&project, "--code loom.network --step a"), "");
-    assert_eq!(loom(&project, "resolve --code loom.network --output 1").exits(0).out, "e b\n");
-    assert_eq!(loom(&project, "resolve --flow script --retry --dry-run").exits(0).out, "e a\n");
+    assert_eq!(project.ids("--code loom.network --step a"), "");
+    assert_eq!(project.line("resolve --code loom.network --output 1").exits(0).out, "e b\n");
+    assert_eq!(project.line("resolve --flow script --retry --dry-run").exits(0).out, "e a\n");
 }
 
 #[test]
 fn the_doctor_says_what_is_stuck_and_its_command_mends_it() {
     let project = incident();
     project.start("queued", &json!([]));
-    let report = loom(&project, "doctor").exits(1).out;
+    let report = project.line("doctor").exits(1).out;
     for part in [
         "2 of `script`: failed with http.402",
         "such as f1",
@@ -120,8 +111,8 @@ fn the_doctor_says_what_is_stuck_and_its_command_mends_it() {
     let command = |verb: &str| report[report.find(verb).unwrap()..].lines().next().unwrap();
     assert_eq!(project.shell(&format!("{} --json", command("loom ls"))).exits(0).lines().len(), 2);
     project.shell(command("loom retry")).exits(0).says("2 accepted");
-    loom(&project, "resolve --step ship --retry").exits(0);
-    assert_eq!(loom(&project, "doctor").exits(0).out, "nothing is stuck\n");
+    project.line("resolve --step ship --retry").exits(0);
+    assert_eq!(project.line("doctor").exits(0).out, "nothing is stuck\n");
 }
 
 #[test]
@@ -132,8 +123,8 @@ fn stats_add_up_time_failures_cost_and_denials() {
         export const model = tool("model", (ctx) => ctx.reportUsage(10, 0.25));
         export default async (ctx) => [await ctx.step(model), await ctx.step(model)];"#;
     project.write("agent.ts", spender);
-    loom(&project, "run agent.ts").exits(0);
-    let report = loom(&project, "stats --json").output();
+    project.line("run agent.ts").exits(0);
+    let report = project.line("stats --json").output();
     let [agent, script] = [0, 1].map(|at| &report["flows"][at]);
     assert_eq!(
         [&agent["total"]["usage"]["costUsd"], &agent["steps"][0][1]["usage"]["tokens"]],
@@ -145,26 +136,26 @@ fn stats_add_up_time_failures_cost_and_denials() {
     assert_eq!([&step("charge")["failed"], &step("echo")["count"]], [2, 5]);
     assert!(step("charge")["p95Ms"].is_u64() && step("ship")["p95Ms"].is_null());
     assert_eq!([&report["denials"][0]["tool"], &report["denials"][0]["example"]], ["unlisted", "denied"]);
-    assert_has(loom(&project, "stats --flow agent").exits(0).out, "$0.5");
+    assert_has(project.line("stats --flow agent").exits(0).out, "$0.5");
 }
 
 #[test]
 fn a_rollback_goes_back_one_release_at_a_time_and_keeps_the_pauses() {
     let project = Project::new();
     let which = json!([version(json!([echo(1)]), json!([echo(2)]))]);
-    loom(&project, "deploy").exits(0);
-    loom(&project, "deploy --rollback").exits(2).says("no earlier deployment");
+    project.line("deploy").exits(0);
+    project.line("deploy --rollback").exits(2).says("no earlier deployment");
     for (from, to) in [("script.wasm", "v2.wasm"), ("64MiB", "32MiB")] {
         project.edit(from, to);
-        [(); 2].iter().for_each(|()| drop(loom(&project, "deploy").exits(0)));
+        [(); 2].iter().for_each(|()| drop(project.line("deploy").exits(0)));
     }
-    loom(&project, "pause --flow relay").exits(0);
+    project.line("pause --flow relay").exits(0);
     std::fs::remove_file(project.path("loom.toml")).unwrap();
     for (id, expected) in [("a", 2), ("b", 1)] {
-        loom(&project, "deploy --rollback").exits(0);
+        project.line("deploy --rollback").exits(0);
         assert_eq!(project.run(id, &which).output(), json!([expected]));
     }
-    assert_eq!(loom(&project, "deployed --json").output()["pauses"]["flows"], json!(["relay"]));
+    assert_eq!(project.line("deployed --json").output()["pauses"]["flows"], json!(["relay"]));
 }
 
 #[test]

@@ -106,7 +106,11 @@ fn every_example_that_loom_builds_runs_and_passes_its_scenarios() {
             continue;
         }
         let (project, path) = (Project::bare(), folder.to_str().unwrap());
-        let output = project.loom(&["run", path, "--input", &format!("@{path}/input.json")]).output();
+        let progress = project
+            .loom(&["run", path, "--json", "--input", &format!("@{path}/input.json")])
+            .lines()
+            .remove(0);
+        let output = progress.get("output").unwrap_or(&progress["waiting"][0]["on"]).clone();
         outputs.insert(folder.file_name().unwrap().to_str().unwrap().into(), output);
         if folder.join("tests").exists() {
             project.loom(&["test", "--project", path]).exits(0);
@@ -114,6 +118,6 @@ fn every_example_that_loom_builds_runs_and_passes_its_scenarios() {
     }
     assert_eq!(
         json!(outputs),
-        json!({"checkout": "expired", "countdown": "liftoff", "order-py": receipt, "order-ts": receipt, "reminder-c": {"done": false, "reminders": 2}})
+        json!({"checkout": "expired", "countdown": "liftoff", "order-py": receipt, "order-ts": receipt, "refund": "approval", "reminder-c": {"done": false, "reminders": 2}})
     );
 }

@@ -1,9 +1,10 @@
-//! Generated flows: neither eviction nor a crash at any point changes what a flow sees.
+//! Generated flows: no eviction, crash, compaction or fork changes what a flow sees.
 
 use std::collections::BTreeMap;
 
-use loom_engine::{Config, Size};
-use loom_journal::{Sequence, State, Turn};
+use loom_engine::{Config, ForkRequest, Size};
+use loom_journal::{Packed, Sequence, State, Turn};
+use loom_store::Row;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
@@ -44,6 +45,8 @@ fn ops(depth: u32, retries: bool) -> BoxedStrategy<Vec<Value>> {
         1 => Just(call(json!({"step": {"id": "last", "tool": "echo", "input": {"json": 1}}}))),
         1 => Just(json!({"decide": ["route", 7]})),
         1 => Just(json!({"patched": ["fix", [emit("patched")], []]})),
+        1 => Just(emit("patched")),
+        1 => Just(json!(OBSERVE_ALOUD)),
         1 => millis().prop_map(|ms| json!({"nativeSleep": ms})),
     ];
     if depth == 0 {
@@ -99,23 +102,103 @@ fn tell(state: &State) -> Vec<String> {
     turns.chain([format!("{} at {ended_at:?}: {:?}", state.status, state.ending)]).collect()
 }
 
-async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)]) -> Story {
+/// What is done to every log, at some moment.
+#[derive(Clone, Debug)]
+enum Upkeep {
+    Compact {
+        keeps: bool,
+    },
+    /// At about this many percent of the log.
+    Fork(u64),
+    Crash,
+}
+
+fn upkeep() -> impl Strategy<Value = Vec<(u64, Upkeep)>> {
+    let act = prop_oneof![
+        3 => any::<bool>().prop_map(|keeps| Upkeep::Compact { keeps }),
+        2 => (50..=120u64).prop_map(|percent| Upkeep::Fork(percent.min(100))),
+        1 => Just(Upkeep::Crash),
+    ];
+    vec((millis().prop_map(|ms| ms / 3), act), 3..12)
+}
+
+/// The state that all of a log's events fold to, which no checkpoint has had a part in.
+async fn fold_all(sim: &Sim, row: &Row, through: Sequence) -> State {
+    let first = sim.engine.history(row, Sequence(0), 1).await.unwrap()[0].decode().unwrap();
+    let mut state = State::new(row.id.clone(), row.flow.clone(), &first).unwrap();
+    while state.sequence < through {
+        let (from, count) = (state.sequence.next(), through.0 - state.sequence.0);
+        for record in sim.engine.history(row, from, count).await.unwrap() {
+            state.apply(&record.decode().unwrap()).unwrap();
+        }
+    }
+    state
+}
+
+async fn keep_up(sim: &mut Sim, act: &Upkeep) {
+    for (number, row) in sim.rows().await.into_iter().take(6).enumerate() {
+        match *act {
+            Upkeep::Compact { keeps } => {
+                let keep = Vec::from_iter(keeps.then(|| "patched".into()));
+                sim.engine.compact(&row.id.exactly(), &keep).await.unwrap();
+            }
+            Upkeep::Fork(percent) => {
+                let (at, id) =
+                    (Sequence(row.tip.0 * percent / 100), format!("fork-{}-{number}", sim.engine.now()));
+                let request = ForkRequest { at: Some(at), id: Some(id), ..ForkRequest::default() };
+                let there = fold_all(sim, &row, at).await;
+                match sim.engine.fork(&row.id.exactly(), request, None).await {
+                    Ok(id) => assert_eq!(
+                        sim.engine
+                            .state(&sim.engine.locate(&id.exactly()).await.unwrap(), Some(at))
+                            .await
+                            .unwrap()
+                            .frames,
+                        there.frames
+                    ),
+                    Err(refusal) => {
+                        assert!(at < row.compacted || there.fork_obstacle().is_some(), "{refusal}")
+                    }
+                }
+            }
+            Upkeep::Crash => return sim.crash(0).await,
+        }
+    }
+}
+
+async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)], upkeep: &[(u64, Upkeep)]) -> Story {
+    fn timed<T>(gaps: &[(u64, T)]) -> impl Iterator<Item = (u64, &T)> {
+        gaps.iter().scan(0, |now, (gap, act)| Some((std::mem::replace(now, *now + gap) + gap, act)))
+    }
     sim.start("e", &ops.into()).await;
-    let (mut now, mut accepted) = (0, Vec::new());
-    for (number, (gap, act)) in outside.iter().enumerate() {
-        now += gap;
-        sim.run_until(now).await;
-        accepted.push(match act {
-            Outside::Send(topic) => sim.send("e", topic, number).await,
-            Outside::Answer(gate) => sim.resume("e", gate, number).await,
-            Outside::Cancel => sim.cancel("e").await,
-        });
+    let acts =
+        timed(outside).map(|(at, act)| (at, Ok(act))).chain(timed(upkeep).map(|(at, act)| (at, Err(act))));
+    let (mut acts, mut accepted) = (Vec::from_iter(acts), Vec::new());
+    acts.sort_by_key(|(at, _)| *at);
+    for (at, act) in acts {
+        sim.run_until(at).await;
+        match act {
+            Ok(Outside::Send(topic)) => accepted.push(sim.send("e", topic, accepted.len()).await),
+            Ok(Outside::Answer(gate)) => accepted.push(sim.resume("e", gate, accepted.len()).await),
+            Ok(Outside::Cancel) => accepted.push(sim.cancel("e").await),
+            Err(upkeep) => keep_up(sim, upkeep).await,
+        }
     }
     sim.run_until(100_000_000).await;
     let mut logs = BTreeMap::new();
     for row in sim.rows().await {
         assert_eq!(row.listing.wake_at, None, "{} has work left", row.id);
-        logs.insert(row.id.to_string(), tell(&sim.engine.state(&row, None).await.unwrap()));
+        let state = sim.engine.state(&row, None).await.unwrap();
+        if !upkeep.is_empty() {
+            assert_eq!(state, fold_all(sim, &row, row.tip).await);
+            assert_eq!(
+                (&state.blocked, sim.engine.replay(&state, None).await.unwrap()),
+                (&None, None),
+                "{}",
+                row.id
+            );
+        }
+        logs.extend((*row.id.root().0 == *"e").then(|| (row.id.to_string(), tell(&state))));
     }
     (accepted, logs)
 }
@@ -123,7 +206,7 @@ async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)]) -> Story
 fn story(config: Config, plan: Option<Plan>, ops: &[Value], outside: &[(u64, Outside)]) -> (Story, usize) {
     simulate(async {
         let mut sim = Sim::new(config, plan).await;
-        (play(&mut sim, ops, outside).await, sim.commits())
+        (play(&mut sim, ops, outside, &[]).await, sim.commits())
     })
 }
 
@@ -149,6 +232,16 @@ proptest! {
         let crowded = Config { resident_memory: Size(0), ..event_by_event() };
         prop_assert_eq!(&story(crowded, None, &ops, &outside).0, &straight);
     }
+
+    #[test]
+    fn compactions_forks_and_crashes_are_invisible(
+        ops in ops(1, false), outside in outside(), upkeep in upkeep(), evict_always in any::<bool>()
+    ) {
+        let (straight, _) = story(config(), None, &ops, &outside);
+        let config = Config { evict_always, ..event_by_event() };
+        let tended = simulate(async { play(&mut Sim::new(config, None).await, &ops, &outside, &upkeep).await });
+        prop_assert_eq!(tended, straight);
+    }
 }
 
 proptest! {
@@ -163,17 +256,16 @@ proptest! {
         }
     }
 
-    /// Compaction will keep nothing but such a state.
     #[test]
-    fn a_serialised_state_stands_in_for_any_prefix(ops in ops(1, true), outside in outside()) {
+    fn a_checkpoint_stands_in_for_any_prefix(ops in ops(1, true), outside in outside()) {
         simulate(async {
             let mut sim = Sim::new(config(), None).await;
-            play(&mut sim, &ops, &outside).await;
+            play(&mut sim, &ops, &outside, &[]).await;
             for row in sim.rows().await {
                 let whole = sim.engine.state(&row, None).await.unwrap();
                 for at in (0..=row.tip.0).map(Sequence) {
                     let prefix = sim.engine.state(&row, Some(at)).await.unwrap();
-                    let mut state: State = serde_json::from_str(&serde_json::to_string(&prefix).unwrap()).unwrap();
+                    let mut state = Packed::checkpoint(&prefix).state(&row.id).unwrap();
                     assert_eq!(sim.engine.replay(&state, None).await.unwrap(), None);
                     for record in sim.engine.store().events(&row.id, at.next(), 9999).await.unwrap() {
                         state.apply(&record.decode().unwrap()).unwrap();

@@ -289,7 +289,13 @@ fn answers_fit_the_openapi_document() {
         if schema.is_object() {
             schema["components"] = document["components"].clone();
             let answer = server
-                .get(&path.replace("{id}", "e").replace("{sequence}", "1").replace("{name}", "ui"))
+                .get(
+                    &path
+                        .replace("{id}", "e")
+                        .replace("{sequence}", "1")
+                        .replace("{name}", "ui")
+                        .replace("{other}", "e"),
+                )
                 .ok();
             jsonschema::validate(&schema, &answer).unwrap_or_else(|error| panic!("{path}: {error}"));
             checked += 1;

@@ -10,7 +10,8 @@ use std::{
 
 use loom_build::Language;
 use loom_engine::{Bundle, Limits, manifest::Manifest};
-use loom_journal::{Json, excerpt};
+use loom_journal::{FORMAT_VERSION, Json, excerpt};
+use loom_server::operations::Exported;
 
 pub const MANIFEST: &str = "loom.toml";
 
@@ -62,6 +63,28 @@ fn read_json(flag: &str, argument: &str, limits: &Limits) -> Result<Json, String
             excerpt(text)
         ),
         false => format!("{name} is not JSON ({error}); correct it, as {flag} takes exactly one JSON value"),
+    })
+}
+
+/// What `loom export` printed.
+pub fn export(path: &Path) -> Result<Exported, String> {
+    #[derive(serde::Deserialize)]
+    struct Header {
+        format: u32,
+    }
+
+    let text =
+        if path == Path::new("-") { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
+    let text = text.map_err(|error| unreadable(path.display(), error))?;
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json::from_str(text).map_err(|error| match serde_json::from_str(text) {
+        Ok(Header { format }) if format > FORMAT_VERSION => {
+            format!(
+                "{} has format version {format}, and this loom reads version {FORMAT_VERSION}",
+                path.display()
+            )
+        }
+        _ => format!("{} is not what `loom export` writes: {error}", path.display()),
     })
 }
 

@@ -22,14 +22,21 @@ pub(crate) fn payers(state: &State) -> impl Iterator<Item = Payer> {
     state.start.payers.iter().flatten().cloned().chain(own)
 }
 
+/// How the names of a budget's accounts begin, one for each window. No name holds a line break.
+pub(crate) fn account_prefix(kind: &str, name: &str) -> String {
+    format!("{kind}\n{name}\n")
+}
+
 impl Catalog {
     /// The ceilings on `state` at `now`, by the name under which the store adds them up.
     pub(crate) fn accounts(&self, state: &State, now: Millis) -> BTreeMap<String, Account> {
         let mut accounts = BTreeMap::new();
         let mut open = |kind: &str, name: &str, source: std::fmt::Arguments<'_>, ceiling: BudgetSpec| {
             let window = ceiling.per.map_or(0, |per| now - now % per.0.max(1));
-            accounts
-                .insert(format!("{kind} {window} {name}"), Account { source: source.to_string(), ceiling });
+            accounts.insert(
+                format!("{}{window}", account_prefix(kind, name)),
+                Account { source: source.to_string(), ceiling },
+            );
         };
         for Payer { execution_id, entry } in payers(state) {
             let Some((_, spec)) = self.flows.get(&*entry).and_then(|flow| flow.entry.as_ref()) else {

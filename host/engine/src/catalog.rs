@@ -157,9 +157,12 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn uses(&self, module: &Fingerprint) -> bool {
-        self.flows.values().any(|flow| flow.module == *module)
-            || self.tools.values().any(|tool| tool.code == Code::Module(module.clone()))
+    pub(crate) fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
+        let tools = self
+            .tools
+            .values()
+            .filter_map(|tool| if let Code::Module(it) = &tool.code { Some(it) } else { None });
+        self.flows.values().map(|flow| &flow.module).chain(tools)
     }
 
     /// The flow whose entry governs an execution, as it is deployed now.

@@ -3,8 +3,11 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, Json, Sequence, State, Status, Work, payload::Start};
-use loom_store::{NewExecution, Post, PostKind, Posted};
+use loom_journal::{
+    ExecutionId, Json, Sequence, State, Status, Work,
+    payload::{Reason, Start},
+};
+use loom_store::{NewExecution, Post, PostKind, Posted, Row};
 
 use crate::{
     By, Engine, Error, Release, Result, SpanId,
@@ -13,7 +16,7 @@ use crate::{
     driver::Newborn,
     host::Host,
     notice::Notice,
-    replay::only_module,
+    replay::module_for,
     uninterrupted::Uninterrupted,
 };
 
@@ -107,10 +110,7 @@ impl Engine {
         }
         let Some(flow) = flow else { return Ok(joined.expect("not admitted, so joined")) };
 
-        let id = ExecutionId::within(
-            tenant,
-            &id.map_or_else(|| host.clock.entropy().to_string()[..20].into(), String::from),
-        );
+        let id = ExecutionId::within(tenant, &id.map_or_else(|| self.new_id(), String::from));
         let now = host.clock.now();
         let start = Start {
             input: request.input.clone(),
@@ -136,8 +136,13 @@ impl Engine {
         Ok(self.join(id, request).await?.expect("the id is taken"))
     }
 
+    pub(crate) fn new_id(&self) -> String {
+        self.host.clock.entropy().to_string()[..20].into()
+    }
+
     async fn join(&self, id: ExecutionId, request: &StartRequest) -> Result<Option<ExecutionId>> {
         let Some(row) = self.host.persist(|| self.store().find(&id)).await else { return Ok(None) };
+        check_runs(&row)?;
         let first = self.state(&row, Some(Sequence(0))).await?;
         let difference = if *row.flow != *request.flow {
             format!("runs the flow `{}`", row.flow)
@@ -158,7 +163,7 @@ impl Engine {
             .and_then(|()| message_id.map_or(Ok(()), |id| limits.check_name("the message id", id)))
             .and_then(|()| limits.check_value("the message", &payload))
             .map_err(Error::Invalid)?;
-        let to = self.locate(id).await?.id;
+        let to = check_runs(&self.locate(id).await?)?.id.clone();
         let chosen = message_id.map_or_else(|| self.host.clock.entropy().to_string(), String::from);
         let kind = PostKind::Message { id: chosen, topic: topic.into() };
         match self.post(Post { to, at: self.host.clock.now(), kind, body: payload.text().into() }).await {
@@ -171,7 +176,7 @@ impl Engine {
     /// Asks a chain to stop. With `force` it runs no more guest code, so no cleanup.
     pub async fn cancel(&self, id: &str, reason: String, force: bool, by: By) -> Result<()> {
         self.limits().check_bytes("the reason", reason.len() as u64).map_err(Error::Invalid)?;
-        let to = self.locate(id).await?.id;
+        let to = check_runs(&self.locate(id).await?)?.id.clone();
         match self
             .post(Notice::Cancel { reason, force, by }.post(to, self.host.clock.now(), PostKind::Notice))
             .await
@@ -183,8 +188,10 @@ impl Engine {
 
     /// Revives a failed or blocked execution, on the module in `file` if that replays its log.
     pub async fn retry(&self, id: &str, file: Option<&Release>, by: By) -> Result<()> {
-        let mut state = self.state(&self.head(id).await?, None).await?;
-        if !state.can_be_revived() {
+        let row = self.head(id).await?;
+        let mut state = self.state(check_runs(&row)?, None).await?;
+        // One whose log could not be read is blocked in its row alone.
+        if !state.can_be_revived() && row.listing.reason != Some(Reason::Blocked) {
             return Err(Error::Conflict(format!(
                 "{id} is {}, and only a failed or blocked execution can be retried; `loom show` says what it waits on",
                 state.status
@@ -194,13 +201,9 @@ impl Engine {
         let mut module = None;
         if let Some(file) = file {
             if let Some(difference) = self.replay(&state, Some(file)).await? {
-                return Err(Error::Conflict(format!(
-                    "that module would not have made the log of {id}; guard the change with `patched`\n  \
-                     the log has:   {}\n  the code does: {}",
-                    difference.expected, difference.actual
-                )));
+                return Err(difference.refusal(&state.id));
             }
-            let (loaded, bytes) = only_module(file, &state)?;
+            let (loaded, bytes) = module_for(file, &state)?;
             self.host.keep_module(loaded, bytes).await;
             module = Some(loaded.fingerprint.clone());
         } else if state.status == Status::Failed {
@@ -248,6 +251,11 @@ async fn create(host: Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn
         None => host.changed.notify_waiters(),
     }
     is_new
+}
+
+pub(crate) fn check_runs(row: &Row) -> Result<&Row> {
+    let refusal = || format!("{} was imported, and never runs; `loom fork` makes a copy that does", row.id);
+    if row.is_imported { Err(Error::Conflict(refusal())) } else { Ok(row) }
 }
 
 pub(crate) fn too_late(id: &str, status: Status) -> Error {

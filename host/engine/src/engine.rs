@@ -75,11 +75,14 @@ impl Engine {
     }
 
     /// The execution that `id` reaches: its chain's latest, unless `id` ends in a generation.
-    /// `ID~0` is the first.
+    /// `ID~0` is the first, and `NAME~` is the chain that a branch names.
     pub async fn locate(&self, id: &str) -> Result<Row> {
         let found = match ExecutionId::from(id).split() {
             (first, Some(0)) => self.store().find(&first.into()).await?,
             (_, Some(_)) => self.store().find(&id.into()).await?,
+            _ if let Some(name) = id.strip_suffix('~') => {
+                self.store().head(&self.branch(name).await?.ok_or_else(|| Error::no_branch(name))?).await?
+            }
             (_, None) => self.store().head(&id.into()).await?,
         };
         found.ok_or_else(|| Error::no_execution(id))
@@ -92,18 +95,18 @@ impl Engine {
     }
 
     /// Runs the chain of `id`, its ancestors and their descendants, until the chain and its root
-    /// have ended or nothing among them is due within `patience`. Returns the chain's head.
-    pub async fn drive(&self, id: &ExecutionId, patience: Span) -> Row {
+    /// have ended or nothing among them is due within `patience`. Returns the chain's head, unless it is deleted.
+    pub async fn drive(&self, id: &ExecutionId, patience: Span) -> Option<Row> {
         let (host, root) = (&self.host, id.root());
-        let head = async |id| host.persist(|| host.store.head(id)).await.expect("rows are not removed");
+        let head = async |id| host.persist(|| host.store.head(id)).await;
         let has_ended = |row: &Row| row.listing.status.is_terminal() && row.listing.wake_at.is_none();
         loop {
             let changed = host.changed.notified();
             let due = self.sweep(Some(&root)).await;
-            let row = head(id).await;
+            let row = head(id).await?;
             let is_quiet = due.earliest.is_none_or(|time| time > after(host.clock.now(), patience.0));
-            if is_quiet || (has_ended(&row) && has_ended(&head(&root).await)) {
-                return row;
+            if is_quiet || (has_ended(&row) && head(&root).await.as_ref().is_none_or(has_ended)) {
+                return Some(row);
             }
             self.pause(changed, due.upcoming).await;
         }
@@ -198,7 +201,7 @@ impl Engine {
         due
     }
 
-    async fn pause(&self, changed: impl Future<Output = ()>, upcoming: Option<Millis>) {
+    pub(crate) async fn pause(&self, changed: impl Future<Output = ()>, upcoming: Option<Millis>) {
         let poll = after(self.host.clock.now(), self.host.config.poll.0);
         select(pin!(changed), self.host.clock.sleep_until(upcoming.map_or(poll, |time| time.min(poll))))
             .await;

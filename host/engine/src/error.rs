@@ -1,6 +1,6 @@
 //! Why a command was not carried out.
 
-use loom_journal::Damaged;
+use loom_journal::{Damaged, Unusable};
 use loom_store::Fault;
 
 /// A command's failure. Each message names the cause and, where there is one, the remedy.
@@ -21,12 +21,21 @@ pub enum Error {
     /// The log cannot be read.
     #[error("{0}; restore the data folder from a backup")]
     Damaged(#[from] Damaged),
+    /// This checkpoint or part of an archive cannot be used. Nothing was changed.
+    #[error(
+        "{0} {1}; restore it from a backup, though `loom compact --rebuild` can remake a checkpoint from its archive"
+    )]
+    Unreadable(String, Unusable),
 }
 
 impl Error {
     /// There is no execution `id`, or none that the asker may know of.
     pub fn no_execution(id: &str) -> Self {
         Self::NotFound(format!("there is no execution {id:?}; `loom ls` lists them"))
+    }
+
+    pub(crate) fn no_branch(name: &str) -> Self {
+        Self::NotFound(format!("there is no branch {name:?}; `loom branch` lists them"))
     }
 }
 

@@ -26,6 +26,9 @@ pub trait Runtime: Send + Sync + 'static {
     /// Readies `loom.sandbox`.
     async fn sandbox(&self) -> Result<Runner, String>;
 
+    /// The module has left the store, so its compiled form is of no more use.
+    fn forget(&self, _: &Fingerprint) {}
+
     /// What would keep a tool from running on this host as things are, if anything.
     fn lacks(&self, spec: &Arc<ToolSpec>) -> Option<String> {
         self.url_tool(spec).err()
@@ -55,7 +58,7 @@ pub trait Module: Send + Sync + 'static {
     /// has no such list, as it imports the same whatever its program does.
     fn imports(&self) -> Option<Vec<String>>;
 
-    /// The module is in the store for good, so its compiled form is worth keeping too.
+    /// The module is in the store, so its compiled form is worth keeping too.
     fn keep(&self);
 }
 

@@ -146,7 +146,7 @@ impl Host {
     /// Picks up the latest deployment, whoever made it.
     pub(crate) async fn refresh_catalog(&self) -> Result<Arc<Catalog>, Fault> {
         if let Some(catalog) = self.read_catalog(self.catalog().version + 1..=u64::MAX).await? {
-            self.modules.prune(|module| catalog.uses(module));
+            self.modules.prune(|module| catalog.modules().any(|it| it == module));
             let mut current = self.catalog.write();
             if catalog.version > current.version {
                 *current = Arc::new(catalog);

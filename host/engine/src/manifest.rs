@@ -52,6 +52,23 @@ pub struct FlowSpec {
     pub budget: Option<BudgetSpec>,
     /// What all of them may spend together.
     pub total_budget: Option<BudgetSpec>,
+    /// The types of domain event that compaction leaves in place, and that keep a log from retention.
+    #[serde(default)]
+    pub keep: Vec<String>,
+    /// When its logs are compacted and deleted.
+    pub retention: Option<Retention>,
+}
+
+/// A flow's `retention`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Retention {
+    /// A log is compacted once it has not changed for this long.
+    pub compact_after: Option<Span>,
+    /// And whenever it has over this many events that are not.
+    pub compact_over: Option<u64>,
+    /// A chain is deleted this long after its end.
+    pub delete_after: Option<Span>,
 }
 
 /// `[schedules.NAME]`

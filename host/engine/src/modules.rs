@@ -104,9 +104,9 @@ impl Host {
         module.map_err(|error| format!("the module {fingerprint} {error}"))
     }
 
-    /// Puts a module in the store for good.
+    /// Puts a module in the store, for as long as anything pins it.
     pub(crate) async fn keep_module(&self, module: &Arc<Loaded>, bytes: &Arc<[u8]>) {
-        self.persist(|| self.store.put_module(&module.fingerprint, bytes.clone())).await;
+        self.persist(|| self.store.put_module(&module.fingerprint, bytes.clone(), self.clock.now())).await;
         module.code.keep();
         // If it is loaded already, that copy is as good.
         let _ = self.modules.cell(&module.fingerprint).set(module.clone());

@@ -12,13 +12,7 @@ use crate::guest::Request;
 
 /// Everything that a running flow can observe or do.
 #[derive(Clone)]
-pub struct Port(Arc<Shared>);
-
-struct Shared {
-    execution: ExecutionId,
-    seed: Digest,
-    desk: Mutex<Desk>,
-}
+pub struct Port(Arc<Mutex<Desk>>);
 
 pub(crate) enum Syscall {
     Issue(Request),
@@ -28,8 +22,9 @@ pub(crate) enum Syscall {
 /// The frame that a syscall made or closed, if any, and its outcome, if any.
 pub(crate) type Reply = (Option<FrameNo>, Option<Outcome>);
 
-#[derive(Default)]
 pub(crate) struct Desk {
+    /// The id and the seed in force.
+    pub(crate) identity: (ExecutionId, Digest),
     pub(crate) syscall: Option<Syscall>,
     pub(crate) reply: Option<Reply>,
     pub(crate) now: Millis,
@@ -41,12 +36,21 @@ pub(crate) struct Desk {
 
 impl Port {
     pub(crate) fn new(state: &State) -> Self {
-        let desk = Mutex::new(Desk { now: state.started_at, ..Desk::default() });
-        Self(Arc::new(Shared { execution: state.id.clone(), seed: state.start.seed, desk }))
+        let ((id, seed), now) = (state.identity(0), state.started_at);
+        let (syscall, reply, replaying, memory, random) = Default::default();
+        Self(Arc::new(Mutex::new(Desk {
+            identity: (id.clone(), seed),
+            syscall,
+            reply,
+            now,
+            replaying,
+            memory,
+            random,
+        })))
     }
 
     pub(crate) fn desk(&self) -> MutexGuard<'_, Desk> {
-        self.0.desk.lock()
+        self.0.lock()
     }
 
     async fn ask(&self, syscall: Syscall) -> Reply {
@@ -87,8 +91,8 @@ impl Port {
     }
 
     /// `execution-id`
-    pub fn execution_id(&self) -> &ExecutionId {
-        &self.0.execution
+    pub fn execution_id(&self) -> ExecutionId {
+        self.desk().identity.0.clone()
     }
 
     /// The virtual clock.
@@ -100,9 +104,9 @@ impl Port {
     /// an extra draw in rebuilt code shifts nothing after the next call. Pinned modules depend on
     /// these exact bytes.
     pub fn random(&self, stream: usize, bytes: &mut [u8]) {
-        let (frames, drawn) = &mut self.desk().random;
+        let Desk { identity: (_, seed), random: (frames, drawn), .. } = &mut *self.desk();
         let mut hasher = blake3::Hasher::new_derive_key("loom 1 flow random");
-        hasher.update(&self.0.seed.0.to_be_bytes()).update(&frames.to_be_bytes()).update(&[stream as u8]);
+        hasher.update(&seed.0.to_be_bytes()).update(&frames.to_be_bytes()).update(&[stream as u8]);
         let mut reader = hasher.finalize_xof();
         reader.set_position(drawn[stream]);
         reader.fill(bytes);

@@ -199,6 +199,7 @@ impl Release {
             &spec.tools,
             manifest.tools.keys().map(String::as_str).chain(BUILT_IN.map(|it| it.0)),
         )?;
+        spec.keep.iter().try_for_each(|event_type| self.catalog.limits.check_kept(event_type))?;
         check_listed("flows", &spec.children, manifest.flows.keys().map(String::as_str))?;
         let (module, export) =
             self.export(Role::Flow, &spec.module, spec.export.as_deref().unwrap_or(name))?;

@@ -1,14 +1,14 @@
-//! Reading a log back: its state, and whether some code would write it again.
+//! Whether some code would write a log again.
 
 use std::{future::poll_fn, sync::Arc};
 
-use loom_journal::{Damaged, Event, ExecutionId, Sequence, State, Status, excerpt, payload::Ending};
-use loom_store::{Row, Store};
+use loom_journal::{ExecutionId, State, Status, excerpt, payload::Ending};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Engine, Error, Release, Result,
     guest::{Exit, Role},
+    host::Host,
     modules::Loaded,
     session::{Session, Stop, describe_wait},
 };
@@ -22,62 +22,36 @@ pub struct Difference {
     pub actual: String,
 }
 
-/// Folds a log through the event `tip`, showing `visit` each event.
-pub(crate) async fn load(
-    store: &dyn Store,
-    id: &ExecutionId,
-    flow: &Arc<str>,
-    tip: Sequence,
-    mut visit: impl FnMut(&Event),
-) -> Result<State> {
-    let mut state: Option<State> = None;
-    loop {
-        let from = state.as_ref().map_or(Sequence(0), |state| state.sequence.next());
-        let page = store.events(id, from, (tip.0 + 1 - from.0).min(4096) as usize).await?;
-        if page.is_empty() {
-            return Err(Damaged { sequence: from, reason: "it is missing".into() }.into());
-        }
-        for record in page {
-            let event = record.decode()?;
-            visit(&event);
-            match &mut state {
-                Some(state) => state.apply(&event)?,
-                None => state = Some(State::new(id.clone(), flow.clone(), &event)?),
-            }
-            if let Some(state) = state.take_if(|state| state.sequence == tip) {
-                return Ok(state);
-            }
-        }
+impl Difference {
+    pub(crate) fn refusal(&self, id: &ExecutionId) -> Error {
+        Error::Conflict(format!(
+            "that module would not have made the log of {id}; guard the change with `patched`\n  \
+             the log has:   {}\n  the code does: {}",
+            self.expected, self.actual
+        ))
     }
 }
 
 impl Engine {
-    /// The state of an execution, now or just after the event `at`.
-    pub async fn state(&self, row: &Row, at: Option<Sequence>) -> Result<State> {
-        self.fold(row, at, |_| {}).await
-    }
-
-    /// The same, showing `visit` each event on the way.
-    pub async fn fold(&self, row: &Row, at: Option<Sequence>, visit: impl FnMut(&Event)) -> Result<State> {
-        match at.unwrap_or(row.tip) {
-            at if at > row.tip => {
-                Err(Error::NotFound(format!("{} has only events 0 to {}", row.id, row.tip)))
-            }
-            at => load(self.store(), &row.id, &row.flow, at, visit).await,
-        }
-    }
-
     /// Runs the pinned module, or the one in `file`, against `state`. No tool runs and nothing is
     /// written. `None` means that the code would have made the same log.
     pub async fn replay(&self, state: &State, file: Option<&Release>) -> Result<Option<Difference>> {
         let module = match file {
-            Some(file) => only_module(file, state)?.0.clone(),
+            Some(file) => module_for(file, state)?.0.clone(),
             None => self.host.module(&state.module).await.map_err(Error::Conflict)?,
         };
-        let (allowance, slot) =
-            (self.host.catalog().allowance(&state.start), self.host.residents.slot().await);
+        self.host.replay(state, module).await
+    }
+}
+
+impl Host {
+    pub(crate) async fn replay(&self, state: &State, module: Arc<Loaded>) -> Result<Option<Difference>> {
+        let (allowance, slot) = (self.catalog().allowance(&state.start), self.residents.slot().await);
         let mut session = Session::new(state, module, allowance, slot, usize::MAX);
-        let actual = match poll_fn(|cx| session.poll(state, cx)).await {
+        let stop = poll_fn(|cx| session.poll(state, cx)).await;
+        let awaiting = state.suspension.as_ref().and_then(|it| it.awaiting);
+        let unawaited = awaiting.filter(|_| matches!(stop, Stop::Exit(Exit::Returned(_) | Exit::Trapped(_))));
+        let actual = match stop {
             Stop::Diverged(difference) => return Ok(Some(difference)),
             Stop::Exit(Exit::Exhausted(why)) if session.has_caught_up(state) => why,
             Stop::Exit(Exit::Exhausted(why)) => {
@@ -93,6 +67,7 @@ impl Engine {
             Some(Ending::Failed(failure)) if failure.code.starts_with("loom.") => return Ok(None),
             Some(ending) => describe(ending),
             None if state.status == Status::Continued => CONTINUES.into(),
+            None if let Some(wait) = unawaited => describe_wait(state, wait),
             None => return Ok(None),
         };
         Ok((expected != actual)
@@ -110,10 +85,15 @@ fn describe(ending: &Ending) -> String {
     }
 }
 
-/// The module of a release made from one file, if it holds the flow of `state`.
-pub(crate) fn only_module<'a>(file: &'a Release, state: &State) -> Result<&'a (Arc<Loaded>, Arc<[u8]>)> {
-    let export = &state.start.export;
-    let module = file.modules.values().find(|(module, _)| module.export(Role::Flow, export).is_some());
+/// The module of `release` that takes the place of the one that `state` pins.
+pub(crate) fn module_for<'a>(release: &'a Release, state: &State) -> Result<&'a (Arc<Loaded>, Arc<[u8]>)> {
+    let (export, entry) = (&state.start.export, state.start.entry.as_ref().unwrap_or(&state.flow));
+    let named = release.catalog.flows.get(&**entry).map(|flow| &flow.module);
+    let fits = |module: &Loaded| {
+        module.export(Role::Flow, export).is_some()
+            && (!release.has_manifest || named == Some(&module.fingerprint))
+    };
+    let module = release.modules.values().find(|(module, _)| fits(module));
     module
         .ok_or_else(|| Error::Invalid(format!("that module has no flow `{export}`, which {} runs", state.id)))
 }

@@ -7,7 +7,13 @@ use loom_journal::{
 };
 use loom_store::{Asks, PostKind, Posted, Question, Row};
 
-use crate::{By, Engine, Error, Result, commands::too_late, error::suggest, notice::Notice, schema::Schema};
+use crate::{
+    By, Engine, Error, Result,
+    commands::{check_runs, too_late},
+    error::suggest,
+    notice::Notice,
+    schema::Schema,
+};
 
 /// A reply is in the mailbox.
 #[derive(Clone, Debug)]
@@ -73,6 +79,7 @@ impl Engine {
 
     async fn question(&self, id: &str, kind: Asks, name: &str) -> Result<(Row, Question)> {
         let row = self.head(id).await?;
+        check_runs(&row)?;
         let exact = name.strip_suffix("#0").unwrap_or(name);
         let question = self.store().question(&row.id, kind, exact).await?;
         if let Some(question) = question.clone().filter(|question| *question.id == *exact) {

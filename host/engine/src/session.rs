@@ -157,6 +157,10 @@ impl Session {
             }
         };
         self.turn += usize::from(reply.0.is_some());
+        if !state.origins.is_empty() {
+            let (id, seed) = state.identity(self.turn);
+            desk.identity = (id.clone(), seed);
+        }
         desk.replaying = self.turn < self.unheard_from;
         desk.reply = Some(reply);
         Ok(())

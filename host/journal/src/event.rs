@@ -36,7 +36,7 @@ pub struct Meta {
     /// What the attempt that this event ends has used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// Who answered, cancelled, resolved or retried: a token's name, or `local:USER`.
+    /// Who gave the command behind it: a token's name, or `local:USER`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Arc<str>>,
     /// The guest was handed the frame's outcome right after this event.
@@ -48,7 +48,8 @@ pub struct Meta {
 }
 
 /// An event as a store keeps it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Record {
     /// Its place.
     pub sequence: Sequence,
@@ -122,6 +123,9 @@ kernel_events! {
     "EXECUTION_RECOVERED" => Recovered(Empty),
     "EXECUTION_UNPAUSED" => Unpaused(Empty),
     "EXECUTION_RETRIED" => Retried(Revival),
+    "EXECUTION_MIGRATED" => Migrated(Migration),
+    "EXECUTION_FORKED" => Forked(Fork),
+    "EXECUTION_IMPORTED" => Imported(Import),
     "EXECUTION_RETURNED" => Returned(Ending),
     "EXECUTION_COMPLETED" => Completed(Output),
     "EXECUTION_FAILED" => Failed(Error),

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Why an event does not fit the state before it.
-type Misfit = &'static str;
+pub(crate) type Misfit = &'static str;
 
 impl State {
     /// The state after sequence 0. Identity comes from the caller, who knows which log it read.
@@ -38,6 +38,8 @@ impl State {
             crashes: 0,
             usage: Usage::default(),
             surfaces: start.surfaces.clone().unwrap_or_default(),
+            origins: Vec::new(),
+            is_imported: false,
         })
     }
 
@@ -67,6 +69,11 @@ impl State {
         }
         if event.timestamp < self.updated_at {
             return Err("its time goes backwards");
+        }
+        if let Body::Imported(import) = &event.body {
+            (self.sequence, self.updated_at) = (event.sequence, event.timestamp);
+            self.import(import);
+            return Ok(());
         }
         if self.status.is_terminal() && !matches!(event.body, Body::Retried(_)) {
             return Err("it follows the end of the execution");
@@ -113,6 +120,10 @@ impl State {
                 self.start.deadline = revival.deadline;
                 self.revive();
             }
+            Body::Migrated(migration) => {
+                (self.module, self.blocked) = (migration.code_fingerprint.clone(), None)
+            }
+            Body::Forked(fork) => self.fork(fork)?,
             Body::CancelRequested(request) => {
                 let frames = self.next_frame();
                 self.cancel = Some(Cancel { request: request.clone(), frames, delivered: false });
@@ -260,7 +271,7 @@ impl State {
         }
     }
 
-    fn settle(&mut self, no: FrameNo, outcome: Outcome, at: Millis) -> Result<(), Misfit> {
+    pub(crate) fn settle(&mut self, no: FrameNo, outcome: Outcome, at: Millis) -> Result<(), Misfit> {
         let sequence = self.sequence;
         self.crashes = 0;
         self.change(no, |frame| {

@@ -275,6 +275,36 @@ crate::documents! {
         deadline: Millis
     }
 
+    /// An operator moved the execution to a module that replays its log.
+    Migration {
+        /// The module that it pinned.
+        from: Fingerprint,
+        /// The module pinned from here on.
+        code_fingerprint: Fingerprint
+    }
+
+    /// The events before this one are a copy, and those after it are this execution's own.
+    Fork {
+        /// Whose log was copied.
+        from: ExecutionId,
+        /// The seed from here on.
+        seed: Digest,
+        /// The module pinned from here on.
+        code_fingerprint: Fingerprint;
+        /// Who wrote the event before this one, if `from` had only copied it.
+        written_by: ExecutionId,
+        /// Its deadline, counted afresh.
+        deadline: Millis,
+        /// Who made it.
+        owner: Arc<str>
+    }
+
+    /// The log came from another data folder, and does not go on.
+    Import {
+        /// Its id there.
+        from: ExecutionId
+    }
+
     /// The end of a cancelled execution.
     Cancellation {
         /// Why it was cancelled.

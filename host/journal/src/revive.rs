@@ -36,6 +36,7 @@ impl State {
         {
             keep -= 1;
         }
+        self.cut_origins(keep);
         for turn in self.turns.split_off(keep).into_iter().rev() {
             match turn {
                 Turn::HandOver(no) => self.take_back(no),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Index, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, ExecutionId, Fingerprint, Frame, FrameNo, Millis, Sequence, Surfaces, Usage,
+    Digest, ExecutionId, Fingerprint, Frame, FrameNo, Millis, Origin, Sequence, Surfaces, Usage,
     payload::{Blocked, CancelRequest, Ending, Start, Suspension},
 };
 
@@ -91,7 +91,7 @@ pub struct Cancel {
     pub delivered: bool,
 }
 
-/// The fold of a log. Only [`State::apply`] and [`State::hand_over`] change it.
+/// The fold of a log. A checkpoint stores it as serde writes it. Only [`State::apply`] and [`State::hand_over`] change it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
     /// Whose log it is.
@@ -132,6 +132,10 @@ pub struct State {
     pub usage: Usage,
     /// What its chain has published.
     pub surfaces: Surfaces,
+    /// Who made the start of its log, in order, if it was forked or imported.
+    pub origins: Vec<Origin>,
+    /// Whether it was imported, and so never runs.
+    pub is_imported: bool,
 }
 
 impl State {

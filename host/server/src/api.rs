@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
-use loom_engine::{Engine, Runtime, Span, Watch};
-use loom_journal::{Body, Event, ExecutionId, FrameNo, Sequence, State, Status, payload::Ending};
+use loom_engine::{Engine, Runtime, Span, Visit, Watch};
+use loom_journal::{Body, ExecutionId, FrameNo, Sequence, State, Status, payload::Ending};
 use loom_store::{READY, Row, Store};
 use tokio::{
     sync::watch,
@@ -15,9 +15,9 @@ use tokio::{
 
 use crate::{
     Caller, Operation, Result,
-    operations::Until,
+    operations::{Collect, Collection, Until},
     shares::{Pool, Taken},
-    views::{Delivery, Progress, Waiting},
+    views::{Delivery, Progress, StateView, Waiting},
 };
 
 /// A caller who waits sleeps through timers due within this.
@@ -55,9 +55,36 @@ impl Api {
     }
 
     /// Runs everything as it becomes due, for as long as the future is polled.
-    pub fn serve(&self) -> impl Future<Output = std::convert::Infallible> {
+    pub fn serve(self: &Arc<Self>) -> impl Future<Output = std::convert::Infallible> {
         self.stopping.get_or_init(Default::default);
-        async { self.engine.serve().await }
+        async {
+            // A task of its own, which ends with this future, as packing a long log would hold up the sweep.
+            let mut retention = tokio::task::JoinSet::new();
+            retention.spawn(self.clone().apply_retention());
+            self.engine.serve().await
+        }
+    }
+
+    async fn apply_retention(self: Arc<Self>) {
+        // The first pass comes within a minute, so that a server that is often restarted has one.
+        let (mut last, mut longest) = (self.engine.now(), 60_000);
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            if self
+                .engine
+                .retention_period()
+                .is_some_and(|period| last + period.0.min(longest) <= self.engine.now())
+            {
+                match (Collect { dry_run: false }).run(&self, &Caller::operator("retention")).await {
+                    Ok(Collection { compacted: 0, deleted: 0, .. }) => {}
+                    Ok(Collection { compacted, deleted, kept, freed_bytes, .. }) => {
+                        tracing::info!(compacted, deleted, kept, freed_bytes, "retention has been applied");
+                    }
+                    Err(error) => tracing::warn!("retention was cut short: {error}"),
+                }
+                (last, longest) = (self.engine.now(), u64::MAX);
+            }
+        }
     }
 
     pub(crate) fn is_serving(&self) -> bool {
@@ -99,7 +126,7 @@ impl Api {
         &self,
         row: &Row,
         at: Option<Sequence>,
-        visit: impl FnMut(&Event) + Send,
+        visit: Visit<'_>,
         read: impl FnOnce(State) -> T,
     ) -> Result<T> {
         let _turn = self.turn_to_read(row.id.tenant(), at.unwrap_or(row.tip).0).await;
@@ -142,7 +169,11 @@ impl Api {
     pub(crate) async fn wait(&self, id: &ExecutionId, wait: Option<Span>, until: Until) -> Result<Row> {
         let Some(wait) = wait else { return Ok(self.engine.head(&id.0).await?) };
         if !self.is_serving() {
-            return Ok(self.engine.drive(id, PATIENCE).await);
+            return Ok(self
+                .engine
+                .drive(id, PATIENCE)
+                .await
+                .ok_or_else(|| loom_engine::Error::no_execution(&id.0))?);
         }
         let (mut watch, deadline) = (self.engine.watch(id), deadline(wait));
         loop {
@@ -159,21 +190,16 @@ impl Api {
     /// What has become of the stored answer to a gate of exactly the execution `id`.
     pub(crate) async fn delivery(&self, id: &ExecutionId, no: FrameNo) -> Result<Delivery> {
         let row = self.engine.locate(&id.exactly()).await?;
-        self.fold(
-            &row,
-            None,
-            |_| {},
-            |state| match state.frame(no).map(|frame| frame.settled.as_ref()) {
-                Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
-                Some(None) if state.listens(no) => Delivery::Queued,
-                _ => Delivery::TooLate,
-            },
-        )
+        self.fold(&row, None, None, |state| match state.frame(no).map(|frame| frame.settled.as_ref()) {
+            Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
+            Some(None) if state.listens(no) => Delivery::Queued,
+            _ => Delivery::TooLate,
+        })
         .await
     }
 
     pub(crate) async fn waits(&self, row: &Row) -> Result<Vec<Waiting>> {
-        self.fold(row, None, |_| {}, |state| Waiting::all(&state, MAX_WAITS)).await
+        self.fold(row, None, None, |state| Waiting::all(&state, MAX_WAITS)).await
     }
 
     /// How far a chain has got, given its head.
@@ -181,13 +207,18 @@ impl Api {
         let (store, status) = (self.store(), row.listing.status);
         let mut progress = Progress::new(&row);
         if status.is_terminal() {
-            // The last event says it all, so a long log is not folded again.
-            for record in store.events(&row.id, row.tip, 1).await? {
+            // The last event mostly says it all, so a long log is not folded again.
+            for record in self.engine.history(&row, row.tip, 1).await? {
                 match record.decode()?.body {
                     Body::Completed(end) => progress.end(Some(Ending::Completed(end.output)), None),
                     Body::Failed(end) => progress.end(Some(Ending::Failed(end.error)), None),
                     Body::Cancelled(end) => progress.end(None, Some(end.reason)),
-                    _ => {}
+                    _ => {
+                        let view = self
+                            .fold(&row, None, None, |state| StateView::new(&state, [].into_iter()))
+                            .await?;
+                        (progress.output, progress.error) = (view.output, view.error);
+                    }
                 }
             }
         } else if status == Status::Suspended {
@@ -211,7 +242,7 @@ pub(crate) fn deadline(wait: Span) -> Instant {
     Instant::now() + Duration::from_millis(wait.min(LONGEST_WAIT).0)
 }
 
-/// One that has just been retried is still listed as failed, but is due.
+/// One that has just been retried is still listed as failed, but is due. An import has got as far as it will.
 pub(crate) fn has_ended(head: &Row) -> bool {
-    head.listing.status.is_terminal() && head.listing.wake_at.is_none()
+    head.is_imported || (head.listing.status.is_terminal() && head.listing.wake_at.is_none())
 }

@@ -56,7 +56,7 @@ impl From<loom_engine::Error> for Error {
             loom_engine::Error::NotFound(_) => ErrorCode::NotFound,
             loom_engine::Error::Conflict(_) => ErrorCode::Conflict,
             loom_engine::Error::Store(_) => ErrorCode::Unavailable,
-            loom_engine::Error::Damaged(_) => ErrorCode::Damaged,
+            loom_engine::Error::Damaged(_) | loom_engine::Error::Unreadable(..) => ErrorCode::Damaged,
         }
         .with(error)
     }

@@ -14,8 +14,8 @@ use loom_store::Row;
 
 use crate::api::MAX_WAITS;
 use crate::views::{
-    AttemptView, FailureView, FrameStatus, FrameView, Progress, StateView, Summary, SuspendedOn, Value,
-    Waiting,
+    AttemptView, FailureView, FrameStatus, FrameView, Point, Progress, StateView, Summary, SuspendedOn,
+    Value, Waiting,
 };
 
 impl From<Failure> for FailureView {
@@ -44,6 +44,8 @@ impl From<Row> for Summary {
             reason: row.listing.reason,
             code: row.listing.code,
             step: row.listing.step,
+            forked_from: row.forked_from.map(|(execution_id, sequence)| Point { execution_id, sequence }),
+            imported: row.is_imported.then_some(true),
         }
     }
 }
@@ -175,13 +177,21 @@ impl StateView {
             tenant: state.id.tenant().map(Into::into),
             owner: start.owner.clone(),
             parent: start.parent.as_ref().map(|parent| parent.execution_id.clone()),
-            successor: (status == Status::Continued).then(|| state.id.successor()),
+            successor: (status == Status::Continued && !state.is_imported).then(|| state.id.successor()),
+            lineage: state
+                .origins
+                .iter()
+                .map(|it| Point { execution_id: it.id.clone(), sequence: it.through })
+                .collect(),
+            imported: state.is_imported.then_some(true),
+            compacted_through: None,
+            hold: None,
         }
     }
 }
 
 impl FrameView {
-    fn new(state: &State, no: FrameNo) -> Self {
+    pub(crate) fn new(state: &State, no: FrameNo) -> Self {
         let (frame, is_listened_to) = (&state[no], state.listens(no));
         let outcome = frame.settled.as_ref().map(|settled| &settled.outcome);
         let (phase, error) = (frame.step().map(|step| &step.phase), outcome.and_then(|it| it.as_ref().err()));

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_engine::Difference;
+use loom_engine::{Difference, Hold};
 use loom_journal::{
     Digest, ExecutionId, FailureKind, Fingerprint, FrameNo, Kind, Millis, Sequence, Status, Usage,
     payload::Reason, present,
@@ -102,7 +102,19 @@ crate::operations::answers! {
         /// The name of the step that the failure came from.
         step: Arc<str>,
         /// Whom it runs for.
-        tenant: Arc<str>
+        tenant: Arc<str>,
+        /// Where it was forked from.
+        forked_from: Point,
+        /// True if it was imported, and so never runs.
+        imported: bool
+    }
+
+    /// An event in a log.
+    Point {
+        /// The log.
+        execution_id: ExecutionId,
+        /// The event.
+        sequence: Sequence
     }
 
     /// The state of one execution.
@@ -130,6 +142,9 @@ crate::operations::answers! {
         /// What its chain has published, by name.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         surfaces: BTreeMap<String, Value>,
+        /// If it was forked or imported: who wrote the start of its log, in order, and through which event.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        lineage: Vec<Point>,
         /// How many syscalls it has made.
         frame_count: usize,
         /// Those that were asked for, in order.
@@ -150,7 +165,13 @@ crate::operations::answers! {
         /// The execution that spawned its chain.
         parent: ExecutionId,
         /// The execution that it continued as.
-        successor: ExecutionId
+        successor: ExecutionId,
+        /// True if it was imported, and so never runs.
+        imported: bool,
+        /// The last event that has been archived.
+        compacted_through: Sequence,
+        /// The legal hold on its family.
+        hold: Hold
     }
 
     /// The most pressing thing that a suspended execution waits on.

@@ -11,13 +11,15 @@
 //!
 //! A store never looks inside a payload or a notice.
 
+mod lifecycle;
 mod sqlite;
 mod types;
 
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
+pub use lifecycle::*;
+use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
 pub use sqlite::{OpenError, SqliteStore};
 pub use types::*;
 
@@ -63,7 +65,7 @@ pub trait Store: Send + Sync + 'static {
     /// Counts the executions that have not ended, and those started since `failed_since` that failed.
     async fn census(&self, failed_since: Millis) -> Result<Vec<Group>>;
 
-    /// Up to `limit` events in order, starting at `from`. Empty only at the end of the log.
+    /// Up to `limit` events in order, starting at `from`. It passes over those that compaction has removed.
     async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>>;
 
     /// The chain's unconsumed notices after `notices`, and the topics with messages after `messages`.
@@ -105,8 +107,41 @@ pub trait Store: Send + Sync + 'static {
     /// Writes a key that is at the revision before `keyed`'s. False if it then holds anything else.
     async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool>;
 
-    /// Keeps a module. Keeping it again changes nothing.
-    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()>;
+    /// Up to `limit` rows whose ids lie between these two, in the order of their bytes.
+    async fn scan(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>>;
+
+    /// A log's checkpoint.
+    async fn checkpoint(&self, id: &ExecutionId) -> Result<Option<Packed>>;
+
+    /// The first segment of a log's archive that goes as far as the event `at`.
+    async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>>;
+
+    /// False if its id is taken.
+    async fn graft(&self, graft: Arc<Graft>) -> Result<bool>;
+
+    /// False if the log is not as it was read, or its root has a hold.
+    async fn compact(&self, compaction: Arc<Compaction>) -> Result<bool>;
+
+    /// False if a row is not as it was read, or their root has a hold or a branch.
+    async fn delete(&self, deletion: Arc<Deletion>) -> Result<bool>;
+
+    /// Sets [`Row::hold`]. False if there is no such row.
+    async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool>;
+
+    /// The branch of this name, or all of them in order, each with the chain that it names.
+    async fn branches(&self, name: Option<&str>) -> Result<Vec<(String, ExecutionId)>>;
+
+    /// False if the branch then names anything but `to`, or there is no such execution.
+    async fn move_branch(&self, change: BranchMove) -> Result<bool>;
+
+    /// Returns those that it removes.
+    async fn sweep_modules(&self, sweep: ModuleSweep) -> Result<Vec<Fingerprint>>;
+
+    /// Gives the space of what was removed back to the file system, and says how many bytes.
+    async fn shrink(&self) -> Result<u64>;
+
+    /// Keeps a module, or notes that it is wanted again at `now`.
+    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()>;
 
     /// A kept module.
     async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>>;

@@ -52,10 +52,8 @@ pub struct NewExecution {
 pub struct Claim {
     /// What commits must carry.
     pub fence: Fence,
-    /// The flow's name.
-    pub flow: Arc<str>,
-    /// The last event written.
-    pub tip: Sequence,
+    /// The execution.
+    pub row: Row,
     /// The chain's latest mail.
     pub mail: MailNo,
     /// Whether the last owner died without letting go.
@@ -108,6 +106,14 @@ pub struct Row {
     pub started_at: Millis,
     /// The time of its last.
     pub updated_at: Millis,
+    /// The last event that its checkpoint covers, or 0 if it has none.
+    pub compacted: Sequence,
+    /// Whose log it began with, and through which event.
+    pub forked_from: Option<(ExecutionId, Sequence)>,
+    /// Whether it came from another store. Mail finds its chain ended.
+    pub is_imported: bool,
+    /// On a root, the engine's text of a legal hold on it and all its descendants.
+    pub hold: Option<String>,
 }
 
 /// Events, and all that follows from them.
@@ -378,6 +384,10 @@ pub struct Filter {
     pub code: Option<String>,
     /// Only this [`Listing::step`], or a [`Question::cause`] with it.
     pub step: Option<String>,
+    /// Only the forks of this execution.
+    pub forked_from: Option<ExecutionId>,
+    /// Only those with a [`Row::hold`].
+    pub is_held: bool,
     /// Only those started at or after this time.
     pub since: Option<Millis>,
     /// Only those started before this time.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, Fingerprint, FrameNo, Record, Sequence, Status, Usage};
+use loom_journal::{ExecutionId, Fingerprint, FrameNo, Packed, Record, Sequence, Status, Usage};
 use loom_store::*;
 
 macro_rules! cases {
@@ -37,6 +37,9 @@ cases![
     a_deployment_wakes_what_an_earlier_one_held,
     tenants_are_swept_listed_and_asked_apart,
     a_key_is_swapped_once,
+    a_log_is_compacted_once_and_its_owner_goes_on,
+    a_deletion_takes_everything_unless_something_has_changed,
+    a_module_goes_only_when_nothing_wants_it,
 ];
 
 fn record(sequence: u64) -> Record {
@@ -243,7 +246,7 @@ async fn modules_and_deployments_are_kept(store: &dyn Store) {
     let fingerprint = Fingerprint::of(b"\0asm");
     assert_eq!(store.module(&fingerprint).await.unwrap(), None);
     for _ in 0..2 {
-        store.put_module(&fingerprint, Arc::from(*b"\0asm")).await.unwrap();
+        store.put_module(&fingerprint, Arc::from(*b"\0asm"), 0).await.unwrap();
     }
     assert_eq!(store.module(&fingerprint).await.unwrap().unwrap(), b"\0asm");
 
@@ -363,4 +366,81 @@ async fn a_key_is_swapped_once(store: &dyn Store) {
         assert_eq!(store.swap(key, new).await.unwrap(), is_held);
     }
     assert_eq!(store.keys("#a/").await.unwrap(), [("#a/1".into(), keyed(1, Some("x")))]);
+}
+
+fn compaction(row: Row, through: u64, keep: &[u64]) -> Arc<Compaction> {
+    let packed = |bytes: &str| Packed { through: Sequence(through), bytes: bytes.into() };
+    let keep = keep.iter().copied().map(Sequence).collect();
+    Arc::new(Compaction { row, checkpoint: packed("state"), segments: vec![packed("events")], keep })
+}
+
+async fn a_log_is_compacted_once_and_its_owner_goes_on(store: &dyn Store) {
+    let (_node, id) = (owned(store, "a").await, &"a".into());
+    let row = async || store.find(id).await.unwrap().unwrap();
+    append(store, commit("a", 0, 6)).await;
+    let first = compaction(row().await, 5, &[2, 3]);
+    append(store, commit("a", 6, 1)).await;
+    for (hold, is_done) in [(Some("why"), false), (None, true), (None, false)] {
+        assert!(store.set_hold(id, hold).await.unwrap());
+        assert_eq!(store.compact(first.clone()).await.unwrap(), is_done);
+    }
+    assert!(!store.compact(compaction(row().await, 8, &[])).await.unwrap());
+    assert!(store.compact(compaction(row().await, 7, &[])).await.unwrap());
+    assert!(append(store, commit("a", 7, 1)).await.is_some());
+    assert_eq!(store.events(id, Sequence(0), 9).await.unwrap(), [0, 2, 3, 8].map(record));
+    assert_eq!((row().await.compacted.0, store.checkpoint(id).await.unwrap().unwrap().through.0), (7, 7));
+    for (at, through) in [(1, Some(5)), (5, Some(5)), (6, Some(7)), (8, None)] {
+        assert_eq!(store.segment(id, Sequence(at)).await.unwrap().map(|it| it.through.0), through);
+    }
+}
+
+async fn a_deletion_takes_everything_unless_something_has_changed(store: &dyn Store) {
+    let (_node, id) = (owned(store, "a").await, &ExecutionId::from("a"));
+    store.post(message("a", 1)).await.unwrap();
+    let changes = vec![Change::Spend("a 1".into(), Usage::from_amounts([1; 4]))];
+    let deletion = async || {
+        Arc::new(Deletion { rows: store.scan("", "b", 9).await.unwrap(), accounts: vec!["a ".into()] })
+    };
+    let (early, listing) = (deletion().await, listing(Status::Completed, None));
+    assert!(!store.delete(early.clone()).await.unwrap(), "it is due");
+    append(store, Commit { listing, changes, mail_seen: MailNo(1), ..commit("a", 0, 3) }).await;
+    assert!(!store.delete(early).await.unwrap(), "it has gone on");
+    store.compact(compaction(deletion().await.rows[0].clone(), 2, &[])).await.unwrap();
+
+    let branch = async |from: Option<&str>, to: Option<&str>| {
+        let (from, to) = (from.map(Into::into), to.map(Into::into));
+        store.move_branch(BranchMove { name: "main".into(), from, to }).await.unwrap()
+    };
+    assert!(
+        !branch(None, Some("b")).await && branch(None, Some("a")).await && !branch(Some("b"), None).await
+    );
+    assert!(!store.delete(deletion().await).await.unwrap(), "a branch names it");
+    assert!(branch(Some("a"), None).await && store.set_hold(id, Some("why")).await.unwrap());
+    assert!(!store.delete(deletion().await).await.unwrap(), "it is held");
+    store.set_hold(id, None).await.unwrap();
+    assert!(store.delete(deletion().await).await.unwrap());
+
+    let _node = owned(store, "a").await;
+    assert_eq!(log(store, "a").await, [record(0)]);
+    assert_eq!(
+        (store.checkpoint(id).await.unwrap(), store.segment(id, Sequence(1)).await.unwrap()),
+        (None, None)
+    );
+    assert_eq!(store.post(message("a", 1)).await.unwrap(), Posted::Accepted(id.clone()));
+    assert_eq!(store.spent(vec!["a 1".into()]).await.unwrap(), [Usage::default()]);
+}
+
+async fn a_module_goes_only_when_nothing_wants_it(store: &dyn Store) {
+    let modules = ["", "deployed", "again", "unused"].map(|name| Fingerprint::of(name.as_bytes()));
+    for module in &modules {
+        store.put_module(module, Arc::from([]), 0).await.unwrap();
+    }
+    store.put_module(&modules[2], Arc::from([]), 900_000).await.unwrap();
+    store.create(new("a").into(), None).await.unwrap();
+    store.deploy(Deployment { version: 1, catalog: String::new() }).await.unwrap();
+    for (deployment, dry_run, count) in [(0, false, 0), (1, true, 1), (1, false, 1), (1, false, 0)] {
+        let sweep =
+            ModuleSweep { deployed: vec![modules[1].clone()], deployment, kept_before: 1000, dry_run };
+        assert_eq!(store.sweep_modules(sweep).await.unwrap(), modules[3..3 + count]);
+    }
 }

@@ -75,6 +75,17 @@ fn write(path: &Path, component: &Component) -> Result<()> {
     Ok(())
 }
 
+/// Removes the code of a module, whichever compiler made it.
+pub(crate) fn forget(folder: &Path, fingerprint: &Fingerprint) {
+    let name = fingerprint.0.replace(':', "-");
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(name.as_bytes()) {
+            // At worst it goes when the cache is full.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
 fn trim(folder: &Path, most: u64) -> Result<()> {
     let describe = |entry: fs::DirEntry| {
         let file = entry.metadata().ok()?;

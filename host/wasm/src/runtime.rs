@@ -184,6 +184,10 @@ impl Runtime for WasmRuntime {
         Ok(self.link(fingerprint, bytes).await?)
     }
 
+    fn forget(&self, fingerprint: &Fingerprint) {
+        self.data.iter().for_each(|data| crate::cache::forget(&data.join("cache"), fingerprint));
+    }
+
     fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
         for dir in &spec.dirs {
             let (path, data) = (dir.host.display(), self.data.as_deref().map(real_path));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 pub const NEXT: &str = "next";
 pub const DRAIN: &str = "drain";
 pub const OBSERVE: &str = "observe";
+pub const OBSERVE_ALOUD: &str = "observeAloud";
 
 pub fn call(request: Value) -> Value {
     json!({"call": request})

@@ -206,6 +206,17 @@ impl Project {
         self.spawn(args).wait()
     }
 
+    /// `loom`, with arguments that hold no space.
+    pub fn line(&self, line: &str) -> Ran {
+        self.loom(&line.split(' ').collect::<Vec<_>>())
+    }
+
+    /// The ids that `ls` gives with these filters, oldest first.
+    pub fn ids(&self, filters: &str) -> String {
+        let lines = self.line(format!("ls --json {filters}").trim()).exits(0).lines();
+        lines.iter().rev().map(|it| it["executionId"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
     pub fn shell(&self, script: &str) -> Ran {
         self.spawn_program("bash", &["-c", script]).wait()
     }

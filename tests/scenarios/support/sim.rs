@@ -23,8 +23,8 @@ use loom_engine::{
     manifest::ToolSpec,
 };
 use loom_journal::{
-    Digest, ExecutionId, Failure, FailureKind, Fingerprint, Json, Millis, Record, Sequence, State, Status,
-    Usage,
+    Digest, ExecutionId, Failure, FailureKind, Fingerprint, Json, Millis, Packed, Record, Sequence, State,
+    Status, Usage,
 };
 use loom_store::*;
 use loom_wasm::WasmRuntime;
@@ -159,8 +159,12 @@ struct Simulated(Arc<World>);
 
 #[async_trait]
 impl Runtime for Simulated {
-    async fn compile(&self, _: &Fingerprint, _: Arc<[u8]>) -> std::result::Result<Arc<dyn Module>, String> {
-        Ok(Arc::new(Counted(self.0.clone())))
+    async fn compile(
+        &self,
+        _: &Fingerprint,
+        bytes: Arc<[u8]>,
+    ) -> std::result::Result<Arc<dyn Module>, String> {
+        Ok(if bytes == self.0.code.0 { Arc::new(Counted(self.0.clone())) } else { compile(bytes.to_vec()).1 })
     }
 
     fn check_tool(&self, _: &ToolSpec) -> std::result::Result<(), String> {
@@ -320,8 +324,41 @@ impl Store for Faulty {
     async fn tidy(&self) -> Result<()> {
         self.world.store.tidy().await
     }
-    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()> {
-        self.world.store.put_module(fingerprint, bytes).await
+    async fn scan(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
+        self.world.store.scan(after, before, limit).await
+    }
+    async fn checkpoint(&self, id: &ExecutionId) -> Result<Option<Packed>> {
+        self.world.store.checkpoint(id).await
+    }
+    async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>> {
+        self.world.store.segment(id, at).await
+    }
+    async fn graft(&self, graft: Arc<Graft>) -> Result<bool> {
+        self.write(self.world.store.graft(graft)).await
+    }
+    async fn compact(&self, compaction: Arc<Compaction>) -> Result<bool> {
+        self.write(self.world.store.compact(compaction)).await
+    }
+    async fn delete(&self, deletion: Arc<Deletion>) -> Result<bool> {
+        self.write(self.world.store.delete(deletion)).await
+    }
+    async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
+        self.write(self.world.store.set_hold(id, hold)).await
+    }
+    async fn branches(&self, name: Option<&str>) -> Result<Vec<(String, ExecutionId)>> {
+        self.world.store.branches(name).await
+    }
+    async fn move_branch(&self, change: BranchMove) -> Result<bool> {
+        self.write(self.world.store.move_branch(change)).await
+    }
+    async fn sweep_modules(&self, sweep: ModuleSweep) -> Result<Vec<Fingerprint>> {
+        self.world.store.sweep_modules(sweep).await
+    }
+    async fn shrink(&self) -> Result<u64> {
+        self.world.store.shrink().await
+    }
+    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()> {
+        self.world.store.put_module(fingerprint, bytes, now).await
     }
     async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
         self.world.store.module(fingerprint).await
@@ -422,10 +459,12 @@ impl Sim {
         self.deploy_bundle(bundle).await;
     }
 
+    pub async fn release(&self, bundle: Bundle) -> Release {
+        Release::check(&Simulated(self.world.clone()), bundle, Limits::default()).await.unwrap()
+    }
+
     async fn deploy_bundle(&self, bundle: Bundle) {
-        let release =
-            Release::check(&Simulated(self.world.clone()), bundle, Limits::default()).await.unwrap();
-        self.engine.deploy(&release).await.unwrap();
+        self.engine.deploy(&self.release(bundle).await).await.unwrap();
     }
 
     pub async fn start(&self, id: &str, ops: &Value) {

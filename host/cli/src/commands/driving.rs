@@ -50,9 +50,9 @@ impl Loom<'_> {
             Driving::Cancel { id: Some(id), force, reason, .. } => {
                 client.call(ops::Cancel { id, force, reason }).await?
             }
-            Driving::Cancel { targets, force, reason, .. } => {
+            Driving::Cancel { targets: Targets { dry_run, filters }, force, reason, .. } => {
                 return self
-                    .for_all(targets, "cancel", |filter, dry_run| ops::CancelAll {
+                    .for_all(filters.into(), dry_run, "cancel", |filter| ops::CancelAll {
                         filter,
                         dry_run,
                         force,
@@ -60,7 +60,7 @@ impl Loom<'_> {
                     })
                     .await;
             }
-            Driving::Resolve { id, step_id, verdict, targets } => {
+            Driving::Resolve { id, step_id, verdict, targets: Targets { dry_run, filters } } => {
                 let output = match verdict.output {
                     Some(output) => self.json("--output", &output).await?,
                     None => None,
@@ -68,7 +68,7 @@ impl Loom<'_> {
                 let verdict = Ruling { retry: verdict.retry, output, fail: verdict.fail };
                 let Some((id, step)) = id.zip(step_id) else {
                     return self
-                        .for_all(targets, "resolve", |filter, dry_run| ops::ResolveAll {
+                        .for_all(filters.into(), dry_run, "resolve", |filter| ops::ResolveAll {
                             filter,
                             dry_run,
                             verdict: verdict.clone(),
@@ -77,11 +77,11 @@ impl Loom<'_> {
                 };
                 client.call(ops::Resolve { id, step, verdict }).await?
             }
-            Driving::Retry { id, module, targets } => {
+            Driving::Retry { id, module, targets: Targets { dry_run, filters } } => {
                 let package = self.module(module.as_deref()).await?;
                 let Some(id) = id else {
                     return self
-                        .for_all(targets, "retry", |filter, dry_run| ops::RetryAll {
+                        .for_all(filters.into(), dry_run, "retry", |filter| ops::RetryAll {
                             filter,
                             dry_run,
                             package: package.clone(),
@@ -157,7 +157,7 @@ impl Loom<'_> {
         })
     }
 
-    async fn finish_locally(&self, family: Option<ExecutionId>) -> Result<(), Halt> {
+    pub(super) async fn finish_locally(&self, family: Option<ExecutionId>) -> Result<(), Halt> {
         if self.client.api().is_some() {
             self.client.call(ops::Recover { family }).await?;
         }
@@ -182,15 +182,16 @@ impl Loom<'_> {
     }
 
     /// Runs a command on every page of a list.
-    async fn for_all<O: Operation<Output = Batch>>(
+    pub(super) async fn for_all<O: Operation<Output = Batch>>(
         &self,
-        targets: Targets,
+        mut filter: List,
+        dry_run: bool,
         verb: &str,
-        command: impl Fn(List, bool) -> O,
+        command: impl Fn(List) -> O,
     ) -> Result<Exit, Halt> {
-        let (mut filter, mut done, mut refused) = (List::from(targets.filters), 0, 0);
+        let (mut done, mut refused) = (0, 0);
         loop {
-            let Batch { results, next } = self.client.call(command(filter.clone(), targets.dry_run)).await?;
+            let Batch { results, next } = self.client.call(command(filter.clone())).await?;
             // Unread output is no reason to stop half way.
             let _ = self.printer.affected(&results);
             refused += results.iter().filter(|it| it.refusal.is_some()).count();
@@ -200,13 +201,13 @@ impl Loom<'_> {
                 break;
             }
         }
-        let note = if targets.dry_run {
+        let note = if dry_run {
             format!("would {verb} {done}")
         } else {
             format!("{done} accepted, {refused} refused")
         };
-        terminal::note(if targets.dry_run { "dry run" } else { verb }, terminal::QUIET, &note);
-        if !targets.dry_run && done > 0 {
+        terminal::note(if dry_run { "dry run" } else { verb }, terminal::QUIET, &note);
+        if !dry_run && done > 0 {
             self.finish_locally(None).await?;
         }
         Ok(if refused == 0 { Exit::Done } else { Exit::Failed })

@@ -1,6 +1,7 @@
 //! Each command, as calls of the API.
 
 mod driving;
+mod lifecycle;
 mod operating;
 mod reading;
 mod serving;
@@ -18,7 +19,7 @@ use loom_wasm::WasmRuntime;
 
 use crate::{
     Exit, Halt,
-    args::{Args, Command},
+    args::{Args, Command, Operating},
     authoring, input,
     render::Printer,
     scenario, terminal,
@@ -126,6 +127,10 @@ impl Loom<'_> {
             Command::Dev { path, listen } => self.serve(listen.map(Into::into), Some(&path), server).await,
             Command::Driving(command) => self.drive(command).await,
             Command::Reading(command) => self.read(command).await,
+            Command::Lifecycle(command) => self.tend(command).await,
+            Command::Operating(Operating::Deploy { path, check: true, .. }) => {
+                self.check_deployment(&path).await
+            }
             Command::Operating(command) => self.operate(command).await.map(|()| Exit::Done),
             _ => unreachable!("it opens no store"),
         }

@@ -1,6 +1,6 @@
 //! The commands whose exit code says nothing of an execution.
 
-use std::{path::Path, sync::Arc};
+use std::{fs::File, io, path::Path, sync::Arc};
 
 use loom_engine::Config;
 use loom_server::{
@@ -9,6 +9,7 @@ use loom_server::{
 };
 use loom_store::SqliteStore;
 use loom_wasm::WasmRuntime;
+use tempfile::NamedTempFile;
 
 use super::{Loom, client_of};
 use crate::{
@@ -66,23 +67,48 @@ impl Loom<'_> {
         }
     }
 
-    /// The file appears only when it is whole, and is its owner's alone.
-    async fn backup(&self, file: &Path) -> Result<(), Halt> {
-        let failed = |error: std::io::Error| format!("cannot write {}: {error}", file.display());
+    async fn backup(&self, path: &Path) -> Result<(), Halt> {
         if self.unopened.is_some() {
             return Err(format!(
                 "there is nothing in {} to back up; check --data",
                 self.printer.data.display()
             )
             .into());
-        } else if file.exists() {
-            return Err(format!("{} exists already; give a new file", file.display()).into());
         }
-        let folder = std::path::absolute(file).map_err(failed)?.with_file_name("");
-        let partial = tempfile::NamedTempFile::new_in(&folder).map_err(failed)?;
-        self.client.backup(partial.path()).await?;
-        partial.persist_noclobber(file).map_err(|error| failed(error.error))?;
-        Ok(std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?)
+        let file = NewFile::at(path)?;
+        self.client.backup(file.partial.path()).await?;
+        file.finish(Ok(()))
+    }
+}
+
+/// A file that appears only when it is whole, and is its owner's alone.
+pub(super) struct NewFile<'a> {
+    path: &'a Path,
+    pub(super) partial: NamedTempFile,
+}
+
+fn unwritten(path: &Path, error: io::Error) -> Halt {
+    format!("cannot write {}: {error}", path.display()).into()
+}
+
+impl<'a> NewFile<'a> {
+    pub(super) fn at(path: &'a Path) -> Result<Self, Halt> {
+        if path.exists() {
+            return Err(format!("{} exists already; give a new file", path.display()).into());
+        }
+        let partial =
+            std::path::absolute(path).and_then(|path| NamedTempFile::new_in(path.with_file_name("")));
+        Ok(Self { path, partial: partial.map_err(|error| unwritten(path, error))? })
+    }
+
+    pub(super) fn finish(self, written: io::Result<()>) -> Result<(), Halt> {
+        let folder = self.partial.path().with_file_name("");
+        let publish = |()| {
+            self.partial.as_file().sync_all()?;
+            self.partial.persist_noclobber(self.path)?;
+            File::open(folder)?.sync_all()
+        };
+        written.and_then(publish).map_err(|error| unwritten(self.path, error))
     }
 }
 

@@ -19,7 +19,7 @@ impl Loom<'_> {
                         .await?,
                 )?;
             }
-            Reading::Logs { id, follow } => self.logs(&id, follow).await?,
+            Reading::Logs { id, follow, archived } => self.logs(&id, follow, archived).await?,
             Reading::Surface { id, name } => {
                 printer.surface(&client.call(ops::Surface { id, name }).await?)?
             }
@@ -60,18 +60,34 @@ impl Loom<'_> {
         }
     }
 
-    async fn logs(&self, id: &str, follow: bool) -> Result<(), Halt> {
-        let mut events = Events { id: id.into(), wait: follow.then_some(LONG_POLL), ..Events::default() };
-        let mut is_first = true;
+    async fn logs(&self, id: &str, follow: bool, archived: bool) -> Result<(), Halt> {
+        let mut events = Events {
+            id: id.into(),
+            wait: follow.then_some(LONG_POLL),
+            archived: Some(archived),
+            ..Events::default()
+        };
+        let mut left_out = None;
         loop {
             let page = self.client.call(events.clone()).await?;
             let (execution, is_exact) = (&page.execution_id, ExecutionId::from(id).split().1.is_some());
-            if std::mem::take(&mut is_first) && !is_exact && *execution != execution.chain() {
+            if left_out.is_none() && !is_exact && *execution != execution.chain() {
                 terminal::note(
                     "showing",
                     terminal::QUIET,
                     &format!("{execution}, the latest of its chain; {id}~0 is the first"),
                 );
+            }
+            if left_out.is_none() && !archived && page.compacted_through.0 > 0 {
+                let text = format!(
+                    "events 1 to {} are in its archive; --archived prints them",
+                    page.compacted_through
+                );
+                terminal::note("compacted", terminal::QUIET, &text);
+            }
+            // Whatever is archived from now on is printed all the same.
+            if page.next > *left_out.get_or_insert(page.compacted_through) {
+                events.archived = Some(true);
             }
             self.printer.events(&page.events)?;
             (events.id, events.from) = match page.successor {

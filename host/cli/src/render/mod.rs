@@ -1,5 +1,6 @@
 //! The API's answers as people and scripts read them.
 
+mod lifecycle;
 mod operating;
 
 use std::{
@@ -276,6 +277,9 @@ impl Printer<'_> {
             return json_lines(&[state]);
         }
         let value = |json: &str| cut(&one_line(json), 400);
+        let lineage = Vec::from_iter(
+            state.lineage.iter().map(|it| format!("{} through event {}", it.execution_id, it.sequence)),
+        );
         let summary = [
             ("execution", Some(state.execution_id.to_string())),
             ("flow", Some(state.workflow_id.to_string())),
@@ -285,6 +289,13 @@ impl Printer<'_> {
             ("module", Some(state.code_fingerprint.to_string())),
             ("parent", state.parent.as_ref().map(ToString::to_string)),
             ("successor", state.successor.as_ref().map(ToString::to_string)),
+            ("lineage", Some(lineage.join(", ")).filter(|_| !lineage.is_empty())),
+            ("imported", state.imported.map(|_| "it never runs; `loom fork` makes a copy that does".into())),
+            ("compacted", state.compacted_through.map(|at| format!("through event {at}"))),
+            (
+                "legal hold",
+                state.hold.as_ref().map(|hold| format!("{}, since {}", hold.reason, time(hold.at))),
+            ),
             ("cancelling", state.cancel_reason.clone().filter(|_| !state.status.is_terminal())),
             ("tenant", state.tenant.as_deref().map(Into::into)),
             ("owner", state.owner.as_deref().map(Into::into)),
@@ -298,7 +309,9 @@ impl Printer<'_> {
             parts.push(table(&["AT", "KIND", "ID", "STATUS", "TOOK", "RESULT"], rows, 3, VALUE_WIDTH));
         }
         parts.extend(state.error.iter().map(|error| block(&failure(error))));
-        parts.extend(state.waiting.iter().map(|wait| block(&self.waiting(wait))));
+        parts.extend(
+            state.waiting.iter().filter(|_| state.imported.is_none()).map(|wait| block(&self.waiting(wait))),
+        );
         print(&parts.join("\n\n"))
     }
 

@@ -25,10 +25,15 @@ fn failed(failure: Failure) -> Mock {
 }
 
 pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
-    let root =
-        client.call(Show { id: id.into(), limit: Some(0), ..Show::default() }).await?.execution_id.chain();
+    let show = |id: String| client.call(Show { id, limit: Some(0), ..Show::default() });
+    let root = show(id.into()).await?.execution_id.chain();
     if root != root.root() {
         return Err(Error::Invalid(format!("{root} is a child; record {} instead", root.root())).into());
+    } else if !show(root.exactly()).await?.lineage.is_empty() {
+        return Err(Error::Invalid(format!(
+            "{root} began as another execution, and a scenario has one id and seed"
+        ))
+        .into());
     }
     let (mut scenario, mut chain) = (Scenario::default(), Vec::new());
     let mut pending = vec![root.clone()];
@@ -76,8 +81,10 @@ async fn add_log(
     let (mut attempts, mut topics, mut started) = (HashMap::new(), HashMap::new(), Vec::new());
     let (mut from, mut deadline) = (Sequence(0), None);
     loop {
-        let page =
-            client.call(Events { id: id.exactly(), from: Some(from), ..Events::default() }).await?.events;
+        let page = client
+            .call(Events { id: id.exactly(), from: Some(from), archived: Some(true), ..Events::default() })
+            .await?
+            .events;
         let Some(last) = page.last() else {
             // These were abandoned, so in the scenario too they must not end first.
             let endless = Mock { output: Some(Json::null().raw()), takes: Some(NEVER), ..Mock::default() };

@@ -102,6 +102,7 @@ impl Driver {
         let to = ExecutionId::within(tenant, &to.0);
         let why = match host.persist(|| host.store.head(&to)).await.filter(|_| to.tenant() == tenant) {
             None => format!("there is no execution {:?}", loom_journal::excerpt(&to.0)),
+            Some(head) if head.is_imported => format!("{to} was imported, and never runs"),
             Some(head) if head.listing.status.is_terminal() => {
                 format!("{to} has ended, and is {}", head.listing.status)
             }

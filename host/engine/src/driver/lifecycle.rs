@@ -1,10 +1,10 @@
-//! The execution as a whole: parking, blocking, cancelling, ending and reviving.
+//! The execution as a whole: parking, blocking, cancelling, ending, migrating and reviving.
 
 use loom_journal::{
     Body, Failure, Fingerprint, Json, Millis, Status, Work, code,
     payload::{
-        Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Empty, Ending, Error, Output, Reason,
-        Revival, Start, Suspension,
+        Blocked, CancelRequest, Cancellation, ChildEnd, Continuation, Empty, Ending, Error, Migration,
+        Output, Reason, Revival, Start, Suspension,
     },
 };
 use loom_store::{Change, PostKind};
@@ -230,6 +230,23 @@ impl Driver {
             self.log.now(),
             PostKind::Notice,
         )));
+    }
+
+    /// Moves to `module`, if that replays the log. Whoever asked sees for themselves if it does not.
+    pub(super) async fn migrate(&mut self, module: Fingerprint, is_checked: bool, by: By) {
+        if self.state().status.is_terminal() || self.state().module == module {
+            return;
+        }
+        // First, as the replay needs its room.
+        self.evict();
+        let (host, state) = (&self.host, self.log.state());
+        let Ok(code) = host.module(&module).await else { return };
+        if is_checked || matches!(host.replay(state, code).await, Ok(None)) {
+            let migration = Migration { from: state.module.clone(), code_fingerprint: module.clone() };
+            self.dismiss_guest();
+            self.record_command(Body::Migrated(migration), by);
+            self.log.change(Change::Pin(module));
+        }
     }
 
     pub(super) fn retry(&mut self, code_fingerprint: Option<Fingerprint>, by: By) {

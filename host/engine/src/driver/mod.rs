@@ -28,6 +28,7 @@ use agenda::Agenda;
 pub(crate) use attempt::Ticket;
 use futures_util::future::BoxFuture;
 use inbox::Inbox;
+pub(crate) use listing::question;
 pub(crate) use log::Newborn;
 use log::{Log, Lost, Urgency};
 use loom_journal::{
@@ -41,9 +42,9 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::{
     By, Error,
     catalog::Catalog,
+    history::load,
     host::{Host, Signals},
     modules::Loaded,
-    replay::load,
     session::{Session, Stop},
 };
 
@@ -131,7 +132,7 @@ pub(crate) async fn run(
 
 /// A log that does not fold cannot be appended to. It is set aside, so that no node spins on it.
 async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<State> {
-    let read = async || match load(&*host.store, id, &claim.flow, claim.tip, |_| {}).await {
+    let read = async || match load(&*host.store, &claim.row, claim.row.tip, None).await {
         Err(Error::Store(fault)) => Err(fault),
         loaded => Ok(loaded),
     };
@@ -144,7 +145,7 @@ async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<St
     let commit = Arc::new(Commit {
         id: id.clone(),
         fence: claim.fence,
-        after: claim.tip,
+        after: claim.row.tip,
         mail_seen: claim.mail,
         listing: Some(Listing {
             waiting_on,
@@ -214,7 +215,7 @@ impl Driver {
 
     /// Does the most pressing thing, and says whether there was one.
     async fn act(&mut self) -> bool {
-        if self.read_mail().await || self.take_notice() {
+        if self.read_mail().await || self.take_notice().await {
             return true;
         }
         if self.state().status.is_terminal() {

@@ -28,7 +28,7 @@ impl Driver {
     }
 
     /// Acts on the oldest notice. One that no longer applies is dropped.
-    pub(super) fn take_notice(&mut self) -> bool {
+    pub(super) async fn take_notice(&mut self) -> bool {
         // What follows a rollover is the successor's to read.
         if self.state().status == Status::Continued {
             return false;
@@ -66,6 +66,10 @@ impl Driver {
             }
             Ok(Notice::Cancel { reason, force, by }) => self.cancel(reason, mail.at, force, by),
             Ok(Notice::Retry { module, by }) => self.retry(module, by),
+            Ok(Notice::Migrate { execution, checked, module, by }) => {
+                let is_checked = (&execution, checked) == (&state.id, state.sequence);
+                self.migrate(module, is_checked, by).await;
+            }
             Err(error) => tracing::error!("{} has a damaged notice, which is dropped: {error}", state.id),
         }
         self.log.change(Change::Consume(mail.no));

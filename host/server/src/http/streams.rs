@@ -180,8 +180,12 @@ impl Stream {
         let api = self.server.api.clone();
         let (mut piece, next, successor) = match &mut self.subject {
             Subject::Events(_) => {
-                let events =
-                    Events { id: self.execution.exactly(), from: Some(self.from), ..Events::default() };
+                let events = Events {
+                    id: self.execution.exactly(),
+                    from: Some(self.from),
+                    archived: Some(true),
+                    ..Events::default()
+                };
                 let page = api.call(&self.caller, events).await?;
                 // An attempt's progress comes before its outcome, so any that this page outran goes first.
                 let mut piece = self.progress(None);
@@ -201,8 +205,13 @@ impl Stream {
                         piece = message(None, position(&row.id, row.tip), &view);
                     }
                 }
-                let successor = (row.listing.status == Status::Continued).then(|| row.id.successor());
-                (piece, row.tip.next(), row.listing.status.is_terminal().then_some(successor))
+                let successor =
+                    (row.listing.status == Status::Continued && !row.is_imported).then(|| row.id.successor());
+                (
+                    piece,
+                    row.tip.next(),
+                    (row.listing.status.is_terminal() || row.is_imported).then_some(successor),
+                )
             }
         };
         self.from = next;

@@ -97,7 +97,7 @@ answers! {
 }
 
 /// A `.wasm` file.
-#[derive(Clone, Debug, JsonSchema)]
+#[derive(Clone, Debug, Default, JsonSchema)]
 pub struct Module(#[schemars(with = "String")] pub Arc<[u8]>);
 
 impl Serialize for Module {

@@ -146,7 +146,7 @@ pub(super) async fn each<F: Future<Output = Acted>>(
             }
         }
     };
-    let work: Vec<_> = rows.into_iter().map(one).collect();
+    let work: Vec<_> = rows.into_iter().filter(|row| !row.is_imported).map(one).collect();
     let results: Vec<_> = stream::iter(work).buffered(AT_ONCE).try_collect().await?;
     Ok(Batch { results: results.into_iter().flatten().collect(), next })
 }
@@ -213,7 +213,7 @@ impl Operation for ResolveAll {
                     state.live().map(|no| &state[no]).filter(is_meant).map(|it| it.id.clone()),
                 )
             };
-            let steps = Vec::from_iter(api.fold(&row, None, |_| {}, meant).await?);
+            let steps = Vec::from_iter(api.fold(&row, None, None, meant).await?);
             for step in steps.iter().filter(|_| !self.dry_run) {
                 api.engine.resolve(&row.id.0, step, verdict.clone(), caller.by()).await?;
             }

@@ -1,16 +1,22 @@
 //! Everything that can be asked of Loom. `docs/http-api.md` is the overview.
 
 mod acting;
+mod branching;
 mod deploying;
+mod diff;
 mod incidents;
+mod lifecycle;
 mod reading;
 mod starting;
 mod stats;
 mod tokens;
 
 pub use acting::*;
+pub use branching::*;
 pub use deploying::*;
+pub use diff::*;
 pub use incidents::*;
+pub use lifecycle::*;
 pub use reading::*;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -65,6 +71,8 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     each!(Start, Run, Wait, Recover, Resume, AnswerByKey, SendMessage, Cancel, Resolve, Retry);
     each!(List, Show, Change, Events, Surface, Replay, Stats, Doctor, RetryAll, CancelAll, ResolveAll);
     each!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
+    each!(Compact, SetHold, Delete, Collect, Export, Import);
+    each!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
 }
 
 /// Declares requests. An unknown field is refused, so that a misspelt one cannot pass for a missing one.

@@ -41,6 +41,10 @@ requests! {
         step: String,
         /// Only those that pin this module.
         module: String,
+        /// Only the forks of this execution.
+        forked_from: String,
+        /// With true, only the roots of the families that are under a legal hold.
+        held: bool,
         /// Only those started longer ago than this.
         older_than: Span,
         /// Only those started within this.
@@ -80,6 +84,8 @@ requests! {
         from: Sequence,
         /// At most this many, and never over 1,000.
         limit: u32,
+        /// With true, also those that compaction has moved to the archive.
+        archived: bool,
         /// How long to wait, if there is none yet.
         wait: Span
     }
@@ -118,6 +124,8 @@ answers! {
         events: Vec<Envelope>,
         /// Where the next part begins.
         next: Sequence,
+        /// The last event that has been archived, or 0.
+        compacted_through: Sequence,
         /// Whether the execution has ended, and these are the last.
         ended: bool;
         /// Then, the execution that it continued as.
@@ -179,6 +187,10 @@ impl List {
             reason: self.reason,
             code: self.code,
             step: self.step,
+            forked_from: self
+                .forked_from
+                .map(|id| ExecutionId::within(caller.grant.tenant.as_deref(), id.trim_end_matches("~0"))),
+            is_held: self.held == Some(true),
             since: self.newer_than.map(ago),
             until: self.older_than.map(ago),
             before: self.cursor.map(|cursor| place(&cursor).ok_or_else(foreign)).transpose()?,
@@ -214,7 +226,9 @@ impl Operation for Show {
         let view = |state: State| {
             StateView::new(&state, window.map(FrameNo).take_while(|no| *no < state.next_frame()))
         };
-        let mut view = api.fold(&row, self.at, |event| history.note(event), view).await?;
+        let mut view = api.fold(&row, self.at, Some(&mut |event| history.note(event)), view).await?;
+        view.compacted_through = Some(row.compacted).filter(|at| at.0 > 0);
+        view.hold = api.engine.hold(&row.id).await?;
         history.add_to(&mut view.frames);
         Ok(view)
     }
@@ -226,8 +240,7 @@ impl Operation for Change {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Transition> {
         let row = api.locate(caller, &self.id).await?;
-        let Some(record) = api.store().events(&row.id, self.sequence.min(row.tip.next()), 1).await?.pop()
-        else {
+        let Some(record) = api.engine.history(&row, self.sequence, 1).await?.pop() else {
             return Err(ErrorCode::NotFound.with(format!("{} has only events 0 to {}", row.id, row.tip)));
         };
         let (event, earlier) = (record.decode()?, self.sequence.0.checked_sub(1).map(Sequence));
@@ -241,7 +254,7 @@ impl Operation for Change {
             let before = earlier.map(|_| fields(&state, &frames)).unwrap_or_default();
             earlier.map_or(Ok(()), |_| state.apply(&event)).map(|()| (before, fields(&state, &frames)))
         };
-        let (before, after) = api.fold(&row, earlier.or(Some(Sequence(0))), |_| {}, compare).await??;
+        let (before, after) = api.fold(&row, earlier.or(Some(Sequence(0))), None, compare).await??;
         let paths: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let changes =
             paths.into_iter().filter_map(|path| {
@@ -275,10 +288,11 @@ fn fields(state: &State, frames: &[FrameNo]) -> BTreeMap<String, Value> {
 }
 
 impl Api {
-    /// The events of `row` from `from` on, up to its tip.
-    pub(crate) async fn records(&self, row: &Row, from: Sequence, limit: u32) -> Result<Vec<Record>> {
-        let count = (row.tip.0 + 1).saturating_sub(from.0).min(limit.min(PAGE).into());
-        Ok(if count == 0 { Vec::new() } else { self.store().events(&row.id, from, count as usize).await? })
+    /// Some events of `row` that are in place, from `from` on and up to its tip.
+    async fn records_in_place(&self, row: &Row, from: Sequence, limit: u64) -> Result<Vec<Record>> {
+        let mut records = self.store().events(&row.id, from.min(row.tip.next()), limit as usize).await?;
+        records.retain(|record| record.sequence <= row.tip);
+        Ok(records)
     }
 
     /// Folds the events of `row` from `from` on into `surfaces`.
@@ -290,7 +304,7 @@ impl Api {
     ) -> Result<()> {
         let _turn = self.turn_to_read(row.id.tenant(), row.tip.0.saturating_sub(from.0)).await;
         while from <= row.tip {
-            for record in self.records(row, from, PAGE).await? {
+            for record in self.engine.history(row, from, u64::MAX).await? {
                 from = record.sequence.next();
                 if record.sequence == Sequence(0)
                     && let Body::Started(start) = record.decode()?.body
@@ -317,21 +331,29 @@ impl Operation for Events {
                 row = api.engine.locate(&row.id.exactly()).await?;
                 if row.tip >= from
                     || row.listing.status.is_terminal()
+                    || row.is_imported
                     || !api.news(&mut watch, deadline).await
                 {
                     break;
                 }
             }
         }
-        let records = api.records(&row, from, self.limit.unwrap_or(PAGE)).await?;
-        let next = records.last().map_or(from, |last| last.sequence.next());
-        let ended = next > row.tip && row.listing.status.is_terminal();
+        let limit = self.limit.unwrap_or(PAGE).min(PAGE).into();
+        let records = match self.archived {
+            Some(true) => api.engine.history(&row, from, limit).await?,
+            _ => api.records_in_place(&row, from, limit).await?,
+        };
+        let rest = if limit == 0 { from } else { from.max(row.tip.next()) };
+        let next = records.last().map_or(rest, |last| last.sequence.next());
+        let ended = next > row.tip && (row.listing.status.is_terminal() || row.is_imported);
         let events = records.iter().map(|record| record.envelope(&row.id, &row.flow));
         Ok(EventPage {
             events: events.collect::<std::result::Result<_, _>>()?,
             next,
+            compacted_through: row.compacted,
             ended,
-            successor: (ended && row.listing.status == Status::Continued).then(|| row.id.successor()),
+            successor: (ended && row.listing.status == Status::Continued && !row.is_imported)
+                .then(|| row.id.successor()),
             execution_id: row.id,
         })
     }
@@ -354,7 +376,7 @@ impl Operation for Replay {
     const TAKES_CODE: bool = true;
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Replayed> {
-        let state = api.fold(&api.locate(caller, &self.id).await?, None, |_| {}, |state| state).await?;
+        let state = api.fold(&api.locate(caller, &self.id).await?, None, None, |state| state).await?;
         let release = Package::check_for(self.package, api, caller).await?;
         let difference = api.engine.replay(&state, release.as_ref()).await?;
         Ok(Replayed {

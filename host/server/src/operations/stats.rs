@@ -112,9 +112,10 @@ impl Counter {
         total.count += 1;
         total.failed += u64::from(row.listing.status == Status::Failed);
         times.extend(row.listing.status.is_terminal().then(|| row.updated_at - row.started_at));
-        let (mut from, mut open) = (Sequence(1), Open::new());
+        let (mut from, mut open) =
+            (row.forked_from.as_ref().map_or(Sequence(0), |it| it.1).next(), Open::new());
         while from <= row.tip {
-            for record in api.records(row, from, PAGE).await? {
+            for record in api.engine.history(row, from, u64::MAX).await? {
                 from = record.sequence.next();
                 self.add_event(row, record.decode()?, &mut open);
             }
@@ -188,7 +189,7 @@ impl Operation for Stats {
         let _turn = api.turn_to_read(caller.grant.tenant.as_deref(), MAX_EVENTS).await;
         loop {
             let (rows, next) = list.clone().rows(api, caller).await?;
-            for row in rows {
+            for row in rows.into_iter().filter(|row| !row.is_imported) {
                 if executions >= MAX_EXECUTIONS || events >= MAX_EVENTS {
                     return Ok(counter.report(true));
                 }

@@ -129,11 +129,11 @@ impl Database {
         Self::apart(path, move |db| copy(db, &target).map_err(|error| Fault(error.to_string()))).await
     }
 
-    pub(super) async fn shrink_wal(&self) -> Result<()> {
+    pub(super) async fn shrink_wal(&self, at_once: bool) -> Result<()> {
         let Some(path) = self.path() else { return Ok(()) };
         let wal = fs::metadata(path.with_extension("db-wal"))?;
-        if wal.len() == 0 || (wal.len() < LARGE_WAL && wal.modified()?.elapsed().is_ok_and(|age| age < IDLE))
-        {
+        let can_wait = wal.len() < LARGE_WAL && wal.modified()?.elapsed().is_ok_and(|age| age < IDLE);
+        if wal.len() == 0 || (can_wait && !at_once) {
             return Ok(());
         }
         Self::apart(path, |db| {
@@ -191,6 +191,10 @@ fn prepare(connection: &Connection) -> std::result::Result<(), OpenError> {
     let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version > FORMAT_VERSION {
         return Err(OpenError::Newer(version));
+    }
+    if version == 0 {
+        // It can be chosen only before the first page is written.
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;

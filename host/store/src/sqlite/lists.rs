@@ -15,6 +15,7 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
     let mut columns = vec![
         ("code", text(filter.code.as_deref())),
         ("step", text(filter.step.as_deref())),
+        ("forked_from", text(filter.forked_from.as_ref().map(|it| &*it.0))),
         ("reason", text(filter.reason.map(|it| it.name()))),
         ("status", text(filter.status.filter(rare).map(Status::name))),
         ("tenant", text(filter.tenant.as_deref())),
@@ -46,6 +47,9 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
             ("executions INDEXED BY by_waiting_on WHERE waiting_on = ?".into(), own, text(Some(on)), 0),
             (questions("name", "name = ?"), asked, text(Some(on)), 0),
         ],
+        _ if filter.is_held => {
+            vec![("executions INDEXED BY by_legal_hold WHERE true".into(), own, Vec::new(), 0)]
+        }
         (None, Some((name, values))) => {
             let from = format!("executions INDEXED BY by_{name} WHERE {name} = ?");
             values.iter().map(|value| (from.clone(), own, vec![value.clone()], 0)).collect()
@@ -66,6 +70,7 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
         let mut conditions: String = columns[done..].iter().map(condition).collect();
         // Spelt out for the planner, as that index is partial.
         conditions.extend(filter.tenant.as_ref().map(|_| " AND tenant <> ''"));
+        conditions.extend(filter.is_held.then_some(" AND legal_hold IS NOT NULL"));
         let sql = format!(
             "SELECT {}, key FROM {from} AND {time} >= ? AND ({time}, {key}) < (?, ?){conditions}
              GROUP BY {time}, {key} ORDER BY {time} DESC, {key} DESC LIMIT {}",
@@ -86,7 +91,7 @@ pub(super) fn census(db: &Connection, failed_since: Millis) -> Result<Vec<Group>
     // With `min`, SQLite takes the other columns from the row that has it.
     let sql = format!(
         "SELECT {ROW}, count(*) AS count, min(updated_at) FROM executions INDEXED BY by_status
-         WHERE status = ?1 AND started_at >= ?2
+         WHERE status = ?1 AND started_at >= ?2 AND NOT imported
          GROUP BY flow, reason, code, step, iif(reason = 'blocked', waiting_on, NULL)"
     );
     let mut groups = Vec::new();
@@ -119,7 +124,7 @@ mod tests {
             INSERT INTO executions SELECT key, 'e' || key, iif(key <= 10, 'x', ''), iif(key <= 10, 'x', 'f'),
                 iif(key <= 10, 'x', 'm'), key, NULL, iif(key <= 10, 'failed', 'suspended'), iif(key <= 10, 'x', 'g'),
                 iif(key <= 10, 'in-doubt', 'gate'), iif(key <= 10, 'x', NULL), iif(key <= 10, 'x', NULL),
-                1e9 + key, NULL, 0, key, key, NULL, 1, 0, 0, 'e' || key FROM n;
+                1e9 + key, NULL, 0, key, key, NULL, 1, 0, 0, 'e' || key, 0, NULL, NULL, 0, NULL FROM n;
             INSERT INTO questions SELECT key, 0, 0, 'q', iif(key <= 10, 'y', 'g'), NULL, NULL, '', NULL, NULL, NULL, NULL, key
                 FROM executions";
         db.execute_batch(seed).unwrap();

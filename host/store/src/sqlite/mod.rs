@@ -1,6 +1,7 @@
 //! The store on SQLite: a data folder that the processes of one machine can share.
 
 mod database;
+mod lifecycle;
 mod lists;
 mod nodes;
 mod reads;
@@ -14,7 +15,7 @@ use std::{ops::RangeInclusive, path::Path, sync::Arc};
 use async_trait::async_trait;
 use database::Database;
 pub use database::OpenError;
-use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Record, Sequence, Usage};
+use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
 use nodes::Nodes;
 use rusqlite::{OptionalExtension, params};
 
@@ -179,9 +180,65 @@ impl Store for SqliteStore {
         self.database.write(move |db| writes::swap(db, &key, &keyed)).await
     }
 
-    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<()> {
-        let (sql, key) = ("INSERT OR IGNORE INTO modules VALUES (?1, ?2)", fingerprint.0.clone());
-        self.database.write(move |db| Ok(db.execute(sql, params![key, bytes]).map(drop)?)).await
+    async fn scan(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
+        let (after, before) = (after.to_owned(), before.to_owned());
+        self.database.read(move |db| lifecycle::scan(db, &after, &before, limit)).await
+    }
+
+    async fn checkpoint(&self, id: &ExecutionId) -> Result<Option<Packed>> {
+        let id = id.clone();
+        self.database.read(move |db| lifecycle::checkpoint(db, &id)).await
+    }
+
+    async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>> {
+        let id = id.clone();
+        self.database.read(move |db| lifecycle::segment(db, &id, at)).await
+    }
+
+    async fn graft(&self, graft: Arc<Graft>) -> Result<bool> {
+        self.database.write(move |db| lifecycle::graft(db, &graft)).await
+    }
+
+    async fn compact(&self, compaction: Arc<Compaction>) -> Result<bool> {
+        self.database.write(move |db| lifecycle::compact(db, &compaction)).await
+    }
+
+    async fn delete(&self, deletion: Arc<Deletion>) -> Result<bool> {
+        self.database.write(move |db| lifecycle::delete(db, &deletion)).await
+    }
+
+    async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
+        let (id, hold) = (id.clone(), hold.map(String::from));
+        self.database.write(move |db| lifecycle::set_hold(db, &id, hold.as_deref())).await
+    }
+
+    async fn branches(&self, name: Option<&str>) -> Result<Vec<(String, ExecutionId)>> {
+        let name = name.map(String::from);
+        self.database.read(move |db| lifecycle::branches(db, name.as_deref())).await
+    }
+
+    async fn move_branch(&self, change: BranchMove) -> Result<bool> {
+        self.database.write(move |db| lifecycle::move_branch(db, &change)).await
+    }
+
+    async fn sweep_modules(&self, sweep: ModuleSweep) -> Result<Vec<Fingerprint>> {
+        self.database.write(move |db| lifecycle::sweep_modules(db, &sweep)).await
+    }
+
+    async fn shrink(&self) -> Result<u64> {
+        let mut total = 0;
+        while let bytes @ 1.. = self.database.write(lifecycle::shrink).await? {
+            total += bytes;
+        }
+        self.database.shrink_wal(total > 0).await.map(|()| total)
+    }
+
+    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()> {
+        // To the minute, so that a command that changes nothing seldom writes.
+        let sql = "INSERT INTO modules VALUES (?1, ?2, ?3)
+            ON CONFLICT DO UPDATE SET kept_at = ?2 WHERE kept_at + 60000 < ?2";
+        let key = fingerprint.0.clone();
+        self.database.write(move |db| Ok(db.execute(sql, params![key, now, bytes]).map(drop)?)).await
     }
 
     async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
@@ -202,6 +259,6 @@ impl Store for SqliteStore {
     }
 
     async fn tidy(&self) -> Result<()> {
-        self.database.shrink_wal().await
+        self.database.shrink_wal(false).await
     }
 }

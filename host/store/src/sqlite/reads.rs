@@ -11,7 +11,8 @@ use crate::*;
 const PAGE_BYTES: usize = 4 << 20;
 
 pub(super) const ROW: &str =
-    "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step";
+    "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
+    compacted, forked_from, forked_at, imported, legal_hold";
 const QUESTION: &str =
     "frame, kind, questions.id, name, deadline, schema, digest, alias, questions.step, questions.code";
 
@@ -22,6 +23,7 @@ pub(super) struct Head {
     pub(super) chain: i64,
     pub(super) status: Status,
     pub(super) mail: MailNo,
+    pub(super) is_imported: bool,
 }
 
 pub(super) fn one<T>(
@@ -82,6 +84,13 @@ pub(super) fn row(row: &SqlRow<'_>) -> rusqlite::Result<Row> {
         tip: Sequence(row.get(5)?),
         started_at: row.get(6)?,
         updated_at: row.get(7)?,
+        compacted: Sequence(row.get(12)?),
+        forked_from: row
+            .get::<_, Option<_>>(13)?
+            .map(ExecutionId)
+            .zip(row.get::<_, Option<_>>(14)?.map(Sequence)),
+        is_imported: row.get(15)?,
+        hold: row.get(16)?,
     })
 }
 
@@ -90,12 +99,20 @@ pub(super) fn find(db: &Connection, id: &ExecutionId) -> Result<Option<Row>> {
 }
 
 pub(super) fn head(db: &Connection, id: &ExecutionId) -> Result<Option<Head>> {
-    let sql = "SELECT head.id, head.key, head.chain, head.status, head.mail FROM executions named
+    let sql =
+        "SELECT head.id, head.key, head.chain, head.status, head.mail, head.imported FROM executions named
         JOIN executions first ON first.key = named.chain
         JOIN executions head ON head.key = coalesce(first.head, first.key) WHERE named.id = ?1";
     one(db, sql, [&id.0], |row| {
         let (id, mail) = (ExecutionId(row.get(0)?), MailNo(row.get(4)?));
-        Ok(Head { id, key: row.get(1)?, chain: row.get(2)?, status: status(row, 3)?, mail })
+        Ok(Head {
+            id,
+            key: row.get(1)?,
+            chain: row.get(2)?,
+            status: status(row, 3)?,
+            mail,
+            is_imported: row.get(5)?,
+        })
     })
 }
 

@@ -22,7 +22,12 @@ CREATE TABLE executions (
     fence      INTEGER NOT NULL,
     mail       INTEGER NOT NULL, -- on the head: the number of the chain's latest mail
     mail_seen  INTEGER NOT NULL,
-    root       TEXT NOT NULL     -- the chosen id that it descends from
+    root       TEXT NOT NULL,    -- the chosen id that it descends from
+    compacted  INTEGER NOT NULL DEFAULT 0, -- where its checkpoint is
+    forked_from TEXT,
+    forked_at  INTEGER,
+    imported   INTEGER NOT NULL DEFAULT 0,
+    legal_hold TEXT
 ) STRICT;
 CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_due_by_tenant ON executions (tenant, wake_at) WHERE wake_at IS NOT NULL;
@@ -38,6 +43,8 @@ CREATE INDEX by_reason ON executions (reason, started_at) WHERE reason IS NOT NU
 CREATE INDEX by_code ON executions (code, started_at) WHERE code IS NOT NULL;
 CREATE INDEX by_step ON executions (step, started_at) WHERE step IS NOT NULL;
 CREATE INDEX by_waiting_on ON executions (waiting_on, started_at) WHERE waiting_on IS NOT NULL;
+CREATE INDEX by_forked_from ON executions (forked_from, started_at) WHERE forked_from IS NOT NULL;
+CREATE INDEX by_legal_hold ON executions (started_at) WHERE legal_hold IS NOT NULL;
 
 -- The key is `execution key << 32 | sequence`: a log is contiguous, and executions that
 -- started together share pages, so a group commit dirties few of them.
@@ -48,6 +55,24 @@ CREATE TABLE events (
     metadata  TEXT NOT NULL,
     payload   TEXT NOT NULL
 ) STRICT;
+
+CREATE TABLE checkpoints (
+    execution INTEGER PRIMARY KEY,
+    through   INTEGER NOT NULL,
+    bytes     BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE archive (
+    execution INTEGER NOT NULL,
+    through   INTEGER NOT NULL,
+    bytes     BLOB NOT NULL,
+    PRIMARY KEY (execution, through)
+) STRICT;
+
+CREATE TABLE branches (
+    name      TEXT PRIMARY KEY,
+    execution TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE questions (
     execution INTEGER NOT NULL,
@@ -126,6 +151,7 @@ CREATE TABLE keyed (
 
 CREATE TABLE modules (
     fingerprint TEXT PRIMARY KEY,
+    kept_at     INTEGER NOT NULL,
     bytes       BLOB NOT NULL
 ) STRICT;
 

@@ -5,7 +5,7 @@ use rusqlite::{Connection, Params, params};
 
 use super::{
     nodes::Nodes,
-    reads::{head, keyed, one, spent},
+    reads::{ROW, head, keyed, one, row, spent},
 };
 use crate::*;
 
@@ -55,7 +55,7 @@ pub(super) fn create(
     Ok(Some(key))
 }
 
-fn insert_events(db: &Connection, key: i64, records: &[Record]) -> Result<()> {
+pub(super) fn insert_events(db: &Connection, key: i64, records: &[Record]) -> Result<()> {
     let mut insert = db.prepare_cached("INSERT INTO events VALUES ((?1 << 32) + ?2, ?3, ?4, ?5, ?6)")?;
     for Record { sequence, timestamp, event_type, metadata, payload } in records {
         insert.execute(params![key, sequence.0, timestamp, event_type, metadata, payload])?;
@@ -70,11 +70,11 @@ pub(super) fn claim(
     node: NodeId,
     now: Millis,
 ) -> Result<Option<Claim>> {
-    let sql = "SELECT owner, fence + 1, flow, tip, mail FROM executions WHERE id = ?1 AND wake_at <= ?2";
-    let found = one(db, sql, params![id.0, now], |row| {
-        let other = row.get::<_, Option<i64>>(0)?.map(NodeId).filter(|owner| *owner != node);
-        let (fence, tip, mail) = (Fence(row.get(1)?), Sequence(row.get(3)?), MailNo(row.get(4)?));
-        Ok((other, Claim { fence, flow: row.get(2)?, tip, mail, interrupted: other.is_some() }))
+    let sql = format!("SELECT {ROW}, owner, fence, mail FROM executions WHERE id = ?1 AND wake_at <= ?2");
+    let found = one(db, &sql, params![id.0, now], |it| {
+        let other = it.get::<_, Option<i64>>("owner")?.map(NodeId).filter(|owner| *owner != node);
+        let (fence, mail) = (Fence(it.get::<_, u64>("fence")? + 1), MailNo(it.get("mail")?));
+        Ok((other, Claim { fence, row: row(it)?, mail, interrupted: other.is_some() }))
     })?;
     let Some((other, claim)) = found else { return Ok(None) };
     if other.map_or(Ok(false), |owner| nodes.is_alive(owner))? {
@@ -137,7 +137,9 @@ pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Appended> {
 fn holds(db: &Connection, condition: &Condition) -> Result<bool> {
     Ok(match condition {
         Condition::Revision(key, revision) => keyed(db, key)?.revision == *revision,
-        Condition::Unended(id) => head(db, id)?.is_some_and(|head| !head.status.is_terminal()),
+        Condition::Unended(id) => {
+            head(db, id)?.is_some_and(|head| !head.status.is_terminal() && !head.is_imported)
+        }
     })
 }
 
@@ -194,6 +196,7 @@ pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {
     let ended = head.status.is_terminal().then_some(Posted::Ended(head.status));
     let mut message = None;
     match (&post.kind, ended) {
+        _ if head.is_imported => return Ok(Posted::Ended(head.status)),
         (PostKind::Message { id, topic }, ended) => {
             let sql = "SELECT 1 FROM message_ids WHERE chain = ?1 AND id = ?2";
             if one(db, sql, params![head.chain, id], |_| Ok(()))?.is_some() {

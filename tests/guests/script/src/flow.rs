@@ -37,6 +37,8 @@ enum Op {
     Patched(String, Vec<Op>, Vec<Op>),
     /// Notes the clock and some random bits.
     Observe,
+    /// Emits those, and its id, so that a replay that sees others diverges.
+    ObserveAloud,
     NativeSleep(u64),
     Print(String),
     /// Notes nothing of what it repeats.
@@ -208,6 +210,10 @@ impl Machine {
                     self.note(Ok(
                         json!([now, random, wasip2::random::insecure_seed::insecure_seed().0]).to_string()
                     ));
+                }
+                Op::ObserveAloud => {
+                    self.run(&[Op::Observe])?;
+                    syscalls::emit("observed", &json!([syscalls::execution_id(), self.last]).to_string());
                 }
                 Op::NativeSleep(ms) => std::thread::sleep(Duration::from_millis(*ms)),
                 Op::Print(text) => println!("{text}"),

@@ -1,11 +1,14 @@
 //! The command line.
 
+mod lifecycle;
+
 use std::path::PathBuf;
 
 use clap::{
     Parser, Subcommand, ValueHint,
     builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser},
 };
+pub use lifecycle::Lifecycle;
 use loom_engine::Span;
 use loom_journal::{Digest, Status, payload::Reason};
 use loom_server::{Action, operations::List};
@@ -117,6 +120,12 @@ pub struct Filters {
     /// Only those that pin the module with this fingerprint
     #[arg(long, value_name = "HASH")]
     on_module: Option<String>,
+    /// Only the forks of this execution
+    #[arg(long, value_name = "ID")]
+    forked_from: Option<String>,
+    /// Only the roots of the families that are under a legal hold
+    #[arg(long)]
+    held: bool,
     /// Only those started longer ago than this
     #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
     older_than: Option<Span>,
@@ -126,30 +135,20 @@ pub struct Filters {
 }
 
 impl From<Filters> for List {
-    fn from(filters: Filters) -> Self {
-        let Filters {
-            status,
-            flow,
-            tenant,
-            waiting_on,
-            parked: reason,
-            code,
-            step,
-            on_module: module,
-            older_than,
-            newer_than,
-        } = filters;
+    fn from(it: Filters) -> Self {
         Self {
-            status,
-            flow,
-            tenant,
-            waiting_on,
-            reason,
-            code,
-            step,
-            module,
-            older_than,
-            newer_than,
+            status: it.status,
+            flow: it.flow,
+            tenant: it.tenant,
+            waiting_on: it.waiting_on,
+            reason: it.parked,
+            code: it.code,
+            step: it.step,
+            module: it.on_module,
+            forked_from: it.forked_from,
+            held: it.held.then_some(true),
+            older_than: it.older_than,
+            newer_than: it.newer_than,
             cursor: None,
             limit: None,
         }
@@ -234,6 +233,8 @@ pub enum Command {
     Reading(Reading),
     #[command(flatten)]
     Operating(Operating),
+    #[command(flatten)]
+    Lifecycle(Lifecycle),
     /// Make the data folder, which must be new, from a backup. It starts out paused
     Restore {
         /// The backup
@@ -361,6 +362,9 @@ pub enum Reading {
         /// Go on printing until its chain ends
         #[arg(long, short)]
         follow: bool,
+        /// Also print those that compaction has archived
+        #[arg(long)]
+        archived: bool,
     },
     /// Print state that a flow has published
     Surface {
@@ -409,6 +413,9 @@ pub enum Operating {
         /// Deploy again what the last deployment replaced
         #[arg(long, conflicts_with = "path")]
         rollback: bool,
+        /// Deploy nothing, and say which open executions would survive a migration to it
+        #[arg(long, conflicts_with = "rollback")]
+        check: bool,
     },
     /// Print what is deployed, and who may reach what
     Deployed,

@@ -1,0 +1,153 @@
+//! Starting an execution from a point in another's log. The fork has its own copy of that history.
+
+use std::sync::Arc;
+
+use loom_journal::{Body, Event, ExecutionId, Meta, Record, Sequence, State, Status, Work, payload::Fork};
+use loom_store::{Asks, Graft, Listing, NewExecution, Row};
+
+use crate::{
+    By, Engine, Error, Release, Result,
+    clock::after,
+    commands::check_new_id,
+    driver::question,
+    history::{check_sequence, load, walk},
+    replay::module_for,
+};
+
+/// What to fork.
+#[derive(Clone, Debug, Default)]
+pub struct ForkRequest {
+    /// The last event to take over. With none, the tip.
+    pub at: Option<Sequence>,
+    /// The fork's id. With none, one is made up.
+    pub id: Option<String>,
+    /// A new branch to name it.
+    pub branch: Option<String>,
+    /// Who forks.
+    pub by: By,
+}
+
+impl Engine {
+    /// Makes a fork of `from`, on its module or the one in `file`, and leaves it due. The same
+    /// request again gives the same fork, if it has an id.
+    pub async fn fork(
+        &self,
+        from: &str,
+        request: ForkRequest,
+        file: Option<&Release>,
+    ) -> Result<ExecutionId> {
+        let (catalog, origin) = (self.host.refresh_catalog().await?, self.locate(from).await?);
+        let (at, tenant) = (check_sequence(&origin, request.at)?, origin.id.tenant());
+        let id = request.id.clone().unwrap_or_else(|| self.new_id());
+        check_new_id(&catalog, &id, &request.by)?;
+        let id = ExecutionId::within(tenant, &id);
+        let branch = request.branch.as_ref().map(|name| self.branch_name(tenant, name)).transpose()?;
+        if let Some(name) = &branch
+            && let Some(other) = self.branch(name).await?.filter(|other| *other != id)
+        {
+            return Err(Error::Conflict(format!(
+                "the branch `{name}` names {other}; choose another, and `loom promote` it"
+            )));
+        }
+        if self.store().find(&id).await?.is_none() {
+            let graft = Arc::new(self.prepare_fork(&origin, at, id.clone(), request.by, file).await?);
+            self.host.persist(|| self.store().graft(graft.clone())).await;
+            self.host.changed.notify_waiters();
+        }
+        let made = self.store().find(&id).await?.and_then(|row| row.forked_from);
+        if !made.is_some_and(|made| made.0 == origin.id && request.at.is_none_or(|at| at == made.1)) {
+            return Err(Error::Conflict(format!(
+                "the execution {id} exists, and is not that fork; choose another id"
+            )));
+        }
+        if let Some(name) = branch {
+            self.set_branch(&name, &id.0, None).await?;
+        }
+        Ok(id)
+    }
+
+    async fn prepare_fork(
+        &self,
+        origin: &Row,
+        at: Sequence,
+        id: ExecutionId,
+        by: By,
+        file: Option<&Release>,
+    ) -> Result<Graft> {
+        if at < origin.compacted {
+            return Err(Error::Conflict(format!(
+                "{} is compacted through event {}, and cannot be forked before that",
+                origin.id, origin.compacted
+            )));
+        }
+        let mut state = self.state(origin, Some(at)).await?;
+        if let Some(obstacle) = state.fork_obstacle() {
+            let points = self.nearest_fork_points(origin, at).await?;
+            return Err(Error::Conflict(format!(
+                "{} cannot be forked at event {at}, where {obstacle}; {points}",
+                origin.id
+            )));
+        }
+        let file = file.map(|file| module_for(file, &state)).transpose()?;
+        let (now, catalog) = (self.now().max(state.updated_at), self.host.catalog());
+        let span = state.start.deadline.and(catalog.spec(&state.start)).and_then(|spec| spec.deadline);
+        let fork = Fork {
+            from: origin.id.clone(),
+            written_by: self.state(origin, None).await?.author(at).cloned(),
+            seed: self.host.clock.entropy(),
+            code_fingerprint: file.map_or(&origin.module, |(module, _)| &module.fingerprint).clone(),
+            deadline: span.map(|span| after(now, span.0)),
+            owner: by.clone(),
+        };
+        let (meta, body) = (Meta { by, ..Meta::default() }, Body::Forked(fork));
+        let event = Event { sequence: at.next(), timestamp: now, meta, body };
+        state.id = id.clone();
+        state.apply(&event)?;
+
+        let module = match file {
+            Some((module, _)) => module.clone(),
+            None => self.host.module(&state.module).await.map_err(Error::Conflict)?,
+        };
+        if let Some(difference) = self.host.replay(&state, module).await? {
+            return Err(difference.refusal(&origin.id));
+        }
+        if let Some((module, bytes)) = file {
+            self.host.keep_module(module, bytes).await;
+        }
+        let mut events = self.whole_history(origin, at).await?;
+        events.push(event.encode());
+        let is_asking = |no: &&_| matches!(state[**no].work, Work::Gate(_)) && state[**no].settled.is_none();
+        Ok(Graft {
+            questions: state
+                .open
+                .iter()
+                .filter(is_asking)
+                .map(|no| question(&state, *no, Asks::Answer))
+                .collect(),
+            execution: NewExecution { id, flow: state.flow, module: state.module, first: events.remove(0) },
+            events,
+            listing: Listing::ready(Status::Running),
+            forked_from: Some((origin.id.clone(), at)),
+            is_imported: false,
+        })
+    }
+
+    async fn nearest_fork_points(&self, row: &Row, at: Sequence) -> Result<String> {
+        let (mut state, mut points) = (load(self.store(), row, row.compacted, None).await?, [None; 2]);
+        let mut note = |state: &State| match state.sequence < at {
+            _ if points[1].is_some() || !state.owed.is_empty() || state.fork_obstacle().is_some() => {}
+            true => points[0] = Some(state.sequence),
+            false => points[1] = Some(state.sequence),
+        };
+        note(&state);
+        let fold = |records: Vec<Record>| {
+            records.iter().try_for_each(|record| Ok(state.apply(&record.decode()?).map(|()| note(&state))?))
+        };
+        walk(self.store(), &row.id, (row.compacted.next(), row.tip), fold).await?;
+        Ok(match points {
+            [Some(before), Some(after)] => format!("the nearest fork points are {before} and {after}"),
+            [Some(only), None] | [None, Some(only)] => format!("the nearest fork point is {only}"),
+            [None, None] => "what is not compacted has no fork point".into(),
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! Applying each flow's `retention`, and reclaiming modules.
+
+use std::collections::HashSet;
+
+use loom_journal::{ExecutionId, Fingerprint, Record, Sequence};
+use loom_store::{Filter, ModuleSweep, Row};
+use serde::{Deserialize, Serialize};
+
+use super::{compaction::is_kept, deletion::is_at_rest};
+use crate::{Engine, Error, Result, Span, catalog::Catalog, history::walk, manifest::Retention};
+
+const PAGE: usize = 1000;
+/// A module that was stored within this may be on its way into a deployment or a log.
+const MODULE_GRACE: u64 = 600_000;
+
+/// What retention does with a chain or a log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase", tag = "fate", content = "why")]
+pub enum Fate {
+    /// The log is compacted.
+    Compacted,
+    /// The chain is deleted, with its descendants.
+    Deleted,
+    /// Its time has come, but it stays for this reason.
+    Kept(String),
+}
+
+/// What is left to tell after a pass.
+#[derive(Clone, Debug, Default)]
+pub struct Collected {
+    /// The modules that were removed.
+    pub modules: Vec<Fingerprint>,
+    /// How much smaller the store is.
+    pub bytes: u64,
+}
+
+impl Catalog {
+    fn retention(&self, flow: &str) -> Option<Retention> {
+        self.flows.get(flow)?.entry.as_ref()?.1.retention
+    }
+}
+
+impl Engine {
+    /// How often a server should [collect](Self::collect), if any flow asks for it.
+    pub fn retention_period(&self) -> Option<Span> {
+        let catalog = self.host.catalog();
+        let policies = catalog.flows.keys().filter_map(|flow| catalog.retention(flow));
+        let spans = policies
+            .flat_map(|it| [it.compact_after, it.delete_after, it.compact_over.map(|_| Span(600_000))]);
+        Some(Span((spans.flatten().min()?.0 / 10).clamp(1000, 3_600_000)))
+    }
+
+    /// One pass of retention, which tells `report` of each decision.
+    pub async fn collect(
+        &self,
+        dry_run: bool,
+        mut report: impl FnMut(&ExecutionId, Fate),
+    ) -> Result<Collected> {
+        let catalog = self.host.refresh_catalog().await?;
+        // Those still to come that a dry run has deleted. A chain's id sorts before its descendants'.
+        let (mut after, mut gone) = (String::new(), HashSet::new());
+        while self.retention_period().is_some()
+            && let rows = self.store().scan(&after, "\u{10ffff}", PAGE).await?
+            && let Some(last) = rows.last()
+        {
+            after = last.id.to_string();
+            for row in rows {
+                if gone.remove(&row.id) {
+                    continue;
+                }
+                let Some(policy) = self.policy(&catalog, &row).await? else { continue };
+                let mut tell =
+                    |outcome: Result<Option<Fate>>| match outcome {
+                        Ok(fate) => Ok(fate.inspect(|fate| report(&row.id, fate.clone()))),
+                        Err(Error::NotFound(_)) => Ok(None),
+                        Err(fault @ Error::Store(_)) => Err(fault),
+                        Err(refusal) => Ok(Some(Fate::Kept(refusal.to_string()))
+                            .inspect(|fate| report(&row.id, fate.clone()))),
+                    };
+                if tell(self.reclaim(&catalog, &row, policy, dry_run, &mut gone).await)?
+                    != Some(Fate::Deleted)
+                {
+                    tell(self.shrink_log(&row, policy, dry_run).await)?;
+                }
+            }
+        }
+        let modules = self.reclaim_modules(&catalog, dry_run).await?;
+        Ok(Collected { modules, bytes: if dry_run { 0 } else { self.store().shrink().await? } })
+    }
+
+    /// A child whose flow has none follows its root's.
+    async fn policy(&self, catalog: &Catalog, row: &Row) -> Result<Option<Retention>> {
+        match catalog.retention(&row.flow) {
+            None if row.id.chain() != row.id.root() => {
+                Ok(self.store().find(&row.id.root()).await?.and_then(|root| catalog.retention(&root.flow)))
+            }
+            own => Ok(own),
+        }
+    }
+
+    fn has_rested(&self, row: &Row, span: Option<Span>) -> bool {
+        span.is_some_and(|span| row.updated_at.saturating_add(span.0) <= self.now())
+    }
+
+    async fn reclaim(
+        &self,
+        catalog: &Catalog,
+        first: &Row,
+        policy: Retention,
+        dry_run: bool,
+        gone: &mut HashSet<ExecutionId>,
+    ) -> Result<Option<Fate>> {
+        let is_due = |row: &Row| is_at_rest(row) && self.has_rested(row, policy.delete_after);
+        if first.id != first.id.chain() || !is_due(first) || !is_due(&self.head(&first.id.0).await?) {
+            return Ok(None);
+        }
+        let rows = self.deletable(&first.id).await?;
+        for row in &rows {
+            if !self.has_rested(row, catalog.retention(&row.flow).unwrap_or(policy).delete_after) {
+                return Ok(Some(Fate::Kept(format!("the `delete-after` of {} has not passed", row.id))));
+            } else if self.is_pinned(row).await? {
+                return Ok(Some(Fate::Kept(format!("{} has events that are kept", row.id))));
+            }
+            let forks = Filter { forked_from: Some(row.id.clone()), limit: 1, ..Filter::default() };
+            if let Some(fork) = self.store().list(&forks).await?.pop() {
+                return Ok(Some(Fate::Kept(format!("{} is a fork of it", fork.id))));
+            }
+        }
+        if !dry_run && !self.remove(&rows).await {
+            return Ok(None);
+        }
+        gone.extend(rows.into_iter().skip(1).map(|row| row.id));
+        Ok(Some(Fate::Deleted))
+    }
+
+    /// Whether it has events that were kept in place, or that its entry says to keep.
+    async fn is_pinned(&self, row: &Row) -> Result<bool> {
+        let (keep, mut is_pinned) = (self.kept_types(row).await?, self.has_kept_events(row).await?);
+        if !is_pinned && !keep.is_empty() {
+            let look = |records: Vec<Record>| {
+                is_pinned |= records.iter().any(|record| is_kept(record, &keep));
+                Ok(())
+            };
+            walk(self.store(), &row.id, (Sequence(1), row.tip), look).await?;
+        }
+        Ok(is_pinned)
+    }
+
+    async fn shrink_log(&self, row: &Row, policy: Retention, dry_run: bool) -> Result<Option<Fate>> {
+        let events = row.tip.0 - row.compacted.0;
+        let is_due = self.has_rested(row, policy.compact_after)
+            || policy.compact_over.is_some_and(|most| events > most);
+        if events == 0
+            || !is_due
+            || self.hold(&row.id).await?.is_some()
+            || self.plan_compaction(row, &self.kept_types(row).await?).await?.0 == row.compacted
+        {
+            return Ok(None);
+        }
+        if !dry_run {
+            self.compact(&row.id.exactly(), &[]).await?;
+        }
+        Ok(Some(Fate::Compacted))
+    }
+
+    /// What a rollback would deploy stays too.
+    async fn reclaim_modules(&self, catalog: &Catalog, dry_run: bool) -> Result<Vec<Fingerprint>> {
+        let previous = self.host.read_catalog(catalog.previous..=catalog.previous).await?;
+        let deployed = catalog.modules().chain(previous.iter().flat_map(Catalog::modules)).cloned().collect();
+        let kept_before = self.now().saturating_sub(MODULE_GRACE);
+        let modules = self
+            .store()
+            .sweep_modules(ModuleSweep { deployed, deployment: catalog.version, kept_before, dry_run })
+            .await?;
+        if !dry_run {
+            self.host.modules.prune(|module| !modules.contains(module));
+            modules.iter().for_each(|module| self.host.runtime.forget(module));
+        }
+        Ok(modules)
+    }
+}
