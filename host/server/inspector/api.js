@@ -11,9 +11,14 @@ function may(action) {
 }
 
 /** @param {string} id */
-function executionPath(id) {
+function idSegment(id) {
   // A URL would take the ids `.` and `..` for folders.
-  return `executions/${encodeURIComponent(/^\.\.?$/.test(id) ? exactly(id) : id)}`;
+  return encodeURIComponent(/^\.\.?$/.test(id) ? exactly(id) : id);
+}
+
+/** @param {string} id */
+function executionPath(id) {
+  return `executions/${idSegment(id)}`;
 }
 
 /** @param {string} path @param {RequestInit} [options] */
@@ -44,6 +49,23 @@ async function get(path, signal) {
 async function post(path, body) {
   const headers = { "content-type": "application/json" };
   return parseAnswer(await (await request(path, { method: "POST", headers, body })).text());
+}
+
+/**
+ * Reads `limit` events, archived or not. One answer stops where a part of the archive does.
+ * @param {string} id @param {number} from @param {number} limit @param {AbortSignal} signal
+ */
+async function readEvents(id, from, limit, signal) {
+  /** @type {EventPage} */
+  let all = { events: [], next: from, compactedThrough: 0 };
+  while (all.events.length < limit) {
+    const query = queryOf({ from: all.next, limit: limit - all.events.length, archived: true });
+    /** @type {EventPage} */
+    const page = await get(`${executionPath(id)}/events${query}`, signal);
+    if (page.events.length === 0) break;
+    all = { ...page, events: [...all.events, ...page.events] };
+  }
+  return all;
 }
 
 /** @param {number} ms */

@@ -134,6 +134,13 @@ function toast(text) {
   setTimeout(() => note.remove(), 6000);
 }
 
+/** @param {string} name @param {Blob} content */
+function download(name, content) {
+  const href = URL.createObjectURL(content);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /** @param {unknown} error */
 function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
@@ -144,13 +151,13 @@ function card(title, ...children) {
   return h("section.card", { ariaLabel: title }, h("h2", title), children);
 }
 
-/** @param {string[]} headings @param {HTMLElement} body */
+/** @param {Child[]} headings @param {HTMLElement} body */
 function table(headings, body) {
   const cells = headings.map((heading) => h("th", { scope: "col" }, heading));
   return h("div.scroll", h("table", h("thead", h("tr", cells)), body));
 }
 
-/** @param {string[]} headings @param {Child[][]} rows */
+/** @param {Child[]} headings @param {Child[][]} rows */
 function tableOf(headings, rows) {
   const line = (/** @type {Child[]} */ cells) => h("tr", ...cells.map((cell) => h("td", cell)));
   return table(headings, h("tbody", rows.map(line)));

@@ -12,10 +12,14 @@ function executionFacts(state) {
     ["Owner", state.owner],
     ["Tenant", state.tenant],
     ["Usage", usageText(state.usage)],
-    ["Module", h("a.id", { href: `#/${queryOf({ module })}`, title: module }, module.slice(7, 19))],
-    ["Parent", state.parent && executionLink(exactly(state.parent), state.parent)],
+    ["Module", h("a", { href: `#/${queryOf({ module })}` }, moduleName(module))],
+    [
+      "Parent",
+      state.parent && (state.imported ? state.parent : executionLink(exactly(state.parent), state.parent)),
+    ],
     ["Continues", !!previous && executionLink(previous)],
     ["Successor", state.successor && executionLink(state.successor)],
+    ["Compacted", !!state.compactedThrough && `through event ${count(state.compactedThrough)}`],
     ["Being cancelled", !hasEnded(state.status) && clip(state.cancelReason ?? "", 500)],
   ]);
 }
@@ -40,11 +44,16 @@ function executionPage(id, query, signal) {
   let present;
   /** The last event known of that execution. */
   let tip = 0;
+  /** Whether the present has changed with no event to say so, as by a hold or a compaction. */
+  let isOutdated = false;
+  /** Whether what was asked for could not be read. No other state is left in its place. */
+  let isUnreadable = false;
 
   const problem = h("p.problem", { role: "alert" });
   const [title, badges, actions] = [h("h1.id", id), h("div.row"), h("div.row")];
   const connection = h("span.connection");
   const [summary, notices, pastNotices, aside] = [h("div"), h("div.stack"), h("div.stack"), h("aside.stack")];
+  const [operations, family] = [h("div"), relatives(signal)];
   const showEvent = (/** @type {number | undefined} */ sequence) => navigate({ at: sequence, from, tab });
   const frames = waterfall(showEvent, (to) => navigate({ at, from: to, tab }));
   const [events, position] = [eventList(signal, showEvent), scrubber(showEvent)];
@@ -70,28 +79,48 @@ function executionPage(id, query, signal) {
     load.now();
   }
 
+  function reload() {
+    isOutdated = true;
+    load.now();
+  }
+
   function showControls() {
     for (const it of tabs) it.ariaPressed = String(it.value === tab);
-    [frames.element.hidden, events.element.hidden] = [tab !== "", tab === ""];
+    [frames.element.hidden, events.element.hidden] = [tab !== "" || isUnreadable, tab === ""];
+    aside.hidden = pastNotices.hidden = isUnreadable;
     position.show(at, tip);
-    if (present && tab) events.show(exactly(present.executionId), at, tip);
+    if (present && tab) events.show(exactly(present.executionId), at, tip, present.compactedThrough ?? 0);
   }
 
   /** The heading and the remedies are always the present's. @param {State} state */
   function showPresent(state) {
-    const { executionId, status, suspendedOn } = state;
+    const { executionId, status, suspendedOn, imported, hold } = state;
     const label = standing(status, suspendedOn?.reason, suspendedOn?.on);
     tip = executionId === present?.executionId ? Math.max(tip, state.sequence) : state.sequence;
     present = state;
     document.title = `${executionId} · ${label} · Loom`;
     setText(title, executionId);
-    sync(badges, [[label, () => pill(label)]]);
-    const canCancel = may("cancel") && !hasEnded(status);
+    const marks = [label, imported && "imported", hold && "held"];
+    sync(
+      badges,
+      marks.map((mark) => !!mark && [mark, () => pill(mark)]),
+    );
+    const canCancel = may("cancel") && !imported && !hasEnded(status);
     sync(actions, [canCancel && ["cancel", () => button("Cancel…", () => askToCancel(executionId))]]);
     const terms = executionFacts(state);
-    const termsKey = keyOf(executionId, status, state.usage, state.codeFingerprint, state.cancelReason);
+    const termsKey = keyOf(
+      executionId,
+      status,
+      state.usage,
+      state.codeFingerprint,
+      state.cancelReason,
+      state.compactedThrough,
+    );
     sync(summary, [[termsKey, () => terms]]);
-    sync(notices, noticesOf(state, true));
+    const offered = () => logActions(state, () => at ?? present?.sequence ?? 0, reload);
+    sync(operations, [[keyOf(executionId, hasEnded(status), !!hold), offered]]);
+    sync(notices, [...logNotices(state), ...noticesOf(state, !imported)]);
+    family.show(state);
   }
 
   /** @param {State} state @param {number} first Its first frame. @param {Transition} [change] Given for the past. */
@@ -108,29 +137,35 @@ function executionPage(id, query, signal) {
     columns.hidden = false;
   }
 
-  /** The `at` and `from` of the past on show, which never changes. */
-  let shownPast = "";
+  /** The `at` and `from` on show. A past never changes, so it is read once. */
+  let shown = "";
   // Each of these requests folds the log, so they go one after another.
   const load = loader(signal, problem, async () => {
+    const [sequence, window] = [at, { from, limit: FRAMES_PER_PAGE }];
+    const asked = keyOf(sequence, window);
     try {
-      const [sequence, window] = [at, { from, limit: FRAMES_PER_PAGE }];
       const path = executionPath(present && sequence !== undefined ? exactly(present.executionId) : id);
-      if (sequence === undefined || !present || present.sequence < tip) {
+      if (sequence === undefined || !present || present.sequence < tip || isOutdated) {
         const isFirst = !present;
+        isOutdated = false;
         /** @type {State} */
         const state = await get(path + queryOf(sequence === undefined ? window : { limit: 0 }), signal);
         showPresent(state);
-        if (isFirst) void follow(state);
+        if (isFirst && !state.imported) void follow(state);
         if (sequence === undefined) showLog(state, window.from);
       }
-      const past = sequence === undefined ? "" : keyOf(sequence, window);
-      if (past && past !== shownPast) {
+      if (sequence !== undefined && asked !== shown) {
         const state = await get(path + queryOf({ ...window, at: sequence }), signal);
         showLog(state, window.from, await get(`${path}/changes/${state.sequence}`, signal));
       }
-      shownPast = past;
-      columns.ariaBusy = String(sequence !== at || window.from !== from);
+      [shown, isUnreadable] = [asked, false];
+    } catch (error) {
+      // A server that is briefly out of reach leaves what is on show true, if that is what was asked for.
+      if (asked !== shown || isRefusal(error)) [shown, isUnreadable] = ["", true];
+      isOutdated = true;
+      throw error;
     } finally {
+      columns.ariaBusy = String(sequence !== at || window.from !== from);
       loading.remove();
       columns.hidden = !present;
       showControls();
@@ -171,5 +206,5 @@ function executionPage(id, query, signal) {
   const clock = setInterval(frames.tick, 500);
   signal.addEventListener("abort", () => clearInterval(clock));
   load.now();
-  return [h("div.stack", head, summary), problem, loading, notices, columns];
+  return [h("div.stack", head, summary, operations), problem, loading, notices, ...family.elements, columns];
 }

@@ -5,6 +5,11 @@ function count(number) {
   return number.toLocaleString("en");
 }
 
+/** @param {number} number @param {string} noun */
+function plural(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
 /** @param {string} text @param {number} most */
 function clip(text, most) {
   return text.length > most ? `${text.slice(0, most)}…` : text;
@@ -112,6 +117,11 @@ function executionHref(id) {
 /** @param {string} id @param {string} [label] */
 function executionLink(id, label = id) {
   return h("a.id", { href: executionHref(id) }, label);
+}
+
+/** @param {string} fingerprint */
+function moduleName(fingerprint) {
+  return h("span.id", { title: fingerprint }, fingerprint.slice(7, 19));
 }
 
 /** A command that is safe to paste into a shell. @param {string} verb @param {string[]} names @param {string} [flags] */

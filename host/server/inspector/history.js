@@ -28,12 +28,12 @@ function scrubber(go) {
 
 /** @param {AbortSignal} signal @param {(sequence: number) => void} showEvent */
 function eventList(signal, showEvent) {
-  let [id, from, tip] = ["", 0, 0];
+  let [id, from, tip, compacted] = ["", 0, 0, 0];
   /** @type {number | undefined} */
   let selected;
   /** What the rows were read for. */
   let loaded = "";
-  const wanted = () => keyOf(id, from, Math.min(tip, from + EVENTS_PER_PAGE));
+  const wanted = () => keyOf(id, from, compacted, Math.min(tip, from + EVENTS_PER_PAGE));
   const [rows, problem] = [h("div.events"), h("p.problem", { role: "alert" })];
   const pages = pager("event", EVENTS_PER_PAGE, (to) => {
     from = to;
@@ -62,21 +62,30 @@ function eventList(signal, showEvent) {
   const load = loader(signal, problem, async () => {
     const asked = wanted();
     if (asked === loaded) return;
-    /** @type {{events: Envelope[]}} */
-    const page = await get(`${executionPath(id)}/events${queryOf({ from, limit: EVENTS_PER_PAGE })}`, signal);
-    sync(
-      rows,
-      page.events.map((event) => [keyOf(event.executionId, event.sequence), () => row(event)]),
-    );
+    const limit = Math.min(EVENTS_PER_PAGE, tip + 1 - from);
+    const { events, compactedThrough } = await readEvents(id, from, limit, signal).catch((error) => {
+      // Another page's rows must not pass for this one's.
+      rows.replaceChildren();
+      loaded = "";
+      throw error;
+    });
+    /** @type {Keyed[]} */
+    const items = events.map((event) => [keyOf(event.executionId, event.sequence), () => row(event)]);
+    const archived = events.filter((event) => event.sequence <= compactedThrough).length;
+    const line = () =>
+      h("p.compacted", `Compacted: events 1 to ${count(compactedThrough)} are read from the archive`);
+    if (compactedThrough > 0 && archived > 0)
+      items.splice(archived, 0, [`compacted ${compactedThrough}`, line]);
+    sync(rows, items);
     loaded = asked;
     mark();
   });
 
-  /** @param {string} execution @param {number | undefined} at @param {number} last */
-  function show(execution, at, last) {
+  /** @param {string} execution @param {number | undefined} at @param {number} last @param {number} through The last archived event. */
+  function show(execution, at, last, through) {
     if (execution !== id) from = 0;
     if (at !== undefined && at !== selected) from = at - (at % EVENTS_PER_PAGE);
-    [id, selected, tip] = [execution, at, last];
+    [id, selected, tip, compacted] = [execution, at, last, through];
     pages.show(from, tip + 1);
     mark();
     if (wanted() !== loaded) load.soon();

@@ -2,7 +2,9 @@
 // of keys survive, and a huge value costs one scan, not a tree of objects.
 
 /** The fields of the API's answers that hold users' values. */
-const RAW_FIELDS = new Set("input output payload view answerSchema data before after surfaces".split(" "));
+const RAW_FIELDS = new Set(
+  "input output payload view answerSchema data before after surfaces a b".split(" "),
+);
 
 /** Where the string that opens at `start` ends. @param {string} text @param {number} start */
 function endOfString(text, start) {
@@ -102,11 +104,9 @@ function jsonView(text) {
     block.focus();
     more.remove();
   });
-  const save = button("Download", () => {
-    const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-    h("a", { href, download: "value.json" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  });
+  const save = button("Download", () =>
+    download("value.json", new Blob([text], { type: "application/json" })),
+  );
   return h("div.json", block, h("div.row.small", size, more, save));
 }
 

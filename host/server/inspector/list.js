@@ -14,14 +14,31 @@ const REASONS = [
 ];
 
 /** @param {Summary} summary */
-function listRow({ executionId, workflowId, status, startedAt, updatedAt, waitingOn, reason, code, step }) {
+function listRow({
+  executionId,
+  workflowId,
+  status,
+  startedAt,
+  updatedAt,
+  waitingOn,
+  reason,
+  code,
+  step,
+  forkedFrom,
+  imported,
+}) {
   const named = waitingOn?.startsWith("__loom_") ? step : (waitingOn ?? step);
   const why = [!TONES[reason ?? ""] && reason && `${reason} `, named && h("code", named), " "];
   return h("tr", [
     h("td", rowControl(executionId, executionLink(exactly(executionId), executionId))),
-    h("td", pill(standing(status, reason, waitingOn))),
+    h("td", pill(standing(status, reason, waitingOn)), imported && [" ", pill("imported")]),
     h("td", workflowId),
-    h("td.muted", why, code && h("code.failure", clip(code, 100))),
+    h(
+      "td.muted",
+      why,
+      code && h("code.failure", clip(code, 100)),
+      forkedFrom && h("div", "fork of ", forkPoint(forkedFrom)),
+    ),
     h("td.muted", moment(startedAt)),
     h("td.muted", moment(updatedAt)),
   ]);
@@ -46,7 +63,10 @@ function listPage(query, signal) {
   function filter(name, label, choices) {
     const value = query.get(name) ?? "";
     /** @type {[string, string][]} */
-    const options = [...new Set(["", ...(choices ?? []), value])].map((it) => [it, it || "any"]);
+    const options = [...new Set(["", ...(choices ?? []), value])].map((it) => [
+      it,
+      it === "true" ? "held" : it || "any",
+    ]);
     return field(
       label,
       choices ? select(options, { name, value }) : h("input", { name, value, type: "search" }),
@@ -60,6 +80,8 @@ function listPage(query, signal) {
     filter("waitingOn", "Gate or topic"),
     filter("code", "Failure code"),
     filter("newerThan", "Started within", ["1h", "1d", "7d"]),
+    filter("forkedFrom", "Forked from"),
+    filter("held", "Legal hold", ["true"]),
     rare.map(([name, label]) => query.has(name) && filter(name, label)),
   ]);
   let cursor = query.get("cursor") ?? undefined;
@@ -74,7 +96,7 @@ function listPage(query, signal) {
   const [problem, doctorProblem] = [h("p.problem", { role: "alert" }), h("p.problem")];
   const list = loader(signal, problem, async () => {
     const fields = chosen();
-    /** @type {{executions: Summary[], next?: string}} */
+    /** @type {Page} */
     const { executions, next } = await get(`executions${queryOf({ ...fields, cursor })}`, signal);
     sync(
       rows,

@@ -1,6 +1,18 @@
 // Signing in, routing by fragment, the theme and the keyboard.
 
-const PAGES = Object.entries({ "/": "Executions", "/tools": "Tools", "/stats": "Stats" });
+const PAGES = Object.entries({
+  "/": "Executions",
+  "/branches": "Branches",
+  "/tools": "Tools",
+  "/stats": "Stats",
+  "/storage": "Storage",
+});
+const OPERATORS_PAGES = new Set(["/branches", "/storage"]);
+
+/** @param {string} path */
+function mayOpen(path) {
+  return may("operate") || !OPERATORS_PAGES.has(path);
+}
 
 /** Stops the requests and timers of the page on show. */
 let leaving = new AbortController();
@@ -58,6 +70,11 @@ function signOut(why = "") {
 
 /** @param {string} path @param {URLSearchParams} query @param {AbortSignal} signal */
 function pageAt(path, query, signal) {
+  if (!mayOpen(path))
+    return [h("p.empty", "This page needs a token that allows ", h("code", "operate"), ".")];
+  if (path === "/compare") return comparisonPage(query, signal);
+  if (path === "/branches") return branchesPage(signal);
+  if (path === "/storage") return storagePage();
   if (path === "/") return listPage(query, signal);
   if (path === "/tools") return toolsPage(signal);
   if (path === "/stats") return statsPage(signal);
@@ -82,7 +99,7 @@ async function route() {
       const leave = button("Sign out", () => signOut());
       byId("session").replaceChildren(h("span.muted", identity.name), themeButton(), leave);
     }
-    const links = PAGES.map(([it, label]) =>
+    const links = PAGES.filter(([it]) => mayOpen(it)).map(([it, label]) =>
       h("a", { href: `#${it}`, ariaCurrent: String(it === section) }, label),
     );
     byId("pages").replaceChildren(...links);

@@ -40,7 +40,12 @@ function gateNotice({ executionId, on, until, view, viewDigest, answerSchema, co
   const cli = isLive && command("resume", [executionId, on], "--payload JSON");
   const aside = [correlationKey && `key ${correlationKey} `, !!until && ["closes ", moment(until)]];
   const shown = h("div.stack", view && jsonView(view), cli);
-  return notice("wait", ["Gate ", h("code", on), " needs an answer"], aside, h("div.halves", shown, form));
+  return notice(
+    "wait",
+    ["Gate ", h("code", on), isLive ? " needs an answer" : " was open"],
+    aside,
+    h("div.halves", shown, form),
+  );
 }
 
 /** @param {Waiting} wait @param {boolean} isLive */

@@ -29,6 +29,9 @@ interface Summary {
   reason?: string;
   code?: string;
   step?: string;
+  tenant?: string;
+  forkedFrom?: Point;
+  imported?: true;
 }
 
 interface Waiting {
@@ -86,6 +89,10 @@ interface State {
   owner?: string;
   parent?: string;
   successor?: string;
+  lineage?: Point[];
+  imported?: true;
+  compactedThrough?: number;
+  hold?: Hold;
 }
 
 interface Envelope {
@@ -146,4 +153,54 @@ interface Figures {
   flows: { flow: string; total: Tally; steps: [string, Tally][] }[];
   denials: { tool: string; message: string; count: number; example: string }[];
   truncated: boolean;
+}
+
+interface Point {
+  executionId: string;
+  sequence: number;
+}
+
+interface Hold {
+  reason: string;
+  at: number;
+  by?: string;
+}
+
+interface Page {
+  executions: Summary[];
+  next?: string;
+}
+
+interface EventPage {
+  events: Envelope[];
+  next: number;
+  compactedThrough: number;
+}
+
+interface Migrated {
+  from: string;
+  to: string;
+}
+
+interface Branch {
+  name: string;
+  execution: Summary;
+}
+
+interface Comparison {
+  /** The ids are JSON text too, as they share their fields' names with values. */
+  a: Json;
+  b: Json;
+  differences: { what: string; a?: Json; b?: Json }[];
+  count: number;
+  sharedThrough?: number;
+}
+
+interface Collection {
+  compacted: number;
+  deleted: number;
+  kept: number;
+  decisions: { executionId: string; fate: "compacted" | "deleted" | "kept"; why?: string }[];
+  modules: string[];
+  freedBytes: number;
 }

@@ -111,11 +111,11 @@ function waterfall(showEvent, turnTo) {
   }
 
   /** @param {State} state @param {number} from @param {boolean} isLive */
-  function show({ executionId, frames, frameCount, startedAt, updatedAt, status }, from, isLive) {
+  function show({ executionId, frames, frameCount, startedAt, updatedAt, status, imported }, from, isLive) {
     const hasOpen = frames.some(isUnsettled);
     origin = frames[0]?.startedAt ?? startedAt;
     end = hasOpen ? updatedAt : Math.max(origin, ...frames.map((it) => it.completedAt ?? it.startedAt));
-    isGrowing = hasOpen && isLive && !hasEnded(status);
+    isGrowing = hasOpen && isLive && !imported && !hasEnded(status);
     for (const frame of frames) if (frame.kind === "step" && !isUnsettled(frame)) progress.delete(frame.id);
     /** @type {Keyed[]} */
     const items = frames.map((frame) => [keyOf(executionId, origin, frame), () => row(frame)]);
