@@ -73,3 +73,13 @@ export const long = flow("long", async (ctx, steps: number) => {
   for (let step = 1; step < steps; step++) await ctx.step("unlisted", step).catch(() => {});
   return await ctx.step(echo, "the last");
 });
+
+/** A test changes this, and deploys again. */
+const RULES = "old rules";
+
+export const claim = flow("claim", async (ctx, citesRules: boolean) => {
+  await ctx.step(echo, citesRules ? RULES : "any rules");
+  return [await ctx.gate("review"), RULES];
+});
+
+export const note = flow("note", () => "noted");

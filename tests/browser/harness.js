@@ -1,7 +1,7 @@
 // Servers in scratch folders, and a browser to look at them with.
 
 import assert from "node:assert/strict";
-import { execFile, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
@@ -43,6 +43,19 @@ export class Project {
       return error;
     });
     return result.stdout.trim();
+  }
+
+  /** Edits the store, for what no command does. */
+  sql(statement) {
+    const script =
+      "import sqlite3, sys; sqlite3.connect(sys.argv[1], 60, isolation_level=None).execute(sys.argv[2])";
+    execFileSync("python3", ["-c", script, this.path(".loom/loom.db"), statement]);
+  }
+
+  /** Replaces some text in one of its files, and deploys. */
+  redeploy(name, from, to) {
+    fs.writeFileSync(this.path(name), fs.readFileSync(this.path(name), "utf8").replace(from, to));
+    return this.loom("deploy");
   }
 
   async serve() {

@@ -2,21 +2,19 @@
 // With SCREENSHOT=docs/inspector.png it also writes the README's picture.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import { createServer } from "node:http";
-import { after, before, test } from "node:test";
-import { launch, PATIENCE, Project } from "./harness.js";
+import { after, before } from "node:test";
+import { Project } from "./harness.js";
+import { DIGITS, inTab, MARKUP, open, press, reaches, region, staysText } from "./tabs.js";
 
-const MARKUP = `<img src=x onerror="window.ran=1"></script><b>'bold'</b>`;
-const DIGITS = "123456789012345678901234567890";
-
-let browser, host, large, largeRun;
+let host, large, largeRun;
+const visit = (page, id, server = host) => open(page, server, id);
 
 before(async () => {
   host = new Project();
-  [browser] = await Promise.all([launch(), host.loom("deploy")]);
+  await host.loom("deploy");
   // It is written while the other tests run.
   large = new Project(host);
   largeRun = large.loom("run", "long", "--id", "long", "--input", "100000");
@@ -25,46 +23,14 @@ before(async () => {
   await host.loom("run", "ask", "--id", "drifted", "--input", '{"view":"recorded"}');
   const edit =
     "UPDATE events SET payload = replace(payload, 'recorded', 'altered') WHERE type = 'EXECUTION_STARTED'";
-  const script =
-    "import sqlite3, sys; sqlite3.connect(sys.argv[1], isolation_level=None).execute(sys.argv[2])";
-  execFileSync("python3", ["-c", script, host.path(".loom/loom.db"), edit]);
+  host.sql(edit);
   await host.serve();
 });
 
 after(async () => {
-  await Promise.allSettled([largeRun, browser?.close()]);
+  await Promise.allSettled([largeRun]);
   await Promise.all([large?.remove(), host?.remove()]);
 });
-
-/** A test with a tab of its own, which fails on any script error or breach of the page's policy. */
-function inTab(name, body) {
-  test(name, async () => {
-    const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
-    const [page, errors] = [await context.newPage(), []];
-    page.setDefaultTimeout(PATIENCE);
-    page.on("pageerror", (error) => errors.push(error.stack));
-    page.on("console", (it) => /Content Security|Trusted/.test(it.text()) && errors.push(it.text()));
-    try {
-      await body(page);
-    } finally {
-      await context.close();
-      assert.deepEqual(errors, []);
-    }
-  });
-}
-
-/** Follows the link that the server prints, then opens an execution if one is named. */
-async function visit(page, id, { url, token } = host) {
-  await page.goto(`${url}/#token=${token}`);
-  await page.getByRole("heading", { name: "Executions" }).waitFor();
-  if (!id) return;
-  await page.getByLabel("Open by id").fill(id);
-  await page.keyboard.press("Enter");
-}
-
-const region = (page, name) => page.getByRole("region", { name });
-const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
-const reaches = (page, status) => page.locator(".title .pill", { hasText: status }).waitFor();
 
 inTab("a gate is approved by keyboard, and the flow is seen to finish", async (page) => {
   await host.start("order", "order-1042", { customer: "Ada Lovelace", total: "€1,840.00" });
@@ -116,18 +82,13 @@ inTab("the state is shown at any sequence, with what the event changed", async (
 
 inTab("markup in a payload, an id or an error stays text", async (page) => {
   const id = `${MARKUP.replaceAll("/", "")} ?@%2F&`;
-  async function staysText(...places) {
-    for (const place of places) await place.getByText("<img src=x onerror=").first().waitFor();
-    assert.equal(await page.locator("body :is(img, b, script)").count(), 0);
-    assert.equal(await page.evaluate(() => window.ran), undefined);
-  }
   await host.start("hostile", id, MARKUP);
   await visit(page);
-  await staysText(page.locator("tbody"));
+  await staysText(page, page.locator("tbody"));
   await page.getByRole("link", { name: id }).click();
   await page.locator("summary", { hasText: /^step/ }).click();
   const gate = region(page, /^Gate/);
-  await staysText(gate, region(page, "Input"), region(page, "Surface"), page.locator(".detail"));
+  await staysText(page, gate, region(page, "Input"), region(page, "Surface"), page.locator(".detail"));
   assert.equal(await page.locator("h1").innerText(), id);
 
   await gate.getByRole("combobox").selectOption({ label: MARKUP });
@@ -135,13 +96,13 @@ inTab("markup in a payload, an id or an error stays text", async (page) => {
   assert.equal(await region(page, "It failed").locator(".message").innerText(), MARKUP);
   await press(page, "Events");
   await page.getByRole("button", { name: /EXECUTION_FAILED/ }).click();
-  await staysText(page.locator(".events"), page.locator(".change", { hasText: /^error/ }));
+  await staysText(page, page.locator(".events"), page.locator(".change", { hasText: /^error/ }));
   await page.getByRole("link", { name: "Executions" }).click();
-  await staysText(region(page, "Needs attention"));
+  await staysText(page, region(page, "Needs attention"));
   await page.getByRole("link", { name: "1 × hostile" }).click();
   await page.locator("tbody tr:only-child", { hasText: "hostile" }).waitFor();
   await page.getByRole("link", { name: "Stats" }).click();
-  await staysText(region(page, "hostile"));
+  await staysText(page, region(page, "hostile"));
 });
 
 inTab("a cross-site form post does nothing", async (page) => {
