@@ -115,8 +115,20 @@ for (const [table, damage, edit] of [
     await page.reload();
     await alerts(page, error);
     assert.equal(await page.locator(".columns:visible").count(), 0);
+    if (table === "archive") await page.getByText("Its past cannot be read").waitFor();
   });
 }
+
+inTab("an erased execution shows its shape and no value", async (page) => {
+  await host.call("executions?wait=120s", { flow: "long", id: "forgotten", subject: "s", input: 3 });
+  await visit(page, "forgotten");
+  await page.getByText("sealed", { exact: true }).waitFor();
+  await host.call("subjects/erase", { subject: "s" });
+  await page.reload();
+  await page.getByText("Its subject's key is destroyed.").waitFor();
+  assert.match(await region(page, "Input").innerText(), /\[erased\]/);
+  assert.equal(await page.locator(".frame").count(), 3);
+});
 
 inTab("a fork is made at the event on show, and compared with its origin", async (page) => {
   await finished("origin", DIGITS);

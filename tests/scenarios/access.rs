@@ -106,6 +106,9 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
             json!([])
         );
     }
+    project.line("hold a~~e").exits(0);
+    assert_eq!(owner.get("/v1/executions/e").ok()["hold"], Value::Null);
+    owner.get("/v1/executions?held=true").refused(403, "operate");
     other_flow.post("/v1/executions", json!({"flow": "script"})).refused(403, "only for the flows relay");
     let taken = other_flow.post("/v1/executions", json!({"flow": "relay", "id": "e", "tenant": "a"}));
     assert!(taken.status == 409 && !taken.text.contains("script"));

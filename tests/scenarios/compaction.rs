@@ -38,7 +38,15 @@ fn two_gates_compacted_at_each_give_the_same_log_state_and_calls_as_none() {
             let (row, mut log) = (sim.engine.locate("e").await.unwrap(), Vec::new());
             while log.len() as u64 <= row.tip.0 {
                 log.extend(
-                    sim.engine.history(&row, loom_journal::Sequence(log.len() as u64), 99).await.unwrap(),
+                    sim.engine
+                        .history(
+                            &row,
+                            loom_journal::Sequence(log.len() as u64),
+                            99,
+                            loom_engine::Sight::Exact,
+                        )
+                        .await
+                        .unwrap(),
                 );
             }
             (log, sim.state("e").await, sim.output("e").await, sim.requests())
@@ -147,6 +155,8 @@ fn a_bad_archive_refuses_the_past_by_name_and_does_not_stop_the_flow() {
         for command in ["show e --at 3", "logs e --archived", "compact e --rebuild", "export e"] {
             project.line(command).exits(2).says(&format!("the archive of e, at event 1, {why}"));
         }
+        assert_has(&project.show("e")["warning"], why);
+        project.line("stats").exits(0).says("left out");
         project.line("resume e go1").exits(3);
         assert_eq!(project.line("resume e go2").output().as_array().unwrap().len(), 6);
     }

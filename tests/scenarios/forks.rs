@@ -61,6 +61,7 @@ fn case_fork_with_children() {
     for _ in 0..2 {
         project.line("fork e --at 1 --id f").exits(0);
     }
+    project.line("fork e --at 1 --id f --module v2.wasm").exits(2).says("is not that fork");
     project.line("compact e").exits(0);
     refused(2, &format!("compacted through event {tip}, and cannot be forked before that"));
     assert_eq!(project.ids(""), "e e/c f");
@@ -87,12 +88,33 @@ fn a_fork_has_none_of_the_earlier_children_and_no_correlation_key() {
     project.line("retry f").exits(1);
     assert_eq!((&project.show("e/c")["status"], project.mock.count("bad")), (&json!("failed"), 1));
 
+    project
+        .run(
+            "p",
+            &json!([
+                open(child("c", json!([call(ask("once", "paid")), "bareNext"]))),
+                NEXT,
+                on_failure(json!([]))
+            ]),
+        )
+        .exits(1);
+    project.line(&format!("fork p --id q --at {}", project.events("p").len() - 2)).exits(0);
+    project.line("recover").exits(0);
+    project.line("retry q").exits(1);
+    assert_eq!(project.mock.count("paid"), 1);
+
     project.write("ask.ts", r#"export default (ctx) => ctx.gate("g", { correlationKey: "k" });"#);
     project.line("run ask.ts --id a").exits(3);
     project.line("compact a").exits(0);
     project.line("fork a --id b").exits(0);
-    assert_eq!(project.line("answer k --payload 1").output(), 1);
-    assert_eq!(project.line("resume b g --payload 2").output(), 2);
+    project.line("run ask.ts --id x").exits(3);
+    project.line("fork x --at 0 --id y").exits(0);
+    project.line("cancel a").exits(1);
+    project.line("recover").exits(0);
+    assert_eq!(project.line("answer k --payload 1 --json").output()["executionId"], "x");
+    assert_eq!(project.line("answer k --payload 1 --json").output()["executionId"], "y");
+    project.line("fork x --at 0 --id z").exits(0);
+    ["b", "z"].iter().for_each(|id| drop(project.loom(&["resume", id, "g"]).exits(0)));
 }
 
 #[test]
@@ -136,6 +158,29 @@ fn a_fork_onto_other_code_is_compared_and_promoted() {
         json!([it["name"], it["execution"]["executionId"], it["execution"]["forkedFrom"]["sequence"]])
     });
     assert_eq!(lines.collect::<Value>(), json!([["main", "y", 2], ["try-y", "y", 2]]));
+}
+
+#[test]
+fn an_execution_that_takes_a_deleted_id_is_no_forks_origin() {
+    let project = Project::new();
+    let ops = |next| {
+        json!([echo(1), version(json!([continue_as(json!([echo(next)]))]), json!([continue_as(json!([]))]))])
+    };
+    project.run("e", &ops(1)).exits(0);
+    project.line("replay e~0 --module v2.wasm").exits(1);
+    for command in ["fork e~0 --at 2 --id f", "recover", "delete e"] {
+        project.line(command).exits(0);
+    }
+    project.run("e", &ops(2)).exits(0);
+    let diff = project.line("diff e~0 f~0 --json").exits(1).lines().remove(0);
+    assert_eq!(
+        (&diff["sharedThrough"], &diff["differences"][1]["what"]),
+        (&Value::Null, &json!("the successor's input"))
+    );
+    project.line("branch main e").exits(0);
+    project.line("branch main f").exits(2).says("has not moved");
+    project.line("branch main f --expect main~").exits(0);
+    assert_eq!(project.ids("--forked-from e"), "");
 }
 
 #[test]
@@ -207,11 +252,7 @@ fn an_export_replays_elsewhere_and_never_runs_there() {
     for (from, to, why) in [
         (r#""format":1"#, r#""format":2"#, "format version 2"),
         (r#""sequence":2,"#, r#""sequence":3,"#, "is not a log"),
-        (
-            r#"\"codeFingerprint\":\"blake3:"#,
-            r#"\"codeFingerprint\":\"blake3:0"#,
-            "another module than its log pins",
-        ),
+        (r#""module":"AGFzbQ0AAQ"#, r#""module":"AGFzbQ0AAg"#, "pins another module"),
         (r#""events""#, r#""evens""#, "is not what `loom export` writes"),
     ] {
         laptop.write("bad.json", laptop.read("c.json").replace(from, to));

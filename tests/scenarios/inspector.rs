@@ -7,7 +7,12 @@ use crate::support::repository;
 #[test]
 fn the_inspector_works_in_a_browser() {
     let run = Command::new("node")
-        .args(["--test", "--test-reporter=spec", "tests/browser/inspector.test.js"])
+        .args([
+            "--test",
+            "--test-reporter=spec",
+            "tests/browser/inspector.test.js",
+            "tests/browser/lifecycle.test.js",
+        ])
         .env("LOOM", env!("CARGO_BIN_EXE_loom"))
         .current_dir(repository())
         .output()

@@ -3,6 +3,7 @@
 //! One test binary, because each links all of wasmtime.
 
 mod access;
+mod audit;
 mod builtins;
 mod c;
 mod cancellation;
@@ -14,12 +15,15 @@ mod docs;
 mod egress;
 mod examples;
 mod forks;
+mod formats;
 mod inbox;
 mod incidents;
 mod inspector;
 mod isolation;
 mod javascript;
+mod large_values;
 mod limits;
+mod masking;
 mod migration;
 mod overload;
 mod policies;
@@ -35,6 +39,7 @@ mod sdk;
 mod secrets;
 mod server;
 mod steps;
+mod subjects;
 mod support;
 mod terminal;
 mod testing;

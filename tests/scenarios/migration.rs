@@ -65,6 +65,17 @@ fn a_migration_replays_with_no_effects_and_is_recorded_or_refused() {
 }
 
 #[test]
+fn with_no_server_a_migration_runs_nothing_and_leaves_a_parked_flow_parked() {
+    let project = Project::new();
+    project.run("parked", &json!([call(gate("g"))])).exits(3);
+    project.start("queued", &json!([call(ask("once", "pay"))]));
+    project.line("migrate --flow script --module v2.wasm").exits(0).says("2 accepted");
+    assert_eq!((project.ids("--status suspended"), project.mock.count("pay")), ("parked".into(), 0));
+    project.line("recover").exits(0);
+    assert_eq!(project.ids("--status completed"), "queued");
+}
+
+#[test]
 fn code_that_ends_where_the_log_waits_is_refused() {
     let project = Project::new();
     project.run("f", &json!([open(gate("g")), version(json!([NEXT]), json!([]))])).exits(3);

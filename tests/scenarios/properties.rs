@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loom_engine::{Config, ForkRequest, Size};
+use loom_engine::{Config, ForkRequest, Sight, Size};
 use loom_journal::{Packed, Sequence, State, Turn};
 use loom_store::Row;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
@@ -124,11 +124,11 @@ fn upkeep() -> impl Strategy<Value = Vec<(u64, Upkeep)>> {
 
 /// The state that all of a log's events fold to, which no checkpoint has had a part in.
 async fn fold_all(sim: &Sim, row: &Row, through: Sequence) -> State {
-    let first = sim.engine.history(row, Sequence(0), 1).await.unwrap()[0].decode().unwrap();
+    let first = sim.engine.history(row, Sequence(0), 1, Sight::Exact).await.unwrap()[0].decode().unwrap();
     let mut state = State::new(row.id.clone(), row.flow.clone(), &first).unwrap();
     while state.sequence < through {
         let (from, count) = (state.sequence.next(), through.0 - state.sequence.0);
-        for record in sim.engine.history(row, from, count).await.unwrap() {
+        for record in sim.engine.history(row, from, count, Sight::Exact).await.unwrap() {
             state.apply(&record.decode().unwrap()).unwrap();
         }
     }
@@ -265,7 +265,7 @@ proptest! {
                 let whole = sim.engine.state(&row, None).await.unwrap();
                 for at in (0..=row.tip.0).map(Sequence) {
                     let prefix = sim.engine.state(&row, Some(at)).await.unwrap();
-                    let mut state = Packed::checkpoint(&prefix).state(&row.id).unwrap();
+                    let mut state = Packed::checkpoint(&prefix, None).state(&row.id, None).unwrap();
                     assert_eq!(sim.engine.replay(&state, None).await.unwrap(), None);
                     for record in sim.engine.store().events(&row.id, at.next(), 9999).await.unwrap() {
                         state.apply(&record.decode().unwrap()).unwrap();

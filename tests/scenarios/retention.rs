@@ -24,11 +24,18 @@ fn retention_takes_what_is_due_and_nothing_that_is_needed() {
         ("named", json!([]), 0),
         ("orphans", json!([open(with(child("c", json!([call(gate("g"))])), "detached", true))]), 0),
         ("pinned", json!([emit("FOUND")]), 0),
+        ("told", json!([emit("LAST")]), 0),
     ] {
         project.run(id, &ops).exits(exit);
     }
     project.line("run echo --id other-flow").exits(0);
-    for command in ["fork forked --at 0 --id z", "hold held/c --reason subpoena", "branch main named"] {
+    for command in [
+        "fork forked --at 0 --id z",
+        "hold held/c --reason subpoena",
+        "branch main named",
+        "compact told --keep LAST",
+        "compact told",
+    ] {
         project.line(command).exits(0);
     }
     let before = project.ids("");
@@ -47,18 +54,19 @@ keep     long~1/c: long~1/c is a child of long~1, which is suspended and may nee
 keep     named: the branch `main` names named; move or delete the branch first
 keep     orphans: orphans/c has not ended; wait for it, or `loom cancel` it first
 keep     pinned: pinned has events that are kept
+keep     told: told has events that are kept
 ";
     assert_eq!((project.line("gc --dry-run").exits(0).out, project.ids("")), (expected.into(), before));
     assert_eq!(project.line("gc").exits(0).out, expected);
     assert_eq!(
         project.ids(""),
-        "forked held held/c long long~1 long~1/c named orphans orphans/c pinned other-flow z"
+        "forked held held/c long long~1 long~1/c named orphans orphans/c pinned told other-flow z"
     );
     project.line("resume long g").exits(0);
 
     assert_eq!(project.ids("--held"), "held");
     assert_eq!(project.show("held/c")["hold"]["reason"], "subpoena");
-    for command in ["compact held/c", "delete held/c", "delete held"] {
+    for command in ["compact held/c", "hold held --reason another", "delete held/c", "delete held"] {
         project.line(command).exits(2).says("legal hold (subpoena)");
     }
     project.line("delete z").exits(2).says("has not ended");
@@ -104,7 +112,7 @@ fn the_server_applies_retention_and_the_disk_gets_its_space_back() {
             .iter()
             .sum::<u64>()
     };
-    let noise = json!({"repeat": [200, [{"emit": ["x", {"bytes": 100_000}]}]]});
+    let noise = json!({"repeat": [2000, [{"emit": ["x", {"bytes": 10_000}]}]]});
     server.run("done", json!([noise]));
     server.run("parked", json!([noise, call(gate("g"))]));
     assert!(size() > 40_000_000);

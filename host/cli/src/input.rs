@@ -66,6 +66,14 @@ fn read_json(flag: &str, argument: &str, limits: &Limits) -> Result<Json, String
     })
 }
 
+/// A text file, or standard input for `-`.
+pub fn text(path: &Path) -> Result<String, String> {
+    let text =
+        if path == Path::new("-") { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
+    text.map(|text| text.trim_start_matches('\u{feff}').into())
+        .map_err(|error| unreadable(path.display(), error))
+}
+
 /// What `loom export` printed.
 pub fn export(path: &Path) -> Result<Exported, String> {
     #[derive(serde::Deserialize)]
@@ -73,10 +81,7 @@ pub fn export(path: &Path) -> Result<Exported, String> {
         format: u32,
     }
 
-    let text =
-        if path == Path::new("-") { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
-    let text = text.map_err(|error| unreadable(path.display(), error))?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &text(path)?;
     serde_json::from_str(text).map_err(|error| match serde_json::from_str(text) {
         Ok(Header { format }) if format > FORMAT_VERSION => {
             format!(

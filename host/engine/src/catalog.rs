@@ -59,6 +59,7 @@ pub(crate) struct Flow {
     pub(crate) module: Fingerprint,
     pub(crate) export: Arc<str>,
     pub(crate) input_schema: Option<Schema>,
+    pub(crate) output_schema: Option<Schema>,
     /// The name and text of the entry that governs it. A file deployed with no manifest has none.
     pub(crate) entry: Option<(Arc<str>, Arc<FlowSpec>)>,
     /// The entries of its own manifest that have its component, its own included. It may spawn
@@ -246,6 +247,7 @@ impl Catalog {
                 module: self.next_module(parent),
                 export: export.into(),
                 input_schema: pinned.input_schema.clone(),
+                output_schema: pinned.output_schema.clone(),
                 siblings: Vec::new(),
                 entry: sibling.or(governor).and_then(|flow| flow.entry.clone()),
             });

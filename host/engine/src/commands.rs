@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use loom_journal::{
-    ExecutionId, Json, Sequence, State, Status, Work,
-    payload::{Reason, Start},
+    Digest, ExecutionId, Json, Key, Link, Sequence, State, Status, Work,
+    payload::{Reason, Start, Subject},
 };
 use loom_store::{NewExecution, Post, PostKind, Posted, Row};
 
@@ -13,9 +13,10 @@ use crate::{
     By, Engine, Error, Release, Result, SpanId,
     catalog::{Catalog, Flow},
     clock::after,
-    driver::Newborn,
+    driver::{Newborn, Pen},
     host::Host,
     notice::Notice,
+    protection::{seal_aside, subject_of},
     replay::module_for,
     uninterrupted::Uninterrupted,
 };
@@ -40,6 +41,8 @@ pub struct StartRequest {
     pub id: Option<String>,
     /// Whom it runs for.
     pub tenant: Option<String>,
+    /// Whose data it holds, unless its entry finds that in the input.
+    pub subject: Option<String>,
     /// Who starts it.
     pub owner: By,
     /// The span that its own belongs to.
@@ -49,7 +52,15 @@ pub struct StartRequest {
 impl StartRequest {
     /// For no tenant.
     pub fn new(flow: &str, input: Json, id: Option<&str>) -> Self {
-        Self { flow: flow.into(), input, id: id.map(Into::into), tenant: None, owner: None, span: None }
+        Self {
+            flow: flow.into(),
+            input,
+            id: id.map(Into::into),
+            tenant: None,
+            subject: None,
+            owner: None,
+            span: None,
+        }
     }
 }
 
@@ -73,14 +84,15 @@ pub(crate) fn check_new_id(catalog: &Catalog, id: &str, owner: &By) -> Result<()
     }
 }
 
-/// Checks a start against `catalog`.
-pub(crate) fn admit<'a>(catalog: &'a Catalog, request: &StartRequest) -> Result<&'a Flow> {
+/// Checks a start against `catalog`, and finds its flow and its subject.
+pub(crate) fn admit<'a>(catalog: &'a Catalog, request: &StartRequest) -> Result<(&'a Flow, Option<String>)> {
     request.id.iter().try_for_each(|id| check_new_id(catalog, id, &request.owner))?;
     let flow = catalog.flow(&request.flow)?;
     catalog.check_tenant(request.tenant.as_deref())?;
     catalog.limits.check_value("the input", &request.input).map_err(Error::Invalid)?;
     flow.check_input(&request.flow, &request.input).map_err(Error::Invalid)?;
-    Ok(flow)
+    let subject = subject_of(&catalog.limits, flow, &request.input, request.subject.as_deref());
+    Ok((flow, subject.map_err(Error::Invalid)?))
 }
 
 impl Engine {
@@ -108,9 +120,18 @@ impl Engine {
         if let Some(release) = release {
             self.merge(release).await?;
         }
-        let Some(flow) = flow else { return Ok(joined.expect("not admitted, so joined")) };
+        let Some((flow, subject)) = flow else { return Ok(joined.expect("not admitted, so joined")) };
 
         let id = ExecutionId::within(tenant, &id.map_or_else(|| self.new_id(), String::from));
+        let key = subject.as_ref().map(|_| Arc::new(Key::generate()));
+        let seal = match subject.as_ref().zip(key.as_ref()) {
+            Some((name, key)) => Some(host.insist(|| host.seal(tenant, name, key)).await?),
+            None => None,
+        };
+        let subject = subject.zip(key.as_ref()).map(|(name, key)| Subject {
+            name: name.into(),
+            salt: Digest::of(&[key.hash(b"salt").as_bytes()]),
+        });
         let now = host.clock.now();
         let start = Start {
             input: request.input.clone(),
@@ -125,15 +146,18 @@ impl Engine {
             traceparent: request.span.map(|span| span.to_string().into()),
             surfaces: None,
             payers: None,
+            subject,
+            sensitive: flow.sensitive(),
             deadline: flow.entry.as_ref().and_then(|(_, spec)| spec.deadline).map(|span| after(now, span.0)),
         };
-        let (row, newborn) = Newborn::new(id.clone(), request.flow.as_str().into(), start, now);
+        let pen = Pen { scribe: host.scribe(Link::default(), key), seal };
+        let (row, newborn) = Newborn::new(id.clone(), request.flow.as_str().into(), start, now, &pen);
         let is_here = launch == Launch::Here && host.has_room_for(&id);
         // Dropped half way, it would leave an execution with an owner and no driver.
         if Uninterrupted::new(create(host.clone(), Arc::new(row), is_here.then_some(newborn))).await {
             return Ok(id);
         }
-        Ok(self.join(id, request).await?.expect("the id is taken"))
+        self.join(id, request).await?.ok_or_else(Error::closing)
     }
 
     pub(crate) fn new_id(&self) -> String {
@@ -148,6 +172,10 @@ impl Engine {
             format!("runs the flow `{}`", row.flow)
         } else if first.start.input.minified() != request.input.minified() {
             "was started with another input".into()
+        } else if request.subject.is_some()
+            && request.subject.as_deref() != first.start.subject.as_ref().map(|it| &*it.name)
+        {
+            "does not have that subject".into()
         } else {
             return Ok(Some(id));
         };
@@ -163,10 +191,14 @@ impl Engine {
             .and_then(|()| message_id.map_or(Ok(()), |id| limits.check_name("the message id", id)))
             .and_then(|()| limits.check_value("the message", &payload))
             .map_err(Error::Invalid)?;
-        let to = check_runs(&self.locate(id).await?)?.id.clone();
+        let row = self.locate(id).await?;
+        let to = check_runs(&row)?.id.clone();
         let chosen = message_id.map_or_else(|| self.host.clock.entropy().to_string(), String::from);
         let kind = PostKind::Message { id: chosen, topic: topic.into() };
-        match self.post(Post { to, at: self.host.clock.now(), kind, body: payload.text().into() }).await {
+        match self
+            .post(&row, Post { to, at: self.host.clock.now(), kind, body: payload.text().into() })
+            .await?
+        {
             Posted::Ended(status) => Err(too_late(id, status)),
             Posted::Duplicate(_) => Ok(message_id.is_none()),
             _ => Ok(true),
@@ -176,11 +208,10 @@ impl Engine {
     /// Asks a chain to stop. With `force` it runs no more guest code, so no cleanup.
     pub async fn cancel(&self, id: &str, reason: String, force: bool, by: By) -> Result<()> {
         self.limits().check_bytes("the reason", reason.len() as u64).map_err(Error::Invalid)?;
-        let to = check_runs(&self.locate(id).await?)?.id.clone();
-        match self
-            .post(Notice::Cancel { reason, force, by }.post(to, self.host.clock.now(), PostKind::Notice))
-            .await
-        {
+        let row = self.locate(id).await?;
+        let to = check_runs(&row)?.id.clone();
+        let post = Notice::Cancel { reason, force, by }.post(to, self.host.clock.now(), PostKind::Notice);
+        match self.post(&row, post).await? {
             Posted::Ended(status) => Err(too_late(id, status)),
             _ => Ok(()),
         }
@@ -209,9 +240,13 @@ impl Engine {
         } else if state.status == Status::Failed {
             self.check_children_can_go_on(&state).await?;
         }
-        self.post(Notice::Retry { module, by }.post(state.id, self.host.clock.now(), PostKind::Revival))
-            .await;
-        Ok(())
+        match self
+            .post(&row, Notice::Retry { module, by }.post(state.id, self.now(), PostKind::Revival))
+            .await?
+        {
+            Posted::Ended(_) => Err(Error::closing()),
+            _ => Ok(()),
+        }
     }
 
     /// A cancelled child has run its cleanup and cannot be revived, so the parent would only fail on it.
@@ -230,13 +265,15 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) async fn post(&self, post: Post) -> Posted {
-        let post = Arc::new(post);
+    /// Mails the chain of `row`.
+    pub(crate) async fn post(&self, row: &Row, post: Post) -> Result<Posted> {
+        let key = self.host.insist(|| self.host.key_of(row)).await?;
+        let post = Arc::new(Post { body: seal_aside(key.as_deref(), post.body), ..post });
         let posted = self.host.persist(|| self.store().post(post.clone())).await;
         if let Posted::Accepted(head) | Posted::Duplicate(head) = &posted {
             self.host.poke(head);
         }
-        posted
+        Ok(posted)
     }
 }
 

@@ -76,11 +76,11 @@ impl Engine {
             return Err(Error::Conflict("there is no earlier deployment to go back to".into()));
         };
         for module in old.modules().collect::<std::collections::BTreeSet<_>>() {
-            let reclaimed =
-                || format!("retention has reclaimed the modules of deployment {version}; deploy its source");
-            let bytes = self.store().module(module).await?.ok_or_else(|| Error::Conflict(reclaimed()))?;
-            // So that it is not reclaimed in the meantime.
-            self.store().put_module(module, bytes.into(), self.now()).await?;
+            if !self.host.want_module(module).await? {
+                let why =
+                    format!("retention has reclaimed the modules of deployment {version}; deploy its source");
+                return Err(Error::Conflict(why));
+            }
         }
         let now = self.host.clock.now();
         let undo = |catalog: &mut Catalog| {

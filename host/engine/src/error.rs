@@ -1,6 +1,6 @@
 //! Why a command was not carried out.
 
-use loom_journal::{Damaged, Unusable};
+use loom_journal::{Damaged, ExecutionId, Sequence, Unusable};
 use loom_store::Fault;
 
 /// A command's failure. Each message names the cause and, where there is one, the remedy.
@@ -21,17 +21,30 @@ pub enum Error {
     /// The log cannot be read.
     #[error("{0}; restore the data folder from a backup")]
     Damaged(#[from] Damaged),
-    /// This checkpoint or part of an archive cannot be used. Nothing was changed.
+    /// The checkpoint of this log, at this event, cannot be used. Nothing was changed.
     #[error(
-        "{0} {1}; restore it from a backup, though `loom compact --rebuild` can remake a checkpoint from its archive"
+        "the checkpoint of {0}, at event {1}, {2}; `loom compact --rebuild` makes it again from the archive"
     )]
-    Unreadable(String, Unusable),
+    Checkpoint(ExecutionId, Sequence, Unusable),
+    /// Nor can its archive, at this event.
+    #[error("the archive of {0}, at event {1}, {2}; restore it from a backup")]
+    Archive(ExecutionId, Sequence, Unusable),
+    /// The execution's subject has been erased, and its values are needed.
+    #[error("the values of {0} have been erased with its subject; only its shape can be read")]
+    Erased(ExecutionId),
+    /// A key that has not been erased is not to be had.
+    #[error("{0}")]
+    Locked(String),
 }
 
 impl Error {
     /// There is no execution `id`, or none that the asker may know of.
     pub fn no_execution(id: &str) -> Self {
         Self::NotFound(format!("there is no execution {id:?}; `loom ls` lists them"))
+    }
+
+    pub(crate) fn closing() -> Self {
+        Self::Conflict("that subject is being erased, so nothing begins under it; `loom subject erase` says how far that has got".into())
     }
 
     pub(crate) fn no_branch(name: &str) -> Self {

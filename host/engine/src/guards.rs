@@ -11,7 +11,7 @@ use crate::schema::Schema;
 /// The checks on one side of a tool.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Guard {
-    schema: Option<Schema>,
+    pub(crate) schema: Option<Schema>,
     deny: Vec<String>,
     #[serde(skip)]
     compiled: OnceLock<Result<RegexSet, String>>,

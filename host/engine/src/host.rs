@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use crate::{
-    Clock, Config, Observer, Runtime,
+    Clock, Config, Error, Keyring, Observer, Runtime,
     catalog::Catalog,
     driver::{self, Newborn},
     fairness::Busy,
@@ -46,6 +46,7 @@ pub(crate) struct Host {
     pub(crate) shares: Mutex<HashMap<String, Arc<Semaphore>>>,
     pub(crate) watchers: Arc<Watchers>,
     pub(crate) observer: OnceLock<Arc<dyn Observer>>,
+    pub(crate) keyring: OnceLock<Keyring>,
     pub(crate) draining: AtomicBool,
     catalog: RwLock<Arc<Catalog>>,
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
@@ -57,6 +58,8 @@ pub(crate) struct Host {
 pub(crate) struct Signals {
     flags: AtomicU8,
     waker: AtomicWaker,
+    /// The driver is only to act on its notices, as if its node were draining.
+    pub(crate) is_visit: bool,
 }
 
 impl Signals {
@@ -102,6 +105,7 @@ impl Host {
             shares: Mutex::default(),
             watchers: Arc::default(),
             observer: OnceLock::new(),
+            keyring: OnceLock::new(),
             draining: AtomicBool::new(false),
             catalog: RwLock::default(),
             throttles: Mutex::default(),
@@ -123,6 +127,18 @@ impl Host {
             self.clock.sleep_until(self.clock.now() + wait + jitter).await;
             wait = (wait * 2).min(2000);
         }
+    }
+
+    /// Repeats a call for as long as it is the store that fails it.
+    pub(crate) async fn insist<T, F: Future<Output = crate::Result<T>>>(
+        &self,
+        call: impl Fn() -> F,
+    ) -> crate::Result<T> {
+        let sort = async |result: F| match result.await {
+            Err(Error::Store(fault)) => Err(fault),
+            answer => Ok(answer),
+        };
+        self.persist(|| sort(call())).await
     }
 
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
@@ -168,20 +184,26 @@ impl Host {
     /// Like [`poke`](Self::poke), but tries to claim an execution that has no driver here.
     pub(crate) fn wake(self: &Arc<Self>, id: ExecutionId) {
         if !self.draining.load(SeqCst) {
-            self.launch(id, None);
+            self.launch(id, None, false);
         }
+    }
+
+    /// Has an execution that has no driver here act on its notices, and run nothing.
+    pub(crate) fn visit(self: &Arc<Self>, id: ExecutionId) {
+        self.launch(id, None, true);
     }
 
     /// Drives an execution that this node has just created as its own.
     pub(crate) fn adopt(self: &Arc<Self>, newborn: Newborn) {
-        self.launch(newborn.state.id.clone(), Some(newborn));
+        self.launch(newborn.state.id.clone(), Some(newborn), false);
     }
 
-    fn launch(self: &Arc<Self>, id: ExecutionId, newborn: Option<Newborn>) {
+    fn launch(self: &Arc<Self>, id: ExecutionId, newborn: Option<Newborn>, is_visit: bool) {
         match self.drivers.lock().entry(id.clone()) {
+            Entry::Occupied(_) if is_visit => {}
             Entry::Occupied(driver) => driver.get().0.raise(Signals::MAIL),
             Entry::Vacant(place) => {
-                let signals = Arc::<Signals>::default();
+                let signals = Arc::new(Signals { is_visit, ..Signals::default() });
                 self.busy.add(&id, 1);
                 let task = tokio::spawn(self.clone().drive(id, signals.clone(), newborn));
                 place.insert((signals, task.abort_handle()));
@@ -193,10 +215,10 @@ impl Host {
         let newsworthy = driver::run(&self, &id, &signals, newborn).await;
         self.drivers.lock().remove(&id);
         // Mail that came as the driver was leaving.
-        if signals.take() & Signals::MAIL != 0 {
+        if signals.take() & Signals::MAIL != 0 && !signals.is_visit {
             self.wake(id.clone());
         }
-        self.rest(&id, newsworthy);
+        self.rest(&id, newsworthy || signals.is_visit);
     }
 
     /// Notes that a driver has parked or left.

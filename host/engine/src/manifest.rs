@@ -55,6 +55,8 @@ pub struct FlowSpec {
     /// The types of domain event that compaction leaves in place, and that keep a log from retention.
     #[serde(default)]
     pub keep: Vec<String>,
+    /// The keys, with dots between, that lead to the subject in its input.
+    pub subject: Option<String>,
     /// When its logs are compacted and deleted.
     pub retention: Option<Retention>,
 }

@@ -104,6 +104,12 @@ impl Host {
         module.map_err(|error| format!("the module {fingerprint} {error}"))
     }
 
+    /// Keeps a stored module from being reclaimed before something pins it. False if it is too late.
+    pub(crate) async fn want_module(&self, module: &Fingerprint) -> crate::Result<bool> {
+        let Some(bytes) = self.store.module(module).await? else { return Ok(false) };
+        Ok(self.store.put_module(module, bytes.into(), self.clock.now()).await.map(|()| true)?)
+    }
+
     /// Puts a module in the store, for as long as anything pins it.
     pub(crate) async fn keep_module(&self, module: &Arc<Loaded>, bytes: &Arc<[u8]>) {
         self.persist(|| self.store.put_module(&module.fingerprint, bytes.clone(), self.clock.now())).await;

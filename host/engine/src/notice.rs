@@ -1,7 +1,7 @@
 //! Mail from commands and other executions to an execution's driver.
 
 use loom_journal::{
-    ExecutionId, Fingerprint, FrameNo, Json, Millis, Sequence, Status,
+    ExecutionId, Fingerprint, FrameNo, Json, Millis, Status,
     payload::{ChildEnd, Verdict},
 };
 use loom_store::{Post, PostKind};
@@ -19,8 +19,7 @@ pub(crate) enum Notice {
     ChildEnded { execution: ExecutionId, frame: FrameNo, status: Status, end: ChildEnd },
     Cancel { reason: String, force: bool, by: By },
     Retry { module: Option<Fingerprint>, by: By },
-    // The module replays that execution's log through `checked`.
-    Migrate { execution: ExecutionId, checked: Sequence, module: Fingerprint, by: By },
+    Migrate { module: Fingerprint, by: By },
 }
 
 impl Notice {

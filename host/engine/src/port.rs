@@ -113,7 +113,7 @@ impl Port {
         drawn[stream] += bytes.len() as u64;
     }
 
-    /// Whether what the flow prints now has been shown before.
+    /// Whether what the flow prints now is not to be shown, mostly because it has been before.
     pub fn is_replaying(&self) -> bool {
         self.desk().replaying
     }

@@ -269,8 +269,16 @@ fn flow(module: &Loaded, export: &Export) -> Checked<Flow> {
             .compile()
             .map_err(|error| format!("the flow `{}` describes its input, but {error}", export.id))?;
     }
-    let (module, input_schema) = (module.fingerprint.clone(), export.input_schema.clone());
-    Ok(Flow { module, export: export.id.as_str().into(), input_schema, entry: None, siblings: Vec::new() })
+    let (module, input_schema, output_schema) =
+        (module.fingerprint.clone(), export.input_schema.clone(), export.output_schema.clone());
+    Ok(Flow {
+        module,
+        export: export.id.as_str().into(),
+        input_schema,
+        output_schema,
+        entry: None,
+        siblings: Vec::new(),
+    })
 }
 
 fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {

@@ -2,11 +2,14 @@
 
 use std::{future::poll_fn, sync::Arc};
 
-use loom_journal::{ExecutionId, State, Status, excerpt, payload::Ending};
+use loom_journal::{
+    ExecutionId, Json, Sequence, State, Status, excerpt,
+    payload::{Ending, Wait},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Engine, Error, Release, Result,
+    Engine, Error, Release, Result, Sight,
     guest::{Exit, Role},
     host::Host,
     modules::Loaded,
@@ -33,6 +36,11 @@ impl Difference {
 }
 
 impl Engine {
+    /// Whether a [`Difference`] of `state` could quote a sensitive field.
+    pub fn could_quote(&self, state: &State) -> bool {
+        self.host.catalog().could_quote(state)
+    }
+
     /// Runs the pinned module, or the one in `file`, against `state`. No tool runs and nothing is
     /// written. `None` means that the code would have made the same log.
     pub async fn replay(&self, state: &State, file: Option<&Release>) -> Result<Option<Difference>> {
@@ -40,19 +48,39 @@ impl Engine {
             Some(file) => module_for(file, state)?.0.clone(),
             None => self.host.module(&state.module).await.map_err(Error::Conflict)?,
         };
-        self.host.replay(state, module).await
+        Ok(self.host.replay(state, module).await?.0)
+    }
+
+    /// What `state` has continued with, if its successor is here.
+    pub async fn successors_input(&self, state: &State, sight: Sight) -> Result<Option<Json>> {
+        self.host.successors_input(state, sight).await
     }
 }
 
 impl Host {
-    pub(crate) async fn replay(&self, state: &State, module: Arc<Loaded>) -> Result<Option<Difference>> {
+    async fn successors_input(&self, state: &State, sight: Sight) -> Result<Option<Json>> {
+        let row = if state.status == Status::Continued {
+            self.store.find(&state.id.successor()).await?
+        } else {
+            None
+        };
+        let Some(row) = row else { return Ok(None) };
+        Ok(Some(self.reader(&row, sight).await?.fold(Sequence(0), None).await?.start.input))
+    }
+
+    /// How `module` departs from `state`, and what it waits for at the end of that, if anything.
+    pub(crate) async fn replay(
+        &self,
+        state: &State,
+        module: Arc<Loaded>,
+    ) -> Result<(Option<Difference>, Option<Wait>)> {
         let (allowance, slot) = (self.catalog().allowance(&state.start), self.residents.slot().await);
         let mut session = Session::new(state, module, allowance, slot, usize::MAX);
         let stop = poll_fn(|cx| session.poll(state, cx)).await;
-        let awaiting = state.suspension.as_ref().and_then(|it| it.awaiting);
-        let unawaited = awaiting.filter(|_| matches!(stop, Stop::Exit(Exit::Returned(_) | Exit::Trapped(_))));
+        let waits = if let Stop::Wait(wait) = stop { Some(wait) } else { None };
+        let has_ended = matches!(stop, Stop::Exit(Exit::Returned(_) | Exit::Trapped(_)));
         let actual = match stop {
-            Stop::Diverged(difference) => return Ok(Some(difference)),
+            Stop::Diverged(difference) => return Ok((Some(difference), None)),
             Stop::Exit(Exit::Exhausted(why)) if session.has_caught_up(state) => why,
             Stop::Exit(Exit::Exhausted(why)) => {
                 return Err(Error::Conflict(format!("the replay stopped: {why}")));
@@ -62,16 +90,20 @@ impl Host {
             Stop::Call(call) => call.to_string(),
             Stop::Wait(wait) => describe_wait(state, wait),
         };
-        let expected = match &state.ending {
+        let continued = self.successors_input(state, Sight::Exact).await?.map(Ending::Continued);
+        let expected = match (state.ending.as_ref().or(continued.as_ref()), &state.suspension) {
             // The host ended the flow, for something that it did after its last recorded turn.
-            Some(Ending::Failed(failure)) if failure.code.starts_with("loom.") => return Ok(None),
-            Some(ending) => describe(ending),
-            None if state.status == Status::Continued => CONTINUES.into(),
-            None if let Some(wait) = unawaited => describe_wait(state, wait),
-            None => return Ok(None),
+            (Some(Ending::Failed(failure)), _) if failure.code.starts_with("loom.") => None,
+            (Some(ending), _) => Some(describe(ending)),
+            _ if state.status == Status::Continued => {
+                (!actual.starts_with(CONTINUES)).then(|| CONTINUES.into())
+            }
+            (None, Some(it)) if has_ended => it.awaiting.map(|wait| describe_wait(state, wait)),
+            _ => None,
         };
-        Ok((expected != actual)
-            .then(|| Difference { expected: excerpt(&expected), actual: excerpt(&actual) }))
+        let difference =
+            |expected: String| Difference { expected: excerpt(&expected), actual: excerpt(&actual) };
+        Ok((expected.filter(|expected| *expected != actual).map(difference), waits))
     }
 }
 
@@ -80,7 +112,7 @@ const CONTINUES: &str = "continue-as-new";
 fn describe(ending: &Ending) -> String {
     match ending {
         Ending::Completed(output) => format!("the output {}", output.text()),
-        Ending::Continued(_) => CONTINUES.into(),
+        Ending::Continued(input) => format!("{CONTINUES} with {}", input.text()),
         Ending::Failed(failure) => format!("the failure {failure}"),
     }
 }

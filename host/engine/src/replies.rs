@@ -12,6 +12,7 @@ use crate::{
     commands::{check_runs, too_late},
     error::suggest,
     notice::Notice,
+    protection::open_aside,
     schema::Schema,
 };
 
@@ -56,12 +57,13 @@ impl Engine {
                 question.id, row.id
             )));
         }
-        if let Some(schema) = &question.schema {
-            let schema = Json::parse(schema).map_err(|error| Error::Invalid(error.to_string()))?;
+        if let Some(schema) = question.schema.clone() {
+            let schema = open_aside(self.host.key_of(&row).await?.as_deref(), schema).unwrap_or_default();
+            let schema = Json::parse(&schema).map_err(|error| Error::Invalid(error.to_string()))?;
             Schema::new(schema).check("the answer", &payload).map_err(Error::Invalid)?;
         }
         let answer = Notice::Answer { execution: row.id.clone(), frame: question.frame, payload, by };
-        self.reply(row.id, &question, answer, once).await
+        self.reply(&row, &question, answer, once).await
     }
 
     /// Settles a step in doubt.
@@ -74,7 +76,7 @@ impl Engine {
         .map_err(Error::Invalid)?;
         let (row, question) = self.question(id, Asks::Verdict, step).await?;
         let verdict = Notice::Verdict { execution: row.id.clone(), frame: question.frame, verdict, by };
-        self.reply(row.id, &question, verdict, None).await
+        self.reply(&row, &question, verdict, None).await
     }
 
     async fn question(&self, id: &str, kind: Asks, name: &str) -> Result<(Row, Question)> {
@@ -100,14 +102,14 @@ impl Engine {
 
     async fn reply(
         &self,
-        execution: ExecutionId,
+        row: &Row,
         question: &Question,
         notice: Notice,
         once: Option<Digest>,
     ) -> Result<Replied> {
-        let (now, frame) = (self.host.clock.now(), question.frame);
+        let (now, frame, execution) = (self.host.clock.now(), question.frame, row.id.clone());
         let kind = PostKind::Reply { id: self.host.clock.entropy().to_string(), frame, once };
-        if self.post(notice.post(execution.clone(), now, kind)).await == Posted::Closed {
+        if self.post(row, notice.post(execution.clone(), now, kind)).await? == Posted::Closed {
             let timed_out = question.deadline.is_some_and(|deadline| deadline <= now);
             let fate = if timed_out { "has timed out" } else { "has just been answered or closed" };
             return Err(Error::Conflict(format!("too late: `{}` {fate}", question.id)));

@@ -7,6 +7,8 @@ use loom_journal::{Json, excerpt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::protection::Marks;
+
 /// A JSON Schema, compiled when first used. It cannot refer to a file or a URL.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -15,12 +17,19 @@ pub(crate) struct Schema {
     /// `None` accepts everything, even JSON that no `Value` can hold.
     #[serde(skip)]
     validator: Arc<OnceLock<Result<Option<Validator>, String>>>,
+    #[serde(skip)]
+    sensitive: Arc<OnceLock<Vec<String>>>,
 }
 
 impl Schema {
     /// Wraps a schema's text.
     pub(crate) fn new(text: Json) -> Self {
-        Self { text, validator: Arc::default() }
+        Self { text, validator: Arc::default(), sensitive: Arc::default() }
+    }
+
+    /// Pointers to the fields that it marks as sensitive.
+    pub(crate) fn sensitive(&self) -> &[String] {
+        self.sensitive.get_or_init(|| value(&self.text).map(|schema| Marks::of(&schema)).unwrap_or_default())
     }
 
     fn validator(&self) -> Result<Option<&Validator>, String> {

@@ -63,6 +63,8 @@ impl Session {
         unheard_from: usize,
     ) -> Self {
         let port = Port::new(state);
+        // What a subject's flow prints could never be erased from a log file.
+        let unheard_from = if state.start.subject.is_some() { usize::MAX } else { unheard_from };
         port.desk().replaying = unheard_from > 0;
         let guest =
             module.code.run(state.start.export.clone(), state.start.input.clone(), allowance, port.clone());
@@ -101,13 +103,13 @@ impl Session {
             }
             let Some(syscall) = self.port.desk().syscall.take() else { return Poll::Pending };
             self.pending = Some(match syscall {
-                Syscall::Issue(request) => Pending::Call(self.identify(request)),
+                Syscall::Issue(request) => Pending::Call(self.identify(state, request)),
                 Syscall::Wait(wait) => Pending::Wait(wait),
             });
         }
     }
 
-    fn identify(&self, request: Request) -> Call {
+    fn identify(&self, state: &State, request: Request) -> Call {
         let (kind, name) = (request.kind(), request.name());
         let id: Arc<str> = match self.uses.get(&kind).and_then(|uses| uses.get(name)) {
             Some(earlier) => format!("{name}#{earlier}").into(),
@@ -116,6 +118,11 @@ impl Session {
         let handle = if let Request::Abandon(handle) = request { &handle.0.to_be_bytes()[..] } else { &[] };
         let input = request.input().map_or(handle, |input| input.text().as_bytes());
         let hash = Digest::of(&[kind.name().as_bytes(), id.as_bytes(), request.target().as_bytes(), input]);
+        let hash = state
+            .start
+            .subject
+            .as_ref()
+            .map_or(hash, |subject| subject.salt.derive("request", &hash.to_string()));
         Call { request, id, hash }
     }
 

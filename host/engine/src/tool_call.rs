@@ -38,6 +38,8 @@ pub struct ToolCall {
     pub limits: Limits,
     /// Its input.
     pub input: Json,
+    /// Whether its execution has a subject, so that what it prints must not be logged.
+    pub is_sealed: bool,
     pub(crate) trail: Mutex<Trail>,
     pub(crate) watchers: Arc<Watchers>,
 }

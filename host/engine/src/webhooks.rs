@@ -41,6 +41,7 @@ impl Engine {
             spec: tool.spec.clone(),
             limits: catalog.limits,
             input: request,
+            is_sealed: false,
             trail: Default::default(),
             watchers: host.watchers.clone(),
         });

@@ -5,7 +5,9 @@ use std::{borrow::Cow, ops::Not, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Damaged, Digest, ExecutionId, Failure, FrameNo, Json, Millis, Sequence, Usage, payload::*};
+use crate::{
+    Damaged, Digest, ExecutionId, Failure, FrameNo, Json, Millis, Proof, Sequence, Usage, payload::*,
+};
 
 /// One fact in a log.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +41,15 @@ pub struct Meta {
     /// Who gave the command behind it: a token's name, or `local:USER`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Arc<str>>,
+    /// On the first event that an execution wrote itself: its id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<ExecutionId>,
+    /// JSON pointers, in which `*` is any key, to what a schema marks as sensitive in the payload.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sensitive: Vec<String>,
+    /// On the event that issues a frame: the same, within its outcome.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sensitive_outcome: Vec<String>,
     /// The guest was handed the frame's outcome right after this event.
     #[serde(skip_serializing_if = "Not::not")]
     pub handed_over: bool,
@@ -59,8 +70,10 @@ pub struct Record {
     pub event_type: Cow<'static, str>,
     /// [`Meta`], as JSON.
     pub metadata: String,
-    /// The type's payload, as JSON.
+    /// The type's payload, as JSON or as a [`Scribe`](crate::Scribe) stores that.
     pub payload: String,
+    /// Its place in the hash chain.
+    pub proof: Proof,
 }
 
 /// An event as users read it.
@@ -99,7 +112,7 @@ macro_rules! kernel_events {
             /// Every kernel event type. Guests may not emit these.
             pub const KERNEL_TYPES: &[&str] = &[$($name),*];
 
-            fn encode(&self) -> (Cow<'static, str>, String) {
+            pub(crate) fn encode(&self) -> (Cow<'static, str>, String) {
                 match self {
                     $(Self::$variant(payload) => ($name.into(), to_text(payload)),)*
                     Self::Domain(event_type, payload) => (event_type.to_string().into(), payload.text().into()),
@@ -126,6 +139,7 @@ kernel_events! {
     "EXECUTION_MIGRATED" => Migrated(Migration),
     "EXECUTION_FORKED" => Forked(Fork),
     "EXECUTION_IMPORTED" => Imported(Import),
+    "PAYLOAD_SHREDDED" => Shredded(Empty),
     "EXECUTION_RETURNED" => Returned(Ending),
     "EXECUTION_COMPLETED" => Completed(Output),
     "EXECUTION_FAILED" => Failed(Error),
@@ -190,11 +204,18 @@ fn to_text(value: &impl Serialize) -> String {
 }
 
 impl Event {
-    /// The stored form.
+    /// As text, with no proof.
     pub fn encode(&self) -> Record {
         let (event_type, payload) = self.body.encode();
         let metadata = to_text(&self.meta);
-        Record { sequence: self.sequence, timestamp: self.timestamp, event_type, metadata, payload }
+        Record {
+            sequence: self.sequence,
+            timestamp: self.timestamp,
+            event_type,
+            metadata,
+            payload,
+            proof: Proof::default(),
+        }
     }
 }
 
@@ -206,6 +227,7 @@ impl From<Envelope> for Record {
             event_type: event_type.into(),
             metadata: to_text(&metadata),
             payload: payload.get().into(),
+            proof: Proof::default(),
         }
     }
 }

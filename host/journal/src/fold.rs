@@ -40,6 +40,7 @@ impl State {
             surfaces: start.surfaces.clone().unwrap_or_default(),
             origins: Vec::new(),
             is_imported: false,
+            is_sensitive: !first.meta.sensitive.is_empty(),
         })
     }
 
@@ -70,9 +71,14 @@ impl State {
         if event.timestamp < self.updated_at {
             return Err("its time goes backwards");
         }
-        if let Body::Imported(import) = &event.body {
+        if let Body::Imported(_) | Body::Shredded(_) = &event.body {
             (self.sequence, self.updated_at) = (event.sequence, event.timestamp);
-            self.import(import);
+            match &event.body {
+                Body::Imported(import) => self.import(import),
+                _ if self.status.is_terminal() => {}
+                // It can never run again.
+                _ => (self.status, self.suspension, self.blocked) = (Status::Cancelled, None, None),
+            }
             return Ok(());
         }
         if self.status.is_terminal() && !matches!(event.body, Body::Retried(_)) {
@@ -84,6 +90,7 @@ impl State {
         {
             cancel.request.grace_until += event.timestamp - self.updated_at;
         }
+        self.is_sensitive |= !event.meta.sensitive.is_empty();
         self.usage += event.meta.usage.unwrap_or_default();
         self.sequence = event.sequence;
         self.updated_at = event.timestamp;
@@ -205,6 +212,7 @@ impl State {
             settled: None,
             handed_over_at: None,
             abandoned: false,
+            sensitive_outcome: event.meta.sensitive_outcome.clone(),
         });
         self.turns.push(Turn::Issue(no));
         self.index_frame(no);

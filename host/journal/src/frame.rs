@@ -85,6 +85,9 @@ pub struct Frame {
     pub handed_over_at: Option<Millis>,
     /// Whether the guest closed the handle unanswered.
     pub abandoned: bool,
+    /// What is sensitive within its outcome.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sensitive_outcome: Vec<String>,
 }
 
 /// An outcome, and its place among the others.
@@ -113,6 +116,8 @@ pub enum Work {
     Receive,
     /// Waiting for a child.
     Child(Box<Child>),
+    /// There is none: it is a child of the execution that this is a fork of.
+    Inherited,
     /// Closing another frame's handle.
     Abandon(FrameNo),
 }

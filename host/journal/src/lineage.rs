@@ -91,11 +91,11 @@ impl State {
                 _ => {}
             }
         }
-        // Or a retry of the fork would revive them.
+        // Or a retry of the fork would revive them, or start them again.
         self.frames
             .iter_mut()
             .filter(|frame| matches!(frame.work, Work::Child(_)))
-            .for_each(|it| it.work = Work::None);
+            .for_each(|it| it.work = Work::Inherited);
         Ok(())
     }
 }

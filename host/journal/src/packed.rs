@@ -1,14 +1,16 @@
 //! What compaction leaves: a checkpoint of the state, and segments that archive the exact events.
 //!
 //! Each is a BLAKE3 digest, and then the zstd of a JSON document that has a format version and
-//! says whose it is.
+//! says whose it is. The checkpoint of a log that has a key is then sealed; a segment has the events
+//! as they were stored, which are sealed already.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{ExecutionId, Record, Sequence, State};
+use crate::{ExecutionId, Key, Record, Sequence, State};
 
 /// Of checkpoints, segments and exports.
 pub const FORMAT_VERSION: u32 = 1;
+const CHECKPOINT: &[u8] = b"checkpoint";
 
 /// A checkpoint or a segment, as a store keeps it.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,8 +77,9 @@ impl Packed {
     }
 
     /// Packs a state.
-    pub fn checkpoint(state: &State) -> Self {
-        Self::new(&state.id, state.sequence, state)
+    pub fn checkpoint(state: &State, key: Option<&Key>) -> Self {
+        let Self { through, bytes } = Self::new(&state.id, state.sequence, state);
+        Self { through, bytes: if let Some(key) = key { key.seal(CHECKPOINT, bytes) } else { bytes } }
     }
 
     /// Packs one or more consecutive events of `id`.
@@ -85,8 +88,9 @@ impl Packed {
     }
 
     /// The state in a checkpoint of `id`.
-    pub fn state(&self, id: &ExecutionId) -> Result<State, Unusable> {
-        self.open(id)
+    pub fn state(self, id: &ExecutionId, key: Option<&Key>) -> Result<State, Unusable> {
+        let bytes = if let Some(key) = key { key.open(CHECKPOINT, self.bytes) } else { Some(self.bytes) };
+        Self { through: self.through, bytes: bytes.ok_or_else(|| corrupt("its seal is broken"))? }.open(id)
     }
 
     /// The events in a segment of `id`.

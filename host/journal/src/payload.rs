@@ -41,7 +41,28 @@ crate::documents! {
         /// What its predecessor had published.
         surfaces: Surfaces,
         /// The ancestors whose budgets it spends too.
-        payers: Vec<Payer>
+        payers: Vec<Payer>,
+        /// Whose data its family holds.
+        subject: Subject,
+        /// What its flow's schemas mark.
+        sensitive: Sensitive
+    }
+
+    /// A person, or whoever else can ask to be forgotten.
+    Subject {
+        /// As it was given.
+        name: Arc<str>,
+        /// Goes into each request hash, so that no value can be guessed from one.
+        salt: Digest
+    }
+
+    /// Pointers to sensitive fields, as in [`Meta::sensitive`](crate::Meta::sensitive).
+    #[derive(Default)]
+    Sensitive {
+        /// Within an input.
+        input: Vec<String>,
+        /// Within an output.
+        output: Vec<String>
     }
 
     /// A chain that runs under its own manifest entry, and so may have a budget.

@@ -136,6 +136,8 @@ pub struct State {
     pub origins: Vec<Origin>,
     /// Whether it was imported, and so never runs.
     pub is_imported: bool,
+    /// Whether any of its events has a sensitive field.
+    pub is_sensitive: bool,
 }
 
 impl State {

@@ -2,7 +2,7 @@
 
 /** @param {string} name */
 function branchPath(name) {
-  if (/^\.\.?$/.test(name)) throw new Error(`A URL cannot hold the name "${name}". Use the command line.`);
+  if (/^\.\.?$/.test(name)) throw new Error(`A branch may not be called "${name}", which no URL can hold.`);
   return `branches/${encodeURIComponent(name)}`;
 }
 

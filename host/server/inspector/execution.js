@@ -94,13 +94,13 @@ function executionPage(id, query, signal) {
 
   /** The heading and the remedies are always the present's. @param {State} state */
   function showPresent(state) {
-    const { executionId, status, suspendedOn, imported, hold } = state;
+    const { executionId, status, suspendedOn, imported, hold, sealed, erased } = state;
     const label = standing(status, suspendedOn?.reason, suspendedOn?.on);
     tip = executionId === present?.executionId ? Math.max(tip, state.sequence) : state.sequence;
     present = state;
     document.title = `${executionId} · ${label} · Loom`;
     setText(title, executionId);
-    const marks = [label, imported && "imported", hold && "held"];
+    const marks = [label, imported && "imported", hold && "held", sealed && (erased ? "erased" : "sealed")];
     sync(
       badges,
       marks.map((mark) => !!mark && [mark, () => pill(mark)]),

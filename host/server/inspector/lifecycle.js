@@ -128,7 +128,15 @@ function logActions({ executionId: id, status, imported, hold }, viewed, reload)
 }
 
 /** What is so of the log, whatever its flow is doing. @param {State} state @returns {(Keyed | undefined)[]} */
-function logNotices({ imported, hold }) {
+function logNotices({ imported, hold, erased, warning }) {
+  const erasedNotice = () =>
+    notice(
+      "idle",
+      "Erased",
+      "",
+      h("p", "Its subject's key is destroyed. This is its shape, with no values."),
+    );
+  const warningNotice = () => notice("wait", "Its past cannot be read", "", h("p", warning ?? ""));
   const importNotice = () =>
     notice("idle", "Imported", "", h("p", "It never runs and takes no answer. To go on from it, fork it."));
   /** @param {Hold} hold */
@@ -142,5 +150,10 @@ function logNotices({ imported, hold }) {
         h("p.muted", "No log of its family is compacted or deleted while the hold stands."),
       ],
     );
-  return [imported && ["imported", importNotice], hold && [keyOf(hold), () => holdNotice(hold)]];
+  return [
+    imported && ["imported", importNotice],
+    hold && [keyOf(hold), () => holdNotice(hold)],
+    erased && ["erased", erasedNotice],
+    warning ? [warning, warningNotice] : undefined,
+  ];
 }

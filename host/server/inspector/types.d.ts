@@ -93,6 +93,9 @@ interface State {
   imported?: true;
   compactedThrough?: number;
   hold?: Hold;
+  sealed?: true;
+  erased?: true;
+  warning?: string;
 }
 
 interface Envelope {

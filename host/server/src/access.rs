@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use loom_engine::{By, SpanId};
+use loom_engine::{By, Sight, SpanId};
 use loom_journal::{Json, Millis};
 use loom_store::Keyed;
 use schemars::JsonSchema;
@@ -33,8 +33,10 @@ pub enum Action {
     Resolve,
     /// Scrape `/metrics`.
     Metrics,
-    /// All of those, and deploy, pause, back up and manage tokens.
+    /// All of those, and deploy, pause, back up, erase and manage tokens.
     Operate,
+    /// See the fields that schemas mark as sensitive. No other action includes it.
+    Reveal,
 }
 
 impl std::fmt::Display for Action {
@@ -80,6 +82,12 @@ impl Caller {
         }
     }
 
+    /// It, seeing sensitive fields too if `reveals`.
+    pub fn revealing(mut self, reveals: bool) -> Self {
+        self.grant.actions.extend(reveals.then_some(Action::Reveal));
+        self
+    }
+
     pub(crate) fn by(&self) -> By {
         Some(self.name.clone())
     }
@@ -93,6 +101,10 @@ impl Caller {
             }
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn sight(&self) -> Sight {
+        if self.grant.actions.contains(&Action::Reveal) { Sight::Revealed } else { Sight::Masked }
     }
 
     pub(crate) fn has_flow(&self, flow: &str) -> bool {

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use loom_engine::{Engine, Runtime, Span, Visit, Watch};
+use loom_engine::{Engine, Runtime, Sight, Span, Watch};
 use loom_journal::{Body, ExecutionId, FrameNo, Sequence, State, Status, payload::Ending};
 use loom_store::{READY, Row, Store};
 use tokio::{
@@ -59,17 +59,21 @@ impl Api {
         self.stopping.get_or_init(Default::default);
         async {
             // A task of its own, which ends with this future, as packing a long log would hold up the sweep.
-            let mut retention = tokio::task::JoinSet::new();
-            retention.spawn(self.clone().apply_retention());
+            let mut chores = tokio::task::JoinSet::new();
+            chores.spawn(self.clone().keep_house());
             self.engine.serve().await
         }
     }
 
-    async fn apply_retention(self: Arc<Self>) {
+    /// Finishes erasures, and applies retention.
+    async fn keep_house(self: Arc<Self>) {
         // The first pass comes within a minute, so that a server that is often restarted has one.
         let (mut last, mut longest) = (self.engine.now(), 60_000);
         loop {
             sleep(Duration::from_secs(1)).await;
+            if let Err(error) = self.engine.finish_erasures().await {
+                tracing::warn!("erasures could not go on: {error}");
+            }
             if self
                 .engine
                 .retention_period()
@@ -108,6 +112,10 @@ impl Api {
         self.engine.shutdown().await;
     }
 
+    pub(crate) async fn backup(&self, path: &std::path::Path, of_keys: bool) -> Result<()> {
+        Ok(if of_keys { self.store().backup_keys(path) } else { self.store().backup(path) }.await?)
+    }
+
     pub(crate) fn store(&self) -> &dyn Store {
         self.engine.store()
     }
@@ -121,16 +129,16 @@ impl Api {
         if is_theirs { Ok(row) } else { Err(loom_engine::Error::no_execution(&id.0).into()) }
     }
 
-    /// Gives `read` the state of `row`, now or just after the event `at`, having shown `visit` each event.
+    /// Gives `read` the state of `row`, now or just after the event `at`.
     pub(crate) async fn fold<T>(
         &self,
         row: &Row,
         at: Option<Sequence>,
-        visit: Visit<'_>,
+        sight: Sight,
         read: impl FnOnce(State) -> T,
     ) -> Result<T> {
         let _turn = self.turn_to_read(row.id.tenant(), at.unwrap_or(row.tip).0).await;
-        Ok(read(self.engine.fold(row, at, visit).await?))
+        Ok(read(self.engine.fold(row, at, sight, None).await?))
     }
 
     /// Waits for a turn, if that is many events.
@@ -190,46 +198,48 @@ impl Api {
     /// What has become of the stored answer to a gate of exactly the execution `id`.
     pub(crate) async fn delivery(&self, id: &ExecutionId, no: FrameNo) -> Result<Delivery> {
         let row = self.engine.locate(&id.exactly()).await?;
-        self.fold(&row, None, None, |state| match state.frame(no).map(|frame| frame.settled.as_ref()) {
-            Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
-            Some(None) if state.listens(no) => Delivery::Queued,
-            _ => Delivery::TooLate,
+        self.fold(&row, None, Sight::Revealed, |state| {
+            match state.frame(no).map(|frame| frame.settled.as_ref()) {
+                Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
+                Some(None) if state.listens(no) => Delivery::Queued,
+                _ => Delivery::TooLate,
+            }
         })
         .await
     }
 
-    pub(crate) async fn waits(&self, row: &Row) -> Result<Vec<Waiting>> {
-        self.fold(row, None, None, |state| Waiting::all(&state, MAX_WAITS)).await
+    pub(crate) async fn waits(&self, row: &Row, sight: Sight) -> Result<Vec<Waiting>> {
+        self.fold(row, None, sight, |state| Waiting::all(&state, MAX_WAITS)).await
     }
 
     /// How far a chain has got, given its head.
-    pub(crate) async fn progress(&self, row: Row) -> Result<Progress> {
+    pub(crate) async fn progress(&self, row: Row, sight: Sight) -> Result<Progress> {
         let (store, status) = (self.store(), row.listing.status);
         let mut progress = Progress::new(&row);
         if status.is_terminal() {
             // The last event mostly says it all, so a long log is not folded again.
-            for record in self.engine.history(&row, row.tip, 1).await? {
+            for record in self.engine.history(&row, row.tip, 1, sight).await? {
                 match record.decode()?.body {
                     Body::Completed(end) => progress.end(Some(Ending::Completed(end.output)), None),
                     Body::Failed(end) => progress.end(Some(Ending::Failed(end.error)), None),
                     Body::Cancelled(end) => progress.end(None, Some(end.reason)),
                     _ => {
                         let view = self
-                            .fold(&row, None, None, |state| StateView::new(&state, [].into_iter()))
+                            .fold(&row, None, sight, |state| StateView::new(&state, [].into_iter()))
                             .await?;
                         (progress.output, progress.error) = (view.output, view.error);
                     }
                 }
             }
         } else if status == Status::Suspended {
-            progress.waiting = self.waits(&row).await?;
+            progress.waiting = self.waits(&row, sight).await?;
             // What holds up a child holds up its parent.
             let mut next = 0;
             while let Some(wait) = progress.waiting.get(next).filter(|_| next < MAX_WAITS) {
                 if let Some(child) = &wait.child
                     && let Some(child) = store.head(child).await?
                 {
-                    progress.waiting.extend(self.waits(&child).await?);
+                    progress.waiting.extend(self.waits(&child, sight).await?);
                 }
                 next += 1;
             }

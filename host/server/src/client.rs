@@ -122,15 +122,17 @@ impl Client {
         }
     }
 
-    /// Writes a backup to the empty file `path`.
-    pub async fn backup(&self, path: &Path) -> Result<()> {
+    /// Writes a backup, of the keys or of all else, to the empty file `path`.
+    pub async fn backup(&self, path: &Path, of_keys: bool) -> Result<()> {
         let remote = match &self.0 {
-            Place::Here(api, _) => return Ok(api.store().backup(path).await?),
+            Place::Here(api, _) => return api.backup(path, of_keys).await,
             Place::Remote(remote) => remote,
         };
         let unwritten =
             |error| ErrorCode::Unavailable.with(format!("cannot write {}: {error}", path.display()));
-        let mut answer = remote.send(Method::GET, "/v1/backup", Bytes::new()).await?;
+        let mut answer = remote
+            .send(Method::GET, if of_keys { "/v1/backup/keys" } else { "/v1/backup" }, Bytes::new())
+            .await?;
         let mut file = std::fs::File::options().write(true).open(path).map_err(unwritten)?;
         while let Some(frame) =
             answer.frame().await.transpose().map_err(|error| remote.unreachable(&error))?

@@ -51,12 +51,15 @@ impl ErrorCode {
 
 impl From<loom_engine::Error> for Error {
     fn from(error: loom_engine::Error) -> Self {
+        use loom_engine::Error as Engine;
         match error {
-            loom_engine::Error::Invalid(_) => ErrorCode::Invalid,
-            loom_engine::Error::NotFound(_) => ErrorCode::NotFound,
-            loom_engine::Error::Conflict(_) => ErrorCode::Conflict,
-            loom_engine::Error::Store(_) => ErrorCode::Unavailable,
-            loom_engine::Error::Damaged(_) | loom_engine::Error::Unreadable(..) => ErrorCode::Damaged,
+            Engine::Invalid(_) => ErrorCode::Invalid,
+            Engine::NotFound(_) => ErrorCode::NotFound,
+            Engine::Conflict(_) | Engine::Erased(_) => ErrorCode::Conflict,
+            Engine::Store(_) => ErrorCode::Unavailable,
+            Engine::Damaged(_) | Engine::Checkpoint(..) | Engine::Archive(..) | Engine::Locked(_) => {
+                ErrorCode::Damaged
+            }
         }
         .with(error)
     }

@@ -124,7 +124,7 @@ impl Waiting {
                     ..on(Reason::Gate, &frame.id, gate.deadline)
                 }),
                 Work::Receive => Some(on(Reason::Message, &frame.target, None)),
-                Work::None | Work::Abandon(_) => None,
+                Work::None | Work::Inherited | Work::Abandon(_) => None,
             }
         };
         let blocked = state.blocked.clone().map(|it| Self {
@@ -186,6 +186,9 @@ impl StateView {
             imported: state.is_imported.then_some(true),
             compacted_through: None,
             hold: None,
+            sealed: None,
+            erased: None,
+            warning: None,
         }
     }
 }

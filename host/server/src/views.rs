@@ -170,8 +170,14 @@ crate::operations::answers! {
         imported: bool,
         /// The last event that has been archived.
         compacted_through: Sequence,
-        /// The legal hold on its family.
-        hold: Hold
+        /// For an operator: the legal hold on its family.
+        hold: Hold,
+        /// True if it has a subject, and so its values are sealed.
+        sealed: bool,
+        /// True if that has been erased, and this is its shape.
+        erased: bool,
+        /// Why its frames have no histories.
+        warning: String
     }
 
     /// The most pressing thing that a suspended execution waits on.

@@ -13,14 +13,16 @@
 
 mod lifecycle;
 mod sqlite;
+mod subjects;
 mod types;
 
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 pub use lifecycle::*;
-use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
+use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
 pub use sqlite::{OpenError, SqliteStore};
+pub use subjects::*;
 pub use types::*;
 
 /// The store could not answer: it is busy, full or out of reach. A write may or may not have
@@ -38,7 +40,8 @@ pub trait Store: Send + Sync + 'static {
     /// Becomes a node, alive until the result is dropped or the process dies.
     fn join(&self) -> Result<Node>;
 
-    /// Starts a chain, owned at [`Fence::FIRST`] if `owner` is given. False if the id is taken.
+    /// Starts a chain, owned at [`Fence::FIRST`] if `owner` is given. False if the id is taken, or
+    /// its subject is not open.
     async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool>;
 
     /// Takes an execution that is due at `now`, unless another live node owns it.
@@ -116,10 +119,10 @@ pub trait Store: Send + Sync + 'static {
     /// The first segment of a log's archive that goes as far as the event `at`.
     async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>>;
 
-    /// False if its id is taken.
+    /// False if its id is taken, or its subject is not open.
     async fn graft(&self, graft: Arc<Graft>) -> Result<bool>;
 
-    /// False if the log is not as it was read, or its root has a hold.
+    /// False if the log is not as it was read, has a tombstone, or would lose events under a hold.
     async fn compact(&self, compaction: Arc<Compaction>) -> Result<bool>;
 
     /// False if a row is not as it was read, or their root has a hold or a branch.
@@ -128,8 +131,12 @@ pub trait Store: Send + Sync + 'static {
     /// Sets [`Row::hold`]. False if there is no such row.
     async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool>;
 
-    /// The branch of this name, or all of them in order, each with the chain that it names.
-    async fn branches(&self, name: Option<&str>) -> Result<Vec<(String, ExecutionId)>>;
+    /// The branches, in order, each with the chain that it names: only with this name, or of this chain.
+    async fn branches(
+        &self,
+        name: Option<&str>,
+        of: Option<&ExecutionId>,
+    ) -> Result<Vec<(String, ExecutionId)>>;
 
     /// False if the branch then names anything but `to`, or there is no such execution.
     async fn move_branch(&self, change: BranchMove) -> Result<bool>;
@@ -139,6 +146,31 @@ pub trait Store: Send + Sync + 'static {
 
     /// Gives the space of what was removed back to the file system, and says how many bytes.
     async fn shrink(&self) -> Result<u64>;
+
+    /// The bytes of each of these chunks, if it is stored.
+    async fn chunks(&self, addresses: Vec<Address>) -> Result<Vec<Option<Vec<u8>>>>;
+
+    /// The subjects with this tag, the erased last, or else all that are closing.
+    async fn subjects(&self, tag: Option<&str>) -> Result<Vec<Subject>>;
+
+    /// Moves a subject on, or adds it unless another has its tag and is not erased.
+    async fn put_subject(&self, subject: Subject) -> Result<()>;
+
+    /// Ends a log with `tombstone`, fences out its owner, lists it as cancelled if it had not ended,
+    /// and drops its checkpoint, mail and chunks. False if that does not follow its tip, or it has one.
+    async fn shred(&self, id: &ExecutionId, tombstone: Record) -> Result<bool>;
+
+    /// The engine's text of a key. Keys are kept apart from all else.
+    async fn key(&self, id: &str) -> Result<Option<String>>;
+
+    /// The ids of all keys.
+    async fn key_ids(&self) -> Result<Vec<String>>;
+
+    /// Writes a key that is now `old`, and leaves no copy of that. False if it then holds anything but `new`.
+    async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool>;
+
+    /// Writes the keys to the empty file `path`, if there are any.
+    async fn backup_keys(&self, path: &Path) -> Result<()>;
 
     /// Keeps a module, or notes that it is wanted again at `now`.
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()>;
@@ -152,7 +184,7 @@ pub trait Store: Send + Sync + 'static {
     /// Adds a deployment, and makes every held execution due. False if its version is taken.
     async fn deploy(&self, deployment: Deployment) -> Result<bool>;
 
-    /// Writes all that it holds at one instant to the empty file `path`, while work goes on.
+    /// Writes all that it holds but keys, at one instant, to the empty file `path`, while work goes on.
     async fn backup(&self, path: &Path) -> Result<()>;
 
     /// Gives back space that it no longer needs. A server calls this now and then.

@@ -7,7 +7,7 @@ use crate::{Listing, NewExecution, Question, Row};
 /// A new chain that has a history already. It is listed as started at the time of its last event.
 #[derive(Clone, Debug)]
 pub struct Graft {
-    /// It, and sequence 0.
+    /// It, with sequence 0 and the chunks of all its events.
     pub execution: NewExecution,
     /// The rest of its log.
     pub events: Vec<Record>,
@@ -32,6 +32,8 @@ pub struct Compaction {
     pub segments: Vec<Packed>,
     /// Those that also stay in place, in order.
     pub keep: Vec<Sequence>,
+    /// Its [`Row::kept_types`] from now on.
+    pub kept_types: Vec<String>,
 }
 
 /// Removes executions of one root, with all that is theirs.

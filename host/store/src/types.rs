@@ -3,8 +3,11 @@
 use std::{any::Any, collections::HashMap, sync::Arc};
 
 use loom_journal::{
-    Digest, ExecutionId, Fingerprint, FrameNo, Millis, Record, Sequence, Status, Usage, payload::Reason,
+    Chunk, Digest, ExecutionId, Fingerprint, FrameNo, Link, Millis, Record, Sequence, Status, Usage,
+    payload::Reason,
 };
+
+use crate::Seal;
 
 /// Names a running host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +48,10 @@ pub struct NewExecution {
     pub module: Fingerprint,
     /// Sequence 0.
     pub first: Record,
+    /// The chunks of its large values.
+    pub chunks: Vec<Chunk>,
+    /// What opens its values, if it has a subject.
+    pub seal: Option<Seal>,
 }
 
 /// The right to append to one execution.
@@ -108,12 +115,20 @@ pub struct Row {
     pub updated_at: Millis,
     /// The last event that its checkpoint covers, or 0 if it has none.
     pub compacted: Sequence,
-    /// Whose log it began with, and through which event.
+    /// The types of event that its compactions have been told to keep.
+    pub kept_types: Vec<String>,
+    /// Whose log it began with, and through which event. Once that is deleted, its id ends in `#deleted`.
     pub forked_from: Option<(ExecutionId, Sequence)>,
     /// Whether it came from another store. Mail finds its chain ended.
     pub is_imported: bool,
     /// On a root, the engine's text of a legal hold on it and all its descendants.
     pub hold: Option<String>,
+    /// That of its last event.
+    pub link: Link,
+    /// What opens its values, if it has a subject.
+    pub seal: Option<Seal>,
+    /// Whether its last event is a tombstone.
+    pub is_shredded: bool,
 }
 
 /// Events, and all that follows from them.
@@ -137,6 +152,8 @@ pub struct Commit {
     pub condition: Option<Condition>,
     /// The events. There may be none.
     pub events: Vec<Record>,
+    /// The chunks of their large values, less any that the execution has stored before.
+    pub chunks: Vec<Chunk>,
     /// Their consequences, applied in order.
     pub changes: Vec<Change>,
 }
@@ -268,7 +285,7 @@ pub enum PostKind {
     },
     /// A notice for a chain that has not ended.
     Notice,
-    /// A notice that reaches a chain even after its end.
+    /// A notice that reaches a chain even after its end, though from outside only if its subject is open.
     Revival,
 }
 
@@ -384,8 +401,10 @@ pub struct Filter {
     pub code: Option<String>,
     /// Only this [`Listing::step`], or a [`Question::cause`] with it.
     pub step: Option<String>,
-    /// Only the forks of this execution.
-    pub forked_from: Option<ExecutionId>,
+    /// Only those of these subjects, if there are any.
+    pub subjects: Vec<Arc<str>>,
+    /// Only the forks of these executions, if there are any.
+    pub forked_from: Vec<ExecutionId>,
     /// Only those with a [`Row::hold`].
     pub is_held: bool,
     /// Only those started at or after this time.

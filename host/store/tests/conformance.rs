@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, Fingerprint, FrameNo, Packed, Record, Sequence, Status, Usage};
+use loom_journal::{
+    Chunk, ExecutionId, Fingerprint, FrameNo, Packed, Proof, Record, Sequence, Status, Usage,
+};
 use loom_store::*;
 
 macro_rules! cases {
@@ -40,6 +42,8 @@ cases![
     a_log_is_compacted_once_and_its_owner_goes_on,
     a_deletion_takes_everything_unless_something_has_changed,
     a_module_goes_only_when_nothing_wants_it,
+    a_closed_subject_begins_nothing_and_each_log_takes_one_tombstone,
+    a_key_changes_only_from_what_was_read,
 ];
 
 fn record(sequence: u64) -> Record {
@@ -49,11 +53,19 @@ fn record(sequence: u64) -> Record {
         event_type: "NOTED".into(),
         metadata: "{}".into(),
         payload: format!(r#"{{"z":18446744073709551615,"\u0000":{sequence}}}"#),
+        proof: Proof(vec![sequence as u8; 32]),
     }
 }
 
 fn new(id: &str) -> NewExecution {
-    NewExecution { id: id.into(), flow: "f".into(), module: Fingerprint::of(b""), first: record(0) }
+    NewExecution {
+        id: id.into(),
+        flow: "f".into(),
+        module: Fingerprint::of(b""),
+        first: record(0),
+        chunks: vec![],
+        seal: None,
+    }
 }
 
 async fn owned(store: &dyn Store, id: &str) -> Node {
@@ -73,6 +85,7 @@ fn commit(id: &str, after: u64, count: u64) -> Commit {
         held_by: None,
         condition: None,
         events: (after + 1..=after + count).map(record).collect(),
+        chunks: vec![],
         changes: vec![],
     }
 }
@@ -371,7 +384,13 @@ async fn a_key_is_swapped_once(store: &dyn Store) {
 fn compaction(row: Row, through: u64, keep: &[u64]) -> Arc<Compaction> {
     let packed = |bytes: &str| Packed { through: Sequence(through), bytes: bytes.into() };
     let keep = keep.iter().copied().map(Sequence).collect();
-    Arc::new(Compaction { row, checkpoint: packed("state"), segments: vec![packed("events")], keep })
+    Arc::new(Compaction {
+        row,
+        checkpoint: packed("state"),
+        segments: vec![packed("events")],
+        keep,
+        kept_types: vec![],
+    })
 }
 
 async fn a_log_is_compacted_once_and_its_owner_goes_on(store: &dyn Store) {
@@ -443,4 +462,59 @@ async fn a_module_goes_only_when_nothing_wants_it(store: &dyn Store) {
             ModuleSweep { deployed: vec![modules[1].clone()], deployment, kept_before: 1000, dry_run };
         assert_eq!(store.sweep_modules(sweep).await.unwrap(), modules[3..3 + count]);
     }
+}
+
+async fn a_closed_subject_begins_nothing_and_each_log_takes_one_tombstone(store: &dyn Store) {
+    let subject = |id: &str, stage| Subject { id: id.into(), tag: "t".into(), stage };
+    let chunk = |byte| Chunk { address: [byte; 32], bytes: vec![byte] };
+    let sealed = |id| NewExecution {
+        seal: Some(Seal { subject: "s".into(), key: "k".into() }),
+        chunks: vec![chunk(1), chunk(2)],
+        ..new(id)
+    };
+    let (node, id) = (store.join().unwrap(), &ExecutionId::from("a"));
+    for name in ["s", "rival"] {
+        store.put_subject(subject(name, Stage::Open)).await.unwrap();
+    }
+    assert!(store.create(sealed("a").into(), Some(node.id)).await.unwrap());
+    store.create(NewExecution { chunks: vec![chunk(2)], ..new("plain") }.into(), None).await.unwrap();
+    for stage in [Stage::Closing, Stage::Open] {
+        store.put_subject(subject("s", stage)).await.unwrap();
+    }
+    assert_eq!(store.subjects(None).await.unwrap(), [subject("s", Stage::Closing)]);
+    assert!(!store.create(sealed("b").into(), None).await.unwrap());
+    append(store, Commit { changes: vec![Change::Spawn(sealed("a/c"))], ..commit("a", 0, 1) }).await;
+
+    for (sequence, is_written) in [(1, false), (2, true), (3, false)] {
+        assert_eq!(store.shred(id, record(sequence)).await.unwrap(), is_written);
+    }
+    assert!(store.shred(&"a/c".into(), record(1)).await.unwrap());
+    assert_eq!(append(store, commit("a", 2, 1)).await, None);
+    assert_eq!(store.post(mail("a", 0, PostKind::Revival)).await.unwrap(), Posted::Ended(Status::Cancelled));
+    assert_eq!(store.find(id).await.unwrap().unwrap().link, record(2).proof.link());
+    assert_eq!(store.chunks(vec![[1; 32], [2; 32]]).await.unwrap(), [None, Some(vec![2])]);
+    for (name, stage) in [("s", Stage::Erased), ("again", Stage::Open)] {
+        store.put_subject(subject(name, stage)).await.unwrap();
+    }
+    assert_eq!(
+        store.subjects(Some("t")).await.unwrap(),
+        [subject("again", Stage::Open), subject("s", Stage::Erased)]
+    );
+}
+
+async fn a_key_changes_only_from_what_was_read(store: &dyn Store) {
+    assert_eq!((store.key("k").await.unwrap(), store.key_ids().await.unwrap()), (None, vec![]));
+    for (old, new, is_now) in [
+        (None, "a", true),
+        (None, "b", false),
+        (Some("a"), "b", true),
+        (Some("a"), "b", true),
+        (Some("a"), "c", false),
+    ] {
+        assert_eq!(store.swap_key("k", old, new).await.unwrap(), is_now);
+    }
+    assert_eq!(
+        (store.key("k").await.unwrap(), store.key_ids().await.unwrap()),
+        (Some("b".into()), vec!["k".into()])
+    );
 }

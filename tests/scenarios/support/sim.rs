@@ -229,10 +229,10 @@ impl Faulty {
     }
 }
 
-#[async_trait]
-impl Store for Faulty {
-    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
-        let append = async {
+impl Faulty {
+    /// A write that counts as a commit, so that the host can die at it.
+    async fn mortal<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+        let counted = async {
             let (number, plan) = (self.world.appends.fetch_add(1, SeqCst), *self.world.fault.lock().unwrap());
             if number == 20_000 {
                 // A panic here would end only one task, and virtual time never passes in a livelock.
@@ -241,14 +241,21 @@ impl Store for Faulty {
             }
             match plan {
                 Some(Plan::CrashBefore(at)) if at == number => {}
-                Some(Plan::CrashAfter(at)) if at == number => drop(self.world.store.append(commit).await),
-                _ => return self.world.store.append(commit).await,
+                Some(Plan::CrashAfter(at)) if at == number => drop(write.await),
+                _ => return write.await,
             }
             *self.is_dead.lock().unwrap() = true;
             self.world.crashed.notify_one();
             pending().await
         };
-        self.write(append).await
+        self.write(counted).await
+    }
+}
+
+#[async_trait]
+impl Store for Faulty {
+    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
+        self.mortal(self.world.store.append(commit)).await
     }
     async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
         self.write(self.world.store.create(execution, owner)).await
@@ -345,8 +352,36 @@ impl Store for Faulty {
     async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
         self.write(self.world.store.set_hold(id, hold)).await
     }
-    async fn branches(&self, name: Option<&str>) -> Result<Vec<(String, ExecutionId)>> {
-        self.world.store.branches(name).await
+    async fn branches(
+        &self,
+        name: Option<&str>,
+        of: Option<&ExecutionId>,
+    ) -> Result<Vec<(String, ExecutionId)>> {
+        self.world.store.branches(name, of).await
+    }
+    async fn chunks(&self, addresses: Vec<loom_journal::Address>) -> Result<Vec<Option<Vec<u8>>>> {
+        self.world.store.chunks(addresses).await
+    }
+    async fn subjects(&self, tag: Option<&str>) -> Result<Vec<Subject>> {
+        self.world.store.subjects(tag).await
+    }
+    async fn put_subject(&self, subject: Subject) -> Result<()> {
+        self.mortal(self.world.store.put_subject(subject)).await
+    }
+    async fn shred(&self, id: &ExecutionId, tombstone: Record) -> Result<bool> {
+        self.mortal(self.world.store.shred(id, tombstone)).await
+    }
+    async fn key(&self, id: &str) -> Result<Option<String>> {
+        self.world.store.key(id).await
+    }
+    async fn key_ids(&self) -> Result<Vec<String>> {
+        self.world.store.key_ids().await
+    }
+    async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool> {
+        self.mortal(self.world.store.swap_key(id, old, new)).await
+    }
+    async fn backup_keys(&self, path: &std::path::Path) -> Result<()> {
+        self.world.store.backup_keys(path).await
     }
     async fn move_branch(&self, change: BranchMove) -> Result<bool> {
         self.write(self.world.store.move_branch(change)).await
@@ -505,6 +540,22 @@ impl Sim {
         self.crashed_at = Some(self.world.now() - self.world.epoch);
         self.engine = boot(&self.world, self.config).await;
         self.world.sleep_until(self.world.now() + downtime).await;
+    }
+
+    /// Runs `work` on the engine until it ends, or the host dies and another is started.
+    pub async fn attempt<T>(
+        &mut self,
+        plan: impl Fn(usize) -> Plan,
+        work: impl AsyncFnOnce(&Engine) -> T,
+    ) -> Option<T> {
+        *self.world.fault.lock().unwrap() = Some(plan(self.commits()));
+        let result = tokio::select! {
+            () = self.world.crashed.notified() => None,
+            result = work(&self.engine) => Some(result),
+        };
+        *self.world.fault.lock().unwrap() = None;
+        self.crash(0).await;
+        result
     }
 
     /// Another node on the same store.

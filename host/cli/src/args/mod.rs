@@ -1,6 +1,7 @@
 //! The command line.
 
 mod lifecycle;
+mod protection;
 
 use std::path::PathBuf;
 
@@ -12,6 +13,7 @@ pub use lifecycle::Lifecycle;
 use loom_engine::Span;
 use loom_journal::{Digest, Status, payload::Reason};
 use loom_server::{Action, operations::List};
+pub use protection::{Audit, Key, Protection, Subject, Who};
 
 pub const DEFAULT_DATA: &str = ".loom";
 
@@ -33,6 +35,9 @@ pub struct Args {
     /// Print JSON, for scripts
     #[arg(long, global = true, display_order = 101)]
     pub json: bool,
+    /// Show the fields that schemas mark as sensitive. With a server, the token decides that
+    #[arg(long, global = true, display_order = 101)]
+    pub reveal: bool,
     /// Replay the flow from its start at every syscall, to test that it can be
     #[arg(long, global = true, env = "LOOM_EVICT_ALWAYS", value_parser = FalseyValueParser::new())]
     #[arg(hide_short_help = true, display_order = 102)]
@@ -53,6 +58,9 @@ pub struct Start {
     /// Whom it runs for. Its id is then TENANT~~ID
     #[arg(long)]
     pub tenant: Option<String>,
+    /// Whose data it holds. Its values are sealed under that subject's key, and can be erased
+    #[arg(long)]
+    pub subject: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -123,6 +131,9 @@ pub struct Filters {
     /// Only the forks of this execution
     #[arg(long, value_name = "ID")]
     forked_from: Option<String>,
+    /// Only those of this subject
+    #[arg(long)]
+    subject: Option<String>,
     /// Only the roots of the families that are under a legal hold
     #[arg(long)]
     held: bool,
@@ -146,6 +157,7 @@ impl From<Filters> for List {
             step: it.step,
             module: it.on_module,
             forked_from: it.forked_from,
+            subject: it.subject,
             held: it.held.then_some(true),
             older_than: it.older_than,
             newer_than: it.newer_than,
@@ -235,10 +247,15 @@ pub enum Command {
     Operating(Operating),
     #[command(flatten)]
     Lifecycle(Lifecycle),
+    #[command(flatten)]
+    Protection(Protection),
     /// Make the data folder, which must be new, from a backup. It starts out paused
     Restore {
         /// The backup
         file: PathBuf,
+        /// The latest backup of the subjects' keys. The default is FILE.keys
+        #[arg(long, value_name = "FILE")]
+        keys: Option<PathBuf>,
     },
     /// Print a shell's completion script
     Completions {
@@ -451,7 +468,7 @@ pub enum Operating {
     /// Make, list and revoke the server's tokens
     #[command(subcommand)]
     Token(Token),
-    /// Write all that is stored to one file, while work goes on
+    /// Write all that is stored to one file, and any subjects' keys to FILE.keys, while work goes on
     Backup {
         /// A new file
         file: PathBuf,
@@ -464,7 +481,7 @@ pub enum Token {
     Create {
         /// What the log will call its holder
         name: String,
-        /// Its actions: start, read, answer, send, cancel, resolve, metrics or operate
+        /// Its actions: start, read, answer, send, cancel, resolve, metrics, operate or reveal
         #[arg(long, required = true, value_delimiter = ',', value_name = "ACTIONS", value_parser = field::<Action>)]
         allow: Vec<Action>,
         /// Only for this flow. It may be repeated

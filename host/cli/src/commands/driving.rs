@@ -157,7 +157,7 @@ impl Loom<'_> {
         })
     }
 
-    pub(super) async fn finish_locally(&self, family: Option<ExecutionId>) -> Result<(), Halt> {
+    async fn finish_locally(&self, family: Option<ExecutionId>) -> Result<(), Halt> {
         if self.client.api().is_some() {
             self.client.call(ops::Recover { family }).await?;
         }
@@ -207,7 +207,7 @@ impl Loom<'_> {
             format!("{done} accepted, {refused} refused")
         };
         terminal::note(if dry_run { "dry run" } else { verb }, terminal::QUIET, &note);
-        if !dry_run && done > 0 {
+        if !dry_run && done > 0 && O::ROUTE.path != ops::MigrateAll::ROUTE.path {
             self.finish_locally(None).await?;
         }
         Ok(if refused == 0 { Exit::Done } else { Exit::Failed })
@@ -237,7 +237,8 @@ impl Loom<'_> {
         let input = Some(input::json("--input", &start.input, &limits).await?.raw());
         let (flow, is_named) =
             (if is_path { flow.unwrap_or_default() } else { target.into() }, start.id.is_some());
-        let start = ops::Start { flow, input, id: start.id, tenant: start.tenant, wait: None, until: None };
+        let Start { id, tenant, subject, .. } = start;
+        let start = ops::Start { flow, input, id, tenant, subject, wait: None, until: None };
         let join = bundle.is_none().then(|| start.clone());
         let id = match bundle {
             None => self.client.call(start).await?.execution_id,

@@ -42,9 +42,6 @@ impl Loom<'_> {
                     return self.for_all(filters.into(), dry_run, "migrate", command).await;
                 };
                 let migrated = client.call(ops::Migrate { id, dry_run, package }).await?;
-                if !dry_run && migrated.from != migrated.to {
-                    self.finish_locally(Some(migrated.execution_id.clone())).await?;
-                }
                 printer.migrated(&migrated, dry_run)
             }
             Lifecycle::Hold { id, reason, release } => printer.held(

@@ -3,6 +3,7 @@
 mod driving;
 mod lifecycle;
 mod operating;
+mod protection;
 mod reading;
 mod serving;
 
@@ -36,6 +37,7 @@ struct Loom<'a> {
 pub async fn run(args: Args) -> Result<Exit, Halt> {
     let printer = Printer {
         json: args.json,
+        reveals: args.reveal,
         data: &args.data,
         server: args.server.as_deref().filter(|url| !url.is_empty()),
     };
@@ -60,7 +62,9 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
                 .to_owned()
                 .into());
         }
-        Command::Restore { file } => return operating::restore(file, config, runtime()?, &printer).await,
+        Command::Restore { file, keys } => {
+            return operating::restore(file, keys.clone(), config, runtime()?, &printer).await;
+        }
         _ => {}
     }
     let mut loom = match printer.server {
@@ -71,7 +75,7 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
         },
         None => {
             let (runtime, folder) = (runtime()?, Some(printer.data).filter(|data| SqliteStore::exists(data)));
-            let client = open(folder, config, runtime.clone()).await?;
+            let client = open(folder, config, runtime.clone(), printer.reveals).await?;
             Loom { client, unopened: folder.is_none().then_some((config, runtime)), printer }
         }
     };
@@ -101,18 +105,30 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
     }
 }
 
-async fn open(folder: Option<&Path>, config: Config, runtime: Arc<WasmRuntime>) -> Result<Client, Halt> {
+async fn open(
+    folder: Option<&Path>,
+    config: Config,
+    runtime: Arc<WasmRuntime>,
+    reveals: bool,
+) -> Result<Client, Halt> {
     let store = folder.map_or_else(SqliteStore::in_memory, SqliteStore::open).map_err(|error| {
         format!("cannot open the data folder {}: {error}", folder.unwrap_or(Path::new("in memory")).display())
     })?;
-    client_of(store, config, runtime).await
+    client_of(store, config, runtime, reveals).await
 }
 
-async fn client_of(store: SqliteStore, config: Config, runtime: Arc<WasmRuntime>) -> Result<Client, Halt> {
+async fn client_of(
+    store: SqliteStore,
+    config: Config,
+    runtime: Arc<WasmRuntime>,
+    reveals: bool,
+) -> Result<Client, Halt> {
     let engine = Engine::new(Arc::new(store), runtime.clone(), Arc::new(SystemClock), config).await?;
+    let engine = engine.with_keyring(protection::keyring()?);
     // Whoever can open the data folder is an operator.
     let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
-    Ok(Client::local(Arc::new(Api::new(engine, runtime)), Caller::operator(&format!("local:{user}"))))
+    let caller = Caller::operator(&format!("local:{user}")).revealing(reveals);
+    Ok(Client::local(Arc::new(Api::new(engine, runtime)), caller))
 }
 
 impl Loom<'_> {
@@ -127,6 +143,7 @@ impl Loom<'_> {
             Command::Dev { path, listen } => self.serve(listen.map(Into::into), Some(&path), server).await,
             Command::Driving(command) => self.drive(command).await,
             Command::Reading(command) => self.read(command).await,
+            Command::Protection(command) => self.protect(command).await,
             Command::Lifecycle(command) => self.tend(command).await,
             Command::Operating(Operating::Deploy { path, check: true, .. }) => {
                 self.check_deployment(&path).await
@@ -138,7 +155,7 @@ impl Loom<'_> {
 
     async fn create_data_folder(&mut self) -> Result<(), Halt> {
         if let Some((config, runtime)) = self.unopened.take() {
-            self.client = open(Some(self.printer.data), config, runtime).await?;
+            self.client = open(Some(self.printer.data), config, runtime, self.printer.reveals).await?;
         }
         Ok(())
     }

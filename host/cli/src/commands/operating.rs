@@ -1,6 +1,11 @@
 //! The commands whose exit code says nothing of an execution.
 
-use std::{fs::File, io, path::Path, sync::Arc};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use loom_engine::Config;
 use loom_server::{
@@ -14,7 +19,7 @@ use tempfile::NamedTempFile;
 use super::{Loom, client_of};
 use crate::{
     Exit, Halt,
-    args::{Operating, Scope, Token},
+    args::{Operating, Scope, Start, Token},
     input,
     render::Printer,
     terminal,
@@ -48,9 +53,12 @@ impl Loom<'_> {
             Operating::Pause(scope) => printer.pauses(&pause(scope, true).await?, false),
             Operating::Unpause(scope) => printer.pauses(&pause(scope, false).await?, true),
             Operating::Start { flow, start } => {
-                let (input, id, tenant) = (self.json("--input", &start.input).await?, start.id, start.tenant);
+                let (input, Start { id, tenant, subject, .. }) =
+                    (self.json("--input", &start.input).await?, start);
                 printer.started(
-                    &client.call(ops::Start { flow, input, id, tenant, wait: None, until: None }).await?,
+                    &client
+                        .call(ops::Start { flow, input, id, tenant, subject, wait: None, until: None })
+                        .await?,
                 )
             }
             Operating::Recover => {
@@ -75,8 +83,19 @@ impl Loom<'_> {
             )
             .into());
         }
-        let file = NewFile::at(path)?;
-        self.client.backup(file.partial.path()).await?;
+        let keys_path = path.with_added_extension("keys");
+        let (file, keys) = (NewFile::at(path)?, NewFile::at(&keys_path)?);
+        // In this order, so that every log in the one has its key in the other.
+        self.client.backup(file.partial.path(), false).await?;
+        self.client.backup(keys.partial.path(), true).await?;
+        if keys.partial.as_file().metadata().map_or(true, |it| it.len() > 0) {
+            keys.finish(Ok(()))?;
+            let text = format!(
+                "the subjects' keys are in {}; keep only the latest such file, as an older one undoes erasures",
+                keys_path.display()
+            );
+            terminal::note("backup", terminal::WAITING, &text);
+        }
         file.finish(Ok(()))
     }
 }
@@ -115,18 +134,27 @@ impl<'a> NewFile<'a> {
 /// A restored folder is paused, as it may be about to repeat what was done after the backup.
 pub(super) async fn restore(
     file: &Path,
+    keys: Option<PathBuf>,
     config: Config,
     runtime: Arc<WasmRuntime>,
     printer: &Printer<'_>,
 ) -> Result<Exit, Halt> {
-    let pause = async |store| {
-        let client = client_of(store, config, runtime).await?;
+    let keys = keys.or(Some(file.with_added_extension("keys")).filter(|keys| keys.exists()));
+    let pause = async |store: SqliteStore| {
+        let missing = store.missing_keys().await.map_err(loom_server::Error::from)?;
+        if missing > 0 {
+            let text = format!(
+                "the keys of {missing} subjects are missing, and their executions cannot be read; --keys names a backup of them"
+            );
+            terminal::note("warning", terminal::BAD, &text);
+        }
+        let client = client_of(store, config, runtime, false).await?;
         if !client.call(ops::Deployed {}).await?.registered.flows.is_empty() {
             client.call(ops::Pause { paused: true, flow: None, tool: None }).await?;
         }
         Ok(())
     };
-    SqliteStore::restore(file, printer.data, pause).await.map_err(|halt| match halt {
+    SqliteStore::restore((file, keys.as_deref()), printer.data, pause).await.map_err(|halt| match halt {
         Halt::Refused(why) => format!("cannot restore {}: {why}", file.display()).into(),
         halt => halt,
     })?;

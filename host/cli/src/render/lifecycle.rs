@@ -11,7 +11,7 @@ use super::{Printed, Printer, VALUE_WIDTH, json_lines, one_line, status_style};
 use crate::terminal::{PLAIN, QUIET, cut, line, note, print, table};
 
 impl Printer<'_> {
-    fn sentence(&self, answer: &impl Serialize, text: &str) -> Printed {
+    pub(super) fn sentence(&self, answer: &impl Serialize, text: &str) -> Printed {
         if self.json { json_lines(&[answer]) } else { print(&line(text)) }
     }
 

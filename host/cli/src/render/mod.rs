@@ -2,6 +2,7 @@
 
 mod lifecycle;
 mod operating;
+mod protection;
 
 use std::{
     path::Path,
@@ -29,6 +30,8 @@ const VALUE_WIDTH: usize = 72;
 
 pub struct Printer<'a> {
     pub json: bool,
+    /// Whether a local command asks to see sensitive fields.
+    pub reveals: bool,
     pub data: &'a Path,
     pub server: Option<&'a str>,
 }
@@ -273,6 +276,7 @@ impl Printer<'_> {
     }
 
     pub fn state(&self, state: &StateView) -> Printed {
+        state.warning.iter().for_each(|warning| note("warning", WAITING, warning));
         if self.json {
             return json_lines(&[state]);
         }
@@ -291,6 +295,17 @@ impl Printer<'_> {
             ("successor", state.successor.as_ref().map(ToString::to_string)),
             ("lineage", Some(lineage.join(", ")).filter(|_| !lineage.is_empty())),
             ("imported", state.imported.map(|_| "it never runs; `loom fork` makes a copy that does".into())),
+            (
+                "values",
+                state.sealed.map(|_| {
+                    if state.erased.is_some() {
+                        "erased with its subject"
+                    } else {
+                        "sealed under its subject's key"
+                    }
+                    .into()
+                }),
+            ),
             ("compacted", state.compacted_through.map(|at| format!("through event {at}"))),
             (
                 "legal hold",

@@ -133,7 +133,7 @@ impl Printer<'_> {
             note(
                 "warning",
                 WAITING,
-                "only the latest executions were read; narrow it with --flow or --newer-than",
+                "some executions were left out, as they are too many or are damaged; --flow and --newer-than narrow it",
             );
         }
         if self.json {

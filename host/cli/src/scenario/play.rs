@@ -125,7 +125,7 @@ async fn play(
             .await
             .map_err(|error| format!("item {number} of `then`: {error}"))?;
     }
-    let client = Client::local(Arc::new(Api::new(engine, runtime)), Caller::operator("test"));
+    let client = Client::local(Arc::new(Api::new(engine, runtime)), Caller::operator("test").revealing(true));
     let judge = async {
         client.call(Wait { id: id.to_string(), wait: Some(Span(0)), ..Wait::default() }).await?;
         let mut chain = vec![state(&client, &id).await?];

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use loom_engine::{Error, Span};
 use loom_journal::{
-    Body, ExecutionId, Failure, Json, Record, Sequence, Status,
+    Body, ExecutionId, Failure, Json, MASKED, Record, Sequence, Status,
     payload::{self, Verdict},
 };
 use loom_server::{
@@ -95,6 +95,14 @@ async fn add_log(
         };
         from = last.sequence.next();
         for record in page {
+            if !record.metadata.sensitive.is_empty() && record.payload.get().contains(MASKED) {
+                return Err(Error::Invalid(format!(
+                    "{id} has sensitive fields, so recording it needs --reveal"
+                ))
+                .into());
+            } else if record.event_type == "PAYLOAD_SHREDDED" {
+                return Err(Error::Erased(id.clone()).into());
+            }
             let event = Record::from(record).decode()?;
             let (frame, name) = (event.meta.frame, event.meta.id.as_deref().unwrap_or_default());
             let start = scenario.started_at.unwrap_or_default();

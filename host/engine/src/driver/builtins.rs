@@ -14,6 +14,7 @@ use super::{
     outcomes::failed,
 };
 use crate::catalog::{Code, Tool};
+use crate::{host::Host, protection::seal_aside};
 
 /// An output, and the write that goes with it.
 type Plan = Result<(Json, Option<(Change, Condition)>), Failure>;
@@ -106,12 +107,14 @@ impl Driver {
             Some(head) if head.listing.status.is_terminal() => {
                 format!("{to} has ended, and is {}", head.listing.status)
             }
-            Some(_) => {
+            Some(head) => {
+                let key = host.insist(|| host.key_of(&head)).await;
+                let key = key.map_err(|error| Failure::permanent(code::UNDELIVERABLE, error.to_string()))?;
                 let post = Post {
                     to: to.clone(),
                     at: self.log.now(),
                     kind: PostKind::Message { id, topic },
-                    body: text(payload),
+                    body: seal_aside(key.as_deref(), text(payload)),
                 };
                 return Ok((Json::null(), Some((Change::Post(post), Condition::Unended(to)))));
             }
@@ -132,12 +135,14 @@ impl Driver {
         }
         let value = match access.op {
             Op::Get => {
+                let value = host.insist(|| host.open_keyed(value.clone())).await;
+                let value = value.map_err(|error| Failure::permanent(code::DENIED, error.to_string()))?;
                 return Ok((
                     Json::of(&Entry { revision, value: value.and_then(|it| RawValue::from_string(it).ok()) }),
                     None,
                 ));
             }
-            Op::Set => Some(text(access.value)),
+            Op::Set => Some(Host::seal_keyed(self.log.pen.seal.as_ref(), self.log.key(), text(access.value))),
             Op::Delete => None,
         };
         let put = Change::Put(key.clone(), Keyed { revision: revision + 1, value });

@@ -20,6 +20,7 @@ use crate::{
     clock::after,
     guest::{Child, Exit, Gate, Request, Task, Timer},
     manifest::check_retry,
+    protection::subject_of,
     schema::Schema,
     session::{Call, Stop},
 };
@@ -219,6 +220,19 @@ impl Driver {
         }
         let flow = self.catalog.child(parent, &session.module, &child.flow).map_err(Objection::Refusal)?;
         flow.check_input(&child.flow, &child.input).map_err(invalid)?;
+        // Its data would be under another key than its subject's, and outlive an erasure.
+        let (inherited, is_own) = (
+            parent.start.subject.as_ref().map(|it| &*it.name),
+            flow.entry.as_ref().is_some_and(|it| *it.0 == child.flow),
+        );
+        if is_own
+            && subject_of(limits, &flow, &child.input, inherited).map_err(invalid)?.as_deref() != inherited
+        {
+            return Err(invalid(format!(
+                "[flows.{}] has a subject, and a child can have only its parent's",
+                child.flow
+            )));
+        }
 
         let (id, name): (_, Arc<str>) = (parent.id.child(&call.id), child.flow.as_str().into());
         let grants = match (&parent.start.grants, &child.grants) {
@@ -232,6 +246,8 @@ impl Driver {
             flow.entry.as_ref().filter(|(entry, _)| *entry == name).and_then(|(_, spec)| spec.deadline);
         let start = Start {
             input: child.input.clone(),
+            sensitive: flow.sensitive(),
+            subject: parent.start.subject.clone(),
             code_fingerprint: flow.module,
             export: flow.export,
             seed: parent.start.seed.derive("child", &id.0),
@@ -271,13 +287,15 @@ impl Driver {
 
     fn record_call(&mut self, call: &Call, body: Body, urgency: Urgency) -> FrameNo {
         let (no, domain) = (self.state().next_frame(), matches!(body, Body::Domain(..)));
-        let meta = Meta {
+        let mut meta = Meta {
             frame: Some(no),
             id: Some(call.id.clone()),
             hash: Some(call.hash),
             domain,
             ..Meta::default()
         };
+        let own = &self.session().expect("a guest is calling").module;
+        self.catalog.mark_call((self.state(), own), &call.request, &body, &mut meta);
         self.log.record(meta, body, urgency);
         self.review(no);
         no

@@ -233,7 +233,7 @@ impl Driver {
     }
 
     /// Moves to `module`, if that replays the log. Whoever asked sees for themselves if it does not.
-    pub(super) async fn migrate(&mut self, module: Fingerprint, is_checked: bool, by: By) {
+    pub(super) async fn migrate(&mut self, module: Fingerprint, by: By) {
         if self.state().status.is_terminal() || self.state().module == module {
             return;
         }
@@ -241,12 +241,14 @@ impl Driver {
         self.evict();
         let (host, state) = (&self.host, self.log.state());
         let Ok(code) = host.module(&module).await else { return };
-        if is_checked || matches!(host.replay(state, code).await, Ok(None)) {
-            let migration = Migration { from: state.module.clone(), code_fingerprint: module.clone() };
-            self.dismiss_guest();
-            self.record_command(Body::Migrated(migration), by);
-            self.log.change(Change::Pin(module));
-        }
+        let Ok((None, stop)) = host.replay(state, code).await else { return };
+        // If the new code stops where the old did, it need not run until that wait is over.
+        let suspension = state.suspension.clone().filter(|it| stop.is_some() && it.awaiting == stop);
+        let migration = Migration { from: state.module.clone(), code_fingerprint: module.clone() };
+        self.awaiting = self.awaiting.filter(|_| suspension.is_some());
+        self.record_command(Body::Migrated(migration), by);
+        self.log.change(Change::Pin(module));
+        suspension.into_iter().for_each(|it| self.record_lifecycle(Body::Suspended(it)));
     }
 
     pub(super) fn retry(&mut self, code_fingerprint: Option<Fingerprint>, by: By) {

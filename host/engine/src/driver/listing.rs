@@ -8,6 +8,8 @@ use loom_journal::{
 };
 use loom_store::{Asks, Listing, Question};
 
+use crate::protection::correlation_hash;
+
 fn holding_code(frame: &Frame) -> Option<Arc<str>> {
     Some(loom_journal::excerpt(&frame.step()?.held_by()?.code).into())
 }
@@ -23,7 +25,7 @@ pub(crate) fn question(state: &State, no: FrameNo, kind: Asks) -> Question {
         deadline: gate.and_then(|gate| gate.deadline),
         schema: gate.and_then(|gate| Some(gate.answer_schema.as_ref()?.text().into())),
         digest: state.view_digest(no),
-        correlation_key: gate.and_then(|gate| gate.correlation_key.clone()),
+        correlation_key: gate.and_then(|gate| gate.correlation_key.as_deref().map(correlation_hash)),
         cause: holding_code(frame).map(|code| (frame.name().into(), code)),
     }
 }

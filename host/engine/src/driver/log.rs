@@ -8,13 +8,21 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use loom_journal::{
-    Body, Event, ExecutionId, FrameNo, Meta, Millis, Record, Sequence, State, Status,
+    Body, Chunk, Event, ExecutionId, FrameNo, Key, Link, Meta, Millis, Record, Scribe, Sequence, State,
+    Status,
     payload::{Empty, Start},
 };
-use loom_store::{Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Receipt};
+use loom_store::{
+    Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Post, Question, Receipt, Seal,
+};
 
 use super::listing;
-use crate::{Ended, host::Host, observing::ended_by};
+use crate::{
+    Ended,
+    host::Host,
+    observing::ended_by,
+    protection::{mark_outcome, seal_aside, under},
+};
 
 /// How long events that nothing waits for may stay in memory. A crash only means redoing them.
 const LINGER: Millis = 200;
@@ -31,23 +39,46 @@ pub(super) enum Urgency {
     Whenever,
 }
 
+/// What writes a log, and what opens it.
+pub(crate) struct Pen {
+    pub(crate) scribe: Scribe,
+    pub(crate) seal: Option<Seal>,
+}
+
 /// An execution that has only its first event.
 pub(crate) struct Newborn {
     pub(crate) state: State,
+    pub(crate) pen: Pen,
     /// Its chain's latest mail.
     pub(crate) mail: MailNo,
 }
 
 impl Newborn {
-    pub(crate) fn new(id: ExecutionId, flow: Arc<str>, start: Start, now: Millis) -> (NewExecution, Self) {
-        let body = Body::Started(Box::new(start));
-        let event = Event { sequence: Sequence(0), timestamp: now, meta: Meta::default(), body };
+    /// It has the keys of `like`.
+    pub(crate) fn new(
+        id: ExecutionId,
+        flow: Arc<str>,
+        start: Start,
+        now: Millis,
+        like: &Pen,
+    ) -> (NewExecution, Self) {
+        let sensitive = start.sensitive.as_ref().map(|it| under("input", &it.input)).unwrap_or_default();
+        let (meta, body) =
+            (Meta { log: Some(id.clone()), sensitive, ..Meta::default() }, Body::Started(Box::new(start)));
+        let event = Event { sequence: Sequence(0), timestamp: now, meta, body };
         let state = State::new(id.clone(), flow.clone(), &event).expect("a start begins a log");
+        let (mut scribe, seal, mut chunks) =
+            (like.scribe.after(Link::first(&flow)), like.seal.clone(), Vec::new());
+        let first = scribe.write(&event, &mut chunks);
         (
-            NewExecution { id, flow, module: state.module.clone(), first: event.encode() },
-            Self { state, mail: MailNo(0) },
+            NewExecution { id, flow, module: state.module.clone(), first, chunks, seal: seal.clone() },
+            Self { state, pen: Pen { scribe, seal }, mail: MailNo(0) },
         )
     }
+}
+
+fn size(record: &Record, chunks: &[Chunk]) -> usize {
+    record.payload.len() + chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>()
 }
 
 /// What the next commit will hold.
@@ -56,6 +87,7 @@ struct Batch {
     events: Vec<Record>,
     /// The latest event, kept apart while a hand-over can still be marked on it.
     last: Option<Event>,
+    chunks: Vec<Chunk>,
     bytes: usize,
     changes: Vec<Change>,
     newborns: Vec<Newborn>,
@@ -75,6 +107,7 @@ struct InFlight {
 pub(super) struct Log {
     host: Arc<Host>,
     state: State,
+    pub(super) pen: Pen,
     fence: Fence,
     batch: Batch,
     in_flight: Option<InFlight>,
@@ -87,11 +120,12 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn new(host: Arc<Host>, state: State, fence: Fence) -> Self {
+    pub(super) fn new(host: Arc<Host>, state: State, pen: Pen, fence: Fence) -> Self {
         let (durable, mail_seen) = (state.sequence, MailNo(0));
         Self {
             host,
             state,
+            pen,
             fence,
             batch: Batch::default(),
             in_flight: None,
@@ -116,12 +150,21 @@ impl Log {
         self.host.clock.now().max(self.state.updated_at)
     }
 
+    pub(super) fn key(&self) -> Option<&Key> {
+        self.pen.scribe.key()
+    }
+
+    fn event(&self, mut meta: Meta, body: Body) -> Event {
+        mark_outcome(&self.state, &body, &mut meta);
+        Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body }
+    }
+
     pub(super) fn record(&mut self, meta: Meta, body: Body, urgency: Urgency) {
-        let event = Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body };
+        let event = self.event(meta, body);
         self.state.apply(&event).expect("the driver writes only events that fit");
         self.batch.ended.extend(self.ended_by(&event));
         self.want_commit(event.timestamp + if urgency == Urgency::Soon { 0 } else { LINGER });
-        self.seal_last();
+        self.write_last();
         self.batch.last = Some(event);
     }
 
@@ -151,9 +194,11 @@ impl Log {
         self.host.observer.get().inspect(|observer| ended.into_iter().for_each(|it| observer.observe(it)));
     }
 
-    fn seal_last(&mut self) {
-        if let Some(record) = self.batch.last.take().as_ref().map(Event::encode) {
-            self.batch.bytes += record.payload.len();
+    fn write_last(&mut self) {
+        if let Some(event) = self.batch.last.take() {
+            let before = self.batch.chunks.len();
+            let record = self.pen.scribe.write(&event, &mut self.batch.chunks);
+            self.batch.bytes += size(&record, &self.batch.chunks[before..]);
             self.batch.events.push(record);
         }
     }
@@ -162,8 +207,13 @@ impl Log {
         self.batch.due = Some(self.batch.due.map_or(by, |due| due.min(by)));
     }
 
-    /// Adds a consequence of the last event.
-    pub(super) fn change(&mut self, change: Change) {
+    /// Adds a consequence of the last event. Mail may be only for its own family.
+    pub(super) fn change(&mut self, mut change: Change) {
+        if let Change::Post(Post { body: text, .. }) | Change::Ask(Question { schema: Some(text), .. }) =
+            &mut change
+        {
+            *text = seal_aside(self.key(), take(text));
+        }
         self.batch.changes.push(change);
         self.want_commit(self.state.updated_at);
     }
@@ -176,8 +226,8 @@ impl Log {
         flow: Arc<str>,
         start: Start,
     ) {
-        let (row, newborn) = Newborn::new(id, flow, start, self.state.updated_at);
-        self.batch.bytes += row.first.payload.len();
+        let (row, newborn) = Newborn::new(id, flow, start, self.state.updated_at, &self.pen);
+        self.batch.bytes += size(&row.first, &row.chunks);
         self.batch.newborns.push(newborn);
         self.change(how(row));
     }
@@ -191,16 +241,18 @@ impl Log {
         change: Change,
         condition: Condition,
     ) -> Result<MailNo, Lost> {
-        let event = Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body };
+        // The log's own scribe must not move on unless this is written.
+        let (event, mut scribe, mut chunks) =
+            (self.event(meta, body), self.pen.scribe.after(self.pen.scribe.last()), Vec::new());
         let (listing, condition) = (Some(Listing::ready(Status::Running)), Some(condition));
-        let commit =
-            Arc::new(Commit { listing, condition, ..self.commit(vec![event.encode()], vec![change]) });
+        let events = vec![scribe.write(&event, &mut chunks)];
+        let commit = Arc::new(Commit { listing, condition, chunks, ..self.commit(events, vec![change]) });
         match self.host.persist(|| self.host.store.append(commit.clone())).await {
             Appended::Fenced => Err(Lost),
             Appended::Unmet => Ok(self.mail_seen),
             Appended::Written(receipt) => {
                 self.state.apply(&event).expect("the driver writes only events that fit");
-                (self.durable, self.listed) = (event.sequence, None);
+                (self.durable, self.listed, self.pen.scribe) = (event.sequence, None, scribe);
                 self.announce(self.ended_by(&event));
                 receipt.posted_to.into_iter().for_each(|id| self.host.wake(id));
                 Ok(receipt.mail)
@@ -220,6 +272,7 @@ impl Log {
             held_by: None,
             condition: None,
             events,
+            chunks: Vec::new(),
             changes,
         }
     }
@@ -273,13 +326,13 @@ impl Log {
         if self.in_flight.is_some() || self.batch.due.is_none() {
             return self.in_flight.is_some();
         }
-        self.seal_last();
-        let Batch { events, changes, newborns, ended, release, .. } = take(&mut self.batch);
+        self.write_last();
+        let Batch { events, chunks, changes, newborns, ended, release, .. } = take(&mut self.batch);
         let listing =
             Some(listing::of(&self.state)).filter(|listing| release || self.listed.as_ref() != Some(listing));
         self.listed = listing.clone().or(self.listed.take());
         let held_by = self.state.suspension.as_ref().filter(|it| it.paused).map(|_| self.deployment);
-        let commit = Arc::new(Commit { listing, release, held_by, ..self.commit(events, changes) });
+        let commit = Arc::new(Commit { listing, release, held_by, chunks, ..self.commit(events, changes) });
         let host = self.host.clone();
         let receipt = Box::pin(async move { host.persist(|| host.store.append(commit.clone())).await });
         self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns, ended });

@@ -29,8 +29,8 @@ pub(crate) use attempt::Ticket;
 use futures_util::future::BoxFuture;
 use inbox::Inbox;
 pub(crate) use listing::question;
-pub(crate) use log::Newborn;
 use log::{Log, Lost, Urgency};
+pub(crate) use log::{Newborn, Pen};
 use loom_journal::{
     Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
     payload::{Empty, Reason, Wait},
@@ -40,9 +40,8 @@ use steps::{Progress, Steps};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
-    By, Error,
+    By, Sight,
     catalog::Catalog,
-    history::load,
     host::{Host, Signals},
     modules::Loaded,
     session::{Session, Stop},
@@ -97,14 +96,14 @@ pub(crate) async fn run(
     signals: &Arc<Signals>,
     newborn: Option<Newborn>,
 ) -> bool {
-    let (state, fence, mail, interrupted) = match newborn {
-        Some(Newborn { state, mail }) => (state, Fence::FIRST, mail, false),
+    let (state, pen, fence, mail, interrupted) = match newborn {
+        Some(Newborn { state, pen, mail }) => (state, pen, Fence::FIRST, mail, false),
         None => {
             let Some(claim) = host.persist(|| host.store.claim(id, host.node, host.clock.now())).await else {
                 return false;
             };
-            let Some(state) = load_claimed(host, id, &claim).await else { return true };
-            (state, claim.fence, claim.mail, claim.interrupted)
+            let Some((state, pen)) = load_claimed(host, id, &claim).await else { return true };
+            (state, pen, claim.fence, claim.mail, claim.interrupted)
         }
     };
     let awaiting = state.suspension.as_ref().and_then(|suspension| suspension.awaiting);
@@ -121,7 +120,7 @@ pub(crate) async fn run(
         awaiting,
         heard: state.turns.len() + usize::from(awaiting.is_some()),
         alarm: None,
-        log: Log::new(host.clone(), state, fence),
+        log: Log::new(host.clone(), state, pen, fence),
     };
     if let Err(Lost) = driver.run(interrupted).await {
         tracing::warn!("{id} was taken over by another node");
@@ -131,13 +130,14 @@ pub(crate) async fn run(
 }
 
 /// A log that does not fold cannot be appended to. It is set aside, so that no node spins on it.
-async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<State> {
-    let read = async || match load(&*host.store, &claim.row, claim.row.tip, None).await {
-        Err(Error::Store(fault)) => Err(fault),
-        loaded => Ok(loaded),
+async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<(State, Pen)> {
+    let read = || async {
+        let (row, mut reader) = (&claim.row, host.reader(&claim.row, Sight::Exact).await?);
+        let state = reader.fold(row.tip, None).await?;
+        Ok((state, Pen { scribe: host.scribe(row.link, reader.opener.key), seal: row.seal.clone() }))
     };
-    let error = match host.persist(read).await {
-        Ok(state) => return Some(state),
+    let error = match host.insist(read).await {
+        Ok(loaded) => return Some(loaded),
         Err(error) => error,
     };
     tracing::error!("{id} cannot run: {error}");
@@ -156,6 +156,7 @@ async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<St
         held_by: None,
         condition: None,
         events: Vec::new(),
+        chunks: Vec::new(),
         changes: Vec::new(),
     });
     host.persist(|| host.store.append(commit.clone())).await;
@@ -168,7 +169,7 @@ impl Driver {
     }
 
     fn is_draining(&self) -> bool {
-        self.host.draining.load(SeqCst)
+        self.signals.is_visit || self.host.draining.load(SeqCst)
     }
 
     async fn run(&mut self, interrupted: bool) -> Result<(), Lost> {
@@ -380,7 +381,10 @@ impl Driver {
     /// Journals one that somebody may have asked for.
     fn record_command(&mut self, body: Body, by: By) {
         let touches_frames = !matches!(body, Body::Suspended(_) | Body::Recovered(_) | Body::Unpaused(_));
-        self.log.record(Meta { by, ..Meta::default() }, body, Urgency::Soon);
+        let quotes = matches!(&body, Body::Blocked(it) if it.actual.is_some())
+            && self.catalog.could_quote(self.state());
+        let sensitive = if quotes { vec!["/expected".into(), "/actual".into()] } else { Vec::new() };
+        self.log.record(Meta { by, sensitive, ..Meta::default() }, body, Urgency::Soon);
         if touches_frames {
             self.review_all();
         }

@@ -381,6 +381,7 @@ impl Driver {
             spec: ticket.tool.spec.clone(),
             limits: self.catalog.limits,
             input: step.input.clone().expect("kept until the step succeeds"),
+            is_sealed: state.start.subject.is_some(),
             span: SpanId::of(state, &state[no].id),
             trail: Default::default(),
             watchers: self.host.watchers.clone(),

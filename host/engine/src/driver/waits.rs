@@ -4,14 +4,15 @@ use loom_journal::{
     Body, Failure, FrameNo, Json, Status, Work, code,
     payload::{self, Empty, Error, Wait},
 };
-use loom_store::Change;
+use loom_store::{Change, Message};
 
 use super::{
     Driver,
     agenda::{Answer, Due, Source},
+    lifecycle::BLOCKED,
     log::Urgency,
 };
-use crate::{Span, notice::Notice};
+use crate::{Span, notice::Notice, protection::open_aside};
 
 impl Driver {
     pub(super) async fn read_mail(&mut self) -> bool {
@@ -39,7 +40,7 @@ impl Driver {
             let frame = state.frame(no).filter(|frame| frame.settled.is_none());
             frame.filter(|_| state.id == execution && !state.status.is_terminal()).map(|frame| &frame.work)
         };
-        match serde_json::from_str(&mail.body) {
+        match serde_json::from_str(&open_aside(self.log.key(), mail.body).unwrap_or_default()) {
             Ok(Notice::Answer { execution, frame, payload, by }) => {
                 if let Some(Work::Gate(_)) = unsettled(execution, frame) {
                     self.agenda.answers.insert(frame, Answer { no: mail.no, at: mail.at, payload, by });
@@ -66,10 +67,7 @@ impl Driver {
             }
             Ok(Notice::Cancel { reason, force, by }) => self.cancel(reason, mail.at, force, by),
             Ok(Notice::Retry { module, by }) => self.retry(module, by),
-            Ok(Notice::Migrate { execution, checked, module, by }) => {
-                let is_checked = (&execution, checked) == (&state.id, state.sequence);
-                self.migrate(module, is_checked, by).await;
-            }
+            Ok(Notice::Migrate { module, by }) => self.migrate(module, by).await,
             Err(error) => tracing::error!("{} has a damaged notice, which is dropped: {error}", state.id),
         }
         self.log.change(Change::Consume(mail.no));
@@ -80,7 +78,12 @@ impl Driver {
     pub(super) async fn serve(&mut self, wait: Wait) -> bool {
         if let Some((topic, after)) = self.inbox.next_to_read() {
             let (host, id) = (&self.host, &self.log.state().id);
-            self.inbox.fill(&topic, host.persist(|| host.store.messages(id, &topic, after)).await);
+            let page = host.persist(|| host.store.messages(id, &topic, after)).await;
+            let open = |it: Message| Some(Message { payload: open_aside(self.log.key(), it.payload)?, ..it });
+            match page.into_iter().map(open).collect() {
+                Some(page) => self.inbox.fill(&topic, page),
+                None => self.block(BLOCKED, format!("the seal of a message on `{topic}` is broken"), None),
+            }
             if let Some(no) = self.inbox.first_waiter(&topic) {
                 self.index(no);
             }

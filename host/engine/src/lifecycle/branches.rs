@@ -1,7 +1,5 @@
 //! Names for executions, which move only by compare-and-swap.
 
-use std::collections::HashSet;
-
 use loom_journal::ExecutionId;
 use loom_store::BranchMove;
 
@@ -10,7 +8,7 @@ use crate::{Engine, Error, Result};
 impl Engine {
     /// The chain that a branch names. A tenant's branches begin with its name, as its ids do.
     pub async fn branch(&self, name: &str) -> Result<Option<ExecutionId>> {
-        Ok(self.store().branches(Some(name)).await?.pop().map(|(_, id)| id))
+        Ok(self.store().branches(Some(name), None).await?.pop().map(|(_, id)| id))
     }
 
     /// The whole name of the branch `name` of `tenant`.
@@ -18,6 +16,11 @@ impl Engine {
         let name = ExecutionId::within(tenant, name);
         let local = if tenant.is_some() { name.local() } else { &name.0 };
         self.limits().check_id("the branch's name", local).map_err(Error::Invalid)?;
+        if [".", ".."].contains(&local) {
+            return Err(Error::Invalid(
+                "a branch may not be called `.` or `..`, which no URL can hold".into(),
+            ));
+        }
         Ok(name.to_string())
     }
 
@@ -37,8 +40,9 @@ impl Engine {
         }
         let name = self.branch_name(to.tenant(), name)?;
         let from = match (expected, self.branch(&name).await?) {
+            (Some(branch), _) if branch.ends_with('~') => Some(self.locate(branch).await?.id.chain()),
             (Some(expected), _) => Some(ExecutionId::within(to.tenant(), expected).chain()),
-            (None, Some(now)) if self.descends_from(&to, &now).await? => Some(now),
+            (None, Some(now)) if self.forked_from(&to).await?.contains(&now) => Some(now),
             (None, _) => None,
         };
         self.move_branch(BranchMove { name: name.clone(), from, to: Some(to.clone()) })
@@ -63,16 +67,5 @@ impl Engine {
             ),
             None => format!("there is no branch `{name}`, or what it was to name is gone; nothing has moved"),
         }))
-    }
-
-    async fn descends_from(&self, id: &ExecutionId, ancestor: &ExecutionId) -> Result<bool> {
-        // An id that was deleted may have been taken since, even by a descendant.
-        let (mut id, mut seen) = (id.clone(), HashSet::new());
-        while id != *ancestor {
-            let from = self.store().find(&id).await?.and_then(|row| row.forked_from);
-            let Some((from, _)) = from.filter(|_| seen.insert(id.clone())) else { return Ok(false) };
-            id = from.chain();
-        }
-        Ok(true)
     }
 }

@@ -1,14 +1,17 @@
 //! Moving a log's events to its archive, behind a checkpoint.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::{Body, ExecutionId, Packed, Record, Sequence};
 use loom_store::{Compaction, Row};
 
-use crate::{
-    Engine, Error, Limits, Result,
-    history::{load, walk},
-};
+use crate::{Engine, Error, Limits, Result, Sight};
+
+/// A segment ends at whichever of these comes first.
+const SEGMENT_EVENTS: usize = 4096;
+const SEGMENT_BYTES: usize = 4 << 20;
+/// Databases hold no value over a gigabyte.
+const MAX_CHECKPOINT: usize = 512 << 20;
 
 loom_journal::documents! {
     derive(serde::Deserialize, schemars::JsonSchema);
@@ -47,18 +50,16 @@ impl Engine {
         let catalog = self.host.refresh_catalog().await?;
         keep.iter().try_for_each(|it| catalog.limits.check_kept(it)).map_err(Error::Invalid)?;
         let mut row = self.locate(id).await?;
-        let keep = [keep, &self.kept_types(&row).await?].concat();
         loop {
             self.check_unheld(&row.id).await?;
-            let (through, kept) = self.plan_compaction(&row, &keep).await?;
+            let types = Vec::from_iter(BTreeSet::from_iter([keep, &self.kept_types(&row).await?].concat()));
+            let (through, kept) = self.plan_compaction(&row, &types).await?;
             let (execution_id, archived) = (row.id.clone(), through.0 - row.compacted.0);
             let compacted = Compacted { execution_id, through, archived, kept: kept.len() as u64 };
-            if archived == 0 {
-                // A damaged checkpoint is not to pass for a job well done.
-                return self.state(&row, Some(through)).await.map(|_| compacted);
-            }
-            let compaction = Arc::new(self.pack(&row, through, kept).await?);
-            if self.host.persist(|| self.store().compact(compaction.clone())).await {
+            // Even with nothing to archive, as a damaged checkpoint is not to pass for a job well done.
+            let compaction = Arc::new(self.pack(&row, through, kept, types).await?);
+            let is_idle = archived == 0 && compaction.kept_types == row.kept_types;
+            if is_idle || self.host.persist(|| self.store().compact(compaction.clone())).await {
                 return Ok(compacted);
             }
             row = self.locate(&row.id.exactly()).await?;
@@ -69,26 +70,25 @@ impl Engine {
     pub async fn rebuild_checkpoint(&self, id: &str) -> Result<Compacted> {
         loop {
             let row = self.locate(id).await?;
-            let (execution_id, through) = (row.id.clone(), row.compacted);
-            self.check_unheld(&row.id).await?;
+            let (execution_id, through, kept_types) = (row.id.clone(), row.compacted, row.kept_types.clone());
             let state = self.state(&Row { compacted: Sequence(0), ..row.clone() }, Some(through)).await?;
-            let (checkpoint, segments, keep) = (Packed::checkpoint(&state), Vec::new(), Vec::new());
-            if through.0 == 0
-                || self.store().compact(Arc::new(Compaction { row, checkpoint, segments, keep })).await?
-            {
+            let checkpoint = Packed::checkpoint(&state, self.host.key_of(&row).await?.as_deref());
+            let compaction =
+                Compaction { row, checkpoint, segments: Vec::new(), keep: Vec::new(), kept_types };
+            if through.0 == 0 || self.store().compact(Arc::new(compaction)).await? {
                 return Ok(Compacted { execution_id, through, archived: 0, kept: 0 });
             }
         }
     }
 
-    /// The `keep` of the entry that governs `row`.
+    /// What earlier compactions of `row` were told to keep, and the `keep` of the entry that governs it.
     pub(super) async fn kept_types(&self, row: &Row) -> Result<Vec<String>> {
-        let start = self.state(row, Some(Sequence(0))).await?.start;
-        Ok(self.host.catalog().spec(&start).map(|spec| spec.keep.clone()).unwrap_or_default())
+        let (start, catalog) = (self.outline(row).await?.start, self.host.catalog());
+        Ok([&row.kept_types[..], catalog.spec(&start).map_or(&[], |spec| &spec.keep)].concat())
     }
 
     /// Whether an earlier compaction left events in place.
-    pub(super) async fn has_kept_events(&self, row: &Row) -> Result<bool> {
+    async fn has_kept_events(&self, row: &Row) -> Result<bool> {
         let first = self.store().events(&row.id, Sequence(1), 1).await?;
         Ok(first.first().is_some_and(|record| record.sequence <= row.compacted))
     }
@@ -103,14 +103,12 @@ impl Engine {
         keep: &[String],
     ) -> Result<(Sequence, Vec<Sequence>)> {
         let (mut kept, mut through) = (Vec::new(), row.tip);
-        if !keep.is_empty() {
-            let note = |records: Vec<Record>| {
-                kept.extend(
-                    records.iter().filter(|record| is_kept(record, keep)).map(|record| record.sequence),
-                );
-                Ok(())
-            };
-            walk(self.store(), &row.id, (row.compacted.next(), row.tip), note).await?;
+        let mut reader = self.host.reader(row, Sight::Shape).await?;
+        reader.seek(row.compacted.next(), row.tip);
+        while !keep.is_empty()
+            && let Some(record) = reader.stored().await?
+        {
+            kept.extend(is_kept(&record, keep).then_some(record.sequence));
         }
         if through > row.compacted && (!kept.is_empty() || self.has_kept_events(row).await?) {
             kept.pop_if(|last| *last == through);
@@ -122,14 +120,34 @@ impl Engine {
         Ok((through, kept))
     }
 
-    async fn pack(&self, row: &Row, through: Sequence, keep: Vec<Sequence>) -> Result<Compaction> {
-        let (mut state, mut segments) = (load(self.store(), row, row.compacted, None).await?, Vec::new());
-        let archive = |records: Vec<Record>| {
-            records.iter().try_for_each(|record| state.apply(&record.decode()?))?;
-            segments.push(Packed::segment(&row.id, &records));
-            Ok(())
-        };
-        walk(self.store(), &row.id, (row.compacted.next(), through), archive).await?;
-        Ok(Compaction { row: row.clone(), checkpoint: Packed::checkpoint(&state), segments, keep })
+    async fn pack(
+        &self,
+        row: &Row,
+        through: Sequence,
+        keep: Vec<Sequence>,
+        kept_types: Vec<String>,
+    ) -> Result<Compaction> {
+        let mut reader = self.host.reader(row, Sight::Exact).await?;
+        let mut state = reader.fold(row.compacted, None).await?;
+        let (mut segments, mut records, mut bytes) = (Vec::new(), Vec::new(), 0);
+        reader.seek(row.compacted.next(), through);
+        while let Some(record) = reader.stored().await? {
+            state.apply(&reader.opener.open(record.clone()).await?.decode()?)?;
+            bytes += record.payload.len();
+            records.push(record);
+            if state.sequence == through || records.len() == SEGMENT_EVENTS || bytes > SEGMENT_BYTES {
+                segments.push(Packed::segment(&row.id, &std::mem::take(&mut records)));
+                bytes = 0;
+            }
+        }
+        let checkpoint = Packed::checkpoint(&state, reader.opener.key.as_deref());
+        if checkpoint.bytes.len() > MAX_CHECKPOINT {
+            let size = checkpoint.bytes.len();
+            return Err(Error::Conflict(format!(
+                "the checkpoint of {} would be {size} bytes, over the limit of {MAX_CHECKPOINT}",
+                row.id
+            )));
+        }
+        Ok(Compaction { row: row.clone(), checkpoint, segments, keep, kept_types })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, Json, Millis, Sequence, Status};
+use loom_journal::{ExecutionId, Json, Millis, Status};
 use loom_store::{Deletion, Row};
 
 use crate::{By, Engine, Error, Result, budget::account_prefix};
@@ -38,6 +38,9 @@ impl Engine {
             .try_for_each(|it| self.limits().check_name("the reason", it))
             .map_err(Error::Invalid)?;
         let root = self.locate(id).await?.id.root();
+        if self.hold(&root).await?.zip(reason.as_ref()).is_some_and(|(old, new)| old.reason != *new) {
+            self.check_unheld(&root).await?;
+        }
         let hold = reason.map(|reason| Json::of(&Hold { reason, at: self.now(), by }));
         let is_set = self.host.persist(|| self.store().set_hold(&root, hold.as_ref().map(Json::text))).await;
         is_set.then_some(root).ok_or_else(|| Error::no_execution(id))
@@ -68,14 +71,14 @@ impl Engine {
         let first = self.store().find(chain).await?.ok_or_else(|| Error::no_execution(&chain.0))?;
         self.check_unheld(chain).await?;
         let root = chain.root();
-        if let Some((name, _)) = self.store().branches(None).await?.into_iter().find(|(_, id)| *id == root) {
+        if let Some((name, _)) = self.store().branches(None, Some(&root)).await?.pop() {
             return Err(Error::Conflict(format!(
                 "the branch `{name}` names {root}; move or delete the branch first"
             )));
         }
         // A retry of a failed parent asks its children again.
         if *chain != root
-            && let Some(parent) = self.state(&first, Some(Sequence(0))).await?.start.parent
+            && let Some(parent) = self.outline(&first).await?.start.parent
             && let Some(parent) = self.store().find(&parent.execution_id).await?
             && (!is_at_rest(&parent) || parent.listing.status == Status::Failed)
         {
@@ -109,7 +112,7 @@ impl Engine {
     }
 }
 
-pub(super) fn is_at_rest(row: &Row) -> bool {
+pub(crate) fn is_at_rest(row: &Row) -> bool {
     row.is_imported || (row.listing.status.is_terminal() && row.listing.wake_at.is_none())
 }
 

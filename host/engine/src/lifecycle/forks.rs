@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use loom_journal::{Body, Event, ExecutionId, Meta, Record, Sequence, State, Status, Work, payload::Fork};
-use loom_store::{Asks, Graft, Listing, NewExecution, Row};
+use loom_journal::{Body, Event, ExecutionId, Meta, Sequence, State, Status, Work, payload::Fork};
+use loom_store::{Asks, Graft, Listing, NewExecution, Question, Row};
 
+use super::is_at_rest;
 use crate::{
-    By, Engine, Error, Release, Result,
+    By, Engine, Error, Release, Result, Sight,
     clock::after,
     commands::check_new_id,
     driver::question,
-    history::{check_sequence, load, walk},
+    history::check_sequence,
+    protection::{correlation_hash, seal_aside},
     replay::module_for,
 };
 
@@ -54,8 +56,11 @@ impl Engine {
             self.host.persist(|| self.store().graft(graft.clone())).await;
             self.host.changed.notify_waiters();
         }
-        let made = self.store().find(&id).await?.and_then(|row| row.forked_from);
-        if !made.is_some_and(|made| made.0 == origin.id && request.at.is_none_or(|at| at == made.1)) {
+        let made = self.store().find(&id).await?.ok_or_else(Error::closing)?;
+        let is_that = |(from, point): (_, _)| from == origin.id && request.at.is_none_or(|at| at == point);
+        let has_module =
+            |file: &Release| file.modules.values().any(|(module, _)| module.fingerprint == made.module);
+        if !made.forked_from.clone().is_some_and(is_that) || !file.is_none_or(has_module) {
             return Err(Error::Conflict(format!(
                 "the execution {id} exists, and is not that fork; choose another id"
             )));
@@ -64,6 +69,38 @@ impl Engine {
             self.set_branch(&name, &id.0, None).await?;
         }
         Ok(id)
+    }
+
+    /// The open gates of `tenant` that have a correlation key, of the first `limit`, and whether
+    /// there were that many. A fork's do not count while what it was forked from goes on.
+    pub async fn correlated(
+        &self,
+        tenant: Option<&str>,
+        key: &str,
+        limit: usize,
+    ) -> Result<(Vec<(ExecutionId, Question)>, bool)> {
+        let (all, mut gates) =
+            (self.store().correlated(tenant, &correlation_hash(key), limit).await?, Vec::new());
+        let is_full = all.len() == limit;
+        for (id, question) in all {
+            let mut yields = false;
+            for origin in self.forked_from(&id.root()).await? {
+                yields |= self.store().head(&origin).await?.is_some_and(|head| !is_at_rest(&head));
+            }
+            gates.extend((!yields).then_some((id, question)));
+        }
+        Ok((gates, is_full))
+    }
+
+    /// The chains that `chain` descends from by forks, the nearest first.
+    pub(super) async fn forked_from(&self, chain: &ExecutionId) -> Result<Vec<ExecutionId>> {
+        let mut origins = Vec::new();
+        while let Some(row) = self.store().find(origins.last().unwrap_or(chain)).await?
+            && let Some((from, _)) = row.forked_from
+        {
+            origins.push(from.chain());
+        }
+        Ok(origins)
     }
 
     async fn prepare_fork(
@@ -99,7 +136,7 @@ impl Engine {
             deadline: span.map(|span| after(now, span.0)),
             owner: by.clone(),
         };
-        let (meta, body) = (Meta { by, ..Meta::default() }, Body::Forked(fork));
+        let (meta, body) = (Meta { by, log: Some(id.clone()), ..Meta::default() }, Body::Forked(fork));
         let event = Event { sequence: at.next(), timestamp: now, meta, body };
         state.id = id.clone();
         state.apply(&event)?;
@@ -108,23 +145,27 @@ impl Engine {
             Some((module, _)) => module.clone(),
             None => self.host.module(&state.module).await.map_err(Error::Conflict)?,
         };
-        if let Some(difference) = self.host.replay(&state, module).await? {
+        if let (Some(difference), _) = self.host.replay(&state, module).await? {
             return Err(difference.refusal(&origin.id));
         }
-        if let Some((module, bytes)) = file {
-            self.host.keep_module(module, bytes).await;
+        match file {
+            Some((module, bytes)) => self.host.keep_module(module, bytes).await,
+            None => drop(self.host.want_module(&state.module).await?),
         }
-        let mut events = self.whole_history(origin, at).await?;
-        events.push(event.encode());
+        let reader = self.host.reader(origin, Sight::Exact).await?;
+        let key = reader.opener.key.clone();
+        let (mut events, mut chunks) = reader.copy(at).await?;
+        let last = events.last().expect("every log has sequence 0").proof.link();
+        events.push(self.host.scribe(last, key.clone()).write(&event, &mut chunks));
         let is_asking = |no: &&_| matches!(state[**no].work, Work::Gate(_)) && state[**no].settled.is_none();
+        let ask = |no: &_| {
+            let question = question(&state, *no, Asks::Answer);
+            Question { schema: question.schema.map(|schema| seal_aside(key.as_deref(), schema)), ..question }
+        };
+        let (first, seal) = (events.remove(0), origin.seal.clone());
         Ok(Graft {
-            questions: state
-                .open
-                .iter()
-                .filter(is_asking)
-                .map(|no| question(&state, *no, Asks::Answer))
-                .collect(),
-            execution: NewExecution { id, flow: state.flow, module: state.module, first: events.remove(0) },
+            questions: state.open.iter().filter(is_asking).map(ask).collect(),
+            execution: NewExecution { id, flow: state.flow, module: state.module, first, chunks, seal },
             events,
             listing: Listing::ready(Status::Running),
             forked_from: Some((origin.id.clone(), at)),
@@ -133,17 +174,19 @@ impl Engine {
     }
 
     async fn nearest_fork_points(&self, row: &Row, at: Sequence) -> Result<String> {
-        let (mut state, mut points) = (load(self.store(), row, row.compacted, None).await?, [None; 2]);
+        let mut reader = self.host.reader(row, Sight::Exact).await?;
+        let (mut state, mut points) = (reader.fold(row.compacted, None).await?, [None; 2]);
         let mut note = |state: &State| match state.sequence < at {
             _ if points[1].is_some() || !state.owed.is_empty() || state.fork_obstacle().is_some() => {}
             true => points[0] = Some(state.sequence),
             false => points[1] = Some(state.sequence),
         };
         note(&state);
-        let fold = |records: Vec<Record>| {
-            records.iter().try_for_each(|record| Ok(state.apply(&record.decode()?).map(|()| note(&state))?))
-        };
-        walk(self.store(), &row.id, (row.compacted.next(), row.tip), fold).await?;
+        reader.seek(row.compacted.next(), row.tip);
+        while let Some(record) = reader.next().await? {
+            state.apply(&record.decode()?)?;
+            note(&state);
+        }
         Ok(match points {
             [Some(before), Some(after)] => format!("the nearest fork points are {before} and {after}"),
             [Some(only), None] | [None, Some(only)] => format!("the nearest fork point is {only}"),

@@ -1,16 +1,17 @@
 //! Moving an open execution to another module.
 //!
-//! The command replays the log on that module, to refuse early. The owner records the move, and
-//! replays again if the log has grown since.
+//! The command replays the log on that module, to refuse early. The owner replays it again, as
+//! the log may have grown since, and records the move.
 
-use loom_journal::{ExecutionId, Fingerprint, Sequence, State};
-use loom_store::{MailNo, PostKind, Posted};
+use loom_journal::{ExecutionId, Fingerprint, State};
+use loom_store::{MailNo, PostKind, Posted, Row};
 
 use crate::{
     By, Engine, Error, Release, Result, Span,
     commands::{check_runs, too_late},
     guest::Role,
     notice::Notice,
+    protection::open_aside,
     replay::module_for,
 };
 
@@ -80,28 +81,33 @@ impl Engine {
                 )));
             }
             check_runs(&row)?;
-            if let Some(difference) = self.host.replay(&state, module.clone()).await? {
+            if let (Some(difference), _) = self.host.replay(&state, module.clone()).await? {
                 return Err(difference.refusal(&row.id));
             } else if dry_run {
                 return Ok(migrated);
             } else if let Some(bytes) = bytes {
                 self.host.keep_module(&module, bytes).await;
             }
-            self.ask_to_migrate(&migrated, state.sequence, by.clone()).await?;
+            self.ask_to_migrate(&row, migrated.to, by.clone()).await?;
         }
         Err(Error::Conflict(format!("the owner of {id} cannot load that module, or replay the log on it")))
     }
 
     /// Returns once the owner has acted on the notice, or dropped it.
-    async fn ask_to_migrate(&self, migrated: &Migrated, checked: Sequence, by: By) -> Result<()> {
-        let (id, began) = (&migrated.execution_id, self.now());
-        let notice = Notice::Migrate { execution: id.clone(), checked, module: migrated.to.clone(), by };
+    async fn ask_to_migrate(&self, row: &Row, module: Fingerprint, by: By) -> Result<()> {
+        let (id, began) = (&row.id, self.now());
+        let notice = Notice::Migrate { module, by };
         let (post, mut watch) = (notice.post(id.clone(), began, PostKind::Notice), self.watch(id));
-        let Posted::Accepted(head) = self.post(post.clone()).await else { return Ok(()) };
+        let Posted::Accepted(head) = self.post(row, post.clone()).await? else { return Ok(()) };
+        let key = self.host.key_of(row).await?;
         loop {
-            self.host.wake(head.clone());
+            self.host.visit(head.clone());
             let mail = self.store().mail(id, MailNo(0), MailNo(u32::MAX.into())).await?;
-            if !mail.notices.iter().any(|notice| notice.body == post.body) {
+            if !mail
+                .notices
+                .into_iter()
+                .any(|it| open_aside(key.as_deref(), it.body).as_ref() == Some(&post.body))
+            {
                 return Ok(());
             } else if self.now() > began + PATIENCE {
                 let waited = Span(PATIENCE);

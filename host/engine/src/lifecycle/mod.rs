@@ -13,6 +13,7 @@ mod transfer;
 
 pub use compaction::Compacted;
 pub use deletion::Hold;
+pub(crate) use deletion::is_at_rest;
 pub use forks::ForkRequest;
 pub use migration::Migrated;
 pub use retention::{Collected, Fate};

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use loom_journal::{ExecutionId, Fingerprint, Record, Sequence};
+use loom_journal::{ExecutionId, Fingerprint};
 use loom_store::{Filter, ModuleSweep, Row};
 use serde::{Deserialize, Serialize};
 
 use super::{compaction::is_kept, deletion::is_at_rest};
-use crate::{Engine, Error, Result, Span, catalog::Catalog, history::walk, manifest::Retention};
+use crate::{Engine, Error, Result, Sight, Span, catalog::Catalog, manifest::Retention};
 
 const PAGE: usize = 1000;
 /// A module that was stored within this may be on its way into a deployment or a log.
@@ -121,7 +121,7 @@ impl Engine {
             } else if self.is_pinned(row).await? {
                 return Ok(Some(Fate::Kept(format!("{} has events that are kept", row.id))));
             }
-            let forks = Filter { forked_from: Some(row.id.clone()), limit: 1, ..Filter::default() };
+            let forks = Filter { forked_from: vec![row.id.clone()], limit: 1, ..Filter::default() };
             if let Some(fork) = self.store().list(&forks).await?.pop() {
                 return Ok(Some(Fate::Kept(format!("{} is a fork of it", fork.id))));
             }
@@ -133,15 +133,15 @@ impl Engine {
         Ok(Some(Fate::Deleted))
     }
 
-    /// Whether it has events that were kept in place, or that its entry says to keep.
+    /// Whether it has events of a type that is kept.
     async fn is_pinned(&self, row: &Row) -> Result<bool> {
-        let (keep, mut is_pinned) = (self.kept_types(row).await?, self.has_kept_events(row).await?);
-        if !is_pinned && !keep.is_empty() {
-            let look = |records: Vec<Record>| {
-                is_pinned |= records.iter().any(|record| is_kept(record, &keep));
-                Ok(())
-            };
-            walk(self.store(), &row.id, (Sequence(1), row.tip), look).await?;
+        let (keep, mut is_pinned) = (self.kept_types(row).await?, false);
+        let mut reader = self.host.reader(row, Sight::Shape).await?;
+        while !is_pinned
+            && !keep.is_empty()
+            && let Some(record) = reader.stored().await?
+        {
+            is_pinned = is_kept(&record, &keep);
         }
         Ok(is_pinned)
     }
@@ -151,6 +151,7 @@ impl Engine {
         let is_due = self.has_rested(row, policy.compact_after)
             || policy.compact_over.is_some_and(|most| events > most);
         if events == 0
+            || row.is_shredded
             || !is_due
             || self.hold(&row.id).await?.is_some()
             || self.plan_compaction(row, &self.kept_types(row).await?).await?.0 == row.compacted

@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use loom_journal::{Body, Event, ExecutionId, FORMAT_VERSION, Meta, Record, State, payload::Import};
+use loom_journal::{
+    Body, Chunk, Event, ExecutionId, FORMAT_VERSION, Key, Meta, Record, State, payload::Import,
+};
 use loom_store::{Graft, Listing, NewExecution, Row};
 
-use crate::{By, Engine, Error, Result, commands::check_new_id, modules::Loaded};
+use crate::{
+    Audit, By, Engine, Error, Result, Sight, commands::check_new_id, history::Opener, modules::Loaded,
+};
 
 /// One execution, whole.
 #[derive(Clone, Debug)]
@@ -18,6 +22,10 @@ pub struct Export {
     pub flow: Arc<str>,
     /// Every event, as it is stored.
     pub events: Vec<Record>,
+    /// The chunks of their large values.
+    pub chunks: Vec<Chunk>,
+    /// Its family's key in hex, if it has a subject that has not been erased.
+    pub key: Option<String>,
     /// The module that it pins.
     pub module: Arc<[u8]>,
 }
@@ -27,51 +35,93 @@ impl Engine {
     pub async fn export(&self, row: &Row) -> Result<Export> {
         let missing = || Error::Conflict(format!("the module {} is missing from the store", row.module));
         let module = self.store().module(&row.module).await?.ok_or_else(missing)?.into();
-        let events = self.whole_history(row, row.tip).await?;
-        Ok(Export { format: FORMAT_VERSION, id: row.id.clone(), flow: row.flow.clone(), events, module })
+        let reader = self.host.reader(row, Sight::Revealed).await?;
+        let key = reader.opener.key.as_ref().map(|key| key.to_hex().to_string());
+        let (events, chunks) = reader.copy(row.tip).await?;
+        Ok(Export {
+            format: FORMAT_VERSION,
+            id: row.id.clone(),
+            flow: row.flow.clone(),
+            events,
+            chunks,
+            key,
+            module,
+        })
     }
 
     /// Stores an export as `id`, or under its own id made plain: no execution here may take it for
     /// a child or a successor.
     pub async fn import(&self, export: Export, id: Option<String>, by: By) -> Result<ExecutionId> {
-        let Export { format, id: from, flow, mut events, module: bytes } = export;
         let invalid = |why: String| Error::Invalid(format!("the export {why}"));
-        if format != FORMAT_VERSION {
-            return Err(invalid(format!(
-                "has format version {format}, and this loom reads version {FORMAT_VERSION}"
-            )));
-        }
         let catalog = self.host.refresh_catalog().await?;
-        let id = id.unwrap_or_else(|| from.local().replace(['/', '~', '#'], "-"));
+        let id = id.unwrap_or_else(|| export.id.local().replace(['/', '~', '#'], "-"));
         check_new_id(&catalog, &id, &by)?;
-        catalog.limits.check_name("the flow's name", &flow).map_err(Error::Invalid)?;
-        catalog.limits.check_module("the export's module", bytes.len() as u64).map_err(Error::Invalid)?;
-
-        let id = ExecutionId::from(&*id);
-        let (first, rest) = events.split_first().ok_or_else(|| invalid("has no events".into()))?;
-        let fold = || {
-            let mut state = State::new(id.clone(), flow.clone(), &first.decode()?)?;
-            rest.iter().try_for_each(|record| state.apply(&record.decode()?)).map(|()| state)
-        };
-        let state = fold().map_err(|damaged| invalid(format!("is not a log: {damaged}")))?;
-        let module = Loaded::new(&*self.host.runtime, bytes.clone(), &catalog.limits).await;
-        let module = Arc::new(module.map_err(|why| invalid(format!("has a module that {why}")))?);
-        if module.fingerprint != state.module {
-            return Err(invalid(format!("has another module than its log pins, {}", state.module)));
-        }
-        let (sequence, timestamp) = (state.sequence.next(), self.now().max(state.updated_at));
-        events.push(
-            Event {
-                sequence,
-                timestamp,
-                meta: Meta { by, ..Meta::default() },
-                body: Body::Imported(Import { from }),
+        catalog.limits.check_name("the flow's name", &export.flow).map_err(Error::Invalid)?;
+        catalog
+            .limits
+            .check_module("the export's module", export.module.len() as u64)
+            .map_err(Error::Invalid)?;
+        match export.clone().audit(&[], None).await? {
+            Audit { broken: Some(it), .. } => {
+                return Err(invalid(format!("is not a log: event {} {}", it.sequence, it.reason)));
             }
-            .encode(),
-        );
+            Audit { values_checked: false, .. } => {
+                return Err(invalid("has no values, as its subject was erased".into()));
+            }
+            _ => {}
+        }
 
-        self.host.keep_module(&module, &bytes).await;
-        let execution = NewExecution { id: id.clone(), flow, module: state.module, first: events.remove(0) };
+        let (Export { id: from, flow, mut events, chunks, key, module: bytes, .. }, id) =
+            (export, ExecutionId::from(&*id));
+        let key = key.as_deref().and_then(Key::from_hex).map(Arc::new);
+        let mut opener = Opener::detached(key.clone(), chunks);
+        let mut state =
+            State::new(id.clone(), flow.clone(), &opener.open(events[0].clone()).await?.decode()?)?;
+        for record in &events[1..] {
+            state.apply(&opener.open(record.clone()).await?.decode()?)?;
+        }
+        if state.updated_at >= 1 << 53 {
+            return Err(invalid("has a time that no clock gives".into()));
+        }
+        let module = Loaded::new(&*self.host.runtime, bytes.clone(), &catalog.limits).await;
+        self.host
+            .keep_module(
+                &Arc::new(module.map_err(|why| invalid(format!("has a module that {why}")))?),
+                &bytes,
+            )
+            .await;
+
+        let (meta, body) =
+            (Meta { by, log: Some(id.clone()), ..Meta::default() }, Body::Imported(Import { from }));
+        let event = Event {
+            sequence: state.sequence.next(),
+            timestamp: self.now().max(state.updated_at),
+            meta,
+            body,
+        };
+        let (last, mut chunks) = (events[events.len() - 1].proof.link(), opener.into_chunks());
+        events.push(self.host.scribe(last, None).write(&event, &mut chunks));
+        let seal = match key {
+            // So that it is erased here with that subject.
+            Some(key) => Some(
+                self.host
+                    .seal(
+                        None,
+                        &state.start.subject.ok_or_else(|| invalid("has a key, and no subject".into()))?.name,
+                        &key,
+                    )
+                    .await?,
+            ),
+            None => None,
+        };
+        let execution = NewExecution {
+            id: id.clone(),
+            flow,
+            module: state.module,
+            first: events.remove(0),
+            chunks,
+            seal,
+        };
         let (listing, questions) = (Listing::idle(state.status), Vec::new());
         match self
             .store()

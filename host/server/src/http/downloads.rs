@@ -21,10 +21,10 @@ pub(super) async fn metrics(State(server): State<Arc<Server>>) -> Result<Respons
     Ok(([(header::CONTENT_TYPE, OPENMETRICS)], text).into_response())
 }
 
-pub(super) async fn backup(State(server): State<Arc<Server>>) -> Result<Response> {
+pub(super) async fn backup<const OF_KEYS: bool>(State(server): State<Arc<Server>>) -> Result<Response> {
     let failed = |error| ErrorCode::Unavailable.with(format!("the backup could not be made: {error}"));
     let copy = tempfile::NamedTempFile::new_in(&server.settings.data).map_err(failed)?;
-    server.api.store().backup(copy.path()).await?;
+    server.api.backup(copy.path(), OF_KEYS).await?;
     // With no name, it goes when the download ends in any way.
     let file = copy.into_file();
     let length = file.metadata().map_err(failed)?.len().to_string();

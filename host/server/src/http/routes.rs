@@ -103,8 +103,16 @@ pub(super) fn specials() -> Vec<Special> {
             "/v1/backup",
             needs(Action::Operate),
             "application/octet-stream",
-            get(downloads::backup),
-            "Gives a backup.",
+            get(downloads::backup::<false>),
+            "Gives a backup of all but the subjects' keys.",
+        ),
+        special(
+            Method::GET,
+            "/v1/backup/keys",
+            needs(Action::Operate),
+            "application/octet-stream",
+            get(downloads::backup::<true>),
+            "Gives a backup of those keys, which is empty if there are none.",
         ),
         special(
             Method::GET,

@@ -130,7 +130,14 @@ pub(super) async fn receive(
         }
         Ok(())
     };
-    act.await
-        .inspect_err(|error| tracing::warn!(webhook = name, "a verified request was refused: {error}"))?;
+    act.await.inspect_err(|error| {
+        // That one may quote a value, which a log file would keep past an erasure.
+        let why = if error.code == ErrorCode::Invalid {
+            "it is not valid, and its sender is told why"
+        } else {
+            &error.message
+        };
+        tracing::warn!(webhook = name, "a verified request was refused: {why}");
+    })?;
     Ok(json_response(reply.as_ref().map_or(b"{}".into(), to_json)))
 }

@@ -123,7 +123,9 @@ impl Operation for Resume {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let row = api.locate(caller, &self.id).await?;
         // An execution that was only enqueued has opened no gate yet.
-        if row.listing.status == Status::Pending {
+        if row.listing.status == Status::Pending
+            || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip)
+        {
             api.open_gates(&row.id, OPENING).await?;
         }
         let (payload, view_digest) = (json(self.payload), self.view_digest);
@@ -171,13 +173,13 @@ impl Operation for AnswerByKey {
         let once = self
             .message_id
             .map(|id| Digest::of(&[tenant.as_deref().unwrap_or(""), key, &id].map(str::as_bytes)));
-        let (all, mut gates) =
-            (api.store().correlated(tenant.as_deref(), key, MAX_RIVALS).await?, Vec::new());
+        let ((all, is_full), mut gates) =
+            (api.engine.correlated(tenant.as_deref(), key, MAX_RIVALS).await?, Vec::new());
         for gate in &all {
             gates.extend(api.is_visible(caller, &gate.0).await?.then_some(gate));
         }
         let result = match &*gates {
-            [(id, gate)] if all.len() < MAX_RIVALS => {
+            [(id, gate)] if !is_full => {
                 let answer = Answer {
                     payload: json(self.payload),
                     view_digest: Some(gate.digest),
@@ -186,7 +188,9 @@ impl Operation for AnswerByKey {
                 };
                 api.answer(id, &gate.id, answer, self.wait).await
             }
-            [] => Err(ErrorCode::NotFound.with(format!("no open gate has the correlation key {key:?}"))),
+            [] if !is_full => {
+                Err(ErrorCode::NotFound.with(format!("no open gate has the correlation key {key:?}")))
+            }
             _ => Err(ErrorCode::Conflict.with(format!(
                 "several open gates have the correlation key {key:?}; answer one by its execution"
             ))),

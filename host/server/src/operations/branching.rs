@@ -100,7 +100,7 @@ impl Operation for Branches {
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Vec<Branch>> {
         let mut all = Vec::new();
-        for (name, id) in api.store().branches(None).await? {
+        for (name, id) in api.store().branches(None, None).await? {
             all.push(api.branch(name, &id).await?);
         }
         Ok(all)
@@ -148,7 +148,7 @@ impl Operation for MigrateAll {
             if row.listing.status.is_terminal() {
                 return Ok(None);
             } else if let Some(release) = release
-                && !release.has_code_for(&api.engine.state(&row, Some(Sequence(0))).await?)
+                && !release.has_code_for(&api.engine.outline(&row).await?)
             {
                 return Ok(None);
             }

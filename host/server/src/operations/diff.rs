@@ -83,15 +83,16 @@ fn shared_through(a: &State, b: &State) -> Option<Sequence> {
         state
             .origins
             .iter()
-            .map(|it| (it.id.clone(), it.through))
-            .chain([(state.id.clone(), state.sequence)])
+            .map(|it| ((it.id.clone(), it.seed.0), it.through))
+            .chain([((state.id.clone(), state.start.seed.0), state.sequence)])
             .collect()
     };
     let theirs: HashMap<_, _> = authors(b).into_iter().collect();
     authors(a).into_iter().filter_map(|(id, through)| Some(through.min(*theirs.get(&id)?))).max()
 }
 
-fn compare(a: &State, b: &State) -> Comparison {
+/// `next` is the input of each one's successor.
+fn compare(a: &State, b: &State, next: [Option<Json>; 2]) -> Comparison {
     let (mut differences, mut count) = (Vec::new(), 0);
     let mut note = |what: String, a: Option<Value>, b: Option<Value>| {
         let text = |value: &Option<Value>| value.clone().map(|it| Json::from(it).minified());
@@ -101,6 +102,8 @@ fn compare(a: &State, b: &State) -> Comparison {
         }
     };
     whole(a).into_iter().zip(whole(b)).for_each(|((what, a), (_, b))| note(what.into(), a, b));
+    let [mine, theirs] = next.map(|input| input.as_ref().map(Json::raw));
+    note("the successor's input".into(), mine, theirs);
 
     let numbered = |state: &State| -> Vec<_> {
         (0..).map(loom_journal::FrameNo).zip(state.frames.iter().map(label)).collect()
@@ -147,6 +150,12 @@ impl Operation for Diff {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Comparison> {
         let (a, b) = (api.locate(caller, &self.id).await?, api.locate(caller, &self.other).await?);
         let _turn = api.turn_to_read(caller.grant.tenant.as_deref(), a.tip.0 + b.tip.0).await;
-        Ok(compare(&api.engine.state(&a, None).await?, &api.engine.state(&b, None).await?))
+        let (engine, sight) = (&api.engine, caller.sight());
+        let (a, b) = (engine.fold(&a, None, sight, None).await?, engine.fold(&b, None, sight, None).await?);
+        Ok(compare(
+            &a,
+            &b,
+            [engine.successors_input(&a, sight).await?, engine.successors_input(&b, sight).await?],
+        ))
     }
 }

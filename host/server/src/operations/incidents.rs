@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use loom_engine::Span;
+use loom_engine::{Sight, Span};
 use loom_journal::{ExecutionId, Frame, Millis, State, Status, Step, payload::Reason};
 use loom_store::{Group, Row};
 use schemars::JsonSchema;
@@ -213,7 +213,7 @@ impl Operation for ResolveAll {
                     state.live().map(|no| &state[no]).filter(is_meant).map(|it| it.id.clone()),
                 )
             };
-            let steps = Vec::from_iter(api.fold(&row, None, None, meant).await?);
+            let steps = Vec::from_iter(api.fold(&row, None, Sight::Revealed, meant).await?);
             for step in steps.iter().filter(|_| !self.dry_run) {
                 api.engine.resolve(&row.id.0, step, verdict.clone(), caller.by()).await?;
             }
@@ -256,6 +256,7 @@ impl Operation for Doctor {
         let mut warnings = deployment.reach.warnings;
         warnings
             .extend(deployment.pauses.all.then(|| "everything is paused; `loom unpause` lifts that".into()));
+        warnings.extend(api.engine.finish_erasures().await?);
         Ok(Diagnosis { findings, warnings })
     }
 }
@@ -279,7 +280,7 @@ async fn examine(api: &Api, Group { oldest: row, count }: Group) -> Result<Optio
         step: text(&listing.step),
         ..List::default()
     };
-    let why = match api.progress(row.clone()).await {
+    let why = match api.progress(row.clone(), Sight::Masked).await {
         Ok(progress) => match (progress.error, progress.waiting.into_iter().next()) {
             (Some(error), _) => format!("failed with {}: {}", error.code, error.message),
             (_, Some(wait)) => format!(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loom_engine::{Compacted, Fate, Hold};
-use loom_journal::{ExecutionId, Fingerprint, Record};
+use loom_journal::{Chunk, ExecutionId, Fingerprint, Record};
 
 use super::{Module, Operation, PAGE, Route, answers, get, post, requests};
 use crate::{Action, Api, Caller, ErrorCode, Result};
@@ -73,8 +73,12 @@ loom_journal::documents! {
         workflow_id: Arc<str>,
         /// Every event, with its metadata and payload as the text that is stored.
         events: Vec<Record>,
+        /// The chunks of their large values: each an address and what is stored, in base64.
+        chunks: Vec<Chunk>,
         /// The module that it pins.
-        module: Module
+        module: Module;
+        /// In hex, the key that opens its values, if they are sealed and not erased.
+        key: String
     }
 }
 
@@ -149,12 +153,14 @@ impl Operation for SetHold {
             return Err(ErrorCode::Invalid.with("give either a `reason` or `release`"));
         }
         let execution_id = api.engine.set_hold(&self.id, self.reason, caller.by()).await?;
-        tracing::info!(
-            execution = &*execution_id.0,
-            by = &*caller.name,
-            lifted = self.release,
-            "a legal hold has changed"
-        );
+        if api.is_serving() {
+            tracing::info!(
+                execution = &*execution_id.0,
+                by = &*caller.name,
+                lifted = self.release,
+                "a legal hold has changed"
+            );
+        }
         Ok(Held { hold: api.engine.hold(&execution_id).await?, execution_id })
     }
 }
@@ -197,13 +203,15 @@ impl Operation for Export {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Exported> {
         let _turn = api.turn_to_read(None, u64::MAX).await;
-        let loom_engine::Export { format, id, flow, events, module } =
+        let loom_engine::Export { format, id, flow, events, chunks, key, module } =
             api.engine.export(&api.locate(caller, &self.id).await?).await?;
         Ok(Exported {
             format,
             execution_id: id.to_string(),
             workflow_id: flow,
             events,
+            chunks,
+            key,
             module: Module(module),
         })
     }
@@ -215,9 +223,14 @@ impl Operation for Import {
     const TAKES_CODE: bool = true;
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Made> {
-        let Exported { format, execution_id: id, workflow_id: flow, events, module: Module(module) } =
-            self.export;
-        let export = loom_engine::Export { format, id: (*id).into(), flow, events, module };
-        Ok(Made { execution_id: api.engine.import(export, self.id, caller.by()).await? })
+        Ok(Made { execution_id: api.engine.import(self.export.into(), self.id, caller.by()).await? })
+    }
+}
+
+impl From<Exported> for loom_engine::Export {
+    fn from(
+        Exported { format, execution_id, workflow_id: flow, events, chunks, key, module }: Exported,
+    ) -> Self {
+        Self { format, id: (*execution_id).into(), flow, events, chunks, key, module: module.0 }
     }
 }

@@ -6,6 +6,7 @@ mod deploying;
 mod diff;
 mod incidents;
 mod lifecycle;
+mod protection;
 mod reading;
 mod starting;
 mod stats;
@@ -17,6 +18,7 @@ pub use deploying::*;
 pub use diff::*;
 pub use incidents::*;
 pub use lifecycle::*;
+pub use protection::*;
 pub use reading::*;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -73,6 +75,7 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     each!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
     each!(Compact, SetHold, Delete, Collect, Export, Import);
     each!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
+    each!(ExportSubject, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap);
 }
 
 /// Declares requests. An unknown field is refused, so that a misspelt one cannot pass for a missing one.

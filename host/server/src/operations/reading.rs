@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use loom_engine::Span;
+use loom_engine::{Difference, Sight, Span};
 use loom_journal::{
-    Body, Envelope, ExecutionId, Fingerprint, FrameNo, Json, Record, SURFACE_PATCH, Sequence, State, Status,
+    Body, Envelope, ExecutionId, Fingerprint, FrameNo, Json, MASKED, SURFACE_PATCH, Sequence, State, Status,
     Surfaces, payload::Reason, present,
 };
 use loom_store::{Filter, Row};
@@ -43,6 +43,8 @@ requests! {
         module: String,
         /// Only the forks of this execution.
         forked_from: String,
+        /// Only those of this subject, which is the `tenant`'s.
+        subject: String,
         /// With true, only the roots of the families that are under a legal hold.
         held: bool,
         /// Only those started longer ago than this.
@@ -164,6 +166,10 @@ answers! {
 }
 
 impl List {
+    pub(super) fn cursor_after(row: &Row) -> String {
+        format!("{}:{}", row.started_at, row.id)
+    }
+
     pub(super) async fn rows(self, api: &Api, caller: &Caller) -> Result<(Vec<Row>, Option<String>)> {
         self.flow.iter().try_for_each(|flow| caller.check_flow(flow))?;
         let ago = |span: Span| api.engine.now().saturating_sub(span.0);
@@ -178,18 +184,27 @@ impl List {
                 ErrorCode::Invalid.with("give a module's whole fingerprint, as `loom show` prints it")
             );
         }
+        caller.may(self.held.map(|_| Action::Operate))?;
+        let (tenant, mut subjects, mut forked_from) = (caller.tenant(self.tenant)?, Vec::new(), Vec::new());
+        if let Some(name) = &self.subject {
+            subjects = api.engine.subject_ids(tenant.as_deref(), name).await?;
+        }
+        if let Some(id) = &self.forked_from {
+            // A chain's id means its first execution too.
+            let id = ExecutionId::within(caller.grant.tenant.as_deref(), id);
+            forked_from = vec![api.locate(caller, &id.0).await?.id, id];
+        }
         let filter = Filter {
             status: self.status,
             flows: self.flow.map_or_else(|| caller.grant.flows.clone(), |flow| vec![flow]),
-            tenant: caller.tenant(self.tenant)?,
+            tenant,
+            subjects,
             module: module.map(|hash| Fingerprint(format!("blake3:{hash}").into())),
             waiting_on: self.waiting_on,
             reason: self.reason,
             code: self.code,
             step: self.step,
-            forked_from: self
-                .forked_from
-                .map(|id| ExecutionId::within(caller.grant.tenant.as_deref(), id.trim_end_matches("~0"))),
+            forked_from,
             is_held: self.held == Some(true),
             since: self.newer_than.map(ago),
             until: self.older_than.map(ago),
@@ -197,10 +212,7 @@ impl List {
             limit: self.limit.unwrap_or(100).min(PAGE) as usize,
         };
         let rows = api.store().list(&filter).await?;
-        let next = rows
-            .last()
-            .filter(|_| rows.len() == filter.limit)
-            .map(|row| format!("{}:{}", row.started_at, row.id));
+        let next = rows.last().filter(|_| rows.len() == filter.limit).map(Self::cursor_after);
         Ok((rows, next))
     }
 }
@@ -222,13 +234,25 @@ impl Operation for Show {
     async fn run(self, api: &Api, caller: &Caller) -> Result<StateView> {
         let (row, from) = (api.locate(caller, &self.id).await?, self.from.unwrap_or(0));
         let window = from..from.saturating_add(self.limit.unwrap_or(PAGE));
-        let mut history = History::new(window.clone());
-        let view = |state: State| {
-            StateView::new(&state, window.map(FrameNo).take_while(|no| *no < state.next_frame()))
+        let (mut history, sight) = (History::new(window.clone()), caller.sight());
+        let _turn = api.turn_to_read(row.id.tenant(), self.at.unwrap_or(row.tip).0).await;
+        let whole = api.engine.fold(&row, self.at, sight, Some(&mut |event| history.note(event))).await;
+        let (state, warning) = match whole {
+            // The checkpoint may be enough for the state, though not for its frames' histories.
+            Err(error @ loom_engine::Error::Archive(..)) => {
+                history = History::new(0..0);
+                (api.engine.fold(&row, self.at, sight, None).await?, Some(error.to_string()))
+            }
+            state => (state?, None),
         };
-        let mut view = api.fold(&row, self.at, Some(&mut |event| history.note(event)), view).await?;
-        view.compacted_through = Some(row.compacted).filter(|at| at.0 > 0);
-        view.hold = api.engine.hold(&row.id).await?;
+        let mut view = StateView {
+            compacted_through: Some(row.compacted).filter(|at| at.0 > 0),
+            hold: api.engine.hold(&row.id).await?.filter(|_| caller.may(Some(Action::Operate)).is_ok()),
+            sealed: row.seal.as_ref().map(|_| true),
+            erased: (row.seal.is_some() && state.start.subject.is_none()).then_some(true),
+            warning,
+            ..StateView::new(&state, window.map(FrameNo).take_while(|no| *no < state.next_frame()))
+        };
         history.add_to(&mut view.frames);
         Ok(view)
     }
@@ -240,7 +264,7 @@ impl Operation for Change {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Transition> {
         let row = api.locate(caller, &self.id).await?;
-        let Some(record) = api.engine.history(&row, self.sequence, 1).await?.pop() else {
+        let Some(record) = api.engine.history(&row, self.sequence, 1, caller.sight()).await?.pop() else {
             return Err(ErrorCode::NotFound.with(format!("{} has only events 0 to {}", row.id, row.tip)));
         };
         let (event, earlier) = (record.decode()?, self.sequence.0.checked_sub(1).map(Sequence));
@@ -254,7 +278,8 @@ impl Operation for Change {
             let before = earlier.map(|_| fields(&state, &frames)).unwrap_or_default();
             earlier.map_or(Ok(()), |_| state.apply(&event)).map(|()| (before, fields(&state, &frames)))
         };
-        let (before, after) = api.fold(&row, earlier.or(Some(Sequence(0))), None, compare).await??;
+        let (before, after) =
+            api.fold(&row, earlier.or(Some(Sequence(0))), caller.sight(), compare).await??;
         let paths: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let changes =
             paths.into_iter().filter_map(|path| {
@@ -288,13 +313,6 @@ fn fields(state: &State, frames: &[FrameNo]) -> BTreeMap<String, Value> {
 }
 
 impl Api {
-    /// Some events of `row` that are in place, from `from` on and up to its tip.
-    async fn records_in_place(&self, row: &Row, from: Sequence, limit: u64) -> Result<Vec<Record>> {
-        let mut records = self.store().events(&row.id, from.min(row.tip.next()), limit as usize).await?;
-        records.retain(|record| record.sequence <= row.tip);
-        Ok(records)
-    }
-
     /// Folds the events of `row` from `from` on into `surfaces`.
     pub(crate) async fn fold_surfaces(
         &self,
@@ -303,8 +321,12 @@ impl Api {
         surfaces: &mut Surfaces,
     ) -> Result<()> {
         let _turn = self.turn_to_read(row.id.tenant(), row.tip.0.saturating_sub(from.0)).await;
+        if from <= row.compacted && row.compacted.0 > 0 {
+            let state = self.engine.fold(row, Some(row.compacted), Sight::Revealed, None).await?;
+            (*surfaces, from) = (state.surfaces, row.compacted.next());
+        }
         while from <= row.tip {
-            for record in self.engine.history(row, from, u64::MAX).await? {
+            for record in self.engine.history(row, from, u64::MAX, Sight::Revealed).await? {
                 from = record.sequence.next();
                 if record.sequence == Sequence(0)
                     && let Body::Started(start) = record.decode()?.body
@@ -340,8 +362,8 @@ impl Operation for Events {
         }
         let limit = self.limit.unwrap_or(PAGE).min(PAGE).into();
         let records = match self.archived {
-            Some(true) => api.engine.history(&row, from, limit).await?,
-            _ => api.records_in_place(&row, from, limit).await?,
+            Some(true) => api.engine.history(&row, from, limit, caller.sight()).await?,
+            _ => api.engine.events_in_place(&row, from, limit, caller.sight()).await?,
         };
         let rest = if limit == 0 { from } else { from.max(row.tip.next()) };
         let next = records.last().map_or(rest, |last| last.sequence.next());
@@ -376,9 +398,12 @@ impl Operation for Replay {
     const TAKES_CODE: bool = true;
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Replayed> {
-        let state = api.fold(&api.locate(caller, &self.id).await?, None, None, |state| state).await?;
+        let state = api.fold(&api.locate(caller, &self.id).await?, None, Sight::Exact, |state| state).await?;
         let release = Package::check_for(self.package, api, caller).await?;
-        let difference = api.engine.replay(&state, release.as_ref()).await?;
+        let is_masked = caller.sight() == Sight::Masked && api.engine.could_quote(&state);
+        let mask =
+            |it| if is_masked { Difference { expected: MASKED.into(), actual: MASKED.into() } } else { it };
+        let difference = api.engine.replay(&state, release.as_ref()).await?.map(mask);
         Ok(Replayed {
             execution_id: state.id,
             calls: state.frames.len(),

@@ -25,6 +25,8 @@ requests! {
         id: String,
         /// Whom it runs for. A tenant's token needs none.
         tenant: String,
+        /// Whose data it holds. Its values are sealed under that subject's key.
+        subject: String,
         /// How long to wait for its end, up to five minutes.
         wait: Span,
         /// What to wait for.
@@ -78,7 +80,15 @@ impl Start {
     fn request(self, caller: &Caller) -> Result<StartRequest> {
         caller.check_flow(&self.flow)?;
         let (tenant, owner, span) = (caller.tenant(self.tenant)?, caller.by(), caller.span);
-        Ok(StartRequest { flow: self.flow, input: json(self.input), id: self.id, tenant, owner, span })
+        Ok(StartRequest {
+            flow: self.flow,
+            input: json(self.input),
+            id: self.id,
+            subject: self.subject,
+            tenant,
+            owner,
+            span,
+        })
     }
 }
 
@@ -94,7 +104,7 @@ impl Operation for Start {
                 .with("that id is taken; give the same flow and input to join its execution, or choose another"),
             error => error.into(),
         })?;
-        api.wait_for_progress(&id, wait, until).await
+        api.wait_for_progress(caller, &id, wait, until).await
     }
 }
 
@@ -135,6 +145,7 @@ fn only_flow(file: &str, release: &Release) -> Result<String> {
 impl Api {
     async fn wait_for_progress(
         &self,
+        caller: &Caller,
         id: &ExecutionId,
         wait: Option<Span>,
         until: Until,
@@ -142,7 +153,7 @@ impl Api {
         let head = self.wait(id, wait, until).await?;
         let is_open = until == Until::Parked && !has_ended(&head);
         let parked = if is_open { Some(self.is_parked(&head).await?) } else { None };
-        Ok(Progress { parked, ..self.progress(head).await? })
+        Ok(Progress { parked, ..self.progress(head, caller.sight()).await? })
     }
 }
 
@@ -152,7 +163,8 @@ impl Operation for Wait {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
         let id = api.locate(caller, &self.id).await?.id;
-        let mut progress = api.wait_for_progress(&id, self.wait, self.until.unwrap_or_default()).await?;
+        let mut progress =
+            api.wait_for_progress(caller, &id, self.wait, self.until.unwrap_or_default()).await?;
         if let Some(frame) = self.frame {
             progress.delivery = Some(api.delivery(&id, frame).await?);
         }
@@ -170,6 +182,7 @@ impl Operation for Recover {
             for id in api.engine.recover(self.family.map(|id| id.root()).as_ref()).await {
                 executions.extend(api.store().head(&id).await?.map(Summary::from));
             }
+            api.engine.finish_erasures().await?;
         }
         executions.dedup_by(|a, b| a.execution_id == b.execution_id);
         Ok(Page { executions, next: None })

@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use loom_engine::Span;
+use loom_engine::{Sight, Span};
 use loom_journal::{Body, Event, ExecutionId, FrameNo, Millis, Sequence, Status, Usage};
 use loom_store::Row;
 
 use super::{List, Operation, PAGE, Route, answers, get, requests};
-use crate::{Action, Api, Caller, Result};
+use crate::{Action, Api, Caller, ErrorCode, Result};
 
 const DAY: Span = Span(86_400_000);
 /// It stops after the execution that takes it past either.
@@ -115,7 +115,7 @@ impl Counter {
         let (mut from, mut open) =
             (row.forked_from.as_ref().map_or(Sequence(0), |it| it.1).next(), Open::new());
         while from <= row.tip {
-            for record in api.engine.history(row, from, u64::MAX).await? {
+            for record in api.engine.history(row, from, u64::MAX, Sight::Shape).await? {
                 from = record.sequence.next();
                 self.add_event(row, record.decode()?, &mut open);
             }
@@ -127,6 +127,7 @@ impl Counter {
         let (Some(no), Some(id)) = (meta.frame, &meta.id) else { return };
         let (Sample(total, _), steps) = self.flows.get_mut(&row.flow).expect("it was added");
         let mut deny = |tool: &Arc<str>, message: &str| {
+            let message = if row.seal.is_some() { "a call or a request, which is sealed" } else { message };
             self.denials.entry((tool.clone(), message.into())).or_insert((0, row.id.clone())).0 += 1;
         };
         match &body {
@@ -185,7 +186,7 @@ impl Operation for Stats {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Report> {
         let (newer_than, limit) = (self.newer_than.or(Some(DAY)), Some(PAGE));
         let mut list = List { flow: self.flow, tenant: self.tenant, newer_than, limit, ..List::default() };
-        let (mut counter, mut executions, mut events) = (Counter::default(), 0, 0);
+        let (mut counter, mut executions, mut events, mut is_partial) = (Counter::default(), 0, 0, false);
         let _turn = api.turn_to_read(caller.grant.tenant.as_deref(), MAX_EVENTS).await;
         loop {
             let (rows, next) = list.clone().rows(api, caller).await?;
@@ -193,12 +194,15 @@ impl Operation for Stats {
                 if executions >= MAX_EXECUTIONS || events >= MAX_EVENTS {
                     return Ok(counter.report(true));
                 }
-                counter.add_log(api, &row).await?;
+                match counter.add_log(api, &row).await {
+                    Err(error) if error.code != ErrorCode::Unavailable => is_partial = true,
+                    result => result?,
+                }
                 (executions, events) = (executions + 1, events + row.tip.0);
             }
             list.cursor = next;
             if list.cursor.is_none() {
-                return Ok(counter.report(false));
+                return Ok(counter.report(is_partial));
             }
         }
     }

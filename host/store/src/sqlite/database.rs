@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -12,7 +12,10 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
-use super::writer::{Writer, begin, complete, wait_for_lock};
+use super::{
+    keys,
+    writer::{Writer, begin, complete, wait_for_lock},
+};
 use crate::{Fault, Result};
 
 pub(super) const FILE: &str = "loom.db";
@@ -145,30 +148,40 @@ impl Database {
     }
 }
 
-fn copy(db: &Connection, target: &Path) -> std::result::Result<(), OpenError> {
+pub(super) fn copy(db: &Connection, target: &Path) -> std::result::Result<(), OpenError> {
     // Absolute, so that it cannot be taken for a URI.
     db.execute("VACUUM INTO ?1", [std::path::absolute(target)?.to_string_lossy()])?;
     Ok(File::open(target)?.sync_all()?)
 }
 
-/// Checks a backup, and copies it to a scratch folder inside `folder`.
-pub(super) fn stage(backup: &Path, folder: &Path) -> std::result::Result<tempfile::TempDir, OpenError> {
-    if folder.join(FILE).exists() {
+/// Checks a backup and its keys, and copies them to a scratch folder inside `folder`.
+pub(super) fn stage(
+    backup: &Path,
+    keys: Option<&Path>,
+    folder: &Path,
+) -> std::result::Result<tempfile::TempDir, OpenError> {
+    if [FILE, keys::FILE].iter().any(|file| folder.join(file).exists()) {
         return Err(OpenError::Unrestorable(
             "the data folder has a database already; give an empty one with --data",
         ));
     }
-    let db = Connection::open_with_flags(
-        std::path::absolute(backup)?,
-        rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
-    )?;
-    let sql = "SELECT user_version > 0 AND quick_check = 'ok' FROM pragma_user_version, pragma_quick_check";
-    if !db.query_row(sql, [], |row| row.get(0))? {
-        return Err(OpenError::Unrestorable("it is damaged, or not a file that `loom backup` wrote"));
-    }
+    let check = |path: &Path, table: &str, why| {
+        let db = Connection::open_with_flags(
+            std::path::absolute(path)?,
+            rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+        )?;
+        let sql =
+            "SELECT quick_check = 'ok' AND ?1 IN (SELECT name FROM sqlite_schema) FROM pragma_quick_check";
+        if db.query_row(sql, [table], |row| row.get(0))? { Ok(db) } else { Err(OpenError::Unrestorable(why)) }
+    };
+    let db = check(backup, "executions", "it is damaged, or not a file that `loom backup` wrote")?;
+    let keys = keys
+        .map(|keys| check(keys, "keys", "its keys are damaged, or not a file that `loom backup` wrote"))
+        .transpose()?;
     DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
     let scratch = tempfile::tempdir_in(folder)?;
     copy(&db, &scratch.path().join(FILE))?;
+    keys.iter().try_for_each(|db| copy(db, &scratch.path().join(keys::FILE)))?;
     Ok(scratch)
 }
 
@@ -176,6 +189,11 @@ pub(super) fn stage(backup: &Path, folder: &Path) -> std::result::Result<tempfil
 pub(super) fn publish(scratch: &Path, folder: &Path) -> std::result::Result<(), OpenError> {
     let staged = scratch.join(FILE);
     connect(&staged)?.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+    let keys = scratch.join(keys::FILE);
+    if keys.exists() {
+        fs::set_permissions(&keys, fs::Permissions::from_mode(0o600))?;
+        fs::hard_link(keys, folder.join(keys::FILE))?;
+    }
     fs::hard_link(staged, folder.join(FILE))?;
     Ok(File::open(folder)?.sync_all()?)
 }

@@ -4,8 +4,9 @@ use loom_journal::{ExecutionId, Fingerprint, Packed, Sequence};
 use rusqlite::{Connection, Row as SqlRow, params};
 
 use super::{
+    chunks,
     reads::{ROW, all, one, row},
-    writes::{ask, create, insert_events, run},
+    writes::{ask, insert_events, run, start},
 };
 use crate::*;
 
@@ -33,15 +34,30 @@ pub(super) fn scan(db: &Connection, after: &str, before: &str, limit: usize) -> 
 
 pub(super) fn graft(db: &Connection, graft: &Graft) -> Result<bool> {
     let Graft { execution, events, listing, questions, forked_from, is_imported } = graft;
-    let Some(key) = create(db, execution, None, None)? else { return Ok(false) };
+    let Some(key) = start(db, execution, None)? else { return Ok(false) };
     insert_events(db, key, events)?;
     questions.iter().try_for_each(|question| ask(db, key, question))?;
     let sql = "UPDATE executions SET tip = ?2, updated_at = ?3, started_at = ?4, status = ?5, wake_at = ?6,
-        forked_from = ?7, forked_at = ?8, imported = ?9 WHERE key = ?1";
+        forked_from = ?7, forked_at = ?8, imported = ?9, link = ?10 WHERE key = ?1";
     let last = events.last().unwrap_or(&execution.first);
     let (from, at) = forked_from.as_ref().map(|(id, at)| (&id.0, at.0)).unzip();
     let (status, time) = (listing.status.name(), last.timestamp);
-    run(db, sql, params![key, last.sequence.0, time, time, status, listing.wake_at, from, at, is_imported])?;
+    run(
+        db,
+        sql,
+        params![
+            key,
+            last.sequence.0,
+            time,
+            time,
+            status,
+            listing.wake_at,
+            from,
+            at,
+            is_imported,
+            last.proof.link().0
+        ],
+    )?;
     run(db, "UPDATE questions SET started_at = ?2 WHERE execution = ?1", params![key, time])?;
     Ok(true)
 }
@@ -52,11 +68,15 @@ fn is_held(db: &Connection, id: &ExecutionId) -> Result<bool> {
 }
 
 pub(super) fn compact(db: &Connection, compaction: &Compaction) -> Result<bool> {
-    let Compaction { row, checkpoint, segments, keep } = compaction;
+    let Compaction { row, checkpoint, segments, keep, kept_types } = compaction;
     let (after, through) = (row.compacted.0, checkpoint.through.0);
-    let sql = "SELECT key FROM executions WHERE id = ?1 AND started_at = ?2 AND compacted = ?3 AND tip >= ?4";
-    let key = one(db, sql, params![row.id.0, row.started_at, after, through], |row| row.get::<_, i64>(0))?;
-    let (Some(key), false) = (key, is_held(db, &row.id)?) else { return Ok(false) };
+    let sql = "SELECT key FROM executions WHERE id = ?1 AND started_at = ?2 AND compacted = ?3 AND tip >= ?4
+        AND NOT shredded AND coalesce(kept_types, '') = ?5";
+    let key =
+        one(db, sql, params![row.id.0, row.started_at, after, through, row.kept_types.join("\n")], |row| {
+            row.get::<_, i64>(0)
+        })?;
+    let (Some(key), false) = (key, through > after && is_held(db, &row.id)?) else { return Ok(false) };
     for Packed { through, bytes } in segments {
         run(db, "INSERT INTO archive VALUES (?1, ?2, ?3)", params![key, through.0, bytes])?;
     }
@@ -70,7 +90,11 @@ pub(super) fn compact(db: &Connection, compaction: &Compaction) -> Result<bool> 
         let sql = "DELETE FROM events WHERE key > (?1 << 32) + ?2 AND key < (?1 << 32) + ?3";
         run(db, sql, params![key, std::mem::replace(&mut from, until), until])?;
     }
-    run(db, "UPDATE executions SET compacted = ?2 WHERE key = ?1", params![key, through])?;
+    run(
+        db,
+        "UPDATE executions SET compacted = ?2, kept_types = ?3 WHERE key = ?1",
+        params![key, through, kept_types.join("\n")],
+    )?;
     Ok(true)
 }
 
@@ -92,6 +116,7 @@ pub(super) fn delete(db: &Connection, Deletion { rows, accounts }: &Deletion) ->
         return Ok(false);
     }
     for key in keys {
+        chunks::release(db, key)?;
         for rows in [
             "events WHERE key >= ?1 << 32 AND key < (?1 + 1) << 32",
             "checkpoints WHERE execution = ?1",
@@ -105,6 +130,10 @@ pub(super) fn delete(db: &Connection, Deletion { rows, accounts }: &Deletion) ->
             run(db, &format!("DELETE FROM {rows}"), [key])?;
         }
     }
+    // Or an execution that takes the id would pass for their origin.
+    for Row { id, .. } in rows {
+        run(db, "UPDATE executions SET forked_from = ?1 || '#deleted' WHERE forked_from = ?1", [&id.0])?;
+    }
     for prefix in accounts {
         run(db, "DELETE FROM accounts WHERE name >= ?1 AND name < ?1 || char(0x10ffff)", [prefix])?;
     }
@@ -115,14 +144,20 @@ pub(super) fn set_hold(db: &Connection, id: &ExecutionId, hold: Option<&str>) ->
     Ok(run(db, "UPDATE executions SET legal_hold = ?2 WHERE id = ?1", params![id.0, hold])? == 1)
 }
 
-pub(super) fn branches(db: &Connection, name: Option<&str>) -> Result<Vec<(String, ExecutionId)>> {
-    let only = if name.is_some() { "name = ?1" } else { "?1 IS NULL" };
-    let sql = format!("SELECT name, execution FROM branches WHERE {only} ORDER BY name");
-    all(db, &sql, [name], |row| Ok((row.get(0)?, ExecutionId(row.get(1)?))))
+pub(super) fn branches(
+    db: &Connection,
+    name: Option<&str>,
+    of: Option<&str>,
+) -> Result<Vec<(String, ExecutionId)>> {
+    let name_is = if name.is_some() { "name = ?1" } else { "?1 IS NULL" };
+    let execution_is = if of.is_some() { "execution = ?2" } else { "?2 IS NULL" };
+    let sql =
+        format!("SELECT name, execution FROM branches WHERE {name_is} AND {execution_is} ORDER BY name");
+    all(db, &sql, [name, of], |row| Ok((row.get(0)?, ExecutionId(row.get(1)?))))
 }
 
 pub(super) fn move_branch(db: &Connection, BranchMove { name, from, to }: &BranchMove) -> Result<bool> {
-    let now = branches(db, Some(name))?.pop().map(|(_, id)| id);
+    let now = branches(db, Some(name), None)?.pop().map(|(_, id)| id);
     Ok(match to {
         _ if now != *from => now == *to,
         Some(to) => {

@@ -15,7 +15,8 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
     let mut columns = vec![
         ("code", text(filter.code.as_deref())),
         ("step", text(filter.step.as_deref())),
-        ("forked_from", text(filter.forked_from.as_ref().map(|it| &*it.0))),
+        ("subject", filter.subjects.iter().map(|id| Value::Text(id.to_string())).collect()),
+        ("forked_from", filter.forked_from.iter().map(|id| Value::Text(id.to_string())).collect()),
         ("reason", text(filter.reason.map(|it| it.name()))),
         ("status", text(filter.status.filter(rare).map(Status::name))),
         ("tenant", text(filter.tenant.as_deref())),
@@ -124,7 +125,8 @@ mod tests {
             INSERT INTO executions SELECT key, 'e' || key, iif(key <= 10, 'x', ''), iif(key <= 10, 'x', 'f'),
                 iif(key <= 10, 'x', 'm'), key, NULL, iif(key <= 10, 'failed', 'suspended'), iif(key <= 10, 'x', 'g'),
                 iif(key <= 10, 'in-doubt', 'gate'), iif(key <= 10, 'x', NULL), iif(key <= 10, 'x', NULL),
-                1e9 + key, NULL, 0, key, key, NULL, 1, 0, 0, 'e' || key, 0, NULL, NULL, 0, NULL FROM n;
+                1e9 + key, NULL, 0, key, key, NULL, 1, 0, 0, 'e' || key, 0, NULL, NULL, NULL, 0, NULL,
+                zeroblob(32), NULL, NULL, 0 FROM n;
             INSERT INTO questions SELECT key, 0, 0, 'q', iif(key <= 10, 'y', 'g'), NULL, NULL, '', NULL, NULL, NULL, NULL, key
                 FROM executions";
         db.execute_batch(seed).unwrap();

@@ -1,21 +1,25 @@
 //! The store on SQLite: a data folder that the processes of one machine can share.
 
+mod chunks;
 mod database;
+mod keys;
 mod lifecycle;
 mod lists;
 mod nodes;
 mod reads;
+mod subjects;
 mod sweeps;
 mod turns;
 mod writer;
 mod writes;
 
-use std::{ops::RangeInclusive, path::Path, sync::Arc};
+use std::{collections::HashSet, ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use database::Database;
 pub use database::OpenError;
-use loom_journal::{Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
+use keys::Keys;
+use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
 use nodes::Nodes;
 use rusqlite::{OptionalExtension, params};
 
@@ -24,6 +28,7 @@ use crate::*;
 /// A [`Store`] in one SQLite database.
 pub struct SqliteStore {
     database: Database,
+    keys: Keys,
     nodes: Arc<Nodes>,
 }
 
@@ -36,24 +41,42 @@ impl SqliteStore {
     /// Opens the data folder, creating it if need be.
     pub fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
         let database = Database::open(folder)?;
-        Ok(Self { database, nodes: Arc::new(Nodes::Locks(folder.join("nodes"))) })
+        Ok(Self {
+            database,
+            keys: Keys::Disk(folder.join(keys::FILE)),
+            nodes: Arc::new(Nodes::Locks(folder.join("nodes"))),
+        })
     }
 
-    /// Makes the data folder, which must have no database, from a [backup](Store::backup).
+    /// Makes the data folder, which must have no database, from a [backup](Store::backup) and its keys.
     /// `prepare` is given the copy before any other process can see it.
     pub async fn restore<E: From<OpenError>>(
-        backup: &Path,
+        (backup, keys): (&Path, Option<&Path>),
         folder: &Path,
         prepare: impl AsyncFnOnce(Self) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let scratch = database::stage(backup, folder)?;
+        let scratch = database::stage(backup, keys, folder)?;
         prepare(Self::open(scratch.path())?).await?;
         Ok(database::publish(scratch.path(), folder)?)
     }
 
+    /// How many subjects have no key, not even a destroyed one.
+    pub async fn missing_keys(&self) -> Result<usize> {
+        let ids = |db: &rusqlite::Connection| {
+            reads::all(db, "SELECT id FROM subjects WHERE stage < 2", [], |row| row.get(0))
+        };
+        let (subjects, keys): (Vec<String>, _) =
+            (self.database.read(ids).await?, HashSet::<String>::from_iter(self.key_ids().await?));
+        Ok(subjects.iter().filter(|id| !keys.contains(*id)).count())
+    }
+
     /// A store that keeps nothing and starts no thread, so it can run under a simulated clock.
     pub fn in_memory() -> std::result::Result<Self, OpenError> {
-        Ok(Self { database: Database::in_memory()?, nodes: Arc::new(Nodes::Memory(Default::default())) })
+        Ok(Self {
+            database: Database::in_memory()?,
+            keys: Keys::in_memory()?,
+            nodes: Arc::new(Nodes::Memory(Default::default())),
+        })
     }
 }
 
@@ -76,7 +99,7 @@ impl Store for SqliteStore {
     }
 
     async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
-        self.database.write(move |db| Ok(writes::create(db, &execution, owner, None)?.is_some())).await
+        self.database.write(move |db| Ok(writes::start(db, &execution, owner)?.is_some())).await
     }
 
     async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>> {
@@ -89,7 +112,7 @@ impl Store for SqliteStore {
     }
 
     async fn post(&self, post: Arc<Post>) -> Result<Posted> {
-        self.database.write(move |db| writes::post(db, &post)).await
+        self.database.write(move |db| writes::post_from_outside(db, &post)).await
     }
 
     async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Result<Due> {
@@ -212,9 +235,13 @@ impl Store for SqliteStore {
         self.database.write(move |db| lifecycle::set_hold(db, &id, hold.as_deref())).await
     }
 
-    async fn branches(&self, name: Option<&str>) -> Result<Vec<(String, ExecutionId)>> {
-        let name = name.map(String::from);
-        self.database.read(move |db| lifecycle::branches(db, name.as_deref())).await
+    async fn branches(
+        &self,
+        name: Option<&str>,
+        of: Option<&ExecutionId>,
+    ) -> Result<Vec<(String, ExecutionId)>> {
+        let (name, of) = (name.map(String::from), of.map(|id| id.0.clone()));
+        self.database.read(move |db| lifecycle::branches(db, name.as_deref(), of.as_deref())).await
     }
 
     async fn move_branch(&self, change: BranchMove) -> Result<bool> {
@@ -231,6 +258,45 @@ impl Store for SqliteStore {
             total += bytes;
         }
         self.database.shrink_wal(total > 0).await.map(|()| total)
+    }
+
+    async fn chunks(&self, addresses: Vec<Address>) -> Result<Vec<Option<Vec<u8>>>> {
+        self.database.read(move |db| chunks::read(db, &addresses)).await
+    }
+
+    async fn subjects(&self, tag: Option<&str>) -> Result<Vec<Subject>> {
+        let tag = tag.map(String::from);
+        self.database.read(move |db| subjects::find(db, tag.as_deref())).await
+    }
+
+    async fn put_subject(&self, subject: Subject) -> Result<()> {
+        self.database.write(move |db| subjects::put(db, &subject)).await
+    }
+
+    async fn shred(&self, id: &ExecutionId, tombstone: Record) -> Result<bool> {
+        let id = id.clone();
+        self.database.write(move |db| subjects::shred(db, &id, &tombstone)).await
+    }
+
+    async fn key(&self, id: &str) -> Result<Option<String>> {
+        let id = id.to_owned();
+        self.keys.with(false, move |db| keys::get(db, &id)).await
+    }
+
+    async fn key_ids(&self) -> Result<Vec<String>> {
+        self.keys.with(false, keys::ids).await
+    }
+
+    async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool> {
+        let (id, old, new) = (id.to_owned(), old.map(String::from), new.to_owned());
+        self.keys.with(true, move |db| keys::swap(db, &id, old.as_deref(), &new)).await
+    }
+
+    async fn backup_keys(&self, path: &Path) -> Result<()> {
+        let path = path.to_owned();
+        self.keys
+            .with(false, move |db| database::copy(db, &path).map_err(|error| Fault(error.to_string())))
+            .await
     }
 
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()> {

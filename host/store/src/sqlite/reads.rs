@@ -1,7 +1,7 @@
 //! Queries.
 
 use loom_journal::{
-    Digest, ExecutionId, Fingerprint, FrameNo, Record, Sequence, Status, Usage, payload::Reason,
+    Digest, ExecutionId, Fingerprint, FrameNo, Link, Proof, Record, Sequence, Status, Usage, payload::Reason,
 };
 use rusqlite::{Connection, OptionalExtension, Params, Row as SqlRow, params};
 
@@ -12,7 +12,7 @@ const PAGE_BYTES: usize = 4 << 20;
 
 pub(super) const ROW: &str =
     "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
-    compacted, forked_from, forked_at, imported, legal_hold";
+    compacted, forked_from, forked_at, imported, legal_hold, link, subject, family_key, shredded, kept_types";
 const QUESTION: &str =
     "frame, kind, questions.id, name, deadline, schema, digest, alias, questions.step, questions.code";
 
@@ -91,6 +91,10 @@ pub(super) fn row(row: &SqlRow<'_>) -> rusqlite::Result<Row> {
             .zip(row.get::<_, Option<_>>(14)?.map(Sequence)),
         is_imported: row.get(15)?,
         hold: row.get(16)?,
+        link: Link(row.get(17).unwrap_or_default()),
+        seal: row.get::<_, Option<_>>(18)?.zip(row.get(19)?).map(|(subject, key)| Seal { subject, key }),
+        is_shredded: row.get(20)?,
+        kept_types: row.get_ref(21)?.as_str_or_null()?.unwrap_or_default().lines().map(Into::into).collect(),
     })
 }
 
@@ -117,7 +121,7 @@ pub(super) fn head(db: &Connection, id: &ExecutionId) -> Result<Option<Head>> {
 }
 
 pub(super) fn events(db: &Connection, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
-    let sql = "SELECT event.key & 0xffffffff, timestamp, type, metadata, payload FROM executions owner
+    let sql = "SELECT event.key & 0xffffffff, timestamp, type, metadata, payload, proof FROM executions owner
         JOIN events event ON event.key >= (owner.key << 32) + ?2 AND event.key < (owner.key + 1) << 32
         WHERE owner.id = ?1 ORDER BY event.key LIMIT ?3";
     let record = |row: &SqlRow<'_>| {
@@ -127,6 +131,7 @@ pub(super) fn events(db: &Connection, id: &ExecutionId, from: Sequence, limit: u
             event_type: row.get::<_, String>(2)?.into(),
             metadata: row.get(3)?,
             payload: row.get(4)?,
+            proof: Proof(row.get(5)?),
         })
     };
     page(db, sql, params![id.0, from.0, limit], record, |record| record.payload.len())

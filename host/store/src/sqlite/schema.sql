@@ -24,10 +24,15 @@ CREATE TABLE executions (
     mail_seen  INTEGER NOT NULL,
     root       TEXT NOT NULL,    -- the chosen id that it descends from
     compacted  INTEGER NOT NULL DEFAULT 0, -- where its checkpoint is
+    kept_types TEXT,             -- one to a line
     forked_from TEXT,
     forked_at  INTEGER,
     imported   INTEGER NOT NULL DEFAULT 0,
-    legal_hold TEXT
+    legal_hold TEXT,
+    link       BLOB NOT NULL,    -- the hash of the tip
+    subject    TEXT,
+    family_key TEXT,             -- wrapped by the subject's
+    shredded   INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_due_by_tenant ON executions (tenant, wake_at) WHERE wake_at IS NOT NULL;
@@ -44,6 +49,7 @@ CREATE INDEX by_code ON executions (code, started_at) WHERE code IS NOT NULL;
 CREATE INDEX by_step ON executions (step, started_at) WHERE step IS NOT NULL;
 CREATE INDEX by_waiting_on ON executions (waiting_on, started_at) WHERE waiting_on IS NOT NULL;
 CREATE INDEX by_forked_from ON executions (forked_from, started_at) WHERE forked_from IS NOT NULL;
+CREATE INDEX by_subject ON executions (subject, started_at) WHERE subject IS NOT NULL;
 CREATE INDEX by_legal_hold ON executions (started_at) WHERE legal_hold IS NOT NULL;
 
 -- The key is `execution key << 32 | sequence`: a log is contiguous, and executions that
@@ -53,8 +59,31 @@ CREATE TABLE events (
     timestamp INTEGER NOT NULL,
     type      TEXT NOT NULL,
     metadata  TEXT NOT NULL,
-    payload   TEXT NOT NULL
+    payload   TEXT NOT NULL,
+    proof     BLOB NOT NULL
 ) STRICT;
+
+CREATE TABLE chunks (
+    key     INTEGER PRIMARY KEY,
+    address BLOB NOT NULL UNIQUE,
+    bytes   BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE chunk_uses (
+    execution INTEGER NOT NULL,
+    chunk     INTEGER NOT NULL,
+    PRIMARY KEY (execution, chunk)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX chunk_uses_by_chunk ON chunk_uses (chunk);
+
+-- Their keys are in keys.db.
+CREATE TABLE subjects (
+    id    TEXT PRIMARY KEY,
+    tag   TEXT NOT NULL,
+    stage INTEGER NOT NULL -- 0 open, 1 closing, 2 erased
+) STRICT, WITHOUT ROWID;
+CREATE UNIQUE INDEX subjects_by_tag ON subjects (tag, iif(stage = 2, id, ''));
+CREATE INDEX subjects_closing ON subjects (stage) WHERE stage = 1;
 
 CREATE TABLE checkpoints (
     execution INTEGER PRIMARY KEY,
@@ -73,6 +102,7 @@ CREATE TABLE branches (
     name      TEXT PRIMARY KEY,
     execution TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX branches_by_execution ON branches (execution);
 
 CREATE TABLE questions (
     execution INTEGER NOT NULL,
@@ -83,7 +113,7 @@ CREATE TABLE questions (
     deadline  INTEGER,
     schema    TEXT,
     digest    TEXT NOT NULL,
-    alias     TEXT,             -- its correlation key
+    alias     TEXT,             -- the hash of its correlation key
     step      TEXT,             -- for a verdict: its step's name, and the failure that holds it
     code      TEXT,
     reply     TEXT,

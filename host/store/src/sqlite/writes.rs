@@ -4,8 +4,10 @@ use loom_journal::{ExecutionId, Millis, Record, Sequence, Status};
 use rusqlite::{Connection, Params, params};
 
 use super::{
+    chunks,
     nodes::Nodes,
-    reads::{ROW, head, keyed, one, row, spent},
+    reads::{ROW, find, head, keyed, one, row, spent},
+    subjects::is_open,
 };
 use crate::*;
 
@@ -22,8 +24,14 @@ pub(super) fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usi
     Ok(db.prepare_cached(sql)?.execute(params)?)
 }
 
+/// Like [`create`], for a chain that no execution has begun.
+pub(super) fn start(db: &Connection, new: &NewExecution, owner: Option<NodeId>) -> Result<Option<i64>> {
+    let is_open = is_open(db, new.seal.as_ref().map(|seal| &*seal.subject))?;
+    if is_open { create(db, new, owner, None) } else { Ok(None) }
+}
+
 /// The new row's key, or `None` if the id is taken.
-pub(super) fn create(
+fn create(
     db: &Connection,
     new: &NewExecution,
     owner: Option<NodeId>,
@@ -31,8 +39,8 @@ pub(super) fn create(
 ) -> Result<Option<i64>> {
     let sql = "INSERT OR IGNORE INTO executions
         (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen,
-         tenant, module, root)
-        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11
+         tenant, module, root, link, subject, family_key)
+        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11, ?12, ?13, ?14
         FROM (SELECT coalesce(max(key), 0) + 1 AS key FROM executions)";
     let params = params![
         new.id.0,
@@ -46,19 +54,23 @@ pub(super) fn create(
         new.id.tenant().unwrap_or_default(),
         new.module.0,
         new.id.root().0,
+        new.first.proof.link().0,
+        new.seal.as_ref().map(|seal| &seal.subject),
+        new.seal.as_ref().map(|seal| &seal.key),
     ];
     if run(db, sql, params)? == 0 {
         return Ok(None);
     }
     let key = db.last_insert_rowid();
     insert_events(db, key, std::slice::from_ref(&new.first))?;
+    chunks::add(db, key, &new.chunks)?;
     Ok(Some(key))
 }
 
 pub(super) fn insert_events(db: &Connection, key: i64, records: &[Record]) -> Result<()> {
-    let mut insert = db.prepare_cached("INSERT INTO events VALUES ((?1 << 32) + ?2, ?3, ?4, ?5, ?6)")?;
-    for Record { sequence, timestamp, event_type, metadata, payload } in records {
-        insert.execute(params![key, sequence.0, timestamp, event_type, metadata, payload])?;
+    let mut insert = db.prepare_cached("INSERT INTO events VALUES ((?1 << 32) + ?2, ?3, ?4, ?5, ?6, ?7)")?;
+    for Record { sequence, timestamp, event_type, metadata, payload, proof } in records {
+        insert.execute(params![key, sequence.0, timestamp, event_type, metadata, payload, proof.0])?;
     }
     Ok(())
 }
@@ -102,14 +114,15 @@ pub(super) fn append(db: &Connection, commit: &Commit) -> Result<Appended> {
             return Ok(Appended::Unmet);
         }
         insert_events(db, row.key, &commit.events)?;
+        chunks::add(db, row.key, &commit.chunks)?;
         for change in &commit.changes {
             apply(db, &row, change)?;
         }
         // Apart from the listing, so that a step does not touch the index of due executions.
         let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
-            owner = iif(?5, NULL, owner) WHERE key = ?1";
-        let time = last.map(|record| record.timestamp);
-        run(db, sql, params![row.key, tip.0, time, commit.mail_seen.0, commit.release])?;
+            owner = iif(?5, NULL, owner), link = coalesce(?6, link) WHERE key = ?1";
+        let (time, link) = last.map(|record| (record.timestamp, record.proof.link().0)).unzip();
+        run(db, sql, params![row.key, tip.0, time, commit.mail_seen.0, commit.release, link])?;
         if let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing {
             let is_superseded =
                 |version| one(db, "SELECT 1 FROM deployments WHERE version > ?1", [version], |_| Ok(()));
@@ -191,7 +204,19 @@ pub(super) fn swap(db: &Connection, key: &str, new: &Keyed) -> Result<bool> {
     if old.revision + 1 == new.revision { put(db, key, new).map(|()| true) } else { Ok(old == *new) }
 }
 
-pub(super) fn post(db: &Connection, post: &Post) -> Result<Posted> {
+/// Like [`post`], for mail that no execution has sent.
+pub(super) fn post_from_outside(db: &Connection, mail: &Post) -> Result<Posted> {
+    if let PostKind::Revival = mail.kind
+        && let Some(head) = head(db, &mail.to)?.filter(|head| head.status.is_terminal())
+        && let Some(Row { seal: Some(seal), .. }) = find(db, &head.id)?
+        && !is_open(db, Some(&seal.subject))?
+    {
+        return Ok(Posted::Ended(head.status));
+    }
+    post(db, mail)
+}
+
+fn post(db: &Connection, post: &Post) -> Result<Posted> {
     let Some(head) = head(db, &post.to)? else { return Ok(Posted::Missing) };
     let ended = head.status.is_terminal().then_some(Posted::Ended(head.status));
     let mut message = None;

@@ -1,0 +1,185 @@
+//! Finding, making, wrapping and destroying keys.
+
+use std::sync::Arc;
+
+use loom_journal::{Digest, Key, Link, PublicKey, Scribe, Signer};
+use loom_store::{Row, Seal, Stage, Subject};
+
+use crate::{Engine, Error, Result, host::Host};
+
+/// Takes a key's place, so that it is not mistaken for one that is missing.
+const DESTROYED: &str = "erased";
+const UNWRAPPED: &str = "plain";
+/// Is among the keys once any has been wrapped.
+const WRAPPING: &str = "#wrapping";
+const ASIDE: &str = "~m";
+
+/// The keys that a node is given.
+#[derive(Default)]
+pub struct Keyring {
+    /// The first wraps subjects' keys, and any may unwrap them.
+    pub masters: Vec<Key>,
+    /// Signs every event.
+    pub signer: Option<Arc<Signer>>,
+}
+
+fn name_of(master: &Key) -> String {
+    master.hash(b"its name").to_hex()[..16].into()
+}
+
+/// Seals something that is not an event, such as mail.
+pub(crate) fn seal_aside(key: Option<&Key>, text: String) -> String {
+    if let Some(key) = key { format!("{ASIDE}{}", key.seal_text(ASIDE, &text)) } else { text }
+}
+
+/// The inverse of that.
+pub(crate) fn open_aside(key: Option<&Key>, text: String) -> Option<String> {
+    match text.strip_prefix(ASIDE) {
+        Some(sealed) => key?.open_text(ASIDE, sealed),
+        None => Some(text),
+    }
+}
+
+pub(super) fn tag(tenant: Option<&str>, name: &str) -> String {
+    Digest::of(&["subject", tenant.unwrap_or_default(), name].map(str::as_bytes)).to_string()
+}
+
+impl Host {
+    fn keyring(&self) -> &Keyring {
+        self.keyring.get_or_init(Keyring::default)
+    }
+
+    pub(crate) fn scribe(&self, last: Link, key: Option<Arc<Key>>) -> Scribe {
+        Scribe::new(last, key, self.keyring().signer.clone())
+    }
+
+    fn wrap(&self, id: &str, key: &Key) -> String {
+        match self.keyring().masters.first() {
+            Some(master) => format!("{} {}", name_of(master), master.wrap(id, key)),
+            None => format!("{UNWRAPPED} {}", *key.to_hex()),
+        }
+    }
+
+    fn unwrap(&self, id: &str, text: &str) -> Result<Option<Key>> {
+        let key = match text.split_once(' ') {
+            None if text == DESTROYED => return Ok(None),
+            Some((UNWRAPPED, hex)) => Key::from_hex(hex),
+            Some((name, wrapped)) => {
+                let lacking = || {
+                    format!(
+                        "the key {id} is wrapped by the master key {name}, which is not in LOOM_MASTER_KEY"
+                    )
+                };
+                let master = self.keyring().masters.iter().find(|master| name_of(master) == name);
+                master.ok_or_else(|| Error::Locked(lacking()))?.unwrap(id, wrapped)
+            }
+            None => None,
+        };
+        key.map(Some)
+            .ok_or_else(|| Error::Locked(format!("the key {id} is corrupt; restore keys.db from a backup")))
+    }
+
+    async fn key_text(&self, id: &str) -> Result<String> {
+        let missing = || {
+            format!("the key {id} of a subject is missing, and was not erased; restore keys.db from a backup")
+        };
+        self.store.key(id).await?.ok_or_else(|| Error::Locked(missing()))
+    }
+
+    pub(super) async fn is_destroyed(&self, id: &str) -> Result<bool> {
+        Ok(self.key_text(id).await? == DESTROYED)
+    }
+
+    pub(super) async fn destroy(&self, id: &str) -> Result<()> {
+        while !self.store.swap_key(id, Some(&self.key_text(id).await?), DESTROYED).await? {}
+        Ok(())
+    }
+
+    /// The family's key, unless its subject's has been destroyed.
+    pub(crate) async fn unseal(&self, Seal { subject, key }: &Seal) -> Result<Option<Arc<Key>>> {
+        let Some(subjects) = self.unwrap(subject, &self.key_text(subject).await?)? else { return Ok(None) };
+        let unfit = || Error::Locked(format!("the key {subject} does not open what was sealed under it"));
+        Ok(Some(subjects.unwrap(subject, key).ok_or_else(unfit)?.into()))
+    }
+
+    /// The key that opens `row`, if it needs one.
+    pub(crate) async fn key_of(&self, row: &Row) -> Result<Option<Arc<Key>>> {
+        let Some(seal) = &row.seal else { return Ok(None) };
+        let key = if row.is_shredded { None } else { self.unseal(seal).await? };
+        key.map(Some).ok_or_else(|| Error::Erased(row.id.clone()))
+    }
+
+    /// Puts a family's key under a subject's, which is made if it is new.
+    pub(crate) async fn seal(&self, tenant: Option<&str>, name: &str, family: &Key) -> Result<Seal> {
+        let tag = tag(tenant, name);
+        loop {
+            match self.store.subjects(Some(&tag)).await?.into_iter().next() {
+                Some(Subject { id, stage: Stage::Open, .. }) => {
+                    let key = self.unwrap(&id, &self.key_text(&id).await?)?.ok_or_else(Error::closing)?;
+                    return Ok(Seal { key: key.wrap(&id, family).into(), subject: id });
+                }
+                Some(Subject { stage: Stage::Closing, .. }) => return Err(Error::closing()),
+                // The key first, so that no subject is ever without one. If a rival wins, it seals nothing.
+                _ => {
+                    self.store
+                        .put_subject(Subject {
+                            id: self.make_key().await?,
+                            tag: tag.clone(),
+                            stage: Stage::Open,
+                        })
+                        .await?
+                }
+            }
+        }
+    }
+
+    async fn make_key(&self) -> Result<Arc<str>> {
+        match (self.keyring().masters.is_empty(), self.store.key(WRAPPING).await?) {
+            (true, Some(_)) => {
+                return Err(Error::Locked(
+                    "the keys here are wrapped, so a new one needs LOOM_MASTER_KEY".into(),
+                ));
+            }
+            (false, None) => drop(self.store.swap_key(WRAPPING, None, "").await?),
+            _ => {}
+        }
+        let id = self.clock.entropy().to_string();
+        self.store.swap_key(&id, None, &self.wrap(&id, &Key::generate())).await?;
+        Ok(id.into())
+    }
+}
+
+impl Engine {
+    /// Gives the node its keys, before anything is asked of it.
+    pub fn with_keyring(self, keyring: Keyring) -> Self {
+        assert!(self.host.keyring.set(keyring).is_ok(), "it has been used without them");
+        self
+    }
+
+    /// What checks this node's signatures.
+    pub fn public_key(&self) -> Option<PublicKey> {
+        self.host.keyring().signer.as_ref().map(|signer| signer.public_key())
+    }
+
+    /// Wraps every subject's key by the first master key, and says how many were not.
+    pub async fn rewrap(&self) -> Result<u64> {
+        let (host, mut count) = (&self.host, 0);
+        let unset = || {
+            Error::Invalid(
+                "there is no master key; set LOOM_MASTER_KEY to the new one, and then any old ones".into(),
+            )
+        };
+        let name = name_of(host.keyring().masters.first().ok_or_else(unset)?);
+        host.store.swap_key(WRAPPING, None, "").await?;
+        for id in host.store.key_ids().await?.into_iter().filter(|id| id != WRAPPING) {
+            let old = host.key_text(&id).await?;
+            if !old.starts_with(&name)
+                && let Some(key) = host.unwrap(&id, &old)?
+            {
+                // Conditional, or it could bring back a key that has just been destroyed.
+                count += u64::from(host.store.swap_key(&id, Some(&old), &host.wrap(&id, &key)).await?);
+            }
+        }
+        Ok(count)
+    }
+}

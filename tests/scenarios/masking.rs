@@ -1,0 +1,97 @@
+//! Fields that schemas mark as sensitive.
+
+use serde_json::json;
+
+use crate::support::{assert_has, project::Project};
+
+const SOURCE: &str = r#"import { flow, tool } from "loom";
+    const marked = { properties: { cards: { items: { properties: { number: { "x-sensitive": true } } } } } };
+    const both = { inputSchema: marked, outputSchema: marked };
+    export const vault = tool({ id: "vault", ...both }, (_, input) => input);
+    export const inner = flow({ id: "inner", ...both }, (_, input) => input);
+    export const pay = flow({ id: "pay", ...both }, async (ctx, input) => {
+        await ctx.step(vault, input); // CHANGE
+        await ctx.child(inner, input);
+        const answer = await ctx.gate("g", { answerSchema: marked });
+        return input.again ? ctx.continueAsNew(answer) : answer;
+    });"#;
+
+#[test]
+fn a_marked_field_is_seen_only_with_the_scope_and_the_flow_gets_it_whole() {
+    let project = Project::bare();
+    project.write("pay.ts", SOURCE);
+    project.write("other.ts", SOURCE.replace("input); // CHANGE", "{ cards: input.cards, extra: 1 });"));
+    project.line("deploy pay.ts").exits(0);
+    let server = project.serve(&[]);
+    let [reader, auditor] = [("reader", "resolve"), ("auditor", "reveal")]
+        .map(|(name, more)| server.token(name, json!({"actions": ["read", "start", more]})));
+    let value = |again| json!({"cards": [{"number": "4242-4242", "brand": "visa"}], "again": again});
+    let start = json!({"flow": "pay", "id": "e", "input": value(true)});
+    reader.post("/v1/executions?wait=3m&until=parked", start.clone()).ok();
+    server.post("/v1/executions/e/resume?wait=3m", json!({"gate": "g", "payload": value(false)})).ok();
+    server.post("/v1/executions/e/resume?wait=3m", json!({"gate": "g", "payload": value(false)})).ok();
+
+    for round in 0..2 {
+        let paths = [
+            "e~0",
+            "e",
+            "e%2Finner",
+            "e~0?at=1",
+            "e/result",
+            "e~0/events?archived=true",
+            "e~0/changes/1",
+            "e~0/changes/2",
+            "e~0/diff/e%2Finner",
+            "e~0/stream",
+        ];
+        for path in paths.map(|path| format!("/v1/executions/{path}")) {
+            for client in [&reader, &server.client] {
+                let text = client.get(&path).text;
+                assert!(
+                    text.contains("[masked]") && text.contains("visa") && !text.contains("4242"),
+                    "{round} {path}: {text}"
+                );
+            }
+            assert_has(auditor.get(&path).text, "4242-4242");
+        }
+        ["e~0", "e", "e/inner"].iter().for_each(|id| drop(project.loom(&["compact", id]).exits(0)));
+    }
+    assert_eq!(
+        reader.post("/v1/executions", start).ok()["output"]["cards"],
+        json!([{"number": "[masked]", "brand": "visa"}])
+    );
+    assert_eq!(
+        reader.get("/v1/executions/e/events?archived=true").ok()["events"][1]["metadata"]["hash"],
+        "0".repeat(32)
+    );
+
+    for (command, exit) in [("show e", 0), ("logs e --archived --json", 0), ("replay e --module other.ts", 1)]
+    {
+        assert!(!project.line(command).exits(exit).out.contains("4242"), "{command}");
+        assert_has(project.line(&format!("{command} --reveal")).exits(exit).out, "4242");
+    }
+    project.line("record e").exits(2).says("--reveal");
+    project.shell("loom record e --reveal > s.json && loom test s.json --project pay.ts").exits(0);
+    project.line("replay e").exits(0);
+}
+
+#[test]
+fn a_manifests_schema_marks_too_and_a_refused_call_quotes_nothing() {
+    let project = Project::new();
+    let schema = "input-schema = { properties = { pin = { x-sensitive = true } } }";
+    project.add_tool(
+        "secret",
+        &format!(
+            "module = 'script.wasm'\nexport = 'echo'\n{schema}\noutput-schema = {{ x-sensitive = true }}"
+        ),
+    );
+    project.edit(
+        "[flows.relay]",
+        &format!("[tools.unlisted]\nmodule = 'script.wasm'\nexport = 'echo'\n{schema}\n[flows.relay]"),
+    );
+    let step = |tool| json!({"call": {"step": {"id": "s", "tool": tool, "input": {"text": " {\"p\\u0069n\": 8675309}\n"}}}});
+    project.run("e", &json!([step("secret"), step("unlisted"), {"return": {"json": 1}}])).exits(0);
+    // The script itself has the value, in a schema with no mark.
+    let shown = json!([project.events("e")[1..], project.show("e")["frames"]]).to_string();
+    assert!(!shown.contains("8675309") && shown.contains("loom.denied"), "{shown}");
+}
