@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, path::Path, process::Command, sync::Arc, time::
 
 use loom_engine::{Bundle, Config, Engine, Launch, Limits, Release, Sight, Span, StartRequest, SystemClock};
 use loom_journal::{Event, Json, Key, Link, Record, Scribe, Signer, Status};
-use loom_store::SqliteStore;
+use loom_store::SqlStore;
 use loom_wasm::WasmRuntime;
 use serde_json::{Value, json};
 
@@ -42,7 +42,7 @@ async fn flow(
     let bundle = Bundle::Project(toml::from_str(&manifest).unwrap(), [("m".into(), module.clone())].into());
     let release = Release::check(&*runtime, bundle, Limits::default()).await.unwrap();
     let data = tempfile::tempdir_in(folder.parent().unwrap()).unwrap();
-    let store = Arc::new(SqliteStore::open(data.path()).unwrap());
+    let store = Arc::new(SqlStore::open(data.path()).unwrap());
     let engine = Engine::new(store, runtime, Arc::new(SystemClock), Config::default()).await.unwrap();
     engine.deploy(&release).await.unwrap();
 

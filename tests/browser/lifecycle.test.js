@@ -114,7 +114,7 @@ for (const [table, damage, edit] of [
     }
     await page.reload();
     await alerts(page, error);
-    assert.equal(await page.locator(".columns:visible").count(), 0);
+    assert.equal(await page.locator(".columns:visible").count(), table === "archive" ? 1 : 0);
     if (table === "archive") await page.getByText("Its past cannot be read").waitFor();
   });
 }

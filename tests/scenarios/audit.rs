@@ -196,3 +196,41 @@ fn signatures_hold_across_rotation_compaction_forks_and_erasure_and_in_an_export
     assert!(!auditor.path(".loom").exists());
     project.line("audit verify e --key 12").exits(2).says("64 hex digits");
 }
+
+#[test]
+fn neither_a_row_nor_a_forged_compaction_can_tell_another_story_than_the_signed_log() {
+    let rewind = "UPDATE executions SET compacted = 4; INSERT OR IGNORE INTO events SELECT * FROM saved WHERE key > (1 << 32) + 4;";
+    for (edit, why) in [
+        (format!("{rewind} UPDATE checkpoints SET through = 4"), "checkpoint"),
+        (rewind.into(), "checkpoint"),
+        ("UPDATE executions SET shredded = 1".into(), "whether it is erased"),
+        ("UPDATE executions SET subject = NULL, family_key = NULL".into(), "its row has no key"),
+        ("UPDATE executions SET family_key = 'AAAA'".into(), "does not open"),
+        ("UPDATE executions SET status = 'failed'".into(), "its status"),
+        ("UPDATE executions SET module = 'x'".into(), "its module"),
+        ("UPDATE events SET timestamp = -1".into(), "does not follow"),
+        ("UPDATE events SET payload = CAST(x'ff' AS TEXT)".into(), "does not follow"),
+    ] {
+        let project = Project::new();
+        project.set_variable("LOOM_SIGNING_KEY", &"1".repeat(64));
+        project
+            .loom(&[
+                "run",
+                "script",
+                "--id",
+                "e",
+                "--subject",
+                "s",
+                "--input",
+                &json!([echo(1), echo(2), echo(3), call(gate("g"))]).to_string(),
+            ])
+            .exits(3);
+        project.database().execute_batch("CREATE TABLE saved AS SELECT * FROM events").unwrap();
+        project.line("compact e").exits(0);
+        let signed = format!("e --key {}", project.line("key public").out.trim());
+        assert_eq!(verdict(&project, &signed)["ok"], true);
+        project.line("audit verify e --link zzz").exits(2).says("64 hex digits");
+        project.database().execute_batch(&edit).unwrap();
+        assert_has(&verdict(&project, &signed)["broken"], why);
+    }
+}

@@ -99,7 +99,7 @@ fn journal(
     static PROBES: [OnceLock<Compiled>; 4] = [const { OnceLock::new() }; 4];
     let code = PROBES[language as usize].get_or_init(|| compile(std::fs::read(probe(language)).unwrap()));
     simulate(async {
-        let mut sim = Sim::with_probe(config, plan, code).await;
+        let mut sim = Sim::with_probe(config.clone(), plan, code).await;
         sim.start_flow(scenario.flow, "e", &scenario.input).await.unwrap();
         for (second, outside) in (1..).zip(&scenario.then) {
             sim.run_until(second * 1000).await;
@@ -130,9 +130,9 @@ fn journal(
 
 /// Returns how many commits it took.
 fn compare(scenario: &Scenario, config: Config, plan: Option<Plan>) -> usize {
-    let (expected, commits) = journal(Rust, scenario, config, plan);
+    let (expected, commits) = journal(Rust, scenario, config.clone(), plan);
     for &language in &scenario.languages[1..] {
-        let (actual, _) = journal(language, scenario, config, plan);
+        let (actual, _) = journal(language, scenario, config.clone(), plan);
         let differs = expected.iter().zip(&actual).find(|(rust, other)| rust != other);
         assert!(actual == expected, "{language:?} `{}` with {plan:?}: {differs:#?}", scenario.flow);
     }

@@ -191,8 +191,8 @@ fn a_damaged_log_is_named_and_set_aside() {
         .database()
         .execute_batch("DELETE FROM events WHERE type = 'STEP_STARTED'; UPDATE executions SET wake_at = 1")
         .unwrap();
-    project.loom(&["recover"]).exits(0).says("e cannot run: event 2 is damaged");
-    project.loom(&["show", "e"]).exits(2).says("the event before it is missing");
+    project.loom(&["recover"]).exits(0).says("e cannot run: event 1 is damaged");
+    project.loom(&["show", "e"]).exits(2).says("it is missing");
     assert_eq!(project.show("other")["status"], "completed");
 }
 

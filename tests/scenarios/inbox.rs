@@ -4,7 +4,7 @@ use std::{sync::Arc, task::Poll};
 
 use loom_engine::{Config, Engine, SystemClock};
 use loom_journal::Json;
-use loom_store::SqliteStore;
+use loom_store::SqlStore;
 use loom_wasm::WasmRuntime;
 use serde_json::{Value, json};
 
@@ -42,7 +42,7 @@ fn waits_on_one_topic_take_its_messages_in_turn_and_each_id_once() {
 /// `loom` process is running. `halfway` is called in the middle.
 fn flood(project: &Project, halfway: impl FnOnce()) {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let store = Arc::new(SqliteStore::open(&project.path(".loom")).unwrap());
+        let store = Arc::new(SqlStore::open(&project.path(".loom")).unwrap());
         let runtime = Arc::new(WasmRuntime::new(&Config::default(), None).unwrap());
         let sender = Engine::new(store, runtime, Arc::new(SystemClock), Config::default()).await.unwrap();
         let mut halfway = Some(halfway);

@@ -86,3 +86,13 @@ fn deletions_never_take_a_chunk_from_a_writer_of_the_same_value() {
     std::thread::scope(|scope| (0..3).for_each(|worker| drop(scope.spawn(move || work(worker)))));
     assert_eq!(count(&project, "SELECT count(*) FROM chunks"), 0);
 }
+
+#[test]
+fn a_damaged_chunk_is_mended_by_the_next_writer_of_it() {
+    let (project, ops) = (Project::new(), json!([crate::support::ops::echo("x".repeat(70_000))]));
+    project.run("old", &ops).exits(0);
+    project.database().execute_batch("UPDATE chunks SET bytes = x'00'").unwrap();
+    project.line("show old").exits(2);
+    project.run("new", &ops).exits(0);
+    project.line("audit verify new").exits(0);
+}

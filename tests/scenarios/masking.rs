@@ -95,3 +95,41 @@ fn a_manifests_schema_marks_too_and_a_refused_call_quotes_nothing() {
     let shown = json!([project.events("e")[1..], project.show("e")["frames"]]).to_string();
     assert!(!shown.contains("8675309") && shown.contains("loom.denied"), "{shown}");
 }
+
+#[test]
+fn a_mark_holds_in_a_subject_a_refusal_a_successor_and_under_a_manifests_schema() {
+    let source = r#"import { flow, tool } from "loom";
+        const marked = { properties: { card: { "x-sensitive": true, maxLength: 9 } } };
+        export const vault = tool({ id: "vault", inputSchema: marked }, () => 1);
+        export const inner = flow({ id: "inner", inputSchema: marked }, () => 1);
+        export const later = flow({ id: "later", /* MARK */ }, async (ctx, input) => { await ctx.gate("g"); return ctx.continueAsNew(input); });
+        export const pay = flow({ id: "pay", inputSchema: marked }, async (ctx, input) => {
+            await ctx.step(vault, input); // CHANGE
+            await ctx.gate("g");
+            await ctx.child(inner, { card: input.card + " and more" });
+        });"#;
+    let project = Project::bare();
+    project.write("pay.ts", source);
+    project.write("other.ts", source.replace("input); // CHANGE", "{ ...input, extra: 1 });"));
+    let manifest = "flows.pay = { module = 'pay.ts', tools = ['vault'], subject = 'card' }
+        flows.later = { module = 'pay.ts', upgrade = 'on-continue' }
+        tools.vault = { module = 'pay.ts', input-schema = { type = 'object' } }";
+    project.write("loom.toml", manifest);
+    let input = r#"--input {"card":"X4242X"}"#;
+    project.line(&format!("run pay --id e {input}")).exits(3);
+    project.line(&format!("run later --id l {input}")).exits(3);
+    project.write("pay.ts", source.replace("/* MARK */", "inputSchema: marked"));
+    project.line("deploy").exits(0);
+    project.line("resume l g").exits(3);
+    for (command, exit) in [
+        ("fork e --module other.ts", 2),
+        ("migrate e --module other.ts", 2),
+        ("resume e g", 1),
+        ("logs e --json", 0),
+        ("show e", 0),
+        ("logs l --json", 0),
+    ] {
+        let ran = project.line(command).exits(exit);
+        assert!(!(ran.out + &ran.err).contains("X4242X"), "{command}");
+    }
+}

@@ -345,3 +345,51 @@ fn an_old_backup_stays_erased_with_the_latest_keys_and_an_export_takes_its_own()
     project.line("replay copy").exits(2).says("erased");
     project.shell("loom export copy | loom import - --id again").exits(2).says("has no values");
 }
+
+#[test]
+fn no_data_comes_under_another_subjects_key_by_a_successor_or_an_import() {
+    let project = Project::bare();
+    let source = "import { flow } from 'loom'; export default flow({ id: 'f' }, (ctx, it) => it.next ? ctx.continueAsNew(it.next) : 1)";
+    project.write("f.ts", source);
+    project.write("loom.toml", "flows.f = { module = 'f.ts', subject = 'who' }\n[tenants.acme]");
+    project
+        .line(r#"run f --input {"who":"ada","next":{"who":"bo"}}"#)
+        .exits(1)
+        .says("a successor keeps its subject");
+    project
+        .line(r#"run f --id e --tenant acme --input {"who":"ada","next":{"who":"ada","note":"MARKER"}}"#)
+        .exits(0);
+    project.shell("loom export acme~~e > e.loom && loom import e.loom --id copy").exits(0);
+    assert!(!project.line("subject export ada").exits(0).out.contains("MARKER"));
+    assert_has(
+        project.line("subject status ada --tenant acme").exits(0).out,
+        "not being erased; its logs: 3",
+    );
+    project.line("subject erase ada --tenant acme").exits(0);
+    assert_has(project.line("show acme~~copy").exits(0).out, "[erased]");
+}
+
+#[test]
+fn a_lost_key_file_or_a_wrong_master_key_makes_no_new_key_and_fails_nobody_for_good() {
+    let project = Project::new();
+    let access =
+        |op: &str| json!([call(step("kv", "loom.state", json!({"op": op, "key": "k", "value": 1})))]);
+    let start = |subject: &str| {
+        project.loom(&["run", "script", "--subject", subject, "--input", &access("set").to_string()])
+    };
+    project.set_variable("LOOM_MASTER_KEY", MASTER[0]);
+    start("ada").exits(0);
+    project.set_variable("LOOM_MASTER_KEY", MASTER[1]);
+    start("bo").exits(2).says("which is not in LOOM_MASTER_KEY");
+    project.run("reader", &access("get")).exits(3).says("LOOM_MASTER_KEY");
+    project.set_variable("LOOM_MASTER_KEY", MASTER[0]);
+    assert_eq!(project.line("retry reader").output()[0]["value"], 1);
+
+    fs::remove_file(project.path(".loom/keys.db")).unwrap();
+    start("bo").exits(2).says("loom key abandon");
+    assert!(!project.path(".loom/keys.db").exists());
+    let doctor = project.line("doctor");
+    assert_has(doctor.out + &doctor.err, "the keys of 1 subjects are missing");
+    assert_has(project.line("key abandon").exits(0).out, "now erased: 1");
+    ["ada", "bo"].iter().for_each(|subject| drop(start(subject).exits(0)));
+}

@@ -85,14 +85,16 @@ pub(crate) enum Code {
     Url,
     Sandbox,
     Send,
+    Sql,
     State,
     Budget,
 }
 
-pub(crate) const BUILT_IN: [(&str, Code); 4] = [
+pub(crate) const BUILT_IN: [(&str, Code); 5] = [
     ("loom.budget", Code::Budget),
     ("loom.sandbox", Code::Sandbox),
     ("loom.send", Code::Send),
+    ("loom.sql", Code::Sql),
     ("loom.state", Code::State),
 ];
 
@@ -100,7 +102,7 @@ impl Tool {
     /// `described` is what its component says of it.
     pub(crate) fn new(code: Code, export: &str, spec: ToolSpec, described: Option<&Export>) -> Self {
         let guard = |written: &Option<serde_json::Value>, described: Option<Schema>, deny| {
-            Guard::new(written.as_ref().map(|schema| Schema::new(Json::of(schema))).or(described), deny)
+            Guard::new(written.as_ref().map(|schema| Schema::new(Json::of(schema))), described, deny)
         };
         let guards = Arc::new([
             guard(&spec.input_schema, described.and_then(|it| it.input_schema.clone()), &spec.deny_input),
@@ -128,7 +130,11 @@ impl Tool {
 
 impl Flow {
     pub(crate) fn check_input(&self, name: &str, input: &Json) -> std::result::Result<(), String> {
-        let check = |schema: &Schema| schema.check(&format!("the input of `{name}`"), input);
+        let what = format!("the input of `{name}`");
+        let check = |schema: &Schema| match schema.sensitive() {
+            [] => schema.check(&what, input),
+            _ => schema.check_quietly(&what, input),
+        };
         self.input_schema.as_ref().map_or(Ok(()), check)
     }
 }

@@ -1,6 +1,12 @@
 //! Time and chance: the two things that a simulation must control.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
 
 use futures_util::future::BoxFuture;
 use loom_journal::{Digest, Millis};
@@ -36,6 +42,43 @@ impl Clock for SystemClock {
 
     fn entropy(&self) -> Digest {
         Digest(rand::random())
+    }
+}
+
+/// A node's clock, set by the database's where that has one. So nodes agree on timers and rates.
+pub(crate) struct NodeClock {
+    own: Arc<dyn Clock>,
+    ahead: Arc<AtomicI64>,
+}
+
+impl NodeClock {
+    pub(crate) fn new(own: Arc<dyn Clock>) -> Self {
+        Self { own, ahead: Arc::default() }
+    }
+
+    /// The database's clock showed `time` at some point in the last `age` milliseconds.
+    pub(crate) fn adjust(&self, time: Millis, age: u64) {
+        let now = self.now();
+        self.ahead.fetch_add(now.clamp(time, time + age + 1) as i64 - now as i64, Relaxed);
+    }
+
+    pub(crate) fn now(&self) -> Millis {
+        self.own.now().saturating_add_signed(self.ahead.load(Relaxed))
+    }
+
+    pub(crate) fn sleep_until(&self, time: Millis) -> BoxFuture<'static, ()> {
+        let (own, ahead) = (self.own.clone(), self.ahead.clone());
+        let target = move || time.saturating_add_signed(-ahead.load(Relaxed));
+        Box::pin(async move {
+            own.sleep_until(target()).await;
+            while own.now() < target() {
+                own.sleep_until(target()).await;
+            }
+        })
+    }
+
+    pub(crate) fn entropy(&self) -> Digest {
+        self.own.entropy()
     }
 }
 

@@ -131,6 +131,7 @@ impl Engine {
         let subject = subject.zip(key.as_ref()).map(|(name, key)| Subject {
             name: name.into(),
             salt: Digest::of(&[key.hash(b"salt").as_bytes()]),
+            sensitive: flow.marks_its_subject().then_some(true),
         });
         let now = host.clock.now();
         let start = Start {
@@ -150,9 +151,11 @@ impl Engine {
             sensitive: flow.sensitive(),
             deadline: flow.entry.as_ref().and_then(|(_, spec)| spec.deadline).map(|span| after(now, span.0)),
         };
-        let pen = Pen { scribe: host.scribe(Link::default(), key), seal };
-        let (row, newborn) = Newborn::new(id.clone(), request.flow.as_str().into(), start, now, &pen);
-        let is_here = launch == Launch::Here && host.has_room_for(&id);
+        let pen = Pen { scribe: host.scribe(Link::default(), key), seal, lease: host.lease() };
+        let label = flow.entry.as_ref().and_then(|(_, spec)| spec.label.clone());
+        let (row, newborn) = Newborn::new(id.clone(), request.flow.as_str().into(), start, now, &pen, label);
+        let is_here =
+            launch == Launch::Here && host.has_room_for(&id) && !host.passes_on(row.label.as_deref(), 0);
         // Dropped half way, it would leave an execution with an owner and no driver.
         if Uninterrupted::new(create(host.clone(), Arc::new(row), is_here.then_some(newborn))).await {
             return Ok(id);
@@ -232,7 +235,7 @@ impl Engine {
         let mut module = None;
         if let Some(file) = file {
             if let Some(difference) = self.replay(&state, Some(file)).await? {
-                return Err(difference.refusal(&state.id));
+                return Err(self.refusal(&state, &state.id, difference));
             }
             let (loaded, bytes) = module_for(file, &state)?;
             self.host.keep_module(loaded, bytes).await;
@@ -279,13 +282,13 @@ impl Engine {
 
 /// Stores a new execution, as this node's if `newborn` is given. False if its id is taken.
 async fn create(host: Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn>) -> bool {
-    let owner = newborn.as_ref().map(|_| host.node);
+    let owner = newborn.as_ref().map(|newborn| newborn.pen.lease.node);
     let is_new = host.persist(|| host.store.create(row.clone(), owner)).await;
     match newborn {
         Some(newborn) if is_new => host.adopt(newborn),
         // A rival got there first, or an earlier try did and its answer was lost.
         Some(_) => host.wake(row.id.clone()),
-        None => host.changed.notify_waiters(),
+        None => host.offer(),
     }
     is_new
 }

@@ -123,7 +123,7 @@ impl Engine {
             }
             // If it is lost, or only its acknowledgement, the next round finds what is left to change.
             let has_won = host.persist(|| host.store.deploy(deployment.clone())).await;
-            host.changed.notify_waiters();
+            host.offer();
             if has_won {
                 return Ok(host.refresh_catalog().await?);
             }

@@ -1,15 +1,21 @@
 //! A node: finding work, waiting for it to be done, and stopping.
 
-use std::{pin::pin, sync::Arc};
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 use futures_util::future::select;
 use loom_journal::{ExecutionId, Millis};
-use loom_store::{Due, Node, Room, Row, Store};
+use loom_store::{Claimant, Due, Node, Room, Row, Store};
+use parking_lot::Mutex;
+use tokio::{task::JoinSet, time::timeout};
 
 use crate::{Clock, Error, Limits, Observer, Result, Runtime, Size, Span, clock::after, host::Host};
 
 /// How a node uses its machine. None of it changes what a flow sees.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Config {
     /// How many flows' instances exist at once.
     pub flow_slots: usize,
@@ -23,6 +29,8 @@ pub struct Config {
     pub batch: usize,
     /// Drops a flow's instance at every syscall, to show that it replays.
     pub evict_always: bool,
+    /// It runs the flows that ask for one of these, and those that ask for none.
+    pub labels: Arc<[String]>,
 }
 
 impl Default for Config {
@@ -34,6 +42,7 @@ impl Default for Config {
             poll: Span(25),
             batch: 4096,
             evict_always: false,
+            labels: Arc::default(),
         }
     }
 }
@@ -41,7 +50,9 @@ impl Default for Config {
 /// One node. Dropping it without [`shutdown`](Self::shutdown) is a crash, and as safe as one.
 pub struct Engine {
     pub(crate) host: Arc<Host>,
-    _node: Node,
+    node: Node,
+    /// What it does in the background, if it has a lease.
+    chores: Mutex<JoinSet<()>>,
 }
 
 impl Drop for Engine {
@@ -58,10 +69,18 @@ impl Engine {
         clock: Arc<dyn Clock>,
         config: Config,
     ) -> Result<Self> {
-        let node = store.join()?;
-        let host = Arc::new(Host::new(store, runtime, clock, config, &node));
+        let node = store.join().await?;
+        let (host, mut chores) = (Arc::new(Host::new(store, runtime, clock, config, &node)), JoinSet::new());
+        if let Some(length) = node.lease {
+            host.renew(length).await?;
+            chores.spawn(host.clone().keep_lease(length));
+            chores.spawn(host.clone().find_strays(length));
+        }
+        if let Some(lines) = host.store.listen() {
+            chores.spawn(host.clone().take_hints(lines));
+        }
         host.refresh_catalog().await?;
-        Ok(Self { host, _node: node })
+        Ok(Self { host, node, chores: chores.into() })
     }
 
     /// The store, for reading.
@@ -100,10 +119,16 @@ impl Engine {
         let (host, root) = (&self.host, id.root());
         let head = async |id| host.persist(|| host.store.head(id)).await;
         let has_ended = |row: &Row| row.listing.status.is_terminal() && row.listing.wake_at.is_none();
+        let mut has_told = false;
         loop {
             let changed = host.changed.notified();
             let due = self.sweep(Some(&root)).await;
             let row = head(id).await?;
+            if let Some(label) = row.label.as_deref().filter(|label| host.lacks(label) && !has_ended(&row))
+                && !std::mem::replace(&mut has_told, true)
+            {
+                tracing::warn!("{id} runs only in a process with --label {label}");
+            }
             let is_quiet = due.earliest.is_none_or(|time| time > after(host.clock.now(), patience.0));
             if is_quiet || (has_ended(&row) && head(&root).await.as_ref().is_none_or(has_ended)) {
                 return Some(row);
@@ -150,7 +175,8 @@ impl Engine {
     pub async fn is_parked(&self, head: &Row, patience: Span) -> Result<bool> {
         let (host, now) = (&self.host, self.now());
         let is_far = |time: Option<Millis>| time.is_none_or(|time| time > after(now, patience.0));
-        let family = async || host.store.due(host.node, Some(&head.id.root()), now, &Room::default()).await;
+        let family =
+            async || host.store.due(&host.claimant(), Some(&head.id.root()), now, &Room::default()).await;
         // The head again, as it may have gone on, or ended, since it was read.
         Ok(is_far(head.listing.wake_at)
             && is_far(family().await?.earliest)
@@ -159,7 +185,8 @@ impl Engine {
 
     /// Some executions that were due by `time`, and that no live node owns.
     pub async fn unattended(&self, time: Millis) -> Result<Vec<ExecutionId>> {
-        Ok(self.store().due(self.host.node, None, time, &Room::each(10_000)).await?.claimable)
+        let anyone = Claimant { labels: None, ..self.host.claimant() };
+        Ok(self.store().due(&anyone, None, time, &Room::each(10_000)).await?.claimable)
     }
 
     /// Has `observer` told of all that ends from now on. There can be only one.
@@ -182,16 +209,25 @@ impl Engine {
         loop {
             let changed = self.host.changed.notified();
             if !self.host.drain() {
-                return;
+                break;
             }
             self.pause(changed, None).await;
+        }
+        if self.node.lease.is_some() {
+            self.chores.lock().abort_all();
+            // If this fails, the lease runs out, and nothing waits for that.
+            drop(timeout(Duration::from_secs(2), self.store().leave(self.host.lease().node)).await);
         }
     }
 
     async fn sweep(&self, root: Option<&ExecutionId>) -> Due {
         let host = &self.host;
-        let room = host.room();
-        let due = host.persist(|| host.store.due(host.node, root, host.clock.now(), &room)).await;
+        let (room, node) = (host.room(), host.claimant());
+        let mut due = host.persist(|| host.store.due(&node, root, host.clock.now(), &room)).await;
+        if let (count @ 2.., true) = (due.claimable.len(), host.has_peers.load(SeqCst)) {
+            // Or every node would reach for the same one first.
+            due.claimable.rotate_left(host.clock.entropy().0 as usize % count);
+        }
         // After the sweep, so that no work it found meets an older deployment than its sender did.
         host.persist(|| host.refresh_catalog()).await;
         // Each tenant was offered all the room that there was.

@@ -44,7 +44,7 @@ impl Error {
     }
 
     pub(crate) fn closing() -> Self {
-        Self::Conflict("that subject is being erased, so nothing begins under it; `loom subject erase` says how far that has got".into())
+        Self::Conflict("that subject is being erased, so nothing begins under it; `loom subject status` says how far that has got".into())
     }
 
     pub(crate) fn no_branch(name: &str) -> Self {

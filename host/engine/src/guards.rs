@@ -11,7 +11,9 @@ use crate::schema::Schema;
 /// The checks on one side of a tool.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Guard {
-    pub(crate) schema: Option<Schema>,
+    schema: Option<Schema>,
+    /// What either schema marks.
+    pub(crate) sensitive: Vec<String>,
     deny: Vec<String>,
     #[serde(skip)]
     compiled: OnceLock<Result<RegexSet, String>>,
@@ -22,8 +24,10 @@ fn blocked(message: String) -> Failure {
 }
 
 impl Guard {
-    pub(crate) fn new(schema: Option<Schema>, deny: &[String]) -> Self {
-        Self { schema, deny: deny.to_vec(), compiled: OnceLock::new() }
+    /// The schema that is `written` in the manifest replaces the one `described`, but not its marks.
+    pub(crate) fn new(written: Option<Schema>, described: Option<Schema>, deny: &[String]) -> Self {
+        let sensitive = written.iter().chain(&described).flat_map(Schema::sensitive).cloned().collect();
+        Self { schema: written.or(described), sensitive, deny: deny.to_vec(), compiled: OnceLock::new() }
     }
 
     fn patterns(&self) -> Result<&RegexSet, String> {

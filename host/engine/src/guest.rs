@@ -20,8 +20,8 @@ pub trait Runtime: Send + Sync + 'static {
     /// Checks what only the runtime understands of a tool's entry.
     fn check_tool(&self, spec: &ToolSpec) -> Result<(), String>;
 
-    /// Readies a `url` tool. An error says what this host lacks, such as a secret.
-    fn url_tool(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String>;
+    /// Readies a `url` tool, or `loom.sql`. An error says what this host lacks, such as a secret.
+    fn remote_tool(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String>;
 
     /// Readies `loom.sandbox`.
     async fn sandbox(&self) -> Result<Runner, String>;
@@ -31,7 +31,7 @@ pub trait Runtime: Send + Sync + 'static {
 
     /// What would keep a tool from running on this host as things are, if anything.
     fn lacks(&self, spec: &Arc<ToolSpec>) -> Option<String> {
-        self.url_tool(spec).err()
+        self.remote_tool(spec).err()
     }
 }
 

@@ -38,6 +38,8 @@ pub(crate) struct Opener<'a> {
     store: Option<&'a dyn Store>,
     pub(crate) key: Option<Arc<Key>>,
     is_masked: bool,
+    /// Whether it is known that the log has no subject.
+    is_plain: bool,
     /// With no store, where chunks are read from.
     supplied: BTreeMap<Address, Vec<u8>>,
     /// If it is set, every chunk that has been read.
@@ -48,10 +50,17 @@ impl Opener<'_> {
     /// For the events of an export.
     pub(crate) fn detached(key: Option<Arc<Key>>, chunks: Vec<Chunk>) -> Self {
         let supplied = chunks.into_iter().map(|chunk| (chunk.address, chunk.bytes)).collect();
-        Self { store: None, key, is_masked: false, supplied, used: Some(BTreeMap::new()) }
+        Self { store: None, key, is_masked: false, is_plain: false, supplied, used: Some(BTreeMap::new()) }
     }
 
     pub(crate) async fn open(&mut self, mut record: Record) -> Result<Record> {
+        if self.is_plain && record.is_sealed() {
+            return Err(Damaged {
+                sequence: record.sequence,
+                reason: "it is sealed, and its row has no key".into(),
+            }
+            .into());
+        }
         record.unseal(self.key.as_deref())?;
         let mut reference = Reference::of(&record.payload);
         while let Some(level) = &mut reference {
@@ -103,7 +112,14 @@ impl Host {
                 .or_else(|error| if let Error::Erased(_) = error { Ok(None) } else { Err(error) })?,
         };
         let (store, is_masked) = (&*self.store, sight == Sight::Masked);
-        let opener = Opener { store: Some(store), key, is_masked, supplied: BTreeMap::new(), used: None };
+        let opener = Opener {
+            store: Some(store),
+            key,
+            is_masked,
+            is_plain: row.seal.is_none(),
+            supplied: BTreeMap::new(),
+            used: None,
+        };
         Ok(Reader { store, row, opener, unread: (Sequence(0), row.tip), buffer: VecDeque::new() })
     }
 }

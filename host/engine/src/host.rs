@@ -1,7 +1,7 @@
 //! What the drivers of one node share, and the roll of those drivers.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::{BTreeMap, HashMap, btree_map::Entry},
     ops::RangeInclusive,
     sync::{
         Arc, OnceLock,
@@ -12,7 +12,7 @@ use std::{
 
 use futures_util::task::AtomicWaker;
 use loom_journal::ExecutionId;
-use loom_store::{Deployment, Fault, Node, NodeId, Store};
+use loom_store::{Claimant, Deployment, Fault, Node, Store};
 use parking_lot::{Mutex, RwLock};
 use tokio::{
     sync::{Notify, Semaphore},
@@ -22,8 +22,11 @@ use tokio::{
 use crate::{
     Clock, Config, Error, Keyring, Observer, Runtime,
     catalog::Catalog,
+    clock::NodeClock,
     driver::{self, Newborn},
     fairness::Busy,
+    hints::Hint,
+    lease::Lease,
     modules::Modules,
     residents::Residents,
     throttle::Throttle,
@@ -33,9 +36,11 @@ use crate::{
 pub(crate) struct Host {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) runtime: Arc<dyn Runtime>,
-    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) clock: NodeClock,
     pub(crate) config: Config,
-    pub(crate) node: NodeId,
+    pub(crate) lease: RwLock<Arc<Lease>>,
+    /// Whether other nodes hold leases.
+    pub(crate) has_peers: AtomicBool,
     pub(crate) modules: Modules,
     pub(crate) residents: Residents,
     pub(crate) tool_slots: Arc<Semaphore>,
@@ -50,7 +55,8 @@ pub(crate) struct Host {
     pub(crate) draining: AtomicBool,
     catalog: RwLock<Arc<Catalog>>,
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
-    drivers: Mutex<HashMap<ExecutionId, (Arc<Signals>, AbortHandle)>>,
+    /// In order, so that a simulation repeats.
+    drivers: Mutex<BTreeMap<ExecutionId, (Arc<Signals>, AbortHandle)>>,
 }
 
 /// Flags for one driver.
@@ -95,8 +101,9 @@ impl Host {
         Self {
             store,
             runtime,
-            clock,
-            node: node.id,
+            clock: NodeClock::new(clock),
+            lease: Lease::new(node).into(),
+            has_peers: AtomicBool::new(false),
             modules: Modules::default(),
             residents: Residents::new(config.flow_slots, config.resident_memory.0),
             tool_slots: Arc::new(Semaphore::new(config.tool_slots)),
@@ -141,6 +148,14 @@ impl Host {
         self.persist(|| sort(call())).await
     }
 
+    pub(crate) fn lease(&self) -> Arc<Lease> {
+        self.lease.read().clone()
+    }
+
+    pub(crate) fn claimant(&self) -> Claimant {
+        Claimant { id: self.lease.read().node, labels: Some(self.config.labels.clone()) }
+    }
+
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         self.catalog.read().clone()
     }
@@ -173,19 +188,43 @@ impl Host {
         Ok(self.catalog())
     }
 
-    /// Tells an execution's driver of new mail, if the driver is here.
+    /// Tells an execution's driver of new mail, and says whether the driver is here.
+    pub(crate) fn tell_of_mail(&self, id: &ExecutionId) -> bool {
+        self.drivers.lock().get(id).map(|(signals, _)| signals.raise(Signals::MAIL)).is_some()
+    }
+
+    /// Tells whoever owns an execution, or may claim it, of new mail.
     pub(crate) fn poke(&self, id: &ExecutionId) {
-        match self.drivers.lock().get(id) {
-            Some((signals, _)) => signals.raise(Signals::MAIL),
-            None => self.changed.notify_waiters(),
+        if !self.tell_of_mail(id) {
+            self.changed.notify_waiters();
+            self.hint(|| Hint::Mail(id.clone()));
         }
     }
 
     /// Like [`poke`](Self::poke), but tries to claim an execution that has no driver here.
+    pub(crate) fn deliver(self: &Arc<Self>, id: ExecutionId) {
+        if !self.tell_of_mail(&id) {
+            self.hint(|| Hint::Mail(id.clone()));
+            self.wake(id);
+        }
+    }
+
+    /// Has an execution's driver read its mail, or else tries to claim it.
     pub(crate) fn wake(self: &Arc<Self>, id: ExecutionId) {
         if !self.draining.load(SeqCst) {
             self.launch(id, None, false);
         }
+    }
+
+    pub(crate) fn wake_if_absent(self: &Arc<Self>, id: ExecutionId) {
+        if !self.drivers.lock().contains_key(&id) {
+            self.wake(id);
+        }
+    }
+
+    /// Has every driver look at its lease.
+    pub(crate) fn rouse_all(&self) {
+        self.drivers.lock().values().for_each(|(signals, _)| signals.raise(Signals::EVICT));
     }
 
     /// Has an execution that has no driver here act on its notices, and run nothing.
@@ -218,6 +257,9 @@ impl Host {
         if signals.take() & Signals::MAIL != 0 && !signals.is_visit {
             self.wake(id.clone());
         }
+        if self.draining.load(SeqCst) {
+            self.hint(|| Hint::Due);
+        }
         self.rest(&id, newsworthy || signals.is_visit);
     }
 
@@ -240,6 +282,6 @@ impl Host {
     /// Stops every driver where it stands, as a crash would.
     pub(crate) fn abort(&self) {
         self.draining.store(true, SeqCst);
-        self.drivers.lock().drain().for_each(|(_, (_, task))| task.abort());
+        std::mem::take(&mut *self.drivers.lock()).into_values().for_each(|(_, task)| task.abort());
     }
 }

@@ -1,6 +1,6 @@
 //! What `loom.toml` holds. `docs/manifest.md` is the reference.
 
-use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc};
 
 use loom_journal::{Dollars, payload::Retry};
 use serde::{Deserialize, Serialize};
@@ -59,6 +59,17 @@ pub struct FlowSpec {
     pub subject: Option<String>,
     /// When its logs are compacted and deleted.
     pub retention: Option<Retention>,
+    /// What a node must have to run it.
+    pub label: Option<Arc<str>>,
+}
+
+/// Checks a node's or a flow's label.
+pub fn check_label(label: &str) -> Result<String, String> {
+    let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    match (1..=64).contains(&label.len()) && label.chars().all(fits) {
+        true => Ok(label.into()),
+        false => Err("a label is 1 to 64 lower-case letters, digits, `-` and `.`".into()),
+    }
 }
 
 /// A flow's `retention`.
@@ -227,6 +238,8 @@ pub struct ToolSpec {
     pub max_body: Option<Size>,
     /// How many requests one attempt may have open.
     pub max_requests: Option<NonZeroU32>,
+    /// The databases that `loom.sql` reaches, by name.
+    pub connections: BTreeMap<String, ConnectionSpec>,
 
     /// Replaces the input schema that its component describes.
     pub input_schema: Option<serde_json::Value>,
@@ -241,12 +254,18 @@ pub struct ToolSpec {
 impl ToolSpec {
     /// Whether the world can see it run.
     pub fn has_effects(&self) -> bool {
-        self.url.is_some() || !self.egress.is_empty() || self.dirs.iter().any(|dir| dir.writable)
+        self.url.is_some()
+            || !self.connections.is_empty()
+            || !self.egress.is_empty()
+            || self.dirs.iter().any(|dir| dir.writable)
     }
 
     /// Whether an attempt with an unknown result may be followed by another.
     pub fn is_safe_to_repeat(&self) -> bool {
-        self.idempotent || self.idempotent_for.is_some() || !self.has_effects()
+        self.idempotent
+            || self.idempotent_for.is_some()
+            || !self.connections.is_empty()
+            || !self.has_effects()
     }
 
     pub(crate) fn is_throttled(&self) -> bool {
@@ -258,6 +277,19 @@ impl ToolSpec {
         let files = [&mut self.ca, &mut self.client_cert, &mut self.client_key].into_iter().flatten();
         self.dirs.iter_mut().map(|dir| &mut dir.host).chain(files)
     }
+}
+
+/// `[tools."loom.sql".connections.NAME]`
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ConnectionSpec {
+    /// The secret that holds its URL.
+    pub secret: String,
+    /// Whether its transactions may only read, and so need no table of keys.
+    #[serde(default)]
+    pub read_only: bool,
+    /// All the SQL that it runs, by name.
+    pub statements: BTreeMap<String, String>,
 }
 
 /// What becomes of a step whose last attempt has failed transiently.

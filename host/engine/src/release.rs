@@ -8,7 +8,7 @@ use crate::{
     commands::admit,
     error::suggest,
     guest::Role,
-    manifest::{FlowSpec, Manifest, ScheduleSpec, ToolSpec, WebhookSpec, check_retry},
+    manifest::{FlowSpec, Manifest, ScheduleSpec, ToolSpec, WebhookSpec, check_label, check_retry},
     modules::{Export, Loaded},
     schedules::Schedule,
 };
@@ -30,6 +30,9 @@ pub struct Release {
     /// By path.
     pub(crate) modules: BTreeMap<String, (Arc<Loaded>, Arc<[u8]>)>,
 }
+
+/// An entry of a PostgreSQL index must have room for two.
+const MAX_NAME: u64 = 1024;
 
 type Checked<T> = std::result::Result<T, String>;
 
@@ -134,6 +137,9 @@ impl Release {
     }
 
     fn add_manifest(&mut self, runtime: &dyn Runtime, manifest: &Manifest) -> Checked<()> {
+        if manifest.limits.name.0 > MAX_NAME {
+            return Err(format!("`limits.name` may be at most {MAX_NAME} bytes"));
+        }
         for name in manifest.tenants.keys() {
             self.catalog.limits.check_id("a tenant's name", name)?;
         }
@@ -199,6 +205,7 @@ impl Release {
             &spec.tools,
             manifest.tools.keys().map(String::as_str).chain(BUILT_IN.map(|it| it.0)),
         )?;
+        spec.label.as_deref().map(check_label).transpose()?;
         spec.keep.iter().try_for_each(|event_type| self.catalog.limits.check_kept(event_type))?;
         check_listed("flows", &spec.children, manifest.flows.keys().map(String::as_str))?;
         let (module, export) =
@@ -221,6 +228,7 @@ impl Release {
         let is_built_in = name.starts_with("loom.");
         let (code, described) = match (&spec.module, &spec.url) {
             _ if is_built_in => (built_in(name, spec)?, None),
+            _ if !spec.connections.is_empty() => return Err("only `loom.sql` takes `connections`".into()),
             (Some(_), None) if !spec.headers.is_empty() => {
                 return Err("only a `url` tool takes `headers`".into());
             }
@@ -289,13 +297,19 @@ fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {
     let mut rest = spec.clone();
     (rest.timeout, rest.memory, rest.rate, rest.concurrency, rest.unmetered) = Default::default();
     (rest.input_schema, rest.output_schema, rest.deny_input, rest.deny_output) = Default::default();
+    if code == Code::Sql {
+        (rest.connections, rest.retry, rest.on_exhausted, rest.idempotent_for) = Default::default();
+        if spec.connections.is_empty() {
+            return Err("it has no database; add one as [tools.\"loom.sql\".connections.NAME]".into());
+        }
+    }
     if rest != ToolSpec::default() {
-        return Err("a built-in tool takes only `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, \
-            schemas and deny patterns"
+        return Err("a built-in tool takes only `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, schemas and deny \
+            patterns, and `loom.sql` also `connections`, `retry`, `on-exhausted` and `idempotent-for`"
             .into());
     }
-    if code != Code::Sandbox && (spec.timeout.is_some() || spec.memory.is_some()) {
-        return Err("of the built-in tools, only `loom.sandbox` takes `timeout` and `memory`".into());
+    if code != Code::Sandbox && (spec.memory.is_some() || (spec.timeout.is_some() && code != Code::Sql)) {
+        return Err("of the built-in tools, only `loom.sandbox` takes `timeout` and `memory`, and `loom.sql` `timeout`".into());
     }
     Ok(code)
 }

@@ -25,17 +25,22 @@ pub struct Difference {
     pub actual: String,
 }
 
-impl Difference {
-    pub(crate) fn refusal(&self, id: &ExecutionId) -> Error {
+impl Engine {
+    pub(crate) fn refusal(
+        &self,
+        state: &State,
+        id: &ExecutionId,
+        Difference { expected, actual }: Difference,
+    ) -> Error {
+        let what = match self.could_quote(state) {
+            true => "`loom replay --module` shows the difference to whoever may see sensitive fields".into(),
+            false => format!("the log has:   {expected}\n  the code does: {actual}"),
+        };
         Error::Conflict(format!(
-            "that module would not have made the log of {id}; guard the change with `patched`\n  \
-             the log has:   {}\n  the code does: {}",
-            self.expected, self.actual
+            "that module would not have made the log of {id}; guard the change with `patched`\n  {what}"
         ))
     }
-}
 
-impl Engine {
     /// Whether a [`Difference`] of `state` could quote a sensitive field.
     pub fn could_quote(&self, state: &State) -> bool {
         self.host.catalog().could_quote(state)

@@ -42,7 +42,7 @@ impl Host {
         let request = || TurnRequest {
             id,
             tool: tool.into(),
-            node: self.node,
+            node: self.lease().node,
             now: self.clock.now(),
             rate: spec.rate.map(|rate| (rate.count, after(0, rate.per.0))),
             concurrency: spec.concurrency.map(u32::from),

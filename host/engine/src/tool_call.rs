@@ -3,11 +3,19 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use loom_journal::{Digest, Dollars, ExecutionId, Failure, Json, Usage, payload::EgressDenial};
+use loom_journal::{Digest, Dollars, ExecutionId, Failure, Json, Key, Usage, code, payload::EgressDenial};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::{Delta, Limits, SpanId, manifest::ToolSpec, watching::Watchers};
+use crate::{
+    Delta, Limits, SpanId,
+    guards::Guard,
+    hints::Hint,
+    host::Host,
+    lease::Lease,
+    manifest::ToolSpec,
+    protection::{open_aside, seal_aside},
+};
 
 /// The event type with which a tool reports tokens and cost. It is metered, not journaled.
 const USAGE: &str = "loom.usage";
@@ -38,10 +46,12 @@ pub struct ToolCall {
     pub limits: Limits,
     /// Its input.
     pub input: Json,
-    /// Whether its execution has a subject, so that what it prints must not be logged.
-    pub is_sealed: bool,
+    /// Its execution's key, if that has a subject.
+    pub(crate) key: Option<Arc<Key>>,
+    pub(crate) guards: Arc<[Guard; 2]>,
+    pub(crate) lease: Arc<Lease>,
     pub(crate) trail: Mutex<Trail>,
-    pub(crate) watchers: Arc<Watchers>,
+    pub(crate) host: Arc<Host>,
 }
 
 #[derive(Default)]
@@ -57,6 +67,33 @@ pub(crate) struct Trail {
 }
 
 impl ToolCall {
+    /// Whether its execution has a subject, so that what it prints must not be logged.
+    pub fn is_sealed(&self) -> bool {
+        self.key.is_some()
+    }
+
+    /// Seals text that is to be kept outside the log, if its execution has a subject.
+    pub fn seal(&self, text: String) -> String {
+        seal_aside(self.key.as_deref(), text)
+    }
+
+    /// The inverse of that.
+    pub fn open(&self, text: String) -> Option<String> {
+        open_aside(self.key.as_deref(), text)
+    }
+
+    /// Whether the host would take this as the step's output.
+    pub fn check_output(&self, output: &Json) -> Result<(), Failure> {
+        let what = "the step's output";
+        self.limits.check_value(what, output).map_err(|why| Failure::permanent(code::LIMIT, why))?;
+        self.guards[1].check(what, output)
+    }
+
+    /// Must be awaited before each request. It waits while another node could have taken over.
+    pub async fn cleared(&self) {
+        self.lease.in_force().await;
+    }
+
     /// Must be called before anything is written. From then on, an attempt that breaks off has an
     /// unknown result.
     pub fn touch(&self) {
@@ -84,7 +121,12 @@ impl ToolCall {
     /// Sends provisional text to whoever is watching.
     pub fn progress(&self, delta: &str) {
         let (execution_id, step) = (self.execution.clone(), self.step.clone());
-        self.watchers.progressed(Delta { execution_id, step, attempt: self.number, delta: delta.into() });
+        let delta = Delta { execution_id, step, attempt: self.number, delta: delta.into() };
+        // A database may log what passes through it.
+        if !self.is_sealed() {
+            self.host.hint(|| Hint::Progress(delta.clone()));
+        }
+        self.host.watchers.progressed(delta);
     }
 
     /// Meters bytes sent or received.

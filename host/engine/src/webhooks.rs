@@ -41,9 +41,11 @@ impl Engine {
             spec: tool.spec.clone(),
             limits: catalog.limits,
             input: request,
-            is_sealed: false,
+            key: None,
+            guards: tool.guards.clone(),
+            lease: host.lease(),
             trail: Default::default(),
-            watchers: host.watchers.clone(),
+            host: host.clone(),
         });
         match ticket.report(host, &call, Some(TIMEOUT_MS)).await {
             Report::Output(output) => Ok(Ok(output)),

@@ -53,7 +53,9 @@ crate::documents! {
         /// As it was given.
         name: Arc<str>,
         /// Goes into each request hash, so that no value can be guessed from one.
-        salt: Digest
+        salt: Digest;
+        /// Set if the name was taken from a sensitive field.
+        sensitive: bool
     }
 
     /// Pointers to sensitive fields, as in [`Meta::sensitive`](crate::Meta::sensitive).

@@ -87,6 +87,13 @@ fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
         .chain(spec.client_cert.iter().map(|path| format!("client certificate {}", path.display())))
         .chain(spec.secrets.iter().map(secret))
         .chain(spec.plain_secrets.iter().map(|name| format!("secret {name}, in the clear")))
+        .chain(spec.connections.iter().map(|(name, it)| {
+            let (how, names) = (
+                if it.read_only { ", read-only" } else { "" },
+                Vec::from_iter(it.statements.keys().map(String::as_str)),
+            );
+            format!("database {name} at the secret {}{how}: {}", it.secret, names.join(", "))
+        }))
         .chain(folders)
         .collect()
 }

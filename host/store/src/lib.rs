@@ -12,6 +12,9 @@
 //! A store never looks inside a payload or a notice.
 
 mod lifecycle;
+mod nodes;
+mod postgres;
+mod sql;
 mod sqlite;
 mod subjects;
 mod types;
@@ -21,7 +24,9 @@ use std::{ops::RangeInclusive, path::Path, sync::Arc};
 use async_trait::async_trait;
 pub use lifecycle::*;
 use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
-pub use sqlite::{OpenError, SqliteStore};
+pub use nodes::*;
+pub use postgres::Url;
+pub use sql::SqlStore;
 pub use subjects::*;
 pub use types::*;
 
@@ -31,21 +36,60 @@ pub use types::*;
 #[error("the store failed: {0}")]
 pub struct Fault(pub String);
 
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// A data folder or a database cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// It is out of reach or damaged.
+    #[error("{0}")]
+    Unusable(String),
+    /// It is not fit for what was asked.
+    #[error("{0}")]
+    Refused(&'static str),
+    /// A later Loom wrote it.
+    #[error("it has format version {0}, and this loom reads version {reads}; upgrade loom", reads = sql::FORMAT_VERSION)]
+    Newer(i64),
+}
+
+impl<E: Into<Fault>> From<E> for OpenError {
+    fn from(error: E) -> Self {
+        Self::Unusable(error.into().0)
+    }
+}
+
 /// A store's answer.
 pub type Result<T> = std::result::Result<T, Fault>;
 
 /// Durable storage, shared by any number of nodes.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// Becomes a node, alive until the result is dropped or the process dies.
-    fn join(&self) -> Result<Node>;
+    /// Becomes a node. With no lease, it is alive until the result is dropped or the process dies.
+    async fn join(&self) -> Result<Node>;
+
+    /// Extends a node's lease to `lease` ms from now, and expels the nodes whose leases have run out.
+    /// None if it has been expelled itself, which is for good.
+    async fn renew(&self, node: NodeId, lease: u64) -> Result<Option<Renewal>>;
+
+    /// Gives up a lease.
+    async fn leave(&self, node: NodeId) -> Result<()>;
+
+    /// Sends a line to the other nodes, which may never get it.
+    fn broadcast(&self, line: String);
+
+    /// The lines that other nodes broadcast, if this store carries any.
+    fn listen(&self) -> Option<tokio::sync::broadcast::Receiver<String>>;
 
     /// Starts a chain, owned at [`Fence::FIRST`] if `owner` is given. False if the id is taken, or
     /// its subject is not open.
     async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool>;
 
-    /// Takes an execution that is due at `now`, unless another live node owns it.
-    async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>>;
+    /// Takes an execution that is due at `now`, unless another live node owns it or `node` lacks its label.
+    async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>>;
 
     /// Writes a commit.
     async fn append(&self, commit: Arc<Commit>) -> Result<Appended>;
@@ -54,7 +98,11 @@ pub trait Store: Send + Sync + 'static {
     async fn post(&self, post: Arc<Post>) -> Result<Posted>;
 
     /// What `node` could be working on, among the descendants of `root` or everywhere.
-    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Result<Due>;
+    async fn due(&self, node: &Claimant, root: Option<&ExecutionId>, now: Millis, room: &Room)
+    -> Result<Due>;
+
+    /// What `node` owns that is due at `now`.
+    async fn owned(&self, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>>;
 
     /// One execution's row.
     async fn find(&self, id: &ExecutionId) -> Result<Option<Row>>;
@@ -156,9 +204,15 @@ pub trait Store: Send + Sync + 'static {
     /// Moves a subject on, or adds it unless another has its tag and is not erased.
     async fn put_subject(&self, subject: Subject) -> Result<()>;
 
+    /// The subjects that have not been erased and have no key, not even a destroyed one.
+    async fn keyless_subjects(&self) -> Result<Vec<Subject>>;
+
     /// Ends a log with `tombstone`, fences out its owner, lists it as cancelled if it had not ended,
     /// and drops its checkpoint, mail and chunks. False if that does not follow its tip, or it has one.
     async fn shred(&self, id: &ExecutionId, tombstone: Record) -> Result<bool>;
+
+    /// Whether a key that has been written over may live on, in a write-ahead log or a replica.
+    fn leaves_copies_of_keys(&self) -> bool;
 
     /// The engine's text of a key. Keys are kept apart from all else.
     async fn key(&self, id: &str) -> Result<Option<String>>;
@@ -166,7 +220,7 @@ pub trait Store: Send + Sync + 'static {
     /// The ids of all keys.
     async fn key_ids(&self) -> Result<Vec<String>>;
 
-    /// Writes a key that is now `old`, and leaves no copy of that. False if it then holds anything but `new`.
+    /// Writes a key that is now `old`. False if it then holds anything but `new`.
     async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool>;
 
     /// Writes the keys to the empty file `path`, if there are any.

@@ -1,25 +1,13 @@
 //! What goes into and comes out of a [`Store`](crate::Store).
 
-use std::{any::Any, collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use loom_journal::{
     Chunk, Digest, ExecutionId, Fingerprint, FrameNo, Link, Millis, Record, Sequence, Status, Usage,
     payload::Reason,
 };
 
-use crate::Seal;
-
-/// Names a running host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NodeId(pub i64);
-
-/// A node's membership.
-pub struct Node {
-    /// Its name.
-    pub id: NodeId,
-    /// Whatever shows others that it is alive.
-    pub proof_of_life: Box<dyn Any + Send + Sync>,
-}
+use crate::{NodeId, Seal};
 
 /// Rises with each claim, so that an earlier owner's commits are refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +40,10 @@ pub struct NewExecution {
     pub chunks: Vec<Chunk>,
     /// What opens its values, if it has a subject.
     pub seal: Option<Seal>,
+    /// What a node must have to run it.
+    pub label: Option<Arc<str>>,
+    /// Whether it is left for any node to claim, whoever creates it.
+    pub is_unowned: bool,
 }
 
 /// The right to append to one execution.
@@ -129,6 +121,8 @@ pub struct Row {
     pub seal: Option<Seal>,
     /// Whether its last event is a tombstone.
     pub is_shredded: bool,
+    /// What a node must have to run it.
+    pub label: Option<Arc<str>>,
 }
 
 /// Events, and all that follows from them.
@@ -452,7 +446,7 @@ impl Room {
 /// Executions of one flow that have the same listing, but for wake times and the names of waits.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
-    /// The one that has been unchanged for longest.
+    /// The one that was created first.
     pub oldest: Row,
     /// How many there are.
     pub count: u64,

@@ -1,5 +1,9 @@
 //! What every store must do. Each case runs on each store.
 
+#[path = "../../../tests/support/postgres.rs"]
+#[expect(dead_code, reason = "the scenarios use the rest")]
+mod postgres;
+
 use std::sync::Arc;
 
 use loom_journal::{
@@ -13,12 +17,17 @@ macro_rules! cases {
             #[tokio::test]
             async fn on_disk() {
                 let folder = tempfile::tempdir().unwrap();
-                super::$case(&loom_store::SqliteStore::open(folder.path()).unwrap()).await;
+                super::$case(&loom_store::SqlStore::open(folder.path()).unwrap()).await;
+            }
+
+            #[tokio::test]
+            async fn on_postgres() {
+                super::$case(&super::connect(&super::postgres::SHARED.database()).await).await;
             }
 
             #[tokio::test]
             async fn in_memory() {
-                super::$case(&loom_store::SqliteStore::in_memory().unwrap()).await;
+                super::$case(&loom_store::SqlStore::in_memory().unwrap()).await;
             }
         }
     )*};
@@ -44,7 +53,21 @@ cases![
     a_module_goes_only_when_nothing_wants_it,
     a_closed_subject_begins_nothing_and_each_log_takes_one_tombstone,
     a_key_changes_only_from_what_was_read,
+    only_a_node_with_its_label_takes_an_execution,
+    racing_writers_lose_nothing,
 ];
+
+async fn connect(url: &str) -> SqlStore {
+    SqlStore::connect(Url::parse(url).unwrap(), 3_600_000).await.unwrap()
+}
+
+fn plain(node: &Node) -> Claimant {
+    Claimant { id: node.id, labels: Some([].into()) }
+}
+
+async fn die(store: &dyn Store, node: Node) {
+    store.leave(node.id).await.unwrap();
+}
 
 fn record(sequence: u64) -> Record {
     Record {
@@ -65,11 +88,13 @@ fn new(id: &str) -> NewExecution {
         first: record(0),
         chunks: vec![],
         seal: None,
+        label: None,
+        is_unowned: false,
     }
 }
 
 async fn owned(store: &dyn Store, id: &str) -> Node {
-    let node = store.join().unwrap();
+    let node = store.join().await.unwrap();
     assert!(store.create(new(id).into(), Some(node.id)).await.unwrap());
     node
 }
@@ -129,22 +154,22 @@ async fn an_id_is_taken_once(store: &dyn Store) {
 }
 
 async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
-    let (first, second, id) = (owned(store, "a").await, store.join().unwrap(), ExecutionId::from("a"));
-    assert_eq!(store.claim(&id, second.id, 0).await.unwrap(), None);
-    assert_eq!(store.due(second.id, None, 0, &Room::each(9)).await.unwrap().claimable, []);
-    drop(first);
+    let (first, second, id) = (owned(store, "a").await, store.join().await.unwrap(), ExecutionId::from("a"));
+    assert_eq!(store.claim(&id, &plain(&second), 0).await.unwrap(), None);
+    assert_eq!(store.due(&plain(&second), None, 0, &Room::each(9)).await.unwrap().claimable, []);
+    die(store, first).await;
     assert_eq!(
-        store.due(second.id, None, 0, &Room::each(9)).await.unwrap().claimable,
+        store.due(&plain(&second), None, 0, &Room::each(9)).await.unwrap().claimable,
         std::slice::from_ref(&id)
     );
-    let claim = store.claim(&id, second.id, 0).await.unwrap().unwrap();
+    let claim = store.claim(&id, &plain(&second), 0).await.unwrap().unwrap();
     assert!(claim.interrupted);
 
     assert_eq!(append(store, commit("a", 0, 1)).await, None, "the old fence");
     assert_eq!(append(store, Commit { fence: claim.fence, ..commit("a", 4, 1) }).await, None, "a wrong tip");
     append(store, Commit { fence: claim.fence, release: true, ..commit("a", 0, 1) }).await.unwrap();
     assert_eq!(append(store, Commit { fence: claim.fence, ..commit("a", 1, 1) }).await, None, "let go");
-    assert!(!store.claim(&id, store.join().unwrap().id, 0).await.unwrap().unwrap().interrupted);
+    assert!(!store.claim(&id, &plain(&store.join().await.unwrap()), 0).await.unwrap().unwrap().interrupted);
     assert_eq!(log(store, "a").await, [record(0), record(1)]);
 }
 
@@ -164,14 +189,14 @@ async fn unseen_mail_keeps_an_execution_due(store: &dyn Store) {
     store.post(message("a", 1)).await.unwrap();
     let park = Commit { listing: listing(Status::Suspended, Some(70)), ..commit("a", 0, 0) };
     assert_eq!(append(store, park.clone()).await.unwrap().mail, MailNo(1));
-    let due = store.due(node.id, None, 10, &Room::each(9)).await.unwrap();
+    let due = store.due(&plain(&node), None, 10, &Room::each(9)).await.unwrap();
     assert_eq!((due.mailed, due.earliest), (vec!["a".into()], Some(READY)));
 
     append(store, Commit { mail_seen: MailNo(1), release: true, ..park }).await.unwrap();
     let quiet = Due { earliest: Some(70), upcoming: Some(70), ..Due::default() };
-    assert_eq!(store.due(node.id, None, 69, &Room::each(9)).await.unwrap(), quiet);
-    assert_eq!(store.claim(&"a".into(), node.id, 69).await.unwrap(), None);
-    assert_eq!(store.due(node.id, None, 70, &Room::each(9)).await.unwrap().claimable, ["a".into()]);
+    assert_eq!(store.due(&plain(&node), None, 69, &Room::each(9)).await.unwrap(), quiet);
+    assert_eq!(store.claim(&"a".into(), &plain(&node), 69).await.unwrap(), None);
+    assert_eq!(store.due(&plain(&node), None, 70, &Room::each(9)).await.unwrap().claimable, ["a".into()]);
 }
 
 async fn the_mailbox_belongs_to_the_chain(store: &dyn Store) {
@@ -236,9 +261,11 @@ async fn a_sweep_keeps_to_a_family_and_a_list_comes_in_pages(store: &dyn Store) 
     for id in ["é%", "é%/c", "é%b", "é%~1", "éx/c"] {
         store.create(new(id).into(), None).await.unwrap();
     }
-    let (node, root) = (store.join().unwrap(), ExecutionId::from("é%"));
+    let (node, root) = (store.join().await.unwrap(), ExecutionId::from("é%"));
     let family = ["é%", "é%/c", "é%~1"].map(ExecutionId::from);
-    assert_eq!(store.due(node.id, Some(&root), 0, &Room::each(9)).await.unwrap().claimable, family);
+    let mut due = store.due(&plain(&node), Some(&root), 0, &Room::each(9)).await.unwrap().claimable;
+    due.sort();
+    assert_eq!(due, family);
     let list =
         async |filter| store.list(&filter).await.unwrap().into_iter().map(|row| row.id).collect::<Vec<_>>();
     let filter = Filter { limit: 2, ..Filter::default() };
@@ -291,7 +318,7 @@ async fn a_conditional_commit_is_all_or_nothing(store: &dyn Store) {
 }
 
 async fn turns_are_counted_across_nodes_and_die_with_theirs(store: &dyn Store) {
-    let (first, second) = (store.join().unwrap(), store.join().unwrap());
+    let (first, second) = (store.join().await.unwrap(), store.join().await.unwrap());
     let take = async |id, node, now| {
         let (id, tool) = (TurnId(id), "t".into());
         store
@@ -301,7 +328,7 @@ async fn turns_are_counted_across_nodes_and_die_with_theirs(store: &dyn Store) {
     };
     assert_eq!([take(1, first.id, 10).await, take(1, first.id, 10).await], [Turned::Granted; 2]);
     assert_eq!(take(2, second.id, 20).await, Turned::TooMany);
-    drop(first);
+    die(store, first).await;
     assert_eq!(take(2, second.id, 20).await, Turned::Granted);
     store.end_turn(TurnId(2)).await.unwrap();
     assert_eq!(take(3, second.id, 109).await, Turned::TooSoon(110));
@@ -327,7 +354,7 @@ fn a_newer_format_is_refused_untouched() {
     let file = folder.path().join("loom.db");
     rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 2).unwrap();
     let before = std::fs::read(&file).unwrap();
-    assert!(matches!(SqliteStore::open(folder.path()), Err(OpenError::Newer(2))));
+    assert!(matches!(SqlStore::open(folder.path()), Err(OpenError::Newer(2))));
     assert_eq!(std::fs::read(&file).unwrap(), before);
 }
 
@@ -344,16 +371,17 @@ async fn tenants_are_swept_listed_and_asked_apart(store: &dyn Store) {
         correlation_key: Some("k".into()),
     };
     for id in ["a", "a~~1", "a~~2", "a~~3", "b~~1"] {
-        let _node = owned(store, id).await;
+        let node = owned(store, id).await;
         let changes = vec![Change::Ask(question.clone()), Change::Pin(Fingerprint::of(id.as_bytes()))];
         store.append(Commit { changes, ..commit(id, 0, 1) }.into()).await.unwrap();
+        die(store, node).await;
     }
-    let (node, room) = (store.join().unwrap(), Room { each: 9, others: [("a".into(), 1)].into() });
+    let (node, room) = (store.join().await.unwrap(), Room { each: 9, others: [("a".into(), 1)].into() });
     assert_eq!(
-        store.due(node.id, None, 0, &room).await.unwrap().claimable,
+        store.due(&plain(&node), None, 0, &room).await.unwrap().claimable,
         ["a", "a~~1", "b~~1"].map(Into::into)
     );
-    assert_eq!(store.due(node.id, Some(&"a".into()), 0, &room).await.unwrap().claimable, ["a".into()]);
+    assert_eq!(store.due(&plain(&node), Some(&"a".into()), 0, &room).await.unwrap().claimable, ["a".into()]);
     assert_eq!(store.correlated(None, "k", 2).await.unwrap(), [("a".into(), question)]);
     assert_eq!(store.correlated(Some("a"), "k", 2).await.unwrap().len(), 2);
     assert_eq!(store.correlated(Some("c"), "k", 2).await.unwrap(), []);
@@ -472,7 +500,7 @@ async fn a_closed_subject_begins_nothing_and_each_log_takes_one_tombstone(store:
         chunks: vec![chunk(1), chunk(2)],
         ..new(id)
     };
-    let (node, id) = (store.join().unwrap(), &ExecutionId::from("a"));
+    let (node, id) = (store.join().await.unwrap(), &ExecutionId::from("a"));
     for name in ["s", "rival"] {
         store.put_subject(subject(name, Stage::Open)).await.unwrap();
     }
@@ -517,4 +545,70 @@ async fn a_key_changes_only_from_what_was_read(store: &dyn Store) {
         (store.key("k").await.unwrap(), store.key_ids().await.unwrap()),
         (Some("b".into()), vec!["k".into()])
     );
+}
+
+async fn only_a_node_with_its_label_takes_an_execution(store: &dyn Store) {
+    let (node, id) = (store.join().await.unwrap(), &ExecutionId::from("a"));
+    let labelled = NewExecution { label: Some("gpu".into()), is_unowned: true, ..new("a") };
+    store.create(labelled.into(), Some(node.id)).await.unwrap();
+    assert_eq!(store.owned(node.id, 0).await.unwrap(), []);
+    for (labels, fits) in
+        [(Some(&["gpu.2", "g"][..]), false), (Some(&[]), false), (Some(&["eu", "gpu"]), true)]
+    {
+        let node =
+            Claimant { id: node.id, labels: labels.map(|all| all.iter().map(ToString::to_string).collect()) };
+        assert_eq!(
+            store.due(&node, None, 0, &Room::each(9)).await.unwrap().claimable.len(),
+            usize::from(fits)
+        );
+        assert_eq!(store.claim(id, &node, 0).await.unwrap().is_some(), fits);
+    }
+    assert_eq!(store.owned(node.id, 0).await.unwrap(), std::slice::from_ref(id));
+}
+
+async fn racing_writers_lose_nothing(store: &dyn Store) {
+    let (_inbox, names) = (owned(store, "inbox").await, Vec::from_iter((0..40).map(|no| format!("e{no}"))));
+    let write = async |name: &String| {
+        let _node = owned(store, name).await;
+        let post = Post { to: "inbox".into(), at: 0, kind: PostKind::Notice, body: name.clone() };
+        let changes = vec![Change::Spend("all".into(), Usage::from_amounts([1; 4])), Change::Post(post)];
+        let chunks = vec![Chunk { address: [7; 32], bytes: vec![7] }];
+        append(store, Commit { changes, chunks, ..commit(name, 0, 1) }).await.unwrap();
+        store.swap("k", Keyed { revision: 1, value: Some(name.clone()) }).await.unwrap()
+    };
+    let swapped = futures_util::future::join_all(names.iter().map(write)).await;
+    assert_eq!(swapped.into_iter().filter(|has_won| *has_won).count(), 1);
+    assert_eq!(store.spent(vec!["all".into()]).await.unwrap(), [Usage::from_amounts([40; 4])]);
+    let mail = store.mail(&"inbox".into(), MailNo(0), MailNo(0)).await.unwrap();
+    assert!(mail.notices.iter().map(|notice| notice.no.0).eq(1..=40));
+}
+
+#[tokio::test]
+async fn nodes_that_start_together_make_one_schema_and_a_newer_one_is_refused() {
+    let url = postgres::SHARED.database();
+    let stores = futures_util::future::join_all((0..6).map(|_| connect(&url))).await;
+    let creations = stores.iter().map(|store| store.create(new("a").into(), None));
+    let created = futures_util::future::join_all(creations).await;
+    assert_eq!(created.into_iter().filter(|it| *it.as_ref().unwrap()).count(), 1);
+    postgres::psql(&url, "UPDATE loom.format SET version = 2");
+    assert!(matches!(SqlStore::connect(Url::parse(&url).unwrap(), 1).await, Err(OpenError::Newer(2))));
+}
+
+#[tokio::test]
+async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
+    let url = postgres::SHARED.database();
+    let (store, hour) = (connect(&url).await, 3_600_000);
+    let (first, second) = (owned(&store, "a").await, store.join().await.unwrap());
+    let expire =
+        |which: String| postgres::psql(&url, &format!("UPDATE loom.nodes SET expires_at = 1 WHERE {which}"));
+    let renew =
+        async |node: &Node| store.renew(node.id, hour).await.unwrap().map(|it| (it.others, it.has_expelled));
+
+    // As after an outage of the database, when nobody could renew.
+    expire("true".into());
+    assert_eq!([renew(&second).await, renew(&first).await], [Some((1, false)); 2]);
+    expire(format!("id = {}", first.id.0));
+    assert_eq!(store.claim(&"a".into(), &plain(&second), u64::MAX).await.unwrap(), None);
+    assert_eq!([renew(&second).await, renew(&first).await], [Some((0, true)), None]);
+    assert!(store.claim(&"a".into(), &plain(&second), 0).await.unwrap().is_some());
 }

@@ -138,7 +138,7 @@ impl Printer {
     fn show(&self, line: &str) {
         let source = match (&self.role, self.shown_call()) {
             (Role::Flow(port), _) => port.execution_id().to_string(),
-            (_, Some(call)) if !call.is_sealed => format!("{} {}", call.execution, call.step),
+            (_, Some(call)) if !call.is_sealed() => format!("{} {}", call.execution, call.step),
             _ => return,
         };
         tracing::info!(%source, "{line}");

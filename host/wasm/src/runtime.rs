@@ -26,7 +26,7 @@ use crate::{
     bindings::App,
     cache::Compiled,
     component::{Linked, Linkers, flatten},
-    egress::{Broker, Granted},
+    egress::{Broker, Granted, secrets},
     instance::{Instance, TICK},
     sandbox, script, url_tool, virtual_wasi,
 };
@@ -45,6 +45,7 @@ pub struct WasmRuntime {
     linkers: Linkers,
     data: Option<PathBuf>,
     broker: Arc<Broker>,
+    databases: loom_sql::Databases,
     sandbox: OnceCell<Arc<Linked>>,
     /// The latest first. So scripts share their interpreter, and what is checked and then deployed
     /// is compiled once.
@@ -66,7 +67,7 @@ impl WasmRuntime {
         };
         thread::Builder::new().name("loom-epoch".into()).spawn(tick).map_err(|error| error.to_string())?;
         let (broker, sandbox, recent) = Default::default();
-        Ok(Self { engine, linkers, data, broker, sandbox, recent })
+        Ok(Self { engine, linkers, data, broker, databases: Default::default(), sandbox, recent })
     }
 
     async fn link(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<Linked>, String> {
@@ -202,10 +203,15 @@ impl Runtime for WasmRuntime {
             }
         }
         url_tool::headers(spec)?;
+        loom_sql::check(spec)?;
+        spec.connections.values().try_for_each(|it| secrets::check_name(&it.secret))?;
         Broker::check(spec)
     }
 
-    fn url_tool(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
+    fn remote_tool(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
+        if !spec.connections.is_empty() {
+            return self.databases.runner(spec, secrets::read);
+        }
         let grant = Arc::new(self.broker.grant(spec)?);
         Ok(Box::new(|call| Box::pin(url_tool::post(Granted { call, grant }))))
     }

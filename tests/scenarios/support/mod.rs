@@ -1,8 +1,12 @@
 //! What the scenarios share.
 
 pub mod languages;
+#[path = "../../support/meddled.rs"]
+mod meddled;
 pub mod mock;
 pub mod ops;
+#[path = "../../support/postgres.rs"]
+pub mod postgres;
 pub mod project;
 pub mod server;
 pub mod sim;

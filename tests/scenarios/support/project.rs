@@ -11,7 +11,13 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{assert_has, built, mock::Mock, ops, script, until};
+use super::{
+    assert_has, built,
+    mock::Mock,
+    ops,
+    postgres::{SHARED, dump, psql},
+    script, until,
+};
 
 const MANIFEST: &str = r#"
 [flows.script]
@@ -47,19 +53,26 @@ idempotent = true
 retry = { backoff = "2ms" }
 "#;
 
+pub const MASTER_KEY: &str = "0101010101010101010101010101010101010101010101010101010101010101";
 const PROWLER: &str = "tests/guests/prowler/build/prowler.wasm";
 
 pub struct Project {
     pub mock: Mock,
     folder: TempDir,
     variables: RefCell<Vec<(String, String)>>,
+    /// When `TEST_STORE` is `postgres`.
+    database: Option<Database>,
 }
+
+/// By its URL.
+struct Database(String);
 
 /// A `loom` that may still be running. It is killed when dropped.
 pub struct Process {
     child: Child,
     out: NamedTempFile,
     err: NamedTempFile,
+    database_url: Option<String>,
 }
 
 #[derive(Debug)]
@@ -90,7 +103,19 @@ fn shared_cache() -> &'static Path {
 impl Project {
     /// With no manifest, no modules and no data folder.
     pub fn empty() -> Self {
-        Self { mock: Mock::start(), folder: TempDir::new().unwrap(), variables: RefCell::default() }
+        let database =
+            std::env::var("TEST_STORE").is_ok_and(|it| it == "postgres").then(|| Database(SHARED.database()));
+        let project = Self {
+            mock: Mock::start(),
+            folder: TempDir::new().unwrap(),
+            variables: RefCell::default(),
+            database,
+        };
+        if let Some(Database(url)) = &project.database {
+            project.set_variable("LOOM_DATABASE_URL", url);
+            project.set_variable("LOOM_MASTER_KEY", MASTER_KEY);
+        }
+        project
     }
 
     /// With no manifest, but with compiled code.
@@ -162,7 +187,8 @@ impl Project {
     #[track_caller]
     pub fn assert_nowhere(&self, needle: &str, texts: &[&str]) {
         let files = fs::read_dir(self.path(".loom")).unwrap().flat_map(|file| fs::read(file.unwrap().path()));
-        let files: Vec<_> = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect();
+        let files = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let files: Vec<_> = files.chain(self.database.as_ref().map(|it| dump(&it.0))).collect();
         assert!(files.iter().any(|file| file.contains("EXECUTION_STARTED")));
         assert!(!files.iter().any(|file| file.contains(needle)), "{needle} is in the data folder");
         texts.iter().for_each(|text| assert!(!text.contains(needle), "{needle} is in {text}"));
@@ -177,6 +203,7 @@ impl Project {
     }
 
     pub fn database(&self) -> rusqlite::Connection {
+        assert!(self.database.is_none(), "this test belongs in not-on-postgres.txt");
         rusqlite::Connection::open(self.path(".loom/loom.db")).unwrap()
     }
 
@@ -195,7 +222,7 @@ impl Project {
         command.envs(self.variables.borrow().clone());
         command.args(args).current_dir(&self.folder).stdin(Stdio::null());
         let child = command.stdout(out.reopen().unwrap()).stderr(err.reopen().unwrap()).spawn().unwrap();
-        Process { child, out, err }
+        Process { child, out, err, database_url: self.database.as_ref().map(|it| it.0.clone()) }
     }
 
     pub fn spawn(&self, args: &[&str]) -> Process {
@@ -260,6 +287,12 @@ impl Project {
     }
 }
 
+impl Drop for Database {
+    fn drop(&mut self) {
+        SHARED.drop_database(&self.0);
+    }
+}
+
 impl Process {
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
@@ -267,6 +300,16 @@ impl Process {
 
     pub fn wait(mut self) -> Ran {
         until("the process ends", || !self.is_running());
+        if let (Some(url), None | Some(130)) = (&self.database_url, self.child.wait().unwrap().code()) {
+            // As its lease would run out. The cluster's tests wait for that.
+            psql(
+                url,
+                &format!(
+                    "DO $$ BEGIN DELETE FROM loom.nodes WHERE pid = {}; EXCEPTION WHEN undefined_table THEN END $$",
+                    self.child.id()
+                ),
+            );
+        }
         let read = |file| fs::read_to_string(file).unwrap();
         Ran { code: self.child.wait().unwrap().code(), out: read(&self.out), err: read(&self.err) }
     }
@@ -287,6 +330,10 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap()
             << 10
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     /// SIGKILL.

@@ -23,15 +23,17 @@ use loom_engine::{
     manifest::ToolSpec,
 };
 use loom_journal::{
-    Digest, ExecutionId, Failure, FailureKind, Fingerprint, Json, Millis, Packed, Record, Sequence, State,
-    Status, Usage,
+    Digest, ExecutionId, Failure, FailureKind, Fingerprint, Json, Millis, Record, Sequence, State, Status,
 };
 use loom_store::*;
 use loom_wasm::WasmRuntime;
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
-use super::script;
+use super::{
+    meddled::{Meddled, Meddler},
+    script,
+};
 
 pub const EPOCH: Millis = 1_800_000_000_000;
 
@@ -54,7 +56,7 @@ struct World {
     /// The time then.
     epoch: Millis,
     draws: AtomicU64,
-    store: SqliteStore,
+    store: SqlStore,
     /// Each request's name and time.
     requests: Mutex<Vec<(String, Millis)>>,
     /// When each key was first seen.
@@ -171,7 +173,7 @@ impl Runtime for Simulated {
         Ok(())
     }
 
-    fn url_tool(&self, _: &Arc<ToolSpec>) -> std::result::Result<Runner, String> {
+    fn remote_tool(&self, _: &Arc<ToolSpec>) -> std::result::Result<Runner, String> {
         let world = self.0.clone();
         Ok(Box::new(|call| Box::pin(world.answer(call))))
     }
@@ -252,157 +254,22 @@ impl Faulty {
     }
 }
 
-#[async_trait]
-impl Store for Faulty {
-    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
-        self.mortal(self.world.store.append(commit)).await
+impl Meddler for Faulty {
+    fn store(&self) -> &SqlStore {
+        &self.world.store
     }
-    async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
-        self.write(self.world.store.create(execution, owner)).await
-    }
-    async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>> {
-        self.write(self.world.store.claim(id, node, now)).await
-    }
-    async fn post(&self, post: Arc<Post>) -> Result<Posted> {
-        self.write(self.world.store.post(post)).await
-    }
-    fn join(&self) -> Result<Node> {
-        self.world.store.join()
-    }
-    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Result<Due> {
-        self.world.store.due(node, root, now, room).await
-    }
-    async fn find(&self, id: &ExecutionId) -> Result<Option<Row>> {
-        self.world.store.find(id).await
-    }
-    async fn head(&self, id: &ExecutionId) -> Result<Option<Row>> {
-        self.world.store.head(id).await
-    }
-    async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
-        self.world.store.list(filter).await
-    }
-    async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
-        self.world.store.events(id, from, limit).await
-    }
-    async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
-        self.world.store.spent(accounts).await
-    }
-    async fn take_turn(&self, request: TurnRequest) -> Result<Turned> {
-        self.write(self.world.store.take_turn(request)).await
-    }
-    async fn end_turn(&self, id: TurnId) -> Result<()> {
-        self.write(self.world.store.end_turn(id)).await
-    }
-    async fn keyed(&self, key: &str) -> Result<Keyed> {
-        self.world.store.keyed(key).await
-    }
-    async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
-        self.world.store.mail(id, notices, messages).await
-    }
-    async fn messages(&self, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
-        self.world.store.messages(id, topic, after).await
-    }
-    async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
-        self.world.store.question(id, kind, name).await
-    }
-    async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>> {
-        self.world.store.keys(prefix).await
-    }
-    async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool> {
-        self.write(self.world.store.swap(key, keyed)).await
-    }
-    async fn census(&self, failed_since: Millis) -> Result<Vec<Group>> {
-        self.world.store.census(failed_since).await
-    }
-    async fn correlated(
+
+    async fn meddle<T: Send>(
         &self,
-        tenant: Option<&str>,
-        key: &str,
-        limit: usize,
-    ) -> Result<Vec<(ExecutionId, Question)>> {
-        self.world.store.correlated(tenant, key, limit).await
-    }
-    async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
-        self.world.store.answered(once).await
-    }
-    async fn backup(&self, path: &std::path::Path) -> Result<()> {
-        self.world.store.backup(path).await
-    }
-    async fn tidy(&self) -> Result<()> {
-        self.world.store.tidy().await
-    }
-    async fn scan(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
-        self.world.store.scan(after, before, limit).await
-    }
-    async fn checkpoint(&self, id: &ExecutionId) -> Result<Option<Packed>> {
-        self.world.store.checkpoint(id).await
-    }
-    async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>> {
-        self.world.store.segment(id, at).await
-    }
-    async fn graft(&self, graft: Arc<Graft>) -> Result<bool> {
-        self.write(self.world.store.graft(graft)).await
-    }
-    async fn compact(&self, compaction: Arc<Compaction>) -> Result<bool> {
-        self.write(self.world.store.compact(compaction)).await
-    }
-    async fn delete(&self, deletion: Arc<Deletion>) -> Result<bool> {
-        self.write(self.world.store.delete(deletion)).await
-    }
-    async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
-        self.write(self.world.store.set_hold(id, hold)).await
-    }
-    async fn branches(
-        &self,
-        name: Option<&str>,
-        of: Option<&ExecutionId>,
-    ) -> Result<Vec<(String, ExecutionId)>> {
-        self.world.store.branches(name, of).await
-    }
-    async fn chunks(&self, addresses: Vec<loom_journal::Address>) -> Result<Vec<Option<Vec<u8>>>> {
-        self.world.store.chunks(addresses).await
-    }
-    async fn subjects(&self, tag: Option<&str>) -> Result<Vec<Subject>> {
-        self.world.store.subjects(tag).await
-    }
-    async fn put_subject(&self, subject: Subject) -> Result<()> {
-        self.mortal(self.world.store.put_subject(subject)).await
-    }
-    async fn shred(&self, id: &ExecutionId, tombstone: Record) -> Result<bool> {
-        self.mortal(self.world.store.shred(id, tombstone)).await
-    }
-    async fn key(&self, id: &str) -> Result<Option<String>> {
-        self.world.store.key(id).await
-    }
-    async fn key_ids(&self) -> Result<Vec<String>> {
-        self.world.store.key_ids().await
-    }
-    async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool> {
-        self.mortal(self.world.store.swap_key(id, old, new)).await
-    }
-    async fn backup_keys(&self, path: &std::path::Path) -> Result<()> {
-        self.world.store.backup_keys(path).await
-    }
-    async fn move_branch(&self, change: BranchMove) -> Result<bool> {
-        self.write(self.world.store.move_branch(change)).await
-    }
-    async fn sweep_modules(&self, sweep: ModuleSweep) -> Result<Vec<Fingerprint>> {
-        self.world.store.sweep_modules(sweep).await
-    }
-    async fn shrink(&self) -> Result<u64> {
-        self.world.store.shrink().await
-    }
-    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()> {
-        self.world.store.put_module(fingerprint, bytes, now).await
-    }
-    async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
-        self.world.store.module(fingerprint).await
-    }
-    async fn deployment(&self, versions: std::ops::RangeInclusive<u64>) -> Result<Option<Deployment>> {
-        self.world.store.deployment(versions).await
-    }
-    async fn deploy(&self, deployment: Deployment) -> Result<bool> {
-        self.world.store.deploy(deployment).await
+        name: &'static str,
+        call: impl Future<Output = Result<T>> + Send,
+    ) -> Result<T> {
+        match name {
+            "append" | "put_subject" | "shred" | "swap_key" => self.mortal(call).await,
+            "create" | "claim" | "post" | "take_turn" | "end_turn" | "swap" | "graft" | "compact"
+            | "delete" | "set_hold" | "move_branch" => self.write(call).await,
+            _ => call.await,
+        }
     }
 }
 
@@ -436,7 +303,9 @@ pub fn simulate<T>(scenario: impl Future<Output = T>) -> T {
 
 async fn boot(world: &Arc<World>, config: Config) -> Engine {
     let store = Faulty { world: world.clone(), is_dead: false.into(), writes: 0.into() };
-    Engine::new(Arc::new(store), Arc::new(Simulated(world.clone())), world.clone(), config).await.unwrap()
+    Engine::new(Arc::new(Meddled(store)), Arc::new(Simulated(world.clone())), world.clone(), config)
+        .await
+        .unwrap()
 }
 
 impl Sim {
@@ -474,7 +343,7 @@ impl Sim {
             origin: Instant::now(),
             epoch,
             draws: 0.into(),
-            store: SqliteStore::in_memory().unwrap(),
+            store: SqlStore::in_memory().unwrap(),
             requests: Mutex::default(),
             firsts: Mutex::default(),
             appends: 0.into(),
@@ -484,7 +353,7 @@ impl Sim {
             fault: plan.into(),
             crashed: Notify::new(),
         });
-        Self { engine: boot(&world, config).await, downtime: 0, crashed_at: None, world, config }
+        Self { engine: boot(&world, config.clone()).await, downtime: 0, crashed_at: None, world, config }
     }
 
     /// With these settings for the tool `tool` and the flow `script`.
@@ -538,7 +407,7 @@ impl Sim {
     /// Kills the host and starts another. It does nothing by itself for `downtime`.
     pub async fn crash(&mut self, downtime: u64) {
         self.crashed_at = Some(self.world.now() - self.world.epoch);
-        self.engine = boot(&self.world, self.config).await;
+        self.engine = boot(&self.world, self.config.clone()).await;
         self.world.sleep_until(self.world.now() + downtime).await;
     }
 
@@ -560,7 +429,7 @@ impl Sim {
 
     /// Another node on the same store.
     pub async fn neighbour(&self) -> Engine {
-        boot(&self.world, self.config).await
+        boot(&self.world, self.config.clone()).await
     }
 
     pub fn commits(&self) -> usize {

@@ -10,7 +10,7 @@ use clap::{
     builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser},
 };
 pub use lifecycle::Lifecycle;
-use loom_engine::Span;
+use loom_engine::{Span, manifest::check_label};
 use loom_journal::{Digest, Status, payload::Reason};
 use loom_server::{Action, operations::List};
 pub use protection::{Audit, Key, Protection, Subject, Who};
@@ -29,6 +29,24 @@ pub struct Args {
     #[arg(long, global = true, env = "LOOM_DATA", default_value = DEFAULT_DATA, value_name = "DIR")]
     #[arg(value_hint = ValueHint::DirPath, display_order = 100)]
     pub data: PathBuf,
+    /// Keep everything in this PostgreSQL database, and only compiled code in the data folder
+    #[arg(
+        long,
+        global = true,
+        env = "LOOM_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL",
+        display_order = 100
+    )]
+    pub database_url: Option<String>,
+    /// On PostgreSQL, how long this process may be silent before its executions are taken over
+    #[arg(long, global = true, env = "LOOM_LEASE", default_value = "6s", value_parser = lease, value_name = "TIME")]
+    #[arg(hide_short_help = true, display_order = 102)]
+    pub lease: Span,
+    /// Also run the flows that ask for this label
+    #[arg(long, global = true, env = "LOOM_LABELS", value_delimiter = ',', value_parser = check_label)]
+    #[arg(hide_short_help = true, display_order = 102)]
+    pub label: Vec<String>,
     /// Ask this server, with the token in LOOM_TOKEN, in place of opening the data folder
     #[arg(long, global = true, env = "LOOM_SERVER", value_name = "URL", display_order = 100)]
     pub server: Option<String>,
@@ -93,6 +111,11 @@ pub struct Verdict {
     /// It failed, with this message
     #[arg(long, value_name = "MESSAGE", allow_hyphen_values = true)]
     pub fail: Option<String>,
+}
+
+fn lease(text: &str) -> Result<Span, String> {
+    let span: Span = field(text).map_err(|error| error.to_string())?;
+    (1000..=3_600_000).contains(&span.0).then_some(span).ok_or("a lease is from 1s to 1h".into())
 }
 
 /// Reads an option as the API reads the field.
@@ -257,6 +280,8 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         keys: Option<PathBuf>,
     },
+    /// Move all that the data folder holds into the PostgreSQL database of --database-url
+    Copy,
     /// Print a shell's completion script
     Completions {
         /// The shell

@@ -30,6 +30,8 @@ pub struct Who {
 pub enum Subject {
     /// Print each of its executions, with every event, as a line of JSON
     Export(Who),
+    /// Say how far its erasure has got, and begin none
+    Status(Who),
     /// Destroy its key, once its executions have ended
     Erase {
         #[command(flatten)]
@@ -70,4 +72,6 @@ pub enum Key {
     Public,
     /// Wrap every subject's key by the first key in LOOM_MASTER_KEY
     Rewrap,
+    /// Erase every subject whose key is missing, when no backup has it
+    Abandon,
 }

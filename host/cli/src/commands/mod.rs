@@ -10,12 +10,12 @@ mod serving;
 use std::{path::Path, sync::Arc};
 
 use clap::CommandFactory;
-use loom_engine::{Config, Engine, Limits, SystemClock};
+use loom_engine::{Config, Engine, Limits, Span, SystemClock};
 use loom_server::{
     Api, Caller, Client,
     operations::{Package, Whoami},
 };
-use loom_store::SqliteStore;
+use loom_store::{SqlStore, Url};
 use loom_wasm::WasmRuntime;
 
 use crate::{
@@ -25,6 +25,9 @@ use crate::{
     render::Printer,
     scenario, terminal,
 };
+
+/// PostgreSQL's nodes hint to each other, so a poll is only for what they miss.
+const POSTGRES_POLL: Span = Span(250);
 
 struct Loom<'a> {
     client: Client,
@@ -41,7 +44,10 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
         data: &args.data,
         server: args.server.as_deref().filter(|url| !url.is_empty()),
     };
-    let config = Config { evict_always: args.evict_always, ..Config::default() };
+    let database = args.database_url.as_deref().filter(|url| !url.is_empty());
+    let mut config =
+        Config { evict_always: args.evict_always, labels: args.label.into(), ..Config::default() };
+    config.poll = database.map_or(config.poll, |_| POSTGRES_POLL);
     let runtime = || WasmRuntime::new(&config, Some(args.data.clone())).map(Arc::new);
     // These open no store of their own.
     match &args.command {
@@ -57,13 +63,25 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
         Command::Test { files, project } => {
             return scenario::test(runtime()?, files.clone(), project, &printer).await;
         }
-        Command::Serve(_) | Command::Restore { .. } if printer.server.is_some() => {
+        Command::Serve(_) | Command::Restore { .. } | Command::Copy if printer.server.is_some() => {
             return Err("this command works on a data folder; leave out --server, and unset LOOM_SERVER"
                 .to_owned()
                 .into());
         }
+        Command::Restore { .. } if database.is_some() => {
+            return Err(
+                "this command makes a data folder; run it with no database URL, and then `loom copy`"
+                    .to_owned()
+                    .into(),
+            );
+        }
+        Command::Copy => {
+            let url = database
+                .ok_or("give the database with --database-url, or in LOOM_DATABASE_URL".to_owned())?;
+            return operating::copy(connect(url, args.lease).await?, &printer).await;
+        }
         Command::Restore { file, keys } => {
-            return operating::restore(file, keys.clone(), config, runtime()?, &printer).await;
+            return operating::restore(file, keys.clone(), config.clone(), runtime()?, &printer).await;
         }
         _ => {}
     }
@@ -73,9 +91,15 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
             unopened: None,
             printer,
         },
+        None if let Some(url) = database => {
+            let client =
+                client_of(connect(url, args.lease).await?, config.clone(), runtime()?, printer.reveals)
+                    .await?;
+            Loom { client, unopened: None, printer }
+        }
         None => {
-            let (runtime, folder) = (runtime()?, Some(printer.data).filter(|data| SqliteStore::exists(data)));
-            let client = open(folder, config, runtime.clone(), printer.reveals).await?;
+            let (runtime, folder) = (runtime()?, Some(printer.data).filter(|data| SqlStore::exists(data)));
+            let client = open(folder, config.clone(), runtime.clone(), printer.reveals).await?;
             Loom { client, unopened: folder.is_none().then_some((config, runtime)), printer }
         }
     };
@@ -111,20 +135,27 @@ async fn open(
     runtime: Arc<WasmRuntime>,
     reveals: bool,
 ) -> Result<Client, Halt> {
-    let store = folder.map_or_else(SqliteStore::in_memory, SqliteStore::open).map_err(|error| {
+    let store = folder.map_or_else(SqlStore::in_memory, SqlStore::open).map_err(|error| {
         format!("cannot open the data folder {}: {error}", folder.unwrap_or(Path::new("in memory")).display())
     })?;
     client_of(store, config, runtime, reveals).await
 }
 
+async fn connect(url: &str, lease: Span) -> Result<SqlStore, Halt> {
+    let url = Url::parse(url).map_err(|why| format!("the database URL is of no use: {why}"))?;
+    Ok(SqlStore::connect(url, lease.0).await.map_err(|error| format!("cannot open the database: {error}"))?)
+}
+
 async fn client_of(
-    store: SqliteStore,
+    store: SqlStore,
     config: Config,
     runtime: Arc<WasmRuntime>,
     reveals: bool,
 ) -> Result<Client, Halt> {
-    let engine = Engine::new(Arc::new(store), runtime.clone(), Arc::new(SystemClock), config).await?;
-    let engine = engine.with_keyring(protection::keyring()?);
+    let keyring = protection::keyring()?;
+    let engine = Engine::new(Arc::new(store), runtime.clone(), Arc::new(SystemClock), config)
+        .await?
+        .with_keyring(keyring);
     // Whoever can open the data folder is an operator.
     let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
     let caller = Caller::operator(&format!("local:{user}")).revealing(reveals);

@@ -12,7 +12,7 @@ use loom_server::{
     Grant,
     operations::{self as ops, Package},
 };
-use loom_store::SqliteStore;
+use loom_store::{SqlStore, Store};
 use loom_wasm::WasmRuntime;
 use tempfile::NamedTempFile;
 
@@ -140,8 +140,8 @@ pub(super) async fn restore(
     printer: &Printer<'_>,
 ) -> Result<Exit, Halt> {
     let keys = keys.or(Some(file.with_added_extension("keys")).filter(|keys| keys.exists()));
-    let pause = async |store: SqliteStore| {
-        let missing = store.missing_keys().await.map_err(loom_server::Error::from)?;
+    let pause = async |store: SqlStore| {
+        let missing = store.keyless_subjects().await.map_err(loom_server::Error::from)?.len();
         if missing > 0 {
             let text = format!(
                 "the keys of {missing} subjects are missing, and their executions cannot be read; --keys names a backup of them"
@@ -154,7 +154,7 @@ pub(super) async fn restore(
         }
         Ok(())
     };
-    SqliteStore::restore((file, keys.as_deref()), printer.data, pause).await.map_err(|halt| match halt {
+    SqlStore::restore((file, keys.as_deref()), printer.data, pause).await.map_err(|halt| match halt {
         Halt::Refused(why) => format!("cannot restore {}: {why}", file.display()).into(),
         halt => halt,
     })?;
@@ -164,4 +164,12 @@ pub(super) async fn restore(
     );
     terminal::note("restored", terminal::WAITING, &text);
     Ok(Exit::Done)
+}
+
+pub(super) async fn copy(database: SqlStore, printer: &Printer<'_>) -> Result<Exit, Halt> {
+    let count = database
+        .take_over(printer.data)
+        .await
+        .map_err(|why| format!("cannot copy {}: {why}", printer.data.display()))?;
+    printer.copied(count).map(|()| Exit::Done)
 }

@@ -49,6 +49,11 @@ impl Loom<'_> {
                     export.cursor = Some(next);
                 }
             }
+            Protection::Subject(Subject::Status(Who { subject, tenant })) => {
+                let erasure = client.call(ops::SubjectStatus { subject, tenant }).await?;
+                printer.erasure(&erasure)?;
+                return Ok(if erasure.asked && !erasure.erased { Exit::Parked } else { Exit::Done });
+            }
             Protection::Subject(Subject::Erase { who: Who { subject, tenant }, cancel, force }) => {
                 let erasure = client.call(ops::EraseSubject { subject, tenant, cancel, force }).await?;
                 printer.erasure(&erasure)?;
@@ -72,6 +77,7 @@ impl Loom<'_> {
                     &key.ok_or("nothing is signed, as LOOM_SIGNING_KEY is not set".to_owned())?,
                 ))?;
             }
+            Protection::Key(Key::Abandon) => printer.abandoned(client.call(ops::AbandonKeys {}).await?)?,
             Protection::Key(Key::Rewrap) => printer.rewrapped(client.call(ops::Rewrap {}).await?)?,
         }
         Ok(Exit::Done)

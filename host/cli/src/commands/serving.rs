@@ -1,6 +1,9 @@
 //! The commands that run until they are stopped: `serve` and `dev`.
 
-use std::{convert::Infallible, future::pending, io::IsTerminal, path::Path, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible, future::pending, io::IsTerminal, os::unix::fs::DirBuilderExt, path::Path, sync::Arc,
+    time::Duration,
+};
 
 use loom_server::{Collector, Server, Settings, operations::Deploy};
 use tokio::net::TcpListener;
@@ -59,6 +62,12 @@ impl Loom<'_> {
             format!("cannot listen on {}: {error}; choose another address with --listen", options.listen)
         };
         let listener = TcpListener::bind(&options.listen).await.map_err(unbound)?;
+        // With PostgreSQL nothing else may have made it, and the first token and backups go there.
+        let (data, folder) = (
+            self.printer.data,
+            std::fs::DirBuilder::new().mode(0o700).recursive(true).create(self.printer.data),
+        );
+        folder.map_err(|error| format!("cannot make the data folder {}: {error}", data.display()))?;
         let settings = Settings {
             data: self.printer.data.into(),
             max_requests: options.max_requests as usize,

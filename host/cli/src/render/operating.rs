@@ -9,6 +9,13 @@ use super::{Printed, Printer, fields, json_lines, name, span, time};
 use crate::terminal::{BAD, PLAIN, QUIET, WAITING, block, cut, line, note, print, table, word};
 
 impl Printer<'_> {
+    pub fn copied(&self, count: u64) -> Printed {
+        self.sentence(
+            &count,
+            &format!("everything is in the database, and the data folder is retired; executions: {count}"),
+        )
+    }
+
     pub fn deployed(&self, deployed: &Registered) -> Printed {
         if self.json {
             return json_lines(&[deployed]);

@@ -7,7 +7,10 @@ use crate::terminal::{WAITING, note, print};
 
 impl Printer<'_> {
     pub fn erasure(&self, it: &Erasure) -> Printed {
-        if it.erased {
+        if !it.asked {
+            return self
+                .sentence(it, &format!("the subject is not being erased; its logs: {}", it.executions));
+        } else if it.erased {
             return self.sentence(
                 it,
                 &format!(
@@ -20,7 +23,7 @@ impl Printer<'_> {
         let more = if it.waiting_for.len() > 10 { " and more" } else { "" };
         let text = format!(
             "the subject is not erased yet, as {ids}{more} must end first; it will be then, and nothing new begins under it\n\
-             to end them now, repeat this with --cancel, or with --force for no cleanup"
+             to end them now, erase it with --cancel, or with --force for no cleanup"
         );
         note("waiting", WAITING, &text);
         if self.json { json_lines(&[it]) } else { Ok(()) }
@@ -39,15 +42,18 @@ impl Printer<'_> {
             (false, 0) => "not checked: there are none".into(),
             (false, count) => format!("not checked: give --key for the {count} that there are"),
         };
-        let values =
-            if it.values_checked { "checked" } else { "not opened: their key is erased, or not to be had" };
+        let values = it.unopened.as_ref().map_or("checked".into(), |why| format!("not opened: {why}"));
         let rows = [
             ("execution", it.execution_id.to_string()),
             ("chain", chain),
             ("signatures", signatures),
-            ("values", values.into()),
+            ("values", values),
         ];
         print(&fields(rows.into_iter().chain(it.ok.then(|| ("link", it.link.clone())))))
+    }
+
+    pub fn abandoned(&self, count: u64) -> Printed {
+        self.sentence(&count, &format!("subjects whose keys were missing, and that are now erased: {count}"))
     }
 
     pub fn rewrapped(&self, count: u64) -> Printed {

@@ -90,7 +90,7 @@ impl Runtime for Mocked<dyn Runtime> {
         self.real.check_tool(spec)
     }
 
-    fn url_tool(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
+    fn remote_tool(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
         Ok(self.runner(Err(HAS_EFFECTS.into())))
     }
 

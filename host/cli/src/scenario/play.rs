@@ -13,7 +13,7 @@ use std::{
 use loom_engine::{Bundle, Clock, Config, Engine, Launch, Limits, Release, Runtime, Span, StartRequest};
 use loom_journal::{Digest, ExecutionId, Json, Kind, Millis, Status, excerpt};
 use loom_server::{Api, Caller, Client, operations::Wait, views::StateView};
-use loom_store::SqliteStore;
+use loom_store::SqlStore;
 use serde_json::value::RawValue;
 use tokio::{sync::oneshot, time::Instant};
 
@@ -106,7 +106,7 @@ async fn play(
     let started_at = scenario.started_at.unwrap_or(START).min(1 << 47);
     let (origin, seed) = ((Instant::now(), started_at), scenario.seed.unwrap_or(Digest(0)));
     let clock = Arc::new(VirtualClock { origin, seed, draws: 0.into() });
-    let store = Arc::new(SqliteStore::in_memory().map_err(|error| error.to_string())?);
+    let store = Arc::new(SqlStore::in_memory().map_err(|error| error.to_string())?);
     // There is no other process to poll for, and polling would make a long skip slow.
     let config = Config { evict_always: true, poll: Span(1 << 40), ..Config::default() };
     let engine = Engine::new(store, runtime.clone(), clock.clone(), config)

@@ -67,7 +67,7 @@ impl Ticket {
             Code::Module(module) => {
                 Some(host.module(module).await.and_then(|module| module.code.clone().tool(&tool.spec)))
             }
-            Code::Url => Some(host.runtime.url_tool(&tool.spec)),
+            Code::Url | Code::Sql => Some(host.runtime.remote_tool(&tool.spec)),
             Code::Sandbox => Some(host.runtime.sandbox().await),
             Code::Send | Code::State | Code::Budget => None,
         };
@@ -113,6 +113,9 @@ impl Ticket {
         retry: Retry,
         timeout_ms: Option<u64>,
     ) -> Finished {
+        if call.spec.has_effects() {
+            call.cleared().await;
+        }
         let report = self.report(&host, &call, timeout_ms).await;
         Finished { frame, retry, report, ended_at: host.clock.now() }
     }
@@ -157,8 +160,7 @@ impl Ticket {
         };
         let report = match report {
             Report::Output(output) => {
-                let checked = call.limits.check_value("the step's output", &output).map_err(too_large);
-                let checked = checked.and_then(|()| tool.check_output(&output)).and(emitted.clone());
+                let checked = call.check_output(&output).and(emitted.clone());
                 checked.map_or_else(Report::Unusable, |()| Report::Output(output))
             }
             Report::Failed(failure) => Report::Failed(check_failure(failure, Failure::relayed)),

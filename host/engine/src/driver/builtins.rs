@@ -10,14 +10,26 @@ use serde_json::value::RawValue;
 
 use super::{
     Driver,
+    attempt::Denial,
+    lifecycle::BLOCKED,
     log::{Lost, Urgency},
     outcomes::failed,
 };
-use crate::catalog::{Code, Tool};
-use crate::{host::Host, protection::seal_aside};
+use crate::{
+    Error,
+    catalog::{Code, Tool},
+    host::Host,
+    protection::seal_aside,
+};
 
 /// An output, and the write that goes with it.
-type Plan = Result<(Json, Option<(Change, Condition)>), Failure>;
+type Plan = Result<(Json, Option<(Change, Condition)>), Denial>;
+
+impl From<Failure> for Denial {
+    fn from(failure: Failure) -> Self {
+        Self::Forbidden(failure)
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -72,8 +84,9 @@ impl Driver {
             Code::State => self.plan_access(input).await,
             _ => Ok((Json::of(&self.balance().await?.left()), None)),
         };
-        match plan.and_then(|plan| tool.check_output(&plan.0).map(|()| plan)) {
-            Err(error) => self.record(no, failed(error), Urgency::Whenever),
+        match plan.and_then(|plan| Ok(tool.check_output(&plan.0).map(|()| plan)?)) {
+            Err(Denial::Unavailable(message)) => self.block(BLOCKED, message, None),
+            Err(Denial::Forbidden(error)) => self.record(no, failed(error), Urgency::Whenever),
             Ok((output, None)) => self.record(no, Body::StepCompleted(Output { output }), Urgency::Whenever),
             Ok((output, Some((change, condition)))) => {
                 self.flush().await?;
@@ -109,7 +122,10 @@ impl Driver {
             }
             Some(head) => {
                 let key = host.insist(|| host.key_of(&head)).await;
-                let key = key.map_err(|error| Failure::permanent(code::UNDELIVERABLE, error.to_string()))?;
+                let key = key.map_err(|error| match error {
+                    Error::Erased(_) => Failure::permanent(code::UNDELIVERABLE, error.to_string()).into(),
+                    _ => Denial::Unavailable(error.to_string()),
+                })?;
                 let post = Post {
                     to: to.clone(),
                     at: self.log.now(),
@@ -119,7 +135,7 @@ impl Driver {
                 return Ok((Json::null(), Some((Change::Post(post), Condition::Unended(to)))));
             }
         };
-        Err(Failure::permanent(code::UNDELIVERABLE, why))
+        Err(Failure::permanent(code::UNDELIVERABLE, why).into())
     }
 
     async fn plan_access(&mut self, input: &Json) -> Plan {
@@ -131,12 +147,12 @@ impl Driver {
         if let Some(expected) = access.expected_revision.filter(|expected| *expected != revision) {
             let message = format!("the key {:?} is at revision {revision}, not {expected}", access.key);
             let data = Some(Json::of(&Entry { revision, value: None }));
-            return Err(Failure { data, ..Failure::permanent(code::CONFLICT, message) });
+            return Err(Failure { data, ..Failure::permanent(code::CONFLICT, message) }.into());
         }
         let value = match access.op {
             Op::Get => {
                 let value = host.insist(|| host.open_keyed(value.clone())).await;
-                let value = value.map_err(|error| Failure::permanent(code::DENIED, error.to_string()))?;
+                let value = value.map_err(|error| Denial::Unavailable(error.to_string()))?;
                 return Ok((
                     Json::of(&Entry { revision, value: value.and_then(|it| RawValue::from_string(it).ok()) }),
                     None,

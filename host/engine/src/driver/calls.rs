@@ -25,6 +25,9 @@ use crate::{
     session::{Call, Stop},
 };
 
+/// An entry of a PostgreSQL index has room for 2,704 bytes.
+const MAX_ID: usize = 2400;
+
 /// Why a call is not carried out.
 enum Objection {
     /// It breaks the contract, so the flow traps.
@@ -235,6 +238,12 @@ impl Driver {
         }
 
         let (id, name): (_, Arc<str>) = (parent.id.child(&call.id), child.flow.as_str().into());
+        if id.0.len() > MAX_ID {
+            return Err(too_large(format!(
+                "the child's whole id would be {} bytes, over the limit of {MAX_ID}",
+                id.0.len()
+            )));
+        }
         let grants = match (&parent.start.grants, &child.grants) {
             (Some(held), Some(asked)) => {
                 Some(held.iter().filter(|tool| asked.contains(tool)).cloned().collect())

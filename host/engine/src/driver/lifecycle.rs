@@ -10,7 +10,7 @@ use loom_journal::{
 use loom_store::{Change, PostKind};
 
 use super::{Driver, Guest};
-use crate::{By, Difference, clock::after, notice::Notice};
+use crate::{By, Difference, clock::after, notice::Notice, protection::subject_of};
 
 pub(super) const DIVERGED: &str = "__loom_diverged__";
 pub(super) const LIMIT: &str = "__loom_limit__";
@@ -163,13 +163,27 @@ impl Driver {
             Ending::Failed(failure) if failure.code == code::TRAP => Ok(()),
             Ending::Failed(failure) => limits.check_failure("the flow's failure", failure),
         };
+        let checked = checked.map_err(|why| Failure::permanent(code::LIMIT, why));
         let ending =
-            checked.map_or_else(|why| Ending::Failed(Failure::permanent(code::LIMIT, why)), |()| ending);
+            checked.and_then(|()| self.check_successor(&ending)).map_or_else(Ending::Failed, |()| ending);
         if self.state().owed.is_empty() {
             self.finish(ending)
         } else {
             self.record_lifecycle(Body::Returned(ending))
         }
+    }
+
+    /// One with another subject's data would keep it under this one's key, beyond that subject's erasure.
+    fn check_successor(&self, ending: &Ending) -> Result<(), Failure> {
+        let state = self.state();
+        let flow =
+            self.catalog.flows.get(&*state.flow).filter(|_| state.start.entry.as_ref() == Some(&state.flow));
+        let (Ending::Continued(input), Some(flow), Some(own)) = (ending, flow, &state.start.subject) else {
+            return Ok(());
+        };
+        let refusal =
+            |why| Failure::permanent(code::INVALID, format!("a successor keeps its subject, and {why}"));
+        subject_of(&self.catalog.limits, flow, input, Some(&own.name)).map(drop).map_err(refusal)
     }
 
     /// Ends an execution whose flow has returned, once nothing is owed.
@@ -195,7 +209,9 @@ impl Driver {
                 let code_fingerprint = self.catalog.next_module(state);
                 let seed = state.start.seed.derive("successor", &successor.0);
                 let surfaces = Some(state.surfaces.clone()).filter(|surfaces| !surfaces.is_empty());
-                let start = Start { input, code_fingerprint, seed, surfaces, ..state.start.clone() };
+                let sensitive = self.catalog.next_marks(&state.start, &code_fingerprint);
+                let start =
+                    Start { input, code_fingerprint, seed, surfaces, sensitive, ..state.start.clone() };
                 self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
                 self.log.beget(Change::Continue, successor, flow, start);
             }

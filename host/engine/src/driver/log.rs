@@ -19,7 +19,9 @@ use loom_store::{
 use super::listing;
 use crate::{
     Ended,
+    hints::Hint,
     host::Host,
+    lease::Lease,
     observing::ended_by,
     protection::{mark_outcome, seal_aside, under},
 };
@@ -43,6 +45,8 @@ pub(super) enum Urgency {
 pub(crate) struct Pen {
     pub(crate) scribe: Scribe,
     pub(crate) seal: Option<Seal>,
+    /// That of the node which owns the log.
+    pub(crate) lease: Arc<Lease>,
 }
 
 /// An execution that has only its first event.
@@ -54,15 +58,17 @@ pub(crate) struct Newborn {
 }
 
 impl Newborn {
-    /// It has the keys of `like`.
+    /// It has the keys and the lease of `like`.
     pub(crate) fn new(
         id: ExecutionId,
         flow: Arc<str>,
         start: Start,
         now: Millis,
         like: &Pen,
+        label: Option<Arc<str>>,
     ) -> (NewExecution, Self) {
-        let sensitive = start.sensitive.as_ref().map(|it| under("input", &it.input)).unwrap_or_default();
+        let mut sensitive = start.sensitive.as_ref().map(|it| under("input", &it.input)).unwrap_or_default();
+        sensitive.extend(start.subject.as_ref().and_then(|it| it.sensitive).map(|_| "/subject/name".into()));
         let (meta, body) =
             (Meta { log: Some(id.clone()), sensitive, ..Meta::default() }, Body::Started(Box::new(start)));
         let event = Event { sequence: Sequence(0), timestamp: now, meta, body };
@@ -71,8 +77,17 @@ impl Newborn {
             (like.scribe.after(Link::first(&flow)), like.seal.clone(), Vec::new());
         let first = scribe.write(&event, &mut chunks);
         (
-            NewExecution { id, flow, module: state.module.clone(), first, chunks, seal: seal.clone() },
-            Self { state, pen: Pen { scribe, seal }, mail: MailNo(0) },
+            NewExecution {
+                id,
+                flow,
+                module: state.module.clone(),
+                first,
+                chunks,
+                seal: seal.clone(),
+                label,
+                is_unowned: false,
+            },
+            Self { state, pen: Pen { scribe, seal, lease: like.lease.clone() }, mail: MailNo(0) },
         )
     }
 }
@@ -91,6 +106,8 @@ struct Batch {
     bytes: usize,
     changes: Vec<Change>,
     newborns: Vec<Newborn>,
+    /// Whether it creates an execution for any node to claim.
+    has_offer: bool,
     ended: Vec<Ended>,
     /// When it must be committed, if it holds anything.
     due: Option<Millis>,
@@ -101,6 +118,7 @@ struct InFlight {
     receipt: BoxFuture<'static, Appended>,
     tip: Sequence,
     newborns: Vec<Newborn>,
+    has_offer: bool,
     ended: Vec<Ended>,
 }
 
@@ -151,7 +169,7 @@ impl Log {
     }
 
     pub(super) fn key(&self) -> Option<&Key> {
-        self.pen.scribe.key()
+        self.pen.scribe.key().map(Arc::as_ref)
     }
 
     fn event(&self, mut meta: Meta, body: Body) -> Event {
@@ -191,6 +209,7 @@ impl Log {
     /// Tells of a commit that is on disk.
     fn announce(&self, ended: Vec<Ended>) {
         self.host.watchers.committed(&self.state.id);
+        self.host.hint(|| Hint::Committed(self.state.id.root()));
         self.host.observer.get().inspect(|observer| ended.into_iter().for_each(|it| observer.observe(it)));
     }
 
@@ -218,7 +237,7 @@ impl Log {
         self.want_commit(self.state.updated_at);
     }
 
-    /// Creates a child or a successor with the last event, to be driven here once it is on disk.
+    /// Creates a child or a successor with the last event, to be driven once it is on disk.
     pub(super) fn beget(
         &mut self,
         how: fn(NewExecution) -> Change,
@@ -226,10 +245,13 @@ impl Log {
         flow: Arc<str>,
         start: Start,
     ) {
-        let (row, newborn) = Newborn::new(id, flow, start, self.state.updated_at, &self.pen);
+        let label = self.host.catalog().spec(&start).and_then(|spec| spec.label.clone());
+        let is_unowned = self.host.passes_on(label.as_deref(), self.batch.newborns.len());
+        let (row, newborn) = Newborn::new(id, flow, start, self.state.updated_at, &self.pen, label);
         self.batch.bytes += size(&row.first, &row.chunks);
-        self.batch.newborns.push(newborn);
-        self.change(how(row));
+        self.batch.has_offer |= is_unowned;
+        self.batch.newborns.extend((!is_unowned).then_some(newborn));
+        self.change(how(NewExecution { is_unowned, ..row }));
     }
 
     /// Writes one event and its change if `condition` holds, and only then applies it. Everything
@@ -254,7 +276,7 @@ impl Log {
                 self.state.apply(&event).expect("the driver writes only events that fit");
                 (self.durable, self.listed, self.pen.scribe) = (event.sequence, None, scribe);
                 self.announce(self.ended_by(&event));
-                receipt.posted_to.into_iter().for_each(|id| self.host.wake(id));
+                receipt.posted_to.into_iter().for_each(|id| self.host.deliver(id));
                 Ok(receipt.mail)
             }
         }
@@ -327,7 +349,8 @@ impl Log {
             return self.in_flight.is_some();
         }
         self.write_last();
-        let Batch { events, chunks, changes, newborns, ended, release, .. } = take(&mut self.batch);
+        let Batch { events, chunks, changes, newborns, has_offer, ended, release, .. } =
+            take(&mut self.batch);
         let listing =
             Some(listing::of(&self.state)).filter(|listing| release || self.listed.as_ref() != Some(listing));
         self.listed = listing.clone().or(self.listed.take());
@@ -335,7 +358,7 @@ impl Log {
         let commit = Arc::new(Commit { listing, release, held_by, chunks, ..self.commit(events, changes) });
         let host = self.host.clone();
         let receipt = Box::pin(async move { host.persist(|| host.store.append(commit.clone())).await });
-        self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns, ended });
+        self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns, has_offer, ended });
         true
     }
 
@@ -346,7 +369,8 @@ impl Log {
 
     /// Sets off what the commit in flight created or mailed, and returns the chain's latest mail.
     pub(super) fn acknowledge(&mut self, receipt: Appended) -> Result<MailNo, Lost> {
-        let InFlight { tip, newborns, ended, .. } = self.in_flight.take().expect("a commit was in flight");
+        let InFlight { tip, newborns, has_offer, ended, .. } =
+            self.in_flight.take().expect("a commit was in flight");
         let Appended::Written(Receipt { mail, posted_to }) = receipt else {
             // An earlier try may have created them as this node's, and then nobody else would.
             newborns.into_iter().for_each(|newborn| self.host.wake(newborn.state.id));
@@ -354,13 +378,16 @@ impl Log {
         };
         self.durable = tip;
         self.announce(ended);
+        if has_offer {
+            self.host.offer();
+        }
         for mut newborn in newborns {
             if newborn.state.id == self.state.id.successor() {
                 newborn.mail = mail;
             }
             self.host.adopt(newborn);
         }
-        posted_to.into_iter().for_each(|id| self.host.wake(id));
+        posted_to.into_iter().for_each(|id| self.host.deliver(id));
         Ok(mail)
     }
 }

@@ -35,7 +35,7 @@ use loom_journal::{
     Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
     payload::{Empty, Reason, Wait},
 };
-use loom_store::{Appended, Claim, Commit, Fence, Listing, Notice};
+use loom_store::{Appended, Claim, Claimant, Commit, Fence, Listing, Notice};
 use steps::{Progress, Steps};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -43,6 +43,7 @@ use crate::{
     By, Sight,
     catalog::Catalog,
     host::{Host, Signals},
+    lease::Lease,
     modules::Loaded,
     session::{Session, Stop},
 };
@@ -99,10 +100,14 @@ pub(crate) async fn run(
     let (state, pen, fence, mail, interrupted) = match newborn {
         Some(Newborn { state, pen, mail }) => (state, pen, Fence::FIRST, mail, false),
         None => {
-            let Some(claim) = host.persist(|| host.store.claim(id, host.node, host.clock.now())).await else {
+            let lease = host.lease();
+            // A visit runs nothing, and so needs no label.
+            let node =
+                Claimant { id: lease.node, labels: (!signals.is_visit).then(|| host.config.labels.clone()) };
+            let Some(claim) = host.persist(|| host.store.claim(id, &node, host.clock.now())).await else {
                 return false;
             };
-            let Some((state, pen)) = load_claimed(host, id, &claim).await else { return true };
+            let Some((state, pen)) = load_claimed(host, id, &claim, lease).await else { return true };
             (state, pen, claim.fence, claim.mail, claim.interrupted)
         }
     };
@@ -122,7 +127,7 @@ pub(crate) async fn run(
         alarm: None,
         log: Log::new(host.clone(), state, pen, fence),
     };
-    if let Err(Lost) = driver.run(interrupted).await {
+    if driver.run(interrupted).await.is_err() && !driver.log.pen.lease.is_lost() {
         tracing::warn!("{id} was taken over by another node");
     }
     let state = driver.state();
@@ -130,11 +135,23 @@ pub(crate) async fn run(
 }
 
 /// A log that does not fold cannot be appended to. It is set aside, so that no node spins on it.
-async fn load_claimed(host: &Host, id: &ExecutionId, claim: &Claim) -> Option<(State, Pen)> {
+async fn load_claimed(
+    host: &Host,
+    id: &ExecutionId,
+    claim: &Claim,
+    lease: Arc<Lease>,
+) -> Option<(State, Pen)> {
     let read = || async {
         let (row, mut reader) = (&claim.row, host.reader(&claim.row, Sight::Exact).await?);
         let state = reader.fold(row.tip, None).await?;
-        Ok((state, Pen { scribe: host.scribe(row.link, reader.opener.key), seal: row.seal.clone() }))
+        Ok((
+            state,
+            Pen {
+                scribe: host.scribe(row.link, reader.opener.key),
+                seal: row.seal.clone(),
+                lease: lease.clone(),
+            },
+        ))
     };
     let error = match host.insist(read).await {
         Ok(loaded) => return Some(loaded),
@@ -183,7 +200,9 @@ impl Driver {
             self.flush().await?;
         }
         loop {
-            if self.log.is_full() {
+            if self.log.pen.lease.is_lost() {
+                return Err(Lost);
+            } else if self.log.is_full() {
                 self.flush().await?;
             }
             if self.act().await {

@@ -241,7 +241,7 @@ impl Driver {
         let (state, host) = (self.state(), &self.host);
         let own = self.session().map(|session| &*session.module).filter(|_| state.start.entry.is_none());
         let tool = self.catalog.tool(&state.start, own, name)?;
-        let is_plain = matches!(tool.code, Code::Module(_) | Code::Url | Code::Sandbox)
+        let is_plain = matches!(tool.code, Code::Module(_) | Code::Url | Code::Sql | Code::Sandbox)
             && !self.steps.queues.contains_key(name)
             && !self.is_held(name)
             && !tool.spec.is_throttled()
@@ -381,10 +381,12 @@ impl Driver {
             spec: ticket.tool.spec.clone(),
             limits: self.catalog.limits,
             input: step.input.clone().expect("kept until the step succeeds"),
-            is_sealed: state.start.subject.is_some(),
+            key: self.log.pen.scribe.key().cloned(),
+            guards: ticket.tool.guards.clone(),
+            lease: self.log.pen.lease.clone(),
             span: SpanId::of(state, &state[no].id),
             trail: Default::default(),
-            watchers: self.host.watchers.clone(),
+            host: self.host.clone(),
         });
         let (retry, timeout_ms, at) = (ticket.retry(step), step.timeout_ms, self.host.clock.now());
         let mut run = Box::pin(ticket.run(self.host.clone(), no, call.clone(), retry, timeout_ms));

@@ -54,7 +54,7 @@ impl Engine {
         if self.store().find(&id).await?.is_none() {
             let graft = Arc::new(self.prepare_fork(&origin, at, id.clone(), request.by, file).await?);
             self.host.persist(|| self.store().graft(graft.clone())).await;
-            self.host.changed.notify_waiters();
+            self.host.offer();
         }
         let made = self.store().find(&id).await?.ok_or_else(Error::closing)?;
         let is_that = |(from, point): (_, _)| from == origin.id && request.at.is_none_or(|at| at == point);
@@ -146,7 +146,7 @@ impl Engine {
             None => self.host.module(&state.module).await.map_err(Error::Conflict)?,
         };
         if let (Some(difference), _) = self.host.replay(&state, module).await? {
-            return Err(difference.refusal(&origin.id));
+            return Err(self.refusal(&state, &origin.id, difference));
         }
         match file {
             Some((module, bytes)) => self.host.keep_module(module, bytes).await,
@@ -165,7 +165,16 @@ impl Engine {
         let (first, seal) = (events.remove(0), origin.seal.clone());
         Ok(Graft {
             questions: state.open.iter().filter(is_asking).map(ask).collect(),
-            execution: NewExecution { id, flow: state.flow, module: state.module, first, chunks, seal },
+            execution: NewExecution {
+                id,
+                flow: state.flow,
+                module: state.module,
+                first,
+                chunks,
+                seal,
+                label: origin.label.clone(),
+                is_unowned: true,
+            },
             events,
             listing: Listing::ready(Status::Running),
             forked_from: Some((origin.id.clone(), at)),

@@ -82,7 +82,7 @@ impl Engine {
             }
             check_runs(&row)?;
             if let (Some(difference), _) = self.host.replay(&state, module.clone()).await? {
-                return Err(difference.refusal(&row.id));
+                return Err(self.refusal(&state, &row.id, difference));
             } else if dry_run {
                 return Ok(migrated);
             } else if let Some(bytes) = bytes {

@@ -50,12 +50,19 @@ impl Engine {
     }
 
     /// Stores an export as `id`, or under its own id made plain: no execution here may take it for
-    /// a child or a successor.
+    /// a child or a successor. It keeps its tenant, and so its subject.
     pub async fn import(&self, export: Export, id: Option<String>, by: By) -> Result<ExecutionId> {
         let invalid = |why: String| Error::Invalid(format!("the export {why}"));
         let catalog = self.host.refresh_catalog().await?;
         let id = id.unwrap_or_else(|| export.id.local().replace(['/', '~', '#'], "-"));
         check_new_id(&catalog, &id, &by)?;
+        export
+            .id
+            .tenant()
+            .iter()
+            .try_for_each(|it| catalog.limits.check_id("the tenant", it))
+            .map_err(Error::Invalid)?;
+        let id = ExecutionId::within(export.id.tenant(), &id);
         catalog.limits.check_name("the flow's name", &export.flow).map_err(Error::Invalid)?;
         catalog
             .limits
@@ -71,8 +78,7 @@ impl Engine {
             _ => {}
         }
 
-        let (Export { id: from, flow, mut events, chunks, key, module: bytes, .. }, id) =
-            (export, ExecutionId::from(&*id));
+        let Export { id: from, flow, mut events, chunks, key, module: bytes, .. } = export;
         let key = key.as_deref().and_then(Key::from_hex).map(Arc::new);
         let mut opener = Opener::detached(key.clone(), chunks);
         let mut state =
@@ -106,7 +112,7 @@ impl Engine {
             Some(key) => Some(
                 self.host
                     .seal(
-                        None,
+                        id.tenant(),
                         &state.start.subject.ok_or_else(|| invalid("has a key, and no subject".into()))?.name,
                         &key,
                     )
@@ -121,6 +127,8 @@ impl Engine {
             first: events.remove(0),
             chunks,
             seal,
+            label: None,
+            is_unowned: true,
         };
         let (listing, questions) = (Listing::idle(state.status), Vec::new());
         match self

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loom_journal::{
     Broken, ExecutionId, FORMAT_VERSION, Fingerprint, Key, PublicKey, Record, Sequence, State, Unusable,
-    Verifier,
+    Verifier, payload::Reason,
 };
 use loom_store::Row;
 
@@ -14,6 +14,7 @@ use crate::{
 };
 
 const PAGE: usize = 4096;
+const ERASED: &str = "their subject is erased";
 
 loom_journal::documents! {
     derive(serde::Deserialize, schemars::JsonSchema);
@@ -34,6 +35,8 @@ loom_journal::documents! {
         signatures_checked: bool,
         /// Whether sealed values were opened and checked too, or there are none.
         values_checked: bool;
+        /// Why they were not.
+        unopened: String,
         /// The first event that is not as it was written.
         broken: Broken
     }
@@ -90,7 +93,7 @@ impl<'a> Check<'a> {
         self,
         result: std::result::Result<(), Halt>,
         signatures_checked: bool,
-        values_checked: bool,
+        unopened: Option<String>,
     ) -> Result<Audit> {
         let Verifier { link, next, signed, .. } = self.verifier;
         let unfound = self.sought.map(|_| {
@@ -110,9 +113,30 @@ impl<'a> Check<'a> {
             link: link.to_string(),
             signed,
             signatures_checked,
-            values_checked,
+            values_checked: unopened.is_none(),
+            unopened,
             broken,
         })
+    }
+}
+
+fn check_link(link: Option<&str>) -> Result<()> {
+    match link.is_none_or(|link| link.len() == 64 && link.bytes().all(|byte| byte.is_ascii_hexdigit())) {
+        true => Ok(()),
+        false => Err(Error::Invalid("a link is 64 hex digits, as `loom audit verify` prints it".into())),
+    }
+}
+
+/// What a row says that its log, which folds to `state`, does not. Lists, sweeps and erasures go by the row.
+fn misstatement(row: &Row, state: &State, has_tombstone: bool) -> Option<&'static str> {
+    let (listed, is_set_aside) = (row.listing.status, row.listing.reason == Some(Reason::Blocked));
+    if row.is_shredded != has_tombstone {
+        Some("on whether it is erased")
+    } else if row.module != state.module {
+        Some("on its module")
+    } else {
+        let has_ended = listed.is_terminal() || state.status.is_terminal();
+        (has_ended && listed != state.status && !has_tombstone && !is_set_aside).then_some("on its status")
     }
 }
 
@@ -122,9 +146,12 @@ impl Export {
         if self.format != FORMAT_VERSION {
             return Err(Error::Invalid(format!("the export {}", Unusable::Newer(self.format))));
         }
-        let mut opener =
-            Opener::detached(self.key.as_deref().and_then(Key::from_hex).map(Into::into), self.chunks);
-        let has_values = opener.key.is_some() || !self.events.iter().any(Record::is_sealed);
+        check_link(link)?;
+        let key = self.key.as_deref().map(|hex| {
+            Key::from_hex(hex).ok_or(Error::Invalid("the export's `key` is not 64 hex digits".into()))
+        });
+        let mut opener = Opener::detached(key.transpose()?.map(Into::into), self.chunks);
+        let lacks_values = opener.key.is_none() && self.events.iter().any(Record::is_sealed);
         let mut check = Check::new((&self.id, &self.flow), keys, link);
         let add_all = async {
             for record in self.events {
@@ -135,7 +162,7 @@ impl Export {
             check.state.as_ref().is_none_or(pins).then_some(()).ok_or_else(other)
         };
         let result = add_all.await;
-        check.finish(result, !keys.is_empty(), has_values)
+        check.finish(result, !keys.is_empty(), lacks_values.then(|| ERASED.into()))
     }
 }
 
@@ -143,16 +170,25 @@ impl Engine {
     /// Checks a log's chain, archive, values and checkpoint. With any `keys`, each event must be
     /// signed by one of them, and with a `link`, one must have it.
     pub async fn audit(&self, id: &str, keys: &[PublicKey], link: Option<&str>) -> Result<Audit> {
+        check_link(link)?;
         loop {
             let row = self.locate(id).await?;
-            let mut reader = match self.host.reader(&row, Sight::Revealed).await {
-                Err(Error::Locked(_)) => self.host.reader(&row, Sight::Shape).await?,
-                reader => reader?,
-            };
             let mut check = Check::new((&row.id, &row.flow), keys, link);
+            let (mut reader, locked) = match self.host.reader(&row, Sight::Revealed).await {
+                Err(Error::Damaged(it)) => {
+                    return check.finish(
+                        Err(broken(it.sequence, format!("is damaged: {}", it.reason))),
+                        false,
+                        Some(it.reason),
+                    );
+                }
+                Err(Error::Locked(why)) => (self.host.reader(&row, Sight::Shape).await?, Some(why)),
+                reader => (reader?, None),
+            };
+            let is_erased = row.seal.is_some() && reader.opener.key.is_none();
             let result = self.check_stored(&row, &mut reader, &mut check).await;
             let audit =
-                check.finish(result, !keys.is_empty(), row.seal.is_none() || reader.opener.key.is_some())?;
+                check.finish(result, !keys.is_empty(), locked.or(is_erased.then(|| ERASED.into())))?;
             // A compaction or an erasure in the meantime is not tampering.
             let now = self.locate(&row.id.exactly()).await?;
             if audit.ok || (now.compacted, now.is_shredded) == (row.compacted, row.is_shredded) {
@@ -168,7 +204,7 @@ impl Engine {
         check: &mut Check<'_>,
     ) -> std::result::Result<(), Halt> {
         let (store, mut kept) = (self.store(), BTreeMap::new());
-        let mut from = Sequence(0);
+        let (mut from, mut has_tombstone) = (Sequence(0), false);
         while from <= row.compacted {
             let page = store.events(&row.id, from, PAGE).await?;
             from = page.last().map_or(row.compacted, |last| last.sequence).next();
@@ -188,8 +224,11 @@ impl Engine {
             if page.first().is_none_or(|first| first.sequence != next) {
                 return Err(broken(next, "is missing"));
             }
-            for record in page.into_iter().take_while(|record| record.sequence <= row.tip) {
+            // Readers look in the log first for whatever comes after the checkpoint.
+            let end = if next > row.compacted { row.tip } else { row.compacted };
+            for record in page.into_iter().take_while(|record| record.sequence <= end) {
                 let at = record.sequence;
+                has_tombstone = record.event_type == "PAYLOAD_SHREDDED";
                 if kept.remove(&at).is_some_and(|copy| copy != record) {
                     return Err(broken(at, "differs from its copy in the archive"));
                 }
@@ -199,7 +238,8 @@ impl Engine {
                         broken(at, format!("has a checkpoint that is not the fold of the log{why}"))
                     };
                     match reader.checkpoint(at).await {
-                        Ok(state) if state.is_none() || state == check.state => {}
+                        Ok(None) if row.seal.is_some() && reader.opener.key.is_none() => {}
+                        Ok(state) if state == check.state => {}
                         Ok(_) => return Err(unlike(String::new())),
                         Err(Error::Checkpoint(.., why)) => return Err(unlike(format!(": it {why}"))),
                         Err(error) => return Err(Halt::Failed(error)),
@@ -217,7 +257,10 @@ impl Engine {
                 row.tip.next(),
                 "is missing, or the last was replaced: the log does not end as its row says",
             )),
-            _ => Ok(()),
+            _ => match check.state.as_ref().and_then(|state| misstatement(row, state, has_tombstone)) {
+                Some(how) => Err(broken(row.tip, format!("ends a log whose row differs from it {how}"))),
+                None => Ok(()),
+            },
         }
     }
 }

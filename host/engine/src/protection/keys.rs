@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_journal::{Digest, Key, Link, PublicKey, Scribe, Signer};
+use loom_journal::{Damaged, Digest, Key, Link, PublicKey, Scribe, Sequence, Signer};
 use loom_store::{Row, Seal, Stage, Subject};
 
 use crate::{Engine, Error, Result, host::Host};
@@ -10,7 +10,7 @@ use crate::{Engine, Error, Result, host::Host};
 /// Takes a key's place, so that it is not mistaken for one that is missing.
 const DESTROYED: &str = "erased";
 const UNWRAPPED: &str = "plain";
-/// Is among the keys once any has been wrapped.
+/// Is among the keys from the first on, and names what they were last wrapped by.
 const WRAPPING: &str = "#wrapping";
 const ASIDE: &str = "~m";
 
@@ -98,7 +98,10 @@ impl Host {
     /// The family's key, unless its subject's has been destroyed.
     pub(crate) async fn unseal(&self, Seal { subject, key }: &Seal) -> Result<Option<Arc<Key>>> {
         let Some(subjects) = self.unwrap(subject, &self.key_text(subject).await?)? else { return Ok(None) };
-        let unfit = || Error::Locked(format!("the key {subject} does not open what was sealed under it"));
+        let unfit = || Damaged {
+            sequence: Sequence(0),
+            reason: format!("the key {subject} does not open what was sealed under it"),
+        };
         Ok(Some(subjects.unwrap(subject, key).ok_or_else(unfit)?.into()))
     }
 
@@ -114,9 +117,12 @@ impl Host {
         let tag = tag(tenant, name);
         loop {
             match self.store.subjects(Some(&tag)).await?.into_iter().next() {
-                Some(Subject { id, stage: Stage::Open, .. }) => {
-                    let key = self.unwrap(&id, &self.key_text(&id).await?)?.ok_or_else(Error::closing)?;
-                    return Ok(Seal { key: key.wrap(&id, family).into(), subject: id });
+                Some(Subject { id, stage: Stage::Open, tag }) => {
+                    match self.unwrap(&id, &self.key_text(&id).await?)? {
+                        Some(key) => return Ok(Seal { key: key.wrap(&id, family).into(), subject: id }),
+                        // It was erased after the backup that these logs are from.
+                        None => self.store.put_subject(Subject { id, tag, stage: Stage::Closing }).await?,
+                    }
                 }
                 Some(Subject { stage: Stage::Closing, .. }) => return Err(Error::closing()),
                 // The key first, so that no subject is ever without one. If a rival wins, it seals nothing.
@@ -133,16 +139,42 @@ impl Host {
         }
     }
 
-    async fn make_key(&self) -> Result<Arc<str>> {
-        match (self.keyring().masters.is_empty(), self.store.key(WRAPPING).await?) {
-            (true, Some(_)) => {
-                return Err(Error::Locked(
-                    "the keys here are wrapped, so a new one needs LOOM_MASTER_KEY".into(),
-                ));
-            }
-            (false, None) => drop(self.store.swap_key(WRAPPING, None, "").await?),
-            _ => {}
+    /// Checks that a key made here would belong with the others, and returns what those are wrapped by.
+    async fn check_wrapping(&self) -> Result<String> {
+        let (masters, refuse) = (&self.keyring().masters, |why: &str| Err(Error::Locked(why.into())));
+        if masters.is_empty() && self.store.leaves_copies_of_keys() {
+            return refuse(
+                "a subject needs LOOM_MASTER_KEY on PostgreSQL, which keeps old copies of rows; `loom key new` makes one",
+            );
         }
+        let own = masters.first().map_or(UNWRAPPED.into(), name_of);
+        loop {
+            let name = match self.store.key(WRAPPING).await? {
+                Some(name) if name == own || masters.iter().any(|master| name_of(master) == name) => {
+                    return Ok(name);
+                }
+                Some(name) if name != UNWRAPPED && masters.is_empty() => {
+                    return refuse("the keys here are wrapped, so a new one needs LOOM_MASTER_KEY");
+                }
+                Some(name) if name != UNWRAPPED => {
+                    return refuse(&format!(
+                        "the keys here are wrapped by the master key {name}, which is not in LOOM_MASTER_KEY"
+                    ));
+                }
+                // A new file would be lost when the old one is put back.
+                None if !self.store.keyless_subjects().await?.is_empty() => {
+                    return refuse(
+                        "the subjects' keys are missing; restore keys.db from a backup, or give them up with `loom key abandon`",
+                    );
+                }
+                name => name,
+            };
+            self.store.swap_key(WRAPPING, name.as_deref(), &own).await?;
+        }
+    }
+
+    async fn make_key(&self) -> Result<Arc<str>> {
+        self.check_wrapping().await?;
         let id = self.clock.entropy().to_string();
         self.store.swap_key(&id, None, &self.wrap(&id, &Key::generate())).await?;
         Ok(id.into())
@@ -170,16 +202,34 @@ impl Engine {
             )
         };
         let name = name_of(host.keyring().masters.first().ok_or_else(unset)?);
-        host.store.swap_key(WRAPPING, None, "").await?;
+        let (before, mut failures) = (host.check_wrapping().await?, Vec::new());
         for id in host.store.key_ids().await?.into_iter().filter(|id| id != WRAPPING) {
             let old = host.key_text(&id).await?;
-            if !old.starts_with(&name)
-                && let Some(key) = host.unwrap(&id, &old)?
-            {
+            match if old.starts_with(&name) { Ok(None) } else { host.unwrap(&id, &old) } {
                 // Conditional, or it could bring back a key that has just been destroyed.
-                count += u64::from(host.store.swap_key(&id, Some(&old), &host.wrap(&id, &key)).await?);
+                Ok(Some(key)) => {
+                    count += u64::from(host.store.swap_key(&id, Some(&old), &host.wrap(&id, &key)).await?)
+                }
+                Ok(None) => {}
+                Err(error) => failures.push(error),
             }
         }
-        Ok(count)
+        match failures.first() {
+            Some(first) => Err(Error::Locked(format!(
+                "{count} keys are rewrapped, and {} are not: {first}",
+                failures.len()
+            ))),
+            None => Ok(host.store.swap_key(WRAPPING, Some(&before), &name).await.map(|_| count)?),
+        }
+    }
+
+    /// Erases every subject whose key is missing, and says how many that is.
+    pub async fn abandon_keys(&self) -> Result<u64> {
+        let subjects = self.store().keyless_subjects().await?;
+        for subject in &subjects {
+            self.store().put_subject(Subject { stage: Stage::Closing, ..subject.clone() }).await?;
+            self.store().swap_key(&subject.id, None, DESTROYED).await?;
+        }
+        self.finish_erasures().await.map(|_| subjects.len() as u64)
     }
 }

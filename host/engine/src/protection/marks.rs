@@ -1,8 +1,10 @@
 //! Which fields of an event are sensitive. That is journaled with it, as schemas change.
 
+use std::collections::BTreeSet;
+
 use loom_journal::{
-    Body, Meta, State,
-    payload::{Sensitive, Verdict},
+    Body, Fingerprint, Meta, State,
+    payload::{Sensitive, Start, Verdict},
 };
 use serde_json::Value;
 
@@ -119,6 +121,17 @@ impl Flow {
         Some(marks(self.input_schema.as_ref(), self.output_schema.as_ref()))
             .filter(|it| *it != Sensitive::default())
     }
+
+    /// Whether its entry takes its subject from a sensitive field.
+    pub(crate) fn marks_its_subject(&self) -> bool {
+        let path = self.entry.as_ref().and_then(|(_, spec)| spec.subject.as_deref());
+        let covers = |mark: &String, path: &str| {
+            let escaped = path.split_terminator('.').map(|key| key.replace('~', "~0").replace('/', "~1"));
+            mark.split('/').skip(1).zip(escaped).all(|(step, key)| step == "*" || step == key)
+        };
+        path.zip(self.input_schema.as_ref())
+            .is_some_and(|(path, schema)| schema.sensitive().iter().any(|mark| covers(mark, path)))
+    }
 }
 
 impl Catalog {
@@ -131,10 +144,12 @@ impl Catalog {
         meta: &mut Meta,
     ) {
         let Sensitive { input, output } = match request {
-            Request::Execute(task) if state.start.entry.is_some() => self
-                .tools
-                .get(&task.tool)
-                .map(|tool| marks(tool.guards[0].schema.as_ref(), tool.guards[1].schema.as_ref())),
+            Request::Execute(task) if state.start.entry.is_some() => {
+                self.tools.get(&task.tool).map(|tool| Sensitive {
+                    input: tool.guards[0].sensitive.clone(),
+                    output: tool.guards[1].sensitive.clone(),
+                })
+            }
             Request::Execute(task) => own
                 .export(Role::Tool, &task.tool)
                 .map(|it| marks(it.input_schema.as_ref(), it.output_schema.as_ref())),
@@ -155,13 +170,19 @@ impl Catalog {
         };
     }
 
+    /// The marks of a successor of `start` that runs `module`: its own, and any that are new there.
+    pub(crate) fn next_marks(&self, start: &Start, module: &Fingerprint) -> Option<Sensitive> {
+        let flow = self.flows.values().find(|flow| flow.module == *module && flow.export == start.export);
+        [start.sensitive.clone(), flow.and_then(Flow::sensitive)].into_iter().flatten().reduce(|old, new| {
+            let both = |old: Vec<_>, new| BTreeSet::from_iter([old, new].concat()).into_iter().collect();
+            Sensitive { input: both(old.input, new.input), output: both(old.output, new.output) }
+        })
+    }
+
     /// Whether a divergence of `state` could quote a sensitive field.
     pub(crate) fn could_quote(&self, state: &State) -> bool {
         state.is_sensitive
-            || self
-                .tools
-                .values()
-                .any(|tool| tool.guards[0].schema.as_ref().is_some_and(|it| !it.sensitive().is_empty()))
+            || self.tools.values().any(|tool| !tool.guards[0].sensitive.is_empty())
             || self.flows.values().any(|flow| flow.sensitive().is_some())
     }
 }

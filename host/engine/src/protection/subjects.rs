@@ -21,6 +21,8 @@ loom_journal::documents! {
 
     /// How far an erasure has got.
     Erasure {
+        /// Whether one has been asked for since the subject last began an execution.
+        asked: bool,
         /// Whether the key is destroyed, and each log has its tombstone.
         erased: bool,
         /// How many logs the subject has.
@@ -127,10 +129,14 @@ impl Engine {
                 && let Some(last) = page.last()
             {
                 after = last.no;
-                let open = |it: Message| {
-                    Some((topic.clone(), Json::parse(&open_aside(key.as_deref(), it.payload)?).ok()?))
-                };
-                inbox.extend(page.into_iter().filter_map(open));
+                for Message { payload, .. } in page {
+                    let payload =
+                        open_aside(key.as_deref(), payload).and_then(|text| Json::parse(&text).ok());
+                    let broken = || {
+                        Error::Conflict(format!("a message of the topic `{topic}` for {} is damaged", row.id))
+                    };
+                    inbox.push((topic.clone(), payload.ok_or_else(broken)?));
+                }
             }
         }
         Ok(inbox)
@@ -174,6 +180,16 @@ impl Engine {
         self.advance(subject, by).await
     }
 
+    /// How far a subject's erasure has got. It goes on with one that has been asked for, and begins none.
+    pub async fn erasure(&self, tenant: Option<&str>, name: &str, by: By) -> Result<Erasure> {
+        let subject = self.subject(tenant, name).await?.remove(0);
+        if subject.stage == Stage::Open && !self.host.is_destroyed(&subject.id).await? {
+            let executions = self.logs_of(&subject).await?.len();
+            return Ok(Erasure { asked: false, erased: false, executions, waiting_for: Vec::new() });
+        }
+        self.advance(subject, by).await
+    }
+
     /// Goes on with every erasure that has been asked for, and says what is in the way of any.
     pub async fn finish_erasures(&self) -> Result<Vec<String>> {
         let mut obstacles = Vec::new();
@@ -196,7 +212,7 @@ impl Engine {
             let waiting_for: Vec<_> =
                 rows.iter().filter(|row| !is_at_rest(row)).take(PAGE).map(|row| row.id.clone()).collect();
             if !waiting_for.is_empty() {
-                return Ok(Erasure { erased: false, executions: rows.len(), waiting_for });
+                return Ok(Erasure { asked: true, erased: false, executions: rows.len(), waiting_for });
             }
             // A list is not read at one instant, and may have missed a successor.
             if std::mem::replace(&mut rows, self.logs_of(&subject).await?) == rows {
@@ -216,7 +232,7 @@ impl Engine {
             rows = self.logs_of(&subject).await?;
         }
         self.store().put_subject(Subject { stage: Stage::Erased, ..subject }).await?;
-        Ok(Erasure { erased: true, executions: rows.len(), waiting_for: Vec::new() })
+        Ok(Erasure { asked: true, erased: true, executions: rows.len(), waiting_for: Vec::new() })
     }
 
     async fn logs_of(&self, subject: &Subject) -> Result<Vec<Row>> {

@@ -51,8 +51,8 @@ impl Scribe {
     }
 
     /// The log's key.
-    pub fn key(&self) -> Option<&Key> {
-        self.key.as_deref()
+    pub fn key(&self) -> Option<&Arc<Key>> {
+        self.key.as_ref()
     }
 
     /// The next event. The chunks that must be stored with it are added to `chunks`.

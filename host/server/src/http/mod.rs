@@ -80,6 +80,11 @@ impl Server {
     /// The token in the data folder's file `token`, if it is valid. With no token configured, it makes that one.
     pub async fn first_token(&self) -> Result<Option<String>> {
         let path = self.settings.data.join("token");
+        let unwritten =
+            |error| ErrorCode::Unavailable.with(format!("cannot write {}: {error}", path.display()));
+        // Servers that start together may share the folder.
+        let turn = fs::File::open(&self.settings.data).map_err(unwritten)?;
+        turn.lock().map_err(unwritten)?;
         if self.settings.token.is_none() && self.api.tokens().await?.is_empty() {
             let token = mint("operator")?;
             // The file first, or a crash could leave a token that nobody has. It is the owner's alone.
@@ -88,10 +93,14 @@ impl Server {
                 writeln!(file, "{token}").and_then(|()| file.as_file().sync_all())?;
                 file.persist(&path).map_err(std::io::Error::from)
             };
-            write().map_err(|error| {
-                ErrorCode::Unavailable.with(format!("cannot write {}: {error}", path.display()))
-            })?;
-            self.api.add_token(&token, Caller::operator("").grant).await?;
+            write().map_err(unwritten)?;
+            match self.api.add_token(&token, Caller::operator("").grant).await {
+                // A node on another machine was first, and has the token.
+                Err(error) if error.code == ErrorCode::Conflict => {
+                    fs::remove_file(&path).map_err(unwritten)?
+                }
+                added => added?,
+            }
         }
         let is_operators =
             |(_, token): &(_, crate::access::Token)| token.grant.actions.contains(&crate::Action::Operate);

@@ -238,9 +238,12 @@ impl Operation for Doctor {
             }
         }
         let unattended = api.engine.unattended(now.saturating_sub(OVERDUE)).await?;
-        if let Some(first) = unattended.first().filter(|_| !api.is_serving()) {
-            let row = api.engine.locate(&first.exactly()).await?;
-            let (why, filter) = ("it is due, and no process is running it".into(), List::default());
+        if let Some(first) = unattended.first()
+            && let row = api.engine.locate(&first.exactly()).await?
+            && (row.label.is_some() || !api.is_serving())
+        {
+            let which = row.label.as_ref().map(|label| format!(" with --label {label}")).unwrap_or_default();
+            let (why, filter) = (format!("it is due, and no process{which} is running it"), List::default());
             let (count, since) = (unattended.len() as u64, row.updated_at);
             findings.push(Finding {
                 count,
@@ -257,6 +260,9 @@ impl Operation for Doctor {
         warnings
             .extend(deployment.pauses.all.then(|| "everything is paused; `loom unpause` lifts that".into()));
         warnings.extend(api.engine.finish_erasures().await?);
+        if let count @ 1.. = api.store().keyless_subjects().await?.len() {
+            warnings.push(format!("the keys of {count} subjects are missing; restore keys.db from a backup, or `loom key abandon` erases them"));
+        }
         Ok(Diagnosis { findings, warnings })
     }
 }

@@ -75,7 +75,7 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     each!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
     each!(Compact, SetHold, Delete, Collect, Export, Import);
     each!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
-    each!(ExportSubject, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap);
+    each!(ExportSubject, SubjectStatus, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap, AbandonKeys);
 }
 
 /// Declares requests. An unknown field is refused, so that a misspelt one cannot pass for a missing one.

@@ -24,7 +24,15 @@ requests! {
         cursor: String
     }
 
-    /// Destroys a subject's key, once its executions have ended. It is safe to repeat.
+    /// Says how far a subject's erasure has got, and begins none.
+    SubjectStatus {
+        /// The subject.
+        subject: String;
+        /// Whose it is.
+        tenant: String
+    }
+
+    /// Destroys a subject's key, once its executions have ended.
     EraseSubject {
         /// The subject.
         subject: String,
@@ -63,6 +71,9 @@ requests! {
 
     /// Wraps every subject's key by this node's first master key, and says how many were not.
     Rewrap {}
+
+    /// Erases every subject whose key is missing, and says how many that is.
+    AbandonKeys {}
 }
 
 answers! {
@@ -139,12 +150,21 @@ impl Operation for ExportSubject {
     }
 }
 
+impl Operation for SubjectStatus {
+    type Output = Erasure;
+    const ROUTE: Route = post("/v1/subjects/status", Action::Operate);
+
+    async fn run(self, api: &Api, caller: &Caller) -> Result<Erasure> {
+        Ok(api.engine.erasure(self.tenant.as_deref(), &self.subject, caller.by()).await?)
+    }
+}
+
 impl Operation for EraseSubject {
     type Output = Erasure;
     const ROUTE: Route = post("/v1/subjects/erase", Action::Operate);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Erasure> {
-        let erase = |stop| api.engine.erase(self.tenant.as_deref(), &self.subject, stop, caller.by());
+        let (tenant, subject) = (self.tenant.as_deref(), &self.subject);
         let stop = if self.force {
             Stop::Force
         } else if self.cancel {
@@ -152,13 +172,17 @@ impl Operation for EraseSubject {
         } else {
             Stop::Wait
         };
-        let mut erasure = erase(stop).await?;
+        let mut erasure = api.engine.erase(tenant, subject, stop, caller.by()).await?;
         while stop != Stop::Wait && !erasure.erased {
-            let before = erasure.waiting_for;
+            let before = erasure.waiting_for.clone();
             for id in &before {
                 api.wait(id, Some(CLEANUP), Until::Parked).await?;
             }
-            erasure = erase(Stop::Wait).await?;
+            erasure = match api.engine.erasure(tenant, subject, caller.by()).await? {
+                // It has been erased meanwhile, and has come back.
+                Erasure { asked: false, .. } => Erasure { erased: true, waiting_for: Vec::new(), ..erasure },
+                erasure => erasure,
+            };
             if erasure.waiting_for == before {
                 break;
             }
@@ -214,5 +238,14 @@ impl Operation for Rewrap {
 
     async fn run(self, api: &Api, _: &Caller) -> Result<u64> {
         Ok(api.engine.rewrap().await?)
+    }
+}
+
+impl Operation for AbandonKeys {
+    type Output = u64;
+    const ROUTE: Route = post("/v1/keys/abandon", Action::Operate);
+
+    async fn run(self, api: &Api, _: &Caller) -> Result<u64> {
+        Ok(api.engine.abandon_keys().await?)
     }
 }

@@ -11,31 +11,30 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 
-use super::{
-    reads::{all, one},
-    writer::wait_for_lock,
-    writes::run,
-};
-use crate::{Fault, KEY_BYTES, Result};
+use super::writer::wait_for_lock;
+use crate::{Fault, Result, sql::keys::SCHEMA};
 
 pub(super) const FILE: &str = "keys.db";
-const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS keys (id TEXT NOT NULL UNIQUE, key TEXT NOT NULL) STRICT";
 
-pub(super) enum Keys {
+pub(crate) enum Keys {
     Disk(PathBuf),
     Memory(Mutex<Connection>),
 }
 
 impl Keys {
-    pub(super) fn in_memory() -> rusqlite::Result<Self> {
+    pub(crate) fn of(folder: &Path) -> Self {
+        Self::Disk(folder.join(FILE))
+    }
+
+    pub(crate) fn in_memory() -> rusqlite::Result<Self> {
         let db = Connection::open_in_memory()?;
         db.execute_batch(SCHEMA).map(|()| Self::Memory(db.into()))
     }
 
     /// The file is made only if `work` writes, so that a lost one is not replaced by a read.
-    pub(super) async fn with<T: Default + Send + 'static>(
+    pub(crate) async fn with<T: Default + Send + 'static>(
         &self,
         writes: bool,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
@@ -62,23 +61,4 @@ fn connect(path: &Path) -> Result<Connection> {
         "PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; {SCHEMA}"
     ))?;
     Ok(db)
-}
-
-pub(super) fn get(db: &Connection, id: &str) -> Result<Option<String>> {
-    one(db, "SELECT rtrim(key) FROM keys WHERE id = ?1", [id], |row| row.get(0))
-}
-
-pub(super) fn ids(db: &Connection) -> Result<Vec<String>> {
-    all(db, "SELECT id FROM keys", [], |row| row.get(0))
-}
-
-pub(super) fn swap(db: &Connection, id: &str, old: Option<&str>, new: &str) -> Result<bool> {
-    let padded = format!("{new:KEY_BYTES$}");
-    match old {
-        None => run(db, "INSERT OR IGNORE INTO keys VALUES (?1, ?2)", params![id, padded])?,
-        Some(old) => {
-            run(db, "UPDATE keys SET key = ?2 WHERE id = ?1 AND rtrim(key) = ?3", params![id, padded, old])?
-        }
-    };
-    Ok(get(db, id)?.is_some_and(|now| now == new))
 }

@@ -1,330 +1,202 @@
-//! The store on SQLite: a data folder that the processes of one machine can share.
+//! SQLite: a data folder that the processes of one machine can share, each with one [`Writer`] and
+//! a pool of readers.
 
-mod chunks;
-mod database;
+mod access;
+mod files;
 mod keys;
-mod lifecycle;
-mod lists;
-mod nodes;
-mod reads;
-mod subjects;
-mod sweeps;
-mod turns;
+mod locks;
 mod writer;
-mod writes;
 
-use std::{collections::HashSet, ops::RangeInclusive, path::Path, sync::Arc};
+use std::{
+    fs::{self, DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
-use async_trait::async_trait;
-use database::Database;
-pub use database::OpenError;
-use keys::Keys;
-use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
-use nodes::Nodes;
-use rusqlite::{OptionalExtension, params};
+pub(crate) use files::{Handover, copy, publish, stage};
+pub(crate) use keys::Keys;
+pub(crate) use locks::Locks;
+use loom_journal::Millis;
+use parking_lot::Mutex;
+use rusqlite::{Connection, functions::FunctionFlags};
+use tokio::sync::Semaphore;
+use writer::{Writer, begin, complete, wait_for_lock};
 
-use crate::*;
+use crate::{
+    Fault, OpenError, Result,
+    sql::{Db, FORMAT_VERSION, SCHEMA},
+};
 
-/// A [`Store`] in one SQLite database.
-pub struct SqliteStore {
-    database: Database,
-    keys: Keys,
-    nodes: Arc<Nodes>,
+pub(crate) const FILE: &str = "loom.db";
+const MAX_READERS: usize = 4;
+/// Readers that always overlap keep SQLite from starting the WAL again by itself.
+const LARGE_WAL: u64 = 16 << 20;
+const IDLE: Duration = Duration::from_secs(2);
+
+pub(crate) enum Database {
+    /// The writer closes last, and so folds the WAL back into the database file.
+    Disk {
+        readers: Arc<Readers>,
+        writer: Writer,
+    },
+    Memory(Mutex<Connection>),
 }
 
-impl SqliteStore {
-    /// Whether `folder` holds a database.
-    pub fn exists(folder: &Path) -> bool {
-        folder.join(database::FILE).exists()
+pub(crate) struct Readers {
+    path: PathBuf,
+    idle: Mutex<Vec<Connection>>,
+    room: Semaphore,
+}
+
+impl Database {
+    pub(crate) fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
+        // Journals hold every input and output.
+        DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
+        // SQLite does not wait its turn to switch a new database to WAL.
+        let opening = File::create(folder.join("open.lock"))?;
+        opening.lock()?;
+
+        if folder.join(files::RETIRED).exists() {
+            return Err(OpenError::Refused(
+                "it has been copied to PostgreSQL; give --database-url, or remove the file `copied` from it to run its executions here as well",
+            ));
+        }
+        let path = folder.join(FILE);
+        let connection = connect(&path)?;
+        prepare(&connection)?;
+        let readers = Readers { path, idle: Mutex::default(), room: Semaphore::new(MAX_READERS) };
+        Ok(Self::Disk { readers: Arc::new(readers), writer: Writer::start(connection)? })
     }
 
-    /// Opens the data folder, creating it if need be.
-    pub fn open(folder: &Path) -> std::result::Result<Self, OpenError> {
-        let database = Database::open(folder)?;
-        Ok(Self {
-            database,
-            keys: Keys::Disk(folder.join(keys::FILE)),
-            nodes: Arc::new(Nodes::Locks(folder.join("nodes"))),
-        })
+    pub(crate) fn in_memory(
+        now: impl Fn() -> Millis + Send + 'static,
+    ) -> std::result::Result<Self, OpenError> {
+        let connection = connect(Path::new(":memory:"))?;
+        prepare(&connection)?;
+        connection.create_scalar_function("now", 0, FunctionFlags::SQLITE_UTF8, move |_| Ok(now()))?;
+        Ok(Self::Memory(Mutex::new(connection)))
     }
 
-    /// Makes the data folder, which must have no database, from a [backup](Store::backup) and its keys.
-    /// `prepare` is given the copy before any other process can see it.
-    pub async fn restore<E: From<OpenError>>(
-        (backup, keys): (&Path, Option<&Path>),
-        folder: &Path,
-        prepare: impl AsyncFnOnce(Self) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        let scratch = database::stage(backup, keys, folder)?;
-        prepare(Self::open(scratch.path())?).await?;
-        Ok(database::publish(scratch.path(), folder)?)
+    /// Runs `work` in a transaction, and answers once that is on disk.
+    pub(crate) async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match self {
+            Self::Memory(connection) => transaction(&connection.lock(), work),
+            Self::Disk { writer, .. } => writer.write(work).await,
+        }
     }
 
-    /// How many subjects have no key, not even a destroyed one.
-    pub async fn missing_keys(&self) -> Result<usize> {
-        let ids = |db: &rusqlite::Connection| {
-            reads::all(db, "SELECT id FROM subjects WHERE stage < 2", [], |row| row.get(0))
+    /// Runs `work` on one snapshot.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let readers = match self {
+            Self::Memory(connection) => return work(&connection.lock()),
+            Self::Disk { readers, .. } => readers,
         };
-        let (subjects, keys): (Vec<String>, _) =
-            (self.database.read(ids).await?, HashSet::<String>::from_iter(self.key_ids().await?));
-        Ok(subjects.iter().filter(|id| !keys.contains(*id)).count())
-    }
-
-    /// A store that keeps nothing and starts no thread, so it can run under a simulated clock.
-    pub fn in_memory() -> std::result::Result<Self, OpenError> {
-        Ok(Self {
-            database: Database::in_memory()?,
-            keys: Keys::in_memory()?,
-            nodes: Arc::new(Nodes::Memory(Default::default())),
-        })
+        let _room = readers.room.acquire().await;
+        let readers = readers.clone();
+        let read = move || {
+            let idle = readers.idle.lock().pop();
+            let connection = idle.map_or_else(|| connect(&readers.path), Ok)?;
+            let result = transaction(&connection, work);
+            readers.idle.lock().push(connection);
+            result
+        };
+        tokio::task::spawn_blocking(read).await.map_err(|error| Fault(error.to_string()))?
     }
 }
 
-impl From<rusqlite::Error> for Fault {
-    fn from(error: rusqlite::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<std::io::Error> for Fault {
-    fn from(error: std::io::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-#[async_trait]
-impl Store for SqliteStore {
-    fn join(&self) -> Result<Node> {
-        Ok(self.nodes.join()?)
+impl Database {
+    fn path(&self) -> Option<PathBuf> {
+        if let Self::Disk { readers, .. } = self { Some(readers.path.clone()) } else { None }
     }
 
-    async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
-        self.database.write(move |db| Ok(writes::start(db, &execution, owner)?.is_some())).await
-    }
-
-    async fn claim(&self, id: &ExecutionId, node: NodeId, now: Millis) -> Result<Option<Claim>> {
-        let (id, nodes) = (id.clone(), self.nodes.clone());
-        self.database.write(move |db| writes::claim(db, &nodes, &id, node, now)).await
-    }
-
-    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
-        self.database.write(move |db| writes::append(db, &commit)).await
-    }
-
-    async fn post(&self, post: Arc<Post>) -> Result<Posted> {
-        self.database.write(move |db| writes::post_from_outside(db, &post)).await
-    }
-
-    async fn due(&self, node: NodeId, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Result<Due> {
-        let (root, nodes, room) = (root.cloned(), self.nodes.clone(), room.clone());
-        self.database.read(move |db| sweeps::due(db, &nodes.alive()?, node, root.as_ref(), now, &room)).await
-    }
-
-    async fn find(&self, id: &ExecutionId) -> Result<Option<Row>> {
-        let id = id.clone();
-        self.database.read(move |db| reads::find(db, &id)).await
-    }
-
-    async fn head(&self, id: &ExecutionId) -> Result<Option<Row>> {
-        let id = id.clone();
-        self.database
-            .read(move |db| reads::head(db, &id)?.map_or(Ok(None), |it| reads::find(db, &it.id)))
+    /// Runs `work` on a connection of its own, outside any transaction.
+    async fn apart(
+        path: PathBuf,
+        work: impl FnOnce(&Connection) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        tokio::task::spawn_blocking(move || work(&connect(&path)?))
             .await
+            .map_err(|error| Fault(error.to_string()))?
     }
 
-    async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
-        let filter = filter.clone();
-        self.database.read(move |db| lists::list(db, &filter)).await
+    pub(crate) async fn copy_to(&self, target: &Path) -> Result<()> {
+        let (path, target) = (self.path().ok_or(Fault("it holds nothing yet".into()))?, target.to_owned());
+        Self::apart(path, move |db| copy(db, &target).map_err(|error| Fault(error.to_string()))).await
     }
 
-    async fn census(&self, failed_since: Millis) -> Result<Vec<Group>> {
-        self.database.read(move |db| lists::census(db, failed_since)).await
-    }
-
-    async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
-        let id = id.clone();
-        self.database.read(move |db| reads::events(db, &id, from, limit)).await
-    }
-
-    async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
-        let id = id.clone();
-        self.database.read(move |db| reads::mail(db, &id, notices, messages)).await
-    }
-
-    async fn messages(&self, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
-        let (id, topic) = (id.clone(), topic.to_owned());
-        self.database.read(move |db| reads::messages(db, &id, &topic, after)).await
-    }
-
-    async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
-        let (id, name) = (id.clone(), name.to_owned());
-        self.database.read(move |db| reads::question(db, &id, kind, &name)).await
-    }
-
-    async fn correlated(
-        &self,
-        tenant: Option<&str>,
-        key: &str,
-        limit: usize,
-    ) -> Result<Vec<(ExecutionId, Question)>> {
-        let (tenant, key) = (tenant.unwrap_or_default().to_owned(), key.to_owned());
-        self.database.read(move |db| reads::correlated(db, &tenant, &key, limit)).await
-    }
-
-    async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
-        self.database.read(move |db| reads::answered(db, once)).await
-    }
-
-    async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
-        self.database.read(move |db| accounts.iter().map(|name| reads::spent(db, name)).collect()).await
-    }
-
-    async fn take_turn(&self, request: TurnRequest) -> Result<Turned> {
-        let nodes = self.nodes.clone();
-        self.database.write(move |db| turns::take(db, &nodes, &request)).await
-    }
-
-    async fn end_turn(&self, id: TurnId) -> Result<()> {
-        self.database.write(move |db| turns::end(db, id)).await
-    }
-
-    async fn keyed(&self, key: &str) -> Result<Keyed> {
-        let key = key.to_owned();
-        self.database.read(move |db| reads::keyed(db, &key)).await
-    }
-
-    async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>> {
-        let prefix = prefix.to_owned();
-        self.database.read(move |db| reads::keys(db, &prefix)).await
-    }
-
-    async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool> {
-        let key = key.to_owned();
-        self.database.write(move |db| writes::swap(db, &key, &keyed)).await
-    }
-
-    async fn scan(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
-        let (after, before) = (after.to_owned(), before.to_owned());
-        self.database.read(move |db| lifecycle::scan(db, &after, &before, limit)).await
-    }
-
-    async fn checkpoint(&self, id: &ExecutionId) -> Result<Option<Packed>> {
-        let id = id.clone();
-        self.database.read(move |db| lifecycle::checkpoint(db, &id)).await
-    }
-
-    async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>> {
-        let id = id.clone();
-        self.database.read(move |db| lifecycle::segment(db, &id, at)).await
-    }
-
-    async fn graft(&self, graft: Arc<Graft>) -> Result<bool> {
-        self.database.write(move |db| lifecycle::graft(db, &graft)).await
-    }
-
-    async fn compact(&self, compaction: Arc<Compaction>) -> Result<bool> {
-        self.database.write(move |db| lifecycle::compact(db, &compaction)).await
-    }
-
-    async fn delete(&self, deletion: Arc<Deletion>) -> Result<bool> {
-        self.database.write(move |db| lifecycle::delete(db, &deletion)).await
-    }
-
-    async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
-        let (id, hold) = (id.clone(), hold.map(String::from));
-        self.database.write(move |db| lifecycle::set_hold(db, &id, hold.as_deref())).await
-    }
-
-    async fn branches(
-        &self,
-        name: Option<&str>,
-        of: Option<&ExecutionId>,
-    ) -> Result<Vec<(String, ExecutionId)>> {
-        let (name, of) = (name.map(String::from), of.map(|id| id.0.clone()));
-        self.database.read(move |db| lifecycle::branches(db, name.as_deref(), of.as_deref())).await
-    }
-
-    async fn move_branch(&self, change: BranchMove) -> Result<bool> {
-        self.database.write(move |db| lifecycle::move_branch(db, &change)).await
-    }
-
-    async fn sweep_modules(&self, sweep: ModuleSweep) -> Result<Vec<Fingerprint>> {
-        self.database.write(move |db| lifecycle::sweep_modules(db, &sweep)).await
-    }
-
-    async fn shrink(&self) -> Result<u64> {
+    /// Gives free pages back to the file system, and says how many bytes.
+    pub(crate) async fn shrink(&self) -> Result<u64> {
+        let some = |db: &Connection| {
+            let size = || {
+                db.query_row(
+                    "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+                    [],
+                    |it| it.get(0),
+                )
+            };
+            let before: u64 = size()?;
+            // Few enough that other writers hardly wait.
+            db.each("PRAGMA incremental_vacuum(2048)", &[], &mut |_| Ok(true))?;
+            Ok(before - size()?)
+        };
         let mut total = 0;
-        while let bytes @ 1.. = self.database.write(lifecycle::shrink).await? {
+        while let bytes @ 1.. = self.write(some).await? {
             total += bytes;
         }
-        self.database.shrink_wal(total > 0).await.map(|()| total)
+        self.shrink_wal(total > 0).await.map(|()| total)
     }
 
-    async fn chunks(&self, addresses: Vec<Address>) -> Result<Vec<Option<Vec<u8>>>> {
-        self.database.read(move |db| chunks::read(db, &addresses)).await
+    pub(crate) async fn shrink_wal(&self, at_once: bool) -> Result<()> {
+        let Some(path) = self.path() else { return Ok(()) };
+        let wal = fs::metadata(path.with_extension("db-wal"))?;
+        let can_wait = wal.len() < LARGE_WAL && wal.modified()?.elapsed().is_ok_and(|age| age < IDLE);
+        if wal.len() == 0 || (can_wait && !at_once) {
+            return Ok(());
+        }
+        Self::apart(path, |db| {
+            // Writers wait meanwhile, so it gives up soon on a long reader, such as a backup.
+            db.busy_timeout(Duration::from_millis(100))?;
+            Ok(db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+        })
+        .await
     }
+}
 
-    async fn subjects(&self, tag: Option<&str>) -> Result<Vec<Subject>> {
-        let tag = tag.map(String::from);
-        self.database.read(move |db| subjects::find(db, tag.as_deref())).await
-    }
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_handler(Some(wait_for_lock))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    Ok(connection)
+}
 
-    async fn put_subject(&self, subject: Subject) -> Result<()> {
-        self.database.write(move |db| subjects::put(db, &subject)).await
+fn prepare(connection: &Connection) -> std::result::Result<(), OpenError> {
+    let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version > FORMAT_VERSION {
+        return Err(OpenError::Newer(version));
     }
+    if version == 0 {
+        // It can be chosen only before the first page is written.
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+         PRAGMA journal_size_limit = 67108864;",
+    )?;
+    if version == 0 {
+        connection
+            .execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"))?;
+    }
+    Ok(())
+}
 
-    async fn shred(&self, id: &ExecutionId, tombstone: Record) -> Result<bool> {
-        let id = id.clone();
-        self.database.write(move |db| subjects::shred(db, &id, &tombstone)).await
-    }
-
-    async fn key(&self, id: &str) -> Result<Option<String>> {
-        let id = id.to_owned();
-        self.keys.with(false, move |db| keys::get(db, &id)).await
-    }
-
-    async fn key_ids(&self) -> Result<Vec<String>> {
-        self.keys.with(false, keys::ids).await
-    }
-
-    async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool> {
-        let (id, old, new) = (id.to_owned(), old.map(String::from), new.to_owned());
-        self.keys.with(true, move |db| keys::swap(db, &id, old.as_deref(), &new)).await
-    }
-
-    async fn backup_keys(&self, path: &Path) -> Result<()> {
-        let path = path.to_owned();
-        self.keys
-            .with(false, move |db| database::copy(db, &path).map_err(|error| Fault(error.to_string())))
-            .await
-    }
-
-    async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()> {
-        // To the minute, so that a command that changes nothing seldom writes.
-        let sql = "INSERT INTO modules VALUES (?1, ?2, ?3)
-            ON CONFLICT DO UPDATE SET kept_at = ?2 WHERE kept_at + 60000 < ?2";
-        let key = fingerprint.0.clone();
-        self.database.write(move |db| Ok(db.execute(sql, params![key, now, bytes]).map(drop)?)).await
-    }
-
-    async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
-        let (sql, key) = ("SELECT bytes FROM modules WHERE fingerprint = ?1", fingerprint.0.clone());
-        self.database.read(move |db| Ok(db.query_row(sql, [key], |row| row.get(0)).optional()?)).await
-    }
-
-    async fn deployment(&self, versions: RangeInclusive<u64>) -> Result<Option<Deployment>> {
-        self.database.read(move |db| reads::deployment(db, versions.into_inner().into())).await
-    }
-
-    async fn deploy(&self, deployment: Deployment) -> Result<bool> {
-        self.database.write(move |db| writes::deploy(db, &deployment)).await
-    }
-
-    async fn backup(&self, path: &Path) -> Result<()> {
-        self.database.copy_to(path).await
-    }
-
-    async fn tidy(&self) -> Result<()> {
-        self.database.shrink_wal(false).await
-    }
+fn transaction<T>(db: &Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    begin(db, "BEGIN").and_then(|()| complete(db, work))
 }

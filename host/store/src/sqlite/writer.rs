@@ -47,7 +47,7 @@ pub(super) fn wait_for_lock(tries: i32) -> bool {
     waits
 }
 
-pub(super) struct Writer {
+pub(crate) struct Writer {
     shared: Arc<Shared>,
     thread: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
 }

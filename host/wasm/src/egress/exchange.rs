@@ -141,6 +141,7 @@ impl Granted {
             async { route.connection(&origin).await.map_err(|why| self.unreached(&origin, why)) };
         let mut sender = within(options.connect_timeout, Error::ConnectionTimeout, connection).await?;
 
+        self.call.cleared().await;
         self.call.asking();
         let exchange = async {
             sender.try_send_request(Request::from_parts(head, self.outbound(body))).await.map_err(

@@ -81,11 +81,8 @@ pub(crate) fn bindings<'a>(
         bindings.push((name, Some(hosts)));
     }
     for (at, (name, _)) in bindings.iter().enumerate() {
-        let is_plain =
-            name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
-        if name.is_empty() || !is_plain || name.ends_with("_FILE") {
-            return Err("a secret's name is capitals, digits and `_`, not ending in _FILE; its value goes in LOOM_SECRET_<NAME>".into());
-        } else if bindings[..at].iter().any(|earlier| earlier.0 == *name) {
+        check_name(name)?;
+        if bindings[..at].iter().any(|earlier| earlier.0 == *name) {
             return Err(format!("the secret {name} is listed twice"));
         }
     }
@@ -101,7 +98,16 @@ pub(crate) fn bindings<'a>(
     }
 }
 
-fn read(name: &str) -> Result<String, String> {
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    let is_plain =
+        name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+    if name.is_empty() || !is_plain || name.ends_with("_FILE") {
+        return Err("a secret's name is capitals, digits and `_`, not ending in _FILE; its value goes in LOOM_SECRET_<NAME>".into());
+    }
+    Ok(())
+}
+
+pub(crate) fn read(name: &str) -> Result<String, String> {
     let (plain, file) = (format!("LOOM_SECRET_{name}"), format!("LOOM_SECRET_{name}_FILE"));
     let value = match (env::var_os(&plain), env::var_os(&file)) {
         (Some(value), None) => value.into_string().map_err(|_| format!("{plain} is not UTF-8"))?,

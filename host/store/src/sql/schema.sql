@@ -32,7 +32,8 @@ CREATE TABLE executions (
     link       BLOB NOT NULL,    -- the hash of the tip
     subject    TEXT,
     family_key TEXT,             -- wrapped by the subject's
-    shredded   INTEGER NOT NULL DEFAULT 0
+    shredded   INTEGER NOT NULL DEFAULT 0,
+    label      TEXT              -- only a node that has it may claim the row
 ) STRICT;
 CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_due_by_tenant ON executions (tenant, wake_at) WHERE wake_at IS NOT NULL;
@@ -76,13 +77,13 @@ CREATE TABLE chunk_uses (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX chunk_uses_by_chunk ON chunk_uses (chunk);
 
--- Their keys are in keys.db.
+-- Their keys are in a table `keys`, which on SQLite has a file of its own.
 CREATE TABLE subjects (
     id    TEXT PRIMARY KEY,
     tag   TEXT NOT NULL,
     stage INTEGER NOT NULL -- 0 open, 1 closing, 2 erased
 ) STRICT, WITHOUT ROWID;
-CREATE UNIQUE INDEX subjects_by_tag ON subjects (tag, iif(stage = 2, id, ''));
+CREATE UNIQUE INDEX subjects_by_tag ON subjects (tag, (CASE WHEN stage = 2 THEN id ELSE '' END));
 CREATE INDEX subjects_closing ON subjects (stage) WHERE stage = 1;
 
 CREATE TABLE checkpoints (
@@ -188,4 +189,11 @@ CREATE TABLE modules (
 CREATE TABLE deployments (
     version INTEGER PRIMARY KEY,
     catalog TEXT NOT NULL
+) STRICT;
+
+-- The nodes that hold leases.
+CREATE TABLE nodes (
+    id         INTEGER PRIMARY KEY,
+    expires_at INTEGER NOT NULL,
+    pid        INTEGER NOT NULL
 ) STRICT;

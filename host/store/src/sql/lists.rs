@@ -3,35 +3,39 @@
 use std::cmp::Reverse;
 
 use loom_journal::{Millis, Status};
-use rusqlite::{Connection, params_from_iter, types::Value};
 
-use super::reads::{ROW, all, one, row};
+use super::{
+    Bind, Db, params,
+    reads::{AFTER_ROW, ROW, row},
+};
 use crate::*;
 
-pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
-    let text = |text: Option<&str>| Vec::from_iter(text.map(|it| Value::Text(it.into())));
+pub(super) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
+    let one = Vec::<&str>::from_iter::<Option<_>>;
     let (common, rare) = (Some(Status::Completed), |status: &Status| *status != Status::Completed);
     // The likeliest to be selective comes first, and its index is the one that is walked.
     let mut columns = vec![
-        ("code", text(filter.code.as_deref())),
-        ("step", text(filter.step.as_deref())),
-        ("subject", filter.subjects.iter().map(|id| Value::Text(id.to_string())).collect()),
-        ("forked_from", filter.forked_from.iter().map(|id| Value::Text(id.to_string())).collect()),
-        ("reason", text(filter.reason.map(|it| it.name()))),
-        ("status", text(filter.status.filter(rare).map(Status::name))),
-        ("tenant", text(filter.tenant.as_deref())),
-        ("module", text(filter.module.as_ref().map(|it| &*it.0))),
-        ("flow", filter.flows.iter().cloned().map(Value::Text).collect()),
-        ("status", text(filter.status.filter(|_| filter.status == common).map(Status::name))),
+        ("code", one(filter.code.as_deref())),
+        ("step", one(filter.step.as_deref())),
+        ("subject", filter.subjects.iter().map(|id| &**id).collect()),
+        ("forked_from", filter.forked_from.iter().map(|id| &*id.0).collect()),
+        ("reason", one(filter.reason.map(|it| it.name()))),
+        ("status", one(filter.status.filter(rare).map(Status::name))),
+        ("tenant", one(filter.tenant.as_deref())),
+        ("module", one(filter.module.as_ref().map(|it| &*it.0))),
+        ("flow", filter.flows.iter().map(String::as_str).collect()),
+        ("status", one(filter.status.filter(|_| filter.status == common).map(Status::name))),
     ];
     columns.retain(|(_, values)| !values.is_empty());
 
-    let mut before = (filter.until.unwrap_or(Millis::MAX).min(1 << 62) as i64, 0);
+    let mut before = (filter.until.unwrap_or(Millis::MAX), 0);
     if let Some((time, id)) = &filter.before {
-        let (sql, time) =
-            ("SELECT key FROM executions WHERE id = ?1 AND started_at = ?2", *time.min(&(1 << 62)));
-        let key = one(db, sql, rusqlite::params![id.0, time], |row| row.get(0))?;
-        before = before.min((time as i64, key.unwrap_or(i64::MAX)));
+        let key = db.one(
+            "SELECT key FROM executions WHERE id = ?1 AND started_at + 0 = ?2",
+            params![id, time],
+            |row| row.get(0),
+        )?;
+        before = before.min((*time, key.unwrap_or(i64::MAX)));
     }
 
     // Each walk is a source of rows, the columns that it is ordered by, what it looks for, and how
@@ -39,21 +43,21 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
     let (own, asked) = (["executions.started_at", "key"], ["asked.started_at", "execution"]);
     let questions = |index: &str, condition: &str| {
         format!(
-            "(SELECT execution, started_at FROM questions INDEXED BY questions_by_{index} WHERE {condition}) asked
-             CROSS JOIN executions ON key = execution WHERE true"
+            "(SELECT execution, started_at FROM questions INDEXED BY questions_by_{index} WHERE {condition}) AS asked
+             CROSS JOIN executions WHERE key = execution"
         )
     };
-    let mut walks: Vec<(String, _, Vec<Value>, usize)> = match (&filter.waiting_on, columns.first()) {
+    let mut walks: Vec<(String, _, Vec<&str>, usize)> = match (&filter.waiting_on, columns.first()) {
         (Some(on), _) => vec![
-            ("executions INDEXED BY by_waiting_on WHERE waiting_on = ?".into(), own, text(Some(on)), 0),
-            (questions("name", "name = ?"), asked, text(Some(on)), 0),
+            ("executions INDEXED BY by_waiting_on WHERE waiting_on = ?".into(), own, vec![on], 0),
+            (questions("name", "name = ?"), asked, vec![on], 0),
         ],
         _ if filter.is_held => {
             vec![("executions INDEXED BY by_legal_hold WHERE true".into(), own, Vec::new(), 0)]
         }
         (None, Some((name, values))) => {
             let from = format!("executions INDEXED BY by_{name} WHERE {name} = ?");
-            values.iter().map(|value| (from.clone(), own, vec![value.clone()], 0)).collect()
+            values.iter().map(|value| (from.clone(), own, vec![*value], 0)).collect()
         }
         (None, None) => vec![("executions INDEXED BY by_age WHERE true".into(), own, Vec::new(), 0)],
     };
@@ -61,10 +65,14 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
     let cause = &columns[..usize::from(filter.code.is_some()) + usize::from(filter.step.is_some())];
     if let (Some((index, _)), None) = (cause.first(), &filter.waiting_on) {
         let condition = Vec::from_iter(cause.iter().map(|(name, _)| format!("{name} = ?"))).join(" AND ");
-        let sought = cause.iter().flat_map(|(_, values)| values.clone()).collect();
-        walks.push((questions(index, &condition), asked, sought, cause.len()));
+        walks.push((
+            questions(index, &condition),
+            asked,
+            cause.iter().map(|(_, values)| values[0]).collect(),
+            cause.len(),
+        ));
     }
-    let mut found = Vec::new();
+    let (mut found, since) = (Vec::new(), filter.since.unwrap_or(0));
     for (from, [time, key], sought, done) in walks {
         let condition =
             |(name, values): &(_, Vec<_>)| format!(" AND {name} IN ({})", vec!["?"; values.len()].join(","));
@@ -72,35 +80,41 @@ pub(super) fn list(db: &Connection, filter: &Filter) -> Result<Vec<Row>> {
         // Spelt out for the planner, as that index is partial.
         conditions.extend(filter.tenant.as_ref().map(|_| " AND tenant <> ''"));
         conditions.extend(filter.is_held.then_some(" AND legal_hold IS NOT NULL"));
+        // An execution may have several questions that fit.
         let sql = format!(
             "SELECT {}, key FROM {from} AND {time} >= ? AND ({time}, {key}) < (?, ?){conditions}
-             GROUP BY {time}, {key} ORDER BY {time} DESC, {key} DESC LIMIT {}",
+             GROUP BY {time}, {key} /*pg , executions.key */ ORDER BY {time} DESC, {key} DESC LIMIT ?",
             ROW.replace("started_at", time),
-            filter.limit
         );
-        let range = [filter.since.unwrap_or(0).min(1 << 62) as i64, before.0, before.1].map(Value::from);
-        let params =
-            sought.into_iter().chain(range).chain(columns[done..].iter().flat_map(|it| it.1.clone()));
-        found.extend(all(db, &sql, params_from_iter(params), |it| Ok((it.get::<_, i64>("key")?, row(it)?)))?);
+        let rest = columns[done..].iter().flat_map(|(_, values)| values).map(Bind::bind);
+        let params = sought
+            .iter()
+            .map(Bind::bind)
+            .chain(*params![since, before.0, before.1])
+            .chain(rest)
+            .chain([filter.limit.bind()]);
+        found.extend(db.all(&sql, &Vec::from_iter(params), |it| Ok((it.get::<i64>(AFTER_ROW)?, row(it)?)))?);
     }
     found.sort_by_key(|(key, row)| Reverse((row.started_at, *key)));
     found.dedup_by_key(|(key, _)| *key);
     Ok(found.into_iter().take(filter.limit).map(|(_, row)| row).collect())
 }
 
-pub(super) fn census(db: &Connection, failed_since: Millis) -> Result<Vec<Group>> {
-    // With `min`, SQLite takes the other columns from the row that has it.
+pub(super) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
     let sql = format!(
-        "SELECT {ROW}, count(*) AS count, min(updated_at) FROM executions INDEXED BY by_status
-         WHERE status = ?1 AND started_at >= ?2 AND NOT imported
-         GROUP BY flow, reason, code, step, iif(reason = 'blocked', waiting_on, NULL)"
+        "SELECT {ROW}, size FROM (
+            SELECT min(key) AS oldest, count(*) AS size FROM executions INDEXED BY by_status
+            WHERE status = ?1 AND started_at >= ?2 AND imported = 0
+            GROUP BY flow, reason, code, step, CASE WHEN reason = 'blocked' THEN waiting_on END
+        ) AS counted CROSS JOIN executions WHERE key = oldest"
     );
     let mut groups = Vec::new();
     for (status, since) in
         [(Status::Pending, 0), (Status::Running, 0), (Status::Suspended, 0), (Status::Failed, failed_since)]
     {
-        let params = rusqlite::params![status.name(), since.min(1 << 62)];
-        groups.extend(all(db, &sql, params, |it| Ok(Group { oldest: row(it)?, count: it.get("count")? }))?);
+        groups.extend(db.all(&sql, params![status.name(), since], |it| {
+            Ok(Group { oldest: row(it)?, count: it.get(AFTER_ROW)? })
+        })?);
     }
     Ok(groups)
 }
@@ -115,10 +129,11 @@ mod tests {
     use loom_journal::{Fingerprint, payload::Reason};
 
     use super::*;
+    use crate::sql::{nodes::Nodes, sweeps};
 
     #[test]
     fn among_100_000_executions_no_page_and_no_sweep_reads_them_all() {
-        let mut db = Connection::open_in_memory().unwrap();
+        let mut db = rusqlite::Connection::open_in_memory().unwrap();
         db.execute_batch(include_str!("schema.sql")).unwrap();
         // The oldest ten are special in every way, so that a scan would reach them last.
         let seed = "WITH RECURSIVE n(key) AS (SELECT 1 UNION ALL SELECT key + 1 FROM n WHERE key < 100000)
@@ -126,7 +141,7 @@ mod tests {
                 iif(key <= 10, 'x', 'm'), key, NULL, iif(key <= 10, 'failed', 'suspended'), iif(key <= 10, 'x', 'g'),
                 iif(key <= 10, 'in-doubt', 'gate'), iif(key <= 10, 'x', NULL), iif(key <= 10, 'x', NULL),
                 1e9 + key, NULL, 0, key, key, NULL, 1, 0, 0, 'e' || key, 0, NULL, NULL, NULL, 0, NULL,
-                zeroblob(32), NULL, NULL, 0 FROM n;
+                zeroblob(32), NULL, NULL, 0, NULL FROM n;
             INSERT INTO questions SELECT key, 0, 0, 'q', iif(key <= 10, 'y', 'g'), NULL, NULL, '', NULL, NULL, NULL, NULL, key
                 FROM executions";
         db.execute_batch(seed).unwrap();
@@ -159,12 +174,11 @@ mod tests {
             assert_eq!((rows.len(), &*rows[0].id.0), (10, first), "{filter:?}");
             assert!(thousands.swap(0, Relaxed) < 5, "{filter:?}");
         }
-        let due =
-            super::super::sweeps::due(&db, &[], NodeId(1), None, 1_000_000_012, &Room::each(5)).unwrap();
+        let (nodes, node) = (Nodes::Leased(1), Claimant { id: NodeId(1), labels: None });
+        let due = sweeps::due(&db, &nodes, &node, None, 1_000_000_012, &Room::each(5)).unwrap();
         assert_eq!(due.claimable.len(), 5 + 2);
-        let root = Some(&"e99999".into());
         let due =
-            super::super::sweeps::due(&db, &[], NodeId(1), root, 2_000_000_000, &Room::each(5)).unwrap();
+            sweeps::due(&db, &nodes, &node, Some(&"e99999".into()), 2_000_000_000, &Room::each(5)).unwrap();
         assert_eq!((due.claimable.len(), due.earliest), (1, Some(1_000_099_999)));
         assert!(thousands.load(Relaxed) < 5);
     }

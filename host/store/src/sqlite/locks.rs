@@ -1,6 +1,8 @@
 //! Which nodes are alive. Each holds a lock on a file, which the OS frees the instant it dies.
 
 use std::{
+    any::Any,
+    collections::BTreeMap,
     fs::{self, File, TryLockError},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
@@ -9,48 +11,48 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{Node, NodeId};
+use crate::NodeId;
 
-pub(super) enum Nodes {
+pub(crate) enum Locks {
     /// A folder of lock files, each named for its node.
-    Locks(PathBuf),
-    Memory(Mutex<Vec<Weak<()>>>),
+    Files(PathBuf),
+    Memory(Mutex<BTreeMap<i64, Weak<()>>>),
 }
 
-impl Nodes {
-    pub(super) fn join(&self) -> io::Result<Node> {
+impl Locks {
+    /// The node is alive until the result is dropped.
+    pub(crate) fn join(&self, id: NodeId) -> io::Result<Box<dyn Any + Send + Sync>> {
         match self {
-            Self::Locks(folder) => {
-                let id = NodeId(rand::random_range(1..i64::MAX));
+            Self::Files(folder) => {
                 fs::create_dir_all(folder)?;
                 // Locked before it has its name, or a neighbour could take it for dead.
                 let unnamed = folder.join(format!("{}.new", id.0));
                 let file = File::create(&unnamed)?;
                 file.lock()?;
                 fs::rename(unnamed, folder.join(id.0.to_string()))?;
-                Ok(Node { id, proof_of_life: Box::new(file) })
+                Ok(Box::new(file))
             }
             Self::Memory(nodes) => {
-                let (mut nodes, life) = (nodes.lock(), Arc::new(()));
-                nodes.push(Arc::downgrade(&life));
-                Ok(Node { id: NodeId(nodes.len() as i64), proof_of_life: Box::new(life) })
+                let life = Arc::new(());
+                nodes.lock().insert(id.0, Arc::downgrade(&life));
+                Ok(Box::new(life))
             }
         }
     }
 
-    pub(super) fn is_alive(&self, id: NodeId) -> io::Result<bool> {
+    pub(crate) fn is_alive(&self, id: NodeId) -> io::Result<bool> {
         match self {
-            Self::Locks(folder) => is_locked(&folder.join(id.0.to_string())),
-            Self::Memory(nodes) => Ok(nodes.lock()[id.0 as usize - 1].strong_count() > 0),
+            Self::Files(folder) => is_locked(&folder.join(id.0.to_string())),
+            Self::Memory(nodes) => Ok(nodes.lock().get(&id.0).is_some_and(|life| life.strong_count() > 0)),
         }
     }
 
-    pub(super) fn alive(&self) -> io::Result<Vec<i64>> {
+    pub(crate) fn alive(&self) -> io::Result<Vec<i64>> {
         let known: Vec<i64> = match self {
-            Self::Locks(folder) => fs::read_dir(folder)?
+            Self::Files(folder) => fs::read_dir(folder)?
                 .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
                 .collect(),
-            Self::Memory(nodes) => (1..=nodes.lock().len() as i64).collect(),
+            Self::Memory(nodes) => nodes.lock().keys().copied().collect(),
         };
         let mut alive = Vec::new();
         for id in known {

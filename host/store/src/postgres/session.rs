@@ -1,0 +1,222 @@
+//! One PostgreSQL connection as a [`Db`], for a thread that may block.
+//!
+//! A change whose answer nobody needs is held back, and sent in one flight with the next query or
+//! with the commit. So a write costs a round trip for each thing that it reads, and no more.
+
+use std::{cell::RefCell, collections::HashMap, pin::pin, sync::LazyLock};
+
+use futures_util::{FutureExt, TryStreamExt, future::maybe_done, poll};
+use loom_journal::Millis;
+use regex::{Captures, Regex};
+use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::{
+    Client, Row, Statement,
+    types::{ToSql, Type},
+};
+
+use super::Url;
+use crate::{
+    Fault, Result,
+    sql::{Cell, Cells, Db, Param},
+};
+
+/// No query here is meant to scan a table, and a plan made while one was empty would go on doing so.
+/// A node that stalls inside a transaction loses its locks well before its lease.
+const SETTINGS: &str =
+    "SET search_path = loom; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET plan_cache_mode = force_generic_plan; SET idle_in_transaction_session_timeout = '3s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+const MAX_STATEMENTS: usize = 256;
+const MAX_HELD: (usize, usize) = (1024, 8 << 20);
+
+type Values = Vec<Box<dyn ToSql + Sync + Send>>;
+
+pub(crate) struct Session {
+    client: Client,
+    statements: RefCell<HashMap<String, Statement>>,
+    /// The changes that have yet to be sent, and their size.
+    held: RefCell<(Vec<(Statement, Values)>, usize)>,
+    /// Its own, so that no other thread stands between a query and the socket.
+    runtime: Option<Runtime>,
+}
+
+/// See [`crate::sql`].
+pub(super) fn translate(sql: &str) -> String {
+    static MARKS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"INDEXED BY \w+|/\*pg|\*/|\?(\d*)").expect("it is valid"));
+    let mut unnumbered = 0;
+    let replace = |mark: &Captures<'_>| match mark.get(1).map(|number| number.as_str()) {
+        None => String::new(),
+        Some("") => {
+            unnumbered += 1;
+            format!("${unnumbered}")
+        }
+        Some(number) => format!("${number}"),
+    };
+    MARKS.replace_all(sql, replace).into()
+}
+
+fn values(params: &[Param<'_>]) -> Values {
+    let value = |param: &Param<'_>| -> Box<dyn ToSql + Sync + Send> {
+        match *param {
+            Param::Int(it) => Box::new(it),
+            // Text cannot hold it. Payloads have it escaped and names never, so at most a search misses.
+            Param::Text(it) => Box::new(it.map(|text| text.replace('\0', "\u{fffd}"))),
+            Param::Blob(it) => Box::new(it.map(Vec::from)),
+        }
+    };
+    params.iter().map(value).collect()
+}
+
+fn borrowed(values: &Values) -> Vec<&(dyn ToSql + Sync)> {
+    values.iter().map(|value| &**value as _).collect()
+}
+
+impl Session {
+    pub(super) fn open(url: &Url) -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let client = runtime.block_on(url.connect())?;
+        let (statements, held) = Default::default();
+        let session = Self { client, statements, held, runtime: Some(runtime) };
+        session.script(SETTINGS).map(|()| session)
+    }
+
+    fn wait<T>(
+        &self,
+        work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        Ok(self.runtime.as_ref().expect("taken only on drop").block_on(work)?)
+    }
+
+    /// False once the server has hung up, as it does when it restarts.
+    pub(super) fn is_open(&self) -> bool {
+        // The connection's task runs only while this thread waits.
+        self.wait(tokio::task::yield_now().map(Ok)).is_ok() && !self.client.is_closed()
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        self.flush_with(async { Ok(()) })
+    }
+
+    /// Runs statements that have no parameters.
+    pub(super) fn script(&self, sql: &str) -> Result<()> {
+        self.flush_with(self.client.batch_execute(sql))
+    }
+
+    fn prepare(&self, sql: &str, params: &[Param<'_>]) -> Result<Statement> {
+        let mut statements = self.statements.borrow_mut();
+        if let Some(statement) = statements.get(sql) {
+            return Ok(statement.clone());
+        } else if statements.len() == MAX_STATEMENTS {
+            statements.clear();
+        }
+        let kind = |param: &Param<'_>| match param {
+            Param::Int(_) => Type::INT8,
+            Param::Text(_) => Type::TEXT,
+            Param::Blob(_) => Type::BYTEA,
+        };
+        let statement =
+            self.wait(self.client.prepare_typed(&translate(sql), &Vec::from_iter(params.iter().map(kind))))?;
+        Ok(statements.entry(sql.into()).or_insert(statement).clone())
+    }
+
+    /// Sends what is held, and then `last`. A request leaves when its future is first polled.
+    fn flush_with<T>(
+        &self,
+        last: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        let (held, _) = self.held.take();
+        let changes =
+            held.iter().map(|(statement, values)| self.client.execute_raw(statement, borrowed(values)));
+        self.wait(async {
+            let (mut changes, mut last) =
+                (Vec::from_iter(changes.map(|it| Box::pin(maybe_done(it)))), pin!(maybe_done(last)));
+            for change in &mut changes {
+                let _ = poll!(change.as_mut());
+            }
+            let _ = poll!(last.as_mut());
+            for mut change in changes {
+                change.as_mut().await;
+                change.as_mut().take_output().expect("it is done")?;
+            }
+            last.as_mut().await;
+            last.take_output().expect("it is done")
+        })
+    }
+
+    /// Takes these advisory locks, in this order, until the transaction ends. The first may be shared.
+    pub(crate) fn lock(&self, everything: bool, keys: &[i64]) -> Result<()> {
+        let list: String = keys.iter().map(|key| format!(",{key}")).collect();
+        let whole = if everything {
+            "SELECT pg_advisory_xact_lock(7700, 0)"
+        } else {
+            "SELECT pg_advisory_xact_lock_shared(7700, 0)"
+        };
+        self.run(whole, &[])?;
+        let sql = "SELECT count(pg_advisory_xact_lock(key::bigint)) FROM unnest(string_to_array(substr(?1, 2), ',')) AS key";
+        self.run(sql, &[Param::Text(Some(&list))])
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // Otherwise it could not be dropped inside another runtime.
+        self.runtime.take().map(Runtime::shutdown_background);
+    }
+}
+
+impl Cells for Row {
+    fn cell(&self, at: usize) -> Result<Cell<'_>> {
+        let cell = match *self.columns().get(at).ok_or_else(|| Fault("a row is too short".into()))?.type_() {
+            Type::INT8 => self.try_get::<_, Option<i64>>(at)?.map(Cell::Int),
+            Type::INT4 => self.try_get::<_, Option<i32>>(at)?.map(|it| Cell::Int(it.into())),
+            Type::BOOL => self.try_get::<_, Option<bool>>(at)?.map(|it| Cell::Int(it.into())),
+            Type::BYTEA => self.try_get::<_, Option<&[u8]>>(at)?.map(Cell::Blob),
+            _ => self.try_get::<_, Option<&str>>(at)?.map(Cell::Text),
+        };
+        Ok(cell.unwrap_or(Cell::Null))
+    }
+}
+
+impl Db for Session {
+    fn each(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        visit: &mut dyn FnMut(&dyn Cells) -> Result<bool>,
+    ) -> Result<()> {
+        let (statement, values) = (self.prepare(sql, params)?, values(params));
+        let (mut rows, mut wants_more) =
+            (pin!(self.flush_with(self.client.query_raw(&statement, borrowed(&values)))?), true);
+        // To the end, where any error is.
+        while let Some(row) = self.wait(rows.try_next())? {
+            wants_more = wants_more && visit(&row)?;
+        }
+        Ok(())
+    }
+
+    fn count(&self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
+        let (statement, values) = (self.prepare(sql, params)?, values(params));
+        self.flush_with(self.client.execute_raw(&statement, borrowed(&values)))
+    }
+
+    fn run(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
+        let size = |param: &Param<'_>| match param {
+            Param::Text(Some(it)) => it.len(),
+            Param::Blob(Some(it)) => it.len(),
+            _ => 0,
+        };
+        let (change, mut held) = ((self.prepare(sql, params)?, values(params)), self.held.borrow_mut());
+        held.0.push(change);
+        held.1 += params.iter().map(size).sum::<usize>();
+        let is_full = held.0.len() >= MAX_HELD.0 || held.1 >= MAX_HELD.1;
+        drop(held);
+        if is_full { self.flush() } else { Ok(()) }
+    }
+
+    fn now(&self) -> Result<Millis> {
+        let sql = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+        let mut now = 0;
+        self.each(sql, &[], &mut |row| row.get(0).map(|time| now = time).map(|()| false)).map(|()| now)
+    }
+}

@@ -1,0 +1,135 @@
+//! Every query and change, written once for both databases.
+//!
+//! Each runs in a transaction that behaves as if it were alone: SQLite has one writer, and on
+//! PostgreSQL a write first takes the [`Lock`]s that it has named. The SQL is what both accept, but
+//! for two marks: PostgreSQL drops `INDEXED BY x`, and takes up what is in a `/*pg … */` comment.
+
+mod backend;
+mod chunks;
+mod copy;
+pub(crate) mod keys;
+mod lifecycle;
+mod lists;
+mod nodes;
+mod reads;
+mod store;
+mod subjects;
+mod sweeps;
+mod turns;
+mod values;
+mod writes;
+
+use std::sync::Arc;
+
+pub use backend::SqlStore;
+use loom_journal::{ExecutionId, Millis};
+pub(crate) use values::{Bind, Cell, Cells, Param};
+
+use crate::Result;
+
+pub(crate) const SCHEMA: &str = include_str!("schema.sql");
+pub(crate) const FORMAT_VERSION: i64 = loom_journal::FORMAT_VERSION as i64;
+/// A page ends with the row that takes it past this.
+const PAGE_BYTES: usize = 4 << 20;
+
+/// An open transaction.
+pub(crate) trait Db {
+    /// Shows `visit` each row, for as long as it returns true.
+    fn each(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        visit: &mut dyn FnMut(&dyn Cells) -> Result<bool>,
+    ) -> Result<()>;
+
+    /// Makes a change, and says to how many rows.
+    fn count(&self, sql: &str, params: &[Param<'_>]) -> Result<u64>;
+
+    /// Makes a change, perhaps only on the way to the next answer or to the commit.
+    fn run(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
+        self.count(sql, params).map(drop)
+    }
+
+    /// The time that leases go by.
+    fn now(&self) -> Result<Millis>;
+}
+
+/// What a write must have to itself.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Lock {
+    /// All that belongs to the descendants of this root.
+    Family(ExecutionId),
+    /// A key, an account, a subject or a whole small table.
+    Named(&'static str, Arc<str>),
+    /// The whole store.
+    Everything,
+}
+
+impl Lock {
+    fn family(id: &ExecutionId) -> Self {
+        Self::Family(id.root())
+    }
+
+    fn table(name: &'static str) -> Self {
+        Self::Named(name, Arc::default())
+    }
+}
+
+impl dyn Db + '_ {
+    fn one<T>(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        mut read: impl FnMut(&dyn Cells) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut first = None;
+        self.each(sql, params, &mut |row| read(row).map(|value| first.replace(value).is_some()))?;
+        Ok(first)
+    }
+
+    fn exists(&self, sql: &str, params: &[Param<'_>]) -> Result<bool> {
+        Ok(self.one(sql, params, |_| Ok(()))?.is_some())
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        read: impl FnMut(&dyn Cells) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.page(sql, params, read, |_| 0)
+    }
+
+    fn page<T>(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        mut read: impl FnMut(&dyn Cells) -> Result<T>,
+        size: impl Fn(&T) -> usize,
+    ) -> Result<Vec<T>> {
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        self.each(sql, params, &mut |row| {
+            let item = read(row)?;
+            bytes += size(&item);
+            items.push(item);
+            Ok(bytes <= PAGE_BYTES)
+        })?;
+        Ok(items)
+    }
+}
+
+/// The parameters `?1`, `?2` and so on.
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::sql::Bind::bind(&$value)),*] };
+}
+pub(crate) use params;
+
+/// Sorts after every text that begins with `prefix`.
+fn end_of(prefix: &str) -> String {
+    format!("{prefix}\u{10ffff}")
+}
+
+/// A set as one parameter, for `?1 LIKE '%,' || member || ',%'`.
+fn listed<T: std::fmt::Display>(members: impl IntoIterator<Item = T>) -> String {
+    members.into_iter().map(|member| format!(",{member}")).collect::<String>() + ","
+}

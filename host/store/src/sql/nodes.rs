@@ -1,0 +1,61 @@
+//! Which nodes are alive: by a lock that the OS frees when one dies, or by leases.
+//!
+//! A node with a lease is alive for as long as it has a row. Other nodes remove a row whose time
+//! has passed, and a node whose row is gone never gets it back. So a renewal that succeeds, however
+//! late, proves that nothing of that node's has been taken over. Each statement here stands alone,
+//! so a node that stalls between two holds no lock.
+
+use loom_journal::Millis;
+
+use super::{Db, params};
+use crate::{NodeId, Renewal, Result, sqlite::Locks};
+
+pub(super) enum Nodes {
+    Local(Locks),
+    /// Of this many milliseconds.
+    Leased(u64),
+}
+
+impl Nodes {
+    pub(super) fn is_alive(&self, db: &dyn Db, node: NodeId) -> Result<bool> {
+        match self {
+            Self::Local(locks) => Ok(locks.is_alive(node)?),
+            Self::Leased(_) => db.exists("SELECT 1 FROM nodes WHERE id = ?1", params![node]),
+        }
+    }
+
+    /// As a [list](super::listed).
+    pub(super) fn alive(&self, db: &dyn Db) -> Result<String> {
+        Ok(super::listed(match self {
+            Self::Local(locks) => locks.alive()?,
+            Self::Leased(_) => db.all("SELECT id FROM nodes", &[], |row| row.get(0))?,
+        }))
+    }
+}
+
+pub(super) fn join(db: &dyn Db, node: NodeId, lease: u64) -> Result<()> {
+    let sql = "INSERT INTO nodes VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+    db.run(sql, params![node, db.now()? + lease, u64::from(std::process::id())])
+}
+
+pub(super) fn renew(db: &dyn Db, node: NodeId, lease: u64) -> Result<Option<Renewal>> {
+    let now = db.now()?;
+    let expiry: Option<Millis> =
+        db.one("SELECT expires_at FROM nodes WHERE id = ?1", params![node], |row| row.get(0))?;
+    if db.count("UPDATE nodes SET expires_at = ?2 WHERE id = ?1", params![node, now + lease])? == 0 {
+        return Ok(None);
+    }
+    if expiry.is_some_and(|expiry| expiry < now + lease / 2) {
+        // The database may have been away, and then the others could not renew either.
+        let sql = "UPDATE nodes SET expires_at = ?1 WHERE id IN (SELECT id FROM nodes WHERE expires_at < ?1 /*pg FOR UPDATE SKIP LOCKED */)";
+        db.run(sql, params![now + lease / 2])?;
+    }
+    let sql = "DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires_at <= ?1 /*pg FOR UPDATE SKIP LOCKED */)";
+    let has_expelled = db.count(sql, params![now])? > 0;
+    let others = db.one("SELECT count(*) FROM nodes WHERE id <> ?1", params![node], |row| row.get(0))?;
+    Ok(Some(Renewal { now, others: others.unwrap_or(0), has_expelled }))
+}
+
+pub(super) fn leave(db: &dyn Db, node: NodeId) -> Result<()> {
+    db.run("DELETE FROM nodes WHERE id = ?1", params![node])
+}

@@ -1,0 +1,194 @@
+//! Queries.
+
+use loom_journal::{Digest, ExecutionId, Link, Proof, Record, Sequence, Status, Usage, payload::Reason};
+
+use super::{Cells, Db, PAGE_BYTES, end_of, params};
+use crate::*;
+
+pub(super) const ROW: &str = "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
+    compacted, forked_from, forked_at, imported, legal_hold, link, subject, family_key, shredded, kept_types, label";
+/// How many columns that is.
+pub(super) const AFTER_ROW: usize = 23;
+const QUESTION: &str =
+    "frame, kind, questions.id, name, deadline, schema, digest, alias, questions.step, questions.code";
+/// The key of the execution whose id is `?1`.
+pub(super) const KEY: &str = "(SELECT key FROM executions WHERE id = ?1)";
+const HEAD: &str =
+    "(SELECT coalesce(head, key) FROM executions WHERE key = (SELECT chain FROM executions WHERE id = ?1))";
+
+/// The latest execution of a chain.
+pub(super) struct Head {
+    pub(super) id: ExecutionId,
+    pub(super) key: i64,
+    pub(super) chain: i64,
+    pub(super) status: Status,
+    pub(super) mail: MailNo,
+    pub(super) is_imported: bool,
+    pub(super) subject: Option<String>,
+}
+
+fn status(row: &dyn Cells, column: usize) -> Result<Status> {
+    Status::named(&row.get::<String>(column)?).ok_or_else(|| Fault("a row has an unknown status".into()))
+}
+
+pub(super) fn row(row: &dyn Cells) -> Result<Row> {
+    Ok(Row {
+        id: row.get(0)?,
+        flow: row.get(1)?,
+        module: row.get(8)?,
+        listing: Listing {
+            status: status(row, 2)?,
+            waiting_on: row.get(3)?,
+            wake_at: row.get(4)?,
+            reason: row.get::<Option<String>>(9)?.as_deref().and_then(Reason::named),
+            code: row.get(10)?,
+            step: row.get(11)?,
+        },
+        tip: row.get(5)?,
+        started_at: row.get(6)?,
+        updated_at: row.get(7)?,
+        compacted: row.get(12)?,
+        forked_from: row.get::<Option<_>>(13)?.zip(row.get(14)?),
+        is_imported: row.get(15)?,
+        hold: row.get(16)?,
+        link: Link(row.get::<Vec<u8>>(17)?.try_into().unwrap_or_default()),
+        seal: row.get::<Option<_>>(18)?.zip(row.get(19)?).map(|(subject, key)| Seal { subject, key }),
+        label: row.get(22)?,
+        is_shredded: row.get(20)?,
+        kept_types: row.get::<Option<String>>(21)?.unwrap_or_default().lines().map(Into::into).collect(),
+    })
+}
+
+pub(super) fn find(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
+    db.one(&format!("SELECT {ROW} FROM executions WHERE id = ?1"), params![id], row)
+}
+
+pub(super) fn find_head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
+    db.one(&format!("SELECT {ROW} FROM executions WHERE key = {HEAD}"), params![id], row)
+}
+
+pub(super) fn head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Head>> {
+    let sql =
+        format!("SELECT id, key, chain, status, mail, imported, subject FROM executions WHERE key = {HEAD}");
+    db.one(&sql, params![id], |row| {
+        let (id, key, chain, status) = (row.get(0)?, row.get(1)?, row.get(2)?, status(row, 3)?);
+        Ok(Head { id, key, chain, status, mail: row.get(4)?, is_imported: row.get(5)?, subject: row.get(6)? })
+    })
+}
+
+pub(super) fn events(db: &dyn Db, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
+    let sql = format!(
+        "SELECT key & 4294967295, timestamp, type, metadata, payload, proof FROM events
+         WHERE key >= ({KEY} << 32) + ?2 AND key < (({KEY} + 1) << 32) ORDER BY key LIMIT ?3"
+    );
+    // A cell that no writer could have left makes a damaged event, and not a fault to try again.
+    let record = |row: &dyn Cells| {
+        Ok(Record {
+            sequence: row.get(0)?,
+            timestamp: row.get(1).unwrap_or_default(),
+            event_type: row.get::<String>(2).unwrap_or_default().into(),
+            metadata: row.get(3).unwrap_or_default(),
+            payload: row.get(4).unwrap_or_default(),
+            proof: Proof(row.get(5)?),
+        })
+    };
+    db.page(&sql, params![id, from, limit], record, |record| record.payload.len())
+}
+
+pub(super) fn mail(db: &dyn Db, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
+    let Some(head) = head(db, id)? else { return Ok(Mail::default()) };
+    let notice = |row: &dyn Cells| Ok(Notice { no: row.get(0)?, at: row.get(1)?, body: row.get(2)? });
+    let notices_sql = "SELECT no, at, body FROM mail INDEXED BY mail_by_topic
+        WHERE chain = ?1 AND topic IS NULL AND no > ?2 ORDER BY no";
+    // The concatenation keeps a planner off the topic index, where it would walk the whole backlog.
+    let topics_sql =
+        "SELECT DISTINCT topic || '' FROM mail WHERE chain = ?1 AND no > ?2 AND topic || '' IS NOT NULL";
+    Ok(Mail {
+        latest: head.mail,
+        notices: db.all(notices_sql, params![head.chain, notices], notice)?,
+        topics: db.all(topics_sql, params![head.chain, messages], |row| row.get(0))?,
+    })
+}
+
+pub(super) fn messages(db: &dyn Db, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
+    // The page is cut before any body is read, as each may be large.
+    let sql = "SELECT no, at, id, body FROM mail WHERE (chain, no) IN (
+            SELECT chain, no FROM (
+                SELECT chain, no, sum(size) OVER (ORDER BY no) - size AS before FROM (
+                    SELECT chain, no, octet_length(body) AS size FROM mail INDEXED BY mail_by_topic
+                    WHERE chain = (SELECT chain FROM executions WHERE id = ?1) AND topic = ?2 AND no > ?3
+                    ORDER BY no LIMIT 32
+                ) AS next
+            ) AS summed WHERE before <= ?4
+        ) ORDER BY no";
+    let message = |row: &dyn Cells| {
+        Ok(Message { no: row.get(0)?, at: row.get(1)?, id: row.get(2)?, payload: row.get(3)? })
+    };
+    db.all(sql, params![id, topic, after, PAGE_BYTES], message)
+}
+
+pub(super) fn question(db: &dyn Db, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
+    let sql = format!(
+        "SELECT {QUESTION} FROM questions WHERE execution = {KEY} AND kind = ?2
+         AND ?3 IN (id, name) AND reply IS NULL ORDER BY id <> ?3, frame LIMIT 1"
+    );
+    db.one(&sql, params![id, kind as u8, name], read_question)
+}
+
+pub(super) fn correlated(
+    db: &dyn Db,
+    tenant: &str,
+    key: &str,
+    limit: usize,
+) -> Result<Vec<(ExecutionId, Question)>> {
+    let sql = format!(
+        "SELECT {QUESTION}, executions.id FROM questions CROSS JOIN executions
+         WHERE key = execution AND alias = ?1 AND tenant = ?2 AND reply IS NULL LIMIT ?3"
+    );
+    db.all(&sql, params![key, tenant, limit], |row| Ok((row.get(10)?, read_question(row)?)))
+}
+
+pub(super) fn answered(db: &dyn Db, once: Digest) -> Result<Option<ExecutionId>> {
+    let sql = "SELECT id FROM executions WHERE key = (SELECT execution FROM answer_ids WHERE once = ?1)";
+    db.one(sql, params![once.to_string()], |row| row.get(0))
+}
+
+fn read_question(row: &dyn Cells) -> Result<Question> {
+    Ok(Question {
+        frame: row.get(0)?,
+        kind: if row.get::<i64>(1)? == Asks::Answer as i64 { Asks::Answer } else { Asks::Verdict },
+        id: row.get(2)?,
+        name: row.get(3)?,
+        deadline: row.get(4)?,
+        schema: row.get(5)?,
+        digest: Digest(u128::from_str_radix(&row.get::<String>(6)?, 16).unwrap_or_default()),
+        correlation_key: row.get(7)?,
+        cause: row.get::<Option<_>>(8)?.zip(row.get(9)?),
+    })
+}
+
+pub(super) fn deployment(db: &dyn Db, (from, to): (u64, u64)) -> Result<Option<Deployment>> {
+    let sql = "SELECT version, catalog FROM deployments WHERE version BETWEEN ?1 AND ?2 ORDER BY version DESC LIMIT 1";
+    db.one(sql, params![from, to], |row| Ok(Deployment { version: row.get(0)?, catalog: row.get(1)? }))
+}
+
+pub(super) fn keys(db: &dyn Db, prefix: &str) -> Result<Vec<(String, Keyed)>> {
+    let sql = "SELECT key, revision, value FROM keyed WHERE key >= ?1 AND key < ?2 AND value IS NOT NULL ORDER BY key";
+    db.all(sql, params![prefix, end_of(prefix)], |row| {
+        Ok((row.get(0)?, Keyed { revision: row.get(1)?, value: row.get(2)? }))
+    })
+}
+
+pub(super) fn spent(db: &dyn Db, account: &str) -> Result<Usage> {
+    let sql = "SELECT ms, bytes, tokens, cost FROM accounts WHERE name = ?1";
+    let amounts =
+        db.one(sql, params![account], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?]))?;
+    Ok(Usage::from_amounts(amounts.unwrap_or_default()))
+}
+
+pub(super) fn keyed(db: &dyn Db, key: &str) -> Result<Keyed> {
+    let sql = "SELECT revision, value FROM keyed WHERE key = ?1";
+    Ok(db
+        .one(sql, params![key], |row| Ok(Keyed { revision: row.get(0)?, value: row.get(1)? }))?
+        .unwrap_or_default())
+}

@@ -1,0 +1,58 @@
+//! Finding what is due.
+
+use loom_journal::{ExecutionId, Millis};
+
+use super::{Db, listed, nodes::Nodes, params};
+use crate::*;
+
+pub(super) fn due(
+    db: &dyn Db,
+    nodes: &Nodes,
+    node: &Claimant,
+    root: Option<&ExecutionId>,
+    now: Millis,
+    room: &Room,
+) -> Result<Due> {
+    let (index, family) = if root.is_some() { ("root", "root = ?1") } else { ("tenant", "?1 IS NULL") };
+    let wake_from = |from: Millis| {
+        let sql = format!(
+            "SELECT wake_at FROM executions WHERE wake_at >= ?2 AND {family} ORDER BY wake_at LIMIT 1"
+        );
+        db.one(&sql, params![root, from], |row| row.get(0))
+    };
+    let earliest: Option<Millis> = wake_from(READY)?;
+    if earliest.is_none_or(|time| time > now) {
+        return Ok(Due { earliest, upcoming: earliest, ..Due::default() });
+    }
+
+    // Tenant by tenant, so that one's backlog hides no other's work.
+    let next = "SELECT tenant FROM executions INDEXED BY executions_due_by_tenant
+        WHERE wake_at IS NOT NULL AND tenant > ?1 ORDER BY tenant LIMIT 1";
+    let unowned = format!(
+        "SELECT id FROM executions INDEXED BY executions_due_by_{index} WHERE tenant = ?2 AND wake_at <= ?3 AND {family}
+         AND (owner IS NULL OR ?4 NOT LIKE '%,' || owner || ',%') AND (label IS NULL OR ?5 IS NULL OR ?5 LIKE '%,' || label || ',%')
+         ORDER BY wake_at LIMIT ?6"
+    );
+    let (mut claimable, labels, alive) = (Vec::new(), node.labels.as_deref().map(listed), nodes.alive(db)?);
+    let mut tenant = Some(root.and_then(ExecutionId::tenant).unwrap_or_default().to_owned());
+    while let Some(name) = tenant {
+        claimable.extend(db.all(
+            &unowned,
+            params![root, name, now, alive, labels, room.of(&name)],
+            |row| row.get::<ExecutionId>(0),
+        )?);
+        tenant = if root.is_some() { None } else { db.one(next, params![name], |row| row.get(0))? };
+    }
+    let mailed = "SELECT id FROM executions INDEXED BY executions_due WHERE wake_at = 0 AND owner = ?1 AND mail > mail_seen";
+    Ok(Due {
+        claimable,
+        mailed: db.all(mailed, params![node.id], |row| row.get(0))?,
+        earliest,
+        upcoming: wake_from(now + 1)?,
+    })
+}
+
+pub(super) fn owned(db: &dyn Db, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {
+    let sql = "SELECT id FROM executions INDEXED BY executions_due WHERE wake_at <= ?2 AND owner = ?1";
+    db.all(sql, params![node, now], |row| row.get(0))
+}

@@ -1,0 +1,324 @@
+//! Changes. Each checks before it writes, and says which locks make that safe.
+
+use loom_journal::{ExecutionId, Millis, Record, Sequence, Status};
+
+use super::{
+    Db, Lock, chunks, listed,
+    nodes::Nodes,
+    params,
+    reads::{AFTER_ROW, ROW, head, keyed, row, spent},
+    subjects::is_open,
+};
+use crate::*;
+
+/// What an append needs of its execution's row.
+struct Owned {
+    key: i64,
+    chain: i64,
+    owner: Option<NodeId>,
+    tip: Sequence,
+    mail: MailNo,
+}
+
+impl NewExecution {
+    pub(super) fn locks(&self) -> Vec<Lock> {
+        let subject = self.seal.as_ref().map(|seal| Lock::Named("subject", seal.subject.clone()));
+        [Some(Lock::family(&self.id)), subject, self.chunks.first().map(|_| Lock::table("chunks"))]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}
+
+impl Commit {
+    pub(super) fn locks(&self) -> Vec<Lock> {
+        let named = |kind, name: &String| Some(Lock::Named(kind, name.as_str().into()));
+        let condition = self.condition.as_ref().and_then(|condition| match condition {
+            Condition::Revision(key, _) => named("key", key),
+            Condition::Unended(id) => Some(Lock::family(id)),
+        });
+        let changes = self.changes.iter().map(|change| match change {
+            Change::Spend(account, _) => named("account", account),
+            Change::Put(key, _) => named("key", key),
+            Change::Post(post) => Some(Lock::family(&post.to)),
+            Change::Spawn(new) | Change::Continue(new) => new.chunks.first().map(|_| Lock::table("chunks")),
+            Change::Ask(_) | Change::Close(_) | Change::Consume(_) | Change::Pin(_) => None,
+        });
+        let own =
+            [Some(Lock::family(&self.id)), condition, self.chunks.first().map(|_| Lock::table("chunks"))];
+        own.into_iter().chain(changes).flatten().collect()
+    }
+}
+
+impl Post {
+    pub(super) fn locks(&self) -> Vec<Lock> {
+        vec![match self.kind {
+            // It must not cross the closing of a subject that it does not know.
+            PostKind::Revival => Lock::Everything,
+            _ => Lock::family(&self.to),
+        }]
+    }
+}
+
+/// Like [`create`], for a chain that no execution has begun.
+pub(super) fn start(db: &dyn Db, new: &NewExecution, owner: Option<NodeId>) -> Result<Option<i64>> {
+    let is_open = is_open(db, new.seal.as_ref().map(|seal| &*seal.subject))?;
+    if is_open { create(db, new, owner, None) } else { Ok(None) }
+}
+
+/// The new row's key, or `None` if the id is taken.
+fn create(
+    db: &dyn Db,
+    new: &NewExecution,
+    owner: Option<NodeId>,
+    predecessor: Option<&Owned>,
+) -> Result<Option<i64>> {
+    let sql = "INSERT INTO executions
+        (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen,
+         tenant, module, root, link, subject, family_key, label)
+        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11, ?12, ?13, ?14, ?15
+        FROM (SELECT coalesce(/*pg nextval('row_keys'), */ (SELECT max(key) + 1 FROM executions), 1) AS key) AS fresh
+        WHERE true ON CONFLICT DO NOTHING RETURNING key";
+    let (subject, family_key) = new.seal.as_ref().map(|seal| (&seal.subject, &seal.key)).unzip();
+    let key = db.one(
+        sql,
+        params![
+            new.id,
+            new.flow,
+            predecessor.map(|row| row.chain),
+            Status::Pending.name(),
+            new.first.timestamp,
+            owner.filter(|_| !new.is_unowned),
+            Fence::FIRST,
+            predecessor.map(|row| row.mail).unwrap_or_default(),
+            new.id.tenant().unwrap_or_default(),
+            new.module,
+            new.id.root(),
+            new.first.proof.link().0,
+            subject,
+            family_key,
+            new.label,
+        ],
+        |row| row.get(0),
+    )?;
+    let Some(key) = key else { return Ok(None) };
+    insert_events(db, key, std::slice::from_ref(&new.first))?;
+    chunks::add(db, key, &new.chunks).map(|()| Some(key))
+}
+
+pub(super) fn insert_events(db: &dyn Db, key: i64, records: &[Record]) -> Result<()> {
+    records.iter().try_for_each(|Record { sequence, timestamp, event_type, metadata, payload, proof }| {
+        let sql = "INSERT INTO events VALUES ((?1 << 32) + ?2, ?3, ?4, ?5, ?6, ?7)";
+        db.run(sql, params![key, sequence, timestamp, event_type, metadata, payload, proof.0])
+    })
+}
+
+/// It needs no [`Lock`]: it takes the row's own, and passes over a row that anyone is changing.
+pub(super) fn claim(
+    db: &dyn Db,
+    nodes: &Nodes,
+    id: &ExecutionId,
+    node: &Claimant,
+    now: Millis,
+) -> Result<Option<Claim>> {
+    let sql = format!(
+        "SELECT {ROW}, owner, fence, mail FROM executions WHERE id = ?1 AND wake_at + 0 <= ?2
+         AND (label IS NULL OR ?3 IS NULL OR ?3 LIKE '%,' || label || ',%') /*pg FOR UPDATE SKIP LOCKED */"
+    );
+    let found = db.one(&sql, params![id, now, node.labels.as_deref().map(listed)], |it| {
+        let other = it.get::<Option<NodeId>>(AFTER_ROW)?.filter(|owner| *owner != node.id);
+        let (fence, mail) = (Fence(it.get::<u64>(AFTER_ROW + 1)? + 1), it.get(AFTER_ROW + 2)?);
+        Ok((other, Claim { fence, row: row(it)?, mail, interrupted: other.is_some() }))
+    })?;
+    let Some((other, claim)) = found else { return Ok(None) };
+    if other.map_or(Ok(false), |owner| nodes.is_alive(db, owner))? {
+        return Ok(None);
+    }
+    db.run("UPDATE executions SET owner = ?2, fence = ?3 WHERE id = ?1", params![id, node.id, claim.fence])?;
+    Ok(Some(claim))
+}
+
+pub(super) fn append(db: &dyn Db, commit: &Commit) -> Result<Appended> {
+    let sql =
+        "SELECT key, chain, owner, tip, mail FROM executions WHERE id = ?1 AND fence = ?2 /*pg FOR UPDATE */";
+    let row = db.one(sql, params![commit.id, commit.fence], |row| {
+        Ok(Owned {
+            key: row.get(0)?,
+            chain: row.get(1)?,
+            owner: row.get(2)?,
+            tip: row.get(3)?,
+            mail: row.get(4)?,
+        })
+    })?;
+    let Some(row) = row else { return Ok(Appended::Fenced) };
+    let last = commit.events.last();
+    let tip = last.map_or(commit.after, |record| record.sequence);
+    if row.tip == commit.after && row.owner.is_some() {
+        if !commit.condition.as_ref().map_or(Ok(true), |condition| holds(db, condition))? {
+            return Ok(Appended::Unmet);
+        }
+        insert_events(db, row.key, &commit.events)?;
+        chunks::add(db, row.key, &commit.chunks)?;
+        commit.changes.iter().try_for_each(|change| apply(db, &row, change))?;
+        // Apart from the listing, so that a step does not touch the index of due executions.
+        let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
+            owner = ?5, link = coalesce(?6, link) WHERE key = ?1";
+        let (time, link) = last.map(|record| (record.timestamp, record.proof.link().0)).unzip();
+        db.run(
+            sql,
+            params![row.key, tip, time, commit.mail_seen, row.owner.filter(|_| !commit.release), link],
+        )?;
+        if let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing {
+            let is_superseded =
+                |version| db.exists("SELECT 1 FROM deployments WHERE version > ?1", params![version]);
+            let has_missed_news = (row.mail > commit.mail_seen && *status != Status::Continued)
+                || commit.held_by.map_or(Ok(false), is_superseded)?;
+            let (wake_at, held) =
+                (has_missed_news.then_some(READY).or(*wake_at), commit.held_by.map(|_| true));
+            let sql = "UPDATE executions SET status = ?2, waiting_on = ?3, wake_at = ?4, held = ?5,
+                reason = ?6, code = ?7, step = ?8 WHERE key = ?1";
+            db.run(
+                sql,
+                params![
+                    row.key,
+                    status.name(),
+                    waiting_on,
+                    wake_at,
+                    held,
+                    reason.map(|it| it.name()),
+                    code,
+                    step
+                ],
+            )?;
+        }
+    } else if row.tip != tip {
+        // Otherwise this very commit was written before, and its acknowledgement lost.
+        return Ok(Appended::Fenced);
+    }
+    let mut posted_to = Vec::new();
+    for change in &commit.changes {
+        if let Change::Post(post) = change {
+            posted_to.extend(head(db, &post.to)?.map(|head| head.id));
+        }
+    }
+    Ok(Appended::Written(Receipt { mail: row.mail, posted_to }))
+}
+
+fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
+    Ok(match condition {
+        Condition::Revision(key, revision) => keyed(db, key)?.revision == *revision,
+        Condition::Unended(id) => {
+            head(db, id)?.is_some_and(|head| !head.status.is_terminal() && !head.is_imported)
+        }
+    })
+}
+
+fn apply(db: &dyn Db, row: &Owned, change: &Change) -> Result<()> {
+    match change {
+        Change::Ask(question) => ask(db, row.key, question),
+        Change::Close(frame) => {
+            db.run("DELETE FROM questions WHERE execution = ?1 AND frame = ?2", params![row.key, frame])
+        }
+        Change::Consume(no) => {
+            db.run("DELETE FROM mail WHERE chain = ?1 AND no = ?2", params![row.chain, no])
+        }
+        Change::Spend(account, more) => {
+            let mut total = spent(db, account)?;
+            total += *more;
+            let [ms, bytes, tokens, cost] = total.amounts();
+            let sql = "INSERT INTO accounts VALUES (?1, ?2, ?3, ?4, ?5)
+                ON CONFLICT (name) DO UPDATE SET ms = ?2, bytes = ?3, tokens = ?4, cost = ?5";
+            db.run(sql, params![account, ms, bytes, tokens, cost])
+        }
+        Change::Put(key, keyed) => put(db, key, keyed),
+        Change::Pin(module) => {
+            db.run("UPDATE executions SET module = ?2 WHERE key = ?1", params![row.key, module])
+        }
+        Change::Post(mail) => post(db, mail, false).map(drop),
+        Change::Spawn(child) => create(db, child, row.owner, None).map(drop),
+        Change::Continue(successor) => {
+            let head = create(db, successor, row.owner, Some(row))?;
+            db.run("UPDATE executions SET head = ?2 WHERE key = ?1", params![row.chain, head])
+        }
+    }
+}
+
+pub(super) fn ask(db: &dyn Db, key: i64, question: &Question) -> Result<()> {
+    let Question { frame, kind, id, name, deadline, schema, digest, correlation_key: alias, cause } =
+        question;
+    db.run("DELETE FROM questions WHERE execution = ?1 AND frame = ?2", params![key, frame])?;
+    let sql = "INSERT INTO questions
+        SELECT key, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, NULL, started_at FROM executions WHERE key = ?1";
+    let (step, code) = cause.clone().unzip();
+    db.run(
+        sql,
+        params![key, frame, *kind as u8, id, name, deadline, schema, digest.to_string(), alias, step, code],
+    )
+}
+
+fn put(db: &dyn Db, key: &str, Keyed { revision, value }: &Keyed) -> Result<()> {
+    let sql =
+        "INSERT INTO keyed VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE SET revision = ?2, value = ?3";
+    db.run(sql, params![key, revision, value])
+}
+
+pub(super) fn swap(db: &dyn Db, key: &str, new: &Keyed) -> Result<bool> {
+    let old = keyed(db, key)?;
+    if old.revision + 1 == new.revision { put(db, key, new).map(|()| true) } else { Ok(old == *new) }
+}
+
+/// Mail is from outside if no execution has sent it.
+pub(super) fn post(db: &dyn Db, post: &Post, is_from_outside: bool) -> Result<Posted> {
+    let Some(head) = head(db, &post.to)? else { return Ok(Posted::Missing) };
+    let ended = head.status.is_terminal().then_some(Posted::Ended(head.status));
+    let mut message = None;
+    match (&post.kind, ended) {
+        _ if head.is_imported => return Ok(Posted::Ended(head.status)),
+        (PostKind::Message { id, topic }, ended) => {
+            if db.exists("SELECT 1 FROM message_ids WHERE chain = ?1 AND id = ?2", params![head.chain, id])? {
+                return Ok(Posted::Duplicate(head.id));
+            } else if let Some(ended) = ended {
+                return Ok(ended);
+            }
+            db.run("INSERT INTO message_ids VALUES (?1, ?2)", params![head.chain, id])?;
+            message = Some((topic, id));
+        }
+        (PostKind::Reply { id, frame, once }, _) => {
+            let sql = "SELECT reply FROM questions
+                WHERE execution = ?1 AND frame = ?2 AND (deadline IS NULL OR deadline > ?3)";
+            let reply = db.one(sql, params![head.key, frame, post.at], |row| row.get::<Option<String>>(0))?;
+            match reply.filter(|_| head.id == post.to) {
+                Some(None) => {}
+                Some(Some(earlier)) if earlier == *id => return Ok(Posted::Duplicate(head.id)),
+                _ => return Ok(Posted::Closed),
+            }
+            let sql = "INSERT INTO answer_ids VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+            if once.map_or(Ok(1), |once| db.count(sql, params![once.to_string(), head.key]))? == 0 {
+                return Ok(Posted::Closed);
+            }
+            db.run(
+                "UPDATE questions SET reply = ?3 WHERE execution = ?1 AND frame = ?2",
+                params![head.key, frame, id],
+            )?;
+        }
+        (PostKind::Notice, Some(ended)) => return Ok(ended),
+        (PostKind::Revival, Some(ended)) if is_from_outside && !is_open(db, head.subject.as_deref())? => {
+            return Ok(ended);
+        }
+        (PostKind::Notice | PostKind::Revival, _) => {}
+    }
+    let (no, (topic, id)) = (head.mail.0 + 1, message.unzip());
+    db.run(
+        "INSERT INTO mail VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+        params![head.chain, no, topic, id, post.at, post.body],
+    )?;
+    db.run("UPDATE executions SET mail = ?2, wake_at = 0 WHERE key = ?1", params![head.key, no])?;
+    Ok(Posted::Accepted(head.id))
+}
+
+pub(super) fn deploy(db: &dyn Db, Deployment { version, catalog }: &Deployment) -> Result<bool> {
+    db.run("UPDATE executions SET wake_at = 0 WHERE held IS NOT NULL", &[])?;
+    Ok(db
+        .count("INSERT INTO deployments VALUES (?1, ?2) ON CONFLICT DO NOTHING", params![version, catalog])?
+        == 1)
+}

@@ -1,0 +1,65 @@
+//! A SQLite connection as a [`Db`].
+
+use loom_journal::Millis;
+use rusqlite::{Connection, Row, Statement, types::ValueRef};
+
+use crate::{
+    Fault, Result,
+    sql::{Cell, Cells, Db, Param},
+};
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+fn bind(statement: &mut Statement<'_>, params: &[Param<'_>]) -> Result<()> {
+    for (param, no) in params.iter().zip(1_usize..) {
+        let value = match *param {
+            Param::Int(it) => it.map(ValueRef::Integer),
+            Param::Text(it) => it.map(|text| ValueRef::Text(text.as_bytes())),
+            Param::Blob(it) => it.map(ValueRef::Blob),
+        };
+        statement.raw_bind_parameter(no, value.unwrap_or(ValueRef::Null))?;
+    }
+    Ok(())
+}
+
+impl Cells for Row<'_> {
+    fn cell(&self, at: usize) -> Result<Cell<'_>> {
+        Ok(match self.get_ref(at)? {
+            ValueRef::Null | ValueRef::Real(_) => Cell::Null,
+            ValueRef::Integer(it) => Cell::Int(it),
+            ValueRef::Text(it) => str::from_utf8(it).map_or(Cell::Blob(it), Cell::Text),
+            ValueRef::Blob(it) => Cell::Blob(it),
+        })
+    }
+}
+
+impl Db for Connection {
+    fn each(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        visit: &mut dyn FnMut(&dyn Cells) -> Result<bool>,
+    ) -> Result<()> {
+        let mut statement = self.prepare_cached(sql)?;
+        bind(&mut statement, params)?;
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()?
+            && visit(row)?
+        {}
+        Ok(())
+    }
+
+    fn count(&self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
+        let mut statement = self.prepare_cached(sql)?;
+        bind(&mut statement, params)?;
+        Ok(statement.raw_execute()? as u64)
+    }
+
+    fn now(&self) -> Result<Millis> {
+        Ok(self.query_row("SELECT now()", [], |row| row.get(0))?)
+    }
+}

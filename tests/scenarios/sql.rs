@@ -1,0 +1,149 @@
+//! The built-in tool `loom.sql`, on a real PostgreSQL.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    assert_has,
+    ops::*,
+    postgres::{SHARED, dump, psql},
+    project::Project,
+    repository, until,
+};
+
+const MORE: &str = r#"
+kinds = "SELECT $1::numeric AS n, $2::text[] AS list, $3::jsonb AS doc, $4::date AS day, $5::bool AS yes, $6::text AS nothing; "
+many = "SELECT repeat('x', 1000) FROM generate_series(1, 1000)"
+two = "SELECT 1; DROP TABLE orders"
+
+[tools."loom.sql".connections.reports]
+secret = "SHOP_DATABASE"
+read-only = true
+statements = { count = "SELECT count(*) FROM orders", wipe = "DELETE FROM orders" }
+"#;
+
+/// With the manual's entry, and the URL of its database.
+fn shop() -> (Project, String) {
+    let (project, url) = (Project::new(), SHARED.database());
+    let page = std::fs::read_to_string(repository().join("docs/sql.md")).unwrap();
+    let entry = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    project.write("loom.toml", project.read("loom.toml") + entry + MORE);
+    project.edit("\"loom.send\"", "\"loom.send\", \"loom.sql\"");
+    project.set_secret("SHOP_DATABASE", &url);
+    psql(
+        &url,
+        "CREATE TABLE orders (id serial, item text, quantity int); CREATE TABLE stock (item text, count int CHECK (count >= 0)); INSERT INTO stock VALUES ('tea', 5)",
+    );
+    (project, url)
+}
+
+fn run(connection: &str, statements: &[(&str, Value)]) -> Value {
+    let statements =
+        Value::from_iter(statements.iter().map(|(name, params)| json!({"name": name, "params": params})));
+    json!({"connection": connection, "statements": statements})
+}
+
+#[test]
+fn the_manuals_step_is_one_transaction_and_its_parameters_stay_values() {
+    let (project, url) = shop();
+    let page = std::fs::read_to_string(repository().join("docs/sql.md")).unwrap();
+    let shown = Vec::from_iter(
+        page.split("```json\n")
+            .skip(1)
+            .map(|it| serde_json::from_str::<Value>(it.split("```").next().unwrap()).unwrap()),
+    );
+    assert_eq!(project.call("loom.sql", shown[0].clone()), shown[1]);
+
+    let failure =
+        project.call("loom.sql", run("shop", &[("order", json!(["tea", 9])), ("take", json!(["tea", 9]))]));
+    assert_eq!(failure["code"], "sql.23514");
+    let hostile = "'); DROP TABLE orders; --";
+    project.call("loom.sql", run("shop", &[("order", json!([hostile, 1]))]));
+    assert_eq!(psql(&url, "SELECT item FROM orders ORDER BY id"), format!("tea\n{hostile}"));
+
+    let text = r#"{"connection":"shop","statements":[{"name":"kinds","params":[123456789012345678901234567890.50,["a\"\\,}",null,"NULL"],"é",  "2031-02-03",true,null]}]}"#;
+    let exact = json!([{"call": {"step": {"id": "s", "tool": "loom.sql", "input": {"text": text}}}}]);
+    project.run("kinds", &exact).exits(0);
+    let row = r#"{"n":123456789012345678901234567890.50,"list":["a\"\\,}",null,"NULL"],"doc":"é","day":"2031-02-03","yes":true,"nothing":null}"#;
+    assert_has(project.line("logs kinds --json").out, row);
+}
+
+#[test]
+fn only_what_is_declared_runs_and_a_refusal_changes_nothing() {
+    let (project, url) = shop();
+    project.set_limits("payload = '100KB'");
+    let (order, none) = (("order", json!(["tea", 1])), json!([]));
+    for (input, code, why) in [
+        (
+            run("shop", &[order.clone(), ("DROP TABLE orders", none.clone())]),
+            "loom.denied",
+            "has no statement",
+        ),
+        (run("bank", &[]), "loom.denied", "must be one of"),
+        (json!({"statements": []}), "loom.denied", "must be one of"),
+        (json!({"sql": "SELECT 1"}), "loom.invalid", "unknown field `sql`"),
+        (run("shop", &[order.clone(), ("take", json!([1]))]), "loom.invalid", "takes 2 parameters, not 1"),
+        (
+            run("shop", &[order.clone(), ("take", json!(["tea", "many"]))]),
+            "sql.22P02",
+            "the statement `take` failed",
+        ),
+        (run("shop", &[order.clone(), ("many", none.clone())]), "loom.limit", "limits.payload"),
+        (run("shop", &[("two", none.clone())]), "sql.42601", "multiple commands"),
+        (run("reports", &[("wipe", none.clone())]), "sql.25006", "read-only"),
+    ] {
+        let failure = project.call("loom.sql", input);
+        assert_eq!(failure["code"], code, "{failure}");
+        assert_has(&failure["message"], why);
+    }
+    assert_eq!(
+        project.call("loom.sql", run("reports", &[("count", none)])),
+        json!([{"rows": [{"count": 0}], "count": 1}])
+    );
+    assert_eq!(psql(&url, "SELECT count(*) FROM loom_steps"), "0");
+    assert_has(
+        project.line("check").exits(0).out,
+        "database reports at the secret SHOP_DATABASE, read-only: count, wipe",
+    );
+    project.assert_nowhere(url.split([':', '@']).nth(2).unwrap(), &[]);
+
+    project.edit("SELECT 1; DROP TABLE orders", " Commit");
+    project.line("deploy").exits(2).says("`two` may not be a Commit");
+}
+
+#[test]
+fn a_step_takes_effect_once_whether_the_host_dies_before_the_commit_or_after_it() {
+    let (project, url) = shop();
+    let order = ("order", json!(["MARKER", 1]));
+    // A deferred trigger runs inside the COMMIT, which then goes through with nobody to hear of it.
+    let trigger = "CREATE TABLE door (); CREATE FUNCTION knock() RETURNS trigger LANGUAGE plpgsql AS
+            $$ BEGIN WHILE NOT EXISTS (SELECT FROM door) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER knock AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION knock()";
+    for (id, timing, expected) in [("after", "INITIALLY DEFERRED", 1), ("before", "", 3)] {
+        psql(
+            &url,
+            &format!(
+                "DROP TABLE IF EXISTS door; DROP FUNCTION IF EXISTS knock CASCADE; {}",
+                trigger.replace("INITIALLY DEFERRED", timing)
+            ),
+        );
+        let ops = json!([call(step("s", "loom.sql", run("shop", std::slice::from_ref(&order))))]).to_string();
+        let command = ["run", "script", "--id", id, "--subject", "ada", "--input", &ops];
+        let first = project.spawn(&command);
+        let count = |wait: &str| {
+            psql(
+                &url,
+                &format!(
+                    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = '{wait}'"
+                ),
+            )
+        };
+        until("it is at the door", || count("PgSleep") == "1");
+        first.kill();
+        let second = project.spawn(&command);
+        until("the second attempt waits for the first", || count("transactionid") == "1");
+        psql(&url, "INSERT INTO door DEFAULT VALUES");
+        assert_eq!(second.wait().output(), json!([[{"rows": [{"id": expected}], "count": 1}]]));
+    }
+    assert_eq!(psql(&url, "SELECT string_agg(id::text, ' ' ORDER BY id) FROM orders"), "1 3");
+    assert!(!dump(&url).contains("rows"), "a subject's output is kept in the clear");
+}

@@ -1,0 +1,102 @@
+//! What must hold at each effect, and at the end.
+
+use loom_engine::ToolCall;
+use loom_journal::{Phase, Status, payload::Ending};
+use loom_store::{Filter, MailNo, Store};
+
+use crate::{
+    faults::Life,
+    flows::{Op, parse},
+    world::World,
+};
+
+/// A request is reaching the world.
+pub async fn effect(life: &Life, call: &ToolCall) {
+    let (world, witness, name) = (&life.world, life.world.witness(), &call.step);
+    world.note("effect", (life.number, name));
+    world.book().effects.entry(name.to_string()).or_default().push(call.idempotency_key);
+    let owner = world.book().claims.get(&call.execution).map(|claim| claim.0);
+    world.check(owner.is_none_or(|owner| owner == life.number), || {
+        format!("{name} ran after its node was replaced")
+    });
+
+    let row = witness.locate(&call.execution.exactly()).await.unwrap();
+    let Ok(state) = witness.state(&row, None).await else { return };
+    let frame = state.frames.iter().find(|frame| frame.id == *name);
+    world.check(frame.is_none_or(|it| it.settled.is_none()), || format!("{name} ran after it had completed"));
+    let is_announced =
+        |phase: &Phase| matches!(phase, Phase::Running(attempt) if attempt.number == call.number);
+    let phase = frame.and_then(|frame| frame.step()).map(|step| &step.phase);
+    world.check(phase.is_some_and(is_announced), || format!("{name} ran before its commit"));
+}
+
+/// Adds what the flow must output to `seen`, checks its steps' effects, and returns how much it counts.
+fn expect(world: &World, ops: &[Op], seen: &mut Vec<String>) -> u64 {
+    let mut count = 0;
+    for op in ops {
+        match op {
+            Op::Steps(steps) => {
+                for (name, tool, _) in steps {
+                    let keys = world.book().effects.get(name).cloned().unwrap_or_default();
+                    let fits = match &**tool {
+                        "pure" => keys.is_empty(),
+                        "safe" => !keys.is_empty() && keys.iter().all(|key| *key == keys[0]),
+                        _ => keys.len() == 1,
+                    };
+                    world.check(fits, || {
+                        format!("{name}, a step of `{tool}`, was sent under the keys {keys:?}")
+                    });
+                    seen.push(name.clone());
+                }
+            }
+            Op::Receive(name) => seen.push(name.clone()),
+            Op::Gate(name) => {
+                let answers = world.book().answers.get(name).cloned().unwrap_or_default();
+                world.check(answers.len() <= 1, || format!("a gate took {answers:?}"));
+                // The node that took the answer may have died before it could say so.
+                seen.push(answers.first().cloned().unwrap_or(format!("{name} ")));
+            }
+            Op::Count => count += 1,
+            Op::Child(name, _, ops) => {
+                count += expect(world, ops, seen);
+                seen.push(name.clone());
+            }
+            Op::Sleep(_) | Op::Continue => {}
+        }
+    }
+    count
+}
+
+pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
+    let (witness, mut count) = (world.witness(), 0);
+    for row in world.store.list(&Filter { limit: 10_000, ..Filter::default() }).await.unwrap() {
+        let id = &row.id;
+        world.note("execution", id);
+        let broken = witness.audit(&id.exactly(), &[], None).await.unwrap().broken;
+        world.check(broken.is_none(), || format!("the log of {id} is not whole: {broken:?}"));
+        world.check(row.listing.status.is_terminal(), || format!("{id} never ended: {:?}", row.listing));
+        if let (None, true) = (broken, row.listing.status.is_terminal()) {
+            let difference = witness.replay(&witness.state(&row, None).await.unwrap(), None).await.unwrap();
+            world.check(difference.is_none(), || format!("{id} does not replay: {difference:?}"));
+            let left = world.store.mail(id, MailNo(0), MailNo(0)).await.unwrap().topics;
+            world.check(left.is_empty(), || format!("{id} has messages of {left:?} left over"));
+        }
+    }
+    for (ops, id) in flows {
+        let mut expected = Vec::new();
+        count += expect(world, ops, &mut expected);
+        let state = async { witness.state(&witness.head(id).await?, None).await }.await;
+        let ending =
+            state.ok().filter(|state| state.status == Status::Completed).and_then(|state| state.ending);
+        let output: Vec<String> =
+            if let Some(Ending::Completed(output)) = &ending { parse(output) } else { Vec::new() };
+        let agrees = |(seen, wanted): (&String, &String)| {
+            seen == wanted || (wanted.ends_with(' ') && seen.starts_with(wanted))
+        };
+        let is_right =
+            ending.is_some() && output.len() == expected.len() && output.iter().zip(&expected).all(agrees);
+        world.check(is_right, || format!("{id} gave {output:?}, and not {expected:?}"));
+    }
+    let counted = world.store.keyed("/n").await.unwrap().value.unwrap_or("0".into());
+    world.check(counted == count.to_string(), || format!("the flows counted to {counted}, and not {count}"));
+}

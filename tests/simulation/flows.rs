@@ -1,0 +1,198 @@
+//! Generated flows, their interpreter, and the tools that they call. It is native code on the
+//! engine's own guest interface, so that a seed is quick.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use loom_engine::{
+    Module, Port, Report, Runner, Runtime, ToolCall,
+    guest::{Allowance, Child, Exit, Gate, Request, Role, Task, Timer},
+    manifest::ToolSpec,
+};
+use loom_journal::{Failure, Fingerprint, Json, code, payload::Ending};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    checks,
+    faults::Life,
+    world::{World, pause},
+};
+
+pub const MANIFEST: &str = r#"
+flows.near = { module = "m", export = "flow", tools = TOOLS }
+flows.far = { module = "m", export = "flow", tools = TOOLS, label = "far" }
+tools.pure = { module = "m" }
+tools.once = { url = "http://simulated" }
+tools.safe = { url = "http://simulated", idempotent = true }
+tools.scarce = { url = "http://simulated", concurrency = 2, rate = "20/s" }
+"#;
+pub const TOOLS: [&str; 6] = ["pure", "once", "safe", "scarce", "loom.send", "loom.state"];
+
+/// Each name is used once in a whole run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Op {
+    /// Steps that run together: each name, tool and duration.
+    Steps(Vec<(String, String, u64)>),
+    Sleep(u64),
+    /// Takes the next message, which a client sends under this name.
+    Receive(String),
+    Gate(String),
+    /// Adds one to the key that all flows share.
+    Count,
+    /// Runs a child of this flow. At its end it sends its name to its parent, which then takes that.
+    Child(String, String, Vec<Op>),
+    Continue,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Input {
+    pub ops: Vec<Op>,
+    /// What its chain has been handed so far, which in the end is the output.
+    pub seen: Vec<String>,
+    /// Its parent's id, and its own name.
+    pub parent: Option<(String, String)>,
+}
+
+pub fn generate(world: &World, prefix: &str, depth: u32) -> Vec<Op> {
+    let step = |name| (name, TOOLS[world.draw(0..4) as usize].to_owned(), 1 << world.draw(0..12));
+    let op = |no| {
+        let name = format!("{prefix}.{no}");
+        match world.draw(0..13) {
+            0 | 1 => Op::Steps((0..world.draw(2..5)).map(|no| step(format!("{name}.{no}"))).collect()),
+            2 => Op::Sleep(world.draw(1..4000)),
+            3..6 if depth == 0 => Op::Receive(name),
+            6 if depth == 0 => Op::Gate(name),
+            7 => Op::Count,
+            8 if depth < 2 => Op::Child(
+                name.clone(),
+                ["near", "far"][world.draw(0..2) as usize].into(),
+                generate(world, &name, depth + 1),
+            ),
+            9 => Op::Continue,
+            _ => Op::Steps(vec![step(name)]),
+        }
+    };
+    (0..world.draw(1..if depth == 0 { 12 } else { 4 })).map(op).collect()
+}
+
+fn task(id: &str, tool: &str, input: Value) -> Request {
+    let (id, tool, input) = (id.into(), tool.into(), Json::of(&input));
+    Request::Execute(Task { id, tool, input, retry: None, timeout_ms: None, options: None })
+}
+
+pub fn parse<T: serde::de::DeserializeOwned>(json: &Json) -> T {
+    serde_json::from_str(json.text()).unwrap()
+}
+
+async fn interpret(port: Port, Input { ops, mut seen, parent }: Input) -> Result<Ending, Failure> {
+    let mut ops = ops.into_iter();
+    while let Some(op) = ops.next() {
+        match op {
+            Op::Steps(steps) => {
+                for (name, tool, ms) in &steps {
+                    port.issue(task(name, tool, json!(ms))).await;
+                }
+                let mut names = Vec::new();
+                for _ in steps {
+                    names.push(parse::<String>(&port.next().await.1?));
+                }
+                names.sort();
+                seen.extend(names);
+            }
+            Op::Sleep(ms) => drop(port.call(Request::Sleep(Timer::After(ms))).await?),
+            Op::Receive(_) => seen.push(parse(&port.call(Request::Receive("clients".into())).await?)),
+            Op::Gate(on) => {
+                seen.push(parse(&port.call(Request::Suspend(Gate { on, ..Gate::default() })).await?))
+            }
+            Op::Count => loop {
+                let old: Value =
+                    parse(&port.call(task("get", "loom.state", json!({"op": "get", "key": "n"}))).await?);
+                let new = old["value"].as_u64().unwrap_or(0) + 1;
+                let set = json!({"op": "set", "key": "n", "value": new, "expectedRevision": old["revision"]});
+                match port.call(task("set", "loom.state", set)).await {
+                    Err(failure) if failure.code == code::CONFLICT => {}
+                    outcome => break drop(outcome?),
+                }
+            },
+            Op::Child(id, flow, ops) => {
+                let input = Json::of(&Input {
+                    ops,
+                    seen: Vec::new(),
+                    parent: Some((port.execution_id().to_string(), id.clone())),
+                });
+                let child = Child { id, flow, input, detached: false, grants: None, options: None };
+                seen.extend(parse::<Vec<String>>(&port.call(Request::Spawn(child)).await?));
+                seen.push(parse(&port.call(Request::Receive("children".into())).await?));
+            }
+            Op::Continue => {
+                return Ok(Ending::Continued(Json::of(&Input { ops: ops.collect(), seen, parent })));
+            }
+        }
+    }
+    if let Some((to, name)) = parent {
+        port.call(task("tell", "loom.send", json!({"to": to, "topic": "children", "payload": name}))).await?;
+    }
+    Ok(Ending::Completed(Json::of(&seen)))
+}
+
+/// A request to the world, which answers with the step's name.
+async fn request(life: Life, call: Arc<ToolCall>) -> Report {
+    pause(life.world.draw(0..3)).await;
+    if call.spec.has_effects() {
+        life.awake().await;
+        call.cleared().await;
+        call.asking();
+        checks::effect(&life, &call).await;
+    }
+    pause(parse(&call.input)).await;
+    life.awake().await;
+    if call.spec.has_effects() {
+        call.answered();
+    }
+    Report::Output(Json::of(&call.step))
+}
+
+#[async_trait]
+impl Runtime for Life {
+    async fn compile(&self, _: &Fingerprint, _: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
+        Ok(Arc::new(self.clone()))
+    }
+
+    fn check_tool(&self, _: &ToolSpec) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn remote_tool(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
+        let life = self.clone();
+        Ok(Box::new(|call| Box::pin(request(life, call))))
+    }
+
+    async fn sandbox(&self) -> Result<Runner, String> {
+        Err("no flow here calls it".into())
+    }
+}
+
+#[async_trait]
+impl Module for Life {
+    async fn describe(&self, role: Role, _: Allowance) -> Result<Option<String>, String> {
+        Ok(Some(json!([{"id": if role == Role::Flow { "flow" } else { "pure" }}]).to_string()))
+    }
+
+    fn run(&self, _: Arc<str>, input: Json, _: Allowance, port: Port) -> BoxFuture<'static, Exit> {
+        Box::pin(async move {
+            Exit::Returned(interpret(port, parse(&input)).await.unwrap_or_else(Ending::Failed))
+        })
+    }
+
+    fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
+        self.remote_tool(spec)
+    }
+
+    fn imports(&self) -> Option<Vec<String>> {
+        None
+    }
+
+    fn keep(&self) {}
+}

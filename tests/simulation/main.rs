@@ -1,0 +1,90 @@
+//! The real engine and the real SQL on several nodes, with everything that could differ between two
+//! runs drawn from one seed: the flows, the clocks, and what goes wrong when.
+//!
+//! `SEEDS=FROM..TO` chooses the seeds, and `TRACE=1` prints each thing that happens.
+
+mod checks;
+mod clients;
+mod cluster;
+mod faults;
+mod flows;
+#[path = "../support/meddled.rs"]
+mod meddled;
+mod world;
+
+use std::{collections::BTreeMap, ops::Range, sync::Mutex};
+
+use cluster::{Outcome, simulate};
+use world::Bug;
+
+fn seeds() -> Range<u64> {
+    let text = std::env::var("SEEDS").unwrap_or("0..300".into());
+    let (from, to) = text.split_once("..").expect("SEEDS is FROM..TO");
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+#[test]
+fn nothing_is_lost_or_doubled() {
+    let (left, outcomes) = (Mutex::new(seeds()), Mutex::new(BTreeMap::new()));
+    let next = || left.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while let Some(seed) = next() {
+                    let outcome = simulate(seed, None);
+                    outcomes.lock().unwrap().insert(seed, outcome);
+                }
+            });
+        }
+    });
+    let (mut totals, mut failures) = (BTreeMap::<_, u64>::new(), Vec::new());
+    for (seed, Outcome { violations, counts, .. }) in outcomes.into_inner().unwrap() {
+        counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
+        failures.extend(violations.first().map(|first| format!("SEEDS={seed}..{}: {first}", seed + 1)));
+    }
+    println!("seeds {:?}: {totals:#?}", seeds());
+    assert!(failures.is_empty(), "{} seeds failed:\n{}", failures.len(), failures.join("\n"));
+    if seeds().count() >= 100 {
+        for what in [
+            "crash",
+            "stall",
+            "outage",
+            "skew",
+            "lost acknowledgement",
+            "takeover",
+            "refused append",
+            "verdict",
+        ] {
+            assert!(totals.contains_key(what), "no seed had a {what}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    let traces = [0, 0, 1, 1, 2, 2, 3, 3, 4, 4].map(|seed| simulate(seed, None).trace);
+    assert!(traces.chunks(2).all(|pair| pair[0] == pair[1]), "{traces:?}");
+    assert_ne!(traces[0], traces[2]);
+}
+
+fn is_caught(bug: Bug, symptom: &str) {
+    let shows = |seed: &u64| simulate(*seed, Some(bug)).violations.iter().any(|it| it.contains(symptom));
+    let seed = (0..300).find(shows).expect("no seed shows it");
+    println!("seed {seed} shows {bug:?}");
+    assert_eq!(simulate(seed, None).violations, [""; 0], "that seed fails without the bug too");
+}
+
+#[test]
+fn a_missing_fence_check_is_caught() {
+    is_caught(Bug::NoFence, "is not whole");
+}
+
+#[test]
+fn an_effect_before_its_commit_is_caught() {
+    is_caught(Bug::EffectBeforeCommit, "before its commit");
+}
+
+#[test]
+fn a_message_consumed_outside_its_transaction_is_caught() {
+    is_caught(Bug::ConsumedApart, "never ended");
+}

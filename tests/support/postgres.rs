@@ -1,0 +1,143 @@
+//! A real PostgreSQL server, on loopback in a scratch folder. It goes when the tests' process does.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    os::unix::{
+        fs::{MetadataExt, chown},
+        process::CommandExt,
+    },
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+};
+
+/// PostgreSQL will not run as root.
+const NOBODY: u32 = 65534;
+
+pub struct Postgres {
+    folder: PathBuf,
+    port: u16,
+    password: String,
+    /// Stops the server and removes the folder when its input closes.
+    keeper: Child,
+    databases: AtomicUsize,
+}
+
+/// For tests that never stop it, and so need no syncs.
+pub static SHARED: LazyLock<Postgres> = LazyLock::new(|| Postgres::start("fsync = off", &[]));
+
+fn program(name: &str) -> PathBuf {
+    let debian =
+        fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
+    let path = std::env::var_os("PATH").unwrap();
+    let folder = debian.chain(std::env::split_paths(&path)).find(|folder| folder.join("initdb").exists());
+    folder.expect("these tests need PostgreSQL's initdb: apt-get install postgresql").join(name)
+}
+
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}
+
+fn as_owner(program: PathBuf, folder: &PathBuf) -> Command {
+    let (mut command, owner) = (Command::new(program), fs::metadata(folder).unwrap());
+    command.uid(owner.uid()).gid(owner.gid()).current_dir(folder);
+    command
+}
+
+/// The rows of a query, one to a line with `|` between cells.
+pub fn psql(url: &str, sql: &str) -> String {
+    run(Command::new(program("psql")).args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql]))
+}
+
+pub fn dump(url: &str) -> String {
+    run(Command::new(program("pg_dump")).args(["--data-only", "-d", url]))
+}
+
+impl Postgres {
+    /// With these lines of `postgresql.conf`, and these files beside it.
+    pub fn start(settings: &str, files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap().keep();
+        let owner = (fs::metadata(&folder).unwrap().uid() == 0).then_some(NOBODY);
+        chown(&folder, owner, owner).unwrap();
+        let write = |name: &str, text: &str| {
+            run(as_owner("sh".into(), &folder).args([
+                "-c",
+                r#"umask 077; printf '%s\n' "$1" >> "$0""#,
+                name,
+                text,
+            ]));
+        };
+        let password = format!("{:x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
+        write("password", &password);
+        // SCRAM is slow in a debug build.
+        let auth = if settings.contains("ssl") { "scram-sha-256" } else { "md5" };
+        let options = [
+            "-D",
+            "data",
+            "-U",
+            "loom",
+            "--pwfile=password",
+            "-A",
+            auth,
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+        ];
+        run(as_owner(program("initdb"), &folder).args(options));
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let common = "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nmax_connections = 300";
+        write("data/postgresql.conf", &format!("port = {port}\n{common}\n{settings}"));
+        files.iter().for_each(|(name, text)| write(&format!("data/{name}"), text));
+
+        let script = r#"trap '' INT; "$0" start -D data -l log -s; echo; read -r _; "$0" stop -D data -m immediate -s; rm -rf "$PWD""#;
+        let mut keeper = as_owner("sh".into(), &folder);
+        keeper
+            .arg("-c")
+            .arg(script)
+            .arg(program("pg_ctl"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut keeper = keeper.spawn().unwrap();
+        BufReader::new(keeper.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        Self { folder, port, password, keeper, databases: AtomicUsize::new(0) }
+    }
+
+    fn url(&self, database: &str) -> String {
+        format!("postgres://loom:{}@127.0.0.1:{}/{database}", self.password, self.port)
+    }
+
+    /// The URL of a new, empty database.
+    pub fn database(&self) -> String {
+        let name = format!("d{}", self.databases.fetch_add(1, SeqCst));
+        psql(&self.url("postgres"), &format!("CREATE DATABASE {name}"));
+        self.url(&name)
+    }
+
+    pub fn drop_database(&self, url: &str) {
+        psql(&self.url("postgres"), &format!("DROP DATABASE {} (FORCE)", url.rsplit('/').next().unwrap()));
+    }
+
+    /// Stops it as a crash would, so that it must recover from its log.
+    pub fn crash(&self) {
+        run(as_owner(program("pg_ctl"), &self.folder).args(["stop", "-D", "data", "-m", "immediate"]));
+    }
+
+    pub fn restart(&self) {
+        run(as_owner(program("pg_ctl"), &self.folder).args(["start", "-D", "data", "-l", "log"]));
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.keeper.wait().unwrap();
+    }
+}
