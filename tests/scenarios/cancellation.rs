@@ -115,7 +115,7 @@ fn case_cancel_and_cleanup() {
     project.mock.await_request("stuck", 1);
     project.await_event("f/c", "EXECUTION_SUSPENDED");
     owner.kill();
-    project.database().execute("DELETE FROM modules", []).unwrap();
+    project.sql("DELETE FROM modules");
     project.loom(&["cancel", "f", "--force"]).exits(1);
     assert_eq!(
         ["f", "f/c"].map(|id| project.events_of(id, "EXECUTION_CANCELLED")[0]["payload"]["forced"].take()),

@@ -172,7 +172,7 @@ fn case_stale_timer() {
     let logs = || ["finished", "cancelled", "waiting"].map(|id| project.events(id));
     let before = logs();
 
-    project.database().execute("UPDATE executions SET wake_at = 1", []).unwrap();
+    project.sql("UPDATE executions SET wake_at = 1");
     project.loom(&["recover"]).exits(0);
     assert_eq!(logs(), before);
     assert_eq!(
@@ -187,10 +187,8 @@ fn a_damaged_log_is_named_and_set_aside() {
     let project = Project::new();
     project.run("e", &json!([echo(1), call(gate("g"))])).exits(3);
     project.start("other", &json!([echo(1)]));
-    project
-        .database()
-        .execute_batch("DELETE FROM events WHERE type = 'STEP_STARTED'; UPDATE executions SET wake_at = 1")
-        .unwrap();
+    project.sql("DELETE FROM events WHERE type = 'STEP_STARTED'");
+    project.sql("UPDATE executions SET wake_at = 1");
     project.loom(&["recover"]).exits(0).says("e cannot run: event 1 is damaged");
     project.loom(&["show", "e"]).exits(2).says("it is missing");
     assert_eq!(project.show("other")["status"], "completed");

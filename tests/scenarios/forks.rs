@@ -33,8 +33,7 @@ fn case_fork_identity() {
         assert_eq!(std::collections::BTreeSet::from_iter(project.mock.keys(name)).len(), count);
         assert_eq!(project.mock.count(name), count);
     }
-    let unread: u32 =
-        project.database().query_row("SELECT count(*) FROM mail", [], |row| row.get(0)).unwrap();
+    let unread: u32 = project.sql("SELECT count(*) FROM mail").parse().unwrap();
     assert_eq!(unread, 1, "the message is in no fork's inbox");
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{ops::*, project::Project};
 
 fn count(project: &Project, sql: &str) -> u64 {
-    project.database().query_row(sql, [], |row| row.get(0)).unwrap()
+    project.sql(sql).parse().unwrap()
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn deletions_never_take_a_chunk_from_a_writer_of_the_same_value() {
 fn a_damaged_chunk_is_mended_by_the_next_writer_of_it() {
     let (project, ops) = (Project::new(), json!([crate::support::ops::echo("x".repeat(70_000))]));
     project.run("old", &ops).exits(0);
-    project.database().execute_batch("UPDATE chunks SET bytes = x'00'").unwrap();
+    project.sql("UPDATE chunks SET bytes = address");
     project.line("show old").exits(2);
     project.run("new", &ops).exits(0);
     project.line("audit verify new").exits(0);

@@ -102,13 +102,8 @@ fn an_id_is_joined_only_with_the_same_flow_and_input_and_a_refusal_deploys_nothi
         .exits(2)
         .says("runs the flow `script`");
     project.loom(&["run", "relay", "--input", "7"]).exits(2);
-    let count = |table| {
-        project
-            .database()
-            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, u32>(0))
-            .unwrap()
-    };
-    assert_eq!(["executions", "modules", "deployments"].map(count), [1, 1, 1]);
+    let count = |table| project.sql(&format!("SELECT count(*) FROM {table}"));
+    assert_eq!(["executions", "modules", "deployments"].map(count), ["1"; 3]);
 }
 
 #[test]

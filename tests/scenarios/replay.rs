@@ -26,7 +26,7 @@ fn case_versioning() {
 
     let v1 = Fingerprint::of(&script(1)).to_string();
     assert_eq!(project.show("orphan")["codeFingerprint"], v1);
-    project.database().execute("DELETE FROM modules WHERE fingerprint = ?1", [&v1]).unwrap();
+    project.sql(&format!("DELETE FROM modules WHERE fingerprint = '{v1}'"));
     project.loom(&["resume", "orphan", "ok"]).exits(3).says("is blocked").says(&format!("{v1} is missing"));
     assert_eq!(project.show("orphan")["suspendedOn"], json!({"on": "__loom_blocked__", "reason": "blocked"}));
     project.write("v1.wasm", script(1));

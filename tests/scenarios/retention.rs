@@ -131,7 +131,7 @@ fn a_module_goes_once_no_execution_deployment_or_rollback_needs_it() {
         project.line("deploy f.ts").exits(0);
     };
     let collect = || {
-        project.database().execute("UPDATE modules SET kept_at = 0", []).unwrap();
+        project.sql("UPDATE modules SET kept_at = 0");
         project.line("gc --json").output()["modules"].take()
     };
     deploy(1);

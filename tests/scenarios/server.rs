@@ -15,8 +15,7 @@ fn a_first_start_makes_a_token_that_only_its_owner_can_read_and_no_log_holds() {
     assert_eq!(server.get("/v1/whoami").ok()["grant"], json!({"actions": ["operate"]}));
     let token = server.token.clone();
     assert!(!server.process.kill().err.contains(&token));
-    let stored: String =
-        project.database().query_row("SELECT value FROM keyed", [], |row| row.get(0)).unwrap();
+    let stored: String = project.sql("SELECT value FROM keyed");
     assert!(!stored.contains(token.rsplit('_').next().unwrap()));
 
     let again = project.serve(&[]);

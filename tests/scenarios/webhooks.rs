@@ -29,8 +29,7 @@ fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
     let log = server.process.kill().err;
     project.assert_nowhere("dummy-secret", &[&log]);
 
-    let messages: u32 =
-        project.database().query_row("SELECT count(*) FROM message_ids", [], |row| row.get(0)).unwrap();
+    let messages: u32 = project.sql("SELECT count(*) FROM message_ids").parse().unwrap();
     project.loom(&["unpause"]).exits(0);
     project.loom(&["recover"]).exits(0);
     assert_eq!((messages, project.loom(&["surface", "c-1"]).output()), (1, json!({"phase": "paid"})));

@@ -280,6 +280,11 @@ async fn long_logs_come_back_whole(store: &dyn Store) {
     append(store, commit("a", 0, 9000)).await.unwrap();
     assert!(log(store, "a").await.into_iter().eq((0..=9000).map(record)));
     assert_eq!(store.find(&"a".into()).await.unwrap().unwrap().tip, Sequence(9000));
+
+    let large = Vec::from_iter((1..=600).map(|no| Record { payload: "1".repeat(16_000), ..record(no) }));
+    append(store, Commit { events: large.clone(), ..commit("b", 0, 0) }).await.unwrap();
+    assert_eq!(store.events(&"b".into(), Sequence(1), 4000).await.unwrap().len(), 263);
+    assert!(log(store, "b").await[1..] == large);
 }
 
 async fn modules_and_deployments_are_kept(store: &dyn Store) {
@@ -607,8 +612,15 @@ async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
     // As after an outage of the database, when nobody could renew.
     expire("true".into());
     assert_eq!([renew(&second).await, renew(&first).await], [Some((1, false)); 2]);
+    let name = postgres::psql(&url, "SELECT client FROM loom.nodes LIMIT 1");
+    let stuck = Url::parse(&url).unwrap().connect().await.unwrap();
+    stuck
+        .batch_execute(&format!("SET application_name = '{name}'; BEGIN; SELECT pg_sleep(0.6)"))
+        .await
+        .unwrap();
     expire(format!("id = {}", first.id.0));
     assert_eq!(store.claim(&"a".into(), &plain(&second), u64::MAX).await.unwrap(), None);
     assert_eq!([renew(&second).await, renew(&first).await], [Some((0, true)), None]);
     assert!(store.claim(&"a".into(), &plain(&second), 0).await.unwrap().is_some());
+    assert!(stuck.batch_execute("SELECT pg_sleep(60)").await.is_err(), "its transaction goes on");
 }

@@ -202,6 +202,22 @@ impl Project {
         );
     }
 
+    /// Runs one statement on whichever store it has, and returns the first cell, if there is one.
+    pub fn sql(&self, sql: &str) -> String {
+        if let Some(Database(url)) = &self.database {
+            return psql(url, &format!("SET search_path = loom; {sql}"));
+        }
+        use rusqlite::{
+            OptionalExtension,
+            types::Value::{Integer, Text},
+        };
+        match self.database().query_row(sql, [], |row| row.get(0)).optional().unwrap() {
+            Some(Integer(number)) => number.to_string(),
+            Some(Text(text)) => text,
+            _ => String::new(),
+        }
+    }
+
     pub fn database(&self) -> rusqlite::Connection {
         assert!(self.database.is_none(), "this test belongs in not-on-postgres.txt");
         rusqlite::Connection::open(self.path(".loom/loom.db")).unwrap()

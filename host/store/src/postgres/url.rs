@@ -72,6 +72,7 @@ impl Url {
             Some(_) => return Err("its `sslmode` is neither `disable` nor `verify-full`".into()),
         };
         config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require });
+        config.application_name(format!("loom-{:016x}", rand::random::<u64>()));
         // So that a server which vanishes is a fault, and not a wait without end.
         let patience = Duration::from_secs(5);
         config

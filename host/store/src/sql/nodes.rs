@@ -34,7 +34,7 @@ impl Nodes {
 }
 
 pub(super) fn join(db: &dyn Db, node: NodeId, lease: u64) -> Result<()> {
-    let sql = "INSERT INTO nodes VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+    let sql = "INSERT INTO nodes VALUES (?1, ?2, ?3, coalesce(/*pg current_setting('application_name'), */ NULL, NULL)) ON CONFLICT DO NOTHING";
     db.run(sql, params![node, db.now()? + lease, u64::from(std::process::id())])
 }
 
@@ -50,8 +50,13 @@ pub(super) fn renew(db: &dyn Db, node: NodeId, lease: u64) -> Result<Option<Rene
         let sql = "UPDATE nodes SET expires_at = ?1 WHERE id IN (SELECT id FROM nodes WHERE expires_at < ?1 /*pg FOR UPDATE SKIP LOCKED */)";
         db.run(sql, params![now + lease / 2])?;
     }
-    let sql = "DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires_at <= ?1 /*pg FOR UPDATE SKIP LOCKED */)";
-    let has_expelled = db.count(sql, params![now])? > 0;
+    let sql = "DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires_at <= ?1 /*pg FOR UPDATE SKIP LOCKED */) RETURNING client";
+    let expelled: Vec<Option<String>> = db.all(sql, params![now], |row| row.get(0))?;
+    // One that stalled half way through sending a commit would hold its locks for good.
+    let sql = "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+        WHERE application_name = ?1 AND usename = current_user AND xact_start < now() - interval '500 ms'";
+    expelled.iter().flatten().try_for_each(|client| db.run(sql, params![client]))?;
+    let has_expelled = !expelled.is_empty();
     let others = db.one("SELECT count(*) FROM nodes WHERE id <> ?1", params![node], |row| row.get(0))?;
     Ok(Some(Renewal { now, others: others.unwrap_or(0), has_expelled }))
 }

@@ -77,9 +77,15 @@ pub(super) fn head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Head>> {
 }
 
 pub(super) fn events(db: &dyn Db, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
+    let from_on = format!("FROM events WHERE key >= ({KEY} << 32) + ?2 AND key < (({KEY} + 1) << 32)");
+    // PostgreSQL would send every row, however few are read, so there the query ends the page.
     let sql = format!(
-        "SELECT key & 4294967295, timestamp, type, metadata, payload, proof FROM events
-         WHERE key >= ({KEY} << 32) + ?2 AND key < (({KEY} + 1) << 32) ORDER BY key LIMIT ?3"
+        "SELECT key & 4294967295, timestamp, type, metadata, payload, proof {from_on} /*pg AND key <= (
+            SELECT max(key) FROM (
+                SELECT key, sum(size) OVER (ORDER BY key) - size AS before
+                FROM (SELECT key, octet_length(payload) AS size {from_on} ORDER BY key LIMIT ?3) AS next
+            ) AS summed WHERE before <= {PAGE_BYTES}
+        ) */ ORDER BY key LIMIT ?3"
     );
     // A cell that no writer could have left makes a damaged event, and not a fault to try again.
     let record = |row: &dyn Cells| {

@@ -195,5 +195,6 @@ CREATE TABLE deployments (
 CREATE TABLE nodes (
     id         INTEGER PRIMARY KEY,
     expires_at INTEGER NOT NULL,
-    pid        INTEGER NOT NULL
+    pid        INTEGER NOT NULL,
+    client     TEXT -- the application_name of its connections
 ) STRICT;
