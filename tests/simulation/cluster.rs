@@ -39,8 +39,10 @@ pub struct Outcome {
     pub trace: u64,
 }
 
+type Request = Box<dyn FnOnce(&Engine) -> BoxFuture<'_, ()> + Send>;
+
 enum Order {
-    Serve(Box<dyn FnOnce(&Engine) -> BoxFuture<'_, ()> + Send>),
+    Serve(Request),
     Drain,
 }
 

@@ -572,16 +572,27 @@ async fn only_a_node_with_its_label_takes_an_execution(store: &dyn Store) {
 }
 
 async fn racing_writers_lose_nothing(store: &dyn Store) {
-    let (_inbox, names) = (owned(store, "inbox").await, Vec::from_iter((0..40).map(|no| format!("e{no}"))));
-    let write = async |name: &String| {
-        let _node = owned(store, name).await;
+    race(&[store]).await;
+}
+
+#[tokio::test]
+async fn nor_do_those_of_several_nodes() {
+    let url = postgres::SHARED.database();
+    race(&[&connect(&url).await, &connect(&url).await, &connect(&url).await]).await;
+}
+
+async fn race(stores: &[&dyn Store]) {
+    let (store, names) = (stores[0], Vec::from_iter((0..40).map(|no| format!("e{no}"))));
+    for name in names.iter().map(String::as_str).chain(["inbox"]) {
+        owned(store, name).await;
+    }
+    let write = async |(name, store): (&String, &&dyn Store)| {
         let post = Post { to: "inbox".into(), at: 0, kind: PostKind::Notice, body: name.clone() };
         let changes = vec![Change::Spend("all".into(), Usage::from_amounts([1; 4])), Change::Post(post)];
-        let chunks = vec![Chunk { address: [7; 32], bytes: vec![7] }];
-        append(store, Commit { changes, chunks, ..commit(name, 0, 1) }).await.unwrap();
+        append(*store, Commit { changes, ..commit(name, 0, 1) }).await.unwrap();
         store.swap("k", Keyed { revision: 1, value: Some(name.clone()) }).await.unwrap()
     };
-    let swapped = futures_util::future::join_all(names.iter().map(write)).await;
+    let swapped = futures_util::future::join_all(names.iter().zip(stores.iter().cycle()).map(write)).await;
     assert_eq!(swapped.into_iter().filter(|has_won| *has_won).count(), 1);
     assert_eq!(store.spent(vec!["all".into()]).await.unwrap(), [Usage::from_amounts([40; 4])]);
     let mail = store.mail(&"inbox".into(), MailNo(0), MailNo(0)).await.unwrap();

@@ -161,7 +161,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         // Otherwise it could not be dropped inside another runtime.
-        self.runtime.take().map(Runtime::shutdown_background);
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

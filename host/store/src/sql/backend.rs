@@ -25,6 +25,7 @@ pub struct SqlStore {
     joined: Option<AtomicI64>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub(super) enum Backend {
     Sqlite(Database, Keys),
     Postgres(Postgres),
