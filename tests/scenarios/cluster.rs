@@ -208,7 +208,10 @@ fn case_ownership_race() {
     start(&first, "e", json!([call(ask("safe", "slow")), call(ask("once", "next"))]));
     project.mock.await_request("slow", 1);
     first.process.signal("STOP");
-    psql(&url, &format!("UPDATE loom.nodes SET expires_at = 1 WHERE pid = {}", first.process.id()));
+    psql(
+        &url,
+        &format!("UPDATE loom.nodes SET expires_at = 1, suspected_at = 1 WHERE pid = {}", first.process.id()),
+    );
     project.mock.await_request("slow", 2);
     project.mock.release("slow");
     assert_eq!(second.result("e")["status"], "completed");
@@ -282,7 +285,13 @@ fn work_spreads_and_a_label_chooses_the_node() {
     start(&plain, "parent", json!([open(with(child("c", slow.clone()), "flow", "heavy")), NEXT]));
     plain.post("/v1/executions", json!({"flow": "heavy", "id": "e", "input": slow})).ok();
     until("the doctor sees it", || plain.loom(&["doctor"]).out.contains("no process with --label gpu"));
-    assert_eq!(project.mock.count("slow"), 0);
+    start(&plain, "unwanted", json!([open(with(child("c", slow.clone()), "flow", "heavy")), NEXT]));
+    project.await_event("unwanted", "CHILD_STARTED");
+    plain.loom(&["cancel", "unwanted", "--force"]).exits(1);
+    assert_eq!(
+        (&plain.result("unwanted%2Fc")["status"], project.mock.count("slow")),
+        (&json!("cancelled"), 0)
+    );
 
     let labelled = project.serve(&["--label", "eu,gpu"]);
     project.mock.await_request("slow", 2);

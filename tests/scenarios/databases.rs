@@ -98,6 +98,8 @@ fn a_data_folder_moves_whole_into_postgres_and_a_backup_brings_it_back() {
     assert_has(project.line(&format!("copy {database}")).exits(0).out, "executions: 3");
     project.line("ls").exits(2).says("it has been copied to PostgreSQL");
     project.line(&format!("copy {database}")).exits(2).says("in use already");
+    project.line(&format!("copy --database-url {}", SHARED.database())).exits(2).says("to another database");
+    project.loom(&["ls", "--database-url", ""]).exits(2).says("not a URL");
     assert_eq!(all(&database), before);
 
     project.line(&format!("backup b.db {database}")).exits(0);

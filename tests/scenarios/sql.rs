@@ -13,6 +13,9 @@ use crate::support::{
 const MORE: &str = r#"
 kinds = "SELECT $1::numeric AS n, $2::text[] AS list, $3::jsonb AS doc, $4::date AS day, $5::bool AS yes, $6::text AS nothing; "
 many = "SELECT repeat('x', 1000) FROM generate_series(1, 1000)"
+twins = "SELECT 1 AS a, 2 AS a"
+become = "SELECT set_config('search_path', 'nowhere', false) AS path, set_config('role', 'pg_monitor', false) AS role"
+whoami = "SELECT current_setting('search_path') AS path, current_user AS role"
 two = "SELECT 1; DROP TABLE orders"
 
 [tools."loom.sql".connections.reports]
@@ -88,6 +91,7 @@ fn only_what_is_declared_runs_and_a_refusal_changes_nothing() {
             "the statement `take` failed",
         ),
         (run("shop", &[order.clone(), ("many", none.clone())]), "loom.limit", "limits.payload"),
+        (run("shop", &[("twins", none.clone())]), "loom.invalid", "two columns named"),
         (run("shop", &[("two", none.clone())]), "sql.42601", "multiple commands"),
         (run("reports", &[("wipe", none.clone())]), "sql.25006", "read-only"),
     ] {
@@ -146,4 +150,16 @@ fn a_step_takes_effect_once_whether_the_host_dies_before_the_commit_or_after_it(
     }
     assert_eq!(psql(&url, "SELECT string_agg(id::text, ' ' ORDER BY id) FROM orders"), "1 3");
     assert!(!dump(&url).contains("rows"), "a subject's output is kept in the clear");
+}
+
+#[test]
+fn a_step_may_change_its_role_and_path_and_the_next_inherits_neither() {
+    let (project, url) = shop();
+    let steps = [&["become", "whoami"][..], &["whoami"]].map(|names| {
+        call(step("s", "loom.sql", run("shop", &Vec::from_iter(names.iter().map(|name| (*name, json!([])))))))
+    });
+    let output = project.run("e", &json!(steps)).output();
+    assert_eq!(output[0][1]["rows"], json!([{"path": "nowhere", "role": "pg_monitor"}]));
+    assert_eq!(output[1][0]["rows"], json!([{"path": "\"$user\", public", "role": "loom"}]));
+    assert_eq!(psql(&url, "SELECT count(output) FROM loom_steps"), "2");
 }

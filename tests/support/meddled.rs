@@ -66,7 +66,7 @@ macro_rules! meddled {
 
 meddled! {
     join() -> Node;
-    renew(node: NodeId, lease: u64) -> Option<Renewal>;
+    renew(node: NodeId) -> Option<Renewal>;
     leave(node: NodeId) -> ();
     create(execution: Arc<NewExecution>, owner: Option<NodeId>) -> bool;
     post(post: Arc<Post>) -> Posted;

@@ -140,7 +140,7 @@ impl Engine {
     /// Runs whatever is due or was abandoned, among the descendants of `root` or everywhere, until
     /// nothing is. Returns the executions it took up.
     pub async fn recover(&self, root: Option<&ExecutionId>) -> Vec<ExecutionId> {
-        let is_idle = || self.host.busy.total() == 0;
+        let is_idle = || self.host.busy.total() == 0 && !self.host.may_expel.load(SeqCst);
         let mut taken = Vec::new();
         loop {
             let changed = self.host.changed.notified();

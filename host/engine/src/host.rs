@@ -41,6 +41,8 @@ pub(crate) struct Host {
     pub(crate) lease: RwLock<Arc<Lease>>,
     /// Whether other nodes hold leases.
     pub(crate) has_peers: AtomicBool,
+    /// Whether one of those has run out, so that its executions may soon be free.
+    pub(crate) may_expel: AtomicBool,
     pub(crate) modules: Modules,
     pub(crate) residents: Residents,
     pub(crate) tool_slots: Arc<Semaphore>,
@@ -104,6 +106,7 @@ impl Host {
             clock: NodeClock::new(clock),
             lease: Lease::new(node).into(),
             has_peers: AtomicBool::new(false),
+            may_expel: AtomicBool::new(false),
             modules: Modules::default(),
             residents: Residents::new(config.flow_slots, config.resident_memory.0),
             tool_slots: Arc::new(Semaphore::new(config.tool_slots)),

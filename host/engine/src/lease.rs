@@ -59,10 +59,11 @@ impl Host {
     pub(crate) async fn renew(&self, length: u64) -> Result<(), Fault> {
         loop {
             let (lease, asked, span) = (self.lease(), Instant::now(), Duration::from_millis(length));
-            if let Some(renewal) = self.store.renew(lease.node, length).await? {
+            if let Some(renewal) = self.store.renew(lease.node).await? {
                 lease.term.send_replace(Term::Until(asked + span - span / RENEWALS));
                 self.clock.adjust(renewal.now, asked.elapsed().as_millis() as u64);
                 self.has_peers.store(renewal.others > 0, SeqCst);
+                self.may_expel.store(renewal.may_expel, SeqCst);
                 if renewal.has_expelled {
                     tracing::warn!("a node's lease has run out, and its executions are being taken over");
                     self.offer();

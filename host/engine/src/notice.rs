@@ -24,6 +24,7 @@ pub(crate) enum Notice {
 
 impl Notice {
     pub(crate) fn post(&self, to: ExecutionId, at: Millis, kind: PostKind) -> Post {
+        let kind = if let Self::Cancel { force: true, .. } = self { PostKind::Final } else { kind };
         Post { to, at, kind, body: serde_json::to_string(self).expect("notices serialise") }
     }
 }

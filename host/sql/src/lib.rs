@@ -4,6 +4,8 @@
 //! same database, and stores its output there. So a repeated attempt waits for the earlier one, and
 //! then either finds its output or knows that it did nothing.
 
+mod failures;
+mod once;
 mod param;
 mod transaction;
 
@@ -17,8 +19,9 @@ use tokio_postgres::Client;
 
 /// How many connections a node has to one database, at most.
 const CONNECTIONS: usize = 16;
-/// These would end the step's transaction early.
-const FORBIDDEN: [&str; 7] = ["abort", "begin", "commit", "end", "prepare", "rollback", "start"];
+/// These would end the step's transaction early, or give what is not rows of a query.
+const FORBIDDEN: [&str; 11] =
+    ["abort", "begin", "commit", "copy", "end", "explain", "fetch", "prepare", "rollback", "show", "start"];
 
 /// A node's connections, by URL.
 #[derive(Default)]
@@ -38,7 +41,7 @@ pub fn check(spec: &ToolSpec) -> Result<(), String> {
             return Err(format!("the statement `{name}` must begin with its keyword, such as SELECT"));
         } else if FORBIDDEN.contains(&&*word.to_ascii_lowercase()) {
             return Err(format!(
-                "the statement `{name}` may not be a {word}, as each step is one transaction"
+                "the statement `{name}` may not be a {word}, as each step is one transaction of queries and changes"
             ));
         }
     }

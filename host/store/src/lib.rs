@@ -71,9 +71,9 @@ pub trait Store: Send + Sync + 'static {
     /// Becomes a node. With no lease, it is alive until the result is dropped or the process dies.
     async fn join(&self) -> Result<Node>;
 
-    /// Extends a node's lease to `lease` ms from now, and expels the nodes whose leases have run out.
+    /// Extends a node's lease by its length, and expels the nodes whose leases have run out.
     /// None if it has been expelled itself, which is for good.
-    async fn renew(&self, node: NodeId, lease: u64) -> Result<Option<Renewal>>;
+    async fn renew(&self, node: NodeId) -> Result<Option<Renewal>>;
 
     /// Gives up a lease.
     async fn leave(&self, node: NodeId) -> Result<()>;

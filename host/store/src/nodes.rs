@@ -36,4 +36,6 @@ pub struct Renewal {
     pub others: u64,
     /// Whether some node's executions have just become free.
     pub has_expelled: bool,
+    /// Whether some lease has run out, and its node has a last chance to renew it.
+    pub may_expel: bool,
 }

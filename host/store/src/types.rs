@@ -279,6 +279,8 @@ pub enum PostKind {
     },
     /// A notice for a chain that has not ended.
     Notice,
+    /// The same, after which it runs no more guest code, and so needs no label.
+    Final,
     /// A notice that reaches a chain even after its end, though from outside only if its subject is open.
     Revival,
 }

@@ -613,25 +613,29 @@ async fn nodes_that_start_together_make_one_schema_and_a_newer_one_is_refused() 
 #[tokio::test]
 async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
     let url = postgres::SHARED.database();
-    let (store, hour) = (connect(&url).await, 3_600_000);
+    let store = connect(&url).await;
     let (first, second) = (owned(&store, "a").await, store.join().await.unwrap());
-    let expire =
-        |which: String| postgres::psql(&url, &format!("UPDATE loom.nodes SET expires_at = 1 WHERE {which}"));
+    let edit = |change: &str| postgres::psql(&url, &format!("UPDATE loom.nodes SET {change}"));
     let renew =
-        async |node: &Node| store.renew(node.id, hour).await.unwrap().map(|it| (it.others, it.has_expelled));
+        async |node: &Node| store.renew(node.id).await.unwrap().map(|it| (it.may_expel, it.has_expelled));
 
-    // As after an outage of the database, when nobody could renew.
-    expire("true".into());
-    assert_eq!([renew(&second).await, renew(&first).await], [Some((1, false)); 2]);
+    // As after an outage of the database, when nobody could renew, and a newcomer is first.
+    edit("expires_at = 1");
+    let third = store.join().await.unwrap();
+    assert_eq!([renew(&third).await, renew(&third).await, renew(&second).await], [Some((true, false)); 3]);
+    assert_eq!(renew(&first).await, Some((false, false)));
+
     let name = postgres::psql(&url, "SELECT client FROM loom.nodes LIMIT 1");
     let stuck = Url::parse(&url).unwrap().connect().await.unwrap();
     stuck
         .batch_execute(&format!("SET application_name = '{name}'; BEGIN; SELECT pg_sleep(0.6)"))
         .await
         .unwrap();
-    expire(format!("id = {}", first.id.0));
+    edit(&format!("expires_at = 1 WHERE id = {}", first.id.0));
+    assert_eq!(renew(&second).await, Some((true, false)));
     assert_eq!(store.claim(&"a".into(), &plain(&second), u64::MAX).await.unwrap(), None);
-    assert_eq!([renew(&second).await, renew(&first).await], [Some((0, true)), None]);
+    edit("suspected_at = suspected_at - lease / 3");
+    assert_eq!([renew(&second).await, renew(&first).await], [Some((false, true)), None]);
     assert!(store.claim(&"a".into(), &plain(&second), 0).await.unwrap().is_some());
     assert!(stuck.batch_execute("SELECT pg_sleep(60)").await.is_err(), "its transaction goes on");
 }

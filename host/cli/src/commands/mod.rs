@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
         data: &args.data,
         server: args.server.as_deref().filter(|url| !url.is_empty()),
     };
-    let database = args.database_url.as_deref().filter(|url| !url.is_empty());
+    let database = args.database_url.as_deref();
     let mut config =
         Config { evict_always: args.evict_always, labels: args.label.into(), ..Config::default() };
     config.poll = database.map_or(config.poll, |_| POSTGRES_POLL);

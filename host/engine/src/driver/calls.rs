@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use loom_journal::{
-    Body, Failure, FrameNo, Json, Meta, code, excerpt,
+    Body, Failure, FrameNo, Json, Meta, Millis, code, excerpt,
     payload::{self, Abandon, Decision, Empty, Ending, Parent, Receive, Start, Unstarted, Wait},
 };
 use loom_store::Change;
@@ -85,11 +85,13 @@ impl Driver {
             self.record_unstarted(call, None);
             return Ok(());
         }
+        // Read once, so that a deadline lies exactly its span after its event.
+        let now = self.log.now();
         let (body, urgency) = match &call.request {
             Request::Execute(task) => return self.execute(&limits, call, task),
             Request::Spawn(child) => return self.spawn(&limits, call, child),
-            Request::Suspend(gate) => (self.gate(&limits, gate)?, Urgency::Soon),
-            Request::Sleep(timer) => (self.timer(*timer), Urgency::Soon),
+            Request::Suspend(gate) => (opened(&limits, gate, now)?, Urgency::Soon),
+            Request::Sleep(timer) => (set(*timer, now), Urgency::Soon),
             Request::Receive(topic) => {
                 (Body::MessageAwaited(Receive { topic: topic.as_str().into() }), Urgency::Whenever)
             }
@@ -105,7 +107,7 @@ impl Driver {
                 (Body::HandleAbandoned(Abandon { handle: *handle }), Urgency::Whenever)
             }
         };
-        self.record_call(call, body, urgency);
+        self.record_call_at(now, call, body, urgency);
         if let Request::Abandon(handle) = call.request {
             self.review(handle);
         }
@@ -174,34 +176,6 @@ impl Driver {
             self.prepare(no, ticket);
         }
         Ok(())
-    }
-
-    fn gate(&self, limits: &Limits, gate: &Gate) -> Result<Body, Objection> {
-        check_options(&gate.options).map_err(invalid)?;
-        gate.view
-            .iter()
-            .try_for_each(|view| limits.check_value("the gate's view", view))
-            .map_err(too_large)?;
-        if let Some(schema) = &gate.answer_schema {
-            limits.check_value("the gate's schema", schema).map_err(too_large)?;
-            let unusable = |error| invalid(format!("the gate `{}` cannot open: {error}", gate.on));
-            Schema::new(schema.clone()).compile().map_err(unusable)?;
-        }
-        Ok(Body::GateOpened(payload::Gate {
-            on: gate.on.as_str().into(),
-            deadline: gate.timeout_ms.map(|timeout| after(self.log.now(), timeout)),
-            correlation_key: gate.correlation_key.clone(),
-            view: gate.view.clone(),
-            answer_schema: gate.answer_schema.clone(),
-        }))
-    }
-
-    fn timer(&self, timer: Timer) -> Body {
-        let deadline = match timer {
-            Timer::After(span) | Timer::Native(span) => after(self.log.now(), span),
-            Timer::At(time) => after(0, time),
-        };
-        Body::TimerSet(payload::Timer { deadline, native: matches!(timer, Timer::Native(_)) })
     }
 
     fn spawn(&mut self, limits: &Limits, call: &Call, child: &Child) -> Result<(), Objection> {
@@ -295,6 +269,10 @@ impl Driver {
     }
 
     fn record_call(&mut self, call: &Call, body: Body, urgency: Urgency) -> FrameNo {
+        self.record_call_at(self.log.now(), call, body, urgency)
+    }
+
+    fn record_call_at(&mut self, now: Millis, call: &Call, body: Body, urgency: Urgency) -> FrameNo {
         let (no, domain) = (self.state().next_frame(), matches!(body, Body::Domain(..)));
         let mut meta = Meta {
             frame: Some(no),
@@ -305,10 +283,35 @@ impl Driver {
         };
         let own = &self.session().expect("a guest is calling").module;
         self.catalog.mark_call((self.state(), own), &call.request, &body, &mut meta);
-        self.log.record(meta, body, urgency);
+        self.log.record_at(now, meta, body, urgency);
         self.review(no);
         no
     }
+}
+
+fn opened(limits: &Limits, gate: &Gate, now: Millis) -> Result<Body, Objection> {
+    check_options(&gate.options).map_err(invalid)?;
+    gate.view.iter().try_for_each(|view| limits.check_value("the gate's view", view)).map_err(too_large)?;
+    if let Some(schema) = &gate.answer_schema {
+        limits.check_value("the gate's schema", schema).map_err(too_large)?;
+        let unusable = |error| invalid(format!("the gate `{}` cannot open: {error}", gate.on));
+        Schema::new(schema.clone()).compile().map_err(unusable)?;
+    }
+    Ok(Body::GateOpened(payload::Gate {
+        on: gate.on.as_str().into(),
+        deadline: gate.timeout_ms.map(|timeout| after(now, timeout)),
+        correlation_key: gate.correlation_key.clone(),
+        view: gate.view.clone(),
+        answer_schema: gate.answer_schema.clone(),
+    }))
+}
+
+fn set(timer: Timer, now: Millis) -> Body {
+    let deadline = match timer {
+        Timer::After(span) | Timer::Native(span) => after(now, span),
+        Timer::At(time) => after(0, time),
+    };
+    Body::TimerSet(payload::Timer { deadline, native: matches!(timer, Timer::Native(_)) })
 }
 
 /// This version of the WIT defines no option.

@@ -172,13 +172,18 @@ impl Log {
         self.pen.scribe.key().map(Arc::as_ref)
     }
 
-    fn event(&self, mut meta: Meta, body: Body) -> Event {
+    fn event(&self, timestamp: Millis, mut meta: Meta, body: Body) -> Event {
         mark_outcome(&self.state, &body, &mut meta);
-        Event { sequence: self.state.sequence.next(), timestamp: self.now(), meta, body }
+        Event { sequence: self.state.sequence.next(), timestamp, meta, body }
     }
 
     pub(super) fn record(&mut self, meta: Meta, body: Body, urgency: Urgency) {
-        let event = self.event(meta, body);
+        self.record_at(self.now(), meta, body, urgency);
+    }
+
+    /// `time` is a reading of [`now`](Self::now) since the last event.
+    pub(super) fn record_at(&mut self, time: Millis, meta: Meta, body: Body, urgency: Urgency) {
+        let event = self.event(time, meta, body);
         self.state.apply(&event).expect("the driver writes only events that fit");
         self.batch.ended.extend(self.ended_by(&event));
         self.want_commit(event.timestamp + if urgency == Urgency::Soon { 0 } else { LINGER });
@@ -265,7 +270,7 @@ impl Log {
     ) -> Result<MailNo, Lost> {
         // The log's own scribe must not move on unless this is written.
         let (event, mut scribe, mut chunks) =
-            (self.event(meta, body), self.pen.scribe.after(self.pen.scribe.last()), Vec::new());
+            (self.event(self.now(), meta, body), self.pen.scribe.after(self.pen.scribe.last()), Vec::new());
         let (listing, condition) = (Some(Listing::ready(Status::Running)), Some(condition));
         let events = vec![scribe.write(&event, &mut chunks)];
         let commit = Arc::new(Commit { listing, condition, chunks, ..self.commit(events, vec![change]) });

@@ -93,6 +93,10 @@ impl Postgres {
         Ok(Self { lanes, readers: Arc::new(Readers { url, idle, room: Semaphore::new(READERS) }), news })
     }
 
+    pub(crate) fn url(&self) -> &Url {
+        &self.readers.url
+    }
+
     pub(crate) async fn write<T: Send + 'static>(
         &self,
         lane: Lane,

@@ -21,10 +21,11 @@ use crate::{
 };
 
 /// No query here is meant to scan a table, and a plan made while one was empty would go on doing so.
-/// A node that stalls inside a transaction loses its locks well before its lease.
+/// A stalled node loses its locks when it is expelled, and a broken connection by the keepalives.
 const SETTINGS: &str =
     "SET search_path = loom; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
-    SET plan_cache_mode = force_generic_plan; SET idle_in_transaction_session_timeout = '3s';
+    SET plan_cache_mode = force_generic_plan; SET idle_in_transaction_session_timeout = '10min';
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 const MAX_STATEMENTS: usize = 256;
 const MAX_HELD: (usize, usize) = (1024, 8 << 20);

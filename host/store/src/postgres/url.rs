@@ -103,6 +103,17 @@ impl Url {
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }
 
+    /// Which database it is, with no password.
+    pub(crate) fn place(&self) -> String {
+        let config = &self.config;
+        format!(
+            "{:?} {:?} {:?}\n",
+            config.get_hosts(),
+            config.get_ports(),
+            config.get_dbname().or(config.get_user())
+        )
+    }
+
     pub(crate) async fn open(&self) -> Result<(Client, Link)> {
         Ok(self.config.connect(self.tls.clone()).await?)
     }

@@ -37,7 +37,7 @@ impl SqlStore {
         let Backend::Postgres(postgres) = &self.backend else {
             return Err(OpenError::Refused("it is not PostgreSQL"));
         };
-        let source = sqlite::Handover::begin(folder)?;
+        let source = sqlite::Handover::begin(folder, postgres.url().place())?;
         let copy = move |db: &crate::postgres::Session| {
             db.lock(true, &[])?;
             let (db, from): (&dyn Db, &dyn Db) = (db, &source.db);

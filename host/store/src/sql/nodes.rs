@@ -34,31 +34,39 @@ impl Nodes {
 }
 
 pub(super) fn join(db: &dyn Db, node: NodeId, lease: u64) -> Result<()> {
-    let sql = "INSERT INTO nodes VALUES (?1, ?2, ?3, coalesce(/*pg current_setting('application_name'), */ NULL, NULL)) ON CONFLICT DO NOTHING";
-    db.run(sql, params![node, db.now()? + lease, u64::from(std::process::id())])
+    let sql = "INSERT INTO nodes VALUES (?1, ?2, ?3, NULL, ?4, coalesce(/*pg current_setting('application_name'), */ NULL, NULL))";
+    db.run(sql, params![node, lease, db.now()? + lease, u64::from(std::process::id())])
 }
 
-pub(super) fn renew(db: &dyn Db, node: NodeId, lease: u64) -> Result<Option<Renewal>> {
+pub(super) fn renew(db: &dyn Db, node: NodeId) -> Result<Option<Renewal>> {
     let now = db.now()?;
-    let expiry: Option<Millis> =
-        db.one("SELECT expires_at FROM nodes WHERE id = ?1", params![node], |row| row.get(0))?;
-    if db.count("UPDATE nodes SET expires_at = ?2 WHERE id = ?1", params![node, now + lease])? == 0 {
+    if db.count(
+        "UPDATE nodes SET expires_at = ?2 + lease, suspected_at = NULL WHERE id = ?1",
+        params![node, now],
+    )? == 0
+    {
         return Ok(None);
     }
-    if expiry.is_some_and(|expiry| expiry < now + lease / 2) {
-        // The database may have been away, and then the others could not renew either.
-        let sql = "UPDATE nodes SET expires_at = ?1 WHERE id IN (SELECT id FROM nodes WHERE expires_at < ?1 /*pg FOR UPDATE SKIP LOCKED */)";
-        db.run(sql, params![now + lease / 2])?;
-    }
-    let sql = "DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires_at <= ?1 /*pg FOR UPDATE SKIP LOCKED */) RETURNING client";
+    // In two steps, with time for two renewals between. If it was the database that was away, all can make one.
+    let sql = "UPDATE nodes SET suspected_at = ?1 WHERE id IN (
+        SELECT id FROM nodes WHERE expires_at - lease / 2 <= ?1 AND suspected_at IS NULL /*pg FOR UPDATE SKIP LOCKED */)";
+    db.run(sql, params![now])?;
+    let sql = "DELETE FROM nodes WHERE id IN (
+        SELECT id FROM nodes WHERE expires_at <= ?1 AND suspected_at + lease / 3 <= ?1 /*pg FOR UPDATE SKIP LOCKED */) RETURNING client";
     let expelled: Vec<Option<String>> = db.all(sql, params![now], |row| row.get(0))?;
     // One that stalled half way through sending a commit would hold its locks for good.
     let sql = "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
         WHERE application_name = ?1 AND usename = current_user AND xact_start < now() - interval '500 ms'";
     expelled.iter().flatten().try_for_each(|client| db.run(sql, params![client]))?;
     let has_expelled = !expelled.is_empty();
-    let others = db.one("SELECT count(*) FROM nodes WHERE id <> ?1", params![node], |row| row.get(0))?;
-    Ok(Some(Renewal { now, others: others.unwrap_or(0), has_expelled }))
+    let others: Vec<Millis> =
+        db.all("SELECT expires_at FROM nodes WHERE id <> ?1", params![node], |row| row.get(0))?;
+    Ok(Some(Renewal {
+        now,
+        others: others.len() as u64,
+        has_expelled,
+        may_expel: others.iter().any(|end| *end <= now),
+    }))
 }
 
 pub(super) fn leave(db: &dyn Db, node: NodeId) -> Result<()> {

@@ -193,8 +193,10 @@ CREATE TABLE deployments (
 
 -- The nodes that hold leases.
 CREATE TABLE nodes (
-    id         INTEGER PRIMARY KEY,
-    expires_at INTEGER NOT NULL,
-    pid        INTEGER NOT NULL,
-    client     TEXT -- the application_name of its connections
+    id           INTEGER PRIMARY KEY,
+    lease        INTEGER NOT NULL, -- its length
+    expires_at   INTEGER NOT NULL,
+    suspected_at INTEGER,          -- when another found that half of it had gone
+    pid          INTEGER NOT NULL,
+    client       TEXT              -- the application_name of its connections
 ) STRICT;

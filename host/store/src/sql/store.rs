@@ -28,8 +28,8 @@ impl Store for SqlStore {
         }
     }
 
-    async fn renew(&self, node: NodeId, lease: u64) -> Result<Option<Renewal>> {
-        self.write_in(|| Lane::Leases, move |db| nodes::renew(db, node, lease)).await
+    async fn renew(&self, node: NodeId) -> Result<Option<Renewal>> {
+        self.write_in(|| Lane::Leases, move |db| nodes::renew(db, node)).await
     }
 
     async fn leave(&self, node: NodeId) -> Result<()> {

@@ -26,22 +26,28 @@ pub(super) fn due(
     }
 
     // Tenant by tenant, so that one's backlog hides no other's work.
-    let next = "SELECT tenant FROM executions INDEXED BY executions_due_by_tenant
-        WHERE wake_at IS NOT NULL AND tenant > ?1 ORDER BY tenant LIMIT 1";
+    let tenants = "WITH RECURSIVE tenants (name) AS (
+            SELECT (SELECT tenant FROM executions INDEXED BY executions_due_by_tenant WHERE wake_at IS NOT NULL ORDER BY tenant LIMIT 1)
+            UNION ALL SELECT (SELECT tenant FROM executions INDEXED BY executions_due_by_tenant
+                WHERE wake_at IS NOT NULL AND tenant > name ORDER BY tenant LIMIT 1) FROM tenants WHERE name IS NOT NULL
+        ) SELECT name FROM tenants WHERE (SELECT wake_at FROM executions INDEXED BY executions_due_by_tenant
+            WHERE wake_at IS NOT NULL AND tenant = name ORDER BY wake_at LIMIT 1) <= ?1";
     let unowned = format!(
         "SELECT id FROM executions INDEXED BY executions_due_by_{index} WHERE tenant = ?2 AND wake_at <= ?3 AND {family}
          AND (owner IS NULL OR ?4 NOT LIKE '%,' || owner || ',%') AND (label IS NULL OR ?5 IS NULL OR ?5 LIKE '%,' || label || ',%')
          ORDER BY wake_at LIMIT ?6"
     );
     let (mut claimable, labels, alive) = (Vec::new(), node.labels.as_deref().map(listed), nodes.alive(db)?);
-    let mut tenant = Some(root.and_then(ExecutionId::tenant).unwrap_or_default().to_owned());
-    while let Some(name) = tenant {
+    let tenants = match root {
+        Some(root) => vec![root.tenant().unwrap_or_default().to_owned()],
+        None => db.all(tenants, params![now], |row| row.get(0))?,
+    };
+    for name in tenants {
         claimable.extend(db.all(
             &unowned,
             params![root, name, now, alive, labels, room.of(&name)],
             |row| row.get::<ExecutionId>(0),
         )?);
-        tenant = if root.is_some() { None } else { db.one(next, params![name], |row| row.get(0))? };
     }
     let mailed = "SELECT id FROM executions INDEXED BY executions_due WHERE wake_at = 0 AND owner = ?1 AND mail > mail_seen";
     Ok(Due {

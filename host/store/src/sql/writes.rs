@@ -301,7 +301,10 @@ pub(super) fn post(db: &dyn Db, post: &Post, is_from_outside: bool) -> Result<Po
                 params![head.key, frame, id],
             )?;
         }
-        (PostKind::Notice, Some(ended)) => return Ok(ended),
+        (PostKind::Notice | PostKind::Final, Some(ended)) => return Ok(ended),
+        (PostKind::Final, None) => {
+            db.run("UPDATE executions SET label = NULL WHERE key = ?1", params![head.key])?
+        }
         (PostKind::Revival, Some(ended)) if is_from_outside && !is_open(db, head.subject.as_deref())? => {
             return Ok(ended);
         }

@@ -69,16 +69,24 @@ pub(crate) struct Handover {
     pub(crate) db: Connection,
     pub(crate) keys: Option<Connection>,
     folder: PathBuf,
+    /// Names the database that it goes to.
+    target: String,
     _opening: File,
 }
 
 impl Handover {
-    pub(crate) fn begin(folder: &Path) -> std::result::Result<Self, OpenError> {
+    pub(crate) fn begin(folder: &Path, target: String) -> std::result::Result<Self, OpenError> {
         if !folder.join(FILE).exists() {
             return Err(OpenError::Refused("the data folder has no database; check --data"));
         }
         let opening = File::create(folder.join("open.lock"))?;
         opening.lock()?;
+        // A copy that failed may be made again.
+        if fs::read_to_string(folder.join(RETIRED)).is_ok_and(|earlier| earlier != target) {
+            return Err(OpenError::Refused(
+                "it has been copied to another database; remove the file `copied` from it to run its executions in this one as well",
+            ));
+        }
         fs::create_dir_all(folder.join("nodes"))?;
         if !Locks::Files(folder.join("nodes")).alive()?.is_empty() {
             return Err(OpenError::Refused("another process is using the data folder; stop it first"));
@@ -96,11 +104,11 @@ impl Handover {
         }
         // Held to the end, for a process that has opened it and has yet to become a node.
         db.execute_batch("BEGIN IMMEDIATE")?;
-        Ok(Self { db, keys, folder: folder.into(), _opening: opening })
+        Ok(Self { db, keys, folder: folder.into(), target, _opening: opening })
     }
 
     pub(crate) fn retire(&self) -> Result<()> {
-        File::create(self.folder.join(RETIRED))?;
+        fs::write(self.folder.join(RETIRED), &self.target)?;
         Ok(File::open(&self.folder)?.sync_all()?)
     }
 }
