@@ -16,8 +16,10 @@ fn main() {
     let target = Path::new(&out).ancestors().nth(4).expect("it is inside the target folder").join("embedded");
 
     let mut cargo = Command::new(env::var("CARGO").expect("cargo sets it"));
-    cargo.current_dir(&root).args(["build", "--locked", "--package", "loom-sandbox", "--profile", "sandbox"]);
+    cargo.current_dir(&root).args(["rustc", "--locked", "--package", "loom-sandbox", "--profile", "sandbox"]);
     cargo.args(["--target", TARGET, "--target-dir"]).arg(&target);
+    // Room for a small script to run in, as growing a memory costs as much as running one.
+    cargo.args(["--", "-C", "link-arg=--initial-memory=2097152"]);
     // These are meant for the host's build.
     cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
     // QuickJS is C. With no system compiler for it, rquickjs uses `WASI_SDK` or downloads wasi-sdk.

@@ -17,16 +17,15 @@ struct Request<'a> {
     input: Option<&'a RawValue>,
 }
 
-pub fn call(input: &str) -> Outcome {
+pub fn call(ctx: &Ctx<'_>, input: &str) -> Outcome {
     let request: Request<'_> = serde_json::from_str(input).expect("the host has checked the input");
-    crate::start().1.with(|ctx| run(&ctx, &request).map_err(|error| failure(&ctx, &error)))
+    run(ctx, &request).map_err(|error| failure(ctx, &error))
 }
 
 fn run(ctx: &Ctx<'_>, request: &Request<'_>) -> rquickjs::Result<String> {
     if request.script.contains("console") {
         add_console(ctx)?;
     }
-    json::write_big_integers(ctx)?;
     let input = json::parse(ctx, request.input.map_or("null", RawValue::get))?;
     let mut options = EvalOptions::default();
     options.strict = false;

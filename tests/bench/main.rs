@@ -1,169 +1,184 @@
-//! What a step costs, beside what the disk alone costs. Run it with `cargo bench`.
+//! The benchmark: `cargo bench -- [WORKLOAD…] [PEERS.jsonl…]`. `docs/performance.md` has its method.
 //!
-//! Each figure is the median of three rounds, and the rounds of different figures take turns, as
-//! a disk's speed drifts.
+//! Each workload starts a fresh server, warms up, checks every result, and prints the median of
+//! three rounds as a line of JSON.
 
 mod floors;
+mod growth;
+mod node;
+mod peers;
+#[path = "../support/postgres.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod postgres;
+mod soak;
+mod workloads;
 
-use std::{collections::BTreeMap, path::Path, process::Command, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, hint::black_box, process::Command, time::Instant};
 
-use loom_engine::{Bundle, Config, Engine, Launch, Limits, Release, Sight, Span, StartRequest, SystemClock};
-use loom_journal::{Event, Json, Key, Link, Record, Scribe, Signer, Status};
-use loom_store::SqlStore;
-use loom_wasm::WasmRuntime;
-use serde_json::{Value, json};
+use node::{Node, guests, new_id};
+use serde_json::json;
+use workloads::{CLIENTS, one_flow, outputs, parked, throughput, timed, wake};
+
+type Figures = BTreeMap<&'static str, f64>;
 
 const ROUNDS: usize = 3;
-const FEW: u32 = 10_000;
+const WARM_UP: f64 = 3.0;
+const USUAL: [&str; 13] = [
+    "serial",
+    "throughput",
+    "fanout",
+    "wake",
+    "parked",
+    "pure",
+    "sandbox",
+    "replay",
+    "protection",
+    "javascript",
+    "python",
+    "postgres",
+    "growth",
+];
+/// These take minutes, and run only if they are named.
+const LONG: [&str; 2] = ["million", "soak"];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Style {
-    Serial,
-    AtOnce,
-    /// Serial, with a subject.
-    Sealed,
-}
-
-/// Seconds to run `steps` steps, and then to load and replay their log; and that log.
-async fn flow(
-    folder: &Path,
-    module: &Arc<[u8]>,
-    tool: &str,
-    steps: u32,
-    style: Style,
-) -> (f64, f64, Vec<Event>) {
-    // A writable folder makes `effects` a tool with effects: a commit precedes each call.
-    let manifest = format!(
-        r#"flows.script = {{ module = "m", tools = ["pure", "effects", "loom.sandbox"] }}
-        tools.pure = {{ module = "m", export = "echo" }}
-        tools.effects = {{ module = "m", export = "echo", dirs = [{{ host = {folder:?}, guest = "/", writable = true }}] }}"#
+fn report(workload: &str, figures: &Figures) {
+    let round =
+        |(name, value): (&&str, &f64)| format!(r#", "{name}": {}"#, json!((value * 1e4).round() / 1e4));
+    println!(
+        r#"{{"engine": "loom", "workload": "{workload}"{}}}"#,
+        String::from_iter(figures.iter().map(round))
     );
-    let runtime = Arc::new(WasmRuntime::new(&Config::default(), None).unwrap());
-    let bundle = Bundle::Project(toml::from_str(&manifest).unwrap(), [("m".into(), module.clone())].into());
-    let release = Release::check(&*runtime, bundle, Limits::default()).await.unwrap();
-    let data = tempfile::tempdir_in(folder.parent().unwrap()).unwrap();
-    let store = Arc::new(SqlStore::open(data.path()).unwrap());
-    let engine = Engine::new(store, runtime, Arc::new(SystemClock), Config::default()).await.unwrap();
-    engine.deploy(&release).await.unwrap();
-
-    let input: Value =
-        serde_json::from_str(if tool == "loom.sandbox" { floors::SCRIPT } else { r#"{"i": 1}"# }).unwrap();
-    let step = json!({"step": {"id": "s", "tool": tool, "input": {"json": input}}});
-    // Compiles whatever the step needs.
-    let warm = StartRequest::new("script", Json::of(&json!([{"call": step}])), None);
-    engine.drive(&engine.start(&warm, None, Launch::Here).await.unwrap(), Span(0)).await;
-    let ops = match style == Style::AtOnce {
-        true => json!([{"repeat": [steps, [{"open": step}]]}, {"repeat": [steps, ["next"]]}]),
-        false => json!([{"repeat": [steps, [{"call": step}]]}]),
-    };
-    let subject = (style == Style::Sealed).then(|| "s".into());
-    let (request, started) =
-        (StartRequest { subject, ..StartRequest::new("script", Json::of(&ops), None) }, Instant::now());
-    let id = engine.start(&request, None, Launch::Here).await.unwrap();
-    let row = engine.drive(&id, Span(0)).await.unwrap();
-    let live = started.elapsed().as_secs_f64();
-
-    let started = Instant::now();
-    let state = engine.state(&row, None).await.unwrap();
-    assert_eq!(engine.replay(&state, None).await.unwrap(), None);
-    let replayed = started.elapsed().as_secs_f64();
-    let succeeded = state.frames.iter().filter(|frame| frame.settled.is_some() && !frame.has_failed());
-    assert_eq!((state.status, succeeded.count()), (Status::Completed, steps as usize));
-    let mut events = Vec::new();
-    engine.fold(&row, None, Sight::Exact, Some(&mut |event| events.push(event.clone()))).await.unwrap();
-    (live, replayed, events)
 }
 
-/// Seconds of CPU to encode `events`; and to chain, to seal and to sign them too.
-fn protection(events: &[Event]) -> [f64; 4] {
-    let time = |write: &mut dyn FnMut(&Event) -> Record| {
-        let started = Instant::now();
-        events.iter().for_each(|event| drop(std::hint::black_box(write(event))));
-        started.elapsed().as_secs_f64()
-    };
-    let (key, signer) = (Arc::new(Key::generate()), Arc::new(Signer::new(&Key::generate())));
-    let [chain, seal, sign] = [(None, None), (Some(key), None), (None, Some(signer))].map(|(key, signer)| {
-        let mut scribe = Scribe::new(Link::default(), key, signer);
-        time(&mut |event| scribe.write(event, &mut Vec::new()))
-    });
-    [time(&mut Event::encode), chain, seal, sign]
+async fn median(mut round: impl AsyncFnMut() -> Figures) -> Figures {
+    let mut samples = BTreeMap::<_, Vec<f64>>::new();
+    for _ in 0..ROUNDS {
+        round().await.into_iter().for_each(|(name, value)| samples.entry(name).or_default().push(value));
+    }
+    samples.values_mut().for_each(|values| values.sort_by(f64::total_cmp));
+    samples.into_iter().map(|(name, values)| (name, values[ROUNDS / 2])).collect()
 }
 
-#[tokio::main]
+/// One flow of `steps` steps, and in each round its floor too, as a machine's speed drifts.
+async fn beside(flow: &str, steps: u32, floor: impl Fn() -> Figures) -> Figures {
+    let (node, started) = (Node::rust(), Instant::now());
+    while started.elapsed().as_secs_f64() < WARM_UP {
+        one_flow(&node, flow, 200, "").await;
+    }
+    median(async || one_flow(&node, flow, steps, "").await.into_iter().chain(floor()).collect()).await
+}
+
+async fn loaded(node: Node) -> Figures {
+    throughput(&node, WARM_UP).await;
+    let mut figures = median(async || throughput(&node, 5.0).await).await;
+    let serial = median(async || one_flow(&node, "serial", 200, "").await).await;
+    figures.extend(["ms_per_step", "syncs_per_step"].map(|name| (name, serial[name])));
+    figures
+}
+
+async fn fresh_parked(flows: u32, clients: usize) -> Figures {
+    let node = Node::rust();
+    wake(&node, 3).await;
+    parked(&node, flows, clients).await
+}
+
+/// A server that has run one flow of `steps` steps, and that flow's id.
+async fn with_log(flow: &str, steps: u32) -> (Node, String) {
+    let (node, id) = (Node::rust(), new_id());
+    node.connect().await.run(flow, &id, &steps.to_string(), &outputs(steps)).await;
+    (node, id)
+}
+
+async fn replay() -> Figures {
+    let (node, id) = with_log("pure", 100_000).await;
+    let mut connection = node.connect().await;
+    median(async || {
+        let replay = async {
+            let answer = connection.request("POST", &format!("/v1/executions/{id}/replay"), "").await;
+            assert!(answer.contains(r#""calls":100000,"matches":true"#), "{answer}");
+        };
+        let read = async { floors::read_rows(node.data.path(), &id, |record| drop(black_box(record))) };
+        [("seconds", timed(replay).await), ("floor_seconds", timed(read).await)].into()
+    })
+    .await
+}
+
+async fn protection() -> Figures {
+    let ((node, id), mut events) = (with_log("serial", 5000).await, Vec::new());
+    floors::read_rows(node.data.path(), &id, |record| events.push(record.decode().unwrap()));
+    median(async || {
+        let mut figures = floors::protection(&events, 5000);
+        for (name, fields) in [("ms_per_step", ""), ("sealed_ms_per_step", r#","subject":"s""#)] {
+            figures.insert(name, one_flow(&node, "serial", 5000, fields).await["ms_per_step"]);
+        }
+        figures
+    })
+    .await
+}
+
+async fn measure(workload: &str) -> Figures {
+    match workload {
+        "serial" => beside("serial", 200, floors::commits).await,
+        "fanout" => beside("fanout", 1000, Figures::new).await,
+        "pure" => beside("pure", 10_000, floors::fresh_stores).await,
+        "sandbox" => beside("scripts", 5000, Figures::new).await,
+        "throughput" => loaded(Node::rust()).await,
+        "javascript" | "python" => loaded(Node::start(&format!("{workload}.toml"), None)).await,
+        "postgres" => {
+            let server = postgres::Postgres::start("", &[]);
+            loaded(Node::start("loom.toml", Some(&server.database()))).await
+        }
+        "wake" => {
+            let node = Node::rust();
+            wake(&node, 15).await;
+            median(async || wake(&node, 30).await.into_iter().chain(floors::cold_commits()).collect()).await
+        }
+        "parked" => median(async || fresh_parked(2000, 8).await).await,
+        "million" => {
+            report("ten-thousand", &fresh_parked(10_000, CLIENTS).await);
+            fresh_parked(1_000_000, CLIENTS).await
+        }
+        "replay" => replay().await,
+        "protection" => protection().await,
+        "soak" => soak::run().await,
+        _ => {
+            let mut worst = 0.0;
+            for (kind, size) in growth::KINDS {
+                let figures = median(async || growth::measure(kind, size).await).await;
+                report(&format!("growth-{kind}"), &figures);
+                worst = figures["ratio"].max(worst);
+            }
+            [("worst_ratio", worst)].into()
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let args = Vec::from_iter(std::env::args().skip(1).filter(|arg| arg != "--bench"));
+    let known = [&USUAL[..], &LONG].concat();
+    let (named, files): (Vec<_>, Vec<_>) =
+        args.iter().map(String::as_str).partition(|arg| known.contains(arg));
+    if let Some(unknown) = files.iter().find(|file| !file.contains('.')) {
+        eprintln!("`{unknown}` is neither a file of JSON lines nor a workload: {}", known.join(", "));
+        std::process::exit(2);
+    }
+    let peers = Vec::from_iter(files.into_iter().flat_map(peers::read));
     assert!(
-        Command::new(repository.join("scripts/build-guests"))
-            .arg("tests/guests/script")
+        Command::new(guests().join("../../../scripts/build-guests"))
+            .arg(guests())
             .status()
             .unwrap()
             .success()
     );
-    let module: Arc<[u8]> =
-        std::fs::read(repository.join("tests/guests/script/build/script.wasm")).unwrap().into();
 
-    // `cargo bench -- quick` leaves out the long runs.
-    let sizes: &[u32] = if std::env::args().any(|arg| arg == "quick") { &[FEW] } else { &[FEW, 10 * FEW] };
-    let workloads = [
-        ("with effects", "effects", Style::Serial),
-        ("with effects, sealed", "effects", Style::Sealed),
-        ("pure", "pure", Style::Serial),
-        ("pure, sealed", "pure", Style::Sealed),
-        ("with effects, at once", "effects", Style::AtOnce),
-    ];
-    let mut samples = BTreeMap::<_, Vec<f64>>::new();
-    let mut note = |key, seconds| samples.entry(key).or_default().push(seconds);
-    for round in 1..=ROUNDS {
-        eprintln!("round {round} of {ROUNDS}");
-        // Under the build folder, as a temporary folder may be in memory.
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let granted = folder.path().canonicalize().unwrap().join("granted");
-        std::fs::create_dir(&granted).unwrap();
-        note(("commit", "bare", FEW), floors::commits(folder.path(), FEW));
-        for ((name, tool, style), &steps) in
-            workloads.into_iter().flat_map(|it| sizes.iter().map(move |size| (it, size)))
-        {
-            let (live, replayed, events) = flow(&granted, &module, tool, steps, style).await;
-            if (name, steps) == ("with effects", FEW) {
-                let parts = ["encode", "chain", "seal", "sign"].into_iter().zip(protection(&events));
-                parts.for_each(|(part, seconds)| note((part, "bare", FEW), seconds));
-            }
-            note((name, "live", steps), live);
-            note((name, "replayed", steps), replayed);
-        }
-        note(("script", "bare", FEW), tokio::task::spawn_blocking(|| floors::scripts(FEW)).await.unwrap());
-        note(("script", "live", FEW), flow(&granted, &module, "loom.sandbox", FEW, Style::Serial).await.0);
+    let mut all = BTreeMap::new();
+    for workload in if named.is_empty() { &USUAL[..] } else { &named } {
+        let figures = measure(workload).await;
+        report(workload, &figures);
+        all.insert(workload.to_string(), figures);
     }
-    samples.values_mut().for_each(|samples| samples.sort_by(f64::total_cmp));
-    let median = |name, how, steps| samples[&(name, how, steps)][ROUNDS / 2];
-    let each = |name, how| median(name, how, FEW) * 1e6 / f64::from(FEW);
-
-    println!("| | Loom | Floor | Ratio |\n|---|---|---|---|");
-    for (title, name, floor) in
-        [("A step with effects", "with effects", "commit"), ("A sandbox call", "script", "script")]
-    {
-        let (loom, floor) = (each(name, "live"), each(floor, "bare"));
-        println!("| {title} | {loom:.0} µs | {floor:.0} µs | {:.2}x |", loom / floor);
-    }
-    println!("\n| | CPU for each step | Of a step with effects | Of a pure step |\n|---|---|---|---|");
-    for (title, part, base) in
-        [("The chain", "chain", "encode"), ("Sealing", "seal", "chain"), ("Signing", "sign", "chain")]
-    {
-        let cost = each(part, "bare") - each(base, "bare");
-        let [effects, pure] = ["with effects", "pure"].map(|name| 100.0 * cost / each(name, "live"));
-        println!("| {title} | {cost:.1} µs | {effects:.1}% | {pure:.1}% |");
-    }
-    println!("\n| Steps | Each, of 10,000 | 10,000 | 100,000 | Growth |\n|---|---|---|---|---|");
-    for (name, how) in workloads.into_iter().flat_map(|(name, ..)| [(name, "live"), (name, "replayed")]) {
-        let few = median(name, how, FEW);
-        let many = sizes
-            .get(1)
-            .map(|steps| median(name, how, *steps))
-            .map(|many| format!("{many:.3} s | {:.1}x", many / few));
-        println!(
-            "| {name}, {how} | {:.1} µs | {few:.3} s | {} |",
-            each(name, how),
-            many.unwrap_or("|".into())
-        );
+    if !peers.is_empty() {
+        peers::compare(&all, &peers);
     }
 }

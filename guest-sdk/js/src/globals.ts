@@ -19,7 +19,7 @@ interface CallSite {
   getColumnNumber(): number;
 }
 
-export function sdk<T = Exports>(file: string): T {
+function sdk<T = Exports>(file: string): T {
   return __loom.namespace(`loom:${file}`) as T;
 }
 
@@ -48,6 +48,5 @@ export function installGlobals(): void {
   lazily("process", () => ({ env: __loom.environment() }));
   Object.assign(globalThis, { self: globalThis, global: globalThis });
   Object.assign(Error, { prepareStackTrace, stackTraceLimit: 32 });
-  Math.random = () => __loom.random();
   __loom.asEsModule = (name) => sdk<typeof import("./commonjs.ts")>("commonjs.ts").asEsModule(name);
 }

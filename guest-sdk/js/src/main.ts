@@ -1,9 +1,14 @@
-// What the interpreter calls. A flow's modules and a tool's are loaded only for that role.
+// What the interpreter calls. It is loaded once, into the image that every instance starts from.
 
+import { Context } from "./context.ts";
 import { Definition } from "./definition.ts";
 import { asFailure, explain, isCancellation, toWire } from "./failure.ts";
-import { installGlobals, sdk } from "./globals.ts";
-import { type Loop, block, changes } from "./loop.ts";
+import { installGlobals } from "./globals.ts";
+import { flowLoop } from "./handles.ts";
+// oxlint-disable-next-line import/no-unassigned-import -- so that it is in the image too
+import "./index.ts";
+import { block, changes } from "./loop.ts";
+import { toolContext, toolLoop } from "./tool.ts";
 import { encode } from "./values.ts";
 
 type Role = "flow" | "tool";
@@ -26,16 +31,10 @@ async function load(role: Role, entry: string): Promise<Exported[]> {
   return [...all].filter((definition) => definition.role === role);
 }
 
-function loopOf(role: Role): Loop {
-  return role === "flow"
-    ? sdk<typeof import("./handles.ts")>("handles.ts").flowLoop()
-    : sdk<typeof import("./tool.ts")>("tool.ts").toolLoop();
-}
-
 export function describe(role: Role, entry: string): string {
   try {
     // With no `take`, as there is no network until a tool is called.
-    const definitions = block({ ...loopOf("tool"), take: undefined }, () => load(role, entry));
+    const definitions = block({ ...toolLoop(), take: undefined }, () => load(role, entry));
     const ids = new Set<string>();
     for (const { id } of definitions) {
       if (ids.size === ids.add(id).size) throw new Error(`two ${role}s have the id \`${id}\`; rename one`);
@@ -52,12 +51,9 @@ export function run(
   id: string,
   input: string,
 ): Record<string, string | WireFailure> {
-  const ctx =
-    role === "flow"
-      ? new (sdk<typeof import("./context.ts")>("context.ts").Context)()
-      : sdk<typeof import("./tool.ts")>("tool.ts").toolContext;
+  const [ctx, loop] = role === "flow" ? [new Context(), flowLoop()] : [toolContext, toolLoop()];
   try {
-    const output = block(loopOf(role), async () => {
+    const output = block(loop, async () => {
       const definition = (await load(role, entry)).find((it) => it.id === id);
       if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
       const result = await definition.run(ctx, __loom.parseJson(input));

@@ -65,7 +65,6 @@ declare const __loom: {
   parseDuration(text: string): number | undefined;
   print(line: string): void;
   environment(): Record<string, string>;
-  random(): number;
   randomBytes(length: number): Uint8Array<ArrayBuffer>;
   encodeText(text: unknown): Uint8Array<ArrayBuffer>;
   decodeText(bytes: Uint8Array, hasMore: boolean): { text: string; isValid: boolean; left: number };

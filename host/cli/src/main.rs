@@ -16,6 +16,10 @@ use std::{io::IsTerminal, process::ExitCode};
 
 use clap::Parser;
 
+/// A step's values are made on one thread and freed on another, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Why a command did nothing, or stopped short.
 #[derive(Clone, PartialEq)]
 enum Halt {

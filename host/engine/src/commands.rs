@@ -10,7 +10,7 @@ use loom_journal::{
 use loom_store::{NewExecution, Post, PostKind, Posted, Row};
 
 use crate::{
-    By, Engine, Error, Release, Result, SpanId,
+    By, Engine, Error, Release, Result, SpanId, Watch,
     catalog::{Catalog, Flow},
     clock::after,
     driver::{Newborn, Pen},
@@ -104,11 +104,22 @@ impl Engine {
         release: Option<&Release>,
         launch: Launch,
     ) -> Result<ExecutionId> {
+        Ok(self.start_and_watch(request, release, launch).await?.0)
+    }
+
+    /// The same. If it has not joined, it also gives a watch that has missed nothing.
+    pub async fn start_and_watch(
+        &self,
+        request: &StartRequest,
+        release: Option<&Release>,
+        launch: Launch,
+    ) -> Result<(ExecutionId, Option<Watch>)> {
         let (host, id, tenant) = (&self.host, request.id.as_deref(), request.tenant.as_deref());
         let deployed = host.refresh_catalog().await?;
         let catalog = release.map_or(&*deployed, |release| &release.catalog);
-        let mut joined = None;
-        if let Some(id) = id {
+        let (admitted, mut joined) = (admit(catalog, request), None);
+        // A plain start has stored nothing by the time that it finds its id taken, and need not look first.
+        if let Some(id) = id.filter(|_| release.is_some() || !matches!(admitted, Ok((_, None)))) {
             catalog.limits.check_id("the id", id).map_err(Error::Invalid)?;
             tenant
                 .iter()
@@ -116,11 +127,11 @@ impl Engine {
                 .map_err(Error::Invalid)?;
             joined = self.join(ExecutionId::within(tenant, id), request).await?;
         }
-        let flow = if joined.is_none() { Some(admit(catalog, request)?) } else { None };
+        let flow = if joined.is_none() { Some(admitted?) } else { None };
         if let Some(release) = release {
             self.merge(release).await?;
         }
-        let Some((flow, subject)) = flow else { return Ok(joined.expect("not admitted, so joined")) };
+        let Some((flow, subject)) = flow else { return Ok((joined.expect("not admitted, so joined"), None)) };
 
         let id = ExecutionId::within(tenant, &id.map_or_else(|| self.new_id(), String::from));
         let key = subject.as_ref().map(|_| Arc::new(Key::generate()));
@@ -156,11 +167,12 @@ impl Engine {
         let (row, newborn) = Newborn::new(id.clone(), request.flow.as_str().into(), start, now, &pen, label);
         let is_here =
             launch == Launch::Here && host.has_room_for(&id) && !host.passes_on(row.label.as_deref(), 0);
+        let watch = self.watch(&id);
         // Dropped half way, it would leave an execution with an owner and no driver.
         if Uninterrupted::new(create(host.clone(), Arc::new(row), is_here.then_some(newborn))).await {
-            return Ok(id);
+            return Ok((id, Some(watch)));
         }
-        self.join(id, request).await?.ok_or_else(Error::closing)
+        Ok((self.join(id, request).await?.ok_or_else(Error::closing)?, None))
     }
 
     pub(crate) fn new_id(&self) -> String {

@@ -14,6 +14,9 @@ use tokio::{task::JoinSet, time::timeout};
 
 use crate::{Clock, Error, Limits, Observer, Result, Runtime, Size, Span, clock::after, host::Host};
 
+/// While a server has nothing to do, its polls slow down to this.
+pub(crate) const IDLE_POLL: Span = Span(250);
+
 /// How a node uses its machine. None of it changes what a flow sees.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -160,14 +163,18 @@ impl Engine {
     pub async fn serve(&self) -> ! {
         // The deployment whose schedules were last tended, and when they next need it.
         let (mut tended, mut next, up_since) = (0, None, self.now());
+        let (host, mut poll) = (&self.host, self.host.config.poll);
         loop {
-            let changed = self.host.changed.notified();
+            let has_work = host.has_work.notified();
             let due = self.sweep(None).await;
-            let version = self.host.catalog().version;
+            let version = host.catalog().version;
             if tended != version || next.is_some_and(|time| time <= self.now()) {
                 (tended, next) = (version, self.tend_schedules(up_since).await);
             }
-            self.pause(changed, due.upcoming.into_iter().chain(next).min()).await;
+            let is_idle = due.earliest == due.upcoming;
+            poll = host.config.poll.max(if is_idle { IDLE_POLL.min(Span(2 * poll.0)) } else { Span(0) });
+            let time = due.upcoming.into_iter().chain(next).fold(after(self.now(), poll.0), Millis::min);
+            select(pin!(has_work), host.clock.sleep_until(time)).await;
         }
     }
 
@@ -230,6 +237,8 @@ impl Engine {
         }
         // After the sweep, so that no work it found meets an older deployment than its sender did.
         host.persist(|| host.refresh_catalog()).await;
+        let is_short = room.others.values().chain([&room.each]).any(|room| *room <= due.claimable.len());
+        host.has_backlog.store(is_short, SeqCst);
         // Each tenant was offered all the room that there was.
         for id in due.claimable.iter().filter(|id| host.has_room_for(id)).chain(&due.mailed) {
             host.wake(id.clone());

@@ -6,7 +6,7 @@ use loom_journal::{ExecutionId, Json};
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 
-use crate::{Delta, host::Host};
+use crate::{Delta, Left, host::Host};
 
 /// A node with peers leaves new executions to whoever is first once it is running this many.
 const PLENTY: usize = 64;
@@ -19,6 +19,8 @@ pub(crate) enum Hint {
     Mail(ExecutionId),
     /// Some log of this family has grown.
     Committed(ExecutionId),
+    /// And that has parked or ended its execution.
+    Stopped(ExecutionId),
     Progress(Delta),
 }
 
@@ -31,7 +33,7 @@ impl Host {
 
     /// Has this node and all others look for work.
     pub(crate) fn offer(&self) {
-        self.changed.notify_waiters();
+        self.call_sweepers();
         self.hint(|| Hint::Due);
     }
 
@@ -57,8 +59,9 @@ impl Host {
             self.has_peers.store(true, SeqCst);
             match hint {
                 Hint::Mail(id) if self.tell_of_mail(&id) => {}
-                Hint::Mail(_) | Hint::Due => self.changed.notify_waiters(),
-                Hint::Committed(id) => self.watchers.committed(&id),
+                Hint::Mail(_) | Hint::Due => self.call_sweepers(),
+                Hint::Committed(id) => self.watchers.committed(&id, Left::Running),
+                Hint::Stopped(id) => self.watchers.committed(&id, Left::Still),
                 Hint::Progress(delta) => self.watchers.progressed(delta),
             }
         }

@@ -22,8 +22,9 @@ use tokio::{
 use crate::{
     Clock, Config, Error, Keyring, Observer, Runtime,
     catalog::Catalog,
-    clock::NodeClock,
+    clock::{NodeClock, after},
     driver::{self, Newborn},
+    engine::IDLE_POLL,
     fairness::Busy,
     hints::Hint,
     lease::Lease,
@@ -46,8 +47,12 @@ pub(crate) struct Host {
     pub(crate) modules: Modules,
     pub(crate) residents: Residents,
     pub(crate) tool_slots: Arc<Semaphore>,
-    /// Tells sweepers and waiters that it is worth looking at the store again.
+    /// Tells a waiting command that it is worth looking at the store again.
     pub(crate) changed: Notify,
+    /// Tells a server the same. To it, an execution's end is news only if others wait for the room.
+    pub(crate) has_work: Notify,
+    /// Whether the last sweep may have left some for want of room.
+    pub(crate) has_backlog: AtomicBool,
     pub(crate) busy: Busy,
     /// Each tenant's part of `tool_slots`.
     pub(crate) shares: Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -111,6 +116,8 @@ impl Host {
             residents: Residents::new(config.flow_slots, config.resident_memory.0),
             tool_slots: Arc::new(Semaphore::new(config.tool_slots)),
             changed: Notify::new(),
+            has_work: Notify::new(),
+            has_backlog: AtomicBool::new(false),
             busy: Busy::default(),
             shares: Mutex::default(),
             watchers: Arc::default(),
@@ -191,6 +198,11 @@ impl Host {
         Ok(self.catalog())
     }
 
+    pub(crate) fn call_sweepers(&self) {
+        self.changed.notify_waiters();
+        self.has_work.notify_waiters();
+    }
+
     /// Tells an execution's driver of new mail, and says whether the driver is here.
     pub(crate) fn tell_of_mail(&self, id: &ExecutionId) -> bool {
         self.drivers.lock().get(id).map(|(signals, _)| signals.raise(Signals::MAIL)).is_some()
@@ -199,7 +211,7 @@ impl Host {
     /// Tells whoever owns an execution, or may claim it, of new mail.
     pub(crate) fn poke(&self, id: &ExecutionId) {
         if !self.tell_of_mail(id) {
-            self.changed.notify_waiters();
+            self.call_sweepers();
             self.hint(|| Hint::Mail(id.clone()));
         }
     }
@@ -254,7 +266,7 @@ impl Host {
     }
 
     async fn drive(self: Arc<Self>, id: ExecutionId, signals: Arc<Signals>, newborn: Option<Newborn>) {
-        let newsworthy = driver::run(&self, &id, &signals, newborn).await;
+        let wake_at = driver::run(&self, &id, &signals, newborn).await;
         self.drivers.lock().remove(&id);
         // Mail that came as the driver was leaving.
         if signals.take() & Signals::MAIL != 0 && !signals.is_visit {
@@ -263,13 +275,23 @@ impl Host {
         if self.draining.load(SeqCst) {
             self.hint(|| Hint::Due);
         }
-        self.rest(&id, newsworthy || signals.is_visit);
+        self.rest(&id);
+        if signals.is_visit
+            || wake_at.is_some_and(|time| time <= after(self.clock.now(), IDLE_POLL.max(self.config.poll).0))
+        {
+            self.call_sweepers();
+        } else if wake_at.is_some() || id.root() == id.chain() {
+            self.changed.notify_waiters();
+        }
     }
 
     /// Notes that a driver has parked or left.
-    pub(crate) fn rest(&self, id: &ExecutionId, newsworthy: bool) {
-        if self.busy.add(id, -1) == 0 || newsworthy {
+    pub(crate) fn rest(&self, id: &ExecutionId) {
+        if self.busy.add(id, -1) == 0 {
             self.changed.notify_waiters();
+        }
+        if self.has_backlog.load(SeqCst) {
+            self.has_work.notify_waiters();
         }
     }
 

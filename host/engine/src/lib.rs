@@ -70,4 +70,4 @@ pub use replay::Difference;
 pub use replies::{Answer, Replied};
 pub use tool_call::{Report, Runner, ToolCall};
 pub use units::{Rate, Size, Span};
-pub use watching::{Delta, Watch};
+pub use watching::{Delta, Left, Watch};

@@ -5,7 +5,9 @@
 
 use std::{fmt, sync::Arc};
 
-use loom_journal::{Body, Event, ExecutionId, Kind, Millis, State, Status, Usage, code, payload::Ending};
+use loom_journal::{
+    Body, Digest, Event, ExecutionId, Kind, Millis, State, Status, Usage, code, payload::Ending,
+};
 
 /// Is told of what this node commits. It must not block.
 pub trait Observer: Send + Sync + 'static {
@@ -22,10 +24,8 @@ pub struct Ended {
     pub execution: ExecutionId,
     /// Its flow.
     pub flow: Arc<str>,
-    /// The execution's span, or the step's.
-    pub span: SpanId,
-    /// The span around that one.
-    pub parent: Option<u64>,
+    /// What its span derives from, which is worked out only for a trace.
+    origin: (Digest, Option<SpanId>),
     /// When it began.
     pub started_at: Millis,
     /// When it ended.
@@ -34,6 +34,17 @@ pub struct Ended {
     pub failure: Option<String>,
     /// What an execution or an attempt used.
     pub usage: Usage,
+}
+
+impl Ended {
+    /// The execution's span or the step's, and the one around that.
+    pub fn spans(&self) -> (SpanId, Option<u64>) {
+        let whole = SpanId::derive(self.origin, "");
+        match &self.subject {
+            Subject::Step { id, .. } => (SpanId::derive(self.origin, id), Some(whole.span)),
+            _ => (whole, self.origin.1.map(|around| around.span)),
+        }
+    }
 }
 
 /// What has ended.
@@ -66,13 +77,17 @@ impl SpanId {
         (trace.len() == 32 && span.len() == 16 && id.trace != 0 && id.span != 0).then_some(id)
     }
 
-    fn around(state: &State) -> Option<Self> {
-        state.start.traceparent.as_deref().and_then(Self::parse)
+    /// An execution's seed, and the span around its own.
+    fn origin(state: &State) -> (Digest, Option<Self>) {
+        (state.start.seed, state.start.traceparent.as_deref().and_then(Self::parse))
     }
 
     /// That of a step, or with "" that of the execution.
     pub(crate) fn of(state: &State, step: &str) -> Self {
-        let (seed, around) = (state.start.seed, Self::around(state));
+        Self::derive(Self::origin(state), step)
+    }
+
+    fn derive((seed, around): (Digest, Option<Self>), step: &str) -> Self {
         let trace = around.map_or_else(|| seed.derive("trace", "").0, |around| around.trace);
         Self { trace, span: seed.derive("span", step).0 as u64 }
     }
@@ -86,13 +101,11 @@ impl fmt::Display for SpanId {
 
 /// What `event` ended. `state` has just folded it in.
 pub(crate) fn ended_by(state: &State, event: &Event) -> Vec<Ended> {
-    let ended = |subject, step: &str, started_at, failure, usage| Ended {
+    let ended = |subject, started_at, failure, usage| Ended {
         subject,
         execution: state.id.clone(),
         flow: state.flow.clone(),
-        span: SpanId::of(state, step),
-        parent: if step.is_empty() { SpanId::around(state) } else { Some(SpanId::of(state, "")) }
-            .map(|it| it.span),
+        origin: SpanId::origin(state),
         started_at,
         ended_at: event.timestamp,
         failure,
@@ -106,12 +119,12 @@ pub(crate) fn ended_by(state: &State, event: &Event) -> Vec<Ended> {
             let failure =
                 failure.or(matches!(event.body, Body::StepInterrupted(_)).then(|| code::CANCELLED.into()));
             let began = event.timestamp.saturating_sub(usage.ms);
-            all.push(ended(Subject::Attempt { tool: tool.clone() }, &id, began, failure, usage));
+            all.push(ended(Subject::Attempt { tool: tool.clone() }, began, failure, usage));
         }
         if let Some(settled) = frame.settled.as_ref().filter(|settled| settled.sequence == event.sequence) {
             let step = Subject::Step { id, tool, attempts: frame.step().map_or(0, |step| step.attempts) };
             let failure = settled.outcome.as_ref().err().map(|failure| failure.code.clone());
-            all.push(ended(step, &frame.id, frame.issued_at, failure, Usage::default()));
+            all.push(ended(step, frame.issued_at, failure, Usage::default()));
         }
     } else if state.status.is_terminal() {
         let failure = match (state.status, &state.ending) {
@@ -119,7 +132,7 @@ pub(crate) fn ended_by(state: &State, event: &Event) -> Vec<Ended> {
             (_, Some(Ending::Failed(failure))) => Some(failure.code.clone()),
             _ => None,
         };
-        all.push(ended(Subject::Execution(state.status), "", state.started_at, failure, state.usage));
+        all.push(ended(Subject::Execution(state.status), state.started_at, failure, state.usage));
     }
     all
 }

@@ -7,6 +7,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::host::Signals;
 
+/// A guest with fewer turns than this replays in a moment, so only [`MAX_SHORT`] such are worth their memory.
+const SHORT_LOG: usize = 100;
+const MAX_SHORT: u64 = 256;
+
 pub(crate) struct Residents {
     slots: Arc<Semaphore>,
     max_bytes: u64,
@@ -58,7 +62,8 @@ impl Residents {
     }
 
     /// Lists a guest as parked, and returns its ticket. Its driver is signalled when it must leave.
-    pub(crate) fn park(&self, signals: Arc<Signals>, bytes: u64) -> u64 {
+    pub(crate) fn park(&self, signals: Arc<Signals>, bytes: u64, turns: usize) -> u64 {
+        let bytes = if turns < SHORT_LOG { bytes.max(self.max_bytes / MAX_SHORT) } else { bytes };
         let mut lot = self.lot.lock();
         lot.tickets += 1;
         lot.bytes += bytes;

@@ -1,11 +1,11 @@
 //! Hearing of an execution's commits, and of its tools' progress, as they happen on this node.
 //!
-//! A watcher learns only that the store has more. It reads that from the store, so it sees nothing
-//! uncommitted and can never hold a driver up.
+//! A watcher learns only that the store has more, and of an output that is on disk. It reads the
+//! rest from the store, so it sees nothing uncommitted and can never hold a driver up.
 
 use std::{collections::HashMap, sync::Arc};
 
-use loom_journal::ExecutionId;
+use loom_journal::{ExecutionId, Json};
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
 
@@ -30,9 +30,23 @@ loom_journal::documents! {
     }
 }
 
+/// How a commit has left its execution.
+#[derive(Clone, Default)]
+pub enum Left {
+    /// At work.
+    Running,
+    /// Parked or ended, for all that is known.
+    #[default]
+    Still,
+    /// Completed, with an output that anybody who may read it may see whole.
+    Completed(ExecutionId, Json),
+}
+
 #[derive(Default)]
 struct Channels {
     commits: watch::Sender<()>,
+    /// Never [`Left::Running`], so that waiting for a result costs nothing for each step.
+    stops: watch::Sender<Left>,
     /// Made when first asked for, as most watchers want only the result.
     deltas: Option<broadcast::Sender<Delta>>,
 }
@@ -47,8 +61,13 @@ impl Watchers {
         (!all.is_empty()).then(|| all.get(&id.root()).map(act));
     }
 
-    pub(crate) fn committed(&self, id: &ExecutionId) {
-        self.with(id, |channels| channels.commits.send_replace(()));
+    pub(crate) fn committed(&self, id: &ExecutionId, left: Left) {
+        self.with(id, |channels| {
+            channels.commits.send_replace(());
+            if !matches!(left, Left::Running) {
+                channels.stops.send_replace(left);
+            }
+        });
     }
 
     pub(crate) fn progressed(&self, delta: Delta) {
@@ -64,14 +83,19 @@ pub struct Watch {
     root: ExecutionId,
     /// Taken on drop, so that the last watcher can tell that it is.
     commits: Option<watch::Receiver<()>>,
+    stops: watch::Receiver<Left>,
 }
 
 impl Engine {
     /// Starts to watch `id`, its ancestors and their descendants.
     pub fn watch(&self, id: &ExecutionId) -> Watch {
         let (watchers, root) = (self.host.watchers.clone(), id.root());
-        let commits = Some(watchers.0.lock().entry(root.clone()).or_default().commits.subscribe());
-        Watch { watchers, root, commits }
+        let (commits, stops) = {
+            let mut all = watchers.0.lock();
+            let channels = all.entry(root.clone()).or_default();
+            (Some(channels.commits.subscribe()), channels.stops.subscribe())
+        };
+        Watch { watchers, root, commits, stops }
     }
 }
 
@@ -80,6 +104,12 @@ impl Watch {
     pub async fn committed(&mut self) {
         let commits = self.commits.as_mut().expect("taken only on drop");
         commits.changed().await.expect("the sender outlives its watchers");
+    }
+
+    /// The same, but only for one that parks or ends an execution.
+    pub async fn stopped(&mut self) -> Left {
+        self.stops.changed().await.expect("the sender outlives its watchers");
+        self.stops.borrow_and_update().clone()
     }
 
     /// The family's progress from now on.

@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
-use loom_engine::{Engine, Runtime, Sight, Span, Watch};
-use loom_journal::{Body, ExecutionId, FrameNo, Sequence, State, Status, payload::Ending};
+use loom_engine::{Engine, Left, Runtime, Sight, Span, Watch};
+use loom_journal::{Body, ExecutionId, FrameNo, Json, Sequence, State, Status, payload::Ending};
 use loom_store::{READY, Row, Store};
 use tokio::{
     sync::watch,
@@ -31,6 +31,13 @@ pub(crate) const MAX_WAITS: usize = 20;
 /// The state of a longer log takes megabytes, so only a few are folded at once.
 const LONG_LOG: u64 = 1000;
 const LONG_FOLDS: usize = 4;
+
+/// What a wait for a chain has found.
+pub(crate) enum Reached {
+    Head(Box<Row>),
+    /// It has just completed on this node, so nothing had to be read.
+    Output(Json),
+}
 
 /// Loom's operations, on one node.
 pub struct Api {
@@ -164,33 +171,48 @@ impl Api {
 
     /// Waits until something may have been committed. False once `deadline` has passed, or the node is stopping.
     pub(crate) async fn news(&self, watch: &mut Watch, deadline: Instant) -> bool {
+        self.hear(watch.committed(), deadline).await.is_some()
+    }
+
+    /// What `news` gives, or the default once it is time to look for what other processes have done.
+    async fn hear<T: Default>(&self, news: impl Future<Output = T>, deadline: Instant) -> Option<T> {
+        let poll = Instant::now() + POLL;
         tokio::select! {
             biased;
-            () = self.stopped() => false,
-            () = sleep_until(deadline) => false,
-            () = watch.committed() => true,
-            () = sleep(POLL) => true,
+            () = self.stopped() => None,
+            news = news, if Instant::now() < deadline => Some(news),
+            () = sleep_until(poll.min(deadline)) => (poll < deadline).then(T::default),
         }
     }
 
-    /// The head of the chain of `id`, once it has got so far, or after `wait`.
-    pub(crate) async fn wait(&self, id: &ExecutionId, wait: Option<Span>, until: Until) -> Result<Row> {
-        let Some(wait) = wait else { return Ok(self.engine.head(&id.0).await?) };
+    /// Waits until the chain of `id` has got so far, for at most `wait`. `watch` is one that has missed nothing.
+    pub(crate) async fn wait(
+        &self,
+        (id, watch): (&ExecutionId, Option<Watch>),
+        wait: Option<Span>,
+        until: Until,
+    ) -> Result<Reached> {
+        let head = async || Ok(Reached::Head(self.engine.head(&id.0).await?.into()));
+        let Some(wait) = wait else { return head().await };
         if !self.is_serving() {
-            return Ok(self
-                .engine
-                .drive(id, PATIENCE)
-                .await
-                .ok_or_else(|| loom_engine::Error::no_execution(&id.0))?);
+            let head = self.engine.drive(id, PATIENCE).await;
+            return Ok(Reached::Head(head.ok_or_else(|| loom_engine::Error::no_execution(&id.0))?.into()));
         }
-        let (mut watch, deadline) = (self.engine.watch(id), deadline(wait));
+        let (mut is_new, deadline) = (watch.is_some(), deadline(wait));
+        let mut watch = watch.unwrap_or_else(|| self.engine.watch(id));
         loop {
-            let head = self.engine.head(&id.0).await?;
-            if has_ended(&head)
-                || (until == Until::Parked && self.is_parked(&head).await?)
-                || !self.news(&mut watch, deadline).await
-            {
-                return Ok(head);
+            if !std::mem::take(&mut is_new) {
+                let head = self.engine.head(&id.0).await?;
+                if has_ended(&head) || (until == Until::Parked && self.is_parked(&head).await?) {
+                    return Ok(Reached::Head(head.into()));
+                }
+            }
+            match self.hear(watch.stopped(), deadline).await {
+                Some(Left::Completed(head, output)) if head.chain() == id.chain() => {
+                    return Ok(Reached::Output(output));
+                }
+                Some(_) => {}
+                None => return head().await,
             }
         }
     }
@@ -215,7 +237,7 @@ impl Api {
     /// How far a chain has got, given its head.
     pub(crate) async fn progress(&self, row: Row, sight: Sight) -> Result<Progress> {
         let (store, status) = (self.store(), row.listing.status);
-        let mut progress = Progress::new(&row);
+        let mut progress = Progress::new(&row.id, status);
         if status.is_terminal() {
             // The last event mostly says it all, so a long log is not folded again.
             for record in self.engine.history(&row, row.tip, 1, sight).await? {

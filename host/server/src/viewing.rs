@@ -7,7 +7,7 @@ use std::{
 };
 
 use loom_journal::{
-    Body, Event, Failure, FrameNo, Json, Phase, Sequence, State, Status, Work, code,
+    Body, Event, ExecutionId, Failure, FrameNo, Json, Phase, Sequence, State, Status, Work, code,
     payload::{Ending, Reason, Task},
 };
 use loom_store::Row;
@@ -61,10 +61,9 @@ fn result(ending: Option<Ending>, cancelled: Option<String>) -> (Option<Value>, 
 }
 
 impl Progress {
-    pub(crate) fn new(head: &Row) -> Self {
-        let (execution_id, status) = (head.id.chain(), head.listing.status);
+    pub(crate) fn new(id: &ExecutionId, status: Status) -> Self {
         Self {
-            execution_id,
+            execution_id: id.chain(),
             status,
             waiting: Vec::new(),
             output: None,

@@ -11,6 +11,7 @@
 //!
 //! A store never looks inside a payload or a notice.
 
+mod groups;
 mod lifecycle;
 mod nodes;
 mod postgres;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use loom_engine::{
-    Module, Port, Report, Runner, Size,
+    Limits, Module, Port, Report, Runner, Size, Span,
     guest::{self, Allowance, Exit},
     manifest::ToolSpec,
 };
@@ -22,14 +22,16 @@ use crate::{
     },
     cache::Compiled,
     egress::{Broker, Granted},
-    instance::{Instance, Role, Stopped, TICK},
+    image::{self, Image},
+    instance::{Instance, Role, Stopped},
+    ticker::{TICK, Ticker},
 };
 
 pub(crate) struct Linked {
-    flow: Option<Arc<(InstancePre<Instance>, flow::GuestIndices)>>,
+    flow: Option<Arc<(Mould, flow::GuestIndices)>>,
     tool: Option<tool::GuestIndices>,
     /// Linked to real WASI: for tools, and for `describe`, which has no log to take a clock from.
-    real: InstancePre<Instance>,
+    real: Mould,
     broker: Arc<Broker>,
     compiled: Arc<Compiled>,
 }
@@ -38,6 +40,14 @@ pub(crate) struct Linked {
 pub(crate) struct Linkers {
     pub(crate) flow: Linker<Instance>,
     pub(crate) tool: Linker<Instance>,
+    pub(crate) ticker: Ticker,
+}
+
+/// What fresh instances are made from.
+struct Mould {
+    pre: InstancePre<Instance>,
+    image: Option<Arc<Image>>,
+    ticker: Ticker,
 }
 
 /// One line, with every cause.
@@ -47,7 +57,7 @@ pub(crate) fn flatten(error: &Error) -> String {
 
 impl Linked {
     /// An error finishes the sentence "the file …".
-    pub(crate) fn new(
+    pub(crate) async fn new(
         compiled: Arc<Compiled>,
         linkers: &Linkers,
         broker: Arc<Broker>,
@@ -75,13 +85,20 @@ impl Linked {
         let misfit =
             |error| format!("has exports that do not match loom.wit ({}); rebuild it", flatten(&error));
         let (mut flow, mut tool) = (None, None);
-        let real = link(&linkers.tool)?;
+        let mut real = Mould { pre: link(&linkers.tool)?, image: None, ticker: linkers.ticker.clone() };
+        if image::is_made_by(component) {
+            real.image = Some(real.make_image().await.map_err(|why| format!("fails to start: {why}"))?);
+        }
         if has_flow {
             let pre = link(&linkers.flow)?;
-            flow = Some(Arc::new((pre.clone(), flow::GuestIndices::new(&pre).map_err(misfit)?)));
+            let indices = flow::GuestIndices::new(&pre).map_err(misfit)?;
+            flow = Some(Arc::new((
+                Mould { pre, image: real.image.clone(), ticker: real.ticker.clone() },
+                indices,
+            )));
         }
         if has_tool {
-            tool = Some(tool::GuestIndices::new(&real).map_err(misfit)?);
+            tool = Some(tool::GuestIndices::new(&real.pre).map_err(misfit)?);
         }
         Ok(Self { flow, tool, real, broker, compiled })
     }
@@ -90,8 +107,7 @@ impl Linked {
     pub(crate) async fn attempt(&self, attempt: Granted, memory: Size) -> Result<Report, Stopped> {
         let indices = self.tool.clone().ok_or_else(|| Stopped::Trapped("the module holds no tool".into()))?;
         let role = Role::Tool(attempt.clone());
-        let new_store = || Instance::store(self.real.engine(), role.clone(), memory, None);
-        let ended = in_store(&self.real, new_store, move |store, instance| {
+        let ended = self.real.run(role, memory, None, move |store, instance| {
             Box::pin(async move {
                 let (Granted { call, grant }, tool) = (attempt, indices.load(&mut *store, &instance)?);
                 match tool.call_call(store, &call.export, &call.input.text().into()).await? {
@@ -110,54 +126,86 @@ impl Linked {
     }
 }
 
-/// Makes a store, runs `body` on a fresh instance in it, and explains any trap.
-async fn in_store<T>(
-    pre: &InstancePre<Instance>,
-    new_store: impl Fn() -> Result<Store<Instance>>,
-    body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
-) -> Result<Result<T, Stopped>> {
-    loop {
-        let mut store = new_store()?;
-        let result = match pre.instantiate_async(&mut store).await {
-            Ok(instance) => body(&mut store, instance).await,
-            // The engine stays within the pool, but descriptions and dying instances add to it.
-            Err(error) if error.is::<PoolConcurrencyLimitError>() => {
-                drop(store);
-                tokio::time::sleep(TICK).await;
-                continue;
-            }
-            Err(error) => Err(error),
-        };
-        return Ok(result.map_err(|error| store.data().explain(&error)));
+impl Mould {
+    /// Makes a store, runs `body` on a fresh instance in it, and explains any trap.
+    async fn run<T>(
+        &self,
+        role: Role,
+        memory: Size,
+        cpu: Option<Span>,
+        body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<Result<T, Stopped>> {
+        loop {
+            let mut store = Instance::store((self.pre.engine(), &self.ticker), role.clone(), memory, cpu)?;
+            let result = match self.instantiate(&mut store).await {
+                Ok(instance) => body(&mut store, instance).await,
+                // The engine stays within the pool, but descriptions and dying instances add to it.
+                Err(error) if error.is::<PoolConcurrencyLimitError>() => {
+                    drop(store);
+                    tokio::time::sleep(TICK).await;
+                    continue;
+                }
+                Err(error) => Err(error),
+            };
+            return Ok(result.map_err(|error| store.data().explain(&error)));
+        }
+    }
+
+    async fn instantiate(&self, store: &mut Store<Instance>) -> Result<component::Instance> {
+        let instance = self.pre.instantiate_async(&mut *store).await?;
+        if let Some(image) = &self.image {
+            image.resume(store, instance).await?;
+        }
+        Ok(instance)
+    }
+
+    /// Like [`run`](Self::run), for a call that belongs to no execution.
+    async fn ask<T>(
+        &self,
+        allowance: Allowance,
+        body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<T, String> {
+        let answer = self.run(Role::Describing, allowance.memory, Some(allowance.cpu), body).await;
+        let answer = answer.map_err(|error| flatten(&error))?;
+        answer.map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why) | Stopped::OutOfBounds(why))| why)
+    }
+
+    async fn make_image(&self) -> Result<Arc<Image>, String> {
+        let (Limits { memory, cpu, .. }, component) = (Limits::default(), self.pre.component().clone());
+        self.ask(Allowance { memory, cpu }, |store, instance| {
+            Box::pin(async move { Image::make(&component, store, instance).await })
+        })
+        .await
     }
 }
 
 #[async_trait]
 impl Module for Linked {
     async fn describe(&self, role: guest::Role, allowance: Allowance) -> Result<Option<String>, String> {
-        let new_store =
-            || Instance::store(self.real.engine(), Role::Describing, allowance.memory, Some(allowance.cpu));
         let described = match (role, &self.flow, &self.tool) {
             (guest::Role::Flow, Some(flow), _) => {
                 let indices = flow.1.clone();
-                in_store(&self.real, new_store, move |store, instance| {
-                    Box::pin(async move { indices.load(&mut *store, &instance)?.call_describe(store).await })
-                })
-                .await
+                self.real
+                    .ask(allowance, move |store, instance| {
+                        Box::pin(
+                            async move { indices.load(&mut *store, &instance)?.call_describe(store).await },
+                        )
+                    })
+                    .await
             }
             (guest::Role::Tool, _, Some(indices)) => {
                 let indices = indices.clone();
-                in_store(&self.real, new_store, move |store, instance| {
-                    Box::pin(async move { indices.load(&mut *store, &instance)?.call_describe(store).await })
-                })
-                .await
+                self.real
+                    .ask(allowance, move |store, instance| {
+                        Box::pin(
+                            async move { indices.load(&mut *store, &instance)?.call_describe(store).await },
+                        )
+                    })
+                    .await
             }
             _ => return Ok(None),
         };
-        let described = described.map_err(|error| flatten(&error))?;
-        described
-            .map(Some)
-            .map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why) | Stopped::OutOfBounds(why))| why)
+        described.map(Some)
     }
 
     fn run(
@@ -169,18 +217,17 @@ impl Module for Linked {
     ) -> BoxFuture<'static, Exit> {
         let flow = self.flow.clone();
         Box::pin(async move {
-            let Some((pre, indices)) = flow.as_deref().cloned() else {
+            let Some((mould, indices)) = flow.as_deref() else {
                 return Exit::Trapped("the module holds no flow".into());
             };
-            let new_store = || {
-                Instance::store(pre.engine(), Role::Flow(port.clone()), allowance.memory, Some(allowance.cpu))
-            };
-            let ended = in_store(&pre, new_store, move |store, instance| {
-                Box::pin(async move {
-                    let flow = indices.load(&mut *store, &instance)?;
-                    lift_ending(flow.call_run(store, &export, &input.text().into()).await?)
-                })
-            });
+            let indices = indices.clone();
+            let ended =
+                mould.run(Role::Flow(port), allowance.memory, Some(allowance.cpu), move |store, instance| {
+                    Box::pin(async move {
+                        let flow = indices.load(&mut *store, &instance)?;
+                        lift_ending(flow.call_run(store, &export, &input.text().into()).await?)
+                    })
+                });
             match ended.await {
                 Ok(Ok(ending)) => Exit::Returned(ending),
                 Ok(Err(Stopped::Trapped(why) | Stopped::OutOfBounds(why))) => Exit::Trapped(why),
@@ -206,8 +253,8 @@ impl Module for Linked {
     }
 
     fn imports(&self) -> Option<Vec<String>> {
-        let (component, kind) = (self.real.component(), self.real.component().component_type());
-        let imports: Vec<String> = kind.imports(self.real.engine()).map(|(name, _)| name.into()).collect();
+        let (component, kind) = (self.real.pre.component(), self.real.pre.component().component_type());
+        let imports: Vec<String> = kind.imports(component.engine()).map(|(name, _)| name.into()).collect();
         // componentize-py leaves this export in all that it builds.
         let is_python = component.get_export_index(None, "exports").is_some();
         (!is_python && !imports.iter().any(|name| name == crate::script::IMPORT)).then_some(imports)

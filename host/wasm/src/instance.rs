@@ -1,8 +1,10 @@
 //! One store: its role, its limits, and what to say when it traps.
 
-use std::{collections::HashMap, fmt::Write, time::Duration};
+use std::{collections::HashMap, fmt::Write, sync::Arc};
 
+use futures_util::FutureExt;
 use loom_engine::{Port, Size, Span};
+use tokio::task::yield_now;
 use wasmtime::{
     Engine, Error, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
     component::ResourceTable,
@@ -12,11 +14,11 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::{
     egress::{Granted, Hooks},
+    image::Image,
     output::Output,
+    ticker::{TICK, Ticker},
 };
 
-/// How often running guests are interrupted, to let others run and to count their CPU.
-pub(crate) const TICK: Duration = Duration::from_millis(10);
 /// Together these bound the host's memory that a guest can hold: open resources, and one set of headers.
 const RESOURCES: usize = 2048;
 const HEADER_BYTES: usize = 64 << 10;
@@ -38,6 +40,8 @@ pub(crate) struct Instance {
     pub(crate) output: Output,
     /// A flow's clock subscriptions: the virtual deadline of each pollable, in nanoseconds.
     pub(crate) timers: HashMap<u32, u64>,
+    /// The one that it is starting from, or that it has made.
+    pub(crate) image: Option<Arc<Image>>,
     memory: u64,
     memory_limit: Size,
     /// Milliseconds of computing since the last syscall.
@@ -79,7 +83,7 @@ pub(crate) enum Stopped {
 
 impl Instance {
     pub(crate) fn store(
-        engine: &Engine,
+        (engine, ticker): (&Engine, &Ticker),
         role: Role,
         memory_limit: Size,
         cpu: Option<Span>,
@@ -116,6 +120,7 @@ impl Instance {
                 table,
                 output,
                 timers,
+                image: None,
                 memory: 0,
                 memory_limit,
                 cpu: 0,
@@ -125,6 +130,8 @@ impl Instance {
         // What one call may pass to the host. The engine has the better message for a large value.
         store.set_hostcall_fuel(memory_limit.0.try_into().unwrap_or(usize::MAX));
         store.set_epoch_deadline(1);
+        ticker.wind();
+        let ticker = ticker.clone();
         store.epoch_deadline_callback(move |mut store| {
             let used = &mut store.data_mut().cpu;
             *used += TICK.as_millis() as u64;
@@ -134,7 +141,10 @@ impl Instance {
                     Err(Exhausted(format!("it computed for over {limit} without a syscall (`limits.cpu`)"))
                         .into())
                 }
-                _ => Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))),
+                _ => {
+                    let ticker = ticker.clone();
+                    Ok(UpdateDeadline::YieldCustom(1, Box::pin(yield_now().map(move |()| ticker.wind()))))
+                }
             }
         });
         Ok(store)

@@ -15,6 +15,7 @@ mod bindings;
 mod cache;
 mod component;
 mod egress;
+mod image;
 mod instance;
 mod output;
 mod runtime;
@@ -22,6 +23,7 @@ mod sandbox;
 mod script;
 mod shape;
 mod syscalls;
+mod ticker;
 mod url_tool;
 mod virtual_wasi;
 

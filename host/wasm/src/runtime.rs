@@ -4,7 +4,6 @@ use std::{
     collections::VecDeque,
     path::{Path, PathBuf},
     sync::Arc,
-    thread,
     time::Duration,
 };
 
@@ -27,8 +26,11 @@ use crate::{
     cache::Compiled,
     component::{Linked, Linkers, flatten},
     egress::{Broker, Granted, secrets},
-    instance::{Instance, TICK},
-    sandbox, script, url_tool, virtual_wasi,
+    image,
+    instance::Instance,
+    sandbox, script,
+    ticker::Ticker,
+    url_tool, virtual_wasi,
 };
 
 /// What one component may be made of.
@@ -58,14 +60,8 @@ impl WasmRuntime {
     pub fn new(config: &loom_engine::Config, data: Option<PathBuf>) -> Result<Self, String> {
         let engine =
             engine((config.flow_slots + config.tool_slots + 8) as u32).map_err(|error| flatten(&error))?;
-        let linkers = linkers(&engine).map_err(|error| flatten(&error))?;
-        let weak = engine.weak();
-        let tick = move || {
-            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                thread::sleep(TICK);
-            }
-        };
-        thread::Builder::new().name("loom-epoch".into()).spawn(tick).map_err(|error| error.to_string())?;
+        let ticker = Ticker::start(&engine).map_err(|error| error.to_string())?;
+        let linkers = linkers(&engine, ticker).map_err(|error| flatten(&error))?;
         let (broker, sandbox, recent) = Default::default();
         Ok(Self { engine, linkers, data, broker, databases: Default::default(), sandbox, recent })
     }
@@ -82,7 +78,7 @@ impl WasmRuntime {
             }
             None => (self.compiled(fingerprint, &bytes).await?, &self.linkers),
         };
-        Linked::new(compiled, linkers, self.broker.clone()).map(Arc::new)
+        Linked::new(compiled, linkers, self.broker.clone()).await.map(Arc::new)
     }
 
     async fn compiled(&self, fingerprint: &Fingerprint, bytes: &[u8]) -> Result<Arc<Compiled>, String> {
@@ -140,7 +136,7 @@ fn engine(instances: u32) -> Result<Engine> {
     pool.table_elements(50_000).table_keep_resident(64 << 10);
     // Where the kernel can say which pages were written, copying those back beats unmapping them.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
-        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(512 << 10);
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(1 << 20);
     }
     Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
         tracing::debug!("instances will not be pooled: {}", flatten(&error));
@@ -151,13 +147,14 @@ fn engine(instances: u32) -> Result<Engine> {
     })
 }
 
-fn linkers(engine: &Engine) -> Result<Linkers> {
+fn linkers(engine: &Engine, ticker: Ticker) -> Result<Linkers> {
     let mut tool = Linker::new(engine);
     tool.allow_shadowing(true);
     wasmtime_wasi::p2::add_to_linker_async(&mut tool)?;
     App::add_to_linker::<_, HasSelf<Instance>>(&mut tool, |it| it)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut tool)?;
     script::add_to_linker(&mut tool, None)?;
+    image::add_to_linker(&mut tool)?;
     let mut flow = tool.clone();
     virtual_wasi::add_to_linker(&mut flow)?;
     // A tool cannot have written anything before it has asked for its folders.
@@ -166,7 +163,7 @@ fn linkers(engine: &Engine) -> Result<Linkers> {
         writer.inspect(|attempt| attempt.call.touch());
         instance.filesystem()
     })?;
-    Ok(Linkers { flow, tool })
+    Ok(Linkers { flow, tool, ticker })
 }
 
 fn check_header(bytes: &[u8]) -> Result<(), String> {
@@ -222,7 +219,7 @@ impl Runtime for WasmRuntime {
                 .compiled(&Fingerprint::of(sandbox::SANDBOX_COMPONENT), sandbox::SANDBOX_COMPONENT)
                 .await?;
             compiled.keep();
-            Linked::new(compiled, &self.linkers, self.broker.clone()).map(Arc::new)
+            Linked::new(compiled, &self.linkers, self.broker.clone()).await.map(Arc::new)
         };
         let (component, nothing) =
             (self.sandbox.get_or_try_init(link).await?.clone(), self.broker.grant(&Arc::default())?);

@@ -9,7 +9,7 @@ mod kernel;
 mod modules;
 mod system;
 
-use rquickjs::{Ctx, Error, Function, Object, Result, Value};
+use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Result, Value};
 
 use crate::{
     json,
@@ -22,22 +22,47 @@ use crate::{
 /// Below the 1 MiB that the linker gives, so that endless recursion is an error with a trace.
 const STACK: usize = 768 << 10;
 
-pub struct Script(&'static modules::Bundle<'static>);
+pub struct Script {
+    bundle: &'static modules::Bundle<'static>,
+    context: Context,
+    /// The SDK's main module.
+    main: Persistent<Object<'static>>,
+}
 
 impl Script {
-    pub fn joined() -> Option<Self> {
+    /// Loads the SDK, and runs nothing of the user's.
+    pub fn joined(context: &Context) -> Option<Self> {
         let bundle = serde_json::from_slice(section::read()?.leak()).expect("`loom build` wrote it");
-        Some(Self(Box::leak(Box::new(bundle))))
+        let (bundle, runtime): (&modules::Bundle<'_>, _) = (Box::leak(Box::new(bundle)), context.runtime());
+        runtime.set_max_stack_size(STACK);
+        runtime.set_loader(bundle, bundle);
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
+            let track =
+                || native(&ctx)?.get::<_, Function<'_>>("onRejection")?.call((promise, reason, is_handled));
+            track().unwrap_or_else(|_| drop(ctx.catch()));
+        })));
+        let main = or_trap(context, |ctx| {
+            let native = Object::new(ctx.clone())?;
+            ctx.globals().prop(NATIVE, native.clone())?;
+            for add in [kernel::add, system::add, http::add] {
+                add(&native)?;
+            }
+            bundle.add(&native)?;
+            let main = modules::namespace(ctx, "loom:main.ts")?;
+            bundle.parse_ahead(ctx);
+            Ok(Persistent::save(ctx, main))
+        });
+        Some(Self { bundle, context: context.clone(), main })
     }
 
     pub fn describe(&self, role: &str) -> String {
-        self.with(|main| main.get::<_, Function<'_>>("describe")?.call((role, &self.0.entry)))
+        self.with(|main| main.get::<_, Function<'_>>("describe")?.call((role, &self.bundle.entry)))
     }
 
     pub fn run(&self, role: &str, id: String, input: String) -> std::result::Result<Ending, Failure> {
         self.with(|main| {
             let ending: Object<'_> =
-                main.get::<_, Function<'_>>("run")?.call((role, &self.0.entry, id, input))?;
+                main.get::<_, Function<'_>>("run")?.call((role, &self.bundle.entry, id, input))?;
             Ok(match (ending.get("completed")?, ending.get("continued")?) {
                 (Some(output), _) => Ok(Ending::Completed(output)),
                 (_, Some(input)) => Ok(Ending::Continued(input)),
@@ -46,35 +71,20 @@ impl Script {
         })
     }
 
-    /// Runs `body` on the SDK's main module. What it throws is printed, and traps.
     fn with<T>(&self, body: impl FnOnce(Object<'_>) -> Result<T>) -> T {
-        let (runtime, context) = crate::start();
-        runtime.set_max_stack_size(STACK);
-        runtime.set_loader(self.0, self.0);
-        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
-            let track =
-                || native(&ctx)?.get::<_, Function<'_>>("onRejection")?.call((promise, reason, is_handled));
-            track().unwrap_or_else(|_| drop(ctx.catch()));
-        })));
-        context.with(|ctx| {
-            self.load(&ctx).and_then(body).unwrap_or_else(|error| {
-                let thrown = matches!(error, Error::Exception).then(|| json::text(ctx.catch()).ok());
-                eprintln!("{}", thrown.flatten().unwrap_or_else(|| error.to_string()));
-                std::process::abort()
-            })
-        })
+        or_trap(&self.context, |ctx| body(self.main.clone().restore(ctx)?))
     }
+}
 
-    fn load<'js>(&self, ctx: &Ctx<'js>) -> Result<Object<'js>> {
-        let native = Object::new(ctx.clone())?;
-        ctx.globals().prop(NATIVE, native.clone())?;
-        json::write_big_integers(ctx)?;
-        for add in [kernel::add, system::add, http::add] {
-            add(&native)?;
-        }
-        self.0.add(&native)?;
-        modules::namespace(ctx, "loom:main.ts")
-    }
+/// What `body` throws is printed, and traps.
+fn or_trap<T>(context: &Context, body: impl FnOnce(&Ctx<'_>) -> Result<T>) -> T {
+    context.with(|ctx| {
+        body(&ctx).unwrap_or_else(|error| {
+            let thrown = matches!(error, Error::Exception).then(|| json::text(ctx.catch()).ok());
+            eprintln!("{}", thrown.flatten().unwrap_or_else(|| error.to_string()));
+            std::process::abort()
+        })
+    })
 }
 
 /// The global that holds this side's functions.

@@ -1,6 +1,9 @@
 //! Loading a script's modules. Imports were resolved when it was built.
 
-use std::{cell::OnceCell, collections::BTreeMap};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use rquickjs::{
     Ctx, Exception, Function, Module, Object, Result, Value,
@@ -54,6 +57,23 @@ impl Bundle<'static> {
             "locate",
             Func::from(|name: String, line: u32, column: u32| self.locate(&name, line, column)),
         )
+    }
+
+    /// Parses the first module and all that it imports, unless loading one of those would run it.
+    pub fn parse_ahead(&self, ctx: &Ctx<'_>) {
+        let (mut seen, mut waiting) = (BTreeSet::new(), vec![&self.entry]);
+        while let Some(name) = waiting.pop() {
+            if self.modules[name].is_commonjs {
+                return;
+            } else if seen.insert(name) {
+                waiting.extend(self.modules[name].imports.values());
+            }
+        }
+        let code: String = decode(self.modules[&self.entry].code);
+        // A mistake is found again, and reported, when the module is imported.
+        if Module::declare(ctx.clone(), &*self.entry, code).is_err() {
+            ctx.catch();
+        }
     }
 
     fn resolve_in(&self, ctx: &Ctx<'_>, from: &str, specifier: &str) -> Result<String> {

@@ -8,7 +8,7 @@ use hmac::{
 };
 use rquickjs::{Ctx, Error, Exception, Object, Result, Value, function::Func};
 use url::{Url, form_urlencoded, quirks};
-use wasip2::random::{insecure::get_insecure_random_u64, random::get_random_bytes};
+use wasip2::random::random::get_random_bytes;
 
 use super::{Bytes, Text, object};
 use crate::json;
@@ -19,8 +19,6 @@ pub fn add<'js>(native: &Object<'js>) -> Result<()> {
     native.set("parseDuration", Func::from(parse_duration))?;
     native.set("print", Func::from(|Text(line)| println!("{line}")))?;
     native.set("environment", Func::from(|| std::env::vars().collect::<BTreeMap<_, _>>()))?;
-    // The host's every time, so that a flow's draws start afresh at each syscall.
-    native.set("random", Func::from(|| (get_insecure_random_u64() >> 11) as f64 / (1u64 << 53) as f64))?;
     native.set("randomBytes", Func::from(|length: u32| Bytes(get_random_bytes(length.into()))))?;
     native.set("encodeText", Func::from(|Text(text)| Bytes(text.into())))?;
     native.set("decodeText", Func::from(decode_text))?;

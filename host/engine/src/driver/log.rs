@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use loom_journal::{
     Body, Chunk, Event, ExecutionId, FrameNo, Key, Link, Meta, Millis, Record, Scribe, Sequence, State,
     Status,
-    payload::{Empty, Start},
+    payload::{Empty, Ending, Start},
 };
 use loom_store::{
     Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Post, Question, Receipt, Seal,
@@ -18,7 +18,7 @@ use loom_store::{
 
 use super::listing;
 use crate::{
-    Ended,
+    Ended, Left,
     hints::Hint,
     host::Host,
     lease::Lease,
@@ -120,6 +120,7 @@ struct InFlight {
     newborns: Vec<Newborn>,
     has_offer: bool,
     ended: Vec<Ended>,
+    left: Left,
 }
 
 pub(super) struct Log {
@@ -212,10 +213,21 @@ impl Log {
     }
 
     /// Tells of a commit that is on disk.
-    fn announce(&self, ended: Vec<Ended>) {
-        self.host.watchers.committed(&self.state.id);
-        self.host.hint(|| Hint::Committed(self.state.id.root()));
+    fn announce(&self, ended: Vec<Ended>, left: Left) {
+        let hint = if let Left::Running = left { Hint::Committed } else { Hint::Stopped };
+        self.host.watchers.committed(&self.state.id, left);
+        self.host.hint(|| hint(self.state.id.root()));
         self.host.observer.get().inspect(|observer| ended.into_iter().for_each(|it| observer.observe(it)));
+    }
+
+    fn left(&self) -> Left {
+        match (self.state.status, &self.state.ending) {
+            (Status::Pending | Status::Running, _) => Left::Running,
+            (Status::Completed, Some(Ending::Completed(output))) if !self.state.is_sensitive => {
+                Left::Completed(self.state.id.clone(), output.clone())
+            }
+            _ => Left::Still,
+        }
     }
 
     fn write_last(&mut self) {
@@ -239,7 +251,7 @@ impl Log {
             *text = seal_aside(self.key(), take(text));
         }
         self.batch.changes.push(change);
-        self.want_commit(self.state.updated_at);
+        self.want_commit(self.now());
     }
 
     /// Creates a child or a successor with the last event, to be driven once it is on disk.
@@ -280,7 +292,7 @@ impl Log {
             Appended::Written(receipt) => {
                 self.state.apply(&event).expect("the driver writes only events that fit");
                 (self.durable, self.listed, self.pen.scribe) = (event.sequence, None, scribe);
-                self.announce(self.ended_by(&event));
+                self.announce(self.ended_by(&event), Left::Running);
                 receipt.posted_to.into_iter().for_each(|id| self.host.deliver(id));
                 Ok(receipt.mail)
             }
@@ -313,11 +325,7 @@ impl Log {
         if latest > self.mail_seen {
             self.mail_seen = latest;
             self.listed = None;
-            self.want_commit(if self.state.status == Status::Running {
-                self.now() + LINGER
-            } else {
-                self.state.updated_at
-            });
+            self.want_commit(self.now() + if self.state.status == Status::Running { LINGER } else { 0 });
         }
     }
 
@@ -363,7 +371,8 @@ impl Log {
         let commit = Arc::new(Commit { listing, release, held_by, chunks, ..self.commit(events, changes) });
         let host = self.host.clone();
         let receipt = Box::pin(async move { host.persist(|| host.store.append(commit.clone())).await });
-        self.in_flight = Some(InFlight { receipt, tip: self.state.sequence, newborns, has_offer, ended });
+        let (tip, left) = (self.state.sequence, self.left());
+        self.in_flight = Some(InFlight { receipt, tip, newborns, has_offer, ended, left });
         true
     }
 
@@ -374,7 +383,7 @@ impl Log {
 
     /// Sets off what the commit in flight created or mailed, and returns the chain's latest mail.
     pub(super) fn acknowledge(&mut self, receipt: Appended) -> Result<MailNo, Lost> {
-        let InFlight { tip, newborns, has_offer, ended, .. } =
+        let InFlight { tip, newborns, has_offer, ended, left, .. } =
             self.in_flight.take().expect("a commit was in flight");
         let Appended::Written(Receipt { mail, posted_to }) = receipt else {
             // An earlier try may have created them as this node's, and then nobody else would.
@@ -382,7 +391,7 @@ impl Log {
             return Err(Lost);
         };
         self.durable = tip;
-        self.announce(ended);
+        self.announce(ended, left);
         if has_offer {
             self.host.offer();
         }

@@ -35,7 +35,7 @@ use loom_journal::{
     Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
     payload::{Empty, Reason, Wait},
 };
-use loom_store::{Appended, Claim, Claimant, Commit, Fence, Listing, Notice};
+use loom_store::{Appended, Claim, Claimant, Commit, Fence, Listing, Notice, READY};
 use steps::{Progress, Steps};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -89,14 +89,14 @@ struct Driver {
     alarm: Option<(Millis, BoxFuture<'static, ()>)>,
 }
 
-/// Drives `id` until it ends, is evicted or is lost to another node. Returns whether a sweeper
-/// or a waiting command should hear of that.
+/// Drives `id` until it ends, is evicted or is lost to another node. Returns when a sweep should
+/// next take it up, if ever.
 pub(crate) async fn run(
     host: &Arc<Host>,
     id: &ExecutionId,
     signals: &Arc<Signals>,
     newborn: Option<Newborn>,
-) -> bool {
+) -> Option<Millis> {
     let (state, pen, fence, mail, interrupted) = match newborn {
         Some(Newborn { state, pen, mail }) => (state, pen, Fence::FIRST, mail, false),
         None => {
@@ -104,10 +104,8 @@ pub(crate) async fn run(
             // A visit runs nothing, and so needs no label.
             let node =
                 Claimant { id: lease.node, labels: (!signals.is_visit).then(|| host.config.labels.clone()) };
-            let Some(claim) = host.persist(|| host.store.claim(id, &node, host.clock.now())).await else {
-                return false;
-            };
-            let Some((state, pen)) = load_claimed(host, id, &claim, lease).await else { return true };
+            let claim = host.persist(|| host.store.claim(id, &node, host.clock.now())).await?;
+            let Some((state, pen)) = load_claimed(host, id, &claim, lease).await else { return Some(READY) };
             (state, pen, claim.fence, claim.mail, claim.interrupted)
         }
     };
@@ -130,8 +128,7 @@ pub(crate) async fn run(
     if driver.run(interrupted).await.is_err() && !driver.log.pen.lease.is_lost() {
         tracing::warn!("{id} was taken over by another node");
     }
-    let state = driver.state();
-    state.start.parent.is_none() || state.suspension.as_ref().is_some_and(|it| it.wake_at.is_some())
+    listing::of(driver.state()).wake_at
 }
 
 /// A log that does not fold cannot be appended to. It is set aside, so that no node spins on it.
@@ -335,10 +332,11 @@ impl Driver {
         // A guest gives up its room to others if all it waits for is the world, or its turn at a tool.
         let is_waiting = self.awaiting.is_some() && !self.steps.has_attempts() && self.log.is_settled();
         let memory = self.session().filter(|_| is_waiting).map(Session::memory);
-        let ticket = memory.map(|memory| self.host.residents.park(self.signals.clone(), memory));
+        let ticket = memory
+            .map(|memory| self.host.residents.park(self.signals.clone(), memory, self.state().turns.len()));
         let is_parked = ticket.is_some() && self.state().status == Status::Suspended && self.steps.is_idle();
         if is_parked {
-            self.host.rest(&self.state().id, false);
+            self.host.rest(&self.state().id);
         }
         let news = poll_fn(|cx| self.poll(cx)).await;
         if is_parked {

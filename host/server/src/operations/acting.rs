@@ -150,7 +150,7 @@ impl Api {
         let replied = self.engine.resume(&id.0, gate, answer).await?;
         let mut receipt = Receipt { frame: Some(replied.frame), ..accepted(replied.execution) };
         if wait.is_some() {
-            self.wait(&receipt.execution_id, wait, Until::Parked).await?;
+            self.wait((&receipt.execution_id, None), wait, Until::Parked).await?;
             receipt.delivery = self.delivery(&receipt.execution_id, replied.frame).await?;
         }
         Ok(receipt)

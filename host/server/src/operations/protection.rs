@@ -176,7 +176,7 @@ impl Operation for EraseSubject {
         while stop != Stop::Wait && !erasure.erased {
             let before = erasure.waiting_for.clone();
             for id in &before {
-                api.wait(id, Some(CLEANUP), Until::Parked).await?;
+                api.wait((id, None), Some(CLEANUP), Until::Parked).await?;
             }
             erasure = match api.engine.erasure(tenant, subject, caller.by()).await? {
                 // It has been erased meanwhile, and has come back.

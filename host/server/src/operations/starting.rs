@@ -1,14 +1,14 @@
 //! Starting executions, and waiting for them.
 
-use loom_engine::{Launch, Release, Span, StartRequest};
-use loom_journal::{ExecutionId, FrameNo};
+use loom_engine::{Launch, Release, Span, StartRequest, Watch};
+use loom_journal::{ExecutionId, FrameNo, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Operation, Package, Page, Route, get, json, post, requests};
 use crate::{
     Action, Api, Caller, ErrorCode, Result,
-    api::has_ended,
+    api::{Reached, has_ended},
     views::{Progress, Summary, Value},
 };
 
@@ -99,12 +99,14 @@ impl Operation for Start {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
         let (wait, until) = (self.wait, self.until.unwrap_or_default());
         let launch = if api.is_serving() { Launch::Here } else { Launch::Queued };
-        let id = api.engine.start(&self.request(caller)?, None, launch).await.map_err(|error| match error {
-            loom_engine::Error::Conflict(_) if !caller.grant.flows.is_empty() => ErrorCode::Conflict
-                .with("that id is taken; give the same flow and input to join its execution, or choose another"),
+        let started = api.engine.start_and_watch(&self.request(caller)?, None, launch).await;
+        let (id, watch) = started.map_err(|error| match error {
+            loom_engine::Error::Conflict(_) if !caller.grant.flows.is_empty() => ErrorCode::Conflict.with(
+                "that id is taken; give the same flow and input to join its execution, or choose another",
+            ),
             error => error.into(),
         })?;
-        api.wait_for_progress(caller, &id, wait, until).await
+        api.wait_for_progress(caller, (&id, watch), wait, until).await
     }
 }
 
@@ -146,11 +148,16 @@ impl Api {
     async fn wait_for_progress(
         &self,
         caller: &Caller,
-        id: &ExecutionId,
+        (id, watch): (&ExecutionId, Option<Watch>),
         wait: Option<Span>,
         until: Until,
     ) -> Result<Progress> {
-        let head = self.wait(id, wait, until).await?;
+        let head = match self.wait((id, watch), wait, until).await? {
+            Reached::Head(head) => *head,
+            Reached::Output(output) => {
+                return Ok(Progress { output: Some(output.raw()), ..Progress::new(id, Status::Completed) });
+            }
+        };
         let is_open = until == Until::Parked && !has_ended(&head);
         let parked = if is_open { Some(self.is_parked(&head).await?) } else { None };
         Ok(Progress { parked, ..self.progress(head, caller.sight()).await? })
@@ -164,7 +171,7 @@ impl Operation for Wait {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
         let id = api.locate(caller, &self.id).await?.id;
         let mut progress =
-            api.wait_for_progress(caller, &id, self.wait, self.until.unwrap_or_default()).await?;
+            api.wait_for_progress(caller, (&id, None), self.wait, self.until.unwrap_or_default()).await?;
         if let Some(frame) = self.frame {
             progress.delivery = Some(api.delivery(&id, frame).await?);
         }

@@ -127,10 +127,11 @@ fn span(ended: &Ended) -> Option<Value> {
         }
         Subject::Attempt { .. } => return None,
     };
+    let (span, parent) = ended.spans();
     Some(json!({
-        "traceId": format!("{:032x}", ended.span.trace),
-        "spanId": format!("{:016x}", ended.span.span),
-        "parentSpanId": ended.parent.map(|parent| format!("{parent:016x}")).unwrap_or_default(),
+        "traceId": format!("{:032x}", span.trace),
+        "spanId": format!("{:016x}", span.span),
+        "parentSpanId": parent.map(|parent| format!("{parent:016x}")).unwrap_or_default(),
         "name": name,
         "kind": INTERNAL,
         "startTimeUnixNano": format!("{}000000", ended.started_at),

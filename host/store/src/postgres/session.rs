@@ -14,7 +14,10 @@ use tokio_postgres::{
     types::{ToSql, Type},
 };
 
-use super::Url;
+use super::{
+    Url,
+    arrays::{Columns, for_arrays},
+};
 use crate::{
     Fault, Result,
     sql::{Cell, Cells, Db, Param},
@@ -30,13 +33,15 @@ const SETTINGS: &str =
 const MAX_STATEMENTS: usize = 256;
 const MAX_HELD: (usize, usize) = (1024, 8 << 20);
 
-type Values = Vec<Box<dyn ToSql + Sync + Send>>;
+pub(super) type Values = Vec<Box<dyn ToSql + Sync + Send>>;
 
 pub(crate) struct Session {
     client: Client,
     statements: RefCell<HashMap<String, Statement>>,
     /// The changes that have yet to be sent, and their size.
     held: RefCell<(Vec<(Statement, Values)>, usize)>,
+    /// Those that come after them, by their statement.
+    gathered: RefCell<Vec<(String, Columns)>>,
     /// Its own, so that no other thread stands between a query and the socket.
     runtime: Option<Runtime>,
 }
@@ -57,12 +62,16 @@ pub(super) fn translate(sql: &str) -> String {
     MARKS.replace_all(sql, replace).into()
 }
 
+/// Text cannot hold a NUL. Payloads have it escaped and names never, so at most a search misses.
+pub(super) fn text(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
 fn values(params: &[Param<'_>]) -> Values {
     let value = |param: &Param<'_>| -> Box<dyn ToSql + Sync + Send> {
         match *param {
             Param::Int(it) => Box::new(it),
-            // Text cannot hold it. Payloads have it escaped and names never, so at most a search misses.
-            Param::Text(it) => Box::new(it.map(|text| text.replace('\0', "\u{fffd}"))),
+            Param::Text(it) => Box::new(it.map(text)),
             Param::Blob(it) => Box::new(it.map(Vec::from)),
         }
     };
@@ -77,8 +86,8 @@ impl Session {
     pub(super) fn open(url: &Url) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let client = runtime.block_on(url.connect())?;
-        let (statements, held) = Default::default();
-        let session = Self { client, statements, held, runtime: Some(runtime) };
+        let (statements, held, gathered) = Default::default();
+        let session = Self { client, statements, held, gathered, runtime: Some(runtime) };
         session.script(SETTINGS).map(|()| session)
     }
 
@@ -104,21 +113,68 @@ impl Session {
         self.flush_with(self.client.batch_execute(sql))
     }
 
-    fn prepare(&self, sql: &str, params: &[Param<'_>]) -> Result<Statement> {
+    /// The statement that is known as `name`.
+    fn prepared(&self, name: &str, text: impl FnOnce() -> (String, Vec<Type>)) -> Result<Statement> {
         let mut statements = self.statements.borrow_mut();
-        if let Some(statement) = statements.get(sql) {
+        if let Some(statement) = statements.get(name) {
             return Ok(statement.clone());
         } else if statements.len() == MAX_STATEMENTS {
             statements.clear();
         }
+        let (sql, types) = text();
+        let statement = self.wait(self.client.prepare_typed(&sql, &types))?;
+        Ok(statements.entry(name.into()).or_insert(statement).clone())
+    }
+
+    fn prepare(&self, sql: &str, params: &[Param<'_>]) -> Result<Statement> {
         let kind = |param: &Param<'_>| match param {
             Param::Int(_) => Type::INT8,
             Param::Text(_) => Type::TEXT,
             Param::Blob(_) => Type::BYTEA,
         };
-        let statement =
-            self.wait(self.client.prepare_typed(&translate(sql), &Vec::from_iter(params.iter().map(kind))))?;
-        Ok(statements.entry(sql.into()).or_insert(statement).clone())
+        self.prepared(sql, || (translate(sql), params.iter().map(kind).collect()))
+    }
+
+    fn prepare_for(&self, sql: &str, columns: Columns) -> Result<(Statement, Values)> {
+        let (types, values) = columns.into_values();
+        Ok((self.prepared(&format!("*{sql}"), || (for_arrays(sql, types.len()), types))?, values))
+    }
+
+    /// Puts the changes that have been gathered before any that come later.
+    pub(super) fn settle(&self) -> Result<()> {
+        for (sql, columns) in self.gathered.take() {
+            let change = self.prepare_for(&sql, columns)?;
+            self.held.borrow_mut().0.push(change);
+        }
+        Ok(())
+    }
+
+    /// Sends what is held once that is a lot, now that it has `params` too.
+    fn weigh(&self, params: &[Param<'_>]) -> Result<()> {
+        let size = |param: &Param<'_>| match param {
+            Param::Text(Some(it)) => it.len(),
+            Param::Blob(Some(it)) => it.len(),
+            _ => 0,
+        };
+        let mut held = self.held.borrow_mut();
+        held.1 += params.iter().map(size).sum::<usize>();
+        let is_full = held.0.len() >= MAX_HELD.0 || held.1 >= MAX_HELD.1;
+        drop(held);
+        if is_full { self.flush() } else { Ok(()) }
+    }
+
+    fn query(
+        &self,
+        (statement, values): (Statement, Values),
+        mut visit: impl FnMut(&Row) -> Result<bool>,
+    ) -> Result<()> {
+        let (mut rows, mut wants_more) =
+            (pin!(self.flush_with(self.client.query_raw(&statement, borrowed(&values)))?), true);
+        // To the end, where any error is.
+        while let Some(row) = self.wait(rows.try_next())? {
+            wants_more = wants_more && visit(&row)?;
+        }
+        Ok(())
     }
 
     /// Sends what is held, and then `last`. A request leaves when its future is first polled.
@@ -126,6 +182,7 @@ impl Session {
         &self,
         last: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
+        self.settle()?;
         let (held, _) = self.held.take();
         let changes =
             held.iter().map(|(statement, values)| self.client.execute_raw(statement, borrowed(values)));
@@ -186,14 +243,20 @@ impl Db for Session {
         params: &[Param<'_>],
         visit: &mut dyn FnMut(&dyn Cells) -> Result<bool>,
     ) -> Result<()> {
-        let (statement, values) = (self.prepare(sql, params)?, values(params));
-        let (mut rows, mut wants_more) =
-            (pin!(self.flush_with(self.client.query_raw(&statement, borrowed(&values)))?), true);
-        // To the end, where any error is.
-        while let Some(row) = self.wait(rows.try_next())? {
-            wants_more = wants_more && visit(&row)?;
-        }
-        Ok(())
+        self.query((self.prepare(sql, params)?, values(params)), |row| visit(row))
+    }
+
+    fn each_of(
+        &self,
+        sql: &str,
+        keys: &[&str],
+        visit: &mut dyn FnMut(usize, &dyn Cells) -> Result<()>,
+    ) -> Result<()> {
+        let mut columns = Columns::default();
+        keys.iter().for_each(|key| columns.push(&[Param::Text(Some(key))]));
+        self.query(self.prepare_for(sql, columns)?, |row| {
+            visit(row.try_get::<_, i64>(row.len() - 1)? as usize - 1, row).map(|()| true)
+        })
     }
 
     fn count(&self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
@@ -202,17 +265,21 @@ impl Db for Session {
     }
 
     fn run(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
-        let size = |param: &Param<'_>| match param {
-            Param::Text(Some(it)) => it.len(),
-            Param::Blob(Some(it)) => it.len(),
-            _ => 0,
-        };
-        let (change, mut held) = ((self.prepare(sql, params)?, values(params)), self.held.borrow_mut());
-        held.0.push(change);
-        held.1 += params.iter().map(size).sum::<usize>();
-        let is_full = held.0.len() >= MAX_HELD.0 || held.1 >= MAX_HELD.1;
-        drop(held);
-        if is_full { self.flush() } else { Ok(()) }
+        self.settle()?;
+        let change = (self.prepare(sql, params)?, values(params));
+        self.held.borrow_mut().0.push(change);
+        self.weigh(params)
+    }
+
+    fn gather(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
+        let mut gathered = self.gathered.borrow_mut();
+        let at = gathered.iter().position(|(known, _)| known == sql).unwrap_or_else(|| {
+            gathered.push((sql.into(), Columns::default()));
+            gathered.len() - 1
+        });
+        gathered[at].1.push(params);
+        drop(gathered);
+        self.weigh(params)
     }
 
     fn now(&self) -> Result<Millis> {

@@ -10,7 +10,7 @@ use std::{
 
 use loom_journal::Millis;
 
-use super::{Db, Lock, nodes::Nodes};
+use super::{Db, Lock, Together, nodes::Nodes};
 use crate::{
     NodeId, OpenError, Result,
     postgres::{Lane, Postgres, Url},
@@ -102,6 +102,40 @@ impl SqlStore {
         }
     }
 
+    /// A [`read`](Self::read) of a few rows by their keys.
+    pub(super) async fn peek<T: Send + 'static>(
+        &self,
+        work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if let Backend::Sqlite(database, _) = &self.backend
+            && let Some(value) = database.peek(|db| work(db))
+        {
+            return Ok(value);
+        }
+        self.read(work).await
+    }
+
+    /// One that many callers make at once, each under the same `name`.
+    pub(super) async fn peek_together<T: Clone + Send + 'static>(
+        &self,
+        name: impl FnOnce() -> String,
+        work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match &self.backend {
+            Backend::Sqlite(..) => self.peek(work).await,
+            Backend::Postgres(postgres) => postgres.shared.read(name(), self.read(work)).await,
+        }
+    }
+
+    pub(super) async fn write_together<W: Together>(&self, write: W) -> Result<W::Output> {
+        match &self.backend {
+            Backend::Sqlite(database, _) => {
+                database.write(move |db| Ok(W::write(db, &[write])?.remove(0))).await
+            }
+            Backend::Postgres(postgres) => postgres.lanes.write_together(write).await,
+        }
+    }
+
     /// An error may fail other writes too, so `work` reports a refusal as a value, before it writes anything.
     pub(super) async fn write<T: Send + 'static>(
         &self,
@@ -118,7 +152,7 @@ impl SqlStore {
     ) -> Result<T> {
         match &self.backend {
             Backend::Sqlite(database, _) => database.write(move |db| work(db)).await,
-            Backend::Postgres(postgres) => postgres.write(lane(), move |db| work(db)).await,
+            Backend::Postgres(postgres) => postgres.lanes.write(lane(), move |db| work(db)).await,
         }
     }
 

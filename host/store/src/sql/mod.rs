@@ -24,6 +24,7 @@ use std::sync::Arc;
 pub use backend::SqlStore;
 use loom_journal::{ExecutionId, Millis};
 pub(crate) use values::{Bind, Cell, Cells, Param};
+pub(crate) use writes::{Creation, Together};
 
 use crate::Result;
 
@@ -48,6 +49,23 @@ pub(crate) trait Db {
     /// Makes a change, perhaps only on the way to the next answer or to the commit.
     fn run(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
         self.count(sql, params).map(drop)
+    }
+
+    /// Like [`run`](Self::run), for an `INSERT` of one row's `VALUES` or an `UPDATE` that ends in
+    /// `WHERE key = ?1`. Those made one after another may be made in any order, so no two may change one row.
+    fn gather(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
+        self.run(sql, params)
+    }
+
+    /// Runs a query with each of `keys` as its `?1`, and shows `visit` each row and its key's place.
+    fn each_of(
+        &self,
+        sql: &str,
+        keys: &[&str],
+        visit: &mut dyn FnMut(usize, &dyn Cells) -> Result<()>,
+    ) -> Result<()> {
+        let one = |(at, key)| self.each(sql, params![key], &mut |row| visit(at, row).map(|()| true));
+        keys.iter().enumerate().try_for_each(one)
     }
 
     /// The time that leases go by.
@@ -85,6 +103,18 @@ impl dyn Db + '_ {
         let mut first = None;
         self.each(sql, params, &mut |row| read(row).map(|value| first.replace(value).is_some()))?;
         Ok(first)
+    }
+
+    /// The first row for each of `keys`.
+    fn one_of_each<T>(
+        &self,
+        sql: &str,
+        keys: &[&str],
+        read: impl Fn(&dyn Cells) -> Result<T>,
+    ) -> Result<Vec<Option<T>>> {
+        let mut rows = Vec::from_iter(keys.iter().map(|_| None));
+        self.each_of(sql, keys, &mut |at, row| read(row).map(|value| rows[at] = Some(value)))?;
+        Ok(rows)
     }
 
     fn exists(&self, sql: &str, params: &[Param<'_>]) -> Result<bool> {

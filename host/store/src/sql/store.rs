@@ -7,13 +7,16 @@ use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Re
 use tokio::sync::broadcast;
 
 use super::{
-    Lock, SqlStore,
+    Creation, Db, Lock, SqlStore,
     backend::Backend,
     chunks, keys, lifecycle, lists,
     nodes::{self, Nodes},
     params, reads, subjects, sweeps, turns, writes,
 };
 use crate::{postgres::Lane, *};
+
+/// Reading this many takes less time than handing the work to another thread.
+const FEW_EVENTS: usize = 32;
 
 #[async_trait]
 impl Store for SqlStore {
@@ -51,8 +54,7 @@ impl Store for SqlStore {
     }
 
     async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
-        let new = execution.clone();
-        self.write(|| execution.locks(), move |db| Ok(writes::start(db, &new, owner)?.is_some())).await
+        self.write_together(Creation(execution, owner)).await
     }
 
     async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>> {
@@ -61,8 +63,7 @@ impl Store for SqlStore {
     }
 
     async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
-        let moved = commit.clone();
-        self.write(|| commit.locks(), move |db| writes::append(db, &moved)).await
+        self.write_together(commit).await
     }
 
     async fn post(&self, post: Arc<Post>) -> Result<Posted> {
@@ -87,12 +88,12 @@ impl Store for SqlStore {
 
     async fn find(&self, id: &ExecutionId) -> Result<Option<Row>> {
         let id = id.clone();
-        self.read(move |db| reads::find(db, &id)).await
+        self.peek(move |db| reads::find(db, &id)).await
     }
 
     async fn head(&self, id: &ExecutionId) -> Result<Option<Row>> {
         let id = id.clone();
-        self.read(move |db| reads::find_head(db, &id)).await
+        self.peek(move |db| reads::find_head(db, &id)).await
     }
 
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
@@ -106,22 +107,23 @@ impl Store for SqlStore {
 
     async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
         let id = id.clone();
-        self.read(move |db| reads::events(db, &id, from, limit)).await
+        let events = move |db: &dyn Db| reads::events(db, &id, from, limit);
+        if limit <= FEW_EVENTS { self.peek(events).await } else { self.read(events).await }
     }
 
     async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
         let id = id.clone();
-        self.read(move |db| reads::mail(db, &id, notices, messages)).await
+        self.peek(move |db| reads::mail(db, &id, notices, messages)).await
     }
 
     async fn messages(&self, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
         let (id, topic) = (id.clone(), topic.to_owned());
-        self.read(move |db| reads::messages(db, &id, &topic, after)).await
+        self.peek(move |db| reads::messages(db, &id, &topic, after)).await
     }
 
     async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
         let (id, name) = (id.clone(), name.to_owned());
-        self.read(move |db| reads::question(db, &id, kind, &name)).await
+        self.peek(move |db| reads::question(db, &id, kind, &name)).await
     }
 
     async fn correlated(
@@ -135,11 +137,11 @@ impl Store for SqlStore {
     }
 
     async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
-        self.read(move |db| reads::answered(db, once)).await
+        self.peek(move |db| reads::answered(db, once)).await
     }
 
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
-        self.read(move |db| accounts.iter().map(|name| reads::spent(db, name)).collect()).await
+        self.peek(move |db| accounts.iter().map(|name| reads::spent(db, name)).collect()).await
     }
 
     async fn take_turn(&self, request: TurnRequest) -> Result<Turned> {
@@ -152,8 +154,8 @@ impl Store for SqlStore {
     }
 
     async fn keyed(&self, key: &str) -> Result<Keyed> {
-        let key = key.to_owned();
-        self.read(move |db| reads::keyed(db, &key)).await
+        let moved = key.to_owned();
+        self.peek_together(|| format!("key {key}"), move |db| reads::keyed(db, &moved)).await
     }
 
     async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>> {
@@ -287,7 +289,8 @@ impl Store for SqlStore {
 
     async fn deployment(&self, versions: RangeInclusive<u64>) -> Result<Option<Deployment>> {
         let versions = versions.into_inner();
-        self.read(move |db| reads::deployment(db, versions)).await
+        self.peek_together(|| format!("deployment {versions:?}"), move |db| reads::deployment(db, versions))
+            .await
     }
 
     async fn deploy(&self, deployment: Deployment) -> Result<bool> {

@@ -1,9 +1,11 @@
 //! Changes. Each checks before it writes, and says which locks make that safe.
 
+use std::sync::Arc;
+
 use loom_journal::{ExecutionId, Millis, Record, Sequence, Status};
 
 use super::{
-    Db, Lock, chunks, listed,
+    Cells, Db, Lock, chunks, listed,
     nodes::Nodes,
     params,
     reads::{AFTER_ROW, ROW, head, keyed, row, spent},
@@ -18,20 +20,53 @@ struct Owned {
     owner: Option<NodeId>,
     tip: Sequence,
     mail: MailNo,
+    fence: Fence,
 }
 
-impl NewExecution {
-    pub(super) fn locks(&self) -> Vec<Lock> {
-        let subject = self.seal.as_ref().map(|seal| Lock::Named("subject", seal.subject.clone()));
-        [Some(Lock::family(&self.id)), subject, self.chunks.first().map(|_| Lock::table("chunks"))]
+/// A write of which a group, if no two name the same [`Lock`], takes hardly more statements than one.
+pub(crate) trait Together: Sized + Send + 'static {
+    type Output: Send + 'static;
+
+    fn locks(&self) -> Vec<Lock>;
+
+    fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<Self::Output>>;
+}
+
+/// A chain that no execution has begun, and its owner.
+pub(crate) struct Creation(pub(super) Arc<NewExecution>, pub(super) Option<NodeId>);
+
+impl Together for Creation {
+    type Output = bool;
+
+    fn locks(&self) -> Vec<Lock> {
+        let subject = self.0.seal.as_ref().map(|seal| Lock::Named("subject", seal.subject.clone()));
+        [Some(Lock::family(&self.0.id)), subject, self.0.chunks.first().map(|_| Lock::table("chunks"))]
             .into_iter()
             .flatten()
             .collect()
     }
+
+    fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<bool>> {
+        let keys = new_keys(db, &Vec::from_iter(all.iter().map(|it| &*it.0.id.0)))?;
+        all.iter().zip(keys).map(|(it, key)| Ok(start_at(db, key, &it.0, it.1)?.is_some())).collect()
+    }
 }
 
-impl Commit {
-    pub(super) fn locks(&self) -> Vec<Lock> {
+impl Together for Arc<Commit> {
+    type Output = Appended;
+
+    fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<Appended>> {
+        let sql =
+            "SELECT key, chain, owner, tip, mail, fence FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
+        let owned = |row: &dyn Cells| {
+            let (key, chain, owner, tip) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
+            Ok(Owned { key, chain, owner, tip, mail: row.get(4)?, fence: Fence(row.get(5)?) })
+        };
+        let rows = db.one_of_each(sql, &Vec::from_iter(all.iter().map(|commit| &*commit.id.0)), owned)?;
+        all.iter().zip(rows).map(|(commit, row)| append(db, commit, row)).collect()
+    }
+
+    fn locks(&self) -> Vec<Lock> {
         let named = |kind, name: &String| Some(Lock::Named(kind, name.as_str().into()));
         let condition = self.condition.as_ref().and_then(|condition| match condition {
             Condition::Revision(key, _) => named("key", key),
@@ -60,32 +95,43 @@ impl Post {
     }
 }
 
-/// Like [`create`], for a chain that no execution has begun.
-pub(super) fn start(db: &dyn Db, new: &NewExecution, owner: Option<NodeId>) -> Result<Option<i64>> {
-    let is_open = is_open(db, new.seal.as_ref().map(|seal| &*seal.subject))?;
-    if is_open { create(db, new, owner, None) } else { Ok(None) }
+/// A key for each id that is not taken. SQLite, which takes its writes one by one, has no sequence.
+fn new_keys(db: &dyn Db, ids: &[&str]) -> Result<Vec<Option<i64>>> {
+    let sql = "SELECT coalesce(/*pg nextval('row_keys'), */ (SELECT max(key) + 1 FROM executions), 1)
+        WHERE (SELECT key FROM executions WHERE id = ?1) IS NULL";
+    db.one_of_each(sql, ids, |row| row.get(0))
 }
 
-/// The new row's key, or `None` if the id is taken.
+/// Creates a chain that no execution has begun. Its key, or `None` if its id is taken or its subject closed.
+pub(super) fn start(db: &dyn Db, new: &NewExecution, owner: Option<NodeId>) -> Result<Option<i64>> {
+    start_at(db, new_keys(db, &[&new.id.0])?[0], new, owner)
+}
+
+fn start_at(db: &dyn Db, key: Option<i64>, new: &NewExecution, owner: Option<NodeId>) -> Result<Option<i64>> {
+    let is_open = is_open(db, new.seal.as_ref().map(|seal| &*seal.subject))?;
+    create(db, key.filter(|_| is_open), new, owner, None)
+}
+
 fn create(
     db: &dyn Db,
+    key: Option<i64>,
     new: &NewExecution,
     owner: Option<NodeId>,
     predecessor: Option<&Owned>,
 ) -> Result<Option<i64>> {
+    let Some(key) = key else { return Ok(None) };
     let sql = "INSERT INTO executions
         (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen,
          tenant, module, root, link, subject, family_key, label)
-        SELECT key, ?1, ?2, coalesce(?3, key), ?4, 0, 0, ?5, ?5, ?6, ?7, ?8, 0, ?9, ?10, ?11, ?12, ?13, ?14, ?15
-        FROM (SELECT coalesce(/*pg nextval('row_keys'), */ (SELECT max(key) + 1 FROM executions), 1) AS key) AS fresh
-        WHERE true ON CONFLICT DO NOTHING RETURNING key";
+        VALUES (?1, ?2, ?3, ?4, ?5, 0, 0, ?6, ?6, ?7, ?8, ?9, 0, ?10, ?11, ?12, ?13, ?14, ?15, ?16)";
     let (subject, family_key) = new.seal.as_ref().map(|seal| (&seal.subject, &seal.key)).unzip();
-    let key = db.one(
+    db.gather(
         sql,
         params![
+            key,
             new.id,
             new.flow,
-            predecessor.map(|row| row.chain),
+            predecessor.map_or(key, |row| row.chain),
             Status::Pending.name(),
             new.first.timestamp,
             owner.filter(|_| !new.is_unowned),
@@ -99,9 +145,7 @@ fn create(
             family_key,
             new.label,
         ],
-        |row| row.get(0),
     )?;
-    let Some(key) = key else { return Ok(None) };
     insert_events(db, key, std::slice::from_ref(&new.first))?;
     chunks::add(db, key, &new.chunks).map(|()| Some(key))
 }
@@ -109,7 +153,7 @@ fn create(
 pub(super) fn insert_events(db: &dyn Db, key: i64, records: &[Record]) -> Result<()> {
     records.iter().try_for_each(|Record { sequence, timestamp, event_type, metadata, payload, proof }| {
         let sql = "INSERT INTO events VALUES ((?1 << 32) + ?2, ?3, ?4, ?5, ?6, ?7)";
-        db.run(sql, params![key, sequence, timestamp, event_type, metadata, payload, proof.0])
+        db.gather(sql, params![key, sequence, timestamp, event_type, metadata, payload, proof.0])
     })
 }
 
@@ -138,19 +182,8 @@ pub(super) fn claim(
     Ok(Some(claim))
 }
 
-pub(super) fn append(db: &dyn Db, commit: &Commit) -> Result<Appended> {
-    let sql =
-        "SELECT key, chain, owner, tip, mail FROM executions WHERE id = ?1 AND fence = ?2 /*pg FOR UPDATE */";
-    let row = db.one(sql, params![commit.id, commit.fence], |row| {
-        Ok(Owned {
-            key: row.get(0)?,
-            chain: row.get(1)?,
-            owner: row.get(2)?,
-            tip: row.get(3)?,
-            mail: row.get(4)?,
-        })
-    })?;
-    let Some(row) = row else { return Ok(Appended::Fenced) };
+fn append(db: &dyn Db, commit: &Commit, row: Option<Owned>) -> Result<Appended> {
+    let Some(row) = row.filter(|row| row.fence == commit.fence) else { return Ok(Appended::Fenced) };
     let last = commit.events.last();
     let tip = last.map_or(commit.after, |record| record.sequence);
     if row.tip == commit.after && row.owner.is_some() {
@@ -160,37 +193,7 @@ pub(super) fn append(db: &dyn Db, commit: &Commit) -> Result<Appended> {
         insert_events(db, row.key, &commit.events)?;
         chunks::add(db, row.key, &commit.chunks)?;
         commit.changes.iter().try_for_each(|change| apply(db, &row, change))?;
-        // Apart from the listing, so that a step does not touch the index of due executions.
-        let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
-            owner = ?5, link = coalesce(?6, link) WHERE key = ?1";
-        let (time, link) = last.map(|record| (record.timestamp, record.proof.link().0)).unzip();
-        db.run(
-            sql,
-            params![row.key, tip, time, commit.mail_seen, row.owner.filter(|_| !commit.release), link],
-        )?;
-        if let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing {
-            let is_superseded =
-                |version| db.exists("SELECT 1 FROM deployments WHERE version > ?1", params![version]);
-            let has_missed_news = (row.mail > commit.mail_seen && *status != Status::Continued)
-                || commit.held_by.map_or(Ok(false), is_superseded)?;
-            let (wake_at, held) =
-                (has_missed_news.then_some(READY).or(*wake_at), commit.held_by.map(|_| true));
-            let sql = "UPDATE executions SET status = ?2, waiting_on = ?3, wake_at = ?4, held = ?5,
-                reason = ?6, code = ?7, step = ?8 WHERE key = ?1";
-            db.run(
-                sql,
-                params![
-                    row.key,
-                    status.name(),
-                    waiting_on,
-                    wake_at,
-                    held,
-                    reason.map(|it| it.name()),
-                    code,
-                    step
-                ],
-            )?;
-        }
+        update_row(db, commit, &row, tip)?;
     } else if row.tip != tip {
         // Otherwise this very commit was written before, and its acknowledgement lost.
         return Ok(Appended::Fenced);
@@ -202,6 +205,27 @@ pub(super) fn append(db: &dyn Db, commit: &Commit) -> Result<Appended> {
         }
     }
     Ok(Appended::Written(Receipt { mail: row.mail, posted_to }))
+}
+
+fn update_row(db: &dyn Db, commit: &Commit, row: &Owned, tip: Sequence) -> Result<()> {
+    let (time, link) = commit.events.last().map(|record| (record.timestamp, record.proof.link().0)).unzip();
+    let owner = row.owner.filter(|_| !commit.release);
+    let always = params![row.key, tip, time, commit.mail_seen, owner, link];
+    // Without the listing, a step touches no index.
+    let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing else {
+        let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
+            owner = ?5, link = coalesce(?6, link) WHERE key = ?1";
+        return db.gather(sql, always);
+    };
+    let is_superseded = |version| db.exists("SELECT 1 FROM deployments WHERE version > ?1", params![version]);
+    let has_missed_news = (row.mail > commit.mail_seen && *status != Status::Continued)
+        || commit.held_by.map_or(Ok(false), is_superseded)?;
+    let (wake_at, held) = (has_missed_news.then_some(READY).or(*wake_at), commit.held_by.map(|_| true));
+    let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
+        owner = ?5, link = coalesce(?6, link), status = ?7, waiting_on = ?8, wake_at = ?9, held = ?10,
+        reason = ?11, code = ?12, step = ?13 WHERE key = ?1";
+    let (status, reason) = (status.name(), reason.map(|it| it.name()));
+    db.gather(sql, &[&always[..], params![status, waiting_on, wake_at, held, reason, code, step]].concat())
 }
 
 fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
@@ -235,9 +259,11 @@ fn apply(db: &dyn Db, row: &Owned, change: &Change) -> Result<()> {
             db.run("UPDATE executions SET module = ?2 WHERE key = ?1", params![row.key, module])
         }
         Change::Post(mail) => post(db, mail, false).map(drop),
-        Change::Spawn(child) => create(db, child, row.owner, None).map(drop),
+        Change::Spawn(child) => {
+            create(db, new_keys(db, &[&child.id.0])?[0], child, row.owner, None).map(drop)
+        }
         Change::Continue(successor) => {
-            let head = create(db, successor, row.owner, Some(row))?;
+            let head = create(db, new_keys(db, &[&successor.id.0])?[0], successor, row.owner, Some(row))?;
             db.run("UPDATE executions SET head = ?2 WHERE key = ?1", params![row.chain, head])
         }
     }

@@ -20,9 +20,9 @@ pub(crate) use keys::Keys;
 pub(crate) use locks::Locks;
 use loom_journal::Millis;
 use parking_lot::Mutex;
-use rusqlite::{Connection, functions::FunctionFlags};
+use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
 use tokio::sync::Semaphore;
-use writer::{Writer, begin, complete, wait_for_lock};
+use writer::{Writer, begin, complete, impatiently, wait_for_lock};
 
 use crate::{
     Fault, OpenError, Result,
@@ -88,6 +88,15 @@ impl Database {
             Self::Memory(connection) => transaction(&connection.lock(), work),
             Self::Disk { writer, .. } => writer.write(work).await,
         }
+    }
+
+    /// Like [`read`](Self::read), on the caller's thread, if that needs no wait and meets no fault.
+    pub(crate) fn peek<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Option<T> {
+        let Self::Disk { readers, .. } = self else { return None };
+        let connection = readers.idle.lock().pop()?;
+        let result = impatiently(|| transaction(&connection, work));
+        readers.idle.lock().push(connection);
+        result.ok()
     }
 
     /// Runs `work` on one snapshot.
@@ -173,6 +182,8 @@ impl Database {
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open(path)?;
     connection.busy_handler(Some(wait_for_lock))?;
+    // Or a statement would be compiled again whenever its parameters change.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }

@@ -19,12 +19,12 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use crate::{Fault, Result};
+use crate::{Fault, Result, groups::groups};
 
 /// Past this, one transaction would hold the write lock too long for other processes.
 const MAX_GROUP: usize = 512;
 /// A caller's thread may be blocked for about this long.
-const QUICK: Duration = Duration::from_millis(1);
+const QUICK: Duration = Duration::from_millis(2);
 /// This many quick, lone commits in a row show that there is nothing to group. The count then starts
 /// again, as a caller that never queues cannot see others waiting for its thread.
 const CALM: std::ops::Range<u32> = 2..64;
@@ -34,8 +34,15 @@ type Work = Box<dyn FnOnce(&Connection) -> Result<Value> + Send>;
 type Job = (Work, oneshot::Sender<Result<Value>>);
 
 thread_local! {
-    /// Set while a caller tries for the write lock, which it must not wait for.
+    /// Set while a caller uses a connection on its own thread, where it must not wait for a lock.
     static IS_IMPATIENT: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) fn impatiently<T>(work: impl FnOnce() -> T) -> T {
+    IS_IMPATIENT.set(true);
+    let result = work();
+    IS_IMPATIENT.set(false);
+    result
 }
 
 /// A busy handler. SQLite's own backs off to 100 ms, and a busy neighbour would starve it.
@@ -94,10 +101,7 @@ impl Writer {
         };
         if let Some(mut desk) = self.shared.desk.try_lock().filter(is_calm) {
             let began = Instant::now();
-            IS_IMPATIENT.set(true);
-            let has_lock = begin(&desk.connection, "BEGIN IMMEDIATE").is_ok();
-            IS_IMPATIENT.set(false);
-            if has_lock {
+            if impatiently(|| begin(&desk.connection, "BEGIN IMMEDIATE")).is_ok() {
                 return desk.commit(began, 1, work);
             }
         }
@@ -120,10 +124,9 @@ impl Drop for Writer {
 
 impl Shared {
     fn serve(&self, queue: &mpsc::Receiver<Job>) {
-        while let Ok(first) = queue.recv() {
+        for group in groups(queue, MAX_GROUP) {
             let (mut desk, began) = (self.desk.lock(), Instant::now());
-            let (works, replies): (Vec<_>, Vec<_>) =
-                [first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).unzip();
+            let (works, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
             let run = |db: &Connection| works.into_iter().map(|work| work(db)).collect::<Result<Vec<_>>>();
             let result = begin(&desk.connection, "BEGIN IMMEDIATE")
                 .and_then(|()| desk.commit(began, replies.len(), run));

@@ -1,0 +1,181 @@
+//! A real `loom serve` with default settings, and a client that costs next to nothing.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+pub fn guests() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/guests/bench")
+}
+
+/// Under the build folder, as a temporary folder may be in memory.
+pub fn scratch() -> TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+pub fn new_id() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    format!("f{}", COUNT.fetch_add(1, Relaxed))
+}
+
+/// Seconds that the threads of a process have run for.
+pub fn cpu(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    ticks.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+/// How often the machine's disks have been told to flush their caches.
+pub fn syncs() -> f64 {
+    let stats =
+        fs::read_dir("/sys/block").unwrap().flat_map(|disk| fs::read_to_string(disk?.path().join("stat")));
+    stats.filter_map(|stat| stat.split_whitespace().nth(15)?.parse::<f64>().ok()).sum()
+}
+
+pub struct Node {
+    pub process: Child,
+    pub data: TempDir,
+    address: String,
+    token: String,
+}
+
+impl Node {
+    /// With a manifest of the benchmark's guests deployed, in a new data folder or in `database`.
+    pub fn start(manifest: &str, database: Option<&str>) -> Self {
+        let data = scratch();
+        let loom = || {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_loom"));
+            command
+                .arg("--data")
+                .arg(data.path())
+                .args(database.iter().flat_map(|url| ["--database-url", url]));
+            command
+        };
+        let deployed = loom().arg("deploy").arg(guests().join(manifest)).output().unwrap();
+        assert!(deployed.status.success(), "{}", String::from_utf8_lossy(&deployed.stderr));
+        let mut process =
+            loom().args(["serve", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let url = |line: String| Some(serde_json::from_str::<Value>(&line).ok()?["url"].as_str()?.to_owned());
+        let address = lines.find_map(url).unwrap().trim_start_matches("http://").trim_end_matches('/').into();
+        std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+        let token = fs::read_to_string(data.path().join("token")).unwrap().trim().into();
+        Self { process, data, address, token }
+    }
+
+    pub fn rust() -> Self {
+        Self::start("loom.toml", None)
+    }
+
+    pub async fn connect(&self) -> Connection {
+        let stream = TcpStream::connect(&self.address).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        let headers = format!("HTTP/1.1\r\nhost: {}\r\nauthorization: Bearer {}", self.address, self.token);
+        Connection { stream, headers, buffer: Vec::new() }
+    }
+
+    pub fn rss_mib(&self) -> f64 {
+        let statm = fs::read_to_string(format!("/proc/{}/statm", self.process.id())).unwrap();
+        statm.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
+    }
+
+    /// Like [`cpu`], to the nanosecond, but without threads that have ended.
+    pub fn run_time(&self) -> f64 {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
+        let stats = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("schedstat")));
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
+    }
+
+    pub fn open_files(&self) -> f64 {
+        fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().count() as f64
+    }
+
+    pub fn wal_mib(&self) -> f64 {
+        fs::metadata(self.data.path().join("loom.db-wal")).unwrap().len() as f64 / f64::from(1 << 20)
+    }
+
+    /// Waits until no execution has any of these statuses.
+    pub async fn until_none(&self, statuses: &[&str]) {
+        let mut connection = self.connect().await;
+        for status in statuses {
+            let path = format!("/v1/executions?status={status}&limit=1");
+            while connection.request("GET", &path, "").await.contains("executionId") {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}
+
+/// HTTP/1.1, kept alive, with one request at a time.
+pub struct Connection {
+    stream: TcpStream,
+    headers: String,
+    buffer: Vec<u8>,
+}
+
+impl Connection {
+    /// The body of its answer, which must be a 200.
+    pub async fn request(&mut self, method: &str, path: &str, body: &str) -> &str {
+        let request =
+            format!("{method} {path} {}\r\ncontent-length: {}\r\n\r\n{body}", self.headers, body.len());
+        self.stream.write_all(request.as_bytes()).await.unwrap();
+        self.buffer.clear();
+        let mut bounds = None;
+        while bounds.is_none_or(|(_, end)| self.buffer.len() < end) {
+            self.buffer.reserve(4096);
+            assert!(self.stream.read_buf(&mut self.buffer).await.unwrap() > 0, "the server hung up");
+            bounds = bounds.or_else(|| body_of(&self.buffer));
+        }
+        let answer = str::from_utf8(&self.buffer).unwrap();
+        assert!(answer.starts_with("HTTP/1.1 200"), "{path}: {answer}");
+        &answer[bounds.unwrap().0..]
+    }
+
+    /// Starts or joins an execution with these `fields`, and checks its output.
+    pub async fn run_with(&mut self, id: &str, fields: &str, output: &str) {
+        let body = format!(r#"{{"id":"{id}",{fields}}}"#);
+        let answer = self.request("POST", "/v1/executions?wait=5m", &body).await;
+        let expected = format!(r#"{{"executionId":"{id}","status":"completed","output":{output}}}"#);
+        assert!(answer == expected, "a wrong result: {answer:.300}");
+    }
+
+    pub async fn run(&mut self, flow: &str, id: &str, input: &str, output: &str) {
+        self.run_with(id, &format!(r#""flow":"{flow}","input":{input}"#), output).await;
+    }
+
+    /// Returns once the start is on disk.
+    pub async fn start(&mut self, flow: &str, id: &str, input: &str) {
+        self.request(
+            "POST",
+            "/v1/executions",
+            &format!(r#"{{"id":"{id}","flow":"{flow}","input":{input}}}"#),
+        )
+        .await;
+    }
+}
+
+/// Where the body begins and ends, once the head has come.
+fn body_of(answer: &[u8]) -> Option<(usize, usize)> {
+    let start = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
+    let head = str::from_utf8(&answer[..start]).unwrap();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+    Some((start, start + length.parse::<usize>().unwrap()))
+}

@@ -1,0 +1,81 @@
+//! Ten minutes of every kind of work at once, to see that nothing grows but the database.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+};
+
+use futures_util::future::{join, join_all};
+use tokio::time::{MissedTickBehavior, interval, sleep};
+
+use crate::{
+    Figures, growth,
+    node::{Connection, Node, new_id},
+    report,
+    workloads::{await_waiter, outputs, signal},
+};
+
+const MINUTES: u64 = 10;
+const CLIENTS: u64 = 32;
+/// Each client's pace, which keeps the database to a few gigabytes.
+const PACE: Duration = Duration::from_millis(20);
+
+async fn act(connection: &mut Connection, turn: u64) {
+    let id = new_id();
+    match turn % 50 {
+        0 => connection.run("fanout", &id, "50", &outputs(50)).await,
+        1 => connection.run("scripts", &id, "3", &outputs(3)).await,
+        2 => {
+            let text = growth::noise(40_000);
+            connection.run("carry", &id, &text, &text).await;
+        }
+        3..6 => connection.run("pure", &id, "20", &outputs(20)).await,
+        6..9 => {
+            let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() + 5000;
+            connection.start("alarm", &id, &time.to_string()).await;
+        }
+        // These stay parked for good.
+        9..12 => connection.start("waiter", &id, "null").await,
+        12..18 => {
+            connection.start("waiter", &id, "null").await;
+            signal(connection, &id).await;
+            await_waiter(connection, &id).await;
+        }
+        18 => drop(connection.request("GET", "/v1/executions?status=suspended", "").await),
+        _ => connection.run("serial", &id, "3", &outputs(3)).await,
+    }
+}
+
+/// Reports each minute's peaks, and gives the last.
+pub async fn run() -> Figures {
+    let (node, started, done) = (Node::rust(), Instant::now(), Cell::new(0.0));
+    let client = async |first| {
+        let (mut connection, mut pace) = (node.connect().await, interval(PACE));
+        pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        for turn in (first..).take_while(|_| started.elapsed().as_secs() < 60 * MINUTES) {
+            pace.tick().await;
+            act(&mut connection, turn).await;
+            done.set(done.get() + 1.0);
+        }
+    };
+    let minute = async || {
+        let mut peaks = Figures::new();
+        for _ in 0..600 {
+            sleep(Duration::from_millis(99)).await;
+            for (name, now) in
+                [("rss_mib", node.rss_mib()), ("open_files", node.open_files()), ("wal_mib", node.wal_mib())]
+            {
+                peaks.entry(name).and_modify(|peak| *peak = peak.max(now)).or_insert(now);
+            }
+        }
+        peaks.insert("flows_per_s", done.take() / 60.0);
+        peaks
+    };
+    let watch = async {
+        for no in 1..MINUTES {
+            report(&format!("soak-minute-{no}"), &minute().await);
+        }
+        minute().await
+    };
+    join(join_all((0..CLIENTS).map(client)), watch).await.1
+}

@@ -1,0 +1,137 @@
+//! The five workloads that other engines are measured on. A step returns its input, `{"i": n}`.
+
+use std::{
+    cell::RefCell,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::{join, join_all};
+use tokio::time::sleep;
+
+use crate::{
+    Figures,
+    node::{Connection, Node, cpu, new_id, syncs},
+};
+
+pub const CLIENTS: usize = 64;
+const SIGNAL: &str = r#"{"go":true}"#;
+
+pub fn outputs(steps: u32) -> String {
+    format!("[{}]", Vec::from_iter((0..steps).map(|i| format!(r#"{{"i":{i}}}"#))).join(","))
+}
+
+pub async fn timed(work: impl Future<Output = ()>) -> f64 {
+    let started = Instant::now();
+    work.await;
+    started.elapsed().as_secs_f64()
+}
+
+fn percentile(seconds: &mut [f64], fraction: f64) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    1000.0 * seconds[(seconds.len() as f64 * fraction).ceil() as usize - 1]
+}
+
+/// One flow of `steps` steps, with more `fields` in its start.
+pub async fn one_flow(node: &Node, flow: &str, steps: u32, fields: &str) -> Figures {
+    let (mut connection, output) = (node.connect().await, outputs(steps));
+    let (fields, synced) = (format!(r#""flow":"{flow}","input":{steps}{fields}"#), syncs());
+    let (seconds, steps) = (timed(connection.run_with(&new_id(), &fields, &output)).await, f64::from(steps));
+    [
+        ("seconds", seconds),
+        ("ms_per_step", 1000.0 * seconds / steps),
+        ("syncs_per_step", (syncs() - synced) / steps),
+    ]
+    .into()
+}
+
+/// Each client starts a flow of three steps and awaits its result, over and over.
+pub async fn throughput(node: &Node, seconds: f64) -> Figures {
+    let (latencies, output) = (RefCell::new(Vec::new()), outputs(3));
+    let counters = || [cpu(std::process::id()), cpu(node.process.id()), syncs()];
+    let (before, started) = (counters(), Instant::now());
+    let client = async |_| {
+        let mut connection = node.connect().await;
+        while started.elapsed().as_secs_f64() < seconds {
+            let latency = timed(connection.run("serial", &new_id(), "3", &output)).await;
+            latencies.borrow_mut().push(latency);
+        }
+    };
+    join_all((0..CLIENTS).map(client)).await;
+    let (elapsed, after, mut latencies) = (started.elapsed().as_secs_f64(), counters(), latencies.take());
+    let [client, server, syncs] = std::array::from_fn(|at| (after[at] - before[at]) / elapsed);
+    [
+        ("flows_per_s", latencies.len() as f64 / elapsed),
+        ("p50_ms", percentile(&mut latencies, 0.5)),
+        ("p99_ms", percentile(&mut latencies, 0.99)),
+        ("client_cores", client),
+        ("server_cores", server),
+        ("syncs_per_s", syncs),
+    ]
+    .into()
+}
+
+pub async fn await_waiter(connection: &mut Connection, id: &str) -> Instant {
+    connection.run("waiter", id, "null", SIGNAL).await;
+    Instant::now()
+}
+
+pub async fn signal(connection: &mut Connection, id: &str) {
+    let body = format!(r#"{{"topic":"signal","payload":{SIGNAL}}}"#);
+    connection.request("POST", &format!("/v1/executions/{id}/messages"), &body).await;
+}
+
+/// From sending a parked flow its signal to receiving its result.
+pub async fn wake(node: &Node, flows: u32) -> Figures {
+    let (mut sender, mut latencies) = (node.connect().await, Vec::new());
+    for _ in 0..flows {
+        let (id, mut waiter) = (new_id(), node.connect().await);
+        let send = async {
+            while !sender.request("GET", "/v1/executions?status=suspended", "").await.contains(&id) {
+                sleep(Duration::from_millis(10)).await;
+            }
+            sleep(Duration::from_millis(100)).await;
+            let sent = Instant::now();
+            signal(&mut sender, &id).await;
+            sent
+        };
+        let (finished, sent) = join(await_waiter(&mut waiter, &id), send).await;
+        latencies.push((finished - sent).as_secs_f64());
+    }
+    [("p50_ms", percentile(&mut latencies, 0.5))].into()
+}
+
+/// Starts `count` flows through `clients` connections, waits until they have parked or ended, and
+/// gives the ids of the oldest eight.
+pub async fn start_many(node: &Node, flow: &str, input: &str, count: u32, clients: usize) -> Vec<String> {
+    let (ids, oldest) = (RefCell::new((0..count).map(|_| new_id())), RefCell::new(Vec::new()));
+    let next = || ids.borrow_mut().next();
+    let client = async |_| {
+        let mut connection = node.connect().await;
+        while let Some(id) = next() {
+            connection.start(flow, &id, input).await;
+            if oldest.borrow().len() < 8 {
+                oldest.borrow_mut().push(id);
+            }
+        }
+    };
+    join_all((0..clients).map(client)).await;
+    node.until_none(&["pending", "running"]).await;
+    oldest.take()
+}
+
+/// The memory that `flows` parked flows take, and the CPU while nothing happens.
+pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
+    sleep(Duration::from_secs(1)).await;
+    let idle = node.rss_mib();
+    let oldest = start_many(node, "waiter", "null", flows, clients).await;
+    sleep(Duration::from_secs(3)).await;
+    let (rss, before) = (node.rss_mib(), node.run_time());
+    sleep(Duration::from_secs(2)).await;
+    let cores = (node.run_time() - before) / 2.0;
+    let mut connection = node.connect().await;
+    for id in oldest {
+        signal(&mut connection, &id).await;
+        await_waiter(&mut connection, &id).await;
+    }
+    [("rss_mib", rss), ("idle_rss_mib", idle), ("idle_cpu_percent", 100.0 * cores.max(0.0))].into()
+}

@@ -1,0 +1,78 @@
+//! The benchmark's workloads. `flows.ts` and `flows.py` have the first of them too.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Item {
+    i: u32,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Signal {
+    go: bool,
+}
+
+#[derive(Serialize)]
+struct Script {
+    script: &'static str,
+    input: Item,
+}
+
+async fn in_turn<T: Serialize>(tool: &str, steps: u32, input: fn(Item) -> T) -> loom::Result<Vec<Item>> {
+    let mut outputs = Vec::new();
+    for i in 0..steps {
+        outputs.push(loom::step(tool, &input(Item { i })).await?);
+    }
+    Ok(outputs)
+}
+
+#[loom::flow]
+async fn serial(steps: u32) -> loom::Result<Vec<Item>> {
+    in_turn("echo", steps, |item| item).await
+}
+
+#[loom::flow]
+async fn pure(steps: u32) -> loom::Result<Vec<Item>> {
+    in_turn("pure", steps, |item| item).await
+}
+
+#[loom::flow]
+async fn scripts(steps: u32) -> loom::Result<Vec<Item>> {
+    in_turn("loom.sandbox", steps, |input| Script { script: "return input", input }).await
+}
+
+#[loom::flow]
+async fn fanout(steps: u32) -> loom::Result<Vec<Item>> {
+    loom::parallel(usize::MAX, (0..steps).map(|i| echo::step(&Item { i }))).await
+}
+
+#[loom::flow]
+async fn waiter() -> loom::Result<Signal> {
+    loom::receive("signal").await
+}
+
+/// Sleeps until a time, in milliseconds since 1970.
+#[loom::flow]
+async fn alarm(time: u64) -> loom::Result<()> {
+    loom::sleep_until(UNIX_EPOCH + Duration::from_millis(time)).await
+}
+
+#[loom::flow]
+async fn carry(text: String) -> loom::Result<String> {
+    relay::step(&text).await
+}
+
+#[loom::tool]
+fn echo(item: Item) -> loom::Result<Item> {
+    Ok(item)
+}
+
+#[loom::tool]
+fn relay(text: String) -> loom::Result<String> {
+    Ok(text)
+}
+
+loom::export!(flows: [serial, pure, scripts, fanout, waiter, alarm, carry], tools: [echo, relay]);
