@@ -1,25 +1,53 @@
-//! Builds `sandbox/` as a component, for the crate to embed.
+//! Builds `sandbox/` and `agents/` as components, for the crate to embed.
 
 use std::{env, path::Path, process::Command};
 
 const TARGET: &str = "wasm32-wasip2";
 /// Where Debian's `wasi-libc` puts its headers.
 const HEADERS: &str = "/usr/include/wasm32-wasi";
+const NEEDS_C: &str = "It needs either clang-19 and wasi-libc (on Debian: `apt-get install clang-19 wasi-libc`), \
+    WASI_SDK set to a wasi-sdk folder, or a way to download that";
 
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    for source in ["sandbox", "wit", "Cargo.lock"] {
+    for source in ["agents", "guest-sdk/rust", "sandbox", "wit", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
+    let mut rustc = Command::new(env::var("RUSTC").expect("cargo sets it"));
+    let libraries =
+        rustc.args(["--print", "target-libdir", "--target", TARGET]).output().expect("cargo has run it");
+    if !Path::new(String::from_utf8_lossy(&libraries.stdout).trim()).is_dir() {
+        return println!(
+            "cargo::error=Rust's WebAssembly target is missing; add it with `rustup target add {TARGET}`"
+        );
+    }
+    // Room for a small script to run in, as growing a memory costs as much as running one.
+    let is_built = build(&root, "sandbox", &["-C", "link-arg=--initial-memory=2097152"]);
+    if !is_built {
+        println!("cargo::error=the JavaScript sandbox did not build. {NEEDS_C}");
+    } else if !build(&root, "agents", &[]) {
+        println!("cargo::error=the agents' component did not build");
+    }
+}
+
+/// Builds the package `loom-NAME`, and puts the component's path in `LOOM_NAME`.
+fn build(root: &Path, name: &str, flags: &[&str]) -> bool {
     // Beside the profiles' folders, so that checking, testing and releasing share one build.
     let out = env::var("OUT_DIR").expect("cargo sets it");
     let target = Path::new(&out).ancestors().nth(4).expect("it is inside the target folder").join("embedded");
+    let component = target.join(TARGET).join(format!("sandbox/loom_{name}.wasm"));
+    println!("cargo::rustc-env=LOOM_{}={}", name.to_uppercase(), component.display());
 
     let mut cargo = Command::new(env::var("CARGO").expect("cargo sets it"));
-    cargo.current_dir(&root).args(["rustc", "--locked", "--package", "loom-sandbox", "--profile", "sandbox"]);
-    cargo.args(["--target", TARGET, "--target-dir"]).arg(&target);
-    // Room for a small script to run in, as growing a memory costs as much as running one.
-    cargo.args(["--", "-C", "link-arg=--initial-memory=2097152"]);
+    cargo.current_dir(root).args([
+        "rustc",
+        "--locked",
+        "--package",
+        &format!("loom-{name}"),
+        "--profile",
+        "sandbox",
+    ]);
+    cargo.args(["--target", TARGET, "--target-dir"]).arg(&target).arg("--").args(flags);
     // These are meant for the host's build.
     cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
     // QuickJS is C. With no system compiler for it, rquickjs uses `WASI_SDK` or downloads wasi-sdk.
@@ -32,13 +60,5 @@ fn main() {
             .env("AR_wasm32_wasip2", "ar");
         cargo.env("CFLAGS_wasm32_wasip2", format!("-isystem {HEADERS}"));
     }
-    assert!(
-        cargo.status().is_ok_and(|status| status.success()),
-        "the sandbox did not build. It needs `rustup target add {TARGET}`, and either clang-19 and wasi-libc \
-         (Debian), WASI_SDK set to a wasi-sdk folder, or a way to download that; scripts/setup sees to these"
-    );
-    println!(
-        "cargo::rustc-env=LOOM_SANDBOX={}",
-        target.join(TARGET).join("sandbox/loom_sandbox.wasm").display()
-    );
+    cargo.status().is_ok_and(|status| status.success())
 }

@@ -3,6 +3,7 @@
 //! One test binary, because each links all of wasmtime.
 
 mod access;
+mod agents;
 mod audit;
 mod builtins;
 mod c;
@@ -11,6 +12,7 @@ mod children;
 mod cluster;
 mod compaction;
 mod conformance;
+mod conversations;
 mod crashes;
 mod databases;
 mod docs;
@@ -26,7 +28,10 @@ mod javascript;
 mod large_values;
 mod limits;
 mod masking;
+mod mcp;
+mod memory;
 mod migration;
+mod models;
 mod overload;
 mod policies;
 mod projects;

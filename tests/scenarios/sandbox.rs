@@ -34,6 +34,18 @@ fn a_script_is_the_body_of_an_async_function() {
 }
 
 #[test]
+fn no_script_inherits_anything_from_the_image_or_from_another() {
+    let probe = "const seen = [Math.random(), typeof mark, Date.now()]; globalThis.mark = 1; return seen";
+    let outputs = run_all(
+        &Project::new(),
+        [script(probe), script("const end = Date.now() + 2; while (Date.now() < end);"), script(probe)],
+    );
+    let (first, second) = (&outputs[0], &outputs[2]);
+    assert!(first[0] != second[0] && first[2] != second[2], "{outputs:?}");
+    assert_eq!((&first[1], &second[1]), (&json!("undefined"), &json!("undefined")));
+}
+
+#[test]
 fn no_integer_is_rounded() {
     let project = Project::new();
     let input = json!([

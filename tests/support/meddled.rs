@@ -87,6 +87,9 @@ meddled! {
     end_turn(id: TurnId) -> ();
     keyed(key: &str) -> Keyed;
     keys(prefix: &str) -> Vec<(String, Keyed)>;
+    note_index(scope: &str, terms: Vec<i64>, most: usize) -> (u64, Vec<Vec<u64>>);
+    notes(scope: &str, numbers: Vec<u64>) -> Vec<String>;
+    notes_of(subject: &str) -> Vec<String>;
     swap(key: &str, keyed: Keyed) -> bool;
     scan(after: &str, before: &str, limit: usize) -> Vec<Row>;
     checkpoint(id: &ExecutionId) -> Option<Packed>;

@@ -143,7 +143,11 @@ fn manifest(path: &Path) -> Result<Manifest, String> {
 
 /// Each entry that has a module: its table, its name and that module.
 fn entries(manifest: &Manifest) -> impl Iterator<Item = (&str, &String, &String)> {
-    let flows = manifest.flows.iter().map(|(name, flow)| ("flows", name, &flow.module));
+    let flows = manifest
+        .flows
+        .iter()
+        .filter(|(_, flow)| flow.agent.is_none())
+        .map(|(name, flow)| ("flows", name, &flow.module));
     flows.chain(manifest.tools.iter().filter_map(|(name, tool)| Some(("tools", name, tool.module.as_ref()?))))
 }
 
@@ -161,7 +165,7 @@ fn project(path: &Path) -> Result<Bundle, String> {
     for (table, name, file) in entries(&manifest) {
         if file.is_empty() {
             return Err(format!(
-                "[{table}.{name}]: `module` is empty; give the path of a source or a .wasm file"
+                "[{table}.{name}]: `module` is empty or missing; give the path of a source or a .wasm file"
             ));
         } else if !modules.contains_key(file) {
             let bytes = module(&folder.join(file), &manifest.limits)

@@ -49,6 +49,28 @@ pub fn block(text: &str) -> String {
     escape(text, |c| c == '\n').replace('\n', "\n  ")
 }
 
+/// Prints users' text as it comes, with no line break after it.
+pub fn stream(text: &str) -> Result<(), Halt> {
+    let mut out = io::stdout();
+    written(write!(out, "{}", escape(text, |c| c == '\n' || c == '\t')).and_then(|()| out.flush()))
+}
+
+/// Asks for a line on stderr, if a person is typing. `None` at the end of the input.
+pub async fn ask(prompt: &'static str) -> Result<Option<String>, Halt> {
+    let read = move || {
+        if io::stdin().is_terminal() {
+            eprint!("{prompt}");
+        }
+        io::stdin().lines().next().transpose()
+    };
+    let line = tokio::task::spawn_blocking(read).await.expect("a panic aborts");
+    let line = line.map_err(|error| format!("cannot read standard input: {error}"))?;
+    Ok(line.map(|line| line.trim_start_matches('\u{feff}').trim().into()))
+}
+
+/// Whether what tools print is left out, as it would run into a conversation.
+pub static IS_CHATTING: AtomicBool = AtomicBool::new(false);
+
 /// Users' text, as one word of a shell command.
 pub fn word(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./:@%+=,".contains(c);
@@ -149,7 +171,9 @@ pub fn show_logs(as_json: bool) {
                 "url" => {}
                 name => drop(write!(message, " {name}={value:?}")),
             });
-            note(&label, style, &message);
+            if !(label.starts_with('[') && IS_CHATTING.load(Relaxed)) {
+                note(&label, style, &message);
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use crate::{
     error::suggest,
     guards::Guard,
     guest::{Allowance, Role},
-    manifest::{FlowSpec, TenantSpec, ToolSpec, Upgrade, WebhookSpec},
+    manifest::{AGENT, FlowSpec, MENU, TenantSpec, ToolSpec, Upgrade, WebhookSpec},
     modules::{Export, Loaded},
     schedules::Schedule,
     schema::Schema,
@@ -25,6 +25,8 @@ pub(crate) struct Catalog {
     pub(crate) version: u64,
     pub(crate) flows: BTreeMap<String, Flow>,
     pub(crate) tools: BTreeMap<String, Tool>,
+    /// `loom.agent`, once some flow may spawn it.
+    pub(crate) agent: Option<Flow>,
     pub(crate) tenants: BTreeMap<String, TenantSpec>,
     pub(crate) schedules: BTreeMap<String, Schedule>,
     pub(crate) webhooks: BTreeMap<String, WebhookSpec>,
@@ -58,6 +60,7 @@ impl Pauses {
 pub(crate) struct Flow {
     pub(crate) module: Fingerprint,
     pub(crate) export: Arc<str>,
+    pub(crate) description: Option<Arc<str>>,
     pub(crate) input_schema: Option<Schema>,
     pub(crate) output_schema: Option<Schema>,
     /// The name and text of the entry that governs it. A file deployed with no manifest has none.
@@ -72,6 +75,7 @@ pub(crate) struct Flow {
 pub(crate) struct Tool {
     pub(crate) code: Code,
     pub(crate) export: Arc<str>,
+    pub(crate) description: Option<Arc<str>>,
     pub(crate) spec: Arc<ToolSpec>,
     /// On its input and its output.
     pub(crate) guards: Arc<[Guard; 2]>,
@@ -88,10 +92,14 @@ pub(crate) enum Code {
     Sql,
     State,
     Budget,
+    Memory,
+    Menu,
 }
 
-pub(crate) const BUILT_IN: [(&str, Code); 5] = [
+pub(crate) const BUILT_IN: [(&str, Code); 7] = [
     ("loom.budget", Code::Budget),
+    ("loom.memory", Code::Memory),
+    (MENU, Code::Menu),
     ("loom.sandbox", Code::Sandbox),
     ("loom.send", Code::Send),
     ("loom.sql", Code::Sql),
@@ -108,7 +116,9 @@ impl Tool {
             guard(&spec.input_schema, described.and_then(|it| it.input_schema.clone()), &spec.deny_input),
             guard(&spec.output_schema, described.and_then(|it| it.output_schema.clone()), &spec.deny_output),
         ]);
-        Self { code, export: export.into(), spec: Arc::new(spec), guards }
+        let description =
+            spec.description.as_deref().map(Arc::from).or_else(|| described?.description.clone());
+        Self { code, export: export.into(), description, spec: Arc::new(spec), guards }
     }
 
     pub(crate) fn check_input(&self, input: &Json) -> std::result::Result<(), Failure> {
@@ -169,7 +179,7 @@ impl Catalog {
             .tools
             .values()
             .filter_map(|tool| if let Code::Module(it) = &tool.code { Some(it) } else { None });
-        self.flows.values().map(|flow| &flow.module).chain(tools)
+        self.flows.values().chain(&self.agent).map(|flow| &flow.module).chain(tools)
     }
 
     /// The flow whose entry governs an execution, as it is deployed now.
@@ -201,7 +211,11 @@ impl Catalog {
         own: Option<&Loaded>,
         name: &str,
     ) -> std::result::Result<Tool, Failure> {
-        if start.grants.as_ref().is_some_and(|grants| !grants.iter().any(|granted| granted == name)) {
+        // The menu tells only of what is granted, and a server's entry only describes its tools.
+        let server_of = |tool| self.tools.get(tool)?.spec.server(tool);
+        let covers =
+            |granted| name == granted || server_of(name) == Some(granted) || server_of(granted) == Some(name);
+        if name != MENU && start.grants.as_ref().is_some_and(|grants| !grants.iter().any(|it| covers(it))) {
             return Err(denied(format!(
                 "the tool `{name}` is not in the `grants` that this child was given"
             )));
@@ -237,13 +251,17 @@ impl Catalog {
         name: &str,
     ) -> std::result::Result<Flow, Failure> {
         let (governor, spec) = (self.governor(&parent.start), self.spec(&parent.start));
+        let is_listed = spec.is_some_and(|spec| spec.children.iter().any(|listed| listed == name));
+        if let Some(agent) = self.agent.as_ref().filter(|_| name == AGENT && is_listed) {
+            return Ok(Flow { entry: governor.and_then(|flow| flow.entry.clone()), ..agent.clone() });
+        }
         let declared = self.flows.get(name).filter(|flow| spec.is_some() && flow.entry.is_some());
         let sibling = declared.filter(|flow| {
             governor.is_some_and(|it| it.module == flow.module && it.siblings.iter().any(|it| it == name))
         });
         if let Some(flow) = declared
             && sibling.is_none()
-            && spec.is_some_and(|spec| spec.children.iter().any(|listed| listed == name))
+            && is_listed
         {
             return Ok(flow.clone());
         }
@@ -252,6 +270,7 @@ impl Catalog {
             return Ok(Flow {
                 module: self.next_module(parent),
                 export: export.into(),
+                description: None,
                 input_schema: pinned.input_schema.clone(),
                 output_schema: pinned.output_schema.clone(),
                 siblings: Vec::new(),

@@ -183,6 +183,7 @@ impl Catalog {
         self.webhooks.retain(|_, webhook| !new.tools.contains_key(&webhook.tool));
         self.flows.extend(new.flows);
         self.tools.extend(new.tools);
+        self.agent = new.agent.or(self.agent.take());
         self.tenants.extend(new.tenants);
         self.schedules.extend(new.schedules);
         self.webhooks.extend(new.webhooks);

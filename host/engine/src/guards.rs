@@ -11,7 +11,7 @@ use crate::schema::Schema;
 /// The checks on one side of a tool.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Guard {
-    schema: Option<Schema>,
+    pub(crate) schema: Option<Schema>,
     /// What either schema marks.
     pub(crate) sensitive: Vec<String>,
     deny: Vec<String>,

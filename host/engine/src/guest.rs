@@ -20,11 +20,16 @@ pub trait Runtime: Send + Sync + 'static {
     /// Checks what only the runtime understands of a tool's entry.
     fn check_tool(&self, spec: &ToolSpec) -> Result<(), String>;
 
-    /// Readies a `url` tool, or `loom.sql`. An error says what this host lacks, such as a secret.
+    /// Readies a `url` tool, an MCP server's, or `loom.sql`. An error says what this host lacks, such as a secret.
     fn remote_tool(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String>;
 
     /// Readies `loom.sandbox`.
     async fn sandbox(&self) -> Result<Runner, String>;
+
+    /// The component that holds the agent loop and the tools for models.
+    fn agents(&self) -> Option<Arc<[u8]>> {
+        None
+    }
 
     /// The module has left the store, so its compiled form is of no more use.
     fn forget(&self, _: &Fingerprint) {}

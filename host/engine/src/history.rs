@@ -260,7 +260,30 @@ impl Engine {
         self.host.reader(row, sight).await?.seek(from, row.tip.min(Sequence(last))).take_page().await
     }
 
-    /// The same, but passing over those that are only in the archive.
+    /// The events of one type among the next few thousand from `from` on, and where to go on from.
+    /// No other is opened, which may be far larger.
+    pub async fn events_of_type(
+        &self,
+        row: &Row,
+        (from, event_type): (Sequence, &str),
+        sight: Sight,
+    ) -> Result<(Vec<Record>, Sequence)> {
+        let (mut reader, mut records, mut next, mut bytes) =
+            (self.host.reader(row, sight).await?, Vec::new(), from, 0);
+        reader.seek(from, row.tip.min(Sequence(from.0.saturating_add(PAGE))));
+        while bytes <= PAGE_BYTES
+            && let Some(record) = reader.stored().await?
+        {
+            next = record.sequence.next();
+            if record.event_type == event_type {
+                records.push(reader.opener.open(record).await?);
+                bytes += records[records.len() - 1].payload.len();
+            }
+        }
+        Ok((records, next))
+    }
+
+    /// Like [`history`](Self::history), but passing over those that are only in the archive.
     pub async fn events_in_place(
         &self,
         row: &Row,

@@ -19,6 +19,7 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Export {
     pub(crate) id: String,
+    pub(crate) description: Option<Arc<str>>,
     pub(crate) input_schema: Option<Schema>,
     pub(crate) output_schema: Option<Schema>,
 }

@@ -2,15 +2,21 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use loom_journal::Json;
+
 use crate::{
     Error, Limits, Result, Runtime, StartRequest,
     catalog::{BUILT_IN, Catalog, Code, Flow, Pauses, Tool},
     commands::admit,
     error::suggest,
     guest::Role,
-    manifest::{FlowSpec, Manifest, ScheduleSpec, ToolSpec, WebhookSpec, check_label, check_retry},
+    manifest::{
+        AGENT, AGENTS_MODULE, FlowSpec, Manifest, ScheduleSpec, ToolSpec, WebhookSpec, check_label,
+        check_retry,
+    },
     modules::{Export, Loaded},
     schedules::Schedule,
+    schema::Schema,
 };
 
 /// What a user deploys.
@@ -39,10 +45,13 @@ type Checked<T> = std::result::Result<T, String>;
 impl Release {
     /// Checks `bundle`. A file with no manifest is held to `limits`.
     pub async fn check(runtime: &dyn Runtime, bundle: Bundle, limits: Limits) -> Result<Self> {
-        let (manifest, files) = match bundle {
-            Bundle::Project(manifest, files) => (Some(manifest), files),
+        let (manifest, mut files) = match bundle {
+            Bundle::Project(manifest, files) => (Some(manifest.expand().map_err(Error::Invalid)?), files),
             Bundle::File(path, bytes) => (None, BTreeMap::from([(path, bytes)])),
         };
+        if manifest.as_ref().is_some_and(Manifest::has_agents) {
+            files.extend(runtime.agents().map(|bytes| (AGENTS_MODULE.into(), bytes)));
+        }
         let limits = manifest.as_ref().map_or(limits, |manifest| manifest.limits);
         let catalog = Catalog { limits, ..Catalog::default() };
         let mut release = Self {
@@ -98,6 +107,12 @@ impl Release {
     /// The entry of the flow `name`. A file with no manifest has none.
     pub fn flow_spec(&self, name: &str) -> Option<&FlowSpec> {
         self.catalog.flows.get(name)?.entry.as_ref().map(|(_, spec)| &**spec)
+    }
+
+    /// What the flow `name` says of itself, and the schema of its input.
+    pub fn flow_description(&self, name: &str) -> (Option<&str>, Option<&Json>) {
+        let Some(flow) = self.catalog.flows.get(name) else { return (None, None) };
+        (flow.description.as_deref(), flow.input_schema.as_ref().map(Schema::text))
     }
 
     /// The other flows with entries of their own that come from the same component as `name`.
@@ -159,6 +174,10 @@ impl Release {
             let flow = self.flow(manifest, name, spec).map_err(|error| format!("[flows.{name}]: {error}"))?;
             self.catalog.flows.insert(name.clone(), flow);
         }
+        if manifest.flows.values().any(|flow| flow.children.iter().any(|child| child == AGENT)) {
+            let (module, export) = self.export(Role::Flow, AGENTS_MODULE, AGENT)?;
+            self.catalog.agent = Some(flow(module, export)?);
+        }
         for (name, spec) in &manifest.schedules {
             self.check_schedule(name, spec).map_err(|error| format!("[schedules.{name}]: {error}"))?;
             self.catalog.schedules.insert(name.clone(), Schedule { spec: spec.clone(), since: 0 });
@@ -207,7 +226,7 @@ impl Release {
         )?;
         spec.label.as_deref().map(check_label).transpose()?;
         spec.keep.iter().try_for_each(|event_type| self.catalog.limits.check_kept(event_type))?;
-        check_listed("flows", &spec.children, manifest.flows.keys().map(String::as_str))?;
+        check_listed("flows", &spec.children, manifest.flows.keys().map(String::as_str).chain([AGENT]))?;
         let (module, export) =
             self.export(Role::Flow, &spec.module, spec.export.as_deref().unwrap_or(name))?;
         let is_same =
@@ -215,10 +234,16 @@ impl Release {
         let siblings = manifest
             .flows
             .iter()
-            .filter(|(_, it)| is_same(&it.module))
+            .filter(|(_, it)| it.agent.is_none() && is_same(&it.module))
             .map(|(name, _)| name.clone())
             .collect();
-        Ok(Flow { entry: Some((name.into(), Arc::new(spec.clone()))), siblings, ..flow(module, export)? })
+        let description = spec.description.as_deref().map(Arc::from).or(export.description.clone());
+        Ok(Flow {
+            entry: Some((name.into(), Arc::new(spec.clone()))),
+            siblings,
+            description,
+            ..flow(module, export)?
+        })
     }
 
     fn tool(&self, runtime: &dyn Runtime, name: &str, spec: &ToolSpec) -> Checked<Tool> {
@@ -237,7 +262,7 @@ impl Release {
                 (Code::Module(module.fingerprint.clone()), Some(described))
             }
             (None, Some(_))
-                if spec.export.is_some()
+                if (spec.export.is_some() && spec.mcp.is_none())
                     || spec.memory.is_some()
                     || spec.dirs.len() + spec.egress.len() + spec.plain_secrets.len() > 0 =>
             {
@@ -246,7 +271,7 @@ impl Release {
                 );
             }
             (None, Some(_)) => (Code::Url, None),
-            _ => return Err("a tool needs either a `module` or a `url`".into()),
+            _ => return Err("a tool needs either a `module` or a `url`, or a `model`".into()),
         };
         runtime.check_tool(spec)?;
         let tool = Tool::new(code, export, spec.clone(), described);
@@ -282,6 +307,7 @@ fn flow(module: &Loaded, export: &Export) -> Checked<Flow> {
     Ok(Flow {
         module,
         export: export.id.as_str().into(),
+        description: export.description.clone(),
         input_schema,
         output_schema,
         entry: None,
@@ -297,6 +323,7 @@ fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {
     let mut rest = spec.clone();
     (rest.timeout, rest.memory, rest.rate, rest.concurrency, rest.unmetered) = Default::default();
     (rest.input_schema, rest.output_schema, rest.deny_input, rest.deny_output) = Default::default();
+    rest.description = None;
     if code == Code::Sql {
         (rest.connections, rest.retry, rest.on_exhausted, rest.idempotent_for) = Default::default();
         if spec.connections.is_empty() {
@@ -304,7 +331,7 @@ fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {
         }
     }
     if rest != ToolSpec::default() {
-        return Err("a built-in tool takes only `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, schemas and deny \
+        return Err("a built-in tool takes only `description`, `timeout`, `memory`, `rate`, `concurrency`, `unmetered`, schemas and deny \
             patterns, and `loom.sql` also `connections`, `retry`, `on-exhausted` and `idempotent-for`"
             .into());
     }

@@ -27,6 +27,10 @@ impl Schema {
         Self { text, validator: Arc::default(), sensitive: Arc::default() }
     }
 
+    pub(crate) fn text(&self) -> &Json {
+        &self.text
+    }
+
     /// Pointers to the fields that it marks as sensitive.
     pub(crate) fn sensitive(&self) -> &[String] {
         self.sensitive.get_or_init(|| value(&self.text).map(|schema| Marks::of(&schema)).unwrap_or_default())

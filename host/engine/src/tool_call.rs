@@ -110,7 +110,14 @@ impl ToolCall {
 
     /// Undoes one [`asking`](Self::asking).
     pub fn answered(&self) {
-        self.trail.lock().unanswered -= 1;
+        let mut trail = self.trail.lock();
+        trail.unanswered = trail.unanswered.saturating_sub(1);
+    }
+
+    /// Notes that the requests so far were only to agree on how to talk, and changed nothing.
+    pub fn has_only_greeted(&self) {
+        let mut trail = self.trail.lock();
+        (trail.is_touched, trail.has_taken_effect, trail.unanswered) = (false, false, 0);
     }
 
     /// Notes that a server has accepted a change. From then on no failure is transient.

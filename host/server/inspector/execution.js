@@ -53,7 +53,7 @@ function executionPage(id, query, signal) {
   const [title, badges, actions] = [h("h1.id", id), h("div.row"), h("div.row")];
   const connection = h("span.connection");
   const [summary, notices, pastNotices, aside] = [h("div"), h("div.stack"), h("div.stack"), h("aside.stack")];
-  const [operations, family] = [h("div"), relatives(signal)];
+  const [operations, family, said] = [h("div"), relatives(signal), transcript(id, signal)];
   const showEvent = (/** @type {number | undefined} */ sequence) => navigate({ at: sequence, from, tab });
   const frames = waterfall(showEvent, (to) => navigate({ at, from: to, tab }));
   const [events, position] = [eventList(signal, showEvent), scrubber(showEvent)];
@@ -63,7 +63,7 @@ function executionPage(id, query, signal) {
   const toolbar = h("div.toolbar.row", h("div.tabs", tabs), position.element);
   const log = h("section.card.flush", { ariaLabel: "Log" }, toolbar, frames.element, events.element);
   // The past's notices go below the scrubber, which would otherwise move as it is dragged.
-  const columns = h("div.columns", { hidden: true }, h("div.stack", log, pastNotices), aside);
+  const columns = h("div.columns", { hidden: true }, h("div.stack", said.element, log, pastNotices), aside);
   const loading = h("p.empty", "Reading the log…");
   const head = h("div.title.row", title, badges, connection, h("span.grow"), actions);
 
@@ -151,6 +151,7 @@ function executionPage(id, query, signal) {
         /** @type {State} */
         const state = await get(path + queryOf(sequence === undefined ? window : { limit: 0 }), signal);
         showPresent(state);
+        if (isFirst) said.refresh();
         if (isFirst && !state.imported) void follow(state);
         if (sequence === undefined) showLog(state, window.from);
       }
@@ -187,13 +188,14 @@ function executionPage(id, query, signal) {
       await untilVisible();
       await readStream(executionId, last, stop, ({ event, id: place, data = "" }) => {
         if (event === "end") hasEnd = true;
-        else if (event === "progress") frames.addProgress(parseAnswer(data));
+        else if (event === "progress") for (const it of [frames, said]) it.addProgress(parseAnswer(data));
         else if (place) {
           last = place;
           const [generation, sequence] = place.split(":");
           if (generation === generationOf(present?.executionId ?? id)) tip = Math.max(tip, Number(sequence));
           else if (isPinned) over.abort();
           load.soon();
+          said.refresh();
         }
         if (place || !hasEnded(present?.status ?? "")) connection.dataset.state = "live";
       }).catch(() => {});

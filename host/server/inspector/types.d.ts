@@ -207,3 +207,19 @@ interface Collection {
   modules: string[];
   freedBytes: number;
 }
+
+interface Said {
+  role: string;
+  text: string;
+  tool?: string;
+  model?: string;
+  images?: number;
+  isError?: boolean;
+  usage?: { inputTokens: number; outputTokens: number; costUsd: number };
+}
+
+interface TranscriptPage {
+  messages: { payload: Json }[];
+  more: boolean;
+  cursor?: string;
+}

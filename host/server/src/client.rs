@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    future::ready,
     io::Write,
     path::Path,
     sync::{
@@ -12,6 +13,10 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -20,12 +25,15 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::TokioExecutor,
 };
-use loom_journal::Json;
+use loom_engine::Delta;
+use loom_journal::{ExecutionId, Json};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::crypto::aws_lc_rs::default_provider;
 use serde::Deserialize;
+use sse_stream::{Sse, SseStream};
+use tokio::sync::broadcast::Receiver;
 
-use crate::{Api, Caller, Error, ErrorCode, Operation, Result, views::Value};
+use crate::{Api, Caller, Error, ErrorCode, Operation, Result, operations::Show, views::Value};
 
 /// How long a read goes on trying, at a server that has answered before, as it may be restarting.
 const RETRIES: u32 = 60;
@@ -120,6 +128,31 @@ impl Client {
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         }
+    }
+
+    /// What the tools of an execution's chain say of their progress, from now on.
+    pub async fn progress(&self, id: &ExecutionId) -> Result<BoxStream<'static, Delta>> {
+        let remote = match &self.0 {
+            Place::Here(api, _) => {
+                let watch = api.engine.watch(id);
+                let next = async |(mut deltas, watch): (Receiver<_>, _)| {
+                    Some((deltas.recv().await.ok(), (deltas, watch)))
+                };
+                return Ok(stream::unfold((watch.deltas(), watch), next).filter_map(ready).boxed());
+            }
+            Place::Remote(remote) => remote,
+        };
+        let from = self.call(Show { id: id.to_string(), limit: Some(0), ..Show::default() }).await?.sequence;
+        let path =
+            format!("/v1/executions/{}/stream?from={from}", utf8_percent_encode(&id.0, NON_ALPHANUMERIC));
+        let events = SseStream::new(remote.send(Method::GET, &path, Bytes::new()).await?.into_body());
+        let delta = |event: Sse| {
+            serde_json::from_str(&event.data.filter(|_| event.event.as_deref() == Some("progress"))?).ok()
+        };
+        Ok(events
+            .take_while(|event| ready(event.is_ok()))
+            .filter_map(move |event| ready(event.ok().and_then(delta)))
+            .boxed())
     }
 
     /// Writes a backup, of the keys or of all else, to the empty file `path`.

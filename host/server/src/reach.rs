@@ -69,7 +69,13 @@ fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
     let built_in = match name {
         "loom.send" => Some("the inbox of any execution of its tenant".into()),
         "loom.state" => Some("its tenant's keyed state".into()),
-        _ => None,
+        "loom.memory" => Some("the notes of its tenant, or of its subject".into()),
+        _ => spec.model.as_ref().map(|model| format!("the model {}", model.name)),
+    };
+    let verb = match (&spec.mcp, &spec.export) {
+        (Some(_), Some(tool)) => format!("the MCP tool {tool} at"),
+        (Some(_), None) => "the list of MCP tools at".into(),
+        (None, _) => "POST".into(),
     };
     let secret = |secret: &SecretSpec| match secret {
         SecretSpec::Name(name) => format!("secret {name}, sent there unseen"),
@@ -79,7 +85,7 @@ fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
         format!("folder {} ({})", it.host.display(), if it.writable { "writable" } else { "read-only" })
     });
     (built_in.into_iter())
-        .chain(spec.url.iter().map(|url| format!("POST {url}")))
+        .chain(spec.url.iter().map(|url| format!("{verb} {url}")))
         .chain(spec.egress.iter().map(|entry| format!("egress {entry}")))
         .chain(spec.private_networks.iter().map(|range| format!("private network {range}")))
         .chain(spec.proxy.iter().map(|proxy| format!("through the proxy {proxy}")))

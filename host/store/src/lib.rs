@@ -156,6 +156,15 @@ pub trait Store: Send + Sync + 'static {
     /// The keys that begin with `prefix` and hold something, in order.
     async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>>;
 
+    /// How many notes a scope has, and for each term the numbers of the latest `most` that have it.
+    async fn note_index(&self, scope: &str, terms: Vec<i64>, most: usize) -> Result<(u64, Vec<Vec<u64>>)>;
+
+    /// The texts of those of these notes that exist. They count from 1.
+    async fn notes(&self, scope: &str, numbers: Vec<u64>) -> Result<Vec<String>>;
+
+    /// The text of every note of a subject.
+    async fn notes_of(&self, subject: &str) -> Result<Vec<String>>;
+
     /// Writes a key that is at the revision before `keyed`'s. False if it then holds anything else.
     async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool>;
 

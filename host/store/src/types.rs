@@ -194,6 +194,10 @@ pub enum Change {
     Spend(String, Usage),
     /// Writes a key.
     Put(String, Keyed),
+    /// Adds a note to its scope.
+    Remember(Note),
+    /// Deletes the notes of a scope.
+    Forget(String),
     /// Notes that the execution pins another module.
     Pin(Fingerprint),
     /// Mails a chain.
@@ -202,6 +206,17 @@ pub enum Change {
     Spawn(NewExecution),
     /// Starts this chain's next execution with the same owner, at [`Fence::FIRST`].
     Continue(NewExecution),
+}
+
+/// A note of `loom.memory`.
+#[derive(Clone, Debug)]
+pub struct Note {
+    /// The list that it is in. A subject's begin with its id and `/`, and go when it is erased.
+    pub scope: String,
+    /// Its text.
+    pub text: String,
+    /// What it is found by, each once.
+    pub terms: Vec<i64>,
 }
 
 /// A commit is on disk.

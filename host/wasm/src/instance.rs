@@ -4,6 +4,7 @@ use std::{collections::HashMap, fmt::Write, sync::Arc};
 
 use futures_util::FutureExt;
 use loom_engine::{Port, Size, Span};
+use loom_journal::Json;
 use tokio::task::yield_now;
 use wasmtime::{
     Engine, Error, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
@@ -99,6 +100,13 @@ impl Instance {
             http.1 = Hooks(Some(attempt.clone()));
             for (name, value) in grant.secrets.environment() {
                 wasi.env(name, value);
+            }
+            if let Some(model) = &call.spec.model {
+                wasi.env("LOOM_MODEL", Json::of(model).text());
+                grant
+                    .secrets
+                    .environment()
+                    .for_each(|(_, placeholder)| _ = wasi.env("LOOM_MODEL_KEY", placeholder));
             }
             for dir in &call.spec.dirs {
                 let perms = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };

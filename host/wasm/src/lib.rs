@@ -17,6 +17,7 @@ mod component;
 mod egress;
 mod image;
 mod instance;
+mod mcp;
 mod output;
 mod runtime;
 mod sandbox;

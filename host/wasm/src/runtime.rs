@@ -28,7 +28,7 @@ use crate::{
     egress::{Broker, Granted, secrets},
     image,
     instance::Instance,
-    sandbox, script,
+    mcp, sandbox, script,
     ticker::Ticker,
     url_tool, virtual_wasi,
 };
@@ -37,6 +37,8 @@ use crate::{
 const MEMORIES: u32 = 4;
 const TABLES: u32 = 16;
 const CORE_INSTANCES: u32 = 256;
+
+const AGENTS_COMPONENT: &[u8] = include_bytes!(env!("LOOM_AGENTS"));
 
 const RECENT: usize = 8;
 type Compiling = Arc<OnceCell<Arc<Compiled>>>;
@@ -182,6 +184,10 @@ impl Runtime for WasmRuntime {
         Ok(self.link(fingerprint, bytes).await?)
     }
 
+    fn agents(&self) -> Option<Arc<[u8]>> {
+        Some(AGENTS_COMPONENT.into())
+    }
+
     fn forget(&self, fingerprint: &Fingerprint) {
         self.data.iter().for_each(|data| crate::cache::forget(&data.join("cache"), fingerprint));
     }
@@ -210,6 +216,9 @@ impl Runtime for WasmRuntime {
             return self.databases.runner(spec, secrets::read);
         }
         let grant = Arc::new(self.broker.grant(spec)?);
+        if spec.mcp.is_some() {
+            return Ok(Box::new(|call| Box::pin(mcp::run(Granted { call, grant }))));
+        }
         Ok(Box::new(|call| Box::pin(url_tool::post(Granted { call, grant }))))
     }
 

@@ -1,9 +1,9 @@
 //! `url` tools: the input is POSTed through the broker, and a 2xx body is the output.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
-use loom_engine::{Report, manifest::ToolSpec};
+use loom_engine::{Report, ToolCall, manifest::ToolSpec};
 use loom_journal::{Failure, FailureKind, Json, code, excerpt};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
@@ -24,18 +24,26 @@ pub(crate) fn headers(spec: &ToolSpec) -> Result<HeaderMap, String> {
     spec.headers.iter().map(parse).collect()
 }
 
-pub(crate) async fn post(attempt: Granted) -> Report {
-    let call = &attempt.call;
-    let input = Bytes::copy_from_slice(call.input.text().as_bytes());
-    let mut request = Request::post(expand(call.spec.url.as_deref().unwrap_or_default()))
-        .body(Full::new(input.clone()).map_err(|never| match never {}).boxed_unsync())
+/// A request to the entry's `url` with its headers, and with a JSON body.
+pub(crate) fn request(call: &ToolCall, method: Method, body: Bytes) -> Request<WasiBody> {
+    let (url, length) = (expand(call.spec.url.as_deref().unwrap_or_default()), body.len());
+    let body = Full::new(body).map_err(|never| match never {}).boxed_unsync();
+    let mut request = Request::builder()
+        .method(method)
+        .uri(url)
+        .body(body)
         .expect("the URL was checked when it was deployed");
     let sent = request.headers_mut();
     sent.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     sent.extend(headers(&call.spec).unwrap_or_default());
-    sent.insert(header::CONTENT_LENGTH, input.len().into());
+    sent.insert(header::CONTENT_LENGTH, length.into());
     sent.insert("idempotency-key", call.idempotency_key.to_string().try_into().expect("it is hex"));
+    request
+}
 
+pub(crate) async fn post(attempt: Granted) -> Report {
+    let request =
+        request(&attempt.call, Method::POST, Bytes::copy_from_slice(attempt.call.input.text().as_bytes()));
     let exchange = async {
         let response = attempt.clone().send(request, RequestOptions::default()).await?;
         if response.status().is_success() {
@@ -47,7 +55,7 @@ pub(crate) async fn post(attempt: Granted) -> Report {
     exchange.await.unwrap_or_else(|error| broken(&attempt, &error))
 }
 
-fn broken(attempt: &Granted, error: &Error) -> Report {
+pub(crate) fn broken(attempt: &Granted, error: &Error) -> Report {
     let too_large = |what, size: &Option<u64>| {
         let (size, most) = (size.unwrap_or_default(), attempt.max_body().0);
         Failure::permanent(
@@ -86,7 +94,7 @@ fn output(body: &[u8]) -> Report {
     })
 }
 
-async fn refusal(response: Response<WasiBody>) -> Failure {
+pub(crate) async fn refusal(response: Response<WasiBody>) -> Failure {
     let status = response.status();
     let kind = match status {
         StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {

@@ -22,6 +22,10 @@ pub enum Answer {
     Raw(Vec<String>),
     /// With this status: the request's head in a header, and in a body that comes a byte at a time.
     Echo(u16),
+    /// This stream of events, a byte at a time. Unless it is whole, the connection then closes.
+    Drip(String, bool),
+    /// This result, for the request's id.
+    JsonRpc(Value),
 }
 
 #[derive(Clone)]
@@ -30,6 +34,15 @@ pub struct Request {
     /// The request line, the headers and the body.
     pub text: String,
     pub key: String,
+}
+
+impl Request {
+    pub fn body(&self) -> Value {
+        serde_json::from_str(
+            self.text.split_once(" | {").map(|(head, _)| &self.text[head.len() + 3..]).unwrap(),
+        )
+        .unwrap()
+    }
 }
 
 #[derive(Default)]
@@ -150,6 +163,24 @@ fn serve(stream: impl Read + Write, raw: &TcpStream, shared: &Shared) -> io::Res
             Answer::HangUp => return Ok(()),
             Answer::Http(status, more, body) => {
                 vec![format!("HTTP/1.1 {status} X\r\n{more}content-length: {}\r\n\r\n{body}", body.len())]
+            }
+            Answer::JsonRpc(result) => {
+                let body =
+                    json!({"jsonrpc": "2.0", "id": request.body()["id"], "result": result}).to_string();
+                vec![format!(
+                    "HTTP/1.1 200 X\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+                    body.len()
+                )]
+            }
+            Answer::Drip(body, is_whole) => {
+                let stream = reader.get_mut();
+                stream.write_all(b"HTTP/1.1 200 X\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")?;
+                body.bytes()
+                    .try_for_each(|byte| stream.write_all(&[b'1', b'\r', b'\n', byte, b'\r', b'\n']))?;
+                if !is_whole {
+                    return Ok(());
+                }
+                vec!["0\r\n\r\n".into()]
             }
             Answer::Raw(pieces) => pieces,
             Answer::Echo(status) => {

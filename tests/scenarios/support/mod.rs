@@ -4,6 +4,7 @@ pub mod languages;
 #[path = "../../support/meddled.rs"]
 mod meddled;
 pub mod mock;
+pub mod model;
 pub mod ops;
 #[path = "../../support/postgres.rs"]
 pub mod postgres;

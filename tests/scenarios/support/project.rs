@@ -330,6 +330,10 @@ impl Process {
         Ran { code: self.child.wait().unwrap().code(), out: read(&self.out), err: read(&self.err) }
     }
 
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(self.err.path()).unwrap()
+    }
+
     pub fn await_stderr(&self, part: &str) {
         until(part, || fs::read_to_string(&self.err).unwrap().contains(part));
     }

@@ -1,18 +1,17 @@
 //! The command line.
 
+mod filters;
 mod lifecycle;
 mod protection;
 
 use std::path::PathBuf;
 
-use clap::{
-    Parser, Subcommand, ValueHint,
-    builder::{FalseyValueParser, PossibleValuesParser, TypedValueParser},
-};
+use clap::{Parser, Subcommand, ValueHint, builder::FalseyValueParser};
+pub use filters::{Filters, Targets};
 pub use lifecycle::Lifecycle;
 use loom_engine::{Span, manifest::check_label};
-use loom_journal::{Digest, Status, payload::Reason};
-use loom_server::{Action, operations::List};
+use loom_journal::Digest;
+use loom_server::Action;
 pub use protection::{Audit, Key, Protection, Subject, Who};
 
 pub const DEFAULT_DATA: &str = ".loom";
@@ -82,6 +81,25 @@ pub struct Start {
 }
 
 #[derive(clap::Args)]
+pub struct Chat {
+    /// A flow in ./loom.toml or one that is deployed, or the path of a manifest or its folder
+    #[arg(value_name = "FLOW|FILE", value_hint = ValueHint::AnyPath)]
+    pub target: String,
+    /// Which flow, when the file holds several
+    #[arg(long)]
+    pub flow: Option<String>,
+    /// The conversation's id. One that exists goes on
+    #[arg(long)]
+    pub id: Option<String>,
+    /// Whom it runs for
+    #[arg(long)]
+    pub tenant: Option<String>,
+    /// Whose data it holds
+    #[arg(long)]
+    pub subject: Option<String>,
+}
+
+#[derive(clap::Args)]
 #[group(multiple = false)]
 pub struct Scope {
     /// Only this flow's executions
@@ -121,84 +139,6 @@ fn lease(text: &str) -> Result<Span, String> {
 /// Reads an option as the API reads the field.
 fn field<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(text.into())
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Filters")]
-pub struct Filters {
-    /// Only this status
-    #[arg(long, value_parser = PossibleValuesParser::new(Status::ALL.map(Status::name)).try_map(|it| field::<Status>(&it)))]
-    status: Option<Status>,
-    /// Only this flow
-    #[arg(long)]
-    flow: Option<String>,
-    /// Only this tenant
-    #[arg(long)]
-    tenant: Option<String>,
-    /// Only those waiting on this gate, topic or `__loom_…__` reason
-    #[arg(long, value_name = "NAME")]
-    waiting_on: Option<String>,
-    /// Only those parked for this sort of reason
-    #[arg(long, value_name = "REASON")]
-    #[arg(value_parser = PossibleValuesParser::new(Reason::ALL.map(Reason::name)).try_map(|it| field::<Reason>(&it)))]
-    parked: Option<Reason>,
-    /// Only those that a failure with this code ended, or holds up
-    #[arg(long)]
-    code: Option<String>,
-    /// Only those that the step of this name failed, or holds up
-    #[arg(long)]
-    step: Option<String>,
-    /// Only those that pin the module with this fingerprint
-    #[arg(long, value_name = "HASH")]
-    on_module: Option<String>,
-    /// Only the forks of this execution
-    #[arg(long, value_name = "ID")]
-    forked_from: Option<String>,
-    /// Only those of this subject
-    #[arg(long)]
-    subject: Option<String>,
-    /// Only the roots of the families that are under a legal hold
-    #[arg(long)]
-    held: bool,
-    /// Only those started longer ago than this
-    #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
-    older_than: Option<Span>,
-    /// Only those started within this
-    #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
-    newer_than: Option<Span>,
-}
-
-impl From<Filters> for List {
-    fn from(it: Filters) -> Self {
-        Self {
-            status: it.status,
-            flow: it.flow,
-            tenant: it.tenant,
-            waiting_on: it.waiting_on,
-            reason: it.parked,
-            code: it.code,
-            step: it.step,
-            module: it.on_module,
-            forked_from: it.forked_from,
-            subject: it.subject,
-            held: it.held.then_some(true),
-            older_than: it.older_than,
-            newer_than: it.newer_than,
-            cursor: None,
-            limit: None,
-        }
-    }
-}
-
-/// The executions of a command that is given no id.
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Targets {
-    /// With filters, only list the executions that it would act on
-    #[arg(long, conflicts_with = "id")]
-    pub dry_run: bool,
-    #[command(flatten)]
-    pub filters: Filters,
 }
 
 #[derive(clap::Args)]
@@ -262,6 +202,13 @@ pub enum Command {
     },
     /// Run everything for ever, with the HTTP API and the inspector
     Serve(Listen),
+    /// Talk with an agent that is a conversation
+    Chat(Chat),
+    /// Offer the flows that have `mcp = true` as tools, on standard input and output
+    Mcp {
+        /// A manifest or its folder, to deploy first
+        path: Option<PathBuf>,
+    },
     #[command(flatten)]
     Driving(Driving),
     #[command(flatten)]

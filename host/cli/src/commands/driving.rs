@@ -28,7 +28,7 @@ impl Loom<'_> {
         let (mut is_message, mut join) = (false, None);
         let receipt = match command {
             Driving::Run { target, flow, start } => {
-                let (execution_id, start) = self.run(&target, flow, start).await?;
+                let (execution_id, start) = self.run(&target, flow, start, false).await?;
                 join = start;
                 Receipt { execution_id, delivery: Delivery::Accepted, frame: None }
             }
@@ -213,11 +213,12 @@ impl Loom<'_> {
         Ok(if refused == 0 { Exit::Done } else { Exit::Failed })
     }
 
-    async fn run(
+    pub(super) async fn run(
         &mut self,
         target: &str,
         flow: Option<String>,
         start: Start,
+        conversation: bool,
     ) -> Result<(ExecutionId, Option<ops::Start>), Halt> {
         let (path, manifest) = (Path::new(target), Path::new(input::MANIFEST));
         let is_path = target.contains(std::path::is_separator)
@@ -238,7 +239,16 @@ impl Loom<'_> {
         let (flow, is_named) =
             (if is_path { flow.unwrap_or_default() } else { target.into() }, start.id.is_some());
         let Start { id, tenant, subject, .. } = start;
-        let start = ops::Start { flow, input, id, tenant, subject, wait: None, until: None };
+        let start = ops::Start {
+            flow,
+            input,
+            id,
+            tenant,
+            subject,
+            conversation: conversation.then_some(true),
+            wait: None,
+            until: None,
+        };
         let join = bundle.is_none().then(|| start.clone());
         let id = match bundle {
             None => self.client.call(start).await?.execution_id,

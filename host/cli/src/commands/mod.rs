@@ -1,5 +1,6 @@
 //! Each command, as calls of the API.
 
+mod chat;
 mod driving;
 mod lifecycle;
 mod operating;
@@ -30,7 +31,7 @@ use crate::{
 const POSTGRES_POLL: Span = Span(250);
 
 struct Loom<'a> {
-    client: Client,
+    client: Arc<Client>,
     /// What is needed to open the data folder, while one that does not exist is stood in for by an
     /// empty store in memory. So a command that stores nothing makes no folder.
     unopened: Option<(Config, Arc<WasmRuntime>)>,
@@ -87,7 +88,7 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
     }
     let mut loom = match printer.server {
         Some(url) => Loom {
-            client: Client::remote(url, &std::env::var("LOOM_TOKEN").unwrap_or_default())?,
+            client: Client::remote(url, &std::env::var("LOOM_TOKEN").unwrap_or_default())?.into(),
             unopened: None,
             printer,
         },
@@ -134,7 +135,7 @@ async fn open(
     config: Config,
     runtime: Arc<WasmRuntime>,
     reveals: bool,
-) -> Result<Client, Halt> {
+) -> Result<Arc<Client>, Halt> {
     let store = folder.map_or_else(SqlStore::in_memory, SqlStore::open).map_err(|error| {
         format!("cannot open the data folder {}: {error}", folder.unwrap_or(Path::new("in memory")).display())
     })?;
@@ -151,7 +152,7 @@ async fn client_of(
     config: Config,
     runtime: Arc<WasmRuntime>,
     reveals: bool,
-) -> Result<Client, Halt> {
+) -> Result<Arc<Client>, Halt> {
     let keyring = protection::keyring()?;
     let engine = Engine::new(Arc::new(store), runtime.clone(), Arc::new(SystemClock), config)
         .await?
@@ -159,7 +160,7 @@ async fn client_of(
     // Whoever can open the data folder is an operator.
     let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
     let caller = Caller::operator(&format!("local:{user}")).revealing(reveals);
-    Ok(Client::local(Arc::new(Api::new(engine, runtime)), caller))
+    Ok(Client::local(Arc::new(Api::new(engine, runtime)), caller).into())
 }
 
 impl Loom<'_> {
@@ -172,6 +173,8 @@ impl Loom<'_> {
         match command {
             Command::Serve(options) => self.serve(Some(options), None, server).await,
             Command::Dev { path, listen } => self.serve(listen.map(Into::into), Some(&path), server).await,
+            Command::Chat(options) => self.chat(options).await,
+            Command::Mcp { path } => self.mcp(path.as_deref()).await,
             Command::Driving(command) => self.drive(command).await,
             Command::Reading(command) => self.read(command).await,
             Command::Protection(command) => self.protect(command).await,
@@ -181,6 +184,16 @@ impl Loom<'_> {
             }
             Command::Operating(command) => self.operate(command).await.map(|()| Exit::Done),
             _ => unreachable!("it opens no store"),
+        }
+    }
+
+    /// Does `work`, while this process runs whatever is due, if it has the store open.
+    async fn while_serving<T>(&self, work: impl Future<Output = T>) -> T {
+        let Some(api) = self.client.api() else { return work.await };
+        let serve = api.serve();
+        tokio::select! {
+            never = serve => match never {},
+            value = work => value,
         }
     }
 

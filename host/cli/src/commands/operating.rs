@@ -57,7 +57,7 @@ impl Loom<'_> {
                     (self.json("--input", &start.input).await?, start);
                 printer.started(
                     &client
-                        .call(ops::Start { flow, input, id, tenant, subject, wait: None, until: None })
+                        .call(ops::Start { flow, input, id, tenant, subject, ..Default::default() })
                         .await?,
                 )
             }

@@ -37,13 +37,17 @@ impl Loom<'_> {
             Protection::Subject(Subject::Export(Who { subject, tenant })) => {
                 let mut export = ops::ExportSubject { subject, tenant, cursor: None };
                 loop {
-                    let ops::SubjectData { executions, state, next } = client.call(export.clone()).await?;
+                    let ops::SubjectData { executions, state, memory, next } =
+                        client.call(export.clone()).await?;
                     let state = (!state.is_empty())
                         .then(|| Json::of(&std::collections::BTreeMap::from([("state", state)])));
+                    let memory = (!memory.is_empty())
+                        .then(|| Json::of(&std::collections::BTreeMap::from([("memory", memory)])));
                     executions
                         .iter()
                         .map(Json::of)
                         .chain(state)
+                        .chain(memory)
                         .try_for_each(|line| terminal::print_json(&line.minified()))?;
                     let Some(next) = next else { break };
                     export.cursor = Some(next);

@@ -1,11 +1,14 @@
-//! The commands that run until they are stopped: `serve` and `dev`.
+//! The commands that run until they are stopped: `serve`, `dev` and `mcp`.
 
 use std::{
     convert::Infallible, future::pending, io::IsTerminal, os::unix::fs::DirBuilderExt, path::Path, sync::Arc,
     time::Duration,
 };
 
-use loom_server::{Collector, Server, Settings, operations::Deploy};
+use loom_server::{
+    Collector, Mcp, Server, Settings,
+    operations::{Deploy, Offers},
+};
 use tokio::net::TcpListener;
 
 use super::Loom;
@@ -47,6 +50,20 @@ impl Loom<'_> {
             never = run => match never {},
             Err(halt) = watch => Err(halt),
         }
+    }
+
+    pub(super) async fn mcp(&mut self, path: Option<&Path>) -> Result<Exit, Halt> {
+        if let Some(path) = path {
+            let package = input::bundle(path, &self.limits().await?)?.into();
+            self.create_data_folder().await?;
+            self.client.call(Deploy { package }).await?;
+        }
+        if self.client.call(Offers {}).await?.is_empty() {
+            let why = "no flow that is deployed has `mcp = true`; add that to its entry, and give the manifest's path";
+            return Err(why.to_owned().into());
+        }
+        self.while_serving(Mcp(self.client.clone()).serve_stdio()).await?;
+        Ok(Exit::Done)
     }
 
     async fn listen(&self, options: Listen, started: &mut Option<Arc<Server>>) -> Result<TcpListener, Halt> {

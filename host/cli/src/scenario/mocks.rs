@@ -90,6 +90,10 @@ impl Runtime for Mocked<dyn Runtime> {
         self.real.check_tool(spec)
     }
 
+    fn agents(&self) -> Option<Arc<[u8]>> {
+        self.real.agents()
+    }
+
     fn remote_tool(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
         Ok(self.runner(Err(HAS_EFFECTS.into())))
     }

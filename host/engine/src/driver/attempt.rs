@@ -69,7 +69,7 @@ impl Ticket {
             }
             Code::Url | Code::Sql => Some(host.runtime.remote_tool(&tool.spec)),
             Code::Sandbox => Some(host.runtime.sandbox().await),
-            Code::Send | Code::State | Code::Budget => None,
+            Code::Send | Code::State | Code::Budget | Code::Memory | Code::Menu => None,
         };
         let runner = runner.transpose().map_err(|why| format!("the tool `{name}` cannot run: {why}"))?;
         let room = if tool.spec.is_throttled() {

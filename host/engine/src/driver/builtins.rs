@@ -1,7 +1,9 @@
-//! `loom.send`, `loom.state` and `loom.budget`.
+//! The built-in tools that the driver runs itself: `loom.send`, `loom.state`, `loom.memory`, `loom.menu` and `loom.budget`.
 //!
 //! Each reads the store and works out its outcome. A write shares the commit of that outcome,
 //! conditional on what was read, so it happens exactly once and needs no attempt.
+
+use std::sync::Arc;
 
 use loom_journal::{Body, ExecutionId, Failure, FrameNo, Json, code, payload::Output};
 use loom_store::{Change, Condition, Keyed, Post, PostKind};
@@ -19,11 +21,12 @@ use crate::{
     Error,
     catalog::{Code, Tool},
     host::Host,
+    memory::{MAX_LIMIT, MAX_NOTE, MAX_QUERY_WORDS, words},
     protection::seal_aside,
 };
 
 /// An output, and the write that goes with it.
-type Plan = Result<(Json, Option<(Change, Condition)>), Denial>;
+type Plan = Result<(Json, Option<(Change, Option<Condition>)>), Denial>;
 
 impl From<Failure> for Denial {
     fn from(failure: Failure) -> Self {
@@ -57,6 +60,25 @@ enum Op {
     Delete,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Memo {
+    op: MemoryOp,
+    scope: String,
+    content: Option<Arc<RawValue>>,
+    query: Option<String>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum MemoryOp {
+    Append,
+    Recall,
+    Search,
+    Clear,
+}
+
 #[derive(Serialize)]
 struct Entry {
     revision: u64,
@@ -82,6 +104,8 @@ impl Driver {
         let plan = match tool.code {
             Code::Send => self.plan_send(no, input).await,
             Code::State => self.plan_access(input).await,
+            Code::Memory => self.plan_memory(input).await,
+            Code::Menu => Ok((self.catalog.menu(self.state()), None)),
             _ => Ok((Json::of(&self.balance().await?.left()), None)),
         };
         match plan.and_then(|plan| Ok(tool.check_output(&plan.0).map(|()| plan)?)) {
@@ -132,10 +156,41 @@ impl Driver {
                     kind: PostKind::Message { id, topic },
                     body: seal_aside(key.as_deref(), text(payload)),
                 };
-                return Ok((Json::null(), Some((Change::Post(post), Condition::Unended(to)))));
+                return Ok((Json::null(), Some((Change::Post(post), Some(Condition::Unended(to))))));
             }
         };
         Err(Failure::permanent(code::UNDELIVERABLE, why).into())
+    }
+
+    async fn plan_memory(&mut self, input: &Json) -> Plan {
+        let (Memo { op, scope, content, query, limit }, host) = (parse(input)?, &self.host);
+        let (content, limit) = (content.map(Json::from), limit.unwrap_or(20));
+        let check = |what: &str, size: usize, most: usize| match size > most {
+            true => {
+                Err(Failure::permanent(code::LIMIT, format!("{what} is {size}, over the limit of {most}")))
+            }
+            false => Ok(()),
+        };
+        check("`limit`", limit, MAX_LIMIT)?;
+        check("the size of the input", input.text().len(), MAX_NOTE)?;
+        let words = query.as_deref().map(words);
+        check("the number of words in `query`", words.as_ref().map_or(0, |it| it.len()), MAX_QUERY_WORDS)?;
+
+        let (tenant, subject) =
+            (self.log.state().id.tenant(), self.log.pen.seal.as_ref().map(|seal| &*seal.subject));
+        let unavailable = |error: Error| Denial::Unavailable(error.to_string());
+        let shelf = host.insist(|| host.shelf(tenant, subject, &scope)).await.map_err(unavailable)?;
+        let words = match (op, content, &words) {
+            (MemoryOp::Append, Some(content), _) => {
+                return Ok((Json::null(), Some((shelf.append(&content, self.log.now()), None))));
+            }
+            (MemoryOp::Append, None, _) => return Err(invalid("`append` needs a `content`".into()).into()),
+            (MemoryOp::Search, _, None) => return Err(invalid("`search` needs a `query`".into()).into()),
+            (MemoryOp::Clear, ..) => return Ok((Json::null(), Some((shelf.clear(), None)))),
+            (MemoryOp::Search, _, words) => words.as_ref(),
+            (MemoryOp::Recall, ..) => None,
+        };
+        Ok((host.insist(|| host.recall(&shelf, words, limit)).await.map_err(unavailable)?, None))
     }
 
     async fn plan_access(&mut self, input: &Json) -> Plan {
@@ -164,7 +219,7 @@ impl Driver {
         let put = Change::Put(key.clone(), Keyed { revision: revision + 1, value });
         Ok((
             Json::of(&Entry { revision: revision + 1, value: None }),
-            Some((put, Condition::Revision(key, revision))),
+            Some((put, Some(Condition::Revision(key, revision)))),
         ))
     }
 }

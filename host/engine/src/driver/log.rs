@@ -271,19 +271,19 @@ impl Log {
         self.change(how(NewExecution { is_unowned, ..row }));
     }
 
-    /// Writes one event and its change if `condition` holds, and only then applies it. Everything
+    /// Writes one event and its change if any `condition` holds, and only then applies it. Everything
     /// before it must be on disk. Returns the chain's latest mail, if the store told.
     pub(super) async fn record_if(
         &mut self,
         meta: Meta,
         body: Body,
         change: Change,
-        condition: Condition,
+        condition: Option<Condition>,
     ) -> Result<MailNo, Lost> {
         // The log's own scribe must not move on unless this is written.
         let (event, mut scribe, mut chunks) =
             (self.event(self.now(), meta, body), self.pen.scribe.after(self.pen.scribe.last()), Vec::new());
-        let (listing, condition) = (Some(Listing::ready(Status::Running)), Some(condition));
+        let listing = Some(Listing::ready(Status::Running));
         let events = vec![scribe.write(&event, &mut chunks)];
         let commit = Arc::new(Commit { listing, condition, chunks, ..self.commit(events, vec![change]) });
         match self.host.persist(|| self.host.store.append(commit.clone())).await {

@@ -283,7 +283,7 @@ impl Driver {
                 return Ok(());
             }
         };
-        let is_free = ticket.tool.spec.unmetered || ticket.tool.code == Code::Budget;
+        let is_free = ticket.tool.spec.unmetered || matches!(ticket.tool.code, Code::Budget | Code::Menu);
         let quota = if is_free { Ok(()) } else { self.balance().await?.check() };
         let (step, spec) = (self.step(no), &ticket.tool.spec);
         let (input, was_cut_off) =

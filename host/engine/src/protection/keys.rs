@@ -95,9 +95,14 @@ impl Host {
         Ok(())
     }
 
+    /// A subject's own key, unless it has been destroyed.
+    pub(crate) async fn subject_key(&self, id: &str) -> Result<Option<Key>> {
+        self.unwrap(id, &self.key_text(id).await?)
+    }
+
     /// The family's key, unless its subject's has been destroyed.
     pub(crate) async fn unseal(&self, Seal { subject, key }: &Seal) -> Result<Option<Arc<Key>>> {
-        let Some(subjects) = self.unwrap(subject, &self.key_text(subject).await?)? else { return Ok(None) };
+        let Some(subjects) = self.subject_key(subject).await? else { return Ok(None) };
         let unfit = || Damaged {
             sequence: Sequence(0),
             reason: format!("the key {subject} does not open what was sealed under it"),
@@ -118,7 +123,7 @@ impl Host {
         loop {
             match self.store.subjects(Some(&tag)).await?.into_iter().next() {
                 Some(Subject { id, stage: Stage::Open, tag }) => {
-                    match self.unwrap(&id, &self.key_text(&id).await?)? {
+                    match self.subject_key(&id).await? {
                         Some(key) => return Ok(Seal { key: key.wrap(&id, family).into(), subject: id }),
                         // It was erased after the backup that these logs are from.
                         None => self.store.put_subject(Subject { id, tag, stage: Stage::Closing }).await?,

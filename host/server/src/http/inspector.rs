@@ -28,6 +28,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("../../inspector/history.js"),
     include_str!("../../inspector/lineage.js"),
     include_str!("../../inspector/lifecycle.js"),
+    include_str!("../../inspector/transcript.js"),
     include_str!("../../inspector/execution.js"),
     include_str!("../../inspector/compare.js"),
     include_str!("../../inspector/branches.js"),

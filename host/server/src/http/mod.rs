@@ -3,6 +3,7 @@
 mod downloads;
 mod guard;
 mod inspector;
+mod mcp;
 mod openapi;
 mod routes;
 mod rpc;

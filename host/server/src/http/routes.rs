@@ -9,13 +9,13 @@ use axum::{
     response::Response,
     routing::{MethodRouter, get, on, post},
 };
-use http::Method;
+use http::{Method, StatusCode};
 use loom_journal::Json;
 
 use super::{
     Server, downloads,
     guard::{self, json_response, to_json},
-    inspector, openapi, rpc, streams, webhooks,
+    inspector, mcp, openapi, rpc, streams, webhooks,
 };
 use crate::{
     Action, Caller, ErrorCode, Operation, Result,
@@ -129,6 +129,15 @@ pub(super) fn specials() -> Vec<Special> {
             JSON,
             get(async || json_response(to_json(&openapi::document()))),
             "Gives this document.",
+        ),
+        special(
+            Method::POST,
+            "/mcp",
+            Token(None),
+            JSON,
+            // Its clients take a 405 to mean that there is no stream to listen to and no session to end.
+            post(mcp::call).get(StatusCode::METHOD_NOT_ALLOWED).delete(StatusCode::METHOD_NOT_ALLOWED),
+            "Takes the Model Context Protocol. Its tools are the flows of `/v1/offers`.",
         ),
         special(
             Method::POST,

@@ -1,6 +1,7 @@
 //! Everything that can be asked of Loom. `docs/http-api.md` is the overview.
 
 mod acting;
+mod agents;
 mod branching;
 mod deploying;
 mod diff;
@@ -13,6 +14,7 @@ mod stats;
 mod tokens;
 
 pub use acting::*;
+pub use agents::*;
 pub use branching::*;
 pub use deploying::*;
 pub use diff::*;
@@ -73,6 +75,7 @@ pub(crate) fn visit_all(visitor: &mut impl Visitor) {
     each!(Start, Run, Wait, Recover, Resume, AnswerByKey, SendMessage, Cancel, Resolve, Retry);
     each!(List, Show, Change, Events, Surface, Replay, Stats, Doctor, RetryAll, CancelAll, ResolveAll);
     each!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
+    each!(Transcript, Offers);
     each!(Compact, SetHold, Delete, Collect, Export, Import);
     each!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
     each!(ExportSubject, SubjectStatus, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap, AbandonKeys);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_engine::{Audit, Erasure, Sight, Span, Stop};
+use loom_engine::{Audit, Erasure, Recollection, Sight, Span, Stop};
 use loom_journal::{Envelope, ExecutionId, PublicKey, Sequence, Status};
 
 use super::{Exported, List, Operation, Route, Until, answers, get, post, requests};
@@ -83,7 +83,10 @@ answers! {
         executions: Vec<SubjectLog>,
         /// On the first page: what they have put in `loom.state`, by key.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-        state: BTreeMap<String, Value>;
+        state: BTreeMap<String, Value>,
+        /// On the first page: their notes in `loom.memory`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        memory: Vec<Recollection>;
         /// The cursor of the next page, if there may be one.
         next: String
     }
@@ -110,9 +113,10 @@ impl Operation for ExportSubject {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<SubjectData> {
         let _turn = api.turn_to_read(None, u64::MAX).await;
-        let state = match self.cursor {
-            None => api.engine.keyed_by(self.tenant.as_deref(), &self.subject).await?,
-            Some(_) => Vec::new(),
+        let (tenant, name) = (self.tenant.as_deref(), &self.subject);
+        let (state, memory) = match self.cursor {
+            None => (api.engine.keyed_by(tenant, name).await?, api.engine.notes_of(tenant, name).await?),
+            Some(_) => Default::default(),
         };
         let list =
             List { subject: Some(self.subject), tenant: self.tenant, cursor: self.cursor, ..List::default() };
@@ -145,6 +149,7 @@ impl Operation for ExportSubject {
         Ok(SubjectData {
             executions,
             state: state.into_iter().map(|(key, it)| (key, it.raw())).collect(),
+            memory,
             next,
         })
     }

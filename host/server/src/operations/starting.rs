@@ -27,6 +27,8 @@ requests! {
         tenant: String,
         /// Whose data it holds. Its values are sealed under that subject's key.
         subject: String,
+        /// With true, the start is refused unless the flow is a conversation.
+        conversation: bool,
         /// How long to wait for its end, up to five minutes.
         wait: Span,
         /// What to wait for.
@@ -77,6 +79,21 @@ pub enum Until {
 }
 
 impl Start {
+    /// `release` is what would be deployed first.
+    async fn check_kind(&self, api: &Api, caller: &Caller, release: Option<&Release>) -> Result<()> {
+        if self.conversation != Some(true) {
+            return Ok(());
+        }
+        caller.check_flow(&self.flow)?;
+        let deployed = api.engine.deployed().await?;
+        let agent = release.unwrap_or(&deployed).flow_spec(&self.flow).and_then(|spec| spec.agent.as_ref());
+        let why = format!(
+            "`{}` is no conversation; give [flows.{0}.agent] the line `conversation = true`",
+            self.flow
+        );
+        if agent.is_some_and(|agent| agent.conversation) { Ok(()) } else { Err(ErrorCode::Invalid.with(why)) }
+    }
+
     fn request(self, caller: &Caller) -> Result<StartRequest> {
         caller.check_flow(&self.flow)?;
         let (tenant, owner, span) = (caller.tenant(self.tenant)?, caller.by(), caller.span);
@@ -97,6 +114,7 @@ impl Operation for Start {
     const ROUTE: Route = post("/v1/executions", Action::Start);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
+        self.check_kind(api, caller, None).await?;
         let (wait, until) = (self.wait, self.until.unwrap_or_default());
         let launch = if api.is_serving() { Launch::Here } else { Launch::Queued };
         let started = api.engine.start_and_watch(&self.request(caller)?, None, launch).await;
@@ -121,6 +139,7 @@ impl Operation for Run {
         if let Some(release) = release.as_ref().filter(|_| self.start.flow.is_empty()) {
             self.start.flow = only_flow(self.file.as_deref().unwrap_or("the package"), release)?;
         }
+        self.start.check_kind(api, caller, release.as_ref()).await?;
         let request = self.start.request(caller)?;
         match (self.dry_run, release) {
             (true, Some(release)) => release.admit(&request)?,

@@ -11,6 +11,7 @@ pub(crate) mod keys;
 mod lifecycle;
 mod lists;
 mod nodes;
+mod notes;
 mod reads;
 mod store;
 mod subjects;

@@ -180,6 +180,21 @@ CREATE TABLE keyed (
     value    TEXT
 ) STRICT;
 
+-- loom.memory. A scope is its subject's id or `~` and its tenant, then `/` and the hash of its name.
+CREATE TABLE notes (
+    scope TEXT NOT NULL,
+    no    INTEGER NOT NULL, -- counts from 1, with no gap
+    text  TEXT NOT NULL,
+    PRIMARY KEY (scope, no)
+) STRICT;
+
+CREATE TABLE note_terms (
+    scope TEXT NOT NULL,
+    term  INTEGER NOT NULL, -- the hash of a word
+    no    INTEGER NOT NULL,
+    PRIMARY KEY (scope, term, no)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE modules (
     fingerprint TEXT PRIMARY KEY,
     kept_at     INTEGER NOT NULL,

@@ -11,7 +11,7 @@ use super::{
     backend::Backend,
     chunks, keys, lifecycle, lists,
     nodes::{self, Nodes},
-    params, reads, subjects, sweeps, turns, writes,
+    notes, params, reads, subjects, sweeps, turns, writes,
 };
 use crate::{postgres::Lane, *};
 
@@ -161,6 +161,21 @@ impl Store for SqlStore {
     async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>> {
         let prefix = prefix.to_owned();
         self.read(move |db| reads::keys(db, &prefix)).await
+    }
+
+    async fn note_index(&self, scope: &str, terms: Vec<i64>, most: usize) -> Result<(u64, Vec<Vec<u64>>)> {
+        let scope = scope.to_owned();
+        self.read(move |db| notes::index(db, &scope, &terms, most)).await
+    }
+
+    async fn notes(&self, scope: &str, numbers: Vec<u64>) -> Result<Vec<String>> {
+        let scope = scope.to_owned();
+        self.read(move |db| notes::texts(db, &scope, &numbers)).await
+    }
+
+    async fn notes_of(&self, subject: &str) -> Result<Vec<String>> {
+        let subject = subject.to_owned();
+        self.read(move |db| notes::of_subject(db, &subject)).await
     }
 
     async fn swap(&self, key: &str, keyed: Keyed) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use loom_journal::{ExecutionId, Record};
 
-use super::{Cells, Db, chunks, params, writes::insert_events};
+use super::{Cells, Db, chunks, notes, params, writes::insert_events};
 use crate::*;
 
 fn subject(row: &dyn Cells) -> Result<Subject> {
@@ -28,6 +28,9 @@ pub(super) fn put(db: &dyn Db, Subject { id, tag, stage }: &Subject) -> Result<(
         "INSERT INTO subjects VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
         params![id, tag, *stage as u8],
     )?;
+    if *stage == Stage::Erased {
+        notes::forget(db, &format!("{id}/"))?;
+    }
     db.run("UPDATE subjects SET stage = ?2 WHERE id = ?1 AND stage < ?2", params![id, *stage as u8])
 }
 

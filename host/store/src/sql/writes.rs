@@ -7,7 +7,7 @@ use loom_journal::{ExecutionId, Millis, Record, Sequence, Status};
 use super::{
     Cells, Db, Lock, chunks, listed,
     nodes::Nodes,
-    params,
+    notes, params,
     reads::{AFTER_ROW, ROW, head, keyed, row, spent},
     subjects::is_open,
 };
@@ -75,6 +75,7 @@ impl Together for Arc<Commit> {
         let changes = self.changes.iter().map(|change| match change {
             Change::Spend(account, _) => named("account", account),
             Change::Put(key, _) => named("key", key),
+            Change::Remember(Note { scope, .. }) | Change::Forget(scope) => named("scope", scope),
             Change::Post(post) => Some(Lock::family(&post.to)),
             Change::Spawn(new) | Change::Continue(new) => new.chunks.first().map(|_| Lock::table("chunks")),
             Change::Ask(_) | Change::Close(_) | Change::Consume(_) | Change::Pin(_) => None,
@@ -255,6 +256,8 @@ fn apply(db: &dyn Db, row: &Owned, change: &Change) -> Result<()> {
             db.run(sql, params![account, ms, bytes, tokens, cost])
         }
         Change::Put(key, keyed) => put(db, key, keyed),
+        Change::Remember(note) => notes::add(db, note),
+        Change::Forget(scope) => notes::forget(db, scope),
         Change::Pin(module) => {
             db.run("UPDATE executions SET module = ?2 WHERE key = ?1", params![row.key, module])
         }

@@ -1,7 +1,12 @@
 //! What `loom.toml` holds. `docs/manifest.md` is the reference.
 
+mod agents;
+mod expand;
+
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc};
 
+pub use agents::{AgentSpec, ModelSpec, Price, Provider};
+pub(crate) use expand::{AGENT, AGENTS_MODULE, MENU};
 use loom_journal::{Dollars, payload::Retry};
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +34,16 @@ pub struct Manifest {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct FlowSpec {
-    /// The path of its component.
+    /// The path of its component, unless it is an agent.
+    #[serde(default)]
     pub module: String,
+    /// Makes it an agent, which has no code of its own.
+    pub agent: Option<AgentSpec>,
+    /// Whether MCP clients are offered it as a tool.
+    #[serde(default)]
+    pub mcp: bool,
+    /// What they are told of it, in place of what its component says.
+    pub description: Option<String>,
     /// Its id inside the component, if not `NAME`.
     pub export: Option<String>,
     /// The tools that it may call.
@@ -193,6 +206,12 @@ pub struct ToolSpec {
     pub export: Option<String>,
     /// Where to POST its input, for a tool with no component.
     pub url: Option<String>,
+    /// Makes `url` an MCP server, of whose tools these become tools too, as `NAME.TOOL`.
+    pub mcp: Option<Vec<String>>,
+    /// Makes it a call of a model.
+    pub model: Option<ModelSpec>,
+    /// What an agent is told of it, in place of what its component says.
+    pub description: Option<String>,
     /// Whether running it twice under one idempotency key is as good as once.
     pub idempotent: bool,
     /// The longest that an attempt may take.

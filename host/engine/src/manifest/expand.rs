@@ -1,0 +1,171 @@
+//! Writing out the entries that stand for more: models, agents and MCP servers.
+//!
+//! What comes out is ordinary flows and tools with ordinary grants, which are checked like any others.
+
+use std::collections::BTreeMap;
+
+use super::{AgentSpec, FlowSpec, Manifest, RetrySpec, SecretSpec, ToolSpec};
+use crate::{Span, error::suggest};
+
+/// The path that stands for the component of agents and models, which the runtime supplies.
+pub(crate) const AGENTS_MODULE: &str = "loom:agents";
+/// The flow that any other may list among its `children`.
+pub(crate) const AGENT: &str = "loom.agent";
+pub(crate) const MENU: &str = "loom.menu";
+
+type Checked<T = ()> = Result<T, String>;
+
+impl Manifest {
+    pub(crate) fn expand(mut self) -> Checked<Self> {
+        let mut remote = Vec::new();
+        for (name, spec) in &mut self.tools {
+            let tools = expand_model(spec).and_then(|()| tools_of_server(name, spec));
+            remote.extend(tools.map_err(|why| format!("[tools.{name}]: {why}"))?);
+        }
+        for (name, spec) in remote {
+            if self.tools.insert(name.clone(), spec).is_some() {
+                return Err(format!("[tools.{name}] has the name of an MCP server's tool; rename one"));
+            }
+        }
+        let has_paying_tenant =
+            self.tenants.values().any(|it| it.budget.is_some_and(|it| it.cost_usd.is_some()));
+        for (name, spec) in &mut self.flows {
+            expand_flow(name, spec, &self.tools, has_paying_tenant)
+                .map_err(|why| format!("[flows.{name}]: {why}"))?;
+        }
+        Ok(self)
+    }
+
+    /// Once it is expanded, whether anything in it needs [`AGENTS_MODULE`].
+    pub(crate) fn has_agents(&self) -> bool {
+        let is_agent = |flow: &FlowSpec| flow.agent.is_some() || flow.children.iter().any(|it| it == AGENT);
+        self.flows.values().any(is_agent) || self.tools.values().any(|tool| tool.model.is_some())
+    }
+}
+
+fn expand_model(spec: &mut ToolSpec) -> Checked {
+    let Some(model) = &mut spec.model else { return Ok(()) };
+    let has_code = spec.module.is_some() || spec.export.is_some() || spec.url.is_some() || spec.mcp.is_some();
+    if has_code
+        || spec.egress.len() + spec.dirs.len() + spec.plain_secrets.len() > 0
+        || spec.secrets.len() > 1
+    {
+        return Err(
+            "a model reaches only its `model.url`, with at most one of `secrets`; it takes no `module`, \
+            `export`, `url`, `mcp`, `egress`, `dirs` or `plain-secrets`"
+                .into(),
+        );
+    }
+    let [export, own_url, key] = model.provider.defaults();
+    // A key goes to any other server only if the entry says so.
+    if model.url.is_none() && spec.secrets.is_empty() {
+        spec.secrets.push(SecretSpec::Name(key.into()));
+    }
+    let url = model.url.as_deref().unwrap_or(own_url).trim_end_matches('/').to_owned();
+    let (scheme, rest) =
+        url.split_once("://").filter(|_| !url.contains(['?', '#', '*'])).ok_or_else(|| {
+            format!("`model.url` must be the start of the API's URLs, such as {own_url}, with no query")
+        })?;
+    spec.egress.push(format!("{scheme}://{}", rest.split('/').next().unwrap_or_default()));
+    (model.url, spec.module, spec.export) = (Some(url), Some(AGENTS_MODULE.into()), Some(export.into()));
+    // A second answer costs money and changes nothing, and one that nobody will read need not be finished.
+    (spec.idempotent, spec.interruptible) = (true, true);
+    if spec.retry == RetrySpec::default() {
+        spec.retry = RetrySpec { max_attempts: 6, backoff: Span(1000), ..spec.retry };
+    }
+    Ok(())
+}
+
+/// An entry for each tool that the server's entry lists. That entry itself then gives their descriptions.
+fn tools_of_server(name: &str, spec: &mut ToolSpec) -> Checked<Vec<(String, ToolSpec)>> {
+    let Some(tools) = spec.mcp.clone() else { return Ok(Vec::new()) };
+    if spec.url.is_none() || spec.export.is_some() || tools.is_empty() {
+        return Err("`mcp` lists one or more tools of the server at `url`, and goes with no `export`".into());
+    }
+    let entry = |tool: String| (format!("{name}.{tool}"), ToolSpec { export: Some(tool), ..spec.clone() });
+    let entries = tools.into_iter().map(entry).collect();
+    (spec.idempotent, spec.input_schema, spec.output_schema) = (true, None, None);
+    Ok(entries)
+}
+
+impl ToolSpec {
+    /// For a tool `name` of an MCP server, the name of that server's entry.
+    pub(crate) fn server<'a>(&self, name: &'a str) -> Option<&'a str> {
+        name.strip_suffix(self.mcp.as_ref().and(self.export.as_deref())?)?.strip_suffix('.')
+    }
+}
+
+fn expand_flow(
+    name: &str,
+    spec: &mut FlowSpec,
+    tools: &BTreeMap<String, ToolSpec>,
+    has_paying_tenant: bool,
+) -> Checked {
+    let fits = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    if name.starts_with("loom.") {
+        return Err("names that start with `loom.` are reserved".into());
+    } else if spec.mcp && (name.len() > 128 || !name.chars().all(fits)) {
+        return Err("the name of an MCP tool is up to 128 letters, digits, `_`, `-` and `.`".into());
+    }
+    // To list a server is to list its tools, and whoever may call one may ask for its description.
+    let mut implied = Vec::new();
+    for (tool, server) in tools.iter().filter_map(|(name, tool)| Some((name, tool.server(name)?))) {
+        let lists = |name: &str| spec.tools.iter().any(|listed| listed == name);
+        implied.extend(
+            lists(server).then(|| tool.clone()).into_iter().chain(lists(tool).then(|| server.into())),
+        );
+    }
+    if let Some(agent) = &spec.agent {
+        check_agent(agent, spec, &implied, tools)?;
+        let export = if agent.conversation { "loom.conversation" } else { "loom.declared-agent" };
+        implied.extend(agent.models.iter().cloned());
+        (spec.module, spec.export) = (AGENTS_MODULE.into(), Some(export.into()));
+    }
+    implied.extend((spec.agent.is_some() || spec.children.iter().any(|it| it == AGENT)).then(|| MENU.into()));
+    for tool in implied {
+        spec.tools.extend((!spec.tools.contains(&tool)).then_some(tool));
+    }
+
+    let limits = [spec.budget, spec.total_budget].into_iter().flatten().map(|budget| budget.cost_usd);
+    let limits_cost =
+        limits.chain(spec.agent.as_ref().map(|agent| agent.max_cost_usd)).any(|most| most.is_some());
+    let is_free = |name: &&String| {
+        tools.get(*name).and_then(|it| it.model.as_ref()).is_some_and(|it| it.price.is_none())
+    };
+    match spec.tools.iter().find(is_free).filter(|_| limits_cost || has_paying_tenant) {
+        Some(name) => Err(format!(
+            "no limit on cost could stop `{name}`; give its `model` a price for a million tokens, as in \
+             `price = {{ input = 3, output = 15 }}`"
+        )),
+        None => Ok(()),
+    }
+}
+
+fn check_agent(
+    agent: &AgentSpec,
+    flow: &FlowSpec,
+    implied: &[String],
+    tools: &BTreeMap<String, ToolSpec>,
+) -> Checked {
+    let models = || tools.iter().filter(|(_, tool)| tool.model.is_some()).map(|(name, _)| name);
+    let granted = || flow.tools.iter().chain(implied);
+    if !flow.module.is_empty() || flow.export.is_some() || !flow.children.is_empty() {
+        Err("an agent takes no `module`, `export` or `children`".into())
+    } else if agent.conversation && flow.mcp {
+        Err("a conversation has no result to give an MCP client; declare a second agent without `conversation`".into())
+    } else if agent.models.is_empty() {
+        Err("`agent.models` is empty; name a tool that has a `model`".into())
+    } else if let Some(name) = agent.models.iter().find(|name| !models().any(|it| it == *name)) {
+        Err(format!(
+            "`agent.models` has `{name}`, which is no tool with a `model`; {}",
+            suggest(name, models())
+        ))
+    } else if let Some(name) = agent.approve.iter().find(|name| !granted().any(|it| it == *name)) {
+        Err(format!(
+            "`agent.approve` has `{name}`, which is not in its `tools`; {}",
+            suggest(name, granted())
+        ))
+    } else {
+        Ok(())
+    }
+}
