@@ -3,8 +3,14 @@
 use std::fs;
 
 use loom_journal::Body;
+use serde_json::json;
 
-use crate::support::{assert_has, built, project::Project, repository};
+use crate::support::{
+    assert_has, built,
+    model::{calls, says},
+    project::Project,
+    repository,
+};
 
 fn page(name: &str) -> String {
     fs::read_to_string(repository().join(name)).unwrap()
@@ -131,6 +137,34 @@ fn the_schedule_and_the_webhook_that_are_shown_deploy() {
     let flow = "[flows.checkout]\nmodule = 'examples-guests/checkout/checkout.ts'\n[tenants.acme]\n";
     project.write("loom.toml", flow.to_owned() + blocks(&page("docs/schedules.md"), "toml")[0]);
     project.loom(&["deploy"]).exits(0);
+}
+
+#[test]
+fn the_agents_that_are_shown_deploy_and_run() {
+    let (project, agents) = (Project::bare(), page("docs/agents.md"));
+    project.write(
+        "loom.toml",
+        ["models", "mcp"].map(|it| blocks(&page(&format!("docs/{it}.md")), "toml").concat()).concat(),
+    );
+    project.loom(&["deploy"]).exits(0);
+
+    let manifest = page("examples-guests/assistant/loom.toml");
+    assert_has(&manifest, blocks(&agents, "toml")[0]);
+    fs::create_dir_all(project.path("examples-guests/assistant")).unwrap();
+    for file in ["tools.ts", "research.ts", "input.json"].map(|it| format!("examples-guests/assistant/{it}"))
+    {
+        project.write(&file, page(&file));
+    }
+    let stand_in = format!("'openai', url = '{}/v1'", project.mock.url);
+    project.write("examples-guests/assistant/loom.toml", manifest.replace("\"anthropic\"", &stand_in));
+    project.script_model([
+        calls(&[("pay", json!({"invoice": "7", "euros": 1}))]),
+        says("Paid."),
+        says("Hi."),
+    ]);
+    let [live, chat] = blocks(&agents, "sh")[..] else { panic!() };
+    assert_eq!(project.shell(live).output()["text"], "Paid.");
+    assert_eq!(project.shell(&format!("echo hello | {chat}")).exits(0).out, "Hi.\n");
 }
 
 #[test]

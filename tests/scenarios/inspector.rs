@@ -12,6 +12,7 @@ fn the_inspector_works_in_a_browser() {
             "--test-reporter=spec",
             "tests/browser/inspector.test.js",
             "tests/browser/lifecycle.test.js",
+            "tests/browser/transcript.test.js",
         ])
         .env("LOOM", env!("CARGO_BIN_EXE_loom"))
         .current_dir(repository())

@@ -54,7 +54,7 @@ function tickClocks() {
     setText(element, relative(Number(element.dataset.at)));
 }
 
-/** @param {Usage} usage */
+/** @param {Partial<Usage>} usage */
 function usageText({ ms, bytes, tokens, costUsd }) {
   const size = bytes && (bytes < 10_000 ? `${count(bytes)} B` : `${count(Math.round(bytes / 1024))} KiB`);
   const cost = costUsd && `$${costUsd.toLocaleString("en", { maximumFractionDigits: 9 })}`;

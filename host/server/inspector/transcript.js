@@ -12,7 +12,11 @@ function messageView({ role, text, tool, model, usage, images, isError }, /** @t
   const words = !!text && h("p.words", clip(text, MESSAGE_CHARS));
   const asked = calls.map((call) => {
     const fields = membersOf(call);
-    return h("div", h("code", `→ ${JSON.parse(fields.get("tool") ?? '""')}`), jsonView(fields.get("input") ?? "null"));
+    return h(
+      "div",
+      h("code", `→ ${JSON.parse(fields.get("tool") ?? '""')}`),
+      jsonView(fields.get("input") ?? "null"),
+    );
   });
   const tone = isError || role === "error" ? "bad" : role === "user" ? "busy" : "idle";
   return role === "tool"
@@ -24,7 +28,9 @@ function messageView({ role, text, tool, model, usage, images, isError }, /** @t
 function transcript(id, signal) {
   const [total, list, live] = [h("p.muted"), h("div.stack"), h("p.words.muted")];
   const problem = h("p.problem", { role: "alert" });
-  const element = Object.assign(card("Transcript", h("div.stack", total, list, live, problem)), { hidden: true });
+  const element = Object.assign(card("Transcript", h("div.stack", total, list, live, problem)), {
+    hidden: true,
+  });
   /** Undefined once it is known to be no agent. @type {string | undefined} */
   let cursor = "0:0";
   let [tokens, costUsd, messages, speaker] = [0, 0, 0, ""];
@@ -46,7 +52,10 @@ function transcript(id, signal) {
     }
     element.hidden = messages === 0;
     const shown = messages > MESSAGES_SHOWN && `the last ${MESSAGES_SHOWN} are shown`;
-    setText(total, [plural(messages, "message"), usageText({ tokens, costUsd }), shown].filter(Boolean).join(" · "));
+    setText(
+      total,
+      [plural(messages, "message"), usageText({ tokens, costUsd }), shown].filter(Boolean).join(" · "),
+    );
   });
 
   /** @param {Delta} progress */
