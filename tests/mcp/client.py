@@ -16,7 +16,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 async def main(mode: str, calls: str, first: str, *rest: str) -> None:
     if first.startswith("http"):
-        http = httpx2.AsyncClient(headers={"authorization": f"Bearer {rest[0]}"}, timeout=180, trust_env=False)
+        http = httpx2.AsyncClient(
+            headers={"authorization": f"Bearer {rest[0]}"}, timeout=180, trust_env=False
+        )
         server = streamable_http_client(first, http_client=http)
     else:
         server = StdioServerParameters(command=first, args=list(rest), env=dict(os.environ))
