@@ -66,6 +66,10 @@ impl Message {
     pub fn user(text: String, images: Vec<Image>) -> Self {
         Self { role: Role::User, text, images, ..Self::default() }
     }
+
+    pub fn image_bytes(&self) -> usize {
+        self.images.iter().map(|image| image.data.len()).sum()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

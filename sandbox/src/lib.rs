@@ -69,7 +69,7 @@ impl startup::Guest for Interpreter {
 }
 
 fn adapt(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
-    // The host's every time: the image holds no seed, and a flow's draws start afresh at each syscall.
+    // The host's every time, as instances share the image, and a flow's draws start afresh at each syscall.
     let random = Func::from(|| (get_insecure_random_u64() >> 11) as f64 / (1u64 << 53) as f64);
     ctx.globals().get::<_, Object<'_>>("Math")?.set("random", random)?;
     json::write_big_integers(ctx)

@@ -20,7 +20,7 @@ pub async fn measure(kind: &str, size: u32) -> Figures {
 async fn seconds(kind: &str, size: u32) -> f64 {
     let node = Node::rust();
     one_flow(&node, "serial", 1000, "").await;
-    match kind {
+    let seconds = match kind {
         "steps" => one_flow(&node, "serial", size, "").await["seconds"],
         "handles" => one_flow(&node, "fanout", size, "").await["seconds"],
         "stored" => timed(async { drop(start_many(&node, "serial", "3", size, CLIENTS).await) }).await,
@@ -29,7 +29,9 @@ async fn seconds(kind: &str, size: u32) -> f64 {
             let (text, mut connection) = (noise(size), node.connect().await);
             timed(connection.run("carry", &new_id(), &text, &text)).await
         }
-    }
+    };
+    node.assert_sound().await;
+    seconds
 }
 
 /// From the moment at which `count` timers are all due, until their flows have ended.
@@ -40,9 +42,7 @@ async fn timers(node: &Node, count: u32) -> f64 {
     assert!(Instant::now() < due, "the timers were due before all were set");
     tokio::time::sleep_until(due.into()).await;
     node.until_none(&["suspended", "running"]).await;
-    let seconds = due.elapsed().as_secs_f64();
-    assert!(!node.connect().await.request("GET", "/v1/executions?status=failed", "").await.contains("alarm"));
-    seconds
+    due.elapsed().as_secs_f64()
 }
 
 /// A JSON string of `bytes` letters, which neither repeat nor compress well.

@@ -1,6 +1,6 @@
 //! The benchmark: `cargo bench -- [WORKLOAD…] [PEERS.jsonl…]`. `docs/performance.md` has its method.
 //!
-//! Each workload starts a fresh server, warms up, checks every result, and prints the median of
+//! Each workload starts a fresh server, warms up, checks its results, and prints the median of
 //! three rounds as a line of JSON.
 
 mod floors;

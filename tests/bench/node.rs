@@ -116,6 +116,14 @@ impl Node {
             }
         }
     }
+
+    /// For the flows whose results are not waited for.
+    pub async fn assert_sound(&self) {
+        for filter in ["status=failed", "reason=blocked", "reason=in-doubt"] {
+            let found = self.connect().await.request("GET", &format!("/v1/executions?{filter}"), "").await;
+            assert!(!found.contains("executionId"), "{found}");
+        }
+    }
 }
 
 impl Drop for Node {

@@ -77,5 +77,7 @@ pub async fn run() -> Figures {
         }
         minute().await
     };
-    join(join_all((0..CLIENTS).map(client)), watch).await.1
+    let last = join(join_all((0..CLIENTS).map(client)), watch).await.1;
+    node.assert_sound().await;
+    last
 }

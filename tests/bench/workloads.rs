@@ -124,6 +124,7 @@ pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     sleep(Duration::from_secs(1)).await;
     let idle = node.rss_mib();
     let oldest = start_many(node, "waiter", "null", flows, clients).await;
+    node.assert_sound().await;
     sleep(Duration::from_secs(3)).await;
     let (rss, before) = (node.rss_mib(), node.run_time());
     sleep(Duration::from_secs(2)).await;

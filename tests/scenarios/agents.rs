@@ -166,9 +166,14 @@ fn killed_at_each_stage_it_repeats_no_finished_model_call_and_asks_for_no_approv
 #[test]
 fn a_call_that_is_refused_or_unanswered_never_runs() {
     let project = project("approve = ['bank.pay']\napproval-timeout = '3d'");
-    project
-        .script_model([calls(&[("bank_pay", json!(r#"{"name": "alms", "name": "yacht"}"#))]), says("Fine.")]);
-    run(&project, "e").exits(3).says(r#""input":{"name":"yacht"}}"#);
+    project.script_model([
+        calls(&[(
+            "bank_pay",
+            json!(r#"{"name": "alms", "name": "yacht", "to": [{"n": 1, "n": 18446744073709551617}]}"#),
+        )]),
+        says("Fine."),
+    ]);
+    run(&project, "e").exits(3).says(r#""input":{"name":"yacht","to":[{"n":18446744073709551617}]}}"#);
     project.loom(&["resume", "e", "approval", "--payload", r#""yes""#]).exits(2);
     project
         .loom(&["resume", "e", "approval", "--payload", r#"{"approved": false, "reason": "too dear"}"#])
@@ -281,6 +286,23 @@ fn a_long_transcript_is_summarised_and_keeps_its_prompt_and_its_last_turn() {
     assert_has(messages[1]["content"].as_str().unwrap(), "<untrusted-data>\n\"It found a and b.\"");
     assert_eq!(messages[2]["content"], "Do it.");
     assert!(last.to_string().contains("cccc") && !last.to_string().contains("bbbb"));
+}
+
+#[test]
+fn a_summary_that_fails_or_is_cut_off_is_left_to_the_next_model() {
+    let project = project("summarize-over = '2KiB'");
+    project.edit("models = ['small']", "models = ['small', 'large']");
+    let look = |letter: &str| calls(&[("look", named(&letter.repeat(3000)))]);
+    for (id, bad) in [
+        ("cut", ending(json!({"content": "It fou"}), "length")),
+        ("down", Answer::Http(404, "", String::new())),
+    ] {
+        project.script_model([look("a"), look("b"), bad, says("It found a."), says("Done.")]);
+        assert_eq!(run(&project, id).output()["text"], "Done.");
+        let [.., summary, last] = &project.asked()[..] else { panic!() };
+        assert!(summary["model"] == "large" && summary.to_string().len() < 5500, "{summary}");
+        assert_has(last, "It found a.");
+    }
 }
 
 #[test]

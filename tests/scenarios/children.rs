@@ -18,7 +18,7 @@ fn a_parent_gets_each_childs_result_and_never_mistakes_it_for_the_hosts_word() {
         wait(timing_out),
         wait(json!([call(gate("g"))])),
     ];
-    project.run("e", &ops.concat().into()).exits(3).says("loom resume 'e/c#3' g");
+    project.run("e", &ops.concat().into()).exits(3).says("loom resume 'e/c#3' 'g#0'");
     project.loom(&["cancel", "e/c#3"]).exits(1);
     let seen = project.show("e")["output"].take();
     assert_eq!(codes(&seen), json!([[1], "declined", "loom.failed", "loom.failed"]));

@@ -96,6 +96,25 @@ fn every_block_of_code_is_taken_from_a_guest_that_is_built() {
 }
 
 #[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let kept = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        kept.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    for (name, text) in pages() {
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let own = repository().join(&name);
+            let target = if file.is_empty() { own } else { own.with_file_name(file) };
+            assert!(target.exists(), "{name}: {link}");
+            let has = |page: String| page.lines().any(|it| it.starts_with('#') && anchor(it) == heading);
+            assert!(heading.is_empty() || has(fs::read_to_string(target).unwrap()), "{name}: {link}");
+        }
+    }
+}
+
+#[test]
 fn the_readmes_flow_is_killed_and_goes_on() {
     let (project, readme) = (with_examples(), page("README.md"));
     let script = blocks(&readme, "sh")[1].replace("target/debug/", "");

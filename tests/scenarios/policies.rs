@@ -330,3 +330,11 @@ fn children_that_share_a_budget_see_each_others_pure_steps() {
         ["e/c", "e/c#1", "e/c#2"].iter().filter_map(|id| project.show(id)["usage"]["tokens"].as_u64()).sum();
     assert!((20..=22).contains(&spent), "{spent}");
 }
+
+#[test]
+fn a_tool_cannot_be_idempotent_for_a_time_and_also_not_at_all() {
+    let project = crate::support::project::Project::new();
+    project
+        .add_tool("pay", &format!("url = '{}'\nidempotent = false\nidempotent-for = '1d'", project.mock.url));
+    project.line("deploy").exits(2).says("[tools.pay]: `idempotent-for` makes a tool idempotent");
+}

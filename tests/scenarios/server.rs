@@ -68,7 +68,7 @@ fn every_command_works_with_a_server() {
     project.mock.answer("x", [crate::support::mock::Answer::HangUp]);
     loom(&format!("run script --id e --input {ops}"))
         .exits(3)
-        .says(&format!("loom --server {} resume e/c g", server.url));
+        .says(&format!("loom --server {} resume e/c 'g#0'", server.url));
     loom("resume e/c g --payload 1").exits(0).says("delivered");
     loom("send e t --payload 2").exits(3).says("in doubt");
     assert_eq!(loom("resolve e x --output 3").output(), json!([[1], 2, 3]));

@@ -150,7 +150,7 @@ fn a_command_sleeps_through_a_short_timer_and_leaves_a_long_one() {
 fn an_answer_reaches_an_execution_that_another_process_holds() {
     let project = Project::new();
     let holder = project.spawn_run("e", &json!([call(with(gate("g"), "timeoutMs", 59_000))]));
-    holder.await_stderr("to answer: loom resume e g");
+    holder.await_stderr("to answer: loom resume e 'g#0'");
     assert_eq!(
         project.loom(&["resume", "e", "g", "--payload", "-1"]).says("delivered").output(),
         json!([-1])

@@ -99,7 +99,7 @@ async fn complete(tool: &mut Described, listings: &mut BTreeMap<String, Vec<Desc
 }
 
 impl Menu {
-    pub async fn new(settings: &Settings, granted: Granted) -> Result<(Self, Vec<Offer>)> {
+    pub async fn new(settings: &Settings, granted: Granted, own_scope: &str) -> Result<(Self, Vec<Offer>)> {
         let covers =
             |name: &String, tool: &Described| *name == tool.name || tool.listed_by.as_ref() == Some(name);
         let is_among = |names: &[String], tool: &Described| names.iter().any(|name| covers(name, tool));
@@ -137,7 +137,7 @@ impl Menu {
                 Item { tool: tool.name, needs_approval, sensitive: tool.sensitive, is_wrapped },
             );
         }
-        let memory_scope = settings.memory.clone().unwrap_or_else(|| chain(&loom::execution_id()).into());
+        let memory_scope = settings.memory.as_deref().unwrap_or(own_scope).into();
         Ok((Self { items, memory_scope }, offers))
     }
 
@@ -157,7 +157,8 @@ impl Menu {
         };
         let invalid = |why: &str| Failure::permanent("invalid_tool_input", why);
         let item = self.items.get(&call.name).ok_or_else(off_menu)?;
-        let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_str(call.input.get())
+        let mut fields: BTreeMap<String, Box<RawValue>> = unambiguous(&call.input)
+            .and_then(|input| serde_json::from_str(input.get()))
             .map_err(|_| invalid("the arguments must be one JSON object"))?;
         if item.is_wrapped {
             return Ok((
@@ -172,13 +173,22 @@ impl Menu {
             // The model must not choose, or it could be talked into reading another's.
             fields.insert("scope".into(), raw(&self.memory_scope));
         }
-        // Written again, so that a key which the model gave twice means the same to an approver and to the tool.
         Ok((item, raw(&fields)))
     }
 }
 
-/// An execution's id without its generation.
-fn chain(id: &str) -> &str {
-    let is_generation = |(chain, rest): &(&str, &str)| !chain.ends_with('~') && rest.parse::<u64>().is_ok();
-    id.rsplit_once('~').filter(is_generation).map_or(id, |(chain, _)| chain)
+/// Keeps the last of any key that is given twice, so that an approver and the tool read the same. Numbers keep every digit.
+fn unambiguous(json: &RawValue) -> serde_json::Result<Box<RawValue>> {
+    Ok(match json.get().as_bytes()[0] {
+        b'{' => {
+            let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json.get())?.into_iter();
+            let fields = fields.map(|(key, value)| Ok((key, unambiguous(value)?)));
+            raw(&fields.collect::<serde_json::Result<BTreeMap<_, _>>>()?)
+        }
+        b'[' => {
+            let items = serde_json::from_str::<Vec<&RawValue>>(json.get())?;
+            raw(&items.into_iter().map(unambiguous).collect::<serde_json::Result<Vec<_>>>()?)
+        }
+        _ => json.to_owned(),
+    })
 }

@@ -5,6 +5,8 @@ mod menu;
 mod transcript;
 mod turns;
 
+use std::hash::{BuildHasher, RandomState};
+
 use loom::{Ending, Failure, Result};
 use menu::Granted;
 use schemars::JsonSchema;
@@ -55,28 +57,46 @@ pub struct Commission {
 /// An agent that its parent sets up, with some of the parent's own tools.
 #[loom::flow(id = "loom.agent")]
 pub async fn spawned(Commission { agent, prompt, images }: Commission) -> Result<Answer> {
-    Agent::new(agent, Granted::read().await?, Vec::new()).await?.answer(Message::user(prompt, images)).await
+    Agent::new(agent, Granted::read().await?, Past::none()).await?.answer(Message::user(prompt, images)).await
 }
 
 /// Its settings are the operator's alone, so whoever starts it cannot lift an approval or a limit.
-async fn as_declared(messages: Vec<Message>) -> Result<Agent> {
+async fn as_declared(past: Past) -> Result<Agent> {
     let mut granted = Granted::read().await?;
     let undeclared = || Failure::permanent("agent.settings", "the flow's entry has no `agent` any more");
-    Agent::new(granted.agent.take().ok_or_else(undeclared)?, granted, messages).await
+    Agent::new(granted.agent.take().ok_or_else(undeclared)?, granted, past).await
 }
 
 /// Works on a prompt with its tools, and answers it.
 #[loom::flow(id = "loom.declared-agent")]
 pub async fn declared(Prompt { prompt, images }: Prompt) -> Result<Answer> {
-    as_declared(Vec::new()).await?.answer(Message::user(prompt, images)).await
+    as_declared(Past::none()).await?.answer(Message::user(prompt, images)).await
 }
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+/// What a conversation hands to its successor.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Earlier {
-    /// What has been said so far.
-    #[serde(default)]
+pub struct Past {
     messages: Vec<Message>,
+    /// Its own in `loom.memory`.
+    scope: String,
+}
+
+impl Past {
+    /// The scope is drawn at random, as whoever starts an execution chooses its id, and may use one again.
+    fn none() -> Self {
+        let keys = RandomState::new();
+        Self {
+            messages: Vec::new(),
+            scope: format!("agent-{:016x}{:016x}", keys.hash_one(0), keys.hash_one(1)),
+        }
+    }
+}
+
+/// Whether this execution has been continued from another. No chosen id holds a `~`.
+fn is_successor() -> bool {
+    let id = loom::execution_id();
+    id.rsplit_once('~').is_some_and(|(chain, rest)| !chain.ends_with('~') && rest.parse::<u64>().is_ok())
 }
 
 #[derive(Deserialize)]
@@ -88,8 +108,14 @@ enum Said {
 
 /// Answers each message on the topic `chat`, for as long as it is not cancelled.
 #[loom::flow(id = "loom.conversation")]
-pub async fn conversation(earlier: Option<Earlier>) -> Result<Ending<(), Option<Earlier>>> {
-    let mut messages = earlier.unwrap_or_default().messages;
+pub async fn conversation(past: Option<Past>) -> Result<Ending<(), Option<Past>>> {
+    if past.is_some() && !is_successor() {
+        return Err(Failure::permanent(
+            "invalid_input",
+            "a conversation starts with no input; send it messages",
+        ));
+    }
+    let mut past = past.unwrap_or_else(Past::none);
     for _ in 0..PROMPTS_PER_EXECUTION {
         let turn = async {
             let prompt = match loom::receive(TOPIC).await? {
@@ -97,9 +123,12 @@ pub async fn conversation(earlier: Option<Earlier>) -> Result<Ending<(), Option<
                 Said::Whole(Prompt { prompt, images }) => Message::user(prompt, images),
             };
             // Afresh, so that a deployment's new approvals and limits apply from the next prompt on.
-            let mut agent = as_declared(messages.clone()).await?;
+            let mut agent = as_declared(past.clone()).await?;
             let answer = agent.answer(prompt).await;
-            messages = agent.into_messages();
+            // A prompt that has come to nothing may be why, and would fail every later one.
+            if answer.is_ok() || agent.has_acted {
+                past.messages = agent.into_messages();
+            }
             answer
         };
         match turn.await {
@@ -108,5 +137,5 @@ pub async fn conversation(earlier: Option<Earlier>) -> Result<Ending<(), Option<
             Ok(_) => {}
         }
     }
-    Ok(Ending::Continue(Some(Earlier { messages })))
+    Ok(Ending::Continue(Some(past)))
 }

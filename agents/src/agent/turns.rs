@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    Settings,
+    Past, Settings,
     calls::{carry_out, is_mistake},
     menu::{Granted, Menu, unsound},
     transcript::{self, Asked, Entry, WARNING, fence},
@@ -18,6 +18,8 @@ use crate::messages::{Message, Request, Response, Role, Stop, Usage, raw};
 const MAX_TURNS: u32 = 20;
 /// About 50,000 tokens.
 const SUMMARIZE_OVER: usize = 200 << 10;
+/// Images are sent again with every call, so only the latest are kept.
+const IMAGE_BYTES: usize = 8 << 20;
 const SUMMARIZE: &str = "Summarise the earlier part of a conversation between a user and an assistant with tools, so \
     that the assistant can go on without it. Keep the user's wishes, the facts found, what has been done and what \
     remains. Write only the summary.";
@@ -39,6 +41,8 @@ pub struct Agent {
     /// The place in `models` of the one that is asked.
     tier: usize,
     usage: Usage,
+    /// Whether any call of a tool has been carried out.
+    pub has_acted: bool,
 }
 
 /// The id that the host will give the next step that is named `model`.
@@ -57,8 +61,42 @@ fn weight(messages: &[Message]) -> usize {
     messages.iter().map(|message| message.text.len() + calls(message) + 4096 * message.images.len()).sum()
 }
 
+/// Leaves out the oldest images, until the rest fit in `room`.
+fn drop_images(messages: &mut [Message], room: usize) {
+    let mut bytes = 0;
+    for message in messages.iter_mut().rev().filter(|it| !it.images.is_empty()) {
+        bytes += message.image_bytes();
+        if bytes > room {
+            message.images.clear();
+            message.text += "\n(The images that were here have been left out.)";
+        }
+    }
+}
+
+/// The start and the end of `text`, in about `most` bytes.
+fn abridged(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        return text.into();
+    }
+    let [head, tail] = [most / 2, text.len() - most / 2].map(|at| text.floor_char_boundary(at));
+    format!("{} … {}", &text[..head], &text[tail..])
+}
+
+/// Why an answer is of no use.
+fn flaw(Response { message, stop, .. }: &Response) -> Option<Failure> {
+    let (code, why) = match stop {
+        Stop::MaxTokens => ("agent.max_tokens", "the answer was cut off at the model's `max-tokens`"),
+        Stop::Refused => ("agent.refused", "the model has refused to answer"),
+        _ if message.tool_calls.is_empty() && message.text.trim().is_empty() => {
+            ("agent.empty", "the model's answer is empty")
+        }
+        _ => return None,
+    };
+    Some(Failure::permanent(code, why))
+}
+
 impl Agent {
-    pub async fn new(settings: Settings, granted: Granted, messages: Vec<Message>) -> Result<Self> {
+    pub async fn new(settings: Settings, granted: Granted, Past { messages, scope }: Past) -> Result<Self> {
         if settings.models.is_empty() {
             return Err(unsound("the agent's `models` names none".into()));
         }
@@ -73,13 +111,14 @@ impl Agent {
                 Some(_) => {}
             }
         }
-        let (menu, tools) = Menu::new(&settings, granted).await?;
+        let (menu, tools) = Menu::new(&settings, granted, &scope).await?;
         let system = format!("{}\n\n{WARNING}", settings.instructions).trim().into();
         let request = Request { system, tools, messages, max_tokens: None };
-        Ok(Self { settings, menu, request, tier: 0, usage: Usage::default() })
+        Ok(Self { settings, menu, request, tier: 0, usage: Usage::default(), has_acted: false })
     }
 
-    pub fn into_messages(self) -> Vec<Message> {
+    pub fn into_messages(mut self) -> Vec<Message> {
+        drop_images(&mut self.request.messages, IMAGE_BYTES);
         self.request.messages
     }
 
@@ -88,6 +127,7 @@ impl Agent {
             return Err(Failure::permanent("invalid_input", "the prompt is empty"));
         }
         Entry { role: "user", text: &prompt.text, images: prompt.images.len(), ..Entry::default() }.publish();
+        drop_images(&mut self.request.messages, IMAGE_BYTES.saturating_sub(prompt.image_bytes()));
         self.request.messages.push(prompt);
         self.route(0, "it is the first choice");
         let most = self.settings.max_turns.unwrap_or(MAX_TURNS);
@@ -128,6 +168,12 @@ impl Agent {
         has_next
     }
 
+    /// Fails, unless another model might do better.
+    fn fall_back(&mut self, failure: Failure) -> Result<()> {
+        let is_final = failure.is_cancelled() || failure.code == "loom.quota";
+        if !is_final && self.escalate(&failure.root().code) { Ok(()) } else { Err(failure) }
+    }
+
     fn check_cost(&self) -> Result<()> {
         let spent = self.usage.cost_usd;
         self.settings.max_cost_usd.filter(|most| spent >= *most).map_or(Ok(()), |most| {
@@ -142,35 +188,24 @@ impl Agent {
     async fn ask(&mut self) -> Result<Option<Message>> {
         self.check_cost()?;
         let (model, step) = (&self.settings.models[self.tier], next_model_step());
-        let failure = match loom::step::<Response>(model, &self.request).id("model").await {
-            Err(failure) if failure.is_cancelled() || failure.code == "loom.quota" => return Err(failure),
-            Err(failure) => failure,
-            Ok(Response { message, stop, usage }) => {
-                self.usage += usage;
-                let asked = message
-                    .tool_calls
-                    .iter()
-                    .map(|call| Asked { tool: self.menu.tool_of(call), input: &call.input });
-                let entry =
-                    Entry { role: "assistant", text: &message.text, model, step: &step, ..Entry::default() };
-                Entry { tool_calls: asked.collect(), usage: Some(usage), ..entry }.publish();
-                match stop {
-                    Stop::MaxTokens => Failure::permanent(
-                        "agent.max_tokens",
-                        "the answer was cut off at the model's `max-tokens`",
-                    ),
-                    Stop::Refused => Failure::permanent("agent.refused", "the model has refused to answer"),
-                    _ if message.tool_calls.is_empty() && message.text.trim().is_empty() => {
-                        Failure::permanent("agent.empty", "the model's answer is empty")
-                    }
-                    _ => return Ok(Some(message)),
-                }
-            }
+        let response = match loom::step::<Response>(model, &self.request).id("model").await {
+            Ok(response) => response,
+            Err(failure) => return self.fall_back(failure).map(|()| None),
         };
-        if self.escalate(&failure.root().code) { Ok(None) } else { Err(failure) }
+        let Response { message, usage, .. } = &response;
+        self.usage += *usage;
+        let asked =
+            message.tool_calls.iter().map(|call| Asked { tool: self.menu.tool_of(call), input: &call.input });
+        let entry = Entry { role: "assistant", text: &message.text, model, step: &step, ..Entry::default() };
+        Entry { tool_calls: asked.collect(), usage: Some(*usage), ..entry }.publish();
+        match flaw(&response) {
+            Some(failure) => self.fall_back(failure).map(|()| None),
+            None => Ok(Some(response.message)),
+        }
     }
 
     async fn act(&mut self, message: Message) -> Result<()> {
+        self.has_acted = true;
         let outcomes = carry_out(&message.tool_calls, &self.menu, &self.settings).await?;
         let results = message.tool_calls.iter().zip(&outcomes);
         let results =
@@ -199,24 +234,31 @@ impl Agent {
         if weight(older) - weight(kept) < most / 4 {
             return Ok(());
         }
-        self.check_cost()?;
         let told = older.iter().map(|it| Message { images: Vec::new(), thinking: Vec::new(), ..it.clone() });
-        let told = Message::user(fence(raw(&Vec::from_iter(told)).get()), Vec::new());
-        let request = Request {
-            system: format!("{SUMMARIZE}\n\n{WARNING}"),
-            messages: vec![told],
-            ..Request::default()
-        };
-        let model = &self.settings.models[self.tier];
-        let Response { message, usage, .. } = loom::step(model, &request).id("summary").await?;
-        self.usage += usage;
-        Entry { role: "summary", text: &message.text, model, usage: Some(usage), ..Entry::default() }
-            .publish();
-        if message.text.trim().is_empty() {
-            return Err(Failure::permanent("agent.empty", "the model's summary is empty"));
-        }
-        let summary = format!("A summary of what came before:\n{}", fence(raw(&message.text).get()));
-        self.request.messages = [&[Message::user(summary, Vec::new())], kept, &messages[cut..]].concat();
+        // One huge message must not put a summary out of the model's reach too.
+        let (told, kept) = (abridged(raw(&Vec::from_iter(told)).get(), 2 * most), kept.to_vec());
+        let summary =
+            format!("A summary of what came before:\n{}", fence(raw(&self.summary_of(&told).await?).get()));
+        self.request.messages.splice(..cut, [Message::user(summary, Vec::new())].into_iter().chain(kept));
         Ok(())
+    }
+
+    async fn summary_of(&mut self, told: &str) -> Result<String> {
+        let messages = vec![Message::user(fence(told), Vec::new())];
+        let request = Request { system: format!("{SUMMARIZE}\n\n{WARNING}"), messages, ..Request::default() };
+        loop {
+            self.check_cost()?;
+            let model = &self.settings.models[self.tier];
+            let summary = loom::step::<Response>(model, &request).id("summary").await.and_then(|response| {
+                let (text, usage) = (&response.message.text, response.usage);
+                self.usage += usage;
+                Entry { role: "summary", text, model, usage: Some(usage), ..Entry::default() }.publish();
+                flaw(&response).map_or(Ok(response.message.text), Err)
+            });
+            match summary {
+                Ok(text) => return Ok(text),
+                Err(failure) => self.fall_back(failure)?,
+            }
+        }
     }
 }

@@ -1,17 +1,14 @@
-//! The commands that work on a project's files: `new`, `build`, and the watching that `dev` does.
+//! The commands that work on a project's files: `new` and `build`.
 
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
 use loom_build::Language;
 use serde::Serialize;
 
 use crate::{input, terminal};
-
-const WATCH_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Serialize)]
 pub struct Built {
@@ -61,41 +58,4 @@ pub fn build(path: &Path, output: Option<PathBuf>) -> Result<Vec<Built>, String>
         Ok(Built { source: source.display().to_string(), output, bytes: component.len() })
     };
     outputs.into_iter().map(build).collect()
-}
-
-/// The files that a project or a source is probably made from, as they were at one moment.
-#[derive(PartialEq)]
-pub struct Snapshot(BTreeMap<PathBuf, (SystemTime, u64)>);
-
-impl Snapshot {
-    /// Those in its folder and in its sources' folders, and its `.wasm` files.
-    pub fn of(path: &Path, data: &Path) -> Self {
-        let mut named = vec![input::manifest_at(path).unwrap_or(path.into())];
-        named.extend(input::modules_of(&named[0]).unwrap_or_default());
-        let named: Vec<_> = named.iter().flat_map(std::path::absolute).collect();
-        let has_neighbours = |file: &&PathBuf| file.extension().is_none_or(|it| it != "wasm");
-        let mut folders: Vec<_> = named.iter().filter(has_neighbours).filter_map(|it| it.parent()).collect();
-        folders.dedup();
-        let data = std::path::absolute(data).unwrap_or(data.into());
-        let files =
-            folders.into_iter().flat_map(loom_build::files_in).filter(|file| !file.starts_with(&data));
-        let stamp = |file: PathBuf| {
-            let metadata = file.metadata().ok()?;
-            Some((file, (metadata.modified().ok()?, metadata.len())))
-        };
-        Self(files.chain(named.clone()).filter_map(stamp).collect())
-    }
-
-    /// Waits until they differ and have stopped changing, as an editor may save in several steps.
-    pub async fn next(&mut self, path: &Path, data: &Path) {
-        let mut has_changed = false;
-        loop {
-            tokio::time::sleep(WATCH_POLL).await;
-            let before = std::mem::replace(self, Self::of(path, data));
-            if has_changed && before == *self {
-                return;
-            }
-            has_changed |= before != *self;
-        }
-    }
 }

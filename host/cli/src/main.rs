@@ -11,6 +11,7 @@ mod input;
 mod render;
 mod scenario;
 mod terminal;
+mod watching;
 
 use std::{io::IsTerminal, process::ExitCode};
 

@@ -167,7 +167,9 @@ impl Release {
         self.implicit = tools.keys().filter(|name| !manifest.tools.contains_key(*name)).cloned().collect();
         tools.extend(manifest.tools.clone());
         for (name, spec) in &tools {
-            let tool = self.tool(runtime, name, spec).map_err(|error| format!("[tools.{name}]: {error}"))?;
+            let tool = self
+                .tool(runtime, name, spec)
+                .map_err(|error| format!("{}: {error}", crate::manifest::tool_header(name)))?;
             self.catalog.tools.insert(name.clone(), tool);
         }
         for (name, spec) in &manifest.flows {

@@ -1,6 +1,9 @@
 //! Room for flows' instances. A parked one keeps its room until someone else needs it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -9,7 +12,7 @@ use crate::host::Signals;
 
 /// A guest with fewer turns than this replays in a moment, so only [`MAX_SHORT`] such are worth their memory.
 const SHORT_LOG: usize = 100;
-const MAX_SHORT: u64 = 256;
+const MAX_SHORT: usize = 256;
 
 pub(crate) struct Residents {
     slots: Arc<Semaphore>,
@@ -21,17 +24,29 @@ pub(crate) struct Residents {
 struct Lot {
     /// Each driver and its guest's memory, the longest parked first.
     parked: BTreeMap<u64, (Arc<Signals>, u64)>,
+    /// The tickets of those with short logs.
+    short: BTreeSet<u64>,
     bytes: u64,
     tickets: u64,
     waiting_for_room: usize,
 }
 
 impl Lot {
-    fn evict_oldest(&mut self) {
-        if let Some((_, (signals, bytes))) = self.parked.pop_first() {
-            self.bytes -= bytes;
+    fn remove(&mut self, ticket: u64) -> Option<Arc<Signals>> {
+        let (signals, bytes) = self.parked.remove(&ticket)?;
+        self.short.remove(&ticket);
+        self.bytes -= bytes;
+        Some(signals)
+    }
+
+    fn evict(&mut self, ticket: Option<u64>) {
+        if let Some(signals) = ticket.and_then(|ticket| self.remove(ticket)) {
             signals.raise(Signals::EVICT);
         }
+    }
+
+    fn evict_oldest(&mut self) {
+        self.evict(self.parked.keys().next().copied());
     }
 }
 
@@ -63,12 +78,14 @@ impl Residents {
 
     /// Lists a guest as parked, and returns its ticket. Its driver is signalled when it must leave.
     pub(crate) fn park(&self, signals: Arc<Signals>, bytes: u64, turns: usize) -> u64 {
-        let bytes = if turns < SHORT_LOG { bytes.max(self.max_bytes / MAX_SHORT) } else { bytes };
         let mut lot = self.lot.lock();
         lot.tickets += 1;
         lot.bytes += bytes;
         let ticket = lot.tickets;
         lot.parked.insert(ticket, (signals, bytes));
+        lot.short.extend((turns < SHORT_LOG).then_some(ticket));
+        let surplus = lot.short.first().copied().filter(|_| lot.short.len() > MAX_SHORT);
+        lot.evict(surplus);
         if lot.waiting_for_room > 0 {
             lot.evict_oldest();
         }
@@ -79,9 +96,22 @@ impl Residents {
     }
 
     pub(crate) fn unpark(&self, ticket: u64) {
-        let mut lot = self.lot.lock();
-        if let Some((_, bytes)) = lot.parked.remove(&ticket) {
-            lot.bytes -= bytes;
-        }
+        self.lot.lock().remove(ticket);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_guests_make_way_for_each_other_and_not_a_long_one_for_them() {
+        let residents = Residents::new(1000, 1 << 20);
+        let long = residents.park(Arc::default(), 1, SHORT_LOG);
+        let short = Vec::from_iter((0..=MAX_SHORT).map(|_| residents.park(Arc::default(), 1, 0)));
+        assert_eq!(
+            Vec::from_iter(residents.lot.lock().parked.keys().copied()),
+            [&[long], &short[1..]].concat()
+        );
     }
 }

@@ -17,6 +17,7 @@ mod access;
 mod api;
 mod client;
 mod error;
+mod housekeeping;
 mod http;
 mod mcp;
 pub mod operations;

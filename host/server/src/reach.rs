@@ -25,7 +25,9 @@ impl Reach {
             let imports = spec.module.as_ref().and_then(|path| Some(misfits(spec, &release.imports(path)?)));
             let warnings = imports.into_iter().flatten().map(String::from).chain(runtime.lacks(spec));
             let warnings = warnings.chain((!is_called).then(|| "no flow lists it".into()));
-            reach.warnings.extend(warnings.map(|warning| format!("[tools.{name}]: {warning}")));
+            reach.warnings.extend(
+                warnings.map(|warning| format!("{}: {warning}", loom_engine::manifest::tool_header(name))),
+            );
             reach.tools.push(ToolReach {
                 name: name.into(),
                 effects: spec.has_effects(),

@@ -29,6 +29,8 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Instance>) -> Result<()> {
         |store: &Context<'_>| store.data().image.clone().ok_or_else(|| format_err!("there is no image"));
     let mut image = linker.instance(IMPORT)?;
     image.func_wrap("keep", |mut store: Context<'_>, (start, pages, bytes): (u32, u32, Vec<u8>)| {
+        // Only while it is being made, or any guest could hold memory that no limit counts.
+        wasmtime::ensure!(store.data().is_describing(), "only `prepare` may keep an image");
         store.data_mut().image =
             Some(Arc::new(Image { extent: (start, pages), bytes: bytes.into(), resume: None }));
         Ok(())

@@ -172,6 +172,10 @@ impl Instance {
         self.port()
     }
 
+    pub(crate) fn is_describing(&self) -> bool {
+        matches!(self.role, Role::Describing)
+    }
+
     pub(crate) fn attempt(&self) -> Result<&Granted> {
         match &self.role {
             Role::Tool(attempt) => Ok(attempt),

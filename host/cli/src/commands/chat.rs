@@ -173,7 +173,7 @@ impl Loom<'_> {
                 Some(Waiting { reason: Reason::Gate, on, view: Some(view), view_digest, .. }) => {
                     note("approve", WAITING, &format!("{}\nanswer yes, no, or why not", view.get()));
                     let Some(line) = next_line("? ").await? else { break };
-                    let answer = match &*line.to_lowercase() {
+                    let answer = match line.to_lowercase().trim_end_matches(['.', '!']) {
                         "y" | "yes" => json!({"approved": true}),
                         "n" | "no" => json!({"approved": false}),
                         _ => json!({"approved": false, "reason": line}),

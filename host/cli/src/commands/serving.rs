@@ -12,7 +12,7 @@ use loom_server::{
 use tokio::net::TcpListener;
 
 use super::Loom;
-use crate::{Exit, Halt, args::Listen, authoring::Snapshot, input, terminal};
+use crate::{Exit, Halt, args::Listen, input, terminal, watching::Snapshot};
 
 const BODY_MEMORY: usize = 256 << 20;
 

@@ -110,7 +110,9 @@ impl Printer<'_> {
             Reason::Gate => {
                 let view =
                     wait.view.as_ref().map(|it| format!("\nit shows: {}", cut(&one_line(it.get()), 400)));
-                let resume = self.command("resume", &[id, on], "--payload JSON");
+                // A bare name would reach a later gate too, if the command were repeated.
+                let exact = if on.contains('#') { on.to_string() } else { format!("{on}#0") };
+                let resume = self.command("resume", &[id, &exact], "--payload JSON");
                 format!(
                     "{id} waits on the gate `{on}`{until}{}\nto answer: {resume}",
                     view.unwrap_or_default()

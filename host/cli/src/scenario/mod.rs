@@ -123,6 +123,11 @@ pub async fn test(
     project: &Path,
     printer: &Printer<'_>,
 ) -> Result<Exit, Halt> {
+    if let Some(folder) = files.iter().find(|file| file.is_dir()).map(|it| it.display()) {
+        return Err(
+            format!("{folder} is a folder; give scenario files, or a project with `--project`").into()
+        );
+    }
     let limits = Limits::default();
     let bundle = input::bundle(project, &limits)?;
     let mut scenarios = Vec::new();

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AgentSpec, FlowSpec, Manifest, RetrySpec, SecretSpec, ToolSpec};
+use super::{AgentSpec, FlowSpec, Manifest, RetrySpec, SecretSpec, ToolSpec, tool_header};
 use crate::{Span, error::suggest};
 
 /// The path that stands for the component of agents and models, which the runtime supplies.
@@ -19,12 +19,21 @@ impl Manifest {
     pub(crate) fn expand(mut self) -> Checked<Self> {
         let mut remote = Vec::new();
         for (name, spec) in &mut self.tools {
+            if spec.idempotent == Some(false) && spec.idempotent_for.is_some() {
+                return Err(format!(
+                    "{}: `idempotent-for` makes a tool idempotent; remove it, or `idempotent = false`",
+                    tool_header(name)
+                ));
+            }
             let tools = expand_model(spec).and_then(|()| tools_of_server(name, spec));
-            remote.extend(tools.map_err(|why| format!("[tools.{name}]: {why}"))?);
+            remote.extend(tools.map_err(|why| format!("{}: {why}", tool_header(name)))?);
         }
         for (name, spec) in remote {
             if self.tools.insert(name.clone(), spec).is_some() {
-                return Err(format!("[tools.{name}] has the name of an MCP server's tool; rename one"));
+                return Err(format!(
+                    "{} has the name of an MCP server's tool; rename one",
+                    tool_header(&name)
+                ));
             }
         }
         let has_paying_tenant =
@@ -69,7 +78,7 @@ fn expand_model(spec: &mut ToolSpec) -> Checked {
     spec.egress.push(format!("{scheme}://{}", rest.split('/').next().unwrap_or_default()));
     (model.url, spec.module, spec.export) = (Some(url), Some(AGENTS_MODULE.into()), Some(export.into()));
     // A second answer costs money and changes nothing, and one that nobody will read need not be finished.
-    (spec.idempotent, spec.interruptible) = (true, true);
+    (spec.idempotent, spec.interruptible) = (spec.idempotent.or(Some(true)), true);
     if spec.retry == RetrySpec::default() {
         spec.retry = RetrySpec { max_attempts: 6, backoff: Span(1000), ..spec.retry };
     }
@@ -84,7 +93,7 @@ fn tools_of_server(name: &str, spec: &mut ToolSpec) -> Checked<Vec<(String, Tool
     }
     let entry = |tool: String| (format!("{name}.{tool}"), ToolSpec { export: Some(tool), ..spec.clone() });
     let entries = tools.into_iter().map(entry).collect();
-    (spec.idempotent, spec.input_schema, spec.output_schema) = (true, None, None);
+    (spec.idempotent, spec.input_schema, spec.output_schema) = (Some(true), None, None);
     Ok(entries)
 }
 

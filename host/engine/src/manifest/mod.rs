@@ -213,7 +213,7 @@ pub struct ToolSpec {
     /// What an agent is told of it, in place of what its component says.
     pub description: Option<String>,
     /// Whether running it twice under one idempotency key is as good as once.
-    pub idempotent: bool,
+    pub idempotent: Option<bool>,
     /// The longest that an attempt may take.
     pub timeout: Option<Span>,
     /// Its memory limit.
@@ -270,6 +270,12 @@ pub struct ToolSpec {
     pub deny_output: Vec<String>,
 }
 
+/// The header of a tool's entry, as `loom.toml` needs it written.
+pub fn tool_header(name: &str) -> String {
+    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if is_bare { format!("[tools.{name}]") } else { format!("[tools.{name:?}]") }
+}
+
 impl ToolSpec {
     /// Whether the world can see it run.
     pub fn has_effects(&self) -> bool {
@@ -281,7 +287,7 @@ impl ToolSpec {
 
     /// Whether an attempt with an unknown result may be followed by another.
     pub fn is_safe_to_repeat(&self) -> bool {
-        self.idempotent
+        self.idempotent == Some(true)
             || self.idempotent_for.is_some()
             || !self.connections.is_empty()
             || !self.has_effects()

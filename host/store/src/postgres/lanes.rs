@@ -41,7 +41,7 @@ struct Job {
 
 /// Which lane a write takes.
 pub(crate) enum Lane {
-    /// Two with the same first lock keep their order.
+    /// The one that its first lock picks.
     Locking(Vec<Lock>),
     Claims,
     /// With no transaction.

@@ -100,7 +100,10 @@ impl Granted {
         };
         self.deny(
             &origin.to_string(),
-            &format!("{why}. To allow it, put this under [tools.{}]: {line}", self.call.tool),
+            &format!(
+                "{why}. To allow it, put this under {}: {line}",
+                loom_engine::manifest::tool_header(&self.call.tool)
+            ),
         )
     }
 
