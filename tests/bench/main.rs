@@ -105,7 +105,9 @@ async fn replay() -> Figures {
 
 async fn protection() -> Figures {
     let ((node, id), mut events) = (with_log("serial", 5000).await, Vec::new());
-    floors::read_rows(node.data.path(), &id, |record| events.push(record.decode().unwrap()));
+    floors::read_rows(node.data.path(), &id, |record| events.push(record));
+    // The last has the flow's output, which is a large value and so is stored elsewhere.
+    let events = Vec::from_iter(events[..events.len() - 1].iter().map(|record| record.decode().unwrap()));
     median(async || {
         let mut figures = floors::protection(&events, 5000);
         for (name, fields) in [("ms_per_step", ""), ("sealed_ms_per_step", r#","subject":"s""#)] {

@@ -119,8 +119,9 @@ impl Node {
 
     /// For the flows whose results are not waited for.
     pub async fn assert_sound(&self) {
+        let mut connection = self.connect().await;
         for filter in ["status=failed", "reason=blocked", "reason=in-doubt"] {
-            let found = self.connect().await.request("GET", &format!("/v1/executions?{filter}"), "").await;
+            let found = connection.request("GET", &format!("/v1/executions?{filter}"), "").await;
             assert!(!found.contains("executionId"), "{found}");
         }
     }
