@@ -25,7 +25,6 @@ pub struct SqlStore {
     joined: Option<AtomicI64>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub(super) enum Backend {
     Sqlite(Database, Keys),
     Postgres(Postgres),
