@@ -37,7 +37,8 @@ function gateNotice({ executionId, on, until, view, viewDigest, answerSchema, co
   }
   const buttons = h("div.row", h("button.primary", "Send answer"), editor.toggle);
   const form = isLive && may("answer") && actionForm(answer, editor.element, buttons);
-  const cli = isLive && command("resume", [executionId, on], "--payload JSON");
+  // A bare name would reach a later gate too, if the command were repeated.
+  const cli = isLive && command("resume", [executionId, on.includes("#") ? on : `${on}#0`], "--payload JSON");
   const aside = [correlationKey && `key ${correlationKey} `, !!until && ["closes ", moment(until)]];
   const shown = h("div.stack", view && jsonView(view), cli);
   return notice(
