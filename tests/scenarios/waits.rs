@@ -180,3 +180,17 @@ fn an_answer_survives_a_shutdown_that_had_only_read_it() {
         assert_eq!(sim.output("e").await, json!([1]));
     });
 }
+
+#[test]
+fn a_gate_that_opens_while_it_is_looked_for_takes_the_answer() {
+    simulate(async {
+        let mut sim = Sim::new(config(), None).await;
+        sim.start("e", &json!([call(step("s", "safe", json!({"name": "s", "ms": 50}))), call(gate("g"))]))
+            .await;
+        sim.run_until(10).await;
+        sim.delay_questions(100);
+        sim.engine.resume("e", "g", loom_journal::Json::of(&7).into()).await.unwrap();
+        sim.run_until(5000).await;
+        assert_eq!(sim.output("e").await[1], 7);
+    });
+}

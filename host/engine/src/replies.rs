@@ -89,6 +89,10 @@ impl Engine {
         }
         // Read after the question, so that it holds the question's frame.
         let state = self.state(&self.store().find(&row.id).await?.unwrap_or(row.clone()), None).await?;
+        // A gate that has opened between those two reads would look like one that has been answered.
+        if question.is_none() && self.store().question(&row.id, kind, exact).await?.is_some() {
+            return Box::pin(self.question(id, kind, name)).await;
+        }
         match question.filter(|_| exact == name) {
             Some(question) if !has_had_rival(&state, question.frame) => Ok((row, question)),
             Some(question) => Err(Error::Conflict(format!(

@@ -52,6 +52,8 @@ tools = ["echo", "act", "once", "safe", "tool", "loom.send", "loom.state"]
 
 /// What outlives a crash.
 struct World {
+    /// How late the answer to a search for a gate arrives.
+    lag: Mutex<u64>,
     origin: Instant,
     /// The time then.
     epoch: Millis,
@@ -268,6 +270,11 @@ impl Meddler for Faulty {
             "append" | "put_subject" | "shred" | "swap_key" => self.mortal(call).await,
             "create" | "claim" | "post" | "take_turn" | "end_turn" | "swap" | "graft" | "compact"
             | "delete" | "set_hold" | "move_branch" => self.write(call).await,
+            "question" if *self.world.lag.lock().unwrap() > 0 => {
+                let (found, lag) = (call.await, *self.world.lag.lock().unwrap());
+                tokio::time::sleep(Duration::from_millis(lag)).await;
+                found
+            }
             _ => call.await,
         }
     }
@@ -340,6 +347,7 @@ impl Sim {
         epoch: Millis,
     ) -> Self {
         let world = Arc::new(World {
+            lag: Mutex::new(0),
             origin: Instant::now(),
             epoch,
             draws: 0.into(),
@@ -430,6 +438,10 @@ impl Sim {
     /// Another node on the same store.
     pub async fn neighbour(&self) -> Engine {
         boot(&self.world, self.config.clone()).await
+    }
+
+    pub fn delay_questions(&self, ms: u64) {
+        *self.world.lag.lock().unwrap() = ms;
     }
 
     pub fn commits(&self) -> usize {
