@@ -194,3 +194,16 @@ fn a_gate_that_opens_while_it_is_looked_for_takes_the_answer() {
         assert_eq!(sim.output("e").await[1], 7);
     });
 }
+
+#[test]
+fn a_chain_that_rolls_over_while_its_gate_is_looked_for_takes_the_answer() {
+    simulate(async {
+        let mut sim = Sim::new(config(), None).await;
+        let slow = call(step("s", "safe", json!({"name": "s", "ms": 50})));
+        sim.start("e", &json!([slow, {"continue": {"json": [call(gate("g"))]}}])).await;
+        sim.run_until(10).await;
+        sim.delay_questions(100);
+        let replied = sim.engine.resume("e", "g", loom_journal::Json::of(&7).into()).await.unwrap();
+        assert_eq!(replied.execution.to_string(), "e~1");
+    });
+}

@@ -89,8 +89,11 @@ impl Engine {
         }
         // Read after the question, so that it holds the question's frame.
         let state = self.state(&self.store().find(&row.id).await?.unwrap_or(row.clone()), None).await?;
-        // A gate that has opened between those two reads would look like one that has been answered.
-        if question.is_none() && self.store().question(&row.id, kind, exact).await?.is_some() {
+        // A gate that has opened between those reads would look answered, and a chain that has rolled over, ended.
+        if question.is_none()
+            && (self.store().question(&row.id, kind, exact).await?.is_some()
+                || (state.status.is_terminal() && self.head(id).await?.id != row.id))
+        {
             return Box::pin(self.question(id, kind, name)).await;
         }
         match question.filter(|_| exact == name) {
