@@ -137,8 +137,9 @@ fn engine(instances: u32) -> Result<Engine> {
     pool.max_core_instances_per_component(CORE_INSTANCES).total_core_instances(instances * CORE_INSTANCES);
     pool.table_elements(50_000).table_keep_resident(64 << 10);
     // Where the kernel can say which pages were written, copying those back beats unmapping them.
+    // Python writes over 1 MiB in the shortest call, and takes three times as long if that is unmapped.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
-        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(1 << 20);
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(4 << 20);
     }
     Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
         tracing::debug!("instances will not be pooled: {}", flatten(&error));
