@@ -7,6 +7,7 @@
 //! all bounded from outside, so code that takes over the interpreter has gained nothing. Each starts
 //! from an [`image`] of one that was set up before.
 
+mod clock;
 mod image;
 mod json;
 mod script;
@@ -19,7 +20,7 @@ use exports::loom::{
     script::startup,
 };
 use loom::kernel::types::{Ending, Failure, Outcome};
-use rquickjs::{Context, Ctx, Object, Runtime, function::Func, qjs};
+use rquickjs::{Context, Ctx, Object, Runtime, function::Func};
 use script::Script;
 use wasip2::random::insecure::get_insecure_random_u64;
 
@@ -61,10 +62,19 @@ impl startup::Guest for Interpreter {
         });
     }
 
+    fn load(as_flow: bool) {
+        image::keep_after(|| {
+            image::resume();
+            prepared()
+                .script
+                .iter()
+                .for_each(|script| _ = script.loaded(if as_flow { "flow" } else { "tool" }));
+        });
+    }
+
     fn resume() {
         image::resume();
-        // SAFETY: the context is live. This makes `performance` count from now, and not from the image.
-        prepared().context.with(|ctx| unsafe { qjs::JS_AddPerformance(ctx.as_raw().as_ptr()) });
+        clock::start();
     }
 }
 
@@ -72,6 +82,7 @@ fn adapt(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
     // The host's every time, as instances share the image, and a flow's draws start afresh at each syscall.
     let random = Func::from(|| (get_insecure_random_u64() >> 11) as f64 / (1u64 << 53) as f64);
     ctx.globals().get::<_, Object<'_>>("Math")?.set("random", random)?;
+    clock::add_performance(ctx)?;
     json::write_big_integers(ctx)
 }
 

@@ -256,6 +256,37 @@ fn a_failure_that_nothing_awaits_is_shown() {
     ran.exits(0).says("nothing awaited this failure: TypeError").says("flow.ts:3:");
 }
 
+#[test]
+fn a_top_level_leaves_nothing_behind_and_takes_no_time_or_chance_from_an_image() {
+    let source = |made: &str| {
+        format!(
+            r#"import {{ tool }} from "loom";
+            let calls = 0;
+            const made = {made};
+            export const count = tool("count", () => [++calls, made]);
+            export default async (ctx) => {{
+                const seen = [++calls, ctx.decide("made", made) === made, await ctx.step(count), await ctx.step(count)];
+                await ctx.gate("g");
+                return [...seen, ctx.decide("again", await ctx.step("count", made))[0]];
+            }};"#
+        )
+    };
+    for made in ["'same'", "Math.random()", "Date.now()", "performance.timeOrigin", "crypto.randomUUID()"] {
+        let project = Project::bare();
+        run(&project, &source(made)).exits(3);
+        // Another process, which makes its own image, must not diverge.
+        let seen = project.line("resume e g").exits(0).output();
+        assert_eq!(
+            json!([seen[0], seen[1], seen[2][0], seen[3][0], seen[4]]),
+            json!([1, true, 1, 1, 1]),
+            "{made}"
+        );
+        if made.contains("andom") {
+            assert_ne!(seen[2][1], seen[3][1], "{made}");
+        }
+    }
+}
+
 fn with_tools() -> Project {
     let project = Project::bare();
     let (module, url) = (guest("http.ts"), &project.mock.url);

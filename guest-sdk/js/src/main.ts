@@ -13,6 +13,7 @@ import { encode } from "./values.ts";
 
 type Role = "flow" | "tool";
 type Exported = Definition<Role, (ctx: unknown, input: unknown) => unknown>;
+type Ending = Record<string, string | WireFailure>;
 
 const unhandled = new Map<Promise<unknown>, unknown>();
 __loom.onRejection = (promise, reason, isHandled) =>
@@ -20,7 +21,7 @@ __loom.onRejection = (promise, reason, isHandled) =>
 installGlobals();
 
 /** What the script's first module exports for `role`. A plain default function is a flow named after the file. */
-async function load(role: Role, entry: string): Promise<Exported[]> {
+async function exported(role: Role, entry: string): Promise<Exported[]> {
   const exports: Exports = await import(entry);
   const all = new Set(
     Object.values(exports).filter((value): value is Exported => value instanceof Definition),
@@ -34,7 +35,7 @@ async function load(role: Role, entry: string): Promise<Exported[]> {
 export function describe(role: Role, entry: string): string {
   try {
     // With no `take`, as there is no network until a tool is called.
-    const definitions = block({ ...toolLoop(), take: undefined }, () => load(role, entry));
+    const definitions = block({ ...toolLoop(), take: undefined }, () => exported(role, entry));
     const ids = new Set<string>();
     for (const { id } of definitions) {
       if (ids.size === ids.add(id).size) throw new Error(`two ${role}s have the id \`${id}\`; rename one`);
@@ -45,27 +46,46 @@ export function describe(role: Role, entry: string): string {
   }
 }
 
-export function run(
-  role: Role,
-  entry: string,
-  id: string,
-  input: string,
-): Record<string, string | WireFailure> {
+/**
+ * Runs the script's top level, and returns what runs one of its flows or tools. If that asks nothing
+ * of the host, it is done once, for an image.
+ */
+export function load(role: Role, entry: string): (id: string, input: string) => Ending {
   const [ctx, loop] = role === "flow" ? [new Context(), flowLoop()] : [toolContext, toolLoop()];
+  const definitions = new Map<string, Exported>();
   try {
-    const output = block(loop, async () => {
-      const definition = (await load(role, entry)).find((it) => it.id === id);
-      if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
-      const result = await definition.run(ctx, __loom.parseJson(input));
-      while (changes.size) await Promise.allSettled(changes);
-      return result;
+    for (const it of block(loop, () => exported(role, entry))) definitions.set(it.id, it);
+  } catch (error) {
+    return () =>
+      ended(() => {
+        throw error;
+      });
+  }
+  return (id, input) =>
+    ended(() => {
+      const output = block(loop, async () => {
+        const definition = definitions.get(id);
+        if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
+        const result = await definition.run(ctx, __loom.parseJson(input));
+        while (changes.size) await Promise.allSettled(changes);
+        return result;
+      });
+      return "end" in ctx ? ctx.end(output) : { completed: encode(output) };
     });
-    return "end" in ctx ? ctx.end(output) : { completed: encode(output) };
+}
+
+function ended(run: () => Ending): Ending {
+  try {
+    return run();
   } catch (error) {
     return { failed: toWire(asFailure(error)) };
   } finally {
-    for (const reason of unhandled.values()) {
-      if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${explain(reason)}`);
-    }
+    if (unhandled.size) reportUnhandled();
+  }
+}
+
+function reportUnhandled(): void {
+  for (const reason of unhandled.values()) {
+    if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${explain(reason)}`);
   }
 }

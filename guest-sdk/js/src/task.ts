@@ -14,6 +14,7 @@ export function nameOf(target: Target, role: string): string {
 
 export function task(target: Target, input: unknown, options?: api.StepOptions): WireTask {
   const tool = nameOf(target, "tool");
+  if (options === undefined) return { id: tool, tool, input: encode(input) };
   const { id, retry, timeout } = known("a step", options, ["id", "retry", "timeout", "undo"]);
   const {
     maxAttempts = 5,

@@ -5,15 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use loom_engine::{
-    Limits, Module, Port, Report, Runner, Size, Span,
+    Module, Port, Report, Runner, Size,
     guest::{self, Allowance, Exit},
     manifest::ToolSpec,
 };
 use loom_journal::{Failure, FailureKind, Json, code};
-use wasmtime::{
-    Error, PoolConcurrencyLimitError, Result, Store,
-    component::{self, InstancePre, Linker},
-};
+use wasmtime::{Error, Result, component::Linker};
 
 use crate::{
     bindings::{
@@ -22,15 +19,15 @@ use crate::{
     },
     cache::Compiled,
     egress::{Broker, Granted},
-    image::{self, Image},
     instance::{Instance, Role, Stopped},
-    ticker::{TICK, Ticker},
+    mould::Mould,
+    ticker::Ticker,
 };
 
 pub(crate) struct Linked {
     flow: Option<Arc<(Mould, flow::GuestIndices)>>,
-    tool: Option<tool::GuestIndices>,
-    /// Linked to real WASI: for tools, and for `describe`, which has no log to take a clock from.
+    tool: Option<(Mould, tool::GuestIndices)>,
+    /// For `describe`, which has no log to take a clock from, and so is linked as a tool is.
     real: Mould,
     broker: Arc<Broker>,
     compiled: Arc<Compiled>,
@@ -41,13 +38,6 @@ pub(crate) struct Linkers {
     pub(crate) flow: Linker<Instance>,
     pub(crate) tool: Linker<Instance>,
     pub(crate) ticker: Ticker,
-}
-
-/// What fresh instances are made from.
-struct Mould {
-    pre: InstancePre<Instance>,
-    image: Option<Arc<Image>>,
-    ticker: Ticker,
 }
 
 /// One line, with every cause.
@@ -85,29 +75,26 @@ impl Linked {
         let misfit =
             |error| format!("has exports that do not match loom.wit ({}); rebuild it", flatten(&error));
         let (mut flow, mut tool) = (None, None);
-        let mut real = Mould { pre: link(&linkers.tool)?, image: None, ticker: linkers.ticker.clone() };
-        if image::is_made_by(component) {
-            real.image = Some(real.make_image().await.map_err(|why| format!("fails to start: {why}"))?);
-        }
+        let real = Mould::new(link(&linkers.tool)?, linkers.ticker.clone()).await;
+        let real = real.map_err(|why| format!("fails to start: {why}"))?;
         if has_flow {
             let pre = link(&linkers.flow)?;
             let indices = flow::GuestIndices::new(&pre).map_err(misfit)?;
-            flow = Some(Arc::new((
-                Mould { pre, image: real.image.clone(), ticker: real.ticker.clone() },
-                indices,
-            )));
+            flow = Some(Arc::new((real.for_role(guest::Role::Flow, pre).await, indices)));
         }
         if has_tool {
-            tool = Some(tool::GuestIndices::new(&real.pre).map_err(misfit)?);
+            let indices = tool::GuestIndices::new(&real.pre).map_err(misfit)?;
+            tool = Some((real.for_role(guest::Role::Tool, real.pre.clone()).await, indices));
         }
         Ok(Self { flow, tool, real, broker, compiled })
     }
 
     /// Runs one attempt at a tool in a fresh store. Nothing leaves it unscrubbed.
     pub(crate) async fn attempt(&self, attempt: Granted, memory: Size) -> Result<Report, Stopped> {
-        let indices = self.tool.clone().ok_or_else(|| Stopped::Trapped("the module holds no tool".into()))?;
-        let role = Role::Tool(attempt.clone());
-        let ended = self.real.run(role, memory, None, move |store, instance| {
+        let (mould, indices) =
+            self.tool.as_ref().ok_or_else(|| Stopped::Trapped("the module holds no tool".into()))?;
+        let (role, indices) = (Role::Tool(attempt.clone()), indices.clone());
+        let ended = mould.run(role, memory, None, move |store, instance| {
             Box::pin(async move {
                 let (Granted { call, grant }, tool) = (attempt, indices.load(&mut *store, &instance)?);
                 match tool.call_call(store, &call.export, &call.input.text().into()).await? {
@@ -126,86 +113,24 @@ impl Linked {
     }
 }
 
-impl Mould {
-    /// Makes a store, runs `body` on a fresh instance in it, and explains any trap.
-    async fn run<T>(
-        &self,
-        role: Role,
-        memory: Size,
-        cpu: Option<Span>,
-        body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
-    ) -> Result<Result<T, Stopped>> {
-        loop {
-            let mut store = Instance::store((self.pre.engine(), &self.ticker), role.clone(), memory, cpu)?;
-            let result = match self.instantiate(&mut store).await {
-                Ok(instance) => body(&mut store, instance).await,
-                // The engine stays within the pool, but descriptions and dying instances add to it.
-                Err(error) if error.is::<PoolConcurrencyLimitError>() => {
-                    drop(store);
-                    tokio::time::sleep(TICK).await;
-                    continue;
-                }
-                Err(error) => Err(error),
-            };
-            return Ok(result.map_err(|error| store.data().explain(&error)));
-        }
-    }
-
-    async fn instantiate(&self, store: &mut Store<Instance>) -> Result<component::Instance> {
-        let instance = self.pre.instantiate_async(&mut *store).await?;
-        if let Some(image) = &self.image {
-            image.resume(store, instance).await?;
-        }
-        Ok(instance)
-    }
-
-    /// Like [`run`](Self::run), for a call that belongs to no execution.
-    async fn ask<T>(
-        &self,
-        allowance: Allowance,
-        body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
-    ) -> Result<T, String> {
-        let answer = self.run(Role::Describing, allowance.memory, Some(allowance.cpu), body).await;
-        let answer = answer.map_err(|error| flatten(&error))?;
-        answer.map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why) | Stopped::OutOfBounds(why))| why)
-    }
-
-    async fn make_image(&self) -> Result<Arc<Image>, String> {
-        let (Limits { memory, cpu, .. }, component) = (Limits::default(), self.pre.component().clone());
-        self.ask(Allowance { memory, cpu }, |store, instance| {
-            Box::pin(async move { Image::make(&component, store, instance).await })
-        })
-        .await
-    }
-}
-
 #[async_trait]
 impl Module for Linked {
     async fn describe(&self, role: guest::Role, allowance: Allowance) -> Result<Option<String>, String> {
-        let described = match (role, &self.flow, &self.tool) {
-            (guest::Role::Flow, Some(flow), _) => {
-                let indices = flow.1.clone();
-                self.real
-                    .ask(allowance, move |store, instance| {
-                        Box::pin(
-                            async move { indices.load(&mut *store, &instance)?.call_describe(store).await },
-                        )
-                    })
-                    .await
-            }
-            (guest::Role::Tool, _, Some(indices)) => {
-                let indices = indices.clone();
-                self.real
-                    .ask(allowance, move |store, instance| {
-                        Box::pin(
-                            async move { indices.load(&mut *store, &instance)?.call_describe(store).await },
-                        )
-                    })
-                    .await
-            }
-            _ => return Ok(None),
-        };
-        described.map(Some)
+        let flow = self.flow.as_ref().filter(|_| role == guest::Role::Flow).map(|it| it.1.clone());
+        let tool = self.tool.as_ref().filter(|_| role == guest::Role::Tool).map(|it| it.1.clone());
+        if flow.is_none() && tool.is_none() {
+            return Ok(None);
+        }
+        let described = self.real.ask(allowance, move |store, instance| {
+            Box::pin(async move {
+                Ok(match (flow, tool) {
+                    (Some(flow), _) => Some(flow.load(&mut *store, &instance)?.call_describe(store).await?),
+                    (_, Some(tool)) => Some(tool.load(&mut *store, &instance)?.call_describe(store).await?),
+                    _ => None,
+                })
+            })
+        });
+        described.await
     }
 
     fn run(

@@ -1,13 +1,15 @@
 //! Starting the interpreter from a copy of its memory, in place of setting it up and parsing its script.
 //!
-//! The interpreter makes the copy itself, once, before any of a user's code has run. So it holds no
-//! secret, no time and no random byte that a script can see. `sandbox/wit/script.wit` has the calls.
+//! The interpreter makes the copy itself: first before any of a user's code has run, and then for each
+//! role after the script's top level, if that calls no import. So a copy holds no secret, no time and no
+//! random byte that a script can see. `sandbox/wit/script.wit` has the calls.
 
 use std::sync::Arc;
 
+use loom_engine::guest::Role;
 use wasmtime::{
     Result, Store, StoreContextMut,
-    component::{self, Component, ComponentExportIndex, Linker},
+    component::{self, Component, ComponentExportIndex, ComponentNamedList, Linker, Lower},
     format_err,
 };
 
@@ -30,7 +32,7 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Instance>) -> Result<()> {
     let mut image = linker.instance(IMPORT)?;
     image.func_wrap("keep", |mut store: Context<'_>, (start, pages, bytes): (u32, u32, Vec<u8>)| {
         // Only while it is being made, or any guest could hold memory that no limit counts.
-        wasmtime::ensure!(store.data().is_describing(), "only `prepare` may keep an image");
+        wasmtime::ensure!(store.data().is_describing(), "an image may be kept only at start-up");
         store.data_mut().image =
             Some(Arc::new(Image { extent: (start, pages), bytes: bytes.into(), resume: None }));
         Ok(())
@@ -47,22 +49,38 @@ pub(crate) fn is_made_by(component: &Component) -> bool {
     export(component, "prepare").is_some()
 }
 
-async fn call(
+/// A linker in which every import traps but those for images.
+pub(crate) fn isolating(component: &Component) -> Result<Linker<Instance>> {
+    let mut linker = Linker::new(component.engine());
+    linker.define_unknown_imports_as_traps(component)?;
+    add_to_linker(linker.allow_shadowing(true)).map(|()| linker)
+}
+
+async fn call<P: ComponentNamedList + Lower + 'static>(
     store: &mut Store<Instance>,
     instance: component::Instance,
     function: Option<ComponentExportIndex>,
+    params: P,
 ) -> Result<()> {
     let function = function.ok_or_else(|| format_err!("`{EXPORT}` lacks a function"))?;
-    instance.get_typed_func::<(), ()>(&mut *store, function)?.call_async(store, ()).await
+    instance.get_typed_func::<P, ()>(&mut *store, function)?.call_async(store, params).await
 }
 
 impl Image {
+    /// The first image, or from that one the image for a role.
     pub(crate) async fn make(
         component: &Component,
         store: &mut Store<Instance>,
         instance: component::Instance,
+        from: Option<(Arc<Self>, Role)>,
     ) -> Result<Arc<Self>> {
-        call(store, instance, export(component, "prepare")).await?;
+        match from {
+            None => call(store, instance, export(component, "prepare"), ()).await?,
+            Some((first, role)) => {
+                store.data_mut().image = Some(first);
+                call(store, instance, export(component, "load"), (matches!(role, Role::Flow),)).await?
+            }
+        }
         let made = store.data_mut().image.take().ok_or_else(|| format_err!("it kept no image"))?;
         Ok(Arc::new(Self {
             extent: made.extent,
@@ -78,6 +96,6 @@ impl Image {
         instance: component::Instance,
     ) -> Result<()> {
         store.data_mut().image = Some(self.clone());
-        call(store, instance, self.resume).await
+        call(store, instance, self.resume, ()).await
     }
 }

@@ -18,6 +18,7 @@ mod egress;
 mod image;
 mod instance;
 mod mcp;
+mod mould;
 mod output;
 mod runtime;
 mod sandbox;

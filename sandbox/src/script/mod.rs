@@ -9,6 +9,8 @@ mod kernel;
 mod modules;
 mod system;
 
+use std::cell::OnceCell;
+
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Result, Value};
 
 use crate::{
@@ -27,6 +29,7 @@ pub struct Script {
     context: Context,
     /// The SDK's main module.
     main: Persistent<Object<'static>>,
+    loaded: OnceCell<Persistent<Function<'static>>>,
 }
 
 impl Script {
@@ -52,17 +55,28 @@ impl Script {
             bundle.parse_ahead(ctx);
             Ok(Persistent::save(ctx, main))
         });
-        Some(Self { bundle, context: context.clone(), main })
+        Some(Self { bundle, context: context.clone(), main, loaded: OnceCell::new() })
     }
 
     pub fn describe(&self, role: &str) -> String {
         self.with(|main| main.get::<_, Function<'_>>("describe")?.call((role, &self.bundle.entry)))
     }
 
+    /// What runs one flow or tool, once the script's top level has run, here or for an image.
+    pub fn loaded(&self, role: &str) -> &Persistent<Function<'static>> {
+        self.loaded.get_or_init(|| {
+            self.with(|main| {
+                let run: Function<'_> =
+                    main.get::<_, Function<'_>>("load")?.call((role, &self.bundle.entry))?;
+                Ok(Persistent::save(main.ctx(), run))
+            })
+        })
+    }
+
     pub fn run(&self, role: &str, id: String, input: String) -> std::result::Result<Ending, Failure> {
-        self.with(|main| {
-            let ending: Object<'_> =
-                main.get::<_, Function<'_>>("run")?.call((role, &self.bundle.entry, id, input))?;
+        let run = self.loaded(role).clone();
+        or_trap(&self.context, |ctx| {
+            let ending: Object<'_> = run.restore(ctx)?.call((id, input))?;
             Ok(match (ending.get("completed")?, ending.get("continued")?) {
                 (Some(output), _) => Ok(Ending::Completed(output)),
                 (_, Some(input)) => Ok(Ending::Continued(input)),

@@ -1,0 +1,105 @@
+//! What fresh instances are made from, and running one.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use loom_engine::{
+    Limits, Size, Span,
+    guest::{self, Allowance},
+};
+use wasmtime::{
+    PoolConcurrencyLimitError, Result, Store,
+    component::{self, InstancePre},
+};
+
+use crate::{
+    component::flatten,
+    image::{self, Image},
+    instance::{Instance, Role, Stopped},
+    ticker::{TICK, Ticker},
+};
+
+/// A script whose top level needs more runs it in every instance, under that one's own limits.
+const LOADING: Allowance = Allowance { memory: Size(64 << 20), cpu: Span(2000) };
+
+pub(crate) struct Mould {
+    pub(crate) pre: InstancePre<Instance>,
+    image: Option<Arc<Image>>,
+    ticker: Ticker,
+}
+
+impl Mould {
+    pub(crate) async fn new(pre: InstancePre<Instance>, ticker: Ticker) -> Result<Self, String> {
+        let (Limits { memory, cpu, .. }, mut mould) = (Limits::default(), Self { pre, image: None, ticker });
+        if image::is_made_by(mould.pre.component()) {
+            mould.image = Some(mould.make_image(Allowance { memory, cpu }, None).await?);
+        }
+        Ok(mould)
+    }
+
+    /// One of the same component for `role`, linked as `pre` is.
+    pub(crate) async fn for_role(&self, role: guest::Role, pre: InstancePre<Instance>) -> Self {
+        let loaded = async {
+            let (first, component) = (self.image.clone()?, pre.component());
+            let pre = image::isolating(component).and_then(|it| it.instantiate_pre(component)).ok()?;
+            let isolated = Self { pre, image: None, ticker: self.ticker.clone() };
+            isolated.make_image(LOADING, Some((first, role))).await.ok()
+        };
+        Self { image: loaded.await.or(self.image.clone()), pre, ticker: self.ticker.clone() }
+    }
+
+    /// Makes a store, runs `body` on a fresh instance in it, and explains any trap.
+    pub(crate) async fn run<T>(
+        &self,
+        role: Role,
+        memory: Size,
+        cpu: Option<Span>,
+        body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<Result<T, Stopped>> {
+        loop {
+            let mut store = Instance::store((self.pre.engine(), &self.ticker), role.clone(), memory, cpu)?;
+            let result = match self.instantiate(&mut store).await {
+                Ok(instance) => body(&mut store, instance).await,
+                // The engine stays within the pool, but descriptions and dying instances add to it.
+                Err(error) if error.is::<PoolConcurrencyLimitError>() => {
+                    drop(store);
+                    tokio::time::sleep(TICK).await;
+                    continue;
+                }
+                Err(error) => Err(error),
+            };
+            return Ok(result.map_err(|error| store.data().explain(&error)));
+        }
+    }
+
+    async fn instantiate(&self, store: &mut Store<Instance>) -> Result<component::Instance> {
+        let instance = self.pre.instantiate_async(&mut *store).await?;
+        if let Some(image) = &self.image {
+            image.resume(store, instance).await?;
+        }
+        Ok(instance)
+    }
+
+    /// Like [`run`](Self::run), for a call that belongs to no execution.
+    pub(crate) async fn ask<T>(
+        &self,
+        allowance: Allowance,
+        body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<T, String> {
+        let answer = self.run(Role::Describing, allowance.memory, Some(allowance.cpu), body).await;
+        let answer = answer.map_err(|error| flatten(&error))?;
+        answer.map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why) | Stopped::OutOfBounds(why))| why)
+    }
+
+    async fn make_image(
+        &self,
+        allowance: Allowance,
+        from: Option<(Arc<Image>, guest::Role)>,
+    ) -> Result<Arc<Image>, String> {
+        let component = self.pre.component().clone();
+        self.ask(allowance, |store, instance| {
+            Box::pin(async move { Image::make(&component, store, instance, from).await })
+        })
+        .await
+    }
+}
