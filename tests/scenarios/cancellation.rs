@@ -68,12 +68,13 @@ fn case_cancel_lost() {
 fn a_cancel_acknowledged_before_a_steps_commit_stops_its_effect() {
     simulate(async {
         let mut sim = Sim::new(config(), None).await;
-        sim.start("e", &json!([call(ask("once", "effect"))])).await;
+        let first = step("first", "once", json!({"name": "first", "ms": 5}));
+        sim.start("e", &json!([call(first), call(ask("once", "effect"))])).await;
         // Through another node, so that the owner hears of it only from its own commit.
         sim.neighbour().await.cancel("e", "test".into(), false, None).await.unwrap();
-        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        tokio::time::sleep(std::time::Duration::from_millis(6)).await;
         sim.run_until(10).await;
-        assert_eq!((sim.state("e").await.status, sim.requests().len()), (Status::Cancelled, 0));
+        assert_eq!((sim.state("e").await.status, sim.requests()), (Status::Cancelled, vec!["first".into()]));
     });
 }
 

@@ -102,6 +102,7 @@ fn case_livelock() {
 fn a_message_is_consumed_once_whatever_write_the_host_dies_at() {
     at_every_write(async |sim| {
         sim.start_flow("relay", "e", &json!([])).await.unwrap();
+        sim.run_until(0).await;
         for (at, message) in [(10, json!(1)), (20, json!(2)), (30, json!("stop"))] {
             assert!(sim.send("e", "n", message).await);
             sim.run_until(at).await;

@@ -179,6 +179,20 @@ fn what_a_flow_prints_is_shown_once() {
 }
 
 #[test]
+fn a_repeated_start_shows_nothing_and_runs_nothing() {
+    let project = Project::new();
+    let (server, print) = (project.serve(&[]), json!({"print": "spoken"}));
+    let (effect, pure) = (call(ask("once", "n")), call(step("s", "act", print.clone())));
+    for (id, ops) in [("a", json!([print, effect])), ("b", json!([pure])), ("c", json!([effect]))] {
+        let start = json!({"flow": "script", "id": id, "input": ops});
+        let answers = [(); 3].map(|()| server.post("/v1/executions?wait=3m", start.clone()).ok());
+        assert_eq!(answers[0]["status"], "completed");
+        assert!(answers.iter().all(|answer| *answer == answers[0]));
+    }
+    assert_eq!((server.process.kill().err.matches("spoken").count(), project.mock.names().len()), (2, 2));
+}
+
+#[test]
 fn a_waiting_flow_stays_resident_while_there_is_room() {
     let instances = |config| {
         simulate(async {

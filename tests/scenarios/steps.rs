@@ -23,8 +23,9 @@ fn a_step_with_effects_costs_one_commit_and_a_pure_one_none() {
             sim.commits()
         })
     };
+    // The start shares the commit of a first step with effects.
     assert_eq!([commits(10, "once"), commits(100, "once")], [11, 101]);
-    assert_eq!([commits(10, "echo"), commits(100, "echo")], [1, 1]);
+    assert_eq!([commits(10, "echo"), commits(100, "echo")], [2, 2]);
 }
 
 #[test]

@@ -57,6 +57,10 @@ macro_rules! meddled {
                 self.0.listen()
             }
 
+            async fn changed(&self, mark: Mark) -> Mark {
+                mark
+            }
+
             fn leaves_copies_of_keys(&self) -> bool {
                 false
             }
@@ -116,5 +120,5 @@ meddled! {
     deployment(versions: RangeInclusive<u64>) -> Option<Deployment>;
     deploy(deployment: Deployment) -> bool;
     backup(path: &Path) -> ();
-    tidy() -> ();
+    tidy() -> bool;
 }

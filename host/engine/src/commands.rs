@@ -8,17 +8,17 @@ use loom_journal::{
     payload::{Reason, Start, Subject},
 };
 use loom_store::{NewExecution, Post, PostKind, Posted, Row};
+use tokio::sync::oneshot;
 
 use crate::{
     By, Engine, Error, Release, Result, SpanId, Watch,
     catalog::{Catalog, Flow},
     clock::after,
-    driver::{Newborn, Pen},
+    driver::{Birth, Newborn, Pen},
     host::Host,
     notice::Notice,
     protection::{seal_aside, subject_of},
     replay::module_for,
-    uninterrupted::Uninterrupted,
 };
 
 /// Who runs a new execution.
@@ -168,8 +168,7 @@ impl Engine {
         let is_here =
             launch == Launch::Here && host.has_room_for(&id) && !host.passes_on(row.label.as_deref(), 0);
         let watch = self.watch(&id);
-        // Dropped half way, it would leave an execution with an owner and no driver.
-        if Uninterrupted::new(create(host.clone(), Arc::new(row), is_here.then_some(newborn))).await {
+        if create(host, Arc::new(row), is_here.then_some(newborn)).await {
             return Ok((id, Some(watch)));
         }
         Ok((self.join(id, request).await?.ok_or_else(Error::closing)?, None))
@@ -293,15 +292,17 @@ impl Engine {
 }
 
 /// Stores a new execution, as this node's if `newborn` is given. False if its id is taken.
-async fn create(host: Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn>) -> bool {
-    let owner = newborn.as_ref().map(|newborn| newborn.pen.lease.node);
-    let is_new = host.persist(|| host.store.create(row.clone(), owner)).await;
-    match newborn {
-        Some(newborn) if is_new => host.adopt(newborn),
-        // A rival got there first, or an earlier try did and its answer was lost.
-        Some(_) => host.wake(row.id.clone()),
-        None => host.offer(),
+async fn create(host: &Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn>) -> bool {
+    if let Some(newborn) = newborn {
+        let (starter, answer) = oneshot::channel();
+        host.adopt(Newborn { birth: Some(Birth(row.clone(), starter)), ..newborn });
+        // There is none if this id has a driver already.
+        if let Ok(is_new) = answer.await {
+            return is_new;
+        }
     }
+    let is_new = host.persist(|| host.store.create(row.clone(), None)).await;
+    host.offer();
     is_new
 }
 

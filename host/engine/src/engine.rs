@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::future::select;
 use loom_journal::{ExecutionId, Millis};
-use loom_store::{Claimant, Due, Node, Room, Row, Store};
+use loom_store::{Claimant, Due, Mark, Node, Room, Row, Store};
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::timeout};
 
@@ -163,7 +163,7 @@ impl Engine {
     pub async fn serve(&self) -> ! {
         // The deployment whose schedules were last tended, and when they next need it.
         let (mut tended, mut next, up_since) = (0, None, self.now());
-        let (host, mut poll) = (&self.host, self.host.config.poll);
+        let (host, mut poll, mut mark) = (&self.host, self.host.config.poll, Mark::default());
         loop {
             let has_work = host.has_work.notified();
             let due = self.sweep(None).await;
@@ -173,8 +173,12 @@ impl Engine {
             }
             let is_idle = due.earliest == due.upcoming;
             poll = host.config.poll.max(if is_idle { IDLE_POLL.min(Span(2 * poll.0)) } else { Span(0) });
-            let time = due.upcoming.into_iter().chain(next).fold(after(self.now(), poll.0), Millis::min);
-            select(pin!(has_work), host.clock.sleep_until(time)).await;
+            let alarm = due.upcoming.into_iter().chain(next).min().unwrap_or(after(0, u64::MAX));
+            let look = async {
+                host.clock.sleep_until(after(self.now(), poll.0)).await;
+                mark = host.store.changed(mark).await;
+            };
+            select(pin!(has_work), select(host.clock.sleep_until(alarm), pin!(look))).await;
         }
     }
 

@@ -247,7 +247,7 @@ impl Host {
         self.launch(id, None, true);
     }
 
-    /// Drives an execution that this node has just created as its own.
+    /// Drives an execution that this node has just created as its own, or is to create.
     pub(crate) fn adopt(self: &Arc<Self>, newborn: Newborn) {
         self.launch(newborn.state.id.clone(), Some(newborn), false);
     }

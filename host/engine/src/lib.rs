@@ -48,7 +48,6 @@ mod schema;
 mod session;
 mod throttle;
 mod tool_call;
-mod uninterrupted;
 mod units;
 mod watching;
 mod webhooks;

@@ -29,6 +29,7 @@ pub(crate) struct Desk {
     pub(crate) reply: Option<Reply>,
     pub(crate) now: Millis,
     pub(crate) replaying: bool,
+    pub(crate) has_printed: bool,
     pub(crate) memory: u64,
     /// How many frames precede the current draws, and how many bytes each stream has given since.
     pub(crate) random: (u32, [u64; 3]),
@@ -44,6 +45,7 @@ impl Port {
             reply,
             now,
             replaying,
+            has_printed: false,
             memory,
             random,
         })))
@@ -113,9 +115,11 @@ impl Port {
         drawn[stream] += bytes.len() as u64;
     }
 
-    /// Whether what the flow prints now is not to be shown, mostly because it has been before.
-    pub fn is_replaying(&self) -> bool {
-        self.desk().replaying
+    /// Says that the flow prints something. False if that is not to be shown, mostly because it has been before.
+    pub fn prints(&self) -> bool {
+        let mut desk = self.desk();
+        desk.has_printed = true;
+        !desk.replaying
     }
 
     /// Tells the engine what keeping this instance resident costs.

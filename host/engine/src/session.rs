@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    future::poll_fn,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -16,6 +17,9 @@ use crate::{
     modules::Loaded,
     port::{Reply, Syscall},
 };
+
+/// How many time slices a start may wait for its guest.
+const SLICES: u32 = 5;
 
 /// A request, numbered and hashed.
 #[derive(Clone)]
@@ -107,6 +111,20 @@ impl Session {
                 Syscall::Wait(wait) => Pending::Wait(wait),
             });
         }
+    }
+
+    /// Runs a new guest to its first stop, or for a few time slices, and shows nothing. None if it had
+    /// something to show.
+    pub(crate) async fn run_unheard(&mut self, state: &State) -> Option<Poll<Stop>> {
+        let (was_muted, mut slices) = (std::mem::replace(&mut self.port.desk().replaying, true), 1..SLICES);
+        let stop = poll_fn(|cx| match self.poll(state, cx) {
+            Poll::Pending if slices.next().is_some() => Poll::Pending,
+            stop => Poll::Ready(stop),
+        })
+        .await;
+        let mut desk = self.port.desk();
+        desk.replaying = was_muted;
+        (was_muted || !desk.has_printed).then_some(stop)
     }
 
     fn identify(&self, state: &State, request: Request) -> Call {

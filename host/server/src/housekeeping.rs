@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::sleep;
+use loom_store::Mark;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     Api, Caller, Operation,
@@ -13,17 +14,16 @@ impl Api {
     /// Finishes erasures, and applies retention.
     pub(crate) async fn keep_house(self: Arc<Self>) {
         // The first pass comes within a minute, so that a server that is often restarted has one.
-        let (mut last, mut longest) = (self.engine.now(), 60_000);
+        let (mut last, mut longest, mut mark) = (self.engine.now(), 60_000, Mark::default());
         loop {
+            let next_pass = || self.engine.retention_period().map_or(u64::MAX, |it| last + it.0.min(longest));
             sleep(Duration::from_secs(1)).await;
+            let left = Duration::from_millis(next_pass().saturating_sub(self.engine.now()));
+            mark = timeout(left, self.store().changed(mark)).await.unwrap_or(mark);
             if let Err(error) = self.engine.finish_erasures().await {
                 tracing::warn!("erasures could not go on: {error}");
             }
-            if self
-                .engine
-                .retention_period()
-                .is_some_and(|period| last + period.0.min(longest) <= self.engine.now())
-            {
+            if next_pass() <= self.engine.now() {
                 match (Collect { dry_run: false }).run(&self, &Caller::operator("retention")).await {
                     Ok(Collection { compacted: 0, deleted: 0, .. }) => {}
                     Ok(Collection { compacted, deleted, kept, freed_bytes, .. }) => {

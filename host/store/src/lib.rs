@@ -11,7 +11,6 @@
 //!
 //! A store never looks inside a payload or a notice.
 
-mod groups;
 mod lifecycle;
 mod nodes;
 mod postgres;
@@ -85,8 +84,12 @@ pub trait Store: Send + Sync + 'static {
     /// The lines that other nodes broadcast, if this store carries any.
     fn listen(&self) -> Option<tokio::sync::broadcast::Receiver<String>>;
 
-    /// Starts a chain, owned at [`Fence::FIRST`] if `owner` is given. False if the id is taken, or
-    /// its subject is not open.
+    /// Waits until anything may have been written, or a node may have died, since the call that gave
+    /// `mark`. So nobody polls in vain. A store that cannot tell does not wait.
+    async fn changed(&self, mark: Mark) -> Mark;
+
+    /// Starts a chain: pending, or running and owned at [`Fence::FIRST`] if `owner` is given. False if
+    /// the id is taken, or its subject is not open.
     async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool>;
 
     /// Takes an execution that is due at `now`, unless another live node owns it or `node` lacks its label.
@@ -251,6 +254,7 @@ pub trait Store: Send + Sync + 'static {
     /// Writes all that it holds but keys, at one instant, to the empty file `path`, while work goes on.
     async fn backup(&self, path: &Path) -> Result<()>;
 
-    /// Gives back space that it no longer needs. A server calls this now and then.
-    async fn tidy(&self) -> Result<()>;
+    /// Gives back space that it no longer needs. A server calls this now and then. True if there will
+    /// be none to give until something has [changed](Self::changed).
+    async fn tidy(&self) -> Result<bool>;
 }

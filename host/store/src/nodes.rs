@@ -39,3 +39,7 @@ pub struct Renewal {
     /// Whether some lease has run out, and its node has a last chance to renew it.
     pub may_expel: bool,
 }
+
+/// A moment in a store's life, for [`Store::changed`](crate::Store::changed). The default is before any.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark(pub(crate) u64);

@@ -35,6 +35,7 @@ macro_rules! cases {
 
 cases![
     an_id_is_taken_once,
+    a_commit_creates_its_execution_once_and_never_joins_a_rival,
     only_a_dead_owner_is_replaced_and_then_it_is_fenced,
     a_repeated_commit_is_written_once,
     unseen_mail_keeps_an_execution_due,
@@ -109,6 +110,7 @@ fn commit(id: &str, after: u64, count: u64) -> Commit {
         release: false,
         held_by: None,
         condition: None,
+        birth: None,
         events: (after + 1..=after + count).map(record).collect(),
         chunks: vec![],
         changes: vec![],
@@ -151,6 +153,28 @@ async fn an_id_is_taken_once(store: &dyn Store) {
     let row = store.find(&"a".into()).await.unwrap().unwrap();
     assert_eq!((&*row.flow, row.listing), ("f", Listing::ready(Status::Pending)));
     assert_eq!(log(store, "a").await, [record(0)]);
+}
+
+async fn a_commit_creates_its_execution_once_and_never_joins_a_rival(store: &dyn Store) {
+    let node = owned(store, "taken").await;
+    let birth = |id, hash, count| {
+        let first = Record { proof: Proof(vec![hash; 32]), ..record(0) };
+        let mut commit = Commit {
+            birth: Some((NewExecution { first, ..new(id) }.into(), node.id)),
+            ..commit(id, 0, count)
+        };
+        commit.events.iter_mut().for_each(|event| event.proof.0[0] = hash);
+        commit
+    };
+    for (id, count) in [("bare", 0), ("stepped", 2)] {
+        for (hash, is_written) in [(7, true), (7, true), (8, false)] {
+            assert_eq!(append(store, birth(id, hash, count)).await.is_some(), is_written, "{id} {hash}");
+        }
+        assert_eq!(log(store, id).await.len() as u64, 1 + count);
+        assert_eq!(store.find(&id.into()).await.unwrap().unwrap().listing, Listing::ready(Status::Running));
+    }
+    assert_eq!(append(store, birth("taken", 7, 1)).await, None);
+    assert_eq!(log(store, "taken").await, [record(0)]);
 }
 
 async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
@@ -351,6 +375,26 @@ async fn a_deployment_wakes_what_an_earlier_one_held(store: &dyn Store) {
     store.deploy(Deployment { version: 1, catalog: String::new() }).await.unwrap();
     append(store, hold("late")).await.unwrap();
     assert_eq!([wake_at("early").await, wake_at("late").await], [Some(READY); 2]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_lone_node_waits_for_a_write_or_a_neighbour_and_then_looks_until_that_has_gone() {
+    use futures_util::FutureExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let [store, other] = [(); 2].map(|()| SqlStore::open(folder.path()).unwrap());
+    let _node = store.join().await.unwrap();
+    let first = store.changed(Mark::default()).await;
+    assert_eq!(store.changed(first).now_or_never(), None);
+    let (written, _) = tokio::join!(store.changed(first), store.create(new("a").into(), None));
+    assert_eq!(store.changed(written).now_or_never(), None);
+    let (joined, neighbour) = tokio::join!(store.changed(written), other.join());
+    assert_eq!(store.changed(joined).now_or_never(), Some(joined));
+    drop(neighbour);
+    // A wait that only ran out would give its mark back.
+    let marks = [Mark::default(), first, written, joined, store.changed(joined).await];
+    assert!(marks.windows(2).all(|pair| pair[0] != pair[1]), "{marks:?}");
 }
 
 #[test]

@@ -100,7 +100,10 @@ impl Printer {
             self.stderr.extend(bytes);
             self.stderr.drain(..self.stderr.len().saturating_sub(LINE));
         }
-        if self.written > ALLOWANCE || matches!(&self.role, Role::Flow(port) if port.is_replaying()) {
+        if bytes.is_empty()
+            || self.written > ALLOWANCE
+            || matches!(&self.role, Role::Flow(port) if !port.prints())
+        {
             return;
         }
         let allowed = &bytes[..bytes.len().min(ALLOWANCE - self.written)];

@@ -14,8 +14,9 @@ use wasmtime::Engine;
 
 /// How often running guests are interrupted, to let others run and to count their CPU.
 pub(crate) const TICK: Duration = Duration::from_millis(10);
-/// Bounds the harm if a guest's thread stalls between asking for a tick and setting its deadline.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// A guest's thread may stall between asking for a tick and setting its deadline. So more ticks follow
+/// unasked, at gaps that double from the first of these to the second.
+const GAPS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
 #[derive(Clone)]
 pub(crate) struct Ticker {
@@ -29,10 +30,11 @@ impl Ticker {
         let (engine, is_wanted) = (engine.weak(), Arc::new(AtomicBool::new(false)));
         let wanted = is_wanted.clone();
         let tick = move || {
+            let mut gap = GAPS.0;
             loop {
-                thread::park_timeout(LONGEST_SLEEP);
+                thread::park_timeout(gap);
                 // Before the tick, which has each guest that is still running ask again.
-                wanted.store(false, Relaxed);
+                gap = if wanted.swap(false, Relaxed) { GAPS.0 } else { GAPS.1.min(2 * gap) };
                 thread::sleep(TICK);
                 let Some(engine) = engine.upgrade() else { return };
                 engine.increment_epoch();

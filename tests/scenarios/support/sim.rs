@@ -66,7 +66,7 @@ struct World {
     appends: AtomicUsize,
     instances: AtomicUsize,
     code: Compiled,
-    /// With a probe, how many attempts have begun.
+    /// With a probe, how many attempts have begun since the last crash.
     attempts: Option<AtomicU64>,
     fault: Mutex<Option<Plan>>,
     crashed: Notify,
@@ -384,7 +384,16 @@ impl Sim {
     }
 
     pub async fn start_flow(&self, flow: &str, id: &str, input: &Value) -> loom_engine::Result<ExecutionId> {
-        self.engine.start(&StartRequest::new(flow, Json::of(input), Some(id)), None, Launch::Here).await
+        let request = StartRequest::new(flow, Json::of(input), Some(id));
+        tokio::select! {
+            biased;
+            started = self.engine.start(&request, None, Launch::Here) => started,
+            // A client asks again, elsewhere. The host is restarted once time goes on.
+            () = self.world.crashed.notified() => {
+                self.world.crashed.notify_one();
+                self.neighbour().await.start(&request, None, Launch::Queued).await
+            }
+        }
     }
 
     pub async fn send(&self, id: &str, topic: &str, payload: impl Into<Value>) -> bool {
@@ -415,6 +424,8 @@ impl Sim {
     /// Kills the host and starts another. It does nothing by itself for `downtime`.
     pub async fn crash(&mut self, downtime: u64) {
         self.crashed_at = Some(self.world.now() - self.world.epoch);
+        // How many the dead host began after its last commit depends on the CPU.
+        self.world.attempts.iter().for_each(|count| count.store(0, SeqCst));
         self.engine = boot(&self.world, self.config.clone()).await;
         self.world.sleep_until(self.world.now() + downtime).await;
     }

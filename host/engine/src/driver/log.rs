@@ -16,7 +16,7 @@ use loom_store::{
     Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Post, Question, Receipt, Seal,
 };
 
-use super::listing;
+use super::{Birth, listing};
 use crate::{
     Ended, Left,
     hints::Hint,
@@ -55,6 +55,8 @@ pub(crate) struct Newborn {
     pub(crate) pen: Pen,
     /// Its chain's latest mail.
     pub(crate) mail: MailNo,
+    /// Set if it is not in the store yet.
+    pub(crate) birth: Option<Birth>,
 }
 
 impl Newborn {
@@ -87,7 +89,12 @@ impl Newborn {
                 label,
                 is_unowned: false,
             },
-            Self { state, pen: Pen { scribe, seal, lease: like.lease.clone() }, mail: MailNo(0) },
+            Self {
+                state,
+                pen: Pen { scribe, seal, lease: like.lease.clone() },
+                mail: MailNo(0),
+                birth: None,
+            },
         )
     }
 }
@@ -99,6 +106,7 @@ fn size(record: &Record, chunks: &[Chunk]) -> usize {
 /// What the next commit will hold.
 #[derive(Default)]
 struct Batch {
+    birth: Option<Arc<NewExecution>>,
     events: Vec<Record>,
     /// The latest event, kept apart while a hand-over can still be marked on it.
     last: Option<Event>,
@@ -139,7 +147,13 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn new(host: Arc<Host>, state: State, pen: Pen, fence: Fence) -> Self {
+    pub(super) fn new(
+        host: Arc<Host>,
+        state: State,
+        pen: Pen,
+        fence: Fence,
+        listed: Option<Listing>,
+    ) -> Self {
         let (durable, mail_seen) = (state.sequence, MailNo(0));
         Self {
             host,
@@ -150,7 +164,7 @@ impl Log {
             in_flight: None,
             durable,
             mail_seen,
-            listed: None,
+            listed,
             deployment: 0,
         }
     }
@@ -310,10 +324,17 @@ impl Log {
             release: false,
             held_by: None,
             condition: None,
+            birth: None,
             events,
             chunks: Vec::new(),
             changes,
         }
+    }
+
+    /// Has the next commit create the execution.
+    pub(super) fn create(&mut self, row: Arc<NewExecution>) {
+        self.batch.birth = Some(row);
+        self.want_commit(self.state.updated_at);
     }
 
     pub(super) fn forget_changes(&mut self) {
@@ -336,8 +357,13 @@ impl Log {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        let events = self.batch.events.len() + usize::from(self.batch.last.is_some());
-        events >= self.host.config.batch || self.batch.bytes >= MAX_BATCH_BYTES
+        let Batch { birth, events, last, bytes, .. } = &self.batch;
+        let events = usize::from(birth.is_some()) + events.len() + usize::from(last.is_some());
+        events >= self.host.config.batch || *bytes >= MAX_BATCH_BYTES
+    }
+
+    pub(super) fn is_committing(&self) -> bool {
+        self.in_flight.is_some()
     }
 
     /// Whether the store has everything.
@@ -362,13 +388,15 @@ impl Log {
             return self.in_flight.is_some();
         }
         self.write_last();
-        let Batch { events, chunks, changes, newborns, has_offer, ended, release, .. } =
+        let Batch { birth, events, chunks, changes, newborns, has_offer, ended, release, .. } =
             take(&mut self.batch);
         let listing =
             Some(listing::of(&self.state)).filter(|listing| release || self.listed.as_ref() != Some(listing));
         self.listed = listing.clone().or(self.listed.take());
         let held_by = self.state.suspension.as_ref().filter(|it| it.paused).map(|_| self.deployment);
-        let commit = Arc::new(Commit { listing, release, held_by, chunks, ..self.commit(events, changes) });
+        let birth = birth.map(|row| (row, self.pen.lease.node));
+        let commit =
+            Arc::new(Commit { listing, release, held_by, birth, chunks, ..self.commit(events, changes) });
         let host = self.host.clone();
         let receipt = Box::pin(async move { host.persist(|| host.store.append(commit.clone())).await });
         let (tip, left) = (self.state.sequence, self.left());

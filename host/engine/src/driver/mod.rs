@@ -7,6 +7,7 @@
 
 mod agenda;
 mod attempt;
+mod birth;
 mod builtins;
 mod calls;
 mod inbox;
@@ -26,6 +27,7 @@ use std::{
 
 use agenda::Agenda;
 pub(crate) use attempt::Ticket;
+pub(crate) use birth::Birth;
 use futures_util::future::BoxFuture;
 use inbox::Inbox;
 pub(crate) use listing::question;
@@ -95,10 +97,12 @@ pub(crate) async fn run(
     host: &Arc<Host>,
     id: &ExecutionId,
     signals: &Arc<Signals>,
-    newborn: Option<Newborn>,
+    mut newborn: Option<Newborn>,
 ) -> Option<Millis> {
+    let birth = newborn.as_mut().and_then(|newborn| newborn.birth.take());
+    let listed = newborn.as_ref().map(|_| Listing::ready(Status::Running));
     let (state, pen, fence, mail, interrupted) = match newborn {
-        Some(Newborn { state, pen, mail }) => (state, pen, Fence::FIRST, mail, false),
+        Some(Newborn { state, pen, mail, .. }) => (state, pen, Fence::FIRST, mail, false),
         None => {
             let lease = host.lease();
             // A visit runs nothing, and so needs no label.
@@ -123,8 +127,14 @@ pub(crate) async fn run(
         awaiting,
         heard: state.turns.len() + usize::from(awaiting.is_some()),
         alarm: None,
-        log: Log::new(host.clone(), state, pen, fence),
+        log: Log::new(host.clone(), state, pen, fence, listed),
     };
+    driver.redeployed();
+    if let Some(birth) = birth
+        && !driver.be_born(birth).await
+    {
+        return None;
+    }
     if driver.run(interrupted).await.is_err() && !driver.log.pen.lease.is_lost() {
         tracing::warn!("{id} was taken over by another node");
     }
@@ -169,6 +179,7 @@ async fn load_claimed(
         release: true,
         held_by: None,
         condition: None,
+        birth: None,
         events: Vec::new(),
         chunks: Vec::new(),
         changes: Vec::new(),
@@ -187,7 +198,6 @@ impl Driver {
     }
 
     async fn run(&mut self, interrupted: bool) -> Result<(), Lost> {
-        self.redeployed();
         self.review_all();
         // The store has the questions already: they were written with their events.
         self.log.forget_changes();
@@ -200,7 +210,9 @@ impl Driver {
             if self.log.pen.lease.is_lost() {
                 return Err(Lost);
             } else if self.log.is_full() {
-                self.flush().await?;
+                // The next batch fills while this one is written.
+                self.await_commit().await?;
+                self.log.commit_now();
             }
             if self.act().await {
                 continue;
@@ -274,11 +286,14 @@ impl Driver {
             return self.serve(wait).await;
         }
         if let Guest::Absent = self.guest {
-            let (host, module) = (self.host.clone(), self.state().module.clone());
-            let room = async move { Ok((host.module(&module).await?, host.residents.slot().await)) };
-            self.guest = Guest::Starting(Box::pin(room));
+            self.guest = Guest::Starting(Box::pin(self.room()));
         }
         false
+    }
+
+    fn room(&self) -> impl Future<Output = Room> + use<> {
+        let (host, module) = (self.host.clone(), self.state().module.clone());
+        async move { Ok((host.module(&module).await?, host.residents.slot().await)) }
     }
 
     fn instantiate(&mut self, room: Room) {
@@ -378,6 +393,14 @@ impl Driver {
     /// Waits until everything recorded is on disk.
     async fn flush(&mut self) -> Result<(), Lost> {
         while self.log.commit_now() {
+            self.await_commit().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the commit in flight, if there is one.
+    async fn await_commit(&mut self) -> Result<(), Lost> {
+        if self.log.is_committing() {
             let receipt = poll_fn(|cx| self.log.poll_commit(cx)).await;
             self.committed(receipt)?;
         }

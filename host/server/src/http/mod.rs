@@ -18,6 +18,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use loom_store::Mark;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::AsyncWriteExt,
@@ -131,9 +132,14 @@ impl Server {
             }
         };
         let tidy = async {
+            let (store, mut mark) = (self.api.store(), Mark::default());
             loop {
                 sleep(TIDY_EVERY).await;
-                self.api.store().tidy().await.unwrap_or_else(|fault| tracing::warn!("{fault}"));
+                match store.tidy().await {
+                    Ok(true) => mark = store.changed(mark).await,
+                    Ok(false) => {}
+                    Err(fault) => tracing::warn!("{fault}"),
+                }
             }
         };
         tokio::select! {

@@ -1,7 +1,7 @@
 //! Acting on one execution. Each answers once what it asks for is on disk.
 
 use loom_engine::{Answer, Span};
-use loom_journal::{Digest, ExecutionId, Failure, FrameNo, Status, code, payload::Verdict, present};
+use loom_journal::{Digest, ExecutionId, Failure, FrameNo, Sequence, code, payload::Verdict, present};
 
 use super::{Operation, Package, Route, Until, answers, json, post, requests};
 use crate::{
@@ -122,10 +122,8 @@ impl Operation for Resume {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let row = api.locate(caller, &self.id).await?;
-        // An execution that was only enqueued has opened no gate yet.
-        if row.listing.status == Status::Pending
-            || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip)
-        {
+        // An execution that has only been started has opened no gate yet.
+        if row.tip == Sequence(0) || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip) {
             api.open_gates(&row.id, OPENING).await?;
         }
         let (payload, view_digest) = (json(self.payload), self.view_digest);

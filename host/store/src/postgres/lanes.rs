@@ -18,7 +18,6 @@ use tokio::sync::oneshot;
 use super::{Session, Url, stopped};
 use crate::{
     Result,
-    groups::groups,
     sql::{Db, Lock, Together},
 };
 
@@ -170,8 +169,9 @@ impl Group {
 /// Answers a lane's jobs. After any fault the connection is dropped, which rolls back.
 fn serve(url: &Url, queue: &mpsc::Receiver<Job>, began: &Began, in_transactions: bool) {
     let mut idle = None;
-    for jobs in groups(queue, MAX_GROUP) {
-        let (group, replies) = Group::of(jobs);
+    for first in queue {
+        let (group, replies) =
+            Group::of([first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).collect());
         let run = |session: Session| {
             if in_transactions {
                 session.run("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;

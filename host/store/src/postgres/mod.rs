@@ -25,6 +25,8 @@ use crate::{
 };
 
 const READERS: usize = 4;
+/// A step then finds room for its row's next version on the same page, and so changes no index.
+const ROOMY_ROWS: &str = "ALTER TABLE executions SET (fillfactor = 50);";
 
 pub(crate) struct Postgres {
     pub(crate) lanes: Lanes,
@@ -62,13 +64,22 @@ impl Postgres {
         &self,
         work: impl Fn(&Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (_room, readers) = (self.readers.room.acquire().await, self.readers.clone());
-        let attempt = move |session: Session| {
+        self.query(move |session| {
             // The snapshot holds no lock that a write needs, so it may be slow.
             session.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", &[])?;
-            let value = work(&session)?;
-            session.count("COMMIT", &[]).map(|_| (value, session))
-        };
+            let value = work(session)?;
+            session.count("COMMIT", &[]).map(|_| value)
+        })
+        .await
+    }
+
+    /// Runs `work` with no transaction, which one statement does not need.
+    pub(crate) async fn query<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (_room, readers) = (self.readers.room.acquire().await, self.readers.clone());
+        let attempt = move |session: Session| work(&session).map(|value| (value, session));
         let read = move || {
             let idle = readers.idle.lock().pop();
             // One that has been idle may have been closed by the server since.
@@ -130,7 +141,7 @@ fn migrate(url: &Url) -> std::result::Result<Session, OpenError> {
         if text(is_made)?.is_none() {
             let format = format!("CREATE TABLE format AS SELECT {FORMAT_VERSION}::bigint AS version");
             session.script(&format!(
-                "CREATE SCHEMA IF NOT EXISTS loom; CREATE SEQUENCE row_keys; {} {format}",
+                "CREATE SCHEMA IF NOT EXISTS loom; CREATE SEQUENCE row_keys; {} {ROOMY_ROWS} {format}",
                 schema()
             ))?;
         }

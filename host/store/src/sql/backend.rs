@@ -107,22 +107,27 @@ impl SqlStore {
         work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         if let Backend::Sqlite(database, _) = &self.backend
-            && let Some(value) = database.peek(|db| work(db))
+            && let Some(value) = database.peek(|db| sqlite::transaction(db, |db| work(db)))
         {
             return Ok(value);
         }
         self.read(work).await
     }
 
-    /// One that many callers make at once, each under the same `name`.
+    /// One statement that many callers make at once, each under the same `name`.
     pub(super) async fn peek_together<T: Clone + Send + 'static>(
         &self,
         name: impl FnOnce() -> String,
         work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         match &self.backend {
-            Backend::Sqlite(..) => self.peek(work).await,
-            Backend::Postgres(postgres) => postgres.shared.read(name(), self.read(work)).await,
+            Backend::Sqlite(database, _) => match database.peek(|db| work(db)) {
+                Some(value) => Ok(value),
+                None => self.read(work).await,
+            },
+            Backend::Postgres(postgres) => {
+                postgres.shared.read(name(), postgres.query(move |db| work(db))).await
+            }
         }
     }
 

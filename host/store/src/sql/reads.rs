@@ -76,17 +76,23 @@ pub(super) fn head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Head>> {
     })
 }
 
-pub(super) fn events(db: &dyn Db, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
-    let from_on = format!("FROM events WHERE key >= ({KEY} << 32) + ?2 AND key < (({KEY} + 1) << 32)");
-    // PostgreSQL would send every row, however few are read, so there the query ends the page.
-    let sql = format!(
-        "SELECT key & 4294967295, timestamp, type, metadata, payload, proof {from_on} /*pg AND key <= (
-            SELECT max(key) FROM (
-                SELECT key, sum(size) OVER (ORDER BY key) - size AS before
-                FROM (SELECT key, octet_length(payload) AS size {from_on} ORDER BY key LIMIT ?3) AS next
+/// A query for `columns` of the first `limit` of `rows` in the order of `key`. PostgreSQL would send them
+/// all, however few are read, so there the query ends the page, by the lengths of `body`.
+fn paged(columns: &str, rows: &str, key: &str, body: &str, limit: &str) -> String {
+    format!(
+        "SELECT {columns} {rows} /*pg AND {key} <= (
+            SELECT max({key}) FROM (
+                SELECT {key}, sum(size) OVER (ORDER BY {key}) - size AS before
+                FROM (SELECT {key}, octet_length({body}) AS size {rows} ORDER BY {key} LIMIT {limit}) AS next
             ) AS summed WHERE before <= {PAGE_BYTES}
-        ) */ ORDER BY key LIMIT ?3"
-    );
+        ) */ ORDER BY {key} LIMIT {limit}"
+    )
+}
+
+pub(super) fn events(db: &dyn Db, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
+    let rows = format!("FROM events WHERE key >= ({KEY} << 32) + ?2 AND key < (({KEY} + 1) << 32)");
+    let sql =
+        paged("key & 4294967295, timestamp, type, metadata, payload, proof", &rows, "key", "payload", "?3");
     // A cell that no writer could have left makes a damaged event, and not a fault to try again.
     let record = |row: &dyn Cells| {
         Ok(Record {
@@ -117,20 +123,13 @@ pub(super) fn mail(db: &dyn Db, id: &ExecutionId, notices: MailNo, messages: Mai
 }
 
 pub(super) fn messages(db: &dyn Db, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>> {
-    // The page is cut before any body is read, as each may be large.
-    let sql = "SELECT no, at, id, body FROM mail WHERE (chain, no) IN (
-            SELECT chain, no FROM (
-                SELECT chain, no, sum(size) OVER (ORDER BY no) - size AS before FROM (
-                    SELECT chain, no, octet_length(body) AS size FROM mail INDEXED BY mail_by_topic
-                    WHERE chain = (SELECT chain FROM executions WHERE id = ?1) AND topic = ?2 AND no > ?3
-                    ORDER BY no LIMIT 32
-                ) AS next
-            ) AS summed WHERE before <= ?4
-        ) ORDER BY no";
+    let rows = "FROM mail INDEXED BY mail_by_topic
+        WHERE chain = (SELECT chain FROM executions WHERE id = ?1) AND topic = ?2 AND no > ?3";
+    let sql = paged("no, at, id, body", rows, "no", "body", "32");
     let message = |row: &dyn Cells| {
         Ok(Message { no: row.get(0)?, at: row.get(1)?, id: row.get(2)?, payload: row.get(3)? })
     };
-    db.all(sql, params![id, topic, after, PAGE_BYTES], message)
+    db.page(&sql, params![id, topic, after], message, |message| message.payload.len())
 }
 
 pub(super) fn question(db: &dyn Db, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {

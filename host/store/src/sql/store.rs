@@ -53,6 +53,13 @@ impl Store for SqlStore {
         }
     }
 
+    async fn changed(&self, mark: Mark) -> Mark {
+        match (&self.backend, &*self.nodes) {
+            (Backend::Sqlite(database, _), Nodes::Local(locks)) => database.changed(mark, locks).await,
+            _ => mark,
+        }
+    }
+
     async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
         self.write_together(Creation(execution, owner)).await
     }
@@ -316,10 +323,10 @@ impl Store for SqlStore {
         self.copy_out(path.into()).await
     }
 
-    async fn tidy(&self) -> Result<()> {
+    async fn tidy(&self) -> Result<bool> {
         match &self.backend {
             Backend::Sqlite(database, _) => database.shrink_wal(false).await,
-            Backend::Postgres(_) => Ok(()),
+            Backend::Postgres(_) => Ok(true),
         }
     }
 }

@@ -21,6 +21,7 @@ struct Owned {
     tip: Sequence,
     mail: MailNo,
     fence: Fence,
+    link: Vec<u8>,
 }
 
 /// A write of which a group, if no two name the same [`Lock`], takes hardly more statements than one.
@@ -56,11 +57,22 @@ impl Together for Arc<Commit> {
     type Output = Appended;
 
     fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<Appended>> {
-        let sql =
-            "SELECT key, chain, owner, tip, mail, fence FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
+        let births = Vec::from_iter(all.iter().filter_map(|commit| commit.creation()));
+        if !births.is_empty() {
+            Creation::write(db, &births)?;
+        }
+        let sql = "SELECT key, chain, owner, tip, mail, fence, link FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
         let owned = |row: &dyn Cells| {
             let (key, chain, owner, tip) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-            Ok(Owned { key, chain, owner, tip, mail: row.get(4)?, fence: Fence(row.get(5)?) })
+            Ok(Owned {
+                key,
+                chain,
+                owner,
+                tip,
+                mail: row.get(4)?,
+                fence: Fence(row.get(5)?),
+                link: row.get(6)?,
+            })
         };
         let rows = db.one_of_each(sql, &Vec::from_iter(all.iter().map(|commit| &*commit.id.0)), owned)?;
         all.iter().zip(rows).map(|(commit, row)| append(db, commit, row)).collect()
@@ -82,7 +94,28 @@ impl Together for Arc<Commit> {
         });
         let own =
             [Some(Lock::family(&self.id)), condition, self.chunks.first().map(|_| Lock::table("chunks"))];
-        own.into_iter().chain(changes).flatten().collect()
+        own.into_iter()
+            .chain(changes)
+            .flatten()
+            .chain(self.creation().iter().flat_map(Creation::locks))
+            .collect()
+    }
+}
+
+impl Commit {
+    fn creation(&self) -> Option<Creation> {
+        self.birth.clone().map(|(new, owner)| Creation(new, Some(owner)))
+    }
+
+    /// Whether `row` has the log that this commit is for. One that it was to create may be a rival's,
+    /// but no other log has the hash of its first event or of its last.
+    fn is_for(&self, row: &Owned) -> bool {
+        let is_tip = |record: &Record| record.proof.link().0[..] == row.link;
+        row.fence == self.fence
+            && self
+                .birth
+                .as_ref()
+                .is_none_or(|(new, _)| is_tip(&new.first) || self.events.last().is_some_and(is_tip))
     }
 }
 
@@ -126,6 +159,9 @@ fn create(
          tenant, module, root, link, subject, family_key, label)
         VALUES (?1, ?2, ?3, ?4, ?5, 0, 0, ?6, ?6, ?7, ?8, ?9, 0, ?10, ?11, ?12, ?13, ?14, ?15, ?16)";
     let (subject, family_key) = new.seal.as_ref().map(|seal| (&seal.subject, &seal.key)).unzip();
+    let owner = owner.filter(|_| !new.is_unowned);
+    // So that its first step changes no index.
+    let status = if owner.is_some() { Status::Running } else { Status::Pending };
     db.gather(
         sql,
         params![
@@ -133,9 +169,9 @@ fn create(
             new.id,
             new.flow,
             predecessor.map_or(key, |row| row.chain),
-            Status::Pending.name(),
+            status.name(),
             new.first.timestamp,
-            owner.filter(|_| !new.is_unowned),
+            owner,
             Fence::FIRST,
             predecessor.map(|row| row.mail).unwrap_or_default(),
             new.id.tenant().unwrap_or_default(),
@@ -184,7 +220,7 @@ pub(super) fn claim(
 }
 
 fn append(db: &dyn Db, commit: &Commit, row: Option<Owned>) -> Result<Appended> {
-    let Some(row) = row.filter(|row| row.fence == commit.fence) else { return Ok(Appended::Fenced) };
+    let Some(row) = row.filter(|row| commit.is_for(row)) else { return Ok(Appended::Fenced) };
     let last = commit.events.last();
     let tip = last.map_or(commit.after, |record| record.sequence);
     if row.tip == commit.after && row.owner.is_some() {

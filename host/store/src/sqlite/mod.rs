@@ -2,7 +2,9 @@
 //! a pool of readers.
 
 mod access;
+mod changes;
 mod files;
+mod groups;
 mod keys;
 mod locks;
 mod writer;
@@ -15,6 +17,7 @@ use std::{
     time::Duration,
 };
 
+use changes::Changes;
 pub(crate) use files::{Handover, copy, publish, stage};
 pub(crate) use keys::Keys;
 pub(crate) use locks::Locks;
@@ -25,7 +28,7 @@ use tokio::sync::Semaphore;
 use writer::{Writer, begin, complete, impatiently, wait_for_lock};
 
 use crate::{
-    Fault, OpenError, Result,
+    Fault, Mark, OpenError, Result,
     sql::{Db, FORMAT_VERSION, SCHEMA},
 };
 
@@ -33,7 +36,8 @@ pub(crate) const FILE: &str = "loom.db";
 const MAX_READERS: usize = 4;
 /// Readers that always overlap keep SQLite from starting the WAL again by itself.
 const LARGE_WAL: u64 = 16 << 20;
-const IDLE: Duration = Duration::from_secs(2);
+/// Not sooner, as a commit that makes the WAL longer takes nearly twice the time.
+const IDLE: Duration = Duration::from_secs(5);
 
 pub(crate) enum Database {
     /// The writer closes last, and so folds the WAL back into the database file.
@@ -90,11 +94,18 @@ impl Database {
         }
     }
 
-    /// Like [`read`](Self::read), on the caller's thread, if that needs no wait and meets no fault.
+    pub(crate) async fn changed(&self, mark: Mark, locks: &Locks) -> Mark {
+        match self {
+            Self::Memory(_) => mark,
+            Self::Disk { writer, .. } => writer.changes().after(mark, locks).await,
+        }
+    }
+
+    /// Runs `work` with no transaction on the caller's thread, if that needs no wait and meets no fault.
     pub(crate) fn peek<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Option<T> {
         let Self::Disk { readers, .. } = self else { return None };
         let connection = readers.idle.lock().pop()?;
-        let result = impatiently(|| transaction(&connection, work));
+        let result = impatiently(|| work(&connection));
         readers.idle.lock().push(connection);
         result.ok()
     }
@@ -160,22 +171,24 @@ impl Database {
         while let bytes @ 1.. = self.write(some).await? {
             total += bytes;
         }
-        self.shrink_wal(total > 0).await.map(|()| total)
+        self.shrink_wal(total > 0).await.map(|_| total)
     }
 
-    pub(crate) async fn shrink_wal(&self, at_once: bool) -> Result<()> {
-        let Some(path) = self.path() else { return Ok(()) };
+    /// True if it was empty already.
+    pub(crate) async fn shrink_wal(&self, at_once: bool) -> Result<bool> {
+        let Some(path) = self.path() else { return Ok(true) };
         let wal = fs::metadata(path.with_extension("db-wal"))?;
         let can_wait = wal.len() < LARGE_WAL && wal.modified()?.elapsed().is_ok_and(|age| age < IDLE);
         if wal.len() == 0 || (can_wait && !at_once) {
-            return Ok(());
+            return Ok(wal.len() == 0);
         }
         Self::apart(path, |db| {
             // Writers wait meanwhile, so it gives up soon on a long reader, such as a backup.
             db.busy_timeout(Duration::from_millis(100))?;
             Ok(db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
         })
-        .await
+        .await?;
+        Ok(false)
     }
 }
 
@@ -208,6 +221,6 @@ fn prepare(connection: &Connection) -> std::result::Result<(), OpenError> {
     Ok(())
 }
 
-fn transaction<T>(db: &Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+pub(crate) fn transaction<T>(db: &Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
     begin(db, "BEGIN").and_then(|()| complete(db, work))
 }

@@ -19,7 +19,8 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use crate::{Fault, Result, groups::groups};
+use super::{Changes, groups::groups};
+use crate::{Fault, Result};
 
 /// Past this, one transaction would hold the write lock too long for other processes.
 const MAX_GROUP: usize = 512;
@@ -63,6 +64,7 @@ struct Shared {
     desk: Mutex<Desk>,
     /// Jobs sent to the thread and not yet answered.
     queued: AtomicUsize,
+    changes: Changes,
 }
 
 struct Desk {
@@ -86,10 +88,18 @@ impl Desk {
 
 impl Writer {
     pub(super) fn start(connection: Connection) -> std::io::Result<Self> {
-        let shared = Arc::new(Shared { desk: Mutex::new(Desk { connection, calm: 0 }), queued: 0.into() });
+        let shared = Arc::new(Shared {
+            desk: Mutex::new(Desk { connection, calm: 0 }),
+            queued: 0.into(),
+            changes: Changes::default(),
+        });
         let ((jobs, queue), theirs) = (mpsc::channel(), shared.clone());
         let thread = thread::Builder::new().name("loom-writer".into()).spawn(move || theirs.serve(&queue))?;
         Ok(Self { shared, thread: Some((jobs, thread)) })
+    }
+
+    pub(super) fn changes(&self) -> &Changes {
+        &self.shared.changes
     }
 
     pub(super) async fn write<T: Send + 'static>(
@@ -102,7 +112,9 @@ impl Writer {
         if let Some(mut desk) = self.shared.desk.try_lock().filter(is_calm) {
             let began = Instant::now();
             if impatiently(|| begin(&desk.connection, "BEGIN IMMEDIATE")).is_ok() {
-                return desk.commit(began, 1, work);
+                let result = desk.commit(began, 1, work);
+                self.shared.changes.note_commit();
+                return result;
             }
         }
         let ((reply, answer), stopped) = (oneshot::channel(), || Fault("its writer has stopped".into()));
@@ -131,6 +143,7 @@ impl Shared {
             let result = begin(&desk.connection, "BEGIN IMMEDIATE")
                 .and_then(|()| desk.commit(began, replies.len(), run));
             drop(desk);
+            self.changes.note_commit();
             self.queued.fetch_sub(replies.len(), Relaxed);
             // A caller that has gone needs no reply.
             match result {

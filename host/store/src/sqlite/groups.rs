@@ -12,7 +12,7 @@ const WAIT: Duration = Duration::from_micros(250);
 const RESPITE: u32 = 32;
 
 /// What comes from `queue`, in groups of up to `most`.
-pub(crate) fn groups<T>(queue: &Receiver<T>, most: usize) -> impl Iterator<Item = Vec<T>> {
+pub(super) fn groups<T>(queue: &Receiver<T>, most: usize) -> impl Iterator<Item = Vec<T>> {
     let mut respite = 0_u32;
     queue.iter().map(move |first| {
         let mut group = Vec::from_iter([first].into_iter().chain(queue.try_iter()).take(most));
