@@ -2,28 +2,25 @@
 
 use std::{
     hint::black_box,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
     path::Path,
     sync::Arc,
+    thread,
     time::{Duration, Instant},
 };
 
-use loom_journal::{Event, Key, Link, Proof, Record, Scribe, Sequence, Signer};
-use rusqlite::Connection;
-use wasmtime::{
-    Config, Enabled, Engine, PoolingAllocationConfig, Store,
-    component::{Component, Linker, ResourceTable, Val, types::ComponentItem},
-};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-
 use crate::{
     Figures,
-    node::{guests, scratch, syncs},
+    node::{scratch, syncs},
 };
+use loom_journal::{Event, Key, Link, Proof, Record, Scribe, Sequence, Signer};
+use rusqlite::Connection;
 
 const COUNT: u32 = 5000;
 
 /// Milliseconds that `work` takes, on average.
-fn each(mut work: impl FnMut()) -> f64 {
+pub fn each(mut work: impl FnMut()) -> f64 {
     let started = Instant::now();
     (0..COUNT).for_each(|_| work());
     started.elapsed().as_secs_f64() * 1000.0 / f64::from(COUNT)
@@ -50,67 +47,29 @@ pub fn commits() -> Figures {
     })
 }
 
-/// Two commits, as of a message and of a result, after the machine has idled for 100 ms.
+/// A byte over loopback to a thread that has idled for 100 ms, two commits, as of a message and of a
+/// result, and a byte back.
 pub fn cold_commits() -> Figures {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let mut server = listener.accept().unwrap().0;
     with_commit(|commit| {
-        let mut times: [_; 15] = std::array::from_fn(|_| {
-            std::thread::sleep(Duration::from_millis(100));
-            let started = Instant::now();
-            (0..2).for_each(|_| commit());
-            started.elapsed()
+        let times = thread::spawn(move || {
+            Vec::from_iter((0..15).map(|_| {
+                thread::sleep(Duration::from_millis(100));
+                let started = Instant::now();
+                client.write_all(&[0]).and_then(|()| client.read_exact(&mut [0])).unwrap();
+                started.elapsed()
+            }))
         });
+        while server.read_exact(&mut [0]).is_ok() {
+            (0..2).for_each(|_| commit());
+            server.write_all(&[0]).unwrap();
+        }
+        let mut times = times.join().unwrap();
         times.sort();
         [("floor_ms", times[7].as_secs_f64() * 1000.0)].into()
     })
-}
-
-struct Bare(WasiCtx, ResourceTable);
-
-impl WasiView for Bare {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.0, table: &mut self.1 }
-    }
-}
-
-/// Calls of a tool, each in a fresh store on bare wasmtime, with epochs and a pool like Loom's.
-pub fn fresh_stores() -> Figures {
-    let (component, item) = (std::fs::read(guests().join("build/bench_flows.wasm")).unwrap(), r#"{"i":1}"#);
-    let mut pool = PoolingAllocationConfig::new();
-    pool.table_keep_resident(64 << 10);
-    if PoolingAllocationConfig::is_pagemap_scan_available() {
-        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(1 << 20);
-    }
-    let engine = Engine::new(Config::new().epoch_interruption(true).allocation_strategy(pool)).unwrap();
-    let (component, mut linker) = (Component::new(&engine, component).unwrap(), Linker::new(&engine));
-    wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
-    for name in ["syscalls", "concurrent", "tool-context"] {
-        let (name, kind) = (format!("loom:kernel/{name}@1.0.0"), component.component_type());
-        let Some(ComponentItem::ComponentInstance(imported)) =
-            kind.get_import(&engine, &name).map(|it| it.ty)
-        else {
-            continue;
-        };
-        let mut interface = linker.instance(&name).unwrap();
-        for (function, _) in
-            imported.exports(&engine).filter(|(_, it)| matches!(it.ty, ComponentItem::ComponentFunc(_)))
-        {
-            interface.func_new(function, |_, _, _, _| unreachable!("the tool calls none")).unwrap();
-        }
-    }
-    let pre = linker.instantiate_pre(&component).unwrap();
-    let interface = component.get_export_index(None, "loom:kernel/tool@1.0.0");
-    let call = component.get_export_index(interface.as_ref(), "call").unwrap();
-    let ms = each(|| {
-        let mut store = Store::new(&engine, Bare(WasiCtx::default(), ResourceTable::new()));
-        store.set_epoch_deadline(1);
-        let function = pre.instantiate(&mut store).unwrap().get_func(&mut store, call).unwrap();
-        let mut outcome = [Val::Bool(false)];
-        function
-            .call(&mut store, &["echo", item].map(|text| Val::String(text.into())), &mut outcome)
-            .unwrap();
-        assert_eq!(outcome, [Val::Result(Ok(Some(Val::String(item.into()).into())))]);
-    });
-    [("floor_ms", ms)].into()
 }
 
 /// Reads every column of every event of the execution `id`, on a new connection.

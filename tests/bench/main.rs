@@ -3,6 +3,7 @@
 //! Each workload starts a fresh server, warms up, checks its results, and prints the median of
 //! three rounds as a line of JSON.
 
+mod bare;
 mod floors;
 mod growth;
 mod node;
@@ -18,6 +19,10 @@ use std::{collections::BTreeMap, hint::black_box, process::Command, time::Instan
 use node::{Node, guests, new_id};
 use serde_json::json;
 use workloads::{CLIENTS, one_flow, outputs, parked, throughput, timed, wake};
+
+/// As in `loom`, so that no floor is held back by another.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Figures = BTreeMap<&'static str, f64>;
 
@@ -98,7 +103,12 @@ async fn replay() -> Figures {
             assert!(answer.contains(r#""calls":100000,"matches":true"#), "{answer}");
         };
         let read = async { floors::read_rows(node.data.path(), &id, |record| drop(black_box(record))) };
-        [("seconds", timed(replay).await), ("floor_seconds", timed(read).await)].into()
+        [
+            ("seconds", timed(replay).await),
+            ("floor_seconds", timed(read).await),
+            ("guest_seconds", bare::flow_alone(100_000)),
+        ]
+        .into()
     })
     .await
 }
@@ -122,7 +132,7 @@ async fn measure(workload: &str) -> Figures {
     match workload {
         "serial" => beside("serial", 200, floors::commits).await,
         "fanout" => beside("fanout", 1000, Figures::new).await,
-        "pure" => beside("pure", 10_000, floors::fresh_stores).await,
+        "pure" => beside("pure", 10_000, bare::fresh_stores).await,
         "sandbox" => beside("scripts", 5000, Figures::new).await,
         "throughput" => loaded(Node::rust()).await,
         "javascript" | "python" => loaded(Node::start(&format!("{workload}.toml"), None)).await,

@@ -1,6 +1,7 @@
 //! A real `loom serve` with default settings, and a client that costs next to nothing.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
@@ -91,11 +92,14 @@ impl Node {
         statm.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
     }
 
-    /// Like [`cpu`], to the nanosecond, but without threads that have ended.
-    pub fn run_time(&self) -> f64 {
+    /// Like [`cpu`], to the nanosecond, for each thread.
+    pub fn run_times(&self) -> BTreeMap<PathBuf, f64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
-        let stats = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("schedstat")));
-        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
+        let time = |thread: fs::DirEntry| {
+            let stat = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            Some((thread.path(), stat.split(' ').next()?.parse::<f64>().ok()? / 1e9))
+        };
+        threads.flatten().filter_map(time).collect()
     }
 
     pub fn open_files(&self) -> f64 {

@@ -126,13 +126,17 @@ pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     let oldest = start_many(node, "waiter", "null", flows, clients).await;
     node.assert_sound().await;
     sleep(Duration::from_secs(3)).await;
-    let (rss, before) = (node.rss_mib(), node.run_time());
-    sleep(Duration::from_secs(2)).await;
-    let cores = (node.run_time() - before) / 2.0;
+    let rss = node.rss_mib();
+    // Until the WAL has been emptied.
+    sleep(Duration::from_secs(5)).await;
+    let before = node.run_times();
+    sleep(Duration::from_secs(10)).await;
+    let since = |(thread, time): (_, f64)| time - before.get(&thread).unwrap_or(&0.0);
+    let cores = node.run_times().into_iter().map(since).sum::<f64>() / 10.0;
     let mut connection = node.connect().await;
     for id in oldest {
         signal(&mut connection, &id).await;
         await_waiter(&mut connection, &id).await;
     }
-    [("rss_mib", rss), ("idle_rss_mib", idle), ("idle_cpu_percent", 100.0 * cores.max(0.0))].into()
+    [("rss_mib", rss), ("idle_rss_mib", idle), ("idle_cpu_percent", 100.0 * cores)].into()
 }

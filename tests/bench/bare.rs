@@ -1,0 +1,83 @@
+//! The benchmark's component on bare wasmtime, with epochs and a pool like Loom's.
+
+use std::time::Instant;
+
+use wasmtime::{
+    Config, Enabled, Engine, PoolingAllocationConfig, Store, StoreContextMut,
+    component::{Component, Linker, ResourceTable},
+};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use self::loom::kernel::{
+    concurrent::Completion,
+    types::{Ending, Task},
+};
+use crate::{Figures, floors::each, node::guests, workloads::outputs};
+
+wasmtime::component::bindgen!({ path: "../../wit", world: "app" });
+
+#[derive(Default)]
+struct Bare {
+    wasi: WasiCtx,
+    table: ResourceTable,
+    /// The input of the step that is open.
+    input: String,
+}
+
+impl WasiView for Bare {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+/// Each step's outcome is its input, at once.
+fn link() -> AppPre<Bare> {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.table_keep_resident(64 << 10);
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(4 << 20);
+    }
+    let engine = Engine::new(Config::new().epoch_interruption(true).allocation_strategy(pool)).unwrap();
+    let component = Component::from_file(&engine, guests().join("build/bench_flows.wasm")).unwrap();
+    let mut linker = Linker::new(&engine);
+    wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
+    let mut steps = linker.instance("loom:kernel/concurrent@1.0.0").unwrap();
+    let execute = |mut store: StoreContextMut<'_, Bare>, (task,): (Task,)| {
+        store.data_mut().input = task.input;
+        Ok((0_u32,))
+    };
+    let next = |mut store: StoreContextMut<'_, Bare>, (): ()| {
+        Ok((Completion { handle: 0, outcome: Ok(std::mem::take(&mut store.data_mut().input)) },))
+    };
+    steps.func_wrap("execute", execute).and_then(|()| steps.func_wrap("next", next)).unwrap();
+    for unused in ["sleep", "receive", "abandon"] {
+        steps.func_new(unused, |_, _, _, _| unreachable!("no floor calls it")).unwrap();
+    }
+    AppPre::new(linker.instantiate_pre(&component).unwrap()).unwrap()
+}
+
+fn fresh(pre: &AppPre<Bare>) -> (App, Store<Bare>) {
+    let mut store = Store::new(pre.engine(), Bare::default());
+    store.set_epoch_deadline(1);
+    (pre.instantiate(&mut store).unwrap(), store)
+}
+
+/// Calls of a tool, each in a fresh store.
+pub fn fresh_stores() -> Figures {
+    let (pre, item) = (link(), String::from(r#"{"i":1}"#));
+    let call = || {
+        let (app, store) = fresh(&pre);
+        assert_eq!(app.loom_kernel_tool().call_call(store, "echo", &item).unwrap().unwrap(), item);
+    };
+    each(call);
+    [("floor_ms", each(call))].into()
+}
+
+/// The seconds that a flow's own code takes for `steps` steps.
+pub fn flow_alone(steps: u32) -> f64 {
+    let ((app, store), started) = (fresh(&link()), Instant::now());
+    let ending = app.loom_kernel_flow().call_run(store, "pure", &steps.to_string()).unwrap().unwrap();
+    let seconds = started.elapsed().as_secs_f64();
+    assert!(matches!(ending, Ending::Completed(output) if output == outputs(steps)));
+    seconds
+}
