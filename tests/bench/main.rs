@@ -130,7 +130,14 @@ async fn protection() -> Figures {
 
 async fn measure(workload: &str) -> Figures {
     match workload {
-        "serial" => beside("serial", 200, floors::commits).await,
+        "serial" => {
+            let figures = beside("serial", 200, floors::commits).await;
+            assert!(
+                figures["syncs_per_step"] >= 0.99 * figures["floor_syncs"],
+                "a step was not synced: {figures:?}"
+            );
+            figures
+        }
         "fanout" => beside("fanout", 1000, Figures::new).await,
         "pure" => beside("pure", 10_000, bare::fresh_stores).await,
         "sandbox" => beside("scripts", 5000, Figures::new).await,

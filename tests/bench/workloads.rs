@@ -133,10 +133,18 @@ pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     sleep(Duration::from_secs(10)).await;
     let since = |(thread, time): (_, f64)| time - before.get(&thread).unwrap_or(&0.0);
     let cores = node.run_times().into_iter().map(since).sum::<f64>() / 10.0;
-    let mut connection = node.connect().await;
+    let (mut connection, mut wakes) = (node.connect().await, Vec::new());
     for id in oldest {
+        sleep(Duration::from_millis(100)).await;
+        let sent = Instant::now();
         signal(&mut connection, &id).await;
-        await_waiter(&mut connection, &id).await;
+        wakes.push((await_waiter(&mut connection, &id).await - sent).as_secs_f64());
     }
-    [("rss_mib", rss), ("idle_rss_mib", idle), ("idle_cpu_percent", 100.0 * cores)].into()
+    [
+        ("rss_mib", rss),
+        ("idle_rss_mib", idle),
+        ("idle_cpu_percent", 100.0 * cores),
+        ("evicted_wake_ms", percentile(&mut wakes, 0.5)),
+    ]
+    .into()
 }

@@ -167,7 +167,7 @@ fn signatures_hold_across_rotation_compaction_forks_and_erasure_and_in_an_export
         call(gate("g")),
         call(step("kv", "loom.state", json!({"op": "set", "key": "k"})))
     ]);
-    project.loom(&["run", "script", "--id", "e", "--subject", "s", "--input", &ops.to_string()]).exits(3);
+    project.run_for("s", "e", &ops).exits(3);
     let link = verdict(&project, "e")["link"].as_str().unwrap().to_owned();
     let new = rotate();
     for command in ["compact e", "fork e --id f", "resume e g", "resume f g", "compact f"] {
@@ -213,18 +213,7 @@ fn neither_a_row_nor_a_forged_compaction_can_tell_another_story_than_the_signed_
     ] {
         let project = Project::new();
         project.set_variable("LOOM_SIGNING_KEY", &"1".repeat(64));
-        project
-            .loom(&[
-                "run",
-                "script",
-                "--id",
-                "e",
-                "--subject",
-                "s",
-                "--input",
-                &json!([echo(1), echo(2), echo(3), call(gate("g"))]).to_string(),
-            ])
-            .exits(3);
+        project.run_for("s", "e", &json!([echo(1), echo(2), echo(3), call(gate("g"))])).exits(3);
         project.database().execute_batch("CREATE TABLE saved AS SELECT * FROM events").unwrap();
         project.line("compact e").exits(0);
         let signed = format!("e --key {}", project.line("key public").out.trim());

@@ -66,7 +66,7 @@ fn a_data_folder_moves_whole_into_postgres_and_a_backup_brings_it_back() {
         call(receive("t")),
         call(ask("once", "last"))
     ]);
-    project.loom(&["run", "script", "--id", "e", "--subject", "ada", "--input", &ops.to_string()]).exits(3);
+    project.run_for("ada", "e", &ops).exits(3);
     project.run("plain", &json!([open(child("c", json!([echo("y".repeat(70_000))]))), NEXT])).exits(0);
     project.line("send e t --payload 7").exits(3);
     ["compact e", "hold plain --reason audit", "token create ci --allow read"]

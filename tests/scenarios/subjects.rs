@@ -279,18 +279,7 @@ fn a_manifest_finds_the_subject_in_the_input_and_each_tenant_has_its_own() {
 fn a_master_key_wraps_and_rotates_and_a_missing_key_is_not_an_erased_one() {
     let project = Project::new();
     let with = |keys: &str, command: &str| project.shell(&format!("LOOM_MASTER_KEY={keys} loom {command}"));
-    project
-        .loom(&[
-            "run",
-            "script",
-            "--id",
-            "e",
-            "--subject",
-            "s",
-            "--input",
-            &json!([call(gate("g"))]).to_string(),
-        ])
-        .exits(3);
+    project.run_for("s", "e", &json!([call(gate("g"))])).exits(3);
     let plain = key_of(&project, "e");
     assert_has(with(MASTER[0], "key rewrap").exits(0).out, "1 were not");
     let first = key_of(&project, "e");

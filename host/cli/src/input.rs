@@ -9,7 +9,10 @@ use std::{
 };
 
 use loom_build::Language;
-use loom_engine::{Bundle, Limits, manifest::Manifest};
+use loom_engine::{
+    Bundle, Limits,
+    manifest::{Manifest, tool_header},
+};
 use loom_journal::{FORMAT_VERSION, Json, excerpt};
 use loom_server::operations::Exported;
 
@@ -213,10 +216,15 @@ fn check_folders(manifest: &Manifest, code: &[PathBuf]) -> Result<(), String> {
             steps.flat_map(Path::canonicalize).any(|step| step.starts_with(&folder))
         };
         if let Some(path) = keys.iter().find(is_inside) {
-            return Err(format!("[tools.{name}]: a folder may not hold the key {}; move it", path.display()));
+            return Err(format!(
+                "{}: a folder may not hold the key {}; move it",
+                tool_header(name),
+                path.display()
+            ));
         } else if let Some(path) = others.iter().find(is_inside).filter(|_| dir.writable) {
             return Err(format!(
-                "[tools.{name}]: a writable folder may not hold {}; grant another",
+                "{}: a writable folder may not hold {}; grant another",
+                tool_header(name),
                 path.display()
             ));
         }

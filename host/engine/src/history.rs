@@ -9,13 +9,11 @@ use std::{
 };
 
 use loom_journal::{Address, Chunk, Damaged, Event, Key, Record, Reference, Sequence, State, Unusable};
-use loom_store::{Row, Store};
+use loom_store::{PAGE_BYTES, Row, Store};
 
 use crate::{Engine, Error, Result, host::Host};
 
 const PAGE: u64 = 4096;
-/// A page of opened events ends with the one that takes it past this.
-const PAGE_BYTES: usize = 4 << 20;
 
 /// Is shown each event of a fold.
 pub type Visit<'a> = Option<&'a mut (dyn FnMut(&Event) + Send)>;

@@ -62,6 +62,9 @@ impl<E: Into<Fault>> From<E> for OpenError {
     }
 }
 
+/// A page of anything ends with the item that takes it past this.
+pub const PAGE_BYTES: usize = 4 << 20;
+
 /// A store's answer.
 pub type Result<T> = std::result::Result<T, Fault>;
 

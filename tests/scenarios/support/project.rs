@@ -272,6 +272,10 @@ impl Project {
         self.spawn_run(id, ops).wait()
     }
 
+    pub fn run_for(&self, subject: &str, id: &str, ops: &Value) -> Ran {
+        self.loom(&["run", "script", "--id", id, "--subject", subject, "--input", &ops.to_string()])
+    }
+
     pub fn start(&self, id: &str, ops: &Value) {
         self.loom(&["deploy"]).exits(0);
         self.loom(&["start", "script", "--id", id, "--input", &ops.to_string()]).exits(0);

@@ -69,6 +69,13 @@ pub struct Start {
     /// The flow's input
     #[arg(long, value_name = "JSON", default_value = "null", allow_hyphen_values = true)]
     pub input: String,
+    #[command(flatten)]
+    pub identity: Identity,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Identity {
     /// The execution's id. The same id, flow and input join the execution that has them
     #[arg(long)]
     pub id: Option<String>,
@@ -88,15 +95,8 @@ pub struct Chat {
     /// Which flow, when the file holds several
     #[arg(long)]
     pub flow: Option<String>,
-    /// The conversation's id. One that exists goes on
-    #[arg(long)]
-    pub id: Option<String>,
-    /// Whom it runs for
-    #[arg(long)]
-    pub tenant: Option<String>,
-    /// Whose data it holds
-    #[arg(long)]
-    pub subject: Option<String>,
+    #[command(flatten)]
+    pub identity: Identity,
 }
 
 #[derive(clap::Args)]

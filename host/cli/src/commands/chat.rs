@@ -145,12 +145,9 @@ impl Screen<'_> {
 }
 
 impl Loom<'_> {
-    pub(super) async fn chat(
-        &mut self,
-        Chat { target, flow, id, tenant, subject }: Chat,
-    ) -> Result<Exit, Halt> {
+    pub(super) async fn chat(&mut self, Chat { target, flow, identity }: Chat) -> Result<Exit, Halt> {
         terminal::IS_CHATTING.store(true, Relaxed);
-        let start = Start { input: "null".into(), id, tenant, subject };
+        let start = Start { input: "null".into(), identity };
         let id = self.run(&target, flow, start, true).await?.0;
         self.while_serving(self.converse(&id)).await
     }

@@ -13,7 +13,7 @@ use loom_server::{
 use super::Loom;
 use crate::{
     Exit, Halt,
-    args::{Driving, Start, Targets},
+    args::{Driving, Identity, Start, Targets},
     input, terminal,
 };
 
@@ -237,8 +237,8 @@ impl Loom<'_> {
         }
         let input = Some(input::json("--input", &start.input, &limits).await?.raw());
         let (flow, is_named) =
-            (if is_path { flow.unwrap_or_default() } else { target.into() }, start.id.is_some());
-        let Start { id, tenant, subject, .. } = start;
+            (if is_path { flow.unwrap_or_default() } else { target.into() }, start.identity.id.is_some());
+        let Identity { id, tenant, subject } = start.identity;
         let start = ops::Start {
             flow,
             input,

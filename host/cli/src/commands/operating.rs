@@ -19,7 +19,7 @@ use tempfile::NamedTempFile;
 use super::{Loom, client_of};
 use crate::{
     Exit, Halt,
-    args::{Operating, Scope, Start, Token},
+    args::{Identity, Operating, Scope, Token},
     input,
     render::Printer,
     terminal,
@@ -53,8 +53,8 @@ impl Loom<'_> {
             Operating::Pause(scope) => printer.pauses(&pause(scope, true).await?, false),
             Operating::Unpause(scope) => printer.pauses(&pause(scope, false).await?, true),
             Operating::Start { flow, start } => {
-                let (input, Start { id, tenant, subject, .. }) =
-                    (self.json("--input", &start.input).await?, start);
+                let (input, Identity { id, tenant, subject }) =
+                    (self.json("--input", &start.input).await?, start.identity);
                 printer.started(
                     &client
                         .call(ops::Start { flow, input, id, tenant, subject, ..Default::default() })

@@ -4,14 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loom_engine::{Audit, Erasure, Recollection, Sight, Span, Stop};
 use loom_journal::{Envelope, ExecutionId, PublicKey, Sequence, Status};
+use loom_store::PAGE_BYTES;
 
 use super::{Exported, List, Operation, Route, Until, answers, get, post, requests};
 use crate::{Action, Api, Caller, ErrorCode, Result, views::Value};
 
 /// How long an erasure waits for the cleanup of each execution that it has cancelled.
 const CLEANUP: Span = Span(5000);
-/// A page ends with the execution that takes it past this.
-const PAGE_BYTES: usize = 4 << 20;
 
 requests! {
     /// Gives a page of all that is stored under a subject, with nothing masked.

@@ -27,12 +27,10 @@ use loom_journal::{ExecutionId, Millis};
 pub(crate) use values::{Bind, Cell, Cells, Param};
 pub(crate) use writes::{Creation, Together};
 
-use crate::Result;
+use crate::{PAGE_BYTES, Result};
 
 pub(crate) const SCHEMA: &str = include_str!("schema.sql");
 pub(crate) const FORMAT_VERSION: i64 = loom_journal::FORMAT_VERSION as i64;
-/// A page ends with the row that takes it past this.
-const PAGE_BYTES: usize = 4 << 20;
 
 /// An open transaction.
 pub(crate) trait Db {

@@ -2,7 +2,7 @@
 
 use loom_journal::{Digest, ExecutionId, Link, Proof, Record, Sequence, Status, Usage, payload::Reason};
 
-use super::{Cells, Db, PAGE_BYTES, end_of, params};
+use super::{Cells, Db, end_of, params};
 use crate::*;
 
 pub(super) const ROW: &str = "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
