@@ -130,9 +130,14 @@ pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     // Until the WAL has been emptied.
     sleep(Duration::from_secs(5)).await;
     let before = node.run_times();
-    sleep(Duration::from_secs(10)).await;
+    let mut after = before.clone();
+    // Often, as a thread's time is gone when it ends.
+    for _ in 0..10 {
+        sleep(Duration::from_secs(1)).await;
+        after.extend(node.run_times());
+    }
     let since = |(thread, time): (_, f64)| time - before.get(&thread).unwrap_or(&0.0);
-    let cores = node.run_times().into_iter().map(since).sum::<f64>() / 10.0;
+    let cores = after.into_iter().map(since).sum::<f64>() / 10.0;
     let (mut connection, mut wakes) = (node.connect().await, Vec::new());
     for id in oldest {
         sleep(Duration::from_millis(100)).await;

@@ -251,6 +251,7 @@ proptest! {
     fn recovery_from_every_prefix_is_invisible(ops in ops(1, false), outside in outside()) {
         let (straight, _) = story(config(), None, &ops, &outside);
         let (_, commits) = story(event_by_event(), None, &ops, &outside);
+        // Before the first there is no execution, and the next start draws another seed.
         for plan in (0..commits).map(Plan::CrashAfter) {
             prop_assert_eq!(&story(event_by_event(), Some(plan), &ops, &outside).0, &straight, "{:?}", plan);
         }

@@ -59,6 +59,18 @@ fn an_execution_is_started_joined_and_awaited_with_every_digit() {
 }
 
 #[test]
+fn an_answer_that_follows_a_start_at_once_finds_its_gate() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    for id in ["a", "b", "c", "d"] {
+        let ops = json!([call(ask("once", id)), call(gate("g"))]);
+        server.post("/v1/executions", json!({"flow": "script", "id": id, "input": ops})).ok();
+        server.post(&format!("/v1/executions/{id}/resume"), json!({"gate": "g"})).ok();
+        assert_eq!(server.result(id)["status"], "completed");
+    }
+}
+
+#[test]
 fn every_command_works_with_a_server() {
     let project = Project::new();
     let server = project.serve(&[]);

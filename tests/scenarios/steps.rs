@@ -29,6 +29,16 @@ fn a_step_with_effects_costs_one_commit_and_a_pure_one_none() {
 }
 
 #[test]
+fn an_execution_is_listed_as_running_before_its_first_event() {
+    simulate(async {
+        let sim = Sim::new(config(), None).await;
+        sim.start("e", &json!([call(step("s", "act", json!({"sleep": 5})))])).await;
+        let row = sim.engine.head("e").await.unwrap();
+        assert_eq!((row.tip.0, row.listing.status), (0, loom_journal::Status::Running));
+    });
+}
+
+#[test]
 fn retries_back_off_with_jitter_under_one_key() {
     simulate(async {
         let mut sim = Sim::new(config(), None).await;

@@ -295,7 +295,7 @@ impl Engine {
 async fn create(host: &Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn>) -> bool {
     if let Some(newborn) = newborn {
         let (starter, answer) = oneshot::channel();
-        host.adopt(Newborn { birth: Some(Birth(row.clone(), starter)), ..newborn });
+        host.adopt(Newborn { birth: Some(Birth { row: row.clone(), starter }), ..newborn });
         // There is none if this id has a driver already.
         if let Ok(is_new) = answer.await {
             return is_new;

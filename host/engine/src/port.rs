@@ -116,7 +116,7 @@ impl Port {
     }
 
     /// Says that the flow prints something. False if that is not to be shown, mostly because it has been before.
-    pub fn prints(&self) -> bool {
+    pub fn note_print(&self) -> bool {
         let mut desk = self.desk();
         desk.has_printed = true;
         !desk.replaying

@@ -39,13 +39,22 @@ impl Mould {
 
     /// One of the same component for `role`, linked as `pre` is.
     pub(crate) async fn for_role(&self, role: guest::Role, pre: InstancePre<Instance>) -> Self {
-        let loaded = async {
-            let (first, component) = (self.image.clone()?, pre.component());
-            let pre = image::isolating(component).and_then(|it| it.instantiate_pre(component)).ok()?;
-            let isolated = Self { pre, image: None, ticker: self.ticker.clone() };
-            isolated.make_image(LOADING, Some((first, role))).await.ok()
-        };
-        Self { image: loaded.await.or(self.image.clone()), pre, ticker: self.ticker.clone() }
+        let mut image = self.image.clone();
+        if let Some(first) = image.clone() {
+            match self.load(first, role).await {
+                Ok(loaded) => image = Some(loaded),
+                Err(why) => tracing::debug!("a script's top level will run in each instance: {why}"),
+            }
+        }
+        Self { pre, image, ticker: self.ticker.clone() }
+    }
+
+    async fn load(&self, first: Arc<Image>, role: guest::Role) -> Result<Arc<Image>, String> {
+        let component = self.pre.component();
+        let pre = image::isolating(component).and_then(|linker| linker.instantiate_pre(component));
+        let isolated =
+            Self { pre: pre.map_err(|it| flatten(&it))?, image: None, ticker: self.ticker.clone() };
+        isolated.make_image(LOADING, Some((first, role))).await
     }
 
     /// Makes a store, runs `body` on a fresh instance in it, and explains any trap.

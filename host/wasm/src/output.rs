@@ -102,7 +102,7 @@ impl Printer {
         }
         if bytes.is_empty()
             || self.written > ALLOWANCE
-            || matches!(&self.role, Role::Flow(port) if !port.prints())
+            || matches!(&self.role, Role::Flow(port) if !port.note_print())
         {
             return;
         }

@@ -14,12 +14,16 @@ use crate::{
     session::{Call, Stop},
 };
 
-/// What a driver is to create, and who is told whether it could.
-pub(crate) struct Birth(pub(crate) Arc<NewExecution>, pub(crate) oneshot::Sender<bool>);
+/// What a driver is to create.
+pub(crate) struct Birth {
+    pub(crate) row: Arc<NewExecution>,
+    /// Is told whether it could.
+    pub(crate) starter: oneshot::Sender<bool>,
+}
 
 impl Driver {
-    /// Says whether the execution is new, and so this driver's.
-    pub(super) async fn be_born(&mut self, Birth(row, starter): Birth) -> bool {
+    /// False if its id is taken or its subject closed.
+    pub(super) async fn be_born(&mut self, Birth { row, starter }: Birth) -> bool {
         self.log.create(row);
         if !self.is_paused && !self.is_draining() && !self.log.is_full() {
             self.take_head_start().await;

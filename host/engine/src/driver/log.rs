@@ -390,8 +390,11 @@ impl Log {
         self.write_last();
         let Batch { birth, events, chunks, changes, newborns, has_offer, ended, release, .. } =
             take(&mut self.batch);
-        let listing =
-            Some(listing::of(&self.state)).filter(|listing| release || self.listed.as_ref() != Some(listing));
+        let listing = match self.state.status {
+            Status::Pending if !release => Listing::ready(Status::Running),
+            _ => listing::of(&self.state),
+        };
+        let listing = Some(listing).filter(|listing| release || self.listed.as_ref() != Some(listing));
         self.listed = listing.clone().or(self.listed.take());
         let held_by = self.state.suspension.as_ref().filter(|it| it.paused).map(|_| self.deployment);
         let birth = birth.map(|row| (row, self.pen.lease.node));

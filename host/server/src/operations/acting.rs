@@ -122,8 +122,8 @@ impl Operation for Resume {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let row = api.locate(caller, &self.id).await?;
-        // An execution that has only been started has opened no gate yet.
-        if row.tip == Sequence(0) || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip) {
+        // One that has only been started, perhaps together with its first step, has opened no gate yet.
+        if row.tip <= Sequence(1) || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip) {
             api.open_gates(&row.id, OPENING).await?;
         }
         let (payload, view_digest) = (json(self.payload), self.view_digest);
