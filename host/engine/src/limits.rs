@@ -74,10 +74,7 @@ impl Limits {
 
     pub(crate) fn check_value(&self, what: &str, value: &Json) -> Checked {
         self.check_bytes(what, value.text().len() as u64)?;
-        if value.text().len() > 2 * self.nesting
-            && let depth = value.depth()
-            && depth > self.nesting
-        {
+        if let Some(depth) = value.depth_over(self.nesting) {
             return Err(format!(
                 "{what} nests {depth} deep, over the limit of {} (`limits.nesting`)",
                 self.nesting

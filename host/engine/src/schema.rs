@@ -94,7 +94,7 @@ impl Schema {
 fn value(json: &Json) -> Result<Value, String> {
     // serde_json's own depth limit is one short of `limits.nesting`.
     const STACK_SAFE: usize = 256;
-    if json.depth() > STACK_SAFE {
+    if json.depth_over(STACK_SAFE).is_some() {
         return Err(format!("it nests more than {STACK_SAFE} deep"));
     }
     let mut parser = serde_json::Deserializer::from_str(json.text());

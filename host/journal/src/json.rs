@@ -51,8 +51,10 @@ impl Json {
         self.value.clone()
     }
 
-    /// How deep arrays and objects nest; 0 for a scalar.
-    pub fn depth(&self) -> usize {
+    /// How deep arrays and objects nest, if that is over `limit`.
+    pub fn depth_over(&self, limit: usize) -> Option<usize> {
+        // Finding brackets is far quicker than telling which are inside strings.
+        self.text().matches('[').chain(self.text().matches('{')).nth(limit)?;
         let (mut depth, mut deepest) = (0, 0);
         for (byte, _) in self.scan().filter(|(_, in_string)| !in_string) {
             match byte {
@@ -62,7 +64,7 @@ impl Json {
             }
             deepest = deepest.max(depth);
         }
-        deepest
+        Some(deepest).filter(|depth| *depth > limit)
     }
 
     /// The text on one line, without white space between tokens.
@@ -195,7 +197,9 @@ mod tests {
         fn strings_hide_their_brackets_and_spaces(text in r#"[\[\]{}\\" \né]{0,12}"#, depth in 0..9usize) {
             let value = (0..depth).fold(serde_json::json!(text), |inner, _| serde_json::json!([text, inner]));
             let json = Json::parse(&format!("{value:#}\n")).unwrap();
-            prop_assert_eq!(json.depth(), depth);
+            for limit in 0..9 {
+                prop_assert_eq!(json.depth_over(limit), (depth > limit).then_some(depth));
+            }
             prop_assert!(json.strings().eq(vec![&*text; depth + 1]));
             prop_assert_eq!(json.minified(), value.to_string());
             prop_assert_eq!(stored(json.text()), json.text());

@@ -85,7 +85,7 @@ pub(crate) async fn run(component: Arc<Linked>, grant: Grant, call: Arc<ToolCall
             "output",
             format!("the script's output is {} bytes, over the limit of {OUTPUT}", output.text().len()),
         ),
-        Ok(Ok(Report::Output(output))) if output.depth() > call.limits.nesting => {
+        Ok(Ok(Report::Output(output))) if output.depth_over(call.limits.nesting).is_some() => {
             exceeded("output", format!("the script's output nests over {} deep", call.limits.nesting))
         }
         Ok(Ok(Report::Output(output)))
