@@ -10,12 +10,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use loom_journal::{Event, Key, Link, Proof, Record, Scribe, Sequence, Signer};
+use rusqlite::Connection;
+
 use crate::{
     Figures,
     node::{scratch, syncs},
 };
-use loom_journal::{Event, Key, Link, Proof, Record, Scribe, Sequence, Signer};
-use rusqlite::Connection;
 
 const COUNT: u32 = 5000;
 

@@ -80,12 +80,8 @@ function ended(run: () => Ending): Ending {
   } catch (error) {
     return { failed: toWire(asFailure(error)) };
   } finally {
-    if (unhandled.size) reportUnhandled();
-  }
-}
-
-function reportUnhandled(): void {
-  for (const reason of unhandled.values()) {
-    if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${explain(reason)}`);
+    for (const reason of unhandled.values()) {
+      if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${explain(reason)}`);
+    }
   }
 }

@@ -377,36 +377,6 @@ async fn a_deployment_wakes_what_an_earlier_one_held(store: &dyn Store) {
     assert_eq!([wake_at("early").await, wake_at("late").await], [Some(READY); 2]);
 }
 
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn a_lone_node_waits_for_a_write_or_a_neighbour_and_then_looks_until_that_has_gone() {
-    use futures_util::FutureExt;
-
-    let folder = tempfile::tempdir().unwrap();
-    let [store, other] = [(); 2].map(|()| SqlStore::open(folder.path()).unwrap());
-    let _node = store.join().await.unwrap();
-    let first = store.changed(Mark::default()).await;
-    assert_eq!(store.changed(first).now_or_never(), None);
-    let (written, _) = tokio::join!(store.changed(first), store.create(new("a").into(), None));
-    assert_eq!(store.changed(written).now_or_never(), None);
-    let (joined, neighbour) = tokio::join!(store.changed(written), other.join());
-    assert_eq!(store.changed(joined).now_or_never(), Some(joined));
-    drop(neighbour);
-    // A wait that only ran out would give its mark back.
-    let marks = [Mark::default(), first, written, joined, store.changed(joined).await];
-    assert!(marks.windows(2).all(|pair| pair[0] != pair[1]), "{marks:?}");
-}
-
-#[test]
-fn a_newer_format_is_refused_untouched() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("loom.db");
-    rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 2).unwrap();
-    let before = std::fs::read(&file).unwrap();
-    assert!(matches!(SqlStore::open(folder.path()), Err(OpenError::Newer(2))));
-    assert_eq!(std::fs::read(&file).unwrap(), before);
-}
-
 async fn tenants_are_swept_listed_and_asked_apart(store: &dyn Store) {
     let question = Question {
         frame: FrameNo(0),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either};
 use loom_engine::{
     Module, Port, Report, Runner, Size,
     guest::{self, Allowance, Exit},
@@ -116,21 +116,20 @@ impl Linked {
 #[async_trait]
 impl Module for Linked {
     async fn describe(&self, role: guest::Role, allowance: Allowance) -> Result<Option<String>, String> {
-        let flow = self.flow.as_ref().filter(|_| role == guest::Role::Flow).map(|it| it.1.clone());
-        let tool = self.tool.as_ref().filter(|_| role == guest::Role::Tool).map(|it| it.1.clone());
-        if flow.is_none() && tool.is_none() {
-            return Ok(None);
-        }
+        let indices = match (role, &self.flow, &self.tool) {
+            (guest::Role::Flow, Some(flow), _) => Either::Left(flow.1.clone()),
+            (guest::Role::Tool, _, Some(tool)) => Either::Right(tool.1.clone()),
+            _ => return Ok(None),
+        };
         let described = self.real.ask(allowance, move |store, instance| {
             Box::pin(async move {
-                Ok(match (flow, tool) {
-                    (Some(flow), _) => Some(flow.load(&mut *store, &instance)?.call_describe(store).await?),
-                    (_, Some(tool)) => Some(tool.load(&mut *store, &instance)?.call_describe(store).await?),
-                    _ => None,
-                })
+                match indices {
+                    Either::Left(flow) => flow.load(&mut *store, &instance)?.call_describe(store).await,
+                    Either::Right(tool) => tool.load(&mut *store, &instance)?.call_describe(store).await,
+                }
             })
         });
-        described.await
+        described.await.map(Some)
     }
 
     fn run(

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use loom_store::NewExecution;
 use tokio::sync::oneshot;
 
-use super::{Driver, Guest, log::Lost};
+use super::{Driver, Guest};
 use crate::{
     guest::Request,
     session::{Call, Stop},
@@ -28,7 +28,7 @@ impl Driver {
         if !self.is_paused && !self.is_draining() && !self.log.is_full() {
             self.take_head_start().await;
         }
-        let is_new = !matches!(self.flush().await, Err(Lost));
+        let is_new = self.flush().await.is_ok();
         // A starter that has gone needs no answer.
         let _ = starter.send(is_new);
         is_new

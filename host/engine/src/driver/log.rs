@@ -147,13 +147,9 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn new(
-        host: Arc<Host>,
-        state: State,
-        pen: Pen,
-        fence: Fence,
-        listed: Option<Listing>,
-    ) -> Self {
+    pub(super) fn new(host: Arc<Host>, state: State, pen: Pen, fence: Fence) -> Self {
+        // Only its creator has the first fence, and the store lists what it creates for an owner so.
+        let listed = (fence == Fence::FIRST).then(|| Listing::ready(Status::Running));
         let (durable, mail_seen) = (state.sequence, MailNo(0));
         Self {
             host,

@@ -100,7 +100,6 @@ pub(crate) async fn run(
     mut newborn: Option<Newborn>,
 ) -> Option<Millis> {
     let birth = newborn.as_mut().and_then(|newborn| newborn.birth.take());
-    let listed = newborn.as_ref().map(|_| Listing::ready(Status::Running));
     let (state, pen, fence, mail, interrupted) = match newborn {
         Some(Newborn { state, pen, mail, .. }) => (state, pen, Fence::FIRST, mail, false),
         None => {
@@ -127,7 +126,7 @@ pub(crate) async fn run(
         awaiting,
         heard: state.turns.len() + usize::from(awaiting.is_some()),
         alarm: None,
-        log: Log::new(host.clone(), state, pen, fence, listed),
+        log: Log::new(host.clone(), state, pen, fence),
     };
     driver.redeployed();
     if let Some(birth) = birth
