@@ -72,7 +72,7 @@ meddled! {
     join() -> Node;
     renew(node: NodeId) -> Option<Renewal>;
     leave(node: NodeId) -> ();
-    create(execution: Arc<NewExecution>, owner: Option<NodeId>) -> bool;
+    create(execution: Arc<NewExecution>) -> bool;
     post(post: Arc<Post>) -> Posted;
     due(node: &Claimant, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Due;
     owned(node: NodeId, now: Millis) -> Vec<ExecutionId>;

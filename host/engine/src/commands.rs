@@ -301,7 +301,7 @@ async fn create(host: &Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newbor
             return is_new;
         }
     }
-    let is_new = host.persist(|| host.store.create(row.clone(), None)).await;
+    let is_new = host.persist(|| host.store.create(row.clone())).await;
     host.offer();
     is_new
 }

@@ -91,9 +91,8 @@ pub trait Store: Send + Sync + 'static {
     /// `mark`. So nobody polls in vain. A store that cannot tell does not wait.
     async fn changed(&self, mark: Mark) -> Mark;
 
-    /// Starts a chain: pending, or running and owned at [`Fence::FIRST`] if `owner` is given. False if
-    /// the id is taken, or its subject is not open.
-    async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool>;
+    /// Starts a chain, for any node to claim. False if the id is taken, or its subject is not open.
+    async fn create(&self, execution: Arc<NewExecution>) -> Result<bool>;
 
     /// Takes an execution that is due at `now`, unless another live node owns it or `node` lacks its label.
     async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>>;

@@ -144,8 +144,8 @@ pub struct Commit {
     pub held_by: Option<u64>,
     /// What must be so for anything to be written.
     pub condition: Option<Condition>,
-    /// The execution itself and its owner, if this commit is to create it. It is fenced where
-    /// [`Store::create`](crate::Store::create) would be false.
+    /// The execution itself and its owner, if this commit is to create it, running and at [`Fence::FIRST`].
+    /// It is fenced where [`Store::create`](crate::Store::create) would be false.
     pub birth: Option<(Arc<NewExecution>, NodeId)>,
     /// The events. There may be none.
     pub events: Vec<Record>,

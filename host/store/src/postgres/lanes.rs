@@ -153,9 +153,9 @@ impl Group {
 
     fn write(self, session: &Session) -> Result<Vec<Value>> {
         match self.locks {
-            None => session.lock(true, &[])?,
+            None => session.lock_everything()?,
             Some(locks) if locks.is_empty() => {}
-            Some(locks) => session.lock(false, &locks)?,
+            Some(locks) => session.lock(&locks)?,
         }
         let mut results = Vec::new();
         for (write, inputs) in self.calls {

@@ -136,7 +136,7 @@ fn migrate(url: &Url) -> std::result::Result<Session, OpenError> {
         WHERE relname = 'format' AND nspname = 'loom'";
     if text(is_made)?.is_none() {
         session.script("BEGIN ISOLATION LEVEL READ COMMITTED")?;
-        session.lock(true, &[])?;
+        session.lock_everything()?;
         // Again, as another node may have got the lock first.
         if text(is_made)?.is_none() {
             let format = format!("CREATE TABLE format AS SELECT {FORMAT_VERSION}::bigint AS version");

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Fault, Result,
-    sql::{Cell, Cells, Db, Param},
+    sql::{Cell, Cells, Db, Param, params},
 };
 
 /// No query here is meant to scan a table, and a plan made while one was empty would go on doing so.
@@ -30,6 +30,7 @@ const SETTINGS: &str =
     SET plan_cache_mode = force_generic_plan; SET idle_in_transaction_session_timeout = '10min';
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+const MAX_KEYS: i64 = 256;
 const MAX_STATEMENTS: usize = 256;
 const MAX_HELD: (usize, usize) = (1024, 8 << 20);
 
@@ -42,6 +43,8 @@ pub(crate) struct Session {
     held: RefCell<(Vec<(Statement, Values)>, usize)>,
     /// Those that come after them, by their statement.
     gathered: RefCell<Vec<(String, Columns)>>,
+    /// Keys that it has drawn and not used, the next one last, and how many it drew.
+    keys: RefCell<(Vec<i64>, i64)>,
     /// Its own, so that no other thread stands between a query and the socket.
     runtime: Option<Runtime>,
 }
@@ -86,8 +89,8 @@ impl Session {
     pub(super) fn open(url: &Url) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let client = runtime.block_on(url.connect())?;
-        let (statements, held, gathered) = Default::default();
-        let session = Self { client, statements, held, gathered, runtime: Some(runtime) };
+        let (statements, held, gathered, keys) = Default::default();
+        let session = Self { client, statements, held, gathered, keys, runtime: Some(runtime) };
         session.script(SETTINGS).map(|()| session)
     }
 
@@ -202,17 +205,19 @@ impl Session {
         })
     }
 
-    /// Takes these advisory locks, in this order, until the transaction ends. The first may be shared.
-    pub(crate) fn lock(&self, everything: bool, keys: &[i64]) -> Result<()> {
-        let list: String = keys.iter().map(|key| format!(",{key}")).collect();
-        let whole = if everything {
-            "SELECT pg_advisory_xact_lock(7700, 0)"
-        } else {
-            "SELECT pg_advisory_xact_lock_shared(7700, 0)"
-        };
-        self.run(whole, &[])?;
-        let sql = "SELECT count(pg_advisory_xact_lock(key::bigint)) FROM unnest(string_to_array(substr(?1, 2), ',')) AS key";
-        self.run(sql, &[Param::Text(Some(&list))])
+    /// Keeps out all other writers until the transaction ends.
+    pub(crate) fn lock_everything(&self) -> Result<()> {
+        self.run("SELECT pg_advisory_xact_lock(7700, 0)", &[])
+    }
+
+    /// Takes a share in that lock, and then these in their order, until the transaction ends.
+    pub(super) fn lock(&self, keys: &[i64]) -> Result<()> {
+        let sql = "SELECT count(CASE WHEN key IS NULL THEN pg_advisory_xact_lock_shared(7700, 0)
+            ELSE pg_advisory_xact_lock(key) END) FROM unnest($1) AS key";
+        let statement = self.prepared(sql, || (sql.into(), vec![Type::INT8_ARRAY]))?;
+        let keys = Vec::from_iter([None].into_iter().chain(keys.iter().copied().map(Some)));
+        self.held.borrow_mut().0.push((statement, vec![Box::new(keys)]));
+        Ok(())
     }
 }
 
@@ -280,6 +285,17 @@ impl Db for Session {
         gathered[at].1.push(params);
         drop(gathered);
         self.weigh(params)
+    }
+
+    /// They are drawn ahead, which saves a round trip, and few at first, so that a brief process wastes few.
+    fn next_key(&self) -> Result<i64> {
+        let (keys, drawn) = &mut *self.keys.borrow_mut();
+        if keys.is_empty() {
+            *drawn = (2 * *drawn).clamp(1, MAX_KEYS);
+            let sql = "SELECT nextval('row_keys') AS key FROM generate_series(1, ?1) ORDER BY key DESC";
+            self.each(sql, params![*drawn], &mut |row| row.get(0).map(|key| keys.push(key)).map(|()| true))?;
+        }
+        Ok(keys.pop().expect("some were drawn"))
     }
 
     fn now(&self) -> Result<Millis> {

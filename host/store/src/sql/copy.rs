@@ -39,7 +39,7 @@ impl SqlStore {
         };
         let source = sqlite::Handover::begin(folder, postgres.url().place())?;
         let copy = move |db: &crate::postgres::Session| {
-            db.lock(true, &[])?;
+            db.lock_everything()?;
             let (db, from): (&dyn Db, &dyn Db) = (db, &source.db);
             if !is_empty(db)? {
                 return Ok(Err(OpenError::Refused(

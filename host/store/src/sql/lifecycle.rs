@@ -3,9 +3,11 @@
 use loom_journal::{ExecutionId, Fingerprint, Packed, Sequence};
 
 use super::{
-    Cells, Db, chunks, end_of, params,
+    Cells, Db,
+    births::create,
+    chunks, end_of, params,
     reads::{KEY, ROW, row},
-    writes::{ask, insert_events, start},
+    writes::{ask, insert_events},
 };
 use crate::*;
 
@@ -31,16 +33,15 @@ pub(super) fn scan(db: &dyn Db, after: &str, before: &str, limit: usize) -> Resu
 
 pub(super) fn graft(db: &dyn Db, graft: &Graft) -> Result<bool> {
     let Graft { execution, events, listing, questions, forked_from, is_imported } = graft;
-    let Some(key) = start(db, execution, None)? else { return Ok(false) };
+    if execution.is_taken(db)? || !execution.is_welcome(db)? {
+        return Ok(false);
+    }
+    let key = create(db, execution, None, None, events.last().unwrap_or(&execution.first))?;
     insert_events(db, key, events)?;
-    let sql = "UPDATE executions SET tip = ?2, updated_at = ?3, started_at = ?3, status = ?4, wake_at = ?5,
-        forked_from = ?6, forked_at = ?7, imported = ?8, link = ?9 WHERE key = ?1";
-    let (last, (from, at)) = (events.last().unwrap_or(&execution.first), forked_from.clone().unzip());
-    let (status, link) = (listing.status.name(), last.proof.link().0);
-    db.run(
-        sql,
-        params![key, last.sequence, last.timestamp, status, listing.wake_at, from, at, is_imported, link],
-    )?;
+    let sql = "UPDATE executions SET started_at = updated_at, status = ?2, wake_at = ?3,
+        forked_from = ?4, forked_at = ?5, imported = ?6 WHERE key = ?1";
+    let (from, at) = forked_from.clone().unzip();
+    db.run(sql, params![key, listing.status.name(), listing.wake_at, from, at, is_imported])?;
     questions.iter().try_for_each(|question| ask(db, key, question)).map(|()| true)
 }
 

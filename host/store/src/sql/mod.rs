@@ -5,6 +5,7 @@
 //! for two marks: PostgreSQL drops `INDEXED BY x`, and takes up what is in a `/*pg … */` comment.
 
 mod backend;
+mod births;
 mod chunks;
 mod copy;
 pub(crate) mod keys;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 pub use backend::SqlStore;
 use loom_journal::{ExecutionId, Millis};
 pub(crate) use values::{Bind, Cell, Cells, Param};
-pub(crate) use writes::{Creation, Together};
+pub(crate) use writes::Together;
 
 use crate::{PAGE_BYTES, Result};
 
@@ -51,7 +52,7 @@ pub(crate) trait Db {
     }
 
     /// Like [`run`](Self::run), for an `INSERT` of one row's `VALUES` or an `UPDATE` that ends in
-    /// `WHERE key = ?1`. Those made one after another may be made in any order, so no two may change one row.
+    /// `WHERE key = ?1`. Those made one after another may be sorted by when their statements first came.
     fn gather(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
         self.run(sql, params)
     }
@@ -66,6 +67,9 @@ pub(crate) trait Db {
         let one = |(at, key)| self.each(sql, params![key], &mut |row| visit(at, row).map(|()| true));
         keys.iter().enumerate().try_for_each(one)
     }
+
+    /// A key that no execution has. It may be too large for one.
+    fn next_key(&self) -> Result<i64>;
 
     /// The time that leases go by.
     fn now(&self) -> Result<Millis>;

@@ -7,7 +7,7 @@ use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Re
 use tokio::sync::broadcast;
 
 use super::{
-    Creation, Db, Lock, SqlStore,
+    Db, Lock, SqlStore,
     backend::Backend,
     chunks, keys, lifecycle, lists,
     nodes::{self, Nodes},
@@ -60,8 +60,8 @@ impl Store for SqlStore {
         }
     }
 
-    async fn create(&self, execution: Arc<NewExecution>, owner: Option<NodeId>) -> Result<bool> {
-        self.write_together(Creation(execution, owner)).await
+    async fn create(&self, execution: Arc<NewExecution>) -> Result<bool> {
+        self.write_together(execution).await
     }
 
     async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>> {

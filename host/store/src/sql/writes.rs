@@ -5,7 +5,9 @@ use std::sync::Arc;
 use loom_journal::{ExecutionId, Millis, Record, Sequence, Status};
 
 use super::{
-    Cells, Db, Lock, chunks, listed,
+    Cells, Db, Lock,
+    births::create,
+    chunks, listed,
     nodes::Nodes,
     notes, params,
     reads::{AFTER_ROW, ROW, head, keyed, row, spent},
@@ -14,14 +16,16 @@ use super::{
 use crate::*;
 
 /// What an append needs of its execution's row.
-struct Owned {
+pub(super) struct Owned {
     key: i64,
-    chain: i64,
+    pub(super) chain: i64,
     owner: Option<NodeId>,
     tip: Sequence,
-    mail: MailNo,
+    pub(super) mail: MailNo,
     fence: Fence,
     link: Vec<u8>,
+    /// Whether it was made just now, as the commit would leave it.
+    is_final: bool,
 }
 
 /// A write of which a group, if no two name the same [`Lock`], takes hardly more statements than one.
@@ -33,34 +37,10 @@ pub(crate) trait Together: Sized + Send + 'static {
     fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<Self::Output>>;
 }
 
-/// A chain that no execution has begun, and its owner.
-pub(crate) struct Creation(pub(super) Arc<NewExecution>, pub(super) Option<NodeId>);
-
-impl Together for Creation {
-    type Output = bool;
-
-    fn locks(&self) -> Vec<Lock> {
-        let subject = self.0.seal.as_ref().map(|seal| Lock::Named("subject", seal.subject.clone()));
-        [Some(Lock::family(&self.0.id)), subject, self.0.chunks.first().map(|_| Lock::table("chunks"))]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-
-    fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<bool>> {
-        let keys = new_keys(db, &Vec::from_iter(all.iter().map(|it| &*it.0.id.0)))?;
-        all.iter().zip(keys).map(|(it, key)| Ok(start_at(db, key, &it.0, it.1)?.is_some())).collect()
-    }
-}
-
 impl Together for Arc<Commit> {
     type Output = Appended;
 
     fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<Appended>> {
-        let births = Vec::from_iter(all.iter().filter_map(|commit| commit.creation()));
-        if !births.is_empty() {
-            Creation::write(db, &births)?;
-        }
         let sql = "SELECT key, chain, owner, tip, mail, fence, link FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
         let owned = |row: &dyn Cells| {
             let (key, chain, owner, tip) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
@@ -72,9 +52,14 @@ impl Together for Arc<Commit> {
                 mail: row.get(4)?,
                 fence: Fence(row.get(5)?),
                 link: row.get(6)?,
+                is_final: false,
             })
         };
-        let rows = db.one_of_each(sql, &Vec::from_iter(all.iter().map(|commit| &*commit.id.0)), owned)?;
+        let mut rows = db.one_of_each(sql, &Vec::from_iter(all.iter().map(|commit| &*commit.id.0)), owned)?;
+        // First, so that a row's insertion is gathered before its update.
+        for (commit, row) in all.iter().zip(&mut rows).filter(|(_, row)| row.is_none()) {
+            *row = commit.give_birth(db)?;
+        }
         all.iter().zip(rows).map(|(commit, row)| append(db, commit, row)).collect()
     }
 
@@ -97,14 +82,26 @@ impl Together for Arc<Commit> {
         own.into_iter()
             .chain(changes)
             .flatten()
-            .chain(self.creation().iter().flat_map(Creation::locks))
+            .chain(self.birth.iter().flat_map(|(new, _)| new.locks()))
             .collect()
     }
 }
 
 impl Commit {
-    fn creation(&self) -> Option<Creation> {
-        self.birth.clone().map(|(new, owner)| Creation(new, Some(owner)))
+    /// Creates its execution, if it is to and may.
+    fn give_birth(&self, db: &dyn Db) -> Result<Option<Owned>> {
+        let Some((new, owner)) = &self.birth else { return Ok(None) };
+        if !new.is_welcome(db)? {
+            return Ok(None);
+        }
+        let is_final = self.listing.is_none()
+            && self.condition.is_none()
+            && !self.release
+            && self.mail_seen == MailNo(0);
+        let last = self.events.last().filter(|_| is_final).unwrap_or(&new.first);
+        let (key, owner) = (create(db, new, Some(*owner), None, last)?, Some(*owner));
+        let (tip, link) = (new.first.sequence, new.first.proof.link().0.into());
+        Ok(Some(Owned { key, chain: key, owner, tip, mail: MailNo(0), fence: Fence::FIRST, link, is_final }))
     }
 
     /// Whether `row` has the log that this commit is for. One that it was to create may be a rival's,
@@ -127,64 +124,6 @@ impl Post {
             _ => Lock::family(&self.to),
         }]
     }
-}
-
-/// A key for each id that is not taken. SQLite, which takes its writes one by one, has no sequence.
-fn new_keys(db: &dyn Db, ids: &[&str]) -> Result<Vec<Option<i64>>> {
-    let sql = "SELECT coalesce(/*pg nextval('row_keys'), */ (SELECT max(key) + 1 FROM executions), 1)
-        WHERE (SELECT key FROM executions WHERE id = ?1) IS NULL";
-    db.one_of_each(sql, ids, |row| row.get(0))
-}
-
-/// Creates a chain that no execution has begun. Its key, or `None` if its id is taken or its subject closed.
-pub(super) fn start(db: &dyn Db, new: &NewExecution, owner: Option<NodeId>) -> Result<Option<i64>> {
-    start_at(db, new_keys(db, &[&new.id.0])?[0], new, owner)
-}
-
-fn start_at(db: &dyn Db, key: Option<i64>, new: &NewExecution, owner: Option<NodeId>) -> Result<Option<i64>> {
-    let is_open = is_open(db, new.seal.as_ref().map(|seal| &*seal.subject))?;
-    create(db, key.filter(|_| is_open), new, owner, None)
-}
-
-fn create(
-    db: &dyn Db,
-    key: Option<i64>,
-    new: &NewExecution,
-    owner: Option<NodeId>,
-    predecessor: Option<&Owned>,
-) -> Result<Option<i64>> {
-    let Some(key) = key else { return Ok(None) };
-    let sql = "INSERT INTO executions
-        (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen,
-         tenant, module, root, link, subject, family_key, label)
-        VALUES (?1, ?2, ?3, ?4, ?5, 0, 0, ?6, ?6, ?7, ?8, ?9, 0, ?10, ?11, ?12, ?13, ?14, ?15, ?16)";
-    let (subject, family_key) = new.seal.as_ref().map(|seal| (&seal.subject, &seal.key)).unzip();
-    let owner = owner.filter(|_| !new.is_unowned);
-    // So that its first step changes no index.
-    let status = if owner.is_some() { Status::Running } else { Status::Pending };
-    db.gather(
-        sql,
-        params![
-            key,
-            new.id,
-            new.flow,
-            predecessor.map_or(key, |row| row.chain),
-            status.name(),
-            new.first.timestamp,
-            owner,
-            Fence::FIRST,
-            predecessor.map(|row| row.mail).unwrap_or_default(),
-            new.id.tenant().unwrap_or_default(),
-            new.module,
-            new.id.root(),
-            new.first.proof.link().0,
-            subject,
-            family_key,
-            new.label,
-        ],
-    )?;
-    insert_events(db, key, std::slice::from_ref(&new.first))?;
-    chunks::add(db, key, &new.chunks).map(|()| Some(key))
 }
 
 pub(super) fn insert_events(db: &dyn Db, key: i64, records: &[Record]) -> Result<()> {
@@ -230,7 +169,9 @@ fn append(db: &dyn Db, commit: &Commit, row: Option<Owned>) -> Result<Appended> 
         insert_events(db, row.key, &commit.events)?;
         chunks::add(db, row.key, &commit.chunks)?;
         commit.changes.iter().try_for_each(|change| apply(db, &row, change))?;
-        update_row(db, commit, &row, tip)?;
+        if !row.is_final {
+            update_row(db, commit, &row, tip)?;
+        }
     } else if row.tip != tip {
         // Otherwise this very commit was written before, and its acknowledgement lost.
         return Ok(Appended::Fenced);
@@ -298,11 +239,10 @@ fn apply(db: &dyn Db, row: &Owned, change: &Change) -> Result<()> {
             db.run("UPDATE executions SET module = ?2 WHERE key = ?1", params![row.key, module])
         }
         Change::Post(mail) => post(db, mail, false).map(drop),
-        Change::Spawn(child) => {
-            create(db, new_keys(db, &[&child.id.0])?[0], child, row.owner, None).map(drop)
-        }
+        Change::Spawn(new) | Change::Continue(new) if new.is_taken(db)? => Ok(()),
+        Change::Spawn(child) => create(db, child, row.owner, None, &child.first).map(drop),
         Change::Continue(successor) => {
-            let head = create(db, new_keys(db, &[&successor.id.0])?[0], successor, row.owner, Some(row))?;
+            let head = create(db, successor, row.owner, Some(row), &successor.first)?;
             db.run("UPDATE executions SET head = ?2 WHERE key = ?1", params![row.chain, head])
         }
     }

@@ -59,6 +59,11 @@ impl Db for Connection {
         Ok(statement.raw_execute()? as u64)
     }
 
+    fn next_key(&self) -> Result<i64> {
+        let mut next = self.prepare_cached("SELECT coalesce(max(key), 0) + 1 FROM executions")?;
+        Ok(next.query_row([], |row| row.get(0))?)
+    }
+
     fn now(&self) -> Result<Millis> {
         Ok(self.query_row("SELECT now()", [], |row| row.get(0))?)
     }

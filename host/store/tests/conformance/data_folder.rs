@@ -1,6 +1,6 @@
 //! What only a store in a data folder does.
 
-use loom_store::*;
+use super::*;
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
@@ -31,4 +31,12 @@ fn a_newer_format_is_refused_untouched() {
     let before = std::fs::read(&file).unwrap();
     assert!(matches!(SqlStore::open(folder.path()), Err(OpenError::Newer(2))));
     assert_eq!(std::fs::read(&file).unwrap(), before);
+}
+
+#[tokio::test]
+async fn keys_are_used_again_once_they_have_run_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = SqlStore::open(folder.path()).unwrap();
+    let db = rusqlite::Connection::open(folder.path().join("loom.db")).unwrap();
+    outlive_the_keys(&store, || db.execute_batch("UPDATE executions SET key = 2147483643").unwrap()).await;
 }

@@ -1,6 +1,8 @@
 //! What every store must do. Each case runs on each store.
 
-#[path = "../../../tests/support/postgres.rs"]
+mod cluster;
+mod data_folder;
+#[path = "../../../../tests/support/postgres.rs"]
 #[expect(dead_code, reason = "the scenarios use the rest")]
 mod postgres;
 
@@ -36,6 +38,7 @@ macro_rules! cases {
 cases![
     an_id_is_taken_once,
     a_commit_creates_its_execution_once_and_never_joins_a_rival,
+    births_and_appends_that_come_together_each_leave_their_row,
     only_a_dead_owner_is_replaced_and_then_it_is_fenced,
     a_repeated_commit_is_written_once,
     unseen_mail_keeps_an_execution_due,
@@ -94,9 +97,14 @@ fn new(id: &str) -> NewExecution {
     }
 }
 
+async fn born(store: &dyn Store, new: NewExecution, node: &Node) -> Option<Receipt> {
+    let commit = commit(&new.id.0, 0, 0);
+    append(store, Commit { birth: Some((new.into(), node.id)), ..commit }).await
+}
+
 async fn owned(store: &dyn Store, id: &str) -> Node {
     let node = store.join().await.unwrap();
-    assert!(store.create(new(id).into(), Some(node.id)).await.unwrap());
+    born(store, new(id), &node).await.unwrap();
     node
 }
 
@@ -148,8 +156,8 @@ async fn log(store: &dyn Store, id: &str) -> Vec<Record> {
 }
 
 async fn an_id_is_taken_once(store: &dyn Store) {
-    assert!(store.create(new("a").into(), None).await.unwrap());
-    assert!(!store.create(NewExecution { flow: "g".into(), ..new("a") }.into(), None).await.unwrap());
+    assert!(store.create(new("a").into()).await.unwrap());
+    assert!(!store.create(NewExecution { flow: "g".into(), ..new("a") }.into()).await.unwrap());
     let row = store.find(&"a".into()).await.unwrap().unwrap();
     assert_eq!((&*row.flow, row.listing), ("f", Listing::ready(Status::Pending)));
     assert_eq!(log(store, "a").await, [record(0)]);
@@ -175,6 +183,47 @@ async fn a_commit_creates_its_execution_once_and_never_joins_a_rival(store: &dyn
     }
     assert_eq!(append(store, birth("taken", 7, 1)).await, None);
     assert_eq!(log(store, "taken").await, [record(0)]);
+}
+
+async fn births_and_appends_that_come_together_each_leave_their_row(store: &dyn Store) {
+    let (node, names) = (store.join().await.unwrap(), Vec::from_iter((0..60).map(|no| format!("e{no}"))));
+    let (is_old, ends) = (|no: usize| no.is_multiple_of(3), |no: usize| no % 3 < 2);
+    for (_, name) in names.iter().enumerate().filter(|(no, _)| is_old(*no)) {
+        born(store, new(name), &node).await.unwrap();
+    }
+    let write = |(no, name): (usize, &String)| {
+        let birth = (!is_old(no)).then(|| (new(name).into(), node.id));
+        let listing = listing(Status::Completed, None).filter(|_| ends(no));
+        append(store, Commit { birth, listing, release: ends(no), ..commit(name, 0, 2) })
+    };
+    assert!(
+        futures_util::future::join_all(names.iter().enumerate().map(write)).await.iter().all(Option::is_some)
+    );
+    for (no, name) in names.iter().enumerate() {
+        let row = store.find(&name.as_str().into()).await.unwrap().unwrap();
+        let status = if ends(no) { Status::Completed } else { Status::Running };
+        assert_eq!(
+            (row.listing.status, row.tip, row.link, row.started_at, row.updated_at),
+            (status, Sequence(2), record(2).proof.link(), 1000, 1002),
+            "{name}"
+        );
+        assert_eq!(log(store, name).await, [0, 1, 2].map(record));
+    }
+    assert_eq!(store.owned(node.id, 0).await.unwrap().len(), 20);
+}
+
+/// `age` brings the next key close to 2^31.
+async fn outlive_the_keys(store: &dyn Store, age: impl FnOnce()) {
+    let node = owned(store, "first").await;
+    age();
+    let names = Vec::from_iter((0..12).map(|no| format!("e{no}")));
+    for (name, count) in names.iter().zip(1..) {
+        let birth = Some((new(name).into(), node.id));
+        append(store, Commit { birth, ..commit(name, 0, count) }).await.unwrap();
+    }
+    for (name, count) in names.iter().zip(1..) {
+        assert_eq!(log(store, name).await, Vec::from_iter((0..=count).map(record)), "{name}");
+    }
 }
 
 async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
@@ -283,7 +332,7 @@ async fn a_question_takes_one_reply_in_time(store: &dyn Store) {
 
 async fn a_sweep_keeps_to_a_family_and_a_list_comes_in_pages(store: &dyn Store) {
     for id in ["é%", "é%/c", "é%b", "é%~1", "éx/c"] {
-        store.create(new(id).into(), None).await.unwrap();
+        store.create(new(id).into()).await.unwrap();
     }
     let (node, root) = (store.join().await.unwrap(), ExecutionId::from("é%"));
     let family = ["é%", "é%/c", "é%~1"].map(ExecutionId::from);
@@ -502,7 +551,7 @@ async fn a_module_goes_only_when_nothing_wants_it(store: &dyn Store) {
         store.put_module(module, Arc::from([]), 0).await.unwrap();
     }
     store.put_module(&modules[2], Arc::from([]), 900_000).await.unwrap();
-    store.create(new("a").into(), None).await.unwrap();
+    store.create(new("a").into()).await.unwrap();
     store.deploy(Deployment { version: 1, catalog: String::new() }).await.unwrap();
     for (deployment, dry_run, count) in [(0, false, 0), (1, true, 1), (1, false, 1), (1, false, 0)] {
         let sweep =
@@ -523,13 +572,14 @@ async fn a_closed_subject_begins_nothing_and_each_log_takes_one_tombstone(store:
     for name in ["s", "rival"] {
         store.put_subject(subject(name, Stage::Open)).await.unwrap();
     }
-    assert!(store.create(sealed("a").into(), Some(node.id)).await.unwrap());
-    store.create(NewExecution { chunks: vec![chunk(2)], ..new("plain") }.into(), None).await.unwrap();
+    born(store, sealed("a"), &node).await.unwrap();
+    store.create(NewExecution { chunks: vec![chunk(2)], ..new("plain") }.into()).await.unwrap();
     for stage in [Stage::Closing, Stage::Open] {
         store.put_subject(subject("s", stage)).await.unwrap();
     }
     assert_eq!(store.subjects(None).await.unwrap(), [subject("s", Stage::Closing)]);
-    assert!(!store.create(sealed("b").into(), None).await.unwrap());
+    assert!(!store.create(sealed("b").into()).await.unwrap());
+    assert_eq!(born(store, sealed("b"), &node).await, None);
     append(store, Commit { changes: vec![Change::Spawn(sealed("a/c"))], ..commit("a", 0, 1) }).await;
 
     for (sequence, is_written) in [(1, false), (2, true), (3, false)] {
@@ -569,7 +619,7 @@ async fn a_key_changes_only_from_what_was_read(store: &dyn Store) {
 async fn only_a_node_with_its_label_takes_an_execution(store: &dyn Store) {
     let (node, id) = (store.join().await.unwrap(), &ExecutionId::from("a"));
     let labelled = NewExecution { label: Some("gpu".into()), is_unowned: true, ..new("a") };
-    store.create(labelled.into(), Some(node.id)).await.unwrap();
+    born(store, labelled, &node).await.unwrap();
     assert_eq!(store.owned(node.id, 0).await.unwrap(), []);
     for (labels, fits) in
         [(Some(&["gpu.2", "g"][..]), false), (Some(&[]), false), (Some(&["eu", "gpu"]), true)]
@@ -589,12 +639,6 @@ async fn racing_writers_lose_nothing(store: &dyn Store) {
     race(&[store]).await;
 }
 
-#[tokio::test]
-async fn nor_do_those_of_several_nodes() {
-    let url = postgres::SHARED.database();
-    race(&[&connect(&url).await, &connect(&url).await, &connect(&url).await]).await;
-}
-
 async fn race(stores: &[&dyn Store]) {
     let (store, names) = (stores[0], Vec::from_iter((0..40).map(|no| format!("e{no}"))));
     for name in names.iter().map(String::as_str).chain(["inbox"]) {
@@ -611,45 +655,4 @@ async fn race(stores: &[&dyn Store]) {
     assert_eq!(store.spent(vec!["all".into()]).await.unwrap(), [Usage::from_amounts([40; 4])]);
     let mail = store.mail(&"inbox".into(), MailNo(0), MailNo(0)).await.unwrap();
     assert!(mail.notices.iter().map(|notice| notice.no.0).eq(1..=40));
-}
-
-#[tokio::test]
-async fn nodes_that_start_together_make_one_schema_and_a_newer_one_is_refused() {
-    let url = postgres::SHARED.database();
-    let stores = futures_util::future::join_all((0..6).map(|_| connect(&url))).await;
-    let creations = stores.iter().map(|store| store.create(new("a").into(), None));
-    let created = futures_util::future::join_all(creations).await;
-    assert_eq!(created.into_iter().filter(|it| *it.as_ref().unwrap()).count(), 1);
-    postgres::psql(&url, "UPDATE loom.format SET version = 2");
-    assert!(matches!(SqlStore::connect(Url::parse(&url).unwrap(), 1).await, Err(OpenError::Newer(2))));
-}
-
-#[tokio::test]
-async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
-    let url = postgres::SHARED.database();
-    let store = connect(&url).await;
-    let (first, second) = (owned(&store, "a").await, store.join().await.unwrap());
-    let edit = |change: &str| postgres::psql(&url, &format!("UPDATE loom.nodes SET {change}"));
-    let renew =
-        async |node: &Node| store.renew(node.id).await.unwrap().map(|it| (it.may_expel, it.has_expelled));
-
-    // As after an outage of the database, when nobody could renew, and a newcomer is first.
-    edit("expires_at = 1");
-    let third = store.join().await.unwrap();
-    assert_eq!([renew(&third).await, renew(&third).await, renew(&second).await], [Some((true, false)); 3]);
-    assert_eq!(renew(&first).await, Some((false, false)));
-
-    let name = postgres::psql(&url, "SELECT client FROM loom.nodes LIMIT 1");
-    let stuck = Url::parse(&url).unwrap().connect().await.unwrap();
-    stuck
-        .batch_execute(&format!("SET application_name = '{name}'; BEGIN; SELECT pg_sleep(0.6)"))
-        .await
-        .unwrap();
-    edit(&format!("expires_at = 1 WHERE id = {}", first.id.0));
-    assert_eq!(renew(&second).await, Some((true, false)));
-    assert_eq!(store.claim(&"a".into(), &plain(&second), u64::MAX).await.unwrap(), None);
-    edit("suspected_at = suspected_at - lease / 3");
-    assert_eq!([renew(&second).await, renew(&first).await], [Some((false, true)), None]);
-    assert!(store.claim(&"a".into(), &plain(&second), 0).await.unwrap().is_some());
-    assert!(stuck.batch_execute("SELECT pg_sleep(60)").await.is_err(), "its transaction goes on");
 }
