@@ -15,6 +15,7 @@ mod bindings;
 mod cache;
 mod component;
 mod egress;
+mod folders;
 mod image;
 mod instance;
 mod mcp;

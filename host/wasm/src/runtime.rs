@@ -1,11 +1,6 @@
 //! Setting up wasmtime, and compiling.
 
-use std::{
-    collections::VecDeque,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use loom_engine::{Module, Runner, Runtime, manifest::ToolSpec};
@@ -26,7 +21,7 @@ use crate::{
     cache::Compiled,
     component::{Linked, Linkers, flatten},
     egress::{Broker, Granted, secrets},
-    image,
+    folders, image,
     instance::Instance,
     mcp, sandbox, script,
     ticker::Ticker,
@@ -194,18 +189,7 @@ impl Runtime for WasmRuntime {
     }
 
     fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
-        for dir in &spec.dirs {
-            let (path, data) = (dir.host.display(), self.data.as_deref().map(real_path));
-            if !dir.host.is_dir() {
-                return Err(format!("{path} is not a folder; create it"));
-            } else if data.is_some_and(|data| {
-                data.starts_with(real_path(&dir.host)) || real_path(&dir.host).starts_with(data)
-            }) {
-                return Err(format!(
-                    "{path} overlaps the data folder, with every journal and all compiled code; grant another"
-                ));
-            }
-        }
+        spec.dirs.iter().try_for_each(|dir| folders::check(&dir.host, self.data.as_deref()))?;
         url_tool::headers(spec)?;
         loom_sql::check(spec)?;
         spec.connections.values().try_for_each(|it| secrets::check_name(&it.secret))?;
@@ -235,13 +219,4 @@ impl Runtime for WasmRuntime {
             (self.sandbox.get_or_try_init(link).await?.clone(), self.broker.grant(&Arc::default())?);
         Ok(Box::new(|call| Box::pin(sandbox::run(component, nothing, call))))
     }
-}
-
-/// `path` with its links followed, as far as it exists.
-fn real_path(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or(path.into());
-    let real = path
-        .ancestors()
-        .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
-    real.unwrap_or(path)
 }
