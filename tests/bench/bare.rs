@@ -62,14 +62,18 @@ fn fresh(pre: &AppPre<Bare>) -> (App, Store<Bare>) {
     (pre.instantiate(&mut store).unwrap(), store)
 }
 
-/// Calls of a tool, each in a fresh store.
-pub fn fresh_stores() -> Figures {
+/// A call of a tool in a fresh store.
+pub fn fresh_call() -> impl Fn() {
     let (pre, item) = (link(), String::from(r#"{"i":1}"#));
-    let call = || {
+    move || {
         let (app, store) = fresh(&pre);
         assert_eq!(app.loom_kernel_tool().call_call(store, "echo", &item).unwrap().unwrap(), item);
-    };
-    each(call);
+    }
+}
+
+pub fn fresh_stores() -> Figures {
+    let call = fresh_call();
+    each(&call);
     [("floor_ms", each(call))].into()
 }
 

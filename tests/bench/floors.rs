@@ -11,14 +11,16 @@ use std::{
 };
 
 use loom_journal::{Event, Key, Link, Proof, Record, Scribe, Sequence, Signer};
-use rusqlite::Connection;
+use rusqlite::{Connection, params_from_iter};
 
 use crate::{
     Figures,
+    bare::fresh_call,
     node::{scratch, syncs},
 };
 
 const COUNT: u32 = 5000;
+const INSERT: &str = "INSERT INTO rows (body) VALUES (?1)";
 
 /// Milliseconds that `work` takes, on average.
 pub fn each(mut work: impl FnMut()) -> f64 {
@@ -27,25 +29,42 @@ pub fn each(mut work: impl FnMut()) -> f64 {
     started.elapsed().as_secs_f64() * 1000.0 / f64::from(COUNT)
 }
 
-/// Gives `measure` a commit of one 150-byte row, with Loom's durability settings.
-fn with_commit(measure: impl FnOnce(&mut dyn FnMut()) -> Figures) -> Figures {
+/// Gives `measure` a transaction of these statements, with Loom's durability settings. Each is given 150 bytes.
+fn with_commit<T>(statements: &[&str], measure: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
     let folder = scratch();
     let db = Connection::open(folder.path().join("bare.db")).unwrap();
     let setup = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-        CREATE TABLE rows (key INTEGER PRIMARY KEY, body TEXT)";
+        CREATE TABLE rows (key INTEGER PRIMARY KEY, body TEXT);
+        CREATE TABLE tips (tip INTEGER, body TEXT); INSERT INTO tips VALUES (0, '')";
     db.execute_batch(setup).unwrap();
-    let mut insert = db.prepare("INSERT INTO rows (body) VALUES (?1)").unwrap();
-    let mut commit = || assert_eq!(insert.execute(["x".repeat(150)]).unwrap(), 1);
+    let mut statements = Vec::from_iter(statements.iter().map(|sql| db.prepare(sql).unwrap()));
+    let body = ["x".repeat(150)];
+    let mut commit = || {
+        for statement in &mut statements {
+            statement.execute(params_from_iter(&body[..statement.parameter_count()])).unwrap();
+        }
+    };
     // A WAL is slower while it grows.
     (0..1500).for_each(|_| commit());
     measure(&mut commit)
 }
 
+/// A commit of one row, and the least that a step can be: a commit of its two events and of its log's
+/// tip, and then its tool in a fresh store.
 pub fn commits() -> Figures {
-    with_commit(|commit| {
+    let (floor, syncs) = with_commit(&[INSERT], |commit| {
         let synced = syncs();
-        [("floor_ms", each(commit)), ("floor_syncs", (syncs() - synced) / f64::from(COUNT))].into()
-    })
+        (each(commit), (syncs() - synced) / f64::from(COUNT))
+    });
+    let step = ["BEGIN IMMEDIATE", INSERT, INSERT, "UPDATE tips SET tip = tip + 1, body = ?1", "COMMIT"];
+    let call = fresh_call();
+    let step = with_commit(&step, |commit| {
+        each(|| {
+            commit();
+            call();
+        })
+    });
+    [("floor_ms", floor), ("floor_syncs", syncs), ("bare_step_ms", step)].into()
 }
 
 /// A byte over loopback to a thread that has idled for 100 ms, two commits, as of a message and of a
@@ -54,7 +73,7 @@ pub fn cold_commits() -> Figures {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let mut server = listener.accept().unwrap().0;
-    with_commit(|commit| {
+    with_commit(&[INSERT], |commit| {
         let times = thread::spawn(move || {
             Vec::from_iter((0..15).map(|_| {
                 thread::sleep(Duration::from_millis(100));

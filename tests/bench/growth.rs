@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use crate::{
     Figures,
     node::{Node, new_id},
-    workloads::{CLIENTS, one_flow, start_many, timed},
+    workloads::{CLIENTS, one_flow, outputs, start_many, timed},
 };
 
 /// Each with its smaller size.
@@ -20,29 +20,37 @@ pub async fn measure(kind: &str, size: u32) -> Figures {
 async fn seconds(kind: &str, size: u32) -> f64 {
     let node = Node::rust();
     one_flow(&node, "serial", 1000, "").await;
-    let seconds = match kind {
+    match kind {
         "steps" => one_flow(&node, "serial", size, "").await["seconds"],
         "handles" => one_flow(&node, "fanout", size, "").await["seconds"],
-        "stored" => timed(async { drop(start_many(&node, "serial", "3", size, CLIENTS).await) }).await,
+        "stored" => stored(&node, size).await,
         "timers" => timers(&node, size).await,
         _ => {
             let (text, mut connection) = (noise(size), node.connect().await);
             timed(connection.run("carry", &new_id(), &text, &text)).await
         }
-    };
-    node.assert_sound().await;
+    }
+}
+
+async fn stored(node: &Node, count: u32) -> f64 {
+    let (started, output) = (Instant::now(), outputs(3));
+    let ids = start_many(node, "serial", "3", count, CLIENTS).await;
+    let seconds = started.elapsed().as_secs_f64();
+    node.finish_all(&ids, &output).await;
     seconds
 }
 
 /// From the moment at which `count` timers are all due, until their flows have ended.
 async fn timers(node: &Node, count: u32) -> f64 {
-    let lead = Duration::from_millis(1000 + u64::from(count) / 5);
+    let lead = Duration::from_millis(1000 + u64::from(count) / 2);
     let (due, time) = (Instant::now() + lead, (SystemTime::now() + lead).duration_since(UNIX_EPOCH).unwrap());
-    start_many(node, "alarm", &time.as_millis().to_string(), count, CLIENTS).await;
+    let ids = start_many(node, "alarm", &time.as_millis().to_string(), count, CLIENTS).await;
     assert!(Instant::now() < due, "the timers were due before all were set");
     tokio::time::sleep_until(due.into()).await;
     node.until_none(&["suspended", "running"]).await;
-    due.elapsed().as_secs_f64()
+    let seconds = due.elapsed().as_secs_f64();
+    node.finish_all(&ids, "null").await;
+    seconds
 }
 
 /// A JSON string of `bytes` letters, which neither repeat nor compress well.

@@ -1,6 +1,7 @@
 //! A real `loom serve` with default settings, and a client that costs next to nothing.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     fs,
     io::{BufRead, BufReader},
@@ -10,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join_all;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{
@@ -121,13 +123,22 @@ impl Node {
         }
     }
 
-    /// For the flows whose results are not waited for.
-    pub async fn assert_sound(&self) {
-        let mut connection = self.connect().await;
-        for filter in ["status=failed", "reason=blocked", "reason=in-doubt"] {
-            let found = connection.request("GET", &format!("/v1/executions?{filter}"), "").await;
-            assert!(!found.contains("executionId"), "{found}");
-        }
+    /// Checks that each of these flows ends with `output`.
+    pub async fn finish_all(&self, ids: &[String], output: &str) {
+        self.for_each(ids, 8, async |connection, id| connection.finish(id, output).await).await;
+    }
+
+    /// Has `clients` connections share out `ids`.
+    pub async fn for_each(&self, ids: &[String], clients: usize, act: impl AsyncFn(&mut Connection, &str)) {
+        let ids = RefCell::new(ids.iter());
+        let next = || ids.borrow_mut().next();
+        let client = async |_| {
+            let mut connection = self.connect().await;
+            while let Some(id) = next() {
+                act(&mut connection, id).await;
+            }
+        };
+        join_all((0..clients).map(client)).await;
     }
 }
 
@@ -165,9 +176,12 @@ impl Connection {
     /// Starts or joins an execution with these `fields`, and checks its output.
     pub async fn run_with(&mut self, id: &str, fields: &str, output: &str) {
         let body = format!(r#"{{"id":"{id}",{fields}}}"#);
-        let answer = self.request("POST", "/v1/executions?wait=5m", &body).await;
-        let expected = format!(r#"{{"executionId":"{id}","status":"completed","output":{output}}}"#);
-        assert!(answer == expected, "a wrong result: {answer:.300}");
+        check(self.request("POST", "/v1/executions?wait=5m", &body).await, id, output);
+    }
+
+    /// Waits for an execution that was started before, and checks its output.
+    pub async fn finish(&mut self, id: &str, output: &str) {
+        check(self.request("GET", &format!("/v1/executions/{id}/result?wait=5m"), "").await, id, output);
     }
 
     pub async fn run(&mut self, flow: &str, id: &str, input: &str, output: &str) {
@@ -183,6 +197,11 @@ impl Connection {
         )
         .await;
     }
+}
+
+fn check(answer: &str, id: &str, output: &str) {
+    let expected = format!(r#"{{"executionId":"{id}","status":"completed","output":{output}}}"#);
+    assert!(answer == expected, "a wrong result: {answer:.300}");
 }
 
 /// Where the body begins and ends, once the head has come.

@@ -12,7 +12,7 @@ use crate::{
     Figures, growth,
     node::{Connection, Node, new_id},
     report,
-    workloads::{await_waiter, outputs, signal},
+    workloads::{await_waiter, outputs, signal, wake_all},
 };
 
 const MINUTES: u64 = 10;
@@ -20,7 +20,14 @@ const CLIENTS: u64 = 32;
 /// Each client's pace, which keeps the database to a few gigabytes.
 const PACE: Duration = Duration::from_millis(20);
 
-async fn act(connection: &mut Connection, turn: u64) {
+/// The flows whose results are checked only at the end.
+#[derive(Default)]
+struct Unfinished {
+    alarms: Vec<String>,
+    waiters: Vec<String>,
+}
+
+async fn act(connection: &mut Connection, turn: u64, unfinished: &mut Unfinished) {
     let id = new_id();
     match turn % 50 {
         0 => connection.run("fanout", &id, "50", &outputs(50)).await,
@@ -33,9 +40,12 @@ async fn act(connection: &mut Connection, turn: u64) {
         6..9 => {
             let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() + 5000;
             connection.start("alarm", &id, &time.to_string()).await;
+            unfinished.alarms.push(id);
         }
-        // These stay parked for good.
-        9..12 => connection.start("waiter", &id, "null").await,
+        9..12 => {
+            connection.start("waiter", &id, "null").await;
+            unfinished.waiters.push(id);
+        }
         12..18 => {
             connection.start("waiter", &id, "null").await;
             signal(connection, &id).await;
@@ -50,13 +60,15 @@ async fn act(connection: &mut Connection, turn: u64) {
 pub async fn run() -> Figures {
     let (node, started, done) = (Node::rust(), Instant::now(), Cell::new(0.0));
     let client = async |first| {
-        let (mut connection, mut pace) = (node.connect().await, interval(PACE));
+        let (mut connection, mut pace, mut unfinished) =
+            (node.connect().await, interval(PACE), Unfinished::default());
         pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
         for turn in (first..).take_while(|_| started.elapsed().as_secs() < 60 * MINUTES) {
             pace.tick().await;
-            act(&mut connection, turn).await;
+            act(&mut connection, turn, &mut unfinished).await;
             done.set(done.get() + 1.0);
         }
+        unfinished
     };
     let minute = async || {
         let mut peaks = Figures::new();
@@ -77,7 +89,10 @@ pub async fn run() -> Figures {
         }
         minute().await
     };
-    let last = join(join_all((0..CLIENTS).map(client)), watch).await.1;
-    node.assert_sound().await;
+    let (unfinished, last) = join(join_all((0..CLIENTS).map(client)), watch).await;
+    for Unfinished { alarms, waiters } in unfinished {
+        node.finish_all(&alarms, "null").await;
+        wake_all(&node, &waiters).await;
+    }
     last
 }

@@ -100,31 +100,28 @@ pub async fn wake(node: &Node, flows: u32) -> Figures {
     [("p50_ms", percentile(&mut latencies, 0.5))].into()
 }
 
-/// Starts `count` flows through `clients` connections, waits until they have parked or ended, and
-/// gives the ids of the oldest eight.
+/// Starts `count` flows through `clients` connections, waits until they have parked or ended, and gives their ids.
 pub async fn start_many(node: &Node, flow: &str, input: &str, count: u32, clients: usize) -> Vec<String> {
-    let (ids, oldest) = (RefCell::new((0..count).map(|_| new_id())), RefCell::new(Vec::new()));
-    let next = || ids.borrow_mut().next();
-    let client = async |_| {
-        let mut connection = node.connect().await;
-        while let Some(id) = next() {
-            connection.start(flow, &id, input).await;
-            if oldest.borrow().len() < 8 {
-                oldest.borrow_mut().push(id);
-            }
-        }
-    };
-    join_all((0..clients).map(client)).await;
+    let ids = Vec::from_iter((0..count).map(|_| new_id()));
+    node.for_each(&ids, clients, async |connection, id| connection.start(flow, id, input).await).await;
     node.until_none(&["pending", "running"]).await;
-    oldest.take()
+    ids
+}
+
+/// Signals parked flows, and checks their results.
+pub async fn wake_all(node: &Node, ids: &[String]) {
+    let wake = async |connection: &mut Connection, id: &str| {
+        signal(connection, id).await;
+        connection.finish(id, SIGNAL).await;
+    };
+    node.for_each(ids, CLIENTS, wake).await;
 }
 
 /// The memory that `flows` parked flows take, and the CPU while nothing happens.
 pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     sleep(Duration::from_secs(1)).await;
     let idle = node.rss_mib();
-    let oldest = start_many(node, "waiter", "null", flows, clients).await;
-    node.assert_sound().await;
+    let ids = start_many(node, "waiter", "null", flows, clients).await;
     sleep(Duration::from_secs(3)).await;
     let rss = node.rss_mib();
     // Until the WAL has been emptied.
@@ -139,12 +136,14 @@ pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     let since = |(thread, time): (_, f64)| time - before.get(&thread).unwrap_or(&0.0);
     let cores = after.into_iter().map(since).sum::<f64>() / 10.0;
     let (mut connection, mut wakes) = (node.connect().await, Vec::new());
+    let (oldest, others) = ids.split_at(8);
     for id in oldest {
         sleep(Duration::from_millis(100)).await;
         let sent = Instant::now();
-        signal(&mut connection, &id).await;
-        wakes.push((await_waiter(&mut connection, &id).await - sent).as_secs_f64());
+        signal(&mut connection, id).await;
+        wakes.push((await_waiter(&mut connection, id).await - sent).as_secs_f64());
     }
+    wake_all(node, others).await;
     [
         ("rss_mib", rss),
         ("idle_rss_mib", idle),
