@@ -49,8 +49,8 @@ fn with_commit<T>(statements: &[&str], measure: impl FnOnce(&mut dyn FnMut()) ->
     measure(&mut commit)
 }
 
-/// A commit of one row, and the least that a step can be: a commit of its two events and of its log's
-/// tip, and then its tool in a fresh store.
+/// A commit of one row, and a step by Loom's design with none of its code: a commit of two events and of
+/// the log's tip, and then the tool in a fresh store.
 pub fn commits() -> Figures {
     let (floor, syncs) = with_commit(&[INSERT], |commit| {
         let synced = syncs();
@@ -58,6 +58,7 @@ pub fn commits() -> Figures {
     });
     let step = ["BEGIN IMMEDIATE", INSERT, INSERT, "UPDATE tips SET tip = tip + 1, body = ?1", "COMMIT"];
     let call = fresh_call();
+    each(&call);
     let step = with_commit(&step, |commit| {
         each(|| {
             commit();

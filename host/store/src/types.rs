@@ -466,7 +466,7 @@ impl Room {
 /// Executions of one flow that have the same listing, but for wake times and the names of waits.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
-    /// The one that was created first.
+    /// The one that started first, to the second.
     pub oldest: Row,
     /// How many there are.
     pub count: u64,

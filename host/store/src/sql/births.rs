@@ -55,7 +55,8 @@ impl Together for Arc<NewExecution> {
     }
 }
 
-/// The next key in order, or when those have run out one that a deletion has freed.
+/// The next key, or when those have run out any that is free. If two nodes then take the same one, the
+/// table refuses the second, whose write is tried again.
 fn new_key(db: &dyn Db) -> Result<i64> {
     if let key @ ..KEYS = db.next_key()? {
         return Ok(key);

@@ -101,9 +101,11 @@ pub(super) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
 }
 
 pub(super) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
+    // Keys need not follow time, so the least is taken of the second and the key as one number.
     let sql = format!(
         "SELECT {ROW}, size FROM (
-            SELECT min(key) AS oldest, count(*) AS size FROM executions INDEXED BY by_status
+            SELECT min(((started_at / 1000) << 31) | key) & 2147483647 AS oldest, count(*) AS size
+            FROM executions INDEXED BY by_status
             WHERE status = ?1 AND started_at >= ?2 AND imported = 0
             GROUP BY flow, reason, code, step, CASE WHEN reason = 'blocked' THEN waiting_on END
         ) AS counted CROSS JOIN executions WHERE key = oldest"

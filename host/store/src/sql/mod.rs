@@ -68,7 +68,7 @@ pub(crate) trait Db {
         keys.iter().enumerate().try_for_each(one)
     }
 
-    /// A key that no execution has. It may be too large for one.
+    /// A key that it has not given before, or whose execution is gone. It may be too large for one.
     fn next_key(&self) -> Result<i64>;
 
     /// The time that leases go by.

@@ -91,17 +91,16 @@ impl Commit {
     /// Creates its execution, if it is to and may.
     fn give_birth(&self, db: &dyn Db) -> Result<Option<Owned>> {
         let Some((new, owner)) = &self.birth else { return Ok(None) };
-        if !new.is_welcome(db)? {
+        if !new.is_welcome(db)? || (self.fence, self.after) != (Fence::FIRST, new.first.sequence) {
             return Ok(None);
         }
-        let is_final = self.listing.is_none()
-            && self.condition.is_none()
-            && !self.release
-            && self.mail_seen == MailNo(0);
+        let owner = Some(*owner).filter(|_| !new.is_unowned);
+        let is_plain = self.listing.is_none() && self.condition.is_none() && self.mail_seen == MailNo(0);
+        let is_final = is_plain && owner.is_some() && !self.release;
         let last = self.events.last().filter(|_| is_final).unwrap_or(&new.first);
-        let (key, owner) = (create(db, new, Some(*owner), None, last)?, Some(*owner));
-        let (tip, link) = (new.first.sequence, new.first.proof.link().0.into());
-        Ok(Some(Owned { key, chain: key, owner, tip, mail: MailNo(0), fence: Fence::FIRST, link, is_final }))
+        let key = create(db, new, owner, None, last)?;
+        let (tip, link) = (self.after, new.first.proof.link().0.into());
+        Ok(Some(Owned { key, chain: key, owner, tip, mail: MailNo(0), fence: self.fence, link, is_final }))
     }
 
     /// Whether `row` has the log that this commit is for. One that it was to create may be a rival's,

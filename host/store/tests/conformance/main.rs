@@ -51,6 +51,7 @@ cases![
     turns_are_counted_across_nodes_and_die_with_theirs,
     a_deployment_wakes_what_an_earlier_one_held,
     tenants_are_swept_listed_and_asked_apart,
+    a_census_names_the_oldest_whatever_its_key,
     a_key_is_swapped_once,
     a_log_is_compacted_once_and_its_owner_goes_on,
     a_deletion_takes_everything_unless_something_has_changed,
@@ -183,6 +184,8 @@ async fn a_commit_creates_its_execution_once_and_never_joins_a_rival(store: &dyn
     }
     assert_eq!(append(store, birth("taken", 7, 1)).await, None);
     assert_eq!(log(store, "taken").await, [record(0)]);
+    assert_eq!(append(store, Commit { fence: Fence(9), ..birth("misfit", 7, 1) }).await, None);
+    assert_eq!(store.find(&"misfit".into()).await.unwrap(), None);
 }
 
 async fn births_and_appends_that_come_together_each_leave_their_row(store: &dyn Store) {
@@ -460,6 +463,15 @@ async fn tenants_are_swept_listed_and_asked_apart(store: &dyn Store) {
     let module = Some(Fingerprint::of(b"a~~2"));
     assert_eq!(store.list(&Filter { module, ..filter }).await.unwrap()[0].id, "a~~2".into());
     assert_eq!(store.census(0).await.unwrap().iter().map(|group| group.count).collect::<Vec<_>>(), [5]);
+}
+
+async fn a_census_names_the_oldest_whatever_its_key(store: &dyn Store) {
+    for (id, second) in [("later", 9), ("oldest", 1), ("latest", 20)] {
+        let first = Record { timestamp: (4_000_000_000 + second) * 1000, ..record(0) };
+        store.create(NewExecution { first, ..new(id) }.into()).await.unwrap();
+    }
+    let groups = store.census(0).await.unwrap();
+    assert_eq!(Vec::from_iter(groups.iter().map(|it| (&*it.oldest.id.0, it.count))), [("oldest", 3)]);
 }
 
 async fn a_key_is_swapped_once(store: &dyn Store) {
