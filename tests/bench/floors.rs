@@ -41,7 +41,9 @@ fn with_commit<T>(statements: &[&str], measure: impl FnOnce(&mut dyn FnMut()) ->
     let body = ["x".repeat(150)];
     let mut commit = || {
         for statement in &mut statements {
-            statement.execute(params_from_iter(&body[..statement.parameter_count()])).unwrap();
+            let body = &body[..statement.parameter_count()];
+            let rows = statement.execute(params_from_iter(body)).unwrap();
+            assert!(body.is_empty() || rows == 1, "it wrote {rows} rows");
         }
     };
     // A WAL is slower while it grows.

@@ -18,15 +18,6 @@ const KEY_DRAWS: usize = 1000;
 const FIND: &str = "SELECT key FROM executions WHERE id = ?1";
 
 impl NewExecution {
-    /// Those that [`create`] needs for a chain's first.
-    pub(super) fn locks(&self) -> Vec<Lock> {
-        let subject = self.seal.as_ref().map(|seal| Lock::Named("subject", seal.subject.clone()));
-        [Some(Lock::family(&self.id)), subject, self.chunks.first().map(|_| Lock::table("chunks"))]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-
     pub(super) fn is_taken(&self, db: &dyn Db) -> Result<bool> {
         db.exists(FIND, params![self.id])
     }
@@ -42,7 +33,11 @@ impl Together for Arc<NewExecution> {
     type Output = bool;
 
     fn locks(&self) -> Vec<Lock> {
-        NewExecution::locks(self)
+        let subject = self.seal.as_ref().map(|seal| Lock::Named("subject", seal.subject.clone()));
+        [Some(Lock::family(&self.id)), subject, self.chunks.first().map(|_| Lock::table("chunks"))]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn write(db: &dyn Db, all: &[Self]) -> Result<Vec<bool>> {

@@ -191,7 +191,7 @@ async fn a_commit_creates_its_execution_once_and_never_joins_a_rival(store: &dyn
 async fn births_and_appends_that_come_together_each_leave_their_row(store: &dyn Store) {
     let (node, names) = (store.join().await.unwrap(), Vec::from_iter((0..60).map(|no| format!("e{no}"))));
     let (is_old, ends) = (|no: usize| no.is_multiple_of(3), |no: usize| no % 3 < 2);
-    for (_, name) in names.iter().enumerate().filter(|(no, _)| is_old(*no)) {
+    for name in names.iter().step_by(3) {
         born(store, new(name), &node).await.unwrap();
     }
     let write = |(no, name): (usize, &String)| {
