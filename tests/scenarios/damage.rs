@@ -1,0 +1,1 @@
+//! A damaged or full store stops only the work that it must, and says so.

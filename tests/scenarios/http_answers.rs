@@ -1,0 +1,1 @@
+//! What a tool sends, and how the answers that it gets are decoded and classified.

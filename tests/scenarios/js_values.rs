@@ -1,0 +1,1 @@
+//! Values that cross between JavaScript and the host arrive as they were meant, or are refused.
