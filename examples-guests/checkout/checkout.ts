@@ -10,16 +10,17 @@ export const checkout = flow("checkout", async (ctx, { patience }: { patience: s
   return name;
 });
 
-type Delivery = { headers: Record<string, string>; body: string };
+type Delivery = { headers: Record<string, string>; body?: string; bodyBase64?: string; text?: string };
 
-export const verify = tool("verify", async (_, { headers, body }: Delivery) => {
-  const bytes = (text = "") => new TextEncoder().encode(text);
+export const verify = tool("verify", async (_, { headers, body, bodyBase64, text }: Delivery) => {
+  const bytes = (value = "") => new TextEncoder().encode(value);
   const hmac = { name: "HMAC", hash: "SHA-256" };
   const key = await crypto.subtle.importKey("raw", bytes(process.env.PAY_SECRET), hmac, false, ["verify"]);
   const signature = Uint8Array.fromHex(headers["x-signature"] ?? "");
-  if (!(await crypto.subtle.verify("HMAC", key, signature, bytes(body)))) {
+  const signed = bodyBase64 ? Uint8Array.fromBase64(bodyBase64) : bytes(body);
+  if (!(await crypto.subtle.verify("HMAC", key, signature, signed))) {
     throw Failure.permanent("forged", "the signature does not match");
   }
-  const event = parseJson(body) as { id: string; checkout: string };
+  const event = parseJson(text ?? "") as { id: string; checkout: string };
   return { send: { to: event.checkout, topic: "paid", payload: event, messageId: event.id } };
 });

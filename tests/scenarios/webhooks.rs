@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{ops::*, project::Project, repository};
+use crate::support::{assert_has, ops::*, project::Project, repository, server::rest_of};
 
 #[test]
 fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
@@ -33,6 +33,40 @@ fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
     project.loom(&["unpause"]).exits(0);
     project.loom(&["recover"]).exits(0);
     assert_eq!((messages, project.loom(&["surface", "c-1"]).output()), (1, json!({"phase": "paid"})));
+}
+
+#[test]
+fn case_a_signed_body_is_parsed_in_any_charset() {
+    const TEXT: &str = r#"{"id": "é", "checkout": "c-1"}"#;
+    let project = Project::bare();
+    project.set_secret("PAY_SECRET", "dummy-secret");
+    project.loom(&["deploy", repository().join("examples-guests/checkout").to_str().unwrap()]).exits(0);
+    let server = project.serve(&[]);
+    server.loom(&["run", "checkout", "--id", "c-1", "--input", r#"{"patience": "1h"}"#]).exits(3);
+    project.loom(&["pause", "--flow", "checkout"]).exits(0);
+    let marked = format!("\u{feff}{TEXT}");
+    // Each signature is the HMAC-SHA256 of those bytes.
+    for (content_type, body, signature) in [
+        (
+            "application/json",
+            marked.as_bytes().to_vec(),
+            "4740adfe051aa60155f98c09d6fa34934832b737b55e557c7ec2f72b2105a920",
+        ),
+        (
+            "application/json",
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            "ee1a2ff98958603625254124afc81201838dd45d04f70217d30e472e9f92aacd",
+        ),
+        (
+            "application/json; charset=\"ISO-8859-1\"",
+            TEXT.chars().map(|c| c as u8).collect(),
+            "bc8cfabef66f3ca968ff2a29d6108c5b659420e1b2dabd69093a7ad3db033fc1",
+        ),
+    ] {
+        let headers = [("Content-Type", content_type), ("X-Signature", signature)];
+        server.with("").send("POST", "/webhooks/payments", &headers, &body).ok();
+    }
+    assert_eq!(project.sql("SELECT count(*) FROM message_ids"), "1", "each gave the same id");
 }
 
 /// With a webhook whose tool takes the request's body for its own output.
@@ -83,6 +117,65 @@ fn a_webhook_starts_and_answers_within_its_flows_and_tenant() {
     anybody.post("/webhooks/h?busy", json!({})).refused(503, "not accepted");
     let seen = anybody.send("POST", "/webhooks/h?mirror", &[("X-A", "1"), ("X-A", "2")], b"\xff\0").ok();
     assert_eq!([&seen["headers"]["x-a"], &seen["bodyBase64"]], ["1, 2", "/wA="]);
+}
+
+#[test]
+fn case_a_webhooks_tool_chooses_the_response_and_sees_the_method() {
+    let project = trusting("tool = 'trust'\nflows = ['echo']");
+    let schema = "{ type = 'object', additionalProperties = false, properties = { query = {}, body = {} } }";
+    project.add_tool("strict", &format!("module = 'hook.ts'\nexport = 'trust'\ninput-schema = {schema}"));
+    project.edit("[flows.relay]", "[webhooks.strict]\ntool = 'strict'\nflows = ['echo']\n[flows.relay]");
+    let server = project.serve(&[]);
+    let anybody = server.with("");
+    let exchange = |method: &str, meaning: Value| {
+        let body = meaning.to_string();
+        let head = format!("host: loom\r\nconnection: close\r\ncontent-length: {}", body.len());
+        rest_of(anybody.begin(&format!("{method} /webhooks/h HTTP/1.1\r\n{head}\r\n\r\n{body}")))
+    };
+    for (method, chosen, status, header, body) in [
+        ("POST", json!({"body": "a \"token\""}), 200, "content-type: text/plain", "a \"token\""),
+        ("POST", json!({}), 200, "content-length: 0", ""),
+        ("POST", json!({"status": 202, "body": [1]}), 202, "content-type: application/json", "[1]"),
+        ("GET", json!({"status": 403}), 403, "content-length: 0", ""),
+        ("GET", json!({"contentType": "text/html", "body": "<b>"}), 200, "content-type: text/html", "<b>"),
+    ] {
+        let whole = exchange(method, json!({"response": chosen}));
+        assert_has(&whole, &format!("HTTP/1.1 {status} "));
+        assert_eq!(whole.split_once("\r\n\r\n").unwrap().1, body);
+        for line in
+            [header, "content-disposition: attachment", "content-security-policy: sandbox;", "nosniff"]
+        {
+            assert_has(&whole, line);
+        }
+    }
+    assert_eq!(anybody.get("/webhooks/h?mirror").ok()["method"], "GET");
+    assert_eq!(anybody.get("/webhooks/strict?mirror").ok(), json!({"query": "mirror", "body": ""}));
+
+    let start = json!({"flow": "echo", "id": "e"});
+    assert_has(exchange("GET", json!({"start": start})), "HTTP/1.1 403 ");
+    for wrong in [json!({"status": 302}), json!({"contentType": "a\r\nb"}), json!({"headers": {}})] {
+        anybody.post("/webhooks/h", json!({"start": start, "response": wrong})).refused(503, "not accepted");
+    }
+    assert_eq!(project.ids(""), "");
+}
+
+#[test]
+fn case_graph_meta_and_slack_get_the_responses_that_they_expect() {
+    let project = Project::new();
+    project.write("hook.ts", include_str!("../guests/sdk-js/webhooks.ts"));
+    project.set_secret("VERIFY_TOKEN", "dummy-token");
+    project.add_tool("respond", "module = 'hook.ts'\nplain-secrets = ['VERIFY_TOKEN']");
+    project.edit("[flows.relay]", "[webhooks.h]\ntool = 'respond'\nflows = ['echo']\n[flows.relay]");
+    let server = project.serve(&[]);
+    for (method, query, status, body) in [
+        ("POST", "validationToken=Validation%3a+Testing", 200, "Validation: Testing"),
+        ("GET", "hub.mode=subscribe&hub.challenge=115&hub.verify_token=dummy-token", 200, "115"),
+        ("GET", "hub.mode=subscribe&hub.challenge=115", 403, ""),
+        ("POST", "", 200, ""),
+    ] {
+        let reply = server.with("").send(method, &format!("/webhooks/h?{query}"), &[], b"");
+        assert_eq!((reply.status, reply.text.as_str()), (status, body), "{method} {query}");
+    }
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use loom_journal::{ExecutionId, Failure, Json, Outcome, code};
+use serde_json::{Map, Value};
 
-use crate::{Engine, Report, SpanId, ToolCall, driver::Ticket, manifest::WebhookSpec};
+use crate::{Engine, Report, SpanId, ToolCall, catalog::Tool, driver::Ticket, manifest::WebhookSpec};
 
 /// Whoever sent the request is waiting.
 const TIMEOUT_MS: u64 = 10_000;
@@ -16,14 +17,21 @@ impl Engine {
     }
 
     /// Gives a request to the webhook's tool. An error says why that could not be run to its verdict.
-    pub async fn verify(&self, name: &str, hook: &WebhookSpec, request: Json) -> Result<Outcome, String> {
+    pub async fn verify(
+        &self,
+        name: &str,
+        hook: &WebhookSpec,
+        request: Map<String, Value>,
+    ) -> Result<Outcome, String> {
         let (host, catalog) = (&self.host, self.host.catalog());
         let tool = catalog.tools.get(&hook.tool).filter(|tool| !tool.spec.has_effects());
         let tool =
             tool.ok_or_else(|| format!("the tool `{}` is no longer deployed without effects", hook.tool))?;
         if catalog.pauses.all || catalog.pauses.tools.contains(&hook.tool) {
             return Err(format!("the tool `{}` is paused", hook.tool));
-        } else if let Err(failure) = tool.check_input(&request) {
+        }
+        let request = input_for(tool, request);
+        if let Err(failure) = tool.check_input(&request) {
             return Ok(Err(failure));
         }
         // Anybody can send a request, so each webhook has a share of its own, as a tenant does.
@@ -54,4 +62,14 @@ impl Engine {
             Report::Unusable(failure) | Report::BrokeOff(failure) => Ok(Err(failure)),
         }
     }
+}
+
+/// Loom chooses the fields of a request, so a tool whose schema allows no others gets only those that it lists.
+fn input_for(tool: &Tool, mut request: Map<String, Value>) -> Json {
+    let schema = tool.guards[0].schema.as_ref();
+    let schema = schema.and_then(|schema| serde_json::from_str::<Value>(schema.text().text()).ok());
+    if let Some(schema) = schema.filter(|schema| schema["additionalProperties"] == false) {
+        request.retain(|name, _| schema["properties"].get(name).is_some());
+    }
+    Json::of(&request)
 }

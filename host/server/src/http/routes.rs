@@ -76,6 +76,14 @@ pub(super) fn specials() -> Vec<Special> {
         ),
         special(
             Method::GET,
+            "/webhooks/{name}",
+            Anybody,
+            JSON,
+            get(webhooks::receive),
+            "Lets a declared webhook's tool answer a sender's check of the address. It changes nothing.",
+        ),
+        special(
+            Method::GET,
             "/v1/executions/{id}/stream",
             needs(Action::Read),
             EVENTS,

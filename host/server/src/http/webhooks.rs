@@ -1,19 +1,19 @@
 //! Webhooks: a tool verifies the request and says what it means, and the reply follows the commit.
 
-use std::{collections::BTreeMap, sync::Arc};
+mod request;
+mod response;
+
+use std::sync::Arc;
 
 use axum::{
     extract::{Path, Request, State},
     response::Response,
 };
-use base64::{Engine, prelude::BASE64_STANDARD};
-use loom_journal::{FailureKind, Json};
-use serde::{Deserialize, Serialize};
+use http::Method;
+use loom_journal::FailureKind;
+use serde::Deserialize;
 
-use super::{
-    Server,
-    guard::{json_response, to_json},
-};
+use super::{Server, guard::json_response};
 use crate::{
     Action, Caller, ErrorCode, Grant, Result,
     operations::{AnswerByKey, SendMessage, Start},
@@ -21,23 +21,6 @@ use crate::{
 };
 
 const MAX_BODY: u64 = 1 << 20;
-
-/// The tool's input.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Delivery<'a> {
-    headers: BTreeMap<&'a str, String>,
-    query: &'a str,
-    #[serde(flatten)]
-    body: Raw<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Raw<'a> {
-    Body(&'a str),
-    BodyBase64(String),
-}
 
 /// The tool's output. Each part is done in this order.
 #[derive(Default, Deserialize)]
@@ -47,6 +30,7 @@ struct Meaning {
     send: Option<SendMessage>,
     answer: Option<AnswerByKey>,
     reply: Option<Value>,
+    response: Option<response::Chosen>,
 }
 
 pub(super) async fn receive(
@@ -60,25 +44,16 @@ pub(super) async fn receive(
         return Err(ErrorCode::NotFound.with(format!("there is no [webhooks.{name}]")));
     };
     let party = format!("webhook:{name}");
-    let (_place, (head, body)) = (server.admit(Some(&party))?, request.into_parts());
+    let _place = server.admit(Some(&party))?;
+    let (head, body) = request.into_parts();
     let body = server.read_body(Some(&party), body, hook.max_body.map_or(MAX_BODY, |size| size.0)).await?;
-    let header = |name| {
-        let values = head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        (http::HeaderName::as_str(name), values.collect::<Vec<_>>().join(", "))
-    };
-    let delivery = Delivery {
-        headers: head.headers.keys().map(header).collect(),
-        query: head.uri.query().unwrap_or_default(),
-        body: str::from_utf8(&body)
-            .map_or_else(|_| Raw::BodyBase64(BASE64_STANDARD.encode(&body)), Raw::Body),
-    };
 
     // The sender has proved nothing yet, so the reasons go to the log alone.
     let refuse = |code: ErrorCode, why: String| {
         tracing::warn!(webhook = name, "a request was not accepted: {why}");
         code.with("the request was not accepted")
     };
-    let output = match server.api.engine.verify(&name, &hook, Json::of(&delivery)).await {
+    let output = match server.api.engine.verify(&name, &hook, request::describe(&head, &body)).await {
         Ok(Ok(output)) => output,
         Ok(Err(failure)) if failure.kind == FailureKind::Permanent => {
             return Err(refuse(ErrorCode::Unauthenticated, failure.to_string()));
@@ -86,19 +61,25 @@ pub(super) async fn receive(
         Ok(Err(failure)) => return Err(refuse(ErrorCode::Unavailable, failure.to_string())),
         Err(why) => return Err(refuse(ErrorCode::Unavailable, why)),
     };
-    let meaning: Option<Meaning> = serde_json::from_str(output.text()).map_err(|error| {
-        refuse(ErrorCode::Unavailable, format!("the output of `{}` is not right: {error}", hook.tool))
-    })?;
-    let Meaning { start, send, answer, reply } = meaning.unwrap_or_default();
+    let refuse_output = |why: String| {
+        refuse(ErrorCode::Unavailable, format!("the output of `{}` is not right: {why}", hook.tool))
+    };
+    let meaning: Option<Meaning> =
+        serde_json::from_str(output.text()).map_err(|error| refuse_output(error.to_string()))?;
+    let Meaning { start, send, answer, reply, response } = meaning.unwrap_or_default();
+    // This comes before any action, so that nothing is done for an output that is then refused.
+    let response = response::build(response, reply).map_err(refuse_output)?;
+    // Crawlers and link previews send GETs, and a tool need not have looked at the method.
+    if head.method != Method::POST && (start.is_some() || send.is_some() || answer.is_some()) {
+        let why = format!("only a POST may start, send or answer, and this was a {}", head.method);
+        return Err(refuse(ErrorCode::Forbidden, why));
+    }
     if start.as_ref().is_some_and(|it| it.id.is_none())
         || send.as_ref().is_some_and(|it| it.message_id.is_none())
         || answer.as_ref().is_some_and(|it| it.message_id.is_none())
     {
         let why = "senders repeat themselves, so a `start` needs an `id`, and a `send` or an `answer` a `messageId`";
-        return Err(refuse(
-            ErrorCode::Unavailable,
-            format!("the output of `{}` is not right: {why}", hook.tool),
-        ));
+        return Err(refuse_output(why.into()));
     }
 
     let grant = Grant {
@@ -139,5 +120,5 @@ pub(super) async fn receive(
         };
         tracing::warn!(webhook = name, "a verified request was refused: {why}");
     })?;
-    Ok(json_response(reply.as_ref().map_or(b"{}".into(), to_json)))
+    Ok(response)
 }

@@ -1,0 +1,48 @@
+//! What a webhook's tool is told about a request.
+//!
+//! A signature covers the bytes that were sent, and a parser needs their text. The two differ when
+//! the body has a byte order mark or another charset, so the tool gets both.
+
+use std::borrow::Cow;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use encoding_rs::{Encoding, UTF_8};
+use http::{HeaderMap, header, request::Parts};
+use serde_json::{Map, Value};
+
+/// The tool's input.
+pub(super) fn describe(head: &Parts, body: &[u8]) -> Map<String, Value> {
+    let mut fields = Map::new();
+    fields.insert("method".into(), head.method.as_str().into());
+    fields.insert("headers".into(), join_headers(&head.headers).into());
+    fields.insert("query".into(), head.uri.query().unwrap_or_default().into());
+    match str::from_utf8(body) {
+        Ok(exact) => fields.insert("body".into(), exact.into()),
+        Err(_) => fields.insert("bodyBase64".into(), BASE64_STANDARD.encode(body).into()),
+    };
+    if let Some(text) = decode(&head.headers, body) {
+        fields.insert("text".into(), text.into());
+    }
+    fields
+}
+
+/// The values of a repeated header are joined with commas.
+fn join_headers(headers: &HeaderMap) -> Map<String, Value> {
+    let mut joined = Map::new();
+    for name in headers.keys() {
+        let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        joined.insert(name.as_str().into(), values.collect::<Vec<_>>().join(", ").into());
+    }
+    joined
+}
+
+/// Returns `None` if the body is not text. A byte order mark overrides the declared charset, as in a browser.
+fn decode<'a>(headers: &HeaderMap, body: &'a [u8]) -> Option<Cow<'a, str>> {
+    let (text, _, has_errors) = declared_charset(headers).unwrap_or(UTF_8).decode(body);
+    if has_errors { None } else { Some(text) }
+}
+
+fn declared_charset(headers: &HeaderMap) -> Option<&'static Encoding> {
+    let content_type: mime::Mime = headers.get(header::CONTENT_TYPE)?.to_str().ok()?.parse().ok()?;
+    Encoding::for_label(content_type.get_param(mime::CHARSET)?.as_str().as_bytes())
+}
