@@ -1,5 +1,6 @@
 //! Schedules, mostly under virtual time.
 
+use loom_engine::manifest::ScheduleSpec;
 use serde_json::{Value, json};
 
 use crate::support::{ops::*, project::Project, sim::*, until};
@@ -53,6 +54,33 @@ fn case_cron_and_dst() {
             sim.run_until((hours * HOUR).max(135 * MINUTE)).await;
             assert_eq!(started(&sim).await, expected, "{cron}");
         });
+    }
+}
+
+#[test]
+fn case_cron_ranges_wrap_and_steps_start_anywhere() {
+    let occurrences = |cron: &str| {
+        let spec: ScheduleSpec = serde_json::from_value(json!({"flow": "f", "cron": cron})).unwrap();
+        let first = spec.next_after(0).unwrap_or_else(|| panic!("{cron} is refused"));
+        Vec::from_iter(std::iter::successors(Some(first), |time| spec.next_after(*time)).take(40))
+    };
+    for (written, listed) in [
+        ("0/15 * * * *", "0,15,30,45 * * * *"),
+        ("5/20 0 * * * ?", "5,25,45 0 * * * *"),
+        ("50-10/7 * * * *", "50,57,4 * * * *"),
+        ("0 22-2 * * *", "0 22,23,0,1,2 * * *"),
+        ("0 12,21-4/2 * * *", "0 12,21,23,1,3 * * *"),
+        ("0 22-1/5 * * *", "0 22 * * *"),
+        ("0 0 30-2 * *", "0 0 30,31,1,2 * *"),
+        ("0 0 1 nov-FEB *", "0 0 1 11,12,1,2 *"),
+        ("0 0 1 11-4/2 *", "0 0 1 11,1,3 *"),
+        ("0 0 * * FRI-MON", "0 0 * * 5,6,0,1"),
+        ("0 0 * * FRI-TUE/2", "0 0 * * 5,0,2"),
+        ("0 0 * * SAT-SUN", "0 0 * * 6,0"),
+        ("0 0 * * 7-2", "0 0 * * 0,1,2"),
+        ("0 0 1 * +FRI-MON", "0 0 1 * +5,6,0,1"),
+    ] {
+        assert_eq!(occurrences(written), occurrences(listed), "{written}");
     }
 }
 
@@ -169,7 +197,10 @@ fn a_schedule_that_cannot_work_is_refused() {
     let project = Project::new();
     let manifest = project.read("loom.toml");
     for (entry, why) in [
-        ("flow = 'echo'\ncron = '61 * * * *'", "is not a cron pattern"),
+        ("flow = 'echo'\ncron = '61 * * * *'", "its minute `61` is wrong"),
+        ("flow = 'echo'\ncron = '0 25-2 * * *'", "its hour `25-2` is wrong"),
+        ("flow = 'echo'\ncron = '0 0 * * FRIDAY'", "or SUN to SAT"),
+        ("flow = 'echo'\ncron = '0 0 * *'", "it has 4 fields"),
         ("flow = 'echo'\ncron = '0 0 30 2 *'", "never comes"),
         ("flow = 'echo'\ncron = '@daily'\ntime-zone = 'Mars/Base'", "Mars/Base"),
         ("flow = 'ecko'\ncron = '@daily'", "did you mean `echo`"),

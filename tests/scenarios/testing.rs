@@ -43,6 +43,30 @@ fn mocks_and_actions_drive_a_flow_that_touches_nothing() {
 }
 
 #[test]
+fn case_a_scenario_starts_at_a_date() {
+    let project = Project::bare();
+    project.write("now.ts", "import { flow } from 'loom'; export const now = flow('now', () => Date.now());");
+    let scenario = |started_at: Value| {
+        json!({"flow": "now", "startedAt": started_at, "expect": {"output": 1_767_225_600_000_u64}})
+            .to_string()
+    };
+    let same_time = [
+        json!(1_767_225_600_000_u64),
+        json!("2026-01-01"),
+        json!("2026-01-01T00:00"),
+        json!("2026-01-01T01:00:00+01:00"),
+        json!("2025-12-31T19:00[America/New_York]"),
+    ];
+    std::fs::create_dir(project.path("tests")).unwrap();
+    for (number, time) in same_time.into_iter().enumerate() {
+        project.write(&format!("tests/{number}.json"), scenario(time));
+    }
+    project.line("test --project now.ts").exits(0).says("5 of 5 passed");
+    project.write("tests/0.json", scenario(json!("2026-02-30")));
+    project.line("test --project now.ts").exits(2).says("`startedAt` is \"2026-02-30\"");
+}
+
+#[test]
 fn each_way_of_being_wrong_fails_a_scenario() {
     let project = Project::new();
     let (waits, fails) = (

@@ -18,6 +18,7 @@ mod budget;
 mod catalog;
 mod clock;
 mod commands;
+mod cron;
 mod deploying;
 mod driver;
 mod engine;

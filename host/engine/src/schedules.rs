@@ -3,10 +3,7 @@
 //! An occurrence's execution is named after its time, so any number of nodes may start it, any
 //! number of times, and it runs once. Each schedule's cursor only saves them from trying for ever.
 
-use croner::{
-    Cron,
-    parser::{CronParser, FixedTimeRule},
-};
+use croner::Cron;
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use loom_journal::{ExecutionId, Json, Millis};
 use loom_store::Keyed;
@@ -63,11 +60,7 @@ impl Times {
 
 impl ScheduleSpec {
     pub(crate) fn times(&self) -> std::result::Result<Times, String> {
-        // As in Vixie cron, only a job with a `*` or a step in its time runs in both of a repeated hour.
-        let cron = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&self.cron);
-        let cron = cron.map_err(|error| {
-            format!("{:?} is not a cron pattern ({error}); write one like \"30 2 * * *\"", self.cron)
-        })?;
+        let cron = crate::cron::parse(&self.cron)?;
         let zone = TimeZone::get(self.time_zone.as_deref().unwrap_or("UTC"))
             .map_err(|error| format!("{error}; write `time-zone` like \"America/New_York\""))?;
         Ok(Times(cron, zone))

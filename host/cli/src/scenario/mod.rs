@@ -6,6 +6,7 @@
 mod mocks;
 mod play;
 mod record;
+mod time;
 
 use std::{
     collections::BTreeMap,
@@ -42,6 +43,7 @@ loom_journal::documents! {
         id: String,
         tenant: String,
         seed: Digest,
+        #[serde(deserialize_with = "time::deserialize")]
         started_at: Millis
     }
 

@@ -103,7 +103,7 @@ async fn play(
     release: &Release,
     scenario: &Scenario,
 ) -> Result<Vec<String>, String> {
-    let started_at = scenario.started_at.unwrap_or(START).min(1 << 47);
+    let started_at = scenario.started_at.unwrap_or(START);
     let (origin, seed) = ((Instant::now(), started_at), scenario.seed.unwrap_or(Digest(0)));
     let clock = Arc::new(VirtualClock { origin, seed, draws: 0.into() });
     let store = Arc::new(SqlStore::in_memory().map_err(|error| error.to_string())?);
