@@ -86,7 +86,7 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
             }
         }
     }
-    assert_eq!(open, ["/healthz", "/webhooks/{name}"]);
+    assert_eq!(open, ["/healthz", "/webhooks/{name}", "/webhooks/{name}"]);
     for (method, path) in
         [("GET", "/"), ("GET", "/v1/nothing"), ("POST", "/webhooks/undeclared"), ("DELETE", "/v1/executions")]
     {
@@ -117,6 +117,64 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
     std::fs::remove_file(project.path("loom.toml")).unwrap();
     server.loom_as(&blind, &["run", "script", "--input", "7"]).exits(1).says("not_a_script");
     owner.post("/v1/executions/e/retry", json!({"package": {"modules": {}}})).refused(403, "operate");
+}
+
+#[test]
+fn case_a_token_learns_only_what_its_grant_covers() {
+    let project = with_tenants();
+    project.edit("#FLOW", "mcp = true");
+    let server = project.serve(&[]);
+    let only = |action: &str| server.token(action, json!({"actions": [action]}));
+    let starter = only("start");
+    let waits = json!([call(with(gate("private-gate"), "view", "private-view"))]);
+    let in_child = json!([open(child("c", waits.clone())), NEXT]);
+    let parked = json!({"executionId": "e", "status": "suspended", "parked": true});
+    assert_eq!(starter.run("e", waits.clone()), parked);
+    assert_has(server.run("e", waits.clone()), "private-view");
+
+    let start = json!({"flow": "script", "id": "parent", "input": in_child, "wait": "3m", "until": "parked"});
+    let rpc = json!({"jsonrpc": "2.0", "id": 1, "method": "execution.start", "params": start});
+    let call_tool = json!({"name": "script", "arguments": {"input": waits}});
+    let mcp = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call_tool});
+    let mcp_headers =
+        [("content-type", "application/json"), ("accept", "application/json, text/event-stream")];
+    for reply in [
+        starter.post("/v1/executions?wait=1s", json!({"flow": "script", "id": "e", "input": waits})),
+        starter.post("/rpc", rpc),
+        starter.send("POST", "/mcp", &mcp_headers, mcp.to_string().as_bytes()),
+    ] {
+        assert_has(&reply.text, "executionId");
+        assert!(!reply.text.contains("private") && !reply.text.contains("waiting"), "{}", reply.text);
+    }
+
+    // A join gives a result only to the token that started the execution.
+    for _ in 0..2 {
+        assert_eq!(starter.run("own", json!([echo(1)]))["output"], json!([1]));
+    }
+    server.run("other", json!([echo(2)]));
+    let withheld = json!({"executionId": "other", "status": "completed", "joined": true, "withheld": true});
+    assert_eq!(starter.run("other", json!([echo(2)])), withheld);
+
+    let narrow = server.token("narrow", json!({"actions": ["read"], "tenant": "a"}));
+    for (reply, message) in [
+        (only("answer").post("/v1/executions/e/resume", json!({"gate": "x"})), "e has no open gate `x`"),
+        (only("cancel").post("/v1/executions/other/cancel", json!({})), "too late: other has ended"),
+        (starter.post("/v1/executions", json!({"flow": "x"})), "there is no flow `x`"),
+        (narrow.get("/v1/executions?flow=x"), "there is no flow `x`"),
+    ] {
+        assert_eq!(serde_json::from_str::<Value>(&reply.text).unwrap()["error"]["message"], message);
+    }
+    starter.post("/v1/executions", json!({"flow": "echo", "id": "e"})).refused(409, "that id is taken");
+    server.post("/v1/executions/e/resume", json!({"gate": "x"})).refused(404, "private-gate");
+    let one_flow = server.token("one-flow", json!({"actions": ["read"], "flows": ["echo"]}));
+    assert_eq!(one_flow.get("/v1/executions?subject=nobody").ok()["executions"], json!([]));
+
+    std::fs::remove_file(project.path("loom.toml")).unwrap();
+    let input = json!([echo(2)]).to_string();
+    server.loom_as(&starter, &["run", "script", "--id", "other", "--input", &input]).exits(2).says("`read`");
+    // The command repeats its own start to learn the result, which is no join.
+    let fresh = server.loom_as(&starter, &["run", "script", "--input", &input, "--json"]).output();
+    assert_eq!([&fresh["output"], &fresh["joined"]], [&json!([2]), &Value::Null]);
 }
 
 #[test]

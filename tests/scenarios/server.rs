@@ -32,9 +32,12 @@ fn an_execution_is_started_joined_and_awaited_with_every_digit() {
     let server = project.serve(&[]);
     let value = r#"{"z":123456789012345678901234567890,"\u0000":1.10}"#;
     let body = format!("\u{feff}{{\"flow\": \"echo\", \"id\": \"é ?%\",\r\n \"input\": {value}}}");
-    for _ in 0..2 {
+    for joined in ["", r#","joined":true"#] {
         let reply = server.send("POST", "/v1/executions?wait=3m", &[], body.as_bytes());
-        assert_eq!(reply.text, format!(r#"{{"executionId":"é ?%","status":"completed","output":{value}}}"#));
+        assert_eq!(
+            reply.text,
+            format!(r#"{{"executionId":"é ?%","status":"completed","output":{value}{joined}}}"#)
+        );
     }
     assert_eq!(server.loom(&["run", "echo", "--id", "é ?%", "--input", value]).exits(0).out.trim(), value);
     assert_eq!(server.loom(&["run", "echo"]).exits(0).out, "null\n");
@@ -96,20 +99,12 @@ fn every_command_works_with_a_server() {
     assert_eq!(loom(&format!("start script --id f --input {held}")).exits(0).out, "f\n");
     loom("cancel f --force").exits(1);
     loom("retry f").exits(2).says("is cancelled");
-    for line in [
-        "unpause",
-        "check",
-        "deploy",
-        "deployed",
-        "recover",
-        "doctor",
-        "stats",
-        "surface e",
-        "token ls",
-        "backup copy",
-    ] {
+    for line in
+        ["unpause", "check", "deploy", "deployed", "recover", "doctor", "stats", "token ls", "backup copy"]
+    {
         loom(line).exits(0);
     }
+    loom("surface e").exits(2).says("has not published");
     loom("serve").exits(2).says("works on a data folder");
     assert!(!project.path("nowhere/loom.db").exists());
     server.loom_as(&server.with("wrong"), &["ls"]).exits(2).says("not valid");

@@ -52,7 +52,8 @@ pub fn block(text: &str) -> String {
 /// Prints users' text as it comes, with no line break after it.
 pub fn stream(text: &str) -> Result<(), Halt> {
     let mut out = io::stdout();
-    written(write!(out, "{}", escape(text, |c| c == '\n' || c == '\t')).and_then(|()| out.flush()))
+    written(write!(out, "{}", escape(text, |c| c == '\n' || c == '\t')).and_then(|()| out.flush()))?;
+    stop_if_unread()
 }
 
 /// Asks for a line on stderr, if a person is typing. `None` at the end of the input.
@@ -81,11 +82,22 @@ pub fn word(text: &str) -> String {
     }
 }
 
+/// Whether a write has found that nobody reads stdout any more.
+static IS_UNREAD: AtomicBool = AtomicBool::new(false);
+
+/// A closed pipe is no error. The command goes on to its end, so that its exit code stays true.
 fn written(result: io::Result<()>) -> Result<(), Halt> {
-    result.map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Halt::Unread,
-        _ => Halt::Refused(format!("cannot write to standard output: {error}")),
-    })
+    match result {
+        Ok(()) => {}
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => IS_UNREAD.store(true, Relaxed),
+        Err(error) => return Err(format!("cannot write to standard output: {error}").into()),
+    }
+    Ok(())
+}
+
+/// Ends a command that does nothing but print, once nobody reads it.
+pub fn stop_if_unread() -> Result<(), Halt> {
+    if IS_UNREAD.load(Relaxed) { Err(Halt::Unread) } else { Ok(()) }
 }
 
 /// Prints styled text that is already safe.

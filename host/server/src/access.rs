@@ -11,9 +11,13 @@ use loom_store::Keyed;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Api, ErrorCode, Result};
+use crate::{Api, Error, ErrorCode, Result};
 
 const TOKENS: &str = "#token/";
+/// These begin the part of an error that names other flows, gates or steps than the one asked for.
+const SUGGESTIONS: [&str; 3] = ["; did you mean `", "; choose from `", "; there are none"];
+/// These begin the part of an error that tells of an execution's state.
+const STATES: [&str; 2] = [", and is ", "; it shows "];
 
 /// Something that a token may be allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,6 +105,28 @@ impl Caller {
             }
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn may_read(&self) -> bool {
+        self.may(Some(Action::Read)).is_ok()
+    }
+
+    /// Removes from an error whatever the caller's grant would not let them look up.
+    ///
+    /// The engine knows no callers. Its messages give the cause first, and then what helps an operator.
+    pub(crate) fn redact(&self, mut error: Error) -> Error {
+        let is_narrowed = self.grant.tenant.is_some() || !self.grant.flows.is_empty();
+        let mut hidden = Vec::new();
+        if is_narrowed || !self.may_read() {
+            hidden.extend(SUGGESTIONS);
+        }
+        if error.code == ErrorCode::Conflict && !self.may_read() {
+            hidden.extend(STATES);
+        }
+        if let Some(place) = hidden.into_iter().filter_map(|start| error.message.find(start)).min() {
+            error.message.truncate(place);
+        }
+        error
     }
 
     pub(crate) fn sight(&self) -> Sight {

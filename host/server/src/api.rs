@@ -58,7 +58,7 @@ impl Api {
     /// Runs an operation, if `caller` may.
     pub async fn call<O: Operation>(&self, caller: &Caller, operation: O) -> Result<O::Output> {
         caller.may(O::ROUTE.action)?;
-        operation.run(self, caller).await
+        operation.run(self, caller).await.map_err(|error| caller.redact(error))
     }
 
     /// Runs everything as it becomes due, for as long as the future is polled.

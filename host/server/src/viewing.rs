@@ -70,6 +70,8 @@ impl Progress {
             error: None,
             delivery: None,
             parked: None,
+            joined: None,
+            withheld: None,
         }
     }
 

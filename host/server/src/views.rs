@@ -21,7 +21,7 @@ crate::operations::answers! {
         execution_id: ExecutionId,
         /// The status of its latest execution.
         status: Status,
-        /// What holds it or its children up, the most pressing first.
+        /// What holds it or its children up, the most pressing first. Only a token with `read` is told.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         waiting: Vec<Waiting>;
         /// Its output.
@@ -32,7 +32,11 @@ crate::operations::answers! {
         /// What became of the answer or message just given.
         delivery: Delivery,
         /// Whether a wait until it is parked ended for that reason.
-        parked: bool
+        parked: bool,
+        /// True if a start found the execution that has its id, and so started nothing.
+        joined: bool,
+        /// True if the result is left out, as another caller started the execution and this token lacks `read`.
+        withheld: bool
     }
 
     /// A failure.

@@ -148,7 +148,7 @@ impl Loom<'_> {
     pub(super) async fn chat(&mut self, Chat { target, flow, identity }: Chat) -> Result<Exit, Halt> {
         terminal::IS_CHATTING.store(true, Relaxed);
         let start = Start { input: "null".into(), identity };
-        let id = self.run(&target, flow, start, true).await?.0;
+        let id = self.run(&target, flow, start, true).await?.id;
         self.while_serving(self.converse(&id)).await
     }
 

@@ -22,14 +22,25 @@ const SILENCE: Duration = Duration::from_secs(2);
 /// Shorter than proxies allow a request.
 pub(super) const LONG_POLL: Span = Span(25_000);
 
+/// What became of a start.
+pub(super) struct Started {
+    pub(super) id: ExecutionId,
+    /// True if the execution existed already.
+    joined: Option<bool>,
+    /// The request, unless it deployed something. A token that may only start repeats it to learn the result.
+    request: Option<ops::Start>,
+}
+
 impl Loom<'_> {
     pub(super) async fn drive(&mut self, command: Driving) -> Result<Exit, Halt> {
         let client = &self.client;
-        let (mut is_message, mut join) = (false, None);
+        let mut is_message = false;
+        let mut started = None;
         let receipt = match command {
             Driving::Run { target, flow, start } => {
-                let (execution_id, start) = self.run(&target, flow, start, false).await?;
-                join = start;
+                let run = self.run(&target, flow, start, false).await?;
+                let execution_id = run.id.clone();
+                started = Some(run);
                 Receipt { execution_id, delivery: Delivery::Accepted, frame: None }
             }
             Driving::Resume { id, gate, payload, view_digest } => {
@@ -95,17 +106,18 @@ impl Loom<'_> {
         if is_message || receipt.frame.is_some() || receipt.delivery == Delivery::Duplicate {
             self.printer.delivery(receipt.delivery);
         }
-        self.follow(&receipt, is_message.then_some(receipt.delivery), join).await
+        self.follow(&receipt, is_message.then_some(receipt.delivery), started).await
     }
 
-    /// `join` repeats the start, which is how a token that may only start learns the result.
     async fn follow(
         &self,
         receipt: &Receipt,
         sent: Option<Delivery>,
-        join: Option<ops::Start>,
+        started: Option<Started>,
     ) -> Result<Exit, Halt> {
         let id = &receipt.execution_id;
+        let joined = started.as_ref().and_then(|started| started.joined);
+        let join = started.and_then(|started| started.request);
         let wait = Wait {
             id: id.exactly(),
             wait: Some(LONG_POLL),
@@ -142,10 +154,12 @@ impl Loom<'_> {
             })?,
         };
         progress.delivery.inspect(|delivery| self.printer.delivery(*delivery));
-        let progress = Progress { delivery: progress.delivery.or(sent), parked: None, ..progress };
-        // The exit code tells of the execution, whether or not anybody reads its output.
-        if let Err(refused @ Halt::Refused(_)) = self.printer.progress(&progress) {
-            return Err(refused);
+        let progress = Progress { delivery: progress.delivery.or(sent), parked: None, joined, ..progress };
+        self.printer.progress(&progress)?;
+        if progress.withheld == Some(true) {
+            return Err(
+                format!("another caller started {id}, and its result needs a token with `read`").into()
+            );
         }
         // Its detached children, and those told to stop by force, may have work left.
         self.finish_locally(Some(id.clone())).await?;
@@ -192,7 +206,7 @@ impl Loom<'_> {
         let (mut done, mut refused) = (0, 0);
         loop {
             let Batch { results, next } = self.client.call(command(filter.clone())).await?;
-            // Unread output is no reason to stop half way.
+            // Output that cannot be written is no reason to stop half way.
             let _ = self.printer.affected(&results);
             refused += results.iter().filter(|it| it.refusal.is_some()).count();
             done += results.iter().filter(|it| it.refusal.is_none()).count();
@@ -219,7 +233,7 @@ impl Loom<'_> {
         flow: Option<String>,
         start: Start,
         conversation: bool,
-    ) -> Result<(ExecutionId, Option<ops::Start>), Halt> {
+    ) -> Result<Started, Halt> {
         let (path, manifest) = (Path::new(target), Path::new(input::MANIFEST));
         let is_path = target.contains(std::path::is_separator)
             || [".wasm", ".toml"].iter().any(|ending| target.to_lowercase().ends_with(ending))
@@ -249,9 +263,11 @@ impl Loom<'_> {
             wait: None,
             until: None,
         };
-        let join = bundle.is_none().then(|| start.clone());
-        let id = match bundle {
-            None => self.client.call(start).await?.execution_id,
+        let started = match bundle {
+            None => {
+                let progress = self.client.call(start.clone()).await?;
+                Started { id: progress.execution_id, joined: progress.joined, request: Some(start) }
+            }
             Some(bundle) => {
                 let run = ops::Run {
                     start,
@@ -263,13 +279,17 @@ impl Loom<'_> {
                     self.client.call(ops::Run { dry_run: true, ..run.clone() }).await?;
                     self.create_data_folder().await?;
                 }
-                self.client.call(run).await?.expect("it is no dry run")
+                let launched = self.client.call(run).await?.expect("it is no dry run");
+                Started { id: launched.execution_id, joined: launched.joined, request: None }
             }
         };
+        if started.joined == Some(true) {
+            self.printer.joined(&started.id);
+        }
         if !is_named {
             // Now, as it is the way back to the execution after a crash.
-            terminal::note("started", terminal::QUIET, &id.0);
+            terminal::note("started", terminal::QUIET, &started.id.0);
         }
-        Ok((id, join))
+        Ok(started)
     }
 }

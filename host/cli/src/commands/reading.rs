@@ -20,9 +20,7 @@ impl Loom<'_> {
                 )?;
             }
             Reading::Logs { id, follow, archived } => self.logs(&id, follow, archived).await?,
-            Reading::Surface { id, name } => {
-                printer.surface(&client.call(ops::Surface { id, name }).await?)?
-            }
+            Reading::Surface { id, name } => self.surface(id, &name).await?,
             Reading::Record { id } => {
                 let scenario = serde_json::to_string_pretty(&scenario::record(client, &id).await?);
                 terminal::print_json(&scenario.expect("its keys are strings"))?;
@@ -45,6 +43,21 @@ impl Loom<'_> {
         Ok(if is_well { Exit::Done } else { Exit::Failed })
     }
 
+    async fn surface(&self, id: String, name: &str) -> Result<(), Halt> {
+        let view = self.client.call(ops::Surface { id, name: name.into() }).await?;
+        if view.published || self.printer.json {
+            self.printer.surface(&view)?;
+        }
+        if view.published {
+            return Ok(());
+        }
+        let mut why = format!("{} has not published a surface `{name}`", view.execution_id);
+        if !view.others.is_empty() {
+            why += &format!("; it has published `{}`", view.others.join("`, `"));
+        }
+        Err(why.into())
+    }
+
     async fn list(&self, mut list: List, limit: usize) -> Result<(), Halt> {
         let mut left = limit;
         loop {
@@ -53,7 +66,9 @@ impl Loom<'_> {
             if left == limit || !page.executions.is_empty() {
                 self.printer.list(&page.executions, "no executions")?;
             }
-            (left, list.cursor) = (left - page.executions.len(), page.next);
+            terminal::stop_if_unread()?;
+            left -= page.executions.len();
+            list.cursor = page.next;
             if left == 0 || list.cursor.is_none() {
                 return Ok(());
             }
@@ -90,6 +105,7 @@ impl Loom<'_> {
                 events.archived = Some(true);
             }
             self.printer.events(&page.events)?;
+            terminal::stop_if_unread()?;
             (events.id, events.from) = match page.successor {
                 Some(successor) if follow => (successor.to_string(), None),
                 _ if page.ended || (page.events.is_empty() && !follow) => return Ok(()),

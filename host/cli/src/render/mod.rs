@@ -11,7 +11,7 @@ use std::{
 
 use anstyle::Style;
 use loom_engine::{Pauses, Span};
-use loom_journal::{Envelope, Json, Kind, Millis, Status, Usage, payload::Reason};
+use loom_journal::{Envelope, ExecutionId, Json, Kind, Millis, Status, Usage, payload::Reason};
 use loom_server::views::{
     Delivery, FailureView, FrameStatus, FrameView, Progress, Reach, Replayed, StateView, Summary, Waiting,
 };
@@ -236,7 +236,14 @@ impl Printer<'_> {
         print(&format!("{style}{word:<6}{style:#}  {}{problems}", line(&verdict.file)))
     }
 
+    pub fn joined(&self, id: &ExecutionId) {
+        note("joined", WAITING, &format!("{id} exists already, so nothing new was started"));
+    }
+
     pub fn started(&self, progress: &Progress) -> Printed {
+        if progress.joined == Some(true) {
+            self.joined(&progress.execution_id);
+        }
         if self.json { json_lines(&[progress]) } else { print(&line(&progress.execution_id.0)) }
     }
 

@@ -20,7 +20,6 @@ use super::{Server, guard::Place, routes::query};
 use crate::{
     Caller, ErrorCode, Result,
     operations::{Events, SurfaceView},
-    views::Value,
 };
 
 /// How often a quiet stream shows that it is alive, and any stream's token is checked again.
@@ -43,7 +42,7 @@ struct Stream {
 enum Subject {
     Events(broadcast::Receiver<Delta>),
     /// Its name, the fold so far, and what was last sent.
-    Surface(String, Surfaces, Option<Value>),
+    Surface(String, Surfaces, Option<SurfaceView>),
 }
 
 /// One message. Its JSON is on one line, so no value can end it early.
@@ -199,10 +198,13 @@ impl Stream {
                 let mut piece = String::new();
                 if row.tip >= self.from {
                     api.fold_surfaces(&row, self.from, surfaces).await?;
-                    let state = surfaces.get(name);
-                    if sent.replace(state.clone()).is_none_or(|sent| sent.get() != state.get()) {
-                        let view = SurfaceView { execution_id: row.id.clone(), sequence: row.tip, state };
+                    let view = SurfaceView::new(&row, surfaces, name);
+                    let is_same = |sent: &SurfaceView| {
+                        sent.published == view.published && sent.state.get() == view.state.get()
+                    };
+                    if !sent.as_ref().is_some_and(is_same) {
                         piece = message(None, position(&row.id, row.tip), &view);
+                        *sent = Some(view);
                     }
                 }
                 let successor =

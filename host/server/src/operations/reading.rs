@@ -160,8 +160,27 @@ answers! {
         execution_id: ExecutionId,
         /// The last event that it takes in.
         sequence: Sequence,
-        /// What it holds.
-        state: Value
+        /// False if the flow has not patched a surface of this name, or not yet.
+        published: bool,
+        /// What it holds, which is `{}` until it is published.
+        state: Value,
+        /// If it is not published, the names of the surfaces that are.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        others: Vec<String>
+    }
+}
+
+impl SurfaceView {
+    /// `surfaces` is the fold of the whole log of `row`.
+    pub(crate) fn new(row: &Row, surfaces: &Surfaces, name: &str) -> Self {
+        let published = surfaces.names().any(|other| other == name);
+        Self {
+            execution_id: row.id.clone(),
+            sequence: row.tip,
+            published,
+            state: surfaces.get(name),
+            others: if published { Vec::new() } else { surfaces.names().map(String::from).collect() },
+        }
     }
 }
 
@@ -187,7 +206,13 @@ impl List {
         caller.may(self.held.map(|_| Action::Operate))?;
         let (tenant, mut subjects, mut forked_from) = (caller.tenant(self.tenant)?, Vec::new(), Vec::new());
         if let Some(name) = &self.subject {
-            subjects = api.engine.subject_ids(tenant.as_deref(), name).await?;
+            subjects = match api.engine.subject_ids(tenant.as_deref(), name).await {
+                // A refusal would tell a token for some flows which people the other flows know.
+                Err(loom_engine::Error::NotFound(_)) if !caller.grant.flows.is_empty() => {
+                    return Ok((Vec::new(), None));
+                }
+                found => found?,
+            };
         }
         if let Some(id) = &self.forked_from {
             // A chain's id means its first execution too.
@@ -212,6 +237,9 @@ impl List {
             limit: self.limit.unwrap_or(100).min(PAGE) as usize,
         };
         let rows = api.store().list(&filter).await?;
+        if rows.is_empty() {
+            api.check_spelling(caller, &filter).await?;
+        }
         let next = rows.last().filter(|_| rows.len() == filter.limit).map(Self::cursor_after);
         Ok((rows, next))
     }
@@ -313,6 +341,31 @@ fn fields(state: &State, frames: &[FrameNo]) -> BTreeMap<String, Value> {
 }
 
 impl Api {
+    /// Refuses a filter's tenant or flow if it is not deployed and no execution has it either.
+    /// An empty list would look as though nothing were wrong.
+    async fn check_spelling(&self, caller: &Caller, filter: &Filter) -> Result<()> {
+        // A token's own tenant and flows were checked when it was made.
+        let own_tenant = &caller.grant.tenant;
+        if own_tenant.is_none() && filter.tenant.is_some() {
+            let any = Filter { tenant: filter.tenant.clone(), limit: 1, ..Filter::default() };
+            if self.store().list(&any).await?.is_empty() {
+                self.engine.check_deployed(filter.tenant.as_deref(), &[]).await?;
+            }
+        }
+        if caller.grant.flows.is_empty() && !filter.flows.is_empty() {
+            let any = Filter {
+                tenant: own_tenant.clone(),
+                flows: filter.flows.clone(),
+                limit: 1,
+                ..Filter::default()
+            };
+            if self.store().list(&any).await?.is_empty() {
+                self.engine.check_deployed(None, &filter.flows).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Folds the events of `row` from `from` on into `surfaces`.
     pub(crate) async fn fold_surfaces(
         &self,
@@ -388,7 +441,7 @@ impl Operation for Surface {
     async fn run(self, api: &Api, caller: &Caller) -> Result<SurfaceView> {
         let (row, mut surfaces) = (api.locate(caller, &self.id).await?, Surfaces::default());
         api.fold_surfaces(&row, Sequence(0), &mut surfaces).await?;
-        Ok(SurfaceView { execution_id: row.id, sequence: row.tip, state: surfaces.get(&self.name) })
+        Ok(SurfaceView::new(&row, &surfaces, &self.name))
     }
 }
 
@@ -400,7 +453,9 @@ impl Operation for Replay {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Replayed> {
         let state = api.fold(&api.locate(caller, &self.id).await?, None, Sight::Exact, |state| state).await?;
         let release = Package::check_for(self.package, api, caller).await?;
-        let is_masked = caller.sight() == Sight::Masked && api.engine.could_quote(&state);
+        // A difference quotes the log.
+        let is_masked =
+            !caller.may_read() || (caller.sight() == Sight::Masked && api.engine.could_quote(&state));
         let mask =
             |it| if is_masked { Difference { expected: MASKED.into(), actual: MASKED.into() } } else { it };
         let difference = api.engine.replay(&state, release.as_ref()).await?.map(mask);

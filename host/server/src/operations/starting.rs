@@ -5,7 +5,7 @@ use loom_journal::{ExecutionId, FrameNo, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Package, Page, Route, get, json, post, requests};
+use super::{Operation, Package, Page, Route, answers, get, json, post, requests};
 use crate::{
     Action, Api, Caller, ErrorCode, Result,
     api::{Reached, has_ended},
@@ -67,6 +67,16 @@ requests! {
     }
 }
 
+answers! {
+    /// The execution that a run started or joined.
+    Launched {
+        /// Its id.
+        execution_id: ExecutionId;
+        /// True if it existed already, so that nothing was started.
+        joined: bool
+    }
+}
+
 /// What ends a wait early.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -115,22 +125,36 @@ impl Operation for Start {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
         self.check_kind(api, caller, None).await?;
-        let (wait, until) = (self.wait, self.until.unwrap_or_default());
+        let wait = self.wait;
+        let until = self.until.unwrap_or_default();
         let launch = if api.is_serving() { Launch::Here } else { Launch::Queued };
-        let started = api.engine.start_and_watch(&self.request(caller)?, None, launch).await;
-        let (id, watch) = started.map_err(|error| match error {
-            loom_engine::Error::Conflict(_) if !caller.grant.flows.is_empty() => ErrorCode::Conflict.with(
-                "that id is taken; give the same flow and input to join its execution, or choose another",
-            ),
-            error => error.into(),
-        })?;
-        api.wait_for_progress(caller, (&id, watch), wait, until).await
+        let request = self.request(caller)?;
+        let (id, watch) = match api.engine.start_and_watch(&request, None, launch).await {
+            Ok(started) => started,
+            Err(loom_engine::Error::Conflict(_)) if api.is_taken_unseen(caller, &request).await? => {
+                return Err(ErrorCode::Conflict.with(
+                    "that id is taken; give the same flow and input to join its execution, or choose another",
+                ));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let joined = watch.is_none();
+        // Ids and inputs can be guessed, as a schedule's are, so a join must not stand in for `read`.
+        let is_withheld = joined && !caller.may_read() && !api.is_owner(caller, &id).await?;
+        let mut progress = api.wait_for_progress(caller, (&id, watch), wait, until).await?;
+        progress.joined = joined.then_some(true);
+        if is_withheld {
+            progress.withheld = Some(true);
+            progress.output = None;
+            progress.error = None;
+        }
+        Ok(progress)
     }
 }
 
 impl Operation for Run {
-    /// The execution's id, unless it is a dry run.
-    type Output = Option<ExecutionId>;
+    /// A dry run gives nothing.
+    type Output = Option<Launched>;
     const ROUTE: Route = post("/v1/runs", Action::Operate);
     const TAKES_CODE: bool = true;
 
@@ -145,7 +169,9 @@ impl Operation for Run {
             (true, Some(release)) => release.admit(&request)?,
             (true, None) => api.engine.deployed().await?.admit(&request)?,
             (false, release) => {
-                return Ok(Some(api.engine.start(&request, release.as_ref(), Launch::Here).await?));
+                let (execution_id, watch) =
+                    api.engine.start_and_watch(&request, release.as_ref(), Launch::Here).await?;
+                return Ok(Some(Launched { execution_id, joined: watch.is_none().then_some(true) }));
             }
         }
         Ok(None)
@@ -164,6 +190,24 @@ fn only_flow(file: &str, release: &Release) -> Result<String> {
 }
 
 impl Api {
+    /// True if the request's id belongs to an execution that the caller might not be allowed to read.
+    async fn is_taken_unseen(&self, caller: &Caller, request: &StartRequest) -> Result<bool> {
+        let reads_every_flow = caller.may_read() && caller.grant.flows.is_empty();
+        match &request.id {
+            Some(id) if !reads_every_flow => {
+                let id = ExecutionId::within(request.tenant.as_deref(), id);
+                Ok(self.store().find(&id).await?.is_some())
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// True if the caller started the execution `id`.
+    async fn is_owner(&self, caller: &Caller, id: &ExecutionId) -> Result<bool> {
+        let first = self.engine.locate(&id.exactly()).await?;
+        Ok(self.engine.outline(&first).await?.start.owner == caller.by())
+    }
+
     async fn wait_for_progress(
         &self,
         caller: &Caller,
@@ -179,7 +223,13 @@ impl Api {
         };
         let is_open = until == Until::Parked && !has_ended(&head);
         let parked = if is_open { Some(self.is_parked(&head).await?) } else { None };
-        Ok(Progress { parked, ..self.progress(head, caller.sight()).await? })
+        // What an execution waits on includes its gates' views, and the keys that answer them.
+        let progress = if caller.may_read() || head.listing.status.is_terminal() {
+            self.progress(head, caller.sight()).await?
+        } else {
+            Progress::new(&head.id, head.listing.status)
+        };
+        Ok(Progress { parked, ..progress })
     }
 }
 
