@@ -150,7 +150,7 @@ async fn keep_up(sim: &mut Sim, act: &Upkeep) {
                 match sim.engine.fork(&row.id.exactly(), request, None).await {
                     Ok(id) => assert_eq!(
                         sim.engine
-                            .state(&sim.engine.locate(&id.exactly()).await.unwrap(), Some(at))
+                            .state(&sim.engine.locate(&id.id.exactly()).await.unwrap(), Some(at))
                             .await
                             .unwrap()
                             .frames,

@@ -30,7 +30,7 @@ fn shop() -> (Project, String) {
     let page = std::fs::read_to_string(repository().join("docs/sql.md")).unwrap();
     let entry = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     project.write("loom.toml", project.read("loom.toml") + entry + MORE);
-    project.edit("\"loom.send\"", "\"loom.send\", \"loom.sql\"");
+    project.edit("#FLOW", "sql = ['shop', 'reports']\n#FLOW");
     project.set_secret("SHOP_DATABASE", &url);
     psql(
         &url,
@@ -162,4 +162,22 @@ fn a_step_may_change_its_role_and_path_and_the_next_inherits_neither() {
     assert_eq!(output[0][1]["rows"], json!([{"path": "nowhere", "role": "pg_monitor"}]));
     assert_eq!(output[1][0]["rows"], json!([{"path": "\"$user\", public", "role": "loom"}]));
     assert_eq!(psql(&url, "SELECT count(output) FROM loom_steps"), "2");
+}
+
+#[test]
+fn case_a_flow_runs_only_the_statements_that_its_entry_names() {
+    let (project, url) = shop();
+    project.edit("sql = ['shop', 'reports']", "sql = ['reports.count', 'shop.whoami']");
+    let count = project.call("loom.sql", run("reports", &[("count", json!([]))]));
+    assert_eq!(count[0]["rows"], json!([{"count": 0}]));
+    let order = run("shop", &[("whoami", json!([])), ("order", json!(["tea", 1]))]);
+    assert_eq!(project.call("loom.sql", order)["code"], "loom.denied");
+    assert_eq!(psql(&url, "SELECT count(*) FROM orders"), "0");
+    assert_has(project.line("check").exits(0).out, "loom.sql (reports.count, shop.whoami)");
+
+    project.edit("'shop.whoami'", "'shop.whoamy'");
+    project.line("check").exits(2).says("did you mean `shop.whoami`");
+    project.edit("sql = ['reports.count', 'shop.whoamy']", "");
+    project.edit("\"loom.send\"", "\"loom.send\", \"loom.sql\"");
+    project.line("check").exits(2).says("say what it may run");
 }

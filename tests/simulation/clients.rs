@@ -116,7 +116,11 @@ pub async fn operate(cluster: &Cluster) {
                     let has_happened = world.book().effects.contains_key(&*frame.id);
                     let verdict =
                         if has_happened { Verdict::Output(Json::of(&frame.id)) } else { Verdict::Retry {} };
-                    if witness.resolve(&id, &frame.id, verdict, None).await.is_ok() {
+                    if witness
+                        .resolve(&id, &frame.id, loom_engine::Opening::Oldest, verdict, None)
+                        .await
+                        .is_ok()
+                    {
                         world.note("verdict", (&frame.id, has_happened));
                     }
                 }

@@ -170,7 +170,7 @@ async fn run(world: Arc<World>) {
     let witness =
         Engine::new(world.store.clone(), plain.clone(), plain.clone(), Config::default()).await.unwrap();
     let manifest = toml::from_str(&MANIFEST.replace("TOOLS", &format!("{TOOLS:?}"))).unwrap();
-    let bundle = Bundle::Project(manifest, [("m".into(), Arc::from([]))].into());
+    let bundle = Bundle::Project(manifest, [("m".into(), Arc::from([]))].into(), None);
     witness.deploy(&Release::check(&*plain, bundle, Limits::default()).await.unwrap()).await.unwrap();
     *world.witness.lock() = Some(witness.into());
 

@@ -18,11 +18,22 @@ pub fn new_project(folder: &Path, name: &str) -> Result<()> {
         return Err(format!("{} exists already; choose another folder", taken.display()));
     }
     for (path, file) in files {
-        write(&folder.join(path), file.contents())?;
+        let heading = if path == Path::new("loom.toml") { name_line(folder) } else { String::new() };
+        write(&folder.join(path), &[heading.as_bytes(), file.contents()].concat())?;
         if let Some(language) = Language::of(path) {
             sdk::unpack(folder, language)?;
         }
     }
     let ignore = folder.join(".gitignore");
     if ignore.exists() { Ok(()) } else { write(&ignore, IGNORED.as_bytes()) }
+}
+
+/// The manifest's first line, which names the project after its folder.
+fn name_line(folder: &Path) -> String {
+    let folder = std::path::absolute(folder).unwrap_or(folder.into());
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let words: Vec<_> =
+        name.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+    let name: String = words.join("-").trim_start_matches(['_', '-']).chars().take(32).collect();
+    format!("name = \"{}\"\n\n", if name.is_empty() { "project" } else { &name })
 }

@@ -194,7 +194,7 @@ fn project(path: &Path) -> Result<Bundle, String> {
         dir.host =
             dir.host.canonicalize().ok().filter(|real| real.to_str().is_some()).unwrap_or(dir.host.clone());
     }
-    Ok(Bundle::Project(Box::new(manifest), modules))
+    Ok(Bundle::Project(Box::new(manifest), modules, Some(crate::source::of(path)?)))
 }
 
 /// Refuses a folder through which a tool could widen some grant, or read a private key. `code` is

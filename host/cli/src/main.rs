@@ -10,6 +10,7 @@ mod commands;
 mod input;
 mod render;
 mod scenario;
+mod source;
 mod terminal;
 mod watching;
 

@@ -33,15 +33,14 @@ impl Catalog {
         let mut accounts = BTreeMap::new();
         let mut open = |kind: &str, name: &str, source: std::fmt::Arguments<'_>, ceiling: BudgetSpec| {
             let window = ceiling.per.map_or(0, |per| now - now % per.0.max(1));
-            accounts.insert(
-                format!("{}{window}", account_prefix(kind, name)),
-                Account { source: source.to_string(), ceiling },
-            );
+            accounts
+                .entry(format!("{}{window}", account_prefix(kind, name)))
+                .and_modify(|account: &mut Account| account.tighten(ceiling))
+                .or_insert_with(|| Account { source: source.to_string(), ceiling });
         };
+        let project = self.project(&state.start);
         for Payer { execution_id, entry } in payers(state) {
-            let Some((_, spec)) = self.flows.get(&*entry).and_then(|flow| flow.entry.as_ref()) else {
-                continue;
-            };
+            let Some(spec) = project.and_then(|project| project.flow(&entry)?.spec()) else { continue };
             if let Some(ceiling) = spec.budget {
                 open(
                     "execution",
@@ -54,16 +53,28 @@ impl Catalog {
                 open("flow", &entry, format_args!("`total-budget` of [flows.{entry}]"), ceiling);
             }
         }
-        if let Some((tenant, spec)) = state.id.tenant().and_then(|name| self.tenants.get_key_value(name))
-            && let Some(ceiling) = spec.budget
-        {
-            open("tenant", tenant, format_args!("`budget` of [tenants.{tenant}]"), ceiling);
+        if let Some(tenant) = state.id.tenant() {
+            for ceiling in self.budgets_of(tenant, &state.start) {
+                open("tenant", tenant, format_args!("`budget` of [tenants.{tenant}]"), ceiling);
+            }
         }
         accounts
     }
 }
 
 impl Account {
+    /// Applies a second project's budget for the same tenant too.
+    fn tighten(&mut self, other: BudgetSpec) {
+        fn lower<T: Ord>(own: Option<T>, other: Option<T>) -> Option<T> {
+            own.into_iter().chain(other).min()
+        }
+        let own = &mut self.ceiling;
+        own.time = lower(own.time, other.time);
+        own.bytes = lower(own.bytes, other.bytes);
+        own.tokens = lower(own.tokens, other.tokens);
+        own.cost_usd = lower(own.cost_usd, other.cost_usd);
+    }
+
     /// In the order of [`Usage::amounts`].
     fn ceilings(&self) -> [Option<u64>; 4] {
         let BudgetSpec { time, bytes, tokens, cost_usd, .. } = self.ceiling;

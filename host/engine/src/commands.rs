@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use loom_journal::{
     Digest, ExecutionId, Json, Key, Link, Sequence, State, Status, Work,
-    payload::{Reason, Start, Subject},
+    payload::{Membership, Reason, Start, Subject},
 };
 use loom_store::{NewExecution, Post, PostKind, Posted, Row};
 use tokio::sync::oneshot;
 
 use crate::{
-    By, Engine, Error, Release, Result, SpanId, Watch,
-    catalog::{Catalog, Flow},
+    By, Engine, Error, Limits, Release, Result, SpanId, Watch,
+    catalog::{Catalog, Flow, Purpose},
     clock::after,
     driver::{Birth, Newborn, Pen},
     host::Host,
@@ -89,9 +89,11 @@ pub(crate) fn admit<'a>(catalog: &'a Catalog, request: &StartRequest) -> Result<
     request.id.iter().try_for_each(|id| check_new_id(catalog, id, &request.owner))?;
     let flow = catalog.flow(&request.flow)?;
     catalog.check_tenant(request.tenant.as_deref())?;
-    catalog.limits.check_value("the input", &request.input).map_err(Error::Invalid)?;
+    let limits = catalog.limits_of_flow(&request.flow);
+    request.id.iter().try_for_each(|id| limits.check_id("the id", id)).map_err(Error::Invalid)?;
+    limits.check_value("the input", &request.input).map_err(Error::Invalid)?;
     flow.check_input(&request.flow, &request.input).map_err(Error::Invalid)?;
-    let subject = subject_of(&catalog.limits, flow, &request.input, request.subject.as_deref());
+    let subject = subject_of(&limits, flow, &request.input, request.subject.as_deref());
     Ok((flow, subject.map_err(Error::Invalid)?))
 }
 
@@ -128,9 +130,10 @@ impl Engine {
             joined = self.join(ExecutionId::within(tenant, id), request).await?;
         }
         let flow = if joined.is_none() { Some(admitted?) } else { None };
-        if let Some(release) = release {
-            self.merge(release).await?;
-        }
+        let deployed = match release {
+            Some(release) => self.deploy_to_run(release).await?,
+            None => deployed.clone(),
+        };
         let Some((flow, subject)) = flow else { return Ok((joined.expect("not admitted, so joined"), None)) };
 
         let id = ExecutionId::within(tenant, &id.map_or_else(|| self.new_id(), String::from));
@@ -160,6 +163,9 @@ impl Engine {
             payers: None,
             subject,
             sensitive: flow.sensitive(),
+            project: (deployed.owner(&request.flow).filter(|_| flow.entry.is_some()))
+                .map(|project| Membership { id: project.id.clone(), deployment: deployed.version }),
+            earlier_gates: None,
             deadline: flow.entry.as_ref().and_then(|(_, spec)| spec.deadline).map(|span| after(now, span.0)),
         };
         let pen = Pen { scribe: host.scribe(Link::default(), key), seal, lease: host.lease() };
@@ -172,6 +178,24 @@ impl Engine {
             return Ok((id, Some(watch)));
         }
         Ok((self.join(id, request).await?.ok_or_else(Error::closing)?, None))
+    }
+
+    /// Deploys `release` for a start, and returns the catalog that has it.
+    async fn deploy_to_run(&self, release: &Release) -> Result<Arc<Catalog>> {
+        let removed = self.put(release, Purpose::Run).await?.changes.removed;
+        if !removed.is_empty() {
+            tracing::info!("deploying this has removed {}; open executions go on", removed.join(", "));
+        }
+        Ok(self.host.catalog())
+    }
+
+    /// The limits of the execution `row`, which are its project's.
+    pub(crate) async fn limits_of(&self, row: &Row) -> Result<Limits> {
+        let catalog = self.host.catalog();
+        if catalog.has_uniform_limits() {
+            return Ok(catalog.limits);
+        }
+        Ok(catalog.limits_of(&self.outline(row).await?.start))
     }
 
     pub(crate) fn new_id(&self) -> String {
@@ -200,12 +224,12 @@ impl Engine {
 
     /// Puts a message in a chain's inbox. False if one with this `message_id` was accepted before.
     pub async fn send(&self, id: &str, topic: &str, payload: Json, message_id: Option<&str>) -> Result<bool> {
-        let limits = self.limits();
+        let row = self.locate(id).await?;
+        let limits = self.limits_of(&row).await?;
         (limits.check_name("the topic", topic))
             .and_then(|()| message_id.map_or(Ok(()), |id| limits.check_name("the message id", id)))
             .and_then(|()| limits.check_value("the message", &payload))
             .map_err(Error::Invalid)?;
-        let row = self.locate(id).await?;
         let to = check_runs(&row)?.id.clone();
         let chosen = message_id.map_or_else(|| self.host.clock.entropy().to_string(), String::from);
         let kind = PostKind::Message { id: chosen, topic: topic.into() };
@@ -261,6 +285,29 @@ impl Engine {
             Posted::Ended(_) => Err(Error::closing()),
             _ => Ok(()),
         }
+    }
+
+    /// Whether a retry of `row` would put a step in doubt, as that step failed after it took effect.
+    pub async fn failed_after_effect(&self, row: &Row) -> Result<bool> {
+        if row.listing.status != Status::Failed {
+            return Ok(false);
+        }
+        let mut state = self.fold(row, None, crate::Sight::Shape, None).await?;
+        state.revive();
+        for frame in state.open.iter().map(|no| &state[*no]).filter(|frame| frame.settled.is_none()) {
+            let has_taken_effect = match &frame.work {
+                Work::Step(step) => step.awaits_verdict(),
+                Work::Child(child) => match self.store().head(&child.execution_id).await? {
+                    Some(child) => Box::pin(self.failed_after_effect(&child)).await?,
+                    None => false,
+                },
+                _ => false,
+            };
+            if has_taken_effect {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A cancelled child has run its cleanup and cannot be revived, so the parent would only fail on it.

@@ -1,16 +1,37 @@
 //! Changes to what is deployed: releases, rollbacks and pauses.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use loom_journal::Millis;
-use loom_store::Deployment;
+use loom_journal::Status;
+use loom_store::{Deployment, Filter};
 
 use crate::{
     Engine, Error, Release, Result,
-    catalog::{Catalog, Pauses},
+    catalog::{Catalog, Changes, Pauses, Purpose},
     error::suggest,
-    schedules::Schedule,
 };
+
+/// What a command did to the deployment.
+#[derive(Clone, Debug)]
+pub struct Deployed {
+    /// The deployment's version afterwards.
+    pub version: u64,
+    /// The project that was deployed, if one was.
+    pub project: Option<String>,
+    /// What is different now.
+    pub changes: Changes,
+}
+
+/// What to remove from the deployment.
+#[derive(Clone, Debug, Default)]
+pub struct Removal {
+    /// A whole project.
+    pub project: Option<String>,
+    /// One schedule.
+    pub schedule: Option<String>,
+    /// One webhook.
+    pub webhook: Option<String>,
+}
 
 /// What to pause or unpause.
 #[derive(Clone, Debug)]
@@ -24,41 +45,65 @@ pub enum Scope {
 }
 
 impl Engine {
-    /// Adds a release's flows and tools to those deployed, replacing any of the same name, and
-    /// returns the deployment's version.
-    pub async fn deploy(&self, release: &Release) -> Result<u64> {
+    /// Replaces the project of `release`, or adds the flows of a bare file.
+    pub async fn deploy(&self, release: &Release) -> Result<Deployed> {
         let catalog = self.host.refresh_catalog().await?;
-        if let Some(name) = release.flows().find(|name| is_shadowed(&catalog, release, name)) {
+        if let Some(name) =
+            release.flows().find(|name| !release.has_manifest() && catalog.owner(name).is_some())
+        {
             return Err(Error::Conflict(format!(
                 "the flow `{name}` was deployed from a manifest, and a bare file would take away its tools; \
                  deploy the manifest instead"
             )));
         }
-        self.merge(release).await
+        self.put(release, Purpose::Deploy).await
     }
 
-    pub(crate) async fn merge(&self, release: &Release) -> Result<u64> {
+    pub(crate) async fn put(&self, release: &Release, purpose: Purpose) -> Result<Deployed> {
+        let busy = match purpose {
+            Purpose::Run => BTreeSet::new(),
+            Purpose::Deploy => self.busy_trial_flows().await?,
+        };
         for (module, bytes) in release.modules.values() {
             self.host.keep_module(module, bytes).await;
         }
         let now = self.host.clock.now();
-        let add = |catalog: &mut Catalog| {
-            let mut new = release.catalog.clone();
-            new.flows.retain(|name, _| !is_shadowed(catalog, release, name));
-            new.tools
-                .retain(|name, _| !(release.implicit.contains(name) && catalog.tools.contains_key(name)));
-            if !release.has_manifest {
-                new.limits = catalog.limits;
+        self.revise(|catalog| {
+            let Some(project) = release.catalog.projects.first() else {
+                let mut flows = release.catalog.files.clone();
+                flows.retain(|name, _| catalog.owner(name).is_none());
+                catalog.files.extend(flows);
+                return Ok(None);
+            };
+            catalog.put_project(project, purpose, &busy, now).map(Some)
+        })
+        .await
+    }
+
+    /// The flows that have open executions, of the projects that only `loom run` has deployed.
+    async fn busy_trial_flows(&self) -> Result<BTreeSet<String>> {
+        let catalog = self.host.refresh_catalog().await?;
+        let mut busy = BTreeSet::new();
+        for project in catalog.projects.iter().filter(|project| project.is_trial) {
+            for flow in project.entries.flows.keys() {
+                for status in Status::ALL.into_iter().filter(|status| !status.is_terminal()) {
+                    let open = Filter {
+                        flows: vec![flow.clone()],
+                        status: Some(status),
+                        limit: 1,
+                        ..Filter::default()
+                    };
+                    busy.extend(self.store().list(&open).await?.pop().map(|_| flow.clone()));
+                }
             }
-            catalog.revise(|catalog| catalog.add(new, now));
-        };
-        Ok(self.amend(add).await?.version)
+        }
+        Ok(busy)
     }
 
     /// Everything that is deployed.
     pub async fn deployed(&self) -> Result<Release> {
         let catalog = (*self.host.refresh_catalog().await?).clone();
-        Ok(Release { catalog, has_manifest: true, implicit: Vec::new(), modules: Default::default() })
+        Ok(Release { catalog, modules: Default::default() })
     }
 
     /// Checks that a tenant and some flows are deployed.
@@ -68,14 +113,13 @@ impl Engine {
         catalog.check_tenant(tenant)
     }
 
-    /// Deploys again what the last release replaced. Flows and tools that it added stay, for the
-    /// executions that use them.
-    pub async fn roll_back(&self) -> Result<()> {
+    /// Undoes the last deployment.
+    pub async fn roll_back(&self) -> Result<Deployed> {
         let version = self.host.refresh_catalog().await?.previous;
-        let Some(old) = self.host.read_catalog(version..=version).await? else {
+        let Some(old) = self.host.readable_catalog(version).await? else {
             return Err(Error::Conflict("there is no earlier deployment to go back to".into()));
         };
-        for module in old.modules().collect::<std::collections::BTreeSet<_>>() {
+        for module in old.modules().collect::<BTreeSet<_>>() {
             if !self.host.want_module(module).await? {
                 let why =
                     format!("retention has reclaimed the modules of deployment {version}; deploy its source");
@@ -83,49 +127,72 @@ impl Engine {
             }
         }
         let now = self.host.clock.now();
-        let undo = |catalog: &mut Catalog| {
-            catalog.schedules.retain(|name, _| old.schedules.contains_key(name));
-            catalog.webhooks.clear();
-            catalog.add(old.clone(), now);
-            catalog.previous = old.previous;
-        };
-        self.amend(undo).await.map(drop)
+        self.amend(|catalog| {
+            catalog.restore(&old, now);
+            Ok(None)
+        })
+        .await
     }
 
-    /// Removes a schedule or a webhook.
-    pub async fn undeploy(&self, schedule: Option<&str>, webhook: Option<&str>) -> Result<()> {
+    /// Removes a project, a schedule or a webhook.
+    pub async fn undeploy(&self, removal: &Removal) -> Result<Deployed> {
         let catalog = self.host.refresh_catalog().await?;
         let missing = |what, name, known: Vec<&String>| {
             Err(Error::NotFound(format!("there is no {what} `{name}`; {}", suggest(name, known))))
         };
-        if let Some(name) = schedule.filter(|name| !catalog.schedules.contains_key(*name)) {
+        let Removal { project, schedule, webhook } = removal;
+        if let Some(name) = schedule.as_deref().filter(|name| !catalog.schedules.contains_key(*name)) {
             return missing("schedule", name, catalog.schedules.keys().collect());
-        } else if let Some(name) = webhook.filter(|name| !catalog.webhooks.contains_key(*name)) {
+        } else if let Some(name) = webhook.as_deref().filter(|name| !catalog.webhooks.contains_key(*name)) {
             return missing("webhook", name, catalog.webhooks.keys().collect());
         }
-        let remove = |catalog: &mut Catalog| {
-            catalog.schedules.retain(|name, _| Some(&**name) != schedule);
-            catalog.webhooks.retain(|name, _| Some(&**name) != webhook);
-        };
-        self.amend(|catalog| catalog.revise(remove)).await.map(drop)
+        self.revise(|catalog| {
+            for project in &mut catalog.projects {
+                project.entries.schedules.retain(|name, _| Some(name) != schedule.as_ref());
+                project.entries.webhooks.retain(|name, _| Some(name) != webhook.as_ref());
+            }
+            project.iter().try_for_each(|name| catalog.remove_project(name))?;
+            Ok(None)
+        })
+        .await
     }
 
-    /// Deploys a change to the catalog. Making it twice must be the same as once.
-    async fn amend(&self, change: impl Fn(&mut Catalog)) -> Result<Arc<Catalog>> {
+    /// Deploys a change that a rollback can undo.
+    async fn revise(&self, change: impl Fn(&mut Catalog) -> Result<Option<String>>) -> Result<Deployed> {
+        self.amend(|catalog| {
+            let before = catalog.clone();
+            let project = change(catalog)?;
+            // A rollback cannot go back to a damaged deployment.
+            if before.damage.is_none() && Changes::between(&before, catalog) != Changes::default() {
+                catalog.previous = catalog.version;
+            }
+            Ok(project)
+        })
+        .await
+    }
+
+    /// Deploys a change to the catalog, which returns the name of its project if it has one. Making the change
+    /// twice must be the same as making it once.
+    async fn amend(&self, change: impl Fn(&mut Catalog) -> Result<Option<String>>) -> Result<Deployed> {
         let host = &self.host;
+        let mut first: Option<Arc<Catalog>> = None;
         loop {
             let current = host.refresh_catalog().await?;
+            let first = first.get_or_insert_with(|| current.clone());
             let mut next = (*current).clone();
-            change(&mut next);
+            let project = change(&mut next)?;
+            let changes = Changes::between(first, &next);
             let deployment = Deployment { version: current.version + 1, catalog: next.text() };
-            if deployment.catalog == current.text() {
-                return Ok(current);
+            // This node may have read the deployment before it was damaged.
+            if deployment.catalog == current.text() && host.is_readable(current.version).await? {
+                return Ok(Deployed { version: current.version, project, changes });
             }
             // If it is lost, or only its acknowledgement, the next round finds what is left to change.
             let has_won = host.persist(|| host.store.deploy(deployment.clone())).await;
             host.offer();
             if has_won {
-                return Ok(host.refresh_catalog().await?);
+                host.refresh_catalog().await?;
+                return Ok(Deployed { version: deployment.version, project, changes });
             }
         }
     }
@@ -133,65 +200,33 @@ impl Engine {
     /// Holds or lets go of `scope`, and returns all that is held. Unpausing everything lifts every pause.
     pub async fn set_paused(&self, scope: &Scope, paused: bool) -> Result<Pauses> {
         let catalog = self.host.refresh_catalog().await?;
+        // What has been removed can be paused too, as its executions go on.
+        let projects = || catalog.projects.iter();
         match scope {
-            Scope::Flow(name) => drop(catalog.flow(name)?),
-            Scope::Tool(name) if !catalog.tools.contains_key(name) => {
-                return Err(Error::NotFound(format!(
-                    "there is no tool `{name}`; {}",
-                    suggest(name, catalog.tools.keys())
-                )));
+            Scope::Flow(name) if !projects().any(|project| project.flow(name).is_some()) => {
+                catalog.flow(name)?;
             }
-            Scope::All if catalog.flows.is_empty() => {
+            Scope::Tool(name) if !projects().any(|project| project.tool(name).is_some()) => {
+                let known = projects().flat_map(|project| project.entries.tools.keys());
+                return Err(Error::NotFound(format!("there is no tool `{name}`; {}", suggest(name, known))));
+            }
+            Scope::All if catalog.version == 0 => {
                 return Err(Error::NotFound("nothing is deployed in this data folder; check --data".into()));
             }
             _ => {}
         }
-        let change = |Catalog { pauses, .. }: &mut Catalog| match (scope, paused) {
-            (Scope::All, true) => pauses.all = true,
-            (Scope::All, false) => *pauses = Pauses::default(),
-            (Scope::Flow(name), true) => drop(pauses.flows.insert(name.clone())),
-            (Scope::Flow(name), false) => drop(pauses.flows.remove(name)),
-            (Scope::Tool(name), true) => drop(pauses.tools.insert(name.clone())),
-            (Scope::Tool(name), false) => drop(pauses.tools.remove(name)),
-        };
-        Ok(self.amend(change).await?.pauses.clone())
+        self.amend(|Catalog { pauses, .. }| {
+            match (scope, paused) {
+                (Scope::All, true) => pauses.all = true,
+                (Scope::All, false) => *pauses = Pauses::default(),
+                (Scope::Flow(name), true) => drop(pauses.flows.insert(name.clone())),
+                (Scope::Flow(name), false) => drop(pauses.flows.remove(name)),
+                (Scope::Tool(name), true) => drop(pauses.tools.insert(name.clone())),
+                (Scope::Tool(name), false) => drop(pauses.tools.remove(name)),
+            }
+            Ok(None)
+        })
+        .await?;
+        Ok(self.host.catalog().pauses.clone())
     }
-}
-
-impl Catalog {
-    fn text(&self) -> String {
-        serde_json::to_string(self).expect("paths come from TOML text")
-    }
-
-    /// Makes a change that a rollback can undo.
-    fn revise(&mut self, change: impl FnOnce(&mut Self)) {
-        let before = self.text();
-        change(self);
-        if self.text() != before {
-            self.previous = self.version;
-        }
-    }
-
-    /// Adds the entries of `new`. Its flows and tools keep no schedule or webhook that it leaves out.
-    fn add(&mut self, mut new: Self, now: Millis) {
-        for (name, Schedule { spec, since }) in &mut new.schedules {
-            let has_same_times =
-                |old: &&Schedule| (&old.spec.cron, &old.spec.time_zone) == (&spec.cron, &spec.time_zone);
-            *since = self.schedules.get(name).filter(has_same_times).map_or(now, |old| old.since);
-        }
-        self.schedules.retain(|_, schedule| !new.flows.contains_key(&schedule.spec.flow));
-        self.webhooks.retain(|_, webhook| !new.tools.contains_key(&webhook.tool));
-        self.flows.extend(new.flows);
-        self.tools.extend(new.tools);
-        self.agent = new.agent.or(self.agent.take());
-        self.tenants.extend(new.tenants);
-        self.schedules.extend(new.schedules);
-        self.webhooks.extend(new.webhooks);
-        self.limits = new.limits;
-    }
-}
-
-/// Whether the flow `name` of a bare file would replace one that a manifest deployed.
-fn is_shadowed(catalog: &Catalog, release: &Release, name: &str) -> bool {
-    !release.has_manifest && catalog.flows.get(name).is_some_and(|flow| flow.entry.is_some())
 }

@@ -91,7 +91,7 @@ impl Engine {
         &*self.host.store
     }
 
-    /// The limits last deployed.
+    /// The widest of each limit among the projects.
     pub fn limits(&self) -> Limits {
         self.host.catalog().limits
     }

@@ -47,6 +47,8 @@ pub(crate) struct Host {
     pub(crate) modules: Modules,
     pub(crate) residents: Residents,
     pub(crate) tool_slots: Arc<Semaphore>,
+    /// Lets one execution at a time run, of those that were running during several crashes.
+    pub(crate) suspects: Arc<Semaphore>,
     /// Tells a waiting command that it is worth looking at the store again.
     pub(crate) changed: Notify,
     /// Tells a server the same. To it, an execution's end is news only if others wait for the room.
@@ -115,6 +117,7 @@ impl Host {
             modules: Modules::default(),
             residents: Residents::new(config.flow_slots, config.resident_memory.0),
             tool_slots: Arc::new(Semaphore::new(config.tool_slots)),
+            suspects: Arc::new(Semaphore::new(1)),
             changed: Notify::new(),
             has_work: Notify::new(),
             has_backlog: AtomicBool::new(false),
@@ -174,14 +177,37 @@ impl Host {
         self.throttles.lock().entry(tool.into()).or_default().clone()
     }
 
-    /// The latest among these versions.
-    pub(crate) async fn read_catalog(&self, versions: RangeInclusive<u64>) -> Result<Option<Catalog>, Fault> {
+    /// The latest among these versions. If that is damaged, an earlier one stands in for it.
+    async fn read_catalog(&self, versions: RangeInclusive<u64>) -> Result<Option<Catalog>, Fault> {
         let Some(Deployment { version, catalog }) = self.store.deployment(versions).await? else {
             return Ok(None);
         };
-        let catalog = serde_json::from_str(&catalog)
-            .map_err(|error| Fault(format!("deployment {version} is damaged: {error}")))?;
-        Ok(Some(Catalog { version, ..catalog }))
+        let error = match Catalog::parse(version, &catalog) {
+            Ok(catalog) => return Ok(Some(catalog)),
+            Err(error) => error,
+        };
+        let earlier = self.readable_catalog(version.saturating_sub(1)).await?;
+        let catalog = earlier.unwrap_or_default().in_place_of(version, &error.to_string());
+        catalog.trouble().inspect(|trouble| tracing::error!("{trouble}"));
+        Ok(Some(catalog))
+    }
+
+    /// The latest deployment that is not damaged, up to the version `last`.
+    pub(crate) async fn readable_catalog(&self, mut last: u64) -> Result<Option<Catalog>, Fault> {
+        while last > 0
+            && let Some(Deployment { version, catalog }) = self.store.deployment(1..=last).await?
+        {
+            if let Ok(catalog) = Catalog::parse(version, &catalog) {
+                return Ok(Some(catalog));
+            }
+            last = version - 1;
+        }
+        Ok(None)
+    }
+
+    /// Whether the stored deployment `version` is whole. Before the first one, the version is 0.
+    pub(crate) async fn is_readable(&self, version: u64) -> Result<bool, Fault> {
+        Ok(self.readable_catalog(version).await?.map_or(0, |catalog| catalog.version) == version)
     }
 
     /// Picks up the latest deployment, whoever made it.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Size, Span};
 
-/// Ceilings for every flow and tool in a data folder.
+/// Ceilings for every flow and tool of a project.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Limits {
@@ -62,6 +62,22 @@ fn check_size(what: &str, bytes: u64, key: &str, limit: Size) -> Checked {
 }
 
 impl Limits {
+    /// The higher of each limit.
+    pub(crate) fn widest(self, other: Self) -> Self {
+        Self {
+            payload: self.payload.max(other.payload),
+            nesting: self.nesting.max(other.nesting),
+            name: self.name.max(other.name),
+            memory: self.memory.max(other.memory),
+            cpu: self.cpu.max(other.cpu),
+            attempt: self.attempt.max(other.attempt),
+            handles: self.handles.max(other.handles),
+            events: self.events.max(other.events),
+            depth: self.depth.max(other.depth),
+            module: self.module.max(other.module),
+        }
+    }
+
     /// Checks the size of a value.
     pub fn check_bytes(&self, what: &str, bytes: u64) -> Checked {
         check_size(what, bytes, "payload", self.payload)
@@ -101,7 +117,7 @@ impl Limits {
         }
     }
 
-    /// Checks a name that becomes part of an execution's or a step's id.
+    /// Checks a name that becomes part of an execution's id.
     pub(crate) fn check_id(&self, what: &str, id: &str) -> Checked {
         self.check_name(what, id)?;
         match id.chars().find(|c| "#~/".contains(*c)) {

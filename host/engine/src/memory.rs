@@ -45,7 +45,7 @@ loom_journal::documents! {
 pub(crate) struct Shelf {
     name: String,
     /// What the store knows it by.
-    id: String,
+    pub(crate) id: String,
     key: Option<Key>,
 }
 

@@ -6,12 +6,12 @@ use loom_journal::Json;
 
 use crate::{
     Error, Limits, Result, Runtime, StartRequest,
-    catalog::{BUILT_IN, Catalog, Code, Flow, Pauses, Tool},
+    catalog::{BUILT_IN, Catalog, Code, Entries, Flow, Pauses, Project, Tool},
     commands::admit,
     error::suggest,
     guest::Role,
     manifest::{
-        AGENT, AGENTS_MODULE, FlowSpec, Manifest, ScheduleSpec, ToolSpec, WebhookSpec, check_label,
+        AGENT, AGENTS_MODULE, FlowSpec, Manifest, ScheduleSpec, Source, ToolSpec, WebhookSpec, check_label,
         check_retry,
     },
     modules::{Export, Loaded},
@@ -21,18 +21,16 @@ use crate::{
 
 /// What a user deploys.
 pub enum Bundle {
-    /// A manifest, with the bytes of each module that it names, by path.
-    Project(Box<Manifest>, BTreeMap<String, Arc<[u8]>>),
+    /// A manifest, the bytes of each module that it names, by path, and where it was read if that is known.
+    Project(Box<Manifest>, BTreeMap<String, Arc<[u8]>>, Option<Source>),
     /// One component and its path. Its flows may call its own tools, with no grants.
     File(String, Arc<[u8]>),
 }
 
 /// A bundle whose modules compile and whose names all fit together.
 pub struct Release {
+    /// One that holds only this bundle, unless the release is all that is [deployed](crate::Engine::deployed).
     pub(crate) catalog: Catalog,
-    pub(crate) has_manifest: bool,
-    /// The built-in tools that it lists without an entry, and so must not take an entry away from.
-    pub(crate) implicit: Vec<String>,
     /// By path.
     pub(crate) modules: BTreeMap<String, (Arc<Loaded>, Arc<[u8]>)>,
 }
@@ -45,21 +43,18 @@ type Checked<T> = std::result::Result<T, String>;
 impl Release {
     /// Checks `bundle`. A file with no manifest is held to `limits`.
     pub async fn check(runtime: &dyn Runtime, bundle: Bundle, limits: Limits) -> Result<Self> {
-        let (manifest, mut files) = match bundle {
-            Bundle::Project(manifest, files) => (Some(manifest.expand().map_err(Error::Invalid)?), files),
-            Bundle::File(path, bytes) => (None, BTreeMap::from([(path, bytes)])),
+        let (manifest, mut files, source) = match bundle {
+            Bundle::Project(manifest, files, source) => {
+                (Some(manifest.expand().map_err(Error::Invalid)?), files, source)
+            }
+            Bundle::File(path, bytes) => (None, BTreeMap::from([(path, bytes)]), None),
         };
         if manifest.as_ref().is_some_and(Manifest::has_agents) {
             files.extend(runtime.agents().map(|bytes| (AGENTS_MODULE.into(), bytes)));
         }
         let limits = manifest.as_ref().map_or(limits, |manifest| manifest.limits);
         let catalog = Catalog { limits, ..Catalog::default() };
-        let mut release = Self {
-            catalog,
-            has_manifest: manifest.is_some(),
-            implicit: Vec::new(),
-            modules: BTreeMap::new(),
-        };
+        let mut release = Self { catalog, modules: BTreeMap::new() };
         for (path, bytes) in files {
             limits.check_module(&path, bytes.len() as u64).map_err(Error::Invalid)?;
             let module = Loaded::new(runtime, bytes.clone(), &limits).await;
@@ -67,7 +62,7 @@ impl Release {
             release.modules.insert(path, (Arc::new(module), bytes));
         }
         match manifest {
-            Some(manifest) => release.add_manifest(runtime, &manifest),
+            Some(manifest) => release.add_manifest(runtime, &manifest, source),
             None => release.add_file(),
         }
         .map_err(Error::Invalid)?;
@@ -79,9 +74,30 @@ impl Release {
         self.catalog.flows.keys().map(String::as_str)
     }
 
-    /// Its tools' names.
-    pub fn tools(&self) -> impl Iterator<Item = &str> + Clone {
-        self.catalog.tools.keys().map(String::as_str)
+    pub(crate) fn has_manifest(&self) -> bool {
+        !self.catalog.projects.is_empty()
+    }
+
+    /// Its projects' names.
+    pub fn projects(&self) -> impl Iterator<Item = &str> {
+        self.catalog.deployed().map(|project| &*project.name)
+    }
+
+    /// The name of the project that has the flow `name`. The flow of a bare file has none.
+    pub fn project_of(&self, name: &str) -> Option<&str> {
+        self.catalog.owner(name).map(|project| &*project.name)
+    }
+
+    /// Each tool's project, name and entry.
+    pub fn tools(&self) -> impl Iterator<Item = (&str, &str, &Arc<ToolSpec>)> {
+        self.catalog.deployed().flat_map(|project| {
+            project.entries.tools.iter().map(|(name, tool)| (&*project.name, &**name, &tool.spec))
+        })
+    }
+
+    /// What a damaged deployment holds up, and how to mend that.
+    pub fn trouble(&self) -> Option<String> {
+        self.catalog.trouble()
     }
 
     /// Its schedules, by name.
@@ -126,11 +142,6 @@ impl Release {
             .filter(move |it| *it != name)
     }
 
-    /// The entry of the tool `name`.
-    pub fn tool_spec(&self, name: &str) -> Option<&Arc<ToolSpec>> {
-        self.catalog.tools.get(name).map(|tool| &tool.spec)
-    }
-
     /// What the module at `path` imports.
     pub fn imports(&self, path: &str) -> Option<Vec<String>> {
         self.modules.get(path)?.0.code.imports()
@@ -145,50 +156,80 @@ impl Release {
             }
             for export in module.exports(Role::Flow) {
                 self.catalog.limits.check_name("a flow's id", &export.id)?;
-                self.catalog.flows.insert(export.id.clone(), flow(module, export)?);
+                self.catalog.files.insert(export.id.clone(), flow(module, export)?);
             }
+        }
+        self.catalog.flows = self.catalog.files.clone();
+        Ok(())
+    }
+
+    fn add_manifest(
+        &mut self,
+        runtime: &dyn Runtime,
+        manifest: &Manifest,
+        source: Option<Source>,
+    ) -> Checked<()> {
+        let entries = self.entries(runtime, manifest)?;
+        let name = match (&manifest.name, &source) {
+            (Some(name), _) => check_project_name(name)?,
+            (None, Some(source)) => source.default_name(),
+            (None, None) => "default".into(),
+        };
+        let project =
+            Project { is_named: manifest.name.is_some(), source, entries, ..Project::new(&name, 0) };
+        if !project.is_deployed() {
+            return Err(
+                "the manifest is empty; add a [flows.NAME] table, or `loom undeploy` removes a project"
+                    .into(),
+            );
+        }
+        self.catalog = Catalog { projects: vec![project], ..Catalog::default() }.index();
+        for (name, spec) in &manifest.schedules {
+            self.check_schedule(name, spec).map_err(|error| format!("[schedules.{name}]: {error}"))?;
+        }
+        for (name, spec) in &manifest.webhooks {
+            self.check_webhook(name, spec).map_err(|error| format!("[webhooks.{name}]: {error}"))?;
         }
         Ok(())
     }
 
-    fn add_manifest(&mut self, runtime: &dyn Runtime, manifest: &Manifest) -> Checked<()> {
+    fn entries(&self, runtime: &dyn Runtime, manifest: &Manifest) -> Checked<Entries> {
         if manifest.limits.name.0 > MAX_NAME {
             return Err(format!("`limits.name` may be at most {MAX_NAME} bytes"));
         }
         for name in manifest.tenants.keys() {
-            self.catalog.limits.check_id("a tenant's name", name)?;
+            manifest.limits.check_id("a tenant's name", name)?;
         }
-        self.catalog.tenants = manifest.tenants.clone();
+        let mut entries = Entries {
+            tenants: manifest.tenants.clone(),
+            webhooks: manifest.webhooks.clone(),
+            limits: manifest.limits,
+            ..Entries::default()
+        };
         // A built-in tool needs no entry, but may have one.
         let is_listed =
             |name: &&str| manifest.flows.values().any(|flow| flow.tools.iter().any(|tool| tool == name));
         let built_in = BUILT_IN.map(|(name, _)| name).into_iter().filter(is_listed);
         let mut tools: BTreeMap<_, _> = built_in.map(|name| (name.to_owned(), ToolSpec::default())).collect();
-        self.implicit = tools.keys().filter(|name| !manifest.tools.contains_key(*name)).cloned().collect();
         tools.extend(manifest.tools.clone());
         for (name, spec) in &tools {
             let tool = self
                 .tool(runtime, name, spec)
                 .map_err(|error| format!("{}: {error}", crate::manifest::tool_header(name)))?;
-            self.catalog.tools.insert(name.clone(), tool);
+            entries.tools.insert(name.clone(), tool);
         }
         for (name, spec) in &manifest.flows {
             let flow = self.flow(manifest, name, spec).map_err(|error| format!("[flows.{name}]: {error}"))?;
-            self.catalog.flows.insert(name.clone(), flow);
+            entries.flows.insert(name.clone(), flow);
         }
         if manifest.flows.values().any(|flow| flow.children.iter().any(|child| child == AGENT)) {
             let (module, export) = self.export(Role::Flow, AGENTS_MODULE, AGENT)?;
-            self.catalog.agent = Some(flow(module, export)?);
+            entries.agent = Some(flow(module, export)?);
         }
         for (name, spec) in &manifest.schedules {
-            self.check_schedule(name, spec).map_err(|error| format!("[schedules.{name}]: {error}"))?;
-            self.catalog.schedules.insert(name.clone(), Schedule { spec: spec.clone(), since: 0 });
+            entries.schedules.insert(name.clone(), Schedule { spec: spec.clone(), since: 0 });
         }
-        for (name, spec) in &manifest.webhooks {
-            self.check_webhook(name, spec).map_err(|error| format!("[webhooks.{name}]: {error}"))?;
-        }
-        self.catalog.webhooks = manifest.webhooks.clone();
-        Ok(())
+        Ok(entries)
     }
 
     fn check_schedule(&self, name: &str, spec: &ScheduleSpec) -> Checked<()> {
@@ -205,8 +246,9 @@ impl Release {
         self.catalog.limits.check_id("the name", name)?;
         self.catalog.check_tenant(spec.tenant.as_deref()).map_err(|error| error.to_string())?;
         check_listed("flows", &spec.flows, self.flows())?;
-        check_listed("tools", std::slice::from_ref(&spec.tool), self.tools())?;
-        let tool = &self.catalog.tools[&spec.tool];
+        let tools = &self.catalog.projects[0].entries.tools;
+        check_listed("tools", std::slice::from_ref(&spec.tool), tools.keys().map(String::as_str))?;
+        let tool = &tools[&spec.tool];
         if spec.flows.is_empty() {
             Err("`flows` is empty; list those that it may start, message or answer".into())
         } else if tool.spec.has_effects() || !matches!(tool.code, Code::Module(_)) {
@@ -315,6 +357,14 @@ fn flow(module: &Loaded, export: &Export) -> Checked<Flow> {
         entry: None,
         siblings: Vec::new(),
     })
+}
+
+fn check_project_name(name: &str) -> Checked<String> {
+    let fits = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    if name.len() <= 128 && name.starts_with(char::is_alphanumeric) && name.chars().all(fits) {
+        return Ok(name.into());
+    }
+    Err("`name` is up to 128 letters, digits, `_`, `-` and `.`, and starts with a letter or a digit".into())
 }
 
 fn built_in(name: &str, spec: &ToolSpec) -> Checked<Code> {

@@ -128,7 +128,7 @@ pub(crate) fn module_for<'a>(release: &'a Release, state: &State) -> Result<&'a 
     let named = release.catalog.flows.get(&**entry).map(|flow| &flow.module);
     let fits = |module: &Loaded| {
         module.export(Role::Flow, export).is_some()
-            && (!release.has_manifest || named == Some(&module.fingerprint))
+            && (!release.has_manifest() || named == Some(&module.fingerprint))
     };
     let module = release.modules.values().find(|(module, _)| fits(module));
     module

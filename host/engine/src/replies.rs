@@ -1,9 +1,12 @@
 //! Answering a gate, and settling a step for an operator. Each question takes one reply.
+//!
+//! A reply may be repeated or come late, and must then act on nothing else. So it either carries the digest
+//! of what its sender saw, or is accepted only where nothing earlier could be meant.
 
 use std::collections::BTreeSet;
 
 use loom_journal::{
-    Digest, ExecutionId, Failure, FrameNo, Json, Kind, State, Step, Turn, Work, code, payload::Verdict,
+    Digest, ExecutionId, Failure, FrameNo, Json, Kind, State, Step, Work, code, payload::Verdict,
 };
 use loom_store::{Asks, PostKind, Posted, Question, Row};
 
@@ -25,13 +28,30 @@ pub struct Replied {
     pub frame: FrameNo,
 }
 
+/// Which opening of a gate, or which attempt at a step, a reply is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    /// The one with the id that the reply gives, provided that no earlier one had that id.
+    Named,
+    /// The one that was shown with this digest.
+    Shown(Digest),
+    /// The oldest that is open under the name. Only a script that never repeats itself may mean this.
+    Oldest,
+}
+
+impl From<Option<Digest>> for Opening {
+    fn from(digest: Option<Digest>) -> Self {
+        digest.map_or(Self::Named, Self::Shown)
+    }
+}
+
 /// An answer to a gate.
 #[derive(Clone, Debug)]
 pub struct Answer {
     /// What the flow is handed.
     pub payload: Json,
-    /// That of the gate that was shown. If it is given, no other gate takes the answer.
-    pub view_digest: Option<Digest>,
+    /// Which gate of that name takes it.
+    pub opening: Opening,
     /// Who answers.
     pub by: By,
     /// Of all answers that carry this, only the first is accepted.
@@ -40,23 +60,16 @@ pub struct Answer {
 
 impl From<Json> for Answer {
     fn from(payload: Json) -> Self {
-        Self { payload, view_digest: None, by: None, once: None }
+        Self { payload, opening: Opening::Named, by: None, once: None }
     }
 }
 
 impl Engine {
-    /// Answers the open gate whose id is `gate`, or the one of that name if it has had no rival.
-    /// `NAME#0` is the first of a name and no other.
+    /// Answers an open gate. `NAME` and `NAME#0` are the first gate of a name, and `NAME#1` is the second.
     pub async fn resume(&self, id: &str, gate: &str, answer: Answer) -> Result<Replied> {
-        let Answer { payload, view_digest, by, once } = answer;
-        self.limits().check_value("the answer", &payload).map_err(Error::Invalid)?;
-        let (row, question) = self.question(id, Asks::Answer, gate).await?;
-        if view_digest.is_some_and(|digest| digest != question.digest) {
-            return Err(Error::Conflict(format!(
-                "stale: the gate `{}` of {} is not the one that has this view digest; look at it again",
-                question.id, row.id
-            )));
-        }
+        let Answer { payload, opening, by, once } = answer;
+        let (row, question) = self.question(id, Asks::Answer, gate, opening).await?;
+        self.limits_of(&row).await?.check_value("the answer", &payload).map_err(Error::Invalid)?;
         if let Some(schema) = question.schema.clone() {
             let schema = open_aside(self.host.key_of(&row).await?.as_deref(), schema).unwrap_or_default();
             let schema = Json::parse(&schema).map_err(|error| Error::Invalid(error.to_string()))?;
@@ -66,44 +79,100 @@ impl Engine {
         self.reply(&row, &question, answer, once).await
     }
 
-    /// Settles a step in doubt.
-    pub async fn resolve(&self, id: &str, step: &str, verdict: Verdict, by: By) -> Result<Replied> {
+    /// Settles a step that is in doubt or out of attempts.
+    pub async fn resolve(
+        &self,
+        id: &str,
+        step: &str,
+        opening: Opening,
+        verdict: Verdict,
+        by: By,
+    ) -> Result<Replied> {
+        let (row, question) = self.question(id, Asks::Verdict, step, opening).await?;
+        let limits = self.limits_of(&row).await?;
         match &verdict {
             Verdict::Retry {} => Ok(()),
-            Verdict::Output(output) => self.limits().check_value("the output", output),
-            Verdict::Error(failure) => self.limits().check_failure("the failure", failure),
+            Verdict::Output(output) => limits.check_value("the output", output),
+            Verdict::Error(failure) => limits.check_failure("the failure", failure),
         }
         .map_err(Error::Invalid)?;
-        let (row, question) = self.question(id, Asks::Verdict, step).await?;
         let verdict = Notice::Verdict { execution: row.id.clone(), frame: question.frame, verdict, by };
         self.reply(&row, &question, verdict, None).await
     }
 
-    async fn question(&self, id: &str, kind: Asks, name: &str) -> Result<(Row, Question)> {
+    /// Whether an earlier gate of the execution `id` had the correlation key of its open gate `question`.
+    pub async fn reuses_key(&self, id: &ExecutionId, question: &Question) -> Result<bool> {
+        if question.id == question.name {
+            return Ok(false);
+        }
+        let state = self.state(&self.locate(&id.exactly()).await?, None).await?;
+        let mut keys =
+            state.frames.iter().take(question.frame.0 as usize + 1).map(|frame| match &frame.work {
+                Work::Gate(gate) => gate.correlation_key.as_deref(),
+                _ => None,
+            });
+        let own = keys.next_back().flatten();
+        Ok(keys.any(|key| key.is_some() && key == own))
+    }
+
+    /// The open question that a reply is for, and the execution that asks it.
+    async fn question(&self, id: &str, kind: Asks, name: &str, opening: Opening) -> Result<(Row, Question)> {
         let row = self.head(id).await?;
         check_runs(&row)?;
+        let generation = row.id.split().1.unwrap_or(0);
+        let asked_generation = ExecutionId::from(id).split().1;
+        if asked_generation.is_some_and(|asked| asked != generation) {
+            return Err(Error::Conflict(format!("too late: {id} has continued as {}", row.id)));
+        }
         let exact = name.strip_suffix("#0").unwrap_or(name);
         let question = self.store().question(&row.id, kind, exact).await?;
-        if let Some(question) = question.clone().filter(|question| *question.id == *exact) {
+        // Most answers need no look at the log.
+        let is_meant = |question: &Question| match opening {
+            Opening::Named => *question.id == *exact && (generation == 0 || asked_generation.is_some()),
+            Opening::Shown(digest) => question.digest == digest,
+            Opening::Oldest => *question.id == *exact || exact == name,
+        };
+        if let Some(question) = question.clone().filter(|it| kind == Asks::Answer && is_meant(it)) {
             return Ok((row, question));
         }
-        // Read after the question, so that it holds the question's frame.
+        // The state is read after the question, so that it holds the question's frame.
         let state = self.state(&self.store().find(&row.id).await?.unwrap_or(row.clone()), None).await?;
-        // A gate that has opened between those reads would look answered, and a chain that has rolled over, ended.
-        if question.is_none()
-            && (self.store().question(&row.id, kind, exact).await?.is_some()
-                || (state.status.is_terminal() && self.head(id).await?.id != row.id))
-        {
-            return Box::pin(self.question(id, kind, name)).await;
-        }
-        match question.filter(|_| exact == name) {
-            Some(question) if !has_had_rival(&state, question.frame) => Ok((row, question)),
-            Some(question) => Err(Error::Conflict(format!(
-                "the gate `{name}` has been answered or closed, and others of that name were open with it; \
-                 give the id of the one that you mean, such as `{}`",
-                question.id
+        let Some(question) = question else {
+            // A gate that has opened between those reads would look answered, and a chain that has rolled over, ended.
+            if self.store().question(&row.id, kind, exact).await?.is_some()
+                || (state.status.is_terminal() && self.head(id).await?.id != row.id)
+            {
+                return Box::pin(self.question(id, kind, name, opening)).await;
+            }
+            return Err(explain_no_question(&state, kind, exact));
+        };
+        let is_named = *question.id == *exact;
+        let Some(frame) = state.frame(question.frame) else {
+            return Err(explain_no_question(&state, kind, exact));
+        };
+        match opening {
+            Opening::Shown(digest) if state.view_digest(question.frame) == digest => Ok((row, question)),
+            Opening::Shown(digest) => {
+                // Several gates of one name may be open, and the digest says which is meant.
+                let has_digest = |no: &&FrameNo| {
+                    state[**no].kind == frame.kind
+                        && *state[**no].target == *name
+                        && *state[**no].id != *name
+                        && state.view_digest(**no) == digest
+                };
+                match state.open.iter().find(has_digest) {
+                    Some(no) => Box::pin(self.question(id, kind, &state[*no].id, opening)).await,
+                    None => Err(stale(&state, &question)),
+                }
+            }
+            _ if !is_named && exact != name => Err(explain_no_question(&state, kind, exact)),
+            _ if !is_named => Err(Error::Conflict(format!(
+                "the first gate `{name}` of {} has been answered or closed, so this answer may be a repeat; \
+                 if you mean the later one, give its id, `{}`",
+                state.id, question.id
             ))),
-            None => Err(explain_no_question(&state, kind, exact)),
+            Opening::Named if state.needs_digest(question.frame) => Err(ambiguous(&state, &question)),
+            _ => Ok((row, question)),
         }
     }
 
@@ -115,7 +184,12 @@ impl Engine {
         once: Option<Digest>,
     ) -> Result<Replied> {
         let (now, frame, execution) = (self.host.clock.now(), question.frame, row.id.clone());
-        let kind = PostKind::Reply { id: self.host.clock.entropy().to_string(), frame, once };
+        let kind = PostKind::Reply {
+            id: self.host.clock.entropy().to_string(),
+            frame,
+            digest: question.digest,
+            once,
+        };
         if self.post(row, notice.post(execution.clone(), now, kind)).await? == Posted::Closed {
             let timed_out = question.deadline.is_some_and(|deadline| deadline <= now);
             let fate = if timed_out { "has timed out" } else { "has just been answered or closed" };
@@ -125,18 +199,32 @@ impl Engine {
     }
 }
 
-/// Whether another gate of the same name has been open at the same time as the gate `no`. If so, a
-/// repeated answer to that one must not land on this one.
-fn has_had_rival(state: &State, no: FrameNo) -> bool {
-    let Some(gate) = state.frame(no) else { return true };
-    let is_rival =
-        |other: FrameNo| other != no && state[other].kind == Kind::Gate && state[other].target == gate.target;
-    let mut since = state.turns.iter().rev().take_while(|turn| **turn != Turn::Issue(no));
-    state.open.iter().any(|other| is_rival(*other))
-        || since.any(|(Turn::Issue(other) | Turn::HandOver(other))| match state[*other].work {
-            Work::Abandon(handle) => is_rival(handle),
-            _ => is_rival(*other),
-        })
+fn stale(state: &State, question: &Question) -> Error {
+    Error::Conflict(match question.kind {
+        Asks::Answer => format!(
+            "stale: the gate `{}` of {} is not the one that has this view digest; look at it again",
+            question.id, state.id
+        ),
+        Asks::Verdict => format!(
+            "stale: the step `{}` of {} has had another attempt since the one that has this view digest; \
+             look at it again",
+            question.id, state.id
+        ),
+    })
+}
+
+/// The error does not give the digest, as only somebody who has looked at the execution should have it.
+fn ambiguous(state: &State, question: &Question) -> Error {
+    let what = match question.kind {
+        Asks::Answer => "an earlier gate",
+        Asks::Verdict => "an earlier attempt at",
+    };
+    Error::Conflict(format!(
+        "this may be a stale reply to {what} `{}` of {}; look at it with `loom show`, and give the view digest \
+         that is shown there",
+        question.id,
+        state.id.chain()
+    ))
 }
 
 fn explain_no_question(state: &State, kind: Asks, name: &str) -> Error {

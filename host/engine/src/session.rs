@@ -1,6 +1,7 @@
 //! A running flow, checked turn by turn against the state.
 
 use std::{
+    borrow::Cow,
     collections::HashMap,
     future::poll_fn,
     sync::Arc,
@@ -8,7 +9,7 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use loom_journal::{Digest, Frame, Json, Kind, State, Turn, Work, excerpt, payload::Wait};
+use loom_journal::{Digest, Frame, Json, Kind, State, Turn, Work, excerpt, payload::Wait, plain_id};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
@@ -129,7 +130,7 @@ impl Session {
 
     fn identify(&self, state: &State, request: Request) -> Call {
         let (kind, name) = (request.kind(), request.name());
-        let id: Arc<str> = match self.uses.get(&kind).and_then(|uses| uses.get(name)) {
+        let id: Arc<str> = match self.uses.get(&kind).and_then(|uses| uses.get(&*name)) {
             Some(earlier) => format!("{name}#{earlier}").into(),
             None => name.into(),
         };
@@ -163,7 +164,7 @@ impl Session {
             (Pending::Wait(wait), None) => return Err(Stop::Wait(*wait).into()),
             (Pending::Call(call), Some(Turn::Issue(no))) if state[no].hash == call.hash => {
                 let (uses, name) = (self.uses.entry(state[no].kind).or_default(), call.request.name());
-                match uses.get_mut(name) {
+                match uses.get_mut(&*name) {
                     Some(count) => *count += 1,
                     None => drop(uses.insert(name.into(), 1)),
                 }
@@ -248,15 +249,17 @@ impl Request {
         }
     }
 
-    fn name(&self) -> &str {
+    /// Its id, without the number of a repeat. `#` comes before that number, and `/` and `~` build
+    /// the ids of executions.
+    fn name(&self) -> Cow<'_, str> {
         match self {
-            Self::Execute(task) => &task.id,
-            Self::Spawn(child) => &child.id,
-            Self::Sleep(Timer::Native(_)) => "native-sleep",
-            Self::Sleep(_) => "sleep",
-            Self::Decide(id, ..) | Self::Patched(id) => id,
-            Self::Abandon(_) => "abandon",
-            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) => self.target(),
+            Self::Execute(task) => plain_id(&task.id, &['#']),
+            Self::Spawn(child) => plain_id(&child.id, &['#', '/', '~']),
+            Self::Sleep(Timer::Native(_)) => "native-sleep".into(),
+            Self::Sleep(_) => "sleep".into(),
+            Self::Decide(id, ..) | Self::Patched(id) => plain_id(id, &[]),
+            Self::Abandon(_) => "abandon".into(),
+            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) => plain_id(self.target(), &[]),
         }
     }
 

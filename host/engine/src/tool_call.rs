@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::{
     Delta, Limits, SpanId,
+    effects::{Evidence, Exchange},
     guards::Guard,
     hints::Hint,
     host::Host,
@@ -56,10 +57,7 @@ pub struct ToolCall {
 
 #[derive(Default)]
 pub(crate) struct Trail {
-    pub(crate) is_touched: bool,
-    pub(crate) has_taken_effect: bool,
-    /// Requests that were sent and have had no whole answer.
-    pub(crate) unanswered: u32,
+    pub(crate) evidence: Evidence,
     pub(crate) events: Vec<(Arc<str>, Json)>,
     event_bytes: u64,
     pub(crate) denials: Vec<EgressDenial>,
@@ -94,35 +92,41 @@ impl ToolCall {
         self.lease.in_force().await;
     }
 
-    /// Must be called before anything is written. From then on, an attempt that breaks off has an
+    /// Must be called before anything is sent. From then on, an attempt that breaks off has an
     /// unknown result.
     pub fn touch(&self) {
-        self.trail.lock().is_touched = true;
+        self.trail.lock().evidence.is_touched = true;
+    }
+
+    /// Must be called before the tool is handed a folder that it may write to.
+    pub fn opens_folder(&self) {
+        self.trail.lock().evidence.has_folder = true;
     }
 
     /// Must be called before a request is sent, and again if its answer breaks off. Until it is
     /// [`answered`](Self::answered), any failure is an unknown result, whatever the tool says.
     pub fn asking(&self) {
-        let mut trail = self.trail.lock();
-        trail.is_touched = true;
-        trail.unanswered += 1;
+        let evidence = &mut self.trail.lock().evidence;
+        evidence.is_touched = true;
+        evidence.unanswered += 1;
     }
 
     /// Undoes one [`asking`](Self::asking).
     pub fn answered(&self) {
-        let mut trail = self.trail.lock();
-        trail.unanswered = trail.unanswered.saturating_sub(1);
+        let evidence = &mut self.trail.lock().evidence;
+        evidence.unanswered = evidence.unanswered.saturating_sub(1);
     }
 
     /// Notes that the requests so far were only to agree on how to talk, and changed nothing.
     pub fn has_only_greeted(&self) {
-        let mut trail = self.trail.lock();
-        (trail.is_touched, trail.has_taken_effect, trail.unanswered) = (false, false, 0);
+        self.trail.lock().evidence = Evidence::default();
     }
 
-    /// Notes that a server has accepted a change. From then on no failure is transient.
-    pub fn took_effect(&self) {
-        self.trail.lock().has_taken_effect = true;
+    /// Notes how a request ended. `is_write` is true if its method may change something.
+    pub fn exchanged(&self, is_write: bool, exchange: Exchange) {
+        // A model is asked with a POST, but asking changes nothing.
+        let is_write = is_write && self.spec.model.is_none();
+        self.trail.lock().evidence.note(is_write, exchange);
     }
 
     /// Sends provisional text to whoever is watching.
@@ -184,8 +188,8 @@ pub enum Report {
     Output(Json),
     /// With the tool's own word on what went wrong.
     Failed(Failure),
-    /// It took effect or not as the tool meant, but what it returned cannot be used. The
-    /// step fails, or is in doubt if the failure's kind is unknown.
+    /// The tool has finished, but what it returned cannot be used. The step is in doubt if the tool may
+    /// have changed something, and otherwise fails.
     Unusable(Failure),
     /// It was cut off. The failure's kind holds only if nothing was [touched](ToolCall::touch).
     BrokeOff(Failure),

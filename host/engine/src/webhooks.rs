@@ -24,7 +24,9 @@ impl Engine {
         request: Map<String, Value>,
     ) -> Result<Outcome, String> {
         let (host, catalog) = (&self.host, self.host.catalog());
-        let tool = catalog.tools.get(&hook.tool).filter(|tool| !tool.spec.has_effects());
+        let project = catalog.projects.iter().find(|project| project.entries.webhooks.contains_key(name));
+        let tool =
+            project.and_then(|it| it.entries.tools.get(&hook.tool)).filter(|tool| !tool.spec.has_effects());
         let tool =
             tool.ok_or_else(|| format!("the tool `{}` is no longer deployed without effects", hook.tool))?;
         if catalog.pauses.all || catalog.pauses.tools.contains(&hook.tool) {
@@ -36,7 +38,7 @@ impl Engine {
         }
         // Anybody can send a request, so each webhook has a share of its own, as a tenant does.
         let execution = ExecutionId::within(Some(&format!("#{name}")), "webhook");
-        let ticket = Ticket::new(host, &execution, &hook.tool, tool.clone()).await?;
+        let ticket = Ticket::new(host, &execution, project, &hook.tool, tool.clone()).await?;
         let key = host.clock.entropy();
         let call = Arc::new(ToolCall {
             execution: format!("webhook:{name}").as_str().into(),
@@ -47,7 +49,7 @@ impl Engine {
             tool: hook.tool.as_str().into(),
             export: tool.export.clone(),
             spec: tool.spec.clone(),
-            limits: catalog.limits,
+            limits: project.map_or(catalog.limits, |project| project.entries.limits),
             input: request,
             key: None,
             guards: tool.guards.clone(),

@@ -50,6 +50,9 @@ pub struct Meta {
     /// On the event that issues a frame: the same, within its outcome.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensitive_outcome: Vec<String>,
+    /// The attempt that this event ends has failed, but may have changed something first.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub took_effect: bool,
     /// The guest was handed the frame's outcome right after this event.
     #[serde(skip_serializing_if = "Not::not")]
     pub handed_over: bool,
@@ -133,7 +136,9 @@ kernel_events! {
     "EXECUTION_STARTED" => Started(Box<Start>),
     "EXECUTION_SUSPENDED" => Suspended(Suspension),
     "EXECUTION_BLOCKED" => Blocked(Blocked),
-    "EXECUTION_RECOVERED" => Recovered(Empty),
+    "EXECUTION_RECOVERED" => Recovered(Recovery),
+    "PROBATION_BEGAN" => ProbationBegan(Empty),
+    "PROBATION_ENDED" => ProbationEnded(Empty),
     "EXECUTION_UNPAUSED" => Unpaused(Empty),
     "EXECUTION_RETRIED" => Retried(Revival),
     "EXECUTION_MIGRATED" => Migrated(Migration),

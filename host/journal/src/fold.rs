@@ -107,6 +107,9 @@ impl State {
         if event.meta.hash.is_some() {
             self.issue(no, event)?;
         } else {
+            if event.meta.took_effect {
+                self.change_step(no, |step| step.took_effect = true)?;
+            }
             self.fit_frame(no, &event.body)?;
         }
         if event.meta.handed_over { self.hand_over(no) } else { Ok(()) }
@@ -120,7 +123,9 @@ impl State {
                 self.crashes = 0;
             }
             Body::Blocked(blocked) => self.blocked = Some(blocked.clone()),
-            Body::Recovered(_) => self.crashes += 1,
+            Body::Recovered(recovery) => self.crashes += u32::from(recovery.counts),
+            Body::ProbationBegan(_) => self.crashes += 1,
+            Body::ProbationEnded(_) => self.crashes = self.crashes.saturating_sub(1),
             Body::Unpaused(_) => {}
             Body::Retried(revival) => {
                 self.module = revival.code_fingerprint.clone().unwrap_or(self.module.clone());
@@ -336,6 +341,7 @@ impl Step {
             attempts: 0,
             forgiven: 0,
             doubtful: false,
+            took_effect: false,
             first_effect_at: None,
             idempotent_for_ms: None,
             phase: Phase::Queued,
@@ -378,7 +384,10 @@ impl Step {
     /// Lets bygones be: earlier attempts no longer count, and raise no doubt.
     pub(crate) fn renew(&mut self, phase: Phase) {
         self.forgiven = self.attempts;
-        (self.doubtful, self.first_effect_at, self.idempotent_for_ms) = (false, None, None);
+        self.doubtful = false;
+        self.took_effect = false;
+        self.first_effect_at = None;
+        self.idempotent_for_ms = None;
         self.phase = phase;
     }
 }

@@ -138,6 +138,9 @@ pub struct Step {
     pub forgiven: u32,
     /// Whether an attempt that is over may have taken effect.
     pub doubtful: bool,
+    /// Whether a failed attempt may have changed something, so that `loom retry` may not repeat the step.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub took_effect: bool,
     /// When the world could first have seen it.
     pub first_effect_at: Option<Millis>,
     /// The shortest time that any of its attempts was idempotent for.

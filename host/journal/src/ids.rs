@@ -1,6 +1,6 @@
 //! Identifiers.
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -159,8 +159,39 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        u128::from_str_radix(&<std::borrow::Cow<'_, str>>::deserialize(deserializer)?, 16)
+        u128::from_str_radix(&<Cow<'_, str>>::deserialize(deserializer)?, 16)
             .map(Self)
             .map_err(de::Error::custom)
     }
+}
+
+/// `text` in a form that can be stored and typed as part of an id. A plain name stays as it is.
+///
+/// Control characters and those in `reserved` are percent-encoded, and so is the start of the host's own
+/// prefix `__loom`. Very long text is cut and given its hash. Stored logs depend on these exact results.
+pub fn plain_id<'a>(text: &'a str, reserved: &[char]) -> Cow<'a, str> {
+    /// The most that `limits.name` may be.
+    const LONGEST: usize = 1024;
+    const KEPT_OF_LONG: usize = 100;
+
+    let needs_escape = |c: char| c.is_control() || reserved.contains(&c);
+    let is_hosts = text.starts_with("__loom");
+    if text.is_empty() {
+        return "%".into();
+    } else if text.len() <= LONGEST && !is_hosts && !text.contains(needs_escape) {
+        return text.into();
+    }
+    let mut id = String::new();
+    for (at, c) in text.char_indices().take_while(|(at, _)| *at <= LONGEST) {
+        if needs_escape(c) || (at == 0 && is_hosts) {
+            id.extend(c.to_string().bytes().map(|byte| format!("%{byte:02X}")));
+        } else {
+            id.push(c);
+        }
+    }
+    if id.len() > LONGEST {
+        id.truncate(id.floor_char_boundary(KEPT_OF_LONG));
+        id += &format!("%{}", Digest::of(&[text.as_bytes()]));
+    }
+    id.into()
 }

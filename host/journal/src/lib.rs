@@ -26,7 +26,7 @@ mod usage;
 pub use event::{Body, Envelope, Event, Meta, Record};
 pub use failure::{Failure, FailureKind, Outcome, code};
 pub use frame::{Frame, Kind, Phase, Settled, Step, Work};
-pub use ids::{Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence};
+pub use ids::{Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence, plain_id};
 pub use json::{Json, excerpt, present};
 pub use lineage::Origin;
 pub use packed::{FORMAT_VERSION, Packed, Unusable};

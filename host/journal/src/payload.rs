@@ -1,6 +1,6 @@
 //! The payloads of kernel events. `docs/events.md` says when each is written.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +45,36 @@ crate::documents! {
         /// Whose data its family holds.
         subject: Subject,
         /// What its flow's schemas mark.
-        sensitive: Sensitive
+        sensitive: Sensitive,
+        /// The project whose tools and limits it has, and the deployment that its code came from.
+        project: Membership,
+        /// The gates that its predecessors opened. An answer to one of those names may be a repeat.
+        earlier_gates: EarlierGates
+    }
+
+    /// An execution's place among what is deployed.
+    Membership {
+        /// The project's id, which stays the same when the project is renamed.
+        id: Arc<str>,
+        /// The version of the deployment. The execution keeps the tools and flows that later ones remove.
+        deployment: u64
+    }
+
+    /// The names of the gates in a chain's earlier executions.
+    #[derive(Default)]
+    EarlierGates {
+        /// The names.
+        names: BTreeSet<Arc<str>>,
+        /// True if there may have been others.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_more: bool
+    }
+
+    /// A host has taken the execution over from one that died.
+    Recovery {
+        /// Whether this counts towards the quarantine. It did in format 1, which had no probation.
+        #[serde(default = "counted_in_format_1")]
+        counts: bool
     }
 
     /// A person, or whoever else can ask to be forgotten.
@@ -343,6 +372,10 @@ crate::documents! {
         /// The next in the chain.
         successor: ExecutionId
     }
+}
+
+fn counted_in_format_1() -> bool {
+    true
 }
 
 /// An operator's word on a step in doubt.

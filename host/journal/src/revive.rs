@@ -58,8 +58,12 @@ impl State {
             let failure = frame.settled.take().and_then(|settled| settled.outcome.err());
             if let Work::Step(step) = &mut frame.work {
                 // A step that failed after taking effect is not run again unasked.
-                let unknown = failure.filter(|failure| failure.kind == FailureKind::Unknown);
-                step.renew(unknown.map_or(Phase::Queued, |failure| Phase::InDoubt(failure.into())));
+                let took_effect = step.took_effect;
+                match failure.filter(|failure| took_effect || failure.kind == FailureKind::Unknown) {
+                    Some(failure) => step.renew(Phase::InDoubt(failure.into())),
+                    None => step.renew(Phase::Queued),
+                }
+                step.took_effect = took_effect;
             }
         }
         self.index_frame(no);

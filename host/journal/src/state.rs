@@ -5,9 +5,12 @@ use std::{collections::BTreeSet, ops::Index, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, ExecutionId, Fingerprint, Frame, FrameNo, Millis, Origin, Sequence, Surfaces, Usage,
-    payload::{Blocked, CancelRequest, Ending, Start, Suspension},
+    Digest, ExecutionId, Fingerprint, Frame, FrameNo, Millis, Origin, Sequence, Surfaces, Usage, Work,
+    payload::{Blocked, CancelRequest, EarlierGates, Ending, Start, Suspension},
 };
+
+/// Every successor's first event holds these names, so there is a limit to them.
+const MAX_EARLIER_GATES: usize = 64;
 
 /// Where an execution stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -126,7 +129,7 @@ pub struct State {
     pub cancel: Option<Cancel>,
     /// What the flow returned.
     pub ending: Option<Ending>,
-    /// How many crashes have interrupted it since it last got anywhere.
+    /// How many probations have begun and not ended since it last got anywhere. A crash cut each but the last short.
     pub crashes: u32,
     /// What its own attempts have used.
     pub usage: Usage,
@@ -151,9 +154,44 @@ impl State {
         self.frames.get(no.0 as usize)
     }
 
-    /// Names one opening of a gate, with what it shows. An answer that carries this fits no other.
+    /// Names one opening of a gate, or one attempt at a step. A reply that carries this fits no other.
     pub fn view_digest(&self, no: FrameNo) -> Digest {
-        self[no].hash.derive(&self.id.0, &format!("{no} {}", self[no].issued_at))
+        let frame = &self[no];
+        let opening = frame.hash.derive(&self.id.0, &format!("{no} {}", frame.issued_at));
+        match frame.step() {
+            Some(step) => opening.derive("attempt", &step.attempts.to_string()),
+            None => opening,
+        }
+    }
+
+    /// Whether a reply that names the frame `no` by its id could be meant for something earlier: another
+    /// attempt at the step, or a frame with the same id in an earlier execution of the chain.
+    pub fn needs_digest(&self, no: FrameNo) -> bool {
+        let frame = &self[no];
+        let is_successor = self.id.split().1.is_some();
+        match (frame.step(), &self.start.earlier_gates) {
+            (Some(step), _) => is_successor || (step.forgiven > 0 && step.attempts > step.forgiven),
+            (None, _) if !is_successor => false,
+            (None, Some(earlier)) => earlier.has_more || earlier.names.contains(&frame.target),
+            (None, None) => true,
+        }
+    }
+
+    /// The gates that this execution and its predecessors have opened, for its successor to know of.
+    pub fn gates_so_far(&self) -> EarlierGates {
+        let mut gates = match (self.id.split().1, &self.start.earlier_gates) {
+            (None, _) => EarlierGates::default(),
+            (Some(_), Some(earlier)) => earlier.clone(),
+            // Format 1 did not keep the names.
+            (Some(_), None) => EarlierGates { has_more: true, ..EarlierGates::default() },
+        };
+        let own = self.frames.iter().filter(|frame| matches!(frame.work, Work::Gate(_)));
+        gates.names.extend(own.map(|frame| frame.target.clone()));
+        gates.has_more |= gates.names.len() > MAX_EARLIER_GATES;
+        if gates.has_more {
+            gates.names.clear();
+        }
+        gates
     }
 
     /// The cancellation that the flow has yet to be told of. No new work starts while there is one.

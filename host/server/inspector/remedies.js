@@ -64,21 +64,23 @@ function messageNotice({ executionId, on }, isLive) {
 }
 
 /** @param {Waiting} wait @param {boolean} isLive */
-function verdictNotice({ executionId, on, reason, message = "" }, isLive) {
+function verdictNotice({ executionId, on, reason, message = "", viewDigest }, isLive) {
   const isInDoubt = reason === "in-doubt";
   /** @param {string} label @param {string} flags @param {() => {body: Child, verdict: () => Json}} ask */
   function remedy(label, flags, ask) {
     const open = () => {
       const { body, verdict } = ask();
       confirmThen(`${label}: ${on}`, body, h("button.primary", label), async () => {
-        await act(executionId, "resolve", `{"step":${JSON.stringify(on)},"verdict":${verdict()}}`);
+        // The digest binds the verdict to the attempt that this dialog was opened for.
+        const seen = `"step":${JSON.stringify(on)},"viewDigest":${JSON.stringify(viewDigest)}`;
+        await act(executionId, "resolve", `{${seen},"verdict":${verdict()}}`);
         toast("The step is resolved.");
       });
     };
     return h(
       "div.remedy",
       may("resolve") && button(label, open),
-      command("resolve", [executionId, on], flags),
+      command("resolve", [executionId, on], `--view-digest ${viewDigest} ${flags}`),
     );
   }
   const remedies = [

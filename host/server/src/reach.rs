@@ -9,7 +9,8 @@ use crate::views::{FlowReach, Reach, ToolReach};
 
 impl Reach {
     pub(crate) fn of(release: &Release, runtime: &dyn Runtime) -> Self {
-        let mut reach = Self { flows: Vec::new(), tools: Vec::new(), warnings: Vec::new() };
+        let mut reach =
+            Self { flows: Vec::new(), tools: Vec::new(), warnings: Vec::from_iter(release.trouble()) };
         for name in release.flows() {
             let (tools, mut children) =
                 release.flow_spec(name).map(|it| (it.tools.clone(), it.children.clone())).unwrap_or_default();
@@ -17,10 +18,13 @@ impl Reach {
             children.extend(release.siblings(name).map(String::from));
             children.sort();
             children.dedup();
-            reach.flows.push(FlowReach { name: name.into(), tools, children });
+            let sql = release.flow_spec(name).map(|spec| spec.sql.clone()).unwrap_or_default();
+            let project = release.project_of(name).map(String::from);
+            reach.flows.push(FlowReach { name: name.into(), tools, children, sql, project });
         }
-        for (name, spec) in release.tools().filter_map(|name| Some((name, release.tool_spec(name)?))) {
-            let is_called = reach.flows.iter().any(|flow| flow.tools.iter().any(|tool| tool == name))
+        for (project, name, spec) in release.tools() {
+            let mut callers = reach.flows.iter().filter(|flow| flow.project.as_deref() == Some(project));
+            let is_called = callers.any(|flow| flow.tools.iter().any(|tool| tool == name))
                 || release.webhooks().values().any(|webhook| webhook.tool == name);
             let imports = spec.module.as_ref().and_then(|path| Some(misfits(spec, &release.imports(path)?)));
             let warnings = imports.into_iter().flatten().map(String::from).chain(runtime.lacks(spec));
@@ -30,6 +34,7 @@ impl Reach {
             );
             reach.tools.push(ToolReach {
                 name: name.into(),
+                project: project.into(),
                 effects: spec.has_effects(),
                 reaches: reaches(name, spec),
             });

@@ -90,6 +90,7 @@ impl Waiting {
             message: None,
             view: None,
             view_digest: None,
+            needs_digest: None,
             answer_schema: None,
             correlation_key: None,
             child: None,
@@ -98,16 +99,20 @@ impl Waiting {
         };
         let of_frame = |no: FrameNo| {
             let frame = &state[no];
+            let question = |reason, until| Self {
+                view_digest: Some(state.view_digest(no)),
+                needs_digest: state.needs_digest(no).then_some(true),
+                ..on(reason, &frame.id, until)
+            };
             match &frame.work {
                 _ if frame.settled.is_some() || !(frame.is_owed() || state.listens(no)) => None,
                 Work::Step(step) => match &step.phase {
                     Phase::InDoubt(why) => {
-                        Some(Self { message: Some(why.to_string()), ..on(Reason::InDoubt, &frame.id, None) })
+                        Some(Self { message: Some(why.to_string()), ..question(Reason::InDoubt, None) })
                     }
-                    Phase::Exhausted(why) if state.wants(no) => Some(Self {
-                        message: Some(why.to_string()),
-                        ..on(Reason::Exhausted, &frame.id, None)
-                    }),
+                    Phase::Exhausted(why) if state.wants(no) => {
+                        Some(Self { message: Some(why.to_string()), ..question(Reason::Exhausted, None) })
+                    }
                     Phase::Backoff(time) => Some(on(Reason::Backoff, &frame.id, Some(*time))),
                     _ => None,
                 },
@@ -119,10 +124,9 @@ impl Waiting {
                 _ if !state.wants(no) => None,
                 Work::Gate(gate) => Some(Self {
                     view: gate.view.as_ref().map(Json::raw),
-                    view_digest: Some(state.view_digest(no)),
                     answer_schema: gate.answer_schema.as_ref().map(Json::raw),
                     correlation_key: gate.correlation_key.clone(),
-                    ..on(Reason::Gate, &frame.id, gate.deadline)
+                    ..question(Reason::Gate, gate.deadline)
                 }),
                 Work::Receive => Some(on(Reason::Message, &frame.target, None)),
                 Work::None | Work::Inherited | Work::Abandon(_) => None,

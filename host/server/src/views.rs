@@ -67,8 +67,10 @@ crate::operations::answers! {
         /// What a gate shows.
         #[serde(deserialize_with = "present")]
         view: Value,
-        /// Names this opening of the gate, for an answer to carry.
+        /// Names this opening of the gate or this attempt at the step, for a reply to carry.
         view_digest: Digest,
+        /// True if a reply is refused without that digest, as it could be meant for something earlier.
+        needs_digest: bool,
         /// The JSON Schema of the gate's answer.
         answer_schema: Value,
         /// The gate's other name.
@@ -259,13 +261,20 @@ crate::operations::answers! {
         /// Its tools. Empty for a bare file, which may call its own with no grants.
         tools: Vec<String>,
         /// The other flows that it may spawn, each under its own entry.
-        children: Vec<String>
+        children: Vec<String>,
+        /// The connections and statements that it may run through `loom.sql`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        sql: Vec<String>;
+        /// Its project. The flow of a bare file has none.
+        project: String
     }
 
     /// What a tool may touch.
     ToolReach {
         /// The tool.
         name: String,
+        /// Its project.
+        project: String,
         /// Whether the world can see it run.
         effects: bool,
         /// One line for each thing.

@@ -52,7 +52,8 @@ pub(crate) async fn run(pools: &HashMap<String, Arc<Pool>>, call: &ToolCall) -> 
     let declared = |it: &Statement<'_>| {
         let undeclared = || {
             format!(
-                "the connection `{name}` has no statement {:?}; add it to its `statements` in loom.toml",
+                "the connection `{name}` has no statement {:?} that this flow may run; in loom.toml, add it to the \
+                 connection's `statements` and to the flow's `sql`",
                 excerpt(&it.name)
             )
         };

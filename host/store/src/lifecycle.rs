@@ -43,6 +43,8 @@ pub struct Deletion {
     pub rows: Vec<Row>,
     /// The beginnings of the names of their accounts.
     pub accounts: Vec<String>,
+    /// The scopes of the notes that are theirs alone.
+    pub scopes: Vec<String>,
 }
 
 /// Makes, moves or removes a branch.

@@ -292,6 +292,8 @@ pub enum PostKind {
         id: String,
         /// The question.
         frame: FrameNo,
+        /// Its [`Question::digest`]. A frame may ask again, and the new question does not take this reply.
+        digest: Digest,
         /// If any question has had a reply with this, the post finds its own closed.
         once: Option<Digest>,
     },

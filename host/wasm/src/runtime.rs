@@ -158,7 +158,7 @@ fn linkers(engine: &Engine, ticker: Ticker) -> Result<Linkers> {
     // A tool cannot have written anything before it has asked for its folders.
     preopens::add_to_linker::<_, WasiFilesystem>(&mut tool, |instance| {
         let writer = instance.attempt().ok().filter(|it| it.call.spec.dirs.iter().any(|dir| dir.writable));
-        writer.inspect(|attempt| attempt.call.touch());
+        writer.inspect(|attempt| attempt.call.opens_folder());
         instance.filesystem()
     })?;
     Ok(Linkers { flow, tool, ticker })

@@ -367,7 +367,8 @@ impl Sim {
     /// With these settings for the tool `tool` and the flow `script`.
     pub async fn deploy(&self, tool: &str, flow: &str) {
         let manifest = toml::from_str(&(MANIFEST.replace("TOOL", tool) + flow)).unwrap();
-        let bundle = Bundle::Project(manifest, [("script.wasm".into(), self.world.code.0.clone())].into());
+        let bundle =
+            Bundle::Project(manifest, [("script.wasm".into(), self.world.code.0.clone())].into(), None);
         self.deploy_bundle(bundle).await;
     }
 

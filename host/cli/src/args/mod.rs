@@ -310,6 +310,12 @@ pub enum Driving {
         step_id: Option<String>,
         #[command(flatten)]
         verdict: Verdict,
+        /// Settle only the attempt that has this digest, as `show` gives it
+        #[arg(long, value_name = "DIGEST", value_parser = field::<Digest>, requires = "id")]
+        view_digest: Option<Digest>,
+        /// With filters: when you looked at the steps, in milliseconds since 1970
+        #[arg(long, value_name = "TIME", conflicts_with = "id")]
+        as_of: Option<u64>,
         #[command(flatten)]
         targets: Targets,
     },
@@ -408,9 +414,11 @@ pub enum Operating {
     },
     /// Print what is deployed, and who may reach what
     Deployed,
-    /// Remove a schedule or a webhook
+    /// Remove a project, a schedule or a webhook. Open executions go on
     #[group(required = true)]
     Undeploy {
+        /// A project's name, as `loom deployed` gives it
+        project: Option<String>,
         /// A schedule's name
         #[arg(long, value_name = "NAME")]
         schedule: Option<String>,

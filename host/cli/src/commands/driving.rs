@@ -71,7 +71,14 @@ impl Loom<'_> {
                     })
                     .await;
             }
-            Driving::Resolve { id, step_id, verdict, targets: Targets { dry_run, filters } } => {
+            Driving::Resolve {
+                id,
+                step_id,
+                verdict,
+                view_digest,
+                as_of,
+                targets: Targets { dry_run, filters },
+            } => {
                 let output = match verdict.output {
                     Some(output) => self.json("--output", &output).await?,
                     None => None,
@@ -82,11 +89,12 @@ impl Loom<'_> {
                         .for_all(filters.into(), dry_run, "resolve", |filter| ops::ResolveAll {
                             filter,
                             dry_run,
+                            as_of,
                             verdict: verdict.clone(),
                         })
                         .await;
                 };
-                client.call(ops::Resolve { id, step, verdict }).await?
+                client.call(ops::Resolve { id, step, verdict, view_digest }).await?
             }
             Driving::Retry { id, module, targets: Targets { dry_run, filters } } => {
                 let package = self.module(module.as_deref()).await?;
@@ -246,7 +254,7 @@ impl Loom<'_> {
         let source = if is_path { Some(path) } else { Some(manifest).filter(|path| path.exists()) };
         let mut limits = self.limits().await?;
         let bundle = source.map(|path| input::bundle(path, &limits)).transpose()?;
-        if let Some(Bundle::Project(manifest, _)) = &bundle {
+        if let Some(Bundle::Project(manifest, ..)) = &bundle {
             limits = manifest.limits;
         }
         let input = Some(input::json("--input", &start.input, &limits).await?.raw());

@@ -42,8 +42,8 @@ impl Loom<'_> {
                 self.printer.deployed(&self.client.call(ops::Deploy { package }).await?)
             }
             Operating::Deployed => printer.deployment(&client.call(ops::Deployed {}).await?),
-            Operating::Undeploy { schedule, webhook } => {
-                printer.deployed(&client.call(ops::Undeploy { schedule, webhook }).await?)
+            Operating::Undeploy { project, schedule, webhook } => {
+                printer.deployed(&client.call(ops::Undeploy { project, schedule, webhook }).await?)
             }
             Operating::Check { path } => printer.reach(
                 &client
@@ -149,7 +149,7 @@ pub(super) async fn restore(
             terminal::note("warning", terminal::BAD, &text);
         }
         let client = client_of(store, config, runtime, false).await?;
-        if !client.call(ops::Deployed {}).await?.registered.flows.is_empty() {
+        if client.call(ops::Deployed {}).await?.registered.version > 0 {
             client.call(ops::Pause { paused: true, flow: None, tool: None }).await?;
         }
         Ok(())

@@ -34,7 +34,9 @@ impl Printer<'_> {
     }
 
     pub fn forked(&self, made: &Made) -> Printed {
-        if self.server.is_none() {
+        if made.existed.is_some() {
+            note("exists", QUIET, "this fork was made before; a new --id makes another");
+        } else if self.server.is_none() {
             note(
                 "enqueued",
                 QUIET,

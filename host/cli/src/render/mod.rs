@@ -106,13 +106,15 @@ impl Printer<'_> {
                 format!("\nafter that: {}", self.command("recover", &[], ""))
             }
         };
+        let digest = wait.view_digest.filter(|_| wait.needs_digest.is_some());
+        let digest = digest.map(|digest| format!("--view-digest {digest} ")).unwrap_or_default();
+        let resolve = |verdict: &str| self.command("resolve", &[id, on], &format!("{digest}{verdict}"));
         match wait.reason {
             Reason::Gate => {
                 let view =
                     wait.view.as_ref().map(|it| format!("\nit shows: {}", cut(&one_line(it.get()), 400)));
-                // A bare name would reach a later gate too, if the command were repeated.
                 let exact = if on.contains('#') { on.to_string() } else { format!("{on}#0") };
-                let resume = self.command("resume", &[id, &exact], "--payload JSON");
+                let resume = self.command("resume", &[id, &exact], &format!("{digest}--payload JSON"));
                 format!(
                     "{id} waits on the gate `{on}`{until}{}\nto answer: {resume}",
                     view.unwrap_or_default()
@@ -127,9 +129,9 @@ impl Printer<'_> {
             Reason::InDoubt => format!(
                 "{id} is in doubt: the outcome of the step `{on}` is unknown ({message})\n\
                  find out whether it took effect, then run one of:\n{}\n{}\n{}",
-                self.command("resolve", &[id, on], "--output JSON"),
-                self.command("resolve", &[id, on], "--fail MESSAGE"),
-                self.command("resolve", &[id, on], "--retry"),
+                resolve("--output JSON"),
+                resolve("--fail MESSAGE"),
+                resolve("--retry"),
             ),
             Reason::Blocked => {
                 let sides = wait.expected.as_ref().zip(wait.actual.as_ref());
@@ -143,7 +145,7 @@ impl Printer<'_> {
             Reason::Exhausted => format!(
                 "{id} has run out of attempts at the step `{on}` ({message})\nto try again: {}\nto give up: {}",
                 self.command("retry", &[id], ""),
-                self.command("resolve", &[id, on], "--fail MESSAGE"),
+                resolve("--fail MESSAGE"),
             ),
             Reason::Paused => {
                 format!(
@@ -199,14 +201,25 @@ impl Printer<'_> {
         if self.json {
             return json_lines(&[reach]);
         }
-        let flows = reach
-            .flows
-            .iter()
-            .map(|it| (PLAIN, vec![it.name.clone(), it.tools.join(", "), it.children.join(", ")]));
+        // Two projects may each have a tool of one name.
+        let has_several = reach.tools.iter().any(|tool| tool.project != reach.tools[0].project);
+        let label = |name: &str, project: Option<&str>| match project.filter(|_| has_several) {
+            Some(project) => format!("{name} ({project})"),
+            None => name.into(),
+        };
+        let flows = reach.flows.iter().map(|flow| {
+            let calls = flow.tools.iter().map(|tool| match &**tool {
+                "loom.sql" => format!("{tool} ({})", flow.sql.join(", ")),
+                _ => tool.clone(),
+            });
+            let name = label(&flow.name, flow.project.as_deref());
+            (PLAIN, vec![name, Vec::from_iter(calls).join(", "), flow.children.join(", ")])
+        });
         let tools = reach.tools.iter().flat_map(|tool| {
+            let name = label(&tool.name, Some(&tool.project));
             let lines = tool.reaches.iter().cloned().chain(tool.reaches.is_empty().then(|| "nothing".into()));
-            lines.enumerate().map(|(at, text)| {
-                (PLAIN, vec![if at == 0 { tool.name.clone() } else { String::new() }, text])
+            lines.enumerate().map(move |(at, text)| {
+                (PLAIN, vec![if at == 0 { name.clone() } else { String::new() }, text])
             })
         });
         let flows = table(&["FLOW", "MAY CALL", "MAY SPAWN"], flows.collect(), 0, usize::MAX);

@@ -26,11 +26,17 @@ impl Printer<'_> {
             .map(|it| ("schedule", format!("{}, next {}", it.name, it.next.map_or("never".into(), time))));
         let rows = [
             ("version", deployed.version.to_string()),
+            (if deployed.projects.len() > 1 { "projects" } else { "project" }, deployed.projects.join(", ")),
             ("flows", deployed.flows.join(", ")),
             ("tools", deployed.tools.join(", ")),
             ("webhooks", deployed.webhooks.join(", ")),
         ];
-        print(&fields(rows.into_iter().chain(schedules).filter(|(_, value)| !value.is_empty())))
+        let changes = deployed.changes.clone().unwrap_or_default();
+        let changes = [("added", changes.added), ("changed", changes.changed), ("removed", changes.removed)]
+            .map(|(what, entries)| (what, entries.join(", ")));
+        print(&fields(
+            rows.into_iter().chain(schedules).chain(changes).filter(|(_, value)| !value.is_empty()),
+        ))
     }
 
     pub fn deployment(&self, deployment: &Deployment) -> Printed {
@@ -88,7 +94,7 @@ impl Printer<'_> {
         })
     }
 
-    fn remedy(&self, Finding { remedy, filter, .. }: &Finding) -> String {
+    fn remedy(&self, Finding { remedy, filter, example, .. }: &Finding) -> String {
         let options = [
             ("status", filter.status.map(name)),
             ("parked", filter.reason.map(name)),
@@ -108,6 +114,10 @@ impl Printer<'_> {
             Remedy::Resolve => format!(
                 "find out which took effect: {}\nthen settle each with `loom resolve`, which takes the same filters",
                 self.command("ls", &[], &options)
+            ),
+            Remedy::Show => format!(
+                "a step failed after a server may have carried out its request; see what it did: {}",
+                self.command("show", &[&example.0], "")
             ),
             Remedy::Unpause => format!("to go on: {}", self.command("unpause", &[], "")),
             Remedy::Serve => format!("to run them: {}", self.command("serve", &[], "")),

@@ -157,7 +157,10 @@ async fn act(
     let to = action.to.as_ref().map_or(id.to_string(), |path| format!("{id}/{path}"));
     let payload = json(action.payload.as_ref());
     match action {
-        Action { resume: Some(gate), .. } => engine.resume(&to, gate, payload.into()).await.map(drop),
+        Action { resume: Some(gate), .. } => {
+            let answer = loom_engine::Answer { opening: loom_engine::Opening::Oldest, ..payload.into() };
+            engine.resume(&to, gate, answer).await.map(drop)
+        }
         Action { send: Some(topic), .. } => engine.send(&to, topic, payload, None).await.map(drop),
         Action { cancel: Some(reason), .. } => engine.cancel(&to, reason.clone(), false, None).await,
         Action { skip, .. } => {

@@ -11,8 +11,9 @@ use loom_journal::{
 use super::log::Urgency;
 use crate::{
     Report, Runner, Span, ToolCall,
-    catalog::{Code, Tool},
+    catalog::{Catalog, Code, Project, Tool},
     clock::after,
+    effects::Author,
     fairness::Slot,
     host::Host,
     throttle::Turn,
@@ -51,8 +52,9 @@ pub(super) async fn admit(
         None => Some(host.module(pinned).await.map_err(Denial::Unavailable)?),
         Some(_) => None,
     };
-    let tool = host.catalog().tool(start, own.as_deref(), name).map_err(Denial::Forbidden)?;
-    Ticket::new(host, id, name, tool).await.map_err(Denial::Unavailable)
+    let catalog = host.catalog();
+    let tool = catalog.tool(start, own.as_deref(), name).map_err(Denial::Forbidden)?;
+    Ticket::new(host, id, catalog.project(start), name, tool).await.map_err(Denial::Unavailable)
 }
 
 impl Ticket {
@@ -60,6 +62,7 @@ impl Ticket {
     pub(crate) async fn new(
         host: &Arc<Host>,
         id: &ExecutionId,
+        project: Option<&Project>,
         name: &str,
         tool: Tool,
     ) -> Result<Self, String> {
@@ -73,7 +76,7 @@ impl Ticket {
         };
         let runner = runner.transpose().map_err(|why| format!("the tool `{name}` cannot run: {why}"))?;
         let room = if tool.spec.is_throttled() {
-            let (turn, share, slot) = host.turn(id, name, &tool.spec).await;
+            let (turn, share, slot) = host.turn(id, &Catalog::throttle_key(project, name), &tool.spec).await;
             (Some(turn), share, slot)
         } else {
             (None, host.share(id).await, host.tool_slot().await)
@@ -144,28 +147,42 @@ impl Ticket {
         self.vet(call, report)
     }
 
-    /// Holds what a tool returned and emitted to the limits and to its guard.
+    /// Holds what a tool returned and emitted to the limits and to its guard, and has a failure judged.
     fn vet(&self, call: &ToolCall, report: Report) -> Report {
-        let (tool, too_large) = (&self.tool, |message| Failure::permanent(code::LIMIT, message));
+        let tool = &self.tool;
         let mut trail = call.trail.lock();
+        let evidence = trail.evidence;
         let emitted = trail.events.iter().try_for_each(|event| tool.check_aside("an event", event));
-        let check_failure = |failure: Failure, relay: fn(Failure) -> Failure| {
-            let checked = call.limits.check_failure("the step's failure", &failure).map_err(too_large);
-            match checked.and_then(|()| tool.check_aside("the step's failure", &failure)).and(emitted.clone())
-            {
-                Ok(()) => relay(failure),
-                // Its words are withheld, but not what it says about trying again.
-                Err(refusal) => Failure { kind: failure.kind, ..refusal },
+        let vet_failure = |failure: Failure, author: Author| {
+            let failure = evidence.judge(failure, author);
+            let checked = call
+                .limits
+                .check_failure("the step's failure", &failure)
+                .map_err(|message| Failure::permanent(code::LIMIT, message))
+                .and_then(|()| tool.check_aside("the step's failure", &failure))
+                .and(emitted.clone());
+            match (checked, author) {
+                (Ok(()), Author::Tool | Author::Sdk) => failure.relayed(),
+                (Ok(()), Author::Guard | Author::Interruption) => failure,
+                // The failure's words are withheld, but not what it says about trying again.
+                (Err(refusal), _) => {
+                    let withheld =
+                        Failure { kind: failure.kind, retry_after_ms: failure.retry_after_ms, ..refusal };
+                    evidence.judge(withheld, Author::Guard)
+                }
             }
         };
         let report = match report {
-            Report::Output(output) => {
-                let checked = call.check_output(&output).and(emitted.clone());
-                checked.map_or_else(Report::Unusable, |()| Report::Output(output))
+            Report::Output(output) => match call.check_output(&output).and(emitted.clone()) {
+                Ok(()) => Report::Output(output),
+                Err(refusal) => Report::Unusable(evidence.judge(refusal, Author::Guard)),
+            },
+            Report::Failed(failure) => {
+                let author = Author::of(&failure);
+                Report::Failed(vet_failure(failure, author))
             }
-            Report::Failed(failure) => Report::Failed(check_failure(failure, Failure::relayed)),
-            Report::Unusable(failure) => Report::Unusable(check_failure(failure, |it| it)),
-            Report::BrokeOff(failure) => Report::BrokeOff(check_failure(failure, |it| it)),
+            Report::Unusable(failure) => Report::Unusable(vet_failure(failure, Author::Guard)),
+            Report::BrokeOff(failure) => Report::BrokeOff(vet_failure(failure, Author::Interruption)),
         };
         if emitted.is_err() {
             trail.events.clear();

@@ -101,6 +101,10 @@ fn parse<T: DeserializeOwned>(input: &Json) -> Result<T, Failure> {
 
 impl Driver {
     pub(super) async fn run_builtin(&mut self, no: FrameNo, tool: &Tool, input: &Json) -> Result<(), Lost> {
+        if tool.code == Code::Send {
+            // The recipient may be a child that is not in the store yet.
+            self.flush().await?;
+        }
         let plan = match tool.code {
             Code::Send => self.plan_send(no, input).await,
             Code::State => self.plan_access(input).await,
@@ -130,7 +134,7 @@ impl Driver {
     async fn plan_send(&mut self, no: FrameNo, input: &Json) -> Plan {
         let (Send { to, topic, payload, message_id }, host) = (parse(input)?, &self.host);
         let id = message_id.unwrap_or_else(|| self.idempotency_key(no).to_string());
-        let limits = self.catalog.limits;
+        let limits = self.limits;
         limits
             .check_name("the topic", &topic)
             .and(limits.check_name("the message id", &id))
@@ -195,7 +199,7 @@ impl Driver {
 
     async fn plan_access(&mut self, input: &Json) -> Plan {
         let (access, host) = (parse::<Access>(input)?, &self.host);
-        self.catalog.limits.check_name("the key", &access.key).map_err(invalid)?;
+        self.limits.check_name("the key", &access.key).map_err(invalid)?;
         // A tenant's name holds no `/`, so tenants cannot meet.
         let key = format!("{}/{}", self.state().id.tenant().unwrap_or_default(), access.key);
         let Keyed { revision, value } = host.persist(|| host.store.keyed(&key)).await;

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use loom_journal::{
     Body, Failure, FrameNo, Json, Meta, Millis, code, excerpt,
     payload::{self, Abandon, Decision, Empty, Ending, Parent, Receive, Start, Unstarted, Wait},
+    plain_id,
 };
 use loom_store::Change;
 use serde::de::IgnoredAny;
@@ -76,7 +77,7 @@ impl Driver {
     }
 
     fn issue(&mut self, call: &Call) -> Result<(), Objection> {
-        let limits = self.catalog.limits;
+        let limits = self.limits;
         self.check_contract(&limits, &call.request).map_err(Objection::Breach)?;
         self.check_room(&limits, &call.request).map_err(Objection::Limit)?;
         let is_fallible =
@@ -85,6 +86,7 @@ impl Driver {
             self.record_unstarted(call, None);
             return Ok(());
         }
+        check_names(&limits, &call.request).map_err(invalid)?;
         // Read once, so that a deadline lies exactly its span after its event.
         let now = self.log.now();
         let (body, urgency) = match &call.request {
@@ -114,26 +116,14 @@ impl Driver {
         Ok(())
     }
 
+    /// Checks the calls that have no way to fail.
     fn check_contract(&self, limits: &Limits, request: &Request) -> Result<(), String> {
         match request {
-            Request::Execute(task) => limits
-                .check_name("the tool's name", &task.tool)
-                .and(limits.check_id("the step's id", &task.id)),
-            Request::Spawn(child) => limits
-                .check_name("the flow's name", &child.flow)
-                .and(limits.check_id("the child's id", &child.id)),
-            Request::Suspend(gate) => {
-                limits.check_name("the gate's name", &gate.on)?;
-                gate.correlation_key.iter().try_for_each(|key| limits.check_name("the correlation key", key))
-            }
-            Request::Receive(topic) => limits.check_name("the topic", topic),
-            Request::Decide(id, ..) => limits.check_name("the decision's id", id),
-            Request::Patched(id) => limits.check_name("the patch's id", id),
             Request::Emit(event_type, payload) => limits.check_event(event_type, payload),
             Request::Abandon(handle) if !self.state().open.contains(handle) => {
                 Err(format!("`abandon` was given {handle}, which is not an open handle"))
             }
-            Request::Abandon(_) | Request::Sleep(_) => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -218,12 +208,7 @@ impl Driver {
                 id.0.len()
             )));
         }
-        let grants = match (&parent.start.grants, &child.grants) {
-            (Some(held), Some(asked)) => {
-                Some(held.iter().filter(|tool| asked.contains(tool)).cloned().collect())
-            }
-            (held, asked) => held.clone().or(asked.clone()),
-        };
+        let grants = self.catalog.narrow_grants(&parent.start, child.grants.as_deref());
         // A child that borrows its parent's entry does not borrow the deadline in it.
         let deadline =
             flow.entry.as_ref().filter(|(entry, _)| *entry == name).and_then(|(_, spec)| spec.deadline);
@@ -241,6 +226,8 @@ impl Driver {
             owner: parent.start.owner.clone(),
             traceparent: Some(SpanId::of(parent, "").to_string().into()),
             surfaces: None,
+            project: parent.start.project.clone(),
+            earlier_gates: None,
             payers: Some(payers(parent).collect::<Vec<_>>()).filter(|payers| !payers.is_empty()),
             deadline: deadline.map(|span| after(self.log.now(), span.0)),
         };
@@ -261,7 +248,7 @@ impl Driver {
         let request = &call.request;
         let unstarted = Unstarted {
             kind: request.kind(),
-            target: request.target().into(),
+            target: plain_id(request.target(), &[]).into(),
             excerpt: request.excerpt(),
             error,
         };
@@ -286,6 +273,20 @@ impl Driver {
         self.log.record_at(now, meta, body, urgency);
         self.review(no);
         no
+    }
+}
+
+/// Checks the names that somebody outside must be able to give too. Any text will do as an id.
+fn check_names(limits: &Limits, request: &Request) -> Result<(), String> {
+    match request {
+        Request::Execute(task) => limits.check_name("the tool's name", &task.tool),
+        Request::Spawn(child) => limits.check_name("the flow's name", &child.flow),
+        Request::Suspend(gate) => {
+            limits.check_name("the gate's name", &gate.on)?;
+            gate.correlation_key.iter().try_for_each(|key| limits.check_name("the correlation key", key))
+        }
+        Request::Receive(topic) => limits.check_name("the topic", topic),
+        _ => Ok(()),
     }
 }
 

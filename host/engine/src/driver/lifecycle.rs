@@ -9,7 +9,7 @@ use loom_journal::{
 };
 use loom_store::{Change, PostKind};
 
-use super::{Driver, Guest};
+use super::{Driver, Guest, probation::MAX_CRASHES};
 use crate::{By, Difference, clock::after, notice::Notice, protection::subject_of};
 
 pub(super) const DIVERGED: &str = "__loom_diverged__";
@@ -20,7 +20,6 @@ const EXHAUSTED: &str = "__loom_exhausted__";
 const PAUSED: &str = "__loom_paused__";
 const IN_DOUBT: &str = "__loom_indoubt__";
 
-const MAX_CRASHES: u32 = 5;
 const DEFAULT_GRACE: u64 = 3_600_000;
 /// A retry due within this is part of running, not a reason to suspend.
 const SHORT_BACKOFF: u64 = 5000;
@@ -61,8 +60,8 @@ impl Driver {
                 self.force(format!("{}, and its cleanup ran out of time", cancel.request.reason), None)
             }
             (Some(deadline), None) => self.request_cancel("its deadline passed".into(), deadline, None),
-            (None, _) if state.crashes >= MAX_CRASHES && state.blocked.is_none() => {
-                let message = format!("{MAX_CRASHES} crashes in a row have interrupted it without progress");
+            (None, _) if self.crashes() >= MAX_CRASHES && state.blocked.is_none() => {
+                let message = format!("{MAX_CRASHES} crashes in a row have come while it was running");
                 self.block(QUARANTINED, message, None);
             }
             (None, _) => return false,
@@ -151,7 +150,7 @@ impl Driver {
     /// The flow's `run` is over.
     pub(super) fn returned(&mut self, ending: Ending) {
         self.guest = Guest::Absent;
-        let limits = self.catalog.limits;
+        let limits = self.limits;
         let checked = match &ending {
             Ending::Completed(output) => limits.check_value("the flow's output", output),
             Ending::Continued(input) => limits.check_value("the successor's input", input).and_then(|()| {
@@ -177,13 +176,13 @@ impl Driver {
     fn check_successor(&self, ending: &Ending) -> Result<(), Failure> {
         let state = self.state();
         let flow =
-            self.catalog.flows.get(&*state.flow).filter(|_| state.start.entry.as_ref() == Some(&state.flow));
+            self.catalog.governor(&state.start).filter(|_| state.start.entry.as_ref() == Some(&state.flow));
         let (Ending::Continued(input), Some(flow), Some(own)) = (ending, flow, &state.start.subject) else {
             return Ok(());
         };
         let refusal =
             |why| Failure::permanent(code::INVALID, format!("a successor keeps its subject, and {why}"));
-        subject_of(&self.catalog.limits, flow, input, Some(&own.name)).map(drop).map_err(refusal)
+        subject_of(&self.limits, flow, input, Some(&own.name)).map(drop).map_err(refusal)
     }
 
     /// Ends an execution whose flow has returned, once nothing is owed.
@@ -210,8 +209,16 @@ impl Driver {
                 let seed = state.start.seed.derive("successor", &successor.0);
                 let surfaces = Some(state.surfaces.clone()).filter(|surfaces| !surfaces.is_empty());
                 let sensitive = self.catalog.next_marks(&state.start, &code_fingerprint);
-                let start =
-                    Start { input, code_fingerprint, seed, surfaces, sensitive, ..state.start.clone() };
+                let start = Start {
+                    input,
+                    project: self.catalog.next_membership(&state.start),
+                    code_fingerprint,
+                    seed,
+                    surfaces,
+                    sensitive,
+                    earlier_gates: Some(state.gates_so_far()),
+                    ..state.start.clone()
+                };
                 self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
                 self.log.beget(Change::Continue, successor, flow, start);
             }

@@ -15,6 +15,7 @@ mod lifecycle;
 mod listing;
 mod log;
 mod outcomes;
+mod probation;
 mod steps;
 mod waits;
 
@@ -35,14 +36,15 @@ use log::{Log, Lost, Urgency};
 pub(crate) use log::{Newborn, Pen};
 use loom_journal::{
     Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
-    payload::{Empty, Reason, Wait},
+    payload::{Reason, Recovery, Wait},
 };
 use loom_store::{Appended, Claim, Claimant, Commit, Fence, Listing, Notice, READY};
+use probation::Probation;
 use steps::{Progress, Steps};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
-    By, Sight,
+    By, Limits, Sight,
     catalog::Catalog,
     host::{Host, Signals},
     lease::Lease,
@@ -75,7 +77,9 @@ struct Driver {
     signals: Arc<Signals>,
     /// The deployment in force, as of the last [`Signals::DEPLOYED`].
     catalog: Arc<Catalog>,
-    /// Whether it holds the whole flow.
+    /// The limits of the execution's project, in that deployment.
+    limits: Limits,
+    /// True if this flow is paused.
     is_paused: bool,
     log: Log,
     agenda: Agenda,
@@ -84,6 +88,7 @@ struct Driver {
     notices: VecDeque<Notice>,
     steps: Steps,
     guest: Guest,
+    probation: Probation,
     /// Where the flow is stopped, whether or not its instance exists.
     awaiting: Option<Wait>,
     /// See [`Session::heard`].
@@ -117,12 +122,14 @@ pub(crate) async fn run(
         host: host.clone(),
         signals: signals.clone(),
         catalog: host.catalog(),
+        limits: Limits::default(),
         is_paused: false,
         agenda: Agenda::default(),
         inbox: Inbox::new(mail),
         notices: VecDeque::new(),
         steps: Steps::default(),
         guest: Guest::Absent,
+        probation: Probation::default(),
         awaiting,
         heard: state.turns.len() + usize::from(awaiting.is_some()),
         alarm: None,
@@ -201,9 +208,8 @@ impl Driver {
         // The store has the questions already: they were written with their events.
         self.log.forget_changes();
         if interrupted && !self.state().status.is_terminal() && self.state().blocked.is_none() {
-            // On disk before any work, or a crash loop would never be counted.
-            self.record_lifecycle(Body::Recovered(Empty {}));
-            self.flush().await?;
+            self.record_lifecycle(Body::Recovered(Recovery { counts: false }));
+            self.probation = Probation::Due;
         }
         loop {
             if self.log.pen.lease.is_lost() {
@@ -232,7 +238,10 @@ impl Driver {
             match self.wait().await {
                 News::Committed(receipt) => self.committed(receipt)?,
                 News::Signalled(flags) => self.signalled(flags),
-                News::Room(room) => self.instantiate(room),
+                News::Room(room) => {
+                    self.begin_probation().await?;
+                    self.instantiate(room);
+                }
                 News::Guest(stop) => self.stopped(stop),
                 News::Step(progress) => self.progressed(progress).await?,
                 News::Alarm => self.alarm = None,
@@ -261,6 +270,7 @@ impl Driver {
             || self.tend_steps()
             || self.conclude()
             || self.tend_guest().await
+            || self.end_probation()
             || self.suspend()
     }
 
@@ -313,7 +323,8 @@ impl Driver {
     fn redeployed(&mut self) {
         self.catalog = self.host.catalog();
         self.log.deployment = self.catalog.version;
-        self.is_paused = self.catalog.pauses.holds(self.state());
+        self.limits = self.catalog.limits_of(&self.state().start);
+        self.is_paused = self.catalog.holds(self.state());
         self.steps.requeue();
         if self.is_paused {
             self.evict();
@@ -419,7 +430,14 @@ impl Driver {
 
     /// Journals one that somebody may have asked for.
     fn record_command(&mut self, body: Body, by: By) {
-        let touches_frames = !matches!(body, Body::Suspended(_) | Body::Recovered(_) | Body::Unpaused(_));
+        let touches_frames = !matches!(
+            body,
+            Body::Suspended(_)
+                | Body::Recovered(_)
+                | Body::Unpaused(_)
+                | Body::ProbationBegan(_)
+                | Body::ProbationEnded(_)
+        );
         let quotes = matches!(&body, Body::Blocked(it) if it.actual.is_some())
             && self.catalog.could_quote(self.state());
         let sensitive = if quotes { vec!["/expected".into(), "/actual".into()] } else { Vec::new() };

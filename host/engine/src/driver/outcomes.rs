@@ -55,6 +55,9 @@ impl Driver {
         }
         let usage = launched.usage(ended_at);
         let trail = std::mem::take(&mut *call.trail.lock());
+        // The idempotency key protects an earlier attempt only for as long as the server remembers it.
+        let may_be_forgotten = step.doubtful && step.idempotent_for_ms.is_some();
+        let may_have_acted = trail.evidence.may_have_changed_something() || may_be_forgotten;
         let is_tools_word = !matches!(report, Report::BrokeOff(_));
 
         let body = match report {
@@ -65,12 +68,6 @@ impl Driver {
             Report::Unusable(error) if effects => failed(Failure { kind: FailureKind::Unknown, ..error }),
             Report::Unusable(error) => failed(error),
             Report::Failed(mut error) | Report::BrokeOff(mut error) => {
-                // Neither "nothing happened" nor a bug in reading the answer undoes an accepted change.
-                let is_refuted = trail.has_taken_effect
-                    && (error.kind == FailureKind::Transient || error.code == code::UNFORESEEN);
-                if effects && (is_refuted || trail.unanswered > 0 || (trail.is_touched && !is_tools_word)) {
-                    error.kind = FailureKind::Unknown;
-                }
                 // The tool knows only that it was refused. The host knows the remedy.
                 if let Some(denial) =
                     trail.denials.last().filter(|denial| !error.message.contains(&denial.message))
@@ -109,12 +106,14 @@ impl Driver {
                 self.record(no, Body::Domain(event_type, payload), urgency);
             }
         }
-        self.record_metered(no, body, urgency, Some(usage));
+        let took_effect = may_have_acted && !matches!(body, Body::StepCompleted(_));
+        self.record_metered(no, Meta { usage: Some(usage), took_effect, ..self.meta(no) }, body, urgency);
     }
 
     /// Journals the end of an attempt, and charges what it used to every budget over it.
-    pub(super) fn record_metered(&mut self, no: FrameNo, body: Body, urgency: Urgency, usage: Option<Usage>) {
-        self.log.record(Meta { usage, ..self.meta(no) }, body, urgency);
+    pub(super) fn record_metered(&mut self, no: FrameNo, meta: Meta, body: Body, urgency: Urgency) {
+        let usage = meta.usage;
+        self.log.record(meta, body, urgency);
         for account in self.catalog.accounts(self.state(), self.state().updated_at).into_keys() {
             self.log.change(Change::Spend(account, usage.unwrap_or_default()));
         }

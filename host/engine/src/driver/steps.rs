@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use loom_journal::{
-    Body, Failure, FailureKind, FrameNo, Json, Millis, Phase, Sequence, Step, code,
+    Body, Failure, FailureKind, FrameNo, Json, Meta, Millis, Phase, Sequence, Step, code,
     payload::{Empty, Error},
 };
 use tokio::task::{AbortHandle, JoinSet};
@@ -206,7 +206,8 @@ impl Driver {
             }
             Need::Interrupting => {
                 let usage = self.steps.stop(no).map(|launched| launched.usage(self.log.now()));
-                self.record_metered(no, Body::StepInterrupted(Empty {}), Urgency::Soon, usage);
+                let meta = Meta { usage, ..self.meta(no) };
+                self.record_metered(no, meta, Body::StepInterrupted(Empty {}), Urgency::Soon);
             }
             Need::Doubt(reason) => self.doubt(no, unknown(reason)),
             Need::Attempt if let Err(failure) = self.check_before_queueing(no) => {
@@ -309,6 +310,8 @@ impl Driver {
         } else if ticket.runner.is_none() {
             return self.run_builtin(no, &ticket.tool, &input).await;
         } else {
+            self.begin_probation().await?;
+            let step = self.step(no);
             // Nobody saw a pure attempt that a crash cut off, so it does not count.
             let is_rerun = matches!(step.phase, Phase::Running(_)) && !was_cut_off;
             let attempt = ticket.attempt(step.attempts + u32::from(!is_rerun));
@@ -379,7 +382,7 @@ impl Driver {
             tool: state[no].target.clone(),
             export: ticket.tool.export.clone(),
             spec: ticket.tool.spec.clone(),
-            limits: self.catalog.limits,
+            limits: self.limits,
             input: step.input.clone().expect("kept until the step succeeds"),
             key: self.log.pen.scribe.key().cloned(),
             guards: ticket.tool.guards.clone(),

@@ -60,7 +60,7 @@ impl Engine {
         let chain = self.locate(id).await?.id.chain();
         loop {
             let rows = self.deletable(&chain).await?;
-            if self.remove(&rows).await {
+            if self.remove(&rows).await? {
                 return Ok(rows.into_iter().map(|row| row.id).collect());
             }
         }
@@ -104,11 +104,12 @@ impl Engine {
     }
 
     /// False if something has changed since `rows` were found deletable.
-    pub(super) async fn remove(&self, rows: &[Row]) -> bool {
+    pub(super) async fn remove(&self, rows: &[Row]) -> Result<bool> {
+        let scopes = self.scopes_ending_with(rows).await?.into_iter().collect();
         let chains = rows.iter().filter(|row| row.id == row.id.chain());
         let accounts = chains.map(|row| account_prefix("execution", &row.id.0)).collect();
-        let deletion = Arc::new(Deletion { rows: rows.to_vec(), accounts });
-        self.host.persist(|| self.store().delete(deletion.clone())).await
+        let deletion = Arc::new(Deletion { rows: rows.to_vec(), accounts, scopes });
+        Ok(self.host.persist(|| self.store().delete(deletion.clone())).await)
     }
 }
 

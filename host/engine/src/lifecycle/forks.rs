@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use loom_journal::{Body, Event, ExecutionId, Meta, Sequence, State, Status, Work, payload::Fork};
+use loom_journal::{
+    Body, Digest, Event, ExecutionId, Json, Meta, Sequence, State, Status, Work, payload::Fork,
+};
 use loom_store::{Asks, Graft, Listing, NewExecution, Question, Row};
 
 use super::is_at_rest;
@@ -21,7 +23,7 @@ use crate::{
 pub struct ForkRequest {
     /// The last event to take over. With none, the tip.
     pub at: Option<Sequence>,
-    /// The fork's id. With none, one is made up.
+    /// The fork's id. With none, one is derived from the request.
     pub id: Option<String>,
     /// A new branch to name it.
     pub branch: Option<String>,
@@ -29,18 +31,30 @@ pub struct ForkRequest {
     pub by: By,
 }
 
+/// A fork that has been asked for.
+#[derive(Clone, Debug)]
+pub struct Forked {
+    /// Its id.
+    pub id: ExecutionId,
+    /// True if an earlier request made it.
+    pub existed: bool,
+}
+
+/// An id that is the same for the same request, so that repeating one whose reply was lost runs nothing twice.
+fn derived_id(from: &str, origin: &Row, request: &ForkRequest, file: Option<&Release>) -> String {
+    let modules = file.iter().flat_map(|file| file.modules.values()).map(|(module, _)| &module.fingerprint);
+    let generation = ExecutionId::from(from).split().1;
+    let parts = (origin.id.chain(), generation, request.at, &request.branch, Vec::from_iter(modules));
+    Digest::of(&[Json::of(&parts).text().as_bytes()]).to_string()[..20].into()
+}
+
 impl Engine {
     /// Makes a fork of `from`, on its module or the one in `file`, and leaves it due. The same
-    /// request again gives the same fork, if it has an id.
-    pub async fn fork(
-        &self,
-        from: &str,
-        request: ForkRequest,
-        file: Option<&Release>,
-    ) -> Result<ExecutionId> {
+    /// request again gives the same fork.
+    pub async fn fork(&self, from: &str, request: ForkRequest, file: Option<&Release>) -> Result<Forked> {
         let (catalog, origin) = (self.host.refresh_catalog().await?, self.locate(from).await?);
         let (at, tenant) = (check_sequence(&origin, request.at)?, origin.id.tenant());
-        let id = request.id.clone().unwrap_or_else(|| self.new_id());
+        let id = request.id.clone().unwrap_or_else(|| derived_id(from, &origin, &request, file));
         check_new_id(&catalog, &id, &request.by)?;
         let id = ExecutionId::within(tenant, &id);
         let branch = request.branch.as_ref().map(|name| self.branch_name(tenant, name)).transpose()?;
@@ -51,13 +65,19 @@ impl Engine {
                 "the branch `{name}` names {other}; choose another, and `loom promote` it"
             )));
         }
-        if self.store().find(&id).await?.is_none() {
+        let existed = self.store().find(&id).await?.is_some();
+        if !existed {
             let graft = Arc::new(self.prepare_fork(&origin, at, id.clone(), request.by, file).await?);
             self.host.persist(|| self.store().graft(graft.clone())).await;
             self.host.offer();
         }
         let made = self.store().find(&id).await?.ok_or_else(Error::closing)?;
-        let is_that = |(from, point): (_, _)| from == origin.id && request.at.is_none_or(|at| at == point);
+        // The chain may have moved on since the request was first made.
+        let is_latest = ExecutionId::from(from).split().1.is_none();
+        let is_that = |(from, point): (ExecutionId, _)| {
+            let is_origin = from == origin.id || (is_latest && from.chain() == origin.id.chain());
+            is_origin && request.at.is_none_or(|at| at == point)
+        };
         let has_module =
             |file: &Release| file.modules.values().any(|(module, _)| module.fingerprint == made.module);
         if !made.forked_from.clone().is_some_and(is_that) || !file.is_none_or(has_module) {
@@ -68,7 +88,7 @@ impl Engine {
         if let Some(name) = branch {
             self.set_branch(&name, &id.0, None).await?;
         }
-        Ok(id)
+        Ok(Forked { id, existed })
     }
 
     /// The open gates of `tenant` that have a correlation key, of the first `limit`, and whether

@@ -36,7 +36,7 @@ loom_journal::documents! {
 impl Release {
     /// Whether it is meant to replace the code that `state` runs.
     pub fn has_code_for(&self, state: &State) -> bool {
-        let name = if self.has_manifest {
+        let name = if self.has_manifest() {
             state.start.entry.as_ref().unwrap_or(&state.flow)
         } else {
             &state.start.export
@@ -65,7 +65,16 @@ impl Engine {
                 }
                 None => {
                     let catalog = self.host.refresh_catalog().await?;
-                    let deployed = &catalog.flow(state.start.entry.as_ref().unwrap_or(&state.flow))?.module;
+                    let name = state.start.entry.as_ref().unwrap_or(&state.flow);
+                    let deployed = &catalog.flow(name)?.module;
+                    if let (Some(own), Some(owner)) = (catalog.project(&state.start), catalog.owner(name))
+                        && own.id != owner.id
+                    {
+                        return Err(Error::Conflict(format!(
+                            "{id} is of the project `{}`, and the flow `{name}` now belongs to `{}`",
+                            own.name, owner.name
+                        )));
+                    }
                     (self.host.module(deployed).await.map_err(Error::Conflict)?, None)
                 }
             };

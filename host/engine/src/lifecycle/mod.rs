@@ -8,13 +8,14 @@ mod compaction;
 mod deletion;
 mod forks;
 mod migration;
+mod own_notes;
 mod retention;
 mod transfer;
 
 pub use compaction::Compacted;
 pub use deletion::Hold;
 pub(crate) use deletion::is_at_rest;
-pub use forks::ForkRequest;
+pub use forks::{ForkRequest, Forked};
 pub use migration::Migrated;
 pub use retention::{Collected, Fate};
 pub use transfer::Export;

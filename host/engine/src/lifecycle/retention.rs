@@ -7,7 +7,11 @@ use loom_store::{Filter, ModuleSweep, Row};
 use serde::{Deserialize, Serialize};
 
 use super::{compaction::is_kept, deletion::is_at_rest};
-use crate::{Engine, Error, Result, Sight, Span, catalog::Catalog, manifest::Retention};
+use crate::{
+    Engine, Error, Result, Sight, Span,
+    catalog::{Catalog, Project},
+    manifest::Retention,
+};
 
 const PAGE: usize = 1000;
 /// A module that was stored within this may be on its way into a deployment or a log.
@@ -34,17 +38,12 @@ pub struct Collected {
     pub bytes: u64,
 }
 
-impl Catalog {
-    fn retention(&self, flow: &str) -> Option<Retention> {
-        self.flows.get(flow)?.entry.as_ref()?.1.retention
-    }
-}
-
 impl Engine {
     /// How often a server should [collect](Self::collect), if any flow asks for it.
     pub fn retention_period(&self) -> Option<Span> {
         let catalog = self.host.catalog();
-        let policies = catalog.flows.keys().filter_map(|flow| catalog.retention(flow));
+        let flows = catalog.projects.iter().flat_map(Project::flows);
+        let policies = flows.filter_map(|(_, flow)| flow.spec()?.retention);
         let spans = policies
             .flat_map(|it| [it.compact_after, it.delete_after, it.compact_over.map(|_| Span(600_000))]);
         Some(Span((spans.flatten().min()?.0 / 10).clamp(1000, 3_600_000)))
@@ -90,12 +89,32 @@ impl Engine {
 
     /// A child whose flow has none follows its root's.
     async fn policy(&self, catalog: &Catalog, row: &Row) -> Result<Option<Retention>> {
-        match catalog.retention(&row.flow) {
-            None if row.id.chain() != row.id.root() => {
-                Ok(self.store().find(&row.id.root()).await?.and_then(|root| catalog.retention(&root.flow)))
-            }
-            own => Ok(own),
+        let own = self.own_policy(catalog, row).await?;
+        if own.is_none()
+            && row.id.chain() != row.id.root()
+            && let Some(root) = self.store().find(&row.id.root()).await?
+        {
+            return self.own_policy(catalog, &root).await;
         }
+        Ok(own)
+    }
+
+    /// The `retention` of the flow of `row`, in the project of `row`.
+    async fn own_policy(&self, catalog: &Catalog, row: &Row) -> Result<Option<Retention>> {
+        let policy = |project: &Project| project.flow(&row.flow)?.spec()?.retention;
+        let mut holders = catalog.projects.iter().filter(|project| project.flow(&row.flow).is_some());
+        let project = match (holders.next(), holders.next()) {
+            (None, _) => None,
+            (only, None) if catalog.projects.len() == 1 || row.id.chain() == row.id.root() => only,
+            // Only its log says which project's flow of that name it ran.
+            _ => match self.outline(row).await {
+                Ok(state) => catalog.project(&state.start),
+                Err(fault @ Error::Store(_)) => return Err(fault),
+                Err(_) => None,
+            },
+        };
+        // A damaged deployment may have said to keep more.
+        Ok(project.filter(|project| !project.is_unconfirmed).and_then(policy))
     }
 
     fn has_rested(&self, row: &Row, span: Option<Span>) -> bool {
@@ -116,7 +135,7 @@ impl Engine {
         }
         let rows = self.deletable(&first.id).await?;
         for row in &rows {
-            if !self.has_rested(row, catalog.retention(&row.flow).unwrap_or(policy).delete_after) {
+            if !self.has_rested(row, self.own_policy(catalog, row).await?.unwrap_or(policy).delete_after) {
                 return Ok(Some(Fate::Kept(format!("the `delete-after` of {} has not passed", row.id))));
             } else if self.is_pinned(row).await? {
                 return Ok(Some(Fate::Kept(format!("{} has events that are kept", row.id))));
@@ -126,7 +145,7 @@ impl Engine {
                 return Ok(Some(Fate::Kept(format!("{} is a fork of it", fork.id))));
             }
         }
-        if !dry_run && !self.remove(&rows).await {
+        if !dry_run && !self.remove(&rows).await? {
             return Ok(None);
         }
         gone.extend(rows.into_iter().skip(1).map(|row| row.id));
@@ -166,7 +185,7 @@ impl Engine {
 
     /// What a rollback would deploy stays too.
     async fn reclaim_modules(&self, catalog: &Catalog, dry_run: bool) -> Result<Vec<Fingerprint>> {
-        let previous = self.host.read_catalog(catalog.previous..=catalog.previous).await?;
+        let previous = self.host.readable_catalog(catalog.previous).await?;
         let deployed = catalog.modules().chain(previous.iter().flat_map(Catalog::modules)).cloned().collect();
         let kept_before = self.now().saturating_sub(MODULE_GRACE);
         let modules = self

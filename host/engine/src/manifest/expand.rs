@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AgentSpec, FlowSpec, Manifest, RetrySpec, SecretSpec, ToolSpec, tool_header};
+use super::{AgentSpec, FlowSpec, Manifest, RetrySpec, SQL, SecretSpec, ToolSpec, grants_sql, tool_header};
 use crate::{Span, error::suggest};
 
 /// The path that stands for the component of agents and models, which the runtime supplies.
@@ -131,6 +131,8 @@ fn expand_flow(
         (spec.module, spec.export) = (AGENTS_MODULE.into(), Some(export.into()));
     }
     implied.extend((spec.agent.is_some() || spec.children.iter().any(|it| it == AGENT)).then(|| MENU.into()));
+    check_sql(spec, tools)?;
+    implied.extend((!spec.sql.is_empty()).then(|| SQL.into()));
     for tool in implied {
         spec.tools.extend((!spec.tools.contains(&tool)).then_some(tool));
     }
@@ -145,6 +147,31 @@ fn expand_flow(
         Some(name) => Err(format!(
             "no limit on cost could stop `{name}`; give its `model` a price for a million tokens, as in \
              `price = {{ input = 3, output = 15 }}`"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// A flow gets only the statements that its `sql` names.
+fn check_sql(flow: &FlowSpec, tools: &BTreeMap<String, ToolSpec>) -> Checked {
+    let connections = tools.get(SQL).into_iter().flat_map(|tool| &tool.connections);
+    let statements: Vec<_> = connections
+        .flat_map(|(name, it)| it.statements.keys().map(move |statement| (name, statement)))
+        .collect();
+    let names: Vec<_> = statements.iter().map(|(name, statement)| format!("{name}.{statement}")).collect();
+    if flow.sql.is_empty() && !names.is_empty() && flow.tools.iter().any(|tool| tool == SQL) {
+        return Err(format!(
+            "it lists `loom.sql`, so say what it may run, as in `sql = [{:?}]`, or `sql = [{:?}]` for a whole \
+             connection",
+            names[0], statements[0].0
+        ));
+    }
+    let is_unknown =
+        |granted: &&String| !statements.iter().any(|(name, statement)| grants_sql(granted, name, statement));
+    match flow.sql.iter().find(is_unknown) {
+        Some(granted) => Err(format!(
+            "`sql` has `{granted}`, which is no connection or statement of `loom.sql`; {}",
+            suggest(granted, names)
         )),
         None => Ok(()),
     }

@@ -16,6 +16,9 @@ use crate::{Limits, Rate, Size, Span};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
+    /// The project's name. With none, it is named after its folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// By name.
     pub flows: BTreeMap<String, FlowSpec>,
     /// By name.
@@ -28,6 +31,25 @@ pub struct Manifest {
     pub webhooks: BTreeMap<String, WebhookSpec>,
     /// For all of them.
     pub limits: Limits,
+}
+
+/// Where a manifest was read. That tells a project with no `name` from others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    /// The name of its folder or, at the top of a Git checkout, of the repository.
+    pub folder: String,
+    /// A hash of the machine's name and the manifest's path there.
+    pub file: loom_journal::Digest,
+}
+
+/// The built-in tool that runs SQL.
+pub(crate) const SQL: &str = "loom.sql";
+
+/// Whether `granted`, an item of a flow's `sql`, covers a statement of a connection.
+pub(crate) fn grants_sql(granted: &str, connection: &str, statement: &str) -> bool {
+    let rest = granted.strip_prefix(connection);
+    rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.') == Some(statement))
 }
 
 /// `[flows.NAME]`
@@ -49,6 +71,9 @@ pub struct FlowSpec {
     /// The tools that it may call.
     #[serde(default)]
     pub tools: Vec<String>,
+    /// What it may run through `loom.sql`: each item is `CONNECTION.STATEMENT`, or a whole `CONNECTION`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sql: Vec<String>,
     /// The flows of other components that it may spawn.
     #[serde(default)]
     pub children: Vec<String>,

@@ -144,12 +144,13 @@ impl Catalog {
         meta: &mut Meta,
     ) {
         let Sensitive { input, output } = match request {
-            Request::Execute(task) if state.start.entry.is_some() => {
-                self.tools.get(&task.tool).map(|tool| Sensitive {
+            Request::Execute(task) if state.start.entry.is_some() => self
+                .project(&state.start)
+                .and_then(|project| project.tool(&task.tool))
+                .map(|tool| Sensitive {
                     input: tool.guards[0].sensitive.clone(),
                     output: tool.guards[1].sensitive.clone(),
-                })
-            }
+                }),
             Request::Execute(task) => own
                 .export(Role::Tool, &task.tool)
                 .map(|it| marks(it.input_schema.as_ref(), it.output_schema.as_ref())),
@@ -181,8 +182,9 @@ impl Catalog {
 
     /// Whether a divergence of `state` could quote a sensitive field.
     pub(crate) fn could_quote(&self, state: &State) -> bool {
+        let mut tools = self.projects.iter().flat_map(|project| project.tools());
         state.is_sensitive
-            || self.tools.values().any(|tool| !tool.guards[0].sensitive.is_empty())
+            || tools.any(|tool| !tool.guards[0].sensitive.is_empty())
             || self.flows.values().any(|flow| flow.sensitive().is_some())
     }
 }

@@ -102,6 +102,8 @@ impl Body {
             // Spelt out, so that a new type must be put on one side or the other.
             Self::Suspended(_)
             | Self::Recovered(_)
+            | Self::ProbationBegan(_)
+            | Self::ProbationEnded(_)
             | Self::Unpaused(_)
             | Self::Retried(_)
             | Self::Migrated(_)

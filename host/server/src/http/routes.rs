@@ -233,7 +233,8 @@ async fn upload(
     request: Request,
 ) -> Result<Response> {
     let bytes = server.read_body(None, request.into_body(), server.api.engine.limits().module.0).await?;
-    let package = Package { manifest: None, modules: [("the body".into(), Module((*bytes).into()))].into() };
+    let package =
+        Package { modules: [("the body".into(), Module((*bytes).into()))].into(), ..Package::default() };
     Ok(json_response(to_json(&server.call(&caller, Deploy { package }).await?)))
 }
 

@@ -1,7 +1,12 @@
 //! Acting on one execution. Each answers once what it asks for is on disk.
 
-use loom_engine::{Answer, Span};
-use loom_journal::{Digest, ExecutionId, Failure, FrameNo, Sequence, code, payload::Verdict, present};
+use loom_engine::{Answer, Opening, Span};
+use loom_journal::{
+    Digest, ExecutionId, Failure, FrameNo, Sequence, code, excerpt,
+    payload::{Reason, Verdict},
+    present,
+};
+use loom_store::Row;
 
 use super::{Operation, Package, Route, Until, answers, json, post, requests};
 use crate::{
@@ -38,7 +43,7 @@ requests! {
         payload: Value,
         /// Whose gate it is. A tenant's token needs none.
         tenant: String,
-        /// An answer with the same key and id is accepted only once.
+        /// An answer with the same key and id is accepted only once. A key that is used again needs one.
         message_id: String,
         /// How long to wait to learn whether the flow got it.
         wait: Span
@@ -76,7 +81,9 @@ requests! {
         /// The step's id.
         step: String,
         /// What became of it.
-        verdict: Ruling
+        verdict: Ruling;
+        /// That of the attempt that was shown. It is needed wherever an earlier attempt could be meant.
+        view_digest: Digest
     }
 
     /// Exactly one of these.
@@ -126,26 +133,49 @@ impl Operation for Resume {
         if row.tip <= Sequence(1) || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip) {
             api.open_gates(&row.id, OPENING).await?;
         }
-        let (payload, view_digest) = (json(self.payload), self.view_digest);
-        api.answer(
-            &row.id,
-            &self.gate,
-            Answer { payload, view_digest, by: caller.by(), once: None },
-            self.wait,
-        )
-        .await
+        let answer = Answer {
+            payload: json(self.payload),
+            opening: self.view_digest.into(),
+            by: caller.by(),
+            once: None,
+        };
+        match api.answer(&as_exact_as(&self.id, &row), &self.gate, answer, self.wait).await {
+            Err(error) if error.code == ErrorCode::Conflict && caller.may(Some(Action::Read)).is_ok() => {
+                let open = api.describe_open_gate(caller, &row.id, &self.gate).await?;
+                Err(error.code.with(error.message + &open.unwrap_or_default()))
+            }
+            result => result,
+        }
+    }
+}
+
+/// The id of `row`, with a generation only if the caller's `given` id had one.
+fn as_exact_as(given: &str, row: &Row) -> String {
+    match ExecutionId::from(given).split().1 {
+        Some(_) => row.id.exactly(),
+        None => row.id.chain().to_string(),
     }
 }
 
 impl Api {
-    async fn answer(
+    /// A line on what a refused answer would have decided: the open gate with the same name as `gate`.
+    async fn describe_open_gate(
         &self,
+        caller: &Caller,
         id: &ExecutionId,
         gate: &str,
-        answer: Answer,
-        wait: Option<Span>,
-    ) -> Result<Receipt> {
-        let replied = self.engine.resume(&id.0, gate, answer).await?;
+    ) -> Result<Option<String>> {
+        let name = |id: &str| id.split('#').next().map(String::from);
+        let waits = self.waits(&self.engine.head(&id.0).await?, caller.sight()).await?;
+        let open = waits.into_iter().find(|wait| wait.reason == Reason::Gate && name(&wait.on) == name(gate));
+        Ok(open.map(|wait| match wait.view {
+            Some(view) => format!("\nthe gate `{}` is open, and shows {}", wait.on, excerpt(view.get())),
+            None => format!("\nthe gate `{}` is open", wait.on),
+        }))
+    }
+
+    async fn answer(&self, id: &str, gate: &str, answer: Answer, wait: Option<Span>) -> Result<Receipt> {
+        let replied = self.engine.resume(id, gate, answer).await?;
         let mut receipt = Receipt { frame: Some(replied.frame), ..accepted(replied.execution) };
         if wait.is_some() {
             self.wait((&receipt.execution_id, None), wait, Until::Parked).await?;
@@ -168,23 +198,27 @@ impl Operation for AnswerByKey {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let (tenant, key) = (caller.tenant(self.tenant)?, &self.correlation_key);
-        let once = self
-            .message_id
-            .map(|id| Digest::of(&[tenant.as_deref().unwrap_or(""), key, &id].map(str::as_bytes)));
+        // With no message id, the key itself is used up, as a repeat could not be told from a new answer.
+        let message_id = self.message_id.as_deref();
+        let parts = [tenant.as_deref().unwrap_or(""), key].into_iter().chain(message_id);
+        let once = Digest::of(&Vec::from_iter(parts.map(str::as_bytes)));
+        let reused = || {
+            ErrorCode::Conflict.with(format!(
+                "an earlier gate had the correlation key {key:?}, so this answer may be a repeat; give it a message id"
+            ))
+        };
         let ((all, is_full), mut gates) =
             (api.engine.correlated(tenant.as_deref(), key, MAX_RIVALS).await?, Vec::new());
         for gate in &all {
             gates.extend(api.is_visible(caller, &gate.0).await?.then_some(gate));
         }
         let result = match &*gates {
+            [(id, gate)] if message_id.is_none() && api.engine.reuses_key(id, gate).await? => Err(reused()),
             [(id, gate)] if !is_full => {
-                let answer = Answer {
-                    payload: json(self.payload),
-                    view_digest: Some(gate.digest),
-                    by: caller.by(),
-                    once,
-                };
-                api.answer(id, &gate.id, answer, self.wait).await
+                let opening = Opening::Shown(gate.digest);
+                let answer =
+                    Answer { payload: json(self.payload), opening, by: caller.by(), once: Some(once) };
+                api.answer(&id.0, &gate.id, answer, self.wait).await
             }
             [] if !is_full => {
                 Err(ErrorCode::NotFound.with(format!("no open gate has the correlation key {key:?}")))
@@ -194,11 +228,14 @@ impl Operation for AnswerByKey {
             ))),
         };
         // The store refuses a repeat, whatever gate has the key by then.
-        if let (Err(_), Some(once)) = (&result, once)
+        if result.is_err()
+            && (message_id.is_some() || gates.len() == 1)
             && let Some(id) = api.store().answered(once).await?
             && api.is_visible(caller, &id).await?
         {
-            return Ok(Receipt { delivery: Delivery::Duplicate, ..accepted(id) });
+            return message_id
+                .map(|_| Receipt { delivery: Delivery::Duplicate, ..accepted(id) })
+                .ok_or_else(reused);
         }
         result
     }
@@ -247,9 +284,12 @@ impl Operation for Resolve {
     const ROUTE: Route = post("/v1/executions/{id}/resolve", Action::Resolve);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
-        let id = api.locate(caller, &self.id).await?.id.chain();
-        api.engine.resolve(&id.0, &self.step, self.verdict.verdict()?, caller.by()).await?;
-        Ok(accepted(id))
+        let row = api.locate(caller, &self.id).await?;
+        let id = as_exact_as(&self.id, &row);
+        api.engine
+            .resolve(&id, &self.step, self.view_digest.into(), self.verdict.verdict()?, caller.by())
+            .await?;
+        Ok(accepted(row.id.chain()))
     }
 }
 

@@ -14,7 +14,7 @@ requests! {
         id: String;
         /// The last event to take over. With none, its latest.
         at: Sequence,
-        /// The fork's id. With none, one is made up.
+        /// The fork's id. With none, one is derived from the request, so that a repeat gives the same fork.
         fork_id: String,
         /// A new branch to name it.
         branch: String,
@@ -90,7 +90,8 @@ impl Operation for Fork {
         let release = Package::check_for(self.package, api, caller).await?;
         let request = ForkRequest { at: self.at, id: self.fork_id, branch: self.branch, by: caller.by() };
         let _turn = api.turn_to_read(None, u64::MAX).await;
-        Ok(Made { execution_id: api.engine.fork(&self.id, request, release.as_ref()).await? })
+        let fork = api.engine.fork(&self.id, request, release.as_ref()).await?;
+        Ok(Made { execution_id: fork.id, existed: fork.existed.then_some(true) })
     }
 }
 

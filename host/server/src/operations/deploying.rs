@@ -1,9 +1,15 @@
 //! What is deployed, and changing it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use loom_engine::{Bundle, Pauses, Release, Scope, manifest::Manifest};
+use loom_engine::{
+    Bundle, Changes, Pauses, Release, Removal, Scope,
+    manifest::{Manifest, Source},
+};
 use loom_journal::Millis;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -18,13 +24,15 @@ requests! {
         modules: BTreeMap<String, Module>;
         /// `loom.toml` as JSON. Its folders and certificates are paths on the server.
         #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
-        manifest: Box<Manifest>
+        manifest: Box<Manifest>,
+        /// Where the manifest was read, which tells it from others if it has no `name`.
+        source: Source
     }
 
     /// Says what is deployed, and who may reach what.
     Deployed {}
 
-    /// Adds a package's entries to those deployed, replacing any of the same name.
+    /// Replaces a project with a package's entries, or adds the flows of a module that has no manifest.
     Deploy {
         /// What to deploy.
         package: Package
@@ -39,8 +47,10 @@ requests! {
     /// Deploys again what the last deployment replaced.
     RollBack {}
 
-    /// Removes a schedule or a webhook.
+    /// Removes a project, a schedule or a webhook. Open executions go on.
     Undeploy {;
+        /// A project's name.
+        project: String,
         /// A schedule's name.
         schedule: String,
         /// A webhook's name.
@@ -63,6 +73,8 @@ answers! {
     Registered {
         /// Counts the data folder's deployments.
         version: u64,
+        /// The projects registered.
+        projects: Vec<String>,
         /// The flows registered.
         flows: Vec<String>,
         /// The tools registered.
@@ -70,7 +82,9 @@ answers! {
         /// The schedules registered.
         schedules: Vec<ScheduleView>,
         /// The webhooks registered.
-        webhooks: Vec<String>
+        webhooks: Vec<String>;
+        /// What the request added, changed and removed.
+        changes: Changes
     }
 
     /// A schedule.
@@ -117,11 +131,13 @@ impl<'de> Deserialize<'de> for Module {
 
 impl From<Bundle> for Package {
     fn from(bundle: Bundle) -> Self {
-        let (manifest, files) = match bundle {
-            Bundle::Project(manifest, files) => (Some(manifest), files),
-            Bundle::File(path, bytes) => (None, [(path, bytes)].into()),
-        };
-        Self { manifest, modules: files.into_iter().map(|(path, bytes)| (path, Module(bytes))).collect() }
+        match bundle {
+            Bundle::Project(manifest, files, source) => {
+                let modules = files.into_iter().map(|(path, bytes)| (path, Module(bytes))).collect();
+                Self { manifest: Some(manifest), modules, source }
+            }
+            Bundle::File(path, bytes) => Self { modules: [(path, Module(bytes))].into(), ..Self::default() },
+        }
     }
 }
 
@@ -130,7 +146,7 @@ impl Package {
         let mut files: BTreeMap<_, _> =
             self.modules.into_iter().map(|(path, module)| (path, module.0)).collect();
         let bundle = match (self.manifest, files.len()) {
-            (Some(manifest), _) => Bundle::Project(manifest, files),
+            (Some(manifest), _) => Bundle::Project(manifest, files, self.source),
             (None, 1) => {
                 files.pop_first().map(|(path, bytes)| Bundle::File(path, bytes)).expect("there is one")
             }
@@ -164,7 +180,9 @@ impl Registered {
         Self {
             version,
             flows: release.flows().map(Into::into).collect(),
-            tools: release.tools().map(Into::into).collect(),
+            projects: release.projects().map(Into::into).collect(),
+            changes: None,
+            tools: BTreeSet::from_iter(release.tools().map(|(_, name, _)| name.into())).into_iter().collect(),
             schedules: schedules.collect(),
             webhooks: release.webhooks().keys().cloned().collect(),
         }
@@ -193,7 +211,12 @@ impl Operation for Deploy {
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Registered> {
         let release = self.package.check(api).await?;
-        Ok(Registered::of(&release, api.engine.deploy(&release).await?, api.engine.now()))
+        let deployed = api.engine.deploy(&release).await?;
+        Ok(Registered {
+            projects: Vec::from_iter(deployed.project),
+            changes: Some(deployed.changes),
+            ..Registered::of(&release, deployed.version, api.engine.now())
+        })
     }
 }
 
@@ -212,8 +235,8 @@ impl Operation for RollBack {
     const ROUTE: Route = post("/v1/deployment/rollback", Action::Operate);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Registered> {
-        api.engine.roll_back().await?;
-        Ok(Deployed {}.run(api, caller).await?.registered)
+        let changes = Some(api.engine.roll_back().await?.changes);
+        Ok(Registered { changes, ..Deployed {}.run(api, caller).await?.registered })
     }
 }
 
@@ -222,8 +245,9 @@ impl Operation for Undeploy {
     const ROUTE: Route = post("/v1/deployment/remove", Action::Operate);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Registered> {
-        api.engine.undeploy(self.schedule.as_deref(), self.webhook.as_deref()).await?;
-        Ok(Deployed {}.run(api, caller).await?.registered)
+        let removal = Removal { project: self.project, schedule: self.schedule, webhook: self.webhook };
+        let changes = Some(api.engine.undeploy(&removal).await?.changes);
+        Ok(Registered { changes, ..Deployed {}.run(api, caller).await?.registered })
     }
 }
 

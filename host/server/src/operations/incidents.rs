@@ -1,9 +1,9 @@
 //! Finding what is stuck, and acting on all of it at once.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use loom_engine::{Sight, Span};
+use loom_engine::{Opening, Sight, Span};
 use loom_journal::{ExecutionId, Frame, Millis, State, Status, Step, payload::Reason};
 use loom_store::{Group, Row};
 use schemars::JsonSchema;
@@ -54,7 +54,10 @@ requests! {
         verdict: Ruling,
         /// Only say which.
         #[serde(default)]
-        dry_run: bool
+        dry_run: bool;
+        /// When the caller looked at them. A step that has been in doubt before is settled only if its
+        /// execution has not changed since.
+        as_of: Millis
     }
 
     /// Says what is stuck, and why.
@@ -115,6 +118,8 @@ answers! {
 pub enum Remedy {
     Retry,
     Resolve,
+    /// A step failed after it took effect, so somebody must see what it did.
+    Show,
     Unpause,
     Serve,
 }
@@ -209,15 +214,27 @@ impl Operation for ResolveAll {
                 return Ok(None);
             }
             let meant = |state: State| {
-                BTreeSet::from_iter(
-                    state.live().map(|no| &state[no]).filter(is_meant).map(|it| it.id.clone()),
-                )
+                let was_seen = self.as_of.is_some_and(|time| state.updated_at <= time);
+                let mut steps = BTreeMap::new();
+                for no in state.live().filter(|no| is_meant(&&state[*no])) {
+                    if state.needs_digest(no) && !was_seen {
+                        return Err(ErrorCode::Conflict.with(format!(
+                            "this may be a stale verdict on an earlier attempt at `{}` of {}; look at it again, \
+                             and if the verdict still holds add --as-of {}",
+                            state[no].id,
+                            state.id,
+                            api.engine.now()
+                        )));
+                    }
+                    steps.insert(state[no].id.clone(), Opening::Shown(state.view_digest(no)));
+                }
+                Ok(steps)
             };
-            let steps = Vec::from_iter(api.fold(&row, None, Sight::Revealed, meant).await?);
-            for step in steps.iter().filter(|_| !self.dry_run) {
-                api.engine.resolve(&row.id.0, step, verdict.clone(), caller.by()).await?;
+            let steps = api.fold(&row, None, Sight::Revealed, meant).await??;
+            for (step, opening) in steps.iter().filter(|_| !self.dry_run) {
+                api.engine.resolve(&row.id.0, step, *opening, verdict.clone(), caller.by()).await?;
             }
-            Ok((!steps.is_empty()).then_some(steps))
+            Ok((!steps.is_empty()).then(|| steps.into_keys().collect()))
         };
         each((api, caller), filter.clone(), resolve).await
     }
@@ -270,6 +287,7 @@ impl Operation for Doctor {
 async fn examine(api: &Api, Group { oldest: row, count }: Group) -> Result<Option<Finding>> {
     let listing = &row.listing;
     let remedy = match (listing.status, listing.reason) {
+        _ if api.engine.failed_after_effect(&row).await.unwrap_or(false) => Remedy::Show,
         (Status::Failed, _) | (_, Some(Reason::Blocked | Reason::Exhausted)) => Remedy::Retry,
         (_, Some(Reason::InDoubt)) => Remedy::Resolve,
         (_, Some(Reason::Paused)) => Remedy::Unpause,

@@ -94,7 +94,9 @@ answers! {
     /// An execution that has been made.
     Made {
         /// Its id.
-        execution_id: ExecutionId
+        execution_id: ExecutionId;
+        /// True if an earlier request made this fork, and this one did nothing.
+        existed: bool
     }
 
     /// What has been deleted.
@@ -223,7 +225,8 @@ impl Operation for Import {
     const TAKES_CODE: bool = true;
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Made> {
-        Ok(Made { execution_id: api.engine.import(self.export.into(), self.id, caller.by()).await? })
+        let execution_id = api.engine.import(self.export.into(), self.id, caller.by()).await?;
+        Ok(Made { execution_id, existed: None })
     }
 }
 

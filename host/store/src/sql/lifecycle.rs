@@ -5,7 +5,7 @@ use loom_journal::{ExecutionId, Fingerprint, Packed, Sequence};
 use super::{
     Cells, Db,
     births::create,
-    chunks, end_of, params,
+    chunks, end_of, notes, params,
     reads::{KEY, ROW, row},
     writes::{ask, insert_events},
 };
@@ -77,7 +77,7 @@ pub(super) fn compact(db: &dyn Db, compaction: &Compaction) -> Result<bool> {
     Ok(true)
 }
 
-pub(super) fn delete(db: &dyn Db, Deletion { rows, accounts }: &Deletion) -> Result<bool> {
+pub(super) fn delete(db: &dyn Db, Deletion { rows, accounts, scopes }: &Deletion) -> Result<bool> {
     let mut keys = Vec::new();
     for Row { id, started_at, tip, .. } in rows {
         let sql =
@@ -111,6 +111,7 @@ pub(super) fn delete(db: &dyn Db, Deletion { rows, accounts }: &Deletion) -> Res
     for Row { id, .. } in rows {
         db.run("UPDATE executions SET forked_from = ?1 || '#deleted' WHERE forked_from = ?1", params![id])?;
     }
+    scopes.iter().try_for_each(|scope| notes::forget(db, scope))?;
     for prefix in accounts {
         db.run("DELETE FROM accounts WHERE name >= ?1 AND name < ?2", params![prefix, end_of(prefix)])?;
     }

@@ -287,10 +287,12 @@ pub(super) fn post(db: &dyn Db, post: &Post, is_from_outside: bool) -> Result<Po
             db.run("INSERT INTO message_ids VALUES (?1, ?2)", params![head.chain, id])?;
             message = Some((topic, id));
         }
-        (PostKind::Reply { id, frame, once }, _) => {
+        (PostKind::Reply { id, frame, digest, once }, _) => {
             let sql = "SELECT reply FROM questions
-                WHERE execution = ?1 AND frame = ?2 AND (deadline IS NULL OR deadline > ?3)";
-            let reply = db.one(sql, params![head.key, frame, post.at], |row| row.get::<Option<String>>(0))?;
+                WHERE execution = ?1 AND frame = ?2 AND (deadline IS NULL OR deadline > ?3) AND digest = ?4";
+            let reply = db.one(sql, params![head.key, frame, post.at, digest.to_string()], |row| {
+                row.get::<Option<String>>(0)
+            })?;
             match reply.filter(|_| head.id == post.to) {
                 Some(None) => {}
                 Some(Some(earlier)) if earlier == *id => return Ok(Posted::Duplicate(head.id)),

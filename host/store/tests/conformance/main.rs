@@ -315,7 +315,16 @@ async fn a_question_takes_one_reply_in_time(store: &dyn Store) {
     };
     let reply = async |frame, id: &str, at| {
         store
-            .post(mail("a", at, PostKind::Reply { id: id.into(), frame: FrameNo(frame), once: None }))
+            .post(mail(
+                "a",
+                at,
+                PostKind::Reply {
+                    id: id.into(),
+                    frame: FrameNo(frame),
+                    digest: loom_journal::Digest(u128::MAX),
+                    once: None,
+                },
+            ))
             .await
             .unwrap()
     };
@@ -526,7 +535,11 @@ async fn a_deletion_takes_everything_unless_something_has_changed(store: &dyn St
     store.post(message("a", 1)).await.unwrap();
     let changes = vec![Change::Spend("a 1".into(), Usage::from_amounts([1; 4]))];
     let deletion = async || {
-        Arc::new(Deletion { rows: store.scan("", "b", 9).await.unwrap(), accounts: vec!["a ".into()] })
+        Arc::new(Deletion {
+            rows: store.scan("", "b", 9).await.unwrap(),
+            accounts: vec!["a ".into()],
+            scopes: Vec::new(),
+        })
     };
     let (early, listing) = (deletion().await, listing(Status::Completed, None));
     assert!(!store.delete(early.clone()).await.unwrap(), "it is due");

@@ -7,10 +7,10 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body, Frame, Incoming};
 use loom_engine::{
-    Size,
+    Exchange, Refusal, Size,
     manifest::{SecretSpec, ToolSpec},
 };
-use loom_journal::payload::EgressDenial;
+use loom_journal::{FailureKind, payload::EgressDenial};
 use tokio::sync::OwnedSemaphorePermit;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
@@ -142,7 +142,12 @@ impl Granted {
         }
         let connection =
             async { route.connection(&origin).await.map_err(|why| self.unreached(&origin, why)) };
-        let mut sender = within(options.connect_timeout, Error::ConnectionTimeout, connection).await?;
+        let connected = within(options.connect_timeout, Error::ConnectionTimeout, connection).await;
+        let mut sender = connected.inspect_err(|error| {
+            let is_denied = matches!(error, Error::HttpRequestDenied);
+            let kind = if is_denied { FailureKind::Permanent } else { FailureKind::Transient };
+            self.call.exchanged(is_change, Exchange::Refused(Refusal { kind, retry_after_ms: None }));
+        })?;
 
         self.call.cleared().await;
         self.call.asking();
@@ -157,9 +162,8 @@ impl Granted {
         };
         let response = within(options.first_byte_timeout, Error::ConnectionReadTimeout, exchange).await?;
         route.recycle(origin, sender);
-        if is_change && response.status().as_u16() < 400 {
-            self.call.took_effect();
-        }
+        let refusal = super::answer::refusal(response.status(), response.headers());
+        self.call.exchanged(is_change, refusal.map_or(Exchange::Accepted, Exchange::Refused));
         self.inbound(response, patterns, options.between_bytes_timeout, place)
     }
 

@@ -5,6 +5,7 @@
 
 mod addresses;
 mod allowlist;
+mod answer;
 mod exchange;
 mod route;
 pub(crate) mod scrub;

@@ -1,0 +1,31 @@
+//! Where a manifest lies, which is how a project with no `name` is told from others.
+
+use std::{os::unix::ffi::OsStrExt, path::Path, process::Command};
+
+use loom_engine::manifest::Source;
+use loom_journal::Digest;
+
+pub fn of(manifest: &Path) -> Result<Source, String> {
+    let path =
+        manifest.canonicalize().map_err(|error| format!("cannot read {}: {error}", manifest.display()))?;
+    let folder = path.parent().unwrap_or(&path);
+    let own_name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    // Two build machines may check unrelated projects out at one path.
+    let machine = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
+    Ok(Source {
+        folder: repository_name(folder).unwrap_or_else(own_name),
+        file: Digest::of(&[&machine, path.as_os_str().as_bytes()]),
+    })
+}
+
+/// The name of the repository that `folder` is a checkout of. The folder's own name differs among checkouts.
+fn repository_name(folder: &Path) -> Option<String> {
+    if !folder.join(".git").exists() {
+        return None;
+    }
+    let output =
+        Command::new("git").args(["config", "remote.origin.url"]).current_dir(folder).output().ok()?;
+    let url = String::from_utf8(output.stdout).ok()?;
+    let path = url.trim_end().trim_end_matches(['/', '.']).trim_end_matches(".git").trim_end_matches('/');
+    path.rsplit(['/', ':']).next().filter(|name| !name.is_empty()).map(String::from)
+}

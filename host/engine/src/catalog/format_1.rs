@@ -1,0 +1,106 @@
+//! Reading a deployment of format 1, which merged every manifest into one set of entries.
+//!
+//! It did not record which manifest an entry came from. So the flows of each component become a project,
+//! with a copy of the tools that they list. The next deployment of a manifest merges those that it shares a
+//! name with, and touches no other.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Deserialize;
+
+use super::{Catalog, Entries, Flow, Pauses, Project};
+use crate::manifest::SQL;
+
+/// The id under which an execution of format 1 finds the project of its entry. No later id starts with `#`.
+pub(super) fn id(entry: &str) -> Arc<str> {
+    format!("#{}", entry.replace('@', "%40")).into()
+}
+
+pub(super) fn convert(text: &str) -> serde_json::Result<Catalog> {
+    #[derive(Deserialize)]
+    struct Rest {
+        pauses: Pauses,
+        previous: u64,
+    }
+
+    let all: Entries = serde_json::from_str(text)?;
+    let Rest { pauses, previous } = serde_json::from_str(text)?;
+    let mut catalog = Catalog { pauses, previous, ..Catalog::default() };
+    let mut groups = BTreeMap::<&str, Project>::new();
+    for (name, flow) in &all.flows {
+        if flow.entry.is_none() {
+            catalog.files.insert(name.clone(), flow.clone());
+            continue;
+        }
+        let has_same_module =
+            |other: &&String| all.flows.get(*other).is_some_and(|it| it.module == flow.module);
+        let first = flow.siblings.iter().filter(has_same_module).min().unwrap_or(name);
+        let project = groups.entry(first).or_insert_with(|| empty_project(first, &all));
+        project.former_ids.insert(id(name));
+        add_flow(&mut project.entries, name, flow, &all);
+    }
+    // A flow may have listed a child from another component, which it must still be able to spawn.
+    catalog.projects = merge_families(groups.into_values().collect());
+    add_unused(&mut catalog, all);
+    Ok(catalog)
+}
+
+fn empty_project(name: &str, all: &Entries) -> Project {
+    let entries = Entries {
+        agent: all.agent.clone(),
+        tenants: all.tenants.clone(),
+        limits: all.limits,
+        ..Entries::default()
+    };
+    Project { id: id(name), name: name.into(), entries, ..Project::default() }
+}
+
+/// Adds a flow with its tools, schedules and webhooks.
+fn add_flow(entries: &mut Entries, name: &str, flow: &Flow, all: &Entries) {
+    let mut flow = flow.clone();
+    let (_, spec) = flow.entry.as_mut().expect("it came from a manifest");
+    if let Some(sql) = all.tools.get(SQL).filter(|_| spec.tools.iter().any(|tool| tool == SQL)) {
+        // To list `loom.sql` was to be granted every connection.
+        Arc::make_mut(spec).sql = sql.spec.connections.keys().cloned().collect();
+    }
+    let schedules = all.schedules.iter().filter(|(_, schedule)| schedule.spec.flow == name);
+    entries.schedules.extend(schedules.map(|(name, schedule)| (name.clone(), schedule.clone())));
+    let webhooks =
+        all.webhooks.iter().filter(|(_, hook)| hook.flows.first().is_some_and(|first| first == name));
+    entries.webhooks.extend(webhooks.clone().map(|(name, hook)| (name.clone(), hook.clone())));
+    for tool in spec.tools.iter().chain(webhooks.map(|(_, hook)| &hook.tool)) {
+        entries.tools.extend(all.tools.get(tool).map(|entry| (tool.clone(), entry.clone())));
+    }
+    entries.flows.insert(name.into(), flow);
+}
+
+/// Merges each project with those whose flows it spawns, as one manifest must have declared them.
+fn merge_families(projects: Vec<Project>) -> Vec<Project> {
+    let spawns = |parent: &Project, other: &Project| {
+        let mut children =
+            parent.entries.flows.values().filter_map(Flow::spec).flat_map(|spec| &spec.children);
+        children.any(|child| other.entries.flows.contains_key(child))
+    };
+    let mut merged: Vec<Project> = Vec::new();
+    for mut project in projects {
+        while let Some(at) =
+            merged.iter().position(|other| spawns(&project, other) || spawns(other, &project))
+        {
+            project.absorb(merged.remove(at));
+        }
+        merged.push(project);
+    }
+    merged
+}
+
+/// Gives the first project the tools that no flow lists, or makes one for them and the tenants.
+fn add_unused(catalog: &mut Catalog, all: Entries) {
+    if catalog.projects.is_empty() {
+        catalog.projects.push(empty_project("default", &all));
+    }
+    for (name, tool) in all.tools {
+        if !catalog.projects.iter().any(|project| project.entries.tools.contains_key(&name)) {
+            catalog.projects[0].entries.tools.insert(name, tool);
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! What an execution may call and spawn. It finds all of that in its own project.
+
+use std::sync::Arc;
+
+use loom_journal::{
+    Failure, Fingerprint, State, code,
+    payload::{Membership, Start},
+};
+
+use super::{Catalog, Code, Flow, Project, Tool};
+use crate::{
+    error::suggest,
+    guest::{Allowance, Role},
+    manifest::{AGENT, FlowSpec, MENU, ToolSpec, Upgrade},
+    modules::Loaded,
+};
+
+fn denied(message: String) -> Failure {
+    Failure::permanent(code::DENIED, message)
+}
+
+impl Project {
+    /// For the tool of an MCP server, the name of that server's entry.
+    fn server_of<'a>(&self, tool: &'a str) -> Option<&'a str> {
+        self.tool(tool)?.spec.server(tool)
+    }
+
+    /// The tool `name` and the `sql` that goes with it, if the entry of the execution lists it or did.
+    fn listed_tool(&self, start: &Start, name: &str) -> Option<(&Tool, &[String])> {
+        let Some(tool) = self.entries.tools.get(name) else {
+            let kept = self.removed.tools.get(name)?;
+            return Some((&kept.entry, kept.granted_to(start)?));
+        };
+        let spec = self.flow(start.entry.as_deref()?)?.spec()?;
+        spec.tools.iter().any(|listed| listed == name).then_some((tool, &spec.sql))
+    }
+}
+
+/// `loom.sql` with only the connections and statements that a flow's `sql` names.
+fn narrow_sql(tool: &Tool, granted: &[String]) -> Tool {
+    let mut spec = ToolSpec::clone(&tool.spec);
+    spec.connections.retain(|name, connection| {
+        let is_granted =
+            |statement: &str| granted.iter().any(|it| crate::manifest::grants_sql(it, name, statement));
+        connection.statements.retain(|statement, _| is_granted(statement));
+        !connection.statements.is_empty()
+    });
+    Tool { spec: Arc::new(spec), ..tool.clone() }
+}
+
+impl Catalog {
+    /// The flow whose entry governs an execution, as it is deployed now or was last.
+    pub(crate) fn governor(&self, start: &Start) -> Option<&Flow> {
+        self.project(start)?.flow(start.entry.as_deref()?)
+    }
+
+    /// That entry.
+    pub(crate) fn spec(&self, start: &Start) -> Option<&FlowSpec> {
+        self.governor(start)?.spec()
+    }
+
+    pub(crate) fn allowance(&self, start: &Start) -> Allowance {
+        let limits = self.limits_of(start);
+        let memory = self.spec(start).and_then(|spec| spec.memory).unwrap_or(limits.memory);
+        Allowance { memory, cpu: limits.cpu }
+    }
+
+    /// The flow as it is deployed, if an execution's successors and children move to new code.
+    fn upgraded(&self, start: &Start) -> Option<&Flow> {
+        let flow = self.project(start)?.entries.flows.get(start.entry.as_deref()?)?;
+        flow.spec().is_some_and(|spec| spec.upgrade == Upgrade::OnContinue).then_some(flow)
+    }
+
+    /// The module that an execution's successor, or a child from its own component, runs.
+    pub(crate) fn next_module(&self, state: &State) -> Fingerprint {
+        self.upgraded(&state.start).map_or(&state.module, |flow| &flow.module).clone()
+    }
+
+    /// A successor's place among what is deployed. One that runs new code needs no removed entry.
+    pub(crate) fn next_membership(&self, start: &Start) -> Option<Membership> {
+        match (self.upgraded(start), self.project(start)) {
+            (Some(_), Some(project)) => Some(Membership { id: project.id.clone(), deployment: self.version }),
+            _ => start.project.clone(),
+        }
+    }
+
+    /// The name under which the store counts the attempts of a project's tool.
+    pub(crate) fn throttle_key(project: Option<&Project>, tool: &str) -> String {
+        match project {
+            // A project of format 1 goes on with the count that was stored then.
+            Some(project) if !project.id.starts_with('#') => format!("{}/{tool}", project.id),
+            _ => tool.into(),
+        }
+    }
+
+    /// The grants of a child: those that it is `asked` to have and that its parent holds.
+    pub(crate) fn narrow_grants(&self, parent: &Start, asked: Option<&[String]>) -> Option<Vec<String>> {
+        let (Some(held), Some(asked)) = (&parent.grants, asked) else {
+            return parent.grants.clone().or(asked.map(Vec::from));
+        };
+        let project = self.project(parent);
+        // The grant of an MCP server covers each of its tools.
+        let covers = |grants: &[String], tool: &String| {
+            let server = project.and_then(|project| project.server_of(tool));
+            grants.iter().any(|granted| granted == tool || Some(&**granted) == server)
+        };
+        let mut grants: Vec<_> = held.iter().filter(|tool| covers(asked, tool)).cloned().collect();
+        grants.extend(asked.iter().filter(|tool| !held.contains(tool) && covers(held, tool)).cloned());
+        Some(grants)
+    }
+
+    /// The tool `name`, if an execution that began with `start` and runs `own` may call it.
+    /// `own` is needed only when there is no entry.
+    pub(crate) fn tool(&self, start: &Start, own: Option<&Loaded>, name: &str) -> Result<Tool, Failure> {
+        let project = self.project(start);
+        // The menu tells only of what is granted, and a server's entry only describes its tools.
+        let server_of = |tool| project?.server_of(tool);
+        let covers =
+            |granted| name == granted || server_of(name) == Some(granted) || server_of(granted) == Some(name);
+        if name != MENU && start.grants.as_ref().is_some_and(|grants| !grants.iter().any(|it| covers(it))) {
+            return Err(denied(format!(
+                "the tool `{name}` is not in the `grants` that this child was given"
+            )));
+        }
+        if let Some(own) = own {
+            return match own.export(Role::Tool, name) {
+                Some(export) => Ok(Tool::new(
+                    Code::Module(own.fingerprint.clone()),
+                    name,
+                    ToolSpec::default(),
+                    Some(export),
+                )),
+                None => Err(denied(format!(
+                    "a file run with no manifest may call only the tools that it exports, and `{name}` is not one; {}",
+                    suggest(name, own.names(Role::Tool))
+                ))),
+            };
+        }
+        match project.and_then(|project| project.listed_tool(start, name)) {
+            Some((tool, sql)) if tool.code == Code::Sql => Ok(narrow_sql(tool, sql)),
+            Some((tool, _)) => Ok(tool.clone()),
+            None => {
+                let entry = start.entry.as_deref().unwrap_or_default();
+                Err(denied(format!(
+                    "the tool `{name}` is not allowed; add it to `tools` under [flows.{entry}] in loom.toml"
+                )))
+            }
+        }
+    }
+
+    /// The flow `name`, if the execution `parent`, which runs `own`, may spawn it.
+    pub(crate) fn child(&self, parent: &State, own: &Loaded, name: &str) -> Result<Flow, Failure> {
+        let start = &parent.start;
+        let project = self.project(start);
+        let governor = self.governor(start);
+        let kept = project.and_then(|it| it.removed.flows.get(name)).filter(|kept| kept.was_there_for(start));
+        let is_listed =
+            self.spec(start).is_some_and(|spec| spec.children.iter().any(|listed| listed == name))
+                || kept.is_some_and(|kept| kept.granted_to(start).is_some());
+        let agent = project.and_then(|project| project.entries.agent.as_ref());
+        if let Some(agent) = agent.filter(|_| name == AGENT && is_listed) {
+            return Ok(Flow { entry: governor.and_then(|flow| flow.entry.clone()), ..agent.clone() });
+        }
+        let deployed = project.and_then(|project| project.entries.flows.get(name));
+        let declared = deployed.or(kept.map(|kept| &kept.entry));
+        // Either side's list will do, as that of a flow which has been removed is no longer kept up.
+        let sibling = declared.filter(|flow| {
+            governor.is_some_and(|it| it.siblings.iter().any(|it| it == name))
+                || flow.siblings.iter().any(|it| start.entry.as_deref() == Some(it))
+        });
+        if let Some(flow) = declared
+            && sibling.is_none()
+            && is_listed
+        {
+            return Ok(flow.clone());
+        }
+        let export = sibling.map_or(name, |flow| &flow.export);
+        if let Some(pinned) = own.export(Role::Flow, export) {
+            return Ok(Flow {
+                module: self.next_module(parent),
+                export: export.into(),
+                description: None,
+                input_schema: pinned.input_schema.clone(),
+                output_schema: pinned.output_schema.clone(),
+                siblings: Vec::new(),
+                entry: sibling.or(governor).and_then(|flow| flow.entry.clone()),
+            });
+        }
+        Err(denied(match &parent.start.entry {
+            Some(entry) => format!(
+                "the flow `{name}` is not in this component; add it to `children` under [flows.{entry}] in loom.toml"
+            ),
+            None => format!(
+                "the flow `{name}` is not in this component; {}",
+                suggest(name, own.names(Role::Flow))
+            ),
+        }))
+    }
+}

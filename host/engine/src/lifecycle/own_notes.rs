@@ -1,0 +1,83 @@
+//! Finding the notes that an agent has kept for itself, so that they are deleted with it.
+//!
+//! An agent that has no `memory` setting draws a scope of `loom.memory` at random. Only its log names that scope.
+
+use std::collections::BTreeSet;
+
+use loom_journal::{Body, Sequence};
+use loom_store::{Filter, Row};
+use serde::Deserialize;
+
+use crate::{Engine, Error, Result, Sight};
+
+/// The most forks of one execution that are looked through.
+const MAX_FORKS: usize = 1000;
+
+/// Whether the agent loop drew `scope`, as it writes `agent-` and 32 hex digits.
+fn is_drawn(scope: &str) -> bool {
+    let digits = scope.strip_prefix("agent-").unwrap_or_default();
+    digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+impl Engine {
+    /// The store's names for the scopes that nothing could reach once `rows` are deleted.
+    pub(super) async fn scopes_ending_with(&self, rows: &[Row]) -> Result<BTreeSet<String>> {
+        let mut scopes = BTreeSet::new();
+        for row in rows {
+            scopes.extend(self.own_scopes(row).await?);
+        }
+        if scopes.is_empty() {
+            return Ok(scopes);
+        }
+        // A fork replays its origin's draw, and so the two share their notes.
+        let mut origins: Vec<_> = rows.iter().map(|row| row.id.clone()).collect();
+        let mut relatives = Vec::new();
+        for (origin, _) in rows.iter().filter_map(|row| row.forked_from.as_ref()) {
+            relatives.extend(self.store().find(origin).await?);
+            origins.push(origin.clone());
+        }
+        let forks = Filter { forked_from: origins, limit: MAX_FORKS, ..Filter::default() };
+        relatives.extend(self.store().list(&forks).await?);
+        for relative in relatives.iter().filter(|relative| rows.iter().all(|row| row.id != relative.id)) {
+            let used = self.own_scopes(relative).await?;
+            scopes.retain(|scope| !used.contains(scope));
+        }
+        Ok(scopes)
+    }
+
+    /// A log that is damaged or erased has none, as it must still be possible to delete it.
+    async fn own_scopes(&self, row: &Row) -> Result<BTreeSet<String>> {
+        match self.read_own_scopes(row).await {
+            Err(fault @ Error::Store(_)) => Err(fault),
+            scopes => Ok(scopes.unwrap_or_default()),
+        }
+    }
+
+    async fn read_own_scopes(&self, row: &Row) -> Result<BTreeSet<String>> {
+        #[derive(Deserialize)]
+        struct Input {
+            scope: String,
+        }
+
+        let mut scopes = BTreeSet::new();
+        if row.is_imported || !self.outline(row).await?.start.export.starts_with("loom.") {
+            return Ok(scopes);
+        }
+        let subject = row.seal.as_ref().map(|seal| &*seal.subject);
+        let mut from = Sequence(0);
+        while from <= row.tip {
+            let (records, next) = self.events_of_type(row, (from, "STEP_STARTED"), Sight::Exact).await?;
+            for record in records {
+                if let Body::StepStarted(task) = record.decode()?.body
+                    && &*task.tool == "loom.memory"
+                    && let Ok(Input { scope }) = serde_json::from_str(task.input.text())
+                    && is_drawn(&scope)
+                {
+                    scopes.insert(self.host.shelf(row.id.tenant(), subject, &scope).await?.id);
+                }
+            }
+            from = next.max(from.next());
+        }
+        Ok(scopes)
+    }
+}
