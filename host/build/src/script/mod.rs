@@ -3,9 +3,11 @@
 //! Modules stay modules. Each is stripped of its types and has its imports resolved, and nothing
 //! else is rewritten. Names are relative to the first file, so the result is the same on any machine.
 
+mod exports;
 mod module;
 mod report;
 mod resolve;
+mod tsconfig;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -15,7 +17,7 @@ use std::{
 };
 
 use module::{Import, Module};
-use report::Problem;
+use oxc::transformer::TransformOptions;
 use resolve::{Resolver, Target};
 use serde::Serialize;
 
@@ -69,10 +71,11 @@ impl Builder<'_> {
     }
 
     fn add_sdk(&mut self, entry: &str) {
+        let options = TransformOptions::default();
         let files = sdk::files(sdk::SDKS.get_dir("js/src").expect("it is embedded"));
         for (path, file) in files.into_iter().filter(|(path, _)| !path.ends_with("native.d.ts")) {
             let text = file.contents_utf8().expect("it is text");
-            let mut module = Module::new(path, text.into()).expect("the SDK is valid");
+            let mut module = Module::new(path, text.into(), &options).expect("the SDK is valid");
             for Import { specifier, .. } in std::mem::take(&mut module.wanted) {
                 let target = match specifier.strip_prefix("../") {
                     Some(above) => above.into(),
@@ -87,7 +90,8 @@ impl Builder<'_> {
             module.map.clear();
             self.modules.insert(format!("{SDK}{}", path.display()), module);
         }
-        self.modules.insert(EMPTY.into(), Module::new(Path::new(EMPTY), String::new()).expect("it is empty"));
+        let empty = Module::new(Path::new(EMPTY), String::new(), &options).expect("it is empty");
+        self.modules.insert(EMPTY.into(), empty);
     }
 
     fn add_from(&mut self, first: PathBuf) -> Result<()> {
@@ -101,8 +105,9 @@ impl Builder<'_> {
             let text = String::from_utf8(fs::read(&path).map_err(failed("read", &shown))?)
                 .map_err(|_| format!("{} is not UTF-8 text; save it as UTF-8", shown.display()))?;
             let text = text.trim_start_matches('\u{feff}');
+            let options = self.resolver.transform_options(&path)?;
             let mut module =
-                Module::new(&path, text.into()).map_err(|problem| problem.report(&shown, text))?;
+                Module::new(&path, text.into(), &options).map_err(|problem| problem.report(&shown, text))?;
             // A package may try for a module that it can do without.
             let is_package = Path::new(&name).iter().any(|part| part == "node_modules");
             for import in &module.wanted {
@@ -123,20 +128,10 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// Finds a name that is imported and not exported, which the interpreter would report with no line.
     fn check_names(&self) -> Result<()> {
         for (name, module) in &self.modules {
-            for import in &module.wanted {
-                let target = module.imports.get(&import.specifier).map(|target| &self.modules[target]);
-                let Some(exports) = target.and_then(|target| target.exports.as_ref()) else { continue };
-                if let Some((missing, at)) = import.names.iter().find(|(name, _)| !exports.contains(name)) {
-                    let some: Vec<_> = exports.iter().take(12).map(String::as_str).collect();
-                    let fix = format!("export it there, or import what it has: {}", some.join(", "));
-                    let problem =
-                        Problem::new(*at, format!("`{}` does not export `{missing}`", import.specifier), fix);
-                    return Err(problem.report(&self.shown.join(name), &module.text));
-                }
-            }
+            exports::check(&self.modules, module)
+                .map_err(|problem| problem.report(&self.shown.join(name), &module.text))?;
         }
         Ok(())
     }

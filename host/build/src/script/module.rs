@@ -1,15 +1,12 @@
 //! One file: checked, stripped of its types, and searched for imports.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-};
+use std::{collections::BTreeMap, path::Path};
 
 use oxc::{
     allocator::Allocator,
     ast::ast::{
-        CallExpression, ExportAllDeclaration, ExportFromDeclaration, Expression, ImportDeclaration,
-        ImportDeclarationSpecifier, ImportExpression, StringLiteral,
+        CallExpression, Decorator, ExportAllDeclaration, ExportFromDeclaration, Expression,
+        ImportDeclaration, ImportDeclarationSpecifier, ImportExpression, StringLiteral,
     },
     ast_visit::{Visit, walk},
     codegen::{Codegen, CodegenOptions, CommentOptions},
@@ -21,7 +18,7 @@ use oxc::{
 };
 use serde::Serialize;
 
-use super::report::Problem;
+use super::{exports::Exports, report::Problem};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,9 +33,9 @@ pub(super) struct Module {
     pub(super) text: String,
     #[serde(skip)]
     pub(super) wanted: Vec<Import>,
-    /// If they can be known without running it or following `export *`.
+    /// `None` for CommonJS, whose exports are known only once it has run.
     #[serde(skip)]
-    pub(super) exports: Option<BTreeSet<String>>,
+    pub(super) exports: Option<Exports>,
 }
 
 pub(super) struct Import {
@@ -55,7 +52,7 @@ fn check(diagnostics: &Diagnostics) -> Result<(), Problem> {
 }
 
 impl Module {
-    pub(super) fn new(path: &Path, text: String) -> Result<Self, Problem> {
+    pub(super) fn new(path: &Path, text: String, transform: &TransformOptions) -> Result<Self, Problem> {
         let name = path.as_os_str().to_ascii_lowercase();
         if Path::new(&name).extension().is_some_and(|extension| extension == "json") {
             return Self::json(text);
@@ -74,7 +71,7 @@ impl Module {
         let (scoping, is_commonjs) = (semantic.semantic.into_scoping(), !program.source_type.is_module());
 
         let (code, map) = if kind.is_typescript() {
-            let transformer = Transformer::new(&allocator, path, &TransformOptions::default());
+            let transformer = Transformer::new(&allocator, path, transform);
             check(&transformer.build_with_scoping(scoping, &mut program).diagnostics)?;
             program.hashbang = None;
             let (comments, source_map_path) = (CommentOptions::disabled(), Some(path.into()));
@@ -92,12 +89,20 @@ impl Module {
         };
 
         // After the types have gone, and their imports with them.
-        let mut search = Search { is_commonjs, found: Vec::new() };
+        let mut search = Search { is_commonjs, found: Vec::new(), decorator: None };
         search.visit_program(&program);
-        let names = record.exported_bindings.keys().map(|name| name.to_string());
-        let has_default = record.local_export_entries.iter().any(|entry| entry.export_name.is_default());
-        let exports = (!is_commonjs && record.star_export_entries.is_empty())
-            .then(|| names.chain(has_default.then(|| "default".into())).collect());
+        if let Some(offset) = search.decorator {
+            return Err(Problem::new(offset, "decorators are not supported", "call it as a plain function"));
+        }
+        let exports = if is_commonjs {
+            None
+        } else if kind.is_typescript() {
+            // The parser's record does not tell every type from a value, so the stripped code is read too.
+            let stripped = Parser::new(&allocator, &code, SourceType::mjs()).parse();
+            Some(Exports::new(&record, &stripped.module_record))
+        } else {
+            Some(Exports::new(&record, &record))
+        };
         let wanted = search.found;
         Ok(Self { code, is_commonjs, imports: BTreeMap::new(), map, text, wanted, exports })
     }
@@ -120,6 +125,8 @@ impl Module {
 struct Search {
     is_commonjs: bool,
     found: Vec<Import>,
+    /// The offset of the first decorator, which the interpreter could not parse.
+    decorator: Option<u32>,
 }
 
 impl Search {
@@ -134,6 +141,10 @@ impl Search {
 }
 
 impl<'a> Visit<'a> for Search {
+    fn visit_decorator(&mut self, it: &Decorator<'a>) {
+        self.decorator.get_or_insert(it.span.start);
+    }
+
     fn visit_import_declaration(&mut self, it: &ImportDeclaration<'a>) {
         let names = it.specifiers.iter().flatten().filter_map(|specifier| match specifier {
             ImportDeclarationSpecifier::ImportSpecifier(it) => Some((it.imported.to_string(), it.span.start)),

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use oxc::{span::SourceType, transformer::TransformOptions};
 use oxc_resolver::{ResolveError, ResolveOptions, TsconfigDiscovery};
 
-use super::{module::Import, report::Problem};
+use super::{module::Import, report::Problem, tsconfig};
 
 pub(super) enum Target {
     Sdk,
@@ -37,6 +38,27 @@ impl Resolver {
     pub(super) fn new() -> Self {
         let imports = oxc_resolver::Resolver::new(options("import", &["browser", "module", "main"]));
         Self { requires: imports.clone_with_options(options("require", &["browser", "main"])), imports }
+    }
+
+    /// How to strip the types from `file`, by the `tsconfig.json` that covers it.
+    pub(super) fn transform_options(&self, file: &Path) -> Result<TransformOptions, String> {
+        if !SourceType::from_path(file).is_ok_and(SourceType::is_typescript) {
+            return Ok(TransformOptions::default());
+        }
+        let unusable = |error: &ResolveError| {
+            format!(
+                "cannot read the tsconfig.json of {}: {error}\ncorrect it, or install the package that it extends",
+                file.display()
+            )
+        };
+        let Some(config) = self.imports.find_tsconfig(file).map_err(|error| unusable(&error))? else {
+            return Ok(TransformOptions::default());
+        };
+        // The resolver goes on without a base that it cannot load, whose options may change what the code does.
+        match config.diagnostics().first() {
+            Some(diagnostic) if config.extends.is_some() => Err(unusable(&diagnostic.error)),
+            _ => Ok(tsconfig::transform_options(&config.compiler_options)),
+        }
     }
 
     pub(super) fn resolve(&self, from: &Path, import: &Import, is_commonjs: bool) -> Result<Target, Problem> {
