@@ -3,10 +3,87 @@ declare module "loom" {
   /** Milliseconds, or text such as `"500ms"`, `"1h 30m"` or `"3d"`. */
   export type Duration = number | string;
 
-  /** The id of a flow or tool, alone or with more about it. Schemas are JSON Schemas. */
-  export type Description =
+  /** A `Date`, its milliseconds, or ISO text: `"2030-01-31T09:00:00Z"`, or `"2030-01-31"` for midnight UTC. */
+  export type Time = Date | number | string;
+
+  /**
+   * What a `T` is when it arrives, having been sent as JSON. A `Date` is text, a `bigint` is a
+   * `number` if it is small, `undefined` is `null` outside an object, and methods are gone.
+   */
+  export type Json<T> = unknown extends T
+    ? T
+    : T extends PlainJson
+      ? T
+      : T extends bigint
+        ? number | bigint
+        : T extends undefined
+          ? null
+          : T extends { toJSON(): infer Written }
+            ? Json<Written>
+            : T extends readonly unknown[]
+              ? { [K in keyof T]: Json<T[K]> }
+              : T extends Refused
+                ? { "JSON cannot hold": T }
+                : T extends object
+                  ? { [K in keyof T as FieldName<K, T[K]>]: Field<T[K]> }
+                  : T;
+
+  type PlainJson =
+    | null
+    | boolean
+    | number
     | string
-    | { id: string; description?: string; version?: string; inputSchema?: object; outputSchema?: object };
+    | readonly PlainJson[]
+    | { readonly [key: string]: PlainJson | undefined };
+  /** Sending one of these throws a `TypeError`. */
+  type Refused = Iterable<unknown> | ArrayBuffer | DataView | Promise<unknown> | RegExp | Function | symbol;
+  type Field<V> = V extends undefined ? undefined : Json<V>;
+  type FieldName<K, V> = K extends symbol
+    ? never
+    : [V] extends [null | undefined]
+      ? K
+      : [V] extends [Function | undefined]
+        ? never
+        : K;
+
+  /** Makes it an error to declare an input as a type that does not arrive, such as a `Date`. */
+  type Arrives<I> = [Field<I>] extends [I]
+    ? unknown
+    : { "the input is sent as JSON, so it arrives as": Json<I> };
+
+  /** A JSON Schema. The second form is what a library's `toJSONSchema` gives. */
+  export type JsonSchema =
+    | { readonly [keyword: string]: any; "~standard"?: undefined }
+    | { $schema?: string };
+
+  /** A schema of zod, ArkType, Valibot or another library that follows standardschema.dev. It makes an `I` into an `O`. */
+  export interface StandardSchema<I = unknown, O = I> {
+    readonly "~standard": {
+      readonly vendor: string;
+      readonly types?: { readonly input: I; readonly output: O } | undefined;
+      readonly validate: (value: unknown) => Validation | Promise<Validation>;
+      /** A schema without this converter is refused, as the host could not check it. */
+      readonly jsonSchema: Record<"input" | "output", (options: { target: "draft-2020-12" }) => object>;
+    };
+  }
+
+  type Validation =
+    | { readonly value: unknown; readonly issues?: undefined }
+    | { readonly issues: readonly Issue[] };
+
+  interface Issue {
+    readonly message: string;
+    readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+  }
+
+  export interface Details {
+    id: string;
+    description?: string;
+    version?: string;
+  }
+
+  /** The id of a flow or tool, alone or with more about it. */
+  export type Description = string | (Details & { inputSchema?: JsonSchema; outputSchema?: JsonSchema });
 
   export interface Flow<I = void, O = unknown> {
     readonly role: "flow";
@@ -20,11 +97,39 @@ declare module "loom" {
     readonly run: (ctx: ToolContext, input: I) => Promise<O> | O;
   }
 
+  type Defined<I, O> = { flow: Flow<I, O>; tool: Tool<I, O> };
+
+  /** A Standard Schema gives the types. Without one, they are those of `run`. */
+  export interface Definer<Role extends "flow" | "tool"> {
+    <I, Parsed, Returned, O>(
+      description: Details & {
+        inputSchema: StandardSchema<I, Parsed>;
+        outputSchema: StandardSchema<Returned, O>;
+      },
+      run: Defined<NoInfer<Parsed>, NoInfer<Returned>>[Role]["run"],
+    ): Defined<I, O>[Role];
+    <I, Parsed, O = unknown>(
+      description: Details & { inputSchema: StandardSchema<I, Parsed>; outputSchema?: JsonSchema },
+      run: Defined<NoInfer<Parsed>, O>[Role]["run"],
+    ): Defined<I, O>[Role];
+    <Returned, O, I = void>(
+      description: Details & {
+        inputSchema?: JsonSchema;
+        outputSchema: StandardSchema<Returned, O>;
+      } & NoInfer<Arrives<I>>,
+      run: Defined<I, NoInfer<Returned>>[Role]["run"],
+    ): Defined<I, O>[Role];
+    <I = void, O = unknown>(
+      description: Description & NoInfer<Arrives<I>>,
+      run: Defined<I, O>[Role]["run"],
+    ): Defined<I, O>[Role];
+  }
+
   /** Defines a flow, which may be stopped at any moment and rebuilt from its log. Export it. */
-  export function flow<I = void, O = unknown>(description: Description, run: Flow<I, O>["run"]): Flow<I, O>;
+  export const flow: Definer<"flow">;
 
   /** Defines a tool, which does the real work and has its outcome journaled. Export it. */
-  export function tool<I = void, O = unknown>(description: Description, run: Tool<I, O>["run"]): Tool<I, O>;
+  export const tool: Definer<"tool">;
 
   /** What `ctx.continueAsNew` gives, for the flow to return. */
   export interface Continuation {
@@ -57,7 +162,7 @@ declare module "loom" {
 
   export interface StepOptions<O = never> {
     /** In a saga: the tool that compensates this step, given its output. */
-    undo?: Tool<O> | string;
+    undo?: Tool<Json<O>> | string;
     /** Names the step in the log, in place of the tool's name. */
     id?: string;
     /** Replaces the whole of the manifest's policy. */
@@ -82,31 +187,35 @@ declare module "loom" {
     view?: unknown;
     /** A key that an outside system knows, such as a ticket number. */
     correlationKey?: string;
-    /** A JSON Schema. The host refuses an answer that does not fit it. */
-    answerSchema?: object;
+    /** An answer that does not fit it is refused, and the gate goes on waiting. */
+    answerSchema?: JsonSchema | StandardSchema;
   }
 
   /** A flow's calls. */
   export interface Context {
     /** Calls a tool. */
-    step<I, O>(tool: Tool<I, O>, input: NoInfer<I>, options?: StepOptions<NoInfer<O>>): Operation<O>;
-    step<O>(tool: Tool<void, O>): Operation<O>;
-    step<O = unknown>(tool: string, input?: unknown, options?: StepOptions<O>): Operation<O>;
+    step<I, O>(tool: Tool<I, O>, input: NoInfer<I>, options?: StepOptions<NoInfer<O>>): Operation<Json<O>>;
+    step<O>(tool: Tool<void, O>): Operation<Json<O>>;
+    step<O = unknown>(tool: string, input?: unknown, options?: StepOptions<O>): Operation<Json<O>>;
 
     /** Runs a flow with a log of its own. */
-    child<I, O>(flow: Flow<I, O>, input: NoInfer<I>, options?: ChildOptions): Operation<O>;
-    child<O>(flow: Flow<void, O>): Operation<O>;
-    child<O = unknown>(flow: string, input?: unknown, options?: ChildOptions): Operation<O>;
+    child<I, O>(flow: Flow<I, O>, input: NoInfer<I>, options?: ChildOptions): Operation<Json<O>>;
+    child<O>(flow: Flow<void, O>): Operation<Json<O>>;
+    child<O = unknown>(flow: string, input?: unknown, options?: ChildOptions): Operation<Json<O>>;
 
     /** Waits for `loom resume ID NAME`. */
-    gate<T = unknown>(name: string, options?: GateOptions): Operation<T>;
+    gate<T>(name: string, options: GateOptions & { answerSchema: StandardSchema<unknown, T> }): Operation<T>;
+    gate<T = unknown>(
+      name: string,
+      options?: GateOptions & { answerSchema?: JsonSchema },
+    ): Operation<Json<T>>;
     /** Takes the oldest unread message of `topic`, waiting for one if need be. */
-    receive<T = unknown>(topic: string): Operation<T>;
+    receive<T = unknown>(topic: string): Operation<Json<T>>;
     sleep(duration: Duration): Operation<void>;
-    sleepUntil(time: Date | number): Operation<void>;
+    sleepUntil(time: Time): Operation<void>;
 
     /** Records `choice`. A replay gives the recorded one, whatever new code chooses. */
-    decide<T>(id: string, choice: T, details?: unknown): T;
+    decide<T>(id: string, choice: T, details?: unknown): Json<T>;
     /** Appends a domain event. */
     emit(type: string, payload?: unknown): void;
     /** Guards a code change: false while replaying history that was recorded without it. */
@@ -130,7 +239,7 @@ declare module "loom" {
       items: Iterable<I>,
       work: (item: I, index: number) => Promise<T>,
     ): Promise<T[]>;
-    /** Runs `body`. If it fails or is cancelled, runs its compensators, newest first. */
+    /** Runs `body`. If it fails, is cancelled or is abandoned, runs its compensators, newest first. */
     saga<T>(body: (ctx: Context) => Promise<T>): Promise<T>;
     /** In a saga, registers a compensator at once. */
     onFailure<I>(tool: Tool<I> | string, input?: NoInfer<I>, options?: StepOptions): void;
@@ -203,7 +312,7 @@ declare module "loom" {
     readonly isCancelled: boolean;
   }
 
-  /** `JSON.parse`, but an integer beyond 2^53 - 1 becomes a `BigInt`. */
+  /** `JSON.parse`, but an integer beyond 2^53 - 1 becomes a `BigInt`, and a byte order mark is skipped. */
   export function parseJson(text: string): unknown;
 
   global {

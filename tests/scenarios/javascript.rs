@@ -168,16 +168,7 @@ fn timeouts_and_intervals_are_durable_timers() {
 }
 
 #[test]
-fn a_cancellation_that_finds_only_a_timeout_fails_the_next_operation() {
-    let project = Project::bare();
-    let body = "await new Promise((resolve) => setTimeout(resolve, 1e9));
-        await ctx.step(echo, 'work').catch((failure) => ctx.emit('struck', failure.isCancelled));
-        ctx.emit('cleaned', await ctx.step(echo, 'up'));";
-    run_body(&project, body).exits(3);
-    project.loom(&["cancel", "e"]).exits(1);
-    assert_eq!(project.domain_events("e"), ["struck true", "cleaned \"up\""]);
-
-    // When an operation hears of it, the timer keeps its deadline.
+fn a_cancellation_leaves_a_timeout_its_deadline() {
     let project = Project::bare();
     let body = "setTimeout(() => ctx.emit('early'), 1e9);
         await ctx.gate('go').catch(() => {});

@@ -3,12 +3,15 @@
 import type * as api from "loom";
 import { Failure, isCancellation, supersede } from "./failure.ts";
 import { Operation, Scope } from "./handles.ts";
-import { Saga } from "./saga.ts";
+import { NativePromise } from "./promises.ts";
+import { Saga, undoAbandoned, unwindSagas } from "./saga.ts";
+import { check, isStandard, toJsonSchema } from "./schema.ts";
 import { surface } from "./surface.ts";
-import { type Target, nameOf, stepCall, task } from "./task.ts";
-import { encode, encodeIfAny, known, millis, millisIfAny } from "./values.ts";
+import { type StepOptions, type Target, nameOf, stepCall, task } from "./task.ts";
+import { epochMillis, millis, millisIfAny } from "./time.ts";
+import { checkName, encode, encodeIfAny, known } from "./values.ts";
 
-class Continuation {
+export class Continuation {
   /** Made where the last one was, to be thrown if the flow completes instead. */
   static unreturned: Error | undefined;
   readonly input: string;
@@ -21,7 +24,7 @@ class Continuation {
 
 /** The index of the first to end, in either way. */
 function first(promises: Promise<unknown>[]): Promise<number> {
-  return new Promise((resolve) => {
+  return new NativePromise((resolve) => {
     promises.forEach((promise, index) =>
       promise.then(
         () => resolve(index),
@@ -39,6 +42,22 @@ function scoped<T>(work: api.Branch<T>): (ctx: api.Context) => Promise<T> {
   );
 }
 
+/**
+ * The host has checked an answer against the JSON form of `schema`, which has no refinements. An answer
+ * that breaks one is refused here, and its gate opens again.
+ */
+async function acceptAnswer(
+  gate: string,
+  schema: api.StandardSchema,
+  answer: unknown,
+): Promise<{ value: unknown } | undefined> {
+  const checked = await check(`the answer to \`${gate}\``, schema, "input", answer);
+  if (checked.problem === undefined) return checked;
+  __loom.emit("answer.refused", encode({ gate, reason: checked.problem }));
+  __loom.print(`${checked.problem}; the gate is open again`);
+  return undefined;
+}
+
 export class Context implements api.Context {
   readonly #scope: Scope;
   readonly #saga: Saga | undefined;
@@ -46,6 +65,18 @@ export class Context implements api.Context {
   constructor(scope = new Scope(), saga?: Saga) {
     this.#scope = scope;
     this.#saga = saga;
+  }
+
+  /** Runs a flow. A saga that is still running at its end, as after `Promise.all` fails, is undone. */
+  async runFlow(run: (ctx: Context) => unknown): Promise<unknown> {
+    let output: unknown;
+    try {
+      output = await run(this);
+    } catch (error) {
+      throw await unwindSagas([this.#scope], error);
+    }
+    if (this.#scope.sagas.size > 0) await undoAbandoned([this.#scope]);
+    return output;
   }
 
   /** What the flow's `output` means to the host. */
@@ -64,7 +95,7 @@ export class Context implements api.Context {
     return this.#saga;
   }
 
-  step<O>(tool: Target, input?: unknown, options?: api.StepOptions): Operation<O> {
+  step<O>(tool: Target, input?: unknown, options?: StepOptions): Operation<O> {
     const [step, undo] = [task(tool, input, options), options?.undo];
     const call =
       options && "undo" in options
@@ -73,7 +104,7 @@ export class Context implements api.Context {
     return new Operation(this.#scope, call);
   }
 
-  onFailure(tool: Target, input?: unknown, options?: api.StepOptions): void {
+  onFailure(tool: Target, input?: unknown, options?: StepOptions): void {
     this.#inSaga("onFailure").compensators.push(task(tool, input, options));
   }
 
@@ -95,15 +126,20 @@ export class Context implements api.Context {
       "correlationKey",
       "answerSchema",
     ]);
-    const gate = { on, correlationKey, view: encodeIfAny(view), answerSchema: encodeIfAny(answerSchema) };
+    checkName("a gate's name", on);
+    checkName("a correlation key", correlationKey ?? "");
+    const jsonSchema = toJsonSchema(`the answerSchema of gate \`${on}\``, answerSchema, "input");
+    const gate = { on, correlationKey, view: encodeIfAny(view), answerSchema: encodeIfAny(jsonSchema) };
     const timeoutMs = millisIfAny(timeout);
     const deadline = Date.now() + (timeoutMs ?? 0);
     const open = (): number => __loom.suspend({ ...gate, timeoutMs: timeoutMs && deadline - Date.now() });
-    return new Operation(this.#scope, { open, reopen: open });
+    const accept = isStandard(answerSchema) ? acceptAnswer.bind(undefined, on, answerSchema) : undefined;
+    return new Operation(this.#scope, { open, reopen: open, accept });
   }
 
   receive<T>(topic: string, options?: never): Operation<T> {
     if (options) throw new TypeError("receive takes no options; for a time limit, use ctx.timeout");
+    checkName("a topic", topic);
     const open = (): number => __loom.receive(topic);
     return new Operation(this.#scope, { open, reopen: open, consumes: true });
   }
@@ -113,10 +149,8 @@ export class Context implements api.Context {
     return this.#timer(Date.now() + ms, () => __loom.sleep(ms));
   }
 
-  sleepUntil(time: Date | number): Operation<void> {
-    if (Number.isNaN(Number(time)))
-      throw new TypeError(`${time} is not a time; give a Date, or its milliseconds`);
-    return this.#timer(Math.ceil(Number(time)));
+  sleepUntil(time: api.Time): Operation<void> {
+    return this.#timer(epochMillis(time));
   }
 
   #timer(deadline: number, open?: () => number): Operation<void> {
@@ -124,8 +158,8 @@ export class Context implements api.Context {
     return new Operation(this.#scope, { open: open ?? reopen, reopen });
   }
 
-  decide<T>(id: string, choice: T, details?: unknown): T {
-    return __loom.parseJson(__loom.decide(id, encode(choice), encodeIfAny(details))) as T;
+  decide<T>(id: string, choice: T, details?: unknown): api.Json<T> {
+    return __loom.parseJson(__loom.decide(id, encode(choice), encodeIfAny(details))) as api.Json<T>;
   }
 
   emit(type: string, payload?: unknown): void {
@@ -145,11 +179,12 @@ export class Context implements api.Context {
   }
 
   /** Starts a branch, in a scope of its own if it is a function. */
-  #start<T>(branch: api.Branch<T>): { ended: Promise<T>; abandon(): void } {
+  #start<T>(branch: api.Branch<T>): { ended: Promise<T>; scope?: Scope; abandon(): void } {
     if (branch instanceof Operation) return { ended: branch, abandon: () => branch.abandon() };
     const scope = new Scope(this.#scope);
     return {
       ended: Promise.try(scoped(branch), new Context(scope, this.#saga)),
+      scope,
       abandon: () => scope.abandon(),
     };
   }
@@ -158,7 +193,10 @@ export class Context implements api.Context {
     const started = Object.entries(branches).map(([name, branch]) => ({ name, ...this.#start(branch) }));
     if (started.length === 0) throw new TypeError("select needs at least one branch");
     const winner = started[await first(started.map((branch) => branch.ended))];
-    for (const branch of started) if (branch !== winner) branch.abandon();
+    const losers = started.filter((branch) => branch !== winner);
+    for (const loser of losers) loser.abandon();
+    const withSagas = losers.flatMap(({ scope }) => (scope?.sagas.size ? [scope] : []));
+    if (withSagas.length > 0) await undoAbandoned(withSagas);
     return { name: winner.name, value: await winner.ended } as api.Winner<B>;
   }
 
@@ -178,7 +216,7 @@ export class Context implements api.Context {
     if (isCancellation(failure))
       await work.ended.catch((error: unknown) => Promise.reject(supersede(error, failure)));
     else work.abandon();
-    throw failure;
+    throw work.scope?.sagas.size ? await unwindSagas([work.scope], failure) : failure;
   }
 
   async parallel<I, T>(
@@ -210,9 +248,12 @@ export class Context implements api.Context {
   async saga<T>(body: (ctx: api.Context) => Promise<T>): Promise<T> {
     const saga = new Saga(this.#scope);
     try {
-      return await scoped(body)(new Context(saga.scope, saga));
+      const result = await scoped(body)(new Context(saga.scope, saga));
+      // One that has lost a `select` is undone, even if its body needed nothing more to end.
+      if (!saga.scope.isAbandoned) saga.end();
+      return result;
     } catch (error) {
-      throw await saga.unwind(error);
+      throw await unwindSagas([saga.scope], error);
     }
   }
 

@@ -6,6 +6,8 @@
 import type * as api from "loom";
 import { type Failure, fromWire } from "./failure.ts";
 import type { Loop } from "./loop.ts";
+import * as promises from "./promises.ts";
+import type { Saga } from "./saga.ts";
 
 const open = new Map<number, (completion: Completion) => void>();
 /** How many of those belong to operations, which can fail, and not to `setTimeout`. */
@@ -25,6 +27,8 @@ function close(handle: number): void {
 export class Scope {
   /** Those that are open, here or in a scope within. */
   readonly members = new Set<Operation<unknown>>();
+  /** The sagas that have neither ended nor been undone, here or in a scope within, oldest first. */
+  readonly sagas = new Set<Saga>();
   /** This one and those around it. */
   readonly lineage: Scope[];
   #isAbandoned = false;
@@ -53,8 +57,10 @@ export interface Call {
   /** Whether its outcome is gone for good if nobody reads it. */
   consumes?: boolean;
   /** Whether it stays open when it is abandoned, so that `landed` hears its outcome. */
-  goesOn?(): boolean;
+  goesOn?: boolean;
   landed?(output: unknown, failure: Failure | undefined): void;
+  /** Makes the result from the host's output. If it gives nothing, the call is made again. */
+  accept?(output: unknown): Promise<{ value: unknown } | undefined>;
 }
 
 type Then<T, A> = ((value: T) => A | PromiseLike<A>) | null;
@@ -62,7 +68,7 @@ type Then<T, A> = ((value: T) => A | PromiseLike<A>) | null;
 /** A promise that knows whether anything awaits it, and tells the one that it was derived from. */
 class Watched<T> extends Promise<T> {
   static override get [Symbol.species](): PromiseConstructor {
-    return Promise;
+    return promises.NativePromise;
   }
 
   #listeners = 0;
@@ -71,6 +77,10 @@ class Watched<T> extends Promise<T> {
 
   protected get consumes(): boolean {
     return true;
+  }
+
+  protected get isAwaited(): boolean {
+    return this.#listeners > 0;
   }
 
   protected wanted(): void {
@@ -96,8 +106,13 @@ class Watched<T> extends Promise<T> {
   override then<A = T, B = never>(fulfilled?: Then<T, A>, rejected?: Then<unknown, B>): Promise<A | B> {
     this.join();
     const result = super.then(fulfilled, rejected);
-    if (!this.consumes) return result;
-    const derived = new Watched<A | B>((resolve, reject) => result.then(resolve, reject));
+    const next = this.consumes ? this.#derive(result) : result;
+    promises.link(next, promises.wrapperOf(fulfilled));
+    return next;
+  }
+
+  #derive<R>(result: Promise<R>): Watched<R> {
+    const derived = new Watched<R>((resolve, reject) => result.then(resolve, reject));
     derived.#source = this as Watched<unknown>;
     return derived;
   }
@@ -106,6 +121,8 @@ class Watched<T> extends Promise<T> {
 export class Operation<T> extends Watched<T> implements api.Operation<T> {
   readonly call: Call;
   readonly #scope: Scope;
+  /** The `new Promise` whose executor made this call, if one did. */
+  readonly #wrapper = promises.wrapperOf();
   #settlers: [(value: T) => void, (error: unknown) => void] | undefined;
   #state: number | "abandoned" | "settled" = "abandoned";
 
@@ -126,7 +143,13 @@ export class Operation<T> extends Watched<T> implements api.Operation<T> {
     for (const scope of this.#scope.lineage) scope.members.add(this as Operation<unknown>);
     open.set(this.#state, ({ output, failure }) => {
       this.#close();
-      this.#settle(__loom.parseJson(output ?? "null"), failure && fromWire(failure));
+      const value = __loom.parseJson(output ?? "null");
+      if (failure || !this.call.accept) return this.#settle(value, failure && fromWire(failure));
+      this.#state = "settled";
+      this.call
+        .accept(value)
+        .then((accepted) => (accepted ? this.#settle(accepted.value, undefined) : this.#open(start)))
+        .catch((error: unknown) => this.#settlers?.[1](error));
     });
   }
 
@@ -138,7 +161,12 @@ export class Operation<T> extends Watched<T> implements api.Operation<T> {
 
   #settle(output: unknown, failure: Failure | undefined): void {
     this.#state = "settled";
-    if (failure?.isCancelled) cancellation = "heard";
+    if (failure?.isCancelled) {
+      cancellation = "heard";
+      promises.noteCancellation(failure);
+    }
+    // One that nothing awaits yet may still be awaited later, with a handler.
+    if (failure && this.isAwaited) promises.link(failure, this.#wrapper);
     this.call.landed?.(output, failure);
     if (failure) this.#settlers?.[1](failure);
     else this.#settlers?.[0](output as T);
@@ -146,7 +174,7 @@ export class Operation<T> extends Watched<T> implements api.Operation<T> {
 
   abandon(): void {
     if (typeof this.#state !== "number") return;
-    if (this.call.goesOn?.()) return (this.#settlers = undefined);
+    if (this.call.goesOn) return (this.#settlers = undefined);
     close(this.#state);
     this.#close();
   }
@@ -185,8 +213,9 @@ function watchCombinators(): void {
 
 export function flowLoop(): Loop {
   watchCombinators();
+  promises.trackWrappers();
   return {
-    setTimer(ms: number, fire: () => void): () => void {
+    setTimer(ms: number, fire: () => void, callback?: unknown): () => void {
       const deadline = Date.now() + ms;
       let handle = __loom.sleep(ms);
       const completed = ({ failure }: Completion): void => {
@@ -194,23 +223,31 @@ export function flowLoop(): Loop {
         const error = fromWire(failure);
         if (!error.isCancelled) throw error;
         cancellation ??= error;
-        // A callback cannot fail. If nothing else will hear of the cancellation, the timer ends early
-        // and the next operation fails.
-        if (cancellation !== "heard" && operations === 0) return fire();
-        open.set((handle = __loom.sleepUntil(deadline)), completed);
+        promises.noteCancellation(error);
+        // `new Promise((go) => setTimeout(go, ms))` is a sleep, and fails as `ctx.sleep` does.
+        if (promises.rejectInPlaceOf(callback, error)) {
+          cancellation = "heard";
+          return;
+        }
+        // Any other callback cannot fail, so its timer keeps its deadline.
+        handle = __loom.sleepUntil(deadline);
+        open.set(handle, completed);
       };
       open.set(handle, completed);
-      return () => close(handle);
+      return () => {
+        if (open.has(handle)) close(handle);
+      };
     },
 
     turn(): void {
       for (const receive of unawaited) receive.abandon();
       unawaited.clear();
-      if (open.size === 0) {
-        throw new Error(
-          "the flow is deadlocked: it awaits something, but has no step, child, gate, timer or receive open",
-        );
+      if (promises.passOnDroppedFailure()) return;
+      if (operations === 0 && promises.interrupt(open.size > 0)) {
+        cancellation = "heard";
+        return;
       }
+      if (open.size === 0) return promises.breakDeadlock();
       const completion = __loom.next();
       const complete = open.get(completion.handle);
       open.delete(completion.handle);

@@ -1,10 +1,17 @@
 // The module "loom". `loom.d.ts` documents it.
 
 import type * as api from "loom";
-import { Definition } from "./definition.ts";
+import { Definition, type Role } from "./definition.ts";
 import { Failure } from "./failure.ts";
 
-export const flow: typeof api.flow = (description, run) => new Definition("flow" as const, description, run);
-export const tool: typeof api.tool = (description, run) => new Definition("tool" as const, description, run);
-export const parseJson: typeof api.parseJson = __loom.parseJson;
+function definer<R extends Role>(role: R): api.Definer<R> {
+  const define = (description: never, run: never): unknown => new Definition(role, description, run);
+  return define as api.Definer<R>;
+}
+
+export const flow: typeof api.flow = definer("flow");
+export const tool: typeof api.tool = definer("tool");
+// Some senders begin a body with a byte order mark.
+export const parseJson: typeof api.parseJson = (text) =>
+  __loom.parseJson(String(text).replace(/^\uFEFF/, ""));
 export { Failure };

@@ -1,8 +1,11 @@
 // What flows and tools share of their event loops.
 
 export interface Loop {
-  /** Returns a function that stops the timer, to be called only before it has fired. */
-  setTimer(ms: number, fire: () => void): () => void;
+  /**
+   * Returns a function that stops the timer, to be called only before it has fired. `callback` is
+   * the user's function that `fire` calls.
+   */
+  setTimer(ms: number, fire: () => void, callback?: unknown): () => void;
   /** Waits for one thing to happen, and acts on it. */
   turn(): void;
   /** The next thing to arrive of an HTTP exchange. Only a tool has this. */

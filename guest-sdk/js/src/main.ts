@@ -1,33 +1,28 @@
 // What the interpreter calls. It is loaded once, into the image that every instance starts from.
 
 import { Context } from "./context.ts";
-import { Definition } from "./definition.ts";
+import { Definition, type Role, type Run } from "./definition.ts";
 import { asFailure, explain, isCancellation, toWire } from "./failure.ts";
 import { installGlobals } from "./globals.ts";
 import { flowLoop } from "./handles.ts";
 // oxlint-disable-next-line import/no-unassigned-import -- so that it is in the image too
 import "./index.ts";
 import { block, changes } from "./loop.ts";
+import { onRejection, unhandled } from "./promises.ts";
 import { toolContext, toolLoop } from "./tool.ts";
 import { encode } from "./values.ts";
 
-type Role = "flow" | "tool";
-type Exported = Definition<Role, (ctx: unknown, input: unknown) => unknown>;
 type Ending = Record<string, string | WireFailure>;
 
-const unhandled = new Map<Promise<unknown>, unknown>();
-__loom.onRejection = (promise, reason, isHandled) =>
-  void (isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason));
+__loom.onRejection = onRejection;
 installGlobals();
 
 /** What the script's first module exports for `role`. A plain default function is a flow named after the file. */
-async function exported(role: Role, entry: string): Promise<Exported[]> {
+async function exported(role: Role, entry: string): Promise<Definition[]> {
   const exports: Exports = await import(entry);
-  const all = new Set(
-    Object.values(exports).filter((value): value is Exported => value instanceof Definition),
-  );
+  const all = new Set(Object.values(exports).filter((value) => value instanceof Definition));
   if (typeof exports.default === "function") {
-    all.add(new Definition("flow", entry.replace(/\.\w+$/, ""), exports.default as Exported["run"]));
+    all.add(new Definition("flow", entry.replace(/\.\w+$/, ""), exports.default as Run));
   }
   return [...all].filter((definition) => definition.role === role);
 }
@@ -40,9 +35,11 @@ export function describe(role: Role, entry: string): string {
     for (const { id } of definitions) {
       if (ids.size === ids.add(id).size) throw new Error(`two ${role}s have the id \`${id}\`; rename one`);
     }
-    return encode(definitions.map((definition) => definition.description));
+    return encode(definitions.map((definition) => definition.describe()));
   } catch (error) {
-    throw explain(error);
+    const text = explain(error);
+    // When a message has no frames of the script's, the host adds the interpreter's own.
+    throw text.includes("\n    at ") ? text : `${text}\n    at ${entry}`;
   }
 }
 
@@ -52,7 +49,7 @@ export function describe(role: Role, entry: string): string {
  */
 export function load(role: Role, entry: string): (id: string, input: string) => Ending {
   const [ctx, loop] = role === "flow" ? [new Context(), flowLoop()] : [toolContext, toolLoop()];
-  const definitions = new Map<string, Exported>();
+  const definitions = new Map<string, Definition>();
   try {
     for (const it of block(loop, () => exported(role, entry))) definitions.set(it.id, it);
   } catch (error) {
@@ -66,7 +63,9 @@ export function load(role: Role, entry: string): (id: string, input: string) => 
       const output = block(loop, async () => {
         const definition = definitions.get(id);
         if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
-        const result = await definition.run(ctx, __loom.parseJson(input));
+        const run = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
+        if (ctx instanceof Context) return await ctx.runFlow(run);
+        const result = await run(ctx);
         while (changes.size) await Promise.allSettled(changes);
         return result;
       });

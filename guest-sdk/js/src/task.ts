@@ -1,9 +1,11 @@
 // A step's request, which a saga keeps for later.
 
 import type * as api from "loom";
-import { encode, known, millis, millisIfAny } from "./values.ts";
+import { millis, millisIfAny } from "./time.ts";
+import { encode, known } from "./values.ts";
 
 export type Target = string | { id: string };
+export type StepOptions = Omit<api.StepOptions, "undo"> & { undo?: Target };
 
 export function nameOf(target: Target, role: string): string {
   const name = typeof target === "string" ? target : target?.id;
@@ -12,7 +14,7 @@ export function nameOf(target: Target, role: string): string {
   return name;
 }
 
-export function task(target: Target, input: unknown, options?: api.StepOptions): WireTask {
+export function task(target: Target, input: unknown, options?: StepOptions): WireTask {
   const tool = nameOf(target, "tool");
   if (options === undefined) return { id: tool, tool, input: encode(input) };
   const { id, retry, timeout } = known("a step", options, ["id", "retry", "timeout", "undo"]);
@@ -22,6 +24,10 @@ export function task(target: Target, input: unknown, options?: api.StepOptions):
     multiplier = 2,
     maxBackoff,
   } = known("`retry`", retry, ["maxAttempts", "backoff", "multiplier", "maxBackoff"]);
+  for (const [name, number] of Object.entries({ maxAttempts, multiplier })) {
+    if (typeof number !== "number" || !(number >= 0))
+      throw new TypeError(`\`${name}\` cannot be ${number}; give a positive number`);
+  }
   const backoffMs = millis(backoff);
   const policy = retry && {
     maxAttempts,

@@ -1,3 +1,4 @@
+import { millis } from "../time.ts";
 import { setTimeout } from "./timers.ts";
 
 type Listener = (event: { type: "abort"; target: AbortSignal }) => void;
@@ -13,7 +14,8 @@ export class AbortSignal {
 
   static timeout(ms: number): AbortSignal {
     const signal = new AbortSignal();
-    setTimeout(() => signal[fire](new DOMException(`timed out after ${ms} ms`, "TimeoutError")), ms);
+    const abort = (): void => signal[fire](new DOMException(`timed out after ${ms} ms`, "TimeoutError"));
+    setTimeout(abort, millis(ms));
     return signal;
   }
 

@@ -8,8 +8,10 @@ const stops = new Map<number, () => void>();
 let lastId = 0;
 
 function start(id: number, callback: Callback, delay: unknown, fire: () => void): number {
-  // The web would wait for no time at all.
-  if (typeof callback !== "function" || Number.isNaN(Number(delay ?? 0))) {
+  // As on the web, the delay may be missing or text. The web would not wait at all for the values refused here.
+  const isNumeral = typeof delay === "string" && delay.trim() !== "";
+  const ms = isNumeral ? Number(delay) : (delay ?? 0);
+  if (typeof callback !== "function" || typeof ms !== "number" || !Number.isFinite(ms)) {
     throw new TypeError(
       "a timer takes a function and milliseconds; in a flow, await ctx.sleep(duration) is simpler",
     );
@@ -18,7 +20,7 @@ function start(id: number, callback: Callback, delay: unknown, fire: () => void)
     stops.delete(id);
     fire();
   };
-  stops.set(id, loop.setTimer(Math.max(0, Math.ceil(Number(delay ?? 0))), fired));
+  stops.set(id, loop.setTimer(Math.max(0, Math.ceil(ms)), fired, callback));
   return id;
 }
 
