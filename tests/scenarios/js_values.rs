@@ -148,7 +148,7 @@ fn case_a_standard_schema_checks_and_parses() {
     project.line("run even --id even").exits(3);
     project.line("resume even number --payload 1").exits(3).says("it is odd; the gate is open again");
     assert_has(&project.domain_events("even")[0], "answer.refused");
-    assert_eq!(project.line("resume even number --payload 2").output(), 2);
+    assert_eq!(project.line("resume even number#1 --payload 2").output(), 2);
 
     let calls = json!([
         ["valibot", {}], ["arktype", {}], ["receipt", {"cents": 1, "internal": true}], ["cents", 2],
