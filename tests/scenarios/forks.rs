@@ -249,7 +249,7 @@ fn an_export_replays_elsewhere_and_never_runs_there() {
     done.exits(0);
 
     for (from, to, why) in [
-        (r#""format":1"#, r#""format":2"#, "format version 2"),
+        (r#""format":2"#, r#""format":3"#, "format version 3"),
         (r#""sequence":2,"#, r#""sequence":3,"#, "is not a log"),
         (r#""module":"AGFzbQ0AAQ"#, r#""module":"AGFzbQ0AAg"#, "pins another module"),
         (r#""events""#, r#""evens""#, "is not what `loom export` writes"),

@@ -4,46 +4,143 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{assert_has, project::Project, repository};
+use crate::support::{
+    assert_has,
+    postgres::{SHARED, psql},
+    project::Project,
+    repository,
+};
 
-fn unpacked(version: u32) -> Project {
-    let (project, fixture) =
-        (Project::bare(), repository().join(format!("tests/fixtures/format-{version}.tar.xz")));
-    project.spawn_program("tar", &["-xf", fixture.to_str().unwrap(), "-C", ".loom"]).wait().exits(0);
+/// The formats of releases. Each has a fixture for each store.
+const RELEASED: [u32; 1] = [1];
+
+fn unpack(name: &str, folder: &str) -> Project {
+    let project = Project::bare();
+    let fixture = repository().join(format!("tests/fixtures/{name}.tar.xz"));
+    project.spawn_program("tar", &["-xf", fixture.to_str().unwrap(), "-C", folder]).wait().exits(0);
     project.set_variable("LOOM_MASTER_KEY", &"1".repeat(64));
     project.set_variable("LOOM_SIGNING_KEY", &"2".repeat(64));
     project
 }
 
+fn unpacked(version: u32) -> Project {
+    unpack(&format!("format-{version}"), ".loom")
+}
+
+/// A project on the PostgreSQL fixture, and the URL of its database.
+fn unpacked_on_postgres(version: u32) -> (Project, String) {
+    let project = unpack(&format!("format-{version}-postgres"), ".");
+    let url = SHARED.database();
+    psql(&url, &format!("\\i {}", project.path("dump.sql").display()));
+    project.set_variable("LOOM_DATABASE_URL", &url);
+    (project, url)
+}
+
+/// Several processes open the store at once, so that they race to migrate it.
+fn open_together(project: &Project) {
+    let openers = [(); 3].map(|()| project.spawn(&["ls"]));
+    openers.into_iter().for_each(|opener| assert_has(opener.wait().exits(0).out, "compacted"));
+}
+
+/// Checks every log of a fixture, and runs each of its executions to the end.
+fn finish_all(project: &Project) {
+    let key = project.line("key public").exits(0).out;
+    let check_all = || {
+        for row in project.line("ls --json").lines() {
+            let id = loom_journal::ExecutionId::from(row["executionId"].as_str().unwrap()).exactly();
+            project.loom(&["audit", "verify", &id, "--key", key.trim()]).exits(0);
+            project.loom(&["replay", &id]).exits(if id.starts_with("erased") { 2 } else { 0 });
+        }
+    };
+    check_all();
+    assert_eq!(project.call("loom.state", json!({"op": "get", "key": "k"}))["value"], 1);
+    for id in ["plain", "compacted", "sealed", "main~"] {
+        let output = project.loom(&["resume", id, "g"]).output();
+        assert!(output[0].is_u64(), "{id}");
+        assert_eq!(project.events_of(id, "MESSAGE_CONSUMED")[0]["payload"]["payload"], "unread");
+    }
+    assert_eq!(project.line("resume dice g --payload 6").output(), 6);
+    project.line("resume acme~~chain~1/c g --payload 7").exits(0);
+    assert_eq!(project.show("acme~~chain")["output"], json!([[7]]));
+    assert_eq!(project.ids("--status suspended"), "");
+    assert_eq!(project.ids("--held"), "plain");
+    assert_has(&project.domain_events("compacted")[0], "KEPT");
+    check_all();
+}
+
 #[test]
 fn case_engine_upgrade() {
-    for version in 1..=loom_journal::FORMAT_VERSION {
+    for version in RELEASED {
         let project = unpacked(version);
-        let key = project.line("key public").exits(0).out;
-        let check_all = || {
-            for row in project.line("ls --json").lines() {
-                let id = loom_journal::ExecutionId::from(row["executionId"].as_str().unwrap()).exactly();
-                project.loom(&["audit", "verify", &id, "--key", key.trim()]).exits(0);
-                project.loom(&["replay", &id]).exits(if id.starts_with("erased") { 2 } else { 0 });
-            }
-        };
-        check_all();
-        assert_eq!(project.call("loom.state", json!({"op": "get", "key": "k"}))["value"], 1);
-        for id in ["plain", "compacted", "sealed", "main~"] {
-            let output = project.loom(&["resume", id, "g"]).output();
-            assert!(output[0].is_u64(), "{id}");
-            assert_eq!(project.events_of(id, "MESSAGE_CONSUMED")[0]["payload"]["payload"], "unread");
-        }
-        assert_eq!(project.line("resume dice g --payload 6").output(), 6);
-        project.line("resume acme~~chain~1/c g --payload 7").exits(0);
-        assert_eq!(project.show("acme~~chain")["output"], json!([[7]]));
-        assert_eq!(
-            (project.ids("--status suspended"), project.ids("--held")),
-            (String::new(), "plain".into())
-        );
-        assert_has(&project.domain_events("compacted")[0], "KEPT");
-        check_all();
+        open_together(&project);
+        finish_all(&project);
     }
+}
+
+#[test]
+fn case_engine_upgrade_on_postgres() {
+    for version in RELEASED {
+        let (project, _) = unpacked_on_postgres(version);
+        open_together(&project);
+        finish_all(&project);
+    }
+}
+
+#[test]
+fn the_backups_exports_and_data_folders_of_a_release_still_move() {
+    for version in RELEASED {
+        let project = unpack(&format!("format-{version}-postgres"), ".");
+        project.line("audit verify --file export.json").exits(0);
+        project.line("restore backup.db").exits(0);
+        project.line("import export.json --id imported").exits(0);
+        project.line("unpause").exits(0);
+        project.line("resume sealed g").exits(0);
+
+        let project = unpacked(version);
+        project.set_variable("LOOM_DATABASE_URL", &SHARED.database());
+        project.line("copy").exits(0);
+        project.line("resume sealed g").exits(0);
+    }
+}
+
+/// Makes the migration from format 1 fail after it has changed a table, as a crash could.
+const OBSTRUCT: &str = "ALTER TABLE nodes ADD COLUMN format INTEGER";
+const UNOBSTRUCT: &str = "ALTER TABLE nodes DROP COLUMN format";
+const IN_USE: &str = "it has format version 1, and another process has it open";
+
+#[test]
+fn a_data_folder_is_migrated_whole_and_only_when_nothing_else_has_it_open() {
+    let project = unpacked(1);
+    // An earlier loom keeps just such a connection, even while it does nothing.
+    let earlier = project.database();
+    earlier.execute_batch(OBSTRUCT).unwrap();
+    project.line("ls").exits(2).says(IN_USE);
+    drop(earlier);
+
+    project.line("ls").exits(2).says("duplicate column");
+    assert_eq!(project.sql("PRAGMA user_version"), "1");
+    project.sql(UNOBSTRUCT);
+    project.line("ls").exits(0);
+    assert_eq!(project.sql("PRAGMA user_version"), loom_journal::FORMAT_VERSION.to_string());
+}
+
+#[test]
+fn a_database_is_migrated_whole_and_only_when_it_has_no_node() {
+    let (project, url) = unpacked_on_postgres(1);
+    let sql = |sql: &str| psql(&url, &format!("SET search_path = loom; {sql}"));
+    // This is how a node of format 1 joins.
+    let join = "INSERT INTO nodes VALUES (1, 6000, 1::bigint << 60, NULL, 1, 'earlier')";
+    sql(join);
+    project.line("ls").exits(2).says(IN_USE);
+    sql("UPDATE nodes SET expires_at = 0");
+
+    sql(OBSTRUCT);
+    project.line("ls").exits(2).says("already exists");
+    assert_eq!(sql("SELECT version FROM format"), "1");
+    sql(UNOBSTRUCT);
+    project.line("ls").exits(0);
+    sql(&format!("DO $$ BEGIN {join}; EXCEPTION WHEN check_violation THEN END $$"));
+    assert_eq!(sql("SELECT count(*) FROM nodes"), "0");
 }
 
 #[test]

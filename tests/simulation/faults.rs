@@ -123,14 +123,14 @@ impl Meddler for Life {
         let outage_until = world.book().outage_until;
         if world.now() < outage_until || world.draw(0..1000) < fails {
             world.note("failed call", ());
-            return Err(Fault("simulated: out of reach".into()));
+            return Err(Fault::passing("simulated: out of reach"));
         }
         let answer = call.await;
         world.check(answer.is_ok(), || format!("the store refused `{name}`: {:?}", answer.as_ref().err()));
         self.travel(delays).await;
         if world.draw(0..1000) < loses {
             world.note("lost acknowledgement", ());
-            return Err(Fault("simulated: no answer".into()));
+            return Err(Fault::passing("simulated: no answer"));
         }
         answer
     }

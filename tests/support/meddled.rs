@@ -75,6 +75,9 @@ meddled! {
     create(execution: Arc<NewExecution>) -> bool;
     post(post: Arc<Post>) -> Posted;
     due(node: &Claimant, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Due;
+    set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
+    faulty(limit: usize) -> Vec<Row>;
+    probe(bytes: usize) -> ();
     owned(node: NodeId, now: Millis) -> Vec<ExecutionId>;
     find(id: &ExecutionId) -> Option<Row>;
     head(id: &ExecutionId) -> Option<Row>;

@@ -174,7 +174,7 @@ impl Engine {
         let is_here =
             launch == Launch::Here && host.has_room_for(&id) && !host.passes_on(row.label.as_deref(), 0);
         let watch = self.watch(&id);
-        if create(host, Arc::new(row), is_here.then_some(newborn)).await {
+        if create(host, Arc::new(row), is_here.then_some(newborn)).await? {
             return Ok((id, Some(watch)));
         }
         Ok((self.join(id, request).await?.ok_or_else(Error::closing)?, None))
@@ -203,7 +203,7 @@ impl Engine {
     }
 
     async fn join(&self, id: ExecutionId, request: &StartRequest) -> Result<Option<ExecutionId>> {
-        let Some(row) = self.host.persist(|| self.store().find(&id)).await else { return Ok(None) };
+        let Some(row) = self.host.persist(|| self.store().find(&id)).await? else { return Ok(None) };
         check_runs(&row)?;
         let first = self.state(&row, Some(Sequence(0))).await?;
         let difference = if *row.flow != *request.flow {
@@ -259,7 +259,7 @@ impl Engine {
     pub async fn retry(&self, id: &str, file: Option<&Release>, by: By) -> Result<()> {
         let row = self.head(id).await?;
         let mut state = self.state(check_runs(&row)?, None).await?;
-        // One whose log could not be read is blocked in its row alone.
+        // One that was set aside is blocked in its row alone.
         if !state.can_be_revived() && row.listing.reason != Some(Reason::Blocked) {
             return Err(Error::Conflict(format!(
                 "{id} is {}, and only a failed or blocked execution can be retried; `loom show` says what it waits on",
@@ -273,7 +273,7 @@ impl Engine {
                 return Err(self.refusal(&state, &state.id, difference));
             }
             let (loaded, bytes) = module_for(file, &state)?;
-            self.host.keep_module(loaded, bytes).await;
+            self.host.keep_module(loaded, bytes).await?;
             module = Some(loaded.fingerprint.clone());
         } else if state.status == Status::Failed {
             self.check_children_can_go_on(&state).await?;
@@ -330,7 +330,7 @@ impl Engine {
     pub(crate) async fn post(&self, row: &Row, post: Post) -> Result<Posted> {
         let key = self.host.insist(|| self.host.key_of(row)).await?;
         let post = Arc::new(Post { body: seal_aside(key.as_deref(), post.body), ..post });
-        let posted = self.host.persist(|| self.store().post(post.clone())).await;
+        let posted = self.host.persist(|| self.store().post(post.clone())).await?;
         if let Posted::Accepted(head) | Posted::Duplicate(head) = &posted {
             self.host.poke(head);
         }
@@ -339,18 +339,18 @@ impl Engine {
 }
 
 /// Stores a new execution, as this node's if `newborn` is given. False if its id is taken.
-async fn create(host: &Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn>) -> bool {
+async fn create(host: &Arc<Host>, row: Arc<NewExecution>, newborn: Option<Newborn>) -> Result<bool> {
     if let Some(newborn) = newborn {
         let (starter, answer) = oneshot::channel();
         host.adopt(Newborn { birth: Some(Birth { row: row.clone(), starter }), ..newborn });
         // There is none if this id has a driver already.
         if let Ok(is_new) = answer.await {
-            return is_new;
+            return Ok(is_new?);
         }
     }
-    let is_new = host.persist(|| host.store.create(row.clone())).await;
+    let is_new = host.persist(|| host.store.create(row.clone())).await?;
     host.offer();
-    is_new
+    Ok(is_new)
 }
 
 pub(crate) fn check_runs(row: &Row) -> Result<&Row> {

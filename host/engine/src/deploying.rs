@@ -65,7 +65,7 @@ impl Engine {
             Purpose::Deploy => self.busy_trial_flows().await?,
         };
         for (module, bytes) in release.modules.values() {
-            self.host.keep_module(module, bytes).await;
+            self.host.keep_module(module, bytes).await?;
         }
         let now = self.host.clock.now();
         self.revise(|catalog| {
@@ -188,7 +188,7 @@ impl Engine {
                 return Ok(Deployed { version: current.version, project, changes });
             }
             // If it is lost, or only its acknowledgement, the next round finds what is left to change.
-            let has_won = host.persist(|| host.store.deploy(deployment.clone())).await;
+            let has_won = host.persist(|| host.store.deploy(deployment.clone())).await?;
             host.offer();
             if has_won {
                 host.refresh_catalog().await?;

@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::future::select;
 use loom_journal::{ExecutionId, Millis};
-use loom_store::{Claimant, Due, Mark, Node, Room, Row, Store};
+use loom_store::{Claimant, Due, Fault, Mark, Node, Room, Row, Store};
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::timeout};
 
@@ -117,25 +117,35 @@ impl Engine {
     }
 
     /// Runs the chain of `id`, its ancestors and their descendants, until the chain and its root
-    /// have ended or nothing among them is due within `patience`. Returns the chain's head, unless it is deleted.
+    /// have ended or nothing among them is due within `patience`. Returns the chain's head, unless it is
+    /// deleted. After a permanent fault, which it logs, it returns the head as it last read that.
     pub async fn drive(&self, id: &ExecutionId, patience: Span) -> Option<Row> {
         let (host, root) = (&self.host, id.root());
         let head = async |id| host.persist(|| host.store.head(id)).await;
         let has_ended = |row: &Row| row.listing.status.is_terminal() && row.listing.wake_at.is_none();
         let mut has_told = false;
+        let mut last_read = None;
         loop {
             let changed = host.changed.notified();
             let due = self.sweep(Some(&root)).await;
-            let row = head(id).await?;
+            let row = match head(id).await {
+                Ok(row) => row?,
+                Err(fault) => {
+                    tracing::error!("{id} cannot be read: {fault}");
+                    return last_read;
+                }
+            };
             if let Some(label) = row.label.as_deref().filter(|label| host.lacks(label) && !has_ended(&row))
                 && !std::mem::replace(&mut has_told, true)
             {
                 tracing::warn!("{id} runs only in a process with --label {label}");
             }
             let is_quiet = due.earliest.is_none_or(|time| time > after(host.clock.now(), patience.0));
-            if is_quiet || (has_ended(&row) && head(&root).await.as_ref().is_none_or(has_ended)) {
+            let has_root_ended = async || head(&root).await.ok().flatten().as_ref().is_none_or(has_ended);
+            if is_quiet || host.health.shuns_any_of(&root) || (has_ended(&row) && has_root_ended().await) {
                 return Some(row);
             }
+            last_read = Some(row);
             self.pause(changed, due.upcoming).await;
         }
     }
@@ -152,11 +162,22 @@ impl Engine {
             if was_idle && is_idle() && due.claimable.is_empty() && due.mailed.is_empty() {
                 taken.sort();
                 taken.dedup();
-                return taken;
+                return self.readable(taken).await;
             }
             taken.extend(due.claimable);
             self.pause(changed, due.upcoming).await;
         }
+    }
+
+    /// Leaves out the executions whose rows are damaged, as no caller could look those up.
+    async fn readable(&self, ids: Vec<ExecutionId>) -> Vec<ExecutionId> {
+        let mut readable = Vec::new();
+        for id in ids {
+            if self.host.persist(|| self.store().find(&id)).await.is_ok() {
+                readable.push(id);
+            }
+        }
+        readable
     }
 
     /// Runs everything, schedules included, for as long as the future is polled.
@@ -231,23 +252,36 @@ impl Engine {
         }
     }
 
+    /// Takes up what is due. After a permanent fault it finds nothing, and the node is unhealthy until a sweep succeeds.
     async fn sweep(&self, root: Option<&ExecutionId>) -> Due {
+        let swept = self.try_sweep(root).await;
+        self.host.health.note_sweep(swept.as_ref().err());
+        swept.unwrap_or_else(|fault| {
+            self.warn_of(&fault, "nothing that is due can be taken up");
+            Due::default()
+        })
+    }
+
+    async fn try_sweep(&self, root: Option<&ExecutionId>) -> std::result::Result<Due, Fault> {
         let host = &self.host;
+        host.health.take_expired(self.now()).into_iter().for_each(|id| host.wake(id));
         let (room, node) = (host.room(), host.claimant());
-        let mut due = host.persist(|| host.store.due(&node, root, host.clock.now(), &room)).await;
+        let mut due = host.persist(|| host.store.due(&node, root, host.clock.now(), &room)).await?;
+        due.claimable.retain(|id| !host.health.shuns(id));
+        due.mailed.retain(|id| !host.health.shuns(id));
         if let (count @ 2.., true) = (due.claimable.len(), host.has_peers.load(SeqCst)) {
             // Or every node would reach for the same one first.
             due.claimable.rotate_left(host.clock.entropy().0 as usize % count);
         }
         // After the sweep, so that no work it found meets an older deployment than its sender did.
-        host.persist(|| host.refresh_catalog()).await;
+        host.persist(|| host.refresh_catalog()).await?;
         let is_short = room.others.values().chain([&room.each]).any(|room| *room <= due.claimable.len());
         host.has_backlog.store(is_short, SeqCst);
         // Each tenant was offered all the room that there was.
         for id in due.claimable.iter().filter(|id| host.has_room_for(id)).chain(&due.mailed) {
             host.wake(id.clone());
         }
-        due
+        Ok(due)
     }
 
     pub(crate) async fn pause(&self, changed: impl Future<Output = ()>, upcoming: Option<Millis>) {

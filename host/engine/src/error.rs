@@ -15,9 +15,12 @@ pub enum Error {
     /// It does not fit the execution's state. Nothing was stored.
     #[error("{0}")]
     Conflict(String),
-    /// The store is out of order.
+    /// The store is out of order for now. The command may be repeated.
     #[error(transparent)]
-    Store(#[from] Fault),
+    Store(Fault),
+    /// The store met a permanent fault, and would meet it again.
+    #[error("{0}; trying again will not help until that is mended")]
+    StoreRefused(Fault),
     /// The log cannot be read.
     #[error("{0}; restore the data folder from a backup")]
     Damaged(#[from] Damaged),
@@ -35,6 +38,12 @@ pub enum Error {
     /// A key that has not been erased is not to be had.
     #[error("{0}")]
     Locked(String),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        if fault.is_permanent() { Self::StoreRefused(fault) } else { Self::Store(fault) }
+    }
 }
 
 impl Error {

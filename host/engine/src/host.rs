@@ -20,12 +20,13 @@ use tokio::{
 };
 
 use crate::{
-    Clock, Config, Error, Keyring, Observer, Runtime,
+    Clock, Config, Keyring, Observer, Runtime,
     catalog::Catalog,
     clock::{NodeClock, after},
     driver::{self, Newborn},
     engine::IDLE_POLL,
     fairness::Busy,
+    health::Health,
     hints::Hint,
     lease::Lease,
     modules::Modules,
@@ -44,6 +45,7 @@ pub(crate) struct Host {
     pub(crate) has_peers: AtomicBool,
     /// Whether one of those has run out, so that its executions may soon be free.
     pub(crate) may_expel: AtomicBool,
+    pub(crate) health: Health,
     pub(crate) modules: Modules,
     pub(crate) residents: Residents,
     pub(crate) tool_slots: Arc<Semaphore>,
@@ -114,6 +116,7 @@ impl Host {
             lease: Lease::new(node).into(),
             has_peers: AtomicBool::new(false),
             may_expel: AtomicBool::new(false),
+            health: Health::default(),
             modules: Modules::default(),
             residents: Residents::new(config.flow_slots, config.resident_memory.0),
             tool_slots: Arc::new(Semaphore::new(config.tool_slots)),
@@ -132,33 +135,6 @@ impl Host {
             drivers: Mutex::default(),
             config,
         }
-    }
-
-    /// Repeats a store call until it is answered.
-    pub(crate) async fn persist<T, F: Future<Output = Result<T, Fault>>>(&self, call: impl Fn() -> F) -> T {
-        let mut wait = 10;
-        loop {
-            match call().await {
-                Ok(answer) => return answer,
-                Err(fault) => tracing::warn!("{fault}; trying again"),
-            }
-            // Jitter, so that calls which failed as one group do not come back as one.
-            let jitter = self.clock.entropy().0 as u64 % wait;
-            self.clock.sleep_until(self.clock.now() + wait + jitter).await;
-            wait = (wait * 2).min(2000);
-        }
-    }
-
-    /// Repeats a call for as long as it is the store that fails it.
-    pub(crate) async fn insist<T, F: Future<Output = crate::Result<T>>>(
-        &self,
-        call: impl Fn() -> F,
-    ) -> crate::Result<T> {
-        let sort = async |result: F| match result.await {
-            Err(Error::Store(fault)) => Err(fault),
-            answer => Ok(answer),
-        };
-        self.persist(|| sort(call())).await
     }
 
     pub(crate) fn lease(&self) -> Arc<Lease> {
@@ -252,7 +228,7 @@ impl Host {
 
     /// Has an execution's driver read its mail, or else tries to claim it.
     pub(crate) fn wake(self: &Arc<Self>, id: ExecutionId) {
-        if !self.draining.load(SeqCst) {
+        if !self.draining.load(SeqCst) && !self.health.shuns(&id) {
             self.launch(id, None, false);
         }
     }

@@ -9,7 +9,8 @@
 //!   the commit that announces it is acknowledged. Nothing else waits for a commit.
 //! - A guest is only ever answered from the state. A new call is journaled first and then
 //!   answered as a replay would answer it, so a guest can be dropped at any moment.
-//! - A store fault is retried. It is never a flow's outcome.
+//! - A store fault is never a flow's outcome. A passing one is waited out, and after a permanent one
+//!   the execution is set aside.
 //!
 //! The engine reaches the world through three traits: [`Store`](loom_store::Store), [`Clock`] and
 //! [`Runtime`]. It knows nothing of WebAssembly, and all of it can run under simulation.
@@ -27,6 +28,7 @@ mod error;
 mod fairness;
 mod guards;
 pub mod guest;
+mod health;
 mod hints;
 mod history;
 mod host;

@@ -95,6 +95,7 @@ impl Host {
     pub(crate) async fn module(&self, fingerprint: &Fingerprint) -> Result<Arc<Loaded>, String> {
         let load = async || {
             let bytes = self.persist(|| self.store.module(fingerprint)).await;
+            let bytes = bytes.map_err(|fault| format!("cannot be read, as {fault}"))?;
             let bytes = bytes.filter(|bytes| Fingerprint::of(bytes) == *fingerprint);
             let bytes = bytes.ok_or("is missing from the store, or damaged")?;
             let module = Loaded::new(&*self.runtime, bytes.into(), &self.catalog().limits).await?;
@@ -112,10 +113,11 @@ impl Host {
     }
 
     /// Puts a module in the store, for as long as anything pins it.
-    pub(crate) async fn keep_module(&self, module: &Arc<Loaded>, bytes: &Arc<[u8]>) {
-        self.persist(|| self.store.put_module(&module.fingerprint, bytes.clone(), self.clock.now())).await;
+    pub(crate) async fn keep_module(&self, module: &Arc<Loaded>, bytes: &Arc<[u8]>) -> crate::Result<()> {
+        self.persist(|| self.store.put_module(&module.fingerprint, bytes.clone(), self.clock.now())).await?;
         module.code.keep();
         // If it is loaded already, that copy is as good.
         let _ = self.modules.cell(&module.fingerprint).set(module.clone());
+        Ok(())
     }
 }

@@ -3,11 +3,15 @@
 
 use std::sync::Arc;
 
-use loom_journal::ExecutionId;
-use loom_store::{TurnId, TurnRequest, Turned};
+use loom_journal::{ExecutionId, Millis};
+use loom_store::{Fault, TurnId, TurnRequest, Turned};
 use tokio::sync::{Mutex, Notify};
 
 use crate::{clock::after, fairness::Slot, host::Host, manifest::ToolSpec};
+
+/// A turn that the store refuses to end keeps its place until this node stops. So the node asks again, a few times.
+const END_TRIES: u32 = 10;
+const END_AGAIN_AFTER: Millis = 5000;
 
 #[derive(Default)]
 pub(crate) struct Throttle {
@@ -31,7 +35,7 @@ impl Host {
         of: &ExecutionId,
         tool: &str,
         spec: &ToolSpec,
-    ) -> (Turn, Option<Slot>, Slot) {
+    ) -> Result<(Turn, Option<Slot>, Slot), Fault> {
         let (throttle, id) = (self.throttle(tool), TurnId(self.clock.entropy().0 as i64));
         // Only each tenant's first step joins the line, so tenants take turns.
         let own = self.throttle(&format!("{}\n{tool}", of.tenant().unwrap_or_default()));
@@ -49,8 +53,8 @@ impl Host {
         };
         loop {
             let slot = self.tool_slot().await;
-            let until = match self.persist(|| self.store.take_turn(request())).await {
-                Turned::Granted => return (turn, share, slot),
+            let until = match self.persist(|| self.store.take_turn(request())).await? {
+                Turned::Granted => return Ok((turn, share, slot)),
                 Turned::TooSoon(until) => until,
                 Turned::TooMany => after(self.clock.now(), self.config.poll.0),
             };
@@ -69,7 +73,14 @@ impl Drop for Turn {
         let (host, throttle) = (self.host.clone(), self.throttle.clone());
         if let (Some(id), Ok(runtime)) = (self.id, tokio::runtime::Handle::try_current()) {
             runtime.spawn(async move {
-                host.persist(|| host.store.end_turn(id)).await;
+                for _ in 0..END_TRIES {
+                    let Err(fault) = host.persist(|| host.store.end_turn(id)).await else { break };
+                    host.warn_of(
+                        &fault,
+                        "an attempt that has ended still counts against its tool's `concurrency`",
+                    );
+                    host.clock.sleep_until(after(host.clock.now(), END_AGAIN_AFTER)).await;
+                }
                 throttle.freed.notify_one();
             });
         }

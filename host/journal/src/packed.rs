@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{ExecutionId, Key, Record, Sequence, State};
 
-/// Of checkpoints, segments and exports.
-pub const FORMAT_VERSION: u32 = 1;
+/// The format of the databases, checkpoints, segments and exports that this Loom writes. It reads all earlier ones.
+pub const FORMAT_VERSION: u32 = 2;
 const CHECKPOINT: &[u8] = b"checkpoint";
 
 /// A checkpoint or a segment, as a store keeps it.
@@ -105,9 +105,9 @@ mod tests {
 
     #[test]
     fn a_later_format_is_not_read() {
-        let packed = zstd::encode_all(&br#"{"format":2,"executionId":"e","through":1} []"#[..], 0).unwrap();
+        let packed = zstd::encode_all(&br#"{"format":3,"executionId":"e","through":1} []"#[..], 0).unwrap();
         let bytes = [blake3::hash(&packed).as_bytes(), &*packed].concat();
         let refusal = Packed { through: Sequence(1), bytes }.records(&"e".into()).unwrap_err();
-        assert!(matches!(refusal, Unusable::Newer(2)));
+        assert!(matches!(refusal, Unusable::Newer(3)));
     }
 }

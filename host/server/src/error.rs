@@ -34,7 +34,7 @@ pub enum ErrorCode {
     TooLarge = 413,
     /// Its tenant has too many requests under way.
     TooMany = 429,
-    /// What is stored cannot be read.
+    /// What is stored cannot be read, or the store refuses a write for good.
     Damaged = 500,
     /// The server is full, stopping or out of reach, or its store is. The request may be repeated.
     Unavailable = 503,
@@ -57,9 +57,11 @@ impl From<loom_engine::Error> for Error {
             Engine::NotFound(_) => ErrorCode::NotFound,
             Engine::Conflict(_) | Engine::Erased(_) => ErrorCode::Conflict,
             Engine::Store(_) => ErrorCode::Unavailable,
-            Engine::Damaged(_) | Engine::Checkpoint(..) | Engine::Archive(..) | Engine::Locked(_) => {
-                ErrorCode::Damaged
-            }
+            Engine::StoreRefused(_)
+            | Engine::Damaged(_)
+            | Engine::Checkpoint(..)
+            | Engine::Archive(..)
+            | Engine::Locked(_) => ErrorCode::Damaged,
         }
         .with(error)
     }

@@ -21,7 +21,7 @@ impl Api {
             let left = Duration::from_millis(next_pass().saturating_sub(self.engine.now()));
             mark = timeout(left, self.store().changed(mark)).await.unwrap_or(mark);
             if let Err(error) = self.engine.finish_erasures().await {
-                tracing::warn!("erasures could not go on: {error}");
+                self.engine.warn_of(&error, "erasures could not go on");
             }
             if next_pass() <= self.engine.now() {
                 match (Collect { dry_run: false }).run(&self, &Caller::operator("retention")).await {

@@ -8,9 +8,13 @@
 //! - Everyone else [posts](Store::post) to the mailbox of the execution's chain. Mail that the
 //!   owner has not seen keeps the execution due, so no wake-up can be lost.
 //! - Every call may be repeated after a [`Fault`], even if the first try took effect.
+//! - A permanent [`Fault`] fails only the call that met it, even if that call shared a transaction.
+//! - A damaged row hides no other row from a sweep or a list.
 //!
 //! A store never looks inside a payload or a notice.
 
+mod fault;
+mod group;
 mod lifecycle;
 mod nodes;
 mod postgres;
@@ -22,6 +26,7 @@ mod types;
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
+pub use fault::Fault;
 pub use lifecycle::*;
 use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
 pub use nodes::*;
@@ -29,18 +34,6 @@ pub use postgres::Url;
 pub use sql::SqlStore;
 pub use subjects::*;
 pub use types::*;
-
-/// The store could not answer: it is busy, full or out of reach. A write may or may not have
-/// happened. This is never a flow's outcome.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("the store failed: {0}")]
-pub struct Fault(pub String);
-
-impl From<std::io::Error> for Fault {
-    fn from(error: std::io::Error) -> Self {
-        Self(error.to_string())
-    }
-}
 
 /// A data folder or a database cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -54,11 +47,17 @@ pub enum OpenError {
     /// A later Loom wrote it.
     #[error("it has format version {0}, and this loom reads version {reads}; upgrade loom", reads = sql::FORMAT_VERSION)]
     Newer(i64),
+    /// It has this earlier format, and cannot be migrated while another process uses it.
+    #[error(
+        "it has format version {0}, and another process has it open; stop every earlier loom that uses it, so that this one can migrate it to version {writes}",
+        writes = sql::FORMAT_VERSION
+    )]
+    InUse(i64),
 }
 
 impl<E: Into<Fault>> From<E> for OpenError {
     fn from(error: E) -> Self {
-        Self::Unusable(error.into().0)
+        Self::Unusable(error.into().message().into())
     }
 }
 
@@ -103,7 +102,18 @@ pub trait Store: Send + Sync + 'static {
     /// Adds mail to a chain's mailbox.
     async fn post(&self, post: Arc<Post>) -> Result<Posted>;
 
-    /// What `node` could be working on, among the descendants of `root` or everywhere.
+    /// Lists an execution as blocked for the reason `why`, with no owner and not due until it next gets
+    /// mail. It does nothing unless `node` owns the execution, or could claim it at `now`.
+    async fn set_aside(&self, id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> Result<()>;
+
+    /// Up to `limit` rows that have a [`Row::fault`]: those that are set aside, and the damaged among the newest.
+    async fn faulty(&self, limit: usize) -> Result<Vec<Row>>;
+
+    /// Checks that the store can be written, by a write of about `bytes` that leaves nothing behind.
+    async fn probe(&self, bytes: usize) -> Result<()>;
+
+    /// What `node` could be working on, among the descendants of `root` or everywhere. A row that is
+    /// due and too damaged to name is set aside.
     async fn due(&self, node: &Claimant, root: Option<&ExecutionId>, now: Millis, room: &Room)
     -> Result<Due>;
 
@@ -241,7 +251,7 @@ pub trait Store: Send + Sync + 'static {
     /// Writes the keys to the empty file `path`, if there are any.
     async fn backup_keys(&self, path: &Path) -> Result<()>;
 
-    /// Keeps a module, or notes that it is wanted again at `now`.
+    /// Keeps a module, or notes that it is wanted again at `now`. A damaged copy is replaced.
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()>;
 
     /// A kept module.

@@ -25,6 +25,9 @@ pub struct MailNo(pub u64);
 /// The wake time of an execution that has work now, whatever any clock says.
 pub const READY: Millis = 0;
 
+/// The [`Listing::waiting_on`] of an execution that cannot run until something that it needs is mended.
+pub const BLOCKED: &str = "__loom_blocked__";
+
 /// An execution to create.
 #[derive(Clone, Debug)]
 pub struct NewExecution {
@@ -123,6 +126,9 @@ pub struct Row {
     pub is_shredded: bool,
     /// What a node must have to run it.
     pub label: Option<Arc<str>>,
+    /// Why it is [set aside](crate::Store::set_aside). In a list it may instead say how the row is
+    /// damaged, and the other fields then hold only what could be read.
+    pub fault: Option<Arc<str>>,
 }
 
 /// Events, and all that follows from them.
@@ -169,7 +175,7 @@ pub enum Condition {
 pub struct Keyed {
     /// Rises with every change, deletion included.
     pub revision: u64,
-    /// JSON text.
+    /// JSON text. It is empty if what is stored is not text.
     pub value: Option<String>,
 }
 
@@ -338,7 +344,7 @@ pub struct Notice {
     pub no: MailNo,
     /// When it arrived.
     pub at: Millis,
-    /// The engine's text.
+    /// The engine's text. It is empty if what is stored is not text.
     pub body: String,
 }
 
@@ -440,7 +446,7 @@ pub struct Filter {
 pub struct Deployment {
     /// Counts from 1.
     pub version: u64,
-    /// The engine's text.
+    /// The engine's text. It is empty if what is stored is not text.
     pub catalog: String,
 }
 

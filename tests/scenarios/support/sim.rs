@@ -226,8 +226,8 @@ impl Faulty {
         }
         let is_flaky = matches!(*self.world.fault.lock().unwrap(), Some(Plan::Flaky));
         match self.writes.fetch_add(1, SeqCst) % 3 {
-            0 if is_flaky => Err(Fault("simulated: busy".into())),
-            1 if is_flaky => write.await.and(Err(Fault("simulated: no acknowledgement".into()))),
+            0 if is_flaky => Err(Fault::passing("simulated: busy")),
+            1 if is_flaky => write.await.and(Err(Fault::passing("simulated: no acknowledgement"))),
             _ => write.await,
         }
     }

@@ -128,8 +128,10 @@ impl Printer<'_> {
         diagnosis.warnings.iter().for_each(|warning| note("warning", WAITING, warning));
         if self.json {
             return json_lines(&[diagnosis]);
-        } else if diagnosis.findings.is_empty() {
+        } else if diagnosis.is_well() {
             return print("nothing is stuck");
+        } else if diagnosis.findings.is_empty() {
+            return print("the store needs attention, as the warnings say");
         }
         let paragraph = |it: &Finding| {
             let why = cut(it.why.lines().next().unwrap_or_default(), 300);

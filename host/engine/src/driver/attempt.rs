@@ -76,7 +76,8 @@ impl Ticket {
         };
         let runner = runner.transpose().map_err(|why| format!("the tool `{name}` cannot run: {why}"))?;
         let room = if tool.spec.is_throttled() {
-            let (turn, share, slot) = host.turn(id, &Catalog::throttle_key(project, name), &tool.spec).await;
+            let turn = host.turn(id, &Catalog::throttle_key(project, name), &tool.spec).await;
+            let (turn, share, slot) = turn.map_err(|fault| fault.to_string())?;
             (Some(turn), share, slot)
         } else {
             (None, host.share(id).await, host.tool_slot().await)

@@ -5,10 +5,10 @@
 use std::{sync::Arc, task::Poll};
 
 use futures_util::FutureExt;
-use loom_store::NewExecution;
+use loom_store::{Fault, NewExecution};
 use tokio::sync::oneshot;
 
-use super::{Driver, Guest};
+use super::{Driver, Guest, log::Lost};
 use crate::{
     guest::Request,
     session::{Call, Stop},
@@ -18,19 +18,28 @@ use crate::{
 pub(crate) struct Birth {
     pub(crate) row: Arc<NewExecution>,
     /// Is told whether it could.
-    pub(crate) starter: oneshot::Sender<bool>,
+    pub(crate) starter: oneshot::Sender<Result<bool, Fault>>,
 }
 
 impl Driver {
-    /// False if its id is taken or its subject closed.
+    /// False if its id is taken, its subject is closed, or the store refuses it.
     pub(super) async fn be_born(&mut self, Birth { row, starter }: Birth) -> bool {
         self.log.create(row);
         if !self.is_paused && !self.is_draining() && !self.log.is_full() {
             self.take_head_start().await;
         }
-        let is_new = self.flush().await.is_ok();
+        let created = match self.flush().await {
+            Ok(()) => Ok(true),
+            Err(Lost::Fenced) => Ok(false),
+            Err(Lost::Unwritten(fault) | Lost::Unread(fault)) => {
+                // An earlier try may have created it as this node's, and then nobody would run it.
+                self.host.set_aside(&self.state().id, self.log.pen.lease.node, fault.to_string()).await;
+                Err(fault)
+            }
+        };
+        let is_new = matches!(created, Ok(true));
         // A starter that has gone needs no answer.
-        let _ = starter.send(is_new);
+        let _ = starter.send(created);
         is_new
     }
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use loom_journal::{Body, ExecutionId, Failure, FrameNo, Json, code, payload::Output};
-use loom_store::{Change, Condition, Keyed, Post, PostKind};
+use loom_store::{Change, Condition, Fault, Keyed, Post, PostKind};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
@@ -31,6 +31,12 @@ type Plan = Result<(Json, Option<(Change, Option<Condition>)>), Denial>;
 impl From<Failure> for Denial {
     fn from(failure: Failure) -> Self {
         Self::Forbidden(failure)
+    }
+}
+
+impl From<Fault> for Denial {
+    fn from(fault: Fault) -> Self {
+        Self::Unavailable(fault.to_string())
     }
 }
 
@@ -142,7 +148,7 @@ impl Driver {
 
         let tenant = self.log.state().id.tenant();
         let to = ExecutionId::within(tenant, &to.0);
-        let why = match host.persist(|| host.store.head(&to)).await.filter(|_| to.tenant() == tenant) {
+        let why = match host.persist(|| host.store.head(&to)).await?.filter(|_| to.tenant() == tenant) {
             None => format!("there is no execution {:?}", loom_journal::excerpt(&to.0)),
             Some(head) if head.is_imported => format!("{to} was imported, and never runs"),
             Some(head) if head.listing.status.is_terminal() => {
@@ -202,7 +208,7 @@ impl Driver {
         self.limits.check_name("the key", &access.key).map_err(invalid)?;
         // A tenant's name holds no `/`, so tenants cannot meet.
         let key = format!("{}/{}", self.state().id.tenant().unwrap_or_default(), access.key);
-        let Keyed { revision, value } = host.persist(|| host.store.keyed(&key)).await;
+        let Keyed { revision, value } = host.persist(|| host.store.keyed(&key)).await?;
         if let Some(expected) = access.expected_revision.filter(|expected| *expected != revision) {
             let message = format!("the key {:?} is at revision {revision}, not {expected}", access.key);
             let data = Some(Json::of(&Entry { revision, value: None }));
@@ -212,10 +218,11 @@ impl Driver {
             Op::Get => {
                 let value = host.insist(|| host.open_keyed(value.clone())).await;
                 let value = value.map_err(|error| Denial::Unavailable(error.to_string()))?;
-                return Ok((
-                    Json::of(&Entry { revision, value: value.and_then(|it| RawValue::from_string(it).ok()) }),
-                    None,
-                ));
+                // A damaged value must not pass for a key that holds nothing.
+                let damaged =
+                    |_| Denial::Unavailable("the stored value of a key of `loom.state` is damaged".into());
+                let value = value.map(RawValue::from_string).transpose().map_err(damaged)?;
+                return Ok((Json::of(&Entry { revision, value }), None));
             }
             Op::Set => Some(Host::seal_keyed(self.log.pen.seal.as_ref(), self.log.key(), text(access.value))),
             Op::Delete => None,

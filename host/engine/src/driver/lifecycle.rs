@@ -14,7 +14,7 @@ use crate::{By, Difference, clock::after, notice::Notice, protection::subject_of
 
 pub(super) const DIVERGED: &str = "__loom_diverged__";
 pub(super) const LIMIT: &str = "__loom_limit__";
-pub(super) const BLOCKED: &str = "__loom_blocked__";
+pub(super) const BLOCKED: &str = loom_store::BLOCKED;
 const QUARANTINED: &str = "__loom_quarantined__";
 const EXHAUSTED: &str = "__loom_exhausted__";
 const PAUSED: &str = "__loom_paused__";

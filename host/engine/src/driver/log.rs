@@ -13,7 +13,8 @@ use loom_journal::{
     payload::{Empty, Ending, Start},
 };
 use loom_store::{
-    Appended, Change, Commit, Condition, Fence, Listing, MailNo, NewExecution, Post, Question, Receipt, Seal,
+    Appended, Change, Commit, Condition, Fault, Fence, Listing, MailNo, NewExecution, Post, Question,
+    Receipt, Seal,
 };
 
 use super::{Birth, listing};
@@ -30,8 +31,18 @@ use crate::{
 const LINGER: Millis = 200;
 const MAX_BATCH_BYTES: usize = 8 << 20;
 
-/// Another node owns the execution now.
-pub(super) struct Lost;
+/// Why a driver cannot go on with its execution.
+pub(super) enum Lost {
+    /// Another node owns the execution now.
+    Fenced,
+    /// A commit met a permanent fault, so the log takes no more events.
+    Unwritten(Fault),
+    /// A read met a permanent fault. The log still takes the outcomes of running attempts.
+    Unread(Fault),
+}
+
+/// The store's answer to a commit, or the permanent fault that the commit met.
+pub(super) type Committed = Result<Appended, Fault>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Urgency {
@@ -123,7 +134,7 @@ struct Batch {
 }
 
 struct InFlight {
-    receipt: BoxFuture<'static, Appended>,
+    receipt: BoxFuture<'static, Committed>,
     tip: Sequence,
     newborns: Vec<Newborn>,
     has_offer: bool,
@@ -296,8 +307,8 @@ impl Log {
         let listing = Some(Listing::ready(Status::Running));
         let events = vec![scribe.write(&event, &mut chunks)];
         let commit = Arc::new(Commit { listing, condition, chunks, ..self.commit(events, vec![change]) });
-        match self.host.persist(|| self.host.store.append(commit.clone())).await {
-            Appended::Fenced => Err(Lost),
+        match self.host.persist(|| self.host.store.append(commit.clone())).await.map_err(Lost::Unwritten)? {
+            Appended::Fenced => Err(Lost::Fenced),
             Appended::Unmet => Ok(self.mail_seen),
             Appended::Written(receipt) => {
                 self.state.apply(&event).expect("the driver writes only events that fit");
@@ -404,18 +415,18 @@ impl Log {
     }
 
     /// Its result must go to [`acknowledge`](Self::acknowledge).
-    pub(super) fn poll_commit(&mut self, cx: &mut Context<'_>) -> Poll<Appended> {
+    pub(super) fn poll_commit(&mut self, cx: &mut Context<'_>) -> Poll<Committed> {
         self.in_flight.as_mut().map_or(Poll::Pending, |commit| commit.receipt.as_mut().poll(cx))
     }
 
     /// Sets off what the commit in flight created or mailed, and returns the chain's latest mail.
-    pub(super) fn acknowledge(&mut self, receipt: Appended) -> Result<MailNo, Lost> {
+    pub(super) fn acknowledge(&mut self, receipt: Committed) -> Result<MailNo, Lost> {
         let InFlight { tip, newborns, has_offer, ended, left, .. } =
             self.in_flight.take().expect("a commit was in flight");
-        let Appended::Written(Receipt { mail, posted_to }) = receipt else {
+        let Ok(Appended::Written(Receipt { mail, posted_to })) = receipt else {
             // An earlier try may have created them as this node's, and then nobody else would.
             newborns.into_iter().for_each(|newborn| self.host.wake(newborn.state.id));
-            return Err(Lost);
+            return Err(receipt.err().map_or(Lost::Fenced, Lost::Unwritten));
         };
         self.durable = tip;
         self.announce(ended, left);

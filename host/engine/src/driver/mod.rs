@@ -32,13 +32,13 @@ pub(crate) use birth::Birth;
 use futures_util::future::BoxFuture;
 use inbox::Inbox;
 pub(crate) use listing::question;
-use log::{Log, Lost, Urgency};
+use log::{Committed, Log, Lost, Urgency};
 pub(crate) use log::{Newborn, Pen};
 use loom_journal::{
     Body, ExecutionId, FrameNo, Meta, Millis, State, Status,
-    payload::{Reason, Recovery, Wait},
+    payload::{Recovery, Wait},
 };
-use loom_store::{Appended, Claim, Claimant, Commit, Fence, Listing, Notice, READY};
+use loom_store::{Claim, Claimant, Fault, Fence, Notice, READY};
 use probation::Probation;
 use steps::{Progress, Steps};
 use tokio::sync::OwnedSemaphorePermit;
@@ -62,7 +62,7 @@ enum Guest {
 
 /// What a waiting driver is woken by.
 enum News {
-    Committed(Appended),
+    Committed(Committed),
     Signalled(u8),
     Room(Room),
     Guest(Stop),
@@ -86,6 +86,10 @@ struct Driver {
     inbox: Inbox,
     /// Read from the mailbox, and not yet acted on.
     notices: VecDeque<Notice>,
+    /// Why one of those notices could not be read. It stays in the mailbox.
+    unreadable_notice: Option<String>,
+    /// The permanent fault that a read has met.
+    unread: Option<Fault>,
     steps: Steps,
     guest: Guest,
     probation: Probation,
@@ -112,9 +116,13 @@ pub(crate) async fn run(
             // A visit runs nothing, and so needs no label.
             let node =
                 Claimant { id: lease.node, labels: (!signals.is_visit).then(|| host.config.labels.clone()) };
-            let claim = host.persist(|| host.store.claim(id, &node, host.clock.now())).await?;
-            let Some((state, pen)) = load_claimed(host, id, &claim, lease).await else { return Some(READY) };
-            (state, pen, claim.fence, claim.mail, claim.interrupted)
+            match claim_and_load(host, id, &node, lease).await.transpose()? {
+                Ok((claim, state, pen)) => (state, pen, claim.fence, claim.mail, claim.interrupted),
+                Err(why) => {
+                    host.set_aside(id, node.id, why).await;
+                    return Some(READY);
+                }
+            }
         }
     };
     let awaiting = state.suspension.as_ref().and_then(|suspension| suspension.awaiting);
@@ -127,6 +135,8 @@ pub(crate) async fn run(
         agenda: Agenda::default(),
         inbox: Inbox::new(mail),
         notices: VecDeque::new(),
+        unreadable_notice: None,
+        unread: None,
         steps: Steps::default(),
         guest: Guest::Absent,
         probation: Probation::default(),
@@ -141,57 +151,41 @@ pub(crate) async fn run(
     {
         return None;
     }
-    if driver.run(interrupted).await.is_err() && !driver.log.pen.lease.is_lost() {
-        tracing::warn!("{id} was taken over by another node");
-    }
-    listing::of(driver.state()).wake_at
+    let lease = driver.log.pen.lease.clone();
+    let obstacle = match driver.run(interrupted).await {
+        Ok(()) => driver.obstacle(),
+        Err(Lost::Unwritten(fault) | Lost::Unread(fault)) => Some(fault.to_string()),
+        Err(Lost::Fenced) if lease.is_lost() => None,
+        Err(Lost::Fenced) => {
+            tracing::warn!("{id} was taken over by another node");
+            None
+        }
+    };
+    let Some(why) = obstacle else { return listing::of(driver.state()).wake_at };
+    // Its attempts must have stopped before a retry can begin others.
+    drop(driver);
+    host.set_aside(id, lease.node, why).await;
+    Some(READY)
 }
 
-/// A log that does not fold cannot be appended to. It is set aside, so that no node spins on it.
-async fn load_claimed(
+/// Returns `None` if the execution is not there to be claimed. An error says why it cannot run.
+async fn claim_and_load(
     host: &Host,
     id: &ExecutionId,
-    claim: &Claim,
+    node: &Claimant,
     lease: Arc<Lease>,
-) -> Option<(State, Pen)> {
+) -> Result<Option<(Claim, State, Pen)>, String> {
+    let claimed = host.persist(|| host.store.claim(id, node, host.clock.now())).await;
+    let Some(claim) = claimed.map_err(|fault| fault.to_string())? else { return Ok(None) };
+    let row = &claim.row;
     let read = || async {
-        let (row, mut reader) = (&claim.row, host.reader(&claim.row, Sight::Exact).await?);
+        let mut reader = host.reader(row, Sight::Exact).await?;
         let state = reader.fold(row.tip, None).await?;
-        Ok((
-            state,
-            Pen {
-                scribe: host.scribe(row.link, reader.opener.key),
-                seal: row.seal.clone(),
-                lease: lease.clone(),
-            },
-        ))
+        Ok((state, host.scribe(row.link, reader.opener.key)))
     };
-    let error = match host.insist(read).await {
-        Ok(loaded) => return Some(loaded),
-        Err(error) => error,
-    };
-    tracing::error!("{id} cannot run: {error}");
-    let waiting_on = Some(lifecycle::BLOCKED.into());
-    let commit = Arc::new(Commit {
-        id: id.clone(),
-        fence: claim.fence,
-        after: claim.row.tip,
-        mail_seen: claim.mail,
-        listing: Some(Listing {
-            waiting_on,
-            reason: Some(Reason::Blocked),
-            ..Listing::idle(Status::Suspended)
-        }),
-        release: true,
-        held_by: None,
-        condition: None,
-        birth: None,
-        events: Vec::new(),
-        chunks: Vec::new(),
-        changes: Vec::new(),
-    });
-    host.persist(|| host.store.append(commit.clone())).await;
-    None
+    let (state, scribe) = host.insist(read).await.map_err(|error| error.to_string())?;
+    let pen = Pen { scribe, seal: row.seal.clone(), lease };
+    Ok(Some((claim, state, pen)))
 }
 
 impl Driver {
@@ -200,7 +194,14 @@ impl Driver {
     }
 
     fn is_draining(&self) -> bool {
-        self.signals.is_visit || self.host.draining.load(SeqCst)
+        self.signals.is_visit || self.host.draining.load(SeqCst) || self.obstacle().is_some()
+    }
+
+    /// Why the execution is to be set aside, once its running attempts have ended.
+    fn obstacle(&self) -> Option<String> {
+        // The notice may be a cancellation, so the flow must not go on without it.
+        let notice = self.unreadable_notice.as_ref().filter(|_| !self.state().status.is_terminal());
+        self.unread.as_ref().map(Fault::to_string).or_else(|| notice.cloned())
     }
 
     async fn run(&mut self, interrupted: bool) -> Result<(), Lost> {
@@ -213,7 +214,7 @@ impl Driver {
         }
         loop {
             if self.log.pen.lease.is_lost() {
-                return Err(Lost);
+                return Err(Lost::Fenced);
             } else if self.log.is_full() {
                 // The next batch fills while this one is written.
                 self.await_commit().await?;
@@ -228,7 +229,10 @@ impl Driver {
             }
             if self.is_done() {
                 self.guest = Guest::Absent;
-                self.log.release();
+                // Setting it aside lets go of it too, and leaves no moment in which another node claims it.
+                if self.obstacle().is_none() {
+                    self.log.release();
+                }
                 self.flush().await?;
                 if self.inbox.is_stale {
                     self.signals.raise(Signals::MAIL);
@@ -243,7 +247,10 @@ impl Driver {
                     self.instantiate(room);
                 }
                 News::Guest(stop) => self.stopped(stop),
-                News::Step(progress) => self.progressed(progress).await?,
+                News::Step(progress) => match self.progressed(progress).await {
+                    Err(Lost::Unread(fault)) => self.unread = Some(fault),
+                    result => result?,
+                },
                 News::Alarm => self.alarm = None,
                 News::Lull => {}
             }
@@ -257,6 +264,10 @@ impl Driver {
         }
         if self.state().status.is_terminal() {
             return false;
+        }
+        // Mail that could not be read may forbid them.
+        if self.obstacle().is_some() {
+            self.steps.drop_prepared();
         }
         if self.launch_attempts() {
             return true;
@@ -417,7 +428,7 @@ impl Driver {
         Ok(())
     }
 
-    fn committed(&mut self, receipt: Appended) -> Result<(), Lost> {
+    fn committed(&mut self, receipt: Committed) -> Result<(), Lost> {
         let mail = self.log.acknowledge(receipt)?;
         self.inbox.is_stale |= mail > self.inbox.latest;
         Ok(())

@@ -129,6 +129,7 @@ impl Driver {
         // Its own charges count too, here and for the executions that share these budgets.
         self.flush().await?;
         let spent = self.host.persist(|| self.host.store.spent(accounts.keys().cloned().collect())).await;
+        let spent = spent.map_err(Lost::Unread)?;
         Ok(Balance(accounts.into_values().zip(spent).collect()))
     }
 }

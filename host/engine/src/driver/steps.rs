@@ -92,6 +92,13 @@ impl Steps {
         });
     }
 
+    /// Gives up the attempts that have been announced and not launched, as a crash would.
+    pub(super) fn drop_prepared(&mut self) {
+        for (_, no, _) in self.prepared.drain(..) {
+            self.busy.remove(&no);
+        }
+    }
+
     fn stop(&mut self, no: FrameNo) -> Option<Launched> {
         self.finished.retain(|finished| finished.frame != no);
         self.busy.remove(&no).flatten().inspect(Launched::abort)

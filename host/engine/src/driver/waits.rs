@@ -22,13 +22,20 @@ impl Driver {
         self.inbox.read_at = self.log.now();
         let (host, id, inbox) = (&self.host, &self.log.state().id, &mut self.inbox);
         let mail = host.persist(|| host.store.mail(id, inbox.notices_read, inbox.latest)).await;
+        let mail = match mail {
+            Ok(mail) => mail,
+            Err(fault) => {
+                self.unread = Some(fault);
+                return true;
+            }
+        };
         (inbox.latest, inbox.notices_read) = (mail.latest, mail.latest);
         mail.topics.iter().for_each(|topic| inbox.refresh(topic));
         self.notices.extend(mail.notices);
         true
     }
 
-    /// Acts on the oldest notice. One that no longer applies is dropped.
+    /// Acts on the oldest notice. One that no longer applies is dropped, and one that cannot be read is kept.
     pub(super) async fn take_notice(&mut self) -> bool {
         // What follows a rollover is the successor's to read.
         if self.state().status == Status::Continued {
@@ -40,7 +47,7 @@ impl Driver {
             let frame = state.frame(no).filter(|frame| frame.settled.is_none());
             frame.filter(|_| state.id == execution && !state.status.is_terminal()).map(|frame| &frame.work)
         };
-        match serde_json::from_str(&open_aside(self.log.key(), mail.body).unwrap_or_default()) {
+        match self.open_notice(mail.body) {
             Ok(Notice::Answer { execution, frame, payload, by }) => {
                 if let Some(Work::Gate(_)) = unsettled(execution, frame) {
                     self.agenda.answers.insert(frame, Answer { no: mail.no, at: mail.at, payload, by });
@@ -68,10 +75,20 @@ impl Driver {
             Ok(Notice::Cancel { reason, force, by }) => self.cancel(reason, mail.at, force, by),
             Ok(Notice::Retry { module, by }) => self.retry(module, by),
             Ok(Notice::Migrate { module, by }) => self.migrate(module, by).await,
-            Err(error) => tracing::error!("{} has a damaged notice, which is dropped: {error}", state.id),
+            Err(why) => {
+                let why = format!("number {} of its mail is a notice that {why}", mail.no.0);
+                self.unreadable_notice.get_or_insert(why);
+                return true;
+            }
         }
         self.log.change(Change::Consume(mail.no));
         true
+    }
+
+    /// An error finishes the sentence "a notice that …". It quotes nothing, as the notice may hold a subject's data.
+    fn open_notice(&self, body: String) -> Result<Notice, &'static str> {
+        let text = open_aside(self.log.key(), body).ok_or("has a broken seal")?;
+        serde_json::from_str(&text).map_err(|_| "is damaged, or of a kind that only a later loom knows")
     }
 
     /// Takes one step towards answering the guest's wait.
@@ -80,9 +97,14 @@ impl Driver {
             let (host, id) = (&self.host, &self.log.state().id);
             let page = host.persist(|| host.store.messages(id, &topic, after)).await;
             let open = |it: Message| Some(Message { payload: open_aside(self.log.key(), it.payload)?, ..it });
-            match page.into_iter().map(open).collect() {
-                Some(page) => self.inbox.fill(&topic, page),
-                None => self.block(BLOCKED, format!("the seal of a message on `{topic}` is broken"), None),
+            match page.map(|page| page.into_iter().map(open).collect()) {
+                Ok(Some(page)) => self.inbox.fill(&topic, page),
+                Ok(None) => {
+                    self.block(BLOCKED, format!("the seal of a message on `{topic}` is broken"), None)
+                }
+                Err(fault) => {
+                    self.block(BLOCKED, format!("a message on `{topic}` cannot be read, as {fault}"), None)
+                }
             }
             if let Some(no) = self.inbox.first_waiter(&topic) {
                 self.index(no);
@@ -121,9 +143,16 @@ impl Driver {
                 Some(Body::GateTimedOut(Error { error: Failure::permanent(code::TIMEOUT, message) }))
             }
             (Work::Receive, _) => {
+                let next = self.inbox.peek(&frame.target).expect("it was due");
+                let Ok(payload) = Json::parse(&next.payload) else {
+                    let why = format!(
+                        "number {} of its mail, a message on `{}`, is damaged",
+                        next.no.0, frame.target
+                    );
+                    return self.block(BLOCKED, why, None);
+                };
                 let message = self.inbox.pop(&frame.target).expect("it was due");
                 self.log.change(Change::Consume(message.no));
-                let payload = Json::parse(&message.payload).expect("checked when it was sent");
                 Some(Body::MessageConsumed(payload::Message {
                     message_id: message.id,
                     sent_at: message.at,

@@ -57,7 +57,7 @@ impl Engine {
     }
 
     async fn move_branch(&self, change: BranchMove) -> Result<()> {
-        if self.host.persist(|| self.store().move_branch(change.clone())).await {
+        if self.host.persist(|| self.store().move_branch(change.clone())).await? {
             return Ok(());
         }
         let name = &change.name;

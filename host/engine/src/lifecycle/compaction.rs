@@ -59,7 +59,7 @@ impl Engine {
             // Even with nothing to archive, as a damaged checkpoint is not to pass for a job well done.
             let compaction = Arc::new(self.pack(&row, through, kept, types).await?);
             let is_idle = archived == 0 && compaction.kept_types == row.kept_types;
-            if is_idle || self.host.persist(|| self.store().compact(compaction.clone())).await {
+            if is_idle || self.host.persist(|| self.store().compact(compaction.clone())).await? {
                 return Ok(compacted);
             }
             row = self.locate(&row.id.exactly()).await?;

@@ -42,7 +42,8 @@ impl Engine {
             self.check_unheld(&root).await?;
         }
         let hold = reason.map(|reason| Json::of(&Hold { reason, at: self.now(), by }));
-        let is_set = self.host.persist(|| self.store().set_hold(&root, hold.as_ref().map(Json::text))).await;
+        let is_set =
+            self.host.persist(|| self.store().set_hold(&root, hold.as_ref().map(Json::text))).await?;
         is_set.then_some(root).ok_or_else(|| Error::no_execution(id))
     }
 
@@ -109,7 +110,7 @@ impl Engine {
         let chains = rows.iter().filter(|row| row.id == row.id.chain());
         let accounts = chains.map(|row| account_prefix("execution", &row.id.0)).collect();
         let deletion = Arc::new(Deletion { rows: rows.to_vec(), accounts, scopes });
-        Ok(self.host.persist(|| self.store().delete(deletion.clone())).await)
+        Ok(self.host.persist(|| self.store().delete(deletion.clone())).await?)
     }
 }
 

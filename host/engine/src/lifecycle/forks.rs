@@ -68,7 +68,7 @@ impl Engine {
         let existed = self.store().find(&id).await?.is_some();
         if !existed {
             let graft = Arc::new(self.prepare_fork(&origin, at, id.clone(), request.by, file).await?);
-            self.host.persist(|| self.store().graft(graft.clone())).await;
+            self.host.persist(|| self.store().graft(graft.clone())).await?;
             self.host.offer();
         }
         let made = self.store().find(&id).await?.ok_or_else(Error::closing)?;
@@ -169,7 +169,7 @@ impl Engine {
             return Err(self.refusal(&state, &origin.id, difference));
         }
         match file {
-            Some((module, bytes)) => self.host.keep_module(module, bytes).await,
+            Some((module, bytes)) => self.host.keep_module(module, bytes).await?,
             None => drop(self.host.want_module(&state.module).await?),
         }
         let reader = self.host.reader(origin, Sight::Exact).await?;

@@ -95,7 +95,7 @@ impl Engine {
             } else if dry_run {
                 return Ok(migrated);
             } else if let Some(bytes) = bytes {
-                self.host.keep_module(&module, bytes).await;
+                self.host.keep_module(&module, bytes).await?;
             }
             self.ask_to_migrate(&row, migrated.to, by.clone()).await?;
         }
@@ -120,7 +120,7 @@ impl Engine {
                 return Ok(());
             } else if self.now() > began + PATIENCE {
                 let waited = Span(PATIENCE);
-                return Err(loom_store::Fault(format!(
+                return Err(loom_store::Fault::passing(format!(
                     "the owner of {id} has not migrated it in {waited}, but still may"
                 ))
                 .into());

@@ -67,7 +67,12 @@ impl Engine {
                 if gone.remove(&row.id) {
                     continue;
                 }
-                let Some(policy) = self.policy(&catalog, &row).await? else { continue };
+                let policy = match self.policy(&catalog, &row).await {
+                    Ok(Some(policy)) => policy,
+                    // A damaged root keeps its descendants, and no other log.
+                    Ok(None) | Err(Error::StoreRefused(_)) => continue,
+                    Err(error) => return Err(error),
+                };
                 let mut tell =
                     |outcome: Result<Option<Fate>>| match outcome {
                         Ok(fate) => Ok(fate.inspect(|fate| report(&row.id, fate.clone()))),

@@ -95,7 +95,7 @@ impl Engine {
                 &Arc::new(module.map_err(|why| invalid(format!("has a module that {why}")))?),
                 &bytes,
             )
-            .await;
+            .await?;
 
         let (meta, body) =
             (Meta { by, log: Some(id.clone()), ..Meta::default() }, Body::Imported(Import { from }));

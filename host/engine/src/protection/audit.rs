@@ -143,7 +143,7 @@ fn misstatement(row: &Row, state: &State, has_tombstone: bool) -> Option<&'stati
 impl Export {
     /// Checks it alone. See [`Engine::audit`].
     pub async fn audit(self, keys: &[PublicKey], link: Option<&str>) -> Result<Audit> {
-        if self.format != FORMAT_VERSION {
+        if !(1..=FORMAT_VERSION).contains(&self.format) {
             return Err(Error::Invalid(format!("the export {}", Unusable::Newer(self.format))));
         }
         check_link(link)?;

@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use super::{Session, Url, stopped};
 use crate::{
     Result,
+    group::write_group,
     sql::{Db, Lock, Together},
 };
 
@@ -29,13 +30,12 @@ const MAX_GROUP: usize = 128;
 type Value = Box<dyn Any + Send>;
 type Reply = oneshot::Sender<Result<Value>>;
 /// Makes any number of writes of one type, and gives a result for each.
-type Write = fn(&Session, Vec<Value>) -> Result<Vec<Value>>;
+type Write = fn(&Session, &[&Value]) -> Result<Vec<Value>>;
 
 struct Job {
     locks: Vec<Lock>,
     input: Value,
     write: Write,
-    reply: Reply,
 }
 
 /// Which lane a write takes.
@@ -48,7 +48,7 @@ pub(crate) enum Lane {
 }
 
 /// The writers', and then those of claims and of leases.
-pub(crate) struct Lanes(Vec<(mpsc::Sender<Job>, Began)>);
+pub(crate) struct Lanes(Vec<(mpsc::Sender<(Job, Reply)>, Began)>);
 
 /// When a lane's open transaction began.
 type Began = Arc<Mutex<Option<Instant>>>;
@@ -74,6 +74,10 @@ fn unbox<T: 'static>(value: Value) -> T {
     *value.downcast().expect("the job's own type")
 }
 
+fn borrow<T: 'static>(value: &Value) -> &T {
+    value.downcast_ref().expect("the job's own type")
+}
+
 fn boxed(value: impl Any + Send) -> Value {
     Box::new(value)
 }
@@ -88,20 +92,21 @@ impl Lanes {
         (0..WRITERS + 2).map(start).collect::<std::io::Result<_>>().map(Self)
     }
 
-    pub(crate) async fn write<T: Send + 'static, F: FnOnce(&Session) -> Result<T> + Send + 'static>(
+    pub(crate) async fn write<T: Send + 'static, F: Fn(&Session) -> Result<T> + Send + 'static>(
         &self,
         lane: Lane,
         work: F,
     ) -> Result<T> {
         self.send(place(lane), boxed(work), |db, all| {
-            all.into_iter().map(|it| unbox::<F>(it)(db).map(boxed)).collect()
+            all.iter().map(|work| borrow::<F>(work)(db).map(boxed)).collect()
         })
         .await
     }
 
     pub(crate) async fn write_together<W: Together>(&self, write: W) -> Result<W::Output> {
         let write_all: Write = |db, all| {
-            Ok(W::write(db, &Vec::from_iter(all.into_iter().map(unbox)))?.into_iter().map(boxed).collect())
+            let writes = Vec::from_iter(all.iter().map(|write| borrow::<W>(write).clone()));
+            Ok(W::write(db, &writes)?.into_iter().map(boxed).collect())
         };
         let is_held_up = self.0[0].1.lock().is_some_and(|began| began.elapsed() > HELD_UP);
         let (lane, locks) = place(Lane::Locking(write.locks()));
@@ -115,84 +120,89 @@ impl Lanes {
         write: Write,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.0[lane].0.send(Job { locks, input, write, reply }).map_err(stopped)?;
+        self.0[lane].0.send((Job { locks, input, write }, reply)).map_err(stopped)?;
         answer.await.map_err(stopped)?.map(unbox)
     }
 }
 
 /// One transaction's jobs.
-struct Group {
+struct Group<'a> {
     /// The locks' keys, in order. `None` is for the whole store.
     locks: Option<Vec<i64>>,
     /// In order. No two jobs of a round have a lock in common, so those of one type go together.
-    calls: Vec<(Write, Vec<Value>)>,
+    calls: Vec<Call<'a>>,
 }
 
-impl Group {
-    /// The replies are in the order of the results.
-    fn of(jobs: Vec<Job>) -> (Self, Vec<Reply>) {
+/// Jobs that are written as one.
+struct Call<'a> {
+    write: Write,
+    inputs: Vec<&'a Value>,
+    /// Each job's place in its group.
+    places: Vec<usize>,
+}
+
+impl<'a> Group<'a> {
+    fn of(jobs: &'a [Job]) -> Self {
         let is_whole = jobs.iter().any(|job| job.locks.contains(&Lock::Everything));
-        let (mut locks, mut calls) =
-            (BTreeMap::new(), BTreeMap::<(usize, TypeId), (Write, Vec<_>, Vec<_>)>::new());
-        for (at, job) in jobs.into_iter().enumerate() {
+        let mut locks = BTreeMap::new();
+        let mut calls = BTreeMap::<(usize, TypeId), Call<'a>>::new();
+        for (at, job) in jobs.iter().enumerate() {
             let keys = Vec::from_iter(job.locks.iter().map(key));
             let free = keys.iter().map(|key| locks.get(key).map_or(0, |round| round + 1)).max();
             let round = free.filter(|_| !is_whole).unwrap_or(at);
             locks.extend(keys.into_iter().map(|key| (key, round)));
-            let call =
-                calls.entry((round, (*job.input).type_id())).or_insert((job.write, Vec::new(), Vec::new()));
-            call.1.push(job.input);
-            call.2.push(job.reply);
+            let empty = Call { write: job.write, inputs: Vec::new(), places: Vec::new() };
+            let call = calls.entry((round, (*job.input).type_id())).or_insert(empty);
+            call.inputs.push(&job.input);
+            call.places.push(at);
         }
-        let (calls, replies): (_, Vec<_>) =
-            calls.into_values().map(|(write, inputs, replies)| ((write, inputs), replies)).unzip();
         let locks =
             Some(Vec::from_iter(locks.into_keys())).filter(|locks| !is_whole && locks.len() <= 4 * MAX_GROUP);
-        (Self { locks, calls }, replies.into_iter().flatten().collect())
+        Self { locks, calls: calls.into_values().collect() }
     }
 
+    /// The values are in the order of the jobs.
     fn write(self, session: &Session) -> Result<Vec<Value>> {
         match self.locks {
             None => session.lock_everything()?,
             Some(locks) if locks.is_empty() => {}
             Some(locks) => session.lock(&locks)?,
         }
-        let mut results = Vec::new();
-        for (write, inputs) in self.calls {
-            results.extend(write(session, inputs)?);
+        let mut values = Vec::new();
+        for Call { write, inputs, places } in self.calls {
+            values.extend(places.into_iter().zip(write(session, &inputs)?));
             session.settle()?;
         }
-        Ok(results)
+        values.sort_by_key(|(place, _)| *place);
+        Ok(values.into_iter().map(|(_, value)| value).collect())
     }
 }
 
 /// Answers a lane's jobs. After any fault the connection is dropped, which rolls back.
-fn serve(url: &Url, queue: &mpsc::Receiver<Job>, began: &Began, in_transactions: bool) {
+fn serve(url: &Url, queue: &mpsc::Receiver<(Job, Reply)>, began: &Began, in_transactions: bool) {
     let mut idle = None;
+    let mut commit = |jobs: &[Job]| {
+        let session = idle.take().filter(Session::is_open).map_or_else(|| Session::open(url), Ok)?;
+        if in_transactions {
+            session.run("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
+        }
+        let values = Group::of(jobs).write(&session)?;
+        if in_transactions {
+            session.run("COMMIT", &[])?;
+        }
+        session.flush()?;
+        idle = Some(session);
+        Ok(values)
+    };
     for first in queue {
-        let (group, replies) =
-            Group::of([first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).collect());
-        let run = |session: Session| {
-            if in_transactions {
-                session.run("BEGIN ISOLATION LEVEL READ COMMITTED", &[])?;
-            }
-            let values = group.write(&session)?;
-            if in_transactions {
-                session.run("COMMIT", &[])?;
-            }
-            session.flush().map(|()| (values, session))
-        };
+        let (jobs, replies): (Vec<_>, Vec<_>) =
+            [first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).unzip();
         *began.lock() = Some(Instant::now());
-        let result =
-            idle.take().filter(Session::is_open).map_or_else(|| Session::open(url), Ok).and_then(run);
+        let results = write_group(&jobs, &mut commit);
         *began.lock() = None;
-        // A caller that has gone needs no reply.
-        match result {
-            Ok((values, session)) => {
-                replies.into_iter().zip(values).for_each(|(reply, it)| drop(reply.send(Ok(it))));
-                idle = Some(session);
-            }
-            Err(fault) => replies.into_iter().for_each(|reply| drop(reply.send(Err(fault.clone())))),
+        for (reply, result) in replies.into_iter().zip(results) {
+            // A caller that has gone needs no reply.
+            let _ = reply.send(result);
         }
     }
 }

@@ -68,7 +68,7 @@ async fn relay(
         let mut lines = Vec::new();
         tokio::select! {
             count = queue.recv_many(&mut lines, BACKLOG) => if count == 0 { return Ok(()) },
-            _ = listener.join_next() => return Err(Fault("the connection is closed".into())),
+            _ = listener.join_next() => return Err(Fault::passing("the connection is closed")),
         }
         let (mut seen, mut texts) = (HashSet::new(), vec![own.clone()]);
         for line in lines.iter().filter(|line| seen.insert(*line)) {

@@ -3,7 +3,7 @@
 //! A change whose answer nobody needs is held back, and sent in one flight with the next query or
 //! with the commit. So a write costs a round trip for each thing that it reads, and no more.
 
-use std::{cell::RefCell, collections::HashMap, pin::pin, sync::LazyLock};
+use std::{cell::RefCell, collections::HashMap, error::Error, pin::pin, sync::LazyLock};
 
 use futures_util::{FutureExt, TryStreamExt, future::maybe_done, poll};
 use loom_journal::Millis;
@@ -11,12 +11,13 @@ use regex::{Captures, Regex};
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::{
     Client, Row, Statement,
-    types::{ToSql, Type},
+    types::{FromSql, ToSql, Type},
 };
 
 use super::{
     Url,
     arrays::{Columns, for_arrays},
+    faults::classify,
 };
 use crate::{
     Fault, Result,
@@ -98,7 +99,7 @@ impl Session {
         &self,
         work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        Ok(self.runtime.as_ref().expect("taken only on drop").block_on(work)?)
+        self.runtime.as_ref().expect("taken only on drop").block_on(work).map_err(classify)
     }
 
     /// False once the server has hung up, as it does when it restarts.
@@ -228,16 +229,31 @@ impl Drop for Session {
     }
 }
 
+impl<'a> FromSql<'a> for Cell<'a> {
+    fn from_sql(kind: &Type, bytes: &'a [u8]) -> std::result::Result<Self, Box<dyn Error + Sync + Send>> {
+        Ok(match *kind {
+            Type::INT8 => Self::Int(i64::from_sql(kind, bytes)?),
+            Type::INT4 => Self::Int(i32::from_sql(kind, bytes)?.into()),
+            Type::BOOL => Self::Int(bool::from_sql(kind, bytes)?.into()),
+            Type::BYTEA => Self::Blob(bytes),
+            // PostgreSQL checks text only on its way in, so text that was damaged later arrives as it is.
+            _ => str::from_utf8(bytes).map_or(Self::Blob(bytes), Self::Text),
+        })
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}
+
 impl Cells for Row {
     fn cell(&self, at: usize) -> Result<Cell<'_>> {
-        let cell = match *self.columns().get(at).ok_or_else(|| Fault("a row is too short".into()))?.type_() {
-            Type::INT8 => self.try_get::<_, Option<i64>>(at)?.map(Cell::Int),
-            Type::INT4 => self.try_get::<_, Option<i32>>(at)?.map(|it| Cell::Int(it.into())),
-            Type::BOOL => self.try_get::<_, Option<bool>>(at)?.map(|it| Cell::Int(it.into())),
-            Type::BYTEA => self.try_get::<_, Option<&[u8]>>(at)?.map(Cell::Blob),
-            _ => self.try_get::<_, Option<&str>>(at)?.map(Cell::Text),
-        };
+        let cell: Option<Cell<'_>> = self.try_get(at).map_err(Fault::permanent)?;
         Ok(cell.unwrap_or(Cell::Null))
+    }
+
+    fn name(&self, at: usize) -> &str {
+        self.columns().get(at).map_or("", |column| column.name())
     }
 }
 
@@ -260,7 +276,7 @@ impl Db for Session {
         let mut columns = Columns::default();
         keys.iter().for_each(|key| columns.push(&[Param::Text(Some(key))]));
         self.query(self.prepare_for(sql, columns)?, |row| {
-            visit(row.try_get::<_, i64>(row.len() - 1)? as usize - 1, row).map(|()| true)
+            visit((row as &dyn Cells).get::<i64>(row.len() - 1)? as usize - 1, row).map(|()| true)
         })
     }
 

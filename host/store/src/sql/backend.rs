@@ -40,7 +40,15 @@ impl SqlStore {
 
     /// Opens a data folder, creating it if need be.
     pub fn open(folder: &Path) -> Opened {
-        let backend = Backend::Sqlite(Database::open(folder)?, Keys::of(folder));
+        let database =
+            Database::open(folder).map_err(|error| match (&error, sqlite::check_space(folder)) {
+                // SQLite reports only an I/O error when there is no room for the index of its WAL.
+                (OpenError::Unusable(why), Err(full)) => {
+                    OpenError::Unusable(format!("{why}; {}", full.message()))
+                }
+                _ => error,
+            })?;
+        let backend = Backend::Sqlite(database, Keys::of(folder));
         Ok(Self { backend, nodes: Nodes::Local(Locks::Files(folder.join("nodes"))).into(), joined: None })
     }
 
@@ -134,17 +142,18 @@ impl SqlStore {
     pub(super) async fn write_together<W: Together>(&self, write: W) -> Result<W::Output> {
         match &self.backend {
             Backend::Sqlite(database, _) => {
-                database.write(move |db| Ok(W::write(db, &[write])?.remove(0))).await
+                database.write(move |db| Ok(W::write(db, std::slice::from_ref(&write))?.remove(0))).await
             }
             Backend::Postgres(postgres) => postgres.lanes.write_together(write).await,
         }
     }
 
-    /// An error may fail other writes too, so `work` reports a refusal as a value, before it writes anything.
+    /// An error undoes the writes that share the transaction, which are then run again. So `work` may
+    /// run twice, and it reports a refusal as a value, before it writes anything.
     pub(super) async fn write<T: Send + 'static>(
         &self,
         locks: impl FnOnce() -> Vec<Lock>,
-        work: impl FnOnce(&dyn Db) -> Result<T> + Send + 'static,
+        work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.write_in(|| Lane::Locking(locks()), work).await
     }
@@ -152,7 +161,7 @@ impl SqlStore {
     pub(super) async fn write_in<T: Send + 'static>(
         &self,
         lane: impl FnOnce() -> Lane,
-        work: impl FnOnce(&dyn Db) -> Result<T> + Send + 'static,
+        work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         match &self.backend {
             Backend::Sqlite(database, _) => database.write(move |db| work(db)).await,
@@ -172,7 +181,7 @@ impl SqlStore {
 
     pub(super) async fn write_keys<T: Default + Send + 'static>(
         &self,
-        work: impl FnOnce(&dyn Db) -> Result<T> + Send + 'static,
+        work: impl Fn(&dyn Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         match &self.backend {
             Backend::Sqlite(_, keys) => keys.with(true, move |db| work(db)).await,

@@ -61,7 +61,7 @@ fn new_key(db: &dyn Db) -> Result<i64> {
             return Ok(key);
         }
     }
-    Err(Fault("it holds nearly 2^31 executions, which is the most that it can; delete some".into()))
+    Err(Fault::permanent("it holds nearly 2^31 executions, which is the most that it can; delete some"))
 }
 
 /// Stores `new`, whose id must be free, and returns its key. The row says that its log ends with `last`,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Cell, Db, Param, SCHEMA, SqlStore, backend::Backend, keys, params};
+use super::{Cell, Db, Param, SqlStore, backend::Backend, formats::schema, keys, params};
 use crate::{Fault, OpenError, Result, Store, sqlite};
 
 const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
@@ -13,17 +13,14 @@ impl SqlStore {
         match &self.backend {
             Backend::Sqlite(database, _) => database.copy_to(&path).await,
             Backend::Postgres(postgres) => {
-                postgres.apart(SNAPSHOT, move |db| to_file(SCHEMA, db, &path)).await
+                postgres.apart(SNAPSHOT, move |db| to_file(&schema(), db, &path)).await
             }
         }
     }
 
     pub(super) async fn copy_keys_out(&self, path: PathBuf) -> Result<()> {
         match &self.backend {
-            Backend::Sqlite(_, keys) => {
-                keys.with(false, move |db| sqlite::copy(db, &path).map_err(|error| Fault(error.to_string())))
-                    .await
-            }
+            Backend::Sqlite(_, keys) => keys.with(false, move |db| sqlite::copy(db, &path)).await,
             Backend::Postgres(_) if self.key_ids().await?.is_empty() => Ok(()),
             Backend::Postgres(postgres) => {
                 postgres.apart(SNAPSHOT, move |db| to_file(keys::SCHEMA, db, &path)).await
@@ -46,8 +43,8 @@ impl SqlStore {
                     "the database is in use already; give one that Loom has stored nothing in",
                 )));
             }
-            tables_of(SCHEMA, from, db)?;
-            source.keys.iter().try_for_each(|from| tables_of(keys::SCHEMA, from, db))?;
+            tables_of(&schema(), from, db, Damage::Refuse)?;
+            source.keys.iter().try_for_each(|from| tables_of(keys::SCHEMA, from, db, Damage::Refuse))?;
             let sql = "SELECT setval('row_keys', greatest(1, (SELECT max(key) FROM executions), (SELECT max(key) FROM chunks)))";
             db.run(sql, &[])?;
             let count = db.one("SELECT count(*) FROM executions", &[], |row| row.get(0))?.unwrap_or(0);
@@ -64,7 +61,7 @@ fn to_file(schema: &str, from: &dyn Db, path: &Path) -> Result<()> {
         "PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {schema} PRAGMA user_version = {}",
         super::FORMAT_VERSION
     ))?;
-    tables_of(schema, from, &file)?;
+    tables_of(schema, from, &file, Damage::Keep)?;
     Ok(file.execute_batch("COMMIT")?)
 }
 
@@ -88,10 +85,20 @@ fn tables(schema: &str) -> Result<Vec<(String, Vec<Param<'static>>)>> {
     Ok(tables)
 }
 
+/// What a copy does with a text that is not UTF-8.
+#[derive(Clone, Copy, PartialEq)]
+enum Damage {
+    /// SQLite stores the bytes as they are, so one damaged row does not stop a backup.
+    Keep,
+    /// PostgreSQL cannot be given such a text.
+    Refuse,
+}
+
 /// Copies what outlives the nodes. `schema` says which tables.
-fn tables_of(schema: &str, from: &dyn Db, to: &dyn Db) -> Result<()> {
+fn tables_of(schema: &str, from: &dyn Db, to: &dyn Db, damage: Damage) -> Result<()> {
     for (table, nulls) in tables(schema)?.into_iter().filter(|(name, _)| name != "nodes") {
-        let places = Vec::from_iter((1..=nulls.len()).map(|no| format!("?{no}"))).join(", ");
+        let place = |null: &Param<'_>| if let Param::Text(_) = null { "CAST(? AS TEXT)" } else { "?" };
+        let places = Vec::from_iter(nulls.iter().map(place)).join(", ");
         let insert = format!("INSERT INTO {table} VALUES ({places})");
         from.each(&format!("SELECT * FROM {table}"), &[], &mut |row| {
             let param = |(at, null): (_, &Param<'static>)| {
@@ -99,6 +106,10 @@ fn tables_of(schema: &str, from: &dyn Db, to: &dyn Db) -> Result<()> {
                     Cell::Null => *null,
                     Cell::Int(it) => Param::Int(Some(it)),
                     Cell::Text(it) => Param::Text(Some(it)),
+                    Cell::Blob(_) if damage == Damage::Refuse && matches!(null, Param::Text(_)) => {
+                        let why = format!("a row of `{table}` has a damaged `{}`", row.name(at));
+                        return Err(Fault::permanent(why));
+                    }
                     Cell::Blob(it) => Param::Blob(Some(it)),
                 })
             };
@@ -110,7 +121,7 @@ fn tables_of(schema: &str, from: &dyn Db, to: &dyn Db) -> Result<()> {
 
 /// Whether nothing has ever been stored.
 fn is_empty(db: &dyn Db) -> Result<bool> {
-    for (table, _) in tables(SCHEMA)?.into_iter().filter(|(name, _)| name != "nodes") {
+    for (table, _) in tables(&schema())?.into_iter().filter(|(name, _)| name != "nodes") {
         if db.exists(&format!("SELECT 1 FROM {table} LIMIT 1"), &[])? {
             return Ok(false);
         }

@@ -6,7 +6,8 @@ use super::{
     Cells, Db,
     births::create,
     chunks, end_of, notes, params,
-    reads::{KEY, ROW, row},
+    reads::KEY,
+    rows::{ROW, listed_row},
     writes::{ask, insert_events},
 };
 use crate::*;
@@ -28,7 +29,10 @@ pub(super) fn segment(db: &dyn Db, id: &ExecutionId, at: Sequence) -> Result<Opt
 
 pub(super) fn scan(db: &dyn Db, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
     let sql = format!("SELECT {ROW} FROM executions WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3");
-    db.all(&sql, params![after, before, limit], row)
+    let mut rows = db.all(&sql, params![after, before, limit], listed_row)?;
+    // What is left of a damaged id may sort before its bytes do. The next page must not give it again.
+    rows.retain(|row| *row.id.0 > *after);
+    Ok(rows)
 }
 
 pub(super) fn graft(db: &dyn Db, graft: &Graft) -> Result<bool> {
@@ -152,7 +156,7 @@ pub(super) fn sweep_modules(db: &dyn Db, sweep: &ModuleSweep) -> Result<Vec<Fing
         AND (SELECT 1 FROM executions WHERE module = fingerprint LIMIT 1) IS NULL
         AND NOT EXISTS (SELECT 1 FROM deployments WHERE version > ?2)";
     let mut unused: Vec<Fingerprint> =
-        db.all(sql, params![sweep.kept_before, sweep.deployment], |row| row.get(0))?;
+        db.all_sound(sql, params![sweep.kept_before, sweep.deployment], |row| row.get(0))?;
     unused.retain(|module| !sweep.deployed.contains(module));
     for module in unused.iter().filter(|_| !sweep.dry_run) {
         db.run("DELETE FROM modules WHERE fingerprint = ?1", params![module])?;
@@ -161,12 +165,17 @@ pub(super) fn sweep_modules(db: &dyn Db, sweep: &ModuleSweep) -> Result<Vec<Fing
 }
 
 pub(super) fn put_module(db: &dyn Db, fingerprint: &Fingerprint, bytes: &[u8], now: u64) -> Result<()> {
-    match db.one("SELECT kept_at FROM modules WHERE fingerprint = ?1", params![fingerprint], |row| {
-        row.get::<u64>(0)
-    })? {
+    let sql = "SELECT kept_at, bytes = ?2 FROM modules WHERE fingerprint = ?1";
+    let kept =
+        db.one(sql, params![fingerprint, bytes], |row| Ok((row.get::<i64>(0)?, row.get::<bool>(1)?)))?;
+    match kept {
         None => db.run("INSERT INTO modules VALUES (?1, ?2, ?3)", params![fingerprint, now, bytes]),
+        Some((_, false)) => {
+            let sql = "UPDATE modules SET kept_at = ?2, bytes = ?3 WHERE fingerprint = ?1";
+            db.run(sql, params![fingerprint, now, bytes])
+        }
         // To the minute, so that a command that changes nothing seldom writes.
-        Some(kept_at) if kept_at + 60_000 >= now => Ok(()),
+        Some((kept_at, true)) if kept_at.saturating_add(60_000) >= now as i64 => Ok(()),
         Some(_) => {
             db.run("UPDATE modules SET kept_at = ?2 WHERE fingerprint = ?1", params![fingerprint, now])
         }

@@ -6,7 +6,7 @@ use loom_journal::{Millis, Status};
 
 use super::{
     Bind, Db, params,
-    reads::{AFTER_ROW, ROW, row},
+    rows::{AFTER_ROW, ROW, listed_row, salvage},
 };
 use crate::*;
 
@@ -93,7 +93,9 @@ pub(super) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
             .chain(*params![since, before.0, before.1])
             .chain(rest)
             .chain([filter.limit.bind()]);
-        found.extend(db.all(&sql, &Vec::from_iter(params), |it| Ok((it.get::<i64>(AFTER_ROW)?, row(it)?)))?);
+        found.extend(
+            db.all(&sql, &Vec::from_iter(params), |it| Ok((it.get::<i64>(AFTER_ROW)?, listed_row(it)?)))?,
+        );
     }
     found.sort_by_key(|(key, row)| Reverse((row.started_at, *key)));
     found.dedup_by_key(|(key, _)| *key);
@@ -115,7 +117,7 @@ pub(super) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
         [(Status::Pending, 0), (Status::Running, 0), (Status::Suspended, 0), (Status::Failed, failed_since)]
     {
         groups.extend(db.all(&sql, params![status.name(), since], |it| {
-            Ok(Group { oldest: row(it)?, count: it.get(AFTER_ROW)? })
+            Ok(Group { oldest: salvage(it).0, count: it.get(AFTER_ROW)? })
         })?);
     }
     Ok(groups)
@@ -147,6 +149,7 @@ mod tests {
             INSERT INTO questions SELECT key, 0, 0, 'q', iif(key <= 10, 'y', 'g'), NULL, NULL, '', NULL, NULL, NULL, NULL, key
                 FROM executions";
         db.execute_batch(seed).unwrap();
+        db.execute_batch(&crate::sql::changes_since(1)).unwrap();
         let thousands = Arc::new(AtomicUsize::new(0));
         let counter = thousands.clone();
         db.progress_handler(1000, Some(move || counter.fetch_add(1, Relaxed) == usize::MAX)).unwrap();
@@ -177,10 +180,11 @@ mod tests {
             assert!(thousands.swap(0, Relaxed) < 5, "{filter:?}");
         }
         let (nodes, node) = (Nodes::Leased(1), Claimant { id: NodeId(1), labels: None });
-        let due = sweeps::due(&db, &nodes, &node, None, 1_000_000_012, &Room::each(5)).unwrap();
+        let due = sweeps::due(&db, &nodes, &node, None, 1_000_000_012, &Room::each(5)).unwrap().due;
         assert_eq!(due.claimable.len(), 5 + 2);
-        let due =
-            sweeps::due(&db, &nodes, &node, Some(&"e99999".into()), 2_000_000_000, &Room::each(5)).unwrap();
+        let due = sweeps::due(&db, &nodes, &node, Some(&"e99999".into()), 2_000_000_000, &Room::each(5))
+            .unwrap()
+            .due;
         assert_eq!((due.claimable.len(), due.earliest), (1, Some(1_000_099_999)));
         assert!(thousands.load(Relaxed) < 5);
     }

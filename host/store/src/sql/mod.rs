@@ -8,12 +8,15 @@ mod backend;
 mod births;
 mod chunks;
 mod copy;
+mod damage;
+mod formats;
 pub(crate) mod keys;
 mod lifecycle;
 mod lists;
 mod nodes;
 mod notes;
 mod reads;
+mod rows;
 mod store;
 mod subjects;
 mod sweeps;
@@ -24,14 +27,12 @@ mod writes;
 use std::sync::Arc;
 
 pub use backend::SqlStore;
+pub(crate) use formats::{FORMAT_VERSION, changes_since};
 use loom_journal::{ExecutionId, Millis};
 pub(crate) use values::{Bind, Cell, Cells, Param};
 pub(crate) use writes::Together;
 
 use crate::{PAGE_BYTES, Result};
-
-pub(crate) const SCHEMA: &str = include_str!("schema.sql");
-pub(crate) const FORMAT_VERSION: i64 = loom_journal::FORMAT_VERSION as i64;
 
 /// An open transaction.
 pub(crate) trait Db {
@@ -97,7 +98,7 @@ impl Lock {
 }
 
 impl dyn Db + '_ {
-    fn one<T>(
+    pub(crate) fn one<T>(
         &self,
         sql: &str,
         params: &[Param<'_>],
@@ -120,7 +121,7 @@ impl dyn Db + '_ {
         Ok(rows)
     }
 
-    fn exists(&self, sql: &str, params: &[Param<'_>]) -> Result<bool> {
+    pub(crate) fn exists(&self, sql: &str, params: &[Param<'_>]) -> Result<bool> {
         Ok(self.one(sql, params, |_| Ok(()))?.is_some())
     }
 
@@ -131,6 +132,17 @@ impl dyn Db + '_ {
         read: impl FnMut(&dyn Cells) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.page(sql, params, read, |_| 0)
+    }
+
+    /// Like [`all`](Self::all), but it leaves out each row that `read` finds damaged.
+    fn all_sound<T>(
+        &self,
+        sql: &str,
+        params: &[Param<'_>],
+        mut read: impl FnMut(&dyn Cells) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.all(sql, params, |row| Ok(read(row).ok()))?;
+        Ok(rows.into_iter().flatten().collect())
     }
 
     fn page<T>(

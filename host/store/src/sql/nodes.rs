@@ -7,7 +7,7 @@
 
 use loom_journal::Millis;
 
-use super::{Db, params};
+use super::{Db, FORMAT_VERSION, params};
 use crate::{NodeId, Renewal, Result, sqlite::Locks};
 
 pub(super) enum Nodes {
@@ -34,8 +34,9 @@ impl Nodes {
 }
 
 pub(super) fn join(db: &dyn Db, node: NodeId, lease: u64) -> Result<()> {
-    let sql = "INSERT INTO nodes VALUES (?1, ?2, ?3, NULL, ?4, coalesce(/*pg current_setting('application_name'), */ NULL, NULL))";
-    db.run(sql, params![node, lease, db.now()? + lease, u64::from(std::process::id())])
+    let sql = "INSERT INTO nodes (id, lease, expires_at, pid, client, format)
+        VALUES (?1, ?2, ?3, ?4, coalesce(/*pg current_setting('application_name'), */ NULL, NULL), ?5)";
+    db.run(sql, params![node, lease, db.now()? + lease, u64::from(std::process::id()), FORMAT_VERSION])
 }
 
 pub(super) fn renew(db: &dyn Db, node: NodeId) -> Result<Option<Renewal>> {
@@ -53,14 +54,14 @@ pub(super) fn renew(db: &dyn Db, node: NodeId) -> Result<Option<Renewal>> {
     db.run(sql, params![now])?;
     let sql = "DELETE FROM nodes WHERE id IN (
         SELECT id FROM nodes WHERE expires_at <= ?1 AND suspected_at + lease / 3 <= ?1 /*pg FOR UPDATE SKIP LOCKED */) RETURNING client";
-    let expelled: Vec<Option<String>> = db.all(sql, params![now], |row| row.get(0))?;
+    let expelled: Vec<Option<String>> = db.all(sql, params![now], |row| row.document(0))?;
     // One that stalled half way through sending a commit would hold its locks for good.
     let sql = "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
         WHERE application_name = ?1 AND usename = current_user AND xact_start < now() - interval '500 ms'";
     expelled.iter().flatten().try_for_each(|client| db.run(sql, params![client]))?;
     let has_expelled = !expelled.is_empty();
     let others: Vec<Millis> =
-        db.all("SELECT expires_at FROM nodes WHERE id <> ?1", params![node], |row| row.get(0))?;
+        db.all_sound("SELECT expires_at FROM nodes WHERE id <> ?1", params![node], |row| row.get(0))?;
     Ok(Some(Renewal {
         now,
         others: others.len() as u64,

@@ -1,14 +1,13 @@
 //! Queries.
 
-use loom_journal::{Digest, ExecutionId, Link, Proof, Record, Sequence, Status, Usage, payload::Reason};
+use loom_journal::{Digest, ExecutionId, Proof, Record, Sequence, Status, Usage};
 
-use super::{Cells, Db, end_of, params};
+use super::{
+    Cells, Db, end_of, params,
+    rows::{ROW, row},
+};
 use crate::*;
 
-pub(super) const ROW: &str = "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
-    compacted, forked_from, forked_at, imported, legal_hold, link, subject, family_key, shredded, kept_types, label";
-/// How many columns that is.
-pub(super) const AFTER_ROW: usize = 23;
 const QUESTION: &str =
     "frame, kind, questions.id, name, deadline, schema, digest, alias, questions.step, questions.code";
 /// The key of the execution whose id is `?1`.
@@ -27,38 +26,6 @@ pub(super) struct Head {
     pub(super) subject: Option<String>,
 }
 
-fn status(row: &dyn Cells, column: usize) -> Result<Status> {
-    Status::named(&row.get::<String>(column)?).ok_or_else(|| Fault("a row has an unknown status".into()))
-}
-
-pub(super) fn row(row: &dyn Cells) -> Result<Row> {
-    Ok(Row {
-        id: row.get(0)?,
-        flow: row.get(1)?,
-        module: row.get(8)?,
-        listing: Listing {
-            status: status(row, 2)?,
-            waiting_on: row.get(3)?,
-            wake_at: row.get(4)?,
-            reason: row.get::<Option<String>>(9)?.as_deref().and_then(Reason::named),
-            code: row.get(10)?,
-            step: row.get(11)?,
-        },
-        tip: row.get(5)?,
-        started_at: row.get(6)?,
-        updated_at: row.get(7)?,
-        compacted: row.get(12)?,
-        forked_from: row.get::<Option<_>>(13)?.zip(row.get(14)?),
-        is_imported: row.get(15)?,
-        hold: row.get(16)?,
-        link: Link(row.get::<Vec<u8>>(17)?.try_into().unwrap_or_default()),
-        seal: row.get::<Option<_>>(18)?.zip(row.get(19)?).map(|(subject, key)| Seal { subject, key }),
-        label: row.get(22)?,
-        is_shredded: row.get(20)?,
-        kept_types: row.get::<Option<String>>(21)?.unwrap_or_default().lines().map(Into::into).collect(),
-    })
-}
-
 pub(super) fn find(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
     db.one(&format!("SELECT {ROW} FROM executions WHERE id = ?1"), params![id], row)
 }
@@ -71,7 +38,7 @@ pub(super) fn head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Head>> {
     let sql =
         format!("SELECT id, key, chain, status, mail, imported, subject FROM executions WHERE key = {HEAD}");
     db.one(&sql, params![id], |row| {
-        let (id, key, chain, status) = (row.get(0)?, row.get(1)?, row.get(2)?, status(row, 3)?);
+        let (id, key, chain, status) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
         Ok(Head { id, key, chain, status, mail: row.get(4)?, is_imported: row.get(5)?, subject: row.get(6)? })
     })
 }
@@ -109,7 +76,9 @@ pub(super) fn events(db: &dyn Db, id: &ExecutionId, from: Sequence, limit: usize
 
 pub(super) fn mail(db: &dyn Db, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
     let Some(head) = head(db, id)? else { return Ok(Mail::default()) };
-    let notice = |row: &dyn Cells| Ok(Notice { no: row.get(0)?, at: row.get(1)?, body: row.get(2)? });
+    let notice = |row: &dyn Cells| {
+        Ok(Notice { no: row.get(0)?, at: row.get(1)?, body: row.document(2)?.unwrap_or_default() })
+    };
     let notices_sql = "SELECT no, at, body FROM mail INDEXED BY mail_by_topic
         WHERE chain = ?1 AND topic IS NULL AND no > ?2 ORDER BY no";
     // The concatenation keeps a planner off the topic index, where it would walk the whole backlog.
@@ -174,14 +143,15 @@ fn read_question(row: &dyn Cells) -> Result<Question> {
 
 pub(super) fn deployment(db: &dyn Db, (from, to): (u64, u64)) -> Result<Option<Deployment>> {
     let sql = "SELECT version, catalog FROM deployments WHERE version BETWEEN ?1 AND ?2 ORDER BY version DESC LIMIT 1";
-    db.one(sql, params![from, to], |row| Ok(Deployment { version: row.get(0)?, catalog: row.get(1)? }))
+    db.one(sql, params![from, to], |row| {
+        Ok(Deployment { version: row.get(0)?, catalog: row.document(1)?.unwrap_or_default() })
+    })
 }
 
 pub(super) fn keys(db: &dyn Db, prefix: &str) -> Result<Vec<(String, Keyed)>> {
     let sql = "SELECT key, revision, value FROM keyed WHERE key >= ?1 AND key < ?2 AND value IS NOT NULL ORDER BY key";
-    db.all(sql, params![prefix, end_of(prefix)], |row| {
-        Ok((row.get(0)?, Keyed { revision: row.get(1)?, value: row.get(2)? }))
-    })
+    let entry = |row: &dyn Cells| Ok((row.get(0)?, Keyed { revision: row.get(1)?, value: row.document(2)? }));
+    db.all_sound(sql, params![prefix, end_of(prefix)], entry)
 }
 
 pub(super) fn spent(db: &dyn Db, account: &str) -> Result<Usage> {
@@ -194,6 +164,6 @@ pub(super) fn spent(db: &dyn Db, account: &str) -> Result<Usage> {
 pub(super) fn keyed(db: &dyn Db, key: &str) -> Result<Keyed> {
     let sql = "SELECT revision, value FROM keyed WHERE key = ?1";
     Ok(db
-        .one(sql, params![key], |row| Ok(Keyed { revision: row.get(0)?, value: row.get(1)? }))?
+        .one(sql, params![key], |row| Ok(Keyed { revision: row.get(0)?, value: row.document(1)? }))?
         .unwrap_or_default())
 }

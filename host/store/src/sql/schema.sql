@@ -1,4 +1,4 @@
--- Format version 1.
+-- Format version 1, which is released and never changes. Later changes are in format-2.sql.
 
 CREATE TABLE executions (
     key        INTEGER PRIMARY KEY,

@@ -9,7 +9,7 @@ use tokio::sync::broadcast;
 use super::{
     Db, Lock, SqlStore,
     backend::Backend,
-    chunks, keys, lifecycle, lists,
+    chunks, damage, keys, lifecycle, lists,
     nodes::{self, Nodes},
     notes, params, reads, subjects, sweeps, turns, writes,
 };
@@ -17,6 +17,19 @@ use crate::{postgres::Lane, *};
 
 /// Reading this many takes less time than handing the work to another thread.
 const FEW_EVENTS: usize = 32;
+/// The key that a probe writes and removes.
+const PROBE: &str = "#probe";
+
+impl SqlStore {
+    /// Sets aside the damaged rows that are due by `time`. A fault here must not fail the call that
+    /// came upon them. They then stay where they are, and [`Store::faulty`] still names them.
+    async fn set_damaged_aside(&self, time: Millis) {
+        let rows = self.read(move |db| damage::due_and_damaged(db, time)).await.unwrap_or_default();
+        if !rows.is_empty() {
+            let _ = self.write(everything, move |db| damage::set_all_aside(db, &rows)).await;
+        }
+    }
+}
 
 #[async_trait]
 impl Store for SqlStore {
@@ -70,7 +83,15 @@ impl Store for SqlStore {
     }
 
     async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
-        self.write_together(commit).await
+        let appended = self.write_together(commit.clone()).await?;
+        // If the row's id was damaged while it had an owner, no sweep would ever come upon it.
+        if appended == Appended::Fenced
+            && commit.birth.is_none()
+            && matches!(self.find(&commit.id).await, Ok(None))
+        {
+            self.set_damaged_aside(Millis::MAX).await;
+        }
+        Ok(appended)
     }
 
     async fn post(&self, post: Arc<Post>) -> Result<Posted> {
@@ -86,7 +107,40 @@ impl Store for SqlStore {
         room: &Room,
     ) -> Result<Due> {
         let (node, root, nodes, room) = (node.clone(), root.cloned(), self.nodes.clone(), room.clone());
-        self.read(move |db| sweeps::due(db, &nodes, &node, root.as_ref(), now, &room)).await
+        let swept = self.read(move |db| sweeps::due(db, &nodes, &node, root.as_ref(), now, &room)).await?;
+        if swept.has_met_damage {
+            self.set_damaged_aside(now).await;
+        }
+        Ok(swept.due)
+    }
+
+    async fn set_aside(&self, id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> Result<()> {
+        let moved = id.clone();
+        let why = why.to_owned();
+        let nodes = self.nodes.clone();
+        self.write(
+            || vec![Lock::family(id)],
+            move |db| damage::set_aside(db, &nodes, &moved, node, now, &why),
+        )
+        .await
+    }
+
+    async fn faulty(&self, limit: usize) -> Result<Vec<Row>> {
+        self.read(move |db| damage::faulty(db, limit)).await
+    }
+
+    async fn probe(&self, bytes: usize) -> Result<()> {
+        if let Backend::Sqlite(database, _) = &self.backend {
+            database.check_space()?;
+        }
+        // The text is random, as PostgreSQL would compress any other.
+        let filler: String =
+            rand::random_iter().take(bytes).map(|byte: u8| char::from(b'0' + byte % 64)).collect();
+        let write = move |db: &dyn Db| {
+            db.run("INSERT INTO keyed (key, revision, value) VALUES (?1, 0, ?2)", params![PROBE, filler])?;
+            db.run("DELETE FROM keyed WHERE key = ?1", params![PROBE])
+        };
+        self.write(|| vec![Lock::Named("key", PROBE.into())], write).await
     }
 
     async fn owned(&self, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {

@@ -20,7 +20,7 @@ pub(super) fn find(db: &dyn Db, tag: Option<&str>) -> Result<Vec<Subject>> {
 }
 
 pub(super) fn unerased(db: &dyn Db) -> Result<Vec<Subject>> {
-    db.all("SELECT id, tag, stage FROM subjects WHERE stage < 2", &[], subject)
+    db.all_sound("SELECT id, tag, stage FROM subjects WHERE stage < 2", &[], subject)
 }
 
 pub(super) fn put(db: &dyn Db, Subject { id, tag, stage }: &Subject) -> Result<()> {
@@ -41,7 +41,7 @@ pub(super) fn is_open(db: &dyn Db, id: Option<&str>) -> Result<bool> {
 
 pub(super) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result<bool> {
     let sql = "UPDATE executions SET shredded = 1, tip = ?2, link = ?3, fence = fence + 1, owner = NULL,
-            wake_at = NULL, held = NULL, waiting_on = NULL, reason = NULL,
+            wake_at = NULL, held = NULL, waiting_on = NULL, reason = NULL, fault = NULL,
             status = CASE WHEN status IN ('pending', 'running', 'suspended') THEN 'cancelled' ELSE status END
         WHERE id = ?1 AND tip + 1 = ?2 AND shredded = 0 RETURNING key";
     let key =

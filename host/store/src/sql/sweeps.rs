@@ -1,9 +1,18 @@
 //! Finding what is due.
 
+use std::sync::Arc;
+
 use loom_journal::{ExecutionId, Millis};
 
-use super::{Db, listed, nodes::Nodes, params};
+use super::{Db, Param, listed, nodes::Nodes, params};
 use crate::*;
+
+/// What a sweep has found.
+pub(super) struct Swept {
+    pub(super) due: Due,
+    /// True if it passed over a row whose id or tenant is damaged.
+    pub(super) has_met_damage: bool,
+}
 
 pub(super) fn due(
     db: &dyn Db,
@@ -12,7 +21,7 @@ pub(super) fn due(
     root: Option<&ExecutionId>,
     now: Millis,
     room: &Room,
-) -> Result<Due> {
+) -> Result<Swept> {
     let (index, family) = if root.is_some() { ("root", "root = ?1") } else { ("tenant", "?1 IS NULL") };
     let wake_from = |from: Millis| {
         let sql = format!(
@@ -22,8 +31,13 @@ pub(super) fn due(
     };
     let earliest: Option<Millis> = wake_from(READY)?;
     if earliest.is_none_or(|time| time > now) {
-        return Ok(Due { earliest, upcoming: earliest, ..Due::default() });
+        let due = Due { earliest, upcoming: earliest, ..Due::default() };
+        return Ok(Swept { due, has_met_damage: false });
     }
+    let mut has_met_damage = false;
+    let mut names = |sql: &str, params: &[Param<'_>]| {
+        db.all_sound(sql, params, |row| row.get::<Arc<str>>(0).inspect_err(|_| has_met_damage = true))
+    };
 
     // Tenant by tenant, so that one's backlog hides no other's work.
     let tenants = "WITH RECURSIVE tenants (name) AS (
@@ -39,26 +53,20 @@ pub(super) fn due(
     );
     let (mut claimable, labels, alive) = (Vec::new(), node.labels.as_deref().map(listed), nodes.alive(db)?);
     let tenants = match root {
-        Some(root) => vec![root.tenant().unwrap_or_default().to_owned()],
-        None => db.all(tenants, params![now], |row| row.get(0))?,
+        Some(root) => vec![root.tenant().unwrap_or_default().into()],
+        None => names(tenants, params![now])?,
     };
     for name in tenants {
-        claimable.extend(db.all(
-            &unowned,
-            params![root, name, now, alive, labels, room.of(&name)],
-            |row| row.get::<ExecutionId>(0),
-        )?);
+        let ids = names(&unowned, params![root, name, now, alive, labels, room.of(&name)])?;
+        claimable.extend(ids.into_iter().map(ExecutionId));
     }
     let mailed = "SELECT id FROM executions INDEXED BY executions_due WHERE wake_at = 0 AND owner = ?1 AND mail > mail_seen";
-    Ok(Due {
-        claimable,
-        mailed: db.all(mailed, params![node.id], |row| row.get(0))?,
-        earliest,
-        upcoming: wake_from(now + 1)?,
-    })
+    let mailed = names(mailed, params![node.id])?.into_iter().map(ExecutionId).collect();
+    let due = Due { claimable, mailed, earliest, upcoming: wake_from(now + 1)? };
+    Ok(Swept { due, has_met_damage })
 }
 
 pub(super) fn owned(db: &dyn Db, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {
     let sql = "SELECT id FROM executions INDEXED BY executions_due WHERE wake_at <= ?2 AND owner = ?1";
-    db.all(sql, params![node, now], |row| row.get(0))
+    db.all_sound(sql, params![node, now], |row| row.get(0))
 }

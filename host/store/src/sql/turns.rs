@@ -14,9 +14,9 @@ pub(super) fn take(db: &dyn Db, nodes: &Nodes, request: &TurnRequest) -> Result<
     let no: i64 = db.one(sql, params![tool], |row| row.get(0))?.unwrap_or(1);
     let (count, per) = rate.unwrap_or((1, 0));
     let oldest = no - i64::from(count);
-    let began = db.one("SELECT at FROM turns WHERE tool = ?1 AND no = ?2", params![tool, oldest], |row| {
-        row.get::<Millis>(0)
-    })?;
+    // A damaged turn is not counted, or it would hold up every attempt at its tool.
+    let sql = "SELECT at FROM turns WHERE tool = ?1 AND no = ?2";
+    let began = db.all_sound(sql, params![tool, oldest], |row| row.get::<Millis>(0))?.pop();
     if let Some(until) = began.filter(|_| rate.is_some()).map(|at| at + per).filter(|until| until > now) {
         return Ok(Turned::TooSoon(until));
     }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use loom_journal::{ExecutionId, Fingerprint, FrameNo, Sequence};
+use loom_journal::{ExecutionId, Fingerprint, FrameNo, Sequence, Status};
 
 use crate::{Fault, Fence, MailNo, NodeId, Result};
 
@@ -25,11 +25,21 @@ pub(crate) enum Cell<'a> {
 /// A row of an answer.
 pub(crate) trait Cells {
     fn cell(&self, at: usize) -> Result<Cell<'_>>;
+
+    /// The name of a column, for an error.
+    fn name(&self, at: usize) -> &str;
 }
 
 impl dyn Cells + '_ {
     pub(crate) fn get<T: FromCell>(&self, at: usize) -> Result<T> {
-        T::from_cell(self.cell(at)?).ok_or_else(|| Fault(format!("column {at} of a row has the wrong type")))
+        let damaged = || Fault::permanent(format!("a row's `{}` is damaged", self.name(at)));
+        T::from_cell(self.cell(at)?).ok_or_else(damaged)
+    }
+
+    /// Text that its reader parses, and so checks. Bytes that are not text read as the empty text, which
+    /// is not JSON. The reader can then name the damaged row, or replace it.
+    pub(crate) fn document(&self, at: usize) -> Result<Option<String>> {
+        Ok(Option::from_cell(self.cell(at)?).unwrap_or(Some(String::new())))
     }
 }
 
@@ -80,6 +90,7 @@ reads!(Int: i64 => |it| it, u64 => |it| it.try_into().ok()?, bool => |it| it != 
     MailNo => |it| MailNo(it.try_into().ok()?));
 reads!(Text: String => |it| it.into(), Arc<str> => |it| it.into(), ExecutionId => |it| it.into(),
     Fingerprint => |it| Fingerprint(it.into()));
+reads!(Text: Status => |it| Status::named(it)?);
 reads!(Blob: Vec<u8> => |it| it.into());
 
 impl<T: Bind + ?Sized> Bind for &T {

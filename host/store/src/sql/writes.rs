@@ -10,7 +10,8 @@ use super::{
     chunks, listed,
     nodes::Nodes,
     notes, params,
-    reads::{AFTER_ROW, ROW, head, keyed, row, spent},
+    reads::{head, keyed, spent},
+    rows::{AFTER_ROW, ROW, row},
     subjects::is_open,
 };
 use crate::*;
@@ -29,7 +30,7 @@ pub(super) struct Owned {
 }
 
 /// A write of which a group, if no two name the same [`Lock`], takes hardly more statements than one.
-pub(crate) trait Together: Sized + Send + 'static {
+pub(crate) trait Together: Clone + Send + 'static {
     type Output: Send + 'static;
 
     fn locks(&self) -> Vec<Lock>;
@@ -153,7 +154,10 @@ pub(super) fn claim(
     if other.map_or(Ok(false), |owner| nodes.is_alive(db, owner))? {
         return Ok(None);
     }
-    db.run("UPDATE executions SET owner = ?2, fence = ?3 WHERE id = ?1", params![id, node.id, claim.fence])?;
+    db.run(
+        "UPDATE executions SET owner = ?2, fence = ?3, fault = NULL WHERE id = ?1",
+        params![id, node.id, claim.fence],
+    )?;
     Ok(Some(claim))
 }
 
@@ -167,7 +171,7 @@ fn append(db: &dyn Db, commit: &Commit, row: Option<Owned>) -> Result<Appended> 
         }
         insert_events(db, row.key, &commit.events)?;
         chunks::add(db, row.key, &commit.chunks)?;
-        commit.changes.iter().try_for_each(|change| apply(db, &row, change))?;
+        commit.changes.iter().try_for_each(|change| apply(db, &commit.id, &row, change))?;
         if !row.is_final {
             update_row(db, commit, &row, tip)?;
         }
@@ -214,7 +218,7 @@ fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
     })
 }
 
-fn apply(db: &dyn Db, row: &Owned, change: &Change) -> Result<()> {
+fn apply(db: &dyn Db, id: &ExecutionId, row: &Owned, change: &Change) -> Result<()> {
     match change {
         Change::Ask(question) => ask(db, row.key, question),
         Change::Close(frame) => {
@@ -237,7 +241,13 @@ fn apply(db: &dyn Db, row: &Owned, change: &Change) -> Result<()> {
         Change::Pin(module) => {
             db.run("UPDATE executions SET module = ?2 WHERE key = ?1", params![row.key, module])
         }
-        Change::Post(mail) => post(db, mail, false).map(drop),
+        Change::Post(mail) => match post(db, mail, false)? {
+            // No parent is deleted without its children, so its id is damaged. It must not miss this mail.
+            Posted::Missing if id.0.starts_with(&format!("{}/", mail.to)) => {
+                Err(Fault::permanent(format!("the row of its parent {} is missing or damaged", mail.to)))
+            }
+            _ => Ok(()),
+        },
         Change::Spawn(new) | Change::Continue(new) if new.is_taken(db)? => Ok(()),
         Change::Spawn(child) => create(db, child, row.owner, None, &child.first).map(drop),
         Change::Continue(successor) => {

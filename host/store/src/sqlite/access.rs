@@ -1,7 +1,7 @@
 //! A SQLite connection as a [`Db`].
 
 use loom_journal::Millis;
-use rusqlite::{Connection, Row, Statement, types::ValueRef};
+use rusqlite::{Connection, ErrorCode, Row, Statement, types::ValueRef};
 
 use crate::{
     Fault, Result,
@@ -10,7 +10,26 @@ use crate::{
 
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
-        Self(error.to_string())
+        use ErrorCode::*;
+        match error.sqlite_error_code() {
+            // These tell of the machine or of other processes, and not of one statement's data.
+            Some(
+                DatabaseBusy
+                | DatabaseLocked
+                | FileLockingProtocolFailed
+                | SchemaChanged
+                | OperationInterrupted
+                | OperationAborted
+                | OutOfMemory
+                | DiskFull
+                | SystemIoFailure
+                | NoLargeFileSupport
+                | CannotOpen
+                | ReadOnly
+                | PermissionDenied,
+            ) => Self::passing(error),
+            _ => Self::permanent(error),
+        }
     }
 }
 
@@ -34,6 +53,10 @@ impl Cells for Row<'_> {
             ValueRef::Text(it) => str::from_utf8(it).map_or(Cell::Blob(it), Cell::Text),
             ValueRef::Blob(it) => Cell::Blob(it),
         })
+    }
+
+    fn name(&self, at: usize) -> &str {
+        self.as_ref().column_name(at).unwrap_or_default()
     }
 }
 

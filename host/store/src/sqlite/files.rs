@@ -8,13 +8,13 @@ use std::{
 
 use rusqlite::Connection;
 
-use super::{FILE, Locks, connect, keys, prepare};
+use super::{FILE, Locks, connect, keys, open_current};
 use crate::{OpenError, Result};
 
 /// A folder that has this file does not open.
 pub(super) const RETIRED: &str = "copied";
 
-pub(crate) fn copy(db: &Connection, target: &Path) -> std::result::Result<(), OpenError> {
+pub(crate) fn copy(db: &Connection, target: &Path) -> Result<()> {
     // Absolute, so that it cannot be taken for a URI.
     db.execute("VACUUM INTO ?1", [std::path::absolute(target)?.to_string_lossy()])?;
     Ok(File::open(target)?.sync_all()?)
@@ -91,8 +91,7 @@ impl Handover {
         if !Locks::Files(folder.join("nodes")).alive()?.is_empty() {
             return Err(OpenError::Refused("another process is using the data folder; stop it first"));
         }
-        let db = connect(&folder.join(FILE))?;
-        prepare(&db)?;
+        let db = open_current(&folder.join(FILE))?;
         let keys =
             Some(folder.join(keys::FILE)).filter(|path| path.exists()).map(Connection::open).transpose()?;
         let is_plain =

@@ -45,7 +45,7 @@ impl Keys {
         };
         let open =
             move || if writes || path.try_exists()? { work(&connect(&path)?) } else { Ok(T::default()) };
-        tokio::task::spawn_blocking(open).await.map_err(|error| Fault(error.to_string()))?
+        tokio::task::spawn_blocking(open).await.map_err(Fault::passing)?
     }
 }
 

@@ -4,6 +4,7 @@
 mod access;
 mod changes;
 mod files;
+mod formats;
 mod groups;
 mod keys;
 mod locks;
@@ -19,6 +20,7 @@ use std::{
 
 use changes::Changes;
 pub(crate) use files::{Handover, copy, publish, stage};
+use formats::open_current;
 pub(crate) use keys::Keys;
 pub(crate) use locks::Locks;
 use loom_journal::Millis;
@@ -27,10 +29,7 @@ use rusqlite::{Connection, config::DbConfig, functions::FunctionFlags};
 use tokio::sync::Semaphore;
 use writer::{Writer, begin, complete, impatiently, wait_for_lock};
 
-use crate::{
-    Fault, Mark, OpenError, Result,
-    sql::{Db, FORMAT_VERSION, SCHEMA},
-};
+use crate::{Fault, Mark, OpenError, Result, sql::Db};
 
 pub(crate) const FILE: &str = "loom.db";
 const MAX_READERS: usize = 4;
@@ -38,6 +37,8 @@ const MAX_READERS: usize = 4;
 const LARGE_WAL: u64 = 16 << 20;
 /// Not sooner, as a commit that makes the WAL longer takes nearly twice the time.
 const IDLE: Duration = Duration::from_secs(5);
+/// With less room than this a disk counts as full, although a small commit may still fit into the WAL.
+const LEAST_ROOM: u64 = 1 << 20;
 
 pub(crate) enum Database {
     /// The writer closes last, and so folds the WAL back into the database file.
@@ -68,8 +69,7 @@ impl Database {
             ));
         }
         let path = folder.join(FILE);
-        let connection = connect(&path)?;
-        prepare(&connection)?;
+        let connection = open_current(&path)?;
         let readers = Readers { path, idle: Mutex::default(), room: Semaphore::new(MAX_READERS) };
         Ok(Self::Disk { readers: Arc::new(readers), writer: Writer::start(connection)? })
     }
@@ -77,8 +77,7 @@ impl Database {
     pub(crate) fn in_memory(
         now: impl Fn() -> Millis + Send + 'static,
     ) -> std::result::Result<Self, OpenError> {
-        let connection = connect(Path::new(":memory:"))?;
-        prepare(&connection)?;
+        let connection = open_current(Path::new(":memory:"))?;
         connection.create_scalar_function("now", 0, FunctionFlags::SQLITE_UTF8, move |_| Ok(now()))?;
         Ok(Self::Memory(Mutex::new(connection)))
     }
@@ -86,7 +85,7 @@ impl Database {
     /// Runs `work` in a transaction, and answers once that is on disk.
     pub(crate) async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         match self {
             Self::Memory(connection) => transaction(&connection.lock(), work),
@@ -128,7 +127,7 @@ impl Database {
             readers.idle.lock().push(connection);
             result
         };
-        tokio::task::spawn_blocking(read).await.map_err(|error| Fault(error.to_string()))?
+        tokio::task::spawn_blocking(read).await.map_err(Fault::passing)?
     }
 }
 
@@ -137,19 +136,22 @@ impl Database {
         if let Self::Disk { readers, .. } = self { Some(readers.path.clone()) } else { None }
     }
 
+    pub(crate) fn check_space(&self) -> Result<()> {
+        self.path().map_or(Ok(()), |path| check_space(&path))
+    }
+
     /// Runs `work` on a connection of its own, outside any transaction.
     async fn apart(
         path: PathBuf,
         work: impl FnOnce(&Connection) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        tokio::task::spawn_blocking(move || work(&connect(&path)?))
-            .await
-            .map_err(|error| Fault(error.to_string()))?
+        tokio::task::spawn_blocking(move || work(&connect(&path)?)).await.map_err(Fault::passing)?
     }
 
     pub(crate) async fn copy_to(&self, target: &Path) -> Result<()> {
-        let (path, target) = (self.path().ok_or(Fault("it holds nothing yet".into()))?, target.to_owned());
-        Self::apart(path, move |db| copy(db, &target).map_err(|error| Fault(error.to_string()))).await
+        let (path, target) =
+            (self.path().ok_or(Fault::permanent("it holds nothing yet"))?, target.to_owned());
+        Self::apart(path, move |db| copy(db, &target)).await
     }
 
     /// Gives free pages back to the file system, and says how many bytes.
@@ -201,24 +203,15 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-fn prepare(connection: &Connection) -> std::result::Result<(), OpenError> {
-    let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version > FORMAT_VERSION {
-        return Err(OpenError::Newer(version));
+/// Fails if the file system that holds `path` says that it is full.
+pub(crate) fn check_space(path: &Path) -> Result<()> {
+    match rustix::fs::statvfs(path) {
+        // Some network file systems give no sizes at all.
+        Ok(disk) if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM => {
+            Err(Fault::passing("the disk is full"))
+        }
+        _ => Ok(()),
     }
-    if version == 0 {
-        // It can be chosen only before the first page is written.
-        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
-    }
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA journal_size_limit = 67108864;",
-    )?;
-    if version == 0 {
-        connection
-            .execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"))?;
-    }
-    Ok(())
 }
 
 pub(crate) fn transaction<T>(db: &Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

@@ -20,7 +20,7 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::{Changes, groups::groups};
-use crate::{Fault, Result};
+use crate::{Fault, Result, group::write_group};
 
 /// Past this, one transaction would hold the write lock too long for other processes.
 const MAX_GROUP: usize = 512;
@@ -31,7 +31,7 @@ const QUICK: Duration = Duration::from_millis(2);
 const CALM: std::ops::Range<u32> = 2..64;
 
 type Value = Box<dyn Any + Send>;
-type Work = Box<dyn FnOnce(&Connection) -> Result<Value> + Send>;
+type Work = Box<dyn Fn(&Connection) -> Result<Value> + Send>;
 type Job = (Work, oneshot::Sender<Result<Value>>);
 
 thread_local! {
@@ -104,7 +104,7 @@ impl Writer {
 
     pub(super) async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let is_calm = |desk: &parking_lot::MutexGuard<'_, Desk>| {
             CALM.contains(&desk.calm) && self.shared.queued.load(Relaxed) == 0
@@ -117,10 +117,10 @@ impl Writer {
                 return result;
             }
         }
-        let ((reply, answer), stopped) = (oneshot::channel(), || Fault("its writer has stopped".into()));
+        let ((reply, answer), stopped) = (oneshot::channel(), || Fault::passing("its writer has stopped"));
         self.shared.queued.fetch_add(1, Relaxed);
         let jobs = &self.thread.as_ref().expect("taken only on drop").0;
-        jobs.send((Box::new(|db| Ok(Box::new(work(db)?))), reply)).map_err(|_| stopped())?;
+        jobs.send((Box::new(move |db| Ok(Box::new(work(db)?))), reply)).map_err(|_| stopped())?;
         Ok(*answer.await.map_err(|_| stopped())??.downcast().expect("the job's own value"))
     }
 }
@@ -137,22 +137,23 @@ impl Drop for Writer {
 impl Shared {
     fn serve(&self, queue: &mpsc::Receiver<Job>) {
         for group in groups(queue, MAX_GROUP) {
-            let (mut desk, began) = (self.desk.lock(), Instant::now());
             let (works, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-            let run = |db: &Connection| works.into_iter().map(|work| work(db)).collect::<Result<Vec<_>>>();
-            let result = begin(&desk.connection, "BEGIN IMMEDIATE")
-                .and_then(|()| desk.commit(began, replies.len(), run));
-            drop(desk);
+            let results = write_group(&works, |works| self.commit(works));
             self.changes.note_commit();
             self.queued.fetch_sub(replies.len(), Relaxed);
-            // A caller that has gone needs no reply.
-            match result {
-                Ok(values) => {
-                    replies.into_iter().zip(values).for_each(|(reply, it)| drop(reply.send(Ok(it))))
-                }
-                Err(fault) => replies.into_iter().for_each(|reply| drop(reply.send(Err(fault.clone())))),
+            for (reply, result) in replies.into_iter().zip(results) {
+                // A caller that has gone needs no reply.
+                let _ = reply.send(result);
             }
         }
+    }
+
+    /// Runs `works` in one transaction.
+    fn commit(&self, works: &[Work]) -> Result<Vec<Value>> {
+        let mut desk = self.desk.lock();
+        let began = Instant::now();
+        begin(&desk.connection, "BEGIN IMMEDIATE")?;
+        desk.commit(began, works.len(), |db| works.iter().map(|work| work(db)).collect())
     }
 }
 

@@ -15,8 +15,8 @@ async fn nodes_that_start_together_make_one_schema_and_a_newer_one_is_refused() 
     let creations = stores.iter().map(|store| store.create(new("a").into()));
     let created = futures_util::future::join_all(creations).await;
     assert_eq!(created.into_iter().filter(|it| *it.as_ref().unwrap()).count(), 1);
-    postgres::psql(&url, "UPDATE loom.format SET version = 2");
-    assert!(matches!(SqlStore::connect(Url::parse(&url).unwrap(), 1).await, Err(OpenError::Newer(2))));
+    postgres::psql(&url, "UPDATE loom.format SET version = 3");
+    assert!(matches!(SqlStore::connect(Url::parse(&url).unwrap(), 1).await, Err(OpenError::Newer(3))));
 }
 
 #[tokio::test]

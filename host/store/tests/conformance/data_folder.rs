@@ -27,9 +27,9 @@ async fn a_lone_node_waits_for_a_write_or_a_neighbour_and_then_looks_until_that_
 fn a_newer_format_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("loom.db");
-    rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 3).unwrap();
     let before = std::fs::read(&file).unwrap();
-    assert!(matches!(SqlStore::open(folder.path()), Err(OpenError::Newer(2))));
+    assert!(matches!(SqlStore::open(folder.path()), Err(OpenError::Newer(3))));
     assert_eq!(std::fs::read(&file).unwrap(), before);
 }
 

@@ -60,6 +60,8 @@ cases![
     a_key_changes_only_from_what_was_read,
     only_a_node_with_its_label_takes_an_execution,
     racing_writers_lose_nothing,
+    case_a_write_that_fails_for_good_fails_alone,
+    only_its_owner_sets_an_execution_aside_and_mail_makes_it_due,
 ];
 
 async fn connect(url: &str) -> SqlStore {
@@ -680,4 +682,44 @@ async fn race(stores: &[&dyn Store]) {
     assert_eq!(store.spent(vec!["all".into()]).await.unwrap(), [Usage::from_amounts([40; 4])]);
     let mail = store.mail(&"inbox".into(), MailNo(0), MailNo(0)).await.unwrap();
     assert!(mail.notices.iter().map(|notice| notice.no.0).eq(1..=40));
+}
+
+async fn case_a_write_that_fails_for_good_fails_alone(store: &dyn Store) {
+    let node = store.join().await.unwrap();
+    let ids = Vec::from_iter((0..64).map(|no| format!("e{no}")));
+    for id in &ids {
+        born(store, new(id), &node).await.unwrap();
+    }
+    let is_poisoned = |no: usize| no % 16 == 7;
+    let appends = ids.iter().enumerate().map(|(no, id)| {
+        let mut commit = commit(id, 0, 1);
+        // A log cannot have two events with one sequence.
+        commit.events.extend(is_poisoned(no).then(|| record(1)));
+        store.append(commit.into())
+    });
+    for (no, result) in futures_util::future::join_all(appends).await.into_iter().enumerate() {
+        assert_eq!(result.err().map(|fault| fault.is_permanent()), is_poisoned(no).then_some(true), "{no}");
+        assert_eq!(log(store, &ids[no]).await.len(), if is_poisoned(no) { 1 } else { 2 });
+    }
+}
+
+async fn only_its_owner_sets_an_execution_aside_and_mail_makes_it_due(store: &dyn Store) {
+    let id = ExecutionId::from("a");
+    let owner = owned(store, "a").await;
+    let other = store.join().await.unwrap();
+    store.set_aside(&id, other.id, 0, "not its own").await.unwrap();
+    assert_eq!(store.faulty(9).await.unwrap(), []);
+
+    store.set_aside(&id, owner.id, 0, "why").await.unwrap();
+    let row = store.faulty(9).await.unwrap().remove(0);
+    assert_eq!(row.fault.as_deref(), Some("why"));
+    assert_eq!(row.listing.status, Status::Suspended);
+    assert_eq!(store.append(commit("a", 0, 1).into()).await.unwrap(), Appended::Fenced);
+    assert_eq!(store.claim(&id, &plain(&other), u64::MAX).await.unwrap(), None);
+
+    store.post(message("a", 1)).await.unwrap();
+    assert!(!store.claim(&id, &plain(&other), 0).await.unwrap().unwrap().interrupted);
+    assert_eq!(store.faulty(9).await.unwrap(), []);
+    store.probe(1000).await.unwrap();
+    assert_eq!(store.keys("").await.unwrap(), []);
 }

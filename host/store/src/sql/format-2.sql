@@ -1,0 +1,10 @@
+-- What format 2 changes in format 1. A new store runs schema.sql and then this file, and a store of
+-- format 1 runs only this file, in one transaction. Both databases must accept each statement.
+
+-- Why the execution was set aside, until a node next claims it.
+ALTER TABLE executions ADD COLUMN fault TEXT;
+
+-- A node of format 1 that was cut off during the migration cannot join again, as it gives no format.
+-- Its error quotes the name of the constraint.
+DELETE FROM nodes;
+ALTER TABLE nodes ADD COLUMN format INTEGER CONSTRAINT upgrade_loom_to_join CHECK (format IS NOT NULL);
