@@ -10,6 +10,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use loom_journal::{Digest, Millis};
+use tokio::time::Instant;
 
 /// The engine's only source of time and randomness.
 pub trait Clock: Send + Sync + 'static {
@@ -21,6 +22,11 @@ pub trait Clock: Send + Sync + 'static {
 
     /// Bits that nobody can guess.
     fn entropy(&self) -> Digest;
+
+    /// How long the machine has been suspended in all. The runtime's timer does not count that time.
+    fn suspended(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// The machine's clock.
@@ -42,6 +48,32 @@ impl Clock for SystemClock {
 
     fn entropy(&self) -> Digest {
         Digest(rand::random())
+    }
+
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    fn suspended(&self) -> Duration {
+        use rustix::time::{ClockId, clock_gettime};
+        let read = |clock| Duration::try_from(clock_gettime(clock)).unwrap_or_default();
+        let awake = read(ClockId::Monotonic);
+        read(ClockId::Boottime).saturating_sub(awake)
+    }
+}
+
+/// Measures the time since it was started, and errs towards too much.
+#[derive(Clone)]
+pub(crate) struct Stopwatch {
+    clock: Arc<dyn Clock>,
+    started: Instant,
+    suspended_before: Duration,
+    started_at: Millis,
+}
+
+impl Stopwatch {
+    pub(crate) fn elapsed(&self) -> Duration {
+        let suspended = self.clock.suspended().saturating_sub(self.suspended_before);
+        // A paused virtual machine may stop every clock, and then only the time of day is put right.
+        let by_time_of_day = Duration::from_millis(self.clock.now().saturating_sub(self.started_at));
+        by_time_of_day.max(self.started.elapsed() + suspended)
     }
 }
 
@@ -75,6 +107,16 @@ impl NodeClock {
                 own.sleep_until(target()).await;
             }
         })
+    }
+
+    pub(crate) fn stopwatch(&self) -> Stopwatch {
+        let clock = self.own.clone();
+        Stopwatch {
+            started: Instant::now(),
+            suspended_before: clock.suspended(),
+            started_at: clock.now(),
+            clock,
+        }
     }
 
     pub(crate) fn entropy(&self) -> Digest {
