@@ -54,6 +54,76 @@ fn tls_is_checked_and_no_error_quotes_the_password() {
     }
 }
 
+/// Certificates as PostgreSQL's manual has them made. Those that `x509 -req` signs have only a Common Name.
+const CERTIFICATES: &str = r#"set -e
+    key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+    for name in root own stranger; do
+        subject=$([ $name = root ] && echo root || echo localhost)
+        openssl req -x509 $key -subj /CN=$subject -keyout $name.key -out $name.crt
+    done
+    for name in localhost loom; do
+        openssl req -new $key -subj /CN=$name -keyout $name.key -out $name.csr
+        openssl x509 -req -in $name.csr -CA root.crt -CAkey root.key -CAcreateserial -out $name.crt
+    done"#;
+
+#[test]
+fn case_a_url_takes_the_certificates_that_libpq_takes() {
+    let project = Project::new();
+    project.shell(CERTIFICATES).exits(0);
+    let start = |name: &str, version: &str| {
+        let rules = "hostssl postgres all 127.0.0.1/32 scram-sha-256\nhostssl all all 127.0.0.1/32 cert";
+        let files = [
+            ("server.crt", &*project.read(&format!("{name}.crt"))),
+            ("server.key", &project.read(&format!("{name}.key"))),
+            ("root.crt", &project.read("root.crt")),
+            ("rules", rules),
+        ];
+        let settings = format!(
+            "ssl = on\nssl_ca_file = 'root.crt'\nhba_file = 'data/rules'\nssl_max_protocol_version = '{version}'"
+        );
+        Postgres::start(&settings, &files)
+    };
+    let ls = |url: &str, options: &str| project.loom(&["ls", "--database-url", &format!("{url}?{options}")]);
+    let client = "sslcert=loom.crt&sslkey=loom.key";
+
+    let signed = start("localhost", "TLSv1.3");
+    let by_address = signed.database();
+    let by_name = by_address.replace("127.0.0.1", "localhost");
+    ls(&by_address, &format!("sslmode=verify-ca&sslrootcert=root.crt&{client}")).exits(0);
+    ls(&by_name, &format!("sslmode=verify-full&sslrootcert=root.crt&{client}")).exits(0);
+    for (options, why) in [
+        (format!("sslmode=verify-full&sslrootcert=root.crt&{client}"), "not valid for name"),
+        (format!("sslmode=verify-ca&sslrootcert=stranger.crt&{client}"), "UnknownIssuer"),
+        ("sslmode=verify-ca&sslrootcert=root.crt".into(), "requires a valid client certificate"),
+        ("sslcert=loom.crt".into(), "go together"),
+        ("sslcert=loom.crt&sslkey=own.key".into(), "own.key is not the key of loom.crt"),
+        ("sslcert=loom.crt&sslkey=loom.crt".into(), "no usable private key"),
+    ] {
+        ls(&by_address, &options).exits(2).says(why);
+    }
+
+    let self_signed = start("own", "TLSv1.2");
+    let by_address = self_signed.database();
+    let by_name = by_address.replace("127.0.0.1", "localhost");
+    ls(&by_address, &format!("sslmode=require&sslrootcert=own.crt&{client}")).exits(0);
+    ls(&by_name, &format!("sslmode=verify-full&sslrootcert=own.crt&{client}")).exits(0);
+    ls(&by_address, &format!("sslmode=verify-full&sslrootcert=own.crt&{client}"))
+        .exits(2)
+        .says("not valid for name");
+    ls(&by_name, &format!("sslmode=verify-ca&sslrootcert=stranger.crt&{client}"))
+        .exits(2)
+        .says("certificate");
+
+    let entry = "[tools.\"loom.sql\".connections.db]\nsecret = 'DB'\nstatements = { who = 'SELECT current_user AS name' }";
+    project.write("loom.toml", project.read("loom.toml") + entry);
+    project.edit("#FLOW", "sql = ['db']");
+    project.set_secret("DB", &format!("{by_address}?sslmode=verify-ca&sslrootcert=own.crt&{client}"));
+    assert_eq!(
+        project.call("loom.sql", json!({"statements": [{"name": "who"}]}))[0]["rows"][0]["name"],
+        "loom"
+    );
+}
+
 #[test]
 fn a_data_folder_moves_whole_into_postgres_and_a_backup_brings_it_back() {
     let (project, url) = (Project::new(), SHARED.database());

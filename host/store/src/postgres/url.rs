@@ -1,11 +1,10 @@
 //! Where a PostgreSQL database is, and how to reach it safely.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+mod tls;
 
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use std::{path::PathBuf, time::Duration};
+
+use tls::{Check, Files};
 use tokio_postgres::{
     Client, Config, Socket,
     config::{Host, SslMode},
@@ -35,18 +34,26 @@ impl From<tokio_postgres::Error> for Fault {
 }
 
 impl Url {
-    /// TLS is used, and the server's certificate and name are checked, unless `sslmode` is `disable`
+    /// TLS is used, and the server's certificate is checked, unless `sslmode` is `disable`
     /// or the server is on this machine and `sslmode` does not ask for it.
     pub fn parse(url: &str) -> std::result::Result<Self, String> {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut mode, mut authority, mut rest) = (None, None, Vec::new());
+        let mut mode = None;
+        let mut files = Files::default();
+        let mut rest = Vec::new();
+        // As in libpq, an empty value is the same as none.
+        let file = |path: &str| {
+            let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+            (!path.is_empty()).then(|| PathBuf::from(&*path))
+        };
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some(("sslmode", value)) => mode = Some(value),
                 Some(("sslrootcert", path)) => {
-                    authority =
-                        Some(PathBuf::from(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy()));
+                    files.authorities = file(path).filter(|path| *path != *"system")
                 }
+                Some(("sslcert", path)) => files.certificate = file(path),
+                Some(("sslkey", path)) => files.key = file(path),
                 _ => rest.push(pair),
             }
         }
@@ -63,15 +70,22 @@ impl Url {
             }
             Host::Unix(_) => true,
         };
-        let is_plain = match mode {
-            None | Some("allow" | "prefer") => {
-                config.get_hosts().iter().all(is_local) && config.get_hostaddrs().is_empty()
+        let is_nearby = config.get_hosts().iter().all(is_local) && config.get_hostaddrs().is_empty();
+        let (ssl_mode, check) = match mode {
+            Some("disable") => (SslMode::Disable, Check::Unused),
+            // A client's certificate is of no use without TLS.
+            None | Some("allow" | "prefer") if is_nearby && files.certificate.is_some() => {
+                (SslMode::Prefer, Check::NameUnlessListed)
             }
-            Some("disable") => true,
-            Some("require" | "verify-ca" | "verify-full") => false,
-            Some(_) => return Err("its `sslmode` is neither `disable` nor `verify-full`".into()),
+            None | Some("allow" | "prefer") if is_nearby => (SslMode::Disable, Check::Unused),
+            None | Some("allow" | "prefer" | "require") => (SslMode::Require, Check::NameUnlessListed),
+            Some("verify-ca") => (SslMode::Require, Check::Authority),
+            Some("verify-full") => (SslMode::Require, Check::Name),
+            Some(_) => {
+                return Err("its `sslmode` is not `disable`, `require`, `verify-ca` or `verify-full`".into());
+            }
         };
-        config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require });
+        config.ssl_mode(ssl_mode);
         config.application_name(format!("loom-{:016x}", rand::random::<u64>()));
         // So that a server which vanishes is a fault, and not a wait without end.
         let patience = Duration::from_secs(5);
@@ -81,25 +95,7 @@ impl Url {
             .keepalives_idle(patience)
             .keepalives_interval(patience);
 
-        let mut roots = RootCertStore::empty();
-        match authority.filter(|path| *path != *"system") {
-            Some(path) => {
-                let certificates = CertificateDer::pem_file_iter(&path)
-                    .and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>);
-                roots.add_parsable_certificates(
-                    certificates.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
-                )
-            }
-            None if is_plain => (0, 0),
-            None => roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
-        };
-        let tls =
-            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let tls = tls
-            .with_safe_default_protocol_versions()
-            .expect("it has some")
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let tls = tls::config(&files, check)?;
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }
 

@@ -1,0 +1,277 @@
+//! The certificates of a database URL: which servers to trust, and how to prove who the client is.
+//!
+//! libpq uses OpenSSL, which takes three things that rustls does not, and PostgreSQL's manual makes
+//! certificates with all three: a server's certificate that is its own authority, one of X.509
+//! version 1, and one that has its host only as its Common Name. These are accepted here too, but
+//! only on the word of an `sslrootcert` file.
+
+use std::{
+    net::IpAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key},
+    pki_types::{
+        CertificateDer, PrivateKeyDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer,
+        UnixTime, pem::PemObject,
+    },
+    server::ParsedCertificate,
+    sign::{CertifiedKey, SingleCertAndKey},
+};
+use x509_cert::{
+    Certificate, Version,
+    der::{Decode, Encode, oid::db::rfc4519::COMMON_NAME},
+    ext::pkix::{BasicConstraints, NameConstraints, SubjectAltName, name::GeneralName},
+};
+
+/// The URL's `sslrootcert`, `sslcert` and `sslkey`.
+#[derive(Default)]
+pub(super) struct Files {
+    /// `None` stands for the system's authorities.
+    pub(super) authorities: Option<PathBuf>,
+    pub(super) certificate: Option<PathBuf>,
+    pub(super) key: Option<PathBuf>,
+}
+
+/// How much of the server's certificate is checked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Check {
+    /// The connection does not use TLS.
+    Unused,
+    /// `verify-ca`: who signed it.
+    Authority,
+    /// `require` or no `sslmode`: its name too, unless it is itself in the `sslrootcert` file.
+    NameUnlessListed,
+    /// `verify-full`: its name too.
+    Name,
+}
+
+pub(super) fn config(files: &Files, check: Check) -> Result<ClientConfig, String> {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider.clone());
+    let builder = builder.with_safe_default_protocol_versions().expect("the provider has some");
+    let mut roots = RootCertStore::empty();
+    let builder = match &files.authorities {
+        Some(path) => {
+            let listed = read_certificates(path)?;
+            roots.add_parsable_certificates(listed.iter().cloned());
+            let algorithms = provider.signature_verification_algorithms;
+            let verifier = FileVerifier { roots, listed, check, algorithms };
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+        }
+        // Anybody can get a certificate from a public authority, so there the name is always checked.
+        None => {
+            if check != Check::Unused {
+                let system = rustls_native_certs::load_native_certs();
+                if let (true, Some(error)) = (system.certs.is_empty(), system.errors.first()) {
+                    return Err(format!("cannot read the system's certificates: {error}"));
+                }
+                roots.add_parsable_certificates(system.certs);
+            }
+            builder.with_root_certificates(roots)
+        }
+    };
+    match (&files.certificate, &files.key) {
+        (None, None) => Ok(builder.with_no_client_auth()),
+        (Some(certificate), Some(key)) => {
+            let identity = identity(certificate, key, &provider)?;
+            Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+        }
+        _ => Err("its `sslcert` and `sslkey` go together; give both".into()),
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    match CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(format!("{} holds no certificate in PEM format", path.display())),
+    }
+}
+
+fn identity(certificate: &Path, key: &Path, provider: &CryptoProvider) -> Result<CertifiedKey, String> {
+    let chain = read_certificates(certificate)?;
+    let bytes = read(key)?;
+    let parsed = PrivateKeyDer::from_pem_slice(&bytes).ok().or_else(|| PrivateKeyDer::try_from(bytes).ok());
+    // The parser's own error may quote the file.
+    let signer = parsed.and_then(|parsed| provider.key_provider.load_private_key(parsed).ok());
+    let signer = signer
+        .ok_or_else(|| format!("{} holds no usable private key, or an encrypted one", key.display()))?;
+    let certified = parse(&chain[0]).and_then(|it| public_key(&it)).ok();
+    if certified.zip(signer.public_key()).is_some_and(|(certified, own)| certified != own) {
+        return Err(format!("{} is not the key of {}", key.display(), certificate.display()));
+    }
+    Ok(CertifiedKey::new(chain, signer))
+}
+
+fn parse(certificate: &CertificateDer<'_>) -> Result<Certificate, Error> {
+    Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding.into())
+}
+
+fn public_key(certificate: &Certificate) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
+    let encoded = certificate.tbs_certificate.subject_public_key_info.to_der();
+    Ok(encoded.map_err(|_| CertificateError::BadEncoding)?.into())
+}
+
+/// Whether the holder of `signer` has signed `message` with one of `algorithms`.
+fn has_signed(
+    signer: &Certificate,
+    algorithms: &[&dyn SignatureVerificationAlgorithm],
+    message: &[u8],
+    signature: &[u8],
+) -> bool {
+    let Ok(key) = public_key(signer) else { return false };
+    let Ok(key) = webpki::RawPublicKeyEntity::try_from(&key) else { return false };
+    algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, message, signature).is_ok())
+}
+
+fn check_dates(certificate: &Certificate, now: UnixTime) -> Result<(), Error> {
+    let validity = certificate.tbs_certificate.validity;
+    if now.as_secs() < validity.not_before.to_unix_duration().as_secs() {
+        Err(CertificateError::NotValidYet.into())
+    } else if now.as_secs() > validity.not_after.to_unix_duration().as_secs() {
+        Err(CertificateError::Expired.into())
+    } else {
+        Ok(())
+    }
+}
+
+/// libpq's rule: the Common Name counts only if there is no alternative name of the host's own kind.
+fn is_named(certificate: &Certificate, host: &ServerName<'_>) -> bool {
+    let host = host.to_str();
+    let address = host.parse::<IpAddr>().ok();
+    let matches = |name: &str| match name.strip_prefix("*.") {
+        Some(domain) => {
+            address.is_none()
+                && host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain))
+        }
+        None => name.eq_ignore_ascii_case(&host),
+    };
+    let Ok(extension) = certificate.tbs_certificate.get::<SubjectAltName>() else { return false };
+    let mut has_own_kind = false;
+    for name in extension.into_iter().flat_map(|(_, names)| names.0) {
+        let is_match = match (name, address) {
+            (GeneralName::DnsName(name), _) => {
+                has_own_kind |= address.is_none();
+                matches(name.as_str())
+            }
+            (GeneralName::IpAddress(bytes), Some(address)) => {
+                has_own_kind = true;
+                match address {
+                    IpAddr::V4(address) => bytes.as_bytes() == address.octets(),
+                    IpAddr::V6(address) => bytes.as_bytes() == address.octets(),
+                }
+            }
+            _ => false,
+        };
+        if is_match {
+            return true;
+        }
+    }
+    let mut attributes = certificate.tbs_certificate.subject.0.iter().flat_map(|part| part.0.iter());
+    let common_name = attributes.find(|attribute| attribute.oid == COMMON_NAME);
+    !has_own_kind && common_name.is_some_and(|name| str::from_utf8(name.value.value()).is_ok_and(matches))
+}
+
+fn limits_names(authority: &Certificate) -> bool {
+    !matches!(authority.tbs_certificate.get::<NameConstraints>(), Ok(None))
+}
+
+/// Trusts the certificates of an `sslrootcert` file, and those that they have signed.
+#[derive(Debug)]
+struct FileVerifier {
+    roots: RootCertStore,
+    listed: Vec<CertificateDer<'static>>,
+    check: Check,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl FileVerifier {
+    /// Whether an authority in the file has itself signed `server`.
+    fn has_issued(&self, server: &Certificate) -> bool {
+        let Ok(signed) = server.tbs_certificate.to_der() else { return false };
+        self.listed.iter().flat_map(parse).any(|authority| {
+            let own = &authority.tbs_certificate;
+            let is_authority = own.get::<BasicConstraints>().is_ok_and(|it| it.is_none_or(|(_, it)| it.ca));
+            is_authority
+                && own.subject == server.tbs_certificate.issuer
+                && !limits_names(&authority)
+                && has_signed(&authority, self.algorithms.all, &signed, server.signature.raw_bytes())
+        })
+    }
+}
+
+impl ServerCertVerifier for FileVerifier {
+    fn verify_server_cert(
+        &self,
+        encoded: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        host: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let server = parse(encoded)?;
+        let is_listed = self.listed.contains(encoded);
+        if is_listed {
+            check_dates(&server, now)?;
+        } else if server.tbs_certificate.version == Version::V1 {
+            self.has_issued(&server).then_some(()).ok_or(CertificateError::UnknownIssuer)?;
+            check_dates(&server, now)?;
+        } else {
+            let parsed = ParsedCertificate::try_from(encoded)?;
+            let algorithms = self.algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, algorithms)?;
+        }
+
+        let needs_name = self.check == Check::Name || (self.check == Check::NameUnlessListed && !is_listed);
+        // An authority's limits on names have not been applied to a Common Name.
+        let is_limited =
+            || self.listed.iter().chain(intermediates).flat_map(parse).any(|it| limits_names(&it));
+        let is_strictly_named =
+            || ParsedCertificate::try_from(encoded).is_ok_and(|it| verify_server_name(&it, host).is_ok());
+        if !needs_name || is_strictly_named() || (is_named(&server, host) && !is_limited()) {
+            return Ok(ServerCertVerified::assertion());
+        }
+        Err(Error::General(format!(
+            "the server's certificate is not valid for name {:?}; `sslmode=verify-ca` checks only who signed it",
+            host.to_str()
+        )))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        server: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let scheme = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
+        let algorithms = scheme.map_or(&[][..], |(_, algorithms)| algorithms);
+        match has_signed(&parse(server)?, algorithms, message, signed.signature()) {
+            true => Ok(HandshakeSignatureValid::assertion()),
+            false => Err(CertificateError::BadSignature.into()),
+        }
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        server: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature_with_raw_key(message, &public_key(&parse(server)?)?, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
