@@ -94,6 +94,8 @@ pub enum Exit {
     Trapped(String),
     /// It ran out of CPU, memory or stack, as it might not on another host.
     Exhausted(String),
+    /// The host had no memory or descriptor for it. That says nothing about the flow, which must run again.
+    Starved(String),
 }
 
 /// A syscall that makes a frame.

@@ -50,6 +50,7 @@ mod residents;
 mod schedules;
 mod schema;
 mod session;
+pub mod shortage;
 mod throttle;
 mod tool_call;
 mod units;

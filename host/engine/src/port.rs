@@ -33,13 +33,30 @@ pub(crate) struct Desk {
     pub(crate) memory: u64,
     /// How many frames precede the current draws, and how many bytes each stream has given since.
     pub(crate) random: (u32, [u64; 3]),
+    /// Values with sensitive fields that the flow has been given since it last printed.
+    marked: Vec<Marked>,
+}
+
+/// A value, and pointers to its sensitive fields.
+struct Marked {
+    value: Json,
+    pointers: Vec<String>,
+}
+
+impl Desk {
+    /// Notes that the flow is given `value`, whose fields at `pointers` are sensitive.
+    pub(crate) fn note_marks(&mut self, value: &Json, pointers: &[String]) {
+        if !pointers.is_empty() {
+            self.marked.push(Marked { value: value.clone(), pointers: pointers.into() });
+        }
+    }
 }
 
 impl Port {
     pub(crate) fn new(state: &State) -> Self {
         let ((id, seed), now) = (state.identity(0), state.started_at);
         let (syscall, reply, replaying, memory, random) = Default::default();
-        Self(Arc::new(Mutex::new(Desk {
+        let mut desk = Desk {
             identity: (id.clone(), seed),
             syscall,
             reply,
@@ -48,7 +65,12 @@ impl Port {
             has_printed: false,
             memory,
             random,
-        })))
+            marked: Vec::new(),
+        };
+        if let Some(marks) = &state.start.sensitive {
+            desk.note_marks(&state.start.input, &marks.input);
+        }
+        Self(Arc::new(Mutex::new(desk)))
     }
 
     pub(crate) fn desk(&self) -> MutexGuard<'_, Desk> {
@@ -120,6 +142,12 @@ impl Port {
         let mut desk = self.desk();
         desk.has_printed = true;
         !desk.replaying
+    }
+
+    /// The values of the sensitive fields that the flow has been given since this was last called.
+    pub fn take_sensitive_texts(&self) -> Vec<String> {
+        let marked = std::mem::take(&mut self.desk().marked);
+        marked.iter().flat_map(|it| it.value.masked_texts(&it.pointers)).collect()
     }
 
     /// Tells the engine what keeping this instance resident costs.

@@ -79,15 +79,21 @@ impl Host {
         state: &State,
         module: Arc<Loaded>,
     ) -> Result<(Option<Difference>, Option<Wait>)> {
-        let (allowance, slot) = (self.catalog().allowance(&state.start), self.residents.slot().await);
-        let mut session = Session::new(state, module, allowance, slot, usize::MAX);
-        let stop = poll_fn(|cx| session.poll(state, cx)).await;
+        let allowance = self.catalog().allowance(&state.start);
+        let (session, stop) = loop {
+            let slot = self.residents.slot().await;
+            let mut session = Session::new(state, module.clone(), allowance, slot, usize::MAX);
+            match poll_fn(|cx| session.poll(state, cx)).await {
+                Stop::Exit(Exit::Starved(why)) => self.make_room(&why).await,
+                stop => break (session, stop),
+            }
+        };
         let waits = if let Stop::Wait(wait) = stop { Some(wait) } else { None };
         let has_ended = matches!(stop, Stop::Exit(Exit::Returned(_) | Exit::Trapped(_)));
         let actual = match stop {
             Stop::Diverged(difference) => return Ok((Some(difference), None)),
             Stop::Exit(Exit::Exhausted(why)) if session.has_caught_up(state) => why,
-            Stop::Exit(Exit::Exhausted(why)) => {
+            Stop::Exit(Exit::Exhausted(why) | Exit::Starved(why)) => {
                 return Err(Error::Conflict(format!("the replay stopped: {why}")));
             }
             Stop::Exit(Exit::Returned(ending)) => describe(&ending),

@@ -95,6 +95,14 @@ impl Residents {
         ticket
     }
 
+    /// Has every parked guest leave, as the host is short of memory.
+    pub(crate) fn evict_all(&self) {
+        let mut lot = self.lot.lock();
+        while !lot.parked.is_empty() {
+            lot.evict_oldest();
+        }
+    }
+
     pub(crate) fn unpark(&self, ticket: u64) {
         self.lot.lock().remove(ticket);
     }

@@ -187,6 +187,9 @@ impl Session {
             let (id, seed) = state.identity(self.turn);
             desk.identity = (id.clone(), seed);
         }
+        if let (Some(no), Some(Ok(value))) = &reply {
+            desk.note_marks(value, &state[*no].sensitive_outcome);
+        }
         desk.replaying = self.turn < self.unheard_from;
         desk.reply = Some(reply);
         Ok(())

@@ -12,10 +12,11 @@ use crate::{
     effects::{Evidence, Exchange},
     guards::Guard,
     hints::Hint,
-    host::Host,
+    host::{Host, Signals},
     lease::Lease,
     manifest::ToolSpec,
     protection::{open_aside, seal_aside},
+    shortage::Hindrance,
 };
 
 /// The event type with which a tool reports tokens and cost. It is metered, not journaled.
@@ -62,6 +63,20 @@ pub(crate) struct Trail {
     event_bytes: u64,
     pub(crate) denials: Vec<EgressDenial>,
     pub(crate) usage: Usage,
+    pub(crate) hindrance: Hindrance,
+}
+
+impl Trail {
+    /// The trail of an attempt that the driver with these `signals` makes.
+    pub(crate) fn under(signals: Arc<Signals>) -> Self {
+        Self { hindrance: Hindrance::under(signals), ..Self::default() }
+    }
+
+    /// Forgets what the tool has emitted, as it will emit that again. What it has sent still counts.
+    pub(crate) fn start_again(&mut self) {
+        self.events.clear();
+        self.event_bytes = 0;
+    }
 }
 
 impl ToolCall {

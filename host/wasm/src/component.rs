@@ -97,8 +97,12 @@ impl Linked {
         let ended = mould.run(role, memory, None, move |store, instance| {
             Box::pin(async move {
                 let (Granted { call, grant }, tool) = (attempt, indices.load(&mut *store, &instance)?);
-                match tool.call_call(store, &call.export, &call.input.text().into()).await? {
-                    Ok(output) => json("the tool's output", &grant.secrets.scrub(output)).map(Report::Output),
+                match tool.call_call(&mut *store, &call.export, &call.input.text().into()).await? {
+                    Ok(output) => {
+                        let output = json("the tool's output", &grant.secrets.scrub(output))?;
+                        store.data().output.finish_with(&output);
+                        Ok(Report::Output(output))
+                    }
                     Err(mut failure) => {
                         failure.code = grant.secrets.scrub(failure.code);
                         failure.message = grant.secrets.scrub(failure.message);
@@ -156,6 +160,7 @@ impl Module for Linked {
                 Ok(Ok(ending)) => Exit::Returned(ending),
                 Ok(Err(Stopped::Trapped(why) | Stopped::OutOfBounds(why))) => Exit::Trapped(why),
                 Ok(Err(Stopped::Exhausted(why))) => Exit::Exhausted(why),
+                Ok(Err(Stopped::Starved(why))) => Exit::Starved(why),
                 Err(error) => Exit::Exhausted(flatten(&error)),
             }
         })
@@ -166,7 +171,9 @@ impl Module for Linked {
         Ok(Box::new(|call| {
             Box::pin(async move {
                 let memory = call.spec.memory.unwrap_or(call.limits.memory);
-                self.attempt(Granted { call, grant }, memory).await.unwrap_or_else(|stopped| match stopped {
+                let attempt = Granted { call: call.clone(), grant };
+                self.attempt(attempt, memory).await.unwrap_or_else(|stopped| match stopped {
+                    Stopped::Starved(why) => call.cut_short(&why),
                     Stopped::Exhausted(why) => Report::BrokeOff(Failure::permanent(code::LIMIT, why)),
                     Stopped::Trapped(why) | Stopped::OutOfBounds(why) => {
                         Report::BrokeOff(Failure::permanent(code::TRAP, why))

@@ -1,6 +1,39 @@
-//! Which folders a tool may be granted.
+//! Which folders a tool may be granted, and how it opens a file in one.
 
 use std::path::{Path, PathBuf};
+
+use loom_engine::shortage::{Claimant, check_descriptors};
+use wasmtime::{
+    Result,
+    component::{Linker, Resource},
+};
+use wasmtime_wasi::{
+    filesystem::WasiFilesystemView,
+    p2::bindings::filesystem::types::{Descriptor, DescriptorFlags, HostDescriptor, OpenFlags, PathFlags},
+};
+
+use crate::instance::Instance;
+
+/// Makes `open-at` wait while the host is short of descriptors. A tool would take that error for its own.
+pub(crate) fn add_to_linker(linker: &mut Linker<Instance>) -> Result<()> {
+    type Arguments = (Resource<Descriptor>, PathFlags, String, OpenFlags, DescriptorFlags);
+    // The version must be the one that wasmtime-wasi defines.
+    let mut types = linker.instance("wasi:filesystem/types@0.2.12")?;
+    types.func_wrap_async("[method]descriptor.open-at", |mut store, arguments: Arguments| {
+        Box::new(async move {
+            let instance = store.data_mut();
+            let call = instance.attempt()?.call.clone();
+            while let Err(error) = check_descriptors(Claimant::File) {
+                call.wait_for_host(&error.to_string()).await;
+            }
+            let (folder, path_flags, path, open_flags, flags) = arguments;
+            match instance.filesystem().open_at(folder, path_flags, path, open_flags, flags).await {
+                Ok(file) => Ok((Ok(file),)),
+                Err(error) => Ok((Err(error.downcast()?),)),
+            }
+        })
+    })
+}
 
 /// It must exist, and lie apart from the data folder `data`.
 pub(crate) fn check(folder: &Path, data: Option<&Path>) -> Result<(), String> {

@@ -3,11 +3,14 @@
 use std::{collections::HashMap, fmt::Write, sync::Arc};
 
 use futures_util::FutureExt;
-use loom_engine::{Port, Size, Span};
+use loom_engine::{
+    Port, Size, Span,
+    shortage::{self, Claimant, Headroom, Need, check_descriptors, is_shortage},
+};
 use loom_journal::Json;
 use tokio::task::yield_now;
 use wasmtime::{
-    Engine, Error, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
+    Engine, Error, OutOfMemory, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
     component::ResourceTable,
 };
 use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxView, WasiView};
@@ -23,6 +26,8 @@ use crate::{
 /// Together these bound the host's memory that a guest can hold: open resources, and one set of headers.
 const RESOURCES: usize = 2048;
 const HEADER_BYTES: usize = 64 << 10;
+/// Where address space is short, a memory takes more of it in steps of this size.
+pub(crate) const GROWTH_STEP: usize = 16 << 20;
 
 #[derive(Clone)]
 pub(crate) enum Role {
@@ -47,6 +52,7 @@ pub(crate) struct Instance {
     memory_limit: Size,
     /// Milliseconds of computing since the last syscall.
     cpu: u64,
+    headroom: Headroom,
 }
 
 /// A limit that depends on the host was passed.
@@ -60,6 +66,26 @@ impl std::fmt::Display for Exhausted {
 }
 
 impl std::error::Error for Exhausted {}
+
+/// The cause of `error`, if that is a shortage of the host.
+pub(crate) fn shortage_in(error: &Error) -> Option<String> {
+    let cause = error.root_cause().to_string();
+    // An error about a module may quote the module's own names, so its text alone proves nothing.
+    let is_from_system = error.chain().any(|it| it.is::<std::io::Error>() || it.is::<shortage::Errno>());
+    (error.is::<OutOfMemory>() || (is_from_system && is_shortage(&cause))).then_some(cause)
+}
+
+/// The host had no memory for a guest that was within its limit.
+#[derive(Debug)]
+struct Starved(String);
+
+impl std::fmt::Display for Starved {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Starved {}
 
 /// The clock that a tool's sleeps go by, so that the two agree under virtual time too.
 struct TaskClock(tokio::time::Instant);
@@ -80,6 +106,8 @@ pub(crate) enum Stopped {
     Trapped(String),
     /// A trap that is also how a guest runs off the stack that it keeps in its own memory.
     OutOfBounds(String),
+    /// The host ran short of something, through no fault of the guest.
+    Starved(String),
 }
 
 impl Instance {
@@ -89,6 +117,13 @@ impl Instance {
         memory_limit: Size,
         cpu: Option<Span>,
     ) -> Result<Store<Self>> {
+        let headroom = Headroom::enter();
+        match role {
+            Role::Flow(_) => headroom.check(Need::Flow)?,
+            Role::Tool(_) => headroom.check(Need::Tool)?,
+            // Flows wait for a module's description, and not the other way round.
+            Role::Describing => {}
+        }
         let output = Output::new(role.clone());
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
@@ -109,6 +144,7 @@ impl Instance {
                     .for_each(|(_, placeholder)| _ = wasi.env("LOOM_MODEL_KEY", placeholder));
             }
             for dir in &call.spec.dirs {
+                check_descriptors(Claimant::Tool)?;
                 let perms = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
                 let opened = wasi.preopened_dir(&dir.host, &dir.guest, perms);
                 opened.map_err(|error| {
@@ -132,6 +168,7 @@ impl Instance {
                 memory: 0,
                 memory_limit,
                 cpu: 0,
+                headroom,
             },
         );
         store.limiter(|instance| instance);
@@ -187,6 +224,12 @@ impl Instance {
         if let Some(Exhausted(why)) = error.downcast_ref() {
             return Stopped::Exhausted(why.clone());
         }
+        if let Some(Starved(why)) = error.downcast_ref() {
+            return Stopped::Starved(why.clone());
+        }
+        if error.is::<OutOfMemory>() {
+            return Stopped::Starved(error.root_cause().to_string());
+        }
         let mut message = match (error.downcast_ref::<Trap>(), self.output.last_words()) {
             (Some(Trap::StackOverflow), _) => return Stopped::Exhausted("it ran out of stack".into()),
             // How most languages end a panic, having printed its message.
@@ -236,7 +279,12 @@ impl Instance {
 
 impl ResourceLimiter for Instance {
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
-        self.grow(desired - current)
+        self.grow(desired - current)?;
+        // A memory that outgrows its reservation is copied, so all of it is needed a second time.
+        if desired / GROWTH_STEP > current / GROWTH_STEP {
+            self.headroom.check(Need::Growth(desired as u64)).map_err(|error| Starved(error.to_string()))?;
+        }
+        Ok(true)
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
@@ -244,7 +292,10 @@ impl ResourceLimiter for Instance {
     }
 
     fn memory_grow_failed(&mut self, error: Error) -> Result<()> {
-        Err(Exhausted(format!("it could not be given more memory: {error}")).into())
+        Err(match shortage_in(&error) {
+            Some(why) => Starved(why).into(),
+            None => Exhausted(format!("it could not be given more memory: {error}")).into(),
+        })
     }
 
     fn table_grow_failed(&mut self, error: Error) -> Result<()> {

@@ -18,6 +18,7 @@ mod egress;
 mod folders;
 mod image;
 mod instance;
+mod masking;
 mod mcp;
 mod mould;
 mod output;

@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use loom_engine::{
     Limits, Size, Span,
     guest::{self, Allowance},
+    shortage,
 };
 use wasmtime::{
     PoolConcurrencyLimitError, Result, Store,
@@ -15,7 +16,7 @@ use wasmtime::{
 use crate::{
     component::flatten,
     image::{self, Image},
-    instance::{Instance, Role, Stopped},
+    instance::{Instance, Role, Stopped, shortage_in},
     ticker::{TICK, Ticker},
 };
 
@@ -66,7 +67,13 @@ impl Mould {
         body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
     ) -> Result<Result<T, Stopped>> {
         loop {
-            let mut store = Instance::store((self.pre.engine(), &self.ticker), role.clone(), memory, cpu)?;
+            let mut store =
+                match Instance::store((self.pre.engine(), &self.ticker), role.clone(), memory, cpu) {
+                    Ok(store) => store,
+                    Err(error) => {
+                        return shortage_in(&error).map(|why| Err(Stopped::Starved(why))).ok_or(error);
+                    }
+                };
             let result = match self.instantiate(&mut store).await {
                 Ok(instance) => body(&mut store, instance).await,
                 // The engine stays within the pool, but descriptions and dying instances add to it.
@@ -75,6 +82,7 @@ impl Mould {
                     tokio::time::sleep(TICK).await;
                     continue;
                 }
+                Err(error) if let Some(why) = shortage_in(&error) => return Ok(Err(Stopped::Starved(why))),
                 Err(error) => Err(error),
             };
             return Ok(result.map_err(|error| store.data().explain(&error)));
@@ -89,15 +97,25 @@ impl Mould {
         Ok(instance)
     }
 
-    /// Like [`run`](Self::run), for a call that belongs to no execution.
+    /// Like [`run`](Self::run), for a call that belongs to no execution. It waits out a shortage.
     pub(crate) async fn ask<T>(
         &self,
         allowance: Allowance,
-        body: impl for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
+        body: impl Clone
+        + for<'a> FnOnce(&'a mut Store<Instance>, component::Instance) -> BoxFuture<'a, Result<T>>,
     ) -> Result<T, String> {
-        let answer = self.run(Role::Describing, allowance.memory, Some(allowance.cpu), body).await;
-        let answer = answer.map_err(|error| flatten(&error))?;
-        answer.map_err(|(Stopped::Exhausted(why) | Stopped::Trapped(why) | Stopped::OutOfBounds(why))| why)
+        loop {
+            let answer =
+                self.run(Role::Describing, allowance.memory, Some(allowance.cpu), body.clone()).await;
+            match answer.map_err(|error| flatten(&error))? {
+                Ok(answer) => return Ok(answer),
+                Err(Stopped::Starved(why)) => shortage::warn(&why),
+                Err(Stopped::Exhausted(why) | Stopped::Trapped(why) | Stopped::OutOfBounds(why)) => {
+                    return Err(why);
+                }
+            }
+            tokio::time::sleep(shortage::PAUSE).await;
+        }
     }
 
     async fn make_image(

@@ -1,10 +1,11 @@
 //! What guests print. It reaches the operator once and in bounded amounts, as `tracing` events
-//! that each hold a line and a `source` field.
+//! that each hold a line and a `source` field. Secrets and the values of sensitive fields are taken out first.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use loom_engine::ToolCall;
+use loom_journal::Json;
 use parking_lot::Mutex;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::{
@@ -15,6 +16,7 @@ use wasmtime_wasi::{
 use crate::{
     egress::{Granted, scrub::Scrubber},
     instance::Role,
+    masking::Mask,
 };
 
 /// How much is shown of one attempt, or of a flow between two syscalls.
@@ -25,6 +27,7 @@ const LINE: usize = 8 << 10;
 const STDOUT: usize = 0;
 const STDERR: usize = 1;
 const PROGRESS: usize = 2;
+const STREAMS: [usize; 3] = [STDOUT, STDERR, PROGRESS];
 
 pub(crate) struct Output(Arc<Mutex<Printer>>);
 
@@ -32,6 +35,11 @@ struct Printer {
     role: Role,
     /// One for each stream, if the tool has secrets.
     scrubbers: Option<[Scrubber; 3]>,
+    mask: Mask<3>,
+    /// Whether `mask` has been given a tool's input. That is put off until the tool prints.
+    has_read_input: bool,
+    /// The lines of a tool whose output has sensitive fields. They wait until those are known.
+    postponed: Vec<u8>,
     /// Each stream's unfinished line.
     lines: [Vec<u8>; 3],
     written: usize,
@@ -47,8 +55,16 @@ impl Output {
             if let Role::Tool(attempt) = &role { Some(&attempt.grant.secrets.patterns) } else { None };
         let scrubbers =
             patterns.filter(|it| !it.is_empty()).map(|it| std::array::from_fn(|_| Scrubber::new(it.clone())));
-        let (lines, stderr) = Default::default();
-        Self(Arc::new(Mutex::new(Printer { role, scrubbers, lines, written: 0, stderr })))
+        Self(Arc::new(Mutex::new(Printer {
+            role,
+            scrubbers,
+            mask: Mask::new(),
+            has_read_input: false,
+            postponed: Vec::new(),
+            lines: Default::default(),
+            written: 0,
+            stderr: Vec::new(),
+        })))
     }
 
     pub(crate) fn stdout(&self) -> Stream {
@@ -67,6 +83,14 @@ impl Output {
         let mut printer = self.0.lock();
         printer.written = 0;
         printer.stderr.clear();
+        printer.mask.start_afresh();
+    }
+
+    /// The tool has returned `output`.
+    pub(crate) fn finish_with(&self, output: &Json) {
+        let mut printer = self.0.lock();
+        printer.finish();
+        printer.show_postponed(Some(output));
     }
 
     /// The end of what was written to stderr since the last syscall.
@@ -83,14 +107,38 @@ impl Output {
 impl Printer {
     fn write(&mut self, stream: usize, bytes: &[u8]) {
         let scrubbed = self.scrubbers.as_mut().map(|scrubbers| scrubbers[stream].push(bytes));
-        self.print(stream, scrubbed.as_deref().unwrap_or(bytes));
+        self.print_masked(stream, scrubbed.as_deref().unwrap_or(bytes));
+    }
+
+    fn print_masked(&mut self, stream: usize, bytes: &[u8]) {
+        if bytes.is_empty() {
+            return;
+        }
+        let values = match &self.role {
+            Role::Flow(port) => port.take_sensitive_texts(),
+            Role::Tool(attempt) if !self.has_read_input => attempt.call.sensitive_input(),
+            _ => Vec::new(),
+        };
+        self.has_read_input = true;
+        if !values.is_empty() {
+            STREAMS.into_iter().for_each(|stream| self.finish_mask(stream));
+            self.mask.add(&values);
+        }
+        let masked = self.mask.push(stream, bytes);
+        self.print(stream, masked.as_deref().unwrap_or(bytes));
+    }
+
+    fn finish_mask(&mut self, stream: usize) {
+        let held = self.mask.finish(stream);
+        self.print(stream, &held);
     }
 
     /// The guest will write no more.
     fn finish(&mut self) {
-        for stream in [STDOUT, STDERR, PROGRESS] {
+        for stream in STREAMS {
             let held = self.scrubbers.as_mut().map(|scrubbers| scrubbers[stream].finish());
-            self.print(stream, &held.unwrap_or_default());
+            self.print_masked(stream, &held.unwrap_or_default());
+            self.finish_mask(stream);
             self.end_line(stream);
         }
     }
@@ -126,9 +174,29 @@ impl Printer {
 
     fn end_line(&mut self, stream: usize) {
         let line = std::mem::take(&mut self.lines[stream]);
-        if !line.is_empty() {
+        if line.is_empty() {
+            return;
+        }
+        if self.shown_call().is_some_and(|call| !call.output_marks().is_empty()) {
+            self.postponed.extend(line);
+            self.postponed.push(b'\n');
+        } else {
             self.show(&String::from_utf8_lossy(&line));
         }
+    }
+
+    fn show_postponed(&mut self, output: Option<&Json>) {
+        let mut text = std::mem::take(&mut self.postponed);
+        if text.is_empty() {
+            return;
+        }
+        if let Some((output, call)) = output.zip(self.shown_call()) {
+            let mut mask = Mask::<1>::new();
+            mask.add(&output.masked_texts(call.output_marks()));
+            // The text ends with a line, so the mask holds none of it back.
+            text = mask.push(0, &text).unwrap_or(text);
+        }
+        String::from_utf8_lossy(&text).lines().for_each(|line| self.show(line));
     }
 
     /// The attempt, if what it prints may be seen.
@@ -151,6 +219,7 @@ impl Printer {
 impl Drop for Printer {
     fn drop(&mut self) {
         self.finish();
+        self.show_postponed(None);
     }
 }
 

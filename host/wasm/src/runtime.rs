@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use loom_engine::{Module, Runner, Runtime, manifest::ToolSpec};
+use loom_engine::{Module, Runner, Runtime, manifest::ToolSpec, shortage};
 use loom_journal::Fingerprint;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -22,7 +22,7 @@ use crate::{
     component::{Linked, Linkers, flatten},
     egress::{Broker, Granted, secrets},
     folders, image,
-    instance::Instance,
+    instance::{GROWTH_STEP, Instance, shortage_in},
     mcp, sandbox, script,
     ticker::Ticker,
     url_tool, virtual_wasi,
@@ -97,7 +97,12 @@ impl WasmRuntime {
         let folder = self.data.as_ref().map(|data| data.join("cache"));
         let (engine, fingerprint, size) = (self.engine.clone(), fingerprint.clone(), bytes.len());
         let mut work = tokio::task::spawn_blocking(move || {
-            Compiled::new(&engine, folder.as_deref(), &fingerprint, &bytes)
+            loop {
+                let compiled = Compiled::new(&engine, folder.as_deref(), &fingerprint, &bytes);
+                let Some(why) = compiled.as_ref().err().and_then(shortage_in) else { return compiled };
+                shortage::warn(&why);
+                std::thread::sleep(10 * shortage::PAUSE);
+            }
         });
         for seconds in (1..).step_by(5) {
             let patience = Duration::from_secs(if seconds == 1 { 1 } else { 5 });
@@ -140,7 +145,10 @@ fn engine(instances: u32) -> Result<Engine> {
         tracing::debug!("instances will not be pooled: {}", flatten(&error));
         // Address space is short, so memories get explicit bounds checks instead of 4 GiB each.
         Engine::new(
-            config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(16 << 20),
+            config
+                .memory_reservation(0)
+                .memory_guard_size(64 << 10)
+                .memory_reservation_for_growth(GROWTH_STEP as u64),
         )
     })
 }
@@ -155,6 +163,7 @@ fn linkers(engine: &Engine, ticker: Ticker) -> Result<Linkers> {
     image::add_to_linker(&mut tool)?;
     let mut flow = tool.clone();
     virtual_wasi::add_to_linker(&mut flow)?;
+    folders::add_to_linker(&mut tool)?;
     // A tool cannot have written anything before it has asked for its folders.
     preopens::add_to_linker::<_, WasiFilesystem>(&mut tool, |instance| {
         let writer = instance.attempt().ok().filter(|it| it.call.spec.dirs.iter().any(|dir| dir.writable));

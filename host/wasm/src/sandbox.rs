@@ -80,6 +80,7 @@ pub(crate) async fn run(component: Arc<Linked>, grant: Grant, call: Arc<ToolCall
         Ok(Err(Stopped::OutOfBounds(_))) => {
             exceeded("memory", "the script stopped: it ran out of stack".into())
         }
+        Ok(Err(Stopped::Starved(why))) => call.cut_short(&why),
         Ok(Err(Stopped::Trapped(why))) => Report::BrokeOff(Failure::permanent(code::TRAP, why)),
         Ok(Ok(Report::Output(output))) if output.text().len() > OUTPUT => exceeded(
             "output",

@@ -1,6 +1,6 @@
 //! One attempt at a tool, from asking for room to its report. None of it touches the log.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use futures_util::future::{Either, select};
 use loom_journal::{
@@ -16,6 +16,7 @@ use crate::{
     effects::Author,
     fairness::Slot,
     host::Host,
+    shortage::is_shortage,
     throttle::Turn,
 };
 
@@ -57,6 +58,23 @@ pub(super) async fn admit(
     Ticket::new(host, id, catalog.project(start), name, tool).await.map_err(Denial::Unavailable)
 }
 
+/// Readies `tool` for one run, unless the driver runs it itself. An error says what this host lacks.
+async fn ready(host: &Host, tool: &Tool) -> Result<Option<Runner>, String> {
+    loop {
+        let runner = match &tool.code {
+            Code::Module(module) => host.module(module).await?.code.clone().tool(&tool.spec),
+            Code::Url | Code::Sql => host.runtime.remote_tool(&tool.spec),
+            Code::Sandbox => host.runtime.sandbox().await,
+            Code::Send | Code::State | Code::Budget | Code::Memory | Code::Menu => return Ok(None),
+        };
+        match runner {
+            // There was no descriptor with which to read a secret or a certificate.
+            Err(why) if is_shortage(&why) => host.pause_for_shortage(&why).await,
+            runner => return runner.map(Some),
+        }
+    }
+}
+
 impl Ticket {
     /// Readies `tool` for the execution `id`, and waits for room. An error says what this host lacks.
     pub(crate) async fn new(
@@ -66,15 +84,8 @@ impl Ticket {
         name: &str,
         tool: Tool,
     ) -> Result<Self, String> {
-        let runner = match &tool.code {
-            Code::Module(module) => {
-                Some(host.module(module).await.and_then(|module| module.code.clone().tool(&tool.spec)))
-            }
-            Code::Url | Code::Sql => Some(host.runtime.remote_tool(&tool.spec)),
-            Code::Sandbox => Some(host.runtime.sandbox().await),
-            Code::Send | Code::State | Code::Budget | Code::Memory | Code::Menu => None,
-        };
-        let runner = runner.transpose().map_err(|why| format!("the tool `{name}` cannot run: {why}"))?;
+        let runner =
+            ready(host, &tool).await.map_err(|why| format!("the tool `{name}` cannot run: {why}"))?;
         let room = if tool.spec.is_throttled() {
             let turn = host.turn(id, &Catalog::throttle_key(project, name), &tool.spec).await;
             let (turn, share, slot) = turn.map_err(|fault| fault.to_string())?;
@@ -137,12 +148,24 @@ impl Ticket {
             call.spec.timeout.unwrap_or(call.limits.attempt)
         };
         let timeout = timeout_ms.map_or(allowed, |asked| allowed.min(Span(asked)));
-        let work = self.runner.take().expect("only tools with a runner are launched")(call.clone());
-        let report = match select(work, host.clock.sleep_until(after(host.clock.now(), timeout.0))).await {
-            Either::Left((report, _)) => report,
-            Either::Right(_) => {
-                let message = format!("the attempt took longer than its limit of {timeout}");
-                Report::BrokeOff(Failure::new(FailureKind::Transient, code::TIMEOUT, message))
+        let mut runner = self.runner.take().expect("only tools with a runner are launched");
+        let report = loop {
+            let deadline = after(host.clock.now(), timeout.0);
+            let report = match select(runner(call.clone()), pin!(call.run_out_of_time(deadline))).await {
+                Either::Left((report, _)) | Either::Right((Some(report), _)) => report,
+                Either::Right((None, _)) => {
+                    let message = format!("the attempt took longer than its limit of {timeout}");
+                    Report::BrokeOff(Failure::new(FailureKind::Transient, code::TIMEOUT, message))
+                }
+            };
+            if !call.may_start_again().await {
+                break report;
+            }
+            // Boxed, so that this rare path adds nothing to the size of every attempt.
+            let Ok(Some(next)) = Box::pin(ready(host, &self.tool)).await else { break report };
+            runner = next;
+            if call.spec.has_effects() {
+                call.cleared().await;
             }
         };
         self.vet(call, report)

@@ -63,6 +63,7 @@ impl Driver {
             Stop::Exit(Exit::Returned(ending)) => self.returned(ending),
             Stop::Exit(Exit::Trapped(message)) => self.trap(message),
             Stop::Exit(Exit::Exhausted(message)) => self.block(LIMIT, message, None),
+            Stop::Exit(Exit::Starved(why)) => return self.start_guest_later(why),
             Stop::Diverged(difference) => {
                 self.block(DIVERGED, "the code no longer matches its log".into(), Some(difference));
             }

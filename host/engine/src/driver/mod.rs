@@ -316,6 +316,17 @@ impl Driver {
         async move { Ok((host.module(&module).await?, host.residents.slot().await)) }
     }
 
+    /// Drops a guest that the host had no room for, and replays it after a pause.
+    fn start_guest_later(&mut self, why: String) {
+        self.evict();
+        let host = self.host.clone();
+        let room = self.room();
+        self.guest = Guest::Starting(Box::pin(async move {
+            host.make_room(&why).await;
+            room.await
+        }));
+    }
+
     fn instantiate(&mut self, room: Room) {
         match room {
             Ok((module, slot)) => {

@@ -19,7 +19,7 @@ use super::{
     lifecycle::BLOCKED,
     log::{Lost, Urgency},
 };
-use crate::{SpanId, ToolCall, catalog::Code, clock::after};
+use crate::{SpanId, ToolCall, catalog::Code, clock::after, tool_call::Trail};
 
 type Admission = (Arc<str>, Result<Ticket, Denial>);
 
@@ -395,7 +395,7 @@ impl Driver {
             guards: ticket.tool.guards.clone(),
             lease: self.log.pen.lease.clone(),
             span: SpanId::of(state, &state[no].id),
-            trail: Default::default(),
+            trail: Trail::under(self.signals.clone()).into(),
             host: self.host.clone(),
         });
         let (retry, timeout_ms, at) = (ticket.retry(step), step.timeout_ms, self.host.clock.now());

@@ -6,9 +6,10 @@ use loom_journal::{
     Body, Fingerprint, Meta, State,
     payload::{Sensitive, Start, Verdict},
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
+    ToolCall,
     catalog::{Catalog, Flow},
     guest::{Request, Role},
     modules::Loaded,
@@ -17,7 +18,11 @@ use crate::{
 
 /// A schema that is more intricate than this has all of its value masked.
 const MAX_NODES: usize = 2000;
+const MAX_BYTES: usize = 1 << 20;
 const MAX_MARKS: usize = 64;
+/// A place with a longer pointer, or with more subschemas above it, is masked with all that it holds.
+const MAX_POINTER_BYTES: usize = 1024;
+const MAX_DEPTH: usize = 128;
 
 /// A walk over a JSON Schema. Where it cannot tell, it marks too much.
 pub(crate) struct Marks<'a> {
@@ -26,6 +31,17 @@ pub(crate) struct Marks<'a> {
     /// The references that are being followed.
     following: Vec<&'a str>,
     nodes: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+/// How many bytes of a keyword's value the walk reads, apart from its subschemas.
+fn reading_cost(keyword: &str, value: &Value) -> usize {
+    match value {
+        Value::String(reference) if keyword.starts_with('$') => reference.len(),
+        Value::Object(members) if keyword == "properties" => members.keys().map(String::len).sum(),
+        _ => 0,
+    }
 }
 
 impl<'a> Marks<'a> {
@@ -39,7 +55,8 @@ impl<'a> Marks<'a> {
                 .chain(value.as_object().into_iter().flat_map(|it| it.values()));
             value["x-sensitive"] == true || { inside }.any(has_mark)
         }
-        let mut marks = Self { root: schema, found: Vec::new(), following: Vec::new(), nodes: 0 };
+        let mut marks =
+            Self { root: schema, found: Vec::new(), following: Vec::new(), nodes: 0, bytes: 0, depth: 0 };
         if has_mark(schema) {
             marks.visit(schema, "");
         }
@@ -55,13 +72,32 @@ impl<'a> Marks<'a> {
     fn visit(&mut self, schema: &'a Value, at: &str) {
         self.nodes += 1;
         let Some(keywords) = schema.as_object().filter(|_| self.nodes <= MAX_NODES) else { return };
-        if schema["x-sensitive"] == true {
+        if at.len() > MAX_POINTER_BYTES {
+            let parent = at.rsplit_once('/').map_or("", |(parent, _)| parent);
+            return self.found.push(parent.into());
+        }
+        if schema["x-sensitive"] == true || self.depth >= MAX_DEPTH {
             return self.found.push(at.into());
         }
-        let (any, key) =
-            (format!("{at}/*"), |key: &str| format!("{at}/{}", key.replace('~', "~0").replace('/', "~1")));
+        self.depth += 1;
+        self.visit_keywords(keywords, at);
+        self.depth -= 1;
+    }
+
+    fn visit_keywords(&mut self, keywords: &'a Map<String, Value>, at: &str) {
+        let any = format!("{at}/*");
+        let key = |key: &str| format!("{at}/{}", key.replace('~', "~0").replace('/', "~1"));
+        // A reference can lead here many times, so each visit pays for all that it reads.
+        for (keyword, value) in keywords {
+            self.bytes += keyword.len() + reading_cost(keyword, value);
+        }
+        if self.bytes > MAX_BYTES {
+            self.nodes = MAX_NODES + 1;
+            return;
+        }
         for (keyword, value) in keywords {
             match (&**keyword, value) {
+                _ if self.nodes > MAX_NODES => return,
                 ("properties", Value::Object(all)) => {
                     all.iter().for_each(|(name, it)| self.visit(it, &key(name)))
                 }
@@ -131,6 +167,18 @@ impl Flow {
         };
         path.zip(self.input_schema.as_ref())
             .is_some_and(|(path, schema)| schema.sensitive().iter().any(|mark| covers(mark, path)))
+    }
+}
+
+impl ToolCall {
+    /// The values of its input's sensitive fields.
+    pub fn sensitive_input(&self) -> Vec<String> {
+        self.input.masked_texts(&self.guards[0].sensitive)
+    }
+
+    /// Pointers to the sensitive fields of its output.
+    pub fn output_marks(&self) -> &[String] {
+        &self.guards[1].sensitive
     }
 }
 
@@ -234,5 +282,14 @@ mod tests {
         ] {
             assert_eq!(Marks::of(&schema), expected);
         }
+    }
+
+    #[test]
+    fn case_long_names_and_deep_schemas_give_short_marks_that_cover_more() {
+        let mark = json!({"x-sensitive": true});
+        let long = json!({"properties": {"a": {"properties": {"k".repeat(5000): mark}}}});
+        assert_eq!(Marks::of(&long), ["/a"]);
+        let deep = (0..200).fold(json!({"items": mark}), |inner, _| json!({"if": inner}));
+        assert_eq!(Marks::of(&deep), [""]);
     }
 }

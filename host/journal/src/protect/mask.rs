@@ -2,6 +2,8 @@
 //!
 //! A masked log folds like any other, so every view that is made from it is masked too.
 
+use std::cell::RefCell;
+
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
@@ -36,13 +38,18 @@ impl<'de> de::Visitor<'de> for Fields<'de> {
 
 /// `text` with whatever `pointers` reach masked. What cannot be taken apart is masked whole.
 fn mask(text: &str, pointers: &[&str]) -> String {
+    mask_and_tell(text, pointers, &|_| {})
+}
+
+/// Like [`mask`], and calls `on_masked` with each value that it masks.
+fn mask_and_tell(text: &str, pointers: &[&str], on_masked: &dyn Fn(&str)) -> String {
     let inside = |key: &str, value: &RawValue| {
         let key = key.replace('~', "~0").replace('/', "~1");
         let rest = pointers.iter().filter_map(|pointer| {
             let (step, rest) = pointer[1..].split_at(pointer[1..].find('/').unwrap_or(pointer.len() - 1));
             (step == "*" || step == key).then_some(rest)
         });
-        mask(value.get(), &rest.collect::<Vec<_>>())
+        mask_and_tell(value.get(), &rest.collect::<Vec<_>>(), on_masked)
     };
     let parts = || {
         let value = serde_json::from_str::<Json>(text).ok()?.raw();
@@ -64,12 +71,38 @@ fn mask(text: &str, pointers: &[&str]) -> String {
     };
     match pointers {
         [] => text.into(),
-        _ => pointers
-            .iter()
-            .all(|it| it.starts_with('/'))
-            .then(parts)
-            .flatten()
-            .unwrap_or(format!("\"{MASKED}\"")),
+        _ => pointers.iter().all(|it| it.starts_with('/')).then(parts).flatten().unwrap_or_else(|| {
+            on_masked(text);
+            format!("\"{MASKED}\"")
+        }),
+    }
+}
+
+/// Adds the strings and numbers in `text` to `found`. The names of fields are left out.
+fn collect_texts(text: &str, found: &mut Vec<String>) {
+    let Ok(value) = serde_json::from_str::<Json>(text) else { return };
+    let raw = value.raw();
+    if let Ok(Fields(fields)) = serde_json::from_str(raw.get()) {
+        fields.iter().for_each(|(_, field)| collect_texts(field.get(), found));
+    } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(raw.get()) {
+        items.iter().for_each(|item| collect_texts(item.get(), found));
+    } else if let Ok(number) = raw.get().parse::<f64>() {
+        // A guest may print it as it came, or as the number that it has read.
+        found.extend([raw.get().into(), number.to_string()]);
+    } else {
+        found.extend(value.strings().map(String::from));
+    }
+}
+
+impl Json {
+    /// The strings and numbers that masking `pointers` would hide.
+    pub fn masked_texts(&self, pointers: &[String]) -> Vec<String> {
+        let found = RefCell::new(Vec::new());
+        if !pointers.is_empty() {
+            let pointers = Vec::from_iter(pointers.iter().map(String::as_str));
+            mask_and_tell(self.raw().get(), &pointers, &|text| collect_texts(text, &mut found.borrow_mut()));
+        }
+        found.into_inner()
     }
 }
 

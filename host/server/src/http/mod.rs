@@ -18,6 +18,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use loom_engine::shortage::{self, Claimant};
 use loom_store::Mark;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -70,8 +71,8 @@ impl Server {
         let maximum = getrlimit(Resource::Nofile).maximum;
         // At worst the old limit stays, and so does room for as many connections as that allows.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-        let files =
-            getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(SPARE_FILES).max(64);
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let files = limit.saturating_sub(SPARE_FILES).max(limit / 3);
         let max_connections = (2 * settings.max_requests as u64 + 1024).min(files) as usize;
         let telemetry = Telemetry::start(settings.collector.clone())?;
         api.engine.observe(telemetry.clone());
@@ -119,14 +120,24 @@ impl Server {
         let accept = async {
             loop {
                 let place = self.connections.clone().acquire_owned().await.expect("never closed");
-                match listener.accept().await {
+                // A client that is not accepted yet waits in the listener's queue.
+                let accepted = async {
+                    shortage::check_descriptors(Claimant::Client)?;
+                    listener.accept().await
+                };
+                match accepted.await {
                     Ok((stream, _)) => {
                         let converse = self.clone().converse(stream, router.clone());
                         tokio::spawn(async move { (converse.await, place) });
                     }
                     Err(error) => {
-                        tracing::warn!("a connection could not be accepted: {error}");
-                        sleep(Duration::from_millis(100)).await;
+                        let why = format!("a connection could not be accepted: {error}");
+                        if shortage::is_shortage(&why) {
+                            shortage::warn(&why)
+                        } else {
+                            tracing::warn!("{why}")
+                        }
+                        sleep(shortage::PAUSE).await;
                     }
                 }
             }

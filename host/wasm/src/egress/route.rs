@@ -19,7 +19,11 @@ use http_body_util::Empty;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use ipnet::IpNet;
-use loom_engine::manifest::ToolSpec;
+use loom_engine::{
+    ToolCall,
+    manifest::ToolSpec,
+    shortage::{Claimant, check_descriptors, is_shortage},
+};
 use parking_lot::Mutex;
 use rustls::{
     ClientConfig, RootCertStore,
@@ -59,10 +63,16 @@ pub(crate) struct SystemNetwork;
 #[async_trait]
 impl Network for SystemNetwork {
     async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
-        Ok(tokio::net::lookup_host((name, 0)).await?.map(|address| address.ip()).collect())
+        check_descriptors(Claimant::Tool)?;
+        match tokio::net::lookup_host((name, 0)).await {
+            Ok(found) => Ok(found.map(|address| address.ip()).collect()),
+            // A resolver that cannot open its files or its socket may say only that the name is unknown.
+            Err(error) => check_descriptors(Claimant::Client).and(Err(error)),
+        }
     }
 
     async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Io>> {
+        check_descriptors(Claimant::Tool)?;
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         Ok(Box::new(stream))
@@ -132,9 +142,10 @@ fn tls(spec: &ToolSpec) -> Result<TlsConnector, String> {
     let config = match (&spec.client_cert, &spec.client_key) {
         (None, None) => config.with_no_client_auth(),
         (Some(chain), Some(path)) => {
+            let pem = std::fs::read(path).map_err(|error| unusable(path, &error))?;
             // The parser's own error may quote the file.
-            let key = PrivateKeyDer::from_pem_file(path)
-                .map_err(|_| unusable(path, &"it is missing, or holds no private key"))?;
+            let key = PrivateKeyDer::from_pem_slice(&pem)
+                .map_err(|_| unusable(path, &"it holds no private key"))?;
             config.with_client_auth_cert(certificates(chain)?, key).map_err(|error| unusable(path, &error))?
         }
         _ => return Err("`client-cert` and `client-key` go together".into()),
@@ -163,8 +174,42 @@ impl Route {
         })
     }
 
-    /// A connection to `origin` that is ready for a request, if the rules allow one.
+    /// A connection to `origin` that is ready for a request, if the rules allow one. While this host is
+    /// short of descriptors it waits, and that time does not count towards `limit`.
+    #[allow(dead_code, reason = "it is to replace `connection`")]
+    pub(crate) async fn connection_for(
+        &self,
+        call: &ToolCall,
+        origin: &Origin,
+        limit: Option<Duration>,
+    ) -> Result<SendRequest<WasiBody>, Unreached> {
+        loop {
+            let tried = timeout(limit.unwrap_or(Duration::MAX), self.try_connection(origin)).await;
+            match tried.unwrap_or(Err(Unreached::Failed(Error::ConnectionTimeout))) {
+                Err(Unreached::Failed(error)) if let Some(why) = shortage_in(&error) => {
+                    call.wait_for_host(&why).await;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// The same, for a caller that keeps its own time.
+    #[allow(dead_code, reason = "`connection_for` is to replace it")]
     pub(crate) async fn connection(&self, origin: &Origin) -> Result<SendRequest<WasiBody>, Unreached> {
+        loop {
+            match self.try_connection(origin).await {
+                Err(Unreached::Failed(error)) if let Some(why) = shortage_in(&error) => {
+                    loom_engine::shortage::warn(&why);
+                    tokio::time::sleep(loom_engine::shortage::PAUSE).await;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Tries once for such a connection.
+    async fn try_connection(&self, origin: &Origin) -> Result<SendRequest<WasiBody>, Unreached> {
         if !self.allowlist.iter().any(|entry| entry.allows(origin)) {
             return Err(Unreached::Unlisted);
         }
@@ -250,6 +295,16 @@ impl Route {
     }
 }
 
+/// The cause of `error`, if that is a shortage of the host.
+fn shortage_in(error: &Error) -> Option<String> {
+    let cause = match error {
+        Error::Connect(error) => error.to_string(),
+        Error::DnsError { rcode, .. } => rcode.clone()?,
+        _ => return None,
+    };
+    is_shortage(&cause).then_some(cause)
+}
+
 /// The first of `addresses` that takes a connection.
 async fn first_of<F: Future<Output = Result<Box<dyn Io>, Error>>>(
     addresses: Vec<IpAddr>,
@@ -261,6 +316,8 @@ async fn first_of<F: Future<Output = Result<Box<dyn Io>, Error>>>(
         match timeout(CONNECT, connect((address, port).into())).await.unwrap_or(Err(Error::ConnectionTimeout))
         {
             Ok(stream) => return Ok(stream),
+            // Another address's error must not hide that this one was never tried.
+            Err(error) if shortage_in(&error).is_some() => return Err(error),
             Err(error) => last = error,
         }
     }
@@ -296,7 +353,7 @@ mod tests {
         let fake = Arc::new(Fake { answers: answers.to_vec().into(), ..Fake::default() });
         let route = Route::new(&toml::from_str(spec).unwrap(), fake.clone()).unwrap();
         let is_allowed =
-            matches!(route.connection(&origin_of(url).unwrap()).await, Err(Unreached::Failed(_)));
+            matches!(route.try_connection(&origin_of(url).unwrap()).await, Err(Unreached::Failed(_)));
         (is_allowed, fake.asked.lock().clone())
     }
 
