@@ -181,3 +181,33 @@ fn case_a_flow_runs_only_the_statements_that_its_entry_names() {
     project.edit("\"loom.send\"", "\"loom.send\", \"loom.sql\"");
     project.line("check").exits(2).says("say what it may run");
 }
+
+#[test]
+fn case_a_write_that_meets_a_demoted_primary_is_tried_again_on_a_new_connection() {
+    let (project, url) = shop();
+    project.write(
+        "loom.toml",
+        project.read("loom.toml") + "[tools.\"loom.sql\"]\nretry = { max-attempts = 2, backoff = '1ms' }",
+    );
+    let database = url.rsplit('/').next().unwrap();
+    let server = project.serve(&[]);
+    let order = call(step("s", "loom.sql", run("shop", &[("order", json!(["tea", 1]))])));
+
+    // Connections that are opened now stay read-only for as long as they last, as those to a standby do.
+    psql(&url, &format!("ALTER DATABASE {database} SET default_transaction_read_only = on"));
+    let count = |id| open(step(id, "loom.sql", run("reports", &[("count", json!([]))])));
+    server.run("warm", json!([count("a"), count("b"), count("c"), DRAIN]));
+    psql(
+        &url,
+        &format!("BEGIN READ WRITE; ALTER DATABASE {database} RESET default_transaction_read_only; COMMIT"),
+    );
+
+    assert_eq!(server.run("e", json!([order]))["output"][0][0]["count"], 1);
+    let retries = project.events_of("e", "STEP_RETRYING");
+    assert_eq!(retries[0]["payload"]["failure"]["code"], "sql.25006");
+    assert_eq!(psql(&url, "SELECT count(*) FROM orders"), "1");
+
+    let wipe = call(step("s", "loom.sql", run("reports", &[("wipe", json!([]))])));
+    assert_eq!(server.run("wipe", json!([wipe]))["output"][0]["code"], "sql.25006");
+    assert!(project.events_of("wipe", "STEP_RETRYING").is_empty());
+}

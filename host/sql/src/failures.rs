@@ -5,9 +5,13 @@ use loom_journal::{Failure, FailureKind, code};
 use loom_store::Fault;
 use tokio_postgres::Error;
 
-/// The SQLSTATEs that may pass: a lost connection, a conflict, a want of resources, a shutdown, a lock
-/// that is taken, and a session that was idle for too long.
-const TRANSIENT: [&str; 6] = ["08", "40", "53", "57", "55P03", "25P03"];
+/// The SQLSTATEs that may pass: a lost connection, a conflict, a want of resources, a shutdown, a fault of the
+/// server's machine, a lock that is taken, and a session or a transaction that took too long.
+const TRANSIENT: [&str; 8] = ["08", "40", "53", "57", "58", "55P03", "25P03", "25P04"];
+/// A write in a read-only transaction. A standby gives this, and so does a primary that has been demoted.
+const READ_ONLY: &str = "sql.25006";
+/// The codes that say that the server has gone or has changed its role, as in a failover.
+const FAILOVER: [&str; 4] = [code::NETWORK, "sql.08", "sql.57P", READ_ONLY];
 
 pub(crate) type Ended<T> = Result<T, Report>;
 
@@ -40,4 +44,14 @@ pub(crate) fn early(error: Error) -> Report {
 
 pub(crate) fn late(error: Error) -> Report {
     Report::Failed(failure(error))
+}
+
+/// Whether `report` shows that the other connections to the same server are of no more use. If the step
+/// `may_write`, a server that will not let it is on its way out, so the failure becomes transient.
+pub(crate) fn note_failover(report: &mut Report, may_write: bool) -> bool {
+    let (Report::Failed(failure) | Report::BrokeOff(failure)) = report else { return false };
+    if failure.code == READ_ONLY && may_write {
+        failure.kind = FailureKind::Transient;
+    }
+    failure.kind == FailureKind::Transient && FAILOVER.iter().any(|code| failure.code.starts_with(code))
 }

@@ -7,6 +7,7 @@
 mod failures;
 mod once;
 mod param;
+mod pool;
 mod transaction;
 
 use std::{collections::HashMap, sync::Arc};
@@ -14,11 +15,8 @@ use std::{collections::HashMap, sync::Arc};
 use loom_engine::{Runner, manifest::ToolSpec};
 use loom_store::Url;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
-use tokio_postgres::Client;
+use pool::Pool;
 
-/// How many connections a node has to one database, at most.
-const CONNECTIONS: usize = 16;
 /// These would end the step's transaction early, or give what is not rows of a query.
 const FORBIDDEN: [&str; 11] =
     ["abort", "begin", "commit", "copy", "end", "explain", "fetch", "prepare", "rollback", "show", "start"];
@@ -26,12 +24,6 @@ const FORBIDDEN: [&str; 11] =
 /// A node's connections, by URL.
 #[derive(Default)]
 pub struct Databases(Mutex<HashMap<String, Arc<Pool>>>);
-
-struct Pool {
-    url: Url,
-    idle: Mutex<Vec<Client>>,
-    room: Semaphore,
-}
 
 /// Checks the connections of a tool's entry.
 pub fn check(spec: &ToolSpec) -> Result<(), String> {
@@ -61,10 +53,7 @@ impl Databases {
             if !all.contains_key(&text) {
                 let url = Url::parse(&text)
                     .map_err(|why| format!("the secret {} is of no use: {why}", connection.secret))?;
-                all.insert(
-                    text.clone(),
-                    Arc::new(Pool { url, idle: Mutex::default(), room: Semaphore::new(CONNECTIONS) }),
-                );
+                all.insert(text.clone(), Arc::new(Pool::new(url)));
             }
             pools.insert(name.clone(), all[&text].clone());
         }

@@ -9,21 +9,16 @@ use std::{
 use futures_util::TryStreamExt;
 use loom_engine::{Report, ToolCall};
 use loom_journal::{Failure, FailureKind, Json, code, excerpt};
-use loom_store::Fault;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio_postgres::{Client, Error, error::Severity};
 
 use crate::{
-    Pool,
-    failures::{Ended, failure, late, refused},
+    failures::{Ended, failure, late, note_failover, refused},
     once::{Began, begin},
     param::Param,
+    pool::Pool,
 };
-
-/// So that no step inherits another's settings, role, locks or temporary tables.
-const RESET: &str = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; UNLISTEN *;
-    SELECT pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -63,27 +58,41 @@ pub(crate) async fn run(pools: &HashMap<String, Arc<Pool>>, call: &ToolCall) -> 
 
     let pool = &pools[name];
     let _room = pool.room.acquire().await;
-    let idle = std::iter::from_fn(|| pool.idle.lock().pop()).find(|client| !client.is_closed());
-    let unreached = |Fault(why)| {
-        Report::BrokeOff(Failure::new(
-            FailureKind::Transient,
-            code::NETWORK,
-            format!("cannot connect to `{name}`: {why}"),
-        ))
-    };
     // Unless it is put back, it is closed, which rolls back.
-    let client = match idle {
-        Some(client) => client,
-        None => pool.url.connect().await.map_err(unreached)?,
-    };
-    let (key, is_writing) = (call.idempotency_key.to_string(), !spec.read_only);
-    let began = begin(&client, call, is_writing.then_some(&key)).await?;
+    let lent = pool.take(call).await.map_err(|why| {
+        let message = format!("cannot connect to `{name}`: {why}");
+        Report::BrokeOff(Failure::new(FailureKind::Transient, code::NETWORK, message))
+    })?;
+    let may_write = !spec.read_only;
+    match transact(&lent.client, call, may_write, statements.iter().zip(texts).collect()).await {
+        Ok(output) => {
+            pool.put_back(lent).await;
+            Ok(Report::Output(output))
+        }
+        Err(mut report) => {
+            if note_failover(&mut report, may_write) {
+                pool.retire_all();
+            }
+            Err(report)
+        }
+    }
+}
+
+/// Runs `statements`, each with its text, as one transaction.
+async fn transact(
+    client: &Client,
+    call: &ToolCall,
+    may_write: bool,
+    statements: Vec<(&Statement<'_>, &String)>,
+) -> Ended<Json> {
+    let key = call.idempotency_key.to_string();
+    let began = begin(client, call, may_write.then_some(&key)).await?;
     let output = match &began {
         Began::Repeat(output) => output.clone(),
         _ => {
             let mut output = String::from("[");
-            for (statement, sql) in statements.iter().zip(texts) {
-                perform(&client, call, sql, statement, &mut output).await?;
+            for (statement, sql) in statements {
+                perform(client, call, sql, statement, &mut output).await?;
             }
             output.trim_end_matches(',').to_owned() + "]"
         }
@@ -94,7 +103,7 @@ pub(crate) async fn run(pools: &HashMap<String, Arc<Pool>>, call: &ToolCall) -> 
     call.check_output(&output).map_err(Report::BrokeOff)?;
     let is_writing = matches!(began, Began::Writing(_));
     if let Began::Writing(taken) = began {
-        taken.record(&client, &key, &call.seal(output.text().into())).await?;
+        taken.record(client, &key, &call.seal(output.text().into())).await?;
         call.cleared().await;
         call.asking();
     }
@@ -106,10 +115,7 @@ pub(crate) async fn run(pools: &HashMap<String, Arc<Pool>>, call: &ToolCall) -> 
         call.answered();
     }
     committed.map_err(late)?;
-    if client.batch_execute(RESET).await.is_ok() {
-        pool.idle.lock().push(client);
-    }
-    Ok(Report::Output(output))
+    Ok(output)
 }
 
 /// Runs one statement, and adds its result and a comma to `output`.
