@@ -41,7 +41,7 @@ fn link() -> AppPre<Bare> {
     let component = Component::from_file(&engine, guests().join("build/bench_flows.wasm")).unwrap();
     let mut linker = Linker::new(&engine);
     wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
-    let mut steps = linker.instance("loom:kernel/concurrent@1.0.0").unwrap();
+    let mut steps = linker.instance("loom:kernel/concurrent@1.1.0").unwrap();
     let execute = |mut store: StoreContextMut<'_, Bare>, (task,): (Task,)| {
         store.data_mut().input = task.input;
         Ok((0_u32,))

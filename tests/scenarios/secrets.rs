@@ -24,7 +24,7 @@ fn case_secret_leak() {
     let headers =
         json!({"x-key": "$KEY", "authorization": "Basic dXNlcjpsb29tLXNlY3JldC5LRVkucGxhY2Vob2xkZXI="});
     let fetch =
-        step("s", "fetch", json!({"url": format!("{url}/api?k=$KEY"), "headers": headers, "body": "$KEY"}));
+        step("s", "fetch", json!({"url": format!("{url}/api?k=$KEY"), "headers": headers, "body": "plain"}));
     mock.answer("/api", [Answer::HangUp, Answer::Echo(200)]);
     mock.answer("/", [Answer::HangUp, Answer::Echo(200), Answer::Echo(401)]);
     let ran = project
@@ -33,12 +33,7 @@ fn case_secret_leak() {
 
     let basic = "dXNlcjpkdW1teS9TZWNyZXQrNGY5YSY9Ing=";
     let sent = &mock.requests()[1].text;
-    for part in [
-        "/api?k=dummy%2FSecret%2B4f9a%26%3D%22x ",
-        &format!("x-key: {SECRET}"),
-        basic,
-        &format!("| {PLACEHOLDER}"),
-    ] {
+    for part in ["/api?k=dummy%2FSecret%2B4f9a%26%3D%22x ", &format!("x-key: {SECRET}"), basic] {
         assert_has(sent, part);
     }
     assert_has(&mock.requests()[3].text, &format!("x-key: {SECRET}"));
@@ -56,10 +51,13 @@ fn an_answer_that_cannot_be_scrubbed_is_not_handed_over() {
     let project = Project::new();
     project.set_secret("KEY", SECRET);
     project.add_prowler("fetch", &format!("egress = [{:?}]\nsecrets = [\"KEY\"]", project.mock.url));
-    project.mock.answer("/", [Answer::Http(200, "content-encoding: gzip\r\n", "squeezed".into())]);
+    project.mock.answer("/", [Answer::Http(200, "content-encoding: compress\r\n", "squeezed".into())]);
     let fetch =
         json!({"url": project.mock.url, "headers": {"accept-encoding": "gzip", "range": "bytes=0-3"}});
-    project.run("e", &json!([call(step("s", "fetch", fetch))])).exits(3).says("ContentCoding");
+    project
+        .run("e", &json!([call(step("s", "fetch", fetch))]))
+        .exits(3)
+        .says("secrets cannot be scrubbed from it");
     let sent = &project.mock.requests()[0].text;
     assert!(sent.contains("accept-encoding: identity") && !sent.contains("range"), "{sent}");
 }

@@ -4,9 +4,7 @@ mod chat_completions;
 mod generate_content;
 mod messages_api;
 
-use std::time::Duration;
-
-use loom::{Failure, Result, http};
+use loom::{Failure, FailureKind, Result, http};
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
@@ -15,6 +13,8 @@ use crate::messages::{Call, Message, Request, Response, Stop, Usage, in_billiont
 /// For a server that does not count them.
 const BYTES_PER_TOKEN: usize = 4;
 const QUOTED_CHARS: usize = 500;
+/// A stream of events is always UTF-8, and may start with a byte order mark.
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// The entry's `model`, which the host passes in `LOOM_MODEL`.
 #[derive(Deserialize)]
@@ -150,18 +150,15 @@ fn complaint(text: &str) -> String {
     error["message"].as_str().or(error.as_str()).unwrap_or(text).trim().chars().take(QUOTED_CHARS).collect()
 }
 
-/// Asking again costs at most money, so a server's error is never a doubt.
-fn refusal(response: http::Response) -> Failure {
-    let seconds = response.header("retry-after").and_then(|it| it.parse().ok());
-    let wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let (status, code) = (response.status, format!("http.{}", response.status));
-    let message =
-        format!("the provider answered {status}: {}", complaint(&response.text().unwrap_or_default()));
-    let mut failure = match status {
-        408 | 409 | 429 | 500.. => Failure::transient(code, message),
-        _ => Failure::permanent(code, message),
-    };
-    failure.retry_after = wait;
+/// Adapts the failure `http.<status>` to a model's provider.
+fn refusal(status: u16, mut failure: Failure) -> Failure {
+    if let Some(data) = &failure.data {
+        failure.message = format!("the provider answered {status}: {}", complaint(data.get()));
+    }
+    // Asking again costs at most money, so a server's error is never a doubt. Providers use 409 for a busy lock.
+    if failure.kind == FailureKind::Unknown || status == 409 {
+        failure.kind = FailureKind::Transient;
+    }
     failure
 }
 
@@ -180,7 +177,7 @@ fn each_event(mut response: http::Response, mut take: impl FnMut(&str) -> Result
             line.extend(piece);
             if !line.ends_with(b"\n") {
                 continue;
-            } else if let Some(more) = line.strip_prefix(b"data:") {
+            } else if let Some(more) = line.strip_prefix(BOM).unwrap_or(&line).strip_prefix(b"data:") {
                 data.extend(more);
             } else if line.trim_ascii().is_empty() && !data.is_empty() {
                 take(String::from_utf8_lossy(&std::mem::take(&mut data)).trim())?;
@@ -198,12 +195,11 @@ fn ask<D: Dialect>(mut request: Request) -> Result<Response> {
     merge(&mut body, &model.options);
     let (body, key) = (body.to_string(), std::env::var("LOOM_MODEL_KEY").ok());
     let head = D::head(&model, key.as_deref()).header("content-type", "application/json");
-    let (bytes_sent, response) = (body.len(), head.body(body).send()?);
-    if response.status != 200 {
-        return Err(refusal(response));
-    } else if let Some(kind) =
-        response.header("content-type").filter(|it| !it.starts_with("text/event-stream"))
-    {
+    let bytes_sent = body.len();
+    let response = head.body(body).send()?;
+    let status = response.status;
+    let response = response.success().map_err(|failure| refusal(status, failure))?;
+    if let Some(kind) = response.header("content-type").filter(|it| !it.starts_with("text/event-stream")) {
         return Err(malformed(format_args!("it is {kind}")));
     }
 

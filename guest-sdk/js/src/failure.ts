@@ -1,5 +1,9 @@
 import type { FailureKind, FailureOptions } from "loom";
-import { encodeIfAny, known, millisIfAny } from "./values.ts";
+import { retryAfterMillis } from "./time.ts";
+import { encodeIfAny, known } from "./values.ts";
+
+/** Each response that came from a server, with the start of its body if it is not `ok`. */
+export const fetched = new WeakMap<object, Uint8Array>();
 
 export class Failure extends Error {
   static permanent(code: string, message: string, options?: FailureOptions): Failure {
@@ -14,11 +18,9 @@ export class Failure extends Error {
     return new Failure("unknown", code, message, options);
   }
 
-  static fromResponse({ status, headers }: Response): Failure {
-    const kind = [408, 429, 503].includes(status) ? "transient" : status >= 500 ? "unknown" : "permanent";
-    const seconds = /^\d+$/.exec(headers.get("retry-after") ?? "");
-    const retryAfter = seconds ? Number(seconds[0]) * 1000 : undefined;
-    return new Failure(kind, `http.${status}`, `the server answered ${status}`, { retryAfter });
+  static fromResponse(response: Response): Failure {
+    const explanation = fetched.get(response) ?? new Uint8Array();
+    return fromWire(__loom.refusal(response.status, [...response.headers], explanation));
   }
 
   readonly kind: FailureKind;
@@ -41,7 +43,7 @@ export class Failure extends Error {
     // Here, so that a value which JSON cannot hold is reported at the line that gave it.
     encodeIfAny(data);
     this.data = data;
-    this.retryAfterMs = millisIfAny(retryAfter);
+    this.retryAfterMs = retryAfterMillis(retryAfter);
     this.isCancelled = code === "loom.cancelled";
   }
 
@@ -66,17 +68,30 @@ export function supersede(first: unknown, later: unknown): unknown {
   return isCancellation(later) ? Object.assign(asFailure(first), { isCancelled: true }) : first;
 }
 
-/** What was thrown, with the user's lines that threw it. */
+/** What was thrown, with the user's lines that threw it, and then everything that caused it. */
 export function explain(error: unknown): string {
-  if (!(error instanceof Error))
-    return `uncaught ${Object(error) === error ? JSON.stringify(error) : String(error)}`;
-  const hint =
-    error instanceof ReferenceError && error.message.endsWith("is not defined")
-      ? "; import or define it"
-      : "";
-  const frames = /(\n {4}at .*)*$/.exec(error.stack?.replace(/^ {4}at /, "\n$&").trimEnd() ?? "")?.[0];
-  const cause = error.cause instanceof Error ? `\ncaused by ${error.cause}` : "";
-  return `${error}${hint}${frames}${cause}`;
+  const explained = [error instanceof Error ? describe(error) : `uncaught ${describe(error)}`];
+  // A set visits what is added during the loop, and visits a cycle once.
+  const chain = new Set([error]);
+  for (const link of chain) {
+    if (!Object.is(link, error)) explained.push(`caused by ${describe(link)}`);
+    if (link instanceof AggregateError) Array.from(link.errors).forEach((it) => chain.add(it));
+    if (link instanceof Error && link.cause !== undefined) chain.add(link.cause);
+  }
+  return explained.join("\n");
+}
+
+function describe(thrown: unknown): string {
+  if (thrown instanceof Error) {
+    const isUndefinedName = thrown instanceof ReferenceError && thrown.message.endsWith("is not defined");
+    const frames = /(\n {4}at .*)*$/.exec(thrown.stack?.replace(/^ {4}at /, "\n$&").trimEnd() ?? "")?.[0];
+    return `${thrown}${isUndefinedName ? "; import or define it" : ""}${frames}`;
+  }
+  try {
+    return Object(thrown) === thrown ? JSON.stringify(thrown) : String(thrown);
+  } catch {
+    return "an object that JSON cannot hold";
+  }
 }
 
 export function asFailure(error: unknown): Failure {

@@ -86,6 +86,9 @@ declare const __loom: {
   take(id: number): ResponseHead | Uint8Array | null | undefined;
   hangUp(id: number): void;
   wait(ids: number[], ms: number | undefined): void;
+  /** The host's reading of an answer. `answerText` throws a `WireFailure`. */
+  refusal(status: number, headers: Pairs, bodyStart: Uint8Array): WireFailure;
+  answerText(headers: Pairs, body: Uint8Array): string;
 
   resolve(from: string, specifier: string): string;
   namespace(name: string): Exports;

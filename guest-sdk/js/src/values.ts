@@ -1,7 +1,5 @@
 // Values on their way to the host. Whatever JSON would change in silence is refused.
 
-export { retryAfterMillis as millisIfAny } from "./time.ts";
-
 /** From here up JavaScript writes an exponent, so nobody takes the number for an exact integer. */
 const EXPONENT_FROM = 1e21;
 

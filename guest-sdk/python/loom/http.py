@@ -1,22 +1,28 @@
 """A small blocking HTTP client for tools, over `wasi:http`.
 
 The host decides what a tool may reach, follows no redirect, and swaps each secret's placeholder for its
-value on the way out.
+value on the way out. It also decompresses each answer.
 """
 
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from enum import Enum
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 from urllib.parse import quote, urlencode, urlsplit
 
 from . import _host, _json
-from ._failure import Failure, FailureKind
+from ._failure import Failure, from_host
 
 __all__ = ["Response", "get", "post", "request"]
 
 T = TypeVar("T")
 
+_Params = Mapping[str, object] | Iterable[tuple[str, object]]
+
 _WRITE = 4096
 """The most that one blocking write may hold."""
+_READ = 64 << 10
 _RESERVED = "%/:=&?~+!$,;'@()*[]"
 
 NO_NETWORK = (
@@ -30,15 +36,15 @@ class Response:
 
     def __init__(self, response: Any) -> None:
         self.status: int = response.status()
-        self._headers: list[tuple[str, bytes]] = response.headers().entries()
+        with response.headers() as headers:
+            self._headers: list[tuple[str, bytes]] = headers.entries()
         body = response.consume()
         self._stream = body.stream()
-        self._resources = [self._stream, body, response]
-
-    def __del__(self) -> None:
-        # In this order, as the host traps if a body is dropped before its stream.
-        for resource in self._resources:
-            resource.finalizer()
+        # What `success` has read of the body, or the failure to read it, for `chunk` to hand on.
+        self._read_ahead: bytes | Failure | None = None
+        # The host traps if a body is dropped before its stream, and the garbage collector keeps no order.
+        # `finalize` holds these resources out of the collector's reach until it has dropped them itself.
+        self._close = weakref.finalize(self, _drop, self._stream, body, response)
 
     def header(self, name: str) -> str | None:
         """The first header of this name."""
@@ -46,31 +52,47 @@ class Response:
         return next((value.decode(errors="replace") for value in found), None)
 
     def success(self) -> Self:
-        """Turns any status but 2xx into the failure `http.<status>`, of the same kind as a `url` tool's."""
+        """Turns any status but 2xx into the failure `http.<status>`, as a `url` tool does.
+
+        Its message quotes the body, and a JSON body is its data.
+        """
         if 200 <= self.status < 300:
             return self
-        kind: FailureKind = "unknown" if self.status >= 500 else "permanent"
-        pause = self.header("retry-after") or ""
-        raise Failure(
-            f"http.{self.status}",
-            f"the server answered {self.status}",
-            kind="transient" if self.status in (408, 429, 503) else kind,
-            retry_after=int(pause) if pause.isdecimal() else None,
-        )
+        try:
+            self._read_ahead = explanation = self._read(self._stream.read)
+        except Failure as failure:
+            self._read_ahead = failure
+            explanation = None
+        raise from_host(_host.http_answers.refusal(self.status, self._headers, explanation or b""))
 
     def chunk(self) -> bytes | None:
         """The next piece of the body as soon as it arrives, or `None` at its end."""
+        return self._read(self._stream.blocking_read)
+
+    def _read(self, read: Callable[[int], bytes]) -> bytes | None:
+        ahead = self._read_ahead
+        self._read_ahead = None
+        if isinstance(ahead, Failure):
+            raise ahead
+        if ahead:
+            return ahead
+        if not self._close.alive:
+            return None
         try:
-            return bytes(self._stream.blocking_read(64 << 10))
+            return bytes(read(_READ))
         except _host.results.Err as error:
+            self._close()
             if isinstance(error.value, _host.streams.StreamError_Closed):
                 return None
             code = _host.http.http_error_code(error.value.value)
         raise _unanswered(code or _host.http.ErrorCode_HttpResponseIncomplete())
 
     def text(self) -> str:
-        """The rest of the body, which must be UTF-8."""
-        return self.bytes().decode()
+        """The rest of the body, decoded by the charset that the answer declares, or else as UTF-8."""
+        try:
+            return str(_host.http_answers.text(self._headers, self.bytes(), False))
+        except _host.results.Err as error:
+            raise from_host(error.value) from None
 
     @overload
     def json(self, kind: type[T]) -> T: ...
@@ -85,9 +107,14 @@ class Response:
         return b"".join(iter(self.chunk, None))
 
 
+def _drop(*resources: Any) -> None:
+    for resource in resources:
+        resource.finalizer()
+
+
 class _Options(TypedDict, total=False):
-    params: Mapping[str, object] | None
-    headers: Mapping[str, str] | None
+    params: _Params | None
+    headers: Mapping[str, object] | None
     body: bytes | str | None
     json: object
 
@@ -106,24 +133,28 @@ def request(
     method: str,
     url: str,
     *,
-    params: Mapping[str, object] | None = None,
-    headers: Mapping[str, str] | None = None,
+    params: _Params | None = None,
+    headers: Mapping[str, object] | None = None,
     body: bytes | str | None = None,
     json: object = None,
 ) -> Response:
-    """Sends a request, and waits for the head of the answer. Any status is an answer."""
+    """Sends a request, and waits for the head of the answer. Any status is an answer.
+
+    A parameter or header that is `None` is left out, and one that is a list is sent once for each item.
+    """
     if _host.role == "flow":
         raise RuntimeError(NO_NETWORK)
     _host.require("tool", "loom.http")
-    method, fields = method.upper(), {name.lower(): value for name, value in (headers or {}).items()}
+    query = urlencode(_pairs(params or {}))
+    fields = {name.lower(): value for name, value in (headers or {}).items() if value is not None}
     if json is not None:
         body = _json.encode(json)
         fields.setdefault("content-type", "application/json")
     content = body.encode() if isinstance(body, str) else body
     if content is not None:
-        fields["content-length"] = str(len(content))
+        fields["content-length"] = len(content)
     try:
-        outgoing = _prepare(method, url, urlencode(params or {}, doseq=True), fields)
+        outgoing = _prepare(method.upper(), url, query, _pairs(fields))
     except (_host.results.Err, ValueError):
         raise Failure("http.malformed", "the request's method, URL or headers are not valid") from None
     try:
@@ -132,12 +163,40 @@ def request(
         raise _unanswered(error.value) from None
 
 
-def _prepare(method: str, url: str, params: str, fields: dict[str, str]) -> Any:
+def _pairs(values: _Params) -> list[tuple[str, bytes]]:
+    """Parameters or headers, as they are sent."""
+    pairs: list[tuple[str, bytes]] = []
+    for name, value in values.items() if isinstance(values, Mapping) else values:
+        is_several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Enum)
+        items = value if isinstance(value, Iterable) and is_several else [value]
+        pairs += [(name, _spell(name, item)) for item in items if item is not None]
+    return pairs
+
+
+def _spell(name: str, value: object) -> bytes:
+    """A value as servers expect it, which is not always as `str` writes it."""
+    match value:
+        case Enum():
+            return _spell(name, value.value)
+        case bytes():
+            return value
+        case bool():
+            return b"true" if value else b"false"
+        case date():
+            return value.isoformat().encode()
+        case Mapping() | list() | tuple() | set():
+            raise TypeError(
+                f"`{name}` holds a nested {type(value).__name__}; make it text, as with `json.dumps`"
+            )
+    return str(value).encode()
+
+
+def _prepare(method: str, url: str, params: str, fields: list[tuple[str, bytes]]) -> Any:
     wasi, parts = _host.http, urlsplit(url)
     if parts.scheme not in ("http", "https"):
         raise Failure("http.malformed", "the request's URL must start with http:// or https://")
     query = "&".join(filter(None, [parts.query, params]))
-    entries = [(_host.text(name), value.encode()) for name, value in fields.items()]
+    entries = [(_host.text(name), value) for name, value in fields]
     outgoing = wasi.OutgoingRequest(wasi.Fields.from_list(entries))
     outgoing.set_method(wasi.Method_Other(_host.text(method)))
     outgoing.set_scheme(wasi.Scheme_Https() if parts.scheme == "https" else wasi.Scheme_Http())
@@ -177,5 +236,7 @@ def _unanswered(code: Any) -> Failure:
             return Failure("http.denied", "the host refused the request")
         case "HttpRequestBodySize" | "HttpResponseBodySize":
             return Failure("http.too_large", "the body is over the tool's `max-body`")
+        case "HttpResponseContentCoding":
+            return Failure.transient("http.undecodable", f"the answer cannot be decoded: {code.value}")
         case name:
             return Failure.transient("http.network", f"the request got no answer: {name}")

@@ -3,7 +3,7 @@
 #![expect(missing_docs, reason = "generated from WIT, and public only for `export!`")]
 
 pub(crate) use flows::loom::kernel::{concurrent, syscalls, types};
-pub(crate) use tools::loom::kernel::tool_context;
+pub(crate) use tools::loom::kernel::{http_answers, tool_context};
 
 pub mod flows {
     wit_bindgen::generate!({
@@ -18,7 +18,7 @@ pub mod tools {
     wit_bindgen::generate!({
         path: "../../wit",
         world: "tools",
-        with: { "loom:kernel/types@1.0.0": crate::bindings::types },
+        with: { "loom:kernel/types@1.1.0": crate::bindings::types },
         pub_export_macro: true,
         export_macro_name: "export_tools",
     });

@@ -1,9 +1,7 @@
 //! A small blocking HTTP client for tools, over `wasi:http`.
 //!
 //! The host decides what a tool may reach, follows no redirect, and swaps each secret's
-//! placeholder for its value on the way out.
-
-use std::time::Duration;
+//! placeholder for its value on the way out. It also decompresses each answer.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,10 +9,12 @@ use wasip2::http::outgoing_handler;
 use wasip2::http::types::{ErrorCode, Fields, IncomingBody, Method, OutgoingBody, OutgoingRequest, Scheme};
 use wasip2::io::streams::{InputStream, StreamError};
 
+use crate::bindings::http_answers;
 use crate::{Failure, Result, json};
 
 /// The most that one blocking write may hold.
 const WRITE: usize = 4096;
+const READ: u64 = 64 << 10;
 
 /// A request that has not been sent.
 #[must_use = "a request does nothing until it is sent"]
@@ -60,6 +60,9 @@ fn unanswered(error: ErrorCode) -> Failure {
         ErrorCode::HttpRequestDenied => Failure::permanent("http.denied", "the host refused the request"),
         ErrorCode::HttpRequestBodySize(_) | ErrorCode::HttpResponseBodySize(_) => {
             Failure::permanent("http.too_large", "the body is over the tool's `max-body`")
+        }
+        ErrorCode::HttpResponseContentCoding(Some(why)) => {
+            Failure::transient("http.undecodable", format!("the answer cannot be decoded: {why}"))
         }
         error => Failure::transient("http.network", format!("the request got no answer: {error}")),
     }
@@ -126,26 +129,19 @@ impl Response {
         str::from_utf8(&self.headers.iter().find(|header| header.0.eq_ignore_ascii_case(name))?.1).ok()
     }
 
-    /// Turns any status but 2xx into the failure `http.<status>`, of the kind that a `url` tool's would be.
+    /// Turns any status but 2xx into the failure `http.<status>`, as a `url` tool does.
+    /// Its message quotes the body, and a JSON body is its data.
     pub fn success(self) -> Result<Self> {
         if (200..300).contains(&self.status) {
             return Ok(self);
         }
-        let (code, message) =
-            (format!("http.{}", self.status), format!("the server answered {}", self.status));
-        let mut failure = match self.status {
-            408 | 429 | 503 => Failure::transient(code, message),
-            500.. => Failure::unknown(code, message),
-            _ => Failure::permanent(code, message),
-        };
-        failure.retry_after =
-            self.header("retry-after").and_then(|it| it.parse().ok()).map(Duration::from_secs);
-        Err(failure)
+        let explanation = self.stream.read(READ).unwrap_or_default();
+        Err(Failure::from_host(http_answers::refusal(self.status, &self.headers, &explanation)))
     }
 
     /// The next piece of the body as soon as it arrives, or `None` at its end.
     pub fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
-        match self.stream.blocking_read(64 << 10) {
+        match self.stream.blocking_read(READ) {
             Ok(bytes) => Ok(Some(bytes)),
             Err(StreamError::Closed) => Ok(None),
             Err(StreamError::LastOperationFailed(error)) => {
@@ -164,9 +160,10 @@ impl Response {
         Ok(body)
     }
 
-    /// The rest of the body, which must be UTF-8.
-    pub fn text(self) -> Result<String> {
-        Ok(String::from_utf8(self.bytes()?)?)
+    /// The rest of the body, decoded by the charset that the answer declares, or else as UTF-8.
+    pub fn text(mut self) -> Result<String> {
+        let headers = std::mem::take(&mut self.headers);
+        http_answers::text(&headers, &self.bytes()?, false).map_err(Failure::from_host)
     }
 
     /// The rest of the body, as JSON.

@@ -84,9 +84,13 @@ fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
         (Some(_), None) => "the list of MCP tools at".into(),
         (None, _) => "POST".into(),
     };
-    let secret = |secret: &SecretSpec| match secret {
-        SecretSpec::Name(name) => format!("secret {name}, sent there unseen"),
-        SecretSpec::Bound { name, hosts } => format!("secret {name}, sent unseen to {}", hosts.join(", ")),
+    let secret = |secret: &SecretSpec| {
+        let name = secret.name();
+        let in_bodies = if secret.may_be_in_body() { ", in bodies too" } else { "" };
+        match secret.hosts() {
+            None => format!("secret {name}, sent there unseen{in_bodies}"),
+            Some(hosts) => format!("secret {name}, sent unseen to {}{in_bodies}", hosts.join(", ")),
+        }
     };
     let folders = spec.dirs.iter().map(|it| {
         format!("folder {} ({})", it.host.display(), if it.writable { "writable" } else { "read-only" })

@@ -13,6 +13,7 @@ wasmtime::component::bindgen!({
     imports: {
         "loom:kernel/syscalls.execution-id": trappable,
         "loom:kernel/tool-context": trappable,
+        "loom:kernel/http-answers": trappable,
         default: async | trappable,
     },
     exports: { default: async },
@@ -108,7 +109,11 @@ pub(crate) fn lift_ending(returned: std::result::Result<wit::Ending, wit::Failur
 }
 
 pub(crate) fn lower(outcome: Outcome) -> wit::Outcome {
-    outcome.map(|output| output.text().into()).map_err(|failure| wit::Failure {
+    outcome.map(|output| output.text().into()).map_err(lower_failure)
+}
+
+pub(crate) fn lower_failure(failure: Failure) -> wit::Failure {
+    wit::Failure {
         code: failure.code,
         message: failure.message,
         data: failure.data.map(|data| data.text().into()),
@@ -118,5 +123,5 @@ pub(crate) fn lower(outcome: Outcome) -> wit::Outcome {
             FailureKind::Unknown => wit::FailureKind::Unknown,
         },
         retry_after_ms: failure.retry_after_ms,
-    })
+    }
 }

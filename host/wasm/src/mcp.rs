@@ -26,7 +26,10 @@ use sse_stream::{Sse, SseStream};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use crate::{
-    egress::Granted,
+    egress::{
+        Granted,
+        answer::{self, Invalid},
+    },
     url_tool::{broken, refusal, request},
 };
 
@@ -50,6 +53,10 @@ impl Wire {
     }
 
     fn unanswered(&self, error: Error) -> StreamableHttpError<std::io::Error> {
+        // The broker has refused to send the call, so the server has had only the greeting.
+        if matches!(error, Error::HttpRequestBodySize(_)) {
+            self.attempt.call.has_only_greeted();
+        }
         self.fail(match broken(&self.attempt, &error) {
             // The broker knows whether the request left, and the attempt has been touched just in case.
             Report::BrokeOff(failure) if failure.code == code::NETWORK => {
@@ -99,11 +106,11 @@ impl StreamableHttpClient for Wire {
     ) -> Sent<StreamableHttpPostResponse> {
         let response = self.send(Method::POST, serde_json::to_vec(&message)?, session, headers).await?;
         let status = response.status();
-        let [session, kind] = [SESSION, "content-type"]
-            .map(|name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(String::from));
+        let session = response.headers().get(SESSION).and_then(|value| value.to_str().ok()).map(String::from);
+        let media_type = answer::media_type(response.headers());
         let asked = if let ClientJsonRpcMessage::Request(request) = &message { Some(request) } else { None };
         if !status.is_success() {
-            let failure = refusal(response).await;
+            let failure = refusal(response);
             let error = failure.data.as_ref().and_then(|body| {
                 serde_json::from_str::<ServerJsonRpcMessage>(body.text()).ok()?.into_error()
             });
@@ -129,11 +136,15 @@ impl StreamableHttpClient for Wire {
             ))
         } else if asked.is_none() || status == StatusCode::ACCEPTED {
             Ok(StreamableHttpPostResponse::Accepted)
-        } else if kind.is_some_and(|kind| kind.starts_with("text/event-stream")) {
+        } else if media_type.is_some_and(|it| it.subtype() == mime::EVENT_STREAM) {
             Ok(StreamableHttpPostResponse::Sse(SseStream::new(response.into_body()).boxed(), session))
         } else {
-            let body = response.into_body().collect().await.map_err(|error| self.unanswered(error))?;
-            Ok(StreamableHttpPostResponse::Json(serde_json::from_slice(&body.to_bytes())?, session))
+            let (head, body) = response.into_parts();
+            let body = body.collect().await.map_err(|error| self.unanswered(error))?.to_bytes();
+            let text = answer::text(&head.headers, &body, Invalid::Refuse).map_err(|why| {
+                self.fail(Report::Failed(answer::undecodable(FailureKind::Transient, &why)))
+            })?;
+            Ok(StreamableHttpPostResponse::Json(serde_json::from_str(&text)?, session))
         }
     }
 
@@ -161,6 +172,9 @@ impl StreamableHttpClient for Wire {
 }
 
 pub(crate) async fn run(attempt: Granted) -> Report {
+    if let Err(failure) = attempt.check_input() {
+        return Report::BrokeOff(failure);
+    }
     let (call, wire) = (attempt.call.clone(), Wire { attempt, fault: Arc::default() });
     let Ok(arguments) = serde_json::from_str::<Option<_>>(call.input.text()) else {
         return Report::BrokeOff(Failure::permanent(code::INVALID, "the input of an MCP tool is an object"));

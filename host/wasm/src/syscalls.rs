@@ -1,16 +1,22 @@
 //! The WIT's imports. Each role's calls trap in the other role.
 
+use std::time::SystemTime;
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use loom_engine::guest::Request;
-use loom_journal::FrameNo;
+use loom_journal::{FailureKind, FrameNo};
 use wasmtime::{Error, Result};
 
 use crate::{
     bindings::{
         json,
-        loom::kernel::{concurrent, syscalls, tool_context},
-        lower, optional_json, wit,
+        loom::kernel::{concurrent, http_answers, syscalls, tool_context},
+        lower, lower_failure, optional_json, wit,
     },
-    egress::Granted,
+    egress::{
+        Granted,
+        answer::{self, Invalid},
+    },
     instance::Instance,
 };
 
@@ -50,6 +56,14 @@ impl syscalls::Host for Instance {
 
     async fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
         self.issue(Request::Emit(event_type, json("the event's payload", &payload)?)).await.map(drop)
+    }
+
+    async fn try_emit(
+        &mut self,
+        event_type: String,
+        payload: String,
+    ) -> Result<std::result::Result<(), wit::Failure>> {
+        syscalls::Host::emit(self, event_type, payload).await.map(Ok)
     }
 
     async fn patched(&mut self, id: String) -> Result<bool> {
@@ -114,4 +128,41 @@ impl tool_context::Host for Instance {
         self.output.progress(&delta);
         Ok(())
     }
+}
+
+/// These reach nothing, so any role may call them.
+impl http_answers::Host for Instance {
+    fn refusal(
+        &mut self,
+        status: u16,
+        headers: http_answers::Headers,
+        body_start: Vec<u8>,
+    ) -> Result<wit::Failure> {
+        // A flow must get the same result on every replay.
+        let now = self.attempt().is_ok().then(SystemTime::now);
+        let failure = answer::failure(StatusCode::from_u16(status)?, &header_map(headers)?, &body_start, now);
+        Ok(lower_failure(failure))
+    }
+
+    fn text(
+        &mut self,
+        headers: http_answers::Headers,
+        body: Vec<u8>,
+        lossy: bool,
+    ) -> Result<std::result::Result<String, wit::Failure>> {
+        let invalid = if lossy { Invalid::Replace } else { Invalid::Refuse };
+        let text = answer::text(&header_map(headers)?, &body, invalid);
+        Ok(text.map_err(|why| lower_failure(answer::undecodable(FailureKind::Permanent, &why))))
+    }
+}
+
+/// Leaves out any header that is not valid, as no server could have sent it.
+fn header_map(headers: http_answers::Headers) -> Result<HeaderMap> {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+            map.try_append(name, value)?;
+        }
+    }
+    Ok(map)
 }

@@ -1,15 +1,20 @@
 //! `url` tools: the input is POSTed through the broker, and a 2xx body is the output.
 
+use std::time::SystemTime;
+
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, Full, Limited};
+use futures_util::FutureExt;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header};
+use http_body_util::{BodyExt, Full};
 use loom_engine::{Report, ToolCall, manifest::ToolSpec};
 use loom_journal::{Failure, FailureKind, Json, code, excerpt};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
-use crate::egress::{Granted, secrets::expand};
-
-const MAX_ERROR_BODY: usize = 64 << 10;
+use crate::egress::{
+    Granted,
+    answer::{self, Invalid},
+    secrets::expand,
+};
 
 /// The entry's own headers, with placeholders for its secrets.
 pub(crate) fn headers(spec: &ToolSpec) -> Result<HeaderMap, String> {
@@ -42,14 +47,18 @@ pub(crate) fn request(call: &ToolCall, method: Method, body: Bytes) -> Request<W
 }
 
 pub(crate) async fn post(attempt: Granted) -> Report {
+    if let Err(failure) = attempt.check_input() {
+        return Report::BrokeOff(failure);
+    }
     let request =
         request(&attempt.call, Method::POST, Bytes::copy_from_slice(attempt.call.input.text().as_bytes()));
     let exchange = async {
         let response = attempt.clone().send(request, RequestOptions::default()).await?;
         if response.status().is_success() {
-            Ok(output(&response.into_body().collect().await?.to_bytes()))
+            let (head, body) = response.into_parts();
+            Ok(output(&head.headers, &body.collect().await?.to_bytes()))
         } else {
-            Ok(Report::Failed(refusal(response).await))
+            Ok(Report::Failed(refusal(response)))
         }
     };
     exchange.await.unwrap_or_else(|error| broken(&attempt, &error))
@@ -71,6 +80,12 @@ pub(crate) fn broken(attempt: &Granted, error: &Error) -> Report {
         }
         Error::HttpRequestBodySize(size) => return Report::BrokeOff(too_large("input", size)),
         Error::HttpResponseBodySize(size) => return Report::Unusable(too_large("output", size)),
+        Error::HttpResponseContentCoding(why) => {
+            return Report::BrokeOff(answer::undecodable(
+                FailureKind::Transient,
+                why.as_deref().unwrap_or_default(),
+            ));
+        }
         Error::Hyper(error) => error,
         Error::Connect(error) | Error::Tls(error) => error,
         error => error,
@@ -80,40 +95,23 @@ pub(crate) fn broken(attempt: &Granted, error: &Error) -> Report {
     Report::BrokeOff(Failure::new(FailureKind::Transient, code::NETWORK, message))
 }
 
-fn output(body: &[u8]) -> Report {
-    let parsed = match str::from_utf8(body.trim_ascii()) {
-        Ok("") => Ok(Json::null()),
-        Ok(text) => Json::parse(text).map_err(|error| error.to_string()),
-        Err(error) => Err(error.to_string()),
-    };
+fn output(headers: &HeaderMap, body: &[u8]) -> Report {
+    let parsed = answer::text(headers, body, Invalid::Refuse).and_then(|text| match text.trim_ascii() {
+        "" => Ok(Json::null()),
+        text => Json::parse(text).map_err(|error| error.to_string()),
+    });
     parsed.map(Report::Output).unwrap_or_else(|error| {
-        let body = excerpt(&String::from_utf8_lossy(body));
+        let body = excerpt(&answer::text(headers, body, Invalid::Replace).unwrap_or_default());
         let message =
             format!("the server accepted the request, but its answer is not JSON ({error}): {body:?}");
         Report::Unusable(Failure::new(FailureKind::Unknown, code::INVALID, message))
     })
 }
 
-pub(crate) async fn refusal(response: Response<WasiBody>) -> Failure {
-    let status = response.status();
-    let kind = match status {
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-            FailureKind::Transient
-        }
-        // The server, or a gateway before it, broke at an unknown point.
-        _ if status.is_server_error() => FailureKind::Unknown,
-        _ => FailureKind::Permanent,
-    };
-    let seconds =
-        response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
-    let body =
-        Limited::new(response.into_body(), MAX_ERROR_BODY).collect().await.unwrap_or_default().to_bytes();
-    let body = String::from_utf8_lossy(body.trim_ascii());
-    Failure {
-        code: format!("http.{}", status.as_u16()),
-        message: format!("the server answered {status} {}", excerpt(&body)).trim_end().into(),
-        data: Json::parse(&body).ok(),
-        kind,
-        retry_after_ms: seconds.map(|seconds| seconds.saturating_mul(1000)),
-    }
+/// The failure for an answer that is not 2xx.
+pub(crate) fn refusal(response: Response<WasiBody>) -> Failure {
+    let (head, mut body) = response.into_parts();
+    // The broker has waited for the explanation already, and it is the first piece.
+    let first = body.frame().now_or_never().flatten().and_then(|frame| frame.ok()?.into_data().ok());
+    answer::failure(head.status, &head.headers, &first.unwrap_or_default(), Some(SystemTime::now()))
 }

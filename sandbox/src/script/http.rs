@@ -18,7 +18,11 @@ use wasip2::{
     },
 };
 
-use super::{Bytes, object};
+use super::{Bytes, Text, object};
+use crate::loom::kernel::{
+    http_answers,
+    types::{Failure, FailureKind},
+};
 
 /// The most that one blocking write may hold.
 const WRITE: usize = 4096;
@@ -41,7 +45,39 @@ pub fn add(native: &Object<'_>) -> Result<()> {
     native.set("send", Func::from(send))?;
     native.set("take", Func::from(take))?;
     native.set("hangUp", Func::from(|id: u32| drop(OPEN.with_borrow_mut(|open| open.remove(&id)))))?;
-    native.set("wait", Func::from(wait))
+    native.set("wait", Func::from(wait))?;
+    native.set("refusal", Func::from(refusal))?;
+    native.set("answerText", Func::from(answer_text))
+}
+
+/// A failure as a `WireFailure`.
+pub fn lower_failure<'js>(ctx: &Ctx<'js>, failure: Failure) -> Result<Object<'js>> {
+    let kind = match failure.kind {
+        FailureKind::Permanent => "permanent",
+        FailureKind::Transient => "transient",
+        FailureKind::Unknown => "unknown",
+    };
+    Ok(object!(ctx, {
+        "code": failure.code,
+        "message": failure.message,
+        "data": failure.data,
+        "kind": kind,
+        "retryAfterMs": failure.retry_after_ms.map(|ms| ms as f64),
+    }))
+}
+
+fn header_entries(pairs: Vec<Vec<Text>>) -> http_answers::Headers {
+    pairs.iter().map(|pair| (pair[0].0.clone(), pair[1].0.clone().into_bytes())).collect()
+}
+
+fn refusal(ctx: Ctx<'_>, status: u16, headers: Vec<Vec<Text>>, Bytes(start): Bytes) -> Result<Object<'_>> {
+    lower_failure(&ctx, http_answers::refusal(status, &header_entries(headers), &start))
+}
+
+/// Lossy, as `Response.text` is on the web.
+fn answer_text(ctx: Ctx<'_>, headers: Vec<Vec<Text>>, Bytes(body): Bytes) -> Result<String> {
+    http_answers::text(&header_entries(headers), &body, true)
+        .or_else(|failure| Err(ctx.throw(lower_failure(&ctx, failure)?.into_value())))
 }
 
 /// Throws a failure in the form that `next` gives one.
@@ -59,6 +95,9 @@ fn unanswered(ctx: &Ctx<'_>, error: ErrorCode) -> Error {
         ErrorCode::HttpRequestBodySize(_) | ErrorCode::HttpResponseBodySize(_) => {
             throw(ctx, "permanent", "http.too_large", "the body is over the tool's `max-body`")
         }
+        ErrorCode::HttpResponseContentCoding(Some(why)) => {
+            throw(ctx, "transient", "http.undecodable", &format!("the answer cannot be decoded: {why}"))
+        }
         error => throw(ctx, "transient", "http.network", &format!("the request got no answer: {error}")),
     }
 }
@@ -66,8 +105,7 @@ fn unanswered(ctx: &Ctx<'_>, error: ErrorCode) -> Error {
 fn send<'js>(ctx: Ctx<'js>, id: u32, head: Object<'js>, body: Option<Bytes>) -> Result<()> {
     let malformed =
         |what| throw(&ctx, "permanent", "http.malformed", &format!("the request's {what} is not valid"));
-    let headers = head.get::<_, Vec<Vec<String>>>("headers")?.into_iter();
-    let mut headers: Vec<_> = headers.map(|pair| (pair[0].clone(), pair[1].clone().into_bytes())).collect();
+    let mut headers = header_entries(head.get("headers")?);
     headers.extend(body.as_ref().map(|body| ("content-length".into(), body.0.len().to_string().into())));
     let request = OutgoingRequest::new(Fields::from_list(&headers).map_err(|_| malformed("header"))?);
     request.set_method(&Method::Other(head.get("method")?)).map_err(|()| malformed("method"))?;

@@ -40,3 +40,25 @@ export const files = tool("files", (ctx, text: string) => {
 });
 
 export const careless = tool("careless", (_, url: string) => void fetch(url, { method: "POST" }));
+
+export const read = tool("read", async (_, url: string) => {
+  const response = await fetch(url, { method: "POST" });
+  if (!response.ok) throw Failure.fromResponse(response);
+  return await response.json();
+});
+
+/** A refusal's message and its body, made before and after the body is read. */
+export const reread = tool("reread", async (_, url: string) => {
+  const response = await fetch(url);
+  const before = Failure.fromResponse(response.clone()).message;
+  const body = await response.text();
+  return [before, body, Failure.fromResponse(response).message];
+});
+
+export const tangled = tool("tangled", () => {
+  const root = new RangeError("the root", { cause: { errno: 7 } });
+  const several = new AggregateError([root, "a bare text"], "several");
+  const top = new Error("the top", { cause: new TypeError("the middle", { cause: several }) });
+  several.cause = top;
+  throw top;
+});

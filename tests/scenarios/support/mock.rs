@@ -17,6 +17,8 @@ use super::until;
 pub enum Answer {
     /// The status, any further header lines, and the body.
     Http(u16, &'static str, String),
+    /// Like `Http`, with a body that need not be text.
+    Bytes(u16, &'static str, Vec<u8>),
     HangUp,
     /// These pieces as they are, with a pause after each, and then silence.
     Raw(Vec<String>),
@@ -163,6 +165,11 @@ fn serve(stream: impl Read + Write, raw: &TcpStream, shared: &Shared) -> io::Res
             Answer::HangUp => return Ok(()),
             Answer::Http(status, more, body) => {
                 vec![format!("HTTP/1.1 {status} X\r\n{more}content-length: {}\r\n\r\n{body}", body.len())]
+            }
+            Answer::Bytes(status, more, body) => {
+                let head = format!("HTTP/1.1 {status} X\r\n{more}content-length: {}\r\n\r\n", body.len());
+                reader.get_mut().write_all(&[head.as_bytes(), &body].concat())?;
+                continue;
             }
             Answer::JsonRpc(result) => {
                 let body =

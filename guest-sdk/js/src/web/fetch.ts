@@ -1,6 +1,6 @@
 // `fetch`, for tools. The host checks every request, each redirect's too, against the tool's `egress`.
 
-import { fromWire } from "../failure.ts";
+import { fetched, fromWire } from "../failure.ts";
 import { type Loop, changes, loop } from "../loop.ts";
 import type { AbortSignal } from "./abort.ts";
 import { Headers, Request, type RequestInit, Response, Stream } from "./messages.ts";
@@ -58,14 +58,37 @@ async function exchange(
   signal.addEventListener("abort", hangUp);
   const answer = await next<ResponseHead>();
 
+  // `Failure.fromResponse` cannot wait, so a refusal's explanation is taken now. The host has it ready.
+  let taken = answer.status >= 300 ? takeNow(id) : undefined;
+  const explanation = taken?.piece?.slice() ?? new Uint8Array();
+  const read = (): Promise<Uint8Array | null> => {
+    const early = taken;
+    taken = undefined;
+    if (early?.failure) {
+      close();
+      throw early.failure;
+    }
+    return early?.piece && !signal.aborted ? Promise.resolve(early.piece) : next();
+  };
+
   let reading: Promise<Uint8Array | null> = Promise.resolve(null);
   const pieces: AsyncIterator<Uint8Array> = {
     // One read at a time, however they are asked for.
-    next: () =>
-      (reading = reading.then(() => next())).then((value) => (value ? { done: false, value } : close())),
+    next: () => (reading = reading.then(read)).then((value) => (value ? { done: false, value } : close())),
     return: async () => close(),
   };
-  return Object.assign(new Response(new Stream(pieces), answer), { url: url.href });
+  const response = Object.assign(new Response(new Stream(pieces), answer), { url: url.href });
+  fetched.set(response, explanation);
+  return response;
+}
+
+/** Whatever has already arrived of a body. */
+function takeNow(id: number): { piece?: Uint8Array; failure?: Error } {
+  try {
+    return { piece: (__loom.take(id) as Uint8Array | null | undefined) ?? undefined };
+  } catch (failure) {
+    return { failure: fromWire(failure as WireFailure) };
+  }
 }
 
 export async function fetch(input: unknown, init?: RequestInit): Promise<Response> {

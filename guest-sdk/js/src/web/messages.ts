@@ -1,5 +1,6 @@
 // `Headers`, `Request` and `Response`.
 
+import { fetched, fromWire } from "../failure.ts";
 import { AbortSignal } from "./abort.ts";
 import { PairList, type PairsInit, byName } from "./pairs.ts";
 import { TextDecoder, bytesOf, concat } from "./text.ts";
@@ -91,7 +92,13 @@ class Message {
   }
 
   async text(): Promise<string> {
-    return new TextDecoder().decode(await this.bytes());
+    const bytes = await this.bytes();
+    if (!fetched.has(this)) return new TextDecoder().decode(bytes);
+    try {
+      return __loom.answerText([...this.headers], bytes);
+    } catch (failure) {
+      throw fromWire(failure as WireFailure);
+    }
   }
 
   async json(): Promise<unknown> {
@@ -166,6 +173,9 @@ export class Response extends Message {
   }
 
   clone(): Response {
-    return Object.assign(new Response(this.copyBody(), this), { url: this.url, redirected: this.redirected });
+    const copy = new Response(this.copyBody(), this);
+    const explanation = fetched.get(this);
+    if (explanation) fetched.set(copy, explanation);
+    return Object.assign(copy, { url: this.url, redirected: this.redirected });
   }
 }

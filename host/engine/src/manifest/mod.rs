@@ -356,17 +356,45 @@ pub enum OnExhausted {
 /// One of a tool's `secrets`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "a secret is written \"NAME\", or { name = \"NAME\", hosts = [\"api.example.com\"] }")]
+#[serde(
+    expecting = "a secret is written \"NAME\", or { name = \"NAME\", hosts = [\"api.example.com\"], body = true }"
+)]
 pub enum SecretSpec {
     /// For the tool's only origin.
     Name(String),
-    /// For some of its origins.
+    /// With settings of its own.
     Bound {
         /// The secret.
         name: String,
-        /// Those origins.
-        hosts: Vec<String>,
+        /// The origins that it is sent to. The default is the tool's only origin.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hosts: Option<Vec<String>>,
+        /// Whether its placeholder is swapped in a request's body too.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        body: bool,
     },
+}
+
+impl SecretSpec {
+    /// The secret's name.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Name(name) | Self::Bound { name, .. } => name,
+        }
+    }
+
+    /// The origins that it is sent to, if it names any.
+    pub fn hosts(&self) -> Option<&[String]> {
+        match self {
+            Self::Name(_) => None,
+            Self::Bound { hosts, .. } => hosts.as_deref(),
+        }
+    }
+
+    /// Whether its placeholder is swapped in a request's body too.
+    pub fn may_be_in_body(&self) -> bool {
+        matches!(self, Self::Bound { body: true, .. })
+    }
 }
 
 /// A folder granted to a tool.

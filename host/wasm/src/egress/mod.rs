@@ -1,19 +1,23 @@
 //! The egress broker: the only way out of a tool, for `wasi:http` and `url` tools alike.
 //!
 //! A request is checked against the tool's [`Route`] before any lookup or connection. Secrets are
-//! swapped in as it leaves, and back out of the answer as that streams in. No redirect is followed.
+//! swapped in as it leaves, and back out of the answer as that streams in and is decompressed.
+//! No redirect is followed.
 
 mod addresses;
 mod allowlist;
-mod answer;
+pub(crate) mod answer;
 mod exchange;
+mod inbound;
+mod outbound;
+mod remedy;
 mod route;
 pub(crate) mod scrub;
 pub(crate) mod secrets;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{Arc, Weak, atomic::AtomicBool},
 };
 
 use http::{HeaderName, Request, Response, header};
@@ -37,6 +41,8 @@ pub(crate) struct Grant {
     route: Option<Arc<Route>>,
     pub(crate) secrets: Secrets,
     requests: Arc<Semaphore>,
+    /// Whether a server has answered this attempt with a redirect.
+    was_redirected: AtomicBool,
 }
 
 impl Broker {
@@ -71,7 +77,7 @@ impl Broker {
         let secrets = Secrets::load(spec, route.as_ref().map_or(&[], |route| &route.allowlist))?;
         let requests =
             Arc::new(Semaphore::new(spec.max_requests.map_or(MAX_REQUESTS, |most| most.get() as usize)));
-        Ok(Grant { route, secrets, requests })
+        Ok(Grant { route, secrets, requests, was_redirected: AtomicBool::new(false) })
     }
 
     fn route(&self, spec: &Arc<ToolSpec>) -> Result<Arc<Route>, String> {

@@ -1,11 +1,34 @@
 //! Replacing secrets with their placeholders, in whole texts and in streams.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, ops::Range, sync::Arc};
+
+use super::answer::Charset;
+
+/// The characters with which an escape can start.
+const ESCAPE_STARTS: [char; 4] = ['%', '\\', '&', '+'];
 
 /// Texts to find, each with its replacement. Encoders differ in which characters they escape, so
-/// each character may stand as itself, percent-encoded or JSON-escaped.
+/// each character may stand as itself, or be escaped as in a URL, in JSON or in XML.
 #[derive(Default)]
-pub(crate) struct Patterns(Vec<(String, String)>);
+pub(crate) struct Patterns {
+    pairs: Vec<(String, String)>,
+    /// How the bytes that are searched write text.
+    charset: Charset,
+    /// Each character with which a match can start, in that character set.
+    starts: Vec<Vec<u8>>,
+}
+
+/// Where one of the texts was found, and what replaces it.
+pub(crate) struct Match<'a> {
+    pub(crate) range: Range<usize>,
+    pub(crate) replacement: &'a str,
+}
+
+enum Search<'a> {
+    Found(Match<'a>),
+    /// No match starts before this offset. One may start there, once more bytes have come.
+    ClearUntil(usize),
+}
 
 /// How the start of some bytes compares with what is sought.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,55 +40,112 @@ enum Fit {
     Yes(usize),
 }
 
-fn fit(bytes: &[u8], sought: &[u8], is_same: fn(&[u8], &[u8]) -> bool) -> Fit {
-    let shared = bytes.len().min(sought.len());
-    match is_same(&bytes[..shared], &sought[..shared]) {
-        false => Fit::No,
-        true if shared < sought.len() => Fit::Maybe,
-        true => Fit::Yes(shared),
-    }
-}
-
-fn fit_plain(bytes: &[u8], c: char) -> Fit {
-    fit(bytes, c.encode_utf8(&mut [0; 4]).as_bytes(), <[u8]>::eq)
-}
-
-fn fit_escaped(bytes: &[u8], c: char) -> Fit {
-    let escape: String = match (bytes, c) {
-        ([b'+', ..], ' ') => return Fit::Yes(1),
-        ([b'%', ..], _) => c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02x}")).collect(),
-        ([b'\\'] | [b'\\', b'u', ..], _) => {
-            c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
-        }
-        ([b'\\', ..], '"' | '\\' | '/') => format!("\\{c}"),
-        ([b'\\', ..], '\n' | '\r' | '\t') => c.escape_default().collect(),
-        _ => return fit_plain(bytes, c),
+/// The escapes of `c` that begin with `start`.
+fn escapes(start: char, c: char) -> Vec<String> {
+    let number = u32::from(c);
+    let mut escapes = match start {
+        '%' => vec![c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02x}")).collect()],
+        '\\' => vec![c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()],
+        '&' => vec![format!("&#{number};"), format!("&#{number:03};"), format!("&#x{number:x};")],
+        _ => Vec::new(),
     };
-    match fit(bytes, escape.as_bytes(), <[u8]>::eq_ignore_ascii_case) {
-        Fit::No => fit_plain(bytes, c),
-        fit => fit,
+    escapes.extend(match (start, c) {
+        ('+', ' ') => Some("+".into()),
+        ('\\', '"' | '\\' | '/') => Some(format!("\\{c}")),
+        ('\\', '\n' | '\r' | '\t') => Some(c.escape_default().collect()),
+        ('&', _) => xml_entity(c).map(String::from),
+        _ => None,
+    });
+    escapes
+}
+
+/// The entity for a character that XML reserves.
+pub(super) fn xml_entity(c: char) -> Option<&'static str> {
+    match c {
+        '&' => Some("&amp;"),
+        '<' => Some("&lt;"),
+        '>' => Some("&gt;"),
+        '"' => Some("&quot;"),
+        '\'' => Some("&apos;"),
+        _ => None,
     }
 }
 
-fn fit_text(bytes: &[u8], text: &str, fit_char: fn(&[u8], char) -> Fit) -> Fit {
-    let mut length = 0;
-    for c in text.chars() {
-        match fit_char(&bytes[length..], c) {
-            Fit::Yes(more) => length += more,
-            other => return other,
+/// Compares bytes with text.
+#[derive(Clone, Copy)]
+struct Matcher {
+    charset: Charset,
+    /// True if no more bytes will follow those that it is given.
+    is_all: bool,
+}
+
+impl Matcher {
+    fn bytes(self, bytes: &[u8], sought: &[u8], is_same: fn(&[u8], &[u8]) -> bool) -> Fit {
+        let shared = bytes.len().min(sought.len());
+        match is_same(&bytes[..shared], &sought[..shared]) {
+            true if shared == sought.len() => Fit::Yes(shared),
+            true if !self.is_all => Fit::Maybe,
+            _ => Fit::No,
         }
     }
-    Fit::Yes(length)
+
+    fn plain(self, bytes: &[u8], c: char) -> Fit {
+        self.bytes(bytes, &self.charset.encode(c.encode_utf8(&mut [0; 4])), <[u8]>::eq)
+    }
+
+    fn escaped(self, bytes: &[u8], c: char) -> Fit {
+        let starts = ESCAPE_STARTS.into_iter().filter(|start| self.plain(bytes, *start) != Fit::No);
+        for escape in starts.flat_map(|start| escapes(start, c)) {
+            let fit = self.bytes(bytes, &self.charset.encode(&escape), <[u8]>::eq_ignore_ascii_case);
+            if fit != Fit::No {
+                return fit;
+            }
+        }
+        self.plain(bytes, c)
+    }
+
+    fn text(self, bytes: &[u8], text: &str, fit_char: fn(Self, &[u8], char) -> Fit) -> Fit {
+        let mut length = 0;
+        for c in text.chars() {
+            match fit_char(self, &bytes[length..], c) {
+                Fit::Yes(more) => length += more,
+                other => return other,
+            }
+        }
+        Fit::Yes(length)
+    }
 }
 
 impl Patterns {
     /// No text may be empty.
     pub(crate) fn new(pairs: Vec<(String, String)>) -> Self {
-        Self(pairs)
+        Self::with_charset(pairs, Charset::Utf8)
+    }
+
+    fn with_charset(pairs: Vec<(String, String)>, charset: Charset) -> Self {
+        let firsts = pairs.iter().flat_map(|(text, _)| text.chars().take(1).chain(ESCAPE_STARTS));
+        let mut starts: Vec<_> = firsts.map(|c| charset.encode(&c.to_string()).into_owned()).collect();
+        starts.sort();
+        starts.dedup();
+        Self { pairs, charset, starts }
+    }
+
+    /// The same patterns for bytes in `charset`, or `None` if it writes them as UTF-8 does.
+    pub(crate) fn in_charset(&self, charset: Charset) -> Option<Self> {
+        let differs = self.pairs.iter().any(|(text, _)| *charset.encode(text) != *text.as_bytes());
+        differs.then(|| Self::with_charset(self.pairs.clone(), charset))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pairs.is_empty()
+    }
+
+    /// The first match in `bytes`.
+    pub(crate) fn find(&self, bytes: &[u8]) -> Option<Match<'_>> {
+        match self.search(bytes, true) {
+            Search::Found(found) => Some(found),
+            Search::ClearUntil(_) => None,
+        }
     }
 
     pub(crate) fn scrub(&self, bytes: &[u8]) -> Vec<u8> {
@@ -78,29 +158,51 @@ impl Patterns {
 
     /// Scrubs as much of `bytes` as more input could not change, and says how much that was.
     fn scrub_start(&self, bytes: &[u8], is_all: bool) -> (Vec<u8>, usize) {
-        let (mut out, mut done) = (Vec::with_capacity(bytes.len()), 0);
-        let can_start =
-            |byte: &u8| self.0.iter().any(|it| it.0.as_bytes()[0] == *byte || b"%\\+".contains(byte));
-        while let Some(skipped) = bytes[done..].iter().position(can_start) {
-            out.extend(&bytes[done..done + skipped]);
-            done += skipped;
-            // Both ways, as a text that holds `%` or a backslash can look like its own escape.
-            let ways = self.0.iter().flat_map(|(text, with)| {
-                [fit_plain, fit_escaped].map(|way| (fit_text(&bytes[done..], text, way), with))
-            });
-            if !is_all && ways.clone().any(|(fit, _)| fit == Fit::Maybe) {
-                return (out, done);
+        let mut out = Vec::with_capacity(bytes.len());
+        let mut done = 0;
+        loop {
+            let rest = &bytes[done..];
+            match self.search(rest, is_all) {
+                Search::Found(Match { range, replacement }) => {
+                    out.extend_from_slice(&rest[..range.start]);
+                    out.extend_from_slice(&self.charset.encode(replacement));
+                    done += range.end;
+                }
+                Search::ClearUntil(end) => {
+                    out.extend_from_slice(&rest[..end]);
+                    return (out, done + end);
+                }
             }
-            let found = ways.filter_map(|(fit, with)| {
-                if let Fit::Yes(length) = fit { Some((length, with.as_bytes())) } else { None }
-            });
-            let (length, with) =
-                found.min_by_key(|(length, _)| Reverse(*length)).unwrap_or((1, &bytes[done..=done]));
-            out.extend(with);
-            done += length;
         }
-        out.extend(&bytes[done..]);
-        (out, bytes.len())
+    }
+
+    /// Looks for the first match. Of those that start at one place, it takes the longest.
+    fn search(&self, bytes: &[u8], is_all: bool) -> Search<'_> {
+        let matcher = Matcher { charset: self.charset, is_all };
+        let mut can_start = [false; 256];
+        self.starts.iter().for_each(|start| can_start[usize::from(start[0])] = true);
+        for at in (0..bytes.len()).filter(|at| can_start[usize::from(bytes[*at])]) {
+            let rest = &bytes[at..];
+            if self.starts.iter().all(|start| matcher.bytes(rest, start, <[u8]>::eq) == Fit::No) {
+                continue;
+            }
+            // Both ways, as a text that holds `%` or a backslash can look like its own escape.
+            let ways = self.pairs.iter().flat_map(|(text, replacement)| {
+                [Matcher::plain, Matcher::escaped].map(|way| (matcher.text(rest, text, way), replacement))
+            });
+            let mut matches = Vec::new();
+            for (fit, replacement) in ways {
+                match fit {
+                    Fit::No => {}
+                    Fit::Maybe => return Search::ClearUntil(at),
+                    Fit::Yes(length) => matches.push(Match { range: at..at + length, replacement }),
+                }
+            }
+            if let Some(longest) = matches.into_iter().min_by_key(|found| Reverse(found.range.end)) {
+                return Search::Found(longest);
+            }
+        }
+        Search::ClearUntil(bytes.len())
     }
 }
 
@@ -154,12 +256,14 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn any_mix_of_escapes_is_found_at_any_split(secret in r#"k[a/+= "é😀]{3,8}"#, ways in vec(0..5, 9), split in 0..99usize) {
+        fn any_mix_of_escapes_is_found_at_any_split(secret in r#"k[a/+=& "é😀]{3,8}"#, ways in vec(0..7, 9), split in 0..99usize) {
             let spell = |(c, way): (char, &i32)| match way {
                 0 => c.to_string(),
                 1 => c.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect(),
                 2 => c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
                 3 => c.to_string().encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect(),
+                4 => format!("&#x{:X};", u32::from(c)),
+                5 => xml_entity(c).map_or(c.to_string(), String::from),
                 _ => c.to_string().replace('"', "\\\"").replace('/', "\\/").replace(' ', "+"),
             };
             let text = format!("100%[{}]", secret.chars().zip(&ways).map(spell).collect::<String>());

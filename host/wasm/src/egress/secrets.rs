@@ -8,13 +8,15 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::{HeaderValue, Uri, header, request::Parts};
+use http::{HeaderName, HeaderValue, Uri, header, request::Parts};
 use loom_engine::manifest::{SecretSpec, ToolSpec};
+use mime::Mime;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
     allowlist::{Entry, Origin},
-    scrub::Patterns,
+    answer::is_format,
+    scrub::{Patterns, xml_entity},
 };
 
 /// A shorter value would be scrubbed from innocent text all the time.
@@ -24,10 +26,45 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 /// The origins that a secret is sent to, or `None` if the tool sees its value.
 type Binding = Option<Vec<Entry>>;
 
-struct Secret {
-    name: String,
+pub(super) struct Secret {
+    pub(super) name: String,
     value: String,
     hosts: Binding,
+    pub(super) may_be_in_body: bool,
+    /// Finds its placeholder, however an encoder has escaped that.
+    pub(super) placeholder: Patterns,
+}
+
+impl Secret {
+    pub(super) fn is_bound_to(&self, origin: &Origin) -> bool {
+        self.hosts.iter().flatten().any(|host| host.allows(origin))
+    }
+
+    /// Whether `bytes` hold its placeholder.
+    pub(super) fn is_in(&self, bytes: &[u8]) -> bool {
+        // No encoder escapes letters, so a fast search rules out nearly every request.
+        memchr::memmem::find(bytes, b"placeholder").is_some() && self.placeholder.find(bytes).is_some()
+    }
+
+    /// Like [`is_in`](Self::is_in), for text whose author may have escaped letters on purpose.
+    pub(super) fn is_hidden_in(&self, text: &str) -> bool {
+        self.placeholder.find(text.as_bytes()).is_some()
+    }
+
+    /// Its value, as it must be written in a body of this type.
+    pub(super) fn encoded_for(&self, media_type: Option<&Mime>) -> String {
+        let is = |format| media_type.is_some_and(|it| is_format(it, format));
+        if is(mime::WWW_FORM_URLENCODED) {
+            utf8_percent_encode(&self.value, RESERVED).to_string()
+        } else if is(mime::JSON) {
+            let quoted = serde_json::Value::from(&*self.value).to_string();
+            quoted[1..quoted.len() - 1].into()
+        } else if is(mime::XML) {
+            self.value.chars().map(|c| xml_entity(c).map_or(c.to_string(), String::from)).collect()
+        } else {
+            self.value.clone()
+        }
+    }
 }
 
 #[derive(Default)]
@@ -58,23 +95,28 @@ pub(crate) fn bindings<'a>(
 ) -> Result<Vec<(&'a str, Binding)>, String> {
     let mut bindings: Vec<(&str, Binding)> = spec.plain_secrets.iter().map(|name| (&**name, None)).collect();
     for secret in &spec.secrets {
-        let (name, hosts) = match secret {
-            SecretSpec::Name(name) if allowlist.is_empty() => {
+        let name = secret.name();
+        let hosts = match secret.hosts() {
+            None if allowlist.is_empty() => {
                 return Err(format!(
                     "the secret {name} can go nowhere; add `egress`, or list it in `plain-secrets`"
                 ));
             }
-            SecretSpec::Name(name) if allowlist.len() > 1 => {
+            None if allowlist.len() > 1 => {
                 return Err(format!(
                     "with several hosts, each secret must name its own: {{ name = {name:?}, hosts = [{:?}] }}",
                     spec.egress[0]
                 ));
             }
-            SecretSpec::Name(name) => (name, allowlist.to_vec()),
-            SecretSpec::Bound { name, hosts } => {
-                (name, hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?)
-            }
+            None => allowlist.to_vec(),
+            Some(hosts) => hosts.iter().map(|host| host.parse()).collect::<Result<_, _>>()?,
         };
+        if secret.may_be_in_body() && (spec.url.is_some() || spec.model.is_some()) {
+            return Err(format!(
+                "the secret {name} cannot have `body = true`, as this tool's body is the flow's data; \
+                 send that request from a tool with a `module`"
+            ));
+        }
         if hosts.is_empty() || !hosts.iter().all(|host| allowlist.iter().any(|entry| entry.covers(host))) {
             return Err(format!("the `hosts` of the secret {name} must be one or more of those in `egress`"));
         }
@@ -154,14 +196,24 @@ impl Secrets {
             value if hosts.is_some() && value.contains(char::is_control) => {
                 Err(format!("the secret {name} holds a line break or control character, which no header can"))
             }
-            value => Ok(Secret { name: name.into(), value, hosts }),
+            value => {
+                let is_allowed = |it: &SecretSpec| it.name() == name && it.may_be_in_body();
+                let may_be_in_body = spec.secrets.iter().any(is_allowed);
+                let placeholder = Patterns::new(vec![(placeholder(name), String::new())]);
+                Ok(Secret { name: name.into(), value, hosts, may_be_in_body, placeholder })
+            }
         };
         let all: Vec<_> = bindings(spec, allowlist)?.into_iter().map(load).collect::<Result<_, _>>()?;
         Ok(Self { patterns: patterns(all.iter()), all })
     }
 
+    /// The secrets that the tool sees only as placeholders.
+    pub(super) fn hidden(&self) -> impl Iterator<Item = &Secret> {
+        self.all.iter().filter(|it| it.hosts.is_some())
+    }
+
     fn bound_to(&self, origin: &Origin) -> impl Iterator<Item = &Secret> {
-        self.all.iter().filter(|it| it.hosts.iter().flatten().any(|host| host.allows(origin)))
+        self.all.iter().filter(|it| it.is_bound_to(origin))
     }
 
     /// What to scrub from the answers of `origin`: only the secrets that it is sent. Another host
@@ -177,7 +229,7 @@ impl Secrets {
             .map(|it| (&*it.name, if it.hosts.is_some() { placeholder(&it.name) } else { it.value.clone() }))
     }
 
-    /// Swaps in the secrets bound to `origin`, in headers and the query. Other placeholders go out as they are.
+    /// Swaps in the secrets bound to `origin`, in headers and the query.
     pub(crate) fn reveal(&self, origin: &Origin, request: &mut Parts) -> Result<(), http::Error> {
         let bound = || self.bound_to(origin);
         if bound().next().is_none() {
@@ -188,15 +240,13 @@ impl Secrets {
         };
         for (name, value) in &mut request.headers {
             let Ok(text) = value.to_str() else { continue };
-            let basic = text.strip_prefix("Basic ").filter(|_| name == header::AUTHORIZATION);
-            *value = HeaderValue::try_from(
-                match basic.and_then(|it| String::from_utf8(BASE64_STANDARD.decode(it).ok()?).ok()) {
-                    Some(credentials) => {
-                        format!("Basic {}", BASE64_STANDARD.encode(swap(&credentials, |it| it.into())))
-                    }
-                    None => swap(text, |it| it.into()),
-                },
-            )?;
+            let swapped = match basic_credentials(name, value) {
+                Some(credentials) => {
+                    format!("Basic {}", BASE64_STANDARD.encode(swap(&credentials, |it| it.into())))
+                }
+                None => swap(text, |it| it.into()),
+            };
+            *value = HeaderValue::try_from(swapped)?;
         }
         if let Some(query) = request.uri.query() {
             let query = swap(query, |it| utf8_percent_encode(it, RESERVED).into());
@@ -208,6 +258,12 @@ impl Secrets {
     pub(crate) fn scrub(&self, text: String) -> String {
         self.patterns.scrub_text(text)
     }
+}
+
+/// The `user:password` of a header that holds Basic credentials.
+pub(super) fn basic_credentials(name: &HeaderName, value: &HeaderValue) -> Option<String> {
+    let encoded = value.as_bytes().strip_prefix(b"Basic ").filter(|_| name == header::AUTHORIZATION)?;
+    String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
 }
 
 /// The files that this host's secrets are read from.

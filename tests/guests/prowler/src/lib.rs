@@ -50,6 +50,19 @@ fn follow(first: Fetch) -> Result<Value> {
     fetch(Fetch { url, headers, body: None, times: None })
 }
 
+/// Posts nothing, and returns the JSON in a 2xx answer.
+#[loom::tool]
+fn read(url: String) -> Result<Value> {
+    http::post(&url).body("").send()?.success()?.json()
+}
+
+/// Returns the status and the bytes of an answer to this method, which no scrubbing of outputs can read.
+#[loom::tool]
+fn download((method, url): (String, String)) -> Result<(u16, Vec<u8>)> {
+    let response = http::request(&method, &url).send()?;
+    Ok((response.status, response.bytes()?))
+}
+
 /// Returns the first piece of a body without waiting for the rest.
 #[loom::tool]
 fn peek(url: String) -> Result<String> {
@@ -111,4 +124,4 @@ async fn roam(url: String) -> Result<u16> {
     Ok(http::post(&url).body("x".repeat(100_000)).send()?.status)
 }
 
-loom::export!(flows: [roam], tools: [fetch, follow, peek, spill, sockets, files, spend]);
+loom::export!(flows: [roam], tools: [fetch, follow, read, download, peek, spill, sockets, files, spend]);
