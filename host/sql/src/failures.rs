@@ -29,7 +29,7 @@ pub(crate) fn failure(error: Error) -> Failure {
     Failure::new(
         if may_pass { FailureKind::Transient } else { FailureKind::Permanent },
         &code,
-        Fault::from(error).0,
+        Fault::from(error).message(),
     )
 }
 

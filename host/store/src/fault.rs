@@ -1,8 +1,5 @@
 //! Why a store gave no answer, and whether asking again can help.
 
-/// Begins the text of a permanent fault.
-const PERMANENT: char = '\0';
-
 /// The store could not answer. This is never a flow's outcome.
 ///
 /// A *passing* fault is a condition of the store as a whole: it is busy, full, read-only or out of
@@ -11,28 +8,37 @@ const PERMANENT: char = '\0';
 /// A *permanent* fault belongs to one call: it met a damaged row, broke a constraint or held too
 /// large a value. The same call would fail again until a person mends the cause, and other calls go on.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the store failed: {}", self.message())]
-pub struct Fault(pub String);
+#[error("the store failed: {message}")]
+pub struct Fault {
+    kind: Kind,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Passing,
+    Permanent,
+}
 
 impl Fault {
     /// A fault that may end by itself.
     pub fn passing(message: impl ToString) -> Self {
-        Self(message.to_string())
+        Self { kind: Kind::Passing, message: message.to_string() }
     }
 
     /// A fault that the same call would meet again.
     pub fn permanent(message: impl ToString) -> Self {
-        Self(format!("{PERMANENT}{}", message.to_string()))
+        Self { kind: Kind::Permanent, message: message.to_string() }
     }
 
     /// True if repeating the call cannot help.
     pub fn is_permanent(&self) -> bool {
-        self.0.starts_with(PERMANENT)
+        self.kind == Kind::Permanent
     }
 
     /// The cause alone.
     pub fn message(&self) -> &str {
-        self.0.trim_start_matches(PERMANENT)
+        &self.message
     }
 }
 

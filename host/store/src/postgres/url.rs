@@ -29,7 +29,7 @@ impl From<tokio_postgres::Error> for Fault {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         // The server's detail may quote a row.
         let message = error.as_db_error().map(|it| it.message().into());
-        Self(message.unwrap_or_else(|| Vec::from_iter(causes.map(ToString::to_string)).join(": ")))
+        Self::passing(message.unwrap_or_else(|| Vec::from_iter(causes.map(ToString::to_string)).join(": ")))
     }
 }
 
@@ -63,7 +63,7 @@ impl Url {
         let config = is_url
             .then(|| format!("{base}?{}", rest.join("&")).parse::<Config>())
             .ok_or_else(|| malformed(""))?;
-        let mut config = config.map_err(|error| malformed(&format!(": {}", Fault::from(error).0)))?;
+        let mut config = config.map_err(|error| malformed(&format!(": {}", Fault::from(error).message())))?;
         let is_local = |host: &Host| match host {
             Host::Tcp(name) => {
                 name == "localhost" || name.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback())

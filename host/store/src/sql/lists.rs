@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use loom_journal::{Millis, Status};
+use loom_journal::{ExecutionId, Millis, Status};
 
 use super::{
     Bind, Db, params,
@@ -30,12 +30,7 @@ pub(super) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
 
     let mut before = (filter.until.unwrap_or(Millis::MAX), 0);
     if let Some((time, id)) = &filter.before {
-        let key = db.one(
-            "SELECT key FROM executions WHERE id = ?1 AND started_at + 0 = ?2",
-            params![id, time],
-            |row| row.get(0),
-        )?;
-        before = before.min((*time, key.unwrap_or(i64::MAX)));
+        before = before.min((*time, key_of_listed(db, *time, id)?.unwrap_or(i64::MAX)));
     }
 
     // Each walk is a source of rows, the columns that it is ordered by, what it looks for, and how
@@ -100,6 +95,19 @@ pub(super) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
     found.sort_by_key(|(key, row)| Reverse((row.started_at, *key)));
     found.dedup_by_key(|(key, _)| *key);
     Ok(found.into_iter().take(filter.limit).map(|(_, row)| row).collect())
+}
+
+/// The key of the row that a list gave with this start and id.
+fn key_of_listed(db: &dyn Db, time: Millis, id: &ExecutionId) -> Result<Option<i64>> {
+    let sql = "SELECT key FROM executions WHERE id = ?1 AND started_at + 0 = ?2";
+    let key = db.one(sql, params![id, time], |row| row.get(0))?;
+    if key.is_some() || !id.0.contains(char::REPLACEMENT_CHARACTER) {
+        return Ok(key);
+    }
+    // A damaged id is not listed as it is stored. If it were not found, every next page would give it again.
+    let sql = format!("SELECT {ROW}, key FROM executions INDEXED BY by_age WHERE started_at = ?1");
+    let rows = db.all(&sql, params![time], |row| Ok((salvage(row).0.id, row.get(AFTER_ROW)?)))?;
+    Ok(rows.into_iter().filter(|(listed, _)| listed == id).map(|(_, key)| key).min())
 }
 
 pub(super) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {

@@ -75,7 +75,13 @@ pub(super) fn events(db: &dyn Db, id: &ExecutionId, from: Sequence, limit: usize
 }
 
 pub(super) fn mail(db: &dyn Db, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
-    let Some(head) = head(db, id)? else { return Ok(Mail::default()) };
+    let Some(head) = head(db, id)? else {
+        // An owner that took this for an empty mailbox would find its execution due for ever.
+        return match find(db, id)? {
+            Some(_) => Err(Fault::permanent("a row's `chain` or `head` is damaged")),
+            None => Ok(Mail::default()),
+        };
+    };
     let notice = |row: &dyn Cells| {
         Ok(Notice { no: row.get(0)?, at: row.get(1)?, body: row.document(2)?.unwrap_or_default() })
     };

@@ -40,3 +40,23 @@ async fn keys_are_used_again_once_they_have_run_out() {
     let db = rusqlite::Connection::open(folder.path().join("loom.db")).unwrap();
     outlive_the_keys(&store, || db.execute_batch("UPDATE executions SET key = 2147483643").unwrap()).await;
 }
+
+#[tokio::test]
+async fn the_pages_of_a_list_and_of_a_scan_go_past_a_damaged_id() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = SqlStore::open(folder.path()).unwrap();
+    for id in ["a", "b", "c"] {
+        store.create(new(id).into()).await.unwrap();
+    }
+    let db = rusqlite::Connection::open(folder.path().join("loom.db")).unwrap();
+    db.execute_batch("UPDATE executions SET id = id || CAST(x'ff' AS TEXT) WHERE id <> 'a'").unwrap();
+
+    let mut filter = Filter { limit: 1, ..Filter::default() };
+    for expected in ["c\u{fffd}", "b\u{fffd}", "a"] {
+        let row = store.list(&filter).await.unwrap().remove(0);
+        assert_eq!(&*row.id.0, expected);
+        filter.before = Some((row.started_at, row.id));
+    }
+    assert_eq!(store.scan("", "d", 9).await.unwrap().len(), 3);
+    assert_eq!(store.scan("c\u{fffd}", "d", 9).await.unwrap(), []);
+}
