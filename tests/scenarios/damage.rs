@@ -2,7 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{assert_has, mock::Answer, ops::*, project::Project, until};
+use crate::support::{
+    assert_has,
+    mock::Answer,
+    ops::*,
+    postgres::{SHARED, psql},
+    project::Project,
+    server::{Client, Served},
+    until,
+};
 
 fn is_postgres() -> bool {
     std::env::var("TEST_STORE").is_ok_and(|store| store == "postgres")
@@ -216,4 +224,111 @@ fn a_damaged_token_is_named_and_can_be_revoked() {
     project.line("doctor").says("spoilt` is damaged");
     project.line("token revoke spoilt").exits(0);
     project.line("doctor").exits(0);
+}
+
+#[test]
+fn a_schedule_with_a_damaged_cursor_starts_no_past_occurrence() {
+    let project = Project::new();
+    let schedule = "[schedules.yearly]\nflow = 'script'\ninput = []\ncron = '0 0 1 1 *'\ncatch-up = 'all'\n";
+    project.write("loom.toml", project.read("loom.toml") + schedule);
+    project.line("deploy").exits(0);
+    // It was deployed in 1970, as far as it can tell.
+    let catalog = project.sql("SELECT catalog FROM deployments");
+    let since =
+        catalog.split("\"since\":").nth(1).unwrap().split(|c: char| !c.is_ascii_digit()).next().unwrap();
+    project.sql(&format!("UPDATE deployments SET catalog = replace(catalog, ':{since}', ':0')"));
+    project.sql("INSERT INTO keyed VALUES ('#schedule/yearly', 1, '{')");
+    project.line("doctor").exits(1).says("`#schedule/yearly` is damaged");
+
+    let server = project.serve(&[]);
+    server.process.await_stderr("goes on from now");
+    assert_eq!(project.ids(""), "");
+    project.line("doctor").exits(0);
+}
+
+/// A server that gets an error, and not a signal, when it writes past its limit on the size of files.
+fn serve_with_soft_file_limit(project: &Project) -> Served<'_> {
+    project.line("deploy").exits(0);
+    let process =
+        project.spawn_program("bash", &["-c", "trap '' XFSZ; exec loom serve --listen 127.0.0.1:0"]);
+    process.await_stderr("/\"}\n");
+    let log = process.log();
+    let url = log.iter().find_map(|line| line["url"].as_str()).unwrap().trim_end_matches('/').into();
+    let token = project.read(".loom/token").trim().into();
+    Served { project, process, client: Client { url, token } }
+}
+
+#[test]
+fn case_a_full_disk_is_reported_and_waited_out() {
+    // No page of SQLite's fits into a file of this size.
+    const FILE_LIMIT: &str = "--fsize=4000:";
+    const STEPS: usize = 20;
+    let project = Project::new();
+    let server = serve_with_soft_file_limit(&project);
+    let limit_files =
+        |limit: &str| project.shell(&format!("prlimit {limit} --pid {}", server.process.id())).exits(0);
+    project.mock.hold("pay");
+    for id in 0..STEPS {
+        let start = json!({"flow": "script", "id": id.to_string(), "input": [call(ask("once", "pay"))]});
+        server.post("/v1/executions", start).ok();
+    }
+    project.mock.await_request("pay", STEPS);
+
+    if is_postgres() {
+        project
+            .sql("CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'");
+        for table in ["events", "keyed"] {
+            project
+                .sql(&format!("CREATE TRIGGER full_disk BEFORE INSERT ON {table} EXECUTE FUNCTION refuse()"));
+        }
+    } else {
+        limit_files(FILE_LIMIT);
+    }
+    project.mock.release("pay");
+    server.process.await_stderr("trying again");
+    assert_has(server.get("/v1/doctor").text, "the store cannot be written");
+    project
+        .shell(&format!("trap '' XFSZ; prlimit {FILE_LIMIT} loom doctor"))
+        .exits(1)
+        .says("the store cannot be written");
+    server.get("/healthz").refused(503, "the store cannot be written");
+
+    if is_postgres() {
+        stop_refusing(&project);
+    } else {
+        limit_files("--fsize=unlimited:");
+    }
+    (0..STEPS).for_each(|id| assert_eq!(server.result(&id.to_string())["output"], json!(["pay"])));
+    until("the server is healthy", || server.get("/healthz").status == 200);
+    project.line("doctor").exits(0);
+    assert_eq!(project.mock.count("pay"), STEPS);
+    assert!(server.process.stderr().matches("trying again").count() < STEPS);
+}
+
+#[test]
+fn a_database_that_is_read_only_or_out_of_reach_is_reported() {
+    let project = Project::bare();
+    let url = SHARED.database();
+    project.set_variable("LOOM_DATABASE_URL", &url);
+    let server = project.serve(&[]);
+    let (address, name) = url.rsplit_once('/').unwrap();
+    let alter = |change: &str| {
+        let other = format!("{address}/postgres");
+        psql(&other, &format!("ALTER DATABASE {name} {change}"));
+        psql(
+            &other,
+            &format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"),
+        );
+    };
+    let outages = [
+        ("SET default_transaction_read_only = on", "RESET default_transaction_read_only", "read-only"),
+        ("ALLOW_CONNECTIONS false", "ALLOW_CONNECTIONS true", "not currently accepting connections"),
+    ];
+    for (begin, end, cause) in outages {
+        alter(begin);
+        until(cause, || server.get("/healthz").text.contains(cause));
+        project.line("doctor").exits(2).says(cause);
+        alter(end);
+        until("the server is healthy", || server.get("/healthz").status == 200);
+    }
 }

@@ -91,7 +91,7 @@ impl Engine {
         let mut soonest = None;
         for (name, schedule) in &self.host.catalog().schedules {
             let next = self.tend_schedule(name, schedule, up_since).await.unwrap_or_else(|error| {
-                tracing::warn!("[schedules.{name}]: {error}");
+                self.warn_of(&error, &format!("[schedules.{name}] waits"));
                 Some(self.host.clock.now() + RECHECK)
             });
             soonest = soonest.into_iter().chain(next).min();
@@ -109,11 +109,20 @@ impl Engine {
         let (key, now, times) =
             (format!("#schedule/{name}"), self.host.clock.now(), spec.times().map_err(Error::Invalid)?);
         let Keyed { revision, value } = self.store().keyed(&key).await?;
-        let mut cursor: Cursor = value.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
         // If another node was first, its cursor is as good.
         let save = |cursor: Cursor| {
             self.store()
                 .swap(&key, Keyed { revision: revision + 1, value: Some(Json::of(&cursor).text().into()) })
+        };
+        let mut cursor: Cursor = match value.as_deref().map(serde_json::from_str) {
+            None => Cursor::default(),
+            Some(Ok(cursor)) => cursor,
+            // Nothing says which past occurrences have run, so none of them is started.
+            Some(Err(_)) => {
+                save(Cursor { at: now, ..Cursor::default() }).await?;
+                tracing::error!("the cursor of [schedules.{name}] was damaged, so it goes on from now");
+                return Ok(Some(now));
+            }
         };
         let Some(mut at) = times.after(cursor.at.max(*since)) else { return Ok(None) };
         if at > now {

@@ -34,7 +34,7 @@ impl Loom<'_> {
             Reading::Doctor => {
                 let diagnosis = client.call(ops::Doctor {}).await?;
                 printer.diagnosis(&diagnosis)?;
-                is_well = diagnosis.findings.is_empty();
+                is_well = diagnosis.is_well();
             }
             Reading::Stats { flow, tenant, newer_than } => {
                 printer.report(&client.call(ops::Stats { flow, tenant, newer_than }).await?)?

@@ -64,7 +64,7 @@ pub(super) fn specials() -> Vec<Special> {
             Anybody,
             "text/plain",
             get(health),
-            "Answers once the node is ready.",
+            "Answers 200 while the node is ready and its store can be written.",
         ),
         special(
             Method::POST,
@@ -192,10 +192,10 @@ pub(super) fn router(server: Arc<Server>) -> Router {
 
 async fn health(State(server): State<Arc<Server>>) -> Result<&'static str> {
     if server.api.is_stopping() {
-        Err(ErrorCode::Unavailable.with("the server is stopping"))
-    } else {
-        Ok("ok\n")
+        return Err(ErrorCode::Unavailable.with("the server is stopping"));
     }
+    server.api.engine.check_health().await.map_err(|why| ErrorCode::Unavailable.with(why))?;
+    Ok("ok\n")
 }
 
 async fn operate<O: Operation>(
