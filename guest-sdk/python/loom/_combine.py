@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Collection, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 from ._failure import TIMEOUT, Failure, is_cancellation, supersede
-from ._loop import start
-from ._time import Duration, millis
+from ._tasks import start
+from ._time import Duration, limit_millis
 from ._waits import sleep
 
 T = TypeVar("T")
@@ -66,8 +66,8 @@ async def select(*branches: Awaitable[T]) -> tuple[int, T]:
 async def timeout(duration: Duration, work: Awaitable[T]) -> T:
     """Cancels `work` and fails with `loom.timeout` if it takes longer than `duration`."""
     try:
-        ms = millis(duration)
-    except TypeError:
+        ms = limit_millis(duration)
+    except (TypeError, ValueError):
         _discard([work])
         raise
     task: asyncio.Task[T] = start(work)
@@ -84,9 +84,18 @@ async def timeout(duration: Duration, work: Awaitable[T]) -> T:
             error = task.exception() or cancellation
             supersede(error, cancellation)
             raise error
-        raise timer.exception() or Failure(TIMEOUT, f"timed out after {ms}ms")
+        if refusal := timer.exception():
+            raise refusal
     finally:
         await _stop([task, timer])
+    failure = Failure(TIMEOUT, f"timed out after {ms}ms")
+    try:
+        task.result()
+    except BaseException as ending:
+        # A cleanup that went wrong, such as a saga's, must not go unreported.
+        if not isinstance(ending, asyncio.CancelledError) or hasattr(ending, "__notes__"):
+            raise failure from ending
+    raise failure
 
 
 async def parallel(limit: int, work: Iterable[Awaitable[T]]) -> list[T]:

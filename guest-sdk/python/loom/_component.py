@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from . import _host, _json, _sources, _tracebacks
 from ._exports import Continue, Export, registry
-from ._failure import Failure, parse, to_host
+from ._failure import Failure, leaves, parse, to_host
 from ._loop import FlowLoop, Loop
 from .http import NO_NETWORK
 
@@ -79,17 +79,26 @@ def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[.
         input = parse(text, export.input_type, "invalid_input", f"the input of {role} `{id}`")
         return run(export.function(input) if export.parameters else export.function())
     except BaseException as raised:
-        error = _first(raised)
-    if isinstance(error, Continue):
-        return _host.types.Ending_Continued(error.args[0])
-    if not isinstance(error, Failure):
-        error = Failure.permanent("error", _tracebacks.explain(error, _origin(export)))
-    raise _host.results.Err(to_host(error))
+        error = raised
+    if all(isinstance(leaf, Continue) for leaf in leaves(error)):
+        return _host.types.Ending_Continued(leaves(error)[0].args[0])
+    raise _host.results.Err(to_host(_as_failure(error, export)))
 
 
-def _first(error: BaseException) -> BaseException:
-    """What stopped a `TaskGroup`."""
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _as_failure(raised: BaseException, export: Export) -> Failure:
+    """Of a group, the first error gives the code. The message names all the others, and every cause."""
+    errors = [leaf for leaf in leaves(raised) if not isinstance(leaf, Continue)]
+    first = errors[0]
+    related = _tracebacks.related(raised, first)
+    if isinstance(first, Failure):
+        failure = first
+        failure.message = f"{first.message}{related}"
+    else:
+        failure = Failure.permanent("error", _tracebacks.explain_alone(first, _origin(export)) + related)
+    # If any branch of a tool may have taken effect, then so may the whole.
+    if _host.role == "tool" and any(isinstance(it, Failure) and it.kind == "unknown" for it in errors):
+        failure.kind = "unknown"
+    return failure
 
 
 class Flow:

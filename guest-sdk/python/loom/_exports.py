@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, ClassVar, Generic, NoReturn, Protocol, TypeVar, Unpack, overload
 
 from . import _host, _json
-from ._shapes import shape
+from ._hints import shape
 from ._work import Child, ChildOptions, Step, StepOptions, child, step
 
 In = TypeVar("In")

@@ -1,7 +1,7 @@
 """The one error type of flows and tools."""
 
 import json
-from typing import Any, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
 
 from . import _host, _json
 from ._time import Duration, optional_millis
@@ -27,7 +27,13 @@ class Failure(Exception):
         retry_after: Duration | None = None,
     ) -> None:
         super().__init__(code, message)
-        self.code, self.message, self.kind, self.retry_after = code, message, kind, retry_after
+        if kind not in get_args(FailureKind):
+            raise ValueError(f"a failure's kind is one of {get_args(FailureKind)}, not {kind!r:.60}")
+        optional_millis(retry_after)  # A wrong one is reported at the line that gave it.
+        self.code = code
+        self.message = message
+        self.kind = kind
+        self.retry_after = retry_after
         self.failed_compensations: list[Failure] = []
         """The compensators that failed while a saga unwound from this failure, in the order they ran."""
         # Kept as text, so that a failure passes through a flow unchanged.
@@ -85,6 +91,13 @@ class Failure(Exception):
 
 def is_cancellation(error: BaseException | None) -> bool:
     return isinstance(error, Failure) and error.is_cancelled()
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """The exceptions in a group, however deep, or else `error` alone."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for member in error.exceptions for leaf in leaves(member)]
+    return [error]
 
 
 def supersede(error: BaseException, later: BaseException | None) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
@@ -10,7 +11,11 @@ from typing import Any
 from uuid import UUID
 
 from . import _host
-from ._shapes import shape
+from ._hints import shape
+from ._shapes import Reading
+
+_CONVERTED_KEY = re.compile(r'[{,]"(?:-?[0-9][-+.e0-9]*|true|false|null)":')
+"""What `json` makes of a key that is not a string."""
 
 
 def _simplify(value: object) -> object:
@@ -19,6 +24,8 @@ def _simplify(value: object) -> object:
             return value.value
         case date():
             return value.isoformat()
+        case Decimal() if not value.is_finite():
+            raise ValueError(f"{value!r} is not a finite number, so it cannot be written as JSON")
         case Decimal() | UUID():
             return str(value)
         case Mapping():
@@ -34,8 +41,26 @@ def _simplify(value: object) -> object:
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=_simplify)
 
 
+def _check_keys(value: object) -> None:
+    """Refuses a key such as `1`, which would arrive as `"1"`."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise TypeError(f"a key in JSON is a string, not {key!r:.60}; convert it with `str`")
+            _check_keys(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _check_keys(item)
+    elif not isinstance(value, str | int | float | None):
+        _check_keys(_simplify(value))
+
+
 def encode(value: object) -> str:
-    return _host.text(_ENCODER.encode(value))
+    text = _ENCODER.encode(value)
+    # The search spares most values a walk that is slower than writing them.
+    if _CONVERTED_KEY.search(text):
+        _check_keys(value)
+    return _host.text(text)
 
 
 def encode_optional(value: object) -> str | None:
@@ -45,6 +70,6 @@ def encode_optional(value: object) -> str | None:
 def decode(text: str, hint: Any = Any) -> Any:
     """Raises `ValueError` if `text` is not a `hint`."""
     try:
-        return shape(hint).load(json.loads(text))
+        return shape(hint).load(json.loads(text), Reading())
     except ArithmeticError as error:
         raise ValueError(f"a number is malformed or out of range: {error}") from None

@@ -9,41 +9,21 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextvars import Context
 from typing import Any, NoReturn, TypeVar, TypeVarTuple, cast
+from weakref import WeakValueDictionary
 
 from . import _host, _tracebacks
-from ._failure import Failure, from_host
-from ._time import millis
+from ._failure import Failure, from_host, is_cancellation, leaves
+from ._tasks import Task
+from ._time import clamped_millis
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 _END_SLEEP = vars(asyncio.futures)["_set_result_unless_cancelled"]
 """The callback that marks a timer as `asyncio.sleep`'s. Its first argument is the sleeper's future."""
-
-_numbers = itertools.count()
-
-
-class Task(asyncio.Task[T]):
-    """asyncio keeps tasks in sets. Hashed by address, they would change order whenever the code did."""
-
-    def __init__(self, coroutine: Coroutine[Any, Any, T], **options: Any) -> None:
-        self._number = next(_numbers)
-        super().__init__(coroutine, **options)
-
-    def __hash__(self) -> int:
-        return self._number
-
-
-def start(work: Awaitable[T]) -> Task[T]:
-    """Runs `work` up to its first wait. The caller, not the loop, must cancel the task or see it end."""
-
-    async def run() -> T:
-        return await work
-
-    return Task(run(), loop=asyncio.get_running_loop(), eager_start=True)
 
 
 class Loop(asyncio.BaseEventLoop):
@@ -53,18 +33,49 @@ class Loop(asyncio.BaseEventLoop):
         super().__init__()
         self._selector = self
         self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._generators: WeakValueDictionary[int, AsyncGenerator[Any, Any]] = WeakValueDictionary()
+        """In the order that they began. asyncio's own set is ordered by address."""
+        self._generator_numbers = itertools.count()
+        self._closers: set[asyncio.Task[Any]] = set()
+        """The tasks that run the cleanup of unfinished generators."""
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
-        """As `asyncio.run`: tasks that outlive `main` are cancelled, and may clean up."""
+        """As `asyncio.run`: tasks and generators that outlive `main` are stopped, and may clean up."""
         task: asyncio.Task[T] = self.create_task(main)
         self._main: asyncio.Task[Any] = task
+        error = None
         try:
-            return self.run_until_complete(task)
-        finally:
-            while tasks := list(self._tasks):
-                for straggler in tasks:
-                    straggler.cancel()
-                self.run_until_complete(asyncio.wait(tasks))
+            self.run_until_complete(task)
+        except BaseException as raised:
+            error = raised
+        # Not in a `finally`, where every task would seem to be handling `error`.
+        while self._tasks or self._generators:
+            self._stop_leftovers()
+        if error is not None:
+            raise error
+        return task.result()
+
+    def _stop_leftovers(self) -> None:
+        if not self._tasks:
+            _, newest = self._generators.popitem()
+            self._asyncgen_finalizer_hook(newest)
+        tasks = list(self._tasks)
+        for task in tasks:
+            if task not in self._closers:
+                task.cancel()
+        if tasks:
+            self.run_until_complete(asyncio.wait(tasks))
+
+    def _asyncgen_firstiter_hook(self, generator: AsyncGenerator[Any, Any]) -> None:
+        self._generators[next(self._generator_numbers)] = generator
+
+    def _asyncgen_finalizer_hook(self, generator: AsyncGenerator[Any, Any]) -> None:
+        async def close() -> None:
+            await generator.aclose()
+
+        closer = self.create_task(close())
+        self._closers.add(closer)
+        closer.add_done_callback(self._closers.discard)
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = Task(coro, loop=self, **options)
@@ -103,6 +114,8 @@ class FlowLoop(Loop):
         self._timer_handles: dict[int, int] = {}
         """By the `id` of a timer, as two with one deadline and callback are equal."""
         self._cancellation: Failure | None = None
+        self._struck: dict[Task[Any], None] = {}
+        """The tasks that were running when the execution was cancelled."""
         self._is_heard = False
         self._has_interrupted = False
 
@@ -110,7 +123,37 @@ class FlowLoop(Loop):
         try:
             return super().run(main)
         except asyncio.CancelledError as error:
-            raise self._cancellation or error from None
+            if self._cancellation is None:
+                raise
+            # A saga leaves a note for each compensator that failed.
+            raise self._cancellation from (error if hasattr(error, "__notes__") else None)
+
+    def create_future(self) -> asyncio.Future[Any]:
+        self._note_cleanup()
+        return super().create_future()
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        self._note_cleanup()
+        return super().create_task(coro, **options)
+
+    def _note_cleanup(self) -> None:
+        """Called as a task is about to wait, since only the task itself can see what it is handling."""
+        if not self._struck:
+            return
+        task = asyncio.current_task(self)
+        if isinstance(task, Task) and task in self._struck:
+            if _is_handling_cancellation():
+                task.is_cleaning_up = True
+            else:
+                task.end_cleanup()
+
+    def _strike(self) -> None:
+        """Every open wait is about to fail. Each task must hear that before a sibling can cancel it."""
+        waiters = {*self._waits.values(), *(sleeper for _, sleeper in self._timers.values() if sleeper)}
+        for task in sorted(asyncio.all_tasks(self), key=hash):
+            if isinstance(task, Task):
+                self._struck[task] = None
+                task.is_cleaning_up = cast(Any, task)._fut_waiter in waiters
 
     async def wait(self, handle: int) -> str:
         """The outcome of `handle`, which is abandoned if the task is cancelled first."""
@@ -129,7 +172,7 @@ class FlowLoop(Loop):
         return timer
 
     def _arm(self, timer: asyncio.TimerHandle, sleeper: asyncio.Future[Any] | None) -> None:
-        handle = _host.concurrent.sleep(_host.types.Timer_AfterMs(millis(timer.when() - self.time())))
+        handle = _host.concurrent.sleep(_host.types.Timer_AfterMs(clamped_millis(timer.when() - self.time())))
         self._timers[handle] = timer, sleeper
         self._timer_handles[id(timer)] = handle
 
@@ -139,7 +182,7 @@ class FlowLoop(Loop):
             _host.concurrent.abandon(handle)
 
     def select(self, timeout: float | None) -> None:
-        if timeout is not None or self._interrupt():
+        if timeout is not None or self._end_stuck_cleanup() or self._interrupt():
             return
         if not self._waits and not self._timers:
             self._deadlock(
@@ -150,6 +193,8 @@ class FlowLoop(Loop):
         handle, outcome = completion.handle, completion.outcome
         failure = from_host(outcome.value) if isinstance(outcome, _host.results.Err) else None
         if failure and failure.is_cancelled():
+            if self._cancellation is None:
+                self._strike()
             self._cancellation = failure
         if handle in self._timers:
             self._end_timer(handle, failure)
@@ -162,7 +207,7 @@ class FlowLoop(Loop):
         timer, sleeper = self._timers.pop(handle)
         del self._timer_handles[id(timer)]
         if failure is None:
-            self.call_soon(timer._run)
+            self.call_soon(_ring, timer)
         elif sleeper is not None:
             self._fail(sleeper, failure)
         elif failure.is_cancelled():
@@ -175,6 +220,12 @@ class FlowLoop(Loop):
         self._is_heard |= failure.is_cancelled()
         waiter.set_exception(failure)
 
+    def _end_stuck_cleanup(self) -> bool:
+        """Lets `cancel` through to a cleanup that waits for something that can no longer happen."""
+        if self._waits or self._timers:
+            return False
+        return any(task.end_cleanup() for task in self._struck)
+
     def _interrupt(self) -> bool:
         """Cancels the flow's task if the execution's cancellation has no other way to reach it.
 
@@ -186,3 +237,20 @@ class FlowLoop(Loop):
             return False
         self._has_interrupted = True
         return self._main.cancel()
+
+
+def _ring(timer: asyncio.TimerHandle) -> None:
+    Task.is_deadline_due = True
+    try:
+        timer._run()
+    finally:
+        Task.is_deadline_due = False
+
+
+def _is_handling_cancellation() -> bool:
+    error = sys.exception()
+    while error is not None:
+        if any(is_cancellation(leaf) or isinstance(leaf, asyncio.CancelledError) for leaf in leaves(error)):
+            return True
+        error = error.__context__
+    return False

@@ -1,6 +1,7 @@
 """A flow's calls that never wait."""
 
 import dataclasses
+import re
 from datetime import date
 from decimal import Decimal
 from enum import Enum
@@ -11,6 +12,17 @@ from . import _host, _json
 
 T = TypeVar("T")
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def checked_event_type(name: str) -> str:
+    """Raises where the host would trap, as its `emit` has no way to fail."""
+    text = _host.text(name)
+    if not text or text.startswith("__loom") or _CONTROL.search(text):
+        problem = "is empty, holds a control character or starts with `__loom`"
+        raise ValueError(f"the event type {name!r:.60} {problem}")
+    return text
+
 
 def decide(id: str, choice: T, details: object = None) -> T:
     """Records `choice` and returns it. A replay returns the recorded one, whatever new code chooses."""
@@ -20,9 +32,8 @@ def decide(id: str, choice: T, details: object = None) -> T:
     if recorded == text:
         return choice
     # Only a value whose type JSON forgets says what the old choice was. `None` or a `str` does not.
-    is_typed = isinstance(choice, Enum | date | Decimal | UUID | tuple | set) or dataclasses.is_dataclass(
-        choice
-    )
+    forgotten = (Enum, date, Decimal, UUID, tuple, set, frozenset)
+    is_typed = isinstance(choice, forgotten) or dataclasses.is_dataclass(choice)
     earlier: T = _json.decode(recorded, type(choice) if is_typed else Any)
     return earlier
 
@@ -30,7 +41,7 @@ def decide(id: str, choice: T, details: object = None) -> T:
 def emit(event_type: str, payload: object = None) -> None:
     """Appends a domain event to the log. In a tool, use `loom.tool.emit`."""
     _host.require("flow", "loom.emit")
-    _host.syscalls.emit(_host.text(event_type), _json.encode(payload))
+    _host.syscalls.emit(checked_event_type(event_type), _json.encode(payload))
 
 
 def patched(id: str) -> bool:

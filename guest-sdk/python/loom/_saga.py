@@ -6,10 +6,11 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
+from . import _json
 from ._combine import outlast
 from ._exports import Continue, Flow, Tool
-from ._failure import Failure, is_cancellation, supersede
-from ._loop import start
+from ._failure import Failure, is_cancellation, leaves, supersede
+from ._tasks import start
 from ._work import Step
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ class Saga:
 
     def __init__(self) -> None:
         self._compensators: list[Any] = []
+        """Each is a step's task, or the failure that says why a step has none."""
         self._steps: dict[asyncio.Task[Any], None] = {}
         """Those whose outcome the block has not seen."""
         self._is_open = False
@@ -30,6 +32,8 @@ class Saga:
         `undo` is a tool, which gets the step's output, or a function that makes a step from that output.
         The step belongs to the saga. If the block fails while it is in flight, it is awaited and undone.
         """
+        if not isinstance(step, Step):
+            raise TypeError(f"`saga.step` takes a `loom.step` that has not been awaited, not {step!r:.60}")
         if not self._is_open:
             step.close()
             raise RuntimeError("`saga.step` works only while its `async with loom.saga()` block runs")
@@ -41,8 +45,13 @@ class Saga:
             raise TypeError("`undo` must be a `@loom.tool`, or a plain function that returns a `loom.step`")
 
         async def run() -> T:
-            output = await step
-            self.on_failure(make(output))
+            try:
+                output = await step
+                self.on_failure(make(output))
+            except Exception as error:
+                if step._outputs:
+                    self._salvage(step, undo, error)
+                raise
             return output
 
         task = start(run())
@@ -50,6 +59,15 @@ class Saga:
         await asyncio.wait([task])
         self._steps.pop(task, None)
         return task.result()
+
+    def _salvage(self, step: Step[Any], undo: object, error: Exception) -> None:
+        """The step took effect, but its output does not fit its type, or `undo` raised."""
+        tool = getattr(undo, "__self__", undo)
+        if isinstance(tool, Tool):
+            self.on_failure(tool.step(_json.decode(step._outputs[0])))
+        else:
+            message = f"step `{step._task.id}` took effect and was not undone: {error}"
+            self._compensators.append(Failure.permanent("not_undone", message))
 
     def on_failure(self, compensator: Step[Any]) -> None:
         """Registers a compensator that needs no step's output."""
@@ -64,7 +82,7 @@ class Saga:
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self._is_open = False
-        if error is None or isinstance(error, Continue | GeneratorExit):
+        if error is None or all(isinstance(leaf, Continue | GeneratorExit) for leaf in leaves(error)):
             for task in self._steps:
                 task.cancel()
             return
@@ -82,6 +100,9 @@ class Saga:
         outcomes = await asyncio.gather(*self._steps, return_exceptions=True)
         cancellation = next((it for it in outcomes if isinstance(it, Failure) and it.is_cancelled()), None)
         for task in reversed(self._compensators):
+            if isinstance(task, Failure):
+                _report(error, task.message, task)
+                continue
             failure = await _attempt(task)
             # Cancellation strikes once, and may strike this call before its tool has run.
             if failure and failure.is_cancelled():

@@ -1,163 +1,211 @@
-"""What a type annotation means in JSON: its schema, and how to make the value from parsed JSON."""
+"""The JSON forms of types: each has a schema, and makes its value from parsed JSON."""
 
-import dataclasses
 import sys
-import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import date, datetime
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from enum import Enum
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, Union
+from math import isfinite
+from types import NoneType
+from typing import Any
 from uuid import UUID
 
-_PLAIN = {NoneType: "null", bool: "boolean", int: "integer", float: "number", str: "string"}
-_FROM_TEXT: dict[Any, Callable[[str], object]] = {
-    datetime: datetime.fromisoformat,
-    date: date.fromisoformat,
-    Decimal: Decimal,
-    UUID: UUID,
-}
+PLAIN_TYPES = {NoneType: "null", bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
-class Shape(NamedTuple):
-    schema: dict[str, Any]
-    load: Callable[[Any], Any]
-    """Raises `ValueError` if the value does not fit."""
+@dataclass
+class Reading:
+    """What loading did to a value. A union compares its members by this."""
+
+    dropped: list[str] = field(default_factory=list)
+    """The keys for which the type has no field."""
+    changes: int = 0
+    """Counts defaults that were filled in, numbers that changed type, and the like."""
+    classes: list[type] = field(default_factory=list)
+    """The program's own classes of which an instance was made."""
+    unions: dict[tuple[int, int], Any] = field(default_factory=dict)
+    """What each union made of each value, so that a recursive union tries its members only once."""
+
+    def add(self, inner: "Reading") -> None:
+        self.dropped += inner.dropped
+        self.changes += inner.changes
+        self.classes += inner.classes
 
 
-_records: dict[type, Shape] = {}
+class Shape:
+    """The form of `Any`, and the base of the others."""
 
+    def __init__(self, name: str = "Any", schema: dict[str, Any] | None = None) -> None:
+        self.name = name
+        self.schema = schema or {}
 
-def shape(hint: Any) -> Shape:
-    """Raises `TypeError` if `hint` has no JSON form."""
-    hint = NoneType if hint is None else hint
-    origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
-    if hint in (Any, object):
-        return Shape({}, lambda value: value)
-    if origin in (Annotated, Required, NotRequired):
-        schema, load = shape(args[0])
-        keywords = {key: it for extra in args[1:] if isinstance(extra, dict) for key, it in extra.items()}
-        return Shape(schema | keywords, load)
-    if origin in (Union, UnionType):
-        return _union([shape(arg) for arg in args])
-    if origin is Literal:
-        return _choice(args)
-    if origin is tuple and args and args[-1] is not ...:
-        return _tuple([shape(arg) for arg in args])
-    if origin in (list, Sequence, tuple, set, frozenset):
-        return _array(list if origin is Sequence else origin, shape(args[0] if args else Any))
-    if origin in (dict, Mapping) and (not args or args[0] is str):
-        return _mapping(shape(args[1] if args else Any))
-    if hint in _PLAIN:
-        return Shape({"type": _PLAIN[hint]}, lambda value: _plain(hint, value))
-    if hint in _FROM_TEXT:
-        return Shape({"type": "string"}, lambda value: _FROM_TEXT[hint](_plain(str, value)))
-    if isinstance(hint, type) and issubclass(hint, Enum):
-        return _choice(list(hint))
-    if isinstance(hint, type) and (dataclasses.is_dataclass(hint) or typing.is_typeddict(hint)):
-        return _records.get(hint) or _record(hint)
-    if isinstance(hint, typing.NewType):
-        return shape(hint.__supertype__)
-    if type(hint).__name__ == "TypeAliasType":
-        return shape(hint.__value__)
-    raise TypeError(f"`{hint}` has no JSON form; use a dataclass, a TypedDict, a JSON type or `Any`")
-
-
-def _plain(kind: type, value: Any) -> Any:
-    if type(value) is kind:
+    def load(self, value: Any, reading: Reading) -> Any:
+        """Raises `ValueError` if `value` does not fit."""
         return value
-    # JSON has one kind of number, and a schema lets 5.0 pass for an integer.
-    if (kind, type(value)) == (int, float) and value.is_integer():
-        # From 2^53 on, parsing may already have rounded it.
-        if abs(value) >= 2**53:
-            raise ValueError(f"{value!r} may have been rounded; write an int with no point or exponent")
-        return int(value)
-    if (kind, type(value)) == (float, int):
-        if abs(value) > sys.float_info.max or float(value) != value:
-            raise ValueError(f"a float cannot hold {value!r:.60} exactly")
-        return float(value)
-    raise ValueError(f"expected {kind.__name__}, not {value!r:.60}")
+
+    def could_be(self, value: Any) -> bool:
+        """False if a glance at `value`, and at nothing inside it, shows that it does not fit."""
+        match self.schema.get("type"):
+            case "object":
+                return type(value) is dict
+            case "array":
+                return type(value) is list
+            case "string":
+                return type(value) is str
+        return True
+
+    def bare(self) -> "Shape":
+        """This shape without the keywords of `Annotated`."""
+        return self
 
 
-def _at(place: str | int, inner: Shape, value: Any) -> Any:
+def expect(kind: type, value: Any) -> Any:
+    if type(value) is not kind:
+        raise ValueError(f"expected {kind.__name__}, not {value!r:.60}")
+    return value
+
+
+def load_at(place: str | int, inner: Shape, value: Any, reading: Reading) -> Any:
     try:
-        return inner.load(value)
+        return inner.load(value, reading)
     except ValueError as error:
         raise ValueError(f"at `{place}`, {error}") from None
 
 
-def _union(options: list[Shape]) -> Shape:
-    def load(value: Any) -> Any:
-        errors = []
-        for option in options:
-            try:
-                return option.load(value)
-            except ValueError as error:
-                errors.append(str(error))
-        raise ValueError(", or ".join(errors))
+class Plain(Shape):
+    """`None`, `bool`, `int`, `float` or `str`."""
 
-    return Shape({"anyOf": [option.schema for option in options]}, load)
+    def __init__(self, kind: type) -> None:
+        super().__init__(kind.__name__, {"type": PLAIN_TYPES[kind]})
+        self._kind = kind
 
+    def could_be(self, value: Any) -> bool:
+        return type(value) in (int, float) if self._kind in (int, float) else type(value) is self._kind
 
-def _choice(members: Sequence[object]) -> Shape:
-    values = [it.value if isinstance(it, Enum) else it for it in members]
-
-    def load(value: Any) -> object:
-        if value not in values:
-            raise ValueError(f"expected one of {values}, not {value!r:.60}")
-        return members[values.index(value)]
-
-    return Shape({"enum": values}, load)
-
-
-def _tuple(items: list[Shape]) -> Shape:
-    def load(value: Any) -> tuple[Any, ...]:
-        if len(_plain(list, value)) != len(items):
-            raise ValueError(f"expected {len(items)} items, not {len(value)}")
-        return tuple(_at(i, item, value[i]) for i, item in enumerate(items))
-
-    size = {"minItems": len(items), "maxItems": len(items)}
-    return Shape({"type": "array", "prefixItems": [item.schema for item in items], **size}, load)
+    def load(self, value: Any, reading: Reading) -> Any:
+        # JSON has one kind of number, and a schema lets 5.0 pass for an integer.
+        if self._kind is int and type(value) is float and value.is_integer():
+            # From 2^53 on, parsing may already have rounded it.
+            if abs(value) >= 2**53:
+                raise ValueError(f"{value!r} may have been rounded; write an int with no point or exponent")
+            reading.changes += 1
+            return int(value)
+        if self._kind is float and type(value) is int:
+            if abs(value) > sys.float_info.max or float(value) != value:
+                raise ValueError(f"a float cannot hold {value!r:.60} exactly")
+            reading.changes += 1
+            return float(value)
+        if type(value) is float and not isfinite(value):
+            raise ValueError("the number is too large for a float")
+        return expect(self._kind, value)
 
 
-def _array(make: Callable[[Any], Any], item: Shape) -> Shape:
-    return Shape(
-        {"type": "array", "items": item.schema},
-        lambda value: make(_at(i, item, it) for i, it in enumerate(_plain(list, value))),
-    )
-
-
-def _mapping(item: Shape) -> Shape:
-    return Shape(
-        {"type": "object", "additionalProperties": item.schema},
-        lambda value: {key: _at(key, item, it) for key, it in _plain(dict, value).items()},
-    )
-
-
-def _record(kind: Any) -> Shape:
-    hints = typing.get_type_hints(kind, include_extras=True)
-    if typing.is_typeddict(kind):
-        # `__required_keys__` misses a `NotRequired` that is written as a string.
-        optional = {name for name, hint in hints.items() if typing.get_origin(hint) is NotRequired}
-        required = [name for name in hints if name in kind.__required_keys__ - optional]
-    else:
-        given = [it for it in dataclasses.fields(kind) if it.init]
-        hints = {it.name: hints[it.name] for it in given}
-        required = [it.name for it in given if it.default is it.default_factory is dataclasses.MISSING]
-
-    def load(value: Any) -> Any:
-        present = _plain(dict, value)
-        if missing := [name for name in required if name not in present]:
-            raise ValueError(f"`{missing[0]}` is missing")
-        return kind(**{name: _at(name, fields[name], it) for name, it in present.items() if name in fields})
-
-    # Where a type holds itself, the schema stops at "an object". Loading goes all the way down.
-    _records[kind] = Shape({"type": "object"}, load)
+def _decimal(text: str) -> Decimal:
     try:
-        fields = {name: shape(hint) for name, hint in hints.items()}
-    finally:
-        del _records[kind]
-    properties = {name: field.schema for name, field in fields.items()}
-    _records[kind] = Shape({"type": "object", "properties": properties, "required": required}, load)
-    return _records[kind]
+        number = Decimal(text)
+    except InvalidOperation:
+        raise ValueError(f"expected a decimal number, not {text!r:.60}") from None
+    if not number.is_finite():
+        raise ValueError(f"expected a finite number, not {text!r:.60}")
+    return number
+
+
+TEXT_TYPES: dict[type, Callable[[str], object]] = {
+    datetime: datetime.fromisoformat,
+    date: date.fromisoformat,
+    Decimal: _decimal,
+    UUID: UUID,
+}
+
+
+class Text(Shape):
+    """A type that is written as a string."""
+
+    def __init__(self, kind: type) -> None:
+        super().__init__(kind.__name__, {"type": "string"})
+        self._kind = kind
+
+    def load(self, value: Any, reading: Reading) -> Any:
+        parsed = TEXT_TYPES[self._kind](expect(str, value))
+        # A date alone passes for its midnight.
+        if self._kind is datetime and len(value) <= len("2030-01-01"):
+            reading.changes += 1
+        return parsed
+
+
+class Choice(Shape):
+    """A `Literal` or an `Enum`."""
+
+    def __init__(self, name: str, members: Sequence[object]) -> None:
+        self._members = members
+        self._values = [it.value if isinstance(it, Enum) else it for it in members]
+        super().__init__(name, {"enum": self._values})
+
+    def _index(self, value: Any) -> int | None:
+        for index, known in enumerate(self._values):
+            # To Python, `True` equals 1.
+            if known == value and isinstance(known, bool) == isinstance(value, bool):
+                return index
+        return None
+
+    def could_be(self, value: Any) -> bool:
+        return self._index(value) is not None
+
+    def load(self, value: Any, reading: Reading) -> Any:
+        index = self._index(value)
+        if index is None:
+            raise ValueError(f"expected one of {self._values}, not {value!r:.60}")
+        member = self._members[index]
+        if isinstance(member, Enum):
+            reading.classes.append(type(member))
+        if type(value) is not type(self._values[index]):
+            reading.changes += 1
+        return member
+
+
+class Tuple(Shape):
+    """A tuple with a type for each place, or a `NamedTuple`."""
+
+    def __init__(self, kind: type, items: list[Shape]) -> None:
+        schemas = [item.schema for item in items]
+        size = {"minItems": len(items), "maxItems": len(items)}
+        super().__init__(kind.__name__, {"type": "array", "prefixItems": schemas, **size})
+        self._kind = kind
+        self._items = items
+
+    def load(self, value: Any, reading: Reading) -> Any:
+        if len(expect(list, value)) != len(self._items):
+            raise ValueError(f"expected {len(self._items)} items, not {len(value)}")
+        items = [load_at(index, item, value[index], reading) for index, item in enumerate(self._items)]
+        if self._kind is tuple:
+            return tuple(items)
+        reading.classes.append(self._kind)
+        return self._kind(*items)
+
+
+class Array(Shape):
+    """A list, a set or a tuple of any length."""
+
+    def __init__(self, kind: type, item: Shape) -> None:
+        super().__init__(f"{kind.__name__}[{item.name}]", {"type": "array", "items": item.schema})
+        self._kind = kind
+        self._item = item
+
+    def load(self, value: Any, reading: Reading) -> Any:
+        items = enumerate(expect(list, value))
+        loaded = self._kind(load_at(index, self._item, item, reading) for index, item in items)
+        # A set loses repeats.
+        reading.changes += len(value) - len(loaded)
+        return loaded
+
+
+class Dict(Shape):
+    """A `dict[str, T]`."""
+
+    def __init__(self, item: Shape) -> None:
+        super().__init__(f"dict[str, {item.name}]", {"type": "object", "additionalProperties": item.schema})
+        self._item = item
+
+    def load(self, value: Any, reading: Reading) -> Any:
+        return {key: load_at(key, self._item, item, reading) for key, item in expect(dict, value).items()}

@@ -1,9 +1,12 @@
 """State that a flow publishes. The host validates the patches and folds them."""
 
+import math
 from dataclasses import dataclass
 
-from . import _host
+from . import _host, _json
 from ._record import emit
+
+_MOST_PARTS = 32
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Surface:
 
     def merge(self, path: str, value: object) -> None:
         """Merges `value`, which must be an object in JSON, into the one at `path`."""
+        if not _json.encode(value).startswith("{"):
+            raise TypeError(f"only an object can be merged, not {value!r:.60}")
         self._patch("merge", path, value=value)
 
     def append(self, path: str, value: object) -> None:
@@ -30,11 +35,15 @@ class Surface:
 
     def increment(self, path: str, by: float = 1) -> None:
         """Adds `by` to the number at `path`."""
+        if not isinstance(by, int | float) or isinstance(by, bool) or not math.isfinite(by):
+            raise TypeError(f"only a finite int or float can be added, not {by!r:.60}")
         self._patch("increment", path, value=by)
 
     def _patch(self, op: str, path: str, **value: object) -> None:
         _host.require("flow", "loom.surface")
-        emit("SURFACE_PATCH", {"surface": self.name, "op": op, "path": path, **value})
+        if _host.text(path).count(".") >= _MOST_PARTS:
+            raise ValueError(f"a path has at most {_MOST_PARTS} parts")
+        emit("SURFACE_PATCH", {"surface": _host.text(self.name), "op": op, "path": _host.text(path), **value})
 
 
 def surface(name: str = "ui") -> Surface:

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar, overload
 
 from . import _host, _json
 from ._exports import Tool
+from ._record import checked_event_type
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -60,7 +61,7 @@ class _Tools:
     def emit(self, event_type: str, payload: object = None) -> None:
         """Appends a domain event, committed with the step's outcome."""
         _host.require("tool", "loom.tool.emit")
-        _host.tool_context.emit(_host.text(event_type), _json.encode(payload))
+        _host.tool_context.emit(checked_event_type(event_type), _json.encode(payload))
 
     def progress(self, delta: str) -> None:
         """Sends provisional text to whoever is watching. It is not journaled."""
@@ -69,7 +70,11 @@ class _Tools:
 
     def report_usage(self, tokens: int, cost_usd: float = 0.0) -> None:
         """Adds to what this attempt has used, for budgets. It counts even if the attempt then fails."""
-        self.emit("loom.usage", {"tokens": tokens, "costUsd": cost_usd})
+        if type(tokens) is not int or not 0 <= tokens < 2**64:
+            raise ValueError(f"`tokens` is an int that is zero or more, not {tokens!r:.60}")
+        if isinstance(cost_usd, bool) or not cost_usd >= 0:
+            raise ValueError(f"`cost_usd` is a number that is zero or more, not {cost_usd!r:.60}")
+        self.emit("loom.usage", {"tokens": tokens, "costUsd": float(cost_usd)})
 
 
 tool = _Tools()

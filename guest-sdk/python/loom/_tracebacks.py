@@ -16,18 +16,43 @@ Place = tuple[str, int, str]
 _HIDDEN = (SDK, "/world/", "<frozen importlib", f"{STDLIB}asyncio/", f"{STDLIB}importlib/")
 _MOUNT = re.compile(rf"(?<![\w./])({PROJECT}|{PACKAGES}|{STDLIB})(?=[\w./-]+\.py\b)")
 _MOST_PLACES = 30
+_MOST_RELATED = 100
 
 
 def explain(error: BaseException, origin: Place | None = None) -> str:
+    """What happened and where, and then what led to it."""
+    return explain_alone(error, origin) + related(error, error)
+
+
+def explain_alone(error: BaseException, origin: Place | None) -> str:
     """`file:line: what happened; the fix`, then the traceback. `origin` stands in if that names no file."""
     places = _places(error) or ([origin] if origin else [])
     own = [f"{path}:{line}: " for path, line, _ in places if path.startswith(PROJECT)]
     text = [(own[-1] if own else "") + _summary(error), *_listing(places)]
-    seen = [error]
-    while (cause := _cause(seen[-1])) and cause not in seen:
-        seen.append(cause)
-        text += [f"after {_summary(cause)}", *_listing(_places(cause))]
     return _MOUNT.sub("", "\n".join(text))
+
+
+def related(raised: BaseException, told: BaseException) -> str:
+    """Lines for every cause of `raised` and every member of its groups, except for `told` itself."""
+    entries: dict[str, None] = {}
+    seen = set()
+    waiting = [("also", raised)]
+    while waiting:
+        link, error = waiting.pop()
+        if id(error) in seen:
+            continue
+        seen.add(id(error))
+        if (cause := _cause(error)) is not None:
+            waiting.append(("after", cause))
+        if isinstance(error, BaseExceptionGroup):
+            waiting += [(link, member) for member in reversed(error.exceptions)]
+        # Each branch of a cancelled flow raises the same failure, and once is enough.
+        elif _summary(error) != _summary(told):
+            entries["\n".join([f"{link} {_summary(error)}", *_listing(_places(error))])] = None
+    shown = list(entries)[:_MOST_RELATED]
+    if len(entries) > len(shown):
+        shown.append(f"and {len(entries) - len(shown)} more")
+    return _MOUNT.sub("", "".join(f"\n{entry}" for entry in shown))
 
 
 def of_tasks(tasks: Iterable[asyncio.Task[Any]]) -> str:
@@ -42,7 +67,7 @@ def of_tasks(tasks: Iterable[asyncio.Task[Any]]) -> str:
 
 
 def _cause(error: BaseException) -> BaseException | None:
-    return error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return error.__cause__ if error.__suppress_context__ else error.__context__
 
 
 def _places(error: BaseException) -> list[Place]:

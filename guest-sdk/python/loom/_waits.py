@@ -6,9 +6,9 @@ from typing import Any, TypeVar, overload
 
 from . import _host, _json
 from ._failure import parse
+from ._hints import shape
 from ._operation import Operation
-from ._shapes import shape
-from ._time import Duration, deadline_ms, millis, now_ms, optional_millis
+from ._time import Duration, deadline_ms, epoch_millis, millis, now_ms, optional_limit_millis
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ def gate(
     """
     request = _host.types.Gate(
         on=_host.text(name),
-        timeout_ms=optional_millis(timeout),
+        timeout_ms=optional_limit_millis(timeout),
         correlation_key=None if correlation_key is None else _host.text(correlation_key),
         view=_json.encode_optional(view),
         answer_schema=_json.encode_optional(shape(answer).schema or None),
@@ -105,11 +105,12 @@ def sleep(duration: Duration) -> Operation[None]:
     return _timer(timer)
 
 
-def sleep_until(time: datetime | float) -> Operation[None]:
-    """Waits until `time`, which may be past. A number is as from `time.time()`."""
-    if not isinstance(time, datetime | int | float):
-        raise TypeError(f"a time is a `datetime` or a number of seconds since 1970, not {time!r:.60}")
-    ms = millis(time.timestamp() if isinstance(time, datetime) else time)
+def sleep_until(time: datetime | str | float) -> Operation[None]:
+    """Waits until `time`, which may be past.
+
+    A `datetime`, or its ISO text, needs a zone. A number is as from `time.time()`.
+    """
+    ms = epoch_millis(time)
     return _timer(lambda: _host.types.Timer_AtMs(ms))
 
 

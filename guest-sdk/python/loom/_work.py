@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
 
 from . import _host, _json
 from ._failure import parse
+from ._hints import shape
 from ._operation import Operation
-from ._time import Duration, millis, optional_millis
+from ._time import Duration, limit_millis, optional_limit_millis
 
 if TYPE_CHECKING:
     from ._exports import Flow, Tool
@@ -27,6 +28,24 @@ class Retry:
     backoff: Duration = 0.1
     multiplier: float = 2.0
     max_backoff: Duration = 30.0
+
+
+def _policy(retry: Retry | None) -> Any:
+    """Checks each part, as the bindings trap on a value that is not of the WIT's type."""
+    if retry is None:
+        return None
+    if not isinstance(retry, Retry):
+        raise TypeError(f"`retry` is a `loom.Retry`, not {retry!r:.60}")
+    if type(retry.max_attempts) is not int:
+        raise TypeError(f"`max_attempts` is an int, not {retry.max_attempts!r:.60}")
+    if not 0 <= retry.max_attempts < 2**32:
+        raise ValueError(f"`max_attempts` is from 1 to {2**32 - 1}, not {retry.max_attempts!r:.60}")
+    return _host.types.RetryPolicy(
+        retry.max_attempts,
+        limit_millis(retry.backoff),
+        float(retry.multiplier),
+        limit_millis(retry.max_backoff),
+    )
 
 
 class StepOptions(TypedDict, total=False):
@@ -52,11 +71,16 @@ class Step(Operation[T_co]):
 
     def __init__(self, task: Any, returns: Any) -> None:
         self._task = task
-        super().__init__(
-            "loom.step",
-            lambda: _host.concurrent.execute(task),
-            lambda text: parse(text, returns, "invalid_output", f"the output of tool `{task.tool}`"),
-        )
+        self._outputs: list[str] = []
+        """Holds the output's JSON once the step has succeeded, even if that does not fit `returns`."""
+        # `read` must not refer to the step, or `__del__` could not warn that it was never awaited.
+        outputs = self._outputs
+
+        def read(text: str) -> Any:
+            outputs.append(text)
+            return parse(text, returns, "invalid_output", f"the output of tool `{task.tool}`")
+
+        super().__init__("loom.step", lambda: _host.concurrent.execute(task), read)
 
 
 class Child(Operation[T_co]):
@@ -102,11 +126,10 @@ def step(
 ) -> Step[Any]:
     """Calls a tool of this component, or any that the manifest allows by name."""
     name, returns = _target(tool, returns, "tool")
-    policy = retry and _host.types.RetryPolicy(
-        retry.max_attempts, millis(retry.backoff), float(retry.multiplier), millis(retry.max_backoff)
-    )
     id = name if id is None else _host.text(id)
-    task = _host.types.Task(id, name, _json.encode(input), policy, optional_millis(timeout), None)
+    task = _host.types.Task(
+        id, name, _json.encode(input), _policy(retry), optional_limit_millis(timeout), None
+    )
     return Step(task, returns)
 
 
@@ -135,14 +158,19 @@ def child(
     """Runs a flow of this component, or any that the manifest allows by name."""
     name, returns = _target(flow, returns, "flow")
     id = name if id is None else _host.text(id)
+    if isinstance(grants, str):
+        raise TypeError(f"`grants` is a list of tools' names, such as [{grants!r:.60}]")
+    if isinstance(detached, str):
+        raise TypeError(f"`detached` is a bool, not {detached!r:.60}")
     tools = None if grants is None else [_host.text(tool) for tool in grants]
     return Child(_host.types.Child(id, name, _json.encode(input), bool(detached), tools, None), returns)
 
 
 def _target(target: Tool[Any, Any] | Flow[Any, Any] | str, returns: object, role: str) -> tuple[str, object]:
+    shape(returns)  # A type with no JSON form must be refused before the work is done.
     if isinstance(target, str):
         return _host.text(target), returns
     if getattr(target, "role", None) != role:
         name = getattr(target, "__name__", target)
         raise TypeError(f"`{name}` is not a {role}; decorate it with `@loom.{role}`, or give a {role}'s name")
-    return target.id, target.output_type
+    return target.id, target.output_type if returns is Any else returns

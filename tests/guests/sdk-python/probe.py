@@ -14,10 +14,12 @@ from typing import Annotated, Any, NoReturn, TypedDict
 
 import loom
 import probe_asyncio
+import probe_cleanup
 import probe_http
 import probe_runtime
+import probe_values
 
-__all__ = ["probe_asyncio", "probe_http", "probe_runtime"]
+__all__ = ["probe_asyncio", "probe_cleanup", "probe_http", "probe_runtime", "probe_values"]
 
 Natural = Annotated[int, {"minimum": 0}]
 
