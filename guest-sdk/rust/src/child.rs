@@ -6,19 +6,20 @@ use serde::Serialize;
 
 use crate::bindings::{concurrent, types};
 use crate::executor::{Wait, operation};
-use crate::{failure, json};
+use crate::{Failure, failure, json, unheard};
 
 /// Runs a flow by name. For a flow in this crate, `NAME::child` also checks the types.
 pub fn child<T>(flow: &str, input: &(impl Serialize + ?Sized)) -> Child<T> {
+    let wait = Wait::default();
     let request = types::Child {
         id: flow.into(),
         flow: flow.into(),
-        input: json::encode(input),
+        input: wait.accept(json::try_encode(input)),
         detached: false,
         grants: None,
         options: None,
     };
-    Child { request, wait: Wait::default(), output: PhantomData }
+    Child { request, wait, output: PhantomData }
 }
 
 /// An execution with a log of its own that returns `T`. Dropping it cancels it, unless it is detached.
@@ -30,7 +31,7 @@ pub struct Child<T> {
 }
 
 impl<T> Child<T> {
-    /// Names the child `PARENT/ID`, in place of `PARENT/FLOW`. The id may not hold `#`, `~` or `/`.
+    /// Names the child `PARENT/ID`, in place of `PARENT/FLOW`.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.request.id = id.into();
         self
@@ -51,8 +52,14 @@ impl<T> Child<T> {
     /// Starts the child detached, and never hears of it again: not even that the host refused it.
     pub fn fire_and_forget(self) {
         let child = self.detached();
-        assert!(child.wait.is_unopened(), "`fire_and_forget` was called on a child that has already started");
-        concurrent::abandon(concurrent::spawn(&child.request));
+        unheard::postpone(|| {
+            if !child.wait.is_unopened() {
+                let started = "`fire_and_forget` was called on a child that has already started";
+                return Err(child.wait.refusal().unwrap_or_else(|| Failure::invalid(started)));
+            }
+            concurrent::abandon(concurrent::spawn(&child.request));
+            Ok(())
+        });
     }
 }
 

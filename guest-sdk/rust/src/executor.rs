@@ -3,8 +3,9 @@
 //! A completion wakes only the future that owns its handle, and the flow then runs until it is stuck
 //! again. So the loser of a race is dropped before the host can hand it anything.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,15 +14,15 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use crate::bindings::concurrent::{self, Handle};
 use crate::bindings::types::Outcome;
-use crate::{Failure, Result};
-
-/// The roll call costs a poll per receive per completion. Beyond this many it is skipped, to stay linear.
-const ROLL_CALL_LIMIT: usize = 64;
+use crate::{Failure, Result, unheard};
 
 thread_local! {
     static OPEN: RefCell<BTreeMap<Handle, Slot>> = RefCell::default();
     /// The open handles that are receives.
     static RECEIVES: RefCell<BTreeSet<Handle>> = RefCell::default();
+    /// How often the flow has been stuck with no handle open, and who waits for the next time.
+    static STANDSTILLS: Cell<u64> = Cell::default();
+    static AWAITING_STANDSTILL: RefCell<Vec<Waker>> = RefCell::default();
 }
 
 type Slot = Rc<RefCell<State>>;
@@ -31,42 +32,78 @@ enum State {
     #[default]
     Unopened,
     Open(Handle, Option<Waker>),
+    /// The SDK found an argument wrong.
+    Refused(Failure),
     Settled(Outcome),
     Taken,
 }
 
 /// The life of one handle: opened by the first poll, abandoned by a drop.
 #[derive(Default)]
-pub(crate) struct Wait(Slot);
+pub(crate) struct Wait {
+    slot: Slot,
+    /// True for a compensator, which must run whatever has failed elsewhere.
+    pub(crate) is_cleanup: bool,
+}
 
 impl Wait {
+    /// Gives `value`. If that is a failure, the operation will fail with it and never reach the host.
+    pub(crate) fn accept<T: Default>(&self, value: Result<T>) -> T {
+        value.unwrap_or_else(|failure| {
+            if self.is_unopened() {
+                self.slot.replace(State::Refused(failure));
+            }
+            T::default()
+        })
+    }
+
     pub(crate) fn poll(&self, cx: &Context, open: impl FnOnce() -> Handle) -> Poll<Result<String>> {
-        let handle = match self.0.replace(State::Taken) {
+        let handle = match self.slot.replace(State::Taken) {
             State::Unopened => {
+                if !self.is_cleanup
+                    && let Some(failure) = unheard::take_for_operation()
+                {
+                    return Poll::Ready(Err(failure));
+                }
                 let handle = open();
-                OPEN.with_borrow_mut(|open| open.insert(handle, self.0.clone()));
+                OPEN.with_borrow_mut(|open| open.insert(handle, self.slot.clone()));
                 handle
             }
             State::Open(handle, _) => handle,
-            State::Settled(outcome) => return Poll::Ready(outcome.map_err(Failure::from_host)),
+            State::Refused(failure) => return Poll::Ready(Err(failure)),
+            State::Settled(Ok(json)) => return Poll::Ready(Ok(json)),
+            State::Settled(Err(failure)) => {
+                let failure = Failure::from_host(failure);
+                if failure.is_cancelled() {
+                    unheard::note_cancellation(&failure);
+                }
+                return Poll::Ready(Err(failure));
+            }
             State::Taken => panic!("a Loom operation was polled after it finished"),
         };
-        self.0.replace(State::Open(handle, Some(cx.waker().clone())));
+        self.slot.replace(State::Open(handle, Some(cx.waker().clone())));
         Poll::Pending
     }
 
+    pub(crate) fn refusal(&self) -> Option<Failure> {
+        match &*self.slot.borrow() {
+            State::Refused(failure) => Some(failure.clone()),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_unopened(&self) -> bool {
-        matches!(*self.0.borrow(), State::Unopened)
+        matches!(*self.slot.borrow(), State::Unopened)
     }
 
     pub(crate) fn is_taken(&self) -> bool {
-        matches!(*self.0.borrow(), State::Taken)
+        matches!(*self.slot.borrow(), State::Taken)
     }
 }
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        if let State::Open(handle, _) = self.0.take() {
+        if let State::Open(handle, _) = self.slot.take() {
             abandon(handle);
         }
     }
@@ -104,17 +141,23 @@ fn is_unawaited(handle: Handle) -> bool {
 /// losing a `select!`. Left open it could consume a message that nobody reads, so it is abandoned, and
 /// its next poll opens it again.
 fn roll_call() -> Vec<Handle> {
-    RECEIVES.with_borrow(|receives| match receives.len() {
-        ..=ROLL_CALL_LIMIT => receives.iter().copied().collect(),
-        _ => Vec::new(),
+    RECEIVES.with_borrow(|receives| receives.iter().copied().collect())
+}
+
+/// Waits until nothing can run and no handle is open, which would otherwise be a deadlock.
+pub(crate) async fn standstill() {
+    let before = STANDSTILLS.get();
+    poll_fn(|cx| {
+        if STANDSTILLS.get() > before {
+            return Poll::Ready(());
+        }
+        AWAITING_STANDSTILL.with_borrow_mut(|wakers| wakers.push(cx.waker().clone()));
+        Poll::Pending
     })
+    .await;
 }
 
 fn deliver_next() {
-    assert!(
-        OPEN.with_borrow(|open| !open.is_empty()),
-        "the flow is deadlocked: it awaits something, but has no step, child, gate, timer or receive open"
-    );
     let completion = concurrent::next();
     if let State::Open(_, Some(waker)) = close(completion.handle).replace(State::Settled(completion.outcome))
     {
@@ -130,7 +173,10 @@ impl Wake for Runnable {
     }
 }
 
-pub(crate) fn block_on<T>(flow: impl Future<Output = T>) -> T {
+/// Returns `None`, and drops `flow`, if that awaits something while no handle is open.
+///
+/// A dropped saga calls this from inside the flow. Completions for other branches then wait in their slots.
+pub(crate) fn block_on<T>(flow: impl Future<Output = T>) -> Option<T> {
     let runnable = Arc::new(Runnable(AtomicBool::new(true)));
     let waker = Waker::from(runnable.clone());
     let mut flow = pin!(flow);
@@ -144,14 +190,23 @@ pub(crate) fn block_on<T>(flow: impl Future<Output = T>) -> T {
     };
     loop {
         if let Some(output) = run_until_stuck() {
-            return output;
+            return Some(output);
         }
         roll_call().into_iter().filter_map(take_waker).for_each(Waker::wake);
         if let Some(output) = run_until_stuck() {
-            return output;
+            return Some(output);
         }
         roll_call().into_iter().filter(|&handle| is_unawaited(handle)).for_each(abandon);
-        deliver_next();
+        if OPEN.with_borrow(|open| !open.is_empty()) {
+            deliver_next();
+            continue;
+        }
+        let wakers = AWAITING_STANDSTILL.take();
+        if wakers.is_empty() {
+            return None;
+        }
+        STANDSTILLS.set(STANDSTILLS.get() + 1);
+        wakers.into_iter().for_each(Waker::wake);
     }
 }
 

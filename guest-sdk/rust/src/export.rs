@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bindings::types;
 pub use crate::bindings::{flows, tools};
-use crate::{Failure, Result, executor, failure, json};
+use crate::{Failure, Result, executor, failure, json, unheard};
 
 /// Exports a component's flows and tools: `export!(flows: [order], tools: [charge, ship])`.
 ///
@@ -97,24 +97,24 @@ impl<T, E> Returned for Result<T, E> {
 pub trait FlowValue<I> {
     type Output;
 
-    fn into_ending(self) -> types::Ending;
+    fn into_ending(self) -> Result<types::Ending>;
 }
 
 impl<I, T: Serialize> FlowValue<I> for T {
     type Output = T;
 
-    fn into_ending(self) -> types::Ending {
-        types::Ending::Completed(json::encode(&self))
+    fn into_ending(self) -> Result<types::Ending> {
+        json::try_encode(&self).map(types::Ending::Completed)
     }
 }
 
 impl<I: Serialize, T: Serialize> FlowValue<I> for Ending<T, I> {
     type Output = T;
 
-    fn into_ending(self) -> types::Ending {
+    fn into_ending(self) -> Result<types::Ending> {
         match self {
-            Self::Done(output) => types::Ending::Completed(json::encode(&output)),
-            Self::Continue(input) => types::Ending::Continued(json::encode(&input)),
+            Self::Done(output) => json::try_encode(&output).map(types::Ending::Completed),
+            Self::Continue(input) => json::try_encode(&input).map(types::Ending::Continued),
         }
     }
 }
@@ -167,7 +167,14 @@ pub fn run_flow<I: DeserializeOwned, T: FlowValue<I>, E: Into<Failure>>(
     flow: impl AsyncFnOnce(I) -> Result<T, E>,
 ) -> Result<FlowSuccess> {
     let input = failure::parse(input, "invalid_input", format_args!("the input of flow `{id}`"))?;
-    executor::block_on(flow(input)).map(T::into_ending).map_err(Into::into)
+    let result = match executor::block_on(flow(input)) {
+        Some(result) => result.map_err(Into::into).and_then(T::into_ending),
+        // A cancellation can leave one branch waiting for another that has given up.
+        None => Err(unheard::cancellation().expect(
+            "the flow is deadlocked: it awaits something, but has no step, child, gate, timer or receive open",
+        )),
+    };
+    unheard::add_mistake(result).map_err(unheard::add_compensations)
 }
 
 pub fn run_tool<I: DeserializeOwned, T: Serialize, E: Into<Failure>>(
@@ -176,5 +183,10 @@ pub fn run_tool<I: DeserializeOwned, T: Serialize, E: Into<Failure>>(
     tool: impl FnOnce(I) -> Result<T, E>,
 ) -> Result<ToolSuccess> {
     let input = failure::parse(input, "invalid_input", format_args!("the input of tool `{id}`"))?;
-    tool(input).map(|output| json::encode(&output)).map_err(Into::into)
+    let output = match tool(input) {
+        Ok(output) => output,
+        Err(error) => return unheard::add_mistake(Err(error.into())),
+    };
+    unheard::add_mistake(json::try_encode(&output))
+        .map_err(|refusal| Failure::permanent(failure::ERROR, refusal.message))
 }

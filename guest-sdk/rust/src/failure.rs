@@ -11,7 +11,10 @@ use crate::bindings::types;
 use crate::{json, time};
 
 pub(crate) const TIMEOUT: &str = "loom.timeout";
+/// The code of a failure that was made from an ordinary error.
+pub(crate) const ERROR: &str = "error";
 const CANCELLED: &str = "loom.cancelled";
+const INVALID: &str = "loom.invalid";
 const WRAPPED: &str = "loom.failed";
 
 /// What flows, tools and operations return.
@@ -81,10 +84,20 @@ impl Failure {
         Self::new(FailureKind::Unknown, code.into(), message.into())
     }
 
+    /// A call that the SDK refuses, as the host would.
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::permanent(INVALID, message)
+    }
+
     /// Attaches a value, such as your own error enum, for [`data_as`](Self::data_as) to recover.
+    ///
+    /// If JSON cannot hold the value, the message says so instead.
     #[must_use]
     pub fn with_data(self, data: &(impl Serialize + ?Sized)) -> Self {
-        Self { data: Some(json::raw(data)), ..self }
+        match json::try_raw(data) {
+            Ok(data) => Self { data: Some(data), ..self },
+            Err(refusal) => Self { message: format!("{}; also, {}", self.message, refusal.message), ..self },
+        }
     }
 
     /// Asks the host to wait this long before another attempt.
@@ -121,6 +134,13 @@ impl Failure {
     /// Drops a later failure in favour of this one, but remembers a cancellation: that comes only once.
     pub(crate) fn supersede(&mut self, later: &Failure) {
         self.hides_cancellation |= later.is_cancelled();
+    }
+
+    pub(crate) fn add_compensations(&mut self, failed: Vec<(String, Failure)>) {
+        for (sentence, failure) in failed {
+            self.message += &format!("; {sentence}");
+            self.failed_compensations.push(failure);
+        }
     }
 
     pub(crate) fn from_host(failure: types::Failure) -> Self {
@@ -165,7 +185,7 @@ impl fmt::Display for Failure {
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::permanent("error", causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        Self::permanent(ERROR, causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
     }
 }
 

@@ -40,7 +40,7 @@ impl<T> Gate<T> {
 
     /// Sets what the approver is shown.
     pub fn view(mut self, view: &(impl Serialize + ?Sized)) -> Self {
-        self.request.view = Some(json::encode(view));
+        self.request.view = Some(self.wait.accept(json::try_encode(view)));
         self
     }
 

@@ -29,7 +29,7 @@
 //!   records that order, so any combinator behaves on replay as it did the first time.
 //! - [`parallel`], [`timeout`] and [`saga`] are plain code over those futures. The host does not know them.
 //! - Values go straight between their type and JSON text, so a `u64` or a `RawValue` arrives unchanged.
-//!   A value that cannot be serialized is a bug, and panics.
+//!   A value that JSON cannot hold, such as NaN, fails with `loom.invalid`.
 
 mod bindings;
 mod child;
@@ -38,16 +38,19 @@ mod executor;
 #[doc(hidden)]
 pub mod export;
 mod failure;
+mod finite;
 mod gate;
 pub mod http;
 mod inbox;
 mod json;
 mod record;
 mod saga;
+mod spelling;
 mod step;
 mod surface;
 mod time;
 pub mod tool;
+mod unheard;
 
 pub use child::{Child, child};
 pub use combine::{parallel, timeout};

@@ -4,22 +4,25 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::bindings::concurrent;
 use crate::bindings::types::{RetryPolicy, Task};
 use crate::executor::{Wait, operation};
-use crate::{failure, json, time};
+use crate::{Result, failure, json, time};
 
 /// Calls a tool by its name in the manifest. For a tool in this crate, `NAME::step` also checks the types.
 pub fn step<T>(tool: &str, input: &(impl Serialize + ?Sized)) -> Step<T> {
-    Step::new(Task {
+    let wait = Wait::default();
+    let task = Task {
         id: tool.into(),
         tool: tool.into(),
-        input: json::encode(input),
+        input: wait.accept(json::try_encode(input)),
         retry: None,
         timeout_ms: None,
         options: None,
-    })
+    };
+    Step { task, wait, output: PhantomData }
 }
 
 /// One call of a tool that returns `T`.
@@ -37,7 +40,17 @@ impl<T> Step<T> {
         Self { task, wait: Wait::default(), output: PhantomData }
     }
 
-    /// Names the step in the log, in place of the tool's name. It may not hold `#`, `~` or `/`.
+    /// The same step, with its output read as another type.
+    pub(crate) fn returning<U>(self) -> Step<U> {
+        Step { task: self.task, wait: self.wait, output: PhantomData }
+    }
+
+    pub(crate) fn for_cleanup(mut self) -> Self {
+        self.wait.is_cleanup = true;
+        self
+    }
+
+    /// Names the step in the log, in place of the tool's name.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.task.id = id.into();
         self
@@ -64,10 +77,12 @@ impl<T> Step<T> {
 operation!(
     Step<T> -> T,
     |step| concurrent::execute(&step.task),
-    |step, json| {
-        failure::parse(json, "invalid_output", format_args!("the output of tool `{}`", step.task.tool))
-    },
+    |step, json| read_output(&step.task, json),
 );
+
+pub(crate) fn read_output<T: DeserializeOwned>(task: &Task, json: &str) -> Result<T> {
+    failure::parse(json, "invalid_output", format_args!("the output of tool `{}`", task.tool))
+}
 
 /// How the host repeats a step. The default is the host's: 5 attempts, from 100 ms apart, doubling to 30 s.
 #[derive(Clone, Copy, Debug, PartialEq)]

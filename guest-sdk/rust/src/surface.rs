@@ -3,7 +3,9 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{emit, json};
+use crate::{Failure, Result, emit, json, unheard};
+
+const MOST_PARTS: usize = 32;
 
 /// One of this execution's surfaces. Its calls do not wait, and trap in a tool.
 pub fn surface(name: &str) -> Surface {
@@ -29,30 +31,51 @@ struct Patch<'a> {
 impl Surface {
     /// Replaces what is at `path`.
     pub fn set(&self, path: &str, value: &(impl Serialize + ?Sized)) {
-        self.patch("set", path, Some(json::raw(value)));
+        self.patch("set", path, json::try_raw(value).map(Some));
     }
 
     /// Merges `value`, which must be an object in JSON, into the one at `path`.
     pub fn merge(&self, path: &str, value: &(impl Serialize + ?Sized)) {
-        self.patch("merge", path, Some(json::raw(value)));
+        self.patch("merge", path, json::try_raw(value).map(Some));
     }
 
     /// Adds `value` to the end of the array at `path`.
     pub fn append(&self, path: &str, value: &(impl Serialize + ?Sized)) {
-        self.patch("append", path, Some(json::raw(value)));
+        self.patch("append", path, json::try_raw(value).map(Some));
     }
 
     /// Deletes what is at `path`.
     pub fn remove(&self, path: &str) {
-        self.patch("remove", path, None);
+        self.patch("remove", path, Ok(None));
     }
 
     /// Adds `by`, which must be a number in JSON, to the one at `path`.
     pub fn increment(&self, path: &str, by: impl Serialize) {
-        self.patch("increment", path, Some(json::raw(&by)));
+        self.patch("increment", path, json::try_raw(&by).map(Some));
     }
 
-    fn patch(&self, op: &str, path: &str, value: Option<Box<RawValue>>) {
-        emit("SURFACE_PATCH", &Patch { surface: &self.name, op, path, value });
+    fn patch(&self, op: &str, path: &str, value: Result<Option<Box<RawValue>>>) {
+        unheard::postpone(|| {
+            let patch = Patch { surface: &self.name, op, path, value: value? };
+            patch.check()?;
+            emit("SURFACE_PATCH", &patch);
+            Ok(())
+        });
+    }
+}
+
+impl Patch<'_> {
+    /// Refuses a patch on which the host would trap.
+    fn check(&self) -> Result<()> {
+        let value = self.value.as_deref().map_or("", RawValue::get);
+        if self.path.split('.').count() > MOST_PARTS {
+            Err(Failure::invalid(format!("a surface's path has at most {MOST_PARTS} parts")))
+        } else if self.op == "merge" && !value.starts_with('{') {
+            Err(Failure::invalid("only an object can be merged"))
+        } else if self.op == "increment" && value.parse::<serde_json::Number>().is_err() {
+            Err(Failure::invalid("only a number can be added"))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::bindings::tool_context;
-use crate::json;
+use crate::record::checked_event_type;
+use crate::{Failure, json, unheard};
 
 /// One run of a tool for a step.
 #[derive(Clone, Debug)]
@@ -24,9 +25,12 @@ pub fn attempt() -> Attempt {
     Attempt { execution_id, step_id, number, idempotency_key }
 }
 
-/// Appends a domain event, committed with the step's outcome.
+/// Appends a domain event, committed with the step's outcome. With a wrong argument, the tool fails.
 pub fn emit(event_type: &str, payload: &(impl Serialize + ?Sized)) {
-    tool_context::emit(event_type, &json::encode(payload));
+    unheard::postpone(|| {
+        tool_context::emit(checked_event_type(event_type)?, &json::try_encode(payload)?);
+        Ok(())
+    });
 }
 
 /// Sends provisional text to whoever is watching. It is not journaled.
@@ -36,5 +40,13 @@ pub fn progress(delta: &str) {
 
 /// Adds to what this attempt has used, for budgets. It counts even if the attempt then fails.
 pub fn report_usage(tokens: u64, cost_usd: f64) {
-    emit("loom.usage", &serde_json::json!({"tokens": tokens, "costUsd": cost_usd}));
+    unheard::postpone(|| {
+        if !(0.0..f64::INFINITY).contains(&cost_usd) {
+            return Err(Failure::invalid(format!(
+                "`cost_usd` is a number that is zero or more, not {cost_usd}"
+            )));
+        }
+        emit("loom.usage", &serde_json::json!({"tokens": tokens, "costUsd": cost_usd}));
+        Ok(())
+    });
 }

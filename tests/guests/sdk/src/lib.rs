@@ -11,6 +11,7 @@ mod failures;
 mod messages;
 mod sagas;
 mod tools;
+mod values;
 
 loom::export!(
     flows: [
@@ -33,6 +34,7 @@ loom::export!(
         concurrency::deadlock,
         messages::stale_receive,
         messages::set_aside,
+        messages::many_set_aside,
         failures::retries,
         failures::typed,
         failures::declining,
@@ -42,11 +44,28 @@ loom::export!(
         sagas::dropped_step,
         sagas::cancel_body,
         sagas::cancel_compensator,
+        sagas::timed_out_saga,
+        sagas::joined_sagas,
+        sagas::cancel_channel,
+        sagas::cancel_stuck,
+        sagas::unreadable_step,
+        values::purge,
+        values::read_purges,
+        values::wrong_arguments,
         children::family,
         children::doubling,
         children::forget,
         children::impatient,
         children::waiting,
     ],
-    tools: [tools::echo, tools::double, tools::nap, tools::flaky, tools::decline, tools::undo, tools::whoami],
+    tools: [
+        tools::echo,
+        tools::double,
+        tools::nap,
+        tools::flaky,
+        tools::decline,
+        tools::undo,
+        tools::whoami,
+        values::average,
+    ],
 );

@@ -25,3 +25,14 @@ pub async fn set_aside() -> Result<(String, String)> {
     loom::gate::<()>("go").await?;
     Ok((loom::receive("note").await?, old.await?))
 }
+
+/// Keeps a hundred receives that it no longer awaits, waits on the gate `go`, then reads a message of `note`.
+#[loom::flow]
+pub async fn many_set_aside() -> Result<String> {
+    let mut kept: Vec<_> = (0..100).map(|_| loom::receive::<String>("note")).collect();
+    for receive in &mut kept {
+        assert!(loom::futures::poll!(receive).is_pending());
+    }
+    loom::gate::<()>("go").await?;
+    loom::receive("note").await
+}
