@@ -29,7 +29,7 @@ static loom_result dispatch(const loom_export *exports, app_string_t *id, app_st
     setvbuf(stdout, NULL, _IONBF, 0);
     const char *name = loom_take(id);
     for (const loom_export *it = exports; it->id; it++) {
-        if (strcmp(it->id, name) == 0) return it->run(loom_take(input));
+        if (strcmp(it->id, name) == 0) return loom_add_postponed(it->run(loom_take(input)));
     }
     return loom_permanent("not_found", loom_format("this component does not export `%s`", name), NULL);
 }

@@ -24,6 +24,21 @@ loom_result loom_take_outcome(loom_kernel_types_outcome_t *outcome);
 // Drops a later result in favour of `failure`, but remembers a cancellation: that comes only once.
 void loom_supersede(loom_failure *failure, loom_result later);
 
+// Whether `text` is UTF-8, and whether `json` is JSON in UTF-8. NULL passes both.
+bool loom_is_text(const char *text);
+bool loom_is_json(loom_json json);
+
+// The failure for a wrong argument.
+loom_result loom_invalid(const char *message);
+// What is wrong with `op`, or NULL.
+const char *loom_mistake_in(loom_op op);
+// For a call that returns no result. Unless `holds`, the next operation fails with `message`, a literal.
+bool loom_expect(bool holds, const char *message);
+// Adds that failure, if there is one, to `result`.
+loom_result loom_add_postponed(loom_result result);
+// A failure if `op` must not start.
+loom_result loom_check(loom_op op);
+
 // Text that grows. `loom_finish` closes its `stream`, and moves it into such memory.
 typedef struct {
     FILE *stream;

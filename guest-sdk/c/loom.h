@@ -3,6 +3,9 @@
 // Values are JSON text. The SDK owns every pointer that it returns, which lives until the flow or tool ends
 // or `loom_release` frees it, and never frees one that it is given. Unless it says otherwise, a string ends
 // with a NUL and is UTF-8. Running out of memory aborts.
+//
+// A wrong argument, such as invalid JSON or a negative duration, gives the failure `loom.invalid`. A call
+// that returns no `loom_result` then does nothing, and the next operation gives that failure.
 
 #ifndef LOOM_H
 #define LOOM_H

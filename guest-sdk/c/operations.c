@@ -26,7 +26,6 @@ static loom_kernel_types_task_t task_of(loom_op op) {
 }
 
 static loom_kernel_types_child_t child_of(loom_op op) {
-    loom_require(op.timeout_ms == LOOM_NO_TIMEOUT, "a child has no `timeout_ms`; use `loom_timeout`");
     size_t count = 0;
     while (op.grants && op.grants[count]) count++;
     app_string_t *grants = loom_allocate(count, sizeof *grants);
@@ -83,6 +82,7 @@ static loom_result next(const handle *handles, size_t *index) {
 }
 
 loom_result loom_await(loom_op op) {
+    LOOM_TRY(loom_check(op));
     loom_kernel_types_outcome_t outcome;
     loom_kernel_types_json_t *value = &outcome.val.ok;
     loom_kernel_types_failure_t *failure = &outcome.val.err;
@@ -107,7 +107,8 @@ loom_result loom_await(loom_op op) {
 }
 
 loom_result loom_select(const loom_op *ops, size_t count, size_t *winner) {
-    loom_require(count > 0, "`loom_select` needs at least one operation");
+    for (*winner = 0; *winner < count; ++*winner) LOOM_TRY(loom_check(ops[*winner]));
+    if (count == 0) return loom_invalid("`loom_select` needs at least one operation");
     handle *handles = loom_allocate(count, sizeof *handles);
     for (size_t i = 0; i < count; i++) handles[i] = start(ops[i]);
     loom_result result = next(handles, winner);
@@ -118,6 +119,7 @@ loom_result loom_select(const loom_op *ops, size_t count, size_t *winner) {
 }
 
 loom_result loom_timeout(uint64_t ms, loom_op op) {
+    if (ms == LOOM_NO_TIMEOUT) return loom_await(op);
     size_t winner;
     loom_result result = loom_select((loom_op[]){op, loom_sleep(ms)}, 2, &winner);
     if (winner == 0 || result.failure) return result;
@@ -125,7 +127,8 @@ loom_result loom_timeout(uint64_t ms, loom_op op) {
 }
 
 loom_result loom_parallel(size_t limit, const loom_op *ops, size_t count) {
-    loom_require(limit > 0, "`loom_parallel` needs a limit of at least 1");
+    if (limit == 0) return loom_invalid("`loom_parallel` needs a limit of at least 1");
+    for (size_t i = 0; i < count; i++) LOOM_TRY(loom_check(ops[i]));
     loom_json *values = loom_allocate(count, sizeof *values);
     // The operations in flight: their handles, and their places in `ops`.
     handle *handles = loom_allocate(count, sizeof *handles);
@@ -156,7 +159,9 @@ loom_result loom_parallel(size_t limit, const loom_op *ops, size_t count) {
 }
 
 void loom_fire_and_forget(loom_op child) {
-    loom_require(child.kind == LOOM_CHILD, "`loom_fire_and_forget` takes a `loom_child`");
+    const char *mistake =
+        child.kind == LOOM_CHILD ? loom_mistake_in(child) : "`loom_fire_and_forget` takes a `loom_child`";
+    if (!loom_expect(!mistake, mistake)) return;
     child.detached = true;
     loom_kernel_concurrent_abandon(start(child));
 }

@@ -10,7 +10,9 @@ struct loom_compensator {
 };
 
 void loom_on_failure(loom_saga *saga, loom_op step) {
-    loom_require(step.kind == LOOM_STEP, "a compensator is a `loom_step`");
+    const char *mistake =
+        step.kind == LOOM_STEP && step.name ? loom_mistake_in(step) : "a compensator is a `loom_step`";
+    if (!loom_expect(!mistake, mistake)) return;
     const char *id = step.id ? step.id : step.name, *input = or_null(step.input);
     struct loom_compensator *it = malloc(sizeof *it + strlen(id) + strlen(step.name) + strlen(input) + 3);
     loom_require(it, "out of memory");
@@ -23,6 +25,8 @@ void loom_on_failure(loom_saga *saga, loom_op step) {
 }
 
 loom_result loom_saga_step(loom_saga *saga, loom_op step, const char *undo) {
+    // Now, as after the step there would be an effect that nothing undoes.
+    if (!undo || !*undo || !loom_is_text(undo)) return loom_invalid("`undo` must be the name of a tool");
     loom_result result = loom_await(step);
     if (!result.failure) loom_on_failure(saga, loom_step(undo, result.value));
     return result;
@@ -44,6 +48,10 @@ static void compensate(loom_op step, loom_failure *failure) {
 }
 
 loom_result loom_saga_end(loom_saga *saga, loom_result result) {
+    if (!result.failure && !loom_is_json(result.value)) {
+        result = loom_invalid("the saga's value is not JSON in UTF-8");
+    }
+    result = loom_add_postponed(result);
     for (struct loom_compensator *it; (it = saga->newest); free(it)) {
         saga->newest = it->older;
         if (result.failure) compensate(it->step, result.failure);

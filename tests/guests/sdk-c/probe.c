@@ -298,6 +298,48 @@ static loom_result waiting(loom_json input) {
     return loom_await(loom_gate("go", .answer_schema = STRING));
 }
 
+static loom_result wrong_call(unsigned number) {
+    switch (number) {
+    case 0:
+        return loom_await(loom_step("echo", loom_format("[%f]", strtod("nan", NULL))));
+    case 1:
+        return loom_await(loom_step("echo", "\"caf\xE9\""));
+    case 2:
+        return loom_timeout(1, loom_sleep(-5));
+    case 3:
+        return loom_await(loom_sleep_until(time(NULL) + 3600));
+    case 4:
+        return loom_await(loom_child("doubling", "1", .timeout_ms = 5));
+    case 5:
+        return loom_await(loom_step("echo", "1", .answer_schema = STRING));
+    case 6:
+        return loom_parallel(0, NULL, 0);
+    case 7:
+        loom_emit("probe.average", "{\"a\":1,}");
+        return loom_await(loom_step("undo", "99"));
+    case 8:
+        loom_surface_merge("ui", "totals", "[1]");
+        return loom_ok(NULL);
+    case 9:
+        return loom_ok("unquoted");
+    default:
+        return loom_await(loom_step("echo", " {\"é😀\\u00e9\\n\" : [-0.5E+3, true, null, {}, []]} "));
+    }
+}
+
+// Makes one wrong call in each of many sagas, and gives their failures.
+static loom_result wrong_arguments(loom_json input) {
+    const char *failures = "";
+    for (unsigned number = 0;; number++) {
+        loom_saga saga = {0};
+        loom_on_failure(&saga, loom_step("undo", from_number(number)));
+        const loom_failure *failure = loom_saga_end(&saga, wrong_call(number)).failure;
+        if (!failure) return loom_ok(loom_format("[%s]", failures));
+        loom_json text = loom_quote(loom_format("%s: %s", failure->code, failure->message));
+        failures = loom_format("%s%s%s", failures, number ? "," : "", text);
+    }
+}
+
 // clang-format off
 LOOM_FLOWS(
     {.id = "raw", .run = raw},
@@ -322,6 +364,7 @@ LOOM_FLOWS(
     {.id = "cancel_compensator", .run = cancel_compensator, .input_schema = COUNT},
     {.id = "family", .run = family},
     {.id = "doubling", .run = doubling, .input_schema = COUNT},
+    {.id = "wrong_arguments", .run = wrong_arguments},
     {.id = "forget", .run = forget},
     {.id = "waiting", .run = waiting});
 
