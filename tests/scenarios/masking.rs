@@ -28,8 +28,11 @@ fn a_marked_field_is_seen_only_with_the_scope_and_the_flow_gets_it_whole() {
     let value = |again| json!({"cards": [{"number": "4242-4242", "brand": "visa"}], "again": again});
     let start = json!({"flow": "pay", "id": "e", "input": value(true)});
     reader.post("/v1/executions?wait=3m&until=parked", start.clone()).ok();
-    server.post("/v1/executions/e/resume?wait=3m", json!({"gate": "g", "payload": value(false)})).ok();
-    server.post("/v1/executions/e/resume?wait=3m", json!({"gate": "g", "payload": value(false)})).ok();
+    for _ in 0..2 {
+        let digest = &server.get("/v1/executions/e").ok()["waiting"][0]["viewDigest"];
+        let answer = json!({"gate": "g", "viewDigest": digest, "payload": value(false)});
+        server.post("/v1/executions/e/resume?wait=3m", answer).ok();
+    }
 
     for round in 0..2 {
         let paths = [

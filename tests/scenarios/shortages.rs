@@ -146,3 +146,15 @@ fn case_what_guests_print_of_sensitive_fields_is_masked_in_the_log() {
         assert_has(&printed, shown);
     }
 }
+
+#[test]
+fn case_a_panic_that_quotes_a_sensitive_input_is_masked() {
+    let project = Project::new();
+    project.edit("[tools.act]\n", "[tools.act]\ninput-schema = { x-sensitive = true }\n");
+    // The tool panics on an action that it does not know, and names it.
+    let ran = project.run("e", &json!([call(step("s", "act", "4242-4242"))])).exits(0);
+    for text in [ran.out, ran.err] {
+        assert_has(&text, "unknown variant `[masked]`");
+        assert!(!text.contains("4242"), "{text}");
+    }
+}

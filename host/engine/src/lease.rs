@@ -99,7 +99,7 @@ impl Host {
         loop {
             sleep(Duration::from_millis(length) / RENEWALS).await;
             if let Err(fault) = self.renew(length).await {
-                tracing::warn!("{fault}; the lease is not renewed");
+                self.warn_of(&fault, "the lease is not renewed");
             }
         }
     }

@@ -23,8 +23,6 @@ use super::patterns::Cost;
 
 /// Reading this many bytes of text costs one unit of work.
 const BYTES_PER_UNIT: usize = 16;
-/// Following a reference may add an entry to the validator's table of results.
-const REFERENCE: u64 = 8;
 
 /// What one run may use.
 #[derive(Clone, Copy, Default)]
@@ -42,6 +40,8 @@ pub(super) struct Allowance {
 pub(super) struct Prices {
     /// For each item or member that is visited.
     pub(super) child: u64,
+    /// For following a reference that could recur.
+    pub(super) reference: u64,
     /// For matching a member's name against every `patternProperties`.
     pub(super) name: Cost,
     /// An error may hold a copy of any part of the schema.
@@ -274,7 +274,7 @@ impl<'a> json::Node<'a, Metered> for At<&'a Value> {
 
     /// The validator calls this when it follows a reference that could recur.
     fn identity(&self) -> Option<NodeIdentity> {
-        charge(REFERENCE);
+        charge(PRICES.get().reference);
         if stack_position() < STACK_END.get() {
             stop(Spent::Stack);
         }

@@ -23,6 +23,10 @@ const MAX_PATH: usize = 4096;
 const MAX_IN_PLACE_PATH: usize = 256;
 /// A branch such as `false` reads nothing, so the meter cannot see it. This many cost one unit of work.
 const BRANCHES_PER_UNIT: u64 = 64;
+/// Following a reference may add an entry to the validator's table of results. It also looks for a cycle
+/// among the references that led there, so it costs one more unit for each so many in the schema.
+const REFERENCE_UNITS: u64 = 8;
+const REFERENCES_PER_UNIT: u64 = 256;
 
 const TOO_LARGE: &str = "it is too large or too intricate to compile; \
     give it fewer subschemas, shorter chains of references, or smaller repetitions in its patterns";
@@ -35,7 +39,8 @@ pub(super) fn survey(schema: &Value) -> Result<Prices, String> {
         survey.expand(schema)?;
     }
     let child = 1 + survey.branches / BRANCHES_PER_UNIT;
-    Ok(Prices { child, error_bytes: bytes as usize, ..survey.prices })
+    let reference = REFERENCE_UNITS + survey.references / REFERENCES_PER_UNIT;
+    Ok(Prices { child, reference, error_bytes: bytes as usize, ..survey.prices })
 }
 
 #[derive(Default)]
@@ -47,6 +52,7 @@ struct Survey<'a> {
     name_patterns: HashSet<&'a str>,
     prices: Prices,
     branches: u64,
+    references: u64,
     has_inner_ids: bool,
     has_unevaluated: bool,
 }
@@ -76,6 +82,8 @@ impl<'a> Survey<'a> {
                 }
                 self.has_unevaluated |= has_unevaluated(keywords);
                 self.branches += branches(keywords).count() as u64;
+                self.references +=
+                    u64::from(keywords.contains_key("$ref") || keywords.contains_key("$dynamicRef"));
                 self.measure_patterns(keywords)?;
                 for (name, member) in keywords {
                     bytes += self.measure(member, pointer_bytes + 1 + name.len() as u64, depth + 1)?;

@@ -149,7 +149,7 @@ impl Server {
                 match store.tidy().await {
                     Ok(true) => mark = store.changed(mark).await,
                     Ok(false) => {}
-                    Err(fault) => tracing::warn!("{fault}"),
+                    Err(fault) => self.api.engine.warn_of(&fault, "the store is not tidied"),
                 }
             }
         };
