@@ -176,7 +176,6 @@ impl Route {
 
     /// A connection to `origin` that is ready for a request, if the rules allow one. While this host is
     /// short of descriptors it waits, and that time does not count towards `limit`.
-    #[allow(dead_code, reason = "it is to replace `connection`")]
     pub(crate) async fn connection_for(
         &self,
         call: &ToolCall,
@@ -188,20 +187,6 @@ impl Route {
             match tried.unwrap_or(Err(Unreached::Failed(Error::ConnectionTimeout))) {
                 Err(Unreached::Failed(error)) if let Some(why) = shortage_in(&error) => {
                     call.wait_for_host(&why).await;
-                }
-                result => return result,
-            }
-        }
-    }
-
-    /// The same, for a caller that keeps its own time.
-    #[allow(dead_code, reason = "`connection_for` is to replace it")]
-    pub(crate) async fn connection(&self, origin: &Origin) -> Result<SendRequest<WasiBody>, Unreached> {
-        loop {
-            match self.try_connection(origin).await {
-                Err(Unreached::Failed(error)) if let Some(why) = shortage_in(&error) => {
-                    loom_engine::shortage::warn(&why);
-                    tokio::time::sleep(loom_engine::shortage::PAUSE).await;
                 }
                 result => return result,
             }
