@@ -15,6 +15,9 @@ pub async fn effect(life: &Life, call: &ToolCall) {
     let (world, witness, name) = (&life.world, life.world.witness(), &call.step);
     world.note("effect", (life.number, name));
     world.book().effects.entry(name.to_string()).or_default().push(call.idempotency_key);
+    world.check(call.spec.url.as_deref() == Some("http://simulated"), || {
+        format!("{name} went to another project's URL")
+    });
     let owner = world.book().claims.get(&call.execution).map(|claim| claim.0);
     world.check(owner.is_none_or(|owner| owner == life.number), || {
         format!("{name} ran after its node was replaced")

@@ -1,16 +1,16 @@
 //! Those who use the cluster. Each repeats a request, at any node, until it is acknowledged.
 
 use futures_util::future::join_all;
-use loom_engine::{Error, Launch, StartRequest};
+use loom_engine::{Error, Launch, Opening, StartRequest};
 use loom_journal::{
-    Json, Status, Step,
+    FrameNo, Json, Status, Step,
     payload::{Reason, Verdict},
 };
 use loom_store::{Filter, Store};
 
 use crate::{
-    cluster::Cluster,
-    flows::{Input, Op},
+    cluster::{Cluster, release},
+    flows::{Input, MANIFEST, Op, REDUCED_MANIFEST},
     world::pause,
 };
 
@@ -49,7 +49,7 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
         }
     };
     tokio::join!(biased; answers, messages);
-    while !world.witness().head(id).await.unwrap().listing.status.is_terminal() {
+    while world.witness().head(id).await.unwrap().listing.status != Status::Completed {
         pause(500).await;
     }
 }
@@ -93,9 +93,60 @@ async fn answer(cluster: &Cluster, id: &str, gate: &str, who: &str) {
     }
 }
 
-/// Settles each step in doubt by what the world has seen, revives what is quarantined, and compacts.
+/// Once all of `ids` have started, removes their flows and most of their tools. Another project then takes
+/// those names for itself.
+pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
+    let world = &cluster.world;
+    for id in ids {
+        while world.witness().head(id).await.is_err() {
+            pause(100).await;
+        }
+    }
+    let rival =
+        MANIFEST.replace("shop", "rival").replace("simulated", "rival").replace("flows.near", "flows.other");
+    for manifest in [REDUCED_MANIFEST, &rival] {
+        pause(1 << world.draw(0..12)).await;
+        let release = std::sync::Arc::new(release(world, manifest).await);
+        loop {
+            let release = release.clone();
+            match cluster.ask(|engine| Box::pin(async move { engine.deploy(&release).await })).await {
+                None | Some(Err(Error::Store(_))) => {}
+                Some(deployed) => break world.check(deployed.is_ok(), || format!("{deployed:?}")),
+            }
+        }
+    }
+    world.note("redeployment", ());
+    let late = StartRequest::new("near", Json::null(), None);
+    let started = world.witness().start(&late, None, Launch::Queued).await;
+    world.check(matches!(started, Err(Error::NotFound(_))), || format!("a removed flow gave {started:?}"));
+}
+
+/// An operator's verdict on a step.
+#[derive(Clone)]
+struct Ruling {
+    execution: String,
+    step: String,
+    opening: Opening,
+    verdict: Verdict,
+}
+
+impl Ruling {
+    /// Returns whether it was accepted, if the node answered.
+    async fn send(self, cluster: &Cluster) -> Option<bool> {
+        let Self { execution, step, opening, verdict } = self;
+        let reply = cluster.ask(move |engine| {
+            Box::pin(async move { engine.resolve(&execution, &step, opening, verdict, None).await })
+        });
+        Some(reply.await?.is_ok())
+    }
+}
+
+/// Settles each step in doubt by what the world has seen, revives what has failed or is blocked, and compacts.
+/// A second operator confirms each "run it again" too, but only when the step is next in doubt.
 pub async fn operate(cluster: &Cluster) {
-    let (world, witness) = (&cluster.world, cluster.world.witness());
+    let world = &cluster.world;
+    let witness = world.witness();
+    let mut late: Vec<Ruling> = Vec::new();
     loop {
         pause(world.draw(200..2000)).await;
         for row in world.store.list(&Filter { limit: 1000, ..Filter::default() }).await.unwrap() {
@@ -103,25 +154,43 @@ pub async fn operate(cluster: &Cluster) {
             if world.one_in(40) {
                 let id = id.clone();
                 cluster.ask(|engine| Box::pin(async move { engine.compact(&id, &[]).await.is_ok() })).await;
-            } else if row.listing.reason == Some(Reason::Blocked) {
+            } else if row.listing.reason == Some(Reason::Blocked) || row.listing.status == Status::Failed {
                 world.note("revival", &id);
                 drop(witness.retry(&id, None, None).await);
             } else if row.listing.status == Status::Suspended
                 && let Ok(row) = witness.locate(&id).await
                 && let Ok(state) = witness.state(&row, None).await
             {
-                for frame in
-                    state.frames.iter().filter(|frame| frame.step().is_some_and(Step::awaits_verdict))
-                {
+                let held = (0..).map(FrameNo).zip(&state.frames);
+                let held = held.filter(|(_, frame)| frame.step().is_some_and(Step::awaits_verdict));
+                // The world is read at once, as a verdict on its way may lead to another attempt.
+                let rule = |(no, frame): (FrameNo, &loom_journal::Frame)| {
                     let has_happened = world.book().effects.contains_key(&*frame.id);
-                    let verdict =
-                        if has_happened { Verdict::Output(Json::of(&frame.id)) } else { Verdict::Retry {} };
-                    if witness
-                        .resolve(&id, &frame.id, loom_engine::Opening::Oldest, verdict, None)
-                        .await
-                        .is_ok()
-                    {
-                        world.note("verdict", (&frame.id, has_happened));
+                    Ruling {
+                        execution: id.clone(),
+                        step: frame.id.to_string(),
+                        opening: Opening::Shown(state.view_digest(no)),
+                        verdict: if has_happened {
+                            Verdict::Output(Json::of(&frame.id))
+                        } else {
+                            Verdict::Retry {}
+                        },
+                    }
+                };
+                for ruling in Vec::from_iter(held.map(rule)) {
+                    let is_stale =
+                        |old: &mut Ruling| old.step == ruling.step && old.opening != ruling.opening;
+                    for old in Vec::from_iter(late.extract_if(.., is_stale)) {
+                        let opening = if world.one_in(2) { old.opening } else { Opening::Named };
+                        world.note("stale verdict", &old.step);
+                        let was_accepted = Ruling { opening, ..old }.send(cluster).await;
+                        world.check(was_accepted != Some(true), || {
+                            format!("{} took a stale verdict", ruling.step)
+                        });
+                    }
+                    late.extend(Some(ruling.clone()).filter(|it| it.verdict == Verdict::Retry {}));
+                    if ruling.clone().send(cluster).await == Some(true) {
+                        world.note("verdict", &ruling.step);
                     }
                 }
             }

@@ -23,7 +23,7 @@ use tokio::{
 use crate::{
     checks, clients,
     faults::Life,
-    flows::{MANIFEST, TOOLS, generate},
+    flows::{MANIFEST, Op, TOOLS, generate},
     meddled::Meddled,
     world::{Bug, LEASE, World, pause},
 };
@@ -165,27 +165,40 @@ impl Cluster {
     }
 }
 
+pub async fn release(world: &Arc<World>, manifest: &str) -> Release {
+    let manifest = toml::from_str(&manifest.replace("TOOLS", &format!("{TOOLS:?}"))).unwrap();
+    let bundle = Bundle::Project(manifest, [("m".into(), Arc::from([]))].into(), None);
+    Release::check(&Life::new(world, 0), bundle, Limits::default()).await.unwrap()
+}
+
 async fn run(world: Arc<World>) {
     let plain = Arc::new(Life::new(&world, 0));
     let witness =
         Engine::new(world.store.clone(), plain.clone(), plain.clone(), Config::default()).await.unwrap();
-    let manifest = toml::from_str(&MANIFEST.replace("TOOLS", &format!("{TOOLS:?}"))).unwrap();
-    let bundle = Bundle::Project(manifest, [("m".into(), Arc::from([]))].into(), None);
-    witness.deploy(&Release::check(&*plain, bundle, Limits::default()).await.unwrap()).await.unwrap();
+    witness.deploy(&release(&world, MANIFEST).await).await.unwrap();
     *world.witness.lock() = Some(witness.into());
 
     let cluster = Cluster { world: world.clone(), nodes: Mutex::default() };
     (0..NODES).for_each(|place| cluster.boot(place));
     let span = world.draw(5000..40_000);
-    let flows = Vec::from_iter(
+    let mut flows = Vec::from_iter(
         (0..world.draw(2..9)).map(|no| format!("f{no}")).map(|id| (generate(&world, &id, 0), id)),
     );
+    if world.one_in(2) {
+        // This flow fails after its request has been accepted, and is then retried.
+        flows.push((vec![Op::Steps(vec![("declined".into(), "declining".into(), 1)])], "declined".into()));
+    }
+    let redeployment = async {
+        if world.one_in(2) {
+            clients::redeploy(&cluster, &Vec::from_iter(flows.iter().map(|(_, id)| &**id))).await;
+        }
+    };
     let troubles = async {
         join_all((0..NODES).map(|place| cluster.trouble(place, world.now() + span))).await;
         world.book().odds = [0; 3];
     };
     let clients = join_all(flows.iter().map(|(ops, id)| clients::see_through(&cluster, id, ops, span / 2)));
-    let all = timeout(PATIENCE, async { tokio::join!(biased; troubles, clients) });
+    let all = timeout(PATIENCE, async { tokio::join!(biased; troubles, clients, redeployment) });
     tokio::select! { biased; _ = all => {}, () = clients::operate(&cluster) => {} }
     checks::end(&world, &flows).await;
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use loom_engine::{
-    Module, Port, Report, Runner, Runtime, ToolCall,
+    Exchange, Module, Port, Report, Runner, Runtime, ToolCall,
     guest::{Allowance, Child, Exit, Gate, Request, Role, Task, Timer},
     manifest::ToolSpec,
 };
-use loom_journal::{Failure, Fingerprint, Json, code, payload::Ending};
+use loom_journal::{Failure, FailureKind, Fingerprint, Json, code, payload::Ending};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,14 +21,25 @@ use crate::{
 };
 
 pub const MANIFEST: &str = r#"
+name = "shop"
 flows.near = { module = "m", export = "flow", tools = TOOLS }
 flows.far = { module = "m", export = "flow", tools = TOOLS, label = "far" }
 tools.pure = { module = "m" }
 tools.once = { url = "http://simulated" }
 tools.safe = { url = "http://simulated", idempotent = true }
 tools.scarce = { url = "http://simulated", concurrency = 2, rate = "20/s" }
+tools.fickle = { url = "http://simulated", deny-output = ["secret"] }
+tools.declining = { url = "http://simulated" }
 "#;
-pub const TOOLS: [&str; 6] = ["pure", "once", "safe", "scarce", "loom.send", "loom.state"];
+/// What the project may be redeployed as, once every flow has started.
+pub const REDUCED_MANIFEST: &str = r#"
+name = "shop"
+flows.idle = { module = "m", export = "flow" }
+tools.safe = { url = "http://simulated", idempotent = true }
+"#;
+/// Generated flows call the first five.
+pub const TOOLS: [&str; 8] =
+    ["pure", "once", "safe", "scarce", "fickle", "declining", "loom.send", "loom.state"];
 
 /// Each name is used once in a whole run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +67,7 @@ pub struct Input {
 }
 
 pub fn generate(world: &World, prefix: &str, depth: u32) -> Vec<Op> {
-    let step = |name| (name, TOOLS[world.draw(0..4) as usize].to_owned(), 1 << world.draw(0..12));
+    let step = |name| (name, TOOLS[world.draw(0..5) as usize].to_owned(), 1 << world.draw(0..12));
     let op = |no| {
         let name = format!("{prefix}.{no}");
         match world.draw(0..13) {
@@ -144,14 +155,37 @@ async fn request(life: Life, call: Arc<ToolCall>) -> Report {
         life.awake().await;
         call.cleared().await;
         call.asking();
+        if &*call.tool == "fickle" && life.world.one_in(3) {
+            life.world.note("lost request", &call.step);
+            return Report::BrokeOff(Failure::new(FailureKind::Transient, code::NETWORK, "no answer"));
+        }
         checks::effect(&life, &call).await;
     }
     pause(parse(&call.input)).await;
     life.awake().await;
     if call.spec.has_effects() {
         call.answered();
+        call.exchanged(true, Exchange::Accepted);
     }
-    Report::Output(Json::of(&call.step))
+    match &*call.tool {
+        "fickle" => failure_after_write(&life.world),
+        "declining" => Report::Failed(Failure::permanent("declined", "the tool's own word")),
+        _ => Report::Output(Json::of(&call.step)),
+    }
+}
+
+/// One of the ways in which an attempt fails after the world has accepted its request.
+fn failure_after_write(world: &World) -> Report {
+    let way = world.draw(0..6);
+    world.note("failure after a write", way);
+    match way {
+        0 => Report::Failed(Failure::permanent(code::UNFORESEEN, "a bug in reading the answer")),
+        1 => Report::Failed(Failure::permanent("http.404", "after a redirect")),
+        2 => Report::Failed(Failure::permanent("declined", "a secret, which the guard withholds")),
+        3 => Report::Failed(Failure::new(FailureKind::Transient, "busy", "the tool is wrong")),
+        4 => Report::BrokeOff(Failure::permanent(code::TRAP, "a panic")),
+        _ => Report::Output(Json::of(&"a secret, which the guard blocks")),
+    }
 }
 
 #[async_trait]

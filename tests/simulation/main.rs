@@ -54,6 +54,10 @@ fn nothing_is_lost_or_doubled() {
             "takeover",
             "refused append",
             "verdict",
+            "stale verdict",
+            "failure after a write",
+            "revival",
+            "redeployment",
         ] {
             assert!(totals.contains_key(what), "no seed had a {what}");
         }
