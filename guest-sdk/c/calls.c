@@ -31,9 +31,18 @@ loom_json loom_decide(const char *id, loom_json choice, loom_json details) {
 }
 
 void loom_emit(const char *event_type, loom_json payload) {
-    if (!expect_event_type(event_type) || !expect_json(payload)) return;
+    if (!loom_expect(loom_is_text(event_type), "an event's type is not UTF-8")) return;
+    if (!expect_json(payload)) return;
     app_string_t type = lend(event_type), json = lend(or_null(payload));
-    loom_kernel_syscalls_emit(&type, &json);
+    loom_kernel_types_failure_t refusal;
+    if (loom_kernel_syscalls_try_emit(&type, &json, &refusal)) return;
+    // The message must outlive any `loom_release`, and only the first one is ever reported.
+    static char message[2048];
+    if (!loom_has_postponed()) {
+        snprintf(message, sizeof message, "%.*s", (int)refusal.message.len, (char *)refusal.message.ptr);
+        loom_expect(false, message);
+    }
+    loom_kernel_types_failure_free(&refusal);
 }
 
 bool loom_patched(const char *id) {

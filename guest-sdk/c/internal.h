@@ -34,6 +34,8 @@ loom_result loom_invalid(const char *message);
 const char *loom_mistake_in(loom_op op);
 // For a call that returns no result. Unless `holds`, the next operation fails with `message`, a literal.
 bool loom_expect(bool holds, const char *message);
+// Whether such a failure is waiting for the next operation.
+bool loom_has_postponed(void);
 // Adds that failure, if there is one, to `result`.
 loom_result loom_add_postponed(loom_result result);
 // A failure if `op` must not start.

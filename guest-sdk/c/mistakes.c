@@ -14,11 +14,15 @@ bool loom_expect(bool holds, const char *message) {
     return holds;
 }
 
+bool loom_has_postponed(void) {
+    return postponed;
+}
+
 loom_result loom_add_postponed(loom_result result) {
     const char *mistake = postponed;
     postponed = NULL;
     if (!mistake) return result;
-    if (!result.failure) return loom_invalid(mistake);
+    if (!result.failure) return loom_invalid(loom_format("%s", mistake));
     result.failure->message = loom_format("%s; also, %s", result.failure->message, mistake);
     return result;
 }

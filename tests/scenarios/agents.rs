@@ -350,3 +350,18 @@ fn a_cancellation_cuts_a_model_off() {
     running.wait().exits(1);
     assert_eq!(project.show("e")["status"], "cancelled");
 }
+
+#[test]
+fn case_what_a_model_writes_into_a_sensitive_field_is_masked() {
+    let project = project("approve = ['bank.pay']");
+    let schema = "input-schema = { type = 'object', properties = { card = { x-sensitive = true } } }";
+    project.edit("[tools.\"bank.pay\"]", &format!("[tools.\"bank.pay\"]\n{schema}"));
+    project.script_model([calls(&[("bank_pay", json!({"card": "4242-1", "cents": 777}))]), says("Paid.")]);
+    let parked = run(&project, "e").exits(3).says("777").err;
+    project.loom(&["resume", "e", "approval", "--payload", r#"{"approved": true}"#]).exits(0);
+    for shown in [parked, project.line("logs e --json").out, project.line("show e --json").out] {
+        assert!(!shown.contains("4242-1"), "{shown}");
+    }
+    assert_has(project.line("logs e --json --reveal").out, "4242-1");
+    assert_eq!(project.mock.requests()[1].body()["card"], "4242-1");
+}

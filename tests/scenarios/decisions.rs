@@ -223,3 +223,22 @@ fn case_flows_that_only_wait_their_turn_are_not_quarantined() {
     assert_has(project.line("recover").exits(0).out, "completed");
     assert_eq!(ids.map(|id| project.show(id)["output"].take()), ids.map(|_| json!([1])));
 }
+
+#[test]
+fn an_event_that_the_host_refuses_can_be_caught() {
+    let project = Project::bare();
+    project.write(
+        "emit.js",
+        r#"export default async (ctx) => {
+          const calls = [() => ctx.emit("STEP_COMPLETED"), () => ctx.emit("x".repeat(2000)), () => ctx.surface().merge("a", 1)];
+          const errors = calls.map((call) => { try { call(); } catch (error) { return error.message; } });
+          await ctx.gate("g");
+          return errors;
+        };"#,
+    );
+    project.line("run emit.js --id e").exits(3);
+    let errors = project.line("resume e g").output();
+    for (no, part) in ["is reserved", "over the limit", "only an object"].into_iter().enumerate() {
+        assert_has(&errors[no], part);
+    }
+}

@@ -126,6 +126,9 @@ fn case_a_declared_failure_stands_and_a_retry_does_not_send_its_write_again() {
     project.line("retry e").exits(3).says("e/c is in doubt");
     assert_eq!(project.mock.count("/charge"), 1);
     project.line("resolve e/c s --retry").exits(1);
+    // That verdict was on the first attempt, and the second has failed in the same way.
+    project.line("retry e").exits(3);
+    project.line("resolve e/c s --retry").exits(2).says("stale");
     assert_eq!(project.mock.count("/charge"), 2);
 }
 

@@ -293,10 +293,14 @@ fn check_says_who_may_reach_what_and_stores_nothing() {
         named("tools", "fetch")["reaches"],
         json!(["egress a.test", "egress *.b.test", "secret KEY, sent unseen to x.b.test"])
     );
-    assert_eq!(named("tools", "act"), json!({"name": "act", "effects": false, "reaches": []}));
+    let name = &named("tools", "act")["project"];
+    assert_eq!(
+        named("tools", "act"),
+        json!({"name": "act", "project": name, "effects": false, "reaches": []})
+    );
     assert_eq!(
         named("flows", "relay"),
-        json!({"name": "relay", "tools": [], "children": ["echo", "script"]})
+        json!({"name": "relay", "project": name, "tools": [], "children": ["echo", "script"]})
     );
 
     let good = project.read("loom.toml");

@@ -111,7 +111,7 @@ fn a_fork_has_none_of_the_earlier_children_and_no_correlation_key() {
     project.line("cancel a").exits(1);
     project.line("recover").exits(0);
     assert_eq!(project.line("answer k --payload 1 --json").output()["executionId"], "x");
-    assert_eq!(project.line("answer k --payload 1 --json").output()["executionId"], "y");
+    assert_eq!(project.line("answer k --payload 1 --message-id m --json").output()["executionId"], "y");
     project.line("fork x --at 0 --id z").exits(0);
     ["b", "z"].iter().for_each(|id| drop(project.loom(&["resume", id, "g"]).exits(0)));
 }
@@ -188,8 +188,12 @@ fn of_promotions_that_race_one_wins() {
     let server = project.serve(&[]);
     server.run("e", json!([call(gate("g"))]));
     server.post("/v1/branches/main", json!({"id": "e"})).ok();
-    let forks: Vec<_> =
-        (0..8).map(|_| server.post("/v1/executions/e/fork", json!({})).ok()["executionId"].take()).collect();
+    let forks: Vec<_> = (0..8)
+        .map(|no| {
+            server.post("/v1/executions/e/fork", json!({"forkId": format!("f{no}")})).ok()["executionId"]
+                .take()
+        })
+        .collect();
     let client = &server.client;
     let statuses: Vec<_> = std::thread::scope(|scope| {
         let promote = |id| {

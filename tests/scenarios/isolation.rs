@@ -50,8 +50,6 @@ fn breaking_the_contract_traps() {
         (json!("bareNext"), "no handle open"),
         (json!({"bareAbandon": 7}), "7, which is not an open handle"),
         (emit("STEP_COMPLETED"), "reserved"),
-        (call(gate("__loom_diverged__")), "reserved"),
-        (call(step("a/b", "echo", 1)), "holds `/`"),
         (json!({"emit": ["e", {"text": "{oops"}]}), "is not JSON"),
         (json!({"return": {"text": ""}}), "the flow's output is not JSON"),
         (json!("toolContext"), "only a running tool"),

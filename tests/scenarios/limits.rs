@@ -29,7 +29,9 @@ fn case_payload_limit() {
     };
     let ops = json!([{"repeat": [1, sized(LIMIT).map(|op| [op, on_failure(json!([]))]).concat()]}]);
     project.run("fits", &ops).exits(0);
-    for failure in project.run("too-big", &json!(sized(LIMIT + 1))).output().as_array().unwrap() {
+    // The server has accepted the last step's request, so that step is in doubt.
+    project.run("too-big", &json!(sized(LIMIT + 1))).exits(3).says("loom.limit").says(complaint);
+    for failure in &project.line("resolve too-big url --output 0").output().as_array().unwrap()[..2] {
         assert_eq!(failure["code"], "loom.limit");
         assert_has(&failure["message"], complaint);
     }
@@ -123,7 +125,10 @@ fn case_json_integers_and_nul() {
         json!([call(step("s", "act", json!({"fail": ["a\0b", "permanent", 1]}))), on_failure(json!([]))]);
     project.run("nul", &fail).exits(1).says(r"a\u0000b");
     assert_eq!(project.show("nul")["error"]["message"], "a\0b on attempt 1");
-    project.run("topic", &json!([call(receive("a\0b"))])).exits(1).says("holds a control character");
+    project
+        .run("topic", &json!([call(receive("a\0b")), on_failure(json!([]))]))
+        .exits(1)
+        .says("holds a control character");
 }
 
 /// A process's arguments cannot hold NUL, so the engine is called directly.

@@ -229,20 +229,24 @@ fn schemas_and_deny_patterns_block_a_step_and_keep_its_output_out_of_the_log() {
         ask("once", "shape"),
         step("s", "act", json!({"emit": "forbidden"})),
     ];
-    let ran = project
-        .run("e", &json!([steps.map(call).to_vec(), vec![call(ask("once", "fine"))]].concat()))
-        .exits(0);
-    assert_eq!(codes(&ran.lines()[0]), json!([vec!["loom.blocked"; 6], vec!["fine"]].concat()));
-    assert_eq!((project.events_of("e", "SAFETY_BLOCKED").len(), project.domain_events("e").len()), (6, 0));
+    // The server has accepted two of the requests, so those steps are in doubt.
+    let ops = json!([steps.map(call).to_vec(), vec![call(ask("once", "fine"))]].concat());
+    let first = project.run("e", &ops).exits(3).says("loom.blocked");
+    let second = project.line("resolve e ssn --output 1").exits(3).says("loom.blocked");
+    let ran = project.line("resolve e shape --output 2").exits(0);
+    let blocked = "loom.blocked";
+    assert_eq!(codes(&ran.lines()[0]), json!([blocked, blocked, 1, blocked, 2, blocked, "fine"]));
+    assert_eq!((project.events_of("e", "SAFETY_BLOCKED").len(), project.domain_events("e").len()), (4, 0));
     assert_eq!(project.mock.names(), ["ssn", "error", "shape", "fine"]);
-    project.assert_nowhere("78-05", &[&ran.out, &ran.err]);
+    project.assert_nowhere("78-05", &[&first.err, &second.err, &ran.out, &ran.err]);
 }
 
 #[test]
 fn a_step_that_failed_after_taking_effect_is_not_run_again_unasked() {
     let project = Project::new();
     project.edit("[tools.once]", "[tools.once]\ndeny-output = ['charge']");
-    project.run("e", &json!([call(ask("once", "charge")), on_failure(json!([]))])).exits(1);
+    project.run("e", &json!([call(ask("once", "charge")), on_failure(json!([]))])).exits(3);
+    project.line("resolve e charge --fail unusable").exits(1);
     project.loom(&["retry", "e"]).exits(3).says("in doubt");
     assert_eq!(project.loom(&["resolve", "e", "charge", "--output", "1"]).output(), json!([1]));
     assert_eq!(project.mock.count("charge"), 1);

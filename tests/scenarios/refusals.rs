@@ -114,5 +114,8 @@ fn files_as_people_save_them_work() {
     project.write("mon entrée.json", windows("{\n  \"é\": 1\n}\n"));
     project.loom(&["run", "echo", "--id", "e", "--input", "@mon entrée.json"]).exits(0);
     let joined = project.shell("echo '{\"é\":1}' | loom run echo --id e --input - --json").output();
-    assert_eq!(joined, json!({"executionId": "e", "status": "completed", "output": {"é": 1}}));
+    assert_eq!(
+        joined,
+        json!({"executionId": "e", "status": "completed", "output": {"é": 1}, "joined": true})
+    );
 }

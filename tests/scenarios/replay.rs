@@ -187,7 +187,9 @@ fn a_repeated_start_shows_nothing_and_runs_nothing() {
         let start = json!({"flow": "script", "id": id, "input": ops});
         let answers = [(); 3].map(|()| server.post("/v1/executions?wait=3m", start.clone()).ok());
         assert_eq!(answers[0]["status"], "completed");
-        assert!(answers.iter().all(|answer| *answer == answers[0]));
+        let mut repeat = answers[0].clone();
+        repeat["joined"] = true.into();
+        assert_eq!(answers[1..], [repeat.clone(), repeat]);
     }
     assert_eq!((server.process.kill().err.matches("spoken").count(), project.mock.names().len()), (2, 2));
 }

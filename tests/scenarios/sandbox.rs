@@ -195,11 +195,16 @@ fn a_script_reaches_nothing_and_leaves_nothing() {
 }
 
 #[test]
-fn a_manifest_that_only_lists_it_takes_no_guard_away() {
+fn another_project_that_only_lists_it_takes_no_guard_away() {
     let project = Project::new();
-    let plain = project.read("loom.toml");
     project.add_tool("\"loom.sandbox\"", "deny-input = ['forbidden']");
-    project.loom(&["deploy"]).exits(0);
-    project.write("loom.toml", plain);
-    assert_eq!(project.call("loom.sandbox", json!({"script": "// forbidden"}))["code"], "loom.blocked");
+    let script = json!({"script": "// forbidden"});
+    project.start("e", &json!([call(step("s", "loom.sandbox", script))]));
+    project.write(
+        "other.toml",
+        "[flows.other]\nmodule = 'script.wasm'\nexport = 'script'\ntools = ['loom.sandbox']",
+    );
+    project.line("deploy other.toml").exits(0);
+    project.line("recover").exits(0);
+    assert_eq!(codes(&project.show("e")["output"]), json!(["loom.blocked"]));
 }

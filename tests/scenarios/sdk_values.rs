@@ -148,8 +148,8 @@ fn case_a_wrong_argument_in_rust_is_a_failure_that_a_saga_undoes() {
         "error: this `core::option::Option<f64>` cannot be written",
         "loom.invalid: `parallel` needs a limit",
         not_a_number,
-        "loom.invalid: only an object can be merged",
-        "loom.invalid: the event type \"\" is empty",
+        "loom.invalid: the surface's patch is not right: only an object can be merged",
+        "loom.invalid: the event type is empty",
         "declined: no; also, this `f64` cannot be written",
     ];
     assert_each_has(&run(&project, Rust, "wrong_arguments", "e", json!(null)).output(), &expected);

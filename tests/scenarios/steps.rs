@@ -110,13 +110,12 @@ fn a_url_tools_answer_decides_its_outcome() {
     mock.answer("empty", [Answer::Http(204, "", String::new())]);
     mock.answer("refused", [status(402)]);
     mock.answer("busy", [status(503), status(429)]);
-    mock.answer("moved", [Answer::Http(307, "location: /elsewhere\r\n", String::new())]);
     mock.answer("broken", [status(500), Answer::HangUp]);
-    let once = ["empty", "refused", "busy", "moved"].map(|name| call(ask("once", name)));
+    let once = ["empty", "refused", "busy"].map(|name| call(ask("once", name)));
     let seen = project.run("e", &json!([&once[..], &[call(ask("safe", "broken"))]].concat())).output();
-    assert_eq!(codes(&seen), json!([null, "http.402", "busy", "http.307", "broken"]));
+    assert_eq!(codes(&seen), json!([null, "http.402", "busy", "broken"]));
     assert_eq!(seen[1]["data"], json!({"why": "because"}));
-    assert_eq!(["refused", "busy", "moved", "broken"].map(|name| mock.count(name)), [1, 3, 1, 3]);
+    assert_eq!(["refused", "busy", "broken"].map(|name| mock.count(name)), [1, 3, 3]);
 }
 
 #[test]
@@ -125,6 +124,7 @@ fn an_unknown_result_is_never_reported_as_a_failure() {
     project.mock.hold("silent");
     let cases = [
         ("error", ask("once", "error"), vec![status(500)], 1),
+        ("moved", ask("once", "moved"), vec![Answer::Http(307, "location: /else\r\n", String::new())], 1),
         ("prose", ask("safe", "prose"), vec![Answer::Http(200, "", "OK".into())], 1),
         ("hang-up", ask("once", "hang-up"), vec![Answer::HangUp], 1),
         ("silent", with(ask("once", "silent"), "timeoutMs", 2000), vec![], 1),

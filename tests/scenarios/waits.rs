@@ -159,12 +159,13 @@ fn an_answer_reaches_an_execution_that_another_process_holds() {
 }
 
 #[test]
-fn a_name_reaches_each_of_a_run_of_gates_and_an_id_only_one() {
+fn a_name_and_an_id_each_reach_only_one_of_a_run_of_gates() {
     let project = Project::new();
     project.run("e", &json!([call(gate("g")), call(gate("g"))])).exits(3);
     project.loom(&["resume", "e", "g#0", "--payload", "1"]).exits(3);
     project.loom(&["resume", "e", "g#0", "--payload", "1"]).exits(2).says("has been answered");
-    assert_eq!(project.loom(&["resume", "e", "g", "--payload", "2"]).output(), json!([1, 2]));
+    project.loom(&["resume", "e", "g", "--payload", "1"]).exits(2).says("may be a repeat");
+    assert_eq!(project.loom(&["resume", "e", "g#1", "--payload", "2"]).output(), json!([1, 2]));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{assert_has, ops::*, project::Project, repository, server::rest_of};
+use crate::support::{assert_has, ops::*, project::Project, repository, server::rest_of, until};
 
 #[test]
 fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
@@ -16,7 +16,6 @@ fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
     let hook = |signature: &str, body: &str| {
         server.with("").send("POST", "/webhooks/payments", &[("X-Signature", signature)], body.as_bytes())
     };
-    hook(SIGNATURE, BODY).refused(404, "there is no execution");
     server.loom(&["run", "checkout", "--id", "c-1", "--input", r#"{"patience": "1h"}"#]).exits(3);
     for (signature, body) in [("", BODY), ("not hex", BODY), (SIGNATURE, &BODY.replace("\r", ""))] {
         let reply = hook(signature, body);
@@ -89,7 +88,7 @@ fn trusting(settings: &str) -> Project {
 
 #[test]
 fn a_webhook_starts_and_answers_within_its_flows_and_tenant() {
-    let project = trusting("tool = 'trust'\nflows = ['asks', 'echo']");
+    let project = trusting("tool = 'trust'\nflows = ['asks', 'echo']\nkeep-early = '0s'");
     let server = project.serve(&[]);
     let anybody = server.with("");
     let hook = |meaning: Value| anybody.post("/webhooks/h", meaning);
@@ -187,4 +186,34 @@ fn a_webhook_with_effects_or_no_flows_is_refused() {
     ] {
         trusting(settings).loom(&["deploy"]).exits(2).says(why);
     }
+}
+
+#[test]
+fn case_a_webhook_that_comes_early_is_kept_for_a_time() {
+    let brief = "[webhooks.brief]\ntool = 'trust'\nflows = ['script']\nkeep-early = '1ms'";
+    let project = trusting(&format!("tool = 'trust'\nflows = ['asks', 'script']\n{brief}"));
+    project.set_variable("LOOM_MASTER_KEY", crate::support::project::MASTER_KEY);
+    let answer = |id: &str| json!({"answer": {"correlationKey": "k", "payload": id, "messageId": id}});
+    let send = |id: &str| json!({"send": {"to": "late", "topic": "t", "payload": id, "messageId": id}});
+    let server = project.serve(&[]);
+    for meaning in [answer("paid-by-card"), answer("paid-by-card"), send("kept"), send("kept")] {
+        server.with("").post("/webhooks/h", meaning).ok();
+    }
+    server.with("").post("/webhooks/brief", send("expired")).ok();
+    server.process.await_stderr("found no recipient in time");
+    // Another tenant's gate has the same key, and must get nothing.
+    server.loom(&["run", "asks", "--id", "e", "--tenant", "a"]).exits(3);
+    server.process.kill();
+    project.assert_nowhere("paid-by-card", &[]);
+
+    let server = project.serve(&[]);
+    server.loom(&["start", "asks", "--id", "e"]).exits(0);
+    server
+        .loom(&["start", "script", "--id", "late", "--input", &json!([call(receive("t"))]).to_string()])
+        .exits(0);
+    assert_eq!(server.result("late")["output"], json!(["kept"]));
+    until("all is delivered", || project.sql("SELECT count(*) FROM early_mail") == "0");
+    server.with("").post("/webhooks/h", answer("second")).ok();
+    assert_eq!(server.result("e")["output"], json!(["paid-by-card", "second"]));
+    assert_eq!(project.events_of("a~~e", "EXECUTION_RESUMED").len(), 0);
 }

@@ -29,7 +29,7 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
             .ask(move |engine| Box::pin(async move { engine.start(&request, None, launch).await }))
             .await
         {
-            None | Some(Err(Error::Store(_))) => {}
+            None | Some(Err(Error::Store(_) | Error::StoreRefused(_))) => {}
             Some(started) => {
                 break world.check(started.is_ok(), || format!("{id} was not started: {started:?}"));
             }
@@ -63,7 +63,7 @@ async fn send(cluster: &Cluster, id: &str, name: &str) {
             })
             .await
         {
-            None | Some(Err(Error::Store(_))) => {}
+            None | Some(Err(Error::Store(_) | Error::StoreRefused(_))) => {}
             Some(sent) => {
                 cluster.world.note("message", name);
                 return cluster.world.check(sent.is_ok(), || format!("{name} was not sent: {sent:?}"));
@@ -110,7 +110,7 @@ pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
         loop {
             let release = release.clone();
             match cluster.ask(|engine| Box::pin(async move { engine.deploy(&release).await })).await {
-                None | Some(Err(Error::Store(_))) => {}
+                None | Some(Err(Error::Store(_) | Error::StoreRefused(_))) => {}
                 Some(deployed) => break world.check(deployed.is_ok(), || format!("{deployed:?}")),
             }
         }

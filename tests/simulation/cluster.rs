@@ -158,7 +158,9 @@ impl Cluster {
                 }
                 _ => {
                     let odds = [0; 3].map(|_| [0, 10, 100][world.draw(0..3) as usize]);
+                    let odds_of_damage = [0, 10, 50][world.draw(0..3) as usize];
                     world.book().odds = odds;
+                    world.book().odds_of_damage = odds_of_damage;
                 }
             }
         }
@@ -196,6 +198,7 @@ async fn run(world: Arc<World>) {
     let troubles = async {
         join_all((0..NODES).map(|place| cluster.trouble(place, world.now() + span))).await;
         world.book().odds = [0; 3];
+        world.book().odds_of_damage = 0;
     };
     let clients = join_all(flows.iter().map(|(ops, id)| clients::see_through(&cluster, id, ops, span / 2)));
     let all = timeout(PATIENCE, async { tokio::join!(biased; troubles, clients, redeployment) });

@@ -125,6 +125,11 @@ impl Meddler for Life {
             world.note("failed call", ());
             return Err(Fault::passing("simulated: out of reach"));
         }
+        let odds_of_damage = world.book().odds_of_damage;
+        if world.draw(0..1000) < odds_of_damage {
+            world.note("permanent fault", (self.number, name));
+            return Err(Fault::permanent("simulated: damaged"));
+        }
         let answer = call.await;
         world.check(answer.is_ok(), || format!("the store refused `{name}`: {:?}", answer.as_ref().err()));
         self.travel(delays).await;

@@ -57,6 +57,7 @@ fn nothing_is_lost_or_doubled() {
             "stale verdict",
             "failure after a write",
             "revival",
+            "permanent fault",
             "redeployment",
         ] {
             assert!(totals.contains_key(what), "no seed had a {what}");

@@ -49,6 +49,8 @@ pub struct Book {
     pub violations: Vec<String>,
     /// Of a thousand calls of the store, how many fail, how many lose their answer, and how many are slow.
     pub odds: [u64; 3],
+    /// Of a thousand, how many fail with a permanent fault.
+    pub odds_of_damage: u64,
     pub outage_until: Millis,
     /// The life that last claimed each execution.
     pub claims: BTreeMap<ExecutionId, (usize, Fence)>,

@@ -16,7 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def checked_event_type(name: str) -> str:
-    """Raises where the host would trap, as its `emit` has no way to fail."""
+    """Raises where the host would trap, as a tool's `emit` has no way to fail."""
     text = _host.text(name)
     if not text or text.startswith("__loom") or _CONTROL.search(text):
         problem = "is empty, holds a control character or starts with `__loom`"
@@ -41,7 +41,10 @@ def decide(id: str, choice: T, details: object = None) -> T:
 def emit(event_type: str, payload: object = None) -> None:
     """Appends a domain event to the log. In a tool, use `loom.tool.emit`."""
     _host.require("flow", "loom.emit")
-    _host.syscalls.emit(checked_event_type(event_type), _json.encode(payload))
+    try:
+        _host.syscalls.try_emit(_host.text(event_type), _json.encode(payload))
+    except _host.results.Err as refusal:
+        raise ValueError(refusal.value.message) from None
 
 
 def patched(id: str) -> bool:

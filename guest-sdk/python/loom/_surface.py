@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from . import _host, _json
 from ._record import emit
 
-_MOST_PARTS = 32
-
 
 @dataclass(frozen=True)
 class Surface:
@@ -41,8 +39,6 @@ class Surface:
 
     def _patch(self, op: str, path: str, **value: object) -> None:
         _host.require("flow", "loom.surface")
-        if _host.text(path).count(".") >= _MOST_PARTS:
-            raise ValueError(f"a path has at most {_MOST_PARTS} parts")
         emit("SURFACE_PATCH", {"surface": _host.text(self.name), "op": op, "path": _host.text(path), **value})
 
 

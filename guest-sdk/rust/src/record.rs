@@ -39,8 +39,8 @@ fn record<T: Serialize + DeserializeOwned>(id: &str, choice: T, details: Result<
 /// Appends a domain event to the log. In a tool, use [`tool::emit`](crate::tool::emit).
 pub fn emit(event_type: &str, payload: &(impl Serialize + ?Sized)) {
     unheard::postpone(|| {
-        syscalls::emit(checked_event_type(event_type)?, &json::try_encode(payload)?);
-        Ok(())
+        syscalls::try_emit(event_type, &json::try_encode(payload)?)
+            .map_err(|refusal| Failure::invalid(refusal.message))
     });
 }
 
@@ -49,7 +49,7 @@ pub fn patched(id: &str) -> bool {
     syscalls::patched(id)
 }
 
-/// Refuses a name on which the host would trap.
+/// Refuses a name on which a tool's `emit` would trap.
 pub(crate) fn checked_event_type(name: &str) -> Result<&str> {
     if name.is_empty() || name.starts_with("__loom") || name.contains(char::is_control) {
         let message =

@@ -3,9 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Failure, Result, emit, json, unheard};
-
-const MOST_PARTS: usize = 32;
+use crate::{Result, emit, json, unheard};
 
 /// One of this execution's surfaces. Its calls do not wait, and trap in a tool.
 pub fn surface(name: &str) -> Surface {
@@ -57,25 +55,8 @@ impl Surface {
     fn patch(&self, op: &str, path: &str, value: Result<Option<Box<RawValue>>>) {
         unheard::postpone(|| {
             let patch = Patch { surface: &self.name, op, path, value: value? };
-            patch.check()?;
             emit("SURFACE_PATCH", &patch);
             Ok(())
         });
-    }
-}
-
-impl Patch<'_> {
-    /// Refuses a patch on which the host would trap.
-    fn check(&self) -> Result<()> {
-        let value = self.value.as_deref().map_or("", RawValue::get);
-        if self.path.split('.').count() > MOST_PARTS {
-            Err(Failure::invalid(format!("a surface's path has at most {MOST_PARTS} parts")))
-        } else if self.op == "merge" && !value.starts_with('{') {
-            Err(Failure::invalid("only an object can be merged"))
-        } else if self.op == "increment" && value.parse::<serde_json::Number>().is_err() {
-            Err(Failure::invalid("only a number can be added"))
-        } else {
-            Ok(())
-        }
     }
 }

@@ -127,13 +127,17 @@ impl Limits {
             None => Ok(()),
         }
     }
+}
 
-    pub(crate) fn check_event(&self, event_type: &str, payload: &Json) -> Checked {
-        if event_type == loom_journal::SURFACE_PATCH {
-            return loom_journal::Surfaces::check(payload);
-        } else if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
-            return Err(format!("the event type {event_type} is reserved for the host"));
-        }
-        self.check_name("the event type", event_type)
+/// The most that `limits.name` may be. An entry of a PostgreSQL index must have room for two names.
+pub(crate) const MAX_NAME: Size = Size(1024);
+
+/// Checks a domain event. No setting changes the result, so a replay gets the same one.
+pub fn check_event(event_type: &str, payload: &Json) -> Checked {
+    if event_type == loom_journal::SURFACE_PATCH {
+        return loom_journal::Surfaces::check(payload);
+    } else if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
+        return Err(format!("the event type {event_type} is reserved for the host"));
     }
+    Limits { name: MAX_NAME, ..Limits::default() }.check_name("the event type", event_type)
 }

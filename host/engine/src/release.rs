@@ -10,6 +10,7 @@ use crate::{
     commands::admit,
     error::suggest,
     guest::Role,
+    limits::MAX_NAME,
     manifest::{
         AGENT, AGENTS_MODULE, FlowSpec, Manifest, ScheduleSpec, Source, ToolSpec, WebhookSpec, check_label,
         check_retry,
@@ -34,9 +35,6 @@ pub struct Release {
     /// By path.
     pub(crate) modules: BTreeMap<String, (Arc<Loaded>, Arc<[u8]>)>,
 }
-
-/// An entry of a PostgreSQL index must have room for two.
-const MAX_NAME: u64 = 1024;
 
 type Checked<T> = std::result::Result<T, String>;
 
@@ -194,8 +192,8 @@ impl Release {
     }
 
     fn entries(&self, runtime: &dyn Runtime, manifest: &Manifest) -> Checked<Entries> {
-        if manifest.limits.name.0 > MAX_NAME {
-            return Err(format!("`limits.name` may be at most {MAX_NAME} bytes"));
+        if manifest.limits.name > MAX_NAME {
+            return Err(format!("`limits.name` may be at most {} bytes", MAX_NAME.0));
         }
         for name in manifest.tenants.keys() {
             manifest.limits.check_id("a tenant's name", name)?;

@@ -168,7 +168,7 @@ impl Engine {
             _ if !is_named && exact != name => Err(explain_no_question(&state, kind, exact)),
             _ if !is_named => Err(Error::Conflict(format!(
                 "the first gate `{name}` of {} has been answered or closed, so this answer may be a repeat; \
-                 if you mean the later one, give its id, `{}`",
+                 if you mean the later one, give its id, such as `{}`",
                 state.id, question.id
             ))),
             Opening::Named if state.needs_digest(question.frame) => Err(ambiguous(&state, &question)),

@@ -118,6 +118,11 @@ impl ToolCall {
         self.trail.lock().evidence.has_folder = true;
     }
 
+    /// Whether [`opens_folder`](Self::opens_folder) has been called.
+    pub fn has_opened_folder(&self) -> bool {
+        self.trail.lock().evidence.has_folder
+    }
+
     /// Must be called before a request is sent, and again if its answer breaks off. Until it is
     /// [`answered`](Self::answered), any failure is an unknown result, whatever the tool says.
     pub fn asking(&self) {
@@ -187,7 +192,7 @@ impl ToolCall {
             trail.usage += Usage { tokens, cost_usd, ..Usage::default() };
             return Ok(());
         }
-        self.limits.check_event(event_type, &payload)?;
+        crate::check_event(event_type, &payload)?;
         self.limits.check_value("the event's payload", &payload)?;
         self.limits.check_bytes("what this attempt has emitted", trail.event_bytes)?;
         trail.event_bytes += (OVERHEAD + event_type.len() + payload.text().len()) as u64;

@@ -170,7 +170,7 @@ impl State {
         let frame = &self[no];
         let is_successor = self.id.split().1.is_some();
         match (frame.step(), &self.start.earlier_gates) {
-            (Some(step), _) => is_successor || (step.forgiven > 0 && step.attempts > step.forgiven),
+            (Some(step), _) => is_successor || (step.forgiven > 0 && step.attempts > 1),
             (None, _) if !is_successor => false,
             (None, Some(earlier)) => earlier.has_more || earlier.names.contains(&frame.target),
             (None, None) => true,

@@ -17,7 +17,7 @@ const TOKENS: &str = "#token/";
 /// These begin the part of an error that names other flows, gates or steps than the one asked for.
 const SUGGESTIONS: [&str; 3] = ["; did you mean `", "; choose from `", "; there are none"];
 /// These begin the part of an error that tells of an execution's state.
-const STATES: [&str; 2] = [", and is ", "; it shows "];
+const STATES: [&str; 1] = [", and is "];
 
 /// Something that a token may be allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Api {
-    /// Finishes erasures, and applies retention.
+    /// Delivers mail that came early, finishes erasures, and applies retention.
     pub(crate) async fn keep_house(self: Arc<Self>) {
         // The first pass comes within a minute, so that a server that is often restarted has one.
         let (mut last, mut longest, mut mark) = (self.engine.now(), 60_000, Mark::default());
@@ -20,6 +20,9 @@ impl Api {
             sleep(Duration::from_secs(1)).await;
             let left = Duration::from_millis(next_pass().saturating_sub(self.engine.now()));
             mark = timeout(left, self.store().changed(mark)).await.unwrap_or(mark);
+            if let Err(error) = self.deliver_early_mail().await {
+                self.engine.warn_of(&error, "mail that came early could not be delivered");
+            }
             if let Err(error) = self.engine.finish_erasures().await {
                 self.engine.warn_of(&error, "erasures could not go on");
             }

@@ -16,6 +16,7 @@
 mod access;
 mod api;
 mod client;
+mod early;
 mod error;
 mod housekeeping;
 mod http;

@@ -13,6 +13,7 @@
 //!
 //! A store never looks inside a payload or a notice.
 
+mod early;
 mod fault;
 mod group;
 mod lifecycle;
@@ -26,6 +27,7 @@ mod types;
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
 use async_trait::async_trait;
+pub use early::*;
 pub use fault::Fault;
 pub use lifecycle::*;
 use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
@@ -155,6 +157,15 @@ pub trait Store: Send + Sync + 'static {
 
     /// The execution that got the reply with this `once`.
     async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>>;
+
+    /// Keeps mail until it is dropped, unless some with its id is kept already.
+    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<()>;
+
+    /// Some of the kept mail that is ripe at `now`, oldest first, after the first `skip`.
+    async fn ripe_early(&self, now: Millis, skip: usize) -> Result<Vec<RipeMail>>;
+
+    /// Drops kept mail.
+    async fn drop_early(&self, id: &str) -> Result<()>;
 
     /// What each of these accounts has spent.
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>>;

@@ -172,7 +172,13 @@ impl Module for Linked {
             Box::pin(async move {
                 let memory = call.spec.memory.unwrap_or(call.limits.memory);
                 let attempt = Granted { call: call.clone(), grant };
-                self.attempt(attempt, memory).await.unwrap_or_else(|stopped| match stopped {
+                let ended = self.attempt(attempt, memory).await;
+                if call.has_opened_folder()
+                    && let Err(why) = crate::folders::sync(&call).await
+                {
+                    return Report::BrokeOff(Failure::new(FailureKind::Unknown, code::INTERRUPTED, why));
+                }
+                ended.unwrap_or_else(|stopped| match stopped {
                     Stopped::Starved(why) => call.cut_short(&why),
                     Stopped::Exhausted(why) => Report::BrokeOff(Failure::permanent(code::LIMIT, why)),
                     Stopped::Trapped(why) | Stopped::OutOfBounds(why) => {

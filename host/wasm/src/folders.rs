@@ -1,8 +1,11 @@
-//! Which folders a tool may be granted, and how it opens a file in one.
+//! Which folders a tool may be granted, how it opens a file in one, and syncing what it wrote.
 
 use std::path::{Path, PathBuf};
 
-use loom_engine::shortage::{Claimant, check_descriptors};
+use loom_engine::{
+    ToolCall,
+    shortage::{Claimant, check_descriptors},
+};
 use wasmtime::{
     Result,
     component::{Linker, Resource},
@@ -23,9 +26,7 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Instance>) -> Result<()> {
         Box::new(async move {
             let instance = store.data_mut();
             let call = instance.attempt()?.call.clone();
-            while let Err(error) = check_descriptors(Claimant::File) {
-                call.wait_for_host(&error.to_string()).await;
-            }
+            wait_for_descriptor(&call).await;
             let (folder, path_flags, path, open_flags, flags) = arguments;
             match instance.filesystem().open_at(folder, path_flags, path, open_flags, flags).await {
                 Ok(file) => Ok((Ok(file),)),
@@ -33,6 +34,12 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Instance>) -> Result<()> {
             }
         })
     })
+}
+
+async fn wait_for_descriptor(call: &ToolCall) {
+    while let Err(error) = check_descriptors(Claimant::File) {
+        call.wait_for_host(&error.to_string()).await;
+    }
 }
 
 /// It must exist, and lie apart from the data folder `data`.
@@ -56,4 +63,18 @@ fn real_path(path: &Path) -> PathBuf {
         .ancestors()
         .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
     real.unwrap_or(path)
+}
+
+/// Puts what a tool has written to its folders on disk. Otherwise a power cut could lose the files of a step
+/// that the log calls completed. The host does not know which files those are, so it syncs their file system.
+pub(crate) async fn sync(call: &ToolCall) -> Result<(), String> {
+    wait_for_descriptor(call).await;
+    let spec = call.spec.clone();
+    let sync_all = move || {
+        spec.dirs.iter().filter(|dir| dir.writable).try_for_each(|dir| {
+            let synced = std::fs::File::open(&dir.host).and_then(|folder| Ok(rustix::fs::syncfs(folder)?));
+            synced.map_err(|error| format!("cannot sync the folder {}: {error}", dir.host.display()))
+        })
+    };
+    tokio::task::spawn_blocking(sync_all).await.expect("a panic aborts")
 }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use loom_engine::guest::Request;
-use loom_journal::{FailureKind, FrameNo};
+use loom_journal::{Failure, FailureKind, FrameNo, code};
 use wasmtime::{Error, Result};
 
 use crate::{
@@ -63,7 +63,11 @@ impl syscalls::Host for Instance {
         event_type: String,
         payload: String,
     ) -> Result<std::result::Result<(), wit::Failure>> {
-        syscalls::Host::emit(self, event_type, payload).await.map(Ok)
+        let payload = json("the event's payload", &payload)?;
+        if let Err(why) = loom_engine::check_event(&event_type, &payload) {
+            return Ok(lower(Err(Failure::permanent(code::INVALID, why))).map(drop));
+        }
+        self.issue(Request::Emit(event_type, payload)).await.map(|_| Ok(()))
     }
 
     async fn patched(&mut self, id: String) -> Result<bool> {

@@ -1,6 +1,6 @@
 //! The WIT's calls, one for one. Values are JSON text here.
 
-use rquickjs::{Ctx, Object, Result, function::Func};
+use rquickjs::{Ctx, Exception, Object, Result, function::Func};
 
 use super::{Text, object};
 use crate::loom::kernel::{
@@ -27,12 +27,16 @@ pub fn add<'js>(native: &Object<'js>) -> Result<()> {
         syscalls::decide(&id, &choice, details.as_deref())
     };
     native.set("decide", Func::from(decide))?;
-    native.set("emit", Func::from(|Text(name), payload: String| syscalls::emit(&name, &payload)))?;
+    native.set("emit", Func::from(emit))?;
     native.set("patched", Func::from(|Text(id)| syscalls::patched(&id)))?;
     native.set("executionId", Func::from(syscalls::execution_id))?;
     native.set("attempt", Func::from(attempt))?;
     native.set("toolEmit", Func::from(|Text(name), payload: String| tool_context::emit(&name, &payload)))?;
     native.set("progress", Func::from(|Text(delta)| tool_context::progress(&delta)))
+}
+
+fn emit(ctx: Ctx<'_>, Text(event_type): Text, payload: String) -> Result<()> {
+    syscalls::try_emit(&event_type, &payload).map_err(|failure| Exception::throw_type(&ctx, &failure.message))
 }
 
 /// A length of time, which saturates.
@@ -86,13 +90,7 @@ fn next(ctx: Ctx<'_>) -> Result<Object<'_>> {
     Ok(match outcome {
         Ok(output) => object!(ctx, { "handle": handle, "output": output }),
         Err(failure) => {
-            let failure = object!(ctx, {
-                "code": failure.code,
-                "message": failure.message,
-                "data": failure.data,
-                "kind": KINDS.iter().find(|kind| kind.1 == failure.kind).map(|kind| kind.0),
-                "retryAfterMs": failure.retry_after_ms.map(|ms| ms as f64),
-            });
+            let failure = super::http::lower_failure(&ctx, failure)?;
             object!(ctx, { "handle": handle, "failure": failure })
         }
     })

@@ -160,10 +160,11 @@ impl Catalog {
         let Some(membership) = &start.project else {
             return with_id(&format_1::id(entry)).or_else(|| self.owner(entry));
         };
-        // An imported log, or one that outlived a damaged deployment, knows its project only by name.
+        // No project is ever dropped, so an unknown id is that of an imported log, whose fork runs under the
+        // flow of its name here. Or a damaged deployment has lost it, and then only its own name will do.
         with_id(&membership.id).or_else(|| {
             let name = membership.id.rsplit_once('@').map(|(name, _)| name);
-            self.owner(entry).filter(|project| name.is_none_or(|name| project.name == name))
+            self.owner(entry).filter(|project| !self.may_lack_projects || name == Some(&project.name))
         })
     }
 

@@ -79,7 +79,7 @@ impl Driver {
 
     fn issue(&mut self, call: &Call) -> Result<(), Objection> {
         let limits = self.limits;
-        self.check_contract(&limits, &call.request).map_err(Objection::Breach)?;
+        self.check_contract(&call.request).map_err(Objection::Breach)?;
         self.check_room(&limits, &call.request).map_err(Objection::Limit)?;
         let is_fallible =
             call.request.kind().waits() && !matches!(call.request, Request::Sleep(Timer::Native(_)));
@@ -118,9 +118,9 @@ impl Driver {
     }
 
     /// Checks the calls that have no way to fail.
-    fn check_contract(&self, limits: &Limits, request: &Request) -> Result<(), String> {
+    fn check_contract(&self, request: &Request) -> Result<(), String> {
         match request {
-            Request::Emit(event_type, payload) => limits.check_event(event_type, payload),
+            Request::Emit(event_type, payload) => crate::check_event(event_type, payload),
             Request::Abandon(handle) if !self.state().open.contains(handle) => {
                 Err(format!("`abandon` was given {handle}, which is not an open handle"))
             }

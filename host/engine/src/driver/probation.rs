@@ -54,7 +54,7 @@ impl Driver {
             return Ok(());
         }
         let mut turn = None;
-        if self.state().crashes >= RUNS_ALONE_FROM {
+        if self.crashes() >= RUNS_ALONE_FROM {
             let permit = self.host.suspects.clone().acquire_owned().await;
             turn = Some(Turn::new(permit.expect("it is never closed")));
         }
@@ -83,9 +83,10 @@ impl Driver {
         true
     }
 
-    /// How many crashes in a row came while the execution was running.
+    /// How many crashes in a row count against the execution: the one that made it a suspect, and each
+    /// that has cut a probation short.
     pub(super) fn crashes(&self) -> u32 {
         let is_on_probation = matches!(self.probation, Probation::Begun { .. });
-        self.state().crashes.saturating_sub(is_on_probation.into())
+        1 + self.state().crashes.saturating_sub(is_on_probation.into())
     }
 }

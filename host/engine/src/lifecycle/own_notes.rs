@@ -39,7 +39,11 @@ impl Engine {
         let forks = Filter { forked_from: origins, limit: MAX_FORKS, ..Filter::default() };
         relatives.extend(self.store().list(&forks).await?);
         for relative in relatives.iter().filter(|relative| rows.iter().all(|row| row.id != relative.id)) {
-            let used = self.own_scopes(relative).await?;
+            let mut used = self.own_scopes(relative).await?;
+            if let Some(latest) = self.store().head(&relative.id).await?.filter(|head| head.id != relative.id)
+            {
+                used.extend(self.own_scopes(&latest).await?);
+            }
             scopes.retain(|scope| !used.contains(scope));
         }
         Ok(scopes)

@@ -184,6 +184,8 @@ pub struct WebhookSpec {
     pub tenant: Option<String>,
     /// The largest request.
     pub max_body: Option<Size>,
+    /// How long an answer or a message is kept that comes before its gate or its execution.
+    pub keep_early: Option<Span>,
 }
 
 /// `[tenants.NAME]`

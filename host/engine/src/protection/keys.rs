@@ -44,6 +44,19 @@ pub(super) fn tag(tenant: Option<&str>, name: &str) -> String {
     Digest::of(&["subject", tenant.unwrap_or_default(), name].map(str::as_bytes)).to_string()
 }
 
+impl Engine {
+    /// Seals text whose subject is not known yet, if this node has a master key.
+    pub fn seal_unclaimed(&self, text: String) -> String {
+        seal_aside(self.host.keyring().masters.first(), text)
+    }
+
+    /// The inverse of that. Returns `None` if this node lacks the key.
+    pub fn open_unclaimed(&self, text: &str) -> Option<String> {
+        let masters = self.host.keyring().masters.iter().map(Some);
+        masters.chain([None]).find_map(|key| open_aside(key, text.into()))
+    }
+}
+
 impl Host {
     fn keyring(&self) -> &Keyring {
         self.keyring.get_or_init(Keyring::default)

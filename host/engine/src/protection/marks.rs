@@ -217,15 +217,20 @@ impl Catalog {
             // These quote the input.
             _ => vec!["/excerpt".into(), "/error/message".into()],
         };
+        self.mark_agent_call(&state.start, request, meta);
     }
 
     /// The marks of a successor of `start` that runs `module`: its own, and any that are new there.
     pub(crate) fn next_marks(&self, start: &Start, module: &Fingerprint) -> Option<Sensitive> {
         let flow = self.flows.values().find(|flow| flow.module == *module && flow.export == start.export);
-        [start.sensitive.clone(), flow.and_then(Flow::sensitive)].into_iter().flatten().reduce(|old, new| {
-            let both = |old: Vec<_>, new| BTreeSet::from_iter([old, new].concat()).into_iter().collect();
-            Sensitive { input: both(old.input, new.input), output: both(old.output, new.output) }
-        })
+        let messages = Sensitive { input: self.conversation_marks(start), output: Vec::new() };
+        let messages = Some(messages).filter(|marks| !marks.input.is_empty());
+        [start.sensitive.clone(), flow.and_then(Flow::sensitive), messages].into_iter().flatten().reduce(
+            |old, new| {
+                let both = |old: Vec<_>, new| BTreeSet::from_iter([old, new].concat()).into_iter().collect();
+                Sensitive { input: both(old.input, new.input), output: both(old.output, new.output) }
+            },
+        )
     }
 
     /// Whether a divergence of `state` could quote a sensitive field.

@@ -4,6 +4,7 @@
 //! started, which seals that family's values. No subject's key is cached, so an erasure by any
 //! process holds at once for all.
 
+mod agent_marks;
 mod audit;
 mod keys;
 mod marks;
@@ -13,5 +14,5 @@ pub use audit::Audit;
 pub use keys::Keyring;
 pub(crate) use keys::{open_aside, seal_aside};
 pub(crate) use marks::{Marks, mark_outcome, under};
-pub use subjects::{Belongings, Erasure, Stop};
-pub(crate) use subjects::{correlation_hash, subject_of};
+pub(crate) use subjects::subject_of;
+pub use subjects::{Belongings, Erasure, Stop, correlation_hash};

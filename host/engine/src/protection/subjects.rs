@@ -47,7 +47,7 @@ pub enum Stop {
 pub type Belongings = Vec<(String, Json)>;
 
 /// A correlation key is often a value, such as an address, so only its hash is indexed.
-pub(crate) fn correlation_hash(key: &str) -> String {
+pub fn correlation_hash(key: &str) -> String {
     Digest::of(&[b"correlation", key.as_bytes()]).to_string()
 }
 

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use super::{Server, guard::json_response};
 use crate::{
     Action, Caller, ErrorCode, Grant, Result,
+    early::Mail,
     operations::{AnswerByKey, SendMessage, Start},
     views::Value,
 };
@@ -104,10 +105,10 @@ pub(super) async fn receive(
             server.call(&caller, start).await?;
         }
         if let Some(send) = send {
-            server.call(&caller, send).await?;
+            server.api.deliver_or_keep(&caller, Mail::Send(send), hook.keep_early).await?;
         }
         if let Some(answer) = answer {
-            server.call(&caller, answer).await?;
+            server.api.deliver_or_keep(&caller, Mail::Answer(answer), hook.keep_early).await?;
         }
         Ok(())
     };

@@ -140,7 +140,7 @@ impl Operation for Resume {
             once: None,
         };
         match api.answer(&as_exact_as(&self.id, &row), &self.gate, answer, self.wait).await {
-            Err(error) if error.code == ErrorCode::Conflict && caller.may(Some(Action::Read)).is_ok() => {
+            Err(error) if error.code == ErrorCode::Conflict && caller.may_read() => {
                 let open = api.describe_open_gate(caller, &row.id, &self.gate).await?;
                 Err(error.code.with(error.message + &open.unwrap_or_default()))
             }

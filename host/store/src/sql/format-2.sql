@@ -8,3 +8,14 @@ ALTER TABLE executions ADD COLUMN fault TEXT;
 -- Its error quotes the name of the constraint.
 DELETE FROM nodes;
 ALTER TABLE nodes ADD COLUMN format INTEGER CONSTRAINT upgrade_loom_to_join CHECK (format IS NOT NULL);
+
+-- What webhooks were given before its gate opened or its execution started.
+CREATE TABLE early_mail (
+    id         TEXT PRIMARY KEY,
+    tenant     TEXT NOT NULL, -- '' for none
+    alias      TEXT,          -- for an answer: the hash of its correlation key
+    execution  TEXT,          -- for a message: its recipient
+    at         INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    body       TEXT NOT NULL
+) STRICT;

@@ -9,6 +9,7 @@ mod births;
 mod chunks;
 mod copy;
 mod damage;
+mod early;
 mod formats;
 pub(crate) mod keys;
 mod lifecycle;

@@ -9,7 +9,7 @@ use tokio::sync::broadcast;
 use super::{
     Db, Lock, SqlStore,
     backend::Backend,
-    chunks, damage, keys, lifecycle, lists,
+    chunks, damage, early, keys, lifecycle, lists,
     nodes::{self, Nodes},
     notes, params, reads, subjects, sweeps, turns, writes,
 };
@@ -199,6 +199,19 @@ impl Store for SqlStore {
 
     async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
         self.peek(move |db| reads::answered(db, once)).await
+    }
+
+    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<()> {
+        self.write(|| vec![Lock::table("early_mail")], move |db| early::keep(db, &mail)).await
+    }
+
+    async fn ripe_early(&self, now: Millis, skip: usize) -> Result<Vec<RipeMail>> {
+        self.read(move |db| early::ripe(db, now, skip)).await
+    }
+
+    async fn drop_early(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        self.write(|| vec![Lock::table("early_mail")], move |db| early::drop_one(db, &id)).await
     }
 
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>> {
