@@ -129,6 +129,14 @@ fn case_the_types_say_what_arrives() {
 }
 
 #[test]
+fn a_successors_input_is_not_transformed_twice() {
+    let project = project_of("schemas.ts", &["renew"], &[]);
+    let plan = |is_raw| json!({"amount": 5, "name": " gold ", "turns": 2, "isRaw": is_raw});
+    run(&project, "renew", "parsed", plan(false)).exits(1).says("the parsed value at /amount");
+    assert_eq!(run(&project, "renew", "raw", plan(true)).output(), 500);
+}
+
+#[test]
 fn case_a_standard_schema_checks_and_parses() {
     let flows = ["invoice", "even", "steps", "unconvertible"];
     let project = project_of("schemas.ts", &flows, &["valibot", "arktype", "receipt", "card", "cents"]);

@@ -1,7 +1,7 @@
 import type * as api from "loom";
 import { Continuation } from "./context.ts";
 import { Failure } from "./failure.ts";
-import { check, isStandard, toJsonSchema } from "./schema.ts";
+import { check, checkParsedOnce, isStandard, toJsonSchema } from "./schema.ts";
 import { known } from "./values.ts";
 
 export type Role = "flow" | "tool";
@@ -49,7 +49,9 @@ export class Definition {
     return async (ctx, input) => {
       const checked = await check(this.#its("input"), schema, "input", input);
       if (checked.problem !== undefined) throw Failure.permanent("invalid_input", checked.problem);
-      return run(ctx, checked.value);
+      const output = await run(ctx, checked.value);
+      if (output instanceof Continuation) await checkParsedOnce(schema, input, JSON.parse(output.input));
+      return output;
     };
   }
 

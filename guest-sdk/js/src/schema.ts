@@ -71,3 +71,33 @@ export async function check(
   });
   return { problem: `${problem}: ${issues.slice(0, 3).join("; ")}` };
 }
+
+/**
+ * Refuses a successor's input that holds what `schema` made of this execution's, if the schema would change
+ * that again. An amount that is turned into cents would otherwise grow with each successor.
+ */
+export async function checkParsedOnce(schema: StandardSchema, input: unknown, next: unknown): Promise<void> {
+  const parsed = await schema["~standard"].validate(input);
+  const parsedNext = await schema["~standard"].validate(next);
+  if (parsed.issues || parsedNext.issues) return;
+  const path = findParsedTwice([input, parsed.value, next, parsedNext.value], "");
+  if (path === undefined) return;
+  throw new TypeError(
+    `continueAsNew was given the parsed value${path && ` at ${path}`}, which the inputSchema would transform ` +
+      "again; give the value as a caller would",
+  );
+}
+
+function findParsedTwice(versions: unknown[], path: string): string | undefined {
+  const [input, parsed, next, parsedNext] = versions;
+  if (Object(next) !== next) {
+    const isChangedAgain = typeof parsedNext === typeof next && parsedNext !== next;
+    return next === parsed && next !== input && isChangedAgain ? path : undefined;
+  }
+  for (const key of Object.keys(next as object)) {
+    const parts = versions.map((version) => Object(version)[key]);
+    const found = findParsedTwice(parts, `${path}/${key}`);
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}

@@ -51,6 +51,13 @@ const Euros = z.number().transform((euros) => euros * 100);
 const eurosSchema = z.toJSONSchema(Euros, { io: "input" });
 export const cents = tool({ id: "cents", inputSchema: eurosSchema }, (_, euros) => Euros.parse(euros));
 
+const Plan = z.object({ amount: Euros, name: z.string().trim(), turns: z.number(), isRaw: z.boolean() });
+export const renew = flow({ id: "renew", inputSchema: Plan }, (ctx, plan) => {
+  if (plan.turns === 0) return plan.amount;
+  const amount = plan.isRaw ? plan.amount / 100 : plan.amount;
+  return ctx.continueAsNew({ ...plan, amount, turns: plan.turns - 1 });
+});
+
 /** Gives each step's output, or the first line of its failure. */
 export const steps = flow("steps", (ctx, calls: [string, unknown][]) =>
   Promise.all(
