@@ -64,7 +64,8 @@ const CERTIFICATES: &str = r#"set -e
     for name in localhost loom; do
         openssl req -new $key -subj /CN=$name -keyout $name.key -out $name.csr
         openssl x509 -req -in $name.csr -CA root.crt -CAkey root.key -CAcreateserial -out $name.crt
-    done"#;
+    done
+    openssl x509 -in root.crt -signkey root.key -days -1 -out expired.crt"#;
 
 #[test]
 fn case_a_url_takes_the_certificates_that_libpq_takes() {
@@ -94,6 +95,7 @@ fn case_a_url_takes_the_certificates_that_libpq_takes() {
     for (options, why) in [
         (format!("sslmode=verify-full&sslrootcert=root.crt&{client}"), "not valid for name"),
         (format!("sslmode=verify-ca&sslrootcert=stranger.crt&{client}"), "UnknownIssuer"),
+        (format!("sslmode=verify-ca&sslrootcert=expired.crt&{client}"), "UnknownIssuer"),
         ("sslmode=verify-ca&sslrootcert=root.crt".into(), "requires a valid client certificate"),
         ("sslcert=loom.crt".into(), "go together"),
         ("sslcert=loom.crt&sslkey=own.key".into(), "own.key is not the key of loom.crt"),

@@ -4,22 +4,21 @@ use tokio_postgres::{Error, error::SqlState};
 
 use crate::Fault;
 
-/// The beginnings of the SQLSTATEs that tell of the server or the session, and not of one statement's data.
-const PASSING: [&str; 13] = [
-    "08",    // The connection failed.
-    "0A",    // A table has changed under a prepared statement, which a new connection prepares again.
-    "25",    // The server is read-only, as during a failover, or it ended an idle transaction.
-    "26",    // A pooler has lost a prepared statement.
-    "28",    // The role cannot log in.
-    "3D",    // The database is not there.
-    "40",    // The transaction lost a deadlock or a serialisation conflict.
-    "42501", // The role has lost a privilege.
-    "53",    // The server is short of disk, memory or connections.
-    "55",    // A lock or an object is not available.
-    "57",    // An operator or a timeout stopped the statement or the server.
-    "58",    // The server's own I/O failed.
-    "72",    // The snapshot is too old.
+/// The beginnings of the SQLSTATEs that tell of one statement or its data. Any other tells of the server or
+/// the session, and may pass: poolers and hosted services report their own trouble with all sorts of states.
+const PERMANENT: [&str; 8] = [
+    "21",    // A query found more rows than there can be.
+    "22",    // A value is not valid.
+    "23",    // A constraint is violated.
+    "42",    // A table or a column is not as it should be.
+    "54",    // A value is past one of the server's limits.
+    "P0",    // A trigger refused the row.
+    "XX001", // A table is corrupt.
+    "XX002", // An index is corrupt.
 ];
+
+/// The states among those that pass all the same.
+const EXCEPTIONS: [SqlState; 2] = [SqlState::INSUFFICIENT_PRIVILEGE, SqlState::DUPLICATE_PSTATEMENT];
 
 /// The fault that a failed statement amounts to. An error that is not the server's is the connection's.
 pub(super) fn classify(error: Error) -> Fault {
@@ -27,7 +26,8 @@ pub(super) fn classify(error: Error) -> Fault {
         // Two nodes have drawn the same key for new executions. The next try draws another.
         let lost_a_key =
             *error.code() == SqlState::UNIQUE_VIOLATION && error.constraint() == Some("executions_pkey");
-        !lost_a_key && !PASSING.iter().any(|start| error.code().code().starts_with(start))
+        let is_listed = PERMANENT.iter().any(|start| error.code().code().starts_with(start));
+        is_listed && !lost_a_key && !EXCEPTIONS.contains(error.code())
     });
     let fault = Fault::from(error);
     if is_permanent { Fault::permanent(fault.message()) } else { fault }

@@ -57,17 +57,16 @@ pub(super) fn config(files: &Files, check: Check) -> Result<ClientConfig, String
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let builder = ClientConfig::builder_with_provider(provider.clone());
     let builder = builder.with_safe_default_protocol_versions().expect("the provider has some");
-    let mut roots = RootCertStore::empty();
     let builder = match &files.authorities {
         Some(path) => {
             let listed = read_certificates(path)?;
-            roots.add_parsable_certificates(listed.iter().cloned());
             let algorithms = provider.signature_verification_algorithms;
-            let verifier = FileVerifier { roots, listed, check, algorithms };
+            let verifier = FileVerifier { listed, check, algorithms };
             builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
         }
         // Anybody can get a certificate from a public authority, so there the name is always checked.
         None => {
+            let mut roots = RootCertStore::empty();
             if check != Check::Unused {
                 let system = rustls_native_certs::load_native_certs();
                 if let (true, Some(error)) = (system.certs.is_empty(), system.errors.first()) {
@@ -190,21 +189,31 @@ fn limits_names(authority: &Certificate) -> bool {
 /// Trusts the certificates of an `sslrootcert` file, and those that they have signed.
 #[derive(Debug)]
 struct FileVerifier {
-    roots: RootCertStore,
     listed: Vec<CertificateDer<'static>>,
     check: Check,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl FileVerifier {
+    /// The certificates in the file that may sign others at `now`. rustls would take any of them.
+    fn authorities(&self, now: UnixTime) -> impl Iterator<Item = &CertificateDer<'static>> {
+        let may_sign = move |certificate: Certificate| {
+            let own = &certificate.tbs_certificate;
+            let is_authority = match own.get::<BasicConstraints>() {
+                Ok(Some((_, constraints))) => constraints.ca,
+                Ok(None) => own.subject == own.issuer,
+                Err(_) => false,
+            };
+            is_authority && check_dates(&certificate, now).is_ok()
+        };
+        self.listed.iter().filter(move |encoded| parse(encoded).is_ok_and(may_sign))
+    }
+
     /// Whether an authority in the file has itself signed `server`.
-    fn has_issued(&self, server: &Certificate) -> bool {
+    fn has_issued(&self, server: &Certificate, now: UnixTime) -> bool {
         let Ok(signed) = server.tbs_certificate.to_der() else { return false };
-        self.listed.iter().flat_map(parse).any(|authority| {
-            let own = &authority.tbs_certificate;
-            let is_authority = own.get::<BasicConstraints>().is_ok_and(|it| it.is_none_or(|(_, it)| it.ca));
-            is_authority
-                && own.subject == server.tbs_certificate.issuer
+        self.authorities(now).flat_map(parse).any(|authority| {
+            authority.tbs_certificate.subject == server.tbs_certificate.issuer
                 && !limits_names(&authority)
                 && has_signed(&authority, self.algorithms.all, &signed, server.signature.raw_bytes())
         })
@@ -225,12 +234,19 @@ impl ServerCertVerifier for FileVerifier {
         if is_listed {
             check_dates(&server, now)?;
         } else if server.tbs_certificate.version == Version::V1 {
-            self.has_issued(&server).then_some(()).ok_or(CertificateError::UnknownIssuer)?;
+            self.has_issued(&server, now).then_some(()).ok_or(CertificateError::UnknownIssuer)?;
             check_dates(&server, now)?;
         } else {
             let parsed = ParsedCertificate::try_from(encoded)?;
-            let algorithms = self.algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, algorithms)?;
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(self.authorities(now).cloned());
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
         }
 
         let needs_name = self.check == Check::Name || (self.check == Check::NameUnlessListed && !is_listed);
