@@ -20,6 +20,8 @@ const BACKTRACK_LIMITS: [usize; 7] = [8, 64, 512, 4096, 1 << 15, 1 << 18, 1 << 2
 pub(super) const NAME_BACKTRACKS: usize = 512;
 /// Moving this many states of an automaton over one byte costs one unit of work.
 const STEPS_PER_UNIT: u64 = 32;
+/// The same for the backtracking engine, whose steps are slower.
+const ROUND_STEPS_PER_UNIT: u64 = 4;
 
 /// A match takes at most `states` times the text's length to the power `degree` steps.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,6 +52,8 @@ pub(super) struct Shape {
     /// The cost of one try from one starting point.
     cost: Cost,
     may_backtrack: bool,
+    /// Its states, if it backtracks but never [scans](scans) the text.
+    stepwise_states: Option<u64>,
 }
 
 impl Shape {
@@ -63,11 +67,13 @@ impl Shape {
         }
         // A Unicode class is an automaton of its own, with hundreds of states.
         let bytes_per_state = if source.contains("\\p") || source.contains("\\P") { 4096 } else { 64 };
+        let may_backtrack = tree.has_descendant_or_self(rereads);
         let mut is_pinned = false;
         Some(Self {
             compiled_bytes: states(&tree).saturating_mul(bytes_per_state).saturating_add(4096),
             cost: Cost { states: live_states(&tree, &mut is_pinned).max(1), degree: degree(&tree) },
-            may_backtrack: tree.has_descendant_or_self(rereads),
+            may_backtrack,
+            stepwise_states: (may_backtrack && !scans(&tree)).then(|| states(&tree)),
             source,
         })
     }
@@ -79,6 +85,16 @@ impl Shape {
             0 | 1 => Cost { degree: self.cost.degree.max(1), ..self.cost },
             tries => Cost { states: self.cost.states.saturating_mul(tries as u64), ..self.cost },
         }
+    }
+
+    /// The units of work for matching `text` while backtracking at most `limit` times.
+    fn work(&self, text: &str, limit: usize) -> u64 {
+        let general = self.cost_within(limit).of(text);
+        // Each round of such a pattern's loops is either backtracked over or part of the match.
+        let rounds = (text.len() + limit) as u64;
+        let stepwise =
+            self.stepwise_states.map(|states| states.saturating_mul(rounds) / ROUND_STEPS_PER_UNIT);
+        stepwise.map_or(general, |it| it.min(general)).saturating_add(limit as u64)
     }
 
     /// The cost of matching a member's name.
@@ -95,6 +111,18 @@ fn sum(counts: impl Iterator<Item = u64>) -> u64 {
 /// Whether `expr` reads text that another part of the pattern reads too.
 fn rereads(expr: &Expr) -> bool {
     matches!(expr, Expr::LookAround(..) | Expr::Backref { .. })
+}
+
+/// Whether `expr` can read any amount of text with no backtracking to count. A loop that holds a lookaround
+/// cannot, as the engine marks a place to go back to in each round.
+fn scans(expr: &Expr) -> bool {
+    let is_loop = |it: &Expr| matches!(it, Expr::Repeat { hi: usize::MAX, .. });
+    match expr {
+        Expr::Backref { .. } => true,
+        Expr::LookAround(..) | Expr::AtomicGroup(_) if expr.has_descendant_or_self(is_loop) => true,
+        _ if is_loop(expr) && !expr.has_descendant_or_self(rereads) => true,
+        _ => expr.children_iter().any(scans),
+    }
 }
 
 fn is_one_character(expr: &Expr) -> bool {
@@ -172,7 +200,7 @@ impl Compiled {
 
     fn matches(&self, text: &str) -> bool {
         for (level, limit) in BACKTRACK_LIMITS.into_iter().enumerate() {
-            meter::charge(self.shape.cost_within(limit).of(text).saturating_add(limit as u64));
+            meter::charge(self.shape.work(text, limit));
             if let Some(Ok(matches)) = self.engine(level).map(|engine| engine.is_match(text)) {
                 return matches;
             }

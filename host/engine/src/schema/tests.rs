@@ -124,6 +124,7 @@ fn ordinary_patterns_work_on_large_values() {
         ("^[A-Za-z0-9+/]*={0,2}$", "QUJD".repeat(500_000), "a b"),
         ("^.{1,5000}$", "é".repeat(5000), ""),
         ("^(?!\\s*$).+", "word ".repeat(50_000), "  "),
+        ("^(?:(?!<script).)*$", "word ".repeat(10_000), "a <script>"),
         ("\\bend\\b", "word ".repeat(2000) + "end", "ending"),
         ("^(?!\\.)(?!.*\\.\\.)[\\w.]+@\\w+$", "ada.l@example".into(), "a..b@example"),
         (
