@@ -69,6 +69,8 @@ fn real_path(path: &Path) -> PathBuf {
 /// that the log calls completed. The host does not know which files those are, so it syncs their file system.
 pub(crate) async fn sync(call: &ToolCall) -> Result<(), String> {
     wait_for_descriptor(call).await;
+    // Other programs' writes to that file system can make this slow.
+    call.stop_timeout();
     let spec = call.spec.clone();
     let sync_all = move || {
         spec.dirs.iter().filter(|dir| dir.writable).try_for_each(|dir| {

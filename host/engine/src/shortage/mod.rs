@@ -1,10 +1,10 @@
 //! What happens when this machine has no memory, file descriptor or thread to spare.
 //!
-//! A shortage is never a flow's outcome, and it uses up none of a step's attempts:
+//! A shortage is never a flow's outcome:
 //!
 //! - A connection or a file that cannot be opened waits, and the attempt's timeout stands still meanwhile.
 //! - A flow whose instance cannot be made or grown is dropped, and replayed a moment later.
-//! - An attempt that is cut short starts again, unless that could repeat an effect. Its result is then unknown.
+//! - An attempt that is cut short starts again for free, unless it has acted. Its result is then unknown.
 //!
 //! Guests and clients leave the last file descriptors and the last of the memory unused, so that the
 //! host and its store can still work.
@@ -88,6 +88,8 @@ pub fn warn(why: &str) {
 pub(crate) struct Hindrance {
     /// How long it has waited for the host, in milliseconds.
     waited_ms: u64,
+    /// Whether the tool has returned, and only the host's own work remains.
+    is_finishing: bool,
     /// Set if a shortage has cut it short.
     cause: Option<String>,
     /// The driver whose flow made the call, if there is one.
@@ -129,6 +131,11 @@ impl ToolCall {
         hindrance.waited_ms = (hindrance.waited_ms + actual_ms).saturating_sub(expected_ms);
     }
 
+    /// Stops the attempt's timeout, as the tool has returned and what remains is the host's work.
+    pub fn stop_timeout(&self) {
+        self.trail.lock().hindrance.is_finishing = true;
+    }
+
     /// The report of an attempt that a shortage has cut short.
     pub fn cut_short(&self, why: &str) -> Report {
         self.trail.lock().hindrance.cause = Some(why.into());
@@ -141,6 +148,9 @@ impl ToolCall {
         let mut allowed_ms = 0;
         loop {
             self.host.clock.sleep_until(after(deadline, allowed_ms)).await;
+            if self.trail.lock().hindrance.is_finishing {
+                return std::future::pending().await;
+            }
             let waited_ms = self.trail.lock().hindrance.waited_ms;
             if waited_ms > MAX_WAIT_MS {
                 return Some(self.cut_short("it waited too long for a file descriptor"));
@@ -155,12 +165,11 @@ impl ToolCall {
     pub(crate) async fn may_start_again(&self) -> bool {
         let why = {
             let mut trail = self.trail.lock();
-            // With `idempotent-for`, only the driver knows whether a repeat is still safe.
-            let is_repeatable = self.spec.is_safe_to_repeat() && self.spec.idempotent_for.is_none();
+            // A repeat that a server would see is a retry, which the driver counts and spaces out.
             let has_acted = trail.evidence.is_touched || trail.evidence.may_have_changed_something();
-            let may_repeat = is_repeatable || !has_acted;
-            let Some(why) = trail.hindrance.cause.take().filter(|_| may_repeat) else { return false };
+            let Some(why) = trail.hindrance.cause.take().filter(|_| !has_acted) else { return false };
             trail.hindrance.waited_ms = 0;
+            trail.hindrance.is_finishing = false;
             trail.start_again();
             // The flow's own instance may hold the memory that its tool needs.
             trail.hindrance.driver.iter().for_each(|driver| driver.raise(Signals::EVICT));
