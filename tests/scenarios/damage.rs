@@ -326,7 +326,8 @@ fn a_database_that_is_read_only_or_out_of_reach_is_reported() {
     ];
     for (begin, end, cause) in outages {
         alter(begin);
-        until(cause, || server.get("/healthz").text.contains(cause));
+        until(cause, || server.get("/healthz").status == 503);
+        assert!(!server.get("/healthz").text.contains(cause));
         project.line("doctor").exits(2).says(cause);
         alter(end);
         until("the server is healthy", || server.get("/healthz").status == 200);

@@ -194,7 +194,13 @@ async fn health(State(server): State<Arc<Server>>) -> Result<&'static str> {
     if server.api.is_stopping() {
         return Err(ErrorCode::Unavailable.with("the server is stopping"));
     }
-    server.api.engine.check_health().await.map_err(|why| ErrorCode::Unavailable.with(why))?;
+    if let Err(why) = server.api.engine.check_health().await {
+        // Anybody may ask, and the cause can name a database, a role or a path.
+        server.api.engine.warn_of(&why, "/healthz answers 503");
+        return Err(
+            ErrorCode::Unavailable.with("the store cannot be written; the log and `loom doctor` say why")
+        );
+    }
     Ok("ok\n")
 }
 
