@@ -164,7 +164,7 @@ inTab("a step in doubt is failed, retried and resolved", async (page) => {
   await Promise.all([host.start("payout", "it's late"), host.start("payout", "lost")]);
   await visit(page, "it's late");
   const [doubt, dialog] = [region(page, "is in doubt"), page.getByRole("dialog")];
-  assert.match(await doubt.innerText(), /loom resolve 'it'\\''s late' transfer --retry/);
+  assert.match(await doubt.innerText(), /loom resolve 'it'\\''s late' transfer --view-digest \w+ --retry/);
   await press(doubt, "Run it again");
   await press(dialog, "Run it again");
   await page.locator(".frame", { hasText: /2 attempts.*in doubt/ }).waitFor();

@@ -23,6 +23,7 @@ fn case_a_verdict_on_an_earlier_attempt_is_stale() {
     let project = Project::new();
     project.mock.answer("charge", [Answer::HangUp, Answer::HangUp, Answer::HangUp]);
     project.run("e", &json!([call(ask("once", "charge"))])).exits(3);
+    project.line("resolve --step charge --retry --as-of 1").exits(1).says("stale");
     let seen_by_both = digest(&project, "e");
     let confirm = format!("resolve e charge --retry --view-digest {seen_by_both}");
     let again = project.line(&confirm).exits(3).err;

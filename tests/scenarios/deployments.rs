@@ -146,6 +146,10 @@ fn case_another_projects_name_is_refused_naming_both() {
         deploy(&project, "b", &rival).exits(2).says("project `a`").says("project `b`");
         project.line("run b").exits(2).says("project `a`");
     }
+    // A folder of the same name has a flow `pay` among others of its own.
+    deploy(&project, "a", &(shop("pay", "a") + IDLE + &schedule("pay"))).exits(0);
+    let stranger = shop("pay", "b") + &IDLE.replace("idle", "other");
+    deploy(&project, "team/a", &stranger).exits(2).says("project `a`").says("project `a-2`");
     deploy(&project, "b", &format!("name = 'a'\n{}", shop("bill", "b"))).exits(2).says("is taken");
 
     project.line("undeploy x").exits(2).says("there is no project `x`");
@@ -287,4 +291,23 @@ fn case_an_agents_own_notes_are_deleted_with_it() {
     };
     assert_eq!(["own", "fork", "shared"].map(notes_after_deleting), ["2", "1", "1"]);
     assert_eq!(project.sql("SELECT count(DISTINCT scope) FROM note_terms"), "1");
+}
+
+#[test]
+fn another_application_under_the_same_name_does_not_get_the_open_executions_payments() {
+    let project = Project::bare();
+    deploy(&project, "one", &format!("name = 'app'\n{}", shop("order", "ours"))).exits(0);
+    park(&project, "order", "open");
+    deploy(&project, "two", &format!("name = 'app'\n{}", shop("invoice", "theirs"))).exits(0);
+    assert_eq!(finish(&project, "open"), "ours");
+}
+
+#[test]
+fn a_manifest_with_no_flow_is_one_project_however_often_it_is_deployed() {
+    let project = Project::bare();
+    let versions = [(); 2].map(|()| {
+        deploy(&project, "tenants", "[tenants.acme]").exits(0);
+        deployed(&project)["version"].clone()
+    });
+    assert_eq!(versions[0], versions[1]);
 }

@@ -96,6 +96,13 @@ fn a_write_that_broke_its_server_is_in_doubt_whatever_the_tool_makes_of_it() {
 }
 
 #[test]
+fn a_later_refusal_does_not_undo_an_accepted_write() {
+    let project = Project::new();
+    project.mock.answer("charge", [status(303, "location: /done\r\n"), status(409, "")]);
+    project.run("e", &json!([call(ask("safe", "charge"))])).exits(3).says("http.409");
+}
+
+#[test]
 fn case_a_librarys_own_error_on_a_503_is_tried_again() {
     let project = project();
     for (tool, method, refusal) in [("repay", "POST", 503), ("pay", "POST", 429), ("pay", "GET", 500)] {

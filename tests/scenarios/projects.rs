@@ -23,7 +23,8 @@ fn template_works(language: &str, source: &str) {
     let input = r#"--input '{"name": "\"Zoë\""}'"#;
     assert_eq!(inside(&format!("loom run hello {input}")).output(), "Hello, \"Zoë\"!");
     inside("loom run hello --input {}").exits(2).says("\"name\" is a required property");
-    assert_eq!(inside("loom deploy --json").output()["version"], 1, "the same source is the same module");
+    let changes = inside("loom deploy --json").output()["changes"].take();
+    assert_eq!(changes["changed"].as_array().unwrap().len(), 0, "the same source is the same module");
 
     let elsewhere = Project::bare();
     fs::copy(project.path("my app").join(built["output"].as_str().unwrap()), elsewhere.path("a.wasm"))

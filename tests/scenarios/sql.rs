@@ -211,3 +211,13 @@ fn case_a_write_that_meets_a_demoted_primary_is_tried_again_on_a_new_connection(
     assert_eq!(server.run("wipe", json!([wipe]))["output"][0]["code"], "sql.25006");
     assert!(project.events_of("wipe", "STEP_RETRYING").is_empty());
 }
+
+#[test]
+fn an_open_execution_keeps_a_statement_that_is_deleted() {
+    let (project, _) = shop();
+    let count = run("reports", &[("count", json!([]))]);
+    project.run("old", &json!([call(gate("g")), call(step("s", "loom.sql", count.clone()))])).exits(3);
+    project.edit("count = \"SELECT count(*) FROM orders\", ", "");
+    assert_eq!(project.call("loom.sql", count)["code"], "loom.denied");
+    assert_eq!(project.line("resume old g").output()[1][0]["rows"], json!([{"count": 0}]));
+}

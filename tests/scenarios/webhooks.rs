@@ -201,6 +201,8 @@ fn case_a_webhook_that_comes_early_is_kept_for_a_time() {
     }
     server.with("").post("/webhooks/brief", send("expired")).ok();
     server.process.await_stderr("found no recipient in time");
+    // This one is for the first gate too, and must not answer the second.
+    server.with("").post("/webhooks/h", answer("clicked-twice")).ok();
     // Another tenant's gate has the same key, and must get nothing.
     server.loom(&["run", "asks", "--id", "e", "--tenant", "a"]).exits(3);
     server.process.kill();
@@ -213,7 +215,9 @@ fn case_a_webhook_that_comes_early_is_kept_for_a_time() {
         .exits(0);
     assert_eq!(server.result("late")["output"], json!(["kept"]));
     until("all is delivered", || project.sql("SELECT count(*) FROM early_mail") == "0");
+    server.get("/v1/executions/e/result?wait=3m&until=parked").ok();
     server.with("").post("/webhooks/h", answer("second")).ok();
     assert_eq!(server.result("e")["output"], json!(["paid-by-card", "second"]));
+    server.with("").post("/webhooks/h", answer("late")).refused(409, "too late");
     assert_eq!(project.events_of("a~~e", "EXECUTION_RESUMED").len(), 0);
 }

@@ -78,7 +78,7 @@ meddled! {
     set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
     faulty(limit: usize) -> Vec<Row>;
     probe(bytes: usize) -> ();
-    keep_early(mail: Arc<EarlyMail>) -> ();
+    keep_early(mail: Arc<EarlyMail>) -> bool;
     ripe_early(now: Millis, skip: usize) -> Vec<RipeMail>;
     drop_early(id: &str) -> ();
     owned(node: NodeId, now: Millis) -> Vec<ExecutionId>;

@@ -11,7 +11,7 @@ use loom_store::{NewExecution, Post, PostKind, Posted, Row};
 use tokio::sync::oneshot;
 
 use crate::{
-    By, Engine, Error, Limits, Release, Result, SpanId, Watch,
+    By, Deployed, Engine, Error, Limits, Release, Result, SpanId, Watch,
     catalog::{Catalog, Flow, Purpose},
     clock::after,
     driver::{Birth, Newborn, Pen},
@@ -130,9 +130,10 @@ impl Engine {
             joined = self.join(ExecutionId::within(tenant, id), request).await?;
         }
         let flow = if joined.is_none() { Some(admitted?) } else { None };
-        let deployed = match release {
+        let project = match release {
             Some(release) => self.deploy_to_run(release).await?,
-            None => deployed.clone(),
+            None => (deployed.owner(&request.flow))
+                .map(|project| Membership { id: project.id.clone(), deployment: deployed.version }),
         };
         let Some((flow, subject)) = flow else { return Ok((joined.expect("not admitted, so joined"), None)) };
 
@@ -163,8 +164,7 @@ impl Engine {
             payers: None,
             subject,
             sensitive: flow.sensitive(),
-            project: (deployed.owner(&request.flow).filter(|_| flow.entry.is_some()))
-                .map(|project| Membership { id: project.id.clone(), deployment: deployed.version }),
+            project,
             earlier_gates: None,
             deadline: flow.entry.as_ref().and_then(|(_, spec)| spec.deadline).map(|span| after(now, span.0)),
         };
@@ -180,13 +180,30 @@ impl Engine {
         Ok((self.join(id, request).await?.ok_or_else(Error::closing)?, None))
     }
 
-    /// Deploys `release` for a start, and returns the catalog that has it.
-    async fn deploy_to_run(&self, release: &Release) -> Result<Arc<Catalog>> {
-        let removed = self.put(release, Purpose::Run).await?.changes.removed;
-        if !removed.is_empty() {
-            tracing::info!("deploying this has removed {}; open executions go on", removed.join(", "));
+    /// Deploys `release` for a start, and returns the execution's place in that deployment.
+    async fn deploy_to_run(&self, release: &Release) -> Result<Option<Membership>> {
+        let Deployed { version, project, changes } = self.put(release, Purpose::Run).await?;
+        let catalog = self.host.catalog();
+        let mut deployed = catalog.projects.iter().filter(|it| !it.is_trial);
+        // Others may depend on a project that somebody has deployed on purpose.
+        if let Some(live) = deployed.find(|it| project.as_ref().is_some_and(|project| project.id == it.id)) {
+            for (what, entries) in [("added", &changes.added), ("changed", &changes.changed)] {
+                if !entries.is_empty() {
+                    tracing::info!(
+                        "this has {what} {} in the deployed project `{}`",
+                        entries.join(", "),
+                        live.name
+                    );
+                }
+            }
         }
-        Ok(self.host.catalog())
+        if !changes.removed.is_empty() {
+            tracing::info!(
+                "deploying this has removed {}; open executions go on",
+                changes.removed.join(", ")
+            );
+        }
+        Ok(project.map(|project| Membership { id: project.id, deployment: version }))
     }
 
     /// The limits of the execution `row`, which are its project's.

@@ -7,7 +7,7 @@ use loom_store::{Deployment, Filter};
 
 use crate::{
     Engine, Error, Release, Result,
-    catalog::{Catalog, Changes, Pauses, Purpose},
+    catalog::{Catalog, Changes, Pauses, ProjectRef, Purpose},
     error::suggest,
 };
 
@@ -17,7 +17,7 @@ pub struct Deployed {
     /// The deployment's version afterwards.
     pub version: u64,
     /// The project that was deployed, if one was.
-    pub project: Option<String>,
+    pub project: Option<ProjectRef>,
     /// What is different now.
     pub changes: Changes,
 }
@@ -158,7 +158,7 @@ impl Engine {
     }
 
     /// Deploys a change that a rollback can undo.
-    async fn revise(&self, change: impl Fn(&mut Catalog) -> Result<Option<String>>) -> Result<Deployed> {
+    async fn revise(&self, change: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>) -> Result<Deployed> {
         self.amend(|catalog| {
             let before = catalog.clone();
             let project = change(catalog)?;
@@ -171,9 +171,9 @@ impl Engine {
         .await
     }
 
-    /// Deploys a change to the catalog, which returns the name of its project if it has one. Making the change
+    /// Deploys a change to the catalog, which returns its project if it has one. Making the change
     /// twice must be the same as making it once.
-    async fn amend(&self, change: impl Fn(&mut Catalog) -> Result<Option<String>>) -> Result<Deployed> {
+    async fn amend(&self, change: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>) -> Result<Deployed> {
         let host = &self.host;
         let mut first: Option<Arc<Catalog>> = None;
         loop {

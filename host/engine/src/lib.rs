@@ -15,6 +15,7 @@
 //! The engine reaches the world through three traits: [`Store`](loom_store::Store), [`Clock`] and
 //! [`Runtime`]. It knows nothing of WebAssembly, and all of it can run under simulation.
 
+pub mod body;
 mod budget;
 mod catalog;
 mod clock;
@@ -57,7 +58,7 @@ mod units;
 mod watching;
 mod webhooks;
 
-pub use catalog::{Changes, Pauses};
+pub use catalog::{Changes, Pauses, ProjectRef};
 pub use clock::{Clock, SystemClock};
 pub use commands::{Launch, StartRequest};
 pub use deploying::{Deployed, Removal, Scope};

@@ -236,6 +236,7 @@ impl Release {
         if spec.input.as_ref().is_some_and(|input| input.to_string().contains("$__toml_private")) {
             return Err("JSON has no dates, so put those in `input` in quotes".into());
         }
+        check_listed("flows", std::slice::from_ref(&spec.flow), self.flows())?;
         let first = spec.times()?.after(0).ok_or_else(|| format!("{:?} never comes", spec.cron))?;
         self.admit(&spec.request(name, first)).map_err(|error| error.to_string())
     }

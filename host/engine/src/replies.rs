@@ -235,6 +235,12 @@ fn explain_no_question(state: &State, kind: Asks, name: &str) -> Error {
         let others: BTreeSet<_> = in_doubt.map(|frame| &frame.id).filter(|id| ***id != *name).collect();
         return match state.status {
             status if status.is_terminal() => too_late(&id.0, status),
+            // To suggest another step would invite a stale verdict onto it.
+            _ if state.frames.iter().any(|frame| *frame.id == *name && frame.step().is_some()) => {
+                Error::NotFound(format!(
+                    "{id} has no unresolved step `{name}` in doubt; `loom show` says what it waits on"
+                ))
+            }
             _ => Error::NotFound(format!(
                 "{id} has no unresolved step `{name}` in doubt; {}",
                 suggest(name, others)

@@ -50,6 +50,8 @@ impl Api {
         keep: Option<Span>,
     ) -> Result<()> {
         let keep = keep.unwrap_or(KEEP);
+        // What came earlier must not be overtaken.
+        self.deliver_early_mail().await?;
         match self.deliver(caller, mail.clone()).await {
             Err(error) if error.code == ErrorCode::NotFound && keep.0 > 0 => {}
             delivered => return delivered,
@@ -76,7 +78,11 @@ impl Api {
             expires_at: at.saturating_add(keep.0).min(i64::MAX as u64),
             body: self.engine.seal_unclaimed(Json::of(&kept).text().into()),
         };
-        Ok(self.store().keep_early(early.into()).await?)
+        match self.store().keep_early(early.into()).await? {
+            true => Ok(()),
+            // To keep it would let it answer a later gate, which its sender has not seen.
+            false => Err(ErrorCode::Conflict.with("too late: the gate with that correlation key has closed")),
+        }
     }
 
     /// Delivers the kept mail whose recipient has appeared, and drops that whose time has run out.
@@ -105,18 +111,22 @@ impl Api {
         let kept = self.engine.open_unclaimed(&body).and_then(|text| serde_json::from_str(&text).ok());
         // Another node may have the master key.
         let Some(Kept { sender, grant, mail }) = kept else { return Ok(false) };
-        let is_answer = matches!(mail, Mail::Answer(_));
+        let (is_answer, message_id) = match &mail {
+            Mail::Send(send) => (false, send.message_id.clone()),
+            Mail::Answer(answer) => (true, answer.message_id.clone()),
+        };
         let caller = Caller { name: sender, grant, span: None };
         let Err(error) = self.deliver(&caller, mail).await else { return Ok(true) };
         match error.code {
             ErrorCode::Unavailable => Err(error),
             ErrorCode::Damaged => Ok(false),
-            // The gate has closed again, is another flow's, or has a rival. The right one may yet open.
+            // The gate has just been answered, is another flow's, or has a rival. The right one may yet open.
             ErrorCode::NotFound | ErrorCode::Conflict if is_answer => Ok(false),
             // The reason may quote a value, which a log file would keep past an erasure.
             code => {
                 tracing::warn!(
                     sender = &*caller.name,
+                    message_id,
                     "kept mail is dropped, as its recipient refused it ({code:?})"
                 );
                 Ok(true)

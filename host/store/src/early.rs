@@ -36,6 +36,6 @@ pub enum Recipient {
 pub struct RipeMail {
     /// See [`EarlyMail::id`].
     pub id: String,
-    /// See [`EarlyMail::body`]. It is `None` if the time has run out.
+    /// See [`EarlyMail::body`]. It is `None` if the time has run out, or if a gate with its key has closed.
     pub body: Option<String>,
 }

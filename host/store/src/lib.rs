@@ -158,8 +158,9 @@ pub trait Store: Send + Sync + 'static {
     /// The execution that got the reply with this `once`.
     async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>>;
 
-    /// Keeps mail until it is dropped, unless some with its id is kept already.
-    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<()>;
+    /// Keeps mail until it is dropped, unless some with its id is kept already. Returns false, and keeps
+    /// nothing, if it is an answer and a gate with its key has closed.
+    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<bool>;
 
     /// Some of the kept mail that is ripe at `now`, oldest first, after the first `skip`.
     async fn ripe_early(&self, now: Millis, skip: usize) -> Result<Vec<RipeMail>>;

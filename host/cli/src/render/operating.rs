@@ -32,6 +32,13 @@ impl Printer<'_> {
             ("webhooks", deployed.webhooks.join(", ")),
         ];
         let changes = deployed.changes.clone().unwrap_or_default();
+        for flow in changes.removed.iter().filter_map(|entry| entry.strip_prefix("flow ")) {
+            note(
+                "note",
+                QUIET,
+                &format!("any open executions of the flow `{flow}` go on; `loom cancel --flow` stops them"),
+            );
+        }
         let changes = [("added", changes.added), ("changed", changes.changed), ("removed", changes.removed)]
             .map(|(what, entries)| (what, entries.join(", ")));
         print(&fields(

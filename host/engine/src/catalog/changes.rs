@@ -1,6 +1,6 @@
 //! Making the next catalog: which project a manifest replaces, and what a deployment changes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::Millis;
 
@@ -14,6 +14,14 @@ pub(crate) enum Purpose {
     Run,
     /// Somebody has asked for the deployment itself.
     Deploy,
+}
+
+/// Names a project.
+#[derive(Clone, Debug)]
+pub struct ProjectRef {
+    pub(crate) id: Arc<str>,
+    /// What users call it.
+    pub name: String,
 }
 
 loom_journal::documents! {
@@ -60,14 +68,32 @@ impl Project {
     fn seems_to_be(&self, new: &Self) -> bool {
         let sources = self.source.as_ref().zip(new.source.as_ref());
         let is_from_same_file = sources.is_some_and(|(old, new)| old.file == new.file);
-        if self.entries.name_in_common(&new.entries).is_none() {
+        if self.is_deployed() && self.entries.flows.is_empty() && !self.is_named {
+            // It declares only tenants or tools, so it has no name to share.
+            let is_from_same_folder = sources.is_some_and(|(old, new)| old.folder == new.folder);
+            return is_from_same_file || (is_from_same_folder && new.entries.flows.is_empty());
+        } else if self.entries.name_in_common(&new.entries).is_none() {
             return false;
         } else if self.is_named {
             return is_from_same_file && !new.is_named;
         }
         // The source is unknown for a project of format 1, and for one that came through the API.
-        let is_from_same_folder = sources.is_none_or(|(old, new)| old.folder == new.folder);
-        is_from_same_file || is_from_same_folder || self.declares_the_same_as(new)
+        let Some((old_source, new_source)) = sources else { return true };
+        // Two teams may each have a folder `app`. Then each has flows that the other lacks.
+        let has_all_of =
+            |one: &Self, other: &Self| other.entries.flows.keys().all(|it| one.flow(it).is_some());
+        let is_revision =
+            old_source.folder == new_source.folder && (has_all_of(self, new) || has_all_of(new, self));
+        is_from_same_file || is_revision || self.declares_the_same_as(new)
+    }
+
+    /// Whether `new` comes from elsewhere and has none of the flows that this has ever had.
+    fn is_stranger_to(&self, new: &Self) -> bool {
+        let is_from_same_file = self.source.is_some() && self.source == new.source;
+        let both_have_flows = self.flows().next().is_some() && !new.entries.flows.is_empty();
+        !is_from_same_file
+            && both_have_flows
+            && new.entries.flows.keys().all(|name| self.flow(name).is_none())
     }
 
     /// Whether the two have the same entries, whatever their code. Two checkouts of one manifest do.
@@ -91,7 +117,7 @@ impl Catalog {
         entries
     }
 
-    /// Deploys `new` in place of the project that it is, and returns that project's name.
+    /// Deploys `new` in place of the project that it is, and returns which that is.
     ///
     /// A project that only `loom run` has deployed gives way if it has one of the flows' names, unless
     /// `busy` has one of its flows.
@@ -101,12 +127,15 @@ impl Catalog {
         purpose: Purpose,
         busy: &BTreeSet<String>,
         now: Millis,
-    ) -> Result<String> {
+    ) -> Result<ProjectRef> {
         let version = self.version + 1;
-        // A file with no `name` that now holds something else has had its old entries deleted.
+        // Such a manifest may be another application's, so the old executions must not get its tools.
         let was_rewritten = |old: &&mut Project| {
+            if old.is_named {
+                return new.is_named && old.name == new.name && old.is_stranger_to(new);
+            }
             let is_same_file = old.source.is_some() && old.source == new.source;
-            is_same_file && !old.is_named && old.entries.name_in_common(&new.entries).is_none()
+            is_same_file && !old.seems_to_be(new)
         };
         self.projects.iter_mut().filter(was_rewritten).for_each(|old| old.empty(version));
         let mut project = self.take_project(new, version)?;
@@ -124,17 +153,22 @@ impl Catalog {
         project.is_unconfirmed = false;
         project.source = new.source.clone().or(project.source);
         project.replace(new.entries.clone(), version, now);
-        let name = project.name.clone();
+        project.is_of_format_1 = false;
+        // Format 1 did not say who declared a tenant, so each of its projects has a copy that would outlast this one.
+        for other in self.projects.iter_mut().filter(|other| other.is_of_format_1) {
+            other.entries.tenants.retain(|name, _| !new.entries.tenants.contains_key(name));
+        }
+        let deployed = ProjectRef { id: project.id.clone(), name: project.name.clone() };
         self.projects.push(project);
         self.projects.sort_by(|a, b| a.id.cmp(&b.id));
-        Ok(name)
+        Ok(deployed)
     }
 
     /// Removes from the catalog the projects that `new` replaces, and returns them as one, or a new one.
     fn take_project(&mut self, new: &Project, version: u64) -> Result<Project> {
         let has_its_name = |old: &Project| {
             let is_related = old.entries.name_in_common(&new.entries).is_some();
-            new.is_named && old.name == new.name && (old.is_named || is_related)
+            new.is_named && old.name == new.name && (is_related || (old.is_named && !old.is_stranger_to(new)))
         };
         let parts = self.projects.extract_if(.., |old| has_its_name(old) || old.seems_to_be(new));
         let merged = parts.reduce(|mut project, other| {

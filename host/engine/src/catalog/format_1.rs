@@ -52,7 +52,7 @@ fn empty_project(name: &str, all: &Entries) -> Project {
         limits: all.limits,
         ..Entries::default()
     };
-    Project { id: id(name), name: name.into(), entries, ..Project::default() }
+    Project { id: id(name), name: name.into(), is_of_format_1: true, entries, ..Project::default() }
 }
 
 /// Adds a flow with its tools, schedules and webhooks.

@@ -1,17 +1,17 @@
 //! What an execution may call and spawn. It finds all of that in its own project.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use loom_journal::{
     Failure, Fingerprint, State, code,
     payload::{Membership, Start},
 };
 
-use super::{Catalog, Code, Flow, Project, Tool};
+use super::{Catalog, Code, Flow, Project, Tool, project::Connections};
 use crate::{
     error::suggest,
     guest::{Allowance, Role},
-    manifest::{AGENT, FlowSpec, MENU, ToolSpec, Upgrade},
+    manifest::{AGENT, ConnectionSpec, FlowSpec, MENU, SQL, ToolSpec, Upgrade, grants_sql},
     modules::Loaded,
 };
 
@@ -34,18 +34,37 @@ impl Project {
         let spec = self.flow(start.entry.as_deref()?)?.spec()?;
         spec.tools.iter().any(|listed| listed == name).then_some((tool, &spec.sql))
     }
+
+    /// The tool `name`, if the execution may call it. `loom.sql` comes with only what the execution may run.
+    fn granted_tool(&self, start: &Start, name: &str) -> Option<Tool> {
+        let listed = self.listed_tool(start, name);
+        if name != SQL {
+            return listed.map(|(tool, _)| tool.clone());
+        }
+        let current = listed.map(|(tool, sql)| (&tool.spec.connections, sql));
+        let removed = self.removed.statements.iter().rev();
+        let removed = removed.filter_map(|kept| Some((&kept.entry, kept.granted_to(start)?)));
+        let mut connections = Connections::new();
+        for (declared, sql) in current.into_iter().chain(removed) {
+            add_granted(&mut connections, declared, sql);
+        }
+        let tool = self.tool(name).filter(|_| !connections.is_empty())?;
+        let spec = ToolSpec { connections, ..ToolSpec::clone(&tool.spec) };
+        Some(Tool { spec: Arc::new(spec), ..tool.clone() })
+    }
 }
 
-/// `loom.sql` with only the connections and statements that a flow's `sql` names.
-fn narrow_sql(tool: &Tool, granted: &[String]) -> Tool {
-    let mut spec = ToolSpec::clone(&tool.spec);
-    spec.connections.retain(|name, connection| {
-        let is_granted =
-            |statement: &str| granted.iter().any(|it| crate::manifest::grants_sql(it, name, statement));
-        connection.statements.retain(|statement, _| is_granted(statement));
-        !connection.statements.is_empty()
-    });
-    Tool { spec: Arc::new(spec), ..tool.clone() }
+/// Adds the statements of `declared` that a flow's `sql` names, unless `connections` has them already.
+fn add_granted(connections: &mut Connections, declared: &Connections, sql: &[String]) {
+    for (name, connection) in declared {
+        for (statement, text) in &connection.statements {
+            if sql.iter().any(|granted| grants_sql(granted, name, statement)) {
+                let empty = || ConnectionSpec { statements: BTreeMap::new(), ..connection.clone() };
+                let statements = &mut connections.entry(name.clone()).or_insert_with(empty).statements;
+                statements.entry(statement.clone()).or_insert_with(|| text.clone());
+            }
+        }
+    }
 }
 
 impl Catalog {
@@ -88,7 +107,7 @@ impl Catalog {
     pub(crate) fn throttle_key(project: Option<&Project>, tool: &str) -> String {
         match project {
             // A project of format 1 goes on with the count that was stored then.
-            Some(project) if !project.id.starts_with('#') => format!("{}/{tool}", project.id),
+            Some(project) if !project.is_of_format_1 => format!("{}/{tool}", project.id),
             _ => tool.into(),
         }
     }
@@ -136,16 +155,11 @@ impl Catalog {
                 ))),
             };
         }
-        match project.and_then(|project| project.listed_tool(start, name)) {
-            Some((tool, sql)) if tool.code == Code::Sql => Ok(narrow_sql(tool, sql)),
-            Some((tool, _)) => Ok(tool.clone()),
-            None => {
-                let entry = start.entry.as_deref().unwrap_or_default();
-                Err(denied(format!(
-                    "the tool `{name}` is not allowed; add it to `tools` under [flows.{entry}] in loom.toml"
-                )))
-            }
-        }
+        project.and_then(|project| project.granted_tool(start, name)).ok_or_else(|| {
+            let entry = start.entry.as_deref().unwrap_or_default();
+            let key = if name == SQL { "name its statements in `sql`" } else { "add it to `tools`" };
+            denied(format!("the tool `{name}` is not allowed; {key} under [flows.{entry}] in loom.toml"))
+        })
     }
 
     /// The flow `name`, if the execution `parent`, which runs `own`, may spawn it.

@@ -15,8 +15,8 @@ use std::{
     sync::Arc,
 };
 
-pub use changes::Changes;
 pub(crate) use changes::Purpose;
+pub use changes::{Changes, ProjectRef};
 pub(crate) use entries::{BUILT_IN, Code, Entries, Flow, Tool};
 use loom_journal::{Fingerprint, State, payload::Start};
 pub(crate) use project::Project;

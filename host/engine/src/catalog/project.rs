@@ -9,7 +9,7 @@ use loom_journal::{Fingerprint, Millis, payload::Start};
 use serde::{Deserialize, Serialize};
 
 use super::{Entries, Flow, Tool};
-use crate::manifest::{Source, TenantSpec};
+use crate::manifest::{ConnectionSpec, FlowSpec, SQL, Source, TenantSpec};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +25,8 @@ pub(crate) struct Project {
     pub(crate) source: Option<Source>,
     /// Whether only `loom run` has ever deployed it.
     pub(crate) is_trial: bool,
+    /// Whether it is as format 1 stored it, and has not been deployed since.
+    pub(crate) is_of_format_1: bool,
     /// Whether a damaged deployment may have changed it. Nothing of it runs until it is deployed again.
     pub(crate) is_unconfirmed: bool,
     pub(crate) entries: Entries,
@@ -37,7 +39,11 @@ pub(crate) struct Removed {
     pub(crate) flows: BTreeMap<String, Kept<Flow>>,
     pub(crate) tools: BTreeMap<String, Kept<Tool>>,
     pub(crate) tenants: BTreeMap<String, TenantSpec>,
+    /// For each deployment that deleted statements of `loom.sql`, its connections with only those statements.
+    pub(crate) statements: Vec<Kept<Connections>>,
 }
+
+pub(super) type Connections = BTreeMap<String, ConnectionSpec>;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -110,6 +116,7 @@ impl Project {
         self.removed.flows.extend(other.removed.flows);
         self.removed.tools.extend(other.removed.tools);
         self.removed.tenants.extend(other.removed.tenants);
+        self.removed.statements.extend(other.removed.statements);
     }
 
     /// Replaces every entry, in the deployment `version`.
@@ -123,6 +130,7 @@ impl Project {
         new.agent = new.agent.or(self.entries.agent.take());
         let flows = self.leaving(&self.entries.flows, &new.flows, version, |spec| &spec.children);
         let tools = self.leaving(&self.entries.tools, &new.tools, version, |spec| &spec.tools);
+        self.removed.statements.extend(self.leaving_statements(&new, version));
         self.removed.flows.extend(flows);
         self.removed.tools.extend(tools);
         self.removed.tenants.extend(self.entries.tenants.clone());
@@ -144,14 +152,30 @@ impl Project {
         old: &BTreeMap<String, T>,
         new: &BTreeMap<String, T>,
         version: u64,
-        list: fn(&crate::manifest::FlowSpec) -> &Vec<String>,
+        list: fn(&FlowSpec) -> &Vec<String>,
     ) -> Vec<(String, Kept<T>)> {
-        let keep = |(name, entry): (&String, &T)| {
-            let specs = self.flows().filter_map(|(caller, flow)| Some((caller, flow.spec()?)));
-            let callers = specs.filter(|(_, spec)| list(spec).contains(name));
-            let listed_by = callers.map(|(caller, spec)| (caller.clone(), spec.sql.clone())).collect();
-            (name.clone(), Kept { entry: entry.clone(), removed_in: version, listed_by })
-        };
-        old.iter().filter(|(name, _)| !new.contains_key(*name)).map(keep).collect()
+        let leaving = old.iter().filter(|(name, _)| !new.contains_key(*name));
+        leaving.map(|(name, entry)| (name.clone(), self.keep(name, entry.clone(), version, list))).collect()
+    }
+
+    /// The statements that `new` lacks, if it still has `loom.sql`. Otherwise that whole tool is kept.
+    fn leaving_statements(&self, new: &Entries, version: u64) -> Option<Kept<Connections>> {
+        let mut leaving = self.entries.tools.get(SQL)?.spec.connections.clone();
+        let staying = &new.tools.get(SQL)?.spec.connections;
+        leaving.retain(|name, connection| {
+            let stays = |statement: &String| {
+                staying.get(name).is_some_and(|it| it.statements.contains_key(statement))
+            };
+            connection.statements.retain(|statement, _| !stays(statement));
+            !connection.statements.is_empty()
+        });
+        (!leaving.is_empty()).then(|| self.keep(SQL, leaving, version, |spec| &spec.tools))
+    }
+
+    fn keep<T>(&self, name: &str, entry: T, version: u64, list: fn(&FlowSpec) -> &Vec<String>) -> Kept<T> {
+        let specs = self.flows().filter_map(|(caller, flow)| Some((caller, flow.spec()?)));
+        let callers = specs.filter(|(_, spec)| list(spec).iter().any(|listed| listed == name));
+        let listed_by = callers.map(|(caller, spec)| (caller.clone(), spec.sql.clone())).collect();
+        Kept { entry, removed_in: version, listed_by }
     }
 }

@@ -12,7 +12,7 @@ use super::{
     log::{Lost, Urgency},
     steps::Launched,
 };
-use crate::{Report, budget::Balance, clock::after, manifest::OnExhausted};
+use crate::{Report, budget::Balance, clock::after, effects::Author, manifest::OnExhausted};
 
 /// The wait after the `tried`th failure in a row, less up to half of it as `jitter` decides.
 fn backoff(retry: &Retry, tried: u32, jitter: u64) -> u64 {
@@ -77,6 +77,10 @@ impl Driver {
                 let (tried, is_heard) = (step.attempts - step.forgiven, self.state().listens(no));
                 let is_safe_to_repeat = idempotent || error.kind == FailureKind::Transient;
                 match error.kind {
+                    // A server's 409 or 401 does not undo the write that it took from an earlier attempt.
+                    FailureKind::Permanent if step.took_effect && Author::of(&error) != Author::Tool => {
+                        Body::EffectInDoubt(Error { error: Failure { kind: FailureKind::Unknown, ..error } })
+                    }
                     // The tool has answered for this key, and so for the earlier attempts too.
                     FailureKind::Permanent if is_tools_word || !step.doubtful => failed(error),
                     FailureKind::Transient | FailureKind::Unknown

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use loom_journal::{Body, Sequence};
+use loom_journal::{Body, Json, Sequence};
 use loom_store::{Filter, Row};
 use serde::Deserialize;
 
@@ -13,10 +13,16 @@ use crate::{Engine, Error, Result, Sight};
 /// The most forks of one execution that are looked through.
 const MAX_FORKS: usize = 1000;
 
-/// Whether the agent loop drew `scope`, as it writes `agent-` and 32 hex digits.
-fn is_drawn(scope: &str) -> bool {
-    let digits = scope.strip_prefix("agent-").unwrap_or_default();
-    digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+/// The `scope` in `input`, if the agent loop drew it. Such a one is `agent-` and 32 hex digits.
+fn scope_in(input: &Json) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Input {
+        scope: String,
+    }
+
+    let Input { scope } = serde_json::from_str(input.text()).ok()?;
+    let digits = scope.strip_prefix("agent-")?;
+    (digits.len() == 32 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(scope)
 }
 
 impl Engine {
@@ -58,29 +64,29 @@ impl Engine {
     }
 
     async fn read_own_scopes(&self, row: &Row) -> Result<BTreeSet<String>> {
-        #[derive(Deserialize)]
-        struct Input {
-            scope: String,
-        }
-
         let mut scopes = BTreeSet::new();
         if row.is_imported || !self.outline(row).await?.start.export.starts_with("loom.") {
             return Ok(scopes);
         }
         let subject = row.seal.as_ref().map(|seal| &*seal.subject);
+        // A conversation hands its scope to its successor, which may not have used it yet.
+        let input = self.state(row, Some(Sequence(0))).await?.start.input;
+        let is_handed_on = row.id != row.id.chain() || row.forked_from.is_some();
+        let mut names = BTreeSet::from_iter(scope_in(&input).filter(|_| is_handed_on));
         let mut from = Sequence(0);
         while from <= row.tip {
             let (records, next) = self.events_of_type(row, (from, "STEP_STARTED"), Sight::Exact).await?;
             for record in records {
                 if let Body::StepStarted(task) = record.decode()?.body
                     && &*task.tool == "loom.memory"
-                    && let Ok(Input { scope }) = serde_json::from_str(task.input.text())
-                    && is_drawn(&scope)
                 {
-                    scopes.insert(self.host.shelf(row.id.tenant(), subject, &scope).await?.id);
+                    names.extend(scope_in(&task.input));
                 }
             }
             from = next.max(from.next());
+        }
+        for name in names {
+            scopes.insert(self.host.shelf(row.id.tenant(), subject, &name).await?.id);
         }
         Ok(scopes)
     }

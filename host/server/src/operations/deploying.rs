@@ -213,7 +213,7 @@ impl Operation for Deploy {
         let release = self.package.check(api).await?;
         let deployed = api.engine.deploy(&release).await?;
         Ok(Registered {
-            projects: Vec::from_iter(deployed.project),
+            projects: Vec::from_iter(deployed.project.map(|project| project.name)),
             changes: Some(deployed.changes),
             ..Registered::of(&release, deployed.version, api.engine.now())
         })

@@ -60,8 +60,8 @@ requests! {
         /// Only say which.
         #[serde(default)]
         dry_run: bool;
-        /// When the caller looked at them. A step that has been in doubt before is settled only if its
-        /// execution has not changed since.
+        /// When the caller looked at them. An execution that has changed since is left as it is. A step
+        /// that has been in doubt before, or is not the first of its name, needs this.
         as_of: Millis
     }
 
@@ -232,9 +232,11 @@ impl Operation for ResolveAll {
                 let was_seen = self.as_of.is_some_and(|time| state.updated_at <= time);
                 let mut steps = BTreeMap::new();
                 for no in state.live().filter(|no| is_meant(&&state[*no])) {
-                    if state.needs_digest(no) && !was_seen {
+                    // The same filter may have been meant for an earlier step of that name.
+                    let may_be_a_repeat = state.needs_digest(no) || *state[no].id != *state[no].name();
+                    if !was_seen && (self.as_of.is_some() || may_be_a_repeat) {
                         return Err(ErrorCode::Conflict.with(format!(
-                            "this may be a stale verdict on an earlier attempt at `{}` of {}; look at it again, \
+                            "this verdict may be stale, as `{}` of {} may have changed since you saw it; look at it again, \
                              and if the verdict still holds add --as-of {}",
                             state[no].id,
                             state.id,

@@ -19,3 +19,13 @@ CREATE TABLE early_mail (
     expires_at INTEGER NOT NULL,
     body       TEXT NOT NULL
 ) STRICT;
+CREATE INDEX early_mail_by_alias ON early_mail (alias, at) WHERE alias IS NOT NULL;
+
+-- The correlation keys of gates that have closed. An answer to one of these is late, and not early.
+CREATE TABLE closed_keys (
+    alias     TEXT NOT NULL,
+    tenant    TEXT NOT NULL,
+    execution INTEGER NOT NULL,
+    PRIMARY KEY (alias, tenant, execution)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX closed_keys_by_execution ON closed_keys (execution);

@@ -104,6 +104,7 @@ pub(super) fn delete(db: &dyn Db, Deletion { rows, accounts, scopes }: &Deletion
             "archive WHERE execution = ?1",
             "questions WHERE execution = ?1",
             "answer_ids WHERE execution = ?1",
+            "closed_keys WHERE execution = ?1",
             "mail WHERE chain = ?1",
             "message_ids WHERE chain = ?1",
             "executions WHERE key = ?1",

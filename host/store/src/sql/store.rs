@@ -201,7 +201,7 @@ impl Store for SqlStore {
         self.peek(move |db| reads::answered(db, once)).await
     }
 
-    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<()> {
+    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<bool> {
         self.write(|| vec![Lock::table("early_mail")], move |db| early::keep(db, &mail)).await
     }
 

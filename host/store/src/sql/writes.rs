@@ -7,7 +7,7 @@ use loom_journal::{ExecutionId, Millis, Record, Sequence, Status};
 use super::{
     Cells, Db, Lock,
     births::create,
-    chunks, listed,
+    chunks, early, listed,
     nodes::Nodes,
     notes, params,
     reads::{head, keyed, spent},
@@ -222,6 +222,7 @@ fn apply(db: &dyn Db, id: &ExecutionId, row: &Owned, change: &Change) -> Result<
     match change {
         Change::Ask(question) => ask(db, row.key, question),
         Change::Close(frame) => {
+            early::note_closed_key(db, row.key, *frame)?;
             db.run("DELETE FROM questions WHERE execution = ?1 AND frame = ?2", params![row.key, frame])
         }
         Change::Consume(no) => {

@@ -3,18 +3,18 @@
 //! This is the only place that decides those. The broker, `url` tools and MCP tools call it
 //! directly, and every SDK reaches it through the WIT's `http-answers`.
 
-mod charset;
 mod coding;
 
 use std::time::{Duration, SystemTime};
 
-use charset::ByteOrder;
-pub(crate) use charset::Charset;
 pub(crate) use coding::{Coding, Pieces, peek};
 use http::{HeaderMap, HeaderName, StatusCode, header};
-use loom_engine::{Limits, Refusal};
+pub(crate) use loom_engine::body::{Charset, is_format, media_type};
+use loom_engine::{
+    Limits, Refusal,
+    body::{self, charset_label},
+};
 use loom_journal::{Failure, FailureKind, Json};
-use mime::Mime;
 
 /// The code of the failure for a body that cannot be decompressed, or read as text.
 pub(crate) const UNDECODABLE: &str = "http.undecodable";
@@ -108,24 +108,6 @@ pub(crate) fn codings(headers: &HeaderMap) -> Result<Vec<Coding>, String> {
     Ok(codings)
 }
 
-/// The `Content-Type` of a request or an answer, without its parameters, which are often malformed.
-pub(crate) fn media_type(headers: &HeaderMap) -> Option<Mime> {
-    value(headers, header::CONTENT_TYPE)?.split([';', ',']).next()?.trim().parse().ok()
-}
-
-/// Whether a media type is `format`, as `application/json` and `application/problem+json` are JSON.
-pub(crate) fn is_format(media_type: &Mime, format: mime::Name<'_>) -> bool {
-    media_type.subtype() == format || media_type.suffix() == Some(format)
-}
-
-/// The `charset` parameter. It is found even in a `Content-Type` that is otherwise malformed.
-fn charset_label(headers: &HeaderMap) -> Option<&str> {
-    let mut parameters =
-        value(headers, header::CONTENT_TYPE)?.split([';', ',']).filter_map(|it| it.split_once('='));
-    let (_, label) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
-    Some(label.trim_matches([' ', '"', '\'']))
-}
-
 /// Every character set other than UTF-8 in which a body that begins with `start` might be read.
 pub(crate) fn other_charsets(headers: &HeaderMap, start: &[u8]) -> Vec<Charset> {
     let mut charsets = Charset::suspected(start).to_vec();
@@ -147,13 +129,9 @@ pub(crate) enum Invalid {
 }
 
 /// A body as text. An error finishes the sentence "the answer cannot be decoded: …".
-///
-/// A byte order mark decides the character set, or else the `Content-Type` does, or else it is UTF-8.
 pub(crate) fn text(headers: &HeaderMap, body: &[u8], invalid: Invalid) -> Result<String, String> {
     let label = charset_label(headers);
-    let marked = Charset::marked(body);
-    let (charset, body) = marked.unwrap_or_else(|| (unmarked_charset(headers, body), body));
-    let decoded = charset.decode(body);
+    let decoded = body::decode(headers, body);
     if decoded.is_exact {
         return Ok(decoded.text.into_owned());
     }
@@ -164,34 +142,12 @@ pub(crate) fn text(headers: &HeaderMap, body: &[u8], invalid: Invalid) -> Result
     match label {
         Some(label) if Charset::named(label).is_none() => Err(format!("its charset {label:?} is unknown")),
         _ if invalid == Invalid::Replace => Ok(decoded.text.into_owned()),
-        _ if marked.is_some() => Err("it is not in the charset that its byte order mark declares".into()),
+        _ if Charset::marked(body).is_some() => {
+            Err("it is not in the charset that its byte order mark declares".into())
+        }
         Some(label) => Err(format!("it is not valid {label}")),
         None => Err("it is not valid UTF-8, and its Content-Type names no other charset".into()),
     }
-}
-
-/// The character set of a body that has no byte order mark.
-fn unmarked_charset(headers: &HeaderMap, body: &[u8]) -> Charset {
-    let is_json = || media_type(headers).is_some_and(|it| is_format(&it, mime::JSON));
-    match (charset_label(headers).and_then(Charset::named).unwrap_or_default(), body) {
-        // JSON is meant to be UTF-8, and some servers add ISO-8859-1 to whatever they send.
-        // Text that really is in such a character set is almost never valid UTF-8.
-        (Charset::Legacy(encoding), _)
-            if encoding.is_single_byte() && is_json() && str::from_utf8(body).is_ok() =>
-        {
-            Charset::Utf8
-        }
-        // The labels `utf-16` and `utf-32` name no byte order.
-        (Charset::Utf16(_), [0, 1..=u8::MAX, ..]) if !names_byte_order(headers) => {
-            Charset::Utf16(ByteOrder::Big)
-        }
-        (Charset::Utf32(_), [0, 0, ..]) if !names_byte_order(headers) => Charset::Utf32(ByteOrder::Big),
-        (declared, _) => declared,
-    }
-}
-
-fn names_byte_order(headers: &HeaderMap) -> bool {
-    charset_label(headers).is_some_and(|label| label.to_ascii_lowercase().ends_with("le"))
 }
 
 /// The failure for a body that [`text`] or a [`Coding`] could not decode.

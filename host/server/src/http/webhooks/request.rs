@@ -3,11 +3,9 @@
 //! A signature covers the bytes that were sent, and a parser needs their text. The two differ when
 //! the body has a byte order mark or another charset, so the tool gets both.
 
-use std::borrow::Cow;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs::{Encoding, UTF_8};
-use http::{HeaderMap, header, request::Parts};
+use http::{HeaderMap, request::Parts};
+use loom_engine::body::decode;
 use serde_json::{Map, Value};
 
 /// The tool's input.
@@ -20,8 +18,9 @@ pub(super) fn describe(head: &Parts, body: &[u8]) -> Map<String, Value> {
         Ok(exact) => fields.insert("body".into(), exact.into()),
         Err(_) => fields.insert("bodyBase64".into(), BASE64_STANDARD.encode(body).into()),
     };
-    if let Some(text) = decode(&head.headers, body) {
-        fields.insert("text".into(), text.into());
+    let decoded = decode(&head.headers, body);
+    if decoded.is_exact {
+        fields.insert("text".into(), decoded.text.into());
     }
     fields
 }
@@ -34,15 +33,4 @@ fn join_headers(headers: &HeaderMap) -> Map<String, Value> {
         joined.insert(name.as_str().into(), values.collect::<Vec<_>>().join(", ").into());
     }
     joined
-}
-
-/// Returns `None` if the body is not text. A byte order mark overrides the declared charset, as in a browser.
-fn decode<'a>(headers: &HeaderMap, body: &'a [u8]) -> Option<Cow<'a, str>> {
-    let (text, _, has_errors) = declared_charset(headers).unwrap_or(UTF_8).decode(body);
-    if has_errors { None } else { Some(text) }
-}
-
-fn declared_charset(headers: &HeaderMap) -> Option<&'static Encoding> {
-    let content_type: mime::Mime = headers.get(header::CONTENT_TYPE)?.to_str().ok()?.parse().ok()?;
-    Encoding::for_label(content_type.get_param(mime::CHARSET)?.as_str().as_bytes())
 }

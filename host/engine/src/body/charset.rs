@@ -1,4 +1,4 @@
-//! The character set of an answer's body.
+//! The character set of an HTTP body.
 
 use std::borrow::Cow;
 
@@ -6,33 +6,40 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// A way to write text as bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Charset {
+pub enum Charset {
+    /// UTF-8.
     #[default]
     Utf8,
+    /// UTF-16.
     Utf16(ByteOrder),
+    /// UTF-32.
     Utf32(ByteOrder),
     /// Any other that browsers know, such as ISO-8859-1 or Shift_JIS. These write ASCII as UTF-8 does.
     Legacy(&'static Encoding),
 }
 
+/// Which end of a wide character is written first.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum ByteOrder {
+pub enum ByteOrder {
+    /// The most significant byte.
     Big,
+    /// The least significant byte.
     Little,
 }
 
 use ByteOrder::{Big, Little};
 
 /// Decoded text.
-pub(super) struct Decoded<'a> {
-    pub(super) text: Cow<'a, str>,
+pub struct Decoded<'a> {
+    /// The text.
+    pub text: Cow<'a, str>,
     /// False if some bytes were not valid, and became U+FFFD.
-    pub(super) is_exact: bool,
+    pub is_exact: bool,
 }
 
 impl Charset {
     /// The character set that a `charset` parameter names.
-    pub(super) fn named(label: &str) -> Option<Self> {
+    pub fn named(label: &str) -> Option<Self> {
         match &*label.to_ascii_lowercase() {
             // Browsers have no UTF-32, so `encoding_rs` has none.
             "utf-32" | "utf-32le" => Some(Self::Utf32(Little)),
@@ -42,7 +49,7 @@ impl Charset {
     }
 
     /// The character set that a byte order mark declares, and the bytes after the mark.
-    pub(super) fn marked(body: &[u8]) -> Option<(Self, &[u8])> {
+    pub fn marked(body: &[u8]) -> Option<(Self, &[u8])> {
         match body {
             [0xff, 0xfe, 0, 0, rest @ ..] => Some((Self::Utf32(Little), rest)),
             [0, 0, 0xfe, 0xff, rest @ ..] => Some((Self::Utf32(Big), rest)),
@@ -52,7 +59,7 @@ impl Charset {
 
     /// The wide character sets that a body may be in, judging by its first two bytes. Text nearly
     /// always starts with a byte order mark or with ASCII, which has a zero byte in those sets.
-    pub(super) fn suspected(start: &[u8]) -> &'static [Self] {
+    pub fn suspected(start: &[u8]) -> &'static [Self] {
         match start {
             [0, 0, ..] => &[Self::Utf32(Big)],
             [0xfe, 0xff, ..] | [0, _, ..] => &[Self::Utf16(Big)],
@@ -61,7 +68,8 @@ impl Charset {
         }
     }
 
-    pub(crate) fn encode(self, text: &str) -> Cow<'_, [u8]> {
+    /// The bytes of `text` in this character set.
+    pub fn encode(self, text: &str) -> Cow<'_, [u8]> {
         match self {
             Self::Utf8 => text.as_bytes().into(),
             Self::Utf16(Big) => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -72,7 +80,8 @@ impl Charset {
         }
     }
 
-    pub(super) fn decode(self, bytes: &[u8]) -> Decoded<'_> {
+    /// Reads `bytes`, which have no byte order mark.
+    pub fn decode(self, bytes: &[u8]) -> Decoded<'_> {
         let encoding = match self {
             Self::Utf8 => UTF_8,
             Self::Utf16(Big) => UTF_16BE,
