@@ -299,7 +299,7 @@ fn another_application_under_the_same_name_does_not_get_the_open_executions_paym
     deploy(&project, "one", &format!("name = 'app'\n{}", shop("order", "ours"))).exits(0);
     park(&project, "order", "open");
     deploy(&project, "two", &format!("name = 'app'\n{}", shop("invoice", "theirs"))).exits(0);
-    assert_eq!(finish(&project, "open"), "ours");
+    assert_eq!(finish(&project, "open"), "/ours");
 }
 
 #[test]
