@@ -137,7 +137,7 @@ fn an_unknown_result_is_never_reported_as_a_failure() {
         project.run(name, &json!([call(step)])).exits(3).says("in doubt");
         assert_eq!(project.mock.count(name), requests);
     }
-    assert_eq!(project.loom(&["ls", "--waiting-on", "__loom_indoubt__", "--json"]).lines().len(), 6);
+    assert_eq!(project.loom(&["ls", "--waiting-on", "__loom_indoubt__", "--json"]).lines().len(), 7);
 }
 
 #[test]

@@ -38,8 +38,15 @@ pub(super) fn head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Head>> {
     let sql =
         format!("SELECT id, key, chain, status, mail, imported, subject FROM executions WHERE key = {HEAD}");
     db.one(&sql, params![id], |row| {
-        let (id, key, chain, status) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-        Ok(Head { id, key, chain, status, mail: row.get(4)?, is_imported: row.get(5)?, subject: row.get(6)? })
+        Ok(Head {
+            id: row.get(0)?,
+            key: row.get(1)?,
+            chain: row.get(2)?,
+            status: row.get(3)?,
+            mail: row.get(4)?,
+            is_imported: row.get(5)?,
+            subject: row.get(6)?,
+        })
     })
 }
 
