@@ -57,7 +57,9 @@ pub fn psql(url: &str, sql: &str) -> String {
 }
 
 pub fn dump(url: &str) -> String {
-    run(Command::new(program("pg_dump")).args(["--data-only", "-d", url]))
+    let mut command = Command::new(program("pg_dump"));
+    // In hexadecimal, text in a binary column could not be searched for.
+    run(command.env("PGOPTIONS", "-c bytea_output=escape").args(["--data-only", "-d", url]))
 }
 
 impl Postgres {
