@@ -8,7 +8,7 @@ use crate::support::{
     assert_has,
     postgres::{SHARED, psql},
     project::Project,
-    repository,
+    repository, script,
 };
 
 /// The formats of releases. Each has a fixture for each store.
@@ -154,4 +154,21 @@ fn a_newer_format_is_refused_untouched() {
     }
     project.line("restore .loom/loom.db --data other").exits(2).says("upgrade loom");
     assert!(files() == before);
+}
+
+/// In this fixture the flow `pay` has failed, as its payment was accepted with a 303.
+#[test]
+fn a_retry_does_not_repeat_a_write_that_failed_in_format_1() {
+    let project = unpack("format-1-failed", ".loom");
+    project.write("script.wasm", script(1));
+    let flow = "[flows.pay]\nmodule = 'script.wasm'\nexport = 'script'\ntools = ['charge']";
+    project.write("loom.toml", format!("{flow}\n[tools.charge]\nurl = '{}/charge'", project.mock.url));
+    project.line("deploy").exits(0);
+    assert_eq!(project.line("doctor --json").out.matches(r#""remedy":"retry""#).count(), 0);
+
+    project.line("retry paid").exits(3).says("in doubt");
+    assert_eq!(project.mock.accepts(), 0);
+    project.line("resolve paid charge --retry").exits(0);
+    assert_eq!(project.mock.requests().len(), 1);
+    project.line("replay paid").exits(0);
 }

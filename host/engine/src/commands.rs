@@ -310,6 +310,9 @@ impl Engine {
             return Ok(false);
         }
         let mut state = self.fold(row, None, crate::Sight::Shape, None).await?;
+        if !state.unmarked_failures().is_empty() {
+            return Ok(true);
+        }
         state.revive();
         for frame in state.open.iter().map(|no| &state[*no]).filter(|frame| frame.settled.is_none()) {
             let has_taken_effect = match &frame.work {

@@ -4,7 +4,7 @@
 //! are the ones handed over after its last call: it did nothing about them that the log or the
 //! world could see, apart from dropping handles.
 
-use crate::{FailureKind, FrameNo, Kind, Phase, State, Turn, Work, payload::Ending};
+use crate::{Failure, FailureKind, FrameNo, Kind, Phase, State, Turn, Work, payload::Ending};
 
 impl State {
     /// Clears what stopped the execution.
@@ -21,6 +21,24 @@ impl State {
                 step.renew(Phase::Queued);
             }
         }
+    }
+
+    /// The steps that a revival would run again, though they may have taken effect before they failed.
+    /// Format 1 did not record that, so it is assumed of the executions that began then, which have no project.
+    pub fn unmarked_failures(&self) -> Vec<(FrameNo, Failure)> {
+        if self.start.project.is_some() {
+            return Vec::new();
+        }
+        let mut revived = self.clone();
+        revived.revive();
+        let unmarked = |no: &FrameNo| {
+            let failure = self[*no].settled.as_ref()?.outcome.as_ref().err()?;
+            let had_effects = self[*no].step()?.first_effect_at.is_some();
+            let would_run = revived[*no].settled.is_none() && revived[*no].step()?.phase == Phase::Queued;
+            (had_effects && would_run && failure.kind == FailureKind::Permanent)
+                .then(|| (*no, failure.clone()))
+        };
+        revived.open.iter().filter_map(unmarked).collect()
     }
 
     fn rewind(&mut self) {

@@ -9,7 +9,7 @@ use loom_journal::{
 };
 use loom_store::{Change, PostKind};
 
-use super::{Driver, Guest, probation::MAX_CRASHES};
+use super::{Driver, Guest, log::Urgency, probation::MAX_CRASHES};
 use crate::{By, Difference, clock::after, notice::Notice, protection::subject_of};
 
 pub(super) const DIVERGED: &str = "__loom_diverged__";
@@ -287,8 +287,12 @@ impl Driver {
         // Otherwise a retry after the deadline would only cancel it, and for good.
         let span = state.start.deadline.and(self.catalog.spec(&state.start)).and_then(|spec| spec.deadline);
         let deadline = span.map(|span| after(self.log.now(), span.0));
+        let unmarked = state.unmarked_failures();
         self.dismiss_guest();
         self.record_command(Body::Retried(Revival { code_fingerprint, deadline }), by.clone());
+        for (no, error) in unmarked {
+            self.record(no, Body::EffectInDoubt(Error { error }), Urgency::Soon);
+        }
         self.log.change(Change::Pin(self.state().module.clone()));
         self.heard = self.heard.min(self.state().turns.len());
         for no in self.state().open.clone() {
