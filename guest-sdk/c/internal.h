@@ -1,9 +1,12 @@
-// What the SDK's own files share.
+// Declarations that the SDK's source files share. Programs include only `loom.h`.
+//
+// The SDK wraps the generated bindings. Retries, timers and replay are the host's job. The SDK keeps two
+// invariants: `loom_release` can free every pointer that it returns, and no handle stays open between calls.
 
 #ifndef LOOM_INTERNAL_H
 #define LOOM_INTERNAL_H
 
-// Generated from loom.wit by `loom build`.
+// `loom build` generates this header from loom.wit.
 #include "app.h"
 #include "loom.h"
 
@@ -11,51 +14,65 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Traps with a message, unless `holds`.
-void loom_require(bool holds, const char *message);
-// Zeroed memory that lives until `loom_release`.
+// Memory. "Tracked memory" is memory that `loom_release` frees.
+
+// Prints `message` and traps if `condition` is false.
+void loom_require(bool condition, const char *message);
+// Allocates zeroed, tracked memory.
 void *loom_allocate(size_t count, size_t size);
-// Copies `length` bytes into such memory, and adds a NUL.
+// Copies `length` bytes into tracked memory and appends a NUL.
 const char *loom_copy(const char *bytes, size_t length);
-// Moves a string from the host into such memory.
-const char *loom_take(app_string_t *string);
-// Moves an outcome from the host into such memory.
-loom_result loom_take_outcome(loom_kernel_types_outcome_t *outcome);
-// Drops a later result in favour of `failure`, but remembers a cancellation: that comes only once.
-void loom_supersede(loom_failure *failure, loom_result later);
+// Moves a string from the host into tracked memory.
+const char *loom_take_string(app_string_t *string);
 
-// Whether `text` is UTF-8, and whether `json` is JSON in UTF-8. NULL passes both.
-bool loom_is_text(const char *text);
-bool loom_is_json(loom_json json);
-
-// The failure for a wrong argument.
-loom_result loom_invalid(const char *message);
-// What is wrong with `op`, or NULL.
-const char *loom_mistake_in(loom_op op);
-// For a call that returns no result. Unless `holds`, the next operation fails with `message`, a literal.
-bool loom_expect(bool holds, const char *message);
-// Whether such a failure is waiting for the next operation.
-bool loom_has_postponed(void);
-// Adds that failure, if there is one, to `result`.
-loom_result loom_add_postponed(loom_result result);
-// A failure if `op` must not start.
-loom_result loom_check(loom_op op);
-
-// Text that grows. `loom_finish` closes its `stream`, and moves it into such memory.
+// A growable string.
 typedef struct {
     FILE *stream;
     char *bytes;
     size_t length;
 } loom_buffer;
 
-FILE *loom_begin(loom_buffer *buffer);
-loom_text loom_finish(loom_buffer *buffer);
+// Initializes `buffer` and returns a stream that writes to it.
+FILE *loom_buffer_open(loom_buffer *buffer);
+// Closes the stream and returns the text, in tracked memory.
+loom_text loom_buffer_close(loom_buffer *buffer);
 
-static inline app_string_t lend(const char *text) {
+// Results
+
+// Moves an outcome from the host into tracked memory.
+loom_result loom_take_outcome(loom_kernel_types_outcome_t *outcome);
+// Marks `failure` as cancelled if `discarded` is a cancellation. Call it before you discard a result in
+// favour of `failure`, because the host delivers a cancellation only once.
+void loom_keep_cancellation(loom_failure *failure, loom_result discarded);
+
+// Argument checks
+
+// Returns true if `text` is valid UTF-8 or NULL.
+bool loom_is_utf8(const char *text);
+// Returns true if `json` is valid JSON in UTF-8, or NULL.
+bool loom_is_json(loom_json json);
+
+// Makes a `loom.invalid` failure.
+loom_result loom_invalid(const char *message);
+// Returns a message that says why `op` is invalid, or NULL if it is valid.
+const char *loom_op_error(loom_op op);
+// Checks an argument of a call that cannot return a failure, and returns `is_valid`. If that is false,
+// `message` becomes the deferred error, and the next operation fails with it. `message` must be static.
+bool loom_check_or_defer(bool is_valid, const char *message);
+// Returns true if a deferred error has not been reported yet.
+bool loom_has_deferred_error(void);
+// Reports the deferred error, if there is one, and clears it. A successful `result` becomes a failure.
+// A failed `result` gets the error appended to its message.
+loom_result loom_apply_deferred_error(loom_result result);
+// Returns a failure if `op` must not start, because it is invalid or there is a deferred error.
+loom_result loom_check_op(loom_op op);
+
+// Wraps `text` for the bindings without copying it.
+static inline app_string_t borrow_string(const char *text) {
     return (app_string_t){(uint8_t *)text, text ? strlen(text) : 0};
 }
 
-static inline loom_json or_null(loom_json json) {
+static inline loom_json json_or_null(loom_json json) {
     return json ? json : "null";
 }
 

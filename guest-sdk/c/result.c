@@ -1,16 +1,17 @@
-// Values and failures.
+// Builds and inspects results and failures.
 
 #include "internal.h"
 
 loom_result loom_ok(loom_json output) {
-    return (loom_result){.value = loom_format("%s", or_null(output))};
+    return (loom_result){.value = loom_format("%s", json_or_null(output))};
 }
 
 loom_result loom_continue_as_new(loom_json input) {
     return (loom_result){.value = loom_ok(input).value, .continued = true};
 }
 
-static loom_result failed(loom_failure_kind kind, const char *code, const char *message, loom_json data) {
+static loom_result make_failure(loom_failure_kind kind, const char *code, const char *message,
+                                loom_json data) {
     loom_failure *failure = loom_allocate(1, sizeof *failure);
     failure->kind = kind;
     failure->code = loom_format("%s", code);
@@ -20,24 +21,31 @@ static loom_result failed(loom_failure_kind kind, const char *code, const char *
 }
 
 loom_result loom_permanent(const char *code, const char *message, loom_json data) {
-    return failed(LOOM_PERMANENT, code, message, data);
+    return make_failure(LOOM_PERMANENT, code, message, data);
 }
 
 loom_result loom_transient(const char *code, const char *message, loom_json data) {
-    return failed(LOOM_TRANSIENT, code, message, data);
+    return make_failure(LOOM_TRANSIENT, code, message, data);
 }
 
 loom_result loom_unknown(const char *code, const char *message, loom_json data) {
-    return failed(LOOM_UNKNOWN, code, message, data);
+    return make_failure(LOOM_UNKNOWN, code, message, data);
 }
 
 loom_result loom_take_outcome(loom_kernel_types_outcome_t *outcome) {
-    if (!outcome->is_err) return (loom_result){.value = loom_take(&outcome->val.ok)};
+    if (!outcome->is_err) return (loom_result){.value = loom_take_string(&outcome->val.ok)};
     loom_kernel_types_failure_t *from = &outcome->val.err;
-    loom_json data = from->data.is_some ? loom_take(&from->data.val) : NULL;
-    loom_result result = failed(from->kind, loom_take(&from->code), loom_take(&from->message), data);
+    loom_json data = from->data.is_some ? loom_take_string(&from->data.val) : NULL;
+    loom_result result =
+        make_failure(from->kind, loom_take_string(&from->code), loom_take_string(&from->message), data);
     if (from->retry_after_ms.is_some) result.failure->retry_after_ms = from->retry_after_ms.val;
     return result;
+}
+
+static loom_failure_kind parse_kind(const char *name) {
+    if (strcmp(name, "transient") == 0) return LOOM_TRANSIENT;
+    if (strcmp(name, "unknown") == 0) return LOOM_UNKNOWN;
+    return LOOM_PERMANENT;
 }
 
 const loom_failure *loom_root(const loom_failure *failure) {
@@ -46,10 +54,7 @@ const loom_failure *loom_root(const loom_failure *failure) {
         const char *message = loom_unquote(loom_field(failure->data, "message")).bytes;
         const char *kind = loom_unquote(loom_field(failure->data, "kind")).bytes;
         if (!code || !message || !kind) break;
-        loom_failure_kind known = strcmp(kind, "transient") == 0 ? LOOM_TRANSIENT
-                                  : strcmp(kind, "unknown") == 0 ? LOOM_UNKNOWN
-                                                                 : LOOM_PERMANENT;
-        failure = failed(known, code, message, loom_field(failure->data, "data")).failure;
+        failure = make_failure(parse_kind(kind), code, message, loom_field(failure->data, "data")).failure;
     }
     return failure;
 }
@@ -63,6 +68,6 @@ bool loom_is_cancelled(loom_result result) {
     return failure && (failure->hides_cancellation || strcmp(failure->code, "loom.cancelled") == 0);
 }
 
-void loom_supersede(loom_failure *failure, loom_result later) {
-    failure->hides_cancellation |= loom_is_cancelled(later);
+void loom_keep_cancellation(loom_failure *failure, loom_result discarded) {
+    failure->hides_cancellation |= loom_is_cancelled(discarded);
 }

@@ -1,32 +1,36 @@
-// Undoing steps when a later one fails.
+// Sagas, which undo completed steps when later work fails.
 
 #include "internal.h"
 
 struct loom_compensator {
     struct loom_compensator *older;
     loom_op step;
-    // The step's id, tool and input.
+    // Copies of the step's id, tool name and input. `step` points into this array.
     char strings[];
 };
 
 void loom_on_failure(loom_saga *saga, loom_op step) {
-    const char *mistake =
-        step.kind == LOOM_STEP && step.name ? loom_mistake_in(step) : "a compensator is a `loom_step`";
-    if (!loom_expect(!mistake, mistake)) return;
-    const char *id = step.id ? step.id : step.name, *input = or_null(step.input);
-    struct loom_compensator *it = malloc(sizeof *it + strlen(id) + strlen(step.name) + strlen(input) + 3);
-    loom_require(it, "out of memory");
-    *it = (struct loom_compensator){saga->newest, step};
-    char *end = it->strings;
-    it->step.id = end, end = stpcpy(end, id) + 1;
-    it->step.name = end, end = stpcpy(end, step.name) + 1;
-    it->step.input = strcpy(end, input);
-    saga->newest = it;
+    const char *error =
+        step.kind == LOOM_STEP && step.name ? loom_op_error(step) : "a compensator must be a `loom_step`";
+    if (!loom_check_or_defer(!error, error)) return;
+    const char *id = step.id ? step.id : step.name;
+    const char *input = json_or_null(step.input);
+    size_t strings_size = (strlen(id) + 1) + (strlen(step.name) + 1) + (strlen(input) + 1);
+    struct loom_compensator *compensator = malloc(sizeof *compensator + strings_size);
+    loom_require(compensator, "out of memory");
+    *compensator = (struct loom_compensator){saga->newest, step};
+    char *end = compensator->strings;
+    compensator->step.id = end;
+    end = stpcpy(end, id) + 1;
+    compensator->step.name = end;
+    end = stpcpy(end, step.name) + 1;
+    compensator->step.input = strcpy(end, input);
+    saga->newest = compensator;
 }
 
 loom_result loom_saga_step(loom_saga *saga, loom_op step, const char *undo) {
-    // Now, as after the step there would be an effect that nothing undoes.
-    if (!undo || !*undo || !loom_is_text(undo)) return loom_invalid("`undo` must be the name of a tool");
+    // Check `undo` before the step runs. Failing afterwards would leave an effect that nothing undoes.
+    if (!undo || !*undo || !loom_is_utf8(undo)) return loom_invalid("`undo` must be the name of a tool");
     loom_result result = loom_await(step);
     if (!result.failure) loom_on_failure(saga, loom_step(undo, result.value));
     return result;
@@ -34,9 +38,10 @@ loom_result loom_saga_step(loom_saga *saga, loom_op step, const char *undo) {
 
 static void compensate(loom_op step, loom_failure *failure) {
     loom_result result = loom_await(step);
-    // Cancellation strikes once, and may strike this call before its tool has run.
+    // The cancellation may fail this step before its tool has run, so call the step again. The host delivers
+    // a cancellation only once.
     if (loom_is_cancelled(result)) {
-        loom_supersede(failure, result);
+        loom_keep_cancellation(failure, result);
         result = loom_await(step);
     }
     if (!result.failure) return;
@@ -51,10 +56,12 @@ loom_result loom_saga_end(loom_saga *saga, loom_result result) {
     if (!result.failure && !loom_is_json(result.value)) {
         result = loom_invalid("the saga's value is not JSON in UTF-8");
     }
-    result = loom_add_postponed(result);
-    for (struct loom_compensator *it; (it = saga->newest); free(it)) {
-        saga->newest = it->older;
-        if (result.failure) compensate(it->step, result.failure);
+    result = loom_apply_deferred_error(result);
+    while (saga->newest) {
+        struct loom_compensator *compensator = saga->newest;
+        saga->newest = compensator->older;
+        if (result.failure) compensate(compensator->step, result.failure);
+        free(compensator);
     }
     return result;
 }

@@ -1,11 +1,12 @@
-// State that a flow publishes. The host validates the patches and folds them.
+// Surfaces, which are JSON documents that a flow publishes. Each call emits a patch, which the host validates
+// and applies.
 
 #include "internal.h"
 
-// A NULL `value` leaves the key out.
-static void patch(const char *surface, const char *op, const char *path, loom_json value) {
-    if (!loom_expect(surface && path, "a surface's name or path is NULL")) return;
-    if (!loom_expect(loom_is_json(value), "a surface's value is not JSON in UTF-8")) return;
+// If `value` is NULL, the patch has no "value" key.
+static void emit_patch(const char *surface, const char *op, const char *path, loom_json value) {
+    if (!loom_check_or_defer(surface && path, "a surface's name or path is NULL")) return;
+    if (!loom_check_or_defer(loom_is_json(value), "a surface's value is not JSON in UTF-8")) return;
     size_t mark = loom_mark();
     loom_emit("SURFACE_PATCH",
               loom_format("{\"surface\":%s,\"op\":\"%s\",\"path\":%s%s%s}", loom_quote(surface), op,
@@ -14,21 +15,21 @@ static void patch(const char *surface, const char *op, const char *path, loom_js
 }
 
 void loom_surface_set(const char *surface, const char *path, loom_json value) {
-    patch(surface, "set", path, or_null(value));
+    emit_patch(surface, "set", path, json_or_null(value));
 }
 
 void loom_surface_merge(const char *surface, const char *path, loom_json object) {
-    patch(surface, "merge", path, object);
+    emit_patch(surface, "merge", path, object);
 }
 
 void loom_surface_append(const char *surface, const char *path, loom_json value) {
-    patch(surface, "append", path, or_null(value));
+    emit_patch(surface, "append", path, json_or_null(value));
 }
 
 void loom_surface_remove(const char *surface, const char *path) {
-    patch(surface, "remove", path, NULL);
+    emit_patch(surface, "remove", path, NULL);
 }
 
 void loom_surface_increment(const char *surface, const char *path, loom_json number) {
-    patch(surface, "increment", path, number);
+    emit_patch(surface, "increment", path, number);
 }

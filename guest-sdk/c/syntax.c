@@ -1,33 +1,36 @@
-// Whether text is UTF-8, and whether it is JSON. The host traps on text that is not.
+// Validates UTF-8 and JSON. The SDK checks both first, because the host traps on invalid text.
 
 #include "internal.h"
 
-// Far over the host's limit on nesting, and far under what the stack holds.
-#define DEEPEST 2000
+// This is well above the host's limit on nesting, and well below the depth that would overflow the stack.
+#define MAX_DEPTH 2000
 
-bool loom_is_text(const char *text) {
-    // The least code point that needs this many more bytes.
-    static const uint32_t LEAST[] = {0, 0x80, 0x800, 0x10000};
+bool loom_is_utf8(const char *text) {
+    // The smallest code point that needs each number of trailing bytes.
+    static const uint32_t MIN_CODE_POINT[] = {0, 0x80, 0x800, 0x10000};
     for (const uint8_t *at = (const uint8_t *)text; at && *at;) {
-        uint32_t point = *at++;
-        if (point < 0x80) continue;
-        if (point < 0xC0 || point >= 0xF8) return false;
-        int more = 1 + (point >= 0xE0) + (point >= 0xF0);
-        point &= 0x3F >> more;
-        for (int i = 0; i < more; i++) {
+        uint32_t code_point = *at++;
+        if (code_point < 0x80) continue;
+        if (code_point < 0xC0 || code_point >= 0xF8) return false;
+        int trailing_bytes = 1 + (code_point >= 0xE0) + (code_point >= 0xF0);
+        code_point &= 0x3F >> trailing_bytes;
+        for (int i = 0; i < trailing_bytes; i++) {
             if ((*at & 0xC0) != 0x80) return false;
-            point = point << 6 | (*at++ & 0x3F);
+            code_point = code_point << 6 | (*at++ & 0x3F);
         }
-        if (point < LEAST[more] || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000)) return false;
+        bool is_overlong = code_point < MIN_CODE_POINT[trailing_bytes];
+        bool is_surrogate = code_point >= 0xD800 && code_point < 0xE000;
+        if (is_overlong || is_surrogate || code_point > 0x10FFFF) return false;
     }
     return true;
 }
 
-// Each of these reads one piece of JSON at `*at`, moves past it, and says whether it was there.
+// Each `read_` function reads one piece of JSON at `*at` and moves `*at` past it. It returns false if that
+// piece is missing or invalid.
 
-static bool take(const char **at, const char *word) {
-    size_t length = strlen(word);
-    if (strncmp(*at, word, length) != 0) return false;
+static bool read_literal(const char **at, const char *literal) {
+    size_t length = strlen(literal);
+    if (strncmp(*at, literal, length) != 0) return false;
     *at += length;
     return true;
 }
@@ -36,64 +39,65 @@ static void skip_space(const char **at) {
     *at += strspn(*at, " \t\r\n");
 }
 
-static bool digits(const char **at) {
+static bool read_digits(const char **at) {
     size_t count = strspn(*at, "0123456789");
     *at += count;
     return count > 0;
 }
 
-static bool number(const char **at) {
-    take(at, "-");
-    if (!take(at, "0") && !digits(at)) return false;
-    if (take(at, ".") && !digits(at)) return false;
-    if (!take(at, "e") && !take(at, "E")) return true;
-    if (!take(at, "+")) take(at, "-");
-    return digits(at);
+static bool read_number(const char **at) {
+    read_literal(at, "-");
+    if (!read_literal(at, "0") && !read_digits(at)) return false;
+    if (read_literal(at, ".") && !read_digits(at)) return false;
+    if (!read_literal(at, "e") && !read_literal(at, "E")) return true;
+    if (!read_literal(at, "+")) read_literal(at, "-");
+    return read_digits(at);
 }
 
-static bool string(const char **at) {
-    if (!take(at, "\"")) return false;
+static bool read_string(const char **at) {
+    if (!read_literal(at, "\"")) return false;
     for (; **at != '"'; ++*at) {
         if ((uint8_t)**at < ' ') return false;
         if (**at != '\\') continue;
         ++*at;
-        bool is_unit = **at == 'u' && strspn(*at + 1, "0123456789abcdefABCDEF") >= 4;
-        if (!is_unit && !(**at && strchr("\"\\/bfnrt", **at))) return false;
+        bool is_unicode_escape = **at == 'u' && strspn(*at + 1, "0123456789abcdefABCDEF") >= 4;
+        if (!is_unicode_escape && !(**at && strchr("\"\\/bfnrt", **at))) return false;
     }
-    return take(at, "\"");
+    return read_literal(at, "\"");
 }
 
-static bool value(const char **at, int depth);
+static bool read_value(const char **at, int depth);
 
-// The rest of an array or an object.
-static bool members(const char **at, const char *closer, int depth) {
+// Reads an array or an object whose opening bracket has already been read.
+static bool read_members(const char **at, const char *closer, int depth) {
     skip_space(at);
-    if (take(at, closer)) return true;
+    if (read_literal(at, closer)) return true;
     do {
         if (*closer == '}') {
             skip_space(at);
-            if (!string(at)) return false;
+            if (!read_string(at)) return false;
             skip_space(at);
-            if (!take(at, ":")) return false;
+            if (!read_literal(at, ":")) return false;
         }
-        if (!value(at, depth)) return false;
+        if (!read_value(at, depth)) return false;
         skip_space(at);
-    } while (take(at, ","));
-    return take(at, closer);
+    } while (read_literal(at, ","));
+    return read_literal(at, closer);
 }
 
-static bool value(const char **at, int depth) {
+static bool read_value(const char **at, int depth) {
     skip_space(at);
-    if (depth > DEEPEST) return false;
-    if (**at == '"') return string(at);
-    if (take(at, "[")) return members(at, "]", depth + 1);
-    if (take(at, "{")) return members(at, "}", depth + 1);
-    return take(at, "true") || take(at, "false") || take(at, "null") || number(at);
+    if (depth > MAX_DEPTH) return false;
+    if (**at == '"') return read_string(at);
+    if (read_literal(at, "[")) return read_members(at, "]", depth + 1);
+    if (read_literal(at, "{")) return read_members(at, "}", depth + 1);
+    return read_literal(at, "true") || read_literal(at, "false") || read_literal(at, "null") ||
+           read_number(at);
 }
 
 bool loom_is_json(loom_json json) {
-    const char *at = or_null(json);
-    if (!value(&at, 0)) return false;
+    const char *at = json_or_null(json);
+    if (!read_value(&at, 0)) return false;
     skip_space(&at);
-    return !*at && loom_is_text(json);
+    return !*at && loom_is_utf8(json);
 }

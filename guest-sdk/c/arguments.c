@@ -1,48 +1,53 @@
-// Wrong arguments. Each becomes the failure `loom.invalid`, as a trap would skip a saga's compensators.
+// Checks arguments before they reach the host.
+//
+// An invalid argument becomes the failure `loom.invalid`. It must not trap, because a trap would skip a
+// saga's compensators.
 
 #include "internal.h"
 
-// Why a call that returns no result was not made. It is a literal, so `loom_release` leaves it alone.
-static const char *postponed;
+// The first unreported error from a call that cannot return a failure. The string is static, so
+// `loom_release` does not free it.
+static const char *deferred_error;
 
 loom_result loom_invalid(const char *message) {
     return loom_permanent("loom.invalid", message, NULL);
 }
 
-bool loom_expect(bool holds, const char *message) {
-    if (!holds && !postponed) postponed = message;
-    return holds;
+bool loom_check_or_defer(bool is_valid, const char *message) {
+    if (!is_valid && !deferred_error) deferred_error = message;
+    return is_valid;
 }
 
-bool loom_has_postponed(void) {
-    return postponed;
+bool loom_has_deferred_error(void) {
+    return deferred_error;
 }
 
-loom_result loom_add_postponed(loom_result result) {
-    const char *mistake = postponed;
-    postponed = NULL;
-    if (!mistake) return result;
-    if (!result.failure) return loom_invalid(loom_format("%s", mistake));
-    result.failure->message = loom_format("%s; also, %s", result.failure->message, mistake);
+loom_result loom_apply_deferred_error(loom_result result) {
+    const char *error = deferred_error;
+    deferred_error = NULL;
+    if (!error) return result;
+    if (!result.failure) return loom_invalid(loom_format("%s", error));
+    result.failure->message = loom_format("%s; also, %s", result.failure->message, error);
     return result;
 }
 
-// A negative number becomes one of these when it is passed as a `uint64_t`.
+// A negative number wraps to a value above `INT64_MAX` when it is passed as a `uint64_t`.
 static bool was_negative(uint64_t ms) {
     return ms > INT64_MAX;
 }
 
-// In seconds these are the years 2001 to 2286. In milliseconds they are the first months of 1970.
+// Read as seconds, this range covers the years 2001 to 2286. Read as milliseconds, it covers only the first
+// months of 1970.
 static bool looks_like_seconds(uint64_t time) {
     return time >= 1000000000 && time < 10000000000;
 }
 
-const char *loom_mistake_in(loom_op op) {
-    if (!loom_is_text(op.name) || !loom_is_text(op.id) || !loom_is_text(op.correlation_key)) {
+const char *loom_op_error(loom_op op) {
+    if (!loom_is_utf8(op.name) || !loom_is_utf8(op.id) || !loom_is_utf8(op.correlation_key)) {
         return "a name, an id or a correlation key is not UTF-8";
     }
     for (const char *const *grant = op.grants; grant && *grant; grant++) {
-        if (!loom_is_text(*grant)) return "a grant is not UTF-8";
+        if (!loom_is_utf8(*grant)) return "a grant is not UTF-8";
     }
     if (!loom_is_json(op.input)) return "the input is not JSON in UTF-8";
     if (!loom_is_json(op.view)) return "the gate's view is not JSON in UTF-8";
@@ -64,7 +69,7 @@ const char *loom_mistake_in(loom_op op) {
     return NULL;
 }
 
-loom_result loom_check(loom_op op) {
-    const char *mistake = loom_mistake_in(op);
-    return loom_add_postponed(mistake ? loom_invalid(mistake) : (loom_result){0});
+loom_result loom_check_op(loom_op op) {
+    const char *error = loom_op_error(op);
+    return loom_apply_deferred_error(error ? loom_invalid(error) : (loom_result){0});
 }
