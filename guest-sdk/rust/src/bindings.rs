@@ -1,4 +1,6 @@
-//! The generated ABI. Each role has its own world, so a component exports only the roles it has.
+//! Bindings generated from `loom.wit`.
+//!
+//! Flows and tools use separate worlds, so a component exports only the interfaces that it implements.
 
 #![expect(missing_docs, reason = "generated from WIT, and public only for `export!`")]
 

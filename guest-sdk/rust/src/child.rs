@@ -1,61 +1,71 @@
-//! Flows started by flows.
+//! Child executions, which a flow starts and can wait for.
 
 use std::marker::PhantomData;
 
 use serde::Serialize;
 
 use crate::bindings::{concurrent, types};
-use crate::executor::{Wait, operation};
-use crate::{Failure, failure, json, unheard};
+use crate::executor::{Operation, impl_future};
+use crate::{Failure, deferred, failure, json};
 
-/// Runs a flow by name. For a flow in this crate, `NAME::child` also checks the types.
+/// Runs the flow named `flow` as a child execution. Await the result to get the child's output.
+///
+/// For a flow in this crate, prefer `NAME::child`, which checks the input and output types.
 pub fn child<T>(flow: &str, input: &(impl Serialize + ?Sized)) -> Child<T> {
-    let wait = Wait::default();
+    let operation = Operation::default();
     let request = types::Child {
         id: flow.into(),
         flow: flow.into(),
-        input: wait.accept(json::try_encode(input)),
+        input: operation.check_argument(json::try_encode(input)),
         detached: false,
         grants: None,
         options: None,
     };
-    Child { request, wait, output: PhantomData }
+    Child { request, operation, output: PhantomData }
 }
 
-/// An execution with a log of its own that returns `T`. Dropping it cancels it, unless it is detached.
-#[must_use = "a child starts only when awaited, or by `fire_and_forget`"]
+/// A child execution whose output is a `T`. The child has its own log.
+///
+/// Dropping this future cancels the child, unless the child is [`detached`](Self::detached).
+#[must_use = "a child starts only when you await it or call `fire_and_forget`"]
 pub struct Child<T> {
     request: types::Child,
-    wait: Wait,
+    operation: Operation,
     output: PhantomData<fn() -> T>,
 }
 
 impl<T> Child<T> {
-    /// Names the child `PARENT/ID`, in place of `PARENT/FLOW`.
+    /// Sets the child's execution id to `PARENT/ID`. The default is `PARENT/FLOW`.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.request.id = id.into();
         self
     }
 
-    /// Lets the child run on when this future is dropped, or the parent ends or is cancelled.
+    /// Keeps the child running if this future is dropped, or if the parent ends or is cancelled.
     pub fn detached(mut self) -> Self {
         self.request.detached = true;
         self
     }
 
-    /// Narrows the tools that the child and its descendants may call to these.
+    /// Restricts the child and its descendants to these tools.
     pub fn grants<'a>(mut self, tools: impl IntoIterator<Item = &'a str>) -> Self {
         self.request.grants = Some(tools.into_iter().map(Into::into).collect());
         self
     }
 
-    /// Starts the child detached, and never hears of it again: not even that the host refused it.
+    /// Starts the child detached and does not wait for it.
+    ///
+    /// The flow never learns the outcome, even if the host refuses to start the child.
     pub fn fire_and_forget(self) {
         let child = self.detached();
-        unheard::postpone(|| {
-            if !child.wait.is_unopened() {
-                let started = "`fire_and_forget` was called on a child that has already started";
-                return Err(child.wait.refusal().unwrap_or_else(|| Failure::invalid(started)));
+        deferred::catch(|| {
+            if let Some(failure) = child.operation.argument_failure() {
+                return Err(failure);
+            }
+            if !child.operation.is_unopened() {
+                return Err(Failure::invalid(
+                    "`fire_and_forget` was called on a child that has already started",
+                ));
             }
             concurrent::abandon(concurrent::spawn(&child.request));
             Ok(())
@@ -63,7 +73,7 @@ impl<T> Child<T> {
     }
 }
 
-operation!(
+impl_future!(
     Child<T> -> T,
     |child| concurrent::spawn(&child.request),
     |child, json| {

@@ -1,7 +1,8 @@
-//! Runs a flow's future over the host's handles.
+//! The single-threaded executor that runs a flow's future on top of the host's handles.
 //!
-//! A completion wakes only the future that owns its handle, and the flow then runs until it is stuck
-//! again. So the loser of a race is dropped before the host can hand it anything.
+//! The executor takes one completion from the host and wakes only the future that owns that handle. It then
+//! polls the flow until no future can make progress, and only then takes another completion. The loser of a
+//! race is therefore dropped before the host can deliver anything to it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,44 +15,54 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use crate::bindings::concurrent::{self, Handle};
 use crate::bindings::types::Outcome;
-use crate::{Failure, Result, unheard};
+use crate::{Failure, Result, deferred};
 
 thread_local! {
-    static OPEN: RefCell<BTreeMap<Handle, Slot>> = RefCell::default();
-    /// The open handles that are receives.
-    static RECEIVES: RefCell<BTreeSet<Handle>> = RefCell::default();
-    /// How often the flow has been stuck with no handle open, and who waits for the next time.
-    static STANDSTILLS: Cell<u64> = Cell::default();
-    static AWAITING_STANDSTILL: RefCell<Vec<Waker>> = RefCell::default();
+    static OPEN_HANDLES: RefCell<BTreeMap<Handle, Slot>> = RefCell::default();
+    /// The open handles that belong to a `receive`.
+    static OPEN_RECEIVES: RefCell<BTreeSet<Handle>> = RefCell::default();
+    /// How many times the flow has stalled. See [`stalled`].
+    static STALL_COUNT: Cell<u64> = Cell::default();
+    /// The wakers of the futures that wait for the next stall.
+    static STALL_WAKERS: RefCell<Vec<Waker>> = RefCell::default();
 }
 
+/// An operation's state, which its future shares with the executor.
 type Slot = Rc<RefCell<State>>;
 
 #[derive(Default)]
 enum State {
+    /// The operation has no handle. The next poll opens one.
     #[default]
     Unopened,
     Open(Handle, Option<Waker>),
-    /// The SDK found an argument wrong.
-    Refused(Failure),
-    Settled(Outcome),
+    /// An argument is invalid, so the operation fails without reaching the host.
+    Invalid(Failure),
+    /// The host has delivered the outcome, and the next poll returns it.
+    Completed(Outcome),
+    /// A poll has returned the result.
     Taken,
 }
 
-/// The life of one handle: opened by the first poll, abandoned by a drop.
+/// Manages the handle of one step, child, gate, timer or receive.
+///
+/// The first poll opens the handle, and dropping the operation abandons it.
 #[derive(Default)]
-pub(crate) struct Wait {
+pub(crate) struct Operation {
     slot: Slot,
-    /// True for a compensator, which must run whatever has failed elsewhere.
-    pub(crate) is_cleanup: bool,
+    /// True if this is a saga's compensator, which must start even if there is a deferred failure.
+    pub(crate) is_compensator: bool,
 }
 
-impl Wait {
-    /// Gives `value`. If that is a failure, the operation will fail with it and never reach the host.
-    pub(crate) fn accept<T: Default>(&self, value: Result<T>) -> T {
-        value.unwrap_or_else(|failure| {
+impl Operation {
+    /// Unwraps an encoded argument.
+    ///
+    /// If `argument` is a failure, this returns a placeholder, and the operation will return that failure
+    /// without reaching the host.
+    pub(crate) fn check_argument<T: Default>(&self, argument: Result<T>) -> T {
+        argument.unwrap_or_else(|failure| {
             if self.is_unopened() {
-                self.slot.replace(State::Refused(failure));
+                self.slot.replace(State::Invalid(failure));
             }
             T::default()
         })
@@ -60,22 +71,22 @@ impl Wait {
     pub(crate) fn poll(&self, cx: &Context, open: impl FnOnce() -> Handle) -> Poll<Result<String>> {
         let handle = match self.slot.replace(State::Taken) {
             State::Unopened => {
-                if !self.is_cleanup
-                    && let Some(failure) = unheard::take_for_operation()
+                if !self.is_compensator
+                    && let Some(failure) = deferred::take_for_operation()
                 {
                     return Poll::Ready(Err(failure));
                 }
                 let handle = open();
-                OPEN.with_borrow_mut(|open| open.insert(handle, self.slot.clone()));
+                OPEN_HANDLES.with_borrow_mut(|open| open.insert(handle, self.slot.clone()));
                 handle
             }
             State::Open(handle, _) => handle,
-            State::Refused(failure) => return Poll::Ready(Err(failure)),
-            State::Settled(Ok(json)) => return Poll::Ready(Ok(json)),
-            State::Settled(Err(failure)) => {
+            State::Invalid(failure) => return Poll::Ready(Err(failure)),
+            State::Completed(Ok(json)) => return Poll::Ready(Ok(json)),
+            State::Completed(Err(failure)) => {
                 let failure = Failure::from_host(failure);
                 if failure.is_cancelled() {
-                    unheard::note_cancellation(&failure);
+                    deferred::record_cancellation(&failure);
                 }
                 return Poll::Ready(Err(failure));
             }
@@ -85,9 +96,9 @@ impl Wait {
         Poll::Pending
     }
 
-    pub(crate) fn refusal(&self) -> Option<Failure> {
+    pub(crate) fn argument_failure(&self) -> Option<Failure> {
         match &*self.slot.borrow() {
-            State::Refused(failure) => Some(failure.clone()),
+            State::Invalid(failure) => Some(failure.clone()),
             _ => None,
         }
     }
@@ -101,7 +112,7 @@ impl Wait {
     }
 }
 
-impl Drop for Wait {
+impl Drop for Operation {
     fn drop(&mut self) {
         if let State::Open(handle, _) = self.slot.take() {
             abandon(handle);
@@ -109,16 +120,16 @@ impl Drop for Wait {
     }
 }
 
-/// Opens a receive that stays open only while something awaits it.
+/// Opens a receive that stays open only while the flow is awaiting it. See [`wake_receives`].
 pub(crate) fn open_receive(topic: &str) -> Handle {
     let handle = concurrent::receive(topic);
-    RECEIVES.with_borrow_mut(|receives| receives.insert(handle));
+    OPEN_RECEIVES.with_borrow_mut(|receives| receives.insert(handle));
     handle
 }
 
 fn close(handle: Handle) -> Slot {
-    RECEIVES.with_borrow_mut(|receives| receives.remove(&handle));
-    OPEN.with_borrow_mut(|open| open.remove(&handle)).expect("the handle is open")
+    OPEN_RECEIVES.with_borrow_mut(|receives| receives.remove(&handle));
+    OPEN_HANDLES.with_borrow_mut(|open| open.remove(&handle)).expect("the handle is open")
 }
 
 fn abandon(handle: Handle) {
@@ -127,61 +138,87 @@ fn abandon(handle: Handle) {
 }
 
 fn take_waker(handle: Handle) -> Option<Waker> {
-    OPEN.with_borrow(|open| match &mut *open.get(&handle)?.borrow_mut() {
+    OPEN_HANDLES.with_borrow(|open| match &mut *open.get(&handle)?.borrow_mut() {
         State::Open(_, waker) => waker.take(),
         _ => None,
     })
 }
 
 fn is_unawaited(handle: Handle) -> bool {
-    OPEN.with_borrow(|open| matches!(*open[&handle].borrow(), State::Open(_, None)))
+    OPEN_HANDLES.with_borrow(|open| matches!(*open[&handle].borrow(), State::Open(_, None)))
 }
 
-/// The receives to wake before each wait. One that is not polled in answer has been set aside, say after
-/// losing a `select!`. Left open it could consume a message that nobody reads, so it is abandoned, and
-/// its next poll opens it again.
-fn roll_call() -> Vec<Handle> {
-    RECEIVES.with_borrow(|receives| receives.iter().copied().collect())
+fn open_receives() -> Vec<Handle> {
+    OPEN_RECEIVES.with_borrow(|receives| receives.iter().copied().collect())
 }
 
-/// Waits until nothing can run and no handle is open, which would otherwise be a deadlock.
-pub(crate) async fn standstill() {
-    let before = STANDSTILLS.get();
+/// Takes and wakes the waker of every open receive, to find out which of them the flow is still awaiting.
+///
+/// An awaited receive is polled again, and stores a new waker. A receive that the flow holds but does not
+/// await, such as the loser of a `select!`, is left with no waker.
+fn wake_receives() {
+    for handle in open_receives() {
+        if let Some(waker) = take_waker(handle) {
+            waker.wake();
+        }
+    }
+}
+
+/// Abandons each receive that was not polled after [`wake_receives`]. Its next poll opens it again.
+///
+/// If such a receive stayed open, it could consume a message that the flow never reads.
+fn abandon_unawaited_receives() {
+    for handle in open_receives() {
+        if is_unawaited(handle) {
+            abandon(handle);
+        }
+    }
+}
+
+/// Waits until the flow stalls, which means that no future can make progress and no handle is open.
+///
+/// A stall that no future is waiting for is a deadlock.
+pub(crate) async fn stalled() {
+    let before = STALL_COUNT.get();
     poll_fn(|cx| {
-        if STANDSTILLS.get() > before {
+        if STALL_COUNT.get() > before {
             return Poll::Ready(());
         }
-        AWAITING_STANDSTILL.with_borrow_mut(|wakers| wakers.push(cx.waker().clone()));
+        STALL_WAKERS.with_borrow_mut(|wakers| wakers.push(cx.waker().clone()));
         Poll::Pending
     })
     .await;
 }
 
+/// Waits for the host's next completion, and wakes the future that owns its handle.
 fn deliver_next() {
     let completion = concurrent::next();
-    if let State::Open(_, Some(waker)) = close(completion.handle).replace(State::Settled(completion.outcome))
-    {
+    let previous = close(completion.handle).replace(State::Completed(completion.outcome));
+    if let State::Open(_, Some(waker)) = previous {
         waker.wake();
     }
 }
 
-struct Runnable(AtomicBool);
+struct WakeFlag(AtomicBool);
 
-impl Wake for Runnable {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.0.store(true, Ordering::Relaxed);
     }
 }
 
-/// Returns `None`, and drops `flow`, if that awaits something while no handle is open.
+/// Runs `flow` to completion.
 ///
-/// A dropped saga calls this from inside the flow. Completions for other branches then wait in their slots.
+/// If `flow` deadlocks, by waiting while no handle is open, this drops it and returns `None`.
+///
+/// Calls can nest, because a dropped saga calls this from inside the flow. During the inner call,
+/// completions for the flow's other branches stay in their slots.
 pub(crate) fn block_on<T>(flow: impl Future<Output = T>) -> Option<T> {
-    let runnable = Arc::new(Runnable(AtomicBool::new(true)));
-    let waker = Waker::from(runnable.clone());
+    let woken = Arc::new(WakeFlag(AtomicBool::new(true)));
+    let waker = Waker::from(woken.clone());
     let mut flow = pin!(flow);
-    let mut run_until_stuck = || {
-        while runnable.0.swap(false, Ordering::Relaxed) {
+    let mut poll_while_woken = || {
+        while woken.0.swap(false, Ordering::Relaxed) {
             if let Poll::Ready(output) = flow.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return Some(output);
             }
@@ -189,30 +226,32 @@ pub(crate) fn block_on<T>(flow: impl Future<Output = T>) -> Option<T> {
         None
     };
     loop {
-        if let Some(output) = run_until_stuck() {
+        if let Some(output) = poll_while_woken() {
             return Some(output);
         }
-        roll_call().into_iter().filter_map(take_waker).for_each(Waker::wake);
-        if let Some(output) = run_until_stuck() {
+        wake_receives();
+        if let Some(output) = poll_while_woken() {
             return Some(output);
         }
-        roll_call().into_iter().filter(|&handle| is_unawaited(handle)).for_each(abandon);
-        if OPEN.with_borrow(|open| !open.is_empty()) {
+        abandon_unawaited_receives();
+        if OPEN_HANDLES.with_borrow(|open| !open.is_empty()) {
             deliver_next();
             continue;
         }
-        let wakers = AWAITING_STANDSTILL.take();
+        let wakers = STALL_WAKERS.take();
         if wakers.is_empty() {
             return None;
         }
-        STANDSTILLS.set(STANDSTILLS.get() + 1);
+        STALL_COUNT.set(STALL_COUNT.get() + 1);
         wakers.into_iter().for_each(Waker::wake);
     }
 }
 
-/// Makes an operation with a `wait` field a future that `select!` accepts as it is. `$open` opens its
-/// handle, and `$finish` turns the JSON of a success into the result.
-macro_rules! operation {
+/// Implements `Future` and `FusedFuture` for a type that has an `operation` field. With `FusedFuture`,
+/// `select!` accepts the type without a call to `fuse`.
+///
+/// `$open` opens the handle. `$finish` converts the JSON of a successful outcome into the result.
+macro_rules! impl_future {
     ($name:ident $(<$param:ident>)? -> $output:ty, $open:expr, $finish:expr $(,)?) => {
         impl$(<$param: serde::de::DeserializeOwned>)? Future for $name$(<$param>)? {
             type Output = $crate::Result<$output>;
@@ -223,7 +262,7 @@ macro_rules! operation {
             ) -> std::task::Poll<Self::Output> {
                 let open: fn(&Self) -> $crate::bindings::concurrent::Handle = $open;
                 let finish: fn(&Self, &str) -> Self::Output = $finish;
-                self.wait.poll(cx, || open(&self)).map(|outcome| finish(&self, &outcome?))
+                self.operation.poll(cx, || open(&self)).map(|outcome| finish(&self, &outcome?))
             }
         }
 
@@ -231,10 +270,10 @@ macro_rules! operation {
             for $name$(<$param>)?
         {
             fn is_terminated(&self) -> bool {
-                self.wait.is_taken()
+                self.operation.is_taken()
             }
         }
     };
 }
 
-pub(crate) use operation;
+pub(crate) use impl_future;

@@ -1,4 +1,6 @@
-//! The component's side of `describe`, `run` and `call`. Public only for the code that the macros write.
+//! Implements the component's exports: `describe`, `run` and `call`.
+//!
+//! This module is public only because the code that the macros generate refers to it.
 
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
@@ -7,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::bindings::types;
 pub use crate::bindings::{flows, tools};
-use crate::{Failure, Result, executor, failure, json, unheard};
+use crate::{Failure, Result, deferred, executor, failure, json};
 
 /// Exports a component's flows and tools: `export!(flows: [order], tools: [charge, ship])`.
 ///
-/// Use it once in a `cdylib` crate. Leave out a list that would be empty.
+/// Call it once, in a `cdylib` crate. If the crate has no flows or no tools, omit that list.
 #[macro_export]
 macro_rules! export {
     (flows: $flows:tt, tools: $tools:tt $(,)?) => {
@@ -27,7 +29,8 @@ macro_rules! export {
     (@role $world:ident $role:ident $run:ident $export:ident $success:ident [$($item:ty),+]) => {
         const _: &[$crate::export::Entry<$crate::export::$success>] = &[$(<$item>::ENTRY),+];
 
-        // Native linkers refuse a component's symbol names. The line above keeps the code checked and used.
+        // Native linkers reject a component's symbol names, so the exports exist only on WebAssembly.
+        // On other targets, the line above keeps the entries type-checked and avoids dead-code warnings.
         #[cfg(target_family = "wasm")]
         const _: () = {
             const ENTRIES: &[$crate::export::Entry<$crate::export::$success>] = &[$(<$item>::ENTRY),+];
@@ -48,11 +51,13 @@ macro_rules! export {
     };
 }
 
-/// What a flow returns if it may continue as new. `I` is the flow's own input type.
+/// The return value of a flow that can continue as new. `T` is the flow's output type, and `I` is its
+/// input type.
 pub enum Ending<T, I> {
-    /// Ends the chain with this output.
+    /// Completes the flow with this output. No successor starts.
     Done(T),
-    /// Starts a successor with this input and an empty log. Unread messages carry over.
+    /// Ends this execution and starts a successor with this input and an empty log. The successor
+    /// inherits the unread messages.
     Continue(I),
 }
 
@@ -62,12 +67,12 @@ pub type HostResult<T> = Result<T, types::Failure>;
 pub type FlowEntry = Entry<FlowSuccess>;
 pub type ToolEntry = Entry<ToolSuccess>;
 
-/// One exported function.
+/// One exported flow or tool.
 pub struct Entry<T> {
     pub id: &'static str,
     pub description: &'static str,
     pub version: &'static str,
-    /// A function, so that only `describe` pays for it.
+    /// This is a function so that the schemas are built only when the host calls `describe`.
     pub schemas: fn() -> Schemas,
     pub run: fn(&str) -> Result<T>,
 }
@@ -80,11 +85,14 @@ pub struct Schemas {
 }
 
 /// The input is ignored.
+// The line above becomes the description in the input schema of each flow or tool that takes no argument.
 #[derive(Deserialize, JsonSchema)]
 pub struct NoInput(#[schemars(with = "serde_json::Value")] IgnoredAny);
 
-/// Names the success type of a `Result` that a macro sees only as an alias.
-#[diagnostic::on_unimplemented(message = "a flow or tool returns a `Result`, such as `loom::Result<{Self}>`")]
+/// Gives the `Ok` type of a `Result`. A macro cannot read that type from the syntax, which may be an alias.
+#[diagnostic::on_unimplemented(
+    message = "a flow or tool must return a `Result`, such as `loom::Result<{Self}>`"
+)]
 pub trait Returned {
     type Value;
 }
@@ -93,7 +101,7 @@ impl<T, E> Returned for Result<T, E> {
     type Value = T;
 }
 
-/// The success type of a flow whose input is `I`: its output, or an [`Ending`].
+/// The `Ok` type of a flow whose input is `I`. It is either the flow's output or an [`Ending`].
 pub trait FlowValue<I> {
     type Output;
 
@@ -169,12 +177,17 @@ pub fn run_flow<I: DeserializeOwned, T: FlowValue<I>, E: Into<Failure>>(
     let input = failure::parse(input, "invalid_input", format_args!("the input of flow `{id}`"))?;
     let result = match executor::block_on(flow(input)) {
         Some(result) => result.map_err(Into::into).and_then(T::into_ending),
-        // A cancellation can leave one branch waiting for another that has given up.
-        None => Err(unheard::cancellation().expect(
-            "the flow is deadlocked: it awaits something, but has no step, child, gate, timer or receive open",
-        )),
+        None => match deferred::cancellation() {
+            // A cancellation can stop one branch while another still waits for it. That is not a bug in
+            // the flow, so report the cancellation.
+            Some(cancellation) => Err(cancellation),
+            None => panic!(
+                "the flow is deadlocked: it awaits something, \
+                 but has no step, child, gate, timer or receive open"
+            ),
+        },
     };
-    unheard::add_mistake(result).map_err(unheard::add_compensations)
+    deferred::apply_to(result).map_err(deferred::add_failed_compensations)
 }
 
 pub fn run_tool<I: DeserializeOwned, T: Serialize, E: Into<Failure>>(
@@ -185,8 +198,8 @@ pub fn run_tool<I: DeserializeOwned, T: Serialize, E: Into<Failure>>(
     let input = failure::parse(input, "invalid_input", format_args!("the input of tool `{id}`"))?;
     let output = match tool(input) {
         Ok(output) => output,
-        Err(error) => return unheard::add_mistake(Err(error.into())),
+        Err(error) => return deferred::apply_to(Err(error.into())),
     };
-    unheard::add_mistake(json::try_encode(&output))
-        .map_err(|refusal| Failure::permanent(failure::ERROR, refusal.message))
+    deferred::apply_to(json::try_encode(&output))
+        .map_err(|invalid| Failure::permanent(failure::ERROR, invalid.message))
 }

@@ -1,4 +1,4 @@
-//! The one error type of flows and tools.
+//! [`Failure`], the error type of flows, tools and operations.
 
 use std::fmt;
 use std::time::Duration;
@@ -11,49 +11,57 @@ use crate::bindings::types;
 use crate::{json, time};
 
 pub(crate) const TIMEOUT: &str = "loom.timeout";
-/// The code of a failure that was made from an ordinary error.
+/// The code of a failure that was converted from a [`std::error::Error`].
 pub(crate) const ERROR: &str = "error";
 const CANCELLED: &str = "loom.cancelled";
 const INVALID: &str = "loom.invalid";
 const WRAPPED: &str = "loom.failed";
 
-/// What flows, tools and operations return.
+/// The result type of flows, tools and operations.
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-/// Tells the host whether to try a tool again.
+/// Tells the host whether it may retry a tool that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FailureKind {
-    /// Another attempt would fail too.
+    /// A retry would fail too.
     Permanent,
-    /// The work did not take effect, and another attempt may succeed.
+    /// The work did not take effect, and a retry may succeed.
     Transient,
-    /// The work may have taken effect. Only a pure or idempotent tool is tried again.
+    /// The work may have taken effect. The host retries only a pure or idempotent tool.
     Unknown,
 }
 
 /// Why a flow, a tool or an operation failed.
 ///
-/// `?` turns any [`std::error::Error`] into a permanent failure with the code `error`, which is why
-/// this type cannot implement that trait itself.
+/// `?` converts any [`std::error::Error`] into a permanent failure with the code `error`. Because of that
+/// conversion, `Failure` itself cannot implement `Error`.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Failure {
-    /// Stable and machine-readable. Codes that start with `loom.` are the host's.
+    /// A stable, machine-readable code. Codes that start with `loom.` are reserved for Loom.
     pub code: String,
-    /// For people.
+    /// A description for people to read.
     pub message: String,
-    /// For programs: see [`with_data`](Self::with_data) and [`data_as`](Self::data_as).
+    /// Details for programs to read. See [`with_data`](Self::with_data) and [`data_as`](Self::data_as).
     pub data: Option<Box<RawValue>>,
-    /// Whether another attempt makes sense.
+    /// Whether the host may retry the tool.
     pub kind: FailureKind,
-    /// How long the host should wait before another attempt.
+    /// How long the host should wait before a retry.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
-    /// The compensators that failed while a saga unwound from this failure, in the order they ran.
+    /// The compensators that failed while a saga was handling this failure, in the order that they ran.
     #[serde(skip)]
     pub failed_compensations: Vec<Failure>,
+    /// True if a cancellation was discarded in favour of this failure.
     #[serde(skip)]
     hides_cancellation: bool,
+}
+
+/// A step that a saga could not undo.
+pub(crate) struct FailedCompensation {
+    /// The text to append to the message of the saga's failure.
+    pub(crate) description: String,
+    pub(crate) failure: Failure,
 }
 
 impl Failure {
@@ -69,76 +77,87 @@ impl Failure {
         }
     }
 
-    /// A failure that another attempt would repeat.
+    /// Creates a failure that a retry would not fix. The host fails the step.
     pub fn permanent(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self::new(FailureKind::Permanent, code.into(), message.into())
     }
 
-    /// A failure that had no effect and is worth another attempt.
+    /// Creates a failure for work that did not take effect. The host retries the step.
     pub fn transient(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self::new(FailureKind::Transient, code.into(), message.into())
     }
 
-    /// A failure after which the work may or may not have taken effect.
+    /// Creates a failure for work that may or may not have taken effect.
+    ///
+    /// The host retries a pure or idempotent tool. For any other tool, the step waits for `loom resolve`.
     pub fn unknown(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self::new(FailureKind::Unknown, code.into(), message.into())
     }
 
-    /// A call that the SDK refuses, as the host would.
+    /// Creates the failure for an invalid argument. It has the same code that the host would use.
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::permanent(INVALID, message)
     }
 
-    /// Attaches a value, such as your own error enum, for [`data_as`](Self::data_as) to recover.
+    /// Attaches a value, such as your own error enum. The caller reads it with [`data_as`](Self::data_as).
     ///
-    /// If JSON cannot hold the value, the message says so instead.
+    /// If JSON cannot represent the value, this appends the reason to the message and attaches nothing.
     #[must_use]
     pub fn with_data(self, data: &(impl Serialize + ?Sized)) -> Self {
         match json::try_raw(data) {
             Ok(data) => Self { data: Some(data), ..self },
-            Err(refusal) => Self { message: format!("{}; also, {}", self.message, refusal.message), ..self },
+            Err(invalid) => Self { message: format!("{}; also, {}", self.message, invalid.message), ..self },
         }
     }
 
-    /// Asks the host to wait this long before another attempt.
+    /// Asks the host to wait at least `delay` before a retry.
     #[must_use]
     pub fn with_retry_after(self, delay: Duration) -> Self {
         Self { retry_after: Some(delay), ..self }
     }
 
-    /// The data of the [`root`](Self::root) failure, if it has any and that is a `T`.
+    /// Returns the data of the [`root`](Self::root) failure as a `T`.
+    ///
+    /// Returns `None` if there is no data, or if the data is not a valid `T`.
     pub fn data_as<T: DeserializeOwned>(&self) -> Option<T> {
         json::decode(self.root().data?.get()).ok()
     }
 
-    /// The failure as it was first raised, inside any number of `loom.failed` wrappers.
+    /// Returns the original failure, with every `loom.failed` wrapper removed.
     pub fn root(&self) -> Failure {
-        let wrapped = self.data.as_ref().filter(|_| self.code == WRAPPED);
-        match wrapped.and_then(|data| json::decode::<Failure>(data.get()).ok()) {
-            Some(inner) => inner.root(),
-            None => self.clone(),
+        if self.code == WRAPPED
+            && let Some(data) = &self.data
+            && let Ok(inner) = json::decode::<Failure>(data.get())
+        {
+            return inner.root();
         }
+        self.clone()
     }
 
-    /// Whether this operation ran out of time. A timeout inside a tool or child does not count.
+    /// Returns true if this operation timed out. A timeout inside a tool or a child does not count.
     pub fn is_timeout(&self) -> bool {
         self.code == TIMEOUT
     }
 
-    /// Whether this execution was cancelled, either as this failure or while [`saga`](crate::saga) or
-    /// [`parallel`](crate::parallel) was unwinding from it.
+    /// Returns true if this execution was cancelled.
+    ///
+    /// Either this failure is the cancellation, or the cancellation arrived while [`saga`](crate::saga) or
+    /// [`parallel`](crate::parallel) was handling this failure.
     pub fn is_cancelled(&self) -> bool {
         self.code == CANCELLED || self.hides_cancellation
     }
 
-    /// Drops a later failure in favour of this one, but remembers a cancellation: that comes only once.
-    pub(crate) fn supersede(&mut self, later: &Failure) {
-        self.hides_cancellation |= later.is_cancelled();
+    /// Marks this failure as cancelled if `discarded` is a cancellation.
+    ///
+    /// Call it before you discard a failure in favour of this one, because the host delivers a
+    /// cancellation only once.
+    pub(crate) fn keep_cancellation(&mut self, discarded: &Failure) {
+        self.hides_cancellation |= discarded.is_cancelled();
     }
 
-    pub(crate) fn add_compensations(&mut self, failed: Vec<(String, Failure)>) {
-        for (sentence, failure) in failed {
-            self.message += &format!("; {sentence}");
+    pub(crate) fn add_failed_compensations(&mut self, failed: Vec<FailedCompensation>) {
+        for FailedCompensation { description, failure } in failed {
+            self.message += &format!("; {description}");
             self.failed_compensations.push(failure);
         }
     }
@@ -171,7 +190,8 @@ impl Failure {
     }
 }
 
-/// Reads JSON from outside the flow. If it is not a `T`, the failure has this `code` and names `what`.
+/// Parses JSON that came from the host. If it is not a valid `T`, fails with `code` and a message that
+/// starts with `what`.
 pub(crate) fn parse<T: DeserializeOwned>(json: &str, code: &str, what: fmt::Arguments) -> Result<T> {
     json::decode(json).map_err(|error| Failure::permanent(code, format!("{what} is not valid: {error}")))
 }
@@ -184,8 +204,13 @@ impl fmt::Display for Failure {
 
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
-        let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::permanent(ERROR, causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        let mut message = error.to_string();
+        let mut source = error.source();
+        while let Some(cause) = source {
+            message = format!("{message}: {cause}");
+            source = cause.source();
+        }
+        Self::permanent(ERROR, message)
     }
 }
 
@@ -205,11 +230,11 @@ mod tests {
     }
 
     #[test]
-    fn a_superseded_cancellation_still_shows() {
+    fn a_discarded_cancellation_is_still_reported() {
         let mut failure = Failure::permanent("declined", "m");
-        failure.supersede(&Failure::permanent("other", "m"));
+        failure.keep_cancellation(&Failure::permanent("other", "m"));
         assert!(!failure.is_cancelled());
-        failure.supersede(&Failure::permanent(CANCELLED, "m"));
+        failure.keep_cancellation(&Failure::permanent(CANCELLED, "m"));
         assert!(failure.is_cancelled());
         assert_eq!(failure.code, "declined");
     }

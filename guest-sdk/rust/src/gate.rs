@@ -1,4 +1,4 @@
-//! Questions that someone outside answers.
+//! Gates, which suspend a flow until a person or an external system answers.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -7,10 +7,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::bindings::{concurrent, types};
-use crate::executor::{Wait, operation};
+use crate::executor::{Operation, impl_future};
 use crate::{failure, json, time};
 
-/// Waits for `loom resume ID NAME`. The host refuses an answer that does not fit `T`'s schema.
+/// Opens the gate `name` and waits for an answer, which `loom resume ID NAME` gives.
+///
+/// The host rejects an answer that does not match the schema of `T`, and the gate stays open.
 pub fn gate<T: JsonSchema>(name: &str) -> Gate<T> {
     let request = types::Gate {
         on: name.into(),
@@ -20,38 +22,38 @@ pub fn gate<T: JsonSchema>(name: &str) -> Gate<T> {
         answer_schema: Some(json::encode(&schemars::schema_for!(T))),
         options: None,
     };
-    Gate { request, wait: Wait::default(), answer: PhantomData }
+    Gate { request, operation: Operation::default(), answer: PhantomData }
 }
 
-/// A question whose answer is a `T`. Dropping it closes the gate.
+/// A gate whose answer is a `T`. Dropping this future closes the gate.
 #[must_use = "a gate opens only when awaited"]
 pub struct Gate<T> {
     request: types::Gate,
-    wait: Wait,
+    operation: Operation,
     answer: PhantomData<fn() -> T>,
 }
 
 impl<T> Gate<T> {
-    /// Fails with `loom.timeout` if no answer comes in time.
+    /// Makes the gate fail with `loom.timeout` if no answer arrives within `timeout`.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.request.timeout_ms = Some(time::millis(timeout));
         self
     }
 
-    /// Sets what the approver is shown.
+    /// Sets the data that the approver sees.
     pub fn view(mut self, view: &(impl Serialize + ?Sized)) -> Self {
-        self.request.view = Some(self.wait.accept(json::try_encode(view)));
+        self.request.view = Some(self.operation.check_argument(json::try_encode(view)));
         self
     }
 
-    /// Labels the gate with a key that an outside system knows, such as a ticket number.
+    /// Labels the gate with a key that an external system knows, such as a ticket number.
     pub fn correlation_key(mut self, key: impl Into<String>) -> Self {
         self.request.correlation_key = Some(key.into());
         self
     }
 }
 
-operation!(
+impl_future!(
     Gate<T> -> T,
     |gate| concurrent::suspend(&gate.request),
     |gate, json| failure::parse(json, "invalid_answer", format_args!("the answer to `{}`", gate.request.on)),

@@ -1,26 +1,29 @@
-//! Messages sent to a running flow.
+//! Receives the messages that are sent to an execution's inbox.
 
 use std::marker::PhantomData;
 
-use crate::executor::{self, Wait, operation};
+use crate::executor::{self, Operation, impl_future};
 use crate::failure;
 
-/// Takes the oldest unread message of `topic`, waiting for `loom send ID TOPIC` if there is none.
+/// Takes the oldest unread message of `topic`. If there is none, waits until `loom send ID TOPIC` sends one.
 ///
-/// A message that is not a `T` is consumed, and fails with `invalid_message`.
+/// If the message is not a valid `T`, the call still consumes it, and fails with `invalid_message`.
 pub fn receive<T>(topic: &str) -> Receive<T> {
-    Receive { topic: topic.into(), wait: Wait::default(), message: PhantomData }
+    Receive { topic: topic.into(), operation: Operation::default(), message: PhantomData }
 }
 
-/// A wait for one message. It consumes nothing once dropped, or while the flow awaits something else.
+/// A future that waits for one message.
+///
+/// It consumes a message only while the flow is awaiting it. Dropping it, or keeping it in a variable while
+/// the flow awaits something else, loses no message.
 #[must_use = "a message is received only when awaited"]
 pub struct Receive<T> {
     topic: String,
-    wait: Wait,
+    operation: Operation,
     message: PhantomData<fn() -> T>,
 }
 
-operation!(
+impl_future!(
     Receive<T> -> T,
     |receive| executor::open_receive(&receive.topic),
     |receive, json| failure::parse(json, "invalid_message", format_args!("a message on `{}`", receive.topic)),

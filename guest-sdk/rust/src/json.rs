@@ -1,4 +1,4 @@
-//! Values to and from JSON text, never by way of `serde_json::Value`.
+//! Converts values directly to and from JSON text, without going through `serde_json::Value`.
 
 use std::any::type_name;
 
@@ -6,15 +6,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::spelling::Checked;
-use crate::{Failure, Result, finite};
+use crate::key_check::KeyChecker;
+use crate::{Failure, Result, float_check};
 
-/// Fails with `loom.invalid` if JSON cannot hold `value`.
+/// Encodes `value`. Fails with `loom.invalid` if JSON cannot represent it.
 pub(crate) fn try_raw<T: Serialize + ?Sized>(value: &T) -> Result<Box<RawValue>> {
     let written = serde_json::value::to_raw_value(value).and_then(|json| {
-        // Only a value with a `null` in it needs the second pass.
+        // NaN and infinity are written as `null`, so JSON without a `null` needs no second pass.
         if json.get().contains("null") {
-            finite::check(value)?;
+            float_check::check(value)?;
         }
         Ok(json)
     });
@@ -27,7 +27,7 @@ pub(crate) fn try_encode(value: &(impl Serialize + ?Sized)) -> Result<String> {
     try_raw(value).map(|json| Box::<str>::from(json).into())
 }
 
-/// Panics if JSON cannot hold `value`.
+/// Encodes `value`. Panics if JSON cannot represent it.
 #[track_caller]
 pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> String {
     match try_encode(value) {
@@ -38,7 +38,7 @@ pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> String {
 
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
     let mut reader = serde_json::Deserializer::from_str(json);
-    // The host bounds nesting, and serde's own bound is lower.
+    // The host already limits nesting. serde's limit is lower, and would reject values that the host allows.
     reader.disable_recursion_limit();
-    T::deserialize(Checked::new(&mut reader))
+    T::deserialize(KeyChecker::new(&mut reader))
 }

@@ -1,4 +1,4 @@
-//! Undoing steps when a later one fails.
+//! Sagas, which undo completed steps when later work fails.
 
 use std::cell::RefCell;
 
@@ -7,108 +7,121 @@ use futures_util::future::{LocalBoxFuture, ready};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
-use crate::{Failure, Result, Step, executor, step, unheard};
+use crate::failure::FailedCompensation;
+use crate::{Failure, Result, Step, deferred, executor, step};
 
-/// Runs `body`. If it fails or is cancelled, runs the compensators that it registered, newest first.
+/// Runs `body`, and undoes its steps if it fails or is cancelled.
 ///
-/// Every compensator runs, whatever becomes of the others. The body's failure is returned with its code,
-/// data and kind; compensators that failed are added to its message and to
-/// [`failed_compensations`](Failure::failed_compensations).
+/// The body registers *compensators*, which are steps that undo its work. If the body fails, the saga runs
+/// them, newest first. Every compensator runs, even if another one fails.
 ///
-/// A saga that is dropped unfinished, as by [`timeout`](crate::timeout), compensates too. The flow's
-/// other branches wait until it has.
+/// The saga then returns the body's failure with the same code, data and kind. Each compensator that failed
+/// is added to that failure's message and to its [`failed_compensations`](Failure::failed_compensations).
+///
+/// A saga also compensates if it is dropped before it finishes, for example by [`timeout`](crate::timeout).
+/// The flow's other branches are blocked until that compensation ends.
 pub async fn saga<'a, T>(body: impl AsyncFnOnce(&Saga<'a>) -> Result<T>) -> Result<T> {
     let saga = Saga { compensators: RefCell::default() };
-    let result = unheard::add_mistake(body(&saga).await);
+    let result = deferred::apply_to(body(&saga).await);
     let compensators = saga.compensators.take();
     let Err(mut failure) = result else { return result };
 
-    let mut unwinding = Unwinding(Some(unwind(compensators).boxed_local()));
-    let unwound = unwinding.0.as_mut().expect("set above").await;
-    unwinding.0 = None;
-    if let Some(cancellation) = &unwound.cancellation {
-        failure.supersede(cancellation);
+    let mut guard = UnwindGuard(Some(unwind(compensators).boxed_local()));
+    let report = guard.0.as_mut().expect("set above").await;
+    guard.0 = None;
+    if let Some(cancellation) = &report.cancellation {
+        failure.keep_cancellation(cancellation);
     }
-    failure.add_compensations(unwound.failed);
+    failure.add_failed_compensations(report.failed);
     Err(failure)
 }
 
-/// What it takes to undo one step.
+/// How to undo one step.
 enum Undo {
+    /// Run this compensating step.
     Step(Step<IgnoredAny>),
     /// The step failed, so there is nothing to undo.
     Nothing(Failure),
-    /// The step succeeded, but its compensator needs an output that could not be read.
+    /// The step succeeded, but its output could not be parsed, so its compensator cannot be built.
     Impossible(Failure),
 }
 
-/// A future, because a step that was dropped in flight must end before its compensator is known.
+/// This is a future because a step may be dropped while it runs. Its compensator is then unknown until the
+/// step finishes.
 type Compensator<'a> = LocalBoxFuture<'a, Undo>;
 
 #[derive(Default)]
-struct Unwound {
-    /// The execution's cancellation, if that came meanwhile.
+struct UnwindReport {
+    /// The execution's cancellation, if it arrived while the compensators ran.
     cancellation: Option<Failure>,
-    /// The compensations that failed, each with a sentence about it.
-    failed: Vec<(String, Failure)>,
+    failed: Vec<FailedCompensation>,
 }
 
-async fn unwind(compensators: Vec<Compensator<'_>>) -> Unwound {
-    let mut unwound = Unwound::default();
+/// Runs the compensators, newest first.
+async fn unwind(compensators: Vec<Compensator<'_>>) -> UnwindReport {
+    let mut report = UnwindReport::default();
     for compensator in compensators.into_iter().rev() {
         match compensator.await {
-            Undo::Step(step) => compensate(step, &mut unwound).await,
-            Undo::Nothing(failure) if failure.is_cancelled() => unwound.cancellation = Some(failure),
+            Undo::Step(step) => compensate(step, &mut report).await,
+            Undo::Nothing(failure) if failure.is_cancelled() => report.cancellation = Some(failure),
             Undo::Nothing(_) => {}
-            Undo::Impossible(failure) => unwound.failed.push((failure.message.clone(), failure)),
+            Undo::Impossible(failure) => {
+                report.failed.push(FailedCompensation { description: failure.message.clone(), failure });
+            }
         }
     }
-    unwound
+    report
 }
 
-async fn compensate(step: Step<IgnoredAny>, unwound: &mut Unwound) {
+async fn compensate(step: Step<IgnoredAny>, report: &mut UnwindReport) {
     let task = step.task.clone();
-    let mut result = step.for_cleanup().await;
-    // Cancellation strikes once, and may strike this call before its tool has run.
+    let mut result = step.into_compensator().await;
+    // The cancellation may fail this step before its tool has run, so call the step again. The host
+    // delivers a cancellation only once.
     if result.as_ref().is_err_and(Failure::is_cancelled) {
-        unwound.cancellation = result.err();
-        result = Step::new(task.clone()).for_cleanup().await;
+        report.cancellation = result.err();
+        result = Step::new(task.clone()).into_compensator().await;
     }
     if let Err(failure) = result {
-        unwound.failed.push((format!("compensation `{}` failed: {}", task.id, failure.message), failure));
+        let description = format!("compensation `{}` failed: {}", task.id, failure.message);
+        report.failed.push(FailedCompensation { description, failure });
     }
 }
 
-/// Runs to its end even if it is dropped.
-struct Unwinding<'a>(Option<LocalBoxFuture<'a, Unwound>>);
+/// Holds a running [`unwind`], and finishes it if the saga is dropped partway through.
+struct UnwindGuard<'a>(Option<LocalBoxFuture<'a, UnwindReport>>);
 
-impl Drop for Unwinding<'_> {
+impl Drop for UnwindGuard<'_> {
     fn drop(&mut self) {
-        // It cannot be left to run later, as a compensator may borrow from the code that drops it.
+        // Block here instead of finishing later, because a compensator may borrow from the code that is
+        // dropping the saga.
         if let Some(rest) = self.0.take() {
-            unheard::undo_dropped_saga(|| executor::block_on(rest).expect("it awaits only steps").failed);
+            deferred::compensate_dropped_saga(|| {
+                executor::block_on(rest).expect("`unwind` awaits only steps, so it cannot deadlock").failed
+            });
         }
     }
 }
 
-/// The compensators of a running [`saga`].
+/// Collects the compensators of a running [`saga`].
 pub struct Saga<'a> {
     compensators: RefCell<Vec<Compensator<'a>>>,
 }
 
 impl<'a> Saga<'a> {
-    /// Runs `step` and, if it succeeds, registers the compensator that `undo` makes from its output.
+    /// Runs `step`. If it succeeds, calls `undo` with its output and registers the returned step as a
+    /// compensator.
     ///
-    /// If this future is dropped in flight, as by `try_join!`, the saga takes the step over: should the
-    /// saga fail, it waits for the step and undoes it too.
+    /// If this future is dropped while the step runs, for example by `try_join!`, the saga takes over the
+    /// step. If the saga then fails, it waits for the step to finish and undoes it too.
     pub async fn step<T: DeserializeOwned + 'a, U>(
         &self,
         step: Step<T>,
         undo: impl FnOnce(&T) -> Step<U> + 'a,
     ) -> Result<T> {
-        let undo = move |output: &T| undo(output).returning();
-        let mut in_flight = InFlight { saga: self, work: Some(run(step, undo).boxed_local()) };
-        let (undo, result) = in_flight.work.as_mut().expect("set above").await;
+        let undo = move |output: &T| undo(output).with_output_type();
+        let mut in_flight = InFlightStep { saga: self, work: Some(run_step(step, undo).boxed_local()) };
+        let FinishedStep { undo, result } = in_flight.work.as_mut().expect("set above").await;
         in_flight.work = None;
         if !matches!(undo, Undo::Nothing(_)) {
             self.register(ready(undo));
@@ -116,9 +129,9 @@ impl<'a> Saga<'a> {
         result
     }
 
-    /// Registers a compensator that needs no step's output.
+    /// Registers `compensator` at once. Use it when the compensator does not need a step's output.
     pub fn on_failure<U>(&self, compensator: Step<U>) {
-        self.register(ready(Undo::Step(compensator.returning())));
+        self.register(ready(Undo::Step(compensator.with_output_type())));
     }
 
     fn register(&self, compensator: impl Future<Output = Undo> + 'a) {
@@ -130,41 +143,50 @@ impl Drop for Saga<'_> {
     fn drop(&mut self) {
         let compensators = self.compensators.take();
         if !compensators.is_empty() {
-            drop(Unwinding(Some(unwind(compensators).boxed_local())));
+            drop(UnwindGuard(Some(unwind(compensators).boxed_local())));
         }
     }
 }
 
-/// Reads the output apart from running the step, to tell a step that failed from one that took effect.
-async fn run<T: DeserializeOwned>(
+struct FinishedStep<T> {
+    undo: Undo,
+    result: Result<T>,
+}
+
+/// Runs `step` and works out how to undo it.
+///
+/// This parses the output separately, to distinguish a step that failed from a step that took effect but
+/// returned an invalid output.
+async fn run_step<T: DeserializeOwned>(
     step: Step<T>,
     undo: impl FnOnce(&T) -> Step<IgnoredAny>,
-) -> (Undo, Result<T>) {
-    let mut step = step.returning::<Box<RawValue>>();
+) -> FinishedStep<T> {
+    let mut step = step.with_output_type::<Box<RawValue>>();
     let json = match (&mut step).await {
         Ok(json) => json,
-        Err(failure) => return (Undo::Nothing(failure.clone()), Err(failure)),
+        Err(failure) => return FinishedStep { undo: Undo::Nothing(failure.clone()), result: Err(failure) },
     };
     match step::read_output(&step.task, json.get()) {
-        Ok(output) => (Undo::Step(undo(&output)), Ok(output)),
+        Ok(output) => FinishedStep { undo: Undo::Step(undo(&output)), result: Ok(output) },
         Err(failure) => {
             let message =
                 format!("step `{}` took effect and was not undone: {}", step.task.id, failure.message);
-            (Undo::Impossible(Failure::permanent("not_undone", message)), Err(failure))
+            let undo = Undo::Impossible(Failure::permanent("not_undone", message));
+            FinishedStep { undo, result: Err(failure) }
         }
     }
 }
 
-/// Hands an unfinished step to its saga when dropped.
-struct InFlight<'s, 'a, T: 'a> {
+/// A running step. If it is dropped before it finishes, it passes the step to its saga.
+struct InFlightStep<'s, 'a, T: 'a> {
     saga: &'s Saga<'a>,
-    work: Option<LocalBoxFuture<'a, (Undo, Result<T>)>>,
+    work: Option<LocalBoxFuture<'a, FinishedStep<T>>>,
 }
 
-impl<T> Drop for InFlight<'_, '_, T> {
+impl<T> Drop for InFlightStep<'_, '_, T> {
     fn drop(&mut self) {
         if let Some(work) = self.work.take() {
-            self.saga.register(async move { work.await.0 });
+            self.saga.register(async move { work.await.undo });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Calls of tools.
+//! Steps, which are calls from a flow to a tool.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -8,55 +8,57 @@ use serde::de::DeserializeOwned;
 
 use crate::bindings::concurrent;
 use crate::bindings::types::{RetryPolicy, Task};
-use crate::executor::{Wait, operation};
+use crate::executor::{Operation, impl_future};
 use crate::{Result, failure, json, time};
 
-/// Calls a tool by its name in the manifest. For a tool in this crate, `NAME::step` also checks the types.
+/// Calls the tool that the manifest names `tool`. Await the result to get the tool's output.
+///
+/// For a tool in this crate, prefer `NAME::step`, which checks the input and output types.
 pub fn step<T>(tool: &str, input: &(impl Serialize + ?Sized)) -> Step<T> {
-    let wait = Wait::default();
+    let operation = Operation::default();
     let task = Task {
         id: tool.into(),
         tool: tool.into(),
-        input: wait.accept(json::try_encode(input)),
+        input: operation.check_argument(json::try_encode(input)),
         retry: None,
         timeout_ms: None,
         options: None,
     };
-    Step { task, wait, output: PhantomData }
+    Step { task, operation, output: PhantomData }
 }
 
-/// One call of a tool that returns `T`.
+/// One call of a tool whose output is a `T`.
 ///
-/// Dropping it stops its retries, but an attempt that is running may still take effect.
+/// Dropping this future stops the step's retries, but an attempt that is running may still take effect.
 #[must_use = "a step runs only when awaited"]
 pub struct Step<T> {
     pub(crate) task: Task,
-    wait: Wait,
+    operation: Operation,
     output: PhantomData<fn() -> T>,
 }
 
 impl<T> Step<T> {
     pub(crate) fn new(task: Task) -> Self {
-        Self { task, wait: Wait::default(), output: PhantomData }
+        Self { task, operation: Operation::default(), output: PhantomData }
     }
 
-    /// The same step, with its output read as another type.
-    pub(crate) fn returning<U>(self) -> Step<U> {
-        Step { task: self.task, wait: self.wait, output: PhantomData }
+    /// Returns the same step, but parses its output as a `U`.
+    pub(crate) fn with_output_type<U>(self) -> Step<U> {
+        Step { task: self.task, operation: self.operation, output: PhantomData }
     }
 
-    pub(crate) fn for_cleanup(mut self) -> Self {
-        self.wait.is_cleanup = true;
+    pub(crate) fn into_compensator(mut self) -> Self {
+        self.operation.is_compensator = true;
         self
     }
 
-    /// Names the step in the log, in place of the tool's name.
+    /// Sets the step's name in the log. The default is the tool's name.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.task.id = id.into();
         self
     }
 
-    /// Replaces the whole of the manifest's retry policy.
+    /// Sets the step's retry policy. It replaces every setting of the manifest's policy.
     pub fn retry(mut self, retry: Retry) -> Self {
         self.task.retry = Some(RetryPolicy {
             max_attempts: retry.max_attempts,
@@ -67,14 +69,14 @@ impl<T> Step<T> {
         self
     }
 
-    /// Limits each attempt.
+    /// Sets the time limit of each attempt.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.task.timeout_ms = Some(time::millis(timeout));
         self
     }
 }
 
-operation!(
+impl_future!(
     Step<T> -> T,
     |step| concurrent::execute(&step.task),
     |step, json| read_output(&step.task, json),
@@ -84,21 +86,23 @@ pub(crate) fn read_output<T: DeserializeOwned>(task: &Task, json: &str) -> Resul
     failure::parse(json, "invalid_output", format_args!("the output of tool `{}`", task.tool))
 }
 
-/// How the host repeats a step. The default is the host's: 5 attempts, from 100 ms apart, doubling to 30 s.
+/// A step's retry policy.
+///
+/// The default matches the host's: 5 attempts, with a delay that starts at 100 ms and doubles up to 30 s.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retry {
-    /// Counts the first attempt.
+    /// The most attempts to make, including the first.
     pub max_attempts: u32,
-    /// The pause after the first attempt.
+    /// The delay before the first retry.
     pub backoff: Duration,
-    /// How much longer each pause is than the one before.
+    /// The factor by which the delay grows after each retry.
     pub multiplier: f64,
-    /// The longest pause.
+    /// The upper limit on the delay.
     pub max_backoff: Duration,
 }
 
 impl Retry {
-    /// The default pauses, with this many attempts. One means no retry.
+    /// Returns a policy with `max_attempts` and the default delays. Pass 1 to turn retries off.
     pub fn attempts(max_attempts: u32) -> Self {
         Self { max_attempts, ..Self::default() }
     }

@@ -1,16 +1,20 @@
-//! State that a flow publishes. The host validates the patches and folds them.
+//! Surfaces, which are JSON documents that a flow publishes.
+//!
+//! Each call emits a patch, which the host validates and applies.
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Result, emit, json, unheard};
+use crate::{Result, deferred, emit, json};
 
-/// One of this execution's surfaces. Its calls do not wait, and trap in a tool.
+/// Returns this execution's surface called `name`. Its methods do not wait, and they trap in a tool.
 pub fn surface(name: &str) -> Surface {
     Surface { name: name.to_owned() }
 }
 
-/// A JSON document that others can read. A path is keys joined by dots, and `""` is the root.
+/// A JSON document that a flow publishes for clients to read.
+///
+/// A path is a list of keys joined by dots, and the path `""` is the whole document.
 #[derive(Clone, Debug)]
 #[must_use = "a surface publishes nothing until it is patched"]
 pub struct Surface {
@@ -27,33 +31,33 @@ struct Patch<'a> {
 }
 
 impl Surface {
-    /// Replaces what is at `path`.
+    /// Replaces the value at `path`.
     pub fn set(&self, path: &str, value: &(impl Serialize + ?Sized)) {
         self.patch("set", path, json::try_raw(value).map(Some));
     }
 
-    /// Merges `value`, which must be an object in JSON, into the one at `path`.
+    /// Merges the fields of `value` into the object at `path`. `value` must serialize to a JSON object.
     pub fn merge(&self, path: &str, value: &(impl Serialize + ?Sized)) {
         self.patch("merge", path, json::try_raw(value).map(Some));
     }
 
-    /// Adds `value` to the end of the array at `path`.
+    /// Appends `value` to the array at `path`.
     pub fn append(&self, path: &str, value: &(impl Serialize + ?Sized)) {
         self.patch("append", path, json::try_raw(value).map(Some));
     }
 
-    /// Deletes what is at `path`.
+    /// Deletes the value at `path`.
     pub fn remove(&self, path: &str) {
         self.patch("remove", path, Ok(None));
     }
 
-    /// Adds `by`, which must be a number in JSON, to the one at `path`.
+    /// Adds `by` to the number at `path`. `by` must serialize to a JSON number.
     pub fn increment(&self, path: &str, by: impl Serialize) {
         self.patch("increment", path, json::try_raw(&by).map(Some));
     }
 
     fn patch(&self, op: &str, path: &str, value: Result<Option<Box<RawValue>>>) {
-        unheard::postpone(|| {
+        deferred::catch(|| {
             let patch = Patch { surface: &self.name, op, path, value: value? };
             emit("SURFACE_PATCH", &patch);
             Ok(())

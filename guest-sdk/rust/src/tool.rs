@@ -1,49 +1,62 @@
-//! What a running tool may ask of the host. These calls trap in a flow.
+//! The calls that a running tool can make to the host. They trap if a flow makes them.
 
 use serde::Serialize;
 
 use crate::bindings::tool_context;
-use crate::record::checked_event_type;
-use crate::{Failure, json, unheard};
+use crate::{Failure, Result, deferred, json};
 
-/// One run of a tool for a step.
+/// One attempt to run a tool for a step.
 #[derive(Clone, Debug)]
 pub struct Attempt {
-    /// The execution that the step belongs to.
+    /// The id of the execution that the step belongs to.
     pub execution_id: String,
-    /// The step's id, numbered if it repeats: `charge#1`.
+    /// The step's id. A repeated id has a number, as in `charge#1`.
     pub step_id: String,
-    /// Counts from 1.
+    /// The first attempt is number 1.
     pub number: u32,
-    /// The same for every attempt of one step. Pass it to services that deduplicate requests.
+    /// Every attempt of a step has the same key. Pass it to services that deduplicate requests.
     pub idempotency_key: String,
 }
 
-/// The attempt that is running.
+/// Returns the attempt that is running.
 pub fn attempt() -> Attempt {
     let tool_context::Attempt { execution_id, step_id, number, idempotency_key } = tool_context::current();
     Attempt { execution_id, step_id, number, idempotency_key }
 }
 
-/// Appends a domain event, committed with the step's outcome. With a wrong argument, the tool fails.
+/// Appends a domain event. The host commits it together with the step's outcome.
+///
+/// If an argument is invalid, this does nothing, and the tool fails when it returns.
 pub fn emit(event_type: &str, payload: &(impl Serialize + ?Sized)) {
-    unheard::postpone(|| {
+    deferred::catch(|| {
         tool_context::emit(checked_event_type(event_type)?, &json::try_encode(payload)?);
         Ok(())
     });
 }
 
-/// Sends provisional text to whoever is watching. It is not journaled.
+/// Rejects an event type that would make the host's `emit` trap.
+fn checked_event_type(name: &str) -> Result<&str> {
+    if name.is_empty() || name.starts_with("__loom") || name.contains(char::is_control) {
+        let message =
+            format!("the event type {name:?} is empty, contains a control character or starts with `__loom`");
+        return Err(Failure::invalid(message));
+    }
+    Ok(name)
+}
+
+/// Streams provisional text to clients that are watching the execution. The log does not record it.
 pub fn progress(delta: &str) {
     tool_context::progress(delta);
 }
 
-/// Adds to what this attempt has used, for budgets. It counts even if the attempt then fails.
+/// Reports tokens and cost that this attempt has used, which the host charges to the execution's budgets.
+///
+/// Repeated calls add up. The usage counts even if the attempt later fails.
 pub fn report_usage(tokens: u64, cost_usd: f64) {
-    unheard::postpone(|| {
+    deferred::catch(|| {
         if !(0.0..f64::INFINITY).contains(&cost_usd) {
             return Err(Failure::invalid(format!(
-                "`cost_usd` is a number that is zero or more, not {cost_usd}"
+                "`cost_usd` must be a finite number that is zero or more, not {cost_usd}"
             )));
         }
         emit("loom.usage", &serde_json::json!({"tokens": tokens, "costUsd": cost_usd}));

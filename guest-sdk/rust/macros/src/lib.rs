@@ -1,34 +1,41 @@
-//! The attributes that `loom-sdk` re-exports.
+//! The `#[flow]` and `#[tool]` attributes, which `loom-sdk` re-exports.
 //!
-//! Each leaves its function untouched and declares a type of the same name beside it. Types and
-//! functions live in different namespaces, so `charge(order)` is still a plain call, while
-//! `charge::step(&order)` is a journaled one with the same input and output types. The type also
-//! carries the entry that `loom::export!` lists. All logic stays in the SDK; this crate only names things.
+//! Each attribute leaves its function unchanged and declares a *companion type* with the same name. Types
+//! and functions live in different namespaces, so `charge(order)` is still a plain call, while
+//! `charge::step(&order)` is a durable step with the same input and output types. The companion type also
+//! holds the entry that `loom::export!` lists.
+//!
+//! The generated code only refers to items in the SDK. All run-time logic belongs there, not in this crate.
 
 use proc_macro::TokenStream;
+use proc_macro2::TokenStream as Tokens;
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, LitStr, Meta, ReturnType, Signature, Type};
 
-/// Marks an `async fn` as a flow, and defines `NAME::child(&input)` to run it as a child.
+/// Marks an `async fn` as a flow, and defines `NAME::child(&input)`, which runs it as a child.
 ///
-/// The function takes one deserializable argument, or none, and returns a `Result`. Its doc comment
-/// is the flow's description. `id = "…"` and `version = "…"` replace the function's name and the
-/// crate's version.
+/// The function must take one deserializable argument, or none, and return a `Result`. Its doc comment
+/// becomes the flow's description.
+///
+/// The flow's id is the function's name, and its version is the crate's version. To override either, write
+/// `#[loom::flow(id = "…", version = "…")]`.
 #[proc_macro_attribute]
 pub fn flow(options: TokenStream, item: TokenStream) -> TokenStream {
-    attach(Role::Flow, options, item)
+    expand(Role::Flow, options, item)
 }
 
-/// Marks a `fn` as a tool, and defines `NAME::step(&input)` to call it from a flow.
+/// Marks a `fn` as a tool, and defines `NAME::step(&input)`, which calls it from a flow.
 ///
-/// The function takes one deserializable argument, or none, and returns a `Result`. Its doc comment
-/// is the tool's description. `id = "…"` and `version = "…"` replace the function's name and the
-/// crate's version.
+/// The function must take one deserializable argument, or none, and return a `Result`. Its doc comment
+/// becomes the tool's description.
+///
+/// The tool's id is the function's name, and its version is the crate's version. To override either, write
+/// `#[loom::tool(id = "…", version = "…")]`.
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
-    attach(Role::Tool, options, item)
+    expand(Role::Tool, options, item)
 }
 
 #[derive(Clone, Copy)]
@@ -37,18 +44,51 @@ enum Role {
     Tool,
 }
 
-/// Keeps the function even on an error, so that one mistake is reported once.
-fn attach(role: Role, options: TokenStream, mut item: TokenStream) -> TokenStream {
-    let companion = syn::parse(item.clone()).and_then(|function| companion(role, options, &function));
+/// The types in the signature of a flow or a tool.
+struct SignatureTypes<'a> {
+    /// `None` if the function takes no argument.
+    argument: Option<&'a Type>,
+    returned: &'a Type,
+}
+
+/// The generated code that depends on whether the function takes an argument.
+struct InputTokens {
+    /// The type that the input's JSON is parsed into.
+    input_type: Tokens,
+    /// An expression that can be called with an `input_type`, and runs the function.
+    callee: Tokens,
+    /// The parameter list of `NAME::step` or `NAME::child`.
+    parameter: Tokens,
+    /// The input that `NAME::step` or `NAME::child` sends.
+    argument: Tokens,
+}
+
+/// The generated code that differs between a flow and a tool.
+struct RoleTokens {
+    entry_type: Tokens,
+    /// The SDK function that runs the flow or tool when the host calls it.
+    runner: Tokens,
+    /// `step` or `child`.
+    method: Tokens,
+    /// The future that `method` returns.
+    future_type: Tokens,
+    output_type: Tokens,
+}
+
+/// Appends the companion type to `item`.
+///
+/// The function is kept even if there is an error. Otherwise every use of it would cause another error.
+fn expand(role: Role, options: TokenStream, mut item: TokenStream) -> TokenStream {
+    let companion = syn::parse(item.clone()).and_then(|function| companion_type(role, options, &function));
     item.extend(TokenStream::from(companion.unwrap_or_else(Error::into_compile_error)));
     item
 }
 
-fn companion(role: Role, options: TokenStream, function: &ItemFn) -> syn::Result<proc_macro2::TokenStream> {
+fn companion_type(role: Role, options: TokenStream, function: &ItemFn) -> syn::Result<Tokens> {
     let ItemFn { vis, sig, .. } = function;
     let name = &sig.ident;
-    let (argument, returned) = types(role, sig)?;
-    let description = description(function);
+    let types = signature_types(role, sig)?;
+    let description = doc_comment(function);
 
     let mut id = name.unraw().to_string();
     let mut version = quote!(::core::env!("CARGO_PKG_VERSION"));
@@ -58,79 +98,102 @@ fn companion(role: Role, options: TokenStream, function: &ItemFn) -> syn::Result
         } else if option.path.is_ident("version") {
             version = option.value()?.parse::<LitStr>()?.into_token_stream();
         } else {
-            return Err(option.error("the options are `id = \"…\"` and `version = \"…\"`"));
+            return Err(option.error("unknown option; expected `id = \"…\"` or `version = \"…\"`"));
         }
         Ok(())
     })
     .parse(options)?;
 
     let export = quote!(::loom::export);
-    let (input, body, parameter, sent) = match argument {
-        Some(ty) => (quote!(#ty), quote!(#name), quote!(input: &#ty), quote!(input)),
-        None => (quote!(#export::NoInput), quote!(|_: #export::NoInput| #name()), quote!(), quote!(&())),
+    let InputTokens { input_type, callee, parameter, argument } = match types.argument {
+        Some(ty) => InputTokens {
+            input_type: quote!(#ty),
+            callee: quote!(#name),
+            parameter: quote!(input: &#ty),
+            argument: quote!(input),
+        },
+        None => InputTokens {
+            input_type: quote!(#export::NoInput),
+            callee: quote!(|_: #export::NoInput| #name()),
+            parameter: quote!(),
+            argument: quote!(&()),
+        },
     };
-    let value = quote!(<#returned as #export::Returned>::Value);
-    let (entry, run, call, future, output) = match role {
-        Role::Flow => {
-            let output = quote!(<#value as #export::FlowValue<#input>>::Output);
-            (quote!(FlowEntry), quote!(run_flow), quote!(child), quote!(Child), output)
-        }
-        Role::Tool => (quote!(ToolEntry), quote!(run_tool), quote!(step), quote!(Step), value),
+    let returned = types.returned;
+    let ok_type = quote!(<#returned as #export::Returned>::Value);
+    let RoleTokens { entry_type, runner, method, future_type, output_type } = match role {
+        Role::Flow => RoleTokens {
+            entry_type: quote!(FlowEntry),
+            runner: quote!(run_flow),
+            method: quote!(child),
+            future_type: quote!(Child),
+            output_type: quote!(<#ok_type as #export::FlowValue<#input_type>>::Output),
+        },
+        Role::Tool => RoleTokens {
+            entry_type: quote!(ToolEntry),
+            runner: quote!(run_tool),
+            method: quote!(step),
+            future_type: quote!(Step),
+            output_type: ok_type,
+        },
     };
-    let type_doc = format!("Journaled calls of `{id}`.");
-    let call_doc = format!("Runs `{id}` as a {call} of the calling flow.");
+    let type_doc = format!("Lets a flow run `{id}` as a {method}.");
+    let method_doc = format!("Runs `{id}` as a {method} of the calling flow.");
 
     Ok(quote! {
         #[doc = #type_doc]
-        #[expect(non_camel_case_types, reason = "it shares the function's name")]
+        #[expect(non_camel_case_types, reason = "the type has the same name as the function")]
         #vis enum #name {}
 
         impl #name {
             #[doc(hidden)]
-            #vis const ENTRY: #export::#entry = #export::Entry {
+            #vis const ENTRY: #export::#entry_type = #export::Entry {
                 id: #id,
                 description: #description,
                 version: #version,
-                schemas: #export::schemas::<#input, #output>,
-                run: |json| #export::#run(#id, json, #body),
+                schemas: #export::schemas::<#input_type, #output_type>,
+                run: |json| #export::#runner(#id, json, #callee),
             };
 
-            #[doc = #call_doc]
-            #vis fn #call(#parameter) -> ::loom::#future<#output> {
-                ::loom::#call(#id, #sent)
+            #[doc = #method_doc]
+            #vis fn #method(#parameter) -> ::loom::#future_type<#output_type> {
+                ::loom::#method(#id, #argument)
             }
         }
     })
 }
 
-/// The argument's type, if there is one, and the return type.
-fn types(role: Role, sig: &Signature) -> syn::Result<(Option<&Type>, &Type)> {
-    let refuse = |message| Err(Error::new_spanned(sig, message));
+/// Checks that `sig` is valid for `role`, and returns its types.
+fn signature_types(role: Role, sig: &Signature) -> syn::Result<SignatureTypes<'_>> {
+    let reject = |message| Err(Error::new_spanned(sig, message));
     match (role, sig.asyncness) {
-        (Role::Flow, None) => return refuse("a flow is an `async fn`"),
-        (Role::Tool, Some(_)) => return refuse("a tool is a plain `fn`; only flows are async"),
+        (Role::Flow, None) => return reject("a flow must be an `async fn`"),
+        (Role::Tool, Some(_)) => return reject("a tool must be a plain `fn`; only flows are async"),
         _ => {}
     }
     if !sig.generics.params.is_empty() {
-        return refuse("a flow or tool cannot be generic: its schema comes from its types");
+        return reject("a flow or tool cannot be generic, because its schemas come from its types");
     }
     let ReturnType::Type(_, returned) = &sig.output else {
-        return refuse("a flow or tool returns a `Result`, such as `loom::Result<()>`");
+        return reject("a flow or tool must return a `Result`, such as `loom::Result<()>`");
     };
     match sig.inputs.iter().collect::<Vec<_>>()[..] {
-        [] => Ok((None, returned)),
-        [FnArg::Typed(argument)] => Ok((Some(&argument.ty), returned)),
-        _ => refuse("a flow or tool takes at most one argument; gather the rest in a struct"),
+        [] => Ok(SignatureTypes { argument: None, returned }),
+        [FnArg::Typed(argument)] => Ok(SignatureTypes { argument: Some(&argument.ty), returned }),
+        _ => reject("a flow or tool can take at most one argument; put the arguments in a struct"),
     }
 }
 
-fn description(function: &ItemFn) -> String {
-    let lines = function.attrs.iter().filter_map(|attribute| match &attribute.meta {
-        Meta::NameValue(doc) if doc.path.is_ident("doc") => match &doc.value {
-            Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value().trim().to_owned()),
-            _ => None,
-        },
-        _ => None,
-    });
-    lines.collect::<Vec<_>>().join("\n")
+/// Returns the function's doc comment, with each line trimmed.
+fn doc_comment(function: &ItemFn) -> String {
+    let mut lines = Vec::new();
+    for attribute in &function.attrs {
+        if let Meta::NameValue(doc) = &attribute.meta
+            && doc.path.is_ident("doc")
+            && let Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) = &doc.value
+        {
+            lines.push(line.value().trim().to_owned());
+        }
+    }
+    lines.join("\n")
 }

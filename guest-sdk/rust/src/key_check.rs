@@ -1,7 +1,8 @@
-//! Refuses a key that is a field's name in another spelling, such as `dryRun` for `dry_run`.
+//! Rejects a JSON key that differs from a field's name only in case or separators, such as `dryRun` for
+//! `dry_run`.
 //!
-//! serde would skip that key and leave the field at its default. A struct tells its deserializer the
-//! names of its fields, aliases included, so a wrapper around the deserializer can compare each key.
+//! serde would ignore that key and leave the field at its default. A struct passes its field names and
+//! aliases to the deserializer, so this module wraps the deserializer and compares each key with them.
 
 use std::fmt;
 
@@ -11,14 +12,15 @@ use serde::de::{
 
 type Names = &'static [&'static str];
 
-/// Wraps each of serde's helpers in turn, so that the check reaches every depth.
-pub(crate) struct Checked<T> {
+/// Wraps a deserializer, and then each visitor, seed and accessor that passes through it. The check
+/// therefore applies at every level of nesting.
+pub(crate) struct KeyChecker<T> {
     inner: T,
-    /// Those of the struct whose keys `inner` is reading, if it is.
+    /// The field names of the struct whose keys `inner` is reading. It is empty for any other value.
     fields: Names,
 }
 
-impl<T> Checked<T> {
+impl<T> KeyChecker<T> {
     pub(crate) fn new(inner: T) -> Self {
         Self { inner, fields: &[] }
     }
@@ -27,7 +29,7 @@ impl<T> Checked<T> {
         if self.fields.contains(&key) {
             return Ok(());
         }
-        match self.fields.iter().find(|field| letters(field).eq(letters(key))) {
+        match self.fields.iter().find(|field| normalize(field).eq(normalize(key))) {
             Some(field) => Err(E::custom(format_args!(
                 "the key `{key}` is the field `{field}` in another spelling; write `{field}`"
             ))),
@@ -36,23 +38,31 @@ impl<T> Checked<T> {
     }
 }
 
-/// What the spellings of one name have in common. An underscore at the start makes another name, as a
-/// document may have both `id` and `_id`.
-fn letters(name: &str) -> impl Iterator<Item = char> {
+/// Lowercases `name` and removes its separators, so that all spellings of a name compare equal.
+fn normalize(name: &str) -> impl Iterator<Item = char> {
     name.char_indices()
-        .filter(|&(at, letter)| !matches!((at, letter), (1.., '_') | (_, '-' | '.' | ' ')))
-        .flat_map(|(_, letter)| letter.to_lowercase())
+        .filter(|&(position, character)| !is_separator(position, character))
+        .flat_map(|(_, character)| character.to_lowercase())
+}
+
+fn is_separator(position: usize, character: char) -> bool {
+    match character {
+        '-' | '.' | ' ' => true,
+        // A leading underscore is part of the name, because a document may have both `id` and `_id`.
+        '_' => position > 0,
+        _ => false,
+    }
 }
 
 macro_rules! forward_deserialize {
     ($($method:ident($($argument:ident: $type:ty),*))*) => {
         $(fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, D::Error> {
-            self.inner.$method($($argument,)* Checked { inner: visitor, fields: self.fields })
+            self.inner.$method($($argument,)* KeyChecker { inner: visitor, fields: self.fields })
         })*
     };
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Checked<D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for KeyChecker<D> {
     type Error = D::Error;
 
     forward_deserialize! {
@@ -73,7 +83,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Checked<D> {
         fields: Names,
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.inner.deserialize_struct(name, fields, Checked { inner: visitor, fields })
+        self.inner.deserialize_struct(name, fields, KeyChecker { inner: visitor, fields })
     }
 }
 
@@ -85,7 +95,7 @@ macro_rules! forward_visit {
     };
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Checked<V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for KeyChecker<V> {
     type Value = V::Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -112,65 +122,65 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Checked<V> {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, content: D) -> Result<V::Value, D::Error> {
-        self.inner.visit_some(Checked::new(content))
+        self.inner.visit_some(KeyChecker::new(content))
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, content: D) -> Result<V::Value, D::Error> {
-        self.inner.visit_newtype_struct(Checked::new(content))
+        self.inner.visit_newtype_struct(KeyChecker::new(content))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_seq(Checked::new(items))
+        self.inner.visit_seq(KeyChecker::new(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_map(Checked { inner: entries, fields: self.fields })
+        self.inner.visit_map(KeyChecker { inner: entries, fields: self.fields })
     }
 
     fn visit_enum<A: EnumAccess<'de>>(self, content: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_enum(Checked::new(content))
+        self.inner.visit_enum(KeyChecker::new(content))
     }
 }
 
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Checked<S> {
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for KeyChecker<S> {
     type Value = S::Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<S::Value, D::Error> {
-        self.inner.deserialize(Checked { inner: deserializer, fields: self.fields })
+        self.inner.deserialize(KeyChecker { inner: deserializer, fields: self.fields })
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Checked<A> {
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for KeyChecker<A> {
     type Error = A::Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_element_seed(Checked::new(seed))
+        self.inner.next_element_seed(KeyChecker::new(seed))
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Checked<A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for KeyChecker<A> {
     type Error = A::Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_key_seed(Checked { inner: seed, fields: self.fields })
+        self.inner.next_key_seed(KeyChecker { inner: seed, fields: self.fields })
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner.next_value_seed(Checked::new(seed))
+        self.inner.next_value_seed(KeyChecker::new(seed))
     }
 }
 
-impl<'de, A: EnumAccess<'de>> EnumAccess<'de> for Checked<A> {
+impl<'de, A: EnumAccess<'de>> EnumAccess<'de> for KeyChecker<A> {
     type Error = A::Error;
-    type Variant = Checked<A::Variant>;
+    type Variant = KeyChecker<A::Variant>;
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self::Variant), A::Error> {
         let (name, content) = self.inner.variant_seed(seed)?;
-        Ok((name, Checked::new(content)))
+        Ok((name, KeyChecker::new(content)))
     }
 }
 
-impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Checked<A> {
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for KeyChecker<A> {
     type Error = A::Error;
 
     fn unit_variant(self) -> Result<(), A::Error> {
@@ -178,14 +188,14 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Checked<A> {
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner.newtype_variant_seed(Checked::new(seed))
+        self.inner.newtype_variant_seed(KeyChecker::new(seed))
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value, A::Error> {
-        self.inner.tuple_variant(length, Checked::new(visitor))
+        self.inner.tuple_variant(length, KeyChecker::new(visitor))
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value, A::Error> {
-        self.inner.struct_variant(fields, Checked { inner: visitor, fields })
+        self.inner.struct_variant(fields, KeyChecker { inner: visitor, fields })
     }
 }

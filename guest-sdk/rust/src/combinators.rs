@@ -1,4 +1,4 @@
-//! Ways to run work side by side that keep failures and cancellation intact.
+//! Combinators that run futures concurrently without losing a failure or a cancellation.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -8,12 +8,14 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
 use crate::failure::TIMEOUT;
-use crate::{Failure, Result, executor, sleep, unheard};
+use crate::{Failure, Result, deferred, executor, sleep};
 
-/// Runs `work` with at most `limit` items in flight, and returns the results in input order.
+/// Runs the futures in `work`, at most `limit` at a time, and returns their outputs in input order.
 ///
-/// After a failure nothing new starts, but the items in flight run to their end, so that no effect goes
-/// unseen. The failure that came first is then returned. A `limit` of zero fails with `loom.invalid`.
+/// After a failure, `parallel` starts no more futures. It waits for the running ones to finish, so that the
+/// flow misses none of their effects, and then returns the first failure.
+///
+/// A `limit` of zero fails with `loom.invalid`.
 pub async fn parallel<T>(
     limit: usize,
     work: impl IntoIterator<Item = impl Future<Output = Result<T>>>,
@@ -31,7 +33,7 @@ pub async fn parallel<T>(
             Err(mut failure) => {
                 while let Some((_, result)) = running.next().await {
                     if let Err(later) = result {
-                        failure.supersede(&later);
+                        failure.keep_cancellation(&later);
                     }
                 }
                 return Err(failure);
@@ -43,13 +45,13 @@ pub async fn parallel<T>(
     Ok(finished.into_iter().map(|(_, output)| output).collect())
 }
 
-/// Drops `work` and fails with `loom.timeout` if it takes longer than `duration`.
+/// Awaits `work`. If it takes longer than `duration`, drops it and fails with `loom.timeout`.
 ///
-/// A [`saga`](crate::saga) inside `work` compensates before this returns.
+/// A [`saga`](crate::saga) inside `work` runs its compensators before `timeout` returns.
 pub async fn timeout<T>(duration: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    // The work is dropped at the end of this statement.
+    // This statement drops `work`, so any saga inside it has compensated before the next line runs.
     let result = race(duration, work).await;
-    result.map_err(unheard::add_compensations)
+    result.map_err(deferred::add_failed_compensations)
 }
 
 async fn race<T>(duration: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -58,12 +60,13 @@ async fn race<T>(duration: Duration, work: impl Future<Output = Result<T>>) -> R
         Either::Right((Ok(()), _)) => {
             Err(Failure::permanent(TIMEOUT, format!("timed out after {duration:?}")))
         }
-        // The work's own waits were cancelled with the timer. Let it see that, and clean up. If it awaits
-        // something else, such as a channel, it will never see that.
+        // The cancellation that failed the timer also fails the operations that `work` has open. Keep
+        // polling `work`, so that it sees the cancellation and cleans up. Stop if the flow stalls, because
+        // work that awaits something else, such as a channel, never sees the cancellation.
         Either::Right((Err(cancelled), work)) if cancelled.is_cancelled() => {
-            match select(work, pin!(executor::standstill())).await {
+            match select(work, pin!(executor::stalled())).await {
                 Either::Left((Err(mut failure), _)) => {
-                    failure.supersede(&cancelled);
+                    failure.keep_cancellation(&cancelled);
                     Err(failure)
                 }
                 _ => Err(cancelled),

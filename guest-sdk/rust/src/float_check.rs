@@ -1,18 +1,18 @@
-//! Finds NaN and infinity in a value, which `serde_json` would write as `null`.
+//! Rejects a value that contains NaN or infinity. `serde_json` would silently write those as `null`.
 
 use serde::Serialize;
 use serde::ser::{self, Error as _};
 use serde_json::{Error, Result};
 
 pub(crate) fn check(value: &(impl Serialize + ?Sized)) -> Result<()> {
-    value.serialize(Finder)
+    value.serialize(FloatChecker)
 }
 
-/// A serializer that writes nothing.
-struct Finder;
+/// A serializer that writes nothing, and fails on a float that is not finite.
+struct FloatChecker;
 
-/// Methods whose argument can hold no float.
-macro_rules! accept {
+/// Implements the methods whose arguments cannot contain a float. Each returns `Ok($value)`.
+macro_rules! ignore_arguments {
     ($returned:ty = $value:expr; $($method:ident($($argument:ty),*))*) => {
         $(fn $method(self, $(_: $argument),*) -> Result<$returned> {
             Ok($value)
@@ -20,7 +20,7 @@ macro_rules! accept {
     };
 }
 
-impl ser::Serializer for Finder {
+impl ser::Serializer for FloatChecker {
     type Ok = ();
     type Error = Error;
     type SerializeSeq = Self;
@@ -31,7 +31,7 @@ impl ser::Serializer for Finder {
     type SerializeStruct = Self;
     type SerializeStructVariant = Self;
 
-    accept! { () = ();
+    ignore_arguments! { () = ();
         serialize_bool(bool) serialize_char(char) serialize_str(&str) serialize_bytes(&[u8])
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
@@ -39,7 +39,7 @@ impl ser::Serializer for Finder {
         serialize_unit_variant(&'static str, u32, &'static str)
     }
 
-    accept! { Self = Finder;
+    ignore_arguments! { Self = FloatChecker;
         serialize_seq(Option<usize>) serialize_map(Option<usize>) serialize_tuple(usize)
         serialize_tuple_struct(&'static str, usize) serialize_struct(&'static str, usize)
         serialize_tuple_variant(&'static str, u32, &'static str, usize)
@@ -73,10 +73,10 @@ impl ser::Serializer for Finder {
     }
 }
 
-/// The traits for the parts of a compound value.
+/// Implements the traits that serialize compound values, so that each element, key and field is checked.
 macro_rules! check_parts {
     ($($trait:ident { $($method:ident($($name:ty)?))+ })*) => {
-        $(impl ser::$trait for Finder {
+        $(impl ser::$trait for FloatChecker {
             type Ok = ();
             type Error = Error;
 
