@@ -1,21 +1,24 @@
-"""Loom's Python SDK: durable flows as `async def` functions, and tools as plain ones.
+"""Loom's Python SDK, for writing durable flows and the tools that they call.
 
-A flow runs on an asyncio loop whose only events are the host's completions, so the log fixes the order
-of everything and asyncio's own combinators replay. Retries, timeouts and limits belong to the host.
+A flow is an `async def` decorated with `@loom.flow`. A tool is a function decorated with `@loom.tool`.
+
+A flow runs on an asyncio event loop whose only events are completions from the host. The log records the
+order of those completions, so asyncio's own combinators, such as `gather`, behave the same way on replay.
+The host, not the SDK, implements retries, timeouts and limits.
 """
 
 from . import http
-from ._combine import parallel, select, timeout
+from ._combinators import parallel, select, timeout
 from ._exports import Flow, Tool, continue_as_new, flow
 from ._failure import Failure, FailureKind
+from ._immediate import decide, emit, execution_id, patched
+from ._invocations import Child, Retry, Step, child, step
 from ._operation import Operation
-from ._record import decide, emit, execution_id, patched
 from ._saga import Saga, saga
 from ._surface import Surface, surface
 from ._time import Duration
 from ._tool import Attempt, tool
 from ._waits import gate, receive, sleep, sleep_until
-from ._work import Child, Retry, Step, child, step
 
 __all__ = [
     "Attempt",

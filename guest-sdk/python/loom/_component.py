@@ -1,4 +1,7 @@
-"""The component's side of `describe`, `run` and `call`. componentize-py looks for `Flow` and `Tool`."""
+"""Implements the component's exports: `describe`, `run` and `call`.
+
+componentize-py finds the exports by their class names, `Flow` and `Tool`.
+"""
 
 import importlib
 import importlib.util
@@ -9,10 +12,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import _host, _json, _sources, _tracebacks
-from ._exports import Continue, Export, registry
-from ._failure import Failure, leaves, parse, to_host
+from ._exports import ContinueAsNew, Export, registry
+from ._failure import Failure, leaf_exceptions, parse, to_host
 from ._loop import FlowLoop, Loop
-from .http import NO_NETWORK
+from .http import NO_NETWORK_IN_FLOW
 
 _NETWORK_EVENTS = frozenset({"socket.__new__", "socket.getaddrinfo", "urllib.Request"})
 
@@ -20,53 +23,61 @@ _descriptions: dict[str, str] = {}
 
 
 def load(module: str) -> None:
-    """Imports the program during the build. If that fails, it leaves the reason for `loom build`."""
-    # The host bounds a payload's size, and so an integer's.
+    """Imports the user's program during the build.
+
+    If that fails, this writes the reason to the file `.problem`, which `loom build` shows.
+    """
+    # Python's limit on an integer's digits is not needed, because the host limits the size of a payload.
     sys.set_int_max_str_digits(0)
-    sys.addaudithook(_refuse_sockets)
-    if problem := _import(module) or _describe(module):
-        Path(_sources.PROJECT, ".problem").write_text(_host.text(problem), encoding="utf-8")
+    sys.addaudithook(_reject_sockets)
+    if problem := _import_program(module) or _describe_exports(module):
+        Path(_sources.PROJECT, ".problem").write_text(_host.wit_string(problem), encoding="utf-8")
         raise SystemExit(1)
 
 
-def _import(module: str) -> str | None:
+def _import_program(module: str) -> str | None:
+    """Imports `module` and archives its sources. Returns an error message if that fails."""
     spec = None if "." in module or module in sys.modules else importlib.util.find_spec(module)
     if spec is None or spec.origin != f"{_sources.PROJECT}{module}.py":
-        return f"{module}.py cannot be imported, as its name holds a dot or is another module's; rename it"
+        return (
+            f"{module}.py cannot be imported, because its name contains a dot "
+            "or clashes with another module; rename it"
+        )
     try:
         try:
             importlib.import_module(module)
         finally:
             _sources.pack(module)
     except BaseException as error:
-        return _tracebacks.explain(error)
+        return _tracebacks.format_error(error)
     return None
 
 
-def _describe(module: str) -> str | None:
+def _describe_exports(module: str) -> str | None:
+    """Fills in `_descriptions`. Returns an error message if that fails."""
     for role, exports in registry.items():
         described = []
         for export in exports.values():
             try:
                 described.append(export.describe())
             except Exception as error:
-                return _tracebacks.explain(error, _origin(export))
+                return _tracebacks.format_error(error, _definition_frame(export))
         _descriptions[role] = _json.encode(described)
     if not any(registry.values()):
-        return f"{module}.py holds no flow or tool; decorate a function with `@loom.flow` or `@loom.tool`"
+        return f"{module}.py defines no flow or tool; decorate a function with `@loom.flow` or `@loom.tool`"
     return None
 
 
-def _origin(export: Export) -> _tracebacks.Place:
+def _definition_frame(export: Export) -> _tracebacks.Frame:
     code = inspect.unwrap(export.function).__code__
-    return code.co_filename, code.co_firstlineno, code.co_name
+    return _tracebacks.Frame(code.co_filename, code.co_firstlineno, code.co_name)
 
 
-def _refuse_sockets(event: str, _: object) -> None:
-    """Gives `urllib`, `requests` and the like an error that says what to do."""
+def _reject_sockets(event: str, _: object) -> None:
+    """An audit hook that makes libraries such as `urllib` and `requests` fail with a helpful message."""
     if event in _NETWORK_EVENTS and _host.role:
         in_tool = "a tool has no sockets; make the request with `loom.http`"
-        raise RuntimeError(NO_NETWORK if _host.role == "flow" else in_tool)
+        raise RuntimeError(NO_NETWORK_IN_FLOW if _host.role == "flow" else in_tool)
 
 
 def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[..., Any]) -> Any:
@@ -80,23 +91,29 @@ def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[.
         return run(export.function(input) if export.parameters else export.function())
     except BaseException as raised:
         error = raised
-    if all(isinstance(leaf, Continue) for leaf in leaves(error)):
-        return _host.types.Ending_Continued(leaves(error)[0].args[0])
+    if all(isinstance(leaf, ContinueAsNew) for leaf in leaf_exceptions(error)):
+        return _host.types.Ending_Continued(leaf_exceptions(error)[0].args[0])
     raise _host.results.Err(to_host(_as_failure(error, export)))
 
 
 def _as_failure(raised: BaseException, export: Export) -> Failure:
-    """Of a group, the first error gives the code. The message names all the others, and every cause."""
-    errors = [leaf for leaf in leaves(raised) if not isinstance(leaf, Continue)]
+    """Converts any exception into a `Failure` whose message lists all of the exception's causes.
+
+    In an exception group, the first exception supplies the code, and the message lists the others.
+    """
+    errors = [leaf for leaf in leaf_exceptions(raised) if not isinstance(leaf, ContinueAsNew)]
     first = errors[0]
-    related = _tracebacks.related(raised, first)
+    related = _tracebacks.format_related(raised, first)
     if isinstance(first, Failure):
         failure = first
         failure.message = f"{first.message}{related}"
     else:
-        failure = Failure.permanent("error", _tracebacks.explain_alone(first, _origin(export)) + related)
-    # If any branch of a tool may have taken effect, then so may the whole.
-    if _host.role == "tool" and any(isinstance(it, Failure) and it.kind == "unknown" for it in errors):
+        failure = Failure.permanent(
+            "error", _tracebacks.format_single(first, _definition_frame(export)) + related
+        )
+    # If any branch of a tool may have taken effect, then the tool as a whole may have.
+    has_unknown = any(isinstance(error, Failure) and error.kind == "unknown" for error in errors)
+    if _host.role == "tool" and has_unknown:
         failure.kind = "unknown"
     return failure
 
@@ -120,7 +137,8 @@ class Tool:
         def finish(output: Any) -> str:
             return _json.encode(Loop().run(output) if inspect.iscoroutine(output) else output)
 
-        # The bindings raise and catch `Err` for a `result`, but not for an alias of one.
+        # The bindings catch a raised `Err` only if the WIT type is written as `result`. `call` returns
+        # `outcome`, which is an alias, so it must return `Ok` or `Err` itself.
         try:
             return _host.results.Ok(_dispatch("tool", id, input, finish))
         except _host.results.Err as error:

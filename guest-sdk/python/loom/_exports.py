@@ -1,4 +1,4 @@
-"""The functions that a component offers."""
+"""The flows and tools that a component exports, and the `@loom.flow` decorator."""
 
 import functools
 import inspect
@@ -7,27 +7,34 @@ from collections.abc import Awaitable, Callable
 from typing import Any, ClassVar, Generic, NoReturn, Protocol, TypeVar, Unpack, overload
 
 from . import _host, _json
-from ._hints import shape
-from ._work import Child, ChildOptions, Step, StepOptions, child, step
+from ._hints import shape_of
+from ._invocations import Child, ChildOptions, Step, StepOptions, child, step
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 registry: dict[str, dict[str, "Export"]] = {"flow": {}, "tool": {}}
+"""Every decorated function, by role and then by id."""
 
 
 class Export:
-    """A decorated function. Calling it runs it in place, with no journaling of its own."""
+    """A decorated flow or tool. Calling it directly is an ordinary call, which the log does not record."""
 
     role: ClassVar[str]
 
     def __init__(self, function: Callable[..., Any], id: str | None, version: str | None) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.id, self.version = function, id or function.__name__, version
+        self.function = function
+        self.id = id or function.__name__
+        self.version = version
         self.parameters = list(inspect.signature(function).parameters)
         if len(self.parameters) > 1:
-            raise TypeError(f"the {self.role} `{self.id}` takes several inputs; put them in one dataclass")
-        if registry[self.role].setdefault(self.id, self) is not self and _host.types:
+            raise TypeError(
+                f"the {self.role} `{self.id}` takes more than one argument; put them in one dataclass"
+            )
+        is_duplicate = registry[self.role].setdefault(self.id, self) is not self
+        is_in_component = _host.types is not None
+        if is_duplicate and is_in_component:
             raise ValueError(f"two {self.role}s are called `{self.id}`; rename one, or give it an `id=`")
 
     def __call__(self, *input: Any) -> Any:
@@ -35,7 +42,7 @@ class Export:
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:
-        # Read late, as an annotation may name a class that is defined further down.
+        # The hints are resolved lazily, because an annotation may name a class that is defined later.
         return typing.get_type_hints(self.function, include_extras=True)
 
     @property
@@ -52,33 +59,40 @@ class Export:
             "id": self.id,
             "description": inspect.getdoc(self.function),
             "version": self.version,
-            "inputSchema": shape(self.input_type).schema,
-            "outputSchema": shape(self.output_type).schema,
+            "inputSchema": shape_of(self.input_type).schema,
+            "outputSchema": shape_of(self.output_type).schema,
         }
         return {key: value for key, value in description.items() if value}
 
 
 class Tool(Export, Generic[In, Out]):
-    """What `@loom.tool` makes of a function from `In` to `Out`."""
+    """A function decorated with `@loom.tool`, which takes an `In` and returns an `Out`.
+
+    To run it as a step, call `step`. Calling the tool directly is an ordinary function call.
+    """
 
     role = "tool"
 
     def __call__(self, *input: In) -> Any:
-        # Typed, or a tool with any input would pass for the function that `saga.step` takes as `undo`.
+        # This override exists to type `input`. Without it, a type checker would accept a tool with any
+        # input type as the `undo` function of `saga.step`.
         return self.function(*input)
 
     def step(self, input: In, /, **options: Unpack[StepOptions]) -> Step[Out]:
-        """The same as `loom.step(self, input)`."""
+        """Calls this tool as a step. It is the same as `loom.step(self, input)`."""
         return step(self, input, **options)
 
 
 class Flow(Export, Generic[In, Out]):
-    """What `@loom.flow` makes of an `async def` from `In` to `Out`."""
+    """An `async def` decorated with `@loom.flow`, which takes an `In` and returns an `Out`.
+
+    To run it as a child execution, call `child`. Calling the flow directly is an ordinary function call.
+    """
 
     role = "flow"
 
     def child(self, input: In, /, **options: Unpack[ChildOptions]) -> Child[Out]:
-        """The same as `loom.child(self, input)`."""
+        """Runs this flow as a child execution. It is the same as `loom.child(self, input)`."""
         return child(self, input, **options)
 
 
@@ -96,7 +110,10 @@ def flow(function: Callable[[In], Awaitable[Out]], /) -> Flow[In, Out]: ...
 @overload
 def flow(*, id: str | None = None, version: str | None = None) -> _FlowDecorator: ...
 def flow(function: Any = None, /, *, id: str | None = None, version: str | None = None) -> Any:
-    """Exports an `async def` that takes one value, or none. Its name is its id, unless one is given."""
+    """Decorates an `async def` to export it as a flow. The function takes one argument, or none.
+
+    The flow's id is the function's name, unless you pass `id`. The docstring becomes its description.
+    """
     if function is None:
         return lambda function: _flow(function, id, version)
     return _flow(function, id, version)
@@ -108,11 +125,11 @@ def _flow(function: Callable[..., Any], id: str | None, version: str | None) -> 
     return Flow(function, id, version)
 
 
-class Continue(BaseException):
-    """Carries a successor's input out of the flow, past `except Exception`."""
+class ContinueAsNew(BaseException):
+    """Carries the successor's input out of the flow. `except Exception` does not catch it."""
 
 
 def continue_as_new(input: object = None) -> NoReturn:
-    """Ends this execution. Its successor starts with `input`, an empty log and the same inbox."""
-    _host.require("flow", "loom.continue_as_new")
-    raise Continue(_json.encode(input))
+    """Ends this execution and starts a successor with `input`, an empty log and the same inbox."""
+    _host.require_role("flow", "loom.continue_as_new")
+    raise ContinueAsNew(_json.encode(input))

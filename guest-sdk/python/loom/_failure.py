@@ -1,4 +1,4 @@
-"""The one error type of flows and tools."""
+"""`Failure`, the error type of flows, tools and operations."""
 
 import json
 from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
@@ -9,13 +9,17 @@ from ._time import Duration, optional_millis
 T = TypeVar("T")
 
 FailureKind: TypeAlias = Literal["permanent", "transient", "unknown"]
-"""Tells the host whether to try a tool again."""
+"""Tells the host whether it may retry a tool that failed. See the constructors of `Failure`."""
 
 TIMEOUT = "loom.timeout"
 
 
 class Failure(Exception):
-    """Why a flow, a tool or an operation failed. Codes that start with `loom.` are the host's."""
+    """Why a flow, a tool or an operation failed.
+
+    `code` is stable and machine-readable, and `message` is for people to read. Codes that start with
+    `loom.` are reserved for Loom. To create a failure, use `permanent`, `transient` or `unknown`.
+    """
 
     def __init__(
         self,
@@ -28,15 +32,16 @@ class Failure(Exception):
     ) -> None:
         super().__init__(code, message)
         if kind not in get_args(FailureKind):
-            raise ValueError(f"a failure's kind is one of {get_args(FailureKind)}, not {kind!r:.60}")
-        optional_millis(retry_after)  # A wrong one is reported at the line that gave it.
+            raise ValueError(f"a failure's kind must be one of {get_args(FailureKind)}, not {kind!r:.60}")
+        # Validate `retry_after` here, so that the traceback shows the line that passed an invalid value.
+        optional_millis(retry_after)
         self.code = code
         self.message = message
         self.kind = kind
         self.retry_after = retry_after
         self.failed_compensations: list[Failure] = []
-        """The compensators that failed while a saga unwound from this failure, in the order they ran."""
-        # Kept as text, so that a failure passes through a flow unchanged.
+        """The compensators that failed while a saga was handling this failure, in the order that they ran."""
+        # The data stays as JSON text, so that a failure passes through a flow unchanged.
         self._data = _json.encode_optional(data)
         self._hides_cancellation = False
 
@@ -45,28 +50,37 @@ class Failure(Exception):
 
     @classmethod
     def permanent(cls, code: str, message: str, *, data: object = None) -> Self:
-        """A failure that another attempt would repeat."""
+        """Creates a failure that a retry would not fix. The host fails the step."""
         return cls(code, message, data=data)
 
     @classmethod
     def transient(
         cls, code: str, message: str, *, data: object = None, retry_after: Duration | None = None
     ) -> Self:
-        """A failure that had no effect and is worth another attempt."""
+        """Creates a failure for work that did not take effect.
+
+        The host retries the step. If you pass `retry_after`, it waits at least that long first.
+        """
         return cls(code, message, data=data, kind="transient", retry_after=retry_after)
 
     @classmethod
     def unknown(cls, code: str, message: str, *, data: object = None) -> Self:
-        """A failure after which the work may or may not have taken effect."""
+        """Creates a failure for work that may or may not have taken effect.
+
+        The host retries a pure or idempotent tool. For any other tool, the step waits for `loom resolve`.
+        """
         return cls(code, message, data=data, kind="unknown")
 
     @property
     def data(self) -> Any:
-        """This failure's own data, as parsed JSON."""
+        """This failure's own data, as parsed JSON. Unlike `data_as`, it does not unwrap `loom.failed`."""
         return json.loads(self._data or "null")
 
     def data_as(self, kind: type[T]) -> T | None:
-        """The data of the `root` failure, if it has any and that is a `kind`."""
+        """Returns the data of the `root` failure as the type `kind`.
+
+        Returns `None` if there is no data, or if the data does not match that type.
+        """
         try:
             data: T = _json.decode(self.root()._data or "null", kind)
         except ValueError:
@@ -74,18 +88,22 @@ class Failure(Exception):
         return data
 
     def root(self) -> "Failure":
-        """The failure as it was first raised, inside any number of `loom.failed` wrappers."""
+        """Returns the original failure, with every `loom.failed` wrapper removed."""
         match self.code, self.data:
             case "loom.failed", {"code": code, "message": message, "kind": kind, **rest}:
                 return Failure(code, message, data=rest.get("data"), kind=kind).root()
         return self
 
     def is_timeout(self) -> bool:
-        """Whether this operation ran out of time. A timeout inside a tool or child does not count."""
+        """Returns true if this operation timed out. A timeout inside a tool or a child does not count."""
         return self.code == TIMEOUT
 
     def is_cancelled(self) -> bool:
-        """Whether this execution was cancelled: as this failure, or while `saga` or `parallel` unwound."""
+        """Returns true if this execution was cancelled.
+
+        Either this failure is the cancellation, or the cancellation arrived while `saga` or `parallel` was
+        handling this failure.
+        """
         return self.code == "loom.cancelled" or self._hides_cancellation
 
 
@@ -93,21 +111,28 @@ def is_cancellation(error: BaseException | None) -> bool:
     return isinstance(error, Failure) and error.is_cancelled()
 
 
-def leaves(error: BaseException) -> list[BaseException]:
-    """The exceptions in a group, however deep, or else `error` alone."""
+def leaf_exceptions(error: BaseException) -> list[BaseException]:
+    """Flattens nested exception groups into a list. For any other exception, returns `[error]`."""
     if isinstance(error, BaseExceptionGroup):
-        return [leaf for member in error.exceptions for leaf in leaves(member)]
+        return [leaf for member in error.exceptions for leaf in leaf_exceptions(member)]
     return [error]
 
 
-def supersede(error: BaseException, later: BaseException | None) -> None:
-    """Drops a later error in favour of `error`, but remembers a cancellation: that comes only once."""
+def keep_cancellation(error: BaseException, discarded: BaseException | None) -> None:
+    """Marks `error` as cancelled if `discarded` is the execution's cancellation.
+
+    Call it before you discard an exception in favour of `error`, because the host delivers a cancellation
+    only once.
+    """
     if isinstance(error, Failure):
-        error._hides_cancellation |= is_cancellation(later)
+        error._hides_cancellation |= is_cancellation(discarded)
 
 
 def parse(text: str, hint: Any, code: str, what: str) -> Any:
-    """Reads JSON from outside. If it is not a `hint`, the failure has this `code` and names `what`."""
+    """Parses JSON that came from the host as the type `hint`.
+
+    If it does not match, raises a `Failure` with `code` and a message that starts with `what`.
+    """
     try:
         return _json.decode(text, hint)
     except ValueError as error:
@@ -122,6 +147,7 @@ def from_host(record: Any) -> Failure:
 
 
 def to_host(failure: Failure) -> Any:
-    code, message = _host.text(str(failure.code)), _host.text(str(failure.message))
+    code = _host.wit_string(str(failure.code))
+    message = _host.wit_string(str(failure.message))
     kind = _host.types.FailureKind[failure.kind.upper()]
     return _host.types.Failure(code, message, failure._data, kind, optional_millis(failure.retry_after))

@@ -1,15 +1,15 @@
-"""The bindings that componentize-py generates, and the role in which the host is running this instance."""
+"""Gives access to the bindings that componentize-py generates, and tracks this instance's role."""
 
 import importlib
 import sys
 from typing import Any, Literal
 
 role: Literal["flow", "tool"] | None = None
-"""None during the build, which runs each module's top level."""
+"""What the host is running in this instance. It is `None` while the build runs each module's top level."""
 
 
 def _binding(name: str) -> Any:
-    # They exist only inside a component, but unit tests and editors import the SDK too.
+    # The bindings exist only inside a component, but unit tests and editors also import the SDK.
     return importlib.import_module(name) if sys.platform == "wasi" else None
 
 
@@ -24,14 +24,20 @@ outgoing_handler = _binding("_loom_wit.imports.outgoing_handler")
 streams = _binding("_loom_wit.imports.streams")
 
 
-def require(needed: Literal["flow", "tool"], call: str) -> None:
-    """Raises where the host would trap, so that the traceback names the caller."""
+def require_role(needed: Literal["flow", "tool"], call: str) -> None:
+    """Raises if this instance has the wrong role for `call`.
+
+    The host would trap on such a call. An exception is more useful, because its traceback shows the caller.
+    """
     if role != needed:
         raise RuntimeError(f"`{call}` works only in a running {needed}; move it into a `@loom.{needed}`")
 
 
-def text(value: str) -> str:
-    """Escapes lone surrogates, which a WIT string cannot hold. Inside JSON, the escape means the same."""
+def wit_string(value: str) -> str:
+    """Escapes lone surrogates, which a WIT string cannot contain.
+
+    In JSON text this loses nothing, because the escape decodes to the same surrogate.
+    """
     if not isinstance(value, str):
         raise TypeError(f"expected a str, not {value!r}")
     return value.encode(errors="backslashreplace").decode()

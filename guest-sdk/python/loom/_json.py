@@ -1,4 +1,4 @@
-"""Values to and from JSON text."""
+"""Converts values to and from JSON text."""
 
 import dataclasses
 import json
@@ -11,14 +11,15 @@ from typing import Any
 from uuid import UUID
 
 from . import _host
-from ._hints import shape
-from ._shapes import Reading
+from ._hints import shape_of
+from ._shapes import LoadReport
 
 _CONVERTED_KEY = re.compile(r'[{,]"(?:-?[0-9][-+.e0-9]*|true|false|null)":')
-"""What `json` makes of a key that is not a string."""
+"""Matches a key that `json` may have converted from a number, a bool or `None`."""
 
 
-def _simplify(value: object) -> object:
+def _to_json_type(value: object) -> object:
+    """Converts a value that `json` cannot encode into one that it can."""
     match value:
         case Enum():
             return value.value
@@ -31,36 +32,36 @@ def _simplify(value: object) -> object:
         case Mapping():
             return dict(value)
         case set() | frozenset():
-            # A set's own order changes from build to build, and a replay compares bytes.
+            # Sort the items, because a set's order changes between builds and a replay compares bytes.
             return sorted(value, key=encode)
         case _ if dataclasses.is_dataclass(value):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     raise TypeError(f"a `{type(value).__name__}` cannot be written as JSON; use a dataclass or a JSON type")
 
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=_simplify)
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=_to_json_type)
 
 
 def _check_keys(value: object) -> None:
-    """Refuses a key such as `1`, which would arrive as `"1"`."""
+    """Rejects keys that are not strings. `json` would silently turn the key `1` into `"1"`."""
     if isinstance(value, dict):
         for key, item in value.items():
             if not isinstance(key, str):
-                raise TypeError(f"a key in JSON is a string, not {key!r:.60}; convert it with `str`")
+                raise TypeError(f"a JSON key must be a string, not {key!r:.60}; convert it with `str`")
             _check_keys(item)
     elif isinstance(value, list | tuple):
         for item in value:
             _check_keys(item)
     elif not isinstance(value, str | int | float | None):
-        _check_keys(_simplify(value))
+        _check_keys(_to_json_type(value))
 
 
 def encode(value: object) -> str:
     text = _ENCODER.encode(value)
-    # The search spares most values a walk that is slower than writing them.
+    # `_check_keys` is slower than encoding, so run it only if the text has a suspicious key.
     if _CONVERTED_KEY.search(text):
         _check_keys(value)
-    return _host.text(text)
+    return _host.wit_string(text)
 
 
 def encode_optional(value: object) -> str | None:
@@ -68,8 +69,8 @@ def encode_optional(value: object) -> str | None:
 
 
 def decode(text: str, hint: Any = Any) -> Any:
-    """Raises `ValueError` if `text` is not a `hint`."""
+    """Parses `text` as the type `hint`. Raises `ValueError` if it does not match."""
     try:
-        return shape(hint).load(json.loads(text), Reading())
+        return shape_of(hint).load(json.loads(text), LoadReport())
     except ArithmeticError as error:
         raise ValueError(f"a number is malformed or out of range: {error}") from None

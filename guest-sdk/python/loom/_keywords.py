@@ -1,10 +1,10 @@
-"""The JSON Schema keywords that `Annotated` adds to a type."""
+"""Supports JSON Schema keywords in `Annotated`, as in `Annotated[int, {"minimum": 0}]`."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ._shapes import Reading, Shape
+from ._shapes import LoadReport, Shape
 
 _NUMBER = (int, float)
 _BOUNDS: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
@@ -17,7 +17,7 @@ _BOUNDS: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
     "minItems": ((list,), operator.ge),
     "maxItems": ((list,), operator.le),
 }
-"""For each keyword, the values that it applies to and the test of their size."""
+"""Maps each keyword to the types that it applies to, and the comparison that a number or length must pass."""
 
 _OTHER_KEYWORDS = """
     additionalItems additionalProperties allOf anyOf const contains contentEncoding contentMediaType
@@ -29,15 +29,18 @@ _OTHER_KEYWORDS = """
 _KEYWORDS = {*_BOUNDS, *_OTHER_KEYWORDS.split()}
 
 
-def _keywords(extras: Iterable[object]) -> dict[str, Any]:
-    """Refuses what looks like a rule but would check nothing."""
+def _collect_keywords(extras: Iterable[object]) -> dict[str, Any]:
+    """Merges the metadata of an `Annotated` into one dict of keywords.
+
+    Raises `TypeError` for metadata that looks like a constraint but that nothing would enforce.
+    """
     keywords: dict[str, Any] = {}
     for extra in extras:
         if isinstance(extra, Mapping):
             keywords.update(extra)
         elif not isinstance(extra, str):
             raise TypeError(
-                f"`{extra!r:.60}` in `Annotated` would check nothing; "
+                f"`{extra!r:.60}` in `Annotated` would not be enforced; "
                 'give JSON Schema keywords in a dict, such as {"minimum": 0}'
             )
     for key in keywords:
@@ -47,23 +50,30 @@ def _keywords(extras: Iterable[object]) -> dict[str, Any]:
 
 
 class Constrained(Shape):
-    """The host checks inputs and answers against the schema. Bounds are checked here too, for the rest."""
+    """A shape with extra JSON Schema keywords.
+
+    The host checks inputs and gate answers against the whole schema. Other values, such as messages and
+    outputs, do not get that check, so `load` enforces the keywords that bound a number or a length.
+    """
 
     def __init__(self, inner: Shape, extras: Iterable[object]) -> None:
-        keywords = _keywords(extras)
+        keywords = _collect_keywords(extras)
         super().__init__(inner.name, inner.schema | keywords)
         self._inner = inner
         self._bounds = {key: bound for key, bound in keywords.items() if key in _BOUNDS}
 
-    def bare(self) -> Shape:
-        return self._inner.bare()
+    def unconstrained(self) -> Shape:
+        return self._inner.unconstrained()
 
-    def could_be(self, value: Any) -> bool:
-        return self._inner.could_be(value)
+    def might_match(self, value: Any) -> bool:
+        return self._inner.might_match(value)
 
-    def load(self, value: Any, reading: Reading) -> Any:
+    def load(self, value: Any, report: LoadReport) -> Any:
         for keyword, bound in self._bounds.items():
-            kinds, holds = _BOUNDS[keyword]
-            if type(value) in kinds and not holds(value if kinds is _NUMBER else len(value), bound):
+            kinds, compare = _BOUNDS[keyword]
+            if type(value) not in kinds:
+                continue
+            size = value if kinds is _NUMBER else len(value)
+            if not compare(size, bound):
                 raise ValueError(f"{value!r:.60} breaks the rule `{keyword}: {bound}`")
-        return self._inner.load(value, reading)
+        return self._inner.load(value, report)

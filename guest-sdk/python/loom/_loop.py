@@ -1,7 +1,10 @@
-"""An asyncio loop over the host's handles.
+"""The asyncio event loops that run flows and async tools.
 
-It takes one completion at a time, and only when nothing can run. So a race is decided, and its losers
-have abandoned their handles, before the host can hand them anything.
+A flow's loop takes one completion from the host at a time, and only when no task can run. The losers of a
+race have therefore abandoned their handles before the host can deliver anything to them.
+
+Two kinds of cancellation appear here. The *execution's cancellation* is the failure `loom.cancelled`, which
+the host delivers once, to every open handle. A *task's cancellation* is asyncio's `CancelledError`.
 """
 
 import asyncio
@@ -15,32 +18,38 @@ from typing import Any, NoReturn, TypeVar, TypeVarTuple, cast
 from weakref import WeakValueDictionary
 
 from . import _host, _tracebacks
-from ._failure import Failure, from_host, is_cancellation, leaves
+from ._failure import Failure, from_host, is_cancellation, leaf_exceptions
 from ._tasks import Task
 from ._time import clamped_millis
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
-_END_SLEEP = vars(asyncio.futures)["_set_result_unless_cancelled"]
-"""The callback that marks a timer as `asyncio.sleep`'s. Its first argument is the sleeper's future."""
+_SLEEP_CALLBACK = vars(asyncio.futures)["_set_result_unless_cancelled"]
+"""The timer callback that `asyncio.sleep` uses. Its first argument is the future that `sleep` awaits."""
 
 
 class Loop(asyncio.BaseEventLoop):
-    """A tool's loop, which has nothing to wait for but time. It acts as its own selector."""
+    """The event loop of a tool, which waits only for timers. It is also the base of `FlowLoop`.
+
+    The loop acts as its own selector, so asyncio calls `select` whenever it would poll for I/O.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._selector = self
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._generators: WeakValueDictionary[int, AsyncGenerator[Any, Any]] = WeakValueDictionary()
-        """In the order that they began. asyncio's own set is ordered by address."""
+        """The async generators, in the order that they started. asyncio's own set is ordered by address."""
         self._generator_numbers = itertools.count()
-        self._closers: set[asyncio.Task[Any]] = set()
+        self._generator_closers: set[asyncio.Task[Any]] = set()
         """The tasks that run the cleanup of unfinished generators."""
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
-        """As `asyncio.run`: tasks and generators that outlive `main` are stopped, and may clean up."""
+        """Runs `main`. Like `asyncio.run`, it then stops any remaining tasks and generators.
+
+        It waits for them to clean up.
+        """
         task: asyncio.Task[T] = self.create_task(main)
         self._main: asyncio.Task[Any] = task
         error = None
@@ -48,20 +57,21 @@ class Loop(asyncio.BaseEventLoop):
             self.run_until_complete(task)
         except BaseException as raised:
             error = raised
-        # Not in a `finally`, where every task would seem to be handling `error`.
+        # This must not be in a `finally` block. There, `sys.exception()` would make every task appear to be
+        # handling `error`.
         while self._tasks or self._generators:
-            self._stop_leftovers()
+            self._stop_remaining()
         if error is not None:
             raise error
         return task.result()
 
-    def _stop_leftovers(self) -> None:
+    def _stop_remaining(self) -> None:
         if not self._tasks:
             _, newest = self._generators.popitem()
             self._asyncgen_finalizer_hook(newest)
         tasks = list(self._tasks)
         for task in tasks:
-            if task not in self._closers:
+            if task not in self._generator_closers:
                 task.cancel()
         if tasks:
             self.run_until_complete(asyncio.wait(tasks))
@@ -74,8 +84,8 @@ class Loop(asyncio.BaseEventLoop):
             await generator.aclose()
 
         closer = self.create_task(close())
-        self._closers.add(closer)
-        closer.add_done_callback(self._closers.discard)
+        self._generator_closers.add(closer)
+        closer.add_done_callback(self._generator_closers.discard)
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = Task(coro, loop=self, **options)
@@ -93,8 +103,8 @@ class Loop(asyncio.BaseEventLoop):
             time.sleep(timeout)
 
     def _deadlock(self, message: str) -> NoReturn:
-        # A trap, as in the other SDKs: no handler could make progress.
-        print(message, _tracebacks.of_tasks(self._tasks), sep="\n", file=sys.stderr)
+        # Trap, as the other SDKs do. An exception would not help, because no handler could make progress.
+        print(message, _tracebacks.format_tasks(self._tasks), sep="\n", file=sys.stderr)
         os.abort()
 
     def _process_events(self, events: None) -> None:
@@ -105,19 +115,28 @@ class Loop(asyncio.BaseEventLoop):
 
 
 class FlowLoop(Loop):
-    """A flow's loop. Every timer is one of the host's, so asyncio's own heap stays empty."""
+    """The event loop of a flow.
+
+    Every timer is a durable timer in the host, so asyncio's own heap of timers stays empty.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._waits: dict[int, asyncio.Future[str]] = {}
+        self._waiters: dict[int, asyncio.Future[str]] = {}
+        """Maps the handle of each open `Operation` to the future that waits for its outcome."""
         self._timers: dict[int, tuple[asyncio.TimerHandle, asyncio.Future[Any] | None]] = {}
+        """Maps a handle to its asyncio timer and its sleeper, the future that `asyncio.sleep` awaits.
+
+        A timer with no sleeper is a deadline, such as the timeout of `asyncio.wait_for`.
+        """
         self._timer_handles: dict[int, int] = {}
-        """By the `id` of a timer, as two with one deadline and callback are equal."""
+        """Maps `id(timer)` to its handle. Two timers with the same deadline and callback compare equal."""
         self._cancellation: Failure | None = None
-        self._struck: dict[Task[Any], None] = {}
+        self._tasks_at_cancellation: dict[Task[Any], None] = {}
         """The tasks that were running when the execution was cancelled."""
-        self._is_heard = False
-        self._has_interrupted = False
+        self._has_raised_cancellation = False
+        """True once an operation or an `asyncio.sleep` has failed with the execution's cancellation."""
+        self._has_cancelled_main = False
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
         try:
@@ -125,53 +144,60 @@ class FlowLoop(Loop):
         except asyncio.CancelledError as error:
             if self._cancellation is None:
                 raise
-            # A saga leaves a note for each compensator that failed.
+            # Keep `error` as the cause if it has notes. A saga adds one for each compensator that failed.
             raise self._cancellation from (error if hasattr(error, "__notes__") else None)
 
     def create_future(self) -> asyncio.Future[Any]:
-        self._note_cleanup()
+        self._update_cleanup_state()
         return super().create_future()
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
-        self._note_cleanup()
+        self._update_cleanup_state()
         return super().create_task(coro, **options)
 
-    def _note_cleanup(self) -> None:
-        """Called as a task is about to wait, since only the task itself can see what it is handling."""
-        if not self._struck:
+    def _update_cleanup_state(self) -> None:
+        """Records whether the current task is still handling a cancellation.
+
+        This runs when a task is about to wait, because `sys.exception()` works only from inside the task.
+        """
+        if not self._tasks_at_cancellation:
             return
         task = asyncio.current_task(self)
-        if isinstance(task, Task) and task in self._struck:
+        if isinstance(task, Task) and task in self._tasks_at_cancellation:
             if _is_handling_cancellation():
                 task.is_cleaning_up = True
             else:
                 task.end_cleanup()
 
-    def _strike(self) -> None:
-        """Every open wait is about to fail. Each task must hear that before a sibling can cancel it."""
-        waiters = {*self._waits.values(), *(sleeper for _, sleeper in self._timers.values() if sleeper)}
+    def _begin_cancellation(self) -> None:
+        """Defers `cancel` for each task that is waiting on the host when the execution is cancelled.
+
+        The open operations fail one at a time. Each task must see its failure before a sibling cancels it.
+        """
+        waiters = {*self._waiters.values(), *(sleeper for _, sleeper in self._timers.values() if sleeper)}
         for task in sorted(asyncio.all_tasks(self), key=hash):
             if isinstance(task, Task):
-                self._struck[task] = None
+                self._tasks_at_cancellation[task] = None
                 task.is_cleaning_up = cast(Any, task)._fut_waiter in waiters
 
     async def wait(self, handle: int) -> str:
-        """The outcome of `handle`, which is abandoned if the task is cancelled first."""
-        self._waits[handle] = self.create_future()
+        """Waits for the outcome of `handle`. If the task is cancelled first, abandons the handle."""
+        self._waiters[handle] = self.create_future()
         try:
-            return await self._waits[handle]
+            return await self._waiters[handle]
         finally:
-            if self._waits.pop(handle, None) is not None:
+            if self._waiters.pop(handle, None) is not None:
                 _host.concurrent.abandon(handle)
 
     def call_at(
         self, when: float, callback: Callable[[*Args], object], *args: *Args, context: Context | None = None
     ) -> asyncio.TimerHandle:
         timer = asyncio.TimerHandle(when, callback, args, self, context)
-        self._arm(timer, cast(Any, args)[0] if callback is _END_SLEEP else None)
+        sleeper = cast(Any, args)[0] if callback is _SLEEP_CALLBACK else None
+        self._start_host_timer(timer, sleeper)
         return timer
 
-    def _arm(self, timer: asyncio.TimerHandle, sleeper: asyncio.Future[Any] | None) -> None:
+    def _start_host_timer(self, timer: asyncio.TimerHandle, sleeper: asyncio.Future[Any] | None) -> None:
         handle = _host.concurrent.sleep(_host.types.Timer_AfterMs(clamped_millis(timer.when() - self.time())))
         self._timers[handle] = timer, sleeper
         self._timer_handles[id(timer)] = handle
@@ -182,75 +208,86 @@ class FlowLoop(Loop):
             _host.concurrent.abandon(handle)
 
     def select(self, timeout: float | None) -> None:
-        if timeout is not None or self._end_stuck_cleanup() or self._interrupt():
+        # asyncio has no timers of its own here, so it passes a timeout only when it must not block.
+        if timeout is not None:
             return
-        if not self._waits and not self._timers:
+        if self._end_stuck_cleanup() or self._cancel_main_if_needed():
+            return
+        if not self._waiters and not self._timers:
             self._deadlock(
                 "the flow is deadlocked: it awaits something, "
                 "but has no step, child, gate, timer or receive open"
             )
         completion = _host.concurrent.next()
-        handle, outcome = completion.handle, completion.outcome
+        handle = completion.handle
+        outcome = completion.outcome
         failure = from_host(outcome.value) if isinstance(outcome, _host.results.Err) else None
         if failure and failure.is_cancelled():
             if self._cancellation is None:
-                self._strike()
+                self._begin_cancellation()
             self._cancellation = failure
         if handle in self._timers:
             self._end_timer(handle, failure)
         elif failure:
-            self._fail(self._waits.pop(handle), failure)
+            self._fail(self._waiters.pop(handle), failure)
         else:
-            self._waits.pop(handle).set_result(outcome.value)
+            self._waiters.pop(handle).set_result(outcome.value)
 
     def _end_timer(self, handle: int, failure: Failure | None) -> None:
         timer, sleeper = self._timers.pop(handle)
         del self._timer_handles[id(timer)]
         if failure is None:
-            self.call_soon(_ring, timer)
+            self.call_soon(_fire_timer, timer)
         elif sleeper is not None:
             self._fail(sleeper, failure)
         elif failure.is_cancelled():
-            # A deadline, such as `wait_for`'s, has nobody to tell and still holds for the cleanup.
-            self._arm(timer, None)
+            # A deadline has no future to fail, and it must still apply during cleanup. Start it again.
+            self._start_host_timer(timer, None)
         else:
             raise failure
 
     def _fail(self, waiter: asyncio.Future[Any], failure: Failure) -> None:
-        self._is_heard |= failure.is_cancelled()
+        self._has_raised_cancellation |= failure.is_cancelled()
         waiter.set_exception(failure)
 
     def _end_stuck_cleanup(self) -> bool:
-        """Lets `cancel` through to a cleanup that waits for something that can no longer happen."""
-        if self._waits or self._timers:
-            return False
-        return any(task.end_cleanup() for task in self._struck)
+        """Carries out one task's deferred `cancel` if no handle is open. Returns true if it did.
 
-    def _interrupt(self) -> bool:
-        """Cancels the flow's task if the execution's cancellation has no other way to reach it.
-
-        That is when it struck only deadlines, or when whoever heard it has left the flow stuck.
+        With no handle open, a task that is cleaning up is waiting for something that cannot happen.
         """
-        if self._cancellation is None or self._has_interrupted or self._waits:
+        if self._waiters or self._timers:
             return False
-        if self._timers and (self._is_heard or any(sleeper for _, sleeper in self._timers.values())):
+        return any(task.end_cleanup() for task in self._tasks_at_cancellation)
+
+    def _cancel_main_if_needed(self) -> bool:
+        """Cancels the main task if the execution's cancellation cannot reach it. Returns true if it did.
+
+        This happens if the cancellation failed only deadlines, so that no task saw it. It also happens if a
+        task saw the cancellation but left the rest of the flow waiting with no handle open.
+        """
+        if self._cancellation is None or self._has_cancelled_main or self._waiters:
             return False
-        self._has_interrupted = True
+        if self._timers and self._has_raised_cancellation:
+            return False
+        if any(sleeper for _, sleeper in self._timers.values()):
+            return False
+        self._has_cancelled_main = True
         return self._main.cancel()
 
 
-def _ring(timer: asyncio.TimerHandle) -> None:
-    Task.is_deadline_due = True
+def _fire_timer(timer: asyncio.TimerHandle) -> None:
+    Task.is_timer_firing = True
     try:
         timer._run()
     finally:
-        Task.is_deadline_due = False
+        Task.is_timer_firing = False
 
 
 def _is_handling_cancellation() -> bool:
     error = sys.exception()
     while error is not None:
-        if any(is_cancellation(leaf) or isinstance(leaf, asyncio.CancelledError) for leaf in leaves(error)):
-            return True
+        for leaf in leaf_exceptions(error):
+            if is_cancellation(leaf) or isinstance(leaf, asyncio.CancelledError):
+                return True
         error = error.__context__
     return False

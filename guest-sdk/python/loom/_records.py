@@ -1,4 +1,4 @@
-"""Dataclasses and `TypedDict`s, which are objects in JSON."""
+"""The shape of dataclasses and `TypedDict`s, which JSON represents as objects."""
 
 import dataclasses
 import re
@@ -6,71 +6,78 @@ import typing
 from collections.abc import Callable
 from typing import Any, NotRequired
 
-from ._shapes import Reading, Shape, expect, load_at
+from ._shapes import LoadReport, Shape, expect_type, load_at
 
 _SEPARATORS = re.compile(r"(?<!^)_|[-. ]")
-"""An underscore at the start makes another name: a document may have both `id` and `_id`."""
+"""A leading underscore is not a separator, because a document may have both `id` and `_id`."""
 
 
-def _letters(name: str) -> str:
-    """What the spellings of one name have in common, as `dry_run`, `dryRun` and `DRY-RUN` do."""
+def _normalize(name: str) -> str:
+    """Lowercases `name` and removes its separators, so that `dry_run`, `dryRun` and `DRY-RUN` are equal."""
     return _SEPARATORS.sub("", name).lower()
 
 
+def _has_default(field: dataclasses.Field[Any]) -> bool:
+    return field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+
+
 class Record(Shape):
-    """It is made in two stages, as a field's type may be the record's own."""
+    """A dataclass or a `TypedDict`.
+
+    A field may have the record's own type, so a record is built in two stages: `__init__`, then `add_fields`.
+    """
 
     def __init__(self, kind: Any) -> None:
-        # Where a type holds itself, the schema stops at "an object". Loading goes all the way down.
+        # A recursive field gets this placeholder schema, which accepts any object. `load` still checks
+        # every level.
         super().__init__(kind.__name__, {"type": "object"})
         self.fields: dict[str, Shape] = {}
         self._kind = kind
-        self._is_class = dataclasses.is_dataclass(kind)
+        self._is_dataclass = dataclasses.is_dataclass(kind)
         self._required: list[str] = []
         self._computed: set[str] = set()
-        """Fields with `init=False`. They are written, but the class makes them again."""
-        self._spellings: dict[str, str] = {}
+        """The fields with `init=False`. They are encoded, but `load` lets the class compute them again."""
+        self._normalized_names: dict[str, str] = {}
+        """Maps the normalized name of each field to its real name."""
 
-    def add_fields(self, shape: Callable[[Any], Shape]) -> None:
+    def add_fields(self, shape_of: Callable[[Any], Shape]) -> None:
         hints = typing.get_type_hints(self._kind, include_extras=True)
-        if self._is_class:
-            given = [it for it in dataclasses.fields(self._kind) if it.init]
-            hints = {it.name: hints[it.name] for it in given}
-            self._required = [
-                it.name for it in given if it.default is it.default_factory is dataclasses.MISSING
-            ]
-            self._computed = {it.name for it in dataclasses.fields(self._kind) if not it.init}
+        if self._is_dataclass:
+            init_fields = [field for field in dataclasses.fields(self._kind) if field.init]
+            hints = {field.name: hints[field.name] for field in init_fields}
+            self._required = [field.name for field in init_fields if not _has_default(field)]
+            self._computed = {field.name for field in dataclasses.fields(self._kind) if not field.init}
         else:
-            # `__required_keys__` misses a `NotRequired` that is written as a string.
+            # `__required_keys__` wrongly includes a `NotRequired` key whose annotation is a string.
             optional = {name for name, hint in hints.items() if typing.get_origin(hint) is NotRequired}
             self._required = [name for name in hints if name in self._kind.__required_keys__ - optional]
-        self.fields = {name: shape(hint) for name, hint in hints.items()}
-        self._spellings = {_letters(name): name for name in self.fields}
+        self.fields = {name: shape_of(hint) for name, hint in hints.items()}
+        self._normalized_names = {_normalize(name): name for name in self.fields}
         properties = {name: field.schema for name, field in self.fields.items()}
         self.schema = {"type": "object", "properties": properties, "required": self._required}
 
     def known_keys(self, value: dict[str, Any]) -> set[str]:
-        """The keys of `value` that name a field, in any spelling."""
-        return {key for key in value if key in self._computed or _letters(key) in self._spellings}
+        """Returns the keys of `value` that name a field, in any spelling."""
+        return {key for key in value if key in self._computed or _normalize(key) in self._normalized_names}
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        for key in expect(dict, value):
+    def load(self, value: Any, report: LoadReport) -> Any:
+        for key in expect_type(dict, value):
             if key in self.fields or key in self._computed:
                 continue
-            if meant := self._spellings.get(_letters(key)):
+            if field := self._normalized_names.get(_normalize(key)):
                 raise ValueError(
-                    f"the key `{key}` is the field `{meant}` in another spelling; write `{meant}`"
+                    f"the key `{key}` is the field `{field}` in another spelling; write `{field}`"
                 )
-            reading.dropped.append(key)
+            report.dropped_keys.append(key)
         for name in self._required:
             if name not in value:
                 raise ValueError(f"`{name}` is missing")
         loaded = {
-            name: load_at(name, self.fields[name], item, reading)
+            name: load_at(name, self.fields[name], item, report)
             for name, item in value.items()
             if name in self.fields
         }
-        if self._is_class:
-            reading.classes.append(self._kind)
-            reading.changes += len(self.fields) - len(loaded)
+        if self._is_dataclass:
+            report.classes.append(self._kind)
+            report.changes += len(self.fields) - len(loaded)
         return self._kind(**loaded)

@@ -1,4 +1,7 @@
-"""The JSON forms of types: each has a schema, and makes its value from parsed JSON."""
+"""Shapes, which describe how Python types are represented in JSON.
+
+A shape has a JSON Schema, and a `load` method that converts parsed JSON into a value of its type.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -11,41 +14,41 @@ from types import NoneType
 from typing import Any
 from uuid import UUID
 
-PLAIN_TYPES = {NoneType: "null", bool: "boolean", int: "integer", float: "number", str: "string"}
+PRIMITIVE_TYPES = {NoneType: "null", bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
 @dataclass
-class Reading:
-    """What loading did to a value. A union compares its members by this."""
+class LoadReport:
+    """Records how `load` altered a value. A union compares these reports to choose among its members."""
 
-    dropped: list[str] = field(default_factory=list)
+    dropped_keys: list[str] = field(default_factory=list)
     """The keys for which the type has no field."""
     changes: int = 0
-    """Counts defaults that were filled in, numbers that changed type, and the like."""
+    """The number of small changes, such as a default that was filled in or a number that changed type."""
     classes: list[type] = field(default_factory=list)
-    """The program's own classes of which an instance was made."""
-    unions: dict[tuple[int, int], Any] = field(default_factory=dict)
-    """What each union made of each value, so that a recursive union tries its members only once."""
+    """The user-defined classes that were instantiated."""
+    union_cache: dict[tuple[int, int], Any] = field(default_factory=dict)
+    """The match or error message for each union and value, so that a recursive union tries each only once."""
 
-    def add(self, inner: "Reading") -> None:
-        self.dropped += inner.dropped
+    def add(self, inner: "LoadReport") -> None:
+        self.dropped_keys += inner.dropped_keys
         self.changes += inner.changes
         self.classes += inner.classes
 
 
 class Shape:
-    """The form of `Any`, and the base of the others."""
+    """The base class of all shapes. On its own it is the shape of `Any`, and accepts every value."""
 
     def __init__(self, name: str = "Any", schema: dict[str, Any] | None = None) -> None:
         self.name = name
         self.schema = schema or {}
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        """Raises `ValueError` if `value` does not fit."""
+    def load(self, value: Any, report: LoadReport) -> Any:
+        """Converts parsed JSON into this shape's type. Raises `ValueError` if `value` does not match."""
         return value
 
-    def could_be(self, value: Any) -> bool:
-        """False if a glance at `value`, and at nothing inside it, shows that it does not fit."""
+    def might_match(self, value: Any) -> bool:
+        """Checks only the top level of `value`. If this returns false, `load` would certainly fail."""
         match self.schema.get("type"):
             case "object":
                 return type(value) is dict
@@ -55,50 +58,53 @@ class Shape:
                 return type(value) is str
         return True
 
-    def bare(self) -> "Shape":
-        """This shape without the keywords of `Annotated`."""
+    def unconstrained(self) -> "Shape":
+        """Returns this shape without the keywords that `Annotated` added."""
         return self
 
 
-def expect(kind: type, value: Any) -> Any:
+def expect_type(kind: type, value: Any) -> Any:
     if type(value) is not kind:
         raise ValueError(f"expected {kind.__name__}, not {value!r:.60}")
     return value
 
 
-def load_at(place: str | int, inner: Shape, value: Any, reading: Reading) -> Any:
+def load_at(key: str | int, inner: Shape, value: Any, report: LoadReport) -> Any:
+    """Loads a field or an item, and adds its key or index to any error message."""
     try:
-        return inner.load(value, reading)
+        return inner.load(value, report)
     except ValueError as error:
-        raise ValueError(f"at `{place}`, {error}") from None
+        raise ValueError(f"at `{key}`, {error}") from None
 
 
-class Plain(Shape):
+class Primitive(Shape):
     """`None`, `bool`, `int`, `float` or `str`."""
 
     def __init__(self, kind: type) -> None:
-        super().__init__(kind.__name__, {"type": PLAIN_TYPES[kind]})
+        super().__init__(kind.__name__, {"type": PRIMITIVE_TYPES[kind]})
         self._kind = kind
 
-    def could_be(self, value: Any) -> bool:
-        return type(value) in (int, float) if self._kind in (int, float) else type(value) is self._kind
+    def might_match(self, value: Any) -> bool:
+        if self._kind in (int, float):
+            return type(value) in (int, float)
+        return type(value) is self._kind
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        # JSON has one kind of number, and a schema lets 5.0 pass for an integer.
+    def load(self, value: Any, report: LoadReport) -> Any:
+        # JSON has only one number type, and JSON Schema accepts 5.0 as an integer.
         if self._kind is int and type(value) is float and value.is_integer():
-            # From 2^53 on, parsing may already have rounded it.
+            # Parsing may already have rounded a float of 2^53 or more.
             if abs(value) >= 2**53:
                 raise ValueError(f"{value!r} may have been rounded; write an int with no point or exponent")
-            reading.changes += 1
+            report.changes += 1
             return int(value)
         if self._kind is float and type(value) is int:
             if abs(value) > sys.float_info.max or float(value) != value:
                 raise ValueError(f"a float cannot hold {value!r:.60} exactly")
-            reading.changes += 1
+            report.changes += 1
             return float(value)
         if type(value) is float and not isfinite(value):
             raise ValueError("the number is too large for a float")
-        return expect(self._kind, value)
+        return expect_type(self._kind, value)
 
 
 def _decimal(text: str) -> Decimal:
@@ -111,7 +117,7 @@ def _decimal(text: str) -> Decimal:
     return number
 
 
-TEXT_TYPES: dict[type, Callable[[str], object]] = {
+STRING_PARSERS: dict[type, Callable[[str], object]] = {
     datetime: datetime.fromisoformat,
     date: date.fromisoformat,
     Decimal: _decimal,
@@ -119,53 +125,53 @@ TEXT_TYPES: dict[type, Callable[[str], object]] = {
 }
 
 
-class Text(Shape):
-    """A type that is written as a string."""
+class ParsedString(Shape):
+    """A type that JSON represents as a string, such as `datetime` or `UUID`."""
 
     def __init__(self, kind: type) -> None:
         super().__init__(kind.__name__, {"type": "string"})
         self._kind = kind
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        parsed = TEXT_TYPES[self._kind](expect(str, value))
-        # A date alone passes for its midnight.
+    def load(self, value: Any, report: LoadReport) -> Any:
+        parsed = STRING_PARSERS[self._kind](expect_type(str, value))
+        # `datetime` reads a date with no time as midnight. Count that as a change, so a union prefers `date`.
         if self._kind is datetime and len(value) <= len("2030-01-01"):
-            reading.changes += 1
+            report.changes += 1
         return parsed
 
 
-class Choice(Shape):
+class Enumeration(Shape):
     """A `Literal` or an `Enum`."""
 
     def __init__(self, name: str, members: Sequence[object]) -> None:
         self._members = members
-        self._values = [it.value if isinstance(it, Enum) else it for it in members]
+        self._values = [member.value if isinstance(member, Enum) else member for member in members]
         super().__init__(name, {"enum": self._values})
 
     def _index(self, value: Any) -> int | None:
         for index, known in enumerate(self._values):
-            # To Python, `True` equals 1.
+            # In Python `True == 1`, but in JSON they are different values.
             if known == value and isinstance(known, bool) == isinstance(value, bool):
                 return index
         return None
 
-    def could_be(self, value: Any) -> bool:
+    def might_match(self, value: Any) -> bool:
         return self._index(value) is not None
 
-    def load(self, value: Any, reading: Reading) -> Any:
+    def load(self, value: Any, report: LoadReport) -> Any:
         index = self._index(value)
         if index is None:
             raise ValueError(f"expected one of {self._values}, not {value!r:.60}")
         member = self._members[index]
         if isinstance(member, Enum):
-            reading.classes.append(type(member))
+            report.classes.append(type(member))
         if type(value) is not type(self._values[index]):
-            reading.changes += 1
+            report.changes += 1
         return member
 
 
 class Tuple(Shape):
-    """A tuple with a type for each place, or a `NamedTuple`."""
+    """A fixed-length tuple or a `NamedTuple`."""
 
     def __init__(self, kind: type, items: list[Shape]) -> None:
         schemas = [item.schema for item in items]
@@ -174,13 +180,13 @@ class Tuple(Shape):
         self._kind = kind
         self._items = items
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        if len(expect(list, value)) != len(self._items):
+    def load(self, value: Any, report: LoadReport) -> Any:
+        if len(expect_type(list, value)) != len(self._items):
             raise ValueError(f"expected {len(self._items)} items, not {len(value)}")
-        items = [load_at(index, item, value[index], reading) for index, item in enumerate(self._items)]
+        items = [load_at(index, item, value[index], report) for index, item in enumerate(self._items)]
         if self._kind is tuple:
             return tuple(items)
-        reading.classes.append(self._kind)
+        report.classes.append(self._kind)
         return self._kind(*items)
 
 
@@ -192,11 +198,11 @@ class Array(Shape):
         self._kind = kind
         self._item = item
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        items = enumerate(expect(list, value))
-        loaded = self._kind(load_at(index, self._item, item, reading) for index, item in items)
-        # A set loses repeats.
-        reading.changes += len(value) - len(loaded)
+    def load(self, value: Any, report: LoadReport) -> Any:
+        items = enumerate(expect_type(list, value))
+        loaded = self._kind(load_at(index, self._item, item, report) for index, item in items)
+        # A set drops duplicate items, and each counts as a change.
+        report.changes += len(value) - len(loaded)
         return loaded
 
 
@@ -207,5 +213,5 @@ class Dict(Shape):
         super().__init__(f"dict[str, {item.name}]", {"type": "object", "additionalProperties": item.schema})
         self._item = item
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        return {key: load_at(key, self._item, item, reading) for key, item in expect(dict, value).items()}
+    def load(self, value: Any, report: LoadReport) -> Any:
+        return {key: load_at(key, self._item, item, report) for key, item in expect_type(dict, value).items()}

@@ -1,4 +1,4 @@
-"""Durations and times as the host counts them."""
+"""Converts durations and times into the milliseconds that the host uses."""
 
 import math
 import time
@@ -8,14 +8,18 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 Duration: TypeAlias = float | timedelta
-"""A number is seconds, as in asyncio."""
+"""A number of seconds, as in asyncio, or a `timedelta`."""
 
 _MAX_MS = 2**64 - 1
 _LAST_SECOND = datetime.max.replace(tzinfo=UTC).timestamp()
 
 
 def clamped_millis(seconds: float) -> int:
-    """Rounds up, so that no wait is shorter than was asked, but not for a float's own error."""
+    """Converts seconds to milliseconds, clamped to the range of a `u64`.
+
+    It rounds up, so that a wait is never shorter than requested. It first rounds to the nearest
+    microsecond, so that floating-point error does not add a millisecond.
+    """
     return math.ceil(min(max(round(seconds * 1000, 3), 0), _MAX_MS))
 
 
@@ -33,19 +37,19 @@ def _seconds(duration: Duration) -> float:
 
 
 def millis(duration: Duration) -> int:
-    """A pause. A negative one is what is left until a time that has passed, so it is no wait at all."""
+    """Converts a delay. A negative delay points to a time that has passed, so it becomes zero."""
     return clamped_millis(_seconds(duration))
 
 
-def limit_millis(duration: Duration) -> int:
-    """A timeout or a backoff. A negative one is refused, as other libraries take it to mean no limit."""
+def non_negative_millis(duration: Duration) -> int:
+    """Converts a timeout or a backoff. It rejects a negative one, which other libraries read as no limit."""
     if _seconds(duration) < 0:
-        raise ValueError(f"{duration!r:.60} is negative, which a timeout or a backoff cannot be")
+        raise ValueError(f"a timeout or a backoff cannot be negative, but got {duration!r:.60}")
     return millis(duration)
 
 
-def optional_limit_millis(duration: Duration | None) -> int | None:
-    return None if duration is None else limit_millis(duration)
+def optional_non_negative_millis(duration: Duration | None) -> int | None:
+    return None if duration is None else non_negative_millis(duration)
 
 
 def optional_millis(duration: Duration | None) -> int | None:
@@ -53,18 +57,20 @@ def optional_millis(duration: Duration | None) -> int | None:
 
 
 def epoch_millis(moment: Any) -> int:
-    """Takes a `datetime`, its ISO text, or seconds since 1970."""
+    """Converts a `datetime`, an ISO 8601 string, or seconds since 1970 into milliseconds since 1970."""
     if isinstance(moment, str):
         moment = datetime.fromisoformat(moment)
     if isinstance(moment, datetime):
         if moment.utcoffset() is None:
-            raise ValueError(f"the time {moment} has no zone; give it one, as `datetime.now(UTC)` does")
+            raise ValueError(f"the time {moment} has no time zone; add one, as in `datetime.now(UTC)`")
         return clamped_millis(moment.timestamp())
     if not _is_number(moment):
-        raise TypeError(f"a time is a `datetime`, ISO text or seconds since 1970, not {moment!r:.60}")
-    # Milliseconds that are taken for seconds land after the year 9999.
+        raise TypeError(
+            f"a time must be a `datetime`, an ISO 8601 string or seconds since 1970, not {moment!r:.60}"
+        )
+    # This catches a time in milliseconds, which falls after the year 9999 when it is read as seconds.
     if not 0 <= float(moment) <= _LAST_SECOND and moment != math.inf:
-        raise ValueError(f"{moment!r:.60} is not a time from 1970 to 9999, counted in seconds")
+        raise ValueError(f"{moment!r:.60} is out of range; give a time between 1970 and 9999, in seconds")
     return clamped_millis(float(moment))
 
 

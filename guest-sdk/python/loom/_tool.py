@@ -1,31 +1,33 @@
-"""`loom.tool`: the decorator, and what a running tool may ask of the host."""
+"""`loom.tool`, which is both the decorator for tools and the calls that a running tool can make."""
 
+import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, overload
 
 from . import _host, _json
 from ._exports import Tool
-from ._record import checked_event_type
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run of a tool for a step."""
+    """One attempt to run a tool for a step."""
 
     execution_id: str
     step_id: str
-    """Numbered if it repeats: `charge#1`."""
+    """The step's id. A repeated id has a number, as in `charge#1`."""
     number: int
-    """Counts from 1."""
+    """The first attempt is number 1."""
     idempotency_key: str
-    """The same for every attempt of one step. Pass it to services that deduplicate requests."""
+    """Every attempt of a step has the same key. Pass it to services that deduplicate requests."""
 
 
-class _Decorator(Protocol):
+class _ToolDecorator(Protocol):
     @overload
     def __call__(self, function: Callable[[], Coroutine[Any, Any, Out]], /) -> Tool[None, Out]: ...
     @overload
@@ -36,7 +38,9 @@ class _Decorator(Protocol):
     def __call__(self, function: Callable[[In], Out], /) -> Tool[In, Out]: ...
 
 
-class _Tools:
+class _ToolApi:
+    """Use `@loom.tool` to export a function as a tool. Its methods work only inside a running tool."""
+
     @overload
     def __call__(self, function: Callable[[], Coroutine[Any, Any, Out]], /) -> Tool[None, Out]: ...
     @overload
@@ -46,35 +50,50 @@ class _Tools:
     @overload
     def __call__(self, function: Callable[[In], Out], /) -> Tool[In, Out]: ...
     @overload
-    def __call__(self, /, *, id: str | None = None, version: str | None = None) -> _Decorator: ...
+    def __call__(self, /, *, id: str | None = None, version: str | None = None) -> _ToolDecorator: ...
     def __call__(self, function: Any = None, /, *, id: str | None = None, version: str | None = None) -> Any:
-        """Exports a function that takes one value, or none. Its name is its id, unless one is given."""
+        """Decorates a `def` or an `async def` to export it as a tool. It takes one argument, or none.
+
+        The tool's id is the function's name, unless you pass `id`. The docstring becomes its description.
+        """
         if function is None:
             return lambda function: Tool(function, id, version)
         return Tool(function, id, version)
 
     def attempt(self) -> Attempt:
-        """The attempt that is running."""
-        _host.require("tool", "loom.tool.attempt")
+        """Returns the attempt that is running."""
+        _host.require_role("tool", "loom.tool.attempt")
         return Attempt(**vars(_host.tool_context.current()))
 
     def emit(self, event_type: str, payload: object = None) -> None:
-        """Appends a domain event, committed with the step's outcome."""
-        _host.require("tool", "loom.tool.emit")
-        _host.tool_context.emit(checked_event_type(event_type), _json.encode(payload))
+        """Appends a domain event. The host commits it together with the step's outcome."""
+        _host.require_role("tool", "loom.tool.emit")
+        _host.tool_context.emit(_checked_event_type(event_type), _json.encode(payload))
 
     def progress(self, delta: str) -> None:
-        """Sends provisional text to whoever is watching. It is not journaled."""
-        _host.require("tool", "loom.tool.progress")
-        _host.tool_context.progress(_host.text(delta))
+        """Streams provisional text to clients that are watching the execution. The log does not record it."""
+        _host.require_role("tool", "loom.tool.progress")
+        _host.tool_context.progress(_host.wit_string(delta))
 
     def report_usage(self, tokens: int, cost_usd: float = 0.0) -> None:
-        """Adds to what this attempt has used, for budgets. It counts even if the attempt then fails."""
+        """Reports tokens and cost that this attempt has used, which the host charges to the budgets.
+
+        Repeated calls add up. The usage counts even if the attempt later fails.
+        """
         if type(tokens) is not int or not 0 <= tokens < 2**64:
-            raise ValueError(f"`tokens` is an int that is zero or more, not {tokens!r:.60}")
+            raise ValueError(f"`tokens` must be an int that is zero or more, not {tokens!r:.60}")
         if isinstance(cost_usd, bool) or not cost_usd >= 0:
-            raise ValueError(f"`cost_usd` is a number that is zero or more, not {cost_usd!r:.60}")
+            raise ValueError(f"`cost_usd` must be a number that is zero or more, not {cost_usd!r:.60}")
         self.emit("loom.usage", {"tokens": tokens, "costUsd": float(cost_usd)})
 
 
-tool = _Tools()
+def _checked_event_type(name: str) -> str:
+    """Rejects an invalid event type. The host's `emit` for tools cannot return an error, and would trap."""
+    text = _host.wit_string(name)
+    if not text or text.startswith("__loom") or _CONTROL_CHARACTER.search(text):
+        problem = "is empty, contains a control character or starts with `__loom`"
+        raise ValueError(f"the event type {name!r:.60} {problem}")
+    return text
+
+
+tool = _ToolApi()

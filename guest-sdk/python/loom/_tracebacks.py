@@ -1,39 +1,46 @@
-"""Exceptions as text, with the user's files and lines and without the SDK's."""
+"""Formats exceptions as text. The tracebacks show the user's frames and hide the SDK's."""
 
 import asyncio
 import re
 import sys
 import traceback
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _sources
 from ._sources import PACKAGES, PROJECT, SDK, STDLIB
 
-Place = tuple[str, int, str]
-"""A file, a line and a function."""
-
-_HIDDEN = (SDK, "/world/", "<frozen importlib", f"{STDLIB}asyncio/", f"{STDLIB}importlib/")
-_MOUNT = re.compile(rf"(?<![\w./])({PROJECT}|{PACKAGES}|{STDLIB})(?=[\w./-]+\.py\b)")
-_MOST_PLACES = 30
-_MOST_RELATED = 100
+_HIDDEN_PREFIXES = (SDK, "/world/", "<frozen importlib", f"{STDLIB}asyncio/", f"{STDLIB}importlib/")
+_MOUNT_PREFIX = re.compile(rf"(?<![\w./])({PROJECT}|{PACKAGES}|{STDLIB})(?=[\w./-]+\.py\b)")
+_MAX_FRAMES = 30
+_MAX_RELATED = 100
 
 
-def explain(error: BaseException, origin: Place | None = None) -> str:
-    """What happened and where, and then what led to it."""
-    return explain_alone(error, origin) + related(error, error)
+class Frame(NamedTuple):
+    path: str
+    line: int
+    function: str
 
 
-def explain_alone(error: BaseException, origin: Place | None) -> str:
-    """`file:line: what happened; the fix`, then the traceback. `origin` stands in if that names no file."""
-    places = _places(error) or ([origin] if origin else [])
-    own = [f"{path}:{line}: " for path, line, _ in places if path.startswith(PROJECT)]
-    text = [(own[-1] if own else "") + _summary(error), *_listing(places)]
-    return _MOUNT.sub("", "\n".join(text))
+def format_error(error: BaseException, origin: Frame | None = None) -> str:
+    """Formats `error` and its traceback, followed by its causes."""
+    return format_single(error, origin) + format_related(error, error)
 
 
-def related(raised: BaseException, told: BaseException) -> str:
-    """Lines for every cause of `raised` and every member of its groups, except for `told` itself."""
+def format_single(error: BaseException, origin: Frame | None) -> str:
+    """Formats `error` without its causes, as `file:line: summary` followed by the traceback.
+
+    If the traceback has no frame to show, `origin` is shown instead.
+    """
+    frames = _frames(error) or ([origin] if origin else [])
+    locations = [f"{frame.path}:{frame.line}: " for frame in frames if frame.path.startswith(PROJECT)]
+    innermost = locations[-1] if locations else ""
+    text = [innermost + _summary(error), *_format_frames(frames)]
+    return _MOUNT_PREFIX.sub("", "\n".join(text))
+
+
+def format_related(raised: BaseException, reported: BaseException) -> str:
+    """Formats every cause of `raised` and every member of its exception groups, except for `reported`."""
     entries: dict[str, None] = {}
     seen = set()
     waiting = [("also", raised)]
@@ -46,40 +53,44 @@ def related(raised: BaseException, told: BaseException) -> str:
             waiting.append(("after", cause))
         if isinstance(error, BaseExceptionGroup):
             waiting += [(link, member) for member in reversed(error.exceptions)]
-        # Each branch of a cancelled flow raises the same failure, and once is enough.
-        elif _summary(error) != _summary(told):
-            entries["\n".join([f"{link} {_summary(error)}", *_listing(_places(error))])] = None
-    shown = list(entries)[:_MOST_RELATED]
+        # Compare by summary, because every branch of a cancelled flow raises the same failure.
+        elif _summary(error) != _summary(reported):
+            entries["\n".join([f"{link} {_summary(error)}", *_format_frames(_frames(error))])] = None
+    shown = list(entries)[:_MAX_RELATED]
     if len(entries) > len(shown):
         shown.append(f"and {len(entries) - len(shown)} more")
-    return _MOUNT.sub("", "".join(f"\n{entry}" for entry in shown))
+    return _MOUNT_PREFIX.sub("", "".join(f"\n{entry}" for entry in shown))
 
 
-def of_tasks(tasks: Iterable[asyncio.Task[Any]]) -> str:
-    """Where each task is waiting."""
-    places = []
+def format_tasks(tasks: Iterable[asyncio.Task[Any]]) -> str:
+    """Formats the frames in which each task is waiting."""
+    frames = []
     for task in tasks:
         waiting: Any = task.get_coro()
         while frame := getattr(waiting, "cr_frame", None):
-            places.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
+            frames.append(Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
             waiting = waiting.cr_await
-    return _MOUNT.sub("", "\n".join(_listing([it for it in places if not it[0].startswith(_HIDDEN)])))
+    return _MOUNT_PREFIX.sub("", "\n".join(_format_frames(_visible(frames))))
 
 
 def _cause(error: BaseException) -> BaseException | None:
     return error.__cause__ if error.__suppress_context__ else error.__context__
 
 
-def _places(error: BaseException) -> list[Place]:
-    frames = traceback.walk_tb(error.__traceback__)
-    places = [(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in frames]
+def _frames(error: BaseException) -> list[Frame]:
+    entries = traceback.walk_tb(error.__traceback__)
+    frames = [Frame(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in entries]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        places.append((error.filename, error.lineno, "<module>"))
-    return [place for place in places if not place[0].startswith(_HIDDEN)]
+        frames.append(Frame(error.filename, error.lineno, "<module>"))
+    return _visible(frames)
 
 
-def _listing(places: list[Place]) -> Iterable[str]:
-    for path, number, function in places[-_MOST_PLACES:]:
+def _visible(frames: list[Frame]) -> list[Frame]:
+    return [frame for frame in frames if not frame.path.startswith(_HIDDEN_PREFIXES)]
+
+
+def _format_frames(frames: list[Frame]) -> Iterable[str]:
+    for path, number, function in frames[-_MAX_FRAMES:]:
         yield f'  File "{path}", line {number}, in {function}'
         yield from (f"    {line.strip()}" for line in _sources.lines(path)[number - 1 : number])
 
@@ -89,7 +100,7 @@ def _summary(error: BaseException) -> str:
         case SyntaxError():
             detail = f"{error.msg}; correct it at or before column {error.offset or 1}"
         case ModuleNotFoundError(name=str(name)) if name.partition(".")[0] in sys.stdlib_module_names:
-            detail = f"{error}; Python on WebAssembly has no such module, so do without it"
+            detail = f"{error}; this module is not available in Python on WebAssembly, so avoid importing it"
         case ModuleNotFoundError(name=str(name)):
             detail = (
                 f"{error}; correct the name, or install a pure-Python package beside the source with "
@@ -97,4 +108,5 @@ def _summary(error: BaseException) -> str:
             )
         case _:
             detail = str(error)
-    return "; ".join([type(error).__name__ + (detail and f": {detail}"), *getattr(error, "__notes__", [])])
+    headline = f"{type(error).__name__}: {detail}" if detail else type(error).__name__
+    return "; ".join([headline, *getattr(error, "__notes__", [])])

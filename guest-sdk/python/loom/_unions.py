@@ -1,21 +1,24 @@
-"""Choosing the member of a union that a value was written from.
+"""Chooses the member of a union that a JSON value belongs to.
 
-JSON does not name a value's class, so the members are compared by what each would do to the value.
-A key that a member would drop never counts in its favour, and a tie between two classes is refused.
+JSON does not name a value's class, so this module loads the value as each member and compares how much each
+one alters it. Dropping a key never counts in a member's favour. If two classes match equally well, the value
+is rejected.
 """
 
 from typing import Any, NamedTuple
 
 from ._records import Record
-from ._shapes import Choice, Reading, Shape
+from ._shapes import Enumeration, LoadReport, Shape
 
-_LONGEST_REASON = 300
+_MAX_REASON_LENGTH = 300
 
 
-class _Fit(NamedTuple):
+class _Match(NamedTuple):
+    """The result of loading a value as one member of a union."""
+
     member: Shape
     value: Any
-    reading: Reading
+    report: LoadReport
 
 
 class Union(Shape):
@@ -24,72 +27,74 @@ class Union(Shape):
         super().__init__(name, {"anyOf": [member.schema for member in members]})
         self._members: list[Shape] = []
         for member in members:
-            # An alias can put one union inside another.
+            # Flatten nested unions, which a type alias can create.
             self._members += member._members if isinstance(member, Union) else [member]
 
-    def could_be(self, value: Any) -> bool:
-        return any(member.could_be(value) for member in self._members)
+    def might_match(self, value: Any) -> bool:
+        return any(member.might_match(value) for member in self._members)
 
-    def load(self, value: Any, reading: Reading) -> Any:
-        candidates = [member for member in self._members if member.could_be(value)]
+    def load(self, value: Any, report: LoadReport) -> Any:
+        candidates = [member for member in self._members if member.might_match(value)]
         if not candidates:
             raise ValueError(f"expected {self.name}, not {value!r:.60}")
         if len(candidates) == 1:
-            return candidates[0].load(value, reading)
+            return candidates[0].load(value, report)
         key = (id(self), id(value))
-        if key not in reading.unions:
+        if key not in report.union_cache:
             try:
-                reading.unions[key] = _choose(candidates, value, reading)
+                report.union_cache[key] = _choose(candidates, value, report)
             except ValueError as error:
-                reading.unions[key] = str(error)
-        fit = reading.unions[key]
-        if isinstance(fit, str):
-            raise ValueError(fit)
-        reading.add(fit.reading)
-        return fit.value
+                report.union_cache[key] = str(error)
+        match = report.union_cache[key]
+        if isinstance(match, str):
+            raise ValueError(match)
+        report.add(match.report)
+        return match.value
 
 
-def _choose(candidates: list[Shape], value: Any, outer: Reading) -> _Fit:
-    fits = []
+def _choose(candidates: list[Shape], value: Any, outer: LoadReport) -> _Match:
+    matches = []
     reasons = []
     for member in candidates:
-        reading = Reading(unions=outer.unions)
+        report = LoadReport(union_cache=outer.union_cache)
         try:
-            fits.append(_Fit(member, member.load(value, reading), reading))
+            matches.append(_Match(member, member.load(value, report), report))
         except ValueError as error:
-            reasons.append(f"as {member.name}, {error!s:.{_LONGEST_REASON}}")
-    if whole := [fit for fit in fits if not fit.reading.dropped]:
-        return _closest(whole)
-    for fit in fits:
-        if all(_outranks(fit.member, rival, value) for rival in candidates if rival is not fit.member):
-            return fit
-        reasons.append(f"as {fit.member.name}, the key `{fit.reading.dropped[0]:.60}` would be lost")
+            reasons.append(f"as {member.name}, {error!s:.{_MAX_REASON_LENGTH}}")
+    if lossless := [match for match in matches if not match.report.dropped_keys]:
+        return _closest(lossless)
+    # Every match drops a key. Accept one only if the keys that it keeps rule out all the other members.
+    for match in matches:
+        if all(_rules_out(match.member, other, value) for other in candidates if other is not match.member):
+            return match
+        reasons.append(f"as {match.member.name}, the key `{match.report.dropped_keys[0]:.60}` would be lost")
     raise ValueError("; ".join(reasons))
 
 
-def _closest(fits: list[_Fit]) -> _Fit:
-    """The fit that changes the value least, or else the first."""
-    # In `Order | dict`, the `dict` is for values that are no order, although it would change none.
-    makes_classes = bool(fits[0].reading.classes)
-    fits = [fit for fit in fits if bool(fit.reading.classes) == makes_classes]
-    best = min(fits, key=lambda fit: fit.reading.changes)
-    for fit in fits:
-        if fit.reading.changes == best.reading.changes and fit.reading.classes != best.reading.classes:
+def _closest(matches: list[_Match]) -> _Match:
+    """Returns the match that changes the value least. In a tie, returns the first."""
+    # The first match decides between classes and plain JSON. Otherwise the `dict` in `Order | dict` would
+    # win, because it never changes a value. It is meant only for values that are not an `Order`.
+    makes_classes = bool(matches[0].report.classes)
+    matches = [match for match in matches if bool(match.report.classes) == makes_classes]
+    best = min(matches, key=lambda match: match.report.changes)
+    for match in matches:
+        if match.report.changes == best.report.changes and match.report.classes != best.report.classes:
             raise ValueError(
-                f"the value fits both {best.member.name} and {fit.member.name}; "
-                "tell them apart, as with a `Literal` field that has another value in each"
+                f"the value fits both {best.member.name} and {match.member.name}; "
+                "to tell them apart, give each a `Literal` field with a different value"
             )
     return best
 
 
-def _outranks(member: Shape, rival: Shape, value: Any) -> bool:
-    """Whether the keys that `member` keeps are enough to show that `value` is no `rival`."""
-    member = member.bare()
-    rival = rival.bare()
-    if not isinstance(member, Record) or not isinstance(rival, Record):
+def _rules_out(member: Shape, other: Shape, value: Any) -> bool:
+    """Returns true if the keys that `member` keeps prove that `value` does not belong to `other`."""
+    member = member.unconstrained()
+    other = other.unconstrained()
+    if not isinstance(member, Record) or not isinstance(other, Record):
         return False
-    for name in member.fields.keys() & rival.fields.keys() & value.keys():
-        tag = rival.fields[name].bare()
-        if isinstance(tag, Choice) and not tag.could_be(value[name]):
+    for name in member.fields.keys() & other.fields.keys() & value.keys():
+        tag = other.fields[name].unconstrained()
+        if isinstance(tag, Enumeration) and not tag.might_match(value[name]):
             return True
-    return member.known_keys(value) > rival.known_keys(value)
+    return member.known_keys(value) > other.known_keys(value)

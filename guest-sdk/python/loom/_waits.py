@@ -1,4 +1,4 @@
-"""Waiting for people, messages and time."""
+"""The operations that wait for an external event: gates, messages and timers."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -6,9 +6,9 @@ from typing import Any, TypeVar, overload
 
 from . import _host, _json
 from ._failure import parse
-from ._hints import shape
+from ._hints import shape_of
 from ._operation import Operation
-from ._time import Duration, deadline_ms, epoch_millis, millis, now_ms, optional_limit_millis
+from ._time import Duration, deadline_ms, epoch_millis, millis, now_ms, optional_non_negative_millis
 
 T = TypeVar("T")
 
@@ -39,21 +39,27 @@ def gate(
     view: object = None,
     correlation_key: str | None = None,
 ) -> Operation[Any]:
-    """Waits for `loom resume ID NAME`. The host refuses an answer that does not fit the type `answer`.
+    """Opens the gate `name` and waits for an answer, which `loom resume ID NAME` gives.
 
-    One that lost a race may be awaited again, and keeps its deadline.
+    A gate that lost a race can be awaited again, and it keeps its original deadline.
+
+    Args:
+        answer: The type of the answer. The host rejects an answer that does not match it.
+        timeout: If no answer arrives within this time, the gate raises the failure `loom.timeout`.
+        view: The data that the approver sees.
+        correlation_key: A key that an external system knows, such as a ticket number.
     """
     request = _host.types.Gate(
-        on=_host.text(name),
-        timeout_ms=optional_limit_millis(timeout),
-        correlation_key=None if correlation_key is None else _host.text(correlation_key),
+        on=_host.wit_string(name),
+        timeout_ms=optional_non_negative_millis(timeout),
+        correlation_key=None if correlation_key is None else _host.wit_string(correlation_key),
         view=_json.encode_optional(view),
-        answer_schema=_json.encode_optional(shape(answer).schema or None),
+        answer_schema=_json.encode_optional(shape_of(answer).schema or None),
         options=None,
     )
     deadline: int | None = None
 
-    def begin() -> Any:
+    def open_handle() -> Any:
         nonlocal deadline
         if deadline is not None:
             request.timeout_ms = max(deadline - now_ms(), 0)
@@ -63,9 +69,9 @@ def gate(
 
     return Operation(
         "loom.gate",
-        begin,
+        open_handle,
         lambda text: parse(text, answer, "invalid_answer", f"the answer to `{name}`"),
-        reopens=True,
+        can_reopen=True,
     )
 
 
@@ -74,23 +80,26 @@ def receive(topic: str, message: type[T]) -> Operation[T]: ...
 @overload
 def receive(topic: str, message: object = Any) -> Operation[Any]: ...
 def receive(topic: str, message: object = Any) -> Operation[Any]:
-    """Takes the oldest unread message of `topic`. One that lost a race may be awaited again.
+    """Takes the oldest unread message of `topic`. If there is none, waits for one.
 
-    A message that does not fit the type `message` is consumed, and fails with `invalid_message`.
+    If the message does not match the type `message`, the call still consumes it, and raises the failure
+    `invalid_message`. A `receive` that lost a race can be awaited again.
     """
-    shape(message)  # A type with no JSON form must not cost a message.
+    # Reject a type that JSON cannot represent before a message is consumed.
+    shape_of(message)
     return Operation(
         "loom.receive",
-        lambda: _host.concurrent.receive(_host.text(topic)),
+        lambda: _host.concurrent.receive(_host.wit_string(topic)),
         lambda text: parse(text, message, "invalid_message", f"a message on `{topic}`"),
-        reopens=True,
+        can_reopen=True,
     )
 
 
 def sleep(duration: Duration) -> Operation[None]:
     """Waits for `duration`, counted from the first `await`.
 
-    Restarts do not move the deadline, and nor does awaiting it again after it lost a race.
+    The timer is durable, so a restart does not reset it. A timer that lost a race can be awaited again, and
+    it keeps its original deadline.
     """
     ms = millis(duration)
     deadline: int | None = None
@@ -102,17 +111,18 @@ def sleep(duration: Duration) -> Operation[None]:
         deadline = deadline_ms(ms)
         return _host.types.Timer_AfterMs(ms)
 
-    return _timer(timer)
+    return _timer_operation(timer)
 
 
 def sleep_until(time: datetime | str | float) -> Operation[None]:
-    """Waits until `time`, which may be past.
+    """Waits until `time`, which may be in the past. The timer is durable.
 
-    A `datetime`, or its ISO text, needs a zone. A number is as from `time.time()`.
+    A `datetime` or an ISO 8601 string must include a time zone. A number is seconds since 1970, as returned
+    by `time.time()`.
     """
     ms = epoch_millis(time)
-    return _timer(lambda: _host.types.Timer_AtMs(ms))
+    return _timer_operation(lambda: _host.types.Timer_AtMs(ms))
 
 
-def _timer(timer: Callable[[], Any]) -> Operation[None]:
-    return Operation("loom.sleep", lambda: _host.concurrent.sleep(timer()), lambda _: None, reopens=True)
+def _timer_operation(timer: Callable[[], Any]) -> Operation[None]:
+    return Operation("loom.sleep", lambda: _host.concurrent.sleep(timer()), lambda _: None, can_reopen=True)
