@@ -1,7 +1,7 @@
 //! Tells cargo of the folders that the crate embeds, as `include_dir` cannot.
 
 fn main() {
-    for folder in ["guest-sdk", "templates", "wit"] {
+    for folder in ["guest-sdk", "wit"] {
         println!("cargo::rerun-if-changed=../../{folder}");
     }
 }

@@ -153,7 +153,9 @@ fn a_change_to_an_included_file_is_built() {
 
 #[test]
 fn our_own_sources_compile_without_a_warning() {
-    for source in ["templates/c/main.c", "examples-guests/reminder-c/main.c", "tests/guests/sdk-c/probe.c"] {
+    for source in
+        ["guest-sdk/c/templates/c/main.c", "examples-guests/reminder-c/main.c", "tests/guests/sdk-c/probe.c"]
+    {
         let project = new("c");
         fs::copy(repository().join(source), project.path("main.c")).unwrap();
         let built = project.loom(&["build"]).exits(0);

@@ -78,8 +78,15 @@ fn every_console_block_prints_what_its_page_shows() {
 #[test]
 fn every_block_of_code_is_taken_from_a_guest_that_is_built() {
     let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
-    let files = ["examples-guests", "templates", "tests/guests"]
-        .map(|folder| loom_build::files_in(&repository().join(folder)));
+    let files = [
+        "examples-guests",
+        "guest-sdk/c/templates",
+        "guest-sdk/js/templates",
+        "guest-sdk/python/templates",
+        "guest-sdk/rust/templates",
+        "tests/guests",
+    ]
+    .map(|folder| loom_build::files_in(&repository().join(folder)));
     let sources: String =
         files.into_iter().flatten().map(|file| unindented(&fs::read_to_string(file).unwrap())).collect();
     for (language, home) in [("rust", "rust"), ("ts", "javascript"), ("python", "python"), ("c", "c")] {

@@ -123,7 +123,7 @@ fn case_the_types_say_what_arrives() {
     let project = with_packages();
     let files =
         [repository().join("guest-sdk/js/loom.d.ts"), guest("types.ts").into(), guest("schemas.ts").into()];
-    let extends = repository().join("templates/ts/tsconfig.json");
+    let extends = repository().join("guest-sdk/js/templates/ts/tsconfig.json");
     project.write("tsconfig.json", json!({"extends": extends, "files": files, "include": []}).to_string());
     project.shell("node_modules/.bin/tsc").exits(0);
 }

@@ -87,8 +87,8 @@ fn check_toolchain(job: &Job, scratch: &Path) -> Result<()> {
 
 /// Listed from the binary, as the unpacked folder may also hold an older SDK's files.
 fn sdk_sources(job: &Job) -> impl Iterator<Item = PathBuf> {
-    let files = sdk::files(sdk::SDKS.get_dir("c").expect("it is embedded")).into_iter();
-    files.map(|(path, _)| job.sdk.join(path)).filter(|path| path.extension().is_some_and(|it| it == "c"))
+    let paths = sdk::files("c").into_iter().map(|file| job.sdk.join(file.path));
+    paths.filter(|path| path.extension().is_some_and(|it| it == "c"))
 }
 
 /// Generates the bindings of the world `app`, and returns their folder.

@@ -82,7 +82,7 @@ pub fn build(source: &Path, language: Language, with_interpreter: fn(&[u8]) -> V
     let job = || {
         let source = std::path::absolute(source).map_err(failed("find", source))?;
         let folder = source.parent().expect("it is a file").to_owned();
-        let (sdk, wit) = sdk::unpack(&folder, language)?;
+        let sdk::Unpacked { sdk, wit } = sdk::unpack(&folder, language)?;
         Ok::<_, String>(Job { source, folder, sdk, wit })
     };
     match language {

@@ -72,9 +72,11 @@ impl Builder<'_> {
 
     fn add_sdk(&mut self, entry: &str) {
         let options = TransformOptions::default();
-        let files = sdk::files(sdk::SDKS.get_dir("js/src").expect("it is embedded"));
-        for (path, file) in files.into_iter().filter(|(path, _)| !path.ends_with("native.d.ts")) {
-            let text = file.contents_utf8().expect("it is text");
+        for sdk::EmbeddedFile { path, contents } in sdk::files("js/src") {
+            if path.ends_with("native.d.ts") {
+                continue;
+            }
+            let text = str::from_utf8(contents).expect("the SDK is UTF-8");
             let mut module = Module::new(path, text.into(), &options).expect("the SDK is valid");
             for Import { specifier, .. } in std::mem::take(&mut module.wanted) {
                 let target = match specifier.strip_prefix("../") {
