@@ -1,4 +1,4 @@
-//! Tells cargo of the folders that the crate embeds, as `include_dir` cannot.
+//! Tells cargo to rebuild this crate when an embedded folder changes, which `include_dir` cannot do.
 
 fn main() {
     for folder in ["guest-sdk", "wit"] {

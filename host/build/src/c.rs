@@ -1,6 +1,6 @@
-//! C: clang makes a core module for WASI 0.1, which is wrapped here as a component.
+//! Builds C. Clang compiles a core module for WASI 0.1, and this file wraps that as a component.
 //!
-//! The bindings and the wrapping come from crates, so that a user needs nothing but clang.
+//! Rust crates generate the bindings and do the wrapping, so a user needs only clang.
 
 use std::{
     env, fs,
@@ -14,99 +14,116 @@ use wasi_preview1_component_adapter_provider::{
 use wit_bindgen_core::{Files, wit_parser::Resolve};
 use wit_component::ComponentEncoder;
 
-use crate::{Job, Result, failed, sdk, write};
+use crate::{BuildJob, Result, io_error, sdk, write};
 
-const INSTALL: &str = "run `apt-get install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32` (Debian), \
-                       or set WASI_SDK to the folder of a wasi-sdk";
-/// An operation that is made but never awaited is an unused result.
-const COMPILE: [&str; 3] = ["-O2", "-Wall", "-Werror=unused-result"];
-/// With the stack first, an overflow traps instead of overwriting data.
-const LINK: [&str; 2] = ["-mexec-model=reactor", "-Wl,--stack-first,-z,stack-size=1048576,--strip-debug"];
+const INSTALL_HINT: &str = "run `apt-get install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32` \
+                            (Debian), or set WASI_SDK to the folder of a wasi-sdk";
+/// An unused result is an error, because that catches an operation that is never awaited.
+const COMPILE_FLAGS: [&str; 3] = ["-O2", "-Wall", "-Werror=unused-result"];
+/// The stack comes first in memory, so that an overflow traps instead of overwriting data.
+const LINK_FLAGS: [&str; 2] =
+    ["-mexec-model=reactor", "-Wl,--stack-first,-z,stack-size=1048576,--strip-debug"];
 
-/// The source and whatever it includes, wherever that is.
-pub(crate) fn inputs(job: &Job) -> Result<Vec<PathBuf>> {
+/// Lists the source and every file that it includes, even from outside the project.
+pub(crate) fn inputs(job: &BuildJob) -> Result<Vec<PathBuf>> {
     let mut clang = clang(job)?;
-    let listed = clang.args(COMPILE).args(["-MM", "-MT", "all"]).arg(&job.source).output();
-    let listed = listed.map_err(failed("run", Path::new(clang.get_program())))?;
-    // `build` then fails too, and shows why.
-    if !listed.status.success() {
+    clang.args(COMPILE_FLAGS).args(["-MM", "-MT", "all"]).arg(&job.source);
+    let output = clang.output().map_err(io_error("run", Path::new(clang.get_program())))?;
+    if !output.status.success() {
+        // `build` will fail too, and it shows clang's errors.
         return Ok(Vec::new());
     }
-    Ok(prerequisites(&String::from_utf8_lossy(&listed.stdout)))
+    Ok(prerequisites(&String::from_utf8_lossy(&output.stdout)))
 }
 
-/// The component's bytes.
-pub(crate) fn build(job: &Job) -> Result<Vec<u8>> {
-    let scratch = tempfile::tempdir().map_err(failed("write in", &env::temp_dir()))?;
-    let module = scratch.path().join("module.wasm");
+/// Compiles the source, and returns the component's bytes.
+pub(crate) fn build(job: &BuildJob) -> Result<Vec<u8>> {
+    let scratch = tempfile::tempdir().map_err(io_error("write in", &env::temp_dir()))?;
+    let output = scratch.path().join("module.wasm");
     let bindings = write_bindings(job)?;
 
     let mut clang = clang(job)?;
-    clang.args(COMPILE).args(LINK).arg("-o").arg(&module).arg(&job.source).args(sdk_sources(job));
-    clang.arg("-iquote").arg(&bindings).args(["app.c", "app_component_type.o"].map(|it| bindings.join(it)));
-    // The same source gives the same fingerprint in any folder.
+    clang.args(COMPILE_FLAGS).args(LINK_FLAGS).arg("-o").arg(&output);
+    clang.arg(&job.source).args(sdk_sources(job));
+    clang.arg("-iquote").arg(&bindings);
+    clang.arg(bindings.join("app.c")).arg(bindings.join("app_component_type.o"));
+    // Without the folder's path, the same source gives the same fingerprint in any folder.
     clang.arg(format!("-ffile-prefix-map={}/=", job.folder.display()));
-    if !clang.status().map_err(failed("run", Path::new(clang.get_program())))?.success() {
+    let status = clang.status().map_err(io_error("run", Path::new(clang.get_program())))?;
+    if !status.success() {
         check_toolchain(job, scratch.path())?;
-        return Err(format!("{} did not compile; correct what clang reports", job.source.display()));
+        return Err(format!(
+            "{} did not compile; correct the errors that clang reported",
+            job.source.display()
+        ));
     }
 
-    let module = fs::read(&module).map_err(failed("read", &module))?;
+    let core_module = fs::read(&output).map_err(io_error("read", &output))?;
     ComponentEncoder::default()
         .validate(true)
-        .module(&module)
+        .module(&core_module)
         .and_then(|encoder| encoder.adapter(ADAPTER_NAME, ADAPTER)?.encode())
-        .map_err(|error| format!("{} does not make a component: {error:#}", job.source.display()))
+        .map_err(|error| format!("cannot make a component from {}: {error:#}", job.source.display()))
 }
 
-/// A clang that targets WASI and finds `loom.h`.
-fn clang(job: &Job) -> Result<Command> {
-    let (programs, target) = match env::var_os("WASI_SDK").filter(|it| !it.is_empty()) {
-        Some(folder) => (vec![Path::new(&folder).join("bin/clang")], "--target=wasm32-wasip1"),
-        // Debian 12 has its libc under the target's older name only.
-        None => (vec!["clang-19".into(), "clang".into()], "--target=wasm32-wasi"),
+/// Returns a clang command that compiles for WASI and can find `loom.h`.
+fn clang(job: &BuildJob) -> Result<Command> {
+    let wasi_sdk = env::var_os("WASI_SDK").filter(|folder| !folder.is_empty());
+    let programs = match &wasi_sdk {
+        Some(folder) => vec![Path::new(folder).join("bin/clang")],
+        None => vec!["clang-19".into(), "clang".into()],
     };
-    let Some(program) = programs.iter().find(|it| Command::new(it).arg("--version").output().is_ok()) else {
-        return Err(format!("C needs {}, which is missing; {INSTALL}", programs[0].display()));
+    // Debian 12 installs its libc only under the target's older name.
+    let target_flag = if wasi_sdk.is_some() { "--target=wasm32-wasip1" } else { "--target=wasm32-wasi" };
+    let Some(program) =
+        programs.iter().find(|program| Command::new(program).arg("--version").output().is_ok())
+    else {
+        return Err(format!("C needs {}, which is missing; {INSTALL_HINT}", programs[0].display()));
     };
     let mut clang = Command::new(program);
-    clang.arg(target).arg("-I").arg(&job.sdk).stdin(Stdio::null());
+    clang.arg(target_flag).arg("-I").arg(&job.sdk).stdin(Stdio::null());
     Ok(clang)
 }
 
-/// Tells a missing linker or library from a mistake in the source, by building a file that has none.
-fn check_toolchain(job: &Job, scratch: &Path) -> Result<()> {
+/// Builds a trivial file. If even that fails, the toolchain is at fault and the user's source is not.
+fn check_toolchain(job: &BuildJob, scratch: &Path) -> Result<()> {
     let source = scratch.join("check.c");
     write(&source, b"#include <stdlib.h>\n")?;
-    let built = clang(job)?.args(LINK).arg(&source).arg("-o").arg(scratch.join("check.wasm")).output();
-    if built.is_ok_and(|built| built.status.success()) {
+    let output = clang(job)?.args(LINK_FLAGS).arg(&source).arg("-o").arg(scratch.join("check.wasm")).output();
+    if output.is_ok_and(|output| output.status.success()) {
         return Ok(());
     }
-    Err(format!("clang lacks its linker or libraries for WebAssembly; {INSTALL}"))
+    Err(format!("clang lacks its linker or libraries for WebAssembly; {INSTALL_HINT}"))
 }
 
-/// Listed from the binary, as the unpacked folder may also hold an older SDK's files.
-fn sdk_sources(job: &Job) -> impl Iterator<Item = PathBuf> {
+/// Lists the SDK's `.c` files. The names come from the embedded SDK, because the unpacked folder may
+/// also hold files of an older SDK.
+fn sdk_sources(job: &BuildJob) -> impl Iterator<Item = PathBuf> {
     let paths = sdk::files("c").into_iter().map(|file| job.sdk.join(file.path));
-    paths.filter(|path| path.extension().is_some_and(|it| it == "c"))
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "c"))
 }
 
-/// Generates the bindings of the world `app`, and returns their folder.
-fn write_bindings(job: &Job) -> Result<PathBuf> {
-    let (mut resolve, mut files) = (Resolve::default(), Files::default());
-    resolve
-        .push_path(job.wit.join("loom.wit"))
-        .and_then(|(package, _)| resolve.select_world(&[package], Some("app")))
-        .and_then(|world| wit_bindgen_c::Opts::default().build().generate(&mut resolve, world, &mut files))
-        .map_err(|error| format!("cannot make C bindings from {}: {error:#}", job.wit.display()))?;
+/// Generates the C bindings of the world `app`, and returns their folder.
+fn write_bindings(job: &BuildJob) -> Result<PathBuf> {
+    let mut wit = Resolve::default();
+    let mut files = Files::default();
+    let mut generate = || {
+        let (package, _) = wit.push_path(job.wit.join("loom.wit"))?;
+        let world = wit.select_world(&[package], Some("app"))?;
+        wit_bindgen_c::Opts::default().build().generate(&mut wit, world, &mut files)
+    };
+    generate()
+        .map_err(|error| format!("cannot generate C bindings from {}: {error:#}", job.wit.display()))?;
     let folder = job.folder.join("build/bindings");
-    files.iter().try_for_each(|(name, contents)| write(&folder.join(name), contents))?;
+    for (name, contents) in files.iter() {
+        write(&folder.join(name), contents)?;
+    }
     Ok(folder)
 }
 
-/// The files after the target of a rule for make.
+/// Parses a Makefile rule, and returns the files after the colon.
 fn prerequisites(rule: &str) -> Vec<PathBuf> {
-    // No path holds a NUL, so it can stand for an escaped space.
+    // No path contains a NUL, so a NUL can stand for an escaped space while the rule is split.
     let rule = rule.replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
     rule.split_ascii_whitespace().skip(1).map(|path| path.replace('\0', " ").into()).collect()
 }

@@ -1,31 +1,32 @@
-//! From source files to components, and from nothing to a project.
+//! Compiles source files to components, and creates new projects.
 //!
-//! A manifest's `module` may name a source instead of a `.wasm` file, and its name says which
-//! language it is. A [`script`] is built in memory by this crate alone. The other languages go
-//! through their own toolchains, which find the SDK and the WIT unpacked in the `build` folder
-//! beside the source, so no project needs anything of Loom's from a registry.
+//! A manifest's `module` may name a source file instead of a `.wasm` file. The file's name decides
+//! its [`Language`]. This crate builds JavaScript and TypeScript by itself, in memory. Each other
+//! language is built by its own toolchain. That toolchain finds the SDK and the WIT in the `build`
+//! folder beside the source, where this crate unpacks them. So a project never has to fetch a part of
+//! Loom from a package registry.
 //!
-//! This crate runs no component and opens no store.
+//! This crate never runs a component or opens a store.
 
 mod c;
+mod cache;
+mod files;
 mod python;
 mod rust;
 mod script;
 mod sdk;
 mod template;
 
-use std::{
-    env, fs,
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
+use files::io_error;
+pub use files::{files_in, write};
 pub use template::new_project;
 
-/// An error is whole sentences, with the fix.
+/// An error is a complete message for the user, which says what is wrong and how to fix it.
 pub type Result<T> = std::result::Result<T, String>;
 
-/// A kind of source.
+/// The language of a source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     /// JavaScript or TypeScript.
@@ -39,18 +40,19 @@ pub enum Language {
 }
 
 impl Language {
-    /// The language of the source at `path`, if it is one.
+    /// Returns the language of the file at `path`, or `None` if its name is not that of a source file.
     pub fn of(path: &Path) -> Option<Self> {
         match &*path.extension()?.to_str()?.to_lowercase() {
             "js" | "mjs" | "cjs" | "ts" | "mts" | "cts" => Some(Self::Script),
             "py" => Some(Self::Python),
             "c" => Some(Self::C),
-            _ => path.ends_with("Cargo.toml").then_some(Self::Rust),
+            _ if path.ends_with("Cargo.toml") => Some(Self::Rust),
+            _ => None,
         }
     }
 
-    /// Its folder in `guest-sdk`, and in a project's `build/sdk`.
-    fn sdk(self) -> &'static str {
+    /// The name of the SDK's folder, both in `guest-sdk` and in a project's `build/sdk`.
+    fn sdk_folder(self) -> &'static str {
         match self {
             Self::Script => "js",
             Self::Python => "python",
@@ -60,41 +62,47 @@ impl Language {
     }
 }
 
-/// One source to build with a toolchain. Every path is absolute.
-struct Job {
-    /// What the manifest names.
+/// One source file to build with an external toolchain. Every path is absolute.
+struct BuildJob {
+    /// The file that the manifest names.
     source: PathBuf,
-    /// The folder that holds it.
+    /// The folder that holds `source`.
     folder: PathBuf,
-    /// The language's SDK, unpacked.
+    /// The folder that holds the language's unpacked SDK.
     sdk: PathBuf,
     /// The folder that holds `loom.wit`.
     wit: PathBuf,
 }
 
-/// Builds `source` into a component. `with_interpreter` makes one of a script.
+impl BuildJob {
+    /// Unpacks the SDK and the WIT beside `source`.
+    fn prepare(source: &Path, language: Language) -> Result<Self> {
+        let source = std::path::absolute(source).map_err(io_error("find", source))?;
+        let folder = source.parent().expect("a file has a parent folder").to_owned();
+        let sdk::Unpacked { sdk, wit } = sdk::unpack(&folder, language)?;
+        Ok(Self { source, folder, sdk, wit })
+    }
+}
+
+/// Builds `source`, and returns the component's bytes.
 ///
-/// A toolchain's own messages go to stderr. It is run only if an input has changed.
+/// `with_interpreter` turns a bundled script into a component. The other languages are recompiled
+/// only if an input has changed, and their toolchains print to stderr.
 pub fn build(source: &Path, language: Language, with_interpreter: fn(&[u8]) -> Vec<u8>) -> Result<Vec<u8>> {
     if !source.is_file() {
         return Err(format!("there is no file {}; correct the path", source.display()));
     }
-    let job = || {
-        let source = std::path::absolute(source).map_err(failed("find", source))?;
-        let folder = source.parent().expect("it is a file").to_owned();
-        let sdk::Unpacked { sdk, wit } = sdk::unpack(&folder, language)?;
-        Ok::<_, String>(Job { source, folder, sdk, wit })
-    };
+    let job = || BuildJob::prepare(source, language);
     match language {
-        Language::Script => script::build(source).map(|script| with_interpreter(&script)),
-        Language::Python => if_changed(&job()?, python::inputs, python::build),
-        Language::C => if_changed(&job()?, c::inputs, c::build),
-        // Cargo knows best what has changed.
+        Language::Script => Ok(with_interpreter(&script::bundle(source)?)),
+        Language::Python => cache::build_if_changed(&job()?, python::inputs, python::build),
+        Language::C => cache::build_if_changed(&job()?, c::inputs, c::build),
+        // Cargo tracks changes by itself.
         Language::Rust => rust::build(&job()?),
     }
 }
 
-/// Where `loom build` puts the component of `source`.
+/// Returns the path where `loom build` writes the component of `source`.
 pub fn output_of(source: &Path) -> PathBuf {
     let source = std::path::absolute(source).unwrap_or(source.into());
     let folder = source.parent().unwrap_or(&source);
@@ -103,76 +111,8 @@ pub fn output_of(source: &Path) -> PathBuf {
     folder.join("build").join(name.unwrap_or_default()).with_added_extension("wasm")
 }
 
-/// Brings the SDK beside `source` up to date, for editors and type checkers.
+/// Updates the copy of the SDK beside `source`, which editors and type checkers read.
 pub fn unpack_sdk(source: &Path, language: Language) -> Result<()> {
-    sdk::unpack(source.parent().unwrap_or(source), language).map(drop)
-}
-
-/// Reuses the last component while its inputs are the same. That is faster, and a toolchain that
-/// never gives the same bytes twice would otherwise make a new deployment of every run.
-fn if_changed(
-    job: &Job,
-    inputs: fn(&Job) -> Result<Vec<PathBuf>>,
-    build: fn(&Job) -> Result<Vec<u8>>,
-) -> Result<Vec<u8>> {
-    let mut files = inputs(job)?;
-    files.extend(files_in(&job.sdk).chain(files_in(&job.wit)));
-    let mut stamp = blake3::Hasher::new();
-    stamp.update(env!("CARGO_PKG_VERSION").as_bytes());
-    for file in files {
-        let name = file.strip_prefix(&job.folder).unwrap_or(&file).as_os_str().as_encoded_bytes();
-        stamp.update(name).update(blake3::hash(&fs::read(&file).map_err(failed("read", &file))?).as_bytes());
-    }
-    let stamp = stamp.finalize();
-
-    let last = job.folder.join("build/last").join(job.source.file_name().expect("it is a file"));
-    let last = last.with_added_extension("built");
-    if let Some(component) = fs::read(&last).unwrap_or_default().strip_prefix(stamp.as_bytes()) {
-        return Ok(component.into());
-    }
-    let component = build(job)?;
-    write(&last, &[stamp.as_bytes(), &*component].concat())?;
-    Ok(component)
-}
-
-/// The files under `folder`, in order, leaving out hidden ones and what builds and installs make.
-pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    const MADE: [&str; 5] = ["build", "target", "node_modules", "venv", "__pycache__"];
-    let is_source = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || MADE.contains(&&*name))
-    };
-    let entries = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    entries.filter_entry(is_source).flatten().filter(|it| it.file_type().is_file()).map(|it| it.into_path())
-}
-
-/// Replaces a file at once, so that nobody reads half of it. One that is right already keeps its
-/// time, so that cargo does not build it again.
-pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-    let write = || {
-        fs::create_dir_all(folder)?;
-        let mut file =
-            tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        file.write_all(contents)?;
-        file.persist(path).map(drop).map_err(io::Error::from)
-    };
-    if fs::read(path).is_ok_and(|old| old == contents) {
-        Ok(())
-    } else {
-        write().map_err(failed("write", path))
-    }
-}
-
-/// The user's folder for toolchains that Loom installs. It may not exist yet.
-fn cache() -> Result<PathBuf> {
-    let set = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let base = set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(base.ok_or("there is no home folder to keep toolchains in; set XDG_CACHE_HOME")?.join("loom"))
-}
-
-/// For `map_err`: "cannot `verb` `path`: why".
-fn failed(verb: &str, path: &Path) -> impl Fn(io::Error) -> String {
-    move |error| format!("cannot {verb} {}: {error}", path.display())
+    sdk::unpack(source.parent().unwrap_or(source), language)?;
+    Ok(())
 }

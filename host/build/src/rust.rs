@@ -1,4 +1,4 @@
-//! Rust: cargo makes the component itself, for the target `wasm32-wasip2`.
+//! Builds Rust. For the target `wasm32-wasip2`, cargo produces a component by itself.
 
 use std::{
     fs, io,
@@ -8,65 +8,77 @@ use std::{
 
 use serde::Deserialize;
 
-use crate::{Job, Result, failed};
+use crate::{BuildJob, Result, io_error};
 
 const TARGET: &str = "wasm32-wasip2";
 
-/// The message that cargo prints for each crate that is built or already fresh.
+/// The JSON message that cargo prints for each crate that it has built or found up to date.
 #[derive(Deserialize)]
 struct Artifact {
     manifest_path: PathBuf,
-    target: Target,
+    #[serde(rename = "target")]
+    crate_info: CrateInfo,
     filenames: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
-struct Target {
+struct CrateInfo {
     crate_types: Vec<String>,
 }
 
-/// The component's bytes.
-pub(crate) fn build(job: &Job) -> Result<Vec<u8>> {
+/// Runs cargo, and returns the component's bytes.
+pub(crate) fn build(job: &BuildJob) -> Result<Vec<u8>> {
+    let source = job.source.display();
     let mut cargo = Command::new("cargo");
-    // From the crate's folder, so that its `rust-toolchain.toml` and `.cargo` apply.
+    // Cargo runs in the crate's folder, so that the crate's `rust-toolchain.toml` and `.cargo` apply.
     cargo.current_dir(&job.folder).stderr(Stdio::inherit());
     cargo.args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"]);
-    let built = cargo.output().map_err(|error| match error.kind() {
+    let output = cargo.output().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => format!(
             "Rust needs cargo, which is missing; install rustup from https://rustup.rs, \
              then run `rustup target add {TARGET}`"
         ),
-        _ => failed("run", Path::new("cargo"))(error),
+        _ => io_error("run", Path::new("cargo"))(error),
     })?;
-    if !built.status.success() {
-        return Err(if lacks_target(job) {
+    if !output.status.success() {
+        return Err(if is_target_missing(job) {
             format!("Rust's target for components is missing; run `rustup target add {TARGET}`")
         } else {
-            format!("{} did not compile; correct what cargo reports", job.source.display())
+            format!("{source} did not compile; correct the errors that cargo reported")
         });
     }
 
-    let manifest = fs::canonicalize(&job.source).map_err(failed("find", &job.source))?;
-    let component = (built.stdout.split(|&byte| byte == b'\n'))
-        .filter_map(|line| serde_json::from_slice::<Artifact>(line).ok())
-        .filter(|artifact| artifact.target.crate_types.iter().any(|it| it == "cdylib"))
-        .filter(|artifact| fs::canonicalize(&artifact.manifest_path).is_ok_and(|it| it == manifest))
-        .flat_map(|artifact| artifact.filenames)
-        .find(|file| file.extension().is_some_and(|it| it == "wasm"))
-        .ok_or_else(|| {
-            let source = job.source.display();
-            format!(
-                "{source} makes no component; name a package that has `crate-type = [\"cdylib\"]` in `[lib]`"
-            )
-        })?;
-    fs::read(&component).map_err(failed("read", &component))
+    let manifest = fs::canonicalize(&job.source).map_err(io_error("find", &job.source))?;
+    let Some(component) = find_component(&output.stdout, &manifest) else {
+        return Err(format!(
+            "{source} does not build a component; \
+             name a package that has `crate-type = [\"cdylib\"]` in `[lib]`"
+        ));
+    };
+    fs::read(&component).map_err(io_error("read", &component))
 }
 
-fn lacks_target(job: &Job) -> bool {
+/// Searches cargo's `messages` for the `.wasm` file of the package whose `Cargo.toml` is `manifest`.
+fn find_component(messages: &[u8], manifest: &Path) -> Option<PathBuf> {
+    for line in messages.split(|&byte| byte == b'\n') {
+        let Ok(artifact) = serde_json::from_slice::<Artifact>(line) else { continue };
+        let is_cdylib = artifact.crate_info.crate_types.iter().any(|kind| kind == "cdylib");
+        if !is_cdylib || !fs::canonicalize(&artifact.manifest_path).is_ok_and(|path| path == manifest) {
+            continue;
+        }
+        for file in artifact.filenames {
+            if file.extension().is_some_and(|extension| extension == "wasm") {
+                return Some(file);
+            }
+        }
+    }
+    None
+}
+
+fn is_target_missing(job: &BuildJob) -> bool {
     let mut rustc = Command::new("rustc");
-    let asked =
-        rustc.current_dir(&job.folder).args(["--print", "target-libdir", "--target", TARGET]).output();
-    asked.is_ok_and(|it| {
-        it.status.success() && !Path::new(String::from_utf8_lossy(&it.stdout).trim()).exists()
-    })
+    rustc.current_dir(&job.folder).args(["--print", "target-libdir", "--target", TARGET]);
+    let Ok(output) = rustc.output() else { return false };
+    let libraries = String::from_utf8_lossy(&output.stdout);
+    output.status.success() && !Path::new(libraries.trim()).exists()
 }

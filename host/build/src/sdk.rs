@@ -58,14 +58,14 @@ fn list(root: &'static Dir<'_>) -> Vec<EmbeddedFile> {
 
 /// Writes a language's SDK and the WIT under `folder/build`. A script gets only the SDK's types.
 pub(crate) fn unpack(folder: &Path, language: Language) -> Result<Unpacked> {
-    let sdk = folder.join("build/sdk").join(language.sdk());
+    let sdk = folder.join("build/sdk").join(language.sdk_folder());
     // The Rust SDK looks for the WIT two folders up, which is where the repository has it.
     let wit = folder.join("build/wit");
     if language == Language::Script {
         let types = SDKS.get_file("js/loom.d.ts").expect("the types are embedded");
         write(&sdk.join("loom.d.ts"), types.contents())?;
     } else {
-        for file in files(language.sdk()) {
+        for file in files(language.sdk_folder()) {
             write(&sdk.join(file.path), file.contents)?;
         }
         write(&wit.join("loom.wit"), WIT.as_bytes())?;

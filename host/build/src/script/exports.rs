@@ -1,92 +1,106 @@
-//! Checking that each imported name is exported. The interpreter would report a missing one with no line.
+//! Checks that every imported name is exported. The interpreter would report a missing name too, but
+//! without a line number.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use oxc::syntax::module_record::ModuleRecord;
 
-use super::{
-    module::{Import, Module},
-    report::Problem,
-};
+use super::{compile::ScriptModule, error::SourceError, imports::ImportedName};
 
-/// What an ES module exports.
+/// How many of a module's exports an error message lists.
+const MAX_SUGGESTIONS: usize = 12;
+
+/// The names that an ES module exports.
 #[derive(Default)]
 pub(super) struct Exports {
     /// The names that exist at run time.
     values: BTreeSet<String>,
-    /// The names in the source, which include types.
-    written: BTreeSet<String>,
+    /// The names that the source exports, before its types are stripped.
+    values_and_types: BTreeSet<String>,
     /// The specifier of each `export * from`.
-    stars: Vec<String>,
+    star_specifiers: Vec<String>,
 }
 
-fn names(record: &ModuleRecord<'_>) -> BTreeSet<String> {
-    let named = record.exported_bindings.keys().map(|name| name.to_string());
-    let has_default = record.local_export_entries.iter().any(|entry| entry.export_name.is_default());
-    named.chain(has_default.then(|| "default".into())).collect()
+fn exported_names(record: &ModuleRecord<'_>) -> BTreeSet<String> {
+    let mut names: BTreeSet<_> = record.exported_bindings.keys().map(|name| name.to_string()).collect();
+    if record.local_export_entries.iter().any(|entry| entry.export_name.is_default()) {
+        names.insert("default".into());
+    }
+    names
 }
 
 impl Exports {
-    /// From the records of a module as it was written, and with its types stripped.
-    pub(super) fn new(written: &ModuleRecord<'_>, stripped: &ModuleRecord<'_>) -> Self {
+    /// Takes the parser's records of one module, from before and after its types were stripped.
+    pub(super) fn new(original: &ModuleRecord<'_>, stripped: &ModuleRecord<'_>) -> Self {
         let stars = stripped.star_export_entries.iter().filter_map(|entry| entry.module_request.as_ref());
         Self {
-            values: names(stripped),
-            written: names(written),
-            stars: stars.map(|request| request.name.to_string()).collect(),
+            values: exported_names(stripped),
+            values_and_types: exported_names(original),
+            star_specifiers: stars.map(|request| request.name.to_string()).collect(),
         }
     }
 
-    /// The names of the module `name`, with those that `export *` adds. Returns `None` if a CommonJS
-    /// module is involved, as its names are known only once it has run.
-    fn gather(modules: &BTreeMap<String, Module>, name: &str) -> Option<Self> {
+    /// Returns the exports of the module `name`, including those that `export *` adds. Returns `None` if
+    /// that involves a CommonJS module, whose exports are known only after it has run.
+    fn following_stars(modules: &BTreeMap<String, ScriptModule>, name: &str) -> Option<Self> {
         let mut all = Self::default();
         let mut seen = BTreeSet::from([name]);
-        let mut waiting = vec![name];
-        while let Some(next) = waiting.pop() {
-            let module = &modules[next];
+        let mut stack = vec![name];
+        while let Some(current) = stack.pop() {
+            let module = &modules[current];
             let exports = module.exports.as_ref()?;
-            let is_passed_on = |export: &&String| next == name || *export != "default";
-            all.values.extend(exports.values.iter().filter(is_passed_on).cloned());
-            all.written.extend(exports.written.iter().filter(is_passed_on).cloned());
-            for specifier in &exports.stars {
-                let target = module.imports.get(specifier)?;
-                if seen.insert(target) {
-                    waiting.push(target);
+            // `export *` does not re-export `default`.
+            let is_visible = |export: &&String| current == name || *export != "default";
+            all.values.extend(exports.values.iter().filter(is_visible).cloned());
+            all.values_and_types.extend(exports.values_and_types.iter().filter(is_visible).cloned());
+            for specifier in &exports.star_specifiers {
+                let reexported = module.resolved.get(specifier)?;
+                if seen.insert(reexported) {
+                    stack.push(reexported);
                 }
             }
         }
         Some(all)
     }
+
+    fn has_value(&self, imported: &ImportedName) -> bool {
+        self.values.contains(&imported.name)
+    }
 }
 
-/// Checks the names that `module` imports or exports again.
-pub(super) fn check(modules: &BTreeMap<String, Module>, module: &Module) -> Result<(), Problem> {
-    for import in &module.wanted {
-        let Some(target) = module.imports.get(&import.specifier) else { continue };
-        let own = modules[target].exports.as_ref();
+/// Checks the names that `module` imports or re-exports.
+pub(super) fn check_imported_names(
+    modules: &BTreeMap<String, ScriptModule>,
+    module: &ScriptModule,
+) -> Result<(), SourceError> {
+    for import in &module.imports {
+        let Some(exporter) = module.resolved.get(&import.specifier) else { continue };
+        let Some(direct) = &modules[exporter].exports else { continue };
         // Following `export *` through a large package is slow, and most imports do not need it.
-        if import.names.iter().all(|(name, _)| own.is_some_and(|exports| exports.values.contains(name))) {
+        if import.names.iter().all(|name| direct.has_value(name)) {
             continue;
         }
-        let Some(exports) = Exports::gather(modules, target) else { continue };
-        if let Some((name, offset)) = import.names.iter().find(|(name, _)| !exports.values.contains(name)) {
-            return Err(missing(import, name, *offset, &exports));
+        let Some(exports) = Exports::following_stars(modules, exporter) else { continue };
+        if let Some(missing) = import.names.iter().find(|name| !exports.has_value(name)) {
+            return Err(missing_export(&import.specifier, missing, &exports));
         }
     }
     Ok(())
 }
 
-fn missing(import: &Import, name: &str, offset: u32, exports: &Exports) -> Problem {
-    let specifier = &import.specifier;
-    let as_type = format!("write `export type {{ {name} }}` or `import type {{ {name} }}`");
-    if exports.written.contains(name) {
+fn missing_export(specifier: &str, missing: &ImportedName, exports: &Exports) -> SourceError {
+    let name = &missing.name;
+    let type_fix = format!("write `export type {{ {name} }}` or `import type {{ {name} }}`");
+    if exports.values_and_types.contains(name) {
         let message = format!("`{name}` is only a type in `{specifier}`, and does not exist at run time");
-        return Problem::new(offset, message, as_type);
+        return SourceError::new(missing.offset, message, type_fix);
     }
-    let some: Vec<_> = exports.values.iter().take(12).map(String::as_str).collect();
-    // A package keeps its types in files that are not read here.
-    let fix =
-        format!("export it there, or import what it has: {}\nif it is a type, {as_type}", some.join(", "));
-    Problem::new(offset, format!("`{specifier}` does not export `{name}`"), fix)
+    let suggestions: Vec<_> = exports.values.iter().take(MAX_SUGGESTIONS).map(String::as_str).collect();
+    // The name may still be a type, because a package keeps its types in files that the bundler does not
+    // read.
+    let fix = format!(
+        "export it from that module, or import one of these: {}\nif it is a type, {type_fix}",
+        suggestions.join(", ")
+    );
+    SourceError::new(missing.offset, format!("`{specifier}` does not export `{name}`"), fix)
 }

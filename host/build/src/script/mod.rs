@@ -1,11 +1,13 @@
-//! JavaScript and TypeScript: one file and all that it imports, gathered for the interpreter.
+//! Bundles JavaScript and TypeScript: an entry file, everything that it imports, and the SDK.
 //!
-//! Modules stay modules. Each is stripped of its types and has its imports resolved, and nothing
-//! else is rewritten. Names are relative to the first file, so the result is the same on any machine.
+//! The modules are not merged. Each has its types stripped and its imports resolved, and nothing else
+//! is rewritten. A module's name is its path relative to the entry file, so the bundle is the same on
+//! any machine. Nothing here runs the script or an external program.
 
+mod compile;
+mod error;
 mod exports;
-mod module;
-mod report;
+mod imports;
 mod resolve;
 mod tsconfig;
 
@@ -16,57 +18,65 @@ use std::{
     thread,
 };
 
-use module::{Import, Module};
+use compile::ScriptModule;
+use imports::Import;
 use oxc::transformer::TransformOptions;
-use resolve::{Resolver, Target};
+use resolve::{ImportResolver, Resolved};
 use serde::Serialize;
 
-use crate::{Result, failed, sdk};
+use crate::{Result, io_error, sdk};
 
-/// The parser recurses, and generated code can nest deeply.
-const STACK: usize = 512 << 20;
-/// Begins the names of the SDK's modules.
-const SDK: &str = "loom:";
-/// Stands for a module that a package's `browser` field leaves out.
-const EMPTY: &str = "loom:empty.cjs";
+/// The parser is recursive, and generated code can nest deeply.
+const STACK_BYTES: usize = 512 << 20;
+/// The name of each of the SDK's modules starts with this.
+const SDK_PREFIX: &str = "loom:";
+/// This module replaces any module that a package's `browser` field disables.
+const EMPTY_MODULE: &str = "loom:empty.cjs";
 
-/// As `sandbox/src/script` reads it.
+/// The format that `sandbox/src/script/modules.rs` reads.
 #[derive(Serialize)]
 struct Bundle {
     entry: String,
-    modules: BTreeMap<String, Module>,
+    modules: BTreeMap<String, ScriptModule>,
 }
 
-struct Builder<'a> {
-    /// The first file's folder, as the user spelled it and as it really is.
-    shown: &'a Path,
-    real: PathBuf,
-    resolver: Resolver,
-    modules: BTreeMap<String, Module>,
+struct Bundler<'a> {
+    /// The entry file's folder as the user wrote it, for error messages.
+    display_root: &'a Path,
+    /// The canonical path of the entry file's folder.
+    root: PathBuf,
+    resolver: ImportResolver,
+    modules: BTreeMap<String, ScriptModule>,
 }
 
-pub(crate) fn build(source: &Path) -> Result<Vec<u8>> {
-    let gather = || {
-        let path = source.canonicalize().map_err(failed("find", source))?;
-        let (shown, real) = (source.parent().unwrap_or(source), path.parent().unwrap_or(&path).into());
-
-        let mut builder = Builder { shown, real, resolver: Resolver::new(), modules: BTreeMap::new() };
-        let entry = builder.name(&path);
-        builder.add_sdk(&entry);
-        builder.add_from(path)?;
-        builder.check_names()?;
-        let bundle = Bundle { entry, modules: builder.modules };
-        Ok(serde_json::to_vec(&bundle).expect("its keys are strings"))
-    };
+/// Returns the bundle for the entry file `source`, as JSON.
+pub(crate) fn bundle(source: &Path) -> Result<Vec<u8>> {
     thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, gather);
-        thread.map_err(failed("build", source))?.join().expect("a panic has been reported")
+        let builder = thread::Builder::new().stack_size(STACK_BYTES);
+        let thread = builder.spawn_scoped(scope, || bundle_on_this_thread(source));
+        thread.map_err(io_error("build", source))?.join().expect("the bundler's thread does not panic")
     })
 }
 
-impl Builder<'_> {
-    fn name(&self, path: &Path) -> String {
-        let path = pathdiff::diff_paths(path, &self.real).unwrap_or(path.into());
+fn bundle_on_this_thread(source: &Path) -> Result<Vec<u8>> {
+    let path = source.canonicalize().map_err(io_error("find", source))?;
+    let mut bundler = Bundler {
+        display_root: source.parent().unwrap_or(source),
+        root: path.parent().unwrap_or(&path).into(),
+        resolver: ImportResolver::new(),
+        modules: BTreeMap::new(),
+    };
+    let entry = bundler.module_name(&path);
+    bundler.add_sdk(&entry);
+    bundler.add_with_imports(path)?;
+    bundler.check_imported_names()?;
+    let bundle = Bundle { entry, modules: bundler.modules };
+    Ok(serde_json::to_vec(&bundle).expect("the bundle's keys are strings"))
+}
+
+impl Bundler<'_> {
+    fn module_name(&self, path: &Path) -> String {
+        let path = pathdiff::diff_paths(path, &self.root).unwrap_or(path.into());
         path.to_string_lossy().into()
     }
 
@@ -76,64 +86,68 @@ impl Builder<'_> {
             if path.ends_with("native.d.ts") {
                 continue;
             }
-            let text = str::from_utf8(contents).expect("the SDK is UTF-8");
-            let mut module = Module::new(path, text.into(), &options).expect("the SDK is valid");
-            for Import { specifier, .. } in std::mem::take(&mut module.wanted) {
-                let target = match specifier.strip_prefix("../") {
-                    Some(above) => above.into(),
+            let source = str::from_utf8(contents).expect("the SDK is UTF-8");
+            let mut module = ScriptModule::compile(path, source.into(), &options).expect("the SDK is valid");
+            for Import { specifier, .. } in std::mem::take(&mut module.imports) {
+                // The SDK's folders are only one level deep, so `../` always leads to its root.
+                let imported = match specifier.strip_prefix("../") {
+                    Some(from_root) => from_root.into(),
                     None => path.with_file_name(specifier.trim_start_matches("./")),
                 };
-                module.imports.insert(specifier, format!("{SDK}{}", target.display()));
+                module.resolved.insert(specifier, format!("{SDK_PREFIX}{}", imported.display()));
             }
+            // The SDK's main module imports the entry file by name, at run time.
             if path == Path::new("main.ts") {
-                module.imports.insert(entry.into(), entry.into());
+                module.resolved.insert(entry.into(), entry.into());
             }
-            // Its frames are never shown.
-            module.map.clear();
-            self.modules.insert(format!("{SDK}{}", path.display()), module);
+            // Stack traces never show the SDK's frames.
+            module.source_map.clear();
+            self.modules.insert(format!("{SDK_PREFIX}{}", path.display()), module);
         }
-        let empty = Module::new(Path::new(EMPTY), String::new(), &options).expect("it is empty");
-        self.modules.insert(EMPTY.into(), empty);
+        let empty = ScriptModule::compile(Path::new(EMPTY_MODULE), String::new(), &options);
+        self.modules.insert(EMPTY_MODULE.into(), empty.expect("an empty module is valid"));
     }
 
-    fn add_from(&mut self, first: PathBuf) -> Result<()> {
-        let mut waiting = VecDeque::from([first]);
-        while let Some(path) = waiting.pop_front() {
-            let name = self.name(&path);
+    /// Adds `entry` and every file that it imports, directly or not.
+    fn add_with_imports(&mut self, entry: PathBuf) -> Result<()> {
+        let mut queue = VecDeque::from([entry]);
+        while let Some(path) = queue.pop_front() {
+            let name = self.module_name(&path);
             if self.modules.contains_key(&name) {
                 continue;
             }
-            let shown = self.shown.join(&name);
-            let text = String::from_utf8(fs::read(&path).map_err(failed("read", &shown))?)
-                .map_err(|_| format!("{} is not UTF-8 text; save it as UTF-8", shown.display()))?;
-            let text = text.trim_start_matches('\u{feff}');
+            let display_path = self.display_root.join(&name);
+            let bytes = fs::read(&path).map_err(io_error("read", &display_path))?;
+            let source = String::from_utf8(bytes)
+                .map_err(|_| format!("{} is not UTF-8 text; save it as UTF-8", display_path.display()))?;
+            let source = source.trim_start_matches('\u{feff}');
             let options = self.resolver.transform_options(&path)?;
-            let mut module =
-                Module::new(&path, text.into(), &options).map_err(|problem| problem.report(&shown, text))?;
-            // A package may try for a module that it can do without.
-            let is_package = Path::new(&name).iter().any(|part| part == "node_modules");
-            for import in &module.wanted {
-                let target = match self.resolver.resolve(&path, import, module.is_commonjs) {
-                    Ok(Target::Sdk) => format!("{SDK}index.ts"),
-                    Ok(Target::Empty) => EMPTY.into(),
-                    Ok(Target::File(file)) => {
-                        waiting.push_back(file.clone());
-                        self.name(&file)
+            let mut module = ScriptModule::compile(&path, source.into(), &options)
+                .map_err(|error| error.render(&display_path, source))?;
+            let is_in_package = Path::new(&name).iter().any(|part| part == "node_modules");
+            for import in &module.imports {
+                let imported = match self.resolver.resolve(&path, import, module.is_commonjs) {
+                    Ok(Resolved::Sdk) => format!("{SDK_PREFIX}index.ts"),
+                    Ok(Resolved::Empty) => EMPTY_MODULE.into(),
+                    Ok(Resolved::File(file)) => {
+                        queue.push_back(file.clone());
+                        self.module_name(&file)
                     }
-                    Err(_) if is_package && import.is_lazy => continue,
-                    Err(problem) => return Err(problem.report(&shown, text)),
+                    // A package may try to load an optional dependency that is not installed.
+                    Err(_) if is_in_package && import.is_dynamic => continue,
+                    Err(error) => return Err(error.render(&display_path, source)),
                 };
-                module.imports.insert(import.specifier.clone(), target);
+                module.resolved.insert(import.specifier.clone(), imported);
             }
             self.modules.insert(name, module);
         }
         Ok(())
     }
 
-    fn check_names(&self) -> Result<()> {
+    fn check_imported_names(&self) -> Result<()> {
         for (name, module) in &self.modules {
-            exports::check(&self.modules, module)
-                .map_err(|problem| problem.report(&self.shown.join(name), &module.text))?;
+            exports::check_imported_names(&self.modules, module)
+                .map_err(|error| error.render(&self.display_root.join(name), &module.source))?;
         }
         Ok(())
     }

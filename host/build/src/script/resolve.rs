@@ -1,28 +1,33 @@
-//! Finding the file that an import names, as a bundler for the web would.
+//! Finds the file that an import names, as a bundler for browsers would.
 
 use std::path::{Path, PathBuf};
 
+use nodejs_built_in_modules::is_nodejs_builtin_module;
 use oxc::{span::SourceType, transformer::TransformOptions};
-use oxc_resolver::{ResolveError, ResolveOptions, TsconfigDiscovery};
+use oxc_resolver::{ResolveError, ResolveOptions, Resolver, TsconfigDiscovery};
 
-use super::{module::Import, report::Problem, tsconfig};
+use super::{error::SourceError, imports::Import, tsconfig};
 
-pub(super) enum Target {
+/// What an import refers to.
+pub(super) enum Resolved {
+    /// The module `"loom"`.
     Sdk,
+    /// A module that a package's `browser` field disables.
     Empty,
     File(PathBuf),
 }
 
-pub(super) struct Resolver {
-    imports: oxc_resolver::Resolver,
-    requires: oxc_resolver::Resolver,
+/// Holds two of oxc's resolvers, because a package may offer different files to `import` and to `require`.
+pub(super) struct ImportResolver {
+    for_import: Resolver,
+    for_require: Resolver,
 }
 
 fn options(condition: &str, main_fields: &[&str]) -> ResolveOptions {
     let list = |items: &[&str]| items.iter().map(|item| item.to_string()).collect::<Vec<_>>();
     let alias = |from: &str, to: &str| (from.to_owned(), list(&[to, from]));
     ResolveOptions {
-        // There is no Node here, so a package's build for the web is the one that works.
+        // Scripts do not run on Node, so they need a package's build for browsers.
         condition_names: list(&[condition, "worker", "browser"]),
         alias_fields: vec![list(&["browser"])],
         main_fields: list(main_fields),
@@ -34,55 +39,81 @@ fn options(condition: &str, main_fields: &[&str]) -> ResolveOptions {
     }
 }
 
-impl Resolver {
+impl ImportResolver {
     pub(super) fn new() -> Self {
-        let imports = oxc_resolver::Resolver::new(options("import", &["browser", "module", "main"]));
-        Self { requires: imports.clone_with_options(options("require", &["browser", "main"])), imports }
+        let for_import = Resolver::new(options("import", &["browser", "module", "main"]));
+        let for_require = for_import.clone_with_options(options("require", &["browser", "main"]));
+        Self { for_import, for_require }
     }
 
-    /// How to strip the types from `file`, by the `tsconfig.json` that covers it.
+    /// Returns the options for stripping the types of `file`, from the `tsconfig.json` that covers it.
     pub(super) fn transform_options(&self, file: &Path) -> Result<TransformOptions, String> {
         if !SourceType::from_path(file).is_ok_and(SourceType::is_typescript) {
             return Ok(TransformOptions::default());
         }
-        let unusable = |error: &ResolveError| {
+        let unreadable = |error: &ResolveError| {
             format!(
-                "cannot read the tsconfig.json of {}: {error}\ncorrect it, or install the package that it extends",
+                "cannot read the tsconfig.json of {}: {error}\n\
+                 correct it, or install the package that it extends",
                 file.display()
             )
         };
-        let Some(config) = self.imports.find_tsconfig(file).map_err(|error| unusable(&error))? else {
+        let Some(config) = self.for_import.find_tsconfig(file).map_err(|error| unreadable(&error))? else {
             return Ok(TransformOptions::default());
         };
-        // The resolver goes on without a base that it cannot load, whose options may change what the code does.
+        // If oxc cannot load the file that `extends` names, it only records a diagnostic. That must be an
+        // error here, because the missing options may change what the code does.
         match config.diagnostics().first() {
-            Some(diagnostic) if config.extends.is_some() => Err(unusable(&diagnostic.error)),
+            Some(diagnostic) if config.extends.is_some() => Err(unreadable(&diagnostic.error)),
             _ => Ok(tsconfig::transform_options(&config.compiler_options)),
         }
     }
 
-    pub(super) fn resolve(&self, from: &Path, import: &Import, is_commonjs: bool) -> Result<Target, Problem> {
-        let specifier = &*import.specifier;
-        if specifier == "loom" {
-            return Ok(Target::Sdk);
+    pub(super) fn resolve(
+        &self,
+        importer: &Path,
+        import: &Import,
+        is_commonjs: bool,
+    ) -> Result<Resolved, SourceError> {
+        if import.specifier == "loom" {
+            return Ok(Resolved::Sdk);
         }
-        let resolver = if is_commonjs { &self.requires } else { &self.imports };
-        let (why, fix) = match resolver.resolve_file(from, specifier) {
-            Ok(found) => return Ok(Target::File(found.into_path_buf())),
-            Err(ResolveError::Ignored(_)) => return Ok(Target::Empty),
-            Err(_) if specifier.starts_with("node:") || nodejs_built_in_modules::is_nodejs_builtin_module(specifier) => (
-                ": it is part of Node, and scripts do not run on Node".into(),
-                "use the web's globals, such as fetch and crypto, a tool's ctx.readFile, or a pure-JS package".into(),
-            ),
-            Err(ResolveError::NotFound(_) | ResolveError::ExtensionAlias(..)) if specifier.starts_with(['.', '/']) => {
-                (String::new(), "create that file, or correct the path".into())
-            }
-            Err(ResolveError::NotFound(_)) => {
-                let parts: Vec<_> = specifier.split('/').take(if specifier.starts_with('@') { 2 } else { 1 }).collect();
-                (String::new(), format!("run `npm install {}`, or start a file's path with ./", parts.join("/")))
-            }
-            Err(error) => (format!(": {error}"), "correct the import, or the file that this names".into()),
-        };
-        Err(Problem::new(import.offset, format!("cannot import `{specifier}`{why}"), fix))
+        let resolver = if is_commonjs { &self.for_require } else { &self.for_import };
+        match resolver.resolve_file(importer, &import.specifier) {
+            Ok(found) => Ok(Resolved::File(found.into_path_buf())),
+            Err(ResolveError::Ignored(_)) => Ok(Resolved::Empty),
+            Err(error) => Err(unresolved(import, &error)),
+        }
     }
+}
+
+fn unresolved(import: &Import, error: &ResolveError) -> SourceError {
+    let specifier = &*import.specifier;
+    let message = format!("cannot import `{specifier}`");
+    if specifier.starts_with("node:") || is_nodejs_builtin_module(specifier) {
+        let message = format!("{message}: it is part of Node, and scripts do not run on Node");
+        let fix =
+            "use the web's globals, such as fetch and crypto, a tool's ctx.readFile, or a pure-JS package";
+        return SourceError::new(import.offset, message, fix);
+    }
+    match error {
+        ResolveError::NotFound(_) | ResolveError::ExtensionAlias(..) if specifier.starts_with(['.', '/']) => {
+            SourceError::new(import.offset, message, "create that file, or correct the path")
+        }
+        ResolveError::NotFound(_) => {
+            let fix =
+                format!("run `npm install {}`, or start a file's path with ./", package_name(specifier));
+            SourceError::new(import.offset, message, fix)
+        }
+        _ => {
+            let fix = "correct the import, or the file that the error names";
+            SourceError::new(import.offset, format!("{message}: {error}"), fix)
+        }
+    }
+}
+
+/// Returns `name` for `name/file`, and `@scope/name` for `@scope/name/file`.
+fn package_name(specifier: &str) -> String {
+    let segments = if specifier.starts_with('@') { 2 } else { 1 };
+    specifier.split('/').take(segments).collect::<Vec<_>>().join("/")
 }
