@@ -1,4 +1,7 @@
-//! `performance`. QuickJS's own keeps its origin in a value, which an image would carry along.
+//! The global `performance`.
+//!
+//! QuickJS has its own, but that stores its time origin when the context is created. Every instance
+//! would then inherit the same origin from the image.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -7,7 +10,7 @@ use wasip2::clocks::{monotonic_clock, wall_clock};
 
 static STARTED_AT: AtomicU64 = AtomicU64::new(0);
 
-/// Makes it count from now.
+/// Makes `performance.now()` count from this moment.
 pub fn start() {
     STARTED_AT.store(monotonic_clock::now(), Relaxed);
 }
@@ -16,7 +19,7 @@ fn elapsed_nanos() -> u64 {
     monotonic_clock::now() - STARTED_AT.load(Relaxed)
 }
 
-fn origin() -> f64 {
+fn time_origin_millis() -> f64 {
     let now = wall_clock::now();
     let nanos = now.seconds * 1_000_000_000 + u64::from(now.nanoseconds) - elapsed_nanos();
     (nanos / 1_000_000) as f64
@@ -25,6 +28,6 @@ fn origin() -> f64 {
 pub fn add_performance(ctx: &Ctx<'_>) -> Result<()> {
     let performance = Object::new(ctx.clone())?;
     performance.set("now", Func::from(|| elapsed_nanos() as f64 / 1e6))?;
-    performance.prop("timeOrigin", Accessor::from(origin).enumerable())?;
+    performance.prop("timeOrigin", Accessor::from(time_origin_millis).enumerable())?;
     ctx.globals().set("performance", performance)
 }

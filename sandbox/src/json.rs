@@ -1,36 +1,44 @@
-//! JSON and text in and out of JavaScript. No integer is rounded: one beyond 2^53 - 1 arrives as a
-//! `BigInt`, and a `BigInt` leaves as its digits.
+//! Converts JavaScript values to and from JSON, and to Rust strings.
+//!
+//! No integer is rounded. An integer beyond 2^53 - 1 is parsed as a `BigInt`, and a `BigInt` is written
+//! as its digits.
 
 use rquickjs::{Coerced, Ctx, Function, Object, Result, Value, function::This, object::Property};
 
-const PARSE: &str = r"text => JSON.parse(text, (_, value, { source }) =>
+const PARSE_WITH_BIGINTS: &str = r"text => JSON.parse(text, (_, value, { source }) =>
     typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value)";
 
 pub fn parse<'js>(ctx: &Ctx<'js>, text: &str) -> Result<Value<'js>> {
-    // A reviver is slow, and only sixteen digits in a row can need one.
+    // A reviver is slow, and an integer beyond 2^53 - 1 has at least sixteen digits.
     if text.as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= 16) {
-        ctx.eval::<Function<'_>, _>(PARSE)?.call((text,))
+        ctx.eval::<Function<'_>, _>(PARSE_WITH_BIGINTS)?.call((text,))
     } else {
         ctx.json_parse(text)
     }
 }
 
-/// Makes `JSON.stringify` write a `BigInt` as its digits, where it would throw.
-pub fn write_big_integers<'js>(ctx: &Ctx<'js>) -> Result<()> {
-    let raw: Function<'_> = ctx.globals().get::<_, Object<'_>>("JSON")?.get("rawJSON")?;
-    let digits = move |This(Coerced(digits)): This<Coerced<String>>| raw.call::<_, Value<'js>>((digits,));
+/// Makes `JSON.stringify` write a `BigInt` as its digits instead of throwing.
+pub fn add_bigint_to_json<'js>(ctx: &Ctx<'js>) -> Result<()> {
+    let raw_json: Function<'_> = ctx.globals().get::<_, Object<'_>>("JSON")?.get("rawJSON")?;
+    let to_json =
+        move |This(Coerced(digits)): This<Coerced<String>>| raw_json.call::<_, Value<'js>>((digits,));
     let prototype: Object<'_> = ctx.globals().get::<_, Object<'_>>("BigInt")?.get("prototype")?;
-    prototype.prop("toJSON", Property::from(Function::new(ctx.clone(), digits)?).writable().configurable())
+    prototype.prop("toJSON", Property::from(Function::new(ctx.clone(), to_json)?).writable().configurable())
 }
 
+/// Works like `JSON.stringify`, but writes `undefined` as `null`.
 pub fn stringify<'js>(ctx: &Ctx<'js>, value: Value<'js>) -> Result<String> {
-    ctx.json_stringify(value)?.map_or(Ok("null".into()), |text| text.to_string())
+    match ctx.json_stringify(value)? {
+        Some(text) => text.to_string(),
+        None => Ok("null".into()),
+    }
 }
 
-/// `String(value)`, with any half of a surrogate pair replaced.
-pub fn text(value: Value<'_>) -> Result<String> {
+/// Works like `String(value)`, but replaces each lone surrogate with U+FFFD.
+pub fn coerce_to_string(value: Value<'_>) -> Result<String> {
     let Coerced::<rquickjs::String<'_>>(string) = value.get()?;
-    string
-        .to_string()
-        .or_else(|_| value.ctx().eval::<Function<'_>, _>("s => s.toWellFormed()")?.call((string,)))
+    if let Ok(text) = string.to_string() {
+        return Ok(text);
+    }
+    value.ctx().eval::<Function<'_>, _>("s => s.toWellFormed()")?.call((string,))
 }

@@ -1,11 +1,13 @@
-//! QuickJS as a component. It has two uses, and the host chooses between them.
+//! QuickJS as a component. The host uses it in one of two ways.
 //!
-//! - Alone, it is the tool `loom.sandbox`, which runs one [`untrusted`] script.
-//! - With a [`script`] joined to it, it is that script's flows and tools.
+//! - On its own, the component is the tool `loom.sandbox`, which runs one [`untrusted`] script.
+//! - With a bundled [`script`] appended to it, the component exports that script's flows and tools.
 //!
-//! An instance serves one call and is thrown away. It enforces nothing: time, memory and reach are
-//! all bounded from outside, so code that takes over the interpreter has gained nothing. Each starts
-//! from an [`image`] of one that was set up before.
+//! An instance serves one call and is then discarded. Each instance starts from an [`image`], which is
+//! a snapshot of an instance that was set up earlier.
+//!
+//! This crate enforces no limits. The host limits time, memory and access from outside, so code that
+//! takes over the interpreter gains nothing.
 
 mod clock;
 mod image;
@@ -34,77 +36,87 @@ struct Interpreter;
 
 export!(Interpreter);
 
-/// Never freed: the whole store is about to go, which is faster than freeing it piece by piece.
-struct Prepared {
+/// What `prepare` sets up. It is never freed, because the host drops the whole instance, which is faster.
+struct State {
     context: Context,
+    /// `None` if the component is `loom.sandbox`.
     script: Option<Script>,
 }
 
 thread_local! {
-    static PREPARED: OnceCell<&'static Prepared> = const { OnceCell::new() };
+    static STATE: OnceCell<&'static State> = const { OnceCell::new() };
 }
 
-fn prepared() -> &'static Prepared {
-    PREPARED.with(|prepared| *prepared.get().expect("the host has called `resume`"))
+fn state() -> &'static State {
+    STATE.with(|state| *state.get().expect("the host has called `resume`"))
 }
 
 impl startup::Guest for Interpreter {
     fn prepare() {
-        image::keep_after(|| {
+        image::save_after(|| {
             let runtime = Runtime::new().expect("running out of memory traps");
             let context = Context::full(&runtime).expect("running out of memory traps");
-            context.with(|ctx| adapt(&ctx)).expect("running out of memory traps");
-            let script = Script::joined(&context);
-            // So that no instance begins by collecting this garbage, or by looking for some.
+            context.with(|ctx| patch_builtins(&ctx)).expect("running out of memory traps");
+            let script = Script::from_section(&context);
+            // Otherwise each instance would start with a garbage collection.
             runtime.run_gc();
             runtime.set_gc_threshold(2 * runtime.memory_usage().malloc_size as usize + (512 << 10));
-            PREPARED.with(|it| _ = it.set(Box::leak(Box::new(Prepared { context, script }))));
+            let state: &State = Box::leak(Box::new(State { context, script }));
+            STATE.with(|cell| _ = cell.set(state));
         });
     }
 
     fn load(as_flow: bool) {
-        image::keep_after(|| {
-            image::resume();
-            prepared()
-                .script
-                .iter()
-                .for_each(|script| _ = script.loaded(if as_flow { "flow" } else { "tool" }));
+        image::save_after(|| {
+            image::restore();
+            if let Some(script) = &state().script {
+                script.load_once(if as_flow { "flow" } else { "tool" });
+            }
         });
     }
 
     fn resume() {
-        image::resume();
+        image::restore();
         clock::start();
     }
 }
 
-fn adapt(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
-    // The host's every time, as instances share the image, and a flow's draws start afresh at each syscall.
+fn patch_builtins(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
+    // Every random number comes from the host. A generator's state in here would be shared through the
+    // image, and the host reseeds a flow's numbers at each syscall.
     let random = Func::from(|| (get_insecure_random_u64() >> 11) as f64 / (1u64 << 53) as f64);
     ctx.globals().get::<_, Object<'_>>("Math")?.set("random", random)?;
     clock::add_performance(ctx)?;
-    json::write_big_integers(ctx)
+    json::add_bigint_to_json(ctx)
 }
 
 impl flow::Guest for Interpreter {
     fn describe() -> String {
-        prepared().script.as_ref().map_or("[]".into(), |script| script.describe("flow"))
+        match &state().script {
+            Some(script) => script.describe("flow"),
+            None => "[]".into(),
+        }
     }
 
     fn run(id: String, input: String) -> Result<Ending, Failure> {
-        prepared().script.as_ref().expect("it described a flow").run("flow", id, input)
+        let script = state().script.as_ref().expect("only a script has flows");
+        script.run("flow", id, input)
     }
 }
 
 impl tool::Guest for Interpreter {
     fn describe() -> String {
-        let alone = r#"[{"id": "loom.sandbox"}]"#;
-        prepared().script.as_ref().map_or(alone.into(), |script| script.describe("tool"))
+        match &state().script {
+            Some(script) => script.describe("tool"),
+            None => r#"[{"id": "loom.sandbox"}]"#.into(),
+        }
     }
 
     fn call(id: String, input: String) -> Outcome {
-        let Prepared { context, script } = prepared();
+        let State { context, script } = state();
         let Some(script) = script else { return context.with(|ctx| untrusted::call(&ctx, &input)) };
-        script.run("tool", id, input).map(|(Ending::Completed(output) | Ending::Continued(output))| output)
+        match script.run("tool", id, input)? {
+            Ending::Completed(output) | Ending::Continued(output) => Ok(output),
+        }
     }
 }

@@ -1,13 +1,13 @@
-// CommonJS modules, which much of npm still is.
+// Loads CommonJS modules, which many npm packages still use.
 
 const loaded = new Map<string, { exports: unknown }>();
 
 __loom.require = (name) => {
-  const known = loaded.get(name);
-  if (known) return known.exports;
-  const fill = __loom.commonJs(name);
-  if (!fill) {
-    const exports = __loom.namespace(name);
+  const cached = loaded.get(name);
+  if (cached) return cached.exports;
+  const factory = __loom.commonJsFactory(name);
+  if (!factory) {
+    const exports = __loom.moduleExports(name);
     return "default" in exports ? { __esModule: true, ...exports } : exports;
   }
   const module = {
@@ -16,7 +16,7 @@ __loom.require = (name) => {
   };
   loaded.set(name, module);
   try {
-    fill.call(module.exports, module.exports, module.require, module);
+    factory.call(module.exports, module.exports, module.require, module);
   } catch (error) {
     loaded.delete(name);
     throw error;
@@ -24,13 +24,17 @@ __loom.require = (name) => {
   return module.exports;
 };
 
-/** The source of an ES module with the same exports. Their names are known only once it has run. */
+/**
+ * Returns the source of an ES module that re-exports the CommonJS module `name`. This runs the CommonJS
+ * module, because that is the only way to learn the names of its exports.
+ */
 export function asEsModule(name: string): string {
   const exports: Exports = Object(__loom.require(name));
   const keys = Array.isArray(exports) ? [] : Object.keys(exports).filter((key) => key !== "default");
-  const named = keys.map(
-    (key, at) => `const _${at} = it[${JSON.stringify(key)}]; export { _${at} as ${JSON.stringify(key)} };`,
-  );
-  const fallback = exports.__esModule && "default" in exports ? "it.default" : "it";
-  return `const it = __loom.require(${JSON.stringify(name)}); export default ${fallback}; ${named.join("")}`;
+  const namedExports = keys.map((key, index) => {
+    const quoted = JSON.stringify(key);
+    return `const _${index} = cjs[${quoted}]; export { _${index} as ${quoted} };`;
+  });
+  const defaultExport = exports.__esModule && "default" in exports ? "cjs.default" : "cjs";
+  return `const cjs = __loom.require(${JSON.stringify(name)}); export default ${defaultExport}; ${namedExports.join("")}`;
 }

@@ -1,29 +1,37 @@
-// A flow's context. The combinators are plain code over its operations; the host does not know them.
+// A flow's context.
+//
+// `select`, `timeout`, `parallel` and `saga` are ordinary code on top of operations. The host knows
+// nothing about them.
 
 import type * as api from "loom";
-import { Failure, isCancellation, supersede } from "./failure.ts";
-import { Operation, Scope } from "./handles.ts";
+import { Failure, isCancellation, keepFirstError } from "./failure.ts";
+import { Operation, Scope } from "./operations.ts";
 import { NativePromise } from "./promises.ts";
-import { Saga, undoAbandoned, unwindSagas } from "./saga.ts";
-import { check, isStandard, toJsonSchema } from "./schema.ts";
+import { Saga, undoAbandonedSagas, unwindSagas } from "./saga.ts";
+import { isStandardSchema, toJsonSchema, validate } from "./schema.ts";
 import { surface } from "./surface.ts";
-import { type StepOptions, type Target, nameOf, stepCall, task } from "./task.ts";
+import { type Callee, type StepOptions, makeTask, nameOf, stepCall } from "./task.ts";
 import { epochMillis, millis, millisIfAny } from "./time.ts";
-import { checkName, encode, encodeIfAny, known } from "./values.ts";
+import { checkName, checkOptions, encode, encodeIfAny } from "./values.ts";
 
 export class Continuation {
-  /** Made where the last one was, to be thrown if the flow completes instead. */
-  static unreturned: Error | undefined;
+  /**
+   * Thrown if the flow calls `continueAsNew` but returns something else. The error is created in advance,
+   * so that its stack trace points at the latest such call.
+   */
+  static notReturnedError: Error | undefined;
   readonly input: string;
 
   constructor(input: string) {
     this.input = input;
-    Continuation.unreturned = new Error("the flow did not return this; write `return ctx.continueAsNew(…)`");
+    Continuation.notReturnedError = new Error(
+      "the flow did not return the result of continueAsNew; write `return ctx.continueAsNew(…)`",
+    );
   }
 }
 
-/** The index of the first to end, in either way. */
-function first(promises: Promise<unknown>[]): Promise<number> {
+/** Resolves to the index of the first promise that is fulfilled or rejected. */
+function firstSettled(promises: Promise<unknown>[]): Promise<number> {
   return new NativePromise((resolve) => {
     promises.forEach((promise, index) =>
       promise.then(
@@ -34,8 +42,11 @@ function first(promises: Promise<unknown>[]): Promise<number> {
   });
 }
 
-/** Calls that it made on an outer context could not be stopped with it. */
-function scoped<T>(work: api.Branch<T>): (ctx: api.Context) => Promise<T> {
+/**
+ * Refuses `work` unless it is a function that takes a context. A function with no parameter must be
+ * using an outer context, and abandoning the function would not stop those calls.
+ */
+function requireOwnContext<T>(work: api.Branch<T>): (ctx: api.Context) => Promise<T> {
   if (typeof work === "function" && work.length > 0) return work;
   throw new TypeError(
     "give an operation, or a function that makes its calls on its own context: (ctx) => ctx.step(…)",
@@ -43,15 +54,16 @@ function scoped<T>(work: api.Branch<T>): (ctx: api.Context) => Promise<T> {
 }
 
 /**
- * The host has checked an answer against the JSON form of `schema`, which has no refinements. An answer
- * that breaks one is refused here, and its gate opens again.
+ * Parses a gate's answer with `schema`. The host has checked the answer only against the JSON Schema,
+ * which has no refinements. If the answer breaks a refinement, this gives `undefined`, and the gate opens
+ * again.
  */
 async function acceptAnswer(
   gate: string,
   schema: api.StandardSchema,
   answer: unknown,
 ): Promise<{ value: unknown } | undefined> {
-  const checked = await check(`the answer to \`${gate}\``, schema, "input", answer);
+  const checked = await validate(`the answer to \`${gate}\``, schema, "input", answer);
   if (checked.problem === undefined) return checked;
   __loom.emit("answer.refused", encode({ gate, reason: checked.problem }));
   __loom.print(`${checked.problem}; the gate is open again`);
@@ -67,7 +79,7 @@ export class Context implements api.Context {
     this.#saga = saga;
   }
 
-  /** Runs a flow. A saga that is still running at its end, as after `Promise.all` fails, is undone. */
+  /** Runs a flow. Then undoes any saga that is still running, as can happen when `Promise.all` fails. */
   async runFlow(run: (ctx: Context) => unknown): Promise<unknown> {
     let output: unknown;
     try {
@@ -75,52 +87,59 @@ export class Context implements api.Context {
     } catch (error) {
       throw await unwindSagas([this.#scope], error);
     }
-    if (this.#scope.sagas.size > 0) await undoAbandoned([this.#scope]);
+    if (this.#scope.sagas.size > 0) await undoAbandonedSagas([this.#scope]);
     return output;
   }
 
-  /** What the flow's `output` means to the host. */
-  end(output: unknown): { completed: string } | { continued: string } {
-    for (const { call } of this.#scope.members) {
-      if (call.what && !call.isDetached)
-        __loom.print(`the flow returned without awaiting ${call.what}, which is abandoned`);
+  /**
+   * Tells the host how the flow ended, given what it returned. Warns of each step or child that is still
+   * open.
+   */
+  toEnding(output: unknown): { completed: string } | { continued: string } {
+    for (const { call } of this.#scope.operations) {
+      if (call.label && !call.isDetached) {
+        __loom.print(`the flow returned without awaiting ${call.label}, which is abandoned`);
+      }
     }
     if (output instanceof Continuation) return { continued: output.input };
-    if (Continuation.unreturned) throw Continuation.unreturned;
+    if (Continuation.notReturnedError) throw Continuation.notReturnedError;
     return { completed: encode(output) };
   }
 
-  #inSaga(what: string): Saga {
-    if (!this.#saga) throw new TypeError(`${what} needs the context that a saga gives: ctx.saga((ctx) => …)`);
+  #requireSaga(feature: string): Saga {
+    if (!this.#saga) {
+      throw new TypeError(`${feature} needs the context that a saga gives: ctx.saga((ctx) => …)`);
+    }
     return this.#saga;
   }
 
-  step<O>(tool: Target, input?: unknown, options?: StepOptions): Operation<O> {
-    const [step, undo] = [task(tool, input, options), options?.undo];
+  step<O>(tool: Callee, input?: unknown, options?: StepOptions): Operation<O> {
+    const task = makeTask(tool, input, options);
     const call =
       options && "undo" in options
-        ? this.#inSaga("`undo`").call(step, nameOf(undo as Target, "tool"))
-        : stepCall(step);
+        ? this.#requireSaga("`undo`").undoableCall(task, nameOf(options.undo as Callee, "tool"))
+        : stepCall(task);
     return new Operation(this.#scope, call);
   }
 
-  onFailure(tool: Target, input?: unknown, options?: StepOptions): void {
-    this.#inSaga("onFailure").compensators.push(task(tool, input, options));
+  onFailure(tool: Callee, input?: unknown, options?: StepOptions): void {
+    this.#requireSaga("onFailure").compensators.push(makeTask(tool, input, options));
   }
 
-  child<O>(target: Target, input?: unknown, options?: api.ChildOptions): Operation<O> {
-    const flow = nameOf(target, "flow");
-    const { id = flow, detached = false, grants } = known("a child", options, ["id", "detached", "grants"]);
+  child<O>(callee: Callee, input?: unknown, options?: api.ChildOptions): Operation<O> {
+    const flow = nameOf(callee, "flow");
+    const checked = checkOptions("a child", options, ["id", "detached", "grants"]);
+    const { id = flow, detached = false, grants } = checked;
     const child = { id, flow, input: encode(input), detached, grants };
     return new Operation(this.#scope, {
-      what: `the child \`${id}\``,
+      label: `the child \`${id}\``,
       isDetached: detached,
       open: () => __loom.spawn(child),
     });
   }
 
   gate<T>(on: string, options?: api.GateOptions): Operation<T> {
-    const { timeout, view, correlationKey, answerSchema } = known("a gate", options, [
+    const { timeout, view, correlationKey, answerSchema } = checkOptions("a gate", options, [
       "timeout",
       "view",
       "correlationKey",
@@ -132,8 +151,11 @@ export class Context implements api.Context {
     const gate = { on, correlationKey, view: encodeIfAny(view), answerSchema: encodeIfAny(jsonSchema) };
     const timeoutMs = millisIfAny(timeout);
     const deadline = Date.now() + (timeoutMs ?? 0);
+    // A gate that opens again keeps its original deadline.
     const open = (): number => __loom.suspend({ ...gate, timeoutMs: timeoutMs && deadline - Date.now() });
-    const accept = isStandard(answerSchema) ? acceptAnswer.bind(undefined, on, answerSchema) : undefined;
+    const accept = isStandardSchema(answerSchema)
+      ? acceptAnswer.bind(undefined, on, answerSchema)
+      : undefined;
     return new Operation(this.#scope, { open, reopen: open, accept });
   }
 
@@ -141,7 +163,7 @@ export class Context implements api.Context {
     if (options) throw new TypeError("receive takes no options; for a time limit, use ctx.timeout");
     checkName("a topic", topic);
     const open = (): number => __loom.receive(topic);
-    return new Operation(this.#scope, { open, reopen: open, consumes: true });
+    return new Operation(this.#scope, { open, reopen: open, consumesMessage: true });
   }
 
   sleep(duration: api.Duration): Operation<void> {
@@ -178,44 +200,49 @@ export class Context implements api.Context {
     return new Continuation(encode(input)) as unknown as api.Continuation;
   }
 
-  /** Starts a branch, in a scope of its own if it is a function. */
-  #start<T>(branch: api.Branch<T>): { ended: Promise<T>; scope?: Scope; abandon(): void } {
-    if (branch instanceof Operation) return { ended: branch, abandon: () => branch.abandon() };
+  /** Starts a branch. A function gets its own scope, so that all its operations can be abandoned together. */
+  #startBranch<T>(branch: api.Branch<T>): { result: Promise<T>; scope?: Scope; abandon(): void } {
+    if (branch instanceof Operation) return { result: branch, abandon: () => branch.abandon() };
     const scope = new Scope(this.#scope);
     return {
-      ended: Promise.try(scoped(branch), new Context(scope, this.#saga)),
+      result: Promise.try(requireOwnContext(branch), new Context(scope, this.#saga)),
       scope,
       abandon: () => scope.abandon(),
     };
   }
 
   async select<B extends Record<string, api.Branch<unknown>>>(branches: B): Promise<api.Winner<B>> {
-    const started = Object.entries(branches).map(([name, branch]) => ({ name, ...this.#start(branch) }));
+    const started = Object.entries(branches).map(([name, branch]) => ({
+      name,
+      ...this.#startBranch(branch),
+    }));
     if (started.length === 0) throw new TypeError("select needs at least one branch");
-    const winner = started[await first(started.map((branch) => branch.ended))];
+    const winner = started[await firstSettled(started.map((branch) => branch.result))];
     const losers = started.filter((branch) => branch !== winner);
     for (const loser of losers) loser.abandon();
-    const withSagas = losers.flatMap(({ scope }) => (scope?.sagas.size ? [scope] : []));
-    if (withSagas.length > 0) await undoAbandoned(withSagas);
-    return { name: winner.name, value: await winner.ended } as api.Winner<B>;
+    const scopesWithSagas = losers.flatMap(({ scope }) => (scope?.sagas.size ? [scope] : []));
+    if (scopesWithSagas.length > 0) await undoAbandonedSagas(scopesWithSagas);
+    return { name: winner.name, value: await winner.result } as api.Winner<B>;
   }
 
   async timeout<T>(duration: api.Duration, branch: api.Branch<T>): Promise<T> {
     const ms = millis(duration);
-    const work = this.#start(branch);
+    const work = this.#startBranch(branch);
     const timer = this.sleep(ms);
-    if ((await first([work.ended, timer])) === 0) {
+    if ((await firstSettled([work.result, timer])) === 0) {
       timer.abandon();
-      return work.ended;
+      return work.result;
     }
     const failure = await timer.then(
       () => Failure.permanent("loom.timeout", `timed out after ${ms} ms`),
       (error: unknown) => error,
     );
-    // The work's own waits were cancelled with the timer. Let it see that, and clean up.
-    if (isCancellation(failure))
-      await work.ended.catch((error: unknown) => Promise.reject(supersede(error, failure)));
-    else work.abandon();
+    if (isCancellation(failure)) {
+      // The cancellation has failed the work's operations too. Wait while the work cleans up.
+      await work.result.catch((error: unknown) => Promise.reject(keepFirstError(error, failure)));
+    } else {
+      work.abandon();
+    }
     throw work.scope?.sagas.size ? await unwindSagas([work.scope], failure) : failure;
   }
 
@@ -225,31 +252,31 @@ export class Context implements api.Context {
     work: (item: I, index: number) => Promise<T>,
   ): Promise<T[]> {
     if (!(limit >= 1)) throw new RangeError("parallel needs a limit of at least 1");
-    const waiting = [...items];
+    const inputs = [...items];
     const results: T[] = [];
     let next = 0;
     const errors: unknown[] = [];
-    const lane = async (): Promise<void> => {
-      while (errors.length === 0 && next < waiting.length) {
+    const worker = async (): Promise<void> => {
+      while (errors.length === 0 && next < inputs.length) {
         const index = next++;
         try {
-          results[index] = await work(waiting[index], index);
+          results[index] = await work(inputs[index], index);
         } catch (error) {
           errors.push(error);
         }
       }
     };
-    results.length = waiting.length;
-    await Promise.all(Array.from({ length: Math.min(limit, waiting.length) }, lane));
-    if (errors.length) throw errors.reduce(supersede);
+    results.length = inputs.length;
+    await Promise.all(Array.from({ length: Math.min(limit, inputs.length) }, worker));
+    if (errors.length) throw errors.reduce(keepFirstError);
     return results;
   }
 
   async saga<T>(body: (ctx: api.Context) => Promise<T>): Promise<T> {
     const saga = new Saga(this.#scope);
     try {
-      const result = await scoped(body)(new Context(saga.scope, saga));
-      // One that has lost a `select` is undone, even if its body needed nothing more to end.
+      const result = await requireOwnContext(body)(new Context(saga.scope, saga));
+      // A saga that has lost a `select` must still be undone, even if its body has finished since.
       if (!saga.scope.isAbandoned) saga.end();
       return result;
     } catch (error) {

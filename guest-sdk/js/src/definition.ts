@@ -1,18 +1,19 @@
+// The definition of a flow or tool, which `flow` and `tool` return.
+
 import type * as api from "loom";
 import { Continuation } from "./context.ts";
 import { Failure } from "./failure.ts";
-import { check, checkParsedOnce, isStandard, toJsonSchema } from "./schema.ts";
-import { known } from "./values.ts";
+import { checkNotParsedTwice, isStandardSchema, toJsonSchema, validate } from "./schema.ts";
+import { checkOptions } from "./values.ts";
 
 export type Role = "flow" | "tool";
 export type Run = (ctx: unknown, input: unknown) => unknown;
 type Description = api.Details & { inputSchema?: unknown; outputSchema?: unknown };
 
-/** A flow or a tool. */
 export class Definition {
   readonly role: Role;
   readonly id: string;
-  /** The user's function, between the checks of its Standard Schemas. */
+  /** The user's function, wrapped so that any Standard Schemas validate its input and output. */
   readonly run: Run;
   readonly #description: Description;
 
@@ -25,44 +26,52 @@ export class Definition {
         `${role}() takes an id and a function, as in ${role}("name", async (ctx, input) => …)`,
       );
     }
-    known(`a ${role}`, this.#description, ["id", "description", "version", "inputSchema", "outputSchema"]);
-    this.run = this.#checkingOutput(this.#checkingInput(withDefaultInput(run)));
+    checkOptions(`a ${role}`, this.#description, [
+      "id",
+      "description",
+      "version",
+      "inputSchema",
+      "outputSchema",
+    ]);
+    this.run = this.#withOutputValidation(this.#withInputValidation(withDefaultInput(run)));
   }
 
-  /** What the host is told of it. */
+  /** Returns the description for the host, with each schema converted to a JSON Schema. */
   describe(): Description {
     const { inputSchema, outputSchema } = this.#description;
     return {
       ...this.#description,
-      inputSchema: toJsonSchema(this.#its("inputSchema"), inputSchema, "input"),
-      outputSchema: toJsonSchema(this.#its("outputSchema"), outputSchema, "output"),
+      inputSchema: toJsonSchema(this.#label("inputSchema"), inputSchema, "input"),
+      outputSchema: toJsonSchema(this.#label("outputSchema"), outputSchema, "output"),
     };
   }
 
-  #its(part: string): string {
+  /** Names a part of this definition in an error message. */
+  #label(part: string): string {
     return `the ${part} of ${this.role} \`${this.id}\``;
   }
 
-  #checkingInput(run: Run): Run {
+  #withInputValidation(run: Run): Run {
     const schema = this.#description.inputSchema;
-    if (!isStandard(schema)) return run;
+    if (!isStandardSchema(schema)) return run;
     return async (ctx, input) => {
-      const checked = await check(this.#its("input"), schema, "input", input);
+      const checked = await validate(this.#label("input"), schema, "input", input);
       if (checked.problem !== undefined) throw Failure.permanent("invalid_input", checked.problem);
       const output = await run(ctx, checked.value);
-      if (output instanceof Continuation) await checkParsedOnce(schema, input, JSON.parse(output.input));
+      if (output instanceof Continuation) await checkNotParsedTwice(schema, input, JSON.parse(output.input));
       return output;
     };
   }
 
-  #checkingOutput(run: Run): Run {
+  #withOutputValidation(run: Run): Run {
     const schema = this.#description.outputSchema;
-    if (!isStandard(schema)) return run;
+    if (!isStandardSchema(schema)) return run;
     return async (ctx, input) => {
       const output = await run(ctx, input);
       if (output instanceof Continuation) return output;
-      const checked = await check(this.#its("output"), schema, "output", output);
-      // Not a `Failure`: the tool may have had its effect, and the host decides what follows from that.
+      const checked = await validate(this.#label("output"), schema, "output", output);
+      // This is not a `Failure`, because the tool may already have taken effect.
+      // The host decides what to do then.
       if (checked.problem !== undefined) throw new TypeError(checked.problem);
       return checked.value;
     };
@@ -70,8 +79,9 @@ export class Definition {
 }
 
 /**
- * A missing input arrives as `null`, which does not trigger the default in `(ctx, count = 5) => …`.
- * A parameter with a default is not counted in its function's `length`.
+ * Makes a default input work, as in `(ctx, count = 5) => …`. A missing input arrives as `null`, but only
+ * `undefined` triggers a default. Such a function has the `length` 1, because a parameter with a default
+ * is not counted.
  */
 function withDefaultInput(run: Run): Run {
   return run.length === 1 ? (ctx, input) => run(ctx, input ?? undefined) : run;

@@ -1,9 +1,11 @@
+// The class `Failure`, and the conversions between thrown values, failures and the host's form of a failure.
+
 import type { FailureKind, FailureOptions } from "loom";
 import { retryAfterMillis } from "./time.ts";
-import { encodeIfAny, known } from "./values.ts";
+import { checkOptions, encodeIfAny } from "./values.ts";
 
-/** Each response that came from a server, with the start of its body if it is not `ok`. */
-export const fetched = new WeakMap<object, Uint8Array>();
+/** Maps each response from `fetch` to the start of its body, or to no bytes if the response is `ok`. */
+export const fetchedResponses = new WeakMap<object, Uint8Array>();
 
 export class Failure extends Error {
   static permanent(code: string, message: string, options?: FailureOptions): Failure {
@@ -19,14 +21,14 @@ export class Failure extends Error {
   }
 
   static fromResponse(response: Response): Failure {
-    const explanation = fetched.get(response) ?? new Uint8Array();
-    return fromWire(__loom.refusal(response.status, [...response.headers], explanation));
+    const bodyStart = fetchedResponses.get(response) ?? new Uint8Array();
+    return fromWire(__loom.responseFailure(response.status, [...response.headers], bodyStart));
   }
 
   readonly kind: FailureKind;
   readonly code: string;
   readonly data: unknown;
-  /** The text of `data`, if it came from the host, so that it goes back unchanged. */
+  /** The JSON text of `data`, if the failure came from the host. It goes back to the host unchanged. */
   readonly received: string | undefined;
   readonly retryAfterMs: number | undefined;
   readonly failedCompensations: Failure[] = [];
@@ -35,12 +37,14 @@ export class Failure extends Error {
   constructor(kind: FailureKind, code: string, message: string, options: FailureOptions = {}) {
     super(message);
     if (code === undefined || message === undefined) {
-      throw new TypeError("make a Failure with Failure.permanent(code, message), .transient or .unknown");
+      throw new TypeError(
+        "a Failure needs a code and a message; use Failure.permanent(code, message), .transient or .unknown",
+      );
     }
     this.kind = kind;
     this.code = code;
-    const { data, retryAfter } = known("a failure", options, ["data", "retryAfter"]);
-    // Here, so that a value which JSON cannot hold is reported at the line that gave it.
+    const { data, retryAfter } = checkOptions("a failure", options, ["data", "retryAfter"]);
+    // Encoding `data` this early reports a value that JSON cannot hold at the line that passed it.
     encodeIfAny(data);
     this.data = data;
     this.retryAfterMs = retryAfterMillis(retryAfter);
@@ -63,28 +67,33 @@ export function isCancellation(error: unknown): error is Failure {
   return error instanceof Failure && error.isCancelled;
 }
 
-/** Drops a later error in favour of the first, but remembers a cancellation: that comes only once. */
-export function supersede(first: unknown, later: unknown): unknown {
+/**
+ * Returns the first of two errors. If the later error is the cancellation, the result is marked as
+ * cancelled, because the host delivers a cancellation only once.
+ */
+export function keepFirstError(first: unknown, later: unknown): unknown {
   return isCancellation(later) ? Object.assign(asFailure(first), { isCancelled: true }) : first;
 }
 
-/** What was thrown, with the user's lines that threw it, and then everything that caused it. */
-export function explain(error: unknown): string {
-  const explained = [error instanceof Error ? describe(error) : `uncaught ${describe(error)}`];
-  // A set visits what is added during the loop, and visits a cycle once.
+/** Formats a thrown value with the user's stack frames, followed by its whole chain of causes. */
+export function formatError(error: unknown): string {
+  const sections = [error instanceof Error ? formatThrown(error) : `uncaught ${formatThrown(error)}`];
+  // Iterating over a set also visits the items that are added meanwhile. A cycle is visited only once.
   const chain = new Set([error]);
-  for (const link of chain) {
-    if (!Object.is(link, error)) explained.push(`caused by ${describe(link)}`);
-    if (link instanceof AggregateError) Array.from(link.errors).forEach((it) => chain.add(it));
-    if (link instanceof Error && link.cause !== undefined) chain.add(link.cause);
+  for (const current of chain) {
+    if (!Object.is(current, error)) sections.push(`caused by ${formatThrown(current)}`);
+    if (current instanceof AggregateError) Array.from(current.errors).forEach((inner) => chain.add(inner));
+    if (current instanceof Error && current.cause !== undefined) chain.add(current.cause);
   }
-  return explained.join("\n");
+  return sections.join("\n");
 }
 
-function describe(thrown: unknown): string {
+function formatThrown(thrown: unknown): string {
   if (thrown instanceof Error) {
     const isUndefinedName = thrown instanceof ReferenceError && thrown.message.endsWith("is not defined");
-    const frames = /(\n {4}at .*)*$/.exec(thrown.stack?.replace(/^ {4}at /, "\n$&").trimEnd() ?? "")?.[0];
+    // The frames are the last lines of the stack, which may or may not start with the message.
+    const stack = thrown.stack?.replace(/^ {4}at /, "\n$&").trimEnd() ?? "";
+    const frames = /(\n {4}at .*)*$/.exec(stack)?.[0];
     return `${thrown}${isUndefinedName ? "; import or define it" : ""}${frames}`;
   }
   try {
@@ -97,7 +106,7 @@ function describe(thrown: unknown): string {
 export function asFailure(error: unknown): Failure {
   return error instanceof Failure
     ? error
-    : Object.assign(Failure.permanent("error", explain(error)), { cause: error });
+    : Object.assign(Failure.permanent("error", formatError(error)), { cause: error });
 }
 
 export function fromWire({ kind, code, message, data, retryAfterMs }: WireFailure): Failure {

@@ -1,6 +1,7 @@
-// The globals beyond ECMAScript's. Each is loaded when it is first read, as most calls use none.
+// Installs the globals that ECMAScript does not define. Most calls use none of them, so each is loaded
+// when it is first read.
 
-const LAZY: Record<string, string[]> = {
+const GLOBALS_BY_FILE: Record<string, string[]> = {
   "web/abort.ts": ["AbortController", "AbortSignal"],
   "web/clone.ts": ["structuredClone"],
   "web/console.ts": ["console"],
@@ -19,34 +20,39 @@ interface CallSite {
   getColumnNumber(): number;
 }
 
-function sdk<T = Exports>(file: string): T {
-  return __loom.namespace(`loom:${file}`) as T;
+function loadSdkModule<T = Exports>(file: string): T {
+  return __loom.moduleExports(`loom:${file}`) as T;
 }
 
-function lazily(name: string, make: () => unknown): void {
+function defineLazyGlobal(name: string, load: () => unknown): void {
   const set = (value: unknown): unknown => {
     Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
     return value;
   };
-  Object.defineProperty(globalThis, name, { get: () => set(make()), set, configurable: true });
+  Object.defineProperty(globalThis, name, { get: () => set(load()), set, configurable: true });
 }
 
-/** Only the user's frames, at the lines of the files as they were written. */
+/** Formats a stack trace without the SDK's frames. Positions refer to the files as the user wrote them. */
 function prepareStackTrace(error: Error, sites: CallSite[]): string {
   let trace = `${error.name}: ${error.message}`;
   for (const site of sites) {
-    const [file, name] = [site.getFileName(), site.getFunctionName()];
+    const file = site.getFileName();
     if (!file || file.startsWith("loom:")) continue;
-    const place = __loom.locate(file, Math.max(0, site.getLineNumber()), Math.max(0, site.getColumnNumber()));
-    trace += `\n    at ${name ? `${name} (${place})` : place}`;
+    const name = site.getFunctionName();
+    const line = Math.max(0, site.getLineNumber());
+    const column = Math.max(0, site.getColumnNumber());
+    const position = __loom.sourcePosition(file, line, column);
+    trace += `\n    at ${name ? `${name} (${position})` : position}`;
   }
   return trace;
 }
 
 export function installGlobals(): void {
-  for (const file in LAZY) for (const name of LAZY[file]) lazily(name, () => sdk(file)[name]);
-  lazily("process", () => ({ env: __loom.environment() }));
+  for (const file in GLOBALS_BY_FILE) {
+    for (const name of GLOBALS_BY_FILE[file]) defineLazyGlobal(name, () => loadSdkModule(file)[name]);
+  }
+  defineLazyGlobal("process", () => ({ env: __loom.environment() }));
   Object.assign(globalThis, { self: globalThis, global: globalThis });
   Object.assign(Error, { prepareStackTrace, stackTraceLimit: 32 });
-  __loom.asEsModule = (name) => sdk<typeof import("./commonjs.ts")>("commonjs.ts").asEsModule(name);
+  __loom.asEsModule = (name) => loadSdkModule<typeof import("./commonjs.ts")>("commonjs.ts").asEsModule(name);
 }

@@ -1,4 +1,4 @@
-// The module "loom". `loom.d.ts` documents it.
+// The module that users import as "loom". `../loom.d.ts` documents it.
 
 import type * as api from "loom";
 import { Definition, type Role } from "./definition.ts";
@@ -11,7 +11,7 @@ function definer<R extends Role>(role: R): api.Definer<R> {
 
 export const flow: typeof api.flow = definer("flow");
 export const tool: typeof api.tool = definer("tool");
-// Some senders begin a body with a byte order mark.
+// Some senders put a byte order mark at the start of a body.
 export const parseJson: typeof api.parseJson = (text) =>
   __loom.parseJson(String(text).replace(/^\uFEFF/, ""));
 export { Failure };

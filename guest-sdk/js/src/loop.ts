@@ -1,32 +1,42 @@
-// What flows and tools share of their event loops.
+// What the two event loops have in common. A flow's loop is in `operations.ts`, and a tool's is in `tool.ts`.
 
-export interface Loop {
+export interface EventLoop {
   /**
-   * Returns a function that stops the timer, to be called only before it has fired. `callback` is
-   * the user's function that `fire` calls.
+   * Calls `fire` after `ms`. `callback` is the user's function, which `fire` calls in turn.
+   * Returns a function that stops the timer. That function must not be called after the timer has fired.
    */
   setTimer(ms: number, fire: () => void, callback?: unknown): () => void;
-  /** Waits for one thing to happen, and acts on it. */
-  turn(): void;
-  /** The next thing to arrive of an HTTP exchange. Only a tool has this. */
-  take?(id: number): Promise<ResponseHead | Uint8Array | null>;
+  /** Waits for one event, and handles it. */
+  tick(): void;
+  /**
+   * Waits for the next part of an HTTP response, as `__loom.httpRead` gives it. Only a tool's loop has
+   * this.
+   */
+  readResponse?(id: number): Promise<ResponseHead | Uint8Array | null>;
 }
 
-export let loop: Loop;
-/** Requests under way that change something. A tool ends only after them, awaited or not. */
-export const changes = new Set<Promise<unknown>>();
+export let currentLoop: EventLoop;
+/**
+ * The unanswered requests other than GET and HEAD. A tool ends only after them, even if it does not await
+ * them.
+ */
+export const pendingWrites = new Set<Promise<unknown>>();
 
-/** Runs `work` to its end on `chosen`. */
-export function block<T>(chosen: Loop, work: () => Promise<T>): T {
-  loop = chosen;
-  let ended: (() => T) | undefined;
+/** Runs `loop` until `work` has settled. Returns the value of `work`, or throws its error. */
+export function blockOn<T>(loop: EventLoop, work: () => Promise<T>): T {
+  currentLoop = loop;
+  let getResult: (() => T) | undefined;
   work().then(
-    (value) => (ended = () => value),
+    (value) => (getResult = () => value),
     (error: unknown) =>
-      (ended = () => {
+      (getResult = () => {
         throw error;
       }),
   );
-  for (__loom.runJobs(); !ended; __loom.runJobs()) loop.turn();
-  return ended();
+  __loom.runJobs();
+  while (!getResult) {
+    currentLoop.tick();
+    __loom.runJobs();
+  }
+  return getResult();
 }

@@ -1,24 +1,35 @@
-// What the interpreter calls. It is loaded once, into the image that every instance starts from.
+// The SDK's entry point: the interpreter calls `describe` and `load`.
+//
+// This folder is the part of a script's runtime that is written in TypeScript: the module "loom", an
+// event loop for flows, another for tools, and the web's globals in `web/`. It reaches the host only
+// through `__loom`, which `native.d.ts` declares.
+//
+// This module and its imports run once, before the interpreter saves the memory image that every
+// instance starts from. So their top levels must not read the clock, random numbers or the environment.
 
 import { Context } from "./context.ts";
 import { Definition, type Role, type Run } from "./definition.ts";
-import { asFailure, explain, isCancellation, toWire } from "./failure.ts";
+import { asFailure, formatError, isCancellation, toWire } from "./failure.ts";
 import { installGlobals } from "./globals.ts";
-import { flowLoop } from "./handles.ts";
-// oxlint-disable-next-line import/no-unassigned-import -- so that it is in the image too
+// oxlint-disable-next-line import/no-unassigned-import -- this puts the module "loom" in the image too
 import "./index.ts";
-import { block, changes } from "./loop.ts";
-import { onRejection, unhandled } from "./promises.ts";
+import { blockOn, pendingWrites } from "./loop.ts";
+import { flowLoop } from "./operations.ts";
+import { onRejection, unhandledRejections } from "./promises.ts";
 import { toolContext, toolLoop } from "./tool.ts";
 import { encode } from "./values.ts";
 
-type Ending = Record<string, string | WireFailure>;
+/** How a flow or tool ended. The interpreter reads this. */
+type Ending = { completed: string } | { continued: string } | { failed: WireFailure };
 
 __loom.onRejection = onRejection;
 installGlobals();
 
-/** What the script's first module exports for `role`. A plain default function is a flow named after the file. */
-async function exported(role: Role, entry: string): Promise<Definition[]> {
+/**
+ * Returns the flows or the tools that the entry module exports. If its default export is a plain
+ * function, that is a flow named after the file.
+ */
+async function importDefinitions(role: Role, entry: string): Promise<Definition[]> {
   const exports: Exports = await import(entry);
   const all = new Set(Object.values(exports).filter((value) => value instanceof Definition));
   if (typeof exports.default === "function") {
@@ -27,60 +38,71 @@ async function exported(role: Role, entry: string): Promise<Definition[]> {
   return [...all].filter((definition) => definition.role === role);
 }
 
+/** Returns the JSON that describes the script's flows or tools to the host. */
 export function describe(role: Role, entry: string): string {
   try {
-    // With no `take`, as there is no network until a tool is called.
-    const definitions = block({ ...toolLoop(), take: undefined }, () => exported(role, entry));
+    // The loop has no `readResponse`, because there is no network until a tool is called.
+    const loop = { ...toolLoop(), readResponse: undefined };
+    const definitions = blockOn(loop, () => importDefinitions(role, entry));
     const ids = new Set<string>();
     for (const { id } of definitions) {
-      if (ids.size === ids.add(id).size) throw new Error(`two ${role}s have the id \`${id}\`; rename one`);
+      if (ids.has(id)) throw new Error(`two ${role}s have the id \`${id}\`; rename one of them`);
+      ids.add(id);
     }
     return encode(definitions.map((definition) => definition.describe()));
   } catch (error) {
-    const text = explain(error);
-    // When a message has no frames of the script's, the host adds the interpreter's own.
+    const text = formatError(error);
+    // The message needs at least one stack frame, or the host appends the interpreter's own frames.
     throw text.includes("\n    at ") ? text : `${text}\n    at ${entry}`;
   }
 }
 
 /**
- * Runs the script's top level, and returns what runs one of its flows or tools. If that asks nothing
- * of the host, it is done once, for an image.
+ * Runs the script's top level, and returns a function that runs one of the script's flows or tools.
+ * If the top level makes no call to the host, this runs only once and its result is saved in an image.
  */
 export function load(role: Role, entry: string): (id: string, input: string) => Ending {
-  const [ctx, loop] = role === "flow" ? [new Context(), flowLoop()] : [toolContext, toolLoop()];
+  const ctx = role === "flow" ? new Context() : toolContext;
+  const loop = role === "flow" ? flowLoop() : toolLoop();
   const definitions = new Map<string, Definition>();
   try {
-    for (const it of block(loop, () => exported(role, entry))) definitions.set(it.id, it);
+    for (const definition of blockOn(loop, () => importDefinitions(role, entry))) {
+      definitions.set(definition.id, definition);
+    }
   } catch (error) {
+    // The top level threw, so every call fails with its error.
     return () =>
-      ended(() => {
+      runToEnding(() => {
         throw error;
       });
   }
   return (id, input) =>
-    ended(() => {
-      const output = block(loop, async () => {
+    runToEnding(() => {
+      const output = blockOn(loop, async () => {
         const definition = definitions.get(id);
         if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
         const run = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
         if (ctx instanceof Context) return await ctx.runFlow(run);
         const result = await run(ctx);
-        while (changes.size) await Promise.allSettled(changes);
+        while (pendingWrites.size) await Promise.allSettled(pendingWrites);
         return result;
       });
-      return "end" in ctx ? ctx.end(output) : { completed: encode(output) };
+      return "toEnding" in ctx ? ctx.toEnding(output) : { completed: encode(output) };
     });
 }
 
-function ended(run: () => Ending): Ending {
+/**
+ * Calls `run`, and turns an exception into a failed ending. Then prints each rejection that nothing
+ * handled.
+ */
+function runToEnding(run: () => Ending): Ending {
   try {
     return run();
   } catch (error) {
     return { failed: toWire(asFailure(error)) };
   } finally {
-    for (const reason of unhandled.values()) {
-      if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${explain(reason)}`);
+    for (const reason of unhandledRejections.values()) {
+      if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${formatError(reason)}`);
     }
   }
 }

@@ -1,5 +1,7 @@
-/** The interpreter's own functions, from `sandbox/src/script`. A value is JSON text here. */
+// The native functions that the interpreter implements, in `sandbox/src/script`.
+// Inputs, outputs and payloads cross this boundary as JSON text.
 
+/** The `failure` record of `wit/loom.wit`. */
 interface WireFailure {
   code: string;
   message: string;
@@ -8,6 +10,7 @@ interface WireFailure {
   retryAfterMs?: number;
 }
 
+/** The `task` record of `wit/loom.wit`, which requests one step. */
 interface WireTask {
   id: string;
   tool: string;
@@ -16,6 +19,7 @@ interface WireTask {
   timeoutMs?: number;
 }
 
+/** The outcome of the operation that `handle` identifies. */
 interface Completion {
   handle: number;
   output?: string;
@@ -38,6 +42,7 @@ type ResponseHead = { status: number; headers: Pairs };
 type Exports = Record<string, unknown>;
 
 declare const __loom: {
+  // The host's calls, which `wit/loom.wit` documents. A returned number is a handle.
   execute(task: WireTask): number;
   suspend(gate: {
     on: string;
@@ -60,6 +65,7 @@ declare const __loom: {
   toolEmit(type: string, payload: string): void;
   progress(delta: string): void;
 
+  /** Runs promise callbacks until the job queue is empty. */
   runJobs(): void;
   parseJson(text: string): unknown;
   parseDuration(text: string): number | undefined;
@@ -67,35 +73,54 @@ declare const __loom: {
   environment(): Record<string, string>;
   randomBytes(length: number): Uint8Array<ArrayBuffer>;
   encodeText(text: unknown): Uint8Array<ArrayBuffer>;
-  decodeText(bytes: Uint8Array, hasMore: boolean): { text: string; isValid: boolean; left: number };
-  hash(name: string, data: Uint8Array, key: Uint8Array | undefined): Uint8Array<ArrayBuffer> | undefined;
-  parseUrl(url: unknown, base: unknown): UrlParts | undefined;
-  changeUrl(href: string, part: UrlPart, value: unknown): UrlParts;
-  parseQuery(query: string): Pairs;
-  escapeQuery(text: string): string;
+  /**
+   * With `hasMore`, a character that is cut off at the end is not decoded. `incompleteBytes` counts its
+   * bytes.
+   */
+  decodeText(
+    bytes: Uint8Array,
+    hasMore: boolean,
+  ): { text: string; isValid: boolean; incompleteBytes: number };
+  /** Returns a digest, or an HMAC if there is a key. Returns `undefined` for an unknown algorithm. */
+  hash(algorithm: string, data: Uint8Array, key: Uint8Array | undefined): Uint8Array<ArrayBuffer> | undefined;
   readFile(path: string): Uint8Array;
   writeFile(path: string, contents: Uint8Array): void;
   readDir(path: string): string[];
 
-  /** `send` and `take` throw a `WireFailure`. */
-  send(
+  parseUrl(url: unknown, base: unknown): UrlParts | undefined;
+  setUrlPart(href: string, part: UrlPart, value: unknown): UrlParts;
+  parseQuery(query: string): Pairs;
+  escapeQuery(text: string): string;
+
+  /** Sends a request under an `id` that the caller chooses. Throws a `WireFailure`. */
+  httpSend(
     id: number,
     head: { method: string; isSecure: boolean; host: string; path: string; headers: Pairs },
     body: Uint8Array | undefined,
   ): void;
-  take(id: number): ResponseHead | Uint8Array | null | undefined;
-  hangUp(id: number): void;
-  wait(ids: number[], ms: number | undefined): void;
-  /** The host's reading of an answer. `answerText` throws a `WireFailure`. */
-  refusal(status: number, headers: Pairs, bodyStart: Uint8Array): WireFailure;
-  answerText(headers: Pairs, body: Uint8Array): string;
+  /**
+   * Returns the response's head, then each chunk of its body, then `null`. Returns `undefined` if
+   * nothing new has arrived. Throws a `WireFailure`.
+   */
+  httpRead(id: number): ResponseHead | Uint8Array | null | undefined;
+  httpClose(id: number): void;
+  /** Blocks until one of the requests `ids` may have something to read, or until the timeout has passed. */
+  wait(ids: number[], timeoutMs: number | undefined): void;
+  /** Asks the host for the failure that a response with this status means. */
+  responseFailure(status: number, headers: Pairs, bodyStart: Uint8Array): WireFailure;
+  /** Asks the host to decode a response's body. Throws a `WireFailure`. */
+  responseText(headers: Pairs, body: Uint8Array): string;
 
-  resolve(from: string, specifier: string): string;
-  namespace(name: string): Exports;
-  commonJs(name: string): ((exports: unknown, require: unknown, module: unknown) => void) | undefined;
-  locate(name: string, line: number, column: number): string;
+  /** Returns the name in the bundle of the module that `importer` calls `specifier`. */
+  resolve(importer: string, specifier: string): string;
+  /** Returns an ES module's exports. Evaluates the module first if it has not run yet. */
+  moduleExports(name: string): Exports;
+  /** Returns the function that runs a CommonJS module, or `undefined` for an ES module. */
+  commonJsFactory(name: string): ((exports: unknown, require: unknown, module: unknown) => void) | undefined;
+  /** Translates a position in a module's code to `file:line:column` in the file that the user wrote. */
+  sourcePosition(name: string, line: number, column: number): string;
 
-  /** The SDK sets these, and the interpreter calls them. */
+  // The SDK sets these. The interpreter calls them, directly or from generated code.
   asEsModule(name: string): string;
   require(name: string): unknown;
   onRejection(promise: Promise<unknown>, reason: unknown, isHandled: boolean): void;

@@ -1,257 +1,296 @@
-// A flow's event loop: the host's handles, as promises and timers.
+// A flow's event loop. It presents the host's handles to the flow as promises and timers.
 //
-// One completion is taken at a time, and only when no job can run. The log records that order, so
-// any combinator behaves on replay as it did the first time.
+// The loop takes one completion from the host at a time, and only when the job queue is empty. The log
+// records the order of completions, so every promise combinator behaves on replay as it did originally.
 
 import type * as api from "loom";
 import { type Failure, fromWire } from "./failure.ts";
-import type { Loop } from "./loop.ts";
+import type { EventLoop } from "./loop.ts";
 import * as promises from "./promises.ts";
 import type { Saga } from "./saga.ts";
 
-const open = new Map<number, (completion: Completion) => void>();
-/** How many of those belong to operations, which can fail, and not to `setTimeout`. */
-let operations = 0;
-/** The execution's cancellation: the failure while it has struck only timeouts, then "heard". */
-let cancellation: Failure | "heard" | undefined;
+/** Maps each open handle to the function that takes its completion. */
+const openHandles = new Map<number, (completion: Completion) => void>();
+/**
+ * How many open handles belong to operations. The rest belong to `setTimeout`, which cannot report a
+ * failure.
+ */
+let openOperationCount = 0;
+/**
+ * The state of the execution's cancellation. It is `undefined` until the cancellation arrives. It is
+ * the failure while only `setTimeout` timers have received it, and any new operation then fails with
+ * it. It is "delivered" once the flow's code has been given the failure.
+ */
+let cancellation: Failure | "delivered" | undefined;
 
-/** Receives that nothing awaits any more. Left open, they would swallow a message. */
-const unawaited = new Set<{ abandon(): void }>();
+/** The receives that nothing awaits any more. The loop abandons them, or each would swallow a message. */
+const unawaitedReceives = new Set<{ abandon(): void }>();
 
-function close(handle: number): void {
-  open.delete(handle);
+function abandonHandle(handle: number): void {
+  openHandles.delete(handle);
   __loom.abandon(handle);
 }
 
-/** Operations that are abandoned together. */
+/**
+ * A group of operations that are abandoned together. The flow, each saga and each function branch has a
+ * scope.
+ */
 export class Scope {
-  /** Those that are open, here or in a scope within. */
-  readonly members = new Set<Operation<unknown>>();
-  /** The sagas that have neither ended nor been undone, here or in a scope within, oldest first. */
+  /** The open operations of this scope and of the scopes nested in it. */
+  readonly operations = new Set<Operation<unknown>>();
+  /** The sagas that have neither ended nor been undone, in this scope or a nested scope, oldest first. */
   readonly sagas = new Set<Saga>();
-  /** This one and those around it. */
-  readonly lineage: Scope[];
+  /** This scope, followed by each scope around it. The last is the flow's own. */
+  readonly selfAndAncestors: Scope[];
   #isAbandoned = false;
 
-  constructor(outer?: Scope) {
-    this.lineage = [this, ...(outer?.lineage ?? [])];
+  constructor(parent?: Scope) {
+    this.selfAndAncestors = [this, ...(parent?.selfAndAncestors ?? [])];
   }
 
   get isAbandoned(): boolean {
-    return this.lineage.some((scope) => scope.#isAbandoned);
+    return this.selfAndAncestors.some((scope) => scope.#isAbandoned);
   }
 
   abandon(): void {
     this.#isAbandoned = true;
-    for (const member of this.members) member.abandon();
+    for (const operation of this.operations) operation.abandon();
   }
 }
 
-export interface Call {
-  /** For messages, if it is work and not a wait. */
-  what?: string;
+/** Tells an `Operation` how to make its call to the host. */
+export interface HostCall {
+  /** Names a step or a child in messages. A gate, timer or receive has no label. */
+  label?: string;
   isDetached?: boolean;
+  /** Makes the call, and returns its handle. */
   open(): number;
-  /** Makes it again after it was abandoned, if that is harmless. */
+  /** Makes the call again after it was abandoned. Only a call that is safe to repeat has this. */
   reopen?(): number;
-  /** Whether its outcome is gone for good if nobody reads it. */
-  consumes?: boolean;
-  /** Whether it stays open when it is abandoned, so that `landed` hears its outcome. */
-  goesOn?: boolean;
-  landed?(output: unknown, failure: Failure | undefined): void;
-  /** Makes the result from the host's output. If it gives nothing, the call is made again. */
+  /** True if completing the call consumes a message, which is lost if nothing awaits the result. */
+  consumesMessage?: boolean;
+  /** True if the handle stays open when the operation is abandoned, so that `onOutcome` is still called. */
+  staysOpen?: boolean;
+  onOutcome?(output: unknown, failure: Failure | undefined): void;
+  /** Turns the host's output into the result. If this gives `undefined`, the call is made again. */
   accept?(output: unknown): Promise<{ value: unknown } | undefined>;
 }
 
-type Then<T, A> = ((value: T) => A | PromiseLike<A>) | null;
+type Handler<T, A> = ((value: T) => A | PromiseLike<A>) | null;
 
-/** A promise that knows whether anything awaits it, and tells the one that it was derived from. */
-class Watched<T> extends Promise<T> {
+/**
+ * A promise that counts its waiters. A promise that `then` derives from a receive is counted too, and is
+ * a waiter of its source only while something waits for it. So a receive can tell when its whole chain
+ * has lost a race.
+ */
+class CountedPromise<T> extends Promise<T> {
   static override get [Symbol.species](): PromiseConstructor {
     return promises.NativePromise;
   }
 
-  #listeners = 0;
-  #source: Watched<unknown> | undefined;
-  #hasLeft = false;
+  #waiters = 0;
+  /** The promise that this promise was derived from. */
+  #source: CountedPromise<unknown> | undefined;
+  #hasLeftSource = false;
 
-  protected get consumes(): boolean {
+  /** True for a derived promise, because only the chain of a receive has those. */
+  protected get consumesMessage(): boolean {
     return true;
   }
 
   protected get isAwaited(): boolean {
-    return this.#listeners > 0;
+    return this.#waiters > 0;
   }
 
-  protected wanted(): void {
-    if (this.#hasLeft) this.#source?.join();
-    this.#hasLeft = false;
+  protected onWaiterAdded(): void {
+    if (this.#hasLeftSource) this.#source?.addWaiter();
+    this.#hasLeftSource = false;
   }
 
-  protected unwanted(): void {
-    if (!this.#hasLeft) this.#source?.leave();
-    this.#hasLeft = true;
+  protected onLastWaiterRemoved(): void {
+    if (!this.#hasLeftSource) this.#source?.removeWaiter();
+    this.#hasLeftSource = true;
   }
 
-  join(): void {
-    this.#listeners++;
-    this.wanted();
+  addWaiter(): void {
+    this.#waiters++;
+    this.onWaiterAdded();
   }
 
-  leave(): void {
-    if (--this.#listeners <= 0) this.unwanted();
+  removeWaiter(): void {
+    if (--this.#waiters <= 0) this.onLastWaiterRemoved();
   }
 
-  // oxlint-disable-next-line unicorn/no-thenable -- it is a promise
-  override then<A = T, B = never>(fulfilled?: Then<T, A>, rejected?: Then<unknown, B>): Promise<A | B> {
-    this.join();
-    const result = super.then(fulfilled, rejected);
-    const next = this.consumes ? this.#derive(result) : result;
-    promises.link(next, promises.wrapperOf(fulfilled));
+  // oxlint-disable-next-line unicorn/no-thenable -- this class is a promise
+  override then<A = T, B = never>(
+    onFulfilled?: Handler<T, A>,
+    onRejected?: Handler<unknown, B>,
+  ): Promise<A | B> {
+    this.addWaiter();
+    const result = super.then(onFulfilled, onRejected);
+    const next = this.consumesMessage ? this.#derive(result) : result;
+    promises.setDependent(next, promises.manualPromiseFor(onFulfilled));
     return next;
   }
 
-  #derive<R>(result: Promise<R>): Watched<R> {
-    const derived = new Watched<R>((resolve, reject) => result.then(resolve, reject));
-    derived.#source = this as Watched<unknown>;
+  #derive<R>(result: Promise<R>): CountedPromise<R> {
+    const derived = new CountedPromise<R>((resolve, reject) => result.then(resolve, reject));
+    derived.#source = this as CountedPromise<unknown>;
     return derived;
   }
 }
 
-export class Operation<T> extends Watched<T> implements api.Operation<T> {
-  readonly call: Call;
+type Resolvers<T> = { resolve(value: T): void; reject(error: unknown): void };
+
+export class Operation<T> extends CountedPromise<T> implements api.Operation<T> {
+  readonly call: HostCall;
   readonly #scope: Scope;
-  /** The `new Promise` whose executor made this call, if one did. */
-  readonly #wrapper = promises.wrapperOf();
-  #settlers: [(value: T) => void, (error: unknown) => void] | undefined;
+  /** The `new Promise` whose executor created this operation, if there is one. */
+  readonly #manualPromise = promises.manualPromiseFor();
+  /** Cleared when a call that `staysOpen` is abandoned, so that the promise never settles. */
+  #resolvers: Resolvers<T> | undefined;
+  /** While the call is open, this is its handle. */
   #state: number | "abandoned" | "settled" = "abandoned";
 
-  constructor(scope: Scope, call: Call) {
-    let settlers: [(value: T) => void, (error: unknown) => void] | undefined;
-    super((...both) => (settlers = both));
+  constructor(scope: Scope, call: HostCall) {
+    let resolvers: Resolvers<T> | undefined;
+    super((resolve, reject) => (resolvers = { resolve, reject }));
     this.call = call;
     this.#scope = scope;
-    this.#settlers = settlers;
+    this.#resolvers = resolvers;
     this.#open(call.open);
   }
 
-  #open(start: () => number): void {
+  #open(openHandle: () => number): void {
     if (this.#scope.isAbandoned) return;
     if (typeof cancellation === "object") return this.#settle(undefined, cancellation);
-    this.#state = start();
-    operations++;
-    for (const scope of this.#scope.lineage) scope.members.add(this as Operation<unknown>);
-    open.set(this.#state, ({ output, failure }) => {
+    this.#state = openHandle();
+    openOperationCount++;
+    for (const scope of this.#scope.selfAndAncestors) scope.operations.add(this as Operation<unknown>);
+    openHandles.set(this.#state, ({ output, failure }) => {
       this.#close();
       const value = __loom.parseJson(output ?? "null");
       if (failure || !this.call.accept) return this.#settle(value, failure && fromWire(failure));
       this.#state = "settled";
       this.call
         .accept(value)
-        .then((accepted) => (accepted ? this.#settle(accepted.value, undefined) : this.#open(start)))
-        .catch((error: unknown) => this.#settlers?.[1](error));
+        .then((accepted) => (accepted ? this.#settle(accepted.value, undefined) : this.#open(openHandle)))
+        .catch((error: unknown) => this.#resolvers?.reject(error));
     });
   }
 
   #close(): void {
     this.#state = "abandoned";
-    operations--;
-    for (const scope of this.#scope.lineage) scope.members.delete(this as Operation<unknown>);
+    openOperationCount--;
+    for (const scope of this.#scope.selfAndAncestors) scope.operations.delete(this as Operation<unknown>);
   }
 
   #settle(output: unknown, failure: Failure | undefined): void {
     this.#state = "settled";
     if (failure?.isCancelled) {
-      cancellation = "heard";
+      cancellation = "delivered";
       promises.noteCancellation(failure);
     }
-    // One that nothing awaits yet may still be awaited later, with a handler.
-    if (failure && this.isAwaited) promises.link(failure, this.#wrapper);
-    this.call.landed?.(output, failure);
-    if (failure) this.#settlers?.[1](failure);
-    else this.#settlers?.[0](output as T);
+    // If nothing awaits this operation yet, the flow may still await it later and handle the failure.
+    if (failure && this.isAwaited) promises.setDependent(failure, this.#manualPromise);
+    this.call.onOutcome?.(output, failure);
+    if (failure) this.#resolvers?.reject(failure);
+    else this.#resolvers?.resolve(output as T);
   }
 
   abandon(): void {
     if (typeof this.#state !== "number") return;
-    if (this.call.goesOn) return (this.#settlers = undefined);
-    close(this.#state);
+    if (this.call.staysOpen) {
+      this.#resolvers = undefined;
+      return;
+    }
+    abandonHandle(this.#state);
     this.#close();
   }
 
-  protected override get consumes(): boolean {
-    return this.call.consumes === true;
+  protected override get consumesMessage(): boolean {
+    return this.call.consumesMessage === true;
   }
 
-  protected override wanted(): void {
-    unawaited.delete(this);
-    if ((this.#state !== "abandoned" && this.#settlers) || this.#scope.isAbandoned) return;
-    const { what, reopen } = this.call;
-    if (!reopen)
-      throw new Error(`${what} was abandoned, so it cannot be awaited; Promise.race keeps its losers`);
+  /** Reopens the call if it was abandoned. */
+  protected override onWaiterAdded(): void {
+    unawaitedReceives.delete(this);
+    const wasAbandoned = this.#state === "abandoned" || !this.#resolvers;
+    if (!wasAbandoned || this.#scope.isAbandoned) return;
+    const { label, reopen } = this.call;
+    if (!reopen) {
+      throw new Error(
+        `${label} was abandoned, so it cannot be awaited; to await it after it loses a race, use Promise.race`,
+      );
+    }
     this.#open(reopen);
   }
 
-  protected override unwanted(): void {
-    if (this.consumes) unawaited.add(this);
+  protected override onLastWaiterRemoved(): void {
+    if (this.consumesMessage) unawaitedReceives.add(this);
   }
 }
 
-/** Has the combinators that can end early tell their operations so. */
-function watchCombinators(): void {
+/**
+ * Patches the combinators that can settle early, so that they then stop counting as waiters of their
+ * inputs.
+ */
+function patchCombinators(): void {
   for (const name of ["race", "any", "all"] as const) {
-    const native: (entrants: unknown[]) => Promise<unknown> = Promise[name];
-    const watched = function (this: PromiseConstructor, values: Iterable<unknown>): Promise<unknown> {
-      const entrants = [...values];
-      const result = native.call(this, entrants);
-      const ours = entrants.filter((entrant) => entrant instanceof Watched);
-      return ours.length ? result.finally(() => ours.forEach((operation) => operation.leave())) : result;
+    const original: (inputs: unknown[]) => Promise<unknown> = Promise[name];
+    const patched = function (this: PromiseConstructor, values: Iterable<unknown>): Promise<unknown> {
+      const inputs = [...values];
+      const result = original.call(this, inputs);
+      const counted = inputs.filter((input) => input instanceof CountedPromise);
+      if (counted.length === 0) return result;
+      return result.finally(() => counted.forEach((promise) => promise.removeWaiter()));
     };
-    Object.assign(Promise, { [name]: watched });
+    Object.assign(Promise, { [name]: patched });
   }
 }
 
-export function flowLoop(): Loop {
-  watchCombinators();
-  promises.trackWrappers();
+/** Returns the event loop for a flow. This also patches and replaces the global `Promise`. */
+export function flowLoop(): EventLoop {
+  patchCombinators();
+  promises.trackManualPromises();
   return {
     setTimer(ms: number, fire: () => void, callback?: unknown): () => void {
       const deadline = Date.now() + ms;
       let handle = __loom.sleep(ms);
-      const completed = ({ failure }: Completion): void => {
+      const onCompletion = ({ failure }: Completion): void => {
         if (!failure) return fire();
         const error = fromWire(failure);
         if (!error.isCancelled) throw error;
         cancellation ??= error;
         promises.noteCancellation(error);
-        // `new Promise((go) => setTimeout(go, ms))` is a sleep, and fails as `ctx.sleep` does.
-        if (promises.rejectInPlaceOf(callback, error)) {
-          cancellation = "heard";
+        // `new Promise((resolve) => setTimeout(resolve, ms))` is a sleep, so it fails as `ctx.sleep` does.
+        if (promises.rejectByResolver(callback, error)) {
+          cancellation = "delivered";
           return;
         }
-        // Any other callback cannot fail, so its timer keeps its deadline.
+        // Any other callback has no way to receive a failure, so its timer restarts with the same deadline.
         handle = __loom.sleepUntil(deadline);
-        open.set(handle, completed);
+        openHandles.set(handle, onCompletion);
       };
-      open.set(handle, completed);
+      openHandles.set(handle, onCompletion);
       return () => {
-        if (open.has(handle)) close(handle);
+        if (openHandles.has(handle)) abandonHandle(handle);
       };
     },
 
-    turn(): void {
-      for (const receive of unawaited) receive.abandon();
-      unawaited.clear();
-      if (promises.passOnDroppedFailure()) return;
-      if (operations === 0 && promises.interrupt(open.size > 0)) {
-        cancellation = "heard";
+    tick(): void {
+      for (const receive of unawaitedReceives) receive.abandon();
+      unawaitedReceives.clear();
+      if (promises.forwardUnhandledFailure()) return;
+      if (openOperationCount === 0 && promises.deliverCancellation(openHandles.size > 0)) {
+        cancellation = "delivered";
         return;
       }
-      if (open.size === 0) return promises.breakDeadlock();
+      if (openHandles.size === 0) return promises.breakDeadlock();
       const completion = __loom.next();
-      const complete = open.get(completion.handle);
-      open.delete(completion.handle);
-      complete?.(completion);
+      const onCompletion = openHandles.get(completion.handle);
+      openHandles.delete(completion.handle);
+      onCompletion?.(completion);
     },
   };
 }

@@ -1,163 +1,178 @@
-// The promises that a flow makes by hand, with `new Promise` or `Promise.withResolvers`.
+// Tracks manual promises, which are those that a flow creates with `new Promise` or `Promise.withResolvers`.
 //
-// Such a promise often wraps an operation and forgets that it can fail, as in
-// `new Promise((go) => ctx.receive("x").then(go))`. JavaScript cannot interrupt an `await`, so the
-// flow would hang there and its `finally` blocks would never run. This module keeps the `reject` of
-// each pending one, so that the flow's event loop can deliver a failure that has no other way in.
+// A manual promise often wraps an operation and ignores its failure, as in
+// `new Promise((resolve) => ctx.receive("x").then(resolve))`. JavaScript cannot interrupt an `await`,
+// so after a failure the flow would hang there, and its `finally` blocks would never run. This module
+// keeps the `reject` function of each pending manual promise. The flow's event loop calls it to deliver
+// a failure that cannot reach the flow in any other way.
 
-/** The language's own constructor. The SDK's promises use it, so that they are not tracked. */
+/** The original `Promise` constructor. The SDK uses it for its own promises, so that they are not tracked. */
 export const NativePromise: PromiseConstructor = Promise;
 
 type Settle = (value: unknown) => void;
 
-/** A promise that the flow made by hand. */
-export interface Wrapper {
+export interface ManualPromise {
   reject: Settle;
 }
 
-/** Rejected promises that have no handler, with their reasons, oldest first. */
-export const unhandled = new Map<Promise<unknown>, unknown>();
+/** Maps each rejected promise that has no handler to its reason, oldest first. */
+export const unhandledRejections = new Map<Promise<unknown>, unknown>();
 
-/** The wrappers that have not settled, oldest first. */
-const pending = new Set<Wrapper>();
-/** The wrapper that waits for a promise, a failure or a call of a `resolve` function. */
-const owners = new WeakMap<object, Wrapper>();
-/** The promises in `unhandled` that a wrapper waits for. */
-const dropped = new Map<Promise<unknown>, Wrapper>();
-/** The wrapper whose executor is running. */
-let current: Wrapper | undefined;
-/** The wrappers that were pending when the execution's cancellation arrived, oldest first. */
-let cancelled: { failure: unknown; wrappers: Wrapper[] } | undefined;
+/** The manual promises that have not settled, oldest first. */
+const pending = new Set<ManualPromise>();
+/** Maps a promise, a failure or a `resolve` function to the manual promise that depends on it. */
+const dependents = new WeakMap<object, ManualPromise>();
+/** Maps a promise in `unhandledRejections` to the manual promise that depends on it, if there is one. */
+const rejectionsToForward = new Map<Promise<unknown>, ManualPromise>();
+/** The manual promise whose executor is running. */
+let executing: ManualPromise | undefined;
+/** The execution's cancellation, and the manual promises that were pending when it arrived, oldest first. */
+let cancellation: { failure: unknown; toReject: ManualPromise[] } | undefined;
 let hasDeadlocked = false;
 
-/** The wrapper that `callback` resolves, or else the one whose executor is running. */
-export function wrapperOf(callback?: unknown): Wrapper | undefined {
-  return owners.get(callback as object) ?? current;
+/**
+ * Returns the manual promise whose `resolve` function is `callback`, or else the one whose executor is
+ * running.
+ */
+export function manualPromiseFor(callback?: unknown): ManualPromise | undefined {
+  return dependents.get(callback as object) ?? executing;
 }
 
-/** Says that `wrapper` must fail if nothing handles this failure, or this promise's rejection. */
-export function link(source: object, wrapper: Wrapper | undefined): void {
-  if (wrapper) owners.set(source, wrapper);
+/** Records that `dependent` must be rejected if nothing handles `source`, which is a failure or a promise. */
+export function setDependent(source: object, dependent: ManualPromise | undefined): void {
+  if (dependent) dependents.set(source, dependent);
 }
 
+/** The interpreter calls this when a promise is rejected with no handler, and again if it gets a handler. */
 export function onRejection(promise: Promise<unknown>, reason: unknown, isHandled: boolean): void {
-  if (isHandled) return forget(promise);
-  unhandled.set(promise, reason);
-  const wrapper = owners.get(promise) ?? owners.get(reason as object);
-  if (wrapper) dropped.set(promise, wrapper);
+  if (isHandled) return markHandled(promise);
+  unhandledRejections.set(promise, reason);
+  const dependent = dependents.get(promise) ?? dependents.get(reason as object);
+  if (dependent) rejectionsToForward.set(promise, dependent);
 }
 
-function forget(promise: Promise<unknown>): void {
-  unhandled.delete(promise);
-  dropped.delete(promise);
+function markHandled(promise: Promise<unknown>): void {
+  unhandledRejections.delete(promise);
+  rejectionsToForward.delete(promise);
 }
 
-function passOn(rejected: Promise<unknown>, wrapper: Wrapper): void {
-  const reason = unhandled.get(rejected);
-  forget(rejected);
-  wrapper.reject(reason);
+function forwardRejection(rejected: Promise<unknown>, dependent: ManualPromise): void {
+  const reason = unhandledRejections.get(rejected);
+  markHandled(rejected);
+  dependent.reject(reason);
 }
 
-/** Rejects a wrapper whose work failed with no handler. Returns false if there is none. */
-export function passOnDroppedFailure(): boolean {
-  if (dropped.size === 0) return false;
-  for (const [promise, wrapper] of dropped) {
-    if (pending.has(wrapper)) {
-      passOn(promise, wrapper);
+/**
+ * Rejects one manual promise that depends on an unhandled failure. Returns false if there is no such
+ * promise.
+ */
+export function forwardUnhandledFailure(): boolean {
+  if (rejectionsToForward.size === 0) return false;
+  for (const [rejected, dependent] of rejectionsToForward) {
+    if (pending.has(dependent)) {
+      forwardRejection(rejected, dependent);
       return true;
     }
-    dropped.delete(promise);
+    rejectionsToForward.delete(rejected);
   }
   return false;
 }
 
-/** Rejects the wrapper that `callback` resolves. Returns false if it is any other function. */
-export function rejectInPlaceOf(callback: unknown, failure: unknown): boolean {
-  const wrapper = owners.get(callback as object);
-  if (!wrapper || !pending.has(wrapper)) return false;
-  wrapper.reject(failure);
+/**
+ * If `callback` is the `resolve` function of a pending manual promise, rejects that promise and returns
+ * true.
+ */
+export function rejectByResolver(callback: unknown, failure: unknown): boolean {
+  const manual = dependents.get(callback as object);
+  if (!manual || !pending.has(manual)) return false;
+  manual.reject(failure);
   return true;
 }
 
 export function noteCancellation(failure: unknown): void {
-  cancelled ??= { failure, wrappers: [...pending] };
+  cancellation ??= { failure, toReject: [...pending] };
 }
 
 /**
- * Rejects one wrapper that the cancellation has not reached, and returns false if there is none.
- * The newest goes first, so that an inner cleanup ends before an outer one begins.
+ * Rejects one manual promise that has been pending since before the cancellation. Returns false if it
+ * rejected nothing. The newest goes first, so that an inner cleanup ends before an outer cleanup begins.
  */
-export function interrupt(hasTimers: boolean): boolean {
-  if (!cancelled) return false;
-  cancelled.wrappers = cancelled.wrappers.filter((wrapper) => pending.has(wrapper));
-  // A wrapper that is newer than the cancellation belongs to a cleanup, which may be waiting for a timer.
-  if (hasTimers && pending.size > cancelled.wrappers.length) return false;
-  const newest = cancelled.wrappers.pop();
-  newest?.reject(cancelled.failure);
+export function deliverCancellation(hasTimers: boolean): boolean {
+  if (!cancellation) return false;
+  cancellation.toReject = cancellation.toReject.filter((manual) => pending.has(manual));
+  // A manual promise that is newer than the cancellation belongs to a cleanup, which may be waiting for a
+  // timer.
+  if (hasTimers && pending.size > cancellation.toReject.length) return false;
+  const newest = cancellation.toReject.pop();
+  newest?.reject(cancellation.failure);
   return newest !== undefined;
 }
 
 /**
- * Unwinds a flow that has nothing open, by rejecting its newest wrapper. The reason is the latest
- * failure that nothing handled, as that is the likely cause. Throws if the flow cannot be unwound.
+ * Unwinds a flow that is waiting but has no open handle, by rejecting its newest manual promise.
+ *
+ * The reason is the latest unhandled rejection if there is one, because that is the likely cause.
+ * Throws if the flow cannot be unwound.
  */
 export function breakDeadlock(): void {
   const newest = [...pending].at(-1);
-  const rejected = [...unhandled.keys()].at(-1);
-  if (newest && rejected) return passOn(rejected, newest);
+  const rejected = [...unhandledRejections.keys()].at(-1);
+  if (newest && rejected) return forwardRejection(rejected, newest);
   const error = new Error(
     "the flow is deadlocked: it awaits something, but has no step, child, gate, timer or receive open",
   );
-  // Only once, or a flow that catches the error and waits again would never end.
+  // The flow gets this error only once. Otherwise a flow that catches it and waits again would never end.
   if (!newest || hasDeadlocked) throw error;
   hasDeadlocked = true;
   newest.reject(error);
 }
 
-function track(
+/** Runs the user's `executor`, and keeps its promise in `pending` until it is resolved or rejected. */
+function runExecutor(
   executor: (resolve: Settle, reject: Settle) => unknown,
-  resolve: Settle,
-  reject: Settle,
+  nativeResolve: Settle,
+  nativeReject: Settle,
 ): void {
-  const wrapper: Wrapper = {
+  const manual: ManualPromise = {
     reject(reason) {
-      pending.delete(wrapper);
-      reject(reason);
+      pending.delete(manual);
+      nativeReject(reason);
     },
   };
-  const fulfil: Settle = (value) => {
-    pending.delete(wrapper);
-    resolve(value);
+  const resolve: Settle = (value) => {
+    pending.delete(manual);
+    nativeResolve(value);
   };
-  pending.add(wrapper);
-  link(fulfil, wrapper);
-  const outer = current;
-  current = wrapper;
+  pending.add(manual);
+  setDependent(resolve, manual);
+  const outer = executing;
+  executing = manual;
   try {
-    const work = executor(fulfil, wrapper.reject);
-    if (work instanceof NativePromise) link(work, wrapper);
+    const result = executor(resolve, manual.reject);
+    if (result instanceof NativePromise) setDependent(result, manual);
   } catch (error) {
-    wrapper.reject(error);
+    manual.reject(error);
   } finally {
-    current = outer;
+    executing = outer;
   }
 }
 
-/** Replaces the global `Promise` with a constructor that tracks what it makes. */
-export function trackWrappers(): void {
-  function Tracked(executor: Parameters<typeof track>[0]): unknown {
+/** Replaces the global `Promise` with a constructor that tracks the promises that it creates. */
+export function trackManualPromises(): void {
+  function TrackedPromise(executor: Parameters<typeof runExecutor>[0]): unknown {
     if (typeof executor !== "function") throw new TypeError("new Promise takes a function");
-    return Reflect.construct(NativePromise, [track.bind(undefined, executor)], new.target);
+    return Reflect.construct(NativePromise, [runExecutor.bind(undefined, executor)], new.target);
   }
-  Object.setPrototypeOf(Tracked, NativePromise);
-  Object.defineProperty(Tracked, "name", { value: "Promise" });
-  Tracked.prototype = NativePromise.prototype;
-  // The promises that these make pass failures on by themselves. `withResolvers` is inherited, and tracked.
+  Object.setPrototypeOf(TrackedPromise, NativePromise);
+  Object.defineProperty(TrackedPromise, "name", { value: "Promise" });
+  TrackedPromise.prototype = NativePromise.prototype;
+  // These methods forward failures by themselves, so they create untracked promises.
+  // `withResolvers` is inherited unchanged, so its promises are tracked.
   for (const name of ["all", "allSettled", "any", "race", "reject", "resolve", "try"] as const) {
     const value = function (this: unknown, ...values: unknown[]): unknown {
-      return Reflect.apply(NativePromise[name], this === Tracked ? NativePromise : this, values);
+      return Reflect.apply(NativePromise[name], this === TrackedPromise ? NativePromise : this, values);
     };
-    Object.defineProperty(Tracked, name, { value, writable: true, configurable: true });
+    Object.defineProperty(TrackedPromise, name, { value, writable: true, configurable: true });
   }
-  Object.assign(globalThis, { Promise: Tracked });
+  Object.assign(globalThis, { Promise: TrackedPromise });
 }

@@ -1,11 +1,13 @@
-// Undoing steps when a later one fails.
+// Sagas, which undo the steps that have completed when later work fails.
 
-import { Failure, asFailure, isCancellation, supersede } from "./failure.ts";
-import { type Call, Operation, Scope } from "./handles.ts";
+import { Failure, asFailure, isCancellation, keepFirstError } from "./failure.ts";
+import { type HostCall, Operation, Scope } from "./operations.ts";
 import { NativePromise } from "./promises.ts";
-import { stepCall, task } from "./task.ts";
+import { makeTask, stepCall } from "./task.ts";
 
-/** Stops the sagas that are running in `scopes`, and undoes them, newest first. Gives what to throw. */
+/**
+ * Stops the sagas that are running in `scopes`, and undoes them, newest first. Returns the error to throw.
+ */
 export async function unwindSagas(scopes: Scope[], reason: unknown): Promise<unknown> {
   const sagas = scopes.flatMap((scope) => [...scope.sagas]).toReversed();
   for (const saga of sagas) saga.scope.abandon();
@@ -14,8 +16,11 @@ export async function unwindSagas(scopes: Scope[], reason: unknown): Promise<unk
   return error;
 }
 
-/** Undoes sagas that have not failed, but that nothing waits for. Throws only if that does not go well. */
-export async function undoAbandoned(scopes: Scope[]): Promise<void> {
+/**
+ * Undoes sagas that have not failed, but that nothing waits for any more. Throws only if a compensator
+ * fails, or if the execution is cancelled meanwhile.
+ */
+export async function undoAbandonedSagas(scopes: Scope[]): Promise<void> {
   const reason = Failure.permanent("error", "a saga was abandoned");
   await unwindSagas(scopes, reason);
   if (reason.isCancelled || reason.failedCompensations.length > 0) throw reason;
@@ -23,75 +28,86 @@ export async function undoAbandoned(scopes: Scope[]): Promise<void> {
 
 export class Saga {
   readonly compensators: WireTask[] = [];
-  /** The body's. It is abandoned when the body fails, so that no branch of it gets further. */
+  /**
+   * The scope of the saga's body. It is abandoned when the body fails, which stops every branch of the
+   * body.
+   */
   readonly scope: Scope;
-  readonly #inFlight = new Set<Promise<unknown>>();
-  /** The failures of steps that nothing waited for any more, and a cancellation that struck a compensator. */
+  /** One promise for each running step that has an `undo`. It resolves when the step has an outcome. */
+  readonly #runningSteps = new Set<Promise<unknown>>();
+  /** The failures of steps that ended after the body was abandoned, and any cancellation of a compensator. */
   readonly #lateFailures: unknown[] = [];
   readonly #failedCompensations: { id: string; failure: Failure }[] = [];
-  /** Kept because a saga that is already unwinding may then lose a `select`. */
-  #compensating: Promise<void> | undefined;
+  /**
+   * Stored because `unwind` can be called twice: a saga that is already unwinding may then lose a `select`.
+   */
+  #compensation: Promise<void> | undefined;
 
-  constructor(outside: Scope) {
-    this.scope = new Scope(outside);
-    for (const scope of this.scope.lineage) scope.sagas.add(this);
+  constructor(parent: Scope) {
+    this.scope = new Scope(parent);
+    for (const scope of this.scope.selfAndAncestors) scope.sagas.add(this);
   }
 
-  /** From now on nothing undoes this saga. */
+  /** Marks the saga as ended. Nothing undoes it after this. */
   end(): void {
-    for (const scope of this.scope.lineage) scope.sagas.delete(this);
+    for (const scope of this.scope.selfAndAncestors) scope.sagas.delete(this);
   }
 
-  /** A step that `undo` compensates. Abandoned, it still runs to its end, so that it can be undone. */
-  call(step: WireTask, undo: string): Call {
-    const { what, open } = stepCall(step);
-    const landing = NativePromise.withResolvers<void>();
+  /**
+   * Returns the call for a step that the tool `undo` compensates. The step runs to its end even if it is
+   * abandoned, so that it can be undone.
+   */
+  undoableCall(task: WireTask, undo: string): HostCall {
+    const { label, open } = stepCall(task);
+    const ended = NativePromise.withResolvers<void>();
     return {
-      what,
+      label,
       open: () => {
         const handle = open();
-        this.#inFlight.add(landing.promise);
+        this.#runningSteps.add(ended.promise);
         return handle;
       },
-      goesOn: true,
-      landed: (output, failure) => {
-        if (!failure) this.compensators.push(task(undo, output));
+      staysOpen: true,
+      onOutcome: (output, failure) => {
+        if (!failure) this.compensators.push(makeTask(undo, output));
         else if (this.scope.isAbandoned) this.#lateFailures.push(failure);
-        this.#inFlight.delete(landing.promise);
-        landing.resolve();
+        this.#runningSteps.delete(ended.promise);
+        ended.resolve();
       },
     };
   }
 
-  /** Runs the compensators, once, and gives what to throw. */
+  /** Runs the compensators, unless an earlier call has started them. Returns the error to throw. */
   async unwind(thrown: unknown): Promise<unknown> {
-    this.#compensating ??= this.#compensate();
-    await this.#compensating;
-    let error = this.#lateFailures.reduce(supersede, thrown);
+    this.#compensation ??= this.#compensate();
+    await this.#compensation;
+    let error = this.#lateFailures.reduce(keepFirstError, thrown);
     for (const { id, failure } of this.#failedCompensations) {
-      const whole = asFailure(error);
-      whole.message += `; compensation \`${id}\` failed: ${failure.message}`;
-      whole.failedCompensations.push(failure);
-      error = whole;
+      const combined = asFailure(error);
+      combined.message += `; compensation \`${id}\` failed: ${failure.message}`;
+      combined.failedCompensations.push(failure);
+      error = combined;
     }
     return error;
   }
 
   async #compensate(): Promise<void> {
-    await Promise.all(this.#inFlight);
-    // The flow's own scope is never abandoned, so a compensator always runs to its end.
-    const flowScope = this.scope.lineage[this.scope.lineage.length - 1];
-    for (const undo of this.compensators.toReversed()) {
-      const run = (): Promise<unknown> => new Operation(flowScope, stepCall(undo));
+    await Promise.all(this.#runningSteps);
+    // The flow's own scope is never abandoned, so a compensator in that scope always runs to its end.
+    const scopes = this.scope.selfAndAncestors;
+    const flowScope = scopes[scopes.length - 1];
+    for (const compensator of this.compensators.toReversed()) {
+      const run = (): Promise<unknown> => new Operation(flowScope, stepCall(compensator));
       try {
-        // Cancellation strikes once, and may strike this call before its tool has run.
-        await run().catch((struck: unknown) => {
-          if (!isCancellation(struck)) throw struck;
-          this.#lateFailures.push(struck);
+        // The cancellation may fail this step before its tool has run. It arrives only once, so call the
+        // step again.
+        await run().catch((error: unknown) => {
+          if (!isCancellation(error)) throw error;
+          this.#lateFailures.push(error);
           return run();
         });
-      } catch (also) {
-        this.#failedCompensations.push({ id: undo.id, failure: asFailure(also) });
+      } catch (error) {
+        this.#failedCompensations.push({ id: compensator.id, failure: asFailure(error) });
       }
     }
     this.end();

@@ -1,3 +1,5 @@
+// `ctx.surface`. Each change to a surface is one `SURFACE_PATCH` event.
+
 import type { Surface } from "loom";
 import { encode } from "./values.ts";
 

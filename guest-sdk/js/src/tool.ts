@@ -1,8 +1,8 @@
-// A tool's context, and its event loop over real time and the network.
+// A tool's context and its event loop. Unlike a flow's loop, this loop uses real time and the network.
 
 import type { ToolContext } from "loom";
 import { fromWire } from "./failure.ts";
-import type { Loop } from "./loop.ts";
+import type { EventLoop } from "./loop.ts";
 import { encode } from "./values.ts";
 
 export const toolContext: ToolContext = {
@@ -18,29 +18,39 @@ export const toolContext: ToolContext = {
   readDir: (path) => __loom.readDir(path).toSorted(),
 };
 
-export function toolLoop(): Loop {
-  /** The next one due is last. */
-  const timers: { due: number; fire?: () => void }[] = [];
-  const readers = new Map<number, PromiseWithResolvers<ResponseHead | Uint8Array | null>>();
+interface Timer {
+  due: number;
+  /** Deleted when the timer is stopped. */
+  fire?: () => void;
+}
 
-  function deliver(): boolean {
-    for (const [id, reader] of readers) {
+export function toolLoop(): EventLoop {
+  /** Sorted so that the last timer is the next to fire. */
+  const timers: Timer[] = [];
+  /** The reads that are waiting for a part of a response, by the id of their request. */
+  const reads = new Map<number, PromiseWithResolvers<ResponseHead | Uint8Array | null>>();
+
+  /** Settles the first read whose data or failure has arrived. Returns false if there is no such read. */
+  function settleOneRead(): boolean {
+    for (const [id, read] of reads) {
       try {
-        const arrived = __loom.take(id);
-        if (arrived === undefined) continue;
-        reader.resolve(arrived);
+        const part = __loom.httpRead(id);
+        if (part === undefined) continue;
+        read.resolve(part);
       } catch (failure) {
-        reader.reject(fromWire(failure as WireFailure));
+        read.reject(fromWire(failure as WireFailure));
       }
-      return readers.delete(id);
+      reads.delete(id);
+      return true;
     }
     return false;
   }
 
   return {
     setTimer(ms, fire) {
-      const timer: (typeof timers)[number] = { due: performance.now() + ms, fire };
-      let [low, high] = [0, timers.length];
+      const timer: Timer = { due: performance.now() + ms, fire };
+      let low = 0;
+      let high = timers.length;
       while (low < high) {
         const middle = (low + high) >> 1;
         if (timers[middle].due > timer.due) low = middle + 1;
@@ -50,22 +60,24 @@ export function toolLoop(): Loop {
       return () => delete timer.fire;
     },
 
-    take(id) {
-      const reader = Promise.withResolvers<ResponseHead | Uint8Array | null>();
-      readers.set(id, reader);
-      return reader.promise;
+    readResponse(id) {
+      const read = Promise.withResolvers<ResponseHead | Uint8Array | null>();
+      reads.set(id, read);
+      return read.promise;
     },
 
-    turn() {
+    tick() {
       while (timers.length && !timers.at(-1)?.fire) timers.pop();
-      const next = timers.at(-1);
-      const left = next && next.due - performance.now();
-      // Both have a turn, so that neither a fast stream nor a busy timer starves the other.
-      const hasDelivered = deliver();
-      if (left !== undefined && left <= 0) return timers.pop()?.fire?.();
-      if (hasDelivered) return;
-      if (!next && readers.size === 0) throw new Error("it awaits a promise that nothing can settle");
-      __loom.wait([...readers.keys()], left);
+      const nextTimer = timers.at(-1);
+      const msUntilTimer = nextTimer && nextTimer.due - performance.now();
+      // One tick serves both a read and a timer, so that neither a fast stream nor a busy timer starves the
+      // other.
+      const hasSettledRead = settleOneRead();
+      if (msUntilTimer !== undefined && msUntilTimer <= 0) return timers.pop()?.fire?.();
+      if (hasSettledRead) return;
+      if (!nextTimer && reads.size === 0)
+        throw new Error("the script awaits a promise that nothing can settle");
+      __loom.wait([...reads.keys()], msUntilTimer);
     },
   };
 }

@@ -1,25 +1,33 @@
-// Values on their way to the host. Whatever JSON would change in silence is refused.
+// Checks and encodes the values that go to the host. A value that JSON would silently change is refused.
 
-/** From here up JavaScript writes an exponent, so nobody takes the number for an exact integer. */
-const EXPONENT_FROM = 1e21;
+/**
+ * JavaScript writes numbers of this size or more with an exponent, so nobody mistakes them for exact
+ * integers.
+ */
+const EXPONENT_THRESHOLD = 1e21;
 
-/** By prototype, as a large array often holds instances of one class. */
+/** Caches `inheritedField` by prototype, because a large array often holds many instances of one class. */
 const inheritedFields = new WeakMap<object, string | undefined>();
 
-/** A getter or a value that `object` inherits. JSON leaves it out, though the object's type has it. */
+/**
+ * Returns the name of a getter or a value that `object` inherits, if there is one. The object's type
+ * includes such a field, but JSON leaves it out.
+ */
 function inheritedField(object: object): string | undefined {
   const prototype: object | null = Object.getPrototypeOf(object);
   if (prototype === null || prototype === Object.prototype) return undefined;
   if (!inheritedFields.has(prototype)) {
     const fields = Object.entries(Object.getOwnPropertyDescriptors(prototype));
-    const found = fields.find(([, it]) => it.get || (it.enumerable && typeof it.value !== "function"));
+    const found = fields.find(
+      ([, field]) => field.get || (field.enumerable && typeof field.value !== "function"),
+    );
     inheritedFields.set(prototype, found?.[0] ?? inheritedField(prototype));
   }
   return inheritedFields.get(prototype);
 }
 
-/** What to do about an instance of a class, if JSON would lose some of its data. */
-function lostFields(instance: object): string | undefined {
+/** If JSON would lose some of the data in this instance of a class, returns advice on how to fix that. */
+function adviceForInstance(instance: object): string | undefined {
   if (Object.getPrototypeOf(instance) === null) return undefined;
   const fix = "give it a toJSON method, or make it a plain object";
   const inherited = inheritedField(instance);
@@ -27,30 +35,36 @@ function lostFields(instance: object): string | undefined {
   return Object.keys(instance).length === 0 ? `it has no public field, so ${fix}` : undefined;
 }
 
-/** Why JSON cannot hold an object, if it cannot. */
-function misfit(value: object): string | undefined {
-  let fix: string | undefined;
+/** If JSON cannot hold this object, returns a message that says so and suggests a fix. */
+function whyNotJson(value: object): string | undefined {
   if (Array.isArray(value)) return undefined;
-  else if (value instanceof Promise) fix = "await it";
-  else if (value instanceof Error) fix = "throw it, or give its message";
-  else if (value instanceof ArrayBuffer || ArrayBuffer.isView(value))
-    fix = "make it text, as with toBase64()";
-  else if ("bodyUsed" in value) fix = "read its body, as with await response.json()";
-  else if (Symbol.iterator in value || value instanceof RegExp)
-    fix = "make it an array, text or a plain object";
-  else fix = lostFields(value);
-  if (fix === undefined) return undefined;
+  let advice: string | undefined;
+  if (value instanceof Promise) {
+    advice = "await it";
+  } else if (value instanceof Error) {
+    advice = "throw it, or pass its message";
+  } else if (value instanceof ArrayBuffer || ArrayBuffer.isView(value)) {
+    advice = "convert it to text, for example with toBase64()";
+  } else if ("bodyUsed" in value) {
+    advice = "read its body, for example with await response.json()";
+  } else if (Symbol.iterator in value || value instanceof RegExp) {
+    advice = "convert it to an array, text or a plain object";
+  } else {
+    advice = adviceForInstance(value);
+  }
+  if (advice === undefined) return undefined;
   const kind = value instanceof Promise ? "promise" : value.constructor?.name || "object";
-  return `JSON cannot hold this ${kind}; ${fix}`;
+  return `JSON cannot hold this ${kind}; ${advice}`;
 }
 
-function check(this: Exports, key: string, value: unknown): unknown {
+/** A replacer for `JSON.stringify` that changes nothing, but throws on a value that JSON would change. */
+function checkingReplacer(this: Record<string, unknown>, key: string, value: unknown): unknown {
   let problem: string | undefined;
   if (typeof value === "number") {
     if (!Number.isFinite(value)) {
       problem = `${value} is not a JSON number`;
-    } else if (Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < EXPONENT_FROM) {
-      problem = `${value} is beyond 2^53 - 1 and may have been rounded; use a BigInt, and parseJson to read one`;
+    } else if (Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < EXPONENT_THRESHOLD) {
+      problem = `${value} is beyond 2^53 - 1 and may have been rounded; use a BigInt, and read JSON with parseJson`;
     }
   } else if (value === null && this[key] instanceof Date) {
     problem = "the Date is not valid";
@@ -59,11 +73,11 @@ function check(this: Exports, key: string, value: unknown): unknown {
     value !== null &&
     Object.getPrototypeOf(value) !== Object.prototype
   ) {
-    problem = misfit(value);
+    problem = whyNotJson(value);
   } else if (typeof value === "symbol") {
     problem = "JSON cannot hold a symbol; use text";
   } else if (typeof value === "function" && (key === "" || Array.isArray(this))) {
-    // In an object it is a method, which JSON and the type `Json` both leave out.
+    // A function in an object is allowed. It is a method, and both JSON and the type `Json` leave it out.
     problem = "JSON cannot hold a function; call it";
   }
   if (problem) throw new TypeError(key ? `at \`${key}\`, ${problem}` : problem);
@@ -71,32 +85,38 @@ function check(this: Exports, key: string, value: unknown): unknown {
 }
 
 export function encode(value: unknown): string {
-  return JSON.stringify(value, check) ?? "null";
+  return JSON.stringify(value, checkingReplacer) ?? "null";
 }
 
 export function encodeIfAny(value: unknown): string | undefined {
   return value === undefined ? undefined : encode(value);
 }
 
-/** `String` would make a name of anything, and every mistake would get the same one, such as "undefined". */
-export function checkName(what: string, name: unknown): void {
-  if (!["string", "number", "bigint"].includes(typeof name))
-    throw new TypeError(`${what} must be text, not ${name}`);
+/**
+ * Refuses a name that is not text or a number. `String` would accept any value, and different mistakes
+ * would then share one name, such as "undefined".
+ */
+export function checkName(label: string, name: unknown): void {
+  if (!["string", "number", "bigint"].includes(typeof name)) {
+    throw new TypeError(`${label} must be text, not ${name}`);
+  }
 }
 
-/** Types are not checked, and a misspelt option must not pass for a missing one. */
-export function known<T extends object>(
-  what: string,
+/**
+ * Returns `options`, or throws if it is not an object or has a key that is not in `keys`. Loom does not
+ * run a type checker, so a misspelt option would otherwise be ignored.
+ */
+export function checkOptions<T extends object>(
+  label: string,
   options: T | undefined,
   keys: (keyof T & string)[],
 ): Partial<T> {
   if (options === undefined) return {};
   const isObject = typeof options === "object" && options !== null;
-  const stray = isObject
+  const unexpected = isObject
     ? Object.keys(options).find((key) => !keys.includes(key as keyof T & string))
     : String(options);
-  if (stray === undefined) return options;
-  throw new TypeError(
-    `${what} takes ${keys.length ? `{ ${keys.join(", ")} }` : "no options"}, not \`${stray}\``,
-  );
+  if (unexpected === undefined) return options;
+  const expected = keys.length ? `{ ${keys.join(", ")} }` : "no options";
+  throw new TypeError(`${label} takes ${expected}, not \`${unexpected}\``);
 }

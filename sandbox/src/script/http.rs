@@ -1,4 +1,6 @@
-//! Requests over `wasi:http`, several at a time. Only `send` and `wait` block.
+//! The native functions behind `fetch`, on `wasi:http`.
+//!
+//! Several requests can be open at once. The SDK gives each an id. Only `send` and `wait` block.
 
 use std::{cell::RefCell, collections::BTreeMap};
 
@@ -18,147 +20,163 @@ use wasip2::{
     },
 };
 
-use super::{Bytes, Text, object};
+use super::convert::{Bytes, Text, failure_to_js, object, throw_failure};
 use crate::loom::kernel::{
     http_answers,
     types::{Failure, FailureKind},
 };
 
-/// The most that one blocking write may hold.
-const WRITE: usize = 4096;
-const READ: u64 = 64 << 10;
+/// WASI allows no more than this in one blocking write.
+const MAX_WRITE_BYTES: usize = 4096;
+const MAX_READ_BYTES: u64 = 64 << 10;
 
-enum Exchange {
-    Sent(FutureIncomingResponse),
-    /// The stream is dropped first, as the body must outlive it.
-    Answered {
+enum OpenRequest {
+    AwaitingResponse(FutureIncomingResponse),
+    /// The body must outlive its stream, so the stream is declared first and dropped first.
+    ReadingBody {
         stream: InputStream,
         _body: IncomingBody,
     },
 }
 
 thread_local! {
-    static OPEN: RefCell<BTreeMap<u32, Exchange>> = RefCell::default();
+    static REQUESTS: RefCell<BTreeMap<u32, OpenRequest>> = RefCell::default();
 }
 
-pub fn add(native: &Object<'_>) -> Result<()> {
-    native.set("send", Func::from(send))?;
-    native.set("take", Func::from(take))?;
-    native.set("hangUp", Func::from(|id: u32| drop(OPEN.with_borrow_mut(|open| open.remove(&id)))))?;
+pub fn register(native: &Object<'_>) -> Result<()> {
+    native.set("httpSend", Func::from(send))?;
+    native.set("httpRead", Func::from(read))?;
+    native.set("httpClose", Func::from(close))?;
     native.set("wait", Func::from(wait))?;
-    native.set("refusal", Func::from(refusal))?;
-    native.set("answerText", Func::from(answer_text))
-}
-
-/// A failure as a `WireFailure`.
-pub fn lower_failure<'js>(ctx: &Ctx<'js>, failure: Failure) -> Result<Object<'js>> {
-    let kind = match failure.kind {
-        FailureKind::Permanent => "permanent",
-        FailureKind::Transient => "transient",
-        FailureKind::Unknown => "unknown",
-    };
-    Ok(object!(ctx, {
-        "code": failure.code,
-        "message": failure.message,
-        "data": failure.data,
-        "kind": kind,
-        "retryAfterMs": failure.retry_after_ms.map(|ms| ms as f64),
-    }))
+    native.set("responseFailure", Func::from(response_failure))?;
+    native.set("responseText", Func::from(response_text))
 }
 
 fn header_entries(pairs: Vec<Vec<Text>>) -> http_answers::Headers {
     pairs.iter().map(|pair| (pair[0].0.clone(), pair[1].0.clone().into_bytes())).collect()
 }
 
-fn refusal(ctx: Ctx<'_>, status: u16, headers: Vec<Vec<Text>>, Bytes(start): Bytes) -> Result<Object<'_>> {
-    lower_failure(&ctx, http_answers::refusal(status, &header_entries(headers), &start))
+fn response_failure(
+    ctx: Ctx<'_>,
+    status: u16,
+    headers: Vec<Vec<Text>>,
+    Bytes(body_start): Bytes,
+) -> Result<Object<'_>> {
+    failure_to_js(&ctx, http_answers::refusal(status, &header_entries(headers), &body_start))
 }
 
-/// Lossy, as `Response.text` is on the web.
-fn answer_text(ctx: Ctx<'_>, headers: Vec<Vec<Text>>, Bytes(body): Bytes) -> Result<String> {
-    http_answers::text(&header_entries(headers), &body, true)
-        .or_else(|failure| Err(ctx.throw(lower_failure(&ctx, failure)?.into_value())))
+/// Decodes a body. Invalid bytes become U+FFFD, as they do in `Response.text` on the web.
+fn response_text(ctx: Ctx<'_>, headers: Vec<Vec<Text>>, Bytes(body): Bytes) -> Result<String> {
+    http_answers::text(&header_entries(headers), &body, true).map_err(|failure| throw_failure(&ctx, failure))
 }
 
-/// Throws a failure in the form that `next` gives one.
-fn throw(ctx: &Ctx<'_>, kind: &str, code: &str, message: &str) -> Error {
-    let failure = || Ok(object!(ctx, { "kind": kind, "code": code, "message": message }));
-    failure().map_or_else(|error| error, |failure| ctx.throw(failure.into_value()))
+fn throw(ctx: &Ctx<'_>, kind: FailureKind, code: &str, message: String) -> Error {
+    throw_failure(ctx, Failure { code: code.into(), message, data: None, kind, retry_after_ms: None })
 }
 
-/// The host makes a transient failure unknown if the request was sent.
-fn unanswered(ctx: &Ctx<'_>, error: ErrorCode) -> Error {
+/// Throws the failure for `error`. If the request was sent, the host turns a transient failure into an
+/// unknown result.
+fn throw_http_error(ctx: &Ctx<'_>, error: ErrorCode) -> Error {
+    use FailureKind::{Permanent, Transient};
     match error {
         ErrorCode::HttpRequestDenied => {
-            throw(ctx, "permanent", "http.denied", "the host refused the request")
+            throw(ctx, Permanent, "http.denied", "the host refused the request".into())
         }
         ErrorCode::HttpRequestBodySize(_) | ErrorCode::HttpResponseBodySize(_) => {
-            throw(ctx, "permanent", "http.too_large", "the body is over the tool's `max-body`")
+            throw(ctx, Permanent, "http.too_large", "the body is over the tool's `max-body`".into())
         }
         ErrorCode::HttpResponseContentCoding(Some(why)) => {
-            throw(ctx, "transient", "http.undecodable", &format!("the answer cannot be decoded: {why}"))
+            throw(ctx, Transient, "http.undecodable", format!("the answer cannot be decoded: {why}"))
         }
-        error => throw(ctx, "transient", "http.network", &format!("the request got no answer: {error}")),
+        error => throw(ctx, Transient, "http.network", format!("the request got no answer: {error}")),
     }
 }
 
 fn send<'js>(ctx: Ctx<'js>, id: u32, head: Object<'js>, body: Option<Bytes>) -> Result<()> {
-    let malformed =
-        |what| throw(&ctx, "permanent", "http.malformed", &format!("the request's {what} is not valid"));
-    let mut headers = header_entries(head.get("headers")?);
-    headers.extend(body.as_ref().map(|body| ("content-length".into(), body.0.len().to_string().into())));
-    let request = OutgoingRequest::new(Fields::from_list(&headers).map_err(|_| malformed("header"))?);
-    request.set_method(&Method::Other(head.get("method")?)).map_err(|()| malformed("method"))?;
-    (request.set_scheme(Some(&if head.get("isSecure")? { Scheme::Https } else { Scheme::Http })))
-        .and(request.set_authority(Some(&head.get::<_, String>("host")?)))
-        .and(request.set_path_with_query(Some(&head.get::<_, String>("path")?)))
-        .map_err(|()| malformed("URL"))?;
-    let body = body.map(|bytes| (bytes.0, request.body().expect("taken once")));
-    let answer = outgoing_handler::handle(request, None).map_err(|error| unanswered(&ctx, error))?;
-    if let Some((bytes, body)) = body {
-        let stream = body.write().expect("taken once");
-        let is_written = bytes.chunks(WRITE).all(|chunk| stream.blocking_write_and_flush(chunk).is_ok());
+    let request = new_request(&ctx, &head, body.as_ref())?;
+    let outgoing_body = body.is_some().then(|| request.body().expect("the body is taken only once"));
+    let response = outgoing_handler::handle(request, None).map_err(|error| throw_http_error(&ctx, error))?;
+    if let Some(outgoing_body) = outgoing_body
+        && let Some(Bytes(bytes)) = body
+    {
+        let stream = outgoing_body.write().expect("the stream is taken only once");
+        let is_written =
+            bytes.chunks(MAX_WRITE_BYTES).all(|chunk| stream.blocking_write_and_flush(chunk).is_ok());
         drop(stream);
-        // If it is not, the request has failed, and its answer says why.
+        // A failed write means that the request has failed. Reading the response then reports the reason.
         if is_written {
-            OutgoingBody::finish(body, None).map_err(|error| unanswered(&ctx, error))?;
+            OutgoingBody::finish(outgoing_body, None).map_err(|error| throw_http_error(&ctx, error))?;
         }
     }
-    OPEN.with_borrow_mut(|open| open.insert(id, Exchange::Sent(answer)));
+    REQUESTS.with_borrow_mut(|requests| requests.insert(id, OpenRequest::AwaitingResponse(response)));
     Ok(())
 }
 
-/// What has arrived: the head, then pieces of the body, then `null`. `undefined` if nothing has.
-fn take(ctx: Ctx<'_>, id: u32) -> Result<Value<'_>> {
-    OPEN.with_borrow_mut(|open| match open.get_mut(&id) {
-        Some(Exchange::Sent(answer)) => {
-            let Some(answer) = answer.get() else { return ().into_js(&ctx) };
-            let response = answer.expect("taken once").map_err(|error| unanswered(&ctx, error))?;
-            let headers = response.headers().entries().into_iter();
-            let headers = headers.map(|(name, value)| vec![name, String::from_utf8_lossy(&value).into()]);
-            let head = object!(ctx, { "status": response.status(), "headers": headers.collect::<Vec<_>>() });
-            let body = response.consume().expect("taken once");
-            open.insert(id, Exchange::Answered { stream: body.stream().expect("taken once"), _body: body });
+fn new_request<'js>(ctx: &Ctx<'js>, head: &Object<'js>, body: Option<&Bytes>) -> Result<OutgoingRequest> {
+    let malformed = |part| {
+        throw(ctx, FailureKind::Permanent, "http.malformed", format!("the request's {part} is not valid"))
+    };
+    let mut headers = header_entries(head.get("headers")?);
+    if let Some(Bytes(bytes)) = body {
+        headers.push(("content-length".into(), bytes.len().to_string().into()));
+    }
+    let request = OutgoingRequest::new(Fields::from_list(&headers).map_err(|_| malformed("header"))?);
+    request.set_method(&Method::Other(head.get("method")?)).map_err(|()| malformed("method"))?;
+
+    let scheme = if head.get("isSecure")? { Scheme::Https } else { Scheme::Http };
+    let host: String = head.get("host")?;
+    let path: String = head.get("path")?;
+    request.set_scheme(Some(&scheme)).map_err(|()| malformed("URL"))?;
+    request.set_authority(Some(&host)).map_err(|()| malformed("URL"))?;
+    request.set_path_with_query(Some(&path)).map_err(|()| malformed("URL"))?;
+    Ok(request)
+}
+
+/// Returns the next part of a response: first its head, then each chunk of its body, then `null`.
+/// Returns `undefined` if nothing new has arrived, and `null` if the request has been closed.
+fn read(ctx: Ctx<'_>, id: u32) -> Result<Value<'_>> {
+    REQUESTS.with_borrow_mut(|requests| match requests.get_mut(&id) {
+        Some(OpenRequest::AwaitingResponse(future)) => {
+            let Some(result) = future.get() else { return Ok(Value::new_undefined(ctx.clone())) };
+            let result = result.expect("the response is taken only once");
+            let response = result.map_err(|error| throw_http_error(&ctx, error))?;
+            let mut headers = Vec::new();
+            for (name, value) in response.headers().entries() {
+                headers.push(vec![name, String::from_utf8_lossy(&value).into()]);
+            }
+            let head = object!(ctx, { "status": response.status(), "headers": headers });
+            let body = response.consume().expect("the body is taken only once");
+            let stream = body.stream().expect("the stream is taken only once");
+            requests.insert(id, OpenRequest::ReadingBody { stream, _body: body });
             Ok(head.into_value())
         }
-        Some(Exchange::Answered { stream, .. }) => match stream.read(READ) {
-            Ok(bytes) => (!bytes.is_empty()).then_some(Bytes(bytes)).into_js(&ctx),
+        Some(OpenRequest::ReadingBody { stream, .. }) => match stream.read(MAX_READ_BYTES) {
+            Ok(bytes) if bytes.is_empty() => Ok(Value::new_undefined(ctx.clone())),
+            Ok(bytes) => Bytes(bytes).into_js(&ctx),
             Err(StreamError::Closed) => Ok(Value::new_null(ctx.clone())),
             Err(StreamError::LastOperationFailed(error)) => {
-                Err(unanswered(&ctx, http_error_code(&error).unwrap_or(ErrorCode::HttpResponseIncomplete)))
+                let code = http_error_code(&error).unwrap_or(ErrorCode::HttpResponseIncomplete);
+                Err(throw_http_error(&ctx, code))
             }
         },
         None => Ok(Value::new_null(ctx.clone())),
     })
 }
 
-/// Blocks until one of these exchanges may have something to take, or for `ms`.
-fn wait(ids: Vec<u32>, ms: Option<f64>) {
-    let subscribe = |exchange: &Exchange| match exchange {
-        Exchange::Sent(answer) => answer.subscribe(),
-        Exchange::Answered { stream, .. } => stream.subscribe(),
+fn close(id: u32) {
+    REQUESTS.with_borrow_mut(|requests| requests.remove(&id));
+}
+
+/// Blocks until one of the requests `ids` may have something to read, or until `timeout_ms` has passed.
+fn wait(ids: Vec<u32>, timeout_ms: Option<f64>) {
+    let subscribe = |request: &OpenRequest| match request {
+        OpenRequest::AwaitingResponse(future) => future.subscribe(),
+        OpenRequest::ReadingBody { stream, .. } => stream.subscribe(),
     };
-    let mut all: Vec<Pollable> = OPEN.with_borrow(|open| ids.iter().map(|id| subscribe(&open[id])).collect());
-    all.extend(ms.map(|ms| monotonic_clock::subscribe_duration((ms * 1e6) as u64)));
-    poll(&all.iter().collect::<Vec<_>>());
+    let mut pollables: Vec<Pollable> =
+        REQUESTS.with_borrow(|requests| ids.iter().map(|id| subscribe(&requests[id])).collect());
+    if let Some(ms) = timeout_ms {
+        pollables.push(monotonic_clock::subscribe_duration((ms * 1e6) as u64));
+    }
+    poll(&pollables.iter().collect::<Vec<_>>());
 }

@@ -1,16 +1,20 @@
-//! A script: the modules that `loom build` gathered, the SDK's among them.
+//! Runs a script, which is the bundle of modules that `loom build` made. The bundle includes the SDK.
 //!
-//! The event loop, the SDK and the web's globals are JavaScript, in `guest-sdk/js`. This side loads
-//! modules, and gives them the calls that `guest-sdk/js/src/native.d.ts` declares. A script and its
-//! interpreter travel in one file, so nothing between them has to stay as it is.
+//! The event loop, the SDK and the web's globals are written in TypeScript, in `guest-sdk/js`. This
+//! folder loads the modules and implements the native functions that `guest-sdk/js/src/native.d.ts`
+//! declares. A script and its interpreter are stored in the same component, so the interface between
+//! them can change from one release to the next.
 
+mod convert;
 mod http;
 mod kernel;
 mod modules;
 mod system;
+mod urls;
 
 use std::cell::OnceCell;
 
+use modules::Bundle;
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Result, Value};
 
 use crate::{
@@ -21,125 +25,113 @@ use crate::{
     },
 };
 
-/// Below the 1 MiB that the linker gives, so that endless recursion is an error with a trace.
-const STACK: usize = 768 << 10;
+/// QuickJS's limit on the stack. The linker reserves 1 MiB, and staying below that turns endless
+/// recursion into a JavaScript error with a stack trace.
+const MAX_STACK_BYTES: usize = 768 << 10;
+/// The name of the global object that holds the native functions.
+const NATIVE: &str = "__loom";
 
 pub struct Script {
-    bundle: &'static modules::Bundle<'static>,
+    bundle: &'static Bundle<'static>,
     context: Context,
-    /// The SDK's main module.
+    /// The exports of the SDK's `main.ts`.
     main: Persistent<Object<'static>>,
-    loaded: OnceCell<Persistent<Function<'static>>>,
+    /// The function that `load` in `main.ts` returned. It runs one flow or tool.
+    runner: OnceCell<Persistent<Function<'static>>>,
 }
 
 impl Script {
-    /// Loads the SDK, and runs nothing of the user's.
-    pub fn joined(context: &Context) -> Option<Self> {
-        let bundle = serde_json::from_slice(section::read()?.leak()).expect("`loom build` wrote it");
-        let (bundle, runtime): (&modules::Bundle<'_>, _) = (Box::leak(Box::new(bundle)), context.runtime());
-        runtime.set_max_stack_size(STACK);
+    /// Reads the component's script and loads the SDK, without running any user code. Returns `None` if
+    /// the component has no script.
+    pub fn from_section(context: &Context) -> Option<Self> {
+        let bundle = serde_json::from_slice(section::read()?.leak()).expect("`loom build` wrote the bundle");
+        let bundle: &Bundle<'_> = Box::leak(Box::new(bundle));
+        let runtime = context.runtime();
+        runtime.set_max_stack_size(MAX_STACK_BYTES);
         runtime.set_loader(bundle, bundle);
         runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
-            let track =
-                || native(&ctx)?.get::<_, Function<'_>>("onRejection")?.call((promise, reason, is_handled));
-            track().unwrap_or_else(|_| drop(ctx.catch()));
+            if report_rejection(&ctx, promise, reason, is_handled).is_err() {
+                ctx.catch();
+            }
         })));
-        let main = or_trap(context, |ctx| {
+        let main = run_or_trap(context, |ctx| {
             let native = Object::new(ctx.clone())?;
             ctx.globals().prop(NATIVE, native.clone())?;
-            for add in [kernel::add, system::add, http::add] {
-                add(&native)?;
-            }
-            bundle.add(&native)?;
-            let main = modules::namespace(ctx, "loom:main.ts")?;
+            kernel::register(&native)?;
+            system::register(&native)?;
+            urls::register(&native)?;
+            http::register(&native)?;
+            bundle.register(&native)?;
+            let main = modules::module_exports(ctx, "loom:main.ts")?;
             bundle.parse_ahead(ctx);
             Ok(Persistent::save(ctx, main))
         });
-        Some(Self { bundle, context: context.clone(), main, loaded: OnceCell::new() })
+        Some(Self { bundle, context: context.clone(), main, runner: OnceCell::new() })
     }
 
+    /// Returns the JSON description of the script's flows or tools. `role` is `"flow"` or `"tool"`.
     pub fn describe(&self, role: &str) -> String {
-        self.with(|main| main.get::<_, Function<'_>>("describe")?.call((role, &self.bundle.entry)))
+        run_or_trap(&self.context, |ctx| {
+            self.main_function(ctx, "describe")?.call((role, &self.bundle.entry))
+        })
     }
 
-    /// What runs one flow or tool, once the script's top level has run, here or for an image.
-    pub fn loaded(&self, role: &str) -> &Persistent<Function<'static>> {
-        self.loaded.get_or_init(|| {
-            self.with(|main| {
-                let run: Function<'_> =
-                    main.get::<_, Function<'_>>("load")?.call((role, &self.bundle.entry))?;
-                Ok(Persistent::save(main.ctx(), run))
+    /// Runs the script's top level, unless it has already run here or before the image was saved.
+    /// Returns the function that runs one flow or tool.
+    pub fn load_once(&self, role: &str) -> &Persistent<Function<'static>> {
+        self.runner.get_or_init(|| {
+            run_or_trap(&self.context, |ctx| {
+                let runner: Function<'_> =
+                    self.main_function(ctx, "load")?.call((role, &self.bundle.entry))?;
+                Ok(Persistent::save(ctx, runner))
             })
         })
     }
 
     pub fn run(&self, role: &str, id: String, input: String) -> std::result::Result<Ending, Failure> {
-        let run = self.loaded(role).clone();
-        or_trap(&self.context, |ctx| {
-            let ending: Object<'_> = run.restore(ctx)?.call((id, input))?;
-            Ok(match (ending.get("completed")?, ending.get("continued")?) {
-                (Some(output), _) => Ok(Ending::Completed(output)),
-                (_, Some(input)) => Ok(Ending::Continued(input)),
-                _ => Err(kernel::lift_failure(&ending.get("failed")?)?),
-            })
+        let runner = self.load_once(role).clone();
+        run_or_trap(&self.context, |ctx| {
+            let ending: Object<'_> = runner.restore(ctx)?.call((id, input))?;
+            let result = if let Some(output) = ending.get("completed")? {
+                Ok(Ending::Completed(output))
+            } else if let Some(input) = ending.get("continued")? {
+                Ok(Ending::Continued(input))
+            } else {
+                Err(convert::failure_from_js(&ending.get("failed")?)?)
+            };
+            Ok(result)
         })
     }
 
-    fn with<T>(&self, body: impl FnOnce(Object<'_>) -> Result<T>) -> T {
-        or_trap(&self.context, |ctx| body(self.main.clone().restore(ctx)?))
+    fn main_function<'js>(&self, ctx: &Ctx<'js>, name: &str) -> Result<Function<'js>> {
+        self.main.clone().restore(ctx)?.get(name)
     }
 }
 
-/// What `body` throws is printed, and traps.
-fn or_trap<T>(context: &Context, body: impl FnOnce(&Ctx<'_>) -> Result<T>) -> T {
+/// Runs `body` in `context`. If it throws, this prints the exception and traps.
+fn run_or_trap<T>(context: &Context, body: impl FnOnce(&Ctx<'_>) -> Result<T>) -> T {
     context.with(|ctx| {
         body(&ctx).unwrap_or_else(|error| {
-            let thrown = matches!(error, Error::Exception).then(|| json::text(ctx.catch()).ok());
-            eprintln!("{}", thrown.flatten().unwrap_or_else(|| error.to_string()));
+            let thrown = match error {
+                Error::Exception => json::coerce_to_string(ctx.catch()).ok(),
+                _ => None,
+            };
+            eprintln!("{}", thrown.unwrap_or_else(|| error.to_string()));
             std::process::abort()
         })
     })
 }
 
-/// The global that holds this side's functions.
-const NATIVE: &str = "__loom";
-
-fn native<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
-    ctx.globals().get(NATIVE)
+/// Returns a callback that the SDK has set on the native object.
+fn sdk_callback<'js>(ctx: &Ctx<'js>, name: &str) -> Result<Function<'js>> {
+    ctx.globals().get::<_, Object<'js>>(NATIVE)?.get(name)
 }
 
-/// A JavaScript object with these fields.
-macro_rules! object {
-    ($ctx:expr, { $($key:literal: $value:expr),* $(,)? }) => {{
-        let object = rquickjs::Object::new($ctx.clone())?;
-        $(object.set($key, $value)?;)*
-        object
-    }};
-}
-use object;
-
-/// Any value, as `String` would write it.
-struct Text(String);
-
-impl<'js> rquickjs::FromJs<'js> for Text {
-    fn from_js(_: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
-        json::text(value).map(Self)
-    }
-}
-
-/// A `Uint8Array`.
-struct Bytes(Vec<u8>);
-
-impl<'js> rquickjs::FromJs<'js> for Bytes {
-    fn from_js(_: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
-        let array: rquickjs::TypedArray<'_, u8> = value.get()?;
-        // SAFETY: the bytes are copied before any JavaScript can move them.
-        Ok(Self(unsafe { array.as_bytes() }.unwrap_or_default().into()))
-    }
-}
-
-impl<'js> rquickjs::IntoJs<'js> for Bytes {
-    fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
-        rquickjs::TypedArray::new_copy(ctx.clone(), self.0)?.into_js(ctx)
-    }
+fn report_rejection<'js>(
+    ctx: &Ctx<'js>,
+    promise: Value<'js>,
+    reason: Value<'js>,
+    is_handled: bool,
+) -> Result<()> {
+    sdk_callback(ctx, "onRejection")?.call((promise, reason, is_handled))
 }

@@ -1,4 +1,4 @@
-//! Loading a script's modules. Imports were resolved when it was built.
+//! Loads a script's modules from its bundle. `loom build` has already resolved the imports.
 
 use std::{
     cell::OnceCell,
@@ -6,7 +6,7 @@ use std::{
 };
 
 use rquickjs::{
-    Ctx, Exception, Function, Module, Object, Result, Value,
+    Ctx, Exception, Module, Object, Result, Value,
     context::EvalOptions,
     function::Func,
     loader::{ImportAttributes, Loader, Resolver},
@@ -15,106 +15,128 @@ use rquickjs::{
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::native;
+use super::sdk_callback;
 
-/// As `host/build/src/script` writes it.
+/// The format that `host/build/src/script` writes.
 #[derive(Deserialize)]
 pub struct Bundle<'a> {
     pub entry: String,
     #[serde(borrow)]
-    modules: BTreeMap<String, Source<'a>>,
+    modules: BTreeMap<String, ScriptModule<'a>>,
 }
 
-/// Most modules of a large package are never needed, so each part is decoded only when it is.
+/// Most modules of a large package are never used, so `code` and `map` are decoded only when needed.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Source<'a> {
+struct ScriptModule<'a> {
     #[serde(borrow)]
     code: &'a RawValue,
     is_commonjs: bool,
+    /// Maps each import's specifier to the name of a module in the bundle.
     imports: BTreeMap<String, String>,
     map: &'a RawValue,
-    /// A line and column of `code`, then those of the file that it was made from.
+    /// `map`, decoded. Each entry is a line and column in `code`, followed by the matching line and
+    /// column in the user's file.
     #[serde(skip)]
-    places: OnceCell<Vec<[u32; 4]>>,
+    source_map: OnceCell<Vec<[u32; 4]>>,
 }
 
 fn decode<'a, T: Deserialize<'a>>(value: &'a RawValue) -> T {
-    serde_json::from_str(value.get()).expect("`loom build` wrote it")
+    serde_json::from_str(value.get()).expect("`loom build` wrote the bundle")
 }
 
-/// The importer of a module that is asked for by its own name.
-const BY_NAME: &str = "loom:by-name";
+/// The name of the generated module through which [`module_exports`] imports. Its specifier is already
+/// the name of a module in the bundle.
+const BY_NAME_IMPORTER: &str = "loom:by-name";
 
 impl Bundle<'static> {
-    pub fn add<'js>(&'static self, native: &Object<'js>) -> Result<()> {
-        let resolve =
-            |ctx: Ctx<'js>, from: String, specifier: String| self.resolve_in(&ctx, &from, &specifier);
+    pub fn register<'js>(&'static self, native: &Object<'js>) -> Result<()> {
+        let resolve = |ctx: Ctx<'js>, importer: String, specifier: String| {
+            self.resolve_import(&ctx, &importer, &specifier)
+        };
+        let exports = |ctx: Ctx<'js>, name: String| module_exports(&ctx, &name);
+        let factory = |ctx: Ctx<'js>, name: String| self.commonjs_factory(&ctx, name);
+        let position = |name: String, line: u32, column: u32| self.source_position(&name, line, column);
         native.set("resolve", Func::from(resolve))?;
-        native.set("namespace", Func::from(|ctx: Ctx<'js>, name: String| namespace(&ctx, &name)))?;
-        native.set("commonJs", Func::from(|ctx: Ctx<'js>, name: String| self.commonjs(&ctx, name)))?;
-        native.set(
-            "locate",
-            Func::from(|name: String, line: u32, column: u32| self.locate(&name, line, column)),
-        )
+        native.set("moduleExports", Func::from(exports))?;
+        native.set("commonJsFactory", Func::from(factory))?;
+        native.set("sourcePosition", Func::from(position))
     }
 
-    /// Parses the first module and all that it imports, unless loading one of those would run it.
+    /// Parses the entry module and all its imports, so that the image holds them already parsed.
+    ///
+    /// Does nothing if any of them is CommonJS, because loading a CommonJS module runs it.
     pub fn parse_ahead(&self, ctx: &Ctx<'_>) {
-        let (mut seen, mut waiting) = (BTreeSet::new(), vec![&self.entry]);
-        while let Some(name) = waiting.pop() {
-            if self.modules[name].is_commonjs {
+        let mut seen = BTreeSet::new();
+        let mut stack = vec![&self.entry];
+        while let Some(name) = stack.pop() {
+            let module = &self.modules[name];
+            if module.is_commonjs {
                 return;
-            } else if seen.insert(name) {
-                waiting.extend(self.modules[name].imports.values());
+            }
+            if seen.insert(name) {
+                stack.extend(module.imports.values());
             }
         }
         let code: String = decode(self.modules[&self.entry].code);
-        // A mistake is found again, and reported, when the module is imported.
+        // An error can be dropped here. Importing the module raises it again, and reports it.
         if Module::declare(ctx.clone(), &*self.entry, code).is_err() {
             ctx.catch();
         }
     }
 
-    fn resolve_in(&self, ctx: &Ctx<'_>, from: &str, specifier: &str) -> Result<String> {
-        let name = match from {
-            BY_NAME => self.modules.get_key_value(specifier).map(|(name, _)| name),
-            _ => self.modules.get(from).and_then(|module| module.imports.get(specifier)),
+    fn resolve_import(&self, ctx: &Ctx<'_>, importer: &str, specifier: &str) -> Result<String> {
+        let name = match importer {
+            BY_NAME_IMPORTER => self.modules.get_key_value(specifier).map(|(name, _)| name),
+            _ => self.modules.get(importer).and_then(|module| module.imports.get(specifier)),
         };
-        let message = || {
-            format!(
-                "cannot find `{specifier}` from {from}: a script holds only the modules that it names with \
-                 a plain string, and none of Node's"
-            )
+        let Some(name) = name else {
+            let message = format!(
+                "cannot find `{specifier}` from {importer}: a script can load only modules that it names \
+                 with a string literal, and cannot load Node's built-in modules"
+            );
+            return Err(Exception::throw_message(ctx, &message));
         };
-        name.cloned().ok_or_else(|| Exception::throw_message(ctx, &message()))
+        Ok(name.clone())
     }
 
-    /// The function that fills a CommonJS module's exports, or `undefined` for an ES module.
-    fn commonjs<'js>(&self, ctx: &Ctx<'js>, name: String) -> Result<Option<Value<'js>>> {
-        let Some(module) = self.modules.get(&name).filter(|it| it.is_commonjs) else { return Ok(None) };
+    /// Wraps a CommonJS module in a function that fills in its exports. Returns `None` for an ES module.
+    fn commonjs_factory<'js>(&self, ctx: &Ctx<'js>, name: String) -> Result<Option<Value<'js>>> {
+        let Some(module) = self.modules.get(&name).filter(|module| module.is_commonjs) else {
+            return Ok(None);
+        };
         let mut options = EvalOptions::default();
-        (options.strict, options.filename) = (false, Some(name));
-        // On the wrapper's own line, so that line numbers are the file's.
+        options.strict = false;
+        options.filename = Some(name);
+        // The code starts on the wrapper's first line, so that its line numbers do not shift.
         let code = format!("(function (exports, require, module) {{{}\n}})", decode::<String>(module.code));
         ctx.eval_with_options(code, options)
     }
 
-    /// Where the user wrote what is at this line and column.
-    fn locate(&self, name: &str, line: u32, column: u32) -> String {
-        let places = self.modules.get(name).map_or(&[][..], |it| it.places.get_or_init(|| decode(it.map)));
-        let after = places.partition_point(|place| (place[0], place[1]) <= (line, column));
-        let [.., line, column] = *places[..after].last().unwrap_or(&[0, 0, line, column]);
-        format!("{name}:{line}:{column}")
+    /// Translates a position in a module's code to `file:line:column` in the file that the user wrote.
+    fn source_position(&self, name: &str, line: u32, column: u32) -> String {
+        let source_map: &[_] = match self.modules.get(name) {
+            Some(module) => module.source_map.get_or_init(|| decode(module.map)),
+            None => &[],
+        };
+        let end = source_map
+            .partition_point(|&[code_line, code_column, ..]| (code_line, code_column) <= (line, column));
+        match source_map[..end].last() {
+            Some([.., source_line, source_column]) => format!("{name}:{source_line}:{source_column}"),
+            None => format!("{name}:{line}:{column}"),
+        }
     }
 }
 
-/// An ES module's exports, evaluating it first if need be.
-pub fn namespace<'js>(ctx: &Ctx<'js>, name: &str) -> Result<Object<'js>> {
+/// Returns an ES module's exports. Evaluates the module first if it has not run yet.
+pub fn module_exports<'js>(ctx: &Ctx<'js>, name: &str) -> Result<Object<'js>> {
     let code = format!("export * as exports from {};", serde_json::Value::from(name));
-    let (module, done) = Module::declare(ctx.clone(), BY_NAME, code)?.eval()?;
-    let awaits = || Exception::throw_message(ctx, &format!("{name} awaits at its top level, so import it"));
-    done.result::<()>().ok_or_else(awaits)??;
+    let (module, evaluation) = Module::declare(ctx.clone(), BY_NAME_IMPORTER, code)?.eval()?;
+    let Some(result) = evaluation.result::<()>() else {
+        let message = format!("{name} uses top-level await, so it cannot be required; use `import`");
+        return Err(Exception::throw_message(ctx, &message));
+    };
+    result?;
     module.get("exports")
 }
 
@@ -122,11 +144,11 @@ impl Resolver for &'static Bundle<'static> {
     fn resolve<'js>(
         &mut self,
         ctx: &Ctx<'js>,
-        from: &str,
+        importer: &str,
         specifier: &str,
         _: Option<ImportAttributes<'js>>,
     ) -> Result<String> {
-        self.resolve_in(ctx, from, specifier)
+        self.resolve_import(ctx, importer, specifier)
     }
 }
 
@@ -137,11 +159,11 @@ impl Loader for &'static Bundle<'static> {
         name: &str,
         _: Option<ImportAttributes<'js>>,
     ) -> Result<Module<'js, Declared>> {
-        let code: String = match &self.modules[name] {
-            Source { is_commonjs: true, .. } => {
-                native(ctx)?.get::<_, Function<'_>>("asEsModule")?.call((name,))?
-            }
-            module => decode(module.code),
+        let module = &self.modules[name];
+        let code: String = if module.is_commonjs {
+            sdk_callback(ctx, "asEsModule")?.call((name,))?
+        } else {
+            decode(module.code)
         };
         Module::declare(ctx.clone(), name, code)
     }

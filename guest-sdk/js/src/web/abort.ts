@@ -1,8 +1,11 @@
+// `AbortController` and `AbortSignal`.
+
 import { millis } from "../time.ts";
 import { setTimeout } from "./timers.ts";
 
 type Listener = (event: { type: "abort"; target: AbortSignal }) => void;
 
+/** The key of the method that aborts a signal. It is a symbol, so that user code does not call it. */
 const fire = Symbol("fire");
 
 export class AbortSignal {
@@ -33,9 +36,10 @@ export class AbortSignal {
   onabort: Listener | null = null;
   readonly #listeners = new Set<Listener>();
 
-  [fire](reason: unknown = new DOMException("it was aborted", "AbortError")): void {
+  [fire](reason: unknown = new DOMException("the operation was aborted", "AbortError")): void {
     if (this.aborted) return;
-    [this.aborted, this.reason] = [true, reason];
+    this.aborted = true;
+    this.reason = reason;
     for (const listener of [this.onabort, ...this.#listeners]) listener?.({ type: "abort", target: this });
   }
 

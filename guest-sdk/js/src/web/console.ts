@@ -1,29 +1,35 @@
-import { explain } from "../failure.ts";
+// `console`. Every method prints to the same stream.
 
-const DEPTH = 4;
+import { formatError } from "../failure.ts";
 
-function show(value: unknown, depth: number): string {
+const MAX_DEPTH = 4;
+
+function format(value: unknown, depth: number): string {
   if (typeof value === "string") return depth ? JSON.stringify(value) : value;
   if (typeof value === "function") return `[function ${value.name}]`;
   if (typeof value !== "object" || value === null || value instanceof RegExp) return String(value);
-  if (value instanceof Error) return explain(value);
-  if (depth > DEPTH) return "…";
-  if ("toJSON" in value && typeof value.toJSON === "function") return show(value.toJSON(), depth);
+  if (value instanceof Error) return formatError(value);
+  if (depth > MAX_DEPTH) return "…";
+  if ("toJSON" in value && typeof value.toJSON === "function") return format(value.toJSON(), depth);
   if (Symbol.iterator in value && !("next" in value)) {
-    const items = Array.from(value as Iterable<unknown>, (item) => show(item, depth + 1));
+    const items = Array.from(value as Iterable<unknown>, (item) => format(item, depth + 1));
     return `${Array.isArray(value) ? "" : value.constructor.name}[${items.join(", ")}]`;
   }
-  const fields = Object.entries(value).map(([key, field]) => ` ${key}: ${show(field, depth + 1)}`);
+  const fields = Object.entries(value).map(([key, field]) => ` ${key}: ${format(field, depth + 1)}`);
   return `{${fields.join(",")}${fields.length ? " " : ""}}`;
 }
 
 function log(...values: unknown[]): void {
   if (typeof values[0] === "string" && values.length > 1) {
-    const fill = (mark: string): string =>
-      mark === "%%" ? "%" : values.length ? show(values.shift(), 0) : mark;
-    values.unshift((values.shift() as string).replace(/%[sdifoOj%]/g, fill));
+    const template = values.shift() as string;
+    const substitute = (placeholder: string): string => {
+      if (placeholder === "%%") return "%";
+      return values.length ? format(values.shift(), 0) : placeholder;
+    };
+    const message = template.replace(/%[sdifoOj%]/g, substitute);
+    values.unshift(message);
   }
-  __loom.print(values.map((value) => show(value, 0)).join(" "));
+  __loom.print(values.map((value) => format(value, 0)).join(" "));
 }
 
 export const console: Record<string, typeof log> = {
@@ -35,5 +41,7 @@ export const console: Record<string, typeof log> = {
   dir: (value) => log(value),
   table: log,
   trace: (...values) => log(Object.assign(new Error(values.join(" ")), { name: "Trace" })),
-  assert: (condition, ...values) => void (condition || log("Assertion failed", ...values)),
+  assert: (condition, ...values) => {
+    if (!condition) log("Assertion failed", ...values);
+  },
 };

@@ -1,4 +1,4 @@
-// Random values, which in a flow derive from its seed, and SHA-2 digests and HMACs.
+// `crypto`: random values, SHA-2 digests and HMACs. In a flow, the random values derive from the flow's seed.
 
 import { bytesOf } from "./text.ts";
 
@@ -11,7 +11,7 @@ function nameOf(algorithm: Algorithm): string {
 
 function unsupported(what: string): never {
   throw new DOMException(
-    `crypto.subtle has SHA-256, SHA-384, SHA-512 and raw HMAC keys, not ${what}`,
+    `crypto.subtle supports SHA-256, SHA-384, SHA-512 and raw HMAC keys, not ${what}`,
     "NotSupportedError",
   );
 }
@@ -35,12 +35,12 @@ const subtle = {
   },
 
   async verify(_: Algorithm, key: Key, signature: BufferSource, data: BufferSource): Promise<boolean> {
-    const [expected, given] = [hash(key.algorithm.hash, data, key.secret), bytesOf(signature)];
-    // Every byte is looked at, so that the time taken says nothing of the signature.
-    return (
-      expected.reduce((differs, byte, at) => differs | (byte ^ given[at]), expected.length ^ given.length) ===
-      0
-    );
+    const expected = hash(key.algorithm.hash, data, key.secret);
+    const given = bytesOf(signature);
+    // The loop compares every byte, so that its running time reveals nothing about the signature.
+    let difference = expected.length ^ given.length;
+    for (let index = 0; index < expected.length; index++) difference |= expected[index] ^ given[index];
+    return difference === 0;
   },
 };
 
@@ -54,6 +54,7 @@ export const crypto = {
 
   randomUUID(): string {
     const bytes = __loom.randomBytes(16);
+    // These bits mark a version 4 UUID.
     bytes[6] = (bytes[6] & 0x0f) | 0x40;
     bytes[8] = (bytes[8] & 0x3f) | 0x80;
     return bytes.toHex().replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");

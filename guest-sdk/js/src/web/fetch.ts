@@ -1,21 +1,24 @@
-// `fetch`, for tools. The host checks every request, each redirect's too, against the tool's `egress`.
+// `fetch`, which only tools may call. The host checks every request against the tool's `egress`,
+// including each request that follows a redirect.
 
-import { fetched, fromWire } from "../failure.ts";
-import { type Loop, changes, loop } from "../loop.ts";
+import { fetchedResponses, fromWire } from "../failure.ts";
+import { type EventLoop, currentLoop, pendingWrites } from "../loop.ts";
 import type { AbortSignal } from "./abort.ts";
 import { Headers, Request, type RequestInit, Response, Stream } from "./messages.ts";
 
-type Take = NonNullable<Loop["take"]>;
+type ReadResponse = NonNullable<EventLoop["readResponse"]>;
 
 const MAX_REDIRECTS = 20;
-/** The host writes these itself. */
-const FRAMING = ["host", "content-length", "connection", "keep-alive", "transfer-encoding"];
-const CREDENTIALS = ["authorization", "cookie", "proxy-authorization"];
+/** The host writes these headers itself. */
+const FRAMING_HEADERS = ["host", "content-length", "connection", "keep-alive", "transfer-encoding"];
+/** These headers are dropped when a redirect leads to another origin. */
+const CREDENTIAL_HEADERS = ["authorization", "cookie", "proxy-authorization"];
 
 let lastId = 0;
 
-async function exchange(
-  take: Take,
+/** Sends one request without following redirects. Resolves when the head of the response has arrived. */
+async function sendOnce(
+  readResponse: ReadResponse,
   url: UrlParts,
   method: string,
   headers: Headers,
@@ -27,109 +30,121 @@ async function exchange(
   }
   signal.throwIfAborted();
   const id = ++lastId;
-  const head = {
+  const requestHead = {
     method,
     isSecure: url.protocol === "https:",
     host: url.host,
     path: url.pathname + url.search,
+    headers: [...headers].filter(([name]) => !FRAMING_HEADERS.includes(name)),
   };
   try {
-    __loom.send(id, { ...head, headers: [...headers].filter(([name]) => !FRAMING.includes(name)) }, body);
+    __loom.httpSend(id, requestHead, body);
   } catch (failure) {
     throw fromWire(failure as WireFailure);
   }
-  // What is awaited then arrives as `null`.
-  const hangUp = (): void => __loom.hangUp(id);
-  const close = (): IteratorReturnResult<undefined> => {
-    hangUp();
-    signal.removeEventListener("abort", hangUp);
+  // Closing the request makes a read that is waiting resolve to `null`.
+  const closeRequest = (): void => __loom.httpClose(id);
+  const finish = (): IteratorReturnResult<undefined> => {
+    closeRequest();
+    signal.removeEventListener("abort", closeRequest);
     return { done: true, value: undefined };
   };
-  const next = async <T>(): Promise<T> => {
+  const nextPart = async <T>(): Promise<T> => {
     try {
-      const arrived = await take(id);
+      const part = await readResponse(id);
       signal.throwIfAborted();
-      return arrived as T;
+      return part as T;
     } catch (error) {
-      close();
+      finish();
       throw error;
     }
   };
-  signal.addEventListener("abort", hangUp);
-  const answer = await next<ResponseHead>();
+  signal.addEventListener("abort", closeRequest);
+  const responseHead = await nextPart<ResponseHead>();
 
-  // `Failure.fromResponse` cannot wait, so a refusal's explanation is taken now. The host has it ready.
-  let taken = answer.status >= 300 ? takeNow(id) : undefined;
-  const explanation = taken?.piece?.slice() ?? new Uint8Array();
-  const read = (): Promise<Uint8Array | null> => {
-    const early = taken;
-    taken = undefined;
+  // `Failure.fromResponse` quotes the body but cannot wait for it. So if the response is not `ok`, its
+  // first chunk is read here. The host has that chunk ready.
+  let readAhead = responseHead.status >= 300 ? readWithoutWaiting(id) : undefined;
+  const bodyStart = readAhead?.chunk?.slice() ?? new Uint8Array();
+  const readChunk = (): Promise<Uint8Array | null> => {
+    const early = readAhead;
+    readAhead = undefined;
     if (early?.failure) {
-      close();
+      finish();
       throw early.failure;
     }
-    return early?.piece && !signal.aborted ? Promise.resolve(early.piece) : next();
+    return early?.chunk && !signal.aborted ? Promise.resolve(early.chunk) : nextPart();
   };
 
-  let reading: Promise<Uint8Array | null> = Promise.resolve(null);
-  const pieces: AsyncIterator<Uint8Array> = {
-    // One read at a time, however they are asked for.
-    next: () => (reading = reading.then(read)).then((value) => (value ? { done: false, value } : close())),
-    return: async () => close(),
+  let lastRead: Promise<Uint8Array | null> = Promise.resolve(null);
+  const chunks: AsyncIterator<Uint8Array> = {
+    next: () => {
+      // Each read waits for the previous read, even if the caller asks for several chunks at once.
+      lastRead = lastRead.then(readChunk);
+      return lastRead.then((value) => (value ? { done: false, value } : finish()));
+    },
+    return: async () => finish(),
   };
-  const response = Object.assign(new Response(new Stream(pieces), answer), { url: url.href });
-  fetched.set(response, explanation);
+  const response = Object.assign(new Response(new Stream(chunks), responseHead), { url: url.href });
+  fetchedResponses.set(response, bodyStart);
   return response;
 }
 
-/** Whatever has already arrived of a body. */
-function takeNow(id: number): { piece?: Uint8Array; failure?: Error } {
+/** Reads the part of a body that has already arrived. */
+function readWithoutWaiting(id: number): { chunk?: Uint8Array; failure?: Error } {
   try {
-    return { piece: (__loom.take(id) as Uint8Array | null | undefined) ?? undefined };
+    return { chunk: (__loom.httpRead(id) as Uint8Array | null | undefined) ?? undefined };
   } catch (failure) {
     return { failure: fromWire(failure as WireFailure) };
   }
 }
 
 export async function fetch(input: unknown, init?: RequestInit): Promise<Response> {
-  const { take } = loop;
-  if (!take) {
+  const { readResponse } = currentLoop;
+  if (!readResponse) {
     throw new Error(
-      "a flow cannot call fetch, as a replay would send the request again; fetch inside a tool, and call that with ctx.step",
+      "a flow cannot call fetch, because a replay would send the request again; " +
+        "fetch inside a tool, and call the tool with ctx.step",
     );
   }
   const request = new Request(input, init);
-  const response = follow(take, request);
-  if (!["GET", "HEAD"].includes(request.method)) changes.add(response);
-  return response.finally(() => changes.delete(response));
+  const response = sendFollowingRedirects(readResponse, request);
+  if (!["GET", "HEAD"].includes(request.method)) pendingWrites.add(response);
+  return response.finally(() => pendingWrites.delete(response));
 }
 
-async function follow(take: Take, request: Request): Promise<Response> {
+async function sendFollowingRedirects(readResponse: ReadResponse, request: Request): Promise<Response> {
   const headers = new Headers(request.headers);
   let { method } = request;
-  let body = request.body
-    ? await request.bytes()
-    : /^P(OST|UT|ATCH)$/.test(method)
-      ? new Uint8Array()
-      : undefined;
+  let body: Uint8Array | undefined;
+  if (request.body) body = await request.bytes();
+  else if (/^(POST|PUT|PATCH)$/.test(method)) body = new Uint8Array();
   let url = __loom.parseUrl(request.url, undefined);
   for (let redirects = 0; url && redirects <= MAX_REDIRECTS; redirects++) {
-    const response = await exchange(take, url, method, headers, body, request.signal);
+    const response = await sendOnce(readResponse, url, method, headers, body, request.signal);
     const location = [301, 302, 303, 307, 308].includes(response.status) && response.headers.get("location");
-    if (!location || request.redirect === "manual")
+    if (!location || request.redirect === "manual") {
       return Object.assign(response, { redirected: redirects > 0 });
-    // To its end, so that the host knows that the request was answered.
+    }
+    // The body is read to its end, so that the host knows that the request was answered.
     await response.bytes();
     if (request.redirect === "error") break;
-    if (response.status === 303 ? method !== "HEAD" : response.status < 303 && method === "POST") {
-      [method, body] = ["GET", undefined];
+    if (redirectBecomesGet(response.status, method)) {
+      method = "GET";
+      body = undefined;
       headers.delete("content-type");
     }
     const { origin } = url;
     url = __loom.parseUrl(location, url.href);
-    if (url?.origin !== origin) CREDENTIALS.forEach((name) => headers.delete(name));
+    if (url?.origin !== origin) CREDENTIAL_HEADERS.forEach((name) => headers.delete(name));
   }
   throw new TypeError(
-    "the server's redirect was not followed: it is not allowed, not valid, or one too many",
+    `the server's redirect was not followed: \`redirect\` is "error", the location is not a valid URL, ` +
+      `or there were over ${MAX_REDIRECTS} redirects`,
   );
+}
+
+function redirectBecomesGet(status: number, method: string): boolean {
+  if (status === 303) return method !== "HEAD";
+  return (status === 301 || status === 302) && method === "POST";
 }

@@ -1,6 +1,6 @@
 // `Headers`, `Request` and `Response`.
 
-import { fetched, fromWire } from "../failure.ts";
+import { fetchedResponses, fromWire } from "../failure.ts";
 import { AbortSignal } from "./abort.ts";
 import { PairList, type PairsInit, byName } from "./pairs.ts";
 import { TextDecoder, bytesOf, concat } from "./text.ts";
@@ -12,7 +12,7 @@ export class Headers extends PairList {
     this.fill(init ?? []);
   }
 
-  protected key(name: unknown): string {
+  protected normalizeName(name: unknown): string {
     return String(name).toLowerCase();
   }
 
@@ -26,24 +26,25 @@ export class Headers extends PairList {
 
   override entries(): IteratorObject<[string, string]> {
     const joined = new Map<string, string>();
-    for (const [name, value] of this.pairs)
+    for (const [name, value] of this.pairs) {
       joined.set(name, joined.has(name) ? `${joined.get(name)}, ${value}` : value);
+    }
     return [...joined].toSorted(byName).values();
   }
 }
 
-/** As much of a `ReadableStream` as reading one needs. */
+/** A minimal `ReadableStream`, with only the methods that reading a body needs. */
 export class Stream {
-  readonly #pieces: AsyncIterator<Uint8Array>;
+  readonly #chunks: AsyncIterator<Uint8Array>;
   isUsed = false;
 
-  constructor(pieces: AsyncIterator<Uint8Array>) {
-    this.#pieces = pieces;
+  constructor(chunks: AsyncIterator<Uint8Array>) {
+    this.#chunks = chunks;
   }
 
   [Symbol.asyncIterator](): AsyncIterator<Uint8Array> {
     this.isUsed = true;
-    return this.#pieces;
+    return this.#chunks;
   }
 
   async cancel(): Promise<void> {
@@ -57,10 +58,11 @@ export class Stream {
 
 type BodyInit = string | BufferSource | URLSearchParams | Stream | null | undefined;
 
-async function* once(bytes: Uint8Array | Promise<Uint8Array>): AsyncGenerator<Uint8Array> {
+async function* singleChunk(bytes: Uint8Array | Promise<Uint8Array>): AsyncGenerator<Uint8Array> {
   yield bytes;
 }
 
+/** The headers and body that `Request` and `Response` have in common. */
 class Message {
   readonly headers: Headers;
   body: Stream | null;
@@ -72,10 +74,13 @@ class Message {
       if (!this.headers.has("content-type")) this.headers.set("content-type", `${type};charset=UTF-8`);
       body = __loom.encodeText(body);
     }
-    if (body === undefined || body === null || body instanceof Stream) this.body = body ?? null;
-    else if (body instanceof ArrayBuffer || ArrayBuffer.isView(body))
-      this.body = new Stream(once(bytesOf(body).slice()));
-    else throw new TypeError("a body is text, bytes or URLSearchParams; for JSON, use JSON.stringify");
+    if (body === undefined || body === null || body instanceof Stream) {
+      this.body = body ?? null;
+    } else if (body instanceof ArrayBuffer || ArrayBuffer.isView(body)) {
+      this.body = new Stream(singleChunk(bytesOf(body).slice()));
+    } else {
+      throw new TypeError("a body must be text, bytes or URLSearchParams; for JSON, use JSON.stringify");
+    }
   }
 
   get bodyUsed(): boolean {
@@ -93,9 +98,9 @@ class Message {
 
   async text(): Promise<string> {
     const bytes = await this.bytes();
-    if (!fetched.has(this)) return new TextDecoder().decode(bytes);
+    if (!fetchedResponses.has(this)) return new TextDecoder().decode(bytes);
     try {
-      return __loom.answerText([...this.headers], bytes);
+      return __loom.responseText([...this.headers], bytes);
     } catch (failure) {
       throw fromWire(failure as WireFailure);
     }
@@ -105,12 +110,12 @@ class Message {
     return __loom.parseJson(await this.text());
   }
 
-  /** A second body with the same bytes. */
+  /** Returns a second stream with the same bytes. This message's own body stays readable. */
   protected copyBody(): Stream | null {
     if (!this.body) return null;
     const bytes = this.bytes();
-    this.body = new Stream(once(bytes));
-    return new Stream(once(bytes));
+    this.body = new Stream(singleChunk(bytes));
+    return new Stream(singleChunk(bytes));
   }
 }
 
@@ -135,8 +140,9 @@ export class Request extends Message {
     this.method = (init.method ?? base?.method ?? "GET").toUpperCase();
     this.redirect = init.redirect ?? base?.redirect ?? "follow";
     this.signal = init.signal ?? base?.signal ?? new AbortSignal();
-    if (this.body && ["GET", "HEAD"].includes(this.method))
-      throw new TypeError(`a ${this.method} has no body; set \`method\``);
+    if (this.body && ["GET", "HEAD"].includes(this.method)) {
+      throw new TypeError(`a ${this.method} request cannot have a body; set \`method\``);
+    }
   }
 
   clone(): Request {
@@ -174,8 +180,8 @@ export class Response extends Message {
 
   clone(): Response {
     const copy = new Response(this.copyBody(), this);
-    const explanation = fetched.get(this);
-    if (explanation) fetched.set(copy, explanation);
+    const bodyStart = fetchedResponses.get(this);
+    if (bodyStart) fetchedResponses.set(copy, bodyStart);
     return Object.assign(copy, { url: this.url, redirected: this.redirected });
   }
 }

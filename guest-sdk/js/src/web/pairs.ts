@@ -1,12 +1,12 @@
-// What `Headers` and `URLSearchParams` share: an ordered list of names and values.
+// The base class of `Headers` and `URLSearchParams`, which is an ordered list of names and values.
 
 export type PairsInit = Iterable<Iterable<unknown>> | Record<string, unknown>;
 
 export abstract class PairList {
   protected pairs: Pairs = [];
 
-  /** A name as it is stored. */
-  protected abstract key(name: unknown): string;
+  /** Returns `name` in the form in which it is stored. */
+  protected abstract normalizeName(name: unknown): string;
 
   protected changed(): void {}
 
@@ -16,7 +16,7 @@ export abstract class PairList {
   }
 
   append(name: unknown, value: unknown): void {
-    this.pairs.push([this.key(name), String(value)]);
+    this.pairs.push([this.normalizeName(name), String(value)]);
     this.changed();
   }
 
@@ -30,7 +30,7 @@ export abstract class PairList {
   }
 
   #matches(pair: [string, string], name: unknown, value?: unknown): boolean {
-    return pair[0] === this.key(name) && (value === undefined || pair[1] === String(value));
+    return pair[0] === this.normalizeName(name) && (value === undefined || pair[1] === String(value));
   }
 
   getAll(name: unknown): string[] {
@@ -67,5 +67,6 @@ export abstract class PairList {
 }
 
 export function byName([a]: [string, string], [b]: [string, string]): number {
-  return a < b ? -1 : Number(a > b);
+  if (a < b) return -1;
+  return a > b ? 1 : 0;
 }

@@ -1,12 +1,18 @@
+// `TextEncoder` and `TextDecoder`, for UTF-8 only, and helpers for byte arrays.
+
 export function bytesOf(source: BufferSource): Uint8Array {
   if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
   if (source instanceof ArrayBuffer) return new Uint8Array(source);
   throw new TypeError("expected an ArrayBuffer or a view of one, such as a Uint8Array");
 }
 
-export function concat(pieces: Uint8Array[]): Uint8Array<ArrayBuffer> {
-  const whole = new Uint8Array(pieces.reduce((length, piece) => length + piece.length, 0));
-  pieces.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0);
+export function concat(chunks: Uint8Array[]): Uint8Array<ArrayBuffer> {
+  const whole = new Uint8Array(chunks.reduce((length, chunk) => length + chunk.length, 0));
+  let offset = 0;
+  for (const chunk of chunks) {
+    whole.set(chunk, offset);
+    offset += chunk.length;
+  }
   return whole;
 }
 
@@ -29,8 +35,8 @@ export class TextDecoder {
   readonly encoding = "utf-8";
   readonly fatal: boolean;
   readonly ignoreBOM: boolean;
-  /** The start of a character that the last piece of a stream cut. */
-  #held: Uint8Array = new Uint8Array();
+  /** The first bytes of a character that the previous chunk of a stream cut off. */
+  #incomplete: Uint8Array = new Uint8Array();
   #isAtStart = true;
 
   constructor(label = "utf-8", { fatal = false, ignoreBOM = false } = {}) {
@@ -40,12 +46,12 @@ export class TextDecoder {
   }
 
   decode(source: BufferSource = new Uint8Array(), { stream = false } = {}): string {
-    const bytes = this.#held.length ? concat([this.#held, bytesOf(source)]) : bytesOf(source);
-    const { text, isValid, left } = __loom.decodeText(bytes, stream);
-    const hasMark = this.#isAtStart && !this.ignoreBOM && text.startsWith("\ufeff");
-    this.#held = bytes.slice(bytes.length - left);
+    const bytes = this.#incomplete.length ? concat([this.#incomplete, bytesOf(source)]) : bytesOf(source);
+    const { text, isValid, incompleteBytes } = __loom.decodeText(bytes, stream);
+    const hasBom = this.#isAtStart && !this.ignoreBOM && text.startsWith("\ufeff");
+    this.#incomplete = bytes.slice(bytes.length - incompleteBytes);
     this.#isAtStart = !stream || (this.#isAtStart && !text);
     if (this.fatal && !isValid) throw new TypeError("the bytes are not valid UTF-8");
-    return hasMark ? text.slice(1) : text;
+    return hasBom ? text.slice(1) : text;
   }
 }

@@ -1,4 +1,4 @@
-// The parsing is the interpreter's.
+// `URL` and `URLSearchParams`. Native functions do the parsing.
 
 import { PairList, type PairsInit, byName } from "./pairs.ts";
 
@@ -13,13 +13,13 @@ export class URLSearchParams extends PairList {
     else this.pairs = __loom.parseQuery(String(init).replace(/^\?/, ""));
   }
 
-  /** Makes this the query of a URL. */
+  /** Replaces the pairs with those of a URL's query. `onChange` is called after each later change. */
   [attach](search: string, onChange: () => void): void {
     this.pairs = __loom.parseQuery(search.slice(1));
     this.#onChange = onChange;
   }
 
-  protected key(name: unknown): string {
+  protected normalizeName(name: unknown): string {
     return String(name);
   }
 
@@ -76,10 +76,10 @@ export class URL {
       Object.defineProperty(URL.prototype, part, {
         enumerable: true,
         get(this: URL): string {
-          return this.#current()[part];
+          return this.#currentParts()[part];
         },
         set(this: URL, value: unknown): void {
-          this.#become(__loom.changeUrl(this.href, part, value));
+          this.#setParts(__loom.setUrlPart(this.href, part, value));
         },
       });
     }
@@ -87,29 +87,33 @@ export class URL {
 
   readonly searchParams: URLSearchParams = new URLSearchParams();
   #parts!: UrlParts;
-  /** Written out only when it is read, so that many appends cost no more than one. */
+  /**
+   * True if `searchParams` has changed. The query is rebuilt only when it is read, so many appends stay
+   * cheap.
+   */
   #hasNewQuery = false;
 
   constructor(url: unknown, base?: unknown) {
-    this.#become(parse(url, base));
+    this.#setParts(parse(url, base));
   }
 
-  #become(parts: UrlParts): void {
-    [this.#parts, this.#hasNewQuery] = [parts, false];
+  #setParts(parts: UrlParts): void {
+    this.#parts = parts;
+    this.#hasNewQuery = false;
     this.searchParams[attach](parts.search, () => (this.#hasNewQuery = true));
   }
 
-  #current(): UrlParts {
-    if (this.#hasNewQuery) this.#become(__loom.changeUrl(this.#parts.href, "search", this.searchParams));
+  #currentParts(): UrlParts {
+    if (this.#hasNewQuery) this.#setParts(__loom.setUrlPart(this.#parts.href, "search", this.searchParams));
     return this.#parts;
   }
 
   get href(): string {
-    return this.#current().href;
+    return this.#currentParts().href;
   }
 
   set href(url: string) {
-    this.#become(parse(url));
+    this.#setParts(parse(url));
   }
 
   get origin(): string {
