@@ -1,14 +1,21 @@
-/** Write Loom flows and tools in TypeScript or JavaScript. `loom build` supplies this module. */
+/** The API for Loom flows and tools in TypeScript or JavaScript. `loom build` supplies this module. */
 declare module "loom" {
-  /** Milliseconds, or text such as `"500ms"`, `"1h 30m"` or `"3d"`. */
+  /** A number of milliseconds, or text such as `"500ms"`, `"1h 30m"` or `"3d"`. */
   export type Duration = number | string;
 
-  /** A `Date`, its milliseconds, or ISO text: `"2030-01-31T09:00:00Z"`, or `"2030-01-31"` for midnight UTC. */
+  /**
+   * A point in time: a `Date`, milliseconds since 1970, or ISO text such as `"2030-01-31T09:00:00Z"`.
+   * A date alone, such as `"2030-01-31"`, means midnight UTC.
+   */
   export type Time = Date | number | string;
 
   /**
-   * What a `T` is when it arrives, having been sent as JSON. A `Date` is text, a `bigint` is a
-   * `number` if it is small, `undefined` is `null` outside an object, and methods are gone.
+   * The type that a `T` has after it has been sent as JSON.
+   *
+   * - A `Date` becomes ISO text.
+   * - A `bigint` becomes a `number` if it is small enough.
+   * - `undefined` becomes `null`, except that an object's field is left out.
+   * - An object loses its methods.
    */
   export type Json<T> = unknown extends T
     ? T
@@ -28,6 +35,7 @@ declare module "loom" {
                   ? { [K in keyof T as FieldName<K, T[K]>]: Field<T[K]> }
                   : T;
 
+  /** The values that JSON carries unchanged. */
   type PlainJson =
     | null
     | boolean
@@ -35,9 +43,11 @@ declare module "loom" {
     | string
     | readonly PlainJson[]
     | { readonly [key: string]: PlainJson | undefined };
-  /** Sending one of these throws a `TypeError`. */
+  /** The values that JSON cannot carry. Sending such a value throws a `TypeError`. */
   type Refused = Iterable<unknown> | ArrayBuffer | DataView | Promise<unknown> | RegExp | Function | symbol;
+  /** The type of an object's field after the object has been sent as JSON. */
   type Field<V> = V extends undefined ? undefined : Json<V>;
+  /** The key `K`, or `never` if JSON leaves the field out because it is a method or its key is a symbol. */
   type FieldName<K, V> = K extends symbol
     ? never
     : [V] extends [null | undefined]
@@ -46,23 +56,29 @@ declare module "loom" {
         ? never
         : K;
 
-  /** Makes it an error to declare an input as a type that does not arrive, such as a `Date`. */
+  /** Causes a type error if an input is declared with a type that JSON would change, such as `Date`. */
   type Arrives<I> = [Field<I>] extends [I]
     ? unknown
     : { "the input is sent as JSON, so it arrives as": Json<I> };
 
-  /** A JSON Schema. The second form is what a library's `toJSONSchema` gives. */
+  /** A JSON Schema, either written by hand or returned by a library's `toJSONSchema`. */
   export type JsonSchema =
     | { readonly [keyword: string]: any; "~standard"?: undefined }
     | { $schema?: string };
 
-  /** A schema of zod, ArkType, Valibot or another library that follows standardschema.dev. It makes an `I` into an `O`. */
+  /**
+   * A schema from zod, ArkType, Valibot or another library that implements https://standardschema.dev.
+   * It accepts an `I` and parses it into an `O`.
+   */
   export interface StandardSchema<I = unknown, O = I> {
     readonly "~standard": {
       readonly vendor: string;
       readonly types?: { readonly input: I; readonly output: O } | undefined;
       readonly validate: (value: unknown) => Validation | Promise<Validation>;
-      /** A schema without this converter is refused, as the host could not check it. */
+      /**
+       * Converts the schema to a JSON Schema. Loom requires this, because the host checks only JSON
+       * Schemas.
+       */
       readonly jsonSchema: Record<"input" | "output", (options: { target: "draft-2020-12" }) => object>;
     };
   }
@@ -76,21 +92,24 @@ declare module "loom" {
     readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
   }
 
+  /** The id and metadata of a flow or tool. */
   export interface Details {
     id: string;
     description?: string;
     version?: string;
   }
 
-  /** The id of a flow or tool, alone or with more about it. */
+  /** The first argument of `flow` and `tool`: an id, or an object with the id, metadata and schemas. */
   export type Description = string | (Details & { inputSchema?: JsonSchema; outputSchema?: JsonSchema });
 
+  /** A flow with the input `I` and the output `O`, as `flow` returns it. Pass it to `ctx.child` to run it. */
   export interface Flow<I = void, O = unknown> {
     readonly role: "flow";
     readonly id: string;
     readonly run: (ctx: Context, input: I) => Promise<O | Continuation> | O | Continuation;
   }
 
+  /** A tool with the input `I` and the output `O`, as `tool` returns it. Pass it to `ctx.step` to call it. */
   export interface Tool<I = void, O = unknown> {
     readonly role: "tool";
     readonly id: string;
@@ -99,7 +118,10 @@ declare module "loom" {
 
   type Defined<I, O> = { flow: Flow<I, O>; tool: Tool<I, O> };
 
-  /** A Standard Schema gives the types. Without one, they are those of `run`. */
+  /**
+   * The type of the functions `flow` and `tool`. The input and output types come from the Standard
+   * Schemas, where those are given, and otherwise from the signature of `run`.
+   */
   export interface Definer<Role extends "flow" | "tool"> {
     <I, Parsed, Returned, O>(
       description: Details & {
@@ -125,200 +147,296 @@ declare module "loom" {
     ): Defined<I, O>[Role];
   }
 
-  /** Defines a flow, which may be stopped at any moment and rebuilt from its log. Export it. */
+  /**
+   * Defines a flow. A flow decides what happens, and calls tools to do the work. Loom may stop a flow at
+   * any moment, and later rebuilds its state by replaying its log.
+   *
+   * Export the result, so that Loom can find it.
+   *
+   * @example
+   * export const hello = flow("hello", async (ctx, name: string) => await ctx.step(greet, name));
+   */
   export const flow: Definer<"flow">;
 
-  /** Defines a tool, which does the real work and has its outcome journaled. Export it. */
+  /**
+   * Defines a tool. A tool does the real work, such as an HTTP request. Loom records its outcome in the
+   * log of the flow that called it.
+   *
+   * Export the result, so that Loom can find it.
+   *
+   * @example
+   * export const greet = tool("greet", (ctx, name: string) => `Hello, ${name}!`);
+   */
   export const tool: Definer<"tool">;
 
-  /** What `ctx.continueAsNew` gives, for the flow to return. */
+  /** The result of `ctx.continueAsNew`. The flow must return it. */
   export interface Continuation {
     readonly continuation: unique symbol;
   }
 
-  /** A call that has started. */
+  /** A step, child, gate, receive or timer. It starts when it is created, and is a promise of its result. */
   export interface Operation<T> extends Promise<T> {
     /**
-     * Stops waiting: retries stop, an attached child is cancelled, a gate closes, and no message is
-     * consumed. Awaiting a timer, gate or receive afterwards opens it again.
+     * Stops waiting for the operation.
+     *
+     * - A step is not retried, though an attempt that is running may still take effect.
+     * - A child is cancelled, unless it is detached.
+     * - A gate closes, a timer stops, and a receive consumes no message. Awaiting any of these three
+     *   afterwards opens it again.
      */
     abandon(): void;
   }
 
-  /** An operation, or a function that makes its calls on the context that it is given. */
+  /**
+   * Work that `ctx.select` or `ctx.timeout` can abandon: an operation, or a function such as
+   * `(ctx) => work(ctx)`. The function must make its calls on the context that it receives.
+   */
   export type Branch<T> = Operation<T> | ((ctx: Context) => Promise<T>);
 
+  /** The result of `ctx.select`: the name of the branch that finished first, and that branch's value. */
   export type Winner<B> = {
     [K in keyof B]: { name: K; value: B[K] extends Branch<infer T> ? T : never };
   }[keyof B];
 
-  /** What is left out is the host's default: 5 attempts, from 100 ms apart, doubling to 30 s. */
+  /** A step's retry policy. A field that is left out takes the host's default. */
   export interface Retry {
+    /** The most attempts to make, including the first. The default is 5. */
     maxAttempts?: number;
+    /** The delay before the first retry. The default is 100 ms. */
     backoff?: Duration;
+    /** The factor by which each later delay grows. The default is 2. */
     multiplier?: number;
+    /** The longest delay. The default is 30 s, or `backoff` if that is longer. */
     maxBackoff?: Duration;
   }
 
+  /** The options of `ctx.step`. */
   export interface StepOptions<O = never> {
-    /** In a saga: the tool that compensates this step, given its output. */
+    /** The tool that compensates for this step. It receives the step's output. Allowed only in a saga. */
     undo?: Tool<Json<O>> | string;
-    /** Names the step in the log, in place of the tool's name. */
+    /** The step's name in the log. The default is the tool's name. */
     id?: string;
-    /** Replaces the whole of the manifest's policy. */
+    /** The retry policy for this step. It replaces the manifest's whole policy, and is not merged with it. */
     retry?: Retry;
-    /** Limits each attempt. */
+    /** The time limit for each attempt. */
     timeout?: Duration;
   }
 
+  /** The options of `ctx.child`. */
   export interface ChildOptions {
-    /** Names the child `PARENT/ID`, in place of `PARENT/FLOW`. */
+    /** The last part of the child's execution id, `PARENT/ID`. The default is the flow's name. */
     id?: string;
-    /** Lets it run on when it is abandoned, or its parent ends or is cancelled. */
+    /** If true, the child keeps running when it is abandoned, and when its parent ends or is cancelled. */
     detached?: boolean;
-    /** Narrows the tools that it and its descendants may call. */
+    /** Restricts the child and its descendants to these tools. */
     grants?: string[];
   }
 
+  /** The options of `ctx.gate`. */
   export interface GateOptions {
-    /** Fails with `loom.timeout` if no answer comes in time. */
+    /** How long to wait for an answer. After that, the gate fails with `loom.timeout`. */
     timeout?: Duration;
-    /** What the approver is shown. */
+    /** Any JSON value to show to the person who answers. */
     view?: unknown;
-    /** A key that an outside system knows, such as a ticket number. */
+    /** A key by which an outside system can answer the gate, such as a ticket number. */
     correlationKey?: string;
-    /** An answer that does not fit it is refused, and the gate goes on waiting. */
+    /** The schema for the answer. Loom refuses an answer that does not match, and the gate keeps waiting. */
     answerSchema?: JsonSchema | StandardSchema;
   }
 
-  /** A flow's calls. */
+  /** The first argument of a flow. The flow uses it to call tools, to wait and to write to its log. */
   export interface Context {
-    /** Calls a tool. */
+    /** Calls a tool, and resolves to its output. */
     step<I, O>(tool: Tool<I, O>, input: NoInfer<I>, options?: StepOptions<NoInfer<O>>): Operation<Json<O>>;
+    /** Calls a tool that takes no input, and resolves to its output. */
     step<O>(tool: Tool<void, O>): Operation<Json<O>>;
+    /** Calls a tool by its name in the manifest, and resolves to its output. */
     step<O = unknown>(tool: string, input?: unknown, options?: StepOptions<O>): Operation<Json<O>>;
 
-    /** Runs a flow with a log of its own. */
+    /** Runs a flow as a child execution, which has its own log. Resolves to the child's output. */
     child<I, O>(flow: Flow<I, O>, input: NoInfer<I>, options?: ChildOptions): Operation<Json<O>>;
+    /** Runs a flow that takes no input as a child execution. Resolves to the child's output. */
     child<O>(flow: Flow<void, O>): Operation<Json<O>>;
+    /** Runs a flow as a child execution, by its name in the manifest. Resolves to the child's output. */
     child<O = unknown>(flow: string, input?: unknown, options?: ChildOptions): Operation<Json<O>>;
 
-    /** Waits for `loom resume ID NAME`. */
+    /**
+     * Waits for an answer from outside, such as `loom resume ID NAME`. Resolves to the answer as
+     * `answerSchema` has parsed it.
+     */
     gate<T>(name: string, options: GateOptions & { answerSchema: StandardSchema<unknown, T> }): Operation<T>;
+    /**
+     * Waits for an answer from outside, such as `loom resume ID NAME`, and resolves to it. The type `T`
+     * is not checked at run time. To have the answer checked, give an `answerSchema`.
+     */
     gate<T = unknown>(
       name: string,
       options?: GateOptions & { answerSchema?: JsonSchema },
     ): Operation<Json<T>>;
-    /** Takes the oldest unread message of `topic`, waiting for one if need be. */
+    /** Takes the oldest unread message on `topic` from the inbox. Waits if there is no such message yet. */
     receive<T = unknown>(topic: string): Operation<Json<T>>;
+    /** Waits for `duration`. The timer is durable, so it survives a restart. */
     sleep(duration: Duration): Operation<void>;
+    /** Waits until `time`, on a durable timer. If that time has passed, the wait ends at once. */
     sleepUntil(time: Time): Operation<void>;
 
-    /** Records `choice`. A replay gives the recorded one, whatever new code chooses. */
+    /**
+     * Records `choice` and `details` in the log, and returns `choice`. A replay returns the recorded
+     * choice, even if newer code would choose differently.
+     */
     decide<T>(id: string, choice: T, details?: unknown): Json<T>;
-    /** Appends a domain event. */
+    /** Appends a domain event to the log. */
     emit(type: string, payload?: unknown): void;
-    /** Guards a code change: false while replaying history that was recorded without it. */
+    /**
+     * Guards a change to the flow's code. Returns false while replaying history that was recorded before
+     * this call was added, and true otherwise.
+     */
     patched(id: string): boolean;
+    /** The id of this execution. */
     readonly executionId: string;
-    /** Publishes state. The name is `ui` unless given. */
+    /**
+     * Returns the surface called `name`, through which the flow publishes state. The default name is `ui`.
+     */
     surface(name?: string): Surface;
-    /** Return this to start a successor, with this input, an empty log and the same inbox. */
+    /**
+     * Return the result of this call to end this execution and start a successor. The successor gets
+     * `input`, an empty log and the same inbox.
+     */
     continueAsNew(input?: unknown): Continuation;
 
-    /** Waits for the first branch to end, and abandons the others. */
+    /** Waits for the first branch to succeed or fail, and abandons the others. */
     select<B extends Record<string, Branch<unknown>>>(branches: B): Promise<Winner<B>>;
-    /** Abandons `work` and fails with `loom.timeout` if it takes longer than `duration`. */
+    /** Waits for `work`. If it takes longer than `duration`, abandons it and fails with `loom.timeout`. */
     timeout<T>(duration: Duration, work: Branch<T>): Promise<T>;
     /**
-     * Runs `work` on each item, at most `limit` at a time, and gives the results in order. After a
-     * failure nothing new starts, and it is thrown once the work in flight has ended.
+     * Calls `work` for each item, at most `limit` at a time. Resolves to the results in the order of `items`.
+     *
+     * After a failure, no more items are started. The first failure is thrown once the calls that are
+     * already running have ended.
      */
     parallel<I, T>(
       limit: number,
       items: Iterable<I>,
       work: (item: I, index: number) => Promise<T>,
     ): Promise<T[]>;
-    /** Runs `body`. If it fails, is cancelled or is abandoned, runs its compensators, newest first. */
+    /**
+     * Runs `body` as a saga. If the body fails, is cancelled or is abandoned, Loom runs the saga's
+     * compensators, newest first.
+     *
+     * The body must make its calls on the context that it receives. It registers a compensator with a
+     * step's `undo` option, or with `ctx.onFailure`.
+     */
     saga<T>(body: (ctx: Context) => Promise<T>): Promise<T>;
-    /** In a saga, registers a compensator at once. */
+    /** Registers a call of `tool` as a compensator, without waiting for a step. Allowed only in a saga. */
     onFailure<I>(tool: Tool<I> | string, input?: NoInfer<I>, options?: StepOptions): void;
   }
 
-  /** State that others read without waking the flow. A path is dot-separated, and `""` is the whole. */
+  /**
+   * JSON state that a flow publishes. Others can read it without waking the flow.
+   *
+   * A path is a list of keys or array indexes separated by dots. The path `""` means the whole state.
+   */
   export interface Surface {
+    /** Puts `value` at `path`. */
     set(path: string, value: unknown): void;
+    /** Adds `fields` to the object at `path`, one level deep. */
     merge(path: string, fields: object): void;
+    /** Adds `item` to the end of the array at `path`. */
     append(path: string, item: unknown): void;
+    /** Removes the field or the array item at `path`. */
     remove(path: string): void;
+    /** Adds `by` to the number at `path`. The default is 1. */
     increment(path: string, by?: number | bigint): void;
   }
 
-  /** A tool's calls. Paths are those that its `dirs` give it. */
+  /** The first argument of a tool. */
   export interface ToolContext {
+    /** The attempt that is running. */
     readonly attempt: Attempt;
-    /** Appends a domain event, committed with the step's outcome. */
+    /** Appends a domain event to the log. The event is committed together with the step's outcome. */
     emit(type: string, payload?: unknown): void;
-    /** Sends provisional text to whoever is watching. It is not journaled. */
+    /** Sends provisional text, such as a model's tokens, to anyone who is watching. It is not recorded. */
     progress(delta: string): void;
-    /** Adds to what this attempt has used, for budgets. */
+    /** Adds to the tokens and the cost that this attempt has used, which count against budgets. */
     reportUsage(tokens: number, costUsd: number): void;
+    /** Reads a file. The path must be inside one of the tool's `dirs` in the manifest. */
     readFile(path: string): Uint8Array;
+    /** Creates or replaces a file. The path must be inside one of the tool's writable `dirs`. */
     writeFile(path: string, contents: string | Uint8Array): void;
+    /** Returns the sorted names in a folder. The path must be inside one of the tool's `dirs`. */
     readDir(path: string): string[];
   }
 
+  /** One attempt at a step. */
   export interface Attempt {
     readonly executionId: string;
     readonly stepId: string;
-    /** Counts from 1. */
+    /** Which attempt this is. The first is 1. */
     readonly number: number;
-    /** The same for every attempt of one step. */
+    /** A key that is the same for every attempt of one step. */
     readonly idempotencyKey: string;
   }
 
+  /** Tells the host whether to retry. See `Failure.permanent`, `Failure.transient` and `Failure.unknown`. */
   export type FailureKind = "permanent" | "transient" | "unknown";
 
+  /** The options for creating a `Failure`. */
   export interface FailureOptions {
-    /** Any JSON, for programs. */
+    /** Any JSON value, for the code that handles the failure. */
     data?: unknown;
-    /** How long the host should wait before another attempt. */
+    /** How long the host should wait before the next attempt. */
     retryAfter?: Duration;
   }
 
-  /** Why a flow, a tool or an operation failed. Anything else thrown is permanent, with the code `error`. */
+  /**
+   * The reason why a flow, a tool or an operation failed. Operations reject with a `Failure`, and a tool
+   * throws a `Failure` to tell the host whether to retry.
+   *
+   * Any other thrown value becomes a failure with the code `error`. That failure is permanent, unless a
+   * tool has already sent a request that took effect. Its kind is then `unknown`.
+   */
   export class Failure extends Error {
-    /** Another attempt would fail too. */
+    /** Creates a failure that is not retried, because another attempt would fail too. */
     static permanent(code: string, message: string, options?: FailureOptions): Failure;
-    /** Nothing took effect, and another attempt may succeed. */
+    /** Creates a failure for work that did not take effect. Another attempt may succeed. */
     static transient(code: string, message: string, options?: FailureOptions): Failure;
-    /** The work may have taken effect. Only a pure or idempotent tool is tried again. */
+    /** Creates a failure for work that may have taken effect. Only a pure or idempotent tool is retried. */
     static unknown(code: string, message: string, options?: FailureOptions): Failure;
-    /** `http.<status>`, of the kind that a `url` tool's failure would be. */
+    /**
+     * Creates the failure for an HTTP response that is not `ok`. Its code is `http.<status>`, and its
+     * kind is the same as for a `url` tool that got this response.
+     */
     static fromResponse(response: Response): Failure;
 
     private constructor();
-    /** Stable and machine-readable. Codes that start with `loom.` are the host's. */
+    /** A stable, machine-readable code. Codes that start with `loom.` come from the host. */
     readonly code: string;
     readonly kind: FailureKind;
+    /** The JSON value that came with the failure, if any. */
     readonly data: unknown;
-    /** The failure as it was first raised, inside any number of `loom.failed` wrappers. */
+    /** The original failure, unwrapped from any `loom.failed` failures around it. */
     readonly root: Failure;
-    /** The compensators that failed while a saga unwound from this failure. */
+    /** The failures of the compensators that a saga ran because of this failure. */
     readonly failedCompensations: Failure[];
-    /** Whether this operation ran out of time. A timeout inside a tool or child does not count. */
+    /** True if this operation itself ran out of time. A timeout inside a tool or a child does not count. */
     readonly isTimeout: boolean;
-    /** Whether this execution was cancelled, as this failure or while unwinding from it. */
+    /**
+     * True if this execution was cancelled. Either this failure is the cancellation, or the cancellation
+     * arrived while the flow was unwinding from this failure.
+     */
     readonly isCancelled: boolean;
   }
 
-  /** `JSON.parse`, but an integer beyond 2^53 - 1 becomes a `BigInt`, and a byte order mark is skipped. */
+  /**
+   * Works like `JSON.parse`, with two differences. An integer beyond 2^53 - 1 becomes a `BigInt` instead
+   * of being rounded, and a leading byte order mark is skipped.
+   */
   export function parseJson(text: string): unknown;
 
   global {
     namespace NodeJS {
       interface Process {
-        /** A tool's secrets. A flow has none. */
+        /** In a tool, this holds the tool's secrets. In a flow, it is empty. */
         env: ProcessEnv;
       }
       interface ProcessEnv {
