@@ -1,51 +1,75 @@
-//! The inspector: one page, with its style and scripts inside it, that holds no data.
+//! Serves the inspector: a single page that contains its style and scripts, and no data.
 //!
-//! A browser cannot send a token as it navigates, so the page is also the body of the 401. Its
-//! script takes the token from the link's fragment and sends it as a header. There is no cookie, so
-//! no other site can make a request that counts.
+//! A browser cannot send a token when it navigates, so the page is also the body of the 401 response.
+//! The page's script takes the token from the link's fragment and sends it in a header. There is no
+//! cookie, so another site cannot make an authenticated request.
+//!
+//! A browser cannot send a token when it imports a module either, and a route for the modules would have
+//! to be open to anybody. So the page carries each module as a `data:` URL in an import map.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use axum::{
     extract::State,
     response::{IntoResponse, Response},
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, StatusCode, header};
+use include_dir::{Dir, include_dir};
 
 use super::Server;
 
-const PAGE: &str = include_str!("../../inspector/index.html");
-const STYLE: &str = include_str!("../../inspector/style.css");
-/// They share one scope, in this order.
-const SCRIPTS: &[&str] = &[
-    include_str!("../../inspector/dom.js"),
-    include_str!("../../inspector/json.js"),
-    include_str!("../../inspector/format.js"),
-    include_str!("../../inspector/api.js"),
-    include_str!("../../inspector/answer.js"),
-    include_str!("../../inspector/remedies.js"),
-    include_str!("../../inspector/waterfall.js"),
-    include_str!("../../inspector/history.js"),
-    include_str!("../../inspector/lineage.js"),
-    include_str!("../../inspector/lifecycle.js"),
-    include_str!("../../inspector/transcript.js"),
-    include_str!("../../inspector/execution.js"),
-    include_str!("../../inspector/compare.js"),
-    include_str!("../../inspector/branches.js"),
-    include_str!("../../inspector/storage.js"),
-    include_str!("../../inspector/list.js"),
-    include_str!("../../inspector/reports.js"),
-    include_str!("../../inspector/main.js"),
-];
+static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/inspector");
+
+/// Maps `inspector/PATH` to a `data:` URL, for every JavaScript file in [`FILES`].
+static IMPORT_MAP: LazyLock<String> = LazyLock::new(|| {
+    let mut imports = BTreeMap::new();
+    add_modules(&FILES, &mut imports);
+    serde_json::json!({ "imports": imports }).to_string()
+});
+
+fn add_modules(folder: &Dir<'_>, imports: &mut BTreeMap<String, String>) {
+    for file in folder.files() {
+        if file.path().extension().is_some_and(|extension| extension == "js") {
+            let specifier = format!("inspector/{}", file.path().display());
+            // With `sourceURL`, stack traces and the debugger show the module's name and not its URL.
+            let name_comment = format!("\n//# sourceURL={specifier}\n");
+            let source = [file.contents(), name_comment.as_bytes()].concat();
+            let url = format!("data:text/javascript;base64,{}", BASE64_STANDARD.encode(source));
+            imports.insert(specifier, url);
+        }
+    }
+    for subfolder in folder.dirs() {
+        add_modules(subfolder, imports);
+    }
+}
+
+fn embedded_text(path: &str) -> &'static str {
+    let file = FILES.get_file(path).expect("the file is embedded");
+    file.contents_utf8().expect("the file is UTF-8")
+}
+
+fn render_page(nonce: &str) -> String {
+    let style = embedded_text("style.css");
+    let import_map = IMPORT_MAP.as_str();
+    let end_of_head = format!(
+        "<style nonce=\"{nonce}\">{style}</style>\n\
+         <script type=\"importmap\" nonce=\"{nonce}\">{import_map}</script>\n\
+         <script type=\"module\" nonce=\"{nonce}\">import \"inspector/main.js\";</script>\n\
+         </head>"
+    );
+    embedded_text("index.html").replacen("</head>", &end_of_head, 1)
+}
 
 pub(super) async fn page(State(server): State<Arc<Server>>, headers: HeaderMap) -> Response {
     let status =
         if server.authenticate(&headers).await.is_ok() { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
     let nonce = format!("{:032x}", rand::random::<u128>());
-    let inside = format!(
-        "<style nonce=\"{nonce}\">{STYLE}</style>\n<script type=\"module\" nonce=\"{nonce}\">{}</script>\n</head>",
-        SCRIPTS.concat()
-    );
+    // An imported module inherits the nonce of the script that imports it, so `script-src` does not have
+    // to allow `data:` URLs.
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src data:; \
          base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -56,5 +80,5 @@ pub(super) async fn page(State(server): State<Arc<Server>>, headers: HeaderMap) 
         (header::REFERRER_POLICY, "no-referrer"),
         (header::WWW_AUTHENTICATE, "Bearer"),
     ];
-    (status, headers, PAGE.replacen("</head>", &inside, 1)).into_response()
+    (status, headers, render_page(&nonce)).into_response()
 }

@@ -1,25 +1,24 @@
-// The API's answers, as `parseAnswer` gives them. `src/views.rs` and `src/operations` define them.
+// The API's responses, as `parseResponse` returns them. Only the fields that the inspector reads are listed.
+// The server's OpenAPI document, `/v1/openapi.json`, describes every field.
 
-/** A user's value, as its JSON text. */
-type Json = string;
-type Child = Node | string | false | null | undefined | Child[];
-/** A key that changes whenever the node should, and how to make the node. */
-type Keyed = [key: string, make: () => Element];
+/** A value that is kept as its JSON text. `json.js` explains why. */
+export type JsonText = string;
 
-interface Failure {
+export interface Failure {
   code: string;
   message: string;
-  data?: Json;
+  data?: JsonText;
 }
 
-interface Usage {
+export interface Usage {
   ms?: number;
   bytes?: number;
   tokens?: number;
   costUsd?: number;
 }
 
-interface Summary {
+/** One row of a list of executions. */
+export interface ExecutionSummary {
   executionId: string;
   workflowId: string;
   status: string;
@@ -30,44 +29,53 @@ interface Summary {
   code?: string;
   step?: string;
   tenant?: string;
-  forkedFrom?: Point;
+  forkedFrom?: LogPosition;
   imported?: true;
 }
 
-interface Waiting {
+/** One thing that an execution waits on. */
+export interface Wait {
   executionId: string;
   reason: string;
   on: string;
   until?: number;
   message?: string;
-  view?: Json;
+  view?: JsonText;
   viewDigest?: string;
-  answerSchema?: Json;
+  answerSchema?: JsonText;
   correlationKey?: string;
   child?: string;
   expected?: string;
   actual?: string;
 }
 
-interface Frame {
+/** One operation that a flow started, such as a step, a timer, a gate or a child. */
+export interface Frame {
   no: number;
   id: string;
   kind: string;
   status: string;
   target: string;
   excerpt: string;
-  history?: { number: number; startedAt: number; endedAt?: number; code?: string }[];
+  history?: Attempt[];
   startedAt: number;
   sequence?: number;
   child?: string;
   by?: string;
   completedAt?: number;
   attempts?: number;
-  output?: Json;
+  output?: JsonText;
   error?: Failure;
 }
 
-interface State {
+export interface Attempt {
+  number: number;
+  startedAt: number;
+  endedAt?: number;
+  code?: string;
+}
+
+export interface ExecutionState {
   executionId: string;
   workflowId: string;
   status: string;
@@ -75,13 +83,13 @@ interface State {
   codeFingerprint: string;
   startedAt: number;
   updatedAt: number;
-  input: Json;
-  waiting: Waiting[];
+  input: JsonText;
+  waiting: Wait[];
   usage: Usage;
-  surfaces?: Json;
+  surfaces?: JsonText;
   frameCount: number;
   frames: Frame[];
-  output?: Json;
+  output?: JsonText;
   error?: Failure;
   suspendedOn?: { on: string; reason: string };
   cancelReason?: string;
@@ -89,47 +97,51 @@ interface State {
   owner?: string;
   parent?: string;
   successor?: string;
-  lineage?: Point[];
+  lineage?: LogPosition[];
   imported?: true;
   compactedThrough?: number;
-  hold?: Hold;
+  hold?: LegalHold;
   sealed?: true;
   erased?: true;
   warning?: string;
 }
 
-interface Envelope {
+export interface LogEvent {
   executionId: string;
   eventType: string;
   sequence: number;
   timestamp: number;
-  payload: Json;
+  payload: JsonText;
   metadata: { id?: string; by?: string; domain?: boolean };
 }
 
-interface Transition {
-  event: Envelope;
-  changes: { path: string; before?: Json; after?: Json }[];
+/** An event, and what it changed in the state. */
+export interface Transition {
+  event: LogEvent;
+  changes: { path: string; before?: JsonText; after?: JsonText }[];
 }
 
-interface Delta {
+/** A piece of text that a running tool reported. */
+export interface ProgressDelta {
   executionId: string;
   step: string;
   attempt: number;
   delta: string;
 }
 
-interface Identity {
+/** The name of a token, and what the token allows. */
+export interface Identity {
   name: string;
   grant: { actions: string[]; tenant?: string };
 }
 
-interface Diagnosis {
+/** The executions that are stuck, grouped by cause. */
+export interface Diagnosis {
   findings: { count: number; flow: string; why: string; example: string; since: number; filter: object }[];
   warnings: string[];
 }
 
-interface Deployment {
+export interface Deployment {
   registered: {
     version: number;
     schedules: { name: string; flow: string; cron: string; next?: number }[];
@@ -143,7 +155,8 @@ interface Deployment {
   pauses: { all: boolean; flows: string[]; tools: string[] };
 }
 
-interface Tally {
+/** The statistics of one step, or of a flow's whole executions. */
+export interface Tally {
   count: number;
   failed: number;
   retries: number;
@@ -152,54 +165,57 @@ interface Tally {
   p95Ms?: number;
 }
 
-interface Figures {
+export interface Stats {
   flows: { flow: string; total: Tally; steps: [string, Tally][] }[];
   denials: { tool: string; message: string; count: number; example: string }[];
   truncated: boolean;
 }
 
-interface Point {
+/** One event in one execution's log. */
+export interface LogPosition {
   executionId: string;
   sequence: number;
 }
 
-interface Hold {
+export interface LegalHold {
   reason: string;
   at: number;
   by?: string;
 }
 
-interface Page {
-  executions: Summary[];
+export interface ExecutionList {
+  executions: ExecutionSummary[];
   next?: string;
 }
 
-interface EventPage {
-  events: Envelope[];
+export interface EventPage {
+  events: LogEvent[];
   next: number;
   compactedThrough: number;
 }
 
-interface Migrated {
+/** The fingerprints of the modules before and after a migration. */
+export interface Migration {
   from: string;
   to: string;
 }
 
-interface Branch {
+export interface Branch {
   name: string;
-  execution: Summary;
+  execution: ExecutionSummary;
 }
 
-interface Comparison {
-  /** The ids are JSON text too, as they share their fields' names with values. */
-  a: Json;
-  b: Json;
-  differences: { what: string; a?: Json; b?: Json }[];
+export interface Comparison {
+  /** The two ids arrive as JSON text, because `a` and `b` are also the names of fields that hold values. */
+  a: JsonText;
+  b: JsonText;
+  differences: { what: string; a?: JsonText; b?: JsonText }[];
   count: number;
   sharedThrough?: number;
 }
 
-interface Collection {
+/** What applying retention did, or would do in a dry run. */
+export interface RetentionReport {
   compacted: number;
   deleted: number;
   kept: number;
@@ -208,7 +224,7 @@ interface Collection {
   freedBytes: number;
 }
 
-interface Said {
+export interface AgentMessage {
   role: string;
   text: string;
   tool?: string;
@@ -218,8 +234,8 @@ interface Said {
   usage?: { inputTokens: number; outputTokens: number; costUsd: number };
 }
 
-interface TranscriptPage {
-  messages: { payload: Json }[];
+export interface TranscriptPage {
+  messages: { payload: JsonText }[];
   more: boolean;
   cursor?: string;
 }
