@@ -1,13 +1,15 @@
+// The flows and tools of the project that the browser tests deploy.
+
 import { Failure, flow, tool } from "loom";
 
 const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** A tool that takes long enough to have a bar. */
-const slow = (id: string, ms: number, output: unknown) => tool(id, () => pause(ms).then(() => output));
+/** Makes a tool that takes long enough to get a visible bar in the waterfall. */
+const slowTool = (id: string, ms: number, output: unknown) => tool(id, () => pause(ms).then(() => output));
 
-export const reserve = slow("reserve", 300, { warehouse: "AMS-2" });
-export const score = slow("score", 450, { risk: 0.12 });
-export const ship = slow("ship", 20, { tracking: "3SABC1042" });
+export const reserve = slowTool("reserve", 300, { warehouse: "AMS-2" });
+export const score = slowTool("score", 450, { risk: 0.12 });
+export const ship = slowTool("ship", 20, { tracking: "3SABC1042" });
 export const echo = tool("echo", (_, value: unknown) => value);
 
 export const charge = tool("charge", async (ctx) => {
@@ -68,13 +70,13 @@ export const tab = flow("tab", async (ctx, total: number) =>
   ctx.continueAsNew(total + (await ctx.receive<number>("add"))),
 );
 
-/** All steps but the last are denied, which a debug build journals five times as fast. */
+/** Every step but the last is denied, because a debug build journals a denied step five times as fast. */
 export const long = flow("long", async (ctx, steps: number) => {
   for (let step = 1; step < steps; step++) await ctx.step("unlisted", step).catch(() => {});
   return await ctx.step(echo, "the last");
 });
 
-/** A test changes this, and deploys again. */
+/** The migration test changes this text and deploys again. */
 const RULES = "old rules";
 
 export const claim = flow("claim", async (ctx, citesRules: boolean) => {

@@ -1,4 +1,4 @@
-// Servers in scratch folders, and a browser to look at them with.
+// Runs Loom projects in temporary folders, and launches the browser that the tests drive.
 
 import assert from "node:assert/strict";
 import { execFile, execFileSync, spawn } from "node:child_process";
@@ -11,17 +11,21 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { chromium } from "playwright-core";
 
-/** It only turns a hang into a failure. */
-export const PATIENCE = 120_000;
+/** How long a test waits for anything. Its only purpose is to turn a hang into a failure. */
+export const TIMEOUT_MS = 120_000;
 
 assert(process.env.LOOM, "set LOOM to the path of the loom binary");
 const binary = path.resolve(process.env.LOOM);
 const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("LOOM_")));
 
+/** A command exits with this code if its execution is left waiting. */
+const EXIT_SUSPENDED = 3;
+
+/** A copy of the test project in a temporary folder, with its own store and server. */
 export class Project {
   folder = fs.mkdtempSync(path.join(tmpdir(), "loom-inspector-"));
 
-  /** With `sibling`, it starts from the code which that has compiled. */
+  /** If `sibling` is given, the new project shares that project's cache of compiled code. */
   constructor(sibling) {
     for (const file of ["loom.toml", "flows.ts"]) {
       fs.copyFileSync(fileURLToPath(new URL(file, import.meta.url)), this.path(file));
@@ -36,28 +40,29 @@ export class Project {
     return path.join(this.folder, name);
   }
 
-  /** Runs a command, which may leave its execution parked. */
+  /** Runs a `loom` command and returns its output. An execution that is left waiting is not an error. */
   async loom(...args) {
     const result = await promisify(execFile)(binary, args, { cwd: this.folder, env }).catch((error) => {
-      if (error.code !== 3) throw error;
+      if (error.code !== EXIT_SUSPENDED) throw error;
       return error;
     });
     return result.stdout.trim();
   }
 
-  /** Edits the store, for what no command does. */
+  /** Edits the store directly, to set up a state that no command produces. */
   sql(statement) {
     const script =
       "import sqlite3, sys; sqlite3.connect(sys.argv[1], 60, isolation_level=None).execute(sys.argv[2])";
     execFileSync("python3", ["-c", script, this.path(".loom/loom.db"), statement]);
   }
 
-  /** Replaces some text in one of its files, and deploys. */
+  /** Replaces the first occurrence of `from` in one of the project's files, and deploys. */
   redeploy(name, from, to) {
     fs.writeFileSync(this.path(name), fs.readFileSync(this.path(name), "utf8").replace(from, to));
     return this.loom("deploy");
   }
 
+  /** Starts a server on a free port, and sets `url` and `token`. */
   async serve() {
     const options = { cwd: this.folder, env, stdio: ["ignore", "ignore", "pipe"] };
     this.server = spawn(binary, ["serve", "--listen", "127.0.0.1:0"], options);
@@ -73,7 +78,7 @@ export class Project {
     this.token = fs.readFileSync(this.path(".loom/token"), "utf8").trim();
   }
 
-  /** Gives the text of an answer. A body makes it a POST. */
+  /** Calls the API and returns the response's text. The request is a POST if it has a body. */
   async call(route, body) {
     const response = await fetch(`${this.url}/v1/${route}`, {
       method: body ? "POST" : "GET",
@@ -89,9 +94,9 @@ export class Project {
     return this.call("executions", { flow, id, input });
   }
 
-  async park(flow, id, input) {
+  async startUntilSuspended(flow, id, input) {
     await this.start(flow, id, input);
-    const deadline = Date.now() + PATIENCE;
+    const deadline = Date.now() + TIMEOUT_MS;
     while ((await this.state(id)).status !== "suspended") assert(Date.now() < deadline, `${id} never parked`);
   }
 
@@ -105,9 +110,9 @@ export class Project {
   }
 }
 
-export function launch() {
-  const places = process.env.PATH.split(path.delimiter).map((folder) => path.join(folder, "chromium"));
-  const executablePath = places.find((place) => fs.existsSync(place));
+export function launchBrowser() {
+  const candidates = process.env.PATH.split(path.delimiter).map((folder) => path.join(folder, "chromium"));
+  const executablePath = candidates.find((candidate) => fs.existsSync(candidate));
   assert(executablePath, "chromium is not on PATH: apt-get install chromium");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }

@@ -1,5 +1,6 @@
+// Tests of signing in, the list, the execution page and the reports. Run them with:
 // LOOM=target/debug/loom node --test tests/browser/inspector.test.js
-// With SCREENSHOT=docs/inspector.png it also writes the README's picture.
+// With SCREENSHOT=docs/inspector.png, the first test also writes the README's picture.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -7,19 +8,32 @@ import fs from "node:fs";
 import { createServer } from "node:http";
 import { after, before } from "node:test";
 import { Project } from "./harness.js";
-import { DIGITS, inTab, MARKUP, open, press, reaches, region, staysText } from "./tabs.js";
+import {
+  DIGITS,
+  browserTest,
+  MARKUP,
+  openInspector,
+  press,
+  waitForStatus,
+  region,
+  assertMarkupIsText,
+} from "./tabs.js";
 
-let host, large, largeRun;
-const visit = (page, id, server = host) => open(page, server, id);
+let host;
+/** A second project, which holds the execution with 100,000 steps. */
+let large;
+let largeRun;
+
+const visit = (page, id, server = host) => openInspector(page, server, id);
 
 before(async () => {
   host = new Project();
   await host.loom("deploy");
-  // It is written while the other tests run.
+  // The large execution runs in the background during the other tests.
   large = new Project(host);
   largeRun = large.loom("run", "long", "--id", "long", "--input", "100000");
 
-  // No command makes a log diverge, so the store is edited.
+  // No command makes a log diverge, so the test edits the store.
   await host.loom("run", "ask", "--id", "drifted", "--input", '{"view":"recorded"}');
   const edit =
     "UPDATE events SET payload = replace(payload, 'recorded', 'altered') WHERE type = 'EXECUTION_STARTED'";
@@ -32,7 +46,7 @@ after(async () => {
   await Promise.all([large?.remove(), host?.remove()]);
 });
 
-inTab("a gate is approved by keyboard, and the flow is seen to finish", async (page) => {
+browserTest("a gate is approved by keyboard, and the page shows the flow finishing", async (page) => {
   await host.start("order", "order-1042", { customer: "Ada Lovelace", total: "€1,840.00" });
   await visit(page);
   assert(!page.url().includes(host.token));
@@ -48,7 +62,7 @@ inTab("a gate is approved by keyboard, and the flow is seen to finish", async (p
   const { viewDigest } = (await host.state("order-1042")).waiting[0];
   const [request] = await Promise.all([page.waitForRequest(/\/resume$/), page.keyboard.press("Enter")]);
   assert.equal(request.postDataJSON().viewDigest, viewDigest);
-  await reaches(page, "completed");
+  await waitForStatus(page, "completed");
   assert.match(await region(page, "Output").innerText(), /"approved": true,\s+"note": "Known customer"/);
   assert.equal(await gate.count(), 0);
 
@@ -58,11 +72,11 @@ inTab("a gate is approved by keyboard, and the flow is seen to finish", async (p
   await page.getByRole("link", { name: "order-1042", exact: true }).waitFor();
 });
 
-inTab("the state is shown at any sequence, with what the event changed", async (page) => {
-  await host.park("ask", "past", {});
+browserTest("the state is shown at any sequence, with what the event changed", async (page) => {
+  await host.startUntilSuspended("ask", "past", {});
   await host.call("executions/past/resume", { gate: "question", payload: "yes", wait: "60s" });
   await visit(page, "past");
-  await reaches(page, "completed");
+  await waitForStatus(page, "completed");
   await press(page, "Events");
   await page.getByRole("button", { name: /EXECUTION_SUSPENDED/ }).click();
   const change = await region(page, "Event 2")
@@ -80,15 +94,21 @@ inTab("the state is shown at any sequence, with what the event changed", async (
   assert.match(await region(page, "Output").innerText(), /"yes"/);
 });
 
-inTab("markup in a payload, an id or an error stays text", async (page) => {
+browserTest("markup in a payload, an id or an error stays text", async (page) => {
   const id = `${MARKUP.replaceAll("/", "")} ?@%2F&`;
   await host.start("hostile", id, MARKUP);
   await visit(page);
-  await staysText(page, page.locator("tbody"));
+  await assertMarkupIsText(page, page.locator("tbody"));
   await page.getByRole("link", { name: id }).click();
   await page.locator("summary", { hasText: /^step/ }).click();
   const gate = region(page, /^Gate/);
-  await staysText(page, gate, region(page, "Input"), region(page, "Surface"), page.locator(".detail"));
+  await assertMarkupIsText(
+    page,
+    gate,
+    region(page, "Input"),
+    region(page, "Surface"),
+    page.locator(".detail"),
+  );
   assert.equal(await page.locator("h1").innerText(), id);
 
   await gate.getByRole("combobox").selectOption({ label: MARKUP });
@@ -96,20 +116,20 @@ inTab("markup in a payload, an id or an error stays text", async (page) => {
   assert.equal(await region(page, "It failed").locator(".message").innerText(), MARKUP);
   await press(page, "Events");
   await page.getByRole("button", { name: /EXECUTION_FAILED/ }).click();
-  await staysText(page, page.locator(".events"), page.locator(".change", { hasText: /^error/ }));
+  await assertMarkupIsText(page, page.locator(".events"), page.locator(".change", { hasText: /^error/ }));
   await page.getByRole("link", { name: "Executions" }).click();
-  await staysText(page, region(page, "Needs attention"));
+  await assertMarkupIsText(page, region(page, "Needs attention"));
   await page.getByRole("link", { name: "1 × hostile" }).click();
   await page.locator("tbody tr:only-child", { hasText: "hostile" }).waitFor();
   await page.getByRole("link", { name: "Stats" }).click();
-  await staysText(page, region(page, "hostile"));
+  await assertMarkupIsText(page, region(page, "hostile"));
 });
 
-inTab("a cross-site form post does nothing", async (page) => {
-  await host.park("ask", "target", {});
+browserTest("a cross-site form post does nothing", async (page) => {
+  await host.startUntilSuspended("ask", "target", {});
   await visit(page, "target");
   await region(page, "Gate question").waitFor();
-  // As text/plain, this field makes a body that is a valid answer.
+  // Encoded as text/plain, this field's name and value form a valid JSON answer.
   const form = `<form method=post enctype=text/plain action="${host.url}/v1/executions/target/resume">
     <input name='{"gate":"question","payload":"' value='"}'><button>Win a prize</button></form>`;
   const site = createServer((_, response) => response.setHeader("content-type", "text/html").end(form));
@@ -119,11 +139,11 @@ inTab("a cross-site form post does nothing", async (page) => {
   site.close();
   assert.equal(response.status(), 401);
   assert.equal((await host.state("target")).status, "suspended");
-  // Only the token was missing.
+  // The same body succeeds with a token, so the token was all that the form lacked.
   await host.call("executions/target/resume", response.request().postData());
 });
 
-inTab("every digit is shown and sent, and a huge value is cut short", async (page) => {
+browserTest("every digit is shown and sent, and a huge value is truncated", async (page) => {
   const schema = '{"type":"integer"}';
   const input = `{"answerSchema":${schema},"view":{"2":1.50,"1":"\\\\","n":${DIGITS},"x":"${"x".repeat(1e6)}"}}`;
   await host.call("executions", `{"flow":"ask","id":"digits","input":${input}}`);
@@ -142,14 +162,14 @@ inTab("every digit is shown and sent, and a huge value is cut short", async (pag
   assert.match(await region(page, "Output").innerText(), new RegExp(`${DIGITS}1`));
 });
 
-inTab("progress is live, and a refresh leaves a form alone", async (page) => {
+browserTest("progress is live, and a refresh leaves a form alone", async (page) => {
   await host.start("draft", "draft");
   await visit(page, "draft");
   await page.locator(".progress", { hasText: "<b>word</b> <b>word</b>" }).waitFor();
   const answer = page.getByLabel("Answer, as JSON");
   await answer.pressSequentially('"half');
   fs.writeFileSync(host.path("signals/done"), "");
-  await reaches(page, "suspended");
+  await waitForStatus(page, "suspended");
   await page.keyboard.type(" typed");
   assert.equal(await answer.inputValue(), '"half typed');
 
@@ -160,10 +180,11 @@ inTab("progress is live, and a refresh leaves a form alone", async (page) => {
   assert.match(await region(page, "Output").innerText(), /"written",\s+"whole"/);
 });
 
-inTab("a step in doubt is failed, retried and resolved", async (page) => {
+browserTest("a step in doubt is failed, retried and resolved", async (page) => {
   await Promise.all([host.start("payout", "it's late"), host.start("payout", "lost")]);
   await visit(page, "it's late");
-  const [doubt, dialog] = [region(page, "is in doubt"), page.getByRole("dialog")];
+  const doubt = region(page, "is in doubt");
+  const dialog = page.getByRole("dialog");
   assert.match(await doubt.innerText(), /loom resolve 'it'\\''s late' transfer --view-digest \w+ --retry/);
   await press(doubt, "Run it again");
   await press(dialog, "Run it again");
@@ -183,10 +204,10 @@ inTab("a step in doubt is failed, retried and resolved", async (page) => {
   await page.getByRole("button", { name: /EXECUTION_RETRIED/ }).waitFor();
 });
 
-inTab("a divergence shows both sides, and a cancellation asks first", async (page) => {
+browserTest("a divergence shows both sides, and a cancellation asks first", async (page) => {
   await host.call("executions/drifted/resume", { gate: "question" });
   await visit(page, "drifted");
-  await reaches(page, "diverged");
+  await waitForStatus(page, "diverged");
   const notice = region(page, "It has diverged");
   assert.match(
     await notice.innerText(),
@@ -198,17 +219,17 @@ inTab("a divergence shows both sides, and a cancellation asks first", async (pag
   await press(page, "Cancel…");
   await page.getByLabel("Stop it at once").check();
   await press(page, "Cancel execution");
-  await reaches(page, "cancelled");
+  await waitForStatus(page, "cancelled");
 });
 
-inTab("a bare id follows its chain, and the list filters", async (page) => {
+browserTest("a bare id follows its chain, and the list filters", async (page) => {
   await host.start("tab", "tab", 1);
   await visit(page, "tab");
   await page.getByLabel("Message, as JSON").fill("2");
   await press(page, "Send message");
   await page.getByRole("heading", { name: "tab~1" }).waitFor();
   await page.getByRole("link", { name: "tab~0" }).click();
-  await reaches(page, "continued");
+  await waitForStatus(page, "continued");
 
   await page.getByRole("link", { name: "tab", exact: true }).click();
   await page.getByRole("link", { name: "tab~1" }).waitFor();
@@ -220,7 +241,7 @@ inTab("a bare id follows its chain, and the list filters", async (page) => {
   assert.deepEqual(await ids(), ["tab"]);
 });
 
-inTab("tools show their grants and denials, and a pause is lifted", async (page) => {
+browserTest("tools show their grants and denials, and a pause is lifted", async (page) => {
   await host.call("executions?wait=60s", { flow: "long", input: 3 });
   await host.call("pauses", { paused: true, tool: "transfer" });
   await visit(page);
@@ -235,7 +256,7 @@ inTab("tools show their grants and denials, and a pause is lifted", async (page)
   await region(page, "Paused").waitFor({ state: "detached" });
 });
 
-inTab("signing in needs a valid token, and a reader is offered no actions", async (page) => {
+browserTest("signing in needs a valid token, and a reader is offered no actions", async (page) => {
   const { token } = JSON.parse(await host.call("tokens", { name: "reader", grant: { actions: ["read"] } }));
   await host.start("ask", "read-only", {});
   await page.goto(`${host.url}/#/executions/read-only`);
@@ -252,13 +273,21 @@ inTab("signing in needs a valid token, and a reader is offered no actions", asyn
   await page.getByRole("heading", { name: "Sign in" }).waitFor();
 });
 
-inTab("a 100,000-step execution opens, one fold at a time", async (page) => {
+browserTest("a 100,000-step execution opens, with one state request at a time", async (page) => {
   await largeRun;
   await large.serve();
-  let [folds, most] = [0, 0];
+  // Each of these requests makes the server fold the log. `most` is the most that were in flight at once.
+  let inFlight = 0;
+  let most = 0;
   const isFold = (request) => /\/executions\/long[^/]*(\/changes\/\d+)?$/.test(request.url());
-  page.on("request", (request) => isFold(request) && (most = Math.max(most, ++folds)));
-  page.on("response", (response) => isFold(response.request()) && folds--);
+  page.on("request", (request) => {
+    if (!isFold(request)) return;
+    inFlight++;
+    most = Math.max(most, inFlight);
+  });
+  page.on("response", (response) => {
+    if (isFold(response.request())) inFlight--;
+  });
   await visit(page, "long", large);
   await page.getByText("0–199 of 100,000 frames").waitFor();
   assert.equal(await page.locator(".frame").count(), 200);

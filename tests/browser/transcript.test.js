@@ -1,10 +1,13 @@
+// Tests of an agent's transcript, with a mock model that streams its answers. Run them with:
+// LOOM=target/debug/loom node --test tests/browser/transcript.test.js
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
 import { createServer } from "node:http";
 import { after, before } from "node:test";
 import { Project } from "./harness.js";
-import { DIGITS, inTab, MARKUP, open, press, region, staysText } from "./tabs.js";
+import { DIGITS, browserTest, MARKUP, openInspector, press, region, assertMarkupIsText } from "./tabs.js";
 
 let host;
 const model = createServer();
@@ -29,24 +32,29 @@ after(async () => {
   model.close();
 });
 
-/** Does `act`, and gives what writes and ends the answer that this asks the model for. */
-async function asked(act) {
-  const [[, response]] = await Promise.all([once(model, "request"), act()]);
+/**
+ * Runs `trigger`, and waits for the request that the agent then sends to the model. Returns functions that
+ * stream the model's answer and end it.
+ */
+async function nextModelRequest(trigger) {
+  const [[, response]] = await Promise.all([once(model, "request"), trigger()]);
   response.writeHead(200, { "content-type": "text/event-stream" });
-  const event = (fields) => response.write(`data: ${JSON.stringify(fields)}\n\n`);
+  const sendEvent = (fields) => response.write(`data: ${JSON.stringify(fields)}\n\n`);
   const end = () => {
-    event({ choices: [{ finish_reason: "stop" }], usage: { prompt_tokens: 100, completion_tokens: 10 } });
+    sendEvent({ choices: [{ finish_reason: "stop" }], usage: { prompt_tokens: 100, completion_tokens: 10 } });
     response.end();
   };
-  return { say: (delta) => event({ choices: [{ delta }] }), end };
+  return { say: (delta) => sendEvent({ choices: [{ delta }] }), end };
 }
 
-inTab("a transcript grows as the model writes, with its cost, and stays text", async (page) => {
-  await host.park("chat", "talk");
-  await open(page, host, "talk");
+browserTest("a transcript grows as the model writes, with its cost, and stays text", async (page) => {
+  await host.startUntilSuspended("chat", "talk");
+  await openInspector(page, host, "talk");
   const transcript = region(page, "Transcript");
-  const first = await asked(() => host.call("executions/talk/messages", { topic: "chat", payload: MARKUP }));
-  await staysText(page, transcript);
+  const first = await nextModelRequest(() =>
+    host.call("executions/talk/messages", { topic: "chat", payload: MARKUP }),
+  );
+  await assertMarkupIsText(page, transcript);
   first.say({ content: "Let me see" });
   await transcript.getByText("Let me see").waitFor();
   const call = { name: "echo", arguments: `{"n": ${DIGITS}, "text": ${JSON.stringify(MARKUP)}}` };
@@ -56,11 +64,11 @@ inTab("a transcript grows as the model writes, with its cost, and stays text", a
 
   const gate = region(page, "Gate approval");
   await gate.getByLabel("Yes").check();
-  const second = await asked(() => press(gate, "Send answer"));
+  const second = await nextModelRequest(() => press(gate, "Send answer"));
   second.say({ content: "Echoed." });
   second.end();
   await transcript.getByText("4 messages · 220 tokens · $0.0004").waitFor();
   await transcript.locator("summary", { hasText: "echo" }).click();
-  await staysText(page, transcript.locator("details.message"));
+  await assertMarkupIsText(page, transcript.locator("details.message"));
   assert.equal(await transcript.getByText("Let me see").count(), 1);
 });
