@@ -8,13 +8,13 @@ use std::{
     sync::Arc,
 };
 
+use loom_api::operations::Exported;
 use loom_build::Language;
 use loom_engine::{
     Bundle, Limits,
     manifest::{Manifest, tool_header},
 };
 use loom_journal::{FORMAT_VERSION, Json, excerpt};
-use loom_server::operations::Exported;
 
 pub const MANIFEST: &str = "loom.toml";
 

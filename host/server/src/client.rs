@@ -25,6 +25,7 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::TokioExecutor,
 };
+use loom_api::{Api, Caller, Error, ErrorCode, Operation, Result, operations::Show, views::Value};
 use loom_engine::Delta;
 use loom_journal::{ExecutionId, Json};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -32,8 +33,6 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use serde::Deserialize;
 use sse_stream::{Sse, SseStream};
 use tokio::sync::broadcast::Receiver;
-
-use crate::{Api, Caller, Error, ErrorCode, Operation, Result, operations::Show, views::Value};
 
 /// How long a read goes on trying, at a server that has answered before, as it may be restarting.
 const RETRIES: u32 = 60;

@@ -2,6 +2,11 @@
 
 use std::sync::Arc;
 
+use loom_api::{
+    ErrorCode, Result,
+    operations::{Offer, Offers, Show, Start, Until, Wait},
+    views::Progress,
+};
 use loom_engine::Span;
 use loom_journal::{Json, Status};
 use rmcp::{
@@ -14,11 +19,7 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use crate::{
-    Client, ErrorCode, Result,
-    operations::{Offer, Offers, Show, Start, Until, Wait},
-    views::Progress,
-};
+use crate::Client;
 
 /// No flow's name starts so.
 const RESULT: &str = "loom.result";
@@ -146,7 +147,7 @@ impl ServerHandler for Mcp {
             }
         };
         // As a result, which the model sees and can mend.
-        let refusal = |error: crate::Error| CallToolResult::error(vec![ContentBlock::text(error.message)]);
+        let refusal = |error: loom_api::Error| CallToolResult::error(vec![ContentBlock::text(error.message)]);
         Ok(CallToolResponse::Complete(progress.map_or_else(refusal, answer)))
     }
 }

@@ -1,9 +1,9 @@
 //! Choosing executions by what they are, in place of by their ids.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use loom_api::operations::List;
 use loom_engine::Span;
 use loom_journal::{Status, payload::Reason};
-use loom_server::operations::List;
 
 use super::field;
 

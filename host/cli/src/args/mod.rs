@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueHint, builder::FalseyValueParser};
 pub use filters::{Filters, Targets};
 pub use lifecycle::Lifecycle;
+use loom_api::Action;
 use loom_engine::{Span, manifest::check_label};
 use loom_journal::Digest;
-use loom_server::Action;
 pub use protection::{Audit, Key, Protection, Subject, Who};
 
 pub const DEFAULT_DATA: &str = ".loom";

@@ -6,13 +6,13 @@ use std::{
 };
 
 use futures_util::StreamExt;
-use loom_engine::Delta;
-use loom_journal::{ExecutionId, Json, excerpt, payload::Reason};
-use loom_server::{
-    Client,
+use loom_api::{
     operations::{Resume, SendMessage, Spoken, Transcript, Until, Wait},
     views::{Progress, Value, Waiting},
 };
+use loom_engine::Delta;
+use loom_journal::{ExecutionId, Json, excerpt, payload::Reason};
+use loom_server::Client;
 use serde::Deserialize;
 use serde_json::json;
 

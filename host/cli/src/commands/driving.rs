@@ -2,13 +2,13 @@
 
 use std::{path::Path, time::Duration};
 
-use loom_engine::{Bundle, Span};
-use loom_journal::{ExecutionId, Json, Status, payload::Reason};
-use loom_server::{
+use loom_api::{
     ErrorCode, Operation,
     operations::{self as ops, Batch, List, Receipt, Ruling, Until, Wait},
     views::{Delivery, Progress},
 };
+use loom_engine::{Bundle, Span};
+use loom_journal::{ExecutionId, Json, Status, payload::Reason};
 
 use super::Loom;
 use crate::{

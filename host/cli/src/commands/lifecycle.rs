@@ -2,8 +2,8 @@
 
 use std::{io::Write, path::Path};
 
+use loom_api::operations::{self as ops, Batch, List, Package};
 use loom_journal::{Json, Sequence, Status};
-use loom_server::operations::{self as ops, Batch, List, Package};
 
 use super::{Loom, operating::NewFile};
 use crate::{Exit, Halt, args::Lifecycle, input, terminal};

@@ -11,11 +11,12 @@ mod serving;
 use std::{path::Path, sync::Arc};
 
 use clap::CommandFactory;
-use loom_engine::{Config, Engine, Limits, Span, SystemClock};
-use loom_server::{
-    Api, Caller, Client,
+use loom_api::{
+    Api, Caller,
     operations::{Package, Whoami},
 };
+use loom_engine::{Config, Engine, Limits, Span, SystemClock};
+use loom_server::Client;
 use loom_store::{SqlStore, Url};
 use loom_wasm::WasmRuntime;
 

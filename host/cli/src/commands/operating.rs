@@ -7,11 +7,11 @@ use std::{
     sync::Arc,
 };
 
-use loom_engine::Config;
-use loom_server::{
+use loom_api::{
     Grant,
     operations::{self as ops, Package},
 };
+use loom_engine::Config;
 use loom_store::{SqlStore, Store};
 use loom_wasm::WasmRuntime;
 use tempfile::NamedTempFile;

@@ -1,8 +1,8 @@
 //! The commands about subjects, audits and keys.
 
+use loom_api::operations as ops;
 use loom_engine::Keyring;
 use loom_journal::{Json, Key as Secret, Signer};
-use loom_server::operations as ops;
 
 use super::Loom;
 use crate::{

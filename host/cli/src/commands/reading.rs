@@ -1,7 +1,7 @@
 //! The commands that change nothing.
 
+use loom_api::operations::{self as ops, Events, List, PAGE};
 use loom_journal::{ExecutionId, Sequence};
-use loom_server::operations::{self as ops, Events, List, PAGE};
 
 use super::{Loom, driving::LONG_POLL};
 use crate::{Exit, Halt, args::Reading, scenario, terminal};

@@ -5,10 +5,8 @@ use std::{
     time::Duration,
 };
 
-use loom_server::{
-    Collector, Mcp, Server, Settings,
-    operations::{Deploy, Offers},
-};
+use loom_api::operations::{Deploy, Offers};
+use loom_server::{Collector, Mcp, Server, Settings};
 use tokio::net::TcpListener;
 
 use super::Loom;

@@ -10,11 +10,11 @@ use std::{
 };
 
 use anstyle::Style;
-use loom_engine::{Pauses, Span};
-use loom_journal::{Envelope, ExecutionId, Json, Kind, Millis, Status, Usage, payload::Reason};
-use loom_server::views::{
+use loom_api::views::{
     Delivery, FailureView, FrameStatus, FrameView, Progress, Reach, Replayed, StateView, Summary, Waiting,
 };
+use loom_engine::{Pauses, Span};
+use loom_journal::{Envelope, ExecutionId, Json, Kind, Millis, Status, Usage, payload::Reason};
 use serde::Serialize;
 
 use crate::{

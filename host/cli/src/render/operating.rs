@@ -1,9 +1,9 @@
 //! What operators read: deployments, tokens, incidents and statistics.
 
-use loom_journal::Json;
-use loom_server::operations::{
+use loom_api::operations::{
     Affected, Deployment, Diagnosis, Finding, Registered, Remedy, Report, Tally, TokenView,
 };
+use loom_journal::Json;
 
 use super::{Printed, Printer, fields, json_lines, name, span, time};
 use crate::terminal::{BAD, PLAIN, QUIET, WAITING, block, cut, line, note, print, table, word};

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use loom_api::views::Value;
 use loom_engine::{
     Module, Port, Report, Runner, Runtime, ToolCall,
     guest::{Allowance, Exit, Role},
     manifest::ToolSpec,
 };
 use loom_journal::{Failure, FailureKind, Fingerprint, Json, code};
-use loom_server::views::Value;
 use parking_lot::Mutex;
 
 use super::{Mock, step_key};

@@ -14,13 +14,13 @@ use std::{
     sync::Arc,
 };
 
-use loom_engine::{Limits, Runtime, Span};
-use loom_journal::{Digest, ExecutionId, FailureKind, Millis, Status, present};
-use loom_server::{
-    Client,
+use loom_api::{
     operations::Show,
     views::{StateView, Value},
 };
+use loom_engine::{Limits, Runtime, Span};
+use loom_journal::{Digest, ExecutionId, FailureKind, Millis, Status, present};
+use loom_server::Client;
 use play::Stage;
 pub use record::record;
 use serde::{Deserialize, Serialize};

@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
+use loom_api::{Api, Caller, operations::Wait, views::StateView};
 use loom_engine::{Bundle, Clock, Config, Engine, Launch, Limits, Release, Runtime, Span, StartRequest};
 use loom_journal::{Digest, ExecutionId, Json, Kind, Millis, Status, excerpt};
-use loom_server::{Api, Caller, Client, operations::Wait, views::StateView};
+use loom_server::Client;
 use loom_store::SqlStore;
 use serde_json::value::RawValue;
 use tokio::{sync::oneshot, time::Instant};

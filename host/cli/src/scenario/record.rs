@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
+use loom_api::{
+    Result,
+    operations::{Events, Show},
+};
 use loom_engine::{Error, Span};
 use loom_journal::{
     Body, ExecutionId, Failure, Json, MASKED, Record, Sequence, Status,
     payload::{self, Verdict},
 };
-use loom_server::{
-    Client, Result,
-    operations::{Events, Show},
-};
+use loom_server::Client;
 
 use super::{Action, Expectation, Mock, MockFailure, Scenario, play::steps, state, step_key};
 

@@ -12,15 +12,15 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use loom_api::{
+    Action, Caller, Error, ErrorCode, Result,
+    shares::{Pool, Shortage, Taken},
+};
 use loom_engine::SpanId;
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Server, Settings};
-use crate::{
-    Action, Caller, Error, ErrorCode, Result,
-    shares::{Pool, Shortage, Taken},
-};
 
 /// A body up to this size is not counted, so that large ones cannot crowd it out.
 const SMALL: usize = 64 << 10;
@@ -157,11 +157,22 @@ pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("answers have only string keys")
 }
 
-impl IntoResponse for Error {
+/// An API error as a response. `Error` belongs to another crate, so it cannot implement `IntoResponse`.
+pub(super) struct HttpError(pub(super) Error);
+
+pub(super) type HttpResult<T = Response> = std::result::Result<T, HttpError>;
+
+impl<E: Into<Error>> From<E> for HttpError {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
-        let mut response = json_response(to_json(&serde_json::json!({"error": self})));
-        *response.status_mut() = StatusCode::from_u16(self.code as u16).expect("each code is a status");
-        let hint = match self.code {
+        let mut response = json_response(to_json(&serde_json::json!({"error": self.0})));
+        *response.status_mut() = StatusCode::from_u16(self.0.code as u16).expect("each code is a status");
+        let hint = match self.0.code {
             ErrorCode::Unauthenticated => Some((header::WWW_AUTHENTICATE, "Bearer")),
             ErrorCode::TooMany | ErrorCode::Unavailable => Some((header::RETRY_AFTER, "1")),
             _ => None,
@@ -176,7 +187,7 @@ pub(super) async fn require_token(
     State(server): State<Arc<Server>>,
     mut request: Request,
     next: Next,
-) -> Result<Response> {
+) -> HttpResult {
     let caller = server.authenticate(request.headers()).await?;
     let (name, place) = (caller.name.clone(), server.admit(caller.grant.tenant.as_deref())?);
     request.extensions_mut().insert(caller);

@@ -9,18 +9,19 @@ use axum::{
     response::Response,
 };
 use http_body_util::{BodyExt, Full};
+use loom_api::Caller;
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 
-use super::Server;
-use crate::{Caller, Client, Mcp, Result};
+use super::{Server, guard::HttpResult};
+use crate::{Client, Mcp};
 
 pub(super) async fn call(
     State(server): State<Arc<Server>>,
     Extension(caller): Extension<Caller>,
     request: Request,
-) -> Result<Response> {
+) -> HttpResult {
     let ((head, body), limit) = (request.into_parts(), server.body_limit(&caller, false));
     let body = server.read_body(caller.grant.tenant.as_deref(), body, limit).await?;
     // The token is what keeps out a page that has been rebound to this address, whatever its Host.

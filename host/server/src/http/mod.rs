@@ -18,6 +18,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use loom_api::{Api, Caller, ErrorCode, Result, mint};
 use loom_engine::shortage::{self, Claimant};
 use loom_store::Mark;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -29,7 +30,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutStream;
 
-use crate::{Api, Caller, Collector, ErrorCode, Result, access::mint, telemetry::Telemetry};
+use crate::{Collector, telemetry::Telemetry};
 
 /// Files that are left for the store and for tools' connections.
 const SPARE_FILES: u64 = 512;
@@ -106,7 +107,7 @@ impl Server {
             }
         }
         let is_operators =
-            |(_, token): &(_, crate::access::Token)| token.grant.actions.contains(&crate::Action::Operate);
+            |(_, token): &(_, loom_api::Token)| token.grant.actions.contains(&loom_api::Action::Operate);
         if self.settings.token.is_none() && !self.api.tokens().await?.iter().any(is_operators) {
             tracing::warn!("no token may operate; `loom token create NAME --allow operate` makes one");
         }

@@ -1,13 +1,13 @@
 //! The OpenAPI document, made from the operations' types.
 
+use loom_api::{
+    Error, Operation,
+    operations::{Visitor, visit_all},
+};
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::routes::{Access, specials};
-use crate::{
-    Error, Operation,
-    operations::{Visitor, visit_all},
-};
 
 struct Document {
     paths: Value,

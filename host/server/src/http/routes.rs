@@ -6,22 +6,20 @@ use axum::{
     Extension, Router,
     extract::{RawPathParams, Request, State, rejection::RawPathParamsRejection},
     middleware::from_fn_with_state,
-    response::Response,
     routing::{MethodRouter, get, on, post},
 };
 use http::{Method, StatusCode};
+use loom_api::{
+    Action, Caller, ErrorCode, LONGEST_WAIT, Operation, Result,
+    operations::{Deploy, Module, Package, Visitor, visit_all},
+    views::Value,
+};
 use loom_journal::Json;
 
 use super::{
     Server, downloads,
-    guard::{self, json_response, to_json},
+    guard::{self, HttpError, HttpResult, json_response, to_json},
     inspector, mcp, openapi, rpc, streams, webhooks,
-};
-use crate::{
-    Action, Caller, ErrorCode, Operation, Result,
-    api::LONGEST_WAIT,
-    operations::{Deploy, Module, Package, Visitor, visit_all},
-    views::Value,
 };
 
 /// Past its longest wait, a request is held up only by a store that does not answer.
@@ -176,13 +174,14 @@ pub(super) fn router(server: Arc<Server>) -> Router {
             Access::Anybody => open = open.route(path, handler),
             Access::Token(action) => {
                 let check = move |Extension(caller): Extension<Caller>, request: Request| {
-                    std::future::ready(caller.may(action).map(|()| request))
+                    std::future::ready(caller.may(action).map(|()| request).map_err(HttpError))
                 };
                 guarded = guarded.route(path, handler.layer(axum::middleware::map_request(check)));
             }
         }
     }
-    let missing = async || ErrorCode::NotFound.with("there is no such route; /v1/openapi.json lists them");
+    let missing =
+        async || HttpError(ErrorCode::NotFound.with("there is no such route; /v1/openapi.json lists them"));
     let guarded = guarded
         .fallback(missing)
         .method_not_allowed_fallback(missing)
@@ -190,16 +189,16 @@ pub(super) fn router(server: Arc<Server>) -> Router {
     open.merge(guarded).layer(from_fn_with_state(server.clone(), guard::account)).with_state(server)
 }
 
-async fn health(State(server): State<Arc<Server>>) -> Result<&'static str> {
+async fn health(State(server): State<Arc<Server>>) -> HttpResult<&'static str> {
     if server.api.is_stopping() {
-        return Err(ErrorCode::Unavailable.with("the server is stopping"));
+        return Err(ErrorCode::Unavailable.with("the server is stopping").into());
     }
     if let Err(why) = server.api.engine.check_health().await {
         // Anybody may ask, and the cause can name a database, a role or a path.
         server.api.engine.warn_of(&why, "/healthz answers 503");
-        return Err(
-            ErrorCode::Unavailable.with("the store cannot be written; the log and `loom doctor` say why")
-        );
+        return Err(ErrorCode::Unavailable
+            .with("the store cannot be written; the log and `loom doctor` say why")
+            .into());
     }
     Ok("ok\n")
 }
@@ -209,7 +208,7 @@ async fn operate<O: Operation>(
     Extension(caller): Extension<Caller>,
     path: std::result::Result<RawPathParams, RawPathParamsRejection>,
     request: Request,
-) -> Result<Response> {
+) -> HttpResult {
     // Before the body, which is then never read.
     caller.may(O::ROUTE.action)?;
     let mut pairs: Vec<(String, String)> = query(&request)?;
@@ -237,7 +236,7 @@ async fn upload(
     State(server): State<Arc<Server>>,
     Extension(caller): Extension<Caller>,
     request: Request,
-) -> Result<Response> {
+) -> HttpResult {
     let bytes = server.read_body(None, request.into_body(), server.api.engine.limits().module.0).await?;
     let package =
         Package { modules: [("the body".into(), Module((*bytes).into()))].into(), ..Package::default() };

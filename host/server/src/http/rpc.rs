@@ -5,21 +5,21 @@ use std::sync::Arc;
 use axum::{
     Extension,
     extract::{Request, State},
-    response::{IntoResponse, Response},
+    response::IntoResponse,
 };
 use http::StatusCode;
+use loom_api::{
+    Caller, Error, ErrorCode, Operation,
+    operations::{Cancel, Resume, Show, Start},
+    views::Value,
+};
 use loom_journal::{Json, present};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Server,
-    guard::{json_response, to_json},
+    guard::{HttpResult, json_response, to_json},
     routes::parse,
-};
-use crate::{
-    Caller, Error, ErrorCode, Operation, Result,
-    operations::{Cancel, Resume, Show, Start},
-    views::Value,
 };
 
 const MAX_BATCH: usize = 100;
@@ -70,7 +70,7 @@ pub(super) async fn call(
     State(server): State<Arc<Server>>,
     Extension(caller): Extension<Caller>,
     request: Request,
-) -> Result<Response> {
+) -> HttpResult {
     let limit = server.body_limit(&caller, false);
     let body = server.read_body(caller.grant.tenant.as_deref(), request.into_body(), limit).await?;
     let refused = |code, why: String| Ok(json_response(to_json(&Outcome::fault(code, why).reply(None))));

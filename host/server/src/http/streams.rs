@@ -11,15 +11,19 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderMap, header};
+use loom_api::{
+    Caller, ErrorCode, Result,
+    operations::{Events, SurfaceView},
+};
 use loom_engine::{Delta, Watch};
 use loom_journal::{ExecutionId, Json, Sequence, Status, Surfaces};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::broadcast, time::Instant};
 
-use super::{Server, guard::Place, routes::query};
-use crate::{
-    Caller, ErrorCode, Result,
-    operations::{Events, SurfaceView},
+use super::{
+    Server,
+    guard::{HttpResult, Place},
+    routes::query,
 };
 
 /// How often a quiet stream shows that it is alive, and any stream's token is checked again.
@@ -61,7 +65,7 @@ pub(super) async fn events(
     State(server): State<Arc<Server>>,
     Path(id): Path<String>,
     request: Request,
-) -> Result<Response> {
+) -> HttpResult {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Query {
@@ -81,7 +85,7 @@ pub(super) async fn events(
         let row =
             stream.server.api.engine.locate(&format!("{}~{generation}", stream.execution.chain())).await?;
         if row.tip.0 < sequence.into() {
-            return Err(foreign());
+            return Err(foreign().into());
         }
         (stream.execution, stream.from) = (row.id, Sequence(sequence.into()).next());
     }
@@ -92,7 +96,7 @@ pub(super) async fn surface(
     State(server): State<Arc<Server>>,
     Path((id, name)): Path<(String, String)>,
     request: Request,
-) -> Result<Response> {
+) -> HttpResult {
     Ok(Stream::new(server, &id, request, |_| Subject::Surface(name, Surfaces::default(), None))
         .await?
         .into_response())

@@ -5,20 +5,19 @@ mod response;
 
 use std::sync::Arc;
 
-use axum::{
-    extract::{Path, Request, State},
-    response::Response,
-};
+use axum::extract::{Path, Request, State};
 use http::Method;
+use loom_api::{
+    Action, Caller, ErrorCode, Grant, Mail,
+    operations::{AnswerByKey, SendMessage, Start},
+    views::Value,
+};
 use loom_journal::FailureKind;
 use serde::Deserialize;
 
-use super::{Server, guard::json_response};
-use crate::{
-    Action, Caller, ErrorCode, Grant, Result,
-    early::Mail,
-    operations::{AnswerByKey, SendMessage, Start},
-    views::Value,
+use super::{
+    Server,
+    guard::{HttpResult, json_response},
 };
 
 const MAX_BODY: u64 = 1 << 20;
@@ -38,11 +37,11 @@ pub(super) async fn receive(
     State(server): State<Arc<Server>>,
     Path(name): Path<String>,
     request: Request,
-) -> Result<Response> {
+) -> HttpResult {
     let Some(hook) = server.api.engine.webhook(&name) else {
         // Only a declared webhook is open to all.
         server.authenticate(request.headers()).await?;
-        return Err(ErrorCode::NotFound.with(format!("there is no [webhooks.{name}]")));
+        return Err(ErrorCode::NotFound.with(format!("there is no [webhooks.{name}]")).into());
     };
     let party = format!("webhook:{name}");
     let _place = server.admit(Some(&party))?;
@@ -57,10 +56,10 @@ pub(super) async fn receive(
     let output = match server.api.engine.verify(&name, &hook, request::describe(&head, &body)).await {
         Ok(Ok(output)) => output,
         Ok(Err(failure)) if failure.kind == FailureKind::Permanent => {
-            return Err(refuse(ErrorCode::Unauthenticated, failure.to_string()));
+            return Err(refuse(ErrorCode::Unauthenticated, failure.to_string()).into());
         }
-        Ok(Err(failure)) => return Err(refuse(ErrorCode::Unavailable, failure.to_string())),
-        Err(why) => return Err(refuse(ErrorCode::Unavailable, why)),
+        Ok(Err(failure)) => return Err(refuse(ErrorCode::Unavailable, failure.to_string()).into()),
+        Err(why) => return Err(refuse(ErrorCode::Unavailable, why).into()),
     };
     let refuse_output = |why: String| {
         refuse(ErrorCode::Unavailable, format!("the output of `{}` is not right: {why}", hook.tool))
@@ -73,14 +72,14 @@ pub(super) async fn receive(
     // Crawlers and link previews send GETs, and a tool need not have looked at the method.
     if head.method != Method::POST && (start.is_some() || send.is_some() || answer.is_some()) {
         let why = format!("only a POST may start, send or answer, and this was a {}", head.method);
-        return Err(refuse(ErrorCode::Forbidden, why));
+        return Err(refuse(ErrorCode::Forbidden, why).into());
     }
     if start.as_ref().is_some_and(|it| it.id.is_none())
         || send.as_ref().is_some_and(|it| it.message_id.is_none())
         || answer.as_ref().is_some_and(|it| it.message_id.is_none())
     {
         let why = "senders repeat themselves, so a `start` needs an `id`, and a `send` or an `answer` a `messageId`";
-        return Err(refuse_output(why.into()));
+        return Err(refuse_output(why.into()).into());
     }
 
     let grant = Grant {

@@ -2,9 +2,8 @@
 
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
+use loom_api::views::Value;
 use serde::Deserialize;
-
-use crate::views::Value;
 
 /// The `response` in a tool's output.
 #[derive(Default, Deserialize)]

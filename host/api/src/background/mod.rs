@@ -1,0 +1,4 @@
+//! The chores of a node that serves.
+
+pub(crate) mod early_mail;
+mod housekeeping;
