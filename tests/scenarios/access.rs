@@ -1,6 +1,9 @@
 //! Tokens, their scopes, and tenants.
 
-use loom_engine::{Config, Launch, StartRequest};
+use loom_engine::{
+    Config,
+    commands::{self, Launch, StartRequest},
+};
 use loom_journal::{Json, Status};
 use serde_json::{Value, json};
 
@@ -287,7 +290,7 @@ fn a_busy_tenant_leaves_room_for_another() {
                     tenant: Some(tenant.into()),
                     ..StartRequest::new("script", input, Some(&id.to_string()))
                 };
-                sim.engine.start(&request, None, launch).await.unwrap();
+                commands::start(&sim.engine, &request, None, launch).await.unwrap();
             };
             for id in 0..50 {
                 start(&sim, "busy", id, if tool.is_empty() { 60_000 } else { 1 }).await;

@@ -1,6 +1,6 @@
 //! What callers of the API and the command line are told, and what they may see.
 
-use loom_engine::{Rate, Size, Span};
+use loom_manifest::{Rate, Size, Span};
 use serde_json::{Value, json};
 
 use crate::support::{assert_has, ops::*, project::Project};

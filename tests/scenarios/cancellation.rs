@@ -1,5 +1,6 @@
 //! Cancelling, deadlines and abandoning.
 
+use loom_engine::commands;
 use loom_journal::Status;
 use serde_json::{Value, json};
 
@@ -71,7 +72,7 @@ fn a_cancel_acknowledged_before_a_steps_commit_stops_its_effect() {
         let first = step("first", "once", json!({"name": "first", "ms": 5}));
         sim.start("e", &json!([call(first), call(ask("once", "effect"))])).await;
         // Through another node, so that the owner hears of it only from its own commit.
-        sim.neighbour().await.cancel("e", "test".into(), false, None).await.unwrap();
+        commands::cancel(&sim.neighbour().await, "e", "test".into(), false, None).await.unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(6)).await;
         sim.run_until(10).await;
         assert_eq!((sim.state("e").await.status, sim.requests()), (Status::Cancelled, vec!["first".into()]));
@@ -215,7 +216,7 @@ fn a_retry_counts_the_deadline_afresh() {
         let fail = call(step("s", "act", json!({"fail": ["down", "permanent", 1]})));
         sim.start("e", &json!([fail, on_failure(json!([])), call(gate("g"))])).await;
         sim.run_until(5000).await;
-        sim.engine.retry("e", None, None).await.unwrap();
+        commands::retry(&sim.engine, "e", None, None).await.unwrap();
         sim.run_until(9000).await;
         let state = sim.state("e").await;
         assert_eq!((state.status, state.updated_at - EPOCH), (Status::Cancelled, 6000));

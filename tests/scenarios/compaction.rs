@@ -29,21 +29,22 @@ fn two_gates_compacted_at_each_give_the_same_log_state_and_calls_as_none() {
             for (at, gate) in [(10, "go1"), (20, "go2")] {
                 sim.run_until(at).await;
                 if let Some(keep) = keep {
-                    assert!(sim.engine.compact("e", keep).await.unwrap().archived > 3);
+                    assert!(loom_admin::compact(&sim.engine, "e", keep).await.unwrap().archived > 3);
                 }
                 sim.crash(0).await;
                 assert!(sim.resume("e", gate, gate).await);
             }
             sim.run_until(30).await;
-            let (row, mut log) = (sim.engine.locate("e").await.unwrap(), Vec::new());
+            let (row, mut log) = (sim.engine.history().locate("e").await.unwrap(), Vec::new());
             while log.len() as u64 <= row.tip.0 {
                 log.extend(
                     sim.engine
-                        .history(
+                        .history()
+                        .events(
                             &row,
                             loom_journal::Sequence(log.len() as u64),
                             99,
-                            loom_engine::Sight::Exact,
+                            loom_engine::history::Redaction::Exact,
                         )
                         .await
                         .unwrap(),

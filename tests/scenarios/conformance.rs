@@ -7,7 +7,10 @@ use loom_journal::Sequence;
 use serde_json::{Value, json};
 
 use crate::support::{
-    languages::{Language, Language::*, probe},
+    languages::{
+        Language::{self, *},
+        probe,
+    },
     project::Project,
     sim::*,
 };
@@ -111,7 +114,7 @@ fn journal(
         }
         sim.run_until(60_000).await;
         assert!(
-            sim.engine.head("e").await.unwrap().listing.status.is_terminal(),
+            sim.engine.history().head("e").await.unwrap().listing.status.is_terminal(),
             "{language:?} {}",
             scenario.flow
         );

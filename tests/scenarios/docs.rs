@@ -152,8 +152,8 @@ fn the_annotated_manifest_deploys_and_shows_the_default_limits() {
     ["ca.pem", "client.pem"].iter().for_each(|file| project.write(file, identity.cert.pem()));
     project.write("client.key", identity.signing_key.serialize_pem());
     project.loom(&["deploy"]).exits(0);
-    let manifest: loom_engine::manifest::Manifest = toml::from_str(&manifest).unwrap();
-    assert_eq!(manifest.limits, loom_engine::Limits::default());
+    let manifest: loom_manifest::Manifest = toml::from_str(&manifest).unwrap();
+    assert_eq!(manifest.limits, loom_manifest::Limits::default());
 }
 
 #[test]

@@ -2,10 +2,9 @@
 
 use std::{sync::Arc, task::Poll};
 
-use loom_engine::{Config, Engine, SystemClock};
+use loom_engine::{Config, Engine, SystemClock, commands};
 use loom_journal::Json;
 use loom_store::SqlStore;
-use loom_wasm::WasmRuntime;
 use serde_json::{Value, json};
 
 use crate::support::{ops::*, project::Project, sim::*, until};
@@ -43,14 +42,14 @@ fn waits_on_one_topic_take_its_messages_in_turn_and_each_id_once() {
 fn flood(project: &Project, halfway: impl FnOnce()) {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let store = Arc::new(SqlStore::open(&project.path(".loom")).unwrap());
-        let runtime = Arc::new(WasmRuntime::new(&Config::default(), None).unwrap());
+        let runtime = loom_wasm::runtime(&Config::default(), None).unwrap();
         let sender = Engine::new(store, runtime, Arc::new(SystemClock), Config::default()).await.unwrap();
         let mut halfway = Some(halfway);
         for n in 0..500 {
-            assert!(sender.send("e/r", "n", Json::of(&n), None).await.unwrap());
+            assert!(commands::send(&sender, "e/r", "n", Json::of(&n), None).await.unwrap());
             halfway.take_if(|_| n == 250).into_iter().for_each(|halfway| halfway());
         }
-        sender.send("e/r", "n", Json::of(&"stop"), None).await.unwrap();
+        commands::send(&sender, "e/r", "n", Json::of(&"stop"), None).await.unwrap();
     });
 }
 

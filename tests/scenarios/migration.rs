@@ -1,6 +1,6 @@
 //! Moving open executions to new code.
 
-use loom_engine::Bundle;
+use loom_engine::commands::{self, Bundle};
 use serde_json::{Value, json};
 
 use crate::support::{assert_has, ops::*, project::Project, script, sim::*};
@@ -96,7 +96,7 @@ fn the_owner_checks_again_if_the_log_has_grown_since_the_command_did() {
             // Through another node, so that the owner hears of it only from its next commit.
             let (neighbour, release) =
                 (sim.neighbour().await, sim.release(Bundle::File("v2".into(), script(2).into())).await);
-            let result = neighbour.migrate("e", Some(&release), false, None).await;
+            let result = commands::migrate(&neighbour, "e", Some(&release), false, None).await;
             sim.run_until(5000).await;
             let state = sim.state("e").await;
             assert_eq!((result.is_ok(), state.module != state.start.code_fingerprint), (guarded, guarded));

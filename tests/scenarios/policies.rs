@@ -1,6 +1,6 @@
 //! Rates, budgets, guards, pauses and the other settings that govern a tool's attempts.
 
-use loom_engine::Scope;
+use loom_engine::commands::{self, Scope};
 use loom_journal::{Phase, Status};
 use serde_json::{Value, json};
 
@@ -299,12 +299,12 @@ fn a_pause_lets_running_attempts_end_and_uses_up_no_grace() {
             )
             .await;
             sim.run_until(100).await;
-            sim.engine.set_paused(&scope, true).await.unwrap();
+            commands::set_paused(&sim.engine, &scope, true).await.unwrap();
             sim.run_until(200).await;
             sim.cancel("e").await;
             sim.run_until(50_000_000).await;
             assert!(sim.requests().iter().all(|name| name == "running"));
-            sim.engine.set_paused(&scope, false).await.unwrap();
+            commands::set_paused(&sim.engine, &scope, false).await.unwrap();
             sim.run_until(60_000_000).await;
             let ending = serde_json::to_value(sim.state("e").await.ending).unwrap();
             assert_eq!(codes(&ending["completed"]), json!(["running", "loom.cancelled", "cleanup", null]));

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use loom_engine::{Config, ForkRequest, Sight, Size};
+use loom_admin::ForkRequest;
+use loom_engine::{Config, commands, history::Redaction};
 use loom_journal::{Packed, Sequence, State, Turn};
+use loom_manifest::Size;
 use loom_store::Row;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
@@ -124,11 +126,13 @@ fn upkeep() -> impl Strategy<Value = Vec<(u64, Upkeep)>> {
 
 /// The state that all of a log's events fold to, which no checkpoint has had a part in.
 async fn fold_all(sim: &Sim, row: &Row, through: Sequence) -> State {
-    let first = sim.engine.history(row, Sequence(0), 1, Sight::Exact).await.unwrap()[0].decode().unwrap();
+    let first = sim.engine.history().events(row, Sequence(0), 1, Redaction::Exact).await.unwrap()[0]
+        .decode()
+        .unwrap();
     let mut state = State::new(row.id.clone(), row.flow.clone(), &first).unwrap();
     while state.sequence < through {
         let (from, count) = (state.sequence.next(), through.0 - state.sequence.0);
-        for record in sim.engine.history(row, from, count, Sight::Exact).await.unwrap() {
+        for record in sim.engine.history().events(row, from, count, Redaction::Exact).await.unwrap() {
             state.apply(&record.decode().unwrap()).unwrap();
         }
     }
@@ -140,17 +144,18 @@ async fn keep_up(sim: &mut Sim, act: &Upkeep) {
         match *act {
             Upkeep::Compact { keeps } => {
                 let keep = Vec::from_iter(keeps.then(|| "patched".into()));
-                sim.engine.compact(&row.id.exactly(), &keep).await.unwrap();
+                loom_admin::compact(&sim.engine, &row.id.exactly(), &keep).await.unwrap();
             }
             Upkeep::Fork(percent) => {
                 let (at, id) =
                     (Sequence(row.tip.0 * percent / 100), format!("fork-{}-{number}", sim.engine.now()));
                 let request = ForkRequest { at: Some(at), id: Some(id), ..ForkRequest::default() };
                 let there = fold_all(sim, &row, at).await;
-                match sim.engine.fork(&row.id.exactly(), request, None).await {
+                match loom_admin::fork(&sim.engine, &row.id.exactly(), request, None).await {
                     Ok(id) => assert_eq!(
                         sim.engine
-                            .state(&sim.engine.locate(&id.id.exactly()).await.unwrap(), Some(at))
+                            .history()
+                            .state(&sim.engine.history().locate(&id.id.exactly()).await.unwrap(), Some(at))
                             .await
                             .unwrap()
                             .frames,
@@ -188,11 +193,11 @@ async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)], upkeep: 
     let mut logs = BTreeMap::new();
     for row in sim.rows().await {
         assert_eq!(row.listing.wake_at, None, "{} has work left", row.id);
-        let state = sim.engine.state(&row, None).await.unwrap();
+        let state = sim.engine.history().state(&row, None).await.unwrap();
         if !upkeep.is_empty() {
             assert_eq!(state, fold_all(sim, &row, row.tip).await);
             assert_eq!(
-                (&state.blocked, sim.engine.replay(&state, None).await.unwrap()),
+                (&state.blocked, commands::replay(&sim.engine, &state, None).await.unwrap()),
                 (&None, None),
                 "{}",
                 row.id
@@ -263,11 +268,11 @@ proptest! {
             let mut sim = Sim::new(config(), None).await;
             play(&mut sim, &ops, &outside, &[]).await;
             for row in sim.rows().await {
-                let whole = sim.engine.state(&row, None).await.unwrap();
+                let whole = sim.engine.history().state(&row, None).await.unwrap();
                 for at in (0..=row.tip.0).map(Sequence) {
-                    let prefix = sim.engine.state(&row, Some(at)).await.unwrap();
+                    let prefix = sim.engine.history().state(&row, Some(at)).await.unwrap();
                     let mut state = Packed::checkpoint(&prefix, None).state(&row.id, None).unwrap();
-                    assert_eq!(sim.engine.replay(&state, None).await.unwrap(), None);
+                    assert_eq!(commands::replay(&sim.engine, &state, None).await.unwrap(), None);
                     for record in sim.engine.store().events(&row.id, at.next(), 9999).await.unwrap() {
                         state.apply(&record.decode().unwrap()).unwrap();
                     }

@@ -210,5 +210,5 @@ fn a_waiting_flow_stays_resident_while_there_is_room() {
         })
     };
     assert_eq!(instances(config()), 1);
-    assert_eq!(instances(Config { resident_memory: loom_engine::Size(0), ..config() }), 4);
+    assert_eq!(instances(Config { resident_memory: loom_manifest::Size(0), ..config() }), 4);
 }

@@ -93,7 +93,9 @@ fn each_stage_comes_at_its_time() {
         ] {
             sim.run_until(at).await;
             let mut told = String::new();
-            sim.engine.collect(false, |id, fate| told += &format!("{id} {fate:?},")).await.unwrap();
+            loom_admin::collect(&sim.engine, false, |id, fate| told += &format!("{id} {fate:?},"))
+                .await
+                .unwrap();
             assert_eq!(told, expected);
         }
         assert!(sim.resume("parked", "g", 1).await);

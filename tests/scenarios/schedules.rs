@@ -1,6 +1,6 @@
 //! Schedules, mostly under virtual time.
 
-use loom_engine::manifest::ScheduleSpec;
+use loom_manifest::ScheduleSpec;
 use serde_json::{Value, json};
 
 use crate::support::{ops::*, project::Project, sim::*, until};
@@ -98,7 +98,7 @@ fn case_cron_across_restart() {
         let neighbour = sim.neighbour().await;
         tokio::select! {
             () = sim.run_until(90 * MINUTE) => {}
-            _ = neighbour.serve() => {}
+            _ = loom_admin::serve(&neighbour) => {}
         }
         assert_eq!(sim.requests(), ["2026-06-01T22:00:00Z", "2026-06-01T23:00:00Z"]);
         assert_eq!(sim.state("s@2026-06-01T23:00:00Z").await.start.owner.as_deref(), Some("schedule:s"));

@@ -33,7 +33,7 @@ fn an_execution_is_listed_as_running_before_its_first_event() {
     simulate(async {
         let sim = Sim::new(config(), None).await;
         sim.start("e", &json!([call(step("s", "act", json!({"sleep": 5})))])).await;
-        let row = sim.engine.head("e").await.unwrap();
+        let row = sim.engine.history().head("e").await.unwrap();
         assert_eq!((row.tip.0, row.listing.status), (0, loom_journal::Status::Running));
     });
 }

@@ -2,7 +2,11 @@
 
 use std::fs;
 
-use loom_engine::{Launch, Sight, StartRequest, Stop};
+use loom_admin::ErasureMode;
+use loom_engine::{
+    commands::{self, Launch, StartRequest},
+    history::Redaction,
+};
 use loom_journal::{Json, Sequence};
 use serde_json::{Value, json};
 
@@ -173,22 +177,23 @@ fn an_erasure_that_dies_at_any_step_is_finished_with_one_tombstone_on_each_log()
                 subject: Some("s".into()),
                 ..StartRequest::new("script", Json::of(&ops), Some("e"))
             };
-            sim.engine.start(&request, None, Launch::Here).await.unwrap();
+            commands::start(&sim.engine, &request, None, Launch::Here).await.unwrap();
             sim.run_until(10).await;
-            sim.engine.compact("e~0", &["KEPT".into()]).await.unwrap();
-            sim.engine.compact("e~1", &[]).await.unwrap();
+            loom_admin::compact(&sim.engine, "e~0", &["KEPT".into()]).await.unwrap();
+            loom_admin::compact(&sim.engine, "e~1", &[]).await.unwrap();
             let before = sim.rows().await;
             let erase = async |engine: &loom_engine::Engine| {
-                engine.erase(None, "s", Stop::Wait, None).await.unwrap().erased
+                loom_admin::erase(engine, None, "s", ErasureMode::Wait, None).await.unwrap().erased
             };
             deaths += usize::from(sim.attempt(|now| plan(now + step), erase).await.is_none());
             assert!(erase(&sim.engine).await && erase(&sim.engine).await);
             for (row, before) in sim.rows().await.iter().zip(before) {
-                let log = sim.engine.history(row, Sequence(0), 99, Sight::Revealed).await.unwrap();
+                let log =
+                    sim.engine.history().events(row, Sequence(0), 99, Redaction::Revealed).await.unwrap();
                 let tombstones =
                     log.iter().filter(|it| it.event_type == "PAYLOAD_SHREDDED").map(|it| it.sequence);
                 assert_eq!(Vec::from_iter(tombstones), [before.tip.next()]);
-                assert!(sim.engine.audit(&row.id.exactly(), &[], None).await.unwrap().ok);
+                assert!(loom_admin::audit(&sim.engine, &row.id.exactly(), &[], None).await.unwrap().ok);
             }
         });
     }

@@ -1,5 +1,6 @@
 //! Gates and timers, and races between them.
 
+use loom_engine::commands;
 use loom_journal::{Sequence, Turn};
 use serde_json::json;
 
@@ -29,11 +30,11 @@ fn case_race_on_replay() {
             assert!(winner.as_ref().map_or(won == "b" || won.is_null(), |winner| won == *winner), "{won}");
 
             // Every arm is ready by now.
-            let (row, whole) = (sim.engine.locate("e").await.unwrap(), sim.state("e").await);
+            let (row, whole) = (sim.engine.history().locate("e").await.unwrap(), sim.state("e").await);
             for at in 0..=row.tip.0 {
-                let prefix = sim.engine.state(&row, Some(Sequence(at))).await.unwrap();
+                let prefix = sim.engine.history().state(&row, Some(Sequence(at))).await.unwrap();
                 assert!(whole.turns.starts_with(&prefix.turns));
-                assert_eq!(sim.engine.replay(&prefix, None).await.unwrap(), None);
+                assert_eq!(commands::replay(&sim.engine, &prefix, None).await.unwrap(), None);
             }
         });
     }
@@ -190,7 +191,7 @@ fn a_gate_that_opens_while_it_is_looked_for_takes_the_answer() {
             .await;
         sim.run_until(10).await;
         sim.delay_questions(100);
-        sim.engine.resume("e", "g", loom_journal::Json::of(&7).into()).await.unwrap();
+        commands::resume(&sim.engine, "e", "g", loom_journal::Json::of(&7).into()).await.unwrap();
         sim.run_until(5000).await;
         assert_eq!(sim.output("e").await[1], 7);
     });
@@ -204,7 +205,8 @@ fn a_chain_that_rolls_over_while_its_gate_is_looked_for_takes_the_answer() {
         sim.start("e", &json!([slow, {"continue": {"json": [call(gate("g"))]}}])).await;
         sim.run_until(10).await;
         sim.delay_questions(100);
-        let replied = sim.engine.resume("e", "g", loom_journal::Json::of(&7).into()).await.unwrap();
+        let replied =
+            commands::resume(&sim.engine, "e", "g", loom_journal::Json::of(&7).into()).await.unwrap();
         assert_eq!(replied.execution.to_string(), "e~1");
     });
 }

@@ -1,6 +1,6 @@
 //! What must hold at each effect, and at the end.
 
-use loom_engine::ToolCall;
+use loom_engine::{attempt::ToolCall, commands};
 use loom_journal::{Phase, Status, payload::Ending};
 use loom_store::{Filter, MailNo, Store};
 
@@ -15,7 +15,7 @@ pub async fn effect(life: &Life, call: &ToolCall) {
     let (world, witness, name) = (&life.world, life.world.witness(), &call.step);
     world.note("effect", (life.number, name));
     world.book().effects.entry(name.to_string()).or_default().push(call.idempotency_key);
-    world.check(call.spec.url.as_deref() == Some("http://simulated"), || {
+    world.check(call.spec.kind.endpoint().map(|endpoint| &*endpoint.url) == Some("http://simulated"), || {
         format!("{name} went to another project's URL")
     });
     let owner = world.book().claims.get(&call.execution).map(|claim| claim.0);
@@ -23,8 +23,8 @@ pub async fn effect(life: &Life, call: &ToolCall) {
         format!("{name} ran after its node was replaced")
     });
 
-    let row = witness.locate(&call.execution.exactly()).await.unwrap();
-    let Ok(state) = witness.state(&row, None).await else { return };
+    let row = witness.history().locate(&call.execution.exactly()).await.unwrap();
+    let Ok(state) = witness.history().state(&row, None).await else { return };
     let frame = state.frames.iter().find(|frame| frame.id == *name);
     world.check(frame.is_none_or(|it| it.settled.is_none()), || format!("{name} ran after it had completed"));
     let is_announced =
@@ -75,11 +75,14 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
     for row in world.store.list(&Filter { limit: 10_000, ..Filter::default() }).await.unwrap() {
         let id = &row.id;
         world.note("execution", id);
-        let broken = witness.audit(&id.exactly(), &[], None).await.unwrap().broken;
+        let broken = loom_admin::audit(&witness, &id.exactly(), &[], None).await.unwrap().broken;
         world.check(broken.is_none(), || format!("the log of {id} is not whole: {broken:?}"));
         world.check(row.listing.status.is_terminal(), || format!("{id} never ended: {:?}", row.listing));
         if let (None, true) = (broken, row.listing.status.is_terminal()) {
-            let difference = witness.replay(&witness.state(&row, None).await.unwrap(), None).await.unwrap();
+            let difference =
+                commands::replay(&witness, &witness.history().state(&row, None).await.unwrap(), None)
+                    .await
+                    .unwrap();
             world.check(difference.is_none(), || format!("{id} does not replay: {difference:?}"));
             let left = world.store.mail(id, MailNo(0), MailNo(0)).await.unwrap().topics;
             world.check(left.is_empty(), || format!("{id} has messages of {left:?} left over"));
@@ -88,7 +91,7 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
     for (ops, id) in flows {
         let mut expected = Vec::new();
         count += expect(world, ops, &mut expected);
-        let state = async { witness.state(&witness.head(id).await?, None).await }.await;
+        let state = async { witness.history().state(&witness.history().head(id).await?, None).await }.await;
         let ending =
             state.ok().filter(|state| state.status == Status::Completed).and_then(|state| state.ending);
         let output: Vec<String> =

@@ -1,7 +1,10 @@
 //! Those who use the cluster. Each repeats a request, at any node, until it is acknowledged.
 
 use futures_util::future::join_all;
-use loom_engine::{Error, Launch, Opening, StartRequest};
+use loom_engine::{
+    Error,
+    commands::{self, Launch, Opening, StartRequest},
+};
 use loom_journal::{
     FrameNo, Json, Status, Step,
     payload::{Reason, Verdict},
@@ -26,7 +29,7 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
     let start = async || loop {
         let (request, launch) = (request.clone(), [Launch::Here, Launch::Queued][world.draw(0..2) as usize]);
         match cluster
-            .ask(move |engine| Box::pin(async move { engine.start(&request, None, launch).await }))
+            .ask(move |engine| Box::pin(async move { commands::start(engine, &request, None, launch).await }))
             .await
         {
             None | Some(Err(Error::Store(_) | Error::StoreRefused(_))) => {}
@@ -49,7 +52,7 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
         }
     };
     tokio::join!(biased; answers, messages);
-    while world.witness().head(id).await.unwrap().listing.status != Status::Completed {
+    while world.witness().history().head(id).await.unwrap().listing.status != Status::Completed {
         pause(500).await;
     }
 }
@@ -59,7 +62,9 @@ async fn send(cluster: &Cluster, id: &str, name: &str) {
         let (to, message) = (id.to_owned(), name.to_owned());
         match cluster
             .ask(|engine| {
-                Box::pin(async move { engine.send(&to, "clients", Json::of(&message), Some(&message)).await })
+                Box::pin(async move {
+                    commands::send(engine, &to, "clients", Json::of(&message), Some(&message)).await
+                })
             })
             .await
         {
@@ -79,7 +84,7 @@ async fn answer(cluster: &Cluster, id: &str, gate: &str, who: &str) {
         let text = format!("{gate} {who}{number}");
         let (to, name, payload) = (id.to_owned(), gate.to_owned(), Json::of(&text));
         match cluster
-            .ask(|engine| Box::pin(async move { engine.resume(&to, &name, payload.into()).await }))
+            .ask(|engine| Box::pin(async move { commands::resume(engine, &to, &name, payload.into()).await }))
             .await
         {
             Some(Ok(_)) => {
@@ -87,7 +92,7 @@ async fn answer(cluster: &Cluster, id: &str, gate: &str, who: &str) {
                 return world.book().answers.entry(gate.into()).or_default().push(text);
             }
             Some(Err(Error::Conflict(_))) => return,
-            _ if world.witness().head(id).await.unwrap().listing.status.is_terminal() => return,
+            _ if world.witness().history().head(id).await.unwrap().listing.status.is_terminal() => return,
             _ => pause(world.draw(0..2000)).await,
         }
     }
@@ -98,7 +103,7 @@ async fn answer(cluster: &Cluster, id: &str, gate: &str, who: &str) {
 pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
     let world = &cluster.world;
     for id in ids {
-        while world.witness().head(id).await.is_err() {
+        while world.witness().history().head(id).await.is_err() {
             pause(100).await;
         }
     }
@@ -109,7 +114,10 @@ pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
         let release = std::sync::Arc::new(release(world, manifest).await);
         loop {
             let release = release.clone();
-            match cluster.ask(|engine| Box::pin(async move { engine.deploy(&release).await })).await {
+            match cluster
+                .ask(|engine| Box::pin(async move { commands::deploy(engine, &release).await }))
+                .await
+            {
                 None | Some(Err(Error::Store(_) | Error::StoreRefused(_))) => {}
                 Some(deployed) => break world.check(deployed.is_ok(), || format!("{deployed:?}")),
             }
@@ -117,7 +125,7 @@ pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
     }
     world.note("redeployment", ());
     let late = StartRequest::new("near", Json::null(), None);
-    let started = world.witness().start(&late, None, Launch::Queued).await;
+    let started = commands::start(&world.witness(), &late, None, Launch::Queued).await;
     world.check(matches!(started, Err(Error::NotFound(_))), || format!("a removed flow gave {started:?}"));
 }
 
@@ -135,7 +143,9 @@ impl Ruling {
     async fn send(self, cluster: &Cluster) -> Option<bool> {
         let Self { execution, step, opening, verdict } = self;
         let reply = cluster.ask(move |engine| {
-            Box::pin(async move { engine.resolve(&execution, &step, opening, verdict, None).await })
+            Box::pin(
+                async move { commands::resolve(engine, &execution, &step, opening, verdict, None).await },
+            )
         });
         Some(reply.await?.is_ok())
     }
@@ -153,13 +163,17 @@ pub async fn operate(cluster: &Cluster) {
             let id = row.id.exactly();
             if world.one_in(40) {
                 let id = id.clone();
-                cluster.ask(|engine| Box::pin(async move { engine.compact(&id, &[]).await.is_ok() })).await;
+                cluster
+                    .ask(|engine| {
+                        Box::pin(async move { loom_admin::compact(engine, &id, &[]).await.is_ok() })
+                    })
+                    .await;
             } else if row.listing.reason == Some(Reason::Blocked) || row.listing.status == Status::Failed {
                 world.note("revival", &id);
-                drop(witness.retry(&id, None, None).await);
+                drop(commands::retry(&witness, &id, None, None).await);
             } else if row.listing.status == Status::Suspended
-                && let Ok(row) = witness.locate(&id).await
-                && let Ok(state) = witness.state(&row, None).await
+                && let Ok(row) = witness.history().locate(&id).await
+                && let Ok(state) = witness.history().state(&row, None).await
             {
                 let held = (0..).map(FrameNo).zip(&state.frames);
                 let held = held.filter(|(_, frame)| frame.step().is_some_and(Step::awaits_verdict));

@@ -12,7 +12,11 @@ use futures_util::{
     future::{BoxFuture, join_all},
     stream::FuturesUnordered,
 };
-use loom_engine::{Bundle, Config, Engine, Limits, Release, Span};
+use loom_engine::{
+    Config, Engine,
+    commands::{self, Bundle, Release},
+};
+use loom_manifest::{Limits, Span};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -61,12 +65,12 @@ pub struct Cluster {
 async fn live(life: Life, config: Config, mut orders: mpsc::UnboundedReceiver<Order>) {
     let engine = loop {
         let (store, life) = (Arc::new(Meddled(life.clone())), Arc::new(life.clone()));
-        match Engine::new(store, life.clone(), life, config.clone()).await {
+        match Engine::new(store, crate::flows::runtime(&life), life, config.clone()).await {
             Ok(engine) => break engine,
             Err(_) => pause(500).await,
         }
     };
-    let (mut serving, mut requests) = (Box::pin(engine.serve()), FuturesUnordered::new());
+    let (mut serving, mut requests) = (Box::pin(loom_admin::serve(&engine)), FuturesUnordered::new());
     loop {
         tokio::select! {
             biased;
@@ -170,14 +174,16 @@ impl Cluster {
 pub async fn release(world: &Arc<World>, manifest: &str) -> Release {
     let manifest = toml::from_str(&manifest.replace("TOOLS", &format!("{TOOLS:?}"))).unwrap();
     let bundle = Bundle::Project(manifest, [("m".into(), Arc::from([]))].into(), None);
-    Release::check(&Life::new(world, 0), bundle, Limits::default()).await.unwrap()
+    Release::check(&crate::flows::runtime(&Life::new(world, 0)), bundle, Limits::default()).await.unwrap()
 }
 
 async fn run(world: Arc<World>) {
     let plain = Arc::new(Life::new(&world, 0));
     let witness =
-        Engine::new(world.store.clone(), plain.clone(), plain.clone(), Config::default()).await.unwrap();
-    witness.deploy(&release(&world, MANIFEST).await).await.unwrap();
+        Engine::new(world.store.clone(), crate::flows::runtime(&plain), plain.clone(), Config::default())
+            .await
+            .unwrap();
+    commands::deploy(&witness, &release(&world, MANIFEST).await).await.unwrap();
     *world.witness.lock() = Some(witness.into());
 
     let cluster = Cluster { world: world.clone(), nodes: Mutex::default() };

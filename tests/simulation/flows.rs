@@ -6,11 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use loom_engine::{
-    Exchange, Module, Port, Report, Runner, Runtime, ToolCall,
-    guest::{Allowance, Child, Exit, Gate, Request, Role, Task, Timer},
-    manifest::ToolSpec,
+    Runtime,
+    attempt::{Exchange, Report, Runner, ToolCall},
+    guest::{Allowance, Child, Compiler, Exit, Gate, Module, Request, Role, SyscallChannel, Task, Timer},
+    tools::{Provider, ToolProvider},
 };
 use loom_journal::{Failure, FailureKind, Fingerprint, Json, code, payload::Ending};
+use loom_manifest::{ToolKind, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -97,7 +99,7 @@ pub fn parse<T: serde::de::DeserializeOwned>(json: &Json) -> T {
     serde_json::from_str(json.text()).unwrap()
 }
 
-async fn interpret(port: Port, Input { ops, mut seen, parent }: Input) -> Result<Ending, Failure> {
+async fn interpret(port: SyscallChannel, Input { ops, mut seen, parent }: Input) -> Result<Ending, Failure> {
     let mut ops = ops.into_iter();
     while let Some(op) = ops.next() {
         match op {
@@ -153,19 +155,19 @@ async fn request(life: Life, call: Arc<ToolCall>) -> Report {
     pause(life.world.draw(0..3)).await;
     if call.spec.has_effects() {
         life.awake().await;
-        call.cleared().await;
-        call.asking();
+        call.wait_for_lease().await;
+        call.begin_request();
         if &*call.tool == "fickle" && life.world.one_in(3) {
             life.world.note("lost request", &call.step);
-            return Report::BrokeOff(Failure::new(FailureKind::Transient, code::NETWORK, "no answer"));
+            return Report::Interrupted(Failure::new(FailureKind::Transient, code::NETWORK, "no answer"));
         }
         checks::effect(&life, &call).await;
     }
     pause(parse(&call.input)).await;
     life.awake().await;
     if call.spec.has_effects() {
-        call.answered();
-        call.exchanged(true, Exchange::Accepted);
+        call.end_request();
+        call.note_exchange(true, Exchange::Accepted);
     }
     match &*call.tool {
         "fickle" => failure_after_write(&life.world),
@@ -183,29 +185,38 @@ fn failure_after_write(world: &World) -> Report {
         1 => Report::Failed(Failure::permanent("http.404", "after a redirect")),
         2 => Report::Failed(Failure::permanent("declined", "a secret, which the guard withholds")),
         3 => Report::Failed(Failure::new(FailureKind::Transient, "busy", "the tool is wrong")),
-        4 => Report::BrokeOff(Failure::permanent(code::TRAP, "a panic")),
+        4 => Report::Interrupted(Failure::permanent(code::TRAP, "a panic")),
         _ => Report::Output(Json::of(&"a secret, which the guard blocks")),
     }
 }
 
 #[async_trait]
-impl Runtime for Life {
+impl Compiler for Life {
     async fn compile(&self, _: &Fingerprint, _: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
         Ok(Arc::new(self.clone()))
     }
+}
 
-    fn check_tool(&self, _: &ToolSpec) -> Result<(), String> {
-        Ok(())
+impl Provider for Life {
+    fn handles(&self, kind: &ToolKind) -> bool {
+        matches!(kind, ToolKind::Url(_))
     }
+}
 
-    fn remote_tool(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
-        let life = self.clone();
-        Ok(Box::new(|call| Box::pin(request(life, call))))
+#[async_trait]
+impl ToolProvider for Life {
+    async fn prepare(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
+        Ok(runner(self.clone()))
     }
+}
 
-    async fn sandbox(&self) -> Result<Runner, String> {
-        Err("no flow here calls it".into())
-    }
+fn runner(life: Life) -> Runner {
+    Box::new(|call| Box::pin(request(life, call)))
+}
+
+/// Flows and tools are native code that acts on the world of `life`.
+pub fn runtime(life: &Life) -> Runtime {
+    loom_tools::register_inline(Runtime::new(Arc::new(life.clone()))).with_provider(life.clone())
 }
 
 #[async_trait]
@@ -214,14 +225,14 @@ impl Module for Life {
         Ok(Some(json!([{"id": if role == Role::Flow { "flow" } else { "pure" }}]).to_string()))
     }
 
-    fn run(&self, _: Arc<str>, input: Json, _: Allowance, port: Port) -> BoxFuture<'static, Exit> {
+    fn run(&self, _: Arc<str>, input: Json, _: Allowance, port: SyscallChannel) -> BoxFuture<'static, Exit> {
         Box::pin(async move {
             Exit::Returned(interpret(port, parse(&input)).await.unwrap_or_else(Ending::Failed))
         })
     }
 
-    fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
-        self.remote_tool(spec)
+    fn tool(self: Arc<Self>, _: &Arc<ToolSpec>) -> Result<Runner, String> {
+        Ok(runner(Life::clone(&self)))
     }
 
     fn imports(&self) -> Option<Vec<String>> {

@@ -16,7 +16,7 @@ impl Api {
             // A task of its own, which ends with this future, as packing a long log would hold up the sweep.
             let mut chores = tokio::task::JoinSet::new();
             chores.spawn(self.clone().keep_house());
-            self.engine.serve().await
+            loom_admin::serve(&self.engine).await
         }
     }
 

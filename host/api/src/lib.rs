@@ -18,8 +18,6 @@ mod background;
 mod context;
 mod error;
 pub mod operations;
-#[expect(missing_docs, reason = "public only so that the server can use it too")]
-pub mod shares;
 pub mod views;
 
 pub use access::{Action, Caller, Grant, Token, mint};

@@ -10,11 +10,9 @@ use std::{
 
 use loom_api::operations::Exported;
 use loom_build::Language;
-use loom_engine::{
-    Bundle, Limits,
-    manifest::{Manifest, tool_header},
-};
+use loom_engine::commands::Bundle;
 use loom_journal::{FORMAT_VERSION, Json, excerpt};
+use loom_manifest::{Limits, Manifest, tool_header};
 
 pub const MANIFEST: &str = "loom.toml";
 

@@ -41,7 +41,7 @@ macro_rules! refusals {
     )*};
 }
 
-refusals!(String, loom_engine::Error, loom_server::Error, loom_store::OpenError);
+refusals!(String, loom_engine::Error, loom_api::Error, loom_store::OpenError);
 
 /// The exit codes.
 #[derive(Clone, Copy)]

@@ -2,8 +2,8 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path, process::Command};
 
-use loom_engine::manifest::Source;
 use loom_journal::Digest;
+use loom_manifest::Source;
 
 pub fn of(manifest: &Path) -> Result<Source, String> {
     let path =

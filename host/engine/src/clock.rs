@@ -77,8 +77,9 @@ impl Stopwatch {
     }
 }
 
-/// A node's clock, set by the database's where that has one. So nodes agree on timers and rates.
-pub(crate) struct NodeClock {
+/// A node's clock. If the database has a clock, this one follows it, so that all nodes agree on timers and rates.
+#[derive(Clone)]
+pub struct NodeClock {
     own: Arc<dyn Clock>,
     ahead: Arc<AtomicI64>,
 }
@@ -94,12 +95,14 @@ impl NodeClock {
         self.ahead.fetch_add(now.clamp(time, time + age + 1) as i64 - now as i64, Relaxed);
     }
 
-    pub(crate) fn now(&self) -> Millis {
+    /// The time.
+    pub fn now(&self) -> Millis {
         self.own.now().saturating_add_signed(self.ahead.load(Relaxed))
     }
 
     pub(crate) fn sleep_until(&self, time: Millis) -> BoxFuture<'static, ()> {
-        let (own, ahead) = (self.own.clone(), self.ahead.clone());
+        let own = self.own.clone();
+        let ahead = self.ahead.clone();
         let target = move || time.saturating_add_signed(-ahead.load(Relaxed));
         Box::pin(async move {
             own.sleep_until(target()).await;
@@ -119,12 +122,13 @@ impl NodeClock {
         }
     }
 
-    pub(crate) fn entropy(&self) -> Digest {
+    /// Bits that nobody can guess.
+    pub fn entropy(&self) -> Digest {
         self.own.entropy()
     }
 }
 
 /// `span` milliseconds after `time`, capped at the end of the year 9999 so that any store holds it.
-pub(crate) fn after(time: Millis, span: u64) -> Millis {
+pub fn after(time: Millis, span: u64) -> Millis {
     time.saturating_add(span).min(253_402_300_799_999)
 }

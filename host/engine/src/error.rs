@@ -52,29 +52,21 @@ impl Error {
         Self::NotFound(format!("there is no execution {id:?}; `loom ls` lists them"))
     }
 
-    pub(crate) fn closing() -> Self {
+    /// The subject is being erased, so nothing new may be stored under it.
+    pub fn subject_is_closing() -> Self {
         Self::Conflict("that subject is being erased, so nothing begins under it; `loom subject status` says how far that has got".into())
     }
 
-    pub(crate) fn no_branch(name: &str) -> Self {
+    /// The execution `id` has ended, so the command can no longer reach it.
+    pub(crate) fn too_late(id: &str, status: loom_journal::Status) -> Self {
+        Self::Conflict(format!("too late: {id} has ended, and is {status}"))
+    }
+
+    /// There is no branch `name`.
+    pub fn no_branch(name: &str) -> Self {
         Self::NotFound(format!("there is no branch {name:?}; `loom branch` lists them"))
     }
 }
 
 /// A command's result.
 pub type Result<T> = std::result::Result<T, Error>;
-
-/// The end of a sentence about an unknown `name`: the closest of `known`, or some of them.
-pub(crate) fn suggest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> String {
-    let mut known: Vec<_> = known.into_iter().map(|it| it.as_ref().to_owned()).collect();
-    let likeness = |other: &String| strsim::jaro_winkler(name, other);
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        None => "there are none".into(),
-        Some(closest) if likeness(closest) > 0.8 => format!("did you mean `{closest}`?"),
-        Some(_) => {
-            let more = if known.len() > 12 { ", …" } else { "" };
-            known.truncate(12);
-            format!("choose from `{}`{more}", known.join("`, `"))
-        }
-    }
-}

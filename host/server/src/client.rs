@@ -26,7 +26,7 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use loom_api::{Api, Caller, Error, ErrorCode, Operation, Result, operations::Show, views::Value};
-use loom_engine::Delta;
+use loom_engine::notify::Delta;
 use loom_journal::{ExecutionId, Json};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::crypto::aws_lc_rs::default_provider;

@@ -7,8 +7,8 @@ use loom_api::{
     operations::{Offer, Offers, Show, Start, Until, Wait},
     views::Progress,
 };
-use loom_engine::Span;
 use loom_journal::{Json, Status};
+use loom_manifest::Span;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{

@@ -479,3 +479,11 @@ pub struct Group {
     /// How many there are.
     pub count: u64,
 }
+
+impl Row {
+    /// True if the execution will do nothing more. A failed execution that has just been retried is still listed
+    /// as failed, but it is due, so it has not ended. An imported execution never runs, so it has ended.
+    pub fn has_ended(&self) -> bool {
+        self.is_imported || (self.listing.status.is_terminal() && self.listing.wake_at.is_none())
+    }
+}

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, Either};
+use loom_egress::{Broker, Granted};
 use loom_engine::{
-    Module, Port, Report, Runner, Size,
-    guest::{self, Allowance, Exit},
-    manifest::ToolSpec,
+    attempt::{Report, Runner},
+    guest::{self, Allowance, Exit, Module, SyscallChannel},
 };
 use loom_journal::{Failure, FailureKind, Json, code};
+use loom_manifest::{Size, ToolSpec};
 use wasmtime::{Error, Result, component::Linker};
 
 use crate::{
@@ -18,7 +19,6 @@ use crate::{
         json, lift_ending,
     },
     cache::Compiled,
-    egress::{Broker, Granted},
     instance::{Instance, Role, Stopped},
     mould::Mould,
     ticker::Ticker,
@@ -97,7 +97,7 @@ impl Linked {
         let ended = mould.run(role, memory, None, move |store, instance| {
             Box::pin(async move {
                 let (Granted { call, grant }, tool) = (attempt, indices.load(&mut *store, &instance)?);
-                match tool.call_call(&mut *store, &call.export, &call.input.text().into()).await? {
+                match tool.call_call(&mut *store, &call.spec.export, &call.input.text().into()).await? {
                     Ok(output) => {
                         let output = json("the tool's output", &grant.secrets.scrub(output))?;
                         store.data().output.finish_with(&output);
@@ -113,7 +113,7 @@ impl Linked {
             })
         });
         let unstarted = |error| Failure::new(FailureKind::Transient, code::INVALID, flatten(&error));
-        ended.await.unwrap_or_else(|error| Ok(Report::BrokeOff(unstarted(error))))
+        ended.await.unwrap_or_else(|error| Ok(Report::Interrupted(unstarted(error))))
     }
 }
 
@@ -141,7 +141,7 @@ impl Module for Linked {
         export: Arc<str>,
         input: Json,
         allowance: Allowance,
-        port: Port,
+        port: SyscallChannel,
     ) -> BoxFuture<'static, Exit> {
         let flow = self.flow.clone();
         Box::pin(async move {
@@ -173,16 +173,16 @@ impl Module for Linked {
                 let memory = call.spec.memory.unwrap_or(call.limits.memory);
                 let attempt = Granted { call: call.clone(), grant };
                 let ended = self.attempt(attempt, memory).await;
-                if call.has_opened_folder()
+                if call.has_writable_folder()
                     && let Err(why) = crate::folders::sync(&call).await
                 {
-                    return Report::BrokeOff(Failure::new(FailureKind::Unknown, code::INTERRUPTED, why));
+                    return Report::Interrupted(Failure::new(FailureKind::Unknown, code::INTERRUPTED, why));
                 }
                 ended.unwrap_or_else(|stopped| match stopped {
-                    Stopped::Starved(why) => call.cut_short(&why),
-                    Stopped::Exhausted(why) => Report::BrokeOff(Failure::permanent(code::LIMIT, why)),
+                    Stopped::Starved(why) => call.report_shortage(&why),
+                    Stopped::Exhausted(why) => Report::Interrupted(Failure::permanent(code::LIMIT, why)),
                     Stopped::Trapped(why) | Stopped::OutOfBounds(why) => {
-                        Report::BrokeOff(Failure::permanent(code::TRAP, why))
+                        Report::Interrupted(Failure::permanent(code::TRAP, why))
                     }
                 })
             })

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use loom_engine::{
-    ToolCall,
-    shortage::{Claimant, check_descriptors},
+    attempt::ToolCall,
+    capacity::shortage::{DescriptorUser, check_descriptors},
 };
 use wasmtime::{
     Result,
@@ -37,8 +37,8 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Instance>) -> Result<()> {
 }
 
 async fn wait_for_descriptor(call: &ToolCall) {
-    while let Err(error) = check_descriptors(Claimant::File) {
-        call.wait_for_host(&error.to_string()).await;
+    while let Err(error) = check_descriptors(DescriptorUser::File) {
+        call.wait_out_shortage(&error.to_string()).await;
     }
 }
 
@@ -73,7 +73,7 @@ pub(crate) async fn sync(call: &ToolCall) -> Result<(), String> {
     call.stop_timeout();
     let spec = call.spec.clone();
     let sync_all = move || {
-        spec.dirs.iter().filter(|dir| dir.writable).try_for_each(|dir| {
+        spec.access.dirs.iter().filter(|dir| dir.writable).try_for_each(|dir| {
             let synced = std::fs::File::open(&dir.host).and_then(|folder| Ok(rustix::fs::syncfs(folder)?));
             synced.map_err(|error| format!("cannot sync the folder {}: {error}", dir.host.display()))
         })

@@ -3,11 +3,13 @@
 use std::{collections::HashMap, fmt::Write, sync::Arc};
 
 use futures_util::FutureExt;
+use loom_egress::{Granted, Hooks};
 use loom_engine::{
-    Port, Size, Span,
-    shortage::{self, Claimant, Headroom, Need, check_descriptors, is_shortage},
+    capacity::shortage::{self, DescriptorUser, Headroom, MemoryNeed, check_descriptors, is_shortage},
+    guest::SyscallChannel,
 };
 use loom_journal::Json;
+use loom_manifest::{Size, Span};
 use tokio::task::yield_now;
 use wasmtime::{
     Engine, Error, OutOfMemory, ResourceLimiter, Result, Store, Trap, UpdateDeadline, WasmBacktrace, bail,
@@ -17,7 +19,6 @@ use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxView, WasiView}
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::{
-    egress::{Granted, Hooks},
     image::Image,
     output::Output,
     ticker::{TICK, Ticker},
@@ -31,7 +32,7 @@ pub(crate) const GROWTH_STEP: usize = 16 << 20;
 
 #[derive(Clone)]
 pub(crate) enum Role {
-    Flow(Port),
+    Flow(SyscallChannel),
     Tool(Granted),
     Describing,
 }
@@ -119,8 +120,8 @@ impl Instance {
     ) -> Result<Store<Self>> {
         let headroom = Headroom::enter();
         match role {
-            Role::Flow(_) => headroom.check(Need::Flow)?,
-            Role::Tool(_) => headroom.check(Need::Tool)?,
+            Role::Flow(_) => headroom.check(MemoryNeed::Flow)?,
+            Role::Tool(_) => headroom.check(MemoryNeed::Tool)?,
             // Flows wait for a module's description, and not the other way round.
             Role::Describing => {}
         }
@@ -136,15 +137,15 @@ impl Instance {
             for (name, value) in grant.secrets.environment() {
                 wasi.env(name, value);
             }
-            if let Some(model) = &call.spec.model {
+            if let Some(model) = call.spec.kind.model() {
                 wasi.env("LOOM_MODEL", Json::of(model).text());
                 grant
                     .secrets
                     .environment()
                     .for_each(|(_, placeholder)| _ = wasi.env("LOOM_MODEL_KEY", placeholder));
             }
-            for dir in &call.spec.dirs {
-                check_descriptors(Claimant::Tool)?;
+            for dir in &call.spec.access.dirs {
+                check_descriptors(DescriptorUser::Tool)?;
                 let perms = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
                 let opened = wasi.preopened_dir(&dir.host, &dir.guest, perms);
                 opened.map_err(|error| {
@@ -195,7 +196,7 @@ impl Instance {
         Ok(store)
     }
 
-    pub(crate) fn port(&self) -> Result<&Port> {
+    pub(crate) fn port(&self) -> Result<&SyscallChannel> {
         match &self.role {
             Role::Flow(port) => Ok(port),
             _ => bail!("only a running flow may make syscalls"),
@@ -203,7 +204,7 @@ impl Instance {
     }
 
     /// The port, for a call that is journaled and so starts the flow's allowances afresh.
-    pub(crate) fn syscall(&mut self) -> Result<&Port> {
+    pub(crate) fn syscall(&mut self) -> Result<&SyscallChannel> {
         self.cpu = 0;
         self.output.start_afresh();
         self.port()
@@ -282,7 +283,9 @@ impl ResourceLimiter for Instance {
         self.grow(desired - current)?;
         // A memory that outgrows its reservation is copied, so all of it is needed a second time.
         if desired / GROWTH_STEP > current / GROWTH_STEP {
-            self.headroom.check(Need::Growth(desired as u64)).map_err(|error| Starved(error.to_string()))?;
+            self.headroom
+                .check(MemoryNeed::Growth(desired as u64))
+                .map_err(|error| Starved(error.to_string()))?;
         }
         Ok(true)
     }

@@ -3,7 +3,7 @@
 //! Every run of a flow and every attempt at a tool gets a fresh store, from a pool, instantiated
 //! from a module that was compiled and linked once. What a store can reach is decided by its role:
 //!
-//! - A flow sees its [`Port`](loom_engine::Port) and nothing else. WASI is linked, so that stock
+//! - A flow sees its [`SyscallChannel`](loom_engine::guest::SyscallChannel) and nothing else. WASI is linked, so that stock
 //!   toolchains work, but its clocks, sleeps and random bytes all come from the port.
 //! - A tool sees real time, real randomness, and the folders, origins and secrets that its entry
 //!   grants. It has no sockets: `wasi:http` leads to the egress broker.
@@ -13,24 +13,31 @@
 
 mod bindings;
 mod cache;
+mod compiler;
 mod component;
-mod egress;
 mod folders;
 mod image;
 mod instance;
 mod masking;
-mod mcp;
 mod mould;
 mod output;
-mod runtime;
 mod sandbox;
 mod script;
 mod shape;
 mod syscalls;
 mod ticker;
-mod url_tool;
 mod virtual_wasi;
 
-pub use runtime::WasmRuntime;
+use std::{path::PathBuf, sync::Arc};
+
+use loom_engine::{Config, Runtime};
 pub use sandbox::SANDBOX_COMPONENT;
 pub use script::with_interpreter;
+
+/// A runtime that runs components and `loom.sandbox`, sized for an engine with this `config`.
+///
+/// Compiled code is cached in the data folder `data`, which no tool may be granted.
+pub fn runtime(config: &Config, data: Option<PathBuf>) -> Result<Runtime, String> {
+    let compiler = Arc::new(compiler::WasmCompiler::new(config, data)?);
+    Ok(Runtime::new(compiler.clone()).with_provider(sandbox::Sandbox::new(compiler)))
+}

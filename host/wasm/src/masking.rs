@@ -2,9 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use loom_egress::scrub::{Patterns, Scrubber};
 use loom_journal::MASKED;
-
-use crate::egress::scrub::{Patterns, Scrubber};
 
 /// A long value is sought in pieces of about this many characters, so that an excerpt of it is found too.
 const PIECE: usize = 32;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use loom_engine::{
-    Limits, Size, Span,
+    capacity::shortage,
     guest::{self, Allowance},
-    shortage,
 };
+use loom_manifest::{Limits, Size, Span};
 use wasmtime::{
     PoolConcurrencyLimitError, Result, Store,
     component::{self, InstancePre},

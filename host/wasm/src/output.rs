@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use loom_engine::ToolCall;
+use loom_egress::{Granted, scrub::Scrubber};
+use loom_engine::attempt::ToolCall;
 use loom_journal::Json;
 use parking_lot::Mutex;
 use tokio::io::AsyncWrite;
@@ -13,11 +14,7 @@ use wasmtime_wasi::{
     p2::{OutputStream, Pollable, StreamResult},
 };
 
-use crate::{
-    egress::{Granted, scrub::Scrubber},
-    instance::Role,
-    masking::Mask,
-};
+use crate::{instance::Role, masking::Mask};
 
 /// How much is shown of one attempt, or of a flow between two syscalls.
 const ALLOWANCE: usize = 1 << 20;
@@ -203,7 +200,7 @@ impl Printer {
     fn shown_call(&self) -> Option<&ToolCall> {
         let Role::Tool(Granted { call, .. }) = &self.role else { return None };
         // A pattern cannot be checked against text that has yet to come.
-        call.spec.deny_output.is_empty().then_some(call)
+        call.spec.output.deny.is_empty().then_some(call)
     }
 
     fn show(&self, line: &str) {

@@ -3,6 +3,10 @@
 use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use loom_egress::{
+    Granted,
+    answer::{self, Invalid},
+};
 use loom_engine::guest::Request;
 use loom_journal::{Failure, FailureKind, FrameNo, code};
 use wasmtime::{Error, Result};
@@ -12,10 +16,6 @@ use crate::{
         json,
         loom::kernel::{concurrent, http_answers, syscalls, tool_context},
         lower, lower_failure, optional_json, wit,
-    },
-    egress::{
-        Granted,
-        answer::{self, Invalid},
     },
     instance::Instance,
 };
@@ -64,7 +64,7 @@ impl syscalls::Host for Instance {
         payload: String,
     ) -> Result<std::result::Result<(), wit::Failure>> {
         let payload = json("the event's payload", &payload)?;
-        if let Err(why) = loom_engine::check_event(&event_type, &payload) {
+        if let Err(why) = loom_manifest::check_event(&event_type, &payload) {
             return Ok(lower(Err(Failure::permanent(code::INVALID, why))).map(drop));
         }
         self.issue(Request::Emit(event_type, payload)).await.map(|_| Ok(()))

@@ -17,16 +17,17 @@ use std::{
 
 use async_trait::async_trait;
 use loom_engine::{
-    Bundle, Clock, Config, Engine, Launch, Limits, Module, Port, Release, Report, Runner, Runtime, Span,
-    StartRequest, ToolCall,
-    guest::{Allowance, Exit, Role},
-    manifest::ToolSpec,
+    Clock, Config, Engine, Runtime,
+    attempt::{Report, Runner, ToolCall},
+    commands::{self, Bundle, Launch, Release, StartRequest},
+    guest::{Allowance, Compiler, Exit, Module, Role, SyscallChannel},
+    tools::{Provider, ToolProvider},
 };
 use loom_journal::{
     Digest, ExecutionId, Failure, FailureKind, Fingerprint, Json, Millis, Record, Sequence, State, Status,
 };
+use loom_manifest::{Limits, Span, ToolKind, ToolSpec};
 use loom_store::*;
-use loom_wasm::WasmRuntime;
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
@@ -104,10 +105,11 @@ pub type Compiled = (Arc<[u8]>, Arc<dyn Module>);
 pub fn compile(bytes: Vec<u8>) -> Compiled {
     let compile = || {
         let bytes: Arc<[u8]> = bytes.into();
-        let runtime = WasmRuntime::new(&Config::default(), Some(env!("CARGO_TARGET_TMPDIR").into())).unwrap();
+        let runtime =
+            loom_wasm::runtime(&Config::default(), Some(env!("CARGO_TARGET_TMPDIR").into())).unwrap();
         let module = tokio::runtime::Runtime::new()
             .unwrap()
-            .block_on(runtime.compile(&Fingerprint::of(&bytes), bytes.clone()));
+            .block_on(runtime.compiler().compile(&Fingerprint::of(&bytes), bytes.clone()));
         (bytes, module.unwrap())
     };
     std::thread::spawn(compile).join().unwrap()
@@ -128,7 +130,7 @@ impl Module for Counted {
         export: Arc<str>,
         input: Json,
         allowance: Allowance,
-        port: Port,
+        port: SyscallChannel,
     ) -> Pin<Box<dyn Future<Output = Exit> + Send>> {
         self.0.instances.fetch_add(1, SeqCst);
         self.0.code.1.run(export, input, allowance, port)
@@ -162,7 +164,7 @@ impl Module for Counted {
 struct Simulated(Arc<World>);
 
 #[async_trait]
-impl Runtime for Simulated {
+impl Compiler for Simulated {
     async fn compile(
         &self,
         _: &Fingerprint,
@@ -170,24 +172,31 @@ impl Runtime for Simulated {
     ) -> std::result::Result<Arc<dyn Module>, String> {
         Ok(if bytes == self.0.code.0 { Arc::new(Counted(self.0.clone())) } else { compile(bytes.to_vec()).1 })
     }
+}
 
-    fn check_tool(&self, _: &ToolSpec) -> std::result::Result<(), String> {
-        Ok(())
+impl Provider for Simulated {
+    fn handles(&self, kind: &ToolKind) -> bool {
+        matches!(kind, ToolKind::Url(_))
     }
+}
 
-    fn remote_tool(&self, _: &Arc<ToolSpec>) -> std::result::Result<Runner, String> {
+#[async_trait]
+impl ToolProvider for Simulated {
+    async fn prepare(&self, _: &Arc<ToolSpec>) -> std::result::Result<Runner, String> {
         let world = self.0.clone();
         Ok(Box::new(|call| Box::pin(world.answer(call))))
     }
+}
 
-    async fn sandbox(&self) -> std::result::Result<Runner, String> {
-        Err("the sandbox keeps real time".into())
-    }
+/// The world answers `url` tools. There is no sandbox, as that keeps real time.
+fn runtime(world: &Arc<World>) -> Runtime {
+    let runtime = Runtime::new(Arc::new(Simulated(world.clone())));
+    loom_tools::register_inline(runtime).with_provider(Simulated(world.clone()))
 }
 
 impl World {
     async fn answer(self: Arc<Self>, call: Arc<ToolCall>) -> Report {
-        call.touch();
+        call.note_sending();
         let log = self.store.events(&call.execution, Sequence(0), usize::MAX >> 1).await.unwrap();
         let announced = |record: &Record| record.decode().unwrap().meta.id.as_ref() == Some(&call.step);
         assert!(log.iter().any(announced), "an effect ran before its commit");
@@ -310,9 +319,7 @@ pub fn simulate<T>(scenario: impl Future<Output = T>) -> T {
 
 async fn boot(world: &Arc<World>, config: Config) -> Engine {
     let store = Faulty { world: world.clone(), is_dead: false.into(), writes: 0.into() };
-    Engine::new(Arc::new(Meddled(store)), Arc::new(Simulated(world.clone())), world.clone(), config)
-        .await
-        .unwrap()
+    Engine::new(Arc::new(Meddled(store)), runtime(world), world.clone(), config).await.unwrap()
 }
 
 impl Sim {
@@ -373,11 +380,11 @@ impl Sim {
     }
 
     pub async fn release(&self, bundle: Bundle) -> Release {
-        Release::check(&Simulated(self.world.clone()), bundle, Limits::default()).await.unwrap()
+        Release::check(&runtime(&self.world), bundle, Limits::default()).await.unwrap()
     }
 
     async fn deploy_bundle(&self, bundle: Bundle) {
-        self.engine.deploy(&self.release(bundle).await).await.unwrap();
+        commands::deploy(&self.engine, &self.release(bundle).await).await.unwrap();
     }
 
     pub async fn start(&self, id: &str, ops: &Value) {
@@ -388,25 +395,25 @@ impl Sim {
         let request = StartRequest::new(flow, Json::of(input), Some(id));
         tokio::select! {
             biased;
-            started = self.engine.start(&request, None, Launch::Here) => started,
+            started = commands::start(&self.engine, &request, None, Launch::Here) => started,
             // A client asks again, elsewhere. The host is restarted once time goes on.
             () = self.world.crashed.notified() => {
                 self.world.crashed.notify_one();
-                self.neighbour().await.start(&request, None, Launch::Queued).await
+                commands::start(&self.neighbour().await, &request, None, Launch::Queued).await
             }
         }
     }
 
     pub async fn send(&self, id: &str, topic: &str, payload: impl Into<Value>) -> bool {
-        self.engine.send(id, topic, Json::of(&payload.into()), None).await.is_ok()
+        commands::send(&self.engine, id, topic, Json::of(&payload.into()), None).await.is_ok()
     }
 
     pub async fn resume(&self, id: &str, gate: &str, payload: impl Into<Value>) -> bool {
-        self.engine.resume(id, gate, Json::of(&payload.into()).into()).await.is_ok()
+        commands::resume(&self.engine, id, gate, Json::of(&payload.into()).into()).await.is_ok()
     }
 
     pub async fn cancel(&self, id: &str) -> bool {
-        self.engine.cancel(id, "test".into(), false, None).await.is_ok()
+        commands::cancel(&self.engine, id, "test".into(), false, None).await.is_ok()
     }
 
     /// Serves until `ms` after the start, coming back from any crash.
@@ -416,7 +423,7 @@ impl Sim {
                 biased;
                 () = self.world.crashed.notified() => {}
                 () = self.world.sleep_until(self.world.epoch + ms) => return,
-                _ = self.engine.serve() => {}
+                _ = loom_admin::serve(&self.engine) => {}
             }
             self.crash(self.downtime).await;
         }
@@ -473,7 +480,7 @@ impl Sim {
     }
 
     pub async fn state(&self, id: &str) -> State {
-        self.engine.state(&self.engine.locate(id).await.unwrap(), None).await.unwrap()
+        self.engine.history().state(&self.engine.history().locate(id).await.unwrap(), None).await.unwrap()
     }
 
     pub async fn rows(&self) -> Vec<Row> {

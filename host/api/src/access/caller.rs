@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use loom_engine::{By, Sight, SpanId};
+use loom_engine::{By, history::Redaction, notify::SpanId};
 
 use super::grant::{Action, Grant};
 use crate::error::{Error, ErrorCode, Result};
@@ -79,8 +79,8 @@ impl Caller {
         error
     }
 
-    pub(crate) fn sight(&self) -> Sight {
-        if self.grant.actions.contains(&Action::Reveal) { Sight::Revealed } else { Sight::Masked }
+    pub(crate) fn redaction(&self) -> Redaction {
+        if self.grant.actions.contains(&Action::Reveal) { Redaction::Revealed } else { Redaction::Masked }
     }
 
     pub(crate) fn has_flow(&self, flow: &str) -> bool {

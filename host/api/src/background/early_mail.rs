@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use loom_engine::{Span, correlation_hash};
+use loom_engine::storage::correlation_hash;
 use loom_journal::{Digest, ExecutionId, Json};
+use loom_manifest::Span;
 use loom_store::{EarlyMail, Recipient, RipeMail};
 use serde::{Deserialize, Serialize};
 
@@ -73,7 +74,7 @@ impl Api {
             recipient,
             at,
             expires_at: at.saturating_add(keep.0).min(i64::MAX as u64),
-            body: self.engine.seal_unclaimed(Json::of(&kept).text().into()),
+            body: self.engine.keys().seal_with_master(Json::of(&kept).text().into()),
         };
         match self.store().keep_early(early.into()).await? {
             true => Ok(()),
@@ -102,10 +103,13 @@ impl Api {
     /// Returns true if there is nothing more to do with this mail.
     async fn settle_early(&self, body: Option<String>) -> Result<bool> {
         let Some(body) = body else {
-            self.engine.warn_of(&"a webhook's answer or message found no recipient in time", "it is dropped");
+            self.engine
+                .storage()
+                .warn_of(&"a webhook's answer or message found no recipient in time", "it is dropped");
             return Ok(true);
         };
-        let kept = self.engine.open_unclaimed(&body).and_then(|text| serde_json::from_str(&text).ok());
+        let kept =
+            self.engine.keys().open_with_master(&body).and_then(|text| serde_json::from_str(&text).ok());
         // Another node may have the master key.
         let Some(Kept { sender, grant, mail }) = kept else { return Ok(false) };
         let (is_answer, message_id) = match &mail {

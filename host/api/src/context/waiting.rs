@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use loom_engine::{Left, Span, Watch};
+use loom_engine::notify::{CommitOutcome, Watch};
 use loom_journal::{ExecutionId, Json};
+use loom_manifest::Span;
 use loom_store::{READY, Row};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,7 @@ impl Api {
             self.engine.drive(id, Span(0)).await;
         }
         let (mut watch, deadline) = (self.engine.watch(id), deadline(wait));
-        while self.engine.head(&id.0).await?.listing.wake_at == Some(READY)
+        while self.engine.history().head(&id.0).await?.listing.wake_at == Some(READY)
             && self.news(&mut watch, deadline).await
         {}
         Ok(())
@@ -64,7 +65,7 @@ impl Api {
         wait: Option<Span>,
         until: Until,
     ) -> Result<Reached> {
-        let head = async || Ok(Reached::Head(self.engine.head(&id.0).await?.into()));
+        let head = async || Ok(Reached::Head(self.engine.history().head(&id.0).await?.into()));
         let Some(wait) = wait else { return head().await };
         if !self.is_serving() {
             let head = self.engine.drive(id, PATIENCE).await;
@@ -74,13 +75,13 @@ impl Api {
         let mut watch = watch.unwrap_or_else(|| self.engine.watch(id));
         loop {
             if !std::mem::take(&mut is_new) {
-                let head = self.engine.head(&id.0).await?;
-                if has_ended(&head) || (until == Until::Parked && self.is_parked(&head).await?) {
+                let head = self.engine.history().head(&id.0).await?;
+                if head.has_ended() || (until == Until::Parked && self.is_parked(&head).await?) {
                     return Ok(Reached::Head(head.into()));
                 }
             }
             match self.hear(watch.stopped(), deadline).await {
-                Some(Left::Completed(head, output)) if head.chain() == id.chain() => {
+                Some(CommitOutcome::Completed(head, output)) if head.chain() == id.chain() => {
                     return Ok(Reached::Output(output));
                 }
                 Some(_) => {}
@@ -92,11 +93,6 @@ impl Api {
 
 pub(crate) fn deadline(wait: Span) -> Instant {
     Instant::now() + Duration::from_millis(wait.min(LONGEST_WAIT).0)
-}
-
-/// One that has just been retried is still listed as failed, but is due. An import has got as far as it will.
-pub(crate) fn has_ended(head: &Row) -> bool {
-    head.is_imported || (head.listing.status.is_terminal() && head.listing.wake_at.is_none())
 }
 
 /// What ends a wait early.

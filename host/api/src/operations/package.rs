@@ -1,10 +1,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use loom_engine::{
-    Bundle, Release,
-    manifest::{Manifest, Source},
-};
+use loom_engine::commands::{Bundle, Release};
+use loom_manifest::{Manifest, Source};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -72,7 +70,7 @@ impl Package {
                 return Err(ErrorCode::Invalid.with("a package with no manifest has exactly one module"));
             }
         };
-        Ok(Release::check(&*api.runtime, bundle, api.engine.limits()).await?)
+        Ok(Release::check(api.engine.runtime(), bundle, api.engine.limits()).await?)
     }
 
     /// New code is an operator's to bring, whatever the route.

@@ -1,14 +1,12 @@
 //! `loom check`: a release's grants, set against what its components import.
 
-use loom_engine::{
-    Release, Runtime,
-    manifest::{SecretSpec, ToolSpec},
-};
+use loom_engine::{Runtime, commands::Release};
+use loom_manifest::{SecretSpec, ToolSpec};
 
 use super::value::answers;
 
 impl Reach {
-    pub(crate) fn of(release: &Release, runtime: &dyn Runtime) -> Self {
+    pub(crate) async fn of(release: &Release, runtime: &Runtime) -> Self {
         let mut reach =
             Self { flows: Vec::new(), tools: Vec::new(), warnings: Vec::from_iter(release.trouble()) };
         for name in release.flows() {
@@ -26,17 +24,18 @@ impl Reach {
             let mut callers = reach.flows.iter().filter(|flow| flow.project.as_deref() == Some(project));
             let is_called = callers.any(|flow| flow.tools.iter().any(|tool| tool == name))
                 || release.webhooks().values().any(|webhook| webhook.tool == name);
-            let imports = spec.module.as_ref().and_then(|path| Some(misfits(spec, &release.imports(path)?)));
-            let warnings = imports.into_iter().flatten().map(String::from).chain(runtime.lacks(spec));
+            let missing = runtime.missing_for(spec).await;
+            let imports = spec.kind.module().and_then(|path| Some(misfits(spec, &release.imports(path)?)));
+            let warnings = imports.into_iter().flatten().map(String::from).chain(missing);
             let warnings = warnings.chain((!is_called).then(|| "no flow lists it".into()));
-            reach.warnings.extend(
-                warnings.map(|warning| format!("{}: {warning}", loom_engine::manifest::tool_header(name))),
-            );
+            reach
+                .warnings
+                .extend(warnings.map(|warning| format!("{}: {warning}", loom_manifest::tool_header(name))));
             reach.tools.push(ToolReach {
                 name: name.into(),
                 project: project.into(),
                 effects: spec.has_effects(),
-                reaches: reaches(name, spec),
+                reaches: reaches(spec),
             });
         }
         reach
@@ -45,19 +44,21 @@ impl Reach {
 
 fn misfits(spec: &ToolSpec, imports: &[String]) -> Vec<&'static str> {
     let imports = |start: &str| imports.iter().any(|name| name.starts_with(start));
-    let (has_http, has_secrets) =
-        (imports("wasi:http/outgoing-handler"), spec.secrets.len() + spec.plain_secrets.len() > 0);
+    let (has_http, has_secrets) = (
+        imports("wasi:http/outgoing-handler"),
+        spec.access.secrets.len() + spec.access.plain_secrets.len() > 0,
+    );
     let checks = [
         (
-            !spec.egress.is_empty() && !has_http,
+            !spec.access.egress.is_empty() && !has_http,
             "it has `egress`, but its component does not import wasi:http",
         ),
         (
-            spec.egress.is_empty() && has_http,
+            spec.access.egress.is_empty() && has_http,
             "its component imports wasi:http, but it has no `egress`, so any request is refused",
         ),
         (
-            !spec.dirs.is_empty() && !imports("wasi:filesystem/"),
+            !spec.access.dirs.is_empty() && !imports("wasi:filesystem/"),
             "it has `dirs`, but its component does not import wasi:filesystem",
         ),
         (
@@ -72,18 +73,7 @@ fn misfits(spec: &ToolSpec, imports: &[String]) -> Vec<&'static str> {
     checks.into_iter().filter_map(|(is_amiss, warning)| is_amiss.then_some(warning)).collect()
 }
 
-fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
-    let built_in = match name {
-        "loom.send" => Some("the inbox of any execution of its tenant".into()),
-        "loom.state" => Some("its tenant's keyed state".into()),
-        "loom.memory" => Some("the notes of its tenant, or of its subject".into()),
-        _ => spec.model.as_ref().map(|model| format!("the model {}", model.name)),
-    };
-    let verb = match (&spec.mcp, &spec.export) {
-        (Some(_), Some(tool)) => format!("the MCP tool {tool} at"),
-        (Some(_), None) => "the list of MCP tools at".into(),
-        (None, _) => "POST".into(),
-    };
+fn reaches(spec: &ToolSpec) -> Vec<String> {
     let secret = |secret: &SecretSpec| {
         let name = secret.name();
         let in_bodies = if secret.may_be_in_body() { ", in bodies too" } else { "" };
@@ -92,25 +82,19 @@ fn reaches(name: &str, spec: &ToolSpec) -> Vec<String> {
             Some(hosts) => format!("secret {name}, sent unseen to {}{in_bodies}", hosts.join(", ")),
         }
     };
-    let folders = spec.dirs.iter().map(|it| {
+    let folders = spec.access.dirs.iter().map(|it| {
         format!("folder {} ({})", it.host.display(), if it.writable { "writable" } else { "read-only" })
     });
-    (built_in.into_iter())
-        .chain(spec.url.iter().map(|url| format!("{verb} {url}")))
-        .chain(spec.egress.iter().map(|entry| format!("egress {entry}")))
-        .chain(spec.private_networks.iter().map(|range| format!("private network {range}")))
-        .chain(spec.proxy.iter().map(|proxy| format!("through the proxy {proxy}")))
-        .chain(spec.ca.iter().map(|path| format!("trusting the CA {}", path.display())))
-        .chain(spec.client_cert.iter().map(|path| format!("client certificate {}", path.display())))
-        .chain(spec.secrets.iter().map(secret))
-        .chain(spec.plain_secrets.iter().map(|name| format!("secret {name}, in the clear")))
-        .chain(spec.connections.iter().map(|(name, it)| {
-            let (how, names) = (
-                if it.read_only { ", read-only" } else { "" },
-                Vec::from_iter(it.statements.keys().map(String::as_str)),
-            );
-            format!("database {name} at the secret {}{how}: {}", it.secret, names.join(", "))
-        }))
+    spec.kind
+        .reaches(&spec.export)
+        .into_iter()
+        .chain(spec.access.egress.iter().map(|entry| format!("egress {entry}")))
+        .chain(spec.access.private_networks.iter().map(|range| format!("private network {range}")))
+        .chain(spec.access.proxy.iter().map(|proxy| format!("through the proxy {proxy}")))
+        .chain(spec.access.ca.iter().map(|path| format!("trusting the CA {}", path.display())))
+        .chain(spec.access.client_cert.iter().map(|path| format!("client certificate {}", path.display())))
+        .chain(spec.access.secrets.iter().map(secret))
+        .chain(spec.access.plain_secrets.iter().map(|name| format!("secret {name}, in the clear")))
         .chain(folders)
         .collect()
 }

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_engine::Hold;
+use loom_admin::Hold;
 use loom_journal::{
     ExecutionId, Fingerprint, FrameNo, Millis, Sequence, State, Status, Usage, payload::Reason, present,
 };

@@ -2,8 +2,8 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use loom_api::operations::List;
-use loom_engine::Span;
 use loom_journal::{Status, payload::Reason};
+use loom_manifest::Span;
 
 use super::field;
 

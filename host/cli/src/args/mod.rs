@@ -10,8 +10,8 @@ use clap::{Parser, Subcommand, ValueHint, builder::FalseyValueParser};
 pub use filters::{Filters, Targets};
 pub use lifecycle::Lifecycle;
 use loom_api::Action;
-use loom_engine::{Span, manifest::check_label};
 use loom_journal::Digest;
+use loom_manifest::{Span, check_label};
 pub use protection::{Audit, Key, Protection, Subject, Who};
 
 pub const DEFAULT_DATA: &str = ".loom";

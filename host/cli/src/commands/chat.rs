@@ -10,7 +10,7 @@ use loom_api::{
     operations::{Resume, SendMessage, Spoken, Transcript, Until, Wait},
     views::{Progress, Value, Waiting},
 };
-use loom_engine::Delta;
+use loom_engine::notify::Delta;
 use loom_journal::{ExecutionId, Json, excerpt, payload::Reason};
 use loom_server::Client;
 use serde::Deserialize;
@@ -118,10 +118,7 @@ impl Screen<'_> {
     }
 
     /// Does `first`, and then shows what the agent says until it waits for something outside.
-    async fn follow(
-        &mut self,
-        first: impl Future<Output = loom_server::Result<()>>,
-    ) -> Result<Progress, Halt> {
+    async fn follow(&mut self, first: impl Future<Output = loom_api::Result<()>>) -> Result<Progress, Halt> {
         let (client, mut deltas) = (self.client, self.client.progress(self.id).await?);
         let wait =
             Wait { id: self.id.to_string(), wait: Some(LONG_POLL), until: Some(Until::Parked), frame: None };
@@ -130,7 +127,7 @@ impl Screen<'_> {
             loop {
                 match client.call(wait.clone()).await? {
                     Progress { parked: Some(false), .. } => {}
-                    progress => return Ok::<_, loom_server::Error>(progress),
+                    progress => return Ok::<_, loom_api::Error>(progress),
                 }
             }
         });

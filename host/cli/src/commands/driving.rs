@@ -7,8 +7,9 @@ use loom_api::{
     operations::{self as ops, Batch, List, Receipt, Ruling, Until, Wait},
     views::{Delivery, Progress},
 };
-use loom_engine::{Bundle, Span};
+use loom_engine::commands::Bundle;
 use loom_journal::{ExecutionId, Json, Status, payload::Reason};
+use loom_manifest::Span;
 
 use super::Loom;
 use crate::{
@@ -144,7 +145,7 @@ impl Loom<'_> {
                     (progress, _) => progress?,
                 };
                 if progress.parked != Some(false) {
-                    return Ok::<_, loom_server::Error>(progress);
+                    return Ok::<_, loom_api::Error>(progress);
                 }
             }
         };

@@ -15,10 +15,10 @@ use loom_api::{
     Api, Caller,
     operations::{Package, Whoami},
 };
-use loom_engine::{Config, Engine, Limits, Span, SystemClock};
+use loom_engine::{Config, Engine, Runtime, SystemClock};
+use loom_manifest::{Limits, Span};
 use loom_server::Client;
 use loom_store::{SqlStore, Url};
-use loom_wasm::WasmRuntime;
 
 use crate::{
     Exit, Halt,
@@ -35,7 +35,7 @@ struct Loom<'a> {
     client: Arc<Client>,
     /// What is needed to open the data folder, while one that does not exist is stood in for by an
     /// empty store in memory. So a command that stores nothing makes no folder.
-    unopened: Option<(Config, Arc<WasmRuntime>)>,
+    unopened: Option<(Config, Runtime)>,
     printer: Printer<'a>,
 }
 
@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
     let mut config =
         Config { evict_always: args.evict_always, labels: args.label.into(), ..Config::default() };
     config.poll = database.map_or(config.poll, |_| POSTGRES_POLL);
-    let runtime = || WasmRuntime::new(&config, Some(args.data.clone())).map(Arc::new);
+    let runtime = || loom_wasm::runtime(&config, Some(args.data.clone())).map(loom_tools::register_all);
     // These open no store of their own.
     match &args.command {
         Command::Completions { shell } => {
@@ -134,7 +134,7 @@ pub async fn run(args: Args) -> Result<Exit, Halt> {
 async fn open(
     folder: Option<&Path>,
     config: Config,
-    runtime: Arc<WasmRuntime>,
+    runtime: Runtime,
     reveals: bool,
 ) -> Result<Arc<Client>, Halt> {
     let store = folder.map_or_else(SqlStore::in_memory, SqlStore::open).map_err(|error| {
@@ -151,17 +151,16 @@ async fn connect(url: &str, lease: Span) -> Result<SqlStore, Halt> {
 async fn client_of(
     store: SqlStore,
     config: Config,
-    runtime: Arc<WasmRuntime>,
+    runtime: Runtime,
     reveals: bool,
 ) -> Result<Arc<Client>, Halt> {
     let keyring = protection::keyring()?;
-    let engine = Engine::new(Arc::new(store), runtime.clone(), Arc::new(SystemClock), config)
-        .await?
-        .with_keyring(keyring);
+    let engine =
+        Engine::new(Arc::new(store), runtime, Arc::new(SystemClock), config).await?.with_keyring(keyring);
     // Whoever can open the data folder is an operator.
     let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
     let caller = Caller::operator(&format!("local:{user}")).revealing(reveals);
-    Ok(Client::local(Arc::new(Api::new(engine, runtime)), caller).into())
+    Ok(Client::local(Arc::new(Api::new(engine)), caller).into())
 }
 
 impl Loom<'_> {
@@ -210,11 +209,7 @@ impl Loom<'_> {
     }
 
     /// The value of the option `flag`.
-    async fn json(
-        &self,
-        flag: &'static str,
-        argument: &str,
-    ) -> Result<Option<loom_server::views::Value>, Halt> {
+    async fn json(&self, flag: &'static str, argument: &str) -> Result<Option<loom_api::views::Value>, Halt> {
         Ok(Some(input::json(flag, argument, &self.limits().await?).await?.raw()))
     }
 

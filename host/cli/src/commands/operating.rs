@@ -4,16 +4,14 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use loom_api::{
     Grant,
     operations::{self as ops, Package},
 };
-use loom_engine::Config;
+use loom_engine::{Config, Runtime};
 use loom_store::{SqlStore, Store};
-use loom_wasm::WasmRuntime;
 use tempfile::NamedTempFile;
 
 use super::{Loom, client_of};
@@ -136,12 +134,12 @@ pub(super) async fn restore(
     file: &Path,
     keys: Option<PathBuf>,
     config: Config,
-    runtime: Arc<WasmRuntime>,
+    runtime: Runtime,
     printer: &Printer<'_>,
 ) -> Result<Exit, Halt> {
     let keys = keys.or(Some(file.with_added_extension("keys")).filter(|keys| keys.exists()));
     let pause = async |store: SqlStore| {
-        let missing = store.keyless_subjects().await.map_err(loom_server::Error::from)?.len();
+        let missing = store.keyless_subjects().await.map_err(loom_api::Error::from)?.len();
         if missing > 0 {
             let text = format!(
                 "the keys of {missing} subjects are missing, and their executions cannot be read; --keys names a backup of them"

@@ -1,7 +1,7 @@
 //! The commands about subjects, audits and keys.
 
 use loom_api::operations as ops;
-use loom_engine::Keyring;
+use loom_engine::storage::Keyring;
 use loom_journal::{Json, Key as Secret, Signer};
 
 use super::Loom;

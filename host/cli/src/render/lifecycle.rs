@@ -1,10 +1,11 @@
 //! What the commands of a log's lifecycle print.
 
+use loom_admin::{Compacted, Fate};
 use loom_api::{
     operations::{Branch, Collection, Comparison, Contrast, Deleted, Held, Made},
     views::Value,
 };
-use loom_engine::{Compacted, Fate, Migrated};
+use loom_engine::commands::Migrated;
 use serde::Serialize;
 
 use super::{Printed, Printer, VALUE_WIDTH, json_lines, one_line, status_style};

@@ -13,8 +13,9 @@ use anstyle::Style;
 use loom_api::views::{
     Delivery, FailureView, FrameStatus, FrameView, Progress, Reach, Replayed, StateView, Summary, Waiting,
 };
-use loom_engine::{Pauses, Span};
+use loom_engine::catalog::Pauses;
 use loom_journal::{Envelope, ExecutionId, Json, Kind, Millis, Status, Usage, payload::Reason};
+use loom_manifest::Span;
 use serde::Serialize;
 
 use crate::{

@@ -184,7 +184,7 @@ impl Printer<'_> {
         })
     }
 
-    pub fn surface(&self, view: &loom_server::operations::SurfaceView) -> Printed {
+    pub fn surface(&self, view: &loom_api::operations::SurfaceView) -> Printed {
         if self.json {
             json_lines(&[view])
         } else {

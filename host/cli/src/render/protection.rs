@@ -1,6 +1,6 @@
 //! What the commands about subjects, audits and keys print.
 
-use loom_engine::{Audit, Erasure};
+use loom_admin::{Audit, Erasure};
 
 use super::{Printed, Printer, fields, json_lines};
 use crate::terminal::{WAITING, note, print};

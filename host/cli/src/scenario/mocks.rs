@@ -5,11 +5,13 @@ use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use loom_api::views::Value;
 use loom_engine::{
-    Module, Port, Report, Runner, Runtime, ToolCall,
-    guest::{Allowance, Exit, Role},
-    manifest::ToolSpec,
+    Runtime,
+    attempt::{Report, Runner, ToolCall},
+    guest::{Allowance, Compiler, Exit, Module, Role, SyscallChannel},
+    tools::{Provider, ToolDescription, ToolProvider},
 };
 use loom_journal::{Failure, FailureKind, Fingerprint, Json, code};
+use loom_manifest::{ToolKind, ToolSpec};
 use parking_lot::Mutex;
 
 use super::{Mock, step_key};
@@ -22,10 +24,10 @@ pub struct Script {
     pub problems: Vec<String>,
 }
 
-/// A runtime or a module, with its tools mocked.
-pub struct Mocked<T: ?Sized> {
-    pub real: Arc<T>,
-    pub script: Arc<Mutex<Script>>,
+/// A compiler, a module or a runtime, with its tools mocked.
+struct Mocked<T: ?Sized> {
+    real: Arc<T>,
+    script: Arc<Mutex<Script>>,
 }
 
 pub fn json(value: Option<&Value>) -> Json {
@@ -55,7 +57,7 @@ impl<T: ?Sized> Mocked<T> {
                 (None, Err(why)) => {
                     let problem = format!("the step `{}` needs a mock for `{}`: {why}", call.step, call.tool);
                     script.lock().problems.push(problem.clone());
-                    Box::pin(async { Report::BrokeOff(Failure::permanent(code::DENIED, problem)) })
+                    Box::pin(async { Report::Interrupted(Failure::permanent(code::DENIED, problem)) })
                 }
             }
         })
@@ -71,14 +73,21 @@ async fn perform(mock: Mock) -> Report {
         error.message.unwrap_or_default(),
     );
     // As the host's word, so that a mock can stand for a timeout or a trap too.
-    let report = if error.code.starts_with("loom.") { Report::BrokeOff } else { Report::Failed };
+    let report = if error.code.starts_with("loom.") { Report::Interrupted } else { Report::Failed };
     report(Failure { data: error.data.as_ref().map(|data| json(Some(data))), ..failure })
 }
 
 const HAS_EFFECTS: &str = "a tool with effects never runs in a test";
 
+/// Returns `real` with every tool that makes attempts mocked by `script`. Inline tools run as they always do.
+pub fn mock_runtime(real: Runtime, script: &Arc<Mutex<Script>>) -> Runtime {
+    let compiler = Mocked { real: real.compiler().clone(), script: script.clone() };
+    let provider = Mocked { real: Arc::new(real.clone()), script: script.clone() };
+    real.with_compiler(Arc::new(compiler)).with_provider(provider)
+}
+
 #[async_trait]
-impl Runtime for Mocked<dyn Runtime> {
+impl Compiler for Mocked<dyn Compiler> {
     async fn compile(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
         let real = self.real.compile(fingerprint, bytes).await?;
         // Tests are run again and again, and an interpreter takes seconds to compile.
@@ -90,16 +99,33 @@ impl Runtime for Mocked<dyn Runtime> {
         self.real.check_tool(spec)
     }
 
-    fn agents(&self) -> Option<Arc<[u8]>> {
-        self.real.agents()
+    fn embedded_module(&self, path: &str) -> Option<Arc<[u8]>> {
+        self.real.embedded_module(path)
+    }
+}
+
+impl Provider for Mocked<Runtime> {
+    fn handles(&self, kind: &ToolKind) -> bool {
+        self.real.provider(kind).is_some()
     }
 
-    fn remote_tool(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
-        Ok(self.runner(Err(HAS_EFFECTS.into())))
+    fn check(&self, spec: &ToolSpec) -> Result<(), String> {
+        self.real.check_tool(spec)
     }
 
-    async fn sandbox(&self) -> Result<Runner, String> {
-        Ok(self.runner(self.real.sandbox().await))
+    fn describe(&self, spec: &ToolSpec) -> Option<ToolDescription> {
+        self.real.describe(spec)
+    }
+}
+
+#[async_trait]
+impl ToolProvider for Mocked<Runtime> {
+    async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
+        let real = match self.real.provider(&spec.kind) {
+            Some(provider) if !spec.has_effects() => provider.prepare(spec).await,
+            _ => Err(HAS_EFFECTS.into()),
+        };
+        Ok(self.runner(real))
     }
 }
 
@@ -114,7 +140,7 @@ impl Module for Mocked<dyn Module> {
         export: Arc<str>,
         input: Json,
         allowance: Allowance,
-        port: Port,
+        port: SyscallChannel,
     ) -> Pin<Box<dyn Future<Output = Exit> + Send>> {
         self.real.run(export, input, allowance, port)
     }

@@ -11,15 +11,15 @@ mod time;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use loom_api::{
     operations::Show,
     views::{StateView, Value},
 };
-use loom_engine::{Limits, Runtime, Span};
+use loom_engine::Runtime;
 use loom_journal::{Digest, ExecutionId, FailureKind, Millis, Status, present};
+use loom_manifest::{Limits, Span};
 use loom_server::Client;
 use play::Stage;
 pub use record::record;
@@ -120,7 +120,7 @@ impl Scenario {
 
 /// `loom test`
 pub async fn test(
-    runtime: Arc<dyn Runtime>,
+    runtime: Runtime,
     files: Vec<PathBuf>,
     project: &Path,
     printer: &Printer<'_>,
@@ -150,7 +150,7 @@ pub async fn test(
 }
 
 /// The state of exactly the execution `id`, with every frame.
-async fn state(client: &Client, id: &ExecutionId) -> loom_server::Result<StateView> {
+async fn state(client: &Client, id: &ExecutionId) -> loom_api::Result<StateView> {
     client.call(Show { id: id.exactly(), limit: Some(u32::MAX), ..Show::default() }).await
 }
 

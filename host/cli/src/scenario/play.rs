@@ -11,8 +11,12 @@ use std::{
 };
 
 use loom_api::{Api, Caller, operations::Wait, views::StateView};
-use loom_engine::{Bundle, Clock, Config, Engine, Launch, Limits, Release, Runtime, Span, StartRequest};
+use loom_engine::{
+    Clock, Config, Engine, Runtime,
+    commands::{self, Bundle, Launch, Release, StartRequest},
+};
 use loom_journal::{Digest, ExecutionId, Json, Kind, Millis, Status, excerpt};
+use loom_manifest::{Limits, Span};
 use loom_server::Client;
 use loom_store::SqlStore;
 use serde_json::value::RawValue;
@@ -20,7 +24,7 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     Action, Expectation, Scenario,
-    mocks::{Mocked, Script, json},
+    mocks::{Script, json, mock_runtime},
     state,
 };
 
@@ -31,7 +35,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// A project, compiled once for all its scenarios.
 pub struct Stage {
-    runtime: Arc<Mocked<dyn Runtime>>,
+    runtime: Runtime,
+    script: Arc<parking_lot::Mutex<Script>>,
     release: Arc<Release>,
 }
 
@@ -61,17 +66,18 @@ impl Clock for VirtualClock {
 }
 
 impl Stage {
-    pub async fn new(real: Arc<dyn Runtime>, bundle: Bundle) -> loom_engine::Result<Self> {
-        let runtime = Arc::new(Mocked { real, script: Arc::default() });
-        let release = Arc::new(Release::check(&*runtime, bundle, Limits::default()).await?);
-        Ok(Self { runtime, release })
+    pub async fn new(real: Runtime, bundle: Bundle) -> loom_engine::Result<Self> {
+        let script = Arc::default();
+        let runtime = mock_runtime(real, &script);
+        let release = Arc::new(Release::check(&runtime, bundle, Limits::default()).await?);
+        Ok(Self { runtime, script, release })
     }
 
     /// What went wrong, if anything.
     pub async fn play(&self, scenario: Scenario) -> Vec<String> {
         let mocks =
             scenario.mocks.iter().map(|(key, outcomes)| (key.clone(), (outcomes.clone(), 0))).collect();
-        *self.runtime.script.lock() = Script { mocks, problems: Vec::new() };
+        *self.script.lock() = Script { mocks, problems: Vec::new() };
         let (runtime, release) = (self.runtime.clone(), self.release.clone());
         // Dropping `stop` ends the play, also when this future is dropped.
         let (stop, stopped) = oneshot::channel::<()>();
@@ -89,7 +95,7 @@ impl Stage {
         drop(stop);
         let mismatches = if let Ok(ended) = ended { ended } else { playing.await }.expect("a panic aborts");
 
-        let Script { mocks, problems } = std::mem::take(&mut *self.runtime.script.lock());
+        let Script { mocks, problems } = std::mem::take(&mut *self.script.lock());
         let unused = mocks.into_iter().filter(|(_, (_, used))| *used == 0);
         problems
             .into_iter()
@@ -99,20 +105,15 @@ impl Stage {
     }
 }
 
-async fn play(
-    runtime: Arc<dyn Runtime>,
-    release: &Release,
-    scenario: &Scenario,
-) -> Result<Vec<String>, String> {
+async fn play(runtime: Runtime, release: &Release, scenario: &Scenario) -> Result<Vec<String>, String> {
     let started_at = scenario.started_at.unwrap_or(START);
     let (origin, seed) = ((Instant::now(), started_at), scenario.seed.unwrap_or(Digest(0)));
     let clock = Arc::new(VirtualClock { origin, seed, draws: 0.into() });
     let store = Arc::new(SqlStore::in_memory().map_err(|error| error.to_string())?);
     // There is no other process to poll for, and polling would make a long skip slow.
     let config = Config { evict_always: true, poll: Span(1 << 40), ..Config::default() };
-    let engine = Engine::new(store, runtime.clone(), clock.clone(), config)
-        .await
-        .map_err(|error| error.to_string())?;
+    let engine =
+        Engine::new(store, runtime, clock.clone(), config).await.map_err(|error| error.to_string())?;
 
     let request = StartRequest::new(
         &scenario.flow,
@@ -120,20 +121,22 @@ async fn play(
         Some(scenario.id.as_deref().unwrap_or("test")),
     );
     let request = StartRequest { tenant: scenario.tenant.clone(), ..request };
-    let id = engine.start(&request, Some(release), Launch::Here).await.map_err(|error| error.to_string())?;
+    let id = commands::start(&engine, &request, Some(release), Launch::Here)
+        .await
+        .map_err(|error| error.to_string())?;
     for (number, action) in (1..).zip(&scenario.then) {
         act(&engine, &clock, &id, action)
             .await
             .map_err(|error| format!("item {number} of `then`: {error}"))?;
     }
-    let client = Client::local(Arc::new(Api::new(engine, runtime)), Caller::operator("test").revealing(true));
+    let client = Client::local(Arc::new(Api::new(engine)), Caller::operator("test").revealing(true));
     let judge = async {
         client.call(Wait { id: id.to_string(), wait: Some(Span(0)), ..Wait::default() }).await?;
         let mut chain = vec![state(&client, &id).await?];
         while let Some(successor) = chain.last().and_then(|state| state.successor.clone()) {
             chain.push(state(&client, &successor).await?);
         }
-        Ok::<_, loom_server::Error>(mismatches(&scenario.expect, &chain))
+        Ok::<_, loom_api::Error>(mismatches(&scenario.expect, &chain))
     };
     judge.await.map_err(|error| error.to_string())
 }
@@ -148,7 +151,7 @@ async fn act(
     let serve_until = async |time: Millis| {
         tokio::select! {
             () = clock.sleep_until(time.min(1 << 48) + 1) => {}
-            _ = engine.serve() => {}
+            _ = loom_admin::serve(engine) => {}
         }
     };
     match action.at {
@@ -159,11 +162,16 @@ async fn act(
     let payload = json(action.payload.as_ref());
     match action {
         Action { resume: Some(gate), .. } => {
-            let answer = loom_engine::Answer { opening: loom_engine::Opening::Oldest, ..payload.into() };
-            engine.resume(&to, gate, answer).await.map(drop)
+            let answer = loom_engine::commands::Answer {
+                opening: loom_engine::commands::Opening::Oldest,
+                ..payload.into()
+            };
+            commands::resume(engine, &to, gate, answer).await.map(drop)
         }
-        Action { send: Some(topic), .. } => engine.send(&to, topic, payload, None).await.map(drop),
-        Action { cancel: Some(reason), .. } => engine.cancel(&to, reason.clone(), false, None).await,
+        Action { send: Some(topic), .. } => commands::send(engine, &to, topic, payload, None).await.map(drop),
+        Action { cancel: Some(reason), .. } => {
+            commands::cancel(engine, &to, reason.clone(), false, None).await
+        }
         Action { skip, .. } => {
             serve_until(clock.now().saturating_add(skip.map_or(0, |span| span.0))).await;
             Ok(())

@@ -6,11 +6,12 @@ use loom_api::{
     Result,
     operations::{Events, Show},
 };
-use loom_engine::{Error, Span};
+use loom_engine::Error;
 use loom_journal::{
     Body, ExecutionId, Failure, Json, MASKED, Record, Sequence, Status,
     payload::{self, Verdict},
 };
+use loom_manifest::Span;
 use loom_server::Client;
 
 use super::{Action, Expectation, Mock, MockFailure, Scenario, play::steps, state, step_key};

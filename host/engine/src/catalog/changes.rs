@@ -3,9 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::Millis;
+use loom_manifest::suggest;
 
 use super::{Catalog, Entries, Project};
-use crate::{Error, Result, error::suggest, manifest::Source};
+use crate::error::{Error, Result};
 
 /// Why a manifest is being deployed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -242,14 +243,4 @@ fn name_is_taken(kind: &str, name: &str, owner: &Project, taker: &Project) -> Er
          if they are one project, put name = {owner:?} at the top of loom.toml\n  \
          otherwise rename the {kind}, or first run `loom undeploy {owner}`"
     ))
-}
-
-impl Source {
-    /// The name of a project from here, if its manifest gives none.
-    pub(crate) fn default_name(&self) -> String {
-        let fits = |c: char| c.is_alphanumeric() || "_-.".contains(c);
-        let name: String = self.folder.chars().map(|c| if fits(c) { c } else { '-' }).take(60).collect();
-        let name = name.trim_start_matches(['-', '.']);
-        if name.is_empty() { "project".into() } else { name.into() }
-    }
 }

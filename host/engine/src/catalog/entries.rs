@@ -2,17 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_journal::{Failure, Fingerprint, Json};
+use loom_journal::{Failure, Fingerprint, Json, Millis};
+use loom_manifest::{
+    FlowSpec, Guard, Guards, Limits, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Limits,
-    guards::Guard,
-    manifest::{FlowSpec, MENU, SQL, TenantSpec, ToolSpec, WebhookSpec},
-    modules::Export,
-    schedules::Schedule,
-    schema::Schema,
-};
+use crate::guest::Export;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Entries {
@@ -76,7 +72,7 @@ impl Entries {
 /// A flow that can be started.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Flow {
+pub struct Flow {
     pub(crate) module: Fingerprint,
     pub(crate) export: Arc<str>,
     pub(crate) description: Option<Arc<str>>,
@@ -89,80 +85,60 @@ pub(crate) struct Flow {
     pub(crate) siblings: Vec<String>,
 }
 
+/// A deployed schedule.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Schedule {
+    /// The schedule's entry.
+    pub spec: ScheduleSpec,
+    /// When the schedule's times last changed. No occurrence from before that is run.
+    pub since: Millis,
+}
+
 /// A tool that can be called.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Tool {
-    pub(crate) code: Code,
-    pub(crate) export: Arc<str>,
-    pub(crate) description: Option<Arc<str>>,
-    pub(crate) spec: Arc<ToolSpec>,
-    /// On its input and its output.
-    pub(crate) guards: Arc<[Guard; 2]>,
+pub struct Tool {
+    /// The component that runs the tool. A tool that has none is run by the provider of its kind.
+    pub(crate) module: Option<Fingerprint>,
+    /// What the manifest or else the component says about the tool.
+    pub description: Option<Arc<str>>,
+    /// The tool's settings.
+    pub spec: Arc<ToolSpec>,
+    /// The checks on the tool's input and output.
+    pub guards: Arc<Guards>,
 }
-
-/// What runs when a tool is called.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Code {
-    Module(Fingerprint),
-    Url,
-    Sandbox,
-    Send,
-    Sql,
-    State,
-    Budget,
-    Memory,
-    Menu,
-}
-
-pub(crate) const BUILT_IN: [(&str, Code); 7] = [
-    ("loom.budget", Code::Budget),
-    ("loom.memory", Code::Memory),
-    (MENU, Code::Menu),
-    ("loom.sandbox", Code::Sandbox),
-    ("loom.send", Code::Send),
-    (SQL, Code::Sql),
-    ("loom.state", Code::State),
-];
 
 impl Tool {
-    /// `described` is what its component says of it.
-    pub(crate) fn new(code: Code, export: &str, spec: ToolSpec, described: Option<&Export>) -> Self {
-        let guard = |written: &Option<serde_json::Value>, described: Option<Schema>, deny| {
-            Guard::new(written.as_ref().map(|schema| Schema::new(Json::of(schema))), described, deny)
+    /// For a tool in a component, `component` has the module and what that module says about the tool.
+    pub(crate) fn new(spec: ToolSpec, component: Option<(&Fingerprint, &Export)>) -> Self {
+        let (module, export) = component.unzip();
+        let guards = Guards {
+            input: Guard::new(&spec.input, export.and_then(|export| export.input_schema.clone())),
+            output: Guard::new(&spec.output, export.and_then(|export| export.output_schema.clone())),
         };
-        let guards = Arc::new([
-            guard(&spec.input_schema, described.and_then(|it| it.input_schema.clone()), &spec.deny_input),
-            guard(&spec.output_schema, described.and_then(|it| it.output_schema.clone()), &spec.deny_output),
-        ]);
-        let description =
-            spec.description.as_deref().map(Arc::from).or_else(|| described?.description.clone());
-        Self { code, export: export.into(), description, spec: Arc::new(spec), guards }
-    }
-
-    pub(crate) fn module(&self) -> Option<&Fingerprint> {
-        if let Code::Module(module) = &self.code { Some(module) } else { None }
+        let description = spec.description.as_deref().map(Arc::from).or_else(|| export?.description.clone());
+        Self { module: module.cloned(), description, spec: Arc::new(spec), guards: Arc::new(guards) }
     }
 
     pub(crate) fn check_input(&self, input: &Json) -> Result<(), Failure> {
-        self.guards[0].check("the step's input", input)
+        self.guards.input.check("the step's input", input)
     }
 
     pub(crate) fn check_output(&self, output: &Json) -> Result<(), Failure> {
-        self.guards[1].check("the step's output", output)
+        self.guards.output.check("the step's output", output)
     }
 
-    /// Holds an event or a failure to the output's deny patterns. Without any, nothing is serialised.
-    pub(crate) fn check_aside(&self, what: &str, value: &impl Serialize) -> Result<(), Failure> {
-        if self.spec.deny_output.is_empty() {
+    /// Checks an event or a failure against the output's deny patterns. With no patterns, nothing is serialised.
+    pub(crate) fn check_deny_patterns(&self, what: &str, value: &impl Serialize) -> Result<(), Failure> {
+        if self.spec.output.deny.is_empty() {
             return Ok(());
         }
-        self.guards[1].check_patterns(what, &Json::of(value))
+        self.guards.output.check_patterns(what, &Json::of(value))
     }
 }
 
 impl Flow {
-    pub(crate) fn spec(&self) -> Option<&FlowSpec> {
+    /// The flow's entry. A flow that was deployed without a manifest has none.
+    pub fn spec(&self) -> Option<&FlowSpec> {
         self.entry.as_ref().map(|(_, spec)| &**spec)
     }
 

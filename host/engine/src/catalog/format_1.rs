@@ -6,10 +6,43 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::Deserialize;
+use loom_journal::Fingerprint;
+use loom_manifest::{Guards, Limits, SQL, TenantSpec, ToolEntry, ToolSpec, WebhookSpec};
+use serde::{Deserialize, de::Error};
 
-use super::{Catalog, Entries, Flow, Pauses, Project};
-use crate::manifest::SQL;
+use super::{Catalog, Entries, Flow, Pauses, Project, Schedule, Tool};
+
+/// A deployment as format 1 stored it.
+#[derive(Deserialize)]
+struct StoredCatalog {
+    flows: BTreeMap<String, Flow>,
+    tools: BTreeMap<String, StoredTool>,
+    agent: Option<Flow>,
+    tenants: BTreeMap<String, TenantSpec>,
+    schedules: BTreeMap<String, Schedule>,
+    webhooks: BTreeMap<String, WebhookSpec>,
+    limits: Limits,
+    pauses: Pauses,
+    previous: u64,
+}
+
+/// Format 1 stored a tool's entry as it was written.
+#[derive(Deserialize)]
+struct StoredTool {
+    /// Either `{"module": FINGERPRINT}`, or the name of a kind that has no module.
+    code: serde_json::Value,
+    description: Option<Arc<str>>,
+    spec: ToolEntry,
+    guards: Arc<Guards>,
+}
+
+impl StoredTool {
+    fn convert(self, name: &str) -> serde_json::Result<Tool> {
+        let module = self.code.get("module").map(Fingerprint::deserialize).transpose()?;
+        let spec = ToolSpec::from_stored(name, self.spec).map_err(serde_json::Error::custom)?;
+        Ok(Tool { module, description: self.description, spec: Arc::new(spec), guards: self.guards })
+    }
+}
 
 /// The id under which an execution of format 1 finds the project of its entry. No later id starts with `#`.
 pub(super) fn id(entry: &str) -> Arc<str> {
@@ -17,15 +50,21 @@ pub(super) fn id(entry: &str) -> Arc<str> {
 }
 
 pub(super) fn convert(text: &str) -> serde_json::Result<Catalog> {
-    #[derive(Deserialize)]
-    struct Rest {
-        pauses: Pauses,
-        previous: u64,
+    let stored: StoredCatalog = serde_json::from_str(text)?;
+    let mut all = Entries {
+        flows: stored.flows,
+        tools: BTreeMap::new(),
+        agent: stored.agent,
+        tenants: stored.tenants,
+        schedules: stored.schedules,
+        webhooks: stored.webhooks,
+        limits: stored.limits,
+    };
+    for (name, tool) in stored.tools {
+        let tool = tool.convert(&name)?;
+        all.tools.insert(name, tool);
     }
-
-    let all: Entries = serde_json::from_str(text)?;
-    let Rest { pauses, previous } = serde_json::from_str(text)?;
-    let mut catalog = Catalog { pauses, previous, ..Catalog::default() };
+    let mut catalog = Catalog { pauses: stored.pauses, previous: stored.previous, ..Catalog::default() };
     let mut groups = BTreeMap::<&str, Project>::new();
     for (name, flow) in &all.flows {
         if flow.entry.is_none() {
@@ -61,7 +100,8 @@ fn add_flow(entries: &mut Entries, name: &str, flow: &Flow, all: &Entries) {
     let (_, spec) = flow.entry.as_mut().expect("it came from a manifest");
     if let Some(sql) = all.tools.get(SQL).filter(|_| spec.tools.iter().any(|tool| tool == SQL)) {
         // To list `loom.sql` was to be granted every connection.
-        Arc::make_mut(spec).sql = sql.spec.connections.keys().cloned().collect();
+        Arc::make_mut(spec).sql =
+            sql.spec.kind.connections().into_iter().flat_map(|all| all.keys().cloned()).collect();
     }
     let schedules = all.schedules.iter().filter(|(_, schedule)| schedule.spec.flow == name);
     entries.schedules.extend(schedules.map(|(name, schedule)| (name.clone(), schedule.clone())));

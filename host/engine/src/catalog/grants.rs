@@ -1,28 +1,26 @@
 //! What an execution may call and spawn. It finds all of that in its own project.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use loom_journal::{
     Failure, Fingerprint, State, code,
     payload::{Membership, Start},
 };
-
-use super::{Catalog, Code, Flow, Project, Tool, project::Connections};
-use crate::{
-    error::suggest,
-    guest::{Allowance, Role},
-    manifest::{AGENT, ConnectionSpec, FlowSpec, MENU, SQL, ToolSpec, Upgrade, grants_sql},
-    modules::Loaded,
+use loom_manifest::{
+    AGENT, Connections, FlowSpec, MENU, SQL, ToolKind, ToolSpec, Upgrade, add_granted_statements, suggest,
 };
+
+use super::{Catalog, Flow, Project, Tool};
+use crate::guest::{Allowance, LoadedModule, Role};
 
 fn denied(message: String) -> Failure {
     Failure::permanent(code::DENIED, message)
 }
 
 impl Project {
-    /// For the tool of an MCP server, the name of that server's entry.
-    fn server_of<'a>(&self, tool: &'a str) -> Option<&'a str> {
-        self.tool(tool)?.spec.server(tool)
+    /// The name of the entry that declared `tool`, if that is not the tool's own entry.
+    fn declared_by<'a>(&self, tool: &'a str) -> Option<&'a str> {
+        self.tool(tool)?.spec.declared_by(tool)
     }
 
     /// The tool `name` and the `sql` that goes with it, if the entry of the execution lists it or did.
@@ -41,29 +39,16 @@ impl Project {
         if name != SQL {
             return listed.map(|(tool, _)| tool.clone());
         }
-        let current = listed.map(|(tool, sql)| (&tool.spec.connections, sql));
+        let current = listed.and_then(|(tool, sql)| Some((tool.spec.kind.connections()?, sql)));
         let removed = self.removed.statements.iter().rev();
         let removed = removed.filter_map(|kept| Some((&kept.entry, kept.granted_to(start)?)));
         let mut connections = Connections::new();
         for (declared, sql) in current.into_iter().chain(removed) {
-            add_granted(&mut connections, declared, sql);
+            add_granted_statements(&mut connections, declared, sql);
         }
         let tool = self.tool(name).filter(|_| !connections.is_empty())?;
-        let spec = ToolSpec { connections, ..ToolSpec::clone(&tool.spec) };
+        let spec = ToolSpec { kind: ToolKind::Sql(connections), ..ToolSpec::clone(&tool.spec) };
         Some(Tool { spec: Arc::new(spec), ..tool.clone() })
-    }
-}
-
-/// Adds the statements of `declared` that a flow's `sql` names, unless `connections` has them already.
-fn add_granted(connections: &mut Connections, declared: &Connections, sql: &[String]) {
-    for (name, connection) in declared {
-        for (statement, text) in &connection.statements {
-            if sql.iter().any(|granted| grants_sql(granted, name, statement)) {
-                let empty = || ConnectionSpec { statements: BTreeMap::new(), ..connection.clone() };
-                let statements = &mut connections.entry(name.clone()).or_insert_with(empty).statements;
-                statements.entry(statement.clone()).or_insert_with(|| text.clone());
-            }
-        }
     }
 }
 
@@ -73,8 +58,8 @@ impl Catalog {
         self.project(start)?.flow(start.entry.as_deref()?)
     }
 
-    /// That entry.
-    pub(crate) fn spec(&self, start: &Start) -> Option<&FlowSpec> {
+    /// The entry that governs the execution that began with `start`.
+    pub fn spec(&self, start: &Start) -> Option<&FlowSpec> {
         self.governor(start)?.spec()
     }
 
@@ -118,10 +103,10 @@ impl Catalog {
             return parent.grants.clone().or(asked.map(Vec::from));
         };
         let project = self.project(parent);
-        // The grant of an MCP server covers each of its tools.
+        // The grant of an entry covers each tool that the entry declared.
         let covers = |grants: &[String], tool: &String| {
-            let server = project.and_then(|project| project.server_of(tool));
-            grants.iter().any(|granted| granted == tool || Some(&**granted) == server)
+            let declarer = project.and_then(|project| project.declared_by(tool));
+            grants.iter().any(|granted| granted == tool || Some(&**granted) == declarer)
         };
         let mut grants: Vec<_> = held.iter().filter(|tool| covers(asked, tool)).cloned().collect();
         grants.extend(asked.iter().filter(|tool| !held.contains(tool) && covers(held, tool)).cloned());
@@ -130,12 +115,13 @@ impl Catalog {
 
     /// The tool `name`, if an execution that began with `start` and runs `own` may call it.
     /// `own` is needed only when there is no entry.
-    pub(crate) fn tool(&self, start: &Start, own: Option<&Loaded>, name: &str) -> Result<Tool, Failure> {
+    pub fn tool(&self, start: &Start, own: Option<&LoadedModule>, name: &str) -> Result<Tool, Failure> {
         let project = self.project(start);
-        // The menu tells only of what is granted, and a server's entry only describes its tools.
-        let server_of = |tool| project?.server_of(tool);
-        let covers =
-            |granted| name == granted || server_of(name) == Some(granted) || server_of(granted) == Some(name);
+        // The menu lists only what is granted, and an entry that declares other tools only describes them.
+        let declared_by = |tool| project?.declared_by(tool);
+        let covers = |granted| {
+            name == granted || declared_by(name) == Some(granted) || declared_by(granted) == Some(name)
+        };
         if name != MENU && start.grants.as_ref().is_some_and(|grants| !grants.iter().any(|it| covers(it))) {
             return Err(denied(format!(
                 "the tool `{name}` is not in the `grants` that this child was given"
@@ -143,12 +129,9 @@ impl Catalog {
         }
         if let Some(own) = own {
             return match own.export(Role::Tool, name) {
-                Some(export) => Ok(Tool::new(
-                    Code::Module(own.fingerprint.clone()),
-                    name,
-                    ToolSpec::default(),
-                    Some(export),
-                )),
+                Some(export) => {
+                    Ok(Tool::new(ToolSpec::without_entry(name), Some((&own.fingerprint, export))))
+                }
                 None => Err(denied(format!(
                     "a file run with no manifest may call only the tools that it exports, and `{name}` is not one; {}",
                     suggest(name, own.names(Role::Tool))
@@ -163,7 +146,7 @@ impl Catalog {
     }
 
     /// The flow `name`, if the execution `parent`, which runs `own`, may spawn it.
-    pub(crate) fn child(&self, parent: &State, own: &Loaded, name: &str) -> Result<Flow, Failure> {
+    pub(crate) fn child(&self, parent: &State, own: &LoadedModule, name: &str) -> Result<Flow, Failure> {
         let start = &parent.start;
         let project = self.project(start);
         let governor = self.governor(start);

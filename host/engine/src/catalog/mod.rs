@@ -2,63 +2,74 @@
 //!
 //! Tools and limits belong to a project, and an execution finds them only in its own. The names of flows,
 //! schedules and webhooks are shared, because callers use them. A catalog is never changed in place: each
-//! deployment stores a whole new one. Nothing in this folder does I/O.
+//! deployment stores a whole new one. Only `deployments.rs` does I/O.
 
+mod agent_marks;
+mod budget;
 mod changes;
+mod deployments;
 mod entries;
 mod format_1;
 mod grants;
+mod marks;
 mod project;
+mod subject;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+pub(crate) use budget::{Balance, payers};
+pub use budget::{Remaining, account_prefix};
 pub(crate) use changes::Purpose;
 pub use changes::{Changes, ProjectRef};
-pub(crate) use entries::{BUILT_IN, Code, Entries, Flow, Tool};
-use loom_journal::{Fingerprint, State, payload::Start};
-pub(crate) use project::Project;
+pub(crate) use deployments::Deployments;
+pub(crate) use entries::Entries;
+pub use entries::{Flow, Schedule, Tool};
+use loom_journal::{ExecutionId, Fingerprint, State, payload::Start};
+use loom_manifest::{BudgetSpec, Limits, WebhookSpec, suggest};
+pub(crate) use marks::{mark_outcome, under};
+pub use project::Project;
 use serde::{Deserialize, Serialize};
+pub(crate) use subject::subject_of;
 
-use crate::{
-    Error, Limits, Result,
-    error::suggest,
-    manifest::{BudgetSpec, WebhookSpec},
-    schedules::Schedule,
-};
+use crate::error::{Error, Result};
 
+/// One deployment: every project, and what can be started.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Catalog {
+pub struct Catalog {
+    /// Counts the store's deployments, from 1.
     #[serde(skip)]
-    pub(crate) version: u64,
+    pub version: u64,
     /// Set if the stored deployment `version` cannot be read, so that this is an earlier one. It says why.
     #[serde(skip)]
     pub(crate) damage: Option<String>,
-    pub(crate) projects: Vec<Project>,
+    /// Every project that has ever been deployed, in the order of their ids.
+    pub projects: Vec<Project>,
     /// The flows of the files that were deployed with no manifest.
     pub(crate) files: BTreeMap<String, Flow>,
     /// Whether a damaged deployment may have had projects that this one lacks. Their executions wait.
     pub(crate) may_lack_projects: bool,
     pub(crate) pauses: Pauses,
     /// The version that a rollback goes back to, or 0.
-    pub(crate) previous: u64,
+    pub previous: u64,
 
     // `index` derives the rest from those.
     /// What can be started.
     #[serde(skip)]
     pub(crate) flows: BTreeMap<String, Flow>,
+    /// The schedules in force, by name.
     #[serde(skip)]
-    pub(crate) schedules: BTreeMap<String, Schedule>,
+    pub schedules: BTreeMap<String, Schedule>,
     #[serde(skip)]
     pub(crate) webhooks: BTreeMap<String, WebhookSpec>,
     #[serde(skip)]
     pub(crate) tenants: BTreeSet<String>,
     /// The widest of each limit among the projects. They apply to what belongs to no project.
     #[serde(skip)]
-    pub(crate) limits: Limits,
+    pub limits: Limits,
 }
 
 /// What `loom pause` holds.
@@ -154,7 +165,7 @@ impl Catalog {
     }
 
     /// The project of the execution that began with `start`. The flow of a bare file has none.
-    pub(crate) fn project(&self, start: &Start) -> Option<&Project> {
+    pub fn project(&self, start: &Start) -> Option<&Project> {
         let entry = start.entry.as_deref()?;
         let with_id = |id: &str| self.projects.iter().find(|project| project.has_id(id));
         let Some(membership) = &start.project else {
@@ -230,7 +241,18 @@ impl Catalog {
         })
     }
 
-    pub(crate) fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
+    /// The party whose share of the node an execution uses. Once any tenant is declared, the executions
+    /// that have no tenant count as one more party.
+    pub(crate) fn party_of<'a>(&self, id: &'a ExecutionId) -> Option<&'a str> {
+        id.tenant().or(self.has_tenants().then_some(""))
+    }
+
+    pub(crate) fn has_tenants(&self) -> bool {
+        !self.tenants.is_empty()
+    }
+
+    /// Every module that a flow or a tool runs, including those of removed entries.
+    pub fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
         self.files.values().map(|flow| &flow.module).chain(self.projects.iter().flat_map(Project::modules))
     }
 }

@@ -6,14 +6,15 @@ use std::{
 };
 
 use loom_journal::{Fingerprint, Millis, payload::Start};
+use loom_manifest::{Connections, FlowSpec, SQL, Source, TenantSpec, removed_statements};
 use serde::{Deserialize, Serialize};
 
 use super::{Entries, Flow, Tool};
-use crate::manifest::{ConnectionSpec, FlowSpec, SQL, Source, TenantSpec};
 
+/// What one manifest has deployed.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Project {
+pub struct Project {
     /// Its name when it was first deployed, `@` and the version of that deployment. Executions hold this.
     pub(crate) id: Arc<str>,
     /// The ids of the projects that have been merged into it.
@@ -28,7 +29,7 @@ pub(crate) struct Project {
     /// Whether it is as format 1 stored it, and has not been deployed since.
     pub(crate) is_of_format_1: bool,
     /// Whether a damaged deployment may have changed it. Nothing of it runs until it is deployed again.
-    pub(crate) is_unconfirmed: bool,
+    pub is_unconfirmed: bool,
     pub(crate) entries: Entries,
     pub(crate) removed: Removed,
 }
@@ -42,8 +43,6 @@ pub(crate) struct Removed {
     /// For each deployment that deleted statements of `loom.sql`, its connections with only those statements.
     pub(crate) statements: Vec<Kept<Connections>>,
 }
-
-pub(super) type Connections = BTreeMap<String, ConnectionSpec>;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -83,7 +82,7 @@ impl Project {
     }
 
     /// The flow `name`, even if it has been removed.
-    pub(crate) fn flow(&self, name: &str) -> Option<&Flow> {
+    pub fn flow(&self, name: &str) -> Option<&Flow> {
         self.entries.flows.get(name).or_else(|| Some(&self.removed.flows.get(name)?.entry))
     }
 
@@ -93,7 +92,7 @@ impl Project {
     }
 
     /// Every flow, those that have been removed too.
-    pub(crate) fn flows(&self) -> impl Iterator<Item = (&String, &Flow)> {
+    pub fn flows(&self) -> impl Iterator<Item = (&String, &Flow)> {
         self.entries.flows.iter().chain(self.removed.flows.iter().map(|(name, kept)| (name, &kept.entry)))
     }
 
@@ -104,7 +103,7 @@ impl Project {
 
     pub(crate) fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
         let flows = self.flows().map(|(_, flow)| flow).chain(&self.entries.agent);
-        flows.map(|flow| &flow.module).chain(self.tools().filter_map(Tool::module))
+        flows.map(|flow| &flow.module).chain(self.tools().filter_map(|tool| tool.module.as_ref()))
     }
 
     /// Takes over the entries and the executions of `other`.
@@ -160,15 +159,8 @@ impl Project {
 
     /// The statements that `new` lacks, if it still has `loom.sql`. Otherwise that whole tool is kept.
     fn leaving_statements(&self, new: &Entries, version: u64) -> Option<Kept<Connections>> {
-        let mut leaving = self.entries.tools.get(SQL)?.spec.connections.clone();
-        let staying = &new.tools.get(SQL)?.spec.connections;
-        leaving.retain(|name, connection| {
-            let stays = |statement: &String| {
-                staying.get(name).is_some_and(|it| it.statements.contains_key(statement))
-            };
-            connection.statements.retain(|statement, _| !stays(statement));
-            !connection.statements.is_empty()
-        });
+        let old = self.entries.tools.get(SQL)?.spec.kind.connections()?;
+        let leaving = removed_statements(old, new.tools.get(SQL)?.spec.kind.connections()?);
         (!leaving.is_empty()).then(|| self.keep(SQL, leaving, version, |spec| &spec.tools))
     }
 

@@ -12,11 +12,11 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use loom_api::{
-    Action, Caller, Error, ErrorCode, Result,
-    shares::{Pool, Shortage, Taken},
+use loom_api::{Action, Caller, Error, ErrorCode, Result};
+use loom_engine::{
+    capacity::{FairPool, PoolFull, PoolPermit},
+    notify::SpanId,
 };
-use loom_engine::SpanId;
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
@@ -33,21 +33,21 @@ const PACKAGE: u64 = 1 << 30;
 
 /// What clients hold at the moment.
 pub(super) struct Load {
-    requests: Pool,
+    requests: FairPool,
     /// In KiB.
-    memory: Pool,
+    memory: FairPool,
 }
 
 /// A place among the requests under way.
 #[derive(Clone)]
-pub(super) struct Place(#[expect(dead_code, reason = "held, to be given back")] Arc<Taken>);
+pub(super) struct Place(#[expect(dead_code, reason = "held, to be given back")] Arc<PoolPermit>);
 
 /// Bytes that count against the server's memory until they are dropped.
 #[derive(Default)]
 struct Counted {
     bytes: Vec<u8>,
     kib: usize,
-    held: Vec<Taken>,
+    held: Vec<PoolPermit>,
 }
 
 impl AsRef<[u8]> for Counted {
@@ -58,13 +58,16 @@ impl AsRef<[u8]> for Counted {
 
 impl Load {
     pub(super) fn new(settings: &Settings) -> Self {
-        Self { requests: Pool::new(settings.max_requests), memory: Pool::new(settings.body_memory >> 10) }
+        Self {
+            requests: FairPool::new(settings.max_requests),
+            memory: FairPool::new(settings.body_memory >> 10),
+        }
     }
 }
 
-fn take(pool: &Pool, party: Option<&str>, count: usize, what: &str) -> Result<Taken> {
+fn take(pool: &FairPool, party: Option<&str>, count: usize, what: &str) -> Result<PoolPermit> {
     pool.try_take(party, count as u32).map_err(|shortage| match (shortage, party) {
-        (Shortage::Share, Some(party)) => {
+        (PoolFull::Share, Some(party)) => {
             ErrorCode::TooMany.with(format!("{party} has too {what} under way; try again shortly"))
         }
         _ => {
@@ -101,7 +104,7 @@ impl Server {
 
     /// Makes room for `counted` to have `size` bytes. One body alone always fits.
     fn reserve(&self, party: Option<&str>, counted: &mut Counted, size: usize) -> Result<()> {
-        let needed = if size > SMALL { self.load.memory.most(party).min(size >> 10) } else { 0 };
+        let needed = if size > SMALL { self.load.memory.limit_for(party).min(size >> 10) } else { 0 };
         if needed > counted.kib {
             counted.held.push(take(&self.load.memory, party, needed - counted.kib, "much data")?);
             counted.kib = needed;

@@ -19,7 +19,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use loom_api::{Api, Caller, ErrorCode, Result, mint};
-use loom_engine::shortage::{self, Claimant};
+use loom_engine::capacity::shortage::{self, DescriptorUser};
 use loom_store::Mark;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -123,7 +123,7 @@ impl Server {
                 let place = self.connections.clone().acquire_owned().await.expect("never closed");
                 // A client that is not accepted yet waits in the listener's queue.
                 let accepted = async {
-                    shortage::check_descriptors(Claimant::Client)?;
+                    shortage::check_descriptors(DescriptorUser::Client)?;
                     listener.accept().await
                 };
                 match accepted.await {
@@ -150,7 +150,7 @@ impl Server {
                 match store.tidy().await {
                     Ok(true) => mark = store.changed(mark).await,
                     Ok(false) => {}
-                    Err(fault) => self.api.engine.warn_of(&fault, "the store is not tidied"),
+                    Err(fault) => self.api.engine.storage().warn_of(&fault, "the store is not tidied"),
                 }
             }
         };

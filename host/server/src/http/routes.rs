@@ -193,9 +193,9 @@ async fn health(State(server): State<Arc<Server>>) -> HttpResult<&'static str> {
     if server.api.is_stopping() {
         return Err(ErrorCode::Unavailable.with("the server is stopping").into());
     }
-    if let Err(why) = server.api.engine.check_health().await {
+    if let Err(why) = server.api.engine.storage().check_health().await {
         // Anybody may ask, and the cause can name a database, a role or a path.
-        server.api.engine.warn_of(&why, "/healthz answers 503");
+        server.api.engine.storage().warn_of(&why, "/healthz answers 503");
         return Err(ErrorCode::Unavailable
             .with("the store cannot be written; the log and `loom doctor` say why")
             .into());

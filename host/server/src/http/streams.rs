@@ -15,7 +15,7 @@ use loom_api::{
     Caller, ErrorCode, Result,
     operations::{Events, SurfaceView},
 };
-use loom_engine::{Delta, Watch};
+use loom_engine::notify::{Delta, Watch};
 use loom_journal::{ExecutionId, Json, Sequence, Status, Surfaces};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::broadcast, time::Instant};
@@ -82,8 +82,13 @@ pub(super) async fn events(
         });
         let foreign = || ErrorCode::Invalid.with("Last-Event-ID is not an id that this stream gave");
         let (generation, sequence) = numbers.ok_or_else(foreign)?;
-        let row =
-            stream.server.api.engine.locate(&format!("{}~{generation}", stream.execution.chain())).await?;
+        let row = stream
+            .server
+            .api
+            .engine
+            .history()
+            .locate(&format!("{}~{generation}", stream.execution.chain()))
+            .await?;
         if row.tip.0 < sequence.into() {
             return Err(foreign().into());
         }
@@ -198,7 +203,7 @@ impl Stream {
                 (piece, page.next, page.ended.then_some(page.successor))
             }
             Subject::Surface(name, surfaces, sent) => {
-                let row = api.engine.locate(&self.execution.exactly()).await?;
+                let row = api.engine.history().locate(&self.execution.exactly()).await?;
                 let mut piece = String::new();
                 if row.tip >= self.from {
                     api.fold_surfaces(&row, self.from, surfaces).await?;

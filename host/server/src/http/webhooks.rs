@@ -12,6 +12,7 @@ use loom_api::{
     operations::{AnswerByKey, SendMessage, Start},
     views::Value,
 };
+use loom_engine::commands;
 use loom_journal::FailureKind;
 use serde::Deserialize;
 
@@ -38,7 +39,7 @@ pub(super) async fn receive(
     Path(name): Path<String>,
     request: Request,
 ) -> HttpResult {
-    let Some(hook) = server.api.engine.webhook(&name) else {
+    let Some(hook) = commands::webhook(&server.api.engine, &name) else {
         // Only a declared webhook is open to all.
         server.authenticate(request.headers()).await?;
         return Err(ErrorCode::NotFound.with(format!("there is no [webhooks.{name}]")).into());
@@ -53,14 +54,17 @@ pub(super) async fn receive(
         tracing::warn!(webhook = name, "a request was not accepted: {why}");
         code.with("the request was not accepted")
     };
-    let output = match server.api.engine.verify(&name, &hook, request::describe(&head, &body)).await {
-        Ok(Ok(output)) => output,
-        Ok(Err(failure)) if failure.kind == FailureKind::Permanent => {
-            return Err(refuse(ErrorCode::Unauthenticated, failure.to_string()).into());
-        }
-        Ok(Err(failure)) => return Err(refuse(ErrorCode::Unavailable, failure.to_string()).into()),
-        Err(why) => return Err(refuse(ErrorCode::Unavailable, why).into()),
-    };
+    let output =
+        match commands::verify_webhook(&server.api.engine, &name, &hook, request::describe(&head, &body))
+            .await
+        {
+            Ok(Ok(output)) => output,
+            Ok(Err(failure)) if failure.kind == FailureKind::Permanent => {
+                return Err(refuse(ErrorCode::Unauthenticated, failure.to_string()).into());
+            }
+            Ok(Err(failure)) => return Err(refuse(ErrorCode::Unavailable, failure.to_string()).into()),
+            Err(why) => return Err(refuse(ErrorCode::Unavailable, why).into()),
+        };
     let refuse_output = |why: String| {
         refuse(ErrorCode::Unavailable, format!("the output of `{}` is not right: {why}", hook.tool))
     };

@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
-use loom_engine::{Ended, Subject};
+use loom_engine::notify::{Ended, EndedKind};
 use loom_store::Group;
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -74,16 +74,16 @@ impl Metrics {
         let seconds = (ended.ended_at - ended.started_at) as f64 / 1000.0;
         let (flow, outcome) =
             (("flow", &*ended.flow), ("outcome", if ended.failure.is_some() { "failed" } else { "ok" }));
-        match &ended.subject {
-            Subject::Execution(status) => {
+        match &ended.kind {
+            EndedKind::Execution(status) => {
                 self.executions.get_or_create(&labels([flow, ("status", status.name())])).observe(seconds)
             }
-            Subject::Step { tool, attempts, .. } => {
+            EndedKind::Step { tool, attempts, .. } => {
                 // Only an attempt shows that the flow did not make the name up.
                 let tool = if *attempts == 0 && ended.failure.is_some() { "" } else { tool };
                 self.steps.get_or_create(&labels([flow, ("tool", tool), outcome])).observe(seconds)
             }
-            Subject::Attempt { tool } => {
+            EndedKind::Attempt { tool } => {
                 self.attempts.get_or_create(&labels([("tool", tool), outcome])).observe(seconds);
                 if ended.usage.tokens > 0 || ended.usage.cost_usd.0 > 0 {
                     let payer = labels([flow, ("tool", tool)]);

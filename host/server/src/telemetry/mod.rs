@@ -5,7 +5,7 @@ mod traces;
 
 use std::sync::Arc;
 
-use loom_engine::{Ended, Observer, Subject};
+use loom_engine::notify::{Ended, EndedKind, Observer};
 use loom_journal::Status;
 pub use traces::Collector;
 
@@ -32,7 +32,7 @@ impl Telemetry {
 impl Observer for Telemetry {
     fn observe(&self, ended: Ended) {
         self.metrics.count(&ended);
-        if let Subject::Execution(Status::Failed) = ended.subject {
+        if let EndedKind::Execution(Status::Failed) = ended.kind {
             tracing::warn!(execution = %ended.execution, flow = &*ended.flow, code = ended.failure, "an execution failed");
         }
         if self.traces.as_ref().is_some_and(|traces| !traces.add(ended)) {

@@ -4,7 +4,7 @@ use std::{env, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Request, header};
 use http_body_util::Full;
-use loom_engine::{Ended, Subject};
+use loom_engine::notify::{Ended, EndedKind};
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -93,7 +93,7 @@ impl Exporter {
 
     /// False if there is no room for it.
     pub(super) fn add(&self, ended: Ended) -> bool {
-        matches!(ended.subject, Subject::Attempt { .. })
+        matches!(ended.kind, EndedKind::Attempt { .. })
             || self.0.try_send(Item::Span(Box::new(ended))).is_ok()
     }
 
@@ -116,16 +116,16 @@ fn span(ended: &Ended) -> Option<Value> {
     let mut attributes =
         vec![attribute("loom.execution", &*ended.execution.0), attribute("loom.flow", &*ended.flow)];
     attributes.extend(ended.failure.as_deref().map(|code| attribute("error.type", code)));
-    let name = match &ended.subject {
-        Subject::Execution(status) => {
+    let name = match &ended.kind {
+        EndedKind::Execution(status) => {
             attributes.push(attribute("loom.status", status.name()));
             format!("flow {}", ended.flow)
         }
-        Subject::Step { id, tool, attempts } => {
+        EndedKind::Step { id, tool, attempts } => {
             attributes.extend([attribute("loom.step", &**id), attribute("loom.attempts", *attempts)]);
             format!("step {tool}")
         }
-        Subject::Attempt { .. } => return None,
+        EndedKind::Attempt { .. } => return None,
     };
     let (span, parent) = ended.spans();
     Some(json!({

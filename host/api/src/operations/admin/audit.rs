@@ -1,4 +1,4 @@
-use loom_engine::Audit;
+use loom_admin::Audit;
 use loom_journal::PublicKey;
 
 use super::exports::Exported;
@@ -46,7 +46,8 @@ impl Operation for Verify {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Audit> {
         let row = api.locate(caller, &self.id).await?;
         let _turn = api.turn_to_read(caller.grant.tenant.as_deref(), row.tip.0).await;
-        Ok(api.engine.audit(&row.id.exactly(), &public_keys(self.keys)?, self.link.as_deref()).await?)
+        Ok(loom_admin::audit(&api.engine, &row.id.exactly(), &public_keys(self.keys)?, self.link.as_deref())
+            .await?)
     }
 }
 
@@ -56,7 +57,7 @@ impl Operation for VerifyExport {
     const TAKES_CODE: bool = true;
 
     async fn run(self, _: &Api, _: &Caller) -> Result<Audit> {
-        Ok(loom_engine::Export::from(self.export)
+        Ok(loom_admin::Export::from(self.export)
             .audit(&public_keys(self.keys)?, self.link.as_deref())
             .await?)
     }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use loom_engine::{Changes, Pauses, Release, Removal, Scope};
+use loom_engine::{
+    catalog::{Changes, Pauses},
+    commands::{self, Release, Removal, Scope},
+};
 use loom_journal::Millis;
 
 use crate::{
@@ -123,8 +126,9 @@ impl Operation for Deployed {
     const ROUTE: Route = get("/v1/deployment", Action::Operate);
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Deployment> {
-        let release = api.engine.deployed().await?;
-        let ((version, pauses), reach) = (release.standing(), Reach::of(&release, &*api.runtime));
+        let release = commands::deployed(&api.engine).await?;
+        let ((version, pauses), reach) =
+            (release.standing(), Reach::of(&release, api.engine.runtime()).await);
         Ok(Deployment {
             registered: Registered::of(&release, version, api.engine.now()),
             reach,
@@ -140,7 +144,7 @@ impl Operation for Deploy {
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Registered> {
         let release = self.package.check(api).await?;
-        let deployed = api.engine.deploy(&release).await?;
+        let deployed = commands::deploy(&api.engine, &release).await?;
         Ok(Registered {
             projects: Vec::from_iter(deployed.project.map(|project| project.name)),
             changes: Some(deployed.changes),
@@ -155,7 +159,7 @@ impl Operation for Check {
     const TAKES_CODE: bool = true;
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Reach> {
-        Ok(Reach::of(&self.package.check(api).await?, &*api.runtime))
+        Ok(Reach::of(&self.package.check(api).await?, api.engine.runtime()).await)
     }
 }
 
@@ -164,7 +168,7 @@ impl Operation for RollBack {
     const ROUTE: Route = post("/v1/deployment/rollback", Action::Operate);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Registered> {
-        let changes = Some(api.engine.roll_back().await?.changes);
+        let changes = Some(commands::roll_back(&api.engine).await?.changes);
         Ok(Registered { changes, ..Deployed {}.run(api, caller).await?.registered })
     }
 }
@@ -175,7 +179,7 @@ impl Operation for Undeploy {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Registered> {
         let removal = Removal { project: self.project, schedule: self.schedule, webhook: self.webhook };
-        let changes = Some(api.engine.undeploy(&removal).await?.changes);
+        let changes = Some(commands::undeploy(&api.engine, &removal).await?.changes);
         Ok(Registered { changes, ..Deployed {}.run(api, caller).await?.registered })
     }
 }
@@ -189,6 +193,6 @@ impl Operation for Pause {
             (Some(_), Some(_)) => return Err(ErrorCode::Invalid.with("give a `flow` or a `tool`, not both")),
             (flow, tool) => flow.map(Scope::Flow).or(tool.map(Scope::Tool)).unwrap_or(Scope::All),
         };
-        Ok(api.engine.set_paused(&scope, self.paused).await?)
+        Ok(commands::set_paused(&api.engine, &scope, self.paused).await?)
     }
 }

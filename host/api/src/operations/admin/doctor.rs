@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loom_engine::{Sight, Span};
+use loom_engine::{commands, history::Redaction};
 use loom_journal::{ExecutionId, Json, Millis, Status, payload::Reason};
+use loom_manifest::Span;
 use loom_store::Group;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -89,7 +90,7 @@ impl Operation for Doctor {
     const ROUTE: Route = get("/v1/doctor", Action::Operate);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Diagnosis> {
-        let mut faults = Vec::from_iter(api.engine.check_store(PROBE_BYTES).await.err());
+        let mut faults = Vec::from_iter(api.engine.storage().check_store(PROBE_BYTES).await.err());
         let mut findings = Vec::new();
         let mut warnings = Vec::new();
         // A check that fails has found something, and must not hide what the others have found.
@@ -105,7 +106,7 @@ impl Operation for Doctor {
 }
 
 async fn find_faulty_rows(api: &Api, faults: &mut Vec<String>) -> Result<()> {
-    for (id, why) in api.engine.faulty(MAX_FINDINGS).await? {
+    for (id, why) in api.engine.storage().faulty(MAX_FINDINGS).await? {
         faults.push(format!("the execution {id} is set aside: {why}"));
     }
     // The host's own keys hold tokens and the cursors of schedules, as JSON.
@@ -131,7 +132,7 @@ async fn find_stuck(api: &Api, findings: &mut Vec<Finding>) -> Result<()> {
 async fn find_unattended(api: &Api, findings: &mut Vec<Finding>) -> Result<()> {
     let unattended = api.engine.unattended(api.engine.now().saturating_sub(OVERDUE)).await?;
     if let Some(first) = unattended.first()
-        && let row = api.engine.locate(&first.exactly()).await?
+        && let row = api.engine.history().locate(&first.exactly()).await?
         && (row.label.is_some() || !api.is_serving())
     {
         let which = row.label.as_ref().map(|label| format!(" with --label {label}")).unwrap_or_default();
@@ -152,7 +153,7 @@ async fn find_lacks(api: &Api, caller: &Caller, warnings: &mut Vec<String>) -> R
     let deployment = Deployed {}.run(api, caller).await?;
     warnings.extend(deployment.reach.warnings);
     warnings.extend(deployment.pauses.all.then(|| "everything is paused; `loom unpause` lifts that".into()));
-    warnings.extend(api.engine.finish_erasures().await?);
+    warnings.extend(loom_admin::finish_erasures(&api.engine).await?);
     if let count @ 1.. = api.store().keyless_subjects().await?.len() {
         warnings.push(format!("the keys of {count} subjects are missing; restore keys.db from a backup, or `loom key abandon` erases them"));
     }
@@ -162,7 +163,7 @@ async fn find_lacks(api: &Api, caller: &Caller, warnings: &mut Vec<String>) -> R
 async fn examine(api: &Api, Group { oldest: row, count }: Group) -> Result<Option<Finding>> {
     let listing = &row.listing;
     let remedy = match (listing.status, listing.reason) {
-        _ if api.engine.failed_after_effect(&row).await.unwrap_or(false) => Remedy::Show,
+        _ if commands::failed_after_effect(&api.engine, &row).await.unwrap_or(false) => Remedy::Show,
         (Status::Failed, _) | (_, Some(Reason::Blocked | Reason::Exhausted)) => Remedy::Retry,
         (_, Some(Reason::InDoubt)) => Remedy::Resolve,
         (_, Some(Reason::Paused)) => Remedy::Unpause,
@@ -179,7 +180,7 @@ async fn examine(api: &Api, Group { oldest: row, count }: Group) -> Result<Optio
         step: text(&listing.step),
         ..List::default()
     };
-    let why = match api.progress(row.clone(), Sight::Masked).await {
+    let why = match api.progress(row.clone(), Redaction::Masked).await {
         // Its log does not say why it was set aside.
         _ if let Some(fault) = &row.fault => fault.to_string(),
         Ok(progress) => match (progress.error, progress.waiting.into_iter().next()) {

@@ -67,8 +67,8 @@ impl Operation for Export {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Exported> {
         let _turn = api.turn_to_read(None, u64::MAX).await;
-        let loom_engine::Export { format, id, flow, events, chunks, key, module } =
-            api.engine.export(&api.locate(caller, &self.id).await?).await?;
+        let loom_admin::Export { format, id, flow, events, chunks, key, module } =
+            loom_admin::export(&api.engine, &api.locate(caller, &self.id).await?).await?;
         Ok(Exported {
             format,
             execution_id: id.to_string(),
@@ -87,12 +87,12 @@ impl Operation for Import {
     const TAKES_CODE: bool = true;
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Made> {
-        let execution_id = api.engine.import(self.export.into(), self.id, caller.by()).await?;
+        let execution_id = loom_admin::import(&api.engine, self.export.into(), self.id, caller.by()).await?;
         Ok(Made { execution_id, existed: None })
     }
 }
 
-impl From<Exported> for loom_engine::Export {
+impl From<Exported> for loom_admin::Export {
     fn from(
         Exported { format, execution_id, workflow_id: flow, events, chunks, key, module }: Exported,
     ) -> Self {

@@ -1,6 +1,6 @@
 //! Forks, branches, and moving executions to other code.
 
-use loom_engine::ForkRequest;
+use loom_admin::ForkRequest;
 use loom_journal::{ExecutionId, Sequence};
 use loom_store::Row;
 
@@ -63,7 +63,8 @@ answers! {
 
 impl Api {
     async fn branch(&self, name: String, id: &ExecutionId) -> Result<Branch> {
-        let (first, head) = (self.engine.locate(&id.exactly()).await?, self.engine.head(&id.0).await?);
+        let (first, head) =
+            (self.engine.history().locate(&id.exactly()).await?, self.engine.history().head(&id.0).await?);
         Ok(Branch { name, execution: Row { forked_from: first.forked_from, ..head }.into() })
     }
 }
@@ -77,7 +78,7 @@ impl Operation for Fork {
         let release = Package::check_for(self.package, api, caller).await?;
         let request = ForkRequest { at: self.at, id: self.fork_id, branch: self.branch, by: caller.by() };
         let _turn = api.turn_to_read(None, u64::MAX).await;
-        let fork = api.engine.fork(&self.id, request, release.as_ref()).await?;
+        let fork = loom_admin::fork(&api.engine, &self.id, request, release.as_ref()).await?;
         Ok(Made { execution_id: fork.id, existed: fork.existed.then_some(true) })
     }
 }
@@ -100,7 +101,8 @@ impl Operation for SetBranch {
     const ROUTE: Route = post("/v1/branches/{name}", Action::Operate);
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Branch> {
-        let (name, id) = api.engine.set_branch(&self.name, &self.id, self.expect.as_deref()).await?;
+        let (name, id) =
+            loom_admin::set_branch(&api.engine, &self.name, &self.id, self.expect.as_deref()).await?;
         api.branch(name, &id).await
     }
 }
@@ -110,6 +112,6 @@ impl Operation for DeleteBranch {
     const ROUTE: Route = post("/v1/branches/{name}/delete", Action::Operate);
 
     async fn run(self, api: &Api, _: &Caller) -> Result<()> {
-        Ok(api.engine.delete_branch(&self.name).await?)
+        Ok(loom_admin::delete_branch(&api.engine, &self.name).await?)
     }
 }

@@ -22,7 +22,7 @@ impl Operation for SigningKey {
     const ROUTE: Route = get("/v1/keys/public", Action::Operate);
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Self::Output> {
-        Ok(api.engine.public_key().map(|key| key.to_string()))
+        Ok(api.engine.keys().public_key().map(|key| key.to_string()))
     }
 }
 
@@ -31,7 +31,7 @@ impl Operation for Rewrap {
     const ROUTE: Route = post("/v1/keys/rewrap", Action::Operate);
 
     async fn run(self, api: &Api, _: &Caller) -> Result<u64> {
-        Ok(api.engine.rewrap().await?)
+        Ok(api.engine.keys().rewrap().await?)
     }
 }
 
@@ -40,6 +40,6 @@ impl Operation for AbandonKeys {
     const ROUTE: Route = post("/v1/keys/abandon", Action::Operate);
 
     async fn run(self, api: &Api, _: &Caller) -> Result<u64> {
-        Ok(api.engine.abandon_keys().await?)
+        Ok(loom_admin::abandon_keys(&api.engine).await?)
     }
 }

@@ -1,4 +1,4 @@
-use loom_engine::Migrated;
+use loom_engine::commands::{self, Migrated};
 use loom_store::Row;
 
 use crate::{
@@ -44,7 +44,7 @@ impl Operation for Migrate {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Migrated> {
         let release = Package::check_for(self.package, api, caller).await?;
-        Ok(api.engine.migrate(&self.id, release.as_ref(), self.dry_run, caller.by()).await?)
+        Ok(commands::migrate(&api.engine, &self.id, release.as_ref(), self.dry_run, caller.by()).await?)
     }
 }
 
@@ -59,13 +59,14 @@ impl Operation for MigrateAll {
             if row.listing.status.is_terminal() {
                 return Ok(None);
             } else if let Some(release) = release
-                && !release.has_code_for(&api.engine.outline(&row).await?)
+                && !release.has_code_for(&api.engine.history().outline(&row).await?)
             {
                 return Ok(None);
             }
             let _turn = api.turn_to_read(None, row.tip.0).await;
             let Migrated { from, to, .. } =
-                api.engine.migrate(&row.id.0, release.as_ref(), self.dry_run, caller.by()).await?;
+                commands::migrate(&api.engine, &row.id.0, release.as_ref(), self.dry_run, caller.by())
+                    .await?;
             Ok((from != to).then(Vec::new))
         };
         each((api, caller), self.filter, migrate).await

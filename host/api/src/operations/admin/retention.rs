@@ -1,6 +1,6 @@
 //! Compacting, holding, deleting, exporting and importing logs.
 
-use loom_engine::{Compacted, Fate, Hold};
+use loom_admin::{Compacted, Fate, Hold};
 use loom_journal::{ExecutionId, Fingerprint};
 
 use crate::{
@@ -99,8 +99,8 @@ impl Operation for Compact {
     async fn run(self, api: &Api, _: &Caller) -> Result<Compacted> {
         let _turn = api.turn_to_read(None, u64::MAX).await;
         Ok(match self.rebuild {
-            true => api.engine.rebuild_checkpoint(&self.id).await?,
-            false => api.engine.compact(&self.id, &self.keep).await?,
+            true => loom_admin::rebuild_checkpoint(&api.engine, &self.id).await?,
+            false => loom_admin::compact(&api.engine, &self.id, &self.keep).await?,
         })
     }
 }
@@ -113,7 +113,7 @@ impl Operation for SetHold {
         if self.release == self.reason.is_some() {
             return Err(ErrorCode::Invalid.with("give either a `reason` or `release`"));
         }
-        let execution_id = api.engine.set_hold(&self.id, self.reason, caller.by()).await?;
+        let execution_id = loom_admin::set_hold(&api.engine, &self.id, self.reason, caller.by()).await?;
         if api.is_serving() {
             tracing::info!(
                 execution = &*execution_id.0,
@@ -122,7 +122,7 @@ impl Operation for SetHold {
                 "a legal hold has changed"
             );
         }
-        Ok(Held { hold: api.engine.hold(&execution_id).await?, execution_id })
+        Ok(Held { hold: loom_admin::hold(&api.engine, &execution_id).await?, execution_id })
     }
 }
 
@@ -131,7 +131,7 @@ impl Operation for Delete {
     const ROUTE: Route = post("/v1/executions/{id}/delete", Action::Operate);
 
     async fn run(self, api: &Api, _: &Caller) -> Result<Deleted> {
-        let ids = api.engine.delete(&self.id).await?;
+        let ids = loom_admin::delete(&api.engine, &self.id).await?;
         api.store().shrink().await?;
         Ok(Deleted { execution_id: ids[0].clone(), executions: ids.len() })
     }
@@ -153,7 +153,7 @@ impl Operation for Collect {
                 (decisions.len() < PAGE as usize).then(|| Decision { execution_id: id.clone(), fate }),
             );
         };
-        let rest = api.engine.collect(self.dry_run, note).await?;
+        let rest = loom_admin::collect(&api.engine, self.dry_run, note).await?;
         Ok(Collection { compacted, deleted, kept, decisions, modules: rest.modules, freed_bytes: rest.bytes })
     }
 }

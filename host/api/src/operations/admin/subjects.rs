@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_engine::{Erasure, Recollection, Sight, Span, Stop};
+use loom_admin::{Erasure, ErasureMode};
+use loom_engine::history::Redaction;
 use loom_journal::{Envelope, ExecutionId, Sequence, Status};
+use loom_manifest::Span;
 use loom_store::PAGE_BYTES;
+use loom_tools::memory::Recollection;
 
 use crate::{
     access::{Action, Caller},
@@ -93,7 +96,11 @@ impl Operation for ExportSubject {
         let _turn = api.turn_to_read(None, u64::MAX).await;
         let (tenant, name) = (self.tenant.as_deref(), &self.subject);
         let (state, memory) = match self.cursor {
-            None => (api.engine.keyed_by(tenant, name).await?, api.engine.notes_of(tenant, name).await?),
+            None => {
+                let subject = &loom_admin::subject_ids(&api.engine, tenant, name).await?[0];
+                let state = loom_tools::state::values_of(&api.engine, tenant, subject).await?;
+                (state, loom_tools::memory::notes_of(&api.engine, subject).await?)
+            }
             Some(_) => Default::default(),
         };
         let list =
@@ -102,14 +109,21 @@ impl Operation for ExportSubject {
         for row in rows {
             let mut events = Vec::new();
             while events.len() as u64 <= row.tip.0 {
-                for record in
-                    api.engine.history(&row, Sequence(events.len() as u64), u64::MAX, Sight::Revealed).await?
+                for record in api
+                    .engine
+                    .history()
+                    .events(&row, Sequence(events.len() as u64), u64::MAX, Redaction::Revealed)
+                    .await?
                 {
                     bytes += record.payload.len();
                     events.push(record.envelope(&row.id, &row.flow)?);
                 }
             }
-            let inbox = if row.id == row.id.chain() { api.engine.inbox(&row).await? } else { Vec::new() };
+            let inbox = if row.id == row.id.chain() {
+                loom_admin::inbox(&api.engine, &row).await?
+            } else {
+                Vec::new()
+            };
             let (inbox, cursor) =
                 (inbox.into_iter().map(|(topic, it)| (topic, it.raw())).collect(), List::cursor_after(&row));
             executions.push(SubjectLog {
@@ -138,7 +152,7 @@ impl Operation for SubjectStatus {
     const ROUTE: Route = post("/v1/subjects/status", Action::Operate);
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Erasure> {
-        Ok(api.engine.erasure(self.tenant.as_deref(), &self.subject, caller.by()).await?)
+        Ok(loom_admin::erasure(&api.engine, self.tenant.as_deref(), &self.subject, caller.by()).await?)
     }
 }
 
@@ -149,19 +163,19 @@ impl Operation for EraseSubject {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Erasure> {
         let (tenant, subject) = (self.tenant.as_deref(), &self.subject);
         let stop = if self.force {
-            Stop::Force
+            ErasureMode::Force
         } else if self.cancel {
-            Stop::Cancel
+            ErasureMode::Cancel
         } else {
-            Stop::Wait
+            ErasureMode::Wait
         };
-        let mut erasure = api.engine.erase(tenant, subject, stop, caller.by()).await?;
-        while stop != Stop::Wait && !erasure.erased {
+        let mut erasure = loom_admin::erase(&api.engine, tenant, subject, stop, caller.by()).await?;
+        while stop != ErasureMode::Wait && !erasure.erased {
             let before = erasure.waiting_for.clone();
             for id in &before {
                 api.wait((id, None), Some(CLEANUP), Until::Parked).await?;
             }
-            erasure = match api.engine.erasure(tenant, subject, caller.by()).await? {
+            erasure = match loom_admin::erasure(&api.engine, tenant, subject, caller.by()).await? {
                 // It has been erased meanwhile, and has come back.
                 Erasure { asked: false, .. } => Erasure { erased: true, waiting_for: Vec::new(), ..erasure },
                 erasure => erasure,

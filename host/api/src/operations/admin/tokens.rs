@@ -1,7 +1,8 @@
 //! Managing tokens.
 
-use loom_engine::Limits;
+use loom_engine::commands;
 use loom_journal::Millis;
+use loom_manifest::Limits;
 
 use crate::{
     access::{Action, Caller, Grant, mint},
@@ -96,7 +97,7 @@ impl Operation for CreateToken {
             return Err(ErrorCode::Invalid
                 .with(format!("`{action}` covers every flow and tenant, so it cannot be narrowed")));
         }
-        api.engine.check_deployed(grant.tenant.as_deref(), &grant.flows).await?;
+        commands::check_deployed(&api.engine, grant.tenant.as_deref(), &grant.flows).await?;
         let token = mint(&name)?;
         api.add_token(&token, grant.clone()).await?;
         Ok(TokenView { name, grant, created_at: api.engine.now(), token: Some(token) })

@@ -1,7 +1,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use loom_engine::{Opening, Sight};
+use loom_engine::{
+    commands::{self, Opening},
+    history::Redaction,
+};
 use loom_journal::{Frame, Millis, State, Status, Step, payload::Reason};
 use loom_store::Row;
 
@@ -126,7 +129,7 @@ impl Operation for RetryAll {
             let applies = listing.status == Status::Failed
                 || matches!(listing.reason, Some(Reason::Blocked | Reason::Exhausted));
             if applies && !self.dry_run {
-                api.engine.retry(&id.0, release.as_ref(), caller.by()).await?;
+                commands::retry(&api.engine, &id.0, release.as_ref(), caller.by()).await?;
             }
             Ok(applies.then(Vec::new))
         };
@@ -191,9 +194,10 @@ impl Operation for ResolveAll {
                 }
                 Ok(steps)
             };
-            let steps = api.fold(&row, None, Sight::Revealed, meant).await??;
+            let steps = api.fold(&row, None, Redaction::Revealed, meant).await??;
             for (step, opening) in steps.iter().filter(|_| !self.dry_run) {
-                api.engine.resolve(&row.id.0, step, *opening, verdict.clone(), caller.by()).await?;
+                commands::resolve(&api.engine, &row.id.0, step, *opening, verdict.clone(), caller.by())
+                    .await?;
             }
             Ok((!steps.is_empty()).then(|| steps.into_keys().collect()))
         };

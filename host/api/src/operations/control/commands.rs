@@ -1,5 +1,6 @@
 //! Acting on one execution. Each answers once what it asks for is on disk.
 
+use loom_engine::commands;
 use loom_journal::{Digest, Failure, code, payload::Verdict, present};
 
 use super::receipt::{Receipt, accepted, as_exact_as};
@@ -80,7 +81,8 @@ impl Operation for SendMessage {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let id = api.locate(caller, &self.id).await?.id.chain();
         let is_new =
-            api.engine.send(&id.0, &self.topic, json(self.payload), self.message_id.as_deref()).await?;
+            commands::send(&api.engine, &id.0, &self.topic, json(self.payload), self.message_id.as_deref())
+                .await?;
         Ok(Receipt {
             delivery: if is_new { Delivery::Accepted } else { Delivery::Duplicate },
             ..accepted(id)
@@ -95,7 +97,7 @@ impl Operation for Cancel {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let id = api.locate(caller, &self.id).await?.id.chain();
         let reason = self.reason.unwrap_or_else(|| "cancelled by an operator".into());
-        api.engine.cancel(&id.0, reason, self.force, caller.by()).await?;
+        commands::cancel(&api.engine, &id.0, reason, self.force, caller.by()).await?;
         Ok(accepted(id))
     }
 }
@@ -118,9 +120,15 @@ impl Operation for Resolve {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let row = api.locate(caller, &self.id).await?;
         let id = as_exact_as(&self.id, &row);
-        api.engine
-            .resolve(&id, &self.step, self.view_digest.into(), self.verdict.verdict()?, caller.by())
-            .await?;
+        commands::resolve(
+            &api.engine,
+            &id,
+            &self.step,
+            self.view_digest.into(),
+            self.verdict.verdict()?,
+            caller.by(),
+        )
+        .await?;
         Ok(accepted(row.id.chain()))
     }
 }
@@ -133,7 +141,7 @@ impl Operation for Retry {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
         let id = api.locate(caller, &self.id).await?.id.chain();
         let release = Package::check_for(self.package, api, caller).await?;
-        api.engine.retry(&id.0, release.as_ref(), caller.by()).await?;
+        commands::retry(&api.engine, &id.0, release.as_ref(), caller.by()).await?;
         Ok(accepted(id))
     }
 }

@@ -1,5 +1,6 @@
-use loom_engine::{Answer, Opening, Span};
+use loom_engine::commands::{self, Answer, Opening};
 use loom_journal::{Digest, ExecutionId, Sequence, excerpt, payload::Reason};
+use loom_manifest::Span;
 
 use super::receipt::{Receipt, accepted, as_exact_as};
 use crate::{
@@ -81,7 +82,7 @@ impl Api {
         gate: &str,
     ) -> Result<Option<String>> {
         let name = |id: &str| id.split('#').next().map(String::from);
-        let waits = self.waits(&self.engine.head(&id.0).await?, caller.sight()).await?;
+        let waits = self.waits(&self.engine.history().head(&id.0).await?, caller.redaction()).await?;
         let open = waits.into_iter().find(|wait| wait.reason == Reason::Gate && name(&wait.on) == name(gate));
         Ok(open.map(|wait| match wait.view {
             Some(view) => format!("\nthe gate `{}` is open, and shows {}", wait.on, excerpt(view.get())),
@@ -90,7 +91,7 @@ impl Api {
     }
 
     async fn answer(&self, id: &str, gate: &str, answer: Answer, wait: Option<Span>) -> Result<Receipt> {
-        let replied = self.engine.resume(id, gate, answer).await?;
+        let replied = commands::resume(&self.engine, id, gate, answer).await?;
         let mut receipt = Receipt { frame: Some(replied.frame), ..accepted(replied.execution) };
         if wait.is_some() {
             self.wait((&receipt.execution_id, None), wait, Until::Parked).await?;
@@ -123,12 +124,14 @@ impl Operation for AnswerByKey {
             ))
         };
         let ((all, is_full), mut gates) =
-            (api.engine.correlated(tenant.as_deref(), key, MAX_RIVALS).await?, Vec::new());
+            (loom_admin::correlated(&api.engine, tenant.as_deref(), key, MAX_RIVALS).await?, Vec::new());
         for gate in &all {
             gates.extend(api.is_visible(caller, &gate.0).await?.then_some(gate));
         }
         let result = match &*gates {
-            [(id, gate)] if message_id.is_none() && api.engine.reuses_key(id, gate).await? => Err(reused()),
+            [(id, gate)] if message_id.is_none() && commands::reuses_key(&api.engine, id, gate).await? => {
+                Err(reused())
+            }
             [(id, gate)] if !is_full => {
                 let opening = Opening::Shown(gate.digest);
                 let answer =

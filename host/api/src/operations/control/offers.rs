@@ -1,3 +1,5 @@
+use loom_engine::commands;
+
 use crate::{
     access::{Action, Caller},
     context::Api,
@@ -28,7 +30,8 @@ impl Operation for Offers {
     const ROUTE: Route = Route { method: http::Method::GET, path: "/v1/offers", action: None };
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Vec<Offer>> {
-        let (release, may_start) = (api.engine.deployed().await?, caller.may(Some(Action::Start)).is_ok());
+        let (release, may_start) =
+            (commands::deployed(&api.engine).await?, caller.may(Some(Action::Start)).is_ok());
         let is_offered = |name: &&str| {
             may_start && caller.has_flow(name) && release.flow_spec(name).is_some_and(|it| it.mcp)
         };

@@ -29,7 +29,7 @@ impl Operation for Recover {
             for id in api.engine.recover(self.family.map(|id| id.root()).as_ref()).await {
                 executions.extend(api.store().head(&id).await?.map(Summary::from));
             }
-            api.engine.finish_erasures().await?;
+            loom_admin::finish_erasures(&api.engine).await?;
         }
         executions.dedup_by(|a, b| a.execution_id == b.execution_id);
         Ok(Page { executions, next: None })

@@ -1,7 +1,8 @@
 //! Starting executions, and waiting for them.
 
-use loom_engine::{Launch, Release, Span, StartRequest};
+use loom_engine::commands::{self, Launch, Release, StartRequest};
 use loom_journal::ExecutionId;
+use loom_manifest::Span;
 
 use crate::{
     access::{Action, Caller},
@@ -68,7 +69,7 @@ impl Start {
             return Ok(());
         }
         caller.check_flow(&self.flow)?;
-        let deployed = api.engine.deployed().await?;
+        let deployed = commands::deployed(&api.engine).await?;
         let agent = release.unwrap_or(&deployed).flow_spec(&self.flow).and_then(|spec| spec.agent.as_ref());
         let why = format!(
             "`{}` is no conversation; give [flows.{0}.agent] the line `conversation = true`",
@@ -102,7 +103,7 @@ impl Operation for Start {
         let until = self.until.unwrap_or_default();
         let launch = if api.is_serving() { Launch::Here } else { Launch::Queued };
         let request = self.request(caller)?;
-        let (id, watch) = match api.engine.start_and_watch(&request, None, launch).await {
+        let (id, watch) = match commands::start_and_watch(&api.engine, &request, None, launch).await {
             Ok(started) => started,
             Err(loom_engine::Error::Conflict(_)) if api.is_taken_unseen(caller, &request).await? => {
                 return Err(ErrorCode::Conflict.with(
@@ -140,10 +141,10 @@ impl Operation for Run {
         let request = self.start.request(caller)?;
         match (self.dry_run, release) {
             (true, Some(release)) => release.admit(&request)?,
-            (true, None) => api.engine.deployed().await?.admit(&request)?,
+            (true, None) => commands::deployed(&api.engine).await?.admit(&request)?,
             (false, release) => {
                 let (execution_id, watch) =
-                    api.engine.start_and_watch(&request, release.as_ref(), Launch::Here).await?;
+                    commands::start_and_watch(&api.engine, &request, release.as_ref(), Launch::Here).await?;
                 return Ok(Some(Launched { execution_id, joined: watch.is_none().then_some(true) }));
             }
         }
@@ -177,7 +178,7 @@ impl Api {
 
     /// True if the caller started the execution `id`.
     async fn is_owner(&self, caller: &Caller, id: &ExecutionId) -> Result<bool> {
-        let first = self.engine.locate(&id.exactly()).await?;
-        Ok(self.engine.outline(&first).await?.start.owner == caller.by())
+        let first = self.engine.history().locate(&id.exactly()).await?;
+        Ok(self.engine.history().outline(&first).await?.start.owner == caller.by())
     }
 }

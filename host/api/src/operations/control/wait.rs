@@ -1,11 +1,12 @@
-use loom_engine::{Span, Watch};
+use loom_engine::notify::Watch;
 use loom_journal::{ExecutionId, FrameNo, Status};
+use loom_manifest::Span;
 
 use crate::{
     access::{Action, Caller},
     context::{
         Api,
-        waiting::{Reached, Until, has_ended},
+        waiting::{Reached, Until},
     },
     error::Result,
     operations::operation::{Operation, Route, get, requests},
@@ -40,11 +41,11 @@ impl Api {
                 return Ok(Progress { output: Some(output.raw()), ..Progress::new(id, Status::Completed) });
             }
         };
-        let is_open = until == Until::Parked && !has_ended(&head);
+        let is_open = until == Until::Parked && !head.has_ended();
         let parked = if is_open { Some(self.is_parked(&head).await?) } else { None };
         // What an execution waits on includes its gates' views, and the keys that answer them.
         let progress = if caller.may_read() || head.listing.status.is_terminal() {
-            self.progress(head, caller.sight()).await?
+            self.progress(head, caller.redaction()).await?
         } else {
             Progress::new(&head.id, head.listing.status)
         };

@@ -51,7 +51,9 @@ impl Operation for Change {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Transition> {
         let row = api.locate(caller, &self.id).await?;
-        let Some(record) = api.engine.history(&row, self.sequence, 1, caller.sight()).await?.pop() else {
+        let Some(record) =
+            api.engine.history().events(&row, self.sequence, 1, caller.redaction()).await?.pop()
+        else {
             return Err(ErrorCode::NotFound.with(format!("{} has only events 0 to {}", row.id, row.tip)));
         };
         let (event, earlier) = (record.decode()?, self.sequence.0.checked_sub(1).map(Sequence));
@@ -66,7 +68,7 @@ impl Operation for Change {
             earlier.map_or(Ok(()), |_| state.apply(&event)).map(|()| (before, fields(&state, &frames)))
         };
         let (before, after) =
-            api.fold(&row, earlier.or(Some(Sequence(0))), caller.sight(), compare).await??;
+            api.fold(&row, earlier.or(Some(Sequence(0))), caller.redaction(), compare).await??;
         let paths: std::collections::BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let changes =
             paths.into_iter().filter_map(|path| {

@@ -152,12 +152,18 @@ impl Operation for Diff {
     async fn run(self, api: &Api, caller: &Caller) -> Result<Comparison> {
         let (a, b) = (api.locate(caller, &self.id).await?, api.locate(caller, &self.other).await?);
         let _turn = api.turn_to_read(caller.grant.tenant.as_deref(), a.tip.0 + b.tip.0).await;
-        let (engine, sight) = (&api.engine, caller.sight());
-        let (a, b) = (engine.fold(&a, None, sight, None).await?, engine.fold(&b, None, sight, None).await?);
+        let (engine, redaction) = (&api.engine, caller.redaction());
+        let (a, b) = (
+            engine.history().fold(&a, None, redaction, None).await?,
+            engine.history().fold(&b, None, redaction, None).await?,
+        );
         Ok(compare(
             &a,
             &b,
-            [engine.successors_input(&a, sight).await?, engine.successors_input(&b, sight).await?],
+            [
+                engine.history().successors_input(&a, redaction).await?,
+                engine.history().successors_input(&b, redaction).await?,
+            ],
         ))
     }
 }

@@ -1,5 +1,5 @@
-use loom_engine::Span;
 use loom_journal::{Envelope, ExecutionId, Sequence, Status};
+use loom_manifest::Span;
 
 use crate::{
     access::{Action, Caller},
@@ -52,7 +52,7 @@ impl Operation for Events {
         if let Some(wait) = self.wait {
             let (mut watch, deadline) = (api.engine.watch(&row.id), deadline(wait));
             loop {
-                row = api.engine.locate(&row.id.exactly()).await?;
+                row = api.engine.history().locate(&row.id.exactly()).await?;
                 if row.tip >= from
                     || row.listing.status.is_terminal()
                     || row.is_imported
@@ -64,8 +64,8 @@ impl Operation for Events {
         }
         let limit = self.limit.unwrap_or(PAGE).min(PAGE).into();
         let records = match self.archived {
-            Some(true) => api.engine.history(&row, from, limit, caller.sight()).await?,
-            _ => api.engine.events_in_place(&row, from, limit, caller.sight()).await?,
+            Some(true) => api.engine.history().events(&row, from, limit, caller.redaction()).await?,
+            _ => api.engine.history().events_in_place(&row, from, limit, caller.redaction()).await?,
         };
         let rest = if limit == 0 { from } else { from.max(row.tip.next()) };
         let next = records.last().map_or(rest, |last| last.sequence.next());

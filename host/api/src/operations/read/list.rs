@@ -1,5 +1,6 @@
-use loom_engine::Span;
+use loom_engine::commands;
 use loom_journal::{ExecutionId, Fingerprint, Status, payload::Reason};
+use loom_manifest::Span;
 use loom_store::{Filter, Row};
 
 use crate::{
@@ -78,7 +79,7 @@ impl List {
         caller.may(self.held.map(|_| Action::Operate))?;
         let (tenant, mut subjects, mut forked_from) = (caller.tenant(self.tenant)?, Vec::new(), Vec::new());
         if let Some(name) = &self.subject {
-            subjects = match api.engine.subject_ids(tenant.as_deref(), name).await {
+            subjects = match loom_admin::subject_ids(&api.engine, tenant.as_deref(), name).await {
                 // A refusal would tell a token for some flows which people the other flows know.
                 Err(loom_engine::Error::NotFound(_)) if !caller.grant.flows.is_empty() => {
                     return Ok((Vec::new(), None));
@@ -136,7 +137,7 @@ impl Api {
         if own_tenant.is_none() && filter.tenant.is_some() {
             let any = Filter { tenant: filter.tenant.clone(), limit: 1, ..Filter::default() };
             if self.store().list(&any).await?.is_empty() {
-                self.engine.check_deployed(filter.tenant.as_deref(), &[]).await?;
+                commands::check_deployed(&self.engine, filter.tenant.as_deref(), &[]).await?;
             }
         }
         if caller.grant.flows.is_empty() && !filter.flows.is_empty() {
@@ -147,7 +148,7 @@ impl Api {
                 ..Filter::default()
             };
             if self.store().list(&any).await?.is_empty() {
-                self.engine.check_deployed(None, &filter.flows).await?;
+                commands::check_deployed(&self.engine, None, &filter.flows).await?;
             }
         }
         Ok(())

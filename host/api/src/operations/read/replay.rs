@@ -1,4 +1,4 @@
-use loom_engine::{Difference, Sight};
+use loom_engine::{Difference, commands, history::Redaction};
 use loom_journal::MASKED;
 
 use crate::{
@@ -28,14 +28,15 @@ impl Operation for Replay {
     const TAKES_CODE: bool = true;
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<Replayed> {
-        let state = api.fold(&api.locate(caller, &self.id).await?, None, Sight::Exact, |state| state).await?;
+        let state =
+            api.fold(&api.locate(caller, &self.id).await?, None, Redaction::Exact, |state| state).await?;
         let release = Package::check_for(self.package, api, caller).await?;
         // A difference quotes the log.
-        let is_masked =
-            !caller.may_read() || (caller.sight() == Sight::Masked && api.engine.could_quote(&state));
+        let is_masked = !caller.may_read()
+            || (caller.redaction() == Redaction::Masked && api.engine.catalog().could_quote(&state));
         let mask =
             |it| if is_masked { Difference { expected: MASKED.into(), actual: MASKED.into() } } else { it };
-        let difference = api.engine.replay(&state, release.as_ref()).await?.map(mask);
+        let difference = commands::replay(&api.engine, &state, release.as_ref()).await?.map(mask);
         Ok(Replayed {
             execution_id: state.id,
             calls: state.frames.len(),

@@ -30,20 +30,23 @@ impl Operation for Show {
     async fn run(self, api: &Api, caller: &Caller) -> Result<StateView> {
         let (row, from) = (api.locate(caller, &self.id).await?, self.from.unwrap_or(0));
         let window = from..from.saturating_add(self.limit.unwrap_or(PAGE));
-        let (mut history, sight) = (History::new(window.clone()), caller.sight());
+        let (mut history, redaction) = (History::new(window.clone()), caller.redaction());
         let _turn = api.turn_to_read(row.id.tenant(), self.at.unwrap_or(row.tip).0).await;
-        let whole = api.engine.fold(&row, self.at, sight, Some(&mut |event| history.note(event))).await;
+        let whole =
+            api.engine.history().fold(&row, self.at, redaction, Some(&mut |event| history.note(event))).await;
         let (state, warning) = match whole {
             // The checkpoint may be enough for the state, though not for its frames' histories.
             Err(error @ loom_engine::Error::Archive(..)) => {
                 history = History::new(0..0);
-                (api.engine.fold(&row, self.at, sight, None).await?, Some(error.to_string()))
+                (api.engine.history().fold(&row, self.at, redaction, None).await?, Some(error.to_string()))
             }
             state => (state?, None),
         };
         let mut view = StateView {
             compacted_through: Some(row.compacted).filter(|at| at.0 > 0),
-            hold: api.engine.hold(&row.id).await?.filter(|_| caller.may(Some(Action::Operate)).is_ok()),
+            hold: loom_admin::hold(&api.engine, &row.id)
+                .await?
+                .filter(|_| caller.may(Some(Action::Operate)).is_ok()),
             sealed: row.seal.as_ref().map(|_| true),
             erased: (row.seal.is_some() && state.start.subject.is_none()).then_some(true),
             warning,

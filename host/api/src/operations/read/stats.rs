@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use loom_engine::{Sight, Span};
+use loom_engine::history::Redaction;
 use loom_journal::{Body, Event, ExecutionId, FrameNo, Millis, Sequence, Status, Usage};
+use loom_manifest::Span;
 use loom_store::Row;
 
 use super::list::List;
@@ -121,7 +122,7 @@ impl Counter {
         let (mut from, mut open) =
             (row.forked_from.as_ref().map_or(Sequence(0), |it| it.1).next(), Open::new());
         while from <= row.tip {
-            for record in api.engine.history(row, from, u64::MAX, Sight::Shape).await? {
+            for record in api.engine.history().events(row, from, u64::MAX, Redaction::Shape).await? {
                 from = record.sequence.next();
                 self.add_event(row, record.decode()?, &mut open);
             }

@@ -1,4 +1,4 @@
-use loom_engine::Sight;
+use loom_engine::history::Redaction;
 use loom_journal::{Body, ExecutionId, SURFACE_PATCH, Sequence, Surfaces};
 use loom_store::Row;
 
@@ -56,11 +56,12 @@ impl Api {
     pub async fn fold_surfaces(&self, row: &Row, mut from: Sequence, surfaces: &mut Surfaces) -> Result<()> {
         let _turn = self.turn_to_read(row.id.tenant(), row.tip.0.saturating_sub(from.0)).await;
         if from <= row.compacted && row.compacted.0 > 0 {
-            let state = self.engine.fold(row, Some(row.compacted), Sight::Revealed, None).await?;
+            let state =
+                self.engine.history().fold(row, Some(row.compacted), Redaction::Revealed, None).await?;
             (*surfaces, from) = (state.surfaces, row.compacted.next());
         }
         while from <= row.tip {
-            for record in self.engine.history(row, from, u64::MAX, Sight::Revealed).await? {
+            for record in self.engine.history().events(row, from, u64::MAX, Redaction::Revealed).await? {
                 from = record.sequence.next();
                 if record.sequence == Sequence(0)
                     && let Body::Started(start) = record.decode()?.body

@@ -1,7 +1,7 @@
 //! What agents have said, and which flows are tools for others' agents.
 
-use loom_engine::Span;
 use loom_journal::{ExecutionId, Millis, Sequence, Status};
+use loom_manifest::Span;
 
 use crate::{
     access::{Action, Caller},
@@ -56,7 +56,7 @@ impl Operation for Transcript {
 
     async fn run(self, api: &Api, caller: &Caller) -> Result<TranscriptPage> {
         let head = api.locate(caller, &self.id).await?;
-        if !api.engine.outline(&head).await?.start.export.starts_with("loom.") {
+        if !api.engine.history().outline(&head).await?.start.export.starts_with("loom.") {
             return Ok(TranscriptPage { messages: Vec::new(), more: false, cursor: None });
         }
         let parse = |cursor: &str| {
@@ -68,12 +68,13 @@ impl Operation for Transcript {
             self.cursor.map_or(Ok((0, 0)), |cursor| parse(&cursor).ok_or_else(foreign))?;
         let (id, from) = (format!("{}~{generation}", head.id.chain()), Sequence(last.into()).next());
         let (mut watch, deadline) = (api.engine.watch(&head.id), deadline(self.wait.unwrap_or(Span(0))));
-        let mut row = api.engine.locate(&id).await?;
+        let mut row = api.engine.history().locate(&id).await?;
         while row.tip < from && !row.listing.status.is_terminal() && api.news(&mut watch, deadline).await {
-            row = api.engine.locate(&id).await?;
+            row = api.engine.history().locate(&id).await?;
         }
 
-        let (records, next) = api.engine.events_of_type(&row, (from, AGENT_MESSAGE), caller.sight()).await?;
+        let (records, next) =
+            api.engine.history().events_of_type(&row, from, AGENT_MESSAGE, caller.redaction()).await?;
         let spoken = records.iter().map(|record| {
             let event = record.envelope(&row.id, &row.flow)?;
             Ok(Spoken {

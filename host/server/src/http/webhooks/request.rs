@@ -5,7 +5,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, request::Parts};
-use loom_engine::body::decode;
+use loom_egress::body::decode;
 use serde_json::{Map, Value};
 
 /// The tool's input.

@@ -1,0 +1,149 @@
+//! The one place that decides whether a failed attempt may have taken effect.
+//!
+//! The decision rests on what the host saw leave the attempt. A failure's own kind is believed only
+//! where that evidence does not contradict it.
+
+use loom_journal::{Failure, FailureKind, code};
+
+/// What an answer that is not a success says about trying again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// Whether another request could succeed, and whether this one may have been carried out.
+    pub kind: FailureKind,
+    /// How long the server asks to be left alone.
+    pub retry_after_ms: Option<u64>,
+}
+
+/// How one request of an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exchange {
+    /// The server answered with 2xx or 3xx.
+    Accepted,
+    /// The server answered with anything else, or could not be reached.
+    Refused(Refusal),
+}
+
+/// Who made a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Author {
+    /// The tool's own code chose the failure's code and kind.
+    Tool,
+    /// An SDK made it from an HTTP answer, or from an error that the tool did not foresee.
+    Sdk,
+    /// The host refused what the tool returned, by a guard or a limit.
+    Guard,
+    /// The host cut the attempt off, by a timeout or a trap.
+    Interruption,
+}
+
+impl Author {
+    /// The author of a failure that a tool returned.
+    pub(crate) fn of(failure: &Failure) -> Self {
+        let is_from_sdk = failure.code == code::UNFORESEEN
+            || failure.code.starts_with("http.")
+            || failure.code.starts_with("loom.");
+        if is_from_sdk { Self::Sdk } else { Self::Tool }
+    }
+}
+
+/// What the host saw an attempt do.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Evidence {
+    /// The attempt has sent something, or was about to.
+    pub(crate) has_sent: bool,
+    /// The attempt has asked for a folder that it may write to.
+    pub(crate) has_folder: bool,
+    /// How many requests were sent and have had no whole answer.
+    pub(crate) unanswered: u32,
+    /// A server has accepted a write, or has broken while it handled one.
+    has_written: bool,
+    /// How the latest request ended, if it was refused.
+    last_refusal: Option<Refusal>,
+}
+
+impl Evidence {
+    pub(crate) fn note(&mut self, is_write: bool, exchange: Exchange) {
+        self.last_refusal = match exchange {
+            Exchange::Accepted => None,
+            Exchange::Refused(refusal) => Some(refusal),
+        };
+        let may_be_done = self.last_refusal.is_none_or(|refusal| refusal.kind == FailureKind::Unknown);
+        self.has_written |= is_write && may_be_done;
+    }
+
+    /// Whether running the step again could repeat something that this attempt did.
+    pub(crate) fn may_have_changed_something(&self) -> bool {
+        self.has_written || self.has_folder
+    }
+
+    /// Gives `failure` the kind that the evidence supports.
+    pub(crate) fn judge(&self, mut failure: Failure, author: Author) -> Failure {
+        // An HTTP library throws its own error on a 503, and the SDK can only call that permanent.
+        if let Some(refusal) = self.last_refusal.filter(|refusal| refusal.kind != FailureKind::Permanent) {
+            if author == Author::Sdk && failure.code == code::UNFORESEEN {
+                failure.kind = FailureKind::Transient;
+            }
+            if failure.kind != FailureKind::Permanent {
+                failure.retry_after_ms = failure.retry_after_ms.or(refusal.retry_after_ms);
+            }
+        }
+        let is_unknown = match author {
+            _ if self.unanswered > 0 => true,
+            // The tool may know that a write was declined, but not that an accepted one never happened.
+            Author::Tool => self.has_written && failure.kind == FailureKind::Transient,
+            Author::Sdk | Author::Guard => self.may_have_changed_something(),
+            Author::Interruption => self.has_sent || self.may_have_changed_something(),
+        };
+        if is_unknown {
+            failure.kind = FailureKind::Unknown;
+        }
+        failure
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use FailureKind::{Permanent, Transient, Unknown};
+
+    use super::*;
+
+    const AUTHORS: [Author; 4] = [Author::Tool, Author::Sdk, Author::Guard, Author::Interruption];
+
+    fn refused(kind: FailureKind) -> Exchange {
+        Exchange::Refused(Refusal { kind, retry_after_ms: Some(7) })
+    }
+
+    #[test]
+    fn after_a_write_only_the_tools_own_permanent_failure_stands_whatever_follows() {
+        for write in [Exchange::Accepted, refused(Unknown)] {
+            for later in [Exchange::Accepted, refused(Permanent), refused(Transient), refused(Unknown)] {
+                let mut evidence = Evidence::default();
+                evidence.note(true, write);
+                evidence.note(false, later);
+                for author in AUTHORS {
+                    for kind in [Permanent, Transient, Unknown] {
+                        let judged = evidence.judge(Failure::new(kind, code::UNFORESEEN, ""), author);
+                        let stands = author == Author::Tool && kind == Permanent;
+                        assert_eq!(judged.kind, if stands { Permanent } else { Unknown });
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn an_unforeseen_error_takes_its_kind_from_the_last_answer() {
+        for (last, kind, wait) in [
+            (refused(Transient), Transient, Some(7)),
+            (refused(Unknown), Transient, Some(7)),
+            (refused(Permanent), Permanent, None),
+            (Exchange::Accepted, Permanent, None),
+        ] {
+            let mut evidence = Evidence::default();
+            evidence.note(true, refused(Transient));
+            evidence.note(false, last);
+            let judged = evidence.judge(Failure::permanent(code::UNFORESEEN, ""), Author::Sdk);
+            assert_eq!((judged.kind, judged.retry_after_ms), (kind, wait));
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! All that a driver can use, and all that it can ask of its node.
+
+use std::sync::Arc;
+
+use loom_journal::ExecutionId;
+
+use super::FreshExecution;
+use crate::{
+    capacity::Capacity,
+    catalog::Deployments,
+    guest::Modules,
+    history::History,
+    notify::Notifier,
+    storage::{Keys, Storage},
+    tools::ToolAdmission,
+};
+
+/// The services that all the drivers of a node share. None of them can start a driver or reach another one.
+pub(crate) struct DriverContext {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) history: History,
+    pub(crate) deployments: Deployments,
+    pub(crate) modules: Arc<Modules>,
+    pub(crate) tools: Arc<ToolAdmission>,
+    pub(crate) capacity: Arc<Capacity>,
+    pub(crate) notifier: Arc<Notifier>,
+    /// How many events of one execution may wait for a commit.
+    pub(crate) max_batch: usize,
+    /// Drops a flow's instance at every syscall, to show that the flow replays.
+    pub(crate) evict_always: bool,
+}
+
+/// Something that a driver has done, and that may give its node work.
+pub(crate) enum WakeUp {
+    /// A commit has created this child or successor, and this node owns it.
+    Created(Box<FreshExecution>),
+    /// A commit has failed, but an earlier try may have created this execution as this node's.
+    MaybeCreated(ExecutionId),
+    /// A commit has created an execution that any node may claim.
+    Unowned,
+    /// A commit has mailed this execution.
+    Mail(ExecutionId),
+    /// This execution has parked in memory, so it no longer counts as running.
+    Parked(ExecutionId),
+    /// This execution counts as running again.
+    Unparked(ExecutionId),
+}
+
+/// A driver's view of its node.
+pub(crate) trait Supervisor: Send + Sync {
+    /// Acts on a wake-up. It must not block.
+    fn handle(self: Arc<Self>, wake_up: WakeUp);
+
+    /// True if the node is shutting down.
+    fn is_draining(&self) -> bool;
+
+    /// True if a new execution that asks for `label` should be left for any node to claim. `pending` counts
+    /// the other executions that the same commit creates for this node.
+    fn leaves_unowned(&self, label: Option<&str>, pending: usize) -> bool;
+}

@@ -1,0 +1,71 @@
+//! Running an inline tool, and committing its output together with its write.
+
+use loom_journal::{Body, FrameNo, Json, payload::Output};
+
+use super::{
+    Driver,
+    log::{Lost, Urgency},
+    outcomes::failed,
+    transitions::BLOCKED,
+};
+use crate::{
+    catalog::Tool,
+    tools::{Denial, InlineOutcome, InlineProvider, InlineStep, Prerequisite},
+};
+
+impl Driver {
+    pub(super) async fn run_inline(
+        &mut self,
+        no: FrameNo,
+        provider: &dyn InlineProvider,
+        tool: &Tool,
+        input: &Json,
+    ) -> Result<(), Lost> {
+        let mut remaining = None;
+        match provider.prerequisite() {
+            Prerequisite::None => {}
+            Prerequisite::Committed => self.flush().await?,
+            Prerequisite::Budget => remaining = Some(self.balance().await?.remaining()),
+        }
+        let step = InlineStep {
+            input,
+            idempotency_key: self.idempotency_key(no),
+            state: self.log.state(),
+            limits: self.limits,
+            seal: self.log.writer.seal.as_ref(),
+            key: self.log.key(),
+            remaining,
+            storage: &self.context.storage,
+            keys: &self.context.keys,
+            catalog: &self.catalog,
+            runtime: &self.context.tools.runtime,
+        };
+        let outcome = provider.run(step).await.and_then(|outcome| {
+            tool.check_output(&outcome.output)?;
+            Ok(outcome)
+        });
+        match outcome {
+            Err(Denial::Unavailable(message)) => self.block(BLOCKED, message, None),
+            Err(Denial::Failed(error)) => self.record(no, failed(error), Urgency::Whenever),
+            Ok(outcome) => self.commit_inline(no, outcome).await?,
+        }
+        Ok(())
+    }
+
+    async fn commit_inline(&mut self, no: FrameNo, outcome: InlineOutcome) -> Result<(), Lost> {
+        let body = Body::StepCompleted(Output { output: outcome.output });
+        let Some(change) = outcome.change else {
+            self.record(no, body, Urgency::Whenever);
+            return Ok(());
+        };
+        self.flush().await?;
+        // Unread mail may be a cancellation, which must come first.
+        if !self.inbox.is_stale {
+            let acknowledged = self.log.record_if(self.meta(no), body, change, outcome.condition).await;
+            self.follow_up(acknowledged)?;
+        }
+        // If nothing was written, this makes the tool run again.
+        self.review(no);
+        Ok(())
+    }
+}

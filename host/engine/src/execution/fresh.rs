@@ -1,0 +1,72 @@
+//! An execution that has only its first event. Its creator hands it to a driver, which then need not read it back.
+
+use std::sync::Arc;
+
+use loom_journal::{Body, Event, ExecutionId, Link, Meta, Millis, Scribe, Sequence, State, payload::Start};
+use loom_store::{Fault, MailNo, NewExecution, Seal};
+use tokio::sync::oneshot;
+
+use crate::{catalog::under, storage::Lease};
+
+/// What a driver needs in order to write a log.
+pub(crate) struct WriteContext {
+    pub(crate) encoder: Scribe,
+    /// The execution's subject and its wrapped key, if it has a subject.
+    pub(crate) seal: Option<Seal>,
+    /// The lease under which this node owns the log.
+    pub(crate) lease: Arc<Lease>,
+}
+
+/// The row that a driver must insert with its first commit.
+pub(crate) struct PendingCreate {
+    pub(crate) row: Arc<NewExecution>,
+    /// Tells the caller of the start whether the row was inserted.
+    pub(crate) reply: oneshot::Sender<Result<bool, Fault>>,
+}
+
+pub(crate) struct FreshExecution {
+    pub(crate) state: State,
+    pub(crate) writer: WriteContext,
+    /// The number of the latest mail of the execution's chain.
+    pub(crate) mail: MailNo,
+    /// Set if the execution is not in the store yet.
+    pub(crate) pending: Option<PendingCreate>,
+}
+
+impl FreshExecution {
+    /// Builds an execution and its row. The execution gets the keys and the lease of `family`.
+    pub(crate) fn new(
+        id: ExecutionId,
+        flow: Arc<str>,
+        start: Start,
+        now: Millis,
+        family: &WriteContext,
+        label: Option<Arc<str>>,
+    ) -> (NewExecution, Self) {
+        let mut sensitive =
+            start.sensitive.as_ref().map(|marks| under("input", &marks.input)).unwrap_or_default();
+        if start.subject.as_ref().is_some_and(|subject| subject.sensitive.is_some()) {
+            sensitive.push("/subject/name".into());
+        }
+        let meta = Meta { log: Some(id.clone()), sensitive, ..Meta::default() };
+        let event =
+            Event { sequence: Sequence(0), timestamp: now, meta, body: Body::Started(Box::new(start)) };
+        let state = State::new(id.clone(), flow.clone(), &event).expect("a start begins a log");
+        let mut encoder = family.encoder.after(Link::first(&flow));
+        let mut chunks = Vec::new();
+        let first = encoder.write(&event, &mut chunks);
+        let module = state.module.clone();
+        let row = NewExecution {
+            id,
+            flow,
+            module,
+            first,
+            chunks,
+            seal: family.seal.clone(),
+            label,
+            is_unowned: false,
+        };
+        let writer = WriteContext { encoder, seal: family.seal.clone(), lease: family.lease.clone() };
+        (row, Self { state, writer, mail: MailNo(0), pending: None })
+    }
+}

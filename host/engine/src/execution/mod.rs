@@ -1,0 +1,25 @@
+//! Running one execution: its driver, its flow's instance, and replay.
+//!
+//! A driver holds the folded state of one execution. It decides what happens next from that state alone, and
+//! writes the decision to the log. So recovery is no special path: a driver does the same whether it has just
+//! loaded its state or has had it in memory all along.
+//!
+//! A driver cannot reach its node. It gets a [`DriverContext`] with the services that it uses, and it hands
+//! each [`WakeUp`] to a [`Supervisor`] as a value. Only the node starts drivers and looks for work.
+
+mod context;
+mod driver;
+mod flow_run;
+mod fresh;
+mod listing;
+mod notice;
+mod replay;
+
+pub(crate) use context::{DriverContext, Supervisor, WakeUp};
+pub(crate) use driver::{DriverMode, run};
+pub use flow_run::Difference;
+pub(crate) use fresh::{FreshExecution, PendingCreate, WriteContext};
+pub use listing::question;
+pub use notice::By;
+pub(crate) use notice::Notice;
+pub(crate) use replay::replay;

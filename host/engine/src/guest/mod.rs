@@ -1,0 +1,105 @@
+//! The engine's view of guest code: the traits that compile and run it, and the syscalls that a flow makes.
+//!
+//! The engine knows nothing of WebAssembly. `host/wasm` implements these traits on wasmtime, and the simulation
+//! implements them with native code. A flow can reach the host only through its [`SyscallChannel`].
+
+mod modules;
+mod request;
+mod syscalls;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use loom_journal::{Fingerprint, Json, payload::Ending};
+use loom_manifest::{Size, Span, ToolSpec};
+pub(crate) use modules::Export;
+pub use modules::{LoadedModule, Modules};
+pub use request::{Child, Gate, Request, Task, Timer};
+pub use syscalls::SyscallChannel;
+pub(crate) use syscalls::{Reply, Syscall};
+
+use crate::attempt::Runner;
+
+/// Turns the bytes of a module into something that runs.
+#[async_trait]
+pub trait Compiler: Send + Sync + 'static {
+    /// Compiles and links a module. An error finishes the sentence "the file …".
+    async fn compile(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<dyn Module>, String>;
+
+    /// Checks the grants of a tool that runs in a component, when the tool is deployed.
+    fn check_tool(&self, _spec: &ToolSpec) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Says what this host lacks for running such a tool, such as a secret. Returns `None` if it lacks nothing.
+    fn missing_for(&self, _spec: &Arc<ToolSpec>) -> Option<String> {
+        None
+    }
+
+    /// The bytes of a module that is built into the host, by the path that a manifest gives it.
+    fn embedded_module(&self, _path: &str) -> Option<Arc<[u8]>> {
+        None
+    }
+
+    /// Discards the cached code of a module that has left the store.
+    fn forget(&self, _fingerprint: &Fingerprint) {}
+}
+
+/// A compiled module.
+#[async_trait]
+pub trait Module: Send + Sync + 'static {
+    /// What its `describe` returns for `role`, or `None` if it does not export that role.
+    async fn describe(&self, role: Role, allowance: Allowance) -> Result<Option<String>, String>;
+
+    /// Runs a flow in a fresh instance. It may wait for nothing but `port`, and must yield now and
+    /// then while it computes. Dropping the future ends it.
+    fn run(
+        &self,
+        export: Arc<str>,
+        input: Json,
+        allowance: Allowance,
+        port: SyscallChannel,
+    ) -> BoxFuture<'static, Exit>;
+
+    /// Readies a tool, to run in a fresh instance. An error says what this host lacks.
+    fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String>;
+
+    /// The interfaces that it imports, such as `wasi:http/outgoing-handler@0.2.6`. An interpreter
+    /// has no such list, as it imports the same whatever its program does.
+    fn imports(&self) -> Option<Vec<String>>;
+
+    /// The module is in the store, so its compiled form is worth keeping too.
+    fn keep(&self);
+}
+
+/// What a component is run as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Deterministic, with syscalls.
+    Flow,
+    /// With whatever its entry grants.
+    Tool,
+}
+
+/// What a flow's instance may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    /// Its memory.
+    pub memory: Size,
+    /// Its computing between two syscalls.
+    pub cpu: Span,
+}
+
+/// How a flow's instance ended.
+#[derive(Debug)]
+pub enum Exit {
+    /// `run` returned.
+    Returned(Ending),
+    /// It panicked or broke the contract, as it would on any host.
+    Trapped(String),
+    /// It ran out of CPU, memory or stack, as it might not on another host.
+    Exhausted(String),
+    /// The host had no memory or descriptor for it. That says nothing about the flow, which must run again.
+    Starved(String),
+}

@@ -1,0 +1,144 @@
+//! Compiled modules, and what they say of themselves.
+
+use std::{collections::HashMap, sync::Arc};
+
+use loom_journal::Fingerprint;
+use loom_manifest::{Limits, Schema};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use super::{Allowance, Compiler, Module, Role};
+use crate::{error::Error, storage::Storage};
+
+/// One entry of a component's `describe`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Export {
+    pub(crate) id: String,
+    pub(crate) description: Option<Arc<str>>,
+    pub(crate) input_schema: Option<Schema>,
+    pub(crate) output_schema: Option<Schema>,
+}
+
+/// A compiled module, with the flows and tools that it exports.
+pub struct LoadedModule {
+    /// The hash of the module's bytes.
+    pub fingerprint: Fingerprint,
+    pub(crate) code: Arc<dyn Module>,
+    flows: Vec<Export>,
+    tools: Vec<Export>,
+}
+
+impl LoadedModule {
+    /// Compiles a module and asks it what it exports. An error finishes the sentence "the file …".
+    pub async fn new(compiler: &dyn Compiler, bytes: Arc<[u8]>, limits: &Limits) -> Result<Self, String> {
+        let fingerprint = Fingerprint::of(&bytes);
+        let code = compiler.compile(&fingerprint, bytes).await?;
+        let describe = async |role| -> Result<Vec<Export>, String> {
+            let allowance =
+                Allowance { memory: limits.memory.max(Limits::default().memory), cpu: limits.cpu };
+            let text = code
+                .describe(role, allowance)
+                .await
+                .map_err(|error| format!("fails in `describe`: {error}"))?;
+            serde_json::from_str(text.as_deref().unwrap_or("[]")).map_err(|error| {
+                format!(
+                    "has a `describe` that does not return a JSON list like [{{\"id\": \"name\"}}]: {error}"
+                )
+            })
+        };
+        let flows = describe(Role::Flow).await?;
+        let tools = describe(Role::Tool).await?;
+        Ok(Self { fingerprint, code, flows, tools })
+    }
+
+    pub(crate) fn exports(&self, role: Role) -> &[Export] {
+        match role {
+            Role::Flow => &self.flows,
+            Role::Tool => &self.tools,
+        }
+    }
+
+    pub(crate) fn export(&self, role: Role, id: &str) -> Option<&Export> {
+        self.exports(role).iter().find(|export| export.id == id)
+    }
+
+    pub(crate) fn names(&self, role: Role) -> impl Iterator<Item = &str> {
+        self.exports(role).iter().map(|export| &*export.id)
+    }
+}
+
+type ModuleCell = Arc<OnceCell<Arc<LoadedModule>>>;
+
+/// The modules in the store, with a cache of the compiled ones. Each module is compiled once, however many
+/// executions ask for it at the same time.
+pub struct Modules {
+    storage: Arc<Storage>,
+    compiler: Arc<dyn Compiler>,
+    cache: Mutex<HashMap<Fingerprint, ModuleCell>>,
+    /// The limits under which a stored module describes itself.
+    limits: Mutex<Limits>,
+}
+
+impl Modules {
+    pub(crate) fn new(storage: Arc<Storage>, compiler: Arc<dyn Compiler>) -> Self {
+        Self { storage, compiler, cache: Mutex::default(), limits: Mutex::default() }
+    }
+
+    pub(crate) fn set_limits(&self, limits: Limits) {
+        *self.limits.lock() = limits;
+    }
+
+    fn cell(&self, fingerprint: &Fingerprint) -> ModuleCell {
+        self.cache.lock().entry(fingerprint.clone()).or_default().clone()
+    }
+
+    /// Drops from the cache each module that is not running, not loading and not `wanted`.
+    pub(crate) fn prune(&self, wanted: impl Fn(&Fingerprint) -> bool) {
+        self.cache.lock().retain(|fingerprint, cell| {
+            wanted(fingerprint) || cell.get().is_none_or(|module| Arc::strong_count(module) > 1)
+        });
+    }
+
+    /// Drops the compiled code of modules that have been removed from the store.
+    pub fn forget(&self, removed: &[Fingerprint]) {
+        self.prune(|module| !removed.contains(module));
+        removed.iter().for_each(|module| self.compiler.forget(module));
+    }
+
+    /// Loads a module from the cache or the store. An error is a whole sentence.
+    pub async fn load(&self, fingerprint: &Fingerprint) -> Result<Arc<LoadedModule>, String> {
+        let compile = async || {
+            let bytes = self.storage.retry_store(|| self.storage.store().module(fingerprint)).await;
+            let bytes = bytes.map_err(|fault| format!("cannot be read, as {fault}"))?;
+            let bytes = bytes.filter(|bytes| Fingerprint::of(bytes) == *fingerprint);
+            let bytes = bytes.ok_or("is missing from the store, or damaged")?;
+            let limits = *self.limits.lock();
+            let module = LoadedModule::new(&*self.compiler, bytes.into(), &limits).await?;
+            module.code.keep();
+            Ok::<_, String>(Arc::new(module))
+        };
+        let module = self.cell(fingerprint).get_or_try_init(compile).await.cloned();
+        module.map_err(|error| format!("the module {fingerprint} {error}"))
+    }
+
+    /// Keeps retention from reclaiming a stored module before something pins it. Returns false if it is gone.
+    pub async fn reserve(&self, module: &Fingerprint) -> Result<bool, Error> {
+        let store = self.storage.store();
+        let Some(bytes) = store.module(module).await? else { return Ok(false) };
+        store.put_module(module, bytes.into(), self.storage.clock().now()).await?;
+        Ok(true)
+    }
+
+    /// Puts a module in the store, where it stays for as long as anything pins it.
+    pub async fn save(&self, module: &Arc<LoadedModule>, bytes: &Arc<[u8]>) -> Result<(), Error> {
+        let storage = &self.storage;
+        let put = || storage.store().put_module(&module.fingerprint, bytes.clone(), storage.clock().now());
+        storage.retry_store(put).await?;
+        module.code.keep();
+        // If the module is in the cache already, that copy is as good.
+        let _ = self.cell(&module.fingerprint).set(module.clone());
+        Ok(())
+    }
+}

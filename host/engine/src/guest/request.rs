@@ -1,0 +1,132 @@
+//! The WIT's calls, as plain values.
+
+use std::borrow::Cow;
+
+use loom_journal::{FrameNo, Json, Kind, Millis, excerpt, payload::Retry, plain_id};
+
+/// A syscall that makes a frame.
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// `execute`
+    Execute(Task),
+    /// `suspend`
+    Suspend(Gate),
+    /// `sleep`
+    Sleep(Timer),
+    /// `receive`, with the topic.
+    Receive(String),
+    /// `spawn`
+    Spawn(Child),
+    /// `decide`, with the id, choice and details.
+    Decide(String, Json, Option<Json>),
+    /// `patched`, with the id.
+    Patched(String),
+    /// `emit`, with the type and payload.
+    Emit(String, Json),
+    /// `abandon`, with the handle.
+    Abandon(FrameNo),
+}
+
+/// The WIT's `task`.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the WIT documents each field")]
+pub struct Task {
+    pub id: String,
+    pub tool: String,
+    pub input: Json,
+    pub retry: Option<Retry>,
+    pub timeout_ms: Option<u64>,
+    pub options: Option<Json>,
+}
+
+/// The WIT's `gate`.
+#[derive(Clone, Debug, Default)]
+#[expect(missing_docs, reason = "the WIT documents each field")]
+pub struct Gate {
+    pub on: String,
+    pub timeout_ms: Option<u64>,
+    pub correlation_key: Option<String>,
+    pub view: Option<Json>,
+    pub answer_schema: Option<Json>,
+    pub options: Option<Json>,
+}
+
+/// The WIT's `child`.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the WIT documents each field")]
+pub struct Child {
+    pub id: String,
+    pub flow: String,
+    pub input: Json,
+    pub detached: bool,
+    pub grants: Option<Vec<String>>,
+    pub options: Option<Json>,
+}
+
+/// When a timer fires.
+#[derive(Clone, Copy, Debug)]
+pub enum Timer {
+    /// This many milliseconds after it is set.
+    After(u64),
+    /// At this time.
+    At(Millis),
+    /// Like `After`, for a language's own sleep, which cannot fail.
+    Native(u64),
+}
+
+/// The parts of a request that its id and hash are made from. Stored logs depend on them.
+impl Request {
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Execute(_) => Kind::Step,
+            Self::Suspend(_) => Kind::Gate,
+            Self::Sleep(_) => Kind::Timer,
+            Self::Receive(_) => Kind::Receive,
+            Self::Spawn(_) => Kind::Child,
+            Self::Decide(..) => Kind::Decision,
+            Self::Patched(_) => Kind::Patch,
+            Self::Emit(..) => Kind::Emit,
+            Self::Abandon(_) => Kind::Abandon,
+        }
+    }
+
+    /// Its id, without the number of a repeat. `#` comes before that number, and `/` and `~` build
+    /// the ids of executions.
+    pub(crate) fn name(&self) -> Cow<'_, str> {
+        match self {
+            Self::Execute(task) => plain_id(&task.id, &['#']),
+            Self::Spawn(child) => plain_id(&child.id, &['#', '/', '~']),
+            Self::Sleep(Timer::Native(_)) => "native-sleep".into(),
+            Self::Sleep(_) => "sleep".into(),
+            Self::Decide(id, ..) | Self::Patched(id) => plain_id(id, &[]),
+            Self::Abandon(_) => "abandon".into(),
+            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) => plain_id(self.target(), &[]),
+        }
+    }
+
+    pub(crate) fn target(&self) -> &str {
+        match self {
+            Self::Execute(task) => &task.tool,
+            Self::Spawn(child) => &child.flow,
+            Self::Suspend(gate) => &gate.on,
+            Self::Receive(name) | Self::Emit(name, _) => name,
+            Self::Sleep(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => "",
+        }
+    }
+
+    pub(crate) fn input(&self) -> Option<&Json> {
+        match self {
+            Self::Execute(task) => Some(&task.input),
+            Self::Spawn(child) => Some(&child.input),
+            Self::Suspend(gate) => gate.view.as_ref(),
+            Self::Emit(_, payload) => Some(payload),
+            Self::Sleep(_) | Self::Receive(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => {
+                None
+            }
+        }
+    }
+
+    pub(crate) fn excerpt(&self) -> String {
+        excerpt(self.input().map_or("", Json::text))
+    }
+}

@@ -1,0 +1,194 @@
+//! One attempt at a tool: readying the tool, waiting for capacity, running it, and checking what it returns.
+
+use std::{pin::pin, sync::Arc};
+
+use futures_util::future::{Either, select};
+use loom_journal::{ExecutionId, Failure, FailureKind, Json, code, payload::Attempt};
+use loom_manifest::Span;
+
+use super::{InlineProvider, Runtime, runtime::NO_PROVIDER};
+use crate::{
+    attempt::{AttemptHost, Author, CallOrigin, Report, Runner, ToolCall},
+    capacity::{AttemptPermit, ThrottleRequest, shortage::is_shortage},
+    catalog::{Catalog, Project, Tool},
+    clock::after,
+    guest::Modules,
+};
+
+/// Lets steps and webhooks run tools.
+pub(crate) struct ToolAdmission {
+    pub(crate) runtime: Runtime,
+    pub(crate) modules: Arc<Modules>,
+    pub(crate) host: Arc<AttemptHost>,
+}
+
+/// What runs an admitted tool.
+enum Executor {
+    /// The runner is taken when the attempt starts.
+    Attempt(Option<Runner>),
+    Inline(Arc<dyn InlineProvider>),
+}
+
+/// A tool with everything that one attempt needs in order to start at once.
+pub(crate) struct AdmittedTool {
+    pub(crate) tool: Tool,
+    executor: Executor,
+    admission: Arc<ToolAdmission>,
+    _permit: AttemptPermit,
+}
+
+impl ToolAdmission {
+    /// Readies the tool `name` of `project`, and waits until `caller` may run it. An error says what this host lacks.
+    pub(crate) async fn admit(
+        self: &Arc<Self>,
+        catalog: &Catalog,
+        project: Option<&Project>,
+        caller: &ExecutionId,
+        name: &str,
+        tool: Tool,
+    ) -> Result<AdmittedTool, String> {
+        let executor = match self.runtime.inline_provider(&tool.spec.kind) {
+            Some(provider) => Executor::Inline(provider.clone()),
+            None => {
+                let runner = self.prepare(&tool).await;
+                Executor::Attempt(Some(runner.map_err(|why| format!("the tool `{name}` cannot run: {why}"))?))
+            }
+        };
+        let party = catalog.party_of(caller);
+        let policy = &tool.spec.policy;
+        let permit = if policy.is_throttled() {
+            let request = ThrottleRequest { key: &Catalog::throttle_key(project, name), policy, party };
+            self.host.capacity.admit_throttled(request).await.map_err(|fault| fault.to_string())?
+        } else {
+            self.host.capacity.admit(party).await
+        };
+        Ok(AdmittedTool { tool, executor, admission: self.clone(), _permit: permit })
+    }
+
+    pub(crate) fn is_inline(&self, tool: &Tool) -> bool {
+        self.runtime.inline_provider(&tool.spec.kind).is_some()
+    }
+
+    /// Readies `tool` for one attempt. An error says what this host lacks.
+    async fn prepare(&self, tool: &Tool) -> Result<Runner, String> {
+        loop {
+            let runner = match &tool.module {
+                Some(module) => self.modules.load(module).await?.code.clone().tool(&tool.spec),
+                None => self.runtime.provider(&tool.spec.kind).ok_or(NO_PROVIDER)?.prepare(&tool.spec).await,
+            };
+            match runner {
+                // There was no descriptor with which to read a secret or a certificate.
+                Err(why) if is_shortage(&why) => self.host.capacity.pause_for_shortage(&why).await,
+                runner => return runner,
+            }
+        }
+    }
+}
+
+impl AdmittedTool {
+    /// The provider of an inline tool. Such a tool makes no attempts.
+    pub(crate) fn inline_provider(&self) -> Option<&dyn InlineProvider> {
+        match &self.executor {
+            Executor::Inline(provider) => Some(&**provider),
+            Executor::Attempt(_) => None,
+        }
+    }
+
+    /// What the log records about the attempt with this `number`.
+    pub(crate) fn attempt(&self, number: u32) -> Attempt {
+        let spec = &self.tool.spec;
+        Attempt {
+            number,
+            effects: spec.has_effects(),
+            idempotent: spec.is_safe_to_repeat(),
+            interruptible: spec.policy.interruptible,
+            idempotent_for_ms: spec.policy.idempotent_for.filter(|_| spec.has_effects()).map(|span| span.0),
+            tool_fingerprint: self.tool.module.clone(),
+        }
+    }
+
+    /// Builds the call that [`run`](Self::run) takes.
+    pub(crate) fn call(&self, origin: CallOrigin, input: Json) -> Arc<ToolCall> {
+        let host = self.admission.host.clone();
+        Arc::new(ToolCall::new(host, origin, self.tool.spec.clone(), self.tool.guards.clone(), input))
+    }
+
+    /// Runs the attempt. `timeout_ms` can shorten the tool's own timeout.
+    pub(crate) async fn run(mut self, call: &Arc<ToolCall>, timeout_ms: Option<u64>) -> Report {
+        let allowed = match &call.spec {
+            spec if spec.kind.enforces_own_timeout() => Span(u64::MAX),
+            spec => spec.policy.timeout.unwrap_or(call.limits.attempt),
+        };
+        let timeout = timeout_ms.map_or(allowed, |asked| allowed.min(Span(asked)));
+        let Executor::Attempt(runner) = &mut self.executor else {
+            unreachable!("an inline tool makes no attempt")
+        };
+        let mut runner = runner.take().expect("an admitted tool runs once");
+        let report = loop {
+            if call.spec.has_effects() {
+                call.wait_for_lease().await;
+            }
+            let deadline = after(self.admission.host.clock.now(), timeout.0);
+            let report = match select(runner(call.clone()), pin!(call.run_out_of_time(deadline))).await {
+                Either::Left((report, _)) | Either::Right((Some(report), _)) => report,
+                Either::Right((None, _)) => {
+                    let message = format!("the attempt took longer than its limit of {timeout}");
+                    Report::Interrupted(Failure::new(FailureKind::Transient, code::TIMEOUT, message))
+                }
+            };
+            if !call.prepare_restart().await {
+                break report;
+            }
+            // The future is boxed, so that this rare path adds nothing to the size of every attempt.
+            match Box::pin(self.admission.prepare(&self.tool)).await {
+                Ok(next) => runner = next,
+                Err(_) => break report,
+            }
+        };
+        self.check_report(call, report)
+    }
+
+    /// Checks what the tool returned and emitted against the limits and the guard. A failure gets the kind
+    /// that the evidence supports.
+    fn check_report(&self, call: &ToolCall, report: Report) -> Report {
+        let tool = &self.tool;
+        let mut record = call.record();
+        let evidence = record.evidence;
+        let emitted = record.events.iter().try_for_each(|event| tool.check_deny_patterns("an event", event));
+        let check_failure = |failure: Failure, author: Author| {
+            let failure = evidence.judge(failure, author);
+            let checked = call
+                .limits
+                .check_failure("the step's failure", &failure)
+                .map_err(|message| Failure::permanent(code::LIMIT, message))
+                .and_then(|()| tool.check_deny_patterns("the step's failure", &failure))
+                .and(emitted.clone());
+            match (checked, author) {
+                (Ok(()), Author::Tool | Author::Sdk) => failure.relayed(),
+                (Ok(()), Author::Guard | Author::Interruption) => failure,
+                // The failure's text is withheld, but what it says about trying again is kept.
+                (Err(refusal), _) => {
+                    let withheld =
+                        Failure { kind: failure.kind, retry_after_ms: failure.retry_after_ms, ..refusal };
+                    evidence.judge(withheld, Author::Guard)
+                }
+            }
+        };
+        let report = match report {
+            Report::Output(output) => match call.check_output(&output).and(emitted.clone()) {
+                Ok(()) => Report::Output(output),
+                Err(refusal) => Report::Unusable(evidence.judge(refusal, Author::Guard)),
+            },
+            Report::Failed(failure) => {
+                let author = Author::of(&failure);
+                Report::Failed(check_failure(failure, author))
+            }
+            Report::Unusable(failure) => Report::Unusable(check_failure(failure, Author::Guard)),
+            Report::Interrupted(failure) => Report::Interrupted(check_failure(failure, Author::Interruption)),
+        };
+        if emitted.is_err() {
+            record.events.clear();
+        }
+        report
+    }
+}

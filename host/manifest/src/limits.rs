@@ -1,0 +1,156 @@
+//! The `[limits]` table, and the checks against it.
+
+use loom_journal::{Failure, Json, excerpt};
+use serde::{Deserialize, Serialize};
+
+use crate::{Size, Span};
+
+/// Ceilings for every flow and tool of a project.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Limits {
+    /// One input, output, message, answer or event.
+    pub payload: Size,
+    /// How deep its arrays and objects nest.
+    pub nesting: usize,
+    /// A chosen id or name.
+    pub name: Size,
+    /// A guest's memory, unless its entry says otherwise.
+    pub memory: Size,
+    /// A flow's computing between two syscalls.
+    pub cpu: Span,
+    /// A tool's attempt, unless its entry says otherwise.
+    pub attempt: Span,
+    /// An execution's open handles.
+    pub handles: usize,
+    /// An execution's events.
+    pub events: u32,
+    /// Generations of children.
+    pub depth: u32,
+    /// A `.wasm` file.
+    pub module: Size,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            payload: Size(32 << 20),
+            nesting: 128,
+            name: Size(512),
+            memory: Size(256 << 20),
+            cpu: Span(30_000),
+            attempt: Span(300_000),
+            handles: 100_000,
+            events: 5_000_000,
+            depth: 16,
+            module: Size(256 << 20),
+        }
+    }
+}
+
+/// A check's complaint: one sentence that names the thing, its size and the limit.
+type Checked = Result<(), String>;
+
+fn check_size(what: &str, bytes: u64, key: &str, limit: Size) -> Checked {
+    if bytes > limit.0 {
+        return Err(format!(
+            "{what} is {bytes} bytes, over the limit of {} (`limits.{key}`, {limit})",
+            limit.0
+        ));
+    }
+    Ok(())
+}
+
+impl Limits {
+    /// The higher of each limit.
+    pub fn widest(self, other: Self) -> Self {
+        Self {
+            payload: self.payload.max(other.payload),
+            nesting: self.nesting.max(other.nesting),
+            name: self.name.max(other.name),
+            memory: self.memory.max(other.memory),
+            cpu: self.cpu.max(other.cpu),
+            attempt: self.attempt.max(other.attempt),
+            handles: self.handles.max(other.handles),
+            events: self.events.max(other.events),
+            depth: self.depth.max(other.depth),
+            module: self.module.max(other.module),
+        }
+    }
+
+    /// Checks the size of a value.
+    pub fn check_bytes(&self, what: &str, bytes: u64) -> Checked {
+        check_size(what, bytes, "payload", self.payload)
+    }
+
+    /// Checks the size of a `.wasm` file.
+    pub fn check_module(&self, what: &str, bytes: u64) -> Checked {
+        check_size(what, bytes, "module", self.module)
+    }
+
+    /// Checks the size and the nesting of a value.
+    pub fn check_value(&self, what: &str, value: &Json) -> Checked {
+        self.check_bytes(what, value.text().len() as u64)?;
+        if let Some(depth) = value.depth_over(self.nesting) {
+            return Err(format!(
+                "{what} nests {depth} deep, over the limit of {} (`limits.nesting`)",
+                self.nesting
+            ));
+        }
+        Ok(())
+    }
+
+    /// Checks the size of a failure's text and of its data.
+    pub fn check_failure(&self, what: &str, failure: &Failure) -> Checked {
+        self.check_bytes(what, (failure.code.len() + failure.message.len()) as u64)?;
+        failure.data.as_ref().map_or(Ok(()), |data| self.check_value(what, data))
+    }
+
+    /// Checks a name that a user or a flow has chosen.
+    pub fn check_name(&self, what: &str, name: &str) -> Checked {
+        check_size(what, name.len() as u64, "name", self.name)?;
+        if name.is_empty() {
+            Err(format!("{what} is empty"))
+        } else if name.contains(char::is_control) {
+            Err(format!("{what} {:?} holds a control character", excerpt(name)))
+        } else if name.starts_with("__loom") {
+            Err(format!("{what} {:?} starts with `__loom`, which is reserved", excerpt(name)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Checks an event type that compaction is to leave in place.
+    pub fn check_kept(&self, event_type: &str) -> Checked {
+        if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
+            return Err(format!(
+                "{event_type} is a kernel event, which cannot be kept in place; the checkpoint has its fold"
+            ));
+        }
+        self.check_name("a kept event type", event_type)
+    }
+
+    /// Checks a name that becomes part of an execution's id.
+    pub fn check_id(&self, what: &str, id: &str) -> Checked {
+        self.check_name(what, id)?;
+        match id.chars().find(|c| "#~/".contains(*c)) {
+            Some(c) => {
+                Err(format!("{what} {:?} holds `{c}`; Loom keeps `#`, `~` and `/` for itself", excerpt(id)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The most that `limits.name` may be. An entry of a PostgreSQL index must have room for two names.
+pub const MAX_NAME: Size = Size(1024);
+
+/// Checks a domain event. No setting changes the result, so a replay gets the same one.
+pub fn check_event(event_type: &str, payload: &Json) -> Checked {
+    if event_type == loom_journal::SURFACE_PATCH {
+        return loom_journal::Surfaces::check(payload);
+    } else if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
+        return Err(format!("the event type {event_type} is reserved for the host"));
+    }
+    Limits { name: MAX_NAME, ..Limits::default() }.check_name("the event type", event_type)
+}

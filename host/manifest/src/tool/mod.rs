@@ -1,0 +1,139 @@
+//! Tools. A [`ToolEntry`] is what a user writes, and a [`ToolSpec`] is that entry once it has been checked.
+
+mod access;
+mod entry;
+mod kind;
+mod policy;
+mod sql;
+
+pub use access::{Access, Dir, SecretSpec};
+pub use entry::{ToolEntry, tool_header};
+pub use kind::{Endpoint, MEMORY, MENU, SQL, ToolKind, built_in_tools};
+pub use policy::{AttemptPolicy, OnExhausted, RetrySpec, check_retry};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+pub(crate) use sql::grants_sql;
+pub use sql::{ConnectionSpec, Connections, add_granted_statements, removed_statements};
+
+use crate::Size;
+
+/// A tool whose kind is known, and whose settings fit that kind. Deployments store this form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    /// What runs when the tool is called.
+    pub kind: ToolKind,
+    /// The tool's name inside its component or on its MCP server. By default it is the name of the entry.
+    pub export: String,
+    /// What an agent is told about the tool, in place of what its component says.
+    pub description: Option<String>,
+    /// The memory limit of its instance.
+    pub memory: Option<Size>,
+    /// When its attempts may run, and what happens after one fails.
+    pub policy: AttemptPolicy,
+    /// What it may touch.
+    pub access: Access,
+    /// The checks on its input.
+    pub input: ValueChecks,
+    /// The checks on its output. The deny patterns also cover its failures and events.
+    pub output: ValueChecks,
+}
+
+/// What an entry requires of a tool's input or output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ValueChecks {
+    /// Replaces the schema that the component describes.
+    pub schema: Option<Value>,
+    /// Regular expressions that the value must not match.
+    pub deny: Vec<String>,
+}
+
+impl ToolSpec {
+    /// Checks the entry of the tool `name`. The entry must come from an [expanded](crate::Manifest::expand) manifest.
+    pub fn new(name: &str, entry: ToolEntry) -> Result<Self, String> {
+        check_retry(&entry.retry.into())?;
+        ToolKind::of(name, &entry)?.check_keys(&entry)?;
+        Self::from_stored(name, entry)
+    }
+
+    /// Converts an entry that an earlier release has checked and stored. Today's rules for keys do not apply to it.
+    pub fn from_stored(name: &str, entry: ToolEntry) -> Result<Self, String> {
+        Ok(Self {
+            kind: ToolKind::of(name, &entry)?,
+            export: entry.export.unwrap_or_else(|| name.into()),
+            description: entry.description,
+            memory: entry.memory,
+            policy: AttemptPolicy {
+                idempotent: entry.idempotent == Some(true),
+                idempotent_for: entry.idempotent_for,
+                timeout: entry.timeout,
+                retry: entry.retry,
+                on_exhausted: entry.on_exhausted,
+                interruptible: entry.interruptible,
+                rate: entry.rate,
+                concurrency: entry.concurrency,
+                unmetered: entry.unmetered,
+            },
+            access: Access {
+                dirs: entry.dirs,
+                egress: entry.egress,
+                private_networks: entry.private_networks,
+                secrets: entry.secrets,
+                plain_secrets: entry.plain_secrets,
+                proxy: entry.proxy,
+                ca: entry.ca,
+                client_cert: entry.client_cert,
+                client_key: entry.client_key,
+                max_body: entry.max_body,
+                max_requests: entry.max_requests,
+            },
+            input: ValueChecks { schema: entry.input_schema, deny: entry.deny_input },
+            output: ValueChecks { schema: entry.output_schema, deny: entry.deny_output },
+        })
+    }
+
+    /// The spec of a tool that has no entry, because its file was run without a manifest. It grants nothing.
+    pub fn without_entry(export: &str) -> Self {
+        Self {
+            kind: ToolKind::Component(String::new()),
+            export: export.into(),
+            description: None,
+            memory: None,
+            policy: AttemptPolicy::default(),
+            access: Access::default(),
+            input: ValueChecks::default(),
+            output: ValueChecks::default(),
+        }
+    }
+
+    /// True if the outside world can see the tool run.
+    pub fn has_effects(&self) -> bool {
+        self.kind.always_has_effects() || !self.access.egress.is_empty() || self.access.has_writable_dir()
+    }
+
+    /// True if an attempt with an unknown result may be followed by another attempt.
+    pub fn is_safe_to_repeat(&self) -> bool {
+        self.policy.idempotent
+            || self.policy.idempotent_for.is_some()
+            || self.kind.is_always_idempotent()
+            || !self.has_effects()
+    }
+
+    /// True if the tool runs even when a budget is spent.
+    pub fn is_unmetered(&self) -> bool {
+        self.policy.unmetered || self.kind.is_always_unmetered()
+    }
+
+    /// If the tool `name` was declared by another entry, as an MCP server's tools are, returns that entry's name.
+    /// A grant of that entry covers the tool.
+    pub fn declared_by<'a>(&self, name: &'a str) -> Option<&'a str> {
+        match self.kind {
+            ToolKind::McpCall(_) => declaring_entry(name, &self.export),
+            _ => None,
+        }
+    }
+}
+
+/// Takes `SERVER` from the name `SERVER.EXPORT`.
+pub(crate) fn declaring_entry<'a>(name: &'a str, export: &str) -> Option<&'a str> {
+    name.strip_suffix(export)?.strip_suffix('.')
+}

@@ -1,0 +1,92 @@
+//! When a tool's attempts may run, and what happens after one fails.
+
+use std::num::NonZeroU32;
+
+use loom_journal::payload::Retry;
+use serde::{Deserialize, Serialize};
+
+use crate::{Rate, Span};
+
+/// The settings that govern a tool's attempts, whatever its kind.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct AttemptPolicy {
+    /// True if two attempts with one idempotency key have the effect of one.
+    pub idempotent: bool,
+    /// Makes the tool idempotent, but only for this long after a step's first attempt.
+    pub idempotent_for: Option<Span>,
+    /// The longest time that an attempt may take.
+    pub timeout: Option<Span>,
+    /// The retry policy of steps that do not bring their own.
+    pub retry: RetrySpec,
+    /// What happens to a step when its attempts run out.
+    pub on_exhausted: OnExhausted,
+    /// True if a cancellation may cut an attempt off.
+    pub interruptible: bool,
+    /// How often attempts may begin.
+    pub rate: Option<Rate>,
+    /// How many attempts may run at once.
+    pub concurrency: Option<NonZeroU32>,
+    /// True if the tool runs even when a budget is spent.
+    pub unmetered: bool,
+}
+
+impl AttemptPolicy {
+    /// True if the tool has a `rate` or a `concurrency`.
+    pub fn is_throttled(&self) -> bool {
+        self.rate.is_some() || self.concurrency.is_some()
+    }
+}
+
+/// What becomes of a step whose last attempt has failed transiently.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnExhausted {
+    /// It fails.
+    #[default]
+    Fail,
+    /// It waits for an operator.
+    Park,
+}
+
+/// A tool's `retry`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RetrySpec {
+    /// The first attempt counts.
+    pub max_attempts: u32,
+    /// The wait after the first failure.
+    pub backoff: Span,
+    /// Grows each later wait.
+    pub multiplier: f64,
+    /// Caps it.
+    pub max_backoff: Span,
+}
+
+impl Default for RetrySpec {
+    fn default() -> Self {
+        Self { max_attempts: 5, backoff: Span(100), multiplier: 2.0, max_backoff: Span(30_000) }
+    }
+}
+
+impl From<RetrySpec> for Retry {
+    fn from(spec: RetrySpec) -> Self {
+        Self {
+            max_attempts: spec.max_attempts,
+            backoff_ms: spec.backoff.0,
+            backoff_multiplier: spec.multiplier,
+            max_backoff_ms: spec.max_backoff.0.max(spec.backoff.0),
+        }
+    }
+}
+
+/// Checks a retry policy, whether it comes from a manifest or from a flow.
+pub fn check_retry(retry: &Retry) -> Result<(), String> {
+    if retry.max_attempts == 0 {
+        Err("a retry policy needs `max-attempts` of 1 or more, as the first attempt counts".into())
+    } else if !(1.0..=f64::MAX).contains(&retry.backoff_multiplier) {
+        Err(format!("a retry policy needs a multiplier of 1 or more, not {}", retry.backoff_multiplier))
+    } else {
+        Ok(())
+    }
+}
