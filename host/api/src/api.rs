@@ -1,32 +1,119 @@
-use std::sync::Arc;
+//! The crate's entry point.
 
-use crate::{access::Caller, context::Api, error::Result, operations::operation::Operation};
+use std::{convert::Infallible, path::Path, sync::Arc};
+
+use loom_engine::{Engine, notify::Watch};
+use loom_journal::{Sequence, Surfaces};
+use loom_manifest::Span;
+use loom_store::Row;
+use tokio::{task::JoinSet, time::Instant};
+
+use crate::{
+    access::{Caller, TokenStore},
+    background::{
+        early_mail::{self, Mail},
+        housekeeping,
+    },
+    context::{Context, waiting},
+    error::Result,
+    operations::{self, Operation, SurfaceView},
+};
+
+/// Loom's operations on one node.
+///
+/// [`call`](Self::call) checks the caller's action. The other methods support the server's routes
+/// that are not operations, such as streams and backups, and those routes check the action themselves.
+pub struct Api {
+    context: Context,
+}
 
 impl Api {
-    /// Runs an operation, if `caller` may.
-    pub async fn call<O: Operation>(&self, caller: &Caller, operation: O) -> Result<O::Output> {
-        caller.may(O::ROUTE.action)?;
-        operation.run(self, caller).await.map_err(|error| caller.redact(error))
+    /// Offers the operations on `engine`.
+    pub fn new(engine: Engine) -> Self {
+        Self { context: Context::new(engine) }
     }
 
-    /// Runs everything as it becomes due, for as long as the future is polled.
-    pub fn serve(self: &Arc<Self>) -> impl Future<Output = std::convert::Infallible> {
-        self.stopping.get_or_init(Default::default);
+    /// Runs an operation, if `caller` has the action that it requires.
+    pub async fn call<O: Operation>(&self, caller: &Caller, operation: O) -> Result<O::Output> {
+        operations::call(&self.context, caller, operation).await
+    }
+
+    /// Runs executions as they become due, and does housekeeping, for as long as the future is polled.
+    pub fn serve(self: &Arc<Self>) -> impl Future<Output = Infallible> {
+        self.context.serving.start();
         async {
-            // A task of its own, which ends with this future, as packing a long log would hold up the sweep.
-            let mut chores = tokio::task::JoinSet::new();
-            chores.spawn(self.clone().keep_house());
-            loom_admin::serve(&self.engine).await
+            // Compacting a long log would delay the engine's sweep, so housekeeping has its own task.
+            // Dropping this future drops the set, which aborts that task.
+            let mut tasks = JoinSet::new();
+            let api = self.clone();
+            tasks.spawn(async move { housekeeping::run(&api.context).await });
+            loom_admin::serve(&self.context.engine).await
         }
     }
 
-    /// Ends every wait, lets running attempts with effects finish, and lets go of every execution.
+    /// Ends every wait, lets running attempts with effects finish, and releases every execution.
     pub async fn shutdown(&self) {
-        self.stopping.get().map(|stopping| stopping.send_replace(true));
-        self.engine.shutdown().await;
+        self.context.serving.stop();
+        self.context.engine.shutdown().await;
     }
 
-    pub async fn backup(&self, path: &std::path::Path, of_keys: bool) -> Result<()> {
-        Ok(if of_keys { self.store().backup_keys(path) } else { self.store().backup(path) }.await?)
+    /// True if this node was serving and its shutdown has begun.
+    pub fn is_stopping(&self) -> bool {
+        self.context.serving.is_stopping()
+    }
+
+    /// Waits until [`is_stopping`](Self::is_stopping) is true.
+    pub async fn stopping(&self) {
+        self.context.serving.stopping().await;
+    }
+
+    /// The node's engine. The engine does not check access.
+    pub fn engine(&self) -> &Engine {
+        &self.context.engine
+    }
+
+    /// The stored tokens.
+    pub fn tokens(&self) -> TokenStore<'_> {
+        self.context.tokens()
+    }
+
+    /// Writes a backup to the empty file `path`: the subjects' keys if `of_keys`, or else everything else.
+    pub async fn backup(&self, path: &Path, of_keys: bool) -> Result<()> {
+        if of_keys {
+            self.context.store().backup_keys(path).await?;
+        } else {
+            self.context.store().backup(path).await?;
+        }
+        Ok(())
+    }
+
+    /// Finds the execution that `id` names. One outside the caller's tenant and flows is reported as missing.
+    pub async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
+        self.context.locate(caller, id).await
+    }
+
+    /// Waits until a watched execution may have a new commit. Returns false if `deadline` passes first, or
+    /// if the node is stopping.
+    pub async fn wait_for_commit(&self, watch: &mut Watch, deadline: Instant) -> bool {
+        waiting::wait_for_commit(&self.context, watch, deadline).await
+    }
+
+    /// Returns the surface `name` as of the last event of `row`.
+    ///
+    /// `surfaces` must hold the fold of the events before `from`. This folds the later events into it.
+    pub async fn read_surface(
+        &self,
+        row: &Row,
+        name: &str,
+        from: Sequence,
+        surfaces: &mut Surfaces,
+    ) -> Result<SurfaceView> {
+        operations::read_surface(&self.context, row, name, from, surfaces).await
+    }
+
+    /// Delivers a webhook's message or answer. If the recipient does not exist yet, this stores the mail
+    /// for `keep_for`, which defaults to a day.
+    pub async fn deliver_or_keep(&self, caller: &Caller, mail: Mail, keep_for: Option<Span>) -> Result<()> {
+        early_mail::deliver_or_keep(&self.context, caller, mail, keep_for).await
     }
 }

@@ -1,49 +1,50 @@
-//! Why an operation was not carried out.
+//! The error that every operation returns.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A refusal or a fault.
+/// The reason why a request was refused or failed.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize, JsonSchema)]
 #[error("{message}")]
 pub struct Error {
-    /// What sort.
+    /// The kind of error.
     pub code: ErrorCode,
-    /// The cause and, where there is one, the remedy.
+    /// The cause, followed by the remedy if there is one.
     pub message: String,
 }
 
-/// The sorts of error. After any but `unavailable` and `damaged`, nothing was stored.
+/// The kind of an error. Unless the code is `unavailable` or `damaged`, the request stored nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[repr(u16)]
 pub enum ErrorCode {
-    /// The request is malformed, or past a limit.
+    /// The request is malformed or exceeds a limit.
     Invalid = 400,
-    /// It has no valid token.
+    /// The request has no valid token.
     Unauthenticated = 401,
-    /// Its token does not allow it.
+    /// The token does not allow the request.
     Forbidden = 403,
-    /// It names something that does not exist, or that its token may not see.
+    /// The request names something that does not exist, or that the token may not see.
     NotFound = 404,
-    /// Its body came too slowly.
+    /// The request's body arrived too slowly.
     TooSlow = 408,
-    /// It does not fit the execution's state.
+    /// The request conflicts with the execution's state.
     Conflict = 409,
-    /// Its body is too large.
+    /// The request's body is too large.
     TooLarge = 413,
-    /// Its tenant has too many requests under way.
+    /// The tenant has too many requests in progress.
     TooMany = 429,
-    /// What is stored cannot be read, or the store refuses a write for good.
+    /// Stored data cannot be read, or the store permanently refuses a write.
     Damaged = 500,
-    /// The server is full, stopping or out of reach, or its store is. The request may be repeated.
+    /// The server or its store is overloaded, stopping or unreachable. You may repeat the request.
     Unavailable = 503,
 }
 
-/// An operation's result.
+/// The result of an operation.
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl ErrorCode {
+    /// Returns an error with this code and `message`.
     pub fn with(self, message: impl ToString) -> Error {
         Error { code: self, message: message.to_string() }
     }
@@ -52,7 +53,7 @@ impl ErrorCode {
 impl From<loom_engine::Error> for Error {
     fn from(error: loom_engine::Error) -> Self {
         use loom_engine::Error as Engine;
-        match error {
+        let code = match error {
             Engine::Invalid(_) => ErrorCode::Invalid,
             Engine::NotFound(_) => ErrorCode::NotFound,
             Engine::Conflict(_) | Engine::Erased(_) => ErrorCode::Conflict,
@@ -62,8 +63,8 @@ impl From<loom_engine::Error> for Error {
             | Engine::Checkpoint(..)
             | Engine::Archive(..)
             | Engine::Locked(_) => ErrorCode::Damaged,
-        }
-        .with(error)
+        };
+        code.with(error)
     }
 }
 

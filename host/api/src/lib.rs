@@ -1,16 +1,28 @@
-//! The one API behind every `loom` command.
+//! Loom's operations. Every `loom` command and every API route runs one of them.
 //!
-//! Each thing that can be asked is one [`Operation`]: a request type that knows its route, the
-//! [`Action`] that it needs, and how to run on an [`Api`]. The HTTP routes, the OpenAPI document,
-//! JSON-RPC and the client are all made from those types, so nothing is written twice. They
-//! answer with the plain [`views`], which are the public format; the journal's state behind them is
-//! free to change. The invariants:
+//! An [`Operation`] is a request type that declares its route, the [`Action`] that it requires, and
+//! how it runs. `loom-server` derives the HTTP routes, the OpenAPI document, JSON-RPC and the client
+//! from these types, so each operation is written once. Operations return [`views`], which are the
+//! public format. The journal's state behind the views is free to change.
 //!
-//! - Every operation runs for a [`Caller`], and reaches an execution only through `Api::locate`,
-//!   for which one outside the caller's tenant and flows does not exist.
-//! - Whatever is answered or streamed of a log was read from the store, so it is on disk.
+//! Each module imports only those below it in this table, and [`Error`] and [`shares`].
 //!
-//! Nothing here prints or knows of wasmtime.
+//! | Module | Owns |
+//! |---|---|
+//! | `api` | [`Api`], the entry point for the command line and the server |
+//! | `background` | the work that a serving node does without a request |
+//! | [`operations`] | every operation |
+//! | `context` | what operations share: finding an execution, folding its log and waiting for it |
+//! | [`views`], `access` | the shared response types; callers, grants and tokens |
+//!
+//! Invariants:
+//!
+//! - Every operation runs for a [`Caller`]. An operation that is not reserved for operators finds its
+//!   execution through `Context::locate`, which reports an execution outside the caller's tenant and
+//!   flows as missing.
+//! - Whatever a response says about a log is already on disk.
+//!
+//! This crate does not open sockets, print, or depend on wasmtime.
 
 mod access;
 mod api;
@@ -20,8 +32,9 @@ mod error;
 pub mod operations;
 pub mod views;
 
-pub use access::{Action, Caller, Grant, Token, mint};
+pub use access::{Action, Caller, Grant, StoredToken, TokenStore, TokenText};
+pub use api::Api;
 pub use background::early_mail::Mail;
-pub use context::{Api, waiting::LONGEST_WAIT};
+pub use context::waiting::MAX_WAIT;
 pub use error::{Error, ErrorCode, Result};
 pub use operations::Operation;

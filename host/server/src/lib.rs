@@ -1,9 +1,26 @@
-//! The server that offers `loom-api` over HTTP, and its client.
+//! The protocols that serve `loom-api`, and the client that calls it.
 //!
-//! A client can hold only so much time and memory: see [`Settings`].
+//! The HTTP routes, the OpenAPI document, JSON-RPC and the [`Client`] are all derived from the operations'
+//! types. So this crate translates requests and responses, and defines no operation of its own.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `http` | the [`Server`]: routes, JSON-RPC, event streams, webhooks and the inspector |
+//! | `mcp` | flows as the tools of an MCP server, over HTTP or standard input and output |
+//! | `client` | the [`Client`], which runs an operation in this process or on a server |
+//! | `telemetry` | metrics and traces |
+//! | `http_client` | the outgoing connections of `client` and `telemetry` |
+//!
+//! Invariants:
+//!
+//! - Whatever a stream sends of a log was read from the store, so it is already on disk.
+//! - A client can hold only a bounded amount of the server's time and memory: see [`Settings`].
+//!
+//! This crate does not print, and does not depend on wasmtime.
 
 mod client;
 mod http;
+mod http_client;
 mod mcp;
 mod telemetry;
 

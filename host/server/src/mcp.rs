@@ -1,4 +1,4 @@
-//! Flows as the tools of an MCP server. It is one more client of the API, and keeps nothing itself.
+//! Flows as the tools of an MCP server. This is one more client of the API, and it keeps no state.
 
 use std::sync::Arc;
 
@@ -19,97 +19,57 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use crate::Client;
+use crate::client::Client;
 
-/// No flow's name starts so.
-const RESULT: &str = "loom.result";
-/// Well within the time that clients give a call.
-const WAIT: Span = Span(20_000);
+/// The tool that fetches the result of an earlier call. No flow can have a name that starts with `loom.`.
+const RESULT_TOOL: &str = "loom.result";
+/// How long a call waits for its result. This is well within the timeout of MCP clients.
+const CALL_WAIT: Span = Span(20_000);
 
-/// An MCP server for whatever its client may start.
+/// An MCP server. Its tools are the offered flows that its [`Client`] may start.
 #[derive(Clone)]
 pub struct Mcp(pub Arc<Client>);
 
-/// A schema for an object, as MCP wants, and whether the flow's input is the field `input` of that.
-fn arguments(offer: &Offer) -> (JsonObject, bool) {
-    let schema =
-        offer.input_schema.as_ref().and_then(|schema| serde_json::from_str::<JsonObject>(schema.get()).ok());
-    let mut schema = schema.unwrap_or_default();
-    if schema.get("type").is_some_and(|kind| kind == "object") {
-        return (schema, false);
-    }
-    // References are to the root.
-    let mut outer = JsonObject::from_iter(
-        ["$schema", "$defs", "definitions"].into_iter().filter_map(|key| schema.remove_entry(key)),
-    );
-    outer.extend([("type".into(), "object".into()), ("properties".into(), json!({"input": schema}))]);
-    (outer, true)
-}
-
-fn result_tool() -> Tool {
-    let description = "Gives the result of a call that had not ended, or what it still waits for.";
-    let schema = json!({"type": "object", "required": ["executionId"], "properties": {"executionId": {"type": "string"}}});
-    Tool::new(RESULT, description, schema.as_object().cloned().unwrap_or_default())
-}
-
-fn answer(progress: Progress) -> CallToolResult {
-    let (status, progress) = (progress.status, Json::of(&Progress { parked: None, ..progress }));
-    let mut content = vec![ContentBlock::text(progress.text())];
-    if !status.is_terminal() {
-        content.push(ContentBlock::text(format!(
-            "It goes on. Do not start it again; ask `{RESULT}` for this executionId later."
-        )));
-    }
-    let mut result = CallToolResult::success(content);
-    result.is_error = Some(matches!(status, Status::Failed | Status::Cancelled));
-    result.structured_content = serde_json::from_str(progress.text()).ok();
-    result
-}
-
 impl Mcp {
-    /// Serves one client on standard input and output, until that leaves.
+    /// Serves one MCP client on standard input and output, until that client disconnects.
     pub async fn serve_stdio(self) -> std::result::Result<(), String> {
-        let session = self
+        let service = self
             .serve(rmcp::transport::stdio())
             .await
-            .map_err(|error| format!("no MCP client spoke: {error}"))?;
-        session.waiting().await.map(drop).map_err(|error| error.to_string())
-    }
-
-    async fn start(&self, offer: &Offer, mut given: JsonObject) -> Result<Progress> {
-        let mut input = None;
-        if arguments(offer).1 {
-            input = Some(given.remove("input").unwrap_or_default());
-            given.keys().try_for_each(|key| {
-                Err(ErrorCode::Invalid.with(format!("it takes only `input`, and not `{key}`")))
-            })?;
-        }
-        let input = Some(Json::of(&input.unwrap_or(given.into())).raw());
-        self.0
-            .call(Start {
-                flow: offer.name.clone(),
-                input,
-                wait: Some(WAIT),
-                until: Some(Until::Parked),
-                ..Start::default()
-            })
-            .await
-    }
-
-    /// Only of the flows that are offered, as the client may be an operator's while the model behind it is not.
-    async fn result(&self, offers: &[Offer], given: JsonObject) -> Result<Progress> {
-        let id = given.get("executionId").and_then(Value::as_str);
-        let id =
-            id.ok_or_else(|| ErrorCode::Invalid.with("give the `executionId` that the call returned"))?;
-        let flow = self.0.call(Show { id: id.into(), limit: Some(0), ..Show::default() }).await?.workflow_id;
-        if !offers.iter().any(|offer| offer.name == *flow) {
-            return Err(loom_engine::Error::no_execution(id).into());
-        }
-        self.0.call(Wait { id: id.into(), wait: Some(WAIT), until: Some(Until::Parked), frame: None }).await
+            .map_err(|error| format!("the MCP handshake failed: {error}"))?;
+        service.waiting().await.map_err(|error| error.to_string())?;
+        Ok(())
     }
 
     async fn offers(&self) -> std::result::Result<Vec<Offer>, ErrorData> {
         self.0.call(Offers {}).await.map_err(|error| ErrorData::internal_error(error.message, None))
+    }
+
+    async fn start_flow(&self, offer: &Offer, arguments: JsonObject) -> Result<Progress> {
+        let input = ArgumentSchema::of(offer).flow_input(arguments)?;
+        let start = Start {
+            flow: offer.name.clone(),
+            input: Some(Json::of(&input).raw()),
+            wait: Some(CALL_WAIT),
+            until: Some(Until::Parked),
+            ..Start::default()
+        };
+        self.0.call(start).await
+    }
+
+    /// Serves only executions of the offered flows. The client may have an operator's token, but the model
+    /// that uses it is not an operator.
+    async fn fetch_result(&self, offers: &[Offer], arguments: JsonObject) -> Result<Progress> {
+        let Some(id) = arguments.get("executionId").and_then(Value::as_str) else {
+            return Err(ErrorCode::Invalid.with("give the `executionId` that the call returned"));
+        };
+        let flow = self.0.call(Show { id: id.into(), limit: Some(0), ..Show::default() }).await?.workflow_id;
+        if !offers.iter().any(|offer| offer.name == *flow) {
+            return Err(loom_engine::Error::no_execution(id).into());
+        }
+        self.0
+            .call(Wait { id: id.into(), wait: Some(CALL_WAIT), until: Some(Until::Parked), frame: None })
+            .await
     }
 }
 
@@ -124,13 +84,9 @@ impl ServerHandler for Mcp {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        let tool = |offer: Offer| {
-            let schema = arguments(&offer).0;
-            Tool::new_with_raw(offer.name, offer.description.map(Into::into), schema)
-        };
-        Ok(ListToolsResult::with_all_items(
-            self.offers().await?.into_iter().map(tool).chain([result_tool()]).collect(),
-        ))
+        let mut tools: Vec<_> = self.offers().await?.into_iter().map(flow_tool).collect();
+        tools.push(result_tool());
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -138,16 +94,91 @@ impl ServerHandler for Mcp {
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let (offers, given) = (self.offers().await?, request.arguments.unwrap_or_default());
+        let offers = self.offers().await?;
+        let arguments = request.arguments.unwrap_or_default();
         let progress = match offers.iter().find(|offer| offer.name == request.name) {
-            Some(offer) => self.start(offer, given).await,
-            None if request.name == RESULT => self.result(&offers, given).await,
+            Some(offer) => self.start_flow(offer, arguments).await,
+            None if request.name == RESULT_TOOL => self.fetch_result(&offers, arguments).await,
             None => {
                 return Err(ErrorData::invalid_params(format!("there is no tool {:?}", request.name), None));
             }
         };
-        // As a result, which the model sees and can mend.
-        let refusal = |error: loom_api::Error| CallToolResult::error(vec![ContentBlock::text(error.message)]);
-        Ok(CallToolResponse::Complete(progress.map_or_else(refusal, answer)))
+        let result = match progress {
+            Ok(progress) => tool_result(progress),
+            // The model sees a tool's result, but not a protocol error. So it can correct its call.
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.message)]),
+        };
+        Ok(CallToolResponse::Complete(result))
     }
+}
+
+/// The schema of a tool's arguments. MCP requires an object, so any other input is wrapped in one.
+struct ArgumentSchema {
+    schema: JsonObject,
+    /// True if the flow's input is the argument `input`, and false if it is the whole object.
+    is_wrapped: bool,
+}
+
+impl ArgumentSchema {
+    fn of(offer: &Offer) -> Self {
+        let mut schema: JsonObject = match &offer.input_schema {
+            Some(schema) => serde_json::from_str(schema.get()).unwrap_or_default(),
+            None => JsonObject::new(),
+        };
+        if schema.get("type").is_some_and(|kind| kind == "object") {
+            return Self { schema, is_wrapped: false };
+        }
+        // A `$ref` is resolved from the root of the schema, so the definitions move to the wrapper.
+        let mut wrapper = JsonObject::new();
+        for key in ["$schema", "$defs", "definitions"] {
+            wrapper.extend(schema.remove_entry(key));
+        }
+        wrapper.insert("type".into(), "object".into());
+        wrapper.insert("properties".into(), json!({"input": schema}));
+        Self { schema: wrapper, is_wrapped: true }
+    }
+
+    fn flow_input(&self, mut arguments: JsonObject) -> Result<Value> {
+        if !self.is_wrapped {
+            return Ok(arguments.into());
+        }
+        let input = arguments.remove("input").unwrap_or_default();
+        match arguments.keys().next() {
+            Some(key) => {
+                Err(ErrorCode::Invalid.with(format!("this tool takes only `input`, and not `{key}`")))
+            }
+            None => Ok(input),
+        }
+    }
+}
+
+fn flow_tool(offer: Offer) -> Tool {
+    let schema = ArgumentSchema::of(&offer).schema;
+    Tool::new_with_raw(offer.name, offer.description.map(Into::into), schema)
+}
+
+fn result_tool() -> Tool {
+    let description =
+        "Returns the result of an earlier call that had not finished, or what that call still waits for.";
+    let schema = json!({
+        "type": "object",
+        "required": ["executionId"],
+        "properties": {"executionId": {"type": "string"}},
+    });
+    Tool::new(RESULT_TOOL, description, schema.as_object().cloned().unwrap_or_default())
+}
+
+fn tool_result(progress: Progress) -> CallToolResult {
+    let status = progress.status;
+    let json = Json::of(&Progress { parked: None, ..progress });
+    let mut content = vec![ContentBlock::text(json.text())];
+    if !status.is_terminal() {
+        content.push(ContentBlock::text(format!(
+            "The execution has not finished. Do not start it again; call `{RESULT_TOOL}` with this executionId later."
+        )));
+    }
+    let mut result = CallToolResult::success(content);
+    result.is_error = Some(matches!(status, Status::Failed | Status::Cancelled));
+    result.structured_content = serde_json::from_str(json.text()).ok();
+    result
 }

@@ -481,6 +481,11 @@ pub struct Group {
 }
 
 impl Row {
+    /// True if the log has its last event, unless somebody retries the execution.
+    pub fn is_closed(&self) -> bool {
+        self.is_imported || self.listing.status.is_terminal()
+    }
+
     /// True if the execution will do nothing more. A failed execution that has just been retried is still listed
     /// as failed, but it is due, so it has not ended. An imported execution never runs, so it has ended.
     pub fn has_ended(&self) -> bool {

@@ -1,7 +1,4 @@
-//! Who is asking, and what they may do.
-//!
-//! A token is `loom_NAME_SECRET`. The store keeps its hash under its name. The secret is 256 random
-//! bits, so a fast hash is as good as a slow one.
+//! The identity behind a request, and the checks of its grant.
 
 use std::sync::Arc;
 
@@ -10,24 +7,24 @@ use loom_engine::{By, history::Redaction, notify::SpanId};
 use super::grant::{Action, Grant};
 use crate::error::{Error, ErrorCode, Result};
 
-/// These begin the part of an error that names other flows, gates or steps than the one asked for.
-const SUGGESTIONS: [&str; 3] = ["; did you mean `", "; choose from `", "; there are none"];
-/// These begin the part of an error that tells of an execution's state.
-const STATES: [&str; 1] = [", and is "];
+/// Each of these begins the part of an error message that suggests other flows, gates or steps.
+const SUGGESTION_MARKERS: [&str; 3] = ["; did you mean `", "; choose from `", "; there are none"];
+/// This begins the part of an error message that gives an execution's state.
+const STATE_MARKER: &str = ", and is ";
 
-/// Whom an operation runs for.
+/// The person or program that an operation runs for.
 #[derive(Clone, Debug)]
 pub struct Caller {
-    /// As it is journaled.
+    /// The name that the journal records for this caller.
     pub name: Arc<str>,
-    /// What they may do.
+    /// What the caller may do.
     pub grant: Grant,
-    /// The span that their request belongs to.
+    /// The trace span that the request belongs to.
     pub span: Option<SpanId>,
 }
 
 impl Caller {
-    /// One who may do anything.
+    /// Returns a caller with the action `operate`.
     pub fn operator(name: &str) -> Self {
         Self {
             name: name.into(),
@@ -36,69 +33,83 @@ impl Caller {
         }
     }
 
-    /// It, seeing sensitive fields too if `reveals`.
+    /// Adds the action `reveal` if `reveals` is true.
     pub fn revealing(mut self, reveals: bool) -> Self {
-        self.grant.actions.extend(reveals.then_some(Action::Reveal));
+        if reveals {
+            self.grant.actions.push(Action::Reveal);
+        }
         self
     }
 
+    /// True if the grant has `action` or `operate`. That rule does not hold for `reveal`: use `redaction`.
+    pub fn may(&self, action: Action) -> bool {
+        self.grant.actions.contains(&action) || self.grant.actions.contains(&Action::Operate)
+    }
+
+    /// Refuses a caller who lacks `action`. Every caller passes if `action` is `None`.
+    pub fn require(&self, action: impl Into<Option<Action>>) -> Result<()> {
+        match action.into() {
+            Some(action) if !self.may(action) => {
+                let message = format!("the token `{}` lacks the action `{action}`", self.name);
+                Err(ErrorCode::Forbidden.with(message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The tenant that the grant is narrowed to.
+    pub fn tenant(&self) -> Option<&str> {
+        self.grant.tenant.as_deref()
+    }
+
+    /// The caller as the author of an event.
     pub(crate) fn by(&self) -> By {
         Some(self.name.clone())
     }
 
-    pub fn may(&self, action: Option<Action>) -> Result<()> {
-        let has = |action| self.grant.actions.contains(&action);
-        match action.filter(|action| !has(*action) && !has(Action::Operate)) {
-            Some(action) => {
-                Err(ErrorCode::Forbidden
-                    .with(format!("the token `{}` lacks the action `{action}`", self.name)))
-            }
-            None => Ok(()),
-        }
-    }
-
-    pub(crate) fn may_read(&self) -> bool {
-        self.may(Some(Action::Read)).is_ok()
-    }
-
-    /// Removes from an error whatever the caller's grant would not let them look up.
-    ///
-    /// The engine knows no callers. Its messages give the cause first, and then what helps an operator.
-    pub(crate) fn redact(&self, mut error: Error) -> Error {
-        let is_narrowed = self.grant.tenant.is_some() || !self.grant.flows.is_empty();
-        let mut hidden = Vec::new();
-        if is_narrowed || !self.may_read() {
-            hidden.extend(SUGGESTIONS);
-        }
-        if error.code == ErrorCode::Conflict && !self.may_read() {
-            hidden.extend(STATES);
-        }
-        if let Some(place) = hidden.into_iter().filter_map(|start| error.message.find(start)).min() {
-            error.message.truncate(place);
-        }
-        error
-    }
-
+    /// How much of a log's values the caller may see.
     pub(crate) fn redaction(&self) -> Redaction {
         if self.grant.actions.contains(&Action::Reveal) { Redaction::Revealed } else { Redaction::Masked }
     }
 
     pub(crate) fn has_flow(&self, flow: &str) -> bool {
-        self.grant.flows.is_empty() || self.grant.flows.iter().any(|it| it == flow)
+        self.grant.flows.is_empty() || self.grant.flows.iter().any(|granted| granted == flow)
     }
 
-    pub(crate) fn check_flow(&self, flow: &str) -> Result<()> {
-        let refusal = || format!("`{}` is only for the flows {}", self.name, self.grant.flows.join(", "));
-        if self.has_flow(flow) { Ok(()) } else { Err(ErrorCode::Forbidden.with(refusal())) }
-    }
-
-    /// The tenant that a request is for, which may have named one.
-    pub(crate) fn tenant(&self, named: Option<String>) -> Result<Option<String>> {
-        match (&self.grant.tenant, named) {
-            (Some(own), Some(named)) if *own != named => {
-                Err(ErrorCode::Forbidden.with(format!("`{}` is only for the tenant {own}", self.name)))
-            }
-            (own, named) => Ok(own.clone().or(named)),
+    pub(crate) fn require_flow(&self, flow: &str) -> Result<()> {
+        if self.has_flow(flow) {
+            return Ok(());
         }
+        let flows = self.grant.flows.join(", ");
+        Err(ErrorCode::Forbidden.with(format!("`{}` is only for the flows {flows}", self.name)))
+    }
+
+    /// Returns the tenant that a request acts for: the caller's own, or else the `requested` one.
+    /// A caller with a tenant is refused any other.
+    pub(crate) fn resolve_tenant(&self, requested: Option<String>) -> Result<Option<String>> {
+        let Some(own) = &self.grant.tenant else { return Ok(requested) };
+        if requested.is_some_and(|requested| requested != *own) {
+            return Err(ErrorCode::Forbidden.with(format!("`{}` is only for the tenant {own}", self.name)));
+        }
+        Ok(Some(own.clone()))
+    }
+
+    /// Removes from an error whatever the caller's grant would not let them look up.
+    ///
+    /// The engine does not know who is calling. Its messages give the cause first and hints for an operator
+    /// after it, so cutting a message short removes the hints.
+    pub(crate) fn redact(&self, mut error: Error) -> Error {
+        let may_read = self.may(Action::Read);
+        let mut markers = Vec::new();
+        if self.grant.is_narrowed() || !may_read {
+            markers.extend(SUGGESTION_MARKERS);
+        }
+        if error.code == ErrorCode::Conflict && !may_read {
+            markers.push(STATE_MARKER);
+        }
+        if let Some(cut) = markers.into_iter().filter_map(|marker| error.message.find(marker)).min() {
+            error.message.truncate(cut);
+        }
+        error
     }
 }

@@ -1,7 +1,11 @@
+//! What a token allows.
+
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Something that a token may be allowed.
+/// A permission that a token can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -19,14 +23,14 @@ pub enum Action {
     Resolve,
     /// Scrape `/metrics`.
     Metrics,
-    /// All of those, and deploy, pause, back up, erase and manage tokens.
+    /// Do what every other action but `reveal` allows, and also deploy, pause, back up, erase and manage tokens.
     Operate,
-    /// See the fields that schemas mark as sensitive. No other action includes it.
+    /// See the fields that schemas mark as sensitive. No other action includes this one.
     Reveal,
 }
 
-impl std::fmt::Display for Action {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
@@ -37,12 +41,19 @@ loom_journal::documents! {
     /// What a token may do.
     #[serde(deny_unknown_fields)]
     Grant {
-        /// Its actions.
+        /// The actions that the token allows.
         actions: Vec<Action>,
-        /// The only flows that they apply to, if there are any.
+        /// Narrows the actions to these flows. An empty list means every flow.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         flows: Vec<String>;
-        /// The only tenant that they apply to.
+        /// Narrows the actions to this tenant.
         tenant: String
+    }
+}
+
+impl Grant {
+    /// True if the grant applies only to some flows or to one tenant.
+    pub(crate) fn is_narrowed(&self) -> bool {
+        self.tenant.is_some() || !self.flows.is_empty()
     }
 }

@@ -1,46 +1,59 @@
-//! The chores of a node that serves.
+//! The loop that delivers early mail, finishes erasures and applies retention.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
+use loom_journal::Millis;
 use loom_store::Mark;
 use tokio::time::{sleep, timeout};
 
+use super::early_mail;
 use crate::{
     access::Caller,
-    context::Api,
-    operations::{
-        Operation,
-        admin::{Collect, Collection},
-    },
+    context::Context,
+    operations::{Collect, Operation, RetentionReport},
 };
 
-impl Api {
-    /// Delivers mail that came early, finishes erasures, and applies retention.
-    pub(crate) async fn keep_house(self: Arc<Self>) {
-        // The first pass comes within a minute, so that a server that is often restarted has one.
-        let (mut last, mut longest, mut mark) = (self.engine.now(), 60_000, Mark::default());
-        loop {
-            let next_pass =
-                || loom_admin::retention_period(&self.engine).map_or(u64::MAX, |it| last + it.0.min(longest));
-            sleep(Duration::from_secs(1)).await;
-            let left = Duration::from_millis(next_pass().saturating_sub(self.engine.now()));
-            mark = timeout(left, self.store().changed(mark)).await.unwrap_or(mark);
-            if let Err(error) = self.deliver_early_mail().await {
-                self.engine.storage().warn_of(&error, "mail that came early could not be delivered");
-            }
-            if let Err(error) = loom_admin::finish_erasures(&self.engine).await {
-                self.engine.storage().warn_of(&error, "erasures could not go on");
-            }
-            if next_pass() <= self.engine.now() {
-                match (Collect { dry_run: false }).run(&self, &Caller::operator("retention")).await {
-                    Ok(Collection { compacted: 0, deleted: 0, .. }) => {}
-                    Ok(Collection { compacted, deleted, kept, freed_bytes, .. }) => {
-                        tracing::info!(compacted, deleted, kept, freed_bytes, "retention has been applied");
-                    }
-                    Err(error) => tracing::warn!("retention was cut short: {error}"),
-                }
-                (last, longest) = (self.engine.now(), u64::MAX);
-            }
+/// The shortest time between two passes of the loop.
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
+/// Retention first runs within this time, so that it also runs on a server that restarts often.
+const FIRST_RETENTION_WITHIN: Millis = 60_000;
+
+/// Makes a pass whenever the store has changed or retention is due. Never returns.
+pub(crate) async fn run(context: &Context) {
+    let engine = &context.engine;
+    let mut last_retention = engine.now();
+    let mut max_period = FIRST_RETENTION_WITHIN;
+    let mut mark = Mark::default();
+    loop {
+        let next_retention = || match loom_admin::retention_period(engine) {
+            Some(period) => last_retention + period.0.min(max_period),
+            None => Millis::MAX,
+        };
+        sleep(MIN_INTERVAL).await;
+        let until_retention = Duration::from_millis(next_retention().saturating_sub(engine.now()));
+        mark = timeout(until_retention, context.store().changed(mark)).await.unwrap_or(mark);
+
+        if let Err(error) = early_mail::deliver_ripe(context).await {
+            engine.storage().warn_of(&error, "early webhook mail could not be delivered");
         }
+        if let Err(error) = loom_admin::finish_erasures(engine).await {
+            engine.storage().warn_of(&error, "pending erasures could not continue");
+        }
+        if next_retention() <= engine.now() {
+            apply_retention(context).await;
+            last_retention = engine.now();
+            max_period = Millis::MAX;
+        }
+    }
+}
+
+async fn apply_retention(context: &Context) {
+    let collect = Collect { dry_run: false };
+    match collect.run(context, &Caller::operator("retention")).await {
+        Ok(RetentionReport { compacted: 0, deleted: 0, .. }) => {}
+        Ok(RetentionReport { compacted, deleted, kept, freed_bytes, .. }) => {
+            tracing::info!(compacted, deleted, kept, freed_bytes, "retention has been applied");
+        }
+        Err(error) => tracing::warn!("retention stopped before it finished: {error}"),
     }
 }

@@ -1,9 +1,11 @@
-//! What operations share: finding an execution for a caller, folding its log, and waiting for it.
+//! What operations share: finding an execution for a caller, folding its log and waiting for it.
+//!
+//! [`Context::locate`] is the one place that applies a caller's tenant and flows to an execution's id.
+//! Everything else here trusts the row or id that it is given. This folder may not import an operation.
 
-mod progress;
+pub(crate) mod progress;
+mod serving;
 pub(crate) mod waiting;
-
-use std::sync::OnceLock;
 
 use loom_engine::{
     Engine,
@@ -12,58 +14,51 @@ use loom_engine::{
 };
 use loom_journal::{ExecutionId, Sequence, State};
 use loom_store::{Row, Store};
-use tokio::sync::watch;
+use serving::ServingState;
 
-use crate::{access::Caller, error::Result};
+use crate::{
+    access::{Caller, TokenStore},
+    error::Result,
+};
 
-/// The state of a longer log takes megabytes, so only a few are folded at once.
-const LONG_LOG: u64 = 1000;
-const LONG_FOLDS: usize = 4;
+/// A log with more events than this is long. Its state takes megabytes.
+const LONG_LOG_EVENTS: u64 = 1000;
+/// How many long logs may be read at once.
+const MAX_LONG_READS: usize = 4;
 
-/// Loom's operations, on one node.
-pub struct Api {
-    pub engine: Engine,
-    /// Set once the node runs everything by itself, and then true when it is stopping. Until then
-    /// it runs only what a caller waits for.
-    pub(crate) stopping: OnceLock<watch::Sender<bool>>,
-    long_folds: FairPool,
+/// The node that an operation runs on.
+pub struct Context {
+    pub(crate) engine: Engine,
+    pub(crate) serving: ServingState,
+    long_reads: FairPool,
 }
 
-impl Api {
-    /// `runtime` is the one that `engine` was given.
-    pub fn new(engine: Engine) -> Self {
-        Self { engine, stopping: OnceLock::new(), long_folds: FairPool::new(LONG_FOLDS) }
+impl Context {
+    pub(crate) fn new(engine: Engine) -> Self {
+        Self { engine, serving: ServingState::default(), long_reads: FairPool::new(MAX_LONG_READS) }
     }
 
-    pub(crate) fn is_serving(&self) -> bool {
-        self.stopping.get().is_some()
-    }
-
-    pub fn is_stopping(&self) -> bool {
-        self.stopping.get().is_some_and(|stopping| *stopping.borrow())
-    }
-
-    pub async fn stopped(&self) {
-        match self.stopping.get() {
-            Some(stopping) => drop(stopping.subscribe().wait_for(|it| *it).await),
-            None => std::future::pending().await,
-        }
-    }
-
-    pub fn store(&self) -> &dyn Store {
+    pub(crate) fn store(&self) -> &dyn Store {
         self.engine.store()
     }
 
-    /// The execution that `id` reaches. A flow's children belong to whoever has that flow.
-    pub async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
-        let id = ExecutionId::within(caller.grant.tenant.as_deref(), id);
-        let row = self.engine.history().locate(&id.0).await?;
-        let is_theirs = caller.has_flow(&row.flow)
-            || self.store().find(&row.id.root()).await?.is_some_and(|root| caller.has_flow(&root.flow));
-        if is_theirs { Ok(row) } else { Err(loom_engine::Error::no_execution(&id.0).into()) }
+    pub(crate) fn tokens(&self) -> TokenStore<'_> {
+        TokenStore::new(&self.engine)
     }
 
-    /// Gives `read` the state of `row`, now or just after the event `at`.
+    /// Finds the execution that `id` names. One outside the caller's tenant and flows is reported as missing.
+    ///
+    /// A caller who has a flow also has the descendants of that flow's executions.
+    pub(crate) async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
+        let id = ExecutionId::within(caller.tenant(), id);
+        let row = self.engine.history().locate(&id.0).await?;
+        let is_visible = caller.has_flow(&row.flow)
+            || self.store().find(&row.id.root()).await?.is_some_and(|root| caller.has_flow(&root.flow));
+        if is_visible { Ok(row) } else { Err(loom_engine::Error::no_execution(&id.0).into()) }
+    }
+
+    /// Folds the log of `row` through the event `at`, or to its end, and passes the state to `read`.
+    /// The read permit is held until `read` returns.
     pub(crate) async fn fold<T>(
         &self,
         row: &Row,
@@ -71,12 +66,17 @@ impl Api {
         redaction: Redaction,
         read: impl FnOnce(State) -> T,
     ) -> Result<T> {
-        let _turn = self.turn_to_read(row.id.tenant(), at.unwrap_or(row.tip).0).await;
+        let _permit = self.read_permit(row.id.tenant(), at.unwrap_or(row.tip).0).await;
         Ok(read(self.engine.history().fold(row, at, redaction, None).await?))
     }
 
-    /// Waits for a turn, if that is many events.
-    pub(crate) async fn turn_to_read(&self, tenant: Option<&str>, events: u64) -> Option<PoolPermit> {
-        if events > LONG_LOG { Some(self.long_folds.take(tenant).await) } else { None }
+    /// Waits for permission to read this many events. A short read needs no permit and does not wait.
+    pub(crate) async fn read_permit(&self, tenant: Option<&str>, events: u64) -> Option<PoolPermit> {
+        if events > LONG_LOG_EVENTS { Some(self.long_read_permit(tenant).await) } else { None }
+    }
+
+    /// Waits for permission to read any number of events.
+    pub(crate) async fn long_read_permit(&self, tenant: Option<&str>) -> PoolPermit {
+        self.long_reads.take(tenant).await
     }
 }

@@ -1,63 +1,68 @@
+//! Reading how far a chain has got, and what it waits on.
+
 use loom_engine::history::Redaction;
 use loom_journal::{Body, ExecutionId, FrameNo, Status, payload::Ending};
 use loom_store::Row;
 
-use super::Api;
+use super::Context;
 use crate::{
     error::Result,
-    views::{Delivery, MAX_WAITS, Progress, StateView, Waiting},
+    views::{Delivery, MAX_WAITS, Outcome, Progress, Waiting},
 };
 
-impl Api {
-    /// What has become of the stored answer to a gate of exactly the execution `id`.
-    pub(crate) async fn delivery(&self, id: &ExecutionId, no: FrameNo) -> Result<Delivery> {
-        let row = self.engine.history().locate(&id.exactly()).await?;
-        self.fold(&row, None, Redaction::Revealed, |state| {
-            match state.frame(no).map(|frame| frame.settled.as_ref()) {
-                Some(Some(settled)) if settled.outcome.is_ok() => Delivery::Delivered,
-                Some(None) if state.listens(no) => Delivery::Queued,
-                _ => Delivery::TooLate,
-            }
-        })
-        .await
+/// Returns the progress of the chain whose latest execution is `head`.
+pub(crate) async fn read_progress(context: &Context, head: &Row, redaction: Redaction) -> Result<Progress> {
+    let status = head.listing.status;
+    let mut progress = Progress::new(&head.id, status);
+    if status.is_terminal() {
+        let outcome = read_outcome(context, head, redaction).await?;
+        progress.output = outcome.output;
+        progress.error = outcome.error;
+    } else if status == Status::Suspended {
+        progress.waiting = read_waits_with_children(context, head, redaction).await?;
     }
+    Ok(progress)
+}
 
-    pub(crate) async fn waits(&self, row: &Row, redaction: Redaction) -> Result<Vec<Waiting>> {
-        self.fold(row, None, redaction, |state| Waiting::all(&state, MAX_WAITS)).await
+/// The last event usually holds the outcome, which saves folding a long log.
+async fn read_outcome(context: &Context, row: &Row, redaction: Redaction) -> Result<Outcome> {
+    let Some(last) = context.engine.history().events(row, row.tip, 1, redaction).await?.pop() else {
+        return Ok(Outcome::default());
+    };
+    match last.decode()?.body {
+        Body::Completed(end) => Ok(Ending::Completed(end.output).into()),
+        Body::Failed(end) => Ok(Ending::Failed(end.error).into()),
+        Body::Cancelled(end) => Ok(Outcome::cancelled(end.reason)),
+        _ => context.fold(row, None, redaction, |state| Outcome::of(&state)).await,
     }
+}
 
-    /// How far a chain has got, given its head.
-    pub(crate) async fn progress(&self, row: Row, redaction: Redaction) -> Result<Progress> {
-        let (store, status) = (self.store(), row.listing.status);
-        let mut progress = Progress::new(&row.id, status);
-        if status.is_terminal() {
-            // The last event mostly says it all, so a long log is not folded again.
-            for record in self.engine.history().events(&row, row.tip, 1, redaction).await? {
-                match record.decode()?.body {
-                    Body::Completed(end) => progress.end(Some(Ending::Completed(end.output)), None),
-                    Body::Failed(end) => progress.end(Some(Ending::Failed(end.error)), None),
-                    Body::Cancelled(end) => progress.end(None, Some(end.reason)),
-                    _ => {
-                        let view = self
-                            .fold(&row, None, redaction, |state| StateView::new(&state, [].into_iter()))
-                            .await?;
-                        (progress.output, progress.error) = (view.output, view.error);
-                    }
-                }
-            }
-        } else if status == Status::Suspended {
-            progress.waiting = self.waits(&row, redaction).await?;
-            // What holds up a child holds up its parent.
-            let mut next = 0;
-            while let Some(wait) = progress.waiting.get(next).filter(|_| next < MAX_WAITS) {
-                if let Some(child) = &wait.child
-                    && let Some(child) = store.head(child).await?
-                {
-                    progress.waiting.extend(self.waits(&child, redaction).await?);
-                }
-                next += 1;
-            }
+/// Returns what the execution `row` itself waits on.
+pub(crate) async fn read_waits(context: &Context, row: &Row, redaction: Redaction) -> Result<Vec<Waiting>> {
+    context.fold(row, None, redaction, |state| Waiting::list(&state)).await
+}
+
+/// Whatever holds up a child also holds up its parent, so this adds the children's waits, breadth first.
+async fn read_waits_with_children(
+    context: &Context,
+    row: &Row,
+    redaction: Redaction,
+) -> Result<Vec<Waiting>> {
+    let mut waits = read_waits(context, row, redaction).await?;
+    for index in 0..MAX_WAITS {
+        let Some(wait) = waits.get(index) else { break };
+        if let Some(child) = &wait.child
+            && let Some(child) = context.store().head(child).await?
+        {
+            waits.extend(read_waits(context, &child, redaction).await?);
         }
-        Ok(progress)
     }
+    Ok(waits)
+}
+
+/// Returns what has become of the stored answer to `gate`. This reads the execution `id` itself, even if
+/// it has a successor.
+pub(crate) async fn read_delivery(context: &Context, id: &ExecutionId, gate: FrameNo) -> Result<Delivery> {
+    let row = context.engine.history().locate(&id.exactly()).await?;
+    context.fold(&row, None, Redaction::Revealed, |state| Delivery::of_answer(&state, gate)).await
 }

@@ -1,3 +1,8 @@
+//! Waiting for an execution to make progress.
+//!
+//! A [`Watch`] reports only this node's commits. Other processes write to the same store, so every wait
+//! also polls.
+
 use std::time::Duration;
 
 use loom_engine::notify::{CommitOutcome, Watch};
@@ -8,100 +13,119 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
-use super::Api;
+use super::Context;
 use crate::error::Result;
 
-/// A caller who waits sleeps through timers due within this.
-const PATIENCE: Span = Span(60_000);
-/// The longest wait of one request.
-pub const LONGEST_WAIT: Span = Span(300_000);
-/// How often a waiter looks for what other processes have written.
-const POLL: Duration = Duration::from_millis(250);
+/// The longest time that one request may wait.
+pub const MAX_WAIT: Span = Span(300_000);
+/// An execution whose timer is due within this time is not parked, so a caller keeps waiting for it.
+const SHORT_TIMER: Span = Span(60_000);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// What a wait for a chain has found.
-pub(crate) enum Reached {
-    Head(Box<Row>),
-    /// It has just completed on this node, so nothing had to be read.
-    Output(Json),
-}
-
-impl Api {
-    pub(crate) async fn is_parked(&self, head: &Row) -> Result<bool> {
-        Ok(self.engine.is_parked(head, PATIENCE).await?)
-    }
-
-    /// Lets a new execution get as far as its first wait, for at most `wait`.
-    pub(crate) async fn open_gates(&self, id: &ExecutionId, wait: Span) -> Result<()> {
-        if !self.is_serving() {
-            self.engine.drive(id, Span(0)).await;
-        }
-        let (mut watch, deadline) = (self.engine.watch(id), deadline(wait));
-        while self.engine.history().head(&id.0).await?.listing.wake_at == Some(READY)
-            && self.news(&mut watch, deadline).await
-        {}
-        Ok(())
-    }
-
-    /// Waits until something may have been committed. False once `deadline` has passed, or the node is stopping.
-    pub async fn news(&self, watch: &mut Watch, deadline: Instant) -> bool {
-        self.hear(watch.committed(), deadline).await.is_some()
-    }
-
-    /// What `news` gives, or the default once it is time to look for what other processes have done.
-    async fn hear<T: Default>(&self, news: impl Future<Output = T>, deadline: Instant) -> Option<T> {
-        let poll = Instant::now() + POLL;
-        tokio::select! {
-            biased;
-            () = self.stopped() => None,
-            news = news, if Instant::now() < deadline => Some(news),
-            () = sleep_until(poll.min(deadline)) => (poll < deadline).then(T::default),
-        }
-    }
-
-    /// Waits until the chain of `id` has got so far, for at most `wait`. `watch` is one that has missed nothing.
-    pub(crate) async fn wait(
-        &self,
-        (id, watch): (&ExecutionId, Option<Watch>),
-        wait: Option<Span>,
-        until: Until,
-    ) -> Result<Reached> {
-        let head = async || Ok(Reached::Head(self.engine.history().head(&id.0).await?.into()));
-        let Some(wait) = wait else { return head().await };
-        if !self.is_serving() {
-            let head = self.engine.drive(id, PATIENCE).await;
-            return Ok(Reached::Head(head.ok_or_else(|| loom_engine::Error::no_execution(&id.0))?.into()));
-        }
-        let (mut is_new, deadline) = (watch.is_some(), deadline(wait));
-        let mut watch = watch.unwrap_or_else(|| self.engine.watch(id));
-        loop {
-            if !std::mem::take(&mut is_new) {
-                let head = self.engine.history().head(&id.0).await?;
-                if head.has_ended() || (until == Until::Parked && self.is_parked(&head).await?) {
-                    return Ok(Reached::Head(head.into()));
-                }
-            }
-            match self.hear(watch.stopped(), deadline).await {
-                Some(CommitOutcome::Completed(head, output)) if head.chain() == id.chain() => {
-                    return Ok(Reached::Output(output));
-                }
-                Some(_) => {}
-                None => return head().await,
-            }
-        }
-    }
-}
-
-pub(crate) fn deadline(wait: Span) -> Instant {
-    Instant::now() + Duration::from_millis(wait.min(LONGEST_WAIT).0)
-}
-
-/// What ends a wait early.
+/// The condition that ends a wait before its time runs out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Until {
-    /// The chain's end.
+    /// The chain has ended.
     #[default]
     Ended,
-    /// That, or a wait for something outside, or for a time over a minute away.
+    /// The chain has ended, is waiting for outside input, or is waiting for a time over a minute away.
     Parked,
+}
+
+/// What a wait for a chain found.
+pub(crate) enum WaitOutcome {
+    /// The row of the chain's latest execution.
+    Head(Box<Row>),
+    /// The chain has just completed on this node with this output, so the store was not read.
+    Completed(Json),
+}
+
+/// Returns the time when `wait` runs out. No wait is longer than [`MAX_WAIT`].
+pub(crate) fn deadline_after(wait: Span) -> Instant {
+    Instant::now() + Duration::from_millis(wait.min(MAX_WAIT).0)
+}
+
+/// True if `head`, which has not ended, is parked in the sense of [`Until::Parked`].
+pub(crate) async fn is_parked(context: &Context, head: &Row) -> Result<bool> {
+    Ok(context.engine.is_parked(head, SHORT_TIMER).await?)
+}
+
+/// Waits until the chain of `id` meets `until`, for at most `wait`. Returns at once if `wait` is `None`.
+/// A node that is not serving runs the chain itself, until the chain ends or parks.
+///
+/// `watch_from_start` is a watch that has seen every commit of the chain. It saves the first read of the store.
+pub(crate) async fn wait_for_chain(
+    context: &Context,
+    id: &ExecutionId,
+    watch_from_start: Option<Watch>,
+    wait: Option<Span>,
+    until: Until,
+) -> Result<WaitOutcome> {
+    let Some(wait) = wait else { return read_head(context, id).await };
+    if !context.serving.has_started() {
+        return match context.engine.drive(id, SHORT_TIMER).await {
+            Some(head) => Ok(WaitOutcome::Head(head.into())),
+            None => Err(loom_engine::Error::no_execution(&id.0).into()),
+        };
+    }
+    let deadline = deadline_after(wait);
+    let mut must_read = watch_from_start.is_none();
+    let mut watch = watch_from_start.unwrap_or_else(|| context.engine.watch(id));
+    loop {
+        if must_read {
+            let head = context.engine.history().head(&id.0).await?;
+            if head.has_ended() || (until == Until::Parked && is_parked(context, &head).await?) {
+                return Ok(WaitOutcome::Head(head.into()));
+            }
+        }
+        match notified_or_poll(context, watch.stopped(), deadline).await {
+            Some(CommitOutcome::Completed(completed, output)) if completed.chain() == id.chain() => {
+                return Ok(WaitOutcome::Completed(output));
+            }
+            Some(_) => must_read = true,
+            None => return read_head(context, id).await,
+        }
+    }
+}
+
+async fn read_head(context: &Context, id: &ExecutionId) -> Result<WaitOutcome> {
+    Ok(WaitOutcome::Head(context.engine.history().head(&id.0).await?.into()))
+}
+
+/// Lets a new execution run until it first suspends, for at most `wait`.
+pub(crate) async fn wait_for_first_suspension(context: &Context, id: &ExecutionId, wait: Span) -> Result<()> {
+    if !context.serving.has_started() {
+        context.engine.drive(id, Span(0)).await;
+    }
+    let mut watch = context.engine.watch(id);
+    let deadline = deadline_after(wait);
+    loop {
+        let is_ready = context.engine.history().head(&id.0).await?.listing.wake_at == Some(READY);
+        if !is_ready || !wait_for_commit(context, &mut watch, deadline).await {
+            return Ok(());
+        }
+    }
+}
+
+/// Waits until a watched execution may have a new commit. Returns false if `deadline` passes first, or
+/// if the node is stopping.
+pub(crate) async fn wait_for_commit(context: &Context, watch: &mut Watch, deadline: Instant) -> bool {
+    notified_or_poll(context, watch.committed(), deadline).await.is_some()
+}
+
+/// Returns the output of `notification`, or `T::default()` when it is time to poll the store. Returns
+/// `None` if `deadline` passes first, or if the node is stopping.
+async fn notified_or_poll<T: Default>(
+    context: &Context,
+    notification: impl Future<Output = T>,
+    deadline: Instant,
+) -> Option<T> {
+    let next_poll = Instant::now() + POLL_INTERVAL;
+    tokio::select! {
+        biased;
+        () = context.serving.stopping() => None,
+        output = notification, if Instant::now() < deadline => Some(output),
+        () = sleep_until(next_poll.min(deadline)) => (next_poll < deadline).then(T::default),
+    }
 }

@@ -1,17 +1,32 @@
-//! Everything that can be asked of Loom. `docs/http-api.md` is the overview.
+//! Every request that Loom accepts. `docs/http-api.md` gives an overview.
+//!
+//! | Folder | Holds the operations that |
+//! |---|---|
+//! | `read` | read executions, and change nothing |
+//! | `control` | start executions and act on them |
+//! | `admin` | manage deployments, stored history, keys and tokens |
+//!
+//! Each folder may import those above it in the table. No operation knows which protocol called it.
+//!
+//! To add an operation, declare its request with `requests!` and its response with `responses!`, implement
+//! [`Operation`], and add it to [`visit_all`] and to the table of routes in `docs/http-api.md`. The doc
+//! comments of a request and its response become their descriptions in the OpenAPI document, and the
+//! request's type name becomes its `operationId`. Generated clients depend on those names and on the names of
+//! schemas, so a type that has another name in the document declares it with `#[schemars(rename)]`.
 
-pub(crate) mod admin;
-pub(crate) mod control;
-pub(crate) mod operation;
-pub(crate) mod package;
-pub(crate) mod read;
+mod admin;
+mod control;
+mod operation;
+mod package;
+mod read;
 mod registry;
 
 pub use admin::*;
 pub use control::*;
-pub use operation::{Operation, PAGE, Route};
+pub(crate) use operation::call;
+pub use operation::{MAX_PAGE_SIZE, Operation, Route};
 pub use package::{Module, Package};
 pub use read::*;
-pub use registry::{Visitor, visit_all};
+pub use registry::{OperationVisitor, visit_all};
 
 pub use crate::context::waiting::Until;

@@ -1,48 +1,70 @@
-//! Everything that can be asked of Loom. `docs/http-api.md` is the overview.
+//! What an operation is, and how one is called.
 
+use http::Method;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
 };
 
-/// A request. Over HTTP its fields come from the path and the query, and for a POST from a JSON body too.
+/// The most executions, events or other items in one response. It is also the default number of frames.
+pub const MAX_PAGE_SIZE: u32 = 1000;
+
+/// A request. Over HTTP its fields come from the path and the query, and for a POST also from a JSON body.
 pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
-    /// Its answer.
+    /// The response.
     type Output: Serialize + DeserializeOwned + JsonSchema + Send;
 
-    /// Where it is served, and to whom.
+    /// Where the operation is served, and who may call it.
     const ROUTE: Route;
 
-    /// Whether it may have modules in it, and so a large body.
+    /// True if the request may contain modules, and so may have a large body.
     const TAKES_CODE: bool = false;
 
-    /// Carries it out. [`Api::call`] has checked the action.
-    fn run(self, api: &Api, caller: &Caller) -> impl Future<Output = Result<Self::Output>> + Send;
+    /// Runs the operation. This does not check the route's action: [`Api::call`](crate::Api::call) does.
+    fn run(self, context: &Context, caller: &Caller) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
-/// An operation's place in the HTTP API.
+/// An operation's route in the HTTP API.
 pub struct Route {
-    /// Its method.
-    pub method: http::Method,
-    /// Its path, with `{field}` for each field that is there.
+    /// The HTTP method.
+    pub method: Method,
+    /// The path. Each `{name}` in it stands for the request's field of that name.
     pub path: &'static str,
-    /// What a token must have. With none, any token will do.
+    /// The action that a token must have. If this is `None`, any valid token may call the operation.
     pub action: Option<Action>,
 }
 
-pub(crate) const fn get(path: &'static str, action: Action) -> Route {
-    Route { method: http::Method::GET, path, action: Some(action) }
+impl Route {
+    pub(super) const fn get(path: &'static str, action: Action) -> Self {
+        Self { method: Method::GET, path, action: Some(action) }
+    }
+
+    pub(super) const fn get_with_any_token(path: &'static str) -> Self {
+        Self { method: Method::GET, path, action: None }
+    }
+
+    pub(super) const fn post(path: &'static str, action: Action) -> Self {
+        Self { method: Method::POST, path, action: Some(action) }
+    }
 }
 
-pub(crate) const fn post(path: &'static str, action: Action) -> Route {
-    Route { method: http::Method::POST, path, action: Some(action) }
+/// Checks the caller's action, runs the operation, and redacts any error for that caller.
+pub(crate) async fn call<O: Operation>(
+    context: &Context,
+    caller: &Caller,
+    operation: O,
+) -> Result<O::Output> {
+    caller.require(O::ROUTE.action)?;
+    operation.run(context, caller).await.map_err(|error| caller.redact(error))
 }
 
-/// Declares requests. An unknown field is refused, so that a misspelt one cannot pass for a missing one.
+/// Declares request structs. The fields after a `;` are optional: see [`loom_journal::documents`].
+///
+/// A request refuses unknown fields, so that a misspelt field is not mistaken for a missing one.
 macro_rules! requests {
     ($($(#[$doc:meta])* $name:ident $fields:tt)*) => {
         loom_journal::documents! {
@@ -51,7 +73,4 @@ macro_rules! requests {
         }
     };
 }
-pub(crate) use requests;
-
-/// The most executions or events in one answer, and the default number of frames.
-pub const PAGE: u32 = 1000;
+pub(super) use requests;

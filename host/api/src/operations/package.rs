@@ -1,47 +1,30 @@
+//! Code that is sent with a request.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use loom_engine::commands::{Bundle, Release};
 use loom_manifest::{Manifest, Source};
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 
 use super::operation::requests;
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::{ErrorCode, Result},
 };
 
 requests! {
-    /// Code, with or without a manifest.
+    /// A manifest with its modules, or a single module without a manifest.
     Package {
-        /// Each `.wasm` file in base64, by the path that the manifest gives it. With no manifest there is one.
+        /// Each `.wasm` file in base64, keyed by its path in the manifest. Without a manifest, give exactly one.
         modules: BTreeMap<String, Module>;
-        /// `loom.toml` as JSON. Its folders and certificates are paths on the server.
+        /// The contents of `loom.toml`, as JSON. The paths of its folders and certificates refer to the server.
         #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
         manifest: Box<Manifest>,
-        /// Where the manifest was read, which tells it from others if it has no `name`.
+        /// Where the manifest was read from. This identifies the project if the manifest has no `name`.
         source: Source
-    }
-}
-
-/// A `.wasm` file.
-#[derive(Clone, Debug, Default, JsonSchema)]
-pub struct Module(#[schemars(with = "String")] pub Arc<[u8]>);
-
-impl Serialize for Module {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Module {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
-        bytes
-            .map(|bytes| Self(bytes.into()))
-            .map_err(|error| serde::de::Error::custom(format!("a module is not base64: {error}")))
     }
 }
 
@@ -58,29 +41,49 @@ impl From<Bundle> for Package {
 }
 
 impl Package {
-    pub(crate) async fn check(self, api: &Api) -> Result<Release> {
+    /// Validates the package, and returns it as a release. This deploys nothing.
+    pub(super) async fn into_release(self, context: &Context) -> Result<Release> {
         let mut files: BTreeMap<_, _> =
             self.modules.into_iter().map(|(path, module)| (path, module.0)).collect();
-        let bundle = match (self.manifest, files.len()) {
-            (Some(manifest), _) => Bundle::Project(manifest, files, self.source),
-            (None, 1) => {
-                files.pop_first().map(|(path, bytes)| Bundle::File(path, bytes)).expect("there is one")
-            }
-            (None, _) => {
-                return Err(ErrorCode::Invalid.with("a package with no manifest has exactly one module"));
-            }
+        let bundle = if let Some(manifest) = self.manifest {
+            Bundle::Project(manifest, files, self.source)
+        } else if let Some((path, bytes)) = files.pop_first()
+            && files.is_empty()
+        {
+            Bundle::File(path, bytes)
+        } else {
+            return Err(ErrorCode::Invalid.with("a package without a manifest must have exactly one module"));
         };
-        Ok(Release::check(api.engine.runtime(), bundle, api.engine.limits()).await?)
+        Ok(Release::check(context.engine.runtime(), bundle, context.engine.limits()).await?)
     }
+}
 
-    /// New code is an operator's to bring, whatever the route.
-    pub(crate) async fn check_for(
-        package: Option<Self>,
-        api: &Api,
-        caller: &Caller,
-    ) -> Result<Option<Release>> {
-        let Some(package) = package else { return Ok(None) };
-        caller.may(Some(Action::Operate))?;
-        package.check(api).await.map(Some)
+/// Validates a request's optional package. Only an operator may supply code, whatever action the route requires.
+pub(super) async fn optional_release(
+    context: &Context,
+    caller: &Caller,
+    package: Option<Package>,
+) -> Result<Option<Release>> {
+    let Some(package) = package else { return Ok(None) };
+    caller.require(Action::Operate)?;
+    Ok(Some(package.into_release(context).await?))
+}
+
+/// The contents of a `.wasm` file, in base64.
+#[derive(Clone, Debug, Default, JsonSchema)]
+pub struct Module(#[schemars(with = "String")] pub Arc<[u8]>);
+
+impl Serialize for Module {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Module {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        match BASE64_STANDARD.decode(String::deserialize(deserializer)?) {
+            Ok(bytes) => Ok(Self(bytes.into())),
+            Err(error) => Err(D::Error::custom(format!("a module is not valid base64: {error}"))),
+        }
     }
 }

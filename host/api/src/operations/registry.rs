@@ -1,32 +1,23 @@
-use super::operation::Operation;
-use crate::operations::{
-    admin::{
-        AbandonKeys, Branches, Check, Collect, Compact, CreateToken, Delete, DeleteBranch, Deploy, Deployed,
-        Doctor, EraseSubject, Export, ExportSubject, Fork, Import, ListTokens, Migrate, MigrateAll, Pause,
-        RevokeToken, Rewrap, RollBack, SetBranch, SetHold, SigningKey, SubjectStatus, Undeploy, Verify,
-        VerifyExport, Whoami,
-    },
-    control::{
-        AnswerByKey, Cancel, CancelAll, Offers, Recover, Resolve, ResolveAll, Resume, Retry, RetryAll, Run,
-        SendMessage, Start, Wait,
-    },
-    read::{Change, Diff, Events, List, Replay, Show, Stats, Surface, Transcript},
-};
+//! The list of every operation.
 
-/// Something done with each type of operation.
-pub trait Visitor {
+use super::{admin::*, control::*, operation::Operation, read::*};
+
+/// Does something with each operation's type, such as adding its route to a router.
+pub trait OperationVisitor {
+    /// Called once for each operation.
     fn visit<O: Operation>(&mut self);
 }
 
-pub fn visit_all(visitor: &mut impl Visitor) {
-    macro_rules! each {
+/// Passes every operation to `visitor`. The server offers only the operations that are listed here.
+pub fn visit_all(visitor: &mut impl OperationVisitor) {
+    macro_rules! visit {
         ($($operation:ty),*) => { $(visitor.visit::<$operation>();)* };
     }
-    each!(Start, Run, Wait, Recover, Resume, AnswerByKey, SendMessage, Cancel, Resolve, Retry);
-    each!(List, Show, Change, Events, Surface, Replay, Stats, Doctor, RetryAll, CancelAll, ResolveAll);
-    each!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
-    each!(Transcript, Offers);
-    each!(Compact, SetHold, Delete, Collect, Export, Import);
-    each!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
-    each!(ExportSubject, SubjectStatus, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap, AbandonKeys);
+    visit!(Start, Run, Wait, Recover, Resume, AnswerByKey, SendMessage, Cancel, Resolve, Retry);
+    visit!(List, Show, Change, Events, Surface, Replay, Stats, Doctor, RetryAll, CancelAll, ResolveAll);
+    visit!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
+    visit!(Transcript, Offers);
+    visit!(Compact, SetHold, Delete, Collect, Export, Import);
+    visit!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
+    visit!(ExportSubject, SubjectStatus, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap, AbandonKeys);
 }

@@ -1,3 +1,5 @@
+//! One syscall of an execution.
+
 use std::sync::Arc;
 
 use loom_journal::{ExecutionId, FrameNo, Json, Kind, Millis, Phase, Sequence, State, Work, code, present};
@@ -5,114 +7,130 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    failure::FailureView,
-    value::{Value, answers},
+    json::{Value, responses},
+    outcome::FailureView,
 };
 
-answers! {
-    /// One syscall.
+responses! {
+    /// A frame: the record of one syscall that the flow made, such as a step, a timer or a gate.
     FrameView {
-        /// Its place, from 0.
+        /// The frame's position in the execution, from 0.
         no: FrameNo,
-        /// Its name, numbered on repeat.
+        /// The frame's name. If the flow repeats a name, a number follows it, as in `approval#1`.
         id: Arc<str>,
-        /// Which syscall.
+        /// The kind of syscall.
         kind: Kind,
-        /// Where it stands.
+        /// The frame's status.
         status: FrameStatus,
-        /// Its tool, flow, gate or topic.
+        /// The tool, flow, gate or topic that the syscall names.
         target: Arc<str>,
-        /// The start of its input.
+        /// The start of the syscall's input.
         excerpt: String,
-        /// A step's latest attempts, up to 20.
+        /// For a step: its latest attempts, up to 20.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         history: Vec<AttemptView>,
-        /// When it was made.
+        /// When the flow made the syscall.
         started_at: Millis;
-        /// The event that made it.
+        /// The sequence number of the event that created the frame.
         sequence: Sequence,
-        /// The child that it started.
+        /// The child execution that the syscall started.
         child: ExecutionId,
-        /// Who answered or resolved it.
+        /// The caller who answered the gate or resolved the step.
         by: Arc<str>,
-        /// When its outcome happened.
+        /// When the frame got its outcome.
         completed_at: Millis,
-        /// A step's attempts so far.
+        /// For a step: the number of attempts so far.
         attempts: u32,
-        /// Its result.
+        /// The frame's result, if it succeeded.
         #[serde(deserialize_with = "present")]
         output: Value,
-        /// Its failure.
+        /// The frame's failure, if it failed.
         error: FailureView
     }
 
     /// One attempt at a step.
     AttemptView {
-        /// Counts from 1.
+        /// The attempt's number, from 1.
         number: u32,
-        /// When it began.
+        /// When the attempt began.
         started_at: Millis;
-        /// When it ended. One that a crash cut off never did.
+        /// When the attempt ended. This is absent while it runs, and if a crash interrupted it.
         ended_at: Millis,
-        /// The code of its failure.
+        /// The failure code, if the attempt failed.
         code: String
     }
 }
 
-/// Where a frame stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum FrameStatus {
-    /// Waiting for its outcome, its turn or its next attempt.
-    Pending,
-    /// An attempt or a child is under way.
-    Running,
-    /// It needs `loom resolve`.
-    InDoubt,
-    /// It succeeded.
-    Completed,
-    /// It failed.
-    Failed,
-    /// The execution's cancellation failed it.
-    Cancelled,
-    /// The flow stopped waiting for it.
-    Abandoned,
-}
-
 impl FrameView {
+    /// `history`, `sequence` and `by` are left empty, because only the events hold them.
     pub(crate) fn new(state: &State, no: FrameNo) -> Self {
-        let (frame, is_listened_to) = (&state[no], state.listens(no));
+        let frame = &state[no];
         let outcome = frame.settled.as_ref().map(|settled| &settled.outcome);
-        let (phase, error) = (frame.step().map(|step| &step.phase), outcome.and_then(|it| it.as_ref().err()));
-        let status = match (outcome, phase) {
-            (Some(Ok(_)), _) => FrameStatus::Completed,
-            (Some(Err(failure)), _) if failure.code == code::CANCELLED => FrameStatus::Cancelled,
-            (Some(Err(_)), _) => FrameStatus::Failed,
-            _ if !frame.kind.waits() => FrameStatus::Completed,
-            (None, Some(Phase::InDoubt(_))) => FrameStatus::InDoubt,
-            _ if !is_listened_to && !frame.step().is_some_and(|step| step.is_having_effects()) => {
-                FrameStatus::Abandoned
-            }
-            (None, Some(Phase::Running(_))) => FrameStatus::Running,
-            _ if matches!(frame.work, Work::Child(_)) => FrameStatus::Running,
-            _ => FrameStatus::Pending,
+        let child = match &frame.work {
+            Work::Child(child) => Some(child.execution_id.clone()),
+            _ => None,
         };
         Self {
             no,
-            history: Vec::new(),
-            sequence: None,
-            by: None,
-            child: if let Work::Child(child) = &frame.work { Some(child.execution_id.clone()) } else { None },
             id: frame.id.clone(),
             kind: frame.kind,
-            status,
+            status: FrameStatus::of(state, no),
             target: frame.target.clone(),
             excerpt: frame.excerpt.clone(),
+            history: Vec::new(),
             started_at: frame.issued_at,
+            sequence: None,
+            child,
+            by: None,
             completed_at: frame.settled.as_ref().map(|settled| settled.at),
             attempts: frame.step().map(|step| step.attempts),
-            output: outcome.and_then(|it| it.as_ref().ok()).map(Json::raw),
-            error: error.cloned().map(Into::into),
+            output: outcome.and_then(|outcome| outcome.as_ref().ok()).map(Json::raw),
+            error: outcome.and_then(|outcome| outcome.as_ref().err()).cloned().map(Into::into),
+        }
+    }
+}
+
+/// The status of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum FrameStatus {
+    /// The frame is waiting for its outcome, for capacity to run, or for its next attempt.
+    Pending,
+    /// An attempt or a child execution is running.
+    Running,
+    /// Loom cannot tell whether the step took effect. It needs `loom resolve`.
+    InDoubt,
+    /// The frame succeeded.
+    Completed,
+    /// The frame failed.
+    Failed,
+    /// The frame failed because the execution was cancelled.
+    Cancelled,
+    /// The flow stopped waiting for the frame.
+    Abandoned,
+}
+
+impl FrameStatus {
+    fn of(state: &State, no: FrameNo) -> Self {
+        let frame = &state[no];
+        if let Some(settled) = &frame.settled {
+            return match &settled.outcome {
+                Ok(_) => Self::Completed,
+                Err(failure) if failure.code == code::CANCELLED => Self::Cancelled,
+                Err(_) => Self::Failed,
+            };
+        }
+        let phase = frame.step().map(|step| &step.phase);
+        if !frame.kind.waits() {
+            Self::Completed
+        } else if matches!(phase, Some(Phase::InDoubt(_))) {
+            Self::InDoubt
+        } else if !state.listens(no) && !frame.step().is_some_and(|step| step.is_having_effects()) {
+            Self::Abandoned
+        } else if matches!(phase, Some(Phase::Running(_))) || matches!(frame.work, Work::Child(_)) {
+            Self::Running
+        } else {
+            Self::Pending
         }
     }
 }

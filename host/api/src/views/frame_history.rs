@@ -1,4 +1,4 @@
-//! Making views from rows and states.
+//! The parts of a frame's view that only the events hold, and the folded state does not.
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
@@ -6,48 +6,62 @@ use loom_journal::{Body, Event, FrameNo, Sequence, payload::Task};
 
 use super::frame::{AttemptView, FrameView};
 
+/// How many of a step's latest attempts are shown.
 const MAX_ATTEMPTS: usize = 20;
 
-/// What the events say of some frames, and their state does not.
-pub(crate) struct History {
-    window: Range<u32>,
-    frames: HashMap<FrameNo, Past>,
+/// Collects the history of a range of frames while a log is folded.
+pub(crate) struct FrameHistories {
+    range: Range<u32>,
+    frames: HashMap<FrameNo, FrameHistory>,
 }
 
-struct Past {
-    sequence: Sequence,
+struct FrameHistory {
+    first_event: Sequence,
     attempts: Vec<AttemptView>,
+    /// The last caller who acted on the frame.
     by: Option<Arc<str>>,
 }
 
-impl History {
-    pub(crate) fn new(window: Range<u32>) -> Self {
-        Self { window, frames: HashMap::new() }
+impl FrameHistories {
+    pub(crate) fn new(range: Range<u32>) -> Self {
+        Self { range, frames: HashMap::new() }
     }
 
-    pub(crate) fn note(&mut self, Event { sequence, timestamp, meta, body }: &Event) {
-        let Some(no) = meta.frame.filter(|no| self.window.contains(&no.0)) else { return };
-        let past =
-            self.frames.entry(no).or_insert(Past { sequence: *sequence, attempts: Vec::new(), by: None });
-        past.by = meta.by.clone().or(past.by.take());
-        if let Body::StepStarted(Task { attempt: Some(attempt), .. }) | Body::StepAttempted(attempt) = body {
-            past.attempts.drain(..past.attempts.len().saturating_sub(MAX_ATTEMPTS - 1));
-            past.attempts.push(AttemptView {
+    /// Call this with each event of the log, in order.
+    pub(crate) fn record(&mut self, event: &Event) {
+        let Some(no) = event.meta.frame.filter(|no| self.range.contains(&no.0)) else { return };
+        let empty = FrameHistory { first_event: event.sequence, attempts: Vec::new(), by: None };
+        let history = self.frames.entry(no).or_insert(empty);
+        if let Some(by) = &event.meta.by {
+            history.by = Some(by.clone());
+        }
+        if let Body::StepStarted(Task { attempt: Some(attempt), .. }) | Body::StepAttempted(attempt) =
+            &event.body
+        {
+            if history.attempts.len() == MAX_ATTEMPTS {
+                history.attempts.remove(0);
+            }
+            history.attempts.push(AttemptView {
                 number: attempt.number,
-                started_at: *timestamp,
+                started_at: event.timestamp,
                 ended_at: None,
                 code: None,
             });
-        } else if let Some(last) = past.attempts.last_mut().filter(|_| meta.usage.is_some()) {
-            (last.ended_at, last.code) =
-                (Some(*timestamp), body.failure().map(|failure| failure.code.clone()));
+        } else if event.meta.usage.is_some()
+            && let Some(attempt) = history.attempts.last_mut()
+        {
+            // The event that ends an attempt is the one that reports its usage.
+            attempt.ended_at = Some(event.timestamp);
+            attempt.code = event.body.failure().map(|failure| failure.code.clone());
         }
     }
 
     pub(crate) fn add_to(mut self, frames: &mut [FrameView]) {
         for frame in frames {
-            if let Some(past) = self.frames.remove(&frame.no) {
-                (frame.sequence, frame.history, frame.by) = (Some(past.sequence), past.attempts, past.by);
+            if let Some(history) = self.frames.remove(&frame.no) {
+                frame.sequence = Some(history.first_event);
+                frame.history = history.attempts;
+                frame.by = history.by;
             }
         }
     }

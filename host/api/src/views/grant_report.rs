@@ -1,53 +1,112 @@
-//! `loom check`: a release's grants, set against what its components import.
+//! The report of `loom check`: what a release grants, and where a grant does not match its component's imports.
 
 use loom_engine::{Runtime, commands::Release};
 use loom_manifest::{SecretSpec, ToolSpec};
 
-use super::value::answers;
+use super::json::responses;
 
-impl Reach {
+responses! {
+    /// What each flow may call, and what each tool may access.
+    #[schemars(rename = "Reach")]
+    GrantReport {
+        /// The grants of each flow.
+        flows: Vec<FlowGrants>,
+        /// The grants of each tool.
+        tools: Vec<ToolGrants>,
+        /// Grants that do not match a component's imports, and anything that a tool needs and this host lacks.
+        warnings: Vec<String>
+    }
+
+    /// What a flow may call. A flow has no access to the outside except through these.
+    #[schemars(rename = "FlowReach")]
+    FlowGrants {
+        /// The flow's name.
+        name: String,
+        /// The tools that the flow may call. The list is empty for a module that was deployed without a
+        /// manifest. Such a flow may call its module's own tools, which have no grants.
+        tools: Vec<String>,
+        /// The other flows that this flow may spawn. Each of them runs with its own grants.
+        children: Vec<String>,
+        /// The connections and statements that the flow may use through `loom.sql`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        sql: Vec<String>;
+        /// The flow's project. A flow that was deployed without a manifest has none.
+        project: String
+    }
+
+    /// What a tool may access.
+    #[schemars(rename = "ToolReach")]
+    ToolGrants {
+        /// The tool's name.
+        name: String,
+        /// The tool's project.
+        project: String,
+        /// True if running the tool can have effects outside Loom.
+        effects: bool,
+        /// One line of text for each thing that the tool may access.
+        reaches: Vec<String>
+    }
+}
+
+impl GrantReport {
     pub(crate) async fn of(release: &Release, runtime: &Runtime) -> Self {
-        let mut reach =
-            Self { flows: Vec::new(), tools: Vec::new(), warnings: Vec::from_iter(release.trouble()) };
-        for name in release.flows() {
-            let (tools, mut children) =
-                release.flow_spec(name).map(|it| (it.tools.clone(), it.children.clone())).unwrap_or_default();
-            // These need no listing, and run with their own tools.
-            children.extend(release.siblings(name).map(String::from));
-            children.sort();
-            children.dedup();
-            let sql = release.flow_spec(name).map(|spec| spec.sql.clone()).unwrap_or_default();
-            let project = release.project_of(name).map(String::from);
-            reach.flows.push(FlowReach { name: name.into(), tools, children, sql, project });
-        }
+        let flows: Vec<_> = release.flows().map(|name| FlowGrants::of(release, name)).collect();
+        let mut tools = Vec::new();
+        let mut warnings = Vec::from_iter(release.trouble());
         for (project, name, spec) in release.tools() {
-            let mut callers = reach.flows.iter().filter(|flow| flow.project.as_deref() == Some(project));
-            let is_called = callers.any(|flow| flow.tools.iter().any(|tool| tool == name))
+            let mut problems = Vec::new();
+            if let Some(path) = spec.kind.module()
+                && let Some(imports) = release.imports(path)
+            {
+                problems.extend(misfits(spec, &imports).into_iter().map(String::from));
+            }
+            problems.extend(runtime.missing_for(spec).await);
+            let is_used = flows.iter().any(|flow| flow.lists_tool(project, name))
                 || release.webhooks().values().any(|webhook| webhook.tool == name);
-            let missing = runtime.missing_for(spec).await;
-            let imports = spec.kind.module().and_then(|path| Some(misfits(spec, &release.imports(path)?)));
-            let warnings = imports.into_iter().flatten().map(String::from).chain(missing);
-            let warnings = warnings.chain((!is_called).then(|| "no flow lists it".into()));
-            reach
-                .warnings
-                .extend(warnings.map(|warning| format!("{}: {warning}", loom_manifest::tool_header(name))));
-            reach.tools.push(ToolReach {
+            if !is_used {
+                problems.push("no flow lists it".into());
+            }
+            for problem in problems {
+                warnings.push(format!("{}: {problem}", loom_manifest::tool_header(name)));
+            }
+            tools.push(ToolGrants {
                 name: name.into(),
                 project: project.into(),
                 effects: spec.has_effects(),
                 reaches: reaches(spec),
             });
         }
-        reach
+        Self { flows, tools, warnings }
     }
 }
 
+impl FlowGrants {
+    fn of(release: &Release, name: &str) -> Self {
+        let spec = release.flow_spec(name);
+        let mut children = spec.map(|spec| spec.children.clone()).unwrap_or_default();
+        // A flow may spawn the other flows of its component without listing them. They run with their own tools.
+        children.extend(release.siblings(name).map(String::from));
+        children.sort();
+        children.dedup();
+        Self {
+            name: name.into(),
+            tools: spec.map(|spec| spec.tools.clone()).unwrap_or_default(),
+            children,
+            sql: spec.map(|spec| spec.sql.clone()).unwrap_or_default(),
+            project: release.project_of(name).map(String::from),
+        }
+    }
+
+    fn lists_tool(&self, project: &str, tool: &str) -> bool {
+        self.project.as_deref() == Some(project) && self.tools.iter().any(|listed| listed == tool)
+    }
+}
+
+/// Returns a warning for each mismatch between a tool's grants and its component's imports.
 fn misfits(spec: &ToolSpec, imports: &[String]) -> Vec<&'static str> {
     let imports = |start: &str| imports.iter().any(|name| name.starts_with(start));
-    let (has_http, has_secrets) = (
-        imports("wasi:http/outgoing-handler"),
-        spec.access.secrets.len() + spec.access.plain_secrets.len() > 0,
-    );
+    let has_http = imports("wasi:http/outgoing-handler");
+    let has_secrets = !spec.access.secrets.is_empty() || !spec.access.plain_secrets.is_empty();
     let checks = [
         (
             !spec.access.egress.is_empty() && !has_http,
@@ -73,6 +132,7 @@ fn misfits(spec: &ToolSpec, imports: &[String]) -> Vec<&'static str> {
     checks.into_iter().filter_map(|(is_amiss, warning)| is_amiss.then_some(warning)).collect()
 }
 
+/// Returns one line for each thing that a tool may access.
 fn reaches(spec: &ToolSpec) -> Vec<String> {
     let secret = |secret: &SecretSpec| {
         let name = secret.name();
@@ -97,43 +157,4 @@ fn reaches(spec: &ToolSpec) -> Vec<String> {
         .chain(spec.access.plain_secrets.iter().map(|name| format!("secret {name}, in the clear")))
         .chain(folders)
         .collect()
-}
-
-answers! {
-    /// Who may reach what.
-    Reach {
-        /// Each flow's authority.
-        flows: Vec<FlowReach>,
-        /// Each tool's.
-        tools: Vec<ToolReach>,
-        /// Grants that do not fit the components, and what this host lacks.
-        warnings: Vec<String>
-    }
-
-    /// What a flow may call. It reaches nothing itself.
-    FlowReach {
-        /// The flow.
-        name: String,
-        /// Its tools. Empty for a bare file, which may call its own with no grants.
-        tools: Vec<String>,
-        /// The other flows that it may spawn, each under its own entry.
-        children: Vec<String>,
-        /// The connections and statements that it may run through `loom.sql`.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        sql: Vec<String>;
-        /// Its project. The flow of a bare file has none.
-        project: String
-    }
-
-    /// What a tool may touch.
-    ToolReach {
-        /// The tool.
-        name: String,
-        /// Its project.
-        project: String,
-        /// Whether the world can see it run.
-        effects: bool,
-        /// One line for each thing.
-        reaches: Vec<String>
-    }
 }

@@ -1,53 +1,40 @@
-use loom_journal::{ExecutionId, Status, payload::Ending, present};
+//! How far a chain has got.
+
+use loom_journal::{ExecutionId, FrameNo, State, Status, present};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    failure::{FailureView, result},
-    value::{Value, answers},
+    json::{Value, responses},
+    outcome::FailureView,
     waiting::Waiting,
 };
 
-answers! {
-    /// How far a chain has got.
+responses! {
+    /// The status of a chain, with its result or what it waits on. A chain is an execution and the
+    /// executions that it continued as.
     Progress {
-        /// The chain.
+        /// The chain's id.
         execution_id: ExecutionId,
-        /// The status of its latest execution.
+        /// The status of the chain's latest execution.
         status: Status,
-        /// What holds it or its children up, the most pressing first. Only a token with `read` is told.
+        /// What the chain and its children wait on, most urgent first. Only a token with `read` gets this list.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         waiting: Vec<Waiting>;
-        /// Its output.
+        /// The chain's output, if it completed.
         #[serde(deserialize_with = "present")]
         output: Value,
-        /// Why it failed or was cancelled.
+        /// Why the chain failed or was cancelled.
         error: FailureView,
-        /// What became of the answer or message just given.
+        /// What became of the answer or message that the caller just sent.
         delivery: Delivery,
-        /// Whether a wait until it is parked ended for that reason.
+        /// After a wait with `until=parked` for a chain that has not ended: whether the chain is parked.
         parked: bool,
-        /// True if a start found the execution that has its id, and so started nothing.
+        /// True if the start found an existing execution with its id, and so started nothing.
         joined: bool,
-        /// True if the result is left out, as another caller started the execution and this token lacks `read`.
+        /// True if the result is left out, because another caller started the execution and this token lacks `read`.
         withheld: bool
     }
-}
-
-/// What became of an answer or a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Delivery {
-    /// The flow was handed the answer.
-    Delivered,
-    /// The answer is stored, and the flow is waiting on something else first.
-    Queued,
-    /// The gate closed before the answer reached it.
-    TooLate,
-    /// It is stored. A message is in the inbox, or has been read from it.
-    Accepted,
-    /// A message with this id was accepted before.
-    Duplicate,
 }
 
 impl Progress {
@@ -64,8 +51,32 @@ impl Progress {
             withheld: None,
         }
     }
+}
 
-    pub(crate) fn end(&mut self, ending: Option<Ending>, cancelled: Option<String>) {
-        (self.output, self.error) = result(ending, cancelled);
+/// What became of an answer or a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    /// The flow received the answer.
+    Delivered,
+    /// The answer is stored, but the flow is waiting on something else first.
+    Queued,
+    /// The gate closed before the answer reached it.
+    TooLate,
+    /// The request is stored. A message is in the inbox, or the flow has already read it.
+    Accepted,
+    /// A message with the same id was accepted earlier.
+    Duplicate,
+}
+
+impl Delivery {
+    /// Returns what has become of the stored answer to `gate`.
+    pub(crate) fn of_answer(state: &State, gate: FrameNo) -> Self {
+        let Some(frame) = state.frame(gate) else { return Self::TooLate };
+        match &frame.settled {
+            Some(settled) if settled.outcome.is_ok() => Self::Delivered,
+            None if state.listens(gate) => Self::Queued,
+            _ => Self::TooLate,
+        }
     }
 }

@@ -1,18 +1,20 @@
+//! Whether code replays a log.
+
 use loom_engine::Difference;
 use loom_journal::ExecutionId;
 
-use super::value::answers;
+use super::json::responses;
 
-answers! {
-    /// The result of checking a log against code.
+responses! {
+    /// The result of replaying a log.
     Replayed {
-        /// The execution.
+        /// The execution's id.
         execution_id: ExecutionId,
-        /// How many syscalls its log holds.
+        /// The number of syscalls in the log.
         calls: usize,
-        /// Whether the code would have made that log.
+        /// True if the code would have written the same log.
         matches: bool;
-        /// Where it would not.
+        /// Where the code diverges from the log.
         difference: Difference
     }
 }

@@ -1,3 +1,5 @@
+//! The full state of one execution.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use loom_admin::Hold;
@@ -6,125 +8,126 @@ use loom_journal::{
 };
 
 use super::{
-    failure::{FailureView, result},
     frame::FrameView,
+    json::{Value, responses},
+    outcome::{FailureView, Outcome},
     summary::Point,
-    value::{Value, answers},
-    waiting::{MAX_WAITS, Waiting},
+    waiting::Waiting,
 };
 
-answers! {
+responses! {
     /// The state of one execution.
     StateView {
-        /// The execution.
+        /// The execution's id.
         execution_id: ExecutionId,
-        /// Its flow.
+        /// The name of the execution's flow.
         workflow_id: Arc<str>,
-        /// Where it stands.
+        /// The execution's status.
         status: Status,
-        /// The last event folded.
+        /// The sequence number of the last event that this state includes.
         sequence: Sequence,
-        /// The pinned module.
+        /// The fingerprint of the module that the execution is pinned to.
         code_fingerprint: Fingerprint,
-        /// When it started.
+        /// When the execution started.
         started_at: Millis,
-        /// When it last changed.
+        /// When the execution last changed.
         updated_at: Millis,
-        /// Its input.
+        /// The execution's input.
         input: Value,
-        /// What holds it up, the most pressing first.
+        /// What the execution waits on, most urgent first.
         waiting: Vec<Waiting>,
-        /// What its own attempts have used.
+        /// What the execution's own attempts have used.
         usage: Usage,
-        /// What its chain has published, by name.
+        /// The surfaces that the execution's chain has published, by name.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         surfaces: BTreeMap<String, Value>,
-        /// If it was forked or imported: who wrote the start of its log, in order, and through which event.
+        /// For a fork or an import: the executions that wrote the start of its log, in order, each with the
+        /// last event that it wrote.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         lineage: Vec<Point>,
-        /// How many syscalls it has made.
+        /// The total number of frames. The execution has one frame for each syscall that it has made.
         frame_count: usize,
-        /// Those that were asked for, in order.
+        /// The frames that the request asked for, in order.
         frames: Vec<FrameView>;
-        /// Its output.
+        /// The execution's output, if it completed.
         #[serde(deserialize_with = "present")]
         output: Value,
-        /// Why it failed or was cancelled.
+        /// Why the execution failed or was cancelled.
         error: FailureView,
-        /// What it is suspended on.
+        /// What the execution is suspended on.
         suspended_on: SuspendedOn,
-        /// Why it is being, or was, cancelled.
+        /// The reason given for cancelling the execution. It is present from when cancellation is requested.
         cancel_reason: String,
-        /// Whom it runs for.
+        /// The tenant that the execution runs for.
         tenant: Arc<str>,
-        /// Who started it, or its first ancestor.
+        /// The caller who started the execution or its first ancestor.
         owner: Arc<str>,
-        /// The execution that spawned its chain.
+        /// The execution that spawned this execution's chain.
         parent: ExecutionId,
-        /// The execution that it continued as.
+        /// The execution that this one continued as.
         successor: ExecutionId,
-        /// True if it was imported, and so never runs.
+        /// True if the execution was imported. An imported execution never runs.
         imported: bool,
-        /// The last event that has been archived.
+        /// The last event that compaction has moved to the archive.
         compacted_through: Sequence,
-        /// For an operator: the legal hold on its family.
+        /// The legal hold on the execution's family. Only a token with `operate` gets this field.
         hold: Hold,
-        /// True if it has a subject, and so its values are sealed.
+        /// True if the execution has a subject, so that its values are sealed under that subject's key.
         sealed: bool,
-        /// True if that has been erased, and this is its shape.
+        /// True if the execution's subject has been erased. This state then has its structure but not its values.
         erased: bool,
-        /// Why its frames have no histories.
+        /// If the archive could not be read, the reason. The frames then have no `history`.
         warning: String
     }
 
-    /// The most pressing thing that a suspended execution waits on.
+    /// The most urgent thing that a suspended execution waits on.
     SuspendedOn {
         /// The gate, topic, child or timer, or a name that starts with `__loom_`.
         on: Arc<str>,
-        /// What sort of thing that is.
+        /// The kind of wait.
         reason: Reason;
-        /// When time alone will wake it.
+        /// When the execution wakes if nothing else wakes it first.
         wake_at: Millis
     }
 }
 
 impl StateView {
+    /// Builds a view with the given frames. The fields that `state` does not determine, such as `hold`, are empty.
     pub(crate) fn new(state: &State, frames: impl Iterator<Item = FrameNo>) -> Self {
-        let (start, status) = (&state.start, state.status);
-        let cancel_reason = state.cancel.as_ref().map(|cancel| cancel.request.reason.clone());
-        let cancelled = cancel_reason.clone().filter(|_| status == Status::Cancelled);
-        let (output, error) = result(state.ending.clone().filter(|_| status.is_terminal()), cancelled);
+        let outcome = Outcome::of(state);
+        let has_successor = state.status == Status::Continued && !state.is_imported;
+        let lineage = state
+            .origins
+            .iter()
+            .map(|origin| Point { execution_id: origin.id.clone(), sequence: origin.through });
+        let suspended_on = state.suspension.as_ref().map(|suspension| SuspendedOn {
+            on: suspension.on.clone(),
+            reason: suspension.reason,
+            wake_at: suspension.wake_at,
+        });
         Self {
             execution_id: state.id.clone(),
             workflow_id: state.flow.clone(),
-            status,
+            status: state.status,
             sequence: state.sequence,
             code_fingerprint: state.module.clone(),
             started_at: state.started_at,
             updated_at: state.updated_at,
-            input: start.input.raw(),
-            waiting: Waiting::all(state, MAX_WAITS),
+            input: state.start.input.raw(),
+            waiting: Waiting::list(state),
+            usage: state.usage,
             surfaces: state.surfaces.names().map(|name| (name.into(), state.surfaces.get(name))).collect(),
+            lineage: lineage.collect(),
             frame_count: state.frames.len(),
             frames: frames.map(|no| FrameView::new(state, no)).collect(),
-            output,
-            error,
-            suspended_on: (state.suspension.clone()).map(|it| SuspendedOn {
-                on: it.on,
-                reason: it.reason,
-                wake_at: it.wake_at,
-            }),
-            cancel_reason,
-            usage: state.usage,
+            output: outcome.output,
+            error: outcome.error,
+            suspended_on,
+            cancel_reason: state.cancel.as_ref().map(|cancel| cancel.request.reason.clone()),
             tenant: state.id.tenant().map(Into::into),
-            owner: start.owner.clone(),
-            parent: start.parent.as_ref().map(|parent| parent.execution_id.clone()),
-            successor: (status == Status::Continued && !state.is_imported).then(|| state.id.successor()),
-            lineage: state
-                .origins
-                .iter()
-                .map(|it| Point { execution_id: it.id.clone(), sequence: it.through })
-                .collect(),
+            owner: state.start.owner.clone(),
+            parent: state.start.parent.as_ref().map(|parent| parent.execution_id.clone()),
+            successor: has_successor.then(|| state.id.successor()),
             imported: state.is_imported.then_some(true),
             compacted_through: None,
             hold: None,

@@ -1,48 +1,50 @@
+//! An execution as a list shows it. A summary comes from the execution's row, so no log is read.
+
 use std::sync::Arc;
 
 use loom_journal::{ExecutionId, Fingerprint, Millis, Sequence, Status, payload::Reason};
 use loom_store::Row;
 
-use super::value::answers;
+use super::json::responses;
 
-answers! {
-    /// One line of a list.
+responses! {
+    /// One execution in a list.
     Summary {
-        /// The execution.
+        /// The execution's id.
         execution_id: ExecutionId,
-        /// Its flow.
+        /// The name of the execution's flow.
         workflow_id: Arc<str>,
-        /// Where it stands.
+        /// The execution's status.
         status: Status,
-        /// Its last event.
+        /// The sequence number of the execution's last event.
         sequence: Sequence,
-        /// When it started.
+        /// When the execution started.
         started_at: Millis,
-        /// When it last changed.
+        /// When the execution last changed.
         updated_at: Millis,
-        /// The pinned module.
+        /// The fingerprint of the module that the execution is pinned to.
         code_fingerprint: Fingerprint;
-        /// What it is suspended on.
+        /// What the execution is suspended on.
         waiting_on: Arc<str>,
-        /// What sort of thing that is.
+        /// The kind of wait that `waitingOn` names.
         reason: Reason,
-        /// The code of the failure that ended it, or holds it up.
+        /// The code of the failure that ended the execution or is holding it up.
         code: Arc<str>,
         /// The name of the step that the failure came from.
         step: Arc<str>,
-        /// Whom it runs for.
+        /// The tenant that the execution runs for.
         tenant: Arc<str>,
-        /// Where it was forked from.
+        /// The event that the execution was forked from.
         forked_from: Point,
-        /// True if it was imported, and so never runs.
+        /// True if the execution was imported. An imported execution never runs.
         imported: bool
     }
 
-    /// An event in a log.
+    /// A reference to one event in a log.
     Point {
-        /// The log.
+        /// The execution that owns the log.
         execution_id: ExecutionId,
-        /// The event.
+        /// The event's sequence number.
         sequence: Sequence
     }
 }

@@ -1,54 +1,125 @@
+//! What an execution waits on.
+
 use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::{
     Digest, ExecutionId, FrameNo, Json, Millis, Phase, State, Work, payload::Reason, present,
 };
 
-use super::value::{Value, answers};
+use super::json::{Value, responses};
 
-/// How many of the things that an execution waits on are listed.
+/// The most waits that are listed for one execution.
 pub(crate) const MAX_WAITS: usize = 20;
 
-answers! {
+responses! {
     /// One thing that an execution waits on.
     Waiting {
-        /// Who waits.
+        /// The execution that waits.
         execution_id: ExecutionId,
-        /// What sort of thing it is.
+        /// The kind of wait.
         reason: Reason,
-        /// The gate, step, timer or child's id, the topic, the paused flow or tool, or why it is blocked.
+        /// What the wait is for. Depending on `reason`, this is the id of a gate, step, timer or child, a
+        /// topic, the name of a paused flow or tool, or the cause of a block.
         on: Arc<str>;
-        /// When time alone ends the wait.
+        /// When the wait ends if nothing else ends it first.
         until: Millis,
-        /// Why it is blocked or in doubt.
+        /// Why the execution is blocked, or why the step is in doubt or out of attempts.
         message: String,
-        /// What a gate shows.
+        /// The value that the gate shows to whoever answers it.
         #[serde(deserialize_with = "present")]
         view: Value,
-        /// Names this opening of the gate or this attempt at the step, for a reply to carry.
+        /// Identifies this opening of the gate, or this attempt at the step. Send it with the answer or verdict.
         view_digest: Digest,
-        /// True if a reply is refused without that digest, as it could be meant for something earlier.
+        /// True if an answer or verdict without `viewDigest` is refused, because it could be meant for an
+        /// earlier gate or attempt.
         needs_digest: bool,
         /// The JSON Schema of the gate's answer.
         answer_schema: Value,
-        /// The gate's other name.
+        /// The gate's correlation key, by which it can be answered without the execution's id.
         correlation_key: String,
-        /// The child.
+        /// The id of the child execution.
         child: ExecutionId,
-        /// On divergence, what the log holds.
+        /// If replay diverged: the call that the log holds.
         expected: String,
-        /// On divergence, what the code did.
+        /// If replay diverged: the call that the code made.
         actual: String
     }
 }
 
 impl Waiting {
-    pub(crate) fn all(state: &State, limit: usize) -> Vec<Self> {
-        let on = |reason, on: &Arc<str>, until| Self {
+    /// Returns up to [`MAX_WAITS`] of the execution's waits, most urgent first.
+    pub(crate) fn list(state: &State) -> Vec<Self> {
+        let mut waits = Vec::new();
+        if let Some(blocked) = state.blocked.clone() {
+            waits.push(Self {
+                message: Some(blocked.message),
+                expected: blocked.expected,
+                actual: blocked.actual,
+                ..Self::new(state, Reason::Blocked, &blocked.on)
+            });
+        }
+        if let Some(suspension) = &state.suspension
+            && suspension.paused
+        {
+            let flow_or_tool = match suspension.frame {
+                Some(step) if suspension.reason == Reason::Paused => &state[step].target,
+                _ => &state.flow,
+            };
+            waits.push(Self::new(state, Reason::Paused, flow_or_tool));
+        }
+        if !state.status.is_terminal() {
+            let live_in_order: BTreeSet<_> = state.live().collect();
+            waits.extend(live_in_order.into_iter().filter_map(|no| Self::of_frame(state, no)));
+        }
+        waits.sort_by_key(|wait| wait.reason);
+        waits.truncate(MAX_WAITS);
+        waits
+    }
+
+    fn of_frame(state: &State, no: FrameNo) -> Option<Self> {
+        let frame = &state[no];
+        if frame.settled.is_some() || !(frame.is_owed() || state.listens(no)) {
+            return None;
+        }
+        let wait = |reason| Self::new(state, reason, &frame.id);
+        let wait_for_reply = |reason| Self {
+            view_digest: Some(state.view_digest(no)),
+            needs_digest: state.needs_digest(no).then_some(true),
+            ..wait(reason)
+        };
+        match &frame.work {
+            Work::Step(step) => match &step.phase {
+                Phase::InDoubt(why) => {
+                    Some(Self { message: Some(why.to_string()), ..wait_for_reply(Reason::InDoubt) })
+                }
+                Phase::Exhausted(why) if state.wants(no) => {
+                    Some(Self { message: Some(why.to_string()), ..wait_for_reply(Reason::Exhausted) })
+                }
+                Phase::Backoff(time) => Some(Self { until: Some(*time), ..wait(Reason::Backoff) }),
+                _ => None,
+            },
+            Work::Child(child) => {
+                Some(Self { child: Some(child.execution_id.clone()), ..wait(Reason::Child) })
+            }
+            Work::Timer(timer) => Some(Self { until: Some(timer.deadline), ..wait(Reason::Timer) }),
+            Work::Gate(gate) if state.wants(no) => Some(Self {
+                until: gate.deadline,
+                view: gate.view.as_ref().map(Json::raw),
+                answer_schema: gate.answer_schema.as_ref().map(Json::raw),
+                correlation_key: gate.correlation_key.clone(),
+                ..wait_for_reply(Reason::Gate)
+            }),
+            Work::Receive if state.wants(no) => Some(Self::new(state, Reason::Message, &frame.target)),
+            Work::Gate(_) | Work::Receive | Work::None | Work::Inherited | Work::Abandon(_) => None,
+        }
+    }
+
+    fn new(state: &State, reason: Reason, on: &Arc<str>) -> Self {
+        Self {
             execution_id: state.id.chain(),
             reason,
             on: on.clone(),
-            until,
+            until: None,
             message: None,
             view: None,
             view_digest: None,
@@ -58,57 +129,6 @@ impl Waiting {
             child: None,
             expected: None,
             actual: None,
-        };
-        let of_frame = |no: FrameNo| {
-            let frame = &state[no];
-            let question = |reason, until| Self {
-                view_digest: Some(state.view_digest(no)),
-                needs_digest: state.needs_digest(no).then_some(true),
-                ..on(reason, &frame.id, until)
-            };
-            match &frame.work {
-                _ if frame.settled.is_some() || !(frame.is_owed() || state.listens(no)) => None,
-                Work::Step(step) => match &step.phase {
-                    Phase::InDoubt(why) => {
-                        Some(Self { message: Some(why.to_string()), ..question(Reason::InDoubt, None) })
-                    }
-                    Phase::Exhausted(why) if state.wants(no) => {
-                        Some(Self { message: Some(why.to_string()), ..question(Reason::Exhausted, None) })
-                    }
-                    Phase::Backoff(time) => Some(on(Reason::Backoff, &frame.id, Some(*time))),
-                    _ => None,
-                },
-                Work::Child(child) => Some(Self {
-                    child: Some(child.execution_id.clone()),
-                    ..on(Reason::Child, &frame.id, None)
-                }),
-                Work::Timer(timer) => Some(on(Reason::Timer, &frame.id, Some(timer.deadline))),
-                _ if !state.wants(no) => None,
-                Work::Gate(gate) => Some(Self {
-                    view: gate.view.as_ref().map(Json::raw),
-                    answer_schema: gate.answer_schema.as_ref().map(Json::raw),
-                    correlation_key: gate.correlation_key.clone(),
-                    ..question(Reason::Gate, gate.deadline)
-                }),
-                Work::Receive => Some(on(Reason::Message, &frame.target, None)),
-                Work::None | Work::Inherited | Work::Abandon(_) => None,
-            }
-        };
-        let blocked = state.blocked.clone().map(|it| Self {
-            message: Some(it.message),
-            expected: it.expected,
-            actual: it.actual,
-            ..on(Reason::Blocked, &it.on, None)
-        });
-        let live: BTreeSet<_> = state.live().filter(|_| !state.status.is_terminal()).collect();
-        let paused = state.suspension.as_ref().filter(|it| it.paused).map(|it| {
-            let step = it.frame.filter(|_| it.reason == Reason::Paused);
-            on(Reason::Paused, step.map_or(&state.flow, |no| &state[no].target), None)
-        });
-        let mut all: Vec<_> =
-            blocked.into_iter().chain(paused).chain(live.into_iter().filter_map(of_frame)).collect();
-        all.sort_by_key(|wait| wait.reason);
-        all.truncate(limit);
-        all
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::StreamExt;
 use loom_api::{
-    operations::{Resume, SendMessage, Spoken, Transcript, Until, Wait},
+    operations::{Resume, SendMessage, Transcript, TranscriptMessage, Until, Wait},
     views::{Progress, Value, Waiting},
 };
 use loom_engine::notify::Delta;
@@ -69,7 +69,10 @@ impl Screen<'_> {
         }
     }
 
-    fn show(&mut self, Spoken { execution_id, payload, .. }: Spoken) -> Result<(), Halt> {
+    fn show(
+        &mut self,
+        TranscriptMessage { execution_id, payload, .. }: TranscriptMessage,
+    ) -> Result<(), Halt> {
         let entry: Entry = serde_json::from_str(payload.get()).unwrap_or_default();
         let is_live = |(delta, shown): &mut (Delta, String)| {
             (&delta.execution_id, &delta.step) == (&execution_id, &entry.step)

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use loom_api::{
     ErrorCode, Operation,
-    operations::{self as ops, Batch, List, Receipt, Ruling, Until, Wait},
+    operations::{self as ops, Batch, List, Receipt, Until, VerdictRequest, Wait},
     views::{Delivery, Progress},
 };
 use loom_engine::commands::Bundle;
@@ -84,7 +84,7 @@ impl Loom<'_> {
                     Some(output) => self.json("--output", &output).await?,
                     None => None,
                 };
-                let verdict = Ruling { retry: verdict.retry, output, fail: verdict.fail };
+                let verdict = VerdictRequest { retry: verdict.retry, output, fail: verdict.fail };
                 let Some((id, step)) = id.zip(step_id) else {
                     return self
                         .for_all(filters.into(), dry_run, "resolve", |filter| ops::ResolveAll {

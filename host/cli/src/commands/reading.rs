@@ -1,6 +1,6 @@
 //! The commands that change nothing.
 
-use loom_api::operations::{self as ops, Events, List, PAGE};
+use loom_api::operations::{self as ops, Events, List, MAX_PAGE_SIZE};
 use loom_journal::{ExecutionId, Sequence};
 
 use super::{Loom, driving::LONG_POLL};
@@ -9,7 +9,7 @@ use crate::{Exit, Halt, args::Reading, scenario, terminal};
 impl Loom<'_> {
     pub(super) async fn read(&self, command: Reading) -> Result<Exit, Halt> {
         let (client, printer) = (&self.client, &self.printer);
-        let mut is_well = true;
+        let mut is_healthy = true;
         match command {
             Reading::Ls { filters, limit } => self.list(filters.into(), limit.unwrap_or(usize::MAX)).await?,
             Reading::Show { id, at } => {
@@ -29,18 +29,18 @@ impl Loom<'_> {
                 let replayed =
                     client.call(ops::Replay { id, package: self.module(module.as_deref()).await? }).await?;
                 printer.replayed(&replayed)?;
-                is_well = replayed.matches;
+                is_healthy = replayed.matches;
             }
             Reading::Doctor => {
                 let diagnosis = client.call(ops::Doctor {}).await?;
                 printer.diagnosis(&diagnosis)?;
-                is_well = diagnosis.is_well();
+                is_healthy = diagnosis.is_healthy();
             }
             Reading::Stats { flow, tenant, newer_than } => {
                 printer.report(&client.call(ops::Stats { flow, tenant, newer_than }).await?)?
             }
         }
-        Ok(if is_well { Exit::Done } else { Exit::Failed })
+        Ok(if is_healthy { Exit::Done } else { Exit::Failed })
     }
 
     async fn surface(&self, id: String, name: &str) -> Result<(), Halt> {
@@ -61,7 +61,7 @@ impl Loom<'_> {
     async fn list(&self, mut list: List, limit: usize) -> Result<(), Halt> {
         let mut left = limit;
         loop {
-            list.limit = Some(left.min(PAGE as usize) as u32);
+            list.limit = Some(left.min(MAX_PAGE_SIZE as usize) as u32);
             let page = self.client.call(list.clone()).await?;
             if left == limit || !page.executions.is_empty() {
                 self.printer.list(&page.executions, "no executions")?;

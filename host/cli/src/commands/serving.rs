@@ -93,7 +93,7 @@ impl Loom<'_> {
         };
         let server = started.insert(Server::new(api.clone(), settings)?);
         let url = format!("http://{}/", listener.local_addr().map_err(unbound)?);
-        let link = match server.first_token().await? {
+        let link = match server.operator_token().await? {
             Some(token) if std::io::stderr().is_terminal() => format!("{url}#token={token}"),
             // A log is no place for it.
             Some(_) => format!("{url} with the token in {}", self.printer.data.join("token").display()),

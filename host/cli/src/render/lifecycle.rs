@@ -2,7 +2,7 @@
 
 use loom_admin::{Compacted, Fate};
 use loom_api::{
-    operations::{Branch, Collection, Comparison, Contrast, Deleted, Held, Made},
+    operations::{Branch, Comparison, CreatedExecution, Deleted, DiffEntry, HoldView, RetentionReport},
     views::Value,
 };
 use loom_engine::commands::Migrated;
@@ -30,11 +30,11 @@ impl Printer<'_> {
         self.sentence(it, &text)
     }
 
-    pub fn made(&self, made: &Made) -> Printed {
+    pub fn made(&self, made: &CreatedExecution) -> Printed {
         self.sentence(made, &made.execution_id.0)
     }
 
-    pub fn forked(&self, made: &Made) -> Printed {
+    pub fn forked(&self, made: &CreatedExecution) -> Printed {
         if made.existed.is_some() {
             note("exists", QUIET, "this fork was made before; a new --id makes another");
         } else if self.server.is_none() {
@@ -82,7 +82,7 @@ impl Printer<'_> {
         let cell = |value: &Option<Value>| {
             value.as_ref().map_or("(none)".into(), |it| cut(&one_line(it.get()), VALUE_WIDTH))
         };
-        let row = |Contrast { what, a, b }: &Contrast| (PLAIN, vec![what.clone(), cell(a), cell(b)]);
+        let row = |DiffEntry { what, a, b }: &DiffEntry| (PLAIN, vec![what.clone(), cell(a), cell(b)]);
         let header = (QUIET, vec![String::new(), it.a.to_string(), it.b.to_string()]);
         print(&table(
             &[],
@@ -101,7 +101,7 @@ impl Printer<'_> {
         self.sentence(it, &format!("{} {verb} {}", it.execution_id, it.to))
     }
 
-    pub fn held(&self, it: &Held) -> Printed {
+    pub fn held(&self, it: &HoldView) -> Printed {
         let state = if it.hold.is_some() { "are under a legal hold" } else { "have no legal hold" };
         self.sentence(it, &format!("{} and its descendants {state}", it.execution_id))
     }
@@ -112,7 +112,7 @@ impl Printer<'_> {
         self.sentence(it, &format!("{} is deleted{}", it.execution_id, others.unwrap_or_default()))
     }
 
-    pub fn collection(&self, it: &Collection, dry_run: bool) -> Printed {
+    pub fn collection(&self, it: &RetentionReport, dry_run: bool) -> Printed {
         if self.json {
             return json_lines(&[it]);
         }
@@ -125,7 +125,7 @@ impl Printer<'_> {
             }))?;
         }
         it.modules.iter().try_for_each(|module| print(&format!("delete   the module {module}")))?;
-        let Collection { compacted, deleted, kept, freed_bytes, .. } = it;
+        let RetentionReport { compacted, deleted, kept, freed_bytes, .. } = it;
         let counts = format!(
             "{compacted} compacted, {deleted} deleted, {kept} kept, {} modules removed",
             it.modules.len()

@@ -11,7 +11,8 @@ use std::{
 
 use anstyle::Style;
 use loom_api::views::{
-    Delivery, FailureView, FrameStatus, FrameView, Progress, Reach, Replayed, StateView, Summary, Waiting,
+    Delivery, FailureView, FrameStatus, FrameView, GrantReport, Progress, Replayed, StateView, Summary,
+    Waiting,
 };
 use loom_engine::catalog::Pauses;
 use loom_journal::{Envelope, ExecutionId, Json, Kind, Millis, Status, Usage, payload::Reason};
@@ -197,7 +198,7 @@ impl Printer<'_> {
         }
     }
 
-    pub fn reach(&self, reach: &Reach) -> Printed {
+    pub fn reach(&self, reach: &GrantReport) -> Printed {
         reach.warnings.iter().for_each(|warning| note("warning", WAITING, warning));
         if self.json {
             return json_lines(&[reach]);

@@ -1,7 +1,7 @@
 //! What operators read: deployments, tokens, incidents and statistics.
 
 use loom_api::operations::{
-    Affected, Deployment, Diagnosis, Finding, Registered, Remedy, Report, Tally, TokenView,
+    Affected, Deployment, DeploymentSummary, Diagnosis, Finding, Remedy, Report, Tally, TokenView,
 };
 use loom_journal::Json;
 
@@ -16,7 +16,7 @@ impl Printer<'_> {
         )
     }
 
-    pub fn deployed(&self, deployed: &Registered) -> Printed {
+    pub fn deployed(&self, deployed: &DeploymentSummary) -> Printed {
         if self.json {
             return json_lines(&[deployed]);
         }
@@ -135,7 +135,7 @@ impl Printer<'_> {
         diagnosis.warnings.iter().for_each(|warning| note("warning", WAITING, warning));
         if self.json {
             return json_lines(&[diagnosis]);
-        } else if diagnosis.is_well() {
+        } else if diagnosis.is_healthy() {
             return print("nothing is stuck");
         } else if diagnosis.findings.is_empty() {
             return print("the store needs attention, as the warnings say");

@@ -1,7 +1,7 @@
-//! Server-sent events.
+//! Server-sent events: the stream of a chain's events, and the stream of a surface.
 //!
-//! A stream reads a page of the store when its client is ready for one, and holds nothing open in
-//! between. So a client that stalls keeps one page of memory, until it is cut off.
+//! A stream reads one page from the store when its client is ready for it, and holds nothing open in
+//! between. So a stalled client keeps one page in memory, until the client timeout disconnects it.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -10,56 +10,23 @@ use axum::{
     extract::{Path, Request, State},
     response::{IntoResponse, Response},
 };
-use http::{HeaderMap, header};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 use loom_api::{
-    Caller, ErrorCode, Result,
+    Api, Caller, ErrorCode, Result,
     operations::{Events, SurfaceView},
+    views::StreamPosition,
 };
 use loom_engine::notify::{Delta, Watch};
 use loom_journal::{ExecutionId, Json, Sequence, Status, Surfaces};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::broadcast, time::Instant};
 
-use super::{
-    Server,
-    guard::{HttpResult, Place},
-    routes::query,
-};
+use super::{capacity::RequestPermit, error::HttpResult, json::parse_query, server::Server};
 
-/// How often a quiet stream shows that it is alive, and any stream's token is checked again.
-const HEARTBEAT: Duration = Duration::from_secs(5);
-
-struct Stream {
-    server: Arc<Server>,
-    caller: Caller,
-    headers: HeaderMap,
-    watch: Watch,
-    /// The next event to read.
-    execution: ExecutionId,
-    from: Sequence,
-    subject: Subject,
-    heartbeat: Instant,
-    has_ended: bool,
-    _place: Place,
-}
-
-enum Subject {
-    Events(broadcast::Receiver<Delta>),
-    /// Its name, the fold so far, and what was last sent.
-    Surface(String, Surfaces, Option<SurfaceView>),
-}
-
-/// One message. Its JSON is on one line, so no value can end it early.
-fn message(kind: Option<&str>, id: Option<String>, data: &impl Serialize) -> String {
-    let field =
-        |name, value: Option<&str>| value.map(|value| format!("{name}: {value}\n")).unwrap_or_default();
-    format!("{}{}data: {}\n\n", field("event", kind), field("id", id.as_deref()), Json::of(data).minified())
-}
-
-/// The generation and the sequence, which unlike an execution's id can go in a header.
-fn position(execution: &ExecutionId, sequence: Sequence) -> Option<String> {
-    Some(format!("{}:{sequence}", execution.split().1.unwrap_or(0)))
-}
+/// How often a stream sends a heartbeat and checks its token again.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+/// An empty comment, which clients ignore.
+const HEARTBEAT: &str = ":\n\n";
 
 pub(super) async fn events(
     State(server): State<Arc<Server>>,
@@ -72,27 +39,14 @@ pub(super) async fn events(
         from: Option<Sequence>,
     }
 
-    let from = query::<Query>(&request)?.from.unwrap_or(Sequence(0));
-    let mut stream = Stream::new(server, &id, request, |watch| Subject::Events(watch.deltas())).await?;
-    stream.from = from;
-    if let Some(last) = stream.headers.get("last-event-id") {
-        let numbers = last.to_str().ok().and_then(|last| last.split_once(':'));
-        let numbers = numbers.and_then(|(generation, sequence)| {
-            generation.parse::<u64>().ok().zip(sequence.parse::<u32>().ok())
-        });
-        let foreign = || ErrorCode::Invalid.with("Last-Event-ID is not an id that this stream gave");
-        let (generation, sequence) = numbers.ok_or_else(foreign)?;
-        let row = stream
-            .server
-            .api
-            .engine
-            .history()
-            .locate(&format!("{}~{generation}", stream.execution.chain()))
+    let query: Query = parse_query(request.uri())?;
+    let mut stream =
+        SseStream::open(server, &id, request, |watch| Feed::Events(EventFeed { deltas: watch.deltas() }))
             .await?;
-        if row.tip.0 < sequence.into() {
-            return Err(foreign().into());
-        }
-        (stream.execution, stream.from) = (row.id, Sequence(sequence.into()).next());
+    if let Some(last_event_id) = stream.headers.get("last-event-id") {
+        stream.cursor = cursor_after(&stream.server.api, &stream.cursor.execution, last_event_id).await?;
+    } else if let Some(from) = query.from {
+        stream.cursor.next = from;
     }
     Ok(stream.into_response())
 }
@@ -102,142 +56,217 @@ pub(super) async fn surface(
     Path((id, name)): Path<(String, String)>,
     request: Request,
 ) -> HttpResult {
-    Ok(Stream::new(server, &id, request, |_| Subject::Surface(name, Surfaces::default(), None))
-        .await?
-        .into_response())
+    let feed = SurfaceFeed { name, surfaces: Surfaces::default(), last_sent: None };
+    Ok(SseStream::open(server, &id, request, |_| Feed::Surface(feed)).await?.into_response())
 }
 
-impl Stream {
-    async fn new(
+/// The next event that a stream will read.
+struct Cursor {
+    execution: ExecutionId,
+    next: Sequence,
+}
+
+/// Returns where a stream resumes, in the chain that `member` belongs to.
+async fn cursor_after(api: &Api, member: &ExecutionId, last_event_id: &HeaderValue) -> Result<Cursor> {
+    let invalid = || ErrorCode::Invalid.with("Last-Event-ID is not an id that this stream sent");
+    let last = last_event_id.to_str().ok().and_then(StreamPosition::parse).ok_or_else(invalid)?;
+    let row = api.engine().history().locate(&last.execution_in(member)).await?;
+    if row.tip < last.sequence {
+        return Err(invalid());
+    }
+    Ok(Cursor { execution: row.id, next: last.sequence.next() })
+}
+
+/// One client's stream.
+struct SseStream {
+    server: Arc<Server>,
+    caller: Caller,
+    /// The request's headers, from which the token is checked again.
+    headers: HeaderMap,
+    watch: Watch,
+    cursor: Cursor,
+    feed: Feed,
+    next_heartbeat: Instant,
+    has_ended: bool,
+    _permit: RequestPermit,
+}
+
+/// What a stream sends.
+enum Feed {
+    Events(EventFeed),
+    Surface(SurfaceFeed),
+}
+
+/// The result of one read of the store.
+struct FeedPage {
+    /// The messages to send. It is empty if nothing is new.
+    text: String,
+    next: Sequence,
+    has_execution_ended: bool,
+    /// The execution that the ended one continued as.
+    successor: Option<ExecutionId>,
+}
+
+impl SseStream {
+    async fn open(
         server: Arc<Server>,
         id: &str,
         request: Request,
-        subject: impl FnOnce(&Watch) -> Subject,
+        make_feed: impl FnOnce(&Watch) -> Feed,
     ) -> Result<Self> {
-        let (mut head, _) = request.into_parts();
-        let (caller, _place) =
-            head.extensions.remove::<Caller>().zip(head.extensions.remove()).expect("it is guarded");
+        let (mut head, _body) = request.into_parts();
+        let caller: Caller = head.extensions.remove().expect("`require_token` adds the caller");
+        let permit = head.extensions.remove().expect("`require_token` adds the permit");
         let execution = server.api.locate(&caller, id).await?.id;
-        let (watch, from, heartbeat) =
-            (server.api.engine.watch(&execution), Sequence(0), Instant::now() + HEARTBEAT);
-        let subject = subject(&watch);
+        let watch = server.api.engine().watch(&execution);
         Ok(Self {
             server,
             caller,
             headers: head.headers,
+            feed: make_feed(&watch),
             watch,
-            execution,
-            from,
-            subject,
-            heartbeat,
+            cursor: Cursor { execution, next: Sequence(0) },
+            next_heartbeat: Instant::now() + HEARTBEAT_INTERVAL,
             has_ended: false,
-            _place,
+            _permit: permit,
         })
     }
 
     fn into_response(self) -> Response {
-        let pieces = futures_util::stream::unfold(self, |mut stream| async move {
-            // A fault ends it with no `end`, and the client comes back.
-            let piece = stream.next().await.ok().flatten()?;
-            Some((Ok::<_, Infallible>(stream.server.counted(&stream.caller, piece.into()).ok()?), stream))
+        let chunks = futures_util::stream::unfold(self, |mut stream| async move {
+            // An error closes the stream without an `end` message, so the client reconnects.
+            let text = stream.next_chunk().await.ok()??;
+            let chunk = stream.server.capacity.count_response(&stream.caller, text.into()).ok()?;
+            Some((Ok::<_, Infallible>(chunk), stream))
         });
         let headers = [
             (header::CONTENT_TYPE, "text/event-stream"),
-            (header::HeaderName::from_static("x-accel-buffering"), "no"),
+            (HeaderName::from_static("x-accel-buffering"), "no"),
         ];
-        (headers, Body::from_stream(pieces)).into_response()
+        (headers, Body::from_stream(chunks)).into_response()
     }
 
-    async fn next(&mut self) -> Result<Option<String>> {
+    /// Waits until there is something to send. Returns `None` once the chain has ended or the node is stopping.
+    async fn next_chunk(&mut self) -> Result<Option<String>> {
         while !self.has_ended && !self.server.api.is_stopping() {
-            if self.heartbeat <= Instant::now() {
+            if self.next_heartbeat <= Instant::now() {
                 self.server.authenticate(&self.headers).await?;
-                self.heartbeat = Instant::now() + HEARTBEAT;
-                return Ok(Some(":\n\n".into()));
+                self.next_heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
+                return Ok(Some(HEARTBEAT.into()));
             }
-            let piece = self.read().await?;
-            if !piece.is_empty() {
-                return Ok(Some(piece));
+            let text = self.read().await?;
+            if !text.is_empty() {
+                return Ok(Some(text));
             }
-            let news = self.server.api.news(&mut self.watch, self.heartbeat);
-            match &mut self.subject {
-                Subject::Events(deltas) => tokio::select! {
+            let commit = self.server.api.wait_for_commit(&mut self.watch, self.next_heartbeat);
+            match &mut self.feed {
+                Feed::Events(feed) => tokio::select! {
                     biased;
-                    Ok(delta) = deltas.recv() => return Ok(Some(self.progress(Some(delta)))),
-                    _ = news => {}
+                    Ok(delta) = feed.deltas.recv() => {
+                        return Ok(Some(feed.drain_progress(Some(delta), &self.cursor.execution)));
+                    }
+                    _ = commit => {}
                 },
-                Subject::Surface(..) => drop(news.await),
+                Feed::Surface(_) => {
+                    commit.await;
+                }
             }
         }
         Ok(None)
     }
 
-    /// `first` and the deltas that are waiting, of this chain's own steps.
-    fn progress(&mut self, first: Option<Delta>) -> String {
-        let Subject::Events(deltas) = &mut self.subject else { return String::new() };
-        let waiting = (0..deltas.len()).filter_map(|_| deltas.try_recv().ok());
-        let own = first
-            .into_iter()
-            .chain(waiting)
-            .filter(|delta| delta.execution_id.chain() == self.execution.chain());
-        own.map(|delta| message(Some("progress"), None, &delta)).collect()
+    /// Returns the messages for what is new in the store, and advances the cursor past them.
+    async fn read(&mut self) -> Result<String> {
+        let page = match &mut self.feed {
+            Feed::Events(feed) => feed.read(&self.server.api, &self.caller, &self.cursor).await?,
+            Feed::Surface(feed) => feed.read(&self.server.api, &self.cursor).await?,
+        };
+        let mut text = page.text;
+        self.cursor.next = page.next;
+        if let Some(successor) = page.successor {
+            self.cursor = Cursor { execution: successor, next: Sequence(0) };
+            // With something to send, the stream does not wait, and so reads the successor at once.
+            text += HEARTBEAT;
+        } else if page.has_execution_ended {
+            self.has_ended = true;
+            text += &message(Some("end"), None, &serde_json::json!({"executionId": self.cursor.execution}));
+        }
+        Ok(text)
+    }
+}
+
+/// Sends each committed event, and the progress of running tools.
+struct EventFeed {
+    deltas: broadcast::Receiver<Delta>,
+}
+
+impl EventFeed {
+    async fn read(&mut self, api: &Api, caller: &Caller, cursor: &Cursor) -> Result<FeedPage> {
+        let request = Events {
+            id: cursor.execution.exactly(),
+            from: Some(cursor.next),
+            archived: Some(true),
+            ..Events::default()
+        };
+        let page = api.call(caller, request).await?;
+        // This page may hold an attempt's outcome, and that attempt's progress must be sent before it.
+        let mut text = self.drain_progress(None, &cursor.execution);
+        for event in &page.events {
+            text += &message(None, Some(StreamPosition::of(&event.execution_id, event.sequence)), event);
+        }
+        Ok(FeedPage { text, next: page.next, has_execution_ended: page.ended, successor: page.successor })
     }
 
-    /// What the store has that the client has not.
-    async fn read(&mut self) -> Result<String> {
-        let api = self.server.api.clone();
-        let (mut piece, next, successor) = match &mut self.subject {
-            Subject::Events(_) => {
-                let events = Events {
-                    id: self.execution.exactly(),
-                    from: Some(self.from),
-                    archived: Some(true),
-                    ..Events::default()
-                };
-                let page = api.call(&self.caller, events).await?;
-                // An attempt's progress comes before its outcome, so any that this page outran goes first.
-                let mut piece = self.progress(None);
-                piece.extend(
-                    page.events.iter().map(|it| message(None, position(&it.execution_id, it.sequence), it)),
-                );
-                (piece, page.next, page.ended.then_some(page.successor))
+    /// Returns the messages for `first` and for the queued deltas. The watch covers a whole family, so this
+    /// keeps only the deltas from the chain of `execution`.
+    fn drain_progress(&mut self, first: Option<Delta>, execution: &ExecutionId) -> String {
+        let queued = (0..self.deltas.len()).filter_map(|_| self.deltas.try_recv().ok());
+        let mut text = String::new();
+        for delta in first.into_iter().chain(queued) {
+            if delta.execution_id.chain() == execution.chain() {
+                text += &message(Some("progress"), None, &delta);
             }
-            Subject::Surface(name, surfaces, sent) => {
-                let row = api.engine.history().locate(&self.execution.exactly()).await?;
-                let mut piece = String::new();
-                if row.tip >= self.from {
-                    api.fold_surfaces(&row, self.from, surfaces).await?;
-                    let view = SurfaceView::new(&row, surfaces, name);
-                    let is_same = |sent: &SurfaceView| {
-                        sent.published == view.published && sent.state.get() == view.state.get()
-                    };
-                    if !sent.as_ref().is_some_and(is_same) {
-                        piece = message(None, position(&row.id, row.tip), &view);
-                        *sent = Some(view);
-                    }
-                }
-                let successor =
-                    (row.listing.status == Status::Continued && !row.is_imported).then(|| row.id.successor());
-                (
-                    piece,
-                    row.tip.next(),
-                    (row.listing.status.is_terminal() || row.is_imported).then_some(successor),
-                )
-            }
-        };
-        self.from = next;
-        match successor {
-            Some(Some(successor)) => {
-                (self.execution, self.from) = (successor, Sequence(0));
-                // So that the successor is read at once.
-                piece += ":\n\n";
-            }
-            Some(None) => {
-                self.has_ended = true;
-                piece += &message(Some("end"), None, &serde_json::json!({"executionId": self.execution}));
-            }
-            None => {}
         }
-        Ok(piece)
+        text
     }
+}
+
+/// Sends a surface's whole value each time it changes.
+struct SurfaceFeed {
+    name: String,
+    /// The fold of the events before the cursor.
+    surfaces: Surfaces,
+    last_sent: Option<SurfaceView>,
+}
+
+impl SurfaceFeed {
+    async fn read(&mut self, api: &Api, cursor: &Cursor) -> Result<FeedPage> {
+        let row = api.engine().history().locate(&cursor.execution.exactly()).await?;
+        let mut text = String::new();
+        if row.tip >= cursor.next {
+            let view = api.read_surface(&row, &self.name, cursor.next, &mut self.surfaces).await?;
+            let is_unchanged = self
+                .last_sent
+                .as_ref()
+                .is_some_and(|sent| sent.published == view.published && sent.state.get() == view.state.get());
+            if !is_unchanged {
+                text = message(None, Some(StreamPosition::of(&row.id, row.tip)), &view);
+                self.last_sent = Some(view);
+            }
+        }
+        let has_successor = row.listing.status == Status::Continued && !row.is_imported;
+        Ok(FeedPage {
+            text,
+            next: row.tip.next(),
+            has_execution_ended: row.is_closed(),
+            successor: has_successor.then(|| row.id.successor()),
+        })
+    }
+}
+
+/// Formats one message. Its JSON is on one line, so no value can end the message early.
+fn message(event: Option<&str>, id: Option<StreamPosition>, data: &impl Serialize) -> String {
+    let event = event.map(|event| format!("event: {event}\n")).unwrap_or_default();
+    let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
+    format!("{event}{id}data: {}\n\n", Json::of(data).minified())
 }

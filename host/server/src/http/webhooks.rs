@@ -1,37 +1,40 @@
-//! Webhooks: a tool verifies the request and says what it means, and the reply follows the commit.
+//! Receiving a webhook's request.
+//!
+//! The webhook's tool verifies the request and returns the actions to take. The server sends the response
+//! only after those actions are on disk.
 
 mod request;
 mod response;
 
+use loom_engine::commands;
 use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
 use http::Method;
 use loom_api::{
-    Action, Caller, ErrorCode, Grant, Mail,
+    Action, Caller, Error, ErrorCode, Grant, Mail, Result,
     operations::{AnswerByKey, SendMessage, Start},
     views::Value,
 };
-use loom_engine::commands;
-use loom_journal::FailureKind;
+use loom_journal::{ExecutionId, FailureKind};
+use loom_manifest::Span;
+use response::ResponseSpec;
 use serde::Deserialize;
 
-use super::{
-    Server,
-    guard::{HttpResult, json_response},
-};
+use super::{error::HttpResult, server::Server};
 
-const MAX_BODY: u64 = 1 << 20;
+/// The limit on a request's body, if the webhook does not set `max-body`.
+const DEFAULT_MAX_BODY: u64 = 1 << 20;
 
-/// The tool's output. Each part is done in this order.
+/// What a webhook's tool returns.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Meaning {
+struct ToolOutput {
     start: Option<Start>,
     send: Option<SendMessage>,
     answer: Option<AnswerByKey>,
     reply: Option<Value>,
-    response: Option<response::Chosen>,
+    response: Option<ResponseSpec>,
 }
 
 pub(super) async fn receive(
@@ -39,90 +42,113 @@ pub(super) async fn receive(
     Path(name): Path<String>,
     request: Request,
 ) -> HttpResult {
-    let Some(hook) = commands::webhook(&server.api.engine, &name) else {
-        // Only a declared webhook is open to all.
+    let Some(webhook) = commands::webhook(server.api.engine(), &name) else {
+        // Only a declared webhook is public. Any other name needs a token, like any unknown route.
         server.authenticate(request.headers()).await?;
         return Err(ErrorCode::NotFound.with(format!("there is no [webhooks.{name}]")).into());
     };
     let party = format!("webhook:{name}");
-    let _place = server.admit(Some(&party))?;
+    let _permit = server.admit(Some(&party))?;
     let (head, body) = request.into_parts();
-    let body = server.read_body(Some(&party), body, hook.max_body.map_or(MAX_BODY, |size| size.0)).await?;
+    let max_body = webhook.max_body.map_or(DEFAULT_MAX_BODY, |size| size.0);
+    let body = server.capacity.read_body(Some(&party), body, max_body).await?;
 
-    // The sender has proved nothing yet, so the reasons go to the log alone.
-    let refuse = |code: ErrorCode, why: String| {
-        tracing::warn!(webhook = name, "a request was not accepted: {why}");
-        code.with("the request was not accepted")
+    let output = match commands::verify_webhook(server.api.engine(), &name, &webhook, request::describe(&head, &body)).await {
+        Ok(Ok(output)) => output,
+        Ok(Err(failure)) => {
+            let is_rejected = failure.kind == FailureKind::Permanent;
+            let code = if is_rejected { ErrorCode::Unauthenticated } else { ErrorCode::Unavailable };
+            return Err(refuse(&name, code, &failure.to_string()).into());
+        }
+        Err(reason) => return Err(refuse(&name, ErrorCode::Unavailable, &reason).into()),
     };
-    let output =
-        match commands::verify_webhook(&server.api.engine, &name, &hook, request::describe(&head, &body))
-            .await
-        {
-            Ok(Ok(output)) => output,
-            Ok(Err(failure)) if failure.kind == FailureKind::Permanent => {
-                return Err(refuse(ErrorCode::Unauthenticated, failure.to_string()).into());
-            }
-            Ok(Err(failure)) => return Err(refuse(ErrorCode::Unavailable, failure.to_string()).into()),
-            Err(why) => return Err(refuse(ErrorCode::Unavailable, why).into()),
-        };
-    let refuse_output = |why: String| {
-        refuse(ErrorCode::Unavailable, format!("the output of `{}` is not right: {why}", hook.tool))
+
+    // The whole output is checked before any action is taken, so that a refused output changes nothing.
+    let invalid_output = |problem: &str| {
+        refuse(
+            &name,
+            ErrorCode::Unavailable,
+            &format!("the output of `{}` is invalid: {problem}", webhook.tool),
+        )
     };
-    let meaning: Option<Meaning> =
-        serde_json::from_str(output.text()).map_err(|error| refuse_output(error.to_string()))?;
-    let Meaning { start, send, answer, reply, response } = meaning.unwrap_or_default();
-    // This comes before any action, so that nothing is done for an output that is then refused.
-    let response = response::build(response, reply).map_err(refuse_output)?;
-    // Crawlers and link previews send GETs, and a tool need not have looked at the method.
-    if head.method != Method::POST && (start.is_some() || send.is_some() || answer.is_some()) {
-        let why = format!("only a POST may start, send or answer, and this was a {}", head.method);
-        return Err(refuse(ErrorCode::Forbidden, why).into());
+    let output: Option<ToolOutput> =
+        serde_json::from_str(output.text()).map_err(|error| invalid_output(&error.to_string()))?;
+    let ToolOutput { start, send, answer, reply, response } = output.unwrap_or_default();
+    let actions = WebhookActions { start, send, answer };
+    let response = response::build(response, reply).map_err(|problem| invalid_output(&problem))?;
+    // Crawlers and link previews send GETs, and the tool may not have checked the method.
+    if head.method != Method::POST && !actions.is_empty() {
+        let reason = format!("only a POST may start, send or answer, and this was a {}", head.method);
+        return Err(refuse(&name, ErrorCode::Forbidden, &reason).into());
     }
-    if start.as_ref().is_some_and(|it| it.id.is_none())
-        || send.as_ref().is_some_and(|it| it.message_id.is_none())
-        || answer.as_ref().is_some_and(|it| it.message_id.is_none())
-    {
-        let why = "senders repeat themselves, so a `start` needs an `id`, and a `send` or an `answer` a `messageId`";
-        return Err(refuse_output(why.into()).into());
+    if !actions.are_idempotent() {
+        let problem = "senders repeat requests, so a `start` needs an `id`, and a `send` or an `answer` needs a `messageId`";
+        return Err(invalid_output(problem).into());
     }
 
     let grant = Grant {
         actions: vec![Action::Start, Action::Send, Action::Answer],
-        flows: hook.flows,
-        tenant: hook.tenant,
+        flows: webhook.flows,
+        tenant: webhook.tenant,
     };
     let caller = Caller { name: party.into(), grant, span: None };
-    let act = async {
-        // With no tenant of its own it acts for none, unlike a token, as strangers choose its ids.
-        let named = [
-            start.as_ref().and_then(|it| it.tenant.as_deref()),
-            answer.as_ref().and_then(|it| it.tenant.as_deref()),
-        ];
-        let target = send.as_ref().map(|it| loom_journal::ExecutionId::from(&*it.id));
-        if caller.grant.tenant.is_none()
-            && (named != [None; 2] || target.is_some_and(|id| id.tenant().is_some()))
-        {
+    if let Err(error) = actions.run(&server, &caller, webhook.keep_early).await {
+        // The message of an `invalid` error may quote a value, and an erasure cannot reach a log file.
+        let reason = match error.code {
+            ErrorCode::Invalid => "it is not valid, and its sender is told why",
+            _ => &error.message,
+        };
+        tracing::warn!(webhook = name, "a verified request was refused: {reason}");
+        return Err(error.into());
+    }
+    Ok(response)
+}
+
+/// Logs why a request is refused, and returns an error that does not say why. The sender may be anybody.
+fn refuse(webhook: &str, code: ErrorCode, reason: &str) -> Error {
+    tracing::warn!(webhook, "a request was not accepted: {reason}");
+    code.with("the request was not accepted")
+}
+
+/// The actions that a webhook's tool asks for. They run in the order of these fields.
+struct WebhookActions {
+    start: Option<Start>,
+    send: Option<SendMessage>,
+    answer: Option<AnswerByKey>,
+}
+
+impl WebhookActions {
+    fn is_empty(&self) -> bool {
+        self.start.is_none() && self.send.is_none() && self.answer.is_none()
+    }
+
+    /// True if each action has the id that makes repeating it harmless.
+    fn are_idempotent(&self) -> bool {
+        self.start.as_ref().is_none_or(|start| start.id.is_some())
+            && self.send.as_ref().is_none_or(|send| send.message_id.is_some())
+            && self.answer.as_ref().is_none_or(|answer| answer.message_id.is_some())
+    }
+
+    fn name_a_tenant(&self) -> bool {
+        self.start.as_ref().is_some_and(|start| start.tenant.is_some())
+            || self.send.as_ref().is_some_and(|send| ExecutionId::from(&*send.id).tenant().is_some())
+            || self.answer.as_ref().is_some_and(|answer| answer.tenant.is_some())
+    }
+
+    async fn run(self, server: &Server, caller: &Caller, keep_early: Option<Span>) -> Result<()> {
+        // A token without a tenant may act for any tenant. A webhook may not, because outsiders choose its ids.
+        if caller.tenant().is_none() && self.name_a_tenant() {
             return Err(ErrorCode::Forbidden.with("this webhook acts for no tenant"));
         }
-        if let Some(start) = start {
-            server.call(&caller, start).await?;
+        if let Some(start) = self.start {
+            server.call(caller, start).await?;
         }
-        if let Some(send) = send {
-            server.api.deliver_or_keep(&caller, Mail::Send(send), hook.keep_early).await?;
+        if let Some(send) = self.send {
+            server.api.deliver_or_keep(caller, Mail::Send(send), keep_early).await?;
         }
-        if let Some(answer) = answer {
-            server.api.deliver_or_keep(&caller, Mail::Answer(answer), hook.keep_early).await?;
+        if let Some(answer) = self.answer {
+            server.api.deliver_or_keep(caller, Mail::Answer(answer), keep_early).await?;
         }
         Ok(())
-    };
-    act.await.inspect_err(|error| {
-        // That one may quote a value, which a log file would keep past an erasure.
-        let why = if error.code == ErrorCode::Invalid {
-            "it is not valid, and its sender is told why"
-        } else {
-            &error.message
-        };
-        tracing::warn!(webhook = name, "a verified request was refused: {why}");
-    })?;
-    Ok(response)
+    }
 }

@@ -1,4 +1,4 @@
-//! What is deployed, and changing it.
+//! Reading and changing what is deployed.
 
 use std::collections::BTreeSet;
 
@@ -10,98 +10,99 @@ use loom_journal::Millis;
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::{ErrorCode, Result},
     operations::{
-        operation::{Operation, Route, get, post, requests},
+        operation::{Operation, Route, requests},
         package::Package,
     },
-    views::{Reach, answers},
+    views::{GrantReport, responses},
 };
 
 requests! {
-    /// Says what is deployed, and who may reach what.
+    /// Returns what is deployed, what it is granted, and what is paused.
     Deployed {}
 
-    /// Replaces a project with a package's entries, or adds the flows of a module that has no manifest.
+    /// Deploys a package. A package with a manifest replaces its project. A module without one adds its flows.
     Deploy {
-        /// What to deploy.
+        /// The package to deploy.
         package: Package
     }
 
-    /// Checks a package and says who may reach what, storing nothing.
+    /// Validates a package, and returns what it would be granted. Nothing is stored.
     Check {
-        /// What to check.
+        /// The package to validate.
         package: Package
     }
 
-    /// Deploys again what the last deployment replaced.
+    /// Restores what the last deployment replaced.
     RollBack {}
 
-    /// Removes a project, a schedule or a webhook. Open executions go on.
+    /// Removes a project, a schedule or a webhook. Open executions continue.
     Undeploy {;
-        /// A project's name.
+        /// The name of the project to remove.
         project: String,
-        /// A schedule's name.
+        /// The name of the schedule to remove.
         schedule: String,
-        /// A webhook's name.
+        /// The name of the webhook to remove.
         webhook: String
     }
 
-    /// Holds or lets go of a flow, a tool or, with neither, everything.
+    /// Pauses or unpauses a flow or a tool. If you give neither, the request applies to everything.
     Pause {
-        /// Which of the two.
+        /// True to pause, and false to unpause.
         paused: bool;
-        /// Only this flow's executions.
+        /// Apply only to this flow's executions.
         flow: String,
-        /// Only this tool's attempts.
+        /// Apply only to this tool's attempts.
         tool: String
     }
 }
 
-answers! {
-    /// A deployment was made, or found to be current.
-    Registered {
-        /// Counts the data folder's deployments.
+responses! {
+    /// The contents of a deployment.
+    #[schemars(rename = "Registered")]
+    DeploymentSummary {
+        /// The deployment's number. It counts the deployments to this store.
         version: u64,
-        /// The projects registered.
+        /// The names of the projects.
         projects: Vec<String>,
-        /// The flows registered.
+        /// The names of the flows.
         flows: Vec<String>,
-        /// The tools registered.
+        /// The names of the tools.
         tools: Vec<String>,
-        /// The schedules registered.
+        /// The schedules.
         schedules: Vec<ScheduleView>,
-        /// The webhooks registered.
+        /// The names of the webhooks.
         webhooks: Vec<String>;
         /// What the request added, changed and removed.
         changes: Changes
     }
 
-    /// A schedule.
+    /// A deployed schedule.
     ScheduleView {
-        /// Its name.
+        /// The schedule's name.
         name: String,
-        /// What it starts.
+        /// The flow that the schedule starts.
         flow: String,
-        /// When.
+        /// The schedule's cron expression.
         cron: String;
-        /// Its next occurrence.
+        /// The time of the next occurrence.
         next: Millis
     }
 
     /// Everything that is deployed.
     Deployment {
-        /// Its entries.
-        registered: Registered,
-        /// Their authority.
-        reach: Reach,
-        /// What is held.
+        /// The deployed projects, flows, tools, schedules and webhooks.
+        registered: DeploymentSummary,
+        /// What each flow may call, and what each tool may access.
+        reach: GrantReport,
+        /// What is paused.
         pauses: Pauses
     }
 }
 
-impl Registered {
+impl DeploymentSummary {
     fn of(release: &Release, version: u64, now: Millis) -> Self {
         let schedules = release.schedules().map(|(name, spec)| ScheduleView {
             name: name.into(),
@@ -109,90 +110,98 @@ impl Registered {
             cron: spec.cron.clone(),
             next: spec.next_after(now),
         });
+        // Several projects may have a tool with the same name.
+        let tools: BTreeSet<_> = release.tools().map(|(_, name, _)| name).collect();
         Self {
             version,
-            flows: release.flows().map(Into::into).collect(),
             projects: release.projects().map(Into::into).collect(),
-            changes: None,
-            tools: BTreeSet::from_iter(release.tools().map(|(_, name, _)| name.into())).into_iter().collect(),
+            flows: release.flows().map(Into::into).collect(),
+            tools: tools.into_iter().map(Into::into).collect(),
             schedules: schedules.collect(),
             webhooks: release.webhooks().keys().cloned().collect(),
+            changes: None,
         }
     }
 }
 
+pub(super) async fn read_deployment(context: &Context) -> Result<Deployment> {
+    let release = commands::deployed(&context.engine).await?;
+    let (version, pauses) = release.standing();
+    Ok(Deployment {
+        registered: DeploymentSummary::of(&release, version, context.engine.now()),
+        reach: GrantReport::of(&release, context.engine.runtime()).await,
+        pauses: pauses.clone(),
+    })
+}
+
 impl Operation for Deployed {
     type Output = Deployment;
-    const ROUTE: Route = get("/v1/deployment", Action::Operate);
+    const ROUTE: Route = Route::get("/v1/deployment", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Deployment> {
-        let release = commands::deployed(&api.engine).await?;
-        let ((version, pauses), reach) =
-            (release.standing(), Reach::of(&release, api.engine.runtime()).await);
-        Ok(Deployment {
-            registered: Registered::of(&release, version, api.engine.now()),
-            reach,
-            pauses: pauses.clone(),
-        })
+    async fn run(self, context: &Context, _: &Caller) -> Result<Deployment> {
+        read_deployment(context).await
     }
 }
 
 impl Operation for Deploy {
-    type Output = Registered;
-    const ROUTE: Route = post("/v1/deployment", Action::Operate);
+    type Output = DeploymentSummary;
+    const ROUTE: Route = Route::post("/v1/deployment", Action::Operate);
     const TAKES_CODE: bool = true;
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Registered> {
-        let release = self.package.check(api).await?;
-        let deployed = commands::deploy(&api.engine, &release).await?;
-        Ok(Registered {
+    async fn run(self, context: &Context, _: &Caller) -> Result<DeploymentSummary> {
+        let release = self.package.into_release(context).await?;
+        let deployed = commands::deploy(&context.engine, &release).await?;
+        Ok(DeploymentSummary {
             projects: Vec::from_iter(deployed.project.map(|project| project.name)),
             changes: Some(deployed.changes),
-            ..Registered::of(&release, deployed.version, api.engine.now())
+            ..DeploymentSummary::of(&release, deployed.version, context.engine.now())
         })
     }
 }
 
 impl Operation for Check {
-    type Output = Reach;
-    const ROUTE: Route = post("/v1/deployment/check", Action::Operate);
+    type Output = GrantReport;
+    const ROUTE: Route = Route::post("/v1/deployment/check", Action::Operate);
     const TAKES_CODE: bool = true;
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Reach> {
-        Ok(Reach::of(&self.package.check(api).await?, api.engine.runtime()).await)
+    async fn run(self, context: &Context, _: &Caller) -> Result<GrantReport> {
+        let release = self.package.into_release(context).await?;
+        Ok(GrantReport::of(&release, context.engine.runtime()).await)
     }
 }
 
 impl Operation for RollBack {
-    type Output = Registered;
-    const ROUTE: Route = post("/v1/deployment/rollback", Action::Operate);
+    type Output = DeploymentSummary;
+    const ROUTE: Route = Route::post("/v1/deployment/rollback", Action::Operate);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Registered> {
-        let changes = Some(commands::roll_back(&api.engine).await?.changes);
-        Ok(Registered { changes, ..Deployed {}.run(api, caller).await?.registered })
+    async fn run(self, context: &Context, _: &Caller) -> Result<DeploymentSummary> {
+        let changes = commands::roll_back(&context.engine).await?.changes;
+        Ok(DeploymentSummary { changes: Some(changes), ..read_deployment(context).await?.registered })
     }
 }
 
 impl Operation for Undeploy {
-    type Output = Registered;
-    const ROUTE: Route = post("/v1/deployment/remove", Action::Operate);
+    type Output = DeploymentSummary;
+    const ROUTE: Route = Route::post("/v1/deployment/remove", Action::Operate);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Registered> {
+    async fn run(self, context: &Context, _: &Caller) -> Result<DeploymentSummary> {
         let removal = Removal { project: self.project, schedule: self.schedule, webhook: self.webhook };
-        let changes = Some(commands::undeploy(&api.engine, &removal).await?.changes);
-        Ok(Registered { changes, ..Deployed {}.run(api, caller).await?.registered })
+        let changes = commands::undeploy(&context.engine, &removal).await?.changes;
+        Ok(DeploymentSummary { changes: Some(changes), ..read_deployment(context).await?.registered })
     }
 }
 
 impl Operation for Pause {
     type Output = Pauses;
-    const ROUTE: Route = post("/v1/pauses", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/pauses", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Pauses> {
+    async fn run(self, context: &Context, _: &Caller) -> Result<Pauses> {
         let scope = match (self.flow, self.tool) {
+            (None, None) => Scope::All,
+            (Some(flow), None) => Scope::Flow(flow),
+            (None, Some(tool)) => Scope::Tool(tool),
             (Some(_), Some(_)) => return Err(ErrorCode::Invalid.with("give a `flow` or a `tool`, not both")),
-            (flow, tool) => flow.map(Scope::Flow).or(tool.map(Scope::Tool)).unwrap_or(Scope::All),
         };
-        Ok(commands::set_paused(&api.engine, &scope, self.paused).await?)
+        Ok(commands::set_paused(&context.engine, &scope, self.paused).await?)
     }
 }

@@ -1,116 +1,122 @@
-//! Finding what is stuck, and acting on all of it at once.
+//! `loom doctor`: finding stuck executions and faults of the store.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use loom_engine::{commands, history::Redaction};
 use loom_journal::{ExecutionId, Json, Millis, Status, payload::Reason};
 use loom_manifest::Span;
-use loom_store::Group;
+use loom_store::{Group, Row};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::deployment::Deployed;
+use super::deployment::read_deployment;
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::{Context, progress::read_progress},
     error::{ErrorCode, Result},
     operations::{
-        operation::{Operation, Route, get, requests},
+        operation::{Operation, Route, requests},
         read::List,
     },
-    views::answers,
+    views::responses,
 };
 
-/// The doctor looks at failures of executions started within this.
+/// A failed execution is reported only if it started within this time.
 const RECENT: Span = Span(7 * 86_400_000);
-/// Work that has been due for longer than this is not being run.
+/// If work has been due for longer than this, nothing is running it.
 const OVERDUE: Millis = 10_000;
 const MAX_FINDINGS: usize = 50;
-/// The doctor's test write is this large, so that it does not fit into the last gap of a full disk.
+/// The size of the test write. A smaller one could fit into the last free space of a full disk.
 const PROBE_BYTES: usize = 64 << 10;
 
 requests! {
-    /// Says what is stuck, and why.
+    /// Reports which executions are stuck and why, and checks the store.
     Doctor {}
 }
 
-answers! {
-    /// What needs attention.
+responses! {
+    /// The problems that need attention.
     Diagnosis {
-        /// Stuck executions, the largest group first.
+        /// The groups of stuck executions, largest first.
         findings: Vec<Finding>,
-        /// What is wrong with the store, and what this host lacks for the tools that are deployed.
+        /// Faults of the store, followed by other problems, such as what the deployed tools need and this host lacks.
         warnings: Vec<String>,
-        /// True if the store cannot be written, or holds something damaged or set aside. The first warnings say what.
+        /// True if the store cannot be written, or holds something that is damaged or set aside. The first
+        /// `warnings` give the details.
         #[serde(default)]
         has_store_fault: bool
     }
 
-    /// Executions that are stuck in the same way.
+    /// A group of executions that are stuck in the same way.
     Finding {
-        /// How many.
+        /// The number of executions in the group.
         count: u64,
-        /// Their flow.
+        /// The name of their flow.
         flow: Arc<str>,
-        /// What is wrong with the example.
+        /// Why `example` is stuck.
         why: String,
-        /// The one that has been so for longest.
+        /// The execution that has been stuck for longest.
         example: ExecutionId,
-        /// Since when.
+        /// When `example` last changed.
         since: Millis,
-        /// What moves them on.
+        /// The command to run next.
         remedy: Remedy,
-        /// What lists them.
+        /// A filter that lists the group's executions.
         filter: List
     }
 }
 
 impl Diagnosis {
-    /// True if nothing needs a person.
-    pub fn is_well(&self) -> bool {
+    /// True if nothing needs an operator.
+    pub fn is_healthy(&self) -> bool {
         self.findings.is_empty() && !self.has_store_fault
     }
 }
 
-/// The command that moves an execution on.
+/// The `loom` command to run for a stuck execution.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "each is the command of that name")]
 pub enum Remedy {
+    /// The execution has failed, is blocked, or has a step that is out of attempts.
     Retry,
+    /// A step is in doubt.
     Resolve,
-    /// A step failed after it took effect, so somebody must see what it did.
+    /// A step failed after it took effect, so somebody must look at what it did.
     Show,
+    /// The execution's flow or tool is paused.
     Unpause,
+    /// The execution is due, and no process is running it.
     Serve,
 }
 
 impl Operation for Doctor {
     type Output = Diagnosis;
-    const ROUTE: Route = get("/v1/doctor", Action::Operate);
+    const ROUTE: Route = Route::get("/v1/doctor", Action::Operate);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Diagnosis> {
-        let mut faults = Vec::from_iter(api.engine.storage().check_store(PROBE_BYTES).await.err());
+    async fn run(self, context: &Context, _: &Caller) -> Result<Diagnosis> {
+        let mut faults = Vec::from_iter(context.engine.storage().check_store(PROBE_BYTES).await.err());
         let mut findings = Vec::new();
         let mut warnings = Vec::new();
-        // A check that fails has found something, and must not hide what the others have found.
+        // A check that fails is itself a fault, and must not hide what the other checks have found.
         let checks = [
-            find_faulty_rows(api, &mut faults).await,
-            find_stuck(api, &mut findings).await,
-            find_unattended(api, &mut findings).await,
-            find_lacks(api, caller, &mut warnings).await,
+            find_damage(context, &mut faults).await,
+            find_stuck(context, &mut findings).await,
+            find_unattended(context, &mut findings).await,
+            find_warnings(context, &mut warnings).await,
         ];
-        faults.extend(BTreeSet::from_iter(checks.into_iter().filter_map(|check| Some(check.err()?.message))));
+        let errors: BTreeSet<_> =
+            checks.into_iter().filter_map(Result::err).map(|error| error.message).collect();
+        faults.extend(errors);
         Ok(Diagnosis { findings, has_store_fault: !faults.is_empty(), warnings: [faults, warnings].concat() })
     }
 }
 
-async fn find_faulty_rows(api: &Api, faults: &mut Vec<String>) -> Result<()> {
-    for (id, why) in api.engine.storage().faulty(MAX_FINDINGS).await? {
+async fn find_damage(context: &Context, faults: &mut Vec<String>) -> Result<()> {
+    for (id, why) in context.engine.storage().faulty(MAX_FINDINGS).await? {
         faults.push(format!("the execution {id} is set aside: {why}"));
     }
-    // The host's own keys hold tokens and the cursors of schedules, as JSON.
-    for (key, keyed) in api.store().keys("#").await? {
+    // The keys that start with `#` are the host's own. They hold tokens and the cursors of schedules, as JSON.
+    for (key, keyed) in context.store().keys("#").await? {
         if keyed.value.is_some_and(|text| Json::parse(&text).is_err()) {
             faults.push(format!("the stored value of `{key}` is damaged"));
         }
@@ -118,83 +124,118 @@ async fn find_faulty_rows(api: &Api, faults: &mut Vec<String>) -> Result<()> {
     Ok(())
 }
 
-async fn find_stuck(api: &Api, findings: &mut Vec<Finding>) -> Result<()> {
-    let mut groups = api.store().census(api.engine.now().saturating_sub(RECENT.0)).await?;
-    groups.sort_by_key(|group| std::cmp::Reverse(group.count));
-    for group in groups {
-        if findings.len() < MAX_FINDINGS {
-            findings.extend(examine(api, group).await?);
+async fn find_stuck(context: &Context, findings: &mut Vec<Finding>) -> Result<()> {
+    let mut groups = context.store().census(context.engine.now().saturating_sub(RECENT.0)).await?;
+    groups.sort_by_key(|group| Reverse(group.count));
+    for Group { oldest: row, count } in groups {
+        if findings.len() == MAX_FINDINGS {
+            break;
         }
-    }
-    Ok(())
-}
-
-async fn find_unattended(api: &Api, findings: &mut Vec<Finding>) -> Result<()> {
-    let unattended = api.engine.unattended(api.engine.now().saturating_sub(OVERDUE)).await?;
-    if let Some(first) = unattended.first()
-        && let row = api.engine.history().locate(&first.exactly()).await?
-        && (row.label.is_some() || !api.is_serving())
-    {
-        let which = row.label.as_ref().map(|label| format!(" with --label {label}")).unwrap_or_default();
+        let Some(remedy) = choose_remedy(context, &row).await else { continue };
+        let Some(why) = explain(context, &row).await? else { continue };
+        let filter = group_filter(&row);
         findings.push(Finding {
-            count: unattended.len() as u64,
+            count,
             flow: row.flow,
-            why: format!("it is due, and no process{which} is running it"),
+            why,
             example: row.id,
             since: row.updated_at,
-            remedy: Remedy::Serve,
-            filter: List::default(),
+            remedy,
+            filter,
         });
     }
     Ok(())
 }
 
-async fn find_lacks(api: &Api, caller: &Caller, warnings: &mut Vec<String>) -> Result<()> {
-    let deployment = Deployed {}.run(api, caller).await?;
-    warnings.extend(deployment.reach.warnings);
-    warnings.extend(deployment.pauses.all.then(|| "everything is paused; `loom unpause` lifts that".into()));
-    warnings.extend(loom_admin::finish_erasures(&api.engine).await?);
-    if let count @ 1.. = api.store().keyless_subjects().await?.len() {
-        warnings.push(format!("the keys of {count} subjects are missing; restore keys.db from a backup, or `loom key abandon` erases them"));
+/// Returns `None` if the execution does not need an operator.
+async fn choose_remedy(context: &Context, row: &Row) -> Option<Remedy> {
+    if commands::failed_after_effect(&context.engine, row).await.unwrap_or(false) {
+        return Some(Remedy::Show);
     }
+    match (row.listing.status, row.listing.reason) {
+        (Status::Failed, _) | (_, Some(Reason::Blocked | Reason::Exhausted)) => Some(Remedy::Retry),
+        (_, Some(Reason::InDoubt)) => Some(Remedy::Resolve),
+        (_, Some(Reason::Paused)) => Some(Remedy::Unpause),
+        _ => None,
+    }
+}
+
+/// Says why an execution is stuck. Returns `None` if its log shows neither a failure nor a wait.
+async fn explain(context: &Context, row: &Row) -> Result<Option<String>> {
+    // The log does not say why an execution was set aside, but its row does.
+    if let Some(fault) = &row.fault {
+        return Ok(Some(fault.to_string()));
+    }
+    let progress = match read_progress(context, row, Redaction::Masked).await {
+        Ok(progress) => progress,
+        Err(error) if error.code == ErrorCode::Unavailable => return Err(error),
+        Err(error) => return Ok(Some(error.message)),
+    };
+    if let Some(error) = progress.error {
+        return Ok(Some(format!("failed with {}: {}", error.code, error.message)));
+    }
+    let Some(wait) = progress.waiting.first() else { return Ok(None) };
+    let detail = wait.message.as_deref().unwrap_or("it waits");
+    Ok(Some(format!("{} on `{}`: {detail}", wait.reason.name(), wait.on)))
+}
+
+/// Returns a filter for the executions that are stuck in the same way as `row`.
+fn group_filter(row: &Row) -> List {
+    let listing = &row.listing;
+    let mut filter = List {
+        flow: Some(row.flow.to_string()),
+        reason: listing.reason,
+        code: listing.code.as_deref().map(String::from),
+        step: listing.step.as_deref().map(String::from),
+        ..List::default()
+    };
+    if listing.status.is_terminal() {
+        filter.status = Some(listing.status);
+        filter.newer_than = Some(RECENT);
+    }
+    if listing.reason == Some(Reason::Blocked) {
+        filter.waiting_on = listing.waiting_on.as_deref().map(String::from);
+    }
+    filter
+}
+
+/// Finds the executions that are overdue and that no live node owns.
+async fn find_unattended(context: &Context, findings: &mut Vec<Finding>) -> Result<()> {
+    let unattended = context.engine.unattended(context.engine.now().saturating_sub(OVERDUE)).await?;
+    let Some(first) = unattended.first() else { return Ok(()) };
+    let row = context.engine.history().locate(&first.exactly()).await?;
+    let why = match &row.label {
+        Some(label) => format!("it is due, and no process with --label {label} is running it"),
+        // This node will run it.
+        None if context.serving.has_started() => return Ok(()),
+        None => "it is due, and no process is running it".into(),
+    };
+    findings.push(Finding {
+        count: unattended.len() as u64,
+        flow: row.flow,
+        why,
+        example: row.id,
+        since: row.updated_at,
+        remedy: Remedy::Serve,
+        filter: List::default(),
+    });
     Ok(())
 }
 
-async fn examine(api: &Api, Group { oldest: row, count }: Group) -> Result<Option<Finding>> {
-    let listing = &row.listing;
-    let remedy = match (listing.status, listing.reason) {
-        _ if commands::failed_after_effect(&api.engine, &row).await.unwrap_or(false) => Remedy::Show,
-        (Status::Failed, _) | (_, Some(Reason::Blocked | Reason::Exhausted)) => Remedy::Retry,
-        (_, Some(Reason::InDoubt)) => Remedy::Resolve,
-        (_, Some(Reason::Paused)) => Remedy::Unpause,
-        _ => return Ok(None),
-    };
-    let text = |text: &Option<Arc<str>>| text.as_deref().map(String::from);
-    let filter = List {
-        status: Some(listing.status).filter(|status| status.is_terminal()),
-        newer_than: listing.status.is_terminal().then_some(RECENT),
-        flow: Some(row.flow.to_string()),
-        reason: listing.reason,
-        waiting_on: text(&listing.waiting_on).filter(|_| listing.reason == Some(Reason::Blocked)),
-        code: text(&listing.code),
-        step: text(&listing.step),
-        ..List::default()
-    };
-    let why = match api.progress(row.clone(), Redaction::Masked).await {
-        // Its log does not say why it was set aside.
-        _ if let Some(fault) = &row.fault => fault.to_string(),
-        Ok(progress) => match (progress.error, progress.waiting.into_iter().next()) {
-            (Some(error), _) => format!("failed with {}: {}", error.code, error.message),
-            (_, Some(wait)) => format!(
-                "{} on `{}`: {}",
-                wait.reason.name(),
-                wait.on,
-                wait.message.as_deref().unwrap_or("it waits")
-            ),
-            _ => return Ok(None),
-        },
-        Err(error) if error.code != ErrorCode::Unavailable => error.message,
-        Err(error) => return Err(error),
-    };
-    Ok(Some(Finding { count, flow: row.flow, why, example: row.id, since: row.updated_at, remedy, filter }))
+/// Finds problems with the deployment, with pending erasures and with the subjects' keys.
+async fn find_warnings(context: &Context, warnings: &mut Vec<String>) -> Result<()> {
+    let deployment = read_deployment(context).await?;
+    warnings.extend(deployment.reach.warnings);
+    if deployment.pauses.all {
+        warnings.push("everything is paused; run `loom unpause` to continue".into());
+    }
+    warnings.extend(loom_admin::finish_erasures(&context.engine).await?);
+    let count = context.store().keyless_subjects().await?.len();
+    if count > 0 {
+        warnings.push(format!(
+            "the keys of {count} subjects are missing; restore keys.db from a backup, or run `loom key abandon` to \
+             erase those subjects"
+        ));
+    }
+    Ok(())
 }

@@ -1,117 +1,117 @@
-//! Forks, branches, and moving executions to other code.
+//! Forks, and the branches that name them.
 
 use loom_admin::ForkRequest;
 use loom_journal::{ExecutionId, Sequence};
 use loom_store::Row;
 
-use super::exports::Made;
+use super::exports::CreatedExecution;
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
     operations::{
-        operation::{Operation, Route, get, post, requests},
-        package::Package,
+        operation::{Operation, Route, requests},
+        package::{Package, optional_release},
     },
-    views::{Summary, answers},
+    views::{Summary, responses},
 };
 
 requests! {
-    /// Starts a new execution from a point in another's log.
+    /// Starts a new execution from a point in another execution's log.
     Fork {
-        /// The execution.
+        /// The id of the execution to fork.
         id: String;
-        /// The last event to take over. With none, its latest.
+        /// The sequence number of the last event that the fork inherits. The default is the latest event.
         at: Sequence,
-        /// The fork's id. With none, one is derived from the request, so that a repeat gives the same fork.
+        /// The fork's id. By default Loom derives it from the request, so a repeated request gives the same fork.
         fork_id: String,
-        /// A new branch to name it.
+        /// The name of a new branch that points to the fork.
         branch: String,
-        /// Code to go on with, if it replays that much of the log.
+        /// Code for the fork to continue with. It must replay the inherited events.
         package: Package
     }
 
     /// Lists the branches.
     Branches {}
 
-    /// Makes or moves a branch, by compare-and-swap.
+    /// Creates or moves a branch, by compare-and-swap.
     SetBranch {
-        /// Its name.
+        /// The branch's name.
         name: String,
-        /// What it is to name: an execution, or `OTHER~` to promote another branch.
+        /// What the branch is to point to: an execution's id, or `OTHER~` to promote the branch `OTHER`.
         id: String;
-        /// What it must name now. With none, it must be new, or name something that `id` was forked from.
+        /// The execution that the branch must point to now. Without this, the branch must be new, or must point
+        /// to an execution that `id` was forked from.
         expect: String
     }
 
-    /// Removes a branch, and not what it names.
+    /// Deletes a branch. The execution that it points to is kept.
     DeleteBranch {
-        /// Its name.
+        /// The branch's name.
         name: String
     }
 }
 
-answers! {
-    /// A name for a chain.
+responses! {
+    /// A movable name for a chain.
     Branch {
-        /// The name. A tenant's begins as its ids do.
+        /// The branch's name. A tenant's branch has the same prefix as that tenant's execution ids.
         name: String,
         /// The chain's latest execution.
         execution: Summary
     }
 }
 
-impl Api {
-    async fn branch(&self, name: String, id: &ExecutionId) -> Result<Branch> {
-        let (first, head) =
-            (self.engine.history().locate(&id.exactly()).await?, self.engine.history().head(&id.0).await?);
-        Ok(Branch { name, execution: Row { forked_from: first.forked_from, ..head }.into() })
-    }
-}
-
 impl Operation for Fork {
-    type Output = Made;
-    const ROUTE: Route = post("/v1/executions/{id}/fork", Action::Operate);
+    type Output = CreatedExecution;
+    const ROUTE: Route = Route::post("/v1/executions/{id}/fork", Action::Operate);
     const TAKES_CODE: bool = true;
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Made> {
-        let release = Package::check_for(self.package, api, caller).await?;
+    async fn run(self, context: &Context, caller: &Caller) -> Result<CreatedExecution> {
+        let release = optional_release(context, caller, self.package).await?;
         let request = ForkRequest { at: self.at, id: self.fork_id, branch: self.branch, by: caller.by() };
-        let _turn = api.turn_to_read(None, u64::MAX).await;
-        let fork = loom_admin::fork(&api.engine, &self.id, request, release.as_ref()).await?;
-        Ok(Made { execution_id: fork.id, existed: fork.existed.then_some(true) })
+        let _permit = context.long_read_permit(None).await;
+        let fork = loom_admin::fork(&context.engine, &self.id, request, release.as_ref()).await?;
+        Ok(CreatedExecution { execution_id: fork.id, existed: fork.existed.then_some(true) })
     }
 }
 
 impl Operation for Branches {
     type Output = Vec<Branch>;
-    const ROUTE: Route = get("/v1/branches", Action::Operate);
+    const ROUTE: Route = Route::get("/v1/branches", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Vec<Branch>> {
-        let mut all = Vec::new();
-        for (name, id) in api.store().branches(None, None).await? {
-            all.push(api.branch(name, &id).await?);
+    async fn run(self, context: &Context, _: &Caller) -> Result<Vec<Branch>> {
+        let mut branches = Vec::new();
+        for (name, id) in context.store().branches(None, None).await? {
+            branches.push(read_branch(context, name, &id).await?);
         }
-        Ok(all)
+        Ok(branches)
     }
 }
 
 impl Operation for SetBranch {
     type Output = Branch;
-    const ROUTE: Route = post("/v1/branches/{name}", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/branches/{name}", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Branch> {
+    async fn run(self, context: &Context, _: &Caller) -> Result<Branch> {
         let (name, id) =
-            loom_admin::set_branch(&api.engine, &self.name, &self.id, self.expect.as_deref()).await?;
-        api.branch(name, &id).await
+            loom_admin::set_branch(&context.engine, &self.name, &self.id, self.expect.as_deref()).await?;
+        read_branch(context, name, &id).await
     }
 }
 
 impl Operation for DeleteBranch {
     type Output = ();
-    const ROUTE: Route = post("/v1/branches/{name}/delete", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/branches/{name}/delete", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<()> {
-        Ok(loom_admin::delete_branch(&api.engine, &self.name).await?)
+    async fn run(self, context: &Context, _: &Caller) -> Result<()> {
+        Ok(loom_admin::delete_branch(&context.engine, &self.name).await?)
     }
+}
+
+/// Shows the chain's latest execution, with the fork point of its first.
+async fn read_branch(context: &Context, name: String, id: &ExecutionId) -> Result<Branch> {
+    let first = context.engine.history().locate(&id.exactly()).await?;
+    let head = context.engine.history().head(&id.0).await?;
+    Ok(Branch { name, execution: Row { forked_from: first.forked_from, ..head }.into() })
 }

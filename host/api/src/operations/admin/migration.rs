@@ -1,74 +1,77 @@
+//! Moving open executions to other code.
+
 use loom_engine::commands::{self, Migrated};
 use loom_store::Row;
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
     operations::{
-        control::{Batch, each},
-        operation::{Operation, Route, post, requests},
-        package::Package,
+        control::bulk::{Batch, RowOutcome, apply_to_page},
+        operation::{Operation, Route, requests},
+        package::{Package, optional_release},
         read::List,
     },
 };
 
 requests! {
-    /// Moves an open execution to a module that replays its log.
+    /// Moves an open execution to another module, which must replay the execution's log.
     Migrate {
-        /// The execution.
+        /// The execution's id.
         id: String,
-        /// Only check it.
+        /// If true, only check that the execution could be migrated.
         #[serde(default)]
         dry_run: bool;
-        /// The code. With none, what is deployed for its flow.
+        /// The code to migrate to. The default is the code that is deployed for the execution's flow.
         package: Package
     }
 
     /// Migrates the open executions on one page of a list.
     MigrateAll {
-        /// The list.
+        /// Selects the executions. Give at least one filter.
         filter: List,
-        /// Only replay each, and say which would survive.
+        /// If true, only replay each execution, and report which could be migrated.
         #[serde(default)]
         dry_run: bool;
-        /// The code, for those whose flow it has. With none, what is deployed.
+        /// The code to migrate to. Executions whose flow it lacks are skipped. The default is the deployed code.
         package: Package
     }
 }
 
 impl Operation for Migrate {
     type Output = Migrated;
-    const ROUTE: Route = post("/v1/executions/{id}/migrate", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/migrate", Action::Operate);
     const TAKES_CODE: bool = true;
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Migrated> {
-        let release = Package::check_for(self.package, api, caller).await?;
-        Ok(commands::migrate(&api.engine, &self.id, release.as_ref(), self.dry_run, caller.by()).await?)
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Migrated> {
+        let release = optional_release(context, caller, self.package).await?;
+        Ok(commands::migrate(&context.engine, &self.id, release.as_ref(), self.dry_run, caller.by()).await?)
     }
 }
 
 impl Operation for MigrateAll {
     type Output = Batch;
-    const ROUTE: Route = post("/v1/bulk/migrate", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/bulk/migrate", Action::Operate);
     const TAKES_CODE: bool = true;
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Batch> {
-        let release = &Package::check_for(self.package, api, caller).await?;
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Batch> {
+        let release = &optional_release(context, caller, self.package).await?;
         let migrate = |row: Row| async move {
             if row.listing.status.is_terminal() {
-                return Ok(None);
-            } else if let Some(release) = release
-                && !release.has_code_for(&api.engine.history().outline(&row).await?)
-            {
-                return Ok(None);
+                return Ok(RowOutcome::Skipped);
             }
-            let _turn = api.turn_to_read(None, row.tip.0).await;
-            let Migrated { from, to, .. } =
-                commands::migrate(&api.engine, &row.id.0, release.as_ref(), self.dry_run, caller.by())
+            if let Some(release) = release
+                && !release.has_code_for(&context.engine.history().outline(&row).await?)
+            {
+                return Ok(RowOutcome::Skipped);
+            }
+            let _permit = context.read_permit(None, row.tip.0).await;
+            let migrated =
+                commands::migrate(&context.engine, &row.id.0, release.as_ref(), self.dry_run, caller.by())
                     .await?;
-            Ok((from != to).then(Vec::new))
+            Ok(if migrated.from == migrated.to { RowOutcome::Skipped } else { RowOutcome::Applied })
         };
-        each((api, caller), self.filter, migrate).await
+        apply_to_page(context, caller, self.filter, migrate).await
     }
 }

@@ -1,4 +1,7 @@
-//! What only an operator may do.
+//! Operations that manage deployments, stored history, keys and tokens.
+//!
+//! All of them require `operate`, except [`Whoami`] and [`Verify`]. A token with `operate` cannot be
+//! narrowed to a tenant or a flow, so they may pass an id to the engine without `Context::locate`.
 
 mod audit;
 mod deployment;
@@ -11,13 +14,15 @@ mod retention;
 mod subjects;
 mod tokens;
 
-pub use audit::*;
-pub use deployment::*;
-pub use doctor::*;
-pub use exports::*;
-pub use forks::*;
-pub use keys::*;
-pub use migration::*;
-pub use retention::*;
-pub use subjects::*;
-pub use tokens::*;
+pub use audit::{Verify, VerifyExport};
+pub use deployment::{
+    Check, Deploy, Deployed, Deployment, DeploymentSummary, Pause, RollBack, ScheduleView, Undeploy,
+};
+pub use doctor::{Diagnosis, Doctor, Finding, Remedy};
+pub use exports::{CreatedExecution, Export, Exported, Import};
+pub use forks::{Branch, Branches, DeleteBranch, Fork, SetBranch};
+pub use keys::{AbandonKeys, Rewrap, SigningKey};
+pub use migration::{Migrate, MigrateAll};
+pub use retention::{Collect, Compact, Decision, Delete, Deleted, HoldView, RetentionReport, SetHold};
+pub use subjects::{EraseSubject, ExportSubject, SubjectData, SubjectLog, SubjectStatus};
+pub use tokens::{CreateToken, Identity, ListTokens, RevokeToken, TokenView, Whoami};

@@ -1,92 +1,95 @@
-//! Compacting, holding, deleting, exporting and importing logs.
+//! Compacting and deleting logs, and the legal holds that prevent both.
 
 use loom_admin::{Compacted, Fate, Hold};
 use loom_journal::{ExecutionId, Fingerprint};
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::{ErrorCode, Result},
-    operations::operation::{Operation, PAGE, Route, post, requests},
-    views::answers,
+    operations::operation::{MAX_PAGE_SIZE, Operation, Route, requests},
+    views::responses,
 };
 
 requests! {
-    /// Moves a log's events to its archive, behind a checkpoint. The execution may be running.
+    /// Writes a checkpoint of an execution's state, and moves its events to the archive. It may be running.
     Compact {
-        /// The execution.
+        /// The execution's id.
         id: String,
-        /// Types of domain event to leave in place, besides those of the flow's entry.
+        /// Types of domain event to leave in the log, in addition to those that the manifest lists for the flow.
         #[serde(default)]
         keep: Vec<String>,
-        /// Only write the checkpoint again, from the archive.
+        /// If true, only rebuild the checkpoint from the archive.
         #[serde(default)]
         rebuild: bool
     }
 
-    /// Places a legal hold on an execution's whole family, or lifts it.
+    /// Places or lifts a legal hold on an execution's whole family: its ancestors and all their descendants.
     SetHold {
-        /// The execution.
+        /// The id of any execution in the family.
         id: String,
-        /// Lift it.
+        /// If true, lift the hold. Give either this or `reason`.
         #[serde(default)]
         release: bool;
-        /// Why it is placed.
+        /// Place a hold, for this reason.
         reason: String
     }
 
     /// Deletes a chain that has ended, with its descendants.
     Delete {
-        /// An execution of the chain.
+        /// The id of any execution in the chain.
         id: String
     }
 
-    /// Applies each flow's retention, and removes the modules that nothing pins.
+    /// Applies each flow's retention policy, and removes the modules that nothing is pinned to.
     Collect {
-        /// Only say what it would do.
+        /// If true, only report what would be done.
         #[serde(default)]
         dry_run: bool
     }
 }
 
-answers! {
-    /// A family, and its hold.
-    Held {
-        /// Its root.
+responses! {
+    /// The legal hold on a family of executions.
+    #[schemars(rename = "Held")]
+    HoldView {
+        /// The id of the family's root execution.
         execution_id: ExecutionId;
-        /// The hold, if there is one.
+        /// The hold. It is absent if the family has none.
         hold: Hold
     }
 
-    /// What has been deleted.
+    /// What a deletion removed.
     Deleted {
-        /// The chain.
+        /// The chain's id.
         execution_id: ExecutionId,
-        /// How many executions it and its descendants were.
+        /// The number of executions that were deleted, including descendants.
         executions: usize
     }
 
-    /// One pass of retention.
-    Collection {
-        /// How many logs were compacted.
+    /// The result of applying retention once.
+    #[derive(Default)]
+    #[schemars(rename = "Collection")]
+    RetentionReport {
+        /// The number of logs that were compacted.
         compacted: u64,
-        /// How many chains were deleted, each with its descendants.
+        /// The number of chains that were deleted, each with its descendants.
         deleted: u64,
-        /// How many were due and had to stay.
+        /// The number of logs and chains that were due but had to be kept.
         kept: u64,
-        /// The first 1,000 of all those.
+        /// The first 1,000 of the decisions that those numbers count.
         decisions: Vec<Decision>,
-        /// The modules that were removed.
+        /// The fingerprints of the modules that were removed.
         modules: Vec<Fingerprint>,
-        /// How much smaller the database is.
+        /// The number of bytes by which the database shrank.
         freed_bytes: u64
     }
 
-    /// What became of one chain or log.
+    /// What retention did with one chain or log.
     Decision {
-        /// Which.
+        /// The id of the chain or execution.
         execution_id: ExecutionId,
-        /// What.
+        /// Whether it was compacted, deleted or kept.
         #[serde(flatten)]
         fate: Fate
     }
@@ -94,27 +97,28 @@ answers! {
 
 impl Operation for Compact {
     type Output = Compacted;
-    const ROUTE: Route = post("/v1/executions/{id}/compact", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/compact", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Compacted> {
-        let _turn = api.turn_to_read(None, u64::MAX).await;
-        Ok(match self.rebuild {
-            true => loom_admin::rebuild_checkpoint(&api.engine, &self.id).await?,
-            false => loom_admin::compact(&api.engine, &self.id, &self.keep).await?,
-        })
+    async fn run(self, context: &Context, _: &Caller) -> Result<Compacted> {
+        let _permit = context.long_read_permit(None).await;
+        if self.rebuild {
+            Ok(loom_admin::rebuild_checkpoint(&context.engine, &self.id).await?)
+        } else {
+            Ok(loom_admin::compact(&context.engine, &self.id, &self.keep).await?)
+        }
     }
 }
 
 impl Operation for SetHold {
-    type Output = Held;
-    const ROUTE: Route = post("/v1/executions/{id}/hold", Action::Operate);
+    type Output = HoldView;
+    const ROUTE: Route = Route::post("/v1/executions/{id}/hold", Action::Operate);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Held> {
+    async fn run(self, context: &Context, caller: &Caller) -> Result<HoldView> {
         if self.release == self.reason.is_some() {
             return Err(ErrorCode::Invalid.with("give either a `reason` or `release`"));
         }
-        let execution_id = loom_admin::set_hold(&api.engine, &self.id, self.reason, caller.by()).await?;
-        if api.is_serving() {
+        let execution_id = loom_admin::set_hold(&context.engine, &self.id, self.reason, caller.by()).await?;
+        if context.serving.has_started() {
             tracing::info!(
                 execution = &*execution_id.0,
                 by = &*caller.name,
@@ -122,38 +126,43 @@ impl Operation for SetHold {
                 "a legal hold has changed"
             );
         }
-        Ok(Held { hold: loom_admin::hold(&api.engine, &execution_id).await?, execution_id })
+        Ok(HoldView { hold: loom_admin::hold(&context.engine, &execution_id).await?, execution_id })
     }
 }
 
 impl Operation for Delete {
     type Output = Deleted;
-    const ROUTE: Route = post("/v1/executions/{id}/delete", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/delete", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Deleted> {
-        let ids = loom_admin::delete(&api.engine, &self.id).await?;
-        api.store().shrink().await?;
+    async fn run(self, context: &Context, _: &Caller) -> Result<Deleted> {
+        let ids = loom_admin::delete(&context.engine, &self.id).await?;
+        context.store().shrink().await?;
         Ok(Deleted { execution_id: ids[0].clone(), executions: ids.len() })
     }
 }
 
 impl Operation for Collect {
-    type Output = Collection;
-    const ROUTE: Route = post("/v1/gc", Action::Operate);
+    type Output = RetentionReport;
+    const ROUTE: Route = Route::post("/v1/gc", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Collection> {
-        let (mut compacted, mut deleted, mut kept, mut decisions) = (0, 0, 0, Vec::new());
-        let note = |id: &ExecutionId, fate| {
-            *match fate {
-                Fate::Compacted => &mut compacted,
-                Fate::Deleted => &mut deleted,
-                Fate::Kept(_) => &mut kept,
-            } += 1;
-            decisions.extend(
-                (decisions.len() < PAGE as usize).then(|| Decision { execution_id: id.clone(), fate }),
-            );
-        };
-        let rest = loom_admin::collect(&api.engine, self.dry_run, note).await?;
-        Ok(Collection { compacted, deleted, kept, decisions, modules: rest.modules, freed_bytes: rest.bytes })
+    async fn run(self, context: &Context, _: &Caller) -> Result<RetentionReport> {
+        let mut collection = RetentionReport::default();
+        let collected =
+            loom_admin::collect(&context.engine, self.dry_run, |id, fate| collection.record(id, fate))
+                .await?;
+        Ok(RetentionReport { modules: collected.modules, freed_bytes: collected.bytes, ..collection })
+    }
+}
+
+impl RetentionReport {
+    fn record(&mut self, id: &ExecutionId, fate: Fate) {
+        match fate {
+            Fate::Compacted => self.compacted += 1,
+            Fate::Deleted => self.deleted += 1,
+            Fate::Kept(_) => self.kept += 1,
+        }
+        if self.decisions.len() < MAX_PAGE_SIZE as usize {
+            self.decisions.push(Decision { execution_id: id.clone(), fate });
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Handing over and erasing a subject's data, checking logs, and keys.
+//! Exporting and erasing the data of a data subject.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -6,83 +6,87 @@ use loom_admin::{Erasure, ErasureMode};
 use loom_engine::history::Redaction;
 use loom_journal::{Envelope, ExecutionId, Sequence, Status};
 use loom_manifest::Span;
-use loom_store::PAGE_BYTES;
+use loom_store::{PAGE_BYTES, Row};
 use loom_tools::memory::Recollection;
 
 use crate::{
     access::{Action, Caller},
-    context::{Api, waiting::Until},
+    context::{
+        Context,
+        waiting::{Until, wait_for_chain},
+    },
     error::Result,
     operations::{
-        operation::{Operation, Route, post, requests},
+        operation::{Operation, Route, requests},
         read::List,
     },
-    views::{Value, answers},
+    views::{Value, responses},
 };
 
-/// How long an erasure waits for the cleanup of each execution that it has cancelled.
-const CLEANUP: Span = Span(5000);
+/// How long an erasure waits for each execution that it has cancelled to clean up.
+const CLEANUP_WAIT: Span = Span(5000);
 
 requests! {
-    /// Gives a page of all that is stored under a subject, with nothing masked.
+    /// Returns a page of everything that is stored about a data subject. Nothing is masked.
     ExportSubject {
-        /// The subject.
+        /// The subject's name.
         subject: String;
-        /// Whose it is.
+        /// The tenant that the subject belongs to.
         tenant: String,
-        /// The `next` of the page before.
+        /// The `next` of the previous page.
         cursor: String
     }
 
-    /// Says how far a subject's erasure has got, and begins none.
+    /// Returns the progress of a subject's erasure. This never begins an erasure.
     SubjectStatus {
-        /// The subject.
+        /// The subject's name.
         subject: String;
-        /// Whose it is.
+        /// The tenant that the subject belongs to.
         tenant: String
     }
 
-    /// Destroys a subject's key, once its executions have ended.
+    /// Erases a subject by destroying its key. The key is destroyed once the subject's executions have ended.
     EraseSubject {
-        /// The subject.
+        /// The subject's name.
         subject: String,
-        /// Cancel those that have not.
+        /// If true, cancel the subject's open executions.
         #[serde(default)]
         cancel: bool,
-        /// Cancel them with no cleanup.
+        /// If true, cancel the subject's open executions with no cleanup.
         #[serde(default)]
         force: bool;
-        /// Whose it is.
+        /// The tenant that the subject belongs to.
         tenant: String
     }
 }
 
-answers! {
-    /// Part of what is stored under a subject.
+responses! {
+    /// One page of what is stored about a subject.
+    #[derive(Default)]
     SubjectData {
-        /// Its executions, newest first.
+        /// The subject's executions, newest first.
         executions: Vec<SubjectLog>,
-        /// On the first page: what they have put in `loom.state`, by key.
+        /// On the first page only: what the subject's executions have stored in `loom.state`, by key.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         state: BTreeMap<String, Value>,
-        /// On the first page: their notes in `loom.memory`.
+        /// On the first page only: the notes that the subject's executions have stored in `loom.memory`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         memory: Vec<Recollection>;
-        /// The cursor of the next page, if there may be one.
+        /// The `cursor` for the next page. It is absent if there are certainly no more.
         next: String
     }
 
-    /// One of them.
+    /// One of a subject's executions, with its whole log.
     SubjectLog {
-        /// The execution.
+        /// The execution's id.
         execution_id: ExecutionId,
-        /// Its flow.
+        /// The name of the execution's flow.
         workflow_id: Arc<str>,
-        /// Where it stands.
+        /// The execution's status.
         status: Status,
-        /// Every event.
+        /// Every event of the execution.
         events: Vec<Envelope>,
-        /// For the first of a chain: the topic and payload of each message that has not been read.
+        /// For the first execution of a chain: the topic and payload of each unread message in the chain's inbox.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         inbox: Vec<(String, Value)>
     }
@@ -90,78 +94,75 @@ answers! {
 
 impl Operation for ExportSubject {
     type Output = SubjectData;
-    const ROUTE: Route = post("/v1/subjects/export", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/subjects/export", Action::Operate);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<SubjectData> {
-        let _turn = api.turn_to_read(None, u64::MAX).await;
-        let (tenant, name) = (self.tenant.as_deref(), &self.subject);
-        let (state, memory) = match self.cursor {
-            None => {
-                let subject = &loom_admin::subject_ids(&api.engine, tenant, name).await?[0];
-                let state = loom_tools::state::values_of(&api.engine, tenant, subject).await?;
-                (state, loom_tools::memory::notes_of(&api.engine, subject).await?)
-            }
-            Some(_) => Default::default(),
-        };
+    async fn run(self, context: &Context, caller: &Caller) -> Result<SubjectData> {
+        let _permit = context.long_read_permit(None).await;
+        let mut data = SubjectData::default();
+        if self.cursor.is_none() {
+            let tenant = self.tenant.as_deref();
+            let subject = &loom_admin::subject_ids(&context.engine, tenant, &self.subject).await?[0];
+            let state = loom_tools::state::values_of(&context.engine, tenant, subject).await?;
+            data.state = state.into_iter().map(|(key, value)| (key, value.raw())).collect();
+            data.memory = loom_tools::memory::notes_of(&context.engine, subject).await?;
+        }
+
         let list =
             List { subject: Some(self.subject), tenant: self.tenant, cursor: self.cursor, ..List::default() };
-        let ((rows, mut next), mut executions, mut bytes) = (list.rows(api, caller).await?, Vec::new(), 0);
-        for row in rows {
-            let mut events = Vec::new();
-            while events.len() as u64 <= row.tip.0 {
-                for record in api
-                    .engine
-                    .history()
-                    .events(&row, Sequence(events.len() as u64), u64::MAX, Redaction::Revealed)
-                    .await?
-                {
-                    bytes += record.payload.len();
-                    events.push(record.envelope(&row.id, &row.flow)?);
-                }
-            }
-            let inbox = if row.id == row.id.chain() {
-                loom_admin::inbox(&api.engine, &row).await?
-            } else {
-                Vec::new()
-            };
-            let (inbox, cursor) =
-                (inbox.into_iter().map(|(topic, it)| (topic, it.raw())).collect(), List::cursor_after(&row));
-            executions.push(SubjectLog {
-                execution_id: row.id,
-                workflow_id: row.flow,
-                status: row.listing.status,
-                events,
-                inbox,
-            });
-            if bytes > PAGE_BYTES {
-                next = Some(cursor);
+        let page = list.rows(context, caller).await?;
+        data.next = page.next;
+        let mut payload_bytes = 0;
+        for row in &page.rows {
+            data.executions.push(read_log(context, row, &mut payload_bytes).await?);
+            if payload_bytes > PAGE_BYTES {
+                data.next = Some(List::cursor_after(row));
                 break;
             }
         }
-        Ok(SubjectData {
-            executions,
-            state: state.into_iter().map(|(key, it)| (key, it.raw())).collect(),
-            memory,
-            next,
-        })
+        Ok(data)
     }
+}
+
+/// Reads one execution, and adds the size of its events' payloads to `payload_bytes`.
+async fn read_log(context: &Context, row: &Row, payload_bytes: &mut usize) -> Result<SubjectLog> {
+    let mut events = Vec::new();
+    while events.len() as u64 <= row.tip.0 {
+        let from = Sequence(events.len() as u64);
+        for record in context.engine.history().events(row, from, u64::MAX, Redaction::Revealed).await? {
+            *payload_bytes += record.payload.len();
+            events.push(record.envelope(&row.id, &row.flow)?);
+        }
+    }
+    let mut inbox = Vec::new();
+    if row.id == row.id.chain() {
+        for (topic, payload) in loom_admin::inbox(&context.engine, row).await? {
+            inbox.push((topic, payload.raw()));
+        }
+    }
+    Ok(SubjectLog {
+        execution_id: row.id.clone(),
+        workflow_id: row.flow.clone(),
+        status: row.listing.status,
+        events,
+        inbox,
+    })
 }
 
 impl Operation for SubjectStatus {
     type Output = Erasure;
-    const ROUTE: Route = post("/v1/subjects/status", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/subjects/status", Action::Operate);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Erasure> {
-        Ok(loom_admin::erasure(&api.engine, self.tenant.as_deref(), &self.subject, caller.by()).await?)
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Erasure> {
+        Ok(loom_admin::erasure(&context.engine, self.tenant.as_deref(), &self.subject, caller.by()).await?)
     }
 }
 
 impl Operation for EraseSubject {
     type Output = Erasure;
-    const ROUTE: Route = post("/v1/subjects/erase", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/subjects/erase", Action::Operate);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Erasure> {
-        let (tenant, subject) = (self.tenant.as_deref(), &self.subject);
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Erasure> {
+        let tenant = self.tenant.as_deref();
         let stop = if self.force {
             ErasureMode::Force
         } else if self.cancel {
@@ -169,18 +170,20 @@ impl Operation for EraseSubject {
         } else {
             ErasureMode::Wait
         };
-        let mut erasure = loom_admin::erase(&api.engine, tenant, subject, stop, caller.by()).await?;
+        let mut erasure =
+            loom_admin::erase(&context.engine, tenant, &self.subject, stop, caller.by()).await?;
+        // Wait for the cancelled executions to end, for as long as that makes progress.
         while stop != ErasureMode::Wait && !erasure.erased {
-            let before = erasure.waiting_for.clone();
-            for id in &before {
-                api.wait((id, None), Some(CLEANUP), Until::Parked).await?;
+            let waited_for = erasure.waiting_for.clone();
+            for id in &waited_for {
+                wait_for_chain(context, id, None, Some(CLEANUP_WAIT), Until::Parked).await?;
             }
-            erasure = match loom_admin::erasure(&api.engine, tenant, subject, caller.by()).await? {
-                // It has been erased meanwhile, and has come back.
+            erasure = match loom_admin::erasure(&context.engine, tenant, &self.subject, caller.by()).await? {
+                // The erasure finished during the wait, and the subject has since been created again.
                 Erasure { asked: false, .. } => Erasure { erased: true, waiting_for: Vec::new(), ..erasure },
-                erasure => erasure,
+                latest => latest,
             };
-            if erasure.waiting_for == before {
+            if erasure.waiting_for == waited_for {
                 break;
             }
         }

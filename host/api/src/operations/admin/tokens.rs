@@ -5,113 +5,114 @@ use loom_journal::Millis;
 use loom_manifest::Limits;
 
 use crate::{
-    access::{Action, Caller, Grant, mint},
-    context::Api,
+    access::{Action, Caller, Grant, TokenText},
+    context::Context,
     error::{ErrorCode, Result},
-    operations::operation::{Operation, Route, get, post, requests},
-    views::answers,
+    operations::operation::{Operation, Route, requests},
+    views::responses,
 };
 
 requests! {
-    /// Says what the request's own token may do.
+    /// Returns the name and the grant of the token that made the request.
     Whoami {}
 
-    /// Lists the tokens.
+    /// Lists the tokens, without their secrets.
     ListTokens {}
 
-    /// Makes a token. Its text is in the answer, and nowhere else.
+    /// Creates a token. The response has the token's text, which cannot be retrieved later.
     CreateToken {
-        /// What the log will call its holder.
+        /// The token's name. Logs record it as the author of what the token does.
         name: String,
-        /// What it may do.
+        /// What the token may do.
         grant: Grant
     }
 
-    /// Revokes a token, at once.
+    /// Revokes a token. This takes effect at once.
     RevokeToken {
-        /// Its name.
+        /// The token's name.
         name: String
     }
 }
 
-answers! {
-    /// A caller.
+responses! {
+    /// The caller who made the request.
     Identity {
-        /// Their token's name.
+        /// The name of the caller's token.
         name: String,
-        /// What they may do.
+        /// What the caller may do.
         grant: Grant,
-        /// The limits in force.
+        /// The limits that are in force.
         limits: Limits
     }
 
     /// A token.
     TokenView {
-        /// Its name.
+        /// The token's name.
         name: String,
-        /// What it may do.
+        /// What the token may do.
         grant: Grant,
-        /// When it was made.
+        /// When the token was created.
         created_at: Millis;
-        /// Its text, when it has just been made.
+        /// The token's text. Only the response that creates the token has it.
         token: String
     }
 }
 
 impl Operation for Whoami {
     type Output = Identity;
-    const ROUTE: Route = Route { method: http::Method::GET, path: "/v1/whoami", action: None };
+    const ROUTE: Route = Route::get_with_any_token("/v1/whoami");
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Identity> {
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Identity> {
         Ok(Identity {
             name: caller.name.to_string(),
             grant: caller.grant.clone(),
-            limits: api.engine.limits(),
+            limits: context.engine.limits(),
         })
     }
 }
 
 impl Operation for ListTokens {
     type Output = Vec<TokenView>;
-    const ROUTE: Route = get("/v1/tokens", Action::Operate);
+    const ROUTE: Route = Route::get("/v1/tokens", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Self::Output> {
-        let tokens = api.tokens().await?.into_iter();
-        Ok(tokens
-            .map(|(name, it)| TokenView { name, grant: it.grant, created_at: it.created_at, token: None })
-            .collect())
+    async fn run(self, context: &Context, _: &Caller) -> Result<Self::Output> {
+        let mut views = Vec::new();
+        for (name, stored) in context.tokens().list().await? {
+            views.push(TokenView { name, grant: stored.grant, created_at: stored.created_at, token: None });
+        }
+        Ok(views)
     }
 }
 
 impl Operation for CreateToken {
     type Output = TokenView;
-    const ROUTE: Route = post("/v1/tokens", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/tokens", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<TokenView> {
+    async fn run(self, context: &Context, _: &Caller) -> Result<TokenView> {
         let Self { name, grant } = self;
-        let sees_all =
-            grant.actions.iter().find(|action| [Action::Operate, Action::Metrics].contains(action));
         if grant.actions.is_empty() {
             return Err(ErrorCode::Invalid.with("a token needs at least one action"));
-        } else if let Some(action) = sees_all.filter(|_| grant.tenant.is_some() || !grant.flows.is_empty()) {
-            return Err(ErrorCode::Invalid
-                .with(format!("`{action}` covers every flow and tenant, so it cannot be narrowed")));
         }
-        commands::check_deployed(&api.engine, grant.tenant.as_deref(), &grant.flows).await?;
-        let token = mint(&name)?;
-        api.add_token(&token, grant.clone()).await?;
-        Ok(TokenView { name, grant, created_at: api.engine.now(), token: Some(token) })
+        let global_action =
+            grant.actions.iter().find(|action| matches!(action, Action::Operate | Action::Metrics));
+        if let Some(action) = global_action
+            && grant.is_narrowed()
+        {
+            let message = format!("`{action}` covers every flow and tenant, so it cannot be narrowed");
+            return Err(ErrorCode::Invalid.with(message));
+        }
+        commands::check_deployed(&context.engine, grant.tenant.as_deref(), &grant.flows).await?;
+        let text = TokenText::generate(&name)?;
+        context.tokens().add(&text, grant.clone()).await?;
+        Ok(TokenView { name, grant, created_at: context.engine.now(), token: Some(text.as_str().into()) })
     }
 }
 
 impl Operation for RevokeToken {
     type Output = ();
-    const ROUTE: Route = post("/v1/tokens/{name}/revoke", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/tokens/{name}/revoke", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<()> {
-        let missing = || {
-            ErrorCode::NotFound.with(format!("there is no token {:?}; `loom token ls` lists them", self.name))
-        };
-        api.replace_token(&self.name, None).await?.then_some(()).ok_or_else(missing)
+    async fn run(self, context: &Context, _: &Caller) -> Result<()> {
+        context.tokens().revoke(&self.name).await
     }
 }

@@ -1,3 +1,5 @@
+//! Acting on every execution that matches a filter, one page at a time.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -8,199 +10,248 @@ use loom_engine::{
 use loom_journal::{Frame, Millis, State, Status, Step, payload::Reason};
 use loom_store::Row;
 
-use super::commands::{Cancel, Ruling};
+use super::commands::{Cancel, VerdictRequest};
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::{ErrorCode, Result},
     operations::{
-        operation::{Operation, PAGE, Route, post, requests},
-        package::Package,
+        operation::{MAX_PAGE_SIZE, Operation, Route, requests},
+        package::{Package, optional_release},
         read::List,
     },
-    views::{Summary, answers},
+    views::{Summary, responses},
 };
 
-/// So that their commands share commits.
-const AT_ONCE: usize = 32;
+/// How many executions are handled at once. Concurrent commands share commits.
+const CONCURRENCY: usize = 32;
 
 requests! {
     /// Retries the failed and blocked executions on one page of a list.
     RetryAll {
-        /// The list.
+        /// Selects the executions. Give at least one filter.
         filter: List,
-        /// Only say which.
+        /// If true, only list the executions that would be retried.
         #[serde(default)]
         dry_run: bool;
-        /// Code to go on with, for those whose log it replays. Only an operator may give any.
+        /// Code to continue with, for each execution whose log it replays. Requires `operate`.
         package: Package
     }
 
-    /// Cancels the unended executions on one page of a list.
+    /// Cancels the open executions on one page of a list.
     CancelAll {
-        /// The list.
+        /// Selects the executions. Give at least one filter.
         filter: List,
-        /// Only say which.
+        /// If true, only list the executions that would be cancelled.
         #[serde(default)]
         dry_run: bool,
-        /// Stop them at once, with no cleanup.
+        /// If true, stop the executions at once, with no cleanup.
         #[serde(default)]
         force: bool;
-        /// What the flows and their logs are told.
+        /// The reason, which each flow receives and each log records.
         reason: String
     }
 
-    /// Settles the steps that hold up the executions on one page of a list: those that have its `step`, `code` and `reason`.
+    /// Settles the steps that are holding up the executions on one page of a list.
     ResolveAll {
-        /// The list.
+        /// Selects the executions. Its `step`, `code` and `reason` also select the steps within each execution.
+        /// Give at least one filter.
         filter: List,
-        /// What became of each.
-        verdict: Ruling,
-        /// Only say which.
+        /// How to settle each step.
+        verdict: VerdictRequest,
+        /// If true, only list the steps that would be settled.
         #[serde(default)]
         dry_run: bool;
-        /// When the caller looked at them. An execution that has changed since is left as it is. A step
-        /// that has been in doubt before, or is not the first of its name, needs this.
+        /// The time when you looked at the executions. An execution that has changed since then is left alone.
+        /// It is required for a step that has been in doubt before, or that is not the first with its name.
         as_of: Millis
     }
 }
 
-answers! {
-    /// What a command did with one page of a list.
+responses! {
+    /// What a bulk command did with one page of a list.
     Batch {
-        /// The executions that it applies to.
+        /// The executions that the command applies to.
         results: Vec<Affected>;
-        /// The cursor of the next page, if there may be one.
+        /// The filter's `cursor` for the next page. It is absent if there are certainly no more.
         next: String
     }
 
-    /// One of them.
+    /// One execution that a bulk command applies to.
     Affected {
-        /// As it was before.
+        /// The execution as it was before the command.
         execution: Summary,
-        /// The steps that are settled.
+        /// For a bulk resolve: the ids of the steps that it settles.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         steps: Vec<Arc<str>>;
-        /// Why it was left as it is.
+        /// If the command was refused for this execution, the reason.
         refusal: String
     }
 }
 
-/// What an act did to an execution, or would do: its steps, or nothing if it does not apply.
-pub(crate) type Acted = Result<Option<Vec<Arc<str>>>>;
+/// What a bulk command did to one execution, or would do if this were not a dry run.
+pub(crate) enum RowOutcome {
+    /// The command does not apply, so the response leaves the execution out.
+    Skipped,
+    Applied,
+    /// The command settled these steps.
+    Settled(Vec<Arc<str>>),
+}
 
-/// Runs `act` on each row of a page of `filter`.
-pub(crate) async fn each<F: Future<Output = Acted>>(
-    (api, caller): (&Api, &Caller),
+/// Runs `command` on each row of one page of `filter`, except imported executions.
+///
+/// An `unavailable` error fails the whole request. Any other error is reported as that row's refusal.
+pub(crate) async fn apply_to_page<F: Future<Output = Result<RowOutcome>>>(
+    context: &Context,
+    caller: &Caller,
     filter: List,
-    act: impl Fn(Row) -> F,
+    command: impl Fn(Row) -> F,
 ) -> Result<Batch> {
-    caller.may(Some(Action::Read))?;
-    let narrowed = serde_json::json!(List { cursor: None, limit: None, ..filter.clone() });
-    if narrowed == serde_json::json!({}) {
+    caller.require(Action::Read)?;
+    let conditions = serde_json::json!(List { cursor: None, limit: None, ..filter.clone() });
+    if conditions == serde_json::json!({}) {
         return Err(ErrorCode::Invalid.with("give an execution's id, or at least one filter"));
     }
-    let (rows, next) = List { limit: filter.limit.or(Some(PAGE)), ..filter }.rows(api, caller).await?;
-    let one = |row: Row| {
-        let (execution, acting) = (row.clone().into(), act(row));
-        async move {
-            match acting.await {
-                Ok(steps) => Ok(steps.map(|steps| Affected { execution, steps, refusal: None })),
-                Err(fault) if fault.code == ErrorCode::Unavailable => Err(fault),
-                Err(error) => {
-                    Ok(Some(Affected { execution, steps: Vec::new(), refusal: Some(error.message) }))
-                }
-            }
+    let page =
+        List { limit: Some(filter.limit.unwrap_or(MAX_PAGE_SIZE)), ..filter }.rows(context, caller).await?;
+    let mut commands = Vec::new();
+    for row in page.rows {
+        if !row.is_imported {
+            commands.push(report(row.clone().into(), command(row)));
         }
-    };
-    let work: Vec<_> = rows.into_iter().filter(|row| !row.is_imported).map(one).collect();
-    let results: Vec<_> = stream::iter(work).buffered(AT_ONCE).try_collect().await?;
-    Ok(Batch { results: results.into_iter().flatten().collect(), next })
+    }
+    let results: Vec<_> = stream::iter(commands).buffered(CONCURRENCY).try_collect().await?;
+    Ok(Batch { results: results.into_iter().flatten().collect(), next: page.next })
+}
+
+async fn report(
+    execution: Summary,
+    command: impl Future<Output = Result<RowOutcome>>,
+) -> Result<Option<Affected>> {
+    let mut affected = Affected { execution, steps: Vec::new(), refusal: None };
+    match command.await {
+        Ok(RowOutcome::Skipped) => return Ok(None),
+        Ok(RowOutcome::Applied) => {}
+        Ok(RowOutcome::Settled(steps)) => affected.steps = steps,
+        Err(error) if error.code == ErrorCode::Unavailable => return Err(error),
+        Err(error) => affected.refusal = Some(error.message),
+    }
+    Ok(Some(affected))
 }
 
 impl Operation for RetryAll {
     type Output = Batch;
-    const ROUTE: Route = post("/v1/bulk/retry", Action::Resolve);
+    const ROUTE: Route = Route::post("/v1/bulk/retry", Action::Resolve);
     const TAKES_CODE: bool = true;
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Batch> {
-        let release = &Package::check_for(self.package, api, caller).await?;
-        let retry = |Row { id, listing, .. }| async move {
-            let applies = listing.status == Status::Failed
-                || matches!(listing.reason, Some(Reason::Blocked | Reason::Exhausted));
-            if applies && !self.dry_run {
-                commands::retry(&api.engine, &id.0, release.as_ref(), caller.by()).await?;
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Batch> {
+        let release = &optional_release(context, caller, self.package).await?;
+        let retry = |row: Row| async move {
+            let is_retryable = row.listing.status == Status::Failed
+                || matches!(row.listing.reason, Some(Reason::Blocked | Reason::Exhausted));
+            if !is_retryable {
+                return Ok(RowOutcome::Skipped);
             }
-            Ok(applies.then(Vec::new))
+            if !self.dry_run {
+                commands::retry(&context.engine, &row.id.0, release.as_ref(), caller.by()).await?;
+            }
+            Ok(RowOutcome::Applied)
         };
-        each((api, caller), self.filter, retry).await
+        apply_to_page(context, caller, self.filter, retry).await
     }
 }
 
 impl Operation for CancelAll {
     type Output = Batch;
-    const ROUTE: Route = post("/v1/bulk/cancel", Action::Cancel);
+    const ROUTE: Route = Route::post("/v1/bulk/cancel", Action::Cancel);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Batch> {
-        let cancel = |row: Row| {
-            let cancel = Cancel { id: row.id.to_string(), force: self.force, reason: self.reason.clone() };
-            async move {
-                let applies = !row.listing.status.is_terminal();
-                if applies && !self.dry_run {
-                    cancel.run(api, caller).await?;
-                }
-                Ok(applies.then(Vec::new))
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Batch> {
+        let reason = &self.reason;
+        let cancel = |row: Row| async move {
+            if row.listing.status.is_terminal() {
+                return Ok(RowOutcome::Skipped);
             }
+            if !self.dry_run {
+                let cancel = Cancel { id: row.id.to_string(), force: self.force, reason: reason.clone() };
+                cancel.run(context, caller).await?;
+            }
+            Ok(RowOutcome::Applied)
         };
-        each((api, caller), self.filter, cancel).await
+        apply_to_page(context, caller, self.filter, cancel).await
     }
 }
 
 impl Operation for ResolveAll {
     type Output = Batch;
-    const ROUTE: Route = post("/v1/bulk/resolve", Action::Resolve);
+    const ROUTE: Route = Route::post("/v1/bulk/resolve", Action::Resolve);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Batch> {
-        let (verdict, filter) = (&self.verdict.verdict()?, &self.filter);
-        // The filter found the execution, which may have other steps that it does not mean.
-        let is_meant = |frame: &&Frame| {
-            let reason = if frame.is_exhausted() { Reason::Exhausted } else { Reason::InDoubt };
-            frame.step().and_then(Step::held_by).is_some_and(|why| {
-                filter.code.as_ref().is_none_or(|code| *code == why.code)
-                    && filter.step.as_ref().is_none_or(|name| name == frame.name())
-                    && filter.reason.is_none_or(|it| it == reason)
-            })
-        };
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Batch> {
+        let verdict = &self.verdict.into_verdict()?;
+        let filter = &self.filter;
         let resolve = |row: Row| async move {
             if row.listing.status.is_terminal() {
-                return Ok(None);
+                return Ok(RowOutcome::Skipped);
             }
-            let meant = |state: State| {
-                let was_seen = self.as_of.is_some_and(|time| state.updated_at <= time);
-                let mut steps = BTreeMap::new();
-                for no in state.live().filter(|no| is_meant(&&state[*no])) {
-                    // The same filter may have been meant for an earlier step of that name.
-                    let may_be_a_repeat = state.needs_digest(no) || *state[no].id != *state[no].name();
-                    if !was_seen && (self.as_of.is_some() || may_be_a_repeat) {
-                        return Err(ErrorCode::Conflict.with(format!(
-                            "this verdict may be stale, as `{}` of {} may have changed since you saw it; look at it again, \
-                             and if the verdict still holds add --as-of {}",
-                            state[no].id,
-                            state.id,
-                            api.engine.now()
-                        )));
-                    }
-                    steps.insert(state[no].id.clone(), Opening::Shown(state.view_digest(no)));
-                }
-                Ok(steps)
-            };
-            let steps = api.fold(&row, None, Redaction::Revealed, meant).await??;
-            for (step, opening) in steps.iter().filter(|_| !self.dry_run) {
-                commands::resolve(&api.engine, &row.id.0, step, *opening, verdict.clone(), caller.by())
+            let select = |state: State| steps_to_settle(&state, filter, self.as_of, context.engine.now());
+            let steps = context.fold(&row, None, Redaction::Revealed, select).await??;
+            if steps.is_empty() {
+                return Ok(RowOutcome::Skipped);
+            }
+            if !self.dry_run {
+                for (step, opening) in &steps {
+                    commands::resolve(
+                        &context.engine,
+                        &row.id.0,
+                        step,
+                        *opening,
+                        verdict.clone(),
+                        caller.by(),
+                    )
                     .await?;
+                }
             }
-            Ok((!steps.is_empty()).then(|| steps.into_keys().collect()))
+            Ok(RowOutcome::Settled(steps.into_keys().collect()))
         };
-        each((api, caller), filter.clone(), resolve).await
+        apply_to_page(context, caller, filter.clone(), resolve).await
     }
+}
+
+/// Returns the id and the current attempt of each step that `filter` selects. Fails if the caller may not
+/// have seen one of those attempts.
+fn steps_to_settle(
+    state: &State,
+    filter: &List,
+    as_of: Option<Millis>,
+    now: Millis,
+) -> Result<BTreeMap<Arc<str>, Opening>> {
+    let mut steps = BTreeMap::new();
+    for no in state.live() {
+        let frame = &state[no];
+        if !selects_step(filter, frame) {
+            continue;
+        }
+        let may_be_stale = match as_of {
+            Some(seen_at) => state.updated_at > seen_at,
+            // The same request may have been meant for an earlier attempt, or an earlier step with this name.
+            None => state.needs_digest(no) || *frame.id != *frame.name(),
+        };
+        if may_be_stale {
+            return Err(ErrorCode::Conflict.with(format!(
+                "this verdict may be stale, as `{}` of {} may have changed since you saw it; look at it again, \
+                 and if the verdict still holds add --as-of {now}",
+                frame.id, state.id
+            )));
+        }
+        steps.insert(frame.id.clone(), Opening::Shown(state.view_digest(no)));
+    }
+    Ok(steps)
+}
+
+/// An execution that matches the filter may also be held up by steps that do not match it.
+fn selects_step(filter: &List, frame: &Frame) -> bool {
+    let Some(failure) = frame.step().and_then(Step::held_by) else { return false };
+    let reason = if frame.is_exhausted() { Reason::Exhausted } else { Reason::InDoubt };
+    filter.code.as_ref().is_none_or(|code| *code == failure.code)
+        && filter.step.as_ref().is_none_or(|name| name == frame.name())
+        && filter.reason.is_none_or(|wanted| wanted == reason)
 }

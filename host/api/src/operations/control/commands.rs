@@ -1,147 +1,143 @@
-//! Acting on one execution. Each answers once what it asks for is on disk.
+//! Sending a message to one execution, cancelling it, resolving its step and retrying it.
 
 use loom_engine::commands;
 use loom_journal::{Digest, Failure, code, payload::Verdict, present};
 
-use super::receipt::{Receipt, accepted, as_exact_as};
+use super::receipt::{Receipt, reply_target};
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::{ErrorCode, Result},
     operations::{
-        operation::{Operation, Route, post, requests},
-        package::Package,
+        operation::{Operation, Route, requests},
+        package::{Package, optional_release},
     },
-    views::{Delivery, Value, json},
+    views::{Delivery, Value, json_or_null},
 };
 
 requests! {
-    /// Puts a message in a chain's inbox.
+    /// Puts a message in the inbox of an execution's chain.
     SendMessage {
-        /// The execution.
+        /// The execution's id.
         #[serde(alias = "to")]
         id: String,
-        /// Which `receive` gets it.
+        /// The message's topic. A `receive` on this topic gets the message.
         topic: String;
-        /// What the flow is handed.
+        /// The value that the flow receives. The default is `null`.
         payload: Value,
-        /// A message with the same id is accepted only once.
+        /// Makes the request safe to repeat: only one message with this id is accepted.
         message_id: String
     }
 
-    /// Stops a chain, letting it clean up.
+    /// Cancels an execution's chain. The flow may clean up first, unless `force` is true.
     Cancel {
-        /// The execution.
+        /// The execution's id.
         #[serde(alias = "executionId")]
         id: String,
-        /// Stop it at once, with no cleanup.
+        /// If true, stop the execution at once, with no cleanup.
         #[serde(default)]
         force: bool;
-        /// What the flow and the log are told.
+        /// The reason, which the flow receives and the log records.
         reason: String
     }
 
     /// Settles a step that is in doubt or out of attempts.
     Resolve {
-        /// The execution.
+        /// The execution's id.
         id: String,
         /// The step's id.
         step: String,
-        /// What became of it.
-        verdict: Ruling;
-        /// That of the attempt that was shown. It is needed wherever an earlier attempt could be meant.
+        /// How to settle the step.
+        verdict: VerdictRequest;
+        /// The `viewDigest` of the attempt that you looked at. It is required whenever the verdict could be
+        /// meant for an earlier attempt.
         view_digest: Digest
     }
 
-    /// Exactly one of these.
-    Ruling {
-        /// Run the step again.
+    /// How to settle a step. Give exactly one of the fields.
+    #[schemars(rename = "Ruling")]
+    VerdictRequest {
+        /// If true, run the step again.
         #[serde(default)]
         retry: bool;
-        /// It succeeded, with this output.
+        /// Complete the step with this output.
         #[serde(deserialize_with = "present")]
         output: Value,
-        /// It failed, with this message.
+        /// Fail the step with this message.
         fail: String
     }
 
-    /// Revives a failed or blocked execution.
+    /// Runs a failed or blocked execution again from where it stopped.
     Retry {
-        /// The execution.
+        /// The execution's id.
         id: String;
-        /// Code to go on with, if it replays the log. Only an operator may give any.
+        /// Code to continue with. It must replay the execution's log. Requires `operate`.
         package: Package
     }
 }
 
 impl Operation for SendMessage {
     type Output = Receipt;
-    const ROUTE: Route = post("/v1/executions/{id}/messages", Action::Send);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/messages", Action::Send);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
-        let id = api.locate(caller, &self.id).await?.id.chain();
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        let id = context.locate(caller, &self.id).await?.id.chain();
+        let payload = json_or_null(self.payload);
         let is_new =
-            commands::send(&api.engine, &id.0, &self.topic, json(self.payload), self.message_id.as_deref())
-                .await?;
-        Ok(Receipt {
-            delivery: if is_new { Delivery::Accepted } else { Delivery::Duplicate },
-            ..accepted(id)
-        })
+            commands::send(&context.engine, &id.0, &self.topic, payload, self.message_id.as_deref()).await?;
+        Ok(Receipt::new(id, if is_new { Delivery::Accepted } else { Delivery::Duplicate }))
     }
 }
 
 impl Operation for Cancel {
     type Output = Receipt;
-    const ROUTE: Route = post("/v1/executions/{id}/cancel", Action::Cancel);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/cancel", Action::Cancel);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
-        let id = api.locate(caller, &self.id).await?.id.chain();
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        let id = context.locate(caller, &self.id).await?.id.chain();
         let reason = self.reason.unwrap_or_else(|| "cancelled by an operator".into());
-        commands::cancel(&api.engine, &id.0, reason, self.force, caller.by()).await?;
-        Ok(accepted(id))
-    }
-}
-
-impl Ruling {
-    pub(crate) fn verdict(self) -> Result<Verdict> {
-        match (self.retry, self.output, self.fail) {
-            (true, None, None) => Ok(Verdict::Retry {}),
-            (false, Some(output), None) => Ok(Verdict::Output(output.into())),
-            (false, None, Some(message)) => Ok(Verdict::Error(Failure::permanent(code::RESOLVED, message))),
-            _ => Err(ErrorCode::Invalid.with("a verdict has exactly one of `retry`, `output` and `fail`")),
-        }
+        commands::cancel(&context.engine, &id.0, reason, self.force, caller.by()).await?;
+        Ok(Receipt::new(id, Delivery::Accepted))
     }
 }
 
 impl Operation for Resolve {
     type Output = Receipt;
-    const ROUTE: Route = post("/v1/executions/{id}/resolve", Action::Resolve);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/resolve", Action::Resolve);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
-        let row = api.locate(caller, &self.id).await?;
-        let id = as_exact_as(&self.id, &row);
-        commands::resolve(
-            &api.engine,
-            &id,
-            &self.step,
-            self.view_digest.into(),
-            self.verdict.verdict()?,
-            caller.by(),
-        )
-        .await?;
-        Ok(accepted(row.id.chain()))
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        let row = context.locate(caller, &self.id).await?;
+        let id = reply_target(&self.id, &row);
+        let verdict = self.verdict.into_verdict()?;
+        commands::resolve(&context.engine, &id, &self.step, self.view_digest.into(), verdict, caller.by())
+            .await?;
+        Ok(Receipt::new(row.id.chain(), Delivery::Accepted))
+    }
+}
+
+impl VerdictRequest {
+    pub(super) fn into_verdict(self) -> Result<Verdict> {
+        match (self.retry, self.output, self.fail) {
+            (true, None, None) => Ok(Verdict::Retry {}),
+            (false, Some(output), None) => Ok(Verdict::Output(output.into())),
+            (false, None, Some(message)) => Ok(Verdict::Error(Failure::permanent(code::RESOLVED, message))),
+            _ => {
+                Err(ErrorCode::Invalid
+                    .with("a verdict must have exactly one of `retry`, `output` and `fail`"))
+            }
+        }
     }
 }
 
 impl Operation for Retry {
     type Output = Receipt;
-    const ROUTE: Route = post("/v1/executions/{id}/retry", Action::Resolve);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/retry", Action::Resolve);
     const TAKES_CODE: bool = true;
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
-        let id = api.locate(caller, &self.id).await?.id.chain();
-        let release = Package::check_for(self.package, api, caller).await?;
-        commands::retry(&api.engine, &id.0, release.as_ref(), caller.by()).await?;
-        Ok(accepted(id))
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        let id = context.locate(caller, &self.id).await?.id.chain();
+        let release = optional_release(context, caller, self.package).await?;
+        commands::retry(&context.engine, &id.0, release.as_ref(), caller.by()).await?;
+        Ok(Receipt::new(id, Delivery::Accepted))
     }
 }

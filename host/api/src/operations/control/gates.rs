@@ -1,160 +1,207 @@
+//! Answering a gate, by its execution or by its correlation key.
+
 use loom_engine::commands::{self, Answer, Opening};
 use loom_journal::{Digest, ExecutionId, Sequence, excerpt, payload::Reason};
 use loom_manifest::Span;
+use loom_store::Row;
 
-use super::receipt::{Receipt, accepted, as_exact_as};
+use super::receipt::{Receipt, reply_target};
 use crate::{
     access::{Action, Caller},
-    context::{Api, waiting::Until},
-    error::{ErrorCode, Result},
-    operations::operation::{Operation, Route, post, requests},
-    views::{Delivery, Value, json},
+    context::{
+        Context,
+        progress::{read_delivery, read_waits},
+        waiting::{Until, wait_for_chain, wait_for_first_suspension},
+    },
+    error::{Error, ErrorCode, Result},
+    operations::operation::{Operation, Route, requests},
+    views::{Delivery, Value, json_or_null},
 };
 
-/// How long an answer waits for an execution that has yet to open its gates.
-const OPENING: Span = Span(5000);
-/// How many gates with one correlation key are looked through for those that a token may see.
-const MAX_RIVALS: usize = 32;
+/// How long an answer waits for a new execution to open its first gates.
+const FIRST_GATE_WAIT: Span = Span(5000);
+/// How many gates with the same correlation key are searched for those that the caller may see.
+const MAX_GATES_PER_KEY: usize = 32;
 
 requests! {
     /// Answers an open gate.
     Resume {
-        /// The execution.
+        /// The execution's id.
         #[serde(alias = "executionId")]
         id: String,
         /// The gate's name, or its id, such as `approval#1`.
         gate: String;
-        /// What the flow is handed.
+        /// The value that the flow receives. The default is `null`.
         payload: Value,
-        /// That of the gate that was shown. If it is given, no other gate takes the answer.
+        /// The `viewDigest` of the gate that you looked at. With it, no other gate can take the answer.
         view_digest: Digest,
-        /// How long to wait to learn whether the flow got it.
+        /// How long to wait to learn whether the flow received the answer. The receipt's `delivery` tells you.
         wait: Span
     }
 
     /// Answers the open gate that has a correlation key.
     AnswerByKey {
-        /// The key.
+        /// The gate's correlation key.
         correlation_key: String;
-        /// What the flow is handed.
+        /// The value that the flow receives. The default is `null`.
         payload: Value,
-        /// Whose gate it is. A tenant's token needs none.
+        /// The tenant that owns the gate. A tenant's own token may leave this out.
         tenant: String,
-        /// An answer with the same key and id is accepted only once. A key that is used again needs one.
+        /// Makes the request safe to repeat: only one answer with this key and id is accepted. It is required
+        /// if an earlier gate had the same key.
         message_id: String,
-        /// How long to wait to learn whether the flow got it.
+        /// How long to wait to learn whether the flow received the answer. The receipt's `delivery` tells you.
         wait: Span
     }
 }
 
 impl Operation for Resume {
     type Output = Receipt;
-    const ROUTE: Route = post("/v1/executions/{id}/resume", Action::Answer);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/resume", Action::Answer);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
-        let row = api.locate(caller, &self.id).await?;
-        // One that has only been started, perhaps together with its first step, has opened no gate yet.
-        if row.tip <= Sequence(1) || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip) {
-            api.open_gates(&row.id, OPENING).await?;
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        let row = context.locate(caller, &self.id).await?;
+        if has_just_started(&row) {
+            wait_for_first_suspension(context, &row.id, FIRST_GATE_WAIT).await?;
         }
         let answer = Answer {
-            payload: json(self.payload),
+            payload: json_or_null(self.payload),
             opening: self.view_digest.into(),
             by: caller.by(),
             once: None,
         };
-        match api.answer(&as_exact_as(&self.id, &row), &self.gate, answer, self.wait).await {
-            Err(error) if error.code == ErrorCode::Conflict && caller.may_read() => {
-                let open = api.describe_open_gate(caller, &row.id, &self.gate).await?;
-                Err(error.code.with(error.message + &open.unwrap_or_default()))
+        match send_answer(context, &reply_target(&self.id, &row), &self.gate, answer, self.wait).await {
+            Err(mut error) if error.code == ErrorCode::Conflict && caller.may(Action::Read) => {
+                if let Some(line) = describe_open_gate(context, caller, &row.id, &self.gate).await? {
+                    error.message = format!("{}\n{line}", error.message);
+                }
+                Err(error)
             }
             result => result,
         }
     }
 }
 
-impl Api {
-    /// A line on what a refused answer would have decided: the open gate with the same name as `gate`.
-    async fn describe_open_gate(
-        &self,
-        caller: &Caller,
-        id: &ExecutionId,
-        gate: &str,
-    ) -> Result<Option<String>> {
-        let name = |id: &str| id.split('#').next().map(String::from);
-        let waits = self.waits(&self.engine.history().head(&id.0).await?, caller.redaction()).await?;
-        let open = waits.into_iter().find(|wait| wait.reason == Reason::Gate && name(&wait.on) == name(gate));
-        Ok(open.map(|wait| match wait.view {
-            Some(view) => format!("\nthe gate `{}` is open, and shows {}", wait.on, excerpt(view.get())),
-            None => format!("\nthe gate `{}` is open", wait.on),
-        }))
-    }
+/// True if the log ends at the execution's start, at the first step committed with that start, or at the
+/// event that forked it. Such an execution may not have opened its gates yet.
+fn has_just_started(row: &Row) -> bool {
+    row.tip <= Sequence(1) || row.forked_from.as_ref().is_some_and(|(_, at)| at.next() == row.tip)
+}
 
-    async fn answer(&self, id: &str, gate: &str, answer: Answer, wait: Option<Span>) -> Result<Receipt> {
-        let replied = commands::resume(&self.engine, id, gate, answer).await?;
-        let mut receipt = Receipt { frame: Some(replied.frame), ..accepted(replied.execution) };
-        if wait.is_some() {
-            self.wait((&receipt.execution_id, None), wait, Until::Parked).await?;
-            receipt.delivery = self.delivery(&receipt.execution_id, replied.frame).await?;
-        }
-        Ok(receipt)
-    }
+/// Describes the open gate that has the same name as `gate`. A refused answer would have decided that gate.
+async fn describe_open_gate(
+    context: &Context,
+    caller: &Caller,
+    id: &ExecutionId,
+    gate: &str,
+) -> Result<Option<String>> {
+    let head = context.engine.history().head(&id.0).await?;
+    let waits = read_waits(context, &head, caller.redaction()).await?;
+    let open =
+        waits.into_iter().find(|wait| wait.reason == Reason::Gate && gate_name(&wait.on) == gate_name(gate));
+    Ok(open.map(|wait| match wait.view {
+        Some(view) => format!("the gate `{}` is open, and shows {}", wait.on, excerpt(view.get())),
+        None => format!("the gate `{}` is open", wait.on),
+    }))
+}
 
-    async fn is_visible(&self, caller: &Caller, id: &ExecutionId) -> Result<bool> {
-        match self.locate(caller, &id.0).await {
-            Err(error) if error.code == ErrorCode::NotFound => Ok(false),
-            found => found.map(|_| true),
-        }
-    }
+/// Returns `approval` for both `approval` and `approval#1`.
+fn gate_name(id: &str) -> &str {
+    id.split_once('#').map_or(id, |(name, _)| name)
 }
 
 impl Operation for AnswerByKey {
     type Output = Receipt;
-    const ROUTE: Route = post("/v1/answers", Action::Answer);
+    const ROUTE: Route = Route::post("/v1/answers", Action::Answer);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Receipt> {
-        let (tenant, key) = (caller.tenant(self.tenant)?, &self.correlation_key);
-        // With no message id, the key itself is used up, as a repeat could not be told from a new answer.
-        let message_id = self.message_id.as_deref();
-        let parts = [tenant.as_deref().unwrap_or(""), key].into_iter().chain(message_id);
-        let once = Digest::of(&Vec::from_iter(parts.map(str::as_bytes)));
-        let reused = || {
-            ErrorCode::Conflict.with(format!(
-                "an earlier gate had the correlation key {key:?}, so this answer may be a repeat; give it a message id"
-            ))
-        };
-        let ((all, is_full), mut gates) =
-            (loom_admin::correlated(&api.engine, tenant.as_deref(), key, MAX_RIVALS).await?, Vec::new());
-        for gate in &all {
-            gates.extend(api.is_visible(caller, &gate.0).await?.then_some(gate));
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        let tenant = caller.resolve_tenant(self.tenant)?;
+        let key = &self.correlation_key;
+        let has_message_id = self.message_id.is_some();
+        let once = deduplication_key(tenant.as_deref(), key, self.message_id.as_deref());
+
+        let (all_gates, may_be_more) =
+            loom_admin::correlated(&context.engine, tenant.as_deref(), key, MAX_GATES_PER_KEY).await?;
+        let mut visible_gates = Vec::new();
+        for (id, gate) in &all_gates {
+            if is_visible(context, caller, id).await? {
+                visible_gates.push((id, gate));
+            }
         }
-        let result = match &*gates {
-            [(id, gate)] if message_id.is_none() && commands::reuses_key(&api.engine, id, gate).await? => {
-                Err(reused())
+        let result = match visible_gates[..] {
+            [(id, gate)] if !has_message_id && commands::reuses_key(&context.engine, id, gate).await? => {
+                Err(reused_key(key))
             }
-            [(id, gate)] if !is_full => {
-                let opening = Opening::Shown(gate.digest);
-                let answer =
-                    Answer { payload: json(self.payload), opening, by: caller.by(), once: Some(once) };
-                api.answer(&id.0, &gate.id, answer, self.wait).await
+            [(id, gate)] if !may_be_more => {
+                let answer = Answer {
+                    payload: json_or_null(self.payload),
+                    opening: Opening::Shown(gate.digest),
+                    by: caller.by(),
+                    once: Some(once),
+                };
+                send_answer(context, &id.0, &gate.id, answer, self.wait).await
             }
-            [] if !is_full => {
+            [] if !may_be_more => {
                 Err(ErrorCode::NotFound.with(format!("no open gate has the correlation key {key:?}")))
             }
             _ => Err(ErrorCode::Conflict.with(format!(
-                "several open gates have the correlation key {key:?}; answer one by its execution"
+                "several open gates have the correlation key {key:?}; answer one by its execution's id"
             ))),
         };
-        // The store refuses a repeat, whatever gate has the key by then.
+
+        // The store refuses a repeated answer, whichever gate has the key by then. So an error may mean
+        // that this answer was accepted earlier.
         if result.is_err()
-            && (message_id.is_some() || gates.len() == 1)
-            && let Some(id) = api.store().answered(once).await?
-            && api.is_visible(caller, &id).await?
+            && (has_message_id || visible_gates.len() == 1)
+            && let Some(id) = context.store().answered(once).await?
+            && is_visible(context, caller, &id).await?
         {
-            return message_id
-                .map(|_| Receipt { delivery: Delivery::Duplicate, ..accepted(id) })
-                .ok_or_else(reused);
+            return if has_message_id {
+                Ok(Receipt::new(id, Delivery::Duplicate))
+            } else {
+                Err(reused_key(key))
+            };
         }
         result
     }
+}
+
+/// Returns the digest by which the store recognises a repeated answer.
+///
+/// Without a message id, a repeat looks the same as a new answer. So a key can then be answered only once.
+fn deduplication_key(tenant: Option<&str>, correlation_key: &str, message_id: Option<&str>) -> Digest {
+    let mut parts = vec![tenant.unwrap_or("").as_bytes(), correlation_key.as_bytes()];
+    parts.extend(message_id.map(str::as_bytes));
+    Digest::of(&parts)
+}
+
+fn reused_key(key: &str) -> Error {
+    ErrorCode::Conflict.with(format!(
+        "an earlier gate had the correlation key {key:?}, so this answer may be a repeat; give it a message id"
+    ))
+}
+
+async fn is_visible(context: &Context, caller: &Caller, id: &ExecutionId) -> Result<bool> {
+    match context.locate(caller, &id.0).await {
+        Ok(_) => Ok(true),
+        Err(error) if error.code == ErrorCode::NotFound => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Stores an answer. If `wait` is given, this then waits to learn whether the flow received it.
+async fn send_answer(
+    context: &Context,
+    id: &str,
+    gate: &str,
+    answer: Answer,
+    wait: Option<Span>,
+) -> Result<Receipt> {
+    let replied = commands::resume(&context.engine, id, gate, answer).await?;
+    let mut delivery = Delivery::Accepted;
+    if wait.is_some() {
+        wait_for_chain(context, &replied.execution, None, wait, Until::Parked).await?;
+        delivery = read_delivery(context, &replied.execution, replied.frame).await?;
+    }
+    Ok(Receipt { execution_id: replied.execution, delivery, frame: Some(replied.frame) })
 }

@@ -1,6 +1,8 @@
-//! Starting executions, and acting on them.
+//! Operations that start executions, wait for them and act on them.
+//!
+//! An operation that changes something returns only after the change is on disk.
 
-mod bulk;
+pub(super) mod bulk;
 mod commands;
 mod gates;
 mod offers;
@@ -9,11 +11,11 @@ mod recover;
 mod start;
 mod wait;
 
-pub use bulk::*;
-pub use commands::*;
-pub use gates::*;
-pub use offers::*;
-pub use receipt::*;
-pub use recover::*;
-pub use start::*;
-pub use wait::*;
+pub use bulk::{Affected, Batch, CancelAll, ResolveAll, RetryAll};
+pub use commands::{Cancel, Resolve, Retry, SendMessage, VerdictRequest};
+pub use gates::{AnswerByKey, Resume};
+pub use offers::{Offer, Offers};
+pub use receipt::Receipt;
+pub use recover::Recover;
+pub use start::{Launched, Run, Start};
+pub use wait::Wait;

@@ -1,48 +1,51 @@
+//! Listing the flows that are offered as MCP tools.
+
 use loom_engine::commands;
+use loom_journal::Json;
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
     operations::operation::{Operation, Route, requests},
-    views::{Value, answers},
+    views::{Value, responses},
 };
 
 requests! {
-    /// Lists the flows that are MCP tools, of those that the token may start.
+    /// Lists the flows that are offered as MCP tools and that this token may start.
     Offers {}
 }
 
-answers! {
-    /// A flow that is an MCP tool.
+responses! {
+    /// A flow that is offered as an MCP tool.
     Offer {
-        /// Its name.
+        /// The flow's name.
         name: String;
-        /// What it does.
+        /// What the flow does.
         description: String,
-        /// The JSON Schema of its input.
+        /// The JSON Schema of the flow's input.
         input_schema: Value
     }
 }
 
 impl Operation for Offers {
     type Output = Vec<Offer>;
-    const ROUTE: Route = Route { method: http::Method::GET, path: "/v1/offers", action: None };
+    const ROUTE: Route = Route::get_with_any_token("/v1/offers");
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Vec<Offer>> {
-        let (release, may_start) =
-            (commands::deployed(&api.engine).await?, caller.may(Some(Action::Start)).is_ok());
-        let is_offered = |name: &&str| {
-            may_start && caller.has_flow(name) && release.flow_spec(name).is_some_and(|it| it.mcp)
-        };
-        let offer = |name: &str| {
-            let (description, schema) = release.flow_description(name);
-            Offer {
-                name: name.into(),
-                description: description.map(Into::into),
-                input_schema: schema.map(|it| it.raw()),
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Vec<Offer>> {
+        let release = commands::deployed(&context.engine).await?;
+        let mut offers = Vec::new();
+        for name in release.flows() {
+            let may_start = caller.may(Action::Start) && caller.has_flow(name);
+            if may_start && release.flow_spec(name).is_some_and(|spec| spec.mcp) {
+                let (description, schema) = release.flow_description(name);
+                offers.push(Offer {
+                    name: name.into(),
+                    description: description.map(Into::into),
+                    input_schema: schema.map(Json::raw),
+                });
             }
-        };
-        Ok(release.flows().filter(is_offered).map(offer).collect())
+        }
+        Ok(offers)
     }
 }

@@ -1,28 +1,32 @@
+//! What the commands on one execution share.
+
 use loom_journal::{ExecutionId, FrameNo};
 use loom_store::Row;
 
-use crate::views::{Delivery, answers};
+use crate::views::{Delivery, responses};
 
-answers! {
-    /// A command is on disk.
+responses! {
+    /// Confirms that a command is on disk.
     Receipt {
-        /// The execution that it reached.
+        /// The execution that received the command.
         execution_id: ExecutionId,
-        /// What has become of it.
+        /// What has become of the command.
         delivery: Delivery;
-        /// The gate that an answer is for.
+        /// For an answer: the frame of the gate that it answers.
         frame: FrameNo
     }
 }
 
-pub(crate) fn accepted(execution_id: ExecutionId) -> Receipt {
-    Receipt { execution_id, delivery: Delivery::Accepted, frame: None }
+impl Receipt {
+    pub(super) fn new(execution_id: ExecutionId, delivery: Delivery) -> Self {
+        Self { execution_id, delivery, frame: None }
+    }
 }
 
-/// The id of `row`, with a generation only if the caller's `given` id had one.
-pub(crate) fn as_exact_as(given: &str, row: &Row) -> String {
-    match ExecutionId::from(given).split().1 {
-        Some(_) => row.id.exactly(),
-        None => row.id.chain().to_string(),
+/// Returns the id to send a reply to: that of `row`, with a generation only if `requested` had one.
+pub(super) fn reply_target(requested: &str, row: &Row) -> String {
+    match ExecutionId::from(requested).split() {
+        (_, Some(_generation)) => row.id.exactly(),
+        (_, None) => row.id.chain().to_string(),
     }
 }

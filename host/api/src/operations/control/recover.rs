@@ -1,35 +1,39 @@
+//! Running due work without a server.
+
 use loom_journal::ExecutionId;
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
     operations::{
-        operation::{Operation, Route, post, requests},
+        operation::{Operation, Route, requests},
         read::Page,
     },
     views::Summary,
 };
 
 requests! {
-    /// Runs whatever is due or was abandoned, and lists it. A server does that by itself, and lists nothing.
+    /// Runs the executions that are due or were abandoned, and lists them. A server already runs those by
+    /// itself, so it returns an empty list.
     Recover {;
-        /// Only this execution's ancestors and their descendants.
+        /// Only this execution's family: its ancestors and all their descendants.
         family: ExecutionId
     }
 }
 
 impl Operation for Recover {
     type Output = Page;
-    const ROUTE: Route = post("/v1/recover", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/recover", Action::Operate);
 
-    async fn run(self, api: &Api, _: &Caller) -> Result<Page> {
+    async fn run(self, context: &Context, _: &Caller) -> Result<Page> {
         let mut executions = Vec::new();
-        if !api.is_serving() {
-            for id in api.engine.recover(self.family.map(|id| id.root()).as_ref()).await {
-                executions.extend(api.store().head(&id).await?.map(Summary::from));
+        if !context.serving.has_started() {
+            let root = self.family.map(|id| id.root());
+            for id in context.engine.recover(root.as_ref()).await {
+                executions.extend(context.store().head(&id).await?.map(Summary::from));
             }
-            loom_admin::finish_erasures(&api.engine).await?;
+            loom_admin::finish_erasures(&context.engine).await?;
         }
         executions.dedup_by(|a, b| a.execution_id == b.execution_id);
         Ok(Page { executions, next: None })

@@ -1,122 +1,95 @@
-//! Starting executions, and waiting for them.
+//! Starting executions.
+
+use std::path::Path;
 
 use loom_engine::commands::{self, Launch, Release, StartRequest};
 use loom_journal::ExecutionId;
 use loom_manifest::Span;
 
+use super::wait::wait_for_progress;
 use crate::{
     access::{Action, Caller},
-    context::{Api, waiting::Until},
+    context::{Context, waiting::Until},
     error::{ErrorCode, Result},
     operations::{
-        operation::{Operation, Route, post, requests},
-        package::Package,
+        operation::{Operation, Route, requests},
+        package::{Package, optional_release},
     },
-    views::{Progress, Value, answers, json},
+    views::{Progress, Value, json_or_null, responses},
 };
 
 requests! {
-    /// Starts an execution, or joins the one that has this id, flow and input.
+    /// Starts an execution. If one with the same id, flow and input exists, the request joins it instead.
     Start {
-        /// The flow.
+        /// The flow's name.
         #[serde(alias = "flowId", alias = "workflowId")]
         flow: String;
-        /// Its input.
+        /// The flow's input. The default is `null`.
         input: Value,
-        /// Its id. With none, one is made up.
+        /// The execution's id, which makes the request safe to repeat. By default Loom generates one.
         #[serde(alias = "executionId")]
         id: String,
-        /// Whom it runs for. A tenant's token needs none.
+        /// The tenant to run the execution for. A tenant's own token may leave this out.
         tenant: String,
-        /// Whose data it holds. Its values are sealed under that subject's key.
+        /// The data subject whose data the execution holds. Its values are sealed under that subject's key.
         subject: String,
-        /// With true, the start is refused unless the flow is a conversation.
+        /// If true, refuse the start unless the flow is a conversation.
         conversation: bool,
-        /// How long to wait for its end, up to five minutes.
+        /// How long to wait for the condition `until`, up to five minutes. The default is not to wait.
         wait: Span,
-        /// What to wait for.
+        /// The condition to wait for. The default is `ended`.
         until: Until
     }
 
-    /// Deploys a package, if the start is accepted, and starts or joins an execution.
+    /// Deploys a package and starts or joins an execution. If the start is refused, nothing is deployed.
     Run {
-        /// What to start. With a package, the flow may be "": its only one, or the one that `file` is named after.
+        /// What to start. With a package, `flow` may be empty. That selects the package's only flow, or else
+        /// the flow that `file` is named after.
         start: Start,
-        /// Only check it.
+        /// If true, only check the request.
         #[serde(default)]
         dry_run: bool;
-        /// What to deploy.
+        /// The package to deploy.
         package: Package,
-        /// What the user calls the package.
+        /// The package's file name, as the user gave it. It selects the flow and appears in errors.
         file: String
     }
 }
 
-answers! {
+responses! {
     /// The execution that a run started or joined.
     Launched {
-        /// Its id.
+        /// The execution's id.
         execution_id: ExecutionId;
-        /// True if it existed already, so that nothing was started.
+        /// True if the execution already existed, so that nothing was started.
         joined: bool
-    }
-}
-
-impl Start {
-    /// `release` is what would be deployed first.
-    async fn check_kind(&self, api: &Api, caller: &Caller, release: Option<&Release>) -> Result<()> {
-        if self.conversation != Some(true) {
-            return Ok(());
-        }
-        caller.check_flow(&self.flow)?;
-        let deployed = commands::deployed(&api.engine).await?;
-        let agent = release.unwrap_or(&deployed).flow_spec(&self.flow).and_then(|spec| spec.agent.as_ref());
-        let why = format!(
-            "`{}` is no conversation; give [flows.{0}.agent] the line `conversation = true`",
-            self.flow
-        );
-        if agent.is_some_and(|agent| agent.conversation) { Ok(()) } else { Err(ErrorCode::Invalid.with(why)) }
-    }
-
-    fn request(self, caller: &Caller) -> Result<StartRequest> {
-        caller.check_flow(&self.flow)?;
-        let (tenant, owner, span) = (caller.tenant(self.tenant)?, caller.by(), caller.span);
-        Ok(StartRequest {
-            flow: self.flow,
-            input: json(self.input),
-            id: self.id,
-            subject: self.subject,
-            tenant,
-            owner,
-            span,
-        })
     }
 }
 
 impl Operation for Start {
     type Output = Progress;
-    const ROUTE: Route = post("/v1/executions", Action::Start);
+    const ROUTE: Route = Route::post("/v1/executions", Action::Start);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
-        self.check_kind(api, caller, None).await?;
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Progress> {
+        self.check_conversation(context, caller, None).await?;
         let wait = self.wait;
         let until = self.until.unwrap_or_default();
-        let launch = if api.is_serving() { Launch::Here } else { Launch::Queued };
-        let request = self.request(caller)?;
-        let (id, watch) = match commands::start_and_watch(&api.engine, &request, None, launch).await {
+        let launch = if context.serving.has_started() { Launch::Here } else { Launch::Queued };
+        let request = self.into_request(caller)?;
+        let (id, watch) = match commands::start_and_watch(&context.engine, &request, None, launch).await {
             Ok(started) => started,
-            Err(loom_engine::Error::Conflict(_)) if api.is_taken_unseen(caller, &request).await? => {
+            Err(loom_engine::Error::Conflict(_)) if must_hide_conflict(context, caller, &request).await? => {
                 return Err(ErrorCode::Conflict.with(
                     "that id is taken; give the same flow and input to join its execution, or choose another",
                 ));
             }
             Err(error) => return Err(error.into()),
         };
-        let joined = watch.is_none();
-        // Ids and inputs can be guessed, as a schedule's are, so a join must not stand in for `read`.
-        let is_withheld = joined && !caller.may_read() && !api.is_owner(caller, &id).await?;
-        let mut progress = api.wait_for_progress(caller, (&id, watch), wait, until).await?;
-        progress.joined = joined.then_some(true);
+        let has_joined = watch.is_none();
+        // An id and an input can be guessed, as a schedule's can. So joining must not be a way around `read`.
+        let is_withheld = has_joined && !caller.may(Action::Read) && !is_owner(context, caller, &id).await?;
+        let mut progress = wait_for_progress(context, caller, &id, watch, wait, until).await?;
+        progress.joined = has_joined.then_some(true);
         if is_withheld {
             progress.withheld = Some(true);
             progress.output = None;
@@ -126,59 +99,104 @@ impl Operation for Start {
     }
 }
 
+impl Start {
+    /// Enforces the `conversation` field. The flow is looked up in `release`, or else in what is deployed.
+    async fn check_conversation(
+        &self,
+        context: &Context,
+        caller: &Caller,
+        release: Option<&Release>,
+    ) -> Result<()> {
+        if self.conversation != Some(true) {
+            return Ok(());
+        }
+        let flow = &self.flow;
+        caller.require_flow(flow)?;
+        let deployed = commands::deployed(&context.engine).await?;
+        let agent = release.unwrap_or(&deployed).flow_spec(flow).and_then(|spec| spec.agent.as_ref());
+        if agent.is_some_and(|agent| agent.conversation) {
+            return Ok(());
+        }
+        Err(ErrorCode::Invalid
+            .with(format!("`{flow}` is no conversation; add `conversation = true` to [flows.{flow}.agent]")))
+    }
+
+    /// Checks the caller's flows and tenant, and returns the engine's form of the request.
+    fn into_request(self, caller: &Caller) -> Result<StartRequest> {
+        caller.require_flow(&self.flow)?;
+        Ok(StartRequest {
+            flow: self.flow,
+            input: json_or_null(self.input),
+            id: self.id,
+            subject: self.subject,
+            tenant: caller.resolve_tenant(self.tenant)?,
+            owner: caller.by(),
+            span: caller.span,
+        })
+    }
+}
+
+/// True if the request's id belongs to an execution that the caller might not be allowed to read.
+async fn must_hide_conflict(context: &Context, caller: &Caller, request: &StartRequest) -> Result<bool> {
+    let reads_every_flow = caller.may(Action::Read) && caller.grant.flows.is_empty();
+    match &request.id {
+        Some(id) if !reads_every_flow => {
+            let id = ExecutionId::within(request.tenant.as_deref(), id);
+            Ok(context.store().find(&id).await?.is_some())
+        }
+        _ => Ok(false),
+    }
+}
+
+/// True if the caller started the execution `id`.
+async fn is_owner(context: &Context, caller: &Caller, id: &ExecutionId) -> Result<bool> {
+    let first = context.engine.history().locate(&id.exactly()).await?;
+    Ok(context.engine.history().outline(&first).await?.start.owner == caller.by())
+}
+
 impl Operation for Run {
-    /// A dry run gives nothing.
+    /// A dry run returns `None`.
     type Output = Option<Launched>;
-    const ROUTE: Route = post("/v1/runs", Action::Operate);
+    const ROUTE: Route = Route::post("/v1/runs", Action::Operate);
     const TAKES_CODE: bool = true;
 
-    async fn run(mut self, api: &Api, caller: &Caller) -> Result<Self::Output> {
-        let release = Package::check_for(self.package, api, caller).await?;
-        if let Some(release) = release.as_ref().filter(|_| self.start.flow.is_empty()) {
-            self.start.flow = only_flow(self.file.as_deref().unwrap_or("the package"), release)?;
+    async fn run(mut self, context: &Context, caller: &Caller) -> Result<Self::Output> {
+        let release = optional_release(context, caller, self.package).await?;
+        if let Some(release) = &release
+            && self.start.flow.is_empty()
+        {
+            self.start.flow = default_flow(self.file.as_deref().unwrap_or("the package"), release)?;
         }
-        self.start.check_kind(api, caller, release.as_ref()).await?;
-        let request = self.start.request(caller)?;
-        match (self.dry_run, release) {
-            (true, Some(release)) => release.admit(&request)?,
-            (true, None) => commands::deployed(&api.engine).await?.admit(&request)?,
-            (false, release) => {
-                let (execution_id, watch) =
-                    commands::start_and_watch(&api.engine, &request, release.as_ref(), Launch::Here).await?;
-                return Ok(Some(Launched { execution_id, joined: watch.is_none().then_some(true) }));
+        self.start.check_conversation(context, caller, release.as_ref()).await?;
+        let request = self.start.into_request(caller)?;
+        if self.dry_run {
+            match release {
+                Some(release) => release.admit(&request)?,
+                None => commands::deployed(&context.engine).await?.admit(&request)?,
             }
+            return Ok(None);
         }
-        Ok(None)
+        let (execution_id, watch) =
+            commands::start_and_watch(&context.engine, &request, release.as_ref(), Launch::Here).await?;
+        Ok(Some(Launched { execution_id, joined: watch.is_none().then_some(true) }))
     }
 }
 
-/// The flow that a file stands for: its only one, or the one that it is named after.
-fn only_flow(file: &str, release: &Release) -> Result<String> {
-    let (flows, stem): (Vec<_>, _) = (release.flows().collect(), std::path::Path::new(file).file_stem());
-    match (&*flows, flows.iter().find(|flow| stem.is_some_and(|stem| stem == **flow))) {
-        ([flow], _) | (_, Some(flow)) => Ok((*flow).into()),
-        ([], _) => Err(format!("{file} has no flow; add a [flows.NAME] table")),
-        _ => Err(format!("{file} holds several flows; choose one with --flow: {}", flows.join(", "))),
+/// Returns the release's only flow, or else the flow that `file` is named after.
+fn default_flow(file: &str, release: &Release) -> Result<String> {
+    let flows: Vec<_> = release.flows().collect();
+    if let [only] = flows[..] {
+        return Ok(only.into());
     }
-    .map_err(|message| ErrorCode::Invalid.with(message))
-}
-
-impl Api {
-    /// True if the request's id belongs to an execution that the caller might not be allowed to read.
-    async fn is_taken_unseen(&self, caller: &Caller, request: &StartRequest) -> Result<bool> {
-        let reads_every_flow = caller.may_read() && caller.grant.flows.is_empty();
-        match &request.id {
-            Some(id) if !reads_every_flow => {
-                let id = ExecutionId::within(request.tenant.as_deref(), id);
-                Ok(self.store().find(&id).await?.is_some())
-            }
-            _ => Ok(false),
-        }
+    if let Some(stem) = Path::new(file).file_stem()
+        && let Some(&flow) = flows.iter().find(|flow| stem == **flow)
+    {
+        return Ok(flow.into());
     }
-
-    /// True if the caller started the execution `id`.
-    async fn is_owner(&self, caller: &Caller, id: &ExecutionId) -> Result<bool> {
-        let first = self.engine.history().locate(&id.exactly()).await?;
-        Ok(self.engine.history().outline(&first).await?.start.owner == caller.by())
-    }
+    let message = if flows.is_empty() {
+        format!("{file} has no flow; add a [flows.NAME] table")
+    } else {
+        format!("{file} holds several flows; choose one with --flow: {}", flows.join(", "))
+    };
+    Err(ErrorCode::Invalid.with(message))
 }

@@ -1,3 +1,5 @@
+//! Waiting for an execution's result.
+
 use loom_engine::notify::Watch;
 use loom_journal::{ExecutionId, FrameNo, Status};
 use loom_manifest::Span;
@@ -5,65 +7,68 @@ use loom_manifest::Span;
 use crate::{
     access::{Action, Caller},
     context::{
-        Api,
-        waiting::{Reached, Until},
+        Context,
+        progress::{read_delivery, read_progress},
+        waiting::{Until, WaitOutcome, is_parked, wait_for_chain},
     },
     error::Result,
-    operations::operation::{Operation, Route, get, requests},
+    operations::operation::{Operation, Route, requests},
     views::Progress,
 };
 
 requests! {
-    /// Says how far a chain has got, with its output once it has one.
+    /// Returns the status of an execution's chain, with its result or what it waits on.
     Wait {
-        /// The execution.
+        /// The execution's id.
         id: String;
-        /// How long to wait, up to five minutes.
+        /// How long to wait for the condition `until`, up to five minutes. The default is not to wait.
         wait: Span,
-        /// What to wait for.
+        /// The condition to wait for. The default is `ended`.
         until: Until,
-        /// The frame of a receipt for an answer, to learn its `delivery`.
+        /// The `frame` from the receipt of an answer. The response then has that answer's `delivery`.
         frame: FrameNo
-    }
-}
-
-impl Api {
-    pub(crate) async fn wait_for_progress(
-        &self,
-        caller: &Caller,
-        (id, watch): (&ExecutionId, Option<Watch>),
-        wait: Option<Span>,
-        until: Until,
-    ) -> Result<Progress> {
-        let head = match self.wait((id, watch), wait, until).await? {
-            Reached::Head(head) => *head,
-            Reached::Output(output) => {
-                return Ok(Progress { output: Some(output.raw()), ..Progress::new(id, Status::Completed) });
-            }
-        };
-        let is_open = until == Until::Parked && !head.has_ended();
-        let parked = if is_open { Some(self.is_parked(&head).await?) } else { None };
-        // What an execution waits on includes its gates' views, and the keys that answer them.
-        let progress = if caller.may_read() || head.listing.status.is_terminal() {
-            self.progress(head, caller.redaction()).await?
-        } else {
-            Progress::new(&head.id, head.listing.status)
-        };
-        Ok(Progress { parked, ..progress })
     }
 }
 
 impl Operation for Wait {
     type Output = Progress;
-    const ROUTE: Route = get("/v1/executions/{id}/result", Action::Read);
+    const ROUTE: Route = Route::get("/v1/executions/{id}/result", Action::Read);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Progress> {
-        let id = api.locate(caller, &self.id).await?.id;
-        let mut progress =
-            api.wait_for_progress(caller, (&id, None), self.wait, self.until.unwrap_or_default()).await?;
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Progress> {
+        let id = context.locate(caller, &self.id).await?.id;
+        let until = self.until.unwrap_or_default();
+        let mut progress = wait_for_progress(context, caller, &id, None, self.wait, until).await?;
         if let Some(frame) = self.frame {
-            progress.delivery = Some(api.delivery(&id, frame).await?);
+            progress.delivery = Some(read_delivery(context, &id, frame).await?);
         }
         Ok(progress)
     }
+}
+
+/// Waits as [`wait_for_chain`] does, and returns as much of the chain's progress as `caller` may see.
+pub(super) async fn wait_for_progress(
+    context: &Context,
+    caller: &Caller,
+    id: &ExecutionId,
+    watch_from_start: Option<Watch>,
+    wait: Option<Span>,
+    until: Until,
+) -> Result<Progress> {
+    let head = match wait_for_chain(context, id, watch_from_start, wait, until).await? {
+        WaitOutcome::Head(head) => head,
+        WaitOutcome::Completed(output) => {
+            return Ok(Progress { output: Some(output.raw()), ..Progress::new(id, Status::Completed) });
+        }
+    };
+    let mut parked = None;
+    if until == Until::Parked && !head.has_ended() {
+        parked = Some(is_parked(context, &head).await?);
+    }
+    // An execution's waits include its gates' views and the keys that answer them, so they require `read`.
+    let progress = if caller.may(Action::Read) || head.listing.status.is_terminal() {
+        read_progress(context, &head, caller.redaction()).await?
+    } else {
+        Progress::new(&head.id, head.listing.status)
+    };
+    Ok(Progress { parked, ..progress })
 }

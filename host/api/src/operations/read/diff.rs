@@ -1,169 +1,204 @@
-//! How two executions differ, in what they were given, asked, were told and returned.
+//! Comparing two executions: their inputs, their syscalls, the outcomes of those, and their results.
 
 use std::collections::{HashMap, HashSet};
 
-use loom_journal::{ExecutionId, Frame, Json, Sequence, State, Turn, present};
+use loom_journal::{ExecutionId, Frame, FrameNo, Json, Sequence, State, Turn, present};
+use serde::Serialize;
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
-    operations::operation::{Operation, PAGE, Route, get, requests},
-    views::{FrameView, StateView, Value, answers},
+    operations::operation::{MAX_PAGE_SIZE, Operation, Route, requests},
+    views::{FrameView, Outcome, Value, responses},
 };
 
 requests! {
-    /// Compares two executions. Operations are paired by kind and id, and times are left out.
+    /// Compares two executions. Their frames are paired by kind and id, and times are ignored.
     Diff {
-        /// The first.
+        /// The id of the first execution, `a`.
         id: String,
-        /// The second.
+        /// The id of the second execution, `b`.
         other: String
     }
 }
 
-answers! {
-    /// Two executions, compared.
+responses! {
+    /// The differences between two executions.
     Comparison {
-        /// The first.
+        /// The id of the first execution.
         a: ExecutionId,
-        /// The second.
+        /// The id of the second execution.
         b: ExecutionId,
-        /// The first 1,000 ways in which they differ.
-        differences: Vec<Contrast>,
-        /// How many there are in all.
+        /// The first 1,000 differences.
+        differences: Vec<DiffEntry>,
+        /// The total number of differences.
         count: usize;
-        /// The last event that both have from the same log, if forks relate them.
+        /// If forks relate the two executions: the last event that both took from the same log.
         shared_through: Sequence
     }
 
-    /// One way.
-    Contrast {
-        /// Such as `input`, `step charge` or `step charge: output`.
+    /// One difference between two executions.
+    #[schemars(rename = "Contrast")]
+    DiffEntry {
+        /// What differs, such as `input`, `step charge` or `step charge: output`.
         what: String;
-        /// What the first has, if anything.
+        /// The first execution's value, if it has one.
         #[serde(deserialize_with = "present")]
         a: Value,
-        /// What the second has.
+        /// The second execution's value, if it has one.
         #[serde(deserialize_with = "present")]
         b: Value
     }
 }
 
-fn value(of: &impl serde::Serialize) -> Option<Value> {
-    Some(Json::of(of).raw())
+impl Operation for Diff {
+    type Output = Comparison;
+    const ROUTE: Route = Route::get("/v1/executions/{id}/diff/{other}", Action::Read);
+
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Comparison> {
+        let row_a = context.locate(caller, &self.id).await?;
+        let row_b = context.locate(caller, &self.other).await?;
+        let _permit = context.read_permit(caller.tenant(), row_a.tip.0 + row_b.tip.0).await;
+        let redaction = caller.redaction();
+        let a = context.engine.history().fold(&row_a, None, redaction, None).await?;
+        let b = context.engine.history().fold(&row_b, None, redaction, None).await?;
+        let next_input_a = context.engine.history().successors_input(&a, redaction).await?;
+        let next_input_b = context.engine.history().successors_input(&b, redaction).await?;
+
+        let mut found = Differences::default();
+        found.compare_executions(&a, &b);
+        found.compare(
+            "the successor's input",
+            next_input_a.as_ref().map(Json::raw),
+            next_input_b.as_ref().map(Json::raw),
+        );
+        found.compare_frames(&a, &b);
+        found.compare_order(&a, &b);
+        Ok(Comparison {
+            shared_through: shared_through(&a, &b),
+            a: a.id,
+            b: b.id,
+            differences: found.listed,
+            count: found.count,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Differences {
+    listed: Vec<DiffEntry>,
+    /// Includes the differences that did not fit in `listed`.
+    count: usize,
+}
+
+impl Differences {
+    /// Records a difference, unless the two values are the same apart from whitespace.
+    fn compare(&mut self, what: impl Into<String>, a: Option<Value>, b: Option<Value>) {
+        let minified = |value: &Option<Value>| value.clone().map(|value| Json::from(value).minified());
+        if minified(&a) == minified(&b) {
+            return;
+        }
+        self.count += 1;
+        if self.listed.len() < MAX_PAGE_SIZE as usize {
+            self.listed.push(DiffEntry { what: what.into(), a, b });
+        }
+    }
+
+    fn compare_executions(&mut self, a: &State, b: &State) {
+        self.compare("flow", to_value(&a.flow), to_value(&b.flow));
+        self.compare("module", to_value(&a.module), to_value(&b.module));
+        self.compare("input", Some(a.start.input.raw()), Some(b.start.input.raw()));
+        self.compare("status", to_value(&a.status), to_value(&b.status));
+        let a = Outcome::of(a);
+        let b = Outcome::of(b);
+        self.compare("output", a.output, b.output);
+        self.compare("error", a.error.as_ref().and_then(to_value), b.error.as_ref().and_then(to_value));
+    }
+
+    fn compare_frames(&mut self, a: &State, b: &State) {
+        let mut only_in_b: HashMap<_, _> = labelled_frames(b).map(|(no, label)| (label, no)).collect();
+        for (no_a, label) in labelled_frames(a) {
+            let Some(no_b) = only_in_b.remove(&label) else {
+                self.compare(label, describe_request(&a[no_a]), None);
+                continue;
+            };
+            self.compare(format!("{label}: request"), describe_request(&a[no_a]), describe_request(&b[no_b]));
+            let a = FrameView::new(a, no_a);
+            let b = FrameView::new(b, no_b);
+            self.compare(format!("{label}: status"), to_value(&a.status), to_value(&b.status));
+            self.compare(format!("{label}: output"), a.output, b.output);
+            self.compare(
+                format!("{label}: error"),
+                a.error.as_ref().and_then(to_value),
+                b.error.as_ref().and_then(to_value),
+            );
+        }
+        for (no, label) in labelled_frames(b) {
+            if only_in_b.contains_key(&label) {
+                self.compare(label, None, describe_request(&b[no]));
+            }
+        }
+    }
+
+    /// Records the first place where the calls and outcomes that both executions have come in a different order.
+    fn compare_order(&mut self, a: &State, b: &State) {
+        let order_a = describe_order(a);
+        let order_b = describe_order(b);
+        let in_a: HashSet<_> = order_a.iter().collect();
+        let in_b: HashSet<_> = order_b.iter().collect();
+        let common_a = order_a.iter().filter(|entry| in_b.contains(entry));
+        let common_b = order_b.iter().filter(|entry| in_a.contains(entry));
+        if let Some((a, b)) = common_a.zip(common_b).find(|(a, b)| a != b) {
+            self.compare("which came first", to_value(a), to_value(b));
+        }
+    }
+}
+
+fn to_value(value: &impl Serialize) -> Option<Value> {
+    Some(Json::of(value).raw())
 }
 
 fn label(frame: &Frame) -> String {
     format!("{} {}", frame.kind, frame.id)
 }
 
-fn whole(state: &State) -> [(&'static str, Option<Value>); 6] {
-    let view = StateView::new(state, std::iter::empty());
-    [
-        ("flow", value(&view.workflow_id)),
-        ("module", value(&view.code_fingerprint)),
-        ("input", Some(view.input)),
-        ("status", value(&view.status)),
-        ("output", view.output),
-        ("error", view.error.as_ref().and_then(value)),
-    ]
+fn labelled_frames(state: &State) -> impl Iterator<Item = (FrameNo, String)> {
+    (0..).map(FrameNo).zip(state.frames.iter().map(label))
 }
 
-fn parts(view: FrameView) -> [(&'static str, Option<Value>); 3] {
-    [("status", value(&view.status)), ("output", view.output), ("error", view.error.as_ref().and_then(value))]
-}
-
-/// An excerpt is cut short, so the hash shows a difference past its end.
-fn request(frame: &Frame) -> Option<Value> {
+/// If the input's excerpt is truncated, this adds the input's hash, which shows a difference in the rest.
+fn describe_request(frame: &Frame) -> Option<Value> {
     let hash = if frame.excerpt.ends_with('…') { format!(" ({})", frame.hash) } else { String::new() };
-    value(&format!("{} {}{hash}", frame.target, frame.excerpt).trim())
+    to_value(&format!("{} {}{hash}", frame.target, frame.excerpt).trim())
 }
 
+/// Describes each call that the flow made and each outcome that it received, in order.
+fn describe_order(state: &State) -> Vec<String> {
+    let describe = |turn: &Turn| match *turn {
+        Turn::Issue(no) => format!("the call of {}", label(&state[no])),
+        Turn::HandOver(no) => format!("the outcome of {}", label(&state[no])),
+    };
+    state.turns.iter().map(describe).collect()
+}
+
+/// Returns the last event that both logs have from the same execution.
 fn shared_through(a: &State, b: &State) -> Option<Sequence> {
-    let authors = |state: &State| -> Vec<_> {
-        state
-            .origins
-            .iter()
-            .map(|it| ((it.id.clone(), it.seed.0), it.through))
-            .chain([((state.id.clone(), state.start.seed.0), state.sequence)])
-            .collect()
-    };
-    let theirs: HashMap<_, _> = authors(b).into_iter().collect();
-    authors(a).into_iter().filter_map(|(id, through)| Some(through.min(*theirs.get(&id)?))).max()
-}
-
-/// `next` is the input of each one's successor.
-fn compare(a: &State, b: &State, next: [Option<Json>; 2]) -> Comparison {
-    let (mut differences, mut count) = (Vec::new(), 0);
-    let mut note = |what: String, a: Option<Value>, b: Option<Value>| {
-        let text = |value: &Option<Value>| value.clone().map(|it| Json::from(it).minified());
-        if text(&a) != text(&b) {
-            count += 1;
-            differences.extend((count <= PAGE as usize).then_some(Contrast { what, a, b }));
+    // Lists each execution that wrote part of a log, by id and seed, with the last event that it wrote.
+    let writers = |state: &State| {
+        let mut writers = Vec::new();
+        for origin in state.origins.iter() {
+            writers.push(((origin.id.clone(), origin.seed.0), origin.through));
         }
+        writers.push(((state.id.clone(), state.start.seed.0), state.sequence));
+        writers
     };
-    whole(a).into_iter().zip(whole(b)).for_each(|((what, a), (_, b))| note(what.into(), a, b));
-    let [mine, theirs] = next.map(|input| input.as_ref().map(Json::raw));
-    note("the successor's input".into(), mine, theirs);
-
-    let numbered = |state: &State| -> Vec<_> {
-        (0..).map(loom_journal::FrameNo).zip(state.frames.iter().map(label)).collect()
-    };
-    let mut only_b: HashMap<_, _> = numbered(b).into_iter().map(|(no, label)| (label, no)).collect();
-    for (mine, label) in numbered(a) {
-        let Some(theirs) = only_b.remove(&label) else {
-            note(label, request(&a[mine]), None);
-            continue;
-        };
-        note(format!("{label}: request"), request(&a[mine]), request(&b[theirs]));
-        for ((part, a), (_, b)) in
-            parts(FrameView::new(a, mine)).into_iter().zip(parts(FrameView::new(b, theirs)))
-        {
-            note(format!("{label}: {part}"), a, b);
+    let writers_of_b: HashMap<_, _> = writers(b).into_iter().collect();
+    let mut shared = None;
+    for (writer, through_a) in writers(a) {
+        if let Some(&through_b) = writers_of_b.get(&writer) {
+            shared = shared.max(Some(through_a.min(through_b)));
         }
     }
-    for (no, label) in numbered(b).into_iter().filter(|(_, label)| only_b.contains_key(label)) {
-        note(label, None, request(&b[no]));
-    }
-
-    let turns = |state: &State| -> Vec<_> {
-        let describe = |turn: &Turn| match *turn {
-            Turn::Issue(no) => format!("the call of {}", label(&state[no])),
-            Turn::HandOver(no) => format!("the outcome of {}", label(&state[no])),
-        };
-        state.turns.iter().map(describe).collect()
-    };
-    let (mine, theirs) = (turns(a), turns(b));
-    let shared = |turns: &[String], others: &[String]| -> Vec<_> {
-        let others: HashSet<_> = others.iter().collect();
-        turns.iter().filter(|turn| others.contains(turn)).cloned().collect()
-    };
-    if let Some((a, b)) = shared(&mine, &theirs).iter().zip(&shared(&theirs, &mine)).find(|(a, b)| a != b) {
-        note("which came first".into(), value(a), value(b));
-    }
-    Comparison { a: a.id.clone(), b: b.id.clone(), differences, count, shared_through: shared_through(a, b) }
-}
-
-impl Operation for Diff {
-    type Output = Comparison;
-    const ROUTE: Route = get("/v1/executions/{id}/diff/{other}", Action::Read);
-
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Comparison> {
-        let (a, b) = (api.locate(caller, &self.id).await?, api.locate(caller, &self.other).await?);
-        let _turn = api.turn_to_read(caller.grant.tenant.as_deref(), a.tip.0 + b.tip.0).await;
-        let (engine, redaction) = (&api.engine, caller.redaction());
-        let (a, b) = (
-            engine.history().fold(&a, None, redaction, None).await?,
-            engine.history().fold(&b, None, redaction, None).await?,
-        );
-        Ok(compare(
-            &a,
-            &b,
-            [
-                engine.history().successors_input(&a, redaction).await?,
-                engine.history().successors_input(&b, redaction).await?,
-            ],
-        ))
-    }
+    shared
 }

@@ -1,84 +1,99 @@
+//! Reading an execution's log.
+
 use loom_journal::{Envelope, ExecutionId, Sequence, Status};
 use loom_manifest::Span;
+use loom_store::Row;
 
 use crate::{
     access::{Action, Caller},
-    context::{Api, waiting::deadline},
+    context::{
+        Context,
+        waiting::{deadline_after, wait_for_commit},
+    },
     error::Result,
-    operations::operation::{Operation, PAGE, Route, get, requests},
-    views::answers,
+    operations::operation::{MAX_PAGE_SIZE, Operation, Route, requests},
+    views::responses,
 };
 
 requests! {
-    /// Gives a page of an execution's events.
+    /// Returns a page of an execution's events.
     Events {
-        /// The execution.
+        /// The execution's id.
         id: String;
-        /// The first event.
+        /// The sequence number of the first event to return. The default is 0.
         from: Sequence,
-        /// At most this many, and never over 1,000.
+        /// The most events to return. The default and the maximum are 1,000.
         limit: u32,
-        /// With true, also those that compaction has moved to the archive.
+        /// If true, include the events that compaction has moved to the archive.
         archived: bool,
-        /// How long to wait, if there is none yet.
+        /// How long to wait for the event `from`, if it does not exist yet.
         wait: Span
     }
 }
 
-answers! {
-    /// Part of a log.
+responses! {
+    /// One page of an execution's log.
     EventPage {
-        /// Whose.
+        /// The execution that owns the log.
         execution_id: ExecutionId,
-        /// Its events, in order.
+        /// The events, in order.
         events: Vec<Envelope>,
-        /// Where the next part begins.
+        /// The `from` for the next page.
         next: Sequence,
-        /// The last event that has been archived, or 0.
+        /// The last event that compaction has moved to the archive, or 0 if there is none.
         compacted_through: Sequence,
-        /// Whether the execution has ended, and these are the last.
+        /// True if the execution has ended and no events follow this page.
         ended: bool;
-        /// Then, the execution that it continued as.
+        /// On the last page: the execution that this one continued as.
         successor: ExecutionId
     }
 }
 
 impl Operation for Events {
     type Output = EventPage;
-    const ROUTE: Route = get("/v1/executions/{id}/events", Action::Read);
+    const ROUTE: Route = Route::get("/v1/executions/{id}/events", Action::Read);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<EventPage> {
-        let (mut row, from) = (api.locate(caller, &self.id).await?, self.from.unwrap_or(Sequence(0)));
+    async fn run(self, context: &Context, caller: &Caller) -> Result<EventPage> {
+        let mut row = context.locate(caller, &self.id).await?;
+        let from = self.from.unwrap_or(Sequence(0));
         if let Some(wait) = self.wait {
-            let (mut watch, deadline) = (api.engine.watch(&row.id), deadline(wait));
-            loop {
-                row = api.engine.history().locate(&row.id.exactly()).await?;
-                if row.tip >= from
-                    || row.listing.status.is_terminal()
-                    || row.is_imported
-                    || !api.news(&mut watch, deadline).await
-                {
-                    break;
-                }
-            }
+            row = wait_for_event(context, &row.id, from, wait).await?;
         }
-        let limit = self.limit.unwrap_or(PAGE).min(PAGE).into();
-        let records = match self.archived {
-            Some(true) => api.engine.history().events(&row, from, limit, caller.redaction()).await?,
-            _ => api.engine.history().events_in_place(&row, from, limit, caller.redaction()).await?,
+
+        let limit = self.limit.unwrap_or(MAX_PAGE_SIZE).min(MAX_PAGE_SIZE).into();
+        let records = if self.archived == Some(true) {
+            context.engine.history().events(&row, from, limit, caller.redaction()).await?
+        } else {
+            context.engine.history().events_in_place(&row, from, limit, caller.redaction()).await?
         };
-        let rest = if limit == 0 { from } else { from.max(row.tip.next()) };
-        let next = records.last().map_or(rest, |last| last.sequence.next());
-        let ended = next > row.tip && (row.listing.status.is_terminal() || row.is_imported);
+        let next = match records.last() {
+            Some(last) => last.sequence.next(),
+            None if limit == 0 => from,
+            None => from.max(row.tip.next()),
+        };
+        let ended = next > row.tip && (row.is_closed());
+        let has_successor = ended && row.listing.status == Status::Continued && !row.is_imported;
         let events = records.iter().map(|record| record.envelope(&row.id, &row.flow));
         Ok(EventPage {
             events: events.collect::<std::result::Result<_, _>>()?,
             next,
             compacted_through: row.compacted,
             ended,
-            successor: (ended && row.listing.status == Status::Continued && !row.is_imported)
-                .then(|| row.id.successor()),
+            successor: has_successor.then(|| row.id.successor()),
             execution_id: row.id,
         })
+    }
+}
+
+/// Waits until the execution `id` has the event `sequence` or has ended, and returns its latest row.
+async fn wait_for_event(context: &Context, id: &ExecutionId, sequence: Sequence, wait: Span) -> Result<Row> {
+    let mut watch = context.engine.watch(id);
+    let deadline = deadline_after(wait);
+    loop {
+        let row = context.engine.history().locate(&id.exactly()).await?;
+        let is_done = row.tip >= sequence || row.is_closed();
+        if is_done || !wait_for_commit(context, &mut watch, deadline).await {
+            return Ok(row);
+        }
     }
 }

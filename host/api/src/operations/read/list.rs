@@ -1,103 +1,135 @@
+//! Listing executions. The bulk operations, the statistics and a subject's export use the same filter.
+
 use loom_engine::commands;
-use loom_journal::{ExecutionId, Fingerprint, Status, payload::Reason};
+use loom_journal::{ExecutionId, Fingerprint, Millis, Status, payload::Reason};
 use loom_manifest::Span;
 use loom_store::{Filter, Row};
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::{ErrorCode, Result},
-    operations::operation::{Operation, PAGE, Route, get, requests},
-    views::{Summary, answers},
+    operations::operation::{MAX_PAGE_SIZE, Operation, Route, requests},
+    views::{Summary, responses},
 };
 
+const DEFAULT_LIMIT: u32 = 100;
+
 requests! {
-    /// Lists executions, newest first.
+    /// Lists the executions that match every given filter, newest first.
     List {;
-        /// Only this status.
+        /// Only executions with this status.
         status: Status,
-        /// Only this flow.
+        /// Only executions of this flow.
         flow: String,
-        /// Only this tenant.
+        /// Only executions of this tenant.
         tenant: String,
-        /// Only those waiting on this gate, topic or `__loom_…__` reason.
+        /// Only executions that wait on this gate, topic or `__loom_…__` reason.
         waiting_on: String,
-        /// Only those suspended for this sort of reason.
+        /// Only executions that are suspended for this kind of reason.
         reason: Reason,
-        /// Only those that a failure with this code ended, or holds up.
+        /// Only executions that a failure with this code has ended or is holding up.
         code: String,
-        /// Only those that the step of this name failed, or holds up.
+        /// Only executions that a step with this name has failed or is holding up.
         step: String,
-        /// Only those that pin this module.
+        /// Only executions that are pinned to the module with this fingerprint.
         module: String,
-        /// Only the forks of this execution.
+        /// Only forks of this execution.
         forked_from: String,
-        /// Only those of this subject, which is the `tenant`'s.
+        /// Only executions of this subject. The subject is looked up within `tenant`.
         subject: String,
-        /// With true, only the roots of the families that are under a legal hold.
+        /// If true, only the root executions of families that are under a legal hold. Requires `operate`.
         held: bool,
-        /// Only those started longer ago than this.
+        /// Only executions that started longer ago than this duration.
         older_than: Span,
-        /// Only those started within this.
+        /// Only executions that started within this duration.
         newer_than: Span,
-        /// The `next` of the page before.
+        /// The `next` of the previous page.
         cursor: String,
-        /// At most this many: 100 unless given, and never over 1,000.
+        /// The most executions to return. The default is 100, and the maximum is 1,000.
         limit: u32
     }
 }
 
-answers! {
-    /// Part of a list.
+responses! {
+    /// One page of a list of executions.
     Page {
-        /// Its lines.
+        /// The executions on this page.
         executions: Vec<Summary>;
-        /// The cursor of the next part, if there may be one.
+        /// The `cursor` for the next page. It is absent if there are certainly no more.
         next: String
     }
 }
 
+impl Operation for List {
+    type Output = Page;
+    const ROUTE: Route = Route::get("/v1/executions", Action::Read);
+
+    async fn run(self, context: &Context, caller: &Caller) -> Result<Page> {
+        let page = self.rows(context, caller).await?;
+        Ok(Page { executions: page.rows.into_iter().map(Summary::from).collect(), next: page.next })
+    }
+}
+
+/// A [`Page`] whose rows have not been turned into views.
+#[derive(Default)]
+pub(crate) struct RowPage {
+    pub(crate) rows: Vec<Row>,
+    pub(crate) next: Option<String>,
+}
+
 impl List {
+    /// Returns the cursor of the page that begins after `row`.
     pub(crate) fn cursor_after(row: &Row) -> String {
         format!("{}:{}", row.started_at, row.id)
     }
 
-    pub(crate) async fn rows(self, api: &Api, caller: &Caller) -> Result<(Vec<Row>, Option<String>)> {
-        self.flow.iter().try_for_each(|flow| caller.check_flow(flow))?;
-        let ago = |span: Span| api.engine.now().saturating_sub(span.0);
-        let place = |cursor: &str| {
-            let (time, id) = cursor.split_once(':')?;
-            Some((time.parse().ok()?, ExecutionId::within(caller.grant.tenant.as_deref(), id)))
-        };
-        let foreign = || ErrorCode::Invalid.with("the `cursor` is not the `next` of a page");
-        let module = self.module.as_deref().map(|it| it.trim_start_matches("blake3:"));
-        if module.is_some_and(|hash| hash.parse::<blake3::Hash>().is_err()) {
-            return Err(
-                ErrorCode::Invalid.with("give a module's whole fingerprint, as `loom show` prints it")
-            );
+    /// Returns one page of the matching rows that `caller` may see.
+    pub(crate) async fn rows(self, context: &Context, caller: &Caller) -> Result<RowPage> {
+        let Some(filter) = self.into_filter(context, caller).await? else { return Ok(RowPage::default()) };
+        let rows = context.store().list(&filter).await?;
+        if rows.is_empty() {
+            check_names_exist(context, caller, &filter).await?;
         }
-        caller.may(self.held.map(|_| Action::Operate))?;
-        let (tenant, mut subjects, mut forked_from) = (caller.tenant(self.tenant)?, Vec::new(), Vec::new());
+        let next = if rows.len() == filter.limit { rows.last().map(Self::cursor_after) } else { None };
+        Ok(RowPage { rows, next })
+    }
+
+    /// Returns the store's filter, narrowed to the caller's grant. Returns `None` if nothing can match.
+    async fn into_filter(self, context: &Context, caller: &Caller) -> Result<Option<Filter>> {
+        let flows = match self.flow {
+            Some(flow) => {
+                caller.require_flow(&flow)?;
+                vec![flow]
+            }
+            None => caller.grant.flows.clone(),
+        };
+        let module = self.module.as_deref().map(parse_fingerprint).transpose()?;
+        if self.held.is_some() {
+            caller.require(Action::Operate)?;
+        }
+        let tenant = caller.resolve_tenant(self.tenant)?;
+        let mut subjects = Vec::new();
         if let Some(name) = &self.subject {
-            subjects = match loom_admin::subject_ids(&api.engine, tenant.as_deref(), name).await {
-                // A refusal would tell a token for some flows which people the other flows know.
-                Err(loom_engine::Error::NotFound(_)) if !caller.grant.flows.is_empty() => {
-                    return Ok((Vec::new(), None));
-                }
-                found => found?,
+            subjects = match loom_admin::subject_ids(&context.engine, tenant.as_deref(), name).await {
+                // An error would let a token for some flows find out which subjects the other flows have.
+                Err(loom_engine::Error::NotFound(_)) if !caller.grant.flows.is_empty() => return Ok(None),
+                result => result?,
             };
         }
+        let mut forked_from = Vec::new();
         if let Some(id) = &self.forked_from {
-            // A chain's id means its first execution too.
-            let id = ExecutionId::within(caller.grant.tenant.as_deref(), id);
-            forked_from = vec![api.locate(caller, &id.0).await?.id, id];
+            // A chain's id names both its latest execution and its first.
+            let id = ExecutionId::within(caller.tenant(), id);
+            forked_from = vec![context.locate(caller, &id.0).await?.id, id];
         }
-        let filter = Filter {
+        let ago = |span: Span| context.engine.now().saturating_sub(span.0);
+        Ok(Some(Filter {
             status: self.status,
-            flows: self.flow.map_or_else(|| caller.grant.flows.clone(), |flow| vec![flow]),
+            flows,
             tenant,
             subjects,
-            module: module.map(|hash| Fingerprint(format!("blake3:{hash}").into())),
+            module,
             waiting_on: self.waiting_on,
             reason: self.reason,
             code: self.code,
@@ -106,51 +138,51 @@ impl List {
             is_held: self.held == Some(true),
             since: self.newer_than.map(ago),
             until: self.older_than.map(ago),
-            before: self.cursor.map(|cursor| place(&cursor).ok_or_else(foreign)).transpose()?,
-            limit: self.limit.unwrap_or(100).min(PAGE) as usize,
+            before: self.cursor.map(|cursor| parse_cursor(caller, &cursor)).transpose()?,
+            limit: self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_PAGE_SIZE) as usize,
+        }))
+    }
+}
+
+/// The `blake3:` prefix is optional.
+fn parse_fingerprint(text: &str) -> Result<Fingerprint> {
+    let hash = text.trim_start_matches("blake3:");
+    if hash.parse::<blake3::Hash>().is_err() {
+        return Err(ErrorCode::Invalid.with("give a module's whole fingerprint, as `loom show` prints it"));
+    }
+    Ok(Fingerprint(format!("blake3:{hash}").into()))
+}
+
+/// The inverse of [`List::cursor_after`].
+fn parse_cursor(caller: &Caller, cursor: &str) -> Result<(Millis, ExecutionId)> {
+    if let Some((started_at, id)) = cursor.split_once(':')
+        && let Ok(started_at) = started_at.parse()
+    {
+        return Ok((started_at, ExecutionId::within(caller.tenant(), id)));
+    }
+    Err(ErrorCode::Invalid.with("invalid `cursor`: give the `next` of the previous page"))
+}
+
+/// Refuses a filter whose tenant or flow is not deployed and has no executions. The name is probably
+/// misspelt, and an empty list would hide that.
+async fn check_names_exist(context: &Context, caller: &Caller, filter: &Filter) -> Result<()> {
+    // A token's own tenant and flows were checked when the token was created.
+    if caller.grant.tenant.is_none() && filter.tenant.is_some() {
+        let any_of_tenant = Filter { tenant: filter.tenant.clone(), limit: 1, ..Filter::default() };
+        if context.store().list(&any_of_tenant).await?.is_empty() {
+            commands::check_deployed(&context.engine, filter.tenant.as_deref(), &[]).await?;
+        }
+    }
+    if caller.grant.flows.is_empty() && !filter.flows.is_empty() {
+        let any_of_flow = Filter {
+            tenant: caller.grant.tenant.clone(),
+            flows: filter.flows.clone(),
+            limit: 1,
+            ..Filter::default()
         };
-        let rows = api.store().list(&filter).await?;
-        if rows.is_empty() {
-            api.check_spelling(caller, &filter).await?;
+        if context.store().list(&any_of_flow).await?.is_empty() {
+            commands::check_deployed(&context.engine, None, &filter.flows).await?;
         }
-        let next = rows.last().filter(|_| rows.len() == filter.limit).map(Self::cursor_after);
-        Ok((rows, next))
     }
-}
-
-impl Operation for List {
-    type Output = Page;
-    const ROUTE: Route = get("/v1/executions", Action::Read);
-
-    async fn run(self, api: &Api, caller: &Caller) -> Result<Page> {
-        let (rows, next) = self.rows(api, caller).await?;
-        Ok(Page { executions: rows.into_iter().map(Summary::from).collect(), next })
-    }
-}
-
-impl Api {
-    /// Refuses a filter's tenant or flow if it is not deployed and no execution has it either.
-    /// An empty list would look as though nothing were wrong.
-    async fn check_spelling(&self, caller: &Caller, filter: &Filter) -> Result<()> {
-        // A token's own tenant and flows were checked when it was made.
-        let own_tenant = &caller.grant.tenant;
-        if own_tenant.is_none() && filter.tenant.is_some() {
-            let any = Filter { tenant: filter.tenant.clone(), limit: 1, ..Filter::default() };
-            if self.store().list(&any).await?.is_empty() {
-                commands::check_deployed(&self.engine, filter.tenant.as_deref(), &[]).await?;
-            }
-        }
-        if caller.grant.flows.is_empty() && !filter.flows.is_empty() {
-            let any = Filter {
-                tenant: own_tenant.clone(),
-                flows: filter.flows.clone(),
-                limit: 1,
-                ..Filter::default()
-            };
-            if self.store().list(&any).await?.is_empty() {
-                commands::check_deployed(&self.engine, None, &filter.flows).await?;
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }

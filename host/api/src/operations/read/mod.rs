@@ -1,4 +1,4 @@
-//! Reading executions. None of it wakes one.
+//! Operations that read executions. They write nothing and never wake an execution.
 
 mod change;
 mod diff;
@@ -10,12 +10,13 @@ mod stats;
 mod surface;
 mod transcript;
 
-pub use change::*;
-pub use diff::*;
-pub use events::*;
-pub use list::*;
-pub use replay::*;
-pub use show::*;
-pub use stats::*;
-pub use surface::*;
-pub use transcript::*;
+pub use change::{Change, FieldChange, Transition};
+pub use diff::{Comparison, Diff, DiffEntry};
+pub use events::{EventPage, Events};
+pub use list::{List, Page};
+pub use replay::Replay;
+pub use show::Show;
+pub use stats::{Denial, FlowStats, Report, Stats, Tally};
+pub(crate) use surface::read_surface;
+pub use surface::{Surface, SurfaceView};
+pub use transcript::{Transcript, TranscriptMessage, TranscriptPage};

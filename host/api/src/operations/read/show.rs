@@ -1,58 +1,70 @@
+//! Reading an execution's state.
+
 use loom_journal::{FrameNo, Sequence};
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
-    operations::operation::{Operation, PAGE, Route, get, requests},
-    views::{History, StateView},
+    operations::operation::{MAX_PAGE_SIZE, Operation, Route, requests},
+    views::{FrameHistories, StateView},
 };
 
 requests! {
-    /// Gives an execution's state.
+    /// Returns an execution's state.
     Show {
-        /// The execution.
+        /// The execution's id.
         #[serde(alias = "executionId")]
         id: String;
-        /// As it was just after this event.
+        /// Return the state as it was just after the event with this sequence number.
         at: Sequence,
-        /// The first frame to list.
+        /// The position of the first frame to return. The default is 0.
         from: u32,
-        /// How many frames to list: 1,000 unless given.
+        /// The most frames to return. The default is 1,000.
         limit: u32
     }
 }
 
 impl Operation for Show {
     type Output = StateView;
-    const ROUTE: Route = get("/v1/executions/{id}", Action::Read);
+    const ROUTE: Route = Route::get("/v1/executions/{id}", Action::Read);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<StateView> {
-        let (row, from) = (api.locate(caller, &self.id).await?, self.from.unwrap_or(0));
-        let window = from..from.saturating_add(self.limit.unwrap_or(PAGE));
-        let (mut history, redaction) = (History::new(window.clone()), caller.redaction());
-        let _turn = api.turn_to_read(row.id.tenant(), self.at.unwrap_or(row.tip).0).await;
-        let whole =
-            api.engine.history().fold(&row, self.at, redaction, Some(&mut |event| history.note(event))).await;
-        let (state, warning) = match whole {
-            // The checkpoint may be enough for the state, though not for its frames' histories.
+    async fn run(self, context: &Context, caller: &Caller) -> Result<StateView> {
+        let row = context.locate(caller, &self.id).await?;
+        let redaction = caller.redaction();
+        let from = self.from.unwrap_or(0);
+        let range = from..from.saturating_add(self.limit.unwrap_or(MAX_PAGE_SIZE));
+
+        let _permit = context.read_permit(row.id.tenant(), self.at.unwrap_or(row.tip).0).await;
+        let mut histories = FrameHistories::new(range.clone());
+        let mut warning = None;
+        let folded = context
+            .engine
+            .history()
+            .fold(&row, self.at, redaction, Some(&mut |event| histories.record(event)))
+            .await;
+        let state = match folded {
+            // The frames' histories need the archive, but the checkpoint may be enough for the state.
             Err(error @ loom_engine::Error::Archive(..)) => {
-                history = History::new(0..0);
-                (api.engine.history().fold(&row, self.at, redaction, None).await?, Some(error.to_string()))
+                warning = Some(error.to_string());
+                context.engine.history().fold(&row, self.at, redaction, None).await?
             }
-            state => (state?, None),
+            result => result?,
         };
+
+        let frames = range.map(FrameNo).take_while(|no| *no < state.next_frame());
+        let is_sealed = row.seal.is_some();
         let mut view = StateView {
-            compacted_through: Some(row.compacted).filter(|at| at.0 > 0),
-            hold: loom_admin::hold(&api.engine, &row.id)
-                .await?
-                .filter(|_| caller.may(Some(Action::Operate)).is_ok()),
-            sealed: row.seal.as_ref().map(|_| true),
-            erased: (row.seal.is_some() && state.start.subject.is_none()).then_some(true),
+            compacted_through: (row.compacted.0 > 0).then_some(row.compacted),
+            hold: loom_admin::hold(&context.engine, &row.id).await?.filter(|_| caller.may(Action::Operate)),
+            sealed: is_sealed.then_some(true),
+            erased: (is_sealed && state.start.subject.is_none()).then_some(true),
             warning,
-            ..StateView::new(&state, window.map(FrameNo).take_while(|no| *no < state.next_frame()))
+            ..StateView::new(&state, frames)
         };
-        history.add_to(&mut view.frames);
+        if view.warning.is_none() {
+            histories.add_to(&mut view.frames);
+        }
         Ok(view)
     }
 }

@@ -1,88 +1,97 @@
+//! Reading the state that a flow has published.
+
 use loom_engine::history::Redaction;
 use loom_journal::{Body, ExecutionId, SURFACE_PATCH, Sequence, Surfaces};
 use loom_store::Row;
 
 use crate::{
     access::{Action, Caller},
-    context::Api,
+    context::Context,
     error::Result,
-    operations::operation::{Operation, Route, get, requests},
-    views::{Value, answers},
+    operations::operation::{Operation, Route, requests},
+    views::{Value, responses},
 };
 
 requests! {
-    /// Gives state that a flow has published.
+    /// Returns a surface, which is named state that a flow has published.
     Surface {
-        /// The execution.
+        /// The execution's id.
         id: String,
-        /// The surface.
+        /// The surface's name.
         name: String
     }
 }
 
-answers! {
-    /// A surface at one moment.
+responses! {
+    /// The value of a surface at one moment.
     SurfaceView {
-        /// The execution that it was read from.
+        /// The execution that the surface was read from.
         execution_id: ExecutionId,
-        /// The last event that it takes in.
+        /// The sequence number of the last event that this value includes.
         sequence: Sequence,
-        /// False if the flow has not patched a surface of this name, or not yet.
+        /// True once the flow has patched a surface with this name.
         published: bool,
-        /// What it holds, which is `{}` until it is published.
+        /// The surface's value. It is `{}` until the surface is published.
         state: Value,
-        /// If it is not published, the names of the surfaces that are.
+        /// If this surface is not published: the names of the surfaces that are.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         others: Vec<String>
     }
 }
 
-impl SurfaceView {
-    /// `surfaces` is the fold of the whole log of `row`.
-    pub fn new(row: &Row, surfaces: &Surfaces, name: &str) -> Self {
-        let published = surfaces.names().any(|other| other == name);
-        Self {
-            execution_id: row.id.clone(),
-            sequence: row.tip,
-            published,
-            state: surfaces.get(name),
-            others: if published { Vec::new() } else { surfaces.names().map(String::from).collect() },
-        }
-    }
-}
-
-impl Api {
-    /// Folds the events of `row` from `from` on into `surfaces`.
-    pub async fn fold_surfaces(&self, row: &Row, mut from: Sequence, surfaces: &mut Surfaces) -> Result<()> {
-        let _turn = self.turn_to_read(row.id.tenant(), row.tip.0.saturating_sub(from.0)).await;
-        if from <= row.compacted && row.compacted.0 > 0 {
-            let state =
-                self.engine.history().fold(row, Some(row.compacted), Redaction::Revealed, None).await?;
-            (*surfaces, from) = (state.surfaces, row.compacted.next());
-        }
-        while from <= row.tip {
-            for record in self.engine.history().events(row, from, u64::MAX, Redaction::Revealed).await? {
-                from = record.sequence.next();
-                if record.sequence == Sequence(0)
-                    && let Body::Started(start) = record.decode()?.body
-                {
-                    *surfaces = start.surfaces.unwrap_or_default();
-                } else if record.event_type == SURFACE_PATCH {
-                    surfaces.apply(&record.payload);
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
 impl Operation for Surface {
     type Output = SurfaceView;
-    const ROUTE: Route = get("/v1/executions/{id}/surfaces/{name}", Action::Read);
+    const ROUTE: Route = Route::get("/v1/executions/{id}/surfaces/{name}", Action::Read);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<SurfaceView> {
-        let (row, mut surfaces) = (api.locate(caller, &self.id).await?, Surfaces::default());
-        api.fold_surfaces(&row, Sequence(0), &mut surfaces).await?;
-        Ok(SurfaceView::new(&row, &surfaces, &self.name))
+    async fn run(self, context: &Context, caller: &Caller) -> Result<SurfaceView> {
+        let row = context.locate(caller, &self.id).await?;
+        read_surface(context, &row, &self.name, Sequence(0), &mut Surfaces::default()).await
     }
+}
+
+/// Folds the events of `row` from `from` on into `surfaces`, and returns the surface `name`.
+pub(crate) async fn read_surface(
+    context: &Context,
+    row: &Row,
+    name: &str,
+    from: Sequence,
+    surfaces: &mut Surfaces,
+) -> Result<SurfaceView> {
+    fold_surfaces(context, row, from, surfaces).await?;
+    let published = surfaces.names().any(|other| other == name);
+    Ok(SurfaceView {
+        execution_id: row.id.clone(),
+        sequence: row.tip,
+        published,
+        state: surfaces.get(name),
+        others: if published { Vec::new() } else { surfaces.names().map(String::from).collect() },
+    })
+}
+
+async fn fold_surfaces(
+    context: &Context,
+    row: &Row,
+    mut from: Sequence,
+    surfaces: &mut Surfaces,
+) -> Result<()> {
+    let _permit = context.read_permit(row.id.tenant(), row.tip.0.saturating_sub(from.0)).await;
+    if from <= row.compacted && row.compacted.0 > 0 {
+        let checkpoint =
+            context.engine.history().fold(row, Some(row.compacted), Redaction::Revealed, None).await?;
+        *surfaces = checkpoint.surfaces;
+        from = row.compacted.next();
+    }
+    while from <= row.tip {
+        for record in context.engine.history().events(row, from, u64::MAX, Redaction::Revealed).await? {
+            from = record.sequence.next();
+            if record.sequence == Sequence(0)
+                && let Body::Started(start) = record.decode()?.body
+            {
+                *surfaces = start.surfaces.unwrap_or_default();
+            } else if record.event_type == SURFACE_PATCH {
+                surfaces.apply(&record.payload);
+            }
+        }
+    }
+    Ok(())
 }

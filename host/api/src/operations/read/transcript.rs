@@ -1,96 +1,111 @@
-//! What agents have said, and which flows are tools for others' agents.
+//! Reading an agent's messages.
 
 use loom_journal::{ExecutionId, Millis, Sequence, Status};
 use loom_manifest::Span;
 
 use crate::{
     access::{Action, Caller},
-    context::{Api, waiting::deadline},
+    context::{
+        Context,
+        waiting::{deadline_after, wait_for_commit},
+    },
     error::{ErrorCode, Result},
-    operations::operation::{Operation, Route, get, requests},
-    views::{Value, answers},
+    operations::operation::{Operation, Route, requests},
+    views::{StreamPosition, Value, responses},
 };
 
-/// The domain event of each message.
+/// The type of the domain event that an agent emits for each message.
 const AGENT_MESSAGE: &str = "AGENT_MESSAGE";
 
 requests! {
-    /// Gives a page of an agent's transcript, from the start of its chain.
+    /// Returns a page of an agent's transcript. The transcript covers the agent's whole chain.
     Transcript {
-        /// The execution.
+        /// The execution's id.
         id: String;
-        /// The `cursor` of the page before, or an id that the execution's stream gave.
+        /// The `cursor` of the previous page, or an event id from the execution's stream.
         cursor: String,
-        /// How long to wait, if nothing has happened since.
+        /// How long to wait, if the execution has no events after the cursor yet.
         wait: Span
     }
 }
 
-answers! {
-    /// Part of a transcript. It is empty, with no cursor, if the execution is no agent.
+responses! {
+    /// One page of a transcript. If the execution is not an agent, the page is empty and has no cursor.
     TranscriptPage {
-        /// Its messages, in order.
-        messages: Vec<Spoken>,
-        /// Whether the next page is there to be read already.
+        /// The messages, in order.
+        messages: Vec<TranscriptMessage>,
+        /// True if the next page can be read without waiting.
         more: bool;
-        /// What gives the messages after these.
+        /// The `cursor` for the messages after these.
         cursor: String
     }
 
-    /// One message.
-    Spoken {
-        /// The log that holds it.
+    /// One message of a transcript.
+    #[schemars(rename = "Spoken")]
+    TranscriptMessage {
+        /// The execution whose log holds the message.
         execution_id: ExecutionId,
-        /// Its event there.
+        /// The sequence number of the message's event in that log.
         sequence: Sequence,
-        /// When it was said.
+        /// When the message was recorded.
         timestamp: Millis,
-        /// Its `role`, its `text` and more.
+        /// The message, with its `role`, its `text` and other fields.
         payload: Value
     }
 }
 
 impl Operation for Transcript {
     type Output = TranscriptPage;
-    const ROUTE: Route = get("/v1/executions/{id}/transcript", Action::Read);
+    const ROUTE: Route = Route::get("/v1/executions/{id}/transcript", Action::Read);
 
-    async fn run(self, api: &Api, caller: &Caller) -> Result<TranscriptPage> {
-        let head = api.locate(caller, &self.id).await?;
-        if !api.engine.history().outline(&head).await?.start.export.starts_with("loom.") {
+    async fn run(self, context: &Context, caller: &Caller) -> Result<TranscriptPage> {
+        let head = context.locate(caller, &self.id).await?;
+        let is_agent = context.engine.history().outline(&head).await?.start.export.starts_with("loom.");
+        if !is_agent {
             return Ok(TranscriptPage { messages: Vec::new(), more: false, cursor: None });
         }
-        let parse = |cursor: &str| {
-            let (generation, last) = cursor.split_once(':')?;
-            Some((generation.parse::<u64>().ok()?, last.parse::<u32>().ok()?))
+        let last_read = match &self.cursor {
+            None => StreamPosition { generation: 0, sequence: Sequence(0) },
+            Some(cursor) => StreamPosition::parse(cursor).ok_or_else(|| {
+                ErrorCode::Invalid.with("invalid cursor: give one that this route returned")
+            })?,
         };
-        let foreign = || ErrorCode::Invalid.with("the cursor is not one that this route gave");
-        let (generation, last) =
-            self.cursor.map_or(Ok((0, 0)), |cursor| parse(&cursor).ok_or_else(foreign))?;
-        let (id, from) = (format!("{}~{generation}", head.id.chain()), Sequence(last.into()).next());
-        let (mut watch, deadline) = (api.engine.watch(&head.id), deadline(self.wait.unwrap_or(Span(0))));
-        let mut row = api.engine.history().locate(&id).await?;
-        while row.tip < from && !row.listing.status.is_terminal() && api.news(&mut watch, deadline).await {
-            row = api.engine.history().locate(&id).await?;
+        let id = last_read.execution_in(&head.id);
+        let from = last_read.sequence.next();
+
+        let mut watch = context.engine.watch(&head.id);
+        let deadline = deadline_after(self.wait.unwrap_or(Span(0)));
+        let mut row = context.engine.history().locate(&id).await?;
+        while row.tip < from
+            && !row.listing.status.is_terminal()
+            && wait_for_commit(context, &mut watch, deadline).await
+        {
+            row = context.engine.history().locate(&id).await?;
         }
 
         let (records, next) =
-            api.engine.history().events_of_type(&row, from, AGENT_MESSAGE, caller.redaction()).await?;
-        let spoken = records.iter().map(|record| {
+            context.engine.history().events_of_type(&row, from, AGENT_MESSAGE, caller.redaction()).await?;
+        let mut messages = Vec::new();
+        for record in &records {
             let event = record.envelope(&row.id, &row.flow)?;
-            Ok(Spoken {
+            messages.push(TranscriptMessage {
                 execution_id: event.execution_id,
                 sequence: event.sequence,
                 timestamp: event.timestamp,
                 payload: event.payload.into(),
-            })
-        });
-        let rolls_over = next > row.tip && row.listing.status == Status::Continued && !row.is_imported;
-        let cursor =
-            if rolls_over { format!("{}:0", generation + 1) } else { format!("{generation}:{}", next.0 - 1) };
+            });
+        }
+        let continues_in_successor =
+            next > row.tip && row.listing.status == Status::Continued && !row.is_imported;
+        let cursor = if continues_in_successor {
+            StreamPosition { generation: last_read.generation + 1, sequence: Sequence(0) }
+        } else {
+            StreamPosition { generation: last_read.generation, sequence: Sequence(next.0 - 1) }
+        };
         Ok(TranscriptPage {
-            messages: spoken.collect::<Result<_>>()?,
-            more: rolls_over || next <= row.tip,
-            cursor: Some(cursor),
+            messages,
+            more: continues_in_successor || next <= row.tip,
+            cursor: Some(cursor.to_string()),
         })
     }
 }

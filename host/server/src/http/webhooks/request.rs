@@ -1,4 +1,4 @@
-//! What a webhook's tool is told about a request.
+//! The input that a webhook's tool gets for a request.
 //!
 //! A signature covers the bytes that were sent, and a parser needs their text. The two differ when
 //! the body has a byte order mark or another charset, so the tool gets both.
@@ -8,7 +8,7 @@ use http::{HeaderMap, request::Parts};
 use loom_egress::body::decode;
 use serde_json::{Map, Value};
 
-/// The tool's input.
+/// Returns the tool's input.
 pub(super) fn describe(head: &Parts, body: &[u8]) -> Map<String, Value> {
     let mut fields = Map::new();
     fields.insert("method".into(), head.method.as_str().into());

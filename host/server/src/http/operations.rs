@@ -1,0 +1,78 @@
+//! Turning an HTTP request into an operation, and its output into a response.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Extension,
+    extract::{RawPathParams, Request, State, rejection::RawPathParamsRejection},
+};
+use http::Method;
+use loom_api::{
+    Caller, ErrorCode, Operation, Result,
+    operations::{Deploy, Module, Package},
+    views::Value,
+};
+use loom_journal::Json;
+
+use super::{
+    error::HttpResult,
+    json::{json_response, parse_json, parse_query, parse_urlencoded, to_json},
+    server::Server,
+};
+
+/// The handler of every operation's route.
+pub(super) async fn handle<O: Operation>(
+    State(server): State<Arc<Server>>,
+    Extension(caller): Extension<Caller>,
+    path: std::result::Result<RawPathParams, RawPathParamsRejection>,
+    request: Request,
+) -> HttpResult {
+    // `Api::call` checks this too, but checking here means that a forbidden request's body is never read.
+    caller.require(O::ROUTE.action)?;
+    let mut parameters: Vec<(String, String)> = parse_query(request.uri())?;
+    let path = path.map_err(|error| ErrorCode::Invalid.with(error))?;
+    parameters.extend(path.iter().map(|(name, value)| (name.into(), value.into())));
+
+    let response = if O::ROUTE.method == Method::GET {
+        let encoded = serde_urlencoded::to_string(parameters).expect("pairs of strings can be encoded");
+        let output = server.call::<O>(&caller, parse_urlencoded(&encoded)?).await?;
+        server.capacity.count_response(&caller, to_json(&output))?
+    } else {
+        let limit = server.body_limit(&caller, O::TAKES_CODE);
+        let body = server.capacity.read_body(caller.tenant(), request.into_body(), limit).await?;
+        let output = server.call::<O>(&caller, parse_post(&body, parameters)?).await?;
+        server.capacity.count_response_after_write(&caller, to_json(&output))?
+    };
+    Ok(json_response(response))
+}
+
+/// Builds an operation from a JSON body and from the parameters of the path and query. A parameter
+/// overrides the body's field of the same name.
+fn parse_post<O: Operation>(body: &[u8], parameters: Vec<(String, String)>) -> Result<O> {
+    let mut fields: BTreeMap<String, Value> =
+        if body.trim_ascii().is_empty() { BTreeMap::new() } else { parse_json("the body", body)? };
+    for (name, value) in parameters {
+        fields.insert(name, Json::of(&value).raw());
+    }
+    parse_json("the request", &to_json(&fields)).map_err(|mut error| {
+        // The line and column refer to the merged fields, and not to what the client sent.
+        if let Some(position) = error.message.rfind(" at line ") {
+            error.message.truncate(position);
+        }
+        error
+    })
+}
+
+/// Deploys the `.wasm` file that is the request's body.
+pub(super) async fn deploy_module(
+    State(server): State<Arc<Server>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> HttpResult {
+    let limit = server.api.engine().limits().module.0;
+    let bytes = server.capacity.read_body(None, request.into_body(), limit).await?;
+    // Errors refer to a module by its path, so this one is called "the body".
+    let modules = [("the body".into(), Module((*bytes).into()))].into();
+    let output = server.call(&caller, Deploy { package: Package { modules, ..Package::default() } }).await?;
+    Ok(json_response(to_json(&output)))
+}

@@ -1,0 +1,154 @@
+//! The server's life cycle, and the checks that its handlers share.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use http::{HeaderMap, Method};
+use loom_api::{Action, Api, Caller, ErrorCode, MAX_WAIT, Operation, Result};
+use loom_engine::notify::SpanId;
+use loom_store::Mark;
+use tokio::{
+    net::TcpListener,
+    time::{sleep, timeout},
+};
+
+use super::{
+    capacity::{Capacity, RequestPermit},
+    connections::Connections,
+    routes,
+    settings::Settings,
+    token_file,
+};
+use crate::telemetry::Telemetry;
+
+/// Only an unresponsive store can hold a request up for this much longer than its longest wait.
+const OPERATION_TIMEOUT: Duration = Duration::from_millis(MAX_WAIT.0 + 30_000);
+/// A body may exceed the payload limit by this many bytes, for the fields around the payload.
+const ENVELOPE_BYTES: u64 = 64 << 10;
+/// The limit on a body that contains modules.
+const PACKAGE_BYTES: u64 = 1 << 30;
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Serves an [`Api`] over HTTP.
+pub struct Server {
+    pub(super) api: Arc<Api>,
+    pub(super) settings: Settings,
+    pub(super) capacity: Capacity,
+    pub(super) telemetry: Arc<Telemetry>,
+    connections: Connections,
+}
+
+impl Server {
+    /// Creates a server. It accepts no request until it is [run](Self::run).
+    pub fn new(api: Arc<Api>, settings: Settings) -> std::result::Result<Arc<Self>, String> {
+        let connections = Connections::new(api.clone(), &settings);
+        let telemetry = Telemetry::start(settings.collector.clone())?;
+        api.engine().observe(telemetry.clone());
+        let capacity = Capacity::new(&settings);
+        Ok(Arc::new(Self { api, settings, capacity, telemetry, connections }))
+    }
+
+    /// Returns the token in the data folder's file `token`, if that token is valid.
+    ///
+    /// If neither the settings nor the store have a token, this first creates an operator's token and
+    /// writes it to that file.
+    pub async fn operator_token(&self) -> Result<Option<String>> {
+        token_file::read_or_create(&self.api.tokens(), &self.settings).await
+    }
+
+    /// Runs every execution and serves requests, for as long as the future is polled.
+    pub async fn run(self: &Arc<Self>, listener: TcpListener) -> Infallible {
+        let executions = self.api.serve();
+        let router = routes::router(self.clone());
+        tokio::select! {
+            never = executions => never,
+            never = self.connections.accept(listener, router) => never,
+            never = self.tidy_store() => never,
+        }
+    }
+
+    /// Waits for the last responses and spans to be sent. Call this after [`Api::shutdown`].
+    pub async fn finish(&self) {
+        self.connections.drain().await;
+        self.telemetry.flush().await;
+    }
+
+    /// Lets the store give back the disk space that it no longer needs.
+    async fn tidy_store(&self) -> Infallible {
+        let store = self.api.engine().store();
+        let mut mark = Mark::default();
+        loop {
+            sleep(TIDY_INTERVAL).await;
+            match store.tidy().await {
+                // There is nothing more to give back until the store changes.
+                Ok(true) => mark = store.changed(mark).await,
+                Ok(false) => {}
+                Err(fault) => self.api.engine().storage().warn_of(&fault, "the store is not tidied"),
+            }
+        }
+    }
+
+    /// Returns the caller whose bearer token is in `headers`.
+    pub(super) async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller> {
+        let Some(token) = bearer_token(headers) else {
+            return Err(ErrorCode::Unauthenticated
+                .with("give a token, as `Authorization: Bearer TOKEN` or in LOOM_TOKEN"));
+        };
+        let caller = match self.api.tokens().authenticate(token).await? {
+            Some(caller) => caller,
+            None if self.is_configured_token(token) => Caller::operator("env:LOOM_TOKEN"),
+            None => return Err(ErrorCode::Unauthenticated.with("the token is not valid, or was revoked")),
+        };
+        Ok(Caller { span: header_text(headers, "traceparent").and_then(SpanId::parse), ..caller })
+    }
+
+    fn is_configured_token(&self, token: &str) -> bool {
+        // Hashes compare in constant time, and strings do not.
+        let hash = |text: &str| blake3::hash(text.as_bytes());
+        self.settings.token.as_deref().is_some_and(|configured| hash(configured) == hash(token))
+    }
+
+    pub(super) fn check_not_stopping(&self) -> Result<()> {
+        if self.api.is_stopping() {
+            return Err(ErrorCode::Unavailable.with("the server is stopping"));
+        }
+        Ok(())
+    }
+
+    /// Admits a request, unless the server is stopping or full. `party` is the request's tenant or webhook.
+    pub(super) fn admit(&self, party: Option<&str>) -> Result<RequestPermit> {
+        self.check_not_stopping()?;
+        self.capacity.admit(party)
+    }
+
+    /// Returns the size of the largest body that `caller` may send. `takes_code` is true if the route accepts modules.
+    pub(super) fn body_limit(&self, caller: &Caller, takes_code: bool) -> u64 {
+        let limit = self.api.engine().limits().payload.0.saturating_add(ENVELOPE_BYTES);
+        if takes_code && caller.may(Action::Operate) { limit.max(PACKAGE_BYTES) } else { limit }
+    }
+
+    /// Runs an operation with a timeout. A successful POST that requires `operate` is logged.
+    pub(super) async fn call<O: Operation>(&self, caller: &Caller, operation: O) -> Result<O::Output> {
+        let Ok(result) = timeout(OPERATION_TIMEOUT, self.api.call(caller, operation)).await else {
+            return Err(ErrorCode::Unavailable
+                .with("the store did not respond, so the request may or may not have taken effect"));
+        };
+        let output = result?;
+        if O::ROUTE.method == Method::POST && O::ROUTE.action == Some(Action::Operate) {
+            tracing::info!(
+                route = O::ROUTE.path,
+                token = &*caller.name,
+                "an operator's request was carried out"
+            );
+        }
+        Ok(output)
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header_text(headers, "authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
+}
+
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
