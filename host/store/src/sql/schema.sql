@@ -1,20 +1,21 @@
--- Format version 1, which is released and never changes. Later changes are in format-2.sql.
+-- Format version 1. It is released, so its statements never change. Later changes are in format-2.sql.
 
+-- One row for each execution. In other tables, an integer `execution` or `chain` is a `key` of this table.
 CREATE TABLE executions (
     key        INTEGER PRIMARY KEY,
     id         TEXT NOT NULL UNIQUE,
-    tenant     TEXT NOT NULL,    -- '' for none
+    tenant     TEXT NOT NULL,    -- '' if there is no tenant
     flow       TEXT NOT NULL,
     module     TEXT NOT NULL,
     chain      INTEGER NOT NULL, -- the key of the chain's first execution
-    head       INTEGER,          -- on that first row: the key of its latest
+    head       INTEGER,          -- on a chain's first row: the key of the chain's latest execution
     status     TEXT NOT NULL,
     waiting_on TEXT,
     reason     TEXT,
     code       TEXT,
     step       TEXT,
     wake_at    INTEGER,
-    held       INTEGER,          -- 1 while a pause holds it
+    held       INTEGER,          -- 1 while the execution is paused
     tip        INTEGER NOT NULL,
     started_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL,
@@ -22,24 +23,24 @@ CREATE TABLE executions (
     fence      INTEGER NOT NULL,
     mail       INTEGER NOT NULL, -- on the head: the number of the chain's latest mail
     mail_seen  INTEGER NOT NULL,
-    root       TEXT NOT NULL,    -- the chosen id that it descends from
-    compacted  INTEGER NOT NULL DEFAULT 0, -- where its checkpoint is
-    kept_types TEXT,             -- one to a line
+    root       TEXT NOT NULL,    -- the id of the root that the execution descends from
+    compacted  INTEGER NOT NULL DEFAULT 0, -- the last event that the checkpoint covers
+    kept_types TEXT,             -- event types, one on each line
     forked_from TEXT,
     forked_at  INTEGER,
     imported   INTEGER NOT NULL DEFAULT 0,
     legal_hold TEXT,
     link       BLOB NOT NULL,    -- the hash of the tip
     subject    TEXT,
-    family_key TEXT,             -- wrapped by the subject's
+    family_key TEXT,             -- encrypted with the subject's key
     shredded   INTEGER NOT NULL DEFAULT 0,
-    label      TEXT              -- only a node that has it may claim the row
+    label      TEXT              -- only a node with this label may claim the execution
 ) STRICT;
 CREATE INDEX executions_due ON executions (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_due_by_tenant ON executions (tenant, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_due_by_root ON executions (root, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX executions_held ON executions (held) WHERE held IS NOT NULL;
--- Each filter of a list has an index that gives its rows in the list's order.
+-- Each filter of a list has an index that returns the matching rows in the order of the list.
 CREATE INDEX by_age ON executions (started_at);
 CREATE INDEX by_status ON executions (status, started_at);
 CREATE INDEX by_flow ON executions (flow, started_at);
@@ -53,8 +54,8 @@ CREATE INDEX by_forked_from ON executions (forked_from, started_at) WHERE forked
 CREATE INDEX by_subject ON executions (subject, started_at) WHERE subject IS NOT NULL;
 CREATE INDEX by_legal_hold ON executions (started_at) WHERE legal_hold IS NOT NULL;
 
--- The key is `execution key << 32 | sequence`: a log is contiguous, and executions that
--- started together share pages, so a group commit dirties few of them.
+-- The key is `execution key << 32 | sequence`. So each log is contiguous, executions that started
+-- together share pages, and a group commit dirties few pages.
 CREATE TABLE events (
     key       INTEGER PRIMARY KEY,
     timestamp INTEGER NOT NULL,
@@ -77,7 +78,7 @@ CREATE TABLE chunk_uses (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX chunk_uses_by_chunk ON chunk_uses (chunk);
 
--- Their keys are in a table `keys`, which on SQLite has a file of its own.
+-- Data subjects. Their encryption keys are in the table `keys`, which on SQLite has a file of its own.
 CREATE TABLE subjects (
     id    TEXT PRIMARY KEY,
     tag   TEXT NOT NULL,
@@ -114,11 +115,11 @@ CREATE TABLE questions (
     deadline  INTEGER,
     schema    TEXT,
     digest    TEXT NOT NULL,
-    alias     TEXT,             -- the hash of its correlation key
-    step      TEXT,             -- for a verdict: its step's name, and the failure that holds it
-    code      TEXT,
+    alias     TEXT,             -- the hash of the correlation key
+    step      TEXT,             -- for a verdict: the step's name
+    code      TEXT,             -- for a verdict: the code of the failure that blocks the step
     reply     TEXT,
-    started_at INTEGER NOT NULL, -- its execution's, to list those in order
+    started_at INTEGER NOT NULL, -- copied from the execution, so that a list can use these indexes
     PRIMARY KEY (execution, frame)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX questions_by_name ON questions (name, started_at);
@@ -126,7 +127,7 @@ CREATE INDEX questions_by_alias ON questions (alias) WHERE alias IS NOT NULL;
 CREATE INDEX questions_by_step ON questions (step, started_at) WHERE step IS NOT NULL;
 CREATE INDEX questions_by_code ON questions (code, started_at) WHERE code IS NOT NULL;
 
--- Outlives the question, so that a sender's repeat is known for one.
+-- A row outlives its question, so that the store can recognise a repeated answer.
 CREATE TABLE answer_ids (
     once      TEXT PRIMARY KEY,
     execution INTEGER NOT NULL
@@ -145,7 +146,7 @@ CREATE TABLE mail (
 ) STRICT;
 CREATE INDEX mail_by_topic ON mail (chain, topic, no);
 
--- Outlives the message, so that a sender's repeat is known for one.
+-- A row outlives its message, so that the store can recognise a repeated message.
 CREATE TABLE message_ids (
     chain INTEGER NOT NULL,
     id    TEXT NOT NULL,
@@ -161,26 +162,27 @@ CREATE TABLE accounts (
     cost   INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
--- Attempts at throttled tools: those that a rate still counts, and those under way.
+-- The permits of throttled tools. A row stays while a rate limit counts it, or while its attempt runs.
 CREATE TABLE turns (
     id   INTEGER PRIMARY KEY,
     tool TEXT NOT NULL,
     no   INTEGER NOT NULL,
     at   INTEGER NOT NULL,
-    node INTEGER, -- while it counts against the tool's concurrency
+    node INTEGER, -- set while the attempt counts against the tool's concurrency
     UNIQUE (tool, no)
 ) STRICT;
 CREATE INDEX turns_running ON turns (tool) WHERE node IS NOT NULL;
 
--- loom.state, and under keys that begin with `#` the host's tokens and schedules.
--- A deleted key keeps its row, so that no revision comes round twice.
+-- The values of loom.state. Keys that begin with `#` hold the host's tokens and schedules.
+-- A deleted key keeps its row, so that no revision is used twice.
 CREATE TABLE keyed (
     key      TEXT PRIMARY KEY,
     revision INTEGER NOT NULL,
     value    TEXT
 ) STRICT;
 
--- loom.memory. A scope is its subject's id or `~` and its tenant, then `/` and the hash of its name.
+-- The notes of loom.memory. A scope has the form `OWNER/HASH`. OWNER is a subject's id, or `~` followed
+-- by a tenant. HASH is the hash of the scope's name.
 CREATE TABLE notes (
     scope TEXT NOT NULL,
     no    INTEGER NOT NULL, -- counts from 1, with no gap
@@ -209,9 +211,9 @@ CREATE TABLE deployments (
 -- The nodes that hold leases.
 CREATE TABLE nodes (
     id           INTEGER PRIMARY KEY,
-    lease        INTEGER NOT NULL, -- its length
+    lease        INTEGER NOT NULL, -- the length of the lease
     expires_at   INTEGER NOT NULL,
-    suspected_at INTEGER,          -- when another found that half of it had gone
+    suspected_at INTEGER,          -- when another node saw that half of the lease had passed
     pid          INTEGER NOT NULL,
-    client       TEXT              -- the application_name of its connections
+    client       TEXT              -- the application_name of the node's connections
 ) STRICT;
