@@ -1,4 +1,4 @@
-//! A store whose every call passes through something that may delay, fail or count it.
+//! A store that passes each call through a [`Meddler`], which may delay, fail or count the call.
 
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
@@ -9,7 +9,7 @@ use tokio::sync::broadcast;
 pub trait Meddler: Send + Sync + 'static {
     fn store(&self) -> &SqlStore;
 
-    /// `name` is the method's.
+    /// Runs one call of the store. `name` is the name of the store's method.
     fn meddle<T: Send>(
         &self,
         name: &'static str,
@@ -20,7 +20,7 @@ pub trait Meddler: Send + Sync + 'static {
         self.meddle("append", self.store().append(commit))
     }
 
-    /// Is told of a claim the moment that it is written.
+    /// The store calls this as soon as it has written a claim.
     fn claimed(&self, _: &Claim) {}
 
     fn broadcast(&self, _: String) {}
@@ -32,99 +32,163 @@ pub trait Meddler: Send + Sync + 'static {
 
 pub struct Meddled<M>(pub M);
 
+/// Implements one of the store's traits for [`Meddled`]. Each listed method goes through
+/// [`Meddler::meddle`]. The methods after `custom` are used as they are written.
 macro_rules! meddled {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {
+    (
+        impl $trait:ident { $(fn $name:ident($($argument:ident: $type:ty),*) -> $answer:ty;)* }
+        $(custom { $($custom:tt)* })?
+    ) => {
         #[async_trait::async_trait]
-        impl<M: Meddler> Store for Meddled<M> {
+        impl<M: Meddler> $trait for Meddled<M> {
             $(async fn $name(&self, $($argument: $type),*) -> Result<$answer> {
                 self.0.meddle(stringify!($name), self.0.store().$name($($argument),*)).await
             })*
 
-            async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
-                self.0.append(commit).await
-            }
-
-            async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>> {
-                let claim = async { Ok(self.0.store().claim(id, node, now).await?.inspect(|it| self.0.claimed(it))) };
-                self.0.meddle("claim", claim).await
-            }
-
-            fn broadcast(&self, line: String) {
-                self.0.broadcast(line);
-            }
-
-            fn listen(&self) -> Option<broadcast::Receiver<String>> {
-                self.0.listen()
-            }
-
-            async fn changed(&self, mark: Mark) -> Mark {
-                mark
-            }
-
-            fn leaves_copies_of_keys(&self) -> bool {
-                false
-            }
+            $($($custom)*)?
         }
     };
 }
 
 meddled! {
-    join() -> Node;
-    renew(node: NodeId) -> Option<Renewal>;
-    leave(node: NodeId) -> ();
-    create(execution: Arc<NewExecution>) -> bool;
-    post(post: Arc<Post>) -> Posted;
-    due(node: &Claimant, root: Option<&ExecutionId>, now: Millis, room: &Room) -> Due;
-    set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
-    faulty(limit: usize) -> Vec<Row>;
-    probe(bytes: usize) -> ();
-    keep_early(mail: Arc<EarlyMail>) -> bool;
-    ripe_early(now: Millis, skip: usize) -> Vec<RipeMail>;
-    drop_early(id: &str) -> ();
-    owned(node: NodeId, now: Millis) -> Vec<ExecutionId>;
-    find(id: &ExecutionId) -> Option<Row>;
-    head(id: &ExecutionId) -> Option<Row>;
-    list(filter: &Filter) -> Vec<Row>;
-    census(failed_since: Millis) -> Vec<Group>;
-    events(id: &ExecutionId, from: Sequence, limit: usize) -> Vec<Record>;
-    mail(id: &ExecutionId, notices: MailNo, messages: MailNo) -> Mail;
-    messages(id: &ExecutionId, topic: &str, after: MailNo) -> Vec<Message>;
-    question(id: &ExecutionId, kind: Asks, name: &str) -> Option<Question>;
-    correlated(tenant: Option<&str>, key: &str, limit: usize) -> Vec<(ExecutionId, Question)>;
-    answered(once: Digest) -> Option<ExecutionId>;
-    spent(accounts: Vec<String>) -> Vec<Usage>;
-    take_turn(request: TurnRequest) -> Turned;
-    end_turn(id: TurnId) -> ();
-    keyed(key: &str) -> Keyed;
-    keys(prefix: &str) -> Vec<(String, Keyed)>;
-    note_index(scope: &str, terms: Vec<i64>, most: usize) -> (u64, Vec<Vec<u64>>);
-    notes(scope: &str, numbers: Vec<u64>) -> Vec<String>;
-    notes_of(subject: &str) -> Vec<String>;
-    swap(key: &str, keyed: Keyed) -> bool;
-    scan(after: &str, before: &str, limit: usize) -> Vec<Row>;
-    checkpoint(id: &ExecutionId) -> Option<Packed>;
-    segment(id: &ExecutionId, at: Sequence) -> Option<Packed>;
-    graft(graft: Arc<Graft>) -> bool;
-    compact(compaction: Arc<Compaction>) -> bool;
-    delete(deletion: Arc<Deletion>) -> bool;
-    set_hold(id: &ExecutionId, hold: Option<&str>) -> bool;
-    branches(name: Option<&str>, of: Option<&ExecutionId>) -> Vec<(String, ExecutionId)>;
-    move_branch(change: BranchMove) -> bool;
-    sweep_modules(sweep: ModuleSweep) -> Vec<Fingerprint>;
-    shrink() -> u64;
-    chunks(addresses: Vec<Address>) -> Vec<Option<Vec<u8>>>;
-    subjects(tag: Option<&str>) -> Vec<Subject>;
-    put_subject(subject: Subject) -> ();
-    keyless_subjects() -> Vec<Subject>;
-    shred(id: &ExecutionId, tombstone: Record) -> bool;
-    key(id: &str) -> Option<String>;
-    key_ids() -> Vec<String>;
-    swap_key(id: &str, old: Option<&str>, new: &str) -> bool;
-    backup_keys(path: &Path) -> ();
-    put_module(fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> ();
-    module(fingerprint: &Fingerprint) -> Option<Vec<u8>>;
-    deployment(versions: RangeInclusive<u64>) -> Option<Deployment>;
-    deploy(deployment: Deployment) -> bool;
-    backup(path: &Path) -> ();
-    tidy() -> bool;
+    impl NodeRegistry {
+        fn join() -> Node;
+        fn renew(node: NodeId) -> Option<Renewal>;
+        fn leave(node: NodeId) -> ();
+    }
+    custom {
+        fn broadcast(&self, line: String) {
+            self.0.broadcast(line);
+        }
+
+        fn listen(&self) -> Option<broadcast::Receiver<String>> {
+            self.0.listen()
+        }
+
+        async fn changed(&self, cursor: Mark) -> Mark {
+            cursor
+        }
+    }
+}
+
+meddled! {
+    impl Scheduling {
+        fn due(node: &Claimant, root: Option<&ExecutionId>, now: Millis, limits: &Room) -> Due;
+        fn owned(node: NodeId, now: Millis) -> Vec<ExecutionId>;
+        fn set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
+        fn take_turn(request: TurnRequest) -> Turned;
+        fn end_turn(id: TurnId) -> ();
+        fn spent(accounts: Vec<String>) -> Vec<Usage>;
+    }
+    custom {
+        async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>> {
+            let call = async {
+                let claim = self.0.store().claim(id, node, now).await?;
+                if let Some(claim) = &claim {
+                    self.0.claimed(claim);
+                }
+                Ok(claim)
+            };
+            self.0.meddle("claim", call).await
+        }
+    }
+}
+
+meddled! {
+    impl EventLog {
+        fn create(execution: Arc<NewExecution>) -> bool;
+        fn events(id: &ExecutionId, from: Sequence, limit: usize) -> Vec<Record>;
+        fn checkpoint(id: &ExecutionId) -> Option<Packed>;
+        fn segment(id: &ExecutionId, at: Sequence) -> Option<Packed>;
+        fn chunks(addresses: Vec<Address>) -> Vec<Option<Vec<u8>>>;
+    }
+    custom {
+        async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
+            self.0.append(commit).await
+        }
+    }
+}
+
+meddled! {
+    impl Mailbox {
+        fn post(mail: Arc<Post>) -> Posted;
+        fn mail(id: &ExecutionId, notices: MailNo, messages: MailNo) -> Mail;
+        fn messages(id: &ExecutionId, topic: &str, after: MailNo) -> Vec<Message>;
+        fn question(id: &ExecutionId, kind: Asks, name: &str) -> Option<Question>;
+        fn correlated(tenant: Option<&str>, key: &str, limit: usize) -> Vec<(ExecutionId, Question)>;
+        fn answered(once: Digest) -> Option<ExecutionId>;
+        fn keep_early(mail: Arc<EarlyMail>) -> bool;
+        fn ripe_early(now: Millis, skip: usize) -> Vec<RipeMail>;
+        fn drop_early(id: &str) -> ();
+    }
+}
+
+meddled! {
+    impl Queries {
+        fn find(id: &ExecutionId) -> Option<Row>;
+        fn head(id: &ExecutionId) -> Option<Row>;
+        fn list(filter: &Filter) -> Vec<Row>;
+        fn scan(after: &str, before: &str, limit: usize) -> Vec<Row>;
+        fn census(failed_since: Millis) -> Vec<Group>;
+    }
+}
+
+meddled! {
+    impl StateStore {
+        fn keyed(key: &str) -> Keyed;
+        fn keys(prefix: &str) -> Vec<(String, Keyed)>;
+        fn swap(key: &str, new: Keyed) -> bool;
+        fn note_index(scope: &str, terms: Vec<i64>, limit: usize) -> (u64, Vec<Vec<u64>>);
+        fn notes(scope: &str, numbers: Vec<u64>) -> Vec<String>;
+        fn notes_of(subject: &str) -> Vec<String>;
+    }
+}
+
+meddled! {
+    impl DeploymentStore {
+        fn deploy(deployment: Deployment) -> bool;
+        fn deployment(versions: RangeInclusive<u64>) -> Option<Deployment>;
+        fn put_module(fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> ();
+        fn module(fingerprint: &Fingerprint) -> Option<Vec<u8>>;
+        fn sweep_modules(sweep: ModuleSweep) -> Vec<Fingerprint>;
+    }
+}
+
+meddled! {
+    impl LogLifecycle {
+        fn graft(new: Arc<Graft>) -> bool;
+        fn compact(compaction: Arc<Compaction>) -> bool;
+        fn delete(deletion: Arc<Deletion>) -> bool;
+        fn set_hold(id: &ExecutionId, hold: Option<&str>) -> bool;
+        fn branches(name: Option<&str>, chain: Option<&ExecutionId>) -> Vec<(String, ExecutionId)>;
+        fn move_branch(change: BranchMove) -> bool;
+    }
+}
+
+meddled! {
+    impl DataProtection {
+        fn subjects(tag: Option<&str>) -> Vec<Subject>;
+        fn put_subject(subject: Subject) -> ();
+        fn keyless_subjects() -> Vec<Subject>;
+        fn shred(id: &ExecutionId, tombstone: Record) -> bool;
+        fn key(id: &str) -> Option<String>;
+        fn key_ids() -> Vec<String>;
+        fn swap_key(id: &str, old: Option<&str>, new: &str) -> bool;
+        fn backup_keys(path: &Path) -> ();
+    }
+    custom {
+        fn leaves_copies_of_keys(&self) -> bool {
+            false
+        }
+    }
+}
+
+meddled! {
+    impl Maintenance {
+        fn probe(bytes: usize) -> ();
+        fn faulty(limit: usize) -> Vec<Row>;
+        fn backup(path: &Path) -> ();
+        fn shrink() -> u64;
+        fn tidy() -> bool;
+    }
 }

@@ -1,4 +1,4 @@
-//! Setting executions aside, and finding those whose rows are damaged.
+//! Sets executions aside, and finds the executions whose rows are damaged.
 //!
 //! An execution that is set aside has no owner, is not due, and is listed as blocked. Its log and
 //! its mail stay as they were. New mail, such as a retry, makes it due again.
@@ -6,26 +6,26 @@
 use loom_journal::{ExecutionId, Millis};
 
 use super::{
-    Cells, Db,
-    nodes::Nodes,
-    params,
-    rows::{AFTER_ROW, ROW, listed_row, row},
+    db::Db,
+    nodes::Liveness,
+    rows::{AFTER_ROW, ROW, read_listed_row, read_row},
+    values::{Cells, params},
 };
-use crate::{BLOCKED, NodeId, Result, Row};
+use crate::traits::{BLOCKED, NodeId, Result, Row};
 
-/// How many of the newest rows a search for damage reads.
-const SEARCHED: usize = 50_000;
+/// [`faulty`] checks this many of the newest rows for damage.
+const NEWEST_ROWS_CHECKED: usize = 50_000;
 
-/// A row that cannot be read. Only its key can name it, as the damage may be in its id.
-pub(super) struct DamagedRow {
+/// A row that cannot be read. Its key identifies it, because the damage may be in its id.
+pub(crate) struct DamagedRow {
     key: i64,
     why: String,
 }
 
-/// See [`Store::set_aside`](crate::Store::set_aside).
-pub(super) fn set_aside(
+/// See [`Scheduling::set_aside`](crate::Scheduling::set_aside).
+pub(crate) fn set_aside(
     db: &dyn Db,
-    nodes: &Nodes,
+    liveness: &Liveness,
     id: &ExecutionId,
     node: NodeId,
     now: Millis,
@@ -34,17 +34,17 @@ pub(super) fn set_aside(
     let sql =
         "SELECT key, owner, coalesce(wake_at <= ?2, false) FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
     let read = |row: &dyn Cells| Ok((row.get(0)?, row.get::<Option<NodeId>>(1)?, row.get::<bool>(2)?));
-    let Some((key, owner, is_due)) = db.one(sql, params![id, now], read)? else { return Ok(()) };
-    let applies = match owner {
+    let Some((key, owner, is_due)) = db.first(sql, params![id, now], read)? else { return Ok(()) };
+    let owns_or_could_claim = match owner {
         Some(owner) if owner == node => true,
-        Some(owner) => is_due && !nodes.is_alive(db, owner)?,
+        Some(owner) => is_due && !liveness.is_alive(db, owner)?,
         None => is_due,
     };
-    if applies { block(db, key, why) } else { Ok(()) }
+    if owns_or_could_claim { set_aside_by_key(db, key, why) } else { Ok(()) }
 }
 
-fn block(db: &dyn Db, key: i64, why: &str) -> Result<()> {
-    // An execution that has ended keeps its status. It is blocked only if it has mail to act on.
+fn set_aside_by_key(db: &dyn Db, key: i64, why: &str) -> Result<()> {
+    // An execution that has ended keeps its status. It is listed as blocked only if it has mail to act on.
     let sql =
         "UPDATE executions SET wake_at = NULL, held = NULL, waiting_on = ?2, reason = 'blocked', fault = ?3,
             status = CASE WHEN status IN ('pending', 'running') THEN 'suspended' ELSE status END
@@ -54,13 +54,13 @@ fn block(db: &dyn Db, key: i64, why: &str) -> Result<()> {
     db.run("UPDATE executions SET owner = NULL, fence = fence + 1 WHERE key = ?1", params![key])
 }
 
-/// The rows that are due by `time` and that no node could claim or sweep.
-pub(super) fn due_and_damaged(db: &dyn Db, time: Millis) -> Result<Vec<DamagedRow>> {
+/// Returns the rows that are due by `time`, but are too damaged for any node to find or claim.
+pub(crate) fn find_due_and_damaged(db: &dyn Db, time: Millis) -> Result<Vec<DamagedRow>> {
     let sql =
         format!("SELECT {ROW}, key, tenant FROM executions INDEXED BY executions_due WHERE wake_at <= ?1");
     let mut damaged = Vec::new();
-    db.each(&sql, params![time], &mut |cells| {
-        if let Err(fault) = row(cells).and_then(|_| cells.get::<String>(AFTER_ROW + 1)) {
+    db.for_each_row(&sql, params![time], &mut |cells| {
+        if let Err(fault) = read_row(cells).and_then(|_| cells.get::<String>(AFTER_ROW + 1)) {
             damaged.push(DamagedRow { key: cells.get(AFTER_ROW)?, why: fault.to_string() });
         }
         Ok(true)
@@ -68,19 +68,19 @@ pub(super) fn due_and_damaged(db: &dyn Db, time: Millis) -> Result<Vec<DamagedRo
     Ok(damaged)
 }
 
-pub(super) fn set_all_aside(db: &dyn Db, rows: &[DamagedRow]) -> Result<()> {
-    rows.iter().try_for_each(|row| block(db, row.key, &row.why))
+pub(crate) fn set_all_aside(db: &dyn Db, rows: &[DamagedRow]) -> Result<()> {
+    rows.iter().try_for_each(|row| set_aside_by_key(db, row.key, &row.why))
 }
 
-/// See [`Store::faulty`](crate::Store::faulty).
-pub(super) fn faulty(db: &dyn Db, limit: usize) -> Result<Vec<Row>> {
+/// See [`Maintenance::faulty`](crate::Maintenance::faulty).
+pub(crate) fn faulty(db: &dyn Db, limit: usize) -> Result<Vec<Row>> {
     let set_aside = format!(
         "SELECT {ROW} FROM executions INDEXED BY by_reason WHERE reason = 'blocked' AND fault IS NOT NULL LIMIT ?1"
     );
-    let mut rows = db.all(&set_aside, params![limit], listed_row)?;
+    let mut rows = db.all(&set_aside, params![limit], read_listed_row)?;
     let newest = format!("SELECT {ROW} FROM executions ORDER BY key DESC LIMIT ?1");
-    db.each(&newest, params![SEARCHED], &mut |cells| {
-        let row = listed_row(cells)?;
+    db.for_each_row(&newest, params![NEWEST_ROWS_CHECKED], &mut |cells| {
+        let row = read_listed_row(cells)?;
         if rows.len() < limit && row.fault.is_some() && !rows.contains(&row) {
             rows.push(row);
         }

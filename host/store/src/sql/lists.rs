@@ -1,117 +1,199 @@
-//! Lists and counts. A list walks the index of one of its filters, and checks the others row by row.
+//! Lists and counts executions.
+//!
+//! A list scans the index of one of its filters, and checks the other filters row by row. If that
+//! filter has several values, or can also match a question, the list makes several scans and merges them.
 
 use std::cmp::Reverse;
 
 use loom_journal::{ExecutionId, Millis, Status};
 
 use super::{
-    Bind, Db, params,
-    rows::{AFTER_ROW, ROW, listed_row, salvage},
+    db::Db,
+    rows::{AFTER_ROW, ROW, read_listed_row, read_row_leniently},
+    values::{Bind, params},
 };
-use crate::*;
+use crate::traits::{Filter, Group, Result, Row};
 
-pub(super) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
-    let one = Vec::<&str>::from_iter::<Option<_>>;
-    let (common, rare) = (Some(Status::Completed), |status: &Status| *status != Status::Completed);
-    // The likeliest to be selective comes first, and its index is the one that is walked.
-    let mut columns = vec![
-        ("code", one(filter.code.as_deref())),
-        ("step", one(filter.step.as_deref())),
-        ("subject", filter.subjects.iter().map(|id| &**id).collect()),
-        ("forked_from", filter.forked_from.iter().map(|id| &*id.0).collect()),
-        ("reason", one(filter.reason.map(|it| it.name()))),
-        ("status", one(filter.status.filter(rare).map(Status::name))),
-        ("tenant", one(filter.tenant.as_deref())),
-        ("module", one(filter.module.as_ref().map(|it| &*it.0))),
-        ("flow", filter.flows.iter().map(String::as_str).collect()),
-        ("status", one(filter.status.filter(|_| filter.status == common).map(Status::name))),
-    ];
-    columns.retain(|(_, values)| !values.is_empty());
+/// Requires a column of `executions` to have one of these values.
+struct ColumnFilter<'a> {
+    column: &'static str,
+    values: Vec<&'a str>,
+}
 
-    let mut before = (filter.until.unwrap_or(Millis::MAX), 0);
-    if let Some((time, id)) = &filter.before {
-        before = before.min((*time, key_of_listed(db, *time, id)?.unwrap_or(i64::MAX)));
+/// A position in the order of a list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    started_at: Millis,
+    key: i64,
+}
+
+/// One scan of an index, which gives its rows in the order of the list.
+struct Scan<'a> {
+    /// The SQL that follows `FROM`. It ends inside a `WHERE` clause.
+    source: String,
+    /// The parameters of `source`.
+    values: Vec<&'a str>,
+    /// The column that holds the execution's start time.
+    time_column: &'static str,
+    /// The column that holds the execution's key.
+    key_column: &'static str,
+    /// This many of the first column filters are checked by `source`, against a question and not the row.
+    filters_checked: usize,
+}
+
+impl<'a> Scan<'a> {
+    fn of_executions(source: String, values: Vec<&'a str>) -> Self {
+        Self { source, values, time_column: "executions.started_at", key_column: "key", filters_checked: 0 }
     }
 
-    // Each walk is a source of rows, the columns that it is ordered by, what it looks for, and how
-    // many of the filters it has seen to.
-    let (own, asked) = (["executions.started_at", "key"], ["asked.started_at", "execution"]);
-    let questions = |index: &str, condition: &str| {
-        format!(
+    /// Scans the executions that have a question which meets `condition`.
+    fn of_questions(index: &str, condition: &str, values: Vec<&'a str>) -> Self {
+        let source = format!(
             "(SELECT execution, started_at FROM questions INDEXED BY questions_by_{index} WHERE {condition}) AS asked
              CROSS JOIN executions WHERE key = execution"
-        )
-    };
-    let mut walks: Vec<(String, _, Vec<&str>, usize)> = match (&filter.waiting_on, columns.first()) {
-        (Some(on), _) => vec![
-            ("executions INDEXED BY by_waiting_on WHERE waiting_on = ?".into(), own, vec![on], 0),
-            (questions("name", "name = ?"), asked, vec![on], 0),
-        ],
-        _ if filter.is_held => {
-            vec![("executions INDEXED BY by_legal_hold WHERE true".into(), own, Vec::new(), 0)]
-        }
-        (None, Some((name, values))) => {
-            let from = format!("executions INDEXED BY by_{name} WHERE {name} = ?");
-            values.iter().map(|value| (from.clone(), own, vec![*value], 0)).collect()
-        }
-        (None, None) => vec![("executions INDEXED BY by_age WHERE true".into(), own, Vec::new(), 0)],
-    };
-    // A row names only the first of the steps that hold it up.
-    let cause = &columns[..usize::from(filter.code.is_some()) + usize::from(filter.step.is_some())];
-    if let (Some((index, _)), None) = (cause.first(), &filter.waiting_on) {
-        let condition = Vec::from_iter(cause.iter().map(|(name, _)| format!("{name} = ?"))).join(" AND ");
-        walks.push((
-            questions(index, &condition),
-            asked,
-            cause.iter().map(|(_, values)| values[0]).collect(),
-            cause.len(),
-        ));
+        );
+        Self { source, values, time_column: "asked.started_at", key_column: "execution", filters_checked: 0 }
     }
-    let (mut found, since) = (Vec::new(), filter.since.unwrap_or(0));
-    for (from, [time, key], sought, done) in walks {
-        let condition =
-            |(name, values): &(_, Vec<_>)| format!(" AND {name} IN ({})", vec!["?"; values.len()].join(","));
-        let mut conditions: String = columns[done..].iter().map(condition).collect();
-        // Spelt out for the planner, as that index is partial.
-        conditions.extend(filter.tenant.as_ref().map(|_| " AND tenant <> ''"));
-        conditions.extend(filter.is_held.then_some(" AND legal_hold IS NOT NULL"));
-        // An execution may have several questions that fit.
-        let sql = format!(
-            "SELECT {}, key FROM {from} AND {time} >= ? AND ({time}, {key}) < (?, ?){conditions}
-             GROUP BY {time}, {key} /*pg , executions.key */ ORDER BY {time} DESC, {key} DESC LIMIT ?",
-            ROW.replace("started_at", time),
-        );
-        let rest = columns[done..].iter().flat_map(|(_, values)| values).map(Bind::bind);
-        let params = sought
-            .iter()
-            .map(Bind::bind)
-            .chain(*params![since, before.0, before.1])
-            .chain(rest)
-            .chain([filter.limit.bind()]);
-        found.extend(
-            db.all(&sql, &Vec::from_iter(params), |it| Ok((it.get::<i64>(AFTER_ROW)?, listed_row(it)?)))?,
-        );
+}
+
+pub(crate) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
+    let mut before = Position { started_at: filter.until.unwrap_or(Millis::MAX), key: 0 };
+    if let Some((started_at, id)) = &filter.before {
+        let key = key_of_listed_row(db, *started_at, id)?.unwrap_or(i64::MAX);
+        before = before.min(Position { started_at: *started_at, key });
+    }
+    let columns = column_filters(filter);
+    let mut found = Vec::new();
+    for scan in plan_scans(filter, &columns) {
+        found.extend(run_scan(db, &scan, filter, &columns, before)?);
     }
     found.sort_by_key(|(key, row)| Reverse((row.started_at, *key)));
     found.dedup_by_key(|(key, _)| *key);
     Ok(found.into_iter().take(filter.limit).map(|(_, row)| row).collect())
 }
 
-/// The key of the row that a list gave with this start and id.
-fn key_of_listed(db: &dyn Db, time: Millis, id: &ExecutionId) -> Result<Option<i64>> {
+/// Returns the filters that compare a column with values. The filter that is likely to match the fewest
+/// rows comes first.
+fn column_filters(filter: &Filter) -> Vec<ColumnFilter<'_>> {
+    let optional = |column, value: Option<_>| ColumnFilter { column, values: Vec::from_iter(value) };
+    // Most executions have completed, so that status is the least selective filter.
+    let common_status = filter.status.filter(|status| *status == Status::Completed);
+    let rare_status = filter.status.filter(|status| *status != Status::Completed);
+    let mut columns = vec![
+        optional("code", filter.code.as_deref()),
+        optional("step", filter.step.as_deref()),
+        ColumnFilter { column: "subject", values: filter.subjects.iter().map(|id| &**id).collect() },
+        ColumnFilter { column: "forked_from", values: filter.forked_from.iter().map(|id| &*id.0).collect() },
+        optional("reason", filter.reason.map(|reason| reason.name())),
+        optional("status", rare_status.map(Status::name)),
+        optional("tenant", filter.tenant.as_deref()),
+        optional("module", filter.module.as_ref().map(|module| &*module.0)),
+        ColumnFilter { column: "flow", values: filter.flows.iter().map(String::as_str).collect() },
+        optional("status", common_status.map(Status::name)),
+    ];
+    columns.retain(|column| !column.values.is_empty());
+    columns
+}
+
+/// Chooses the scans that together find every row that matches `filter`.
+fn plan_scans<'a>(filter: &'a Filter, columns: &[ColumnFilter<'a>]) -> Vec<Scan<'a>> {
+    if let Some(name) = &filter.waiting_on {
+        return vec![
+            Scan::of_executions(
+                "executions INDEXED BY by_waiting_on WHERE waiting_on = ?".into(),
+                vec![name],
+            ),
+            Scan::of_questions("name", "name = ?", vec![name]),
+        ];
+    }
+    let mut scans = if filter.is_held {
+        vec![Scan::of_executions("executions INDEXED BY by_legal_hold WHERE true".into(), Vec::new())]
+    } else if let Some(ColumnFilter { column, values }) = columns.first() {
+        let source = format!("executions INDEXED BY by_{column} WHERE {column} = ?");
+        values.iter().map(|value| Scan::of_executions(source.clone(), vec![*value])).collect()
+    } else {
+        vec![Scan::of_executions("executions INDEXED BY by_age WHERE true".into(), Vec::new())]
+    };
+
+    // A row names only the first of the steps that block its execution, so a filter on the code or the
+    // step must also scan the questions. Those two filters come first in `columns`.
+    let cause = &columns[..usize::from(filter.code.is_some()) + usize::from(filter.step.is_some())];
+    if let Some(first) = cause.first() {
+        let condition = Vec::from_iter(cause.iter().map(|part| format!("{} = ?", part.column))).join(" AND ");
+        let values = cause.iter().map(|part| part.values[0]).collect();
+        scans.push(Scan {
+            filters_checked: cause.len(),
+            ..Scan::of_questions(first.column, &condition, values)
+        });
+    }
+    scans
+}
+
+/// Returns the key and the row of each execution that one scan finds.
+fn run_scan(
+    db: &dyn Db,
+    scan: &Scan<'_>,
+    filter: &Filter,
+    columns: &[ColumnFilter<'_>],
+    before: Position,
+) -> Result<Vec<(i64, Row)>> {
+    let Scan { source, values, time_column: time, key_column: key, filters_checked } = scan;
+    let unchecked = &columns[*filters_checked..];
+    let mut conditions = String::new();
+    for ColumnFilter { column, values } in unchecked {
+        conditions += &format!(" AND {column} IN ({})", vec!["?"; values.len()].join(","));
+    }
+    if filter.tenant.is_some() {
+        // The index by tenant is partial, and the planner uses it only if the query repeats its condition.
+        conditions += " AND tenant <> ''";
+    }
+    if filter.is_held {
+        conditions += " AND legal_hold IS NOT NULL";
+    }
+    // The query groups its rows, because several questions of one execution may match.
+    let sql = format!(
+        "SELECT {}, key FROM {source} AND {time} >= ? AND ({time}, {key}) < (?, ?){conditions}
+         GROUP BY {time}, {key} /*pg , executions.key */ ORDER BY {time} DESC, {key} DESC LIMIT ?",
+        ROW.replace("started_at", time),
+    );
+
+    let since = filter.since.unwrap_or(0);
+    let source_params = values.iter().map(Bind::bind);
+    let range_params = *params![since, before.started_at, before.key];
+    let condition_params = unchecked.iter().flat_map(|column| &column.values).map(Bind::bind);
+    let params = Vec::from_iter(
+        source_params.chain(range_params).chain(condition_params).chain([filter.limit.bind()]),
+    );
+    db.all(&sql, &params, |cells| Ok((cells.get(AFTER_ROW)?, read_listed_row(cells)?)))
+}
+
+/// Returns the key of the row that an earlier page listed with this start time and id.
+fn key_of_listed_row(db: &dyn Db, started_at: Millis, id: &ExecutionId) -> Result<Option<i64>> {
     let sql = "SELECT key FROM executions WHERE id = ?1 AND started_at + 0 = ?2";
-    let key = db.one(sql, params![id, time], |row| row.get(0))?;
+    let key = db.first(sql, params![id, started_at], |row| row.get(0))?;
     if key.is_some() || !id.0.contains(char::REPLACEMENT_CHARACTER) {
         return Ok(key);
     }
-    // A damaged id is not listed as it is stored. If it were not found, every next page would give it again.
+    // A damaged id is listed with replacement characters, so it does not equal the stored id. Its row must
+    // still be found, or every later page would list it again.
     let sql = format!("SELECT {ROW}, key FROM executions INDEXED BY by_age WHERE started_at = ?1");
-    let rows = db.all(&sql, params![time], |row| Ok((salvage(row).0.id, row.get(AFTER_ROW)?)))?;
+    let rows = db.all(&sql, params![started_at], |cells| {
+        Ok((read_row_leniently(cells).row.id, cells.get(AFTER_ROW)?))
+    })?;
     Ok(rows.into_iter().filter(|(listed, _)| listed == id).map(|(_, key)| key).min())
 }
 
-pub(super) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
-    // Keys need not follow time, so the least is taken of the second and the key as one number.
+pub(crate) fn scan(db: &dyn Db, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
+    let sql = format!("SELECT {ROW} FROM executions WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3");
+    let mut rows = db.all(&sql, params![after, before, limit], read_listed_row)?;
+    // The listed form of a damaged id may sort before its stored bytes. The next page must not list it again.
+    rows.retain(|row| *row.id.0 > *after);
+    Ok(rows)
+}
+
+pub(crate) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
+    // Keys need not be in the order of start times. So to find the oldest execution, the query packs the
+    // start second and the key into one number, and takes the minimum.
     let sql = format!(
         "SELECT {ROW}, size FROM (
             SELECT min(((started_at / 1000) << 31) | key) & 2147483647 AS oldest, count(*) AS size
@@ -121,11 +203,10 @@ pub(super) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
         ) AS counted CROSS JOIN executions WHERE key = oldest"
     );
     let mut groups = Vec::new();
-    for (status, since) in
-        [(Status::Pending, 0), (Status::Running, 0), (Status::Suspended, 0), (Status::Failed, failed_since)]
-    {
-        groups.extend(db.all(&sql, params![status.name(), since], |it| {
-            Ok(Group { oldest: salvage(it).0, count: it.get(AFTER_ROW)? })
+    for status in [Status::Pending, Status::Running, Status::Suspended, Status::Failed] {
+        let since = if status == Status::Failed { failed_since } else { 0 };
+        groups.extend(db.all(&sql, params![status.name(), since], |cells| {
+            Ok(Group { oldest: read_row_leniently(cells).row, count: cells.get(AFTER_ROW)? })
         })?);
     }
     Ok(groups)
@@ -141,13 +222,16 @@ mod tests {
     use loom_journal::{Fingerprint, payload::Reason};
 
     use super::*;
-    use crate::sql::{nodes::Nodes, sweeps};
+    use crate::{
+        sql::{formats::migrations_since, nodes::Liveness, scheduling},
+        traits::{Claimant, NodeId, Room},
+    };
 
     #[test]
-    fn among_100_000_executions_no_page_and_no_sweep_reads_them_all() {
+    fn among_100_000_executions_no_page_and_no_search_for_due_work_reads_them_all() {
         let mut db = rusqlite::Connection::open_in_memory().unwrap();
         db.execute_batch(include_str!("schema.sql")).unwrap();
-        // The oldest ten are special in every way, so that a scan would reach them last.
+        // Only the oldest ten executions match the filters below, so a scan would reach them last.
         let seed = "WITH RECURSIVE n(key) AS (SELECT 1 UNION ALL SELECT key + 1 FROM n WHERE key < 100000)
             INSERT INTO executions SELECT key, 'e' || key, iif(key <= 10, 'x', ''), iif(key <= 10, 'x', 'f'),
                 iif(key <= 10, 'x', 'm'), key, NULL, iif(key <= 10, 'failed', 'suspended'), iif(key <= 10, 'x', 'g'),
@@ -157,12 +241,14 @@ mod tests {
             INSERT INTO questions SELECT key, 0, 0, 'q', iif(key <= 10, 'y', 'g'), NULL, NULL, '', NULL, NULL, NULL, NULL, key
                 FROM executions";
         db.execute_batch(seed).unwrap();
-        db.execute_batch(&crate::sql::changes_since(1)).unwrap();
+        db.execute_batch(&migrations_since(1)).unwrap();
+        // This counts the instructions that SQLite runs, in thousands.
         let thousands = Arc::new(AtomicUsize::new(0));
         let counter = thousands.clone();
         db.progress_handler(1000, Some(move || counter.fetch_add(1, Relaxed) == usize::MAX)).unwrap();
 
-        let (page, x) = (Filter { limit: 10, ..Filter::default() }, || Some("x".to_owned()));
+        let page = Filter { limit: 10, ..Filter::default() };
+        let x = || Some("x".to_owned());
         for (filter, first) in [
             (page.clone(), "e100000"),
             (Filter { before: Some((50, "e50".into())), ..page.clone() }, "e49"),
@@ -187,12 +273,14 @@ mod tests {
             assert_eq!((rows.len(), &*rows[0].id.0), (10, first), "{filter:?}");
             assert!(thousands.swap(0, Relaxed) < 5, "{filter:?}");
         }
-        let (nodes, node) = (Nodes::Leased(1), Claimant { id: NodeId(1), labels: None });
-        let due = sweeps::due(&db, &nodes, &node, None, 1_000_000_012, &Room::each(5)).unwrap().due;
+        let liveness = Liveness::Leases(1);
+        let node = Claimant { id: NodeId(1), labels: None };
+        let limits = Room::each(5);
+        let due = scheduling::due(&db, &liveness, &node, None, 1_000_000_012, &limits).unwrap().work;
         assert_eq!(due.claimable.len(), 5 + 2);
-        let due = sweeps::due(&db, &nodes, &node, Some(&"e99999".into()), 2_000_000_000, &Room::each(5))
+        let due = scheduling::due(&db, &liveness, &node, Some(&"e99999".into()), 2_000_000_000, &limits)
             .unwrap()
-            .due;
+            .work;
         assert_eq!((due.claimable.len(), due.earliest), (1, Some(1_000_099_999)));
         assert!(thousands.load(Relaxed) < 5);
     }

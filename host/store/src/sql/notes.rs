@@ -1,44 +1,59 @@
-//! The notes of `loom.memory`, and their index.
+//! The notes of `loom.memory`, and their search index.
 
-use super::{Db, end_of, params};
-use crate::{Note, Result};
+use super::{
+    db::{Db, prefix_end},
+    values::params,
+};
+use crate::traits::{Note, Result};
 
+/// Notes are numbered from 1 with no gap, so the highest number is the count.
 fn count(db: &dyn Db, scope: &str) -> Result<u64> {
     let sql = "SELECT no FROM notes WHERE scope = ?1 ORDER BY no DESC LIMIT 1";
-    Ok(db.one(sql, params![scope], |row| row.get(0))?.unwrap_or(0))
+    Ok(db.first(sql, params![scope], |row| row.get(0))?.unwrap_or(0))
 }
 
-pub(super) fn add(db: &dyn Db, Note { scope, text, terms }: &Note) -> Result<()> {
-    let no = count(db, scope)? + 1;
-    db.run("INSERT INTO notes VALUES (?1, ?2, ?3)", params![scope, no, text])?;
-    terms.iter().try_for_each(|term| {
-        db.gather("INSERT INTO note_terms VALUES (?1, ?2, ?3)", params![scope, term, no])
-    })
+pub(super) fn add(db: &dyn Db, note: &Note) -> Result<()> {
+    let number = count(db, &note.scope)? + 1;
+    db.run("INSERT INTO notes VALUES (?1, ?2, ?3)", params![note.scope, number, note.text])?;
+    for term in &note.terms {
+        db.run_batched("INSERT INTO note_terms VALUES (?1, ?2, ?3)", params![note.scope, term, number])?;
+    }
+    Ok(())
 }
 
-/// Deletes the scopes that begin with `prefix`.
-pub(super) fn forget(db: &dyn Db, prefix: &str) -> Result<()> {
-    ["notes", "note_terms"].into_iter().try_for_each(|table| {
-        db.run(
-            &format!("DELETE FROM {table} WHERE scope >= ?1 AND scope < ?2"),
-            params![prefix, end_of(prefix)],
-        )
-    })
+/// Deletes the notes of every scope that begins with `prefix`.
+pub(super) fn delete_scopes(db: &dyn Db, prefix: &str) -> Result<()> {
+    for table in ["notes", "note_terms"] {
+        let sql = format!("DELETE FROM {table} WHERE scope >= ?1 AND scope < ?2");
+        db.run(&sql, params![prefix, prefix_end(prefix)])?;
+    }
+    Ok(())
 }
 
-pub(super) fn index(db: &dyn Db, scope: &str, terms: &[i64], most: usize) -> Result<(u64, Vec<Vec<u64>>)> {
+/// See [`StateStore::note_index`](crate::StateStore::note_index).
+pub(crate) fn index(db: &dyn Db, scope: &str, terms: &[i64], limit: usize) -> Result<(u64, Vec<Vec<u64>>)> {
+    let total = count(db, scope)?;
     let sql = "SELECT no FROM note_terms WHERE scope = ?1 AND term = ?2 ORDER BY no DESC LIMIT ?3";
-    let lists = terms.iter().map(|term| db.all(sql, params![scope, term, most], |row| row.get(0)));
-    Ok((count(db, scope)?, lists.collect::<Result<_>>()?))
+    let mut numbers_by_term = Vec::new();
+    for term in terms {
+        numbers_by_term.push(db.all(sql, params![scope, term, limit], |row| row.get(0))?);
+    }
+    Ok((total, numbers_by_term))
 }
 
-pub(super) fn texts(db: &dyn Db, scope: &str, numbers: &[u64]) -> Result<Vec<String>> {
+pub(crate) fn texts(db: &dyn Db, scope: &str, numbers: &[u64]) -> Result<Vec<String>> {
     let sql = "SELECT text FROM notes WHERE scope = ?1 AND no = ?2";
-    numbers.iter().filter_map(|no| db.one(sql, params![scope, no], |row| row.get(0)).transpose()).collect()
+    let mut texts = Vec::new();
+    for number in numbers {
+        if let Some(text) = db.first(sql, params![scope, number], |row| row.get(0))? {
+            texts.push(text);
+        }
+    }
+    Ok(texts)
 }
 
-pub(super) fn of_subject(db: &dyn Db, subject: &str) -> Result<Vec<String>> {
-    let (sql, prefix) =
-        ("SELECT text FROM notes WHERE scope >= ?1 AND scope < ?2 ORDER BY scope, no", format!("{subject}/"));
-    db.all(sql, params![prefix, end_of(&prefix)], |row| row.get(0))
+pub(crate) fn of_subject(db: &dyn Db, subject: &str) -> Result<Vec<String>> {
+    let sql = "SELECT text FROM notes WHERE scope >= ?1 AND scope < ?2 ORDER BY scope, no";
+    let prefix = format!("{subject}/");
+    db.all(sql, params![prefix, prefix_end(&prefix)], |row| row.get(0))
 }

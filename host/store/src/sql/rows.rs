@@ -1,85 +1,78 @@
-//! Reading an execution's row, which may be damaged.
+//! Finds and reads an execution's row, which may be damaged.
+
+use std::sync::Arc;
 
 use loom_journal::{ExecutionId, Fingerprint, Link, Status, payload::Reason};
 
-use super::{Cell, Cells, values::FromCell};
-use crate::{BLOCKED, Fault, Listing, Result, Row, Seal};
+use super::{
+    db::Db,
+    values::{Cell, Cells, FromCell, params},
+};
+use crate::traits::{BLOCKED, Fault, Listing, MailNo, Result, Row, Seal};
 
+/// The columns that make a [`Row`].
 pub(super) const ROW: &str = "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
     compacted, forked_from, forked_at, imported, legal_hold, link, subject, family_key, shredded, kept_types, label, fault";
-/// How many columns that is.
+/// The index of the first column that a query selects after [`ROW`].
 pub(super) const AFTER_ROW: usize = 24;
 
-/// Reads on past a damaged cell, and remembers the first.
-struct Salvager<'a> {
-    cells: &'a dyn Cells,
-    damage: Option<Fault>,
+/// Selects the key of the execution whose id is `?1`.
+pub(super) const KEY_BY_ID: &str = "SELECT key FROM executions WHERE id = ?1";
+/// Selects the key of the head of the chain that the execution `?1` belongs to.
+const HEAD_KEY_BY_ID: &str =
+    "SELECT coalesce(head, key) FROM executions WHERE key = (SELECT chain FROM executions WHERE id = ?1)";
+
+pub(crate) fn find(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
+    db.first(&format!("SELECT {ROW} FROM executions WHERE id = ?1"), params![id], read_row)
 }
 
-impl Salvager<'_> {
-    fn try_get<T: FromCell>(&mut self, at: usize) -> Option<T> {
-        self.cells.get(at).map_err(|fault| self.damage.get_or_insert(fault)).ok()
-    }
+pub(crate) fn head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
+    db.first(&format!("SELECT {ROW} FROM executions WHERE key = ({HEAD_KEY_BY_ID})"), params![id], read_row)
+}
 
-    fn get<T: FromCell + Default>(&mut self, at: usize) -> T {
-        self.try_get(at).unwrap_or_default()
-    }
+/// What the mailbox needs to know about the latest execution of a chain.
+pub(super) struct ChainHead {
+    pub(super) id: ExecutionId,
+    pub(super) key: i64,
+    /// The key of the chain's first execution.
+    pub(super) chain: i64,
+    pub(super) status: Status,
+    /// The number of the chain's latest mail.
+    pub(super) mail: MailNo,
+    pub(super) is_imported: bool,
+    pub(super) subject: Option<String>,
+}
 
-    /// A name keeps what is left of it, so that a person can tell which row this is.
-    fn name(&mut self, at: usize) -> std::sync::Arc<str> {
-        self.try_get(at).unwrap_or_else(|| match self.cells.cell(at) {
-            Ok(Cell::Blob(bytes)) => String::from_utf8_lossy(bytes).into(),
-            _ => "".into(),
+pub(super) fn chain_head(db: &dyn Db, id: &ExecutionId) -> Result<Option<ChainHead>> {
+    let sql = format!(
+        "SELECT id, key, chain, status, mail, imported, subject FROM executions WHERE key = ({HEAD_KEY_BY_ID})"
+    );
+    db.first(&sql, params![id], |row| {
+        Ok(ChainHead {
+            id: row.get(0)?,
+            key: row.get(1)?,
+            chain: row.get(2)?,
+            status: row.get(3)?,
+            mail: row.get(4)?,
+            is_imported: row.get(5)?,
+            subject: row.get(6)?,
         })
+    })
+}
+
+/// Reads a row that the caller will act on. A damaged row is a permanent fault.
+pub(super) fn read_row(cells: &dyn Cells) -> Result<Row> {
+    let LenientRow { row, damage } = read_row_leniently(cells);
+    match damage {
+        None => Ok(row),
+        Some(fault) => Err(Fault::permanent(format!("{}, in the execution {}", fault.message(), row.id))),
     }
 }
 
-/// What can be read of the columns [`ROW`], and why that is not everything.
-pub(super) fn salvage(cells: &dyn Cells) -> (Row, Option<Fault>) {
-    let mut cells = Salvager { cells, damage: None };
-    let row = Row {
-        id: ExecutionId(cells.name(0)),
-        flow: cells.name(1),
-        module: Fingerprint(cells.name(8)),
-        listing: Listing {
-            status: cells.try_get(2).unwrap_or(Status::Suspended),
-            waiting_on: cells.get(3),
-            wake_at: cells.get(4),
-            reason: cells.get::<Option<String>>(9).as_deref().and_then(Reason::named),
-            code: cells.get(10),
-            step: cells.get(11),
-        },
-        tip: cells.get(5),
-        started_at: cells.get(6),
-        updated_at: cells.get(7),
-        compacted: cells.get(12),
-        forked_from: cells.get::<Option<_>>(13).zip(cells.get(14)),
-        is_imported: cells.get(15),
-        hold: cells.get(16),
-        link: Link(cells.get::<Vec<u8>>(17).try_into().unwrap_or_default()),
-        seal: cells.get::<Option<_>>(18).zip(cells.get(19)).map(|(subject, key)| Seal { subject, key }),
-        is_shredded: cells.get(20),
-        kept_types: cells.get::<Option<String>>(21).unwrap_or_default().lines().map(Into::into).collect(),
-        label: cells.get(22),
-        fault: cells.get(23),
-    };
-    (row, cells.damage)
-}
-
-/// A row that something will act on. A damaged one is a permanent fault.
-pub(super) fn row(cells: &dyn Cells) -> Result<Row> {
-    match salvage(cells) {
-        (row, None) => Ok(row),
-        (row, Some(fault)) => {
-            Err(Fault::permanent(format!("{}, in the execution {}", fault.message(), row.id)))
-        }
-    }
-}
-
-/// A row of a list. A damaged one is listed as blocked, so that it hides no other row, and so that
-/// no deletion or erasure takes it for one that has ended.
-pub(super) fn listed_row(cells: &dyn Cells) -> Result<Row> {
-    let (row, damage) = salvage(cells);
+/// Reads a row for a list. A damaged row is listed as blocked, so that it hides no other row, and so
+/// that no deletion or erasure mistakes it for an execution that has ended.
+pub(super) fn read_listed_row(cells: &dyn Cells) -> Result<Row> {
+    let LenientRow { row, damage } = read_row_leniently(cells);
     let Some(fault) = damage else { return Ok(row) };
     let listing = Listing {
         waiting_on: Some(BLOCKED.into()),
@@ -87,4 +80,76 @@ pub(super) fn listed_row(cells: &dyn Cells) -> Result<Row> {
         ..Listing::idle(Status::Suspended)
     };
     Ok(Row { listing, is_imported: false, fault: Some(fault.to_string().into()), ..row })
+}
+
+/// A row whose damaged columns have been replaced with defaults.
+pub(super) struct LenientRow {
+    pub(super) row: Row,
+    /// The fault of the first damaged column.
+    damage: Option<Fault>,
+}
+
+/// Reads as much of the columns [`ROW`] as it can.
+pub(super) fn read_row_leniently(cells: &dyn Cells) -> LenientRow {
+    let mut reader = LenientReader { cells, damage: None };
+    let row = Row {
+        id: ExecutionId(reader.lossy_text(0)),
+        flow: reader.lossy_text(1),
+        module: Fingerprint(reader.lossy_text(8)),
+        listing: Listing {
+            status: reader.try_get(2).unwrap_or(Status::Suspended),
+            waiting_on: reader.get(3),
+            wake_at: reader.get(4),
+            reason: reader.get::<Option<String>>(9).as_deref().and_then(Reason::named),
+            code: reader.get(10),
+            step: reader.get(11),
+        },
+        tip: reader.get(5),
+        started_at: reader.get(6),
+        updated_at: reader.get(7),
+        compacted: reader.get(12),
+        forked_from: reader.get::<Option<_>>(13).zip(reader.get(14)),
+        is_imported: reader.get(15),
+        hold: reader.get(16),
+        link: Link(reader.get::<Vec<u8>>(17).try_into().unwrap_or_default()),
+        seal: match (reader.get(18), reader.get(19)) {
+            (Some(subject), Some(key)) => Some(Seal { subject, key }),
+            _ => None,
+        },
+        is_shredded: reader.get(20),
+        kept_types: reader.get::<Option<String>>(21).unwrap_or_default().lines().map(Into::into).collect(),
+        label: reader.get(22),
+        fault: reader.get(23),
+    };
+    LenientRow { row, damage: reader.damage }
+}
+
+/// Continues after a damaged column, and remembers the first fault.
+struct LenientReader<'a> {
+    cells: &'a dyn Cells,
+    damage: Option<Fault>,
+}
+
+impl LenientReader<'_> {
+    fn try_get<T: FromCell>(&mut self, column: usize) -> Option<T> {
+        match self.cells.get(column) {
+            Ok(value) => Some(value),
+            Err(fault) => {
+                self.damage.get_or_insert(fault);
+                None
+            }
+        }
+    }
+
+    fn get<T: FromCell + Default>(&mut self, column: usize) -> T {
+        self.try_get(column).unwrap_or_default()
+    }
+
+    /// Keeps the readable part of a damaged name, so that a person can tell which row this is.
+    fn lossy_text(&mut self, column: usize) -> Arc<str> {
+        self.try_get(column).unwrap_or_else(|| match self.cells.cell(column) {
+            Ok(Cell::Blob(bytes)) => String::from_utf8_lossy(bytes).into(),
+            _ => "".into(),
+        })
+    }
 }

@@ -1,53 +1,66 @@
-//! Subjects, and the end of their logs.
+//! Data subjects, and the erasure of their logs.
 
 use loom_journal::{ExecutionId, Record};
 
-use super::{Cells, Db, chunks, notes, params, writes::insert_events};
-use crate::*;
+use super::{
+    chunks,
+    db::Db,
+    events, notes,
+    values::{Cells, params},
+};
+use crate::traits::{Result, Stage, Subject};
 
-fn subject(row: &dyn Cells) -> Result<Subject> {
-    let stage = [Stage::Open, Stage::Closing, Stage::Erased][row.get::<u64>(2)?.min(2) as usize];
+fn read_subject(row: &dyn Cells) -> Result<Subject> {
+    let stage = match row.get::<u64>(2)? {
+        0 => Stage::Open,
+        1 => Stage::Closing,
+        _ => Stage::Erased,
+    };
     Ok(Subject { id: row.get(0)?, tag: row.get(1)?, stage })
 }
 
-pub(super) fn find(db: &dyn Db, tag: Option<&str>) -> Result<Vec<Subject>> {
-    let which = if tag.is_some() { "tag = ?1" } else { "stage = 1 AND ?1 IS NULL" };
-    db.all(
-        &format!("SELECT id, tag, stage FROM subjects WHERE {which} ORDER BY stage"),
-        params![tag],
-        subject,
-    )
+/// See [`DataProtection::subjects`](crate::DataProtection::subjects).
+pub(crate) fn find(db: &dyn Db, tag: Option<&str>) -> Result<Vec<Subject>> {
+    let condition = if tag.is_some() { "tag = ?1" } else { "stage = 1 AND ?1 IS NULL" };
+    let sql = format!("SELECT id, tag, stage FROM subjects WHERE {condition} ORDER BY stage");
+    db.all(&sql, params![tag], read_subject)
 }
 
-pub(super) fn unerased(db: &dyn Db) -> Result<Vec<Subject>> {
-    db.all_sound("SELECT id, tag, stage FROM subjects WHERE stage < 2", &[], subject)
+pub(crate) fn list_not_erased(db: &dyn Db) -> Result<Vec<Subject>> {
+    db.all_undamaged("SELECT id, tag, stage FROM subjects WHERE stage < 2", &[], read_subject)
 }
 
-pub(super) fn put(db: &dyn Db, Subject { id, tag, stage }: &Subject) -> Result<()> {
+pub(crate) fn put(db: &dyn Db, subject: &Subject) -> Result<()> {
+    let Subject { id, tag, stage } = subject;
     db.run(
         "INSERT INTO subjects VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
         params![id, tag, *stage as u8],
     )?;
     if *stage == Stage::Erased {
-        notes::forget(db, &format!("{id}/"))?;
+        notes::delete_scopes(db, &format!("{id}/"))?;
     }
     db.run("UPDATE subjects SET stage = ?2 WHERE id = ?1 AND stage < ?2", params![id, *stage as u8])
 }
 
-/// Whether an execution under this subject may begin, or begin again.
+/// Returns true if an execution of the subject `id` may start or be reopened. An execution with no
+/// subject always may.
 pub(super) fn is_open(db: &dyn Db, id: Option<&str>) -> Result<bool> {
-    id.map_or(Ok(true), |id| db.exists("SELECT 1 FROM subjects WHERE id = ?1 AND stage = 0", params![id]))
+    match id {
+        Some(id) => db.exists("SELECT 1 FROM subjects WHERE id = ?1 AND stage = 0", params![id]),
+        None => Ok(true),
+    }
 }
 
-pub(super) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result<bool> {
+/// See [`DataProtection::shred`](crate::DataProtection::shred).
+pub(crate) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result<bool> {
     let sql = "UPDATE executions SET shredded = 1, tip = ?2, link = ?3, fence = fence + 1, owner = NULL,
             wake_at = NULL, held = NULL, waiting_on = NULL, reason = NULL, fault = NULL,
             status = CASE WHEN status IN ('pending', 'running', 'suspended') THEN 'cancelled' ELSE status END
         WHERE id = ?1 AND tip + 1 = ?2 AND shredded = 0 RETURNING key";
-    let key =
-        db.one(sql, params![id, tombstone.sequence, tombstone.proof.link().0], |row| row.get::<i64>(0))?;
+    let link = tombstone.proof.link().0;
+    let key = db.first(sql, params![id, tombstone.sequence, link], |row| row.get::<i64>(0))?;
     let Some(key) = key else { return Ok(false) };
-    insert_events(db, key, std::slice::from_ref(tombstone))?;
+    events::insert(db, key, std::slice::from_ref(tombstone))?;
     for rows in [
         "checkpoints WHERE execution",
         "questions WHERE execution",
@@ -56,5 +69,6 @@ pub(super) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result
     ] {
         db.run(&format!("DELETE FROM {rows} = ?1"), params![key])?;
     }
-    chunks::release(db, key).map(|()| true)
+    chunks::release(db, key)?;
+    Ok(true)
 }

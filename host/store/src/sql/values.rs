@@ -1,12 +1,12 @@
-//! Between Rust's types and the three that the tables have.
+//! Converts between Rust types and the three column types: integer, text and blob.
 
 use std::{borrow::Cow, sync::Arc};
 
 use loom_journal::{ExecutionId, Fingerprint, FrameNo, Sequence, Status};
 
-use crate::{Fault, Fence, MailNo, NodeId, Result};
+use crate::traits::{Fault, Fence, MailNo, NodeId, Result};
 
-/// A null has a type too, as PostgreSQL needs one.
+/// A parameter of a statement. A null has a type too, because PostgreSQL needs one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Param<'a> {
     Int(Option<i64>),
@@ -14,6 +14,13 @@ pub(crate) enum Param<'a> {
     Blob(Option<&'a [u8]>),
 }
 
+/// Builds the parameters `?1`, `?2` and so on.
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::sql::values::Bind::bind(&$value)),*] };
+}
+pub(crate) use params;
+
+/// One value in a query's result. A text that is not valid UTF-8 is a `Blob`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cell<'a> {
     Null,
@@ -22,39 +29,45 @@ pub(crate) enum Cell<'a> {
     Blob(&'a [u8]),
 }
 
-/// A row of an answer.
+/// One row of a query's result.
 pub(crate) trait Cells {
-    fn cell(&self, at: usize) -> Result<Cell<'_>>;
+    fn cell(&self, column: usize) -> Result<Cell<'_>>;
 
-    /// The name of a column, for an error.
-    fn name(&self, at: usize) -> &str;
+    /// Returns a column's name, for an error message.
+    fn name(&self, column: usize) -> &str;
 }
 
 impl dyn Cells + '_ {
-    pub(crate) fn get<T: FromCell>(&self, at: usize) -> Result<T> {
-        let damaged = || Fault::permanent(format!("a row's `{}` is damaged", self.name(at)));
-        T::from_cell(self.cell(at)?).ok_or_else(damaged)
+    /// Reads a column. A value that is not a valid `T` is a permanent fault.
+    pub(crate) fn get<T: FromCell>(&self, column: usize) -> Result<T> {
+        let damaged = || Fault::permanent(format!("a row's `{}` is damaged", self.name(column)));
+        T::from_cell(self.cell(column)?).ok_or_else(damaged)
     }
 
-    /// Text that its reader parses, and so checks. Bytes that are not text read as the empty text, which
-    /// is not JSON. The reader can then name the damaged row, or replace it.
-    pub(crate) fn document(&self, at: usize) -> Result<Option<String>> {
-        Ok(Option::from_cell(self.cell(at)?).unwrap_or(Some(String::new())))
+    /// Reads a text that the caller will parse. Bytes that are not text become the empty string, which
+    /// is not valid JSON. The caller's parse then fails, and the caller can name the damaged row or
+    /// replace it.
+    pub(crate) fn text_or_empty(&self, column: usize) -> Result<Option<String>> {
+        Ok(Option::from_cell(self.cell(column)?).unwrap_or(Some(String::new())))
     }
 }
 
+/// A type that can be a parameter.
 pub(crate) trait Bind {
+    /// The null of this type.
     const NULL: Param<'static>;
 
     fn bind(&self) -> Param<'_>;
 }
 
+/// A type that can be read from a column.
 pub(crate) trait FromCell: Sized {
+    /// Returns `None` if the cell has the wrong type or is out of range.
     fn from_cell(cell: Cell<'_>) -> Option<Self>;
 }
 
-macro_rules! binds {
-    ($variant:ident: $($type:ty => |$it:ident| $value:expr),*) => {$(
+macro_rules! impl_bind {
+    ($variant:ident: $($type:ty => |$it:ident| $value:expr),* $(,)?) => {$(
         impl Bind for $type {
             const NULL: Param<'static> = Param::$variant(None);
 
@@ -66,8 +79,8 @@ macro_rules! binds {
     )*};
 }
 
-macro_rules! reads {
-    ($variant:ident: $($type:ty => |$it:ident| $value:expr),*) => {$(
+macro_rules! impl_from_cell {
+    ($variant:ident: $($type:ty => |$it:ident| $value:expr),* $(,)?) => {$(
         impl FromCell for $type {
             fn from_cell(cell: Cell<'_>) -> Option<Self> {
                 if let Cell::$variant($it) = cell { Some($value) } else { None }
@@ -76,22 +89,52 @@ macro_rules! reads {
     )*};
 }
 
-/// Past this, a number is only ever a bound.
+/// Larger numbers are clamped to this. They occur only as the bounds of ranges, so no stored value changes.
 const LARGEST: u64 = 1 << 62;
 
-binds!(Int: i64 => |it| *it, u64 => |it| *it.min(&LARGEST) as i64, usize => |it| (*it as u64).min(LARGEST) as i64,
-    bool => |it| (*it).into(), u8 => |it| (*it).into(), FrameNo => |it| it.0.into(), NodeId => |it| it.0,
-    Sequence => |it| it.0.min(LARGEST) as i64, MailNo => |it| it.0 as i64, Fence => |it| it.0 as i64);
-binds!(Text: str => |it| it, String => |it| it, Arc<str> => |it| it, Cow<'_, str> => |it| it,
-    ExecutionId => |it| &it.0, Fingerprint => |it| &it.0);
-binds!(Blob: [u8] => |it| it, Vec<u8> => |it| it, [u8; 32] => |it| it);
-reads!(Int: i64 => |it| it, u64 => |it| it.try_into().ok()?, bool => |it| it != 0, NodeId => |it| NodeId(it),
-    FrameNo => |it| FrameNo(it.try_into().ok()?), Sequence => |it| Sequence(it.try_into().ok()?),
-    MailNo => |it| MailNo(it.try_into().ok()?));
-reads!(Text: String => |it| it.into(), Arc<str> => |it| it.into(), ExecutionId => |it| it.into(),
-    Fingerprint => |it| Fingerprint(it.into()));
-reads!(Text: Status => |it| Status::named(it)?);
-reads!(Blob: Vec<u8> => |it| it.into());
+impl_bind!(Int:
+    i64 => |it| *it,
+    u64 => |it| *it.min(&LARGEST) as i64,
+    usize => |it| (*it as u64).min(LARGEST) as i64,
+    bool => |it| (*it).into(),
+    u8 => |it| (*it).into(),
+    FrameNo => |it| it.0.into(),
+    NodeId => |it| it.0,
+    Sequence => |it| it.0.min(LARGEST) as i64,
+    MailNo => |it| it.0 as i64,
+    Fence => |it| it.0 as i64,
+);
+impl_bind!(Text:
+    str => |it| it,
+    String => |it| it,
+    Arc<str> => |it| it,
+    Cow<'_, str> => |it| it,
+    ExecutionId => |it| &it.0,
+    Fingerprint => |it| &it.0,
+);
+impl_bind!(Blob:
+    [u8] => |it| it,
+    Vec<u8> => |it| it,
+    [u8; 32] => |it| it,
+);
+
+impl_from_cell!(Int:
+    i64 => |it| it,
+    u64 => |it| it.try_into().ok()?,
+    bool => |it| it != 0,
+    NodeId => |it| NodeId(it),
+    FrameNo => |it| FrameNo(it.try_into().ok()?),
+    Sequence => |it| Sequence(it.try_into().ok()?),
+    MailNo => |it| MailNo(it.try_into().ok()?),
+);
+impl_from_cell!(Text:
+    String => |it| it.into(),
+    Arc<str> => |it| it.into(),
+    ExecutionId => |it| it.into(),
+    Fingerprint => |it| Fingerprint(it.into()),
+    Status => |it| Status::named(it)?,
+);
+impl_from_cell!(Blob: Vec<u8> => |it| it.into());
 
 impl<T: Bind + ?Sized> Bind for &T {
     const NULL: Param<'static> = T::NULL;

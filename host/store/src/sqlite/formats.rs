@@ -1,25 +1,25 @@
-//! Making a data folder's tables, and migrating those of an earlier format.
+//! Creates the tables of a new data folder, and migrates those of an earlier format.
 
 use std::path::Path;
 
 use rusqlite::{Connection, ErrorCode};
 
-use super::connect;
+use super::connection::connect;
 use crate::{
-    OpenError,
-    sql::{FORMAT_VERSION, changes_since},
+    open_error::OpenError,
+    sql::formats::{FORMAT_VERSION, migrations_since},
 };
 
-/// Opens the database at `path` for writing, in the current format. The caller must hold the
-/// folder's `open.lock`, so that no other process reads the format while this one changes it.
-pub(super) fn open_current(path: &Path) -> Result<Connection, OpenError> {
+/// Opens the database at `path` for writing, and brings it to the current format. The caller must hold
+/// the folder's `open.lock`, so that no other process reads the format while this process changes it.
+pub(super) fn open_and_migrate(path: &Path) -> Result<Connection, OpenError> {
     let connection = connect(path)?;
     let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version > FORMAT_VERSION {
         return Err(OpenError::Newer(version));
     }
     if version == 0 {
-        // It can be chosen only before the first page is written.
+        // This mode can be set only before the first page is written.
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
     connection.execute_batch(
@@ -28,15 +28,18 @@ pub(super) fn open_current(path: &Path) -> Result<Connection, OpenError> {
     )?;
     match version {
         FORMAT_VERSION => Ok(connection),
-        0 => migrate(&connection, version).map(|()| connection),
+        0 => {
+            migrate(&connection, version)?;
+            Ok(connection)
+        }
         _ => {
             // Every connection to a database with a WAL holds a shared lock until it closes. So the
-            // exclusive lock proves that no earlier Loom has the database open, even an idle one.
+            // exclusive lock proves that no earlier Loom has the database open, even if it is idle.
             connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
             migrate(&connection, version)?;
             // Only closing the connection is sure to release that lock.
             drop(connection);
-            open_current(path)
+            open_and_migrate(path)
         }
     }
 }
@@ -49,7 +52,7 @@ fn migrate(connection: &Connection, version: i64) -> Result<(), OpenError> {
         }
         begun => begun?,
     }
-    connection.execute_batch(&changes_since(version))?;
+    connection.execute_batch(&migrations_since(version))?;
     connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
     Ok(connection.execute_batch("COMMIT")?)
 }

@@ -1,0 +1,254 @@
+//! Writes a [`Commit`]. See [`EventLog::append`](crate::EventLog::append).
+
+use std::sync::Arc;
+
+use loom_journal::{ExecutionId, Record, Sequence, Status};
+
+use super::{
+    accounts, chunks,
+    create::{self, ExistingChain},
+    db::Db,
+    deployments, early_mail, events, key_values,
+    locks::{BatchWrite, Lock},
+    mail::{self, Sender},
+    notes, questions,
+    rows::chain_head,
+    values::{Cells, params},
+};
+use crate::traits::{
+    Appended, Change, Commit, Condition, Fault, Fence, Listing, MailNo, NewExecution, NodeId, Note, Posted,
+    READY, Receipt, Result,
+};
+
+/// What an append needs to know about its execution's row.
+struct Target {
+    key: i64,
+    /// The key of the chain's first execution.
+    chain: i64,
+    owner: Option<NodeId>,
+    tip: Sequence,
+    /// The number of the chain's latest mail.
+    mail: MailNo,
+    fence: Fence,
+    link: Vec<u8>,
+    /// True if this commit inserted the row with its final values, so that the row needs no update.
+    is_up_to_date: bool,
+}
+
+impl BatchWrite for Arc<Commit> {
+    type Output = Appended;
+
+    fn locks(&self) -> Vec<Lock> {
+        let mut locks = Vec::with_capacity(4);
+        locks.push(Lock::family(&self.id));
+        locks.extend(self.condition.as_ref().map(lock_for_condition));
+        locks.extend(chunks::lock_for(&self.chunks));
+        locks.extend(self.changes.iter().filter_map(lock_for_change));
+        if let Some((new, _)) = &self.birth {
+            locks.extend(create::locks(new));
+        }
+        locks
+    }
+
+    fn write_batch(db: &dyn Db, batch: &[Self]) -> Result<Vec<Appended>> {
+        let sql = "SELECT key, chain, owner, tip, mail, fence, link FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
+        let ids = Vec::from_iter(batch.iter().map(|commit| &*commit.id.0));
+        let mut targets = db.one_per_id(sql, &ids, read_target)?;
+        // All inserts come first, so that the batch of inserts runs before the batch that updates those rows.
+        for (commit, target) in batch.iter().zip(&mut targets) {
+            if target.is_none() {
+                *target = create_execution(db, commit)?;
+            }
+        }
+        batch.iter().zip(targets).map(|(commit, target)| append(db, commit, target)).collect()
+    }
+}
+
+fn lock_for_condition(condition: &Condition) -> Lock {
+    match condition {
+        Condition::Revision(key, _) => Lock::key_value(key),
+        Condition::Unended(id) => Lock::family(id),
+    }
+}
+
+/// Returns the lock that a change needs in addition to the lock on the commit's own family.
+fn lock_for_change(change: &Change) -> Option<Lock> {
+    match change {
+        Change::Spend(account, _) => Some(Lock::Named("account", account.as_str().into())),
+        Change::Put(key, _) => Some(Lock::key_value(key)),
+        Change::Remember(Note { scope, .. }) | Change::Forget(scope) => {
+            Some(Lock::Named("scope", scope.as_str().into()))
+        }
+        Change::Post(mail) => Some(Lock::family(&mail.to)),
+        Change::Spawn(new) | Change::Continue(new) => chunks::lock_for(&new.chunks),
+        Change::Ask(_) | Change::Close(_) | Change::Consume(_) | Change::Pin(_) => None,
+    }
+}
+
+fn read_target(row: &dyn Cells) -> Result<Target> {
+    Ok(Target {
+        key: row.get(0)?,
+        chain: row.get(1)?,
+        owner: row.get(2)?,
+        tip: row.get(3)?,
+        mail: row.get(4)?,
+        fence: Fence(row.get(5)?),
+        link: row.get(6)?,
+        is_up_to_date: false,
+    })
+}
+
+/// Inserts the execution's row if this is its first commit and its subject is open.
+fn create_execution(db: &dyn Db, commit: &Commit) -> Result<Option<Target>> {
+    let Some((new, creator)) = &commit.birth else { return Ok(None) };
+    let is_first_commit = commit.fence == Fence::FIRST && commit.after == new.first.sequence;
+    if !create::is_subject_open(db, new)? || !is_first_commit {
+        return Ok(None);
+    }
+    let owner = create::first_owner(new, Some(*creator));
+    // If the commit changes nothing in the row but the tip, the insert can write the final tip and save
+    // an update.
+    let is_up_to_date = owner.is_some()
+        && !commit.release
+        && commit.listing.is_none()
+        && commit.condition.is_none()
+        && commit.mail_seen == MailNo(0);
+    let last = match commit.events.last() {
+        Some(last) if is_up_to_date => last,
+        _ => &new.first,
+    };
+    let key = create::insert(db, new, owner, None, last)?;
+    Ok(Some(Target {
+        key,
+        chain: key,
+        owner,
+        tip: commit.after,
+        mail: MailNo(0),
+        fence: commit.fence,
+        link: new.first.proof.link().0.into(),
+        is_up_to_date,
+    }))
+}
+
+/// Returns true if `target` has the commit's fence and is the log that the commit is for.
+///
+/// A commit that creates its execution may find that another start took the id first. The hash of the
+/// tip tells the two apart, because no other log has the hash of this commit's first or last event.
+fn is_commit_for(commit: &Commit, target: &Target) -> bool {
+    if target.fence != commit.fence {
+        return false;
+    }
+    let Some((new, _)) = &commit.birth else { return true };
+    let is_tip = |record: &Record| record.proof.link().0[..] == target.link;
+    is_tip(&new.first) || commit.events.last().is_some_and(is_tip)
+}
+
+fn append(db: &dyn Db, commit: &Commit, target: Option<Target>) -> Result<Appended> {
+    let target = match target {
+        Some(target) if is_commit_for(commit, &target) => target,
+        _ => return Ok(Appended::Fenced),
+    };
+    let new_tip = commit.events.last().map_or(commit.after, |record| record.sequence);
+    if target.tip == commit.after && target.owner.is_some() {
+        if let Some(condition) = &commit.condition
+            && !holds(db, condition)?
+        {
+            return Ok(Appended::Unmet);
+        }
+        events::insert(db, target.key, &commit.events)?;
+        chunks::add(db, target.key, &commit.chunks)?;
+        for change in &commit.changes {
+            apply(db, &commit.id, &target, change)?;
+        }
+        if !target.is_up_to_date {
+            update_row(db, commit, &target, new_tip)?;
+        }
+    } else if target.tip != new_tip {
+        return Ok(Appended::Fenced);
+    }
+    // The commit was written either above, or by an earlier call whose acknowledgement was lost.
+    let mut posted_to = Vec::new();
+    for change in &commit.changes {
+        if let Change::Post(mail) = change {
+            posted_to.extend(chain_head(db, &mail.to)?.map(|head| head.id));
+        }
+    }
+    Ok(Appended::Written(Receipt { mail: target.mail, posted_to }))
+}
+
+fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
+    Ok(match condition {
+        Condition::Revision(key, revision) => key_values::get(db, key)?.revision == *revision,
+        Condition::Unended(id) => {
+            chain_head(db, id)?.is_some_and(|head| !head.status.is_terminal() && !head.is_imported)
+        }
+    })
+}
+
+fn update_row(db: &dyn Db, commit: &Commit, target: &Target, new_tip: Sequence) -> Result<()> {
+    let last = commit.events.last();
+    let updated_at = last.map(|record| record.timestamp);
+    let link = last.map(|record| record.proof.link().0);
+    let owner = if commit.release { None } else { target.owner };
+    let common = params![target.key, new_tip, updated_at, commit.mail_seen, owner, link];
+
+    let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing else {
+        // This statement names no indexed column, so an ordinary step updates no index.
+        let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
+            owner = ?5, link = coalesce(?6, link) WHERE key = ?1";
+        return db.run_batched(sql, common);
+    };
+
+    // Mail or a deployment may have arrived since the owner chose the wake time. The execution then stays
+    // due.
+    let has_unseen_mail = target.mail > commit.mail_seen && *status != Status::Continued;
+    let wake_at = match commit.held_by {
+        _ if has_unseen_mail => Some(READY),
+        Some(version) if deployments::exists_after(db, version)? => Some(READY),
+        _ => *wake_at,
+    };
+    let is_paused = commit.held_by.map(|_| true);
+    let status = status.name();
+    let reason = reason.map(|reason| reason.name());
+    let listed = params![status, waiting_on, wake_at, is_paused, reason, code, step];
+    let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
+        owner = ?5, link = coalesce(?6, link), status = ?7, waiting_on = ?8, wake_at = ?9, held = ?10,
+        reason = ?11, code = ?12, step = ?13 WHERE key = ?1";
+    db.run_batched(sql, &[&common[..], listed].concat())
+}
+
+/// Applies one change of a commit to the execution `id`.
+fn apply(db: &dyn Db, id: &ExecutionId, target: &Target, change: &Change) -> Result<()> {
+    let insert = |new: &NewExecution, chain| {
+        create::insert(db, new, create::first_owner(new, target.owner), chain, &new.first)
+    };
+    match change {
+        Change::Ask(question) => questions::open(db, target.key, question),
+        Change::Close(frame) => {
+            early_mail::record_closed_key(db, target.key, *frame)?;
+            questions::delete(db, target.key, *frame)
+        }
+        Change::Consume(number) => mail::consume(db, target.chain, *number),
+        Change::Spend(account, usage) => accounts::spend(db, account, *usage),
+        Change::Put(key, value) => key_values::put(db, key, value),
+        Change::Remember(note) => notes::add(db, note),
+        Change::Forget(scope) => notes::delete_scopes(db, scope),
+        Change::Pin(module) => {
+            db.run("UPDATE executions SET module = ?2 WHERE key = ?1", params![target.key, module])
+        }
+        Change::Post(mail) => match mail::send(db, mail, Sender::Execution)? {
+            // A parent is never deleted without its children, so a missing parent must have a damaged id.
+            // The commit fails, because the parent must not miss this mail.
+            Posted::Missing if id.0.starts_with(&format!("{}/", mail.to)) => {
+                Err(Fault::permanent(format!("the row of its parent {} is missing or damaged", mail.to)))
+            }
+            _ => Ok(()),
+        },
+        Change::Spawn(new) | Change::Continue(new) if create::is_id_taken(db, new)? => Ok(()),
+        Change::Spawn(child) => insert(child, None).map(drop),
+        Change::Continue(successor) => {
+            let head = insert(successor, Some(ExistingChain { key: target.chain, mail: target.mail }))?;
+            db.run("UPDATE executions SET head = ?2 WHERE key = ?1", params![target.chain, head])
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Implements [`EventLog`].
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use loom_journal::{Address, ExecutionId, Millis, Packed, Record, Sequence};
+
+use super::backend::SqlStore;
+use crate::{
+    sql::{chunks, db::Db, events},
+    traits::{Appended, Commit, EventLog, NewExecution, Queries, Result},
+};
+
+/// Reading this many events takes less time than handing the work to another thread.
+const FEW_EVENTS: usize = 32;
+
+#[async_trait]
+impl EventLog for SqlStore {
+    async fn create(&self, execution: Arc<NewExecution>) -> Result<bool> {
+        self.write_batched(execution).await
+    }
+
+    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
+        let outcome = self.write_batched(commit.clone()).await?;
+        // If the row has vanished, its id may have been damaged while it had an owner. A search for due
+        // work would never notice such a row.
+        if outcome == Appended::Fenced
+            && commit.birth.is_none()
+            && matches!(self.find(&commit.id).await, Ok(None))
+        {
+            self.set_damaged_rows_aside(Millis::MAX).await;
+        }
+        Ok(outcome)
+    }
+
+    async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
+        let id = id.clone();
+        let work = move |db: &dyn Db| events::read(db, &id, from, limit);
+        if limit <= FEW_EVENTS { self.read_small(work).await } else { self.read(work).await }
+    }
+
+    async fn checkpoint(&self, id: &ExecutionId) -> Result<Option<Packed>> {
+        let id = id.clone();
+        self.read(move |db| events::checkpoint(db, &id)).await
+    }
+
+    async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>> {
+        let id = id.clone();
+        self.read(move |db| events::segment(db, &id, at)).await
+    }
+
+    async fn chunks(&self, addresses: Vec<Address>) -> Result<Vec<Option<Vec<u8>>>> {
+        self.read(move |db| chunks::read(db, &addresses)).await
+    }
+}

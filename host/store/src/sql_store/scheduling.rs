@@ -1,0 +1,66 @@
+//! Implements [`Scheduling`].
+
+use async_trait::async_trait;
+use loom_journal::{ExecutionId, Millis, Usage};
+
+use super::backend::SqlStore;
+use crate::{
+    postgres::WriteRoute,
+    sql::{accounts, damage, locks::Lock, permits, scheduling},
+    traits::{Claim, Claimant, Due, NodeId, Result, Room, Scheduling, TurnId, TurnRequest, Turned},
+};
+
+#[async_trait]
+impl Scheduling for SqlStore {
+    async fn due(
+        &self,
+        node: &Claimant,
+        root: Option<&ExecutionId>,
+        now: Millis,
+        limits: &Room,
+    ) -> Result<Due> {
+        let liveness = self.liveness.clone();
+        let node = node.clone();
+        let root = root.cloned();
+        let limits = limits.clone();
+        let search =
+            self.read(move |db| scheduling::due(db, &liveness, &node, root.as_ref(), now, &limits)).await?;
+        if search.has_skipped_damage {
+            self.set_damaged_rows_aside(now).await;
+        }
+        Ok(search.work)
+    }
+
+    async fn owned(&self, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {
+        self.read(move |db| scheduling::owned(db, node, now)).await
+    }
+
+    async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>> {
+        let liveness = self.liveness.clone();
+        let id = id.clone();
+        let node = node.clone();
+        self.write_via(|| WriteRoute::Claims, move |db| scheduling::claim(db, &liveness, &id, &node, now))
+            .await
+    }
+
+    async fn set_aside(&self, id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> Result<()> {
+        let locks = || vec![Lock::family(id)];
+        let liveness = self.liveness.clone();
+        let id = id.clone();
+        let why = why.to_owned();
+        self.write(locks, move |db| damage::set_aside(db, &liveness, &id, node, now, &why)).await
+    }
+
+    async fn take_turn(&self, request: TurnRequest) -> Result<Turned> {
+        let liveness = self.liveness.clone();
+        self.write(|| vec![Lock::table("turns")], move |db| permits::acquire(db, &liveness, &request)).await
+    }
+
+    async fn end_turn(&self, id: TurnId) -> Result<()> {
+        self.write(|| vec![Lock::table("turns")], move |db| permits::release(db, id)).await
+    }
+
+    async fn spent(&self, names: Vec<String>) -> Result<Vec<Usage>> {
+        self.read_small(move |db| names.iter().map(|name| accounts::spent(db, name)).collect()).await
+    }
+}

@@ -1,0 +1,44 @@
+//! Implements [`StateStore`].
+
+use async_trait::async_trait;
+
+use super::backend::SqlStore;
+use crate::{
+    sql::{key_values, locks::Lock, notes},
+    traits::{Keyed, Result, StateStore},
+};
+
+#[async_trait]
+impl StateStore for SqlStore {
+    async fn keyed(&self, key: &str) -> Result<Keyed> {
+        let name = || format!("key {key}");
+        let key = key.to_owned();
+        self.read_shared(name, move |db| key_values::get(db, &key)).await
+    }
+
+    async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>> {
+        let prefix = prefix.to_owned();
+        self.read(move |db| key_values::list(db, &prefix)).await
+    }
+
+    async fn swap(&self, key: &str, new: Keyed) -> Result<bool> {
+        let locks = || vec![Lock::key_value(key)];
+        let key = key.to_owned();
+        self.write(locks, move |db| key_values::swap(db, &key, &new)).await
+    }
+
+    async fn note_index(&self, scope: &str, terms: Vec<i64>, limit: usize) -> Result<(u64, Vec<Vec<u64>>)> {
+        let scope = scope.to_owned();
+        self.read(move |db| notes::index(db, &scope, &terms, limit)).await
+    }
+
+    async fn notes(&self, scope: &str, numbers: Vec<u64>) -> Result<Vec<String>> {
+        let scope = scope.to_owned();
+        self.read(move |db| notes::texts(db, &scope, &numbers)).await
+    }
+
+    async fn notes_of(&self, subject: &str) -> Result<Vec<String>> {
+        let subject = subject.to_owned();
+        self.read(move |db| notes::of_subject(db, &subject)).await
+    }
+}

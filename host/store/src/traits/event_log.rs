@@ -1,0 +1,159 @@
+//! Each execution's log of events, and the commits that extend it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use loom_journal::{Address, Chunk, ExecutionId, Fingerprint, FrameNo, Packed, Record, Sequence, Usage};
+
+use super::{
+    fault::Result,
+    mailbox::{MailNo, Post, Question},
+    nodes::NodeId,
+    protection::Seal,
+    queries::Listing,
+    state::{Keyed, Note},
+};
+
+/// The size limit of a page of events or messages. A page ends with the item that takes it past this limit.
+pub const PAGE_BYTES: usize = 4 << 20;
+
+/// Creates executions, appends to their logs, and reads the logs back.
+#[async_trait]
+pub trait EventLog: Send + Sync {
+    /// Starts a chain that any node may claim. Returns false if the id is taken, or if the execution's
+    /// subject is not open.
+    async fn create(&self, execution: Arc<NewExecution>) -> Result<bool>;
+
+    /// Writes all of a commit, or nothing.
+    async fn append(&self, commit: Arc<Commit>) -> Result<Appended>;
+
+    /// Returns up to `limit` events in order, starting at `from`. It skips those that compaction has removed.
+    async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>>;
+
+    /// Returns the log's checkpoint, if the log has been compacted.
+    async fn checkpoint(&self, id: &ExecutionId) -> Result<Option<Packed>>;
+
+    /// Returns the first segment of the log's archive that ends at or after the event `at`.
+    async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>>;
+
+    /// Returns the bytes of each of these chunks, or `None` for a chunk that is not stored.
+    async fn chunks(&self, addresses: Vec<Address>) -> Result<Vec<Option<Vec<u8>>>>;
+}
+
+/// A fencing token. It increases with each claim, so the store can refuse the commits of an earlier owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fence(pub u64);
+
+impl Fence {
+    /// The fence of an execution that has had its owner since it was created.
+    pub const FIRST: Self = Self(1);
+}
+
+/// An execution to create.
+#[derive(Clone, Debug)]
+pub struct NewExecution {
+    /// The execution's id.
+    pub id: ExecutionId,
+    /// The name of its flow.
+    pub flow: Arc<str>,
+    /// The module that it pins.
+    pub module: Fingerprint,
+    /// Its first event, which has sequence 0.
+    pub first: Record,
+    /// The chunks of its large values.
+    pub chunks: Vec<Chunk>,
+    /// The key that decrypts its values, if it has a subject.
+    pub seal: Option<Seal>,
+    /// The label that a node must have to run it.
+    pub label: Option<Arc<str>>,
+    /// True if any node may claim it. Otherwise, if a commit creates it, it has that commit's owner.
+    pub is_unowned: bool,
+}
+
+/// One atomic write to a log: some events, and everything that follows from them.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    /// The execution whose log gets the events.
+    pub id: ExecutionId,
+    /// The owner's fence.
+    pub fence: Fence,
+    /// The tip that the events follow.
+    pub after: Sequence,
+    /// The latest mail that the owner has taken into account.
+    pub mail_seen: MailNo,
+    /// The new listing, or `None` if the listing has not changed.
+    pub listing: Option<Listing>,
+    /// True if the owner gives up the execution with this commit.
+    pub release: bool,
+    /// If the execution is paused, the version of the deployment that pauses it. Any later deployment
+    /// makes the execution due.
+    pub held_by: Option<u64>,
+    /// The store writes nothing unless this condition holds.
+    pub condition: Option<Condition>,
+    /// The execution and its owner, if this commit also creates the execution. The execution starts as
+    /// running, at [`Fence::FIRST`]. The commit is fenced in the cases where [`EventLog::create`] returns
+    /// false.
+    pub birth: Option<(Arc<NewExecution>, NodeId)>,
+    /// The events. There may be none.
+    pub events: Vec<Record>,
+    /// The chunks of the events' large values, except those that the execution has stored before.
+    pub chunks: Vec<Chunk>,
+    /// The consequences of the events. The store applies them in order.
+    pub changes: Vec<Change>,
+}
+
+/// A fact that a built-in tool read before it decided its outcome. The fact must still hold at the commit.
+#[derive(Clone, Debug)]
+pub enum Condition {
+    /// The value of this key has this revision.
+    Revision(String, u64),
+    /// This execution's chain has not ended.
+    Unended(ExecutionId),
+}
+
+/// One consequence of an event.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// Opens a question.
+    Ask(Question),
+    /// Closes the question of this frame.
+    Close(FrameNo),
+    /// Removes a notice or a message from the mailbox.
+    Consume(MailNo),
+    /// Adds to what a budget account has spent.
+    Spend(String, Usage),
+    /// Writes the value of a key.
+    Put(String, Keyed),
+    /// Adds a note to its scope.
+    Remember(Note),
+    /// Deletes the notes of a scope.
+    Forget(String),
+    /// Records that the execution pins a different module.
+    Pin(Fingerprint),
+    /// Sends mail to a chain.
+    Post(Post),
+    /// Starts a new chain with the same owner, at [`Fence::FIRST`].
+    Spawn(NewExecution),
+    /// Starts the next execution of this chain with the same owner, at [`Fence::FIRST`].
+    Continue(NewExecution),
+}
+
+/// The result of [`EventLog::append`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Appended {
+    /// The commit is on disk.
+    Written(Receipt),
+    /// The writer does not own the execution. Nothing was written.
+    Fenced,
+    /// The commit's condition does not hold. Nothing was written.
+    Unmet,
+}
+
+/// What the owner learns when its commit is on disk.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Receipt {
+    /// The number of the chain's latest mail at the time of the commit.
+    pub mail: MailNo,
+    /// The heads of the chains that the commit sent mail to.
+    pub posted_to: Vec<ExecutionId>,
+}

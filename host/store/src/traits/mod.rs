@@ -1,0 +1,62 @@
+//! The contract of a store. Each file holds one trait and the types that the trait introduces.
+//!
+//! Nothing here knows about SQL or imports from the rest of the crate. The crate's own documentation
+//! lists the invariants that every implementation must keep.
+
+mod deployments;
+mod event_log;
+mod fault;
+mod lifecycle;
+mod mailbox;
+mod maintenance;
+mod nodes;
+mod protection;
+mod queries;
+mod scheduling;
+mod state;
+
+pub use deployments::*;
+pub use event_log::*;
+pub use fault::*;
+pub use lifecycle::*;
+pub use mailbox::*;
+pub use maintenance::*;
+pub use nodes::*;
+pub use protection::*;
+pub use queries::*;
+pub use scheduling::*;
+pub use state::*;
+
+/// Durable storage that any number of nodes can share.
+///
+/// This trait is only the sum of the narrow traits, and every type that implements them all implements
+/// it. A `&dyn Store` coerces to any one of them, so a function can ask for a `&dyn Mailbox` alone.
+pub trait Store:
+    DataProtection
+    + DeploymentStore
+    + EventLog
+    + LogLifecycle
+    + Mailbox
+    + Maintenance
+    + NodeRegistry
+    + Queries
+    + Scheduling
+    + StateStore
+    + 'static
+{
+}
+
+impl<T> Store for T where
+    T: DataProtection
+        + DeploymentStore
+        + EventLog
+        + LogLifecycle
+        + Mailbox
+        + Maintenance
+        + NodeRegistry
+        + Queries
+        + Scheduling
+        + StateStore
+        + 'static
+{
+}
