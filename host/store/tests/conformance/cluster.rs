@@ -1,6 +1,11 @@
-//! What only PostgreSQL does.
+//! The cases that apply only to PostgreSQL.
 
-use super::*;
+use loom_store::*;
+
+use crate::{
+    postgres,
+    support::{connect, new_execution, node_owning, race, unlabelled, use_up_the_keys},
+};
 
 #[tokio::test]
 async fn racing_writers_on_several_nodes_lose_nothing() {
@@ -12,7 +17,7 @@ async fn racing_writers_on_several_nodes_lose_nothing() {
 async fn nodes_that_start_together_make_one_schema_and_a_newer_one_is_refused() {
     let url = postgres::SHARED.database();
     let stores = futures_util::future::join_all((0..6).map(|_| connect(&url))).await;
-    let creations = stores.iter().map(|store| store.create(new("a").into()));
+    let creations = stores.iter().map(|store| store.create(new_execution("a").into()));
     let created = futures_util::future::join_all(creations).await;
     assert_eq!(created.into_iter().filter(|it| *it.as_ref().unwrap()).count(), 1);
     postgres::psql(&url, "UPDATE loom.format SET version = 3");
@@ -23,12 +28,13 @@ async fn nodes_that_start_together_make_one_schema_and_a_newer_one_is_refused() 
 async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
     let url = postgres::SHARED.database();
     let store = connect(&url).await;
-    let (first, second) = (owned(&store, "a").await, store.join().await.unwrap());
+    let first = node_owning(&store, "a").await;
+    let second = store.join().await.unwrap();
     let edit = |change: &str| postgres::psql(&url, &format!("UPDATE loom.nodes SET {change}"));
     let renew =
         async |node: &Node| store.renew(node.id).await.unwrap().map(|it| (it.may_expel, it.has_expelled));
 
-    // As after an outage of the database, when nobody could renew, and a newcomer is first.
+    // This simulates an outage of the database. No node could renew its lease, and a new node renews first.
     edit("expires_at = 1");
     let third = store.join().await.unwrap();
     assert_eq!([renew(&third).await, renew(&third).await, renew(&second).await], [Some((true, false)); 3]);
@@ -42,10 +48,10 @@ async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
         .unwrap();
     edit(&format!("expires_at = 1 WHERE id = {}", first.id.0));
     assert_eq!(renew(&second).await, Some((true, false)));
-    assert_eq!(store.claim(&"a".into(), &plain(&second), u64::MAX).await.unwrap(), None);
+    assert_eq!(store.claim(&"a".into(), &unlabelled(&second), u64::MAX).await.unwrap(), None);
     edit("suspected_at = suspected_at - lease / 3");
     assert_eq!([renew(&second).await, renew(&first).await], [Some((false, true)), None]);
-    assert!(store.claim(&"a".into(), &plain(&second), 0).await.unwrap().is_some());
+    assert!(store.claim(&"a".into(), &unlabelled(&second), 0).await.unwrap().is_some());
     assert!(stuck.batch_execute("SELECT pg_sleep(60)").await.is_err(), "its transaction goes on");
 }
 
@@ -53,6 +59,6 @@ async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
 async fn keys_are_used_again_once_they_have_run_out() {
     let url = postgres::SHARED.database();
     let store = connect(&url).await;
-    outlive_the_keys(&store, || drop(postgres::psql(&url, "SELECT setval('loom.row_keys', 2147483643)")))
+    use_up_the_keys(&store, || drop(postgres::psql(&url, "SELECT setval('loom.row_keys', 2147483643)")))
         .await;
 }

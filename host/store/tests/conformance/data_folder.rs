@@ -1,14 +1,17 @@
-//! What only a store in a data folder does.
+//! The cases that apply only to a store in a data folder.
 
-use super::*;
+use loom_store::*;
+
+use crate::support::{new_execution, use_up_the_keys};
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_lone_node_waits_for_a_write_or_a_neighbour_and_then_looks_until_that_has_gone() {
+async fn a_lone_node_waits_for_a_write_or_a_neighbour_and_does_not_wait_while_it_has_a_neighbour() {
     use futures_util::FutureExt;
 
     let folder = tempfile::tempdir().unwrap();
-    let [store, other] = [(); 2].map(|()| SqlStore::open(folder.path()).unwrap());
+    let store = SqlStore::open(folder.path()).unwrap();
+    let other = SqlStore::open(folder.path()).unwrap();
     let _node = store.join().await.unwrap();
     let first = store.changed(Mark::default()).await;
     assert_eq!(store.changed(first).now_or_never(), None);
@@ -18,9 +21,9 @@ async fn a_lone_node_waits_for_a_write_or_a_neighbour_and_then_looks_until_that_
     let (joined, neighbour) = tokio::join!(store.changed(written), other.join());
     assert_eq!(store.changed(joined).now_or_never(), Some(joined));
     drop(neighbour);
-    // A wait that only ran out would give its mark back.
-    let marks = [Mark::default(), first, written, joined, store.changed(joined).await];
-    assert!(marks.windows(2).all(|pair| pair[0] != pair[1]), "{marks:?}");
+    // A wait that merely timed out would return the cursor that it was given.
+    let cursors = [Mark::default(), first, written, joined, store.changed(joined).await];
+    assert!(cursors.windows(2).all(|pair| pair[0] != pair[1]), "{cursors:?}");
 }
 
 #[test]
@@ -38,7 +41,7 @@ async fn keys_are_used_again_once_they_have_run_out() {
     let folder = tempfile::tempdir().unwrap();
     let store = SqlStore::open(folder.path()).unwrap();
     let db = rusqlite::Connection::open(folder.path().join("loom.db")).unwrap();
-    outlive_the_keys(&store, || db.execute_batch("UPDATE executions SET key = 2147483643").unwrap()).await;
+    use_up_the_keys(&store, || db.execute_batch("UPDATE executions SET key = 2147483643").unwrap()).await;
 }
 
 #[tokio::test]
@@ -46,7 +49,7 @@ async fn the_pages_of_a_list_and_of_a_scan_go_past_a_damaged_id() {
     let folder = tempfile::tempdir().unwrap();
     let store = SqlStore::open(folder.path()).unwrap();
     for id in ["a", "b", "c"] {
-        store.create(new(id).into()).await.unwrap();
+        store.create(new_execution(id).into()).await.unwrap();
     }
     let db = rusqlite::Connection::open(folder.path().join("loom.db")).unwrap();
     db.execute_batch("UPDATE executions SET id = id || CAST(x'ff' AS TEXT) WHERE id <> 'a'").unwrap();

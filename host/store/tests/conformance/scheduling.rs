@@ -1,0 +1,102 @@
+//! The cases for [`Scheduling`].
+
+use loom_journal::{ExecutionId, Status};
+use loom_store::*;
+
+use crate::support::{
+    append, commit, create_owned, message, new_execution, node_owning, read_log, record, stop_node,
+    unlabelled,
+};
+
+on_every_store![
+    only_a_dead_owner_is_replaced_and_then_it_is_fenced,
+    only_a_node_with_its_label_takes_an_execution,
+    only_its_owner_sets_an_execution_aside_and_mail_makes_it_due,
+    permits_are_counted_across_nodes_and_a_dead_node_loses_its_permits,
+];
+
+async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
+    let first = node_owning(store, "a").await;
+    let second = store.join().await.unwrap();
+    let id = ExecutionId::from("a");
+    assert_eq!(store.claim(&id, &unlabelled(&second), 0).await.unwrap(), None);
+    assert_eq!(store.due(&unlabelled(&second), None, 0, &Room::each(9)).await.unwrap().claimable, []);
+    stop_node(store, first).await;
+    assert_eq!(
+        store.due(&unlabelled(&second), None, 0, &Room::each(9)).await.unwrap().claimable,
+        std::slice::from_ref(&id)
+    );
+    let claim = store.claim(&id, &unlabelled(&second), 0).await.unwrap().unwrap();
+    assert!(claim.interrupted);
+
+    assert_eq!(append(store, commit("a", 0, 1)).await, None, "the old fence");
+    assert_eq!(append(store, Commit { fence: claim.fence, ..commit("a", 4, 1) }).await, None, "a wrong tip");
+    append(store, Commit { fence: claim.fence, release: true, ..commit("a", 0, 1) }).await.unwrap();
+    assert_eq!(append(store, Commit { fence: claim.fence, ..commit("a", 1, 1) }).await, None, "let go");
+    assert!(
+        !store.claim(&id, &unlabelled(&store.join().await.unwrap()), 0).await.unwrap().unwrap().interrupted
+    );
+    assert_eq!(read_log(store, "a").await, [record(0), record(1)]);
+}
+
+async fn only_a_node_with_its_label_takes_an_execution(store: &dyn Store) {
+    let node = store.join().await.unwrap();
+    let id = &ExecutionId::from("a");
+    let labelled = NewExecution { label: Some("gpu".into()), is_unowned: true, ..new_execution("a") };
+    create_owned(store, labelled, &node).await.unwrap();
+    assert_eq!(store.owned(node.id, 0).await.unwrap(), []);
+    for (labels, fits) in
+        [(Some(&["gpu.2", "g"][..]), false), (Some(&[]), false), (Some(&["eu", "gpu"]), true)]
+    {
+        let node =
+            Claimant { id: node.id, labels: labels.map(|all| all.iter().map(ToString::to_string).collect()) };
+        assert_eq!(
+            store.due(&node, None, 0, &Room::each(9)).await.unwrap().claimable.len(),
+            usize::from(fits)
+        );
+        assert_eq!(store.claim(id, &node, 0).await.unwrap().is_some(), fits);
+    }
+    assert_eq!(store.owned(node.id, 0).await.unwrap(), std::slice::from_ref(id));
+}
+
+async fn only_its_owner_sets_an_execution_aside_and_mail_makes_it_due(store: &dyn Store) {
+    let id = ExecutionId::from("a");
+    let owner = node_owning(store, "a").await;
+    let other = store.join().await.unwrap();
+    store.set_aside(&id, other.id, 0, "not its own").await.unwrap();
+    assert_eq!(store.faulty(9).await.unwrap(), []);
+
+    store.set_aside(&id, owner.id, 0, "why").await.unwrap();
+    let row = store.faulty(9).await.unwrap().remove(0);
+    assert_eq!(row.fault.as_deref(), Some("why"));
+    assert_eq!(row.listing.status, Status::Suspended);
+    assert_eq!(store.append(commit("a", 0, 1).into()).await.unwrap(), Appended::Fenced);
+    assert_eq!(store.claim(&id, &unlabelled(&other), u64::MAX).await.unwrap(), None);
+
+    store.post(message("a", 1)).await.unwrap();
+    assert!(!store.claim(&id, &unlabelled(&other), 0).await.unwrap().unwrap().interrupted);
+    assert_eq!(store.faulty(9).await.unwrap(), []);
+    store.probe(1000).await.unwrap();
+    assert_eq!(store.keys("").await.unwrap(), []);
+}
+
+async fn permits_are_counted_across_nodes_and_a_dead_node_loses_its_permits(store: &dyn Store) {
+    let first = store.join().await.unwrap();
+    let second = store.join().await.unwrap();
+    let take = async |id, node, now| {
+        let id = TurnId(id);
+        let tool = "t".into();
+        store
+            .take_turn(TurnRequest { id, tool, node, now, rate: Some((2, 100)), concurrency: Some(1) })
+            .await
+            .unwrap()
+    };
+    assert_eq!([take(1, first.id, 10).await, take(1, first.id, 10).await], [Turned::Granted; 2]);
+    assert_eq!(take(2, second.id, 20).await, Turned::TooMany);
+    stop_node(store, first).await;
+    assert_eq!(take(2, second.id, 20).await, Turned::Granted);
+    store.end_turn(TurnId(2)).await.unwrap();
+    assert_eq!(take(3, second.id, 109).await, Turned::TooSoon(110));
+    assert_eq!(take(3, second.id, 110).await, Turned::Granted);
+    assert_eq!(take(4, second.id, 110).await, Turned::TooSoon(120));
+}
