@@ -7,33 +7,17 @@
 //!
 //! The fold decides nothing and reads no clock. This crate does no I/O and has no async code.
 
-mod documents;
 mod event;
-mod failure;
-mod fold;
-mod frame;
-mod ids;
-mod json;
-mod lineage;
 mod packed;
-pub mod payload;
 mod protect;
-mod revive;
 mod state;
-mod surface;
-mod usage;
+mod values;
 
-pub use event::{Body, Envelope, Event, Meta, Record};
-pub use failure::{Failure, FailureKind, Outcome, code};
-pub use frame::{Frame, Kind, Phase, Settled, Step, Work};
-pub use ids::{Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence, plain_id};
-pub use json::{Json, excerpt, present};
-pub use lineage::Origin;
+pub use event::{Body, Envelope, Event, Meta, Record, payload};
 pub use packed::{FORMAT_VERSION, Packed, Unusable};
 pub use protect::*;
-pub use state::{Cancel, State, Status, Turn};
-pub use surface::{SURFACE_PATCH, Surfaces};
-pub use usage::{Dollars, Usage};
+pub use state::*;
+pub use values::*;
 
 /// A log that no host could have written.
 #[derive(Debug, thiserror::Error)]

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, Failure, FrameNo, Json, Millis, Outcome, Sequence,
-    json::present,
     payload::{Attempt, Child, Gate, Retry, Timer},
+    present,
 };
 
 /// Which syscall made a frame.

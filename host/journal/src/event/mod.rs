@@ -1,5 +1,7 @@
 //! Events, and their stored and published forms.
 
+pub mod payload;
+
 use std::{borrow::Cow, ops::Not, sync::Arc};
 
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, json::present};
+use crate::{Json, present};
 
 /// What a guest is handed.
 pub type Outcome = Result<Json, Failure>;

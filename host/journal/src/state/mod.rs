@@ -1,11 +1,19 @@
 //! The folded state of an execution.
 
+mod fold;
+mod frame;
+mod lineage;
+mod revive;
+
+pub use frame::{Frame, Kind, Phase, Settled, Step, Work};
+pub use lineage::Origin;
+
 use std::{collections::BTreeSet, ops::Index, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, ExecutionId, Fingerprint, Frame, FrameNo, Millis, Origin, Sequence, Surfaces, Usage, Work,
+    Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence, Surfaces, Usage,
     payload::{Blocked, CancelRequest, EarlierGates, Ending, Start, Suspension},
 };
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, ExecutionId, Failure, Frame, Sequence, State, Usage, Work, code,
-    fold::Misfit,
     payload::{Fork, Import},
+    state::fold::Misfit,
 };
 
 /// A stretch at the start of a log, and who made it. A replay goes through it as that execution.

@@ -4,9 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Kind, Millis, Surfaces, json::present,
-};
+use crate::{Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Kind, Millis, Surfaces, present};
 
 crate::documents! {
     derive(PartialEq, Deserialize);
