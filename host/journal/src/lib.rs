@@ -1,30 +1,41 @@
-//! The log of one execution, and the state that it folds to.
+//! The log of one execution, and the state that is computed from it.
 //!
-//! An [`Event`] is a fact; a [`Record`] is its stored text; a [`State`] is the fold of a log's
-//! events. Every syscall leaves a [`Frame`] in the state, and [`State::turns`] lists each frame's
-//! issue and hand-over in order. That list is all that a replay reads, so a serialised state can
-//! stand in for the events behind it.
+//! An execution's log is an append-only list of [`Event`]s. A store keeps each event as a [`Record`].
+//! Applying the events in order gives a [`State`]. That computation is called the *fold*.
 //!
-//! The fold decides nothing and reads no clock. This crate does no I/O and has no async code.
+//! Each syscall that the flow makes adds a [`Frame`] to the state. [`State::turns`] lists, in order,
+//! when the flow made each call and when it received each outcome. A replay reads only the state, so a
+//! checkpoint of the state can replace the events that produced it.
+//!
+//! The fold makes no decisions and reads no clock. This crate does no I/O and has no async code. Serde names,
+//! hashes and the texts that the fold puts in a state are all stored formats, and must not change.
+//!
+//! Each module uses only the modules above it in this table.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | [`syntax`] | the syntax of ids and of pointers to sensitive fields |
+//! | `values` | ids, JSON text, failures, usage and surfaces |
+//! | `event` | the types of events, their payloads and their text form |
+//! | `state` | the state and the fold |
+//! | `protect` | chunking, encryption, the hash chain and masking |
+//! | `packed` | checkpoints and archive segments |
 
 mod event;
 mod packed;
 mod protect;
 mod state;
+pub mod syntax;
 mod values;
 
-pub use event::{Body, Envelope, Event, Meta, Record, payload};
+pub use event::{Body, Damaged, Envelope, Event, Kind, Meta, Proof, Record, payload};
 pub use packed::{FORMAT_VERSION, Packed, Unusable};
-pub use protect::*;
-pub use state::*;
-pub use values::*;
-
-/// A log that no host could have written.
-#[derive(Debug, thiserror::Error)]
-#[error("event {sequence} is damaged: {reason}")]
-pub struct Damaged {
-    /// The first event that does not fit.
-    pub sequence: Sequence,
-    /// What is wrong with it.
-    pub reason: String,
-}
+pub use protect::{
+    Address, Broken, Chunk, ERASED, Key, Link, PublicKey, Reference, Scribe, Signer, Verifier,
+};
+pub use state::{Cancel, Frame, Origin, Phase, Settled, State, Status, Step, Turn, Work};
+pub use syntax::pointer::MASKED;
+pub use values::{
+    Digest, Dollars, ExecutionId, Failure, FailureKind, Fingerprint, FrameNo, Json, Millis, Outcome,
+    SURFACE_PATCH, Sequence, Surfaces, Usage, code, excerpt, plain_id, present,
+};

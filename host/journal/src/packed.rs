@@ -1,39 +1,48 @@
-//! What compaction leaves: a checkpoint of the state, and segments that archive the exact events.
+//! The stored form of what compaction writes: a *checkpoint* of the state, and *segments* that archive the
+//! exact events.
 //!
-//! Each is a BLAKE3 digest, and then the zstd of a JSON document that has a format version and
-//! says whose it is. The checkpoint of a log that has a key is then sealed; a segment has the events
-//! as they were stored, which are sealed already.
+//! Both consist of a BLAKE3 digest and then zstd-compressed text. The text is a JSON header, a newline and
+//! the content as JSON. The header holds the format version and the execution's id.
+//!
+//! If the log has a key, its checkpoint is then sealed. A segment is not sealed, because it holds the records
+//! as they were stored, and their payloads are sealed already.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{ExecutionId, Key, Record, Sequence, State};
+use crate::{
+    event::Record,
+    protect::{Key, open_if_keyed, seal_if_keyed},
+    state::State,
+    values::{ExecutionId, Sequence},
+};
 
-/// The format of the databases, checkpoints, segments and exports that this Loom writes. It reads all earlier ones.
+/// The format of the databases, checkpoints, segments and exports that this version of Loom writes. It can
+/// read every earlier format too.
 pub const FORMAT_VERSION: u32 = 2;
-const CHECKPOINT: &[u8] = b"checkpoint";
+const CHECKPOINT_SEAL_CONTEXT: &[u8] = b"checkpoint";
 
-/// A checkpoint or a segment, as a store keeps it.
+/// A checkpoint or a segment, in the form that a store keeps.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Packed {
-    /// The last event that it covers.
+    /// The last event that the checkpoint or the segment covers.
     pub through: Sequence,
-    /// Its digest and its content.
+    /// The digest and the compressed text.
     pub bytes: Vec<u8>,
 }
 
-/// Why a [`Packed`] cannot be used. Each finishes a sentence.
+/// Why a [`Packed`] cannot be read. Each message completes a sentence such as "The checkpoint …".
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {
-    /// The store does not have it.
+    /// The store does not have the checkpoint or the segment.
     #[error("is missing")]
     Missing,
-    /// It is not what was written.
+    /// The bytes differ from what was written.
     #[error("is corrupt: {0}")]
     Corrupt(String),
-    /// It belongs to another log.
+    /// The header names another execution.
     #[error("names another execution, {0}")]
     Foreign(ExecutionId),
-    /// A later Loom wrote it.
+    /// A later version of Loom wrote the bytes.
     #[error("has format version {0}, and this loom reads version {FORMAT_VERSION}")]
     Newer(u32),
 }
@@ -46,56 +55,64 @@ struct Header {
     through: Sequence,
 }
 
-fn corrupt(why: impl ToString) -> Unusable {
-    Unusable::Corrupt(why.to_string())
+fn corrupt(cause: impl ToString) -> Unusable {
+    Unusable::Corrupt(cause.to_string())
 }
 
 impl Packed {
-    fn new(id: &ExecutionId, through: Sequence, content: &impl Serialize) -> Self {
-        let header = Header { format: FORMAT_VERSION, execution_id: id.clone(), through };
-        let mut text = serde_json::to_vec(&header).expect("it has string keys");
-        text.push(b'\n');
-        serde_json::to_writer(&mut text, content).expect("it has string keys");
-        let packed = zstd::encode_all(&*text, 0).expect("it is in memory");
-        Self { through, bytes: [blake3::hash(&packed).as_bytes(), &*packed].concat() }
-    }
-
-    fn open<T: DeserializeOwned>(&self, id: &ExecutionId) -> Result<T, Unusable> {
-        let parts =
-            self.bytes.split_first_chunk().filter(|(digest, packed)| blake3::hash(packed) == **digest);
-        let text =
-            zstd::decode_all(parts.ok_or_else(|| corrupt("it fails its digest"))?.1).map_err(corrupt)?;
-        let mut reader = serde_json::Deserializer::from_slice(&text);
-        match Header::deserialize(&mut reader).map_err(corrupt)? {
-            Header { format, .. } if format > FORMAT_VERSION => Err(Unusable::Newer(format)),
-            Header { execution_id, .. } if execution_id != *id => Err(Unusable::Foreign(execution_id)),
-            Header { through, .. } if through != self.through => {
-                Err(corrupt(format!("it ends at event {through}")))
-            }
-            _ => T::deserialize(&mut reader).map_err(corrupt),
-        }
-    }
-
-    /// Packs a state.
+    /// Packs a state as a checkpoint.
     pub fn checkpoint(state: &State, key: Option<&Key>) -> Self {
-        let Self { through, bytes } = Self::new(&state.id, state.sequence, state);
-        Self { through, bytes: if let Some(key) = key { key.seal(CHECKPOINT, bytes) } else { bytes } }
+        let Self { through, bytes } = Self::pack(&state.id, state.sequence, state);
+        Self { through, bytes: seal_if_keyed(key, CHECKPOINT_SEAL_CONTEXT, bytes) }
     }
 
-    /// Packs one or more consecutive events of `id`.
+    /// Packs one or more consecutive records of the execution `id` as a segment.
     pub fn segment(id: &ExecutionId, records: &[Record]) -> Self {
-        Self::new(id, records.last().expect("a segment has events").sequence, &records)
+        Self::pack(id, records.last().expect("a segment has events").sequence, &records)
     }
 
-    /// The state in a checkpoint of `id`.
+    /// Unpacks a checkpoint of the execution `id`.
     pub fn state(self, id: &ExecutionId, key: Option<&Key>) -> Result<State, Unusable> {
-        let bytes = if let Some(key) = key { key.open(CHECKPOINT, self.bytes) } else { Some(self.bytes) };
-        Self { through: self.through, bytes: bytes.ok_or_else(|| corrupt("its seal is broken"))? }.open(id)
+        let bytes = open_if_keyed(key, CHECKPOINT_SEAL_CONTEXT, self.bytes)
+            .ok_or_else(|| corrupt("it cannot be decrypted"))?;
+        Self { through: self.through, bytes }.unpack(id)
     }
 
-    /// The events in a segment of `id`.
+    /// Unpacks a segment of the execution `id`.
     pub fn records(&self, id: &ExecutionId) -> Result<Vec<Record>, Unusable> {
-        self.open(id)
+        self.unpack(id)
+    }
+
+    fn pack(id: &ExecutionId, through: Sequence, content: &impl Serialize) -> Self {
+        let header = Header { format: FORMAT_VERSION, execution_id: id.clone(), through };
+        let mut text = serde_json::to_vec(&header).expect("the header has only string keys");
+        text.push(b'\n');
+        serde_json::to_writer(&mut text, content).expect("the content has only string keys");
+        let compressed = zstd::encode_all(&*text, 0).expect("compressing in memory cannot fail");
+        Self { through, bytes: [blake3::hash(&compressed).as_bytes(), &*compressed].concat() }
+    }
+
+    fn unpack<T: DeserializeOwned>(&self, id: &ExecutionId) -> Result<T, Unusable> {
+        let compressed = match self.bytes.split_first_chunk() {
+            Some((digest, compressed)) if blake3::hash(compressed) == *digest => compressed,
+            _ => return Err(corrupt("its content does not match its digest")),
+        };
+        let text = zstd::decode_all(compressed).map_err(corrupt)?;
+        let mut reader = serde_json::Deserializer::from_slice(&text);
+        let header = Header::deserialize(&mut reader).map_err(corrupt)?;
+        if header.format > FORMAT_VERSION {
+            return Err(Unusable::Newer(header.format));
+        }
+        if header.execution_id != *id {
+            return Err(Unusable::Foreign(header.execution_id));
+        }
+        if header.through != self.through {
+            return Err(corrupt(format!(
+                "it ends at event {}, not at event {}",
+                header.through, self.through
+            )));
+        }
+        T::deserialize(&mut reader).map_err(corrupt)
     }
 }
 

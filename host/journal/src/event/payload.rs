@@ -1,373 +1,381 @@
-//! The payloads of kernel events. `docs/events.md` says when each is written.
+//! The payloads of kernel events. `docs/events.md` says when each event is written.
+//!
+//! In each struct, the fields after the `;` are optional. See [`documents!`](crate::documents).
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Kind, Millis, Surfaces, present};
+use super::frame_kind::Kind;
+use crate::values::{Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Millis, Surfaces, present};
 
 crate::documents! {
     derive(PartialEq, Deserialize);
 
-    /// An event that says everything by its type and metadata.
+    /// The payload of an event that needs only its type and metadata.
     Empty {}
 
-    /// Sequence 0: all that an execution is given.
+    /// The payload of a log's first event. It holds everything that the execution starts with.
     Start {
         /// The flow's input.
         input: Json,
-        /// The pinned module.
+        /// The module that the execution is pinned to.
         code_fingerprint: Fingerprint,
         /// The flow's id inside that module.
         export: Arc<str>,
-        /// Random bytes, idempotency keys and the seeds of children derive from this.
+        /// The seed from which random bytes, idempotency keys and the seeds of children are derived.
         seed: Digest,
-        /// How many ancestors it has.
+        /// How many ancestors the execution has.
         depth: u32;
-        /// The manifest entry that says what it may call. With none, it may call its module's own tools.
+        /// The manifest entry that says what the execution may call. Without an entry, the execution may
+        /// call the tools in its own module.
         entry: Arc<str>,
-        /// Who waits for the chain's result.
+        /// The parent that waits for the chain's result.
         parent: Parent,
-        /// The only tools that it and its descendants may call.
+        /// The only tools that the execution and its descendants may call.
         grants: Vec<String>,
-        /// When the chain is cancelled.
+        /// The time at which the chain is cancelled.
         deadline: Millis,
-        /// Who started it, or its first ancestor.
+        /// Who started the execution, or who started its first ancestor.
         owner: Arc<str>,
-        /// The W3C trace context that its span belongs to.
+        /// The W3C trace context that the execution's span belongs to.
         traceparent: Arc<str>,
-        /// What its predecessor had published.
+        /// The surfaces that the execution's predecessor had published.
         surfaces: Surfaces,
-        /// The ancestors whose budgets it spends too.
+        /// The ancestors whose budgets are also charged for the execution's usage.
         payers: Vec<Payer>,
-        /// Whose data its family holds.
+        /// The data subject whose data the execution, its children and its successors hold.
         subject: Subject,
-        /// What its flow's schemas mark.
+        /// The fields that the flow's schemas mark as sensitive.
         sensitive: Sensitive,
-        /// The project whose tools and limits it has, and the deployment that its code came from.
+        /// The project whose tools and limits apply, and the deployment that the code came from.
         project: Membership,
-        /// The gates that its predecessors opened. An answer to one of those names may be a repeat.
+        /// The gates that the execution's predecessors opened. An answer that names such a gate may be a
+        /// repeat of an earlier answer.
         earlier_gates: EarlierGates
     }
 
-    /// An execution's place among what is deployed.
+    /// The project and the deployment that an execution belongs to.
     Membership {
         /// The project's id, which stays the same when the project is renamed.
         id: Arc<str>,
-        /// The version of the deployment. The execution keeps the tools and flows that later ones remove.
+        /// The deployment's version. The execution keeps the tools and flows that later deployments remove.
         deployment: u64
     }
 
-    /// The names of the gates in a chain's earlier executions.
+    /// The gates that the earlier executions of a chain opened.
     #[derive(Default)]
     EarlierGates {
-        /// The names.
+        /// The gates' names.
         names: BTreeSet<Arc<str>>,
-        /// True if there may have been others.
+        /// True if there may have been gates that `names` does not list.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_more: bool
     }
 
-    /// A host has taken the execution over from one that died.
+    /// A host took the execution over from a host that died.
     Recovery {
-        /// Whether this counts towards the quarantine. It did in format 1, which had no probation.
+        /// True if this recovery counts as a crash, towards quarantining the execution. Only recoveries in
+        /// format 1 count, because that format had no probation events.
         #[serde(default = "counted_in_format_1")]
         counts: bool
     }
 
-    /// A person, or whoever else can ask to be forgotten.
+    /// A data subject: a person, or another party that can ask for its data to be erased.
     Subject {
-        /// As it was given.
+        /// The subject's name, exactly as it was given.
         name: Arc<str>,
-        /// Goes into each request hash, so that no value can be guessed from one.
+        /// Mixed into each request hash, so that nobody can guess a value from its hash.
         salt: Digest;
         /// Set if the name was taken from a sensitive field.
         sensitive: bool
     }
 
-    /// Pointers to sensitive fields, as in [`Meta::sensitive`](crate::Meta::sensitive).
+    /// [Pointers](crate::syntax::pointer) to the sensitive fields of a flow or a tool.
     #[derive(Default)]
     Sensitive {
-        /// Within an input.
+        /// Pointers into the input.
         input: Vec<String>,
-        /// Within an output.
+        /// Pointers into the output.
         output: Vec<String>
     }
 
     /// A chain that runs under its own manifest entry, and so may have a budget.
     Payer {
-        /// The chain.
+        /// The chain's id.
         execution_id: ExecutionId,
-        /// Its entry.
+        /// The chain's manifest entry.
         entry: Arc<str>
     }
 
-    /// The frame that started a child.
+    /// The call that started a child.
     Parent {
-        /// The parent.
+        /// The parent's id.
         execution_id: ExecutionId,
-        /// Its `spawn`.
+        /// The frame of the parent's `spawn` call.
         frame: FrameNo
     }
 
-    /// The WIT's `retry-policy`.
+    /// A step's retry policy. It corresponds to `retry-policy` in the WIT.
     #[derive(Copy)]
     Retry {
-        /// The first attempt counts.
+        /// The maximum number of attempts, including the first.
         max_attempts: u32,
         /// The wait after the first failure.
         backoff_ms: u64,
-        /// Grows each later wait.
+        /// The factor by which each later wait grows.
         backoff_multiplier: f64,
-        /// Caps it.
+        /// The longest wait.
         max_backoff_ms: u64
     }
 
-    /// A call of a tool.
+    /// The flow called a tool.
     Task {
         /// The tool's name.
         tool: Arc<str>,
-        /// Its input.
+        /// The tool's input.
         input: Json;
-        /// Overrides the tool's own policy.
+        /// A retry policy that overrides the tool's own.
         retry: Retry,
-        /// Shortens the tool's own timeout.
+        /// A timeout for each attempt. It can only shorten the tool's own timeout.
         timeout_ms: u64,
-        /// The first attempt, when it could begin at once.
+        /// The first attempt, if it could begin immediately.
         attempt: Attempt
     }
 
-    /// One try at a step, and the tool as it was then.
+    /// One attempt at a step, with the properties that the tool had when the attempt began.
     Attempt {
-        /// Counts from 1.
+        /// The attempt's number, counted from 1.
         number: u32,
-        /// Whether the world can see it run.
+        /// True if the attempt can have side effects outside Loom.
         effects: bool,
-        /// Whether running it twice is as good as once.
+        /// True if running the tool twice has the same effect as running it once.
         idempotent: bool,
-        /// Whether a cancellation may cut it off.
+        /// True if a cancellation may interrupt the attempt.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         interruptible: bool;
-        /// For how long after the step's first attempt it is idempotent, if not for ever.
+        /// How long the tool stays idempotent after the step's first attempt. `None` means no limit.
         idempotent_for_ms: u64,
-        /// The tool's module; a `url` tool has none.
+        /// The tool's module. A `url` tool has none.
         tool_fingerprint: Fingerprint
     }
 
-    /// The broker refused a request.
+    /// The egress broker refused a request.
     EgressDenial {
-        /// Its scheme, host and port.
+        /// The request's scheme, host and port.
         target: String,
-        /// Why, and the line that would allow it.
+        /// The reason, and the line of the manifest that would allow the request.
         message: String
     }
 
-    /// An attempt failed and another is planned.
+    /// An attempt failed, and a retry is planned.
     Backoff {
-        /// Why it failed.
+        /// Why the attempt failed.
         failure: Failure,
-        /// When the next may begin.
+        /// When the next attempt may begin.
         retry_at: Millis
     }
 
-    /// A result.
+    /// A step or a flow succeeded.
     Output {
-        /// The value.
+        /// The value that it returned.
         output: Json
     }
 
-    /// A failure.
+    /// The payload of an event that reports only a failure.
     Error {
-        /// What went wrong.
+        /// The failure.
         error: Failure
     }
 
-    /// A question for someone outside.
+    /// The flow opened a gate, which is a question for someone outside.
     Gate {
-        /// Its name.
+        /// The gate's name.
         on: Arc<str>;
-        /// When it times out.
+        /// When the gate times out.
         deadline: Millis,
-        /// Another name to answer it by.
+        /// A key by which an answer can also identify the gate.
         correlation_key: String,
         /// What the approver is shown.
         #[serde(deserialize_with = "present")]
         view: Json,
-        /// The JSON Schema of its answer.
+        /// The JSON Schema that the answer must match.
         #[serde(deserialize_with = "present")]
         answer_schema: Json
     }
 
-    /// A gate's answer.
+    /// A gate was answered.
     Answer {
-        /// The value.
+        /// The answer's value.
         payload: Json
     }
 
-    /// A durable timer.
+    /// The flow set a durable timer.
     Timer {
-        /// When it fires.
+        /// When the timer fires.
         deadline: Millis,
-        /// A language's own sleep, which cannot fail.
+        /// True if the guest language's own sleep function set the timer. Such a sleep cannot fail.
         native: bool
     }
 
-    /// A wait for a message.
+    /// The flow waits for a message.
     Receive {
-        /// Which kind.
+        /// The topic that the message must have.
         topic: Arc<str>
     }
 
-    /// A message taken from the inbox.
+    /// The flow took a message from its inbox.
     Message {
-        /// The sender's id for it.
+        /// The id that the sender gave the message.
         message_id: String,
-        /// When it arrived.
+        /// When the message arrived.
         sent_at: Millis,
-        /// The value.
+        /// The message's value.
         payload: Json
     }
 
-    /// A child's start. Its own log holds the whole input.
+    /// The flow started a child.
     Child {
-        /// The child.
+        /// The child's id.
         execution_id: ExecutionId,
-        /// Its flow.
+        /// The child's flow.
         flow: Arc<str>,
-        /// The start of its input.
+        /// The start of the child's input. The child's own log holds the whole input.
         excerpt: String,
-        /// Whether it outlives its parent.
+        /// True if the child outlives its parent.
         detached: bool
     }
 
-    /// How a child's chain ended.
+    /// A child's chain ended.
     ChildEnd {
-        /// When.
+        /// When the chain ended.
         at: Millis;
-        /// Its output, if it completed.
+        /// The chain's output, if it completed.
         #[serde(deserialize_with = "present")]
         output: Json,
-        /// Its failure, if it did not.
+        /// The chain's failure, if it did not complete.
         error: Failure
     }
 
-    /// A recorded choice.
+    /// The flow recorded a choice.
     Decision {
-        /// What every replay is given.
+        /// The chosen value. Every replay receives this value.
         choice: Json;
-        /// The reasons.
+        /// The reasons for the choice.
         #[serde(deserialize_with = "present")]
         details: Json
     }
 
-    /// A handle closed unanswered.
+    /// The flow closed a handle without receiving its outcome.
     Abandon {
-        /// The handle.
+        /// The handle that was closed.
         handle: FrameNo
     }
 
-    /// A call for which no work was started.
+    /// The flow made a call for which the host started no work.
     Unstarted {
         /// The syscall.
         kind: Kind,
-        /// Its tool, flow, gate or topic.
+        /// The tool, flow, gate or topic that the call names.
         target: Arc<str>,
-        /// The start of its input.
+        /// The start of the call's input.
         excerpt: String;
-        /// Why it was refused. A call with none is held, to fail with the cancellation.
+        /// Why the call was refused. `None` means that the call was made during a cancellation, and is held
+        /// until the cancellation fails it.
         error: Failure
     }
 
-    /// Someone asked for the execution to stop.
+    /// Someone asked to cancel the execution.
     CancelRequest {
-        /// Why.
+        /// The reason that they gave.
         reason: String,
         /// When they asked.
         at: Millis,
-        /// When cleanup is cut short.
+        /// The time at which the host stops waiting for the flow's cleanup.
         grace_until: Millis
     }
 
-    /// The host cannot run this flow until an operator steps in.
+    /// The host cannot run the flow until an operator intervenes.
     Blocked {
-        /// `__loom_diverged__`, `__loom_limit__`, `__loom_quarantined__` or `__loom_blocked__`.
+        /// One of `__loom_diverged__`, `__loom_limit__`, `__loom_quarantined__` and `__loom_blocked__`.
         on: Arc<str>,
         /// The cause.
         message: String;
-        /// On divergence, what the log holds.
+        /// If a replay diverged, what the log holds.
         expected: String,
-        /// On divergence, what the code did.
+        /// If a replay diverged, what the code did instead.
         actual: String
     }
 
-    /// Nothing is running, and the execution waits.
+    /// The execution waits, and none of its work is running.
     Suspension {
-        /// The gate, topic, child or timer, or a name that starts with `__loom_`.
+        /// The gate, topic, child or timer that the execution waits for, or a name that starts with
+        /// `__loom_`.
         on: Arc<str>,
-        /// What sort of thing that is.
+        /// Why the execution waits.
         reason: Reason,
-        /// Whether `loom pause` holds the flow or one of its steps.
+        /// True if `loom pause` has paused the flow or one of its steps.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         paused: bool;
         /// The frame that `on` names.
         frame: FrameNo,
-        /// Where the guest stopped, so that it is not replayed until it can go on.
+        /// What the flow is blocked on. The host does not replay the flow until that wait can end.
         awaiting: Wait,
-        /// When time alone will wake it.
+        /// When the execution wakes if nothing else wakes it first.
         wake_at: Millis
     }
 
-    /// An operator revived the execution.
+    /// An operator revived the execution with `loom retry`.
     Revival {;
-        /// The module pinned from here on.
+        /// The module that the execution is pinned to from this event on.
         code_fingerprint: Fingerprint,
-        /// Its deadline, counted afresh.
+        /// The new deadline, counted from the revival.
         deadline: Millis
     }
 
-    /// An operator moved the execution to a module that replays its log.
+    /// An operator moved the execution to another module that can replay its log.
     Migration {
-        /// The module that it pinned.
+        /// The module that the execution was pinned to.
         from: Fingerprint,
-        /// The module pinned from here on.
+        /// The module that the execution is pinned to from this event on.
         code_fingerprint: Fingerprint
     }
 
-    /// The events before this one are a copy, and those after it are this execution's own.
+    /// The execution is a fork. The events before this event are copies, and the later events are its own.
     Fork {
-        /// Whose log was copied.
+        /// The execution whose log was copied.
         from: ExecutionId,
-        /// The seed from here on.
+        /// The seed from this event on.
         seed: Digest,
-        /// The module pinned from here on.
+        /// The module that the execution is pinned to from this event on.
         code_fingerprint: Fingerprint;
-        /// Who wrote the event before this one, if `from` had only copied it.
+        /// The execution that wrote the previous event, if `from` had itself only copied that event.
         written_by: ExecutionId,
-        /// Its deadline, counted afresh.
+        /// The new deadline, counted from the fork.
         deadline: Millis,
-        /// Who made it.
+        /// Who made the fork.
         owner: Arc<str>
     }
 
-    /// The log came from another data folder, and does not go on.
+    /// The log was imported from another data folder. An imported execution never runs.
     Import {
-        /// Its id there.
+        /// The execution's id in that data folder.
         from: ExecutionId
     }
 
-    /// The end of a cancelled execution.
+    /// The execution ended because it was cancelled.
     Cancellation {
-        /// Why it was cancelled.
+        /// Why the execution was cancelled.
         reason: String,
-        /// Whether it was stopped without its cleanup.
+        /// True if the execution was stopped without its cleanup.
         forced: bool;
-        /// What the flow returned, if it did.
+        /// What the flow returned, if it returned.
         returned: Ending
     }
 
-    /// The end of an execution that goes on as another.
+    /// The execution ended by continuing as new.
     Continuation {
-        /// The next in the chain.
+        /// The next execution of the chain.
         successor: ExecutionId
     }
 }
@@ -376,63 +384,63 @@ fn counted_in_format_1() -> bool {
     true
 }
 
-/// An operator's word on a step in doubt.
+/// An operator's decision about a step in doubt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Verdict {
-    /// Run it again.
+    /// The step must run again.
     Retry {},
-    /// It succeeded, with this output.
+    /// The step succeeded with this output.
     Output(Json),
-    /// It failed.
+    /// The step failed.
     Error(Failure),
 }
 
-/// What a flow's `run` returned.
+/// What a flow's `run` function returned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Ending {
-    /// Its output.
+    /// The flow completed with this output.
     Completed(Json),
-    /// Its successor's input.
+    /// The flow continues as new with this input.
     Continued(Json),
-    /// Its failure, or the host's account of its trap.
+    /// The flow failed. If it trapped, the failure is the host's description of the trap.
     Failed(Failure),
 }
 
-/// What a guest is blocked on.
+/// What a flow is blocked on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Wait {
-    /// `next`: any open handle.
+    /// The flow called `next`, and waits for any open handle.
     Any,
-    /// A blocking call.
+    /// The flow made a blocking call, and waits for that call's frame.
     Frame(FrameNo),
 }
 
-/// Why an execution is suspended, the most pressing first.
+/// Why an execution is suspended. The most urgent reason is listed first.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
-    /// It needs `loom retry`.
+    /// The host cannot run the flow until `loom retry`.
     Blocked,
-    /// It needs `loom resolve`.
+    /// A step's result is unknown, and the step waits for `loom resolve`.
     InDoubt,
-    /// A step has run out of attempts, and needs `loom retry` or `loom resolve`.
+    /// A step has run out of attempts, and waits for `loom retry` or `loom resolve`.
     Exhausted,
-    /// It needs `loom unpause`.
+    /// The flow or a step is paused until `loom unpause`.
     Paused,
-    /// It needs `loom resume`.
+    /// A gate waits for `loom resume`.
     Gate,
-    /// It needs `loom send`.
+    /// The flow waits for a message from `loom send`.
     Message,
     /// A child has not ended.
     Child,
-    /// A step's next attempt is not due.
+    /// A step's next attempt is not due yet.
     Backoff,
-    /// A timer is not due.
+    /// A timer is not due yet.
     Timer,
 }
 
@@ -450,13 +458,22 @@ impl Reason {
         Self::Timer,
     ];
 
-    /// Its name.
+    /// Returns the reason's name, as JSON has it.
     pub fn name(self) -> &'static str {
-        ["blocked", "in-doubt", "exhausted", "paused", "gate", "message", "child", "backoff", "timer"]
-            [self as usize]
+        match self {
+            Self::Blocked => "blocked",
+            Self::InDoubt => "in-doubt",
+            Self::Exhausted => "exhausted",
+            Self::Paused => "paused",
+            Self::Gate => "gate",
+            Self::Message => "message",
+            Self::Child => "child",
+            Self::Backoff => "backoff",
+            Self::Timer => "timer",
+        }
     }
 
-    /// The reason called `name`.
+    /// The inverse of [`name`](Self::name).
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|reason| reason.name() == name)
     }

@@ -1,27 +1,24 @@
-//! The hash chain over a log's stored events, and the signatures on it.
+//! The hash chain over a log's stored events, and the signatures on its links.
 //!
-//! An event's link is the BLAKE3 of the link before it and of every field as it is stored. So the
-//! chain can be checked with no subject's key, and holds after that key is gone.
+//! An event's link is the BLAKE3 hash of the previous link and of the event's fields as they are stored. So
+//! the hash chain can be verified without a subject's key, and stays valid after that key is destroyed.
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use super::Key;
-use crate::{ExecutionId, Record, Sequence};
+use super::key::Key;
+use crate::{
+    event::{Proof, Record},
+    values::{ExecutionId, Sequence},
+};
 
-/// How much of a public key a signature carries, to say which made it.
-const KEY_ID: usize = 8;
+const LINK_BYTES: usize = 32;
+/// A signed proof holds this many bytes from the start of the public key, to identify the key.
+const KEY_ID_BYTES: usize = 8;
 
-/// Names an event, with all that came before it.
+/// The hash of an event and of all the events before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Link(pub [u8; 32]);
-
-/// An event's link and then, if it is signed, the start of the public key and the signature.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(into = "String", try_from = "String")]
-#[schemars(with = "String")]
-pub struct Proof(pub Vec<u8>);
+pub struct Link(pub [u8; LINK_BYTES]);
 
 /// An Ed25519 private key.
 pub struct Signer(Ed25519KeyPair);
@@ -30,32 +27,36 @@ pub struct Signer(Ed25519KeyPair);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PublicKey([u8; 32]);
 
-/// The first event that is not as it was written.
+/// The first event of a log that fails verification.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Broken {
-    /// Which.
+    /// The event's position in the log.
     pub sequence: Sequence,
-    /// What is wrong with it. It finishes the sentence "The event …".
+    /// What is wrong with the event. The text completes the sentence "The event …".
     pub reason: String,
 }
 
 impl Link {
-    /// What sequence 0 follows.
+    /// Returns the link that the first event of a log of `flow` follows.
     pub fn first(flow: &str) -> Self {
         Self(blake3::derive_key("loom 1 chain", flow.as_bytes()))
     }
 
-    fn next(self, record: &Record) -> Self {
-        let texts = [&*record.event_type, &record.metadata, &record.payload];
-        let numbers = [record.sequence.0, record.timestamp, texts[0].len() as u64, texts[1].len() as u64];
+    /// Returns the link of `record`, which is the event after this link.
+    pub(super) fn next(self, record: &Record) -> Self {
+        let Record { sequence, timestamp, event_type, metadata, payload, proof: _ } = record;
+        // The two lengths fix the boundaries between the three texts.
+        let numbers = [sequence.0, *timestamp, event_type.len() as u64, metadata.len() as u64];
         let mut hasher = blake3::Hasher::new();
-        hasher.update(&self.0).update(numbers.map(u64::to_le_bytes).as_flattened());
-        texts.iter().for_each(|text| _ = hasher.update(text.as_bytes()));
+        hasher.update(&self.0);
+        hasher.update(numbers.map(u64::to_le_bytes).as_flattened());
+        hasher.update(event_type.as_bytes());
+        hasher.update(metadata.as_bytes());
+        hasher.update(payload.as_bytes());
         Self(hasher.finalize().into())
     }
 
-    /// What is signed.
-    fn statement(self) -> Vec<u8> {
+    fn message_to_sign(self) -> Vec<u8> {
         [b"loom 1 event ", &self.0[..]].concat()
     }
 }
@@ -66,51 +67,37 @@ impl std::fmt::Display for Link {
     }
 }
 
-impl Proof {
-    pub(super) fn of(record: &Record, last: Link, signer: Option<&Signer>) -> (Link, Self) {
-        let link = last.next(record);
-        let mut bytes = link.0.to_vec();
-        if let Some(signer) = signer {
-            bytes.extend(&signer.public_key().0[..KEY_ID]);
-            bytes.extend(signer.0.sign(&link.statement()).as_ref());
-        }
-        (link, Self(bytes))
+/// Builds the proof of the event whose link is `link`.
+pub(super) fn prove(link: Link, signer: Option<&Signer>) -> Proof {
+    let mut bytes = link.0.to_vec();
+    if let Some(signer) = signer {
+        bytes.extend(&signer.public_key().0[..KEY_ID_BYTES]);
+        bytes.extend(signer.0.sign(&link.message_to_sign()).as_ref());
     }
+    Proof(bytes)
+}
 
-    /// The link that it claims.
+impl Proof {
+    /// Returns the link that the proof claims, without verifying it.
     pub fn link(&self) -> Link {
         Link(self.0.first_chunk().copied().unwrap_or_default())
     }
 }
 
-impl From<Proof> for String {
-    fn from(proof: Proof) -> Self {
-        BASE64_STANDARD.encode(proof.0)
-    }
-}
-
-impl TryFrom<String> for Proof {
-    type Error = base64::DecodeError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        BASE64_STANDARD.decode(text).map(Self)
-    }
-}
-
 impl Signer {
-    /// The pair that has this seed.
+    /// Derives the key pair from `seed`.
     pub fn new(seed: &Key) -> Self {
-        Self(Ed25519KeyPair::from_seed_unchecked(seed.secret()).expect("its length is right"))
+        Self(Ed25519KeyPair::from_seed_unchecked(seed.secret()).expect("the seed has 32 bytes"))
     }
 
-    /// What checks its signatures.
+    /// Returns the key that verifies this signer's signatures.
     pub fn public_key(&self) -> PublicKey {
-        PublicKey(self.0.public_key().as_ref().try_into().expect("its length is fixed"))
+        PublicKey(self.0.public_key().as_ref().try_into().expect("an Ed25519 public key has 32 bytes"))
     }
 }
 
 impl PublicKey {
-    /// Reads 64 hex digits.
+    /// Parses 64 hex digits.
     pub fn from_hex(text: &str) -> Option<Self> {
         blake3::Hash::from_hex(text).ok().map(|bytes| Self(bytes.into()))
     }
@@ -122,69 +109,85 @@ impl std::fmt::Display for PublicKey {
     }
 }
 
-/// Checks a log, an event at a time.
+/// Verifies a log's hash chain and signatures, one event at a time.
 pub struct Verifier<'a> {
     keys: &'a [PublicKey],
-    /// The last event's.
+    /// The link of the last event that was verified.
     pub link: Link,
-    /// The event that is to come.
+    /// The sequence that the next event must have.
     pub next: Sequence,
-    /// How many had a signature, checked or not.
+    /// How many events had a signature, whether or not a key was given to verify it.
     pub signed: u64,
-    /// The last event that says whose log it is, and what it says.
-    owner: Option<(Sequence, ExecutionId)>,
+    /// The latest claim among the verified events.
+    owner: Option<OwnerClaim>,
+}
+
+/// An event that names the execution which owns the log, in [`Meta::log`](crate::Meta::log).
+struct OwnerClaim {
+    sequence: Sequence,
+    id: ExecutionId,
 }
 
 impl<'a> Verifier<'a> {
-    /// With any `keys`, every event must be signed by one of them. Otherwise whoever could strip
-    /// the signatures could have the host sign on top of a forgery.
+    /// Creates a verifier for a log of `flow`.
+    ///
+    /// Unless `keys` is empty, every event must be signed by one of the keys. If unsigned events were
+    /// accepted, an attacker could forge events, strip the signatures, and let the host sign later events on
+    /// top of them.
     pub fn new(flow: &str, keys: &'a [PublicKey]) -> Self {
         Self { keys, link: Link::first(flow), next: Sequence(0), signed: 0, owner: None }
     }
 
-    /// Checks the next event.
+    /// Verifies the log's next event.
     pub fn check(&mut self, record: &Record) -> Result<(), Broken> {
-        let broken = |reason: &str| Err(Broken { sequence: self.next, reason: reason.into() });
-        let link = self.link.next(record);
         if record.sequence != self.next {
-            return broken("is missing, or out of its place");
-        } else if link != record.proof.link() {
-            return broken(
-                "does not follow from those before it: it was edited, inserted or moved, or one was dropped here",
-            );
+            return Err(self.broken("is missing, or is out of order"));
         }
-        let signature = record.proof.0[32..].split_at_checked(KEY_ID);
-        match signature
-            .map(|(id, signature)| (self.keys.iter().find(|key| key.0.starts_with(id)), id, signature))
+        let link = self.link.next(record);
+        if link != record.proof.link() {
+            return Err(self.broken(
+                "does not follow from the events before it: it was edited, inserted or moved, or an event \
+                 was deleted here",
+            ));
+        }
+        let signed_part = record.proof.0[LINK_BYTES..].split_at_checked(KEY_ID_BYTES);
+        if !self.keys.is_empty() {
+            let (key_id, signature) = signed_part.ok_or_else(|| self.broken("is not signed"))?;
+            self.check_signature(link, key_id, signature)?;
+        }
+        if let Ok(meta) = record.meta()
+            && let Some(id) = meta.log
         {
-            _ if self.keys.is_empty() => {}
-            None => return broken("is not signed"),
-            Some((None, id, _)) => {
-                let id: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
-                return broken(&format!("is signed by a key that was not given, which begins {id}"));
-            }
-            Some((Some(key), _, signature)) => {
-                if UnparsedPublicKey::new(&ED25519, key.0).verify(&link.statement(), signature).is_err() {
-                    return broken("has a signature that does not fit it");
-                }
-            }
+            self.owner = Some(OwnerClaim { sequence: self.next, id });
         }
-        if let Some(id) = record.meta().ok().and_then(|meta| meta.log) {
-            self.owner = Some((self.next, id));
-        }
-        (self.link, self.next, self.signed) =
-            (link, self.next.next(), self.signed + u64::from(signature.is_some()));
+        self.link = link;
+        self.next = self.next.next();
+        self.signed += u64::from(signed_part.is_some());
         Ok(())
     }
 
-    /// Checks that those events were the log of `id`.
+    /// Checks that the verified events are the log of the execution `id`.
     pub fn check_owner(&self, id: &ExecutionId) -> Result<(), Broken> {
         match &self.owner {
-            Some((_, owner)) if owner == id => Ok(()),
-            Some((sequence, owner)) => {
-                Err(Broken { sequence: *sequence, reason: format!("begins the log of {owner}") })
+            Some(owner) if owner.id == *id => Ok(()),
+            Some(owner) => {
+                Err(Broken { sequence: owner.sequence, reason: format!("begins the log of {}", owner.id) })
             }
             None => Err(Broken { sequence: Sequence(0), reason: "is missing".into() }),
         }
+    }
+
+    fn check_signature(&self, link: Link, key_id: &[u8], signature: &[u8]) -> Result<(), Broken> {
+        let Some(key) = self.keys.iter().find(|key| key.0.starts_with(key_id)) else {
+            let hex: String = key_id.iter().map(|byte| format!("{byte:02x}")).collect();
+            return Err(self.broken(&format!("is signed by a key that was not given, which begins {hex}")));
+        };
+        UnparsedPublicKey::new(&ED25519, key.0)
+            .verify(&link.message_to_sign(), signature)
+            .map_err(|_| self.broken("has a signature that does not fit it"))
+    }
+
+    fn broken(&self, reason: &str) -> Broken {
+        Broken { sequence: self.next, reason: reason.into() }
     }
 }

@@ -1,18 +1,122 @@
-//! Hiding the fields that an event's metadata marks as sensitive.
+//! Replaces the sensitive fields of a JSON value with `[masked]`.
 //!
-//! A masked log folds like any other, so every view that is made from it is masked too.
-
-use std::cell::RefCell;
+//! A masked log can be folded like any other log, so every view that is built from it is masked too.
+//! [`syntax::pointer`](crate::syntax::pointer) defines the pointers that select the fields.
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-use crate::{Damaged, Digest, Json, Record};
+use crate::{
+    event::{Damaged, Record},
+    syntax::pointer::{self, MASKED},
+    values::{Digest, Json},
+};
 
-/// Stands for each.
-pub const MASKED: &str = "[masked]";
+impl Record {
+    /// Masks the fields that the record's metadata marks as sensitive. The payload must be plain JSON.
+    pub fn mask(&mut self) -> Result<(), Damaged> {
+        // This check avoids parsing the metadata of most records.
+        if !self.metadata.contains("\"sensitive\"") {
+            return Ok(());
+        }
+        let mut meta = self.meta()?;
+        self.payload = mask(&self.payload, &as_strs(&meta.sensitive));
+        // A short value could be guessed from the request hash.
+        if !meta.sensitive.is_empty() && meta.hash.is_some() {
+            meta.hash = Some(Digest(0));
+        }
+        self.metadata = Json::of(&meta).text().into();
+        Ok(())
+    }
+}
 
-/// An object's fields in order, repeats included.
+impl Json {
+    /// Returns the strings and numbers that masking `pointers` would hide, so that they can be found in other
+    /// text.
+    pub fn masked_texts(&self, pointers: &[String]) -> Vec<String> {
+        let mut found = Vec::new();
+        if !pointers.is_empty() {
+            mask_and_report(self.raw().get(), &as_strs(pointers), &mut |text| {
+                collect_texts(text, &mut found)
+            });
+        }
+        found
+    }
+}
+
+fn as_strs(strings: &[String]) -> Vec<&str> {
+    strings.iter().map(String::as_str).collect()
+}
+
+/// Returns the JSON `text` with every value that `pointers` select masked.
+fn mask(text: &str, pointers: &[&str]) -> String {
+    mask_and_report(text, pointers, &mut |_| {})
+}
+
+/// Like [`mask`], but also calls `on_masked` with each value that it masks.
+fn mask_and_report(text: &str, pointers: &[&str], on_masked: &mut dyn FnMut(&str)) -> String {
+    if pointers.is_empty() {
+        return text.into();
+    }
+    // The whole value is masked if a pointer ends here, or if the value cannot be parsed.
+    let all_point_inside = pointers.iter().all(|pointer| pointer.starts_with('/'));
+    if all_point_inside && let Some(masked) = mask_members(text, pointers, on_masked) {
+        return masked;
+    }
+    on_masked(text);
+    format!("\"{MASKED}\"")
+}
+
+/// Follows `pointers` into the members of an object or an array. Returns `None` if `text` cannot be parsed.
+fn mask_members(text: &str, pointers: &[&str], on_masked: &mut dyn FnMut(&str)) -> Option<String> {
+    let mut mask_member = |key: &str, member: &RawValue| {
+        let inner: Vec<_> = pointers.iter().filter_map(|outer| pointer::descend(outer, key)).collect();
+        mask_and_report(member.get(), &inner, on_masked)
+    };
+    // Deserialising as `Json` unwraps a value that is stored as `{"$loom.text": …}`.
+    let value = serde_json::from_str::<Json>(text).ok()?.raw();
+    let mut members = Vec::new();
+    match value.get().as_bytes()[0] {
+        b'{' => {
+            let Fields(fields) = serde_json::from_str(value.get()).ok()?;
+            for (key, field) in fields {
+                members.push(format!("{}:{}", Json::of(&key).text(), mask_member(&key, field)));
+            }
+            Some(format!("{{{}}}", members.join(",")))
+        }
+        b'[' => {
+            let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+            for (index, item) in items.into_iter().enumerate() {
+                members.push(mask_member(&index.to_string(), item));
+            }
+            Some(format!("[{}]", members.join(",")))
+        }
+        _ => Some(text.into()),
+    }
+}
+
+/// Adds the strings and numbers in the JSON `text` to `found`. The keys of objects are left out.
+fn collect_texts(text: &str, found: &mut Vec<String>) {
+    let Ok(value) = serde_json::from_str::<Json>(text) else { return };
+    let raw = value.raw();
+    if let Ok(Fields(fields)) = serde_json::from_str(raw.get()) {
+        for (_, field) in fields {
+            collect_texts(field.get(), found);
+        }
+    } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(raw.get()) {
+        for item in items {
+            collect_texts(item.get(), found);
+        }
+    } else if let Ok(number) = raw.get().parse::<f64>() {
+        // A guest may print the number's original text, or the number that it parsed from that text.
+        found.extend([raw.get().into(), number.to_string()]);
+    } else {
+        found.extend(value.strings().map(String::from));
+    }
+}
+
+/// An object's fields in their original order. A repeated key appears each time, so that no copy of a
+/// sensitive field is missed.
 struct Fields<'a>(Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {
@@ -33,91 +137,6 @@ impl<'de> de::Visitor<'de> for Fields<'de> {
             self.0.push(field);
         }
         Ok(self)
-    }
-}
-
-/// `text` with whatever `pointers` reach masked. What cannot be taken apart is masked whole.
-fn mask(text: &str, pointers: &[&str]) -> String {
-    mask_and_tell(text, pointers, &|_| {})
-}
-
-/// Like [`mask`], and calls `on_masked` with each value that it masks.
-fn mask_and_tell(text: &str, pointers: &[&str], on_masked: &dyn Fn(&str)) -> String {
-    let inside = |key: &str, value: &RawValue| {
-        let key = key.replace('~', "~0").replace('/', "~1");
-        let rest = pointers.iter().filter_map(|pointer| {
-            let (step, rest) = pointer[1..].split_at(pointer[1..].find('/').unwrap_or(pointer.len() - 1));
-            (step == "*" || step == key).then_some(rest)
-        });
-        mask_and_tell(value.get(), &rest.collect::<Vec<_>>(), on_masked)
-    };
-    let parts = || {
-        let value = serde_json::from_str::<Json>(text).ok()?.raw();
-        Some(match value.get().as_bytes()[0] {
-            b'{' => {
-                let Fields(fields) = serde_json::from_str(value.get()).ok()?;
-                let fields = fields
-                    .iter()
-                    .map(|(key, value)| format!("{}:{}", Json::of(key).text(), inside(key, value)));
-                format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
-            }
-            b'[' => {
-                let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
-                let items = items.iter().enumerate().map(|(at, item)| inside(&at.to_string(), item));
-                format!("[{}]", items.collect::<Vec<_>>().join(","))
-            }
-            _ => text.into(),
-        })
-    };
-    match pointers {
-        [] => text.into(),
-        _ => pointers.iter().all(|it| it.starts_with('/')).then(parts).flatten().unwrap_or_else(|| {
-            on_masked(text);
-            format!("\"{MASKED}\"")
-        }),
-    }
-}
-
-/// Adds the strings and numbers in `text` to `found`. The names of fields are left out.
-fn collect_texts(text: &str, found: &mut Vec<String>) {
-    let Ok(value) = serde_json::from_str::<Json>(text) else { return };
-    let raw = value.raw();
-    if let Ok(Fields(fields)) = serde_json::from_str(raw.get()) {
-        fields.iter().for_each(|(_, field)| collect_texts(field.get(), found));
-    } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(raw.get()) {
-        items.iter().for_each(|item| collect_texts(item.get(), found));
-    } else if let Ok(number) = raw.get().parse::<f64>() {
-        // A guest may print it as it came, or as the number that it has read.
-        found.extend([raw.get().into(), number.to_string()]);
-    } else {
-        found.extend(value.strings().map(String::from));
-    }
-}
-
-impl Json {
-    /// The strings and numbers that masking `pointers` would hide.
-    pub fn masked_texts(&self, pointers: &[String]) -> Vec<String> {
-        let found = RefCell::new(Vec::new());
-        if !pointers.is_empty() {
-            let pointers = Vec::from_iter(pointers.iter().map(String::as_str));
-            mask_and_tell(self.raw().get(), &pointers, &|text| collect_texts(text, &mut found.borrow_mut()));
-        }
-        found.into_inner()
-    }
-}
-
-impl Record {
-    /// Masks an opened record.
-    pub fn mask(&mut self) -> Result<(), Damaged> {
-        if !self.metadata.contains("\"sensitive\"") {
-            return Ok(());
-        }
-        let mut meta = self.meta()?;
-        self.payload = mask(&self.payload, &Vec::from_iter(meta.sensitive.iter().map(String::as_str)));
-        // A short value could be guessed from it.
-        meta.hash = meta.hash.map(|hash| if meta.sensitive.is_empty() { hash } else { Digest(0) });
-        self.metadata = Json::of(&meta).text().into();
-        Ok(())
     }
 }
 

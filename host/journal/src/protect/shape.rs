@@ -1,105 +1,127 @@
-//! What is left of an event without its values. It stays in the clear, so that a log still folds
-//! once its key is gone.
+//! The *shape* of an event: its payload with every value of the flow replaced by `[erased]`.
+//!
+//! A sealed record keeps its shape in the clear, so that the log can still be folded after its key is
+//! destroyed.
 
-use crate::{Body, Digest, Failure, Json, excerpt, payload::*};
+use crate::{
+    event::{Body, payload::*},
+    values::{Digest, Failure, Json, excerpt},
+};
 
-/// Stands for each value.
+/// The text that replaces each value in a shape.
 pub const ERASED: &str = "[erased]";
 
-fn gone() -> Json {
+fn erased() -> Json {
     Json::of(&ERASED)
 }
 
-fn failure(it: &Failure) -> Failure {
-    Failure { retry_after_ms: it.retry_after_ms, ..Failure::new(it.kind, &excerpt(&it.code), ERASED) }
+fn erase_failure(failure: &Failure) -> Failure {
+    let shape = Failure::new(failure.kind, &excerpt(&failure.code), ERASED);
+    Failure { retry_after_ms: failure.retry_after_ms, ..shape }
 }
 
-fn ending(it: &Ending) -> Ending {
-    match it {
-        Ending::Completed(_) => Ending::Completed(gone()),
-        Ending::Continued(_) => Ending::Continued(gone()),
-        Ending::Failed(it) => Ending::Failed(failure(it)),
+fn erase_error(payload: &Error) -> Error {
+    Error { error: erase_failure(&payload.error) }
+}
+
+fn erase_ending(ending: &Ending) -> Ending {
+    match ending {
+        Ending::Completed(_) => Ending::Completed(erased()),
+        Ending::Continued(_) => Ending::Continued(erased()),
+        Ending::Failed(failure) => Ending::Failed(erase_failure(failure)),
+    }
+}
+
+fn erase_child_end(end: &ChildEnd) -> ChildEnd {
+    ChildEnd {
+        at: end.at,
+        output: end.output.as_ref().map(|_| erased()),
+        error: end.error.as_ref().map(erase_failure),
+    }
+}
+
+fn erase_call(call: &Unstarted) -> Unstarted {
+    Unstarted {
+        kind: call.kind,
+        target: call.target.clone(),
+        excerpt: ERASED.into(),
+        error: call.error.as_ref().map(erase_failure),
     }
 }
 
 impl Body {
-    /// It with names, codes and times alone, or `None` if its type has no more than those.
+    /// Returns a copy that keeps only names, codes and times. Returns `None` if an event of this type holds
+    /// nothing else, and so needs no sealing.
     pub fn shape(&self) -> Option<Self> {
-        let error = |it: &Error| Error { error: failure(&it.error) };
-        let end = |it: &ChildEnd| ChildEnd {
-            at: it.at,
-            output: it.output.as_ref().map(|_| gone()),
-            error: it.error.as_ref().map(failure),
-        };
-        let unstarted = |it: &Unstarted| Unstarted {
-            kind: it.kind,
-            target: it.target.clone(),
-            excerpt: ERASED.into(),
-            error: it.error.as_ref().map(failure),
-        };
         Some(match self {
-            Self::Started(it) => Self::Started(Box::new(Start {
-                input: gone(),
+            Self::Started(payload) => Self::Started(Box::new(Start {
+                input: erased(),
                 seed: Digest(0),
                 subject: None,
                 surfaces: None,
-                ..(**it).clone()
+                ..(**payload).clone()
             })),
-            Self::Forked(it) => Self::Forked(Fork { seed: Digest(0), ..it.clone() }),
-            Self::Blocked(it) => Self::Blocked(Blocked {
-                on: it.on.clone(),
+            Self::Forked(payload) => Self::Forked(Fork { seed: Digest(0), ..payload.clone() }),
+            Self::Blocked(payload) => Self::Blocked(Blocked {
+                on: payload.on.clone(),
                 message: ERASED.into(),
                 expected: None,
                 actual: None,
             }),
-            Self::Returned(it) => Self::Returned(ending(it)),
-            Self::Completed(_) => Self::Completed(Output { output: gone() }),
-            Self::Failed(it) => Self::Failed(error(it)),
-            Self::Cancelled(it) => Self::Cancelled(Cancellation {
+            Self::Returned(payload) => Self::Returned(erase_ending(payload)),
+            Self::Completed(_) => Self::Completed(Output { output: erased() }),
+            Self::Failed(payload) => Self::Failed(erase_error(payload)),
+            Self::Cancelled(payload) => Self::Cancelled(Cancellation {
                 reason: ERASED.into(),
-                forced: it.forced,
-                returned: it.returned.as_ref().map(ending),
+                forced: payload.forced,
+                returned: payload.returned.as_ref().map(erase_ending),
             }),
-            Self::CancelRequested(it) => {
-                Self::CancelRequested(CancelRequest { reason: ERASED.into(), ..*it })
+            Self::CancelRequested(payload) => {
+                Self::CancelRequested(CancelRequest { reason: ERASED.into(), ..*payload })
             }
-            Self::StepStarted(it) => Self::StepStarted(Task { input: gone(), ..it.clone() }),
-            Self::StepParked(it) => Self::StepParked(error(it)),
-            Self::StepRetrying(it) => Self::StepRetrying(Backoff { failure: failure(&it.failure), ..*it }),
-            Self::StepCompleted(_) => Self::StepCompleted(Output { output: gone() }),
-            Self::StepFailed(it) => Self::StepFailed(error(it)),
+            Self::StepStarted(payload) => Self::StepStarted(Task { input: erased(), ..payload.clone() }),
+            Self::StepParked(payload) => Self::StepParked(erase_error(payload)),
+            Self::StepRetrying(payload) => {
+                Self::StepRetrying(Backoff { failure: erase_failure(&payload.failure), ..*payload })
+            }
+            Self::StepCompleted(_) => Self::StepCompleted(Output { output: erased() }),
+            Self::StepFailed(payload) => Self::StepFailed(erase_error(payload)),
             Self::EgressDenied(_) => {
                 Self::EgressDenied(EgressDenial { target: ERASED.into(), message: ERASED.into() })
             }
-            Self::QuotaExceeded(it) => Self::QuotaExceeded(error(it)),
-            Self::SafetyBlocked(it) => Self::SafetyBlocked(error(it)),
-            Self::EffectDenied(it) => Self::EffectDenied(unstarted(it)),
-            Self::EffectInDoubt(it) => Self::EffectInDoubt(error(it)),
-            Self::EffectResolved(Verdict::Output(_)) => Self::EffectResolved(Verdict::Output(gone())),
-            Self::EffectResolved(Verdict::Error(it)) => Self::EffectResolved(Verdict::Error(failure(it))),
-            Self::GateOpened(it) => Self::GateOpened(Gate {
-                on: it.on.clone(),
-                deadline: it.deadline,
+            Self::QuotaExceeded(payload) => Self::QuotaExceeded(erase_error(payload)),
+            Self::SafetyBlocked(payload) => Self::SafetyBlocked(erase_error(payload)),
+            Self::EffectDenied(payload) => Self::EffectDenied(erase_call(payload)),
+            Self::EffectInDoubt(payload) => Self::EffectInDoubt(erase_error(payload)),
+            Self::EffectResolved(Verdict::Output(_)) => Self::EffectResolved(Verdict::Output(erased())),
+            Self::EffectResolved(Verdict::Error(payload)) => {
+                Self::EffectResolved(Verdict::Error(erase_failure(payload)))
+            }
+            Self::GateOpened(payload) => Self::GateOpened(Gate {
+                on: payload.on.clone(),
+                deadline: payload.deadline,
                 correlation_key: None,
-                view: it.view.as_ref().map(|_| gone()),
+                view: payload.view.as_ref().map(|_| erased()),
                 answer_schema: None,
             }),
-            Self::Resumed(_) => Self::Resumed(Answer { payload: gone() }),
-            Self::GateTimedOut(it) => Self::GateTimedOut(error(it)),
-            Self::MessageConsumed(it) => Self::MessageConsumed(Message {
+            Self::Resumed(_) => Self::Resumed(Answer { payload: erased() }),
+            Self::GateTimedOut(payload) => Self::GateTimedOut(erase_error(payload)),
+            Self::MessageConsumed(payload) => Self::MessageConsumed(Message {
                 message_id: ERASED.into(),
-                sent_at: it.sent_at,
-                payload: gone(),
+                sent_at: payload.sent_at,
+                payload: erased(),
             }),
-            Self::ChildStarted(it) => Self::ChildStarted(Child { excerpt: ERASED.into(), ..it.clone() }),
-            Self::ChildDone(it) => Self::ChildDone(end(it)),
-            Self::ChildFailed(it) => Self::ChildFailed(end(it)),
-            Self::ChildCancelled(it) => Self::ChildCancelled(end(it)),
-            Self::DecisionRecorded(_) => Self::DecisionRecorded(Decision { choice: gone(), details: None }),
-            Self::CallRefused(it) => Self::CallRefused(unstarted(it)),
-            Self::CallHeld(it) => Self::CallHeld(unstarted(it)),
-            Self::Domain(event_type, _) => Self::Domain(event_type.clone(), gone()),
-            // Spelt out, so that a new type must be put on one side or the other.
+            Self::ChildStarted(payload) => {
+                Self::ChildStarted(Child { excerpt: ERASED.into(), ..payload.clone() })
+            }
+            Self::ChildDone(payload) => Self::ChildDone(erase_child_end(payload)),
+            Self::ChildFailed(payload) => Self::ChildFailed(erase_child_end(payload)),
+            Self::ChildCancelled(payload) => Self::ChildCancelled(erase_child_end(payload)),
+            Self::DecisionRecorded(_) => Self::DecisionRecorded(Decision { choice: erased(), details: None }),
+            Self::CallRefused(payload) => Self::CallRefused(erase_call(payload)),
+            Self::CallHeld(payload) => Self::CallHeld(erase_call(payload)),
+            Self::Domain(event_type, _) => Self::Domain(event_type.clone(), erased()),
+            // There is no wildcard, so that whoever adds an event type must decide whether it is sealed.
             Self::Suspended(_)
             | Self::Recovered(_)
             | Self::ProbationBegan(_)

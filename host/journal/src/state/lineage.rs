@@ -1,101 +1,124 @@
-//! Logs that began as another execution's: the folds of `EXECUTION_FORKED` and `EXECUTION_IMPORTED`.
+//! The fold of `EXECUTION_FORKED` and `EXECUTION_IMPORTED`.
+//!
+//! The log of a fork or an import begins with events that another execution wrote. While a flow replays those
+//! events, it must see the id and the seed of that other execution.
 
 use serde::{Deserialize, Serialize};
 
+use super::{
+    State,
+    fold::FoldError,
+    frame::{Frame, Work},
+};
 use crate::{
-    Digest, ExecutionId, Failure, Frame, Sequence, State, Usage, Work, code,
-    payload::{Fork, Import},
-    state::fold::Misfit,
+    event::payload::{Fork, Import},
+    values::{Digest, ExecutionId, Failure, Sequence, Usage, code},
 };
 
-/// A stretch at the start of a log, and who made it. A replay goes through it as that execution.
+/// A range of copied events at the start of a log, and the execution that wrote them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    /// The id that the guest saw.
+    /// The id of the execution that wrote the events.
     pub id: ExecutionId,
-    /// The seed that it drew on.
+    /// The seed of that execution.
     pub seed: Digest,
-    /// The stretch's last event.
+    /// The last event of the range.
     pub through: Sequence,
-    /// How many turns the log had by then.
+    /// How many interactions the log has up to the end of the range. An import sets no limit.
     pub turns: usize,
 }
 
 impl State {
-    /// The id and the seed in force for a guest that has been through `turns` turns.
-    pub fn identity(&self, turns: usize) -> (&ExecutionId, Digest) {
-        let origin = self.origins.iter().find(|origin| turns < origin.turns);
-        origin.map_or((&self.id, self.start.seed), |origin| (&origin.id, origin.seed))
+    /// Returns the id and the seed that a flow sees after it has replayed `replayed` interactions.
+    pub fn identity(&self, replayed: usize) -> (&ExecutionId, Digest) {
+        match self.origins.iter().find(|origin| replayed < origin.turns) {
+            Some(origin) => (&origin.id, origin.seed),
+            None => (&self.id, self.start.seed),
+        }
     }
 
-    /// The execution that wrote the event `at`, if that was not this one.
+    /// Returns the execution that wrote the event `at`, or `None` if this execution wrote it.
     pub fn author(&self, at: Sequence) -> Option<&ExecutionId> {
         self.origins.iter().find(|origin| at <= origin.through).map(|origin| &origin.id)
     }
 
-    /// Why a fork cannot go on from here. It finishes the sentence "There, …".
+    /// Returns the reason why a fork cannot start from this state, if there is one. The text follows "cannot
+    /// be forked at event N, where ".
     pub fn fork_obstacle(&self) -> Option<String> {
-        let has_effects = |frame: &&Frame| {
-            frame.is_owed()
-                || (frame.settled.is_none() && frame.step().is_some_and(|it| it.first_effect_at.is_some()))
-        };
-        match self.live().map(|no| &self[no]).find(has_effects) {
-            _ if self.ending.is_some() || self.status.is_terminal() => Some("the flow has ended".into()),
-            _ if self.cancel.is_some() => Some("it is being cancelled".into()),
-            Some(frame) if frame.step().is_some() => {
-                Some(format!("the step `{}`, which has effects, is unsettled", frame.id))
-            }
-            frame => frame.map(|frame| format!("the attached child `{}` is unsettled", frame.id)),
+        if self.ending.is_some() || self.status.is_terminal() {
+            return Some("the flow has ended".into());
+        }
+        if self.cancel.is_some() {
+            return Some("it is being cancelled".into());
+        }
+        let frame = self.live().map(|no| &self[no]).find(|frame| has_unsettled_effects(frame))?;
+        Some(match frame.step() {
+            Some(_) => format!("the step `{}`, which has effects, is unsettled", frame.id),
+            None => format!("the attached child `{}` is unsettled", frame.id),
+        })
+    }
+
+    /// Limits every origin to the first `count` interactions.
+    pub(super) fn truncate_origins(&mut self, count: usize) {
+        for origin in &mut self.origins {
+            origin.turns = origin.turns.min(count);
         }
     }
 
-    /// Ends every origin within `turns`.
-    pub(crate) fn cut_origins(&mut self, turns: usize) {
-        self.origins.iter_mut().for_each(|origin| origin.turns = origin.turns.min(turns));
+    /// Records that `id` wrote the copied events, which end just before the event that is being applied.
+    fn add_origin(&mut self, id: &ExecutionId) {
+        self.origins.push(Origin {
+            id: id.clone(),
+            seed: self.start.seed,
+            through: Sequence(self.sequence.0 - 1),
+            turns: usize::MAX,
+        });
     }
 
-    fn add_origin(&mut self, id: &ExecutionId, turns: usize) {
-        let through = Sequence(self.sequence.0 - 1);
-        self.origins.push(Origin { id: id.clone(), seed: self.start.seed, through, turns });
-    }
-
-    pub(crate) fn import(&mut self, import: &Import) {
-        self.add_origin(&import.from, usize::MAX);
+    pub(super) fn apply_import(&mut self, import: &Import) {
+        self.add_origin(&import.from);
         self.is_imported = true;
     }
 
-    pub(crate) fn fork(&mut self, fork: &Fork) -> Result<(), Misfit> {
-        self.add_origin(fork.written_by.as_ref().unwrap_or(&fork.from), usize::MAX);
-        self.cut_origins(self.turns.len());
-        let start = &mut self.start;
-        (start.seed, start.deadline, start.owner) = (fork.seed, fork.deadline, fork.owner.clone());
-        (start.parent, start.traceparent) = (None, None);
-        (self.module, self.usage, self.is_imported) =
-            (fork.code_fingerprint.clone(), Usage::default(), false);
+    pub(super) fn apply_fork(&mut self, fork: &Fork) -> Result<(), FoldError> {
+        self.add_origin(fork.written_by.as_ref().unwrap_or(&fork.from));
+        self.truncate_origins(self.turns.len());
+        self.start.seed = fork.seed;
+        self.start.deadline = fork.deadline;
+        self.start.owner = fork.owner.clone();
+        self.start.parent = None;
+        self.start.traceparent = None;
+        self.module = fork.code_fingerprint.clone();
+        self.usage = Usage::default();
+        self.is_imported = false;
         self.revive();
         for no in self.open.clone() {
             match &mut self.frames[no.0 as usize] {
-                // An answer by that key is meant for the original.
+                // An answer that uses the correlation key is meant for the original execution.
                 Frame { work: Work::Gate(gate), .. } => gate.correlation_key = None,
                 Frame { work: Work::Child(child), settled: None, .. } => {
+                    // Checkpoints store this text and replays receive it, so it must not change.
                     let message = format!(
                         "the child {} reports to the execution that this is a fork of",
                         child.execution_id
                     );
-                    self.settle(
-                        no,
-                        Err(Failure::permanent(code::CANCELLED, message).relayed()),
-                        self.updated_at,
-                    )?;
+                    let failure = Failure::permanent(code::CANCELLED, message).relayed();
+                    self.settle(no, Err(failure), self.updated_at)?;
                 }
                 _ => {}
             }
         }
-        // Or a retry of the fork would revive them, or start them again.
-        self.frames
-            .iter_mut()
-            .filter(|frame| matches!(frame.work, Work::Child(_)))
-            .for_each(|it| it.work = Work::Inherited);
+        // Without this, a retry of the fork would revive the original's children or start them again.
+        for frame in &mut self.frames {
+            if let Work::Child(_) = frame.work {
+                frame.work = Work::Inherited;
+            }
+        }
         Ok(())
     }
+}
+
+fn has_unsettled_effects(frame: &Frame) -> bool {
+    let has_begun_effects = frame.step().is_some_and(|step| step.first_effect_at.is_some());
+    frame.is_owed() || (frame.settled.is_none() && has_begun_effects)
 }

@@ -1,230 +1,134 @@
-//! The folded state of an execution.
+//! The state of an execution, and the fold that computes it from the log.
+//!
+//! The state depends only on the events. The same log must fold to the same state in every version of Loom,
+//! because an audit compares each checkpoint with a fresh fold. This folder reads no clock, and knows nothing
+//! of how events are stored.
+//!
+//! A [`Frame`] goes through up to three stages. It is *issued* when the flow makes a call. It is *settled*
+//! when its outcome is known. It is *handed over* when the flow receives that outcome.
 
 mod fold;
 mod frame;
 mod lineage;
+mod replies;
 mod revive;
-
-pub use frame::{Frame, Kind, Phase, Settled, Step, Work};
-pub use lineage::Origin;
+mod status;
+mod step;
 
 use std::{collections::BTreeSet, ops::Index, sync::Arc};
 
+pub use frame::{Frame, Settled, Work};
+pub use lineage::Origin;
 use serde::{Deserialize, Serialize};
+pub use status::Status;
+pub use step::{Phase, Step};
 
 use crate::{
-    Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence, Surfaces, Usage,
-    payload::{Blocked, CancelRequest, EarlierGates, Ending, Start, Suspension},
+    event::payload::{Blocked, CancelRequest, Ending, Start, Suspension},
+    values::{ExecutionId, Fingerprint, FrameNo, Millis, Sequence, Surfaces, Usage},
 };
 
-/// Every successor's first event holds these names, so there is a limit to them.
-const MAX_EARLIER_GATES: usize = 64;
-
-/// Where an execution stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// Started, with nothing done yet.
-    Pending,
-    /// Under way, or abandoned by a host that died.
-    Running,
-    /// Waiting, with nothing running.
-    Suspended,
-    /// Ended with an output.
-    Completed,
-    /// Ended with a failure. It can be retried.
-    Failed,
-    /// Ended on request.
-    Cancelled,
-    /// Ended by starting its successor.
-    Continued,
-}
-
-impl Status {
-    /// Every status.
-    pub const ALL: [Self; 7] = [
-        Self::Pending,
-        Self::Running,
-        Self::Suspended,
-        Self::Completed,
-        Self::Failed,
-        Self::Cancelled,
-        Self::Continued,
-    ];
-
-    /// Its name.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Suspended => "suspended",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-            Self::Continued => "continued",
-        }
-    }
-
-    /// The status called `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|status| status.name() == name)
-    }
-
-    /// Whether the execution has ended.
-    pub fn is_terminal(self) -> bool {
-        !matches!(self, Self::Pending | Self::Running | Self::Suspended)
-    }
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-/// One exchange between guest and host.
+/// One exchange between the flow and the host. A replay must repeat these in the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Turn {
-    /// The guest made a call.
+    /// The flow made a call.
     Issue(FrameNo),
-    /// The host handed over an outcome.
+    /// The host gave the flow the outcome of a call.
     HandOver(FrameNo),
 }
 
-/// A cancellation's progress.
+/// The progress of a cancellation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cancel {
-    /// Who asked, and until when cleanup may run.
+    /// Why and when the cancellation was requested, and until when cleanup may run.
     pub request: CancelRequest,
-    /// How many frames had been issued by then.
+    /// How many frames had been issued when the cancellation was requested.
     pub frames: FrameNo,
-    /// Whether the flow has been told.
+    /// True once the flow has been told of the cancellation.
     pub delivered: bool,
 }
 
-/// The fold of a log. A checkpoint stores it as serde writes it. Only [`State::apply`] and [`State::hand_over`] change it.
+/// The result of folding a log. A checkpoint stores its serde form.
+///
+/// Only [`State::apply`] and [`State::hand_over`] may change the state of a running execution.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
-    /// Whose log it is.
+    /// The execution's id.
     pub id: ExecutionId,
     /// The flow's name.
     pub flow: Arc<str>,
-    /// Sequence 0.
+    /// The payload of the first event. A revival or a fork replaces some of its fields.
     pub start: Start,
-    /// The module now pinned.
+    /// The module that the execution is currently pinned to.
     pub module: Fingerprint,
-    /// Where it stands.
+    /// The execution's status.
     pub status: Status,
-    /// The last event folded.
+    /// The sequence of the last event that was applied.
     pub sequence: Sequence,
-    /// The time of sequence 0.
+    /// The timestamp of the first event.
     pub started_at: Millis,
-    /// The time of the last event.
+    /// The timestamp of the last event.
     pub updated_at: Millis,
-    /// Every syscall, in issue order.
+    /// A frame for every syscall, in the order of the calls.
     pub frames: Vec<Frame>,
-    /// The script of a replay.
+    /// Every call and every hand-over, in order. A replay is checked against this list.
     pub turns: Vec<Turn>,
-    /// The frames that are [open](Frame::is_open).
+    /// The frames for which [`Frame::is_open`] is true.
     pub open: BTreeSet<FrameNo>,
-    /// The frames that are [owed](Frame::is_owed).
+    /// The frames for which [`Frame::is_owed`] is true.
     pub owed: BTreeSet<FrameNo>,
-    /// What it waits on, while suspended.
+    /// What the execution waits for, if it is suspended.
     pub suspension: Option<Suspension>,
-    /// Why its guest cannot run.
+    /// Why the flow cannot run, if it is blocked.
     pub blocked: Option<Blocked>,
-    /// Its cancellation.
+    /// The execution's cancellation, if one was requested.
     pub cancel: Option<Cancel>,
-    /// What the flow returned.
+    /// What the flow returned, if it has returned.
     pub ending: Option<Ending>,
-    /// How many probations have begun and not ended since it last got anywhere. A crash cut each but the last short.
+    /// How many probations have begun and not ended since the execution last made progress.
+    ///
+    /// A probation is a period after a recovery during which a crash of the host counts against the
+    /// execution. A crash interrupted each of these probations except the last.
     pub crashes: u32,
-    /// What its own attempts have used.
+    /// What the execution's own attempts have used.
     pub usage: Usage,
-    /// What its chain has published.
+    /// The surfaces that the execution's chain has published.
     pub surfaces: Surfaces,
-    /// Who made the start of its log, in order, if it was forked or imported.
+    /// If the log was forked or imported, the executions that wrote its copied events, in order.
     pub origins: Vec<Origin>,
-    /// Whether it was imported, and so never runs.
+    /// True if the execution was imported. An imported execution never runs.
     pub is_imported: bool,
-    /// Whether any of its events has a sensitive field.
+    /// True if any event has a sensitive field.
     pub is_sensitive: bool,
 }
 
 impl State {
-    /// The number that the next frame will get.
+    /// Returns the number that the next frame will get.
     pub fn next_frame(&self) -> FrameNo {
         FrameNo(self.frames.len() as u32)
     }
 
-    /// The frame `no`, if there is one.
+    /// Returns the frame `no`, if it has been issued.
     pub fn frame(&self, no: FrameNo) -> Option<&Frame> {
         self.frames.get(no.0 as usize)
     }
 
-    /// Names one opening of a gate, or one attempt at a step. A reply that carries this fits no other.
-    pub fn view_digest(&self, no: FrameNo) -> Digest {
-        let frame = &self[no];
-        let opening = frame.hash.derive(&self.id.0, &format!("{no} {}", frame.issued_at));
-        match frame.step() {
-            Some(step) => opening.derive("attempt", &step.attempts.to_string()),
-            None => opening,
-        }
-    }
-
-    /// Whether a reply that names the frame `no` by its id could be meant for something earlier: another
-    /// attempt at the step, or a frame with the same id in an earlier execution of the chain.
-    pub fn needs_digest(&self, no: FrameNo) -> bool {
-        let frame = &self[no];
-        let is_successor = self.id.split().1.is_some();
-        match (frame.step(), &self.start.earlier_gates) {
-            (Some(step), _) => is_successor || (step.forgiven > 0 && step.attempts > 1),
-            (None, _) if !is_successor => false,
-            (None, Some(earlier)) => earlier.has_more || earlier.names.contains(&frame.target),
-            (None, None) => true,
-        }
-    }
-
-    /// The gates that this execution and its predecessors have opened, for its successor to know of.
-    pub fn gates_so_far(&self) -> EarlierGates {
-        let mut gates = match (self.id.split().1, &self.start.earlier_gates) {
-            (None, _) => EarlierGates::default(),
-            (Some(_), Some(earlier)) => earlier.clone(),
-            // Format 1 did not keep the names.
-            (Some(_), None) => EarlierGates { has_more: true, ..EarlierGates::default() },
-        };
-        let own = self.frames.iter().filter(|frame| matches!(frame.work, Work::Gate(_)));
-        gates.names.extend(own.map(|frame| frame.target.clone()));
-        gates.has_more |= gates.names.len() > MAX_EARLIER_GATES;
-        if gates.has_more {
-            gates.names.clear();
-        }
-        gates
-    }
-
-    /// The cancellation that the flow has yet to be told of. No new work starts while there is one.
+    /// Returns the cancellation if the flow has not been told of it yet. No new work starts during that time.
     pub fn pending_cancel(&self) -> Option<&Cancel> {
         self.cancel.as_ref().filter(|cancel| !cancel.delivered)
     }
 
-    /// Whether the flow may yet be handed the outcome of the frame `no`.
+    /// Returns true if the flow can still receive the outcome of the frame `no`.
     pub fn listens(&self, no: FrameNo) -> bool {
         self[no].is_open() && self.ending.is_none() && !self.status.is_terminal()
     }
 
-    /// Whether the flow still wants work done on the frame `no`.
+    /// Returns true if the frame `no` is awaited and no cancellation is pending, so its work should go on.
     pub fn wants(&self, no: FrameNo) -> bool {
         self.listens(no) && self.pending_cancel().is_none()
     }
 
-    /// Whether `loom retry` has anything to do.
-    pub fn can_be_revived(&self) -> bool {
-        self.status == Status::Failed
-            || self.blocked.is_some()
-            || self.open.iter().any(|no| self[*no].is_exhausted() && self.wants(*no))
-    }
-
-    /// The frames that are open or owed, some perhaps twice.
+    /// Returns the frames that are open or must settle. A frame that is in both sets appears twice.
     pub fn live(&self) -> impl Iterator<Item = FrameNo> {
         self.open.iter().chain(&self.owed).copied()
     }

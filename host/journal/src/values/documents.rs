@@ -1,7 +1,10 @@
-//! The shape that all of Loom's JSON objects share.
+//! A macro that gives all of Loom's JSON objects the same serde conventions.
 
-/// Declares serialisable structs with public camelCase fields, and these further derives. Fields
-/// after a `;` are optional, and left out when absent.
+/// Declares serialisable structs whose fields are public and have camelCase names in JSON.
+///
+/// The input starts with `derive(…);`, which lists what each struct derives besides `Clone`, `Debug` and
+/// `Serialize`. In a struct, each field after a `;` becomes an `Option`, and is omitted from the JSON when it
+/// is `None`.
 #[macro_export]
 macro_rules! documents {
     (derive $derives:tt; $($(#[$doc:meta])* $name:ident {

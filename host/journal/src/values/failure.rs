@@ -1,47 +1,50 @@
-//! How an operation or a flow goes wrong. A failure is journaled; a host fault never is.
+//! The failure of an operation or a flow.
+//!
+//! A failure is an outcome, so the log records it. A fault of the host is not a failure and is never
+//! recorded.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, present};
+use super::json::{Json, present};
 
-/// What a guest is handed.
+/// The result of an operation, as a guest receives it.
 pub type Outcome = Result<Json, Failure>;
 
-/// The codes that only the host may give.
+/// Failure codes. Only the host may give a code that starts with `loom.`.
 pub mod code {
     /// A step's attempt or a gate ran out of time.
     pub const TIMEOUT: &str = "loom.timeout";
     /// This execution was cancelled.
     pub const CANCELLED: &str = "loom.cancelled";
-    /// A tool or child failed with a `loom.*` code of its own, which `data` holds.
+    /// A tool or a child failed with a `loom.*` code of its own. `data` holds that failure.
     pub const FAILED: &str = "loom.failed";
     /// The manifest does not allow the call.
     pub const DENIED: &str = "loom.denied";
-    /// A size, depth or memory limit was passed.
+    /// A size, depth or memory limit was exceeded.
     pub const LIMIT: &str = "loom.limit";
     /// A budget is spent.
     pub const QUOTA: &str = "loom.quota";
     /// A tool's input or output failed its schema, or matched a deny pattern.
     pub const BLOCKED: &str = "loom.blocked";
-    /// `loom.state` holds another revision than the one expected.
+    /// The revision in `loom.state` differs from the expected revision.
     pub const CONFLICT: &str = "loom.conflict";
-    /// `loom.send` found no such execution, or one that has ended.
+    /// The recipient of a `loom.send` does not exist or has ended.
     pub const UNDELIVERABLE: &str = "loom.undeliverable";
-    /// An input, option, schema or output is not acceptable.
+    /// An input, option, schema or output is invalid.
     pub const INVALID: &str = "loom.invalid";
     /// The guest panicked, trapped or broke the contract.
     pub const TRAP: &str = "loom.trap";
-    /// A request got no answer.
+    /// A network request got no response.
     pub const NETWORK: &str = "loom.network";
-    /// An operator said that a step in doubt failed.
+    /// An operator resolved a step in doubt as failed.
     pub const RESOLVED: &str = "loom.resolved";
     /// The host stopped during an attempt.
     pub const INTERRUPTED: &str = "loom.interrupted";
-    /// Not the host's: every SDK gives it to an error that the guest's code did not foresee.
+    /// Every SDK gives this code to an error that the guest's code did not handle. It is not a host code.
     pub const UNFORESEEN: &str = "error";
 }
 
-/// What a failure says about trying again.
+/// Says whether a failed operation can be retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum FailureKind {
@@ -53,37 +56,37 @@ pub enum FailureKind {
     Unknown,
 }
 
-/// The WIT's `failure`.
+/// Why an operation or a flow failed. It corresponds to `failure` in the WIT.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
-    /// Stable and machine-readable.
+    /// A stable, machine-readable code.
     pub code: String,
-    /// For people.
+    /// An explanation for people.
     pub message: String,
-    /// For programs.
+    /// Details for programs.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub data: Option<Json>,
-    /// Whether to try again.
+    /// Whether the operation can be retried.
     pub kind: FailureKind,
-    /// The least time to wait before doing so.
+    /// The minimum time to wait before a retry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_ms: Option<u64>,
 }
 
 impl Failure {
-    /// A failure with no data.
+    /// Creates a failure with no data.
     pub fn new(kind: FailureKind, code: &str, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into(), data: None, kind, retry_after_ms: None }
     }
 
-    /// A failure that is not worth another attempt.
+    /// Creates a failure that a retry would not fix.
     pub fn permanent(code: &str, message: impl Into<String>) -> Self {
         Self::new(FailureKind::Permanent, code, message)
     }
 
-    /// This failure as the caller of a tool or child sees it: a `loom.*` code is wrapped, so
-    /// that nobody can pass for the host.
+    /// Converts the failure of a tool or a child into the failure that its caller receives. A `loom.*` code
+    /// is wrapped in [`code::FAILED`], so that a guest cannot impersonate the host.
     pub fn relayed(self) -> Self {
         if !self.code.starts_with("loom.") {
             return self;

@@ -1,8 +1,13 @@
-//! Identifiers.
+//! The types that identify executions, events, frames and modules.
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+use crate::syntax::id::{
+    CHILD_SEPARATOR, GENERATION_SEPARATOR, TENANT_SEPARATOR, parse_generation, parse_tenant,
+};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
@@ -22,92 +27,88 @@ macro_rules! newtype {
 }
 
 newtype! {
-    /// An event's place in its log, from 0.
+    /// An event's position in its log, counted from 0.
     #[derive(Copy, Default)]
     Sequence(u64)
 }
 newtype! {
-    /// A frame's place in issue order, from 0. It is also the guest's handle.
+    /// A frame's position among the flow's calls, counted from 0. The flow uses it as the call's handle.
     #[derive(Copy)]
     FrameNo(u32)
 }
 newtype! {
-    /// Names an execution: `order-7`, its child `order-7/ship`, its successor `order-7~1`. A
-    /// tenant's ids begin with its name, as in `acme~~order-7`, so that no two tenants' can meet.
+    /// An execution's id, such as `order-7`. A child of that execution is `order-7/ship`, and its successor
+    /// is `order-7~1`. A tenant's ids begin with its name, as in `acme~~order-7`, so two tenants never share
+    /// an id.
     ExecutionId(Arc<str>)
 }
 newtype! {
-    /// Names a module by its content: `blake3:<hex>`.
+    /// Identifies a module by the hash of its content. It is written `blake3:<hex>`.
     Fingerprint(Arc<str>)
 }
 
 impl Sequence {
-    /// The place after this one.
+    /// Returns the position after this one.
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
 }
 
-/// Ends a tenant's name in an id. Nothing else puts two of these together.
-const TENANT_END: &str = "~~";
-
 impl ExecutionId {
-    /// What `id` means to `tenant`. An id of its own is as it is, and no other's can be written.
+    /// Resolves an id that `tenant` gave. The tenant's prefix is added unless `id` already has that prefix,
+    /// so a tenant cannot name another tenant's execution.
     pub fn within(tenant: Option<&str>, id: &str) -> Self {
+        let (given_tenant, _) = parse_tenant(id);
         match tenant {
-            Some(tenant) if Self::from(id).tenant() != Some(tenant) => {
-                Self(format!("{tenant}{TENANT_END}{id}").into())
+            Some(tenant) if given_tenant != Some(tenant) => {
+                Self(format!("{tenant}{TENANT_SEPARATOR}{id}").into())
             }
             _ => id.into(),
         }
     }
 
-    /// Whom it runs for.
+    /// Returns the tenant that the execution runs for.
     pub fn tenant(&self) -> Option<&str> {
-        self.0.split_once(TENANT_END).map(|(tenant, _)| tenant)
+        parse_tenant(&self.0).0
     }
 
-    /// It without its tenant.
+    /// Returns the id without its tenant's prefix.
     pub fn local(&self) -> &str {
-        self.0.split_once(TENANT_END).map_or(&self.0, |(_, local)| local)
+        parse_tenant(&self.0).1
     }
 
-    /// The id of the child that the operation `operation` starts.
+    /// Returns the id of the child that this execution spawns with the operation id `operation`.
     pub fn child(&self, operation: &str) -> Self {
-        Self(format!("{self}/{operation}").into())
+        Self(format!("{self}{CHILD_SEPARATOR}{operation}").into())
     }
 
-    /// The id of the execution that this one continues as.
+    /// Returns the id of the execution that this execution continues as.
     pub fn successor(&self) -> Self {
         let (chain, generation) = self.split();
-        Self(format!("{chain}~{}", generation.unwrap_or(0) + 1).into())
+        Self(format!("{chain}{GENERATION_SEPARATOR}{}", generation.unwrap_or(0) + 1).into())
     }
 
-    /// The chain's id, and the generation if this id ends in one.
+    /// Returns the chain's id, and the generation if this id ends in one.
     pub fn split(&self) -> (&str, Option<u64>) {
-        let numbered = self
-            .local()
-            .rsplit_once('~')
-            .and_then(|(_, number)| Some((number.len() + 1, number.parse().ok()?)));
-        numbered.map_or((&self.0, None), |(length, generation)| {
-            (&self.0[..self.0.len() - length], Some(generation))
-        })
+        parse_generation(&self.0)
     }
 
-    /// It with its generation, so that it reaches this execution and not its chain's latest.
+    /// Returns the id with an explicit generation, such as `order-7~0`. A lookup of that text finds this
+    /// execution, whereas an id with no generation finds the latest execution of the chain.
     pub fn exactly(&self) -> String {
         let (chain, generation) = self.split();
-        format!("{chain}~{}", generation.unwrap_or(0))
+        format!("{chain}{GENERATION_SEPARATOR}{}", generation.unwrap_or(0))
     }
 
-    /// The first execution of this one's chain.
+    /// Returns the id of the first execution of the chain. A chain is an execution and its successors.
     pub fn chain(&self) -> Self {
         self.split().0.into()
     }
 
-    /// The chosen id that this one descends from.
+    /// Returns the id that a client chose, from which this id descends through children and successors.
     pub fn root(&self) -> Self {
-        Self::within(self.tenant(), self.local().split(['/', '~']).next().unwrap_or_default())
+        let mut parts = self.local().split([CHILD_SEPARATOR, GENERATION_SEPARATOR]);
+        Self::within(self.tenant(), parts.next().unwrap_or_default())
     }
 }
 
@@ -124,73 +125,34 @@ impl Fingerprint {
     }
 }
 
-/// 128 bits, written in hex: a request hash, a random seed or an idempotency key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, schemars::JsonSchema)]
-pub struct Digest(#[schemars(with = "String")] pub u128);
-
-impl Digest {
-    /// Hashes `parts`, each with its length, so that no two lists collide by concatenation.
-    pub fn of(parts: &[&[u8]]) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        for part in parts {
-            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
-        }
-        let hash = hasher.finalize();
-        Self(u128::from_be_bytes(std::array::from_fn(|i| hash.as_bytes()[i])))
-    }
-
-    /// A digest that depends on this one, and on nothing else but `purpose` and `name`.
-    pub fn derive(self, purpose: &str, name: &str) -> Self {
-        Self::of(&[&self.0.to_be_bytes(), purpose.as_bytes(), name.as_bytes()])
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.0)
-    }
-}
-
-impl Serialize for Digest {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Digest {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        u128::from_str_radix(&<Cow<'_, str>>::deserialize(deserializer)?, 16)
-            .map(Self)
-            .map_err(de::Error::custom)
-    }
-}
-
-/// `text` in a form that can be stored and typed as part of an id. A plain name stays as it is.
+/// Turns any text into a name that can be stored and typed as part of an id. An ordinary name is unchanged.
 ///
-/// Control characters and those in `reserved` are percent-encoded, and so is the start of the host's own
-/// prefix `__loom`. Very long text is cut and given its hash. Stored logs depend on these exact results.
+/// Control characters and the characters in `reserved` are percent-encoded. So is the first character of the
+/// host's own prefix `__loom`. Empty text becomes `%`. Very long text is truncated, and its hash is appended.
+/// Stored logs depend on these exact results.
 pub fn plain_id<'a>(text: &'a str, reserved: &[char]) -> Cow<'a, str> {
-    /// The most that `limits.name` may be.
-    const LONGEST: usize = 1024;
-    const KEPT_OF_LONG: usize = 100;
+    /// The largest value that `limits.name` may have.
+    const MAX_BYTES: usize = 1024;
+    const TRUNCATED_BYTES: usize = 100;
 
-    let needs_escape = |c: char| c.is_control() || reserved.contains(&c);
-    let is_hosts = text.starts_with("__loom");
     if text.is_empty() {
         return "%".into();
-    } else if text.len() <= LONGEST && !is_hosts && !text.contains(needs_escape) {
+    }
+    let needs_escape = |c: char| c.is_control() || reserved.contains(&c);
+    let has_host_prefix = text.starts_with("__loom");
+    if text.len() <= MAX_BYTES && !has_host_prefix && !text.contains(needs_escape) {
         return text.into();
     }
     let mut id = String::new();
-    for (at, c) in text.char_indices().take_while(|(at, _)| *at <= LONGEST) {
-        if needs_escape(c) || (at == 0 && is_hosts) {
+    for (offset, c) in text.char_indices().take_while(|(offset, _)| *offset <= MAX_BYTES) {
+        if needs_escape(c) || (offset == 0 && has_host_prefix) {
             id.extend(c.to_string().bytes().map(|byte| format!("%{byte:02X}")));
         } else {
             id.push(c);
         }
     }
-    if id.len() > LONGEST {
-        id.truncate(id.floor_char_boundary(KEPT_OF_LONG));
+    if id.len() > MAX_BYTES {
+        id.truncate(id.floor_char_boundary(TRUNCATED_BYTES));
         id += &format!("%{}", Digest::of(&[text.as_bytes()]));
     }
     id.into()

@@ -1,32 +1,36 @@
-//! Opaque JSON text.
+//! JSON text that the host stores and passes on without changing it.
 
 use std::{borrow::Cow, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
-/// Valid JSON, kept byte for byte: digits, key order, escapes and white space all survive.
+/// Valid JSON, kept byte for byte. Digits, key order, escapes and white space are all preserved.
 #[derive(Clone, Debug)]
 pub struct Json {
     value: Arc<RawValue>,
-    /// The whole text, when embedding `value` in a document would not bring it back.
+    /// The exact text. It is set only if the text must be serialised as [`Quoted`].
     quoted: Option<Arc<str>>,
 }
 
-/// White space around a value is lost inside a document, so such text is written as a string.
+/// The serialised form of a text that cannot be embedded in a JSON document as it is.
+///
+/// There are two such cases. White space around a value is lost inside a document. And a value that starts
+/// with [`QUOTED_PREFIX`] would be mistaken for this wrapper.
 #[derive(Serialize, Deserialize)]
 struct Quoted {
     #[serde(rename = "$loom.text")]
     text: Arc<str>,
 }
 
-const QUOTED: &str = r#"{"$loom.text":"#;
+const QUOTED_PREFIX: &str = r#"{"$loom.text":"#;
 
 impl Json {
     /// Checks that `text` is JSON.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         let value: Box<RawValue> = serde_json::from_str(text)?;
-        let quoted = (value.get().len() != text.len() || text.starts_with(QUOTED)).then(|| text.into());
+        let has_outer_space = value.get().len() != text.len();
+        let quoted = (has_outer_space || text.starts_with(QUOTED_PREFIX)).then(|| text.into());
         Ok(Self { value: value.into(), quoted })
     }
 
@@ -36,26 +40,28 @@ impl Json {
         Self::parse(&text).expect("serde_json writes JSON")
     }
 
-    /// `null`.
+    /// Returns the JSON value `null`.
     pub fn null() -> Self {
         Self::of(&())
     }
 
-    /// The exact text.
+    /// Returns the exact text.
     pub fn text(&self) -> &str {
         self.quoted.as_deref().unwrap_or(self.value.get())
     }
 
-    /// The value, to embed in a reply.
+    /// Returns the value without the white space around it, for embedding in a reply.
     pub fn raw(&self) -> Arc<RawValue> {
         self.value.clone()
     }
 
-    /// How deep arrays and objects nest, if that is over `limit`.
+    /// Returns how deeply the arrays and objects nest, if that depth exceeds `limit`.
     pub fn depth_over(&self, limit: usize) -> Option<usize> {
-        // Finding brackets is far quicker than telling which are inside strings.
+        // Counting all opening brackets is much faster than finding out which ones are inside strings.
+        // With at most `limit` of them, the value cannot be too deep.
         self.text().matches('[').chain(self.text().matches('{')).nth(limit)?;
-        let (mut depth, mut deepest) = (0, 0);
+        let mut depth = 0;
+        let mut deepest = 0;
         for (byte, _) in self.scan().filter(|(_, in_string)| !in_string) {
             match byte {
                 b'[' | b'{' => depth += 1,
@@ -64,43 +70,48 @@ impl Json {
             }
             deepest = deepest.max(depth);
         }
-        Some(deepest).filter(|depth| *depth > limit)
+        (deepest > limit).then_some(deepest)
     }
 
-    /// The text on one line, without white space between tokens.
+    /// Returns the text on one line, without white space between tokens.
     pub fn minified(&self) -> String {
         let kept = self.scan().filter(|(byte, in_string)| *in_string || !byte.is_ascii_whitespace());
         String::from_utf8(kept.map(|(byte, _)| byte).collect()).expect("only ASCII was removed")
     }
 
-    /// Every key and string value, decoded. Half a surrogate pair becomes replacement characters.
+    /// Returns every key and string value, decoded. An unpaired surrogate becomes replacement characters.
     pub fn strings(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let mut bytes = self.scan().map(|(_, in_string)| in_string).enumerate();
         std::iter::from_fn(move || {
-            let start = bytes.find(|(_, in_string)| *in_string)?.0;
-            let end = bytes.find(|(_, in_string)| !in_string)?.0;
-            let quoted = &self.value.get()[start..=end];
-            Some(match quoted.contains('\\') {
-                true => serde_json::Deserializer::from_str(quoted).deserialize_bytes(Lossy).ok()?.into(),
-                false => quoted[1..quoted.len() - 1].into(),
-            })
+            let (opening_quote, _) = bytes.find(|(_, in_string)| *in_string)?;
+            let (closing_quote, _) = bytes.find(|(_, in_string)| !in_string)?;
+            let literal = &self.value.get()[opening_quote..=closing_quote];
+            if literal.contains('\\') {
+                let decoded = serde_json::Deserializer::from_str(literal).deserialize_bytes(LossyString);
+                decoded.ok().map(Cow::Owned)
+            } else {
+                Some(Cow::Borrowed(&literal[1..literal.len() - 1]))
+            }
         })
     }
 
-    /// Each byte, and whether it lies inside a string.
+    /// Returns each byte, and whether it is inside a string. An opening quote is inside, and a closing quote
+    /// is outside.
     fn scan(&self) -> impl Iterator<Item = (u8, bool)> {
-        let (mut in_string, mut escaped) = (false, false);
+        let mut in_string = false;
+        let mut is_escaped = false;
         self.value.get().bytes().map(move |byte| {
-            in_string ^= byte == b'"' && !escaped;
-            escaped = byte == b'\\' && !escaped;
+            in_string ^= byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
             (byte, in_string)
         })
     }
 }
 
-struct Lossy;
+/// Decodes a JSON string that may not be valid Unicode.
+struct LossyString;
 
-impl de::Visitor<'_> for Lossy {
+impl de::Visitor<'_> for LossyString {
     type Value = String;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -112,15 +123,20 @@ impl de::Visitor<'_> for Lossy {
     }
 }
 
-/// The start of `text`, for people to read.
+/// Shortens `text` for display.
 pub fn excerpt(text: &str) -> String {
-    const BYTES: usize = 120;
-    if text.len() <= BYTES { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(BYTES)]) }
+    const MAX_BYTES: usize = 120;
+    if text.len() <= MAX_BYTES {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(MAX_BYTES)])
+    }
 }
 
 impl From<Arc<RawValue>> for Json {
     fn from(value: Arc<RawValue>) -> Self {
-        Self { quoted: value.get().starts_with(QUOTED).then(|| value.get().into()), value }
+        let quoted = value.get().starts_with(QUOTED_PREFIX).then(|| value.get().into());
+        Self { value, quoted }
     }
 }
 
@@ -142,16 +158,15 @@ impl Serialize for Json {
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Box::<RawValue>::deserialize(deserializer)?;
-        if !value.get().starts_with(QUOTED) {
+        if !value.get().starts_with(QUOTED_PREFIX) {
             return Ok(Self { value: value.into(), quoted: None });
         }
-        serde_json::from_str(value.get())
-            .and_then(|Quoted { text }| Self::parse(&text))
-            .map_err(de::Error::custom)
+        let Quoted { text } = serde_json::from_str(value.get()).map_err(de::Error::custom)?;
+        Self::parse(&text).map_err(de::Error::custom)
     }
 }
 
-/// Reads an optional field whose `null` is a value, not an absence.
+/// Deserialises an optional field for which `null` is a value. Only a missing field becomes `None`.
 pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {

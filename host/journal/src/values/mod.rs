@@ -1,5 +1,9 @@
 //! The values that events and states are made of.
+//!
+//! Logs store these values, so their serialised forms must not change. This folder knows nothing of events
+//! or of the fold.
 
+mod digest;
 mod documents;
 mod failure;
 mod ids;
@@ -7,8 +11,9 @@ mod json;
 mod surface;
 mod usage;
 
+pub use digest::Digest;
 pub use failure::{Failure, FailureKind, Outcome, code};
-pub use ids::{Digest, ExecutionId, Fingerprint, FrameNo, Millis, Sequence, plain_id};
+pub use ids::{ExecutionId, Fingerprint, FrameNo, Millis, Sequence, plain_id};
 pub use json::{Json, excerpt, present};
 pub use surface::{SURFACE_PATCH, Surfaces};
 pub use usage::{Dollars, Usage};

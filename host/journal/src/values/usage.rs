@@ -1,28 +1,28 @@
-//! What attempts have used.
+//! The resources that attempts use, which count against budgets.
 
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// Metered amounts. Sums stop at [`Usage::MOST`].
+/// The resources that one or more attempts used. Each sum saturates at 2^61.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
-    /// Time that attempts ran for.
+    /// How long the attempts ran.
     #[serde(skip_serializing_if = "is_zero")]
     pub ms: u64,
-    /// Their inputs, outputs and HTTP bodies.
+    /// The size of their inputs, outputs and HTTP bodies.
     #[serde(skip_serializing_if = "is_zero")]
     pub bytes: u64,
-    /// As tools report.
+    /// The tokens that the tools reported.
     #[serde(skip_serializing_if = "is_zero")]
     pub tokens: u64,
-    /// As tools report.
+    /// The cost that the tools reported.
     #[serde(skip_serializing_if = "is_zero")]
     pub cost_usd: Dollars,
 }
 
-/// Money, in billionths so that sums are exact. It is written as a decimal number.
+/// An amount of money, written as a decimal number of dollars. It is held in billionths, so sums are exact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, schemars::JsonSchema)]
 pub struct Dollars(#[schemars(with = "f64")] pub u64);
 
@@ -31,10 +31,10 @@ fn is_zero<T: Default + PartialEq>(amount: &T) -> bool {
 }
 
 impl Usage {
-    /// Two of these still fit a database's signed integer.
+    /// The limit of each amount. The sum of two such amounts still fits a database's signed 64-bit integer.
     pub const MOST: u64 = 1 << 61;
 
-    /// `ms`, `bytes`, `tokens` and `cost_usd`.
+    /// Returns `ms`, `bytes`, `tokens` and `cost_usd`, in that order.
     pub fn amounts(self) -> [u64; 4] {
         [self.ms, self.bytes, self.tokens, self.cost_usd.0]
     }
@@ -47,9 +47,11 @@ impl Usage {
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
-        let (had, more) = (self.amounts(), more.amounts());
-        *self =
-            Self::from_amounts(std::array::from_fn(|at| had[at].saturating_add(more[at]).min(Self::MOST)));
+        let add = |total: u64, amount: u64| total.saturating_add(amount).min(Self::MOST);
+        self.ms = add(self.ms, more.ms);
+        self.bytes = add(self.bytes, more.bytes);
+        self.tokens = add(self.tokens, more.tokens);
+        self.cost_usd = Dollars(add(self.cost_usd.0, more.cost_usd.0));
     }
 }
 

@@ -1,0 +1,67 @@
+//! Matching a reply to the gate or the attempt that it is meant for.
+//!
+//! A reply is an answer to a gate or a verdict on a step. It may arrive late or twice, and must then not act
+//! on a later gate or attempt that has the same id.
+
+use super::{State, frame::Work};
+use crate::{
+    event::payload::EarlierGates,
+    values::{Digest, FrameNo},
+};
+
+/// The first event of every successor holds these names, so their number is limited.
+const MAX_EARLIER_GATES: usize = 64;
+
+impl State {
+    /// Returns a digest that identifies one opening of a gate, or one attempt at a step. A reply that carries
+    /// the digest matches nothing else.
+    pub fn view_digest(&self, no: FrameNo) -> Digest {
+        let frame = &self[no];
+        let opening = frame.hash.derive(&self.id.0, &format!("{no} {}", frame.issued_at));
+        match frame.step() {
+            Some(step) => opening.derive("attempt", &step.attempts.to_string()),
+            None => opening,
+        }
+    }
+
+    /// Returns true if a reply that names the frame `no` only by its id could be meant for something earlier.
+    /// That is either an earlier attempt at the step, or a frame with the same id in an earlier execution of
+    /// the chain.
+    pub fn needs_digest(&self, no: FrameNo) -> bool {
+        let frame = &self[no];
+        if let Some(step) = frame.step() {
+            return self.is_successor() || (step.forgiven > 0 && step.attempts > 1);
+        }
+        if !self.is_successor() {
+            return false;
+        }
+        match &self.start.earlier_gates {
+            Some(earlier) => earlier.has_more || earlier.names.contains(&frame.target),
+            // Format 1 did not record the names.
+            None => true,
+        }
+    }
+
+    /// Returns the gates that this execution and its predecessors have opened. Its successor starts with
+    /// them.
+    pub fn gates_so_far(&self) -> EarlierGates {
+        let mut gates = match (self.is_successor(), &self.start.earlier_gates) {
+            (false, _) => EarlierGates::default(),
+            (true, Some(earlier)) => earlier.clone(),
+            // Format 1 did not record the names.
+            (true, None) => EarlierGates { has_more: true, ..EarlierGates::default() },
+        };
+        let own_gates = self.frames.iter().filter(|frame| matches!(frame.work, Work::Gate(_)));
+        gates.names.extend(own_gates.map(|frame| frame.target.clone()));
+        gates.has_more |= gates.names.len() > MAX_EARLIER_GATES;
+        if gates.has_more {
+            gates.names.clear();
+        }
+        gates
+    }
+
+    fn is_successor(&self) -> bool {
+        let (_, generation) = self.id.split();
+        generation.is_some()
+    }
+}
