@@ -1,4 +1,5 @@
-//! The one shape of a model's request and its answer, whoever the provider. `docs/models.md` shows it.
+//! The input and the output of a model tool, which are the same for every provider. `docs/models.md`
+//! describes them.
 
 use std::ops::AddAssign;
 
@@ -6,9 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+use crate::json::is_default;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -16,7 +15,7 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "is_default")]
     pub system: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tools: Vec<Offer>,
+    pub tools: Vec<ToolDefinition>,
     pub messages: Vec<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<u32>,
@@ -25,7 +24,8 @@ pub struct Request {
 /// A tool that the model may ask for.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Offer {
+#[schemars(rename = "Offer")]
+pub struct ToolDefinition {
     pub name: String,
     #[serde(default)]
     pub description: String,
@@ -41,7 +41,7 @@ pub enum Role {
     Tool,
 }
 
-/// An answer is one too, so it can be sent back as it came.
+/// One message of a conversation. A model's response holds a message too, which can be sent back unchanged.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Message {
@@ -52,12 +52,12 @@ pub struct Message {
     pub images: Vec<Image>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<Call>,
-    /// The call that a tool's message answers.
+    /// If the role is `tool`, the id of the call that this message answers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tool_call_id: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_error: bool,
-    /// Anthropic's signed blocks, which it wants back.
+    /// Anthropic's signed thinking blocks, which must be sent back unchanged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub thinking: Vec<Value>,
 }
@@ -85,15 +85,15 @@ pub struct Image {
 pub struct Call {
     pub id: String,
     pub name: String,
-    /// An object, or as a string whatever the model wrote in place of one.
+    /// The arguments, as an object. If the model wrote anything else, this is that text as a string.
     pub input: Box<RawValue>,
-    /// Gemini's, which it wants back.
+    /// Gemini's signature for the call, which must be sent back unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
 }
 
 impl Call {
-    pub fn has_object(&self) -> bool {
+    pub fn has_object_input(&self) -> bool {
         self.input.get().starts_with('{')
     }
 }
@@ -101,14 +101,15 @@ impl Call {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Response {
     pub message: Message,
-    pub stop: Stop,
+    pub stop: StopReason,
     #[serde(default)]
     pub usage: Usage,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub enum Stop {
+#[schemars(rename = "Stop")]
+pub enum StopReason {
     End,
     ToolCalls,
     MaxTokens,
@@ -127,15 +128,11 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cost_usd = in_billionths(self.cost_usd + more.cost_usd);
+        self.cost_usd = round_to_billionths(self.cost_usd + more.cost_usd);
     }
 }
 
-/// As the host counts money.
-pub fn in_billionths(dollars: f64) -> f64 {
+/// Rounds to billionths of a dollar, which is the unit in which the host counts money.
+pub fn round_to_billionths(dollars: f64) -> f64 {
     (dollars * 1e9).round() / 1e9
-}
-
-pub fn raw(value: &impl Serialize) -> Box<RawValue> {
-    serde_json::value::to_raw_value(value).expect("its keys are strings")
 }

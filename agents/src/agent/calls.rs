@@ -1,27 +1,37 @@
-//! Carrying out the calls of one turn: approvals one by one, and then the steps side by side.
+//! Runs the tool calls of one turn. Approvals are requested first, one at a time. Then the steps run
+//! concurrently.
 
 use std::time::Duration;
 
 use loom::{Failure, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::{
-    Settings,
-    menu::{Item, Menu},
+    menu::{Menu, ResolvedCall},
+    settings::Settings,
 };
-use crate::messages::{Call, raw};
+use crate::{
+    json::{mask, to_raw},
+    messages::Call,
+    syntax::id::RESERVED_CHARS,
+};
 
-const AT_ONCE: usize = 8;
-const MAX_CALLS: usize = 64;
+const MAX_CONCURRENT_CALLS: usize = 8;
+const MAX_CALLS_PER_TURN: usize = 64;
 
+/// The output of a tool call, or the failure that the model is told of.
+pub type CallOutcome = Result<Box<RawValue>>;
+
+/// What the approver is shown.
 #[derive(Serialize)]
-struct View<'a> {
+struct ApprovalView<'a> {
     tool: &'a str,
     input: &'a RawValue,
 }
 
+// The log stores this type's schema with each gate, so its name and its doc comments must not change.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Approval {
@@ -31,8 +41,47 @@ struct Approval {
     reason: Option<String>,
 }
 
-async fn approve(item: &Item, input: &RawValue, settings: &Settings) -> Result<()> {
-    let mut gate = loom::gate("approval").view(&View { tool: &item.tool, input });
+/// Returns the outcome of each call, in order. The function itself fails only if the execution is cancelled.
+pub async fn run_calls(calls: &[Call], menu: &Menu, settings: &Settings) -> Result<Vec<CallOutcome>> {
+    let mut authorized = Vec::new();
+    for (index, call) in calls.iter().enumerate() {
+        authorized.push(propagate_cancellation(authorize(index, call, menu, settings).await)?);
+    }
+    let run = async |call: Result<ResolvedCall<'_>>| match call {
+        Ok(call) => propagate_cancellation(run_step(call).await),
+        Err(refusal) => Ok(Err(refusal)),
+    };
+    loom::parallel(MAX_CONCURRENT_CALLS, authorized.into_iter().map(run)).await
+}
+
+/// Returns true if the failure means that the model made an invalid call.
+pub fn is_model_error(failure: &Failure) -> bool {
+    matches!(
+        failure.code.as_str(),
+        "tool_not_on_menu" | "invalid_tool_input" | "invalid_input" | "loom.blocked" | "loom.invalid"
+    )
+}
+
+/// Checks the call at `index` in its turn, and gets it approved if its tool needs that.
+async fn authorize<'a>(
+    index: usize,
+    call: &Call,
+    menu: &'a Menu,
+    settings: &Settings,
+) -> Result<ResolvedCall<'a>> {
+    if index >= MAX_CALLS_PER_TURN {
+        let message = format!("one turn may make {MAX_CALLS_PER_TURN} calls");
+        return Err(Failure::permanent("too_many_calls", message));
+    }
+    let call = menu.resolve(call)?;
+    if call.tool.needs_approval {
+        request_approval(&call, settings).await?;
+    }
+    Ok(call)
+}
+
+async fn request_approval(call: &ResolvedCall<'_>, settings: &Settings) -> Result<()> {
+    let mut gate = loom::gate("approval").view(&ApprovalView { tool: &call.tool.name, input: &call.input });
     if let Some(ms) = settings.approval_timeout_ms {
         gate = gate.timeout(Duration::from_millis(ms));
     }
@@ -45,68 +94,25 @@ async fn approve(item: &Item, input: &RawValue, settings: &Settings) -> Result<(
     Err(Failure::permanent("not_approved", reason))
 }
 
-/// Hides what `pointer` reaches, in which `*` is any key.
-fn mask(value: &mut Value, pointer: &str) {
-    let Some(rest) = pointer.strip_prefix('/') else { return *value = "[masked]".into() };
-    let (step, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    match (step, value) {
-        ("*", Value::Object(fields)) => fields.values_mut().for_each(|field| mask(field, rest)),
-        ("*", Value::Array(items)) => items.iter_mut().for_each(|item| mask(item, rest)),
-        (_, value) => value.pointer_mut(&format!("/{step}")).into_iter().for_each(|inner| mask(inner, rest)),
-    }
-}
-
-async fn perform(item: &Item, input: Box<RawValue>) -> Result<Box<RawValue>> {
-    let output: Box<RawValue> =
-        loom::step(&item.tool, &input).id(item.tool.replace(['#', '~', '/'], "_")).await?;
-    if item.sensitive.is_empty() {
+async fn run_step(ResolvedCall { tool, input }: ResolvedCall<'_>) -> CallOutcome {
+    let step_name = tool.name.replace(RESERVED_CHARS, "_");
+    let output: Box<RawValue> = loom::step(&tool.name, &input).id(step_name).await?;
+    if tool.sensitive_output.is_empty() {
         return Ok(output);
     }
-    // A field that is marked as sensitive is not for a provider's eyes, nor for the transcript's readers.
+    // Neither the model's provider nor the transcript's readers may see a sensitive field.
     let mut output = serde_json::from_str(output.get())?;
-    item.sensitive.iter().for_each(|pointer| mask(&mut output, pointer));
-    Ok(raw(&output))
-}
-
-/// Each call's outcome. Only a cancellation fails the whole.
-pub async fn carry_out(
-    calls: &[Call],
-    menu: &Menu,
-    settings: &Settings,
-) -> Result<Vec<Result<Box<RawValue>>>> {
-    let mut cleared = Vec::new();
-    for (at, call) in calls.iter().enumerate() {
-        let clear = async {
-            if at >= MAX_CALLS {
-                return Err(Failure::permanent(
-                    "too_many_calls",
-                    format!("one turn may make {MAX_CALLS} calls"),
-                ));
-            }
-            let (item, input) = menu.resolve(call)?;
-            if item.needs_approval {
-                approve(item, &input, settings).await?;
-            }
-            Ok((item, input))
-        };
-        cleared.push(unless_cancelled(clear.await)?);
+    for pointer in &tool.sensitive_output {
+        mask(&mut output, pointer);
     }
-    let run = async |cleared: Result<(&Item, Box<RawValue>)>| match cleared {
-        Ok((item, input)) => unless_cancelled(perform(item, input).await),
-        Err(refusal) => Ok(Err(refusal)),
-    };
-    loom::parallel(AT_ONCE, cleared.into_iter().map(run)).await
+    Ok(to_raw(&output))
 }
 
-fn unless_cancelled<T>(result: Result<T>) -> Result<Result<T>> {
+/// Moves a cancellation to the outer `Result`. Any other failure stays in the inner `Result`, for the model
+/// to see.
+fn propagate_cancellation<T>(result: Result<T>) -> Result<Result<T>> {
     match result {
         Err(failure) if failure.is_cancelled() => Err(failure),
         result => Ok(result),
     }
-}
-
-/// Whether the model is to blame for a failure.
-pub fn is_mistake(failure: &Failure) -> bool {
-    ["tool_not_on_menu", "invalid_tool_input", "invalid_input", "loom.blocked", "loom.invalid"]
-        .contains(&&*failure.code)
 }

@@ -1,4 +1,5 @@
-//! The tools that the model is offered, and what each of its calls then means.
+//! The menu: the tools that the model is offered. It also maps each of the model's calls back to a tool's
+//! input.
 
 use std::collections::BTreeMap;
 
@@ -6,20 +7,24 @@ use loom::{Failure, Result};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::Settings;
-use crate::messages::{Call, Offer, raw};
+use super::settings::{Settings, invalid_settings};
+use crate::{
+    json::{to_raw, without_duplicate_keys},
+    messages::{Call, ToolDefinition},
+};
 
-const MEMORY: &str = "loom.memory";
-/// The providers' limit is 64, and a name that is taken gets a number.
-const NAME_CHARS: usize = 60;
-const REMOTE_DESCRIPTION_CHARS: usize = 2000;
+const MEMORY_TOOL: &str = "loom.memory";
+/// Providers allow 64 characters in a tool's name. The rest is left for the number that makes a name unique.
+const MAX_NAME_CHARS: usize = 60;
+const MAX_MCP_DESCRIPTION_CHARS: usize = 2000;
 
-/// What `loom.menu` gives.
+/// The output of `loom.menu`, which describes what this execution may call.
 #[derive(Deserialize)]
-pub struct Granted {
+pub struct Grants {
+    /// The settings in the flow's manifest entry, if the entry declares an agent.
     pub agent: Option<Settings>,
     pub models: Vec<GrantedModel>,
-    tools: Vec<Described>,
+    tools: Vec<ToolInfo>,
 }
 
 #[derive(Deserialize)]
@@ -29,166 +34,220 @@ pub struct GrantedModel {
     pub has_price: bool,
 }
 
+/// A tool, as `loom.menu` or an MCP server describes it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Described {
+struct ToolInfo {
     name: String,
     description: Option<String>,
     input_schema: Option<Value>,
-    /// Pointers into its output.
+    /// Pointers to the sensitive fields of the tool's output.
     sensitive: Vec<String>,
-    /// The tool that asks its MCP server about it.
+    /// For a tool on an MCP server, the name of the tool that lists what the server offers.
     listed_by: Option<String>,
 }
 
-pub struct Item {
-    /// Its name in the manifest.
-    pub tool: String,
-    pub needs_approval: bool,
-    pub sensitive: Vec<String>,
-    /// Whether its input is no object, and so is the field `input` of one.
-    is_wrapped: bool,
-}
-
-/// By the name that the model knows.
 pub struct Menu {
-    items: BTreeMap<String, Item>,
+    /// The tools, by the name that the model knows.
+    tools: BTreeMap<String, MenuTool>,
     memory_scope: String,
 }
 
-pub fn unsound(message: String) -> Failure {
-    Failure::permanent("agent.settings", message)
+pub struct MenuTool {
+    /// The tool's name in the manifest.
+    pub name: String,
+    pub needs_approval: bool,
+    /// Pointers to the sensitive fields of the tool's output.
+    pub sensitive_output: Vec<String>,
+    /// See [`ArgumentsSchema::is_wrapped`].
+    is_wrapped: bool,
 }
 
-/// A schema for an object, as every provider wants, and whether `schema` had to be put inside one.
-fn as_object(schema: Option<Value>) -> (Value, bool) {
-    let Some(Value::Object(mut schema)) = schema else {
-        return (json!({"type": "object", "properties": {}}), false);
-    };
-    schema.remove("$schema");
-    let has_branches = ["oneOf", "anyOf", "allOf"].iter().any(|key| schema.contains_key(*key));
-    if schema.get("type").is_some_and(|kind| kind == "object") && !has_branches {
-        return (schema.into(), false);
-    }
-    // References are to the root.
-    let definitions = ["$defs", "definitions"].map(|key| schema.remove_entry(key));
-    let mut outer = json!({"type": "object", "required": ["input"], "properties": {"input": schema}});
-    definitions.into_iter().flatten().for_each(|(key, value)| outer[key] = value);
-    (outer, true)
+/// A valid call of a tool on the menu.
+pub struct ResolvedCall<'a> {
+    pub tool: &'a MenuTool,
+    pub input: Box<RawValue>,
 }
 
-impl Granted {
-    pub async fn read() -> Result<Self> {
+/// The schema of the arguments that the model writes. Every provider requires it to describe an object.
+struct ArgumentsSchema {
+    schema: Value,
+    /// True if the tool's input is not simply an object. The model then gives it as the argument `input`.
+    is_wrapped: bool,
+}
+
+impl Grants {
+    pub async fn fetch() -> Result<Self> {
         loom::step("loom.menu", &()).id("menu").await
     }
 }
 
-/// Fills in what the manifest leaves to a tool's MCP server.
-async fn complete(tool: &mut Described, listings: &mut BTreeMap<String, Vec<Described>>) -> Result<()> {
-    let is_partial = tool.description.is_none() || tool.input_schema.is_none();
-    let Some(lister) = tool.listed_by.as_ref().filter(|_| is_partial) else { return Ok(()) };
-    if !listings.contains_key(lister) {
-        listings.insert(lister.clone(), loom::step(lister, &()).id("list-tools").await?);
+impl ToolInfo {
+    /// Returns true if `name` is this tool's name, or the name of its MCP server.
+    fn matches(&self, name: &String) -> bool {
+        self.name == *name || self.listed_by.as_ref() == Some(name)
     }
-    let missing = || unsound(format!("the MCP server of `{lister}` does not offer `{}`", tool.name));
-    let remote = listings[lister].iter().find(|it| it.name == tool.name).ok_or_else(missing)?.clone();
-    let description = remote.description.map(|text| text.chars().take(REMOTE_DESCRIPTION_CHARS).collect());
-    tool.description = tool.description.take().or(description);
-    tool.input_schema = tool.input_schema.take().or(remote.input_schema);
-    Ok(())
+
+    fn matches_any(&self, names: &[String]) -> bool {
+        names.iter().any(|name| self.matches(name))
+    }
+
+    /// Asks the tool's MCP server for the description or the schema, if the manifest leaves either out.
+    /// `listings` caches each server's list of tools.
+    async fn complete_from_server(&mut self, listings: &mut BTreeMap<String, Vec<Self>>) -> Result<()> {
+        let Some(server) = &self.listed_by else { return Ok(()) };
+        if self.description.is_some() && self.input_schema.is_some() {
+            return Ok(());
+        }
+        if !listings.contains_key(server) {
+            listings.insert(server.clone(), loom::step(server, &()).id("list-tools").await?);
+        }
+        let Some(listed) = listings[server].iter().find(|listed| listed.name == self.name) else {
+            return Err(invalid_settings(format!(
+                "the MCP server of `{server}` does not offer `{}`",
+                self.name
+            )));
+        };
+        if self.description.is_none()
+            && let Some(description) = &listed.description
+        {
+            self.description = Some(description.chars().take(MAX_MCP_DESCRIPTION_CHARS).collect());
+        }
+        if self.input_schema.is_none() {
+            self.input_schema = listed.input_schema.clone();
+        }
+        Ok(())
+    }
+}
+
+impl ArgumentsSchema {
+    fn for_input(input_schema: Option<Value>) -> Self {
+        let Some(Value::Object(mut schema)) = input_schema else {
+            return Self { schema: json!({"type": "object", "properties": {}}), is_wrapped: false };
+        };
+        schema.remove("$schema");
+        let has_branches = ["oneOf", "anyOf", "allOf"].iter().any(|key| schema.contains_key(*key));
+        if schema.get("type").is_some_and(|kind| kind == "object") && !has_branches {
+            return Self { schema: schema.into(), is_wrapped: false };
+        }
+        // References are resolved from the root, so the definitions move to the outer schema.
+        let definitions = ["$defs", "definitions"].map(|key| schema.remove_entry(key));
+        let mut outer = json!({"type": "object", "required": ["input"], "properties": {"input": schema}});
+        for (key, value) in definitions.into_iter().flatten() {
+            outer[key] = value;
+        }
+        Self { schema: outer, is_wrapped: true }
+    }
+
+    /// Hides the argument `scope` of `loom.memory`, which [`Menu::resolve`] fills in.
+    fn hide_memory_scope(&mut self) {
+        if let Some(properties) = self.schema["properties"].as_object_mut() {
+            properties.remove("scope");
+        }
+        self.schema["required"] = json!(["op"]);
+    }
 }
 
 impl Menu {
-    pub async fn new(settings: &Settings, granted: Granted, own_scope: &str) -> Result<(Self, Vec<Offer>)> {
-        let covers =
-            |name: &String, tool: &Described| *name == tool.name || tool.listed_by.as_ref() == Some(name);
-        let is_among = |names: &[String], tool: &Described| names.iter().any(|name| covers(name, tool));
-        let tools = Vec::from_iter(granted.tools.into_iter().filter(|tool| is_among(&settings.tools, tool)));
-        // A misspelt approval must not let a tool run without one.
-        if let Some(name) = (settings.tools.iter().chain(&settings.approve))
-            .find(|name| !tools.iter().any(|it| covers(name, it)))
-        {
-            return Err(unsound(format!("`{name}` is not both granted and among the agent's `tools`")));
-        }
-
-        let (mut items, mut offers, mut listings) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
-        for mut tool in tools {
-            complete(&mut tool, &mut listings).await?;
-            let plain =
-                tool.name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
-            let plain = String::from_iter(plain.take(NAME_CHARS));
-            let plain = if plain.starts_with(char::is_alphabetic) { plain } else { format!("_{plain}") };
-            let mut names = [plain.clone()].into_iter().chain((2..).map(|no| format!("{plain}{no}")));
-            let name = names.find(|name| !items.contains_key(name)).expect("they never run out");
-
-            let (needs_approval, (mut input_schema, is_wrapped)) =
-                (is_among(&settings.approve, &tool), as_object(tool.input_schema));
-            if tool.name == MEMORY {
-                input_schema["properties"].as_object_mut().map(|fields| fields.remove("scope"));
-                input_schema["required"] = json!(["op"]);
+    /// Builds the menu, and the definitions of its tools that the model is sent. `private_scope` is the scope
+    /// in `loom.memory` that is used unless the settings name one.
+    pub async fn new(
+        settings: &Settings,
+        grants: Grants,
+        private_scope: &str,
+    ) -> Result<(Self, Vec<ToolDefinition>)> {
+        let mut offered = grants.tools;
+        offered.retain(|tool| tool.matches_any(&settings.tools));
+        // A misspelt name in `approve` must not let a tool run without approval.
+        for name in settings.tools.iter().chain(&settings.approve) {
+            if !offered.iter().any(|tool| tool.matches(name)) {
+                let message = format!("`{name}` is not both granted and among the agent's `tools`");
+                return Err(invalid_settings(message));
             }
-            offers.push(Offer {
-                name: name.clone(),
-                description: tool.description.unwrap_or_default(),
-                input_schema,
-            });
-            items.insert(
-                name,
-                Item { tool: tool.name, needs_approval, sensitive: tool.sensitive, is_wrapped },
-            );
         }
-        let memory_scope = settings.memory.as_deref().unwrap_or(own_scope).into();
-        Ok((Self { items, memory_scope }, offers))
+
+        let memory_scope = settings.memory.as_deref().unwrap_or(private_scope).into();
+        let mut menu = Self { tools: BTreeMap::new(), memory_scope };
+        let mut definitions = Vec::new();
+        let mut listings = BTreeMap::new();
+        for mut tool in offered {
+            tool.complete_from_server(&mut listings).await?;
+            let needs_approval = tool.matches_any(&settings.approve);
+            definitions.push(menu.add(tool, needs_approval));
+        }
+        Ok((menu, definitions))
     }
 
-    /// The tool's name in the manifest, if the model has named one.
-    pub fn tool_of<'a>(&'a self, call: &'a Call) -> &'a str {
-        self.items.get(&call.name).map_or(&call.name, |item| &item.tool)
-    }
-
-    /// The tool and the input that a call asks for, or what is wrong with it.
-    pub fn resolve(&self, call: &Call) -> Result<(&Item, Box<RawValue>)> {
-        let names = || Vec::from_iter(self.items.keys().map(String::as_str)).join(", ");
-        let off_menu = || {
-            Failure::permanent(
-                "tool_not_on_menu",
-                format!("there is no such tool; the tools are: {}", names()),
-            )
+    fn add(&mut self, tool: ToolInfo, needs_approval: bool) -> ToolDefinition {
+        let name_for_model = self.name_for_model(&tool.name);
+        let mut arguments = ArgumentsSchema::for_input(tool.input_schema);
+        if tool.name == MEMORY_TOOL {
+            arguments.hide_memory_scope();
+        }
+        let menu_tool = MenuTool {
+            name: tool.name,
+            needs_approval,
+            sensitive_output: tool.sensitive,
+            is_wrapped: arguments.is_wrapped,
         };
-        let invalid = |why: &str| Failure::permanent("invalid_tool_input", why);
-        let item = self.items.get(&call.name).ok_or_else(off_menu)?;
-        let mut fields: BTreeMap<String, Box<RawValue>> = unambiguous(&call.input)
-            .and_then(|input| serde_json::from_str(input.get()))
-            .map_err(|_| invalid("the arguments must be one JSON object"))?;
-        if item.is_wrapped {
-            return Ok((
-                item,
-                fields.remove("input").ok_or_else(|| invalid("the argument `input` is missing"))?,
-            ));
-        } else if item.tool == MEMORY {
-            let op = fields.get("op").and_then(|op| serde_json::from_str::<String>(op.get()).ok());
-            if !matches!(op.as_deref(), Some("append" | "recall" | "search")) {
-                return Err(invalid("`op` must be `append`, `recall` or `search`"));
-            }
-            // The model must not choose, or it could be talked into reading another's.
-            fields.insert("scope".into(), raw(&self.memory_scope));
+        self.tools.insert(name_for_model.clone(), menu_tool);
+        ToolDefinition {
+            name: name_for_model,
+            description: tool.description.unwrap_or_default(),
+            input_schema: arguments.schema,
         }
-        Ok((item, raw(&fields)))
+    }
+
+    /// Returns a name that every provider accepts, and that no other tool on the menu has.
+    fn name_for_model(&self, manifest_name: &str) -> String {
+        let sanitize = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+        let mut base: String = manifest_name.chars().map(sanitize).take(MAX_NAME_CHARS).collect();
+        if !base.starts_with(char::is_alphabetic) {
+            base.insert(0, '_');
+        }
+        let mut name = base.clone();
+        let mut number = 2;
+        while self.tools.contains_key(&name) {
+            name = format!("{base}{number}");
+            number += 1;
+        }
+        name
+    }
+
+    /// Returns the called tool's name in the manifest. For a tool that is not on the menu, returns the name
+    /// that the model wrote.
+    pub fn manifest_name<'a>(&'a self, call: &'a Call) -> &'a str {
+        self.tools.get(&call.name).map_or(&call.name, |tool| &tool.name)
+    }
+
+    /// Returns the tool and the input that `call` asks for, or a failure that tells the model what is wrong.
+    pub fn resolve(&self, call: &Call) -> Result<ResolvedCall<'_>> {
+        let Some(tool) = self.tools.get(&call.name) else {
+            let names: Vec<_> = self.tools.keys().map(String::as_str).collect();
+            let message = format!("there is no such tool; the tools are: {}", names.join(", "));
+            return Err(Failure::permanent("tool_not_on_menu", message));
+        };
+        // With a repeated key, the approver and the tool could each read a different value.
+        let mut arguments: BTreeMap<String, Box<RawValue>> = without_duplicate_keys(&call.input)
+            .and_then(|input| serde_json::from_str(input.get()))
+            .map_err(|_| invalid_input("the arguments must be one JSON object"))?;
+        if tool.is_wrapped {
+            let input =
+                arguments.remove("input").ok_or_else(|| invalid_input("the argument `input` is missing"))?;
+            return Ok(ResolvedCall { tool, input });
+        }
+        if tool.name == MEMORY_TOOL {
+            let op = arguments.get("op").and_then(|op| serde_json::from_str::<String>(op.get()).ok());
+            if !matches!(op.as_deref(), Some("append" | "recall" | "search")) {
+                return Err(invalid_input("`op` must be `append`, `recall` or `search`"));
+            }
+            // If the model chose the scope, a prompt injection could make it read another agent's notes.
+            arguments.insert("scope".into(), to_raw(&self.memory_scope));
+        }
+        Ok(ResolvedCall { tool, input: to_raw(&arguments) })
     }
 }
 
-/// Keeps the last of any key that is given twice, so that an approver and the tool read the same. Numbers keep every digit.
-fn unambiguous(json: &RawValue) -> serde_json::Result<Box<RawValue>> {
-    Ok(match json.get().as_bytes()[0] {
-        b'{' => {
-            let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json.get())?.into_iter();
-            let fields = fields.map(|(key, value)| Ok((key, unambiguous(value)?)));
-            raw(&fields.collect::<serde_json::Result<BTreeMap<_, _>>>()?)
-        }
-        b'[' => {
-            let items = serde_json::from_str::<Vec<&RawValue>>(json.get())?;
-            raw(&items.into_iter().map(unambiguous).collect::<serde_json::Result<Vec<_>>>()?)
-        }
-        _ => json.to_owned(),
-    })
+fn invalid_input(message: &str) -> Failure {
+    Failure::permanent("invalid_tool_input", message)
 }

@@ -1,91 +1,114 @@
-//! OpenAI's Chat Completions API, which Ollama, vLLM and llama.cpp speak too.
+//! OpenAI's Chat Completions API. Ollama, vLLM and llama.cpp implement it too.
 
 use loom::{Result, http};
 use serde_json::{Value, json};
 
-use super::{Dialect, Draft, DraftCall, Model, items, text_of, without_blanks};
-use crate::messages::{Call, Message, Request, Role, Stop};
+use super::{
+    partial::{PartialCall, PartialResponse},
+    provider::{Model, ProviderApi, with_bearer_key, without_empty_fields},
+};
+use crate::{
+    json::text_of,
+    messages::{Call, Message, Request, Role, StopReason, ToolDefinition},
+};
 
 pub struct ChatCompletions;
 
-fn turn(message: &Message) -> Value {
-    let call = |call: &Call| {
-        let arguments = if call.has_object() { call.input.get() } else { "{}" };
-        json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
-    };
+impl ProviderApi for ChatCompletions {
+    fn http_request(model: &Model, key: Option<&str>) -> http::Request {
+        with_bearer_key(http::post(&format!("{}/chat/completions", model.url)), key)
+    }
+
+    fn request_body(model: &Model, request: &Request) -> Value {
+        let mut messages = Vec::new();
+        if !request.system.is_empty() {
+            messages.push(json!({"role": "system", "content": request.system}));
+        }
+        messages.extend(request.messages.iter().map(encode_message));
+        let tools: Vec<_> = request.tools.iter().map(encode_tool).collect();
+        // OpenAI's newer models reject `max_tokens`, but some other servers know only that name.
+        let is_openai = model.url.starts_with("https://api.openai.com/");
+        let limit_field = if is_openai { "max_completion_tokens" } else { "max_tokens" };
+        without_empty_fields(json!({
+            "model": model.name,
+            limit_field: request.max_tokens,
+            "stream": true,
+            "stream_options": {"include_usage": true},
+            "tools": tools,
+            "messages": messages,
+        }))
+    }
+
+    fn read_event(partial: &mut PartialResponse, event: &Value, _: &str) -> Result<()> {
+        let usage = &event["usage"];
+        partial.input_tokens = usage["prompt_tokens"].as_u64().or(partial.input_tokens);
+        partial.output_tokens = usage["completion_tokens"].as_u64().or(partial.output_tokens);
+
+        let choice = &event["choices"][0];
+        let delta = &choice["delta"];
+        partial.push_text(text_of(&delta["content"]));
+        partial.push_text(text_of(&delta["refusal"]));
+        if let Some(call_deltas) = delta["tool_calls"].as_array() {
+            for call_delta in call_deltas {
+                read_call_delta(&mut partial.calls, call_delta);
+            }
+        }
+        partial.stop = match text_of(&choice["finish_reason"]) {
+            "" => partial.stop,
+            "length" => Some(StopReason::MaxTokens),
+            "content_filter" => Some(StopReason::Refused),
+            _ => Some(StopReason::End),
+        };
+        Ok(())
+    }
+}
+
+fn encode_tool(tool: &ToolDefinition) -> Value {
+    let function =
+        json!({"name": tool.name, "description": tool.description, "parameters": tool.input_schema});
+    json!({"type": "function", "function": function})
+}
+
+fn encode_call(call: &Call) -> Value {
+    let arguments = if call.has_object_input() { call.input.get() } else { "{}" };
+    json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
+}
+
+fn encode_message(message: &Message) -> Value {
     let Message { role, text, images, tool_calls, tool_call_id, .. } = message;
     match role {
         Role::Tool => json!({"role": role, "tool_call_id": tool_call_id, "content": text}),
         Role::Assistant if !tool_calls.is_empty() => {
-            json!({"role": role, "content": text, "tool_calls": Vec::from_iter(tool_calls.iter().map(call))})
+            let calls: Vec<_> = tool_calls.iter().map(encode_call).collect();
+            json!({"role": role, "content": text, "tool_calls": calls})
         }
         _ if images.is_empty() => json!({"role": role, "content": text}),
         _ => {
-            let urls = images.iter().map(|image| format!("data:{};base64,{}", image.media_type, image.data));
-            let parts = urls.map(|url| json!({"type": "image_url", "image_url": {"url": url}}));
-            json!({"role": role, "content": Vec::from_iter(parts.chain([json!({"type": "text", "text": text})]))})
+            let mut parts = Vec::new();
+            for image in images {
+                let url = format!("data:{};base64,{}", image.media_type, image.data);
+                parts.push(json!({"type": "image_url", "image_url": {"url": url}}));
+            }
+            parts.push(json!({"type": "text", "text": text}));
+            json!({"role": role, "content": parts})
         }
     }
 }
 
-fn add_to_call(draft: &mut Draft, part: &Value) {
-    let (index, id) = (part["index"].as_u64(), text_of(&part["id"]));
-    // Some servers number every call 0, and only its id shows that it is another.
-    let known = draft.calls.iter().rposition(|call| call.index == index && (id.is_empty() || call.id == id));
-    let at = known.unwrap_or_else(|| {
-        draft.calls.push(DraftCall { index, id: id.into(), ..DraftCall::default() });
-        draft.calls.len() - 1
-    });
-    let (call, function) = (&mut draft.calls[at], &part["function"]);
+/// Adds `delta` to the call that it continues, or starts a new call.
+fn read_call_delta(calls: &mut Vec<PartialCall>, delta: &Value) {
+    let index = delta["index"].as_u64();
+    let id = text_of(&delta["id"]);
+    // Some servers give every call the index 0. Only a different id then shows that a new call has begun.
+    let continued = calls.iter().rposition(|call| call.index == index && (id.is_empty() || call.id == id));
+    let position = continued.unwrap_or(calls.len());
+    if continued.is_none() {
+        calls.push(PartialCall { index, id: id.into(), ..PartialCall::default() });
+    }
+    let call = &mut calls[position];
+    let function = &delta["function"];
     if call.name.is_empty() {
         call.name = text_of(&function["name"]).into();
     }
     call.input += text_of(&function["arguments"]);
-}
-
-impl Dialect for ChatCompletions {
-    fn head(model: &Model, key: Option<&str>) -> http::Request {
-        let request = http::post(&format!("{}/chat/completions", model.url));
-        key.iter().fold(request, |request, key| request.header("authorization", &format!("Bearer {key}")))
-    }
-
-    fn body(model: &Model, request: &Request) -> Value {
-        let system =
-            (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
-        let tools = request.tools.iter().map(|it| {
-            let function =
-                json!({"name": it.name, "description": it.description, "parameters": it.input_schema});
-            json!({"type": "function", "function": function})
-        });
-        // OpenAI's newer models refuse the old name, and some other servers know only that.
-        let limit = if model.url.starts_with("https://api.openai.com/") {
-            "max_completion_tokens"
-        } else {
-            "max_tokens"
-        };
-        without_blanks(json!({
-            "model": model.name,
-            limit: request.max_tokens,
-            "stream": true,
-            "stream_options": {"include_usage": true},
-            "tools": Vec::from_iter(tools),
-            "messages": Vec::from_iter(system.into_iter().chain(request.messages.iter().map(turn))),
-        }))
-    }
-
-    fn read(draft: &mut Draft, event: &Value, _: &str) -> Result<()> {
-        let (choice, usage) = (&event["choices"][0], &event["usage"]);
-        draft.input_tokens = usage["prompt_tokens"].as_u64().or(draft.input_tokens);
-        draft.output_tokens = usage["completion_tokens"].as_u64().or(draft.output_tokens);
-        draft.say(text_of(&choice["delta"]["content"]));
-        draft.say(text_of(&choice["delta"]["refusal"]));
-        items(&choice["delta"]["tool_calls"]).iter().for_each(|part| add_to_call(draft, part));
-        draft.stop = match text_of(&choice["finish_reason"]) {
-            "" => draft.stop,
-            "length" => Some(Stop::MaxTokens),
-            "content_filter" => Some(Stop::Refused),
-            _ => Some(Stop::End),
-        };
-        Ok(())
-    }
 }

@@ -2,19 +2,26 @@
 
 use std::collections::HashMap;
 
-use loom::{Failure, Result, http};
+use loom::{Result, http};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Dialect, Draft, DraftCall, Model, add_turn, arguments, malformed, text_of, without_blanks};
-use crate::messages::{Message, Request, Role, Stop};
+use super::{
+    failures,
+    partial::{PartialCall, PartialResponse},
+    provider::{Model, ProviderApi, call_arguments, push_message, without_empty_fields},
+};
+use crate::{
+    json::text_of,
+    messages::{Message, Request, Role, StopReason, ToolDefinition},
+};
 
-/// What Google documents for a call that another model made.
-const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+/// The signature that Google documents for a call that another model made.
+const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub struct GenerateContent;
 
-/// Typed, so that a call's arguments stay the text that they came as.
+/// One event of the stream. It is parsed into structs, so that a call's arguments keep their exact text.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Chunk {
@@ -50,73 +57,98 @@ struct FunctionCall {
     args: Option<Box<RawValue>>,
 }
 
-/// `names` has the tool of each call so far, by its id.
-fn parts<'a>(message: &'a Message, names: &mut HashMap<&'a str, &'a str>) -> Vec<Value> {
-    if message.role == Role::Tool {
-        let (id, field) = (&*message.tool_call_id, if message.is_error { "error" } else { "output" });
-        return vec![
-            json!({"functionResponse": {"id": id, "name": names.get(id), "response": {field: message.text}}}),
-        ];
-    }
-    names.extend(message.tool_calls.iter().map(|call| (&*call.id, &*call.name)));
-    let images =
-        message.images.iter().map(|it| json!({"inlineData": {"mimeType": it.media_type, "data": it.data}}));
-    let text = (!message.text.is_empty()).then(|| json!({"text": message.text}));
-    let calls = message.tool_calls.iter().enumerate().map(|(at, call)| {
-        let signature = call.signature.as_deref().or((at == 0).then_some(NO_SIGNATURE));
-        let call = json!({"id": call.id, "name": call.name, "args": arguments(call)});
-        without_blanks(json!({"functionCall": call, "thoughtSignature": signature}))
-    });
-    images.chain(text).chain(calls).collect()
-}
-
-impl Dialect for GenerateContent {
-    fn head(model: &Model, key: Option<&str>) -> http::Request {
+impl ProviderApi for GenerateContent {
+    fn http_request(model: &Model, key: Option<&str>) -> http::Request {
         let name = model.name.trim_start_matches("models/");
         let request = http::post(&format!("{}/models/{name}:streamGenerateContent?alt=sse", model.url));
-        key.iter().fold(request, |request, key| request.header("x-goog-api-key", key))
+        match key {
+            Some(key) => request.header("x-goog-api-key", key),
+            None => request,
+        }
     }
 
-    fn body(_: &Model, request: &Request) -> Value {
-        let (mut turns, mut names) = (Vec::new(), HashMap::new());
+    fn request_body(_: &Model, request: &Request) -> Value {
+        let mut contents = Vec::new();
+        let mut tool_names = HashMap::new();
         for message in &request.messages {
             let role = if message.role == Role::Assistant { "model" } else { "user" };
-            add_turn(&mut turns, role, "parts", parts(message, &mut names));
+            push_message(&mut contents, role, "parts", encode_parts(message, &mut tool_names));
         }
-        let functions = Vec::from_iter(request.tools.iter().map(|it| {
-            json!({"name": it.name, "description": it.description, "parametersJsonSchema": it.input_schema})
-        }));
-        without_blanks(json!({
+        let functions: Vec<_> = request.tools.iter().map(encode_tool).collect();
+        without_empty_fields(json!({
             "systemInstruction": (!request.system.is_empty()).then(|| json!({"parts": [{"text": request.system}]})),
             "tools": (!functions.is_empty()).then(|| json!([{"functionDeclarations": functions}])),
-            "generationConfig": request.max_tokens.map(|most| json!({"maxOutputTokens": most})),
-            "contents": turns,
+            "generationConfig": request.max_tokens.map(|limit| json!({"maxOutputTokens": limit})),
+            "contents": contents,
         }))
     }
 
-    fn read(draft: &mut Draft, event: &Value, text: &str) -> Result<()> {
-        let (usage, chunk) =
-            (&event["usageMetadata"], serde_json::from_str::<Chunk>(text).map_err(malformed)?);
-        let written =
-            ["candidatesTokenCount", "thoughtsTokenCount"].into_iter().filter_map(|key| usage[key].as_u64());
-        draft.input_tokens = usage["promptTokenCount"].as_u64().or(draft.input_tokens);
-        draft.output_tokens = written.reduce(u64::saturating_add).or(draft.output_tokens);
-        for part in chunk.candidates.into_iter().take(1).flat_map(|candidate| candidate.content.parts) {
-            draft.say(if part.thought { "" } else { &part.text });
-            draft.calls.extend(part.function_call.map(|FunctionCall { id, name, args }| {
-                let input = args.map(|args| args.get().into()).unwrap_or_default();
-                DraftCall { index: None, id, name, input, signature: part.thought_signature }
-            }));
-        }
-        draft.stop = match text_of(&event["candidates"][0]["finishReason"]) {
-            "" if event["promptFeedback"]["blockReason"].is_null() => draft.stop,
-            "STOP" => Some(Stop::End),
-            "MAX_TOKENS" => Some(Stop::MaxTokens),
-            reason if reason.starts_with("MALFORMED") => {
-                return Err(Failure::transient("model.error", format!("the provider broke off: {reason}")));
+    fn read_event(partial: &mut PartialResponse, event: &Value, data: &str) -> Result<()> {
+        let chunk: Chunk = serde_json::from_str(data).map_err(failures::malformed)?;
+        read_usage(partial, &event["usageMetadata"]);
+        if let Some(candidate) = chunk.candidates.into_iter().next() {
+            for part in candidate.content.parts {
+                read_part(partial, part);
             }
-            _ => Some(Stop::Refused),
+        }
+        let is_prompt_blocked = !event["promptFeedback"]["blockReason"].is_null();
+        partial.stop = match text_of(&event["candidates"][0]["finishReason"]) {
+            "" if !is_prompt_blocked => partial.stop,
+            "STOP" => Some(StopReason::End),
+            "MAX_TOKENS" => Some(StopReason::MaxTokens),
+            reason if reason.starts_with("MALFORMED") => return Err(failures::stream_error(reason)),
+            _ => Some(StopReason::Refused),
         };
         Ok(())
+    }
+}
+
+fn encode_tool(tool: &ToolDefinition) -> Value {
+    json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.input_schema})
+}
+
+/// `tool_names` maps the id of each earlier call to its tool's name, which the call's result must repeat.
+fn encode_parts<'a>(message: &'a Message, tool_names: &mut HashMap<&'a str, &'a str>) -> Vec<Value> {
+    if message.role == Role::Tool {
+        let id = message.tool_call_id.as_str();
+        let field = if message.is_error { "error" } else { "output" };
+        let result = json!({"id": id, "name": tool_names.get(id), "response": {field: message.text}});
+        return vec![json!({"functionResponse": result})];
+    }
+    let mut parts = Vec::new();
+    for image in &message.images {
+        parts.push(json!({"inlineData": {"mimeType": image.media_type, "data": image.data}}));
+    }
+    if !message.text.is_empty() {
+        parts.push(json!({"text": message.text}));
+    }
+    for (position, call) in message.tool_calls.iter().enumerate() {
+        tool_names.insert(&call.id, &call.name);
+        let signature = match call.signature.as_deref() {
+            None if position == 0 => Some(PLACEHOLDER_SIGNATURE),
+            signature => signature,
+        };
+        let call = json!({"id": call.id, "name": call.name, "args": call_arguments(call)});
+        parts.push(without_empty_fields(json!({"functionCall": call, "thoughtSignature": signature})));
+    }
+    parts
+}
+
+fn read_usage(partial: &mut PartialResponse, usage: &Value) {
+    partial.input_tokens = usage["promptTokenCount"].as_u64().or(partial.input_tokens);
+    let answer_tokens = usage["candidatesTokenCount"].as_u64();
+    let thought_tokens = usage["thoughtsTokenCount"].as_u64();
+    if answer_tokens.is_some() || thought_tokens.is_some() {
+        partial.output_tokens = Some(answer_tokens.unwrap_or(0).saturating_add(thought_tokens.unwrap_or(0)));
+    }
+}
+
+fn read_part(partial: &mut PartialResponse, part: Part) {
+    if !part.thought {
+        partial.push_text(&part.text);
+    }
+    if let Some(FunctionCall { id, name, args }) = part.function_call {
+        let input = args.map(|args| args.get().into()).unwrap_or_default();
+        partial.calls.push(PartialCall { index: None, id, name, input, signature: part.thought_signature });
     }
 }
