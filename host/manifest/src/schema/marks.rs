@@ -1,27 +1,46 @@
 //! Finding the fields that a schema marks with `x-sensitive`.
+//!
+//! The result is a list of JSON pointers, in which the segment `*` stands for every item or member. When the walk
+//! cannot tell exactly what is marked, it marks an enclosing value, so that too much is masked and never too little.
 
 use serde_json::{Map, Value};
 
-/// A schema that is more intricate than this has all of its value masked.
-const MAX_NODES: usize = 2000;
-const MAX_BYTES: usize = 1 << 20;
-const MAX_MARKS: usize = 64;
-/// A place with a longer pointer, or with more subschemas above it, is masked with all that it holds.
-const MAX_POINTER_BYTES: usize = 1024;
-const MAX_DEPTH: usize = 128;
+use super::pointer::escape_key;
 
-/// A walk over a JSON Schema. Where it cannot tell, it marks too much.
-pub(crate) struct Marks<'a> {
+/// If the walk visits more subschemas than this, the whole value is marked.
+const MAX_VISITS: usize = 2000;
+/// If the walk reads more bytes than this, the whole value is marked.
+const MAX_BYTES_READ: usize = 1 << 20;
+/// If the walk finds more marks than this, the whole value is marked.
+const MAX_MARKS: usize = 64;
+/// If a field's pointer is longer than this, the field's parent is marked.
+const MAX_POINTER_BYTES: usize = 1024;
+/// A field that lies under this many subschemas is marked, with all that it holds.
+const MAX_DEPTH: usize = 128;
+/// A reference that lies under this many other references is not followed, and its field is marked.
+const MAX_NESTED_REFERENCES: usize = 16;
+
+/// A walk over a JSON Schema that collects its marks.
+pub(super) struct Marks<'a> {
     root: &'a Value,
-    found: Vec<String>,
-    /// The references that are being followed.
-    following: Vec<&'a str>,
-    nodes: usize,
-    bytes: usize,
+    pointers: Vec<String>,
+    /// The references that the walk followed to reach the current subschema.
+    open_references: Vec<&'a str>,
+    visits: usize,
+    bytes_read: usize,
     depth: usize,
 }
 
-/// How many bytes of a keyword's value the walk reads, apart from its subschemas.
+/// True if anything in `value` has `"x-sensitive": true`.
+fn contains_mark(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(contains_mark),
+        Value::Object(members) => value["x-sensitive"] == true || members.values().any(contains_mark),
+        _ => false,
+    }
+}
+
+/// How many bytes of a keyword's value the walk reads, not counting its subschemas.
 fn reading_cost(keyword: &str, value: &Value) -> usize {
     match value {
         Value::String(reference) if keyword.starts_with('$') => reference.len(),
@@ -31,98 +50,109 @@ fn reading_cost(keyword: &str, value: &Value) -> usize {
 }
 
 impl<'a> Marks<'a> {
-    /// Pointers to what `schema` marks, within a value that fits it.
-    pub(crate) fn of(schema: &'a Value) -> Vec<String> {
-        fn has_mark(value: &Value) -> bool {
-            let inside = value
-                .as_array()
-                .into_iter()
-                .flatten()
-                .chain(value.as_object().into_iter().flat_map(|it| it.values()));
-            value["x-sensitive"] == true || { inside }.any(has_mark)
+    /// Pointers to the fields that `schema` marks, within a value that fits the schema.
+    pub(super) fn of(schema: &'a Value) -> Vec<String> {
+        if !contains_mark(schema) {
+            return Vec::new();
         }
-        let mut marks =
-            Self { root: schema, found: Vec::new(), following: Vec::new(), nodes: 0, bytes: 0, depth: 0 };
-        if has_mark(schema) {
-            marks.visit(schema, "");
+        let mut walk = Self {
+            root: schema,
+            pointers: Vec::new(),
+            open_references: Vec::new(),
+            visits: 0,
+            bytes_read: 0,
+            depth: 0,
+        };
+        walk.visit(schema, "");
+        walk.pointers.sort();
+        walk.pointers.dedup();
+        if walk.has_given_up() || walk.pointers.len() > MAX_MARKS {
+            // The empty pointer refers to the whole value.
+            return vec![String::new()];
         }
-        marks.found.sort();
-        marks.found.dedup();
-        if marks.nodes > MAX_NODES || marks.found.len() > MAX_MARKS {
-            vec![String::new()]
-        } else {
-            marks.found
-        }
+        walk.pointers
     }
 
-    fn visit(&mut self, schema: &'a Value, at: &str) {
-        self.nodes += 1;
-        let Some(keywords) = schema.as_object().filter(|_| self.nodes <= MAX_NODES) else { return };
-        if at.len() > MAX_POINTER_BYTES {
-            let parent = at.rsplit_once('/').map_or("", |(parent, _)| parent);
-            return self.found.push(parent.into());
-        }
-        if schema["x-sensitive"] == true || self.depth >= MAX_DEPTH {
-            return self.found.push(at.into());
-        }
-        self.depth += 1;
-        self.visit_keywords(keywords, at);
-        self.depth -= 1;
+    fn has_given_up(&self) -> bool {
+        self.visits > MAX_VISITS || self.bytes_read > MAX_BYTES_READ
     }
 
-    fn visit_keywords(&mut self, keywords: &'a Map<String, Value>, at: &str) {
-        let any = format!("{at}/*");
-        let key = |key: &str| format!("{at}/{}", key.replace('~', "~0").replace('/', "~1"));
-        // A reference can lead here many times, so each visit pays for all that it reads.
-        for (keyword, value) in keywords {
-            self.bytes += keyword.len() + reading_cost(keyword, value);
-        }
-        if self.bytes > MAX_BYTES {
-            self.nodes = MAX_NODES + 1;
+    /// Visits a subschema that applies to the field at `pointer`.
+    fn visit(&mut self, schema: &'a Value, pointer: &str) {
+        self.visits += 1;
+        if self.has_given_up() {
             return;
         }
+        let Some(keywords) = schema.as_object() else { return };
+        if pointer.len() > MAX_POINTER_BYTES {
+            let parent = pointer.rsplit_once('/').map_or("", |(parent, _)| parent);
+            self.pointers.push(parent.into());
+        } else if schema["x-sensitive"] == true || self.depth >= MAX_DEPTH {
+            self.pointers.push(pointer.into());
+        } else {
+            self.depth += 1;
+            self.visit_keywords(keywords, pointer);
+            self.depth -= 1;
+        }
+    }
+
+    fn visit_all(&mut self, schemas: impl IntoIterator<Item = &'a Value>, pointer: &str) {
+        for schema in schemas {
+            self.visit(schema, pointer);
+        }
+    }
+
+    fn visit_keywords(&mut self, keywords: &'a Map<String, Value>, pointer: &str) {
+        // References can lead to one subschema many times, so every visit counts all the bytes that it reads.
         for (keyword, value) in keywords {
-            match (&**keyword, value) {
-                _ if self.nodes > MAX_NODES => return,
-                ("properties", Value::Object(all)) => {
-                    all.iter().for_each(|(name, it)| self.visit(it, &key(name)))
+            self.bytes_read += keyword.len() + reading_cost(keyword, value);
+        }
+        let any_child = format!("{pointer}/*");
+        for (keyword, value) in keywords {
+            if self.has_given_up() {
+                return;
+            }
+            match (keyword.as_str(), value) {
+                ("properties", Value::Object(properties)) => {
+                    for (name, schema) in properties {
+                        self.visit(schema, &format!("{pointer}/{}", escape_key(name)));
+                    }
                 }
-                ("patternProperties", Value::Object(all)) => all.values().for_each(|it| self.visit(it, &any)),
-                ("dependentSchemas" | "dependencies", Value::Object(all)) => {
-                    all.values().for_each(|it| self.visit(it, at))
+                ("prefixItems" | "items", Value::Array(schemas)) => {
+                    for (index, schema) in schemas.iter().enumerate() {
+                        self.visit(schema, &format!("{pointer}/{index}"));
+                    }
                 }
-                ("prefixItems" | "items", Value::Array(all)) => {
-                    (0..).zip(all).for_each(|(no, it): (u32, _)| self.visit(it, &key(&no.to_string())))
+                ("patternProperties", Value::Object(schemas)) => self.visit_all(schemas.values(), &any_child),
+                ("items" | "contains" | "additionalItems" | "unevaluatedItems", _) => {
+                    self.visit(value, &any_child)
                 }
-                ("allOf" | "anyOf" | "oneOf", Value::Array(all)) => {
-                    all.iter().for_each(|it| self.visit(it, at))
+                ("additionalProperties" | "unevaluatedProperties", _) => self.visit(value, &any_child),
+                ("dependentSchemas" | "dependencies", Value::Object(schemas)) => {
+                    self.visit_all(schemas.values(), pointer)
                 }
-                ("if" | "then" | "else", _) => self.visit(value, at),
-                (
-                    "items"
-                    | "contains"
-                    | "additionalItems"
-                    | "additionalProperties"
-                    | "unevaluatedItems"
-                    | "unevaluatedProperties",
-                    _,
-                ) => {
-                    self.visit(value, &any);
-                }
-                ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(to)) => {
-                    let target = to.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
-                    let Some(target) =
-                        target.filter(|_| !self.following.contains(&&**to) && self.following.len() < 16)
-                    else {
-                        self.found.push(at.into());
-                        continue;
-                    };
-                    self.following.push(to);
-                    self.visit(target, at);
-                    self.following.pop();
+                ("allOf" | "anyOf" | "oneOf", Value::Array(schemas)) => self.visit_all(schemas, pointer),
+                ("if" | "then" | "else", _) => self.visit(value, pointer),
+                ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(reference)) => {
+                    self.visit_reference(reference, pointer)
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// Follows a reference that is a JSON pointer into the schema. If the reference has another form, is recursive
+    /// or is nested too deep, the field at `pointer` is marked instead.
+    fn visit_reference(&mut self, reference: &'a str, pointer: &str) {
+        let target = reference.strip_prefix('#').and_then(|fragment| self.root.pointer(fragment));
+        let is_recursive = self.open_references.contains(&reference);
+        match target {
+            Some(target) if !is_recursive && self.open_references.len() < MAX_NESTED_REFERENCES => {
+                self.open_references.push(reference);
+                self.visit(target, pointer);
+                self.open_references.pop();
+            }
+            _ => self.pointers.push(pointer.into()),
         }
     }
 }

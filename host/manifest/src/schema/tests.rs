@@ -1,6 +1,6 @@
-//! Schemas and values that would take exponential time or overflow the stack without the bounds.
+//! Schemas and values that would take exponential time or overflow the stack, if their cost were not bounded.
 
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use super::*;
 
@@ -13,8 +13,8 @@ fn check(schema: &Value, value: &Value) -> Result<(), String> {
 
 #[track_caller]
 fn assert_refused(schema: &Value, value: &Value, part: &str) {
-    let complaint = check(schema, value).unwrap_err();
-    assert!(complaint.contains(part), "{complaint}");
+    let error = check(schema, value).unwrap_err();
+    assert!(error.contains(part), "{error}");
 }
 
 /// A filter is a string, or `{op, args}` with filters as its arguments.
@@ -30,7 +30,8 @@ fn nested_filter(depth: usize, leaf: Value) -> Value {
     (0..depth).fold(leaf, |inner, _| json!({"op": "not", "args": [inner]}))
 }
 
-/// The definitions `0` to `height`. Each but the last is made by `level` from a reference to the next.
+/// A schema with the definitions `0` to `height`. `level` builds each definition from a reference to the next one.
+/// The final definition is `last`.
 fn tower(height: usize, level: impl Fn(Value) -> Value, last: Value) -> Value {
     let reference = |to: usize| json!({"$ref": format!("#/$defs/{to}")});
     let mut definitions = Map::from_iter((0..height).map(|at| (at.to_string(), level(reference(at + 1)))));
@@ -51,7 +52,7 @@ fn case_a_wrong_leaf_under_a_recursive_one_of_is_refused_and_named() {
 }
 
 #[test]
-fn a_quiet_complaint_names_no_key_that_only_the_value_has() {
+fn an_error_without_values_names_no_key_that_only_the_value_has() {
     let schema = json!({"anyOf": [{"type": "null"}, {"additionalProperties": {"type": "string"}}]});
     let quiet = Schema::new(Json::of(&schema)).check_quietly("it", &Json::of(&json!({"ada": 1})));
     assert_eq!(quiet.unwrap_err(), "it does not fit its schema: it fails the rule at /anyOf; look at /*");
