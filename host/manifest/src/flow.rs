@@ -2,67 +2,73 @@
 
 use std::sync::Arc;
 
-use loom_journal::Dollars;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentSpec, Size, Span};
+use crate::{AgentSpec, BudgetSpec, Size, Span};
 
 /// `[flows.NAME]`
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct FlowSpec {
-    /// The path of its component, unless it is an agent.
+    /// The path of the flow's component. An agent's entry leaves this out.
     #[serde(default)]
     pub module: String,
-    /// Makes it an agent, which has no code of its own.
+    /// These settings make the flow an agent, which has no code of its own.
     pub agent: Option<AgentSpec>,
-    /// Whether MCP clients are offered it as a tool.
+    /// True if the flow is offered to MCP clients as a tool.
     #[serde(default)]
     pub mcp: bool,
-    /// What they are told of it, in place of what its component says.
+    /// What MCP clients are told about the flow, in place of what its component says.
     pub description: Option<String>,
-    /// Its id inside the component, if not `NAME`.
+    /// The flow's id inside its component. The default is the name of the entry.
     pub export: Option<String>,
-    /// The tools that it may call.
+    /// The tools that the flow may call.
     #[serde(default)]
     pub tools: Vec<String>,
-    /// What it may run through `loom.sql`: each item is `CONNECTION.STATEMENT`, or a whole `CONNECTION`.
+    /// What the flow may run through `loom.sql`. Each item is `CONNECTION.STATEMENT`, or a whole `CONNECTION`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sql: Vec<String>,
-    /// The flows of other components that it may spawn.
+    /// The flows of other components that this flow may spawn.
     #[serde(default)]
     pub children: Vec<String>,
-    /// How long after its start it is cancelled.
+    /// A chain of this flow is cancelled this long after it starts.
     pub deadline: Option<Span>,
-    /// How long its cleanup may take.
+    /// How long the flow's cleanup may take after a cancellation.
     pub cancel_grace: Option<Span>,
-    /// Its memory limit.
+    /// The memory limit of the flow's instance.
     pub memory: Option<Size>,
-    /// When it moves to newly deployed code.
+    /// When the flow moves to newly deployed code.
     #[serde(default)]
     pub upgrade: Upgrade,
-    /// What each of its chains may spend, children included.
+    /// What each chain of this flow may spend, together with its descendants.
     pub budget: Option<BudgetSpec>,
-    /// What all of them may spend together.
+    /// What all chains of this flow may spend together.
     pub total_budget: Option<BudgetSpec>,
-    /// The types of domain event that compaction leaves in place, and that keep a log from retention.
+    /// The types of domain event that compaction leaves in place. Retention deletes no log that has such an event.
     #[serde(default)]
     pub keep: Vec<String>,
-    /// The keys, with dots between, that lead to the subject in its input.
+    /// Where the flow's input names its subject, as a path of keys such as `customer.id`.
     pub subject: Option<String>,
-    /// When its logs are compacted and deleted.
+    /// When the flow's logs are compacted and deleted.
     pub retention: Option<Retention>,
-    /// What a node must have to run it.
+    /// Only a node that has this label runs the flow.
     pub label: Option<Arc<str>>,
 }
 
-/// Checks a node's or a flow's label.
-pub fn check_label(label: &str) -> Result<String, String> {
-    let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-    match (1..=64).contains(&label.len()) && label.chars().all(fits) {
-        true => Ok(label.into()),
-        false => Err("a label is 1 to 64 lower-case letters, digits, `-` and `.`".into()),
+impl FlowSpec {
+    /// True if the flow's `tools` has `name`.
+    pub(crate) fn lists_tool(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool == name)
     }
+}
+
+/// Checks the label of a node or a flow, and returns a copy of the label.
+pub fn check_label(label: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    if !(1..=64).contains(&label.len()) || !label.chars().all(is_allowed) {
+        return Err("a label is 1 to 64 lower-case letters, digits, `-` and `.`".into());
+    }
+    Ok(label.into())
 }
 
 /// A flow's `retention`.
@@ -71,35 +77,19 @@ pub fn check_label(label: &str) -> Result<String, String> {
 pub struct Retention {
     /// A log is compacted once it has not changed for this long.
     pub compact_after: Option<Span>,
-    /// And whenever it has over this many events that are not.
+    /// A log is compacted whenever more than this many of its events are outside the archive.
     pub compact_over: Option<u64>,
-    /// A chain is deleted this long after its end.
+    /// A chain is deleted this long after it ends.
     pub delete_after: Option<Span>,
-}
-
-/// Ceilings on what attempts use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct BudgetSpec {
-    /// Their running time.
-    pub time: Option<Span>,
-    /// Their inputs, outputs and HTTP bodies.
-    pub bytes: Option<Size>,
-    /// As they report.
-    pub tokens: Option<u64>,
-    /// As they report.
-    pub cost_usd: Option<Dollars>,
-    /// The count starts again this often, from the Unix epoch. With none it never does.
-    pub per: Option<Span>,
 }
 
 /// Which module a successor, or a child from the same component, runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Upgrade {
-    /// The pinned one.
+    /// It runs the module that the current execution pins.
     #[default]
     Never,
-    /// The one deployed by then.
+    /// It runs the module that is deployed when it starts.
     OnContinue,
 }

@@ -1,4 +1,4 @@
-//! Schemas and deny patterns on what enters and leaves a tool.
+//! Checking a tool's input and output against its schemas and deny patterns.
 
 use std::sync::OnceLock;
 
@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Schema, ValueChecks};
 
-/// The checks on both sides of a tool.
+/// The checks on a tool's input and output.
 #[derive(Serialize, Deserialize)]
 pub struct Guards {
-    /// The checks on its input.
+    /// The checks on the input.
     pub input: Guard,
-    /// The checks on its output.
+    /// The checks on the output.
     pub output: Guard,
 }
 
-/// The checks on one side of a tool.
+/// The checks on either the input or the output of a tool.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Guard {
     /// The schema that the value must fit.
@@ -25,6 +25,7 @@ pub struct Guard {
     /// Pointers to the fields that the manifest's schema or the component's schema marks as sensitive.
     pub sensitive: Vec<String>,
     deny: Vec<String>,
+    /// The patterns of `deny`, which are compiled on first use.
     #[serde(skip)]
     compiled: OnceLock<Result<RegexSet, String>>,
 }
@@ -34,7 +35,9 @@ fn blocked(message: String) -> Failure {
 }
 
 impl Guard {
-    /// A schema in the manifest replaces the one that the component has `described`. The marks of both apply.
+    /// Builds a guard from the manifest's `checks` and the schema that the component has `described`.
+    ///
+    /// A schema in the manifest replaces the component's schema. A field is sensitive if either schema marks it.
     pub fn new(checks: &ValueChecks, described: Option<Schema>) -> Self {
         let written = checks.schema.as_ref().map(|schema| Schema::new(Json::of(schema)));
         let sensitive = written.iter().chain(&described).flat_map(Schema::sensitive).cloned().collect();
@@ -52,28 +55,40 @@ impl Guard {
         self.compiled.get_or_init(compile).as_ref().map_err(Clone::clone)
     }
 
-    /// Checks the guard itself.
+    /// Compiles the schema and the deny patterns, and fails if any of them is invalid.
     pub fn compile(&self) -> Result<(), String> {
-        self.schema.iter().try_for_each(Schema::compile)?;
-        self.patterns().map(drop)
+        if let Some(schema) = &self.schema {
+            schema.compile()?;
+        }
+        self.patterns()?;
+        Ok(())
     }
 
-    /// A refusal never quotes the value, as it would then be in the journal after all.
+    /// Checks `value` against the deny patterns and the schema. The failure calls the value `what`.
+    ///
+    /// The failure never quotes the value. Failures are journaled, and a blocked value must stay out of the log.
     pub fn check(&self, what: &str, value: &Json) -> Result<(), Failure> {
         self.check_patterns(what, value)?;
-        self.schema.iter().try_for_each(|schema| schema.check_quietly(what, value)).map_err(blocked)
+        match &self.schema {
+            Some(schema) => schema.check_quietly(what, value).map_err(blocked),
+            None => Ok(()),
+        }
     }
 
-    /// Tries each pattern on the value's text and on each string in it, so that no escape hides a match.
+    /// Checks `value` against the deny patterns only.
+    ///
+    /// Each pattern is tried on the value's whole text. It is also tried on each decoded string in the value, so
+    /// that a JSON escape cannot hide a match.
     pub fn check_patterns(&self, what: &str, value: &Json) -> Result<(), Failure> {
         if self.deny.is_empty() {
             return Ok(());
         }
         let patterns = self.patterns().map_err(blocked)?;
-        let mut texts = value.strings().chain([value.minified().into()]);
-        match texts.find_map(|text| patterns.matches(&text).into_iter().next()) {
-            Some(at) => Err(blocked(format!("{what} matches the deny pattern `{}`", self.deny[at]))),
-            None => Ok(()),
+        for text in value.strings().chain([value.minified().into()]) {
+            if let Some(index) = patterns.matches(&text).into_iter().next() {
+                return Err(blocked(format!("{what} matches the deny pattern `{}`", self.deny[index])));
+            }
         }
+        Ok(())
     }
 }

@@ -8,23 +8,26 @@
 //! Deployments store these types, so their serde names are part of the storage format. Nothing here does I/O.
 
 mod agent;
+mod budget;
 mod expand;
 mod flow;
 mod guard;
 mod limits;
 mod manifest;
+mod model;
 mod schedule;
 mod schema;
 mod suggest;
 mod tool;
 mod units;
 
-pub use agent::{AgentSpec, ModelSpec, Price, Provider};
-pub use expand::{AGENT, AGENTS_MODULE};
-pub use flow::{BudgetSpec, FlowSpec, Retention, Upgrade, check_label};
+pub use agent::{AGENT, AGENTS_MODULE, AgentSpec};
+pub use budget::BudgetSpec;
+pub use flow::{FlowSpec, Retention, Upgrade, check_label};
 pub use guard::{Guard, Guards};
 pub use limits::{Limits, MAX_NAME, check_event};
 pub use manifest::{Manifest, Source, TenantSpec, WebhookSpec};
+pub use model::{ModelSpec, Price, Provider};
 pub use schedule::{CatchUp, Overlap, ScheduleSpec, Times};
 pub use schema::Schema;
 pub use suggest::suggest;

@@ -1,33 +1,36 @@
 //! The `[limits]` table, and the checks against it.
+//!
+//! Most checks take `what`, a phrase such as "the step's input" that becomes the subject of the error message.
+//! An error about a size also gives that size and the limit.
 
 use loom_journal::{Failure, Json, excerpt};
 use serde::{Deserialize, Serialize};
 
 use crate::{Size, Span};
 
-/// Ceilings for every flow and tool of a project.
+/// The limits that apply to every flow and tool of a project.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Limits {
-    /// One input, output, message, answer or event.
+    /// The largest size of one input, output, message, answer or event.
     pub payload: Size,
-    /// How deep its arrays and objects nest.
+    /// How deep the arrays and objects in such a value may nest.
     pub nesting: usize,
-    /// A chosen id or name.
+    /// The largest size of an id or a name that a user or a flow chooses.
     pub name: Size,
-    /// A guest's memory, unless its entry says otherwise.
+    /// The most memory that a guest may use, unless its entry sets another limit.
     pub memory: Size,
-    /// A flow's computing between two syscalls.
+    /// The longest time that a flow may compute between two syscalls.
     pub cpu: Span,
-    /// A tool's attempt, unless its entry says otherwise.
+    /// The longest time that one attempt of a tool may take, unless the tool's entry sets another limit.
     pub attempt: Span,
-    /// An execution's open handles.
+    /// The most handles that an execution may have open at once.
     pub handles: usize,
-    /// An execution's events.
+    /// The most events that an execution may have.
     pub events: u32,
-    /// Generations of children.
+    /// The most generations of children that an execution may have.
     pub depth: u32,
-    /// A `.wasm` file.
+    /// The largest size of a `.wasm` file.
     pub module: Size,
 }
 
@@ -48,10 +51,8 @@ impl Default for Limits {
     }
 }
 
-/// A check's complaint: one sentence that names the thing, its size and the limit.
-type Checked = Result<(), String>;
-
-fn check_size(what: &str, bytes: u64, key: &str, limit: Size) -> Checked {
+/// `key` is the name of `limit` in the `[limits]` table.
+fn check_size(what: &str, bytes: u64, key: &str, limit: Size) -> Result<(), String> {
     if bytes > limit.0 {
         return Err(format!(
             "{what} is {bytes} bytes, over the limit of {} (`limits.{key}`, {limit})",
@@ -62,7 +63,7 @@ fn check_size(what: &str, bytes: u64, key: &str, limit: Size) -> Checked {
 }
 
 impl Limits {
-    /// The higher of each limit.
+    /// Combines two sets of limits by taking the higher value of each limit.
     pub fn widest(self, other: Self) -> Self {
         Self {
             payload: self.payload.max(other.payload),
@@ -79,17 +80,17 @@ impl Limits {
     }
 
     /// Checks the size of a value.
-    pub fn check_bytes(&self, what: &str, bytes: u64) -> Checked {
+    pub fn check_bytes(&self, what: &str, bytes: u64) -> Result<(), String> {
         check_size(what, bytes, "payload", self.payload)
     }
 
     /// Checks the size of a `.wasm` file.
-    pub fn check_module(&self, what: &str, bytes: u64) -> Checked {
+    pub fn check_module(&self, what: &str, bytes: u64) -> Result<(), String> {
         check_size(what, bytes, "module", self.module)
     }
 
     /// Checks the size and the nesting of a value.
-    pub fn check_value(&self, what: &str, value: &Json) -> Checked {
+    pub fn check_value(&self, what: &str, value: &Json) -> Result<(), String> {
         self.check_bytes(what, value.text().len() as u64)?;
         if let Some(depth) = value.depth_over(self.nesting) {
             return Err(format!(
@@ -101,13 +102,16 @@ impl Limits {
     }
 
     /// Checks the size of a failure's text and of its data.
-    pub fn check_failure(&self, what: &str, failure: &Failure) -> Checked {
+    pub fn check_failure(&self, what: &str, failure: &Failure) -> Result<(), String> {
         self.check_bytes(what, (failure.code.len() + failure.message.len()) as u64)?;
-        failure.data.as_ref().map_or(Ok(()), |data| self.check_value(what, data))
+        match &failure.data {
+            Some(data) => self.check_value(what, data),
+            None => Ok(()),
+        }
     }
 
     /// Checks a name that a user or a flow has chosen.
-    pub fn check_name(&self, what: &str, name: &str) -> Checked {
+    pub fn check_name(&self, what: &str, name: &str) -> Result<(), String> {
         check_size(what, name.len() as u64, "name", self.name)?;
         if name.is_empty() {
             Err(format!("{what} is empty"))
@@ -121,36 +125,40 @@ impl Limits {
     }
 
     /// Checks an event type that compaction is to leave in place.
-    pub fn check_kept(&self, event_type: &str) -> Checked {
+    pub fn check_kept(&self, event_type: &str) -> Result<(), String> {
         if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
             return Err(format!(
-                "{event_type} is a kernel event, which cannot be kept in place; the checkpoint has its fold"
+                "{event_type} is a kernel event, which cannot be kept in place; \
+                 the checkpoint records its effect on the state"
             ));
         }
         self.check_name("a kept event type", event_type)
     }
 
     /// Checks a name that becomes part of an execution's id.
-    pub fn check_id(&self, what: &str, id: &str) -> Checked {
+    pub fn check_id(&self, what: &str, id: &str) -> Result<(), String> {
         self.check_name(what, id)?;
         match id.chars().find(|c| "#~/".contains(*c)) {
-            Some(c) => {
-                Err(format!("{what} {:?} holds `{c}`; Loom keeps `#`, `~` and `/` for itself", excerpt(id)))
-            }
+            Some(c) => Err(format!(
+                "{what} {:?} holds `{c}`; the characters `#`, `~` and `/` are reserved",
+                excerpt(id)
+            )),
             None => Ok(()),
         }
     }
 }
 
-/// The most that `limits.name` may be. An entry of a PostgreSQL index must have room for two names.
+/// The highest value of `limits.name`. An entry of a PostgreSQL index must have room for two names.
 pub const MAX_NAME: Size = Size(1024);
 
-/// Checks a domain event. No setting changes the result, so a replay gets the same one.
-pub fn check_event(event_type: &str, payload: &Json) -> Checked {
+/// Checks a domain event. The result depends on no setting, so a replay gets the same result.
+pub fn check_event(event_type: &str, payload: &Json) -> Result<(), String> {
     if event_type == loom_journal::SURFACE_PATCH {
         return loom_journal::Surfaces::check(payload);
-    } else if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
+    }
+    if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
         return Err(format!("the event type {event_type} is reserved for the host"));
     }
-    Limits { name: MAX_NAME, ..Limits::default() }.check_name("the event type", event_type)
+    let fixed_limits = Limits { name: MAX_NAME, ..Limits::default() };
+    fixed_limits.check_name("the event type", event_type)
 }

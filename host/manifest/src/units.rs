@@ -1,4 +1,4 @@
-//! Durations and sizes as people write them.
+//! Durations, sizes and rates, in the form in which people write them.
 
 use std::{fmt, time::Duration};
 
@@ -23,12 +23,12 @@ impl TryFrom<String> for Span {
 
     fn try_from(text: String) -> Result<Self, String> {
         refuse_capital_m(&text)?;
-        let refusal = || format!("{text:?} is not a duration; write it like \"200ms\", \"10s\" or \"3d\"");
-        parse_span(&text).ok_or_else(refusal)
+        parse_span(&text)
+            .ok_or_else(|| format!("{text:?} is not a duration; write it like \"200ms\", \"10s\" or \"3d\""))
     }
 }
 
-/// humantime reads `M` as months, and most people who write it mean minutes.
+/// Refuses the unit `M`. The humantime crate reads it as months, but most people who write it mean minutes.
 fn refuse_capital_m(text: &str) -> Result<(), String> {
     if !text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         return Ok(());
@@ -38,7 +38,7 @@ fn refuse_capital_m(text: &str) -> Result<(), String> {
     Err(format!("{text:?} is ambiguous; write `{minutes}` for minutes, or `{months}`"))
 }
 
-/// humantime gets one number and its unit at a time, as it panics on some sums that overflow.
+/// Passes humantime one number and its unit at a time, because humantime panics on some sums that overflow.
 fn parse_span(text: &str) -> Option<Span> {
     let mut total = Duration::ZERO;
     let mut rest = text.trim();
@@ -53,8 +53,9 @@ fn parse_span(text: &str) -> Option<Span> {
         total = total.checked_add(part)?;
         rest = after_unit;
         if rest.is_empty() {
-            // Rounding up keeps a very short time from becoming no time at all.
-            return Some(Span(total.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)));
+            // Rounding up keeps a very short time from becoming zero.
+            let millis = total.as_nanos().div_ceil(1_000_000);
+            return Some(Span(millis.try_into().unwrap_or(u64::MAX)));
         }
     }
 }
@@ -70,15 +71,17 @@ impl TryFrom<String> for Size {
         if let Some(prefix) = ambiguous_prefix(unit.trim()) {
             let number = number.trim();
             return Err(format!("{text:?} is ambiguous; write `{number}{prefix}iB` or `{number}{prefix}B`"));
-        } else if size.0 == 0 && number.contains(|c| ('1'..='9').contains(&c)) {
+        }
+        if size.0 == 0 && number.contains(|c| ('1'..='9').contains(&c)) {
             return Err(format!("{text:?} is less than one byte"));
         }
         Ok(Self(size.0))
     }
 }
 
-/// The unit's first letter, in upper case, if programs disagree on what the unit means.
-/// `m` is 1,000,000 bytes to some and 1,048,576 to others, and `Mb` is often megabits.
+/// If programs disagree on what `unit` means, returns its first letter in upper case.
+///
+/// `m` is 1,000,000 bytes to some programs and 1,048,576 to others, and `Mb` often means megabits.
 fn ambiguous_prefix(unit: &str) -> Option<char> {
     let prefix = unit.chars().next().filter(|letter| !letter.eq_ignore_ascii_case(&'b'))?;
     let may_be_bits = prefix.is_uppercase() && unit.ends_with('b');
@@ -91,7 +94,7 @@ impl fmt::Display for Span {
     }
 }
 
-/// Exact, so that it reads back the same.
+/// Uses the largest unit that needs no rounding, so that the text parses back to the same size.
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let power = (self.0.trailing_zeros() / 10).min(3);
@@ -111,13 +114,13 @@ impl From<Size> for String {
     }
 }
 
-/// At most `count` in any stretch of `per`, written like `"20/s"` or `"100/5m"`.
+/// A rate limit, written like `"20/s"` or `"100/5m"`. It allows at most `count` in any period of length `per`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Rate {
-    /// From 1.
+    /// The number that is allowed in one period. It is at least 1.
     pub count: u32,
-    /// Not zero.
+    /// The length of the period. It is never zero.
     pub per: Span,
 }
 
@@ -126,17 +129,19 @@ impl TryFrom<String> for Rate {
 
     fn try_from(text: String) -> Result<Self, String> {
         refuse_capital_m(&text)?;
-        let parse = |(count, per): (&str, &str)| {
-            let per = if per.trim().starts_with(char::is_alphabetic) {
-                format!("1{}", per.trim())
-            } else {
-                per.into()
-            };
-            Some(Self { count: count.trim().parse().ok()?, per: per.try_into().ok()? })
-        };
-        let rate = text.split_once('/').and_then(parse).filter(|rate| rate.count > 0 && rate.per.0 > 0);
-        rate.ok_or_else(|| format!("{text:?} is not a rate; write it like \"20/s\" or \"100/5m\""))
+        parse_rate(&text)
+            .ok_or_else(|| format!("{text:?} is not a rate; write it like \"20/s\" or \"100/5m\""))
     }
+}
+
+fn parse_rate(text: &str) -> Option<Rate> {
+    let (count, period) = text.split_once('/')?;
+    let count: u32 = count.trim().parse().ok()?;
+    // "20/s" is short for "20/1s".
+    let is_bare_unit = period.trim().starts_with(char::is_alphabetic);
+    let period = if is_bare_unit { format!("1{}", period.trim()) } else { period.into() };
+    let per = Span::try_from(period).ok()?;
+    (count > 0 && per.0 > 0).then_some(Rate { count, per })
 }
 
 impl From<Rate> for String {

@@ -1,4 +1,7 @@
 //! A schedule's entry in `loom.toml`, and the times at which it is due.
+//!
+//! Each of those times is an *occurrence*, and the execution that an occurrence starts is a *run*.
+//! Nothing here reads the clock or starts a run.
 
 mod cron;
 
@@ -7,24 +10,24 @@ use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use loom_journal::{Json, Millis};
 use serde::{Deserialize, Serialize};
 
-/// Stands for the occurrence's time, in any string of a schedule's input.
+/// In any string of a schedule's input, this placeholder is replaced by the time of the occurrence.
 const SCHEDULED_AT: &str = "${scheduledAt}";
 
 /// `[schedules.NAME]`
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ScheduleSpec {
-    /// What it starts.
+    /// The flow that the schedule starts.
     pub flow: String,
-    /// When.
+    /// The cron pattern that says when the schedule is due.
     pub cron: String,
-    /// The IANA zone that `cron` is read in, if not UTC.
+    /// The IANA time zone in which `cron` is read. The default is UTC.
     pub time_zone: Option<String>,
     /// The flow's input.
     pub input: Option<serde_json::Value>,
-    /// Whom it runs for.
+    /// The tenant that the runs belong to.
     pub tenant: Option<String>,
-    /// What to do when the last run has not ended.
+    /// What to do with an occurrence if the previous run has not ended.
     #[serde(default)]
     pub overlap: Overlap,
     /// Which missed occurrences to run.
@@ -32,51 +35,55 @@ pub struct ScheduleSpec {
     pub catch_up: CatchUp,
 }
 
-/// What becomes of an occurrence when the last run has not ended.
+/// What happens to an occurrence if the previous run has not ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overlap {
-    /// It does not run.
+    /// The occurrence does not run.
     #[default]
     Skip,
-    /// It runs beside that one.
+    /// The occurrence runs alongside the previous run.
     Allow,
-    /// It runs after that one.
+    /// The occurrence runs once the previous run has ended.
     Queue,
-    /// It cancels that one, and runs after it.
+    /// The previous run is cancelled, and the occurrence runs once that run has ended.
     Cancel,
 }
 
-/// Which occurrences run after their time, as when no server was up.
+/// Which occurrences still run after their time has passed, for example because no server was up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CatchUp {
-    /// Only the last.
+    /// Only the latest of the missed occurrences runs.
     #[default]
     Latest,
-    /// Each, in order.
+    /// Every missed occurrence runs, in order.
     All,
-    /// None that is over a minute late.
+    /// An occurrence that is more than a minute late does not run.
     None,
 }
 
-/// A schedule's times.
-pub struct Times(Cron, TimeZone);
+/// The times at which a schedule is due.
+pub struct Times {
+    cron: Cron,
+    zone: TimeZone,
+}
 
 impl Times {
     fn zoned(&self, time: Millis) -> Option<ZonedDateTime> {
-        Some(Timestamp::from_second((time / 1000) as i64).ok()?.to_zoned_datetime(self.1.clone()))
+        let whole_second = Timestamp::from_second((time / 1000) as i64).ok()?;
+        Some(whole_second.to_zoned_datetime(self.zone.clone()))
     }
 
     /// The first occurrence after `time`.
     pub fn after(&self, time: Millis) -> Option<Millis> {
-        let next = self.0.find_next_occurrence(&self.zoned(time)?, false).ok()?;
+        let next = self.cron.find_next_occurrence(&self.zoned(time)?, false).ok()?;
         Some(next.timestamp().as_millisecond() as Millis)
     }
 
     /// The last occurrence that is not after `time`.
     pub fn at_or_before(&self, time: Millis) -> Option<Millis> {
-        let last = self.0.find_previous_occurrence(&self.zoned(time)?, true).ok()?;
+        let last = self.cron.find_previous_occurrence(&self.zoned(time)?, true).ok()?;
         Some(last.timestamp().as_millisecond() as Millis)
     }
 }
@@ -87,15 +94,15 @@ impl ScheduleSpec {
         let cron = cron::parse(&self.cron)?;
         let zone = TimeZone::get(self.time_zone.as_deref().unwrap_or("UTC"))
             .map_err(|error| format!("{error}; write `time-zone` like \"America/New_York\""))?;
-        Ok(Times(cron, zone))
+        Ok(Times { cron, zone })
     }
 
-    /// Its next occurrence after `time`, if it has one.
+    /// The schedule's first occurrence after `time`, if there is one.
     pub fn next_after(&self, time: Millis) -> Option<Millis> {
         self.times().ok()?.after(time)
     }
 
-    /// The execution id of the occurrence at `time`, for the schedule `name`.
+    /// The execution id of the run that the schedule `name` starts for its occurrence at `time`.
     pub fn id_at(name: &str, time: Millis) -> String {
         format!("{name}@{}", format_time(time))
     }
@@ -104,7 +111,7 @@ impl ScheduleSpec {
     pub fn input_at(&self, time: Millis) -> Json {
         let input = self.input.clone().unwrap_or_else(|| serde_json::json!({"scheduledAt": SCHEDULED_AT}));
         let text = input.to_string().replace(SCHEDULED_AT, &format_time(time));
-        Json::parse(&text).expect("a time needs no escape")
+        Json::parse(&text).expect("a formatted time has no character that JSON must escape")
     }
 }
 

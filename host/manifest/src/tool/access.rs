@@ -48,16 +48,16 @@ impl Access {
     expecting = "a secret is written \"NAME\", or { name = \"NAME\", hosts = [\"api.example.com\"], body = true }"
 )]
 pub enum SecretSpec {
-    /// For the tool's only origin.
+    /// A secret that is given by its name alone. It is sent to the tool's only origin.
     Name(String),
-    /// With settings of its own.
+    /// A secret that has settings of its own.
     Bound {
-        /// The secret.
+        /// The secret's name.
         name: String,
-        /// The origins that it is sent to. The default is the tool's only origin.
+        /// The origins that the secret is sent to. The default is the tool's only origin.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         hosts: Option<Vec<String>>,
-        /// Whether its placeholder is swapped in a request's body too.
+        /// True if the secret also replaces its placeholder in the body of a request.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         body: bool,
     },
@@ -71,7 +71,7 @@ impl SecretSpec {
         }
     }
 
-    /// The origins that it is sent to, if it names any.
+    /// The origins that the secret is sent to, if its entry names any.
     pub fn hosts(&self) -> Option<&[String]> {
         match self {
             Self::Name(_) => None,
@@ -79,21 +79,21 @@ impl SecretSpec {
         }
     }
 
-    /// Whether its placeholder is swapped in a request's body too.
+    /// True if the secret also replaces its placeholder in the body of a request.
     pub fn may_be_in_body(&self) -> bool {
         matches!(self, Self::Bound { body: true, .. })
     }
 }
 
-/// A folder granted to a tool.
+/// A folder that is granted to a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dir {
-    /// Its path on the host.
+    /// The folder's path on the host.
     pub host: PathBuf,
-    /// Its path as the tool sees it.
+    /// The path under which the tool sees the folder.
     pub guest: String,
-    /// Whether the tool may change it.
+    /// True if the tool may change what is in the folder.
     #[serde(default)]
     pub writable: bool,
 }

@@ -13,69 +13,70 @@ use crate::{ModelSpec, Rate, Size, Span};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ToolEntry {
-    /// The path of its component.
+    /// The path of the tool's component.
     pub module: Option<String>,
-    /// Its id inside the component, if not `NAME`.
+    /// The tool's id inside its component. The default is the name of the entry.
     pub export: Option<String>,
-    /// Where to POST its input, for a tool with no component.
+    /// For a tool that has no component, the URL that its input is POSTed to.
     pub url: Option<String>,
-    /// Makes `url` an MCP server, of whose tools these become tools too, as `NAME.TOOL`.
+    /// If this is set, `url` is an MCP server. Each of the server's tools that is listed here becomes the tool
+    /// `NAME.TOOL`.
     pub mcp: Option<Vec<String>>,
-    /// Makes it a call of a model.
+    /// If this is set, the tool calls a language model.
     pub model: Option<ModelSpec>,
-    /// What an agent is told of it, in place of what its component says.
+    /// What an agent is told about the tool, in place of what its component says.
     pub description: Option<String>,
-    /// Whether running it twice under one idempotency key is as good as once.
+    /// True if two attempts with one idempotency key have the effect of one.
     pub idempotent: Option<bool>,
-    /// The longest that an attempt may take.
+    /// The longest time that an attempt may take.
     pub timeout: Option<Span>,
-    /// Its memory limit.
+    /// The memory limit of the tool's instance.
     pub memory: Option<Size>,
-    /// For steps that bring no policy of their own.
+    /// The retry policy of steps that do not bring their own.
     pub retry: RetrySpec,
-    /// What happens when its attempts run out.
+    /// What happens to a step when its attempts run out.
     pub on_exhausted: OnExhausted,
-    /// Makes it idempotent, but only for this long after a step's first attempt.
+    /// If this is set, the tool is idempotent, but only for this long after a step's first attempt.
     pub idempotent_for: Option<Span>,
-    /// Whether a cancellation may cut an attempt off.
+    /// True if a cancellation may cut an attempt off.
     pub interruptible: bool,
-    /// How often its attempts may begin.
+    /// How often attempts may begin.
     pub rate: Option<Rate>,
-    /// How many may run at once.
+    /// How many attempts may run at once.
     pub concurrency: Option<NonZeroU32>,
-    /// Whether it runs even when a budget is spent.
+    /// True if the tool runs even when a budget is spent.
     pub unmetered: bool,
 
-    /// The folders that it sees.
+    /// The folders that the tool sees.
     pub dirs: Vec<Dir>,
-    /// The origins that it may reach.
+    /// The origins that the tool may reach.
     pub egress: Vec<String>,
-    /// The private address ranges that those may resolve to.
+    /// The private address ranges that those origins may resolve to.
     pub private_networks: Vec<String>,
-    /// Secrets that it sees only as placeholders.
+    /// The secrets that the tool sees only as placeholders.
     pub secrets: Vec<SecretSpec>,
-    /// Secrets that it sees.
+    /// The secrets whose values the tool sees.
     pub plain_secrets: Vec<String>,
-    /// Headers for a `url` tool's request, in which `${NAME}` stands for a secret.
+    /// The headers of a `url` tool's requests. In their values, `${NAME}` stands for a secret.
     pub headers: BTreeMap<String, String>,
-    /// The HTTP proxy that its connections tunnel through.
+    /// The HTTP proxy that the tool's connections tunnel through.
     pub proxy: Option<String>,
-    /// A PEM file of further certificate authorities that it trusts.
+    /// A PEM file of further certificate authorities to trust.
     pub ca: Option<PathBuf>,
-    /// A PEM file with the certificate chain that it presents.
+    /// A PEM file with the certificate chain that the tool presents.
     pub client_cert: Option<PathBuf>,
     /// A PEM file with that certificate's key.
     pub client_key: Option<PathBuf>,
-    /// The largest body that it may send or receive.
+    /// The largest body that the tool may send or receive.
     pub max_body: Option<Size>,
     /// How many requests one attempt may have open.
     pub max_requests: Option<NonZeroU32>,
     /// The databases that `loom.sql` reaches, by name.
     pub connections: Connections,
 
-    /// Replaces the input schema that its component describes.
+    /// This schema replaces the input schema that the component describes.
     pub input_schema: Option<serde_json::Value>,
-    /// Replaces the output schema.
+    /// This schema replaces the output schema that the component describes.
     pub output_schema: Option<serde_json::Value>,
     /// Regular expressions that no input may match.
     pub deny_input: Vec<String>,
@@ -83,7 +84,7 @@ pub struct ToolEntry {
     pub deny_output: Vec<String>,
 }
 
-/// The header of a tool's entry, as `loom.toml` needs it written.
+/// The TOML header of the entry of the tool `name`. The name is quoted if TOML requires that.
 pub fn tool_header(name: &str) -> String {
     let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     if is_bare { format!("[tools.{name}]") } else { format!("[tools.{name:?}]") }

@@ -92,7 +92,7 @@ impl ToolKind {
                 })
             }
             _ if !entry.connections.is_empty() => Err(ONLY_SQL.into()),
-            _ => Err("a tool needs either a `module` or a `url`, or a `model`".into()),
+            _ => Err("a tool needs either a `module` or a `url`, unless it has a `model`".into()),
         }
     }
 
@@ -239,7 +239,7 @@ fn check_built_in_keys(kind: &ToolKind, entry: &ToolEntry) -> Result<(), String>
     };
     if let ToolKind::Sql(connections) = kind {
         if connections.is_empty() {
-            return Err("it has no database; add one as [tools.\"loom.sql\".connections.NAME]".into());
+            return Err("the tool has no database; add one as [tools.\"loom.sql\".connections.NAME]".into());
         }
         allowed.connections = connections.clone();
         allowed.retry = entry.retry;
@@ -248,15 +248,15 @@ fn check_built_in_keys(kind: &ToolKind, entry: &ToolEntry) -> Result<(), String>
     }
     if *entry != allowed {
         return Err("a built-in tool takes only `description`, `timeout`, `memory`, `rate`, `concurrency`, \
-            `unmetered`, schemas and deny patterns, and `loom.sql` also `connections`, `retry`, \
+            `unmetered`, schemas and deny patterns; `loom.sql` also takes `connections`, `retry`, \
             `on-exhausted` and `idempotent-for`"
             .into());
     }
     let takes_memory = matches!(kind, ToolKind::Sandbox);
     let takes_timeout = matches!(kind, ToolKind::Sandbox | ToolKind::Sql(_));
     if (entry.memory.is_some() && !takes_memory) || (entry.timeout.is_some() && !takes_timeout) {
-        return Err("of the built-in tools, only `loom.sandbox` takes `timeout` and `memory`, and \
-            `loom.sql` `timeout`"
+        return Err("of the built-in tools, only `loom.sandbox` takes `memory`, and only \
+            `loom.sandbox` and `loom.sql` take `timeout`"
             .into());
     }
     Ok(())

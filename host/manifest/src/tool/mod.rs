@@ -1,4 +1,6 @@
 //! Tools. A [`ToolEntry`] is what a user writes, and a [`ToolSpec`] is that entry once it has been checked.
+//!
+//! A `ToolSpec` holds only settings that fit its [`ToolKind`]. Nothing here runs a tool or opens its component.
 
 mod access;
 mod entry;
@@ -26,22 +28,22 @@ pub struct ToolSpec {
     pub export: String,
     /// What an agent is told about the tool, in place of what its component says.
     pub description: Option<String>,
-    /// The memory limit of its instance.
+    /// The memory limit of the tool's instance.
     pub memory: Option<Size>,
-    /// When its attempts may run, and what happens after one fails.
+    /// When the tool's attempts may run, and what happens after one fails.
     pub policy: AttemptPolicy,
-    /// What it may touch.
+    /// What the tool may touch.
     pub access: Access,
-    /// The checks on its input.
+    /// The checks on the tool's input.
     pub input: ValueChecks,
-    /// The checks on its output. The deny patterns also cover its failures and events.
+    /// The checks on the tool's output. The deny patterns also cover its failures and events.
     pub output: ValueChecks,
 }
 
 /// What an entry requires of a tool's input or output.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ValueChecks {
-    /// Replaces the schema that the component describes.
+    /// This schema replaces the schema that the component describes.
     pub schema: Option<Value>,
     /// Regular expressions that the value must not match.
     pub deny: Vec<String>,
@@ -133,7 +135,7 @@ impl ToolSpec {
     }
 }
 
-/// Takes `SERVER` from the name `SERVER.EXPORT`.
+/// If `name` is `SERVER.EXPORT`, returns `SERVER`.
 pub(crate) fn declaring_entry<'a>(name: &'a str, export: &str) -> Option<&'a str> {
     name.strip_suffix(export)?.strip_suffix('.')
 }

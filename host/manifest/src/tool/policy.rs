@@ -13,7 +13,7 @@ use crate::{Rate, Span};
 pub struct AttemptPolicy {
     /// True if two attempts with one idempotency key have the effect of one.
     pub idempotent: bool,
-    /// Makes the tool idempotent, but only for this long after a step's first attempt.
+    /// If this is set, the tool is idempotent, but only for this long after a step's first attempt.
     pub idempotent_for: Option<Span>,
     /// The longest time that an attempt may take.
     pub timeout: Option<Span>,
@@ -38,14 +38,14 @@ impl AttemptPolicy {
     }
 }
 
-/// What becomes of a step whose last attempt has failed transiently.
+/// What happens to a step whose last allowed attempt has failed transiently.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnExhausted {
-    /// It fails.
+    /// The step fails.
     #[default]
     Fail,
-    /// It waits for an operator.
+    /// The step waits for an operator.
     Park,
 }
 
@@ -53,13 +53,13 @@ pub enum OnExhausted {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RetrySpec {
-    /// The first attempt counts.
+    /// The most attempts that a step may have, including the first.
     pub max_attempts: u32,
-    /// The wait after the first failure.
+    /// How long to wait after the first failure.
     pub backoff: Span,
-    /// Grows each later wait.
+    /// Each later wait is this many times as long as the wait before it.
     pub multiplier: f64,
-    /// Caps it.
+    /// The longest wait between two attempts. A value below `backoff` is raised to `backoff`.
     pub max_backoff: Span,
 }
 

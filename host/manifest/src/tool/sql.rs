@@ -31,8 +31,8 @@ impl ConnectionSpec {
 
 /// True if `granted`, an item of a flow's `sql`, covers a statement of a connection.
 pub(crate) fn grants_sql(granted: &str, connection: &str, statement: &str) -> bool {
-    let rest = granted.strip_prefix(connection);
-    rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('.') == Some(statement))
+    let Some(rest) = granted.strip_prefix(connection) else { return false };
+    rest.is_empty() || rest.strip_prefix('.') == Some(statement)
 }
 
 /// Adds to `granted` the statements of `declared` that a flow's `sql` names. A statement that is there already stays.
