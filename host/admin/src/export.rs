@@ -1,4 +1,4 @@
-//! One execution in a form that can leave its store.
+//! Reading one execution into a form that can be taken to another store.
 
 use std::sync::Arc;
 
@@ -6,26 +6,26 @@ use loom_engine::{Engine, Error, Result, history::Redaction};
 use loom_journal::{Chunk, ExecutionId, FORMAT_VERSION, Record};
 use loom_store::Row;
 
-/// One execution, whole.
+/// One execution's whole log, with all that is needed to read and replay it.
 #[derive(Clone, Debug)]
 pub struct Export {
-    /// Its format version.
+    /// The version of the storage format.
     pub format: u32,
-    /// Its id.
+    /// The execution's id.
     pub id: ExecutionId,
-    /// Its flow's name.
+    /// The name of the execution's flow.
     pub flow: Arc<str>,
     /// Every event, as it is stored.
     pub events: Vec<Record>,
-    /// The chunks of their large values.
+    /// The chunks of the events' large values.
     pub chunks: Vec<Chunk>,
-    /// Its family's key in hex, if it has a subject that has not been erased.
+    /// The family's key in hex, if the execution has a subject that has not been erased.
     pub key: Option<String>,
-    /// The module that it pins.
+    /// The bytes of the module that the execution pins.
     pub module: Arc<[u8]>,
 }
 
-/// Reads all that an import needs.
+/// Reads everything that [`import`](crate::import) needs about the execution `row`.
 pub async fn export(engine: &Engine, row: &Row) -> Result<Export> {
     let missing = || Error::Conflict(format!("the module {} is missing from the store", row.module));
     let module = engine.store().module(&row.module).await?.ok_or_else(missing)?.into();

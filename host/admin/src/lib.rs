@@ -1,34 +1,38 @@
-//! Looking after logs that live for years: compaction, forks, retention, audit, erasure and schedules.
+//! The upkeep of logs that live for years: compaction, forks, retention, audit and erasure. Schedules are here too.
 //!
 //! Each operation is a function that takes an [`Engine`](loom_engine::Engine), and uses only its public interface.
-//! Each change is one transaction, conditional on what was read, so no operation needs a log's owner to stop.
-//! Nothing here appends to a log that is still running.
+//!
+//! - Each change is one transaction, which the store applies only if what was read still holds. So no operation
+//!   needs the owner of a log to stop.
+//! - Nothing here appends to a log that can still run. To cancel an execution, an operation sends the engine's
+//!   ordinary command.
+//!
+//! A *chain* is an execution with the successors that it has continued as. A *family* is a chain that has no
+//! parent, with all of its descendants. The family's first execution is its *root*.
 
 mod audit;
-mod branches;
 mod compaction;
 mod deletion;
+mod erasure;
 mod export;
 mod forks;
 mod holds;
 mod import;
-mod lineage;
 mod private_notes;
 mod retention;
+mod retention_policy;
 mod schedules;
 mod subjects;
 
 pub use audit::{Audit, audit};
-pub use branches::{delete_branch, set_branch};
 pub use compaction::{Compacted, compact, rebuild_checkpoint};
 pub use deletion::delete;
+pub use erasure::{Erasure, ErasureMode, abandon_keys, erase, erasure, finish_erasures};
 pub use export::{Export, export};
-pub use forks::{ForkRequest, Forked, fork};
+pub use forks::{ForkRequest, Forked, correlated, delete_branch, fork, set_branch};
 pub use holds::{Hold, hold, set_hold};
 pub use import::import;
-pub use lineage::correlated;
-pub use retention::{Collected, Fate, collect, retention_period};
+pub use retention::{Collected, Fate, collect};
+pub use retention_policy::retention_period;
 pub use schedules::serve;
-pub use subjects::{
-    Belongings, Erasure, ErasureMode, abandon_keys, erase, erasure, finish_erasures, inbox, subject_ids,
-};
+pub use subjects::{Belongings, inbox, subject_ids};

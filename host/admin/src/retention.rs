@@ -1,26 +1,26 @@
-//! Applying each flow's `retention`, and reclaiming modules.
+//! Applying each flow's `retention`, and removing the modules that nothing needs.
 
 use std::collections::HashSet;
 
-use loom_engine::{
-    Engine, Error, Result,
-    catalog::{Catalog, Project},
-    history::Redaction,
-};
-use loom_journal::{ExecutionId, Fingerprint};
+use loom_engine::{Engine, Error, Result, catalog::Catalog, history::Redaction};
+use loom_journal::{ExecutionId, Fingerprint, Millis};
 use loom_manifest::{Retention, Span};
 use loom_store::{Filter, ModuleSweep, Row};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     compaction::{compact, is_kept, kept_types, plan_compaction},
-    deletion::{deletable, remove},
+    deletion::{deletable_rows, try_delete},
     holds::hold,
+    retention_policy::{effective_policy, own_policy, retention_period},
 };
 
+/// The most rows that one read asks the store for.
 const PAGE: usize = 1000;
-/// A module that was stored within this may be on its way into a deployment or a log.
-const MODULE_GRACE: u64 = 600_000;
+/// The upper bound of a scan over all ids.
+const END_OF_IDS: &str = "\u{10ffff}";
+/// A module that was stored within this time is not removed, because a deployment or a log may be about to use it.
+const MODULE_GRACE: Millis = 600_000;
 
 /// What retention does with a chain or a log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -30,178 +30,194 @@ pub enum Fate {
     Compacted,
     /// The chain is deleted, with its descendants.
     Deleted,
-    /// Its time has come, but it stays for this reason.
+    /// The chain or the log is due for deletion or compaction, but is left as it is for this reason.
     Kept(String),
 }
 
-/// What is left to tell after a pass.
+/// What a pass of retention has freed, apart from the logs that it has reported.
 #[derive(Clone, Debug, Default)]
 pub struct Collected {
     /// The modules that were removed.
     pub modules: Vec<Fingerprint>,
-    /// How much smaller the store is.
+    /// How many bytes the store gave back to the file system.
     pub bytes: u64,
 }
 
-/// How often a server should [collect](collect), if any flow asks for it.
-pub fn retention_period(engine: &Engine) -> Option<Span> {
-    let catalog = engine.catalog();
-    let flows = catalog.projects.iter().flat_map(Project::flows);
-    let policies = flows.filter_map(|(_, flow)| flow.spec()?.retention);
-    let spans =
-        policies.flat_map(|it| [it.compact_after, it.delete_after, it.compact_over.map(|_| Span(600_000))]);
-    Some(Span((spans.flatten().min()?.0 / 10).clamp(1000, 3_600_000)))
-}
-
-/// One pass of retention, which tells `report` of each decision.
+/// Makes one pass of retention over the store, and calls `report` with each decision.
+///
+/// A dry run reports its decisions, but changes nothing.
 pub async fn collect(
     engine: &Engine,
     dry_run: bool,
-    mut report: impl FnMut(&ExecutionId, Fate),
+    report: impl FnMut(&ExecutionId, Fate),
 ) -> Result<Collected> {
     let catalog = engine.refresh_catalog().await?;
-    // Those still to come that a dry run has deleted. A chain's id sorts before its descendants'.
-    let (mut after, mut gone) = (String::new(), HashSet::new());
-    while retention_period(engine).is_some()
-        && let rows = engine.store().scan(&after, "\u{10ffff}", PAGE).await?
-        && let Some(last) = rows.last()
-    {
-        after = last.id.to_string();
-        for row in rows {
-            if gone.remove(&row.id) {
-                continue;
-            }
-            let policy = match policy(engine, &catalog, &row).await {
-                Ok(Some(policy)) => policy,
-                // A damaged root keeps its descendants, and no other log.
-                Ok(None) | Err(Error::StoreRefused(_)) => continue,
-                Err(error) => return Err(error),
-            };
-            let mut tell = |outcome: Result<Option<Fate>>| match outcome {
-                Ok(fate) => Ok(fate.inspect(|fate| report(&row.id, fate.clone()))),
-                Err(Error::NotFound(_)) => Ok(None),
-                Err(fault @ Error::Store(_)) => Err(fault),
-                Err(refusal) => {
-                    Ok(Some(Fate::Kept(refusal.to_string())).inspect(|fate| report(&row.id, fate.clone())))
-                }
-            };
-            if tell(reclaim(engine, &catalog, &row, policy, dry_run, &mut gone).await)? != Some(Fate::Deleted)
-            {
-                tell(shrink_log(engine, &row, policy, dry_run).await)?;
+    let mut pass = Pass { engine, catalog: &catalog, dry_run, deleted_ahead: HashSet::new() };
+    pass.visit_all(report).await?;
+    let modules = remove_unused_modules(engine, &catalog, dry_run).await?;
+    let bytes = if dry_run { 0 } else { engine.store().shrink().await? };
+    Ok(Collected { modules, bytes })
+}
+
+/// One pass over all executions, in the order of their ids.
+struct Pass<'a> {
+    engine: &'a Engine,
+    catalog: &'a Catalog,
+    dry_run: bool,
+    /// The executions that were deleted with an earlier chain, and that the pass must skip if it comes to them, as
+    /// a dry run does. A chain's id sorts before the ids of its successors and descendants.
+    deleted_ahead: HashSet<ExecutionId>,
+}
+
+impl Pass<'_> {
+    async fn visit_all(&mut self, mut report: impl FnMut(&ExecutionId, Fate)) -> Result<()> {
+        let mut after = String::new();
+        while retention_period(self.engine).is_some() {
+            let rows = self.engine.store().scan(&after, END_OF_IDS, PAGE).await?;
+            let Some(last) = rows.last() else { break };
+            after = last.id.to_string();
+            for row in rows {
+                self.visit(&row, &mut report).await?;
             }
         }
+        Ok(())
     }
-    let modules = reclaim_modules(engine, &catalog, dry_run).await?;
-    Ok(Collected { modules, bytes: if dry_run { 0 } else { engine.store().shrink().await? } })
-}
 
-/// A child whose flow has none follows its root's.
-async fn policy(engine: &Engine, catalog: &Catalog, row: &Row) -> Result<Option<Retention>> {
-    let own = own_policy(engine, catalog, row).await?;
-    if own.is_none()
-        && row.id.chain() != row.id.root()
-        && let Some(root) = engine.store().find(&row.id.root()).await?
-    {
-        return own_policy(engine, catalog, &root).await;
+    /// Deletes the chain that begins with `row` if it is due. Otherwise compacts the log of `row` if that is due.
+    async fn visit(&mut self, row: &Row, report: &mut impl FnMut(&ExecutionId, Fate)) -> Result<()> {
+        if self.deleted_ahead.remove(&row.id) {
+            return Ok(());
+        }
+        let policy = match effective_policy(self.engine, self.catalog, row).await {
+            Ok(Some(policy)) => policy,
+            Ok(None) => return Ok(()),
+            // The row of the root is damaged. Its descendants are left alone, and the pass goes on to other logs.
+            Err(Error::StoreRefused(_)) => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        if let Some(outcome) = to_reportable(self.delete_if_due(row, policy).await)? {
+            let is_deleted = outcome == Fate::Deleted;
+            report(&row.id, outcome);
+            if is_deleted {
+                return Ok(());
+            }
+        }
+        if let Some(outcome) = to_reportable(self.compact_if_due(row, policy).await)? {
+            report(&row.id, outcome);
+        }
+        Ok(())
     }
-    Ok(own)
-}
 
-/// The `retention` of the flow of `row`, in the project of `row`.
-async fn own_policy(engine: &Engine, catalog: &Catalog, row: &Row) -> Result<Option<Retention>> {
-    let policy = |project: &Project| project.flow(&row.flow)?.spec()?.retention;
-    let mut holders = catalog.projects.iter().filter(|project| project.flow(&row.flow).is_some());
-    let project = match (holders.next(), holders.next()) {
-        (None, _) => None,
-        (only, None) if catalog.projects.len() == 1 || row.id.chain() == row.id.root() => only,
-        // Only its log says which project's flow of that name it ran.
-        _ => match engine.history().outline(row).await {
-            Ok(state) => catalog.project(&state.start),
-            Err(fault @ Error::Store(_)) => return Err(fault),
-            Err(_) => None,
-        },
-    };
-    // A damaged deployment may have said to keep more.
-    Ok(project.filter(|project| !project.is_unconfirmed).and_then(policy))
-}
-
-fn has_rested(engine: &Engine, row: &Row, span: Option<Span>) -> bool {
-    span.is_some_and(|span| row.updated_at.saturating_add(span.0) <= engine.now())
-}
-
-async fn reclaim(
-    engine: &Engine,
-    catalog: &Catalog,
-    first: &Row,
-    policy: Retention,
-    dry_run: bool,
-    gone: &mut HashSet<ExecutionId>,
-) -> Result<Option<Fate>> {
-    let is_due = |row: &Row| row.has_ended() && has_rested(engine, row, policy.delete_after);
-    if first.id != first.id.chain() || !is_due(first) || !is_due(&engine.history().head(&first.id.0).await?) {
-        return Ok(None);
+    /// If `first` is the first execution of a chain whose `delete-after` has passed, deletes that chain with its
+    /// descendants. Returns `None` if there is nothing to report.
+    async fn delete_if_due(&mut self, first: &Row, policy: Retention) -> Result<Option<Fate>> {
+        if first.id != first.id.chain() || !self.has_expired(first, policy) {
+            return Ok(None);
+        }
+        let head = self.engine.history().head(&first.id.0).await?;
+        if !self.has_expired(&head, policy) {
+            return Ok(None);
+        }
+        let rows = deletable_rows(self.engine, &first.id).await?;
+        for row in &rows {
+            if let Some(reason) = self.reason_to_keep(row, policy).await? {
+                return Ok(Some(Fate::Kept(reason)));
+            }
+        }
+        if !self.dry_run && !try_delete(self.engine, &rows).await? {
+            return Ok(None);
+        }
+        self.deleted_ahead.extend(rows.into_iter().skip(1).map(|row| row.id));
+        Ok(Some(Fate::Deleted))
     }
-    let rows = deletable(engine, &first.id).await?;
-    for row in &rows {
-        if !has_rested(engine, row, own_policy(engine, catalog, row).await?.unwrap_or(policy).delete_after) {
-            return Ok(Some(Fate::Kept(format!("the `delete-after` of {} has not passed", row.id))));
-        } else if is_pinned(engine, row).await? {
-            return Ok(Some(Fate::Kept(format!("{} has events that are kept", row.id))));
+
+    /// Why retention may not delete `row`. `chain_policy` applies if the flow of `row` has no policy of its own.
+    async fn reason_to_keep(&self, row: &Row, chain_policy: Retention) -> Result<Option<String>> {
+        let policy = own_policy(self.engine, self.catalog, row).await?.unwrap_or(chain_policy);
+        if !self.is_unchanged_for(row, policy.delete_after) {
+            return Ok(Some(format!("the `delete-after` of {} has not passed", row.id)));
+        }
+        if has_kept_events(self.engine, row).await? {
+            return Ok(Some(format!("{} has events that are kept", row.id)));
         }
         let forks = Filter { forked_from: vec![row.id.clone()], limit: 1, ..Filter::default() };
-        if let Some(fork) = engine.store().list(&forks).await?.pop() {
-            return Ok(Some(Fate::Kept(format!("{} is a fork of it", fork.id))));
+        let fork = self.engine.store().list(&forks).await?.pop();
+        Ok(fork.map(|fork| format!("{} is a fork of it", fork.id)))
+    }
+
+    /// Compacts the log of `row` if `policy` asks for that. Returns `None` if there is nothing to report.
+    async fn compact_if_due(&self, row: &Row, policy: Retention) -> Result<Option<Fate>> {
+        let engine = self.engine;
+        let unarchived = row.tip.0 - row.compacted.0;
+        let is_due = self.is_unchanged_for(row, policy.compact_after)
+            || policy.compact_over.is_some_and(|limit| unarchived > limit);
+        if unarchived == 0 || row.is_shredded || !is_due || hold(engine, &row.id).await?.is_some() {
+            return Ok(None);
+        }
+        let types = kept_types(engine, row).await?;
+        if plan_compaction(engine, row, &types).await?.through == row.compacted {
+            return Ok(None);
+        }
+        if !self.dry_run {
+            compact(engine, &row.id.exactly(), &[]).await?;
+        }
+        Ok(Some(Fate::Compacted))
+    }
+
+    /// True if the execution has ended, and the `delete-after` of `policy` has passed since then.
+    fn has_expired(&self, row: &Row, policy: Retention) -> bool {
+        row.has_ended() && self.is_unchanged_for(row, policy.delete_after)
+    }
+
+    /// True if `span` is given, and `row` has not changed for that long.
+    fn is_unchanged_for(&self, row: &Row, span: Option<Span>) -> bool {
+        span.is_some_and(|span| row.updated_at.saturating_add(span.0) <= self.engine.now())
+    }
+}
+
+/// Turns an error about one execution into a decision to keep that execution, so that the pass can go on.
+/// Only a passing fault of the store stays an error.
+fn to_reportable(result: Result<Option<Fate>>) -> Result<Option<Fate>> {
+    match result {
+        Ok(outcome) => Ok(outcome),
+        // The execution has been deleted since the pass read its row.
+        Err(Error::NotFound(_)) => Ok(None),
+        Err(fault @ Error::Store(_)) => Err(fault),
+        Err(refusal) => Ok(Some(Fate::Kept(refusal.to_string()))),
+    }
+}
+
+/// True if the log of `row` has an event of a kept type.
+async fn has_kept_events(engine: &Engine, row: &Row) -> Result<bool> {
+    let types = kept_types(engine, row).await?;
+    if types.is_empty() {
+        return Ok(false);
+    }
+    let mut reader = engine.history().reader(row, Redaction::Shape).await?;
+    while let Some(record) = reader.next_stored().await? {
+        if is_kept(&record, &types) {
+            return Ok(true);
         }
     }
-    if !dry_run && !remove(engine, &rows).await? {
-        return Ok(None);
-    }
-    gone.extend(rows.into_iter().skip(1).map(|row| row.id));
-    Ok(Some(Fate::Deleted))
+    Ok(false)
 }
 
-/// Whether it has events of a type that is kept.
-async fn is_pinned(engine: &Engine, row: &Row) -> Result<bool> {
-    let (keep, mut is_pinned) = (kept_types(engine, row).await?, false);
-    let mut reader = engine.history().reader(row, Redaction::Shape).await?;
-    while !is_pinned
-        && !keep.is_empty()
-        && let Some(record) = reader.next_stored().await?
-    {
-        is_pinned = is_kept(&record, &keep);
-    }
-    Ok(is_pinned)
-}
-
-async fn shrink_log(engine: &Engine, row: &Row, policy: Retention, dry_run: bool) -> Result<Option<Fate>> {
-    let events = row.tip.0 - row.compacted.0;
-    let is_due = has_rested(engine, row, policy.compact_after)
-        || policy.compact_over.is_some_and(|most| events > most);
-    if events == 0
-        || row.is_shredded
-        || !is_due
-        || hold(engine, &row.id).await?.is_some()
-        || plan_compaction(engine, row, &kept_types(engine, row).await?).await?.0 == row.compacted
-    {
-        return Ok(None);
-    }
-    if !dry_run {
-        compact(engine, &row.id.exactly(), &[]).await?;
-    }
-    Ok(Some(Fate::Compacted))
-}
-
-/// What a rollback would deploy stays too.
-async fn reclaim_modules(engine: &Engine, catalog: &Catalog, dry_run: bool) -> Result<Vec<Fingerprint>> {
+/// Removes the modules that no execution pins, and that neither the current deployment nor a rollback needs.
+async fn remove_unused_modules(
+    engine: &Engine,
+    catalog: &Catalog,
+    dry_run: bool,
+) -> Result<Vec<Fingerprint>> {
     let previous = engine.readable_catalog(catalog.previous).await?;
-    let deployed = catalog.modules().chain(previous.iter().flat_map(Catalog::modules)).cloned().collect();
-    let kept_before = engine.now().saturating_sub(MODULE_GRACE);
-    let modules = engine
-        .store()
-        .sweep_modules(ModuleSweep { deployed, deployment: catalog.version, kept_before, dry_run })
-        .await?;
+    let sweep = ModuleSweep {
+        deployed: catalog.modules().chain(previous.iter().flat_map(Catalog::modules)).cloned().collect(),
+        deployment: catalog.version,
+        kept_before: engine.now().saturating_sub(MODULE_GRACE),
+        dry_run,
+    };
+    let removed = engine.store().sweep_modules(sweep).await?;
     if !dry_run {
-        engine.modules().forget(&modules);
+        engine.modules().forget(&removed);
     }
-    Ok(modules)
+    Ok(removed)
 }

@@ -1,7 +1,8 @@
-//! Starting flows by the clock.
+//! Starting flows on a schedule.
 //!
-//! An occurrence's execution is named after its time, so any number of nodes may start it, any
-//! number of times, and it runs once. Each schedule's cursor only saves them from trying for ever.
+//! An *occurrence* is one time at which a schedule is due, and a *run* is the execution that it starts. A run's id
+//! is made from the occurrence's time. So any number of nodes may start the run, any number of times, and it still
+//! runs once. Each schedule also has a cursor, but only so that the nodes can stop trying old occurrences.
 
 use loom_engine::{
     Engine, Error, Result,
@@ -9,120 +10,204 @@ use loom_engine::{
     commands::{self, Launch, StartRequest},
 };
 use loom_journal::{ExecutionId, Json, Millis};
-use loom_manifest::{CatchUp, Overlap};
-use loom_store::Keyed;
+use loom_manifest::{CatchUp, Overlap, ScheduleSpec};
+use loom_store::{Keyed, Row};
 use serde::{Deserialize, Serialize};
 
-/// An occurrence that is found later than this was missed.
-const GRACE: Millis = 60_000;
-/// How often a schedule that waits for its last run looks again.
-const RECHECK: Millis = 250;
-
-#[derive(Default, Serialize, Deserialize)]
-struct Cursor {
-    /// The last occurrence that was started or passed over.
-    at: Millis,
-    /// The last one that was started.
-    last: Option<ExecutionId>,
-    /// Whether that one has been told to make way.
-    is_cancelled: bool,
-}
+/// An occurrence counts as missed if a node first sees it more than this long after its time.
+const MISSED_AFTER: Millis = 60_000;
+/// How soon a schedule is checked again, after an error or while it waits for its previous run.
+const RECHECK_AFTER: Millis = 250;
 
 /// Runs every execution and every schedule as it becomes due, for as long as the future is polled.
 pub async fn serve(engine: &Engine) -> ! {
     let up_since = engine.now();
-    engine.serve(|| tend_schedules(engine, up_since)).await
+    engine.serve(|| advance_schedules(engine, up_since)).await
 }
 
-/// Starts what is due, and says when to look again.
-pub(crate) async fn tend_schedules(engine: &Engine, up_since: Millis) -> Option<Millis> {
-    let mut soonest = None;
+/// Starts the runs that are due. Returns the time at which to call this again.
+async fn advance_schedules(engine: &Engine, up_since: Millis) -> Option<Millis> {
+    let mut next_calls = Vec::new();
     for (name, schedule) in &engine.catalog().schedules {
-        let next = tend_schedule(engine, name, schedule, up_since).await.unwrap_or_else(|error| {
-            engine.storage().warn_of(&error, &format!("[schedules.{name}] waits"));
-            Some(engine.now() + RECHECK)
-        });
-        soonest = soonest.into_iter().chain(next).min();
+        match advance_schedule(engine, name, schedule, up_since).await {
+            Ok(next_call) => next_calls.extend(next_call),
+            Err(error) => {
+                engine.storage().warn_of(&error, &format!("[schedules.{name}] will be tried again"));
+                next_calls.push(engine.now() + RECHECK_AFTER);
+            }
+        }
     }
-    soonest
+    next_calls.into_iter().min()
 }
 
-/// Deals with at most one occurrence, so that a long catch-up holds nothing else up.
-async fn tend_schedule(
+/// Handles at most one occurrence of a schedule, so that a long catch-up delays nothing else.
+/// Returns the time at which to call this again, or `None` if the schedule has no further occurrence.
+async fn advance_schedule(
     engine: &Engine,
     name: &str,
-    Schedule { spec, since }: &Schedule,
+    schedule: &Schedule,
     up_since: Millis,
 ) -> Result<Option<Millis>> {
-    let (key, now, times) =
-        (format!("#schedule/{name}"), engine.now(), spec.times().map_err(Error::Invalid)?);
-    let Keyed { revision, value } = engine.store().keyed(&key).await?;
-    // If another node was first, its cursor is as good.
-    let save = |cursor: Cursor| {
-        engine
-            .store()
-            .swap(&key, Keyed { revision: revision + 1, value: Some(Json::of(&cursor).text().into()) })
+    let spec = &schedule.spec;
+    let now = engine.now();
+    let times = spec.times().map_err(Error::Invalid)?;
+    let stored = StoredCursor::read(engine, name).await?;
+    let Some(mut cursor) = stored.parse() else {
+        // It is not known which past occurrences have run, so none of them is started.
+        stored.replace(engine, Cursor { at: now, ..Cursor::default() }).await?;
+        tracing::error!("the cursor of [schedules.{name}] was damaged, so the schedule goes on from now");
+        return Ok(Some(now));
     };
-    let mut cursor: Cursor = match value.as_deref().map(serde_json::from_str) {
-        None => Cursor::default(),
-        Some(Ok(cursor)) => cursor,
-        // Nothing says which past occurrences have run, so none of them is started.
-        Some(Err(_)) => {
-            save(Cursor { at: now, ..Cursor::default() }).await?;
-            tracing::error!("the cursor of [schedules.{name}] was damaged, so it goes on from now");
-            return Ok(Some(now));
+
+    let Some(next) = times.after(cursor.at.max(schedule.since)) else { return Ok(None) };
+    if next > now {
+        return Ok(Some(next));
+    }
+    let at = match spec.catch_up {
+        CatchUp::All => next,
+        CatchUp::Latest | CatchUp::None => times.at_or_before(now).unwrap_or(next).max(next),
+    };
+
+    let previous = PreviousRun::read(engine, &cursor).await?;
+    match decide(spec, at, previous.as_ref(), now, up_since) {
+        Decision::WaitFor(running) => {
+            if spec.overlap == Overlap::Cancel && !cursor.is_cancelled {
+                cancel_run(engine, name, running).await;
+                stored.replace(engine, Cursor { is_cancelled: true, ..cursor }).await?;
+            }
+            return Ok(Some(now + RECHECK_AFTER));
         }
-    };
-    let Some(mut at) = times.after(cursor.at.max(*since)) else { return Ok(None) };
-    if at > now {
-        return Ok(Some(at));
-    } else if spec.catch_up != CatchUp::All {
-        at = times.at_or_before(now).unwrap_or(at).max(at);
+        Decision::Skip(why) => tracing::info!("{} is skipped: {why}", ScheduleSpec::id_at(name, at)),
+        Decision::Start => {
+            if let Some(run) = start_run(engine, name, spec, at).await? {
+                cursor.last = Some(run);
+            }
+        }
+    }
+    stored.replace(engine, Cursor { at, is_cancelled: false, ..cursor }).await?;
+    Ok(Some(now))
+}
+
+/// What to do about an occurrence that is due.
+enum Decision<'a> {
+    /// Start the occurrence's run.
+    Start,
+    /// Do not run the occurrence, for this reason.
+    Skip(&'static str),
+    /// Wait for this execution of the previous run to end, and then decide again.
+    WaitFor(&'a ExecutionId),
+}
+
+/// Applies `overlap` and `catch-up` to the occurrence at the time `at`. This server has been up since `up_since`.
+fn decide<'a>(
+    spec: &ScheduleSpec,
+    at: Millis,
+    previous: Option<&'a PreviousRun>,
+    now: Millis,
+    up_since: Millis,
+) -> Decision<'a> {
+    let overlaps = previous.is_some_and(|run| run.was_running_at(at));
+    // While no server was up, the previous run had no chance to end. `catch-up = "all"` excuses such an overlap.
+    let is_overlap_excused = spec.catch_up == CatchUp::All && at < up_since;
+    let is_skipped_for_overlap = spec.overlap == Overlap::Skip && overlaps && !is_overlap_excused;
+    // An occurrence that is late because it has been queued does not count as missed.
+    let was_queued = spec.overlap == Overlap::Queue && overlaps;
+    let is_missed = spec.catch_up == CatchUp::None && now - at > MISSED_AFTER && !was_queued;
+    if is_skipped_for_overlap || is_missed {
+        return Decision::Skip(if overlaps { "the previous run had not ended" } else { "it was missed" });
+    }
+    match previous {
+        Some(run) if run.is_running() && spec.overlap != Overlap::Allow => Decision::WaitFor(&run.head.id),
+        _ => Decision::Start,
+    }
+}
+
+/// Starts the run of the occurrence at the time `at`. If the engine refuses, logs why and returns `None`.
+async fn start_run(
+    engine: &Engine,
+    name: &str,
+    spec: &ScheduleSpec,
+    at: Millis,
+) -> Result<Option<ExecutionId>> {
+    let request = StartRequest::scheduled(name, spec, at);
+    match commands::start(engine, &request, None, Launch::Here).await {
+        Ok(id) => Ok(Some(id)),
+        Err(Error::Store(fault)) => Err(fault.into()),
+        Err(refusal) => {
+            tracing::error!("{} was not started: {refusal}", ScheduleSpec::id_at(name, at));
+            Ok(None)
+        }
+    }
+}
+
+async fn cancel_run(engine: &Engine, name: &str, run: &ExecutionId) {
+    let reason = format!("the schedule `{name}` is due again");
+    let by = Some(format!("schedule:{name}").into());
+    // The cancellation fails if the run has just ended, which serves the schedule as well.
+    let _ = commands::cancel(engine, &run.0, reason, false, by).await;
+}
+
+/// The chain that a schedule started last.
+struct PreviousRun {
+    first: Row,
+    head: Row,
+}
+
+impl PreviousRun {
+    /// Returns `None` if the schedule has started no run, or if that run has been deleted.
+    async fn read(engine: &Engine, cursor: &Cursor) -> Result<Option<Self>> {
+        let Some(id) = &cursor.last else { return Ok(None) };
+        let head = engine.store().head(id).await?;
+        let first = engine.store().find(id).await?;
+        Ok(first.zip(head).map(|(first, head)| Self { first, head }))
     }
 
-    let last = match &cursor.last {
-        Some(id) => engine.store().head(id).await?.zip(engine.store().find(id).await?),
-        None => None,
-    };
-    let is_running = last.as_ref().is_some_and(|(head, _)| !head.listing.status.is_terminal());
-    // A run that catches up began after this occurrence, and is no reason to skip it.
-    let was_running = last
-        .as_ref()
-        .is_some_and(|(head, first)| first.started_at <= at && (is_running || head.updated_at > at));
-    let has_waited = spec.overlap == Overlap::Queue && was_running;
-    let mut is_wanted = spec.catch_up != CatchUp::None || now - at <= GRACE || has_waited;
-    match (spec.overlap, last) {
-        // With no server up, the last run could not end.
-        (Overlap::Skip, _) if was_running && (spec.catch_up != CatchUp::All || up_since <= at) => {
-            is_wanted = false
-        }
-        (Overlap::Allow, _) => {}
-        (overlap, Some((head, _))) if is_running && is_wanted => {
-            if overlap == Overlap::Cancel && !cursor.is_cancelled {
-                let (reason, by) =
-                    (format!("the schedule `{name}` is due again"), format!("schedule:{name}"));
-                // It may have just ended, and then so much the better.
-                let _ = commands::cancel(engine, &head.id.0, reason, false, Some(by.into())).await;
-                save(Cursor { is_cancelled: true, ..cursor }).await?;
-            }
-            return Ok(Some(now + RECHECK));
-        }
-        _ => {}
+    fn is_running(&self) -> bool {
+        !self.head.listing.status.is_terminal()
     }
-    let request = StartRequest::scheduled(name, spec, at);
-    let id = request.id.as_deref().unwrap_or_default();
-    if !is_wanted {
-        tracing::info!(
-            "{id} is skipped: {}",
-            if was_running { "the last run had not ended" } else { "it was missed" }
-        );
-    } else {
-        match commands::start(engine, &request, None, Launch::Here).await {
-            Ok(id) => cursor.last = Some(id),
-            Err(Error::Store(fault)) => return Err(fault.into()),
-            Err(refusal) => tracing::error!("{id} was not started: {refusal}"),
+
+    /// A run that was started late, to catch up, may have begun after `time`. Such a run was not running then.
+    fn was_running_at(&self, time: Millis) -> bool {
+        self.first.started_at <= time && (self.is_running() || self.head.updated_at > time)
+    }
+}
+
+/// How far a schedule has got. It is stored as JSON, so the names of its fields are part of the storage format.
+#[derive(Default, Serialize, Deserialize)]
+struct Cursor {
+    /// The time of the latest occurrence that was started or skipped.
+    at: Millis,
+    /// The latest run that was started.
+    last: Option<ExecutionId>,
+    /// True if that run has been cancelled because the schedule is due again.
+    is_cancelled: bool,
+}
+
+/// A schedule's cursor, as it was read from the store.
+struct StoredCursor {
+    key: String,
+    keyed: Keyed,
+}
+
+impl StoredCursor {
+    async fn read(engine: &Engine, schedule: &str) -> Result<Self> {
+        let key = format!("#schedule/{schedule}");
+        let keyed = engine.store().keyed(&key).await?;
+        Ok(Self { key, keyed })
+    }
+
+    /// Returns `None` if the stored text is damaged.
+    fn parse(&self) -> Option<Cursor> {
+        match &self.keyed.value {
+            Some(text) => serde_json::from_str(text).ok(),
+            None => Some(Cursor::default()),
         }
     }
-    save(Cursor { at, is_cancelled: false, ..cursor }).await?;
-    Ok(Some(now))
+
+    /// Stores `cursor`, unless another node has stored a cursor since the read. That node's cursor is as good.
+    async fn replace(self, engine: &Engine, cursor: Cursor) -> Result<()> {
+        let keyed = Keyed { revision: self.keyed.revision + 1, value: Some(Json::of(&cursor).text().into()) };
+        engine.store().swap(&self.key, keyed).await?;
+        Ok(())
+    }
 }
