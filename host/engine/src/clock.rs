@@ -1,4 +1,4 @@
-//! Time and chance: the two things that a simulation must control.
+//! Time and randomness. The engine gets both from a [`Clock`], so that a simulation can control them.
 
 use std::{
     sync::{
@@ -14,20 +14,23 @@ use tokio::time::Instant;
 
 /// The engine's only source of time and randomness.
 pub trait Clock: Send + Sync + 'static {
-    /// The time. It may jump either way.
+    /// The time of day. It may jump forwards or backwards.
     fn now(&self) -> Millis;
 
     /// Returns once [`now`](Self::now) has reached `time`.
     fn sleep_until(&self, time: Millis) -> BoxFuture<'static, ()>;
 
-    /// Bits that nobody can guess.
+    /// Random bits that nobody can guess.
     fn entropy(&self) -> Digest;
 
-    /// How long the machine has been suspended in all. The runtime's timer does not count that time.
+    /// The total time for which the machine has been suspended. Tokio's timer does not count that time.
     fn suspended(&self) -> Duration {
         Duration::ZERO
     }
 }
+
+/// The longest time for which [`SystemClock`] sleeps without checking the time of day.
+const LONGEST_SLEEP: Millis = 10_000;
 
 /// The machine's clock.
 pub struct SystemClock;
@@ -39,9 +42,9 @@ impl Clock for SystemClock {
 
     fn sleep_until(&self, time: Millis) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            // In slices, because the runtime's timer stands still while the machine sleeps.
-            while let left @ 1.. = time.saturating_sub(Self.now()) {
-                tokio::time::sleep(Duration::from_millis(left.min(10_000))).await;
+            // Tokio's timer stands still while the machine is suspended, so one long sleep could end far too late.
+            while let remaining @ 1.. = time.saturating_sub(Self.now()) {
+                tokio::time::sleep(Duration::from_millis(remaining.min(LONGEST_SLEEP))).await;
             }
         })
     }
@@ -59,7 +62,7 @@ impl Clock for SystemClock {
     }
 }
 
-/// Measures the time since it was started, and errs towards too much.
+/// Measures elapsed time. If the clocks disagree, it reports the longer time.
 #[derive(Clone)]
 pub(crate) struct Stopwatch {
     clock: Arc<dyn Clock>,
@@ -71,7 +74,7 @@ pub(crate) struct Stopwatch {
 impl Stopwatch {
     pub(crate) fn elapsed(&self) -> Duration {
         let suspended = self.clock.suspended().saturating_sub(self.suspended_before);
-        // A paused virtual machine may stop every clock, and then only the time of day is put right.
+        // Pausing a virtual machine may stop all its clocks, and only the time of day is corrected afterwards.
         let by_time_of_day = Duration::from_millis(self.clock.now().saturating_sub(self.started_at));
         by_time_of_day.max(self.started.elapsed() + suspended)
     }
@@ -80,40 +83,44 @@ impl Stopwatch {
 /// A node's clock. If the database has a clock, this one follows it, so that all nodes agree on timers and rates.
 #[derive(Clone)]
 pub struct NodeClock {
-    own: Arc<dyn Clock>,
-    ahead: Arc<AtomicI64>,
+    local: Arc<dyn Clock>,
+    /// How many milliseconds this clock is ahead of `local`.
+    offset: Arc<AtomicI64>,
 }
 
 impl NodeClock {
-    pub(crate) fn new(own: Arc<dyn Clock>) -> Self {
-        Self { own, ahead: Arc::default() }
+    pub(crate) fn new(local: Arc<dyn Clock>) -> Self {
+        Self { local, offset: Arc::default() }
     }
 
-    /// The database's clock showed `time` at some point in the last `age` milliseconds.
+    /// Moves this clock just far enough to agree with the database's clock, which showed `time` at some point in
+    /// the last `age` milliseconds.
     pub(crate) fn adjust(&self, time: Millis, age: u64) {
         let now = self.now();
-        self.ahead.fetch_add(now.clamp(time, time + age + 1) as i64 - now as i64, Relaxed);
+        let corrected = now.clamp(time, time + age + 1);
+        self.offset.fetch_add(corrected as i64 - now as i64, Relaxed);
     }
 
-    /// The time.
+    /// The time of day.
     pub fn now(&self) -> Millis {
-        self.own.now().saturating_add_signed(self.ahead.load(Relaxed))
+        self.local.now().saturating_add_signed(self.offset.load(Relaxed))
     }
 
     pub(crate) fn sleep_until(&self, time: Millis) -> BoxFuture<'static, ()> {
-        let own = self.own.clone();
-        let ahead = self.ahead.clone();
-        let target = move || time.saturating_add_signed(-ahead.load(Relaxed));
+        let local = self.local.clone();
+        let offset = self.offset.clone();
+        let local_time = move || time.saturating_add_signed(-offset.load(Relaxed));
         Box::pin(async move {
-            own.sleep_until(target()).await;
-            while own.now() < target() {
-                own.sleep_until(target()).await;
+            local.sleep_until(local_time()).await;
+            // The offset may have changed during the sleep.
+            while local.now() < local_time() {
+                local.sleep_until(local_time()).await;
             }
         })
     }
 
     pub(crate) fn stopwatch(&self) -> Stopwatch {
-        let clock = self.own.clone();
+        let clock = self.local.clone();
         Stopwatch {
             started: Instant::now(),
             suspended_before: clock.suspended(),
@@ -122,13 +129,16 @@ impl NodeClock {
         }
     }
 
-    /// Bits that nobody can guess.
+    /// Random bits that nobody can guess.
     pub fn entropy(&self) -> Digest {
-        self.own.entropy()
+        self.local.entropy()
     }
 }
 
-/// `span` milliseconds after `time`, capped at the end of the year 9999 so that any store holds it.
+/// The end of the year 9999. Every store can hold a time up to this one.
+const LATEST_TIME: Millis = 253_402_300_799_999;
+
+/// The time `span` milliseconds after `time`, capped at the end of the year 9999.
 pub fn after(time: Millis, span: u64) -> Millis {
-    time.saturating_add(span).min(253_402_300_799_999)
+    time.saturating_add(span).min(LATEST_TIME)
 }

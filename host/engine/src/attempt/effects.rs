@@ -1,16 +1,16 @@
 //! The one place that decides whether a failed attempt may have taken effect.
 //!
-//! The decision rests on what the host saw leave the attempt. A failure's own kind is believed only
-//! where that evidence does not contradict it.
+//! The host collects [`Evidence`] of what an attempt has sent. A failure keeps the kind that it came with only
+//! if the evidence does not contradict that kind. The driver then decides from the kind whether to retry.
 
 use loom_journal::{Failure, FailureKind, code};
 
-/// What an answer that is not a success says about trying again.
+/// What an unsuccessful answer says about trying again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refusal {
     /// Whether another request could succeed, and whether this one may have been carried out.
     pub kind: FailureKind,
-    /// How long the server asks to be left alone.
+    /// How long the server asks the client to wait before the next request.
     pub retry_after_ms: Option<u64>,
 }
 
@@ -28,11 +28,11 @@ pub enum Exchange {
 pub(crate) enum Author {
     /// The tool's own code chose the failure's code and kind.
     Tool,
-    /// An SDK made it from an HTTP answer, or from an error that the tool did not foresee.
+    /// An SDK made the failure from an HTTP answer, or from an error that the tool did not foresee.
     Sdk,
-    /// The host refused what the tool returned, by a guard or a limit.
+    /// A guard or a limit made the host refuse what the tool returned.
     Guard,
-    /// The host cut the attempt off, by a timeout or a trap.
+    /// A timeout or a trap made the host cut the attempt off.
     Interruption,
 }
 
@@ -53,33 +53,38 @@ pub(crate) struct Evidence {
     pub(crate) has_sent: bool,
     /// The attempt has asked for a folder that it may write to.
     pub(crate) has_folder: bool,
-    /// How many requests were sent and have had no whole answer.
+    /// How many requests were sent and have had no complete answer.
     pub(crate) unanswered: u32,
-    /// A server has accepted a write, or has broken while it handled one.
+    /// A server has accepted a write, or has failed while it handled one.
     has_written: bool,
     /// How the latest request ended, if it was refused.
     last_refusal: Option<Refusal>,
 }
 
 impl Evidence {
+    /// Notes how one request ended.
     pub(crate) fn note(&mut self, is_write: bool, exchange: Exchange) {
         self.last_refusal = match exchange {
             Exchange::Accepted => None,
             Exchange::Refused(refusal) => Some(refusal),
         };
-        let may_be_done = self.last_refusal.is_none_or(|refusal| refusal.kind == FailureKind::Unknown);
-        self.has_written |= is_write && may_be_done;
+        let may_have_been_carried_out =
+            self.last_refusal.is_none_or(|refusal| refusal.kind == FailureKind::Unknown);
+        self.has_written |= is_write && may_have_been_carried_out;
     }
 
-    /// Whether running the step again could repeat something that this attempt did.
+    /// True if running the step again could repeat something that this attempt did.
     pub(crate) fn may_have_changed_something(&self) -> bool {
         self.has_written || self.has_folder
     }
 
     /// Gives `failure` the kind that the evidence supports.
     pub(crate) fn judge(&self, mut failure: Failure, author: Author) -> Failure {
-        // An HTTP library throws its own error on a 503, and the SDK can only call that permanent.
-        if let Some(refusal) = self.last_refusal.filter(|refusal| refusal.kind != FailureKind::Permanent) {
+        if let Some(refusal) = self.last_refusal
+            && refusal.kind != FailureKind::Permanent
+        {
+            // An HTTP library throws its own error on a 503. The SDK does not recognise that error, so it
+            // reports a permanent failure.
             if author == Author::Sdk && failure.code == code::UNFORESEEN {
                 failure.kind = FailureKind::Transient;
             }
@@ -89,7 +94,8 @@ impl Evidence {
         }
         let is_unknown = match author {
             _ if self.unanswered > 0 => true,
-            // The tool may know that a write was declined, but not that an accepted one never happened.
+            // A tool may know that its write was declined, so its permanent failure stands. A transient failure
+            // would claim that an accepted write never happened, which the tool cannot know.
             Author::Tool => self.has_written && failure.kind == FailureKind::Transient,
             Author::Sdk | Author::Guard => self.may_have_changed_something(),
             Author::Interruption => self.has_sent || self.may_have_changed_something(),

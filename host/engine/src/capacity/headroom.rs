@@ -1,6 +1,6 @@
-//! Keeps instances from taking the last of a limited address space (`ulimit -v` or `-d`).
+//! Keeps some memory free for the host when the process's address space is limited (`ulimit -v` or `-d`).
 //!
-//! An instance that gets no memory only waits, but the host aborts if an allocation of its own fails.
+//! An instance that is refused memory only has to wait. The host aborts if one of its own allocations fails.
 
 use std::{
     fs::File,
@@ -30,8 +30,8 @@ pub enum MemoryNeed {
 }
 
 impl MemoryNeed {
-    /// How much must be free. Work that has begun comes first, as finishing it frees memory.
-    fn bytes(self) -> u64 {
+    /// How many bytes must be free. Work that has already begun needs fewer, because finishing it frees memory.
+    fn required_free_bytes(self) -> u64 {
         match self {
             Self::Flow => 256 << 20,
             Self::Tool => 192 << 20,
@@ -40,18 +40,23 @@ impl MemoryNeed {
     }
 }
 
-/// The limits are the process's, so this counts the instances of every engine in it.
+/// The number of instances in all the engines of this process. The limits apply to the whole process.
 static INSTANCES: AtomicUsize = AtomicUsize::new(0);
-static GAUGE: LazyLock<Option<Gauge>> = LazyLock::new(Gauge::open);
+static GAUGE: LazyLock<Option<MemoryGauge>> = LazyLock::new(MemoryGauge::open);
 
-struct Gauge {
-    /// Kept open, as descriptors may be short too.
+/// The columns of `/proc/self/statm` that count the pages under each limit.
+const ADDRESS_COLUMN: usize = 0;
+const DATA_COLUMN: usize = 5;
+
+/// Measures how far the process is below its memory limits.
+struct MemoryGauge {
+    /// The file stays open, because file descriptors may run short too.
     statm: File,
     address_limit: u64,
     data_limit: u64,
 }
 
-impl Gauge {
+impl MemoryGauge {
     /// Returns `None` if there is no limit, or no way to measure.
     fn open() -> Option<Self> {
         let address_limit = getrlimit(Resource::As).current.unwrap_or(u64::MAX);
@@ -66,14 +71,17 @@ impl Gauge {
         let mut buffer = [0; 160];
         let length = self.statm.read_at(&mut buffer, 0).ok()?;
         let text = str::from_utf8(&buffer[..length]).ok()?;
-        let column = |at| Some(text.split(' ').nth(at)?.parse::<u64>().ok()? * page_size() as u64);
-        let free_addresses = self.address_limit.saturating_sub(column(0)?);
-        let free_data = self.data_limit.saturating_sub(column(5)?);
+        let used_bytes = |column| {
+            let pages: u64 = text.split(' ').nth(column)?.parse().ok()?;
+            Some(pages * page_size() as u64)
+        };
+        let free_addresses = self.address_limit.saturating_sub(used_bytes(ADDRESS_COLUMN)?);
+        let free_data = self.data_limit.saturating_sub(used_bytes(DATA_COLUMN)?);
         Some(free_addresses.min(free_data))
     }
 }
 
-/// One instance, counted for as long as it exists.
+/// Each instance holds one of these, and checks with it before it takes memory. Dropping it uncounts the instance.
 pub struct Headroom(());
 
 impl Headroom {
@@ -83,12 +91,12 @@ impl Headroom {
         Self(())
     }
 
-    /// Fails if the memory that is left is not for `need`. An instance that is alone may always try, as
+    /// Fails if too little memory is free for `need`. The only instance in the process always passes, because
     /// waiting would free nothing.
     pub fn check(&self, need: MemoryNeed) -> io::Result<()> {
         let Some(gauge) = &*GAUGE else { return Ok(()) };
         let is_alone = INSTANCES.load(Relaxed) == 1;
-        if is_alone || gauge.free_bytes().is_none_or(|free| free >= need.bytes()) {
+        if is_alone || gauge.free_bytes().is_none_or(|free| free >= need.required_free_bytes()) {
             Ok(())
         } else {
             Err(Errno::NOMEM.into())

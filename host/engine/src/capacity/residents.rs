@@ -1,4 +1,7 @@
-//! Room for flows' instances. A parked one keeps its room until someone else needs it.
+//! The slots for flows' instances.
+//!
+//! An instance that only waits is *parked*. It keeps its slot and its memory, so that waking it needs no replay.
+//! When a slot or memory is needed, the instance that has been parked longest is evicted.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,101 +13,128 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::signals::Signals;
 
-/// A guest with fewer turns than this replays in a moment, so only [`MAX_SHORT`] such are worth their memory.
+/// A log with fewer turns than this is short, and replays in a moment.
 const SHORT_LOG: usize = 100;
+/// How many instances with short logs may be parked. More are not worth their memory.
 const MAX_SHORT: usize = 256;
 
 pub(crate) struct Residents {
     slots: Arc<Semaphore>,
+    /// How much memory the parked instances may hold together.
     max_bytes: u64,
-    lot: Mutex<Lot>,
+    parked: Mutex<ParkedInstances>,
+}
+
+/// Identifies a parked instance. An instance that parks later gets a greater id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ParkId(u64);
+
+struct ParkedInstance {
+    driver: Arc<Signals>,
+    bytes: u64,
 }
 
 #[derive(Default)]
-struct Lot {
-    /// Each driver and its guest's memory, the longest parked first.
-    parked: BTreeMap<u64, (Arc<Signals>, u64)>,
-    /// The tickets of those with short logs.
-    short: BTreeSet<u64>,
-    bytes: u64,
-    tickets: u64,
-    waiting_for_room: usize,
+struct ParkedInstances {
+    instances: BTreeMap<ParkId, ParkedInstance>,
+    with_short_log: BTreeSet<ParkId>,
+    total_bytes: u64,
+    last_id: ParkId,
+    /// How many callers are waiting for a slot.
+    slot_waiters: usize,
 }
 
-impl Lot {
-    fn remove(&mut self, ticket: u64) -> Option<Arc<Signals>> {
-        let (signals, bytes) = self.parked.remove(&ticket)?;
-        self.short.remove(&ticket);
-        self.bytes -= bytes;
-        Some(signals)
+impl ParkedInstances {
+    fn insert(&mut self, instance: ParkedInstance, has_short_log: bool) -> ParkId {
+        self.last_id.0 += 1;
+        let id = self.last_id;
+        self.total_bytes += instance.bytes;
+        self.instances.insert(id, instance);
+        if has_short_log {
+            self.with_short_log.insert(id);
+        }
+        id
     }
 
-    fn evict(&mut self, ticket: Option<u64>) {
-        if let Some(signals) = ticket.and_then(|ticket| self.remove(ticket)) {
-            signals.raise(Signals::EVICT);
+    fn remove(&mut self, id: ParkId) -> Option<ParkedInstance> {
+        let instance = self.instances.remove(&id)?;
+        self.with_short_log.remove(&id);
+        self.total_bytes -= instance.bytes;
+        Some(instance)
+    }
+
+    /// Tells the instance's driver to drop the instance. The slot is free once the driver has done so.
+    fn evict(&mut self, id: ParkId) {
+        if let Some(instance) = self.remove(id) {
+            instance.driver.raise(Signals::EVICT);
         }
     }
 
     fn evict_oldest(&mut self) {
-        self.evict(self.parked.keys().next().copied());
+        if let Some(&oldest) = self.instances.keys().next() {
+            self.evict(oldest);
+        }
+    }
+}
+
+/// Counts one caller in [`ParkedInstances::slot_waiters`] until it is dropped.
+struct SlotWaiter<'a>(&'a Residents);
+
+impl Drop for SlotWaiter<'_> {
+    fn drop(&mut self) {
+        self.0.parked.lock().slot_waiters -= 1;
     }
 }
 
 impl Residents {
     pub(crate) fn new(slots: usize, max_bytes: u64) -> Self {
-        Self { slots: Arc::new(Semaphore::new(slots)), max_bytes, lot: Mutex::default() }
+        Self { slots: Arc::new(Semaphore::new(slots)), max_bytes, parked: Mutex::default() }
     }
 
-    /// Waits for room, making some if a guest is parked.
+    /// Waits for a slot. If none is free, this evicts a parked instance.
     pub(crate) async fn slot(&self) -> OwnedSemaphorePermit {
-        struct Waiting<'a>(&'a Residents);
-        impl Drop for Waiting<'_> {
-            fn drop(&mut self) {
-                self.0.lot.lock().waiting_for_room -= 1;
-            }
-        }
-
         if let Ok(slot) = self.slots.clone().try_acquire_owned() {
             return slot;
         }
-        let _waiting = {
-            let mut lot = self.lot.lock();
-            lot.waiting_for_room += 1;
-            lot.evict_oldest();
-            Waiting(self)
+        let _waiter = {
+            let mut parked = self.parked.lock();
+            parked.slot_waiters += 1;
+            parked.evict_oldest();
+            SlotWaiter(self)
         };
-        self.slots.clone().acquire_owned().await.expect("never closed")
+        self.slots.clone().acquire_owned().await.expect("the semaphore is never closed")
     }
 
-    /// Lists a guest as parked, and returns its ticket. Its driver is signalled when it must leave.
-    pub(crate) fn park(&self, signals: Arc<Signals>, bytes: u64, turns: usize) -> u64 {
-        let mut lot = self.lot.lock();
-        lot.tickets += 1;
-        lot.bytes += bytes;
-        let ticket = lot.tickets;
-        lot.parked.insert(ticket, (signals, bytes));
-        lot.short.extend((turns < SHORT_LOG).then_some(ticket));
-        let surplus = lot.short.first().copied().filter(|_| lot.short.len() > MAX_SHORT);
-        lot.evict(surplus);
-        if lot.waiting_for_room > 0 {
-            lot.evict_oldest();
+    /// Parks an instance that holds `bytes` of memory and whose log has `turns` turns. Its `driver` gets
+    /// [`Signals::EVICT`] when it must drop the instance, which may be at once.
+    pub(crate) fn park(&self, driver: Arc<Signals>, bytes: u64, turns: usize) -> ParkId {
+        let mut parked = self.parked.lock();
+        let id = parked.insert(ParkedInstance { driver, bytes }, turns < SHORT_LOG);
+        if parked.with_short_log.len() > MAX_SHORT
+            && let Some(&oldest) = parked.with_short_log.first()
+        {
+            parked.evict(oldest);
         }
-        while lot.bytes > self.max_bytes {
-            lot.evict_oldest();
+        if parked.slot_waiters > 0 {
+            parked.evict_oldest();
         }
-        ticket
+        while parked.total_bytes > self.max_bytes {
+            parked.evict_oldest();
+        }
+        id
     }
 
-    /// Has every parked guest leave, as the host is short of memory.
+    /// Notes that an instance is no longer parked. It does nothing if the instance has been evicted.
+    pub(crate) fn unpark(&self, id: ParkId) {
+        self.parked.lock().remove(id);
+    }
+
+    /// Evicts every parked instance, because the host is short of memory.
     pub(crate) fn evict_all(&self) {
-        let mut lot = self.lot.lock();
-        while !lot.parked.is_empty() {
-            lot.evict_oldest();
+        let mut parked = self.parked.lock();
+        while !parked.instances.is_empty() {
+            parked.evict_oldest();
         }
-    }
-
-    pub(crate) fn unpark(&self, ticket: u64) {
-        self.lot.lock().remove(ticket);
     }
 }
 
@@ -113,12 +143,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn short_guests_make_way_for_each_other_and_not_a_long_one_for_them() {
+    fn an_instance_with_a_short_log_evicts_only_another_with_a_short_log() {
         let residents = Residents::new(1000, 1 << 20);
         let long = residents.park(Arc::default(), 1, SHORT_LOG);
         let short = Vec::from_iter((0..=MAX_SHORT).map(|_| residents.park(Arc::default(), 1, 0)));
         assert_eq!(
-            Vec::from_iter(residents.lot.lock().parked.keys().copied()),
+            Vec::from_iter(residents.parked.lock().instances.keys().copied()),
             [&[long], &short[1..]].concat()
         );
     }

@@ -1,7 +1,8 @@
-//! What metrics and traces are made from: the things that end, once that is on disk.
+//! The source of metrics and traces. An [`Observer`] is told of each execution, step and attempt that ends, once
+//! that end is on disk.
 //!
-//! Trace and span ids derive from an execution's seed. So a span that a crash or a month's wait
-//! cuts in two is still one span, written whole by whichever node sees it end.
+//! Trace ids and span ids are derived from the execution's seed. So a span keeps its id across a crash or a long
+//! wait, and the node that sees the span end can write all of it.
 
 use std::{fmt, sync::Arc};
 
@@ -9,40 +10,41 @@ use loom_journal::{
     Body, Digest, Event, ExecutionId, Kind, Millis, State, Status, Usage, code, payload::Ending,
 };
 
-/// Is told of what this node commits. It must not block.
+/// Receives the ends that this node commits.
 pub trait Observer: Send + Sync + 'static {
-    /// Something has ended.
+    /// Called once the end is on disk. It must not block.
     fn observe(&self, ended: Ended);
 }
 
 /// The end of an execution, a step or an attempt.
 #[derive(Clone, Debug)]
 pub struct Ended {
-    /// Which of them.
+    /// What has ended.
     pub kind: EndedKind,
-    /// The execution.
+    /// The execution that has ended, or that the step or the attempt belongs to.
     pub execution: ExecutionId,
-    /// Its flow.
+    /// That execution's flow.
     pub flow: Arc<str>,
-    /// What its span derives from, which is worked out only for a trace.
-    origin: (Digest, Option<SpanId>),
-    /// When it began.
+    /// The span ids are derived from this only when a trace asks for them.
+    span_source: SpanSource,
+    /// The start time.
     pub started_at: Millis,
-    /// When it ended.
+    /// The end time.
     pub ended_at: Millis,
-    /// Its failure's code.
+    /// The failure's code, if there was a failure.
     pub failure: Option<String>,
-    /// What an execution or an attempt used.
+    /// What an execution or an attempt used. It is zero for a step.
     pub usage: Usage,
 }
 
 impl Ended {
-    /// The execution's span or the step's, and the one around that.
+    /// Returns a span and the id of its parent span. For a step, the span is the step's. Otherwise it is the
+    /// execution's.
     pub fn spans(&self) -> (SpanId, Option<u64>) {
-        let whole = SpanId::derive(self.origin, "");
+        let execution = self.span_source.derive("");
         match &self.kind {
-            EndedKind::Step { id, .. } => (SpanId::derive(self.origin, id), Some(whole.span)),
-            _ => (whole, self.origin.1.map(|around| around.span)),
+            EndedKind::Step { id, .. } => (self.span_source.derive(id), Some(execution.span)),
+            _ => (execution, self.span_source.parent.map(|parent| parent.span)),
         }
     }
 }
@@ -62,34 +64,47 @@ pub enum EndedKind {
 /// A span and its trace. It is written as a W3C `traceparent`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SpanId {
-    /// The trace.
+    /// The trace's id.
     pub trace: u128,
-    /// The span.
+    /// The span's id.
     pub span: u64,
 }
 
 impl SpanId {
-    /// Reads a `traceparent`.
+    /// Parses a `traceparent`. Returns `None` if it is invalid.
     pub fn parse(text: &str) -> Option<Self> {
-        let [_, trace, span, _] = *text.split('-').collect::<Vec<_>>() else { return None };
+        let [_version, trace, span, _flags] = *text.split('-').collect::<Vec<_>>() else { return None };
         let id =
             Self { trace: u128::from_str_radix(trace, 16).ok()?, span: u64::from_str_radix(span, 16).ok()? };
-        (trace.len() == 32 && span.len() == 16 && id.trace != 0 && id.span != 0).then_some(id)
+        let is_valid = trace.len() == 32 && span.len() == 16 && id.trace != 0 && id.span != 0;
+        is_valid.then_some(id)
     }
 
-    /// An execution's seed, and the span around its own.
-    fn origin(state: &State) -> (Digest, Option<Self>) {
-        (state.start.seed, state.start.traceparent.as_deref().and_then(Self::parse))
-    }
-
-    /// That of a step, or with "" that of the execution.
+    /// The span of the step with the id `step`. An empty id gives the execution's own span.
     pub(crate) fn of(state: &State, step: &str) -> Self {
-        Self::derive(Self::origin(state), step)
+        SpanSource::of(state).derive(step)
+    }
+}
+
+/// What all the span ids of one execution are derived from.
+#[derive(Clone, Copy, Debug)]
+struct SpanSource {
+    seed: Digest,
+    /// The parent of the execution's own span.
+    parent: Option<SpanId>,
+}
+
+impl SpanSource {
+    fn of(state: &State) -> Self {
+        Self { seed: state.start.seed, parent: state.start.traceparent.as_deref().and_then(SpanId::parse) }
     }
 
-    fn derive((seed, around): (Digest, Option<Self>), step: &str) -> Self {
-        let trace = around.map_or_else(|| seed.derive("trace", "").0, |around| around.trace);
-        Self { trace, span: seed.derive("span", step).0 as u64 }
+    fn derive(self, step: &str) -> SpanId {
+        let trace = match self.parent {
+            Some(parent) => parent.trace,
+            None => self.seed.derive("trace", "").0,
+        };
+        SpanId { trace, span: self.seed.derive("span", step).0 as u64 }
     }
 }
 
@@ -99,40 +114,58 @@ impl fmt::Display for SpanId {
     }
 }
 
-/// What `event` ended. `state` has just folded it in.
+/// Lists what `event` has ended. `state` must include the event, and no later one.
 pub(crate) fn ended_by(state: &State, event: &Event) -> Vec<Ended> {
     let ended = |kind, started_at, failure, usage| Ended {
         kind,
         execution: state.id.clone(),
         flow: state.flow.clone(),
-        origin: SpanId::origin(state),
+        span_source: SpanSource::of(state),
         started_at,
         ended_at: event.timestamp,
         failure,
         usage,
     };
     let mut all = Vec::new();
-    if let Some(frame) = event.meta.frame.map(|no| &state[no]).filter(|frame| frame.kind == Kind::Step) {
-        let (id, tool) = (frame.id.clone(), frame.target.clone());
+    if let Some(no) = event.meta.frame
+        && state[no].kind == Kind::Step
+    {
+        let frame = &state[no];
+        // Only the event that ends an attempt records usage.
         if let Some(usage) = event.meta.usage {
-            let failure = event.body.failure().map(|it| it.code.clone());
-            let failure =
-                failure.or(matches!(event.body, Body::StepInterrupted(_)).then(|| code::CANCELLED.into()));
-            let began = event.timestamp.saturating_sub(usage.ms);
-            all.push(ended(EndedKind::Attempt { tool: tool.clone() }, began, failure, usage));
+            let kind = EndedKind::Attempt { tool: frame.target.clone() };
+            let started_at = event.timestamp.saturating_sub(usage.ms);
+            all.push(ended(kind, started_at, attempt_failure(&event.body), usage));
         }
-        if let Some(settled) = frame.settled.as_ref().filter(|settled| settled.sequence == event.sequence) {
-            let step = EndedKind::Step { id, tool, attempts: frame.step().map_or(0, |step| step.attempts) };
+        if let Some(settled) = &frame.settled
+            && settled.sequence == event.sequence
+        {
+            let attempts = frame.step().map_or(0, |step| step.attempts);
+            let kind = EndedKind::Step { id: frame.id.clone(), tool: frame.target.clone(), attempts };
             let failure = settled.outcome.as_ref().err().map(|failure| failure.code.clone());
-            all.push(ended(step, frame.issued_at, failure, Usage::default()));
+            all.push(ended(kind, frame.issued_at, failure, Usage::default()));
         }
     } else if state.status.is_terminal() {
-        let failure = match (state.status, &state.ending) {
-            (Status::Cancelled, _) => Some(code::CANCELLED.into()),
-            (_, Some(Ending::Failed(failure))) => Some(failure.code.clone()),
-            _ => None,
-        };
-        all.push(ended(EndedKind::Execution(state.status), state.started_at, failure, state.usage));
+        let kind = EndedKind::Execution(state.status);
+        all.push(ended(kind, state.started_at, execution_failure(state), state.usage));
     }
     all
+}
+
+/// The failure code of the attempt that ended with the event `body`.
+fn attempt_failure(body: &Body) -> Option<String> {
+    match body.failure() {
+        Some(failure) => Some(failure.code.clone()),
+        None if matches!(body, Body::StepInterrupted(_)) => Some(code::CANCELLED.into()),
+        None => None,
+    }
+}
+
+/// The failure code of an execution that has ended.
+fn execution_failure(state: &State) -> Option<String> {
+    match (state.status, &state.ending) {
+        (Status::Cancelled, _) => Some(code::CANCELLED.into()),
+        (_, Some(Ending::Failed(failure))) => Some(failure.code.clone()),
+        _ => None,
+    }
 }

@@ -1,7 +1,8 @@
-//! Hearing of an execution's commits, and of its tools' progress, as they happen on this node.
+//! Watching an execution's commits, and its tools' progress, as they happen.
 //!
-//! A watcher learns only that the store has more, and of an output that is on disk. It reads the
-//! rest from the store, so it sees nothing uncommitted and can never hold a driver up.
+//! A watch covers a *family*: a root execution and all its descendants. About a commit, a watcher learns only
+//! that it is on disk, and the execution's output if there is one. The watcher reads the rest from the store. So it
+//! sees no uncommitted event, and can never hold up a driver.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -10,14 +11,14 @@ use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
 
 /// A watcher that is this many deltas behind loses the oldest.
-const BACKLOG: usize = 256;
+const MAX_UNREAD_DELTAS: usize = 256;
 
 loom_journal::documents! {
     derive(serde::Deserialize, schemars::JsonSchema);
 
     /// Provisional text from a running attempt.
     Delta {
-        /// Whose step it is.
+        /// The execution that the step belongs to.
         execution_id: ExecutionId,
         /// The step's id.
         step: Arc<str>,
@@ -40,16 +41,17 @@ pub enum CommitOutcome {
     Completed(ExecutionId, Json),
 }
 
+/// The channels of one family.
 #[derive(Default)]
 struct Channels {
     commits: watch::Sender<()>,
-    /// Never [`CommitOutcome::Running`], so that waiting for a result costs nothing for each step.
+    /// This never carries [`CommitOutcome::Running`], so a caller who waits for a result is not woken at each step.
     stops: watch::Sender<CommitOutcome>,
-    /// Made when first asked for, as most watchers want only the result.
+    /// This is created on first use, because most watchers want only the result.
     deltas: Option<broadcast::Sender<Delta>>,
 }
 
-/// By the root of a family.
+/// The channels of every watched family, by the id of its root.
 #[derive(Default)]
 pub(crate) struct Watchers(Mutex<HashMap<ExecutionId, Channels>>);
 
@@ -63,13 +65,18 @@ impl Watchers {
         Watch { watchers: self.clone(), root, commits, stops: channels.stops.subscribe() }
     }
 
-    fn with(&self, id: &ExecutionId, act: impl FnOnce(&Channels)) {
+    /// Calls `send` with the channels of the family of `id`, if anybody watches that family.
+    fn if_watched(&self, id: &ExecutionId, send: impl FnOnce(&Channels)) {
         let all = self.0.lock();
-        (!all.is_empty()).then(|| all.get(&id.root()).map(act));
+        if !all.is_empty()
+            && let Some(channels) = all.get(&id.root())
+        {
+            send(channels);
+        }
     }
 
     pub(crate) fn committed(&self, id: &ExecutionId, outcome: CommitOutcome) {
-        self.with(id, |channels| {
+        self.if_watched(id, |channels| {
             channels.commits.send_replace(());
             if !matches!(outcome, CommitOutcome::Running) {
                 channels.stops.send_replace(outcome);
@@ -78,39 +85,43 @@ impl Watchers {
     }
 
     pub(crate) fn progressed(&self, delta: Delta) {
-        self.with(&delta.execution_id.clone(), |channels| {
-            drop(channels.deltas.as_ref().map(|it| it.send(delta)))
+        self.if_watched(&delta.execution_id.clone(), |channels| {
+            if let Some(deltas) = &channels.deltas {
+                // Sending fails only if every receiver has gone.
+                let _ = deltas.send(delta);
+            }
         });
     }
 }
 
-/// An ear on one family of executions.
+/// A subscription to one family of executions.
 pub struct Watch {
     watchers: Arc<Watchers>,
     root: ExecutionId,
-    /// Taken on drop, so that the last watcher can tell that it is.
+    /// `drop` clears this first, so that it can tell whether any other watcher remains.
     commits: Option<watch::Receiver<()>>,
     stops: watch::Receiver<CommitOutcome>,
 }
 
 impl Watch {
-    /// Waits for a commit on this node since the last call. Other processes' are found only by looking.
+    /// Waits until there has been a commit since the last call. A commit by another process may go unannounced,
+    /// so the caller must also poll the store.
     pub async fn committed(&mut self) {
-        let commits = self.commits.as_mut().expect("taken only on drop");
+        let commits = self.commits.as_mut().expect("the receiver is cleared only on drop");
         commits.changed().await.expect("the sender outlives its watchers");
     }
 
-    /// The same, but only for one that parks or ends an execution.
+    /// Like [`committed`](Self::committed), but only for a commit that parks or ends an execution.
     pub async fn stopped(&mut self) -> CommitOutcome {
         self.stops.changed().await.expect("the sender outlives its watchers");
         self.stops.borrow_and_update().clone()
     }
 
-    /// The family's progress from now on.
+    /// Subscribes to the progress of the family's attempts.
     pub fn deltas(&self) -> broadcast::Receiver<Delta> {
         let mut all = self.watchers.0.lock();
-        let channels = all.get_mut(&self.root).expect("it is watched");
-        channels.deltas.get_or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
+        let channels = all.get_mut(&self.root).expect("a watched family has channels");
+        channels.deltas.get_or_insert_with(|| broadcast::Sender::new(MAX_UNREAD_DELTAS)).subscribe()
     }
 }
 
