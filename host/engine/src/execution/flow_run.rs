@@ -1,4 +1,8 @@
-//! A running flow, checked turn by turn against the state.
+//! One run of a flow's code, in one instance.
+//!
+//! The state lists the flow's *turns*: each call that the flow has made, and each outcome that it has been handed.
+//! A [`FlowRun`] compares every syscall with the next turn, and answers it from the state. When the turns run out,
+//! the run stops, and the driver must record another turn. So a live flow is answered exactly as a replay is.
 
 use std::{
     collections::HashMap,
@@ -8,94 +12,125 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use loom_journal::{Digest, Frame, Kind, State, Turn, Work, payload::Wait};
-use serde::{Deserialize, Serialize};
+use loom_journal::{Digest, Frame, Kind, Outcome, State, Turn, payload::Wait};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::difference::{Difference, describe_request, describe_turn, describe_wait};
 use crate::guest::{Allowance, Exit, LoadedModule, Reply, Request, Syscall, SyscallChannel};
 
-/// How many time slices a start may wait for its guest.
-const SLICES: u32 = 5;
+/// A `muted_until` that hides everything that the flow prints.
+pub(super) const ALWAYS_MUTED: usize = usize::MAX;
+/// How many time slices [`FlowRun::run_muted`] gives the guest. The caller of a start waits for that long.
+const MUTED_SLICES: u32 = 5;
 
-/// The first point at which code departs from a log.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Difference {
-    /// What the log holds.
-    pub expected: String,
-    /// What the code did.
-    pub actual: String,
-}
-
-/// A request, numbered and hashed.
+/// A request, with the id and the hash that identify it in the log.
 #[derive(Clone)]
-pub(crate) struct Call {
-    pub(crate) request: Request,
-    pub(crate) id: Arc<str>,
-    pub(crate) hash: Digest,
+pub(super) struct Call {
+    pub(super) request: Request,
+    pub(super) id: Arc<str>,
+    pub(super) hash: Digest,
 }
 
-/// Why a session needs its driver.
-pub(crate) enum FlowStop {
-    /// A call that the log does not hold yet. Journal it, and poll again.
+impl Call {
+    pub(super) fn describe(&self) -> String {
+        describe_request(&self.request, &self.id)
+    }
+}
+
+/// Why a [`FlowRun`] cannot go on without its driver.
+pub(super) enum FlowStop {
+    /// The log does not hold this call yet. The driver must record the call, and poll again.
     Call(Call),
-    /// A wait that the log has no hand-over for yet. Journal one, and poll again.
+    /// The log holds no hand-over for this wait yet. The driver must record one, and poll again.
     Wait(Wait),
+    /// The instance has ended.
     Exit(Exit),
+    /// The code has done something other than what the log holds.
     Diverged(Difference),
 }
 
-enum Pending {
+/// A syscall that has not been answered yet.
+enum PendingSyscall {
     Call(Call),
     Wait(Wait),
 }
 
-pub(crate) struct FlowRun {
+/// How many calls of each kind have had each name. A call that repeats a name gets this count in its id.
+#[derive(Default)]
+struct NameCounts(HashMap<Kind, HashMap<String, u32>>);
+
+impl NameCounts {
+    fn get(&self, kind: Kind, name: &str) -> Option<u32> {
+        self.0.get(&kind)?.get(name).copied()
+    }
+
+    fn add(&mut self, kind: Kind, name: &str) {
+        let counts = self.0.entry(kind).or_default();
+        if let Some(count) = counts.get_mut(name) {
+            *count += 1;
+        } else {
+            counts.insert(name.into(), 1);
+        }
+    }
+}
+
+pub(super) struct FlowRun {
     guest: BoxFuture<'static, Exit>,
-    port: SyscallChannel,
-    pending: Option<Pending>,
-    /// How many of the state's turns the guest has been through.
-    turn: usize,
-    /// What the guest prints before this turn has been shown already.
-    unheard_from: usize,
-    uses: HashMap<Kind, HashMap<String, u32>>,
-    pub(crate) module: Arc<LoadedModule>,
-    /// Declared after `guest`, so that the instance is gone before its room is given away.
+    channel: SyscallChannel,
+    pending: Option<PendingSyscall>,
+    /// How many of the state's turns the guest has completed.
+    turns_done: usize,
+    /// What the guest prints is hidden until it has completed this many turns. An earlier run has shown it.
+    muted_until: usize,
+    names: NameCounts,
+    pub(super) module: Arc<LoadedModule>,
+    /// This field comes after `guest`, so that the instance is dropped before its slot is freed.
     _slot: OwnedSemaphorePermit,
 }
 
 impl FlowRun {
-    pub(crate) fn new(
+    pub(super) fn new(
         state: &State,
         module: Arc<LoadedModule>,
         allowance: Allowance,
         slot: OwnedSemaphorePermit,
-        unheard_from: usize,
+        muted_until: usize,
     ) -> Self {
-        let port = SyscallChannel::new(state);
-        // What a subject's flow prints could never be erased from a log file.
-        let unheard_from = if state.start.subject.is_some() { usize::MAX } else { unheard_from };
-        port.desk().replaying = unheard_from > 0;
-        let guest =
-            module.code.run(state.start.export.clone(), state.start.input.clone(), allowance, port.clone());
-        Self { guest, port, pending: None, turn: 0, unheard_from, uses: HashMap::new(), module, _slot: slot }
+        let channel = SyscallChannel::new(state);
+        // A subject's data must be erasable, and printed text could never be erased from a log file.
+        let muted_until = if state.start.subject.is_some() { ALWAYS_MUTED } else { muted_until };
+        channel.lock().set_muted(muted_until > 0);
+        let start = &state.start;
+        let guest = module.code.run(start.export.clone(), start.input.clone(), allowance, channel.clone());
+        Self {
+            guest,
+            channel,
+            pending: None,
+            turns_done: 0,
+            muted_until,
+            names: NameCounts::default(),
+            module,
+            _slot: slot,
+        }
     }
 
-    /// The `unheard_from` of the session that takes this one's place.
-    pub(crate) fn heard(&self) -> usize {
-        self.unheard_from.max(self.turn + usize::from(self.pending.is_some()))
+    /// The `muted_until` for the run that replaces this one, so that no printed text is shown twice.
+    pub(super) fn next_muted_until(&self) -> usize {
+        self.muted_until.max(self.turns_done + usize::from(self.pending.is_some()))
     }
 
-    /// Whether the guest has been through every turn of `state`.
-    pub(crate) fn has_caught_up(&self, state: &State) -> bool {
-        self.turn == state.turns.len()
+    /// True if the guest has completed every turn of `state`.
+    pub(super) fn has_caught_up(&self, state: &State) -> bool {
+        self.turns_done == state.turns.len()
     }
 
-    pub(crate) fn memory(&self) -> u64 {
-        self.port.desk().memory
+    /// The size of the instance's memory, in bytes.
+    pub(super) fn memory(&self) -> u64 {
+        self.channel.lock().memory()
     }
 
-    /// Runs the guest for as long as `state` has the answers.
-    pub(crate) fn poll(&mut self, state: &State, cx: &mut Context<'_>) -> Poll<FlowStop> {
+    /// Runs the guest for as long as `state` answers its syscalls. Returns `Pending` if the guest has only yielded.
+    pub(super) fn poll(&mut self, state: &State, cx: &mut Context<'_>) -> Poll<FlowStop> {
         loop {
             if let Some(pending) = self.pending.take()
                 && let Err(stop) = self.answer(state, &pending)
@@ -104,138 +139,133 @@ impl FlowRun {
                 return Poll::Ready(*stop);
             }
             if let Poll::Ready(exit) = self.guest.as_mut().poll(cx) {
-                return Poll::Ready(match (state.turns.get(self.turn), exit) {
-                    (Some(turn), Exit::Returned(_)) => diverged(state, *turn, "the end of the flow".into()),
-                    (Some(turn), Exit::Trapped(trap)) => diverged(state, *turn, format!("a trap: {trap}")),
-                    (_, exit) => FlowStop::Exit(exit),
-                });
+                return Poll::Ready(self.check_exit(state, exit));
             }
-            let Some(syscall) = self.port.desk().syscall.take() else { return Poll::Pending };
+            let Some(syscall) = self.channel.lock().take_syscall() else { return Poll::Pending };
             self.pending = Some(match syscall {
-                Syscall::Issue(request) => Pending::Call(self.identify(state, request)),
-                Syscall::Wait(wait) => Pending::Wait(wait),
+                Syscall::Issue(request) => PendingSyscall::Call(self.identify(state, request)),
+                Syscall::Wait(wait) => PendingSyscall::Wait(wait),
             });
         }
     }
 
-    /// Runs a new guest to its first stop, or for a few time slices, and shows nothing. None if it had
-    /// something to show.
-    pub(crate) async fn run_unheard(&mut self, state: &State) -> Option<Poll<FlowStop>> {
-        let (was_muted, mut slices) = (std::mem::replace(&mut self.port.desk().replaying, true), 1..SLICES);
-        let stop = poll_fn(|cx| match self.poll(state, cx) {
-            Poll::Pending if slices.next().is_some() => Poll::Pending,
-            stop => Poll::Ready(stop),
+    /// Runs a new guest until it first stops, or for a few time slices, and hides what it prints.
+    ///
+    /// Returns `None` if the guest printed something that should be shown. The caller must then restart it.
+    pub(super) async fn run_muted(&mut self, state: &State) -> Option<Poll<FlowStop>> {
+        let was_muted = self.channel.lock().set_muted(true);
+        let mut slices = 0;
+        let stop = poll_fn(|cx| {
+            let stop = self.poll(state, cx);
+            slices += 1;
+            if stop.is_pending() && slices < MUTED_SLICES { Poll::Pending } else { Poll::Ready(stop) }
         })
         .await;
-        let mut desk = self.port.desk();
-        desk.replaying = was_muted;
-        (was_muted || !desk.has_printed).then_some(stop)
+        let mut shared = self.channel.lock();
+        shared.set_muted(was_muted);
+        if shared.has_printed() && !was_muted { None } else { Some(stop) }
     }
 
+    /// A flow that returns or traps has diverged if its log has more turns.
+    fn check_exit(&self, state: &State, exit: Exit) -> FlowStop {
+        match (state.turns.get(self.turns_done), exit) {
+            (Some(turn), Exit::Returned(_)) => diverged(state, *turn, "the end of the flow".into()),
+            (Some(turn), Exit::Trapped(trap)) => diverged(state, *turn, format!("a trap: {trap}")),
+            (_, exit) => FlowStop::Exit(exit),
+        }
+    }
+
+    /// Gives a request its id and its hash. Stored logs depend on both.
     fn identify(&self, state: &State, request: Request) -> Call {
-        let (kind, name) = (request.kind(), request.name());
-        let id: Arc<str> = match self.uses.get(&kind).and_then(|uses| uses.get(&*name)) {
+        let kind = request.kind();
+        let name = request.name();
+        let id: Arc<str> = match self.names.get(kind, &name) {
             Some(earlier) => format!("{name}#{earlier}").into(),
             None => name.into(),
         };
-        let handle = if let Request::Abandon(handle) = request { &handle.0.to_be_bytes()[..] } else { &[] };
-        let input = request.input().map_or(handle, |input| input.text().as_bytes());
-        let hash = Digest::of(&[kind.name().as_bytes(), id.as_bytes(), request.target().as_bytes(), input]);
-        let hash = state
-            .start
-            .subject
-            .as_ref()
-            .map_or(hash, |subject| subject.salt.derive("request", &hash.to_string()));
+        let input: &[u8] = match (&request, request.input()) {
+            (_, Some(input)) => input.text().as_bytes(),
+            (Request::Abandon(handle), None) => &handle.0.to_be_bytes(),
+            (_, None) => &[],
+        };
+        let mut hash =
+            Digest::of(&[kind.name().as_bytes(), id.as_bytes(), request.target().as_bytes(), input]);
+        if let Some(subject) = &state.start.subject {
+            // The salt keeps anybody from guessing a subject's data from the hash.
+            hash = subject.salt.derive("request", &hash.to_string());
+        }
         Call { request, id, hash }
     }
 
-    /// Leaves the log's answer to `pending` at the port, or says why there is none.
-    fn answer(&mut self, state: &State, pending: &Pending) -> Result<(), Box<FlowStop>> {
-        let outcome = |frame: &Frame| frame.settled.as_ref().map(|settled| settled.outcome.clone());
-        let has_ended = state.ending.is_some() || state.status.is_terminal();
-        let mut desk = self.port.desk();
-        let reply: Reply = match (pending, state.turns.get(self.turn).copied()) {
-            // This stretch of history was recorded without the patch.
-            (Pending::Call(Call { request: Request::Patched(_), hash, .. }), turn)
-                if turn.map_or(
-                    has_ended,
-                    |turn| !matches!(turn, Turn::Issue(no) if state[no].hash == *hash),
-                ) =>
-            {
-                (None, None)
+    /// Replies to `pending` from the state's next turn. An error says why the state has no reply.
+    fn answer(&mut self, state: &State, pending: &PendingSyscall) -> Result<(), Box<FlowStop>> {
+        let next_turn = state.turns.get(self.turns_done).copied();
+        let mut shared = self.channel.lock();
+        let reply = match (pending, next_turn) {
+            (PendingSyscall::Call(call), _) if is_missing_patch(state, call, next_turn) => {
+                Reply { frame: None, outcome: None }
             }
-            (Pending::Call(call), None) => return Err(FlowStop::Call(call.clone()).into()),
-            (Pending::Wait(wait), None) => return Err(FlowStop::Wait(*wait).into()),
-            (Pending::Call(call), Some(Turn::Issue(no))) if state[no].hash == call.hash => {
-                let (uses, name) = (self.uses.entry(state[no].kind).or_default(), call.request.name());
-                match uses.get_mut(&*name) {
-                    Some(count) => *count += 1,
-                    None => drop(uses.insert(name.into(), 1)),
+            (PendingSyscall::Call(call), Some(Turn::Issue(no))) if state[no].hash == call.hash => {
+                let frame = &state[no];
+                self.names.add(frame.kind, &call.request.name());
+                shared.restart_random(no);
+                let outcome = if frame.kind == Kind::Decision { outcome_of(frame) } else { None };
+                Reply { frame: Some(no), outcome }
+            }
+            (PendingSyscall::Wait(wait), Some(Turn::HandOver(no)))
+                if *wait == Wait::Any || *wait == Wait::Frame(no) =>
+            {
+                if let Some(time) = state[no].handed_over_at {
+                    shared.set_time(time);
                 }
-                desk.random = (no.0 + 1, [0; 3]);
-                (Some(no), outcome(&state[no]).filter(|_| state[no].kind == Kind::Decision))
+                Reply { frame: Some(no), outcome: outcome_of(&state[no]) }
             }
-            (Pending::Wait(wait), Some(Turn::HandOver(no)))
-                if [Wait::Any, Wait::Frame(no)].contains(wait) =>
-            {
-                desk.now = state[no].handed_over_at.unwrap_or(desk.now);
-                (Some(no), outcome(&state[no]))
-            }
-            (Pending::Call(call), Some(turn)) => return Err(diverged(state, turn, call.to_string()).into()),
-            (Pending::Wait(wait), Some(turn)) => {
-                return Err(diverged(state, turn, describe_wait(state, *wait)).into());
-            }
+            _ => return Err(Box::new(unanswered(state, pending, next_turn))),
         };
-        self.turn += usize::from(reply.0.is_some());
+        if reply.frame.is_some() {
+            self.turns_done += 1;
+        }
+        // Only a forked or imported log has origins, at whose ends the flow's identity changes.
         if !state.origins.is_empty() {
-            let (id, seed) = state.identity(self.turn);
-            desk.identity = (id.clone(), seed);
+            let (id, seed) = state.identity(self.turns_done);
+            shared.set_identity(id.clone(), seed);
         }
-        if let (Some(no), Some(Ok(value))) = &reply {
-            desk.note_marks(value, &state[*no].sensitive_outcome);
+        if let Reply { frame: Some(no), outcome: Some(Ok(value)) } = &reply {
+            shared.note_sensitive(value, &state[*no].sensitive_outcome);
         }
-        desk.replaying = self.turn < self.unheard_from;
-        desk.reply = Some(reply);
+        shared.set_muted(self.turns_done < self.muted_until);
+        shared.reply(reply);
         Ok(())
     }
 }
 
-fn diverged(state: &State, turn: Turn, actual: String) -> FlowStop {
-    let expected = match turn {
-        Turn::Issue(no) => match &state[no] {
-            Frame { work: Work::Abandon(handle), .. } => format!("abandon of handle {handle}"),
-            frame => describe_call(frame.kind, &frame.id, &frame.target, &frame.excerpt),
-        },
-        Turn::HandOver(no) => describe_wait(state, Wait::Frame(no)),
-    };
-    FlowStop::Diverged(Difference { expected, actual })
-}
-
-pub(crate) fn describe_wait(state: &State, wait: Wait) -> String {
-    match wait {
-        Wait::Any => "a wait for any open handle".into(),
-        Wait::Frame(no) => format!("a wait for {} `{}`", state[no].kind, state[no].id),
+/// True if `call` is a `patched`, and this part of the log was written without that patch.
+fn is_missing_patch(state: &State, call: &Call, next_turn: Option<Turn>) -> bool {
+    if !matches!(call.request, Request::Patched(_)) {
+        return false;
+    }
+    match next_turn {
+        Some(Turn::Issue(no)) => state[no].hash != call.hash,
+        Some(Turn::HandOver(_)) => true,
+        // A flow that has not ended records the patch here.
+        None => state.ending.is_some() || state.status.is_terminal(),
     }
 }
 
-fn describe_call(kind: Kind, id: &str, target: &str, input: &str) -> String {
-    let mut text = format!("{kind} `{id}`");
-    if matches!(kind, Kind::Step | Kind::Child) {
-        text += &format!(" of `{target}`");
-    }
-    if !input.is_empty() {
-        text += &format!(" with {input}");
-    }
-    text
+fn outcome_of(frame: &Frame) -> Option<Outcome> {
+    frame.settled.as_ref().map(|settled| settled.outcome.clone())
 }
 
-impl std::fmt::Display for Call {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.request {
-            Request::Abandon(handle) => write!(f, "abandon of handle {handle}"),
-            request => {
-                f.write_str(&describe_call(request.kind(), &self.id, request.target(), &request.excerpt()))
-            }
-        }
+/// Why the run stops at a syscall that does not match `next_turn`.
+fn unanswered(state: &State, pending: &PendingSyscall, next_turn: Option<Turn>) -> FlowStop {
+    match (pending, next_turn) {
+        (PendingSyscall::Call(call), None) => FlowStop::Call(call.clone()),
+        (PendingSyscall::Wait(wait), None) => FlowStop::Wait(*wait),
+        (PendingSyscall::Call(call), Some(turn)) => diverged(state, turn, call.describe()),
+        (PendingSyscall::Wait(wait), Some(turn)) => diverged(state, turn, describe_wait(state, *wait)),
     }
+}
+
+fn diverged(state: &State, expected: Turn, actual: String) -> FlowStop {
+    FlowStop::Diverged(Difference { expected: describe_turn(state, expected), actual })
 }

@@ -24,6 +24,7 @@ pub(crate) struct PendingCreate {
     pub(crate) reply: oneshot::Sender<Result<bool, Fault>>,
 }
 
+/// An execution that this node has just created, or is about to create.
 pub(crate) struct FreshExecution {
     pub(crate) state: State,
     pub(crate) writer: WriteContext,
@@ -34,7 +35,7 @@ pub(crate) struct FreshExecution {
 }
 
 impl FreshExecution {
-    /// Builds an execution and its row. The execution gets the keys and the lease of `family`.
+    /// Builds an execution and its row. The execution gets the same keys and the same lease as `family`.
     pub(crate) fn new(
         id: ExecutionId,
         flow: Arc<str>,
@@ -43,8 +44,10 @@ impl FreshExecution {
         family: &WriteContext,
         label: Option<Arc<str>>,
     ) -> (NewExecution, Self) {
-        let mut sensitive =
-            start.sensitive.as_ref().map(|marks| under("input", &marks.input)).unwrap_or_default();
+        let mut sensitive = match &start.sensitive {
+            Some(pointers) => under("input", &pointers.input),
+            None => Vec::new(),
+        };
         if start.subject.as_ref().is_some_and(|subject| subject.sensitive.is_some()) {
             sensitive.push("/subject/name".into());
         }

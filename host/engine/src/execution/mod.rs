@@ -8,6 +8,7 @@
 //! each [`WakeUp`] to a [`Supervisor`] as a value. Only the node starts drivers and looks for work.
 
 mod context;
+mod difference;
 mod driver;
 mod flow_run;
 mod fresh;
@@ -16,8 +17,8 @@ mod notice;
 mod replay;
 
 pub(crate) use context::{DriverContext, Supervisor, WakeUp};
+pub use difference::Difference;
 pub(crate) use driver::{DriverMode, run};
-pub use flow_run::Difference;
 pub(crate) use fresh::{FreshExecution, PendingCreate, WriteContext};
 pub use listing::question;
 pub use notice::By;

@@ -7,22 +7,31 @@ use loom_journal::{
 use loom_store::{Post, PostKind};
 use serde::{Deserialize, Serialize};
 
-/// Who gave a command, unless it was the host.
+/// Who gave a command. It is `None` if the host itself did.
 pub type By = Option<std::sync::Arc<str>>;
 
-/// A notice that names a frame also names its execution, as the mailbox outlives a rollover.
+/// Mail that the driver acts on, unlike a message, which the flow receives.
+///
+/// All the executions of a chain share one mailbox. So a notice that names a frame also names the frame's execution.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Notice {
+    /// Answers a gate.
     Answer { execution: ExecutionId, frame: FrameNo, payload: Json, by: By },
+    /// Gives an operator's verdict on a step that is in doubt or has run out of attempts.
     Verdict { execution: ExecutionId, frame: FrameNo, verdict: Verdict, by: By },
+    /// Tells a parent how its child has ended.
     ChildEnded { execution: ExecutionId, frame: FrameNo, status: Status, end: ChildEnd },
+    /// Cancels the execution. With `force`, the flow gets no chance to clean up.
     Cancel { reason: String, force: bool, by: By },
+    /// Revives a failed or blocked execution, as `loom retry` does.
     Retry { module: Option<Fingerprint>, by: By },
+    /// Moves the execution to another module.
     Migrate { module: Fingerprint, by: By },
 }
 
 impl Notice {
+    /// Makes this notice into mail for the chain of `to`. A forced cancellation ignores `kind`.
     pub(crate) fn post(&self, to: ExecutionId, at: Millis, kind: PostKind) -> Post {
         let kind = if let Self::Cancel { force: true, .. } = self { PostKind::Final } else { kind };
         Post { to, at, kind, body: serde_json::to_string(self).expect("notices serialise") }

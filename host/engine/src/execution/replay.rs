@@ -1,4 +1,4 @@
-//! Whether some code would write a log again.
+//! Checking whether a module would write an execution's log again. No tool runs, and nothing is written.
 
 use std::{future::poll_fn, sync::Arc};
 
@@ -9,7 +9,8 @@ use loom_journal::{
 
 use super::{
     DriverContext,
-    flow_run::{Difference, FlowRun, FlowStop, describe_wait},
+    difference::{CONTINUE_AS_NEW, Difference, describe_ending, describe_wait},
+    flow_run::{ALWAYS_MUTED, FlowRun, FlowStop},
 };
 use crate::{
     error::{Error, Result},
@@ -17,53 +18,61 @@ use crate::{
     history::Redaction,
 };
 
-/// How `module` departs from `state`, and what it waits for at the end of that, if anything.
+/// Runs `module` through all the turns of `state`, and compares what it does next with how the log ends.
 pub(crate) async fn replay(
     context: &DriverContext,
     state: &State,
     module: Arc<LoadedModule>,
 ) -> Result<(Option<Difference>, Option<Wait>)> {
     let allowance = context.deployments.current().allowance(&state.start);
-    let (session, stop) = loop {
+    let (run, stop) = loop {
         let slot = context.capacity.residents.slot().await;
-        let mut session = FlowRun::new(state, module.clone(), allowance, slot, usize::MAX);
-        match poll_fn(|cx| session.poll(state, cx)).await {
+        let mut run = FlowRun::new(state, module.clone(), allowance, slot, ALWAYS_MUTED);
+        match poll_fn(|cx| run.poll(state, cx)).await {
             FlowStop::Exit(Exit::Starved(why)) => context.capacity.free_memory(&why).await,
-            stop => break (session, stop),
+            stop => break (run, stop),
         }
     };
-    let waits = if let FlowStop::Wait(wait) = stop { Some(wait) } else { None };
-    let has_ended = matches!(stop, FlowStop::Exit(Exit::Returned(_) | Exit::Trapped(_)));
+    let awaiting = if let FlowStop::Wait(wait) = stop { Some(wait) } else { None };
+    let has_code_ended = matches!(stop, FlowStop::Exit(Exit::Returned(_) | Exit::Trapped(_)));
     let actual = match stop {
         FlowStop::Diverged(difference) => return Ok((Some(difference), None)),
-        FlowStop::Exit(Exit::Exhausted(why)) if session.has_caught_up(state) => why,
+        FlowStop::Exit(Exit::Exhausted(why)) if run.has_caught_up(state) => why,
         FlowStop::Exit(Exit::Exhausted(why) | Exit::Starved(why)) => {
             return Err(Error::Conflict(format!("the replay stopped: {why}")));
         }
-        FlowStop::Exit(Exit::Returned(ending)) => describe(&ending),
+        FlowStop::Exit(Exit::Returned(ending)) => describe_ending(&ending),
         FlowStop::Exit(Exit::Trapped(trap)) => format!("a trap: {trap}"),
-        FlowStop::Call(call) => call.to_string(),
+        FlowStop::Call(call) => call.describe(),
         FlowStop::Wait(wait) => describe_wait(state, wait),
     };
+
+    // The input with which a flow continued as new is in its successor's log.
     let continued = context.history.successors_input(state, Redaction::Exact).await?.map(Ending::Continued);
-    let expected = match (state.ending.as_ref().or(continued.as_ref()), &state.suspension) {
-        // The host ended the flow, for something that it did after its last recorded turn.
+    let ending = state.ending.as_ref().or(continued.as_ref());
+    // This is what the code must do after the last turn. `None` accepts anything.
+    let expected = match (ending, &state.suspension) {
+        // The host ended the flow, for something that the flow did after its last recorded turn.
         (Some(Ending::Failed(failure)), _) if failure.code.starts_with("loom.") => None,
-        (Some(ending), _) => Some(describe(ending)),
-        _ if state.status == Status::Continued => (!actual.starts_with(CONTINUES)).then(|| CONTINUES.into()),
-        (None, Some(it)) if has_ended => it.awaiting.map(|wait| describe_wait(state, wait)),
+        (Some(ending), _) => Some(describe_ending(ending)),
+        // The successor is not in the store, so any input for it is accepted.
+        (None, _) if state.status == Status::Continued => {
+            if actual.starts_with(CONTINUE_AS_NEW) {
+                None
+            } else {
+                Some(CONTINUE_AS_NEW.into())
+            }
+        }
+        (None, Some(suspension)) if has_code_ended => {
+            suspension.awaiting.map(|wait| describe_wait(state, wait))
+        }
+        (None, _) => None,
+    };
+    let difference = match expected {
+        Some(expected) if expected != actual => {
+            Some(Difference { expected: excerpt(&expected), actual: excerpt(&actual) })
+        }
         _ => None,
     };
-    let difference = |expected: String| Difference { expected: excerpt(&expected), actual: excerpt(&actual) };
-    Ok((expected.filter(|expected| *expected != actual).map(difference), waits))
-}
-
-const CONTINUES: &str = "continue-as-new";
-
-fn describe(ending: &Ending) -> String {
-    match ending {
-        Ending::Completed(output) => format!("the output {}", output.text()),
-        Ending::Continued(input) => format!("{CONTINUES} with {}", input.text()),
-        Ending::Failed(failure) => format!("the failure {failure}"),
-    }
+    Ok((difference, awaiting))
 }

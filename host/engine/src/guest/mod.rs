@@ -49,57 +49,57 @@ pub trait Compiler: Send + Sync + 'static {
 /// A compiled module.
 #[async_trait]
 pub trait Module: Send + Sync + 'static {
-    /// What its `describe` returns for `role`, or `None` if it does not export that role.
+    /// Calls the module's `describe` for `role`. Returns `None` if the module does not export that role.
     async fn describe(&self, role: Role, allowance: Allowance) -> Result<Option<String>, String>;
 
-    /// Runs a flow in a fresh instance. It may wait for nothing but `port`, and must yield now and
-    /// then while it computes. Dropping the future ends it.
+    /// Runs a flow in a fresh instance. The future may wait only for `channel`, and must yield regularly while
+    /// the flow computes. Dropping the future ends the instance.
     fn run(
         &self,
         export: Arc<str>,
         input: Json,
         allowance: Allowance,
-        port: SyscallChannel,
+        channel: SyscallChannel,
     ) -> BoxFuture<'static, Exit>;
 
-    /// Readies a tool, to run in a fresh instance. An error says what this host lacks.
+    /// Prepares a tool for one attempt in a fresh instance. An error says what this host lacks.
     fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String>;
 
-    /// The interfaces that it imports, such as `wasi:http/outgoing-handler@0.2.6`. An interpreter
-    /// has no such list, as it imports the same whatever its program does.
+    /// The interfaces that the module imports, such as `wasi:http/outgoing-handler@0.2.6`. Returns `None` for an
+    /// interpreter, which has the same imports whatever its program does.
     fn imports(&self) -> Option<Vec<String>>;
 
-    /// The module is in the store, so its compiled form is worth keeping too.
+    /// Called once the module is in the store, which makes its compiled code worth caching.
     fn keep(&self);
 }
 
 /// What a component is run as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Deterministic, with syscalls.
+    /// A flow is deterministic, and can only make syscalls.
     Flow,
-    /// With whatever its entry grants.
+    /// A tool can use whatever its manifest entry grants.
     Tool,
 }
 
 /// What a flow's instance may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
-    /// Its memory.
+    /// The most memory that the instance may have.
     pub memory: Size,
-    /// Its computing between two syscalls.
+    /// The longest time that the instance may compute between two syscalls.
     pub cpu: Span,
 }
 
 /// How a flow's instance ended.
 #[derive(Debug)]
 pub enum Exit {
-    /// `run` returned.
+    /// The flow's `run` returned.
     Returned(Ending),
-    /// It panicked or broke the contract, as it would on any host.
+    /// The flow panicked or misused a syscall. It would do the same on any host.
     Trapped(String),
-    /// It ran out of CPU, memory or stack, as it might not on another host.
+    /// The flow passed its limit of CPU, memory or stack. Another host might allow it more.
     Exhausted(String),
-    /// The host had no memory or descriptor for it. That says nothing about the flow, which must run again.
+    /// The host had no memory or file descriptor for the instance. The flow is not at fault, and must run again.
     Starved(String),
 }

@@ -1,4 +1,4 @@
-//! Compiled modules, and what they say of themselves.
+//! Loading and caching compiled modules, with the lists of what they export.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -77,7 +77,7 @@ pub struct Modules {
     storage: Arc<Storage>,
     compiler: Arc<dyn Compiler>,
     cache: Mutex<HashMap<Fingerprint, ModuleCell>>,
-    /// The limits under which a stored module describes itself.
+    /// The limits under which a stored module's `describe` runs.
     limits: Mutex<Limits>,
 }
 
@@ -112,8 +112,8 @@ impl Modules {
         let compile = async || {
             let bytes = self.storage.retry_store(|| self.storage.store().module(fingerprint)).await;
             let bytes = bytes.map_err(|fault| format!("cannot be read, as {fault}"))?;
-            let bytes = bytes.filter(|bytes| Fingerprint::of(bytes) == *fingerprint);
-            let bytes = bytes.ok_or("is missing from the store, or damaged")?;
+            let intact = bytes.filter(|bytes| Fingerprint::of(bytes) == *fingerprint);
+            let bytes = intact.ok_or("is missing from the store, or damaged")?;
             let limits = *self.limits.lock();
             let module = LoadedModule::new(&*self.compiler, bytes.into(), &limits).await?;
             module.code.keep();
@@ -123,7 +123,8 @@ impl Modules {
         module.map_err(|error| format!("the module {fingerprint} {error}"))
     }
 
-    /// Keeps retention from reclaiming a stored module before something pins it. Returns false if it is gone.
+    /// Keeps retention from reclaiming a stored module before something pins it. Returns false if the module
+    /// is already gone.
     pub async fn reserve(&self, module: &Fingerprint) -> Result<bool, Error> {
         let store = self.storage.store();
         let Some(bytes) = store.module(module).await? else { return Ok(false) };

@@ -1,10 +1,10 @@
-//! The WIT's calls, as plain values.
+//! The calls of `wit/loom.wit`, as plain values.
 
 use std::borrow::Cow;
 
 use loom_journal::{FrameNo, Json, Kind, Millis, excerpt, payload::Retry, plain_id};
 
-/// A syscall that makes a frame.
+/// A syscall that creates a frame.
 #[derive(Clone, Debug)]
 pub enum Request {
     /// `execute`
@@ -66,15 +66,15 @@ pub struct Child {
 /// When a timer fires.
 #[derive(Clone, Copy, Debug)]
 pub enum Timer {
-    /// This many milliseconds after it is set.
+    /// The timer fires this many milliseconds after it is set.
     After(u64),
-    /// At this time.
+    /// The timer fires at this time.
     At(Millis),
-    /// Like `After`, for a language's own sleep, which cannot fail.
+    /// Like `After`, but for a language's own sleep, such as `thread::sleep`. Such a sleep cannot fail.
     Native(u64),
 }
 
-/// The parts of a request that its id and hash are made from. Stored logs depend on them.
+/// A request's id and hash are made from these parts. Stored logs depend on them, so they must never change.
 impl Request {
     pub(crate) fn kind(&self) -> Kind {
         match self {
@@ -90,8 +90,10 @@ impl Request {
         }
     }
 
-    /// Its id, without the number of a repeat. `#` comes before that number, and `/` and `~` build
-    /// the ids of executions.
+    /// The request's id, without the number that a repeated name gets.
+    ///
+    /// In the name of a step or a child, `#` is encoded, because it comes before that number. In a child's name,
+    /// `/` and `~` are encoded too, because they separate the parts of an execution's id.
     pub(crate) fn name(&self) -> Cow<'_, str> {
         match self {
             Self::Execute(task) => plain_id(&task.id, &['#']),
@@ -104,6 +106,7 @@ impl Request {
         }
     }
 
+    /// The tool, flow, gate, topic or event type that the request names. Other requests have an empty target.
     pub(crate) fn target(&self) -> &str {
         match self {
             Self::Execute(task) => &task.tool,
@@ -126,6 +129,7 @@ impl Request {
         }
     }
 
+    /// The start of the input, which describes the request in a log.
     pub(crate) fn excerpt(&self) -> String {
         excerpt(self.input().map_or("", Json::text))
     }

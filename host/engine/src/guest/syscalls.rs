@@ -1,7 +1,7 @@
-//! A flow's one door to the host.
+//! The channel through which a flow makes syscalls. A flow has no other way to reach the host.
 //!
-//! A flow is a coroutine: a syscall leaves its question here and returns `Pending`, and the driver
-//! that polled it leaves the answer and polls again. No thread or task stands between them.
+//! A flow is a coroutine that its driver polls. A syscall puts its request in the channel and returns `Pending`.
+//! The driver then puts the reply in the channel and polls again. No other thread or task is involved.
 
 use std::{future::poll_fn, sync::Arc, task::Poll};
 
@@ -15,143 +15,211 @@ use super::Request;
 pub struct SyscallChannel(Arc<Mutex<SyscallState>>);
 
 pub(crate) enum Syscall {
+    /// Makes a call, which creates a frame.
     Issue(Request),
+    /// Waits for the outcome of an earlier call.
     Wait(Wait),
 }
 
-/// The frame that a syscall made or closed, if any, and its outcome, if any.
-pub(crate) type Reply = (Option<FrameNo>, Option<Outcome>);
-
-pub(crate) struct SyscallState {
-    /// The id and the seed in force.
-    pub(crate) identity: (ExecutionId, Digest),
-    pub(crate) syscall: Option<Syscall>,
-    pub(crate) reply: Option<Reply>,
-    pub(crate) now: Millis,
-    pub(crate) replaying: bool,
-    pub(crate) has_printed: bool,
-    pub(crate) memory: u64,
-    /// How many frames precede the current draws, and how many bytes each stream has given since.
-    pub(crate) random: (u32, [u64; 3]),
-    /// Values with sensitive fields that the flow has been given since it last printed.
-    marked: Vec<Marked>,
+/// The engine's reply to a [`Syscall`].
+pub(crate) struct Reply {
+    /// The frame that the call created, or that the wait closed. Only `patched` may have none.
+    pub(crate) frame: Option<FrameNo>,
+    /// That frame's outcome, if the syscall was a wait or `decide`.
+    pub(crate) outcome: Option<Outcome>,
 }
 
-/// A value, and pointers to its sensitive fields.
-struct Marked {
+/// What a flow and its driver share. The flow uses the methods of [`SyscallChannel`], and the driver uses the
+/// methods of this type.
+pub(crate) struct SyscallState {
+    identity: Identity,
+    /// The syscall that the flow has made, until the driver takes it.
+    syscall: Option<Syscall>,
+    /// The driver's reply, until the flow takes it.
+    reply: Option<Reply>,
+    /// The flow's virtual clock.
+    now: Millis,
+    /// True if what the flow prints must not be shown.
+    is_muted: bool,
+    has_printed: bool,
+    /// The size of the instance's memory, in bytes.
+    memory: u64,
+    random: RandomPosition,
+    /// The values with sensitive fields that the flow has been given since it last printed.
+    sensitive: Vec<SensitiveValue>,
+}
+
+/// The execution that the flow runs as. While a fork replays its copied events, that is the original execution.
+struct Identity {
+    id: ExecutionId,
+    seed: Digest,
+}
+
+/// How far the flow has read in its random streams.
+#[derive(Default)]
+struct RandomPosition {
+    /// How many frames the flow has created.
+    frames: u32,
+    /// How many bytes each stream has given since the last of those frames.
+    drawn: [u64; 3],
+}
+
+/// A value, and JSON pointers to its sensitive fields.
+struct SensitiveValue {
     value: Json,
     pointers: Vec<String>,
 }
 
 impl SyscallState {
+    pub(crate) fn take_syscall(&mut self) -> Option<Syscall> {
+        self.syscall.take()
+    }
+
+    pub(crate) fn reply(&mut self, reply: Reply) {
+        self.reply = Some(reply);
+    }
+
+    pub(crate) fn set_identity(&mut self, id: ExecutionId, seed: Digest) {
+        self.identity = Identity { id, seed };
+    }
+
+    pub(crate) fn set_time(&mut self, now: Millis) {
+        self.now = now;
+    }
+
+    /// Restarts the random streams, because the flow has just created `frame`.
+    pub(crate) fn restart_random(&mut self, frame: FrameNo) {
+        self.random = RandomPosition { frames: frame.0 + 1, drawn: [0; 3] };
+    }
+
     /// Notes that the flow is given `value`, whose fields at `pointers` are sensitive.
-    pub(crate) fn note_marks(&mut self, value: &Json, pointers: &[String]) {
+    pub(crate) fn note_sensitive(&mut self, value: &Json, pointers: &[String]) {
         if !pointers.is_empty() {
-            self.marked.push(Marked { value: value.clone(), pointers: pointers.into() });
+            self.sensitive.push(SensitiveValue { value: value.clone(), pointers: pointers.into() });
         }
+    }
+
+    /// Sets whether what the flow prints is hidden. Returns the previous setting.
+    pub(crate) fn set_muted(&mut self, is_muted: bool) -> bool {
+        std::mem::replace(&mut self.is_muted, is_muted)
+    }
+
+    /// True if the flow has printed anything, even while it was muted.
+    pub(crate) fn has_printed(&self) -> bool {
+        self.has_printed
+    }
+
+    pub(crate) fn memory(&self) -> u64 {
+        self.memory
     }
 }
 
 impl SyscallChannel {
+    /// A channel for a flow that runs from the start of the log of `state`.
     pub(crate) fn new(state: &State) -> Self {
-        let ((id, seed), now) = (state.identity(0), state.started_at);
-        let (syscall, reply, replaying, memory, random) = Default::default();
-        let mut desk = SyscallState {
-            identity: (id.clone(), seed),
-            syscall,
-            reply,
-            now,
-            replaying,
+        let (id, seed) = state.identity(0);
+        let mut shared = SyscallState {
+            identity: Identity { id: id.clone(), seed },
+            syscall: None,
+            reply: None,
+            now: state.started_at,
+            is_muted: false,
             has_printed: false,
-            memory,
-            random,
-            marked: Vec::new(),
+            memory: 0,
+            random: RandomPosition::default(),
+            sensitive: Vec::new(),
         };
-        if let Some(marks) = &state.start.sensitive {
-            desk.note_marks(&state.start.input, &marks.input);
+        if let Some(sensitive) = &state.start.sensitive {
+            shared.note_sensitive(&state.start.input, &sensitive.input);
         }
-        Self(Arc::new(Mutex::new(desk)))
+        Self(Arc::new(Mutex::new(shared)))
     }
 
-    pub(crate) fn desk(&self) -> MutexGuard<'_, SyscallState> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, SyscallState> {
         self.0.lock()
     }
 
-    async fn ask(&self, syscall: Syscall) -> Reply {
-        self.desk().syscall = Some(syscall);
-        poll_fn(|_| self.desk().reply.take().map_or(Poll::Pending, Poll::Ready)).await
+    /// Makes a syscall and waits for the reply. It needs no waker, because the driver polls the flow after it replies.
+    async fn send(&self, syscall: Syscall) -> Reply {
+        self.lock().syscall = Some(syscall);
+        poll_fn(|_| self.lock().reply.take().map_or(Poll::Pending, Poll::Ready)).await
     }
 
     /// Makes a call without waiting for its outcome, and returns its handle.
     pub async fn issue(&self, request: Request) -> FrameNo {
-        self.ask(Syscall::Issue(request)).await.0.expect("only `patched` may make no frame")
+        self.send(Syscall::Issue(request)).await.frame.expect("every call but `patched` creates a frame")
     }
 
     /// Makes a call and waits for its outcome.
     pub async fn call(&self, request: Request) -> Outcome {
         let handle = self.issue(request).await;
-        self.wait(Wait::Frame(handle)).await.1
+        let (_, outcome) = self.wait(Wait::Frame(handle)).await;
+        outcome
     }
 
-    /// `next`
+    /// The syscall `next`. It waits for any open handle, and returns that handle and its outcome.
     pub async fn next(&self) -> (FrameNo, Outcome) {
         self.wait(Wait::Any).await
     }
 
     async fn wait(&self, wait: Wait) -> (FrameNo, Outcome) {
-        let (handle, outcome) = self.ask(Syscall::Wait(wait)).await;
-        handle.zip(outcome).expect("a hand-over has a frame and an outcome")
+        let Reply { frame, outcome } = self.send(Syscall::Wait(wait)).await;
+        frame.zip(outcome).expect("the reply to a wait has a frame and an outcome")
     }
 
-    /// `decide`
+    /// The syscall `decide`. It returns the choice that the log holds.
     pub async fn decide(&self, id: String, choice: Json, details: Option<Json>) -> Json {
-        let (_, recorded) = self.ask(Syscall::Issue(Request::Decide(id, choice, details))).await;
-        recorded.and_then(Result::ok).expect("a decision's frame holds its choice")
+        let reply = self.send(Syscall::Issue(Request::Decide(id, choice, details))).await;
+        reply.outcome.and_then(Result::ok).expect("a decision's frame holds its choice")
     }
 
-    /// `patched`
+    /// The syscall `patched`. It returns false if this part of the log was written without the patch.
     pub async fn patched(&self, id: String) -> bool {
-        self.ask(Syscall::Issue(Request::Patched(id))).await.0.is_some()
+        self.send(Syscall::Issue(Request::Patched(id))).await.frame.is_some()
     }
 
-    /// `execution-id`
+    /// The syscall `execution-id`.
     pub fn execution_id(&self) -> ExecutionId {
-        self.desk().identity.0.clone()
+        self.lock().identity.id.clone()
     }
 
-    /// The virtual clock.
+    /// Reads the flow's virtual clock.
     pub fn now(&self) -> Millis {
-        self.desk().now
+        self.lock().now
     }
 
-    /// Fills `bytes` from one of three independent streams. Each starts afresh at every frame, so
-    /// an extra draw in rebuilt code shifts nothing after the next call. Pinned modules depend on
-    /// these exact bytes.
+    /// Fills `bytes` from one of three independent random streams.
+    ///
+    /// Each stream restarts at every frame. So if changed code draws extra bytes, that changes nothing after the
+    /// next call. Pinned modules depend on these exact bytes.
     pub fn random(&self, stream: usize, bytes: &mut [u8]) {
-        let SyscallState { identity: (_, seed), random: (frames, drawn), .. } = &mut *self.desk();
+        let SyscallState { identity, random, .. } = &mut *self.lock();
         let mut hasher = blake3::Hasher::new_derive_key("loom 1 flow random");
-        hasher.update(&seed.0.to_be_bytes()).update(&frames.to_be_bytes()).update(&[stream as u8]);
+        hasher.update(&identity.seed.0.to_be_bytes());
+        hasher.update(&random.frames.to_be_bytes());
+        hasher.update(&[stream as u8]);
         let mut reader = hasher.finalize_xof();
-        reader.set_position(drawn[stream]);
+        reader.set_position(random.drawn[stream]);
         reader.fill(bytes);
-        drawn[stream] += bytes.len() as u64;
+        random.drawn[stream] += bytes.len() as u64;
     }
 
-    /// Says that the flow prints something. False if that is not to be shown, mostly because it has been before.
+    /// Notes that the flow prints something. Returns false if the text must not be shown, which is usually because
+    /// an earlier run has shown it.
     pub fn note_print(&self) -> bool {
-        let mut desk = self.desk();
-        desk.has_printed = true;
-        !desk.replaying
+        let mut shared = self.lock();
+        shared.has_printed = true;
+        !shared.is_muted
     }
 
-    /// The values of the sensitive fields that the flow has been given since this was last called.
+    /// The values of the sensitive fields that the flow has been given since the last call of this method.
     pub fn take_sensitive_texts(&self) -> Vec<String> {
-        let marked = std::mem::take(&mut self.desk().marked);
-        marked.iter().flat_map(|it| it.value.masked_texts(&it.pointers)).collect()
+        let values = std::mem::take(&mut self.lock().sensitive);
+        values.iter().flat_map(|sensitive| sensitive.value.masked_texts(&sensitive.pointers)).collect()
     }
 
-    /// Tells the engine what keeping this instance resident costs.
+    /// Tells the engine how much memory the instance holds, which is the cost of keeping it parked.
     pub fn report_memory(&self, bytes: u64) {
-        self.desk().memory = bytes;
+        self.lock().memory = bytes;
     }
 }

@@ -44,7 +44,7 @@ impl Driver {
         let Some(room @ Ok(_)) = self.room().now_or_never() else { return };
         self.instantiate(room);
         let Guest::Live(session) = &mut self.guest else { return };
-        match session.run_unheard(self.log.state()).await {
+        match session.run_muted(self.log.state()).await {
             // It starts again once it may be heard.
             None => self.guest = Guest::Absent,
             Some(Poll::Ready(stop)) if self.goes_with_start(&stop) => self.stopped(stop),

@@ -101,7 +101,7 @@ struct Driver {
     probation: Probation,
     /// Where the flow is stopped, whether or not its instance exists.
     awaiting: Option<Wait>,
-    /// See [`FlowRun::heard`].
+    /// See [`FlowRun::next_muted_until`].
     heard: usize,
     alarm: Option<(Millis, BoxFuture<'static, ()>)>,
 }
@@ -379,7 +379,7 @@ impl Driver {
 
     fn evict(&mut self) {
         if let Guest::Live(session) = std::mem::replace(&mut self.guest, Guest::Absent) {
-            self.heard = session.heard();
+            self.heard = session.next_muted_until();
         }
     }
 

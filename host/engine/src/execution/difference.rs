@@ -1,0 +1,70 @@
+//! Describing, for an operator, how a flow's code differs from its log.
+
+use loom_journal::{
+    Frame, FrameNo, Kind, State, Turn, Work,
+    payload::{Ending, Wait},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::guest::Request;
+
+/// How the description of a flow that continues as new begins.
+pub(super) const CONTINUE_AS_NEW: &str = "continue-as-new";
+
+/// The first point at which code departs from a log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Difference {
+    /// What the log holds.
+    pub expected: String,
+    /// What the code did.
+    pub actual: String,
+}
+
+/// Describes a turn that the log holds.
+pub(super) fn describe_turn(state: &State, turn: Turn) -> String {
+    match turn {
+        Turn::Issue(no) => match &state[no] {
+            Frame { work: Work::Abandon(handle), .. } => describe_abandon(*handle),
+            frame => describe_call(frame.kind, &frame.id, &frame.target, &frame.excerpt),
+        },
+        Turn::HandOver(no) => describe_wait(state, Wait::Frame(no)),
+    }
+}
+
+/// Describes a call that the code has made, in the same words as [`describe_turn`].
+pub(super) fn describe_request(request: &Request, id: &str) -> String {
+    match request {
+        Request::Abandon(handle) => describe_abandon(*handle),
+        _ => describe_call(request.kind(), id, request.target(), &request.excerpt()),
+    }
+}
+
+pub(super) fn describe_wait(state: &State, wait: Wait) -> String {
+    match wait {
+        Wait::Any => "a wait for any open handle".into(),
+        Wait::Frame(no) => format!("a wait for {} `{}`", state[no].kind, state[no].id),
+    }
+}
+
+pub(super) fn describe_ending(ending: &Ending) -> String {
+    match ending {
+        Ending::Completed(output) => format!("the output {}", output.text()),
+        Ending::Continued(input) => format!("{CONTINUE_AS_NEW} with {}", input.text()),
+        Ending::Failed(failure) => format!("the failure {failure}"),
+    }
+}
+
+fn describe_abandon(handle: FrameNo) -> String {
+    format!("abandon of handle {handle}")
+}
+
+fn describe_call(kind: Kind, id: &str, target: &str, input: &str) -> String {
+    let mut text = format!("{kind} `{id}`");
+    if matches!(kind, Kind::Step | Kind::Child) {
+        text += &format!(" of `{target}`");
+    }
+    if !input.is_empty() {
+        text += &format!(" with {input}");
+    }
+    text
+}
