@@ -139,7 +139,8 @@ impl SyscallChannel {
         self.0.lock()
     }
 
-    /// Makes a syscall and waits for the reply. It needs no waker, because the driver polls the flow after it replies.
+    /// Makes a syscall and waits for the reply. It needs no waker, because the driver polls the flow after
+    /// it replies.
     async fn send(&self, syscall: Syscall) -> Reply {
         self.lock().syscall = Some(syscall);
         poll_fn(|_| self.lock().reply.take().map_or(Poll::Pending, Poll::Ready)).await

@@ -1,12 +1,14 @@
-//! An execution that is not in the store yet. If its first call is a step with effects, the two share a commit.
+//! The first commit of an execution that is not in the store yet.
 //!
-//! Its id may turn out to be taken. So until that commit no tool runs, and nothing is shown.
+//! The driver lets the flow run ahead of that commit. If the flow's first call is a step with effects, or if the flow
+//! ends with no call, one commit holds both that and the creation. The execution's id may turn out to be taken.
+//! So until the commit is on disk, no tool runs and nothing that the flow prints is shown.
 
 use std::task::Poll;
 
 use futures_util::FutureExt;
 
-use super::{Driver, Guest, log::Lost};
+use super::{Driver, DriverError, instance::Guest};
 use crate::{
     execution::{
         PendingCreate,
@@ -16,49 +18,51 @@ use crate::{
 };
 
 impl Driver {
-    /// False if its id is taken, its subject is closed, or the store refuses it.
+    /// Inserts the execution's row. Returns false if its id is taken, its subject is closed, or the store refuses it.
     pub(super) async fn create(&mut self, PendingCreate { row, reply }: PendingCreate) -> bool {
-        self.log.create(row);
+        self.log.add_own_row(row);
         if !self.is_paused && !self.is_draining() && !self.log.is_full() {
-            self.take_head_start().await;
+            self.run_ahead().await;
         }
         let created = match self.flush().await {
             Ok(()) => Ok(true),
-            Err(Lost::Fenced) => Ok(false),
-            Err(Lost::Unwritten(fault) | Lost::Unread(fault)) => {
-                // An earlier try may have created it as this node's, and then nobody would run it.
-                self.context
-                    .storage
-                    .set_aside(&self.state().id, self.log.writer.lease.node, fault.to_string())
-                    .await;
+            Err(DriverError::Fenced) => Ok(false),
+            Err(DriverError::CommitFailed(fault) | DriverError::ReadFailed(fault)) => {
+                // An earlier try at the commit may have created the execution with this node as its owner.
+                // No node would then run it.
+                let node = self.log.writer.lease.node;
+                self.context.storage.set_aside(&self.state().id, node, fault.to_string()).await;
                 Err(fault)
             }
         };
-        let is_new = matches!(created, Ok(true));
-        // A starter that has gone needs no answer.
+        let is_created = matches!(created, Ok(true));
+        // The caller of the start may have stopped waiting.
         let _ = reply.send(created);
-        is_new
+        is_created
     }
 
-    async fn take_head_start(&mut self) {
-        let Some(room @ Ok(_)) = self.room().now_or_never() else { return };
-        self.instantiate(room);
-        let Guest::Live(session) = &mut self.guest else { return };
-        match session.run_muted(self.log.state()).await {
-            // It starts again once it may be heard.
+    /// Runs the flow to its first stop, if an instance can start without waiting.
+    async fn run_ahead(&mut self) {
+        let Some(resources @ Ok(_)) = self.acquire_instance_resources().now_or_never() else { return };
+        self.instantiate(resources);
+        let Guest::Live(run) = &mut self.guest else { return };
+        match run.run_muted(self.log.state()).await {
+            // The flow printed something. It starts again after the commit, when that text may be shown.
             None => self.guest = Guest::Absent,
-            Some(Poll::Ready(stop)) if self.goes_with_start(&stop) => self.stopped(stop),
-            // The session stops there again.
+            Some(Poll::Ready(stop)) if self.shares_first_commit(&stop) => self.on_flow_stopped(stop),
+            // The main loop polls the flow again, and handles its first stop then.
             Some(_) => {}
         }
     }
 
-    fn goes_with_start(&self, stop: &FlowStop) -> bool {
+    fn shares_first_commit(&self, stop: &FlowStop) -> bool {
         match stop {
             FlowStop::Call(Call { request: Request::Execute(task), .. }) => {
-                self.catalog.tool(&self.state().start, None, &task.tool).is_ok_and(|it| it.spec.has_effects())
+                let tool = self.catalog.tool(&self.state().start, None, &task.tool);
+                tool.is_ok_and(|tool| tool.spec.has_effects())
             }
-            stop => matches!(stop, FlowStop::Exit(_)),
+            FlowStop::Exit(_) => true,
+            _ => false,
         }
     }
 }

@@ -2,25 +2,21 @@
 
 use loom_journal::{Body, FrameNo, Json, payload::Output};
 
-use super::{
-    Driver,
-    log::{Lost, Urgency},
-    outcomes::failed,
-    transitions::BLOCKED,
-};
+use super::{Driver, DriverError, log::Urgency, retry::failure_event, suspension::BLOCKED};
 use crate::{
     catalog::Tool,
     tools::{Denial, InlineOutcome, InlineProvider, InlineStep, Prerequisite},
 };
 
 impl Driver {
+    /// Runs the step `no` in the driver itself. An inline step makes no attempt.
     pub(super) async fn run_inline(
         &mut self,
         no: FrameNo,
         provider: &dyn InlineProvider,
         tool: &Tool,
         input: &Json,
-    ) -> Result<(), Lost> {
+    ) -> Result<(), DriverError> {
         let mut remaining = None;
         match provider.prerequisite() {
             Prerequisite::None => {}
@@ -46,26 +42,27 @@ impl Driver {
         });
         match outcome {
             Err(Denial::Unavailable(message)) => self.block(BLOCKED, message, None),
-            Err(Denial::Failed(error)) => self.record(no, failed(error), Urgency::Whenever),
+            Err(Denial::Failed(error)) => self.record(no, failure_event(error), Urgency::Deferred),
             Ok(outcome) => self.commit_inline(no, outcome).await?,
         }
         Ok(())
     }
 
-    async fn commit_inline(&mut self, no: FrameNo, outcome: InlineOutcome) -> Result<(), Lost> {
+    async fn commit_inline(&mut self, no: FrameNo, outcome: InlineOutcome) -> Result<(), DriverError> {
         let body = Body::StepCompleted(Output { output: outcome.output });
         let Some(change) = outcome.change else {
-            self.record(no, body, Urgency::Whenever);
+            self.record(no, body, Urgency::Deferred);
             return Ok(());
         };
         self.flush().await?;
         // Unread mail may be a cancellation, which must come first.
         if !self.inbox.is_stale {
-            let acknowledged = self.log.record_if(self.meta(no), body, change, outcome.condition).await;
-            self.follow_up(acknowledged)?;
+            let acknowledged =
+                self.log.commit_conditionally(self.frame_meta(no), body, change, outcome.condition).await;
+            self.on_acknowledged(acknowledged)?;
         }
         // If nothing was written, this makes the tool run again.
-        self.review(no);
+        self.refresh_frame(no);
         Ok(())
     }
 }

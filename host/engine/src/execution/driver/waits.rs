@@ -1,172 +1,124 @@
-//! Reading mail, and handing outcomes to a waiting guest.
+//! Ending a flow's wait, by handing the flow an outcome.
+//!
+//! A step or a child has its outcome as soon as it ends. A gate, a timer or a `receive` gets its outcome only at the
+//! moment of the hand-over. So an answer or a message is consumed only if the flow receives it.
+
+use std::sync::Arc;
 
 use loom_journal::{
-    Body, Failure, FrameNo, Json, Status, Work, code,
+    Body, Failure, FrameNo, Json, Work, code,
     payload::{self, Empty, Error, Wait},
 };
 use loom_manifest::Span;
-use loom_store::{Change, Message};
+use loom_store::{Change, MailNo, Message};
 
-use super::{
-    Driver,
-    agenda::{Answer, Due, Source},
-    log::Urgency,
-    transitions::BLOCKED,
-};
-use crate::{execution::Notice, storage::open_text};
+use super::{Driver, frame_index::OutcomeSource, suspension::BLOCKED};
+use crate::storage::open_text;
 
 impl Driver {
-    pub(super) async fn read_mail(&mut self) -> bool {
-        if !std::mem::take(&mut self.inbox.is_stale) {
-            return false;
-        }
-        self.inbox.read_at = self.log.now();
-        let (storage, id, inbox) = (&self.context.storage, &self.log.state().id, &mut self.inbox);
-        let mail = storage.retry_store(|| storage.store().mail(id, inbox.notices_read, inbox.latest)).await;
-        let mail = match mail {
-            Ok(mail) => mail,
-            Err(fault) => {
-                self.unread = Some(fault);
-                return true;
-            }
-        };
-        (inbox.latest, inbox.notices_read) = (mail.latest, mail.latest);
-        mail.topics.iter().for_each(|topic| inbox.refresh(topic));
-        self.notices.extend(mail.notices);
-        true
-    }
-
-    /// Acts on the oldest notice. One that no longer applies is dropped, and one that cannot be read is kept.
-    pub(super) async fn take_notice(&mut self) -> bool {
-        // What follows a rollover is the successor's to read.
-        if self.state().status == Status::Continued {
-            return false;
-        }
-        let Some(mail) = self.notices.pop_front() else { return false };
-        let state = self.log.state();
-        let unsettled = |execution, no| {
-            let frame = state.frame(no).filter(|frame| frame.settled.is_none());
-            frame.filter(|_| state.id == execution && !state.status.is_terminal()).map(|frame| &frame.work)
-        };
-        match self.open_notice(mail.body) {
-            Ok(Notice::Answer { execution, frame, payload, by }) => {
-                if let Some(Work::Gate(_)) = unsettled(execution, frame) {
-                    self.agenda.answers.insert(frame, Answer { no: mail.no, at: mail.at, payload, by });
-                    self.review(frame);
-                    return true;
-                }
-            }
-            Ok(Notice::Verdict { execution, frame, verdict, by }) => {
-                if let Some(Work::Step(step)) = unsettled(execution, frame)
-                    && step.awaits_verdict()
-                {
-                    self.record_reply(frame, Body::EffectResolved(verdict), by);
-                }
-            }
-            Ok(Notice::ChildEnded { execution, frame, status, end }) => {
-                if let Some(Work::Child(_)) = unsettled(execution, frame) {
-                    let body = match status {
-                        Status::Completed => Body::ChildDone(end),
-                        Status::Cancelled => Body::ChildCancelled(end),
-                        _ => Body::ChildFailed(end),
-                    };
-                    self.record(frame, body, Urgency::Soon);
-                }
-            }
-            Ok(Notice::Cancel { reason, force, by }) => self.cancel(reason, mail.at, force, by),
-            Ok(Notice::Retry { module, by }) => self.retry(module, by),
-            Ok(Notice::Migrate { module, by }) => self.migrate(module, by).await,
-            Err(why) => {
-                let why = format!("number {} of its mail is a notice that {why}", mail.no.0);
-                self.unreadable_notice.get_or_insert(why);
-                return true;
-            }
-        }
-        self.log.change(Change::Consume(mail.no));
-        true
-    }
-
-    /// An error finishes the sentence "a notice that …". It quotes nothing, as the notice may hold a subject's data.
-    fn open_notice(&self, body: String) -> Result<Notice, &'static str> {
-        let text = open_text(self.log.key(), body).ok_or("has a broken seal")?;
-        serde_json::from_str(&text).map_err(|_| "is damaged, or of a kind that only a later loom knows")
-    }
-
-    /// Takes one step towards answering the guest's wait.
-    pub(super) async fn serve(&mut self, wait: Wait) -> bool {
+    /// Does one thing towards ending the flow's wait. Returns false if the flow must go on waiting.
+    pub(super) async fn advance_wait(&mut self, wait: Wait) -> bool {
+        // Messages are read first, because one of them may be the earliest outcome.
         if let Some((topic, after)) = self.inbox.next_to_read() {
-            let (storage, id) = (&self.context.storage, &self.log.state().id);
-            let page = storage.retry_store(|| storage.store().messages(id, &topic, after)).await;
-            let open = |it: Message| Some(Message { payload: open_text(self.log.key(), it.payload)?, ..it });
-            match page.map(|page| page.into_iter().map(open).collect()) {
-                Ok(Some(page)) => self.inbox.fill(&topic, page),
-                Ok(None) => {
-                    self.block(BLOCKED, format!("the seal of a message on `{topic}` is broken"), None)
-                }
-                Err(fault) => {
-                    self.block(BLOCKED, format!("a message on `{topic}` cannot be read, as {fault}"), None)
-                }
-            }
-            if let Some(no) = self.inbox.first_waiter(&topic) {
-                self.index(no);
-            }
+            self.read_messages(&topic, after).await;
             return true;
         }
-        match self.first_due(wait).filter(|due| due.at <= self.log.now()) {
-            // Mail that another process posted before the deadline comes first.
-            Some(Due { at, source: Source::Clock, .. }) if self.inbox.read_at < at => {
-                self.inbox.is_stale = true
+        match self.next_outcome(wait).filter(|outcome| outcome.at <= self.log.now()) {
+            // Mail that another process posted before the deadline comes first, so the mailbox is read again.
+            Some(outcome) if outcome.source == OutcomeSource::Clock && self.inbox.read_at < outcome.at => {
+                self.inbox.is_stale = true;
             }
-            Some(due) => self.hand_over(due.frame),
+            Some(outcome) => self.hand_over(outcome.frame),
             None if self.can_deliver_cancel(wait) => self.record_lifecycle(Body::CancelDelivered(Empty {})),
             None => return false,
         }
         true
     }
 
+    /// Reads the next page of the messages on `topic` into the inbox, or blocks the execution if it cannot.
+    async fn read_messages(&mut self, topic: &Arc<str>, after: MailNo) {
+        let storage = &self.context.storage;
+        let id = &self.log.state().id;
+        match storage.retry_store(|| storage.store().messages(id, topic, after)).await {
+            Ok(sealed) => match self.open_messages(sealed) {
+                Some(page) => self.inbox.add_page(topic, page),
+                None => self.block(BLOCKED, format!("the seal of a message on `{topic}` is broken"), None),
+            },
+            Err(fault) => {
+                self.block(BLOCKED, format!("a message on `{topic}` cannot be read, as {fault}"), None)
+            }
+        }
+        if let Some(no) = self.inbox.first_waiter(topic) {
+            self.reindex_frame(no);
+        }
+    }
+
+    /// Returns `None` if the seal of any message is broken.
+    fn open_messages(&self, sealed: Vec<Message>) -> Option<Vec<Message>> {
+        let open = |message: Message| {
+            let payload = open_text(self.log.key(), message.payload)?;
+            Some(Message { payload, ..message })
+        };
+        sealed.into_iter().map(open).collect()
+    }
+
+    /// A cancellation reaches the flow once no frame is owed, and only through a wait that can fail.
     fn can_deliver_cancel(&self, wait: Wait) -> bool {
         let state = self.state();
-        let is_fallible = if let Wait::Frame(no) = wait { state[no].is_fallible() } else { true };
+        let is_fallible = match wait {
+            Wait::Frame(no) => state[no].is_fallible(),
+            Wait::Any => true,
+        };
         state.pending_cancel().is_some() && state.owed.is_empty() && is_fallible
     }
 
-    /// Settles the frame if it is a wait that has only now won, and hands its outcome over.
+    /// Hands the outcome of the frame `no` to the flow. If the frame has no outcome yet, this records one first.
     fn hand_over(&mut self, no: FrameNo) {
+        if self.state()[no].settled.is_none() {
+            let body = match self.settle_wait(no) {
+                Ok(body) => body,
+                Err(why) => return self.block(BLOCKED, why, None),
+            };
+            let by = self.index.answer(no).and_then(|answer| answer.by.clone());
+            self.record_reply(no, body, by);
+        }
+        self.log.record_hand_over(no);
+        self.reindex_frame(no);
+        self.awaiting = None;
+    }
+
+    /// Returns the event that settles a gate, a timer or a `receive` whose outcome is due. For a `receive`, this also
+    /// consumes the message. An error says that the message is damaged, and the message then stays in the mailbox.
+    fn settle_wait(&mut self, no: FrameNo) -> Result<Body, String> {
+        const HAS_MESSAGE: &str = "a `receive` is due only if its topic has a message";
         let frame = &self.log.state()[no];
-        let settlement = match (&frame.work, self.agenda.answers.get(&no)) {
-            _ if frame.settled.is_some() => None,
+        match (&frame.work, self.index.answer(no)) {
             (Work::Gate(_), Some(answer)) => {
-                Some(Body::Resumed(payload::Answer { payload: answer.payload.clone() }))
+                Ok(Body::Resumed(payload::Answer { payload: answer.payload.clone() }))
             }
             (Work::Gate(gate), None) => {
                 let waited = Span(gate.deadline.unwrap_or_default().saturating_sub(frame.issued_at));
                 let message = format!("nobody answered `{}` within {waited}", frame.id);
-                Some(Body::GateTimedOut(Error { error: Failure::permanent(code::TIMEOUT, message) }))
+                Ok(Body::GateTimedOut(Error { error: Failure::permanent(code::TIMEOUT, message) }))
             }
             (Work::Receive, _) => {
-                let next = self.inbox.peek(&frame.target).expect("it was due");
+                let topic = &frame.target;
+                let next = self.inbox.peek(topic).expect(HAS_MESSAGE);
                 let Ok(payload) = Json::parse(&next.payload) else {
-                    let why = format!(
-                        "number {} of its mail, a message on `{}`, is damaged",
-                        next.no.0, frame.target
-                    );
-                    return self.block(BLOCKED, why, None);
+                    return Err(format!(
+                        "number {} of its mail, a message on `{topic}`, is damaged",
+                        next.no.0
+                    ));
                 };
-                let message = self.inbox.pop(&frame.target).expect("it was due");
-                self.log.change(Change::Consume(message.no));
-                Some(Body::MessageConsumed(payload::Message {
+                let message = self.inbox.pop(topic).expect(HAS_MESSAGE);
+                self.log.add_change(Change::Consume(message.no));
+                Ok(Body::MessageConsumed(payload::Message {
                     message_id: message.id,
                     sent_at: message.at,
                     payload,
                 }))
             }
-            _ => Some(Body::TimerFired(Empty {})),
-        };
-        if let Some(body) = settlement {
-            self.record_reply(no, body, self.agenda.answers.get(&no).and_then(|answer| answer.by.clone()));
+            _ => Ok(Body::TimerFired(Empty {})),
         }
-        self.log.hand_over(no);
-        self.index(no);
-        self.awaiting = None;
     }
 }

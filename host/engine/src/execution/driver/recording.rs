@@ -1,0 +1,54 @@
+//! Recording events. Each method here also brings the [`FrameIndex`](super::FrameIndex) up to date.
+
+use loom_journal::{Body, FrameNo, Meta};
+
+use super::{Driver, log::Urgency};
+use crate::execution::By;
+
+impl Driver {
+    /// Records an event about an existing frame.
+    pub(super) fn record(&mut self, no: FrameNo, body: Body, urgency: Urgency) {
+        let domain = matches!(body, Body::Domain(..));
+        self.log.record(Meta { domain, ..self.frame_meta(no) }, body, urgency);
+        self.refresh_frame(no);
+    }
+
+    /// Records a reply to a frame, and who gave it.
+    pub(super) fn record_reply(&mut self, no: FrameNo, body: Body, by: By) {
+        self.log.record(Meta { by, ..self.frame_meta(no) }, body, Urgency::Soon);
+        self.refresh_frame(no);
+    }
+
+    /// Records an event about the whole execution.
+    pub(super) fn record_lifecycle(&mut self, body: Body) {
+        self.record_lifecycle_by(body, None);
+    }
+
+    /// Records an event about the whole execution, and who asked for it.
+    pub(super) fn record_lifecycle_by(&mut self, body: Body, by: By) {
+        let affects_frames = !matches!(
+            body,
+            Body::Suspended(_)
+                | Body::Recovered(_)
+                | Body::Unpaused(_)
+                | Body::ProbationBegan(_)
+                | Body::ProbationEnded(_)
+        );
+        let is_divergence = matches!(&body, Body::Blocked(blocked) if blocked.actual.is_some());
+        // The description of a divergence quotes inputs, which may have sensitive fields.
+        let sensitive = if is_divergence && self.catalog.could_quote(self.state()) {
+            vec!["/expected".into(), "/actual".into()]
+        } else {
+            Vec::new()
+        };
+        self.log.record(Meta { by, sensitive, ..Meta::default() }, body, Urgency::Soon);
+        if affects_frames {
+            self.refresh_all_frames();
+        }
+    }
+
+    /// The metadata that ties an event to the existing frame `no`.
+    pub(super) fn frame_meta(&self, no: FrameNo) -> Meta {
+        Meta { frame: Some(no), id: Some(self.state()[no].id.clone()), ..Meta::default() }
+    }
+}

@@ -1,0 +1,64 @@
+//! Reviving an execution that has failed, is blocked, or has a step that ran out of attempts, as `loom retry` asks.
+//!
+//! The automatic retries of a step are in [`retry`](super::retry).
+
+use loom_journal::{Body, Fingerprint, Millis, Status, Work, payload::Revival};
+use loom_store::{Change, PostKind};
+
+use super::Driver;
+use crate::{
+    clock::after,
+    execution::{By, Notice},
+};
+
+impl Driver {
+    /// Revives the execution, and pins it to `module` if one is given.
+    pub(super) fn revive(&mut self, module: Option<Fingerprint>, by: By) {
+        let state = self.state();
+        if !state.can_be_revived() {
+            // The notice may come from a revived parent, which has missed this child's result or has taken it back.
+            if state.status.is_terminal() {
+                self.report_to_parent();
+            }
+            return;
+        }
+        let had_failed = state.status == Status::Failed;
+        let deadline = self.renewed_deadline();
+        let may_have_taken_effect = state.unmarked_failures();
+        self.evict_and_forget_wait();
+        self.record_lifecycle_by(Body::Retried(Revival { code_fingerprint: module, deadline }), by.clone());
+        for (no, error) in may_have_taken_effect {
+            self.put_in_doubt(no, error);
+        }
+        self.log.add_change(Change::Pin(self.state().module.clone()));
+        // The revival may have taken back some turns. What the flow prints from there on is new.
+        self.muted_until = self.muted_until.min(self.state().turns.len());
+        if had_failed {
+            self.revive_children(&by);
+        }
+    }
+
+    /// The flow's deadline, counted from now. With the old deadline, a revival that comes after it would only
+    /// cancel the execution, which cannot be undone.
+    fn renewed_deadline(&self) -> Option<Millis> {
+        let start = &self.state().start;
+        // An execution that started with no deadline does not get one.
+        start.deadline?;
+        let span = self.catalog.spec(start)?.deadline?;
+        Some(after(self.log.now(), span.0))
+    }
+
+    /// Passes the revival on to each child whose result the flow still waits for.
+    fn revive_children(&mut self, by: &By) {
+        for no in self.state().open.clone() {
+            let frame = &self.state()[no];
+            if let Work::Child(child) = &frame.work
+                && frame.settled.is_none()
+            {
+                let notice = Notice::Retry { module: None, by: by.clone() };
+                let post = notice.post(child.execution_id.clone(), self.log.now(), PostKind::Revival);
+                self.log.add_change(Change::Post(post));
+            }
+        }
+    }
+}
