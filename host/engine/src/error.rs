@@ -1,41 +1,42 @@
-//! Why a command was not carried out.
+//! The errors that the engine returns to its callers.
 
 use loom_journal::{Damaged, ExecutionId, Sequence, Unusable};
 use loom_store::Fault;
 
-/// A command's failure. Each message names the cause and, where there is one, the remedy.
+/// Why a command failed. Each message names the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The request is malformed, or past a limit. Nothing was stored.
+    /// The request is malformed, or exceeds a limit. Nothing was stored.
     #[error("{0}")]
     Invalid(String),
-    /// It names something that does not exist. Nothing was stored.
+    /// The request names something that does not exist. Nothing was stored.
     #[error("{0}")]
     NotFound(String),
-    /// It does not fit the execution's state. Nothing was stored.
+    /// The request does not fit the state of the execution or of the deployment. Nothing was stored.
     #[error("{0}")]
     Conflict(String),
-    /// The store is out of order for now. The command may be repeated.
+    /// The store has met a passing fault. The caller may repeat the command.
     #[error(transparent)]
     Store(Fault),
-    /// The store met a permanent fault, and would meet it again.
-    #[error("{0}; trying again will not help until that is mended")]
+    /// The store has met a permanent fault. Repeating the command would meet the same fault.
+    #[error("{0}; trying again will not help until that is fixed")]
     StoreRefused(Fault),
     /// The log cannot be read.
     #[error("{0}; restore the data folder from a backup")]
     Damaged(#[from] Damaged),
-    /// The checkpoint of this log, at this event, cannot be used. Nothing was changed.
+    /// An execution's checkpoint at the given event cannot be used. Nothing was changed.
     #[error(
-        "the checkpoint of {0}, at event {1}, {2}; `loom compact --rebuild` makes it again from the archive"
+        "the checkpoint of {0}, at event {1}, {2}; `loom compact --rebuild` rebuilds it from the archive"
     )]
     Checkpoint(ExecutionId, Sequence, Unusable),
-    /// Nor can its archive, at this event.
+    /// An execution's archive cannot be read at the given event.
     #[error("the archive of {0}, at event {1}, {2}; restore it from a backup")]
     Archive(ExecutionId, Sequence, Unusable),
-    /// The execution's subject has been erased, and its values are needed.
+    /// The command needs an execution's values, but they have been erased with its subject.
     #[error("the values of {0} have been erased with its subject; only its shape can be read")]
     Erased(ExecutionId),
-    /// A key that has not been erased is not to be had.
+    /// Sealed data cannot be opened or written, though its subject has not been erased. For example, a key is
+    /// missing or corrupt.
     #[error("{0}")]
     Locked(String),
 }
@@ -47,14 +48,18 @@ impl From<Fault> for Error {
 }
 
 impl Error {
-    /// There is no execution `id`, or none that the asker may know of.
+    /// There is no execution `id`, or the caller is not allowed to know that it exists.
     pub fn no_execution(id: &str) -> Self {
         Self::NotFound(format!("there is no execution {id:?}; `loom ls` lists them"))
     }
 
     /// The subject is being erased, so nothing new may be stored under it.
     pub fn subject_is_closing() -> Self {
-        Self::Conflict("that subject is being erased, so nothing begins under it; `loom subject status` says how far that has got".into())
+        Self::Conflict(
+            "that subject is being erased, so nothing new can be stored under it; \
+             `loom subject status` shows the progress"
+                .into(),
+        )
     }
 
     /// The execution `id` has ended, so the command can no longer reach it.
