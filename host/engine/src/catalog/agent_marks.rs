@@ -1,7 +1,8 @@
-//! Masking what a model writes into a sensitive field of a tool's input.
+//! Marking the values that a model writes into the sensitive fields of a tool's input.
 //!
-//! The agent loop copies each call into its transcript, into an approval's view and into the messages that
-//! it sends the model next. Those copies have no schema of their own, so they take the marks of the tools.
+//! The agent loop copies each tool call into its transcript, into an approval's view, and into the next
+//! messages that it sends to the model. Those copies have no schema of their own, so they take the
+//! [marks](super::marks) of the agent's tools.
 
 use std::collections::BTreeSet;
 
@@ -10,43 +11,46 @@ use loom_journal::{Meta, payload::Start};
 use super::{Catalog, under};
 use crate::guest::Request;
 
-/// Where a list of messages holds the inputs of calls.
-const IN_MESSAGES: &str = "messages/*/toolCalls/*/input";
+/// The path to the inputs of the tool calls in a list of messages.
+const INPUTS_IN_MESSAGES: &str = "messages/*/toolCalls/*/input";
 
-impl Catalog {
-    /// The marks within the input of any call that an agent's model may write. A flow that is no agent has none.
-    fn call_marks(&self, start: &Start) -> Vec<String> {
-        if !start.export.starts_with("loom.") {
-            return Vec::new();
-        }
-        let Some((project, spec)) = self.project(start).zip(self.spec(start)) else { return Vec::new() };
-        let tools = spec.tools.iter().filter_map(|name| project.tool(name));
-        let marks = tools.flat_map(|tool| &tool.guards.input.sensitive);
-        // A model gives an input that is no object as the argument `input`.
-        BTreeSet::from_iter(marks.flat_map(|mark| [mark.clone(), format!("/input{mark}")]))
-            .into_iter()
-            .collect()
+/// Marks the copies of tool calls in the event that records `request`, and in the request's outcome.
+pub(super) fn mark_copies(catalog: &Catalog, start: &Start, request: &Request, meta: &mut Meta) {
+    let marks = tool_input_marks(catalog, start);
+    if marks.is_empty() {
+        return;
     }
+    match request {
+        Request::Emit(..) => meta.sensitive.extend(under("toolCalls/*/input", &marks)),
+        Request::Suspend(_) => meta.sensitive.extend(under("view/input", &marks)),
+        Request::Execute(_) => {
+            meta.sensitive.extend(under(&format!("input/{INPUTS_IN_MESSAGES}"), &marks));
+            meta.sensitive_outcome.extend(under("message/toolCalls/*/input", &marks));
+        }
+        _ => {}
+    }
+}
 
-    /// Marks the copies in the event that issues `request`, and in its outcome.
-    pub(super) fn mark_agent_call(&self, start: &Start, request: &Request, meta: &mut Meta) {
-        let marks = self.call_marks(start);
-        if marks.is_empty() {
-            return;
-        }
-        match request {
-            Request::Emit(..) => meta.sensitive.extend(under("toolCalls/*/input", &marks)),
-            Request::Suspend(_) => meta.sensitive.extend(under("view/input", &marks)),
-            Request::Execute(_) => {
-                meta.sensitive.extend(under(&format!("input/{IN_MESSAGES}"), &marks));
-                meta.sensitive_outcome.extend(under("message/toolCalls/*/input", &marks));
-            }
-            _ => {}
-        }
-    }
+/// The marks within the messages that a conversation passes to its successor.
+pub(super) fn conversation_marks(catalog: &Catalog, start: &Start) -> Vec<String> {
+    under(INPUTS_IN_MESSAGES, &tool_input_marks(catalog, start))
+}
 
-    /// The marks of the messages that a conversation hands to its successor.
-    pub(super) fn conversation_marks(&self, start: &Start) -> Vec<String> {
-        under(IN_MESSAGES, &self.call_marks(start))
+/// The marks within the input of every tool that an agent's model may call. Other flows have none.
+fn tool_input_marks(catalog: &Catalog, start: &Start) -> Vec<String> {
+    let is_agent = start.export.starts_with("loom.");
+    if !is_agent {
+        return Vec::new();
     }
+    let Some(project) = catalog.project(start) else { return Vec::new() };
+    let Some(spec) = catalog.spec(start) else { return Vec::new() };
+    let mut marks = BTreeSet::new();
+    for tool in spec.tools.iter().filter_map(|name| project.tool(name)) {
+        for mark in &tool.guards.input.sensitive {
+            marks.insert(mark.clone());
+            // If a tool's input is not an object, the model passes it as the argument `input`.
+            marks.insert(format!("/input{mark}"));
+        }
+    }
+    marks.into_iter().collect()
 }

@@ -1,6 +1,8 @@
-//! Which budgets an execution spends, and what is left of them.
+//! Which budgets apply to an execution, and how much of each is left.
+//!
+//! The store adds up spending in *accounts*. A budget has one account for each of its time windows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use loom_journal::{Dollars, Failure, Millis, State, Usage, code, payload::Payer};
 use loom_manifest::{BudgetSpec, Span};
@@ -8,85 +10,25 @@ use serde::Serialize;
 
 use super::Catalog;
 
-/// One ceiling.
+/// Formats each amount of a budget for a message, in the order of [`Usage::amounts`].
+const FORMAT_AMOUNT: [fn(u64) -> String; 4] = [
+    |ms| Span(ms).to_string(),
+    |bytes| format!("{bytes} bytes"),
+    |tokens| format!("{tokens} tokens"),
+    |cost| Dollars(cost).to_string(),
+];
+
+/// One budget in one time window.
 pub(crate) struct Account {
-    /// Where `loom.toml` sets it.
-    source: String,
-    ceiling: BudgetSpec,
+    /// Where `loom.toml` sets the budget, in the words of an error message.
+    setting: String,
+    budget: BudgetSpec,
 }
 
-/// The chains that pay for what `state` and its descendants spend.
-pub(crate) fn payers(state: &State) -> impl Iterator<Item = Payer> {
-    // A child that borrows its parent's entry has no budget of its own.
-    let own = state.start.entry.clone().filter(|entry| *entry == state.flow);
-    let own = own.map(|entry| Payer { execution_id: state.id.chain(), entry });
-    state.start.payers.iter().flatten().cloned().chain(own)
-}
-
-/// How the names of a budget's accounts begin, one for each window. No name holds a line break.
-pub fn account_prefix(kind: &str, name: &str) -> String {
-    format!("{kind}\n{name}\n")
-}
-
-impl Catalog {
-    /// The ceilings on `state` at `now`, by the name under which the store adds them up.
-    pub(crate) fn accounts(&self, state: &State, now: Millis) -> BTreeMap<String, Account> {
-        let mut accounts = BTreeMap::new();
-        let mut open = |kind: &str, name: &str, source: std::fmt::Arguments<'_>, ceiling: BudgetSpec| {
-            let window = ceiling.per.map_or(0, |per| now - now % per.0.max(1));
-            accounts
-                .entry(format!("{}{window}", account_prefix(kind, name)))
-                .and_modify(|account: &mut Account| account.tighten(ceiling))
-                .or_insert_with(|| Account { source: source.to_string(), ceiling });
-        };
-        let project = self.project(&state.start);
-        for Payer { execution_id, entry } in payers(state) {
-            let Some(spec) = project.and_then(|project| project.flow(&entry)?.spec()) else { continue };
-            if let Some(ceiling) = spec.budget {
-                open(
-                    "execution",
-                    &execution_id.0,
-                    format_args!("`budget` of [flows.{entry}], for {execution_id},"),
-                    ceiling,
-                );
-            }
-            if let Some(ceiling) = spec.total_budget {
-                open("flow", &entry, format_args!("`total-budget` of [flows.{entry}]"), ceiling);
-            }
-        }
-        if let Some(tenant) = state.id.tenant() {
-            for ceiling in self.budgets_of(tenant, &state.start) {
-                open("tenant", tenant, format_args!("`budget` of [tenants.{tenant}]"), ceiling);
-            }
-        }
-        accounts
-    }
-}
-
-impl Account {
-    /// Applies a second project's budget for the same tenant too.
-    fn tighten(&mut self, other: BudgetSpec) {
-        fn lower<T: Ord>(own: Option<T>, other: Option<T>) -> Option<T> {
-            own.into_iter().chain(other).min()
-        }
-        let own = &mut self.ceiling;
-        own.time = lower(own.time, other.time);
-        own.bytes = lower(own.bytes, other.bytes);
-        own.tokens = lower(own.tokens, other.tokens);
-        own.cost_usd = lower(own.cost_usd, other.cost_usd);
-    }
-
-    /// In the order of [`Usage::amounts`].
-    fn ceilings(&self) -> [Option<u64>; 4] {
-        let BudgetSpec { time, bytes, tokens, cost_usd, .. } = self.ceiling;
-        [time.map(|it| it.0), bytes.map(|it| it.0), tokens, cost_usd.map(|it| it.0)]
-    }
-}
-
-/// Accounts, each with what it has spent.
+/// An execution's accounts, each with what has been spent from it.
 pub(crate) struct Balance(pub(crate) Vec<(Account, Usage)>);
 
-/// The output of `loom.budget`. `null` means no ceiling.
+/// The output of `loom.budget`. An amount is `null` if no budget limits it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Remaining {
@@ -96,20 +38,97 @@ pub struct Remaining {
     cost_usd: Option<Dollars>,
 }
 
+/// The chains that pay for what `state` and its descendants spend.
+pub(crate) fn payers(state: &State) -> impl Iterator<Item = Payer> {
+    // A child that runs under its parent's entry has no budget of its own.
+    let own_entry = state.start.entry.clone().filter(|entry| *entry == state.flow);
+    let own_chain = own_entry.map(|entry| Payer { execution_id: state.id.chain(), entry });
+    state.start.payers.iter().flatten().cloned().chain(own_chain)
+}
+
+/// The prefix that the names of all of a budget's accounts share. `name` never contains a line break.
+pub fn account_prefix(kind: &str, name: &str) -> String {
+    format!("{kind}\n{name}\n")
+}
+
+impl Catalog {
+    /// The accounts that `state` spends from at the time `now`, by their names in the store.
+    pub(crate) fn accounts(&self, state: &State, now: Millis) -> BTreeMap<String, Account> {
+        let mut accounts = BTreeMap::new();
+        let mut add = |kind: &str, name: &str, account: Account| {
+            let window_start = account.budget.per.map_or(0, |per| now - now % per.0.max(1));
+            match accounts.entry(format!("{}{window_start}", account_prefix(kind, name))) {
+                Entry::Vacant(vacant) => {
+                    vacant.insert(account);
+                }
+                Entry::Occupied(mut existing) => existing.get_mut().tighten(account.budget),
+            }
+        };
+        let project = self.project(&state.start);
+        for Payer { execution_id, entry } in payers(state) {
+            let Some(spec) = project.and_then(|project| project.flow(&entry)?.spec()) else { continue };
+            if let Some(budget) = spec.budget {
+                let setting = format!("`budget` of [flows.{entry}], for {execution_id},");
+                add("execution", &execution_id.0, Account { setting, budget });
+            }
+            if let Some(budget) = spec.total_budget {
+                let setting = format!("`total-budget` of [flows.{entry}]");
+                add("flow", &entry, Account { setting, budget });
+            }
+        }
+        if let Some(tenant) = state.id.tenant() {
+            for budget in tenant_budgets(self, tenant, state) {
+                let setting = format!("`budget` of [tenants.{tenant}]");
+                add("tenant", tenant, Account { setting, budget });
+            }
+        }
+        accounts
+    }
+}
+
+/// The budget that each project gives `tenant`. All of these apply to each of the tenant's executions.
+fn tenant_budgets(catalog: &Catalog, tenant: &str, state: &State) -> impl Iterator<Item = BudgetSpec> {
+    let declared = catalog.projects.iter().filter_map(move |project| project.entries.tenants.get(tenant));
+    // If no project declares the tenant any longer, an execution keeps the last budget from its own project.
+    let removed = match catalog.project(&state.start) {
+        Some(project) if !catalog.tenants.contains(tenant) => project.removed.tenants.get(tenant),
+        _ => None,
+    };
+    declared.chain(removed).filter_map(|spec| spec.budget)
+}
+
+impl Account {
+    /// Lowers each limit to that of `other`, which is another project's budget for the same tenant.
+    fn tighten(&mut self, other: BudgetSpec) {
+        fn lower<T: Ord>(own: Option<T>, other: Option<T>) -> Option<T> {
+            own.into_iter().chain(other).min()
+        }
+        let own = &mut self.budget;
+        own.time = lower(own.time, other.time);
+        own.bytes = lower(own.bytes, other.bytes);
+        own.tokens = lower(own.tokens, other.tokens);
+        own.cost_usd = lower(own.cost_usd, other.cost_usd);
+    }
+
+    /// The limit on each amount, in the order of [`Usage::amounts`].
+    fn limits(&self) -> [Option<u64>; 4] {
+        let BudgetSpec { time, bytes, tokens, cost_usd, .. } = self.budget;
+        [time.map(|span| span.0), bytes.map(|size| size.0), tokens, cost_usd.map(|dollars| dollars.0)]
+    }
+}
+
 impl Balance {
-    /// Refuses an attempt once any ceiling has been reached.
+    /// Refuses an attempt once any account has reached any of its limits.
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        let units: [fn(u64) -> String; 4] = [
-            |ms| Span(ms).to_string(),
-            |bytes| format!("{bytes} bytes"),
-            |tokens| format!("{tokens} tokens"),
-            |cost| Dollars(cost).to_string(),
-        ];
-        for (account, spent) in &self.0 {
-            for ((ceiling, spent), unit) in account.ceilings().into_iter().zip(spent.amounts()).zip(units) {
-                if let Some(ceiling) = ceiling.filter(|ceiling| spent >= *ceiling) {
-                    let message =
-                        format!("the {} is spent: {} of {}", account.source, unit(spent), unit(ceiling));
+        for (account, usage) in &self.0 {
+            for (index, format_amount) in FORMAT_AMOUNT.into_iter().enumerate() {
+                let spent = usage.amounts()[index];
+                if let Some(limit) = account.limits()[index]
+                    && spent >= limit
+                {
+                    let spent = format_amount(spent);
+                    let limit = format_amount(limit);
+                    let message = format!("the {} is spent: {spent} of {limit}", account.setting);
                     return Err(Failure::permanent(code::QUOTA, message));
                 }
             }
@@ -117,14 +136,17 @@ impl Balance {
         Ok(())
     }
 
-    /// What the tightest account has left of each amount.
+    /// For each amount, the least that any account has left.
     pub(crate) fn remaining(&self) -> Remaining {
-        let [ms, bytes, tokens, cost] = std::array::from_fn(|at| {
-            let left = |(account, spent): &(Account, Usage)| {
-                Some(account.ceilings()[at]?.saturating_sub(spent.amounts()[at]))
-            };
-            self.0.iter().filter_map(left).min()
-        });
+        let [ms, bytes, tokens, cost] = std::array::from_fn(|index| self.least_remaining(index));
         Remaining { ms, bytes, tokens, cost_usd: cost.map(Dollars) }
+    }
+
+    fn least_remaining(&self, index: usize) -> Option<u64> {
+        let remaining = self.0.iter().filter_map(|(account, usage)| {
+            let limit = account.limits()[index]?;
+            Some(limit.saturating_sub(usage.amounts()[index]))
+        });
+        remaining.min()
     }
 }

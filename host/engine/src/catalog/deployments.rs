@@ -1,4 +1,4 @@
-//! Reading deployments from the store, and holding the latest one in memory.
+//! Reading deployments from the store, and keeping the latest one in memory.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ impl Deployments {
         self.current.read().clone()
     }
 
-    /// Reads the latest deployment, whoever made it. Returns true if that has replaced the current one.
+    /// Reads the latest deployment, whichever node made it. Returns true if the current catalog has changed.
     pub(crate) async fn refresh(&self) -> Result<bool, Fault> {
         let Some(catalog) = self.read_newer().await? else { return Ok(false) };
         let mut current = self.current.write();
@@ -34,10 +34,12 @@ impl Deployments {
         Ok(is_newer)
     }
 
-    /// The latest deployment, if it is newer than the current one. If it is damaged, an earlier one stands in.
+    /// Reads the latest deployment, if it is newer than the current one. If it is damaged, this returns the
+    /// last readable deployment as a substitute.
     async fn read_newer(&self) -> Result<Option<Catalog>, Fault> {
-        let newer = self.current().version + 1..=u64::MAX;
-        let Some(Deployment { version, catalog }) = self.storage.store().deployment(newer).await? else {
+        let newer_versions = self.current().version + 1..=u64::MAX;
+        let Some(Deployment { version, catalog }) = self.storage.store().deployment(newer_versions).await?
+        else {
             return Ok(None);
         };
         let error = match Catalog::parse(version, &catalog) {
@@ -45,14 +47,14 @@ impl Deployments {
             Err(error) => error,
         };
         let earlier = self.last_readable(version.saturating_sub(1)).await?;
-        let catalog = earlier.unwrap_or_default().in_place_of(version, &error.to_string());
-        if let Some(trouble) = catalog.trouble() {
-            tracing::error!("{trouble}");
+        let catalog = earlier.unwrap_or_default().substitute_for_damaged(version, &error.to_string());
+        if let Some(report) = catalog.trouble() {
+            tracing::error!("{report}");
         }
         Ok(Some(catalog))
     }
 
-    /// The latest deployment that is not damaged, up to the version `last`.
+    /// The latest undamaged deployment whose version is at most `last`.
     pub(crate) async fn last_readable(&self, mut last: u64) -> Result<Option<Catalog>, Fault> {
         while last > 0
             && let Some(Deployment { version, catalog }) = self.storage.store().deployment(1..=last).await?
@@ -65,8 +67,10 @@ impl Deployments {
         Ok(None)
     }
 
-    /// True if the stored deployment `version` is not damaged. Before the first deployment, the version is 0.
+    /// True if the stored deployment `version` is not damaged. Version 0, which means that nothing has been
+    /// deployed, counts as readable.
     pub(crate) async fn is_readable(&self, version: u64) -> Result<bool, Fault> {
-        Ok(self.last_readable(version).await?.map_or(0, |catalog| catalog.version) == version)
+        let readable = self.last_readable(version).await?;
+        Ok(readable.map_or(0, |catalog| catalog.version) == version)
     }
 }

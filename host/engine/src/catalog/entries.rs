@@ -14,7 +14,7 @@ use crate::guest::Export;
 pub(crate) struct Entries {
     pub(crate) flows: BTreeMap<String, Flow>,
     pub(crate) tools: BTreeMap<String, Tool>,
-    /// `loom.agent`, once some flow may spawn it.
+    /// The built-in flow `loom.agent`. It is set once any flow has listed it as a child.
     pub(crate) agent: Option<Flow>,
     pub(crate) tenants: BTreeMap<String, TenantSpec>,
     pub(crate) schedules: BTreeMap<String, Schedule>,
@@ -22,43 +22,49 @@ pub(crate) struct Entries {
     pub(crate) limits: Limits,
 }
 
+/// A flow, schedule or webhook that two manifests both declare.
+pub(super) struct SharedName<'a> {
+    /// The word for the kind of entry, such as `flow`.
+    pub(super) kind: &'static str,
+    pub(super) name: &'a str,
+}
+
 impl Entries {
-    /// The kind and name of each entry that callers name, and that two projects therefore cannot both have.
-    pub(crate) fn shared_names(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        let flows = self.flows.keys().map(|name| ("flow", name));
-        let schedules = self.schedules.keys().map(|name| ("schedule", name));
-        let webhooks = self.webhooks.keys().map(|name| ("webhook", name));
-        flows.chain(schedules).chain(webhooks)
+    /// The first flow, schedule or webhook that `other` has too. Callers use the names of those entries, so
+    /// two projects cannot have the same one.
+    pub(super) fn first_shared_name(&self, other: &Self) -> Option<SharedName<'_>> {
+        fn first_shared<'a, T>(
+            kind: &'static str,
+            own: &'a BTreeMap<String, T>,
+            other: &BTreeMap<String, T>,
+        ) -> Option<SharedName<'a>> {
+            let name = own.keys().find(|name| other.contains_key(*name))?;
+            Some(SharedName { kind, name })
+        }
+        first_shared("flow", &self.flows, &other.flows)
+            .or_else(|| first_shared("schedule", &self.schedules, &other.schedules))
+            .or_else(|| first_shared("webhook", &self.webhooks, &other.webhooks))
     }
 
-    /// The first flow, schedule or webhook that `other` has too.
-    pub(crate) fn name_in_common(&self, other: &Self) -> Option<(&'static str, &String)> {
-        self.shared_names().find(|(kind, name)| match *kind {
-            "flow" => other.flows.contains_key(*name),
-            "schedule" => other.schedules.contains_key(*name),
-            _ => other.webhooks.contains_key(*name),
-        })
-    }
-
-    /// Each entry as text that can be compared, under a label such as `flow order`.
-    pub(crate) fn texts(&self) -> BTreeMap<String, Json> {
-        fn label<T: Serialize>(kind: &str, (name, entry): (&String, &T)) -> (String, Json) {
+    /// Each entry as JSON that can be compared, under a label such as `flow order`.
+    pub(super) fn json_by_label(&self) -> BTreeMap<String, Json> {
+        fn labelled(kind: &str, name: &str, entry: &impl Serialize) -> (String, Json) {
             (format!("{kind} {name}"), Json::of(entry))
         }
-        let mut texts = BTreeMap::new();
-        texts.extend(self.flows.iter().map(|entry| label("flow", entry)));
-        texts.extend(self.tools.iter().map(|entry| label("tool", entry)));
-        texts.extend(self.tenants.iter().map(|entry| label("tenant", entry)));
-        texts.extend(self.schedules.iter().map(|(name, it)| label("schedule", (name, &it.spec))));
-        texts.extend(self.webhooks.iter().map(|entry| label("webhook", entry)));
+        let mut all = BTreeMap::new();
+        all.extend(self.flows.iter().map(|(name, flow)| labelled("flow", name, flow)));
+        all.extend(self.tools.iter().map(|(name, tool)| labelled("tool", name, tool)));
+        all.extend(self.tenants.iter().map(|(name, tenant)| labelled("tenant", name, tenant)));
+        all.extend(self.schedules.iter().map(|(name, schedule)| labelled("schedule", name, &schedule.spec)));
+        all.extend(self.webhooks.iter().map(|(name, webhook)| labelled("webhook", name, webhook)));
         if self.limits != Limits::default() {
-            texts.insert("limits".into(), Json::of(&self.limits));
+            all.insert("limits".into(), Json::of(&self.limits));
         }
-        texts
+        all
     }
 
-    /// Adds the entries of `other`, whose limits then apply.
-    pub(crate) fn extend(&mut self, other: Self) {
+    /// Adds the entries of `other`, and takes its limits.
+    pub(super) fn extend(&mut self, other: Self) {
         self.flows.extend(other.flows);
         self.tools.extend(other.tools);
         self.agent = other.agent.or(self.agent.take());
@@ -78,11 +84,42 @@ pub struct Flow {
     pub(crate) description: Option<Arc<str>>,
     pub(crate) input_schema: Option<Schema>,
     pub(crate) output_schema: Option<Schema>,
-    /// The name and text of the entry that governs it. A file deployed with no manifest has none.
-    pub(crate) entry: Option<(Arc<str>, Arc<FlowSpec>)>,
-    /// The entries of its own manifest that have its component, its own included. It may spawn
-    /// them unlisted, so they are never taken from another deployment.
+    /// The entry that governs the flow. The flow of a bare file has none.
+    pub(crate) entry: Option<FlowEntry>,
+    /// The flows in the same manifest that come from the same component, including this flow. It may spawn
+    /// them without listing them in `children`, so they are never taken from another deployment.
     pub(crate) siblings: Vec<String>,
+}
+
+/// The name and the settings of a `[flows.NAME]` table.
+type FlowEntry = (Arc<str>, Arc<FlowSpec>);
+
+impl Flow {
+    /// The settings in the flow's entry. The flow of a bare file has none.
+    pub fn spec(&self) -> Option<&FlowSpec> {
+        self.entry.as_ref().map(|(_, spec)| &**spec)
+    }
+
+    pub(crate) fn entry_name(&self) -> Option<&Arc<str>> {
+        self.entry.as_ref().map(|(name, _)| name)
+    }
+
+    /// The dotted path of the input's field that names an execution's subject, if the entry sets one.
+    pub(super) fn subject_path(&self) -> Option<&str> {
+        self.spec()?.subject.as_deref()
+    }
+
+    /// Checks `input` against the flow's schema. The error calls the flow `name`.
+    pub(crate) fn check_input(&self, name: &str, input: &Json) -> Result<(), String> {
+        let Some(schema) = &self.input_schema else { return Ok(()) };
+        let what = format!("the input of `{name}`");
+        if schema.sensitive().is_empty() {
+            schema.check(&what, input)
+        } else {
+            // The error must not quote a sensitive value.
+            schema.check_quietly(&what, input)
+        }
+    }
 }
 
 /// A deployed schedule.
@@ -90,7 +127,7 @@ pub struct Flow {
 pub struct Schedule {
     /// The schedule's entry.
     pub spec: ScheduleSpec,
-    /// When the schedule's times last changed. No occurrence from before that is run.
+    /// When the schedule's `cron` or time zone last changed. No occurrence from before this time is run.
     pub since: Millis,
 }
 
@@ -99,7 +136,7 @@ pub struct Schedule {
 pub struct Tool {
     /// The component that runs the tool. A tool that has none is run by the provider of its kind.
     pub(crate) module: Option<Fingerprint>,
-    /// What the manifest or else the component says about the tool.
+    /// The description in the manifest or, if there is none, in the component.
     pub description: Option<Arc<str>>,
     /// The tool's settings.
     pub spec: Arc<ToolSpec>,
@@ -127,27 +164,12 @@ impl Tool {
         self.guards.output.check("the step's output", output)
     }
 
-    /// Checks an event or a failure against the output's deny patterns. With no patterns, nothing is serialised.
+    /// Checks an event or a failure against the output's deny patterns. If the tool has no patterns, this
+    /// does not serialise `value`.
     pub(crate) fn check_deny_patterns(&self, what: &str, value: &impl Serialize) -> Result<(), Failure> {
         if self.spec.output.deny.is_empty() {
             return Ok(());
         }
         self.guards.output.check_patterns(what, &Json::of(value))
-    }
-}
-
-impl Flow {
-    /// The flow's entry. A flow that was deployed without a manifest has none.
-    pub fn spec(&self) -> Option<&FlowSpec> {
-        self.entry.as_ref().map(|(_, spec)| &**spec)
-    }
-
-    pub(crate) fn check_input(&self, name: &str, input: &Json) -> Result<(), String> {
-        let what = format!("the input of `{name}`");
-        let check = |schema: &Schema| match schema.sensitive() {
-            [] => schema.check(&what, input),
-            _ => schema.check_quietly(&what, input),
-        };
-        self.input_schema.as_ref().map_or(Ok(()), check)
     }
 }

@@ -1,16 +1,16 @@
 //! Reading a deployment of format 1, which merged every manifest into one set of entries.
 //!
-//! It did not record which manifest an entry came from. So the flows of each component become a project,
-//! with a copy of the tools that they list. The next deployment of a manifest merges those that it shares a
-//! name with, and touches no other.
+//! Format 1 did not record which manifest an entry came from. So the flows of each component become one
+//! project, with a copy of the tools that they list. When a manifest is next deployed, it takes over the
+//! projects with which it shares a flow, schedule or webhook. It leaves the other projects alone.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use loom_journal::Fingerprint;
-use loom_manifest::{Guards, Limits, SQL, TenantSpec, ToolEntry, ToolSpec, WebhookSpec};
+use loom_manifest::{Guards, Limits, TenantSpec, ToolEntry, ToolSpec, WebhookSpec};
 use serde::{Deserialize, de::Error};
 
-use super::{Catalog, Entries, Flow, Pauses, Project, Schedule, Tool};
+use super::{Catalog, Entries, Flow, Pauses, Project, Schedule, Tool, sql_grants};
 
 /// A deployment as format 1 stored it.
 #[derive(Deserialize)]
@@ -44,8 +44,8 @@ impl StoredTool {
     }
 }
 
-/// The id under which an execution of format 1 finds the project of its entry. No later id starts with `#`.
-pub(super) fn id(entry: &str) -> Arc<str> {
+/// The id under which an execution of format 1 finds the project of its entry. Only these ids start with `#`.
+pub(super) fn project_id(entry: &str) -> Arc<str> {
     format!("#{}", entry.replace('@', "%40")).into()
 }
 
@@ -65,82 +65,93 @@ pub(super) fn convert(text: &str) -> serde_json::Result<Catalog> {
         all.tools.insert(name, tool);
     }
     let mut catalog = Catalog { pauses: stored.pauses, previous: stored.previous, ..Catalog::default() };
-    let mut groups = BTreeMap::<&str, Project>::new();
+    let mut projects = BTreeMap::<&str, Project>::new();
     for (name, flow) in &all.flows {
         if flow.entry.is_none() {
-            catalog.files.insert(name.clone(), flow.clone());
+            catalog.bare_file_flows.insert(name.clone(), flow.clone());
             continue;
         }
-        let has_same_module =
-            |other: &&String| all.flows.get(*other).is_some_and(|it| it.module == flow.module);
-        let first = flow.siblings.iter().filter(has_same_module).min().unwrap_or(name);
-        let project = groups.entry(first).or_insert_with(|| empty_project(first, &all));
-        project.former_ids.insert(id(name));
+        let project_name = first_sibling(flow, &all).unwrap_or(name);
+        let project = projects.entry(project_name).or_insert_with(|| new_project(project_name, &all));
+        project.former_ids.insert(project_id(name));
         add_flow(&mut project.entries, name, flow, &all);
     }
-    // A flow may have listed a child from another component, which it must still be able to spawn.
-    catalog.projects = merge_families(groups.into_values().collect());
-    add_unused(&mut catalog, all);
+    catalog.projects = merge_parents_with_children(projects.into_values());
+    if catalog.projects.is_empty() {
+        // The tenants and the tools still need a project.
+        catalog.projects.push(new_project("default", &all));
+    }
+    add_unlisted_tools(&mut catalog.projects, all.tools);
     Ok(catalog)
 }
 
-fn empty_project(name: &str, all: &Entries) -> Project {
+/// The first name, in sorted order, among the siblings of `flow` that still have the same module.
+fn first_sibling<'a>(flow: &'a Flow, all: &Entries) -> Option<&'a String> {
+    let has_same_module = |name: &str| all.flows.get(name).is_some_and(|other| other.module == flow.module);
+    flow.siblings.iter().filter(|name| has_same_module(name)).min()
+}
+
+/// A project that has only what every project gets: `loom.agent`, the tenants and the limits.
+fn new_project(name: &str, all: &Entries) -> Project {
     let entries = Entries {
         agent: all.agent.clone(),
         tenants: all.tenants.clone(),
         limits: all.limits,
         ..Entries::default()
     };
-    Project { id: id(name), name: name.into(), is_of_format_1: true, entries, ..Project::default() }
+    Project { id: project_id(name), name: name.into(), is_of_format_1: true, entries, ..Project::default() }
 }
 
-/// Adds a flow with its tools, schedules and webhooks.
+/// Adds a flow to `entries`, with its tools, schedules and webhooks.
 fn add_flow(entries: &mut Entries, name: &str, flow: &Flow, all: &Entries) {
     let mut flow = flow.clone();
-    let (_, spec) = flow.entry.as_mut().expect("it came from a manifest");
-    if let Some(sql) = all.tools.get(SQL).filter(|_| spec.tools.iter().any(|tool| tool == SQL)) {
-        // To list `loom.sql` was to be granted every connection.
-        Arc::make_mut(spec).sql =
-            sql.spec.kind.connections().into_iter().flat_map(|all| all.keys().cloned()).collect();
+    let (_, spec) = flow.entry.as_mut().expect("the flow came from a manifest");
+    sql_grants::grant_as_format_1_did(spec, all);
+    for (schedule_name, schedule) in &all.schedules {
+        if schedule.spec.flow == name {
+            entries.schedules.insert(schedule_name.clone(), schedule.clone());
+        }
     }
-    let schedules = all.schedules.iter().filter(|(_, schedule)| schedule.spec.flow == name);
-    entries.schedules.extend(schedules.map(|(name, schedule)| (name.clone(), schedule.clone())));
-    let webhooks =
-        all.webhooks.iter().filter(|(_, hook)| hook.flows.first().is_some_and(|first| first == name));
-    entries.webhooks.extend(webhooks.clone().map(|(name, hook)| (name.clone(), hook.clone())));
-    for tool in spec.tools.iter().chain(webhooks.map(|(_, hook)| &hook.tool)) {
-        entries.tools.extend(all.tools.get(tool).map(|entry| (tool.clone(), entry.clone())));
+    let mut tool_names: Vec<&String> = spec.tools.iter().collect();
+    for (webhook_name, webhook) in &all.webhooks {
+        if webhook.flows.first().is_some_and(|first| first == name) {
+            entries.webhooks.insert(webhook_name.clone(), webhook.clone());
+            tool_names.push(&webhook.tool);
+        }
+    }
+    for tool_name in tool_names {
+        if let Some(tool) = all.tools.get(tool_name) {
+            entries.tools.insert(tool_name.clone(), tool.clone());
+        }
     }
     entries.flows.insert(name.into(), flow);
 }
 
-/// Merges each project with those whose flows it spawns, as one manifest must have declared them.
-fn merge_families(projects: Vec<Project>) -> Vec<Project> {
-    let spawns = |parent: &Project, other: &Project| {
-        let mut children =
-            parent.entries.flows.values().filter_map(Flow::spec).flat_map(|spec| &spec.children);
-        children.any(|child| other.entries.flows.contains_key(child))
-    };
+/// Merges each project with the projects whose flows it lists as children.
+///
+/// One manifest must have declared both flows, and the parent must still be able to spawn the child.
+fn merge_parents_with_children(projects: impl Iterator<Item = Project>) -> Vec<Project> {
+    let are_related = |a: &Project, b: &Project| lists_child_from(a, b) || lists_child_from(b, a);
     let mut merged: Vec<Project> = Vec::new();
     for mut project in projects {
-        while let Some(at) =
-            merged.iter().position(|other| spawns(&project, other) || spawns(other, &project))
-        {
-            project.absorb(merged.remove(at));
+        while let Some(index) = merged.iter().position(|other| are_related(&project, other)) {
+            project.merge(merged.remove(index));
         }
         merged.push(project);
     }
     merged
 }
 
-/// Gives the first project the tools that no flow lists, or makes one for them and the tenants.
-fn add_unused(catalog: &mut Catalog, all: Entries) {
-    if catalog.projects.is_empty() {
-        catalog.projects.push(empty_project("default", &all));
-    }
-    for (name, tool) in all.tools {
-        if !catalog.projects.iter().any(|project| project.entries.tools.contains_key(&name)) {
-            catalog.projects[0].entries.tools.insert(name, tool);
+fn lists_child_from(parent: &Project, other: &Project) -> bool {
+    let specs = parent.entries.flows.values().filter_map(Flow::spec);
+    specs.flat_map(|spec| &spec.children).any(|child| other.entries.flows.contains_key(child))
+}
+
+/// Gives the first project the tools that no project has yet.
+fn add_unlisted_tools(projects: &mut [Project], tools: BTreeMap<String, Tool>) {
+    for (name, tool) in tools {
+        if !projects.iter().any(|project| project.entries.tools.contains_key(&name)) {
+            projects[0].entries.tools.insert(name, tool);
         }
     }
 }

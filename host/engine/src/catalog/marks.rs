@@ -1,4 +1,7 @@
-//! Which fields of an event are sensitive. That is journaled with it, as schemas change.
+//! Marking the sensitive fields of events.
+//!
+//! A *mark* is a JSON pointer to a field that a schema declares `x-sensitive`. In a mark, `*` stands for any
+//! key or index. Marks are journaled with their event, because a later deployment may change the schema.
 
 use std::collections::BTreeSet;
 
@@ -8,90 +11,68 @@ use loom_journal::{
 };
 use loom_manifest::Schema;
 
-use super::{Catalog, Flow};
+use super::{Catalog, Flow, agent_marks};
 use crate::guest::{LoadedModule, Request, Role};
 
-/// Pointers within a value, as pointers within the payload that has it at `field`.
-pub(crate) fn under(field: &str, pointers: &[String]) -> Vec<String> {
-    pointers.iter().map(|pointer| format!("/{field}{pointer}")).collect()
-}
-
-fn marks(input: Option<&Schema>, output: Option<&Schema>) -> Sensitive {
-    let [input, output] =
-        [input, output].map(|schema| schema.map(Schema::sensitive).unwrap_or_default().into());
-    Sensitive { input, output }
+/// Turns pointers into a value into pointers into the payload that has that value at `path`.
+pub(crate) fn under(path: &str, pointers: &[String]) -> Vec<String> {
+    pointers.iter().map(|pointer| format!("/{path}{pointer}")).collect()
 }
 
 impl Flow {
+    /// The marks of the flow's input and output, or `None` if neither has any.
     pub(crate) fn sensitive(&self) -> Option<Sensitive> {
-        Some(marks(self.input_schema.as_ref(), self.output_schema.as_ref()))
-            .filter(|it| *it != Sensitive::default())
+        let marks = marks_of_schemas(self.input_schema.as_ref(), self.output_schema.as_ref());
+        (marks != Sensitive::default()).then_some(marks)
     }
 
-    /// Whether its entry takes its subject from a sensitive field.
-    pub(crate) fn marks_its_subject(&self) -> bool {
-        let path = self.entry.as_ref().and_then(|(_, spec)| spec.subject.as_deref());
-        let covers = |mark: &String, path: &str| {
-            let escaped = path.split_terminator('.').map(|key| key.replace('~', "~0").replace('/', "~1"));
-            mark.split('/').skip(1).zip(escaped).all(|(step, key)| step == "*" || step == key)
-        };
-        path.zip(self.input_schema.as_ref())
-            .is_some_and(|(path, schema)| schema.sensitive().iter().any(|mark| covers(mark, path)))
+    /// True if the flow's entry takes the subject from a sensitive field of the input.
+    pub(crate) fn has_sensitive_subject(&self) -> bool {
+        let Some(path) = self.subject_path() else { return false };
+        let Some(schema) = &self.input_schema else { return false };
+        schema.sensitive().iter().any(|mark| overlaps(mark, path))
     }
 }
 
+/// True if `mark` and the dotted `path` name the same field, or if one of the fields contains the other.
+fn overlaps(mark: &str, path: &str) -> bool {
+    let mark_keys = mark.split('/').skip(1);
+    let path_keys = path.split_terminator('.').map(|key| key.replace('~', "~0").replace('/', "~1"));
+    mark_keys.zip(path_keys).all(|(mark_key, path_key)| mark_key == "*" || mark_key == path_key)
+}
+
 impl Catalog {
-    /// Marks the event `body`, which issues a frame for `request`.
+    /// Adds marks to `meta` for the event `body`, which records a flow's `request`. It also records the marks
+    /// of the request's outcome, for [`mark_outcome`] to use later. `own_module` is the module that `state` runs.
     pub(crate) fn mark_call(
         &self,
-        (state, own): (&State, &LoadedModule),
+        (state, own_module): (&State, &LoadedModule),
         request: &Request,
         body: &Body,
         meta: &mut Meta,
     ) {
-        let Sensitive { input, output } = match request {
-            Request::Execute(task) if state.start.entry.is_some() => self
-                .project(&state.start)
-                .and_then(|project| project.tool(&task.tool))
-                .map(|tool| Sensitive {
-                    input: tool.guards.input.sensitive.clone(),
-                    output: tool.guards.output.sensitive.clone(),
-                }),
-            Request::Execute(task) => own
-                .export(Role::Tool, &task.tool)
-                .map(|it| marks(it.input_schema.as_ref(), it.output_schema.as_ref())),
-            Request::Spawn(child) => {
-                let flow = self.child(state, own, &child.flow).ok();
-                flow.as_ref().or(self.flows.get(&child.flow)).and_then(Flow::sensitive)
-            }
-            Request::Suspend(gate) => Some(marks(None, gate.answer_schema.clone().map(Schema::new).as_ref())),
-            _ => None,
-        }
-        .unwrap_or_default();
-        meta.sensitive_outcome = output;
+        let marks = marks_of_request(self, state, own_module, request).unwrap_or_default();
         meta.sensitive = match body {
-            Body::StepStarted(_) => under("input", &input),
-            _ if input.is_empty() => Vec::new(),
-            // These quote the input.
+            Body::StepStarted(_) => under("input", &marks.input),
+            _ if marks.input.is_empty() => Vec::new(),
+            // Other events do not hold the input, but these fields may quote it.
             _ => vec!["/excerpt".into(), "/error/message".into()],
         };
-        self.mark_agent_call(&state.start, request, meta);
+        meta.sensitive_outcome = marks.output;
+        agent_marks::mark_copies(self, &state.start, request, meta);
     }
 
-    /// The marks of a successor of `start` that runs `module`: its own, and any that are new there.
+    /// The marks of a successor that runs `module`. It keeps its predecessor's marks, and gains any that are
+    /// new in that module.
     pub(crate) fn next_marks(&self, start: &Start, module: &Fingerprint) -> Option<Sensitive> {
         let flow = self.flows.values().find(|flow| flow.module == *module && flow.export == start.export);
-        let messages = Sensitive { input: self.conversation_marks(start), output: Vec::new() };
-        let messages = Some(messages).filter(|marks| !marks.input.is_empty());
-        [start.sensitive.clone(), flow.and_then(Flow::sensitive), messages].into_iter().flatten().reduce(
-            |old, new| {
-                let both = |old: Vec<_>, new| BTreeSet::from_iter([old, new].concat()).into_iter().collect();
-                Sensitive { input: both(old.input, new.input), output: both(old.output, new.output) }
-            },
-        )
+        let of_module = flow.and_then(Flow::sensitive);
+        let input = agent_marks::conversation_marks(self, start);
+        let of_conversation = (!input.is_empty()).then_some(Sensitive { input, output: Vec::new() });
+        [start.sensitive.clone(), of_module, of_conversation].into_iter().flatten().reduce(union)
     }
 
-    /// Whether a divergence of `state` could quote a sensitive field.
+    /// True if the report of a divergence in `state` might quote a sensitive field.
     pub fn could_quote(&self, state: &State) -> bool {
         let mut tools = self.projects.iter().flat_map(|project| project.tools());
         state.is_sensitive
@@ -100,21 +81,69 @@ impl Catalog {
     }
 }
 
-/// Marks an event that carries the outcome of a frame, or of the flow.
+/// Adds marks to `meta` if the event `body` carries the outcome of a frame or of the flow.
 pub(crate) fn mark_outcome(state: &State, body: &Body, meta: &mut Meta) {
-    let frame = meta.frame.and_then(|no| state.frame(no)).map_or(&[][..], |frame| &frame.sensitive_outcome);
-    let ending = |field: &str, it: &Sensitive| {
-        [under(&format!("{field}completed"), &it.output), under(&format!("{field}continued"), &it.input)]
-            .concat()
+    let frame_marks: &[String] = match meta.frame.and_then(|no| state.frame(no)) {
+        Some(frame) => &frame.sensitive_outcome,
+        None => &[],
     };
     meta.sensitive.extend(match (body, &state.start.sensitive) {
         (Body::StepCompleted(_) | Body::EffectResolved(Verdict::Output(_)) | Body::ChildDone(_), _) => {
-            under("output", frame)
+            under("output", frame_marks)
         }
-        (Body::Resumed(_), _) => under("payload", frame),
-        (Body::Completed(_), Some(own)) => under("output", &own.output),
-        (Body::Returned(_), Some(own)) => ending("", own),
-        (Body::Cancelled(_), Some(own)) => ending("returned/", own),
+        (Body::Resumed(_), _) => under("payload", frame_marks),
+        (Body::Completed(_), Some(flow_marks)) => under("output", &flow_marks.output),
+        (Body::Returned(_), Some(flow_marks)) => marks_of_ending("", flow_marks),
+        (Body::Cancelled(_), Some(flow_marks)) => marks_of_ending("returned/", flow_marks),
         _ => Vec::new(),
     });
+}
+
+/// The marks within a flow's ending, which holds either the flow's output or its successor's input.
+fn marks_of_ending(prefix: &str, flow_marks: &Sensitive) -> Vec<String> {
+    let mut marks = under(&format!("{prefix}completed"), &flow_marks.output);
+    marks.extend(under(&format!("{prefix}continued"), &flow_marks.input));
+    marks
+}
+
+/// The marks of what `request` sends and of what it gets back.
+fn marks_of_request(
+    catalog: &Catalog,
+    state: &State,
+    own_module: &LoadedModule,
+    request: &Request,
+) -> Option<Sensitive> {
+    match request {
+        Request::Execute(task) if state.start.entry.is_some() => {
+            let guards = &catalog.project(&state.start)?.tool(&task.tool)?.guards;
+            Some(Sensitive { input: guards.input.sensitive.clone(), output: guards.output.sensitive.clone() })
+        }
+        Request::Execute(task) => {
+            let export = own_module.export(Role::Tool, &task.tool)?;
+            Some(marks_of_schemas(export.input_schema.as_ref(), export.output_schema.as_ref()))
+        }
+        Request::Spawn(child) => match catalog.child(state, own_module, &child.flow) {
+            Ok(flow) => flow.sensitive(),
+            // A refused spawn is journaled too, so its input needs the marks of the flow that it names.
+            Err(_) => catalog.flows.get(&child.flow)?.sensitive(),
+        },
+        Request::Suspend(gate) => {
+            let answer_schema = gate.answer_schema.clone().map(Schema::new);
+            Some(marks_of_schemas(None, answer_schema.as_ref()))
+        }
+        _ => None,
+    }
+}
+
+fn marks_of_schemas(input: Option<&Schema>, output: Option<&Schema>) -> Sensitive {
+    let marks = |schema: Option<&Schema>| schema.map(Schema::sensitive).unwrap_or_default().to_vec();
+    Sensitive { input: marks(input), output: marks(output) }
+}
+
+fn union(a: Sensitive, b: Sensitive) -> Sensitive {
+    fn sorted_union(a: Vec<String>, b: Vec<String>) -> Vec<String> {
+        let marks: BTreeSet<_> = a.into_iter().chain(b).collect();
+        marks.into_iter().collect()
+    }
+    Sensitive { input: sorted_union(a.input, b.input), output: sorted_union(a.output, b.output) }
 }

@@ -1,18 +1,28 @@
-//! Everything that is deployed in a store, project by project.
+//! The catalog: everything that is deployed in a store, project by project.
 //!
-//! Tools and limits belong to a project, and an execution finds them only in its own. The names of flows,
-//! schedules and webhooks are shared, because callers use them. A catalog is never changed in place: each
-//! deployment stores a whole new one. Only `deployments.rs` does I/O.
+//! A *project* is what one manifest deploys. An *entry* is one table of a manifest, such as `[flows.order]`.
+//! A *bare file* is a component that was deployed without a manifest, and its flows belong to no project.
+//!
+//! - Tools and limits belong to a project, and an execution finds them only in its own project. The names of
+//!   flows, schedules and webhooks are shared by all projects, because callers use those names.
+//! - A stored catalog never changes. Each deployment stores a whole new catalog, as JSON, so the serde names
+//!   in this folder are a stored format.
+//! - A project is never dropped. It keeps its removed entries for the executions that began with them.
+//!
+//! Only `deployments.rs` does I/O, and it only reads. The [commands](crate::commands) write deployments.
 
 mod agent_marks;
 mod budget;
 mod changes;
 mod deployments;
+pub(crate) mod edit;
 mod entries;
 mod format_1;
 mod grants;
+mod identity;
 mod marks;
 mod project;
+mod sql_grants;
 mod subject;
 
 use std::{
@@ -22,90 +32,105 @@ use std::{
 
 pub(crate) use budget::{Balance, payers};
 pub use budget::{Remaining, account_prefix};
-pub(crate) use changes::Purpose;
-pub use changes::{Changes, ProjectRef};
+pub use changes::Changes;
 pub(crate) use deployments::Deployments;
+pub use edit::ProjectRef;
 pub(crate) use entries::Entries;
 pub use entries::{Flow, Schedule, Tool};
-use loom_journal::{ExecutionId, Fingerprint, State, payload::Start};
-use loom_manifest::{BudgetSpec, Limits, WebhookSpec, suggest};
+use loom_journal::{
+    ExecutionId, Fingerprint, State,
+    payload::{Membership, Start},
+};
+use loom_manifest::{FlowSpec, Limits, Upgrade, WebhookSpec, suggest};
 pub(crate) use marks::{mark_outcome, under};
 pub use project::Project;
 use serde::{Deserialize, Serialize};
 pub(crate) use subject::subject_of;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    guest::Allowance,
+};
 
-/// One deployment: every project, and what can be started.
+/// The contents of one deployment.
+///
+/// Many methods take a [`Start`], which is an execution's first event. They answer for that execution.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Catalog {
-    /// Counts the store's deployments, from 1.
+    /// The deployment's number. A store's first deployment is 1.
     #[serde(skip)]
     pub version: u64,
-    /// Set if the stored deployment `version` cannot be read, so that this is an earlier one. It says why.
+    /// Why the stored deployment `version` cannot be read. If this is set, the contents come from an earlier
+    /// deployment.
     #[serde(skip)]
     pub(crate) damage: Option<String>,
-    /// Every project that has ever been deployed, in the order of their ids.
+    /// Every project that has ever been deployed, sorted by id.
     pub projects: Vec<Project>,
-    /// The flows of the files that were deployed with no manifest.
-    pub(crate) files: BTreeMap<String, Flow>,
-    /// Whether a damaged deployment may have had projects that this one lacks. Their executions wait.
+    #[serde(rename = "files")]
+    pub(crate) bare_file_flows: BTreeMap<String, Flow>,
+    /// True if a damaged deployment may have had projects that this catalog lacks. Their executions wait.
     pub(crate) may_lack_projects: bool,
     pub(crate) pauses: Pauses,
-    /// The version that a rollback goes back to, or 0.
+    /// The version that a rollback restores, or 0 if there is none.
     pub previous: u64,
 
-    // `index` derives the rest from those.
-    /// What can be started.
+    // `index` derives the remaining fields from the stored ones.
+    /// The flows that can be started, by name.
     #[serde(skip)]
     pub(crate) flows: BTreeMap<String, Flow>,
-    /// The schedules in force, by name.
+    /// The active schedules, by name.
     #[serde(skip)]
     pub schedules: BTreeMap<String, Schedule>,
     #[serde(skip)]
     pub(crate) webhooks: BTreeMap<String, WebhookSpec>,
     #[serde(skip)]
     pub(crate) tenants: BTreeSet<String>,
-    /// The widest of each limit among the projects. They apply to what belongs to no project.
+    /// The widest value of each limit among the projects. These apply to anything that has no project.
     #[serde(skip)]
     pub limits: Limits,
 }
 
-/// What `loom pause` holds.
+/// What `loom pause` has paused.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Pauses {
-    /// Everything.
+    /// True if everything is paused.
     pub all: bool,
-    /// These flows.
+    /// The names of the paused flows.
     pub flows: BTreeSet<String>,
-    /// The tools with these names, in every project.
+    /// The names of the paused tools. Each name applies in every project.
     pub tools: BTreeSet<String>,
 }
 
+// Reading and writing the stored form.
 impl Catalog {
     /// Reads a stored deployment of any format.
-    pub(crate) fn parse(version: u64, text: &str) -> serde_json::Result<Self> {
+    fn parse(version: u64, text: &str) -> serde_json::Result<Self> {
+        /// Format 1 has no `projects`.
         #[derive(Deserialize)]
-        struct Probe {
+        struct FormatProbe {
             projects: Option<serde::de::IgnoredAny>,
         }
 
-        let catalog = match serde_json::from_str::<Probe>(text)?.projects {
+        let catalog = match serde_json::from_str::<FormatProbe>(text)?.projects {
             Some(_) => serde_json::from_str(text)?,
             None => format_1::convert(text)?,
         };
         Ok(Self { version, ..catalog }.index())
     }
 
-    pub(crate) fn text(&self) -> String {
-        serde_json::to_string(self).expect("paths come from TOML text")
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("every path comes from TOML text, so it is valid UTF-8")
     }
 
-    /// What stands in for the damaged deployment `version`, given the last one that can be read. The damaged
-    /// one may have removed a schedule or changed a URL, so nothing runs until an operator has acted.
-    pub(crate) fn in_place_of(mut self, version: u64, why: &str) -> Self {
-        self.projects.iter_mut().for_each(|project| project.is_unconfirmed = true);
+    /// Turns the last readable catalog into a substitute for the damaged deployment `version`.
+    ///
+    /// The damaged deployment may have removed a schedule or changed a URL. So no project runs until an
+    /// operator has deployed it again or rolled back.
+    fn substitute_for_damaged(mut self, version: u64, why: &str) -> Self {
+        for project in &mut self.projects {
+            project.is_unconfirmed = true;
+        }
         self.may_lack_projects = true;
         self.damage = Some(format!("deployment {version} is damaged ({why})"));
         self.previous = self.version;
@@ -113,9 +138,9 @@ impl Catalog {
         self.index()
     }
 
-    /// Brings the derived fields up to date.
+    /// Rebuilds the derived fields.
     pub(crate) fn index(mut self) -> Self {
-        self.flows = self.files.clone();
+        self.flows = self.bare_file_flows.clone();
         self.schedules.clear();
         self.webhooks.clear();
         self.tenants.clear();
@@ -125,91 +150,145 @@ impl Catalog {
             self.webhooks.extend(project.entries.webhooks.clone());
             self.tenants.extend(project.entries.tenants.keys().cloned());
         }
-        let limits = self.deployed().map(|project| project.entries.limits);
+        let limits = self.deployed_projects().map(|project| project.entries.limits);
         self.limits = limits.reduce(Limits::widest).unwrap_or_default();
         self
     }
+}
 
-    pub(crate) fn deployed(&self) -> impl Iterator<Item = &Project> + Clone {
+// Questions about the deployment as a whole.
+impl Catalog {
+    pub(crate) fn deployed_projects(&self) -> impl Iterator<Item = &Project> + Clone {
         self.projects.iter().filter(|project| project.is_deployed())
     }
 
+    /// The flow `name`, if it can be started. Otherwise the error says why it cannot.
     pub(crate) fn flow(&self, name: &str) -> Result<&Flow> {
         if let Some(flow) = self.flows.get(name) {
             return Ok(flow);
         }
-        if let Some(trouble) = self.trouble().filter(|_| self.damage.is_some() || self.owner(name).is_some())
-        {
-            return Err(Error::Conflict(format!("`{name}` cannot be started, as {trouble}")));
+        let may_be_due_to_damage = self.damage.is_some() || self.project_of_flow(name).is_some();
+        if may_be_due_to_damage && let Some(report) = self.trouble() {
+            return Err(Error::Conflict(format!("`{name}` cannot be started, because {report}")));
         }
-        let remover = self.projects.iter().find(|project| project.removed.flows.contains_key(name));
-        Err(Error::NotFound(match remover {
+        let former_project = self.projects.iter().find(|project| project.removed.flows.contains_key(name));
+        Err(Error::NotFound(match former_project {
             Some(project) => {
-                format!(
-                    "there is no flow `{name}`, as it has been removed from the project `{}`",
-                    project.name
-                )
+                format!("there is no flow `{name}`; it was removed from the project `{}`", project.name)
             }
-            None if self.flows.is_empty() => {
-                format!(
-                    "there is no flow `{name}`, as nothing is deployed; `loom deploy` registers a loom.toml"
-                )
-            }
+            None if self.flows.is_empty() => format!(
+                "there is no flow `{name}`, because nothing is deployed; deploy a loom.toml with `loom deploy`"
+            ),
             None => format!("there is no flow `{name}`; {}", suggest(name, self.flows.keys())),
         }))
     }
 
     /// The project that deploys the flow `name`.
-    pub(crate) fn owner(&self, name: &str) -> Option<&Project> {
+    pub(crate) fn project_of_flow(&self, name: &str) -> Option<&Project> {
         self.projects.iter().find(|project| project.entries.flows.contains_key(name))
-    }
-
-    /// The project of the execution that began with `start`. The flow of a bare file has none.
-    pub fn project(&self, start: &Start) -> Option<&Project> {
-        let entry = start.entry.as_deref()?;
-        let with_id = |id: &str| self.projects.iter().find(|project| project.has_id(id));
-        let Some(membership) = &start.project else {
-            return with_id(&format_1::id(entry)).or_else(|| self.owner(entry));
-        };
-        // No project is ever dropped, so an unknown id is that of an imported log, whose fork runs under the
-        // flow of its name here. Or a damaged deployment has lost it, and then only its own name will do.
-        with_id(&membership.id).or_else(|| {
-            let name = membership.id.rsplit_once('@').map(|(name, _)| name);
-            self.owner(entry).filter(|project| !self.may_lack_projects || name == Some(&project.name))
-        })
-    }
-
-    /// The limits of the execution that began with `start`.
-    pub(crate) fn limits_of(&self, start: &Start) -> Limits {
-        self.project(start).map_or(self.limits, |project| project.entries.limits)
     }
 
     /// The limits of a new execution of the flow `name`.
     pub(crate) fn limits_of_flow(&self, name: &str) -> Limits {
-        self.owner(name).map_or(self.limits, |project| project.entries.limits)
+        self.project_of_flow(name).map_or(self.limits, |project| project.entries.limits)
     }
 
-    /// Whether every execution has [`limits`](Self::limits).
+    /// True if every execution has the same [`limits`](Self::limits), whatever its project.
     pub(crate) fn has_uniform_limits(&self) -> bool {
         self.projects.iter().all(|project| project.entries.limits == self.limits)
     }
 
-    /// The budget that each project gives `tenant`. All of them apply to each of the tenant's executions.
-    pub(crate) fn budgets_of(&self, tenant: &str, start: &Start) -> impl Iterator<Item = BudgetSpec> {
-        let declared = self.projects.iter().filter_map(move |project| project.entries.tenants.get(tenant));
-        let kept = self.project(start).and_then(|project| project.removed.tenants.get(tenant));
-        declared.chain(kept.filter(|_| !self.tenants.contains(tenant))).filter_map(|spec| spec.budget)
+    pub(crate) fn has_tenants(&self) -> bool {
+        !self.tenants.is_empty()
     }
 
-    /// A misspelt tenant would escape its budget.
+    /// Refuses a tenant that no project declares, because a misspelt tenant would escape its budget.
     pub(crate) fn check_tenant(&self, tenant: Option<&str>) -> Result<()> {
-        match tenant.filter(|name| !self.tenants.contains(*name)) {
-            Some(name) => Err(Error::NotFound(format!("there is no [tenants.{name}]; add it to loom.toml"))),
-            None => Ok(()),
+        match tenant {
+            Some(name) if !self.tenants.contains(name) => {
+                Err(Error::NotFound(format!("there is no [tenants.{name}]; add it to loom.toml")))
+            }
+            _ => Ok(()),
         }
     }
 
-    /// Whether the execution must wait, for a pause or for a damaged deployment to be mended.
+    /// If a damaged deployment keeps anything from running, returns a message with the cause and the remedy.
+    pub(crate) fn trouble(&self) -> Option<String> {
+        let unconfirmed = self.deployed_projects().filter(|project| project.is_unconfirmed);
+        let names: Vec<_> = unconfirmed.map(|project| format!("`{}`", project.name)).collect();
+        let cause = match &self.damage {
+            Some(damage) => damage,
+            None if names.is_empty() => return None,
+            None => "a deployment was damaged",
+        };
+        if names.is_empty() {
+            return Some(format!("{cause}; deploy each project again"));
+        }
+        Some(format!(
+            "{cause}; deploy {} again, or run `loom deploy --rollback` to use the last readable deployment",
+            names.join(", ")
+        ))
+    }
+
+    /// Every module that a flow or a tool runs, including those of removed entries.
+    pub fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
+        let of_bare_files = self.bare_file_flows.values().map(|flow| &flow.module);
+        of_bare_files.chain(self.projects.iter().flat_map(Project::modules))
+    }
+
+    /// The name under which the store counts the attempts of a project's tool.
+    pub(crate) fn throttle_key(project: Option<&Project>, tool: &str) -> String {
+        match project {
+            Some(project) if !project.is_of_format_1 => format!("{}/{tool}", project.id),
+            // Format 1 counted under the tool's name alone, and its projects carry that count on.
+            _ => tool.into(),
+        }
+    }
+}
+
+// Questions about one execution.
+impl Catalog {
+    /// The execution's project. An execution of a bare file has none.
+    pub fn project(&self, start: &Start) -> Option<&Project> {
+        let entry = start.entry.as_deref()?;
+        let with_id = |id: &str| self.projects.iter().find(|project| project.has_id(id));
+        let Some(membership) = &start.project else {
+            // Format 1 did not record an execution's project.
+            return with_id(&format_1::project_id(entry)).or_else(|| self.project_of_flow(entry));
+        };
+        if let Some(project) = with_id(&membership.id) {
+            return Some(project);
+        }
+        // No project is ever dropped, so an unknown id has two possible causes. The execution may be a fork
+        // of an imported log, and then it runs in the project that has its flow here. Or a damaged deployment
+        // may have lost the project, and then only a project of the same name may take its place.
+        let project = self.project_of_flow(entry)?;
+        let name_in_id = membership.id.rsplit_once('@').map(|(name, _)| name);
+        (!self.may_lack_projects || name_in_id == Some(&project.name)).then_some(project)
+    }
+
+    /// The flow whose entry governs the execution. If that flow has been removed, this is its last version.
+    pub(crate) fn governor(&self, start: &Start) -> Option<&Flow> {
+        self.project(start)?.flow(start.entry.as_deref()?)
+    }
+
+    /// The settings in the entry that governs the execution.
+    pub fn spec(&self, start: &Start) -> Option<&FlowSpec> {
+        self.governor(start)?.spec()
+    }
+
+    pub(crate) fn limits_of(&self, start: &Start) -> Limits {
+        self.project(start).map_or(self.limits, |project| project.entries.limits)
+    }
+
+    /// The memory and the CPU that the execution's flow may use.
+    pub(crate) fn allowance(&self, start: &Start) -> Allowance {
+        let limits = self.limits_of(start);
+        let memory = self.spec(start).and_then(|spec| spec.memory).unwrap_or(limits.memory);
+        Allowance { memory, cpu: limits.cpu }
+    }
+
+    /// True if the execution is paused, or if it must wait for an operator to mend a damaged deployment.
     pub(crate) fn holds(&self, state: &State) -> bool {
         let start = &state.start;
         let is_paused = |name: &Arc<str>| self.pauses.flows.contains(&**name);
@@ -223,36 +302,32 @@ impl Catalog {
             || is_unconfirmed
     }
 
-    /// What a damaged deployment holds up, and how to mend that.
-    pub(crate) fn trouble(&self) -> Option<String> {
-        let waiting = self.deployed().filter(|project| project.is_unconfirmed);
-        let names: Vec<_> = waiting.map(|project| format!("`{}`", project.name)).collect();
-        let cause = match &self.damage {
-            Some(damage) => damage,
-            None if names.is_empty() => return None,
-            None => "a deployment was damaged",
-        };
-        Some(match names.is_empty() {
-            true => format!("{cause}; deploy each project again"),
-            false => format!(
-                "{cause}; deploy {} again, or `loom deploy --rollback` goes on with the last one that can be read",
-                names.join(", ")
-            ),
-        })
-    }
-
-    /// The party whose share of the node an execution uses. Once any tenant is declared, the executions
-    /// that have no tenant count as one more party.
+    /// The party whose share of the node an execution uses. Each tenant is a party. Once any tenant is
+    /// declared, the executions that have no tenant count as one more party.
     pub(crate) fn party_of<'a>(&self, id: &'a ExecutionId) -> Option<&'a str> {
         id.tenant().or(self.has_tenants().then_some(""))
     }
 
-    pub(crate) fn has_tenants(&self) -> bool {
-        !self.tenants.is_empty()
+    /// The deployed version of the execution's flow, if its entry moves successors and children to new code.
+    fn upgrade_target(&self, start: &Start) -> Option<&Flow> {
+        let flow = self.project(start)?.entries.flows.get(start.entry.as_deref()?)?;
+        (flow.spec()?.upgrade == Upgrade::OnContinue).then_some(flow)
     }
 
-    /// Every module that a flow or a tool runs, including those of removed entries.
-    pub fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
-        self.files.values().map(|flow| &flow.module).chain(self.projects.iter().flat_map(Project::modules))
+    /// The module for the execution's successor, and for a child from the execution's own component.
+    pub(crate) fn next_module(&self, state: &State) -> Fingerprint {
+        self.upgrade_target(&state.start).map_or(&state.module, |flow| &flow.module).clone()
+    }
+
+    /// The project and the deployment that the execution's successor belongs to.
+    ///
+    /// A successor that runs new code needs no removed entry, so it moves to the current deployment.
+    pub(crate) fn next_membership(&self, start: &Start) -> Option<Membership> {
+        if self.upgrade_target(start).is_some()
+            && let Some(project) = self.project(start)
+        {
+            return Some(Membership { id: project.id.clone(), deployment: self.version });
+        }
+        start.project.clone()
     }
 }

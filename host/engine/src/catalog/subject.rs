@@ -1,4 +1,4 @@
-//! Finding the subject of a new execution, which is the person whose data it holds.
+//! Finding the subject of a new execution. The subject is the person whose data the execution holds.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -8,34 +8,46 @@ use serde_json::value::RawValue;
 
 use super::Flow;
 
-/// The subject of an execution of `flow`: the one that is `given`, or that its entry finds in its input.
+/// The subject of a new execution of `flow`.
+///
+/// The caller may name the subject in `given`, and the flow's entry may name a field of the input that holds
+/// the subject. If both do, they must agree.
 pub(crate) fn subject_of(
     limits: &Limits,
     flow: &Flow,
     input: &Json,
     given: Option<&str>,
 ) -> Result<Option<String>, String> {
-    let path = flow.entry.as_ref().and_then(|(name, spec)| Some((name, spec.subject.as_deref()?)));
-    let find = |path: &str| {
-        let field = |value: Arc<RawValue>, key| {
-            serde_json::from_str::<BTreeMap<String, _>>(value.get()).ok()?.remove(key)
-        };
-        let value: Arc<RawValue> = path.split_terminator('.').try_fold(input.raw(), field)?;
-        let is_integer = value.get().bytes().all(|byte| byte.is_ascii_digit());
-        if is_integer { Some(value.get().into()) } else { serde_json::from_str::<String>(value.get()).ok() }
-    };
-    let subject = match (path, path.and_then(|(_, path)| find(path)), given) {
-        (Some((name, path)), None, None) => {
-            return Err(format!(
-                "[flows.{name}] takes its subject from `{path}`, and the input has no string or whole number there"
-            ));
+    let mut subject = given.map(String::from);
+    if let Some(entry) = flow.entry_name()
+        && let Some(path) = flow.subject_path()
+    {
+        let refusal = |problem| format!("[flows.{entry}] takes its subject from `{path}`, {problem}");
+        match read_subject(input, path) {
+            None if given.is_none() => {
+                return Err(refusal("and the input has no string or whole number there"));
+            }
+            None => {}
+            Some(found) if given.is_some_and(|given| given != found) => {
+                return Err(refusal("which names another subject than the one given"));
+            }
+            Some(found) => subject = Some(found),
         }
-        (Some((name, path)), Some(found), Some(given)) if found != given => {
-            return Err(format!(
-                "[flows.{name}] takes its subject from `{path}`, which names another than the one given"
-            ));
-        }
-        (_, found, given) => found.or(given.map(Into::into)),
-    };
-    subject.iter().try_for_each(|name| limits.check_name("the subject", name)).map(|()| subject)
+    }
+    if let Some(name) = &subject {
+        limits.check_name("the subject", name)?;
+    }
+    Ok(subject)
+}
+
+/// The string or whole number at the dotted `path` in `input`.
+fn read_subject(input: &Json, path: &str) -> Option<String> {
+    let mut value = input.raw();
+    for key in path.split_terminator('.') {
+        let mut fields: BTreeMap<String, Arc<RawValue>> = serde_json::from_str(value.get()).ok()?;
+        value = fields.remove(key)?;
+    }
+    let text = value.get();
+    let is_whole_number = text.bytes().all(|byte| byte.is_ascii_digit());
+    if is_whole_number { Some(text.into()) } else { serde_json::from_str(text).ok() }
 }

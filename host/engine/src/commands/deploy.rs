@@ -1,6 +1,9 @@
-//! Changes to what is deployed: releases, rollbacks and pauses.
+//! The commands that change what is deployed: deploying, rolling back, undeploying and pausing.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use loom_journal::Status;
 use loom_manifest::suggest;
@@ -8,7 +11,10 @@ use loom_store::{Deployment, Filter};
 
 use super::Release;
 use crate::{
-    catalog::{Catalog, Changes, Pauses, ProjectRef, Purpose},
+    catalog::{
+        Catalog, Changes, Pauses, ProjectRef,
+        edit::{self, Purpose},
+    },
     engine::Engine,
     error::{Error, Result},
 };
@@ -16,22 +22,22 @@ use crate::{
 /// What a command did to the deployment.
 #[derive(Clone, Debug)]
 pub struct Deployed {
-    /// The deployment's version afterwards.
+    /// The deployment's version after the command.
     pub version: u64,
-    /// The project that was deployed, if one was.
+    /// The project that the command deployed, if it deployed a manifest.
     pub project: Option<ProjectRef>,
-    /// What is different now.
+    /// The entries that the command added, changed and removed.
     pub changes: Changes,
 }
 
 /// What to remove from the deployment.
 #[derive(Clone, Debug, Default)]
 pub struct Removal {
-    /// A whole project.
+    /// The name of a project. All of its entries are removed.
     pub project: Option<String>,
-    /// One schedule.
+    /// The name of a schedule.
     pub schedule: Option<String>,
-    /// One webhook.
+    /// The name of a webhook.
     pub webhook: Option<String>,
 }
 
@@ -46,70 +52,75 @@ pub enum Scope {
     Tool(String),
 }
 
-/// Replaces the project of `release`, or adds the flows of a bare file.
+/// Deploys `release`. A manifest replaces its project's entries, and a bare file adds its flows.
 pub async fn deploy(engine: &Engine, release: &Release) -> Result<Deployed> {
     let catalog = engine.refresh_catalog().await?;
-    if let Some(name) = release.flows().find(|name| !release.has_manifest() && catalog.owner(name).is_some())
+    if !release.has_manifest()
+        && let Some(name) = release.flows().find(|name| catalog.project_of_flow(name).is_some())
     {
         return Err(Error::Conflict(format!(
             "the flow `{name}` was deployed from a manifest, and a bare file would take away its tools; \
              deploy the manifest instead"
         )));
     }
-    put(engine, release, Purpose::Deploy).await
+    store_release(engine, release, Purpose::Deploy).await
 }
 
-pub(crate) async fn put(engine: &Engine, release: &Release, purpose: Purpose) -> Result<Deployed> {
-    let busy = match purpose {
+/// Stores the modules of `release`, and then a deployment that has its entries.
+pub(super) async fn store_release(engine: &Engine, release: &Release, purpose: Purpose) -> Result<Deployed> {
+    let busy_flows = match purpose {
+        // `loom run` may displace a project even while that project has open executions.
         Purpose::Run => BTreeSet::new(),
-        Purpose::Deploy => busy_trial_flows(engine).await?,
+        Purpose::Deploy => busy_run_only_flows(engine).await?,
     };
-    for (module, bytes) in release.modules.values() {
-        engine.modules().save(module, bytes).await?;
+    for module in release.modules.values() {
+        engine.modules().save(&module.loaded, &module.bytes).await?;
     }
     let now = engine.now();
-    revise(engine, |catalog| {
-        let Some(project) = release.catalog.projects.first() else {
-            let mut flows = release.catalog.files.clone();
-            flows.retain(|name, _| catalog.owner(name).is_none());
-            catalog.files.extend(flows);
-            return Ok(None);
-        };
-        catalog.put_project(project, purpose, &busy, now).map(Some)
+    store_undoable_edit(engine, |catalog| match release.catalog.projects.first() {
+        Some(project) => edit::deploy_project(catalog, project, purpose, &busy_flows, now).map(Some),
+        None => {
+            edit::deploy_bare_file(catalog, &release.catalog);
+            Ok(None)
+        }
     })
     .await
 }
 
-/// The flows that have open executions, of the projects that only `loom run` has deployed.
-async fn busy_trial_flows(engine: &Engine) -> Result<BTreeSet<String>> {
+/// Among the projects that only `loom run` has deployed, the flows that have open executions.
+async fn busy_run_only_flows(engine: &Engine) -> Result<BTreeSet<String>> {
     let catalog = engine.refresh_catalog().await?;
     let mut busy = BTreeSet::new();
-    for project in catalog.projects.iter().filter(|project| project.is_trial) {
+    for project in catalog.projects.iter().filter(|project| project.is_run_only) {
         for flow in project.entries.flows.keys() {
             for status in Status::ALL.into_iter().filter(|status| !status.is_terminal()) {
-                let open =
+                let filter =
                     Filter { flows: vec![flow.clone()], status: Some(status), limit: 1, ..Filter::default() };
-                busy.extend(engine.store().list(&open).await?.pop().map(|_| flow.clone()));
+                if !engine.store().list(&filter).await?.is_empty() {
+                    busy.insert(flow.clone());
+                }
             }
         }
     }
     Ok(busy)
 }
 
-/// Everything that is deployed.
+/// Everything that is deployed, as a release that has no modules.
 pub async fn deployed(engine: &Engine) -> Result<Release> {
     let catalog = (*engine.refresh_catalog().await?).clone();
-    Ok(Release { catalog, modules: Default::default() })
+    Ok(Release { catalog, modules: BTreeMap::new() })
 }
 
-/// Checks that a tenant and some flows are deployed.
+/// Checks that `tenant` and each of `flows` are deployed.
 pub async fn check_deployed(engine: &Engine, tenant: Option<&str>, flows: &[String]) -> Result<()> {
     let catalog = engine.refresh_catalog().await?;
-    flows.iter().try_for_each(|name| catalog.flow(name).map(drop))?;
+    for name in flows {
+        catalog.flow(name)?;
+    }
     catalog.check_tenant(tenant)
 }
 
-/// Undoes the last deployment.
+/// Undoes the last deployment that changed any entry. Pauses stay as they are.
 pub async fn roll_back(engine: &Engine) -> Result<Deployed> {
     let version = engine.refresh_catalog().await?.previous;
     let Some(old) = engine.readable_catalog(version).await? else {
@@ -117,14 +128,15 @@ pub async fn roll_back(engine: &Engine) -> Result<Deployed> {
     };
     for module in old.modules().collect::<BTreeSet<_>>() {
         if !engine.modules().reserve(module).await? {
-            let why =
-                format!("retention has reclaimed the modules of deployment {version}; deploy its source");
-            return Err(Error::Conflict(why));
+            return Err(Error::Conflict(format!(
+                "retention has reclaimed the modules of deployment {version}; deploy that version again \
+                 from its source"
+            )));
         }
     }
     let now = engine.now();
-    amend(engine, |catalog| {
-        catalog.restore(&old, now);
+    store_edit(engine, |catalog| {
+        edit::restore(catalog, &old, now);
         Ok(None)
     })
     .await
@@ -133,34 +145,87 @@ pub async fn roll_back(engine: &Engine) -> Result<Deployed> {
 /// Removes a project, a schedule or a webhook.
 pub async fn undeploy(engine: &Engine, removal: &Removal) -> Result<Deployed> {
     let catalog = engine.refresh_catalog().await?;
-    let missing = |what, name, known: Vec<&String>| {
-        Err(Error::NotFound(format!("there is no {what} `{name}`; {}", suggest(name, known))))
-    };
-    let Removal { project, schedule, webhook } = removal;
-    if let Some(name) = schedule.as_deref().filter(|name| !catalog.schedules.contains_key(*name)) {
-        return missing("schedule", name, catalog.schedules.keys().collect());
-    } else if let Some(name) = webhook.as_deref().filter(|name| !catalog.webhooks.contains_key(*name)) {
-        return missing("webhook", name, catalog.webhooks.keys().collect());
+    if let Some(name) = &removal.schedule {
+        check_exists("schedule", name, &catalog.schedules)?;
     }
-    revise(engine, |catalog| {
+    if let Some(name) = &removal.webhook {
+        check_exists("webhook", name, &catalog.webhooks)?;
+    }
+    store_undoable_edit(engine, |catalog| {
         for project in &mut catalog.projects {
-            project.entries.schedules.retain(|name, _| Some(name) != schedule.as_ref());
-            project.entries.webhooks.retain(|name, _| Some(name) != webhook.as_ref());
+            if let Some(name) = &removal.schedule {
+                project.entries.schedules.remove(name);
+            }
+            if let Some(name) = &removal.webhook {
+                project.entries.webhooks.remove(name);
+            }
         }
-        project.iter().try_for_each(|name| catalog.remove_project(name))?;
+        if let Some(name) = &removal.project {
+            edit::remove_project(catalog, name)?;
+        }
         Ok(None)
     })
     .await
 }
 
-/// Deploys a change that a rollback can undo.
-async fn revise(
+fn check_exists<T>(kind: &str, name: &str, entries: &BTreeMap<String, T>) -> Result<()> {
+    if entries.contains_key(name) {
+        return Ok(());
+    }
+    Err(Error::NotFound(format!("there is no {kind} `{name}`; {}", suggest(name, entries.keys()))))
+}
+
+/// Pauses or unpauses `scope`, and returns everything that is then paused. Unpausing [`Scope::All`] also
+/// lifts the pauses of single flows and tools.
+pub async fn set_paused(engine: &Engine, scope: &Scope, paused: bool) -> Result<Pauses> {
+    check_pause_scope(&*engine.refresh_catalog().await?, scope)?;
+    let update = |names: &mut BTreeSet<String>, name: &str| {
+        if paused {
+            names.insert(name.into());
+        } else {
+            names.remove(name);
+        }
+    };
+    store_edit(engine, |Catalog { pauses, .. }| {
+        match scope {
+            Scope::All if paused => pauses.all = true,
+            Scope::All => *pauses = Pauses::default(),
+            Scope::Flow(name) => update(&mut pauses.flows, name),
+            Scope::Tool(name) => update(&mut pauses.tools, name),
+        }
+        Ok(None)
+    })
+    .await?;
+    Ok(engine.catalog().pauses.clone())
+}
+
+/// Checks that `scope` names something. A removed flow or tool counts, because older executions still use it.
+fn check_pause_scope(catalog: &Catalog, scope: &Scope) -> Result<()> {
+    let projects = &catalog.projects;
+    match scope {
+        Scope::Flow(name) if !projects.iter().any(|project| project.flow(name).is_some()) => {
+            // It may still be the flow of a bare file.
+            catalog.flow(name).map(drop)
+        }
+        Scope::Tool(name) if !projects.iter().any(|project| project.tool(name).is_some()) => {
+            let known = projects.iter().flat_map(|project| project.entries.tools.keys());
+            Err(Error::NotFound(format!("there is no tool `{name}`; {}", suggest(name, known))))
+        }
+        Scope::All if catalog.version == 0 => {
+            Err(Error::NotFound("nothing is deployed in this data folder; check --data".into()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Like [`store_edit`], but if the edit changes any entry, the next rollback undoes it.
+async fn store_undoable_edit(
     engine: &Engine,
-    change: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>,
+    edit: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>,
 ) -> Result<Deployed> {
-    amend(engine, |catalog| {
+    store_edit(engine, |catalog| {
         let before = catalog.clone();
-        let project = change(catalog)?;
+        let project = edit(catalog)?;
         // A rollback cannot go back to a damaged deployment.
         if before.damage.is_none() && Changes::between(&before, catalog) != Changes::default() {
             catalog.previous = catalog.version;
@@ -170,65 +235,36 @@ async fn revise(
     .await
 }
 
-/// Deploys a change to the catalog, which returns its project if it has one. Making the change
-/// twice must be the same as making it once.
-async fn amend(
+/// Applies `edit` to a copy of the latest catalog, and stores the result as the next deployment. `edit`
+/// returns the project that it has deployed, if any.
+///
+/// If the next version turns out to be taken, this starts again from that version. Another node may have
+/// taken it, or this node's own write may have lost its acknowledgement. So applying `edit` twice must give
+/// the same catalog as applying it once.
+async fn store_edit(
     engine: &Engine,
-    change: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>,
+    edit: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>,
 ) -> Result<Deployed> {
-    let mut first: Option<Arc<Catalog>> = None;
+    let mut original: Option<Arc<Catalog>> = None;
     loop {
         let current = engine.refresh_catalog().await?;
-        let first = first.get_or_insert_with(|| current.clone());
+        let original = original.get_or_insert_with(|| current.clone());
         let mut next = (*current).clone();
-        let project = change(&mut next)?;
-        let changes = Changes::between(first, &next);
-        let deployment = Deployment { version: current.version + 1, catalog: next.text() };
-        // This node may have read the deployment before it was damaged.
-        if deployment.catalog == current.text()
+        let project = edit(&mut next)?;
+        let changes = Changes::between(original, &next);
+        let deployment = Deployment { version: current.version + 1, catalog: next.to_json() };
+        // An edit that changes nothing needs no write, unless the stored deployment is damaged. The damage
+        // may have happened after this node read the deployment, so only the store can tell.
+        if deployment.catalog == current.to_json()
             && engine.context().deployments.is_readable(current.version).await?
         {
             return Ok(Deployed { version: current.version, project, changes });
         }
-        // If it is lost, or only its acknowledgement, the next round finds what is left to change.
-        let has_won = engine.storage().retry_store(|| engine.store().deploy(deployment.clone())).await?;
+        let is_stored = engine.storage().retry_store(|| engine.store().deploy(deployment.clone())).await?;
         engine.announce_work();
-        if has_won {
+        if is_stored {
             engine.refresh_catalog().await?;
             return Ok(Deployed { version: deployment.version, project, changes });
         }
     }
-}
-
-/// Holds or lets go of `scope`, and returns all that is held. Unpausing everything lifts every pause.
-pub async fn set_paused(engine: &Engine, scope: &Scope, paused: bool) -> Result<Pauses> {
-    let catalog = engine.refresh_catalog().await?;
-    // What has been removed can be paused too, as its executions go on.
-    let projects = || catalog.projects.iter();
-    match scope {
-        Scope::Flow(name) if !projects().any(|project| project.flow(name).is_some()) => {
-            catalog.flow(name)?;
-        }
-        Scope::Tool(name) if !projects().any(|project| project.tool(name).is_some()) => {
-            let known = projects().flat_map(|project| project.entries.tools.keys());
-            return Err(Error::NotFound(format!("there is no tool `{name}`; {}", suggest(name, known))));
-        }
-        Scope::All if catalog.version == 0 => {
-            return Err(Error::NotFound("nothing is deployed in this data folder; check --data".into()));
-        }
-        _ => {}
-    }
-    amend(engine, |Catalog { pauses, .. }| {
-        match (scope, paused) {
-            (Scope::All, true) => pauses.all = true,
-            (Scope::All, false) => *pauses = Pauses::default(),
-            (Scope::Flow(name), true) => drop(pauses.flows.insert(name.clone())),
-            (Scope::Flow(name), false) => drop(pauses.flows.remove(name)),
-            (Scope::Tool(name), true) => drop(pauses.tools.insert(name.clone())),
-            (Scope::Tool(name), false) => drop(pauses.tools.remove(name)),
-        }
-        Ok(None)
-    })
-    .await?;
-    Ok(engine.catalog().pauses.clone())
 }

@@ -1,4 +1,4 @@
-//! Sending an execution a message or a cancellation. It takes effect when the execution's owner reads its mail.
+//! Sending an execution a message or a cancellation, and the steps that all commands share when they post mail.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{
     storage::seal_text,
 };
 
-/// Puts a message in a chain's inbox. False if one with this `message_id` was accepted before.
+/// Puts a message in a chain's inbox. Returns false if the chain has already accepted this `message_id`.
 pub async fn send(
     engine: &Engine,
     id: &str,
@@ -23,44 +23,49 @@ pub async fn send(
 ) -> Result<bool> {
     let row = engine.history().locate(id).await?;
     let limits = limits_of(engine, &row).await?;
-    (limits.check_name("the topic", topic))
-        .and_then(|()| message_id.map_or(Ok(()), |id| limits.check_name("the message id", id)))
-        .and_then(|()| limits.check_value("the message", &payload))
-        .map_err(Error::Invalid)?;
-    let to = check_runs(&row)?.id.clone();
-    let chosen = message_id.map_or_else(|| engine.clock().entropy().to_string(), String::from);
-    let kind = PostKind::Message { id: chosen, topic: topic.into() };
-    match post(engine, &row, Post { to, at: engine.now(), kind, body: payload.text().into() }).await? {
+    limits.check_name("the topic", topic).map_err(Error::Invalid)?;
+    if let Some(message_id) = message_id {
+        limits.check_name("the message id", message_id).map_err(Error::Invalid)?;
+    }
+    limits.check_value("the message", &payload).map_err(Error::Invalid)?;
+    check_not_imported(&row)?;
+
+    let stored_id = message_id.map_or_else(|| engine.clock().entropy().to_string(), String::from);
+    let kind = PostKind::Message { id: stored_id, topic: topic.into() };
+    let mail = Post { to: row.id.clone(), at: engine.now(), kind, body: payload.text().into() };
+    match post_mail(engine, &row, mail).await? {
         Posted::Ended(status) => Err(Error::too_late(id, status)),
+        // A generated id can be a duplicate only of this call's own write, whose acknowledgement was lost.
         Posted::Duplicate(_) => Ok(message_id.is_none()),
         _ => Ok(true),
     }
 }
 
-/// Asks a chain to stop. With `force` it runs no more guest code, so no cleanup.
+/// Asks a chain to stop. With `force`, the chain runs no more guest code, so it does no cleanup.
 pub async fn cancel(engine: &Engine, id: &str, reason: String, force: bool, by: By) -> Result<()> {
     engine.limits().check_bytes("the reason", reason.len() as u64).map_err(Error::Invalid)?;
     let row = engine.history().locate(id).await?;
-    let to = check_runs(&row)?.id.clone();
-    let notice = Notice::Cancel { reason, force, by }.post(to, engine.now(), PostKind::Notice);
-    match post(engine, &row, notice).await? {
+    check_not_imported(&row)?;
+    let mail = Notice::Cancel { reason, force, by }.post(row.id.clone(), engine.now(), PostKind::Notice);
+    match post_mail(engine, &row, mail).await? {
         Posted::Ended(status) => Err(Error::too_late(id, status)),
         _ => Ok(()),
     }
 }
 
-/// Mails the chain of `row`.
-pub(crate) async fn post(engine: &Engine, row: &Row, post: Post) -> Result<Posted> {
+/// Stores `mail` for the chain of `row`, and tells the chain's owner. Mail for a sealed log is sealed too.
+pub(super) async fn post_mail(engine: &Engine, row: &Row, mail: Post) -> Result<Posted> {
     let key = engine.storage().retry_store_errors(|| engine.keys().key_of(row)).await?;
-    let post = Arc::new(Post { body: seal_text(key.as_deref(), post.body), ..post });
-    let posted = engine.storage().retry_store(|| engine.store().post(post.clone())).await?;
+    let mail = Arc::new(Post { body: seal_text(key.as_deref(), mail.body), ..mail });
+    let posted = engine.storage().retry_store(|| engine.store().post(mail.clone())).await?;
     if let Posted::Accepted(head) | Posted::Duplicate(head) = &posted {
         engine.node().announce_mail(head);
     }
     Ok(posted)
 }
-/// The limits of the execution `row`, which are its project's.
-pub(crate) async fn limits_of(engine: &Engine, row: &Row) -> Result<Limits> {
+
+/// The limits of the execution `row`, which are its project's. This reads the log only if projects differ.
+pub(super) async fn limits_of(engine: &Engine, row: &Row) -> Result<Limits> {
     let catalog = engine.catalog();
     if catalog.has_uniform_limits() {
         return Ok(catalog.limits);
@@ -68,7 +73,12 @@ pub(crate) async fn limits_of(engine: &Engine, row: &Row) -> Result<Limits> {
     Ok(catalog.limits_of(&engine.history().outline(row).await?.start))
 }
 
-pub(crate) fn check_runs(row: &Row) -> Result<&Row> {
-    let refusal = || format!("{} was imported, and never runs; `loom fork` makes a copy that does", row.id);
-    if row.is_imported { Err(Error::Conflict(refusal())) } else { Ok(row) }
+pub(super) fn check_not_imported(row: &Row) -> Result<()> {
+    if row.is_imported {
+        return Err(Error::Conflict(format!(
+            "{} was imported, and never runs; `loom fork` makes a copy that does",
+            row.id
+        )));
+    }
+    Ok(())
 }

@@ -1,44 +1,50 @@
 //! Moving an open execution to another module.
 //!
-//! The command replays the log on that module, to refuse early. The owner replays it again, as
-//! the log may have grown since, and records the move.
+//! The command replays the log on the new module, so that it can refuse a bad module at once. It then posts a
+//! notice. The execution's owner replays the log again, because the log may have grown, and records the move.
 
-use loom_journal::{ExecutionId, Fingerprint};
+use std::sync::Arc;
+
+use loom_journal::{ExecutionId, Fingerprint, Millis, State};
 use loom_manifest::Span;
-use loom_store::{MailNo, PostKind, Posted, Row};
+use loom_store::{Fault, MailNo, PostKind, Posted, Row};
 
 use super::{
     Release,
-    mail::{check_runs, post},
+    mail::{check_not_imported, post_mail},
+    release::entry_name,
     require_replay,
 };
 use crate::{
     engine::Engine,
     error::{Error, Result},
     execution::{By, Notice},
-    guest::Role,
+    guest::{LoadedModule, Role},
     storage::open_text,
 };
 
-/// How long the owner is waited for.
-const PATIENCE: u64 = 60_000;
-const TRIES: usize = 4;
+/// How long the command waits for the owner to read one notice.
+const OWNER_TIMEOUT: Millis = 60_000;
+/// The longest wait between two looks at the mailbox.
+const POLL_INTERVAL: Millis = 1000;
+/// The most notices that one command posts.
+const MAX_NOTICES: usize = 4;
 
 loom_journal::documents! {
     derive(serde::Deserialize, schemars::JsonSchema);
 
-    /// An execution that is, or could be, on another module.
+    /// An execution that was moved to another module, or that a dry run found could be moved.
     Migrated {
         /// The execution.
         execution_id: ExecutionId,
-        /// The module that it pinned.
+        /// The module that the execution pinned before.
         from: Fingerprint,
-        /// The one that was asked for. If it is the same, nothing was done.
+        /// The requested module. If it equals `from`, nothing was done.
         to: Fingerprint
     }
 }
 
-/// Moves the chain of `id` to its module in `release`, or else to the one that is deployed.
+/// Moves the chain of `id` to its flow's module in `release`. With no release, it uses the deployed module.
 pub async fn migrate(
     engine: &Engine,
     id: &str,
@@ -46,77 +52,84 @@ pub async fn migrate(
     dry_run: bool,
     by: By,
 ) -> Result<Migrated> {
-    let mut first = None;
-    for _ in 0..TRIES {
+    let mut original_module = None;
+    // The owner sends no reply. So each round starts by looking at whether the last notice had its effect.
+    for _ in 0..MAX_NOTICES {
         let row = engine.history().head(id).await?;
-        let from = first.get_or_insert(row.module.clone()).clone();
+        let from = original_module.get_or_insert(row.module.clone()).clone();
         let state = engine.history().state(&row, None).await?;
-        let (module, bytes) = match release {
+        let (module, unsaved_bytes) = match release {
             Some(release) => {
-                release.module_for(&state).map(|(module, bytes)| (module.clone(), Some(bytes)))?
+                let (module, bytes) = release.module_for(&state)?;
+                (module.clone(), Some(bytes))
             }
-            None => {
-                let catalog = engine.refresh_catalog().await?;
-                let name = state.start.entry.as_ref().unwrap_or(&state.flow);
-                let deployed = &catalog.flow(name)?.module;
-                if let (Some(own), Some(owner)) = (catalog.project(&state.start), catalog.owner(name))
-                    && own.id != owner.id
-                {
-                    return Err(Error::Conflict(format!(
-                        "{id} is of the project `{}`, and the flow `{name}` now belongs to `{}`",
-                        own.name, owner.name
-                    )));
-                }
-                (engine.modules().load(deployed).await.map_err(Error::Conflict)?, None)
-            }
+            None => (load_deployed_module(engine, id, &state).await?, None),
         };
         let migrated = Migrated { execution_id: row.id.clone(), from, to: module.fingerprint.clone() };
         if migrated.to == row.module {
             return Ok(migrated);
-        } else if state.status.is_terminal() {
+        }
+        if state.status.is_terminal() {
             return Err(Error::too_late(&row.id.0, state.status));
-        } else if module.export(Role::Flow, &state.start.export).is_none() {
+        }
+        if module.export(Role::Flow, &state.start.export).is_none() {
             return Err(Error::Conflict(format!(
-                "what is deployed has no flow `{}`, which {id} runs",
+                "the deployed module has no flow `{}`, which {id} runs",
                 state.start.export
             )));
         }
-        check_runs(&row)?;
+        check_not_imported(&row)?;
         require_replay(engine, &state, &row.id, module.clone()).await?;
         if dry_run {
             return Ok(migrated);
-        } else if let Some(bytes) = bytes {
+        }
+        if let Some(bytes) = unsaved_bytes {
             engine.modules().save(&module, bytes).await?;
         }
-        ask_to_migrate(engine, &row, migrated.to, by.clone()).await?;
+        ask_owner_to_migrate(engine, &row, migrated.to, by.clone()).await?;
     }
-    Err(Error::Conflict(format!("the owner of {id} cannot load that module, or replay the log on it")))
+    Err(Error::Conflict(format!(
+        "the process that owns {id} cannot load that module, or cannot replay the log on it"
+    )))
 }
 
-/// Returns once the owner has acted on the notice, or dropped it.
-async fn ask_to_migrate(engine: &Engine, row: &Row, module: Fingerprint, by: By) -> Result<()> {
-    let (id, began) = (&row.id, engine.now());
-    let notice = Notice::Migrate { module, by };
-    let mail = notice.post(id.clone(), began, PostKind::Notice);
+/// Loads the module that is deployed for the flow of `state`. It must come from the execution's own project.
+async fn load_deployed_module(engine: &Engine, id: &str, state: &State) -> Result<Arc<LoadedModule>> {
+    let catalog = engine.refresh_catalog().await?;
+    let name = entry_name(state);
+    let flow = catalog.flow(name)?;
+    if let Some(of_execution) = catalog.project(&state.start)
+        && let Some(of_flow) = catalog.project_of_flow(name)
+        && of_execution.id != of_flow.id
+    {
+        return Err(Error::Conflict(format!(
+            "{id} runs in the project `{}`, but the flow `{name}` now belongs to `{}`",
+            of_execution.name, of_flow.name
+        )));
+    }
+    engine.modules().load(&flow.module).await.map_err(Error::Conflict)
+}
+
+/// Posts the notice, and waits until the owner has either acted on it or dropped it.
+async fn ask_owner_to_migrate(engine: &Engine, row: &Row, module: Fingerprint, by: By) -> Result<()> {
+    let id = &row.id;
+    let posted_at = engine.now();
+    let mail = Notice::Migrate { module, by }.post(id.clone(), posted_at, PostKind::Notice);
     let mut watch = engine.watch(id);
-    let Posted::Accepted(head) = post(engine, row, mail.clone()).await? else { return Ok(()) };
+    let Posted::Accepted(head) = post_mail(engine, row, mail.clone()).await? else { return Ok(()) };
     let key = engine.keys().key_of(row).await?;
+    let is_own_notice = |body| open_text(key.as_deref(), body).as_ref() == Some(&mail.body);
     loop {
         engine.node().process_notices(head.clone());
         let unread = engine.store().mail(id, MailNo(0), MailNo(u32::MAX.into())).await?;
-        if !unread
-            .notices
-            .into_iter()
-            .any(|it| open_text(key.as_deref(), it.body).as_ref() == Some(&mail.body))
-        {
+        if !unread.notices.into_iter().any(|notice| is_own_notice(notice.body)) {
             return Ok(());
-        } else if engine.now() > began + PATIENCE {
-            let waited = Span(PATIENCE);
-            return Err(loom_store::Fault::passing(format!(
-                "the owner of {id} has not migrated it in {waited}, but still may"
-            ))
-            .into());
         }
-        engine.wait_for_change(watch.committed(), Some(engine.now() + 1000)).await;
+        if engine.now() > posted_at + OWNER_TIMEOUT {
+            let waited = Span(OWNER_TIMEOUT);
+            let why = format!("the process that owns {id} has not migrated it in {waited}, but still may");
+            return Err(Fault::passing(why).into());
+        }
+        engine.wait_for_change(watch.committed(), Some(engine.now() + POLL_INTERVAL)).await;
     }
 }

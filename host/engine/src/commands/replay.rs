@@ -1,4 +1,4 @@
-//! Checking whether some code would write an execution's log again. No tool runs, and nothing is written.
+//! Checking whether a module's code matches an execution's log. No tool runs, and nothing is written.
 
 use std::sync::Arc;
 
@@ -12,29 +12,31 @@ use crate::{
     guest::LoadedModule,
 };
 
-/// Replays `state` on its pinned module, or on the module in `file`. Returns `None` if the code matches the log.
-pub async fn replay(engine: &Engine, state: &State, file: Option<&Release>) -> Result<Option<Difference>> {
-    let module = match file {
-        Some(file) => file.module_for(state)?.0.clone(),
+/// Replays `state` on its flow's module in `release`. With no release, it uses the pinned module.
+/// Returns `None` if the code matches the log.
+pub async fn replay(engine: &Engine, state: &State, release: Option<&Release>) -> Result<Option<Difference>> {
+    let module = match release {
+        Some(release) => {
+            let (module, _) = release.module_for(state)?;
+            module.clone()
+        }
         None => engine.modules().load(&state.module).await.map_err(Error::Conflict)?,
     };
-    Ok(execution::replay(engine.context(), state, module).await?.0)
+    let (difference, _) = execution::replay(engine.context(), state, module).await?;
+    Ok(difference)
 }
 
-/// Fails unless `module` replays `state`. The error calls the log `id`.
+/// Fails unless the code in `module` matches the log of `state`. The error refers to the execution as `id`.
 pub async fn require_replay(
     engine: &Engine,
     state: &State,
     id: &ExecutionId,
     module: Arc<LoadedModule>,
 ) -> Result<()> {
-    let (Some(Difference { expected, actual }), _) =
-        execution::replay(engine.context(), state, module).await?
-    else {
-        return Ok(());
-    };
+    let (difference, _) = execution::replay(engine.context(), state, module).await?;
+    let Some(Difference { expected, actual }) = difference else { return Ok(()) };
     let details = if engine.catalog().could_quote(state) {
-        "`loom replay --module` shows the difference to whoever may see sensitive fields".into()
+        "`loom replay --module` shows the difference to callers who may see sensitive fields".into()
     } else {
         format!("the log has:   {expected}\n  the code does: {actual}")
     };

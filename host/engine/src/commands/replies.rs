@@ -1,17 +1,15 @@
-//! Answering a gate, and settling a step for an operator. Each question takes one reply.
+//! Replying to a question: answering a gate, or giving an operator's verdict on a step.
 //!
-//! A reply may be repeated or come late, and must then act on nothing else. So it either carries the digest
-//! of what its sender saw, or is accepted only where nothing earlier could be meant.
+//! Each question takes one reply. `questions.rs` decides which question a reply is for.
 
-use std::collections::BTreeSet;
+use loom_journal::{Digest, ExecutionId, Frame, FrameNo, Json, Work, payload::Verdict};
+use loom_manifest::Schema;
+use loom_store::{Asks, PostKind, Posted, Question};
 
-use loom_journal::{
-    Digest, ExecutionId, Failure, FrameNo, Json, Kind, State, Step, Work, code, payload::Verdict,
+use super::{
+    mail::{limits_of, post_mail},
+    questions::{OpenQuestion, Opening, find_question},
 };
-use loom_manifest::{Schema, suggest};
-use loom_store::{Asks, PostKind, Posted, Question, Row};
-
-use super::mail::{check_runs, limits_of, post};
 use crate::{
     engine::Engine,
     error::{Error, Result},
@@ -19,42 +17,25 @@ use crate::{
     storage::open_text,
 };
 
-/// A reply is in the mailbox.
+/// A reply that has been stored in an execution's mailbox.
 #[derive(Clone, Debug)]
 pub struct Replied {
-    /// The execution that asked.
+    /// The execution that asked the question.
     pub execution: ExecutionId,
-    /// The frame that asked.
+    /// The question's frame.
     pub frame: FrameNo,
-}
-
-/// Which opening of a gate, or which attempt at a step, a reply is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Opening {
-    /// The one with the id that the reply gives, provided that no earlier one had that id.
-    Named,
-    /// The one that was shown with this digest.
-    Shown(Digest),
-    /// The oldest that is open under the name. Only a script that never repeats itself may mean this.
-    Oldest,
-}
-
-impl From<Option<Digest>> for Opening {
-    fn from(digest: Option<Digest>) -> Self {
-        digest.map_or(Self::Named, Self::Shown)
-    }
 }
 
 /// An answer to a gate.
 #[derive(Clone, Debug)]
 pub struct Answer {
-    /// What the flow is handed.
+    /// The value that the flow receives.
     pub payload: Json,
-    /// Which gate of that name takes it.
+    /// Which of the gates with the given name gets the answer.
     pub opening: Opening,
     /// Who answers.
     pub by: By,
-    /// Of all answers that carry this, only the first is accepted.
+    /// A key that prevents repeats. Of all the answers that carry the same key, only the first is accepted.
     pub once: Option<Digest>,
 }
 
@@ -64,21 +45,24 @@ impl From<Json> for Answer {
     }
 }
 
-/// Answers an open gate. `NAME` and `NAME#0` are the first gate of a name, and `NAME#1` is the second.
+/// Answers an open gate. In `gate`, both `NAME` and `NAME#0` mean the first gate with that name, and `NAME#1`
+/// means the second.
 pub async fn resume(engine: &Engine, id: &str, gate: &str, answer: Answer) -> Result<Replied> {
     let Answer { payload, opening, by, once } = answer;
-    let (row, question) = find_question(engine, id, Asks::Answer, gate, opening).await?;
-    limits_of(engine, &row).await?.check_value("the answer", &payload).map_err(Error::Invalid)?;
-    if let Some(schema) = question.schema.clone() {
-        let schema = open_text(engine.keys().key_of(&row).await?.as_deref(), schema).unwrap_or_default();
-        let schema = Json::parse(&schema).map_err(|error| Error::Invalid(error.to_string()))?;
+    let open = find_question(engine, id, Asks::Answer, gate, opening).await?;
+    let OpenQuestion { row, question } = &open;
+    limits_of(engine, row).await?.check_value("the answer", &payload).map_err(Error::Invalid)?;
+    if let Some(stored_schema) = question.schema.clone() {
+        let key = engine.keys().key_of(row).await?;
+        let text = open_text(key.as_deref(), stored_schema).unwrap_or_default();
+        let schema = Json::parse(&text).map_err(|error| Error::Invalid(error.to_string()))?;
         Schema::new(schema).check("the answer", &payload).map_err(Error::Invalid)?;
     }
-    let answer = Notice::Answer { execution: row.id.clone(), frame: question.frame, payload, by };
-    reply(engine, &row, &question, answer, once).await
+    let notice = Notice::Answer { execution: row.id.clone(), frame: question.frame, payload, by };
+    post_reply(engine, &open, notice, once).await
 }
 
-/// Settles a step that is in doubt or out of attempts.
+/// Gives a verdict on a step that is in doubt or has run out of attempts.
 pub async fn resolve(
     engine: &Engine,
     id: &str,
@@ -87,180 +71,54 @@ pub async fn resolve(
     verdict: Verdict,
     by: By,
 ) -> Result<Replied> {
-    let (row, question) = find_question(engine, id, Asks::Verdict, step, opening).await?;
-    let limits = limits_of(engine, &row).await?;
+    let open = find_question(engine, id, Asks::Verdict, step, opening).await?;
+    let OpenQuestion { row, question } = &open;
+    let limits = limits_of(engine, row).await?;
     match &verdict {
-        Verdict::Retry {} => Ok(()),
-        Verdict::Output(output) => limits.check_value("the output", output),
-        Verdict::Error(failure) => limits.check_failure("the failure", failure),
+        Verdict::Retry {} => {}
+        Verdict::Output(output) => limits.check_value("the output", output).map_err(Error::Invalid)?,
+        Verdict::Error(failure) => limits.check_failure("the failure", failure).map_err(Error::Invalid)?,
     }
-    .map_err(Error::Invalid)?;
-    let verdict = Notice::Verdict { execution: row.id.clone(), frame: question.frame, verdict, by };
-    reply(engine, &row, &question, verdict, None).await
+    let notice = Notice::Verdict { execution: row.id.clone(), frame: question.frame, verdict, by };
+    post_reply(engine, &open, notice, None).await
 }
 
-/// Whether an earlier gate of the execution `id` had the correlation key of its open gate `question`.
+/// True if the open gate `question` has the same correlation key as an earlier gate of the execution `id`.
 pub async fn reuses_key(engine: &Engine, id: &ExecutionId, question: &Question) -> Result<bool> {
-    if question.id == question.name {
+    let is_first_of_its_name = question.id == question.name;
+    if is_first_of_its_name {
         return Ok(false);
     }
-    let state = engine.history().state(&engine.history().locate(&id.exactly()).await?, None).await?;
-    let mut keys = state.frames.iter().take(question.frame.0 as usize + 1).map(|frame| match &frame.work {
+    let row = engine.history().locate(&id.exactly()).await?;
+    let state = engine.history().state(&row, None).await?;
+    let frames_up_to_gate = state.frames.iter().take(question.frame.0 as usize + 1);
+    let mut keys = frames_up_to_gate.map(correlation_key);
+    let Some(own_key) = keys.next_back().flatten() else { return Ok(false) };
+    Ok(keys.any(|earlier_key| earlier_key == Some(own_key)))
+}
+
+fn correlation_key(frame: &Frame) -> Option<&str> {
+    match &frame.work {
         Work::Gate(gate) => gate.correlation_key.as_deref(),
         _ => None,
-    });
-    let own = keys.next_back().flatten();
-    Ok(keys.any(|key| key.is_some() && key == own))
-}
-
-/// The open question that a reply is for, and the execution that asks it.
-async fn find_question(
-    engine: &Engine,
-    id: &str,
-    kind: Asks,
-    name: &str,
-    opening: Opening,
-) -> Result<(Row, Question)> {
-    let row = engine.history().head(id).await?;
-    check_runs(&row)?;
-    let generation = row.id.split().1.unwrap_or(0);
-    let asked_generation = ExecutionId::from(id).split().1;
-    if asked_generation.is_some_and(|asked| asked != generation) {
-        return Err(Error::Conflict(format!("too late: {id} has continued as {}", row.id)));
-    }
-    let exact = name.strip_suffix("#0").unwrap_or(name);
-    let question = engine.store().question(&row.id, kind, exact).await?;
-    // Most answers need no look at the log.
-    let is_meant = |question: &Question| match opening {
-        Opening::Named => *question.id == *exact && (generation == 0 || asked_generation.is_some()),
-        Opening::Shown(digest) => question.digest == digest,
-        Opening::Oldest => *question.id == *exact || exact == name,
-    };
-    if let Some(question) = question.clone().filter(|it| kind == Asks::Answer && is_meant(it)) {
-        return Ok((row, question));
-    }
-    // The state is read after the question, so that it holds the question's frame.
-    let state =
-        engine.history().state(&engine.store().find(&row.id).await?.unwrap_or(row.clone()), None).await?;
-    let Some(question) = question else {
-        // A gate that has opened between those reads would look answered, and a chain that has rolled over, ended.
-        if engine.store().question(&row.id, kind, exact).await?.is_some()
-            || (state.status.is_terminal() && engine.history().head(id).await?.id != row.id)
-        {
-            return Box::pin(find_question(engine, id, kind, name, opening)).await;
-        }
-        return Err(explain_no_question(&state, kind, exact));
-    };
-    let is_named = *question.id == *exact;
-    let Some(frame) = state.frame(question.frame) else {
-        return Err(explain_no_question(&state, kind, exact));
-    };
-    match opening {
-        Opening::Shown(digest) if state.view_digest(question.frame) == digest => Ok((row, question)),
-        Opening::Shown(digest) => {
-            // Several gates of one name may be open, and the digest says which is meant.
-            let has_digest = |no: &&FrameNo| {
-                state[**no].kind == frame.kind
-                    && *state[**no].target == *name
-                    && *state[**no].id != *name
-                    && state.view_digest(**no) == digest
-            };
-            match state.open.iter().find(has_digest) {
-                Some(no) => Box::pin(find_question(engine, id, kind, &state[*no].id, opening)).await,
-                None => Err(stale(&state, &question)),
-            }
-        }
-        _ if !is_named && exact != name => Err(explain_no_question(&state, kind, exact)),
-        _ if !is_named => Err(Error::Conflict(format!(
-            "the first gate `{name}` of {} has been answered or closed, so this answer may be a repeat; \
-             if you mean the later one, give its id, such as `{}`",
-            state.id, question.id
-        ))),
-        Opening::Named if state.needs_digest(question.frame) => Err(ambiguous(&state, &question)),
-        _ => Ok((row, question)),
     }
 }
 
-async fn reply(
+/// Stores a reply. The store refuses it if the question has closed since it was found.
+async fn post_reply(
     engine: &Engine,
-    row: &Row,
-    question: &Question,
+    OpenQuestion { row, question }: &OpenQuestion,
     notice: Notice,
     once: Option<Digest>,
 ) -> Result<Replied> {
-    let (now, frame, execution) = (engine.now(), question.frame, row.id.clone());
-    let kind =
-        PostKind::Reply { id: engine.clock().entropy().to_string(), frame, digest: question.digest, once };
-    if post(engine, row, notice.post(execution.clone(), now, kind)).await? == Posted::Closed {
-        let timed_out = question.deadline.is_some_and(|deadline| deadline <= now);
-        let fate = if timed_out { "has timed out" } else { "has just been answered or closed" };
-        return Err(Error::Conflict(format!("too late: `{}` {fate}", question.id)));
+    let now = engine.now();
+    let frame = question.frame;
+    let id = engine.clock().entropy().to_string();
+    let mail = notice.post(row.id.clone(), now, PostKind::Reply { id, frame, digest: question.digest, once });
+    if post_mail(engine, row, mail).await? == Posted::Closed {
+        let has_timed_out = question.deadline.is_some_and(|deadline| deadline <= now);
+        let why = if has_timed_out { "has timed out" } else { "has just been answered or closed" };
+        return Err(Error::Conflict(format!("too late: `{}` {why}", question.id)));
     }
-    Ok(Replied { execution, frame })
-}
-
-fn stale(state: &State, question: &Question) -> Error {
-    Error::Conflict(match question.kind {
-        Asks::Answer => format!(
-            "stale: the gate `{}` of {} is not the one that has this view digest; look at it again",
-            question.id, state.id
-        ),
-        Asks::Verdict => format!(
-            "stale: the step `{}` of {} has had another attempt since the one that has this view digest; \
-             look at it again",
-            question.id, state.id
-        ),
-    })
-}
-
-/// The error does not give the digest, as only somebody who has looked at the execution should have it.
-fn ambiguous(state: &State, question: &Question) -> Error {
-    let what = match question.kind {
-        Asks::Answer => "an earlier gate",
-        Asks::Verdict => "an earlier attempt at",
-    };
-    Error::Conflict(format!(
-        "this may be a stale reply to {what} `{}` of {}; look at it with `loom show`, and give the view digest \
-         that is shown there",
-        question.id,
-        state.id.chain()
-    ))
-}
-
-fn explain_no_question(state: &State, kind: Asks, name: &str) -> Error {
-    let id = &state.id;
-    if kind == Asks::Verdict {
-        let in_doubt = state.live().map(|no| &state[no]);
-        let in_doubt = in_doubt.filter(|frame| frame.step().is_some_and(Step::awaits_verdict));
-        let others: BTreeSet<_> = in_doubt.map(|frame| &frame.id).filter(|id| ***id != *name).collect();
-        return match state.status {
-            status if status.is_terminal() => Error::too_late(&id.0, status),
-            // To suggest another step would invite a stale verdict onto it.
-            _ if state.frames.iter().any(|frame| *frame.id == *name && frame.step().is_some()) => {
-                Error::NotFound(format!(
-                    "{id} has no unresolved step `{name}` in doubt; `loom show` says what it waits on"
-                ))
-            }
-            _ => Error::NotFound(format!(
-                "{id} has no unresolved step `{name}` in doubt; {}",
-                suggest(name, others)
-            )),
-        };
-    }
-    let gates = || state.frames.iter().filter(|frame| frame.kind == Kind::Gate);
-    let Some(gate) = gates().rfind(|gate| *gate.id == *name || (*gate.target == *name && !gate.is_open()))
-    else {
-        let open = gates().filter(|gate| gate.is_open()).map(|gate| &gate.id);
-        return match state.status {
-            status if status.is_terminal() => Error::too_late(&id.0, status),
-            _ => Error::NotFound(format!("{id} has no open gate `{name}`; {}", suggest(name, open))),
-        };
-    };
-    let fate = match gate.settled.as_ref().map(|settled| &settled.outcome) {
-        Some(Err(Failure { code, .. })) if code == code::TIMEOUT => "has timed out",
-        Some(Ok(_)) => "has been answered",
-        None if gate.is_open() && state.ending.is_none() && state.cancel.is_none() => "has been answered",
-        _ => "was closed unanswered",
-    };
-    Error::Conflict(format!("too late: the gate `{}` of {id} {fate}", gate.id))
+    Ok(Replied { execution: row.id.clone(), frame })
 }

@@ -5,7 +5,7 @@ use loom_store::{PostKind, Posted, Row};
 
 use super::{
     Release,
-    mail::{check_runs, post},
+    mail::{check_not_imported, post_mail},
     require_replay,
 };
 use crate::{
@@ -15,11 +15,13 @@ use crate::{
     history::Redaction,
 };
 
-/// Revives a failed or blocked execution, on the module in `file` if that replays its log.
-pub async fn retry(engine: &Engine, id: &str, file: Option<&Release>, by: By) -> Result<()> {
+/// Revives a failed or blocked execution. If `release` is given, the execution moves to its flow's module in
+/// that release, whose code must match the log.
+pub async fn retry(engine: &Engine, id: &str, release: Option<&Release>, by: By) -> Result<()> {
     let row = engine.history().head(id).await?;
-    let mut state = engine.history().state(check_runs(&row)?, None).await?;
-    // One that was set aside is blocked in its row alone.
+    check_not_imported(&row)?;
+    let mut state = engine.history().state(&row, None).await?;
+    // If a driver has set the execution aside, only the row says that it is blocked. The log does not.
     if !state.can_be_revived() && row.listing.reason != Some(Reason::Blocked) {
         return Err(Error::Conflict(format!(
             "{id} is {}, and only a failed or blocked execution can be retried; `loom show` says what it waits on",
@@ -28,23 +30,23 @@ pub async fn retry(engine: &Engine, id: &str, file: Option<&Release>, by: By) ->
     }
     state.revive();
     let mut module = None;
-    if let Some(file) = file {
-        let (loaded, bytes) = file.module_for(&state)?;
+    if let Some(release) = release {
+        let (loaded, bytes) = release.module_for(&state)?;
         require_replay(engine, &state, &state.id, loaded.clone()).await?;
         engine.modules().save(loaded, bytes).await?;
         module = Some(loaded.fingerprint.clone());
     } else if state.status == Status::Failed {
-        check_children_can_go_on(engine, &state).await?;
+        check_no_cancelled_child(engine, &state).await?;
     }
-    match post(engine, &row, Notice::Retry { module, by }.post(state.id, engine.now(), PostKind::Revival))
-        .await?
-    {
+    let mail = Notice::Retry { module, by }.post(state.id, engine.now(), PostKind::Revival);
+    match post_mail(engine, &row, mail).await? {
         Posted::Ended(_) => Err(Error::subject_is_closing()),
         _ => Ok(()),
     }
 }
 
-/// Whether a retry of `row` would put a step in doubt, as that step failed after it took effect.
+/// True if a retry of `row` would put a step in doubt, because that step failed after it took effect. The step
+/// may be a descendant's.
 pub async fn failed_after_effect(engine: &Engine, row: &Row) -> Result<bool> {
     if row.listing.status != Status::Failed {
         return Ok(false);
@@ -70,15 +72,16 @@ pub async fn failed_after_effect(engine: &Engine, row: &Row) -> Result<bool> {
     Ok(false)
 }
 
-/// A cancelled child has run its cleanup and cannot be revived, so the parent would only fail on it.
-async fn check_children_can_go_on(engine: &Engine, state: &State) -> Result<()> {
+/// Refuses to revive a parent that would wait for a cancelled child. Such a child has run its cleanup and
+/// cannot be revived, so the parent would only fail again.
+async fn check_no_cancelled_child(engine: &Engine, state: &State) -> Result<()> {
     for no in &state.open {
         if let Work::Child(child) = &state[*no].work
             && engine.history().head(&child.execution_id.0).await?.listing.status == Status::Cancelled
         {
             return Err(Error::Conflict(format!(
-                "{} would wait for its child {}, which was cancelled and cannot go on; start a new \
-                 execution, or give --module with code that does without that child",
+                "{} would wait for its child {}, which was cancelled and cannot be retried; start a new \
+                 execution, or give --module with code that does not need that child",
                 state.id, child.execution_id
             )));
         }

@@ -1,22 +1,22 @@
-//! Starting an execution, or joining the one that already has the id.
+//! Starting an execution, or joining the one that already has the requested id.
 
 use std::sync::Arc;
 
 use loom_journal::{
-    Digest, ExecutionId, Key, Link, Sequence,
+    Digest, ExecutionId, Key, Link, Millis, Sequence,
     payload::{Membership, Start, Subject},
 };
-use loom_store::NewExecution;
+use loom_store::{NewExecution, Seal};
 use tokio::sync::oneshot;
 
 use super::{
     Release, StartRequest,
-    deploy::{Deployed, put},
-    mail::check_runs,
-    start_request::admit,
+    deploy::{Deployed, store_release},
+    mail::check_not_imported,
+    start_request::CheckedStart,
 };
 use crate::{
-    catalog::Purpose,
+    catalog::{Catalog, Flow, edit::Purpose},
     clock::after,
     engine::Engine,
     error::{Error, Result},
@@ -24,73 +24,199 @@ use crate::{
     notify::Watch,
 };
 
-/// Who runs a new execution.
+/// The number of characters in an id that the engine generates.
+const GENERATED_ID_LENGTH: usize = 20;
+
+/// Which node runs a new execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Launch {
-    /// This node, at once, if it has room.
+    /// This node runs the execution at once, if it can. Otherwise the execution is queued.
     Here,
-    /// Whichever node sweeps first.
+    /// The first node whose sweep finds the execution runs it.
     Queued,
 }
 
-/// Starts an execution, or joins the one that has this id, flow and input. `release` is
-/// deployed first, but only if the start is accepted.
+/// Starts an execution, or joins the one that has the same id, flow and input.
+///
+/// If `release` is given, the request is checked against it. The release is deployed only if the request is
+/// accepted, and before the execution is created.
 pub async fn start(
     engine: &Engine,
     request: &StartRequest,
     release: Option<&Release>,
     launch: Launch,
 ) -> Result<ExecutionId> {
-    Ok(start_and_watch(engine, request, release, launch).await?.0)
+    let (id, _) = start_and_watch(engine, request, release, launch).await?;
+    Ok(id)
 }
 
-/// The same. If it has not joined, it also gives a watch that has missed nothing.
+/// Like [`start`], but it also returns a watch that sees every commit of the new execution. There is no watch
+/// if the request has joined an existing execution.
 pub async fn start_and_watch(
     engine: &Engine,
     request: &StartRequest,
     release: Option<&Release>,
     launch: Launch,
 ) -> Result<(ExecutionId, Option<Watch>)> {
-    let id = request.id.as_deref();
-    let tenant = request.tenant.as_deref();
     let deployed = engine.refresh_catalog().await?;
     let catalog = release.map_or(&*deployed, |release| &release.catalog);
-    let (admitted, mut joined) = (admit(catalog, request), None);
-    // A plain start has stored nothing by the time that it finds its id taken, and need not look first.
-    if let Some(id) = id.filter(|_| release.is_some() || !matches!(admitted, Ok((_, None)))) {
-        catalog.limits.check_id("the id", id).map_err(Error::Invalid)?;
-        tenant.iter().try_for_each(|it| catalog.limits.check_id("the tenant", it)).map_err(Error::Invalid)?;
-        joined = join(engine, ExecutionId::within(tenant, id), request).await?;
-    }
-    let flow = if joined.is_none() { Some(admitted?) } else { None };
-    let project = match release {
-        Some(release) => deploy_to_run(engine, release).await?,
-        None => (deployed.owner(&request.flow))
-            .map(|project| Membership { id: project.id.clone(), deployment: deployed.version }),
-    };
-    let Some((flow, subject)) = flow else { return Ok((joined.expect("not admitted, so joined"), None)) };
+    let checked = request.check(catalog);
 
-    let id = ExecutionId::within(tenant, &id.map_or_else(|| new_id(engine), String::from));
-    let key = subject.as_ref().map(|_| Arc::new(Key::generate()));
-    let seal = match subject.as_ref().zip(key.as_ref()) {
-        Some((name, key)) => {
-            Some(engine.storage().retry_store_errors(|| engine.keys().seal(tenant, name, key)).await?)
+    // Most starts just try to create the execution, and join it if the id is taken. A start must look first if
+    // it would store a release or a subject's key on the way. It must also look before it reports a failed
+    // check, because it may still join.
+    let is_plain = release.is_none() && checked.as_ref().is_ok_and(|checked| checked.subject.is_none());
+    if !is_plain
+        && let Some(id) = request.id_to_join(&catalog.limits)?
+        && try_join(engine, &id, request).await?
+    {
+        if let Some(release) = release {
+            deploy_for_run(engine, release).await?;
         }
-        None => None,
+        return Ok((id, None));
+    }
+
+    let checked = checked?;
+    let project = match release {
+        Some(release) => deploy_for_run(engine, release).await?,
+        None => membership_of_flow(&deployed, &request.flow),
     };
-    let subject = subject.zip(key.as_ref()).map(|(name, key)| Subject {
-        name: name.into(),
-        salt: Digest::of(&[key.hash(b"salt").as_bytes()]),
-        sensitive: flow.marks_its_subject().then_some(true),
-    });
+    let (row, execution) = build_execution(engine, request, checked, project).await?;
+    let id = row.id.clone();
+    let runs_here = launch == Launch::Here
+        && engine.node().has_capacity_for(&id)
+        && !engine.node().leaves_unowned(row.label.as_deref(), 0);
+    let watch = engine.watch(&id);
+    if create(engine, Arc::new(row), runs_here.then_some(execution)).await? {
+        Ok((id, Some(watch)))
+    } else if try_join(engine, &id, request).await? {
+        Ok((id, None))
+    } else {
+        // The id is free, so the store has refused the execution for its subject.
+        Err(Error::subject_is_closing())
+    }
+}
+
+/// Returns true if the execution `id` exists and matches `request`, and false if it does not exist.
+/// An execution that does not match is an error.
+async fn try_join(engine: &Engine, id: &ExecutionId, request: &StartRequest) -> Result<bool> {
+    let Some(row) = engine.storage().retry_store(|| engine.store().find(id)).await? else { return Ok(false) };
+    check_not_imported(&row)?;
+    let existing = engine.history().state(&row, Some(Sequence(0))).await?;
+    let existing_subject = existing.start.subject.as_ref().map(|subject| &*subject.name);
+    let difference = if *row.flow != *request.flow {
+        format!("runs the flow `{}`", row.flow)
+    } else if existing.start.input.minified() != request.input.minified() {
+        "was started with another input".into()
+    } else if request.subject.is_some() && request.subject.as_deref() != existing_subject {
+        "does not have that subject".into()
+    } else {
+        return Ok(true);
+    };
+    Err(Error::Conflict(format!(
+        "the execution {id} exists and {difference}; give the same flow and input to join it, or choose another id"
+    )))
+}
+
+/// Deploys `release` for a start. Returns the project and the deployment that the execution will belong to.
+async fn deploy_for_run(engine: &Engine, release: &Release) -> Result<Option<Membership>> {
+    let outcome = store_release(engine, release, Purpose::Run).await?;
+    log_changes(&engine.catalog(), &outcome);
+    Ok(outcome.project.map(|project| Membership { id: project.id, deployment: outcome.version }))
+}
+
+/// Logs the changes that a user who only wanted to run a flow may not expect.
+fn log_changes(catalog: &Catalog, outcome: &Deployed) {
+    let changes = &outcome.changes;
+    // Other people may depend on a project that somebody has deployed with `loom deploy`.
+    if let Some(deployed) = &outcome.project
+        && let Some(project) = catalog.projects.iter().find(|project| project.id == deployed.id)
+        && !project.is_run_only
+    {
+        for (verb, entries) in [("added", &changes.added), ("changed", &changes.changed)] {
+            if !entries.is_empty() {
+                let entries = entries.join(", ");
+                tracing::info!("this has {verb} {entries} in the deployed project `{}`", project.name);
+            }
+        }
+    }
+    if !changes.removed.is_empty() {
+        tracing::info!("deploying this has removed {}; open executions go on", changes.removed.join(", "));
+    }
+}
+
+/// The project and the deployment that a new execution of the flow `name` belongs to.
+fn membership_of_flow(catalog: &Catalog, name: &str) -> Option<Membership> {
+    let project = catalog.project_of_flow(name)?;
+    Some(Membership { id: project.id.clone(), deployment: catalog.version })
+}
+
+/// Builds the row and the first state of a new execution. It stores nothing except a new subject's key.
+async fn build_execution(
+    engine: &Engine,
+    request: &StartRequest,
+    CheckedStart { flow, subject }: CheckedStart<'_>,
+    project: Option<Membership>,
+) -> Result<(NewExecution, FreshExecution)> {
+    let tenant = request.tenant.as_deref();
+    let id = match &request.id {
+        Some(id) => ExecutionId::within(tenant, id),
+        None => ExecutionId::within(tenant, &engine.clock().entropy().to_string()[..GENERATED_ID_LENGTH]),
+    };
+    let sealing = match subject {
+        Some(name) => Sealing::for_subject(engine, tenant, &name, flow).await?,
+        None => Sealing::default(),
+    };
     let now = engine.now();
-    let start = Start {
+    let start = start_event(engine, request, flow, sealing.subject, project, now);
+    let writer = WriteContext {
+        encoder: engine.keys().encoder(Link::default(), sealing.key),
+        seal: sealing.seal,
+        lease: engine.storage().lease(),
+    };
+    let label = flow.spec().and_then(|spec| spec.label.clone());
+    Ok(FreshExecution::new(id, request.flow.as_str().into(), start, now, &writer, label))
+}
+
+/// What an execution needs in order to seal its subject's data. With no subject, every field is `None`.
+#[derive(Default)]
+struct Sealing {
+    subject: Option<Subject>,
+    /// The key of the execution's family.
+    key: Option<Arc<Key>>,
+    /// `key`, wrapped under the subject's key.
+    seal: Option<Seal>,
+}
+
+impl Sealing {
+    async fn for_subject(engine: &Engine, tenant: Option<&str>, name: &str, flow: &Flow) -> Result<Self> {
+        let key = Arc::new(Key::generate());
+        let seal = engine.storage().retry_store_errors(|| engine.keys().seal(tenant, name, &key)).await?;
+        let subject = Subject {
+            name: name.into(),
+            salt: Digest::of(&[key.hash(b"salt").as_bytes()]),
+            sensitive: flow.has_sensitive_subject().then_some(true),
+        };
+        Ok(Self { subject: Some(subject), key: Some(key), seal: Some(seal) })
+    }
+}
+
+/// The first event of an execution that has no parent and no predecessor.
+fn start_event(
+    engine: &Engine,
+    request: &StartRequest,
+    flow: &Flow,
+    subject: Option<Subject>,
+    project: Option<Membership>,
+    now: Millis,
+) -> Start {
+    Start {
         input: request.input.clone(),
         code_fingerprint: flow.module.clone(),
         export: flow.export.clone(),
         seed: engine.clock().entropy(),
         depth: 0,
-        entry: flow.entry.as_ref().map(|(name, _)| name.clone()),
+        entry: flow.entry_name().cloned(),
         parent: None,
         grants: None,
         owner: request.owner.clone(),
@@ -101,87 +227,27 @@ pub async fn start_and_watch(
         sensitive: flow.sensitive(),
         project,
         earlier_gates: None,
-        deadline: flow.entry.as_ref().and_then(|(_, spec)| spec.deadline).map(|span| after(now, span.0)),
-    };
-    let writer = WriteContext {
-        encoder: engine.keys().encoder(Link::default(), key),
-        seal,
-        lease: engine.storage().lease(),
-    };
-    let label = flow.entry.as_ref().and_then(|(_, spec)| spec.label.clone());
-    let (row, execution) =
-        FreshExecution::new(id.clone(), request.flow.as_str().into(), start, now, &writer, label);
-    let is_here = launch == Launch::Here
-        && engine.node().has_capacity_for(&id)
-        && !engine.node().leaves_unowned(row.label.as_deref(), 0);
-    let watch = engine.watch(&id);
-    if create(engine, Arc::new(row), is_here.then_some(execution)).await? {
-        return Ok((id, Some(watch)));
+        deadline: flow.spec().and_then(|spec| spec.deadline).map(|span| after(now, span.0)),
     }
-    Ok((join(engine, id, request).await?.ok_or_else(Error::subject_is_closing)?, None))
 }
 
-/// Deploys `release` for a start, and returns the execution's place in that deployment.
-async fn deploy_to_run(engine: &Engine, release: &Release) -> Result<Option<Membership>> {
-    let Deployed { version, project, changes } = put(engine, release, Purpose::Run).await?;
-    let catalog = engine.catalog();
-    let mut deployed = catalog.projects.iter().filter(|it| !it.is_trial);
-    // Others may depend on a project that somebody has deployed on purpose.
-    if let Some(live) = deployed.find(|it| project.as_ref().is_some_and(|project| project.id == it.id)) {
-        for (what, entries) in [("added", &changes.added), ("changed", &changes.changed)] {
-            if !entries.is_empty() {
-                tracing::info!(
-                    "this has {what} {} in the deployed project `{}`",
-                    entries.join(", "),
-                    live.name
-                );
-            }
+/// Stores a new execution. If `to_run_here` is given, a driver on this node stores it and runs it.
+/// Returns false if the id is taken, or if the execution's subject is being erased.
+async fn create(
+    engine: &Engine,
+    row: Arc<NewExecution>,
+    to_run_here: Option<FreshExecution>,
+) -> Result<bool> {
+    if let Some(execution) = to_run_here {
+        let (reply, from_driver) = oneshot::channel();
+        let pending = Some(PendingCreate { row: row.clone(), reply });
+        engine.node().adopt(Box::new(FreshExecution { pending, ..execution }));
+        // No reply comes if this id already has a driver.
+        if let Ok(is_created) = from_driver.await {
+            return Ok(is_created?);
         }
     }
-    if !changes.removed.is_empty() {
-        tracing::info!("deploying this has removed {}; open executions go on", changes.removed.join(", "));
-    }
-    Ok(project.map(|project| Membership { id: project.id, deployment: version }))
-}
-
-fn new_id(engine: &Engine) -> String {
-    engine.clock().entropy().to_string()[..20].into()
-}
-
-async fn join(engine: &Engine, id: ExecutionId, request: &StartRequest) -> Result<Option<ExecutionId>> {
-    let Some(row) = engine.storage().retry_store(|| engine.store().find(&id)).await? else { return Ok(None) };
-    check_runs(&row)?;
-    let first = engine.history().state(&row, Some(Sequence(0))).await?;
-    let difference = if *row.flow != *request.flow {
-        format!("runs the flow `{}`", row.flow)
-    } else if first.start.input.minified() != request.input.minified() {
-        "was started with another input".into()
-    } else if request.subject.is_some()
-        && request.subject.as_deref() != first.start.subject.as_ref().map(|it| &*it.name)
-    {
-        "does not have that subject".into()
-    } else {
-        return Ok(Some(id));
-    };
-    Err(Error::Conflict(format!(
-        "the execution {id} exists and {difference}; give the same flow and input to join it, or choose another id"
-    )))
-}
-
-/// Stores a new execution, as this node's if `execution` is given. False if its id is taken.
-async fn create(engine: &Engine, row: Arc<NewExecution>, execution: Option<FreshExecution>) -> Result<bool> {
-    if let Some(execution) = execution {
-        let (reply, answer) = oneshot::channel();
-        engine.node().adopt(Box::new(FreshExecution {
-            pending: Some(PendingCreate { row: row.clone(), reply }),
-            ..execution
-        }));
-        // There is none if this id has a driver already.
-        if let Ok(is_new) = answer.await {
-            return Ok(is_new?);
-        }
-    }
-    let is_new = engine.storage().retry_store(|| engine.store().create(row.clone())).await?;
+    let is_created = engine.storage().retry_store(|| engine.store().create(row.clone())).await?;
     engine.announce_work();
-    Ok(is_new)
+    Ok(is_created)
 }

@@ -1,7 +1,7 @@
 //! A request to start an execution, and the checks on it that need only the catalog.
 
-use loom_journal::{Json, Millis};
-use loom_manifest::ScheduleSpec;
+use loom_journal::{ExecutionId, Json, Millis};
+use loom_manifest::{Limits, ScheduleSpec};
 
 use crate::{
     catalog::{Catalog, Flow, subject_of},
@@ -10,27 +10,36 @@ use crate::{
     notify::SpanId,
 };
 
-/// What to start.
+/// The owner of a scheduled execution is this prefix, followed by the schedule's name.
+const SCHEDULE_OWNER_PREFIX: &str = "schedule:";
+
+/// A request to start an execution.
 #[derive(Clone, Debug)]
 pub struct StartRequest {
     /// The flow's name.
     pub flow: String,
-    /// Its input.
+    /// The flow's input.
     pub input: Json,
-    /// The id to start or join. With none, one is made up.
+    /// The id of the execution to start or join. If there is none, the engine generates one.
     pub id: Option<String>,
-    /// Whom it runs for.
+    /// The tenant that the execution runs for.
     pub tenant: Option<String>,
-    /// Whose data it holds, unless its entry finds that in the input.
+    /// The person whose data the execution holds. The flow's entry may take this from the input instead.
     pub subject: Option<String>,
-    /// Who starts it.
+    /// Who starts the execution.
     pub owner: By,
-    /// The span that its own belongs to.
+    /// The parent of the execution's tracing span.
     pub span: Option<SpanId>,
 }
 
+/// What the checks on a request have found out.
+pub(super) struct CheckedStart<'a> {
+    pub(super) flow: &'a Flow,
+    pub(super) subject: Option<String>,
+}
+
 impl StartRequest {
-    /// For no tenant.
+    /// A request with no tenant, subject, owner or parent span.
     pub fn new(flow: &str, input: Json, id: Option<&str>) -> Self {
         Self {
             flow: flow.into(),
@@ -43,42 +52,64 @@ impl StartRequest {
         }
     }
 
-    /// The start of the occurrence at `time` of the schedule `name`.
+    /// The request that the schedule `name` makes for its occurrence at `time`.
     pub fn scheduled(name: &str, spec: &ScheduleSpec, time: Millis) -> Self {
         let request = Self::new(&spec.flow, spec.input_at(time), Some(&ScheduleSpec::id_at(name, time)));
-        Self { tenant: spec.tenant.clone(), owner: Some(format!("schedule:{name}").into()), ..request }
+        let owner = Some(format!("{SCHEDULE_OWNER_PREFIX}{name}").into());
+        Self { tenant: spec.tenant.clone(), owner, ..request }
+    }
+
+    /// Checks that the request may create an execution under `catalog`.
+    pub(super) fn check<'a>(&self, catalog: &'a Catalog) -> Result<CheckedStart<'a>> {
+        if let Some(id) = &self.id {
+            check_new_id(catalog, id, &self.owner)?;
+        }
+        let flow = catalog.flow(&self.flow)?;
+        catalog.check_tenant(self.tenant.as_deref())?;
+        let limits = catalog.limits_of_flow(&self.flow);
+        if let Some(id) = &self.id {
+            // The project's limit may be tighter than the catalog's, which `check_new_id` has applied.
+            check_id_syntax(&limits, id)?;
+        }
+        limits.check_value("the input", &self.input).map_err(Error::Invalid)?;
+        flow.check_input(&self.flow, &self.input).map_err(Error::Invalid)?;
+        let subject = subject_of(&limits, flow, &self.input, self.subject.as_deref());
+        Ok(CheckedStart { flow, subject: subject.map_err(Error::Invalid)? })
+    }
+
+    /// The full id of the execution that the request would join, if the request has an id.
+    ///
+    /// A request may join an execution that it could no longer create. So this checks only that the id and
+    /// the tenant are well formed.
+    pub(super) fn id_to_join(&self, limits: &Limits) -> Result<Option<ExecutionId>> {
+        let Some(id) = &self.id else { return Ok(None) };
+        check_id_syntax(limits, id)?;
+        if let Some(tenant) = &self.tenant {
+            limits.check_id("the tenant", tenant).map_err(Error::Invalid)?;
+        }
+        Ok(Some(ExecutionId::within(self.tenant.as_deref(), id)))
     }
 }
 
-/// Checks an id that `owner` has chosen.
+/// Checks that `owner` may give a new execution the id `id`.
 pub fn check_new_id(catalog: &Catalog, id: &str, owner: &By) -> Result<()> {
-    catalog.limits.check_id("the id", id).map_err(Error::Invalid)?;
-    let is_another = |name: &&str| owner.as_deref().and_then(|it| it.strip_prefix("schedule:")) != Some(name);
-    match id
-        .rsplit_once('@')
-        .map(|it| it.0)
-        .filter(|name| catalog.schedules.contains_key(*name))
-        .filter(is_another)
+    check_id_syntax(&catalog.limits, id)?;
+    let owning_schedule = owner.as_deref().and_then(|owner| owner.strip_prefix(SCHEDULE_OWNER_PREFIX));
+    if let Some((name, _)) = id.rsplit_once('@')
+        && catalog.schedules.contains_key(name)
+        && owning_schedule != Some(name)
     {
-        Some(name) => {
-            Err(Error::Invalid(format!("ids that begin with `{name}@` are those of [schedules.{name}]")))
-        }
-        None if [".", ".."].contains(&id) => {
-            Err(Error::Invalid("the id may not be `.` or `..`, which no URL can hold".into()))
-        }
-        None => Ok(()),
+        return Err(Error::Invalid(format!(
+            "ids that begin with `{name}@` are reserved for [schedules.{name}]"
+        )));
     }
+    if id == "." || id == ".." {
+        return Err(Error::Invalid("the id may not be `.` or `..`, which no URL can hold".into()));
+    }
+    Ok(())
 }
 
-/// Checks a start against `catalog`, and finds its flow and its subject.
-pub(crate) fn admit<'a>(catalog: &'a Catalog, request: &StartRequest) -> Result<(&'a Flow, Option<String>)> {
-    request.id.iter().try_for_each(|id| check_new_id(catalog, id, &request.owner))?;
-    let flow = catalog.flow(&request.flow)?;
-    catalog.check_tenant(request.tenant.as_deref())?;
-    let limits = catalog.limits_of_flow(&request.flow);
-    request.id.iter().try_for_each(|id| limits.check_id("the id", id)).map_err(Error::Invalid)?;
-    limits.check_value("the input", &request.input).map_err(Error::Invalid)?;
-    flow.check_input(&request.flow, &request.input).map_err(Error::Invalid)?;
-    let subject = subject_of(&limits, flow, &request.input, request.subject.as_deref());
-    Ok((flow, subject.map_err(Error::Invalid)?))
+/// Checks the length and the characters of an id.
+fn check_id_syntax(limits: &Limits, id: &str) -> Result<()> {
+    limits.check_id("the id", id).map_err(Error::Invalid)
 }

@@ -1,4 +1,4 @@
-//! Running a webhook's verifying tool. It is pure, so it needs no execution and no log.
+//! Running the tool that verifies a webhook's requests. The tool is pure, so it needs no execution and no log.
 
 use loom_journal::{ExecutionId, Failure, Json, Outcome, code};
 use loom_manifest::WebhookSpec;
@@ -11,15 +11,17 @@ use crate::{
     notify::SpanId,
 };
 
-/// Whoever sent the request is waiting.
+/// The time limit of the tool. It is short, because the sender of the request is waiting.
 const TIMEOUT_MS: u64 = 10_000;
 
-/// The entry of the webhook `name`, as it is deployed.
+/// The entry of the deployed webhook `name`.
 pub fn webhook(engine: &Engine, name: &str) -> Option<WebhookSpec> {
     engine.catalog().webhooks.get(name).cloned()
 }
 
-/// Gives a request to the webhook's tool. An error says why that could not be run to its verdict.
+/// Runs the tool of the webhook `name` on an HTTP request, and returns the tool's outcome.
+///
+/// An `Err` means that the tool gave no outcome, for example because it is paused or has timed out.
 pub async fn verify_webhook(
     engine: &Engine,
     name: &str,
@@ -28,21 +30,21 @@ pub async fn verify_webhook(
 ) -> Result<Outcome, String> {
     let catalog = engine.catalog();
     let project = catalog.projects.iter().find(|project| project.entries.webhooks.contains_key(name));
-    let tool =
-        project.and_then(|it| it.entries.tools.get(&hook.tool)).filter(|tool| !tool.spec.has_effects());
-    let tool =
-        tool.ok_or_else(|| format!("the tool `{}` is no longer deployed without effects", hook.tool))?;
+    // The caller may have read `hook` from an earlier deployment.
+    let tool = match project.and_then(|project| project.entries.tools.get(&hook.tool)) {
+        Some(tool) if !tool.spec.has_effects() => tool,
+        _ => return Err(format!("the tool `{}` has been removed, or is no longer pure", hook.tool)),
+    };
     if catalog.pauses.all || catalog.pauses.tools.contains(&hook.tool) {
         return Err(format!("the tool `{}` is paused", hook.tool));
     }
-    let request = input_for(tool, request);
-    if let Err(failure) = tool.check_input(&request) {
+    let input = tool_input(tool, request);
+    if let Err(failure) = tool.check_input(&input) {
         return Ok(Err(failure));
     }
-    // Anybody can send a request, so each webhook has a share of its own, as a tenant does.
-    let execution = ExecutionId::within(Some(&format!("#{name}")), "webhook");
-    let admitted =
-        engine.context().tools.admit(&catalog, project, &execution, &hook.tool, tool.clone()).await?;
+    // Anybody can send a request, so each webhook gets its own share of the node, as if it were a tenant.
+    let caller = ExecutionId::within(Some(&format!("#{name}")), "webhook");
+    let admitted = engine.context().tools.admit(&catalog, project, &caller, &hook.tool, tool.clone()).await?;
     let idempotency_key = engine.clock().entropy();
     let origin = CallOrigin {
         execution: format!("webhook:{name}").as_str().into(),
@@ -56,7 +58,7 @@ pub async fn verify_webhook(
         lease: engine.storage().lease(),
         driver: None,
     };
-    let call = admitted.call(origin, request);
+    let call = admitted.call(origin, input);
     match admitted.run(&call, Some(TIMEOUT_MS)).await {
         Report::Output(output) => Ok(Ok(output)),
         Report::Failed(failure) => Ok(Err(failure)),
@@ -65,11 +67,16 @@ pub async fn verify_webhook(
     }
 }
 
-/// Loom chooses the fields of a request, so a tool whose schema allows no others gets only those that it lists.
-fn input_for(tool: &Tool, mut request: Map<String, Value>) -> Json {
+/// Turns a request into the tool's input.
+///
+/// Loom chooses which fields a request has, and the tool's author does not. So if the tool's schema forbids
+/// additional properties, this drops the fields that the schema does not list.
+fn tool_input(tool: &Tool, mut request: Map<String, Value>) -> Json {
     let schema = tool.guards.input.schema.as_ref();
     let schema = schema.and_then(|schema| serde_json::from_str::<Value>(schema.text().text()).ok());
-    if let Some(schema) = schema.filter(|schema| schema["additionalProperties"] == false) {
+    if let Some(schema) = schema
+        && schema["additionalProperties"] == false
+    {
         request.retain(|name, _| schema["properties"].get(name).is_some());
     }
     Json::of(&request)
