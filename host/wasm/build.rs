@@ -10,7 +10,7 @@ const NEEDS_C: &str = "It needs either clang-19 and wasi-libc (on Debian: `apt-g
 
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    for source in ["agents", "guest-sdk/rust", "sandbox", "wit", "Cargo.lock"] {
+    for source in ["agents", "guest-sdk/rust", "host/journal/src/syntax", "sandbox", "wit", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
     let mut rustc = Command::new(env::var("RUSTC").expect("cargo sets it"));

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use loom_journal::{Event, Key, Link, Proof, Record, Scribe, Sequence, Signer};
+use loom_journal::{Event, Key, Link, Proof, Record, RecordEncoder, Sequence, Signer};
 use rusqlite::{Connection, params_from_iter};
 
 use crate::{
@@ -122,8 +122,8 @@ pub fn protection(events: &[Event], steps: u32) -> Figures {
     };
     let (key, signer) = (Arc::new(Key::generate()), Arc::new(Signer::new(&Key::generate())));
     let [chain, seal, sign] = [(None, None), (Some(key), None), (None, Some(signer))].map(|(key, signer)| {
-        let mut scribe = Scribe::new(Link::default(), key, signer);
-        time(&mut |event| scribe.write(event, &mut Vec::new()))
+        let mut scribe = RecordEncoder::new(Link::default(), key, signer);
+        time(&mut |event| scribe.encode_next(event, &mut Vec::new()))
     });
     [("chain_us", chain - time(&mut Event::encode)), ("seal_us", seal - chain), ("sign_us", sign - chain)]
         .into()

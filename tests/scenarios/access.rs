@@ -2,7 +2,7 @@
 
 use loom_engine::{
     Config,
-    commands::{self, Launch, StartRequest},
+    commands::{self, Placement, StartRequest},
 };
 use loom_journal::{Json, Status};
 use serde_json::{Value, json};
@@ -280,7 +280,9 @@ fn a_revoked_token_stops_working_and_its_streams_end() {
 
 #[test]
 fn a_busy_tenant_leaves_room_for_another() {
-    for (tool, launch) in [("", Launch::Here), ("", Launch::Queued), ("rate = \"1/s\"", Launch::Here)] {
+    for (tool, launch) in
+        [("", Placement::Here), ("", Placement::Queued), ("rate = \"1/s\"", Placement::Here)]
+    {
         simulate(async {
             let mut sim = Sim::new(Config { flow_slots: 8, tool_slots: 4, ..config() }, None).await;
             sim.deploy(tool, "[tenants.busy]\n[tenants.quiet]").await;

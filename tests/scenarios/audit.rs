@@ -1,6 +1,6 @@
 //! The hash chain, and its signatures.
 
-use loom_journal::{Link, Proof, Record, Scribe, Sequence};
+use loom_journal::{Link, Proof, Record, RecordEncoder, Sequence};
 use serde_json::{Value, json};
 
 use crate::support::{assert_has, ops::*, project::Project};
@@ -122,12 +122,14 @@ fn only_a_signature_or_a_kept_link_exposes_a_chain_that_was_made_again() {
     let sql = "SELECT key - (1 << 32), timestamp, type, metadata, payload, proof FROM events WHERE key >> 32 = 1 AND key - (1 << 32) < 8";
     let records: Vec<Record> =
         db.prepare(sql).unwrap().query_map([], read).unwrap().map(Result::unwrap).collect();
-    let mut scribe = Scribe::new(Link::first("script"), None, None);
+    let mut scribe = RecordEncoder::new(Link::first("script"), None, None);
     for mut record in records {
         record.payload = record.payload.replace(r#"{"output":2}"#, r#"{"output":9}"#);
-        let proof =
-            [scribe.write(&record.decode().unwrap(), &mut Vec::new()).proof.0, record.proof.0[32..].into()]
-                .concat();
+        let proof = [
+            scribe.encode_next(&record.decode().unwrap(), &mut Vec::new()).proof.0,
+            record.proof.0[32..].into(),
+        ]
+        .concat();
         db.execute(
             "UPDATE events SET payload = ?2, proof = ?3 WHERE key = (1 << 32) + ?1",
             (record.sequence.0, record.payload, proof),
@@ -135,7 +137,7 @@ fn only_a_signature_or_a_kept_link_exposes_a_chain_that_was_made_again() {
         .unwrap();
     }
     db.execute("DELETE FROM events WHERE key >> 32 = 1 AND key - (1 << 32) >= 8", []).unwrap();
-    db.execute("UPDATE executions SET tip = 7, link = ?1 WHERE key = 1", [scribe.last().0]).unwrap();
+    db.execute("UPDATE executions SET tip = 7, link = ?1 WHERE key = 1", [scribe.last_link().0]).unwrap();
 
     assert_has(project.line("audit verify e").exits(0).out, "not checked: give --key for the 8");
     assert_has(

@@ -47,7 +47,7 @@ fn finish_all(project: &Project) {
     let key = project.line("key public").exits(0).out;
     let check_all = || {
         for row in project.line("ls --json").lines() {
-            let id = loom_journal::ExecutionId::from(row["executionId"].as_str().unwrap()).exactly();
+            let id = loom_journal::ExecutionId::from(row["executionId"].as_str().unwrap()).with_generation();
             project.loom(&["audit", "verify", &id, "--key", key.trim()]).exits(0);
             project.loom(&["replay", &id]).exits(if id.starts_with("erased") { 2 } else { 0 });
         }

@@ -1,6 +1,6 @@
 //! Rates, budgets, guards, pauses and the other settings that govern a tool's attempts.
 
-use loom_engine::commands::{self, Scope};
+use loom_engine::commands::{self, PauseScope};
 use loom_journal::{Phase, Status};
 use serde_json::{Value, json};
 
@@ -286,7 +286,7 @@ fn a_pause_holds_a_tool_a_flow_or_everything() {
 
 #[test]
 fn a_pause_lets_running_attempts_end_and_uses_up_no_grace() {
-    for scope in [Scope::All, Scope::Tool("safe".into())] {
+    for scope in [PauseScope::All, PauseScope::Tool("safe".into())] {
         at_every_write(async |sim| {
             sim.start(
                 "e",

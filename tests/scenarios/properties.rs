@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loom_admin::ForkRequest;
 use loom_engine::{Config, commands, history::Redaction};
-use loom_journal::{Packed, Sequence, State, Turn};
+use loom_journal::{Interaction, Packed, Sequence, State};
 use loom_manifest::Size;
 use loom_store::Row;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
@@ -93,9 +93,9 @@ fn outside() -> impl Strategy<Value = Vec<(u64, Outside)>> {
 type Story = (Vec<bool>, BTreeMap<String, Vec<String>>);
 
 fn tell(state: &State) -> Vec<String> {
-    let turns = state.turns.iter().map(|turn| match *turn {
-        Turn::Issue(no) => format!("{} {} {}", state[no].kind, state[no].id, state[no].hash),
-        Turn::HandOver(no) => {
+    let turns = state.interactions.iter().map(|turn| match *turn {
+        Interaction::Issue(no) => format!("{} {} {}", state[no].kind, state[no].id, state[no].hash),
+        Interaction::HandOver(no) => {
             let outcome = state[no].settled.as_ref().map(|settled| &settled.outcome);
             format!("{} at {:?}: {outcome:?}", state[no].id, state[no].handed_over_at)
         }
@@ -144,18 +144,21 @@ async fn keep_up(sim: &mut Sim, act: &Upkeep) {
         match *act {
             Upkeep::Compact { keeps } => {
                 let keep = Vec::from_iter(keeps.then(|| "patched".into()));
-                loom_admin::compact(&sim.engine, &row.id.exactly(), &keep).await.unwrap();
+                loom_admin::compact(&sim.engine, &row.id.with_generation(), &keep).await.unwrap();
             }
             Upkeep::Fork(percent) => {
                 let (at, id) =
                     (Sequence(row.tip.0 * percent / 100), format!("fork-{}-{number}", sim.engine.now()));
                 let request = ForkRequest { at: Some(at), id: Some(id), ..ForkRequest::default() };
                 let there = fold_all(sim, &row, at).await;
-                match loom_admin::fork(&sim.engine, &row.id.exactly(), request, None).await {
+                match loom_admin::fork(&sim.engine, &row.id.with_generation(), request, None).await {
                     Ok(id) => assert_eq!(
                         sim.engine
                             .history()
-                            .state(&sim.engine.history().locate(&id.id.exactly()).await.unwrap(), Some(at))
+                            .state(
+                                &sim.engine.history().locate(&id.id.with_generation()).await.unwrap(),
+                                Some(at)
+                            )
                             .await
                             .unwrap()
                             .frames,

@@ -4,7 +4,7 @@ use std::fs;
 
 use loom_admin::ErasureMode;
 use loom_engine::{
-    commands::{self, Launch, StartRequest},
+    commands::{self, Placement, StartRequest},
     history::Redaction,
 };
 use loom_journal::{Json, Sequence};
@@ -177,7 +177,7 @@ fn an_erasure_that_dies_at_any_step_is_finished_with_one_tombstone_on_each_log()
                 subject: Some("s".into()),
                 ..StartRequest::new("script", Json::of(&ops), Some("e"))
             };
-            commands::start(&sim.engine, &request, None, Launch::Here).await.unwrap();
+            commands::start(&sim.engine, &request, None, Placement::Here).await.unwrap();
             sim.run_until(10).await;
             loom_admin::compact(&sim.engine, "e~0", &["KEPT".into()]).await.unwrap();
             loom_admin::compact(&sim.engine, "e~1", &[]).await.unwrap();
@@ -193,7 +193,9 @@ fn an_erasure_that_dies_at_any_step_is_finished_with_one_tombstone_on_each_log()
                 let tombstones =
                     log.iter().filter(|it| it.event_type == "PAYLOAD_SHREDDED").map(|it| it.sequence);
                 assert_eq!(Vec::from_iter(tombstones), [before.tip.next()]);
-                assert!(loom_admin::audit(&sim.engine, &row.id.exactly(), &[], None).await.unwrap().ok);
+                assert!(
+                    loom_admin::audit(&sim.engine, &row.id.with_generation(), &[], None).await.unwrap().ok
+                );
             }
         });
     }

@@ -1,7 +1,7 @@
 //! Gates and timers, and races between them.
 
 use loom_engine::commands;
-use loom_journal::{Sequence, Turn};
+use loom_journal::{Interaction, Sequence};
 use serde_json::json;
 
 use crate::support::{assert_has, ops::*, project::Project, sim::*};
@@ -33,7 +33,7 @@ fn case_race_on_replay() {
             let (row, whole) = (sim.engine.history().locate("e").await.unwrap(), sim.state("e").await);
             for at in 0..=row.tip.0 {
                 let prefix = sim.engine.history().state(&row, Some(Sequence(at))).await.unwrap();
-                assert!(whole.turns.starts_with(&prefix.turns));
+                assert!(whole.interactions.starts_with(&prefix.interactions));
                 assert_eq!(commands::replay(&sim.engine, &prefix, None).await.unwrap(), None);
             }
         });
@@ -78,7 +78,11 @@ fn case_lost_timer() {
 
         let state = sim.state("e").await;
         assert_eq!(
-            state.turns.iter().filter(|turn| matches!(turn, Turn::HandOver(no) if no.0 == 1)).count(),
+            state
+                .interactions
+                .iter()
+                .filter(|turn| matches!(turn, Interaction::HandOver(no) if no.0 == 1))
+                .count(),
             1
         );
         // It wakes at its deadline, or the moment the host is back: never 2 s after that.

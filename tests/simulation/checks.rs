@@ -2,7 +2,7 @@
 
 use loom_engine::{attempt::ToolCall, commands};
 use loom_journal::{Phase, Status, payload::Ending};
-use loom_store::{Filter, MailNo, Store};
+use loom_store::{Filter, MailNo, Mailbox, Queries, StateStore};
 
 use crate::{
     faults::Life,
@@ -23,7 +23,7 @@ pub async fn effect(life: &Life, call: &ToolCall) {
         format!("{name} ran after its node was replaced")
     });
 
-    let row = witness.history().locate(&call.execution.exactly()).await.unwrap();
+    let row = witness.history().locate(&call.execution.with_generation()).await.unwrap();
     let Ok(state) = witness.history().state(&row, None).await else { return };
     let frame = state.frames.iter().find(|frame| frame.id == *name);
     world.check(frame.is_none_or(|it| it.settled.is_none()), || format!("{name} ran after it had completed"));
@@ -75,7 +75,7 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
     for row in world.store.list(&Filter { limit: 10_000, ..Filter::default() }).await.unwrap() {
         let id = &row.id;
         world.note("execution", id);
-        let broken = loom_admin::audit(&witness, &id.exactly(), &[], None).await.unwrap().broken;
+        let broken = loom_admin::audit(&witness, &id.with_generation(), &[], None).await.unwrap().broken;
         world.check(broken.is_none(), || format!("the log of {id} is not whole: {broken:?}"));
         world.check(row.listing.status.is_terminal(), || format!("{id} never ended: {:?}", row.listing));
         if let (None, true) = (broken, row.listing.status.is_terminal()) {
@@ -84,7 +84,7 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
                     .await
                     .unwrap();
             world.check(difference.is_none(), || format!("{id} does not replay: {difference:?}"));
-            let left = world.store.mail(id, MailNo(0), MailNo(0)).await.unwrap().topics;
+            let left = world.store.read_mailbox(id, MailNo(0), MailNo(0)).await.unwrap().topics;
             world.check(left.is_empty(), || format!("{id} has messages of {left:?} left over"));
         }
     }
@@ -103,6 +103,6 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
             ending.is_some() && output.len() == expected.len() && output.iter().zip(&expected).all(agrees);
         world.check(is_right, || format!("{id} gave {output:?}, and not {expected:?}"));
     }
-    let counted = world.store.keyed("/n").await.unwrap().value.unwrap_or("0".into());
+    let counted = world.store.get_value("/n").await.unwrap().value.unwrap_or("0".into());
     world.check(counted == count.to_string(), || format!("the flows counted to {counted}, and not {count}"));
 }

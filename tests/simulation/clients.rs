@@ -3,13 +3,13 @@
 use futures_util::future::join_all;
 use loom_engine::{
     Error,
-    commands::{self, Launch, Opening, StartRequest},
+    commands::{self, Placement, ReplyTarget, StartRequest},
 };
 use loom_journal::{
     FrameNo, Json, Status, Step,
-    payload::{Reason, Verdict},
+    payload::{SuspendReason, Verdict},
 };
-use loom_store::{Filter, Store};
+use loom_store::{Filter, Queries};
 
 use crate::{
     cluster::{Cluster, release},
@@ -27,7 +27,8 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
         Some(id),
     );
     let start = async || loop {
-        let (request, launch) = (request.clone(), [Launch::Here, Launch::Queued][world.draw(0..2) as usize]);
+        let (request, launch) =
+            (request.clone(), [Placement::Here, Placement::Queued][world.draw(0..2) as usize]);
         match cluster
             .ask(move |engine| Box::pin(async move { commands::start(engine, &request, None, launch).await }))
             .await
@@ -125,7 +126,7 @@ pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
     }
     world.note("redeployment", ());
     let late = StartRequest::new("near", Json::null(), None);
-    let started = commands::start(&world.witness(), &late, None, Launch::Queued).await;
+    let started = commands::start(&world.witness(), &late, None, Placement::Queued).await;
     world.check(matches!(started, Err(Error::NotFound(_))), || format!("a removed flow gave {started:?}"));
 }
 
@@ -134,7 +135,7 @@ pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
 struct Ruling {
     execution: String,
     step: String,
-    opening: Opening,
+    opening: ReplyTarget,
     verdict: Verdict,
 }
 
@@ -160,7 +161,7 @@ pub async fn operate(cluster: &Cluster) {
     loop {
         pause(world.draw(200..2000)).await;
         for row in world.store.list(&Filter { limit: 1000, ..Filter::default() }).await.unwrap() {
-            let id = row.id.exactly();
+            let id = row.id.with_generation();
             if world.one_in(40) {
                 let id = id.clone();
                 cluster
@@ -168,7 +169,9 @@ pub async fn operate(cluster: &Cluster) {
                         Box::pin(async move { loom_admin::compact(engine, &id, &[]).await.is_ok() })
                     })
                     .await;
-            } else if row.listing.reason == Some(Reason::Blocked) || row.listing.status == Status::Failed {
+            } else if row.listing.reason == Some(SuspendReason::Blocked)
+                || row.listing.status == Status::Failed
+            {
                 world.note("revival", &id);
                 drop(commands::retry(&witness, &id, None, None).await);
             } else if row.listing.status == Status::Suspended
@@ -183,7 +186,7 @@ pub async fn operate(cluster: &Cluster) {
                     Ruling {
                         execution: id.clone(),
                         step: frame.id.to_string(),
-                        opening: Opening::Shown(state.view_digest(no)),
+                        opening: ReplyTarget::ByDigest(state.view_digest(no)),
                         verdict: if has_happened {
                             Verdict::Output(Json::of(&frame.id))
                         } else {
@@ -195,7 +198,7 @@ pub async fn operate(cluster: &Cluster) {
                     let is_stale =
                         |old: &mut Ruling| old.step == ruling.step && old.opening != ruling.opening;
                     for old in Vec::from_iter(late.extract_if(.., is_stale)) {
-                        let opening = if world.one_in(2) { old.opening } else { Opening::Named };
+                        let opening = if world.one_in(2) { old.opening } else { ReplyTarget::ById };
                         world.note("stale verdict", &old.step);
                         let was_accepted = Ruling { opening, ..old }.send(cluster).await;
                         world.check(was_accepted != Some(true), || {

@@ -11,7 +11,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use loom_engine::Clock;
 use loom_journal::{Digest, Millis};
-use loom_store::{Appended, Change, Claim, Commit, Fault, Receipt, Result, SqlStore, Store};
+use loom_store::{AppendOutcome, Change, Claim, Commit, EventLog, Fault, Receipt, Result, SqlStore};
 use tokio::sync::{Notify, broadcast};
 
 use crate::{
@@ -66,7 +66,7 @@ impl Life {
     }
 
     /// The write as the planted bug would have it.
-    async fn write(&self, commit: Arc<Commit>) -> Result<Appended> {
+    async fn write(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
         let store = self.world.store.clone();
         match self.world.bug {
             Some(Bug::NoFence) => {
@@ -74,9 +74,9 @@ impl Life {
                 store.append(Commit { fence, ..(*commit).clone() }.into()).await
             }
             Some(Bug::EffectBeforeCommit) if commit.changes.is_empty() && !commit.release => {
-                let receipt = Receipt { mail: commit.mail_seen, posted_to: Vec::new() };
+                let receipt = Receipt { mail: commit.mail_seen, recipients: Vec::new() };
                 tokio::spawn(async move { (pause(3).await, store.append(commit).await) });
-                Ok(Appended::Written(receipt))
+                Ok(AppendOutcome::Written(receipt))
             }
             _ => store.append(commit).await,
         }
@@ -140,9 +140,9 @@ impl Meddler for Life {
         answer
     }
 
-    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
+    async fn append(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
         let consumed =
-            Vec::from_iter(commit.changes.iter().filter(|it| matches!(it, Change::Consume(_))).cloned());
+            Vec::from_iter(commit.changes.iter().filter(|it| matches!(it, Change::ConsumeMail(_))).cloned());
         if self.world.bug == Some(Bug::ConsumedApart) && !consumed.is_empty() {
             let first = Commit {
                 changes: consumed,
@@ -156,7 +156,7 @@ impl Meddler for Life {
         let types = Vec::from_iter(commit.events.iter().map(|it| it.event_type.clone()));
         let write = async {
             let appended = self.write(commit.clone()).await?;
-            let what = if appended == Appended::Fenced { "refused append" } else { "append" };
+            let what = if appended == AppendOutcome::Fenced { "refused append" } else { "append" };
             self.world.note(what, (self.number, &commit.id, commit.after.0, types));
             Ok(appended)
         };

@@ -181,7 +181,7 @@ fn failure_after_write(world: &World) -> Report {
     let way = world.draw(0..6);
     world.note("failure after a write", way);
     match way {
-        0 => Report::Failed(Failure::permanent(code::UNFORESEEN, "a bug in reading the answer")),
+        0 => Report::Failed(Failure::permanent(code::UNHANDLED_ERROR, "a bug in reading the answer")),
         1 => Report::Failed(Failure::permanent("http.404", "after a redirect")),
         2 => Report::Failed(Failure::permanent("declined", "a secret, which the guard withholds")),
         3 => Report::Failed(Failure::new(FailureKind::Transient, "busy", "the tool is wrong")),

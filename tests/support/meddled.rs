@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
-use loom_journal::{Address, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
+use loom_journal::{ChunkAddress, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
 use loom_store::*;
 use tokio::sync::broadcast;
 
@@ -16,7 +16,7 @@ pub trait Meddler: Send + Sync + 'static {
         call: impl Future<Output = Result<T>> + Send,
     ) -> impl Future<Output = Result<T>> + Send;
 
-    fn append(&self, commit: Arc<Commit>) -> impl Future<Output = Result<Appended>> + Send {
+    fn append(&self, commit: Arc<Commit>) -> impl Future<Output = Result<AppendOutcome>> + Send {
         self.meddle("append", self.store().append(commit))
     }
 
@@ -52,9 +52,9 @@ macro_rules! meddled {
 
 meddled! {
     impl NodeRegistry {
-        fn join() -> Node;
-        fn renew(node: NodeId) -> Option<Renewal>;
-        fn leave(node: NodeId) -> ();
+        fn register_node() -> Membership;
+        fn renew_lease(node: NodeId) -> Option<LeaseRenewal>;
+        fn release_lease(node: NodeId) -> ();
     }
     custom {
         fn broadcast(&self, line: String) {
@@ -65,7 +65,7 @@ meddled! {
             self.0.listen()
         }
 
-        async fn changed(&self, cursor: Mark) -> Mark {
+        async fn wait_for_activity(&self, cursor: ActivityCursor) -> ActivityCursor {
             cursor
         }
     }
@@ -73,15 +73,15 @@ meddled! {
 
 meddled! {
     impl Scheduling {
-        fn due(node: &Claimant, root: Option<&ExecutionId>, now: Millis, limits: &Room) -> Due;
-        fn owned(node: NodeId, now: Millis) -> Vec<ExecutionId>;
+        fn find_due(node: &ClaimingNode, root: Option<&ExecutionId>, now: Millis, limits: &ClaimLimits) -> DueWork;
+        fn find_owned_due(node: NodeId, now: Millis) -> Vec<ExecutionId>;
         fn set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
-        fn take_turn(request: TurnRequest) -> Turned;
-        fn end_turn(id: TurnId) -> ();
+        fn acquire_permit(request: PermitRequest) -> PermitOutcome;
+        fn release_permit(id: PermitId) -> ();
         fn spent(accounts: Vec<String>) -> Vec<Usage>;
     }
     custom {
-        async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>> {
+        async fn claim(&self, id: &ExecutionId, node: &ClaimingNode, now: Millis) -> Result<Option<Claim>> {
             let call = async {
                 let claim = self.0.store().claim(id, node, now).await?;
                 if let Some(claim) = &claim {
@@ -100,10 +100,10 @@ meddled! {
         fn events(id: &ExecutionId, from: Sequence, limit: usize) -> Vec<Record>;
         fn checkpoint(id: &ExecutionId) -> Option<Packed>;
         fn segment(id: &ExecutionId, at: Sequence) -> Option<Packed>;
-        fn chunks(addresses: Vec<Address>) -> Vec<Option<Vec<u8>>>;
+        fn chunks(addresses: Vec<ChunkAddress>) -> Vec<Option<Vec<u8>>>;
     }
     custom {
-        async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
+        async fn append(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
             self.0.append(commit).await
         }
     }
@@ -111,36 +111,36 @@ meddled! {
 
 meddled! {
     impl Mailbox {
-        fn post(mail: Arc<Post>) -> Posted;
-        fn mail(id: &ExecutionId, notices: MailNo, messages: MailNo) -> Mail;
+        fn send_mail(mail: Arc<NewMail>) -> MailOutcome;
+        fn read_mailbox(id: &ExecutionId, notices: MailNo, messages: MailNo) -> MailboxSnapshot;
         fn messages(id: &ExecutionId, topic: &str, after: MailNo) -> Vec<Message>;
-        fn question(id: &ExecutionId, kind: Asks, name: &str) -> Option<Question>;
-        fn correlated(tenant: Option<&str>, key: &str, limit: usize) -> Vec<(ExecutionId, Question)>;
-        fn answered(once: Digest) -> Option<ExecutionId>;
-        fn keep_early(mail: Arc<EarlyMail>) -> bool;
-        fn ripe_early(now: Millis, skip: usize) -> Vec<RipeMail>;
-        fn drop_early(id: &str) -> ();
+        fn find_question(id: &ExecutionId, kind: QuestionKind, name: &str) -> Option<Question>;
+        fn correlated_questions(tenant: Option<&str>, key: &str, limit: usize) -> Vec<(ExecutionId, Question)>;
+        fn find_answered(once: Digest) -> Option<ExecutionId>;
+        fn keep_early_mail(mail: Arc<EarlyMail>) -> bool;
+        fn due_early_mail(now: Millis, skip: usize) -> Vec<DueEarlyMail>;
+        fn drop_early_mail(id: &str) -> ();
     }
 }
 
 meddled! {
     impl Queries {
         fn find(id: &ExecutionId) -> Option<Row>;
-        fn head(id: &ExecutionId) -> Option<Row>;
+        fn find_head(id: &ExecutionId) -> Option<Row>;
         fn list(filter: &Filter) -> Vec<Row>;
-        fn scan(after: &str, before: &str, limit: usize) -> Vec<Row>;
-        fn census(failed_since: Millis) -> Vec<Group>;
+        fn list_by_id(after: &str, before: &str, limit: usize) -> Vec<Row>;
+        fn count_executions(failed_since: Millis) -> Vec<ExecutionGroup>;
     }
 }
 
 meddled! {
     impl StateStore {
-        fn keyed(key: &str) -> Keyed;
-        fn keys(prefix: &str) -> Vec<(String, Keyed)>;
-        fn swap(key: &str, new: Keyed) -> bool;
+        fn get_value(key: &str) -> VersionedValue;
+        fn list_values(prefix: &str) -> Vec<(String, VersionedValue)>;
+        fn swap_value(key: &str, new: VersionedValue) -> bool;
         fn note_index(scope: &str, terms: Vec<i64>, limit: usize) -> (u64, Vec<Vec<u64>>);
         fn notes(scope: &str, numbers: Vec<u64>) -> Vec<String>;
-        fn notes_of(subject: &str) -> Vec<String>;
+        fn notes_of_subject(subject: &str) -> Vec<String>;
     }
 }
 
@@ -156,10 +156,10 @@ meddled! {
 
 meddled! {
     impl LogLifecycle {
-        fn graft(new: Arc<Graft>) -> bool;
+        fn create_with_history(new: Arc<ExecutionWithHistory>) -> bool;
         fn compact(compaction: Arc<Compaction>) -> bool;
         fn delete(deletion: Arc<Deletion>) -> bool;
-        fn set_hold(id: &ExecutionId, hold: Option<&str>) -> bool;
+        fn set_legal_hold(id: &ExecutionId, hold: Option<&str>) -> bool;
         fn branches(name: Option<&str>, chain: Option<&ExecutionId>) -> Vec<(String, ExecutionId)>;
         fn move_branch(change: BranchMove) -> bool;
     }
@@ -171,9 +171,9 @@ meddled! {
         fn put_subject(subject: Subject) -> ();
         fn keyless_subjects() -> Vec<Subject>;
         fn shred(id: &ExecutionId, tombstone: Record) -> bool;
-        fn key(id: &str) -> Option<String>;
-        fn key_ids() -> Vec<String>;
-        fn swap_key(id: &str, old: Option<&str>, new: &str) -> bool;
+        fn encryption_key(id: &str) -> Option<String>;
+        fn encryption_key_ids() -> Vec<String>;
+        fn swap_encryption_key(id: &str, old: Option<&str>, new: &str) -> bool;
         fn backup_keys(path: &Path) -> ();
     }
     custom {
@@ -185,10 +185,10 @@ meddled! {
 
 meddled! {
     impl Maintenance {
-        fn probe(bytes: usize) -> ();
-        fn faulty(limit: usize) -> Vec<Row>;
+        fn probe_write(bytes: usize) -> ();
+        fn list_faulty(limit: usize) -> Vec<Row>;
         fn backup(path: &Path) -> ();
         fn shrink() -> u64;
-        fn tidy() -> bool;
+        fn trim_wal() -> bool;
     }
 }

@@ -72,7 +72,7 @@ pub async fn compact(engine: &Engine, id: &str, keep: &[String]) -> Result<Compa
         if engine.storage().retry_store(|| engine.store().compact(compaction.clone())).await? {
             return Ok(report);
         }
-        row = engine.history().locate(&row.id.exactly()).await?;
+        row = engine.history().locate(&row.id.with_generation()).await?;
     }
 }
 

@@ -68,7 +68,7 @@ async fn append_ended_rows(
     rows: &mut Vec<Row>,
 ) -> Result<()> {
     loop {
-        let page = engine.store().scan(&after, before, PAGE).await?;
+        let page = engine.store().list_by_id(&after, before, PAGE).await?;
         let Some(last) = page.last() else { return Ok(()) };
         after = last.id.to_string();
         rows.extend(page);

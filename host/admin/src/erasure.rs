@@ -6,7 +6,7 @@
 
 use loom_engine::{By, Engine, Error, Result, commands};
 use loom_journal::{Body, Event, ExecutionId, Meta, payload::Empty};
-use loom_store::{Row, Stage, Subject};
+use loom_store::{Row, Subject, SubjectStage};
 
 use crate::{
     holds::check_subject_not_held,
@@ -66,7 +66,7 @@ pub async fn erase(
 /// begins one.
 pub async fn erasure(engine: &Engine, tenant: Option<&str>, name: &str, by: By) -> Result<Erasure> {
     let subject = current_subject(engine, tenant, name).await?;
-    if subject.stage == Stage::Open && !engine.keys().is_destroyed(&subject.id).await? {
+    if subject.stage == SubjectStage::Open && !engine.keys().is_destroyed(&subject.id).await? {
         let executions = executions_of(engine, &subject).await?.len();
         return Ok(Erasure { asked: false, erased: false, executions, waiting_for: Vec::new() });
     }
@@ -104,7 +104,7 @@ pub async fn finish_erasures(engine: &Engine) -> Result<Vec<String>> {
 
 /// Records that `subject` is being erased. After that, no execution can start under it.
 async fn close(engine: &Engine, subject: &Subject) -> Result<()> {
-    Ok(engine.store().put_subject(Subject { stage: Stage::Closing, ..subject.clone() }).await?)
+    Ok(engine.store().put_subject(Subject { stage: SubjectStage::Closing, ..subject.clone() }).await?)
 }
 
 async fn cancel_executions(engine: &Engine, subject: &Subject, force: bool, by: &By) -> Result<()> {
@@ -149,7 +149,7 @@ async fn continue_erasure(engine: &Engine, subject: Subject, by: By) -> Result<E
         }
         rows = executions_of(engine, &subject).await?;
     }
-    engine.store().put_subject(Subject { stage: Stage::Erased, ..subject }).await?;
+    engine.store().put_subject(Subject { stage: SubjectStage::Erased, ..subject }).await?;
     Ok(Erasure { asked: true, erased: true, executions: rows.len(), waiting_for: Vec::new() })
 }
 
@@ -161,7 +161,7 @@ async fn append_tombstone(engine: &Engine, row: &Row, by: By) -> Result<()> {
         meta: Meta { by, ..Meta::default() },
         body: Body::Shredded(Empty {}),
     };
-    let tombstone = engine.keys().encoder(row.link, None).write(&event, &mut Vec::new());
+    let tombstone = engine.keys().encoder(row.tip_hash, None).encode_next(&event, &mut Vec::new());
     engine.store().shred(&row.id, tombstone).await?;
     Ok(())
 }

@@ -27,7 +27,7 @@ loom_journal::documents! {
 /// The hold on the family of `id`, if there is one.
 pub async fn hold(engine: &Engine, id: &ExecutionId) -> Result<Option<Hold>> {
     let root = engine.store().find(&id.root()).await?;
-    let Some(text) = root.and_then(|root| root.hold) else { return Ok(None) };
+    let Some(text) = root.and_then(|root| root.legal_hold) else { return Ok(None) };
     // A hold that cannot be parsed still applies.
     Ok(Some(serde_json::from_str(&text).unwrap_or(Hold { reason: text, at: 0, by: None })))
 }
@@ -47,7 +47,7 @@ pub async fn set_hold(engine: &Engine, id: &str, reason: Option<String>, by: By)
     }
     let new_hold = reason.map(|reason| Json::of(&Hold { reason, at: engine.now(), by }));
     let text = new_hold.as_ref().map(Json::text);
-    if !engine.storage().retry_store(|| engine.store().set_hold(&root, text)).await? {
+    if !engine.storage().retry_store(|| engine.store().set_legal_hold(&root, text)).await? {
         return Err(Error::no_execution(id));
     }
     Ok(root)
@@ -66,7 +66,7 @@ pub(crate) async fn check_family_not_held(engine: &Engine, id: &ExecutionId) -> 
 /// Fails if any family of a subject is under a hold. `rows` must be all of the subject's executions, so that they
 /// include the roots. The error does not give the hold's reason.
 pub(crate) fn check_subject_not_held(rows: &[Row]) -> Result<()> {
-    match rows.iter().find(|row| row.hold.is_some()) {
+    match rows.iter().find(|row| row.legal_hold.is_some()) {
         Some(Row { id, .. }) => Err(Error::Conflict(format!(
             "the subject's execution {id} is under a legal hold; {HOW_TO_RELEASE}"
         ))),

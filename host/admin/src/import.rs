@@ -5,9 +5,11 @@ use std::sync::Arc;
 use loom_engine::{
     By, Engine, Error, Result, catalog::Catalog, commands::check_new_id, guest::LoadedModule, history::Opener,
 };
-use loom_journal::{Body, Event, ExecutionId, Key, Meta, Millis, Record, State, payload::Import};
+use loom_journal::{
+    Body, Event, ExecutionId, Key, Meta, Millis, Record, State, payload::Import, syntax::id::RESERVED_CHARS,
+};
 use loom_manifest::Limits;
-use loom_store::{Graft, Listing, NewExecution, Seal};
+use loom_store::{ExecutionWithHistory, Listing, NewExecution, WrappedKey};
 
 use crate::Export;
 
@@ -41,7 +43,7 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
     };
     let last_link = events[events.len() - 1].proof.link();
     let mut chunks = opener.into_chunks();
-    events.push(engine.keys().encoder(last_link, None).write(&imported, &mut chunks));
+    events.push(engine.keys().encoder(last_link, None).encode_next(&imported, &mut chunks));
     let seal = match key {
         Some(key) => Some(seal_under_subject(engine, &id, &state, &key).await?),
         None => None,
@@ -53,11 +55,11 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
         module: state.module,
         first: events.remove(0),
         chunks,
-        seal,
+        wrapped_key: seal,
         label: None,
         is_unowned: true,
     };
-    let graft = Graft {
+    let graft = ExecutionWithHistory {
         execution,
         events,
         listing: Listing::idle(state.status),
@@ -65,7 +67,7 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
         forked_from: None,
         is_imported: true,
     };
-    if !engine.store().graft(Arc::new(graft)).await? {
+    if !engine.store().create_with_history(Arc::new(graft)).await? {
         return Err(Error::Conflict(format!("the execution {id} exists; import it under another id")));
     }
     Ok(id)
@@ -83,12 +85,12 @@ fn choose_id(
     requested: Option<String>,
     by: &By,
 ) -> Result<ExecutionId> {
-    let id = requested.unwrap_or_else(|| original.local().replace(['/', '~', '#'], "-"));
+    let id = requested.unwrap_or_else(|| original.without_tenant().replace(RESERVED_CHARS, "-"));
     check_new_id(catalog, &id, by)?;
     if let Some(tenant) = original.tenant() {
         catalog.limits.check_id("the tenant", tenant).map_err(Error::Invalid)?;
     }
-    Ok(ExecutionId::within(original.tenant(), &id))
+    Ok(ExecutionId::for_tenant(original.tenant(), &id))
 }
 
 /// Checks that `export` is within the limits, passes an audit, and still has its values.
@@ -129,7 +131,12 @@ async fn store_module(engine: &Engine, limits: &Limits, bytes: &Arc<[u8]>) -> Re
 
 /// Wraps the export's `key` under the key that its subject has in this store. Erasing the subject here then erases
 /// the import too.
-async fn seal_under_subject(engine: &Engine, id: &ExecutionId, state: &State, key: &Key) -> Result<Seal> {
+async fn seal_under_subject(
+    engine: &Engine,
+    id: &ExecutionId,
+    state: &State,
+    key: &Key,
+) -> Result<WrappedKey> {
     let Some(subject) = &state.start.subject else {
         return Err(invalid_export("has a key, but no subject"));
     };

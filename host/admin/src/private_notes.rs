@@ -22,7 +22,7 @@ pub(crate) async fn orphaned_scopes(engine: &Engine, rows: &[Row]) -> Result<BTr
     // A fork replays its origin's random choice of a scope, so the two share their notes.
     for relative in relatives_by_fork(engine, rows).await? {
         let mut in_use = private_scopes(engine, &relative).await?;
-        if let Some(head) = engine.store().head(&relative.id).await?
+        if let Some(head) = engine.store().find_head(&relative.id).await?
             && head.id != relative.id
         {
             in_use.extend(private_scopes(engine, &head).await?);

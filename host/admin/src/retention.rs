@@ -24,8 +24,8 @@ const MODULE_GRACE: Millis = 600_000;
 
 /// What retention does with a chain or a log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase", tag = "fate", content = "why")]
-pub enum Fate {
+#[serde(rename = "Fate", rename_all = "lowercase", tag = "fate", content = "why")]
+pub enum RetentionOutcome {
     /// The log is compacted.
     Compacted,
     /// The chain is deleted, with its descendants.
@@ -49,7 +49,7 @@ pub struct Collected {
 pub async fn collect(
     engine: &Engine,
     dry_run: bool,
-    report: impl FnMut(&ExecutionId, Fate),
+    report: impl FnMut(&ExecutionId, RetentionOutcome),
 ) -> Result<Collected> {
     let catalog = engine.refresh_catalog().await?;
     let mut pass = Pass { engine, catalog: &catalog, dry_run, deleted_ahead: HashSet::new() };
@@ -70,10 +70,10 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    async fn visit_all(&mut self, mut report: impl FnMut(&ExecutionId, Fate)) -> Result<()> {
+    async fn visit_all(&mut self, mut report: impl FnMut(&ExecutionId, RetentionOutcome)) -> Result<()> {
         let mut after = String::new();
         while retention_period(self.engine).is_some() {
-            let rows = self.engine.store().scan(&after, END_OF_IDS, PAGE).await?;
+            let rows = self.engine.store().list_by_id(&after, END_OF_IDS, PAGE).await?;
             let Some(last) = rows.last() else { break };
             after = last.id.to_string();
             for row in rows {
@@ -84,7 +84,11 @@ impl Pass<'_> {
     }
 
     /// Deletes the chain that begins with `row` if it is due. Otherwise compacts the log of `row` if that is due.
-    async fn visit(&mut self, row: &Row, report: &mut impl FnMut(&ExecutionId, Fate)) -> Result<()> {
+    async fn visit(
+        &mut self,
+        row: &Row,
+        report: &mut impl FnMut(&ExecutionId, RetentionOutcome),
+    ) -> Result<()> {
         if self.deleted_ahead.remove(&row.id) {
             return Ok(());
         }
@@ -96,7 +100,7 @@ impl Pass<'_> {
             Err(error) => return Err(error),
         };
         if let Some(outcome) = to_reportable(self.delete_if_due(row, policy).await)? {
-            let is_deleted = outcome == Fate::Deleted;
+            let is_deleted = outcome == RetentionOutcome::Deleted;
             report(&row.id, outcome);
             if is_deleted {
                 return Ok(());
@@ -110,7 +114,7 @@ impl Pass<'_> {
 
     /// If `first` is the first execution of a chain whose `delete-after` has passed, deletes that chain with its
     /// descendants. Returns `None` if there is nothing to report.
-    async fn delete_if_due(&mut self, first: &Row, policy: Retention) -> Result<Option<Fate>> {
+    async fn delete_if_due(&mut self, first: &Row, policy: Retention) -> Result<Option<RetentionOutcome>> {
         if first.id != first.id.chain() || !self.has_expired(first, policy) {
             return Ok(None);
         }
@@ -121,14 +125,14 @@ impl Pass<'_> {
         let rows = deletable_rows(self.engine, &first.id).await?;
         for row in &rows {
             if let Some(reason) = self.reason_to_keep(row, policy).await? {
-                return Ok(Some(Fate::Kept(reason)));
+                return Ok(Some(RetentionOutcome::Kept(reason)));
             }
         }
         if !self.dry_run && !try_delete(self.engine, &rows).await? {
             return Ok(None);
         }
         self.deleted_ahead.extend(rows.into_iter().skip(1).map(|row| row.id));
-        Ok(Some(Fate::Deleted))
+        Ok(Some(RetentionOutcome::Deleted))
     }
 
     /// Why retention may not delete `row`. `chain_policy` applies if the flow of `row` has no policy of its own.
@@ -146,7 +150,7 @@ impl Pass<'_> {
     }
 
     /// Compacts the log of `row` if `policy` asks for that. Returns `None` if there is nothing to report.
-    async fn compact_if_due(&self, row: &Row, policy: Retention) -> Result<Option<Fate>> {
+    async fn compact_if_due(&self, row: &Row, policy: Retention) -> Result<Option<RetentionOutcome>> {
         let engine = self.engine;
         let unarchived = row.tip.0 - row.compacted.0;
         let is_due = self.is_unchanged_for(row, policy.compact_after)
@@ -159,9 +163,9 @@ impl Pass<'_> {
             return Ok(None);
         }
         if !self.dry_run {
-            compact(engine, &row.id.exactly(), &[]).await?;
+            compact(engine, &row.id.with_generation(), &[]).await?;
         }
-        Ok(Some(Fate::Compacted))
+        Ok(Some(RetentionOutcome::Compacted))
     }
 
     /// True if the execution has ended, and the `delete-after` of `policy` has passed since then.
@@ -177,13 +181,13 @@ impl Pass<'_> {
 
 /// Turns an error about one execution into a decision to keep that execution, so that the pass can go on.
 /// Only a passing fault of the store stays an error.
-fn to_reportable(result: Result<Option<Fate>>) -> Result<Option<Fate>> {
+fn to_reportable(result: Result<Option<RetentionOutcome>>) -> Result<Option<RetentionOutcome>> {
     match result {
         Ok(outcome) => Ok(outcome),
         // The execution has been deleted since the pass read its row.
         Err(Error::NotFound(_)) => Ok(None),
         Err(fault @ Error::Store(_)) => Err(fault),
-        Err(refusal) => Ok(Some(Fate::Kept(refusal.to_string()))),
+        Err(refusal) => Ok(Some(RetentionOutcome::Kept(refusal.to_string()))),
     }
 }
 

@@ -7,11 +7,11 @@
 use loom_engine::{
     Engine, Error, Result,
     catalog::Schedule,
-    commands::{self, Launch, StartRequest},
+    commands::{self, Placement, StartRequest},
 };
 use loom_journal::{ExecutionId, Json, Millis};
 use loom_manifest::{CatchUp, Overlap, ScheduleSpec};
-use loom_store::{Keyed, Row};
+use loom_store::{Row, VersionedValue};
 use serde::{Deserialize, Serialize};
 
 /// An occurrence counts as missed if a node first sees it more than this long after its time.
@@ -130,7 +130,7 @@ async fn start_run(
     at: Millis,
 ) -> Result<Option<ExecutionId>> {
     let request = StartRequest::scheduled(name, spec, at);
-    match commands::start(engine, &request, None, Launch::Here).await {
+    match commands::start(engine, &request, None, Placement::Here).await {
         Ok(id) => Ok(Some(id)),
         Err(Error::Store(fault)) => Err(fault.into()),
         Err(refusal) => {
@@ -157,7 +157,7 @@ impl PreviousRun {
     /// Returns `None` if the schedule has started no run, or if that run has been deleted.
     async fn read(engine: &Engine, cursor: &Cursor) -> Result<Option<Self>> {
         let Some(id) = &cursor.last else { return Ok(None) };
-        let head = engine.store().head(id).await?;
+        let head = engine.store().find_head(id).await?;
         let first = engine.store().find(id).await?;
         Ok(first.zip(head).map(|(first, head)| Self { first, head }))
     }
@@ -186,13 +186,13 @@ struct Cursor {
 /// A schedule's cursor, as it was read from the store.
 struct StoredCursor {
     key: String,
-    keyed: Keyed,
+    keyed: VersionedValue,
 }
 
 impl StoredCursor {
     async fn read(engine: &Engine, schedule: &str) -> Result<Self> {
         let key = format!("#schedule/{schedule}");
-        let keyed = engine.store().keyed(&key).await?;
+        let keyed = engine.store().get_value(&key).await?;
         Ok(Self { key, keyed })
     }
 
@@ -206,8 +206,11 @@ impl StoredCursor {
 
     /// Stores `cursor`, unless another node has stored a cursor since the read. That node's cursor is as good.
     async fn replace(self, engine: &Engine, cursor: Cursor) -> Result<()> {
-        let keyed = Keyed { revision: self.keyed.revision + 1, value: Some(Json::of(&cursor).text().into()) };
-        engine.store().swap(&self.key, keyed).await?;
+        let keyed = VersionedValue {
+            revision: self.keyed.revision + 1,
+            value: Some(Json::of(&cursor).text().into()),
+        };
+        engine.store().swap_value(&self.key, keyed).await?;
         Ok(())
     }
 }

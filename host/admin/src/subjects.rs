@@ -13,7 +13,7 @@ use loom_store::{Filter, MailNo, Message, Row, Subject};
 const PAGE: usize = 1000;
 
 /// The unread messages of a chain. Each item is a topic and a message's payload.
-pub type Belongings = Vec<(String, Json)>;
+pub type UnreadMessages = Vec<(String, Json)>;
 
 /// The store's records of the subject `name`, with the erased records last. The list is never empty.
 ///
@@ -51,9 +51,9 @@ pub(crate) async fn executions_of(engine: &Engine, subject: &Subject) -> Result<
 }
 
 /// The unread messages of the chain whose first execution is `row`, grouped by topic.
-pub async fn inbox(engine: &Engine, row: &Row) -> Result<Belongings> {
+pub async fn inbox(engine: &Engine, row: &Row) -> Result<UnreadMessages> {
     let mut inbox = Vec::new();
-    for topic in engine.store().mail(&row.id, MailNo(0), MailNo(0)).await?.topics {
+    for topic in engine.store().read_mailbox(&row.id, MailNo(0), MailNo(0)).await?.topics {
         for payload in unread_payloads(engine, row, &topic).await? {
             inbox.push((topic.clone(), payload));
         }

@@ -74,8 +74,8 @@ impl From<loom_store::Fault> for Error {
     }
 }
 
-impl From<loom_journal::Damaged> for Error {
-    fn from(damaged: loom_journal::Damaged) -> Self {
+impl From<loom_journal::DamagedEvent> for Error {
+    fn from(damaged: loom_journal::DamagedEvent) -> Self {
         loom_engine::Error::from(damaged).into()
     }
 }

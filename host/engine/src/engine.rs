@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures_util::future::select;
 use loom_journal::{ExecutionId, Millis};
 use loom_manifest::{Limits, Span};
-use loom_store::{Claimant, Fault, Mark, Room, Row, Store};
+use loom_store::{ActivityCursor, ClaimLimits, ClaimingNode, Fault, Row, Store};
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::timeout};
 
@@ -31,7 +31,7 @@ use crate::{
 pub struct Engine {
     node: Arc<Node>,
     /// On SQLite this holds the lock by which other processes see that this node is alive.
-    membership: loom_store::Node,
+    membership: loom_store::Membership,
     /// The tasks that keep the lease and listen to other nodes.
     background: Mutex<JoinSet<()>>,
 }
@@ -76,7 +76,7 @@ impl Engine {
         clock: Arc<dyn Clock>,
         config: Config,
     ) -> Result<Self> {
-        let membership = store.join().await?;
+        let membership = store.register_node().await?;
         let storage = Storage::new(store.clone(), NodeClock::new(clock), Lease::new(&membership));
         let node = Arc::new(Node::new(assemble(storage, runtime, &config), config));
         let mut background = JoinSet::new();
@@ -192,7 +192,7 @@ impl Engine {
     /// After a permanent fault, which it logs, it returns the head as it last read it.
     pub async fn drive(&self, id: &ExecutionId, patience: Span) -> Option<Row> {
         let root = id.root();
-        let head = async |id| self.storage().retry_store(|| self.store().head(id)).await;
+        let head = async |id| self.storage().retry_store(|| self.store().find_head(id)).await;
         let has_root_ended = async || head(&root).await.ok().flatten().is_none_or(|row| row.has_ended());
         let mut has_warned = false;
         let mut last_read = None;
@@ -232,7 +232,8 @@ impl Engine {
             let changed = self.node.changed.notified();
             let was_idle = self.node.is_idle();
             let due = sweep(&self.node, root).await;
-            if was_idle && self.node.is_idle() && due.claimable.is_empty() && due.mailed.is_empty() {
+            if was_idle && self.node.is_idle() && due.claimable.is_empty() && due.with_unseen_mail.is_empty()
+            {
                 taken.sort();
                 taken.dedup();
                 return self.without_damaged(taken).await;
@@ -260,7 +261,7 @@ impl Engine {
     pub async fn serve<F: Future<Output = Option<Millis>>>(&self, mut timed_work: impl FnMut() -> F) -> ! {
         let fastest_poll = self.node.config.poll;
         let mut poll = fastest_poll;
-        let mut mark = Mark::default();
+        let mut mark = ActivityCursor::default();
         let mut seen_version = 0;
         let mut next_call = None;
         loop {
@@ -276,7 +277,7 @@ impl Engine {
             let alarm = due.upcoming.into_iter().chain(next_call).min().unwrap_or(after(0, u64::MAX));
             let store_changed = async {
                 self.clock().sleep_until(after(self.now(), poll.0)).await;
-                mark = self.store().changed(mark).await;
+                mark = self.store().wait_for_activity(mark).await;
             };
             select(pin!(has_work), select(self.clock().sleep_until(alarm), pin!(store_changed))).await;
         }
@@ -289,16 +290,18 @@ impl Engine {
         if !is_far(head.listing.wake_at) {
             return Ok(false);
         }
-        let family =
-            self.store().due(&self.node.claimant(), Some(&head.id.root()), now, &Room::default()).await?;
+        let family = self
+            .store()
+            .find_due(&self.node.claimant(), Some(&head.id.root()), now, &ClaimLimits::default())
+            .await?;
         // The head is read again, as the chain may have gone on or ended meanwhile.
         Ok(is_far(family.earliest) && self.history().head(&head.id.0).await? == *head)
     }
 
     /// Some executions that were due by `time`, and that no live node owns.
     pub async fn unattended(&self, time: Millis) -> Result<Vec<ExecutionId>> {
-        let any_node = Claimant { labels: None, ..self.node.claimant() };
-        Ok(self.store().due(&any_node, None, time, &Room::each(10_000)).await?.claimable)
+        let any_node = ClaimingNode { labels: None, ..self.node.claimant() };
+        Ok(self.store().find_due(&any_node, None, time, &ClaimLimits::per_tenant(10_000)).await?.claimable)
     }
 
     /// Starts nothing more, waits for the running attempts that have effects, and lets go of every execution.
@@ -313,7 +316,7 @@ impl Engine {
         if self.membership.lease.is_some() {
             self.background.lock().abort_all();
             // If this fails, the lease runs out by itself.
-            drop(timeout(Duration::from_secs(2), self.store().leave(self.storage().node_id())).await);
+            drop(timeout(Duration::from_secs(2), self.store().release_lease(self.storage().node_id())).await);
         }
     }
 

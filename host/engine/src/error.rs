@@ -1,6 +1,6 @@
 //! The errors that the engine returns to its callers.
 
-use loom_journal::{Damaged, ExecutionId, Sequence, Unusable};
+use loom_journal::{DamagedEvent, ExecutionId, Sequence, UnpackError};
 use loom_store::Fault;
 
 /// Why a command failed. Each message names the cause and, where there is one, the remedy.
@@ -23,15 +23,15 @@ pub enum Error {
     StoreRefused(Fault),
     /// The log cannot be read.
     #[error("{0}; restore the data folder from a backup")]
-    Damaged(#[from] Damaged),
+    Damaged(#[from] DamagedEvent),
     /// An execution's checkpoint at the given event cannot be used. Nothing was changed.
     #[error(
         "the checkpoint of {0}, at event {1}, {2}; `loom compact --rebuild` rebuilds it from the archive"
     )]
-    Checkpoint(ExecutionId, Sequence, Unusable),
+    Checkpoint(ExecutionId, Sequence, UnpackError),
     /// An execution's archive cannot be read at the given event.
     #[error("the archive of {0}, at event {1}, {2}; restore it from a backup")]
-    Archive(ExecutionId, Sequence, Unusable),
+    Archive(ExecutionId, Sequence, UnpackError),
     /// The command needs an execution's values, but they have been erased with its subject.
     #[error("the values of {0} have been erased with its subject; only its shape can be read")]
     Erased(ExecutionId),

@@ -3,7 +3,7 @@
 //! An execution's log is an append-only list of [`Event`]s. A store keeps each event as a [`Record`].
 //! Applying the events in order gives a [`State`]. That computation is called the *fold*.
 //!
-//! Each syscall that the flow makes adds a [`Frame`] to the state. [`State::turns`] lists, in order,
+//! Each syscall that the flow makes adds a [`Frame`] to the state. [`State::interactions`] lists, in order,
 //! when the flow made each call and when it received each outcome. A replay reads only the state, so a
 //! checkpoint of the state can replace the events that produced it.
 //!
@@ -28,14 +28,14 @@ mod state;
 pub mod syntax;
 mod values;
 
-pub use event::{Body, Damaged, Envelope, Event, Kind, Meta, Proof, Record, payload};
-pub use packed::{FORMAT_VERSION, Packed, Unusable};
+pub use event::{Body, DamagedEvent, Envelope, Event, FrameKind, Meta, Proof, Record, payload};
+pub use packed::{FORMAT_VERSION, Packed, UnpackError};
 pub use protect::{
-    Address, Broken, Chunk, ERASED, Key, Link, PublicKey, Reference, Scribe, Signer, Verifier,
+    BrokenEvent, Chunk, ChunkAddress, ChunkRef, ERASED, Key, Link, PublicKey, RecordEncoder, Signer, Verifier,
 };
-pub use state::{Cancel, Frame, Origin, Phase, Settled, State, Status, Step, Turn, Work};
+pub use state::{CancelState, Frame, Interaction, LogOrigin, Phase, Settled, State, Status, Step, Work};
 pub use syntax::pointer::MASKED;
 pub use values::{
     Digest, Dollars, ExecutionId, Failure, FailureKind, Fingerprint, FrameNo, Json, Millis, Outcome,
-    SURFACE_PATCH, Sequence, Surfaces, Usage, code, excerpt, plain_id, present,
+    SURFACE_PATCH, Sequence, Surfaces, Usage, code, escape_id, excerpt, present,
 };

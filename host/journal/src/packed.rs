@@ -32,7 +32,7 @@ pub struct Packed {
 
 /// Why a [`Packed`] cannot be read. Each message completes a sentence such as "The checkpoint …".
 #[derive(Debug, thiserror::Error)]
-pub enum Unusable {
+pub enum UnpackError {
     /// The store does not have the checkpoint or the segment.
     #[error("is missing")]
     Missing,
@@ -55,8 +55,8 @@ struct Header {
     through: Sequence,
 }
 
-fn corrupt(cause: impl ToString) -> Unusable {
-    Unusable::Corrupt(cause.to_string())
+fn corrupt(cause: impl ToString) -> UnpackError {
+    UnpackError::Corrupt(cause.to_string())
 }
 
 impl Packed {
@@ -72,14 +72,14 @@ impl Packed {
     }
 
     /// Unpacks a checkpoint of the execution `id`.
-    pub fn state(self, id: &ExecutionId, key: Option<&Key>) -> Result<State, Unusable> {
+    pub fn state(self, id: &ExecutionId, key: Option<&Key>) -> Result<State, UnpackError> {
         let bytes = open_if_keyed(key, CHECKPOINT_SEAL_CONTEXT, self.bytes)
             .ok_or_else(|| corrupt("it cannot be decrypted"))?;
         Self { through: self.through, bytes }.unpack(id)
     }
 
     /// Unpacks a segment of the execution `id`.
-    pub fn records(&self, id: &ExecutionId) -> Result<Vec<Record>, Unusable> {
+    pub fn records(&self, id: &ExecutionId) -> Result<Vec<Record>, UnpackError> {
         self.unpack(id)
     }
 
@@ -92,7 +92,7 @@ impl Packed {
         Self { through, bytes: [blake3::hash(&compressed).as_bytes(), &*compressed].concat() }
     }
 
-    fn unpack<T: DeserializeOwned>(&self, id: &ExecutionId) -> Result<T, Unusable> {
+    fn unpack<T: DeserializeOwned>(&self, id: &ExecutionId) -> Result<T, UnpackError> {
         let compressed = match self.bytes.split_first_chunk() {
             Some((digest, compressed)) if blake3::hash(compressed) == *digest => compressed,
             _ => return Err(corrupt("its content does not match its digest")),
@@ -101,10 +101,10 @@ impl Packed {
         let mut reader = serde_json::Deserializer::from_slice(&text);
         let header = Header::deserialize(&mut reader).map_err(corrupt)?;
         if header.format > FORMAT_VERSION {
-            return Err(Unusable::Newer(header.format));
+            return Err(UnpackError::Newer(header.format));
         }
         if header.execution_id != *id {
-            return Err(Unusable::Foreign(header.execution_id));
+            return Err(UnpackError::Foreign(header.execution_id));
         }
         if header.through != self.through {
             return Err(corrupt(format!(
@@ -125,6 +125,6 @@ mod tests {
         let packed = zstd::encode_all(&br#"{"format":3,"executionId":"e","through":1} []"#[..], 0).unwrap();
         let bytes = [blake3::hash(&packed).as_bytes(), &*packed].concat();
         let refusal = Packed { through: Sequence(1), bytes }.records(&"e".into()).unwrap_err();
-        assert!(matches!(refusal, Unusable::Newer(3)));
+        assert!(matches!(refusal, UnpackError::Newer(3)));
     }
 }

@@ -70,7 +70,7 @@ impl Guard {
     pub fn check(&self, what: &str, value: &Json) -> Result<(), Failure> {
         self.check_patterns(what, value)?;
         match &self.schema {
-            Some(schema) => schema.check_quietly(what, value).map_err(blocked),
+            Some(schema) => schema.check_without_values(what, value).map_err(blocked),
             None => Ok(()),
         }
     }

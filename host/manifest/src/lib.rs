@@ -27,8 +27,8 @@ pub use flow::{FlowSpec, Retention, Upgrade, check_label};
 pub use guard::{Guard, Guards};
 pub use limits::{Limits, MAX_NAME, check_event};
 pub use manifest::{Manifest, Source, TenantSpec, WebhookSpec};
-pub use model::{ModelSpec, Price, Provider};
-pub use schedule::{CatchUp, Overlap, ScheduleSpec, Times};
+pub use model::{ModelProvider, ModelSpec, Price};
+pub use schedule::{CatchUp, Overlap, ScheduleSpec, ScheduleTimes};
 pub use schema::Schema;
 pub use suggest::suggest;
 pub use tool::{

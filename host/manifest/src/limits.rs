@@ -3,7 +3,7 @@
 //! Most checks take `what`, a phrase such as "the step's input" that becomes the subject of the error message.
 //! An error about a size also gives that size and the limit.
 
-use loom_journal::{Failure, Json, excerpt};
+use loom_journal::{Failure, Json, excerpt, syntax::id::RESERVED_CHARS};
 use serde::{Deserialize, Serialize};
 
 use crate::{Size, Span};
@@ -138,7 +138,7 @@ impl Limits {
     /// Checks a name that becomes part of an execution's id.
     pub fn check_id(&self, what: &str, id: &str) -> Result<(), String> {
         self.check_name(what, id)?;
-        match id.chars().find(|c| "#~/".contains(*c)) {
+        match id.chars().find(|c| RESERVED_CHARS.contains(c)) {
             Some(c) => Err(format!(
                 "{what} {:?} holds `{c}`; the characters `#`, `~` and `/` are reserved",
                 excerpt(id)

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ModelSpec {
     /// The provider whose API the model's server speaks.
-    pub provider: Provider,
+    pub provider: ModelProvider,
     /// The provider's name for the model.
     pub name: String,
     /// The base URL of the API. The default is the provider's own URL.
@@ -37,7 +37,7 @@ pub struct Price {
 /// The API through which a model is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Provider {
+pub enum ModelProvider {
     /// Anthropic's Messages API.
     Anthropic,
     /// OpenAI's Chat Completions API.
@@ -56,7 +56,7 @@ pub(crate) struct ProviderDefaults {
     pub(crate) secret: &'static str,
 }
 
-impl Provider {
+impl ModelProvider {
     pub(crate) fn defaults(self) -> ProviderDefaults {
         match self {
             Self::Anthropic => ProviderDefaults {

@@ -11,7 +11,7 @@
 //! - Only the owner of an execution appends to its log. A [`Commit`] carries the owner's [`Fence`]
 //!   and the tip that the owner expects, and the store refuses the commit if either is out of date.
 //! - Everything that follows from an event is in the same [`Commit`] as the event.
-//! - Everyone else [sends mail](Mailbox::post) to the execution's chain. Mail that the owner has
+//! - Everyone else [sends mail](Mailbox::send_mail) to the execution's chain. Mail that the owner has
 //!   not seen keeps the execution due, so no wake-up can be lost.
 //! - A caller may repeat any call after a [`Fault`], even if the first try took effect.
 //! - A permanent [`Fault`] fails only the call that caused it, even if that call shared a transaction.
@@ -53,6 +53,6 @@ mod sqlite;
 mod traits;
 
 pub use open_error::OpenError;
-pub use postgres::Url;
+pub use postgres::DatabaseUrl;
 pub use sql_store::SqlStore;
 pub use traits::*;

@@ -8,7 +8,7 @@ use loom_engine::{
 };
 use loom_journal::{ExecutionId, Failure, Json, code, excerpt};
 use loom_manifest::{ToolKind, ToolSpec};
-use loom_store::{Change, Condition, Post, PostKind, Row};
+use loom_store::{Change, Condition, MailKind, NewMail, Row};
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
@@ -52,15 +52,15 @@ impl InlineProvider for SendTool {
         step.limits.check_name("the topic", &topic).map_err(invalid)?;
         step.limits.check_name("the message id", &id).map_err(invalid)?;
 
-        let to = ExecutionId::within(step.state.id.tenant(), &to.0);
+        let to = ExecutionId::for_tenant(step.state.id.tenant(), &to.0);
         let head = find_recipient(&step, &to).await?;
         let key = match step.storage.retry_store_errors(|| step.keys.key_of(&head)).await {
             Err(error @ Error::Erased(_)) => return Err(undeliverable(error.to_string())),
             key => key?,
         };
         let body = seal_text(key.as_deref(), text_or_null(payload));
-        let post = Post { to: to.clone(), at: step.now(), kind: PostKind::Message { id, topic }, body };
-        Ok(InlineOutcome::write(Json::null(), Change::Post(post), Some(Condition::Unended(to))))
+        let post = NewMail { to: to.clone(), at: step.now(), kind: MailKind::Message { id, topic }, body };
+        Ok(InlineOutcome::write(Json::null(), Change::SendMail(post), Some(Condition::NotEnded(to))))
     }
 }
 
@@ -70,7 +70,7 @@ fn undeliverable(why: String) -> Denial {
 
 /// The latest execution of the chain `to`, if that can still receive a message from this step.
 async fn find_recipient(step: &InlineStep<'_>, to: &ExecutionId) -> Result<Row, Denial> {
-    let head = step.storage.retry_store(|| step.storage.store().head(to)).await?;
+    let head = step.storage.retry_store(|| step.storage.store().find_head(to)).await?;
     match head.filter(|_| to.tenant() == step.state.id.tenant()) {
         None => Err(undeliverable(format!("there is no execution {:?}", excerpt(&to.0)))),
         Some(head) if head.is_imported => Err(undeliverable(format!("{to} was imported, and never runs"))),

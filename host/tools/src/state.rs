@@ -11,7 +11,7 @@ use loom_engine::{
 };
 use loom_journal::{Failure, Json, code};
 use loom_manifest::{ToolKind, ToolSpec};
-use loom_store::{Change, Condition, Keyed, Seal};
+use loom_store::{Change, Condition, VersionedValue, WrappedKey};
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
 
@@ -75,7 +75,8 @@ impl InlineProvider for StateTool {
         let input: Input = parse(step.input)?;
         step.limits.check_name("the key", &input.key).map_err(invalid)?;
         let key = key_prefix(step.state.id.tenant()) + &input.key;
-        let Keyed { revision, value } = step.storage.retry_store(|| step.storage.store().keyed(&key)).await?;
+        let VersionedValue { revision, value } =
+            step.storage.retry_store(|| step.storage.store().get_value(&key)).await?;
         if let Some(expected) = input.expected_revision.filter(|expected| *expected != revision) {
             let message = format!("the key {:?} is at revision {revision}, not {expected}", input.key);
             let data = Some(output(revision, None));
@@ -86,7 +87,7 @@ impl InlineProvider for StateTool {
             Op::Set => Some(seal_value(&step, text_or_null(input.value))),
             Op::Delete => None,
         };
-        let put = Change::Put(key.clone(), Keyed { revision: revision + 1, value });
+        let put = Change::PutValue(key.clone(), VersionedValue { revision: revision + 1, value });
         Ok(InlineOutcome::write(output(revision + 1, None), put, Some(Condition::Revision(key, revision))))
     }
 }
@@ -108,7 +109,7 @@ async fn open_value(keys: &Keys, stored: Option<String>) -> Result<Option<String
     let sealed = stored.as_deref().and_then(|text| text.strip_prefix(SEALED));
     let parts = sealed.map(|rest| Vec::from_iter(rest.splitn(3, ' ')));
     let Some([subject, key, text]) = parts.as_deref() else { return Ok(stored) };
-    let Some(key) = keys.unseal(&Seal { subject: (*subject).into(), key: (*key).into() }).await? else {
+    let Some(key) = keys.unseal(&WrappedKey { subject: (*subject).into(), key: (*key).into() }).await? else {
         return Ok(None);
     };
     let opened = open_text(Some(&key), (*text).into());
@@ -124,7 +125,7 @@ pub async fn values_of(
     let prefix = key_prefix(tenant);
     let own = format!("{SEALED}{subject} ");
     let mut found = Vec::new();
-    for (key, Keyed { value, .. }) in engine.store().keys(&prefix).await? {
+    for (key, VersionedValue { value, .. }) in engine.store().list_values(&prefix).await? {
         let text = open_value(engine.keys(), value.filter(|text| text.starts_with(&own))).await?;
         if let Some(value) = text.and_then(|text| Json::parse(&text).ok()) {
             found.push((key[prefix.len()..].into(), value));

@@ -159,9 +159,9 @@ impl Module for Linked {
             match ended.await {
                 Ok(Ok(ending)) => Exit::Returned(ending),
                 Ok(Err(Stopped::Trapped(why) | Stopped::OutOfBounds(why))) => Exit::Trapped(why),
-                Ok(Err(Stopped::Exhausted(why))) => Exit::Exhausted(why),
-                Ok(Err(Stopped::Starved(why))) => Exit::Starved(why),
-                Err(error) => Exit::Exhausted(flatten(&error)),
+                Ok(Err(Stopped::Exhausted(why))) => Exit::OverLimit(why),
+                Ok(Err(Stopped::Starved(why))) => Exit::Shortage(why),
+                Err(error) => Exit::OverLimit(flatten(&error)),
             }
         })
     }

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use loom_engine::{
     Clock, Config, Engine, Runtime,
     attempt::{Report, Runner, ToolCall},
-    commands::{self, Bundle, Launch, Release, StartRequest},
+    commands::{self, Bundle, Placement, Release, StartRequest},
     guest::{Allowance, Compiler, Exit, Module, Role, SyscallChannel},
     tools::{Provider, ToolProvider},
 };
@@ -276,10 +276,19 @@ impl Meddler for Faulty {
         call: impl Future<Output = Result<T>> + Send,
     ) -> Result<T> {
         match name {
-            "append" | "put_subject" | "shred" | "swap_key" => self.mortal(call).await,
-            "create" | "claim" | "post" | "take_turn" | "end_turn" | "swap" | "graft" | "compact"
-            | "delete" | "set_hold" | "move_branch" => self.write(call).await,
-            "question" if *self.world.lag.lock().unwrap() > 0 => {
+            "append" | "put_subject" | "shred" | "swap_encryption_key" => self.mortal(call).await,
+            "create"
+            | "claim"
+            | "send_mail"
+            | "acquire_permit"
+            | "release_permit"
+            | "swap_value"
+            | "create_with_history"
+            | "compact"
+            | "delete"
+            | "set_legal_hold"
+            | "move_branch" => self.write(call).await,
+            "find_question" if *self.world.lag.lock().unwrap() > 0 => {
                 let (found, lag) = (call.await, *self.world.lag.lock().unwrap());
                 tokio::time::sleep(Duration::from_millis(lag)).await;
                 found
@@ -395,11 +404,11 @@ impl Sim {
         let request = StartRequest::new(flow, Json::of(input), Some(id));
         tokio::select! {
             biased;
-            started = commands::start(&self.engine, &request, None, Launch::Here) => started,
+            started = commands::start(&self.engine, &request, None, Placement::Here) => started,
             // A client asks again, elsewhere. The host is restarted once time goes on.
             () = self.world.crashed.notified() => {
                 self.world.crashed.notify_one();
-                commands::start(&self.neighbour().await, &request, None, Launch::Queued).await
+                commands::start(&self.neighbour().await, &request, None, Placement::Queued).await
             }
         }
     }

@@ -1,14 +1,16 @@
 //! Checking a log one event at a time: each event's link, signature and value, and that the events fold.
 
 use loom_engine::{Error, Result, history::Opener};
-use loom_journal::{Broken, Damaged, ExecutionId, Link, PublicKey, Record, Sequence, State, Verifier};
+use loom_journal::{
+    BrokenEvent, DamagedEvent, ExecutionId, Link, PublicKey, Record, Sequence, State, Verifier,
+};
 
 use super::report::Audit;
 
 /// Why an audit stops early.
 pub(super) enum AuditError {
     /// An event is not as it was written. This becomes the audit's finding.
-    Broken(Broken),
+    Broken(BrokenEvent),
     /// The audit could not be carried out. This goes back to the caller as an error.
     Failed(Error),
 }
@@ -18,10 +20,10 @@ pub(super) type CheckResult<T = ()> = std::result::Result<T, AuditError>;
 impl AuditError {
     /// `reason` finishes a sentence that begins "event N".
     pub(super) fn broken(sequence: Sequence, reason: impl Into<String>) -> Self {
-        Self::Broken(Broken { sequence, reason: reason.into() })
+        Self::Broken(BrokenEvent { sequence, reason: reason.into() })
     }
 
-    pub(super) fn damaged(damaged: &Damaged) -> Self {
+    pub(super) fn damaged(damaged: &DamagedEvent) -> Self {
         Self::broken(damaged.sequence, format!("is damaged: {}", damaged.reason))
     }
 }

@@ -13,7 +13,7 @@ use loom_engine::{
     Engine, Error, Result,
     history::{Opener, Redaction},
 };
-use loom_journal::{Chunk, FORMAT_VERSION, Fingerprint, Key, PublicKey, Record, Sequence, Unusable};
+use loom_journal::{Chunk, FORMAT_VERSION, Fingerprint, Key, PublicKey, Record, Sequence, UnpackError};
 use loom_store::Row;
 pub use report::Audit;
 use stored::check_stored;
@@ -42,13 +42,13 @@ pub async fn audit(engine: &Engine, id: &str, keys: &[PublicKey], link: Option<&
             }
             Err(error) => return Err(error),
         };
-        let lacks_key = row.seal.is_some() && reader.opener.key().is_none();
+        let lacks_key = row.wrapped_key.is_some() && reader.opener.key().is_none();
         let unopened = key_problem.or_else(|| lacks_key.then(|| SUBJECT_IS_ERASED.into()));
         let result = check_stored(engine.store(), &row, &mut reader, &mut check).await;
         let audit = check.finish(result, unopened)?;
 
         // A compaction or an erasure during the audit can look like tampering, so the audit then starts again.
-        let current = engine.history().locate(&row.id.exactly()).await?;
+        let current = engine.history().locate(&row.id.with_generation()).await?;
         if audit.ok || !was_compacted_or_erased(&row, &current) {
             return Ok(audit);
         }
@@ -63,7 +63,7 @@ impl Export {
     /// Checks the exported log, without a store. `keys` and `link` mean what they do for [`audit`].
     pub async fn audit(self, keys: &[PublicKey], link: Option<&str>) -> Result<Audit> {
         if !(1..=FORMAT_VERSION).contains(&self.format) {
-            return Err(Error::Invalid(format!("the export {}", Unusable::Newer(self.format))));
+            return Err(Error::Invalid(format!("the export {}", UnpackError::Newer(self.format))));
         }
         check_link_format(link)?;
         let mut opener = export_opener(self.key.as_deref(), self.chunks)?;

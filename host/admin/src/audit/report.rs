@@ -1,6 +1,6 @@
 //! The result of an audit.
 
-use loom_journal::{Broken, ExecutionId};
+use loom_journal::{BrokenEvent, ExecutionId};
 
 loom_journal::documents! {
     derive(serde::Deserialize, schemars::JsonSchema);
@@ -26,6 +26,6 @@ loom_journal::documents! {
         /// Why the sealed values were not opened.
         unopened: String,
         /// The first event that is not as it was written.
-        broken: Broken
+        broken: BrokenEvent
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loom_engine::{Error, history::Reader};
-use loom_journal::{Record, Sequence, State, payload::Reason};
+use loom_journal::{Record, Sequence, State, payload::SuspendReason};
 use loom_store::{Row, Store};
 
 use super::log_check::{AuditError, CheckResult, LogCheck};
@@ -93,7 +93,7 @@ async fn read_segment(store: &dyn Store, row: &Row, at: Sequence) -> CheckResult
 /// Compares the stored checkpoint with `folded`, which is the fold of the events that the checkpoint covers.
 async fn check_checkpoint(row: &Row, reader: &Reader<'_>, folded: Option<&State>) -> CheckResult {
     const MISMATCH: &str = "has a checkpoint that does not match the log";
-    let lacks_key = row.seal.is_some() && reader.opener.key().is_none();
+    let lacks_key = row.wrapped_key.is_some() && reader.opener.key().is_none();
     match reader.checkpoint(row.compacted).await {
         // A sealed checkpoint cannot be read without its key.
         Ok(None) if lacks_key => Ok(()),
@@ -120,7 +120,7 @@ async fn check_nothing_follows_tip(store: &dyn Store, row: &Row) -> CheckResult 
 
 /// Checks that `row` agrees with its log. That matters because lists, sweeps and erasures rely on the row.
 fn check_row(row: &Row, check: &LogCheck<'_>, has_tombstone: bool) -> CheckResult {
-    if check.last_link() != row.link {
+    if check.last_link() != row.tip_hash {
         let reason = "is missing, or the last event was replaced: the log does not end as its row says";
         return Err(AuditError::broken(row.tip.next(), reason));
     }
@@ -142,7 +142,7 @@ fn row_disagreement(row: &Row, state: &State, has_tombstone: bool) -> Option<&'s
         return Some("its module");
     }
     // Erasing an execution, or setting it aside, may change the status in its row but not the status in its fold.
-    let is_set_aside = row.listing.reason == Some(Reason::Blocked);
+    let is_set_aside = row.listing.reason == Some(SuspendReason::Blocked);
     if has_tombstone || is_set_aside {
         return None;
     }

@@ -8,8 +8,8 @@ use super::lineage::origins_of;
 
 /// Checks the name of a branch of `tenant`, and returns the name with the tenant's prefix.
 pub(super) fn qualified_branch_name(engine: &Engine, tenant: Option<&str>, name: &str) -> Result<String> {
-    let name = ExecutionId::within(tenant, name);
-    let local = if tenant.is_some() { name.local() } else { &name.0 };
+    let name = ExecutionId::for_tenant(tenant, name);
+    let local = if tenant.is_some() { name.without_tenant() } else { &name.0 };
     engine.limits().check_id("the branch's name", local).map_err(Error::Invalid)?;
     if [".", ".."].contains(&local) {
         return Err(Error::Invalid("a branch may not be called `.` or `..`, which no URL can hold".into()));
@@ -36,7 +36,7 @@ pub async fn set_branch(
     let from = match (expected, current) {
         // `NAME~` stands for the chain that the branch `NAME` names.
         (Some(branch), _) if branch.ends_with('~') => Some(engine.history().locate(branch).await?.id.chain()),
-        (Some(expected), _) => Some(ExecutionId::within(to.tenant(), expected).chain()),
+        (Some(expected), _) => Some(ExecutionId::for_tenant(to.tenant(), expected).chain()),
         (None, Some(current)) if origins_of(engine, &to).await?.contains(&current) => Some(current),
         (None, _) => None,
     };

@@ -15,7 +15,7 @@ pub async fn correlated(
     key: &str,
     limit: usize,
 ) -> Result<(Vec<(ExecutionId, Question)>, bool)> {
-    let candidates = engine.store().correlated(tenant, &correlation_hash(key), limit).await?;
+    let candidates = engine.store().correlated_questions(tenant, &correlation_hash(key), limit).await?;
     let has_reached_limit = candidates.len() == limit;
     let mut gates = Vec::new();
     for (id, question) in candidates {
@@ -29,7 +29,7 @@ pub async fn correlated(
 async fn has_unfinished_origin(engine: &Engine, chain: &ExecutionId) -> Result<bool> {
     let mut is_any_unfinished = false;
     for origin in origins_of(engine, chain).await? {
-        let head = engine.store().head(&origin).await?;
+        let head = engine.store().find_head(&origin).await?;
         is_any_unfinished |= head.is_some_and(|head| !head.has_ended());
     }
     Ok(is_any_unfinished)

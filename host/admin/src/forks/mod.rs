@@ -59,7 +59,7 @@ pub async fn fork(
     let tenant = origin.id.tenant();
     let id = request.id.clone().unwrap_or_else(|| derived_id(from, &origin, &request, file));
     check_new_id(&catalog, &id, &request.by)?;
-    let id = ExecutionId::within(tenant, &id);
+    let id = ExecutionId::for_tenant(tenant, &id);
     let branch = match &request.branch {
         Some(name) => Some(available_branch(engine, tenant, name, &id).await?),
         None => None,
@@ -68,7 +68,7 @@ pub async fn fork(
     let existed = engine.store().find(&id).await?.is_some();
     if !existed {
         let graft = Arc::new(prepare_fork(engine, &origin, at, id.clone(), request.by, file).await?);
-        engine.storage().retry_store(|| engine.store().graft(graft.clone())).await?;
+        engine.storage().retry_store(|| engine.store().create_with_history(graft.clone())).await?;
         engine.announce_work();
     }
     // The store refuses a fork if its id is taken or its subject is not open. The row shows which happened, if either.
@@ -90,7 +90,7 @@ pub async fn fork(
 /// running anything twice. The hashed parts and their order must never change.
 fn derived_id(from: &str, origin: &Row, request: &ForkRequest, file: Option<&Release>) -> String {
     let modules = file.into_iter().flat_map(Release::fingerprints);
-    let generation = ExecutionId::from(from).split().1;
+    let generation = ExecutionId::from(from).split_generation().1;
     let parts = (origin.id.chain(), generation, request.at, &request.branch, Vec::from_iter(modules));
     Digest::of(&[Json::of(&parts).text().as_bytes()]).to_string()[..20].into()
 }
@@ -117,7 +117,7 @@ fn is_fork_of(row: &Row, from: &str, origin: &Row, at: Option<Sequence>) -> bool
     let Some((actual_origin, actual_at)) = &row.forked_from else { return false };
     // An id without a generation means the latest execution of its chain. The chain may have continued since the
     // request was first made, so any of its executions is accepted.
-    let means_latest = ExecutionId::from(from).split().1.is_none();
+    let means_latest = ExecutionId::from(from).split_generation().1.is_none();
     let is_same_origin =
         *actual_origin == origin.id || (means_latest && actual_origin.chain() == origin.id.chain());
     is_same_origin && at.is_none_or(|at| at == *actual_at)

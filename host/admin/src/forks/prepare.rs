@@ -13,10 +13,10 @@ use loom_engine::{
 use loom_journal::{
     Body, Event, ExecutionId, Fingerprint, Key, Meta, Sequence, State, Status, Work, payload::Fork,
 };
-use loom_store::{Asks, Graft, Listing, NewExecution, Question, Row};
+use loom_store::{ExecutionWithHistory, Listing, NewExecution, Question, QuestionKind, Row};
 
 /// A module that a fork runs in place of its origin's module, with the module's bytes.
-type Replacement = (Arc<LoadedModule>, Arc<[u8]>);
+type Replacement<'a> = (&'a Arc<LoadedModule>, &'a Arc<[u8]>);
 
 /// Builds what the store needs to create `id` as a fork of `origin` at the event `at`.
 /// The fork's module is stored here, but the fork itself is not.
@@ -27,7 +27,7 @@ pub(super) async fn prepare_fork(
     id: ExecutionId,
     by: By,
     file: Option<&Release>,
-) -> Result<Graft> {
+) -> Result<ExecutionWithHistory> {
     let mut state = state_at_fork_point(engine, origin, at).await?;
     let replacement = file.map(|file| file.module_for(&state)).transpose()?;
     let module = match replacement {
@@ -43,7 +43,7 @@ pub(super) async fn prepare_fork(
     let key = reader.opener.key().cloned();
     let (mut events, mut chunks) = reader.copy(at).await?;
     let last_link = events.last().expect("every log has sequence 0").proof.link();
-    events.push(engine.keys().encoder(last_link, key.clone()).write(&event, &mut chunks));
+    events.push(engine.keys().encoder(last_link, key.clone()).encode_next(&event, &mut chunks));
 
     let questions = open_questions(&state, key.as_deref());
     let execution = NewExecution {
@@ -52,11 +52,11 @@ pub(super) async fn prepare_fork(
         module: state.module,
         first: events.remove(0),
         chunks,
-        seal: origin.seal.clone(),
+        wrapped_key: origin.wrapped_key.clone(),
         label: origin.label.clone(),
         is_unowned: true,
     };
-    Ok(Graft {
+    Ok(ExecutionWithHistory {
         execution,
         events,
         listing: Listing::ready(Status::Running),
@@ -122,7 +122,7 @@ async fn check_and_store_module(
     engine: &Engine,
     state: &State,
     origin: &ExecutionId,
-    replacement: Option<&Replacement>,
+    replacement: Option<Replacement<'_>>,
 ) -> Result<()> {
     match replacement {
         Some((module, bytes)) => {
@@ -144,7 +144,7 @@ fn open_questions(state: &State, key: Option<&Key>) -> Vec<Question> {
     for &no in &state.open {
         let frame = &state[no];
         if matches!(frame.work, Work::Gate(_)) && frame.settled.is_none() {
-            let unsealed = question(state, no, Asks::Answer);
+            let unsealed = question(state, no, QuestionKind::Answer);
             let schema = unsealed.schema.map(|schema| seal_text(key, schema));
             questions.push(Question { schema, ..unsealed });
         }
@@ -160,7 +160,7 @@ async fn describe_nearest_fork_points(engine: &Engine, row: &Row, at: Sequence) 
     let mut earlier = None;
     let mut later = None;
     loop {
-        if later.is_none() && state.owed.is_empty() && state.fork_obstacle().is_none() {
+        if later.is_none() && state.frames_to_settle.is_empty() && state.fork_obstacle().is_none() {
             if state.sequence < at {
                 earlier = Some(state.sequence);
             } else {

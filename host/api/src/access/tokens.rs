@@ -5,7 +5,7 @@
 
 use loom_engine::Engine;
 use loom_journal::{Json, Millis};
-use loom_store::Keyed;
+use loom_store::VersionedValue;
 use serde::{Deserialize, Serialize};
 
 use super::{caller::Caller, grant::Grant};
@@ -56,7 +56,7 @@ pub struct StoredToken {
 
 impl StoredToken {
     /// Returns `None` if the key is empty or its value is damaged.
-    fn parse(keyed: &Keyed) -> Option<Self> {
+    fn parse(keyed: &VersionedValue) -> Option<Self> {
         serde_json::from_str(keyed.value.as_deref()?).ok()
     }
 
@@ -79,7 +79,7 @@ impl<'a> TokenStore<'a> {
     /// Returns the holder of the token `text`, or `None` if `text` is not a valid token.
     pub async fn authenticate(&self, text: &str) -> Result<Option<Caller>> {
         let Some(name) = name_of(text) else { return Ok(None) };
-        let keyed = self.engine.store().keyed(&format!("{KEY_PREFIX}{name}")).await?;
+        let keyed = self.engine.store().get_value(&format!("{KEY_PREFIX}{name}")).await?;
         match StoredToken::parse(&keyed) {
             Some(token) if token.matches(text) => {
                 Ok(Some(Caller { name: name.into(), grant: token.grant, span: None }))
@@ -91,7 +91,7 @@ impl<'a> TokenStore<'a> {
     /// Returns every token with its name.
     pub async fn list(&self) -> Result<Vec<(String, StoredToken)>> {
         let mut tokens = Vec::new();
-        for (key, keyed) in self.engine.store().keys(KEY_PREFIX).await? {
+        for (key, keyed) in self.engine.store().list_values(KEY_PREFIX).await? {
             if let Some(token) = StoredToken::parse(&keyed) {
                 tokens.push((key[KEY_PREFIX.len()..].into(), token));
             }
@@ -122,11 +122,11 @@ impl<'a> TokenStore<'a> {
     /// if the name is taken, if there is nothing to remove, or if another writer got there first.
     async fn add_or_remove(&self, name: &str, token: Option<StoredToken>) -> Result<bool> {
         let key = format!("{KEY_PREFIX}{name}");
-        let old = self.engine.store().keyed(&key).await?;
+        let old = self.engine.store().get_value(&key).await?;
         if old.value.is_some() == token.is_some() {
             return Ok(false);
         }
         let value = token.map(|token| Json::of(&token).text().into());
-        Ok(self.engine.store().swap(&key, Keyed { revision: old.revision + 1, value }).await?)
+        Ok(self.engine.store().swap_value(&key, VersionedValue { revision: old.revision + 1, value }).await?)
     }
 }

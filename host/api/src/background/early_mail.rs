@@ -9,7 +9,7 @@ use std::sync::Arc;
 use loom_engine::storage::correlation_hash;
 use loom_journal::{Digest, ExecutionId, Json};
 use loom_manifest::Span;
-use loom_store::{EarlyMail, Recipient, RipeMail};
+use loom_store::{DueEarlyMail, EarlyMail, Recipient};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -77,7 +77,7 @@ async fn keep(context: &Context, caller: &Caller, mail: Mail, keep_for: Span) ->
     let identity;
     let recipient = match &mail {
         Mail::Send(send) => {
-            let chain = ExecutionId::within(caller.tenant(), &send.id).chain();
+            let chain = ExecutionId::for_tenant(caller.tenant(), &send.id).chain();
             identity = Json::of(&("send", &caller.name, &chain, &send.message_id));
             Recipient::Execution(chain)
         }
@@ -96,7 +96,7 @@ async fn keep(context: &Context, caller: &Caller, mail: Mail, keep_for: Span) ->
         expires_at: now.saturating_add(keep_for.0).min(i64::MAX as u64),
         body: context.engine.keys().seal_with_master(Json::of(&stored).text().into()),
     };
-    if context.store().keep_early(early.into()).await? {
+    if context.store().keep_early_mail(early.into()).await? {
         return Ok(());
     }
     // If this answer were kept, it could answer a later gate that its sender has not seen.
@@ -107,13 +107,13 @@ async fn keep(context: &Context, caller: &Caller, mail: Mail, keep_for: Span) ->
 pub(super) async fn deliver_ripe(context: &Context) -> Result<()> {
     let mut still_kept = 0;
     loop {
-        let page = context.store().ripe_early(context.engine.now(), still_kept).await?;
+        let page = context.store().due_early_mail(context.engine.now(), still_kept).await?;
         if page.is_empty() {
             return Ok(());
         }
-        for RipeMail { id, body } in page {
+        for DueEarlyMail { id, body } in page {
             match deliver_stored(context, body).await? {
-                Disposition::Drop => context.store().drop_early(&id).await?,
+                Disposition::Drop => context.store().drop_early_mail(&id).await?,
                 Disposition::Keep => still_kept += 1,
             }
         }

@@ -50,7 +50,7 @@ impl Context {
     ///
     /// A caller who has a flow also has the descendants of that flow's executions.
     pub(crate) async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
-        let id = ExecutionId::within(caller.tenant(), id);
+        let id = ExecutionId::for_tenant(caller.tenant(), id);
         let row = self.engine.history().locate(&id.0).await?;
         let is_visible = caller.has_flow(&row.flow)
             || self.store().find(&row.id.root()).await?.is_some_and(|root| caller.has_flow(&root.flow));

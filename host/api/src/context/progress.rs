@@ -52,7 +52,7 @@ async fn read_waits_with_children(
     for index in 0..MAX_WAITS {
         let Some(wait) = waits.get(index) else { break };
         if let Some(child) = &wait.child
-            && let Some(child) = context.store().head(child).await?
+            && let Some(child) = context.store().find_head(child).await?
         {
             waits.extend(read_waits(context, &child, redaction).await?);
         }
@@ -63,6 +63,6 @@ async fn read_waits_with_children(
 /// Returns what has become of the stored answer to `gate`. This reads the execution `id` itself, even if
 /// it has a successor.
 pub(crate) async fn read_delivery(context: &Context, id: &ExecutionId, gate: FrameNo) -> Result<Delivery> {
-    let row = context.engine.history().locate(&id.exactly()).await?;
+    let row = context.engine.history().locate(&id.with_generation()).await?;
     context.fold(&row, None, Redaction::Revealed, |state| Delivery::of_answer(&state, gate)).await
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, FrameNo, Json, Kind, Millis, Phase, Sequence, State, Work, code, present};
+use loom_journal::{
+    ExecutionId, FrameKind, FrameNo, Json, Millis, Phase, Sequence, State, Work, code, present,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,7 @@ responses! {
         /// The frame's name. If the flow repeats a name, a number follows it, as in `approval#1`.
         id: Arc<str>,
         /// The kind of syscall.
-        kind: Kind,
+        kind: FrameKind,
         /// The frame's status.
         status: FrameStatus,
         /// The tool, flow, gate or topic that the syscall names.
@@ -121,11 +123,11 @@ impl FrameStatus {
             };
         }
         let phase = frame.step().map(|step| &step.phase);
-        if !frame.kind.waits() {
+        if !frame.kind.opens_handle() {
             Self::Completed
         } else if matches!(phase, Some(Phase::InDoubt(_))) {
             Self::InDoubt
-        } else if !state.listens(no) && !frame.step().is_some_and(|step| step.is_having_effects()) {
+        } else if !state.is_awaited(no) && !frame.step().is_some_and(|step| step.is_running_with_effects()) {
             Self::Abandoned
         } else if matches!(phase, Some(Phase::Running(_))) || matches!(frame.work, Work::Child(_)) {
             Self::Running

@@ -52,7 +52,7 @@ impl GrantReport {
     pub(crate) async fn of(release: &Release, runtime: &Runtime) -> Self {
         let flows: Vec<_> = release.flows().map(|name| FlowGrants::of(release, name)).collect();
         let mut tools = Vec::new();
-        let mut warnings = Vec::from_iter(release.trouble());
+        let mut warnings = Vec::from_iter(release.damage_report());
         for (project, name, spec) in release.tools() {
             let mut problems = Vec::new();
             if let Some(path) = spec.kind.module()

@@ -75,7 +75,7 @@ impl Delivery {
         let Some(frame) = state.frame(gate) else { return Self::TooLate };
         match &frame.settled {
             Some(settled) if settled.outcome.is_ok() => Self::Delivered,
-            None if state.listens(gate) => Self::Queued,
+            None if state.is_awaited(gate) => Self::Queued,
             _ => Self::TooLate,
         }
     }

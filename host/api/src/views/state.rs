@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loom_admin::Hold;
 use loom_journal::{
-    ExecutionId, Fingerprint, FrameNo, Millis, Sequence, State, Status, Usage, payload::Reason, present,
+    ExecutionId, Fingerprint, FrameNo, Millis, Sequence, State, Status, Usage, payload::SuspendReason,
+    present,
 };
 
 use super::{
@@ -85,7 +86,7 @@ responses! {
         /// The gate, topic, child or timer, or a name that starts with `__loom_`.
         on: Arc<str>,
         /// The kind of wait.
-        reason: Reason;
+        reason: SuspendReason;
         /// When the execution wakes if nothing else wakes it first.
         wake_at: Millis
     }

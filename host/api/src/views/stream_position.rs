@@ -17,7 +17,7 @@ pub struct StreamPosition {
 impl StreamPosition {
     /// Returns the position of an event of `execution`.
     pub fn of(execution: &ExecutionId, sequence: Sequence) -> Self {
-        let (_, generation) = execution.split();
+        let (_, generation) = execution.split_generation();
         Self { generation: generation.unwrap_or(0), sequence }
     }
 

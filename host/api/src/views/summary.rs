@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, Fingerprint, Millis, Sequence, Status, payload::Reason};
+use loom_journal::{ExecutionId, Fingerprint, Millis, Sequence, Status, payload::SuspendReason};
 use loom_store::Row;
 
 use super::json::responses;
@@ -27,7 +27,7 @@ responses! {
         /// What the execution is suspended on.
         waiting_on: Arc<str>,
         /// The kind of wait that `waitingOn` names.
-        reason: Reason,
+        reason: SuspendReason,
         /// The code of the failure that ended the execution or is holding it up.
         code: Arc<str>,
         /// The name of the step that the failure came from.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::{
-    Digest, ExecutionId, FrameNo, Json, Millis, Phase, State, Work, payload::Reason, present,
+    Digest, ExecutionId, FrameNo, Json, Millis, Phase, State, Work, payload::SuspendReason, present,
 };
 
 use super::json::{Value, responses};
@@ -17,7 +17,7 @@ responses! {
         /// The execution that waits.
         execution_id: ExecutionId,
         /// The kind of wait.
-        reason: Reason,
+        reason: SuspendReason,
         /// What the wait is for. Depending on `reason`, this is the id of a gate, step, timer or child, a
         /// topic, the name of a paused flow or tool, or the cause of a block.
         on: Arc<str>;
@@ -55,20 +55,20 @@ impl Waiting {
                 message: Some(blocked.message),
                 expected: blocked.expected,
                 actual: blocked.actual,
-                ..Self::new(state, Reason::Blocked, &blocked.on)
+                ..Self::new(state, SuspendReason::Blocked, &blocked.on)
             });
         }
         if let Some(suspension) = &state.suspension
             && suspension.paused
         {
             let flow_or_tool = match suspension.frame {
-                Some(step) if suspension.reason == Reason::Paused => &state[step].target,
+                Some(step) if suspension.reason == SuspendReason::Paused => &state[step].target,
                 _ => &state.flow,
             };
-            waits.push(Self::new(state, Reason::Paused, flow_or_tool));
+            waits.push(Self::new(state, SuspendReason::Paused, flow_or_tool));
         }
         if !state.status.is_terminal() {
-            let live_in_order: BTreeSet<_> = state.live().collect();
+            let live_in_order: BTreeSet<_> = state.live_frames().collect();
             waits.extend(live_in_order.into_iter().filter_map(|no| Self::of_frame(state, no)));
         }
         waits.sort_by_key(|wait| wait.reason);
@@ -78,7 +78,7 @@ impl Waiting {
 
     fn of_frame(state: &State, no: FrameNo) -> Option<Self> {
         let frame = &state[no];
-        if frame.settled.is_some() || !(frame.is_owed() || state.listens(no)) {
+        if frame.settled.is_some() || !(frame.must_settle() || state.is_awaited(no)) {
             return None;
         }
         let wait = |reason| Self::new(state, reason, &frame.id);
@@ -90,31 +90,33 @@ impl Waiting {
         match &frame.work {
             Work::Step(step) => match &step.phase {
                 Phase::InDoubt(why) => {
-                    Some(Self { message: Some(why.to_string()), ..wait_for_reply(Reason::InDoubt) })
+                    Some(Self { message: Some(why.to_string()), ..wait_for_reply(SuspendReason::InDoubt) })
                 }
-                Phase::Exhausted(why) if state.wants(no) => {
-                    Some(Self { message: Some(why.to_string()), ..wait_for_reply(Reason::Exhausted) })
+                Phase::Exhausted(why) if state.wants_work(no) => {
+                    Some(Self { message: Some(why.to_string()), ..wait_for_reply(SuspendReason::Exhausted) })
                 }
-                Phase::Backoff(time) => Some(Self { until: Some(*time), ..wait(Reason::Backoff) }),
+                Phase::Backoff(time) => Some(Self { until: Some(*time), ..wait(SuspendReason::Backoff) }),
                 _ => None,
             },
             Work::Child(child) => {
-                Some(Self { child: Some(child.execution_id.clone()), ..wait(Reason::Child) })
+                Some(Self { child: Some(child.execution_id.clone()), ..wait(SuspendReason::Child) })
             }
-            Work::Timer(timer) => Some(Self { until: Some(timer.deadline), ..wait(Reason::Timer) }),
-            Work::Gate(gate) if state.wants(no) => Some(Self {
+            Work::Timer(timer) => Some(Self { until: Some(timer.deadline), ..wait(SuspendReason::Timer) }),
+            Work::Gate(gate) if state.wants_work(no) => Some(Self {
                 until: gate.deadline,
                 view: gate.view.as_ref().map(Json::raw),
                 answer_schema: gate.answer_schema.as_ref().map(Json::raw),
                 correlation_key: gate.correlation_key.clone(),
-                ..wait_for_reply(Reason::Gate)
+                ..wait_for_reply(SuspendReason::Gate)
             }),
-            Work::Receive if state.wants(no) => Some(Self::new(state, Reason::Message, &frame.target)),
+            Work::Receive if state.wants_work(no) => {
+                Some(Self::new(state, SuspendReason::Message, &frame.target))
+            }
             Work::Gate(_) | Work::Receive | Work::None | Work::Inherited | Work::Abandon(_) => None,
         }
     }
 
-    fn new(state: &State, reason: Reason, on: &Arc<str>) -> Self {
+    fn new(state: &State, reason: SuspendReason, on: &Arc<str>) -> Self {
         Self {
             execution_id: state.id.chain(),
             reason,

@@ -2,7 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use loom_api::operations::List;
-use loom_journal::{Status, payload::Reason};
+use loom_journal::{Status, payload::SuspendReason};
 use loom_manifest::Span;
 
 use super::field;
@@ -24,8 +24,8 @@ pub struct Filters {
     waiting_on: Option<String>,
     /// Only those parked for this sort of reason
     #[arg(long, value_name = "REASON")]
-    #[arg(value_parser = PossibleValuesParser::new(Reason::ALL.map(Reason::name)).try_map(|it| field::<Reason>(&it)))]
-    parked: Option<Reason>,
+    #[arg(value_parser = PossibleValuesParser::new(SuspendReason::ALL.map(SuspendReason::name)).try_map(|it| field::<SuspendReason>(&it)))]
+    parked: Option<SuspendReason>,
     /// Only those that a failure with this code ended, or holds up
     #[arg(long)]
     code: Option<String>,

@@ -11,7 +11,7 @@ use loom_api::{
     views::{Progress, Value, Waiting},
 };
 use loom_engine::notify::Delta;
-use loom_journal::{ExecutionId, Json, excerpt, payload::Reason};
+use loom_journal::{ExecutionId, Json, excerpt, payload::SuspendReason, syntax::id::frame_name};
 use loom_server::Client;
 use serde::Deserialize;
 use serde_json::json;
@@ -107,8 +107,7 @@ impl Screen<'_> {
 
     async fn hear(&mut self, delta: Delta) -> Result<(), Halt> {
         let attempt = |delta: &Delta| (delta.execution_id.clone(), delta.step.clone(), delta.attempt);
-        let is_models =
-            delta.step.split('#').next() == Some("model") && delta.execution_id.chain() == *self.id;
+        let is_models = frame_name(&delta.step) == "model" && delta.execution_id.chain() == *self.id;
         if is_models && self.live.as_ref().is_none_or(|(live, _)| attempt(live) != attempt(&delta)) {
             self.catch_up().await?;
             self.break_off()?;
@@ -160,14 +159,14 @@ impl Loom<'_> {
         let mut progress = screen.follow(async { Ok(()) }).await?;
         loop {
             progress = match progress.waiting.first() {
-                Some(Waiting { reason: Reason::Message, .. }) => {
+                Some(Waiting { reason: SuspendReason::Message, .. }) => {
                     let Some(line) = next_line("> ").await? else { return Ok(Exit::Done) };
                     let (payload, topic) = (Some(Json::of(&line).raw()), TOPIC.into());
                     let message = SendMessage { id: id.to_string(), topic, payload, message_id: None };
                     screen.typed = Some(line);
                     screen.follow(async { client.call(message).await.map(drop) }).await?
                 }
-                Some(Waiting { reason: Reason::Gate, on, view: Some(view), view_digest, .. }) => {
+                Some(Waiting { reason: SuspendReason::Gate, on, view: Some(view), view_digest, .. }) => {
                     note("approve", WAITING, &format!("{}\nanswer yes, no, or why not", view.get()));
                     let Some(line) = next_line("? ").await? else { break };
                     let answer = match line.to_lowercase().trim_end_matches(['.', '!']) {

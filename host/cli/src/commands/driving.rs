@@ -8,7 +8,7 @@ use loom_api::{
     views::{Delivery, Progress},
 };
 use loom_engine::commands::Bundle;
-use loom_journal::{ExecutionId, Json, Status, payload::Reason};
+use loom_journal::{ExecutionId, Json, Status, payload::SuspendReason};
 use loom_manifest::Span;
 
 use super::Loom;
@@ -128,7 +128,7 @@ impl Loom<'_> {
         let joined = started.as_ref().and_then(|started| started.joined);
         let join = started.and_then(|started| started.request);
         let wait = Wait {
-            id: id.exactly(),
+            id: id.with_generation(),
             wait: Some(LONG_POLL),
             until: Some(Until::Parked),
             frame: receipt.frame,
@@ -137,7 +137,7 @@ impl Loom<'_> {
             loop {
                 let progress = match (self.client.call(wait.clone()).await, join.clone()) {
                     (Err(error), Some(join)) if error.code == ErrorCode::Forbidden => {
-                        let id = Some(id.local().into());
+                        let id = Some(id.without_tenant().into());
                         self.client
                             .call(ops::Start { id, wait: wait.wait, until: wait.until, ..join })
                             .await?
@@ -194,7 +194,7 @@ impl Loom<'_> {
             tokio::time::sleep(SILENCE).await;
             let progress = self.client.call(Wait { id: id.to_string(), ..Wait::default() }).await;
             let mut waits = progress.map(|progress| progress.waiting).unwrap_or_default();
-            waits.retain(|wait| wait.reason <= Reason::Message);
+            waits.retain(|wait| wait.reason <= SuspendReason::Message);
             let now = Some(Json::of(&waits));
             if seen == now && said != now {
                 waits.iter().for_each(|wait| self.printer.wait("waiting", wait));

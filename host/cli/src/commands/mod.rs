@@ -18,7 +18,7 @@ use loom_api::{
 use loom_engine::{Config, Engine, Runtime, SystemClock};
 use loom_manifest::{Limits, Span};
 use loom_server::Client;
-use loom_store::{SqlStore, Url};
+use loom_store::{DatabaseUrl, SqlStore};
 
 use crate::{
     Exit, Halt,
@@ -144,7 +144,7 @@ async fn open(
 }
 
 async fn connect(url: &str, lease: Span) -> Result<SqlStore, Halt> {
-    let url = Url::parse(url).map_err(|why| format!("the database URL is of no use: {why}"))?;
+    let url = DatabaseUrl::parse(url).map_err(|why| format!("the database URL is of no use: {why}"))?;
     Ok(SqlStore::connect(url, lease.0).await.map_err(|error| format!("cannot open the database: {error}"))?)
 }
 

@@ -11,7 +11,7 @@ use loom_api::{
     operations::{self as ops, Package},
 };
 use loom_engine::{Config, Runtime};
-use loom_store::{SqlStore, Store};
+use loom_store::{DataProtection, SqlStore};
 use tempfile::NamedTempFile;
 
 use super::{Loom, client_of};
@@ -166,7 +166,7 @@ pub(super) async fn restore(
 
 pub(super) async fn copy(database: SqlStore, printer: &Printer<'_>) -> Result<Exit, Halt> {
     let count = database
-        .take_over(printer.data)
+        .copy_from_folder(printer.data)
         .await
         .map_err(|why| format!("cannot copy {}: {why}", printer.data.display()))?;
     printer.copied(count).map(|()| Exit::Done)

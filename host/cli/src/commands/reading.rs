@@ -85,7 +85,8 @@ impl Loom<'_> {
         let mut left_out = None;
         loop {
             let page = self.client.call(events.clone()).await?;
-            let (execution, is_exact) = (&page.execution_id, ExecutionId::from(id).split().1.is_some());
+            let (execution, is_exact) =
+                (&page.execution_id, ExecutionId::from(id).split_generation().1.is_some());
             if left_out.is_none() && !is_exact && *execution != execution.chain() {
                 terminal::note(
                     "showing",
@@ -109,7 +110,7 @@ impl Loom<'_> {
             (events.id, events.from) = match page.successor {
                 Some(successor) if follow => (successor.to_string(), None),
                 _ if page.ended || (page.events.is_empty() && !follow) => return Ok(()),
-                _ => (execution.exactly(), Some(page.next)),
+                _ => (execution.with_generation(), Some(page.next)),
             };
         }
     }

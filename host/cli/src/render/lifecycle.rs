@@ -1,6 +1,6 @@
 //! What the commands of a log's lifecycle print.
 
-use loom_admin::{Compacted, Fate};
+use loom_admin::{Compacted, RetentionOutcome};
 use loom_api::{
     operations::{Branch, Comparison, CreatedExecution, Deleted, DiffEntry, HoldView, RetentionReport},
     views::Value,
@@ -119,9 +119,9 @@ impl Printer<'_> {
         for decision in &it.decisions {
             let id = &decision.execution_id;
             print(&line(&match &decision.fate {
-                Fate::Compacted => format!("compact  {id}"),
-                Fate::Deleted => format!("delete   {id}"),
-                Fate::Kept(why) => format!("keep     {id}: {why}"),
+                RetentionOutcome::Compacted => format!("compact  {id}"),
+                RetentionOutcome::Deleted => format!("delete   {id}"),
+                RetentionOutcome::Kept(why) => format!("keep     {id}: {why}"),
             }))?;
         }
         it.modules.iter().try_for_each(|module| print(&format!("delete   the module {module}")))?;

@@ -15,7 +15,7 @@ use loom_api::views::{
     Waiting,
 };
 use loom_engine::catalog::Pauses;
-use loom_journal::{Envelope, ExecutionId, Json, Kind, Millis, Status, Usage, payload::Reason};
+use loom_journal::{Envelope, ExecutionId, FrameKind, Json, Millis, Status, Usage, payload::SuspendReason};
 use loom_manifest::Span;
 use serde::Serialize;
 
@@ -112,7 +112,7 @@ impl Printer<'_> {
         let digest = digest.map(|digest| format!("--view-digest {digest} ")).unwrap_or_default();
         let resolve = |verdict: &str| self.command("resolve", &[id, on], &format!("{digest}{verdict}"));
         match wait.reason {
-            Reason::Gate => {
+            SuspendReason::Gate => {
                 let view =
                     wait.view.as_ref().map(|it| format!("\nit shows: {}", cut(&one_line(it.get()), 400)));
                 let exact = if on.contains('#') { on.to_string() } else { format!("{on}#0") };
@@ -122,20 +122,20 @@ impl Printer<'_> {
                     view.unwrap_or_default()
                 )
             }
-            Reason::Message => {
+            SuspendReason::Message => {
                 format!(
                     "{id} waits for a message on `{on}`\nto send one: {}",
                     self.command("send", &[id, on], "--payload JSON")
                 )
             }
-            Reason::InDoubt => format!(
+            SuspendReason::InDoubt => format!(
                 "{id} is in doubt: the outcome of the step `{on}` is unknown ({message})\n\
                  find out whether it took effect, then run one of:\n{}\n{}\n{}",
                 resolve("--output JSON"),
                 resolve("--fail MESSAGE"),
                 resolve("--retry"),
             ),
-            Reason::Blocked => {
+            SuspendReason::Blocked => {
                 let sides = wait.expected.as_ref().zip(wait.actual.as_ref());
                 let sides = sides.map(|(expected, actual)| format!("\n{}", side_by_side(expected, actual)));
                 let retry = self.command("retry", &[id], "");
@@ -144,21 +144,21 @@ impl Printer<'_> {
                     sides.unwrap_or_default()
                 )
             }
-            Reason::Exhausted => format!(
+            SuspendReason::Exhausted => format!(
                 "{id} has run out of attempts at the step `{on}` ({message})\nto try again: {}\nto give up: {}",
                 self.command("retry", &[id], ""),
                 resolve("--fail MESSAGE"),
             ),
-            Reason::Paused => {
+            SuspendReason::Paused => {
                 format!(
                     "{id} is held, as `{on}` is paused\nto go on: {}{}",
                     self.command("unpause", &[], ""),
                     recover()
                 )
             }
-            Reason::Child => format!("{id} waits for its child `{on}`"),
-            Reason::Backoff => format!("{id} waits to try the step `{on}` again{until}{}", recover()),
-            Reason::Timer => format!("{id} sleeps{until}{}", recover()),
+            SuspendReason::Child => format!("{id} waits for its child `{on}`"),
+            SuspendReason::Backoff => format!("{id} waits to try the step `{on}` again{until}{}", recover()),
+            SuspendReason::Timer => format!("{id} sleeps{until}{}", recover()),
         }
     }
 
@@ -417,9 +417,9 @@ fn frame_row(frame: &FrameView, origin: Millis) -> (Style, Vec<String>) {
     let attempts = frame.attempts.filter(|count| *count > 1).map(|count| format!(" ({count} attempts)"));
     let took = frame.completed_at.map(|at| span(at.saturating_sub(frame.started_at)));
     let result = match (&frame.output, &frame.error) {
-        _ if frame.kind == Kind::Emit => frame.excerpt.clone(),
+        _ if frame.kind == FrameKind::Emit => frame.excerpt.clone(),
         (_, Some(error)) => format!("{}: {}", error.code, error.message.lines().next().unwrap_or_default()),
-        (Some(output), _) if frame.kind != Kind::Timer => one_line(output.get()),
+        (Some(output), _) if frame.kind != FrameKind::Timer => one_line(output.get()),
         _ => String::new(),
     };
     let (at, status) =

@@ -151,7 +151,7 @@ pub async fn test(
 
 /// The state of exactly the execution `id`, with every frame.
 async fn state(client: &Client, id: &ExecutionId) -> loom_api::Result<StateView> {
-    client.call(Show { id: id.exactly(), limit: Some(u32::MAX), ..Show::default() }).await
+    client.call(Show { id: id.with_generation(), limit: Some(u32::MAX), ..Show::default() }).await
 }
 
 /// The `.json` files in the project's `tests` folder, in order.

@@ -13,9 +13,9 @@ use std::{
 use loom_api::{Api, Caller, operations::Wait, views::StateView};
 use loom_engine::{
     Clock, Config, Engine, Runtime,
-    commands::{self, Bundle, Launch, Release, StartRequest},
+    commands::{self, Bundle, Placement, Release, StartRequest},
 };
-use loom_journal::{Digest, ExecutionId, Json, Kind, Millis, Status, excerpt};
+use loom_journal::{Digest, ExecutionId, FrameKind, Json, Millis, Status, excerpt};
 use loom_manifest::{Limits, Span};
 use loom_server::Client;
 use loom_store::SqlStore;
@@ -121,7 +121,7 @@ async fn play(runtime: Runtime, release: &Release, scenario: &Scenario) -> Resul
         Some(scenario.id.as_deref().unwrap_or("test")),
     );
     let request = StartRequest { tenant: scenario.tenant.clone(), ..request };
-    let id = commands::start(&engine, &request, Some(release), Launch::Here)
+    let id = commands::start(&engine, &request, Some(release), Placement::Here)
         .await
         .map_err(|error| error.to_string())?;
     for (number, action) in (1..).zip(&scenario.then) {
@@ -163,7 +163,7 @@ async fn act(
     match action {
         Action { resume: Some(gate), .. } => {
             let answer = loom_engine::commands::Answer {
-                opening: loom_engine::commands::Opening::Oldest,
+                reply_target: loom_engine::commands::ReplyTarget::Oldest,
                 ..payload.into()
             };
             commands::resume(engine, &to, gate, answer).await.map(drop)
@@ -182,7 +182,7 @@ async fn act(
 /// The ids of a chain's steps, in the order that they were called.
 pub(super) fn steps(chain: &[StateView]) -> Vec<String> {
     let frames = chain.iter().flat_map(|state| &state.frames);
-    frames.filter(|frame| frame.kind == Kind::Step).map(|frame| frame.id.to_string()).collect()
+    frames.filter(|frame| frame.kind == FrameKind::Step).map(|frame| frame.id.to_string()).collect()
 }
 
 fn mismatches(expect: &Expectation, chain: &[StateView]) -> Vec<String> {

@@ -31,7 +31,7 @@ pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
     let root = show(id.into()).await?.execution_id.chain();
     if root != root.root() {
         return Err(Error::Invalid(format!("{root} is a child; record {} instead", root.root())).into());
-    } else if !show(root.exactly()).await?.lineage.is_empty() {
+    } else if !show(root.with_generation()).await?.lineage.is_empty() {
         return Err(Error::Invalid(format!(
             "{root} began as another execution, and a scenario has one id and seed"
         ))
@@ -65,7 +65,7 @@ pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
         flow: first.workflow_id.to_string(),
         input,
         tenant,
-        id: Some(root.local().into()),
+        id: Some(root.without_tenant().into()),
         expect,
         ..scenario
     })
@@ -84,7 +84,12 @@ async fn add_log(
     let (mut from, mut deadline) = (Sequence(0), None);
     loop {
         let page = client
-            .call(Events { id: id.exactly(), from: Some(from), archived: Some(true), ..Events::default() })
+            .call(Events {
+                id: id.with_generation(),
+                from: Some(from),
+                archived: Some(true),
+                ..Events::default()
+            })
             .await?
             .events;
         let Some(last) = page.last() else {

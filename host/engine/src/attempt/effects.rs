@@ -39,7 +39,7 @@ pub(crate) enum Author {
 impl Author {
     /// The author of a failure that a tool returned.
     pub(crate) fn of(failure: &Failure) -> Self {
-        let is_from_sdk = failure.code == code::UNFORESEEN
+        let is_from_sdk = failure.code == code::UNHANDLED_ERROR
             || failure.code.starts_with("http.")
             || failure.code.starts_with("loom.");
         if is_from_sdk { Self::Sdk } else { Self::Tool }
@@ -79,13 +79,13 @@ impl Evidence {
     }
 
     /// Gives `failure` the kind that the evidence supports.
-    pub(crate) fn judge(&self, mut failure: Failure, author: Author) -> Failure {
+    pub(crate) fn classify(&self, mut failure: Failure, author: Author) -> Failure {
         if let Some(refusal) = self.last_refusal
             && refusal.kind != FailureKind::Permanent
         {
             // An HTTP library throws its own error on a 503. The SDK does not recognise that error, so it
             // reports a permanent failure.
-            if author == Author::Sdk && failure.code == code::UNFORESEEN {
+            if author == Author::Sdk && failure.code == code::UNHANDLED_ERROR {
                 failure.kind = FailureKind::Transient;
             }
             if failure.kind != FailureKind::Permanent {
@@ -128,9 +128,10 @@ mod tests {
                 evidence.note(false, later);
                 for author in AUTHORS {
                     for kind in [Permanent, Transient, Unknown] {
-                        let judged = evidence.judge(Failure::new(kind, code::UNFORESEEN, ""), author);
+                        let classified =
+                            evidence.classify(Failure::new(kind, code::UNHANDLED_ERROR, ""), author);
                         let stands = author == Author::Tool && kind == Permanent;
-                        assert_eq!(judged.kind, if stands { Permanent } else { Unknown });
+                        assert_eq!(classified.kind, if stands { Permanent } else { Unknown });
                     }
                 }
             }
@@ -148,8 +149,8 @@ mod tests {
             let mut evidence = Evidence::default();
             evidence.note(true, refused(Transient));
             evidence.note(false, last);
-            let judged = evidence.judge(Failure::permanent(code::UNFORESEEN, ""), Author::Sdk);
-            assert_eq!((judged.kind, judged.retry_after_ms), (kind, wait));
+            let classified = evidence.classify(Failure::permanent(code::UNHANDLED_ERROR, ""), Author::Sdk);
+            assert_eq!((classified.kind, classified.retry_after_ms), (kind, wait));
         }
     }
 }

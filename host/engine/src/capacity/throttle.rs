@@ -7,7 +7,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use loom_journal::Millis;
 use loom_manifest::{AttemptPolicy, Span};
-use loom_store::{Fault, TurnId, TurnRequest, Turned};
+use loom_store::{Fault, PermitId, PermitOutcome, PermitRequest};
 use tokio::sync::{Mutex, Notify};
 
 use super::fair_pool::{FairPool, PoolPermit};
@@ -31,7 +31,7 @@ pub(crate) struct ToolPermit {
     storage: Arc<Storage>,
     queue: Arc<Queue>,
     /// `None` if the tool has no `concurrency`, so that there is nothing to release.
-    id: Option<TurnId>,
+    id: Option<PermitId>,
 }
 
 /// One step's request for a permit.
@@ -68,7 +68,7 @@ impl Throttles {
         let storage = &self.storage;
         let clock = storage.clock();
         let queue = self.queue(key);
-        let id = TurnId(clock.entropy().0 as i64);
+        let id = PermitId(clock.entropy().0 as i64);
         // Only each tenant's first step joins the tool's queue, so tenants take turns.
         let tenants_queue = self.queue(&format!("{}\n{key}", party.unwrap_or_default()));
         let _first_of_tenant = tenants_queue.first.lock().await;
@@ -77,7 +77,7 @@ impl Throttles {
         // The permit is made before the store is asked, in case this future is dropped while the store grants it.
         let permit =
             ToolPermit { storage: storage.clone(), queue: queue.clone(), id: policy.concurrency.map(|_| id) };
-        let request = || TurnRequest {
+        let request = || PermitRequest {
             id,
             tool: key.into(),
             node: storage.node_id(),
@@ -87,10 +87,11 @@ impl Throttles {
         };
         loop {
             let slot = slots.take_from_whole().await;
-            let ask_again_at = match storage.retry_store(|| storage.store().take_turn(request())).await? {
-                Turned::Granted => return Ok((permit, PoolPermit::new(share, slot))),
-                Turned::TooSoon(time) => time,
-                Turned::TooMany => after(clock.now(), self.poll.0),
+            let ask_again_at = match storage.retry_store(|| storage.store().acquire_permit(request())).await?
+            {
+                PermitOutcome::Granted => return Ok((permit, PoolPermit::new(share, slot))),
+                PermitOutcome::TooSoon(time) => time,
+                PermitOutcome::TooMany => after(clock.now(), self.poll.0),
             };
             drop(slot);
             tokio::select! {
@@ -112,9 +113,9 @@ impl Drop for ToolPermit {
     }
 }
 
-async fn release(storage: Arc<Storage>, queue: Arc<Queue>, id: TurnId) {
+async fn release(storage: Arc<Storage>, queue: Arc<Queue>, id: PermitId) {
     for _ in 0..RELEASE_TRIES {
-        let Err(fault) = storage.retry_store(|| storage.store().end_turn(id)).await else { break };
+        let Err(fault) = storage.retry_store(|| storage.store().release_permit(id)).await else { break };
         storage.warn_of(&fault, "an attempt that has ended still counts against its tool's `concurrency`");
         storage.clock().sleep_until(after(storage.clock().now(), RELEASE_AGAIN_AFTER)).await;
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use loom_journal::{Meta, payload::Start};
 
-use super::{Catalog, under};
+use super::{Catalog, prefix_pointers};
 use crate::guest::Request;
 
 /// The path to the inputs of the tool calls in a list of messages.
@@ -21,11 +21,11 @@ pub(super) fn mark_copies(catalog: &Catalog, start: &Start, request: &Request, m
         return;
     }
     match request {
-        Request::Emit(..) => meta.sensitive.extend(under("toolCalls/*/input", &marks)),
-        Request::Suspend(_) => meta.sensitive.extend(under("view/input", &marks)),
+        Request::Emit(..) => meta.sensitive.extend(prefix_pointers("toolCalls/*/input", &marks)),
+        Request::Suspend(_) => meta.sensitive.extend(prefix_pointers("view/input", &marks)),
         Request::Execute(_) => {
-            meta.sensitive.extend(under(&format!("input/{INPUTS_IN_MESSAGES}"), &marks));
-            meta.sensitive_outcome.extend(under("message/toolCalls/*/input", &marks));
+            meta.sensitive.extend(prefix_pointers(&format!("input/{INPUTS_IN_MESSAGES}"), &marks));
+            meta.sensitive_outcome.extend(prefix_pointers("message/toolCalls/*/input", &marks));
         }
         _ => {}
     }
@@ -33,7 +33,7 @@ pub(super) fn mark_copies(catalog: &Catalog, start: &Start, request: &Request, m
 
 /// The marks within the messages that a conversation passes to its successor.
 pub(super) fn conversation_marks(catalog: &Catalog, start: &Start) -> Vec<String> {
-    under(INPUTS_IN_MESSAGES, &tool_input_marks(catalog, start))
+    prefix_pointers(INPUTS_IN_MESSAGES, &tool_input_marks(catalog, start))
 }
 
 /// The marks within the input of every tool that an agent's model may call. Other flows have none.

@@ -48,7 +48,7 @@ impl Deployments {
         };
         let earlier = self.last_readable(version.saturating_sub(1)).await?;
         let catalog = earlier.unwrap_or_default().substitute_for_damaged(version, &error.to_string());
-        if let Some(report) = catalog.trouble() {
+        if let Some(report) = catalog.damage_report() {
             tracing::error!("{report}");
         }
         Ok(Some(catalog))

@@ -26,7 +26,7 @@ pub(crate) enum Purpose {
 
 /// The project that a manifest was deployed as.
 #[derive(Clone, Debug)]
-pub struct ProjectRef {
+pub struct DeployedProject {
     pub(crate) id: Arc<str>,
     /// The project's name, as users see it.
     pub name: String,
@@ -42,7 +42,7 @@ pub(crate) fn deploy_project(
     purpose: Purpose,
     busy_flows: &BTreeSet<String>,
     now: Millis,
-) -> Result<ProjectRef> {
+) -> Result<DeployedProject> {
     let version = catalog.version + 1;
     let existing = take_existing_project(catalog, new, version);
     let name = choose_name(catalog, new, existing.as_ref())?;
@@ -71,7 +71,7 @@ pub(crate) fn deploy_project(
     project.source = new.source.clone().or(project.source);
     project.replace_entries(new.entries.clone(), version, now);
 
-    let deployed = ProjectRef { id: project.id.clone(), name: project.name.clone() };
+    let deployed = DeployedProject { id: project.id.clone(), name: project.name.clone() };
     catalog.projects.push(project);
     catalog.projects.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(deployed)

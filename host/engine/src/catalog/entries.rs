@@ -91,17 +91,36 @@ pub struct Flow {
     pub(crate) siblings: Vec<String>,
 }
 
-/// The name and the settings of a `[flows.NAME]` table.
-type FlowEntry = (Arc<str>, Arc<FlowSpec>);
+/// A `[flows.NAME]` table. It is stored as the array `[name, spec]`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredFlowEntry", into = "StoredFlowEntry")]
+pub(crate) struct FlowEntry {
+    pub(crate) name: Arc<str>,
+    pub(crate) spec: Arc<FlowSpec>,
+}
+
+type StoredFlowEntry = (Arc<str>, Arc<FlowSpec>);
+
+impl From<StoredFlowEntry> for FlowEntry {
+    fn from((name, spec): StoredFlowEntry) -> Self {
+        Self { name, spec }
+    }
+}
+
+impl From<FlowEntry> for StoredFlowEntry {
+    fn from(entry: FlowEntry) -> Self {
+        (entry.name, entry.spec)
+    }
+}
 
 impl Flow {
     /// The settings in the flow's entry. The flow of a bare file has none.
     pub fn spec(&self) -> Option<&FlowSpec> {
-        self.entry.as_ref().map(|(_, spec)| &**spec)
+        self.entry.as_ref().map(|entry| &*entry.spec)
     }
 
     pub(crate) fn entry_name(&self) -> Option<&Arc<str>> {
-        self.entry.as_ref().map(|(name, _)| name)
+        self.entry.as_ref().map(|entry| &entry.name)
     }
 
     /// The dotted path of the input's field that names an execution's subject, if the entry sets one.
@@ -117,7 +136,7 @@ impl Flow {
             schema.check(&what, input)
         } else {
             // The error must not quote a sensitive value.
-            schema.check_quietly(&what, input)
+            schema.check_without_values(&what, input)
         }
     }
 }

@@ -10,7 +10,7 @@ use loom_journal::Fingerprint;
 use loom_manifest::{Guards, Limits, TenantSpec, ToolEntry, ToolSpec, WebhookSpec};
 use serde::{Deserialize, de::Error};
 
-use super::{Catalog, Entries, Flow, Pauses, Project, Schedule, Tool, sql_grants};
+use super::{Catalog, Entries, Flow, FlowEntry, Pauses, Project, Schedule, Tool, sql_grants};
 
 /// A deployment as format 1 stored it.
 #[derive(Deserialize)]
@@ -105,7 +105,7 @@ fn new_project(name: &str, all: &Entries) -> Project {
 /// Adds a flow to `entries`, with its tools, schedules and webhooks.
 fn add_flow(entries: &mut Entries, name: &str, flow: &Flow, all: &Entries) {
     let mut flow = flow.clone();
-    let (_, spec) = flow.entry.as_mut().expect("the flow came from a manifest");
+    let FlowEntry { spec, .. } = flow.entry.as_mut().expect("the flow came from a manifest");
     sql_grants::grant_as_format_1_did(spec, all);
     for (schedule_name, schedule) in &all.schedules {
         if schedule.spec.flow == name {

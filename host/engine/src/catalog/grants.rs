@@ -71,7 +71,7 @@ impl Catalog {
     ) -> Result<Flow, Failure> {
         let start = &parent.start;
         let project = self.project(start);
-        let parent_flow = self.governor(start);
+        let parent_flow = self.governing_flow(start);
         let is_listed = project.is_some_and(|project| project.lists_child(start, name));
 
         if name == AGENT

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use loom_journal::{
     Body, Fingerprint, Meta, State,
-    payload::{Sensitive, Start, Verdict},
+    payload::{SensitivePointers, Start, Verdict},
+    syntax::pointer::overlaps,
 };
 use loom_manifest::Schema;
 
@@ -15,30 +16,23 @@ use super::{Catalog, Flow, agent_marks};
 use crate::guest::{LoadedModule, Request, Role};
 
 /// Turns pointers into a value into pointers into the payload that has that value at `path`.
-pub(crate) fn under(path: &str, pointers: &[String]) -> Vec<String> {
+pub(crate) fn prefix_pointers(path: &str, pointers: &[String]) -> Vec<String> {
     pointers.iter().map(|pointer| format!("/{path}{pointer}")).collect()
 }
 
 impl Flow {
     /// The marks of the flow's input and output, or `None` if neither has any.
-    pub(crate) fn sensitive(&self) -> Option<Sensitive> {
+    pub(crate) fn sensitive(&self) -> Option<SensitivePointers> {
         let marks = marks_of_schemas(self.input_schema.as_ref(), self.output_schema.as_ref());
-        (marks != Sensitive::default()).then_some(marks)
+        (marks != SensitivePointers::default()).then_some(marks)
     }
 
     /// True if the flow's entry takes the subject from a sensitive field of the input.
     pub(crate) fn has_sensitive_subject(&self) -> bool {
         let Some(path) = self.subject_path() else { return false };
         let Some(schema) = &self.input_schema else { return false };
-        schema.sensitive().iter().any(|mark| overlaps(mark, path))
+        schema.sensitive().iter().any(|mark| overlaps(mark, path.split_terminator('.')))
     }
-}
-
-/// True if `mark` and the dotted `path` name the same field, or if one of the fields contains the other.
-fn overlaps(mark: &str, path: &str) -> bool {
-    let mark_keys = mark.split('/').skip(1);
-    let path_keys = path.split_terminator('.').map(|key| key.replace('~', "~0").replace('/', "~1"));
-    mark_keys.zip(path_keys).all(|(mark_key, path_key)| mark_key == "*" || mark_key == path_key)
 }
 
 impl Catalog {
@@ -53,7 +47,7 @@ impl Catalog {
     ) {
         let marks = marks_of_request(self, state, own_module, request).unwrap_or_default();
         meta.sensitive = match body {
-            Body::StepStarted(_) => under("input", &marks.input),
+            Body::StepStarted(_) => prefix_pointers("input", &marks.input),
             _ if marks.input.is_empty() => Vec::new(),
             // Other events do not hold the input, but these fields may quote it.
             _ => vec!["/excerpt".into(), "/error/message".into()],
@@ -64,16 +58,16 @@ impl Catalog {
 
     /// The marks of a successor that runs `module`. It keeps its predecessor's marks, and gains any that are
     /// new in that module.
-    pub(crate) fn next_marks(&self, start: &Start, module: &Fingerprint) -> Option<Sensitive> {
+    pub(crate) fn next_marks(&self, start: &Start, module: &Fingerprint) -> Option<SensitivePointers> {
         let flow = self.flows.values().find(|flow| flow.module == *module && flow.export == start.export);
         let of_module = flow.and_then(Flow::sensitive);
         let input = agent_marks::conversation_marks(self, start);
-        let of_conversation = (!input.is_empty()).then_some(Sensitive { input, output: Vec::new() });
+        let of_conversation = (!input.is_empty()).then_some(SensitivePointers { input, output: Vec::new() });
         [start.sensitive.clone(), of_module, of_conversation].into_iter().flatten().reduce(union)
     }
 
     /// True if the report of a divergence in `state` might quote a sensitive field.
-    pub fn could_quote(&self, state: &State) -> bool {
+    pub fn divergence_may_be_sensitive(&self, state: &State) -> bool {
         let mut tools = self.projects.iter().flat_map(|project| project.tools());
         state.is_sensitive
             || tools.any(|tool| !tool.guards.input.sensitive.is_empty())
@@ -89,10 +83,10 @@ pub(crate) fn mark_outcome(state: &State, body: &Body, meta: &mut Meta) {
     };
     meta.sensitive.extend(match (body, &state.start.sensitive) {
         (Body::StepCompleted(_) | Body::EffectResolved(Verdict::Output(_)) | Body::ChildDone(_), _) => {
-            under("output", frame_marks)
+            prefix_pointers("output", frame_marks)
         }
-        (Body::Resumed(_), _) => under("payload", frame_marks),
-        (Body::Completed(_), Some(flow_marks)) => under("output", &flow_marks.output),
+        (Body::Resumed(_), _) => prefix_pointers("payload", frame_marks),
+        (Body::Completed(_), Some(flow_marks)) => prefix_pointers("output", &flow_marks.output),
         (Body::Returned(_), Some(flow_marks)) => marks_of_ending("", flow_marks),
         (Body::Cancelled(_), Some(flow_marks)) => marks_of_ending("returned/", flow_marks),
         _ => Vec::new(),
@@ -100,9 +94,9 @@ pub(crate) fn mark_outcome(state: &State, body: &Body, meta: &mut Meta) {
 }
 
 /// The marks within a flow's ending, which holds either the flow's output or its successor's input.
-fn marks_of_ending(prefix: &str, flow_marks: &Sensitive) -> Vec<String> {
-    let mut marks = under(&format!("{prefix}completed"), &flow_marks.output);
-    marks.extend(under(&format!("{prefix}continued"), &flow_marks.input));
+fn marks_of_ending(prefix: &str, flow_marks: &SensitivePointers) -> Vec<String> {
+    let mut marks = prefix_pointers(&format!("{prefix}completed"), &flow_marks.output);
+    marks.extend(prefix_pointers(&format!("{prefix}continued"), &flow_marks.input));
     marks
 }
 
@@ -112,11 +106,14 @@ fn marks_of_request(
     state: &State,
     own_module: &LoadedModule,
     request: &Request,
-) -> Option<Sensitive> {
+) -> Option<SensitivePointers> {
     match request {
         Request::Execute(task) if state.start.entry.is_some() => {
             let guards = &catalog.project(&state.start)?.tool(&task.tool)?.guards;
-            Some(Sensitive { input: guards.input.sensitive.clone(), output: guards.output.sensitive.clone() })
+            Some(SensitivePointers {
+                input: guards.input.sensitive.clone(),
+                output: guards.output.sensitive.clone(),
+            })
         }
         Request::Execute(task) => {
             let export = own_module.export(Role::Tool, &task.tool)?;
@@ -135,15 +132,15 @@ fn marks_of_request(
     }
 }
 
-fn marks_of_schemas(input: Option<&Schema>, output: Option<&Schema>) -> Sensitive {
+fn marks_of_schemas(input: Option<&Schema>, output: Option<&Schema>) -> SensitivePointers {
     let marks = |schema: Option<&Schema>| schema.map(Schema::sensitive).unwrap_or_default().to_vec();
-    Sensitive { input: marks(input), output: marks(output) }
+    SensitivePointers { input: marks(input), output: marks(output) }
 }
 
-fn union(a: Sensitive, b: Sensitive) -> Sensitive {
+fn union(a: SensitivePointers, b: SensitivePointers) -> SensitivePointers {
     fn sorted_union(a: Vec<String>, b: Vec<String>) -> Vec<String> {
         let marks: BTreeSet<_> = a.into_iter().chain(b).collect();
         marks.into_iter().collect()
     }
-    Sensitive { input: sorted_union(a.input, b.input), output: sorted_union(a.output, b.output) }
+    SensitivePointers { input: sorted_union(a.input, b.input), output: sorted_union(a.output, b.output) }
 }

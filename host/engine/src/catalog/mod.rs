@@ -34,15 +34,15 @@ pub(crate) use budget::{Balance, payers};
 pub use budget::{Remaining, account_prefix};
 pub use changes::Changes;
 pub(crate) use deployments::Deployments;
-pub use edit::ProjectRef;
-pub(crate) use entries::Entries;
+pub use edit::DeployedProject;
+pub(crate) use entries::{Entries, FlowEntry};
 pub use entries::{Flow, Schedule, Tool};
 use loom_journal::{
     ExecutionId, Fingerprint, State,
-    payload::{Membership, Start},
+    payload::{ProjectRef, Start},
 };
 use loom_manifest::{FlowSpec, Limits, Upgrade, WebhookSpec, suggest};
-pub(crate) use marks::{mark_outcome, under};
+pub(crate) use marks::{mark_outcome, prefix_pointers};
 pub use project::Project;
 use serde::{Deserialize, Serialize};
 pub(crate) use subject::subject_of;
@@ -168,7 +168,7 @@ impl Catalog {
             return Ok(flow);
         }
         let may_be_due_to_damage = self.damage.is_some() || self.project_of_flow(name).is_some();
-        if may_be_due_to_damage && let Some(report) = self.trouble() {
+        if may_be_due_to_damage && let Some(report) = self.damage_report() {
             return Err(Error::Conflict(format!("`{name}` cannot be started, because {report}")));
         }
         let former_project = self.projects.iter().find(|project| project.removed.flows.contains_key(name));
@@ -213,7 +213,7 @@ impl Catalog {
     }
 
     /// If a damaged deployment keeps anything from running, returns a message with the cause and the remedy.
-    pub(crate) fn trouble(&self) -> Option<String> {
+    pub(crate) fn damage_report(&self) -> Option<String> {
         let unconfirmed = self.deployed_projects().filter(|project| project.is_unconfirmed);
         let names: Vec<_> = unconfirmed.map(|project| format!("`{}`", project.name)).collect();
         let cause = match &self.damage {
@@ -268,13 +268,13 @@ impl Catalog {
     }
 
     /// The flow whose entry governs the execution. If that flow has been removed, this is its last version.
-    pub(crate) fn governor(&self, start: &Start) -> Option<&Flow> {
+    pub(crate) fn governing_flow(&self, start: &Start) -> Option<&Flow> {
         self.project(start)?.flow(start.entry.as_deref()?)
     }
 
     /// The settings in the entry that governs the execution.
     pub fn spec(&self, start: &Start) -> Option<&FlowSpec> {
-        self.governor(start)?.spec()
+        self.governing_flow(start)?.spec()
     }
 
     pub(crate) fn limits_of(&self, start: &Start) -> Limits {
@@ -289,7 +289,7 @@ impl Catalog {
     }
 
     /// True if the execution is paused, or if it must wait for an operator to mend a damaged deployment.
-    pub(crate) fn holds(&self, state: &State) -> bool {
+    pub(crate) fn must_wait(&self, state: &State) -> bool {
         let start = &state.start;
         let is_paused = |name: &Arc<str>| self.pauses.flows.contains(&**name);
         let is_unconfirmed = match self.project(start) {
@@ -322,11 +322,11 @@ impl Catalog {
     /// The project and the deployment that the execution's successor belongs to.
     ///
     /// A successor that runs new code needs no removed entry, so it moves to the current deployment.
-    pub(crate) fn next_membership(&self, start: &Start) -> Option<Membership> {
+    pub(crate) fn next_membership(&self, start: &Start) -> Option<ProjectRef> {
         if self.upgrade_target(start).is_some()
             && let Some(project) = self.project(start)
         {
-            return Some(Membership { id: project.id.clone(), deployment: self.version });
+            return Some(ProjectRef { id: project.id.clone(), deployment: self.version });
         }
         start.project.clone()
     }

@@ -9,7 +9,7 @@ use loom_manifest::{
 
 use super::StartRequest;
 use crate::{
-    catalog::{Catalog, Entries, Flow, Project, Schedule, Tool},
+    catalog::{Catalog, Entries, Flow, FlowEntry, Project, Schedule, Tool},
     guest::{Export, LoadedModule, Role},
     tools::Runtime,
 };
@@ -198,7 +198,7 @@ impl ManifestChecker<'_> {
         let export_name = spec.export.as_deref().unwrap_or(name);
         let (module, export) = self.find_export(Role::Flow, &spec.module, export_name)?;
         Ok(Flow {
-            entry: Some((name.into(), Arc::new(spec.clone()))),
+            entry: Some(FlowEntry { name: name.into(), spec: Arc::new(spec.clone()) }),
             siblings: self.flows_in(module),
             description: spec.description.as_deref().map(Arc::from).or(export.description.clone()),
             ..flow_of_export(module, export)?

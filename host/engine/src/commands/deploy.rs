@@ -12,7 +12,7 @@ use loom_store::{Deployment, Filter};
 use super::Release;
 use crate::{
     catalog::{
-        Catalog, Changes, Pauses, ProjectRef,
+        Catalog, Changes, DeployedProject, Pauses,
         edit::{self, Purpose},
     },
     engine::Engine,
@@ -21,11 +21,11 @@ use crate::{
 
 /// What a command did to the deployment.
 #[derive(Clone, Debug)]
-pub struct Deployed {
+pub struct DeployOutcome {
     /// The deployment's version after the command.
     pub version: u64,
     /// The project that the command deployed, if it deployed a manifest.
-    pub project: Option<ProjectRef>,
+    pub project: Option<DeployedProject>,
     /// The entries that the command added, changed and removed.
     pub changes: Changes,
 }
@@ -43,7 +43,7 @@ pub struct Removal {
 
 /// What to pause or unpause.
 #[derive(Clone, Debug)]
-pub enum Scope {
+pub enum PauseScope {
     /// Everything.
     All,
     /// A flow's executions.
@@ -53,7 +53,7 @@ pub enum Scope {
 }
 
 /// Deploys `release`. A manifest replaces its project's entries, and a bare file adds its flows.
-pub async fn deploy(engine: &Engine, release: &Release) -> Result<Deployed> {
+pub async fn deploy(engine: &Engine, release: &Release) -> Result<DeployOutcome> {
     let catalog = engine.refresh_catalog().await?;
     if !release.has_manifest()
         && let Some(name) = release.flows().find(|name| catalog.project_of_flow(name).is_some())
@@ -67,7 +67,11 @@ pub async fn deploy(engine: &Engine, release: &Release) -> Result<Deployed> {
 }
 
 /// Stores the modules of `release`, and then a deployment that has its entries.
-pub(super) async fn store_release(engine: &Engine, release: &Release, purpose: Purpose) -> Result<Deployed> {
+pub(super) async fn store_release(
+    engine: &Engine,
+    release: &Release,
+    purpose: Purpose,
+) -> Result<DeployOutcome> {
     let busy_flows = match purpose {
         // `loom run` may displace a project even while that project has open executions.
         Purpose::Run => BTreeSet::new(),
@@ -121,7 +125,7 @@ pub async fn check_deployed(engine: &Engine, tenant: Option<&str>, flows: &[Stri
 }
 
 /// Undoes the last deployment that changed any entry. Pauses stay as they are.
-pub async fn roll_back(engine: &Engine) -> Result<Deployed> {
+pub async fn roll_back(engine: &Engine) -> Result<DeployOutcome> {
     let version = engine.refresh_catalog().await?.previous;
     let Some(old) = engine.readable_catalog(version).await? else {
         return Err(Error::Conflict("there is no earlier deployment to go back to".into()));
@@ -143,7 +147,7 @@ pub async fn roll_back(engine: &Engine) -> Result<Deployed> {
 }
 
 /// Removes a project, a schedule or a webhook.
-pub async fn undeploy(engine: &Engine, removal: &Removal) -> Result<Deployed> {
+pub async fn undeploy(engine: &Engine, removal: &Removal) -> Result<DeployOutcome> {
     let catalog = engine.refresh_catalog().await?;
     if let Some(name) = &removal.schedule {
         check_exists("schedule", name, &catalog.schedules)?;
@@ -175,9 +179,9 @@ fn check_exists<T>(kind: &str, name: &str, entries: &BTreeMap<String, T>) -> Res
     Err(Error::NotFound(format!("there is no {kind} `{name}`; {}", suggest(name, entries.keys()))))
 }
 
-/// Pauses or unpauses `scope`, and returns everything that is then paused. Unpausing [`Scope::All`] also
+/// Pauses or unpauses `scope`, and returns everything that is then paused. Unpausing [`PauseScope::All`] also
 /// lifts the pauses of single flows and tools.
-pub async fn set_paused(engine: &Engine, scope: &Scope, paused: bool) -> Result<Pauses> {
+pub async fn set_paused(engine: &Engine, scope: &PauseScope, paused: bool) -> Result<Pauses> {
     check_pause_scope(&*engine.refresh_catalog().await?, scope)?;
     let update = |names: &mut BTreeSet<String>, name: &str| {
         if paused {
@@ -188,10 +192,10 @@ pub async fn set_paused(engine: &Engine, scope: &Scope, paused: bool) -> Result<
     };
     store_edit(engine, |Catalog { pauses, .. }| {
         match scope {
-            Scope::All if paused => pauses.all = true,
-            Scope::All => *pauses = Pauses::default(),
-            Scope::Flow(name) => update(&mut pauses.flows, name),
-            Scope::Tool(name) => update(&mut pauses.tools, name),
+            PauseScope::All if paused => pauses.all = true,
+            PauseScope::All => *pauses = Pauses::default(),
+            PauseScope::Flow(name) => update(&mut pauses.flows, name),
+            PauseScope::Tool(name) => update(&mut pauses.tools, name),
         }
         Ok(None)
     })
@@ -200,18 +204,18 @@ pub async fn set_paused(engine: &Engine, scope: &Scope, paused: bool) -> Result<
 }
 
 /// Checks that `scope` names something. A removed flow or tool counts, because older executions still use it.
-fn check_pause_scope(catalog: &Catalog, scope: &Scope) -> Result<()> {
+fn check_pause_scope(catalog: &Catalog, scope: &PauseScope) -> Result<()> {
     let projects = &catalog.projects;
     match scope {
-        Scope::Flow(name) if !projects.iter().any(|project| project.flow(name).is_some()) => {
+        PauseScope::Flow(name) if !projects.iter().any(|project| project.flow(name).is_some()) => {
             // It may still be the flow of a bare file.
             catalog.flow(name).map(drop)
         }
-        Scope::Tool(name) if !projects.iter().any(|project| project.tool(name).is_some()) => {
+        PauseScope::Tool(name) if !projects.iter().any(|project| project.tool(name).is_some()) => {
             let known = projects.iter().flat_map(|project| project.entries.tools.keys());
             Err(Error::NotFound(format!("there is no tool `{name}`; {}", suggest(name, known))))
         }
-        Scope::All if catalog.version == 0 => {
+        PauseScope::All if catalog.version == 0 => {
             Err(Error::NotFound("nothing is deployed in this data folder; check --data".into()))
         }
         _ => Ok(()),
@@ -221,8 +225,8 @@ fn check_pause_scope(catalog: &Catalog, scope: &Scope) -> Result<()> {
 /// Like [`store_edit`], but if the edit changes any entry, the next rollback undoes it.
 async fn store_undoable_edit(
     engine: &Engine,
-    edit: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>,
-) -> Result<Deployed> {
+    edit: impl Fn(&mut Catalog) -> Result<Option<DeployedProject>>,
+) -> Result<DeployOutcome> {
     store_edit(engine, |catalog| {
         let before = catalog.clone();
         let project = edit(catalog)?;
@@ -243,8 +247,8 @@ async fn store_undoable_edit(
 /// the same catalog as applying it once.
 async fn store_edit(
     engine: &Engine,
-    edit: impl Fn(&mut Catalog) -> Result<Option<ProjectRef>>,
-) -> Result<Deployed> {
+    edit: impl Fn(&mut Catalog) -> Result<Option<DeployedProject>>,
+) -> Result<DeployOutcome> {
     let mut original: Option<Arc<Catalog>> = None;
     loop {
         let current = engine.refresh_catalog().await?;
@@ -258,13 +262,13 @@ async fn store_edit(
         if deployment.catalog == current.to_json()
             && engine.context().deployments.is_readable(current.version).await?
         {
-            return Ok(Deployed { version: current.version, project, changes });
+            return Ok(DeployOutcome { version: current.version, project, changes });
         }
         let is_stored = engine.storage().retry_store(|| engine.store().deploy(deployment.clone())).await?;
         engine.announce_work();
         if is_stored {
             engine.refresh_catalog().await?;
-            return Ok(Deployed { version: deployment.version, project, changes });
+            return Ok(DeployOutcome { version: deployment.version, project, changes });
         }
     }
 }

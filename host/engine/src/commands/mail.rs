@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loom_journal::Json;
 use loom_manifest::Limits;
-use loom_store::{Post, PostKind, Posted, Row};
+use loom_store::{MailKind, MailOutcome, NewMail, Row};
 
 use crate::{
     engine::Engine,
@@ -31,12 +31,12 @@ pub async fn send(
     check_not_imported(&row)?;
 
     let stored_id = message_id.map_or_else(|| engine.clock().entropy().to_string(), String::from);
-    let kind = PostKind::Message { id: stored_id, topic: topic.into() };
-    let mail = Post { to: row.id.clone(), at: engine.now(), kind, body: payload.text().into() };
+    let kind = MailKind::Message { id: stored_id, topic: topic.into() };
+    let mail = NewMail { to: row.id.clone(), at: engine.now(), kind, body: payload.text().into() };
     match post_mail(engine, &row, mail).await? {
-        Posted::Ended(status) => Err(Error::too_late(id, status)),
+        MailOutcome::Ended(status) => Err(Error::too_late(id, status)),
         // A generated id can be a duplicate only of this call's own write, whose acknowledgement was lost.
-        Posted::Duplicate(_) => Ok(message_id.is_none()),
+        MailOutcome::Duplicate(_) => Ok(message_id.is_none()),
         _ => Ok(true),
     }
 }
@@ -46,19 +46,19 @@ pub async fn cancel(engine: &Engine, id: &str, reason: String, force: bool, by: 
     engine.limits().check_bytes("the reason", reason.len() as u64).map_err(Error::Invalid)?;
     let row = engine.history().locate(id).await?;
     check_not_imported(&row)?;
-    let mail = Notice::Cancel { reason, force, by }.post(row.id.clone(), engine.now(), PostKind::Notice);
+    let mail = Notice::Cancel { reason, force, by }.post(row.id.clone(), engine.now(), MailKind::Notice);
     match post_mail(engine, &row, mail).await? {
-        Posted::Ended(status) => Err(Error::too_late(id, status)),
+        MailOutcome::Ended(status) => Err(Error::too_late(id, status)),
         _ => Ok(()),
     }
 }
 
 /// Stores `mail` for the chain of `row`, and tells the chain's owner. Mail for a sealed log is sealed too.
-pub(super) async fn post_mail(engine: &Engine, row: &Row, mail: Post) -> Result<Posted> {
+pub(super) async fn post_mail(engine: &Engine, row: &Row, mail: NewMail) -> Result<MailOutcome> {
     let key = engine.storage().retry_store_errors(|| engine.keys().key_of(row)).await?;
-    let mail = Arc::new(Post { body: seal_text(key.as_deref(), mail.body), ..mail });
-    let posted = engine.storage().retry_store(|| engine.store().post(mail.clone())).await?;
-    if let Posted::Accepted(head) | Posted::Duplicate(head) = &posted {
+    let mail = Arc::new(NewMail { body: seal_text(key.as_deref(), mail.body), ..mail });
+    let posted = engine.storage().retry_store(|| engine.store().send_mail(mail.clone())).await?;
+    if let MailOutcome::Accepted(head) | MailOutcome::Duplicate(head) = &posted {
         engine.node().announce_mail(head);
     }
     Ok(posted)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use loom_journal::{ExecutionId, Fingerprint, Millis, State};
 use loom_manifest::Span;
-use loom_store::{Fault, MailNo, PostKind, Posted, Row};
+use loom_store::{Fault, MailKind, MailNo, MailOutcome, Row};
 
 use super::{
     Release,
@@ -114,14 +114,14 @@ async fn load_deployed_module(engine: &Engine, id: &str, state: &State) -> Resul
 async fn ask_owner_to_migrate(engine: &Engine, row: &Row, module: Fingerprint, by: By) -> Result<()> {
     let id = &row.id;
     let posted_at = engine.now();
-    let mail = Notice::Migrate { module, by }.post(id.clone(), posted_at, PostKind::Notice);
+    let mail = Notice::Migrate { module, by }.post(id.clone(), posted_at, MailKind::Notice);
     let mut watch = engine.watch(id);
-    let Posted::Accepted(head) = post_mail(engine, row, mail.clone()).await? else { return Ok(()) };
+    let MailOutcome::Accepted(head) = post_mail(engine, row, mail.clone()).await? else { return Ok(()) };
     let key = engine.keys().key_of(row).await?;
     let is_own_notice = |body| open_text(key.as_deref(), body).as_ref() == Some(&mail.body);
     loop {
         engine.node().process_notices(head.clone());
-        let unread = engine.store().mail(id, MailNo(0), MailNo(u32::MAX.into())).await?;
+        let unread = engine.store().read_mailbox(id, MailNo(0), MailNo(u32::MAX.into())).await?;
         if !unread.notices.into_iter().any(|notice| is_own_notice(notice.body)) {
             return Ok(());
         }

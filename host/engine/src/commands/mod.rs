@@ -22,15 +22,15 @@ mod webhooks;
 
 pub use bundle::Bundle;
 pub use deploy::{
-    Deployed, Removal, Scope, check_deployed, deploy, deployed, roll_back, set_paused, undeploy,
+    DeployOutcome, PauseScope, Removal, check_deployed, deploy, deployed, roll_back, set_paused, undeploy,
 };
 pub use mail::{cancel, send};
 pub use migrate::{Migrated, migrate};
-pub use questions::Opening;
+pub use questions::ReplyTarget;
 pub use release::Release;
 pub use replay::{replay, require_replay};
-pub use replies::{Answer, Replied, resolve, resume, reuses_key};
+pub use replies::{AcceptedReply, Answer, resolve, resume, reuses_key};
 pub use retry::{failed_after_effect, retry};
-pub use start::{Launch, start, start_and_watch};
+pub use start::{Placement, start, start_and_watch};
 pub use start_request::{StartRequest, check_new_id};
 pub use webhooks::{verify_webhook, webhook};

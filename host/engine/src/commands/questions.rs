@@ -6,9 +6,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loom_journal::{Digest, ExecutionId, Failure, Frame, Kind, State, Step, code};
+use loom_journal::{Digest, ExecutionId, Failure, Frame, FrameKind, State, Step, code};
 use loom_manifest::suggest;
-use loom_store::{Asks, Question, Row};
+use loom_store::{Question, QuestionKind, Row};
 
 use super::mail::check_not_imported;
 use crate::{
@@ -18,35 +18,35 @@ use crate::{
 
 /// How a reply picks among the gates that share a name, or among the attempts at a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Opening {
+pub enum ReplyTarget {
     /// The question whose id the reply gives. The reply is refused if an earlier question had the same id.
-    Named,
+    ById,
     /// The question that has this view digest.
-    Shown(Digest),
+    ByDigest(Digest),
     /// The oldest open question with the given name. This is safe only for a script that never repeats a reply.
     Oldest,
 }
 
-impl From<Option<Digest>> for Opening {
+impl From<Option<Digest>> for ReplyTarget {
     fn from(digest: Option<Digest>) -> Self {
-        digest.map_or(Self::Named, Self::Shown)
+        digest.map_or(Self::ById, Self::ByDigest)
     }
 }
 
 /// A question, and the execution that asks it.
-pub(super) struct OpenQuestion {
+pub(super) struct FoundQuestion {
     pub(super) row: Row,
     pub(super) question: Question,
 }
 
 /// What a reply says about the question that it is for.
 struct Query<'a> {
-    kind: Asks,
+    kind: QuestionKind,
     /// The gate or the step, as the caller wrote it.
     name: &'a str,
     /// `name` without a final `#0`, because the first frame with a name has the bare name as its id.
     frame_id: &'a str,
-    target: Opening,
+    target: ReplyTarget,
 }
 
 impl Query<'_> {
@@ -58,7 +58,7 @@ impl Query<'_> {
 
 /// The result of one look for a question.
 enum Lookup {
-    Found(Box<OpenQuestion>),
+    Found(Box<FoundQuestion>),
     /// The execution changed between two reads.
     Changed,
     /// The view digest belongs to the open frame that has this id.
@@ -70,15 +70,15 @@ enum Lookup {
 pub(super) async fn find_question(
     engine: &Engine,
     id: &str,
-    kind: Asks,
+    kind: QuestionKind,
     name: &str,
-    target: Opening,
-) -> Result<OpenQuestion> {
+    target: ReplyTarget,
+) -> Result<FoundQuestion> {
     let mut name: Arc<str> = name.into();
     loop {
         let frame_id = name.strip_suffix("#0").unwrap_or(&name);
         match look_up(engine, id, &Query { kind, name: &name, frame_id, target }).await? {
-            Lookup::Found(open) => return Ok(*open),
+            Lookup::Found(found) => return Ok(*found),
             Lookup::Changed => {}
             Lookup::Redirect(frame_id) => name = frame_id,
         }
@@ -90,9 +90,9 @@ async fn look_up(engine: &Engine, id: &str, query: &Query<'_>) -> Result<Lookup>
     check_not_imported(&row)?;
     let is_execution_certain = check_generation(id, &row)?;
 
-    let question = match engine.store().question(&row.id, query.kind, query.frame_id).await? {
+    let question = match engine.store().find_question(&row.id, query.kind, query.frame_id).await? {
         Some(question) if matches_without_log(query, &question, is_execution_certain) => {
-            return Ok(Lookup::Found(Box::new(OpenQuestion { row, question })));
+            return Ok(Lookup::Found(Box::new(FoundQuestion { row, question })));
         }
         question => question,
     };
@@ -101,7 +101,7 @@ async fn look_up(engine: &Engine, id: &str, query: &Query<'_>) -> Result<Lookup>
     let latest_row = engine.store().find(&row.id).await?;
     let state = engine.history().state(latest_row.as_ref().unwrap_or(&row), None).await?;
     match question {
-        Some(question) => match_against_log(query, &state, OpenQuestion { row, question }),
+        Some(question) => match_against_log(query, &state, FoundQuestion { row, question }),
         None if has_changed(engine, id, query, &row, &state).await? => Ok(Lookup::Changed),
         None => Err(no_question(query, &state)),
     }
@@ -112,9 +112,9 @@ async fn look_up(engine: &Engine, id: &str, query: &Query<'_>) -> Result<Lookup>
 /// Returns true if the reply cannot have been meant for an earlier execution. That holds if `id` gives the
 /// generation, or if the chain has only one execution.
 fn check_generation(id: &str, head: &Row) -> Result<bool> {
-    let (_, head_generation) = head.id.split();
+    let (_, head_generation) = head.id.split_generation();
     let head_generation = head_generation.unwrap_or(0);
-    let (_, requested_generation) = ExecutionId::from(id).split();
+    let (_, requested_generation) = ExecutionId::from(id).split_generation();
     match requested_generation {
         None => Ok(head_generation == 0),
         Some(requested) if requested == head_generation => Ok(true),
@@ -126,19 +126,19 @@ fn check_generation(id: &str, head: &Row) -> Result<bool> {
 /// saves a read of the log. A verdict never is.
 fn matches_without_log(query: &Query<'_>, question: &Question, is_execution_certain: bool) -> bool {
     let has_given_id = *question.id == *query.frame_id;
-    query.kind == Asks::Answer
+    query.kind == QuestionKind::Answer
         && match query.target {
-            Opening::Named => has_given_id && is_execution_certain,
-            Opening::Shown(digest) => question.digest == digest,
-            Opening::Oldest => has_given_id || !query.asks_for_first(),
+            ReplyTarget::ById => has_given_id && is_execution_certain,
+            ReplyTarget::ByDigest(digest) => question.digest == digest,
+            ReplyTarget::Oldest => has_given_id || !query.asks_for_first(),
         }
 }
 
 /// Decides from the execution's state whether the reply is for the question that the store has found.
-fn match_against_log(query: &Query<'_>, state: &State, open: OpenQuestion) -> Result<Lookup> {
-    let question = &open.question;
+fn match_against_log(query: &Query<'_>, state: &State, found: FoundQuestion) -> Result<Lookup> {
+    let question = &found.question;
     let Some(frame) = state.frame(question.frame) else { return Err(no_question(query, state)) };
-    if let Opening::Shown(digest) = query.target {
+    if let ReplyTarget::ByDigest(digest) = query.target {
         if state.view_digest(question.frame) != digest {
             let other = other_frame_with_digest(state, frame.kind, query.name, digest);
             return other.map(Lookup::Redirect).ok_or_else(|| stale_digest(state, question));
@@ -149,14 +149,14 @@ fn match_against_log(query: &Query<'_>, state: &State, open: OpenQuestion) -> Re
             return Err(no_question(query, state));
         }
         return Err(possible_repeat(query.name, state, question));
-    } else if query.target == Opening::Named && state.needs_digest(question.frame) {
+    } else if query.target == ReplyTarget::ById && state.needs_digest(question.frame) {
         return Err(digest_required(state, question));
     }
-    Ok(Lookup::Found(Box::new(open)))
+    Ok(Lookup::Found(Box::new(found)))
 }
 
 /// Several gates with one name may be open. This finds the id of a later one that has the view digest `digest`.
-fn other_frame_with_digest(state: &State, kind: Kind, name: &str, digest: Digest) -> Option<Arc<str>> {
+fn other_frame_with_digest(state: &State, kind: FrameKind, name: &str, digest: Digest) -> Option<Arc<str>> {
     for &no in &state.open {
         let frame = &state[no];
         let is_later_with_name = frame.kind == kind && *frame.target == *name && *frame.id != *name;
@@ -171,7 +171,7 @@ fn other_frame_with_digest(state: &State, kind: Kind, name: &str, digest: Digest
 ///
 /// A gate that opened in between would look answered. A chain that continued as new would look ended.
 async fn has_changed(engine: &Engine, id: &str, query: &Query<'_>, row: &Row, state: &State) -> Result<bool> {
-    if engine.store().question(&row.id, query.kind, query.frame_id).await?.is_some() {
+    if engine.store().find_question(&row.id, query.kind, query.frame_id).await?.is_some() {
         return Ok(true);
     }
     Ok(state.status.is_terminal() && engine.history().head(id).await?.id != row.id)
@@ -187,11 +187,11 @@ fn possible_repeat(name: &str, state: &State, later: &Question) -> Error {
 
 fn stale_digest(state: &State, question: &Question) -> Error {
     Error::Conflict(match question.kind {
-        Asks::Answer => format!(
+        QuestionKind::Answer => format!(
             "stale: this view digest does not match the open gate `{}` of {}; look at it again",
             question.id, state.id
         ),
-        Asks::Verdict => format!(
+        QuestionKind::Verdict => format!(
             "stale: the step `{}` of {} has had another attempt since this view digest was shown; \
              look at it again",
             question.id, state.id
@@ -202,8 +202,8 @@ fn stale_digest(state: &State, question: &Question) -> Error {
 /// The error does not give the digest, because only somebody who has looked at the execution should have it.
 fn digest_required(state: &State, question: &Question) -> Error {
     let earlier = match question.kind {
-        Asks::Answer => "an earlier gate",
-        Asks::Verdict => "an earlier attempt at",
+        QuestionKind::Answer => "an earlier gate",
+        QuestionKind::Verdict => "an earlier attempt at",
     };
     Error::Conflict(format!(
         "this may be a stale reply to {earlier} `{}` of {}; look at it with `loom show`, and give the view \
@@ -216,8 +216,8 @@ fn digest_required(state: &State, question: &Question) -> Error {
 /// Explains why `state` has no question that fits `query`.
 fn no_question(query: &Query<'_>, state: &State) -> Error {
     match query.kind {
-        Asks::Answer => no_open_gate(state, query.frame_id),
-        Asks::Verdict => no_unresolved_step(state, query.frame_id),
+        QuestionKind::Answer => no_open_gate(state, query.frame_id),
+        QuestionKind::Verdict => no_unresolved_step(state, query.frame_id),
     }
 }
 
@@ -231,7 +231,7 @@ fn no_unresolved_step(state: &State, name: &str) -> Error {
         // The name is not misspelt. Suggesting another step would invite a stale verdict on that step.
         "`loom show` says what it waits on".into()
     } else {
-        let frames = state.live().map(|no| &state[no]);
+        let frames = state.live_frames().map(|no| &state[no]);
         let unresolved = frames.filter(|frame| frame.step().is_some_and(Step::awaits_verdict));
         suggest(name, unresolved.map(|frame| &frame.id).collect::<BTreeSet<_>>())
     };
@@ -240,7 +240,7 @@ fn no_unresolved_step(state: &State, name: &str) -> Error {
 
 fn no_open_gate(state: &State, name: &str) -> Error {
     let id = &state.id;
-    let gates = || state.frames.iter().filter(|frame| frame.kind == Kind::Gate);
+    let gates = || state.frames.iter().filter(|frame| frame.kind == FrameKind::Gate);
     let may_be_meant = |gate: &Frame| *gate.id == *name || (*gate.target == *name && !gate.is_open());
     if let Some(gate) = gates().rfind(|gate| may_be_meant(gate)) {
         let why = why_gate_takes_no_answer(state, gate);

@@ -59,8 +59,8 @@ impl Release {
     }
 
     /// If a damaged deployment keeps anything from running, returns a message with the cause and the remedy.
-    pub fn trouble(&self) -> Option<String> {
-        self.catalog.trouble()
+    pub fn damage_report(&self) -> Option<String> {
+        self.catalog.damage_report()
     }
 
     /// The schedules, each with its name.
@@ -74,12 +74,12 @@ impl Release {
     }
 
     /// The deployment's version and pauses. Only a release from [`deployed`](super::deployed) has these.
-    pub fn standing(&self) -> (u64, &Pauses) {
+    pub fn version_and_pauses(&self) -> (u64, &Pauses) {
         (self.catalog.version, &self.catalog.pauses)
     }
 
     /// Checks that `request` could start an execution on this release.
-    pub fn admit(&self, request: &StartRequest) -> Result<()> {
+    pub fn check_start(&self, request: &StartRequest) -> Result<()> {
         request.check(&self.catalog).map(drop)
     }
 

@@ -22,8 +22,7 @@ pub async fn replay(engine: &Engine, state: &State, release: Option<&Release>) -
         }
         None => engine.modules().load(&state.module).await.map_err(Error::Conflict)?,
     };
-    let (difference, _) = execution::replay(engine.context(), state, module).await?;
-    Ok(difference)
+    Ok(execution::replay(engine.context(), state, module).await?.difference)
 }
 
 /// Fails unless the code in `module` matches the log of `state`. The error refers to the execution as `id`.
@@ -33,9 +32,9 @@ pub async fn require_replay(
     id: &ExecutionId,
     module: Arc<LoadedModule>,
 ) -> Result<()> {
-    let (difference, _) = execution::replay(engine.context(), state, module).await?;
+    let difference = execution::replay(engine.context(), state, module).await?.difference;
     let Some(Difference { expected, actual }) = difference else { return Ok(()) };
-    let details = if engine.catalog().could_quote(state) {
+    let details = if engine.catalog().divergence_may_be_sensitive(state) {
         "`loom replay --module` shows the difference to callers who may see sensitive fields".into()
     } else {
         format!("the log has:   {expected}\n  the code does: {actual}")

@@ -1,7 +1,7 @@
 //! Reviving an execution that has failed or is blocked.
 
-use loom_journal::{State, Status, Work, payload::Reason};
-use loom_store::{PostKind, Posted, Row};
+use loom_journal::{State, Status, Work, payload::SuspendReason};
+use loom_store::{MailKind, MailOutcome, Row};
 
 use super::{
     Release,
@@ -22,7 +22,7 @@ pub async fn retry(engine: &Engine, id: &str, release: Option<&Release>, by: By)
     check_not_imported(&row)?;
     let mut state = engine.history().state(&row, None).await?;
     // If a driver has set the execution aside, only the row says that it is blocked. The log does not.
-    if !state.can_be_revived() && row.listing.reason != Some(Reason::Blocked) {
+    if !state.can_be_revived() && row.listing.reason != Some(SuspendReason::Blocked) {
         return Err(Error::Conflict(format!(
             "{id} is {}, and only a failed or blocked execution can be retried; `loom show` says what it waits on",
             state.status
@@ -38,9 +38,9 @@ pub async fn retry(engine: &Engine, id: &str, release: Option<&Release>, by: By)
     } else if state.status == Status::Failed {
         check_no_cancelled_child(engine, &state).await?;
     }
-    let mail = Notice::Retry { module, by }.post(state.id, engine.now(), PostKind::Revival);
+    let mail = Notice::Retry { module, by }.post(state.id, engine.now(), MailKind::NoticeEvenIfEnded);
     match post_mail(engine, &row, mail).await? {
-        Posted::Ended(_) => Err(Error::subject_is_closing()),
+        MailOutcome::Ended(_) => Err(Error::subject_is_closing()),
         _ => Ok(()),
     }
 }
@@ -52,14 +52,14 @@ pub async fn failed_after_effect(engine: &Engine, row: &Row) -> Result<bool> {
         return Ok(false);
     }
     let mut state = engine.history().fold(row, None, Redaction::Shape, None).await?;
-    if !state.unmarked_failures().is_empty() {
+    if !state.format_1_failures_in_doubt().is_empty() {
         return Ok(true);
     }
     state.revive();
     for frame in state.open.iter().map(|no| &state[*no]).filter(|frame| frame.settled.is_none()) {
         let has_taken_effect = match &frame.work {
             Work::Step(step) => step.awaits_verdict(),
-            Work::Child(child) => match engine.store().head(&child.execution_id).await? {
+            Work::Child(child) => match engine.store().find_head(&child.execution_id).await? {
                 Some(child) => Box::pin(failed_after_effect(engine, &child)).await?,
                 None => false,
             },

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use loom_journal::{
     Digest, ExecutionId, Key, Link, Millis, Sequence,
-    payload::{Membership, Start, Subject},
+    payload::{ProjectRef, Start, Subject},
 };
-use loom_store::{NewExecution, Seal};
+use loom_store::{NewExecution, WrappedKey};
 use tokio::sync::oneshot;
 
 use super::{
     Release, StartRequest,
-    deploy::{Deployed, store_release},
+    deploy::{DeployOutcome, store_release},
     mail::check_not_imported,
     start_request::CheckedStart,
 };
@@ -29,7 +29,7 @@ const GENERATED_ID_LENGTH: usize = 20;
 
 /// Which node runs a new execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Launch {
+pub enum Placement {
     /// This node runs the execution at once, if it can. Otherwise the execution is queued.
     Here,
     /// The first node whose sweep finds the execution runs it.
@@ -44,9 +44,9 @@ pub async fn start(
     engine: &Engine,
     request: &StartRequest,
     release: Option<&Release>,
-    launch: Launch,
+    placement: Placement,
 ) -> Result<ExecutionId> {
-    let (id, _) = start_and_watch(engine, request, release, launch).await?;
+    let (id, _) = start_and_watch(engine, request, release, placement).await?;
     Ok(id)
 }
 
@@ -56,7 +56,7 @@ pub async fn start_and_watch(
     engine: &Engine,
     request: &StartRequest,
     release: Option<&Release>,
-    launch: Launch,
+    placement: Placement,
 ) -> Result<(ExecutionId, Option<Watch>)> {
     let deployed = engine.refresh_catalog().await?;
     let catalog = release.map_or(&*deployed, |release| &release.catalog);
@@ -83,7 +83,7 @@ pub async fn start_and_watch(
     };
     let (row, execution) = build_execution(engine, request, checked, project).await?;
     let id = row.id.clone();
-    let runs_here = launch == Launch::Here
+    let runs_here = placement == Placement::Here
         && engine.node().has_capacity_for(&id)
         && !engine.node().leaves_unowned(row.label.as_deref(), 0);
     let watch = engine.watch(&id);
@@ -119,14 +119,14 @@ async fn try_join(engine: &Engine, id: &ExecutionId, request: &StartRequest) -> 
 }
 
 /// Deploys `release` for a start. Returns the project and the deployment that the execution will belong to.
-async fn deploy_for_run(engine: &Engine, release: &Release) -> Result<Option<Membership>> {
+async fn deploy_for_run(engine: &Engine, release: &Release) -> Result<Option<ProjectRef>> {
     let outcome = store_release(engine, release, Purpose::Run).await?;
     log_changes(&engine.catalog(), &outcome);
-    Ok(outcome.project.map(|project| Membership { id: project.id, deployment: outcome.version }))
+    Ok(outcome.project.map(|project| ProjectRef { id: project.id, deployment: outcome.version }))
 }
 
 /// Logs the changes that a user who only wanted to run a flow may not expect.
-fn log_changes(catalog: &Catalog, outcome: &Deployed) {
+fn log_changes(catalog: &Catalog, outcome: &DeployOutcome) {
     let changes = &outcome.changes;
     // Other people may depend on a project that somebody has deployed with `loom deploy`.
     if let Some(deployed) = &outcome.project
@@ -146,9 +146,9 @@ fn log_changes(catalog: &Catalog, outcome: &Deployed) {
 }
 
 /// The project and the deployment that a new execution of the flow `name` belongs to.
-fn membership_of_flow(catalog: &Catalog, name: &str) -> Option<Membership> {
+fn membership_of_flow(catalog: &Catalog, name: &str) -> Option<ProjectRef> {
     let project = catalog.project_of_flow(name)?;
-    Some(Membership { id: project.id.clone(), deployment: catalog.version })
+    Some(ProjectRef { id: project.id.clone(), deployment: catalog.version })
 }
 
 /// Builds the row and the first state of a new execution. It stores nothing except a new subject's key.
@@ -156,12 +156,12 @@ async fn build_execution(
     engine: &Engine,
     request: &StartRequest,
     CheckedStart { flow, subject }: CheckedStart<'_>,
-    project: Option<Membership>,
+    project: Option<ProjectRef>,
 ) -> Result<(NewExecution, FreshExecution)> {
     let tenant = request.tenant.as_deref();
     let id = match &request.id {
-        Some(id) => ExecutionId::within(tenant, id),
-        None => ExecutionId::within(tenant, &engine.clock().entropy().to_string()[..GENERATED_ID_LENGTH]),
+        Some(id) => ExecutionId::for_tenant(tenant, id),
+        None => ExecutionId::for_tenant(tenant, &engine.clock().entropy().to_string()[..GENERATED_ID_LENGTH]),
     };
     let sealing = match subject {
         Some(name) => Sealing::for_subject(engine, tenant, &name, flow).await?,
@@ -185,7 +185,7 @@ struct Sealing {
     /// The key of the execution's family.
     key: Option<Arc<Key>>,
     /// `key`, wrapped under the subject's key.
-    seal: Option<Seal>,
+    seal: Option<WrappedKey>,
 }
 
 impl Sealing {
@@ -207,7 +207,7 @@ fn start_event(
     request: &StartRequest,
     flow: &Flow,
     subject: Option<Subject>,
-    project: Option<Membership>,
+    project: Option<ProjectRef>,
     now: Millis,
 ) -> Start {
     Start {

@@ -87,7 +87,7 @@ impl StartRequest {
         if let Some(tenant) = &self.tenant {
             limits.check_id("the tenant", tenant).map_err(Error::Invalid)?;
         }
-        Ok(Some(ExecutionId::within(self.tenant.as_deref(), id)))
+        Ok(Some(ExecutionId::for_tenant(self.tenant.as_deref(), id)))
     }
 }
 

@@ -43,7 +43,7 @@ pub async fn verify_webhook(
         return Ok(Err(failure));
     }
     // Anybody can send a request, so each webhook gets its own share of the node, as if it were a tenant.
-    let caller = ExecutionId::within(Some(&format!("#{name}")), "webhook");
+    let caller = ExecutionId::for_tenant(Some(&format!("#{name}")), "webhook");
     let admitted = engine.context().tools.admit(&catalog, project, &caller, &hook.tool, tool.clone()).await?;
     let idempotency_key = engine.clock().entropy();
     let origin = CallOrigin {

@@ -1,7 +1,7 @@
 //! Describing, for an operator, how a flow's code differs from its log.
 
 use loom_journal::{
-    Frame, FrameNo, Kind, State, Turn, Work,
+    Frame, FrameKind, FrameNo, Interaction, State, Work,
     payload::{Ending, Wait},
 };
 use serde::{Deserialize, Serialize};
@@ -21,13 +21,13 @@ pub struct Difference {
 }
 
 /// Describes a turn that the log holds.
-pub(super) fn describe_turn(state: &State, turn: Turn) -> String {
+pub(super) fn describe_turn(state: &State, turn: Interaction) -> String {
     match turn {
-        Turn::Issue(no) => match &state[no] {
+        Interaction::Issue(no) => match &state[no] {
             Frame { work: Work::Abandon(handle), .. } => describe_abandon(*handle),
             frame => describe_call(frame.kind, &frame.id, &frame.target, &frame.excerpt),
         },
-        Turn::HandOver(no) => describe_wait(state, Wait::Frame(no)),
+        Interaction::HandOver(no) => describe_wait(state, Wait::Frame(no)),
     }
 }
 
@@ -58,9 +58,9 @@ fn describe_abandon(handle: FrameNo) -> String {
     format!("abandon of handle {handle}")
 }
 
-fn describe_call(kind: Kind, id: &str, target: &str, input: &str) -> String {
+fn describe_call(kind: FrameKind, id: &str, target: &str, input: &str) -> String {
     let mut text = format!("{kind} `{id}`");
-    if matches!(kind, Kind::Step | Kind::Child) {
+    if matches!(kind, FrameKind::Step | FrameKind::Child) {
         text += &format!(" of `{target}`");
     }
     if !input.is_empty() {

@@ -12,7 +12,9 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use loom_journal::{Digest, Frame, Kind, Outcome, State, Turn, payload::Wait};
+use loom_journal::{
+    Digest, Frame, FrameKind, Interaction, Outcome, State, payload::Wait, syntax::id::frame_id,
+};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::difference::{Difference, describe_request, describe_turn, describe_wait};
@@ -57,14 +59,14 @@ enum PendingSyscall {
 
 /// How many calls of each kind have had each name. A call that repeats a name gets this count in its id.
 #[derive(Default)]
-struct NameCounts(HashMap<Kind, HashMap<String, u32>>);
+struct NameCounts(HashMap<FrameKind, HashMap<String, u32>>);
 
 impl NameCounts {
-    fn get(&self, kind: Kind, name: &str) -> Option<u32> {
+    fn get(&self, kind: FrameKind, name: &str) -> Option<u32> {
         self.0.get(&kind)?.get(name).copied()
     }
 
-    fn add(&mut self, kind: Kind, name: &str) {
+    fn add(&mut self, kind: FrameKind, name: &str) {
         let counts = self.0.entry(kind).or_default();
         if let Some(count) = counts.get_mut(name) {
             *count += 1;
@@ -121,7 +123,7 @@ impl FlowRun {
 
     /// True if the guest has completed every turn of `state`.
     pub(super) fn has_caught_up(&self, state: &State) -> bool {
-        self.turns_done == state.turns.len()
+        self.turns_done == state.interactions.len()
     }
 
     /// The size of the instance's memory, in bytes.
@@ -168,7 +170,7 @@ impl FlowRun {
 
     /// A flow that returns or traps has diverged if its log has more turns.
     fn check_exit(&self, state: &State, exit: Exit) -> FlowStop {
-        match (state.turns.get(self.turns_done), exit) {
+        match (state.interactions.get(self.turns_done), exit) {
             (Some(turn), Exit::Returned(_)) => diverged(state, *turn, "the end of the flow".into()),
             (Some(turn), Exit::Trapped(trap)) => diverged(state, *turn, format!("a trap: {trap}")),
             (_, exit) => FlowStop::Exit(exit),
@@ -179,10 +181,7 @@ impl FlowRun {
     fn identify(&self, state: &State, request: Request) -> Call {
         let kind = request.kind();
         let name = request.name();
-        let id: Arc<str> = match self.names.get(kind, &name) {
-            Some(earlier) => format!("{name}#{earlier}").into(),
-            None => name.into(),
-        };
+        let id: Arc<str> = frame_id(&name, self.names.get(kind, &name).unwrap_or(0)).into();
         let input: &[u8] = match (&request, request.input()) {
             (_, Some(input)) => input.text().as_bytes(),
             (Request::Abandon(handle), None) => &handle.0.to_be_bytes(),
@@ -199,20 +198,20 @@ impl FlowRun {
 
     /// Replies to `pending` from the state's next turn. An error says why the state has no reply.
     fn answer(&mut self, state: &State, pending: &PendingSyscall) -> Result<(), Box<FlowStop>> {
-        let next_turn = state.turns.get(self.turns_done).copied();
+        let next_turn = state.interactions.get(self.turns_done).copied();
         let mut shared = self.channel.lock();
         let reply = match (pending, next_turn) {
             (PendingSyscall::Call(call), _) if is_missing_patch(state, call, next_turn) => {
                 Reply { frame: None, outcome: None }
             }
-            (PendingSyscall::Call(call), Some(Turn::Issue(no))) if state[no].hash == call.hash => {
+            (PendingSyscall::Call(call), Some(Interaction::Issue(no))) if state[no].hash == call.hash => {
                 let frame = &state[no];
                 self.names.add(frame.kind, &call.request.name());
                 shared.restart_random(no);
-                let outcome = if frame.kind == Kind::Decision { outcome_of(frame) } else { None };
+                let outcome = if frame.kind == FrameKind::Decision { outcome_of(frame) } else { None };
                 Reply { frame: Some(no), outcome }
             }
-            (PendingSyscall::Wait(wait), Some(Turn::HandOver(no)))
+            (PendingSyscall::Wait(wait), Some(Interaction::HandOver(no)))
                 if *wait == Wait::Any || *wait == Wait::Frame(no) =>
             {
                 if let Some(time) = state[no].handed_over_at {
@@ -240,13 +239,13 @@ impl FlowRun {
 }
 
 /// True if `call` is a `patched`, and this part of the log was written without that patch.
-fn is_missing_patch(state: &State, call: &Call, next_turn: Option<Turn>) -> bool {
+fn is_missing_patch(state: &State, call: &Call, next_turn: Option<Interaction>) -> bool {
     if !matches!(call.request, Request::Patched(_)) {
         return false;
     }
     match next_turn {
-        Some(Turn::Issue(no)) => state[no].hash != call.hash,
-        Some(Turn::HandOver(_)) => true,
+        Some(Interaction::Issue(no)) => state[no].hash != call.hash,
+        Some(Interaction::HandOver(_)) => true,
         // A flow that has not ended records the patch here.
         None => state.ending.is_some() || state.status.is_terminal(),
     }
@@ -257,7 +256,7 @@ fn outcome_of(frame: &Frame) -> Option<Outcome> {
 }
 
 /// Why the run stops at a syscall that does not match `next_turn`.
-fn unanswered(state: &State, pending: &PendingSyscall, next_turn: Option<Turn>) -> FlowStop {
+fn unanswered(state: &State, pending: &PendingSyscall, next_turn: Option<Interaction>) -> FlowStop {
     match (pending, next_turn) {
         (PendingSyscall::Call(call), None) => FlowStop::Call(call.clone()),
         (PendingSyscall::Wait(wait), None) => FlowStop::Wait(*wait),
@@ -266,6 +265,6 @@ fn unanswered(state: &State, pending: &PendingSyscall, next_turn: Option<Turn>) 
     }
 }
 
-fn diverged(state: &State, expected: Turn, actual: String) -> FlowStop {
+fn diverged(state: &State, expected: Interaction, actual: String) -> FlowStop {
     FlowStop::Diverged(Difference { expected: describe_turn(state, expected), actual })
 }

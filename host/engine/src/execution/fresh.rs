@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use loom_journal::{Body, Event, ExecutionId, Link, Meta, Millis, Scribe, Sequence, State, payload::Start};
-use loom_store::{Fault, MailNo, NewExecution, Seal};
+use loom_journal::{
+    Body, Event, ExecutionId, Link, Meta, Millis, RecordEncoder, Sequence, State, payload::Start,
+};
+use loom_store::{Fault, MailNo, NewExecution, WrappedKey};
 use tokio::sync::oneshot;
 
-use crate::{catalog::under, storage::Lease};
+use crate::{catalog::prefix_pointers, storage::Lease};
 
 /// What a driver needs in order to write a log.
 pub(crate) struct WriteContext {
-    pub(crate) encoder: Scribe,
+    pub(crate) encoder: RecordEncoder,
     /// The execution's subject and its wrapped key, if it has a subject.
-    pub(crate) seal: Option<Seal>,
+    pub(crate) seal: Option<WrappedKey>,
     /// The lease under which this node owns the log.
     pub(crate) lease: Arc<Lease>,
 }
@@ -45,7 +47,7 @@ impl FreshExecution {
         label: Option<Arc<str>>,
     ) -> (NewExecution, Self) {
         let mut sensitive = match &start.sensitive {
-            Some(pointers) => under("input", &pointers.input),
+            Some(pointers) => prefix_pointers("input", &pointers.input),
             None => Vec::new(),
         };
         if start.subject.as_ref().is_some_and(|subject| subject.sensitive.is_some()) {
@@ -55,9 +57,9 @@ impl FreshExecution {
         let event =
             Event { sequence: Sequence(0), timestamp: now, meta, body: Body::Started(Box::new(start)) };
         let state = State::new(id.clone(), flow.clone(), &event).expect("a start begins a log");
-        let mut encoder = family.encoder.after(Link::first(&flow));
+        let mut encoder = family.encoder.starting_after(Link::first(&flow));
         let mut chunks = Vec::new();
-        let first = encoder.write(&event, &mut chunks);
+        let first = encoder.encode_next(&event, &mut chunks);
         let module = state.module.clone();
         let row = NewExecution {
             id,
@@ -65,7 +67,7 @@ impl FreshExecution {
             module,
             first,
             chunks,
-            seal: family.seal.clone(),
+            wrapped_key: family.seal.clone(),
             label,
             is_unowned: false,
         };

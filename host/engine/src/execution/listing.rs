@@ -4,15 +4,15 @@
 use std::sync::Arc;
 
 use loom_journal::{
-    Failure, Frame, FrameNo, Kind, State, Status, Work, excerpt,
+    Failure, Frame, FrameKind, FrameNo, State, Status, Work, excerpt,
     payload::{Ending, Suspension},
 };
-use loom_store::{Asks, Listing, Question};
+use loom_store::{Listing, Question, QuestionKind};
 
 use crate::storage::correlation_hash;
 
 /// What the store records about the frame `no`, which waits for a reply of this `kind`.
-pub fn question(state: &State, no: FrameNo, kind: Asks) -> Question {
+pub fn question(state: &State, no: FrameNo, kind: QuestionKind) -> Question {
     let frame = &state[no];
     let gate = if let Work::Gate(gate) = &frame.work { Some(gate) } else { None };
     let schema = gate.and_then(|gate| gate.answer_schema.as_ref());
@@ -41,7 +41,7 @@ pub(super) fn of(state: &State) -> Listing {
 }
 
 fn of_suspended(state: &State, suspension: &Suspension) -> Listing {
-    let step = suspension.frame.map(|no| &state[no]).filter(|frame| frame.kind == Kind::Step);
+    let step = suspension.frame.map(|no| &state[no]).filter(|frame| frame.kind == FrameKind::Step);
     Listing {
         status: state.status,
         waiting_on: Some(suspension.on.clone()),
@@ -58,7 +58,7 @@ fn of_failed(state: &State, failure: &Failure) -> Listing {
         Some(Err(own)) => own.code == failure.code,
         _ => false,
     };
-    let step = state.frames.iter().rfind(|frame| frame.kind == Kind::Step && has_same_code(frame));
+    let step = state.frames.iter().rfind(|frame| frame.kind == FrameKind::Step && has_same_code(frame));
     Listing {
         code: Some(listed_code(failure)),
         step: step.map(|frame| frame.name().into()),
@@ -68,7 +68,7 @@ fn of_failed(state: &State, failure: &Failure) -> Listing {
 
 /// If `frame` is a step that waits for an operator's verdict, returns the code of the failure that made it wait.
 fn code_awaiting_verdict(frame: &Frame) -> Option<Arc<str>> {
-    frame.step()?.held_by().map(listed_code)
+    frame.step()?.parked_failure().map(listed_code)
 }
 
 /// A guest chooses a failure's code, so the code is shortened to fit in a database index.

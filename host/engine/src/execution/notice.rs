@@ -4,7 +4,7 @@ use loom_journal::{
     ExecutionId, Fingerprint, FrameNo, Json, Millis, Status,
     payload::{ChildEnd, Verdict},
 };
-use loom_store::{Post, PostKind};
+use loom_store::{MailKind, NewMail};
 use serde::{Deserialize, Serialize};
 
 /// Who gave a command. It is `None` if the host itself did.
@@ -32,8 +32,8 @@ pub(crate) enum Notice {
 
 impl Notice {
     /// Makes this notice into mail for the chain of `to`. A forced cancellation ignores `kind`.
-    pub(crate) fn post(&self, to: ExecutionId, at: Millis, kind: PostKind) -> Post {
-        let kind = if let Self::Cancel { force: true, .. } = self { PostKind::Final } else { kind };
-        Post { to, at, kind, body: serde_json::to_string(self).expect("notices serialise") }
+    pub(crate) fn post(&self, to: ExecutionId, at: Millis, kind: MailKind) -> NewMail {
+        let kind = if let Self::Cancel { force: true, .. } = self { MailKind::FinalNotice } else { kind };
+        NewMail { to, at, kind, body: serde_json::to_string(self).expect("notices serialise") }
     }
 }

@@ -18,27 +18,37 @@ use crate::{
     history::Redaction,
 };
 
+/// What a replay has found.
+pub(crate) struct ReplayResult {
+    /// Where the code departs from the log. It is `None` if the code matches the log.
+    pub(crate) difference: Option<Difference>,
+    /// What the code waits for after the log's last turn.
+    pub(crate) awaiting: Option<Wait>,
+}
+
 /// Runs `module` through all the turns of `state`, and compares what it does next with how the log ends.
 pub(crate) async fn replay(
     context: &DriverContext,
     state: &State,
     module: Arc<LoadedModule>,
-) -> Result<(Option<Difference>, Option<Wait>)> {
+) -> Result<ReplayResult> {
     let allowance = context.deployments.current().allowance(&state.start);
     let (run, stop) = loop {
         let slot = context.capacity.residents.slot().await;
         let mut run = FlowRun::new(state, module.clone(), allowance, slot, ALWAYS_MUTED);
         match poll_fn(|cx| run.poll(state, cx)).await {
-            FlowStop::Exit(Exit::Starved(why)) => context.capacity.free_memory(&why).await,
+            FlowStop::Exit(Exit::Shortage(why)) => context.capacity.free_memory(&why).await,
             stop => break (run, stop),
         }
     };
     let awaiting = if let FlowStop::Wait(wait) = stop { Some(wait) } else { None };
     let has_code_ended = matches!(stop, FlowStop::Exit(Exit::Returned(_) | Exit::Trapped(_)));
     let actual = match stop {
-        FlowStop::Diverged(difference) => return Ok((Some(difference), None)),
-        FlowStop::Exit(Exit::Exhausted(why)) if run.has_caught_up(state) => why,
-        FlowStop::Exit(Exit::Exhausted(why) | Exit::Starved(why)) => {
+        FlowStop::Diverged(difference) => {
+            return Ok(ReplayResult { difference: Some(difference), awaiting: None });
+        }
+        FlowStop::Exit(Exit::OverLimit(why)) if run.has_caught_up(state) => why,
+        FlowStop::Exit(Exit::OverLimit(why) | Exit::Shortage(why)) => {
             return Err(Error::Conflict(format!("the replay stopped: {why}")));
         }
         FlowStop::Exit(Exit::Returned(ending)) => describe_ending(&ending),
@@ -74,5 +84,5 @@ pub(crate) async fn replay(
         }
         _ => None,
     };
-    Ok((difference, awaiting))
+    Ok(ReplayResult { difference, awaiting })
 }

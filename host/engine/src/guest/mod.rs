@@ -99,7 +99,7 @@ pub enum Exit {
     /// The flow panicked or misused a syscall. It would do the same on any host.
     Trapped(String),
     /// The flow passed its limit of CPU, memory or stack. Another host might allow it more.
-    Exhausted(String),
+    OverLimit(String),
     /// The host had no memory or file descriptor for the instance. The flow is not at fault, and must run again.
-    Starved(String),
+    Shortage(String),
 }

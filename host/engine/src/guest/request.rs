@@ -2,7 +2,11 @@
 
 use std::borrow::Cow;
 
-use loom_journal::{FrameNo, Json, Kind, Millis, excerpt, payload::Retry, plain_id};
+use loom_journal::{
+    FrameKind, FrameNo, Json, Millis, escape_id, excerpt,
+    payload::Retry,
+    syntax::id::{REPEAT_SEPARATOR, RESERVED_CHARS},
+};
 
 /// A syscall that creates a frame.
 #[derive(Clone, Debug)]
@@ -76,17 +80,17 @@ pub enum Timer {
 
 /// A request's id and hash are made from these parts. Stored logs depend on them, so they must never change.
 impl Request {
-    pub(crate) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> FrameKind {
         match self {
-            Self::Execute(_) => Kind::Step,
-            Self::Suspend(_) => Kind::Gate,
-            Self::Sleep(_) => Kind::Timer,
-            Self::Receive(_) => Kind::Receive,
-            Self::Spawn(_) => Kind::Child,
-            Self::Decide(..) => Kind::Decision,
-            Self::Patched(_) => Kind::Patch,
-            Self::Emit(..) => Kind::Emit,
-            Self::Abandon(_) => Kind::Abandon,
+            Self::Execute(_) => FrameKind::Step,
+            Self::Suspend(_) => FrameKind::Gate,
+            Self::Sleep(_) => FrameKind::Timer,
+            Self::Receive(_) => FrameKind::Receive,
+            Self::Spawn(_) => FrameKind::Child,
+            Self::Decide(..) => FrameKind::Decision,
+            Self::Patched(_) => FrameKind::Patch,
+            Self::Emit(..) => FrameKind::Emit,
+            Self::Abandon(_) => FrameKind::Abandon,
         }
     }
 
@@ -96,13 +100,13 @@ impl Request {
     /// `/` and `~` are encoded too, because they separate the parts of an execution's id.
     pub(crate) fn name(&self) -> Cow<'_, str> {
         match self {
-            Self::Execute(task) => plain_id(&task.id, &['#']),
-            Self::Spawn(child) => plain_id(&child.id, &['#', '/', '~']),
+            Self::Execute(task) => escape_id(&task.id, &[REPEAT_SEPARATOR]),
+            Self::Spawn(child) => escape_id(&child.id, &RESERVED_CHARS),
             Self::Sleep(Timer::Native(_)) => "native-sleep".into(),
             Self::Sleep(_) => "sleep".into(),
-            Self::Decide(id, ..) | Self::Patched(id) => plain_id(id, &[]),
+            Self::Decide(id, ..) | Self::Patched(id) => escape_id(id, &[]),
             Self::Abandon(_) => "abandon".into(),
-            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) => plain_id(self.target(), &[]),
+            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) => escape_id(self.target(), &[]),
         }
     }
 

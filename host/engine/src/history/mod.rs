@@ -48,14 +48,14 @@ impl History {
     /// The execution that `id` refers to, which is the latest of its chain unless `id` ends in a generation.
     /// `ID~0` is the first execution of a chain, and `NAME~` is the chain that the branch `NAME` names.
     pub async fn locate(&self, id: &str) -> Result<Row> {
-        let found = match ExecutionId::from(id).split() {
+        let found = match ExecutionId::from(id).split_generation() {
             (first, Some(0)) => self.store().find(&first.into()).await?,
             (_, Some(_)) => self.store().find(&id.into()).await?,
             _ if let Some(name) = id.strip_suffix('~') => {
                 let chain = self.branch(name).await?.ok_or_else(|| Error::no_branch(name))?;
-                self.store().head(&chain).await?
+                self.store().find_head(&chain).await?
             }
-            (_, None) => self.store().head(&id.into()).await?,
+            (_, None) => self.store().find_head(&id.into()).await?,
         };
         found.ok_or_else(|| Error::no_execution(id))
     }
@@ -63,7 +63,7 @@ impl History {
     /// The latest execution of the chain that `id` belongs to.
     pub async fn head(&self, id: &str) -> Result<Row> {
         let row = self.locate(id).await?;
-        Ok(self.store().head(&row.id).await?.unwrap_or(row))
+        Ok(self.store().find_head(&row.id).await?.unwrap_or(row))
     }
 
     /// The chain that a branch names. A tenant's branches begin with the tenant's name, as its ids do.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_journal::{Address, Chunk, Damaged, Key, Record, Reference};
+use loom_journal::{Chunk, ChunkAddress, ChunkRef, DamagedEvent, Key, Record};
 use loom_store::{Row, Store};
 
 use crate::error::Result;
@@ -20,7 +20,7 @@ pub enum Redaction {
     Shape,
 }
 
-type ChunkBytes = BTreeMap<Address, Vec<u8>>;
+type ChunkBytes = BTreeMap<ChunkAddress, Vec<u8>>;
 
 /// Where the chunks of large values come from.
 enum ChunkSource<'a> {
@@ -45,7 +45,7 @@ impl<'a> Opener<'a> {
             source: ChunkSource::Store(store),
             key,
             is_masked: redaction == Redaction::Masked,
-            is_unsealed: row.seal.is_none(),
+            is_unsealed: row.wrapped_key.is_none(),
             read_chunks: None,
         }
     }
@@ -75,14 +75,16 @@ impl<'a> Opener<'a> {
     pub async fn open(&mut self, mut record: Record) -> Result<Record> {
         let sequence = record.sequence;
         if self.is_unsealed && record.is_sealed() {
-            return Err(Damaged { sequence, reason: "it is sealed, and its row has no key".into() }.into());
+            return Err(
+                DamagedEvent { sequence, reason: "it is sealed, and its row has no key".into() }.into()
+            );
         }
         record.unseal(self.key.as_deref())?;
-        let mut reference = Reference::of(&record.payload);
+        let mut reference = ChunkRef::of(&record.payload);
         while let Some(level) = &mut reference {
             let chunks = self.fetch(&level.addresses).await?;
             let resolved = level.resolve(chunks, self.key.as_deref());
-            if let Some(payload) = resolved.map_err(|reason| Damaged { sequence, reason })? {
+            if let Some(payload) = resolved.map_err(|reason| DamagedEvent { sequence, reason })? {
                 record.payload = payload;
                 reference = None;
             }
@@ -93,7 +95,7 @@ impl<'a> Opener<'a> {
         Ok(record)
     }
 
-    async fn fetch(&mut self, addresses: &[Address]) -> Result<Vec<Option<Vec<u8>>>> {
+    async fn fetch(&mut self, addresses: &[ChunkAddress]) -> Result<Vec<Option<Vec<u8>>>> {
         let chunks = match &self.source {
             ChunkSource::Store(store) => store.chunks(addresses.to_vec()).await?,
             ChunkSource::Supplied(all) => addresses.iter().map(|address| all.get(address).cloned()).collect(),

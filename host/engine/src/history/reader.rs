@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use loom_journal::{Chunk, Damaged, Event, Record, Sequence, State, Unusable};
+use loom_journal::{Chunk, DamagedEvent, Event, Record, Sequence, State, UnpackError};
 use loom_store::{PAGE_BYTES, Row, Store};
 
 use super::opener::Opener;
@@ -85,8 +85,8 @@ impl<'a> Reader<'a> {
         }
         Err(match self.store.find(id).await? {
             None => Error::no_execution(&id.0),
-            Some(row) if from <= row.compacted && from.0 > 0 => unusable(Unusable::Missing),
-            Some(_) => Damaged { sequence: from, reason: "it is missing".into() }.into(),
+            Some(row) if from <= row.compacted && from.0 > 0 => unusable(UnpackError::Missing),
+            Some(_) => DamagedEvent { sequence: from, reason: "it is missing".into() }.into(),
         })
     }
 
@@ -94,12 +94,12 @@ impl<'a> Reader<'a> {
     pub async fn checkpoint(&self, at: Sequence) -> Result<Option<State>> {
         let row = self.row;
         let key = self.opener.key().map(AsRef::as_ref);
-        if row.compacted.0 == 0 || at < row.compacted || (row.seal.is_some() && key.is_none()) {
+        if row.compacted.0 == 0 || at < row.compacted || (row.wrapped_key.is_some() && key.is_none()) {
             return Ok(None);
         }
         let unusable = |why| Error::Checkpoint(row.id.clone(), row.compacted, why);
         let packed = self.store.checkpoint(&row.id).await?.filter(|packed| packed.through >= row.compacted);
-        let packed = packed.ok_or_else(|| unusable(Unusable::Missing))?;
+        let packed = packed.ok_or_else(|| unusable(UnpackError::Missing))?;
         if packed.through > at {
             return Ok(None);
         }

@@ -24,7 +24,7 @@ pub(crate) async fn renew_lease(node: &Node, length: Duration) -> Result<(), Fau
     loop {
         let lease = storage.lease();
         let asked = storage.clock().stopwatch();
-        if let Some(renewal) = storage.store().renew(lease.node).await? {
+        if let Some(renewal) = storage.store().renew_lease(lease.node).await? {
             lease.extend(asked.clone(), length);
             storage.clock().adjust(renewal.now, asked.elapsed().as_millis() as u64);
             node.context.notifier.peers.set_exist(renewal.others > 0);
@@ -40,7 +40,7 @@ pub(crate) async fn renew_lease(node: &Node, length: Duration) -> Result<(), Fau
             // Any signal makes a driver look at its lease.
             node.signal_all(Signals::EVICT);
         }
-        storage.replace_lease(Lease::new(&storage.store().join().await?));
+        storage.replace_lease(Lease::new(&storage.store().register_node().await?));
     }
 }
 
@@ -60,7 +60,9 @@ pub(crate) async fn find_strays(node: Arc<Node>, period: Duration) {
     let storage = &node.context.storage;
     loop {
         sleep(period).await;
-        for id in storage.store().owned(storage.node_id(), storage.clock().now()).await.unwrap_or_default() {
+        for id in
+            storage.store().find_owned_due(storage.node_id(), storage.clock().now()).await.unwrap_or_default()
+        {
             node.wake_if_absent(id);
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use loom_journal::ExecutionId;
-use loom_store::Room;
+use loom_store::ClaimLimits;
 use parking_lot::Mutex;
 
 use crate::{capacity::fair_share, config::Config};
@@ -78,9 +78,9 @@ impl Load {
     }
 
     /// How many executions a sweep may find for each tenant.
-    pub(super) fn sweep_limits(&self, has_tenants: bool) -> Room {
+    pub(super) fn sweep_limits(&self, has_tenants: bool) -> ClaimLimits {
         let Running { total, mut by_tenant } = self.running.lock().clone();
         by_tenant.values_mut().for_each(|count| *count = self.spare(*count, total, has_tenants));
-        Room { each: self.spare(0, total, has_tenants), others: by_tenant }
+        ClaimLimits { per_tenant: self.spare(0, total, has_tenants), overrides: by_tenant }
     }
 }

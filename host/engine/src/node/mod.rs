@@ -20,7 +20,7 @@ pub(crate) use cluster::{find_strays, keep_lease, renew_lease, take_hints};
 use load::Load;
 use loom_journal::{ExecutionId, Millis};
 use loom_manifest::Span;
-use loom_store::{Claimant, Fault};
+use loom_store::{ClaimingNode, Fault};
 use parking_lot::Mutex;
 pub(crate) use sweep::sweep;
 use tokio::{sync::Notify, task::AbortHandle};
@@ -77,8 +77,8 @@ impl Node {
     }
 
     /// This node, as the store sees it in a claim or a sweep.
-    pub(crate) fn claimant(&self) -> Claimant {
-        Claimant { id: self.context.storage.node_id(), labels: Some(self.config.labels.clone()) }
+    pub(crate) fn claimant(&self) -> ClaimingNode {
+        ClaimingNode { id: self.context.storage.node_id(), labels: Some(self.config.labels.clone()) }
     }
 
     /// True if no execution is running here, and no dead node's executions are about to become free.

@@ -7,7 +7,7 @@
 use std::{fmt, sync::Arc};
 
 use loom_journal::{
-    Body, Digest, Event, ExecutionId, Kind, Millis, State, Status, Usage, code, payload::Ending,
+    Body, Digest, Event, ExecutionId, FrameKind, Millis, State, Status, Usage, code, payload::Ending,
 };
 
 /// Receives the ends that this node commits.
@@ -128,7 +128,7 @@ pub(crate) fn ended_by(state: &State, event: &Event) -> Vec<Ended> {
     };
     let mut all = Vec::new();
     if let Some(no) = event.meta.frame
-        && state[no].kind == Kind::Step
+        && state[no].kind == FrameKind::Step
     {
         let frame = &state[no];
         // Only the event that ends an attempt records usage.

@@ -6,8 +6,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use loom_journal::{Damaged, Digest, Key, Link, PublicKey, Scribe, Sequence, Signer};
-use loom_store::{Row, Seal, Stage, Store, Subject};
+use loom_journal::{DamagedEvent, Digest, Key, Link, PublicKey, RecordEncoder, Sequence, Signer};
+use loom_store::{Row, Store, Subject, SubjectStage, WrappedKey};
 
 use super::{Storage, open_text, seal_text};
 use crate::error::{Error, Result};
@@ -72,8 +72,8 @@ impl Keys {
     }
 
     /// An encoder for the events that follow the link `last`. It seals under `key`, and signs as this node.
-    pub fn encoder(&self, last: Link, key: Option<Arc<Key>>) -> Scribe {
-        Scribe::new(last, key, self.keyring().signer.clone())
+    pub fn encoder(&self, last: Link, key: Option<Arc<Key>>) -> RecordEncoder {
+        RecordEncoder::new(last, key, self.keyring().signer.clone())
     }
 
     /// Seals text whose subject is not known yet, if this node has a master key.
@@ -121,7 +121,7 @@ impl Keys {
         let missing = || {
             format!("the key {id} of a subject is missing, and was not erased; restore keys.db from a backup")
         };
-        self.store().key(id).await?.ok_or_else(|| Error::Locked(missing()))
+        self.store().encryption_key(id).await?.ok_or_else(|| Error::Locked(missing()))
     }
 
     /// True if the key of the subject `id` has been destroyed.
@@ -131,13 +131,13 @@ impl Keys {
 
     /// Destroys the key of the subject `id`. After that, nothing that was sealed for the subject can be opened.
     pub async fn destroy(&self, id: &str) -> Result<()> {
-        while !self.store().swap_key(id, Some(&self.stored_key(id).await?), DESTROYED).await? {}
+        while !self.store().swap_encryption_key(id, Some(&self.stored_key(id).await?), DESTROYED).await? {}
         Ok(())
     }
 
     /// Records that the missing key of the subject `id` is gone for good.
     pub async fn abandon(&self, id: &str) -> Result<()> {
-        self.store().swap_key(id, None, DESTROYED).await?;
+        self.store().swap_encryption_key(id, None, DESTROYED).await?;
         Ok(())
     }
 
@@ -147,10 +147,10 @@ impl Keys {
     }
 
     /// The family's key in `seal`, unless its subject's key has been destroyed.
-    pub async fn unseal(&self, seal: &Seal) -> Result<Option<Arc<Key>>> {
+    pub async fn unseal(&self, seal: &WrappedKey) -> Result<Option<Arc<Key>>> {
         let subject = &seal.subject;
         let Some(subject_key) = self.subject_key(subject).await? else { return Ok(None) };
-        let damaged = || Damaged {
+        let damaged = || DamagedEvent {
             sequence: Sequence(0),
             reason: format!("the key {subject} does not open what was sealed under it"),
         };
@@ -159,29 +159,31 @@ impl Keys {
 
     /// The key that opens the log of `row`. Returns `None` if the log is not sealed.
     pub async fn key_of(&self, row: &Row) -> Result<Option<Arc<Key>>> {
-        let Some(seal) = &row.seal else { return Ok(None) };
+        let Some(seal) = &row.wrapped_key else { return Ok(None) };
         let key = if row.is_shredded { None } else { self.unseal(seal).await? };
         key.map(Some).ok_or_else(|| Error::Erased(row.id.clone()))
     }
 
     /// Wraps a `family`'s key under the key of the subject `name`. A new subject gets its key here.
-    pub async fn seal(&self, tenant: Option<&str>, name: &str, family: &Key) -> Result<Seal> {
+    pub async fn seal(&self, tenant: Option<&str>, name: &str, family: &Key) -> Result<WrappedKey> {
         let tag = subject_tag(tenant, name);
         loop {
             match self.store().subjects(Some(&tag)).await?.into_iter().next() {
-                Some(Subject { id, stage: Stage::Open, tag }) => {
+                Some(Subject { id, stage: SubjectStage::Open, tag }) => {
                     if let Some(key) = self.subject_key(&id).await? {
-                        return Ok(Seal { key: key.wrap(&id, family).into(), subject: id });
+                        return Ok(WrappedKey { key: key.wrap(&id, family).into(), subject: id });
                     }
                     // The subject was erased after the backup that these logs were restored from.
-                    self.store().put_subject(Subject { id, tag, stage: Stage::Closing }).await?;
+                    self.store().put_subject(Subject { id, tag, stage: SubjectStage::Closing }).await?;
                 }
-                Some(Subject { stage: Stage::Closing, .. }) => return Err(Error::subject_is_closing()),
+                Some(Subject { stage: SubjectStage::Closing, .. }) => return Err(Error::subject_is_closing()),
                 _ => {
                     // The key is stored first, so that no subject is ever without one. If another caller
                     // creates the subject first, this key is never used.
                     let id = self.make_key().await?;
-                    self.store().put_subject(Subject { id, tag: tag.clone(), stage: Stage::Open }).await?;
+                    self.store()
+                        .put_subject(Subject { id, tag: tag.clone(), stage: SubjectStage::Open })
+                        .await?;
                 }
             }
         }
@@ -198,7 +200,7 @@ impl Keys {
         }
         let own = masters.first().map_or(UNWRAPPED.into(), name_of);
         loop {
-            let name = match self.store().key(WRAPPING).await? {
+            let name = match self.store().encryption_key(WRAPPING).await? {
                 Some(name) if name == own || masters.iter().any(|master| name_of(master) == name) => {
                     return Ok(name);
                 }
@@ -218,7 +220,7 @@ impl Keys {
                 }
                 name => name,
             };
-            self.store().swap_key(WRAPPING, name.as_deref(), &own).await?;
+            self.store().swap_encryption_key(WRAPPING, name.as_deref(), &own).await?;
         }
     }
 
@@ -226,7 +228,7 @@ impl Keys {
     async fn make_key(&self) -> Result<Arc<str>> {
         self.check_wrapping().await?;
         let id = self.storage.clock().entropy().to_string();
-        self.store().swap_key(&id, None, &self.wrap(&id, &Key::generate())).await?;
+        self.store().swap_encryption_key(&id, None, &self.wrap(&id, &Key::generate())).await?;
         Ok(id.into())
     }
 
@@ -241,7 +243,7 @@ impl Keys {
         let old_name = self.check_wrapping().await?;
         let mut count = 0;
         let mut failures = Vec::new();
-        for id in self.store().key_ids().await?.into_iter().filter(|id| id != WRAPPING) {
+        for id in self.store().encryption_key_ids().await?.into_iter().filter(|id| id != WRAPPING) {
             let old = self.stored_key(&id).await?;
             if old.starts_with(&name) {
                 continue;
@@ -249,7 +251,9 @@ impl Keys {
             match self.unwrap(&id, &old) {
                 // The write is conditional, or it could bring back a key that has just been destroyed.
                 Ok(Some(key)) => {
-                    count += u64::from(self.store().swap_key(&id, Some(&old), &self.wrap(&id, &key)).await?)
+                    count += u64::from(
+                        self.store().swap_encryption_key(&id, Some(&old), &self.wrap(&id, &key)).await?,
+                    )
                 }
                 Ok(None) => {}
                 Err(error) => failures.push(error),
@@ -259,7 +263,7 @@ impl Keys {
             let failed = failures.len();
             return Err(Error::Locked(format!("{count} keys are rewrapped, and {failed} are not: {first}")));
         }
-        self.store().swap_key(WRAPPING, Some(&old_name), &name).await?;
+        self.store().swap_encryption_key(WRAPPING, Some(&old_name), &name).await?;
         Ok(count)
     }
 }

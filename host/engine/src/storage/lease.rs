@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use loom_store::{Node, NodeId};
+use loom_store::{Membership, NodeId};
 use tokio::sync::watch;
 
 use crate::clock::Stopwatch;
@@ -44,7 +44,7 @@ pub(crate) struct Lease {
 
 impl Lease {
     /// A lease that has a length is not in force until it has been renewed.
-    pub(crate) fn new(node: &Node) -> Self {
+    pub(crate) fn new(node: &Membership) -> Self {
         let term = node.lease.map_or(Term::Endless, |_| Term::Pending);
         Self { node: node.id, term: watch::Sender::new(term) }
     }

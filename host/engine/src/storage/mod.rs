@@ -135,7 +135,7 @@ impl Storage {
 
     /// Checks that no fault holds up this node's work, and that the store takes a write of `bytes`.
     pub async fn check_store(&self, bytes: usize) -> Result<(), String> {
-        match timeout(PROBE_TIMEOUT, self.store.probe(bytes)).await {
+        match timeout(PROBE_TIMEOUT, self.store.probe_write(bytes)).await {
             Err(_) => Err(format!("the store cannot be written: it gave no answer in {PROBE_TIMEOUT:?}")),
             Ok(Err(fault)) => Err(format!("the store cannot be written: {}", fault.message())),
             // A small write may fit where the node's own commits do not.
@@ -164,7 +164,7 @@ impl Storage {
 
     /// Up to `limit` executions that are set aside or whose rows are damaged, each with the reason.
     pub async fn faulty(&self, limit: usize) -> Result<Vec<(ExecutionId, String)>, Error> {
-        let rows = self.store.faulty(limit).await?;
+        let rows = self.store.list_faulty(limit).await?;
         let stored = rows.into_iter().filter_map(|row| Some((row.id, row.fault?.to_string())));
         Ok(self.health.skipped().into_iter().chain(stored).take(limit).collect())
     }

@@ -156,7 +156,7 @@ impl AdmittedTool {
         let evidence = record.evidence;
         let emitted = record.events.iter().try_for_each(|event| tool.check_deny_patterns("an event", event));
         let check_failure = |failure: Failure, author: Author| {
-            let failure = evidence.judge(failure, author);
+            let failure = evidence.classify(failure, author);
             let checked = call
                 .limits
                 .check_failure("the step's failure", &failure)
@@ -170,14 +170,14 @@ impl AdmittedTool {
                 (Err(refusal), _) => {
                     let withheld =
                         Failure { kind: failure.kind, retry_after_ms: failure.retry_after_ms, ..refusal };
-                    evidence.judge(withheld, Author::Guard)
+                    evidence.classify(withheld, Author::Guard)
                 }
             }
         };
         let report = match report {
             Report::Output(output) => match call.check_output(&output).and(emitted.clone()) {
                 Ok(()) => Report::Output(output),
-                Err(refusal) => Report::Unusable(evidence.judge(refusal, Author::Guard)),
+                Err(refusal) => Report::Unusable(evidence.classify(refusal, Author::Guard)),
             },
             Report::Failed(failure) => {
                 let author = Author::of(&failure);

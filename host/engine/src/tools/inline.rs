@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use loom_journal::{Digest, Json, Key, Millis, State};
 use loom_manifest::Limits;
-use loom_store::{Change, Condition, Row, Seal};
+use loom_store::{Change, Condition, Row, WrappedKey};
 
 use super::{Denial, Provider, Runtime};
 use crate::{
@@ -62,7 +62,7 @@ pub struct InlineStep<'a> {
     /// The limits of the execution's project.
     pub limits: Limits,
     /// The execution's subject and its wrapped key, if it has a subject.
-    pub seal: Option<&'a Seal>,
+    pub seal: Option<&'a WrappedKey>,
     /// That key, unwrapped.
     pub key: Option<&'a Key>,
     /// What is left of the execution's budgets, if the tool has asked for it.

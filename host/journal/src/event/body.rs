@@ -70,7 +70,7 @@ kernel_events! {
     "EGRESS_DENIED" => EgressDenied(EgressDenial),
     "QUOTA_EXCEEDED" => QuotaExceeded(Error),
     "SAFETY_BLOCKED" => SafetyBlocked(Error),
-    "EFFECT_DENIED" => EffectDenied(Unstarted),
+    "EFFECT_DENIED" => EffectDenied(UnstartedCall),
     "EFFECT_INDOUBT" => EffectInDoubt(Error),
     "EFFECT_RESOLVED" => EffectResolved(Verdict),
     "GATE_OPENED" => GateOpened(Gate),
@@ -87,8 +87,8 @@ kernel_events! {
     "DECISION_RECORDED" => DecisionRecorded(Decision),
     "PATCH_RECORDED" => PatchRecorded(Empty),
     "HANDLE_ABANDONED" => HandleAbandoned(Abandon),
-    "CALL_REFUSED" => CallRefused(Unstarted),
-    "CALL_HELD" => CallHeld(Unstarted),
+    "CALL_REFUSED" => CallRefused(UnstartedCall),
+    "CALL_HELD" => CallHeld(UnstartedCall),
     "OUTCOME_DELIVERED" => OutcomeDelivered(Empty),
 }
 

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 /// The syscall that created a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+#[schemars(rename = "Kind")]
+pub enum FrameKind {
     /// `execute`
     Step,
     /// `suspend`
@@ -28,7 +29,7 @@ pub enum Kind {
     Abandon,
 }
 
-impl Kind {
+impl FrameKind {
     /// Returns the kind's name. Request hashes include the name, so it must not change.
     pub fn name(self) -> &'static str {
         match self {
@@ -45,12 +46,12 @@ impl Kind {
     }
 
     /// Returns true if the call opens a handle, whose outcome the flow receives later.
-    pub fn waits(self) -> bool {
+    pub fn opens_handle(self) -> bool {
         matches!(self, Self::Step | Self::Gate | Self::Timer | Self::Receive | Self::Child)
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for FrameKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }

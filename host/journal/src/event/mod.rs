@@ -14,7 +14,7 @@ mod record;
 use std::{ops::Not, sync::Arc};
 
 pub use body::Body;
-pub use frame_kind::Kind;
+pub use frame_kind::FrameKind;
 pub use record::{Envelope, Proof, Record};
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +76,7 @@ pub struct Meta {
 /// The error for a log that no host could have written.
 #[derive(Debug, thiserror::Error)]
 #[error("event {sequence} is damaged: {reason}")]
-pub struct Damaged {
+pub struct DamagedEvent {
     /// The first event that is invalid.
     pub sequence: Sequence,
     /// What is wrong with the event.

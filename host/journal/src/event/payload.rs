@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::frame_kind::Kind;
+use super::frame_kind::FrameKind;
 use crate::values::{Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Millis, Surfaces, present};
 
 crate::documents! {
@@ -47,16 +47,16 @@ crate::documents! {
         /// The data subject whose data the execution, its children and its successors hold.
         subject: Subject,
         /// The fields that the flow's schemas mark as sensitive.
-        sensitive: Sensitive,
+        sensitive: SensitivePointers,
         /// The project whose tools and limits apply, and the deployment that the code came from.
-        project: Membership,
+        project: ProjectRef,
         /// The gates that the execution's predecessors opened. An answer that names such a gate may be a
         /// repeat of an earlier answer.
         earlier_gates: EarlierGates
     }
 
     /// The project and the deployment that an execution belongs to.
-    Membership {
+    ProjectRef {
         /// The project's id, which stays the same when the project is renamed.
         id: Arc<str>,
         /// The deployment's version. The execution keeps the tools and flows that later deployments remove.
@@ -93,7 +93,7 @@ crate::documents! {
 
     /// [Pointers](crate::syntax::pointer) to the sensitive fields of a flow or a tool.
     #[derive(Default)]
-    Sensitive {
+    SensitivePointers {
         /// Pointers into the input.
         input: Vec<String>,
         /// Pointers into the output.
@@ -273,9 +273,9 @@ crate::documents! {
     }
 
     /// The flow made a call for which the host started no work.
-    Unstarted {
+    UnstartedCall {
         /// The syscall.
-        kind: Kind,
+        kind: FrameKind,
         /// The tool, flow, gate or topic that the call names.
         target: Arc<str>,
         /// The start of the call's input.
@@ -313,7 +313,7 @@ crate::documents! {
         /// `__loom_`.
         on: Arc<str>,
         /// Why the execution waits.
-        reason: Reason,
+        reason: SuspendReason,
         /// True if `loom pause` has paused the flow or one of its steps.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         paused: bool;
@@ -423,7 +423,8 @@ pub enum Wait {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
-pub enum Reason {
+#[schemars(rename = "Reason")]
+pub enum SuspendReason {
     /// The host cannot run the flow until `loom retry`.
     Blocked,
     /// A step's result is unknown, and the step waits for `loom resolve`.
@@ -444,7 +445,7 @@ pub enum Reason {
     Timer,
 }
 
-impl Reason {
+impl SuspendReason {
     /// Every reason.
     pub const ALL: [Self; 9] = [
         Self::Blocked,
@@ -474,7 +475,7 @@ impl Reason {
     }
 
     /// The inverse of [`name`](Self::name).
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|reason| reason.name() == name)
     }
 }

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Body, Damaged, Event, Meta};
+use super::{Body, DamagedEvent, Event, Meta};
 use crate::values::{ExecutionId, Json, Millis, Sequence};
 
 /// An event in the form that a store keeps.
@@ -77,7 +77,7 @@ impl Event {
 
 impl Record {
     /// The inverse of [`Event::encode`].
-    pub fn decode(&self) -> Result<Event, Damaged> {
+    pub fn decode(&self) -> Result<Event, DamagedEvent> {
         let meta = self.meta()?;
         let body = if meta.domain {
             Json::parse(&self.payload).map(|payload| Body::Domain((*self.event_type).into(), payload))
@@ -89,7 +89,7 @@ impl Record {
     }
 
     /// Converts the record to the form that users read.
-    pub fn envelope(&self, execution: &ExecutionId, flow: &Arc<str>) -> Result<Envelope, Damaged> {
+    pub fn envelope(&self, execution: &ExecutionId, flow: &Arc<str>) -> Result<Envelope, DamagedEvent> {
         Ok(Envelope {
             id: format!("{execution}@{}", self.sequence),
             workflow_id: flow.clone(),
@@ -103,12 +103,12 @@ impl Record {
     }
 
     /// Decodes only the metadata.
-    pub fn meta(&self) -> Result<Meta, Damaged> {
+    pub fn meta(&self) -> Result<Meta, DamagedEvent> {
         serde_json::from_str(&self.metadata).map_err(|error| self.damaged(error))
     }
 
-    fn damaged(&self, error: serde_json::Error) -> Damaged {
-        Damaged { sequence: self.sequence, reason: error.to_string() }
+    fn damaged(&self, error: serde_json::Error) -> DamagedEvent {
+        DamagedEvent { sequence: self.sequence, reason: error.to_string() }
     }
 }
 

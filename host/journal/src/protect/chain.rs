@@ -29,7 +29,8 @@ pub struct PublicKey([u8; 32]);
 
 /// The first event of a log that fails verification.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Broken {
+#[schemars(rename = "Broken")]
+pub struct BrokenEvent {
     /// The event's position in the log.
     pub sequence: Sequence,
     /// What is wrong with the event. The text completes the sentence "The event …".
@@ -139,7 +140,7 @@ impl<'a> Verifier<'a> {
     }
 
     /// Verifies the log's next event.
-    pub fn check(&mut self, record: &Record) -> Result<(), Broken> {
+    pub fn check(&mut self, record: &Record) -> Result<(), BrokenEvent> {
         if record.sequence != self.next {
             return Err(self.broken("is missing, or is out of order"));
         }
@@ -167,17 +168,18 @@ impl<'a> Verifier<'a> {
     }
 
     /// Checks that the verified events are the log of the execution `id`.
-    pub fn check_owner(&self, id: &ExecutionId) -> Result<(), Broken> {
+    pub fn check_owner(&self, id: &ExecutionId) -> Result<(), BrokenEvent> {
         match &self.owner {
             Some(owner) if owner.id == *id => Ok(()),
-            Some(owner) => {
-                Err(Broken { sequence: owner.sequence, reason: format!("begins the log of {}", owner.id) })
-            }
-            None => Err(Broken { sequence: Sequence(0), reason: "is missing".into() }),
+            Some(owner) => Err(BrokenEvent {
+                sequence: owner.sequence,
+                reason: format!("begins the log of {}", owner.id),
+            }),
+            None => Err(BrokenEvent { sequence: Sequence(0), reason: "is missing".into() }),
         }
     }
 
-    fn check_signature(&self, link: Link, key_id: &[u8], signature: &[u8]) -> Result<(), Broken> {
+    fn check_signature(&self, link: Link, key_id: &[u8], signature: &[u8]) -> Result<(), BrokenEvent> {
         let Some(key) = self.keys.iter().find(|key| key.0.starts_with(key_id)) else {
             let hex: String = key_id.iter().map(|byte| format!("{byte:02x}")).collect();
             return Err(self.broken(&format!("is signed by a key that was not given, which begins {hex}")));
@@ -187,7 +189,7 @@ impl<'a> Verifier<'a> {
             .map_err(|_| self.broken("has a signature that does not fit it"))
     }
 
-    fn broken(&self, reason: &str) -> Broken {
-        Broken { sequence: self.next, reason: reason.into() }
+    fn broken(&self, reason: &str) -> BrokenEvent {
+        BrokenEvent { sequence: self.next, reason: reason.into() }
     }
 }

@@ -27,7 +27,7 @@ const MAX_DEPTH: u8 = 9;
 const CHUNKED_PREFIX: &str = "~c";
 
 /// The hash of a chunk's content. It is a keyed hash if the log has a key.
-pub type Address = [u8; 32];
+pub type ChunkAddress = [u8; 32];
 
 /// A part of a large payload. It is compressed, and then sealed if its log has a key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -35,12 +35,12 @@ pub type Address = [u8; 32];
 #[schemars(with = "String")]
 pub struct Chunk {
     /// The address under which the chunk is stored.
-    pub address: Address,
+    pub address: ChunkAddress,
     /// The bytes that are stored.
     pub bytes: Vec<u8>,
 }
 
-fn address_of(content: &[u8], key: Option<&Key>) -> Address {
+fn address_of(content: &[u8], key: Option<&Key>) -> ChunkAddress {
     match key {
         Some(key) => key.hash(content).into(),
         None => blake3::hash(content).into(),
@@ -53,7 +53,7 @@ fn address_of(content: &[u8], key: Option<&Key>) -> Address {
 pub(super) fn split(
     payload: &[u8],
     key: Option<&Key>,
-    known: &mut HashSet<Address>,
+    known: &mut HashSet<ChunkAddress>,
     new_chunks: &mut Vec<Chunk>,
 ) -> String {
     let mut compressor = zstd::bulk::Compressor::new(1).expect("1 is a valid compression level");
@@ -80,14 +80,14 @@ pub(super) fn split(
 }
 
 /// A reference to a chunked payload. It is resolved one level of the tree at a time.
-pub struct Reference {
+pub struct ChunkRef {
     /// How many levels of addresses lie between `addresses` and the payload's own chunks.
     depth: u8,
     /// The chunks to read next.
-    pub addresses: Vec<Address>,
+    pub addresses: Vec<ChunkAddress>,
 }
 
-impl Reference {
+impl ChunkRef {
     /// Parses an unsealed payload. Returns `None` if the payload is not a reference to chunks.
     pub fn of(payload: &str) -> Option<Self> {
         let bytes = BASE64_STANDARD.decode(payload.strip_prefix(CHUNKED_PREFIX)?).ok()?;
@@ -128,7 +128,7 @@ impl Reference {
     }
 }
 
-fn parse_addresses(bytes: &[u8]) -> Vec<Address> {
+fn parse_addresses(bytes: &[u8]) -> Vec<ChunkAddress> {
     let (addresses, _) = bytes.as_chunks();
     addresses.into()
 }
@@ -170,7 +170,7 @@ mod tests {
             split(words.concat().as_bytes(), key.as_ref(), &mut known, &mut chunks);
             let before = chunks.len();
             words.insert(words.len() * at / 100, "new".into());
-            let mut reference = Reference::of(&split(words.concat().as_bytes(), key.as_ref(), &mut known, &mut chunks)).unwrap();
+            let mut reference = ChunkRef::of(&split(words.concat().as_bytes(), key.as_ref(), &mut known, &mut chunks)).unwrap();
             prop_assert!(chunks.len() - before < 20);
             let store: HashMap<_, _> = chunks.into_iter().map(|chunk| (chunk.address, chunk.bytes)).collect();
             let mut step = || reference.resolve(reference.addresses.iter().map(|address| store.get(address).cloned()).collect(), key.as_ref());

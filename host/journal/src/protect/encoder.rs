@@ -4,36 +4,36 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     chain::{self, Link, Signer},
-    chunks::{self, Address, Chunk, MAX_INLINE_BYTES},
+    chunks::{self, Chunk, ChunkAddress, MAX_INLINE_BYTES},
     key::Key,
 };
-use crate::event::{Body, Damaged, Event, Record};
+use crate::event::{Body, DamagedEvent, Event, Record};
 
 const SEALED_PREFIX: &str = "~s";
 
 /// Encodes the events of one log, in order, as the records that a store keeps.
-pub struct Scribe {
+pub struct RecordEncoder {
     key: Option<Arc<Key>>,
     signer: Option<Arc<Signer>>,
-    last: Link,
+    last_link: Link,
     /// The chunks that this encoder has already produced, which need not be stored again.
-    known_chunks: HashSet<Address>,
+    known_chunks: HashSet<ChunkAddress>,
 }
 
-impl Scribe {
+impl RecordEncoder {
     /// Creates an encoder whose first record follows the link `previous`.
     pub fn new(previous: Link, key: Option<Arc<Key>>, signer: Option<Arc<Signer>>) -> Self {
-        Self { key, signer, last: previous, known_chunks: HashSet::new() }
+        Self { key, signer, last_link: previous, known_chunks: HashSet::new() }
     }
 
     /// Creates another encoder with the same keys, whose first record follows the link `previous`.
-    pub fn after(&self, previous: Link) -> Self {
+    pub fn starting_after(&self, previous: Link) -> Self {
         Self::new(previous, self.key.clone(), self.signer.clone())
     }
 
     /// Returns the link that the next record will follow.
-    pub fn last(&self) -> Link {
-        self.last
+    pub fn last_link(&self) -> Link {
+        self.last_link
     }
 
     /// Returns the key that seals the log's payloads.
@@ -42,7 +42,7 @@ impl Scribe {
     }
 
     /// Encodes the log's next event. The chunks that must be stored with the record are added to `chunks`.
-    pub fn write(&mut self, event: &Event, chunks: &mut Vec<Chunk>) -> Record {
+    pub fn encode_next(&mut self, event: &Event, chunks: &mut Vec<Chunk>) -> Record {
         let mut record = event.encode();
         let key = self.key.as_deref();
         let shape = key.and_then(|_| event.body.shape());
@@ -58,8 +58,8 @@ impl Scribe {
             let sealed = key.seal_text(&seal_context(&record), &record.payload);
             record.payload = format!("{SEALED_PREFIX}{sealed} {shape}");
         }
-        self.last = self.last.next(&record);
-        record.proof = chain::prove(self.last, self.signer.as_deref());
+        self.last_link = self.last_link.next(&record);
+        record.proof = chain::prove(self.last_link, self.signer.as_deref());
         record
     }
 }
@@ -76,12 +76,12 @@ impl Record {
     }
 
     /// Decrypts the payload if it is sealed. Without a key, a sealed payload is replaced by its shape.
-    pub fn unseal(&mut self, key: Option<&Key>) -> Result<(), Damaged> {
+    pub fn unseal(&mut self, key: Option<&Key>) -> Result<(), DamagedEvent> {
         let Some(rest) = self.payload.strip_prefix(SEALED_PREFIX) else { return Ok(()) };
         let (sealed, shape) = rest.split_once(' ').unwrap_or((rest, ""));
         self.payload = match key {
             None => shape.into(),
-            Some(key) => key.open_text(&seal_context(self), sealed).ok_or_else(|| Damaged {
+            Some(key) => key.open_text(&seal_context(self), sealed).ok_or_else(|| DamagedEvent {
                 sequence: self.sequence,
                 reason: "its payload cannot be decrypted".into(),
             })?,

@@ -7,14 +7,14 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
 use crate::{
-    event::{Damaged, Record},
+    event::{DamagedEvent, Record},
     syntax::pointer::{self, MASKED},
     values::{Digest, Json},
 };
 
 impl Record {
     /// Masks the fields that the record's metadata marks as sensitive. The payload must be plain JSON.
-    pub fn mask(&mut self) -> Result<(), Damaged> {
+    pub fn mask(&mut self) -> Result<(), DamagedEvent> {
         // This check avoids parsing the metadata of most records.
         if !self.metadata.contains("\"sensitive\"") {
             return Ok(());

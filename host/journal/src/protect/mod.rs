@@ -1,6 +1,6 @@
 //! Protects stored events against disclosure and tampering.
 //!
-//! A [`Scribe`] turns an event into its stored record in three steps:
+//! A [`RecordEncoder`] turns an event into its stored record in three steps:
 //!
 //! 1. A large payload is split into [chunks](Chunk), which are stored apart from the event.
 //! 2. If the execution has a data subject, the payload is *sealed*: encrypted and authenticated with a
@@ -24,9 +24,9 @@ mod key;
 mod mask;
 mod shape;
 
-pub use chain::{Broken, Link, PublicKey, Signer, Verifier};
-pub use chunks::{Address, Chunk, Reference};
-pub use encoder::Scribe;
+pub use chain::{BrokenEvent, Link, PublicKey, Signer, Verifier};
+pub use chunks::{Chunk, ChunkAddress, ChunkRef};
+pub use encoder::RecordEncoder;
 pub use key::Key;
 pub(crate) use key::{open_if_keyed, seal_if_keyed};
 pub use shape::ERASED;

@@ -40,8 +40,8 @@ fn erase_child_end(end: &ChildEnd) -> ChildEnd {
     }
 }
 
-fn erase_call(call: &Unstarted) -> Unstarted {
-    Unstarted {
+fn erase_call(call: &UnstartedCall) -> UnstartedCall {
+    UnstartedCall {
         kind: call.kind,
         target: call.target.clone(),
         excerpt: ERASED.into(),

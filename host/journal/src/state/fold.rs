@@ -7,14 +7,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Cancel, State, Turn,
+    CancelState, Interaction, State,
     frame::{Frame, Settled, Work},
     status::Status,
     step::{Phase, Step},
 };
 use crate::{
     event::{
-        Body, Damaged, Event, Kind,
+        Body, DamagedEvent, Event, FrameKind,
         payload::{CancelRequest, ChildEnd, Ending, Verdict},
     },
     values::{
@@ -28,12 +28,12 @@ pub(super) type FoldError = &'static str;
 impl State {
     /// Creates the state from a log's first event. The caller gives `id` and `flow`, because the caller knows
     /// which log it read.
-    pub fn new(id: ExecutionId, flow: Arc<str>, first: &Event) -> Result<Self, Damaged> {
+    pub fn new(id: ExecutionId, flow: Arc<str>, first: &Event) -> Result<Self, DamagedEvent> {
         let start = match &first.body {
             Body::Started(start) if first.sequence == Sequence(0) => start,
             _ => {
                 let reason = "the log does not begin with EXECUTION_STARTED".into();
-                return Err(Damaged { sequence: first.sequence, reason });
+                return Err(DamagedEvent { sequence: first.sequence, reason });
             }
         };
         Ok(Self {
@@ -46,9 +46,9 @@ impl State {
             started_at: first.timestamp,
             updated_at: first.timestamp,
             frames: Vec::new(),
-            turns: Vec::new(),
+            interactions: Vec::new(),
             open: BTreeSet::new(),
-            owed: BTreeSet::new(),
+            frames_to_settle: BTreeSet::new(),
             suspension: None,
             blocked: None,
             cancel: None,
@@ -63,8 +63,9 @@ impl State {
     }
 
     /// Applies the log's next event.
-    pub fn apply(&mut self, event: &Event) -> Result<(), Damaged> {
-        self.apply_event(event).map_err(|reason| Damaged { sequence: event.sequence, reason: reason.into() })
+    pub fn apply(&mut self, event: &Event) -> Result<(), DamagedEvent> {
+        self.apply_event(event)
+            .map_err(|reason| DamagedEvent { sequence: event.sequence, reason: reason.into() })
     }
 
     /// Records that the flow has received the outcome of the frame `no`.
@@ -81,7 +82,7 @@ impl State {
             frame.handed_over_at = Some(now);
             Ok(())
         })?;
-        self.turns.push(Turn::HandOver(no));
+        self.interactions.push(Interaction::HandOver(no));
         Ok(())
     }
 
@@ -184,7 +185,7 @@ impl State {
             Body::Forked(fork) => self.apply_fork(fork)?,
             Body::CancelRequested(request) => {
                 let frames = self.next_frame();
-                self.cancel = Some(Cancel { request: request.clone(), frames, delivered: false });
+                self.cancel = Some(CancelState { request: request.clone(), frames, delivered: false });
             }
             Body::CancelDelivered(_) => self.deliver_cancel()?,
             Body::Returned(ending) => self.ending = Some(ending.clone()),
@@ -193,7 +194,7 @@ impl State {
             Body::Cancelled(end) => {
                 let now = self.updated_at;
                 let request = CancelRequest { reason: end.reason.clone(), at: now, grace_until: now };
-                self.cancel = Some(Cancel { request, frames: self.next_frame(), delivered: true });
+                self.cancel = Some(CancelState { request, frames: self.next_frame(), delivered: true });
                 self.end(Status::Cancelled, end.returned.clone());
             }
             Body::Continued(_) => self.end(Status::Continued, None),
@@ -227,7 +228,7 @@ impl State {
             return Err("it issues a frame out of order");
         }
         self.frames.push(new_frame(event)?);
-        self.turns.push(Turn::Issue(no));
+        self.interactions.push(Interaction::Issue(no));
         self.index_frame(no);
         // These calls take effect immediately.
         match &event.body {
@@ -259,7 +260,7 @@ impl State {
                 self.update_step(no, |step| step.phase = Phase::InDoubt(Box::new(doubt.error.clone())))
             }
             Body::EffectResolved(Verdict::Retry {}) => {
-                self.update_step(no, |step| step.reset(Phase::Ordered))
+                self.update_step(no, |step| step.reset(Phase::RetryOrdered))
             }
             Body::EffectResolved(Verdict::Output(output)) => self.settle(no, Ok(output.clone()), now),
             Body::EffectResolved(Verdict::Error(error)) => self.settle(no, Err(error.clone()), now),
@@ -330,7 +331,7 @@ impl State {
     pub(super) fn index_frame(&mut self, no: FrameNo) {
         let frame = &self.frames[no.0 as usize];
         set_membership(&mut self.open, no, frame.is_open());
-        set_membership(&mut self.owed, no, frame.is_owed());
+        set_membership(&mut self.frames_to_settle, no, frame.must_settle());
     }
 }
 
@@ -363,23 +364,25 @@ fn new_frame(event: &Event) -> Result<Frame, FoldError> {
     Ok(match &event.body {
         Body::StepStarted(task) => {
             let work = Work::Step(Step::new(task, event.timestamp));
-            frame(Kind::Step, task.tool.clone(), excerpt(task.input.text()), work)
+            frame(FrameKind::Step, task.tool.clone(), excerpt(task.input.text()), work)
         }
         Body::GateOpened(gate) => {
             let view = gate.view.as_ref().map_or("", Json::text);
-            frame(Kind::Gate, gate.on.clone(), excerpt(view), Work::Gate(Box::new(gate.clone())))
+            frame(FrameKind::Gate, gate.on.clone(), excerpt(view), Work::Gate(Box::new(gate.clone())))
         }
-        Body::TimerSet(timer) => without_target(Kind::Timer, Work::Timer(timer.clone())),
-        Body::MessageAwaited(wait) => frame(Kind::Receive, wait.topic.clone(), String::new(), Work::Receive),
+        Body::TimerSet(timer) => without_target(FrameKind::Timer, Work::Timer(timer.clone())),
+        Body::MessageAwaited(wait) => {
+            frame(FrameKind::Receive, wait.topic.clone(), String::new(), Work::Receive)
+        }
         Body::ChildStarted(child) => {
             let work = Work::Child(Box::new(child.clone()));
-            frame(Kind::Child, child.flow.clone(), child.excerpt.clone(), work)
+            frame(FrameKind::Child, child.flow.clone(), child.excerpt.clone(), work)
         }
-        Body::DecisionRecorded(_) => without_target(Kind::Decision, Work::None),
-        Body::PatchRecorded(_) => without_target(Kind::Patch, Work::None),
-        Body::HandleAbandoned(abandon) => without_target(Kind::Abandon, Work::Abandon(abandon.handle)),
+        Body::DecisionRecorded(_) => without_target(FrameKind::Decision, Work::None),
+        Body::PatchRecorded(_) => without_target(FrameKind::Patch, Work::None),
+        Body::HandleAbandoned(abandon) => without_target(FrameKind::Abandon, Work::Abandon(abandon.handle)),
         Body::Domain(event_type, payload) => {
-            frame(Kind::Emit, event_type.clone(), excerpt(payload.text()), Work::None)
+            frame(FrameKind::Emit, event_type.clone(), excerpt(payload.text()), Work::None)
         }
         Body::CallRefused(call) | Body::EffectDenied(call) | Body::CallHeld(call) => {
             frame(call.kind, call.target.clone(), call.excerpt.clone(), Work::None)

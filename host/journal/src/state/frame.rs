@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::step::{Phase, Step};
 use crate::{
     event::{
-        Kind,
+        FrameKind,
         payload::{Child, Gate, Timer},
     },
     syntax::id::frame_name,
@@ -18,7 +18,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
     /// Which syscall the flow made.
-    pub kind: Kind,
+    pub kind: FrameKind,
     /// The call's name. A repeated name has a number, as in `charge#1`.
     pub id: Arc<str>,
     /// The hash of the request. A replay must make a request with the same hash.
@@ -82,18 +82,18 @@ impl Frame {
 
     /// Returns true if the frame has a handle that has been neither handed over nor abandoned.
     pub fn is_open(&self) -> bool {
-        self.kind.waits() && self.handed_over_at.is_none() && !self.abandoned
+        self.kind.opens_handle() && self.handed_over_at.is_none() && !self.abandoned
     }
 
     /// Returns true if the frame's work may be having side effects. The frame must then settle before a
     /// cancellation is delivered or the execution ends.
-    pub fn is_owed(&self) -> bool {
+    pub fn must_settle(&self) -> bool {
         if self.settled.is_some() {
             return false;
         }
         match &self.work {
             Work::Step(step) => {
-                matches!(step.phase, Phase::Ordered | Phase::InDoubt(_)) || step.is_uncertain()
+                matches!(step.phase, Phase::RetryOrdered | Phase::InDoubt(_)) || step.is_uncertain()
             }
             Work::Child(child) => !child.detached,
             _ => false,

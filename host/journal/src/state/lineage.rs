@@ -17,7 +17,7 @@ use crate::{
 
 /// A range of copied events at the start of a log, and the execution that wrote them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct LogOrigin {
     /// The id of the execution that wrote the events.
     pub id: ExecutionId,
     /// The seed of that execution.
@@ -25,13 +25,14 @@ pub struct Origin {
     /// The last event of the range.
     pub through: Sequence,
     /// How many interactions the log has up to the end of the range. An import sets no limit.
-    pub turns: usize,
+    #[serde(rename = "turns")]
+    pub interactions: usize,
 }
 
 impl State {
     /// Returns the id and the seed that a flow sees after it has replayed `replayed` interactions.
     pub fn identity(&self, replayed: usize) -> (&ExecutionId, Digest) {
-        match self.origins.iter().find(|origin| replayed < origin.turns) {
+        match self.origins.iter().find(|origin| replayed < origin.interactions) {
             Some(origin) => (&origin.id, origin.seed),
             None => (&self.id, self.start.seed),
         }
@@ -51,7 +52,7 @@ impl State {
         if self.cancel.is_some() {
             return Some("it is being cancelled".into());
         }
-        let frame = self.live().map(|no| &self[no]).find(|frame| has_unsettled_effects(frame))?;
+        let frame = self.live_frames().map(|no| &self[no]).find(|frame| has_unsettled_effects(frame))?;
         Some(match frame.step() {
             Some(_) => format!("the step `{}`, which has effects, is unsettled", frame.id),
             None => format!("the attached child `{}` is unsettled", frame.id),
@@ -61,17 +62,17 @@ impl State {
     /// Limits every origin to the first `count` interactions.
     pub(super) fn truncate_origins(&mut self, count: usize) {
         for origin in &mut self.origins {
-            origin.turns = origin.turns.min(count);
+            origin.interactions = origin.interactions.min(count);
         }
     }
 
     /// Records that `id` wrote the copied events, which end just before the event that is being applied.
     fn add_origin(&mut self, id: &ExecutionId) {
-        self.origins.push(Origin {
+        self.origins.push(LogOrigin {
             id: id.clone(),
             seed: self.start.seed,
             through: Sequence(self.sequence.0 - 1),
-            turns: usize::MAX,
+            interactions: usize::MAX,
         });
     }
 
@@ -82,7 +83,7 @@ impl State {
 
     pub(super) fn apply_fork(&mut self, fork: &Fork) -> Result<(), FoldError> {
         self.add_origin(fork.written_by.as_ref().unwrap_or(&fork.from));
-        self.truncate_origins(self.turns.len());
+        self.truncate_origins(self.interactions.len());
         self.start.seed = fork.seed;
         self.start.deadline = fork.deadline;
         self.start.owner = fork.owner.clone();
@@ -120,5 +121,5 @@ impl State {
 
 fn has_unsettled_effects(frame: &Frame) -> bool {
     let has_begun_effects = frame.step().is_some_and(|step| step.first_effect_at.is_some());
-    frame.is_owed() || (frame.settled.is_none() && has_begun_effects)
+    frame.must_settle() || (frame.settled.is_none() && has_begun_effects)
 }

@@ -18,7 +18,7 @@ mod step;
 use std::{collections::BTreeSet, ops::Index, sync::Arc};
 
 pub use frame::{Frame, Settled, Work};
-pub use lineage::Origin;
+pub use lineage::LogOrigin;
 use serde::{Deserialize, Serialize};
 pub use status::Status;
 pub use step::{Phase, Step};
@@ -30,7 +30,7 @@ use crate::{
 
 /// One exchange between the flow and the host. A replay must repeat these in the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Turn {
+pub enum Interaction {
     /// The flow made a call.
     Issue(FrameNo),
     /// The host gave the flow the outcome of a call.
@@ -39,7 +39,7 @@ pub enum Turn {
 
 /// The progress of a cancellation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cancel {
+pub struct CancelState {
     /// Why and when the cancellation was requested, and until when cleanup may run.
     pub request: CancelRequest,
     /// How many frames had been issued when the cancellation was requested.
@@ -72,17 +72,19 @@ pub struct State {
     /// A frame for every syscall, in the order of the calls.
     pub frames: Vec<Frame>,
     /// Every call and every hand-over, in order. A replay is checked against this list.
-    pub turns: Vec<Turn>,
+    #[serde(rename = "turns")]
+    pub interactions: Vec<Interaction>,
     /// The frames for which [`Frame::is_open`] is true.
     pub open: BTreeSet<FrameNo>,
-    /// The frames for which [`Frame::is_owed`] is true.
-    pub owed: BTreeSet<FrameNo>,
+    /// The frames for which [`Frame::must_settle`] is true.
+    #[serde(rename = "owed")]
+    pub frames_to_settle: BTreeSet<FrameNo>,
     /// What the execution waits for, if it is suspended.
     pub suspension: Option<Suspension>,
     /// Why the flow cannot run, if it is blocked.
     pub blocked: Option<Blocked>,
     /// The execution's cancellation, if one was requested.
-    pub cancel: Option<Cancel>,
+    pub cancel: Option<CancelState>,
     /// What the flow returned, if it has returned.
     pub ending: Option<Ending>,
     /// How many probations have begun and not ended since the execution last made progress.
@@ -95,7 +97,7 @@ pub struct State {
     /// The surfaces that the execution's chain has published.
     pub surfaces: Surfaces,
     /// If the log was forked or imported, the executions that wrote its copied events, in order.
-    pub origins: Vec<Origin>,
+    pub origins: Vec<LogOrigin>,
     /// True if the execution was imported. An imported execution never runs.
     pub is_imported: bool,
     /// True if any event has a sensitive field.
@@ -114,23 +116,23 @@ impl State {
     }
 
     /// Returns the cancellation if the flow has not been told of it yet. No new work starts during that time.
-    pub fn pending_cancel(&self) -> Option<&Cancel> {
+    pub fn pending_cancel(&self) -> Option<&CancelState> {
         self.cancel.as_ref().filter(|cancel| !cancel.delivered)
     }
 
     /// Returns true if the flow can still receive the outcome of the frame `no`.
-    pub fn listens(&self, no: FrameNo) -> bool {
+    pub fn is_awaited(&self, no: FrameNo) -> bool {
         self[no].is_open() && self.ending.is_none() && !self.status.is_terminal()
     }
 
     /// Returns true if the frame `no` is awaited and no cancellation is pending, so its work should go on.
-    pub fn wants(&self, no: FrameNo) -> bool {
-        self.listens(no) && self.pending_cancel().is_none()
+    pub fn wants_work(&self, no: FrameNo) -> bool {
+        self.is_awaited(no) && self.pending_cancel().is_none()
     }
 
     /// Returns the frames that are open or must settle. A frame that is in both sets appears twice.
-    pub fn live(&self) -> impl Iterator<Item = FrameNo> {
-        self.open.iter().chain(&self.owed).copied()
+    pub fn live_frames(&self) -> impl Iterator<Item = FrameNo> {
+        self.open.iter().chain(&self.frames_to_settle).copied()
     }
 }
 

@@ -30,7 +30,7 @@ impl State {
     pub fn needs_digest(&self, no: FrameNo) -> bool {
         let frame = &self[no];
         if let Some(step) = frame.step() {
-            return self.is_successor() || (step.forgiven > 0 && step.attempts > 1);
+            return self.is_successor() || (step.attempts_before_reset > 0 && step.attempts > 1);
         }
         if !self.is_successor() {
             return false;
@@ -61,7 +61,7 @@ impl State {
     }
 
     fn is_successor(&self) -> bool {
-        let (_, generation) = self.id.split();
+        let (_, generation) = self.id.split_generation();
         generation.is_some()
     }
 }

@@ -6,9 +6,9 @@
 //! flow, which are those that the flow received after its last call. The flow did nothing visible in response
 //! to them, apart from abandoning handles.
 
-use super::{State, Turn, frame::Work, status::Status, step::Phase};
+use super::{Interaction, State, frame::Work, status::Status, step::Phase};
 use crate::{
-    event::{Kind, payload::Ending},
+    event::{FrameKind, payload::Ending},
     values::{Failure, FailureKind, FrameNo},
 };
 
@@ -17,7 +17,7 @@ impl State {
     pub fn can_be_revived(&self) -> bool {
         self.status == Status::Failed
             || self.blocked.is_some()
-            || self.open.iter().any(|no| self[*no].is_exhausted() && self.wants(*no))
+            || self.open.iter().any(|no| self[*no].is_exhausted() && self.wants_work(*no))
     }
 
     /// Unblocks the execution, undoes its failure, and queues the steps that have run out of attempts.
@@ -43,7 +43,7 @@ impl State {
     /// Format 1 did not record [`Meta::took_effect`](crate::Meta::took_effect). So in an execution that began
     /// in format 1, it is assumed of every step with effects that failed permanently. Such an execution has
     /// no project.
-    pub fn unmarked_failures(&self) -> Vec<(FrameNo, Failure)> {
+    pub fn format_1_failures_in_doubt(&self) -> Vec<(FrameNo, Failure)> {
         if self.start.project.is_some() {
             return Vec::new();
         }
@@ -66,10 +66,10 @@ impl State {
     fn undo_final_failures(&mut self) {
         let Some(first_undone) = self.first_interaction_to_undo() else { return };
         self.truncate_origins(first_undone);
-        for interaction in self.turns.split_off(first_undone).into_iter().rev() {
+        for interaction in self.interactions.split_off(first_undone).into_iter().rev() {
             match interaction {
-                Turn::HandOver(no) => self.undo_hand_over(no),
-                Turn::Issue(no) => self.undo_issue(no),
+                Interaction::HandOver(no) => self.undo_hand_over(no),
+                Interaction::Issue(no) => self.undo_issue(no),
             }
         }
     }
@@ -77,17 +77,17 @@ impl State {
     /// Finds the first failure that the flow received after its last call. An `abandon` is not counted as a
     /// call.
     fn first_interaction_to_undo(&self) -> Option<usize> {
-        let last_call = self.turns.iter().rposition(|interaction| match *interaction {
-            Turn::Issue(no) => self[no].kind != Kind::Abandon,
-            Turn::HandOver(_) => false,
+        let last_call = self.interactions.iter().rposition(|interaction| match *interaction {
+            Interaction::Issue(no) => self[no].kind != FrameKind::Abandon,
+            Interaction::HandOver(_) => false,
         })?;
-        for index in last_call + 1..self.turns.len() {
-            if let Turn::HandOver(no) = self.turns[index]
+        for index in last_call + 1..self.interactions.len() {
+            if let Interaction::HandOver(no) = self.interactions[index]
                 && self[no].has_failed()
             {
                 // A refused call or a gate that timed out has no work to redo, so the call itself is undone
                 // too. The flow then makes the call again.
-                let follows_its_call = self.turns[index - 1] == Turn::Issue(no);
+                let follows_its_call = self.interactions[index - 1] == Interaction::Issue(no);
                 let has_no_work = matches!(self[no].work, Work::None | Work::Gate(_));
                 return Some(if follows_its_call && has_no_work { index - 1 } else { index });
             }

@@ -48,7 +48,7 @@ impl Status {
     }
 
     /// The inverse of [`name`](Self::name).
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|status| status.name() == name)
     }
 

@@ -21,9 +21,11 @@ pub struct Step {
     pub attempts: u32,
     /// How many attempts had been made when the step was last reset, as when an operator asks for a retry.
     /// Those attempts do not count against the retry policy.
-    pub forgiven: u32,
+    #[serde(rename = "forgiven")]
+    pub attempts_before_reset: u32,
     /// True if an attempt that is over may have taken effect, and its result is unknown.
-    pub doubtful: bool,
+    #[serde(rename = "doubtful")]
+    pub has_unknown_result: bool,
     /// True if a failed attempt may have changed something. `loom retry` must then not repeat the step.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub took_effect: bool,
@@ -41,7 +43,8 @@ pub enum Phase {
     /// The step waits for capacity to run.
     Queued,
     /// An operator asked for another attempt. The attempt runs even if the flow no longer waits for the step.
-    Ordered,
+    #[serde(rename = "Ordered")]
+    RetryOrdered,
     /// An attempt has begun.
     Running(Attempt),
     /// The next attempt is due at this time.
@@ -61,8 +64,8 @@ impl Step {
             retry: task.retry,
             timeout_ms: task.timeout_ms,
             attempts: 0,
-            forgiven: 0,
-            doubtful: false,
+            attempts_before_reset: 0,
+            has_unknown_result: false,
             took_effect: false,
             first_effect_at: None,
             idempotent_for_ms: None,
@@ -75,22 +78,22 @@ impl Step {
     }
 
     /// Returns true if an attempt with side effects has begun and has not ended.
-    pub fn is_having_effects(&self) -> bool {
+    pub fn is_running_with_effects(&self) -> bool {
         matches!(&self.phase, Phase::Running(attempt) if attempt.effects)
     }
 
     /// Returns true if any attempt, running or over, may have taken effect without a known result.
     pub fn is_uncertain(&self) -> bool {
-        self.doubtful || self.is_having_effects()
+        self.has_unknown_result || self.is_running_with_effects()
     }
 
     /// Returns true if the step cannot go on until an operator decides.
     pub fn awaits_verdict(&self) -> bool {
-        self.held_by().is_some()
+        self.parked_failure().is_some()
     }
 
     /// If the step waits for an operator, returns the failure that caused the wait.
-    pub fn held_by(&self) -> Option<&Failure> {
+    pub fn parked_failure(&self) -> Option<&Failure> {
         match &self.phase {
             Phase::InDoubt(failure) | Phase::Exhausted(failure) => Some(failure),
             _ => None,
@@ -99,7 +102,7 @@ impl Step {
 
     pub(super) fn begin_attempt(&mut self, attempt: &Attempt, now: Millis) {
         // If the log has no end for the previous attempt, a crash interrupted that attempt.
-        self.doubtful |= self.is_having_effects();
+        self.has_unknown_result |= self.is_running_with_effects();
         self.attempts = attempt.number;
         if attempt.effects {
             self.first_effect_at.get_or_insert(now);
@@ -118,15 +121,16 @@ impl Step {
 
     /// Ends a failed attempt that will be retried.
     pub(super) fn back_off(&mut self, backoff: &Backoff) {
-        self.doubtful |= backoff.failure.kind == FailureKind::Unknown && self.is_having_effects();
+        self.has_unknown_result |=
+            backoff.failure.kind == FailureKind::Unknown && self.is_running_with_effects();
         self.phase = Phase::Backoff(backoff.retry_at);
     }
 
     /// Moves the step to `phase`. Its earlier attempts stop counting against the retry policy, and their
     /// possible effects are forgotten.
     pub(super) fn reset(&mut self, phase: Phase) {
-        self.forgiven = self.attempts;
-        self.doubtful = false;
+        self.attempts_before_reset = self.attempts;
+        self.has_unknown_result = false;
         self.took_effect = false;
         self.first_effect_at = None;
         self.idempotent_for_ms = None;

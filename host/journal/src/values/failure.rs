@@ -41,7 +41,7 @@ pub mod code {
     /// The host stopped during an attempt.
     pub const INTERRUPTED: &str = "loom.interrupted";
     /// Every SDK gives this code to an error that the guest's code did not handle. It is not a host code.
-    pub const UNFORESEEN: &str = "error";
+    pub const UNHANDLED_ERROR: &str = "error";
 }
 
 /// Says whether a failed operation can be retried.

@@ -57,7 +57,7 @@ impl Sequence {
 impl ExecutionId {
     /// Resolves an id that `tenant` gave. The tenant's prefix is added unless `id` already has that prefix,
     /// so a tenant cannot name another tenant's execution.
-    pub fn within(tenant: Option<&str>, id: &str) -> Self {
+    pub fn for_tenant(tenant: Option<&str>, id: &str) -> Self {
         let (given_tenant, _) = parse_tenant(id);
         match tenant {
             Some(tenant) if given_tenant != Some(tenant) => {
@@ -73,7 +73,7 @@ impl ExecutionId {
     }
 
     /// Returns the id without its tenant's prefix.
-    pub fn local(&self) -> &str {
+    pub fn without_tenant(&self) -> &str {
         parse_tenant(&self.0).1
     }
 
@@ -84,31 +84,31 @@ impl ExecutionId {
 
     /// Returns the id of the execution that this execution continues as.
     pub fn successor(&self) -> Self {
-        let (chain, generation) = self.split();
+        let (chain, generation) = self.split_generation();
         Self(format!("{chain}{GENERATION_SEPARATOR}{}", generation.unwrap_or(0) + 1).into())
     }
 
     /// Returns the chain's id, and the generation if this id ends in one.
-    pub fn split(&self) -> (&str, Option<u64>) {
+    pub fn split_generation(&self) -> (&str, Option<u64>) {
         parse_generation(&self.0)
     }
 
     /// Returns the id with an explicit generation, such as `order-7~0`. A lookup of that text finds this
     /// execution, whereas an id with no generation finds the latest execution of the chain.
-    pub fn exactly(&self) -> String {
-        let (chain, generation) = self.split();
+    pub fn with_generation(&self) -> String {
+        let (chain, generation) = self.split_generation();
         format!("{chain}{GENERATION_SEPARATOR}{}", generation.unwrap_or(0))
     }
 
     /// Returns the id of the first execution of the chain. A chain is an execution and its successors.
     pub fn chain(&self) -> Self {
-        self.split().0.into()
+        self.split_generation().0.into()
     }
 
     /// Returns the id that a client chose, from which this id descends through children and successors.
     pub fn root(&self) -> Self {
-        let mut parts = self.local().split([CHILD_SEPARATOR, GENERATION_SEPARATOR]);
-        Self::within(self.tenant(), parts.next().unwrap_or_default())
+        let mut parts = self.without_tenant().split([CHILD_SEPARATOR, GENERATION_SEPARATOR]);
+        Self::for_tenant(self.tenant(), parts.next().unwrap_or_default())
     }
 }
 
@@ -130,7 +130,7 @@ impl Fingerprint {
 /// Control characters and the characters in `reserved` are percent-encoded. So is the first character of the
 /// host's own prefix `__loom`. Empty text becomes `%`. Very long text is truncated, and its hash is appended.
 /// Stored logs depend on these exact results.
-pub fn plain_id<'a>(text: &'a str, reserved: &[char]) -> Cow<'a, str> {
+pub fn escape_id<'a>(text: &'a str, reserved: &[char]) -> Cow<'a, str> {
     /// The largest value that `limits.name` may have.
     const MAX_BYTES: usize = 1024;
     const TRUNCATED_BYTES: usize = 100;

@@ -13,7 +13,7 @@ mod usage;
 
 pub use digest::Digest;
 pub use failure::{Failure, FailureKind, Outcome, code};
-pub use ids::{ExecutionId, Fingerprint, FrameNo, Millis, Sequence, plain_id};
+pub use ids::{ExecutionId, Fingerprint, FrameNo, Millis, Sequence, escape_id};
 pub use json::{Json, excerpt, present};
 pub use surface::{SURFACE_PATCH, Surfaces};
 pub use usage::{Dollars, Usage};

@@ -32,7 +32,7 @@ fn is_zero<T: Default + PartialEq>(amount: &T) -> bool {
 
 impl Usage {
     /// The limit of each amount. The sum of two such amounts still fits a database's signed 64-bit integer.
-    pub const MOST: u64 = 1 << 61;
+    pub const MAX_AMOUNT: u64 = 1 << 61;
 
     /// Returns `ms`, `bytes`, `tokens` and `cost_usd`, in that order.
     pub fn amounts(self) -> [u64; 4] {
@@ -47,7 +47,7 @@ impl Usage {
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
-        let add = |total: u64, amount: u64| total.saturating_add(amount).min(Self::MOST);
+        let add = |total: u64, amount: u64| total.saturating_add(amount).min(Self::MAX_AMOUNT);
         self.ms = add(self.ms, more.ms);
         self.bytes = add(self.bytes, more.bytes);
         self.tokens = add(self.tokens, more.tokens);

@@ -64,12 +64,12 @@ pub enum CatchUp {
 }
 
 /// The times at which a schedule is due.
-pub struct Times {
+pub struct ScheduleTimes {
     cron: Cron,
     zone: TimeZone,
 }
 
-impl Times {
+impl ScheduleTimes {
     fn zoned(&self, time: Millis) -> Option<ZonedDateTime> {
         let whole_second = Timestamp::from_second((time / 1000) as i64).ok()?;
         Some(whole_second.to_zoned_datetime(self.zone.clone()))
@@ -90,11 +90,11 @@ impl Times {
 
 impl ScheduleSpec {
     /// Parses `cron` and `time-zone`.
-    pub fn times(&self) -> Result<Times, String> {
+    pub fn times(&self) -> Result<ScheduleTimes, String> {
         let cron = cron::parse(&self.cron)?;
         let zone = TimeZone::get(self.time_zone.as_deref().unwrap_or("UTC"))
             .map_err(|error| format!("{error}; write `time-zone` like \"America/New_York\""))?;
-        Ok(Times { cron, zone })
+        Ok(ScheduleTimes { cron, zone })
     }
 
     /// The schedule's first occurrence after `time`, if there is one.

@@ -3,9 +3,8 @@
 //! The result is a list of JSON pointers, in which the segment `*` stands for every item or member. When the walk
 //! cannot tell exactly what is marked, it marks an enclosing value, so that too much is masked and never too little.
 
+use loom_journal::syntax::pointer::escape_key;
 use serde_json::{Map, Value};
-
-use super::pointer::escape_key;
 
 /// If the walk visits more subschemas than this, the whole value is marked.
 const MAX_VISITS: usize = 2000;

@@ -1,13 +1,10 @@
 //! Describing where and why a value does not fit its schema.
 
 use jsonschema::{ValidationError, error::ValidationErrorKind};
-use loom_journal::excerpt;
+use loom_journal::{excerpt, syntax::pointer::escape_key};
 use serde_json::Value;
 
-use super::{
-    meter::{ErrorLocation, address},
-    pointer::escape_key,
-};
+use super::meter::{ErrorLocation, address};
 
 /// A pointer in a description is cut short once it is longer than this.
 const MAX_POINTER_BYTES: usize = 2000;

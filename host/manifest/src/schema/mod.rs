@@ -17,7 +17,6 @@ mod metered_json;
 mod mismatch;
 mod pattern_cost;
 mod pattern_keyword;
-mod pointer;
 #[cfg(test)]
 mod tests;
 mod unique_item;
@@ -85,7 +84,7 @@ impl Schema {
     }
 
     /// Like [`check`](Self::check), but the error reveals nothing of `json` that is not also in the schema.
-    pub fn check_quietly(&self, what: &str, json: &Json) -> Result<(), String> {
+    pub fn check_without_values(&self, what: &str, json: &Json) -> Result<(), String> {
         self.check_with(what, json, |mismatch| {
             mismatch.describe_without_values(&parse(&self.text).unwrap_or_default())
         })

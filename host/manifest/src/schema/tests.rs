@@ -46,7 +46,7 @@ fn case_a_wrong_leaf_under_a_recursive_one_of_is_refused_and_named() {
         let wrong = nested_filter(depth, json!(7));
         let place = format!("look at {}", "/args/0".repeat(depth));
         assert_refused(&filters(), &wrong, &format!("{place}, which is 7"));
-        let quiet = Schema::new(Json::of(&filters())).check_quietly("it", &Json::of(&wrong));
+        let quiet = Schema::new(Json::of(&filters())).check_without_values("it", &Json::of(&wrong));
         assert!(quiet.unwrap_err().ends_with(&place));
     }
 }
@@ -54,7 +54,7 @@ fn case_a_wrong_leaf_under_a_recursive_one_of_is_refused_and_named() {
 #[test]
 fn an_error_without_values_names_no_key_that_only_the_value_has() {
     let schema = json!({"anyOf": [{"type": "null"}, {"additionalProperties": {"type": "string"}}]});
-    let quiet = Schema::new(Json::of(&schema)).check_quietly("it", &Json::of(&json!({"ada": 1})));
+    let quiet = Schema::new(Json::of(&schema)).check_without_values("it", &Json::of(&json!({"ada": 1})));
     assert_eq!(quiet.unwrap_err(), "it does not fit its schema: it fails the rule at /anyOf; look at /*");
 }
 

@@ -24,7 +24,7 @@ pub(super) async fn health(State(server): State<Arc<Server>>) -> HttpResult<&'st
 
 pub(super) async fn metrics(State(server): State<Arc<Server>>) -> HttpResult {
     let engine = server.api.engine();
-    let open_executions = engine.store().census(u64::MAX).await?;
+    let open_executions = engine.store().count_executions(u64::MAX).await?;
     let text = server.telemetry.metrics.encode(&open_executions, engine.busy());
     Ok(([(header::CONTENT_TYPE, OPENMETRICS)], text).into_response())
 }

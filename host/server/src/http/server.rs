@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use http::{HeaderMap, Method};
 use loom_api::{Action, Api, Caller, ErrorCode, MAX_WAIT, Operation, Result};
 use loom_engine::notify::SpanId;
-use loom_store::Mark;
+use loom_store::ActivityCursor;
 use tokio::{
     net::TcpListener,
     time::{sleep, timeout},
@@ -75,12 +75,12 @@ impl Server {
     /// Lets the store give back the disk space that it no longer needs.
     async fn tidy_store(&self) -> Infallible {
         let store = self.api.engine().store();
-        let mut mark = Mark::default();
+        let mut mark = ActivityCursor::default();
         loop {
             sleep(TIDY_INTERVAL).await;
-            match store.tidy().await {
+            match store.trim_wal().await {
                 // There is nothing more to give back until the store changes.
-                Ok(true) => mark = store.changed(mark).await,
+                Ok(true) => mark = store.wait_for_activity(mark).await,
                 Ok(false) => {}
                 Err(fault) => self.api.engine().storage().warn_of(&fault, "the store is not tidied"),
             }

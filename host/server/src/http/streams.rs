@@ -203,7 +203,7 @@ struct EventFeed {
 impl EventFeed {
     async fn read(&mut self, api: &Api, caller: &Caller, cursor: &Cursor) -> Result<FeedPage> {
         let request = Events {
-            id: cursor.execution.exactly(),
+            id: cursor.execution.with_generation(),
             from: Some(cursor.next),
             archived: Some(true),
             ..Events::default()
@@ -241,7 +241,7 @@ struct SurfaceFeed {
 
 impl SurfaceFeed {
     async fn read(&mut self, api: &Api, cursor: &Cursor) -> Result<FeedPage> {
-        let row = api.engine().history().locate(&cursor.execution.exactly()).await?;
+        let row = api.engine().history().locate(&cursor.execution.with_generation()).await?;
         let mut text = String::new();
         if row.tip >= cursor.next {
             let view = api.read_surface(&row, &self.name, cursor.next, &mut self.surfaces).await?;

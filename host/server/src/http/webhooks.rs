@@ -53,15 +53,18 @@ pub(super) async fn receive(
     let max_body = webhook.max_body.map_or(DEFAULT_MAX_BODY, |size| size.0);
     let body = server.capacity.read_body(Some(&party), body, max_body).await?;
 
-    let output = match commands::verify_webhook(server.api.engine(), &name, &webhook, request::describe(&head, &body)).await {
-        Ok(Ok(output)) => output,
-        Ok(Err(failure)) => {
-            let is_rejected = failure.kind == FailureKind::Permanent;
-            let code = if is_rejected { ErrorCode::Unauthenticated } else { ErrorCode::Unavailable };
-            return Err(refuse(&name, code, &failure.to_string()).into());
-        }
-        Err(reason) => return Err(refuse(&name, ErrorCode::Unavailable, &reason).into()),
-    };
+    let output =
+        match commands::verify_webhook(server.api.engine(), &name, &webhook, request::describe(&head, &body))
+            .await
+        {
+            Ok(Ok(output)) => output,
+            Ok(Err(failure)) => {
+                let is_rejected = failure.kind == FailureKind::Permanent;
+                let code = if is_rejected { ErrorCode::Unauthenticated } else { ErrorCode::Unavailable };
+                return Err(refuse(&name, code, &failure.to_string()).into());
+            }
+            Err(reason) => return Err(refuse(&name, ErrorCode::Unavailable, &reason).into()),
+        };
 
     // The whole output is checked before any action is taken, so that a refused output changes nothing.
     let invalid_output = |problem: &str| {

@@ -4,7 +4,7 @@
 use std::{sync::atomic::AtomicU64, time::Duration};
 
 use loom_engine::notify::{Ended, EndedKind};
-use loom_store::Group;
+use loom_store::ExecutionGroup;
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{
@@ -101,10 +101,10 @@ impl Metrics {
     }
 
     /// Sets the gauges from the open executions and the number of busy ones, and returns the text of a scrape.
-    pub(crate) fn encode(&self, open: &[Group], busy: usize) -> String {
+    pub(crate) fn encode(&self, open: &[ExecutionGroup], busy: usize) -> String {
         let registry = self.registry.lock();
         self.open.clear();
-        for Group { oldest: row, count } in open {
+        for ExecutionGroup { oldest: row, count } in open {
             let state = row.listing.reason.map_or(row.listing.status.name(), |reason| reason.name());
             self.open.get_or_create(&labels([("flow", &row.flow), ("state", state)])).inc_by(*count as i64);
         }

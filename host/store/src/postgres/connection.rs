@@ -17,7 +17,7 @@ use super::{
     arrays::{BoxedParams, ParamArrays, rewrite_for_arrays},
     dialect::{translate, without_nul},
     faults::classify,
-    url::Url,
+    url::DatabaseUrl,
 };
 use crate::{
     sql::{
@@ -93,7 +93,7 @@ struct ReservedKeys {
 }
 
 impl PgConnection {
-    pub(super) fn open(url: &Url) -> Result<Self> {
+    pub(super) fn open(url: &DatabaseUrl) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let connection = Self {
             client: runtime.block_on(url.connect())?,

@@ -7,7 +7,7 @@ use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{
     connection::PgConnection, faults::thread_stopped, formats::connect_and_migrate,
-    notifications::Notifications, shared_reads::SharedReads, url::Url, writers::Writers,
+    notifications::Notifications, shared_reads::SharedReads, url::DatabaseUrl, writers::Writers,
 };
 use crate::{open_error::OpenError, sql::db::Db, traits::Result};
 
@@ -21,7 +21,7 @@ pub(crate) struct Postgres {
 }
 
 struct ReaderPool {
-    url: Url,
+    url: DatabaseUrl,
     idle: Mutex<Vec<PgConnection>>,
     /// Limits how many reads run at once.
     slots: Semaphore,
@@ -48,7 +48,7 @@ impl ReaderPool {
 
 impl Postgres {
     /// Connects, and creates or migrates the tables if no other node has done so.
-    pub(crate) async fn open(url: Url) -> std::result::Result<Self, OpenError> {
+    pub(crate) async fn open(url: DatabaseUrl) -> std::result::Result<Self, OpenError> {
         let connect = {
             let url = url.clone();
             move || connect_and_migrate(&url)
@@ -60,7 +60,7 @@ impl Postgres {
         Ok(Self { writers, shared_reads: SharedReads::default(), readers: Arc::new(readers), notifications })
     }
 
-    pub(crate) fn url(&self) -> &Url {
+    pub(crate) fn url(&self) -> &DatabaseUrl {
         &self.readers.url
     }
 

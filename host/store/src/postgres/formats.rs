@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{connection::PgConnection, dialect::translate_schema, url::Url};
+use super::{connection::PgConnection, dialect::translate_schema, url::DatabaseUrl};
 use crate::{
     open_error::OpenError,
     sql::{
@@ -26,7 +26,7 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(7);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Connects to a database, and brings it to the current format.
-pub(super) fn connect_and_migrate(url: &Url) -> Result<PgConnection, OpenError> {
+pub(super) fn connect_and_migrate(url: &DatabaseUrl) -> Result<PgConnection, OpenError> {
     let connection = PgConnection::open(url)?;
     if !(&connection as &dyn Db).exists("SELECT 1 WHERE current_setting('server_encoding') = 'UTF8'", &[])? {
         return Err(OpenError::Refused(

@@ -18,5 +18,5 @@ mod writers;
 
 pub(crate) use connection::PgConnection;
 pub(crate) use database::Postgres;
-pub use url::Url;
+pub use url::DatabaseUrl;
 pub(crate) use writers::WriteRoute;

@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_postgres::AsyncMessage;
 
-use super::url::{ConnectionTask, Url};
+use super::url::{ConnectionTask, DatabaseUrl};
 use crate::traits::{Fault, Result};
 
 /// How many lines may wait in each direction.
@@ -32,7 +32,7 @@ pub(crate) struct Notifications {
 
 impl Notifications {
     /// Starts a task that sends and receives lines. The task ends when the result is dropped.
-    pub(super) fn start(url: Url) -> Self {
+    pub(super) fn start(url: DatabaseUrl) -> Self {
         let (outgoing, mut queue) = mpsc::channel(BACKLOG);
         let notifications = Self { outgoing, incoming: broadcast::Sender::new(BACKLOG) };
         let incoming = notifications.incoming.clone();
@@ -58,7 +58,7 @@ impl Notifications {
 
 /// Sends and receives lines on one connection, until the queue closes or the connection fails.
 async fn relay(
-    url: &Url,
+    url: &DatabaseUrl,
     queue: &mut mpsc::Receiver<String>,
     incoming: &broadcast::Sender<String>,
 ) -> Result<()> {

@@ -22,12 +22,12 @@ pub(super) type ConnectionTask =
 
 /// A parsed `postgres://` URL. No error quotes the URL, because it may hold a password.
 #[derive(Clone)]
-pub struct Url {
+pub struct DatabaseUrl {
     config: Config,
     tls: MakeRustlsConnect,
 }
 
-impl Url {
+impl DatabaseUrl {
     /// Parses a URL, and reads the certificate files that it names.
     ///
     /// Connections use TLS and verify the server's certificate, with two exceptions: `sslmode` is

@@ -19,7 +19,7 @@ use loom_journal::Digest;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{connection::PgConnection, faults::thread_stopped, url::Url};
+use super::{connection::PgConnection, faults::thread_stopped, url::DatabaseUrl};
 use crate::{
     group_commit::write_group,
     sql::{
@@ -67,7 +67,7 @@ pub(crate) struct Writers {
 }
 
 impl Writers {
-    pub(super) fn start(url: &Url) -> io::Result<Self> {
+    pub(super) fn start(url: &DatabaseUrl) -> io::Result<Self> {
         let start = || Writer::start(url, Mode::Transaction);
         Ok(Self {
             batching: start()?,
@@ -140,7 +140,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn start(url: &Url, mode: Mode) -> io::Result<Self> {
+    fn start(url: &DatabaseUrl, mode: Mode) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let writer = Self { jobs, busy_since: Arc::default() };
         let url = url.clone();
@@ -164,7 +164,12 @@ impl Writer {
 }
 
 /// The loop of a writer's thread. After any fault it drops the connection, which rolls the transaction back.
-fn serve(url: &Url, queue: &mpsc::Receiver<(Job, Reply)>, busy_since: &Mutex<Option<Instant>>, mode: Mode) {
+fn serve(
+    url: &DatabaseUrl,
+    queue: &mpsc::Receiver<(Job, Reply)>,
+    busy_since: &Mutex<Option<Instant>>,
+    mode: Mode,
+) {
     let mut idle = None;
     let mut commit = |jobs: &[Job]| {
         let connection = match idle.take().filter(PgConnection::is_open) {

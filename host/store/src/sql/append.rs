@@ -16,8 +16,8 @@ use super::{
     values::{Cells, params},
 };
 use crate::traits::{
-    Appended, Change, Commit, Condition, Fault, Fence, Listing, MailNo, NewExecution, NodeId, Note, Posted,
-    READY, Receipt, Result,
+    AppendOutcome, Change, Commit, Condition, Fault, Fence, Listing, MailNo, MailOutcome, MemoryNote,
+    NewExecution, NodeId, READY, Receipt, Result,
 };
 
 /// What an append needs to know about its execution's row.
@@ -30,13 +30,13 @@ struct Target {
     /// The number of the chain's latest mail.
     mail: MailNo,
     fence: Fence,
-    link: Vec<u8>,
+    tip_hash: Vec<u8>,
     /// True if this commit inserted the row with its final values, so that the row needs no update.
     is_up_to_date: bool,
 }
 
 impl BatchWrite for Arc<Commit> {
-    type Output = Appended;
+    type Output = AppendOutcome;
 
     fn locks(&self) -> Vec<Lock> {
         let mut locks = Vec::with_capacity(4);
@@ -44,13 +44,13 @@ impl BatchWrite for Arc<Commit> {
         locks.extend(self.condition.as_ref().map(lock_for_condition));
         locks.extend(chunks::lock_for(&self.chunks));
         locks.extend(self.changes.iter().filter_map(lock_for_change));
-        if let Some((new, _)) = &self.birth {
+        if let Some((new, _)) = &self.creates {
             locks.extend(create::locks(new));
         }
         locks
     }
 
-    fn write_batch(db: &dyn Db, batch: &[Self]) -> Result<Vec<Appended>> {
+    fn write_batch(db: &dyn Db, batch: &[Self]) -> Result<Vec<AppendOutcome>> {
         let sql = "SELECT key, chain, owner, tip, mail, fence, link FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
         let ids = Vec::from_iter(batch.iter().map(|commit| &*commit.id.0));
         let mut targets = db.one_per_id(sql, &ids, read_target)?;
@@ -67,7 +67,7 @@ impl BatchWrite for Arc<Commit> {
 fn lock_for_condition(condition: &Condition) -> Lock {
     match condition {
         Condition::Revision(key, _) => Lock::key_value(key),
-        Condition::Unended(id) => Lock::family(id),
+        Condition::NotEnded(id) => Lock::family(id),
     }
 }
 
@@ -75,13 +75,16 @@ fn lock_for_condition(condition: &Condition) -> Lock {
 fn lock_for_change(change: &Change) -> Option<Lock> {
     match change {
         Change::Spend(account, _) => Some(Lock::Named("account", account.as_str().into())),
-        Change::Put(key, _) => Some(Lock::key_value(key)),
-        Change::Remember(Note { scope, .. }) | Change::Forget(scope) => {
+        Change::PutValue(key, _) => Some(Lock::key_value(key)),
+        Change::AddNote(MemoryNote { scope, .. }) | Change::DeleteNotes(scope) => {
             Some(Lock::Named("scope", scope.as_str().into()))
         }
-        Change::Post(mail) => Some(Lock::family(&mail.to)),
+        Change::SendMail(mail) => Some(Lock::family(&mail.to)),
         Change::Spawn(new) | Change::Continue(new) => chunks::lock_for(&new.chunks),
-        Change::Ask(_) | Change::Close(_) | Change::Consume(_) | Change::Pin(_) => None,
+        Change::OpenQuestion(_)
+        | Change::CloseQuestion(_)
+        | Change::ConsumeMail(_)
+        | Change::PinModule(_) => None,
     }
 }
 
@@ -93,14 +96,14 @@ fn read_target(row: &dyn Cells) -> Result<Target> {
         tip: row.get(3)?,
         mail: row.get(4)?,
         fence: Fence(row.get(5)?),
-        link: row.get(6)?,
+        tip_hash: row.get(6)?,
         is_up_to_date: false,
     })
 }
 
 /// Inserts the execution's row if this is its first commit and its subject is open.
 fn create_execution(db: &dyn Db, commit: &Commit) -> Result<Option<Target>> {
-    let Some((new, creator)) = &commit.birth else { return Ok(None) };
+    let Some((new, creator)) = &commit.creates else { return Ok(None) };
     let is_first_commit = commit.fence == Fence::FIRST && commit.after == new.first.sequence;
     if !create::is_subject_open(db, new)? || !is_first_commit {
         return Ok(None);
@@ -125,7 +128,7 @@ fn create_execution(db: &dyn Db, commit: &Commit) -> Result<Option<Target>> {
         tip: commit.after,
         mail: MailNo(0),
         fence: commit.fence,
-        link: new.first.proof.link().0.into(),
+        tip_hash: new.first.proof.link().0.into(),
         is_up_to_date,
     }))
 }
@@ -138,22 +141,22 @@ fn is_commit_for(commit: &Commit, target: &Target) -> bool {
     if target.fence != commit.fence {
         return false;
     }
-    let Some((new, _)) = &commit.birth else { return true };
-    let is_tip = |record: &Record| record.proof.link().0[..] == target.link;
+    let Some((new, _)) = &commit.creates else { return true };
+    let is_tip = |record: &Record| record.proof.link().0[..] == target.tip_hash;
     is_tip(&new.first) || commit.events.last().is_some_and(is_tip)
 }
 
-fn append(db: &dyn Db, commit: &Commit, target: Option<Target>) -> Result<Appended> {
+fn append(db: &dyn Db, commit: &Commit, target: Option<Target>) -> Result<AppendOutcome> {
     let target = match target {
         Some(target) if is_commit_for(commit, &target) => target,
-        _ => return Ok(Appended::Fenced),
+        _ => return Ok(AppendOutcome::Fenced),
     };
     let new_tip = commit.events.last().map_or(commit.after, |record| record.sequence);
     if target.tip == commit.after && target.owner.is_some() {
         if let Some(condition) = &commit.condition
             && !holds(db, condition)?
         {
-            return Ok(Appended::Unmet);
+            return Ok(AppendOutcome::ConditionFailed);
         }
         events::insert(db, target.key, &commit.events)?;
         chunks::add(db, target.key, &commit.chunks)?;
@@ -164,22 +167,22 @@ fn append(db: &dyn Db, commit: &Commit, target: Option<Target>) -> Result<Append
             update_row(db, commit, &target, new_tip)?;
         }
     } else if target.tip != new_tip {
-        return Ok(Appended::Fenced);
+        return Ok(AppendOutcome::Fenced);
     }
     // The commit was written either above, or by an earlier call whose acknowledgement was lost.
-    let mut posted_to = Vec::new();
+    let mut recipients = Vec::new();
     for change in &commit.changes {
-        if let Change::Post(mail) = change {
-            posted_to.extend(chain_head(db, &mail.to)?.map(|head| head.id));
+        if let Change::SendMail(mail) = change {
+            recipients.extend(chain_head(db, &mail.to)?.map(|head| head.id));
         }
     }
-    Ok(Appended::Written(Receipt { mail: target.mail, posted_to }))
+    Ok(AppendOutcome::Written(Receipt { mail: target.mail, recipients }))
 }
 
 fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
     Ok(match condition {
         Condition::Revision(key, revision) => key_values::get(db, key)?.revision == *revision,
-        Condition::Unended(id) => {
+        Condition::NotEnded(id) => {
             chain_head(db, id)?.is_some_and(|head| !head.status.is_terminal() && !head.is_imported)
         }
     })
@@ -188,9 +191,9 @@ fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
 fn update_row(db: &dyn Db, commit: &Commit, target: &Target, new_tip: Sequence) -> Result<()> {
     let last = commit.events.last();
     let updated_at = last.map(|record| record.timestamp);
-    let link = last.map(|record| record.proof.link().0);
+    let tip_hash = last.map(|record| record.proof.link().0);
     let owner = if commit.release { None } else { target.owner };
-    let common = params![target.key, new_tip, updated_at, commit.mail_seen, owner, link];
+    let common = params![target.key, new_tip, updated_at, commit.mail_seen, owner, tip_hash];
 
     let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing else {
         // This statement names no indexed column, so an ordinary step updates no index.
@@ -202,12 +205,12 @@ fn update_row(db: &dyn Db, commit: &Commit, target: &Target, new_tip: Sequence) 
     // Mail or a deployment may have arrived since the owner chose the wake time. The execution then stays
     // due.
     let has_unseen_mail = target.mail > commit.mail_seen && *status != Status::Continued;
-    let wake_at = match commit.held_by {
+    let wake_at = match commit.paused_by {
         _ if has_unseen_mail => Some(READY),
         Some(version) if deployments::exists_after(db, version)? => Some(READY),
         _ => *wake_at,
     };
-    let is_paused = commit.held_by.map(|_| true);
+    let is_paused = commit.paused_by.map(|_| true);
     let status = status.name();
     let reason = reason.map(|reason| reason.name());
     let listed = params![status, waiting_on, wake_at, is_paused, reason, code, step];
@@ -223,23 +226,23 @@ fn apply(db: &dyn Db, id: &ExecutionId, target: &Target, change: &Change) -> Res
         create::insert(db, new, create::first_owner(new, target.owner), chain, &new.first)
     };
     match change {
-        Change::Ask(question) => questions::open(db, target.key, question),
-        Change::Close(frame) => {
+        Change::OpenQuestion(question) => questions::open(db, target.key, question),
+        Change::CloseQuestion(frame) => {
             early_mail::record_closed_key(db, target.key, *frame)?;
             questions::delete(db, target.key, *frame)
         }
-        Change::Consume(number) => mail::consume(db, target.chain, *number),
+        Change::ConsumeMail(number) => mail::consume(db, target.chain, *number),
         Change::Spend(account, usage) => accounts::spend(db, account, *usage),
-        Change::Put(key, value) => key_values::put(db, key, value),
-        Change::Remember(note) => notes::add(db, note),
-        Change::Forget(scope) => notes::delete_scopes(db, scope),
-        Change::Pin(module) => {
+        Change::PutValue(key, value) => key_values::put(db, key, value),
+        Change::AddNote(note) => notes::add(db, note),
+        Change::DeleteNotes(scope) => notes::delete_scopes(db, scope),
+        Change::PinModule(module) => {
             db.run("UPDATE executions SET module = ?2 WHERE key = ?1", params![target.key, module])
         }
-        Change::Post(mail) => match mail::send(db, mail, Sender::Execution)? {
+        Change::SendMail(mail) => match mail::send(db, mail, Sender::Execution)? {
             // A parent is never deleted without its children, so a missing parent must have a damaged id.
             // The commit fails, because the parent must not miss this mail.
-            Posted::Missing if id.0.starts_with(&format!("{}/", mail.to)) => {
+            MailOutcome::Missing if id.0.starts_with(&format!("{}/", mail.to)) => {
                 Err(Fault::permanent(format!("the row of its parent {} is missing or damaged", mail.to)))
             }
             _ => Ok(()),

@@ -3,7 +3,7 @@
 //! The transaction that adds the first reference to a chunk also stores the chunk. The transaction that
 //! removes the last reference also deletes it. So there is no garbage collector that could race a writer.
 
-use loom_journal::{Address, Chunk};
+use loom_journal::{Chunk, ChunkAddress};
 
 use super::{
     db::Db,
@@ -36,7 +36,7 @@ pub(super) fn add(db: &dyn Db, execution: i64, chunks: &[Chunk]) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn read(db: &dyn Db, addresses: &[Address]) -> Result<Vec<Option<Vec<u8>>>> {
+pub(crate) fn read(db: &dyn Db, addresses: &[ChunkAddress]) -> Result<Vec<Option<Vec<u8>>>> {
     let placeholders = Vec::from_iter((1..=CHUNKS_PER_QUERY).map(|number| format!("?{number}"))).join(", ");
     let sql = format!("SELECT address, bytes FROM chunks WHERE address IN ({placeholders})");
     let mut chunks = Vec::with_capacity(addresses.len());

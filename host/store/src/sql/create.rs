@@ -35,7 +35,7 @@ pub(super) fn is_id_taken(db: &dyn Db, new: &NewExecution) -> Result<bool> {
 
 /// Returns true if `new` has no subject, or if its subject is open.
 pub(super) fn is_subject_open(db: &dyn Db, new: &NewExecution) -> Result<bool> {
-    subjects::is_open(db, new.seal.as_ref().map(|key| &*key.subject))
+    subjects::is_open(db, new.wrapped_key.as_ref().map(|key| &*key.subject))
 }
 
 /// Returns the owner that `new` starts with, when a commit of `creator` creates it.
@@ -45,7 +45,7 @@ pub(super) fn first_owner(new: &NewExecution, creator: Option<NodeId>) -> Option
 
 /// Returns the locks that starting a chain with `new` needs.
 pub(super) fn locks(new: &NewExecution) -> impl Iterator<Item = Lock> {
-    let subject = new.seal.as_ref().map(|key| Lock::subject(&key.subject));
+    let subject = new.wrapped_key.as_ref().map(|key| Lock::subject(&key.subject));
     [Some(Lock::family(&new.id)), subject, chunks::lock_for(&new.chunks)].into_iter().flatten()
 }
 
@@ -88,8 +88,8 @@ pub(super) fn insert(
         VALUES (?1, ?2, ?3, ?4, ?5, 0, ?6, ?7, ?8, ?9, ?10, ?11, 0, ?12, ?13, ?14, ?15, ?16, ?17, ?18)";
     let key = choose_key(db)?;
     let chain = chain.unwrap_or(ExistingChain { key, mail: MailNo(0) });
-    let subject = new.seal.as_ref().map(|wrapped| &wrapped.subject);
-    let family_key = new.seal.as_ref().map(|wrapped| &wrapped.key);
+    let subject = new.wrapped_key.as_ref().map(|wrapped| &wrapped.subject);
+    let family_key = new.wrapped_key.as_ref().map(|wrapped| &wrapped.key);
     // An owned execution starts as running, so that its first step changes no index.
     let status = if owner.is_some() { Status::Running } else { Status::Pending };
     db.run_batched(

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::traits::{BLOCKED, NodeId, Result, Row};
 
-/// [`faulty`] checks this many of the newest rows for damage.
+/// [`list_faulty`] checks this many of the newest rows for damage.
 const NEWEST_ROWS_CHECKED: usize = 50_000;
 
 /// A row that cannot be read. Its key identifies it, because the damage may be in its id.
@@ -72,8 +72,8 @@ pub(crate) fn set_all_aside(db: &dyn Db, rows: &[DamagedRow]) -> Result<()> {
     rows.iter().try_for_each(|row| set_aside_by_key(db, row.key, &row.why))
 }
 
-/// See [`Maintenance::faulty`](crate::Maintenance::faulty).
-pub(crate) fn faulty(db: &dyn Db, limit: usize) -> Result<Vec<Row>> {
+/// See [`Maintenance::list_faulty`](crate::Maintenance::list_faulty).
+pub(crate) fn list_faulty(db: &dyn Db, limit: usize) -> Result<Vec<Row>> {
     let set_aside = format!(
         "SELECT {ROW} FROM executions INDEXED BY by_reason WHERE reason = 'blocked' AND fault IS NOT NULL LIMIT ?1"
     );

@@ -3,7 +3,7 @@
 use loom_journal::{FrameNo, Millis};
 
 use super::{db::Db, values::params};
-use crate::traits::{EarlyMail, Recipient, Result, RipeMail};
+use crate::traits::{DueEarlyMail, EarlyMail, Recipient, Result};
 
 /// A page has few rows, because each body may be as large as a webhook's request.
 const PAGE_ROWS: usize = 32;
@@ -32,7 +32,7 @@ pub(crate) fn keep(db: &dyn Db, mail: &EarlyMail) -> Result<bool> {
 
 /// Of several answers to one correlation key, only the oldest is due. That answer closes the gate, and
 /// the others are then too late.
-pub(crate) fn list_due(db: &dyn Db, now: Millis, skip: usize) -> Result<Vec<RipeMail>> {
+pub(crate) fn list_due(db: &dyn Db, now: Millis, skip: usize) -> Result<Vec<DueEarlyMail>> {
     const IS_TOO_LATE: &str = "(expires_at <= ?1 OR EXISTS (SELECT 1 FROM closed_keys
         WHERE closed_keys.alias = early.alias AND closed_keys.tenant = early.tenant))";
     const HAS_EXECUTION: &str = "EXISTS (SELECT 1 FROM executions WHERE executions.id = early.execution)";
@@ -51,7 +51,7 @@ pub(crate) fn list_due(db: &dyn Db, now: Millis, skip: usize) -> Result<Vec<Ripe
         let is_too_late: bool = row.get(2)?;
         // Mail with a damaged body is dropped like expired mail, so it hides no other row.
         let body = if is_too_late { None } else { row.get(1).ok() };
-        Ok(RipeMail { id: row.get(0)?, body })
+        Ok(DueEarlyMail { id: row.get(0)?, body })
     })
 }
 

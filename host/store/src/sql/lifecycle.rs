@@ -8,10 +8,10 @@ use super::{
     events, notes, questions,
     values::params,
 };
-use crate::traits::{BranchMove, Compaction, Deletion, Graft, Result, Row};
+use crate::traits::{BranchMove, Compaction, Deletion, ExecutionWithHistory, Result, Row};
 
-pub(crate) fn graft(db: &dyn Db, new: &Graft) -> Result<bool> {
-    let Graft { execution, events, listing, questions, forked_from, is_imported } = new;
+pub(crate) fn create_with_history(db: &dyn Db, new: &ExecutionWithHistory) -> Result<bool> {
+    let ExecutionWithHistory { execution, events, listing, questions, forked_from, is_imported } = new;
     if create::is_id_taken(db, execution)? || !create::is_subject_open(db, execution)? {
         return Ok(false);
     }
@@ -121,7 +121,7 @@ fn is_under_legal_hold(db: &dyn Db, id: &ExecutionId) -> Result<bool> {
     db.exists("SELECT 1 FROM executions WHERE id = ?1 AND legal_hold || '' IS NOT NULL", params![id.root()])
 }
 
-pub(crate) fn set_hold(db: &dyn Db, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
+pub(crate) fn set_legal_hold(db: &dyn Db, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
     Ok(db.run_and_count("UPDATE executions SET legal_hold = ?2 WHERE id = ?1", params![id, hold])? == 1)
 }
 

@@ -12,7 +12,7 @@ use super::{
     rows::{AFTER_ROW, ROW, read_listed_row, read_row_leniently},
     values::{Bind, params},
 };
-use crate::traits::{Filter, Group, Result, Row};
+use crate::traits::{ExecutionGroup, Filter, Result, Row};
 
 /// Requires a column of `executions` to have one of these values.
 struct ColumnFilter<'a> {
@@ -106,7 +106,7 @@ fn plan_scans<'a>(filter: &'a Filter, columns: &[ColumnFilter<'a>]) -> Vec<Scan<
             Scan::of_questions("name", "name = ?", vec![name]),
         ];
     }
-    let mut scans = if filter.is_held {
+    let mut scans = if filter.has_legal_hold {
         vec![Scan::of_executions("executions INDEXED BY by_legal_hold WHERE true".into(), Vec::new())]
     } else if let Some(ColumnFilter { column, values }) = columns.first() {
         let source = format!("executions INDEXED BY by_{column} WHERE {column} = ?");
@@ -147,7 +147,7 @@ fn run_scan(
         // The index by tenant is partial, and the planner uses it only if the query repeats its condition.
         conditions += " AND tenant <> ''";
     }
-    if filter.is_held {
+    if filter.has_legal_hold {
         conditions += " AND legal_hold IS NOT NULL";
     }
     // The query groups its rows, because several questions of one execution may match.
@@ -183,7 +183,7 @@ fn key_of_listed_row(db: &dyn Db, started_at: Millis, id: &ExecutionId) -> Resul
     Ok(rows.into_iter().filter(|(listed, _)| listed == id).map(|(_, key)| key).min())
 }
 
-pub(crate) fn scan(db: &dyn Db, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
+pub(crate) fn list_by_id(db: &dyn Db, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
     let sql = format!("SELECT {ROW} FROM executions WHERE id > ?1 AND id < ?2 ORDER BY id LIMIT ?3");
     let mut rows = db.all(&sql, params![after, before, limit], read_listed_row)?;
     // The listed form of a damaged id may sort before its stored bytes. The next page must not list it again.
@@ -191,7 +191,7 @@ pub(crate) fn scan(db: &dyn Db, after: &str, before: &str, limit: usize) -> Resu
     Ok(rows)
 }
 
-pub(crate) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
+pub(crate) fn count_executions(db: &dyn Db, failed_since: Millis) -> Result<Vec<ExecutionGroup>> {
     // Keys need not be in the order of start times. So to find the oldest execution, the query packs the
     // start second and the key into one number, and takes the minimum.
     let sql = format!(
@@ -206,7 +206,7 @@ pub(crate) fn census(db: &dyn Db, failed_since: Millis) -> Result<Vec<Group>> {
     for status in [Status::Pending, Status::Running, Status::Suspended, Status::Failed] {
         let since = if status == Status::Failed { failed_since } else { 0 };
         groups.extend(db.all(&sql, params![status.name(), since], |cells| {
-            Ok(Group { oldest: read_row_leniently(cells).row, count: cells.get(AFTER_ROW)? })
+            Ok(ExecutionGroup { oldest: read_row_leniently(cells).row, count: cells.get(AFTER_ROW)? })
         })?);
     }
     Ok(groups)
@@ -219,12 +219,12 @@ mod tests {
         atomic::{AtomicUsize, Ordering::Relaxed},
     };
 
-    use loom_journal::{Fingerprint, payload::Reason};
+    use loom_journal::{Fingerprint, payload::SuspendReason};
 
     use super::*;
     use crate::{
         sql::{formats::migrations_since, nodes::Liveness, scheduling},
-        traits::{Claimant, NodeId, Room},
+        traits::{ClaimLimits, ClaimingNode, NodeId},
     };
 
     #[test]
@@ -259,7 +259,7 @@ mod tests {
             (Filter { flows: vec!["x".into(), "f".into()], until: Some(16), ..page.clone() }, "e15"),
             (Filter { tenant: x(), ..page.clone() }, "e10"),
             (Filter { module: Some(Fingerprint("x".into())), ..page.clone() }, "e10"),
-            (Filter { reason: Some(Reason::InDoubt), ..page.clone() }, "e10"),
+            (Filter { reason: Some(SuspendReason::InDoubt), ..page.clone() }, "e10"),
             (Filter { code: x(), ..page.clone() }, "e10"),
             (Filter { step: x(), since: Some(1), ..page.clone() }, "e10"),
             (Filter { waiting_on: x(), ..page.clone() }, "e10"),
@@ -274,11 +274,11 @@ mod tests {
             assert!(thousands.swap(0, Relaxed) < 5, "{filter:?}");
         }
         let liveness = Liveness::Leases(1);
-        let node = Claimant { id: NodeId(1), labels: None };
-        let limits = Room::each(5);
-        let due = scheduling::due(&db, &liveness, &node, None, 1_000_000_012, &limits).unwrap().work;
+        let node = ClaimingNode { id: NodeId(1), labels: None };
+        let limits = ClaimLimits::per_tenant(5);
+        let due = scheduling::find_due(&db, &liveness, &node, None, 1_000_000_012, &limits).unwrap().work;
         assert_eq!(due.claimable.len(), 5 + 2);
-        let due = scheduling::due(&db, &liveness, &node, Some(&"e99999".into()), 2_000_000_000, &limits)
+        let due = scheduling::find_due(&db, &liveness, &node, Some(&"e99999".into()), 2_000_000_000, &limits)
             .unwrap()
             .work;
         assert_eq!((due.claimable.len(), due.earliest), (1, Some(1_000_099_999)));

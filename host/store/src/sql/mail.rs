@@ -9,7 +9,9 @@ use super::{
     subjects,
     values::{Cells, params},
 };
-use crate::traits::{Fault, Mail, MailNo, Message, Notice, Post, PostKind, Posted, Result};
+use crate::traits::{
+    Fault, MailKind, MailNo, MailOutcome, MailboxSnapshot, Message, NewMail, Notice, Result,
+};
 
 /// Who sends a piece of mail.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,27 +23,27 @@ pub(crate) enum Sender {
 }
 
 /// Returns the lock that an external sender needs.
-pub(crate) fn lock_for(mail: &Post) -> Lock {
+pub(crate) fn lock_for(mail: &NewMail) -> Lock {
     match mail.kind {
         // This mail must not race with the closing of the chain's subject, and the sender does not know
         // which subject that is.
-        PostKind::Revival => Lock::Everything,
+        MailKind::NoticeEvenIfEnded => Lock::Everything,
         _ => Lock::family(&mail.to),
     }
 }
 
 /// Adds mail to its chain's mailbox if the chain accepts it, and makes the chain's head due.
-pub(crate) fn send(db: &dyn Db, mail: &Post, sender: Sender) -> Result<Posted> {
-    let Some(head) = chain_head(db, &mail.to)? else { return Ok(Posted::Missing) };
+pub(crate) fn send(db: &dyn Db, mail: &NewMail, sender: Sender) -> Result<MailOutcome> {
+    let Some(head) = chain_head(db, &mail.to)? else { return Ok(MailOutcome::Missing) };
     match admit(db, mail, sender, &head)? {
         Admission::Admitted => {}
-        Admission::Duplicate => return Ok(Posted::Duplicate(head.id)),
-        Admission::ChainEnded => return Ok(Posted::Ended(head.status)),
-        Admission::QuestionClosed => return Ok(Posted::Closed),
+        Admission::Duplicate => return Ok(MailOutcome::Duplicate(head.id)),
+        Admission::ChainEnded => return Ok(MailOutcome::Ended(head.status)),
+        Admission::QuestionClosed => return Ok(MailOutcome::Closed),
     }
     let number = head.mail.0 + 1;
     let (topic, message_id) = match &mail.kind {
-        PostKind::Message { id, topic } => (Some(topic), Some(id)),
+        MailKind::Message { id, topic } => (Some(topic), Some(id)),
         _ => (None, None),
     };
     db.run(
@@ -49,7 +51,7 @@ pub(crate) fn send(db: &dyn Db, mail: &Post, sender: Sender) -> Result<Posted> {
         params![head.chain, number, topic, message_id, mail.at, mail.body],
     )?;
     db.run("UPDATE executions SET mail = ?2, wake_at = 0 WHERE key = ?1", params![head.key, number])?;
-    Ok(Posted::Accepted(head.id))
+    Ok(MailOutcome::Accepted(head.id))
 }
 
 /// Whether a chain accepts a piece of mail.
@@ -62,13 +64,13 @@ enum Admission {
 
 /// Decides whether the chain accepts `mail`. If the chain does, this also makes the writes that are
 /// particular to the kind of mail.
-fn admit(db: &dyn Db, mail: &Post, sender: Sender, head: &ChainHead) -> Result<Admission> {
+fn admit(db: &dyn Db, mail: &NewMail, sender: Sender, head: &ChainHead) -> Result<Admission> {
     if head.is_imported {
         return Ok(Admission::ChainEnded);
     }
     let has_ended = head.status.is_terminal();
     match &mail.kind {
-        PostKind::Message { id, .. } => {
+        MailKind::Message { id, .. } => {
             if db.exists("SELECT 1 FROM message_ids WHERE chain = ?1 AND id = ?2", params![head.chain, id])? {
                 return Ok(Admission::Duplicate);
             }
@@ -77,7 +79,7 @@ fn admit(db: &dyn Db, mail: &Post, sender: Sender, head: &ChainHead) -> Result<A
             }
             db.run("INSERT INTO message_ids VALUES (?1, ?2)", params![head.chain, id])?;
         }
-        PostKind::Reply { id, frame, digest, once } => {
+        MailKind::Reply { id, frame, digest, once } => {
             let sql = "SELECT reply FROM questions
                 WHERE execution = ?1 AND frame = ?2 AND (deadline IS NULL OR deadline > ?3) AND digest = ?4";
             let question = db.first(sql, params![head.key, frame, mail.at, digest.to_string()], |row| {
@@ -101,10 +103,12 @@ fn admit(db: &dyn Db, mail: &Post, sender: Sender, head: &ChainHead) -> Result<A
             let sql = "UPDATE questions SET reply = ?3 WHERE execution = ?1 AND frame = ?2";
             db.run(sql, params![head.key, frame, id])?;
         }
-        PostKind::Notice | PostKind::Final if has_ended => return Ok(Admission::ChainEnded),
-        PostKind::Notice => {}
-        PostKind::Final => db.run("UPDATE executions SET label = NULL WHERE key = ?1", params![head.key])?,
-        PostKind::Revival => {
+        MailKind::Notice | MailKind::FinalNotice if has_ended => return Ok(Admission::ChainEnded),
+        MailKind::Notice => {}
+        MailKind::FinalNotice => {
+            db.run("UPDATE executions SET label = NULL WHERE key = ?1", params![head.key])?
+        }
+        MailKind::NoticeEvenIfEnded => {
             if has_ended && sender == Sender::External && !subjects::is_open(db, head.subject.as_deref())? {
                 return Ok(Admission::ChainEnded);
             }
@@ -117,13 +121,18 @@ pub(super) fn consume(db: &dyn Db, chain: i64, number: MailNo) -> Result<()> {
     db.run("DELETE FROM mail WHERE chain = ?1 AND no = ?2", params![chain, number])
 }
 
-pub(crate) fn snapshot(db: &dyn Db, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
+pub(crate) fn snapshot(
+    db: &dyn Db,
+    id: &ExecutionId,
+    notices: MailNo,
+    messages: MailNo,
+) -> Result<MailboxSnapshot> {
     let Some(head) = chain_head(db, id)? else {
         // If the row exists, an empty snapshot would be wrong: the owner would never see the mail, and the
         // execution would stay due for ever.
         return match rows::find(db, id)? {
             Some(_) => Err(Fault::permanent("a row's `chain` or `head` is damaged")),
-            None => Ok(Mail::default()),
+            None => Ok(MailboxSnapshot::default()),
         };
     };
     let read_notice = |row: &dyn Cells| {
@@ -134,7 +143,7 @@ pub(crate) fn snapshot(db: &dyn Db, id: &ExecutionId, notices: MailNo, messages:
     // The concatenation stops the planner from using the topic index, where it would read the whole backlog.
     let topics_sql =
         "SELECT DISTINCT topic || '' FROM mail WHERE chain = ?1 AND no > ?2 AND topic || '' IS NOT NULL";
-    Ok(Mail {
+    Ok(MailboxSnapshot {
         latest: head.mail,
         notices: db.all(notices_sql, params![head.chain, notices], read_notice)?,
         topics: db.all(topics_sql, params![head.chain, messages], |row| row.get(0))?,

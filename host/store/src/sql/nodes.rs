@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     node_locks::NodeLocks,
-    traits::{NodeId, Renewal, Result},
+    traits::{LeaseRenewal, NodeId, Result},
 };
 
 /// How a store tells whether a node is alive.
@@ -52,7 +52,7 @@ pub(crate) fn grant_lease(db: &dyn Db, node: NodeId, lease: u64) -> Result<()> {
     db.run(sql, params![node, lease, db.now()? + lease, u64::from(std::process::id()), FORMAT_VERSION])
 }
 
-pub(crate) fn renew(db: &dyn Db, node: NodeId) -> Result<Option<Renewal>> {
+pub(crate) fn renew_lease(db: &dyn Db, node: NodeId) -> Result<Option<LeaseRenewal>> {
     let now = db.now()?;
     let sql = "UPDATE nodes SET expires_at = ?2 + lease, suspected_at = NULL WHERE id = ?1";
     if db.run_and_count(sql, params![node, now])? == 0 {
@@ -61,7 +61,7 @@ pub(crate) fn renew(db: &dyn Db, node: NodeId) -> Result<Option<Renewal>> {
     let has_expelled = expel_expired(db, now)?;
     let sql = "SELECT expires_at FROM nodes WHERE id <> ?1";
     let expiries: Vec<Millis> = db.all_undamaged(sql, params![node], |row| row.get(0))?;
-    Ok(Some(Renewal {
+    Ok(Some(LeaseRenewal {
         now,
         others: expiries.len() as u64,
         has_expelled,
@@ -90,6 +90,6 @@ fn expel_expired(db: &dyn Db, now: Millis) -> Result<bool> {
     Ok(!expelled_clients.is_empty())
 }
 
-pub(crate) fn leave(db: &dyn Db, node: NodeId) -> Result<()> {
+pub(crate) fn release_lease(db: &dyn Db, node: NodeId) -> Result<()> {
     db.run("DELETE FROM nodes WHERE id = ?1", params![node])
 }

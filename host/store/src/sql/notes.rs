@@ -4,7 +4,7 @@ use super::{
     db::{Db, prefix_end},
     values::params,
 };
-use crate::traits::{Note, Result};
+use crate::traits::{MemoryNote, Result};
 
 /// Notes are numbered from 1 with no gap, so the highest number is the count.
 fn count(db: &dyn Db, scope: &str) -> Result<u64> {
@@ -12,7 +12,7 @@ fn count(db: &dyn Db, scope: &str) -> Result<u64> {
     Ok(db.first(sql, params![scope], |row| row.get(0))?.unwrap_or(0))
 }
 
-pub(super) fn add(db: &dyn Db, note: &Note) -> Result<()> {
+pub(super) fn add(db: &dyn Db, note: &MemoryNote) -> Result<()> {
     let number = count(db, &note.scope)? + 1;
     db.run("INSERT INTO notes VALUES (?1, ?2, ?3)", params![note.scope, number, note.text])?;
     for term in &note.terms {

@@ -5,12 +5,12 @@
 use loom_journal::Millis;
 
 use super::{db::Db, nodes::Liveness, values::params};
-use crate::traits::{Result, TurnId, TurnRequest, Turned};
+use crate::traits::{PermitId, PermitOutcome, PermitRequest, Result};
 
-pub(crate) fn acquire(db: &dyn Db, liveness: &Liveness, request: &TurnRequest) -> Result<Turned> {
-    let TurnRequest { id, tool, node, now, rate, concurrency } = request;
+pub(crate) fn acquire(db: &dyn Db, liveness: &Liveness, request: &PermitRequest) -> Result<PermitOutcome> {
+    let PermitRequest { id, tool, node, now, rate, concurrency } = request;
     if db.exists("SELECT 1 FROM turns WHERE id = ?1", params![id.0])? {
-        return Ok(Turned::Granted);
+        return Ok(PermitOutcome::Granted);
     }
     let sql = "SELECT coalesce(max(no), 0) + 1 FROM turns WHERE tool = ?1";
     let number: i64 = db.first(sql, params![tool], |row| row.get(0))?.unwrap_or(1);
@@ -25,7 +25,7 @@ pub(crate) fn acquire(db: &dyn Db, liveness: &Liveness, request: &TurnRequest) -
         && rate.is_some()
         && granted_at + period > *now
     {
-        return Ok(Turned::TooSoon(granted_at + period));
+        return Ok(PermitOutcome::TooSoon(granted_at + period));
     }
 
     if let Some(limit) = *concurrency
@@ -33,14 +33,14 @@ pub(crate) fn acquire(db: &dyn Db, liveness: &Liveness, request: &TurnRequest) -
     {
         release_permits_of_dead_nodes(db, liveness, tool)?;
         if is_at_limit(db, tool, limit)? {
-            return Ok(Turned::TooMany);
+            return Ok(PermitOutcome::TooMany);
         }
     }
 
     let running_on = concurrency.map(|_| node);
     db.run("INSERT INTO turns VALUES (?1, ?2, ?3, ?4, ?5)", params![id.0, tool, number, now, running_on])?;
     db.run("DELETE FROM turns WHERE tool = ?1 AND no <= ?2 AND node IS NULL", params![tool, oldest])?;
-    Ok(Turned::Granted)
+    Ok(PermitOutcome::Granted)
 }
 
 /// Returns true if at least `limit` attempts at `tool` are running.
@@ -56,6 +56,6 @@ fn release_permits_of_dead_nodes(db: &dyn Db, liveness: &Liveness, tool: &str) -
     db.run(sql, params![tool, liveness.live_nodes(db)?])
 }
 
-pub(crate) fn release(db: &dyn Db, id: TurnId) -> Result<()> {
+pub(crate) fn release(db: &dyn Db, id: PermitId) -> Result<()> {
     db.run("UPDATE turns SET node = NULL WHERE id = ?1", params![id.0])
 }

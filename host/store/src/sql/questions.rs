@@ -7,7 +7,7 @@ use super::{
     rows::KEY_BY_ID,
     values::{Cells, params},
 };
-use crate::traits::{Asks, Question, Result};
+use crate::traits::{Question, QuestionKind, Result};
 
 /// The columns that make a [`Question`].
 const QUESTION: &str =
@@ -34,7 +34,12 @@ pub(super) fn delete(db: &dyn Db, execution: i64, frame: FrameNo) -> Result<()> 
     db.run("DELETE FROM questions WHERE execution = ?1 AND frame = ?2", params![execution, frame])
 }
 
-pub(crate) fn find(db: &dyn Db, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
+pub(crate) fn find(
+    db: &dyn Db,
+    id: &ExecutionId,
+    kind: QuestionKind,
+    name: &str,
+) -> Result<Option<Question>> {
     let sql = format!(
         "SELECT {QUESTION} FROM questions WHERE execution = ({KEY_BY_ID}) AND kind = ?2
          AND ?3 IN (id, name) AND reply IS NULL ORDER BY id <> ?3, frame LIMIT 1"
@@ -63,7 +68,11 @@ pub(crate) fn answered(db: &dyn Db, once: Digest) -> Result<Option<ExecutionId>>
 fn read_question(row: &dyn Cells) -> Result<Question> {
     Ok(Question {
         frame: row.get(0)?,
-        kind: if row.get::<i64>(1)? == Asks::Answer as i64 { Asks::Answer } else { Asks::Verdict },
+        kind: if row.get::<i64>(1)? == QuestionKind::Answer as i64 {
+            QuestionKind::Answer
+        } else {
+            QuestionKind::Verdict
+        },
         id: row.get(2)?,
         name: row.get(3)?,
         deadline: row.get(4)?,

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use loom_journal::{ExecutionId, Fingerprint, Link, Status, payload::Reason};
+use loom_journal::{ExecutionId, Fingerprint, Link, Status, payload::SuspendReason};
 
 use super::{
     db::Db,
     values::{Cell, Cells, FromCell, params},
 };
-use crate::traits::{BLOCKED, Fault, Listing, MailNo, Result, Row, Seal};
+use crate::traits::{BLOCKED, Fault, Listing, MailNo, Result, Row, WrappedKey};
 
 /// The columns that make a [`Row`].
 pub(super) const ROW: &str = "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
@@ -26,7 +26,7 @@ pub(crate) fn find(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
     db.first(&format!("SELECT {ROW} FROM executions WHERE id = ?1"), params![id], read_row)
 }
 
-pub(crate) fn head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
+pub(crate) fn find_head(db: &dyn Db, id: &ExecutionId) -> Result<Option<Row>> {
     db.first(&format!("SELECT {ROW} FROM executions WHERE key = ({HEAD_KEY_BY_ID})"), params![id], read_row)
 }
 
@@ -76,7 +76,7 @@ pub(super) fn read_listed_row(cells: &dyn Cells) -> Result<Row> {
     let Some(fault) = damage else { return Ok(row) };
     let listing = Listing {
         waiting_on: Some(BLOCKED.into()),
-        reason: Some(Reason::Blocked),
+        reason: Some(SuspendReason::Blocked),
         ..Listing::idle(Status::Suspended)
     };
     Ok(Row { listing, is_imported: false, fault: Some(fault.to_string().into()), ..row })
@@ -100,7 +100,7 @@ pub(super) fn read_row_leniently(cells: &dyn Cells) -> LenientRow {
             status: reader.try_get(2).unwrap_or(Status::Suspended),
             waiting_on: reader.get(3),
             wake_at: reader.get(4),
-            reason: reader.get::<Option<String>>(9).as_deref().and_then(Reason::named),
+            reason: reader.get::<Option<String>>(9).as_deref().and_then(SuspendReason::from_name),
             code: reader.get(10),
             step: reader.get(11),
         },
@@ -110,10 +110,10 @@ pub(super) fn read_row_leniently(cells: &dyn Cells) -> LenientRow {
         compacted: reader.get(12),
         forked_from: reader.get::<Option<_>>(13).zip(reader.get(14)),
         is_imported: reader.get(15),
-        hold: reader.get(16),
-        link: Link(reader.get::<Vec<u8>>(17).try_into().unwrap_or_default()),
-        seal: match (reader.get(18), reader.get(19)) {
-            (Some(subject), Some(key)) => Some(Seal { subject, key }),
+        legal_hold: reader.get(16),
+        tip_hash: Link(reader.get::<Vec<u8>>(17).try_into().unwrap_or_default()),
+        wrapped_key: match (reader.get(18), reader.get(19)) {
+            (Some(subject), Some(key)) => Some(WrappedKey { subject, key }),
             _ => None,
         },
         is_shredded: reader.get(20),

@@ -10,7 +10,7 @@ use super::{
     rows::{AFTER_ROW, ROW, read_row},
     values::{Param, params},
 };
-use crate::traits::{Claim, Claimant, Due, Fence, NodeId, READY, Result, Room};
+use crate::traits::{Claim, ClaimLimits, ClaimingNode, DueWork, Fence, NodeId, READY, Result};
 
 /// Selects the tenants that have an execution which is due at `?1`. The recursion jumps from one tenant
 /// to the next in the index, so it does not read every row.
@@ -21,20 +21,20 @@ const TENANTS_WITH_DUE_WORK: &str = "WITH RECURSIVE tenants (name) AS (
     ) SELECT name FROM tenants WHERE (SELECT wake_at FROM executions INDEXED BY executions_due_by_tenant
         WHERE wake_at IS NOT NULL AND tenant = name ORDER BY wake_at LIMIT 1) <= ?1";
 
-/// The result of [`due`].
+/// The result of [`find_due`].
 pub(crate) struct DueSearch {
-    pub(crate) work: Due,
+    pub(crate) work: DueWork,
     /// True if the search skipped a row whose id or tenant is damaged.
     pub(crate) has_skipped_damage: bool,
 }
 
-pub(crate) fn due(
+pub(crate) fn find_due(
     db: &dyn Db,
     liveness: &Liveness,
-    node: &Claimant,
+    node: &ClaimingNode,
     root: Option<&ExecutionId>,
     now: Millis,
-    limits: &Room,
+    limits: &ClaimLimits,
 ) -> Result<DueSearch> {
     let index = if root.is_some() { "root" } else { "tenant" };
     let in_family = if root.is_some() { "root = ?1" } else { "?1 IS NULL" };
@@ -46,7 +46,7 @@ pub(crate) fn due(
     };
     let earliest: Option<Millis> = first_wake_time_from(READY)?;
     if earliest.is_none_or(|time| time > now) {
-        let work = Due { earliest, upcoming: earliest, ..Due::default() };
+        let work = DueWork { earliest, upcoming: earliest, ..DueWork::default() };
         return Ok(DueSearch { work, has_skipped_damage: false });
     }
 
@@ -68,18 +68,18 @@ pub(crate) fn due(
     // Each tenant gets a query of its own, so that one tenant's backlog hides no other tenant's work.
     let mut claimable = Vec::new();
     for tenant in tenants {
-        let limit = limits.of(&tenant);
+        let limit = limits.limit_of(&tenant);
         let ids = read_names(&claimable_sql, params![root, tenant, now, live_nodes, labels, limit])?;
         claimable.extend(ids.into_iter().map(ExecutionId));
     }
 
     let sql = "SELECT id FROM executions INDEXED BY executions_due WHERE wake_at = 0 AND owner = ?1 AND mail > mail_seen";
-    let mailed = read_names(sql, params![node.id])?.into_iter().map(ExecutionId).collect();
+    let with_unseen_mail = read_names(sql, params![node.id])?.into_iter().map(ExecutionId).collect();
     let upcoming = first_wake_time_from(now + 1)?;
-    Ok(DueSearch { work: Due { claimable, mailed, earliest, upcoming }, has_skipped_damage })
+    Ok(DueSearch { work: DueWork { claimable, with_unseen_mail, earliest, upcoming }, has_skipped_damage })
 }
 
-pub(crate) fn owned(db: &dyn Db, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {
+pub(crate) fn find_owned_due(db: &dyn Db, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {
     let sql = "SELECT id FROM executions INDEXED BY executions_due WHERE wake_at <= ?2 AND owner = ?1";
     db.all_undamaged(sql, params![node, now], |row| row.get(0))
 }
@@ -90,7 +90,7 @@ pub(crate) fn claim(
     db: &dyn Db,
     liveness: &Liveness,
     id: &ExecutionId,
-    node: &Claimant,
+    node: &ClaimingNode,
     now: Millis,
 ) -> Result<Option<Claim>> {
     let sql = format!(

@@ -8,13 +8,13 @@ use super::{
     events, notes,
     values::{Cells, params},
 };
-use crate::traits::{Result, Stage, Subject};
+use crate::traits::{Result, Subject, SubjectStage};
 
 fn read_subject(row: &dyn Cells) -> Result<Subject> {
     let stage = match row.get::<u64>(2)? {
-        0 => Stage::Open,
-        1 => Stage::Closing,
-        _ => Stage::Erased,
+        0 => SubjectStage::Open,
+        1 => SubjectStage::Closing,
+        _ => SubjectStage::Erased,
     };
     Ok(Subject { id: row.get(0)?, tag: row.get(1)?, stage })
 }
@@ -36,7 +36,7 @@ pub(crate) fn put(db: &dyn Db, subject: &Subject) -> Result<()> {
         "INSERT INTO subjects VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
         params![id, tag, *stage as u8],
     )?;
-    if *stage == Stage::Erased {
+    if *stage == SubjectStage::Erased {
         notes::delete_scopes(db, &format!("{id}/"))?;
     }
     db.run("UPDATE subjects SET stage = ?2 WHERE id = ?1 AND stage < ?2", params![id, *stage as u8])
@@ -57,8 +57,8 @@ pub(crate) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result
             wake_at = NULL, held = NULL, waiting_on = NULL, reason = NULL, fault = NULL,
             status = CASE WHEN status IN ('pending', 'running', 'suspended') THEN 'cancelled' ELSE status END
         WHERE id = ?1 AND tip + 1 = ?2 AND shredded = 0 RETURNING key";
-    let link = tombstone.proof.link().0;
-    let key = db.first(sql, params![id, tombstone.sequence, link], |row| row.get::<i64>(0))?;
+    let tip_hash = tombstone.proof.link().0;
+    let key = db.first(sql, params![id, tombstone.sequence, tip_hash], |row| row.get::<i64>(0))?;
     let Some(key) = key else { return Ok(false) };
     events::insert(db, key, std::slice::from_ref(tombstone))?;
     for rows in [

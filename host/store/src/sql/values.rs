@@ -132,7 +132,7 @@ impl_from_cell!(Text:
     Arc<str> => |it| it.into(),
     ExecutionId => |it| it.into(),
     Fingerprint => |it| Fingerprint(it.into()),
-    Status => |it| Status::named(it)?,
+    Status => |it| Status::from_name(it)?,
 );
 impl_from_cell!(Blob: Vec<u8> => |it| it.into());
 

@@ -13,7 +13,7 @@ use loom_journal::Millis;
 use crate::{
     node_locks::NodeLocks,
     open_error::OpenError,
-    postgres::{Postgres, Url, WriteRoute},
+    postgres::{DatabaseUrl, Postgres, WriteRoute},
     sql::{
         damage,
         db::Db,
@@ -67,7 +67,7 @@ impl SqlStore {
 
     /// Opens a PostgreSQL database, and creates its tables if they do not exist. Nodes that register through
     /// this store get leases of `lease` milliseconds.
-    pub async fn connect(url: Url, lease: u64) -> OpenResult {
+    pub async fn connect(url: DatabaseUrl, lease: u64) -> OpenResult {
         Ok(Self {
             backend: Backend::Postgres(Postgres::open(url).await?),
             liveness: Liveness::Leases(lease).into(),
@@ -217,7 +217,7 @@ impl SqlStore {
     /// Sets aside the damaged rows that are due by `time`.
     ///
     /// A fault here is ignored, because it must not fail the call that noticed the damage. The rows then
-    /// stay as they are, and [`Maintenance::faulty`](crate::Maintenance::faulty) still reports
+    /// stay as they are, and [`Maintenance::list_faulty`](crate::Maintenance::list_faulty) still reports
     /// them.
     pub(super) async fn set_damaged_rows_aside(&self, time: Millis) {
         let rows = self.read(move |db| damage::find_due_and_damaged(db, time)).await.unwrap_or_default();

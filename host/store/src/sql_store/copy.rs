@@ -29,7 +29,7 @@ impl SqlStore {
 
     /// Copies a data folder into this PostgreSQL database in one transaction, and returns the number of
     /// executions. The folder then refuses to open, because its executions must not run in two places.
-    pub async fn take_over(&self, folder: &Path) -> Result<u64, OpenError> {
+    pub async fn copy_from_folder(&self, folder: &Path) -> Result<u64, OpenError> {
         let Backend::Postgres(postgres) = &self.backend else {
             return Err(OpenError::Refused("the target is not a PostgreSQL database"));
         };

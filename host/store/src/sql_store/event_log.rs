@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loom_journal::{Address, ExecutionId, Millis, Packed, Record, Sequence};
+use loom_journal::{ChunkAddress, ExecutionId, Millis, Packed, Record, Sequence};
 
 use super::backend::SqlStore;
 use crate::{
     sql::{chunks, db::Db, events},
-    traits::{Appended, Commit, EventLog, NewExecution, Queries, Result},
+    traits::{AppendOutcome, Commit, EventLog, NewExecution, Queries, Result},
 };
 
 /// Reading this many events takes less time than handing the work to another thread.
@@ -20,12 +20,12 @@ impl EventLog for SqlStore {
         self.write_batched(execution).await
     }
 
-    async fn append(&self, commit: Arc<Commit>) -> Result<Appended> {
+    async fn append(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
         let outcome = self.write_batched(commit.clone()).await?;
         // If the row has vanished, its id may have been damaged while it had an owner. A search for due
         // work would never notice such a row.
-        if outcome == Appended::Fenced
-            && commit.birth.is_none()
+        if outcome == AppendOutcome::Fenced
+            && commit.creates.is_none()
             && matches!(self.find(&commit.id).await, Ok(None))
         {
             self.set_damaged_rows_aside(Millis::MAX).await;
@@ -49,7 +49,7 @@ impl EventLog for SqlStore {
         self.read(move |db| events::segment(db, &id, at)).await
     }
 
-    async fn chunks(&self, addresses: Vec<Address>) -> Result<Vec<Option<Vec<u8>>>> {
+    async fn chunks(&self, addresses: Vec<ChunkAddress>) -> Result<Vec<Option<Vec<u8>>>> {
         self.read(move |db| chunks::read(db, &addresses)).await
     }
 }

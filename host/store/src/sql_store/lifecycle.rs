@@ -8,13 +8,13 @@ use loom_journal::ExecutionId;
 use super::backend::SqlStore;
 use crate::{
     sql::{lifecycle, locks::Lock},
-    traits::{BranchMove, Compaction, Deletion, Graft, LogLifecycle, Result},
+    traits::{BranchMove, Compaction, Deletion, ExecutionWithHistory, LogLifecycle, Result},
 };
 
 #[async_trait]
 impl LogLifecycle for SqlStore {
-    async fn graft(&self, new: Arc<Graft>) -> Result<bool> {
-        self.write_exclusively(move |db| lifecycle::graft(db, &new)).await
+    async fn create_with_history(&self, new: Arc<ExecutionWithHistory>) -> Result<bool> {
+        self.write_exclusively(move |db| lifecycle::create_with_history(db, &new)).await
     }
 
     async fn compact(&self, compaction: Arc<Compaction>) -> Result<bool> {
@@ -26,11 +26,11 @@ impl LogLifecycle for SqlStore {
         self.write_exclusively(move |db| lifecycle::delete(db, &deletion)).await
     }
 
-    async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
+    async fn set_legal_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool> {
         let locks = || vec![Lock::family(id)];
         let id = id.clone();
         let hold = hold.map(String::from);
-        self.write(locks, move |db| lifecycle::set_hold(db, &id, hold.as_deref())).await
+        self.write(locks, move |db| lifecycle::set_legal_hold(db, &id, hold.as_deref())).await
     }
 
     async fn branches(

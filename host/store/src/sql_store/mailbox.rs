@@ -13,18 +13,26 @@ use crate::{
         mail::{self, Sender},
         questions,
     },
-    traits::{Asks, EarlyMail, Mail, MailNo, Mailbox, Message, Post, Posted, Question, Result, RipeMail},
+    traits::{
+        DueEarlyMail, EarlyMail, MailNo, MailOutcome, Mailbox, MailboxSnapshot, Message, NewMail, Question,
+        QuestionKind, Result,
+    },
 };
 
 #[async_trait]
 impl Mailbox for SqlStore {
-    async fn post(&self, mail: Arc<Post>) -> Result<Posted> {
+    async fn send_mail(&self, mail: Arc<NewMail>) -> Result<MailOutcome> {
         let locks = || vec![mail::lock_for(&mail)];
         let mail = mail.clone();
         self.write(locks, move |db| mail::send(db, &mail, Sender::External)).await
     }
 
-    async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail> {
+    async fn read_mailbox(
+        &self,
+        id: &ExecutionId,
+        notices: MailNo,
+        messages: MailNo,
+    ) -> Result<MailboxSnapshot> {
         let id = id.clone();
         self.read_small(move |db| mail::snapshot(db, &id, notices, messages)).await
     }
@@ -35,13 +43,18 @@ impl Mailbox for SqlStore {
         self.read_small(move |db| mail::messages(db, &id, &topic, after)).await
     }
 
-    async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>> {
+    async fn find_question(
+        &self,
+        id: &ExecutionId,
+        kind: QuestionKind,
+        name: &str,
+    ) -> Result<Option<Question>> {
         let id = id.clone();
         let name = name.to_owned();
         self.read_small(move |db| questions::find(db, &id, kind, &name)).await
     }
 
-    async fn correlated(
+    async fn correlated_questions(
         &self,
         tenant: Option<&str>,
         key: &str,
@@ -52,19 +65,19 @@ impl Mailbox for SqlStore {
         self.read(move |db| questions::correlated(db, &tenant, &key, limit)).await
     }
 
-    async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
+    async fn find_answered(&self, once: Digest) -> Result<Option<ExecutionId>> {
         self.read_small(move |db| questions::answered(db, once)).await
     }
 
-    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<bool> {
+    async fn keep_early_mail(&self, mail: Arc<EarlyMail>) -> Result<bool> {
         self.write(|| vec![Lock::table("early_mail")], move |db| early_mail::keep(db, &mail)).await
     }
 
-    async fn ripe_early(&self, now: Millis, skip: usize) -> Result<Vec<RipeMail>> {
+    async fn due_early_mail(&self, now: Millis, skip: usize) -> Result<Vec<DueEarlyMail>> {
         self.read(move |db| early_mail::list_due(db, now, skip)).await
     }
 
-    async fn drop_early(&self, id: &str) -> Result<()> {
+    async fn drop_early_mail(&self, id: &str) -> Result<()> {
         let id = id.to_owned();
         self.write(|| vec![Lock::table("early_mail")], move |db| early_mail::delete(db, &id)).await
     }

@@ -20,7 +20,7 @@ use crate::{
 
 #[async_trait]
 impl Maintenance for SqlStore {
-    async fn probe(&self, bytes: usize) -> Result<()> {
+    async fn probe_write(&self, bytes: usize) -> Result<()> {
         if let Backend::Sqlite { database, .. } = &self.backend {
             database.check_space()?;
         }
@@ -30,8 +30,8 @@ impl Maintenance for SqlStore {
         self.write(|| vec![Lock::key_value(PROBE_KEY)], move |db| key_values::probe(db, &filler)).await
     }
 
-    async fn faulty(&self, limit: usize) -> Result<Vec<Row>> {
-        self.read(move |db| damage::faulty(db, limit)).await
+    async fn list_faulty(&self, limit: usize) -> Result<Vec<Row>> {
+        self.read(move |db| damage::list_faulty(db, limit)).await
     }
 
     async fn backup(&self, path: &Path) -> Result<()> {
@@ -49,7 +49,7 @@ impl Maintenance for SqlStore {
         }
     }
 
-    async fn tidy(&self) -> Result<bool> {
+    async fn trim_wal(&self) -> Result<bool> {
         match &self.backend {
             Backend::Sqlite { database, .. } => database.truncate_wal(false).await,
             Backend::Postgres(_) => Ok(true),

@@ -7,28 +7,30 @@ use super::backend::{Backend, SqlStore};
 use crate::{
     postgres::WriteRoute,
     sql::nodes::{self, Liveness},
-    traits::{Mark, Node, NodeId, NodeRegistry, Renewal, Result},
+    traits::{ActivityCursor, LeaseRenewal, Membership, NodeId, NodeRegistry, Result},
 };
 
 #[async_trait]
 impl NodeRegistry for SqlStore {
-    async fn join(&self) -> Result<Node> {
+    async fn register_node(&self) -> Result<Membership> {
         let id = self.new_node_id();
         match *self.liveness {
-            Liveness::Locks(ref locks) => Ok(Node { id, lease: None, proof_of_life: locks.acquire(id)? }),
+            Liveness::Locks(ref locks) => {
+                Ok(Membership { id, lease: None, liveness_guard: locks.acquire(id)? })
+            }
             Liveness::Leases(lease) => {
                 self.write_via(|| WriteRoute::Leases, move |db| nodes::grant_lease(db, id, lease)).await?;
-                Ok(Node { id, lease: Some(lease), proof_of_life: Box::new(()) })
+                Ok(Membership { id, lease: Some(lease), liveness_guard: Box::new(()) })
             }
         }
     }
 
-    async fn renew(&self, node: NodeId) -> Result<Option<Renewal>> {
-        self.write_via(|| WriteRoute::Leases, move |db| nodes::renew(db, node)).await
+    async fn renew_lease(&self, node: NodeId) -> Result<Option<LeaseRenewal>> {
+        self.write_via(|| WriteRoute::Leases, move |db| nodes::renew_lease(db, node)).await
     }
 
-    async fn leave(&self, node: NodeId) -> Result<()> {
-        self.write_via(|| WriteRoute::Leases, move |db| nodes::leave(db, node)).await
+    async fn release_lease(&self, node: NodeId) -> Result<()> {
+        self.write_via(|| WriteRoute::Leases, move |db| nodes::release_lease(db, node)).await
     }
 
     fn broadcast(&self, line: String) {
@@ -44,10 +46,10 @@ impl NodeRegistry for SqlStore {
         }
     }
 
-    async fn changed(&self, cursor: Mark) -> Mark {
+    async fn wait_for_activity(&self, cursor: ActivityCursor) -> ActivityCursor {
         match (&self.backend, &*self.liveness) {
             (Backend::Sqlite { database, .. }, Liveness::Locks(locks)) => {
-                database.changed(cursor, locks).await
+                database.wait_for_activity(cursor, locks).await
             }
             _ => cursor,
         }

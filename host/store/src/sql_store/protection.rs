@@ -31,7 +31,7 @@ impl DataProtection for SqlStore {
         // A key is stored before its subject. So the subjects are read first, or a new subject could seem
         // keyless.
         let mut subjects = self.read(subjects::list_not_erased).await?;
-        let ids = self.key_ids().await?;
+        let ids = self.encryption_key_ids().await?;
         let ids: HashSet<&str> = ids.iter().map(String::as_str).collect();
         subjects.retain(|subject| !ids.contains(&*subject.id));
         Ok(subjects)
@@ -47,16 +47,16 @@ impl DataProtection for SqlStore {
         matches!(self.backend, Backend::Postgres(_))
     }
 
-    async fn key(&self, id: &str) -> Result<Option<String>> {
+    async fn encryption_key(&self, id: &str) -> Result<Option<String>> {
         let id = id.to_owned();
         self.read_keys(move |db| encryption_keys::get(db, &id)).await
     }
 
-    async fn key_ids(&self) -> Result<Vec<String>> {
+    async fn encryption_key_ids(&self) -> Result<Vec<String>> {
         self.read_keys(encryption_keys::ids).await
     }
 
-    async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool> {
+    async fn swap_encryption_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool> {
         let id = id.to_owned();
         let old = old.map(String::from);
         let new = new.to_owned();
@@ -67,7 +67,7 @@ impl DataProtection for SqlStore {
         let path = path.to_owned();
         match &self.backend {
             Backend::Sqlite { keys, .. } => keys.read(move |db| backup::copy(db, &path)).await,
-            Backend::Postgres(_) if self.key_ids().await?.is_empty() => Ok(()),
+            Backend::Postgres(_) if self.encryption_key_ids().await?.is_empty() => Ok(()),
             Backend::Postgres(postgres) => {
                 back_up_postgres(postgres, encryption_keys::SCHEMA.into(), path).await
             }

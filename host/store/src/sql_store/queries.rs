@@ -6,7 +6,7 @@ use loom_journal::{ExecutionId, Millis};
 use super::backend::SqlStore;
 use crate::{
     sql::{lists, rows},
-    traits::{Filter, Group, Queries, Result, Row},
+    traits::{ExecutionGroup, Filter, Queries, Result, Row},
 };
 
 #[async_trait]
@@ -16,9 +16,9 @@ impl Queries for SqlStore {
         self.read_small(move |db| rows::find(db, &id)).await
     }
 
-    async fn head(&self, id: &ExecutionId) -> Result<Option<Row>> {
+    async fn find_head(&self, id: &ExecutionId) -> Result<Option<Row>> {
         let id = id.clone();
-        self.read_small(move |db| rows::head(db, &id)).await
+        self.read_small(move |db| rows::find_head(db, &id)).await
     }
 
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>> {
@@ -26,13 +26,13 @@ impl Queries for SqlStore {
         self.read(move |db| lists::list(db, &filter)).await
     }
 
-    async fn scan(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
+    async fn list_by_id(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>> {
         let after = after.to_owned();
         let before = before.to_owned();
-        self.read(move |db| lists::scan(db, &after, &before, limit)).await
+        self.read(move |db| lists::list_by_id(db, &after, &before, limit)).await
     }
 
-    async fn census(&self, failed_since: Millis) -> Result<Vec<Group>> {
-        self.read(move |db| lists::census(db, failed_since)).await
+    async fn count_executions(&self, failed_since: Millis) -> Result<Vec<ExecutionGroup>> {
+        self.read(move |db| lists::count_executions(db, failed_since)).await
     }
 }

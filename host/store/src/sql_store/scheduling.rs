@@ -7,35 +7,39 @@ use super::backend::SqlStore;
 use crate::{
     postgres::WriteRoute,
     sql::{accounts, damage, locks::Lock, permits, scheduling},
-    traits::{Claim, Claimant, Due, NodeId, Result, Room, Scheduling, TurnId, TurnRequest, Turned},
+    traits::{
+        Claim, ClaimLimits, ClaimingNode, DueWork, NodeId, PermitId, PermitOutcome, PermitRequest, Result,
+        Scheduling,
+    },
 };
 
 #[async_trait]
 impl Scheduling for SqlStore {
-    async fn due(
+    async fn find_due(
         &self,
-        node: &Claimant,
+        node: &ClaimingNode,
         root: Option<&ExecutionId>,
         now: Millis,
-        limits: &Room,
-    ) -> Result<Due> {
+        limits: &ClaimLimits,
+    ) -> Result<DueWork> {
         let liveness = self.liveness.clone();
         let node = node.clone();
         let root = root.cloned();
         let limits = limits.clone();
-        let search =
-            self.read(move |db| scheduling::due(db, &liveness, &node, root.as_ref(), now, &limits)).await?;
+        let search = self
+            .read(move |db| scheduling::find_due(db, &liveness, &node, root.as_ref(), now, &limits))
+            .await?;
         if search.has_skipped_damage {
             self.set_damaged_rows_aside(now).await;
         }
         Ok(search.work)
     }
 
-    async fn owned(&self, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {
-        self.read(move |db| scheduling::owned(db, node, now)).await
+    async fn find_owned_due(&self, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>> {
+        self.read(move |db| scheduling::find_owned_due(db, node, now)).await
     }
 
-    async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>> {
+    async fn claim(&self, id: &ExecutionId, node: &ClaimingNode, now: Millis) -> Result<Option<Claim>> {
         let liveness = self.liveness.clone();
         let id = id.clone();
         let node = node.clone();
@@ -51,12 +55,12 @@ impl Scheduling for SqlStore {
         self.write(locks, move |db| damage::set_aside(db, &liveness, &id, node, now, &why)).await
     }
 
-    async fn take_turn(&self, request: TurnRequest) -> Result<Turned> {
+    async fn acquire_permit(&self, request: PermitRequest) -> Result<PermitOutcome> {
         let liveness = self.liveness.clone();
         self.write(|| vec![Lock::table("turns")], move |db| permits::acquire(db, &liveness, &request)).await
     }
 
-    async fn end_turn(&self, id: TurnId) -> Result<()> {
+    async fn release_permit(&self, id: PermitId) -> Result<()> {
         self.write(|| vec![Lock::table("turns")], move |db| permits::release(db, id)).await
     }
 

@@ -7,7 +7,7 @@ use std::{io, path::Path, sync::OnceLock, time::Duration};
 
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 
-use crate::{node_locks::NodeLocks, traits::Mark};
+use crate::{node_locks::NodeLocks, traits::ActivityCursor};
 
 /// A wait ends after this long in any case, because some file systems do not report what another
 /// container does.
@@ -16,13 +16,13 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// Counts this process's commits, and the changes to the folder of lock files.
 #[derive(Default)]
 pub(super) struct Activity {
-    count: watch::Sender<Mark>,
+    count: watch::Sender<ActivityCursor>,
     /// The task that watches the lock files. The first wait starts it. The set stays empty if the OS
     /// cannot watch a folder.
     watcher: OnceLock<JoinSet<io::Result<()>>>,
 }
 
-fn increment(count: &watch::Sender<Mark>) {
+fn increment(count: &watch::Sender<ActivityCursor>) {
     count.send_modify(|cursor| cursor.0 += 1);
 }
 
@@ -31,8 +31,8 @@ impl Activity {
         increment(&self.count);
     }
 
-    /// See [`NodeRegistry::changed`](crate::NodeRegistry::changed).
-    pub(super) async fn wait(&self, cursor: Mark, locks: &NodeLocks) -> Mark {
+    /// See [`NodeRegistry::wait_for_activity`](crate::NodeRegistry::wait_for_activity).
+    pub(super) async fn wait(&self, cursor: ActivityCursor, locks: &NodeLocks) -> ActivityCursor {
         let NodeLocks::Files(folder) = locks else { return cursor };
         let watcher = self.watcher.get_or_init(|| {
             // Another node may have started and stopped before the watch begins.
@@ -52,7 +52,7 @@ impl Activity {
 #[cfg(target_os = "linux")]
 fn watch_folder(
     folder: &Path,
-    count: watch::Sender<Mark>,
+    count: watch::Sender<ActivityCursor>,
 ) -> Option<impl Future<Output = io::Result<()>> + use<>> {
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
     use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver};
@@ -70,6 +70,6 @@ fn watch_folder(
 }
 
 #[cfg(not(target_os = "linux"))]
-fn watch_folder(_: &Path, _: watch::Sender<Mark>) -> Option<std::future::Pending<io::Result<()>>> {
+fn watch_folder(_: &Path, _: watch::Sender<ActivityCursor>) -> Option<std::future::Pending<io::Result<()>>> {
     None
 }

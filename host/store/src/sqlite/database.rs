@@ -23,7 +23,7 @@ use crate::{
     node_locks::NodeLocks,
     open_error::OpenError,
     sql::db::Db,
-    traits::{Fault, Mark, Result},
+    traits::{ActivityCursor, Fault, Result},
 };
 
 const MAX_READERS: usize = 4;
@@ -122,7 +122,11 @@ impl Database {
         result.ok()
     }
 
-    pub(crate) async fn changed(&self, cursor: Mark, locks: &NodeLocks) -> Mark {
+    pub(crate) async fn wait_for_activity(
+        &self,
+        cursor: ActivityCursor,
+        locks: &NodeLocks,
+    ) -> ActivityCursor {
         match self {
             Self::Memory(_) => cursor,
             Self::Disk { writer, .. } => writer.activity().wait(cursor, locks).await,

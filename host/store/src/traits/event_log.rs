@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loom_journal::{Address, Chunk, ExecutionId, Fingerprint, FrameNo, Packed, Record, Sequence, Usage};
+use loom_journal::{Chunk, ChunkAddress, ExecutionId, Fingerprint, FrameNo, Packed, Record, Sequence, Usage};
 
 use super::{
     fault::Result,
-    mailbox::{MailNo, Post, Question},
+    mailbox::{MailNo, NewMail, Question},
     nodes::NodeId,
-    protection::Seal,
+    protection::WrappedKey,
     queries::Listing,
-    state::{Keyed, Note},
+    state::{MemoryNote, VersionedValue},
 };
 
 /// The size limit of a page of events or messages. A page ends with the item that takes it past this limit.
@@ -25,7 +25,7 @@ pub trait EventLog: Send + Sync {
     async fn create(&self, execution: Arc<NewExecution>) -> Result<bool>;
 
     /// Writes all of a commit, or nothing.
-    async fn append(&self, commit: Arc<Commit>) -> Result<Appended>;
+    async fn append(&self, commit: Arc<Commit>) -> Result<AppendOutcome>;
 
     /// Returns up to `limit` events in order, starting at `from`. It skips those that compaction has removed.
     async fn events(&self, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>>;
@@ -37,7 +37,7 @@ pub trait EventLog: Send + Sync {
     async fn segment(&self, id: &ExecutionId, at: Sequence) -> Result<Option<Packed>>;
 
     /// Returns the bytes of each of these chunks, or `None` for a chunk that is not stored.
-    async fn chunks(&self, addresses: Vec<Address>) -> Result<Vec<Option<Vec<u8>>>>;
+    async fn chunks(&self, addresses: Vec<ChunkAddress>) -> Result<Vec<Option<Vec<u8>>>>;
 }
 
 /// A fencing token. It increases with each claim, so the store can refuse the commits of an earlier owner.
@@ -63,7 +63,7 @@ pub struct NewExecution {
     /// The chunks of its large values.
     pub chunks: Vec<Chunk>,
     /// The key that decrypts its values, if it has a subject.
-    pub seal: Option<Seal>,
+    pub wrapped_key: Option<WrappedKey>,
     /// The label that a node must have to run it.
     pub label: Option<Arc<str>>,
     /// True if any node may claim it. Otherwise, if a commit creates it, it has that commit's owner.
@@ -87,13 +87,13 @@ pub struct Commit {
     pub release: bool,
     /// If the execution is paused, the version of the deployment that pauses it. Any later deployment
     /// makes the execution due.
-    pub held_by: Option<u64>,
+    pub paused_by: Option<u64>,
     /// The store writes nothing unless this condition holds.
     pub condition: Option<Condition>,
     /// The execution and its owner, if this commit also creates the execution. The execution starts as
     /// running, at [`Fence::FIRST`]. The commit is fenced in the cases where [`EventLog::create`] returns
     /// false.
-    pub birth: Option<(Arc<NewExecution>, NodeId)>,
+    pub creates: Option<(Arc<NewExecution>, NodeId)>,
     /// The events. There may be none.
     pub events: Vec<Record>,
     /// The chunks of the events' large values, except those that the execution has stored before.
@@ -108,30 +108,30 @@ pub enum Condition {
     /// The value of this key has this revision.
     Revision(String, u64),
     /// This execution's chain has not ended.
-    Unended(ExecutionId),
+    NotEnded(ExecutionId),
 }
 
 /// One consequence of an event.
 #[derive(Clone, Debug)]
 pub enum Change {
     /// Opens a question.
-    Ask(Question),
+    OpenQuestion(Question),
     /// Closes the question of this frame.
-    Close(FrameNo),
+    CloseQuestion(FrameNo),
     /// Removes a notice or a message from the mailbox.
-    Consume(MailNo),
+    ConsumeMail(MailNo),
     /// Adds to what a budget account has spent.
     Spend(String, Usage),
     /// Writes the value of a key.
-    Put(String, Keyed),
+    PutValue(String, VersionedValue),
     /// Adds a note to its scope.
-    Remember(Note),
+    AddNote(MemoryNote),
     /// Deletes the notes of a scope.
-    Forget(String),
+    DeleteNotes(String),
     /// Records that the execution pins a different module.
-    Pin(Fingerprint),
+    PinModule(Fingerprint),
     /// Sends mail to a chain.
-    Post(Post),
+    SendMail(NewMail),
     /// Starts a new chain with the same owner, at [`Fence::FIRST`].
     Spawn(NewExecution),
     /// Starts the next execution of this chain with the same owner, at [`Fence::FIRST`].
@@ -140,13 +140,13 @@ pub enum Change {
 
 /// The result of [`EventLog::append`].
 #[derive(Clone, Debug, PartialEq)]
-pub enum Appended {
+pub enum AppendOutcome {
     /// The commit is on disk.
     Written(Receipt),
     /// The writer does not own the execution. Nothing was written.
     Fenced,
     /// The commit's condition does not hold. Nothing was written.
-    Unmet,
+    ConditionFailed,
 }
 
 /// What the owner learns when its commit is on disk.
@@ -155,5 +155,5 @@ pub struct Receipt {
     /// The number of the chain's latest mail at the time of the commit.
     pub mail: MailNo,
     /// The heads of the chains that the commit sent mail to.
-    pub posted_to: Vec<ExecutionId>,
+    pub recipients: Vec<ExecutionId>,
 }

@@ -17,7 +17,7 @@ use super::{
 pub trait LogLifecycle: Send + Sync {
     /// Starts a chain from a fork or an import. Returns false if the id is taken, or if the execution's
     /// subject is not open.
-    async fn graft(&self, new: Arc<Graft>) -> Result<bool>;
+    async fn create_with_history(&self, new: Arc<ExecutionWithHistory>) -> Result<bool>;
 
     /// Compacts a log. Returns false if the log has changed since it was read, has a tombstone, or
     /// would lose events while it is under a legal hold.
@@ -27,8 +27,8 @@ pub trait LogLifecycle: Send + Sync {
     /// legal hold or a branch.
     async fn delete(&self, deletion: Arc<Deletion>) -> Result<bool>;
 
-    /// Sets or clears [`Row::hold`]. Returns false if there is no such execution.
-    async fn set_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool>;
+    /// Sets or clears [`Row::legal_hold`]. Returns false if there is no such execution.
+    async fn set_legal_hold(&self, id: &ExecutionId, hold: Option<&str>) -> Result<bool>;
 
     /// Returns each branch's name and the chain that it points to, ordered by name. `name` selects one
     /// branch, and `chain` selects the branches that point to one chain.
@@ -45,7 +45,7 @@ pub trait LogLifecycle: Send + Sync {
 
 /// A new chain whose log already has events. Its row gives the time of its last event as its start time.
 #[derive(Clone, Debug)]
-pub struct Graft {
+pub struct ExecutionWithHistory {
     /// The execution, with its first event and the chunks of all its events.
     pub execution: NewExecution,
     /// The events after the first.

@@ -14,40 +14,50 @@ use super::fault::Result;
 #[async_trait]
 pub trait Mailbox: Send + Sync {
     /// Adds mail to a chain's mailbox.
-    async fn post(&self, mail: Arc<Post>) -> Result<Posted>;
+    async fn send_mail(&self, mail: Arc<NewMail>) -> Result<MailOutcome>;
 
     /// Returns the chain's unconsumed notices after the number `notices`, and the topics that have
     /// messages after the number `messages`.
-    async fn mail(&self, id: &ExecutionId, notices: MailNo, messages: MailNo) -> Result<Mail>;
+    async fn read_mailbox(
+        &self,
+        id: &ExecutionId,
+        notices: MailNo,
+        messages: MailNo,
+    ) -> Result<MailboxSnapshot>;
 
     /// Returns a page of the chain's unconsumed messages on `topic` after the number `after`, oldest
     /// first. The page is empty only if there are no such messages.
     async fn messages(&self, id: &ExecutionId, topic: &str, after: MailNo) -> Result<Vec<Message>>;
 
     /// Returns the unanswered question whose id is `name`, or else the oldest one with that name.
-    async fn question(&self, id: &ExecutionId, kind: Asks, name: &str) -> Result<Option<Question>>;
+    async fn find_question(
+        &self,
+        id: &ExecutionId,
+        kind: QuestionKind,
+        name: &str,
+    ) -> Result<Option<Question>>;
 
     /// Returns up to `limit` of `tenant`'s unanswered questions that have the correlation key `key`.
-    async fn correlated(
+    async fn correlated_questions(
         &self,
         tenant: Option<&str>,
         key: &str,
         limit: usize,
     ) -> Result<Vec<(ExecutionId, Question)>>;
 
-    /// Returns the execution that accepted a [reply](PostKind::Reply) with this value of `once`.
-    async fn answered(&self, once: Digest) -> Result<Option<ExecutionId>>;
+    /// Returns the execution that accepted a [reply](MailKind::Reply) with this value of `once`.
+    async fn find_answered(&self, once: Digest) -> Result<Option<ExecutionId>>;
 
     /// Keeps early mail until it is dropped. If mail with the same id is kept already, that mail stays.
     /// Returns false, and keeps nothing, if the mail is an answer and a gate with its correlation key has
     /// closed.
-    async fn keep_early(&self, mail: Arc<EarlyMail>) -> Result<bool>;
+    async fn keep_early_mail(&self, mail: Arc<EarlyMail>) -> Result<bool>;
 
     /// Returns a page of the early mail that is due at `now`, oldest first, without the first `skip` items.
-    async fn ripe_early(&self, now: Millis, skip: usize) -> Result<Vec<RipeMail>>;
+    async fn due_early_mail(&self, now: Millis, skip: usize) -> Result<Vec<DueEarlyMail>>;
 
     /// Deletes the early mail that has this id.
-    async fn drop_early(&self, id: &str) -> Result<()>;
+    async fn drop_early_mail(&self, id: &str) -> Result<()>;
 }
 
 /// The position of a piece of mail in its chain's mailbox. Positions count from 1.
@@ -56,20 +66,20 @@ pub struct MailNo(pub u64);
 
 /// Mail to send.
 #[derive(Clone, Debug)]
-pub struct Post {
+pub struct NewMail {
     /// Any execution of the receiving chain. For a reply, it must be the execution that asked.
     pub to: ExecutionId,
     /// The time of arrival.
     pub at: Millis,
     /// The kind of mail.
-    pub kind: PostKind,
+    pub kind: MailKind,
     /// The payload of a message, or the engine's encoding of a notice.
     pub body: String,
 }
 
 /// The kinds of mail. Mail that has an `id` is accepted only once under that id.
 #[derive(Clone, Debug)]
-pub enum PostKind {
+pub enum MailKind {
     /// A message for the flow's inbox.
     Message {
         /// The sender's id for the message.
@@ -87,22 +97,22 @@ pub enum PostKind {
         /// accept this reply.
         digest: Digest,
         /// A value that only one reply in the whole store may use. If any question has accepted a reply
-        /// with the same value, the outcome of this reply is [`Posted::Closed`].
+        /// with the same value, the outcome of this reply is [`MailOutcome::Closed`].
         once: Option<Digest>,
     },
     /// A notice that only a chain which has not ended accepts.
     Notice,
     /// Like `Notice`, but the execution runs no guest code afterwards. The store therefore removes the
     /// execution's label, so that any node can claim it.
-    Final,
+    FinalNotice,
     /// A notice that a chain accepts even after it has ended. If the chain has ended and the sender is
     /// not an execution, the chain's subject must be open.
-    Revival,
+    NoticeEvenIfEnded,
 }
 
-/// The result of [`Mailbox::post`].
+/// The result of [`Mailbox::send_mail`].
 #[derive(Clone, Debug, PartialEq)]
-pub enum Posted {
+pub enum MailOutcome {
     /// The mail is in the mailbox of the chain that has this head.
     Accepted(ExecutionId),
     /// The chain that has this head accepted the same mail before.
@@ -115,9 +125,9 @@ pub enum Posted {
     Missing,
 }
 
-/// The result of [`Mailbox::mail`].
+/// The result of [`Mailbox::read_mailbox`].
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Mail {
+pub struct MailboxSnapshot {
     /// The number of the latest mail that the snapshot covers.
     pub latest: MailNo,
     /// The notices, oldest first.
@@ -152,7 +162,7 @@ pub struct Message {
 
 /// The kind of reply that a question waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Asks {
+pub enum QuestionKind {
     /// A gate waits for an approver's answer.
     Answer,
     /// A step in doubt waits for an operator's verdict.
@@ -165,7 +175,7 @@ pub struct Question {
     /// The frame's number.
     pub frame: FrameNo,
     /// The kind of reply that the frame waits for.
-    pub kind: Asks,
+    pub kind: QuestionKind,
     /// The frame's id.
     pub id: Arc<str>,
     /// The gate's name, or the step's id.
@@ -213,7 +223,7 @@ pub enum Recipient {
 
 /// [`EarlyMail`] that must be delivered because its recipient exists, or dropped because it is too late.
 #[derive(Clone, Debug)]
-pub struct RipeMail {
+pub struct DueEarlyMail {
     /// See [`EarlyMail::id`].
     pub id: String,
     /// See [`EarlyMail::body`]. It is `None` if the mail has expired, or if a gate with its correlation

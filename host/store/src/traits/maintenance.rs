@@ -10,11 +10,11 @@ use super::{fault::Result, queries::Row};
 #[async_trait]
 pub trait Maintenance: Send + Sync {
     /// Checks that the store accepts writes. It writes about `bytes` bytes, and leaves nothing behind.
-    async fn probe(&self, bytes: usize) -> Result<()>;
+    async fn probe_write(&self, bytes: usize) -> Result<()>;
 
     /// Returns up to `limit` rows that have a [`Row::fault`]. These are the executions that are set
     /// aside, and the damaged rows among the newest.
-    async fn faulty(&self, limit: usize) -> Result<Vec<Row>>;
+    async fn list_faulty(&self, limit: usize) -> Result<Vec<Row>>;
 
     /// Writes a snapshot of everything but the encryption keys to the empty file `path`. Other work
     /// continues meanwhile.
@@ -25,6 +25,6 @@ pub trait Maintenance: Send + Sync {
 
     /// Frees the space of a write-ahead log that is no longer needed. A server calls this periodically.
     /// Returns true if there will be nothing to free until there is new
-    /// [activity](crate::NodeRegistry::changed).
-    async fn tidy(&self) -> Result<bool>;
+    /// [activity](crate::NodeRegistry::wait_for_activity).
+    async fn trim_wal(&self) -> Result<bool>;
 }

@@ -13,14 +13,14 @@ use super::fault::Result;
 pub trait NodeRegistry: Send + Sync {
     /// Registers a new node. If the membership has no lease, the node is alive until the membership
     /// is dropped or the process dies.
-    async fn join(&self) -> Result<Node>;
+    async fn register_node(&self) -> Result<Membership>;
 
     /// Extends a node's lease by the lease's length, and expels the nodes whose leases have expired.
     /// Returns `None` if `node` itself has been expelled. An expelled node never gets its lease back.
-    async fn renew(&self, node: NodeId) -> Result<Option<Renewal>>;
+    async fn renew_lease(&self, node: NodeId) -> Result<Option<LeaseRenewal>>;
 
     /// Gives up a node's lease.
-    async fn leave(&self, node: NodeId) -> Result<()>;
+    async fn release_lease(&self, node: NodeId) -> Result<()>;
 
     /// Sends one line of text to the other nodes. Delivery is not guaranteed.
     fn broadcast(&self, line: String);
@@ -30,7 +30,7 @@ pub trait NodeRegistry: Send + Sync {
 
     /// Waits until something may have been written, or a node may have died, since the call that
     /// returned `cursor`. This saves polling an idle store. A store that cannot tell returns at once.
-    async fn changed(&self, cursor: Mark) -> Mark;
+    async fn wait_for_activity(&self, cursor: ActivityCursor) -> ActivityCursor;
 }
 
 /// Identifies a node. The number is positive.
@@ -38,19 +38,19 @@ pub trait NodeRegistry: Send + Sync {
 pub struct NodeId(pub i64);
 
 /// A node's registration with the store.
-pub struct Node {
+pub struct Membership {
     /// The node's id.
     pub id: NodeId,
     /// For how many milliseconds the node counts as alive after each renewal. It is `None` if the store
     /// can see a node die, and so needs no lease.
     pub lease: Option<u64>,
     /// Shows other nodes that a node with no lease is alive, until it is dropped.
-    pub proof_of_life: Box<dyn Any + Send + Sync>,
+    pub liveness_guard: Box<dyn Any + Send + Sync>,
 }
 
 /// A node that looks for executions to claim.
 #[derive(Clone, Debug)]
-pub struct Claimant {
+pub struct ClaimingNode {
     /// The node's id.
     pub id: NodeId,
     /// The node's labels, which consist of lower-case letters, digits, `-` and `.`. `None` matches every
@@ -60,7 +60,7 @@ pub struct Claimant {
 
 /// What a node learns when it renews its lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Renewal {
+pub struct LeaseRenewal {
     /// The time by the database's clock.
     pub now: Millis,
     /// The number of other nodes.
@@ -71,7 +71,7 @@ pub struct Renewal {
     pub may_expel: bool,
 }
 
-/// A position in a store's activity, for [`NodeRegistry::changed`]. The default comes before
+/// A position in a store's activity, for [`NodeRegistry::wait_for_activity`]. The default comes before
 /// all activity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Mark(pub(crate) u64);
+pub struct ActivityCursor(pub(crate) u64);

@@ -33,13 +33,13 @@ pub trait DataProtection: Send + Sync {
     fn leaves_copies_of_keys(&self) -> bool;
 
     /// Returns the engine's encoding of a key.
-    async fn key(&self, id: &str) -> Result<Option<String>>;
+    async fn encryption_key(&self, id: &str) -> Result<Option<String>>;
 
     /// Returns the ids of all keys.
-    async fn key_ids(&self) -> Result<Vec<String>>;
+    async fn encryption_key_ids(&self) -> Result<Vec<String>>;
 
     /// Replaces a key with `new` if the key is `old`. Returns true if the key is `new` afterwards.
-    async fn swap_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool>;
+    async fn swap_encryption_key(&self, id: &str, old: Option<&str>, new: &str) -> Result<bool>;
 
     /// Writes the keys, if there are any, to the empty file `path`.
     async fn backup_keys(&self, path: &Path) -> Result<()>;
@@ -53,12 +53,12 @@ pub struct Subject {
     /// Stands in for the subject's name. At most one subject with a given tag is not erased.
     pub tag: String,
     /// How far the subject's erasure has got.
-    pub stage: Stage,
+    pub stage: SubjectStage,
 }
 
 /// The stages of a subject, in order. A subject never returns to an earlier stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum SubjectStage {
     /// The subject is in use.
     Open,
     /// Someone has asked for the subject's erasure. No caller can create, fork or import a chain for the
@@ -70,7 +70,7 @@ pub enum Stage {
 
 /// The key that encrypts the values of one family, in the form in which it is stored.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Seal {
+pub struct WrappedKey {
     /// The [id](Subject::id) of the family's subject.
     pub subject: Arc<str>,
     /// The family's key, encrypted with the subject's key.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loom_journal::{ExecutionId, Fingerprint, Link, Millis, Sequence, Status, payload::Reason};
+use loom_journal::{ExecutionId, Fingerprint, Link, Millis, Sequence, Status, payload::SuspendReason};
 
-use super::{fault::Result, protection::Seal};
+use super::{fault::Result, protection::WrappedKey};
 
 /// The wake time of an execution that has work to do at once, whatever any clock says.
 pub const READY: Millis = 0;
@@ -20,17 +20,17 @@ pub trait Queries: Send + Sync {
     async fn find(&self, id: &ExecutionId) -> Result<Option<Row>>;
 
     /// Returns the row of the latest execution in the chain that `id` belongs to.
-    async fn head(&self, id: &ExecutionId) -> Result<Option<Row>>;
+    async fn find_head(&self, id: &ExecutionId) -> Result<Option<Row>>;
 
     /// Returns the rows that match `filter`, newest first.
     async fn list(&self, filter: &Filter) -> Result<Vec<Row>>;
 
     /// Returns up to `limit` rows whose ids lie strictly between `after` and `before`, in the byte
     /// order of the ids.
-    async fn scan(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>>;
+    async fn list_by_id(&self, after: &str, before: &str, limit: usize) -> Result<Vec<Row>>;
 
     /// Counts the executions that have not ended, and the failed ones that started since `failed_since`.
-    async fn census(&self, failed_since: Millis) -> Result<Vec<Group>>;
+    async fn count_executions(&self, failed_since: Millis) -> Result<Vec<ExecutionGroup>>;
 }
 
 /// An execution's row.
@@ -60,11 +60,11 @@ pub struct Row {
     /// True if the execution came from another store. The mailbox treats its chain as ended.
     pub is_imported: bool,
     /// On a root: the engine's encoding of a legal hold on the whole family.
-    pub hold: Option<String>,
+    pub legal_hold: Option<String>,
     /// The hash of its last event.
-    pub link: Link,
+    pub tip_hash: Link,
     /// The key that decrypts its values, if it has a subject.
-    pub seal: Option<Seal>,
+    pub wrapped_key: Option<WrappedKey>,
     /// True if its last event is a tombstone.
     pub is_shredded: bool,
     /// The label that a node must have to run it.
@@ -97,7 +97,7 @@ pub struct Listing {
     /// When the execution is next due. If this is `None`, only mail wakes it.
     pub wake_at: Option<Millis>,
     /// The kind of thing that the execution is suspended on.
-    pub reason: Option<Reason>,
+    pub reason: Option<SuspendReason>,
     /// The code of the failure that ended the execution, or that blocks it.
     pub code: Option<Arc<str>>,
     /// The name of the step that the failure came from.
@@ -128,7 +128,7 @@ pub struct Filter {
     /// Matches the executions that pin this module.
     pub module: Option<Fingerprint>,
     /// Matches this [`Listing::reason`].
-    pub reason: Option<Reason>,
+    pub reason: Option<SuspendReason>,
     /// Matches this [`Listing::code`], or this code in a [`Question::cause`](crate::Question::cause).
     pub code: Option<String>,
     /// Matches this [`Listing::step`], or this step in a [`Question::cause`](crate::Question::cause).
@@ -137,8 +137,8 @@ pub struct Filter {
     pub subjects: Vec<Arc<str>>,
     /// Matches the forks of any of these executions.
     pub forked_from: Vec<ExecutionId>,
-    /// If true, matches only the rows that have a [`Row::hold`].
-    pub is_held: bool,
+    /// If true, matches only the rows that have a [`Row::legal_hold`].
+    pub has_legal_hold: bool,
     /// Matches the executions that started at or after this time.
     pub since: Option<Millis>,
     /// Matches the executions that started before this time.
@@ -155,7 +155,7 @@ pub struct Filter {
 /// The executions of one flow whose listings differ only in their wake times and the names of what they
 /// wait on.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Group {
+pub struct ExecutionGroup {
     /// The execution that started first. Start times are compared to the second.
     pub oldest: Row,
     /// The number of executions in the group.

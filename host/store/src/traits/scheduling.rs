@@ -9,7 +9,7 @@ use super::{
     event_log::Fence,
     fault::Result,
     mailbox::MailNo,
-    nodes::{Claimant, NodeId},
+    nodes::{ClaimingNode, NodeId},
     queries::Row,
 };
 
@@ -18,20 +18,20 @@ use super::{
 pub trait Scheduling: Send + Sync {
     /// Finds the executions that `node` could work on at `now`. With a `root`, it searches only that
     /// family. If a due row is too damaged to identify, the store sets it aside.
-    async fn due(
+    async fn find_due(
         &self,
-        node: &Claimant,
+        node: &ClaimingNode,
         root: Option<&ExecutionId>,
         now: Millis,
-        limits: &Room,
-    ) -> Result<Due>;
+        limits: &ClaimLimits,
+    ) -> Result<DueWork>;
 
     /// Returns the executions that `node` owns and that are due at `now`.
-    async fn owned(&self, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>>;
+    async fn find_owned_due(&self, node: NodeId, now: Millis) -> Result<Vec<ExecutionId>>;
 
     /// Makes `node` the owner of an execution that is due at `now`. Returns `None` if the execution is
     /// not due, another live node owns it, or `node` lacks its label.
-    async fn claim(&self, id: &ExecutionId, node: &Claimant, now: Millis) -> Result<Option<Claim>>;
+    async fn claim(&self, id: &ExecutionId, node: &ClaimingNode, now: Millis) -> Result<Option<Claim>>;
 
     /// Lists an execution as blocked, for the reason `why`. The execution loses its owner, and is not due
     /// until it next gets mail. This does nothing unless `node` owns the execution or could claim it at
@@ -39,45 +39,45 @@ pub trait Scheduling: Send + Sync {
     async fn set_aside(&self, id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> Result<()>;
 
     /// Grants a permit for one attempt at a throttled tool, if the tool's limits allow it.
-    async fn take_turn(&self, request: TurnRequest) -> Result<Turned>;
+    async fn acquire_permit(&self, request: PermitRequest) -> Result<PermitOutcome>;
 
     /// Stops counting an attempt against its tool's concurrency. This does nothing if the permit was not
     /// granted.
-    async fn end_turn(&self, id: TurnId) -> Result<()>;
+    async fn release_permit(&self, id: PermitId) -> Result<()>;
 
     /// Returns what each of these budget accounts has spent.
     async fn spent(&self, accounts: Vec<String>) -> Result<Vec<Usage>>;
 }
 
-/// How many claimable executions [`Scheduling::due`] may return for each tenant.
+/// How many claimable executions [`Scheduling::find_due`] may return for each tenant.
 #[derive(Clone, Debug, Default)]
-pub struct Room {
-    /// The limit of each tenant that is not in `others`. Executions with no tenant count as the tenant
+pub struct ClaimLimits {
+    /// The limit of each tenant that is not in `overrides`. Executions with no tenant count as the tenant
     /// `""`.
-    pub each: usize,
+    pub per_tenant: usize,
     /// The tenants that have a different limit.
-    pub others: HashMap<String, usize>,
+    pub overrides: HashMap<String, usize>,
 }
 
-impl Room {
+impl ClaimLimits {
     /// Gives every tenant the same limit.
-    pub fn each(each: usize) -> Self {
-        Self { each, others: HashMap::new() }
+    pub fn per_tenant(per_tenant: usize) -> Self {
+        Self { per_tenant, overrides: HashMap::new() }
     }
 
     /// Returns the limit of `tenant`.
-    pub fn of(&self, tenant: &str) -> usize {
-        self.others.get(tenant).copied().unwrap_or(self.each)
+    pub fn limit_of(&self, tenant: &str) -> usize {
+        self.overrides.get(tenant).copied().unwrap_or(self.per_tenant)
     }
 }
 
-/// The result of [`Scheduling::due`]. All fields come from one snapshot.
+/// The result of [`Scheduling::find_due`]. All fields come from one snapshot.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Due {
+pub struct DueWork {
     /// The executions that are due and have no live owner.
     pub claimable: Vec<ExecutionId>,
     /// The executions that the asking node owns, and that have mail which it has not seen.
-    pub mailed: Vec<ExecutionId>,
+    pub with_unseen_mail: Vec<ExecutionId>,
     /// The earliest wake time, whichever node owns the execution.
     pub earliest: Option<Millis>,
     /// The earliest wake time that is still in the future.
@@ -99,13 +99,13 @@ pub struct Claim {
 
 /// Identifies the permit for one attempt at a throttled tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TurnId(pub i64);
+pub struct PermitId(pub i64);
 
 /// Asks whether an attempt at a throttled tool may begin.
 #[derive(Clone, Debug)]
-pub struct TurnRequest {
+pub struct PermitRequest {
     /// The caller chooses this id, so that the store can recognise a repeated request.
-    pub id: TurnId,
+    pub id: PermitId,
     /// The tool's name.
     pub tool: String,
     /// The node that would run the attempt.
@@ -118,9 +118,9 @@ pub struct TurnRequest {
     pub concurrency: Option<u32>,
 }
 
-/// The answer to a [`TurnRequest`].
+/// The answer to a [`PermitRequest`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turned {
+pub enum PermitOutcome {
     /// The attempt is counted, and may begin.
     Granted,
     /// The rate limit allows no attempt before this time.

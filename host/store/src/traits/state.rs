@@ -9,14 +9,14 @@ use super::fault::Result;
 #[async_trait]
 pub trait StateStore: Send + Sync {
     /// Returns the value of a key.
-    async fn keyed(&self, key: &str) -> Result<Keyed>;
+    async fn get_value(&self, key: &str) -> Result<VersionedValue>;
 
     /// Returns the keys that begin with `prefix` and have a value, in order.
-    async fn keys(&self, prefix: &str) -> Result<Vec<(String, Keyed)>>;
+    async fn list_values(&self, prefix: &str) -> Result<Vec<(String, VersionedValue)>>;
 
     /// Writes `new` if the key's revision is one less than that of `new`. Returns true if the key holds
     /// `new` afterwards.
-    async fn swap(&self, key: &str, new: Keyed) -> Result<bool>;
+    async fn swap_value(&self, key: &str, new: VersionedValue) -> Result<bool>;
 
     /// Returns the number of notes in a scope. For each term, it also returns the numbers of the latest
     /// `limit` notes that have the term.
@@ -27,12 +27,12 @@ pub trait StateStore: Send + Sync {
     async fn notes(&self, scope: &str, numbers: Vec<u64>) -> Result<Vec<String>>;
 
     /// Returns the text of every note of a subject.
-    async fn notes_of(&self, subject: &str) -> Result<Vec<String>>;
+    async fn notes_of_subject(&self, subject: &str) -> Result<Vec<String>>;
 }
 
 /// The value of a key, which belongs to `loom.state` or to the host. A key that was never set has revision 0.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Keyed {
+pub struct VersionedValue {
     /// Increases with every change, including a deletion.
     pub revision: u64,
     /// The value, as JSON text. It is the empty string if the stored bytes are not text.
@@ -41,7 +41,7 @@ pub struct Keyed {
 
 /// A note of `loom.memory`.
 #[derive(Clone, Debug)]
-pub struct Note {
+pub struct MemoryNote {
     /// The list that the note belongs to. A subject's scopes begin with the subject's id and `/`, and the
     /// store deletes them when the subject is erased.
     pub scope: String,

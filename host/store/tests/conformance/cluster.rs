@@ -21,7 +21,10 @@ async fn nodes_that_start_together_make_one_schema_and_a_newer_one_is_refused() 
     let created = futures_util::future::join_all(creations).await;
     assert_eq!(created.into_iter().filter(|it| *it.as_ref().unwrap()).count(), 1);
     postgres::psql(&url, "UPDATE loom.format SET version = 3");
-    assert!(matches!(SqlStore::connect(Url::parse(&url).unwrap(), 1).await, Err(OpenError::Newer(3))));
+    assert!(matches!(
+        SqlStore::connect(DatabaseUrl::parse(&url).unwrap(), 1).await,
+        Err(OpenError::Newer(3))
+    ));
 }
 
 #[tokio::test]
@@ -29,19 +32,20 @@ async fn a_lease_goes_by_the_databases_clock_and_an_expelled_node_stays_out() {
     let url = postgres::SHARED.database();
     let store = connect(&url).await;
     let first = node_owning(&store, "a").await;
-    let second = store.join().await.unwrap();
+    let second = store.register_node().await.unwrap();
     let edit = |change: &str| postgres::psql(&url, &format!("UPDATE loom.nodes SET {change}"));
-    let renew =
-        async |node: &Node| store.renew(node.id).await.unwrap().map(|it| (it.may_expel, it.has_expelled));
+    let renew = async |node: &Membership| {
+        store.renew_lease(node.id).await.unwrap().map(|it| (it.may_expel, it.has_expelled))
+    };
 
     // This simulates an outage of the database. No node could renew its lease, and a new node renews first.
     edit("expires_at = 1");
-    let third = store.join().await.unwrap();
+    let third = store.register_node().await.unwrap();
     assert_eq!([renew(&third).await, renew(&third).await, renew(&second).await], [Some((true, false)); 3]);
     assert_eq!(renew(&first).await, Some((false, false)));
 
     let name = postgres::psql(&url, "SELECT client FROM loom.nodes LIMIT 1");
-    let stuck = Url::parse(&url).unwrap().connect().await.unwrap();
+    let stuck = DatabaseUrl::parse(&url).unwrap().connect().await.unwrap();
     stuck
         .batch_execute(&format!("SET application_name = '{name}'; BEGIN; SELECT pg_sleep(0.6)"))
         .await

@@ -12,17 +12,19 @@ async fn a_lone_node_waits_for_a_write_or_a_neighbour_and_does_not_wait_while_it
     let folder = tempfile::tempdir().unwrap();
     let store = SqlStore::open(folder.path()).unwrap();
     let other = SqlStore::open(folder.path()).unwrap();
-    let _node = store.join().await.unwrap();
-    let first = store.changed(Mark::default()).await;
-    assert_eq!(store.changed(first).now_or_never(), None);
-    let (written, _) =
-        tokio::join!(store.changed(first), store.deploy(Deployment { version: 1, catalog: String::new() }));
-    assert_eq!(store.changed(written).now_or_never(), None);
-    let (joined, neighbour) = tokio::join!(store.changed(written), other.join());
-    assert_eq!(store.changed(joined).now_or_never(), Some(joined));
+    let _node = store.register_node().await.unwrap();
+    let first = store.wait_for_activity(ActivityCursor::default()).await;
+    assert_eq!(store.wait_for_activity(first).now_or_never(), None);
+    let (written, _) = tokio::join!(
+        store.wait_for_activity(first),
+        store.deploy(Deployment { version: 1, catalog: String::new() })
+    );
+    assert_eq!(store.wait_for_activity(written).now_or_never(), None);
+    let (joined, neighbour) = tokio::join!(store.wait_for_activity(written), other.register_node());
+    assert_eq!(store.wait_for_activity(joined).now_or_never(), Some(joined));
     drop(neighbour);
     // A wait that merely timed out would return the cursor that it was given.
-    let cursors = [Mark::default(), first, written, joined, store.changed(joined).await];
+    let cursors = [ActivityCursor::default(), first, written, joined, store.wait_for_activity(joined).await];
     assert!(cursors.windows(2).all(|pair| pair[0] != pair[1]), "{cursors:?}");
 }
 
@@ -60,6 +62,6 @@ async fn the_pages_of_a_list_and_of_a_scan_go_past_a_damaged_id() {
         assert_eq!(&*row.id.0, expected);
         filter.before = Some((row.started_at, row.id));
     }
-    assert_eq!(store.scan("", "d", 9).await.unwrap().len(), 3);
-    assert_eq!(store.scan("c\u{fffd}", "d", 9).await.unwrap(), []);
+    assert_eq!(store.list_by_id("", "d", 9).await.unwrap().len(), 3);
+    assert_eq!(store.list_by_id("c\u{fffd}", "d", 9).await.unwrap(), []);
 }

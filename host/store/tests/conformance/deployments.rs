@@ -32,7 +32,7 @@ async fn a_deployment_wakes_what_an_earlier_one_paused(store: &dyn Store) {
     let _owner_of_early = node_owning(store, "early").await;
     let _owner_of_late = node_owning(store, "late").await;
     let pause =
-        |id| Commit { held_by: Some(0), listing: listing(Status::Suspended, None), ..commit(id, 0, 1) };
+        |id| Commit { paused_by: Some(0), listing: listing(Status::Suspended, None), ..commit(id, 0, 1) };
     let wake_at = async |id: &str| store.find(&id.into()).await.unwrap().unwrap().listing.wake_at;
     append(store, pause("early")).await.unwrap();
     assert_eq!(wake_at("early").await, None);

@@ -31,7 +31,7 @@ async fn a_commit_creates_its_execution_once_and_never_joins_a_rival(store: &dyn
     let first_commit = |id, hash, count| {
         let first = Record { proof: Proof(vec![hash; 32]), ..record(0) };
         let mut commit = Commit {
-            birth: Some((NewExecution { first, ..new_execution(id) }.into(), node.id)),
+            creates: Some((NewExecution { first, ..new_execution(id) }.into(), node.id)),
             ..commit(id, 0, count)
         };
         commit.events.iter_mut().for_each(|event| event.proof.0[0] = hash);
@@ -55,7 +55,7 @@ async fn a_commit_creates_its_execution_once_and_never_joins_a_rival(store: &dyn
 }
 
 async fn creates_and_appends_that_come_together_each_leave_their_row(store: &dyn Store) {
-    let node = store.join().await.unwrap();
+    let node = store.register_node().await.unwrap();
     let names = Vec::from_iter((0..60).map(|no| format!("e{no}")));
     let is_old = |no: usize| no.is_multiple_of(3);
     let ends = |no: usize| no % 3 < 2;
@@ -63,9 +63,9 @@ async fn creates_and_appends_that_come_together_each_leave_their_row(store: &dyn
         create_owned(store, new_execution(name), &node).await.unwrap();
     }
     let write = |(no, name): (usize, &String)| {
-        let birth = (!is_old(no)).then(|| (new_execution(name).into(), node.id));
+        let creates = (!is_old(no)).then(|| (new_execution(name).into(), node.id));
         let listing = listing(Status::Completed, None).filter(|_| ends(no));
-        append(store, Commit { birth, listing, release: ends(no), ..commit(name, 0, 2) })
+        append(store, Commit { creates, listing, release: ends(no), ..commit(name, 0, 2) })
     };
     assert!(
         futures_util::future::join_all(names.iter().enumerate().map(write)).await.iter().all(Option::is_some)
@@ -74,13 +74,13 @@ async fn creates_and_appends_that_come_together_each_leave_their_row(store: &dyn
         let row = store.find(&name.as_str().into()).await.unwrap().unwrap();
         let status = if ends(no) { Status::Completed } else { Status::Running };
         assert_eq!(
-            (row.listing.status, row.tip, row.link, row.started_at, row.updated_at),
+            (row.listing.status, row.tip, row.tip_hash, row.started_at, row.updated_at),
             (status, Sequence(2), record(2).proof.link(), 1000, 1002),
             "{name}"
         );
         assert_eq!(read_log(store, name).await, [0, 1, 2].map(record));
     }
-    assert_eq!(store.owned(node.id, 0).await.unwrap().len(), 20);
+    assert_eq!(store.find_owned_due(node.id, 0).await.unwrap().len(), 20);
 }
 
 async fn a_repeated_commit_is_written_once(store: &dyn Store) {
@@ -88,14 +88,14 @@ async fn a_repeated_commit_is_written_once(store: &dyn Store) {
     let _owner_of_b = node_owning(store, "b").await;
     let changes = vec![
         Change::Spawn(new_execution("a/c")),
-        Change::Post((*new_mail("b", 5, PostKind::Notice)).clone()),
+        Change::SendMail((*new_mail("b", 5, MailKind::Notice)).clone()),
     ];
     let commit = Commit { changes, ..commit("a", 0, 2) };
     for _ in 0..2 {
-        assert_eq!(append(store, commit.clone()).await.unwrap().posted_to, ["b".into()]);
+        assert_eq!(append(store, commit.clone()).await.unwrap().recipients, ["b".into()]);
     }
     assert_eq!((read_log(store, "a").await.len(), read_log(store, "a/c").await.len()), (3, 1));
-    assert_eq!(store.mail(&"b".into(), MailNo(0), MailNo(0)).await.unwrap().notices.len(), 1);
+    assert_eq!(store.read_mailbox(&"b".into(), MailNo(0), MailNo(0)).await.unwrap().notices.len(), 1);
 }
 
 async fn long_logs_come_back_whole(store: &dyn Store) {
@@ -113,22 +113,25 @@ async fn long_logs_come_back_whole(store: &dyn Store) {
 
 async fn a_conditional_commit_is_all_or_nothing(store: &dyn Store) {
     let _node = node_owning(store, "a").await;
-    let keyed = Keyed { revision: 1, value: Some("7".into()) };
-    let usage = Usage::from_amounts([1, 2, 3, Usage::MOST]);
+    let keyed = VersionedValue { revision: 1, value: Some("7".into()) };
+    let usage = Usage::from_amounts([1, 2, 3, Usage::MAX_AMOUNT]);
     let spend = Change::Spend("account".into(), usage);
-    let changes = vec![Change::Put("k".into(), keyed.clone()), spend.clone(), spend];
+    let changes = vec![Change::PutValue("k".into(), keyed.clone()), spend.clone(), spend];
     let on = |condition| Commit { condition: Some(condition), changes: changes.clone(), ..commit("a", 0, 1) };
-    for condition in [Condition::Revision("k".into(), 1), Condition::Unended("b".into())] {
-        assert_eq!(store.append(on(condition).into()).await.unwrap(), Appended::Unmet);
+    for condition in [Condition::Revision("k".into(), 1), Condition::NotEnded("b".into())] {
+        assert_eq!(store.append(on(condition).into()).await.unwrap(), AppendOutcome::ConditionFailed);
     }
-    assert_eq!((read_log(store, "a").await.len(), store.keyed("k").await.unwrap()), (1, Keyed::default()));
+    assert_eq!(
+        (read_log(store, "a").await.len(), store.get_value("k").await.unwrap()),
+        (1, VersionedValue::default())
+    );
     // The store recognises the repeated commit, although its condition no longer holds.
     for _ in 0..2 {
         append(store, on(Condition::Revision("k".into(), 0))).await.unwrap();
     }
-    assert_eq!(store.keyed("k").await.unwrap(), keyed);
+    assert_eq!(store.get_value("k").await.unwrap(), keyed);
     let spent = store.spent(vec!["account".into(), "other".into()]).await.unwrap();
-    assert_eq!(spent, [Usage::from_amounts([2, 4, 6, Usage::MOST]), Usage::default()]);
+    assert_eq!(spent, [Usage::from_amounts([2, 4, 6, Usage::MAX_AMOUNT]), Usage::default()]);
 }
 
 async fn racing_writers_lose_nothing(store: &dyn Store) {
@@ -136,7 +139,7 @@ async fn racing_writers_lose_nothing(store: &dyn Store) {
 }
 
 async fn case_a_write_that_fails_for_good_fails_alone(store: &dyn Store) {
-    let node = store.join().await.unwrap();
+    let node = store.register_node().await.unwrap();
     let ids = Vec::from_iter((0..64).map(|no| format!("e{no}")));
     for id in &ids {
         create_owned(store, new_execution(id), &node).await.unwrap();

@@ -32,7 +32,7 @@ async fn a_log_is_compacted_once_and_its_owner_goes_on(store: &dyn Store) {
     let first = compaction(row().await, 5, &[2, 3]);
     append(store, commit("a", 6, 1)).await;
     for (hold, is_done) in [(Some("why"), false), (None, true), (None, false)] {
-        assert!(store.set_hold(id, hold).await.unwrap());
+        assert!(store.set_legal_hold(id, hold).await.unwrap());
         assert_eq!(store.compact(first.clone()).await.unwrap(), is_done);
     }
     assert!(!store.compact(compaction(row().await, 8, &[])).await.unwrap());
@@ -48,11 +48,11 @@ async fn a_log_is_compacted_once_and_its_owner_goes_on(store: &dyn Store) {
 async fn a_deletion_takes_everything_unless_something_has_changed(store: &dyn Store) {
     let _node = node_owning(store, "a").await;
     let id = &ExecutionId::from("a");
-    store.post(message("a", 1)).await.unwrap();
+    store.send_mail(message("a", 1)).await.unwrap();
     let changes = vec![Change::Spend("a 1".into(), Usage::from_amounts([1; 4]))];
     let deletion = async || {
         Arc::new(Deletion {
-            rows: store.scan("", "b", 9).await.unwrap(),
+            rows: store.list_by_id("", "b", 9).await.unwrap(),
             accounts: vec!["a ".into()],
             scopes: Vec::new(),
         })
@@ -73,9 +73,9 @@ async fn a_deletion_takes_everything_unless_something_has_changed(store: &dyn St
         !branch(None, Some("b")).await && branch(None, Some("a")).await && !branch(Some("b"), None).await
     );
     assert!(!store.delete(deletion().await).await.unwrap(), "a branch names it");
-    assert!(branch(Some("a"), None).await && store.set_hold(id, Some("why")).await.unwrap());
+    assert!(branch(Some("a"), None).await && store.set_legal_hold(id, Some("why")).await.unwrap());
     assert!(!store.delete(deletion().await).await.unwrap(), "it is held");
-    store.set_hold(id, None).await.unwrap();
+    store.set_legal_hold(id, None).await.unwrap();
     assert!(store.delete(deletion().await).await.unwrap());
 
     let _node = node_owning(store, "a").await;
@@ -84,6 +84,6 @@ async fn a_deletion_takes_everything_unless_something_has_changed(store: &dyn St
         (store.checkpoint(id).await.unwrap(), store.segment(id, Sequence(1)).await.unwrap()),
         (None, None)
     );
-    assert_eq!(store.post(message("a", 1)).await.unwrap(), Posted::Accepted(id.clone()));
+    assert_eq!(store.send_mail(message("a", 1)).await.unwrap(), MailOutcome::Accepted(id.clone()));
     assert_eq!(store.spent(vec!["a 1".into()]).await.unwrap(), [Usage::default()]);
 }

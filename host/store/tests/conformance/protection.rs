@@ -14,21 +14,21 @@ async fn a_closed_subject_begins_nothing_and_each_log_takes_one_tombstone(store:
     let subject = |id: &str, stage| Subject { id: id.into(), tag: "t".into(), stage };
     let chunk = |byte| Chunk { address: [byte; 32], bytes: vec![byte] };
     let encrypted = |id| NewExecution {
-        seal: Some(Seal { subject: "s".into(), key: "k".into() }),
+        wrapped_key: Some(WrappedKey { subject: "s".into(), key: "k".into() }),
         chunks: vec![chunk(1), chunk(2)],
         ..new_execution(id)
     };
-    let node = store.join().await.unwrap();
+    let node = store.register_node().await.unwrap();
     let id = &ExecutionId::from("a");
     for name in ["s", "rival"] {
-        store.put_subject(subject(name, Stage::Open)).await.unwrap();
+        store.put_subject(subject(name, SubjectStage::Open)).await.unwrap();
     }
     create_owned(store, encrypted("a"), &node).await.unwrap();
     store.create(NewExecution { chunks: vec![chunk(2)], ..new_execution("plain") }.into()).await.unwrap();
-    for stage in [Stage::Closing, Stage::Open] {
+    for stage in [SubjectStage::Closing, SubjectStage::Open] {
         store.put_subject(subject("s", stage)).await.unwrap();
     }
-    assert_eq!(store.subjects(None).await.unwrap(), [subject("s", Stage::Closing)]);
+    assert_eq!(store.subjects(None).await.unwrap(), [subject("s", SubjectStage::Closing)]);
     assert!(!store.create(encrypted("b").into()).await.unwrap());
     assert_eq!(create_owned(store, encrypted("b"), &node).await, None);
     append(store, Commit { changes: vec![Change::Spawn(encrypted("a/c"))], ..commit("a", 0, 1) }).await;
@@ -39,22 +39,25 @@ async fn a_closed_subject_begins_nothing_and_each_log_takes_one_tombstone(store:
     assert!(store.shred(&"a/c".into(), record(1)).await.unwrap());
     assert_eq!(append(store, commit("a", 2, 1)).await, None);
     assert_eq!(
-        store.post(new_mail("a", 0, PostKind::Revival)).await.unwrap(),
-        Posted::Ended(Status::Cancelled)
+        store.send_mail(new_mail("a", 0, MailKind::NoticeEvenIfEnded)).await.unwrap(),
+        MailOutcome::Ended(Status::Cancelled)
     );
-    assert_eq!(store.find(id).await.unwrap().unwrap().link, record(2).proof.link());
+    assert_eq!(store.find(id).await.unwrap().unwrap().tip_hash, record(2).proof.link());
     assert_eq!(store.chunks(vec![[1; 32], [2; 32]]).await.unwrap(), [None, Some(vec![2])]);
-    for (name, stage) in [("s", Stage::Erased), ("again", Stage::Open)] {
+    for (name, stage) in [("s", SubjectStage::Erased), ("again", SubjectStage::Open)] {
         store.put_subject(subject(name, stage)).await.unwrap();
     }
     assert_eq!(
         store.subjects(Some("t")).await.unwrap(),
-        [subject("again", Stage::Open), subject("s", Stage::Erased)]
+        [subject("again", SubjectStage::Open), subject("s", SubjectStage::Erased)]
     );
 }
 
 async fn an_encryption_key_changes_only_from_what_was_read(store: &dyn Store) {
-    assert_eq!((store.key("k").await.unwrap(), store.key_ids().await.unwrap()), (None, vec![]));
+    assert_eq!(
+        (store.encryption_key("k").await.unwrap(), store.encryption_key_ids().await.unwrap()),
+        (None, vec![])
+    );
     for (old, new, is_swapped) in [
         (None, "a", true),
         (None, "b", false),
@@ -62,10 +65,10 @@ async fn an_encryption_key_changes_only_from_what_was_read(store: &dyn Store) {
         (Some("a"), "b", true),
         (Some("a"), "c", false),
     ] {
-        assert_eq!(store.swap_key("k", old, new).await.unwrap(), is_swapped);
+        assert_eq!(store.swap_encryption_key("k", old, new).await.unwrap(), is_swapped);
     }
     assert_eq!(
-        (store.key("k").await.unwrap(), store.key_ids().await.unwrap()),
+        (store.encryption_key("k").await.unwrap(), store.encryption_key_ids().await.unwrap()),
         (Some("b".into()), vec!["k".into()])
     );
 }

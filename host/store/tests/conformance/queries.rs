@@ -15,10 +15,14 @@ async fn a_search_for_due_work_keeps_to_a_family_and_a_list_comes_in_pages(store
     for id in ["é%", "é%/c", "é%b", "é%~1", "éx/c"] {
         store.create(new_execution(id).into()).await.unwrap();
     }
-    let node = store.join().await.unwrap();
+    let node = store.register_node().await.unwrap();
     let root = ExecutionId::from("é%");
     let family = ["é%", "é%/c", "é%~1"].map(ExecutionId::from);
-    let mut due = store.due(&unlabelled(&node), Some(&root), 0, &Room::each(9)).await.unwrap().claimable;
+    let mut due = store
+        .find_due(&unlabelled(&node), Some(&root), 0, &ClaimLimits::per_tenant(9))
+        .await
+        .unwrap()
+        .claimable;
     due.sort();
     assert_eq!(due, family);
     let list =
@@ -33,7 +37,7 @@ async fn a_search_for_due_work_keeps_to_a_family_and_a_list_comes_in_pages(store
 async fn due_work_lists_and_questions_keep_tenants_apart(store: &dyn Store) {
     let question = Question {
         frame: FrameNo(0),
-        kind: Asks::Answer,
+        kind: QuestionKind::Answer,
         id: "g".into(),
         name: "g".into(),
         deadline: None,
@@ -44,30 +48,34 @@ async fn due_work_lists_and_questions_keep_tenants_apart(store: &dyn Store) {
     };
     for id in ["a", "a~~1", "a~~2", "a~~3", "b~~1"] {
         let node = node_owning(store, id).await;
-        let changes = vec![Change::Ask(question.clone()), Change::Pin(Fingerprint::of(id.as_bytes()))];
+        let changes =
+            vec![Change::OpenQuestion(question.clone()), Change::PinModule(Fingerprint::of(id.as_bytes()))];
         store.append(Commit { changes, ..commit(id, 0, 1) }.into()).await.unwrap();
         stop_node(store, node).await;
     }
-    let node = store.join().await.unwrap();
-    let limits = Room { each: 9, others: [("a".into(), 1)].into() };
+    let node = store.register_node().await.unwrap();
+    let limits = ClaimLimits { per_tenant: 9, overrides: [("a".into(), 1)].into() };
     assert_eq!(
-        store.due(&unlabelled(&node), None, 0, &limits).await.unwrap().claimable,
+        store.find_due(&unlabelled(&node), None, 0, &limits).await.unwrap().claimable,
         ["a", "a~~1", "b~~1"].map(Into::into)
     );
     assert_eq!(
-        store.due(&unlabelled(&node), Some(&"a".into()), 0, &limits).await.unwrap().claimable,
+        store.find_due(&unlabelled(&node), Some(&"a".into()), 0, &limits).await.unwrap().claimable,
         ["a".into()]
     );
-    assert_eq!(store.correlated(None, "k", 2).await.unwrap(), [("a".into(), question)]);
-    assert_eq!(store.correlated(Some("a"), "k", 2).await.unwrap().len(), 2);
-    assert_eq!(store.correlated(Some("c"), "k", 2).await.unwrap(), []);
+    assert_eq!(store.correlated_questions(None, "k", 2).await.unwrap(), [("a".into(), question)]);
+    assert_eq!(store.correlated_questions(Some("a"), "k", 2).await.unwrap().len(), 2);
+    assert_eq!(store.correlated_questions(Some("c"), "k", 2).await.unwrap(), []);
 
     let filter =
         Filter { tenant: Some("a".into()), waiting_on: Some("g".into()), limit: 9, ..Filter::default() };
     assert_eq!(store.list(&filter).await.unwrap().len(), 3);
     let module = Some(Fingerprint::of(b"a~~2"));
     assert_eq!(store.list(&Filter { module, ..filter }).await.unwrap()[0].id, "a~~2".into());
-    assert_eq!(store.census(0).await.unwrap().iter().map(|group| group.count).collect::<Vec<_>>(), [5]);
+    assert_eq!(
+        store.count_executions(0).await.unwrap().iter().map(|group| group.count).collect::<Vec<_>>(),
+        [5]
+    );
 }
 
 async fn a_count_names_the_oldest_execution_whatever_its_key(store: &dyn Store) {
@@ -75,6 +83,6 @@ async fn a_count_names_the_oldest_execution_whatever_its_key(store: &dyn Store) 
         let first = Record { timestamp: (4_000_000_000 + second) * 1000, ..record(0) };
         store.create(NewExecution { first, ..new_execution(id) }.into()).await.unwrap();
     }
-    let groups = store.census(0).await.unwrap();
+    let groups = store.count_executions(0).await.unwrap();
     assert_eq!(Vec::from_iter(groups.iter().map(|it| (&*it.oldest.id.0, it.count))), [("oldest", 3)]);
 }

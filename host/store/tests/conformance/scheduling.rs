@@ -17,13 +17,16 @@ on_every_store![
 
 async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
     let first = node_owning(store, "a").await;
-    let second = store.join().await.unwrap();
+    let second = store.register_node().await.unwrap();
     let id = ExecutionId::from("a");
     assert_eq!(store.claim(&id, &unlabelled(&second), 0).await.unwrap(), None);
-    assert_eq!(store.due(&unlabelled(&second), None, 0, &Room::each(9)).await.unwrap().claimable, []);
+    assert_eq!(
+        store.find_due(&unlabelled(&second), None, 0, &ClaimLimits::per_tenant(9)).await.unwrap().claimable,
+        []
+    );
     stop_node(store, first).await;
     assert_eq!(
-        store.due(&unlabelled(&second), None, 0, &Room::each(9)).await.unwrap().claimable,
+        store.find_due(&unlabelled(&second), None, 0, &ClaimLimits::per_tenant(9)).await.unwrap().claimable,
         std::slice::from_ref(&id)
     );
     let claim = store.claim(&id, &unlabelled(&second), 0).await.unwrap().unwrap();
@@ -34,69 +37,76 @@ async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) 
     append(store, Commit { fence: claim.fence, release: true, ..commit("a", 0, 1) }).await.unwrap();
     assert_eq!(append(store, Commit { fence: claim.fence, ..commit("a", 1, 1) }).await, None, "let go");
     assert!(
-        !store.claim(&id, &unlabelled(&store.join().await.unwrap()), 0).await.unwrap().unwrap().interrupted
+        !store
+            .claim(&id, &unlabelled(&store.register_node().await.unwrap()), 0)
+            .await
+            .unwrap()
+            .unwrap()
+            .interrupted
     );
     assert_eq!(read_log(store, "a").await, [record(0), record(1)]);
 }
 
 async fn only_a_node_with_its_label_takes_an_execution(store: &dyn Store) {
-    let node = store.join().await.unwrap();
+    let node = store.register_node().await.unwrap();
     let id = &ExecutionId::from("a");
     let labelled = NewExecution { label: Some("gpu".into()), is_unowned: true, ..new_execution("a") };
     create_owned(store, labelled, &node).await.unwrap();
-    assert_eq!(store.owned(node.id, 0).await.unwrap(), []);
+    assert_eq!(store.find_owned_due(node.id, 0).await.unwrap(), []);
     for (labels, fits) in
         [(Some(&["gpu.2", "g"][..]), false), (Some(&[]), false), (Some(&["eu", "gpu"]), true)]
     {
-        let node =
-            Claimant { id: node.id, labels: labels.map(|all| all.iter().map(ToString::to_string).collect()) };
+        let node = ClaimingNode {
+            id: node.id,
+            labels: labels.map(|all| all.iter().map(ToString::to_string).collect()),
+        };
         assert_eq!(
-            store.due(&node, None, 0, &Room::each(9)).await.unwrap().claimable.len(),
+            store.find_due(&node, None, 0, &ClaimLimits::per_tenant(9)).await.unwrap().claimable.len(),
             usize::from(fits)
         );
         assert_eq!(store.claim(id, &node, 0).await.unwrap().is_some(), fits);
     }
-    assert_eq!(store.owned(node.id, 0).await.unwrap(), std::slice::from_ref(id));
+    assert_eq!(store.find_owned_due(node.id, 0).await.unwrap(), std::slice::from_ref(id));
 }
 
 async fn only_its_owner_sets_an_execution_aside_and_mail_makes_it_due(store: &dyn Store) {
     let id = ExecutionId::from("a");
     let owner = node_owning(store, "a").await;
-    let other = store.join().await.unwrap();
+    let other = store.register_node().await.unwrap();
     store.set_aside(&id, other.id, 0, "not its own").await.unwrap();
-    assert_eq!(store.faulty(9).await.unwrap(), []);
+    assert_eq!(store.list_faulty(9).await.unwrap(), []);
 
     store.set_aside(&id, owner.id, 0, "why").await.unwrap();
-    let row = store.faulty(9).await.unwrap().remove(0);
+    let row = store.list_faulty(9).await.unwrap().remove(0);
     assert_eq!(row.fault.as_deref(), Some("why"));
     assert_eq!(row.listing.status, Status::Suspended);
-    assert_eq!(store.append(commit("a", 0, 1).into()).await.unwrap(), Appended::Fenced);
+    assert_eq!(store.append(commit("a", 0, 1).into()).await.unwrap(), AppendOutcome::Fenced);
     assert_eq!(store.claim(&id, &unlabelled(&other), u64::MAX).await.unwrap(), None);
 
-    store.post(message("a", 1)).await.unwrap();
+    store.send_mail(message("a", 1)).await.unwrap();
     assert!(!store.claim(&id, &unlabelled(&other), 0).await.unwrap().unwrap().interrupted);
-    assert_eq!(store.faulty(9).await.unwrap(), []);
-    store.probe(1000).await.unwrap();
-    assert_eq!(store.keys("").await.unwrap(), []);
+    assert_eq!(store.list_faulty(9).await.unwrap(), []);
+    store.probe_write(1000).await.unwrap();
+    assert_eq!(store.list_values("").await.unwrap(), []);
 }
 
 async fn permits_are_counted_across_nodes_and_a_dead_node_loses_its_permits(store: &dyn Store) {
-    let first = store.join().await.unwrap();
-    let second = store.join().await.unwrap();
+    let first = store.register_node().await.unwrap();
+    let second = store.register_node().await.unwrap();
     let take = async |id, node, now| {
-        let id = TurnId(id);
+        let id = PermitId(id);
         let tool = "t".into();
         store
-            .take_turn(TurnRequest { id, tool, node, now, rate: Some((2, 100)), concurrency: Some(1) })
+            .acquire_permit(PermitRequest { id, tool, node, now, rate: Some((2, 100)), concurrency: Some(1) })
             .await
             .unwrap()
     };
-    assert_eq!([take(1, first.id, 10).await, take(1, first.id, 10).await], [Turned::Granted; 2]);
-    assert_eq!(take(2, second.id, 20).await, Turned::TooMany);
+    assert_eq!([take(1, first.id, 10).await, take(1, first.id, 10).await], [PermitOutcome::Granted; 2]);
+    assert_eq!(take(2, second.id, 20).await, PermitOutcome::TooMany);
     stop_node(store, first).await;
-    assert_eq!(take(2, second.id, 20).await, Turned::Granted);
-    store.end_turn(TurnId(2)).await.unwrap();
-    assert_eq!(take(3, second.id, 109).await, Turned::TooSoon(110));
-    assert_eq!(take(3, second.id, 110).await, Turned::Granted);
-    assert_eq!(take(4, second.id, 110).await, Turned::TooSoon(120));
+    assert_eq!(take(2, second.id, 20).await, PermitOutcome::Granted);
+    store.release_permit(PermitId(2)).await.unwrap();
+    assert_eq!(take(3, second.id, 109).await, PermitOutcome::TooSoon(110));
+    assert_eq!(take(3, second.id, 110).await, PermitOutcome::Granted);
+    assert_eq!(take(4, second.id, 110).await, PermitOutcome::TooSoon(120));
 }

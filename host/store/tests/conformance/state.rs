@@ -5,7 +5,7 @@ use loom_store::*;
 on_every_store![a_value_is_swapped_once,];
 
 async fn a_value_is_swapped_once(store: &dyn Store) {
-    let keyed = |revision, value: Option<&str>| Keyed { revision, value: value.map(Into::into) };
+    let keyed = |revision, value: Option<&str>| VersionedValue { revision, value: value.map(Into::into) };
     for (key, new, is_swapped) in [
         ("#a/1", keyed(1, Some("x")), true),
         ("#a/1", keyed(1, Some("x")), true),
@@ -14,7 +14,7 @@ async fn a_value_is_swapped_once(store: &dyn Store) {
         ("#a/3", keyed(1, None), true),
         ("#b/1", keyed(1, Some("x")), true),
     ] {
-        assert_eq!(store.swap(key, new).await.unwrap(), is_swapped);
+        assert_eq!(store.swap_value(key, new).await.unwrap(), is_swapped);
     }
-    assert_eq!(store.keys("#a/").await.unwrap(), [("#a/1".into(), keyed(1, Some("x")))]);
+    assert_eq!(store.list_values("#a/").await.unwrap(), [("#a/1".into(), keyed(1, Some("x")))]);
 }

@@ -6,17 +6,17 @@ use loom_journal::{Fingerprint, Proof, Record, Sequence, Status, Usage};
 use loom_store::*;
 
 pub async fn connect(url: &str) -> SqlStore {
-    SqlStore::connect(Url::parse(url).unwrap(), 3_600_000).await.unwrap()
+    SqlStore::connect(DatabaseUrl::parse(url).unwrap(), 3_600_000).await.unwrap()
 }
 
 /// Describes `node` as a node that has no labels.
-pub fn unlabelled(node: &Node) -> Claimant {
-    Claimant { id: node.id, labels: Some([].into()) }
+pub fn unlabelled(node: &Membership) -> ClaimingNode {
+    ClaimingNode { id: node.id, labels: Some([].into()) }
 }
 
 /// Gives up the node's lease and drops its membership, so that every kind of store sees it as dead.
-pub async fn stop_node(store: &dyn Store, node: Node) {
-    store.leave(node.id).await.unwrap();
+pub async fn stop_node(store: &dyn Store, node: Membership) {
+    store.release_lease(node.id).await.unwrap();
 }
 
 pub fn record(sequence: u64) -> Record {
@@ -37,21 +37,21 @@ pub fn new_execution(id: &str) -> NewExecution {
         module: Fingerprint::of(b""),
         first: record(0),
         chunks: vec![],
-        seal: None,
+        wrapped_key: None,
         label: None,
         is_unowned: false,
     }
 }
 
 /// Creates an execution in a commit of `node`. Returns `None` if the store refuses the commit.
-pub async fn create_owned(store: &dyn Store, new: NewExecution, node: &Node) -> Option<Receipt> {
+pub async fn create_owned(store: &dyn Store, new: NewExecution, node: &Membership) -> Option<Receipt> {
     let commit = commit(&new.id.0, 0, 0);
-    append(store, Commit { birth: Some((new.into(), node.id)), ..commit }).await
+    append(store, Commit { creates: Some((new.into(), node.id)), ..commit }).await
 }
 
 /// Registers a node, and creates the execution `id` with that node as its owner.
-pub async fn node_owning(store: &dyn Store, id: &str) -> Node {
-    let node = store.join().await.unwrap();
+pub async fn node_owning(store: &dyn Store, id: &str) -> Membership {
+    let node = store.register_node().await.unwrap();
     create_owned(store, new_execution(id), &node).await.unwrap();
     node
 }
@@ -65,9 +65,9 @@ pub fn commit(id: &str, after: u64, count: u64) -> Commit {
         mail_seen: MailNo(0),
         listing: None,
         release: false,
-        held_by: None,
+        paused_by: None,
         condition: None,
-        birth: None,
+        creates: None,
         events: (after + 1..=after + count).map(record).collect(),
         chunks: vec![],
         changes: vec![],
@@ -78,19 +78,19 @@ pub fn listing(status: Status, wake_at: Option<u64>) -> Option<Listing> {
     Some(Listing { wake_at, ..Listing::idle(status) })
 }
 
-pub fn new_mail(to: &str, at: u64, kind: PostKind) -> Arc<Post> {
-    Arc::new(Post { to: to.into(), at, kind, body: at.to_string() })
+pub fn new_mail(to: &str, at: u64, kind: MailKind) -> Arc<NewMail> {
+    Arc::new(NewMail { to: to.into(), at, kind, body: at.to_string() })
 }
 
-pub fn message(to: &str, n: u64) -> Arc<Post> {
-    new_mail(to, n, PostKind::Message { id: format!("m{n}"), topic: "t".into() })
+pub fn message(to: &str, n: u64) -> Arc<NewMail> {
+    new_mail(to, n, MailKind::Message { id: format!("m{n}"), topic: "t".into() })
 }
 
 /// Returns `None` if the store refuses the commit.
 pub async fn append(store: &dyn Store, commit: Commit) -> Option<Receipt> {
     match store.append(commit.into()).await.unwrap() {
-        Appended::Written(receipt) => Some(receipt),
-        Appended::Fenced | Appended::Unmet => None,
+        AppendOutcome::Written(receipt) => Some(receipt),
+        AppendOutcome::Fenced | AppendOutcome::ConditionFailed => None,
     }
 }
 
@@ -113,8 +113,8 @@ pub async fn use_up_the_keys(store: &dyn Store, advance_keys: impl FnOnce()) {
     advance_keys();
     let names = Vec::from_iter((0..12).map(|no| format!("e{no}")));
     for (name, count) in names.iter().zip(1..) {
-        let birth = Some((new_execution(name).into(), node.id));
-        append(store, Commit { birth, ..commit(name, 0, count) }).await.unwrap();
+        let creates = Some((new_execution(name).into(), node.id));
+        append(store, Commit { creates, ..commit(name, 0, count) }).await.unwrap();
     }
     for (name, count) in names.iter().zip(1..) {
         assert_eq!(read_log(store, name).await, Vec::from_iter((0..=count).map(record)), "{name}");
@@ -129,14 +129,14 @@ pub async fn race(stores: &[&dyn Store]) {
         node_owning(store, name).await;
     }
     let write = async |(name, store): (&String, &&dyn Store)| {
-        let post = Post { to: "inbox".into(), at: 0, kind: PostKind::Notice, body: name.clone() };
-        let changes = vec![Change::Spend("all".into(), Usage::from_amounts([1; 4])), Change::Post(post)];
+        let post = NewMail { to: "inbox".into(), at: 0, kind: MailKind::Notice, body: name.clone() };
+        let changes = vec![Change::Spend("all".into(), Usage::from_amounts([1; 4])), Change::SendMail(post)];
         append(*store, Commit { changes, ..commit(name, 0, 1) }).await.unwrap();
-        store.swap("k", Keyed { revision: 1, value: Some(name.clone()) }).await.unwrap()
+        store.swap_value("k", VersionedValue { revision: 1, value: Some(name.clone()) }).await.unwrap()
     };
     let swapped = futures_util::future::join_all(names.iter().zip(stores.iter().cycle()).map(write)).await;
     assert_eq!(swapped.into_iter().filter(|has_won| *has_won).count(), 1);
     assert_eq!(store.spent(vec!["all".into()]).await.unwrap(), [Usage::from_amounts([40; 4])]);
-    let mail = store.mail(&"inbox".into(), MailNo(0), MailNo(0)).await.unwrap();
+    let mail = store.read_mailbox(&"inbox".into(), MailNo(0), MailNo(0)).await.unwrap();
     assert!(mail.notices.iter().map(|notice| notice.no.0).eq(1..=40));
 }

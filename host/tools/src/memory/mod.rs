@@ -118,7 +118,7 @@ impl InlineProvider for MemoryTool {
         keys: &Keys,
         row: &Row,
     ) -> Result<BTreeSet<String>, Error> {
-        let subject = row.seal.as_ref().map(|seal| &*seal.subject);
+        let subject = row.wrapped_key.as_ref().map(|seal| &*seal.subject);
         let mut ids = BTreeSet::new();
         for name in agent_scopes::drawn_by(history, row).await? {
             ids.insert(Scope::open(keys, row.id.tenant(), subject, &name).await?.id);
@@ -130,5 +130,11 @@ impl InlineProvider for MemoryTool {
 /// The notes that the executions of the subject with the id `subject` have made.
 pub async fn notes_of(engine: &Engine, subject: &str) -> Result<Vec<Recollection>, Error> {
     let Some(key) = engine.keys().subject_key(subject).await? else { return Ok(Vec::new()) };
-    engine.store().notes_of(subject).await?.into_iter().map(|text| open_note(Some(&key), text)).collect()
+    engine
+        .store()
+        .notes_of_subject(subject)
+        .await?
+        .into_iter()
+        .map(|text| open_note(Some(&key), text))
+        .collect()
 }

@@ -13,7 +13,7 @@ use loom_engine::{
     storage::{Keys, open_text, seal_text},
 };
 use loom_journal::{Json, Key, Millis};
-use loom_store::{Change, Note, Store};
+use loom_store::{Change, MemoryNote, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
@@ -97,11 +97,11 @@ impl Scope {
         let note = Json::of(&Recollection { scope: self.name.clone(), at, content: content.raw() });
         let text = seal_text(self.key.as_ref(), note.text().into());
         let words = content.strings().flat_map(|text| words(&text)).collect();
-        Change::Remember(Note { scope: self.id.clone(), text, terms: self.terms(&words) })
+        Change::AddNote(MemoryNote { scope: self.id.clone(), text, terms: self.terms(&words) })
     }
 
     pub(super) fn clear(&self) -> Change {
-        Change::Forget(self.id.clone())
+        Change::DeleteNotes(self.id.clone())
     }
 
     /// The latest `limit` notes, oldest first.

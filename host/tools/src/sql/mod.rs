@@ -20,7 +20,7 @@ use loom_engine::{
 };
 use loom_journal::Json;
 use loom_manifest::{Connections, ToolKind, ToolSpec};
-use loom_store::Url;
+use loom_store::DatabaseUrl;
 use parking_lot::Mutex;
 use pool::Pool;
 use serde_json::json;
@@ -91,7 +91,8 @@ impl SqlTool {
         if let Some(pool) = pools.get(&text) {
             return Ok(pool.clone());
         }
-        let url = Url::parse(&text).map_err(|why| format!("the secret {name} is of no use: {why}"))?;
+        let url =
+            DatabaseUrl::parse(&text).map_err(|why| format!("the secret {name} is of no use: {why}"))?;
         Ok(pools.entry(text).or_insert(Arc::new(Pool::new(url))).clone())
     }
 }

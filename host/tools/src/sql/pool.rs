@@ -4,7 +4,7 @@ use loom_engine::{
     attempt::ToolCall,
     capacity::shortage::{DescriptorUser, check_descriptors, is_shortage},
 };
-use loom_store::Url;
+use loom_store::DatabaseUrl;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_postgres::Client;
@@ -16,7 +16,7 @@ const RESET: &str = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; R
     SELECT pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES";
 
 pub(crate) struct Pool {
-    url: Url,
+    url: DatabaseUrl,
     idle: Mutex<Idle>,
     /// A permit must be held for each connection that is in use.
     pub(crate) room: Semaphore,
@@ -36,7 +36,7 @@ pub(crate) struct Lent {
 }
 
 impl Pool {
-    pub(crate) fn new(url: Url) -> Self {
+    pub(crate) fn new(url: DatabaseUrl) -> Self {
         Self { url, idle: Mutex::default(), room: Semaphore::new(CONNECTIONS) }
     }
 

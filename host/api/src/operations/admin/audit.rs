@@ -41,7 +41,7 @@ impl Operation for Verify {
         let row = context.locate(caller, &self.id).await?;
         let _permit = context.read_permit(caller.tenant(), row.tip.0).await;
         let keys = parse_public_keys(self.keys.as_deref())?;
-        Ok(loom_admin::audit(&context.engine, &row.id.exactly(), &keys, self.link.as_deref()).await?)
+        Ok(loom_admin::audit(&context.engine, &row.id.with_generation(), &keys, self.link.as_deref()).await?)
     }
 }
 

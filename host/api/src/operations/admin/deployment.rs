@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use loom_engine::{
     catalog::{Changes, Pauses},
-    commands::{self, Release, Removal, Scope},
+    commands::{self, PauseScope, Release, Removal},
 };
 use loom_journal::Millis;
 
@@ -126,7 +126,7 @@ impl DeploymentSummary {
 
 pub(super) async fn read_deployment(context: &Context) -> Result<Deployment> {
     let release = commands::deployed(&context.engine).await?;
-    let (version, pauses) = release.standing();
+    let (version, pauses) = release.version_and_pauses();
     Ok(Deployment {
         registered: DeploymentSummary::of(&release, version, context.engine.now()),
         reach: GrantReport::of(&release, context.engine.runtime()).await,
@@ -197,9 +197,9 @@ impl Operation for Pause {
 
     async fn run(self, context: &Context, _: &Caller) -> Result<Pauses> {
         let scope = match (self.flow, self.tool) {
-            (None, None) => Scope::All,
-            (Some(flow), None) => Scope::Flow(flow),
-            (None, Some(tool)) => Scope::Tool(tool),
+            (None, None) => PauseScope::All,
+            (Some(flow), None) => PauseScope::Flow(flow),
+            (None, Some(tool)) => PauseScope::Tool(tool),
             (Some(_), Some(_)) => return Err(ErrorCode::Invalid.with("give a `flow` or a `tool`, not both")),
         };
         Ok(commands::set_paused(&context.engine, &scope, self.paused).await?)

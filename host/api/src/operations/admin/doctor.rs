@@ -3,9 +3,9 @@
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use loom_engine::{commands, history::Redaction};
-use loom_journal::{ExecutionId, Json, Millis, Status, payload::Reason};
+use loom_journal::{ExecutionId, Json, Millis, Status, payload::SuspendReason};
 use loom_manifest::Span;
-use loom_store::{Group, Row};
+use loom_store::{ExecutionGroup, Row};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -116,7 +116,7 @@ async fn find_damage(context: &Context, faults: &mut Vec<String>) -> Result<()> 
         faults.push(format!("the execution {id} is set aside: {why}"));
     }
     // The keys that start with `#` are the host's own. They hold tokens and the cursors of schedules, as JSON.
-    for (key, keyed) in context.store().keys("#").await? {
+    for (key, keyed) in context.store().list_values("#").await? {
         if keyed.value.is_some_and(|text| Json::parse(&text).is_err()) {
             faults.push(format!("the stored value of `{key}` is damaged"));
         }
@@ -125,9 +125,9 @@ async fn find_damage(context: &Context, faults: &mut Vec<String>) -> Result<()> 
 }
 
 async fn find_stuck(context: &Context, findings: &mut Vec<Finding>) -> Result<()> {
-    let mut groups = context.store().census(context.engine.now().saturating_sub(RECENT.0)).await?;
+    let mut groups = context.store().count_executions(context.engine.now().saturating_sub(RECENT.0)).await?;
     groups.sort_by_key(|group| Reverse(group.count));
-    for Group { oldest: row, count } in groups {
+    for ExecutionGroup { oldest: row, count } in groups {
         if findings.len() == MAX_FINDINGS {
             break;
         }
@@ -153,9 +153,11 @@ async fn choose_remedy(context: &Context, row: &Row) -> Option<Remedy> {
         return Some(Remedy::Show);
     }
     match (row.listing.status, row.listing.reason) {
-        (Status::Failed, _) | (_, Some(Reason::Blocked | Reason::Exhausted)) => Some(Remedy::Retry),
-        (_, Some(Reason::InDoubt)) => Some(Remedy::Resolve),
-        (_, Some(Reason::Paused)) => Some(Remedy::Unpause),
+        (Status::Failed, _) | (_, Some(SuspendReason::Blocked | SuspendReason::Exhausted)) => {
+            Some(Remedy::Retry)
+        }
+        (_, Some(SuspendReason::InDoubt)) => Some(Remedy::Resolve),
+        (_, Some(SuspendReason::Paused)) => Some(Remedy::Unpause),
         _ => None,
     }
 }
@@ -193,7 +195,7 @@ fn group_filter(row: &Row) -> List {
         filter.status = Some(listing.status);
         filter.newer_than = Some(RECENT);
     }
-    if listing.reason == Some(Reason::Blocked) {
+    if listing.reason == Some(SuspendReason::Blocked) {
         filter.waiting_on = listing.waiting_on.as_deref().map(String::from);
     }
     filter
@@ -203,7 +205,7 @@ fn group_filter(row: &Row) -> List {
 async fn find_unattended(context: &Context, findings: &mut Vec<Finding>) -> Result<()> {
     let unattended = context.engine.unattended(context.engine.now().saturating_sub(OVERDUE)).await?;
     let Some(first) = unattended.first() else { return Ok(()) };
-    let row = context.engine.history().locate(&first.exactly()).await?;
+    let row = context.engine.history().locate(&first.with_generation()).await?;
     let why = match &row.label {
         Some(label) => format!("it is due, and no process with --label {label} is running it"),
         // This node will run it.

@@ -111,7 +111,7 @@ impl Operation for DeleteBranch {
 
 /// Shows the chain's latest execution, with the fork point of its first.
 async fn read_branch(context: &Context, name: String, id: &ExecutionId) -> Result<Branch> {
-    let first = context.engine.history().locate(&id.exactly()).await?;
+    let first = context.engine.history().locate(&id.with_generation()).await?;
     let head = context.engine.history().head(&id.0).await?;
     Ok(Branch { name, execution: Row { forked_from: first.forked_from, ..head }.into() })
 }

@@ -1,6 +1,6 @@
 //! Compacting and deleting logs, and the legal holds that prevent both.
 
-use loom_admin::{Compacted, Fate, Hold};
+use loom_admin::{Compacted, Hold, RetentionOutcome};
 use loom_journal::{ExecutionId, Fingerprint};
 
 use crate::{
@@ -91,7 +91,7 @@ responses! {
         execution_id: ExecutionId,
         /// Whether it was compacted, deleted or kept.
         #[serde(flatten)]
-        fate: Fate
+        fate: RetentionOutcome
     }
 }
 
@@ -155,11 +155,11 @@ impl Operation for Collect {
 }
 
 impl RetentionReport {
-    fn record(&mut self, id: &ExecutionId, fate: Fate) {
+    fn record(&mut self, id: &ExecutionId, fate: RetentionOutcome) {
         match fate {
-            Fate::Compacted => self.compacted += 1,
-            Fate::Deleted => self.deleted += 1,
-            Fate::Kept(_) => self.kept += 1,
+            RetentionOutcome::Compacted => self.compacted += 1,
+            RetentionOutcome::Deleted => self.deleted += 1,
+            RetentionOutcome::Kept(_) => self.kept += 1,
         }
         if self.decisions.len() < MAX_PAGE_SIZE as usize {
             self.decisions.push(Decision { execution_id: id.clone(), fate });

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use loom_engine::{
-    commands::{self, Opening},
+    commands::{self, ReplyTarget},
     history::Redaction,
 };
-use loom_journal::{Frame, Millis, State, Status, Step, payload::Reason};
+use loom_journal::{Frame, Millis, State, Status, Step, payload::SuspendReason};
 use loom_store::Row;
 
 use super::commands::{Cancel, VerdictRequest};
@@ -148,7 +148,7 @@ impl Operation for RetryAll {
         let release = &optional_release(context, caller, self.package).await?;
         let retry = |row: Row| async move {
             let is_retryable = row.listing.status == Status::Failed
-                || matches!(row.listing.reason, Some(Reason::Blocked | Reason::Exhausted));
+                || matches!(row.listing.reason, Some(SuspendReason::Blocked | SuspendReason::Exhausted));
             if !is_retryable {
                 return Ok(RowOutcome::Skipped);
             }
@@ -223,9 +223,9 @@ fn steps_to_settle(
     filter: &List,
     as_of: Option<Millis>,
     now: Millis,
-) -> Result<BTreeMap<Arc<str>, Opening>> {
+) -> Result<BTreeMap<Arc<str>, ReplyTarget>> {
     let mut steps = BTreeMap::new();
-    for no in state.live() {
+    for no in state.live_frames() {
         let frame = &state[no];
         if !selects_step(filter, frame) {
             continue;
@@ -242,15 +242,15 @@ fn steps_to_settle(
                 frame.id, state.id
             )));
         }
-        steps.insert(frame.id.clone(), Opening::Shown(state.view_digest(no)));
+        steps.insert(frame.id.clone(), ReplyTarget::ByDigest(state.view_digest(no)));
     }
     Ok(steps)
 }
 
 /// An execution that matches the filter may also be held up by steps that do not match it.
 fn selects_step(filter: &List, frame: &Frame) -> bool {
-    let Some(failure) = frame.step().and_then(Step::held_by) else { return false };
-    let reason = if frame.is_exhausted() { Reason::Exhausted } else { Reason::InDoubt };
+    let Some(failure) = frame.step().and_then(Step::parked_failure) else { return false };
+    let reason = if frame.is_exhausted() { SuspendReason::Exhausted } else { SuspendReason::InDoubt };
     filter.code.as_ref().is_none_or(|code| *code == failure.code)
         && filter.step.as_ref().is_none_or(|name| name == frame.name())
         && filter.reason.is_none_or(|wanted| wanted == reason)

@@ -1,7 +1,7 @@
 //! Answering a gate, by its execution or by its correlation key.
 
-use loom_engine::commands::{self, Answer, Opening};
-use loom_journal::{Digest, ExecutionId, Sequence, excerpt, payload::Reason};
+use loom_engine::commands::{self, Answer, ReplyTarget};
+use loom_journal::{Digest, ExecutionId, Sequence, excerpt, payload::SuspendReason, syntax::id::frame_name};
 use loom_manifest::Span;
 use loom_store::Row;
 
@@ -66,7 +66,7 @@ impl Operation for Resume {
         }
         let answer = Answer {
             payload: json_or_null(self.payload),
-            opening: self.view_digest.into(),
+            reply_target: self.view_digest.into(),
             by: caller.by(),
             once: None,
         };
@@ -97,17 +97,13 @@ async fn describe_open_gate(
 ) -> Result<Option<String>> {
     let head = context.engine.history().head(&id.0).await?;
     let waits = read_waits(context, &head, caller.redaction()).await?;
-    let open =
-        waits.into_iter().find(|wait| wait.reason == Reason::Gate && gate_name(&wait.on) == gate_name(gate));
+    let open = waits
+        .into_iter()
+        .find(|wait| wait.reason == SuspendReason::Gate && frame_name(&wait.on) == frame_name(gate));
     Ok(open.map(|wait| match wait.view {
         Some(view) => format!("the gate `{}` is open, and shows {}", wait.on, excerpt(view.get())),
         None => format!("the gate `{}` is open", wait.on),
     }))
-}
-
-/// Returns `approval` for both `approval` and `approval#1`.
-fn gate_name(id: &str) -> &str {
-    id.split_once('#').map_or(id, |(name, _)| name)
 }
 
 impl Operation for AnswerByKey {
@@ -135,7 +131,7 @@ impl Operation for AnswerByKey {
             [(id, gate)] if !may_be_more => {
                 let answer = Answer {
                     payload: json_or_null(self.payload),
-                    opening: Opening::Shown(gate.digest),
+                    reply_target: ReplyTarget::ByDigest(gate.digest),
                     by: caller.by(),
                     once: Some(once),
                 };
@@ -153,7 +149,7 @@ impl Operation for AnswerByKey {
         // that this answer was accepted earlier.
         if result.is_err()
             && (has_message_id || visible_gates.len() == 1)
-            && let Some(id) = context.store().answered(once).await?
+            && let Some(id) = context.store().find_answered(once).await?
             && is_visible(context, caller, &id).await?
         {
             return if has_message_id {

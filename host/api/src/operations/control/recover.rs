@@ -31,7 +31,7 @@ impl Operation for Recover {
         if !context.serving.has_started() {
             let root = self.family.map(|id| id.root());
             for id in context.engine.recover(root.as_ref()).await {
-                executions.extend(context.store().head(&id).await?.map(Summary::from));
+                executions.extend(context.store().find_head(&id).await?.map(Summary::from));
             }
             loom_admin::finish_erasures(&context.engine).await?;
         }

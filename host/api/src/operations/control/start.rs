@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use loom_engine::commands::{self, Launch, Release, StartRequest};
+use loom_engine::commands::{self, Placement, Release, StartRequest};
 use loom_journal::ExecutionId;
 use loom_manifest::Span;
 
@@ -74,7 +74,7 @@ impl Operation for Start {
         self.check_conversation(context, caller, None).await?;
         let wait = self.wait;
         let until = self.until.unwrap_or_default();
-        let launch = if context.serving.has_started() { Launch::Here } else { Launch::Queued };
+        let launch = if context.serving.has_started() { Placement::Here } else { Placement::Queued };
         let request = self.into_request(caller)?;
         let (id, watch) = match commands::start_and_watch(&context.engine, &request, None, launch).await {
             Ok(started) => started,
@@ -141,7 +141,7 @@ async fn must_hide_conflict(context: &Context, caller: &Caller, request: &StartR
     let reads_every_flow = caller.may(Action::Read) && caller.grant.flows.is_empty();
     match &request.id {
         Some(id) if !reads_every_flow => {
-            let id = ExecutionId::within(request.tenant.as_deref(), id);
+            let id = ExecutionId::for_tenant(request.tenant.as_deref(), id);
             Ok(context.store().find(&id).await?.is_some())
         }
         _ => Ok(false),
@@ -150,7 +150,7 @@ async fn must_hide_conflict(context: &Context, caller: &Caller, request: &StartR
 
 /// True if the caller started the execution `id`.
 async fn is_owner(context: &Context, caller: &Caller, id: &ExecutionId) -> Result<bool> {
-    let first = context.engine.history().locate(&id.exactly()).await?;
+    let first = context.engine.history().locate(&id.with_generation()).await?;
     Ok(context.engine.history().outline(&first).await?.start.owner == caller.by())
 }
 
@@ -171,13 +171,13 @@ impl Operation for Run {
         let request = self.start.into_request(caller)?;
         if self.dry_run {
             match release {
-                Some(release) => release.admit(&request)?,
-                None => commands::deployed(&context.engine).await?.admit(&request)?,
+                Some(release) => release.check_start(&request)?,
+                None => commands::deployed(&context.engine).await?.check_start(&request)?,
             }
             return Ok(None);
         }
         let (execution_id, watch) =
-            commands::start_and_watch(&context.engine, &request, release.as_ref(), Launch::Here).await?;
+            commands::start_and_watch(&context.engine, &request, release.as_ref(), Placement::Here).await?;
         Ok(Some(Launched { execution_id, joined: watch.is_none().then_some(true) }))
     }
 }

@@ -77,7 +77,7 @@ fn changes_of(event: &Event, mut state: State) -> Result<Vec<FieldChange>> {
     if let Body::HandleAbandoned(abandon) = &event.body {
         frames.push(abandon.handle);
     } else if frames.is_empty() {
-        frames.extend(state.live().take(MAX_COMPARED_FRAMES));
+        frames.extend(state.live_frames().take(MAX_COMPARED_FRAMES));
     }
 
     let mut old_fields = Fields::new();

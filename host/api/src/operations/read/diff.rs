@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use loom_journal::{ExecutionId, Frame, FrameNo, Json, Sequence, State, Turn, present};
+use loom_journal::{ExecutionId, Frame, FrameNo, Interaction, Json, Sequence, State, present};
 use serde::Serialize;
 
 use crate::{
@@ -175,11 +175,11 @@ fn describe_request(frame: &Frame) -> Option<Value> {
 
 /// Describes each call that the flow made and each outcome that it received, in order.
 fn describe_order(state: &State) -> Vec<String> {
-    let describe = |turn: &Turn| match *turn {
-        Turn::Issue(no) => format!("the call of {}", label(&state[no])),
-        Turn::HandOver(no) => format!("the outcome of {}", label(&state[no])),
+    let describe = |turn: &Interaction| match *turn {
+        Interaction::Issue(no) => format!("the call of {}", label(&state[no])),
+        Interaction::HandOver(no) => format!("the outcome of {}", label(&state[no])),
     };
-    state.turns.iter().map(describe).collect()
+    state.interactions.iter().map(describe).collect()
 }
 
 /// Returns the last event that both logs have from the same execution.

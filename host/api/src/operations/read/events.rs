@@ -90,7 +90,7 @@ async fn wait_for_event(context: &Context, id: &ExecutionId, sequence: Sequence,
     let mut watch = context.engine.watch(id);
     let deadline = deadline_after(wait);
     loop {
-        let row = context.engine.history().locate(&id.exactly()).await?;
+        let row = context.engine.history().locate(&id.with_generation()).await?;
         let is_done = row.tip >= sequence || row.is_closed();
         if is_done || !wait_for_commit(context, &mut watch, deadline).await {
             return Ok(row);

@@ -1,7 +1,7 @@
 //! Listing executions. The bulk operations, the statistics and a subject's export use the same filter.
 
 use loom_engine::commands;
-use loom_journal::{ExecutionId, Fingerprint, Millis, Status, payload::Reason};
+use loom_journal::{ExecutionId, Fingerprint, Millis, Status, payload::SuspendReason};
 use loom_manifest::Span;
 use loom_store::{Filter, Row};
 
@@ -27,7 +27,7 @@ requests! {
         /// Only executions that wait on this gate, topic or `__loom_…__` reason.
         waiting_on: String,
         /// Only executions that are suspended for this kind of reason.
-        reason: Reason,
+        reason: SuspendReason,
         /// Only executions that a failure with this code has ended or is holding up.
         code: String,
         /// Only executions that a step with this name has failed or is holding up.
@@ -120,7 +120,7 @@ impl List {
         let mut forked_from = Vec::new();
         if let Some(id) = &self.forked_from {
             // A chain's id names both its latest execution and its first.
-            let id = ExecutionId::within(caller.tenant(), id);
+            let id = ExecutionId::for_tenant(caller.tenant(), id);
             forked_from = vec![context.locate(caller, &id.0).await?.id, id];
         }
         let ago = |span: Span| context.engine.now().saturating_sub(span.0);
@@ -135,7 +135,7 @@ impl List {
             code: self.code,
             step: self.step,
             forked_from,
-            is_held: self.held == Some(true),
+            has_legal_hold: self.held == Some(true),
             since: self.newer_than.map(ago),
             until: self.older_than.map(ago),
             before: self.cursor.map(|cursor| parse_cursor(caller, &cursor)).transpose()?,
@@ -158,7 +158,7 @@ fn parse_cursor(caller: &Caller, cursor: &str) -> Result<(Millis, ExecutionId)> 
     if let Some((started_at, id)) = cursor.split_once(':')
         && let Ok(started_at) = started_at.parse()
     {
-        return Ok((started_at, ExecutionId::within(caller.tenant(), id)));
+        return Ok((started_at, ExecutionId::for_tenant(caller.tenant(), id)));
     }
     Err(ErrorCode::Invalid.with("invalid `cursor`: give the `next` of the previous page"))
 }

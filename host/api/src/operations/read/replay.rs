@@ -35,7 +35,8 @@ impl Operation for Replay {
         let release = optional_release(context, caller, self.package).await?;
         // A difference quotes the log, so it is masked for a caller who could not read those values.
         let is_masked = !caller.may(Action::Read)
-            || (caller.redaction() == Redaction::Masked && context.engine.catalog().could_quote(&state));
+            || (caller.redaction() == Redaction::Masked
+                && context.engine.catalog().divergence_may_be_sensitive(&state));
         let mut difference = commands::replay(&context.engine, &state, release.as_ref()).await?;
         if is_masked && difference.is_some() {
             difference = Some(Difference { expected: MASKED.into(), actual: MASKED.into() });

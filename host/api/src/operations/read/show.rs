@@ -53,7 +53,7 @@ impl Operation for Show {
         };
 
         let frames = range.map(FrameNo).take_while(|no| *no < state.next_frame());
-        let is_sealed = row.seal.is_some();
+        let is_sealed = row.wrapped_key.is_some();
         let mut view = StateView {
             compacted_through: (row.compacted.0 > 0).then_some(row.compacted),
             hold: loom_admin::hold(&context.engine, &row.id).await?.filter(|_| caller.may(Action::Operate)),

@@ -8,7 +8,10 @@ use std::{
 };
 
 use loom_engine::history::Redaction;
-use loom_journal::{Body, Event, ExecutionId, FrameNo, Millis, Sequence, Status, Usage, payload::Verdict};
+use loom_journal::{
+    Body, Event, ExecutionId, FrameNo, Millis, Sequence, Status, Usage, payload::Verdict,
+    syntax::id::frame_name,
+};
 use loom_manifest::Span;
 use loom_store::Row;
 
@@ -188,7 +191,7 @@ struct Denials(BTreeMap<(Arc<str>, String), Denial>);
 impl Denials {
     fn add(&mut self, row: &Row, tool: &Arc<str>, message: &str) {
         let message =
-            if row.seal.is_some() { "a call or a request, whose details are sealed" } else { message };
+            if row.wrapped_key.is_some() { "a call or a request, whose details are sealed" } else { message };
         let denial = self.0.entry((tool.clone(), message.into())).or_insert_with(|| Denial {
             tool: tool.clone(),
             message: message.into(),
@@ -243,7 +246,7 @@ impl ReportBuilder {
         let flow = self.flows.get_mut(&row.flow).expect("`add_execution` added the flow");
         match &body {
             Body::StepStarted(task) => {
-                let name: Arc<str> = frame_id.split('#').next().unwrap_or_default().into();
+                let name: Arc<str> = frame_name(frame_id).into();
                 flow.steps.entry(name.clone()).or_default().tally.count += 1;
                 started.insert(no, StartedStep { name, tool: task.tool.clone(), started_at: timestamp });
             }

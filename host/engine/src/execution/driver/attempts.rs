@@ -54,7 +54,7 @@ impl Driver {
 
     /// Launches the attempt that the last event has recorded. If the attempt has effects, this only prepares it.
     pub(super) fn launch_or_prepare(&mut self, no: FrameNo, admitted: AdmittedTool) {
-        if self.step(no).is_having_effects() {
+        if self.step(no).is_running_with_effects() {
             self.steps.add_prepared(PreparedAttempt { sequence: self.state().sequence, frame: no, admitted });
         } else {
             self.launch(no, admitted);
@@ -73,7 +73,7 @@ impl Driver {
         // An attempt runs even then if it may settle an unknown result, or if an operator has asked for more
         // attempts.
         let step = self.step(no);
-        let must_run = step.doubtful || step.forgiven > 0;
+        let must_run = step.has_unknown_result || step.attempts_before_reset > 0;
         if is_cancelling && !must_run {
             self.record_withdrawal(no);
         } else {
@@ -137,7 +137,7 @@ impl Driver {
         }
         // Dropping the tracker aborts its tasks.
         drop(steps);
-        for no in self.state().owed.clone() {
+        for no in self.state().frames_to_settle.clone() {
             if self.state()[no].step().is_some_and(Step::is_uncertain) {
                 let message = "the execution was stopped by force before the result was known";
                 self.put_in_doubt(no, Failure::new(FailureKind::Unknown, code::CANCELLED, message));

@@ -59,7 +59,7 @@ pub(super) fn check_limits(state: &State, limits: &Limits, request: &Request) ->
             Ok(())
         }
         Request::Emit(_, payload) => limits.check_value("the event's payload", payload),
-        _ if request.kind().waits() && handles >= limits.handles => {
+        _ if request.kind().opens_handle() && handles >= limits.handles => {
             Err(format!("{handles} handles are open, and the limit is {} (`limits.handles`)", limits.handles))
         }
         _ => Ok(()),

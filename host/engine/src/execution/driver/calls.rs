@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use loom_journal::{
-    Body, Failure, FrameNo, Meta, Millis, code,
-    payload::{self, Abandon, Decision, Empty, Ending, Receive, Unstarted, Wait},
-    plain_id,
+    Body, Failure, FrameNo, Meta, Millis, code, escape_id,
+    payload::{self, Abandon, Decision, Empty, Ending, Receive, UnstartedCall, Wait},
 };
 
 use super::{
@@ -36,8 +35,8 @@ impl Driver {
             FlowStop::Wait(wait) => self.awaiting = Some(wait),
             FlowStop::Exit(Exit::Returned(ending)) => self.on_flow_returned(ending),
             FlowStop::Exit(Exit::Trapped(message)) => self.trap(message),
-            FlowStop::Exit(Exit::Exhausted(message)) => self.block(LIMIT, message, None),
-            FlowStop::Exit(Exit::Starved(why)) => return self.restart_after_shortage(why),
+            FlowStop::Exit(Exit::OverLimit(message)) => self.block(LIMIT, message, None),
+            FlowStop::Exit(Exit::Shortage(why)) => return self.restart_after_shortage(why),
             FlowStop::Diverged(difference) => {
                 self.block(DIVERGED, "the code no longer matches its log".into(), Some(difference));
             }
@@ -57,7 +56,8 @@ impl Driver {
         check_contract(self.state(), request).map_err(Rejection::Trap)?;
         check_limits(self.state(), &self.limits, request).map_err(Rejection::Block)?;
         // No new work starts during a cancellation. The call is held, and fails when the cancellation is delivered.
-        let is_fallible = request.kind().waits() && !matches!(request, Request::Sleep(Timer::Native(_)));
+        let is_fallible =
+            request.kind().opens_handle() && !matches!(request, Request::Sleep(Timer::Native(_)));
         if is_fallible && self.state().pending_cancel().is_some() {
             self.record_unstarted(call, None);
             return Ok(());
@@ -122,9 +122,9 @@ impl Driver {
             Some(_) => Body::CallRefused,
         };
         let request = &call.request;
-        let unstarted = Unstarted {
+        let unstarted = UnstartedCall {
             kind: request.kind(),
-            target: plain_id(request.target(), &[]).into(),
+            target: escape_id(request.target(), &[]).into(),
             excerpt: request.excerpt(),
             error,
         };

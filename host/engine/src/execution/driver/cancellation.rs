@@ -72,7 +72,7 @@ impl Driver {
     fn force_cancel(&mut self, reason: String, by: By) {
         self.evict_and_forget_wait();
         self.kill_attempts();
-        for no in self.state().owed.clone() {
+        for no in self.state().frames_to_settle.clone() {
             self.cancel_child(no, true);
         }
         let returned = self.state().ending.clone();

@@ -8,7 +8,7 @@ use loom_journal::{
     Body, ExecutionId, Failure, FrameNo, Status, Work, code,
     payload::{self, ChildEnd, Ending, Parent, Start},
 };
-use loom_store::{Change, NewExecution, PostKind};
+use loom_store::{Change, MailKind, NewExecution};
 
 use super::{
     Driver,
@@ -43,7 +43,7 @@ impl Driver {
         flow.check_input(&child.flow, &child.input).map_err(Rejection::invalid)?;
         // A child with no manifest entry of its own borrows its parent's, but not the subject or the deadline in it.
         let own_spec = match &flow.entry {
-            Some((name, spec)) if **name == child.flow => Some(spec),
+            Some(entry) if *entry.name == child.flow => Some(&entry.spec),
             _ => None,
         };
         if own_spec.is_some() {
@@ -76,7 +76,7 @@ impl Driver {
             export: flow.export,
             seed: parent.start.seed.derive("child", &id.0),
             depth,
-            entry: flow.entry.map(|(name, _)| name),
+            entry: flow.entry.map(|entry| entry.name),
             parent: Some(Parent { execution_id: parent.id.clone(), frame: parent.next_frame() }),
             grants: self.catalog.narrow_grants(&parent.start, child.grants.as_deref()),
             owner: parent.start.owner.clone(),
@@ -119,12 +119,12 @@ impl Driver {
     pub(super) fn cancel_child(&mut self, no: FrameNo, force: bool) {
         let state = self.state();
         if let Work::Child(child) = &state[no].work
-            && state[no].is_owed()
+            && state[no].must_settle()
         {
             let reason = format!("its parent {} no longer waits for it", state.id);
             let notice = Notice::Cancel { reason, force, by: None };
-            let post = notice.post(child.execution_id.clone(), state.updated_at, PostKind::Notice);
-            self.log.add_change(Change::Post(post));
+            let post = notice.post(child.execution_id.clone(), state.updated_at, MailKind::Notice);
+            self.log.add_change(Change::SendMail(post));
         }
     }
 
@@ -148,7 +148,7 @@ impl Driver {
             status: state.status,
             end,
         };
-        let post = notice.post(parent.execution_id.clone(), self.log.now(), PostKind::Notice);
-        self.log.add_change(Change::Post(post));
+        let post = notice.post(parent.execution_id.clone(), self.log.now(), MailKind::Notice);
+        self.log.add_change(Change::SendMail(post));
     }
 }

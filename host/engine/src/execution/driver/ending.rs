@@ -20,7 +20,7 @@ impl Driver {
             Ok(()) => ending,
             Err(failure) => Ending::Failed(failure),
         };
-        if self.state().owed.is_empty() {
+        if self.state().frames_to_settle.is_empty() {
             self.end(ending);
         } else {
             self.record_lifecycle(Body::Returned(ending));
@@ -49,7 +49,7 @@ impl Driver {
         let state = self.state();
         let has_own_entry = state.start.entry.as_ref() == Some(&state.flow);
         if has_own_entry
-            && let Some(flow) = self.catalog.governor(&state.start)
+            && let Some(flow) = self.catalog.governing_flow(&state.start)
             && let Some(subject) = &state.start.subject
             && let Err(why) = subject_of(&self.limits, flow, input, Some(&subject.name))
         {
@@ -65,7 +65,7 @@ impl Driver {
     pub(super) fn end_if_nothing_is_owed(&mut self) -> bool {
         let state = self.state();
         match &state.ending {
-            Some(ending) if state.owed.is_empty() => {
+            Some(ending) if state.frames_to_settle.is_empty() => {
                 self.end(ending.clone());
                 true
             }

@@ -7,9 +7,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use loom_journal::{
     FrameNo, Json, Millis, Phase, Work,
-    payload::{Reason, Wait},
+    payload::{SuspendReason, Wait},
 };
-use loom_store::{Asks, Change, MailNo};
+use loom_store::{Change, MailNo, QuestionKind};
 
 use super::Driver;
 use crate::execution::{By, question};
@@ -37,14 +37,14 @@ pub(super) enum OutcomeSource {
 /// A frame that the execution waits for, and why. The most urgent reason sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WaitReason {
-    pub(super) reason: Reason,
+    pub(super) reason: SuspendReason,
     pub(super) frame: FrameNo,
 }
 
 impl WaitReason {
     /// True if the frame is a step that waits for an operator.
     pub(super) fn needs_verdict(self) -> bool {
-        matches!(self.reason, Reason::InDoubt | Reason::Exhausted)
+        matches!(self.reason, SuspendReason::InDoubt | SuspendReason::Exhausted)
     }
 }
 
@@ -71,7 +71,7 @@ struct FrameSummary {
     reason: Option<WaitReason>,
     retry: Option<ScheduledRetry>,
     /// The kind of reply that the frame accepts. While this is set, the store has an open question for the frame.
-    asks: Option<Asks>,
+    asks: Option<QuestionKind>,
     /// True if the frame has an attached child that has not been told to stop.
     has_wanted_child: bool,
 }
@@ -150,7 +150,8 @@ impl Driver {
     }
 
     pub(super) fn refresh_all_frames(&mut self) {
-        let frames: BTreeSet<_> = self.state().live().chain(self.index.summaries.keys().copied()).collect();
+        let frames: BTreeSet<_> =
+            self.state().live_frames().chain(self.index.summaries.keys().copied()).collect();
         for no in frames {
             self.refresh_frame(no);
         }
@@ -160,14 +161,14 @@ impl Driver {
     pub(super) fn refresh_frame(&mut self, no: FrameNo) {
         let state = self.log.state();
         let frame = &state[no];
-        let is_waiting = state.listens(no) && frame.settled.is_none();
+        let is_waiting = state.is_awaited(no) && frame.settled.is_none();
         let mut first_waiter = None;
         match frame.work {
             Work::Step(_) => self.steps.mark_changed(no),
             Work::Receive => first_waiter = self.inbox.set_waiting(&frame.target, no, is_waiting),
             Work::Gate(_) if !is_waiting => {
                 if let Some(answer) = self.index.answers.remove(&no) {
-                    self.log.add_change(Change::Consume(answer.mail));
+                    self.log.add_change(Change::ConsumeMail(answer.mail));
                 }
             }
             _ => {}
@@ -185,8 +186,8 @@ impl Driver {
         let old = self.index.set_summary(no, new);
         if old.asks != new.asks {
             let change = match new.asks {
-                Some(kind) => Change::Ask(question(self.state(), no, kind)),
-                None => Change::Close(no),
+                Some(kind) => Change::OpenQuestion(question(self.state(), no, kind)),
+                None => Change::CloseQuestion(no),
             };
             self.log.add_change(change);
         }
@@ -209,32 +210,32 @@ impl Driver {
         if frame.settled.is_some() || state.status.is_terminal() {
             return summary;
         }
-        let is_wanted = state.wants(no);
+        let is_wanted = state.wants_work(no);
         let waits_for = |reason| Some(WaitReason { reason, frame: no });
         match &frame.work {
             Work::Step(step) => match step.phase {
                 Phase::InDoubt(_) => {
-                    summary.reason = waits_for(Reason::InDoubt);
-                    summary.asks = Some(Asks::Verdict);
+                    summary.reason = waits_for(SuspendReason::InDoubt);
+                    summary.asks = Some(QuestionKind::Verdict);
                 }
                 Phase::Exhausted(_) if is_wanted => {
-                    summary.reason = waits_for(Reason::Exhausted);
-                    summary.asks = Some(Asks::Verdict);
+                    summary.reason = waits_for(SuspendReason::Exhausted);
+                    summary.asks = Some(QuestionKind::Verdict);
                 }
                 Phase::Backoff(at) if is_wanted && state.blocked.is_none() => {
-                    summary.reason = waits_for(Reason::Backoff);
+                    summary.reason = waits_for(SuspendReason::Backoff);
                     summary.retry = Some(ScheduledRetry { at, frame: no });
                 }
                 _ => {}
             },
             Work::Gate(_) if is_wanted => {
-                summary.reason = waits_for(Reason::Gate);
-                summary.asks = Some(Asks::Answer);
+                summary.reason = waits_for(SuspendReason::Gate);
+                summary.asks = Some(QuestionKind::Answer);
             }
-            Work::Receive if is_wanted => summary.reason = waits_for(Reason::Message),
-            Work::Timer(_) if summary.outcome.is_some() => summary.reason = waits_for(Reason::Timer),
+            Work::Receive if is_wanted => summary.reason = waits_for(SuspendReason::Message),
+            Work::Timer(_) if summary.outcome.is_some() => summary.reason = waits_for(SuspendReason::Timer),
             Work::Child(child) if is_wanted || !child.detached => {
-                summary.reason = waits_for(Reason::Child);
+                summary.reason = waits_for(SuspendReason::Child);
                 summary.has_wanted_child = is_wanted && !child.detached;
             }
             _ => {}
@@ -246,7 +247,7 @@ impl Driver {
     /// never be handed the outcome.
     fn timed_outcome(&self, no: FrameNo) -> Option<TimedOutcome> {
         let state = self.state();
-        if !state.listens(no) {
+        if !state.is_awaited(no) {
             return None;
         }
         let frame = &state[no];

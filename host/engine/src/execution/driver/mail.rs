@@ -20,7 +20,8 @@ impl Driver {
         let storage = &self.context.storage;
         let id = &self.log.state().id;
         let inbox = &mut self.inbox;
-        match storage.retry_store(|| storage.store().mail(id, inbox.notices_read, inbox.latest)).await {
+        match storage.retry_store(|| storage.store().read_mailbox(id, inbox.notices_read, inbox.latest)).await
+        {
             Ok(mail) => {
                 inbox.latest = mail.latest;
                 inbox.notices_read = mail.latest;
@@ -77,7 +78,7 @@ impl Driver {
                 return true;
             }
         }
-        self.log.add_change(Change::Consume(mail.no));
+        self.log.add_change(Change::ConsumeMail(mail.no));
         true
     }
 

@@ -4,7 +4,7 @@ use loom_journal::{Body, Fingerprint, payload::Migration};
 use loom_store::Change;
 
 use super::Driver;
-use crate::execution::{By, replay};
+use crate::execution::{By, replay, replay::ReplayResult};
 
 impl Driver {
     /// Pins the execution to `module`, if that module replays the log. Otherwise nothing is recorded, and the
@@ -17,7 +17,9 @@ impl Driver {
         self.evict();
         let state = self.log.state();
         let Ok(code) = self.context.modules.load(&module).await else { return };
-        let Ok((None, awaiting)) = replay(&self.context, state, code).await else { return };
+        let Ok(ReplayResult { difference: None, awaiting }) = replay(&self.context, state, code).await else {
+            return;
+        };
         // If the new code stops at the same wait as the old code, it need not run until that wait is over.
         let suspension = match &state.suspension {
             Some(suspension) if awaiting.is_some() && suspension.awaiting == awaiting => {
@@ -30,7 +32,7 @@ impl Driver {
             self.awaiting = None;
         }
         self.record_lifecycle_by(Body::Migrated(migration), by);
-        self.log.add_change(Change::Pin(module));
+        self.log.add_change(Change::PinModule(module));
         if let Some(suspension) = suspension {
             self.record_lifecycle(Body::Suspended(suspension));
         }

@@ -144,7 +144,7 @@ impl Driver {
             guest: Guest::Absent,
             probation: Probation::default(),
             awaiting,
-            muted_until: state.turns.len() + usize::from(awaiting.is_some()),
+            muted_until: state.interactions.len() + usize::from(awaiting.is_some()),
             alarm: None,
             log: Log::new(context, state, writer, fence),
         };
@@ -283,7 +283,7 @@ impl Driver {
         self.catalog = self.context.deployments.current();
         self.log.deployment = self.catalog.version;
         self.limits = self.catalog.limits_of(&self.state().start);
-        self.is_paused = self.catalog.holds(self.state());
+        self.is_paused = self.catalog.must_wait(self.state());
         self.steps.requeue_all();
         if self.is_paused {
             self.evict();

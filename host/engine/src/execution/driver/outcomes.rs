@@ -27,16 +27,16 @@ impl Driver {
             step,
             policy,
             on_exhausted: call.spec.policy.on_exhausted,
-            is_awaited: self.state().listens(no),
+            is_awaited: self.state().is_awaited(no),
             idempotency_key: call.idempotency_key,
         };
         let body = retry::decide(&inputs, report, || self.log.now());
 
         // The idempotency key protects an earlier attempt only for as long as the server remembers the key.
-        let key_may_expire = step.doubtful && step.idempotent_for_ms.is_some();
+        let key_may_expire = step.has_unknown_result && step.idempotent_for_ms.is_some();
         let may_have_acted = record.evidence.may_have_changed_something() || key_may_expire;
         let took_effect = may_have_acted && !matches!(body, Body::StepCompleted(_));
-        let urgency = if step.is_having_effects() { Urgency::Soon } else { Urgency::Deferred };
+        let urgency = if step.is_running_with_effects() { Urgency::Soon } else { Urgency::Deferred };
         for denial in record.denials {
             self.record(no, Body::EgressDenied(denial), urgency);
         }

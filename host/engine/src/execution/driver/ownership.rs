@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loom_journal::{ExecutionId, Millis, State};
-use loom_store::{Claim, Claimant, Fence, MailNo, READY};
+use loom_store::{Claim, ClaimingNode, Fence, MailNo, READY};
 
 use super::{Driver, DriverError, instance::Guest};
 use crate::{
@@ -55,7 +55,7 @@ pub(crate) async fn run(
             let lease = context.storage.lease();
             // A driver that runs nothing needs no label.
             let labels = if let DriverMode::Claim(labels) = mode { Some(labels) } else { None };
-            let node = Claimant { id: lease.node, labels };
+            let node = ClaimingNode { id: lease.node, labels };
             match claim_and_load(context, id, &node, lease).await {
                 Ok(Some(execution)) => execution,
                 Ok(None) => return None,
@@ -97,7 +97,7 @@ pub(crate) async fn run(
 async fn claim_and_load(
     context: &DriverContext,
     id: &ExecutionId,
-    node: &Claimant,
+    node: &ClaimingNode,
     lease: Arc<Lease>,
 ) -> Result<Option<OwnedExecution>, String> {
     let storage = &context.storage;
@@ -108,11 +108,11 @@ async fn claim_and_load(
     let load = || async {
         let mut reader = context.history.reader(&row, Redaction::Exact).await?;
         let state = reader.fold(row.tip, None).await?;
-        let encoder = context.keys.encoder(row.link, reader.opener.key().cloned());
+        let encoder = context.keys.encoder(row.tip_hash, reader.opener.key().cloned());
         Ok((state, encoder))
     };
     let (state, encoder) = storage.retry_store_errors(load).await.map_err(|error| error.to_string())?;
-    let writer = WriteContext { encoder, seal: row.seal.clone(), lease };
+    let writer = WriteContext { encoder, seal: row.wrapped_key.clone(), lease };
     Ok(Some(OwnedExecution { state, writer, mail, fence, was_interrupted: interrupted }))
 }
 

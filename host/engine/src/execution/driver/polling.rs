@@ -46,7 +46,11 @@ impl Driver {
     pub(super) async fn wait(&mut self) -> DriverEvent {
         self.set_alarm();
         let park_id = self.idle_flow_run().map(|run| {
-            self.context.capacity.residents.park(self.signals.clone(), run.memory(), self.state().turns.len())
+            self.context.capacity.residents.park(
+                self.signals.clone(),
+                run.memory(),
+                self.state().interactions.len(),
+            )
         });
         // A suspended execution with a parked instance does not count towards the node's load.
         let is_parked = park_id.is_some() && self.state().status == Status::Suspended && self.steps.is_idle();

@@ -36,7 +36,7 @@ impl Driver {
         );
         let is_divergence = matches!(&body, Body::Blocked(blocked) if blocked.actual.is_some());
         // The description of a divergence quotes inputs, which may have sensitive fields.
-        let sensitive = if is_divergence && self.catalog.could_quote(self.state()) {
+        let sensitive = if is_divergence && self.catalog.divergence_may_be_sensitive(self.state()) {
             vec!["/expected".into(), "/actual".into()]
         } else {
             Vec::new()

@@ -64,13 +64,15 @@ pub(super) fn decide(inputs: &RetryInputs<'_>, report: Report, now: impl FnOnce(
         }
         // A tool's own failure answers for the idempotency key, and so for the earlier attempts too.
         // An interruption says nothing about them.
-        FailureKind::Permanent if !was_interrupted || !step.doubtful => failure_event(error),
+        FailureKind::Permanent if !was_interrupted || !step.has_unknown_result => failure_event(error),
         FailureKind::Transient | FailureKind::Unknown if may_retry => {
             let wait = wait_before_retry(inputs, &error);
             Body::StepRetrying(Backoff { failure: error, retry_at: after(now(), wait) })
         }
         // There is no retry, and this attempt or an earlier one may have taken effect.
-        kind if kind == FailureKind::Unknown || step.doubtful => Body::EffectInDoubt(Error { error }),
+        kind if kind == FailureKind::Unknown || step.has_unknown_result => {
+            Body::EffectInDoubt(Error { error })
+        }
         _ if inputs.is_awaited && inputs.on_exhausted == OnExhausted::Park => {
             Body::StepParked(Error { error })
         }
@@ -95,7 +97,7 @@ pub(super) fn reason_not_to_repeat(
         Some("an attempt's result is unknown, and the tool is no longer idempotent")
     } else if step.is_uncertain() && has_key_expired {
         Some("an attempt's result is unknown, and the tool's `idempotent-for` has passed")
-    } else if step.is_having_effects() && !has_attempts_left(step, policy) {
+    } else if step.is_running_with_effects() && !has_attempts_left(step, policy) {
         // A crash has cut off the last attempt that the policy allows.
         Some(HOST_STOPPED)
     } else {
@@ -125,7 +127,7 @@ fn unusable_event(attempt: &Attempt, error: Failure) -> Body {
 
 /// How many attempts count against the step's policy. The count restarts when an operator asks for more attempts.
 fn counted_attempts(step: &Step) -> u32 {
-    step.attempts - step.forgiven
+    step.attempts - step.attempts_before_reset
 }
 
 fn has_attempts_left(step: &Step, policy: &Retry) -> bool {

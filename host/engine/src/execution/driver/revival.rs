@@ -3,7 +3,7 @@
 //! The automatic retries of a step are in [`retry`](super::retry).
 
 use loom_journal::{Body, Fingerprint, Millis, Status, Work, payload::Revival};
-use loom_store::{Change, PostKind};
+use loom_store::{Change, MailKind};
 
 use super::Driver;
 use crate::{
@@ -24,15 +24,15 @@ impl Driver {
         }
         let had_failed = state.status == Status::Failed;
         let deadline = self.renewed_deadline();
-        let may_have_taken_effect = state.unmarked_failures();
+        let may_have_taken_effect = state.format_1_failures_in_doubt();
         self.evict_and_forget_wait();
         self.record_lifecycle_by(Body::Retried(Revival { code_fingerprint: module, deadline }), by.clone());
         for (no, error) in may_have_taken_effect {
             self.put_in_doubt(no, error);
         }
-        self.log.add_change(Change::Pin(self.state().module.clone()));
+        self.log.add_change(Change::PinModule(self.state().module.clone()));
         // The revival may have taken back some turns. What the flow prints from there on is new.
-        self.muted_until = self.muted_until.min(self.state().turns.len());
+        self.muted_until = self.muted_until.min(self.state().interactions.len());
         if had_failed {
             self.revive_children(&by);
         }
@@ -56,8 +56,9 @@ impl Driver {
                 && frame.settled.is_none()
             {
                 let notice = Notice::Retry { module: None, by: by.clone() };
-                let post = notice.post(child.execution_id.clone(), self.log.now(), PostKind::Revival);
-                self.log.add_change(Change::Post(post));
+                let post =
+                    notice.post(child.execution_id.clone(), self.log.now(), MailKind::NoticeEvenIfEnded);
+                self.log.add_change(Change::SendMail(post));
             }
         }
     }

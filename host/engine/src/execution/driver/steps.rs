@@ -80,7 +80,7 @@ impl Driver {
         let state = self.state();
         let step = self.step(no);
         let active = self.steps.active_attempt(no);
-        let is_wanted = state.wants(no);
+        let is_wanted = state.wants_work(no);
         let is_cancelling = state.pending_cancel().is_some();
         let another_attempt = if self.is_tool_paused(&state[no].target) {
             StepAction::WaitForUnpause
@@ -98,12 +98,12 @@ impl Driver {
             }
             _ if active.is_some() || state.blocked.is_some() => StepAction::Nothing,
             Phase::Done | Phase::InDoubt(_) | Phase::Exhausted(_) => StepAction::Nothing,
-            Phase::Ordered => another_attempt,
+            Phase::RetryOrdered => another_attempt,
             // The log has an attempt with effects running, but this driver has none. So the host stopped during it.
             // An idempotent attempt is repeated even if the flow no longer wants it, because that settles the step.
             Phase::Running(attempt) if attempt.effects && attempt.idempotent => another_attempt,
             Phase::Running(attempt) if attempt.effects => StepAction::PutInDoubt(HOST_STOPPED),
-            _ if !is_wanted && step.doubtful => {
+            _ if !is_wanted && step.has_unknown_result => {
                 StepAction::PutInDoubt("the step's retries were stopped after an unknown result")
             }
             Phase::Backoff(retry_at) if *retry_at > self.log.now() => StepAction::Nothing,

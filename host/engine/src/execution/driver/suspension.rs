@@ -5,7 +5,7 @@
 
 use loom_journal::{
     Body, Millis,
-    payload::{Blocked, Empty, Reason, Suspension},
+    payload::{Blocked, Empty, SuspendReason, Suspension},
 };
 
 use super::{Driver, frame_index::WaitReason};
@@ -69,19 +69,19 @@ impl Driver {
             wake_at: self.next_deadline(),
         };
         if let Some(blocked) = &state.blocked {
-            return Some(suspension(blocked.on.clone(), Reason::Blocked, None));
+            return Some(suspension(blocked.on.clone(), SuspendReason::Blocked, None));
         }
         let first = self.index.most_urgent_reason(self.awaiting);
         if paused && !first.is_some_and(WaitReason::needs_verdict) {
             let paused_step = if self.is_paused { None } else { self.steps.first_paused() };
-            return Some(suspension(PAUSED.into(), Reason::Paused, paused_step));
+            return Some(suspension(PAUSED.into(), SuspendReason::Paused, paused_step));
         }
         // With no reason, the flow waits for an outcome whose time is a little ahead of this node's clock.
         let WaitReason { reason, frame } = first?;
         let on = match reason {
-            Reason::InDoubt => IN_DOUBT.into(),
-            Reason::Exhausted => EXHAUSTED.into(),
-            Reason::Gate | Reason::Message => state[frame].target.clone(),
+            SuspendReason::InDoubt => IN_DOUBT.into(),
+            SuspendReason::Exhausted => EXHAUSTED.into(),
+            SuspendReason::Gate | SuspendReason::Message => state[frame].target.clone(),
             _ => state[frame].id.clone(),
         };
         Some(suspension(on, reason, Some(frame)))

@@ -69,7 +69,7 @@ impl Driver {
             Wait::Frame(no) => state[no].is_fallible(),
             Wait::Any => true,
         };
-        state.pending_cancel().is_some() && state.owed.is_empty() && is_fallible
+        state.pending_cancel().is_some() && state.frames_to_settle.is_empty() && is_fallible
     }
 
     /// Hands the outcome of the frame `no` to the flow. If the frame has no outcome yet, this records one first.
@@ -111,7 +111,7 @@ impl Driver {
                     ));
                 };
                 let message = self.inbox.pop(topic).expect(HAS_MESSAGE);
-                self.log.add_change(Change::Consume(message.no));
+                self.log.add_change(Change::ConsumeMail(message.no));
                 Ok(Body::MessageConsumed(payload::Message {
                     message_id: message.id,
                     sent_at: message.at,

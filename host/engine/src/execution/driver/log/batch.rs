@@ -47,7 +47,7 @@ impl Batch {
     pub(super) fn encode_last(&mut self, writer: &mut WriteContext) {
         if let Some(event) = self.last.take() {
             let earlier_chunks = self.chunks.len();
-            let record = writer.encoder.write(&event, &mut self.chunks);
+            let record = writer.encoder.encode_next(&event, &mut self.chunks);
             self.bytes += stored_size(&record, &self.chunks[earlier_chunks..]);
             self.events.push(record);
         }

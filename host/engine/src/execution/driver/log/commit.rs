@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use loom_journal::{Body, Meta, Millis, Record, Sequence, Status, payload::Ending};
-use loom_store::{Appended, Change, Commit, Condition, Fault, Listing, MailNo, Receipt};
+use loom_store::{AppendOutcome, Change, Commit, Condition, Fault, Listing, MailNo, Receipt};
 
 use super::{Batch, EVENT_FITS, Log};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The store's answer to a commit, or the permanent fault that the commit met.
-pub(crate) type CommitResult = Result<Appended, Fault>;
+pub(crate) type CommitResult = Result<AppendOutcome, Fault>;
 
 /// What follows from the store's answer to a commit.
 pub(crate) struct Acknowledged {
@@ -83,8 +83,8 @@ impl Log {
         let commit = Arc::new(Commit {
             listing,
             release,
-            held_by: is_paused.then_some(self.deployment),
-            birth: own_row.map(|row| (row, self.writer.lease.node)),
+            paused_by: is_paused.then_some(self.deployment),
+            creates: own_row.map(|row| (row, self.writer.lease.node)),
             chunks,
             ..self.plain_commit(events, changes)
         });
@@ -114,7 +114,7 @@ impl Log {
     pub(crate) fn acknowledge(&mut self, result: CommitResult) -> Acknowledged {
         let CommitInFlight { tip, children, has_unowned_child, ended, outcome, .. } =
             self.in_flight.take().expect("a commit was in flight");
-        let Ok(Appended::Written(Receipt { mail, posted_to })) = result else {
+        let Ok(AppendOutcome::Written(Receipt { mail, recipients: posted_to })) = result else {
             let error = match result {
                 Err(fault) => DriverError::CommitFailed(fault),
                 Ok(_) => DriverError::Fenced,
@@ -152,18 +152,18 @@ impl Log {
     ) -> Acknowledged {
         let event = self.next_event(self.now(), meta, body);
         // The log's own encoder must not advance unless the event is written.
-        let mut encoder = self.writer.encoder.after(self.writer.encoder.last());
+        let mut encoder = self.writer.encoder.starting_after(self.writer.encoder.last_link());
         let mut chunks = Vec::new();
-        let events = vec![encoder.write(&event, &mut chunks)];
+        let events = vec![encoder.encode_next(&event, &mut chunks)];
         let listing = Some(Listing::ready(Status::Running));
         let commit =
             Arc::new(Commit { listing, condition, chunks, ..self.plain_commit(events, vec![change]) });
         let storage = &self.context.storage;
         let receipt = match storage.retry_store(|| storage.store().append(commit.clone())).await {
             Err(fault) => return Acknowledged::without_wake_ups(Err(DriverError::CommitFailed(fault))),
-            Ok(Appended::Fenced) => return Acknowledged::without_wake_ups(Err(DriverError::Fenced)),
-            Ok(Appended::Unmet) => return Acknowledged::without_wake_ups(Ok(self.mail_seen)),
-            Ok(Appended::Written(receipt)) => receipt,
+            Ok(AppendOutcome::Fenced) => return Acknowledged::without_wake_ups(Err(DriverError::Fenced)),
+            Ok(AppendOutcome::ConditionFailed) => return Acknowledged::without_wake_ups(Ok(self.mail_seen)),
+            Ok(AppendOutcome::Written(receipt)) => receipt,
         };
         self.state.apply(&event).expect(EVENT_FITS);
         self.durable = event.sequence;
@@ -173,7 +173,7 @@ impl Log {
         notifier.committed(&self.state.id, CommitOutcome::Running, notifier.ended_by(&self.state, &event));
         Acknowledged {
             mail: Ok(receipt.mail),
-            wake_ups: receipt.posted_to.into_iter().map(WakeUp::Mail).collect(),
+            wake_ups: receipt.recipients.into_iter().map(WakeUp::Mail).collect(),
         }
     }
 
@@ -186,9 +186,9 @@ impl Log {
             mail_seen: self.mail_seen,
             listing: None,
             release: false,
-            held_by: None,
+            paused_by: None,
             condition: None,
-            birth: None,
+            creates: None,
             events,
             chunks: Vec::new(),
             changes,

@@ -13,7 +13,7 @@ use batch::Batch;
 use commit::CommitInFlight;
 pub(super) use commit::{Acknowledged, CommitResult};
 use loom_journal::{Body, Event, FrameNo, Key, Meta, Millis, Sequence, State, Status, payload::Empty};
-use loom_store::{Change, Fence, Listing, MailNo, NewExecution, Post, Question};
+use loom_store::{Change, Fence, Listing, MailNo, NewExecution, NewMail, Question};
 
 use crate::{
     catalog::mark_outcome,
@@ -140,8 +140,8 @@ impl Log {
     ///
     /// Mail is sealed with this execution's key, so it must be for an execution of the same family.
     pub(super) fn add_change(&mut self, mut change: Change) {
-        if let Change::Post(Post { body: text, .. }) | Change::Ask(Question { schema: Some(text), .. }) =
-            &mut change
+        if let Change::SendMail(NewMail { body: text, .. })
+        | Change::OpenQuestion(Question { schema: Some(text), .. }) = &mut change
         {
             *text = seal_text(self.key(), take(text));
         }
