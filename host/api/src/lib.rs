@@ -5,7 +5,7 @@
 //! from these types, so each operation is written once. Operations return [`views`], which are the
 //! public format. The journal's state behind the views is free to change.
 //!
-//! Each module imports only those below it in this table, and [`Error`] and [`shares`].
+//! Each module imports only those below it in this table, and [`Error`].
 //!
 //! | Module | Owns |
 //! |---|---|
