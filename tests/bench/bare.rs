@@ -64,7 +64,8 @@ fn fresh(pre: &AppPre<Bare>) -> (App, Store<Bare>) {
 
 /// A call of a tool in a fresh store.
 pub fn fresh_call() -> impl Fn() {
-    let (pre, item) = (link(), String::from(r#"{"i":1}"#));
+    let pre = link();
+    let item = String::from(r#"{"i":1}"#);
     move || {
         let (app, store) = fresh(&pre);
         assert_eq!(app.loom_kernel_tool().call_call(store, "echo", &item).unwrap().unwrap(), item);
@@ -79,7 +80,8 @@ pub fn fresh_stores() -> Figures {
 
 /// The seconds that a flow's own code takes for `steps` steps.
 pub fn flow_alone(steps: u32) -> f64 {
-    let ((app, store), started) = (fresh(&link()), Instant::now());
+    let (app, store) = fresh(&link());
+    let started = Instant::now();
     let ending = app.loom_kernel_flow().call_run(store, "pure", &steps.to_string()).unwrap().unwrap();
     let seconds = started.elapsed().as_secs_f64();
     assert!(matches!(ending, Ending::Completed(output) if output == outputs(steps)));

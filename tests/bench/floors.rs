@@ -120,11 +120,15 @@ pub fn protection(events: &[Event], steps: u32) -> Figures {
         events.iter().for_each(|event| drop(black_box(write(event))));
         started.elapsed().as_secs_f64() * 1e6 / f64::from(steps)
     };
-    let (key, signer) = (Arc::new(Key::generate()), Arc::new(Signer::new(&Key::generate())));
-    let [chain, seal, sign] = [(None, None), (Some(key), None), (None, Some(signer))].map(|(key, signer)| {
+    let key = Arc::new(Key::generate());
+    let signer = Arc::new(Signer::new(&Key::generate()));
+    let time_encoder = |key, signer| {
         let mut scribe = RecordEncoder::new(Link::default(), key, signer);
         time(&mut |event| scribe.encode_next(event, &mut Vec::new()))
-    });
+    };
+    let chain = time_encoder(None, None);
+    let seal = time_encoder(Some(key), None);
+    let sign = time_encoder(None, Some(signer));
     [("chain_us", chain - time(&mut Event::encode)), ("seal_us", seal - chain), ("sign_us", sign - chain)]
         .into()
 }

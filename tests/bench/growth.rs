@@ -13,7 +13,8 @@ pub const KINDS: [(&str, u32); 5] =
     [("steps", 3000), ("handles", 10_000), ("stored", 10_000), ("timers", 3000), ("payload", 3 << 20)];
 
 pub async fn measure(kind: &str, size: u32) -> Figures {
-    let (small, large) = (seconds(kind, size).await, seconds(kind, 10 * size).await);
+    let small = seconds(kind, size).await;
+    let large = seconds(kind, 10 * size).await;
     [("size", size.into()), ("seconds", small), ("tenfold_seconds", large), ("ratio", large / small)].into()
 }
 
@@ -26,14 +27,16 @@ async fn seconds(kind: &str, size: u32) -> f64 {
         "stored" => stored(&node, size).await,
         "timers" => timers(&node, size).await,
         _ => {
-            let (text, mut connection) = (noise(size), node.connect().await);
+            let text = noise(size);
+            let mut connection = node.connect().await;
             timed(connection.run("carry", &new_id(), &text, &text)).await
         }
     }
 }
 
 async fn stored(node: &Node, count: u32) -> f64 {
-    let (started, output) = (Instant::now(), outputs(3));
+    let started = Instant::now();
+    let output = outputs(3);
     let ids = start_many(node, "serial", "3", count, CLIENTS).await;
     let seconds = started.elapsed().as_secs_f64();
     node.finish_all(&ids, &output).await;
@@ -43,7 +46,8 @@ async fn stored(node: &Node, count: u32) -> f64 {
 /// From the moment at which `count` timers are all due, until their flows have ended.
 async fn timers(node: &Node, count: u32) -> f64 {
     let lead = Duration::from_millis(1000 + u64::from(count) / 2);
-    let (due, time) = (Instant::now() + lead, (SystemTime::now() + lead).duration_since(UNIX_EPOCH).unwrap());
+    let due = Instant::now() + lead;
+    let time = (SystemTime::now() + lead).duration_since(UNIX_EPOCH).unwrap();
     let ids = start_many(node, "alarm", &time.as_millis().to_string(), count, CLIENTS).await;
     assert!(Instant::now() < due, "the timers were due before all were set");
     tokio::time::sleep_until(due.into()).await;

@@ -66,7 +66,8 @@ async fn median(mut round: impl AsyncFnMut() -> Figures) -> Figures {
 
 /// One flow of `steps` steps, and in each round its floor too, as a machine's speed drifts.
 async fn beside(flow: &str, steps: u32, floor: impl Fn() -> Figures) -> Figures {
-    let (node, started) = (Node::rust(), Instant::now());
+    let node = Node::rust();
+    let started = Instant::now();
     while started.elapsed().as_secs_f64() < WARM_UP {
         one_flow(&node, flow, 200, "").await;
     }
@@ -89,7 +90,8 @@ async fn fresh_parked(flows: u32, clients: usize) -> Figures {
 
 /// A server that has run one flow of `steps` steps, and that flow's id.
 async fn with_log(flow: &str, steps: u32) -> (Node, String) {
-    let (node, id) = (Node::rust(), new_id());
+    let node = Node::rust();
+    let id = new_id();
     node.connect().await.run(flow, &id, &steps.to_string(), &outputs(steps)).await;
     (node, id)
 }
@@ -114,7 +116,8 @@ async fn replay() -> Figures {
 }
 
 async fn protection() -> Figures {
-    let ((node, id), mut events) = (with_log("serial", 5000).await, Vec::new());
+    let (node, id) = with_log("serial", 5000).await;
+    let mut events = Vec::new();
     floors::read_rows(node.data.path(), &id, |record| events.push(record));
     // The last has the flow's output, which is a large value and so is stored elsewhere.
     let events = Vec::from_iter(events[..events.len() - 1].iter().map(|record| record.decode().unwrap()));

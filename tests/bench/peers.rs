@@ -35,7 +35,8 @@ pub fn compare(loom: &BTreeMap<String, Figures>, peers: &[Value]) {
     for (ours, theirs, figure) in ROWS {
         let Some(own) = loom.get(ours).map(|figures| figures[figure]) else { continue };
         for peer in peers.iter().filter(|peer| peer["workload"] == theirs) {
-            let (engine, other) = (peer["engine"].as_str().unwrap(), peer[figure].as_f64().unwrap());
+            let engine = peer["engine"].as_str().unwrap();
+            let other = peer[figure].as_f64().unwrap();
             let engine =
                 peer["variant"].as_str().map_or(engine.into(), |variant| format!("{engine} ({variant})"));
             let ratio = if figure == "flows_per_s" { own / other } else { other / own };

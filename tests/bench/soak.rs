@@ -58,10 +58,13 @@ async fn act(connection: &mut Connection, turn: u64, unfinished: &mut Unfinished
 
 /// Reports each minute's peaks, and gives the last.
 pub async fn run() -> Figures {
-    let (node, started, done) = (Node::rust(), Instant::now(), Cell::new(0.0));
+    let node = Node::rust();
+    let started = Instant::now();
+    let done = Cell::new(0.0);
     let client = async |first| {
-        let (mut connection, mut pace, mut unfinished) =
-            (node.connect().await, interval(PACE), Unfinished::default());
+        let mut connection = node.connect().await;
+        let mut pace = interval(PACE);
+        let mut unfinished = Unfinished::default();
         pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
         for turn in (first..).take_while(|_| started.elapsed().as_secs() < 60 * MINUTES) {
             pace.tick().await;

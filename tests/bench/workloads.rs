@@ -33,9 +33,12 @@ fn percentile(seconds: &mut [f64], fraction: f64) -> f64 {
 
 /// One flow of `steps` steps, with more `fields` in its start.
 pub async fn one_flow(node: &Node, flow: &str, steps: u32, fields: &str) -> Figures {
-    let (mut connection, output) = (node.connect().await, outputs(steps));
-    let (fields, synced) = (format!(r#""flow":"{flow}","input":{steps}{fields}"#), syncs());
-    let (seconds, steps) = (timed(connection.run_with(&new_id(), &fields, &output)).await, f64::from(steps));
+    let mut connection = node.connect().await;
+    let output = outputs(steps);
+    let fields = format!(r#""flow":"{flow}","input":{steps}{fields}"#);
+    let synced = syncs();
+    let seconds = timed(connection.run_with(&new_id(), &fields, &output)).await;
+    let steps = f64::from(steps);
     [
         ("seconds", seconds),
         ("ms_per_step", 1000.0 * seconds / steps),
@@ -46,9 +49,11 @@ pub async fn one_flow(node: &Node, flow: &str, steps: u32, fields: &str) -> Figu
 
 /// Each client starts a flow of three steps and awaits its result, over and over.
 pub async fn throughput(node: &Node, seconds: f64) -> Figures {
-    let (latencies, output) = (RefCell::new(Vec::new()), outputs(3));
+    let latencies = RefCell::new(Vec::new());
+    let output = outputs(3);
     let counters = || [cpu(std::process::id()), cpu(node.process.id()), syncs()];
-    let (before, started) = (counters(), Instant::now());
+    let before = counters();
+    let started = Instant::now();
     let client = async |_| {
         let mut connection = node.connect().await;
         while started.elapsed().as_secs_f64() < seconds {
@@ -57,7 +62,9 @@ pub async fn throughput(node: &Node, seconds: f64) -> Figures {
         }
     };
     join_all((0..CLIENTS).map(client)).await;
-    let (elapsed, after, mut latencies) = (started.elapsed().as_secs_f64(), counters(), latencies.take());
+    let elapsed = started.elapsed().as_secs_f64();
+    let after = counters();
+    let mut latencies = latencies.take();
     let [client, server, syncs] = std::array::from_fn(|at| (after[at] - before[at]) / elapsed);
     [
         ("flows_per_s", latencies.len() as f64 / elapsed),
@@ -82,9 +89,11 @@ pub async fn signal(connection: &mut Connection, id: &str) {
 
 /// From sending a parked flow its signal to receiving its result.
 pub async fn wake(node: &Node, flows: u32) -> Figures {
-    let (mut sender, mut latencies) = (node.connect().await, Vec::new());
+    let mut sender = node.connect().await;
+    let mut latencies = Vec::new();
     for _ in 0..flows {
-        let (id, mut waiter) = (new_id(), node.connect().await);
+        let id = new_id();
+        let mut waiter = node.connect().await;
         let send = async {
             while !sender.request("GET", "/v1/executions?status=suspended", "").await.contains(&id) {
                 sleep(Duration::from_millis(10)).await;
@@ -135,7 +144,8 @@ pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     }
     let since = |(thread, time): (_, f64)| time - before.get(&thread).unwrap_or(&0.0);
     let cores = after.into_iter().map(since).sum::<f64>() / 10.0;
-    let (mut connection, mut wakes) = (node.connect().await, Vec::new());
+    let mut connection = node.connect().await;
+    let mut wakes = Vec::new();
     let (oldest, others) = ids.split_at(8);
     for id in oldest {
         sleep(Duration::from_millis(100)).await;

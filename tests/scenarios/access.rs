@@ -36,11 +36,13 @@ fn body_for(path: &str) -> Value {
 fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
     let project = with_tenants();
     let server = project.serve(&[]);
-    let [owner, stranger] =
-        ["a", "b"].map(|tenant| server.token(tenant, json!({"actions": ACTIONS, "tenant": tenant})));
+    let token_for = |tenant| server.token(tenant, json!({"actions": ACTIONS, "tenant": tenant}));
+    let owner = token_for("a");
+    let stranger = token_for("b");
     let other_flow = server.token("flow", json!({"actions": ACTIONS, "flows": ["relay"]}));
     owner.run("e", json!([call(gate("g"))]));
-    let (before, document) = (project.events("a~~e"), server.get("/v1/openapi.json").ok());
+    let before = project.events("a~~e");
+    let document = server.get("/v1/openapi.json").ok();
     let mut open = Vec::new();
     for (route, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
@@ -76,7 +78,8 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
                 assert_eq!(ask(&owner, &path("a~~e")).status, 403, "{method} {route}");
             } else if route.contains("{id}") {
                 for (client, id) in [(&stranger, "e"), (&stranger, "a~~e"), (&other_flow, "a~~e")] {
-                    let [hidden, missing] = [id, &id.replace('e', "x")].map(|id| ask(client, &path(id)));
+                    let hidden = ask(client, &path(id));
+                    let missing = ask(client, &path(&id.replace('e', "x")));
                     assert_eq!(
                         (hidden.status, hidden.text.replace("~e\\", "~x\\")),
                         (404, missing.text),
@@ -184,7 +187,9 @@ fn case_a_token_learns_only_what_its_grant_covers() {
 fn tenants_may_use_the_same_ids_and_never_meet() {
     let project = with_tenants();
     let server = project.serve(&[]);
-    let [a, b] = ["a", "b"].map(|tenant| server.token(tenant, json!({"actions": ACTIONS, "tenant": tenant})));
+    let token_for = |tenant| server.token(tenant, json!({"actions": ACTIONS, "tenant": tenant}));
+    let a = token_for("a");
+    let b = token_for("b");
     let wait = |mark| {
         json!([echo(mark), open(child("c", json!([]))), NEXT, continue_as(json!([call(receive("t"))]))])
     };

@@ -158,7 +158,8 @@ fn only_a_signature_or_a_kept_link_exposes_a_chain_that_was_made_again() {
 
 #[test]
 fn signatures_hold_across_rotation_compaction_forks_and_erasure_and_in_an_export() {
-    let (project, auditor) = (Project::new(), Project::empty());
+    let project = Project::new();
+    let auditor = Project::empty();
     let rotate = || {
         project.set_variable("LOOM_SIGNING_KEY", project.line("key new").exits(0).out.trim());
         project.line("key public").exits(0).out.trim().to_owned()

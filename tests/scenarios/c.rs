@@ -168,7 +168,8 @@ fn a_missing_toolchain_names_the_command_that_installs_it() {
     let without_programs = format!("WASI_SDK= PATH=/nowhere {:?} build", env!("CARGO_BIN_EXE_loom"));
     new("rust").shell(&without_programs).exits(2).says("https://rustup.rs");
 
-    let (project, install) = (new("c"), "apt-get install clang-19 lld-19 wasi-libc");
+    let project = new("c");
+    let install = "apt-get install clang-19 lld-19 wasi-libc";
     project.shell(&without_programs).exits(2).says(install);
     project.shell("WASI_SDK=sdk loom build").exits(2).says("sdk/bin/clang, which is missing");
     write_program(&project, "sdk/bin/clang", r#"exec clang-19 --sysroot=/nowhere "$@""#);

@@ -62,8 +62,11 @@ fn three_nodes_under_load_lose_and_double_nothing_through_a_kill_a_stall_and_a_d
     let postgres = Postgres::start("", &[]);
     let url = postgres.database();
     let project = clustered(&url);
-    let [killed, stalled, third] = [(); 3].map(|()| project.serve(&["--lease", "3s"]));
-    let (mock, nodes) = (&project.mock, [&killed, &stalled, &third].map(|node| node.client.clone()));
+    let killed = project.serve(&["--lease", "3s"]);
+    let stalled = project.serve(&["--lease", "3s"]);
+    let third = project.serve(&["--lease", "3s"]);
+    let mock = &project.mock;
+    let nodes = [&killed, &stalled, &third].map(|node| node.client.clone());
     let ops = |id: &str| {
         let name = |tool: &str, no: u8| {
             call(step(&format!("{tool}{no}"), tool, json!({"name": format!("{id}-{tool}{no}")})))
@@ -92,7 +95,8 @@ fn three_nodes_under_load_lose_and_double_nothing_through_a_kill_a_stall_and_a_d
     }
 
     // Clients go on starting flows and mailing them until the troubles are over.
-    let (started, limit) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
+    let started = AtomicUsize::new(0);
+    let limit = AtomicUsize::new(usize::MAX);
     let load = || {
         while let Ok(no) =
             started.fetch_update(SeqCst, SeqCst, |no| (no < limit.load(SeqCst)).then_some(no + 1))
@@ -181,7 +185,8 @@ fn three_nodes_under_load_lose_and_double_nothing_through_a_kill_a_stall_and_a_d
 #[test]
 fn case_duplicate_effect() {
     let project = clustered(&SHARED.database());
-    let [first, second] = [(); 2].map(|()| project.serve(&["--lease", "1s"]));
+    let first = project.serve(&["--lease", "1s"]);
+    let second = project.serve(&["--lease", "1s"]);
     project.mock.hold("slow");
     start(&first, "e", json!([call(ask("safe", "slow"))]));
     project.mock.await_request("slow", 1);
@@ -226,7 +231,8 @@ fn case_store_fault_in_the_middle_of_a_recovery() {
     let postgres = Postgres::start("", &[]);
     let url = postgres.database();
     let project = clustered(&url);
-    let (first, mock) = (project.serve(&["--lease", "1s"]), &project.mock);
+    let first = project.serve(&["--lease", "1s"]);
+    let mock = &project.mock;
     mock.hold("slow");
     (0..10).for_each(|no| {
         start(
@@ -256,7 +262,8 @@ fn case_store_fault_in_the_middle_of_a_recovery() {
 fn a_draining_node_hands_over_with_no_wait_for_its_lease() {
     let url = SHARED.database();
     let project = clustered(&url);
-    let [first, second] = [(); 2].map(|()| project.serve(&["--lease", "1h"]));
+    let first = project.serve(&["--lease", "1h"]);
+    let second = project.serve(&["--lease", "1h"]);
     project.mock.hold("slow");
     start(&first, "e", json!([call(ask("once", "slow")), call(ask("once", "next"))]));
     first.run("parked", json!([call(gate("g"))]));

@@ -35,7 +35,8 @@ fn two_gates_compacted_at_each_give_the_same_log_state_and_calls_as_none() {
                 assert!(sim.resume("e", gate, gate).await);
             }
             sim.run_until(30).await;
-            let (row, mut log) = (sim.engine.history().locate("e").await.unwrap(), Vec::new());
+            let row = sim.engine.history().locate("e").await.unwrap();
+            let mut log = Vec::new();
             while log.len() as u64 <= row.tip.0 {
                 log.extend(
                     sim.engine
@@ -63,8 +64,8 @@ fn two_gates_compacted_at_each_give_the_same_log_state_and_calls_as_none() {
 fn case_compaction() {
     let project = Project::new();
     project.run("e", &two_gates()).exits(3);
-    let (before, states) =
-        (project.events("e"), [0, 2, 5].map(|at| project.line(&format!("show e --json --at {at}")).output()));
+    let before = project.events("e");
+    let states = [0, 2, 5].map(|at| project.line(&format!("show e --json --at {at}")).output());
     assert_eq!(project.line("compact e").exits(0).out, "e is compacted through event 5: 5 archived\n");
     assert_has(project.line("compact e").exits(0).out, "nothing more");
     assert_eq!(project.line("logs e --json").says("--archived prints them").lines(), before[..1]);
@@ -132,7 +133,8 @@ fn a_bad_checkpoint_is_named_touches_nothing_and_can_be_rebuilt() {
         }
         project.line("resume e go1").exits(3);
         project.database().execute(damage, []).unwrap();
-        let (before, why) = (project.events("e"), format!("the checkpoint of e, at event 5, {why}"));
+        let before = project.events("e");
+        let why = format!("the checkpoint of e, at event 5, {why}");
         for command in ["compact e", "show e", "replay e", "fork e", "resume e go2"] {
             project.line(command).exits(2).says(&why);
         }
@@ -169,15 +171,14 @@ fn a_running_log_is_compacted_under_its_owner_and_its_readers_miss_nothing() {
     let server = project.serve(&[]);
     let step = call(step("s", "writer", json!({"bytes": 9})));
     server.run("e", json!([call(gate("go")), {"repeat": [30, [call(receive("t")), {"repeat": [20, [step, emit("x")]]}]]}]));
-    let (stream, follower) = (
-        server.stream("/v1/executions/e/stream", &[]),
-        project.spawn(&["logs", "e", "--follow", "--json", "--archived"]),
-    );
+    let stream = server.stream("/v1/executions/e/stream", &[]);
+    let follower = project.spawn(&["logs", "e", "--follow", "--json", "--archived"]);
     server.post("/v1/executions/e/resume", json!({"gate": "go"})).ok();
     for round in 0..30 {
         server.post("/v1/executions/e/messages", json!({"topic": "t"})).ok();
         std::thread::scope(|scope| {
-            let (client, keep) = (&server.client, if round == 20 { vec!["x"] } else { vec![] });
+            let client = &server.client;
+            let keep = if round == 20 { vec!["x"] } else { vec![] };
             scope.spawn(|| client.post("/v1/executions/e/compact", json!({})).ok());
             client.post("/v1/executions/e/compact", json!({"keep": keep})).ok();
         });
@@ -194,7 +195,8 @@ fn a_running_log_is_compacted_under_its_owner_and_its_readers_miss_nothing() {
 fn a_compaction_that_is_killed_is_all_or_nothing() {
     let project = Project::new();
     project.run("e", &json!([{"repeat": [20_000, [emit("x")]]}, call(gate("g"))])).exits(3);
-    let (wal, count) = (project.path(".loom/loom.db-wal"), || project.events("e").len());
+    let wal = project.path(".loom/loom.db-wal");
+    let count = || project.events("e").len();
     let mut compactor = project.spawn(&["compact", "e"]);
     until("it writes", || wal.metadata().is_ok_and(|it| it.len() > 0) || !compactor.is_running());
     compactor.kill();

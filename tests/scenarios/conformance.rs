@@ -118,7 +118,8 @@ fn journal(
             "{language:?} {}",
             scenario.flow
         );
-        let (mut rows, mut events) = (sim.rows().await, Vec::new());
+        let mut rows = sim.rows().await;
+        let mut events = Vec::new();
         rows.sort_by_key(|row| row.id.clone());
         for row in rows {
             for record in sim.engine.store().events(&row.id, Sequence(0), 1000).await.unwrap() {
@@ -181,7 +182,8 @@ fn case_guest_seed_and_clock() {
     for language in ALL {
         let project = Project::bare();
         let run = |id| project.loom(&["run", probe(language), "--flow", "entropy", "--id", id]).output();
-        let (first, second) = (run("first"), run("second"));
+        let first = run("first");
+        let second = run("second");
         for at in [0, 1, 3] {
             assert_ne!(first[at], second[at], "{language:?}");
         }

@@ -35,7 +35,8 @@ fn a_conversation_rolls_over_and_its_history_is_read_in_pages() {
         server.post("/v1/executions/e/messages", json!({"topic": "chat", "payload": payload})).ok();
         expected.extend(lines);
     }
-    let (mut lines, mut cursor) = (Vec::new(), "0:0".to_owned());
+    let mut lines = Vec::new();
+    let mut cursor = "0:0".to_owned();
     while lines.len() < expected.len() {
         let page = server.get(&format!("/v1/executions/e/transcript?wait=1m&cursor={cursor}")).ok();
         for said in page["messages"].as_array().unwrap().iter().map(|it| &it["payload"]) {
@@ -103,10 +104,8 @@ fn chat_streams_asks_for_approval_and_goes_on_later() {
 fn an_agents_memory_is_its_own_unless_the_manifest_shares_it() {
     let project = project();
     let recall = |id: &str| {
-        let (append, search) = (
-            json!({"op": "append", "content": format!("tea for {id}")}),
-            json!({"op": "search", "query": "tea", "scope": "e1"}),
-        );
+        let append = json!({"op": "append", "content": format!("tea for {id}")});
+        let search = json!({"op": "search", "query": "tea", "scope": "e1"});
         project.script_model([
             calls(&[("loom_memory", append)]),
             calls(&[("loom_memory", search)]),

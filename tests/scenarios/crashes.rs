@@ -47,7 +47,8 @@ fn a_flow_killed_at_many_points_finishes_with_the_same_output() {
             // Do as an operator would: ask the other side.
             let waits = ran.lines().remove(0)["waiting"].take();
             let doubt = waits.as_array().unwrap().iter().find(|wait| wait["reason"] == "in-doubt").unwrap();
-            let (id, step) = (doubt["executionId"].as_str().unwrap(), doubt["on"].as_str().unwrap());
+            let id = doubt["executionId"].as_str().unwrap();
+            let step = doubt["on"].as_str().unwrap();
             assert!(step.starts_with('o'), "only a step that is not idempotent may be in doubt");
             let verdict =
                 if project.mock.count(step) == 0 { "--retry".into() } else { format!("--output=\"{step}\"") };
@@ -109,7 +110,8 @@ fn case_unknown_outcome() {
         (["--retry", "--"], json!(["--retry"]), 2),
     ];
     for ([flag, value], expected, requests) in verdicts {
-        let (id, ops) = (&flag[2..], json!([call(step("pay", "once", json!({"name": flag})))]));
+        let id = &flag[2..];
+        let ops = json!([call(step("pay", "once", json!({"name": flag})))]);
         kill_during(&project, id, &ops, flag);
         project.run(id, &ops).exits(3).says("is unknown").says(&format!("loom resolve {id} pay --retry"));
         assert_eq!(project.events_of(id, "EFFECT_INDOUBT").len(), 1);
@@ -123,7 +125,8 @@ fn case_unknown_outcome() {
 #[test]
 fn a_step_is_retried_only_if_its_tool_was_idempotent_then_and_is_now() {
     let project = Project::new();
-    let (then, now) = (json!([call(ask("safe", "then"))]), json!([call(ask("once", "now"))]));
+    let then = json!([call(ask("safe", "then"))]);
+    let now = json!([call(ask("once", "now"))]);
     kill_during(&project, "then", &then, "then");
     kill_during(&project, "now", &now, "now");
     project.edit("idempotent = true", "");

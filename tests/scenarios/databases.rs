@@ -16,10 +16,8 @@ fn tls_is_checked_and_no_error_quotes_the_password() {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
-    let (authority, key) = (
-        CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap(),
-        KeyPair::generate().unwrap(),
-    );
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
     let certificate =
         CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
     let files = [
@@ -28,7 +26,8 @@ fn tls_is_checked_and_no_error_quotes_the_password() {
         ("only-tls", "hostssl all all 127.0.0.1/32 scram-sha-256"),
     ];
     let postgres = Postgres::start("ssl = on\nhba_file = 'data/only-tls'", &files);
-    let (project, url) = (Project::new(), postgres.database());
+    let project = Project::new();
+    let url = postgres.database();
     project.write("ca.pem", authority.pem());
     let password = url.split([':', '@']).nth(2).unwrap();
     let ls = |url: String| project.loom(&["ls", "--database-url", &url]);
@@ -128,7 +127,8 @@ fn case_a_url_takes_the_certificates_that_libpq_takes() {
 
 #[test]
 fn a_data_folder_moves_whole_into_postgres_and_a_backup_brings_it_back() {
-    let (project, url) = (Project::new(), SHARED.database());
+    let project = Project::new();
+    let url = SHARED.database();
     let set = call(step("kv", "loom.state", json!({"op": "set", "key": "k", "value": "\u{0}é"})));
     let ops = json!([
         echo("x".repeat(70_000)),
@@ -157,7 +157,8 @@ fn a_data_folder_moves_whole_into_postgres_and_a_backup_brings_it_back() {
         ];
         commands.map(|command| project.line(&format!("{command} --json {store}")).exits(0).out)
     };
-    let (before, database) = (all("--data .loom"), format!("--database-url {url}"));
+    let before = all("--data .loom");
+    let database = format!("--database-url {url}");
 
     project.line("copy").exits(2).says("--database-url");
     project.line(&format!("copy {database}")).exits(2).says("loom key rewrap");

@@ -214,7 +214,8 @@ fn case_flows_that_only_wait_their_turn_are_not_quarantined() {
     for life in 0..7 {
         let recovering = project.spawn(&["recover"]);
         for id in ids {
-            let (event_type, count) = if life == 0 { ("STEP_STARTED", 1) } else { ("PROBATION_ENDED", life) };
+            let event_type = if life == 0 { "STEP_STARTED" } else { "PROBATION_ENDED" };
+            let count = if life == 0 { 1 } else { life };
             crate::support::until(event_type, || project.events_of(id, event_type).len() == count);
         }
         recovering.kill();

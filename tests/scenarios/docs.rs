@@ -123,7 +123,8 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn the_readmes_flow_is_killed_and_goes_on() {
-    let (project, readme) = (with_examples(), page("README.md"));
+    let project = with_examples();
+    let readme = page("README.md");
     let script = blocks(&readme, "sh")[1].replace("target/debug/", "");
     project.shell(&script).exits(0).says("[launch]: 1");
     assert_eq!(project.show("launch")["output"], "liftoff");
@@ -140,7 +141,8 @@ fn the_scenario_shown_is_one_that_is_played() {
 
 #[test]
 fn the_annotated_manifest_deploys_and_shows_the_default_limits() {
-    let (project, page) = (Project::bare(), page("docs/manifest.md"));
+    let project = Project::bare();
+    let page = page("docs/manifest.md");
     let manifest = blocks(&page, "toml").concat();
     project.write("loom.toml", &manifest);
     ["build", "invoices"].iter().for_each(|folder| fs::create_dir(project.path(folder)).unwrap());
@@ -167,7 +169,8 @@ fn the_schedule_and_the_webhook_that_are_shown_deploy() {
 
 #[test]
 fn the_agents_that_are_shown_deploy_and_run() {
-    let (project, agents) = (Project::bare(), page("docs/agents.md"));
+    let project = Project::bare();
+    let agents = page("docs/agents.md");
     project.write(
         "loom.toml",
         ["models", "mcp"].map(|it| blocks(&page(&format!("docs/{it}.md")), "toml").concat()).concat(),
@@ -198,7 +201,8 @@ fn every_event_command_and_option_is_documented() {
     let events = page("docs/events.md");
     Body::KERNEL_TYPES.iter().for_each(|name| assert_has(&events, &format!("| `{name}` |")));
 
-    let (project, cli) = (Project::empty(), page("docs/cli.md"));
+    let project = Project::empty();
+    let cli = page("docs/cli.md");
     let help = project.loom(&["--help"]).out;
     let commands = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().lines();
     let commands =

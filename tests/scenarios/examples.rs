@@ -68,7 +68,9 @@ fn the_inbox_keeps_its_total_across_a_rollover() {
 
 #[test]
 fn each_weather_tool_reaches_only_its_own_host() {
-    let (project, forecasts, chat) = (Project::bare(), Mock::start(), Mock::start());
+    let project = Project::bare();
+    let forecasts = Mock::start();
+    let chat = Mock::start();
     let folder = built("examples-guests/weather");
     project.write("loom.toml", std::fs::read(folder.join("loom.toml")).unwrap());
     project.edit("build/", &format!("{}/build/", folder.display()));

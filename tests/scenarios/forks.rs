@@ -43,8 +43,8 @@ fn case_fork_with_children() {
     project
         .run("e", &json!([echo(1), open(child("c", json!([]))), NEXT, call(ask("once", "pay")), echo(2)]))
         .exits(0);
-    let (done, paid) =
-        (sequence_of(&project, "CHILD_DONE"), project.events_of("e", "STEP_COMPLETED")[1]["sequence"].take());
+    let done = sequence_of(&project, "CHILD_DONE");
+    let paid = project.events_of("e", "STEP_COMPLETED")[1]["sequence"].take();
     let refused = |at: u64, why: &str| drop(project.line(&format!("fork e --at {at}")).exits(2).says(why));
     refused(3, &format!("the attached child `c` is unsettled; the nearest fork points are 2 and {done}"));
     refused(
@@ -208,7 +208,8 @@ fn of_promotions_that_race_one_wins() {
 
 #[test]
 fn an_export_replays_elsewhere_and_never_runs_there() {
-    let (project, laptop) = (Project::new(), Project::new());
+    let project = Project::new();
+    let laptop = Project::new();
     let ops = json!([OBSERVE_ALOUD, {"emit": ["x", {"text": " 1.10\n"}]}, call(ask("once", "a")), call(gate("g")), call(ask("once", "b"))]);
     project.run("e", &json!([open(child("c", ops)), NEXT])).exits(3);
     project.line("compact e/c").exits(0);

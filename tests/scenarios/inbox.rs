@@ -59,7 +59,8 @@ fn case_signal_lost_at_rollover() {
     // The parent's timer keeps `loom run` at work while the inbox is empty.
     let relay = json!({"child": {"id": "r", "flow": "relay", "input": []}});
     let ops = json!([open(relay), open(sleep(59_000)), NEXT]);
-    let (first, mut second) = (project.spawn_run("e", &ops), None);
+    let first = project.spawn_run("e", &ops);
+    let mut second = None;
     project.await_event("e/r", "EXECUTION_SUSPENDED");
     flood(&project, || {
         until("some rollovers", || project.loom(&["show", "e/r~5"]).code == Some(0));

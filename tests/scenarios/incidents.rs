@@ -125,7 +125,8 @@ fn stats_add_up_time_failures_cost_and_denials() {
     project.write("agent.ts", spender);
     project.line("run agent.ts").exits(0);
     let report = project.line("stats --json").output();
-    let [agent, script] = [0, 1].map(|at| &report["flows"][at]);
+    let agent = &report["flows"][0];
+    let script = &report["flows"][1];
     assert_eq!(
         [&agent["total"]["usage"]["costUsd"], &agent["steps"][0][1]["usage"]["tokens"]],
         [&json!(0.5), &json!(20)]
@@ -161,7 +162,8 @@ fn a_rollback_goes_back_one_release_at_a_time_and_keeps_the_pauses() {
 #[test]
 fn metrics_traces_and_logs_tell_of_what_was_committed() {
     const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
-    let (project, collector) = (Project::new(), Mock::start());
+    let project = Project::new();
+    let collector = Mock::start();
     project.set_variable("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url);
     project.set_variable("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b");
     project.edit("[flows.relay]", "[flows.'a\"b\\c']\nexport = 'relay'");

@@ -18,6 +18,7 @@ fn the_inspector_works_in_a_browser() {
         .current_dir(repository())
         .output()
         .expect("node is on PATH");
-    let [out, errors] = [&run.stdout, &run.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let out = String::from_utf8_lossy(&run.stdout);
+    let errors = String::from_utf8_lossy(&run.stderr);
     assert!(run.status.success(), "{out}{errors}");
 }

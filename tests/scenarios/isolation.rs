@@ -121,7 +121,8 @@ fn compiled_code_is_cached_and_a_damaged_copy_is_never_run() {
     run();
     let file = std::fs::read_dir(project.path(".loom/cache")).unwrap().next().unwrap().unwrap().path();
     let inode = || std::os::unix::fs::MetadataExt::ino(&file.metadata().unwrap());
-    let (first, mut code) = (inode(), std::fs::read(&file).unwrap());
+    let first = inode();
+    let mut code = std::fs::read(&file).unwrap();
     run();
     assert_eq!(inode(), first, "it was compiled and written again");
 

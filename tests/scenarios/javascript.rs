@@ -98,11 +98,14 @@ fn npm_packages_json_and_aliases_are_built_into_one_file() {
 #[test]
 fn a_script_builds_to_the_same_valid_component_anywhere_and_stays_pinned() {
     let version = |number: u8| format!("export default async (ctx) => [{number}, await ctx.gate('go')];");
-    let [project, other] = [Project::bare(), Project::bare()].map(|project| {
+    let parked_project = || {
+        let project = Project::bare();
         run(&project, &version(1)).exits(3);
         project.loom(&["build", "flow.ts", "--output", "out.wasm"]).exits(0);
         project
-    });
+    };
+    let project = parked_project();
+    let other = parked_project();
     let component = fs::read(project.path("out.wasm")).unwrap();
     assert!(component == fs::read(other.path("out.wasm")).unwrap());
     wasmparser::validate(&component).map(drop).unwrap();
@@ -280,7 +283,8 @@ fn a_top_level_leaves_nothing_behind_and_takes_no_time_or_chance_from_an_image()
 
 fn with_tools() -> Project {
     let project = Project::bare();
-    let (module, url) = (guest("http.ts"), &project.mock.url);
+    let module = guest("http.ts");
+    let url = &project.mock.url;
     let mut manifest = format!(
         r#"flows.call = {{ module = {module:?}, tools = ["notify", "several", "stream", "impatient", "careless", "files"] }}
         tools.files = {{ module = {module:?}, dirs = [{{ host = "out", guest = "/out", writable = true }}] }}
@@ -343,7 +347,8 @@ fn a_tool_fetches_through_the_broker() {
 #[test]
 fn fetches_run_side_by_side_follow_redirects_stream_and_abort() {
     let project = with_tools();
-    let (mock, url) = (&project.mock, |path: &str| format!("{}{path}", project.mock.url));
+    let mock = &project.mock;
+    let url = |path: &str| format!("{}{path}", project.mock.url);
     mock.hold("/slow");
     mock.answer("/slow", [Answer::Http(200, "", "slow".into())]);
     mock.answer("/quick", [Answer::Http(200, "", "quick".into())]);

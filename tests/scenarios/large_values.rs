@@ -51,7 +51,8 @@ fn a_large_value_is_stored_once_checked_when_read_and_goes_with_its_last_log() {
     }
     assert_eq!(project.show("b")["frames"][0]["output"], text);
 
-    let (db, one) = (project.database(), "WHERE key = (SELECT max(key) FROM chunks)");
+    let db = project.database();
+    let one = "WHERE key = (SELECT max(key) FROM chunks)";
     let good: Vec<u8> =
         db.query_row(&format!("SELECT bytes FROM chunks {one}"), [], |row| row.get(0)).unwrap();
     db.execute(&format!("UPDATE chunks SET bytes = (SELECT bytes FROM chunks LIMIT 1) {one}"), []).unwrap();
@@ -74,7 +75,8 @@ fn a_large_value_is_stored_once_checked_when_read_and_goes_with_its_last_log() {
 fn deletions_never_take_a_chunk_from_a_writer_of_the_same_value() {
     let project = Project::new();
     let server = project.serve(&[]);
-    let (client, text) = (&server.client, String::from_iter((0..9000).map(|n| n.to_string())));
+    let client = &server.client;
+    let text = String::from_iter((0..9000).map(|n| n.to_string()));
     let work = |worker| {
         for round in 0..25 {
             let id = format!("{worker}-{round}");
@@ -89,7 +91,8 @@ fn deletions_never_take_a_chunk_from_a_writer_of_the_same_value() {
 
 #[test]
 fn a_damaged_chunk_is_mended_by_the_next_writer_of_it() {
-    let (project, ops) = (Project::new(), json!([crate::support::ops::echo("x".repeat(70_000))]));
+    let project = Project::new();
+    let ops = json!([crate::support::ops::echo("x".repeat(70_000))]);
     project.run("old", &ops).exits(0);
     project.sql("UPDATE chunks SET bytes = address");
     project.line("show old").exits(2);

@@ -15,7 +15,8 @@ fn case_payload_limit() {
     project.set_limits("payload = \"4KiB\"");
     let complaint = "is 4097 bytes, over the limit of 4096";
 
-    let (fits, too_big) = (filler(LIMIT), filler(LIMIT + 1));
+    let fits = filler(LIMIT);
+    let too_big = filler(LIMIT + 1);
     assert_eq!(project.loom(&["run", "echo", "--input", &fits]).exits(0).out.trim(), fits);
     project.loom(&["run", "echo", "--input", &too_big]).exits(2).says(complaint);
 

@@ -23,8 +23,8 @@ fn a_marked_field_is_seen_only_with_the_scope_and_the_flow_gets_it_whole() {
     project.write("other.ts", SOURCE.replace("input); // CHANGE", "{ cards: input.cards, extra: 1 });"));
     project.line("deploy pay.ts").exits(0);
     let server = project.serve(&[]);
-    let [reader, auditor] = [("reader", "resolve"), ("auditor", "reveal")]
-        .map(|(name, more)| server.token(name, json!({"actions": ["read", "start", more]})));
+    let reader = server.token("reader", json!({"actions": ["read", "start", "resolve"]}));
+    let auditor = server.token("auditor", json!({"actions": ["read", "start", "reveal"]}));
     let value = |again| json!({"cards": [{"number": "4242-4242", "brand": "visa"}], "again": again});
     let start = json!({"flow": "pay", "id": "e", "input": value(true)});
     reader.post("/v1/executions?wait=3m&until=parked", start.clone()).ok();

@@ -13,8 +13,8 @@ use crate::support::{
 
 fn python(project: &Project, script: &str, args: &[&str]) -> Process {
     // Not with its links followed, or it would be outside its environment.
-    let (python, script) =
-        (repository().join("target/python/bin/python"), built(&format!("tests/mcp/{script}")));
+    let python = repository().join("target/python/bin/python");
+    let script = built(&format!("tests/mcp/{script}"));
     assert!(python.exists(), "run scripts/test, which installs the MCP SDK");
     project.spawn_program(python.to_str().unwrap(), &[&[script.to_str().unwrap()], args].concat())
 }

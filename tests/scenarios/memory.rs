@@ -38,8 +38,8 @@ fn found(project: &Project, options: &str, ops: Value) -> Value {
 #[test]
 fn notes_are_recalled_in_order_and_found_by_their_rarest_words() {
     let project = project();
-    let (cafe, order) =
-        ("The CAFÉ opens at nine", json!({"item": "the blue\nlamp", "n": 18446744073709551615u64}));
+    let cafe = "The CAFÉ opens at nine";
+    let order = json!({"item": "the blue\nlamp", "n": 18446744073709551615u64});
     let notes =
         [json!(cafe), order.clone(), json!("the lamp is broken"), json!("東京に行く"), json!("the end")];
     let appends = notes.iter().map(|note| append("s", note.clone()));
@@ -82,7 +82,8 @@ fn processes_that_append_at_once_lose_and_double_nothing() {
 
 #[test]
 fn a_subjects_notes_are_sealed_handed_over_and_erased() {
-    let (project, secret) = (project(), "allergictopenicillin");
+    let project = project();
+    let secret = "allergictopenicillin";
     for subject in ["ada", "bob"] {
         found(
             &project,

@@ -7,7 +7,8 @@ use crate::support::{assert_has, ops::*, project::Project, script, sim::*};
 
 /// Version 2 changes what comes between the gates `a` and `b`.
 fn changed(guarded: bool) -> Value {
-    let (old, new) = (json!([call(ask("once", "old"))]), json!([call(ask("once", "new"))]));
+    let old = json!([call(ask("once", "old"))]);
+    let new = json!([call(ask("once", "new"))]);
     let change = if guarded { json!([{"patched": ["fix", new, old]}]) } else { new };
     json!([
         call(gate("a")),
@@ -94,8 +95,8 @@ fn the_owner_checks_again_if_the_log_has_grown_since_the_command_did() {
                 .await;
             sim.run_until(10).await;
             // Through another node, so that the owner hears of it only from its next commit.
-            let (neighbour, release) =
-                (sim.neighbour().await, sim.release(Bundle::File("v2".into(), script(2).into())).await);
+            let neighbour = sim.neighbour().await;
+            let release = sim.release(Bundle::File("v2".into(), script(2).into())).await;
             let result = commands::migrate(&neighbour, "e", Some(&release), false, None).await;
             sim.run_until(5000).await;
             let state = sim.state("e").await;

@@ -130,8 +130,8 @@ fn every_provider_gives_one_shape_however_its_stream_is_split() {
 #[test]
 fn each_request_is_in_its_providers_format() {
     let project = project();
-    let (schema, thought) =
-        (json!({"type": "object"}), json!({"type": "thinking", "thinking": "hm", "signature": "s"}));
+    let schema = json!({"type": "object"});
+    let thought = json!({"type": "thinking", "thinking": "hm", "signature": "s"});
     let request = json!({
         "system": "Be brief.",
         "maxTokens": 40,
@@ -199,7 +199,8 @@ fn each_request_is_in_its_providers_format() {
 fn overload_and_a_broken_stream_are_tried_again_and_paid_for_and_a_refusal_is_not() {
     let project = project();
     for (provider, path) in PROVIDERS {
-        let (whole, error) = (stream(provider), json!({"type": "error", "error": {"message": "Overloaded"}}));
+        let whole = stream(provider);
+        let error = json!({"type": "error", "error": {"message": "Overloaded"}});
         project.mock.answer(
             path,
             [

@@ -57,8 +57,9 @@ fn a_tenant_over_its_share_gets_429_and_a_full_server_503() {
     let project = Project::new();
     project.edit("[flows.echo]", "[tenants.a]\n[tenants.b]\n[flows.echo]");
     let server = project.serve(&["--max-requests", "8"]);
-    let [a, b] = ["a", "b"]
-        .map(|tenant| server.token(tenant, json!({"actions": ["start", "read"], "tenant": tenant})));
+    let token_for = |tenant| server.token(tenant, json!({"actions": ["start", "read"], "tenant": tenant}));
+    let a = token_for("a");
+    let b = token_for("b");
     let hog = |client: &Client| {
         client.run("e", json!([call(gate("g"))]));
         Vec::from_iter((0..4).map(|_| client.stream("/v1/executions/e/stream", &[])))
@@ -78,7 +79,8 @@ fn unfinished_uploads_hold_only_so_much_memory() {
     let project = Project::new();
     let server = project.serve(&["--client-timeout", "5m"]);
     assert_serves(&server);
-    let (before, piece) = (server.process.peak_memory(), vec![b' '; 30 << 20]);
+    let before = server.process.peak_memory();
+    let piece = vec![b' '; 30 << 20];
     let upload = |_| {
         let mut stream =
             server.begin("POST /v1/executions HTTP/1.1\r\nTOKEN\r\ncontent-length: 32000000\r\n\r\n");
@@ -97,8 +99,9 @@ fn a_tenants_uploads_and_batches_leave_memory_for_another() {
     let project = Project::new();
     project.edit("[flows.echo]", "[tenants.a]\n[tenants.b]\n[flows.echo]");
     let server = project.serve(&["--client-timeout", "5m"]);
-    let [a, b] = ["a", "b"]
-        .map(|tenant| server.token(tenant, json!({"actions": ["start", "read"], "tenant": tenant})));
+    let token_for = |tenant| server.token(tenant, json!({"actions": ["start", "read"], "tenant": tenant}));
+    let a = token_for("a");
+    let b = token_for("b");
     let upload = |_| {
         let mut stream = a.begin("POST /v1/executions HTTP/1.1\r\nTOKEN\r\ncontent-length: 33555000\r\n\r\n");
         let _ = stream.write_all(&vec![b' '; 32 << 20]);

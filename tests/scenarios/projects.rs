@@ -77,7 +77,8 @@ fn new_and_build_refuse_to_overwrite_or_do_nothing() {
 fn dev_redeploys_at_each_change_survives_a_mistake_and_runs_what_is_due() {
     let project = Project::bare();
     project.loom(&["new", ".", "--lang", "ts"]).exits(0);
-    let (dev, source) = (project.spawn(&["dev"]), project.read("hello.ts"));
+    let dev = project.spawn(&["dev"]);
+    let source = project.read("hello.ts");
     let greets = |greeting: &str| {
         until(greeting, || {
             let started = project.loom(&["start", "hello", "--input", r#"{"name": "Ada"}"#]);
@@ -106,7 +107,8 @@ fn every_example_that_loom_builds_runs_and_passes_its_scenarios() {
         if folder.join("Cargo.toml").exists() {
             continue;
         }
-        let (project, path) = (Project::bare(), folder.to_str().unwrap());
+        let project = Project::bare();
+        let path = folder.to_str().unwrap();
         let progress = project
             .loom(&["run", path, "--json", "--input", &format!("@{path}/input.json")])
             .lines()

@@ -131,7 +131,8 @@ async fn fold_all(sim: &Sim, row: &Row, through: Sequence) -> State {
         .unwrap();
     let mut state = State::new(row.id.clone(), row.flow.clone(), &first).unwrap();
     while state.sequence < through {
-        let (from, count) = (state.sequence.next(), through.0 - state.sequence.0);
+        let from = state.sequence.next();
+        let count = through.0 - state.sequence.0;
         for record in sim.engine.history().events(row, from, count, Redaction::Exact).await.unwrap() {
             state.apply(&record.decode().unwrap()).unwrap();
         }
@@ -147,8 +148,8 @@ async fn keep_up(sim: &mut Sim, act: &Upkeep) {
                 loom_admin::compact(&sim.engine, &row.id.with_generation(), &keep).await.unwrap();
             }
             Upkeep::Fork(percent) => {
-                let (at, id) =
-                    (Sequence(row.tip.0 * percent / 100), format!("fork-{}-{number}", sim.engine.now()));
+                let at = Sequence(row.tip.0 * percent / 100);
+                let id = format!("fork-{}-{number}", sim.engine.now());
                 let request = ForkRequest { at: Some(at), id: Some(id), ..ForkRequest::default() };
                 let there = fold_all(sim, &row, at).await;
                 match loom_admin::fork(&sim.engine, &row.id.with_generation(), request, None).await {
@@ -181,7 +182,8 @@ async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)], upkeep: 
     sim.start("e", &ops.into()).await;
     let acts =
         timed(outside).map(|(at, act)| (at, Ok(act))).chain(timed(upkeep).map(|(at, act)| (at, Err(act))));
-    let (mut acts, mut accepted) = (Vec::from_iter(acts), Vec::new());
+    let mut acts = Vec::from_iter(acts);
+    let mut accepted = Vec::new();
     acts.sort_by_key(|(at, _)| *at);
     for (at, act) in acts {
         sim.run_until(at).await;

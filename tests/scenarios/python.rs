@@ -19,7 +19,8 @@ fn run(project: &Project, flow: &str, id: &str, input: Value) -> Ran {
 
 /// A project whose flow `call` may call one tool of the probe, which has these grants.
 fn granting(tool: &str, grants: impl Fn(&str) -> String) -> Project {
-    let (project, module) = (Project::bare(), format!("module = {:?}", probe(Language::Python)));
+    let project = Project::bare();
+    let module = format!("module = {:?}", probe(Language::Python));
     let grants = grants(&project.mock.url);
     project.write(
         "loom.toml",
@@ -142,7 +143,8 @@ fn nothing_of_the_build_shows_through_the_snapshot() {
         assert_eq!(it["environment"], json!([]));
         assert!((it["time"].as_f64().unwrap() * 1000.0).round() >= started);
     }
-    let (component, path) = (fs::read(probe(Language::Python)).unwrap(), repository().join("tests"));
+    let component = fs::read(probe(Language::Python)).unwrap();
+    let path = repository().join("tests");
     assert!(!String::from_utf8_lossy(&component).contains(path.to_str().unwrap()));
 }
 
@@ -163,7 +165,8 @@ fn a_tool_reaches_its_folder() {
 #[test]
 fn a_tool_gets_any_answer_from_the_hosts_that_it_is_granted() {
     let project = granting("fetch", |url| format!("egress = [{url:?}]\nidempotent = true"));
-    let (mock, body) = (&project.mock, "é".repeat(50_000));
+    let mock = &project.mock;
+    let body = "é".repeat(50_000);
     mock.answer("/page", [Answer::HangUp, Answer::Http(404, "x-mood: calm\r\n", body.clone())]);
     let fetch = |id, url: String| call(&project, id, "fetch", url.into()).output();
 
@@ -181,7 +184,8 @@ fn a_tool_gets_any_answer_from_the_hosts_that_it_is_granted() {
 fn a_post_carries_a_secret_and_a_bug_after_it_leaves_the_step_in_doubt() {
     let project = granting("notify", |url| format!("egress = [{url:?}]\nsecrets = [\"CHAT_TOKEN\"]"));
     project.set_secret("CHAT_TOKEN", "dummy-7c1e");
-    let (mock, text) = (&project.mock, "x".repeat(10_000));
+    let mock = &project.mock;
+    let text = "x".repeat(10_000);
     let answers = [(503, ""), (200, r#"{"id": 7}"#), (403, ""), (200, "{}")];
     mock.answer("/", answers.map(|(status, body)| Answer::Http(status, "", body.into())));
     let notify = |id| call(&project, id, "notify", json!({"url": mock.url, "text": text}));
@@ -203,7 +207,8 @@ fn mistakes_at_run_time_name_the_file_the_line_and_the_fix() {
     assert_eq!(failure["code"], "error");
     assert_has(&failure["message"], &format!("{} KeyError: 'x'", place("probe_runtime.py", "[key]")));
 
-    let (url, to_a_tool) = (json!(project.mock.url), "make the request in a tool");
+    let url = json!(project.mock.url);
+    let to_a_tool = "make the request in a tool";
     for (flow, place, fix) in [
         ("fetching_flow", place("probe_http.py", "get(url).status"), to_a_tool),
         ("urllib_flow", place("probe_http.py", "urlopen(url)"), to_a_tool),

@@ -59,7 +59,8 @@ fn every_kind_of_divergence_parks_before_any_effect() {
         ("ended", json!([{"return": {"json": 1}}]), "the end of the flow"),
         ("trapped", json!([{"mischief": {"panic": "oh no"}}]), "oh no"),
     ];
-    let [v1, v2] = [1, 2].map(|version| Fingerprint::of(&script(version)).to_string());
+    let v1 = Fingerprint::of(&script(1)).to_string();
+    let v2 = Fingerprint::of(&script(2)).to_string();
     for (id, changed, actual) in &changes {
         project.run(id, &json!([version(recorded.clone(), changed.clone()), call(gate("g"))])).exits(3);
         let report = project.loom(&["replay", id, "--module", "v2.wasm"]).exits(1).out;
@@ -140,12 +141,14 @@ fn random_bytes_differ_between_executions_and_repeat_on_replay() {
     let use_it = call(with(step("s", "echo", 0), "input", "last"));
     let ops =
         json!([version(json!([]), json!([OBSERVE])), emit("e"), OBSERVE, OBSERVE, use_it, call(gate("g"))]);
-    let [a, b] = ["a", "b"].map(|id| {
+    let run_to_end = |id: &str| {
         project.run(id, &ops).exits(3);
         // An extra draw before a call does not shift those after it.
         project.loom(&["replay", id, "--module", "v2.wasm"]).exits(0);
         project.loom(&["resume", id, "g"]).output()
-    });
+    };
+    let a = run_to_end("a");
+    let b = run_to_end("b");
     assert_eq!(a[1], a[2], "the replay drew what the first run journaled");
     assert!(a[0][1] != a[1][1] && a[1][1] != b[1][1] && a[1][2] != b[1][2], "{a} {b}");
 }
@@ -181,8 +184,10 @@ fn what_a_flow_prints_is_shown_once() {
 #[test]
 fn a_repeated_start_shows_nothing_and_runs_nothing() {
     let project = Project::new();
-    let (server, print) = (project.serve(&[]), json!({"print": "spoken"}));
-    let (effect, pure) = (call(ask("once", "n")), call(step("s", "act", print.clone())));
+    let server = project.serve(&[]);
+    let print = json!({"print": "spoken"});
+    let effect = call(ask("once", "n"));
+    let pure = call(step("s", "act", print.clone()));
     for (id, ops) in [("a", json!([print, effect])), ("b", json!([pure])), ("c", json!([effect]))] {
         let start = json!({"flow": "script", "id": id, "input": ops});
         let answers = [(); 3].map(|()| server.post("/v1/executions?wait=3m", start.clone()).ok());

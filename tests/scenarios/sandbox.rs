@@ -40,7 +40,8 @@ fn no_script_inherits_anything_from_the_image_or_from_another() {
         &Project::new(),
         [script(probe), script("const end = Date.now() + 2; while (Date.now() < end);"), script(probe)],
     );
-    let (first, second) = (&outputs[0], &outputs[2]);
+    let first = &outputs[0];
+    let second = &outputs[2];
     assert!(first[0] != second[0] && first[2] != second[2], "{outputs:?}");
     assert_eq!((&first[1], &second[1]), (&json!("undefined"), &json!("undefined")));
 }

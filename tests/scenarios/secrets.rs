@@ -12,7 +12,8 @@ const PLACEHOLDER: &str = "loom-secret.KEY.placeholder";
 #[test]
 fn case_secret_leak() {
     let project = Project::new();
-    let (mock, url) = (&project.mock, &project.mock.url);
+    let mock = &project.mock;
+    let url = &project.mock.url;
     project.set_secret("KEY", SECRET);
     let once = "secrets = [\"KEY\"]\nidempotent = true\nretry = { max-attempts = 2, backoff = \"1ms\" }";
     project.add_prowler("fetch", &format!("egress = [{url:?}]\n{once}"));
@@ -118,7 +119,8 @@ fn a_missing_secret_blocks_the_flow_and_a_file_supplies_it() {
 
 #[test]
 fn a_host_that_is_not_sent_a_secret_cannot_guess_its_way_to_it() {
-    let (project, bound) = (Project::new(), crate::support::mock::Mock::start());
+    let project = Project::new();
+    let bound = crate::support::mock::Mock::start();
     project.set_secret("KEY", SECRET);
     let url = &project.mock.url;
     project.add_prowler(

@@ -119,7 +119,8 @@ fn a_module_is_uploaded_and_lists_come_in_pages() {
     let mut ids: Vec<_> =
         (0..7).map(|n| server.run(&n.to_string(), json!([]))["executionId"].take()).collect();
     ids.reverse();
-    let (mut listed, mut path) = (Vec::new(), "/v1/executions?limit=3".to_owned());
+    let mut listed = Vec::new();
+    let mut path = "/v1/executions?limit=3".to_owned();
     loop {
         let page = server.get(&path).ok();
         listed.extend(page["executions"].as_array().unwrap().iter().map(|it| it["executionId"].clone()));
@@ -182,7 +183,8 @@ fn surfaces_and_progress_are_read_and_streamed_without_waking_the_flow() {
     let project = Project::bare();
     project.write("flow.ts", PUBLISHER);
     project.loom(&["run", "flow.ts", "--flow", "chat", "--id", "e", "--input", "1"]).exits(3);
-    let (server, tip) = (project.serve(&[]), project.events("e").len());
+    let server = project.serve(&[]);
+    let tip = project.events("e").len();
     assert_has(
         server.get("/v1/executions/e/surfaces/ui").text,
         r#""state":{"ids":[18446744073709551617],"turns":1}"#,
@@ -214,7 +216,8 @@ fn an_answer_fits_only_the_opening_of_the_gate_that_was_shown() {
     let ask = || call(with(gate("g"), "view", "the same"));
     let digest = |progress: Value| progress["waiting"][0]["viewDigest"].clone();
     let ops = json!([ask(), ask(), continue_as(json!([ask()]))]);
-    let (first, other) = (digest(server.run("e", ops.clone())), digest(server.run("other", ops)));
+    let first = digest(server.run("e", ops.clone()));
+    let other = digest(server.run("other", ops));
     let answer = |digest: &Value| {
         server.post("/v1/executions/e/resume?wait=3m", json!({"gate": "g", "viewDigest": digest}))
     };
@@ -352,8 +355,8 @@ fn a_backup_taken_under_way_restores_paused_and_goes_on() {
     }
     assert!(!project.path("bad/loom.db").exists());
     for name in ["remote", "local"] {
-        let (file, loom) =
-            (format!("{name}.db"), |args: &[&str]| project.loom(&[args, &["--data", name]].concat()));
+        let file = format!("{name}.db");
+        let loom = |args: &[&str]| project.loom(&[args, &["--data", name]].concat());
         assert_eq!(project.path(&file).metadata().unwrap().permissions().mode() & 0o777, 0o600);
         loom(&["restore", &file]).exits(0);
         loom(&["resume", "e", "g", "--payload", "2"]).exits(3).says("paused");

@@ -26,7 +26,8 @@ statements = { count = "SELECT count(*) FROM orders", wipe = "DELETE FROM orders
 
 /// With the manual's entry, and the URL of its database.
 fn shop() -> (Project, String) {
-    let (project, url) = (Project::new(), SHARED.database());
+    let project = Project::new();
+    let url = SHARED.database();
     let page = std::fs::read_to_string(repository().join("docs/sql.md")).unwrap();
     let entry = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     project.write("loom.toml", project.read("loom.toml") + entry + MORE);
@@ -74,7 +75,8 @@ fn the_manuals_step_is_one_transaction_and_its_parameters_stay_values() {
 fn only_what_is_declared_runs_and_a_refusal_changes_nothing() {
     let (project, url) = shop();
     project.set_limits("payload = '100KB'");
-    let (order, none) = (("order", json!(["tea", 1])), json!([]));
+    let order = ("order", json!(["tea", 1]));
+    let none = json!([]);
     for (input, code, why) in [
         (
             run("shop", &[order.clone(), ("DROP TABLE orders", none.clone())]),

@@ -157,7 +157,8 @@ fn a_request_that_was_never_sent_is_safe_to_repeat() {
 #[test]
 fn a_trap_is_in_doubt_only_once_the_tool_has_touched_its_folder() {
     let project = Project::new();
-    let (write, panic) = (json!({"append": "/out/log"}), json!({"mischief": {"panic": "oh no"}}));
+    let write = json!({"append": "/out/log"});
+    let panic = json!({"mischief": {"panic": "oh no"}});
     let ops = json!([
         call(step("a", "writer", write.clone())),
         call(step("b", "writer", panic.clone())),

@@ -57,7 +57,8 @@ fn users_text_is_never_a_control_sequence() {
 #[test]
 fn a_suggested_command_can_be_pasted() {
     let project = Project::new();
-    let (id, ops) = ("--id=-it's $(touch owned)", json!([call(gate("a b;`c`"))]));
+    let id = "--id=-it's $(touch owned)";
+    let ops = json!([call(gate("a b;`c`"))]);
     let parked = project
         .loom(&["run", "script", id, "--input", &ops.to_string(), "--data", ".loom/../.loom"])
         .exits(3);

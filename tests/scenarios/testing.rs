@@ -69,10 +69,9 @@ fn case_a_scenario_starts_at_a_date() {
 #[test]
 fn each_way_of_being_wrong_fails_a_scenario() {
     let project = Project::new();
-    let (waits, fails) = (
-        json!([call(gate("g"))]),
-        json!([call(step("s", "act", json!({"fail": ["no", "permanent", 1]}))), on_failure(json!([]))]),
-    );
+    let waits = json!([call(gate("g"))]);
+    let fails =
+        json!([call(step("s", "act", json!({"fail": ["no", "permanent", 1]}))), on_failure(json!([]))]);
     let cases = [
         (
             json!({"input": [echo(u64::MAX)], "expect": {"output": [u64::MAX - 1]}}),

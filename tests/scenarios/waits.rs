@@ -30,7 +30,8 @@ fn case_race_on_replay() {
             assert!(winner.as_ref().map_or(won == "b" || won.is_null(), |winner| won == *winner), "{won}");
 
             // Every arm is ready by now.
-            let (row, whole) = (sim.engine.history().locate("e").await.unwrap(), sim.state("e").await);
+            let row = sim.engine.history().locate("e").await.unwrap();
+            let whole = sim.state("e").await;
             for at in 0..=row.tip.0 {
                 let prefix = sim.engine.history().state(&row, Some(Sequence(at))).await.unwrap();
                 assert!(whole.interactions.starts_with(&prefix.interactions));
@@ -86,8 +87,8 @@ fn case_lost_timer() {
             1
         );
         // It wakes at its deadline, or the moment the host is back: never 2 s after that.
-        let (set, woke) =
-            (state.frames[1].issued_at - EPOCH, state.frames[1].handed_over_at.unwrap() - EPOCH);
+        let set = state.frames[1].issued_at - EPOCH;
+        let woke = state.frames[1].handed_over_at.unwrap() - EPOCH;
         let back = sim.crashed_at.map(|at| at + sim.downtime).filter(|back| (set + 1..=woke).contains(back));
         assert_eq!(woke, back.unwrap_or(set + 2000));
     });

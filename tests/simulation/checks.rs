@@ -12,7 +12,9 @@ use crate::{
 
 /// A request is reaching the world.
 pub async fn effect(life: &Life, call: &ToolCall) {
-    let (world, witness, name) = (&life.world, life.world.witness(), &call.step);
+    let world = &life.world;
+    let witness = life.world.witness();
+    let name = &call.step;
     world.note("effect", (life.number, name));
     world.book().effects.entry(name.to_string()).or_default().push(call.idempotency_key);
     world.check(call.spec.kind.endpoint().map(|endpoint| &*endpoint.url) == Some("http://simulated"), || {
@@ -71,7 +73,8 @@ fn expect(world: &World, ops: &[Op], seen: &mut Vec<String>) -> u64 {
 }
 
 pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
-    let (witness, mut count) = (world.witness(), 0);
+    let witness = world.witness();
+    let mut count = 0;
     for row in world.store.list(&Filter { limit: 10_000, ..Filter::default() }).await.unwrap() {
         let id = &row.id;
         world.note("execution", id);

@@ -27,8 +27,8 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
         Some(id),
     );
     let start = async || loop {
-        let (request, launch) =
-            (request.clone(), [Placement::Here, Placement::Queued][world.draw(0..2) as usize]);
+        let request = request.clone();
+        let launch = [Placement::Here, Placement::Queued][world.draw(0..2) as usize];
         match cluster
             .ask(move |engine| Box::pin(async move { commands::start(engine, &request, None, launch).await }))
             .await
@@ -60,7 +60,8 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
 
 async fn send(cluster: &Cluster, id: &str, name: &str) {
     loop {
-        let (to, message) = (id.to_owned(), name.to_owned());
+        let to = id.to_owned();
+        let message = name.to_owned();
         match cluster
             .ask(|engine| {
                 Box::pin(async move {
@@ -83,7 +84,9 @@ async fn answer(cluster: &Cluster, id: &str, gate: &str, who: &str) {
     let world = &cluster.world;
     for number in 0.. {
         let text = format!("{gate} {who}{number}");
-        let (to, name, payload) = (id.to_owned(), gate.to_owned(), Json::of(&text));
+        let to = id.to_owned();
+        let name = gate.to_owned();
+        let payload = Json::of(&text);
         match cluster
             .ask(|engine| Box::pin(async move { commands::resume(engine, &to, &name, payload.into()).await }))
             .await

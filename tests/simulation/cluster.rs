@@ -64,13 +64,15 @@ pub struct Cluster {
 
 async fn live(life: Life, config: Config, mut orders: mpsc::UnboundedReceiver<Order>) {
     let engine = loop {
-        let (store, life) = (Arc::new(Meddled(life.clone())), Arc::new(life.clone()));
+        let store = Arc::new(Meddled(life.clone()));
+        let life = Arc::new(life.clone());
         match Engine::new(store, crate::flows::runtime(&life), life, config.clone()).await {
             Ok(engine) => break engine,
             Err(_) => pause(500).await,
         }
     };
-    let (mut serving, mut requests) = (Box::pin(loom_admin::serve(&engine)), FuturesUnordered::new());
+    let mut serving = Box::pin(loom_admin::serve(&engine));
+    let mut requests = FuturesUnordered::new();
     loop {
         tokio::select! {
             biased;
@@ -100,7 +102,8 @@ impl Cluster {
             labels: (place > 0).then(|| "far".to_owned()).into_iter().collect(),
             ..Config::default()
         };
-        let ((orders, queue), mut task) = (mpsc::unbounded_channel(), JoinSet::new());
+        let (orders, queue) = mpsc::unbounded_channel();
+        let mut task = JoinSet::new();
         task.spawn(live(life.clone(), config, queue));
         self.nodes.lock()[place] = Some(Node { life, orders, task });
     }

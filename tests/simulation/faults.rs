@@ -44,8 +44,13 @@ impl std::ops::Deref for Life {
 
 impl Life {
     pub fn new(world: &Arc<World>, number: usize) -> Self {
-        let (skew, stalled_until, thawed) = Default::default();
-        Self(Arc::new(Vitals { world: world.clone(), number, skew, stalled_until, thawed }))
+        Self(Arc::new(Vitals {
+            world: world.clone(),
+            number,
+            skew: 0.into(),
+            stalled_until: 0.into(),
+            thawed: Notify::new(),
+        }))
     }
 
     pub fn stall_until(&self, time: Millis) {

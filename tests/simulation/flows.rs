@@ -91,7 +91,9 @@ pub fn generate(world: &World, prefix: &str, depth: u32) -> Vec<Op> {
 }
 
 fn task(id: &str, tool: &str, input: Value) -> Request {
-    let (id, tool, input) = (id.into(), tool.into(), Json::of(&input));
+    let id = id.into();
+    let tool = tool.into();
+    let input = Json::of(&input);
     Request::Execute(Task { id, tool, input, retry: None, timeout_ms: None, options: None })
 }
 

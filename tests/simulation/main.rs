@@ -25,7 +25,8 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn nothing_is_lost_or_doubled() {
-    let (left, outcomes) = (Mutex::new(seeds()), Mutex::new(BTreeMap::new()));
+    let left = Mutex::new(seeds());
+    let outcomes = Mutex::new(BTreeMap::new());
     let next = || left.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
@@ -37,7 +38,8 @@ fn nothing_is_lost_or_doubled() {
             });
         }
     });
-    let (mut totals, mut failures) = (BTreeMap::<_, u64>::new(), Vec::new());
+    let mut totals = BTreeMap::<_, u64>::new();
+    let mut failures = Vec::new();
     for (seed, Outcome { violations, counts, .. }) in outcomes.into_inner().unwrap() {
         counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
         failures.extend(violations.first().map(|first| format!("SEEDS={seed}..{}: {first}", seed + 1)));

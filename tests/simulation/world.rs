@@ -69,16 +69,16 @@ impl World {
         let origin = Instant::now();
         let store =
             SqlStore::in_memory_with_leases(LEASE, move || EPOCH + origin.elapsed().as_millis() as u64);
-        let (witness, takeover, book) = Default::default();
+
         Self {
             seed,
             bug,
             origin,
             store: store.unwrap().into(),
-            witness,
+            witness: Mutex::default(),
             hints: broadcast::Sender::new(64),
-            takeover,
-            book,
+            takeover: Notify::new(),
+            book: Mutex::default(),
         }
     }
 
@@ -112,7 +112,8 @@ impl World {
     /// Adds to the trace, and returns how often `what` has happened.
     pub fn note(&self, what: &'static str, detail: impl Hash + std::fmt::Debug) -> u64 {
         static IS_TRACED: OnceLock<bool> = OnceLock::new();
-        let (time, mut book) = (self.now() - EPOCH, self.book());
+        let time = self.now() - EPOCH;
+        let mut book = self.book();
         if *IS_TRACED.get_or_init(|| std::env::var_os("TRACE").is_some()) {
             println!("{time:>7} {what} {detail:?}");
         }

@@ -46,7 +46,8 @@ fn run(command: &mut Command) -> String {
 }
 
 fn as_owner(program: PathBuf, folder: &PathBuf) -> Command {
-    let (mut command, owner) = (Command::new(program), fs::metadata(folder).unwrap());
+    let mut command = Command::new(program);
+    let owner = fs::metadata(folder).unwrap();
     command.uid(owner.uid()).gid(owner.gid()).current_dir(folder);
     command
 }

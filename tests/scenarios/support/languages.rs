@@ -25,7 +25,8 @@ pub fn probe(language: Language) -> &'static str {
             Language::Python => "sdk-python/probe.py",
             Language::C => "sdk-c/probe.c",
         };
-        let (project, source) = (Project::bare(), repository().join("tests/guests").join(source));
+        let project = Project::bare();
+        let source = repository().join("tests/guests").join(source);
         let output = project.loom(&["build", source.to_str().unwrap(), "--json"]).output();
         let output = output["output"].as_str().unwrap();
         project.loom(&["deploy", output]).exits(0);

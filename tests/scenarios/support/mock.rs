@@ -71,14 +71,16 @@ impl Mock {
 
     pub fn start_on(address: &str, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
         let listener = TcpListener::bind(address).unwrap();
-        let (address, scheme) =
-            (listener.local_addr().unwrap(), if tls.is_some() { "https" } else { "http" });
+        let address = listener.local_addr().unwrap();
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let mock = Self { address, url: format!("{scheme}://{address}"), book: Arc::default() };
         let book = mock.book.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 book.0.lock().unwrap().accepts += 1;
-                let (book, tls, raw) = (book.clone(), tls.clone(), stream.try_clone().unwrap());
+                let book = book.clone();
+                let tls = tls.clone();
+                let raw = stream.try_clone().unwrap();
                 stream.set_nodelay(true).unwrap();
                 thread::spawn(move || match tls.map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
                     Some(tls) => serve(rustls::StreamOwned::new(tls, stream), &raw, &book),

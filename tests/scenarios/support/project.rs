@@ -226,7 +226,8 @@ impl Project {
     /// Runs any program here, with `loom` on its path and none of Loom's variables set.
     pub fn spawn_program(&self, program: &str, args: &[&str]) -> Process {
         let bin = Path::new(env!("CARGO_BIN_EXE_loom")).parent().unwrap();
-        let (out, err) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let out = NamedTempFile::new().unwrap();
+        let err = NamedTempFile::new().unwrap();
         let mut command = Command::new(program);
         command.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
         for (name, _) in std::env::vars_os() {

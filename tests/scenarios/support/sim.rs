@@ -202,7 +202,8 @@ impl World {
         assert!(log.iter().any(announced), "an effect ran before its commit");
 
         let input: Value = serde_json::from_str(call.input.text()).unwrap();
-        let (name, number) = (input["name"].as_str().unwrap(), |key: &str| input[key].as_u64().unwrap_or(0));
+        let name = input["name"].as_str().unwrap();
+        let number = |key: &str| input[key].as_u64().unwrap_or(0);
         self.requests.lock().unwrap().push((name.into(), self.now()));
         let first = *self.firsts.lock().unwrap().entry(call.idempotency_key.0).or_insert(self.now());
         if let wait @ 1.. = (first + number("busyFor")).saturating_sub(self.now()) {
@@ -246,7 +247,8 @@ impl Faulty {
     /// A write that counts as a commit, so that the host can die at it.
     async fn mortal<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
         let counted = async {
-            let (number, plan) = (self.world.appends.fetch_add(1, SeqCst), *self.world.fault.lock().unwrap());
+            let number = self.world.appends.fetch_add(1, SeqCst);
+            let plan = *self.world.fault.lock().unwrap();
             if number == 20_000 {
                 // A panic here would end only one task, and virtual time never passes in a livelock.
                 eprintln!("livelock in {:?}", std::thread::current().name());
@@ -289,7 +291,8 @@ impl Meddler for Faulty {
             | "set_legal_hold"
             | "move_branch" => self.write(call).await,
             "find_question" if *self.world.lag.lock().unwrap() > 0 => {
-                let (found, lag) = (call.await, *self.world.lag.lock().unwrap());
+                let found = call.await;
+                let lag = *self.world.lag.lock().unwrap();
                 tokio::time::sleep(Duration::from_millis(lag)).await;
                 found
             }
