@@ -1,4 +1,5 @@
-//! The benchmark's component on bare wasmtime, with epochs and a pool like Loom's.
+//! Floors that run the benchmark's component directly on wasmtime. Epoch interruption and the pooling
+//! allocator are set up as in Loom.
 
 use std::time::Instant;
 
@@ -12,26 +13,26 @@ use self::loom::kernel::{
     concurrent::Completion,
     types::{Ending, Task},
 };
-use crate::{Figures, floors::each, node::guests, workloads::outputs};
+use crate::{Figures, floors::mean_ms, node::guests, workloads::outputs};
 
 wasmtime::component::bindgen!({ path: "../../wit", world: "app" });
 
 #[derive(Default)]
-struct Bare {
+struct HostState {
     wasi: WasiCtx,
     table: ResourceTable,
     /// The input of the step that is open.
     input: String,
 }
 
-impl WasiView for Bare {
+impl WasiView for HostState {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
     }
 }
 
-/// Each step's outcome is its input, at once.
-fn link() -> AppPre<Bare> {
+/// Links the component to a host that completes each step at once, with the step's input as its output.
+fn link() -> AppPre<HostState> {
     let mut pool = PoolingAllocationConfig::new();
     pool.table_keep_resident(64 << 10);
     if PoolingAllocationConfig::is_pagemap_scan_available() {
@@ -42,11 +43,11 @@ fn link() -> AppPre<Bare> {
     let mut linker = Linker::new(&engine);
     wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
     let mut steps = linker.instance("loom:kernel/concurrent@1.1.0").unwrap();
-    let execute = |mut store: StoreContextMut<'_, Bare>, (task,): (Task,)| {
+    let execute = |mut store: StoreContextMut<'_, HostState>, (task,): (Task,)| {
         store.data_mut().input = task.input;
         Ok((0_u32,))
     };
-    let next = |mut store: StoreContextMut<'_, Bare>, (): ()| {
+    let next = |mut store: StoreContextMut<'_, HostState>, (): ()| {
         Ok((Completion { handle: 0, outcome: Ok(std::mem::take(&mut store.data_mut().input)) },))
     };
     steps.func_wrap("execute", execute).and_then(|()| steps.func_wrap("next", next)).unwrap();
@@ -56,31 +57,32 @@ fn link() -> AppPre<Bare> {
     AppPre::new(linker.instantiate_pre(&component).unwrap()).unwrap()
 }
 
-fn fresh(pre: &AppPre<Bare>) -> (App, Store<Bare>) {
-    let mut store = Store::new(pre.engine(), Bare::default());
+fn instantiate(pre: &AppPre<HostState>) -> (App, Store<HostState>) {
+    let mut store = Store::new(pre.engine(), HostState::default());
     store.set_epoch_deadline(1);
     (pre.instantiate(&mut store).unwrap(), store)
 }
 
-/// A call of a tool in a fresh store.
+/// Returns a function that calls a tool in a fresh wasmtime store.
 pub fn fresh_call() -> impl Fn() {
     let pre = link();
     let item = String::from(r#"{"i":1}"#);
     move || {
-        let (app, store) = fresh(&pre);
+        let (app, store) = instantiate(&pre);
         assert_eq!(app.loom_kernel_tool().call_call(store, "echo", &item).unwrap().unwrap(), item);
     }
 }
 
+/// Measures a call of a tool in a fresh wasmtime store, after a warm-up.
 pub fn fresh_stores() -> Figures {
     let call = fresh_call();
-    each(&call);
-    [("floor_ms", each(call))].into()
+    mean_ms(&call);
+    [("floor_ms", mean_ms(call))].into()
 }
 
-/// The seconds that a flow's own code takes for `steps` steps.
+/// Returns the seconds that a flow's own code takes for `steps` steps.
 pub fn flow_alone(steps: u32) -> f64 {
-    let (app, store) = fresh(&link());
+    let (app, store) = instantiate(&link());
     let started = Instant::now();
     let ending = app.loom_kernel_flow().call_run(store, "pure", &steps.to_string()).unwrap().unwrap();
     let seconds = started.elapsed().as_secs_f64();

@@ -1,4 +1,5 @@
-//! The same work with no Loom around it.
+//! Floors: the time that a workload's basic work takes without the engine. [`crate::bare`] has the floors
+//! that run WebAssembly.
 
 use std::{
     hint::black_box,
@@ -22,14 +23,15 @@ use crate::{
 const COUNT: u32 = 5000;
 const INSERT: &str = "INSERT INTO rows (body) VALUES (?1)";
 
-/// Milliseconds that `work` takes, on average.
-pub fn each(mut work: impl FnMut()) -> f64 {
+/// Returns the mean time of `work`, in milliseconds.
+pub fn mean_ms(mut work: impl FnMut()) -> f64 {
     let started = Instant::now();
     (0..COUNT).for_each(|_| work());
     started.elapsed().as_secs_f64() * 1000.0 / f64::from(COUNT)
 }
 
-/// Gives `measure` a transaction of these statements, with Loom's durability settings. Each is given 150 bytes.
+/// Passes `measure` a function that commits these statements to SQLite, with Loom's durability settings.
+/// A statement that has a parameter gets 150 bytes for it.
 fn with_commit<T>(statements: &[&str], measure: impl FnOnce(&mut dyn FnMut()) -> T) -> T {
     let folder = scratch();
     let db = Connection::open(folder.path().join("bare.db")).unwrap();
@@ -51,18 +53,18 @@ fn with_commit<T>(statements: &[&str], measure: impl FnOnce(&mut dyn FnMut()) ->
     measure(&mut commit)
 }
 
-/// A commit of one row, and a step by Loom's design with none of its code: a commit of two events and of
-/// the log's tip, and then the tool in a fresh store.
+/// Measures a commit of one row, and a step that follows Loom's design without Loom's code. That step
+/// commits two events and the log's tip, and then calls the tool in a fresh wasmtime store.
 pub fn commits() -> Figures {
     let (floor, syncs) = with_commit(&[INSERT], |commit| {
         let synced = syncs();
-        (each(commit), (syncs() - synced) / f64::from(COUNT))
+        (mean_ms(commit), (syncs() - synced) / f64::from(COUNT))
     });
     let step = ["BEGIN IMMEDIATE", INSERT, INSERT, "UPDATE tips SET tip = tip + 1, body = ?1", "COMMIT"];
     let call = fresh_call();
-    each(&call);
+    mean_ms(&call);
     let step = with_commit(&step, |commit| {
-        each(|| {
+        mean_ms(|| {
             commit();
             call();
         })
@@ -70,8 +72,8 @@ pub fn commits() -> Figures {
     [("floor_ms", floor), ("floor_syncs", syncs), ("bare_step_ms", step)].into()
 }
 
-/// A byte over loopback to a thread that has idled for 100 ms, two commits, as of a message and of a
-/// result, and a byte back.
+/// Measures the floor of a wake-up. A client sends a byte over loopback to a thread that has been idle
+/// for 100 ms. The thread makes two commits, as for a message and a result, and sends a byte back.
 pub fn cold_commits() -> Figures {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
@@ -113,7 +115,7 @@ pub fn read_rows(data: &Path, id: &str, mut visit: impl FnMut(Record)) {
     db.prepare(sql).unwrap().query_map([id], record).unwrap().for_each(|record| visit(record.unwrap()));
 }
 
-/// The CPU that chaining, sealing and signing `events` add to each of their `steps`.
+/// Measures the CPU time that chaining, sealing and signing add to a step. `events` come from `steps` steps.
 pub fn protection(events: &[Event], steps: u32) -> Figures {
     let time = |write: &mut dyn FnMut(&Event) -> Record| {
         let started = Instant::now();
@@ -123,8 +125,8 @@ pub fn protection(events: &[Event], steps: u32) -> Figures {
     let key = Arc::new(Key::generate());
     let signer = Arc::new(Signer::new(&Key::generate()));
     let time_encoder = |key, signer| {
-        let mut scribe = RecordEncoder::new(Link::default(), key, signer);
-        time(&mut |event| scribe.encode_next(event, &mut Vec::new()))
+        let mut encoder = RecordEncoder::new(Link::default(), key, signer);
+        time(&mut |event| encoder.encode_next(event, &mut Vec::new()))
     };
     let chain = time_encoder(None, None);
     let seal = time_encoder(Some(key), None);

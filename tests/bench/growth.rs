@@ -1,4 +1,4 @@
-//! What ten times as much costs. Each workload gives the seconds that it took at one size.
+//! Measures how time grows with size. Each kind of work is timed at one size and at ten times that size.
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -8,7 +8,7 @@ use crate::{
     workloads::{CLIENTS, one_flow, outputs, start_many, timed},
 };
 
-/// Each with its smaller size.
+/// The kinds of work, each with the smaller of its two sizes.
 pub const KINDS: [(&str, u32); 5] =
     [("steps", 3000), ("handles", 10_000), ("stored", 10_000), ("timers", 3000), ("payload", 3 << 20)];
 
@@ -43,7 +43,7 @@ async fn stored(node: &Node, count: u32) -> f64 {
     seconds
 }
 
-/// From the moment at which `count` timers are all due, until their flows have ended.
+/// Sets `count` timers for the same moment. Returns the seconds from that moment until their flows end.
 async fn timers(node: &Node, count: u32) -> f64 {
     let lead = Duration::from_millis(1000 + u64::from(count) / 2);
     let due = Instant::now() + lead;
@@ -57,7 +57,7 @@ async fn timers(node: &Node, count: u32) -> f64 {
     seconds
 }
 
-/// A JSON string of `bytes` letters, which neither repeat nor compress well.
+/// Returns a JSON string of `bytes` random letters, which neither repeats nor compresses well.
 pub fn noise(bytes: u32) -> String {
     let letters = String::from_iter((0..bytes).map(|_| rand::random_range('a'..='z')));
     format!("\"{letters}\"")

@@ -1,7 +1,15 @@
-//! The benchmark: `cargo bench -- [WORKLOAD…] [PEERS.jsonl…]`. `docs/performance.md` has its method.
+//! The benchmark: `cargo bench -- [WORKLOAD…] [PEERS.jsonl…]`. `docs/performance.md` describes the method.
 //!
 //! Each workload starts a fresh server, warms up, checks its results, and prints the median of
-//! three rounds as a line of JSON.
+//! three rounds as a line of JSON. Some also measure a floor, which is the time that the same work
+//! takes without any of Loom's code.
+//!
+//! To add a workload:
+//!
+//! 1. Add any flow that it needs to `tests/guests/bench`.
+//! 2. Write a function that drives a [`Node`], checks the outputs and returns [`Figures`].
+//! 3. Call that function from [`measure`], inside [`median`].
+//! 4. Add the workload's name to [`DEFAULT_WORKLOADS`], or to [`LONG_WORKLOADS`] if it takes minutes.
 
 mod bare;
 mod floors;
@@ -20,15 +28,17 @@ use node::{Node, guests, new_id};
 use serde_json::json;
 use workloads::{CLIENTS, one_flow, outputs, parked, throughput, timed, wake};
 
-/// As in `loom`, so that no floor is held back by another.
+/// This is the allocator that `loom` uses, so a slower allocator does not inflate the floors.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Measurements, by their key in the JSON output.
 type Figures = BTreeMap<&'static str, f64>;
 
 const ROUNDS: usize = 3;
-const WARM_UP: f64 = 3.0;
-const USUAL: [&str; 13] = [
+const WARM_UP_SECONDS: f64 = 3.0;
+/// These workloads run if the command names none.
+const DEFAULT_WORKLOADS: [&str; 13] = [
     "serial",
     "throughput",
     "fanout",
@@ -43,8 +53,8 @@ const USUAL: [&str; 13] = [
     "postgres",
     "growth",
 ];
-/// These take minutes, and run only if they are named.
-const LONG: [&str; 2] = ["million", "soak"];
+/// These workloads take minutes, and run only if the command names them.
+const LONG_WORKLOADS: [&str; 2] = ["million", "soak"];
 
 fn report(workload: &str, figures: &Figures) {
     let round =
@@ -55,6 +65,7 @@ fn report(workload: &str, figures: &Figures) {
     );
 }
 
+/// Runs several rounds, and returns the median of each figure.
 async fn median(mut round: impl AsyncFnMut() -> Figures) -> Figures {
     let mut samples = BTreeMap::<_, Vec<f64>>::new();
     for _ in 0..ROUNDS {
@@ -64,18 +75,19 @@ async fn median(mut round: impl AsyncFnMut() -> Figures) -> Figures {
     samples.into_iter().map(|(name, values)| (name, values[ROUNDS / 2])).collect()
 }
 
-/// One flow of `steps` steps, and in each round its floor too, as a machine's speed drifts.
-async fn beside(flow: &str, steps: u32, floor: impl Fn() -> Figures) -> Figures {
+/// Measures one flow of `steps` steps. Each round measures the floor too, because a machine's speed drifts.
+async fn flow_with_floor(flow: &str, steps: u32, floor: impl Fn() -> Figures) -> Figures {
     let node = Node::rust();
     let started = Instant::now();
-    while started.elapsed().as_secs_f64() < WARM_UP {
+    while started.elapsed().as_secs_f64() < WARM_UP_SECONDS {
         one_flow(&node, flow, 200, "").await;
     }
     median(async || one_flow(&node, flow, steps, "").await.into_iter().chain(floor()).collect()).await
 }
 
-async fn loaded(node: Node) -> Figures {
-    throughput(&node, WARM_UP).await;
+/// Measures throughput, and then the cost of a step in a single flow.
+async fn throughput_and_serial(node: Node) -> Figures {
+    throughput(&node, WARM_UP_SECONDS).await;
     let mut figures = median(async || throughput(&node, 5.0).await).await;
     let serial = median(async || one_flow(&node, "serial", 200, "").await).await;
     figures.extend(["ms_per_step", "syncs_per_step"].map(|name| (name, serial[name])));
@@ -88,8 +100,8 @@ async fn fresh_parked(flows: u32, clients: usize) -> Figures {
     parked(&node, flows, clients).await
 }
 
-/// A server that has run one flow of `steps` steps, and that flow's id.
-async fn with_log(flow: &str, steps: u32) -> (Node, String) {
+/// Starts a server and runs one flow of `steps` steps. Returns the server and the execution's id.
+async fn node_with_log(flow: &str, steps: u32) -> (Node, String) {
     let node = Node::rust();
     let id = new_id();
     node.connect().await.run(flow, &id, &steps.to_string(), &outputs(steps)).await;
@@ -97,7 +109,7 @@ async fn with_log(flow: &str, steps: u32) -> (Node, String) {
 }
 
 async fn replay() -> Figures {
-    let (node, id) = with_log("pure", 100_000).await;
+    let (node, id) = node_with_log("pure", 100_000).await;
     let mut connection = node.connect().await;
     median(async || {
         let replay = async {
@@ -116,10 +128,10 @@ async fn replay() -> Figures {
 }
 
 async fn protection() -> Figures {
-    let (node, id) = with_log("serial", 5000).await;
+    let (node, id) = node_with_log("serial", 5000).await;
     let mut events = Vec::new();
     floors::read_rows(node.data.path(), &id, |record| events.push(record));
-    // The last has the flow's output, which is a large value and so is stored elsewhere.
+    // Skip the last event. It holds the flow's output, which is so large that it is stored elsewhere.
     let events = Vec::from_iter(events[..events.len() - 1].iter().map(|record| record.decode().unwrap()));
     median(async || {
         let mut figures = floors::protection(&events, 5000);
@@ -134,21 +146,23 @@ async fn protection() -> Figures {
 async fn measure(workload: &str) -> Figures {
     match workload {
         "serial" => {
-            let figures = beside("serial", 200, floors::commits).await;
+            let figures = flow_with_floor("serial", 200, floors::commits).await;
             assert!(
                 figures["syncs_per_step"] >= 0.99 * figures["floor_syncs"],
                 "a step was not synced: {figures:?}"
             );
             figures
         }
-        "fanout" => beside("fanout", 1000, Figures::new).await,
-        "pure" => beside("pure", 10_000, bare::fresh_stores).await,
-        "sandbox" => beside("scripts", 5000, Figures::new).await,
-        "throughput" => loaded(Node::rust()).await,
-        "javascript" | "python" => loaded(Node::start(&format!("{workload}.toml"), None)).await,
+        "fanout" => flow_with_floor("fanout", 1000, Figures::new).await,
+        "pure" => flow_with_floor("pure", 10_000, bare::fresh_stores).await,
+        "sandbox" => flow_with_floor("scripts", 5000, Figures::new).await,
+        "throughput" => throughput_and_serial(Node::rust()).await,
+        "javascript" | "python" => {
+            throughput_and_serial(Node::start(&format!("{workload}.toml"), None)).await
+        }
         "postgres" => {
             let server = postgres::Postgres::start("", &[]);
-            loaded(Node::start("loom.toml", Some(&server.database()))).await
+            throughput_and_serial(Node::start("loom.toml", Some(&server.database()))).await
         }
         "wake" => {
             let node = Node::rust();
@@ -178,7 +192,7 @@ async fn measure(workload: &str) -> Figures {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let args = Vec::from_iter(std::env::args().skip(1).filter(|arg| arg != "--bench"));
-    let known = [&USUAL[..], &LONG].concat();
+    let known = [&DEFAULT_WORKLOADS[..], &LONG_WORKLOADS].concat();
     let (named, files): (Vec<_>, Vec<_>) =
         args.iter().map(String::as_str).partition(|arg| known.contains(arg));
     if let Some(unknown) = files.iter().find(|file| !file.contains('.')) {
@@ -195,7 +209,7 @@ async fn main() {
     );
 
     let mut all = BTreeMap::new();
-    for workload in if named.is_empty() { &USUAL[..] } else { &named } {
+    for workload in if named.is_empty() { &DEFAULT_WORKLOADS[..] } else { &named } {
         let figures = measure(workload).await;
         report(workload, &figures);
         all.insert(workload.to_string(), figures);

@@ -1,4 +1,4 @@
-//! A real `loom serve` with default settings, and a client that costs next to nothing.
+//! A real `loom serve` with default settings, and a minimal HTTP client that uses almost no CPU.
 
 use std::{
     cell::RefCell,
@@ -23,7 +23,7 @@ pub fn guests() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/guests/bench")
 }
 
-/// Under the build folder, as a temporary folder may be in memory.
+/// Makes a temporary folder under the build folder, because the system's temporary folder may be in memory.
 pub fn scratch() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
@@ -33,14 +33,14 @@ pub fn new_id() -> String {
     format!("f{}", COUNT.fetch_add(1, Relaxed))
 }
 
-/// Seconds that the threads of a process have run for.
+/// Returns the CPU time that a process has used, in seconds.
 pub fn cpu(pid: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
     ticks.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
-/// How often the machine's disks have been told to flush their caches.
+/// Returns how often the machine's disks have been told to flush their caches.
 pub fn syncs() -> f64 {
     let stats =
         fs::read_dir("/sys/block").unwrap().flat_map(|disk| fs::read_to_string(disk?.path().join("stat")));
@@ -55,7 +55,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// With a manifest of the benchmark's guests deployed, in a new data folder or in `database`.
+    /// Deploys a manifest from `tests/guests/bench` and starts a server. The store is `database` if that is
+    /// given, and otherwise a new data folder.
     pub fn start(manifest: &str, database: Option<&str>) -> Self {
         let data = scratch();
         let loom = || {
@@ -78,6 +79,7 @@ impl Node {
         Self { process, data, address, token }
     }
 
+    /// Starts a server with the Rust guest.
     pub fn rust() -> Self {
         Self::start("loom.toml", None)
     }
@@ -94,7 +96,7 @@ impl Node {
         statm.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
     }
 
-    /// Like [`cpu`], to the nanosecond, for each thread.
+    /// Returns the CPU seconds of each of the server's threads, exact to the nanosecond.
     pub fn run_times(&self) -> BTreeMap<PathBuf, f64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
         let time = |thread: fs::DirEntry| {
@@ -128,7 +130,7 @@ impl Node {
         self.for_each(ids, 8, async |connection, id| connection.finish(id, output).await).await;
     }
 
-    /// Has `clients` connections share out `ids`.
+    /// Calls `act` for each of `ids`, on `clients` concurrent connections.
     pub async fn for_each(&self, ids: &[String], clients: usize, act: impl AsyncFn(&mut Connection, &str)) {
         let ids = RefCell::new(ids.iter());
         let next = || ids.borrow_mut().next();
@@ -148,7 +150,7 @@ impl Drop for Node {
     }
 }
 
-/// HTTP/1.1, kept alive, with one request at a time.
+/// An HTTP/1.1 keep-alive connection that sends one request at a time.
 pub struct Connection {
     stream: TcpStream,
     headers: String,
@@ -156,7 +158,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// The body of its answer, which must be a 200.
+    /// Sends a request, and returns the body of the response. The status must be 200.
     pub async fn request(&mut self, method: &str, path: &str, body: &str) -> &str {
         let request =
             format!("{method} {path} {}\r\ncontent-length: {}\r\n\r\n{body}", self.headers, body.len());
@@ -188,7 +190,7 @@ impl Connection {
         self.run_with(id, &format!(r#""flow":"{flow}","input":{input}"#), output).await;
     }
 
-    /// Returns once the start is on disk.
+    /// Starts an execution, and returns when the start is on disk.
     pub async fn start(&mut self, flow: &str, id: &str, input: &str) {
         self.request(
             "POST",
@@ -204,7 +206,7 @@ fn check(answer: &str, id: &str, output: &str) {
     assert!(answer == expected, "a wrong result: {answer:.300}");
 }
 
-/// Where the body begins and ends, once the head has come.
+/// Returns the offsets at which the body begins and ends, or `None` if the headers are incomplete.
 fn body_of(answer: &[u8]) -> Option<(usize, usize)> {
     let start = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
     let head = str::from_utf8(&answer[..start]).unwrap();

@@ -1,4 +1,4 @@
-//! Ratios to other engines, from their JSON lines.
+//! Compares Loom's figures with those of other engines, which are read from files of JSON lines.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::Figures;
 
-/// Loom's workload, the peers', and the figure to compare.
+/// Each row names Loom's workload, the peers' workload, and the figure to compare.
 const ROWS: [(&str, &str, &str); 9] = [
     ("serial", "serial", "ms_per_step"),
     ("throughput", "throughput", "flows_per_s"),

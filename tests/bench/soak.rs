@@ -1,4 +1,4 @@
-//! Ten minutes of every kind of work at once, to see that nothing grows but the database.
+//! Runs every kind of work at once for ten minutes, to show that nothing grows except the database.
 
 use std::{
     cell::Cell,
@@ -17,7 +17,7 @@ use crate::{
 
 const MINUTES: u64 = 10;
 const CLIENTS: u64 = 32;
-/// Each client's pace, which keeps the database to a few gigabytes.
+/// The interval between a client's actions. It keeps the database to a few gigabytes.
 const PACE: Duration = Duration::from_millis(20);
 
 /// The flows whose results are checked only at the end.
@@ -56,7 +56,7 @@ async fn act(connection: &mut Connection, turn: u64, unfinished: &mut Unfinished
     }
 }
 
-/// Reports each minute's peaks, and gives the last.
+/// Prints the peaks of each minute but the last, and returns the peaks of the last minute.
 pub async fn run() -> Figures {
     let node = Node::rust();
     let started = Instant::now();

@@ -1,4 +1,4 @@
-//! The five workloads that other engines are measured on. A step returns its input, `{"i": n}`.
+//! The five workloads that are also measured on other engines. Each step returns its input, `{"i": n}`.
 
 use std::{
     cell::RefCell,
@@ -16,6 +16,7 @@ use crate::{
 pub const CLIENTS: usize = 64;
 const SIGNAL: &str = r#"{"go":true}"#;
 
+/// Returns the output that a flow of `steps` steps must produce.
 pub fn outputs(steps: u32) -> String {
     format!("[{}]", Vec::from_iter((0..steps).map(|i| format!(r#"{{"i":{i}}}"#))).join(","))
 }
@@ -26,12 +27,13 @@ pub async fn timed(work: impl Future<Output = ()>) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// Returns a percentile of `seconds`, in milliseconds.
 fn percentile(seconds: &mut [f64], fraction: f64) -> f64 {
     seconds.sort_by(f64::total_cmp);
     1000.0 * seconds[(seconds.len() as f64 * fraction).ceil() as usize - 1]
 }
 
-/// One flow of `steps` steps, with more `fields` in its start.
+/// Measures one flow of `steps` steps. `fields` is appended to the JSON object that starts the flow.
 pub async fn one_flow(node: &Node, flow: &str, steps: u32, fields: &str) -> Figures {
     let mut connection = node.connect().await;
     let output = outputs(steps);
@@ -47,11 +49,22 @@ pub async fn one_flow(node: &Node, flow: &str, steps: u32, fields: &str) -> Figu
     .into()
 }
 
-/// Each client starts a flow of three steps and awaits its result, over and over.
+/// Running totals that are read before and after a measurement.
+struct Counters {
+    client_cpu: f64,
+    server_cpu: f64,
+    syncs: f64,
+}
+
+/// Measures throughput for `seconds`. Each client repeatedly runs a flow of three steps to its end.
 pub async fn throughput(node: &Node, seconds: f64) -> Figures {
     let latencies = RefCell::new(Vec::new());
     let output = outputs(3);
-    let counters = || [cpu(std::process::id()), cpu(node.process.id()), syncs()];
+    let counters = || Counters {
+        client_cpu: cpu(std::process::id()),
+        server_cpu: cpu(node.process.id()),
+        syncs: syncs(),
+    };
     let before = counters();
     let started = Instant::now();
     let client = async |_| {
@@ -65,14 +78,14 @@ pub async fn throughput(node: &Node, seconds: f64) -> Figures {
     let elapsed = started.elapsed().as_secs_f64();
     let after = counters();
     let mut latencies = latencies.take();
-    let [client, server, syncs] = std::array::from_fn(|at| (after[at] - before[at]) / elapsed);
+
     [
         ("flows_per_s", latencies.len() as f64 / elapsed),
         ("p50_ms", percentile(&mut latencies, 0.5)),
         ("p99_ms", percentile(&mut latencies, 0.99)),
-        ("client_cores", client),
-        ("server_cores", server),
-        ("syncs_per_s", syncs),
+        ("client_cores", (after.client_cpu - before.client_cpu) / elapsed),
+        ("server_cores", (after.server_cpu - before.server_cpu) / elapsed),
+        ("syncs_per_s", (after.syncs - before.syncs) / elapsed),
     ]
     .into()
 }
@@ -87,7 +100,7 @@ pub async fn signal(connection: &mut Connection, id: &str) {
     connection.request("POST", &format!("/v1/executions/{id}/messages"), &body).await;
 }
 
-/// From sending a parked flow its signal to receiving its result.
+/// Measures the time from sending a parked flow its signal until the flow's result arrives.
 pub async fn wake(node: &Node, flows: u32) -> Figures {
     let mut sender = node.connect().await;
     let mut latencies = Vec::new();
@@ -109,7 +122,7 @@ pub async fn wake(node: &Node, flows: u32) -> Figures {
     [("p50_ms", percentile(&mut latencies, 0.5))].into()
 }
 
-/// Starts `count` flows through `clients` connections, waits until they have parked or ended, and gives their ids.
+/// Starts `count` flows on `clients` connections. Returns their ids when all have parked or ended.
 pub async fn start_many(node: &Node, flow: &str, input: &str, count: u32, clients: usize) -> Vec<String> {
     let ids = Vec::from_iter((0..count).map(|_| new_id()));
     node.for_each(&ids, clients, async |connection, id| connection.start(flow, id, input).await).await;
@@ -126,18 +139,18 @@ pub async fn wake_all(node: &Node, ids: &[String]) {
     node.for_each(ids, CLIENTS, wake).await;
 }
 
-/// The memory that `flows` parked flows take, and the CPU while nothing happens.
+/// Measures the memory that `flows` parked flows take, and the CPU that the idle server uses.
 pub async fn parked(node: &Node, flows: u32, clients: usize) -> Figures {
     sleep(Duration::from_secs(1)).await;
     let idle = node.rss_mib();
     let ids = start_many(node, "waiter", "null", flows, clients).await;
     sleep(Duration::from_secs(3)).await;
     let rss = node.rss_mib();
-    // Until the WAL has been emptied.
+    // Wait until the server has emptied the WAL.
     sleep(Duration::from_secs(5)).await;
     let before = node.run_times();
     let mut after = before.clone();
-    // Often, as a thread's time is gone when it ends.
+    // Sample every second, because a thread's CPU time cannot be read after the thread ends.
     for _ in 0..10 {
         sleep(Duration::from_secs(1)).await;
         after.extend(node.run_times());
