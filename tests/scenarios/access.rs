@@ -65,7 +65,7 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
             for token in
                 ["", "nonsense", &format!("loom_a_{}", "0".repeat(64)), &format!("{}0", server.token)]
             {
-                assert_eq!(ask(&server.with(token), &path("a~~e")).status, 401, "{method} {route}");
+                assert_eq!(ask(&server.with_token(token), &path("a~~e")).status, 401, "{method} {route}");
             }
             let Some(action) = needs.first().and_then(Value::as_str) else { continue };
             let others: Vec<_> =
@@ -96,7 +96,7 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
     for (method, path) in
         [("GET", "/"), ("GET", "/v1/nothing"), ("POST", "/webhooks/undeclared"), ("DELETE", "/v1/executions")]
     {
-        assert_eq!(server.with("").send(method, path, &[], b"").status, 401, "{method} {path}");
+        assert_eq!(server.with_token("").send(method, path, &[], b"").status, 401, "{method} {path}");
     }
     assert_eq!(project.events("a~~e"), before, "nothing reached it");
 
@@ -178,7 +178,7 @@ fn case_a_token_learns_only_what_its_grant_covers() {
     std::fs::remove_file(project.path("loom.toml")).unwrap();
     let input = json!([echo(2)]).to_string();
     server.loom_as(&starter, &["run", "script", "--id", "other", "--input", &input]).exits(2).says("`read`");
-    // The command repeats its own start to learn the result, which is no join.
+    // The command repeats its own start request to learn the result. That does not count as a join.
     let fresh = server.loom_as(&starter, &["run", "script", "--input", &input, "--json"]).output();
     assert_eq!([&fresh["output"], &fresh["joined"]], [&json!([2]), &Value::Null]);
 }
@@ -264,7 +264,7 @@ fn a_revoked_token_stops_working_and_its_streams_end() {
     server.run("e", json!([call(gate("g"))]));
     let made =
         project.loom(&["token", "create", "ci_bot", "--allow", "read,start", "--flow", "script"]).exits(0);
-    let reader = server.with(made.out.trim());
+    let reader = server.with_token(made.out.trim());
     let stream = reader.stream("/v1/executions/e/stream", &[]);
     project.loom(&["token", "create", "ci_bot", "--allow", "read"]).exits(2).says("revoke it");
     assert!(!project.loom(&["token", "ls", "--json"]).exits(0).out.contains(&reader.token));

@@ -34,7 +34,7 @@ fn a_send_and_a_write_happen_once_whatever_write_the_host_dies_at() {
         );
     };
     at_every_write(scenario);
-    simulate(async { scenario(&mut Sim::new(config(), Some(Plan::Flaky)).await).await });
+    simulate(async { scenario(&mut Sim::new(config(), Some(FaultPlan::Flaky)).await).await });
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn with_no_wait_open_the_next_fallible_call_fails_and_there_is_no_successor() {
 
 #[test]
 fn case_cancel_lost() {
-    // The child rolls over at 1,000 ms. Its successor's effect would start then too.
+    // The child continues as new at 1,000 ms. Its successor's effect would start then too.
     for cancel_at in [999, 1000] {
         at_every_write(async |sim| {
             let successor = json!([call(sleep(1)), on_failure(json!([])), call(ask("safe", "effect"))]);
@@ -71,8 +71,8 @@ fn a_cancel_acknowledged_before_a_steps_commit_stops_its_effect() {
         let mut sim = Sim::new(config(), None).await;
         let first = step("first", "once", json!({"name": "first", "ms": 5}));
         sim.start("e", &json!([call(first), call(ask("once", "effect"))])).await;
-        // Through another node, so that the owner hears of it only from its own commit.
-        commands::cancel(&sim.neighbour().await, "e", "test".into(), false, None).await.unwrap();
+        // Cancel through another node, so the owner learns of the cancellation only when it next commits.
+        commands::cancel(&sim.other_node().await, "e", "test".into(), false, None).await.unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(6)).await;
         sim.run_until(10).await;
         assert_eq!((sim.state("e").await.status, sim.requests()), (Status::Cancelled, vec!["first".into()]));
@@ -105,7 +105,7 @@ fn case_cancel_and_cleanup() {
     assert_eq!(seen(&project, "e/c"), json!(["pack", "loom.cancelled"]));
     assert_eq!(project.mock.count("charge"), 1);
 
-    // Force needs no guest code: there is none left to run.
+    // A forced cancellation runs no guest code, so it works even after the modules are deleted.
     let ops = json!([
         open(ask("once", "stuck")),
         open(child("c", json!([call(gate("g"))]))),

@@ -13,7 +13,7 @@ use crate::support::{
     ops::*,
     postgres::{Postgres, SHARED, psql},
     project::{MASTER_KEY, Project},
-    server::{Client, Served},
+    server::{Client, Server},
     until,
 };
 
@@ -44,8 +44,8 @@ fn audit(node: &Client, id: &str) -> Value {
     audit
 }
 
-/// Repeats a request at one node after another, until `is_done` with the answer.
-fn insist(nodes: &[Client], path: &str, body: Value, is_done: impl Fn(u16) -> bool) {
+/// Repeats a request at one node after another, until `is_done` accepts the status of the response.
+fn post_until(nodes: &[Client], path: &str, body: Value, is_done: impl Fn(u16) -> bool) {
     static TURN: AtomicUsize = AtomicUsize::new(0);
     until(path, || {
         let status = nodes[TURN.fetch_add(1, SeqCst) % nodes.len()].post(path, body.clone()).status;
@@ -94,7 +94,7 @@ fn three_nodes_under_load_lose_and_double_nothing_through_a_kill_a_stall_and_a_d
         mock.await_request(id, 1);
     }
 
-    // Clients go on starting flows and mailing them until the troubles are over.
+    // Clients keep starting flows and sending them messages until the faults stop.
     let started = AtomicUsize::new(0);
     let limit = AtomicUsize::new(usize::MAX);
     let load = || {
@@ -102,14 +102,14 @@ fn three_nodes_under_load_lose_and_double_nothing_through_a_kill_a_stall_and_a_d
             started.fetch_update(SeqCst, SeqCst, |no| (no < limit.load(SeqCst)).then_some(no + 1))
         {
             let id = format!("e{no}");
-            insist(
+            post_until(
                 &nodes,
                 "/v1/executions",
                 json!({"flow": "script", "id": id, "input": ops(&id)}),
                 |status| status == 200,
             );
             let message = json!({"topic": "t", "payload": no, "messageId": "m"});
-            insist(&nodes, &format!("/v1/executions/{id}/messages"), message, |status| status == 200);
+            post_until(&nodes, &format!("/v1/executions/{id}/messages"), message, |status| status == 200);
             thread::sleep(Duration::from_millis(150));
         }
     };
@@ -139,7 +139,7 @@ fn three_nodes_under_load_lose_and_double_nothing_through_a_kill_a_stall_and_a_d
         troubles.unwrap();
     });
     for id in ["k", "s"] {
-        insist(
+        post_until(
             &nodes[1..],
             &format!("/v1/executions/{id}/resume"),
             json!({"gate": "g", "payload": 1}),
@@ -207,7 +207,7 @@ fn case_ownership_race() {
     runs.into_iter().for_each(|run| drop(run.wait().exits(0)));
     assert_eq!([0, 1, 2].map(|no| project.mock.count(&format!("n{no}"))), [1; 3]);
 
-    // With so long a lease it does not learn that it was expelled, and so it tries to append.
+    // The lease is so long that the node does not learn that it was expelled, so it tries to append.
     let first = project.serve(&["--lease", "1h"]);
     project.mock.hold("slow");
     start(&first, "e", json!([call(ask("safe", "slow")), call(ask("once", "next"))]));
@@ -336,7 +336,7 @@ fn schedules_limits_pauses_streams_and_erasure_hold_across_nodes() {
     project.add_tool("talk", "module = 'talk.ts'");
     let tick = "[schedules.tick]\nflow = 'script'\ncron = '* * * * * *'\noverlap = 'allow'\ninput = [{ call = { step = { id = 's', tool = 'once', input = { json = { name = 'tick' } } } } }]\n[flows.echo]";
     project.edit("[flows.echo]", tick);
-    let nodes: [Served; 2] = [(); 2].map(|()| project.serve(&[]));
+    let nodes: [Server; 2] = [(); 2].map(|()| project.serve(&[]));
     let [a, b] = &nodes;
 
     mock.hold("one");

@@ -28,7 +28,7 @@ enum Outside {
 struct Scenario {
     flow: &'static str,
     input: Value,
-    /// One every second.
+    /// These actions happen after the start, one every second.
     then: Vec<Outside>,
     languages: &'static [Language],
 }
@@ -71,7 +71,8 @@ fn scenarios() -> Vec<Scenario> {
     all
 }
 
-/// Leaves out what names the code, or says how a language's types or own sleep reach the host.
+/// Removes what may differ between languages: the fingerprints of the code, and the details of how a
+/// language's types and its native sleep reach the host.
 fn neutral(value: &mut Value) {
     const OWN: [&str; 7] =
         ["codeFingerprint", "toolFingerprint", "answerSchema", "native", "awaiting", "ms", "bytes"];
@@ -85,7 +86,7 @@ fn neutral(value: &mut Value) {
             fields.values_mut().for_each(neutral);
         }
         Value::Array(items) => items.iter_mut().for_each(neutral),
-        // Each language words its own.
+        // Each language words these texts differently.
         Value::String(text) if text.starts_with("timed out after") => *text = "timed out".into(),
         Value::String(text) if text.contains("sleep") => *text = "sleep".into(),
         _ => {}
@@ -97,7 +98,7 @@ fn journal(
     language: Language,
     scenario: &Scenario,
     config: Config,
-    plan: Option<Plan>,
+    plan: Option<FaultPlan>,
 ) -> (Vec<String>, usize) {
     static PROBES: [OnceLock<Compiled>; 4] = [const { OnceLock::new() }; 4];
     let code = PROBES[language as usize].get_or_init(|| compile(std::fs::read(probe(language)).unwrap()));
@@ -133,7 +134,7 @@ fn journal(
 }
 
 /// Returns how many commits it took.
-fn compare(scenario: &Scenario, config: Config, plan: Option<Plan>) -> usize {
+fn compare(scenario: &Scenario, config: Config, plan: Option<FaultPlan>) -> usize {
     let (expected, commits) = journal(Rust, scenario, config.clone(), plan);
     for &language in &scenario.languages[1..] {
         let (actual, _) = journal(language, scenario, config.clone(), plan);
@@ -153,11 +154,11 @@ fn journals_are_the_same_in_every_language() {
 
 #[test]
 fn journals_are_the_same_after_a_crash_at_any_event() {
-    // None has a child, whose commits would race with its parent's.
+    // None of these flows has a child, because a child's commits would race with its parent's.
     let flows = ["records", "race", "stale_receive", "cancel_body", "unwind", "countdown"];
     for scenario in scenarios().iter().filter(|scenario| flows.contains(&scenario.flow)) {
         for commit in 0..compare(scenario, event_by_event(), None) {
-            compare(scenario, event_by_event(), Some(Plan::CrashAfter(commit)));
+            compare(scenario, event_by_event(), Some(FaultPlan::CrashAfter(commit)));
         }
     }
 }
@@ -188,7 +189,7 @@ fn case_guest_seed_and_clock() {
             assert_ne!(first[at], second[at], "{language:?}");
         }
         assert!(first[0] != first[3] && first[1].as_str().unwrap().len() == 36, "{language:?}: {first}");
-        // What it read is a step's input, so any difference would diverge.
+        // The flow passes what it read to a step, so the replay would diverge if it read anything else.
         project.loom(&["replay", "first"]).exits(0);
         let time = |event: &str| project.events_of("first", event)[0]["timestamp"].as_u64().unwrap();
         let slept = time("TIMER_FIRED") - time("EXECUTION_STARTED");

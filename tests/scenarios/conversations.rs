@@ -50,7 +50,7 @@ fn a_conversation_rolls_over_and_its_history_is_read_in_pages() {
     }
     assert_eq!(lines, expected);
     assert_eq!(project.show("e")["executionId"], "e~2");
-    let last = project.asked().pop().unwrap()["messages"].take();
+    let last = project.model_requests().pop().unwrap()["messages"].take();
     assert_eq!(
         (last.as_array().unwrap().len(), &last[1]["content"], &last[31]["content"]),
         (32, &json!("q0"), &json!("q17"))
@@ -81,11 +81,11 @@ fn chat_streams_asks_for_approval_and_goes_on_later() {
             .says("not yet")
             .says("once: \"rent\"");
         assert_eq!(
-            (project.mock.count("rent"), &project.asked()[0]["messages"][1]["content"]),
+            (project.mock.count("rent"), &project.model_requests()[0]["messages"][1]["content"]),
             (1, &json!("hello"))
         );
 
-        // The words are shown while the model is still at it.
+        // The text is shown while the model is still streaming.
         let start = events(&[json!({"choices": [{"delta": {"content": "Let me think"}}]})]);
         let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: 9999\r\n\r\n";
         project.script_model([Answer::Raw(vec![format!("{head}{start}")])]);
@@ -115,7 +115,9 @@ fn an_agents_memory_is_its_own_unless_the_manifest_shares_it() {
         project.transcript(id)[4].matches("tea for").count()
     };
     assert_eq!(["e1", "e2"].map(recall), [1, 1]);
-    assert!(project.asked()[0]["tools"][1]["function"]["parameters"]["properties"]["scope"].is_null());
+    assert!(
+        project.model_requests()[0]["tools"][1]["function"]["parameters"]["properties"]["scope"].is_null()
+    );
     assert_has(&project.transcript("e2")[4], "tea for e2");
     project.shell("loom cancel e1; loom delete e1").exits(0);
     assert_eq!(recall("e1"), 1, "the next user of an id has none of its notes");
@@ -139,7 +141,7 @@ fn neither_a_refused_prompt_nor_many_images_nor_its_starter_spoil_a_history() {
         project.write("said.json", json!({"prompt": "See.", "images": [image]}).to_string());
         project.line("send e chat --payload @said.json").exits(3);
     }
-    let last = project.asked()[2].to_string();
+    let last = project.model_requests()[2].to_string();
     assert_eq!(
         ["poison", "AAAA", "left out", "BBBB"].map(|it| last.contains(it)),
         [false, false, true, true]

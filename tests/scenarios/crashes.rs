@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{
     ops::*,
     project::{Process, Project},
-    sim::{Plan, Sim, config, simulate},
+    sim::{FaultPlan, Sim, config, simulate},
     until,
 };
 
@@ -30,7 +30,7 @@ fn a_flow_killed_at_many_points_finishes_with_the_same_output() {
     let expected = json!(["s1", 1, "o1", null, 2, ["o2", "s2"], "s3", "o3", "s4"]);
     assert_eq!(Project::new().run("e", &ops).output(), expected);
 
-    // From before the database exists, to each request in flight, to a little after each.
+    // The kills come before the database exists, while each request is in flight, and shortly after each.
     let points = (0..=7)
         .flat_map(|requests| [0, 1, 3, 8].map(|ms| (requests, if requests == 0 { ms * 15 } else { ms })));
     let mut killed = 0;
@@ -44,7 +44,7 @@ fn a_flow_killed_at_many_points_finishes_with_the_same_output() {
 
         let mut ran = project.loom(&["run", "script", "--id", "e", "--input", &ops.to_string(), "--json"]);
         if ran.code == Some(3) {
-            // Do as an operator would: ask the other side.
+            // Do as an operator would: check whether the server got the request.
             let waits = ran.lines().remove(0)["waiting"].take();
             let doubt = waits.as_array().unwrap().iter().find(|wait| wait["reason"] == "in-doubt").unwrap();
             let id = doubt["executionId"].as_str().unwrap();
@@ -257,7 +257,7 @@ fn a_write_lock_held_past_the_busy_timeout_only_delays_a_run() {
 #[test]
 fn failed_writes_and_lost_acknowledgements_double_nothing() {
     simulate(async {
-        let mut sim = Sim::new(config(), Some(Plan::Flaky)).await;
+        let mut sim = Sim::new(config(), Some(FaultPlan::Flaky)).await;
         let last = json!([
             call(receive("x")),
             call(with(gate("g"), "timeoutMs", 100_000)),

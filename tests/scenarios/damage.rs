@@ -8,7 +8,7 @@ use crate::support::{
     ops::*,
     postgres::{SHARED, psql},
     project::Project,
-    server::{Client, Served},
+    server::{Client, Server},
     until,
 };
 
@@ -26,7 +26,7 @@ fn invalid_text(project: &Project) -> &'static str {
     r"('\xff'::bytea)::text"
 }
 
-/// Has the store refuse each `change`, such as `INSERT ON events`, of which `condition` holds.
+/// Makes the store refuse each `change`, such as `INSERT ON events`, for which `condition` holds.
 fn refuse(project: &Project, change: &str, condition: &str) {
     let action = if is_postgres() {
         project.sql("CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''refused''; END'");
@@ -232,7 +232,7 @@ fn a_schedule_with_a_damaged_cursor_starts_no_past_occurrence() {
     let schedule = "[schedules.yearly]\nflow = 'script'\ninput = []\ncron = '0 0 1 1 *'\ncatch-up = 'all'\n";
     project.write("loom.toml", project.read("loom.toml") + schedule);
     project.line("deploy").exits(0);
-    // It was deployed in 1970, as far as it can tell.
+    // Make the schedule look as if it was deployed in 1970.
     let catalog = project.sql("SELECT catalog FROM deployments");
     let since =
         catalog.split("\"since\":").nth(1).unwrap().split(|c: char| !c.is_ascii_digit()).next().unwrap();
@@ -247,7 +247,7 @@ fn a_schedule_with_a_damaged_cursor_starts_no_past_occurrence() {
 }
 
 /// A server that gets an error, and not a signal, when it writes past its limit on the size of files.
-fn serve_with_soft_file_limit(project: &Project) -> Served<'_> {
+fn serve_with_soft_file_limit(project: &Project) -> Server<'_> {
     project.line("deploy").exits(0);
     let process =
         project.spawn_program("bash", &["-c", "trap '' XFSZ; exec loom serve --listen 127.0.0.1:0"]);
@@ -255,7 +255,7 @@ fn serve_with_soft_file_limit(project: &Project) -> Served<'_> {
     let log = process.log();
     let url = log.iter().find_map(|line| line["url"].as_str()).unwrap().trim_end_matches('/').into();
     let token = project.read(".loom/token").trim().into();
-    Served { project, process, client: Client { url, token } }
+    Server { project, process, client: Client { url, token } }
 }
 
 #[test]

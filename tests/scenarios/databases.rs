@@ -53,7 +53,7 @@ fn tls_is_checked_and_no_error_quotes_the_password() {
     }
 }
 
-/// Certificates as PostgreSQL's manual has them made. Those that `x509 -req` signs have only a Common Name.
+/// Makes certificates as PostgreSQL's manual says to. Those that `x509 -req` signs have only a Common Name.
 const CERTIFICATES: &str = r#"set -e
     key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
     for name in root own stranger; do

@@ -12,7 +12,7 @@ fn digest(project: &Project, id: &str) -> String {
     project.show(id)["waiting"][0]["viewDigest"].as_str().unwrap().into()
 }
 
-/// The command that a parked execution says to run, by the end of its line.
+/// Returns the command that `loom` suggests for a parked execution, on the line that ends with `ending`.
 fn hint<'a>(stderr: &'a str, ending: &str) -> &'a str {
     let line = stderr.lines().find(|line| line.ends_with(ending)).unwrap();
     &line[line.find("loom ").unwrap()..]
@@ -128,7 +128,7 @@ fn case_a_repeated_fork_is_the_same_fork() {
     project.run("e", &json!([call(gate("g")), call(ask("once", "charge")), call(gate("h"))])).exits(3);
     let fork = project.line("fork e --json").output();
     assert_eq!(fork.get("existed"), None);
-    // Both have moved on by the time that the request is repeated.
+    // The original and the fork have both moved on by the time that the request is repeated.
     let id = fork["executionId"].as_str().unwrap();
     project.loom(&["resume", id, "g"]).exits(3);
     project.line("resume e g").exits(3);

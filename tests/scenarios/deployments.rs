@@ -8,7 +8,7 @@ use crate::support::{
     assert_has,
     model::{calls, says},
     ops::*,
-    project::{Project, Ran},
+    project::{CommandOutput, Project},
     script,
 };
 
@@ -27,7 +27,7 @@ fn write(project: &Project, folder: &str, manifest: &str) {
     project.write(&format!("{folder}/loom.toml"), manifest.replace("MOCK", &project.mock.url));
 }
 
-fn deploy(project: &Project, folder: &str, manifest: &str) -> Ran {
+fn deploy(project: &Project, folder: &str, manifest: &str) -> CommandOutput {
     write(project, folder, manifest);
     project.loom(&["deploy", folder, "--json"])
 }
@@ -36,7 +36,7 @@ fn charge() -> Value {
     call(step("charge", "charge", 1))
 }
 
-fn run(project: &Project, flow: &str, id: &str, ops: Value) -> Ran {
+fn run(project: &Project, flow: &str, id: &str, ops: Value) -> CommandOutput {
     project.loom(&["run", flow, "--id", id, "--input", &ops.to_string()])
 }
 
@@ -146,7 +146,7 @@ fn case_another_projects_name_is_refused_naming_both() {
         deploy(&project, "b", &rival).exits(2).says("project `a`").says("project `b`");
         project.line("run b").exits(2).says("project `a`");
     }
-    // A folder of the same name has a flow `pay` among others of its own.
+    // A second folder with the same name also has a flow `pay`, but its other flows differ.
     deploy(&project, "a", &(shop("pay", "a") + IDLE + &schedule("pay"))).exits(0);
     let stranger = shop("pay", "b") + &IDLE.replace("idle", "other");
     deploy(&project, "team/a", &stranger).exits(2).says("project `a`").says("project `a-2`");

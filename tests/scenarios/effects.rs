@@ -128,7 +128,7 @@ fn case_a_declared_failure_stands_and_a_retry_does_not_send_its_write_again() {
 
     project.line("compact e/c").exits(0);
     project.line("retry e").exits(3).says("e/c is in doubt");
-    // To say that it failed is not to ask for another request.
+    // A verdict that the step failed does not permit another request.
     project.line("resolve e/c s --fail declined").exits(1);
     project.line("retry e").exits(3).says("e/c is in doubt");
     assert_eq!(project.mock.count("/charge"), 1);

@@ -5,10 +5,10 @@ use serde_json::json;
 use crate::support::{
     assert_has, built,
     mock::{Answer, Mock},
-    project::{Project, Ran},
+    project::{CommandOutput, Project},
 };
 
-fn run(project: &Project, example: &str, id: &str, input: Option<&str>) -> Ran {
+fn run(project: &Project, example: &str, id: &str, input: Option<&str>) -> CommandOutput {
     let folder = built(&format!("examples-guests/{example}"));
     let file = format!("@{}", folder.join("input.json").display());
     project.loom(&["run", folder.to_str().unwrap(), "--id", id, "--input", input.unwrap_or(&file)])

@@ -16,7 +16,7 @@ fn case_fork_identity() {
     project.run("e", &ops).exits(3);
     project.line("send e t").exits(3);
     assert_eq!(project.line("fork e --id f").exits(0).out, "f\n");
-    // Of a fork, and from before it was one.
+    // Fork the fork, at an event that it inherited from the original.
     project.line(&format!("fork f --id g --at {}", sequence_of(&project, "GATE_OPENED"))).exits(0);
     let outputs = ["e", "f", "g"].map(|id| project.loom(&["resume", id, "g"]).output());
     let observed = ["e", "f", "g"].map(|id| project.domain_events(id));

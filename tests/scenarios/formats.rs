@@ -111,7 +111,7 @@ const IN_USE: &str = "it has format version 1, and another process has it open";
 #[test]
 fn a_data_folder_is_migrated_whole_and_only_when_nothing_else_has_it_open() {
     let project = unpacked(1);
-    // An earlier loom keeps just such a connection, even while it does nothing.
+    // An earlier release of `loom` keeps a connection like this open, even while it is idle.
     let earlier = project.database();
     earlier.execute_batch(OBSTRUCT).unwrap();
     project.line("ls").exits(2).says(IN_USE);

@@ -75,7 +75,7 @@ fn latin1(text: &str) -> Vec<u8> {
     text.chars().map(|c| u8::try_from(c).unwrap()).collect()
 }
 
-/// What a server from before discovery answers until it is called.
+/// Returns the answers that an MCP server without discovery gives before the first call of a tool.
 fn mcp_greeting() -> [Answer; 3] {
     let server = json!({"name": "old", "version": "1"});
     let info = json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server});

@@ -16,7 +16,7 @@ fn case_stale_waiter() {
     project.run("timeout", &timed_out).exits(3).says("loom send timeout x");
     assert_eq!(project.loom(&["send", "timeout", "x", "--payload", "1"]).output(), json!([null, 1]));
 
-    // The loser is still open when its message comes, and is abandoned only later.
+    // The receive that loses the race is still open when its message comes, and is abandoned only later.
     let lost = json!([open(receive("x")), open(receive("y")), NEXT, call(gate("g")), {"abandon": 0}, call(receive("x"))]);
     project.run("select", &lost).exits(3);
     project.loom(&["send", "select", "y", "--payload", "2"]).exits(3);

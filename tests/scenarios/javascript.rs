@@ -7,18 +7,18 @@ use serde_json::{Value, json};
 use crate::support::{
     assert_has,
     mock::{Answer, Mock},
-    project::{Project, Ran},
+    project::{CommandOutput, Project},
     repository,
 };
 
 /// Runs `source` as `flow.ts`, under the id `e`.
-fn run(project: &Project, source: &str) -> Ran {
+fn run(project: &Project, source: &str) -> CommandOutput {
     project.write("flow.ts", source);
     project.loom(&["run", "flow.ts", "--id", "e"])
 }
 
 /// Runs a flow with this body. It may call the tool `echo`.
-fn run_body(project: &Project, body: &str) -> Ran {
+fn run_body(project: &Project, body: &str) -> CommandOutput {
     let head = r#"import { Failure, parseJson, tool } from "loom"; export const echo = tool("echo", (_, it) => it);"#;
     run(project, &format!("{head}\nexport default async function (ctx) {{\n{body}\n}}"))
 }
@@ -98,14 +98,12 @@ fn npm_packages_json_and_aliases_are_built_into_one_file() {
 #[test]
 fn a_script_builds_to_the_same_valid_component_anywhere_and_stays_pinned() {
     let version = |number: u8| format!("export default async (ctx) => [{number}, await ctx.gate('go')];");
-    let parked_project = || {
-        let project = Project::bare();
-        run(&project, &version(1)).exits(3);
+    let project = Project::bare();
+    let other = Project::bare();
+    for project in [&project, &other] {
+        run(project, &version(1)).exits(3);
         project.loom(&["build", "flow.ts", "--output", "out.wasm"]).exits(0);
-        project
-    };
-    let project = parked_project();
-    let other = parked_project();
+    }
     let component = fs::read(project.path("out.wasm")).unwrap();
     assert!(component == fs::read(other.path("out.wasm")).unwrap());
     wasmparser::validate(&component).map(drop).unwrap();
@@ -268,7 +266,7 @@ fn a_top_level_leaves_nothing_behind_and_takes_no_time_or_chance_from_an_image()
     for made in ["'same'", "Math.random()", "Date.now()", "performance.timeOrigin", "crypto.randomUUID()"] {
         let project = Project::bare();
         run(&project, &source(made)).exits(3);
-        // Another process, which makes its own image, must not diverge.
+        // A second process builds its own image of the module, and its replay must not diverge.
         let seen = project.line("resume e g").exits(0).output();
         assert_eq!(
             json!([seen[0], seen[1], seen[2][0], seen[3][0], seen[4]]),
@@ -301,7 +299,7 @@ fn with_tools() -> Project {
     project
 }
 
-fn call(project: &Project, tool: &str, input: Value) -> Ran {
+fn call(project: &Project, tool: &str, input: Value) -> CommandOutput {
     project.loom(&["run", "call", "--input", &json!([tool, input]).to_string()])
 }
 

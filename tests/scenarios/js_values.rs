@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     assert_has,
-    project::{Project, Ran},
+    project::{CommandOutput, Project},
     repository,
 };
 
@@ -36,7 +36,7 @@ fn project_of(name: &str, flows: &[&str], tools: &[&str]) -> Project {
     project
 }
 
-fn run(project: &Project, flow: &str, id: &str, input: Value) -> Ran {
+fn run(project: &Project, flow: &str, id: &str, input: Value) -> CommandOutput {
     project.loom(&["run", flow, "--id", id, "--input", &input.to_string()])
 }
 

@@ -1,6 +1,9 @@
-//! End-to-end scenarios, all on real components. Most run the `loom` binary on a data folder of
-//! their own; those that need virtual time or store faults run the engine in this process.
-//! One test binary, because each links all of wasmtime.
+//! End-to-end scenarios, all on real components.
+//!
+//! Most scenarios run the `loom` binary on a data folder of their own. Those that need virtual time or
+//! store faults run the engine in this process. [`support`] explains how to write a scenario.
+//!
+//! All scenarios are in one test binary, because each test binary links all of wasmtime.
 
 mod access;
 mod agents;

@@ -94,7 +94,7 @@ fn a_manifests_schema_marks_too_and_a_refused_call_quotes_nothing() {
     );
     let step = |tool| json!({"call": {"step": {"id": "s", "tool": tool, "input": {"text": " {\"p\\u0069n\": 8675309}\n"}}}});
     project.run("e", &json!([step("secret"), step("unlisted"), {"return": {"json": 1}}])).exits(0);
-    // The script itself has the value, in a schema with no mark.
+    // Skip the first event. The flow's own input holds the value, and its schema marks nothing as sensitive.
     let shown = json!([project.events("e")[1..], project.show("e")["frames"]]).to_string();
     assert!(!shown.contains("8675309") && shown.contains("loom.denied"), "{shown}");
 }

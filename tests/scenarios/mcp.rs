@@ -12,7 +12,7 @@ use crate::support::{
 };
 
 fn python(project: &Project, script: &str, args: &[&str]) -> Process {
-    // Not with its links followed, or it would be outside its environment.
+    // Do not resolve the symlink to Python, or Python would run outside its virtual environment.
     let python = repository().join("target/python/bin/python");
     let script = built(&format!("tests/mcp/{script}"));
     assert!(python.exists(), "run scripts/test, which installs the MCP SDK");
@@ -131,7 +131,7 @@ fn a_flow_and_an_agent_call_the_python_sdks_tools() {
 
         project.script_model([calls(&[("shop_add", json!({"a": 1, "b": 2}))]), says("Three.")]);
         project.loom(&["run", "a", "--id", "a", "--input", r#"{"prompt": "Add."}"#]).exits(0);
-        let offered = project.asked()[0]["tools"].take();
+        let offered = project.model_requests()[0]["tools"].take();
         assert_eq!(offered.as_array().unwrap().len(), 1);
         assert_eq!(
             (&offered[0]["function"]["description"], &offered[0]["function"]["parameters"]["required"]),
@@ -150,7 +150,7 @@ fn a_failed_greeting_is_tried_again_and_an_unanswered_call_is_in_doubt() {
         "old",
         &format!("url = '{}/mcp'\nmcp = ['pay']\nretry = {{ backoff = '1ms' }}", project.mock.url),
     );
-    // A server from before discovery.
+    // This server speaks a version of MCP that has no discovery.
     let info = json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "old", "version": "1"}});
     let greeting = || {
         [

@@ -94,10 +94,10 @@ fn the_owner_checks_again_if_the_log_has_grown_since_the_command_did() {
             sim.start("e", &json!([slow, version(json!([emit("old")]), json!([change])), call(gate("g"))]))
                 .await;
             sim.run_until(10).await;
-            // Through another node, so that the owner hears of it only from its next commit.
-            let neighbour = sim.neighbour().await;
+            // Migrate through another node, so the owner learns of the migration only when it next commits.
+            let other_node = sim.other_node().await;
             let release = sim.release(Bundle::File("v2".into(), script(2).into())).await;
-            let result = commands::migrate(&neighbour, "e", Some(&release), false, None).await;
+            let result = commands::migrate(&other_node, "e", Some(&release), false, None).await;
             sim.run_until(5000).await;
             let state = sim.state("e").await;
             assert_eq!((result.is_ok(), state.module != state.start.code_fingerprint), (guarded, guarded));

@@ -29,7 +29,8 @@ fn project() -> Project {
     project
 }
 
-/// Some text, a call whose arguments come in pieces, and a call with none: 20 tokens in, and 7 out.
+/// Returns a stream with some text, a call whose arguments come in pieces, and a call without arguments.
+/// The stream reports 20 input tokens and 7 output tokens.
 fn stream(provider: &str) -> Vec<Value> {
     let (start, rest) = BIG.split_at(11);
     let block = |index: u8, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
@@ -79,7 +80,7 @@ fn stream(provider: &str) -> Vec<Value> {
     }
 }
 
-/// With CRLF and a comment, a byte at a time.
+/// Returns an answer that sends the events a byte at a time, with CRLF line endings and a comment.
 fn dripped(all: &[Value], is_whole: bool) -> Answer {
     Answer::Drip(
         format!(": hello\n\n{}", events(all)).replace("\"BIG\"", BIG).replace('\n', "\r\n"),

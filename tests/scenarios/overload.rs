@@ -30,8 +30,10 @@ fn oversized_bodies_and_slow_clients_are_cut_off_while_others_are_served() {
     let project = Project::new();
     project.set_limits("payload = '1MiB'");
     let server = project.serve(&["--client-timeout", "3s"]);
-    let post = |framing: &str| server.begin(&format!("POST /v1/executions HTTP/1.1\r\nTOKEN\r\n{framing}"));
-    let slow: Vec<_> = (0..20).flat_map(|_| [server.begin(""), server.begin("GET /healthz HTT")]).collect();
+    let post =
+        |framing: &str| server.send_raw(&format!("POST /v1/executions HTTP/1.1\r\nTOKEN\r\n{framing}"));
+    let slow: Vec<_> =
+        (0..20).flat_map(|_| [server.send_raw(""), server.send_raw("GET /healthz HTT")]).collect();
     let unfinished = post("content-length: 99\r\n\r\n{");
     assert_serves(&server);
 
@@ -40,7 +42,7 @@ fn oversized_bodies_and_slow_clients_are_cut_off_while_others_are_served() {
     (0..40).for_each(|_| drop(write!(endless, "10000\r\n{}\r\n", " ".repeat(1 << 16))));
     assert_has(rest_of(endless), "over the limit of 1114112");
     assert_has(
-        rest_of(server.begin(&format!("GET /healthz HTTP/1.1\r\nx: {}\r\n\r\n", "x".repeat(1 << 17)))),
+        rest_of(server.send_raw(&format!("GET /healthz HTTP/1.1\r\nx: {}\r\n\r\n", "x".repeat(1 << 17)))),
         " 431 ",
     );
     let text = |bytes: usize| json!({"flow": "script", "input": [{"print": "x".repeat(bytes)}]});
@@ -69,7 +71,7 @@ fn a_tenant_over_its_share_gets_429_and_a_full_server_503() {
     assert_serves(&b);
     let more = hog(&b);
     server.get("/v1/executions").refused(503, "try again");
-    assert_eq!(server.with("").get("/healthz").status, 200);
+    assert_eq!(server.with_token("").get("/healthz").status, 200);
     drop((held, more));
     until("their places are given back", || a.get("/v1/executions").status == 200);
 }
@@ -83,8 +85,8 @@ fn unfinished_uploads_hold_only_so_much_memory() {
     let piece = vec![b' '; 30 << 20];
     let upload = |_| {
         let mut stream =
-            server.begin("POST /v1/executions HTTP/1.1\r\nTOKEN\r\ncontent-length: 32000000\r\n\r\n");
-        // One that is refused is closed.
+            server.send_raw("POST /v1/executions HTTP/1.1\r\nTOKEN\r\ncontent-length: 32000000\r\n\r\n");
+        // The write may fail, because the server closes the connection of an upload that it refuses.
         let _ = stream.write_all(&piece);
         stream
     };
@@ -103,7 +105,8 @@ fn a_tenants_uploads_and_batches_leave_memory_for_another() {
     let a = token_for("a");
     let b = token_for("b");
     let upload = |_| {
-        let mut stream = a.begin("POST /v1/executions HTTP/1.1\r\nTOKEN\r\ncontent-length: 33555000\r\n\r\n");
+        let mut stream =
+            a.send_raw("POST /v1/executions HTTP/1.1\r\nTOKEN\r\ncontent-length: 33555000\r\n\r\n");
         let _ = stream.write_all(&vec![b' '; 32 << 20]);
         stream
     };
@@ -121,11 +124,11 @@ fn a_stalled_stream_is_cut_off_and_resumes_with_nothing_missed() {
     let server = project.serve(&["--client-timeout", "1s", "--max-requests", "1000"]);
     let reader = server.token("reader", json!({"actions": ["read"]}));
     server.run("e", chatter(400, 100_000));
-    let mut stalled = reader.begin("GET /v1/executions/e/stream HTTP/1.1\r\nTOKEN\r\n\r\n");
+    let mut stalled = reader.send_raw("GET /v1/executions/e/stream HTTP/1.1\r\nTOKEN\r\n\r\n");
     stalled.read_exact(&mut [0]).unwrap();
     server.post("/v1/executions/e/resume?wait=3m", json!({"gate": "go"})).ok();
     assert_serves(&server);
-    // Reading would end the stall, so the server's end is seen by writing to it.
+    // Reading would end the stall, so write instead to find out when the server closes the connection.
     until("it is cut off", || stalled.write(b"\r\n").is_err());
     assert!(!rest_of(stalled).contains("event: end"));
     let rest = reader.stream("/v1/executions/e/stream", &[("last-event-id", "0:299")]);
@@ -138,7 +141,7 @@ fn case_wal_growth() {
     let project = Project::new();
     let server = project.serve(&["--client-timeout", "10m"]);
     server.run("e", chatter(100_000, 600));
-    let mut stalled = server.begin("GET /v1/executions/e/stream HTTP/1.1\r\nTOKEN\r\n\r\n");
+    let mut stalled = server.send_raw("GET /v1/executions/e/stream HTTP/1.1\r\nTOKEN\r\n\r\n");
     stalled.read_exact(&mut [0]).unwrap();
     server.post("/v1/executions/e/resume", json!({"gate": "go"})).ok();
     let size = |file: &str| project.path(file).metadata().unwrap().len();
@@ -182,7 +185,7 @@ fn nothing_acknowledged_is_lost_or_doubled_across_sigkill_under_load() {
     }
     let server = project.serve(&[]);
     for (id, [was_answered, was_sent]) in acknowledged.into_inner().unwrap() {
-        // Only what was not acknowledged is repeated, and then it may come second.
+        // Repeat only the requests that were not acknowledged. The original may still have taken effect.
         if !was_answered {
             server.post(&format!("/v1/executions/{id}/resume"), json!({"gate": "g", "payload": "first"}));
         }

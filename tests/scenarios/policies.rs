@@ -10,7 +10,7 @@ fn timed(tool: &str, name: &str, ms: u64) -> Value {
     step(name, tool, json!({"name": name, "ms": ms}))
 }
 
-/// When each of twelve requests, from four executions, began.
+/// Sends twelve requests from four executions, and returns the time at which each request began.
 fn starts(settings: &str, ms: u64) -> Vec<u64> {
     simulate(async {
         let mut sim = Sim::with_tool(config(), None, settings).await;
@@ -271,7 +271,7 @@ fn a_pause_holds_a_tool_a_flow_or_everything() {
         );
         project.loom(&["run", "echo"]).exits(other);
 
-        // Another deployment lifts no pause, and costs the held execution no event.
+        // A new deployment does not lift a pause, and adds no event to the held execution.
         let before = project.events(id);
         project.set_limits(&format!("depth = {}", 20 + sent + other as usize));
         project.loom(&["deploy"]).exits(0);

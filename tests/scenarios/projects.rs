@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{project::Project, repository, until};
 
-/// Made outside the repository, and then used as `loom new` says.
+/// Creates a project from a template, outside the repository, and uses it as `loom new` says to.
 fn template_works(language: &str, source: &str) {
     let project = Project::bare();
     project.loom(&["new", "my app", "--lang", language]).exits(0).says("cd 'my app'");

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use crate::support::{ops::*, sim::*};
 
-/// Spread so widely that no two things happen in the same millisecond, where either order is right.
+/// The times are spread so widely that no two things happen in the same millisecond. If two did, either
+/// order would be correct.
 fn millis() -> impl Strategy<Value = u64> {
     (1_000..400_000u64).no_shrink()
 }
@@ -104,13 +105,13 @@ fn tell(state: &State) -> Vec<String> {
     turns.chain([format!("{} at {ended_at:?}: {:?}", state.status, state.ending)]).collect()
 }
 
-/// What is done to every log, at some moment.
+/// An operation that the test applies to every log at some moment.
 #[derive(Clone, Debug)]
 enum Upkeep {
     Compact {
         keeps: bool,
     },
-    /// At about this many percent of the log.
+    /// Forks at about this percentage of the log's length.
     Fork(u64),
     Crash,
 }
@@ -124,7 +125,7 @@ fn upkeep() -> impl Strategy<Value = Vec<(u64, Upkeep)>> {
     vec((millis().prop_map(|ms| ms / 3), act), 3..12)
 }
 
-/// The state that all of a log's events fold to, which no checkpoint has had a part in.
+/// Folds a log's events into a state without using any checkpoint.
 async fn fold_all(sim: &Sim, row: &Row, through: Sequence) -> State {
     let first = sim.engine.history().events(row, Sequence(0), 1, Redaction::Exact).await.unwrap()[0]
         .decode()
@@ -213,7 +214,12 @@ async fn play(sim: &mut Sim, ops: &[Value], outside: &[(u64, Outside)], upkeep: 
     (accepted, logs)
 }
 
-fn story(config: Config, plan: Option<Plan>, ops: &[Value], outside: &[(u64, Outside)]) -> (Story, usize) {
+fn story(
+    config: Config,
+    plan: Option<FaultPlan>,
+    ops: &[Value],
+    outside: &[(u64, Outside)],
+) -> (Story, usize) {
     simulate(async {
         let mut sim = Sim::new(config, plan).await;
         (play(&mut sim, ops, outside, &[]).await, sim.commits())
@@ -261,8 +267,9 @@ proptest! {
     fn recovery_from_every_prefix_is_invisible(ops in ops(1, false), outside in outside()) {
         let (straight, _) = story(config(), None, &ops, &outside);
         let (_, commits) = story(event_by_event(), None, &ops, &outside);
-        // Before the first there is no execution, and the next start draws another seed.
-        for plan in (0..commits).map(Plan::CrashAfter) {
+        // Crash only after commits. A crash before the first commit leaves no execution, and the next
+        // start would draw a different seed.
+        for plan in (0..commits).map(FaultPlan::CrashAfter) {
             prop_assert_eq!(&story(event_by_event(), Some(plan), &ops, &outside).0, &straight, "{:?}", plan);
         }
     }

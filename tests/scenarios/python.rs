@@ -8,11 +8,11 @@ use crate::support::{
     assert_has,
     languages::{Language, probe},
     mock::Answer,
-    project::{Project, Ran},
+    project::{CommandOutput, Project},
     repository,
 };
 
-fn run(project: &Project, flow: &str, id: &str, input: Value) -> Ran {
+fn run(project: &Project, flow: &str, id: &str, input: Value) -> CommandOutput {
     let input = input.to_string();
     project.loom(&["run", probe(Language::Python), "--flow", flow, "--id", id, "--input", &input])
 }
@@ -29,7 +29,7 @@ fn granting(tool: &str, grants: impl Fn(&str) -> String) -> Project {
     project
 }
 
-fn call(project: &Project, id: &str, tool: &str, input: Value) -> Ran {
+fn call(project: &Project, id: &str, tool: &str, input: Value) -> CommandOutput {
     project.loom(&["run", "call", "--id", id, "--input", &json!([tool, input]).to_string()])
 }
 

@@ -143,7 +143,7 @@ fn random_bytes_differ_between_executions_and_repeat_on_replay() {
         json!([version(json!([]), json!([OBSERVE])), emit("e"), OBSERVE, OBSERVE, use_it, call(gate("g"))]);
     let run_to_end = |id: &str| {
         project.run(id, &ops).exits(3);
-        // An extra draw before a call does not shift those after it.
+        // An extra random draw before a call does not change the draws after that call.
         project.loom(&["replay", id, "--module", "v2.wasm"]).exits(0);
         project.loom(&["resume", id, "g"]).output()
     };

@@ -95,10 +95,10 @@ fn case_cron_across_restart() {
         .await;
         sim.run_until(2 * MINUTE).await;
         sim.crash(29 * MINUTE).await;
-        let neighbour = sim.neighbour().await;
+        let other_node = sim.other_node().await;
         tokio::select! {
             () = sim.run_until(90 * MINUTE) => {}
-            _ = loom_admin::serve(&neighbour) => {}
+            _ = loom_admin::serve(&other_node) => {}
         }
         assert_eq!(sim.requests(), ["2026-06-01T22:00:00Z", "2026-06-01T23:00:00Z"]);
         assert_eq!(sim.state("s@2026-06-01T23:00:00Z").await.start.owner.as_deref(), Some("schedule:s"));

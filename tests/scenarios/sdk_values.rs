@@ -9,10 +9,10 @@ use crate::support::{
         Language::{self, C, Python, Rust},
         probe,
     },
-    project::{Project, Ran},
+    project::{CommandOutput, Project},
 };
 
-fn run(project: &Project, language: Language, flow: &str, id: &str, input: Value) -> Ran {
+fn run(project: &Project, language: Language, flow: &str, id: &str, input: Value) -> CommandOutput {
     project.loom(&["run", probe(language), "--flow", flow, "--id", id, "--input", &input.to_string()])
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{assert_has, mock::Answer, ops::*, project::Project};
 
 const SECRET: &str = "dummy/Secret+4f9a&=\"x";
-/// The part that no encoding but base64 changes.
+/// The part of the secret that only base64 changes. Every other encoding leaves it as it is.
 const CORE: &str = "4f9a";
 const PLACEHOLDER: &str = "loom-secret.KEY.placeholder";
 

@@ -10,7 +10,7 @@ use crate::support::{assert_has, ops::*, project::Project, until};
 fn a_first_start_makes_a_token_that_only_its_owner_can_read_and_no_log_holds() {
     let project = Project::bare();
     let server = project.serve(&[]);
-    assert_eq!(server.with("").get("/healthz").status, 200);
+    assert_eq!(server.with_token("").get("/healthz").status, 200);
     assert_eq!(project.path(".loom/token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(server.get("/v1/whoami").ok()["grant"], json!({"actions": ["operate"]}));
     let token = server.token.clone();
@@ -107,7 +107,7 @@ fn every_command_works_with_a_server() {
     loom("surface e").exits(2).says("has not published");
     loom("serve").exits(2).says("works on a data folder");
     assert!(!project.path("nowhere/loom.db").exists());
-    server.loom_as(&server.with("wrong"), &["ls"]).exits(2).says("not valid");
+    server.loom_as(&server.with_token("wrong"), &["ls"]).exits(2).says("not valid");
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn a_stream_carries_committed_events_across_a_rollover_and_resumes_where_it_stop
     assert_eq!(last, "1:1");
 
     let resumed = server.stream("/v1/executions/e/stream", &[("last-event-id", &last)]);
-    // From another process, of which the server hears nothing but through the store.
+    // Resume from another process, so the server can learn of the answer only through the store.
     project.loom(&["resume", "e", "b"]).exits(0);
     seen.extend(resumed);
     assert_eq!(seen.pop().unwrap().kind, "end");

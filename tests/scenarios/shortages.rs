@@ -21,7 +21,7 @@ fn spawn_under(project: &Project, limit: &str, ops: &Value) -> Process {
 fn finishes_400_flows_under(limit: &str) {
     const FLOWS: usize = 400;
     let project = Project::new();
-    // With a single attempt, a shortage that used one up would fail its step.
+    // Allow one attempt, so a step fails if a shortage counts as an attempt.
     project.edit("[tools.once]\n", "[tools.once]\nretry = { max-attempts = 1 }\n");
     project.edit("[tools.writer]\n", "[tools.writer]\nretry = { max-attempts = 1 }\n");
     let work = json!([

@@ -24,7 +24,7 @@ read-only = true
 statements = { count = "SELECT count(*) FROM orders", wipe = "DELETE FROM orders" }
 "#;
 
-/// With the manual's entry, and the URL of its database.
+/// Returns a project that has the manifest entry from `docs/sql.md`, and the URL of that entry's database.
 fn shop() -> (Project, String) {
     let project = Project::new();
     let url = SHARED.database();
@@ -120,7 +120,7 @@ fn only_what_is_declared_runs_and_a_refusal_changes_nothing() {
 fn a_step_takes_effect_once_whether_the_host_dies_before_the_commit_or_after_it() {
     let (project, url) = shop();
     let order = ("order", json!(["MARKER", 1]));
-    // A deferred trigger runs inside the COMMIT, which then goes through with nobody to hear of it.
+    // A deferred trigger holds up the COMMIT, which then succeeds after the host has been killed.
     let trigger = "CREATE TABLE door (); CREATE FUNCTION knock() RETURNS trigger LANGUAGE plpgsql AS
             $$ BEGIN WHILE NOT EXISTS (SELECT FROM door) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$;
         CREATE CONSTRAINT TRIGGER knock AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION knock()";

@@ -189,7 +189,7 @@ fn retry_runs_the_failed_step_again_and_no_other() {
     assert_eq!(project.mock.names(), ["a", "b", "b"]);
     project.loom(&["replay", "e"]).exits(0);
 
-    // After compensation the failure stands, as the world has heard of it.
+    // A retry cannot undo a failure that was compensated, because the compensation has had its effect.
     project.mock.answer("c", [status(400)]);
     project
         .run("undone", &json!([call(ask("once", "c")), on_failure(json!([call(ask("once", "undo"))]))]))

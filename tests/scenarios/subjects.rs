@@ -47,7 +47,7 @@ fn key_of(project: &Project, id: &str) -> String {
     text.split_whitespace().last().unwrap().into()
 }
 
-/// What is compressed could hide a marker from a search.
+/// Checks that `marker` is not in any compressed data, where a plain search would miss it.
 fn assert_not_packed(project: &Project, marker: &str) {
     let sql = "SELECT substr(bytes, 33) FROM archive UNION ALL SELECT substr(bytes, 33) FROM checkpoints UNION ALL SELECT bytes FROM chunks";
     for bytes in
@@ -168,7 +168,7 @@ fn nothing_can_be_guessed_from_a_subjects_hashes_or_addresses() {
 fn an_erasure_that_dies_at_any_step_is_finished_with_one_tombstone_on_each_log() {
     let mut deaths = 0;
     for (step, plan) in
-        (0..8).flat_map(|step| [(step, Plan::CrashBefore as fn(_) -> _), (step, Plan::CrashAfter)])
+        (0..8).flat_map(|step| [(step, FaultPlan::CrashBefore as fn(_) -> _), (step, FaultPlan::CrashAfter)])
     {
         simulate(async {
             let mut sim = Sim::new(config(), None).await;
@@ -185,7 +185,7 @@ fn an_erasure_that_dies_at_any_step_is_finished_with_one_tombstone_on_each_log()
             let erase = async |engine: &loom_engine::Engine| {
                 loom_admin::erase(engine, None, "s", ErasureMode::Wait, None).await.unwrap().erased
             };
-            deaths += usize::from(sim.attempt(|now| plan(now + step), erase).await.is_none());
+            deaths += usize::from(sim.run_with_fault(|now| plan(now + step), erase).await.is_none());
             assert!(erase(&sim.engine).await && erase(&sim.engine).await);
             for (row, before) in sim.rows().await.iter().zip(before) {
                 let log =

@@ -16,7 +16,8 @@ fn case_race_on_replay() {
         NEXT,
         call(sleep(5000))
     ]);
-    // Just before, at and just after the deadline. At it, either may win, but for good.
+    // Send just before, at and just after the deadline. At the deadline either the message or the timer may
+    // win, but the winner must never change.
     for (sent_at, winner) in [(999, Some(json!("b"))), (1000, None), (1001, Some(json!(null)))] {
         at_every_write(async |sim| {
             sim.start("e", &ops).await;
@@ -86,7 +87,7 @@ fn case_lost_timer() {
                 .count(),
             1
         );
-        // It wakes at its deadline, or the moment the host is back: never 2 s after that.
+        // The timer fires at its deadline, or as soon as the node is back. It does not wait another 2 s.
         let set = state.frames[1].issued_at - EPOCH;
         let woke = state.frames[1].handed_over_at.unwrap() - EPOCH;
         let back = sim.crashed_at.map(|at| at + sim.downtime).filter(|back| (set + 1..=woke).contains(back));

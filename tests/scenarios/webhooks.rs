@@ -7,14 +7,19 @@ use crate::support::{assert_has, ops::*, project::Project, repository, server::r
 #[test]
 fn a_signed_request_is_on_disk_when_it_is_answered_and_counts_once() {
     const BODY: &str = "{\"id\": \"evt-1\",\r\n \"checkout\": \"c-1\"}";
-    // By `openssl dgst -sha256 -hmac dummy-secret`.
+    // This was computed with `openssl dgst -sha256 -hmac dummy-secret`.
     const SIGNATURE: &str = "f6fd230007f641dd0cda69c52f745d926733d39d1841e284537b6550a40e305b";
     let project = Project::bare();
     project.set_secret("PAY_SECRET", "dummy-secret");
     project.loom(&["deploy", repository().join("examples-guests/checkout").to_str().unwrap()]).exits(0);
     let server = project.serve(&[]);
     let hook = |signature: &str, body: &str| {
-        server.with("").send("POST", "/webhooks/payments", &[("X-Signature", signature)], body.as_bytes())
+        server.with_token("").send(
+            "POST",
+            "/webhooks/payments",
+            &[("X-Signature", signature)],
+            body.as_bytes(),
+        )
     };
     server.loom(&["run", "checkout", "--id", "c-1", "--input", r#"{"patience": "1h"}"#]).exits(3);
     for (signature, body) in [("", BODY), ("not hex", BODY), (SIGNATURE, &BODY.replace("\r", ""))] {
@@ -63,12 +68,12 @@ fn case_a_signed_body_is_parsed_in_any_charset() {
         ),
     ] {
         let headers = [("Content-Type", content_type), ("X-Signature", signature)];
-        server.with("").send("POST", "/webhooks/payments", &headers, &body).ok();
+        server.with_token("").send("POST", "/webhooks/payments", &headers, &body).ok();
     }
     assert_eq!(project.sql("SELECT count(*) FROM message_ids"), "1", "each gave the same id");
 }
 
-/// With a webhook whose tool takes the request's body for its own output.
+/// Returns a project with a webhook whose tool outputs the body of the request.
 fn trusting(settings: &str) -> Project {
     let project = Project::new();
     let tool = r#"import { Failure, flow, tool } from "loom";
@@ -90,7 +95,7 @@ fn trusting(settings: &str) -> Project {
 fn a_webhook_starts_and_answers_within_its_flows_and_tenant() {
     let project = trusting("tool = 'trust'\nflows = ['asks', 'echo']\nkeep-early = '0s'");
     let server = project.serve(&[]);
-    let anybody = server.with("");
+    let anybody = server.with_token("");
     let hook = |meaning: Value| anybody.post("/webhooks/h", meaning);
     assert_eq!(
         hook(json!({"start": {"flow": "asks", "id": "e"}, "reply": {"ok": true}})).ok(),
@@ -125,11 +130,11 @@ fn case_a_webhooks_tool_chooses_the_response_and_sees_the_method() {
     project.add_tool("strict", &format!("module = 'hook.ts'\nexport = 'trust'\ninput-schema = {schema}"));
     project.edit("[flows.relay]", "[webhooks.strict]\ntool = 'strict'\nflows = ['echo']\n[flows.relay]");
     let server = project.serve(&[]);
-    let anybody = server.with("");
+    let anybody = server.with_token("");
     let exchange = |method: &str, meaning: Value| {
         let body = meaning.to_string();
         let head = format!("host: loom\r\nconnection: close\r\ncontent-length: {}", body.len());
-        rest_of(anybody.begin(&format!("{method} /webhooks/h HTTP/1.1\r\n{head}\r\n\r\n{body}")))
+        rest_of(anybody.send_raw(&format!("{method} /webhooks/h HTTP/1.1\r\n{head}\r\n\r\n{body}")))
     };
     for (method, chosen, status, header, body) in [
         ("POST", json!({"body": "a \"token\""}), 200, "content-type: text/plain", "a \"token\""),
@@ -172,7 +177,7 @@ fn case_graph_meta_and_slack_get_the_responses_that_they_expect() {
         ("GET", "hub.mode=subscribe&hub.challenge=115", 403, ""),
         ("POST", "", 200, ""),
     ] {
-        let reply = server.with("").send(method, &format!("/webhooks/h?{query}"), &[], b"");
+        let reply = server.with_token("").send(method, &format!("/webhooks/h?{query}"), &[], b"");
         assert_eq!((reply.status, reply.text.as_str()), (status, body), "{method} {query}");
     }
 }
@@ -197,12 +202,12 @@ fn case_a_webhook_that_comes_early_is_kept_for_a_time() {
     let send = |id: &str| json!({"send": {"to": "late", "topic": "t", "payload": id, "messageId": id}});
     let server = project.serve(&[]);
     for meaning in [answer("paid-by-card"), answer("paid-by-card"), send("kept"), send("kept")] {
-        server.with("").post("/webhooks/h", meaning).ok();
+        server.with_token("").post("/webhooks/h", meaning).ok();
     }
-    server.with("").post("/webhooks/brief", send("expired")).ok();
+    server.with_token("").post("/webhooks/brief", send("expired")).ok();
     server.process.await_stderr("found no recipient in time");
     // This one is for the first gate too, and must not answer the second.
-    server.with("").post("/webhooks/h", answer("clicked-twice")).ok();
+    server.with_token("").post("/webhooks/h", answer("clicked-twice")).ok();
     // Another tenant's gate has the same key, and must get nothing.
     server.loom(&["run", "asks", "--id", "e", "--tenant", "a"]).exits(3);
     server.process.kill();
@@ -216,8 +221,8 @@ fn case_a_webhook_that_comes_early_is_kept_for_a_time() {
     assert_eq!(server.result("late")["output"], json!(["kept"]));
     until("all is delivered", || project.sql("SELECT count(*) FROM early_mail") == "0");
     server.get("/v1/executions/e/result?wait=3m&until=parked").ok();
-    server.with("").post("/webhooks/h", answer("second")).ok();
+    server.with_token("").post("/webhooks/h", answer("second")).ok();
     assert_eq!(server.result("e")["output"], json!(["paid-by-card", "second"]));
-    server.with("").post("/webhooks/h", answer("late")).refused(409, "too late");
+    server.with_token("").post("/webhooks/h", answer("late")).refused(409, "too late");
     assert_eq!(project.events_of("a~~e", "EXECUTION_RESUMED").len(), 0);
 }

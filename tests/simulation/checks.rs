@@ -1,32 +1,32 @@
-//! What must hold at each effect, and at the end.
+//! The properties that must hold at each effect of a tool, and at the end of a run.
 
 use loom_engine::{attempt::ToolCall, commands};
 use loom_journal::{Phase, Status, payload::Ending};
 use loom_store::{Filter, MailNo, Mailbox, Queries, StateStore};
 
 use crate::{
-    faults::Life,
+    faults::NodeProcess,
     flows::{Op, parse},
     world::World,
 };
 
-/// A request is reaching the world.
-pub async fn effect(life: &Life, call: &ToolCall) {
-    let world = &life.world;
-    let witness = life.world.witness();
+/// Records that a tool's request is being delivered, and checks that the request is allowed.
+pub async fn effect(process: &NodeProcess, call: &ToolCall) {
+    let world = &process.world;
+    let observer = process.world.observer();
     let name = &call.step;
-    world.note("effect", (life.number, name));
-    world.book().effects.entry(name.to_string()).or_default().push(call.idempotency_key);
+    world.note("effect", (process.number, name));
+    world.state().effects.entry(name.to_string()).or_default().push(call.idempotency_key);
     world.check(call.spec.kind.endpoint().map(|endpoint| &*endpoint.url) == Some("http://simulated"), || {
         format!("{name} went to another project's URL")
     });
-    let owner = world.book().claims.get(&call.execution).map(|claim| claim.0);
-    world.check(owner.is_none_or(|owner| owner == life.number), || {
+    let owner = world.state().owners.get(&call.execution).map(|owner| owner.process);
+    world.check(owner.is_none_or(|owner| owner == process.number), || {
         format!("{name} ran after its node was replaced")
     });
 
-    let row = witness.history().locate(&call.execution.with_generation()).await.unwrap();
-    let Ok(state) = witness.history().state(&row, None).await else { return };
+    let row = observer.history().locate(&call.execution.with_generation()).await.unwrap();
+    let Ok(state) = observer.history().state(&row, None).await else { return };
     let frame = state.frames.iter().find(|frame| frame.id == *name);
     world.check(frame.is_none_or(|it| it.settled.is_none()), || format!("{name} ran after it had completed"));
     let is_announced =
@@ -35,14 +35,15 @@ pub async fn effect(life: &Life, call: &ToolCall) {
     world.check(phase.is_some_and(is_announced), || format!("{name} ran before its commit"));
 }
 
-/// Adds what the flow must output to `seen`, checks its steps' effects, and returns how much it counts.
+/// Adds the output that `ops` must produce to `seen`, and checks the effects of their steps. Returns how
+/// much `ops` add to the shared counter.
 fn expect(world: &World, ops: &[Op], seen: &mut Vec<String>) -> u64 {
     let mut count = 0;
     for op in ops {
         match op {
             Op::Steps(steps) => {
                 for (name, tool, _) in steps {
-                    let keys = world.book().effects.get(name).cloned().unwrap_or_default();
+                    let keys = world.state().effects.get(name).cloned().unwrap_or_default();
                     let fits = match &**tool {
                         "pure" => keys.is_empty(),
                         "safe" => !keys.is_empty() && keys.iter().all(|key| *key == keys[0]),
@@ -56,9 +57,10 @@ fn expect(world: &World, ops: &[Op], seen: &mut Vec<String>) -> u64 {
             }
             Op::Receive(name) => seen.push(name.clone()),
             Op::Gate(name) => {
-                let answers = world.book().answers.get(name).cloned().unwrap_or_default();
+                let answers = world.state().answers.get(name).cloned().unwrap_or_default();
                 world.check(answers.len() <= 1, || format!("a gate took {answers:?}"));
-                // The node that took the answer may have died before it could say so.
+                // The node that took the answer may have crashed before acknowledging it. Any answer to
+                // this gate is then correct. The trailing space tells `end` to match only the prefix.
                 seen.push(answers.first().cloned().unwrap_or(format!("{name} ")));
             }
             Op::Count => count += 1,
@@ -72,18 +74,19 @@ fn expect(world: &World, ops: &[Op], seen: &mut Vec<String>) -> u64 {
     count
 }
 
+/// Checks every log, the output of each flow, and the shared counter.
 pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
-    let witness = world.witness();
+    let observer = world.observer();
     let mut count = 0;
     for row in world.store.list(&Filter { limit: 10_000, ..Filter::default() }).await.unwrap() {
         let id = &row.id;
         world.note("execution", id);
-        let broken = loom_admin::audit(&witness, &id.with_generation(), &[], None).await.unwrap().broken;
+        let broken = loom_admin::audit(&observer, &id.with_generation(), &[], None).await.unwrap().broken;
         world.check(broken.is_none(), || format!("the log of {id} is not whole: {broken:?}"));
         world.check(row.listing.status.is_terminal(), || format!("{id} never ended: {:?}", row.listing));
-        if let (None, true) = (broken, row.listing.status.is_terminal()) {
+        if broken.is_none() && row.listing.status.is_terminal() {
             let difference =
-                commands::replay(&witness, &witness.history().state(&row, None).await.unwrap(), None)
+                commands::replay(&observer, &observer.history().state(&row, None).await.unwrap(), None)
                     .await
                     .unwrap();
             world.check(difference.is_none(), || format!("{id} does not replay: {difference:?}"));
@@ -94,7 +97,7 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
     for (ops, id) in flows {
         let mut expected = Vec::new();
         count += expect(world, ops, &mut expected);
-        let state = async { witness.history().state(&witness.history().head(id).await?, None).await }.await;
+        let state = async { observer.history().state(&observer.history().head(id).await?, None).await }.await;
         let ending =
             state.ok().filter(|state| state.status == Status::Completed).and_then(|state| state.ending);
         let output: Vec<String> =

@@ -1,4 +1,5 @@
-//! Those who use the cluster. Each repeats a request, at any node, until it is acknowledged.
+//! The clients and the operator of the cluster. A client repeats each request at random nodes until one
+//! acknowledges it.
 
 use futures_util::future::join_all;
 use loom_engine::{
@@ -17,8 +18,9 @@ use crate::{
     world::pause,
 };
 
-/// Starts a flow within `spread`, gives it all that it waits for, and waits for its end.
-pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
+/// Starts a flow within `spread` milliseconds, answers its gates, sends its messages, and waits until
+/// it completes.
+pub async fn run_flow(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
     let world = &cluster.world;
     pause(world.draw(0..spread)).await;
     let request = StartRequest::new(
@@ -28,9 +30,11 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
     );
     let start = async || loop {
         let request = request.clone();
-        let launch = [Placement::Here, Placement::Queued][world.draw(0..2) as usize];
+        let placement = [Placement::Here, Placement::Queued][world.draw(0..2) as usize];
         match cluster
-            .ask(move |engine| Box::pin(async move { commands::start(engine, &request, None, launch).await }))
+            .ask(move |engine| {
+                Box::pin(async move { commands::start(engine, &request, None, placement).await })
+            })
             .await
         {
             None | Some(Err(Error::Store(_) | Error::StoreRefused(_))) => {}
@@ -53,7 +57,7 @@ pub async fn see_through(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
         }
     };
     tokio::join!(biased; answers, messages);
-    while world.witness().history().head(id).await.unwrap().listing.status != Status::Completed {
+    while world.observer().history().head(id).await.unwrap().listing.status != Status::Completed {
         pause(500).await;
     }
 }
@@ -79,7 +83,7 @@ async fn send(cluster: &Cluster, id: &str, name: &str) {
     }
 }
 
-/// Each try gives another answer, so the output shows which one was taken.
+/// Answers a gate. Each try sends a different answer, so the flow's output shows which try was accepted.
 async fn answer(cluster: &Cluster, id: &str, gate: &str, who: &str) {
     let world = &cluster.world;
     for number in 0.. {
@@ -93,21 +97,21 @@ async fn answer(cluster: &Cluster, id: &str, gate: &str, who: &str) {
         {
             Some(Ok(_)) => {
                 world.note("answer", &text);
-                return world.book().answers.entry(gate.into()).or_default().push(text);
+                return world.state().answers.entry(gate.into()).or_default().push(text);
             }
             Some(Err(Error::Conflict(_))) => return,
-            _ if world.witness().history().head(id).await.unwrap().listing.status.is_terminal() => return,
+            _ if world.observer().history().head(id).await.unwrap().listing.status.is_terminal() => return,
             _ => pause(world.draw(0..2000)).await,
         }
     }
 }
 
-/// Once all of `ids` have started, removes their flows and most of their tools. Another project then takes
-/// those names for itself.
+/// Waits until all of `ids` have started, and then removes their flows and most of their tools. Then
+/// deploys another project that uses the removed names.
 pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
     let world = &cluster.world;
     for id in ids {
-        while world.witness().history().head(id).await.is_err() {
+        while world.observer().history().head(id).await.is_err() {
             pause(100).await;
         }
     }
@@ -129,38 +133,39 @@ pub async fn redeploy(cluster: &Cluster, ids: &[&str]) {
     }
     world.note("redeployment", ());
     let late = StartRequest::new("near", Json::null(), None);
-    let started = commands::start(&world.witness(), &late, None, Placement::Queued).await;
+    let started = commands::start(&world.observer(), &late, None, Placement::Queued).await;
     world.check(matches!(started, Err(Error::NotFound(_))), || format!("a removed flow gave {started:?}"));
 }
 
 /// An operator's verdict on a step.
 #[derive(Clone)]
-struct Ruling {
+struct VerdictRequest {
     execution: String,
     step: String,
-    opening: ReplyTarget,
+    target: ReplyTarget,
     verdict: Verdict,
 }
 
-impl Ruling {
-    /// Returns whether it was accepted, if the node answered.
+impl VerdictRequest {
+    /// Returns whether the verdict was accepted, or `None` if the node did not answer.
     async fn send(self, cluster: &Cluster) -> Option<bool> {
-        let Self { execution, step, opening, verdict } = self;
+        let Self { execution, step, target, verdict } = self;
         let reply = cluster.ask(move |engine| {
-            Box::pin(
-                async move { commands::resolve(engine, &execution, &step, opening, verdict, None).await },
-            )
+            Box::pin(async move { commands::resolve(engine, &execution, &step, target, verdict, None).await })
         });
         Some(reply.await?.is_ok())
     }
 }
 
-/// Settles each step in doubt by what the world has seen, revives what has failed or is blocked, and compacts.
-/// A second operator confirms each "run it again" too, but only when the step is next in doubt.
+/// Acts as an operator, for ever. Resolves each step in doubt by whether its effect really happened,
+/// retries failed and blocked executions, and compacts logs at random.
+///
+/// A second operator repeats each verdict to retry, but only when the same step is in doubt again. The
+/// engine must refuse that stale verdict.
 pub async fn operate(cluster: &Cluster) {
     let world = &cluster.world;
-    let witness = world.witness();
-    let mut late: Vec<Ruling> = Vec::new();
+    let observer = world.observer();
+    let mut late: Vec<VerdictRequest> = Vec::new();
     loop {
         pause(world.draw(200..2000)).await;
         for row in world.store.list(&Filter { limit: 1000, ..Filter::default() }).await.unwrap() {
@@ -176,20 +181,21 @@ pub async fn operate(cluster: &Cluster) {
                 || row.listing.status == Status::Failed
             {
                 world.note("revival", &id);
-                drop(commands::retry(&witness, &id, None, None).await);
+                drop(commands::retry(&observer, &id, None, None).await);
             } else if row.listing.status == Status::Suspended
-                && let Ok(row) = witness.history().locate(&id).await
-                && let Ok(state) = witness.history().state(&row, None).await
+                && let Ok(row) = observer.history().locate(&id).await
+                && let Ok(state) = observer.history().state(&row, None).await
             {
-                let held = (0..).map(FrameNo).zip(&state.frames);
-                let held = held.filter(|(_, frame)| frame.step().is_some_and(Step::awaits_verdict));
-                // The world is read at once, as a verdict on its way may lead to another attempt.
-                let rule = |(no, frame): (FrameNo, &loom_journal::Frame)| {
-                    let has_happened = world.book().effects.contains_key(&*frame.id);
-                    Ruling {
+                let in_doubt = (0..).map(FrameNo).zip(&state.frames);
+                let in_doubt = in_doubt.filter(|(_, frame)| frame.step().is_some_and(Step::awaits_verdict));
+                // Decide all the verdicts before sending any, because a verdict that is still in flight
+                // may lead to another attempt.
+                let decide = |(no, frame): (FrameNo, &loom_journal::Frame)| {
+                    let has_happened = world.state().effects.contains_key(&*frame.id);
+                    VerdictRequest {
                         execution: id.clone(),
                         step: frame.id.to_string(),
-                        opening: ReplyTarget::ByDigest(state.view_digest(no)),
+                        target: ReplyTarget::ByDigest(state.view_digest(no)),
                         verdict: if has_happened {
                             Verdict::Output(Json::of(&frame.id))
                         } else {
@@ -197,20 +203,20 @@ pub async fn operate(cluster: &Cluster) {
                         },
                     }
                 };
-                for ruling in Vec::from_iter(held.map(rule)) {
+                for request in Vec::from_iter(in_doubt.map(decide)) {
                     let is_stale =
-                        |old: &mut Ruling| old.step == ruling.step && old.opening != ruling.opening;
+                        |old: &mut VerdictRequest| old.step == request.step && old.target != request.target;
                     for old in Vec::from_iter(late.extract_if(.., is_stale)) {
-                        let opening = if world.one_in(2) { old.opening } else { ReplyTarget::ById };
+                        let target = if world.one_in(2) { old.target } else { ReplyTarget::ById };
                         world.note("stale verdict", &old.step);
-                        let was_accepted = Ruling { opening, ..old }.send(cluster).await;
+                        let was_accepted = VerdictRequest { target, ..old }.send(cluster).await;
                         world.check(was_accepted != Some(true), || {
-                            format!("{} took a stale verdict", ruling.step)
+                            format!("{} took a stale verdict", request.step)
                         });
                     }
-                    late.extend(Some(ruling.clone()).filter(|it| it.verdict == Verdict::Retry {}));
-                    if ruling.clone().send(cluster).await == Some(true) {
-                        world.note("verdict", &ruling.step);
+                    late.extend(Some(request.clone()).filter(|it| it.verdict == Verdict::Retry {}));
+                    if request.clone().send(cluster).await == Some(true) {
+                        world.note("verdict", &request.step);
                     }
                 }
             }

@@ -1,4 +1,5 @@
-//! One run: three nodes, a time of troubles, and then peace until everything has ended.
+//! One run of the simulation. Three nodes suffer faults for a while, and then run without faults until
+//! every flow has ended.
 
 use std::{
     collections::BTreeMap,
@@ -26,34 +27,34 @@ use tokio::{
 
 use crate::{
     checks, clients,
-    faults::Life,
+    faults::NodeProcess,
     flows::{MANIFEST, Op, TOOLS, generate},
-    meddled::Meddled,
-    world::{Bug, LEASE, World, pause},
+    intercept::InterceptedStore,
+    world::{Bug, FaultRates, LEASE, World, pause},
 };
 
 const NODES: usize = 3;
-/// Far more than any run needs once the troubles are over.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// This is far longer than any run needs after its faults have stopped.
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 pub struct Outcome {
     pub violations: Vec<String>,
     pub counts: BTreeMap<&'static str, u64>,
-    /// The hash of all that happened, and when.
+    /// The hash of everything that happened, including the times.
     pub trace: u64,
 }
 
 type Request = Box<dyn FnOnce(&Engine) -> BoxFuture<'_, ()> + Send>;
 
-enum Order {
+enum NodeCommand {
     Serve(Request),
     Drain,
 }
 
-/// Dropping it is a crash.
+/// A running node. Dropping this value crashes the node.
 struct Node {
-    life: Life,
-    orders: mpsc::UnboundedSender<Order>,
+    process: NodeProcess,
+    inbox: mpsc::UnboundedSender<NodeCommand>,
     task: JoinSet<()>,
 }
 
@@ -62,11 +63,12 @@ pub struct Cluster {
     nodes: Mutex<[Option<Node>; NODES]>,
 }
 
-async fn live(life: Life, config: Config, mut orders: mpsc::UnboundedReceiver<Order>) {
+/// Starts an engine and serves requests until the node is told to drain.
+async fn run_node(process: NodeProcess, config: Config, mut inbox: mpsc::UnboundedReceiver<NodeCommand>) {
     let engine = loop {
-        let store = Arc::new(Meddled(life.clone()));
-        let life = Arc::new(life.clone());
-        match Engine::new(store, crate::flows::runtime(&life), life, config.clone()).await {
+        let store = Arc::new(InterceptedStore(process.clone()));
+        let process = Arc::new(process.clone());
+        match Engine::new(store, crate::flows::runtime(&process), process, config.clone()).await {
             Ok(engine) => break engine,
             Err(_) => pause(500).await,
         }
@@ -77,97 +79,103 @@ async fn live(life: Life, config: Config, mut orders: mpsc::UnboundedReceiver<Or
         tokio::select! {
             biased;
             Some(()) = requests.next() => {}
-            order = orders.recv() => match order {
-                Some(Order::Serve(request)) => requests.push(request(&engine)),
+            command = inbox.recv() => match command {
+                Some(NodeCommand::Serve(request)) => requests.push(request(&engine)),
                 _ => break,
             },
             _ = &mut serving => {}
         }
     }
-    drop((serving, requests, orders));
+    drop((serving, requests, inbox));
     engine.shutdown().await;
 }
 
 impl Cluster {
-    fn boot(&self, place: usize) {
+    fn boot(&self, slot: usize) {
         let world = &self.world;
-        let life = Life::new(world, world.note("boot", place) as usize);
-        life.skew.store(world.draw(0..60_000) as i64 - 30_000, Relaxed);
+        let process = NodeProcess::new(world, world.note("boot", slot) as usize);
+        process.skew.store(world.draw(0..60_000) as i64 - 30_000, Relaxed);
         let config = Config {
             poll: Span(250),
             flow_slots: [2, 1000][world.draw(0..2) as usize],
             tool_slots: [2, 256][world.draw(0..2) as usize],
             batch: [1, 4096, 4096][world.draw(0..3) as usize],
             evict_always: world.one_in(4),
-            labels: (place > 0).then(|| "far".to_owned()).into_iter().collect(),
+            labels: (slot > 0).then(|| "far".to_owned()).into_iter().collect(),
             ..Config::default()
         };
-        let (orders, queue) = mpsc::unbounded_channel();
+        let (inbox, receiver) = mpsc::unbounded_channel();
         let mut task = JoinSet::new();
-        task.spawn(live(life.clone(), config, queue));
-        self.nodes.lock()[place] = Some(Node { life, orders, task });
+        task.spawn(run_node(process.clone(), config, receiver));
+        self.nodes.lock()[slot] = Some(Node { process, inbox, task });
     }
 
-    /// Asks any node. None if that is down, or goes down or stays silent meanwhile.
+    /// Sends a request to a random node. Returns `None` if that node is down, crashes, or takes too long.
     pub async fn ask<T: Send + 'static>(
         &self,
         request: impl FnOnce(&Engine) -> BoxFuture<'_, T> + Send + 'static,
     ) -> Option<T> {
         pause(self.world.draw(1..40)).await;
         let (reply, answer) = oneshot::channel();
-        let order =
-            Order::Serve(Box::new(|engine| Box::pin(async { drop(reply.send(request(engine).await)) })));
-        self.nodes.lock()[self.world.draw(0..NODES as u64) as usize].as_ref()?.orders.send(order).ok()?;
+        let command = NodeCommand::Serve(Box::new(|engine| {
+            Box::pin(async { drop(reply.send(request(engine).await)) })
+        }));
+        self.nodes.lock()[self.world.draw(0..NODES as u64) as usize].as_ref()?.inbox.send(command).ok()?;
         timeout(Duration::from_secs(3), answer).await.ok()?.ok()
     }
 
-    /// Does one thing or another to the node at `place`, until `end`.
-    async fn trouble(&self, place: usize, end: u64) {
+    /// Injects random faults until the time `end`. Outages and fault rates affect every node. The other
+    /// faults affect only the node at `slot`.
+    async fn inject_faults(&self, slot: usize, end: u64) {
         let world = &self.world;
         loop {
             pause(1 << world.draw(3..13)).await;
             if world.now() >= end {
                 return;
             }
-            let life = self.nodes.lock()[place].as_ref().unwrap().life.clone();
+            let process = self.nodes.lock()[slot].as_ref().unwrap().process.clone();
             match world.draw(0..12) {
                 0..3 => {
-                    world.note("crash", life.number);
-                    self.nodes.lock()[place] = None;
+                    world.note("crash", process.number);
+                    self.nodes.lock()[slot] = None;
                     pause(1 << world.draw(0..14)).await;
-                    self.boot(place);
+                    self.boot(slot);
                 }
                 3 => {
-                    world.note("drain", life.number);
-                    let mut node = self.nodes.lock()[place].take().unwrap();
-                    drop(node.orders.send(Order::Drain));
-                    self.boot(place);
-                    let has_left = timeout(PATIENCE, node.task.join_next()).await.is_ok();
-                    world.check(has_left, || format!("the node {} never finished draining", life.number));
+                    world.note("drain", process.number);
+                    let mut node = self.nodes.lock()[slot].take().unwrap();
+                    drop(node.inbox.send(NodeCommand::Drain));
+                    self.boot(slot);
+                    let has_left = timeout(TIME_LIMIT, node.task.join_next()).await.is_ok();
+                    world.check(has_left, || format!("the node {} never finished draining", process.number));
                 }
                 4..8 => {
                     let span = world.draw(0..3 * LEASE);
-                    world.note("stall", (life.number, span));
-                    life.stall_until(world.now() + span);
+                    world.note("stall", (process.number, span));
+                    process.stall_until(world.now() + span);
                     // The worst moment to come back is just as another node takes over.
                     let is_eager = world.one_in(2);
                     tokio::select! { biased; () = world.takeover.notified(), if is_eager => {}, () = pause(span) => {} }
-                    life.stall_until(0);
+                    process.stall_until(0);
                 }
                 8 => {
                     let until = world.now() + (1 << world.draw(4..15));
                     world.note("outage", until - world.now());
-                    world.book().outage_until = until;
+                    world.state().outage_until = until;
                 }
                 9 => {
-                    life.skew.fetch_add(world.draw(0..20_000) as i64 - 10_000, Relaxed);
-                    world.note("skew", life.number);
+                    process.skew.fetch_add(world.draw(0..20_000) as i64 - 10_000, Relaxed);
+                    world.note("skew", process.number);
                 }
                 _ => {
-                    let odds = [0; 3].map(|_| [0, 10, 100][world.draw(0..3) as usize]);
-                    let odds_of_damage = [0, 10, 50][world.draw(0..3) as usize];
-                    world.book().odds = odds;
-                    world.book().odds_of_damage = odds_of_damage;
+                    let one_of = |rates: [u64; 3]| rates[world.draw(0..3) as usize];
+                    let rates = FaultRates {
+                        failure: one_of([0, 10, 100]),
+                        lost_result: one_of([0, 10, 100]),
+                        delay: one_of([0, 10, 100]),
+                        permanent: one_of([0, 10, 50]),
+                    };
+                    world.state().fault_rates = rates;
                 }
             }
         }
@@ -177,20 +185,26 @@ impl Cluster {
 pub async fn release(world: &Arc<World>, manifest: &str) -> Release {
     let manifest = toml::from_str(&manifest.replace("TOOLS", &format!("{TOOLS:?}"))).unwrap();
     let bundle = Bundle::Project(manifest, [("m".into(), Arc::from([]))].into(), None);
-    Release::check(&crate::flows::runtime(&Life::new(world, 0)), bundle, Limits::default()).await.unwrap()
+    Release::check(&crate::flows::runtime(&NodeProcess::new(world, 0)), bundle, Limits::default())
+        .await
+        .unwrap()
 }
 
 async fn run(world: Arc<World>) {
-    let plain = Arc::new(Life::new(&world, 0));
-    let witness =
-        Engine::new(world.store.clone(), crate::flows::runtime(&plain), plain.clone(), Config::default())
-            .await
-            .unwrap();
-    commands::deploy(&witness, &release(&world, MANIFEST).await).await.unwrap();
-    *world.witness.lock() = Some(witness.into());
+    let faultless = Arc::new(NodeProcess::new(&world, 0));
+    let observer = Engine::new(
+        world.store.clone(),
+        crate::flows::runtime(&faultless),
+        faultless.clone(),
+        Config::default(),
+    )
+    .await
+    .unwrap();
+    commands::deploy(&observer, &release(&world, MANIFEST).await).await.unwrap();
+    *world.observer.lock() = Some(observer.into());
 
     let cluster = Cluster { world: world.clone(), nodes: Mutex::default() };
-    (0..NODES).for_each(|place| cluster.boot(place));
+    (0..NODES).for_each(|slot| cluster.boot(slot));
     let span = world.draw(5000..40_000);
     let mut flows = Vec::from_iter(
         (0..world.draw(2..9)).map(|no| format!("f{no}")).map(|id| (generate(&world, &id, 0), id)),
@@ -204,13 +218,12 @@ async fn run(world: Arc<World>) {
             clients::redeploy(&cluster, &Vec::from_iter(flows.iter().map(|(_, id)| &**id))).await;
         }
     };
-    let troubles = async {
-        join_all((0..NODES).map(|place| cluster.trouble(place, world.now() + span))).await;
-        world.book().odds = [0; 3];
-        world.book().odds_of_damage = 0;
+    let faults = async {
+        join_all((0..NODES).map(|slot| cluster.inject_faults(slot, world.now() + span))).await;
+        world.state().fault_rates = FaultRates::default();
     };
-    let clients = join_all(flows.iter().map(|(ops, id)| clients::see_through(&cluster, id, ops, span / 2)));
-    let all = timeout(PATIENCE, async { tokio::join!(biased; troubles, clients, redeployment) });
+    let clients = join_all(flows.iter().map(|(ops, id)| clients::run_flow(&cluster, id, ops, span / 2)));
+    let all = timeout(TIME_LIMIT, async { tokio::join!(biased; faults, clients, redeployment) });
     tokio::select! { biased; _ = all => {}, () = clients::operate(&cluster) => {} }
     checks::end(&world, &flows).await;
 }
@@ -221,9 +234,9 @@ pub fn simulate(seed: u64, bug: Option<Bug>) -> Outcome {
     runtime.block_on(async {
         let world = Arc::new(World::new(seed, bug));
         run(world.clone()).await;
-        // It and the world hold each other.
-        world.witness.lock().take();
-        let book = std::mem::take(&mut *world.book());
-        Outcome { violations: book.violations, counts: book.counts, trace: book.trace.finish() }
+        // The observer and the world refer to each other, so break the cycle.
+        world.observer.lock().take();
+        let state = std::mem::take(&mut *world.state());
+        Outcome { violations: state.violations, counts: state.counts, trace: state.trace.finish() }
     })
 }

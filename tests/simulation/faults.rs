@@ -1,4 +1,4 @@
-//! One life of a node, and all that stands between it and the world: its clock and its network.
+//! The faults that one node process meets: a skewed clock, stalls, and an unreliable network to the store.
 
 use std::{
     future::pending,
@@ -15,67 +15,73 @@ use loom_store::{AppendOutcome, Change, Claim, Commit, EventLog, Fault, Receipt,
 use tokio::sync::{Notify, broadcast};
 
 use crate::{
-    meddled::Meddler,
-    world::{Bug, World, pause},
+    intercept::Interceptor,
+    world::{Bug, Owner, World, pause},
 };
 
-/// Virtual time never passes in a livelock, so only a count can end one.
+/// Virtual time never passes in a livelock, so only a limit on calls can end a livelock.
 const MAX_CALLS: u64 = 100_000;
 
+/// One node, from its start until it crashes or drains. This value is the node's clock, its link to the
+/// store, and (in [`crate::flows`]) its compiler and tools.
 #[derive(Clone)]
-pub struct Life(pub Arc<Vitals>);
+pub struct NodeProcess(pub Arc<ProcessState>);
 
-pub struct Vitals {
+pub struct ProcessState {
     pub world: Arc<World>,
+    /// Each start of a node gets the next number. Number 0 is for work outside the cluster.
     pub number: usize,
+    /// How far the node's clock is ahead of the true time, in milliseconds.
     pub skew: AtomicI64,
-    /// Until then nothing that it does reaches the world, and nothing reaches it.
+    /// Until this time, the node neither sends nor receives anything.
     stalled_until: AtomicU64,
-    thawed: Notify,
+    stall_changed: Notify,
 }
 
-impl std::ops::Deref for Life {
-    type Target = Vitals;
+impl std::ops::Deref for NodeProcess {
+    type Target = ProcessState;
 
-    fn deref(&self) -> &Vitals {
+    fn deref(&self) -> &ProcessState {
         &self.0
     }
 }
 
-impl Life {
+impl NodeProcess {
     pub fn new(world: &Arc<World>, number: usize) -> Self {
-        Self(Arc::new(Vitals {
+        Self(Arc::new(ProcessState {
             world: world.clone(),
             number,
             skew: 0.into(),
             stalled_until: 0.into(),
-            thawed: Notify::new(),
+            stall_changed: Notify::new(),
         }))
     }
 
     pub fn stall_until(&self, time: Millis) {
         self.stalled_until.store(time, Relaxed);
-        self.thawed.notify_waiters();
+        self.stall_changed.notify_waiters();
     }
 
-    pub async fn awake(&self) {
+    pub async fn wait_out_stall(&self) {
         while let left @ 1.. = self.stalled_until.load(Relaxed).saturating_sub(self.world.now()) {
-            tokio::select! { biased; () = self.thawed.notified() => {}, () = pause(left) => {} }
+            tokio::select! { biased; () = self.stall_changed.notified() => {}, () = pause(left) => {} }
         }
     }
 
-    async fn travel(&self, odds_of_delay: u64) {
+    /// Waits while a request or a result crosses the network, and then for any stall to end.
+    async fn cross_network(&self, delay_rate: u64) {
         let world = &self.world;
-        pause(if world.draw(0..1000) < odds_of_delay { world.draw(5..2000) } else { world.draw(0..4) }).await;
-        self.awake().await;
+        pause(if world.draw(0..1000) < delay_rate { world.draw(5..2000) } else { world.draw(0..4) }).await;
+        self.wait_out_stall().await;
     }
 
-    /// The write as the planted bug would have it.
+    /// Appends a commit. If a bug is planted in the append, behaves as that bug would.
     async fn write(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
         let store = self.world.store.clone();
         match self.world.bug {
             Some(Bug::NoFence) => {
-                let fence = self.world.book().claims.get(&commit.id).map_or(commit.fence, |claim| claim.1);
+                let fence =
+                    self.world.state().owners.get(&commit.id).map_or(commit.fence, |owner| owner.fence);
                 store.append(Commit { fence, ..(*commit).clone() }.into()).await
             }
             Some(Bug::EffectBeforeCommit) if commit.changes.is_empty() && !commit.release => {
@@ -88,18 +94,18 @@ impl Life {
     }
 }
 
-impl Clock for Life {
+impl Clock for NodeProcess {
     fn now(&self) -> Millis {
         self.world.now().saturating_add_signed(self.skew.load(Relaxed))
     }
 
     fn sleep_until(&self, time: Millis) -> BoxFuture<'static, ()> {
-        let life = self.clone();
+        let process = self.clone();
         Box::pin(async move {
-            while let left @ 1.. = time.saturating_sub(life.now()) {
+            while let left @ 1.. = time.saturating_sub(process.now()) {
                 pause(left.min(10_000)).await;
             }
-            life.awake().await;
+            process.wait_out_stall().await;
         })
     }
 
@@ -108,37 +114,37 @@ impl Clock for Life {
     }
 }
 
-impl Meddler for Life {
+impl Interceptor for NodeProcess {
     fn store(&self) -> &SqlStore {
         &self.world.store
     }
 
-    async fn meddle<T: Send>(
+    async fn intercept<T: Send>(
         &self,
-        name: &'static str,
+        method: &'static str,
         call: impl Future<Output = Result<T>> + Send,
     ) -> Result<T> {
         let world = &self.world;
-        let [fails, loses, delays] = world.book().odds;
-        self.travel(delays).await;
-        if world.note("call", (self.number, name)) > MAX_CALLS {
+        let rates = world.state().fault_rates;
+        self.cross_network(rates.delay).await;
+        if world.note("call", (self.number, method)) > MAX_CALLS {
             world.check(false, || "the nodes call the store without end".into());
             return pending().await;
         }
-        let outage_until = world.book().outage_until;
-        if world.now() < outage_until || world.draw(0..1000) < fails {
+        let outage_until = world.state().outage_until;
+        if world.now() < outage_until || world.draw(0..1000) < rates.failure {
             world.note("failed call", ());
             return Err(Fault::passing("simulated: out of reach"));
         }
-        let odds_of_damage = world.book().odds_of_damage;
-        if world.draw(0..1000) < odds_of_damage {
-            world.note("permanent fault", (self.number, name));
+        let permanent_rate = world.state().fault_rates.permanent;
+        if world.draw(0..1000) < permanent_rate {
+            world.note("permanent fault", (self.number, method));
             return Err(Fault::permanent("simulated: damaged"));
         }
         let answer = call.await;
-        world.check(answer.is_ok(), || format!("the store refused `{name}`: {:?}", answer.as_ref().err()));
-        self.travel(delays).await;
-        if world.draw(0..1000) < loses {
+        world.check(answer.is_ok(), || format!("the store refused `{method}`: {:?}", answer.as_ref().err()));
+        self.cross_network(rates.delay).await;
+        if world.draw(0..1000) < rates.lost_result {
             world.note("lost acknowledgement", ());
             return Err(Fault::passing("simulated: no answer"));
         }
@@ -148,7 +154,7 @@ impl Meddler for Life {
     async fn append(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
         let consumed =
             Vec::from_iter(commit.changes.iter().filter(|it| matches!(it, Change::ConsumeMail(_))).cloned());
-        if self.world.bug == Some(Bug::ConsumedApart) && !consumed.is_empty() {
+        if self.world.bug == Some(Bug::ConsumedOutsideTransaction) && !consumed.is_empty() {
             let first = Commit {
                 changes: consumed,
                 events: Vec::new(),
@@ -156,7 +162,7 @@ impl Meddler for Life {
                 release: false,
                 ..(*commit).clone()
             };
-            self.meddle("append", self.write(first.into())).await?;
+            self.intercept("append", self.write(first.into())).await?;
         }
         let types = Vec::from_iter(commit.events.iter().map(|it| it.event_type.clone()));
         let write = async {
@@ -165,11 +171,12 @@ impl Meddler for Life {
             self.world.note(what, (self.number, &commit.id, commit.after.0, types));
             Ok(appended)
         };
-        self.meddle("append", write).await
+        self.intercept("append", write).await
     }
 
-    fn claimed(&self, claim: &Claim) {
-        self.world.book().claims.insert(claim.row.id.clone(), (self.number, claim.fence));
+    fn on_claim(&self, claim: &Claim) {
+        let owner = Owner { process: self.number, fence: claim.fence };
+        self.world.state().owners.insert(claim.row.id.clone(), owner);
         if claim.interrupted {
             self.world.note("takeover", (self.number, &claim.row.id));
             self.world.takeover.notify_waiters();

@@ -1,5 +1,5 @@
-//! Generated flows, their interpreter, and the tools that they call. It is native code on the
-//! engine's own guest interface, so that a seed is quick.
+//! Generated flows, their interpreter, and the tools that they call. They are native code behind the
+//! engine's guest interface, and not WebAssembly, so a seed runs quickly.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::{
     checks,
-    faults::Life,
+    faults::NodeProcess,
     world::{World, pause},
 };
 
@@ -33,20 +33,20 @@ tools.scarce = { url = "http://simulated", concurrency = 2, rate = "20/s" }
 tools.fickle = { url = "http://simulated", deny-output = ["secret"] }
 tools.declining = { url = "http://simulated" }
 "#;
-/// What the project may be redeployed as, once every flow has started.
+/// Some runs redeploy the project with this manifest after every flow has started.
 pub const REDUCED_MANIFEST: &str = r#"
 name = "shop"
 flows.idle = { module = "m", export = "flow" }
 tools.safe = { url = "http://simulated", idempotent = true }
 "#;
-/// Generated flows call the first five.
+/// The tools that a flow may call. Generated steps use only the first five.
 pub const TOOLS: [&str; 8] =
     ["pure", "once", "safe", "scarce", "fickle", "declining", "loom.send", "loom.state"];
 
-/// Each name is used once in a whole run.
+/// One operation of a generated flow. Each name is unique within a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Op {
-    /// Steps that run together: each name, tool and duration.
+    /// Runs steps concurrently. Each step is given as its name, its tool and its duration.
     Steps(Vec<(String, String, u64)>),
     Sleep(u64),
     /// Takes the next message, which a client sends under this name.
@@ -54,7 +54,8 @@ pub enum Op {
     Gate(String),
     /// Adds one to the key that all flows share.
     Count,
-    /// Runs a child of this flow. At its end it sends its name to its parent, which then takes that.
+    /// Runs a child, given as its name, its flow and its operations. The child ends by sending its name
+    /// to the parent, and the parent then receives that message.
     Child(String, String, Vec<Op>),
     Continue,
 }
@@ -62,9 +63,9 @@ pub enum Op {
 #[derive(Serialize, Deserialize)]
 pub struct Input {
     pub ops: Vec<Op>,
-    /// What its chain has been handed so far, which in the end is the output.
+    /// The outcomes that this execution and its predecessors have seen. They become the flow's output.
     pub seen: Vec<String>,
-    /// Its parent's id, and its own name.
+    /// For a child, the parent's id and the child's own name.
     pub parent: Option<(String, String)>,
 }
 
@@ -101,32 +102,35 @@ pub fn parse<T: serde::de::DeserializeOwned>(json: &Json) -> T {
     serde_json::from_str(json.text()).unwrap()
 }
 
-async fn interpret(port: SyscallChannel, Input { ops, mut seen, parent }: Input) -> Result<Ending, Failure> {
+async fn interpret(
+    syscalls: SyscallChannel,
+    Input { ops, mut seen, parent }: Input,
+) -> Result<Ending, Failure> {
     let mut ops = ops.into_iter();
     while let Some(op) = ops.next() {
         match op {
             Op::Steps(steps) => {
                 for (name, tool, ms) in &steps {
-                    port.issue(task(name, tool, json!(ms))).await;
+                    syscalls.issue(task(name, tool, json!(ms))).await;
                 }
                 let mut names = Vec::new();
                 for _ in steps {
-                    names.push(parse::<String>(&port.next().await.1?));
+                    names.push(parse::<String>(&syscalls.next().await.1?));
                 }
                 names.sort();
                 seen.extend(names);
             }
-            Op::Sleep(ms) => drop(port.call(Request::Sleep(Timer::After(ms))).await?),
-            Op::Receive(_) => seen.push(parse(&port.call(Request::Receive("clients".into())).await?)),
+            Op::Sleep(ms) => drop(syscalls.call(Request::Sleep(Timer::After(ms))).await?),
+            Op::Receive(_) => seen.push(parse(&syscalls.call(Request::Receive("clients".into())).await?)),
             Op::Gate(on) => {
-                seen.push(parse(&port.call(Request::Suspend(Gate { on, ..Gate::default() })).await?))
+                seen.push(parse(&syscalls.call(Request::Suspend(Gate { on, ..Gate::default() })).await?))
             }
             Op::Count => loop {
                 let old: Value =
-                    parse(&port.call(task("get", "loom.state", json!({"op": "get", "key": "n"}))).await?);
+                    parse(&syscalls.call(task("get", "loom.state", json!({"op": "get", "key": "n"}))).await?);
                 let new = old["value"].as_u64().unwrap_or(0) + 1;
                 let set = json!({"op": "set", "key": "n", "value": new, "expectedRevision": old["revision"]});
-                match port.call(task("set", "loom.state", set)).await {
+                match syscalls.call(task("set", "loom.state", set)).await {
                     Err(failure) if failure.code == code::CONFLICT => {}
                     outcome => break drop(outcome?),
                 }
@@ -135,11 +139,11 @@ async fn interpret(port: SyscallChannel, Input { ops, mut seen, parent }: Input)
                 let input = Json::of(&Input {
                     ops,
                     seen: Vec::new(),
-                    parent: Some((port.execution_id().to_string(), id.clone())),
+                    parent: Some((syscalls.execution_id().to_string(), id.clone())),
                 });
                 let child = Child { id, flow, input, detached: false, grants: None, options: None };
-                seen.extend(parse::<Vec<String>>(&port.call(Request::Spawn(child)).await?));
-                seen.push(parse(&port.call(Request::Receive("children".into())).await?));
+                seen.extend(parse::<Vec<String>>(&syscalls.call(Request::Spawn(child)).await?));
+                seen.push(parse(&syscalls.call(Request::Receive("children".into())).await?));
             }
             Op::Continue => {
                 return Ok(Ending::Continued(Json::of(&Input { ops: ops.collect(), seen, parent })));
@@ -147,38 +151,40 @@ async fn interpret(port: SyscallChannel, Input { ops, mut seen, parent }: Input)
         }
     }
     if let Some((to, name)) = parent {
-        port.call(task("tell", "loom.send", json!({"to": to, "topic": "children", "payload": name}))).await?;
+        syscalls
+            .call(task("tell", "loom.send", json!({"to": to, "topic": "children", "payload": name})))
+            .await?;
     }
     Ok(Ending::Completed(Json::of(&seen)))
 }
 
-/// A request to the world, which answers with the step's name.
-async fn request(life: Life, call: Arc<ToolCall>) -> Report {
-    pause(life.world.draw(0..3)).await;
+/// Runs one attempt of a tool. A successful attempt outputs the step's name.
+async fn request(process: NodeProcess, call: Arc<ToolCall>) -> Report {
+    pause(process.world.draw(0..3)).await;
     if call.spec.has_effects() {
-        life.awake().await;
+        process.wait_out_stall().await;
         call.wait_for_lease().await;
         call.begin_request();
-        if &*call.tool == "fickle" && life.world.one_in(3) {
-            life.world.note("lost request", &call.step);
+        if &*call.tool == "fickle" && process.world.one_in(3) {
+            process.world.note("lost request", &call.step);
             return Report::Interrupted(Failure::new(FailureKind::Transient, code::NETWORK, "no answer"));
         }
-        checks::effect(&life, &call).await;
+        checks::effect(&process, &call).await;
     }
     pause(parse(&call.input)).await;
-    life.awake().await;
+    process.wait_out_stall().await;
     if call.spec.has_effects() {
         call.end_request();
         call.note_exchange(true, Exchange::Accepted);
     }
     match &*call.tool {
-        "fickle" => failure_after_write(&life.world),
+        "fickle" => failure_after_write(&process.world),
         "declining" => Report::Failed(Failure::permanent("declined", "the tool's own word")),
         _ => Report::Output(Json::of(&call.step)),
     }
 }
 
-/// One of the ways in which an attempt fails after the world has accepted its request.
+/// Picks one of the ways in which an attempt can fail after its request was accepted.
 fn failure_after_write(world: &World) -> Report {
     let way = world.draw(0..6);
     world.note("failure after a write", way);
@@ -193,48 +199,54 @@ fn failure_after_write(world: &World) -> Report {
 }
 
 #[async_trait]
-impl Compiler for Life {
+impl Compiler for NodeProcess {
     async fn compile(&self, _: &Fingerprint, _: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
         Ok(Arc::new(self.clone()))
     }
 }
 
-impl Provider for Life {
+impl Provider for NodeProcess {
     fn handles(&self, kind: &ToolKind) -> bool {
         matches!(kind, ToolKind::Url(_))
     }
 }
 
 #[async_trait]
-impl ToolProvider for Life {
+impl ToolProvider for NodeProcess {
     async fn prepare(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
         Ok(runner(self.clone()))
     }
 }
 
-fn runner(life: Life) -> Runner {
-    Box::new(|call| Box::pin(request(life, call)))
+fn runner(process: NodeProcess) -> Runner {
+    Box::new(|call| Box::pin(request(process, call)))
 }
 
-/// Flows and tools are native code that acts on the world of `life`.
-pub fn runtime(life: &Life) -> Runtime {
-    loom_tools::register_inline(Runtime::new(Arc::new(life.clone()))).with_provider(life.clone())
+/// Returns a runtime whose flows and tools are the native code in this file.
+pub fn runtime(process: &NodeProcess) -> Runtime {
+    loom_tools::register_inline(Runtime::new(Arc::new(process.clone()))).with_provider(process.clone())
 }
 
 #[async_trait]
-impl Module for Life {
+impl Module for NodeProcess {
     async fn describe(&self, role: Role, _: Allowance) -> Result<Option<String>, String> {
         Ok(Some(json!([{"id": if role == Role::Flow { "flow" } else { "pure" }}]).to_string()))
     }
 
-    fn run(&self, _: Arc<str>, input: Json, _: Allowance, port: SyscallChannel) -> BoxFuture<'static, Exit> {
+    fn run(
+        &self,
+        _: Arc<str>,
+        input: Json,
+        _: Allowance,
+        syscalls: SyscallChannel,
+    ) -> BoxFuture<'static, Exit> {
         Box::pin(async move {
-            Exit::Returned(interpret(port, parse(&input)).await.unwrap_or_else(Ending::Failed))
+            Exit::Returned(interpret(syscalls, parse(&input)).await.unwrap_or_else(Ending::Failed))
         })
     }
 
     fn tool(self: Arc<Self>, _: &Arc<ToolSpec>) -> Result<Runner, String> {
-        Ok(runner(Life::clone(&self)))
+        Ok(runner(NodeProcess::clone(&self)))
     }
 
     fn imports(&self) -> Option<Vec<String>> {

@@ -1,15 +1,28 @@
-//! The real engine and the real SQL on several nodes, with everything that could differ between two
-//! runs drawn from one seed: the flows, the clocks, and what goes wrong when.
+//! A deterministic simulation of a cluster: the real engine and the store's real SQL on three nodes.
 //!
-//! `SEEDS=FROM..TO` chooses the seeds, and `TRACE=1` prints each thing that happens.
+//! One seed decides everything that could differ between two runs: the flows, the clocks and the faults.
+//! `SEEDS=FROM..TO` chooses the seeds, and `TRACE=1` prints everything that happens.
+//!
+//! Every seed runs the same test, so you test something new by extending the simulation:
+//!
+//! | To add | Change |
+//! |---|---|
+//! | Something that a flow or a tool does | [`flows`] |
+//! | A request from a client or an operator | [`clients`] |
+//! | A fault of a whole node | [`cluster`] |
+//! | A fault of one call of the store | [`faults`] |
+//! | A property that must hold | [`checks`] |
+//!
+//! Take all randomness and time from [`world::World`], or a seed will not repeat. Report a broken property
+//! with `World::check`. To show that a check works, plant a [`Bug`] and add a test that calls [`is_caught`].
 
 mod checks;
 mod clients;
 mod cluster;
 mod faults;
 mod flows;
-#[path = "../support/meddled.rs"]
-mod meddled;
+#[path = "../support/intercept.rs"]
+mod intercept;
 mod world;
 
 use std::{collections::BTreeMap, ops::Range, sync::Mutex};
@@ -25,9 +38,9 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn nothing_is_lost_or_doubled() {
-    let left = Mutex::new(seeds());
+    let unclaimed_seeds = Mutex::new(seeds());
     let outcomes = Mutex::new(BTreeMap::new());
-    let next = || left.lock().unwrap().next();
+    let next = || unclaimed_seeds.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
@@ -74,6 +87,7 @@ fn a_seed_repeats_exactly() {
     assert_ne!(traces[0], traces[2]);
 }
 
+/// Asserts that, with `bug` planted, some seed has a violation that contains `symptom`.
 fn is_caught(bug: Bug, symptom: &str) {
     let shows = |seed: &u64| simulate(*seed, Some(bug)).violations.iter().any(|it| it.contains(symptom));
     let seed = (0..300).find(shows).expect("no seed shows it");
@@ -93,5 +107,5 @@ fn an_effect_before_its_commit_is_caught() {
 
 #[test]
 fn a_message_consumed_outside_its_transaction_is_caught() {
-    is_caught(Bug::ConsumedApart, "never ended");
+    is_caught(Bug::ConsumedOutsideTransaction, "never ended");
 }

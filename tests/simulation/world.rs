@@ -1,4 +1,5 @@
-//! What outlives every node: the database, the dice, and the record of what really happened.
+//! The state that outlives every node: the database, the true time, the random numbers, and the record
+//! of what really happened.
 
 use std::{
     collections::BTreeMap,
@@ -17,15 +18,19 @@ use tokio::{
     time::Instant,
 };
 
+/// The length of a node's lease, in milliseconds.
 pub const LEASE: u64 = 6000;
 const EPOCH: Millis = 1_800_000_000_000;
 
-/// Planted, to show that the checks would notice.
+/// A bug that a test plants on purpose, to show that the checks catch it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bug {
+    /// The store accepts an append from a node that no longer owns the execution.
     NoFence,
+    /// The store acknowledges an append before writing it.
     EffectBeforeCommit,
-    ConsumedApart,
+    /// A message is consumed in one transaction, and its event is written in another.
+    ConsumedOutsideTransaction,
 }
 
 pub struct World {
@@ -33,28 +38,49 @@ pub struct World {
     pub bug: Option<Bug>,
     origin: Instant,
     pub store: Arc<SqlStore>,
-    /// Reads the store, which never fails it, and runs nothing.
-    pub witness: Mutex<Option<Arc<Engine>>>,
+    /// An engine that reaches the store without any faults, and runs no executions.
+    pub observer: Mutex<Option<Arc<Engine>>>,
+    /// Carries the lines that nodes broadcast to each other.
     pub hints: broadcast::Sender<String>,
-    /// Some node has taken over from another.
+    /// Notified when a node takes over an execution from another node.
     pub takeover: Notify,
-    book: Mutex<Book>,
+    state: Mutex<WorldState>,
+}
+
+/// How many calls of the store in a thousand meet each fault.
+#[derive(Clone, Copy, Default)]
+pub struct FaultRates {
+    /// The call fails without reaching the store.
+    pub failure: u64,
+    /// The call reaches the store, but its result is lost.
+    pub lost_result: u64,
+    /// The call is slow. This is drawn separately for the request and for the result.
+    pub delay: u64,
+    /// The call fails with a permanent fault.
+    pub permanent: u64,
+}
+
+/// The latest claim of an execution.
+pub struct Owner {
+    /// The number of the node process that made the claim.
+    pub process: usize,
+    pub fence: Fence,
 }
 
 #[derive(Default)]
-pub struct Book {
+pub struct WorldState {
+    /// How many random values have been drawn.
     draws: u64,
+    /// The hash of everything that [`World::note`] has recorded.
     pub trace: DefaultHasher,
+    /// How often each kind of thing has happened.
     pub counts: BTreeMap<&'static str, u64>,
     pub violations: Vec<String>,
-    /// Of a thousand calls of the store, how many fail, how many lose their answer, and how many are slow.
-    pub odds: [u64; 3],
-    /// Of a thousand, how many fail with a permanent fault.
-    pub odds_of_damage: u64,
+    pub fault_rates: FaultRates,
+    /// Every call of the store fails until this time.
     pub outage_until: Millis,
-    /// The life that last claimed each execution.
-    pub claims: BTreeMap<ExecutionId, (usize, Fence)>,
-    /// The idempotency key of each request that has reached the world, by the step's name.
+    pub owners: BTreeMap<ExecutionId, Owner>,
+    /// The idempotency key of each request that a tool has delivered, by the step's name.
     pub effects: BTreeMap<String, Vec<Digest>>,
     /// The answers that were acknowledged, by gate.
     pub answers: BTreeMap<String, Vec<String>>,
@@ -75,30 +101,30 @@ impl World {
             bug,
             origin,
             store: store.unwrap().into(),
-            witness: Mutex::default(),
+            observer: Mutex::default(),
             hints: broadcast::Sender::new(64),
             takeover: Notify::new(),
-            book: Mutex::default(),
+            state: Mutex::default(),
         }
     }
 
-    pub fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock()
+    pub fn state(&self) -> MutexGuard<'_, WorldState> {
+        self.state.lock()
     }
 
-    pub fn witness(&self) -> Arc<Engine> {
-        self.witness.lock().clone().unwrap()
+    pub fn observer(&self) -> Arc<Engine> {
+        self.observer.lock().clone().unwrap()
     }
 
-    /// The true time, which is the database's.
+    /// Returns the true time. The database uses this time, but a node's clock is skewed.
     pub fn now(&self) -> Millis {
         EPOCH + self.origin.elapsed().as_millis() as u64
     }
 
     pub fn entropy(&self) -> Digest {
-        let mut book = self.book();
-        book.draws += 1;
-        Digest::of(&[&self.seed.to_le_bytes(), &book.draws.to_le_bytes()])
+        let mut state = self.state();
+        state.draws += 1;
+        Digest::of(&[&self.seed.to_le_bytes(), &state.draws.to_le_bytes()])
     }
 
     pub fn draw(&self, range: Range<u64>) -> u64 {
@@ -113,19 +139,20 @@ impl World {
     pub fn note(&self, what: &'static str, detail: impl Hash + std::fmt::Debug) -> u64 {
         static IS_TRACED: OnceLock<bool> = OnceLock::new();
         let time = self.now() - EPOCH;
-        let mut book = self.book();
+        let mut state = self.state();
         if *IS_TRACED.get_or_init(|| std::env::var_os("TRACE").is_some()) {
             println!("{time:>7} {what} {detail:?}");
         }
-        (time, what, detail).hash(&mut book.trace);
-        *book.counts.entry(what).and_modify(|count| *count += 1).or_insert(1)
+        (time, what, detail).hash(&mut state.trace);
+        *state.counts.entry(what).and_modify(|count| *count += 1).or_insert(1)
     }
 
+    /// Records a violation unless `holds` is true. The run continues either way.
     pub fn check(&self, holds: bool, otherwise: impl FnOnce() -> String) {
         if !holds {
             let violation = otherwise();
             self.note("violation", &violation);
-            self.book().violations.push(violation);
+            self.state().violations.push(violation);
         }
     }
 }

@@ -1,4 +1,10 @@
-//! A real PostgreSQL server, on loopback in a scratch folder. It goes when the tests' process does.
+//! A real PostgreSQL server on loopback, with its data in a temporary folder.
+//!
+//! Most tests call `SHARED.database()`, which returns the URL of a new, empty database. A test that
+//! crashes the server or needs other settings starts its own with [`Postgres::start`]. A server stops
+//! when it is dropped or when the test process exits.
+//!
+//! `tests/support` is not a crate. A test binary includes this file with `#[path]`.
 
 use std::{
     fs,
@@ -16,21 +22,22 @@ use std::{
     },
 };
 
-/// PostgreSQL will not run as root.
+/// The user that runs the server when the tests run as root, because PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
 pub struct Postgres {
     folder: PathBuf,
     port: u16,
     password: String,
-    /// Stops the server and removes the folder when its input closes.
-    keeper: Child,
+    /// A shell that stops the server and removes the folder when its stdin closes.
+    supervisor: Child,
     databases: AtomicUsize,
 }
 
-/// For tests that never stop it, and so need no syncs.
+/// The server that tests share. No test may stop it, so it runs without `fsync`.
 pub static SHARED: LazyLock<Postgres> = LazyLock::new(|| Postgres::start("fsync = off", &[]));
 
+/// Finds one of PostgreSQL's programs in Debian's folder for them, or else on `PATH`.
 fn program(name: &str) -> PathBuf {
     let debian =
         fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
@@ -45,6 +52,7 @@ fn run(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).trim().into()
 }
 
+/// Returns a command that runs in `folder`, as the user who owns the folder.
 fn as_owner(program: PathBuf, folder: &PathBuf) -> Command {
     let mut command = Command::new(program);
     let owner = fs::metadata(folder).unwrap();
@@ -52,19 +60,21 @@ fn as_owner(program: PathBuf, folder: &PathBuf) -> Command {
     command
 }
 
-/// The rows of a query, one to a line with `|` between cells.
+/// Runs `sql`, and returns one row a line, with `|` between cells.
 pub fn psql(url: &str, sql: &str) -> String {
     run(Command::new(program("psql")).args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql]))
 }
 
+/// Returns all the data in a database as text.
 pub fn dump(url: &str) -> String {
     let mut command = Command::new(program("pg_dump"));
-    // In hexadecimal, text in a binary column could not be searched for.
+    // Tests search binary columns for text, which the default hexadecimal format would hide.
     run(command.env("PGOPTIONS", "-c bytea_output=escape").args(["--data-only", "-d", url]))
 }
 
 impl Postgres {
-    /// With these lines of `postgresql.conf`, and these files beside it.
+    /// Starts a server. Appends `settings` to `postgresql.conf`, and writes `files` in the same folder.
+    /// Each file is given as its name and its text.
     pub fn start(settings: &str, files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap().keep();
         let owner = (fs::metadata(&folder).unwrap().uid() == 0).then_some(NOBODY);
@@ -101,24 +111,24 @@ impl Postgres {
         files.iter().for_each(|(name, text)| write(&format!("data/{name}"), text));
 
         let script = r#"trap '' INT; "$0" start -D data -l log -s; echo; read -r _; "$0" stop -D data -m immediate -s; rm -rf "$PWD""#;
-        let mut keeper = as_owner("sh".into(), &folder);
-        keeper
+        let mut supervisor = as_owner("sh".into(), &folder);
+        supervisor
             .arg("-c")
             .arg(script)
             .arg(program("pg_ctl"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        let mut keeper = keeper.spawn().unwrap();
-        BufReader::new(keeper.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-        Self { folder, port, password, keeper, databases: AtomicUsize::new(0) }
+        let mut supervisor = supervisor.spawn().unwrap();
+        BufReader::new(supervisor.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        Self { folder, port, password, supervisor, databases: AtomicUsize::new(0) }
     }
 
     fn url(&self, database: &str) -> String {
         format!("postgres://loom:{}@127.0.0.1:{}/{database}", self.password, self.port)
     }
 
-    /// The URL of a new, empty database.
+    /// Creates an empty database, and returns its URL.
     pub fn database(&self) -> String {
         let name = format!("d{}", self.databases.fetch_add(1, SeqCst));
         psql(&self.url("postgres"), &format!("CREATE DATABASE {name}"));
@@ -129,7 +139,7 @@ impl Postgres {
         psql(&self.url("postgres"), &format!("DROP DATABASE {} (FORCE)", url.rsplit('/').next().unwrap()));
     }
 
-    /// Stops it as a crash would, so that it must recover from its log.
+    /// Stops the server as a crash would, so it must recover from its write-ahead log.
     pub fn crash(&self) {
         run(as_owner(program("pg_ctl"), &self.folder).args(["stop", "-D", "data", "-m", "immediate"]));
     }
@@ -141,6 +151,6 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        self.keeper.wait().unwrap();
+        self.supervisor.wait().unwrap();
     }
 }

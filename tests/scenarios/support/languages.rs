@@ -1,4 +1,4 @@
-//! The same probe in every language.
+//! The SDK probes. A probe is a test guest that exercises one SDK, and each language has one.
 
 use std::{
     path::{Path, PathBuf},
@@ -15,7 +15,7 @@ pub enum Language {
     C,
 }
 
-/// A language's probe as a `.wasm` file, built and compiled once.
+/// Returns the path of a language's probe, a `.wasm` file. Each probe is built and compiled only once.
 pub fn probe(language: Language) -> &'static str {
     static PROBES: [OnceLock<PathBuf>; 4] = [const { OnceLock::new() }; 4];
     let build = || {

@@ -1,5 +1,8 @@
-//! A loopback server. A request's name is the `name` in its JSON body, or else its path, and by
-//! default the answer is that name. It is a proxy too, but only to loopback.
+//! An HTTP server on loopback that records requests and gives scripted answers.
+//!
+//! Each request has a name: the `name` field of its JSON body, or else its path. Unless the test has
+//! queued an [`Answer`] for that name, the mock answers with the name as a JSON string. The mock also
+//! acts as a `CONNECT` proxy, but only to loopback addresses.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -19,22 +22,25 @@ pub enum Answer {
     Http(u16, &'static str, String),
     /// Like `Http`, with a body that need not be text.
     Bytes(u16, &'static str, Vec<u8>),
+    /// Closes the connection without answering.
     HangUp,
-    /// These pieces as they are, with a pause after each, and then silence.
+    /// Writes these pieces unchanged, with a short pause between them, and leaves the connection open.
     Raw(Vec<String>),
-    /// With this status: the request's head in a header, and in a body that comes a byte at a time.
+    /// Answers with this status. Repeats the request's text in a header, and in a body of one-byte chunks.
     Echo(u16),
-    /// This stream of events, a byte at a time. Unless it is whole, the connection then closes.
+    /// Sends this stream of events in one-byte chunks. If the flag is false, closes the connection instead
+    /// of ending the body.
     Drip(String, bool),
-    /// This result, for the request's id.
+    /// Sends this JSON-RPC result with the request's id.
     JsonRpc(Value),
 }
 
 #[derive(Clone)]
 pub struct Request {
     pub name: String,
-    /// The request line, the headers and the body.
+    /// The request line, the headers and the body, joined by ` | `.
     pub text: String,
+    /// The `idempotency-key` header, or an empty string.
     pub key: String,
 }
 
@@ -48,20 +54,21 @@ impl Request {
 }
 
 #[derive(Default)]
-struct Book {
+struct MockState {
     accepts: usize,
     seen: Vec<Request>,
     held: HashSet<String>,
     answers: HashMap<String, VecDeque<Answer>>,
 }
 
-type Shared = Arc<(Mutex<Book>, Condvar)>;
+/// The condition variable is notified when a held name is released.
+type Shared = Arc<(Mutex<MockState>, Condvar)>;
 
 pub struct Mock {
     pub address: SocketAddr,
-    /// With no final slash.
+    /// The URL has no trailing slash.
     pub url: String,
-    book: Shared,
+    state: Shared,
 }
 
 impl Mock {
@@ -73,51 +80,53 @@ impl Mock {
         let listener = TcpListener::bind(address).unwrap();
         let address = listener.local_addr().unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let mock = Self { address, url: format!("{scheme}://{address}"), book: Arc::default() };
-        let book = mock.book.clone();
+        let mock = Self { address, url: format!("{scheme}://{address}"), state: Arc::default() };
+        let state = mock.state.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                book.0.lock().unwrap().accepts += 1;
-                let book = book.clone();
+                state.0.lock().unwrap().accepts += 1;
+                let state = state.clone();
                 let tls = tls.clone();
                 let raw = stream.try_clone().unwrap();
                 stream.set_nodelay(true).unwrap();
                 thread::spawn(move || match tls.map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
-                    Some(tls) => serve(rustls::StreamOwned::new(tls, stream), &raw, &book),
-                    None => serve(stream, &raw, &book),
+                    Some(tls) => serve(rustls::StreamOwned::new(tls, stream), &raw, &state),
+                    None => serve(stream, &raw, &state),
                 });
             }
         });
         mock
     }
 
-    /// Requests for `name` are counted, but not answered until they are released.
+    /// Records requests named `name`, but does not answer them until [`Mock::release`].
     pub fn hold(&self, name: &str) {
-        self.book.0.lock().unwrap().held.insert(name.into());
+        self.state.0.lock().unwrap().held.insert(name.into());
     }
 
     pub fn release(&self, name: &str) {
-        self.book.0.lock().unwrap().held.remove(name);
-        self.book.1.notify_all();
+        self.state.0.lock().unwrap().held.remove(name);
+        self.state.1.notify_all();
     }
 
-    /// The next answers for `name`.
+    /// Queues answers for the next requests named `name`.
     pub fn answer(&self, name: &str, answers: impl IntoIterator<Item = Answer>) {
-        self.book.0.lock().unwrap().answers.entry(name.into()).or_default().extend(answers);
+        self.state.0.lock().unwrap().answers.entry(name.into()).or_default().extend(answers);
     }
 
+    /// Returns how many connections the mock has accepted.
     pub fn accepts(&self) -> usize {
-        self.book.0.lock().unwrap().accepts
+        self.state.0.lock().unwrap().accepts
     }
 
     pub fn requests(&self) -> Vec<Request> {
-        self.book.0.lock().unwrap().seen.clone()
+        self.state.0.lock().unwrap().seen.clone()
     }
 
     pub fn names(&self) -> Vec<String> {
         self.requests().into_iter().map(|it| it.name).collect()
     }
 
+    /// Returns the idempotency key of each request named `name`.
     pub fn keys(&self, name: &str) -> Vec<String> {
         self.requests().into_iter().filter(|it| it.name == name).map(|it| it.key).collect()
     }
@@ -156,10 +165,10 @@ fn serve(stream: impl Read + Write, raw: &TcpStream, shared: &Shared) -> io::Res
     let mut reader = BufReader::new(stream);
     loop {
         let request = read_request(&mut reader)?;
-        let mut book = shared.0.lock().unwrap();
-        book.seen.push(request.clone());
-        let answer = book.answers.get_mut(&request.name).and_then(VecDeque::pop_front);
-        drop(shared.1.wait_while(book, |book| book.held.contains(&request.name)));
+        let mut state = shared.0.lock().unwrap();
+        state.seen.push(request.clone());
+        let answer = state.answers.get_mut(&request.name).and_then(VecDeque::pop_front);
+        drop(shared.1.wait_while(state, |state| state.held.contains(&request.name)));
         if request.text.starts_with("CONNECT") {
             return tunnel(raw, request.name.parse().unwrap());
         }

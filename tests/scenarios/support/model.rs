@@ -1,16 +1,19 @@
-//! A scripted model, as the mock's answers in OpenAI's format.
+//! A scripted model. The mock server gives its answers, in OpenAI's streaming format.
 
 use serde_json::{Value, json};
 
 use super::{mock::Answer, project::Project};
 
+/// The mock's name for a request to the model.
 pub const PATH: &str = "/v1/chat/completions";
 
+/// Encodes each value as a server-sent event.
 pub fn events(all: &[Value]) -> String {
     all.iter().map(|event| format!("data: {event}\n\n")).collect()
 }
 
-/// It counts 100 tokens in and 10 out, which at the tests' price is $0.0002.
+/// Returns an answer that streams `delta` and finishes for `reason`. The answer reports 100 input
+/// tokens and 10 output tokens, which cost $0.0002 at the tests' price.
 pub fn ending(delta: Value, reason: &str) -> Answer {
     let body = events(&[
         json!({"choices": [{"delta": delta}]}),
@@ -24,7 +27,8 @@ pub fn says(text: &str) -> Answer {
     ending(json!({"content": text}), "stop")
 }
 
-/// Each tool with its arguments, which are sent as they are if they are a string.
+/// Returns an answer that calls each tool with its arguments. Arguments that are a string are sent
+/// without being encoded as JSON.
 pub fn calls(all: &[(&str, Value)]) -> Answer {
     let call = |(at, (name, input)): (usize, &(&str, Value))| {
         let arguments = input.as_str().map_or_else(|| input.to_string(), String::from);
@@ -34,7 +38,8 @@ pub fn calls(all: &[(&str, Value)]) -> Answer {
 }
 
 impl Project {
-    /// The usual project, with the models `small` and `large`, and with these further lines.
+    /// Like [`Project::new`], but adds the models `small` and `large`, and the manifest lines in `more`.
+    /// `MOCK` in those lines stands for the mock's URL.
     pub fn with_models(more: &str) -> Self {
         let project = Self::new();
         let model = |name| {
@@ -48,6 +53,7 @@ impl Project {
         project
     }
 
+    /// Adds lines to the end of the manifest.
     pub fn append(&self, lines: &str) {
         self.write("loom.toml", format!("{}\n{lines}\n", self.read("loom.toml")));
     }
@@ -56,12 +62,12 @@ impl Project {
         self.mock.answer(PATH, answers);
     }
 
-    /// The body of each request that a model has had.
-    pub fn asked(&self) -> Vec<Value> {
+    /// Returns the body of each request that was sent to a model.
+    pub fn model_requests(&self) -> Vec<Value> {
         self.mock.requests().into_iter().filter(|it| it.name == PATH).map(|it| it.body()).collect()
     }
 
-    /// The role and the text of each message that the execution has published.
+    /// Returns `role: text` for each agent message that the execution has published.
     pub fn transcript(&self, id: &str) -> Vec<String> {
         let line = |event: Value| {
             format!(

@@ -1,16 +1,26 @@
-//! Operations for the `script` guest.
+//! Builders for the input of the flow `script`, which is a JSON array of operations.
+//!
+//! The flow runs the operations in order, and returns an array of the outcomes that it saw. A request
+//! (a step, gate, sleep, receive or child) becomes an operation through [`call`] or [`open`]. The `Op`
+//! enum in `tests/guests/script` lists every operation.
 
 use serde_json::{Value, json};
 
+/// Waits for the next open request to finish.
 pub const NEXT: &str = "next";
+/// Waits for every open request to finish.
 pub const DRAIN: &str = "drain";
+/// Adds the time and some random bits to the output.
 pub const OBSERVE: &str = "observe";
+/// Emits the time, some random bits and the execution's id. A replay that sees other values diverges.
 pub const OBSERVE_ALOUD: &str = "observeAloud";
 
+/// Makes a request and waits for its outcome.
 pub fn call(request: Value) -> Value {
     json!({"call": request})
 }
 
+/// Makes a request without waiting. [`NEXT`] or [`DRAIN`] collects the outcome.
 pub fn open(request: Value) -> Value {
     json!({"open": request})
 }
@@ -25,12 +35,13 @@ pub fn step(id: &str, tool: &str, input: impl Into<Value>) -> Value {
     json!({"step": {"id": id, "tool": tool, "input": {"json": input.into()}}})
 }
 
-/// A blocking call of the pure tool `echo`.
+/// Calls the pure tool `echo` and waits for its outcome.
 pub fn echo(input: impl Into<Value>) -> Value {
     call(step("echo", "echo", input))
 }
 
-/// A step that asks the mock for `name`, through the tool `once` or the idempotent `safe`.
+/// Returns a step that sends the mock a request named `name`. `tool` is usually `safe`, which is
+/// idempotent, or `once`, which is not.
 pub fn ask(tool: &str, name: &str) -> Value {
     step(name, tool, json!({"name": name}))
 }
@@ -55,6 +66,7 @@ pub fn emit(event_type: &str) -> Value {
     json!({"emit": [event_type, {"json": null}]})
 }
 
+/// If the last outcome was a failure, runs `ops` and then fails the flow with that failure.
 pub fn on_failure(ops: Value) -> Value {
     json!({"onFailure": ops})
 }
@@ -63,11 +75,12 @@ pub fn continue_as(ops: Value) -> Value {
     json!({"continue": {"json": ops}})
 }
 
+/// Runs `first` in version 1 of the component, and `later` in any other version.
 pub fn version(first: Value, later: Value) -> Value {
     json!({"version": [first, later]})
 }
 
-/// What a script saw, with each failure reduced to its code.
+/// Returns a script's output with each failure replaced by its code.
 pub fn codes(seen: &Value) -> Value {
     seen.as_array().unwrap().iter().map(|it| it.get("code").unwrap_or(it).clone()).collect()
 }

@@ -1,4 +1,4 @@
-//! A folder with a manifest, and the real `loom` binary run in it.
+//! A temporary project folder, and helpers that run the real `loom` binary in it.
 
 use std::{
     cell::RefCell,
@@ -54,20 +54,21 @@ retry = { backoff = "2ms" }
 "#;
 
 pub const MASTER_KEY: &str = "0101010101010101010101010101010101010101010101010101010101010101";
+/// A guest whose tools try to reach the network, files and secrets, and report what they got.
 const PROWLER: &str = "tests/guests/prowler/build/prowler.wasm";
 
 pub struct Project {
     pub mock: Mock,
     folder: TempDir,
     variables: RefCell<Vec<(String, String)>>,
-    /// When `TEST_STORE` is `postgres`.
+    /// This is set only if `TEST_STORE` is `postgres`.
     database: Option<Database>,
 }
 
-/// By its URL.
+/// The URL of a project's PostgreSQL database. Dropping this value drops the database.
 struct Database(String);
 
-/// A `loom` that may still be running. It is killed when dropped.
+/// A child process that may still be running. Dropping this value kills the process.
 pub struct Process {
     child: Child,
     out: NamedTempFile,
@@ -75,14 +76,16 @@ pub struct Process {
     database_url: Option<String>,
 }
 
+/// The result of a process that has ended.
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandOutput {
+    /// The exit code, or `None` if a signal killed the process.
     pub code: Option<i32>,
     pub out: String,
     pub err: String,
 }
 
-/// Compiled code for every project to share, as a debug build compiles slowly.
+/// Returns the cache of compiled code that all projects share, because a debug build compiles slowly.
 fn shared_cache() -> &'static Path {
     static CACHE: OnceLock<PathBuf> = OnceLock::new();
     CACHE.get_or_init(|| {
@@ -101,7 +104,7 @@ fn shared_cache() -> &'static Path {
 }
 
 impl Project {
-    /// With no manifest, no modules and no data folder.
+    /// Makes a project with no manifest, no modules and no data folder.
     pub fn empty() -> Self {
         let database =
             std::env::var("TEST_STORE").is_ok_and(|it| it == "postgres").then(|| Database(SHARED.database()));
@@ -118,13 +121,14 @@ impl Project {
         project
     }
 
-    /// With no manifest, but with compiled code.
+    /// Makes a project that has no manifest but uses the shared cache of compiled code.
     pub fn bare() -> Self {
         let project = Self::empty();
         project.link_cache(shared_cache());
         project
     }
 
+    /// Makes a project with [`MANIFEST`] and both versions of the `script` component.
     pub fn new() -> Self {
         let project = Self::bare();
         project.write("script.wasm", script(1));
@@ -151,6 +155,7 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Replaces `from` with `to` in the manifest, which must contain `from`.
     #[track_caller]
     pub fn edit(&self, from: &str, to: &str) {
         assert_has(self.read("loom.toml"), from);
@@ -163,12 +168,13 @@ impl Project {
         self.edit("\"loom.budget\"", &format!("\"loom.budget\", {:?}", key.trim_matches('"')));
     }
 
+    /// Adds a tool of the [`PROWLER`] guest. `grants` holds further lines of its manifest entry.
     pub fn add_prowler(&self, name: &str, grants: &str) {
         fs::copy(built(PROWLER), self.path("prowler.wasm")).unwrap();
         self.add_tool(name, &format!("module = \"prowler.wasm\"\n{grants}"));
     }
 
-    /// The output or failure of one step.
+    /// Runs a flow that calls `tool` once, and returns the output or failure of that step.
     #[track_caller]
     pub fn call(&self, tool: &str, input: impl Into<Value>) -> Value {
         let script = json!([ops::call(ops::step("s", tool, input))]);
@@ -183,7 +189,7 @@ impl Project {
         self.variables.borrow_mut().push((name.into(), value.into()));
     }
 
-    /// Checks `texts`, and the database with its WAL.
+    /// Asserts that `needle` is not in `texts`, in the database or in its WAL.
     #[track_caller]
     pub fn assert_nowhere(&self, needle: &str, texts: &[&str]) {
         let files = fs::read_dir(self.path(".loom")).unwrap().flat_map(|file| fs::read(file.unwrap().path()));
@@ -202,7 +208,7 @@ impl Project {
         );
     }
 
-    /// Runs one statement on whichever store it has, and returns the first cell, if there is one.
+    /// Runs one statement on the project's SQLite or PostgreSQL store. Returns the first cell, if any.
     pub fn sql(&self, sql: &str) -> String {
         if let Some(Database(url)) = &self.database {
             return psql(url, &format!("SET search_path = loom; {sql}"));
@@ -223,7 +229,8 @@ impl Project {
         rusqlite::Connection::open(self.path(".loom/loom.db")).unwrap()
     }
 
-    /// Runs any program here, with `loom` on its path and none of Loom's variables set.
+    /// Starts a program in the project's folder, with `loom` on its `PATH`. Of Loom's environment variables,
+    /// the program gets only those that were set on the project.
     pub fn spawn_program(&self, program: &str, args: &[&str]) -> Process {
         let bin = Path::new(env!("CARGO_BIN_EXE_loom")).parent().unwrap();
         let out = NamedTempFile::new().unwrap();
@@ -246,22 +253,22 @@ impl Project {
         self.spawn_program(env!("CARGO_BIN_EXE_loom"), args)
     }
 
-    pub fn loom(&self, args: &[&str]) -> Ran {
+    pub fn loom(&self, args: &[&str]) -> CommandOutput {
         self.spawn(args).wait()
     }
 
-    /// `loom`, with arguments that hold no space.
-    pub fn line(&self, line: &str) -> Ran {
+    /// Runs `loom` with the arguments in `line`, which is split at each space.
+    pub fn line(&self, line: &str) -> CommandOutput {
         self.loom(&line.split(' ').collect::<Vec<_>>())
     }
 
-    /// The ids that `ls` gives with these filters, oldest first.
+    /// Returns the ids that `loom ls` lists with these filters, oldest first and separated by spaces.
     pub fn ids(&self, filters: &str) -> String {
         let lines = self.line(format!("ls --json {filters}").trim()).exits(0).lines();
         lines.iter().rev().map(|it| it["executionId"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     }
 
-    pub fn shell(&self, script: &str) -> Ran {
+    pub fn shell(&self, script: &str) -> CommandOutput {
         self.spawn_program("bash", &["-c", script]).wait()
     }
 
@@ -269,11 +276,12 @@ impl Project {
         self.spawn(&["run", "script", "--id", id, "--input", &ops.to_string()])
     }
 
-    pub fn run(&self, id: &str, ops: &Value) -> Ran {
+    /// Runs the flow `script` with `loom run`, as the execution `id`.
+    pub fn run(&self, id: &str, ops: &Value) -> CommandOutput {
         self.spawn_run(id, ops).wait()
     }
 
-    pub fn run_for(&self, subject: &str, id: &str, ops: &Value) -> Ran {
+    pub fn run_for(&self, subject: &str, id: &str, ops: &Value) -> CommandOutput {
         self.loom(&["run", "script", "--id", id, "--subject", subject, "--input", &ops.to_string()])
     }
 
@@ -290,12 +298,12 @@ impl Project {
         self.loom(&["logs", id, "--json"]).exits(0).lines()
     }
 
-    /// The events of one type.
+    /// Returns the execution's events of one type.
     pub fn events_of(&self, id: &str, event_type: &str) -> Vec<Value> {
         self.events(id).into_iter().filter(|event| event["eventType"] == event_type).collect()
     }
 
-    /// Each domain event's type and payload.
+    /// Returns `type payload` for each of the execution's domain events.
     pub fn domain_events(&self, id: &str) -> Vec<String> {
         let events = self.events(id).into_iter().filter(|event| event["metadata"]["domain"] == true);
         events.map(|event| format!("{} {}", event["eventType"].as_str().unwrap(), event["payload"])).collect()
@@ -319,10 +327,14 @@ impl Process {
         self.child.try_wait().unwrap().is_none()
     }
 
-    pub fn wait(mut self) -> Ran {
+    pub fn wait(mut self) -> CommandOutput {
         until("the process ends", || !self.is_running());
-        if let (Some(url), None | Some(130)) = (&self.database_url, self.child.wait().unwrap().code()) {
-            // As its lease would run out. The cluster's tests wait for that.
+        let code = self.child.wait().unwrap().code();
+        if let Some(url) = &self.database_url
+            && matches!(code, None | Some(130))
+        {
+            // A killed or interrupted node still holds its lease. Remove the node, as if the lease had
+            // expired. The cluster's tests wait for a real expiry.
             psql(
                 url,
                 &format!(
@@ -332,7 +344,7 @@ impl Process {
             );
         }
         let read = |file| fs::read_to_string(file).unwrap();
-        Ran { code: self.child.wait().unwrap().code(), out: read(&self.out), err: read(&self.err) }
+        CommandOutput { code, out: read(&self.out), err: read(&self.err) }
     }
 
     pub fn stderr(&self) -> String {
@@ -343,14 +355,14 @@ impl Process {
         until(part, || fs::read_to_string(&self.err).unwrap().contains(part));
     }
 
-    /// What a server has logged so far.
+    /// Returns the JSON lines that a server has logged so far.
     pub fn log(&self) -> Vec<Value> {
         let text = fs::read_to_string(&self.err).unwrap();
         let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         whole.map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// In bytes.
+    /// Returns the peak resident memory of the process, in bytes.
     pub fn peak_memory(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap()
@@ -361,8 +373,8 @@ impl Process {
         self.child.id()
     }
 
-    /// SIGKILL.
-    pub fn kill(mut self) -> Ran {
+    /// Sends SIGKILL and waits for the process to end.
+    pub fn kill(mut self) -> CommandOutput {
         self.child.kill().unwrap();
         self.wait()
     }
@@ -379,21 +391,21 @@ impl Drop for Process {
     }
 }
 
-impl Ran {
+impl CommandOutput {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "\nstdout: {:.2000}\nstderr: {:.4000}", self.out, self.err);
         self
     }
 
-    /// Checks stderr.
+    /// Asserts that stderr contains `part`.
     #[track_caller]
     pub fn says(self, part: &str) -> Self {
         assert_has(&self.err, part);
         self
     }
 
-    /// What a successful command printed.
+    /// Asserts that the command succeeded, and returns the first line of its stdout as JSON.
     #[track_caller]
     pub fn output(self) -> Value {
         self.exits(0).lines().remove(0)

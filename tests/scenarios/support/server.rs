@@ -7,18 +7,18 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::project::{Process, Project, Ran};
+use super::project::{CommandOutput, Process, Project};
 
-pub struct Served<'a> {
+pub struct Server<'a> {
     pub project: &'a Project,
     pub process: Process,
-    /// Its operator.
+    /// A client with the operator's token.
     pub client: Client,
 }
 
 #[derive(Clone)]
 pub struct Client {
-    /// With no final slash.
+    /// The URL has no trailing slash.
     pub url: String,
     pub token: String,
 }
@@ -38,8 +38,8 @@ pub struct Message {
 }
 
 impl Project {
-    /// Deploys the manifest, if there is one, and serves.
-    pub fn serve(&self, options: &[&str]) -> Served<'_> {
+    /// Deploys the manifest, if there is one, and starts `loom serve` on a free port.
+    pub fn serve(&self, options: &[&str]) -> Server<'_> {
         if self.path("loom.toml").exists() {
             self.loom(&["deploy"]).exits(0);
         }
@@ -51,11 +51,11 @@ impl Project {
             .find_map(|line| Some(line["url"].as_str()?.trim_end_matches('/').to_owned()))
             .unwrap();
         let token = std::fs::read_to_string(self.path(".loom/token")).unwrap_or_default().trim().into();
-        Served { project: self, process, client: Client { url, token } }
+        Server { project: self, process, client: Client { url, token } }
     }
 }
 
-impl std::ops::Deref for Served<'_> {
+impl std::ops::Deref for Server<'_> {
     type Target = Client;
 
     fn deref(&self) -> &Client {
@@ -63,26 +63,28 @@ impl std::ops::Deref for Served<'_> {
     }
 }
 
-impl Served<'_> {
-    /// The command line, with no access to the data folder.
-    pub fn loom_as(&self, client: &Client, args: &[&str]) -> Ran {
+impl Server<'_> {
+    /// Runs `loom` against this server with the client's token. The command cannot read the data folder.
+    pub fn loom_as(&self, client: &Client, args: &[&str]) -> CommandOutput {
         let token = format!("LOOM_TOKEN={}", client.token);
         let prefix = [&token, "loom", "--data", "nowhere", "--server", &self.url];
         self.project.spawn_program("env", &[&prefix, args].concat()).wait()
     }
 
-    pub fn loom(&self, args: &[&str]) -> Ran {
+    pub fn loom(&self, args: &[&str]) -> CommandOutput {
         self.loom_as(&self.client, args)
     }
 
+    /// Creates a token with this grant, and returns a client that uses it.
     pub fn token(&self, name: &str, grant: Value) -> Client {
         let token = self.post("/v1/tokens", json!({"name": name, "grant": grant})).ok()["token"].take();
-        self.with(token.as_str().unwrap())
+        self.with_token(token.as_str().unwrap())
     }
 }
 
 impl Client {
-    pub fn with(&self, token: &str) -> Self {
+    /// Returns a client with another token. An empty token sends no `authorization` header.
+    pub fn with_token(&self, token: &str) -> Self {
         Self { url: self.url.clone(), token: token.into() }
     }
 
@@ -104,7 +106,7 @@ impl Client {
         agent.run(request.body(body).unwrap()).ok()
     }
 
-    /// The status is 0 if there was no whole answer.
+    /// Sends a request. The reply's status is 0 if no complete response arrived.
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
         let read = |mut answer: ureq::http::Response<ureq::Body>| {
             let bytes = answer.body_mut().with_config().limit(u64::MAX).read_to_vec().ok()?;
@@ -130,7 +132,7 @@ impl Client {
             .ok()
     }
 
-    /// `id` is as it is in a path.
+    /// Waits for the result of an execution. `id` must already be encoded for a URL path.
     #[track_caller]
     pub fn result(&self, id: &str) -> Value {
         self.get(&format!("/v1/executions/{id}/result?wait=3m")).ok()
@@ -158,8 +160,9 @@ impl Client {
         )
     }
 
-    /// A connection on which this much has been sent. `TOKEN` stands for the line with the token.
-    pub fn begin(&self, text: &str) -> TcpStream {
+    /// Opens a connection and sends `text`, which may be an incomplete request. `TOKEN` in the text stands
+    /// for the `host` and `authorization` headers.
+    pub fn send_raw(&self, text: &str) -> TcpStream {
         let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
         let text = text.replace("TOKEN", &format!("host: loom\r\nauthorization: Bearer {}", self.token));
         stream.write_all(text.as_bytes()).unwrap();
@@ -167,7 +170,7 @@ impl Client {
     }
 }
 
-/// All that comes before the server closes the connection.
+/// Reads until the server closes the connection.
 pub fn rest_of(mut stream: TcpStream) -> String {
     let mut bytes = Vec::new();
     stream.set_read_timeout(Some(std::time::Duration::from_secs(180))).unwrap();

@@ -1,4 +1,9 @@
-//! A store that passes each call through a [`Meddler`], which may delay, fail or count the call.
+//! A store that passes each call through an [`Interceptor`], which may delay, fail or count the call.
+//!
+//! To inject faults in a test, implement [`Interceptor`] and give the engine an [`InterceptedStore`].
+//! A new method of the store must be added to its trait's list below.
+//!
+//! `tests/support` is not a crate. A test binary includes this file with `#[path]`.
 
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
@@ -6,23 +11,26 @@ use loom_journal::{ChunkAddress, Digest, ExecutionId, Fingerprint, Millis, Packe
 use loom_store::*;
 use tokio::sync::broadcast;
 
-pub trait Meddler: Send + Sync + 'static {
+pub trait Interceptor: Send + Sync + 'static {
+    /// Returns the real store.
     fn store(&self) -> &SqlStore;
 
-    /// Runs one call of the store. `name` is the name of the store's method.
-    fn meddle<T: Send>(
+    /// Wraps one call of the store's method named `method`. The call runs only if it is awaited.
+    fn intercept<T: Send>(
         &self,
-        name: &'static str,
+        method: &'static str,
         call: impl Future<Output = Result<T>> + Send,
     ) -> impl Future<Output = Result<T>> + Send;
 
+    /// Override this method to read or change a commit before the store gets it.
     fn append(&self, commit: Arc<Commit>) -> impl Future<Output = Result<AppendOutcome>> + Send {
-        self.meddle("append", self.store().append(commit))
+        self.intercept("append", self.store().append(commit))
     }
 
-    /// The store calls this as soon as it has written a claim.
-    fn claimed(&self, _: &Claim) {}
+    /// Called as soon as the store has written a claim, even if the node never gets the result.
+    fn on_claim(&self, _: &Claim) {}
 
+    /// Sends a line to the other nodes. By default the line is lost.
     fn broadcast(&self, _: String) {}
 
     fn listen(&self) -> Option<broadcast::Receiver<String>> {
@@ -30,19 +38,19 @@ pub trait Meddler: Send + Sync + 'static {
     }
 }
 
-pub struct Meddled<M>(pub M);
+pub struct InterceptedStore<I>(pub I);
 
-/// Implements one of the store's traits for [`Meddled`]. Each listed method goes through
-/// [`Meddler::meddle`]. The methods after `custom` are used as they are written.
-macro_rules! meddled {
+/// Implements one of the store's traits for [`InterceptedStore`]. Each listed method goes through
+/// [`Interceptor::intercept`]. The methods after `custom` are used as they are written.
+macro_rules! intercept_trait {
     (
         impl $trait:ident { $(fn $name:ident($($argument:ident: $type:ty),*) -> $answer:ty;)* }
         $(custom { $($custom:tt)* })?
     ) => {
         #[async_trait::async_trait]
-        impl<M: Meddler> $trait for Meddled<M> {
+        impl<I: Interceptor> $trait for InterceptedStore<I> {
             $(async fn $name(&self, $($argument: $type),*) -> Result<$answer> {
-                self.0.meddle(stringify!($name), self.0.store().$name($($argument),*)).await
+                self.0.intercept(stringify!($name), self.0.store().$name($($argument),*)).await
             })*
 
             $($($custom)*)?
@@ -50,7 +58,7 @@ macro_rules! meddled {
     };
 }
 
-meddled! {
+intercept_trait! {
     impl NodeRegistry {
         fn register_node() -> Membership;
         fn renew_lease(node: NodeId) -> Option<LeaseRenewal>;
@@ -71,7 +79,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl Scheduling {
         fn find_due(node: &ClaimingNode, root: Option<&ExecutionId>, now: Millis, limits: &ClaimLimits) -> DueWork;
         fn find_owned_due(node: NodeId, now: Millis) -> Vec<ExecutionId>;
@@ -85,16 +93,16 @@ meddled! {
             let call = async {
                 let claim = self.0.store().claim(id, node, now).await?;
                 if let Some(claim) = &claim {
-                    self.0.claimed(claim);
+                    self.0.on_claim(claim);
                 }
                 Ok(claim)
             };
-            self.0.meddle("claim", call).await
+            self.0.intercept("claim", call).await
         }
     }
 }
 
-meddled! {
+intercept_trait! {
     impl EventLog {
         fn create(execution: Arc<NewExecution>) -> bool;
         fn events(id: &ExecutionId, from: Sequence, limit: usize) -> Vec<Record>;
@@ -109,7 +117,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl Mailbox {
         fn send_mail(mail: Arc<NewMail>) -> MailOutcome;
         fn read_mailbox(id: &ExecutionId, notices: MailNo, messages: MailNo) -> MailboxSnapshot;
@@ -123,7 +131,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl Queries {
         fn find(id: &ExecutionId) -> Option<Row>;
         fn find_head(id: &ExecutionId) -> Option<Row>;
@@ -133,7 +141,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl StateStore {
         fn get_value(key: &str) -> VersionedValue;
         fn list_values(prefix: &str) -> Vec<(String, VersionedValue)>;
@@ -144,7 +152,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl DeploymentStore {
         fn deploy(deployment: Deployment) -> bool;
         fn deployment(versions: RangeInclusive<u64>) -> Option<Deployment>;
@@ -154,7 +162,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl LogLifecycle {
         fn create_with_history(new: Arc<ExecutionWithHistory>) -> bool;
         fn compact(compaction: Arc<Compaction>) -> bool;
@@ -165,7 +173,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl DataProtection {
         fn subjects(tag: Option<&str>) -> Vec<Subject>;
         fn put_subject(subject: Subject) -> ();
@@ -183,7 +191,7 @@ meddled! {
     }
 }
 
-meddled! {
+intercept_trait! {
     impl Maintenance {
         fn probe_write(bytes: usize) -> ();
         fn list_faulty(limit: usize) -> Vec<Row>;
