@@ -1,7 +1,12 @@
 //! What a tool can reach, and what it cannot. The address and DNS rules are tested beside the
 //! broker, with an injected resolver and connector.
 
-use std::sync::Arc;
+use std::{
+    io::{self, Read, Write},
+    net::TcpListener,
+    sync::{Arc, Mutex},
+    thread,
+};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
@@ -135,6 +140,85 @@ fn a_client_certificate_is_presented_and_its_key_is_never_stored() {
     let by_name = mock.url.replace("127.0.0.1", "localhost");
     project.add_tool("misnamed", &entry.replace(&mock.url, &by_name));
     assert_has(&project.call("misnamed", 1)["message"], "certificate");
+}
+
+/// Plays an HTTP/2 server on one connection, and adds the body of each request to `seen`. It echoes the body,
+/// but it refuses the first stream whose body is `"refuse"`, and it resets any stream whose body is `"reset"`.
+fn serve_http2(mut stream: impl Read + Write, seen: &Mutex<Vec<String>>) -> io::Result<()> {
+    // The types of frames.
+    const DATA: u8 = 0;
+    const HEADERS: u8 = 1;
+    const RST_STREAM: u8 = 3;
+    const SETTINGS: u8 = 4;
+    // Their flags.
+    const END_STREAM: u8 = 1;
+    const ACK: u8 = 1;
+    const END_HEADERS: u8 = 4;
+    // Their payloads.
+    const STATUS_200: &[u8] = &[0x88];
+    const INTERNAL_ERROR: &[u8] = &[0, 0, 0, 2];
+    const REFUSED_STREAM: &[u8] = &[0, 0, 0, 7];
+    let frame = |kind: u8, flags: u8, id: &[u8], payload: &[u8]| {
+        [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], id, payload].concat()
+    };
+
+    let mut preface = [0; 24];
+    stream.read_exact(&mut preface)?;
+    assert_eq!(&preface, b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+    stream.write_all(&frame(SETTINGS, 0, &[0; 4], &[]))?;
+    loop {
+        let mut head = [0; 9];
+        stream.read_exact(&mut head)?;
+        let [high, middle, low, kind, flags, id @ ..] = head;
+        let mut payload = vec![0; u32::from_be_bytes([0, high, middle, low]) as usize];
+        stream.read_exact(&mut payload)?;
+        if kind == SETTINGS && flags != ACK {
+            stream.write_all(&frame(SETTINGS, ACK, &id, &[]))?;
+        } else if kind == DATA && flags == END_STREAM {
+            let body = String::from_utf8(payload).unwrap();
+            let mut seen = seen.lock().unwrap();
+            let reply = match &*body {
+                r#""refuse""# if !seen.contains(&body) => frame(RST_STREAM, 0, &id, REFUSED_STREAM),
+                r#""reset""# => frame(RST_STREAM, 0, &id, INTERNAL_ERROR),
+                _ => [
+                    frame(HEADERS, END_HEADERS, &id, STATUS_200),
+                    frame(DATA, END_STREAM, &id, body.as_bytes()),
+                ]
+                .concat(),
+            };
+            seen.push(body);
+            stream.write_all(&reply)?;
+        }
+    }
+}
+
+#[test]
+fn a_url_tool_speaks_http2_and_only_a_refused_stream_is_safe_to_repeat() {
+    let project = Project::new();
+    let mut tls = Arc::unwrap_or_clone(certify(&project, false));
+    tls.alpn_protocols = vec![b"h2".into()];
+    let tls = Arc::new(tls);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/", listener.local_addr().unwrap());
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let seen_by_server = seen.clone();
+    thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let session = rustls::ServerConnection::new(tls.clone()).unwrap();
+            let seen = seen_by_server.clone();
+            thread::spawn(move || serve_http2(rustls::StreamOwned::new(session, socket), &seen));
+        }
+    });
+
+    project.add_tool("pay", &format!("url = {url:?}\nca = 'ca.pem'\nretry = {{ backoff = '1ms' }}"));
+    assert_eq!(project.call("pay", "hello"), "hello");
+    assert_eq!(
+        project.run("refused", &json!([call(step("s", "pay", "refuse"))])).output(),
+        json!(["refuse"])
+    );
+    assert_eq!(project.show("refused")["frames"][0]["attempts"], 2);
+    project.run("reset", &json!([call(step("s", "pay", "reset"))])).exits(3).says("in doubt");
+    assert_eq!(*seen.lock().unwrap(), [r#""hello""#, r#""refuse""#, r#""refuse""#, r#""reset""#]);
 }
 
 #[test]

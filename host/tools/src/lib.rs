@@ -8,6 +8,7 @@
 //! file, and register that below.
 
 mod budget;
+mod endpoint;
 mod input;
 mod mcp;
 pub mod memory;

@@ -8,8 +8,8 @@ use futures_util::{StreamExt, stream::BoxStream};
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use loom_egress::{
-    Broker, Granted,
-    answer::{self, Invalid},
+    Body, Broker, Error, GrantedCall, Timeouts,
+    answer::{self, InvalidBytes},
 };
 use loom_engine::{
     attempt::{Report, Runner},
@@ -32,9 +32,8 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
-use crate::url::{broken, check_endpoint, refusal, request};
+use crate::endpoint;
 
 const SESSION: &str = "mcp-session-id";
 const FAILED: &str = "mcp.error";
@@ -53,21 +52,21 @@ impl Provider for McpTool {
     }
 
     fn check(&self, spec: &ToolSpec) -> Result<(), String> {
-        check_endpoint(spec)
+        endpoint::check(spec)
     }
 }
 
 #[async_trait]
 impl ToolProvider for McpTool {
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
-        let grant = Arc::new(self.broker.grant(spec)?);
-        Ok(Box::new(|call| Box::pin(run(Granted { call, grant }))))
+        let grant = self.broker.grant(spec)?;
+        Ok(Box::new(|call| Box::pin(run(GrantedCall::new(call, grant)))))
     }
 }
 
 #[derive(Clone)]
 struct Wire {
-    attempt: Granted,
+    attempt: GrantedCall,
     /// What first went wrong with a request, which the SDK would flatten into text.
     fault: Arc<Mutex<Option<Report>>>,
 }
@@ -80,10 +79,10 @@ impl Wire {
 
     fn unanswered(&self, error: Error) -> StreamableHttpError<std::io::Error> {
         // The broker has refused to send the call, so the server has had only the greeting.
-        if matches!(error, Error::HttpRequestBodySize(_)) {
+        if matches!(error, Error::RequestBodySize(_)) {
             self.attempt.call.forget_handshake();
         }
-        self.fail(match broken(&self.attempt, &error) {
+        self.fail(match endpoint::report_error(&self.attempt, &error) {
             // The broker knows whether the request left, and the attempt has been touched just in case.
             Report::Interrupted(failure) if failure.code == code::NETWORK => {
                 Report::Failed(Failure { code: "mcp.network".into(), ..failure })
@@ -98,21 +97,17 @@ impl Wire {
         body: Vec<u8>,
         session: Option<Arc<str>>,
         more: Headers,
-    ) -> Sent<Response<WasiBody>> {
-        let mut request = request(&self.attempt.call, method, body.into());
+    ) -> Sent<Response<Body>> {
+        let mut request = endpoint::request(&self.attempt.call, method, body.into());
         let headers = request.headers_mut();
         headers.extend(more);
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.extend(session.and_then(|id| Some((HeaderName::from_static(SESSION), id.parse().ok()?))));
-        self.attempt
-            .clone()
-            .send(request, RequestOptions::default())
-            .await
-            .map_err(|error| self.unanswered(error))
+        self.attempt.send(request, Timeouts::default()).await.map_err(|error| self.unanswered(error))
     }
 
     fn report(&self, what: &str, error: impl std::fmt::Display) -> Report {
-        let message = self.attempt.grant.secrets.scrub(format!("{what}: {error}"));
+        let message = self.attempt.secrets().scrub(format!("{what}: {error}"));
         let unexplained =
             || Report::Failed(Failure::new(FailureKind::Transient, "mcp.protocol", excerpt(&message)));
         self.fault.lock().take().unwrap_or_else(unexplained)
@@ -133,10 +128,10 @@ impl StreamableHttpClient for Wire {
         let response = self.send(Method::POST, serde_json::to_vec(&message)?, session, headers).await?;
         let status = response.status();
         let session = response.headers().get(SESSION).and_then(|value| value.to_str().ok()).map(String::from);
-        let media_type = answer::media_type(response.headers());
+        let media_type = loom_egress::body::media_type(response.headers());
         let asked = if let ClientJsonRpcMessage::Request(request) = &message { Some(request) } else { None };
         if !status.is_success() {
-            let failure = refusal(response);
+            let failure = endpoint::failure_for_status(response);
             let error = failure.data.as_ref().and_then(|body| {
                 serde_json::from_str::<ServerJsonRpcMessage>(body.text()).ok()?.into_error()
             });
@@ -167,7 +162,7 @@ impl StreamableHttpClient for Wire {
         } else {
             let (head, body) = response.into_parts();
             let body = body.collect().await.map_err(|error| self.unanswered(error))?.to_bytes();
-            let text = answer::text(&head.headers, &body, Invalid::Refuse).map_err(|why| {
+            let text = answer::text(&head.headers, &body, InvalidBytes::Refuse).map_err(|why| {
                 self.fail(Report::Failed(answer::undecodable(FailureKind::Transient, &why)))
             })?;
             Ok(StreamableHttpPostResponse::Json(serde_json::from_str(&text)?, session))
@@ -197,7 +192,7 @@ impl StreamableHttpClient for Wire {
     }
 }
 
-async fn run(attempt: Granted) -> Report {
+async fn run(attempt: GrantedCall) -> Report {
     if let Err(failure) = attempt.check_input() {
         return Report::Interrupted(failure);
     }

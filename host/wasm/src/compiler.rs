@@ -204,7 +204,7 @@ impl Compiler for WasmCompiler {
     }
 
     fn missing_for(&self, spec: &Arc<ToolSpec>) -> Option<String> {
-        self.broker.grant(spec).err()
+        folders::check_before_attempt(spec).and_then(|()| self.broker.grant(spec)).err()
     }
 
     fn embedded_module(&self, path: &str) -> Option<Arc<[u8]>> {

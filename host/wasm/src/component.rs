@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, Either};
-use loom_egress::{Broker, Granted};
+use loom_egress::{Broker, GrantedCall};
 use loom_engine::{
     attempt::{Report, Runner},
     guest::{self, Allowance, Exit, Module, SyscallChannel},
@@ -90,23 +90,24 @@ impl Linked {
     }
 
     /// Runs one attempt at a tool in a fresh store. Nothing leaves it unscrubbed.
-    pub(crate) async fn attempt(&self, attempt: Granted, memory: Size) -> Result<Report, Stopped> {
+    pub(crate) async fn attempt(&self, attempt: GrantedCall, memory: Size) -> Result<Report, Stopped> {
         let (mould, indices) =
             self.tool.as_ref().ok_or_else(|| Stopped::Trapped("the module holds no tool".into()))?;
         let (role, indices) = (Role::Tool(attempt.clone()), indices.clone());
         let ended = mould.run(role, memory, None, move |store, instance| {
             Box::pin(async move {
-                let (Granted { call, grant }, tool) = (attempt, indices.load(&mut *store, &instance)?);
+                let call = &attempt.call;
+                let tool = indices.load(&mut *store, &instance)?;
                 match tool.call_call(&mut *store, &call.spec.export, &call.input.text().into()).await? {
                     Ok(output) => {
-                        let output = json("the tool's output", &grant.secrets.scrub(output))?;
+                        let output = json("the tool's output", &attempt.secrets().scrub(output))?;
                         store.data().output.finish_with(&output);
                         Ok(Report::Output(output))
                     }
                     Err(mut failure) => {
-                        failure.code = grant.secrets.scrub(failure.code);
-                        failure.message = grant.secrets.scrub(failure.message);
-                        failure.data = failure.data.map(|data| grant.secrets.scrub(data));
+                        failure.code = attempt.secrets().scrub(failure.code);
+                        failure.message = attempt.secrets().scrub(failure.message);
+                        failure.data = failure.data.map(|data| attempt.secrets().scrub(data));
                         failure.lift().map(Report::Failed)
                     }
                 }
@@ -167,11 +168,12 @@ impl Module for Linked {
     }
 
     fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
-        let grant = Arc::new(self.broker.grant(spec)?);
+        crate::folders::check_before_attempt(spec)?;
+        let grant = self.broker.grant(spec)?;
         Ok(Box::new(|call| {
             Box::pin(async move {
                 let memory = call.spec.memory.unwrap_or(call.limits.memory);
-                let attempt = Granted { call: call.clone(), grant };
+                let attempt = GrantedCall::new(call.clone(), grant);
                 let ended = self.attempt(attempt, memory).await;
                 if call.has_writable_folder()
                     && let Err(why) = crate::folders::sync(&call).await

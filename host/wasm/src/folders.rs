@@ -6,6 +6,7 @@ use loom_engine::{
     attempt::ToolCall,
     capacity::shortage::{DescriptorUser, check_descriptors},
 };
+use loom_manifest::ToolSpec;
 use wasmtime::{
     Result,
     component::{Linker, Resource},
@@ -54,6 +55,21 @@ pub(crate) fn check(folder: &Path, data: Option<&Path>) -> Result<(), String> {
     } else {
         Ok(())
     }
+}
+
+/// Checks that a tool's folders are still safe to open.
+pub(crate) fn check_before_attempt(spec: &ToolSpec) -> Result<(), String> {
+    for folder in spec.access.dirs.iter().map(|dir| &dir.host) {
+        // The path was deployed with its symbolic links resolved, and each attempt opens the folder by that path.
+        if folder.canonicalize().is_ok_and(|real| real != *folder) {
+            return Err(format!("{} now leads elsewhere; check it, and deploy again", folder.display()));
+        }
+        let mut secret_files = loom_egress::secrets::files().iter().flat_map(|file| file.canonicalize());
+        if let Some(file) = secret_files.find(|file| file.starts_with(folder)) {
+            return Err(format!("its folder holds the secret file {}; move that file", file.display()));
+        }
+    }
+    Ok(())
 }
 
 /// `path` with its links followed, as far as it exists.

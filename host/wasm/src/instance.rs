@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fmt::Write, sync::Arc};
 
 use futures_util::FutureExt;
-use loom_egress::{Granted, Hooks};
+use loom_egress::GrantedCall;
 use loom_engine::{
     capacity::shortage::{self, DescriptorUser, Headroom, MemoryNeed, check_descriptors, is_shortage},
     guest::SyscallChannel,
@@ -19,6 +19,7 @@ use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxView, WasiView}
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::{
+    http_hooks::HttpHooks,
     image::Image,
     output::Output,
     ticker::{TICK, Ticker},
@@ -33,14 +34,14 @@ pub(crate) const GROWTH_STEP: usize = 16 << 20;
 #[derive(Clone)]
 pub(crate) enum Role {
     Flow(SyscallChannel),
-    Tool(Granted),
+    Tool(GrantedCall),
     Describing,
 }
 
 pub(crate) struct Instance {
     role: Role,
     wasi: WasiCtx,
-    http: (WasiHttpCtx, Hooks),
+    http: (WasiHttpCtx, HttpHooks),
     /// Made when anything but a tool uses `wasi:http`. It has no room, so that call traps.
     no_network: Option<ResourceTable>,
     pub(crate) table: ResourceTable,
@@ -130,17 +131,18 @@ impl Instance {
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         wasi.monotonic_clock(TaskClock(tokio::time::Instant::now()));
         wasi.stdout(output.stdout()).stderr(output.stderr());
-        let mut http = (WasiHttpCtx::new(), Hooks(None));
+        let mut http = (WasiHttpCtx::new(), HttpHooks(None));
         http.0.set_field_size_limit(HEADER_BYTES);
-        if let Role::Tool(attempt @ Granted { call, grant }) = &role {
-            http.1 = Hooks(Some(attempt.clone()));
-            for (name, value) in grant.secrets.environment() {
+        if let Role::Tool(attempt) = &role {
+            let call = &attempt.call;
+            http.1 = HttpHooks(Some(attempt.clone()));
+            for (name, value) in attempt.secrets().environment() {
                 wasi.env(name, value);
             }
             if let Some(model) = call.spec.kind.model() {
                 wasi.env("LOOM_MODEL", Json::of(model).text());
-                grant
-                    .secrets
+                attempt
+                    .secrets()
                     .environment()
                     .for_each(|(_, placeholder)| _ = wasi.env("LOOM_MODEL_KEY", placeholder));
             }
@@ -214,7 +216,7 @@ impl Instance {
         matches!(self.role, Role::Describing)
     }
 
-    pub(crate) fn attempt(&self) -> Result<&Granted> {
+    pub(crate) fn attempt(&self) -> Result<&GrantedCall> {
         match &self.role {
             Role::Tool(attempt) => Ok(attempt),
             _ => bail!("only a running tool may use `tool-context`"),
@@ -254,7 +256,7 @@ impl Instance {
             }
         }
         if let Role::Tool(attempt) = &self.role {
-            message = attempt.grant.secrets.scrub(message);
+            message = attempt.secrets().scrub(message);
         }
         match error.downcast_ref() {
             Some(Trap::MemoryOutOfBounds) => Stopped::OutOfBounds(message),

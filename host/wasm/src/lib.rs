@@ -16,6 +16,7 @@ mod cache;
 mod compiler;
 mod component;
 mod folders;
+mod http_hooks;
 mod image;
 mod instance;
 mod masking;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loom_egress::scrub::{Patterns, Scrubber};
+use loom_egress::secrets::{Patterns, Scrubber};
 use loom_journal::MASKED;
 
 /// A long value is sought in pieces of about this many characters, so that an excerpt of it is found too.

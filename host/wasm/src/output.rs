@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use loom_egress::{Granted, scrub::Scrubber};
+use loom_egress::secrets::Scrubber;
 use loom_engine::attempt::ToolCall;
 use loom_journal::Json;
 use parking_lot::Mutex;
@@ -31,7 +31,7 @@ pub(crate) struct Output(Arc<Mutex<Printer>>);
 struct Printer {
     role: Role,
     /// One for each stream, if the tool has secrets.
-    scrubbers: Option<[Scrubber; 3]>,
+    scrubbers: [Option<Scrubber>; 3],
     mask: Mask<3>,
     /// Whether `mask` has been given a tool's input. That is put off until the tool prints.
     has_read_input: bool,
@@ -48,10 +48,10 @@ pub(crate) struct Stream(Arc<Mutex<Printer>>, usize);
 
 impl Output {
     pub(crate) fn new(role: Role) -> Self {
-        let patterns =
-            if let Role::Tool(attempt) = &role { Some(&attempt.grant.secrets.patterns) } else { None };
-        let scrubbers =
-            patterns.filter(|it| !it.is_empty()).map(|it| std::array::from_fn(|_| Scrubber::new(it.clone())));
+        let scrubbers = match &role {
+            Role::Tool(attempt) => STREAMS.map(|_| attempt.secrets().scrubber()),
+            _ => Default::default(),
+        };
         Self(Arc::new(Mutex::new(Printer {
             role,
             scrubbers,
@@ -103,7 +103,7 @@ impl Output {
 
 impl Printer {
     fn write(&mut self, stream: usize, bytes: &[u8]) {
-        let scrubbed = self.scrubbers.as_mut().map(|scrubbers| scrubbers[stream].push(bytes));
+        let scrubbed = self.scrubbers[stream].as_mut().map(|scrubber| scrubber.push(bytes));
         self.print_masked(stream, scrubbed.as_deref().unwrap_or(bytes));
     }
 
@@ -133,7 +133,7 @@ impl Printer {
     /// The guest will write no more.
     fn finish(&mut self) {
         for stream in STREAMS {
-            let held = self.scrubbers.as_mut().map(|scrubbers| scrubbers[stream].finish());
+            let held = self.scrubbers[stream].as_mut().map(Scrubber::finish);
             self.print_masked(stream, &held.unwrap_or_default());
             self.finish_mask(stream);
             self.end_line(stream);
@@ -198,7 +198,8 @@ impl Printer {
 
     /// The attempt, if what it prints may be seen.
     fn shown_call(&self) -> Option<&ToolCall> {
-        let Role::Tool(Granted { call, .. }) = &self.role else { return None };
+        let Role::Tool(attempt) = &self.role else { return None };
+        let call = &attempt.call;
         // A pattern cannot be checked against text that has yet to come.
         call.spec.output.deny.is_empty().then_some(call)
     }

@@ -5,7 +5,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use loom_egress::{Broker, Grant, Granted};
+use loom_egress::{Broker, Grant, GrantedCall};
 use loom_engine::{
     attempt::{Report, Runner, ToolCall},
     tools::{Provider, ToolDescription, ToolProvider},
@@ -128,7 +128,7 @@ async fn run(component: Arc<Linked>, grant: Grant, call: Arc<ToolCall>) -> Repor
         );
         return typed("inputTooLarge", message, json!({"bytes": bytes, "limit": limit}));
     }
-    let (expected, attempt) = (request.output_shape, Granted { call: call.clone(), grant: Arc::new(grant) });
+    let (expected, attempt) = (request.output_shape, GrantedCall::new(call.clone(), grant));
 
     match tokio::time::timeout(Duration::from_millis(time.0), component.attempt(attempt, memory)).await {
         Err(_) => exceeded("wallClock", format!("the script ran for over {time}")),

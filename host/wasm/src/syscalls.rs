@@ -3,10 +3,7 @@
 use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use loom_egress::{
-    Granted,
-    answer::{self, Invalid},
-};
+use loom_egress::answer::{self, InvalidBytes};
 use loom_engine::guest::Request;
 use loom_journal::{Failure, FailureKind, FrameNo, code};
 use wasmtime::{Error, Result};
@@ -122,9 +119,9 @@ impl tool_context::Host for Instance {
     }
 
     fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
-        let Granted { call, grant } = self.attempt()?;
-        let payload = json("the event's payload", &grant.secrets.scrub(payload))?;
-        call.emit(&grant.secrets.scrub(event_type), payload).map_err(Error::msg)
+        let attempt = self.attempt()?;
+        let payload = json("the event's payload", &attempt.secrets().scrub(payload))?;
+        attempt.call.emit(&attempt.secrets().scrub(event_type), payload).map_err(Error::msg)
     }
 
     fn progress(&mut self, delta: String) -> Result<()> {
@@ -154,7 +151,7 @@ impl http_answers::Host for Instance {
         body: Vec<u8>,
         lossy: bool,
     ) -> Result<std::result::Result<String, wit::Failure>> {
-        let invalid = if lossy { Invalid::Replace } else { Invalid::Refuse };
+        let invalid = if lossy { InvalidBytes::Replace } else { InvalidBytes::Refuse };
         let text = answer::text(&header_map(headers)?, &body, invalid);
         Ok(text.map_err(|why| lower_failure(answer::undecodable(FailureKind::Permanent, &why))))
     }

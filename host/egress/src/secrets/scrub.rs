@@ -1,42 +1,42 @@
-//! Replacing secrets with their placeholders, in whole texts and in streams.
+//! Finds and replaces texts, such as the values of secrets, in a whole buffer or in a stream.
 
 use std::{cmp::Reverse, ops::Range, sync::Arc};
 
-use super::answer::Charset;
+use crate::body::Charset;
 
 /// The characters with which an escape can start.
 const ESCAPE_STARTS: [char; 4] = ['%', '\\', '&', '+'];
 
-/// Texts to find, each with its replacement. Encoders differ in which characters they escape, so
-/// each character may stand as itself, or be escaped as in a URL, in JSON or in XML.
-#[derive(Default)]
+/// Texts to find, each with its replacement. Encoders differ in which characters they escape. So each
+/// character of a text matches itself, and also its escapes in a URL, in JSON and in XML.
 pub struct Patterns {
+    /// Each text to find, and its replacement.
     pairs: Vec<(String, String)>,
-    /// How the bytes that are searched write text.
+    /// The character set of the bytes that are searched.
     charset: Charset,
     /// Each character with which a match can start, in that character set.
     starts: Vec<Vec<u8>>,
 }
 
 /// Where one of the texts was found, and what replaces it.
-pub struct Match<'a> {
-    pub range: Range<usize>,
-    pub replacement: &'a str,
+pub(super) struct Match<'a> {
+    pub(super) range: Range<usize>,
+    replacement: &'a str,
 }
 
 enum Search<'a> {
     Found(Match<'a>),
-    /// No match starts before this offset. One may start there, once more bytes have come.
+    /// No match starts before this offset. A match may start at the offset, once more bytes have come.
     ClearUntil(usize),
 }
 
-/// How the start of some bytes compares with what is sought.
+/// Whether some bytes begin with the text that is sought.
 #[derive(Clone, Copy, PartialEq)]
-enum Fit {
+enum PrefixMatch {
     No,
-    /// So far, but the bytes have run out.
+    /// The bytes match so far, but they end too soon to tell.
     Maybe,
-    /// In this many bytes.
+    /// The match is this many bytes long.
     Yes(usize),
 }
 
@@ -75,49 +75,55 @@ pub(super) fn xml_entity(c: char) -> Option<&'static str> {
 #[derive(Clone, Copy)]
 struct Matcher {
     charset: Charset,
-    /// True if no more bytes will follow those that it is given.
-    is_all: bool,
+    /// True if the input ends with the bytes that are being compared.
+    is_final: bool,
 }
 
 impl Matcher {
-    fn bytes(self, bytes: &[u8], sought: &[u8], is_same: fn(&[u8], &[u8]) -> bool) -> Fit {
+    fn bytes(self, bytes: &[u8], sought: &[u8], is_same: fn(&[u8], &[u8]) -> bool) -> PrefixMatch {
         let shared = bytes.len().min(sought.len());
-        match is_same(&bytes[..shared], &sought[..shared]) {
-            true if shared == sought.len() => Fit::Yes(shared),
-            true if !self.is_all => Fit::Maybe,
-            _ => Fit::No,
+        if !is_same(&bytes[..shared], &sought[..shared]) {
+            PrefixMatch::No
+        } else if shared == sought.len() {
+            PrefixMatch::Yes(shared)
+        } else if self.is_final {
+            PrefixMatch::No
+        } else {
+            PrefixMatch::Maybe
         }
     }
 
-    fn plain(self, bytes: &[u8], c: char) -> Fit {
+    /// Matches `c` as itself.
+    fn plain(self, bytes: &[u8], c: char) -> PrefixMatch {
         self.bytes(bytes, &self.charset.encode(c.encode_utf8(&mut [0; 4])), <[u8]>::eq)
     }
 
-    fn escaped(self, bytes: &[u8], c: char) -> Fit {
-        let starts = ESCAPE_STARTS.into_iter().filter(|start| self.plain(bytes, *start) != Fit::No);
+    /// Matches an escape of `c`, or else `c` itself.
+    fn escaped(self, bytes: &[u8], c: char) -> PrefixMatch {
+        let starts = ESCAPE_STARTS.into_iter().filter(|start| self.plain(bytes, *start) != PrefixMatch::No);
         for escape in starts.flat_map(|start| escapes(start, c)) {
-            let fit = self.bytes(bytes, &self.charset.encode(&escape), <[u8]>::eq_ignore_ascii_case);
-            if fit != Fit::No {
-                return fit;
+            let result = self.bytes(bytes, &self.charset.encode(&escape), <[u8]>::eq_ignore_ascii_case);
+            if result != PrefixMatch::No {
+                return result;
             }
         }
         self.plain(bytes, c)
     }
 
-    fn text(self, bytes: &[u8], text: &str, fit_char: fn(Self, &[u8], char) -> Fit) -> Fit {
+    fn text(self, bytes: &[u8], text: &str, match_char: fn(Self, &[u8], char) -> PrefixMatch) -> PrefixMatch {
         let mut length = 0;
         for c in text.chars() {
-            match fit_char(self, &bytes[length..], c) {
-                Fit::Yes(more) => length += more,
+            match match_char(self, &bytes[length..], c) {
+                PrefixMatch::Yes(more) => length += more,
                 other => return other,
             }
         }
-        Fit::Yes(length)
+        PrefixMatch::Yes(length)
     }
 }
 
 impl Patterns {
-    /// No text may be empty.
+    /// Takes each text to find with its replacement. A text to find may not be empty.
     pub fn new(pairs: Vec<(String, String)>) -> Self {
         Self::with_charset(pairs, Charset::Utf8)
     }
@@ -130,39 +136,39 @@ impl Patterns {
         Self { pairs, charset, starts }
     }
 
-    /// The same patterns for bytes in `charset`, or `None` if it writes them as UTF-8 does.
-    pub fn in_charset(&self, charset: Charset) -> Option<Self> {
+    /// The same patterns for bytes in `charset`, or `None` if the texts have the same bytes there as in UTF-8.
+    pub(crate) fn in_charset(&self, charset: Charset) -> Option<Self> {
         let differs = self.pairs.iter().any(|(text, _)| *charset.encode(text) != *text.as_bytes());
         differs.then(|| Self::with_charset(self.pairs.clone(), charset))
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.pairs.is_empty()
     }
 
     /// The first match in `bytes`.
-    pub fn find(&self, bytes: &[u8]) -> Option<Match<'_>> {
+    pub(super) fn find(&self, bytes: &[u8]) -> Option<Match<'_>> {
         match self.search(bytes, true) {
             Search::Found(found) => Some(found),
             Search::ClearUntil(_) => None,
         }
     }
 
-    pub fn scrub(&self, bytes: &[u8]) -> Vec<u8> {
-        self.scrub_start(bytes, true).0
+    pub(crate) fn scrub(&self, bytes: &[u8]) -> Vec<u8> {
+        self.scrub_prefix(bytes, true).0
     }
 
-    pub fn scrub_text(&self, text: String) -> String {
+    pub(super) fn scrub_text(&self, text: String) -> String {
         if self.is_empty() { text } else { String::from_utf8_lossy(&self.scrub(text.as_bytes())).into() }
     }
 
-    /// Scrubs as much of `bytes` as more input could not change, and says how much that was.
-    fn scrub_start(&self, bytes: &[u8], is_all: bool) -> (Vec<u8>, usize) {
+    /// Scrubs the prefix of `bytes` that further input could not change. Returns the result and that prefix's length.
+    fn scrub_prefix(&self, bytes: &[u8], is_final: bool) -> (Vec<u8>, usize) {
         let mut out = Vec::with_capacity(bytes.len());
         let mut done = 0;
         loop {
             let rest = &bytes[done..];
-            match self.search(rest, is_all) {
+            match self.search(rest, is_final) {
                 Search::Found(Match { range, replacement }) => {
                     out.extend_from_slice(&rest[..range.start]);
                     out.extend_from_slice(&self.charset.encode(replacement));
@@ -176,26 +182,29 @@ impl Patterns {
         }
     }
 
-    /// Looks for the first match. Of those that start at one place, it takes the longest.
-    fn search(&self, bytes: &[u8], is_all: bool) -> Search<'_> {
-        let matcher = Matcher { charset: self.charset, is_all };
+    /// Looks for the first match. If several matches start at one offset, it takes the longest.
+    fn search(&self, bytes: &[u8], is_final: bool) -> Search<'_> {
+        let matcher = Matcher { charset: self.charset, is_final };
         let mut can_start = [false; 256];
-        self.starts.iter().for_each(|start| can_start[usize::from(start[0])] = true);
+        for start in &self.starts {
+            can_start[usize::from(start[0])] = true;
+        }
         for at in (0..bytes.len()).filter(|at| can_start[usize::from(bytes[*at])]) {
             let rest = &bytes[at..];
-            if self.starts.iter().all(|start| matcher.bytes(rest, start, <[u8]>::eq) == Fit::No) {
+            if self.starts.iter().all(|start| matcher.bytes(rest, start, <[u8]>::eq) == PrefixMatch::No) {
                 continue;
             }
-            // Both ways, as a text that holds `%` or a backslash can look like its own escape.
-            let ways = self.pairs.iter().flat_map(|(text, replacement)| {
-                [Matcher::plain, Matcher::escaped].map(|way| (matcher.text(rest, text, way), replacement))
-            });
             let mut matches = Vec::new();
-            for (fit, replacement) in ways {
-                match fit {
-                    Fit::No => {}
-                    Fit::Maybe => return Search::ClearUntil(at),
-                    Fit::Yes(length) => matches.push(Match { range: at..at + length, replacement }),
+            for (text, replacement) in &self.pairs {
+                // A text that holds `%` or a backslash can look like an escape of itself, so both are tried.
+                for match_char in [Matcher::plain, Matcher::escaped] {
+                    match matcher.text(rest, text, match_char) {
+                        PrefixMatch::No => {}
+                        PrefixMatch::Maybe => return Search::ClearUntil(at),
+                        PrefixMatch::Yes(length) => {
+                            matches.push(Match { range: at..at + length, replacement })
+                        }
+                    }
                 }
             }
             if let Some(longest) = matches.into_iter().min_by_key(|found| Reverse(found.range.end)) {
@@ -206,26 +215,28 @@ impl Patterns {
     }
 }
 
-/// Scrubs a stream. It holds back only what could be the start of a secret, so that a stream of
-/// events is not delayed.
+/// Scrubs a stream. It holds back only the bytes that could be the start of a match, so a stream of events is
+/// not delayed.
 pub struct Scrubber {
     patterns: Arc<Patterns>,
     held: Vec<u8>,
 }
 
 impl Scrubber {
+    /// A scrubber at the start of a stream.
     pub fn new(patterns: Arc<Patterns>) -> Self {
         Self { patterns, held: Vec::new() }
     }
 
+    /// Takes the next chunk of the stream, and returns the scrubbed bytes that are ready.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend(chunk);
-        let (out, done) = self.patterns.scrub_start(&self.held, false);
+        let (out, done) = self.patterns.scrub_prefix(&self.held, false);
         self.held.drain(..done);
         out
     }
 
-    /// What was held back, at the end of the stream.
+    /// Ends the stream, and returns the bytes that were held back.
     pub fn finish(&mut self) -> Vec<u8> {
         self.patterns.scrub(&std::mem::take(&mut self.held))
     }
@@ -267,12 +278,13 @@ mod tests {
                 _ => c.to_string().replace('"', "\\\"").replace('/', "\\/").replace(' ', "+"),
             };
             let text = format!("100%[{}]", secret.chars().zip(&ways).map(spell).collect::<String>());
-            let (mut scrubber, (start, end)) = (Scrubber::new(patterns(std::slice::from_ref(&secret))), text.as_bytes().split_at(split % text.len()));
+            let mut scrubber = Scrubber::new(patterns(std::slice::from_ref(&secret)));
+            let (start, end) = text.as_bytes().split_at(split % text.len());
             let streamed = [scrubber.push(start), scrubber.push(end), scrubber.finish()].concat();
             prop_assert_eq!(String::from_utf8(streamed).unwrap(), format!("100%[<{}>]", secret.len()));
         }
 
-        /// Two letters, so that secrets overlap, nest and repeat.
+        /// The alphabet has two letters, so that secrets overlap, nest and repeat.
         #[test]
         fn chunk_boundaries_change_nothing(secrets in vec("[ab]{2,6}", 1..4), chunks in vec("[ab]{0,5}|c", 0..12)) {
             let mut scrubber = Scrubber::new(patterns(&secrets));

@@ -1,42 +1,47 @@
 //! What an HTTP answer means: its status, its `Retry-After`, its compression and its character set.
 //!
-//! This is the only place that decides those. The broker, `url` tools and MCP tools call it
-//! directly, and every SDK reaches it through the WIT's `http-answers`.
+//! This is the only place that interprets them. The broker, `url` tools and MCP tools call it directly, and every
+//! SDK reaches it through the WIT interface `http-answers`. Nothing here sends a request or notes anything on an attempt.
 
 mod coding;
 
 use std::time::{Duration, SystemTime};
 
-use crate::body::{self, charset_label};
-pub use crate::body::{Charset, is_format, media_type};
-pub(crate) use coding::{Coding, Pieces, peek};
+pub(crate) use coding::{Chunks, Coding, peek};
 use http::{HeaderMap, HeaderName, StatusCode, header};
 use loom_engine::attempt::Refusal;
 use loom_journal::{Failure, FailureKind, Json};
 use loom_manifest::Limits;
 
+use crate::body::{self, Charset, charset_label};
+
 /// The code of the failure for a body that cannot be decompressed, or read as text.
-pub const UNDECODABLE: &str = "http.undecodable";
-/// How much of a refusal's body is read for its explanation.
-pub const EXPLANATION_BYTES: usize = 64 << 10;
+const UNDECODABLE: &str = "http.undecodable";
+/// How much of the body of an error answer is read, to explain the error.
+pub(crate) const EXPLANATION_BYTES: usize = 64 << 10;
 /// How much of that explanation a failure's message quotes.
 const QUOTED_BYTES: usize = 500;
-/// Each coding takes a decoder, with a window of its own in the host's memory.
+/// Each coding needs a decoder, and each decoder has its own window in the host's memory.
 const MAX_CODINGS: usize = 4;
 
-/// Returns `None` if the server has accepted the request, as it has with 2xx and 3xx.
-pub fn refusal(status: StatusCode, headers: &HeaderMap) -> Option<Refusal> {
-    let retry_after_ms = || retry_after_ms(headers, Some(SystemTime::now()));
-    (status.as_u16() >= 400).then(|| Refusal { kind: kind(status), retry_after_ms: retry_after_ms() })
+/// What an answer says about trying again. Returns `None` for 2xx and 3xx, which mean that the server accepted the request.
+pub(crate) fn refusal(status: StatusCode, headers: &HeaderMap) -> Option<Refusal> {
+    if status.as_u16() < 400 {
+        return None;
+    }
+    Some(Refusal {
+        kind: failure_kind(status),
+        retry_after_ms: retry_after_ms(headers, Some(SystemTime::now())),
+    })
 }
 
 /// What a status other than 2xx says about trying again.
-fn kind(status: StatusCode) -> FailureKind {
+fn failure_kind(status: StatusCode) -> FailureKind {
     match status {
         StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
             FailureKind::Transient
         }
-        // The server, or a gateway before it, broke at an unknown point.
+        // The server, or a gateway in front of it, failed at an unknown point.
         _ if status.as_u16() >= 500 => FailureKind::Unknown,
         _ => FailureKind::Permanent,
     }
@@ -45,7 +50,7 @@ fn kind(status: StatusCode) -> FailureKind {
 /// The failure for an answer that is not 2xx. `body` may be only the start of its body.
 /// `now` is `None` for a caller that may not read the clock.
 pub fn failure(status: StatusCode, headers: &HeaderMap, body: &[u8], now: Option<SystemTime>) -> Failure {
-    let body = text(headers, body, Invalid::Replace).unwrap_or_default();
+    let body = text(headers, body, InvalidBytes::Replace).unwrap_or_default();
     let body = body.trim();
     let mut message = format!("the server answered {}", status.as_u16());
     if let Some(reason) = status.canonical_reason() {
@@ -55,37 +60,38 @@ pub fn failure(status: StatusCode, headers: &HeaderMap, body: &[u8], now: Option
         let quoted = &body[..body.floor_char_boundary(QUOTED_BYTES)];
         message += &format!(": {quoted}{}", if quoted.len() < body.len() { "…" } else { "" });
     }
-    // Data that is nested too deeply would get the whole failure refused, and its status lost.
+    // The engine would refuse the whole failure if its data were nested too deeply, and the status would be lost.
     let is_shallow = |data: &Json| data.depth_over(Limits::default().nesting).is_none();
     Failure {
         code: format!("http.{}", status.as_u16()),
         message,
         data: Json::parse(body).ok().filter(is_shallow),
-        kind: kind(status),
+        kind: failure_kind(status),
         retry_after_ms: retry_after_ms(headers, now),
     }
 }
 
 /// The wait that `Retry-After` asks for, whether it holds seconds or a date.
 fn retry_after_ms(headers: &HeaderMap, now: Option<SystemTime>) -> Option<u64> {
-    let asked = value(headers, header::RETRY_AFTER)?;
+    let retry_after = header_text(headers, header::RETRY_AFTER)?;
     // The standard has only whole seconds, but model providers send fractions.
-    if asked.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
-        return asked.parse::<f64>().ok().map(|seconds| (seconds * 1000.0).ceil() as u64);
+    if retry_after.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return retry_after.parse::<f64>().ok().map(|seconds| (seconds * 1000.0).ceil() as u64);
     }
-    let until = httpdate::parse_http_date(asked).ok()?;
+    let until = httpdate::parse_http_date(retry_after).ok()?;
     // The date is on the server's clock, which need not agree with this host's.
-    let answered_at = value(headers, header::DATE).and_then(|date| httpdate::parse_http_date(date).ok());
+    let answered_at =
+        header_text(headers, header::DATE).and_then(|date| httpdate::parse_http_date(date).ok());
     let wait = until.duration_since(answered_at.or(now)?).unwrap_or(Duration::ZERO);
     Some(wait.as_nanos().div_ceil(1_000_000) as u64)
 }
 
-fn value(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+fn header_text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok().map(str::trim)
 }
 
 /// The codings of a body, in the order that they were applied. An error says why they cannot be undone.
-pub fn codings(headers: &HeaderMap) -> Result<Vec<Coding>, String> {
+pub(crate) fn codings(headers: &HeaderMap) -> Result<Vec<Coding>, String> {
     let mut codings = Vec::new();
     let content = headers.get_all(header::CONTENT_ENCODING);
     for list in content.iter().chain(headers.get_all(header::TRANSFER_ENCODING)) {
@@ -103,7 +109,7 @@ pub fn codings(headers: &HeaderMap) -> Result<Vec<Coding>, String> {
 }
 
 /// Every character set other than UTF-8 in which a body that begins with `start` might be read.
-pub fn other_charsets(headers: &HeaderMap, start: &[u8]) -> Vec<Charset> {
+pub(crate) fn other_charsets(headers: &HeaderMap, start: &[u8]) -> Vec<Charset> {
     let mut charsets = Charset::suspected(start).to_vec();
     if let Some(declared) = charset_label(headers).and_then(Charset::named)
         && declared != Charset::Utf8
@@ -116,14 +122,15 @@ pub fn other_charsets(headers: &HeaderMap, start: &[u8]) -> Vec<Charset> {
 
 /// What to do with bytes that are not valid in a body's character set.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Invalid {
+pub enum InvalidBytes {
+    /// Decoding fails.
     Refuse,
-    /// Each becomes U+FFFD.
+    /// Each invalid sequence becomes U+FFFD.
     Replace,
 }
 
-/// A body as text. An error finishes the sentence "the answer cannot be decoded: …".
-pub fn text(headers: &HeaderMap, body: &[u8], invalid: Invalid) -> Result<String, String> {
+/// Decodes a body as text. An error finishes the sentence "the answer cannot be decoded: …".
+pub fn text(headers: &HeaderMap, body: &[u8], invalid: InvalidBytes) -> Result<String, String> {
     let label = charset_label(headers);
     let decoded = body::decode(headers, body);
     if decoded.is_exact {
@@ -135,8 +142,8 @@ pub fn text(headers: &HeaderMap, body: &[u8], invalid: Invalid) -> Result<String
     }
     match label {
         Some(label) if Charset::named(label).is_none() => Err(format!("its charset {label:?} is unknown")),
-        _ if invalid == Invalid::Replace => Ok(decoded.text.into_owned()),
-        _ if Charset::marked(body).is_some() => {
+        _ if invalid == InvalidBytes::Replace => Ok(decoded.text.into_owned()),
+        _ if Charset::from_byte_order_mark(body).is_some() => {
             Err("it is not in the charset that its byte order mark declares".into())
         }
         Some(label) => Err(format!("it is not valid {label}")),
@@ -144,7 +151,7 @@ pub fn text(headers: &HeaderMap, body: &[u8], invalid: Invalid) -> Result<String
     }
 }
 
-/// The failure for a body that [`text`] or a [`Coding`] could not decode.
+/// The failure for a body that could not be decompressed, or decoded as [`text`].
 pub fn undecodable(kind: FailureKind, why: &str) -> Failure {
     Failure::new(kind, UNDECODABLE, format!("the answer cannot be decoded: {why}"))
 }
@@ -196,7 +203,7 @@ mod tests {
             ("text/plain; charset=utf-8", b"\xe9", Err("it is not valid utf-8")),
         ];
         for (content_type, body, expected) in cases {
-            let decoded = text(&headers(&[("content-type", content_type)]), body, Invalid::Refuse);
+            let decoded = text(&headers(&[("content-type", content_type)]), body, InvalidBytes::Refuse);
             assert_eq!(decoded.as_deref().map_err(String::as_str), expected, "{content_type} {body:?}");
         }
     }

@@ -1,0 +1,124 @@
+//! The one place where the value of a secret is swapped in for its placeholder.
+//!
+//! `broker/request.rs` calls these functions as a request leaves, after it has checked that each placeholder is
+//! in a part of the request where the secret may go.
+
+use std::borrow::Cow;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderName, HeaderValue, Uri, header, request::Parts};
+use mime::Mime;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Secret, Secrets, placeholder::placeholder, scrub::xml_entity};
+use crate::{
+    body::{check_request_size, is_format},
+    error::Error,
+    policy::Origin,
+};
+
+/// Every character but those that RFC 3986 calls unreserved.
+const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// How a value must be escaped in the text around it.
+#[derive(Clone, Copy)]
+enum Escaping {
+    None,
+    Url,
+    Json,
+    Xml,
+}
+
+impl Escaping {
+    fn for_body(media_type: Option<&Mime>) -> Self {
+        match media_type {
+            Some(media_type) if is_format(media_type, mime::WWW_FORM_URLENCODED) => Self::Url,
+            Some(media_type) if is_format(media_type, mime::JSON) => Self::Json,
+            Some(media_type) if is_format(media_type, mime::XML) => Self::Xml,
+            _ => Self::None,
+        }
+    }
+
+    fn apply(self, value: &str) -> Cow<'_, str> {
+        match self {
+            Self::None => value.into(),
+            Self::Url => utf8_percent_encode(value, ESCAPED_IN_URLS).into(),
+            Self::Json => {
+                let quoted = serde_json::Value::from(value).to_string();
+                quoted[1..quoted.len() - 1].to_owned().into()
+            }
+            Self::Xml => value.chars().map(|c| xml_entity(c).map_or(c.to_string(), String::from)).collect(),
+        }
+    }
+}
+
+impl Secrets {
+    /// Swaps the secrets that are bound to `origin` into a request's headers and query. The request's URI must
+    /// be only a path and a query.
+    pub(crate) fn swap_into_head(&self, origin: &Origin, head: &mut Parts) -> Result<(), http::Error> {
+        if self.bound_to(origin).next().is_none() {
+            return Ok(());
+        }
+        for (name, value) in &mut head.headers {
+            let Ok(text) = value.to_str() else { continue };
+            let swapped = match basic_credentials(name, value) {
+                Some(credentials) => {
+                    let credentials = self.swap_into_text(origin, &credentials, Escaping::None);
+                    format!("Basic {}", BASE64_STANDARD.encode(credentials))
+                }
+                None => self.swap_into_text(origin, text, Escaping::None),
+            };
+            if swapped != text {
+                *value = HeaderValue::try_from(swapped)?;
+                // HTTP/2 then keeps the value out of the compression table that a connection's requests share.
+                value.set_sensitive(true);
+            }
+        }
+        if let Some(query) = head.uri.query() {
+            let query = self.swap_into_text(origin, query, Escaping::Url);
+            head.uri = Uri::try_from(format!("{}?{query}", head.uri.path()))?;
+        }
+        Ok(())
+    }
+
+    fn swap_into_text(&self, origin: &Origin, text: &str, escaping: Escaping) -> String {
+        let mut text = text.to_owned();
+        for secret in self.bound_to(origin) {
+            text = text.replace(&placeholder(&secret.name), &escaping.apply(&secret.value));
+        }
+        text
+    }
+}
+
+impl Secret {
+    /// Swaps this secret into a body, escaped as `media_type` requires. Fails if the body grows over `max_bytes`.
+    pub(crate) fn swap_into_body(
+        &self,
+        body: &[u8],
+        media_type: Option<&Mime>,
+        max_bytes: u64,
+    ) -> Result<Vec<u8>, Error> {
+        let value = Escaping::for_body(media_type).apply(&self.value);
+        let mut swapped = Vec::new();
+        let mut rest = body;
+        while let Some(found) = self.placeholder_finder.find(rest) {
+            swapped.extend_from_slice(&rest[..found.range.start]);
+            swapped.extend_from_slice(value.as_bytes());
+            rest = &rest[found.range.end..];
+            // A value can be a thousand times as long as its placeholder, so the size is checked after each swap.
+            check_request_size(swapped.len(), max_bytes)?;
+        }
+        swapped.extend_from_slice(rest);
+        check_request_size(swapped.len(), max_bytes)?;
+        Ok(swapped)
+    }
+}
+
+/// The `user:password` in a header that holds Basic credentials.
+pub(crate) fn basic_credentials(name: &HeaderName, value: &HeaderValue) -> Option<String> {
+    if name != header::AUTHORIZATION {
+        return None;
+    }
+    let encoded = value.as_bytes().strip_prefix(b"Basic ")?;
+    String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
+}
