@@ -1,11 +1,13 @@
 //! `loom.sql`: statements that the manifest declares, run as one transaction for each step.
 //!
-//! A transaction that may write begins by inserting the step's idempotency key in a table of that
-//! same database, and stores its output there. So a repeated attempt waits for the earlier one, and
-//! then either finds its output or knows that it did nothing.
+//! A transaction that may write first inserts the step's idempotency key into a table of the same database, and
+//! later stores the step's output there. So a second attempt waits for the first attempt's transaction to end. It
+//! then either finds the first attempt's output, or knows that the first attempt changed nothing.
+//!
+//! A step can run only the statements that the manifest declares. This provider never touches Loom's own store.
 
 mod failures;
-mod once;
+mod idempotency;
 mod param;
 mod pool;
 mod transaction;
@@ -15,7 +17,7 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use loom_egress::secrets;
 use loom_engine::{
-    attempt::Runner,
+    attempt::{Report, Runner},
     tools::{Provider, ToolDescription, ToolProvider},
 };
 use loom_journal::Json;
@@ -27,8 +29,9 @@ use serde_json::json;
 
 use crate::input::{any_schema, string_schema};
 
-/// These would end the step's transaction early, or give what is not rows of a query.
-const FORBIDDEN: [&str; 11] =
+/// A statement may not start with these. They would end the step's transaction early, or return something other
+/// than the rows of a query.
+const FORBIDDEN_KEYWORDS: [&str; 11] =
     ["abort", "begin", "commit", "copy", "end", "explain", "fetch", "prepare", "rollback", "show", "start"];
 
 #[derive(Default)]
@@ -42,13 +45,13 @@ fn connections(spec: &ToolSpec) -> &Connections {
 }
 
 fn check_statement(name: &str, sql: &str) -> Result<(), String> {
-    let word: String = sql.trim_start().chars().take_while(char::is_ascii_alphabetic).collect();
-    if word.is_empty() {
+    let keyword: String = sql.trim_start().chars().take_while(char::is_ascii_alphabetic).collect();
+    if keyword.is_empty() {
         return Err(format!("the statement `{name}` must begin with its keyword, such as SELECT"));
     }
-    if FORBIDDEN.contains(&&*word.to_ascii_lowercase()) {
+    if FORBIDDEN_KEYWORDS.contains(&&*keyword.to_ascii_lowercase()) {
         return Err(format!(
-            "the statement `{name}` may not be a {word}, as each step is one transaction of queries and changes"
+            "the statement `{name}` may not be a {keyword}, as each step runs its queries and changes in one transaction"
         ));
     }
     Ok(())
@@ -91,8 +94,8 @@ impl SqlTool {
         if let Some(pool) = pools.get(&text) {
             return Ok(pool.clone());
         }
-        let url =
-            DatabaseUrl::parse(&text).map_err(|why| format!("the secret {name} is of no use: {why}"))?;
+        let url = Url::parse(&text)
+            .map_err(|why| format!("the secret {name} is not a valid database URL: {why}"))?;
         Ok(pools.entry(text).or_insert(Arc::new(Pool::new(url))).clone())
     }
 }
@@ -105,7 +108,12 @@ impl ToolProvider for SqlTool {
             pools.insert(name.clone(), self.pool(&connection.secret)?);
         }
         Ok(Box::new(move |call| {
-            Box::pin(async move { transaction::run(&pools, &call).await.unwrap_or_else(|report| report) })
+            Box::pin(async move {
+                match transaction::run(&pools, &call).await {
+                    Ok(output) => Report::Output(output),
+                    Err(report) => report,
+                }
+            })
         }))
     }
 }

@@ -1,5 +1,6 @@
-//! A JSON value as a bound parameter. It is sent as text, so the database's own parser for the
-//! parameter's type reads it, and no digit is lost.
+//! Binds a JSON value as a statement's parameter.
+//!
+//! The value is sent as text. So the database's own parser for the parameter's type reads it, and a number loses no digit.
 
 use std::error::Error;
 
@@ -8,30 +9,38 @@ use serde_json::value::RawValue;
 use tokio_postgres::types::{Format, IsNull, Kind, ToSql, Type, to_sql_checked};
 
 #[derive(Debug)]
-pub(crate) struct Param<'a>(pub(crate) &'a RawValue);
+pub(super) struct Param<'a>(pub(super) &'a RawValue);
 
-/// None for NULL.
-fn text(value: &RawValue, kind: &Type) -> serde_json::Result<Option<String>> {
+/// The text of `value` as a parameter of `sql_type`. Returns `None` for NULL.
+fn to_text(value: &RawValue, sql_type: &Type) -> serde_json::Result<Option<String>> {
     let json = value.get();
-    Ok(Some(match (json.as_bytes()[0], kind.kind()) {
+    let text = match (json.as_bytes()[0], sql_type.kind()) {
         (b'n', _) => return Ok(None),
-        (_, Kind::Domain(base)) => return text(value, base),
-        _ if [Type::JSON, Type::JSONB].contains(kind) => json.into(),
+        (_, Kind::Domain(base_type)) => return to_text(value, base_type),
+        _ if [Type::JSON, Type::JSONB].contains(sql_type) => json.into(),
         (b'"', _) => serde_json::from_str(json)?,
-        (b'[', Kind::Array(member)) => {
-            let quote = |text: String| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
-            let items = serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter();
-            let items = items.map(|item| Ok(text(item, member)?.map_or("NULL".into(), quote)));
-            format!("{{{}}}", items.collect::<serde_json::Result<Vec<_>>>()?.join(","))
-        }
+        (b'[', Kind::Array(item_type)) => to_array_literal(json, item_type)?,
         _ => json.into(),
-    }))
+    };
+    Ok(Some(text))
+}
+
+fn to_array_literal(json: &str, item_type: &Type) -> serde_json::Result<String> {
+    let mut items = Vec::new();
+    for item in serde_json::from_str::<Vec<&RawValue>>(json)? {
+        items.push(match to_text(item, item_type)? {
+            Some(text) => format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
+            None => "NULL".into(),
+        });
+    }
+    Ok(format!("{{{}}}", items.join(",")))
 }
 
 impl ToSql for Param<'_> {
-    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
-        let text = text(self.0, kind)?.inspect(|text| out.extend_from_slice(text.as_bytes()));
-        Ok(text.map_or(IsNull::Yes, |_| IsNull::No))
+    fn to_sql(&self, sql_type: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+        let Some(text) = to_text(self.0, sql_type)? else { return Ok(IsNull::Yes) };
+        out.extend_from_slice(text.as_bytes());
+        Ok(IsNull::No)
     }
 
     fn accepts(_: &Type) -> bool {

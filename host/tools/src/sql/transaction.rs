@@ -1,4 +1,4 @@
-//! One attempt.
+//! One attempt at a `loom.sql` step: it looks up the statements, runs them in a transaction, and commits.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -14,8 +14,8 @@ use serde_json::value::RawValue;
 use tokio_postgres::{Client, Error, error::Severity};
 
 use super::{
-    failures::{Ended, failure, late, note_failover, refused},
-    once::{Began, begin},
+    failures::{detect_failover, failed_after_claim, refused, to_failure},
+    idempotency::{Transaction, begin},
     param::Param,
     pool::Pool,
 };
@@ -28,6 +28,7 @@ struct Input<'a> {
     statements: Vec<Statement<'a>>,
 }
 
+/// A statement as the step's input names it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Statement<'a> {
@@ -36,40 +37,55 @@ struct Statement<'a> {
     params: Vec<&'a RawValue>,
 }
 
-pub(crate) async fn run(pools: &HashMap<String, Arc<Pool>>, call: &ToolCall) -> Ended<Report> {
-    let Input { connection, statements } = crate::input::parse(&call.input).map_err(Report::Interrupted)?;
-    let all = super::connections(&call.spec);
-    let found =
-        connection.map_or(all.first_key_value().filter(|_| all.len() == 1), |name| all.get_key_value(&name));
-    let choose = || format!("`connection` must be one of {:?}", Vec::from_iter(all.keys()));
-    let (name, spec) = found.ok_or_else(|| refused(code::DENIED, choose()))?;
-    let declared = |it: &Statement<'_>| {
-        let undeclared = || {
-            format!(
+/// A statement of the step, with the SQL that the manifest declares under its name.
+struct DeclaredStatement<'a> {
+    name: String,
+    sql: &'a str,
+    params: Vec<Param<'a>>,
+}
+
+/// Returns the step's output, or the report of how the attempt failed.
+pub(super) async fn run(pools: &HashMap<String, Arc<Pool>>, call: &ToolCall) -> Result<Json, Report> {
+    let input: Input<'_> = crate::input::parse(&call.input).map_err(Report::Interrupted)?;
+    let connections = super::connections(&call.spec);
+    let chosen = match &input.connection {
+        Some(name) => connections.get_key_value(name),
+        None if connections.len() == 1 => connections.first_key_value(),
+        None => None,
+    };
+    let Some((name, settings)) = chosen else {
+        let message = format!("`connection` must be one of {:?}", Vec::from_iter(connections.keys()));
+        return Err(refused(code::DENIED, message));
+    };
+    let mut statements = Vec::new();
+    for statement in input.statements {
+        let Some(sql) = settings.statements.get(&statement.name) else {
+            let message = format!(
                 "the connection `{name}` has no statement {:?} that this flow may run; in loom.toml, add it to the \
                  connection's `statements` and to the flow's `sql`",
-                excerpt(&it.name)
-            )
+                excerpt(&statement.name)
+            );
+            return Err(refused(code::DENIED, message));
         };
-        spec.statements.get(&it.name).ok_or_else(|| refused(code::DENIED, undeclared()))
-    };
-    let texts = statements.iter().map(declared).collect::<Ended<Vec<_>>>()?;
+        let params = statement.params.into_iter().map(Param).collect();
+        statements.push(DeclaredStatement { name: statement.name, sql, params });
+    }
 
     let pool = &pools[name];
-    let _room = pool.room.acquire().await;
-    // Unless it is put back, it is closed, which rolls back.
-    let lent = pool.take(call).await.map_err(|why| {
+    let _permit = pool.permits.acquire().await;
+    // A connection that is not put back is closed, and the database then rolls back its transaction.
+    let connection = pool.take(call).await.map_err(|why| {
         let message = format!("cannot connect to `{name}`: {why}");
         Report::Interrupted(Failure::new(FailureKind::Transient, code::NETWORK, message))
     })?;
-    let may_write = !spec.read_only;
-    match transact(&lent.client, call, may_write, statements.iter().zip(texts).collect()).await {
+    let may_write = !settings.read_only;
+    match run_transaction(&connection.client, call, may_write, &statements).await {
         Ok(output) => {
-            pool.put_back(lent).await;
-            Ok(Report::Output(output))
+            pool.put_back(connection).await;
+            Ok(output)
         }
         Err(mut report) => {
-            if note_failover(&mut report, may_write) {
+            if detect_failover(&mut report, may_write) {
                 pool.retire_all();
             }
             Err(report)
@@ -77,89 +93,94 @@ pub(crate) async fn run(pools: &HashMap<String, Arc<Pool>>, call: &ToolCall) -> 
     }
 }
 
-/// Runs `statements`, each with its text, as one transaction.
-async fn transact(
+async fn run_transaction(
     client: &Client,
     call: &ToolCall,
     may_write: bool,
-    statements: Vec<(&Statement<'_>, &String)>,
-) -> Ended<Json> {
-    let key = call.idempotency_key.to_string();
-    let began = begin(client, call, may_write.then_some(&key)).await?;
-    let output = match &began {
-        Began::Repeat(output) => output.clone(),
-        _ => {
+    statements: &[DeclaredStatement<'_>],
+) -> Result<Json, Report> {
+    let transaction = begin(client, call, may_write).await?;
+    let output = match &transaction {
+        Transaction::AlreadyCommitted(output) => output.clone(),
+        Transaction::ReadOnly | Transaction::Writing(_) => {
             let mut output = String::from("[");
-            for (statement, sql) in statements {
-                perform(client, call, sql, statement, &mut output).await?;
+            for statement in statements {
+                run_statement(client, call, statement, &mut output).await?;
             }
             output.trim_end_matches(',').to_owned() + "]"
         }
     };
     let output = Json::parse(&output)
         .map_err(|error| refused(code::INVALID, format!("the step's output is not JSON: {error}")))?;
-    // Now, as it must not be refused after the commit.
+    // The output is checked here, because it would be too late to refuse it after the commit.
     call.check_output(&output).map_err(Report::Interrupted)?;
-    let is_writing = matches!(began, Began::Writing(_));
-    if let Began::Writing(taken) = began {
-        taken.record(client, &key, &call.seal(output.text().into())).await?;
-        call.wait_for_lease().await;
-        call.begin_request();
+    if let Transaction::Writing(key) = transaction {
+        key.store_output(client, &call.seal(output.text().into())).await?;
+        commit_write(client, call).await?;
+    } else {
+        client.batch_execute("COMMIT").await.map_err(failed_after_claim)?;
     }
-    let committed = client.batch_execute("COMMIT").await;
-    // An error that ends the session may have come after the commit.
-    let is_refusal =
-        |error: &Error| error.as_db_error().is_some_and(|it| it.parsed_severity() == Some(Severity::Error));
-    if is_writing && committed.as_ref().err().is_none_or(is_refusal) {
-        call.end_request();
-    }
-    committed.map_err(late)?;
     Ok(output)
 }
 
-/// Runs one statement, and adds its result and a comma to `output`.
-async fn perform(
+/// Commits, and notes on the attempt whether the result of the commit is known.
+async fn commit_write(client: &Client, call: &ToolCall) -> Result<(), Report> {
+    call.wait_for_lease().await;
+    call.begin_request();
+    let result = client.batch_execute("COMMIT").await;
+    let is_result_known = match &result {
+        Ok(()) => true,
+        // Any other error ends the session, and may have come after the commit.
+        Err(error) => {
+            error.as_db_error().is_some_and(|error| error.parsed_severity() == Some(Severity::Error))
+        }
+    };
+    if is_result_known {
+        call.end_request();
+    }
+    result.map_err(failed_after_claim)
+}
+
+/// Runs one statement, and appends its result and a comma to `output`.
+async fn run_statement(
     client: &Client,
     call: &ToolCall,
-    sql: &str,
-    statement: &Statement<'_>,
+    statement: &DeclaredStatement<'_>,
     output: &mut String,
-) -> Ended<()> {
-    let named = |error| {
-        let failure = failure(error);
+) -> Result<(), Report> {
+    let DeclaredStatement { name, sql, params } = statement;
+    let failed = |error: Error| {
+        let failure = to_failure(error);
         Report::Failed(Failure {
-            message: format!("the statement `{}` failed: {}", statement.name, failure.message),
+            message: format!("the statement `{name}` failed: {}", failure.message),
             ..failure
         })
     };
-    let mut prepared = client.prepare(sql).await.map_err(named)?;
-    if let (wanted, given) = (prepared.params().len(), statement.params.len())
-        && wanted != given
-    {
-        return Err(refused(
-            code::INVALID,
-            format!("the statement `{}` takes {wanted} parameters, not {given}", statement.name),
-        ));
+    let mut prepared = client.prepare(sql).await.map_err(failed)?;
+    let expected = prepared.params().len();
+    if params.len() != expected {
+        let message = format!("the statement `{name}` takes {expected} parameters, not {}", params.len());
+        return Err(refused(code::INVALID, message));
     }
-    let mut names = HashSet::new();
-    if let Some(twice) =
-        prepared.columns().iter().map(|column| column.name()).find(|name| !names.insert(*name))
-    {
-        return Err(refused(
-            code::INVALID,
-            format!("the statement `{}` has two columns named {twice:?}; rename one with AS", statement.name),
-        ));
+    let mut column_names = HashSet::new();
+    for column in prepared.columns() {
+        if !column_names.insert(column.name()) {
+            let message = format!(
+                "the statement `{name}` has two columns named {:?}; rename one with AS",
+                column.name()
+            );
+            return Err(refused(code::INVALID, message));
+        }
     }
     if !prepared.columns().is_empty() {
         // The database knows how to write each of its types as JSON.
         let inner = sql.trim_end().trim_end_matches(';');
         let outer = format!("WITH loom_rows AS ({inner}\n) SELECT to_json(loom_rows.*)::text FROM loom_rows");
-        prepared = client.prepare(&outer).await.map_err(named)?;
+        prepared = client.prepare(&outer).await.map_err(failed)?;
     }
-    let params = Vec::from_iter(statement.params.iter().map(|value| Param(value)));
-    let mut rows = pin!(client.query_raw(&prepared, params).await.map_err(named)?);
+    let mut rows = pin!(client.query_raw(&prepared, params).await.map_err(failed)?);
     output.push_str("{\"rows\":[");
-    while let Some(row) = rows.try_next().await.map_err(named)? {
+    while let Some(row) = rows.try_next().await.map_err(failed)? {
         output.extend([if row.is_empty() { "{}" } else { row.get(0) }, ","]);
         call.limits
             .check_bytes("the step's output", output.len() as u64)
