@@ -1,4 +1,7 @@
-//! Compiled code on disk, so that a module is compiled once per machine and not once per command.
+//! The cache of compiled code on disk. With it, a module is compiled once on each machine, and not once by each command.
+//!
+//! A file's name is the module's fingerprint and a hash of the compiler's settings. The file holds a checksum,
+//! followed by the code.
 
 use std::{
     fs::{self, File},
@@ -13,61 +16,71 @@ use loom_journal::Fingerprint;
 use parking_lot::Mutex;
 use wasmtime::{Engine, Result, component::Component};
 
-use crate::component::flatten;
+use crate::errors::one_line;
 
-/// Past this, the files that were used longest ago are deleted.
-const CACHE_BYTES: u64 = 1 << 30;
+/// Beyond this size, the least recently used files are deleted.
+const MAX_CACHE_BYTES: u64 = 1 << 30;
 
-pub(crate) struct Compiled {
+pub(crate) struct CompiledCode {
     pub(crate) component: Component,
-    /// Where to cache it, until that is done.
-    uncached: Mutex<Option<PathBuf>>,
+    /// The file in which to cache the code, if that has yet to be done.
+    pending_file: Mutex<Option<PathBuf>>,
 }
 
-impl Compiled {
-    /// Reads it from the cache in `folder`, or else compiles it.
-    pub(crate) fn new(
+impl CompiledCode {
+    /// Reads a module's code from the cache in `folder`, or else compiles `bytes`.
+    pub(crate) fn load_or_compile(
         engine: &Engine,
         folder: Option<&Path>,
         fingerprint: &Fingerprint,
         bytes: &[u8],
     ) -> Result<Self> {
-        let mut compiler = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut compiler);
-        let path = folder
-            .map(|it| it.join(format!("{}-{:016x}", fingerprint.0.replace(':', "-"), compiler.finish())));
+        let mut settings = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut settings);
+        let name = format!("{}-{:016x}", file_prefix(fingerprint), settings.finish());
+        let path = folder.map(|folder| folder.join(name));
         Ok(match path.as_deref().and_then(|path| read(engine, path)) {
-            Some(component) => Self { component, uncached: Mutex::new(None) },
-            None => Self { component: Component::from_binary(engine, bytes)?, uncached: Mutex::new(path) },
+            Some(component) => Self { component, pending_file: Mutex::new(None) },
+            None => {
+                Self { component: Component::from_binary(engine, bytes)?, pending_file: Mutex::new(path) }
+            }
         })
     }
 
-    pub(crate) fn keep(&self) {
-        if let Some(Err(error)) = self.uncached.lock().take().map(|path| write(&path, &self.component)) {
-            tracing::warn!("compiled code could not be cached: {}", flatten(&error));
+    /// Does nothing if the code is in the cache already.
+    pub(crate) fn write_to_cache(&self) {
+        if let Some(path) = self.pending_file.lock().take()
+            && let Err(error) = write(&path, &self.component)
+        {
+            tracing::warn!("compiled code could not be cached: {}", one_line(&error));
         }
     }
 }
 
-/// A file is a checksum and then the code. Anything wrong with it is a miss.
+fn file_prefix(fingerprint: &Fingerprint) -> String {
+    fingerprint.0.replace(':', "-")
+}
+
+/// A file that has anything wrong with it counts as a cache miss.
 fn read(engine: &Engine, path: &Path) -> Option<Component> {
     let file = fs::read(path).ok()?;
     let (checksum, code) = file.split_first_chunk::<{ blake3::OUT_LEN }>()?;
     if blake3::hash(code) != *checksum {
         return None;
     }
-    // At worst it is deleted too soon.
+    // This marks the file as recently used. If it fails, the file is at worst deleted too soon.
     let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
     #[expect(unsafe_code, reason = "wasmtime cannot validate machine code")]
-    // SAFETY: `write` made these bytes, as the checksum shows, and the data folder is the operator's.
+    // SAFETY: `write` made these bytes, as the checksum shows, and the data folder belongs to the operator.
     unsafe { Component::deserialize(engine, code) }.ok()
 }
 
 fn write(path: &Path, component: &Component) -> Result<()> {
-    let (folder, code) = (path.parent().expect("made by `join`"), component.serialize()?);
-    // This may be what creates the data folder.
+    let folder = path.parent().expect("the path is a file in the cache's folder");
+    let code = component.serialize()?;
+    // This may create the data folder too, which must be private.
     fs::DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
-    trim(folder, CACHE_BYTES)?;
+    trim(folder, MAX_CACHE_BYTES)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(blake3::hash(&code).as_bytes())?;
     file.write_all(&code)?;
@@ -75,30 +88,35 @@ fn write(path: &Path, component: &Component) -> Result<()> {
     Ok(())
 }
 
-/// Removes the code of a module, whichever compiler made it.
-pub(crate) fn forget(folder: &Path, fingerprint: &Fingerprint) {
-    let name = fingerprint.0.replace(':', "-");
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(name.as_bytes()) {
-            // At worst it goes when the cache is full.
+/// Removes all cached code of a module, whichever compiler made it.
+pub(crate) fn remove(folder: &Path, fingerprint: &Fingerprint) {
+    let Ok(entries) = fs::read_dir(folder) else { return };
+    let prefix = file_prefix(fingerprint);
+    for entry in entries.flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            // If this fails, the file is deleted when the cache is full.
             let _ = fs::remove_file(entry.path());
         }
     }
 }
 
-fn trim(folder: &Path, most: u64) -> Result<()> {
-    let describe = |entry: fs::DirEntry| {
-        let file = entry.metadata().ok()?;
-        let is_ours = entry.file_name().as_encoded_bytes().starts_with(b"blake3-");
-        is_ours.then_some((file.modified().ok()?, file.len(), entry.path()))
-    };
-    let mut files: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
+/// Deletes the least recently used code until at most `max_bytes` are left. Other files in `folder` are left alone.
+fn trim(folder: &Path, max_bytes: u64) -> Result<()> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)?.flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(b"blake3-")
+            && let Ok(metadata) = entry.metadata()
+            && let Ok(last_used) = metadata.modified()
+        {
+            files.push((last_used, metadata.len(), entry.path()));
+        }
+    }
     files.sort();
-    let mut kept = 0;
+    let mut total_bytes = 0;
     for (_, size, path) in files.into_iter().rev() {
-        kept += size;
-        if kept > most {
-            // Another process may have been first.
+        total_bytes += size;
+        if total_bytes > max_bytes {
+            // Another process may have deleted the file already.
             let _ = fs::remove_file(path);
         }
     }

@@ -1,44 +1,43 @@
 //! Runs the engine's flows and tools as WebAssembly components, on wasmtime.
 //!
-//! Every run of a flow and every attempt at a tool gets a fresh store, from a pool, instantiated
-//! from a module that was compiled and linked once. What a store can reach is decided by its role:
+//! A component is compiled and linked once. Every run of a flow and every attempt at a tool then gets a fresh
+//! instance from a pool. What an instance can reach depends on what it runs:
 //!
-//! - A flow sees its [`SyscallChannel`](loom_engine::guest::SyscallChannel) and nothing else. WASI is linked, so that stock
-//!   toolchains work, but its clocks, sleeps and random bytes all come from the port.
-//! - A tool sees real time, real randomness, and the folders, origins and secrets that its entry
-//!   grants. It has no sockets: `wasi:http` leads to the egress broker.
+//! - A flow can reach only its [`SyscallChannel`](loom_engine::guest::SyscallChannel). WASI is linked so that
+//!   stock toolchains work, but the flow's clocks, sleeps and random bytes all come from that channel.
+//! - A tool gets real time, real randomness, and the folders, origins and secrets that its settings grant.
+//!   It has no sockets, and `wasi:http` leads to the egress broker.
 //!
-//! Running out of memory, stack or CPU always traps, so no guest can observe a limit and depend
-//! on it. This crate knows nothing of logs or stores.
+//! A guest that runs out of memory, stack or CPU always traps, so no guest can observe a limit and come to depend
+//! on it. This crate knows nothing of logs or of Loom's store. In this crate, a "store" is a [`wasmtime::Store`].
+//!
+//! Each module below uses only the modules that come before it.
 
-mod bindings;
+mod errors;
+
 mod cache;
-mod compiler;
-mod component;
 mod folders;
-mod http_hooks;
-mod image;
-mod instance;
-mod masking;
-mod mould;
-mod output;
-mod sandbox;
 mod script;
-mod shape;
-mod syscalls;
-mod ticker;
-mod virtual_wasi;
+
+mod instance;
+
+mod imports;
+
+mod component;
+
+mod compiler;
+
+mod sandbox;
 
 use std::{path::PathBuf, sync::Arc};
 
 use loom_engine::{Config, Runtime};
-pub use sandbox::SANDBOX_COMPONENT;
-pub use script::with_interpreter;
+pub use script::{SANDBOX_COMPONENT, with_interpreter};
 
 /// A runtime that runs components and `loom.sandbox`, sized for an engine with this `config`.
 ///
 /// Compiled code is cached in the data folder `data`, which no tool may be granted.
 pub fn runtime(config: &Config, data: Option<PathBuf>) -> Result<Runtime, String> {
     let compiler = Arc::new(compiler::WasmCompiler::new(config, data)?);
-    Ok(Runtime::new(compiler.clone()).with_provider(sandbox::Sandbox::new(compiler)))
+    Ok(Runtime::new(compiler.clone()).with_provider(sandbox::SandboxTool::new(compiler)))
 }

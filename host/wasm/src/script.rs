@@ -1,40 +1,48 @@
-//! A script's component: the interpreter, and then the script as a custom section.
+//! The format of a script's component: the interpreter, followed by the script in a custom section.
 //!
-//! Machine code is made and cached for the interpreter alone, so a changed script needs no
-//! compiling. The section ends with its own offset, so finding it needs no parsing. Pinned modules
-//! depend on this layout, and on `sandbox/wit/script.wit`.
+//! Only the interpreter is compiled to machine code and cached, so a changed script needs no compiling. The section
+//! ends with its own offset, so it can be found without parsing the component. Pinned modules depend on this layout,
+//! and on `sandbox/wit/script.wit`.
 
-use std::sync::Arc;
+/// The QuickJS interpreter, as a component. It runs `loom.sandbox` and every JavaScript module.
+pub const SANDBOX_COMPONENT: &[u8] = include_bytes!(env!("LOOM_SANDBOX"));
 
-use wasmtime::{Result, component::Linker};
+/// The interface through which the interpreter reads its script.
+pub(crate) const SECTION_INTERFACE: &str = "loom:script/section@1.0.0";
+const CUSTOM_SECTION_ID: u8 = 0;
+/// The first byte is the length of the name.
+const SECTION_NAME: &[u8] = b"\x0bloom:script";
 
-use crate::{SANDBOX_COMPONENT, instance::Instance};
-
-pub(crate) const IMPORT: &str = "loom:script/section@1.0.0";
-/// With its length.
-const NAME: &[u8] = b"\x0bloom:script";
-
-/// The start of a custom section whose contents are `length` bytes. Its size always takes five.
-fn header(length: usize) -> Vec<u8> {
-    let size = NAME.len() + length;
-    let size = (0..5).map(|at| (size >> (7 * at)) as u8 & 0x7f | if at < 4 { 0x80 } else { 0 });
-    [0].into_iter().chain(size).chain(NAME.iter().copied()).collect()
+/// The header of a custom section whose contents are `length` bytes long.
+fn section_header(length: usize) -> Vec<u8> {
+    let size = SECTION_NAME.len() + length;
+    let mut header = vec![CUSTOM_SECTION_ID];
+    // The size is in LEB128. It is padded to five bytes, so that every header has the same length.
+    for index in 0..5 {
+        let seven_bits = (size >> (7 * index)) as u8 & 0x7f;
+        header.push(if index < 4 { seven_bits | 0x80 } else { seven_bits });
+    }
+    header.extend(SECTION_NAME);
+    header
 }
 
-/// The component that runs `script`.
+/// Makes the component that runs `script`.
 pub fn with_interpreter(script: &[u8]) -> Vec<u8> {
     let offset = (SANDBOX_COMPONENT.len() as u32).to_le_bytes();
-    [SANDBOX_COMPONENT, &header(script.len() + offset.len()), script, &offset].concat()
+    [SANDBOX_COMPONENT, &section_header(script.len() + offset.len()), script, &offset].concat()
 }
 
-/// The interpreter and the script, if `component` is made so.
-pub(crate) fn split(component: &[u8]) -> Option<(&[u8], &[u8])> {
+/// The two parts of a component that [`with_interpreter`] made.
+pub(crate) struct ScriptComponent<'a> {
+    pub(crate) interpreter: &'a [u8],
+    pub(crate) script: &'a [u8],
+}
+
+/// Returns `None` for any other kind of component.
+pub(crate) fn split(component: &[u8]) -> Option<ScriptComponent<'_>> {
     let (rest, offset) = component.split_last_chunk()?;
     let (interpreter, section) = rest.split_at_checked(u32::from_le_bytes(*offset) as usize)?;
-    let length = section.len().checked_sub(header(0).len())?;
-    Some((interpreter, section.strip_prefix(&*header(length + offset.len()))?))
-}
-
-pub(crate) fn add_to_linker(linker: &mut Linker<Instance>, script: Option<Arc<[u8]>>) -> Result<()> {
-    linker.instance(IMPORT)?.func_wrap("read", move |_, (): ()| Ok((script.clone(),)))
+    let script_length = section.len().checked_sub(section_header(0).len())?;
+    let script = section.strip_prefix(&*section_header(script_length + offset.len()))?;
+    Some(ScriptComponent { interpreter, script })
 }

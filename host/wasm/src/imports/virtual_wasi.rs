@@ -1,7 +1,7 @@
 //! A flow's WASI: clocks, sleeps and random bytes that come from its log.
 //!
-//! A flow has no files, sockets or input, so the only thing it can wait for is its clock. Every
-//! other pollable is ready, and a wait for the clock is a durable timer.
+//! A flow has no files, sockets or input, so its clock is the only thing that it can wait for. A wait for the clock
+//! is a durable timer. Every other pollable is always ready.
 
 use loom_engine::guest::{Request, Timer};
 use wasmtime::{
@@ -18,31 +18,31 @@ use wasmtime_wasi::p2::{
     },
 };
 
-use crate::instance::Instance;
+use crate::instance::InstanceState;
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
 const MAX_RANDOM_BYTES: u64 = 64 << 20;
 
-/// Each WASI interface draws from its own stream.
+/// Each WASI interface draws from its own stream of random bytes.
 #[derive(Clone, Copy)]
-enum Stream {
+enum RandomStream {
     Secure = 0,
     Insecure = 1,
     Seed = 2,
 }
 
 /// Replaces the real interfaces in `linker`.
-pub(crate) fn add_to_linker(linker: &mut Linker<Instance>) -> Result<()> {
-    type Me = HasSelf<Instance>;
-    wall_clock::add_to_linker::<_, Me>(linker, |it| it)?;
-    monotonic_clock::add_to_linker::<_, Me>(linker, |it| it)?;
-    poll::add_to_linker::<_, Me>(linker, |it| it)?;
-    random::add_to_linker::<_, Me>(linker, |it| it)?;
-    insecure::add_to_linker::<_, Me>(linker, |it| it)?;
-    insecure_seed::add_to_linker::<_, Me>(linker, |it| it)
+pub(super) fn add_to_linker(linker: &mut Linker<InstanceState>) -> Result<()> {
+    type Host = HasSelf<InstanceState>;
+    wall_clock::add_to_linker::<_, Host>(linker, |state| state)?;
+    monotonic_clock::add_to_linker::<_, Host>(linker, |state| state)?;
+    poll::add_to_linker::<_, Host>(linker, |state| state)?;
+    random::add_to_linker::<_, Host>(linker, |state| state)?;
+    insecure::add_to_linker::<_, Host>(linker, |state| state)?;
+    insecure_seed::add_to_linker::<_, Host>(linker, |state| state)
 }
 
-/// Stands behind a clock's pollable, whose deadline is in [`Instance::timers`].
+/// The resource behind a clock's pollable. The pollable's deadline is in [`InstanceState::timers`].
 struct Subscription;
 
 #[async_trait::async_trait]
@@ -50,35 +50,36 @@ impl Pollable for Subscription {
     async fn ready(&mut self) {}
 }
 
-impl Instance {
-    fn nanos(&self) -> Result<u64> {
-        Ok(self.port()?.now().saturating_mul(NANOS_PER_MILLI))
+impl InstanceState {
+    fn now_nanos(&self) -> Result<u64> {
+        Ok(self.channel()?.now().saturating_mul(NANOS_PER_MILLI))
     }
 
+    /// A pollable that is not a clock's has the deadline 0, and so is ready.
     fn deadline(&self, pollable: &Resource<DynPollable>) -> u64 {
         self.timers.get(&pollable.rep()).copied().unwrap_or(0)
     }
 
-    fn draw(&self, stream: Stream, len: u64) -> Result<Vec<u8>> {
+    fn random_bytes(&self, stream: RandomStream, len: u64) -> Result<Vec<u8>> {
         ensure!(
             len <= MAX_RANDOM_BYTES,
             "{len} random bytes were asked for at once, over the limit of 64 MiB"
         );
         let mut bytes = vec![0; len as usize];
-        self.port()?.random(stream as usize, &mut bytes);
+        self.channel()?.random(stream as usize, &mut bytes);
         Ok(bytes)
     }
 
-    fn draw_u64(&self, stream: Stream) -> Result<u64> {
+    fn random_u64(&self, stream: RandomStream) -> Result<u64> {
         let mut bytes = [0; 8];
-        self.port()?.random(stream as usize, &mut bytes);
+        self.channel()?.random(stream as usize, &mut bytes);
         Ok(u64::from_le_bytes(bytes))
     }
 }
 
-impl wall_clock::Host for Instance {
+impl wall_clock::Host for InstanceState {
     fn now(&mut self) -> Result<wall_clock::Datetime> {
-        let now = self.port()?.now();
+        let now = self.channel()?.now();
         Ok(wall_clock::Datetime { seconds: now / 1000, nanoseconds: (now % 1000 * NANOS_PER_MILLI) as u32 })
     }
 
@@ -87,9 +88,9 @@ impl wall_clock::Host for Instance {
     }
 }
 
-impl monotonic_clock::Host for Instance {
+impl monotonic_clock::Host for InstanceState {
     fn now(&mut self) -> Result<u64> {
-        self.nanos()
+        self.now_nanos()
     }
 
     fn resolution(&mut self) -> Result<u64> {
@@ -104,33 +105,36 @@ impl monotonic_clock::Host for Instance {
     }
 
     fn subscribe_duration(&mut self, span: u64) -> Result<Resource<DynPollable>> {
-        self.subscribe_instant(self.nanos()?.saturating_add(span))
+        self.subscribe_instant(self.now_nanos()?.saturating_add(span))
     }
 }
 
-impl poll::Host for Instance {
+impl poll::Host for InstanceState {
     async fn poll(&mut self, pollables: Vec<Resource<DynPollable>>) -> Result<Vec<u32>> {
-        let Some(first) = pollables.iter().min_by_key(|pollable| self.deadline(pollable)) else {
+        let Some(earliest) = pollables.iter().min_by_key(|pollable| self.deadline(pollable)) else {
             wasmtime::bail!("`poll` was given nothing to wait for");
         };
-        if let left @ 1.. = self.deadline(first).saturating_sub(self.nanos()?) {
-            let timer = Request::Sleep(Timer::Native(left.div_ceil(NANOS_PER_MILLI)));
-            self.syscall()?.call(timer).await.expect("a native sleep cannot fail");
-            // It is over even if a cancellation ended it early.
-            self.timers.remove(&first.rep());
+        let remaining = self.deadline(earliest).saturating_sub(self.now_nanos()?);
+        if remaining > 0 {
+            let timer = Request::Sleep(Timer::Native(remaining.div_ceil(NANOS_PER_MILLI)));
+            self.begin_syscall()?.call(timer).await.expect("a native sleep cannot fail");
+            // The pollable becomes ready even if a cancellation ended the sleep early.
+            self.timers.remove(&earliest.rep());
         }
-        let now = self.nanos()?;
-        Ok((0..)
-            .zip(&pollables)
-            .filter(|(_, pollable)| self.deadline(pollable) <= now)
-            .map(|(at, _)| at)
-            .collect())
+        let now = self.now_nanos()?;
+        let mut ready = Vec::new();
+        for (index, pollable) in pollables.iter().enumerate() {
+            if self.deadline(pollable) <= now {
+                ready.push(index as u32);
+            }
+        }
+        Ok(ready)
     }
 }
 
-impl poll::HostPollable for Instance {
+impl poll::HostPollable for InstanceState {
     async fn ready(&mut self, pollable: Resource<DynPollable>) -> Result<bool> {
-        Ok(self.deadline(&pollable) <= self.nanos()?)
+        Ok(self.deadline(&pollable) <= self.now_nanos()?)
     }
 
     async fn block(&mut self, pollable: Resource<DynPollable>) -> Result<()> {
@@ -143,28 +147,28 @@ impl poll::HostPollable for Instance {
     }
 }
 
-impl random::Host for Instance {
+impl random::Host for InstanceState {
     fn get_random_bytes(&mut self, len: u64) -> Result<Vec<u8>> {
-        self.draw(Stream::Secure, len)
+        self.random_bytes(RandomStream::Secure, len)
     }
 
     fn get_random_u64(&mut self) -> Result<u64> {
-        self.draw_u64(Stream::Secure)
+        self.random_u64(RandomStream::Secure)
     }
 }
 
-impl insecure::Host for Instance {
+impl insecure::Host for InstanceState {
     fn get_insecure_random_bytes(&mut self, len: u64) -> Result<Vec<u8>> {
-        self.draw(Stream::Insecure, len)
+        self.random_bytes(RandomStream::Insecure, len)
     }
 
     fn get_insecure_random_u64(&mut self) -> Result<u64> {
-        self.draw_u64(Stream::Insecure)
+        self.random_u64(RandomStream::Insecure)
     }
 }
 
-impl insecure_seed::Host for Instance {
+impl insecure_seed::Host for InstanceState {
     fn insecure_seed(&mut self) -> Result<(u64, u64)> {
-        Ok((self.draw_u64(Stream::Seed)?, self.draw_u64(Stream::Seed)?))
+        Ok((self.random_u64(RandomStream::Seed)?, self.random_u64(RandomStream::Seed)?))
     }
 }

@@ -5,37 +5,41 @@ use std::{collections::BTreeSet, sync::Arc};
 use loom_egress::secrets::{Patterns, Scrubber};
 use loom_journal::MASKED;
 
-/// A long value is sought in pieces of about this many characters, so that an excerpt of it is found too.
-const PIECE: usize = 32;
-/// Seeking costs the number of pieces times the number of bytes. Past either limit, everything is masked.
+/// A long value is searched for in pieces of about this many characters, so that an excerpt of it is found too.
+const PIECE_CHARS: usize = 32;
+/// The work of a search is the number of pieces times the number of bytes. If there are too many pieces, or there
+/// is too much work, everything is masked.
 const MAX_PIECES: usize = 1024;
 const MAX_WORK: usize = 16 << 20;
 
 /// The values to hide, and the state of the search in each of `N` streams.
-pub(crate) struct Mask<const N: usize> {
+pub(super) struct Mask<const N: usize> {
     pieces: BTreeSet<String>,
-    /// `None` while there is nothing to hide.
+    /// This is `None` while there is nothing to hide.
     scrubbers: Option<[Scrubber; N]>,
     work: usize,
 }
 
 impl<const N: usize> Mask<N> {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { pieces: BTreeSet::new(), scrubbers: None, work: 0 }
     }
 
-    /// Hides these `values` too from now on. Each stream must have been [finished](Self::finish).
-    pub(crate) fn add(&mut self, values: &[String]) {
-        // A line at a time, as a printer may indent or prefix each.
+    /// Adds `values` to those that are hidden. Each stream must have been [finished](Self::finish) first.
+    pub(super) fn add(&mut self, values: &[String]) {
+        // Each line is searched for by itself, as the guest may indent or prefix the lines when it prints them.
         for line in values.iter().flat_map(|value| value.lines()) {
             let mut rest = line.trim();
             while !rest.is_empty() && self.pieces.len() <= MAX_PIECES {
-                // The last piece takes the remainder, as a very short one would match innocent text.
-                let mut ends = rest.char_indices().map(|(at, _)| at).step_by(PIECE).skip(1);
-                let end = ends.next().filter(|_| ends.next().is_some()).unwrap_or(rest.len());
+                let mut boundaries = rest.char_indices().map(|(at, _)| at).step_by(PIECE_CHARS).skip(1);
+                let end = match (boundaries.next(), boundaries.next()) {
+                    (Some(end), Some(_)) => end,
+                    // The last piece takes the remainder too, as a very short piece would match unrelated text.
+                    _ => rest.len(),
+                };
                 let (piece, after) = rest.split_at(end);
                 self.pieces.insert(piece.into());
-                // As Python and JavaScript write it between single quotes.
+                // This is how Python and JavaScript print the piece between single quotes.
                 self.pieces.insert(piece.replace('\'', "\\'"));
                 rest = after;
             }
@@ -47,8 +51,8 @@ impl<const N: usize> Mask<N> {
         }
     }
 
-    /// What may be shown of `bytes`. Returns `None` if there is nothing to hide.
-    pub(crate) fn push(&mut self, stream: usize, bytes: &[u8]) -> Option<Vec<u8>> {
+    /// Returns what may be shown of `bytes`, or `None` if there is nothing to hide.
+    pub(super) fn push(&mut self, stream: usize, bytes: &[u8]) -> Option<Vec<u8>> {
         let scrubbers = self.scrubbers.as_mut()?;
         self.work = self.work.saturating_add(bytes.len() * self.pieces.len());
         if self.pieces.len() <= MAX_PIECES && self.work <= MAX_WORK {
@@ -60,12 +64,12 @@ impl<const N: usize> Mask<N> {
         }
     }
 
-    /// What was held back because it could have been the start of a value.
-    pub(crate) fn finish(&mut self, stream: usize) -> Vec<u8> {
+    /// Returns the bytes that were held back because they could have been the start of a value.
+    pub(super) fn finish(&mut self, stream: usize) -> Vec<u8> {
         self.scrubbers.as_mut().map(|scrubbers| scrubbers[stream].finish()).unwrap_or_default()
     }
 
-    pub(crate) fn start_afresh(&mut self) {
+    pub(super) fn reset_work(&mut self) {
         self.work = 0;
     }
 }

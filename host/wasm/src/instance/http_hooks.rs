@@ -10,7 +10,7 @@ use wasmtime_wasi_http::{
 };
 
 /// Only an attempt at a tool can send requests. In any other instance, this holds `None`.
-pub(crate) struct HttpHooks(pub(crate) Option<GrantedCall>);
+pub(super) struct HttpHooks(pub(super) Option<GrantedCall>);
 
 /// Work that goes on after the head of the answer has arrived. The broker has none.
 type BackgroundWork = Box<dyn Future<Output = Result<(), WasiError>> + Send>;

@@ -1,5 +1,7 @@
-//! What guests print. It reaches the operator once and in bounded amounts, as `tracing` events
-//! that each hold a line and a `source` field. Secrets and the values of sensitive fields are taken out first.
+//! What a guest prints.
+//!
+//! Each line becomes a `tracing` event with a `source` field. The operator sees a line only once, even if the flow
+//! is replayed, and the amount is limited. Secrets are scrubbed first, and then the values of sensitive fields are masked.
 
 use std::sync::Arc;
 
@@ -14,88 +16,96 @@ use wasmtime_wasi::{
     p2::{OutputStream, Pollable, StreamResult},
 };
 
-use crate::{instance::Role, masking::Mask};
+use super::{Purpose, masking::Mask};
 
-/// How much is shown of one attempt, or of a flow between two syscalls.
-const ALLOWANCE: usize = 1 << 20;
-/// The longest line, and how much of stderr is kept to explain a trap.
-const LINE: usize = 8 << 10;
+/// How much output is shown for one attempt, or for a flow between two syscalls.
+const ALLOWANCE_BYTES: usize = 1 << 20;
+/// A longer line is split.
+const MAX_LINE_BYTES: usize = 8 << 10;
+/// How much of the end of stderr is kept, to explain a trap.
+const STDERR_TAIL_BYTES: usize = 8 << 10;
 
 const STDOUT: usize = 0;
 const STDERR: usize = 1;
 const PROGRESS: usize = 2;
 const STREAMS: [usize; 3] = [STDOUT, STDERR, PROGRESS];
 
+/// The three streams of one instance: stdout, stderr and a tool's progress.
 pub(crate) struct Output(Arc<Mutex<Printer>>);
 
 struct Printer {
-    role: Role,
-    /// One for each stream, if the tool has secrets.
+    purpose: Purpose,
+    /// Each stream has a scrubber if the tool has secrets.
     scrubbers: [Option<Scrubber>; 3],
     mask: Mask<3>,
-    /// Whether `mask` has been given a tool's input. That is put off until the tool prints.
+    /// True once `mask` has the sensitive values of a tool's input. They are not looked up until the tool prints.
     has_read_input: bool,
-    /// The lines of a tool whose output has sensitive fields. They wait until those are known.
+    /// If a tool's output has sensitive fields, its lines wait here until it has returned and their values are known.
     postponed: Vec<u8>,
     /// Each stream's unfinished line.
     lines: [Vec<u8>; 3],
+    /// How much of the allowance has been used.
     written: usize,
-    stderr: Vec<u8>,
+    stderr_tail: Vec<u8>,
 }
 
+/// Stdout or stderr, as WASI sees it.
 #[derive(Clone)]
-pub(crate) struct Stream(Arc<Mutex<Printer>>, usize);
+pub(super) struct Stream {
+    printer: Arc<Mutex<Printer>>,
+    index: usize,
+}
 
 impl Output {
-    pub(crate) fn new(role: Role) -> Self {
-        let scrubbers = match &role {
-            Role::Tool(attempt) => STREAMS.map(|_| attempt.secrets().scrubber()),
+    pub(super) fn new(purpose: Purpose) -> Self {
+        let scrubbers = match &purpose {
+            Purpose::Tool(attempt) => STREAMS.map(|_| attempt.secrets().scrubber()),
             _ => Default::default(),
         };
         Self(Arc::new(Mutex::new(Printer {
-            role,
+            purpose,
             scrubbers,
             mask: Mask::new(),
             has_read_input: false,
             postponed: Vec::new(),
             lines: Default::default(),
             written: 0,
-            stderr: Vec::new(),
+            stderr_tail: Vec::new(),
         })))
     }
 
-    pub(crate) fn stdout(&self) -> Stream {
-        Stream(self.0.clone(), STDOUT)
+    pub(super) fn stdout(&self) -> Stream {
+        Stream { printer: self.0.clone(), index: STDOUT }
     }
 
-    pub(crate) fn stderr(&self) -> Stream {
-        Stream(self.0.clone(), STDERR)
+    pub(super) fn stderr(&self) -> Stream {
+        Stream { printer: self.0.clone(), index: STDERR }
     }
 
     pub(crate) fn progress(&self, delta: &str) {
         self.0.lock().write(PROGRESS, delta.as_bytes());
     }
 
-    pub(crate) fn start_afresh(&self) {
+    pub(super) fn reset_allowance(&self) {
         let mut printer = self.0.lock();
         printer.written = 0;
-        printer.stderr.clear();
-        printer.mask.start_afresh();
+        printer.stderr_tail.clear();
+        printer.mask.reset_work();
     }
 
-    /// The tool has returned `output`.
+    /// Shows all that is left to show, because the tool has returned `output`.
     pub(crate) fn finish_with(&self, output: &Json) {
         let mut printer = self.0.lock();
         printer.finish();
         printer.show_postponed(Some(output));
     }
 
-    /// The end of what was written to stderr since the last syscall.
-    pub(crate) fn last_words(&self) -> String {
+    /// Flushes every stream, and returns the end of what the guest has written to stderr since its last syscall.
+    pub(super) fn stderr_tail(&self) -> String {
         let mut printer = self.0.lock();
         printer.finish();
-        let text = String::from_utf8_lossy(&printer.stderr);
-        // A guest has no environment, so Rust's advice to set a variable would mislead.
+        let text = String::from_utf8_lossy(&printer.stderr_tail);
+        // The user cannot set a variable in a guest, so Rust's advice to set this one would mislead.
         let lines: Vec<_> = text.trim().lines().filter(|line| !line.contains("`RUST_BACKTRACE=")).collect();
         lines.join("\n")
     }
@@ -111,14 +121,16 @@ impl Printer {
         if bytes.is_empty() {
             return;
         }
-        let values = match &self.role {
-            Role::Flow(port) => port.take_sensitive_texts(),
-            Role::Tool(attempt) if !self.has_read_input => attempt.call.sensitive_input(),
+        let values = match &self.purpose {
+            Purpose::Flow(channel) => channel.take_sensitive_texts(),
+            Purpose::Tool(attempt) if !self.has_read_input => attempt.call.sensitive_input(),
             _ => Vec::new(),
         };
         self.has_read_input = true;
         if !values.is_empty() {
-            STREAMS.into_iter().for_each(|stream| self.finish_mask(stream));
+            for stream in STREAMS {
+                self.finish_mask(stream);
+            }
             self.mask.add(&values);
         }
         let masked = self.mask.push(stream, bytes);
@@ -130,7 +142,7 @@ impl Printer {
         self.print(stream, &held);
     }
 
-    /// The guest will write no more.
+    /// Flushes every stream, because the guest will write no more.
     fn finish(&mut self) {
         for stream in STREAMS {
             let held = self.scrubbers[stream].as_mut().map(Scrubber::finish);
@@ -142,29 +154,35 @@ impl Printer {
 
     fn print(&mut self, stream: usize, bytes: &[u8]) {
         if stream == STDERR {
-            self.stderr.extend(bytes);
-            self.stderr.drain(..self.stderr.len().saturating_sub(LINE));
+            self.stderr_tail.extend(bytes);
+            self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES));
         }
-        if bytes.is_empty()
-            || self.written > ALLOWANCE
-            || matches!(&self.role, Role::Flow(port) if !port.note_print())
+        if bytes.is_empty() || self.written > ALLOWANCE_BYTES {
+            return;
+        }
+        // A flow that is replayed prints what has been shown already.
+        if let Purpose::Flow(channel) = &self.purpose
+            && !channel.note_print()
         {
             return;
         }
-        let allowed = &bytes[..bytes.len().min(ALLOWANCE - self.written)];
-        if let (Some(call), PROGRESS, false) = (self.shown_call(), stream, allowed.is_empty()) {
+        let allowed = &bytes[..bytes.len().min(ALLOWANCE_BYTES - self.written)];
+        if stream == PROGRESS
+            && !allowed.is_empty()
+            && let Some(call) = self.shown_call()
+        {
             call.progress(&String::from_utf8_lossy(allowed));
         }
         for &byte in allowed {
             if byte != b'\n' {
                 self.lines[stream].push(byte);
             }
-            if byte == b'\n' || self.lines[stream].len() >= LINE {
+            if byte == b'\n' || self.lines[stream].len() >= MAX_LINE_BYTES {
                 self.end_line(stream);
             }
         }
         self.written += bytes.len();
-        if self.written > ALLOWANCE {
+        if self.written > ALLOWANCE_BYTES {
             self.show("(it has printed over 1 MiB, and the rest is dropped)");
         }
     }
@@ -190,23 +208,25 @@ impl Printer {
         if let Some((output, call)) = output.zip(self.shown_call()) {
             let mut mask = Mask::<1>::new();
             mask.add(&output.masked_texts(call.output_marks()));
-            // The text ends with a line, so the mask holds none of it back.
+            // The text ends with a line break, so the mask holds none of it back.
             text = mask.push(0, &text).unwrap_or(text);
         }
-        String::from_utf8_lossy(&text).lines().for_each(|line| self.show(line));
+        for line in String::from_utf8_lossy(&text).lines() {
+            self.show(line);
+        }
     }
 
-    /// The attempt, if what it prints may be seen.
+    /// Returns the attempt if this is a tool whose prints may be shown.
     fn shown_call(&self) -> Option<&ToolCall> {
-        let Role::Tool(attempt) = &self.role else { return None };
+        let Purpose::Tool(attempt) = &self.purpose else { return None };
         let call = &attempt.call;
-        // A pattern cannot be checked against text that has yet to come.
+        // A `deny-output` pattern cannot be checked against a stream, as the rest of a match may be yet to come.
         call.spec.output.deny.is_empty().then_some(call)
     }
 
     fn show(&self, line: &str) {
-        let source = match (&self.role, self.shown_call()) {
-            (Role::Flow(port), _) => port.execution_id().to_string(),
+        let source = match (&self.purpose, self.shown_call()) {
+            (Purpose::Flow(channel), _) => channel.execution_id().to_string(),
             (_, Some(call)) if !call.is_sealed() => format!("{} {}", call.execution, call.step),
             _ => return,
         };
@@ -232,16 +252,16 @@ impl StdoutStream for Stream {
         Box::new(self.clone())
     }
 
-    /// Only WASI 0.3 writes this way, and it is not linked.
+    /// Only WASI 0.3 uses this method, and Loom does not link WASI 0.3.
     fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
         Box::new(tokio::io::sink())
     }
 }
 
-/// Always ready and never failing, so that a flow learns nothing by printing.
+/// The stream is always ready and never fails, so that a flow learns nothing by printing.
 impl OutputStream for Stream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.0.lock().write(self.1, &bytes);
+        self.printer.lock().write(self.index, &bytes);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The WIT's imports. Each role's calls trap in the other role.
+//! The imports that `loom.wit` defines. A flow's imports trap in a tool, and a tool's imports trap in a flow.
 
 use std::time::SystemTime;
 
@@ -8,42 +8,42 @@ use loom_engine::guest::Request;
 use loom_journal::{Failure, FailureKind, FrameNo, code};
 use wasmtime::{Error, Result};
 
-use crate::{
-    bindings::{
-        json,
-        loom::kernel::{concurrent, http_answers, syscalls, tool_context},
-        lower, lower_failure, optional_json, wit,
-    },
-    instance::Instance,
+use super::bindings::{
+    loom::kernel::{concurrent, http_answers, syscalls, tool_context},
+    lower_failure, lower_outcome, parse_json, parse_optional_json, wit,
 };
+use crate::instance::InstanceState;
 
-impl wit::Host for Instance {}
+impl wit::Host for InstanceState {}
 
-impl Instance {
+impl InstanceState {
+    /// Makes a syscall, and waits for its outcome.
     async fn call(&mut self, request: Request) -> Result<wit::Outcome> {
-        Ok(lower(self.syscall()?.call(request).await))
+        Ok(lower_outcome(self.begin_syscall()?.call(request).await))
     }
 
+    /// Makes a syscall without waiting for its outcome, and returns its handle.
     async fn issue(&mut self, request: Request) -> Result<u32> {
-        Ok(self.syscall()?.issue(request).await.0)
+        Ok(self.begin_syscall()?.issue(request).await.0)
     }
 }
 
-impl syscalls::Host for Instance {
+impl syscalls::Host for InstanceState {
     async fn execute(&mut self, task: wit::Task) -> Result<wit::Outcome> {
         self.call(task.lift()?).await
     }
 
     async fn decide(&mut self, id: String, choice: String, details: Option<String>) -> Result<String> {
-        let (choice, details) = (json("the choice", &choice)?, optional_json("`details`", details)?);
-        Ok(self.syscall()?.decide(id, choice, details).await.text().into())
+        let choice = parse_json("the choice", &choice)?;
+        let details = parse_optional_json("`details`", details)?;
+        Ok(self.begin_syscall()?.decide(id, choice, details).await.text().into())
     }
 
     async fn suspend(&mut self, gate: wit::Gate) -> Result<wit::Outcome> {
         self.call(gate.lift()?).await
     }
 
-    async fn sleep(&mut self, timer: wit::Timer) -> Result<std::result::Result<(), wit::Failure>> {
+    async fn sleep(&mut self, timer: wit::Timer) -> Result<Result<(), wit::Failure>> {
         Ok(self.call(timer.lift()).await?.map(drop))
     }
 
@@ -52,31 +52,28 @@ impl syscalls::Host for Instance {
     }
 
     async fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
-        self.issue(Request::Emit(event_type, json("the event's payload", &payload)?)).await.map(drop)
+        self.issue(Request::Emit(event_type, parse_json("the event's payload", &payload)?)).await.map(drop)
     }
 
-    async fn try_emit(
-        &mut self,
-        event_type: String,
-        payload: String,
-    ) -> Result<std::result::Result<(), wit::Failure>> {
-        let payload = json("the event's payload", &payload)?;
+    async fn try_emit(&mut self, event_type: String, payload: String) -> Result<Result<(), wit::Failure>> {
+        let payload = parse_json("the event's payload", &payload)?;
         if let Err(why) = loom_manifest::check_event(&event_type, &payload) {
-            return Ok(lower(Err(Failure::permanent(code::INVALID, why))).map(drop));
+            return Ok(Err(lower_failure(Failure::permanent(code::INVALID, why))));
         }
-        self.issue(Request::Emit(event_type, payload)).await.map(|_| Ok(()))
+        self.issue(Request::Emit(event_type, payload)).await?;
+        Ok(Ok(()))
     }
 
     async fn patched(&mut self, id: String) -> Result<bool> {
-        Ok(self.syscall()?.patched(id).await)
+        Ok(self.begin_syscall()?.patched(id).await)
     }
 
     fn execution_id(&mut self) -> Result<String> {
-        Ok(self.port()?.execution_id().to_string())
+        Ok(self.channel()?.execution_id().to_string())
     }
 }
 
-impl concurrent::Host for Instance {
+impl concurrent::Host for InstanceState {
     async fn execute(&mut self, task: wit::Task) -> Result<u32> {
         self.issue(task.lift()?).await
     }
@@ -98,8 +95,8 @@ impl concurrent::Host for Instance {
     }
 
     async fn next(&mut self) -> Result<concurrent::Completion> {
-        let (handle, outcome) = self.syscall()?.next().await;
-        Ok(concurrent::Completion { handle: handle.0, outcome: lower(outcome) })
+        let (handle, outcome) = self.begin_syscall()?.next().await;
+        Ok(concurrent::Completion { handle: handle.0, outcome: lower_outcome(outcome) })
     }
 
     async fn abandon(&mut self, handle: u32) -> Result<()> {
@@ -107,7 +104,7 @@ impl concurrent::Host for Instance {
     }
 }
 
-impl tool_context::Host for Instance {
+impl tool_context::Host for InstanceState {
     fn current(&mut self) -> Result<tool_context::Attempt> {
         let call = &self.attempt()?.call;
         Ok(tool_context::Attempt {
@@ -120,7 +117,7 @@ impl tool_context::Host for Instance {
 
     fn emit(&mut self, event_type: String, payload: String) -> Result<()> {
         let attempt = self.attempt()?;
-        let payload = json("the event's payload", &attempt.secrets().scrub(payload))?;
+        let payload = parse_json("the event's payload", &attempt.secrets().scrub(payload))?;
         attempt.call.emit(&attempt.secrets().scrub(event_type), payload).map_err(Error::msg)
     }
 
@@ -131,15 +128,15 @@ impl tool_context::Host for Instance {
     }
 }
 
-/// These reach nothing, so any role may call them.
-impl http_answers::Host for Instance {
+/// These functions have no effects, so any instance may call them.
+impl http_answers::Host for InstanceState {
     fn refusal(
         &mut self,
         status: u16,
         headers: http_answers::Headers,
         body_start: Vec<u8>,
     ) -> Result<wit::Failure> {
-        // A flow must get the same result on every replay.
+        // Only a tool may read the clock, as a flow must get the same result on every replay.
         let now = self.attempt().is_ok().then(SystemTime::now);
         let failure = answer::failure(StatusCode::from_u16(status)?, &header_map(headers)?, &body_start, now);
         Ok(lower_failure(failure))
@@ -150,7 +147,7 @@ impl http_answers::Host for Instance {
         headers: http_answers::Headers,
         body: Vec<u8>,
         lossy: bool,
-    ) -> Result<std::result::Result<String, wit::Failure>> {
+    ) -> Result<Result<String, wit::Failure>> {
         let invalid = if lossy { InvalidBytes::Replace } else { InvalidBytes::Refuse };
         let text = answer::text(&header_map(headers)?, &body, invalid);
         Ok(text.map_err(|why| lower_failure(answer::undecodable(FailureKind::Permanent, &why))))

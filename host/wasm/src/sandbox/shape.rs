@@ -1,17 +1,17 @@
 //! The shape of a script's output: its types without its values.
 //!
-//! A shape comes from whoever wrote the script and is checked outside the sandbox. So it is not a
-//! JSON Schema, a small one of which can take any amount of time to check.
+//! The expected shape comes from whoever wrote the script, and the host checks it outside the sandbox. That is why
+//! it is not a JSON Schema: even a small schema can take any amount of time to check.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
-/// Such as `{"n": "number", "tags": ["string"]}`.
+/// An example is `{"n": "number", "tags": ["string"]}`.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "a shape is the name of a type, a list of one shape, or an object of shapes")]
-pub(crate) enum Shape {
+pub(super) enum Shape {
     Type(Type),
     Items([Box<Shape>; 1]),
     Fields(BTreeMap<String, Shape>),
@@ -19,7 +19,7 @@ pub(crate) enum Shape {
 
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Type {
+pub(super) enum Type {
     Any,
     Null,
     Boolean,
@@ -49,7 +49,7 @@ fn fields(value: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
 }
 
 impl Shape {
-    pub(crate) fn fits(&self, value: &RawValue) -> bool {
+    pub(super) fn fits(&self, value: &RawValue) -> bool {
         match self {
             Self::Type(expected) => [Type::Any, type_of(value)].contains(expected),
             Self::Items([shape]) => {
@@ -62,14 +62,15 @@ impl Shape {
     }
 }
 
-/// The shape of `value`, from its first item and first 16 fields, down to `depth`.
-pub(crate) fn of(value: &RawValue, depth: u8) -> Value {
+/// Describes the shape of `value` down to `depth`. It looks only at the first item of an array, and at the first
+/// 16 fields of an object.
+pub(super) fn of(value: &RawValue, depth: u8) -> Value {
     if depth > 0 {
         if let Some(fields) = fields(value) {
             return fields
                 .iter()
                 .take(16)
-                .map(|(key, it)| (loom_journal::excerpt(key), of(it, depth - 1)))
+                .map(|(key, field)| (loom_journal::excerpt(key), of(field, depth - 1)))
                 .collect();
         } else if let Some([first, ..]) = items(value).as_deref() {
             return json!([of(first, depth - 1)]);

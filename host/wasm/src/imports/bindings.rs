@@ -1,4 +1,6 @@
-//! The WIT's types, and their conversion to and from the engine's.
+//! The types that wasmtime generates from the WIT, and their conversions.
+//!
+//! As in the component model, to *lift* a value is to take it from the guest, and to *lower* it is to give it to the guest.
 
 use loom_engine::guest::{Child, Gate, Request, Task, Timer};
 use loom_journal::{
@@ -21,13 +23,13 @@ wasmtime::component::bindgen!({
 
 pub(crate) use self::loom::kernel::types as wit;
 
-/// Checks text that a guest calls JSON. An error traps it.
-pub(crate) fn json(what: &str, text: &str) -> Result<Json> {
+/// Parses JSON that a guest has passed. An error traps the guest.
+pub(crate) fn parse_json(what: &str, text: &str) -> Result<Json> {
     Json::parse(text).map_err(|error| format_err!("{what} is not JSON ({error}): {:?}", excerpt(text)))
 }
 
-pub(crate) fn optional_json(what: &str, text: Option<String>) -> Result<Option<Json>> {
-    text.map(|text| json(what, &text)).transpose()
+pub(crate) fn parse_optional_json(what: &str, text: Option<String>) -> Result<Option<Json>> {
+    text.map(|text| parse_json(what, &text)).transpose()
 }
 
 impl wit::Task {
@@ -38,15 +40,13 @@ impl wit::Task {
             backoff_multiplier: retry.backoff_multiplier,
             max_backoff_ms: retry.max_backoff_ms,
         });
-        let (input, options) =
-            (json("the step's input", &self.input)?, optional_json("`options`", self.options)?);
         Ok(Request::Execute(Task {
             id: self.id,
             tool: self.tool,
-            input,
+            input: parse_json("the step's input", &self.input)?,
             retry,
             timeout_ms: self.timeout_ms,
-            options,
+            options: parse_optional_json("`options`", self.options)?,
         }))
     }
 }
@@ -57,9 +57,9 @@ impl wit::Gate {
             on: self.on,
             timeout_ms: self.timeout_ms,
             correlation_key: self.correlation_key,
-            view: optional_json("the gate's view", self.view)?,
-            answer_schema: optional_json("the gate's schema", self.answer_schema)?,
-            options: optional_json("`options`", self.options)?,
+            view: parse_optional_json("the gate's view", self.view)?,
+            answer_schema: parse_optional_json("the gate's schema", self.answer_schema)?,
+            options: parse_optional_json("`options`", self.options)?,
         }))
     }
 }
@@ -75,10 +75,14 @@ impl wit::Timer {
 
 impl wit::Child {
     pub(crate) fn lift(self) -> Result<Request> {
-        let (input, options) =
-            (json("the child's input", &self.input)?, optional_json("`options`", self.options)?);
-        let (detached, grants) = (self.detached, self.grants);
-        Ok(Request::Spawn(Child { id: self.id, flow: self.flow, input, detached, grants, options }))
+        Ok(Request::Spawn(Child {
+            id: self.id,
+            flow: self.flow,
+            input: parse_json("the child's input", &self.input)?,
+            detached: self.detached,
+            grants: self.grants,
+            options: parse_optional_json("`options`", self.options)?,
+        }))
     }
 }
 
@@ -89,7 +93,7 @@ impl wit::Failure {
             wit::FailureKind::Transient => FailureKind::Transient,
             wit::FailureKind::Unknown => FailureKind::Unknown,
         };
-        let data = optional_json("the failure's data", self.data)?;
+        let data = parse_optional_json("the failure's data", self.data)?;
         Ok(Failure {
             code: self.code,
             message: self.message,
@@ -100,15 +104,17 @@ impl wit::Failure {
     }
 }
 
-pub(crate) fn lift_ending(returned: std::result::Result<wit::Ending, wit::Failure>) -> Result<Ending> {
+pub(crate) fn lift_ending(returned: Result<wit::Ending, wit::Failure>) -> Result<Ending> {
     match returned {
-        Ok(wit::Ending::Completed(output)) => json("the flow's output", &output).map(Ending::Completed),
-        Ok(wit::Ending::Continued(input)) => json("the successor's input", &input).map(Ending::Continued),
+        Ok(wit::Ending::Completed(output)) => parse_json("the flow's output", &output).map(Ending::Completed),
+        Ok(wit::Ending::Continued(input)) => {
+            parse_json("the successor's input", &input).map(Ending::Continued)
+        }
         Err(failure) => failure.lift().map(Ending::Failed),
     }
 }
 
-pub(crate) fn lower(outcome: Outcome) -> wit::Outcome {
+pub(crate) fn lower_outcome(outcome: Outcome) -> wit::Outcome {
     outcome.map(|output| output.text().into()).map_err(lower_failure)
 }
 

@@ -1,0 +1,206 @@
+//! The host's state for one instance: what the instance runs, its WASI context, its limits and what it prints.
+//!
+//! An instance lives for one run of a flow or one attempt at a tool, and shares nothing with any other instance.
+//! Only an attempt at a tool gets folders, secrets or a network. The functions that a guest calls are in `imports/`.
+
+mod http_hooks;
+mod limits;
+mod masking;
+mod output;
+mod stop;
+mod ticker;
+
+use std::{collections::HashMap, sync::Arc};
+
+use http_hooks::HttpHooks;
+pub(crate) use limits::GROWTH_STEP;
+use limits::{CpuMeter, MemoryLimiter};
+use loom_egress::GrantedCall;
+use loom_engine::{
+    capacity::shortage::{DescriptorUser, Headroom, MemoryNeed, check_descriptors},
+    guest::SyscallChannel,
+};
+use loom_journal::Json;
+use loom_manifest::{Size, Span};
+use output::Output;
+pub(crate) use stop::StopReason;
+pub(crate) use ticker::{TICK, Ticker};
+use wasmtime::{Engine, Result, Store, bail, component::ResourceTable};
+use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+/// How many resources a guest may have open. With [`MAX_HEADER_BYTES`], this bounds how much of the host's
+/// memory a guest can hold.
+const MAX_RESOURCES: usize = 2048;
+/// The limit on one set of HTTP headers.
+const MAX_HEADER_BYTES: usize = 64 << 10;
+
+/// What an instance is for.
+#[derive(Clone)]
+pub(crate) enum Purpose {
+    Flow(SyscallChannel),
+    Tool(GrantedCall),
+    /// The instance describes its module or makes a [`MemoryImage`]. It belongs to no execution.
+    Setup,
+}
+
+/// A copy of the interpreter's memory. `component/startup.rs` explains its use.
+pub(crate) struct MemoryImage {
+    /// The address at which `bytes` belong.
+    pub(crate) start: u32,
+    /// The size of the whole memory.
+    pub(crate) pages: u32,
+    pub(crate) bytes: Arc<[u8]>,
+}
+
+/// The data of an instance's [`Store`].
+pub(crate) struct InstanceState {
+    purpose: Purpose,
+    wasi: WasiCtx,
+    http: WasiHttpCtx,
+    http_hooks: HttpHooks,
+    pub(crate) table: ResourceTable,
+    /// If an instance that is not a tool uses `wasi:http`, it gets this table. The table has no room, so the call traps.
+    no_network_table: Option<ResourceTable>,
+    pub(crate) output: Output,
+    /// For each pollable of a flow's clock, the virtual deadline in nanoseconds.
+    pub(crate) timers: HashMap<u32, u64>,
+    /// The image that the instance is starting from, or the image that it has just made.
+    pub(crate) image: Option<Arc<MemoryImage>>,
+    memory: MemoryLimiter,
+    cpu: CpuMeter,
+}
+
+impl InstanceState {
+    /// Makes the store for one instance. `cpu_limit` is how long the instance may compute between two syscalls.
+    pub(crate) fn new_store(
+        engine: &Engine,
+        ticker: &Ticker,
+        purpose: Purpose,
+        memory_limit: Size,
+        cpu_limit: Option<Span>,
+    ) -> Result<Store<Self>> {
+        let headroom = Headroom::enter();
+        match purpose {
+            Purpose::Flow(_) => headroom.check(MemoryNeed::Flow)?,
+            Purpose::Tool(_) => headroom.check(MemoryNeed::Tool)?,
+            // Flows wait for their module's setup, so the setup must not wait for flows to free memory.
+            Purpose::Setup => {}
+        }
+        let output = Output::new(purpose.clone());
+        let mut wasi = WasiCtx::builder();
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        wasi.monotonic_clock(TokioClock(tokio::time::Instant::now()));
+        wasi.stdout(output.stdout()).stderr(output.stderr());
+        let mut http = WasiHttpCtx::new();
+        http.set_field_size_limit(MAX_HEADER_BYTES);
+        let mut http_hooks = HttpHooks(None);
+        if let Purpose::Tool(attempt) = &purpose {
+            http_hooks = HttpHooks(Some(attempt.clone()));
+            grant_environment_and_folders(&mut wasi, attempt)?;
+        }
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_RESOURCES);
+
+        let state = Self {
+            memory: MemoryLimiter::new(memory_limit, headroom, &purpose),
+            cpu: CpuMeter::new(cpu_limit, ticker.clone()),
+            purpose,
+            wasi: wasi.build(),
+            http,
+            http_hooks,
+            table,
+            no_network_table: None,
+            output,
+            timers: HashMap::new(),
+            image: None,
+        };
+        let mut store = Store::new(engine, state);
+        store.limiter(|state| &mut state.memory);
+        // This limits how much one call may pass to the host. It is generous, because the engine refuses a large
+        // value with a better message.
+        store.set_hostcall_fuel(memory_limit.0.try_into().unwrap_or(usize::MAX));
+        store.set_epoch_deadline(1);
+        ticker.request_tick();
+        store.epoch_deadline_callback(|mut store| store.data_mut().cpu.on_tick());
+        Ok(store)
+    }
+
+    pub(crate) fn channel(&self) -> Result<&SyscallChannel> {
+        match &self.purpose {
+            Purpose::Flow(channel) => Ok(channel),
+            _ => bail!("only a running flow may make syscalls"),
+        }
+    }
+
+    /// Returns the channel for a syscall that is journaled. Such a call resets the flow's allowances of CPU and output.
+    pub(crate) fn begin_syscall(&mut self) -> Result<&SyscallChannel> {
+        self.cpu.reset();
+        self.output.reset_allowance();
+        self.channel()
+    }
+
+    pub(crate) fn is_setup(&self) -> bool {
+        matches!(self.purpose, Purpose::Setup)
+    }
+
+    pub(crate) fn attempt(&self) -> Result<&GrantedCall> {
+        match &self.purpose {
+            Purpose::Tool(attempt) => Ok(attempt),
+            _ => bail!("only a running tool may use `tool-context`"),
+        }
+    }
+}
+
+fn grant_environment_and_folders(wasi: &mut WasiCtxBuilder, attempt: &GrantedCall) -> Result<()> {
+    let spec = &attempt.call.spec;
+    for (name, value) in attempt.secrets().environment() {
+        wasi.env(name, value);
+    }
+    if let Some(model) = spec.kind.model() {
+        wasi.env("LOOM_MODEL", Json::of(model).text());
+        for (_, placeholder) in attempt.secrets().environment() {
+            wasi.env("LOOM_MODEL_KEY", placeholder);
+        }
+    }
+    for dir in &spec.access.dirs {
+        check_descriptors(DescriptorUser::Tool)?;
+        let permissions = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+        wasi.preopened_dir(&dir.host, &dir.guest, permissions)
+            .map_err(|error| error.context(format!("cannot open the folder {}", dir.host.display())))?;
+    }
+    Ok(())
+}
+
+/// A tool's monotonic clock. The tool's sleeps use tokio's clock too, so the two agree even when that clock is paused.
+struct TokioClock(tokio::time::Instant);
+
+impl HostMonotonicClock for TokioClock {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        self.0.elapsed().as_nanos() as u64
+    }
+}
+
+impl WasiView for InstanceState {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for InstanceState {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let table = match self.purpose {
+            Purpose::Tool(_) => &mut self.table,
+            Purpose::Flow(_) | Purpose::Setup => {
+                let table = self.no_network_table.get_or_insert_default();
+                table.set_max_capacity(0);
+                table
+            }
+        };
+        WasiHttpCtxView { ctx: &mut self.http, hooks: &mut self.http_hooks, table }
+    }
+}
