@@ -100,7 +100,8 @@ async fn read_value(step: &InlineStep<'_>, stored: Option<String>) -> Result<Opt
 }
 
 fn seal_value(step: &InlineStep<'_>, value: String) -> String {
-    let prefix = step.seal.map(|seal| format!("{SEALED}{} {} ", seal.subject, seal.key)).unwrap_or_default();
+    let prefix =
+        step.wrapped_key.map(|seal| format!("{SEALED}{} {} ", seal.subject, seal.key)).unwrap_or_default();
     prefix + &seal_text(step.key, value)
 }
 

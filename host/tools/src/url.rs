@@ -52,7 +52,7 @@ async fn run(attempt: GrantedCall) -> Report {
             // An interrupted attempt is in doubt if it ever began a request. This attempt has made only one,
             // and the server is known not to have acted on it.
             if !error.may_have_been_delivered() {
-                attempt.call.forget_handshake();
+                attempt.call.forget_requests();
             }
             endpoint::report_error(&attempt, &error)
         }

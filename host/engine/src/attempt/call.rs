@@ -200,8 +200,8 @@ impl ToolCall {
         evidence.unanswered = evidence.unanswered.saturating_sub(1);
     }
 
-    /// Notes that the requests so far were only a handshake, and changed nothing.
-    pub fn forget_handshake(&self) {
+    /// Notes that the requests so far have changed nothing, as when they were only a handshake.
+    pub fn forget_requests(&self) {
         self.record().evidence = Evidence::default();
     }
 

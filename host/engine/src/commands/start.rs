@@ -171,7 +171,7 @@ async fn build_execution(
     let start = start_event(engine, request, flow, sealing.subject, project, now);
     let writer = WriteContext {
         encoder: engine.keys().encoder(Link::default(), sealing.key),
-        seal: sealing.seal,
+        wrapped_key: sealing.seal,
         lease: engine.storage().lease(),
     };
     let label = flow.spec().and_then(|spec| spec.label.clone());

@@ -14,7 +14,7 @@ use crate::{catalog::prefix_pointers, storage::Lease};
 pub(crate) struct WriteContext {
     pub(crate) encoder: RecordEncoder,
     /// The execution's subject and its wrapped key, if it has a subject.
-    pub(crate) seal: Option<WrappedKey>,
+    pub(crate) wrapped_key: Option<WrappedKey>,
     /// The lease under which this node owns the log.
     pub(crate) lease: Arc<Lease>,
 }
@@ -67,11 +67,12 @@ impl FreshExecution {
             module,
             first,
             chunks,
-            wrapped_key: family.seal.clone(),
+            wrapped_key: family.wrapped_key.clone(),
             label,
             is_unowned: false,
         };
-        let writer = WriteContext { encoder, seal: family.seal.clone(), lease: family.lease.clone() };
+        let writer =
+            WriteContext { encoder, wrapped_key: family.wrapped_key.clone(), lease: family.lease.clone() };
         (row, Self { state, writer, mail: MailNo(0), pending: None })
     }
 }

@@ -62,7 +62,7 @@ pub struct InlineStep<'a> {
     /// The limits of the execution's project.
     pub limits: Limits,
     /// The execution's subject and its wrapped key, if it has a subject.
-    pub seal: Option<&'a WrappedKey>,
+    pub wrapped_key: Option<&'a WrappedKey>,
     /// That key, unwrapped.
     pub key: Option<&'a Key>,
     /// What is left of the execution's budgets, if the tool has asked for it.

@@ -71,7 +71,7 @@ impl HttpClient {
     fn fail_with_broker_error(&self, error: Error) -> TransportError {
         // The broker has refused to send the call, so the server has seen only the handshake.
         if matches!(error, Error::RequestBodySize(_)) {
-            self.attempt.call.forget_handshake();
+            self.attempt.call.forget_requests();
         }
         self.fail(match endpoint::report_error(&self.attempt, &error) {
             // The attempt was marked as sending just in case, so an interruption would always be in doubt.

@@ -78,7 +78,7 @@ async fn run(attempt: GrantedCall) -> Report {
         Implementation::new("loom", env!("CARGO_PKG_VERSION")),
     );
     let handshake = client.serve_with_lifecycle(transport, lifecycle).await;
-    call.forget_handshake();
+    call.forget_requests();
     let session = match handshake {
         Ok(session) => session,
         Err(error) => return http.report("the server does not answer as an MCP server", error),

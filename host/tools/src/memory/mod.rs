@@ -91,7 +91,7 @@ impl InlineProvider for MemoryTool {
 
         let storage = step.storage;
         let tenant = step.state.id.tenant();
-        let subject = step.seal.map(|seal| &*seal.subject);
+        let subject = step.wrapped_key.map(|seal| &*seal.subject);
         let scope =
             storage.retry_store_errors(|| Scope::open(step.keys, tenant, subject, &input.scope)).await?;
         Ok(match input.op {

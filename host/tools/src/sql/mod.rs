@@ -94,7 +94,7 @@ impl SqlTool {
         if let Some(pool) = pools.get(&text) {
             return Ok(pool.clone());
         }
-        let url = Url::parse(&text)
+        let url = DatabaseUrl::parse(&text)
             .map_err(|why| format!("the secret {name} is not a valid database URL: {why}"))?;
         Ok(pools.entry(text).or_insert(Arc::new(Pool::new(url))).clone())
     }

@@ -15,7 +15,7 @@ const RESET: &str = "CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; R
     SELECT pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES";
 
 pub(super) struct Pool {
-    url: Url,
+    url: DatabaseUrl,
     idle: Mutex<IdleConnections>,
     /// A permit must be held for each connection that is in use.
     pub(super) permits: Semaphore,
@@ -35,7 +35,7 @@ pub(super) struct PooledConnection {
 }
 
 impl Pool {
-    pub(super) fn new(url: Url) -> Self {
+    pub(super) fn new(url: DatabaseUrl) -> Self {
         Self { url, idle: Mutex::default(), permits: Semaphore::new(MAX_CONNECTIONS) }
     }
 

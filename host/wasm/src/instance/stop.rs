@@ -32,9 +32,9 @@ impl StopReason {
     /// What the reason means for a flow.
     pub(crate) fn into_exit(self) -> Exit {
         match self {
-            Self::NotStarted(why) | Self::Exhausted(why) => Exit::Exhausted(why),
+            Self::NotStarted(why) | Self::Exhausted(why) => Exit::OverLimit(why),
             Self::Trapped(why) | Self::OutOfBounds(why) => Exit::Trapped(why),
-            Self::Starved(why) => Exit::Starved(why),
+            Self::Starved(why) => Exit::Shortage(why),
         }
     }
 

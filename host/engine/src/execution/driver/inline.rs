@@ -28,7 +28,7 @@ impl Driver {
             idempotency_key: self.idempotency_key(no),
             state: self.log.state(),
             limits: self.limits,
-            seal: self.log.writer.seal.as_ref(),
+            wrapped_key: self.log.writer.wrapped_key.as_ref(),
             key: self.log.key(),
             remaining,
             storage: &self.context.storage,

@@ -112,7 +112,7 @@ async fn claim_and_load(
         Ok((state, encoder))
     };
     let (state, encoder) = storage.retry_store_errors(load).await.map_err(|error| error.to_string())?;
-    let writer = WriteContext { encoder, seal: row.wrapped_key.clone(), lease };
+    let writer = WriteContext { encoder, wrapped_key: row.wrapped_key.clone(), lease };
     Ok(Some(OwnedExecution { state, writer, mail, fence, was_interrupted: interrupted }))
 }
 
