@@ -9,7 +9,7 @@ use loom_engine::{
     Runtime,
     attempt::{Exchange, Report, Runner, ToolCall},
     guest::{Allowance, Child, Compiler, Exit, Gate, Module, Request, Role, SyscallChannel, Task, Timer},
-    tools::{Provider, ToolProvider},
+    tools::{AttemptProvider, Provider},
 };
 use loom_journal::{Failure, FailureKind, Fingerprint, Json, code, payload::Ending};
 use loom_manifest::{ToolKind, ToolSpec};
@@ -212,7 +212,7 @@ impl Provider for NodeProcess {
 }
 
 #[async_trait]
-impl ToolProvider for NodeProcess {
+impl AttemptProvider for NodeProcess {
     async fn prepare(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
         Ok(runner(self.clone()))
     }

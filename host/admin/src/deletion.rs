@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_engine::{Engine, Error, Result, catalog::account_prefix};
+use loom_engine::{Engine, Error, Result, catalog::chain_account_prefix};
 use loom_journal::{ExecutionId, Status};
 use loom_store::{Deletion, Row};
 
@@ -90,7 +90,7 @@ fn check_ended(rows: &[Row]) -> Result<()> {
 pub(crate) async fn try_delete(engine: &Engine, rows: &[Row]) -> Result<bool> {
     let scopes = orphaned_scopes(engine, rows).await?.into_iter().collect();
     let chains = rows.iter().filter(|row| row.id == row.id.chain());
-    let accounts = chains.map(|row| account_prefix("execution", &row.id.0)).collect();
+    let accounts = chains.map(|row| chain_account_prefix(&row.id)).collect();
     let deletion = Arc::new(Deletion { rows: rows.to_vec(), accounts, scopes });
     Ok(engine.storage().retry_store(|| engine.store().delete(deletion.clone())).await?)
 }

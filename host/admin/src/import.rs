@@ -59,7 +59,7 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
         label: None,
         is_unowned: true,
     };
-    let graft = ExecutionWithHistory {
+    let copy = ExecutionWithHistory {
         execution,
         events,
         listing: Listing::idle(state.status),
@@ -67,7 +67,7 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
         forked_from: None,
         is_imported: true,
     };
-    if !engine.store().create_with_history(Arc::new(graft)).await? {
+    if !engine.store().create_with_history(Arc::new(copy)).await? {
         return Err(Error::Conflict(format!("the execution {id} exists; import it under another id")));
     }
     Ok(id)

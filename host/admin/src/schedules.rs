@@ -142,7 +142,7 @@ async fn start_run(
 
 async fn cancel_run(engine: &Engine, name: &str, run: &ExecutionId) {
     let reason = format!("the schedule `{name}` is due again");
-    let by = Some(format!("schedule:{name}").into());
+    let by = commands::schedule_as_actor(name);
     // The cancellation fails if the run has just ended, which serves the schedule as well.
     let _ = commands::cancel(engine, &run.0, reason, false, by).await;
 }

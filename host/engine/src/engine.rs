@@ -261,7 +261,7 @@ impl Engine {
     pub async fn serve<F: Future<Output = Option<Millis>>>(&self, mut timed_work: impl FnMut() -> F) -> ! {
         let fastest_poll = self.node.config.poll;
         let mut poll = fastest_poll;
-        let mut mark = ActivityCursor::default();
+        let mut cursor = ActivityCursor::default();
         let mut seen_version = 0;
         let mut next_call = None;
         loop {
@@ -277,7 +277,7 @@ impl Engine {
             let alarm = due.upcoming.into_iter().chain(next_call).min().unwrap_or(after(0, u64::MAX));
             let store_changed = async {
                 self.clock().sleep_until(after(self.now(), poll.0)).await;
-                mark = self.store().wait_for_activity(mark).await;
+                cursor = self.store().wait_for_activity(cursor).await;
             };
             select(pin!(has_work), select(self.clock().sleep_until(alarm), pin!(store_changed))).await;
         }

@@ -4,7 +4,7 @@
 //! execution's state, decides what happens next from that state alone, and writes the decision to the log.
 //!
 //! - Nothing is seen outside before it is on disk. An attempt with effects starts only after the store has
-//!   acknowledged the commit that announces it. Nothing else waits for a commit.
+//!   acknowledged the commit that announces it.
 //! - A guest is only ever answered from the state. A new call is journaled first and then answered as a replay
 //!   would answer it, so a guest can be dropped at any moment.
 //! - A fault of the store is never a flow's outcome. The engine waits out a passing fault, and after a permanent

@@ -32,8 +32,8 @@ pub use schedule::{CatchUp, Overlap, ScheduleSpec, ScheduleTimes};
 pub use schema::Schema;
 pub use suggest::suggest;
 pub use tool::{
-    Access, AttemptPolicy, ConnectionSpec, Connections, Dir, Endpoint, MEMORY, MENU, OnExhausted, RetrySpec,
-    SQL, SecretSpec, ToolEntry, ToolKind, ToolSpec, ValueChecks, add_granted_statements, built_in_tools,
-    check_retry, removed_statements, tool_header,
+    Access, AttemptPolicy, ConnectionSpec, Connections, Dir, Endpoint, KindTraits, MEMORY, MENU, OnExhausted,
+    RetrySpec, SQL, SecretSpec, ToolEntry, ToolKind, ToolSpec, ValueChecks, add_granted_statements,
+    built_in_tools, check_retry, removed_statements, tool_header,
 };
 pub use units::{Rate, Size, Span};

@@ -31,6 +31,6 @@ impl InlineProvider for BudgetTool {
     }
 
     async fn run(&self, step: InlineStep<'_>) -> Result<InlineOutcome, Denial> {
-        Ok(InlineOutcome::read(Json::of(&step.remaining)))
+        Ok(InlineOutcome::output_only(Json::of(&step.remaining)))
     }
 }

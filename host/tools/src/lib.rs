@@ -1,7 +1,8 @@
-//! The providers of the tools that have no component. Each kind of tool is one file or folder here.
+//! The providers of the tools that have no component. Each provider is one file or folder here, apart from
+//! that of `loom.sandbox`, which is in `loom-wasm`.
 //!
-//! `url`, `mcp` and `sql` make attempts in the outside world. The others are inline: they work on Loom's own
-//! store, within the commit of their step. A provider never touches a log, and uses only the engine's public
+//! `url`, `mcp` and `sql` make attempts in the outside world. The others are inline: they run inside the
+//! driver, and reach nothing but Loom's own store. A provider never touches a log, and uses only the engine's public
 //! interface.
 //!
 //! To add a kind of tool, add a variant to [`ToolKind`](loom_manifest::ToolKind), write its provider in a new

@@ -62,7 +62,7 @@ impl InlineProvider for MenuTool {
             }
         }
         let agent = flow.and_then(|flow| flow.agent.as_ref()).map(|agent| settings(agent, &tools));
-        Ok(InlineOutcome::read(Json::of(&Menu { agent, models, tools })))
+        Ok(InlineOutcome::output_only(Json::of(&Menu { agent, models, tools })))
     }
 }
 

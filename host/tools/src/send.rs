@@ -68,7 +68,7 @@ fn undeliverable(why: String) -> Denial {
     Failure::permanent(code::UNDELIVERABLE, why).into()
 }
 
-/// The latest execution of the chain `to`, if that can still receive a message from this step.
+/// Finds the execution `to` or, if it has continued as new, its latest successor. Fails if that cannot get a message.
 async fn find_recipient(step: &InlineStep<'_>, to: &ExecutionId) -> Result<Row, Denial> {
     let head = step.storage.retry_store(|| step.storage.store().find_head(to)).await?;
     match head.filter(|_| to.tenant() == step.state.id.tenant()) {

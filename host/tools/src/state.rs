@@ -83,7 +83,9 @@ impl InlineProvider for StateTool {
             return Err(Failure { data, ..Failure::permanent(code::CONFLICT, message) }.into());
         }
         let value = match input.op {
-            Op::Get => return Ok(InlineOutcome::read(output(revision, read_value(&step, value).await?))),
+            Op::Get => {
+                return Ok(InlineOutcome::output_only(output(revision, read_value(&step, value).await?)));
+            }
             Op::Set => Some(seal_value(&step, text_or_null(input.value))),
             Op::Delete => None,
         };

@@ -12,7 +12,7 @@ use loom_egress::{
 };
 use loom_engine::{
     attempt::{Report, Runner},
-    tools::{Provider, ToolProvider},
+    tools::{AttemptProvider, Provider},
 };
 use loom_journal::{Failure, FailureKind, Json, code, excerpt};
 use loom_manifest::{ToolKind, ToolSpec};
@@ -35,7 +35,7 @@ impl Provider for UrlTool {
 }
 
 #[async_trait]
-impl ToolProvider for UrlTool {
+impl AttemptProvider for UrlTool {
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
         let grant = self.broker.grant(spec)?;
         Ok(Box::new(|call| Box::pin(run(GrantedCall::new(call, grant)))))

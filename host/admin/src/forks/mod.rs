@@ -67,8 +67,8 @@ pub async fn fork(
 
     let existed = engine.store().find(&id).await?.is_some();
     if !existed {
-        let graft = Arc::new(prepare_fork(engine, &origin, at, id.clone(), request.by, file).await?);
-        engine.storage().retry_store(|| engine.store().create_with_history(graft.clone())).await?;
+        let copy = Arc::new(prepare_fork(engine, &origin, at, id.clone(), request.by, file).await?);
+        engine.storage().retry_store(|| engine.store().create_with_history(copy.clone())).await?;
         engine.announce_work();
     }
     // The store refuses a fork if its id is taken or its subject is not open. The row shows which happened, if either.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loom_engine::{
-    By, Engine, Error, Result, after,
+    By, Engine, Error, Result,
     commands::{self, Release},
     guest::LoadedModule,
     history::Redaction,
@@ -95,18 +95,13 @@ async fn fork_event(
     by: By,
 ) -> Result<Event> {
     let now = engine.now().max(state.updated_at);
-    // If the origin has a deadline, the fork gets the flow's current `deadline`, counted from the time of the fork.
-    let time_limit = match state.start.deadline {
-        Some(_) => engine.catalog().spec(&state.start).and_then(|spec| spec.deadline),
-        None => None,
-    };
     let origin_at_tip = engine.history().state(origin, None).await?;
     let fork = Fork {
         from: origin.id.clone(),
         written_by: origin_at_tip.author(state.sequence).cloned(),
         seed: engine.clock().entropy(),
         code_fingerprint: module.clone(),
-        deadline: time_limit.map(|span| after(now, span.0)),
+        deadline: engine.catalog().renewed_deadline(&state.start, now),
         owner: by.clone(),
     };
     Ok(Event {

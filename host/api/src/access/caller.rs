@@ -41,9 +41,10 @@ impl Caller {
         self
     }
 
-    /// True if the grant has `action` or `operate`. That rule does not hold for `reveal`: use `redaction`.
+    /// True if the grant has `action`. `operate` includes every action but `reveal`.
     pub fn may(&self, action: Action) -> bool {
-        self.grant.actions.contains(&action) || self.grant.actions.contains(&Action::Operate)
+        let actions = &self.grant.actions;
+        actions.contains(&action) || (action != Action::Reveal && actions.contains(&Action::Operate))
     }
 
     /// Refuses a caller who lacks `action`. Every caller passes if `action` is `None`.

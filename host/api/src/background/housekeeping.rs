@@ -23,7 +23,7 @@ pub(crate) async fn run(context: &Context) {
     let engine = &context.engine;
     let mut last_retention = engine.now();
     let mut max_period = FIRST_RETENTION_WITHIN;
-    let mut mark = ActivityCursor::default();
+    let mut cursor = ActivityCursor::default();
     loop {
         let next_retention = || match loom_admin::retention_period(engine) {
             Some(period) => last_retention + period.0.min(max_period),
@@ -31,7 +31,7 @@ pub(crate) async fn run(context: &Context) {
         };
         sleep(MIN_INTERVAL).await;
         let until_retention = Duration::from_millis(next_retention().saturating_sub(engine.now()));
-        mark = timeout(until_retention, context.store().wait_for_activity(mark)).await.unwrap_or(mark);
+        cursor = timeout(until_retention, context.store().wait_for_activity(cursor)).await.unwrap_or(cursor);
 
         if let Err(error) = early_mail::deliver_ripe(context).await {
             engine.storage().warn_of(&error, "early webhook mail could not be delivered");

@@ -8,7 +8,7 @@ use loom_engine::{
     Runtime,
     attempt::{Report, Runner, ToolCall},
     guest::{Allowance, Compiler, Exit, Module, Role, SyscallChannel},
-    tools::{Provider, ToolDescription, ToolProvider},
+    tools::{AttemptProvider, Provider, ToolDescription},
 };
 use loom_journal::{Failure, FailureKind, Fingerprint, Json, code};
 use loom_manifest::{ToolKind, ToolSpec};
@@ -119,7 +119,7 @@ impl Provider for Mocked<Runtime> {
 }
 
 #[async_trait]
-impl ToolProvider for Mocked<Runtime> {
+impl AttemptProvider for Mocked<Runtime> {
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
         let real = match self.real.provider(&spec.kind) {
             Some(provider) if !spec.has_effects() => provider.prepare(spec).await,

@@ -56,7 +56,7 @@ impl GrantedCall {
         };
         let status = answer.response.status();
         let refusal = answer::refusal(status, answer.response.headers());
-        self.call.note_exchange(is_write, refusal.map_or(Exchange::Accepted, Exchange::Refused));
+        self.call.note_exchange(is_write, refusal.map_or(Exchange::Accepted, Exchange::Failed));
         if status.is_redirection() {
             self.grant.was_redirected.store(true, Ordering::Relaxed);
         }

@@ -139,6 +139,6 @@ impl GrantedCall {
 
     /// Notes that a request has ended without reaching a server, and so has written nothing.
     fn note_undelivered(&self, kind: FailureKind) {
-        self.call.note_exchange(false, Exchange::Refused(Refusal { kind, retry_after_ms: None }));
+        self.call.note_exchange(false, Exchange::Failed(Refusal { kind, retry_after_ms: None }));
     }
 }

@@ -155,7 +155,7 @@ impl ToolCall {
     }
 
     /// Pointers to the sensitive fields of the output.
-    pub fn output_marks(&self) -> &[String] {
+    pub fn sensitive_output_pointers(&self) -> &[String] {
         &self.guards.output.sensitive
     }
 
@@ -166,12 +166,13 @@ impl ToolCall {
         self.guards.output.check(what, output)
     }
 
-    /// Must be awaited before each request. It waits for as long as another node could have taken over.
+    /// Waits until this node is sure that it still owns the execution. It must be awaited before each request.
     pub async fn wait_for_lease(&self) {
         self.lease.in_force().await;
     }
 
-    /// Must be called before anything is sent. From then on, an interrupted attempt has an unknown result.
+    /// Notes that the attempt may send something. From then on, an interrupted attempt has an unknown result.
+    /// [`begin_request`](Self::begin_request) does this too, so only a provider that sends from another task needs it.
     pub fn note_sending(&self) {
         self.record().evidence.has_sent = true;
     }
@@ -207,7 +208,7 @@ impl ToolCall {
 
     /// Notes how a request ended. `is_write` is true if the request's method may change something.
     pub fn note_exchange(&self, is_write: bool, exchange: Exchange) {
-        self.record().evidence.note(is_write && !self.spec.kind.only_reads(), exchange);
+        self.record().evidence.note(is_write && !self.spec.kind.traits().only_reads, exchange);
     }
 
     /// Notes a request that the broker refused. The driver journals it when the attempt ends.

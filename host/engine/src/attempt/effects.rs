@@ -1,7 +1,8 @@
-//! The one place that decides whether a failed attempt may have taken effect.
+//! Deciding whether one failed attempt may have taken effect.
 //!
 //! The host collects [`Evidence`] of what an attempt has sent. A failure keeps the kind that it came with only
-//! if the evidence does not contradict that kind. The driver then decides from the kind whether to retry.
+//! if the evidence does not contradict that kind. `driver/retry.rs` then weighs that kind and the step's
+//! earlier attempts.
 
 use loom_journal::{Failure, FailureKind, code};
 
@@ -20,29 +21,29 @@ pub enum Exchange {
     /// The server answered with 2xx or 3xx.
     Accepted,
     /// The server answered with anything else, or could not be reached.
-    Refused(Refusal),
+    Failed(Refusal),
 }
 
 /// Who made a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Author {
+pub(crate) enum FailureSource {
     /// The tool's own code chose the failure's code and kind.
     Tool,
-    /// An SDK made the failure from an HTTP answer, or from an error that the tool did not foresee.
-    Sdk,
+    /// The failure has a generic code. An SDK or a provider made it from an HTTP response or an unhandled error.
+    Generic,
     /// A guard or a limit made the host refuse what the tool returned.
     Guard,
     /// A timeout or a trap made the host cut the attempt off.
     Interruption,
 }
 
-impl Author {
-    /// The author of a failure that a tool returned.
+impl FailureSource {
+    /// The source of a failure that a tool returned.
     pub(crate) fn of(failure: &Failure) -> Self {
-        let is_from_sdk = failure.code == code::UNHANDLED_ERROR
+        let is_generic = failure.code == code::UNHANDLED_ERROR
             || failure.code.starts_with("http.")
             || failure.code.starts_with("loom.");
-        if is_from_sdk { Self::Sdk } else { Self::Tool }
+        if is_generic { Self::Generic } else { Self::Tool }
     }
 }
 
@@ -66,7 +67,7 @@ impl Evidence {
     pub(crate) fn note(&mut self, is_write: bool, exchange: Exchange) {
         self.last_refusal = match exchange {
             Exchange::Accepted => None,
-            Exchange::Refused(refusal) => Some(refusal),
+            Exchange::Failed(refusal) => Some(refusal),
         };
         let may_have_been_carried_out =
             self.last_refusal.is_none_or(|refusal| refusal.kind == FailureKind::Unknown);
@@ -79,26 +80,26 @@ impl Evidence {
     }
 
     /// Gives `failure` the kind that the evidence supports.
-    pub(crate) fn classify(&self, mut failure: Failure, author: Author) -> Failure {
+    pub(crate) fn classify(&self, mut failure: Failure, source: FailureSource) -> Failure {
         if let Some(refusal) = self.last_refusal
             && refusal.kind != FailureKind::Permanent
         {
             // An HTTP library throws its own error on a 503. The SDK does not recognise that error, so it
             // reports a permanent failure.
-            if author == Author::Sdk && failure.code == code::UNHANDLED_ERROR {
+            if source == FailureSource::Generic && failure.code == code::UNHANDLED_ERROR {
                 failure.kind = FailureKind::Transient;
             }
             if failure.kind != FailureKind::Permanent {
                 failure.retry_after_ms = failure.retry_after_ms.or(refusal.retry_after_ms);
             }
         }
-        let is_unknown = match author {
+        let is_unknown = match source {
             _ if self.unanswered > 0 => true,
             // A tool may know that its write was declined, so its permanent failure stands. A transient failure
             // would claim that an accepted write never happened, which the tool cannot know.
-            Author::Tool => self.has_written && failure.kind == FailureKind::Transient,
-            Author::Sdk | Author::Guard => self.may_have_changed_something(),
-            Author::Interruption => self.has_sent || self.may_have_changed_something(),
+            FailureSource::Tool => self.has_written && failure.kind == FailureKind::Transient,
+            FailureSource::Generic | FailureSource::Guard => self.may_have_changed_something(),
+            FailureSource::Interruption => self.has_sent || self.may_have_changed_something(),
         };
         if is_unknown {
             failure.kind = FailureKind::Unknown;
@@ -113,10 +114,11 @@ mod tests {
 
     use super::*;
 
-    const AUTHORS: [Author; 4] = [Author::Tool, Author::Sdk, Author::Guard, Author::Interruption];
+    const SOURCES: [FailureSource; 4] =
+        [FailureSource::Tool, FailureSource::Generic, FailureSource::Guard, FailureSource::Interruption];
 
     fn refused(kind: FailureKind) -> Exchange {
-        Exchange::Refused(Refusal { kind, retry_after_ms: Some(7) })
+        Exchange::Failed(Refusal { kind, retry_after_ms: Some(7) })
     }
 
     #[test]
@@ -126,11 +128,11 @@ mod tests {
                 let mut evidence = Evidence::default();
                 evidence.note(true, write);
                 evidence.note(false, later);
-                for author in AUTHORS {
+                for source in SOURCES {
                     for kind in [Permanent, Transient, Unknown] {
                         let classified =
-                            evidence.classify(Failure::new(kind, code::UNHANDLED_ERROR, ""), author);
-                        let stands = author == Author::Tool && kind == Permanent;
+                            evidence.classify(Failure::new(kind, code::UNHANDLED_ERROR, ""), source);
+                        let stands = source == FailureSource::Tool && kind == Permanent;
                         assert_eq!(classified.kind, if stands { Permanent } else { Unknown });
                     }
                 }
@@ -149,7 +151,8 @@ mod tests {
             let mut evidence = Evidence::default();
             evidence.note(true, refused(Transient));
             evidence.note(false, last);
-            let classified = evidence.classify(Failure::permanent(code::UNHANDLED_ERROR, ""), Author::Sdk);
+            let classified =
+                evidence.classify(Failure::permanent(code::UNHANDLED_ERROR, ""), FailureSource::Generic);
             assert_eq!((classified.kind, classified.retry_after_ms), (kind, wait));
         }
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use call::ToolCall;
 pub(crate) use call::{AttemptHost, CallOrigin};
-pub(crate) use effects::Author;
+pub(crate) use effects::FailureSource;
 pub use effects::{Exchange, Refusal};
 use futures_util::future::BoxFuture;
 use loom_journal::{Failure, Json};
@@ -29,6 +29,7 @@ pub enum Report {
     /// The tool finished, but what it returned cannot be used. The step is in doubt if the tool may
     /// have changed something, and otherwise the step fails.
     Unusable(Failure),
-    /// The attempt was cut off. The failure's kind holds only if the attempt had [sent](ToolCall::note_sending) nothing.
+    /// The host, and not the tool, ended the attempt, as by a timeout or a refused input.
+    /// The failure's kind holds only if the attempt had [sent](ToolCall::note_sending) nothing.
     Interrupted(Failure),
 }

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::signals::Signals;
 
-/// A log with fewer turns than this is short, and replays in a moment.
+/// A log with fewer interactions than this is short, and replays in a moment.
 const SHORT_LOG: usize = 100;
 /// How many instances with short logs may be parked. More are not worth their memory.
 const MAX_SHORT: usize = 256;
@@ -105,11 +105,11 @@ impl Residents {
         self.slots.clone().acquire_owned().await.expect("the semaphore is never closed")
     }
 
-    /// Parks an instance that holds `bytes` of memory and whose log has `turns` turns. Its `driver` gets
+    /// Parks an instance that holds `bytes` of memory and whose log has `interactions` interactions. Its `driver` gets
     /// [`Signals::EVICT`] when it must drop the instance, which may be at once.
-    pub(crate) fn park(&self, driver: Arc<Signals>, bytes: u64, turns: usize) -> ParkId {
+    pub(crate) fn park(&self, driver: Arc<Signals>, bytes: u64, interactions: usize) -> ParkId {
         let mut parked = self.parked.lock();
-        let id = parked.insert(ParkedInstance { driver, bytes }, turns < SHORT_LOG);
+        let id = parked.insert(ParkedInstance { driver, bytes }, interactions < SHORT_LOG);
         if parked.with_short_log.len() > MAX_SHORT
             && let Some(&oldest) = parked.with_short_log.first()
         {

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use loom_journal::{Dollars, Failure, Millis, State, Usage, code, payload::Payer};
+use loom_journal::{Dollars, ExecutionId, Failure, Millis, State, Usage, code, payload::Payer};
 use loom_manifest::{BudgetSpec, Span};
 use serde::Serialize;
 
@@ -46,9 +46,17 @@ pub(crate) fn payers(state: &State) -> impl Iterator<Item = Payer> {
     state.start.payers.iter().flatten().cloned().chain(own_chain)
 }
 
+/// The kind of account that one chain has to itself.
+const CHAIN_ACCOUNT: &str = "execution";
+
 /// The prefix that the names of all of a budget's accounts share. `name` never contains a line break.
-pub fn account_prefix(kind: &str, name: &str) -> String {
+fn account_prefix(kind: &str, name: &str) -> String {
     format!("{kind}\n{name}\n")
+}
+
+/// The prefix of the accounts of the budget of the chain `id`.
+pub fn chain_account_prefix(id: &ExecutionId) -> String {
+    account_prefix(CHAIN_ACCOUNT, &id.0)
 }
 
 impl Catalog {
@@ -69,7 +77,7 @@ impl Catalog {
             let Some(spec) = project.and_then(|project| project.flow(&entry)?.spec()) else { continue };
             if let Some(budget) = spec.budget {
                 let setting = format!("`budget` of [flows.{entry}], for {execution_id},");
-                add("execution", &execution_id.0, Account { setting, budget });
+                add(CHAIN_ACCOUNT, &execution_id.0, Account { setting, budget });
             }
             if let Some(budget) = spec.total_budget {
                 let setting = format!("`total-budget` of [flows.{entry}]");

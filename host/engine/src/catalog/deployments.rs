@@ -6,7 +6,7 @@ use loom_store::{Deployment, Fault};
 use parking_lot::RwLock;
 
 use super::Catalog;
-use crate::storage::Storage;
+use crate::{guest::Modules, storage::Storage};
 
 pub(crate) struct Deployments {
     storage: Arc<Storage>,
@@ -24,11 +24,13 @@ impl Deployments {
     }
 
     /// Reads the latest deployment, whichever node made it. Returns true if the current catalog has changed.
-    pub(crate) async fn refresh(&self) -> Result<bool, Fault> {
+    pub(crate) async fn refresh(&self, modules: &Modules) -> Result<bool, Fault> {
         let Some(catalog) = self.read_newer().await? else { return Ok(false) };
         let mut current = self.current.write();
         let is_newer = catalog.version > current.version;
         if is_newer {
+            // This happens under the lock, so that two refreshes cannot leave `modules` with the older limits.
+            modules.set_limits(catalog.limits);
             *current = Arc::new(catalog);
         }
         Ok(is_newer)

@@ -11,7 +11,7 @@ use loom_manifest::suggest;
 use super::{
     Catalog, Project,
     entries::SharedName,
-    identity::{Relation, relation},
+    project_identity::{Relation, relation},
 };
 use crate::error::{Error, Result};
 

@@ -3,13 +3,23 @@
 //! A flow's entry lists its tools and its children. A parent can restrict a child further by giving it
 //! `grants`, which names the only tools that the child and its descendants may call.
 
-use loom_journal::{Failure, State, code, payload::Start};
+use loom_journal::{Failure, Millis, State, code, payload::Start};
 use loom_manifest::{AGENT, MENU, ToolSpec, suggest};
 
 use super::{Catalog, Flow, Project, Tool, sql_grants};
-use crate::guest::{LoadedModule, Role};
+use crate::{
+    clock::after,
+    guest::{LoadedModule, Role},
+};
 
 impl Catalog {
+    /// The deadline of an execution that is revived or forked at `now`: the flow's `deadline`, counted from then.
+    /// An execution that started with no deadline does not get one.
+    pub fn renewed_deadline(&self, start: &Start, now: Millis) -> Option<Millis> {
+        start.deadline?;
+        Some(after(now, self.spec(start)?.deadline?.0))
+    }
+
     /// The tool `name`, if the execution may call it.
     ///
     /// An execution of a bare file has no entry, and may call the tools that its module exports. Pass that

@@ -19,9 +19,9 @@ pub(crate) mod edit;
 mod entries;
 mod format_1;
 mod grants;
-mod identity;
 mod marks;
 mod project;
+mod project_identity;
 mod sql_grants;
 mod subject;
 
@@ -31,7 +31,7 @@ use std::{
 };
 
 pub(crate) use budget::{Balance, payers};
-pub use budget::{Remaining, account_prefix};
+pub use budget::{Remaining, chain_account_prefix};
 pub use changes::Changes;
 pub(crate) use deployments::Deployments;
 pub use edit::DeployedProject;

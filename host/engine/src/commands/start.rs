@@ -171,7 +171,7 @@ async fn build_execution(
     let start = start_event(engine, request, flow, sealing.subject, project, now);
     let writer = WriteContext {
         encoder: engine.keys().encoder(Link::default(), sealing.key),
-        wrapped_key: sealing.seal,
+        wrapped_key: sealing.wrapped_key,
         lease: engine.storage().lease(),
     };
     let label = flow.spec().and_then(|spec| spec.label.clone());
@@ -185,19 +185,20 @@ struct Sealing {
     /// The key of the execution's family.
     key: Option<Arc<Key>>,
     /// `key`, wrapped under the subject's key.
-    seal: Option<WrappedKey>,
+    wrapped_key: Option<WrappedKey>,
 }
 
 impl Sealing {
     async fn for_subject(engine: &Engine, tenant: Option<&str>, name: &str, flow: &Flow) -> Result<Self> {
         let key = Arc::new(Key::generate());
-        let seal = engine.storage().retry_store_errors(|| engine.keys().seal(tenant, name, &key)).await?;
+        let wrapped_key =
+            engine.storage().retry_store_errors(|| engine.keys().seal(tenant, name, &key)).await?;
         let subject = Subject {
             name: name.into(),
             salt: Digest::of(&[key.hash(b"salt").as_bytes()]),
             sensitive: flow.has_sensitive_subject().then_some(true),
         };
-        Ok(Self { subject: Some(subject), key: Some(key), seal: Some(seal) })
+        Ok(Self { subject: Some(subject), key: Some(key), wrapped_key: Some(wrapped_key) })
     }
 }
 

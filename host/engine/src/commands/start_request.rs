@@ -13,6 +13,11 @@ use crate::{
 /// The owner of a scheduled execution is this prefix, followed by the schedule's name.
 const SCHEDULE_OWNER_PREFIX: &str = "schedule:";
 
+/// How a log names the schedule `name` as the giver of a command.
+pub fn schedule_as_actor(name: &str) -> By {
+    Some(format!("{SCHEDULE_OWNER_PREFIX}{name}").into())
+}
+
 /// A request to start an execution.
 #[derive(Clone, Debug)]
 pub struct StartRequest {
@@ -55,7 +60,7 @@ impl StartRequest {
     /// The request that the schedule `name` makes for its occurrence at `time`.
     pub fn scheduled(name: &str, spec: &ScheduleSpec, time: Millis) -> Self {
         let request = Self::new(&spec.flow, spec.input_at(time), Some(&ScheduleSpec::id_at(name, time)));
-        let owner = Some(format!("{SCHEDULE_OWNER_PREFIX}{name}").into());
+        let owner = schedule_as_actor(name);
         Self { tenant: spec.tenant.clone(), owner, ..request }
     }
 

@@ -69,7 +69,7 @@ pub async fn verify_webhook(
 
 /// Turns a request into the tool's input.
 ///
-/// Loom chooses which fields a request has, and the tool's author does not. So if the tool's schema forbids
+/// Loom chooses which fields a request has, and the tool's source does not. So if the tool's schema forbids
 /// additional properties, this drops the fields that the schema does not list.
 fn tool_input(tool: &Tool, mut request: Map<String, Value>) -> Json {
     let schema = tool.guards.input.schema.as_ref();

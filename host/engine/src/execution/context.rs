@@ -15,7 +15,7 @@ use crate::{
     tools::ToolAdmission,
 };
 
-/// The services that all the drivers of a node share. None of them can start a driver or reach another one.
+/// The services that all the drivers of a node share. None of them can start a driver.
 pub(crate) struct DriverContext {
     pub(crate) storage: Arc<Storage>,
     pub(crate) keys: Arc<Keys>,

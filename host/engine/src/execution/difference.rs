@@ -20,18 +20,18 @@ pub struct Difference {
     pub actual: String,
 }
 
-/// Describes a turn that the log holds.
-pub(super) fn describe_turn(state: &State, turn: Interaction) -> String {
-    match turn {
-        Interaction::Issue(no) => match &state[no] {
+/// Describes a interaction that the log holds.
+pub(super) fn describe_interaction(state: &State, interaction: Interaction) -> String {
+    match interaction {
+        Interaction::Issue(frame_no) => match &state[frame_no] {
             Frame { work: Work::Abandon(handle), .. } => describe_abandon(*handle),
             frame => describe_call(frame.kind, &frame.id, &frame.target, &frame.excerpt),
         },
-        Interaction::HandOver(no) => describe_wait(state, Wait::Frame(no)),
+        Interaction::HandOver(frame_no) => describe_wait(state, Wait::Frame(frame_no)),
     }
 }
 
-/// Describes a call that the code has made, in the same words as [`describe_turn`].
+/// Describes a call that the code has made, in the same words as [`describe_interaction`].
 pub(super) fn describe_request(request: &Request, id: &str) -> String {
     match request {
         Request::Abandon(handle) => describe_abandon(*handle),
@@ -42,7 +42,7 @@ pub(super) fn describe_request(request: &Request, id: &str) -> String {
 pub(super) fn describe_wait(state: &State, wait: Wait) -> String {
     match wait {
         Wait::Any => "a wait for any open handle".into(),
-        Wait::Frame(no) => format!("a wait for {} `{}`", state[no].kind, state[no].id),
+        Wait::Frame(frame_no) => format!("a wait for {} `{}`", state[frame_no].kind, state[frame_no].id),
     }
 }
 

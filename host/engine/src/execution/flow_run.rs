@@ -1,8 +1,8 @@
 //! One run of a flow's code, in one instance.
 //!
-//! The state lists the flow's *turns*: each call that the flow has made, and each outcome that it has been handed.
-//! A [`FlowRun`] compares every syscall with the next turn, and answers it from the state. When the turns run out,
-//! the run stops, and the driver must record another turn. So a live flow is answered exactly as a replay is.
+//! The state lists the flow's *interactions*: each call that the flow has made, and each outcome that it has been handed.
+//! A [`FlowRun`] compares every syscall with the next interaction, and answers it from the state. When the interactions run out,
+//! the run stops, and the driver must record another interaction. So a live flow is answered exactly as a replay is.
 
 use std::{
     collections::HashMap,
@@ -17,7 +17,7 @@ use loom_journal::{
 };
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::difference::{Difference, describe_request, describe_turn, describe_wait};
+use super::difference::{Difference, describe_interaction, describe_request, describe_wait};
 use crate::guest::{Allowance, Exit, LoadedModule, Reply, Request, Syscall, SyscallChannel};
 
 /// A `muted_until` that hides everything that the flow prints.
@@ -80,9 +80,9 @@ pub(super) struct FlowRun {
     guest: BoxFuture<'static, Exit>,
     channel: SyscallChannel,
     pending: Option<PendingSyscall>,
-    /// How many of the state's turns the guest has completed.
-    turns_done: usize,
-    /// What the guest prints is hidden until it has completed this many turns. An earlier run has shown it.
+    /// How many of the state's interactions the guest has completed.
+    interactions_done: usize,
+    /// What the guest prints is hidden until it has completed this many interactions. An earlier run has shown it.
     muted_until: usize,
     names: NameCounts,
     pub(super) module: Arc<LoadedModule>,
@@ -108,7 +108,7 @@ impl FlowRun {
             guest,
             channel,
             pending: None,
-            turns_done: 0,
+            interactions_done: 0,
             muted_until,
             names: NameCounts::default(),
             module,
@@ -118,12 +118,12 @@ impl FlowRun {
 
     /// The `muted_until` for the run that replaces this one, so that no printed text is shown twice.
     pub(super) fn next_muted_until(&self) -> usize {
-        self.muted_until.max(self.turns_done + usize::from(self.pending.is_some()))
+        self.muted_until.max(self.interactions_done + usize::from(self.pending.is_some()))
     }
 
-    /// True if the guest has completed every turn of `state`.
+    /// True if the guest has completed every interaction of `state`.
     pub(super) fn has_caught_up(&self, state: &State) -> bool {
-        self.turns_done == state.interactions.len()
+        self.interactions_done == state.interactions.len()
     }
 
     /// The size of the instance's memory, in bytes.
@@ -168,11 +168,15 @@ impl FlowRun {
         if shared.has_printed() && !was_muted { None } else { Some(stop) }
     }
 
-    /// A flow that returns or traps has diverged if its log has more turns.
+    /// A flow that returns or traps has diverged if its log has more interactions.
     fn check_exit(&self, state: &State, exit: Exit) -> FlowStop {
-        match (state.interactions.get(self.turns_done), exit) {
-            (Some(turn), Exit::Returned(_)) => diverged(state, *turn, "the end of the flow".into()),
-            (Some(turn), Exit::Trapped(trap)) => diverged(state, *turn, format!("a trap: {trap}")),
+        match (state.interactions.get(self.interactions_done), exit) {
+            (Some(interaction), Exit::Returned(_)) => {
+                diverged(state, *interaction, "the end of the flow".into())
+            }
+            (Some(interaction), Exit::Trapped(trap)) => {
+                diverged(state, *interaction, format!("a trap: {trap}"))
+            }
             (_, exit) => FlowStop::Exit(exit),
         }
     }
@@ -196,55 +200,57 @@ impl FlowRun {
         Call { request, id, hash }
     }
 
-    /// Replies to `pending` from the state's next turn. An error says why the state has no reply.
+    /// Replies to `pending` from the state's next interaction. An error says why the state has no reply.
     fn answer(&mut self, state: &State, pending: &PendingSyscall) -> Result<(), Box<FlowStop>> {
-        let next_turn = state.interactions.get(self.turns_done).copied();
+        let next_interaction = state.interactions.get(self.interactions_done).copied();
         let mut shared = self.channel.lock();
-        let reply = match (pending, next_turn) {
-            (PendingSyscall::Call(call), _) if is_missing_patch(state, call, next_turn) => {
+        let reply = match (pending, next_interaction) {
+            (PendingSyscall::Call(call), _) if is_missing_patch(state, call, next_interaction) => {
                 Reply { frame: None, outcome: None }
             }
-            (PendingSyscall::Call(call), Some(Interaction::Issue(no))) if state[no].hash == call.hash => {
-                let frame = &state[no];
-                self.names.add(frame.kind, &call.request.name());
-                shared.restart_random(no);
-                let outcome = if frame.kind == FrameKind::Decision { outcome_of(frame) } else { None };
-                Reply { frame: Some(no), outcome }
-            }
-            (PendingSyscall::Wait(wait), Some(Interaction::HandOver(no)))
-                if *wait == Wait::Any || *wait == Wait::Frame(no) =>
+            (PendingSyscall::Call(call), Some(Interaction::Issue(frame_no)))
+                if state[frame_no].hash == call.hash =>
             {
-                if let Some(time) = state[no].handed_over_at {
+                let frame = &state[frame_no];
+                self.names.add(frame.kind, &call.request.name());
+                shared.restart_random(frame_no);
+                let outcome = if frame.kind == FrameKind::Decision { outcome_of(frame) } else { None };
+                Reply { frame: Some(frame_no), outcome }
+            }
+            (PendingSyscall::Wait(wait), Some(Interaction::HandOver(frame_no)))
+                if *wait == Wait::Any || *wait == Wait::Frame(frame_no) =>
+            {
+                if let Some(time) = state[frame_no].handed_over_at {
                     shared.set_time(time);
                 }
-                Reply { frame: Some(no), outcome: outcome_of(&state[no]) }
+                Reply { frame: Some(frame_no), outcome: outcome_of(&state[frame_no]) }
             }
-            _ => return Err(Box::new(unanswered(state, pending, next_turn))),
+            _ => return Err(Box::new(unanswered(state, pending, next_interaction))),
         };
         if reply.frame.is_some() {
-            self.turns_done += 1;
+            self.interactions_done += 1;
         }
         // Only a forked or imported log has origins, at whose ends the flow's identity changes.
         if !state.origins.is_empty() {
-            let (id, seed) = state.identity(self.turns_done);
+            let (id, seed) = state.identity(self.interactions_done);
             shared.set_identity(id.clone(), seed);
         }
-        if let Reply { frame: Some(no), outcome: Some(Ok(value)) } = &reply {
-            shared.note_sensitive(value, &state[*no].sensitive_outcome);
+        if let Reply { frame: Some(frame_no), outcome: Some(Ok(value)) } = &reply {
+            shared.note_sensitive(value, &state[*frame_no].sensitive_outcome);
         }
-        shared.set_muted(self.turns_done < self.muted_until);
+        shared.set_muted(self.interactions_done < self.muted_until);
         shared.reply(reply);
         Ok(())
     }
 }
 
 /// True if `call` is a `patched`, and this part of the log was written without that patch.
-fn is_missing_patch(state: &State, call: &Call, next_turn: Option<Interaction>) -> bool {
+fn is_missing_patch(state: &State, call: &Call, next_interaction: Option<Interaction>) -> bool {
     if !matches!(call.request, Request::Patched(_)) {
         return false;
     }
-    match next_turn {
-        Some(Interaction::Issue(no)) => state[no].hash != call.hash,
+    match next_interaction {
+        Some(Interaction::Issue(frame_no)) => state[frame_no].hash != call.hash,
         Some(Interaction::HandOver(_)) => true,
         // A flow that has not ended records the patch here.
         None => state.ending.is_some() || state.status.is_terminal(),
@@ -255,16 +261,18 @@ fn outcome_of(frame: &Frame) -> Option<Outcome> {
     frame.settled.as_ref().map(|settled| settled.outcome.clone())
 }
 
-/// Why the run stops at a syscall that does not match `next_turn`.
-fn unanswered(state: &State, pending: &PendingSyscall, next_turn: Option<Interaction>) -> FlowStop {
-    match (pending, next_turn) {
+/// Why the run stops at a syscall that does not match `next_interaction`.
+fn unanswered(state: &State, pending: &PendingSyscall, next_interaction: Option<Interaction>) -> FlowStop {
+    match (pending, next_interaction) {
         (PendingSyscall::Call(call), None) => FlowStop::Call(call.clone()),
         (PendingSyscall::Wait(wait), None) => FlowStop::Wait(*wait),
-        (PendingSyscall::Call(call), Some(turn)) => diverged(state, turn, call.describe()),
-        (PendingSyscall::Wait(wait), Some(turn)) => diverged(state, turn, describe_wait(state, *wait)),
+        (PendingSyscall::Call(call), Some(interaction)) => diverged(state, interaction, call.describe()),
+        (PendingSyscall::Wait(wait), Some(interaction)) => {
+            diverged(state, interaction, describe_wait(state, *wait))
+        }
     }
 }
 
 fn diverged(state: &State, expected: Interaction, actual: String) -> FlowStop {
-    FlowStop::Diverged(Difference { expected: describe_turn(state, expected), actual })
+    FlowStop::Diverged(Difference { expected: describe_interaction(state, expected), actual })
 }

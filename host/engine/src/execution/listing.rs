@@ -11,20 +11,20 @@ use loom_store::{Listing, Question, QuestionKind};
 
 use crate::storage::correlation_hash;
 
-/// What the store records about the frame `no`, which waits for a reply of this `kind`.
-pub fn question(state: &State, no: FrameNo, kind: QuestionKind) -> Question {
-    let frame = &state[no];
+/// What the store records about the frame `frame_no`, which waits for a reply of this `kind`.
+pub fn question(state: &State, frame_no: FrameNo, kind: QuestionKind) -> Question {
+    let frame = &state[frame_no];
     let gate = if let Work::Gate(gate) = &frame.work { Some(gate) } else { None };
     let schema = gate.and_then(|gate| gate.answer_schema.as_ref());
     let correlation_key = gate.and_then(|gate| gate.correlation_key.as_deref());
     Question {
-        frame: no,
+        frame: frame_no,
         kind,
         name: gate.map_or(&frame.id, |gate| &gate.on).clone(),
         id: frame.id.clone(),
         deadline: gate.and_then(|gate| gate.deadline),
         schema: schema.map(|schema| schema.text().into()),
-        digest: state.view_digest(no),
+        digest: state.view_digest(frame_no),
         correlation_key: correlation_key.map(correlation_hash),
         cause: code_awaiting_verdict(frame).map(|code| (frame.name().into(), code)),
     }
@@ -41,7 +41,8 @@ pub(super) fn of(state: &State) -> Listing {
 }
 
 fn of_suspended(state: &State, suspension: &Suspension) -> Listing {
-    let step = suspension.frame.map(|no| &state[no]).filter(|frame| frame.kind == FrameKind::Step);
+    let step =
+        suspension.frame.map(|frame_no| &state[frame_no]).filter(|frame| frame.kind == FrameKind::Step);
     Listing {
         status: state.status,
         waiting_on: Some(suspension.on.clone()),

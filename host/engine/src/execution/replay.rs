@@ -22,11 +22,11 @@ use crate::{
 pub(crate) struct ReplayResult {
     /// Where the code departs from the log. It is `None` if the code matches the log.
     pub(crate) difference: Option<Difference>,
-    /// What the code waits for after the log's last turn.
+    /// What the code waits for after the log's last interaction.
     pub(crate) awaiting: Option<Wait>,
 }
 
-/// Runs `module` through all the turns of `state`, and compares what it does next with how the log ends.
+/// Runs `module` through all the interactions of `state`, and compares what it does next with how the log ends.
 pub(crate) async fn replay(
     context: &DriverContext,
     state: &State,
@@ -60,9 +60,9 @@ pub(crate) async fn replay(
     // The input with which a flow continued as new is in its successor's log.
     let continued = context.history.successors_input(state, Redaction::Exact).await?.map(Ending::Continued);
     let ending = state.ending.as_ref().or(continued.as_ref());
-    // This is what the code must do after the last turn. `None` accepts anything.
+    // This is what the code must do after the last interaction. `None` accepts anything.
     let expected = match (ending, &state.suspension) {
-        // The host ended the flow, for something that the flow did after its last recorded turn.
+        // The host ended the flow, for something that the flow did after its last recorded interaction.
         (Some(Ending::Failed(failure)), _) if failure.code.starts_with("loom.") => None,
         (Some(ending), _) => Some(describe_ending(ending)),
         // The successor is not in the store, so any input for it is accepted.

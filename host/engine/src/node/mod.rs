@@ -1,8 +1,8 @@
 //! One node: the drivers that it runs, its lease, and its search for work.
 //!
 //! A node runs at most one driver for each execution. It starts a driver for a command, for a driver's wake-up,
-//! for a hint from another node, or because a sweep of the store has found the execution due. Only the sweep
-//! is needed for correctness. The others save the wait for it.
+//! for a hint from another node, or because a sweep of the store has found the execution due. A hint only saves
+//! the wait for a sweep. A driver's wake-up is needed, as a sweep skips an execution that this node already owns.
 
 mod cluster;
 mod load;
@@ -93,10 +93,9 @@ impl Node {
 
     /// Picks up the latest deployment, whoever made it, and tells the drivers if it is new.
     pub(crate) async fn refresh_catalog(&self) -> Result<Arc<Catalog>, Fault> {
-        let is_new = self.context.deployments.refresh().await?;
+        let is_new = self.context.deployments.refresh(&self.context.modules).await?;
         let catalog = self.context.deployments.current();
         if is_new {
-            self.context.modules.set_limits(catalog.limits);
             self.context.modules.prune(|module| catalog.modules().any(|deployed| deployed == module));
             self.signal_all(Signals::DEPLOYED);
         }

@@ -8,7 +8,7 @@ use loom_manifest::Span;
 
 use super::{InlineProvider, Runtime, runtime::NO_PROVIDER};
 use crate::{
-    attempt::{AttemptHost, Author, CallOrigin, Report, Runner, ToolCall},
+    attempt::{AttemptHost, CallOrigin, FailureSource, Report, Runner, ToolCall},
     capacity::{AttemptPermit, ThrottleRequest, shortage::is_shortage},
     catalog::{Catalog, Project, Tool},
     clock::after,
@@ -54,6 +54,7 @@ impl ToolAdmission {
                 Executor::Attempt(Some(runner.map_err(|why| format!("the tool `{name}` cannot run: {why}"))?))
             }
         };
+        // The attempt counts against the share of the slots that this tenant may hold.
         let party = catalog.party_of(caller);
         let policy = &tool.spec.policy;
         let permit = if policy.is_throttled() {
@@ -77,7 +78,7 @@ impl ToolAdmission {
                 None => self.runtime.provider(&tool.spec.kind).ok_or(NO_PROVIDER)?.prepare(&tool.spec).await,
             };
             match runner {
-                // There was no descriptor with which to read a secret or a certificate.
+                // The process ran out of file descriptors while it read a secret or a certificate.
                 Err(why) if is_shortage(&why) => self.host.capacity.pause_for_shortage(&why).await,
                 runner => return runner,
             }
@@ -116,7 +117,7 @@ impl AdmittedTool {
     /// Runs the attempt. `timeout_ms` can shorten the tool's own timeout.
     pub(crate) async fn run(mut self, call: &Arc<ToolCall>, timeout_ms: Option<u64>) -> Report {
         let allowed = match &call.spec {
-            spec if spec.kind.enforces_own_timeout() => Span(u64::MAX),
+            spec if spec.kind.traits().enforces_own_timeout => Span(u64::MAX),
             spec => spec.policy.timeout.unwrap_or(call.limits.attempt),
         };
         let timeout = timeout_ms.map_or(allowed, |asked| allowed.min(Span(asked)));
@@ -155,36 +156,39 @@ impl AdmittedTool {
         let mut record = call.record();
         let evidence = record.evidence;
         let emitted = record.events.iter().try_for_each(|event| tool.check_deny_patterns("an event", event));
-        let check_failure = |failure: Failure, author: Author| {
-            let failure = evidence.classify(failure, author);
+        let check_failure = |failure: Failure, source: FailureSource| {
+            let failure = evidence.classify(failure, source);
             let checked = call
                 .limits
                 .check_failure("the step's failure", &failure)
                 .map_err(|message| Failure::permanent(code::LIMIT, message))
                 .and_then(|()| tool.check_deny_patterns("the step's failure", &failure))
                 .and(emitted.clone());
-            match (checked, author) {
-                (Ok(()), Author::Tool | Author::Sdk) => failure.relayed(),
-                (Ok(()), Author::Guard | Author::Interruption) => failure,
+            match (checked, source) {
+                // A `loom.*` code from a tool is wrapped, so that the tool cannot pose as the host.
+                (Ok(()), FailureSource::Tool | FailureSource::Generic) => failure.relayed(),
+                (Ok(()), FailureSource::Guard | FailureSource::Interruption) => failure,
                 // The failure's text is withheld, but what it says about trying again is kept.
                 (Err(refusal), _) => {
                     let withheld =
                         Failure { kind: failure.kind, retry_after_ms: failure.retry_after_ms, ..refusal };
-                    evidence.classify(withheld, Author::Guard)
+                    evidence.classify(withheld, FailureSource::Guard)
                 }
             }
         };
         let report = match report {
             Report::Output(output) => match call.check_output(&output).and(emitted.clone()) {
                 Ok(()) => Report::Output(output),
-                Err(refusal) => Report::Unusable(evidence.classify(refusal, Author::Guard)),
+                Err(refusal) => Report::Unusable(evidence.classify(refusal, FailureSource::Guard)),
             },
             Report::Failed(failure) => {
-                let author = Author::of(&failure);
-                Report::Failed(check_failure(failure, author))
+                let source = FailureSource::of(&failure);
+                Report::Failed(check_failure(failure, source))
             }
-            Report::Unusable(failure) => Report::Unusable(check_failure(failure, Author::Guard)),
-            Report::Interrupted(failure) => Report::Interrupted(check_failure(failure, Author::Interruption)),
+            Report::Unusable(failure) => Report::Unusable(check_failure(failure, FailureSource::Guard)),
+            Report::Interrupted(failure) => {
+                Report::Interrupted(check_failure(failure, FailureSource::Interruption))
+            }
         };
         if emitted.is_err() {
             record.events.clear();

@@ -1,6 +1,6 @@
-//! Inline tools, which work on Loom's own store and need no attempt.
+//! Inline tools, which run inside the driver and need no attempt, because they reach nothing but Loom's own store.
 //!
-//! An inline tool reads the store, and returns its output and its write as values. The driver commits both
+//! An inline tool may read the store. It returns its output, and any write, as values. The driver commits both
 //! together, on the condition that what the tool read has not changed. So the write happens exactly once.
 
 use std::collections::BTreeSet;
@@ -29,7 +29,7 @@ pub trait InlineProvider: Provider {
     /// Works out a step's outcome. It must write nothing itself, as it runs again if its condition fails.
     async fn run(&self, step: InlineStep<'_>) -> Result<InlineOutcome, Denial>;
 
-    /// The scopes of notes that only the log of `row` can name. They are deleted with that log.
+    /// The `loom.memory` scopes that belong to the execution `row` alone. Deleting the execution deletes them too.
     async fn private_scopes(
         &self,
         _history: &History,
@@ -61,9 +61,9 @@ pub struct InlineStep<'a> {
     pub state: &'a State,
     /// The limits of the execution's project.
     pub limits: Limits,
-    /// The execution's subject and its wrapped key, if it has a subject.
+    /// If the execution holds a person's data, this names that person and has the execution's key in encrypted form.
     pub wrapped_key: Option<&'a WrappedKey>,
-    /// That key, unwrapped.
+    /// That key, decrypted.
     pub key: Option<&'a Key>,
     /// What is left of the execution's budgets, if the tool has asked for it.
     pub remaining: Option<Remaining>,
@@ -96,7 +96,7 @@ pub struct InlineOutcome {
 
 impl InlineOutcome {
     /// The outcome of a step that writes nothing.
-    pub fn read(output: Json) -> Self {
+    pub fn output_only(output: Json) -> Self {
         Self { output, change: None, condition: None }
     }
 

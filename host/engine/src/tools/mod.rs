@@ -1,8 +1,8 @@
 //! Running tools. This is the seam through which tool providers plug into the engine.
 //!
 //! A tool in a component is run by that component's module. Every other kind of tool is run by a provider that
-//! has been registered with the [`Runtime`], so the engine knows no integration by name. A [`ToolProvider`] makes
-//! attempts in the outside world. An [`InlineProvider`] works on the store, within the step's own commit.
+//! has been registered with the [`Runtime`]. An [`AttemptProvider`] makes attempts, which the engine journals and
+//! retries. An [`InlineProvider`] runs inside the driver with no attempts, and may return one write to the store.
 //!
 //! Nothing here writes to a log. The driver journals what these return.
 
@@ -13,5 +13,5 @@ mod runtime;
 
 pub(crate) use admitted::{AdmittedTool, ToolAdmission};
 pub use inline::{InlineOutcome, InlineProvider, InlineStep, Prerequisite};
-pub use provider::{Denial, Provider, ToolDescription, ToolProvider};
+pub use provider::{AttemptProvider, Denial, Provider, ToolDescription};
 pub use runtime::Runtime;

@@ -26,9 +26,14 @@ pub trait Provider: Send + Sync + 'static {
     }
 }
 
-/// Runs a kind of tool as attempts. The engine journals, times, retries and guards each attempt.
+/// Runs a kind of tool as attempts. The engine records each attempt, applies its timeout, checks its input and output,
+/// and retries it.
+///
+/// The engine can tell whether a failed attempt took effect only from the notes on its
+/// [`ToolCall`](crate::attempt::ToolCall). The egress broker makes those notes. A provider that sends requests in
+/// another way must call `wait_for_lease` and `begin_request` before each request, and `end_request` after it.
 #[async_trait]
-pub trait ToolProvider: Provider {
+pub trait AttemptProvider: Provider {
     /// Readies a tool for one attempt. An error says what this host lacks, such as a secret.
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String>;
 

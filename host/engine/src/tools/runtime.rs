@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use loom_manifest::{ToolKind, ToolSpec};
 
-use super::{InlineProvider, Provider, ToolDescription, ToolProvider};
+use super::{AttemptProvider, InlineProvider, Provider, ToolDescription};
 use crate::guest::Compiler;
 
 /// A compiler for modules, and the providers of the tools that have no module.
 ///
-/// If two providers handle one kind, the one that was registered later runs it. Tests mock a kind that way.
+/// If two attempt providers handle one kind, the one that was registered later runs it. Tests mock a kind that way.
+/// An inline provider always comes before an attempt provider.
 #[derive(Clone)]
 pub struct Runtime {
     compiler: Arc<dyn Compiler>,
-    providers: Vec<Arc<dyn ToolProvider>>,
+    providers: Vec<Arc<dyn AttemptProvider>>,
     inline_providers: Vec<Arc<dyn InlineProvider>>,
 }
 
@@ -29,7 +30,7 @@ impl Runtime {
     }
 
     /// Registers a provider whose tools run as attempts.
-    pub fn with_provider(mut self, provider: impl ToolProvider) -> Self {
+    pub fn with_provider(mut self, provider: impl AttemptProvider) -> Self {
         self.providers.push(Arc::new(provider));
         self
     }
@@ -46,7 +47,7 @@ impl Runtime {
     }
 
     /// The provider that runs `kind` as attempts.
-    pub fn provider(&self, kind: &ToolKind) -> Option<&Arc<dyn ToolProvider>> {
+    pub fn provider(&self, kind: &ToolKind) -> Option<&Arc<dyn AttemptProvider>> {
         self.providers.iter().rfind(|provider| provider.handles(kind))
     }
 
@@ -66,7 +67,7 @@ impl Runtime {
         }
     }
 
-    /// Has whatever runs a tool check its settings.
+    /// Asks the tool's provider, or the compiler, to check the tool's settings.
     pub fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
         if spec.kind.module().is_some() {
             return self.compiler.check_tool(spec);

@@ -9,7 +9,7 @@ use crate::{ModelSpec, Rate, Size, Span};
 
 /// `[tools.NAME]`, with the keys of every kind of tool side by side.
 ///
-/// Only parsing works with this form. Everything else uses the [`ToolSpec`](super::ToolSpec) that is made from it.
+/// This form exists only until the tool is deployed. The engine and the providers use the [`ToolSpec`](super::ToolSpec) that is made from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ToolEntry {

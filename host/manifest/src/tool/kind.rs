@@ -1,12 +1,16 @@
 //! The kinds of tool, and the one place that decides which kind an entry describes.
 //!
-//! To add a kind, add a variant here and its keys to [`ToolEntry`]. Then write its provider in `host/tools`.
+//! To add a kind, add a variant to [`ToolKind`], and make [`ToolKind::of`] return it. The compiler then points to the
+//! three functions here that must cover every kind. `docs/architecture.md` has the whole recipe.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Connections, ToolEntry};
+use super::{
+    Connections, ToolEntry,
+    keys::{ONLY_SQL, check_built_in_keys, check_component_keys, check_url_keys},
+};
 use crate::{AGENTS_MODULE, ModelSpec, suggest};
 
 /// The name of the built-in tool that runs SQL.
@@ -16,10 +20,8 @@ pub const MENU: &str = "loom.menu";
 /// The name of the built-in tool that keeps notes.
 pub const MEMORY: &str = "loom.memory";
 
-const ONLY_SQL: &str = "only `loom.sql` takes `connections`";
-
-/// The built-in tools. A flow may list one that has no entry.
-const BUILT_IN: [(&str, ToolKind); 7] = [
+/// The built-in tools. A flow may use these without a `[tools.NAME]` table.
+const BUILT_IN: &[(&str, ToolKind)] = &[
     ("loom.budget", ToolKind::Budget),
     (MEMORY, ToolKind::Memory),
     (MENU, ToolKind::Menu),
@@ -31,10 +33,13 @@ const BUILT_IN: [(&str, ToolKind); 7] = [
 
 /// The names of the built-in tools.
 pub fn built_in_tools() -> Vec<&'static str> {
-    BUILT_IN.map(|(name, _)| name).into()
+    BUILT_IN.iter().map(|(name, _)| *name).collect()
 }
 
 /// What runs when a tool is called, with the settings that only this kind has.
+///
+/// Deployments store this enum. A release that does not know a variant reads such a deployment as damaged, so a new
+/// variant needs a storage format that has not been released.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ToolKind {
@@ -46,7 +51,7 @@ pub enum ToolKind {
     Url(Endpoint),
     /// A call of one tool of an MCP server.
     McpCall(Endpoint),
-    /// An MCP server's own entry. It returns the server's descriptions of the tools that are listed here.
+    /// Asks an MCP server to describe the tools that have these names.
     McpList(Endpoint, Vec<String>),
     /// `loom.sql`
     Sql(Connections),
@@ -74,7 +79,7 @@ pub struct Endpoint {
 }
 
 impl ToolKind {
-    /// Decides the kind of the expanded entry of the tool `name`.
+    /// Decides the kind of the tool `name`. The entry must come from an [expanded](crate::Manifest::expand) manifest.
     pub(super) fn of(name: &str, entry: &ToolEntry) -> Result<Self, String> {
         if name.starts_with("loom.") {
             return Self::built_in(name, entry);
@@ -97,9 +102,9 @@ impl ToolKind {
     }
 
     fn built_in(name: &str, entry: &ToolEntry) -> Result<Self, String> {
-        match BUILT_IN.into_iter().find(|(known, _)| *known == name) {
+        match BUILT_IN.iter().find(|(known, _)| *known == name) {
             Some((_, Self::Sql(_))) => Ok(Self::Sql(entry.connections.clone())),
-            Some((_, kind)) => Ok(kind),
+            Some((_, kind)) => Ok(kind.clone()),
             None => {
                 let closest = suggest(name, built_in_tools());
                 Err(format!("names that start with `loom.` are reserved for built-in tools; {closest}"))
@@ -156,7 +161,7 @@ impl ToolKind {
     }
 
     /// What a tool of this kind reaches beyond its [`Access`](super::Access), as `loom check` lists it.
-    pub fn reaches(&self, export: &str) -> Vec<String> {
+    pub fn describe_reach(&self, export: &str) -> Vec<String> {
         let line = match self {
             Self::Component(_) | Self::Sandbox | Self::Budget | Self::Menu => return Vec::new(),
             Self::Sql(connections) => return connections.iter().map(|(name, it)| it.summary(name)).collect(),
@@ -171,93 +176,37 @@ impl ToolKind {
         vec![line]
     }
 
-    /// True if an attempt reaches the outside world even though the tool has no `egress` and no `dirs`.
-    pub(super) fn always_has_effects(&self) -> bool {
-        matches!(self, Self::Url(_) | Self::McpCall(_) | Self::McpList(..) | Self::Sql(_))
-    }
-
-    /// True if the provider itself makes sure that a repeated attempt has no second effect.
-    pub(super) fn is_always_idempotent(&self) -> bool {
-        matches!(self, Self::Sql(_))
-    }
-
-    /// True if the tool runs even when a budget is spent.
-    pub(super) fn is_always_unmetered(&self) -> bool {
-        matches!(self, Self::Budget | Self::Menu)
-    }
-
-    /// True if the tool's requests change nothing, whatever their method. A model is asked with a POST.
-    pub fn only_reads(&self) -> bool {
-        matches!(self, Self::Model(_))
-    }
-
-    /// True if the provider applies the tool's `timeout` itself, so that it can give its own failure.
-    pub fn enforces_own_timeout(&self) -> bool {
-        matches!(self, Self::Sandbox)
-    }
-}
-
-fn check_component_keys(entry: &ToolEntry) -> Result<(), String> {
-    if !entry.connections.is_empty() {
-        return Err(ONLY_SQL.into());
-    }
-    if !entry.headers.is_empty() {
-        return Err("only a `url` tool takes `headers`".into());
-    }
-    Ok(())
-}
-
-fn check_url_keys(entry: &ToolEntry) -> Result<(), String> {
-    if !entry.connections.is_empty() {
-        return Err(ONLY_SQL.into());
-    }
-    let has_component_keys = (entry.export.is_some() && entry.mcp.is_none())
-        || entry.memory.is_some()
-        || !entry.dirs.is_empty()
-        || !entry.egress.is_empty()
-        || !entry.plain_secrets.is_empty();
-    if has_component_keys {
-        return Err("a `url` tool takes no `export`, `memory`, `dirs`, `egress` or `plain-secrets`".into());
-    }
-    Ok(())
-}
-
-fn check_built_in_keys(kind: &ToolKind, entry: &ToolEntry) -> Result<(), String> {
-    // A copy of the entry that has only the keys which this tool takes.
-    let mut allowed = ToolEntry {
-        description: entry.description.clone(),
-        timeout: entry.timeout,
-        memory: entry.memory,
-        rate: entry.rate,
-        concurrency: entry.concurrency,
-        unmetered: entry.unmetered,
-        input_schema: entry.input_schema.clone(),
-        output_schema: entry.output_schema.clone(),
-        deny_input: entry.deny_input.clone(),
-        deny_output: entry.deny_output.clone(),
-        ..ToolEntry::default()
-    };
-    if let ToolKind::Sql(connections) = kind {
-        if connections.is_empty() {
-            return Err("the tool has no database; add one as [tools.\"loom.sql\".connections.NAME]".into());
+    /// How the engine must treat a tool of this kind.
+    pub fn traits(&self) -> KindTraits {
+        let harmless = KindTraits::default();
+        match self {
+            // A component has effects only if its entry grants it `egress` or a writable folder.
+            Self::Component(_) => harmless,
+            Self::Model(_) => KindTraits { only_reads: true, ..harmless },
+            Self::Url(_) | Self::McpCall(_) | Self::McpList(..) => {
+                KindTraits { has_effects: true, ..harmless }
+            }
+            Self::Sql(_) => KindTraits { has_effects: true, is_idempotent: true, ..harmless },
+            Self::Sandbox => KindTraits { enforces_own_timeout: true, ..harmless },
+            // These write only to Loom's own store, in the same commit as the step's output.
+            Self::Send | Self::State | Self::Memory => harmless,
+            Self::Budget | Self::Menu => KindTraits { is_unmetered: true, ..harmless },
         }
-        allowed.connections = connections.clone();
-        allowed.retry = entry.retry;
-        allowed.on_exhausted = entry.on_exhausted;
-        allowed.idempotent_for = entry.idempotent_for;
     }
-    if *entry != allowed {
-        return Err("a built-in tool takes only `description`, `timeout`, `memory`, `rate`, `concurrency`, \
-            `unmetered`, schemas and deny patterns; `loom.sql` also takes `connections`, `retry`, \
-            `on-exhausted` and `idempotent-for`"
-            .into());
-    }
-    let takes_memory = matches!(kind, ToolKind::Sandbox);
-    let takes_timeout = matches!(kind, ToolKind::Sandbox | ToolKind::Sql(_));
-    if (entry.memory.is_some() && !takes_memory) || (entry.timeout.is_some() && !takes_timeout) {
-        return Err("of the built-in tools, only `loom.sandbox` takes `memory`, and only \
-            `loom.sandbox` and `loom.sql` take `timeout`"
-            .into());
-    }
-    Ok(())
+}
+
+/// What is true of every tool of one kind, whatever its entry says.
+#[derive(Clone, Copy, Default)]
+pub struct KindTraits {
+    /// An attempt acts on the outside world. Without this, the engine may run an attempt before its commit, repeat
+    /// it after a crash, and run it in `loom test`.
+    pub has_effects: bool,
+    /// The provider itself makes sure that a repeated attempt has no second effect.
+    pub is_idempotent: bool,
+    /// The tool's requests change nothing, whatever their method. For example, a call of a model is a POST.
+    pub only_reads: bool,
+    /// The tool runs even when a budget is spent.
+    pub is_unmetered: bool,
+    /// The provider applies the tool's `timeout` itself, so that it can give its own failure.
+    pub enforces_own_timeout: bool,
 }

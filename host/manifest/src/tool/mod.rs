@@ -4,13 +4,14 @@
 
 mod access;
 mod entry;
+mod keys;
 mod kind;
 mod policy;
 mod sql;
 
 pub use access::{Access, Dir, SecretSpec};
 pub use entry::{ToolEntry, tool_header};
-pub use kind::{Endpoint, MEMORY, MENU, SQL, ToolKind, built_in_tools};
+pub use kind::{Endpoint, KindTraits, MEMORY, MENU, SQL, ToolKind, built_in_tools};
 pub use policy::{AttemptPolicy, OnExhausted, RetrySpec, check_retry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -53,14 +54,19 @@ impl ToolSpec {
     /// Checks the entry of the tool `name`. The entry must come from an [expanded](crate::Manifest::expand) manifest.
     pub fn new(name: &str, entry: ToolEntry) -> Result<Self, String> {
         check_retry(&entry.retry.into())?;
-        ToolKind::of(name, &entry)?.check_keys(&entry)?;
-        Self::from_stored(name, entry)
+        let kind = ToolKind::of(name, &entry)?;
+        kind.check_keys(&entry)?;
+        Ok(Self::of_kind(kind, name, entry))
     }
 
     /// Converts an entry that an earlier release has checked and stored. Today's rules for keys do not apply to it.
     pub fn from_stored(name: &str, entry: ToolEntry) -> Result<Self, String> {
-        Ok(Self {
-            kind: ToolKind::of(name, &entry)?,
+        Ok(Self::of_kind(ToolKind::of(name, &entry)?, name, entry))
+    }
+
+    fn of_kind(kind: ToolKind, name: &str, entry: ToolEntry) -> Self {
+        Self {
+            kind,
             export: entry.export.unwrap_or_else(|| name.into()),
             description: entry.description,
             memory: entry.memory,
@@ -90,7 +96,7 @@ impl ToolSpec {
             },
             input: ValueChecks { schema: entry.input_schema, deny: entry.deny_input },
             output: ValueChecks { schema: entry.output_schema, deny: entry.deny_output },
-        })
+        }
     }
 
     /// The spec of a tool that has no entry, because its file was run without a manifest. It grants nothing.
@@ -109,20 +115,20 @@ impl ToolSpec {
 
     /// True if the outside world can see the tool run.
     pub fn has_effects(&self) -> bool {
-        self.kind.always_has_effects() || !self.access.egress.is_empty() || self.access.has_writable_dir()
+        self.kind.traits().has_effects || !self.access.egress.is_empty() || self.access.has_writable_dir()
     }
 
     /// True if an attempt with an unknown result may be followed by another attempt.
     pub fn is_safe_to_repeat(&self) -> bool {
         self.policy.idempotent
             || self.policy.idempotent_for.is_some()
-            || self.kind.is_always_idempotent()
+            || self.kind.traits().is_idempotent
             || !self.has_effects()
     }
 
     /// True if the tool runs even when a budget is spent.
     pub fn is_unmetered(&self) -> bool {
-        self.policy.unmetered || self.kind.is_always_unmetered()
+        self.policy.unmetered || self.kind.traits().is_unmetered
     }
 
     /// If the tool `name` was declared by another entry, as an MCP server's tools are, returns that entry's name.

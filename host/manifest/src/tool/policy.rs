@@ -55,11 +55,12 @@ pub enum OnExhausted {
 pub struct RetrySpec {
     /// The most attempts that a step may have, including the first.
     pub max_attempts: u32,
-    /// How long to wait after the first failure.
+    /// How long to wait after the first failure. Jitter shortens each wait by up to half.
     pub backoff: Span,
     /// Each later wait is this many times as long as the wait before it.
     pub multiplier: f64,
-    /// The longest wait between two attempts. A value below `backoff` is raised to `backoff`.
+    /// The longest wait between two attempts, unless a server's `Retry-After` asks for more.
+    /// A value below `backoff` is raised to `backoff`.
     pub max_backoff: Span,
 }
 

@@ -75,12 +75,12 @@ impl Server {
     /// Lets the store give back the disk space that it no longer needs.
     async fn tidy_store(&self) -> Infallible {
         let store = self.api.engine().store();
-        let mut mark = ActivityCursor::default();
+        let mut cursor = ActivityCursor::default();
         loop {
             sleep(TIDY_INTERVAL).await;
             match store.trim_wal().await {
                 // There is nothing more to give back until the store changes.
-                Ok(true) => mark = store.wait_for_activity(mark).await,
+                Ok(true) => cursor = store.wait_for_activity(cursor).await,
                 Ok(false) => {}
                 Err(fault) => self.api.engine().storage().warn_of(&fault, "the store is not tidied"),
             }

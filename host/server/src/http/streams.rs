@@ -254,7 +254,7 @@ impl SurfaceFeed {
                 self.last_sent = Some(view);
             }
         }
-        let has_successor = row.listing.status == Status::Continued && !row.is_imported;
+        let has_successor = row.has_successor();
         Ok(FeedPage {
             text,
             next: row.tip.next(),

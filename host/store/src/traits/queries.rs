@@ -75,6 +75,11 @@ pub struct Row {
 }
 
 impl Row {
+    /// True if the execution has continued as new in this store. An imported execution's successor is elsewhere.
+    pub fn has_successor(&self) -> bool {
+        self.listing.status == Status::Continued && !self.is_imported
+    }
+
     /// True if the log has its last event, unless somebody retries the execution.
     pub fn is_closed(&self) -> bool {
         self.is_imported || self.listing.status.is_terminal()

@@ -12,7 +12,7 @@ use http_client::HttpClient;
 use loom_egress::{Broker, GrantedCall};
 use loom_engine::{
     attempt::{Report, Runner},
-    tools::{Provider, ToolProvider},
+    tools::{AttemptProvider, Provider},
 };
 use loom_journal::{Failure, Json, code};
 use loom_manifest::{ToolKind, ToolSpec};
@@ -48,7 +48,7 @@ impl Provider for McpTool {
 }
 
 #[async_trait]
-impl ToolProvider for McpTool {
+impl AttemptProvider for McpTool {
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
         let grant = self.broker.grant(spec)?;
         Ok(Box::new(|call| Box::pin(run(GrantedCall::new(call, grant)))))

@@ -100,12 +100,12 @@ impl InlineProvider for MemoryTool {
                 InlineOutcome::write(Json::null(), scope.append(&content.into(), step.now()), None)
             }
             Op::Clear => InlineOutcome::write(Json::null(), scope.clear(), None),
-            Op::Recall => InlineOutcome::read(
+            Op::Recall => InlineOutcome::output_only(
                 storage.retry_store_errors(|| scope.recall(storage.store(), limit)).await?,
             ),
             Op::Search => {
                 let query = query.ok_or_else(|| invalid("`search` needs a `query`"))?;
-                InlineOutcome::read(
+                InlineOutcome::output_only(
                     storage.retry_store_errors(|| scope.search(storage.store(), &query, limit)).await?,
                 )
             }

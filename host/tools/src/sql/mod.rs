@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use loom_egress::secrets;
 use loom_engine::{
     attempt::{Report, Runner},
-    tools::{Provider, ToolDescription, ToolProvider},
+    tools::{AttemptProvider, Provider, ToolDescription},
 };
 use loom_journal::Json;
 use loom_manifest::{Connections, ToolKind, ToolSpec};
@@ -101,7 +101,7 @@ impl SqlTool {
 }
 
 #[async_trait]
-impl ToolProvider for SqlTool {
+impl AttemptProvider for SqlTool {
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
         let mut pools = HashMap::new();
         for (name, connection) in connections(spec) {

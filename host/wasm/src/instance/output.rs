@@ -192,7 +192,7 @@ impl Printer {
         if line.is_empty() {
             return;
         }
-        if self.shown_call().is_some_and(|call| !call.output_marks().is_empty()) {
+        if self.shown_call().is_some_and(|call| !call.sensitive_output_pointers().is_empty()) {
             self.postponed.extend(line);
             self.postponed.push(b'\n');
         } else {
@@ -207,7 +207,7 @@ impl Printer {
         }
         if let Some((output, call)) = output.zip(self.shown_call()) {
             let mut mask = Mask::<1>::new();
-            mask.add(&output.masked_texts(call.output_marks()));
+            mask.add(&output.masked_texts(call.sensitive_output_pointers()));
             // The text ends with a line break, so the mask holds none of it back.
             text = mask.push(0, &text).unwrap_or(text);
         }

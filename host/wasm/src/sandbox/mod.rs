@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use loom_egress::{Broker, GrantedCall};
 use loom_engine::{
     attempt::{Report, Runner, ToolCall},
-    tools::{Provider, ToolDescription, ToolProvider},
+    tools::{AttemptProvider, Provider, ToolDescription},
 };
 use loom_journal::{Failure, Json, code};
 use loom_manifest::{Size, Span, ToolKind, ToolSpec};
@@ -59,7 +59,7 @@ impl Provider for SandboxTool {
 }
 
 #[async_trait]
-impl ToolProvider for SandboxTool {
+impl AttemptProvider for SandboxTool {
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
         let link = || self.compiler.link_embedded(SANDBOX_COMPONENT);
         let component = self.component.get_or_try_init(link).await?.clone();

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use loom_engine::{
     Clock,
     attempt::{Report, Runner, ToolCall},
-    tools::{Provider, ToolProvider},
+    tools::{AttemptProvider, Provider},
 };
 use loom_journal::{Failure, FailureKind, Json, Record, Sequence};
 use loom_manifest::{ToolKind, ToolSpec};
@@ -32,7 +32,7 @@ impl Provider for UrlTools {
 }
 
 #[async_trait]
-impl ToolProvider for UrlTools {
+impl AttemptProvider for UrlTools {
     async fn prepare(&self, _: &Arc<ToolSpec>) -> Result<Runner, String> {
         let world = self.0.clone();
         Ok(Box::new(|call| Box::pin(answer(world, call))))

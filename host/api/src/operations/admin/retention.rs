@@ -146,11 +146,10 @@ impl Operation for Collect {
     const ROUTE: Route = Route::post("/v1/gc", Action::Operate);
 
     async fn run(self, context: &Context, _: &Caller) -> Result<RetentionReport> {
-        let mut collection = RetentionReport::default();
+        let mut report = RetentionReport::default();
         let collected =
-            loom_admin::collect(&context.engine, self.dry_run, |id, fate| collection.record(id, fate))
-                .await?;
-        Ok(RetentionReport { modules: collected.modules, freed_bytes: collected.bytes, ..collection })
+            loom_admin::collect(&context.engine, self.dry_run, |id, fate| report.record(id, fate)).await?;
+        Ok(RetentionReport { modules: collected.modules, freed_bytes: collected.bytes, ..report })
     }
 }
 

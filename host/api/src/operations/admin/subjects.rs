@@ -163,7 +163,7 @@ impl Operation for EraseSubject {
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Erasure> {
         let tenant = self.tenant.as_deref();
-        let stop = if self.force {
+        let mode = if self.force {
             ErasureMode::Force
         } else if self.cancel {
             ErasureMode::Cancel
@@ -171,9 +171,9 @@ impl Operation for EraseSubject {
             ErasureMode::Wait
         };
         let mut erasure =
-            loom_admin::erase(&context.engine, tenant, &self.subject, stop, caller.by()).await?;
+            loom_admin::erase(&context.engine, tenant, &self.subject, mode, caller.by()).await?;
         // Wait for the cancelled executions to end, for as long as that makes progress.
-        while stop != ErasureMode::Wait && !erasure.erased {
+        while mode != ErasureMode::Wait && !erasure.erased {
             let waited_for = erasure.waiting_for.clone();
             for id in &waited_for {
                 wait_for_chain(context, id, None, Some(CLEANUP_WAIT), Until::Parked).await?;

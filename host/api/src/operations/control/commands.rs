@@ -3,7 +3,7 @@
 use loom_engine::commands;
 use loom_journal::{Digest, Failure, code, payload::Verdict, present};
 
-use super::receipt::{Receipt, reply_target};
+use super::receipt::{Receipt, recipient_id};
 use crate::{
     access::{Action, Caller},
     context::Context,
@@ -107,7 +107,7 @@ impl Operation for Resolve {
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
         let row = context.locate(caller, &self.id).await?;
-        let id = reply_target(&self.id, &row);
+        let id = recipient_id(&self.id, &row);
         let verdict = self.verdict.into_verdict()?;
         commands::resolve(&context.engine, &id, &self.step, self.view_digest.into(), verdict, caller.by())
             .await?;

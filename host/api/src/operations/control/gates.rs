@@ -5,7 +5,7 @@ use loom_journal::{Digest, ExecutionId, Sequence, excerpt, payload::SuspendReaso
 use loom_manifest::Span;
 use loom_store::Row;
 
-use super::receipt::{Receipt, reply_target};
+use super::receipt::{Receipt, recipient_id};
 use crate::{
     access::{Action, Caller},
     context::{
@@ -70,7 +70,7 @@ impl Operation for Resume {
             by: caller.by(),
             once: None,
         };
-        match send_answer(context, &reply_target(&self.id, &row), &self.gate, answer, self.wait).await {
+        match send_answer(context, &recipient_id(&self.id, &row), &self.gate, answer, self.wait).await {
             Err(mut error) if error.code == ErrorCode::Conflict && caller.may(Action::Read) => {
                 if let Some(line) = describe_open_gate(context, caller, &row.id, &self.gate).await? {
                     error.message = format!("{}\n{line}", error.message);

@@ -24,7 +24,7 @@ impl Receipt {
 }
 
 /// Returns the id to send a reply to: that of `row`, with a generation only if `requested` had one.
-pub(super) fn reply_target(requested: &str, row: &Row) -> String {
+pub(super) fn recipient_id(requested: &str, row: &Row) -> String {
     match ExecutionId::from(requested).split_generation() {
         (_, Some(_generation)) => row.id.with_generation(),
         (_, None) => row.id.chain().to_string(),

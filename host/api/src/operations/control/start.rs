@@ -74,9 +74,9 @@ impl Operation for Start {
         self.check_conversation(context, caller, None).await?;
         let wait = self.wait;
         let until = self.until.unwrap_or_default();
-        let launch = if context.serving.has_started() { Placement::Here } else { Placement::Queued };
+        let placement = if context.serving.has_started() { Placement::Here } else { Placement::Queued };
         let request = self.into_request(caller)?;
-        let (id, watch) = match commands::start_and_watch(&context.engine, &request, None, launch).await {
+        let (id, watch) = match commands::start_and_watch(&context.engine, &request, None, placement).await {
             Ok(started) => started,
             Err(loom_engine::Error::Conflict(_)) if must_hide_conflict(context, caller, &request).await? => {
                 return Err(ErrorCode::Conflict.with(

@@ -71,8 +71,8 @@ impl Operation for Events {
             None if limit == 0 => from,
             None => from.max(row.tip.next()),
         };
-        let ended = next > row.tip && (row.is_closed());
-        let has_successor = ended && row.listing.status == Status::Continued && !row.is_imported;
+        let ended = next > row.tip && row.is_closed();
+        let has_successor = ended && row.has_successor();
         let events = records.iter().map(|record| record.envelope(&row.id, &row.flow));
         Ok(EventPage {
             events: events.collect::<std::result::Result<_, _>>()?,

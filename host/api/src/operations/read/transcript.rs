@@ -95,8 +95,7 @@ impl Operation for Transcript {
                 payload: event.payload.into(),
             });
         }
-        let continues_in_successor =
-            next > row.tip && row.listing.status == Status::Continued && !row.is_imported;
+        let continues_in_successor = next > row.tip && row.has_successor();
         let cursor = if continues_in_successor {
             StreamPosition { generation: last_read.generation + 1, sequence: Sequence(0) }
         } else {

@@ -56,23 +56,23 @@ impl Driver {
         }
     }
 
-    /// Puts the step `no` in the queue of `tool`.
-    pub(super) fn enqueue_step(&mut self, no: FrameNo, tool: Arc<str>) {
-        if let Err(failure) = self.check_input_if_throttled(no) {
-            return self.refuse_attempt(no, failure, Body::SafetyBlocked);
+    /// Puts the step `frame_no` in the queue of `tool`.
+    pub(super) fn enqueue_step(&mut self, frame_no: FrameNo, tool: Arc<str>) {
+        if let Err(failure) = self.check_input_if_throttled(frame_no) {
+            return self.refuse_attempt(frame_no, failure, Body::SafetyBlocked);
         }
         if !self.steps.has_queue(&tool) {
             self.request_admission(&tool);
         }
-        self.steps.enqueue(tool, no);
+        self.steps.enqueue(tool, frame_no);
     }
 
     /// An input that the tool's guard will block should not wait for a throttled tool, or use up its rate.
-    fn check_input_if_throttled(&self, no: FrameNo) -> Result<(), Failure> {
+    fn check_input_if_throttled(&self, frame_no: FrameNo) -> Result<(), Failure> {
         let state = self.state();
-        if let Ok(tool) = self.catalog.tool(&state.start, None, &state[no].target)
+        if let Ok(tool) = self.catalog.tool(&state.start, None, &state[frame_no].target)
             && tool.spec.policy.is_throttled()
-            && let Some(input) = &self.step(no).input
+            && let Some(input) = &self.step(frame_no).input
         {
             return tool.check_input(input);
         }
@@ -95,13 +95,13 @@ impl Driver {
     /// Gives an admission to the first step in its tool's queue, and asks for another if more steps are waiting.
     pub(super) async fn on_admission(&mut self, admission: Admission) -> Result<(), DriverError> {
         let Admission { tool, result } = admission;
-        let Some(no) = self.steps.dequeue(&tool) else { return Ok(()) };
+        let Some(frame_no) = self.steps.dequeue(&tool) else { return Ok(()) };
         if self.steps.has_queue(&tool) {
             self.request_admission(&tool);
         }
         match result {
-            Ok(admitted) => self.begin_attempt(no, admitted).await?,
-            Err(Denial::Failed(failure)) => self.refuse_attempt(no, failure, Body::StepFailed),
+            Ok(admitted) => self.begin_attempt(frame_no, admitted).await?,
+            Err(Denial::Failed(failure)) => self.refuse_attempt(frame_no, failure, Body::StepFailed),
             Err(Denial::Unavailable(message)) => self.block(BLOCKED, message, None),
         }
         Ok(())

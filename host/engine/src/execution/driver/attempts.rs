@@ -10,87 +10,93 @@ use super::{
     Driver, DriverError,
     log::Urgency,
     retry,
-    step_tracker::{FinishedAttempt, LaunchedAttempt, PreparedAttempt},
+    step_tracker::{FinishedAttempt, LaunchedAttempt, RecordedAttempt},
     steps::unknown_result,
 };
 use crate::{attempt::CallOrigin, notify::SpanId, tools::AdmittedTool};
 
 const INPUT_IS_KEPT: &str = "a step keeps its input until it succeeds";
 
-/// An attempt with effects cannot start before its event is on disk, so that event is committed at once.
+/// An attempt with effects cannot start before its event is on disk, so the driver commits that event soon.
 pub(super) fn attempt_urgency(admitted: &AdmittedTool) -> Urgency {
     if admitted.tool.spec.has_effects() { Urgency::Soon } else { Urgency::Deferred }
 }
 
 impl Driver {
-    /// Records and starts the next attempt at the step `no`, unless something forbids it.
+    /// Records and starts the next attempt at the step `frame_no`, unless something forbids it.
     pub(super) async fn begin_attempt(
         &mut self,
-        no: FrameNo,
+        frame_no: FrameNo,
         admitted: AdmittedTool,
     ) -> Result<(), DriverError> {
         let budget = if admitted.tool.spec.is_unmetered() { Ok(()) } else { self.balance().await?.check() };
-        let step = self.step(no);
+        let step = self.step(frame_no);
         let input = step.input.clone().expect(INPUT_IS_KEPT);
         let policy = retry::policy(step, &admitted.tool.spec);
+        // The number of the attempt does not matter to this check.
         let doubt = retry::reason_not_to_repeat(step, &admitted.attempt(0), &policy, || self.log.now());
 
         if let Err(failure) = admitted.tool.check_input(&input) {
-            self.refuse_attempt(no, failure, Body::SafetyBlocked);
+            self.refuse_attempt(frame_no, failure, Body::SafetyBlocked);
         } else if let Err(failure) = budget {
-            self.refuse_attempt(no, failure, Body::QuotaExceeded);
+            self.refuse_attempt(frame_no, failure, Body::QuotaExceeded);
         } else if let Some(reason) = doubt {
-            self.put_in_doubt(no, unknown_result(reason));
+            self.put_in_doubt(frame_no, unknown_result(reason));
         } else if let Some(provider) = admitted.inline_provider() {
-            self.run_inline(no, provider, &admitted.tool, &input).await?;
+            self.run_inline(frame_no, provider, &admitted.tool, &input).await?;
         } else {
+            // After a crash, this logs that the execution is about to run, in case the execution caused the crash.
             self.begin_probation().await?;
-            let attempt = admitted.attempt(next_attempt_number(self.step(no)));
-            self.record(no, Body::StepAttempted(attempt), attempt_urgency(&admitted));
-            self.launch_or_prepare(no, admitted);
+            let attempt = admitted.attempt(next_attempt_number(self.step(frame_no)));
+            self.record(frame_no, Body::StepAttempted(attempt), attempt_urgency(&admitted));
+            self.launch_or_await_commit(frame_no, admitted);
         }
         Ok(())
     }
 
-    /// Launches the attempt that the last event has recorded. If the attempt has effects, this only prepares it.
-    pub(super) fn launch_or_prepare(&mut self, no: FrameNo, admitted: AdmittedTool) {
-        if self.step(no).is_running_with_effects() {
-            self.steps.add_prepared(PreparedAttempt { sequence: self.state().sequence, frame: no, admitted });
+    /// Launches the attempt that the last event has recorded. An attempt with effects first waits for its commit.
+    pub(super) fn launch_or_await_commit(&mut self, frame_no: FrameNo, admitted: AdmittedTool) {
+        if self.step(frame_no).is_running_with_effects() {
+            self.steps.add_recorded(RecordedAttempt {
+                sequence: self.state().sequence,
+                frame: frame_no,
+                admitted,
+            });
         } else {
-            self.launch(no, admitted);
+            self.launch(frame_no, admitted);
         }
     }
 
-    /// Launches or withdraws one prepared attempt whose event is on disk. Returns false if there is none.
-    pub(super) fn launch_next_prepared(&mut self) -> bool {
-        let Some(PreparedAttempt { frame: no, admitted, .. }) = self.steps.pop_durable(self.log.durable())
+    /// Launches or withdraws one recorded attempt whose event is on disk. Returns false if there is none.
+    pub(super) fn launch_next_committed(&mut self) -> bool {
+        let Some(RecordedAttempt { frame: frame_no, admitted, .. }) =
+            self.steps.pop_durable(self.log.durable())
         else {
             return false;
         };
-        // A commit's receipt reports new mail, and the driver reads mail first. So the state has every
-        // cancellation that was acknowledged before this attempt's commit.
+        // Any cancellation that was stored before this attempt's commit has been read by now.
         let is_cancelling = self.state().pending_cancel().is_some();
         // An attempt runs even then if it may settle an unknown result, or if an operator has asked for more
         // attempts.
-        let step = self.step(no);
+        let step = self.step(frame_no);
         let must_run = step.has_unknown_result || step.attempts_before_reset > 0;
         if is_cancelling && !must_run {
-            self.record_withdrawal(no);
+            self.record_withdrawal(frame_no);
         } else {
-            self.launch(no, admitted);
-            self.steps.mark_changed(no);
+            self.launch(frame_no, admitted);
+            self.steps.mark_changed(frame_no);
         }
         true
     }
 
-    /// Records that a prepared attempt was never launched.
-    fn record_withdrawal(&mut self, no: FrameNo) {
-        self.record(no, Body::StepWithdrawn(Empty {}), Urgency::Soon);
+    /// Records that a recorded attempt was never launched.
+    fn record_withdrawal(&mut self, frame_no: FrameNo) {
+        self.record(frame_no, Body::StepWithdrawn(Empty {}), Urgency::Soon);
     }
 
-    fn launch(&mut self, no: FrameNo, admitted: AdmittedTool) {
-        let step = self.step(no);
-        let call = admitted.call(self.call_origin(no), step.input.clone().expect(INPUT_IS_KEPT));
+    fn launch(&mut self, frame_no: FrameNo, admitted: AdmittedTool) {
+        let step = self.step(frame_no);
+        let call = admitted.call(self.call_origin(frame_no), step.input.clone().expect(INPUT_IS_KEPT));
         let retry = retry::policy(step, &admitted.tool.spec);
         let timeout_ms = step.timeout_ms;
         let storage = self.context.storage.clone();
@@ -98,7 +104,7 @@ impl Driver {
         let running_call = call.clone();
         let mut attempt = Box::pin(async move {
             let report = admitted.run(&running_call, timeout_ms).await;
-            FinishedAttempt { frame: no, retry, report, ended_at: storage.clock().now() }
+            FinishedAttempt { frame: frame_no, retry, report, ended_at: storage.clock().now() }
         });
         // Moving a quick attempt to another thread costs more than running it here. So the driver polls the attempt
         // once itself, unless the flow has other handles open whose work could overlap with it.
@@ -109,17 +115,17 @@ impl Driver {
         } else {
             Some(self.steps.spawn(attempt))
         };
-        self.steps.add_launched(no, LaunchedAttempt { task, call, started_at });
+        self.steps.add_launched(frame_no, LaunchedAttempt { task, call, started_at });
     }
 
-    fn call_origin(&self, no: FrameNo) -> CallOrigin {
+    fn call_origin(&self, frame_no: FrameNo) -> CallOrigin {
         let state = self.state();
-        let frame = &state[no];
+        let frame = &state[frame_no];
         CallOrigin {
             execution: state.id.clone(),
             step: frame.id.clone(),
-            number: self.step(no).attempts,
-            idempotency_key: self.idempotency_key(no),
+            number: self.step(frame_no).attempts,
+            idempotency_key: self.idempotency_key(frame_no),
             span: SpanId::of(state, &frame.id),
             tool: frame.target.clone(),
             limits: self.limits,
@@ -132,15 +138,15 @@ impl Driver {
     /// Stops every attempt at once, and puts in doubt each step that may have taken effect.
     pub(super) fn kill_attempts(&mut self) {
         let mut steps = std::mem::take(&mut self.steps);
-        while let Some(prepared) = steps.pop_prepared() {
-            self.record_withdrawal(prepared.frame);
+        while let Some(recorded) = steps.pop_recorded() {
+            self.record_withdrawal(recorded.frame);
         }
         // Dropping the tracker aborts its tasks.
         drop(steps);
-        for no in self.state().frames_to_settle.clone() {
-            if self.state()[no].step().is_some_and(Step::is_uncertain) {
+        for frame_no in self.state().frames_to_settle.clone() {
+            if self.state()[frame_no].step().is_some_and(Step::is_uncertain) {
                 let message = "the execution was stopped by force before the result was known";
-                self.put_in_doubt(no, Failure::new(FailureKind::Unknown, code::CANCELLED, message));
+                self.put_in_doubt(frame_no, Failure::new(FailureKind::Unknown, code::CANCELLED, message));
             }
         }
     }
@@ -148,7 +154,7 @@ impl Driver {
 
 fn next_attempt_number(step: &Step) -> u32 {
     match &step.phase {
-        // Nobody saw a pure attempt that a crash cut off, so that attempt does not count.
+        // An attempt with no effects does not count if a crash cut it off.
         Phase::Running(attempt) if !attempt.effects => step.attempts,
         _ => step.attempts + 1,
     }

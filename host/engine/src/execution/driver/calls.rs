@@ -106,9 +106,9 @@ impl Driver {
             attempt: admitted.as_ref().map(|admitted| admitted.attempt(1)),
         };
         let urgency = admitted.as_ref().map_or(Urgency::Deferred, attempt_urgency);
-        let no = self.record_call(call, Body::StepStarted(started), urgency);
+        let frame_no = self.record_call(call, Body::StepStarted(started), urgency);
         if let Some(admitted) = admitted {
-            self.launch_or_prepare(no, admitted);
+            self.launch_or_await_commit(frame_no, admitted);
         }
         Ok(())
     }
@@ -137,9 +137,9 @@ impl Driver {
     }
 
     fn record_call_at(&mut self, now: Millis, call: &Call, body: Body, urgency: Urgency) -> FrameNo {
-        let no = self.state().next_frame();
+        let frame_no = self.state().next_frame();
         let mut meta = Meta {
-            frame: Some(no),
+            frame: Some(frame_no),
             id: Some(call.id.clone()),
             hash: Some(call.hash),
             domain: matches!(body, Body::Domain(..)),
@@ -147,8 +147,8 @@ impl Driver {
         };
         self.catalog.mark_call((self.state(), self.calling_module()), &call.request, &body, &mut meta);
         self.log.record_at(now, meta, body, urgency);
-        self.refresh_frame(no);
-        no
+        self.refresh_frame(frame_no);
+        frame_no
     }
 
     /// The module of the flow that is making a call.

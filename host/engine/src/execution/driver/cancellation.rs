@@ -72,8 +72,8 @@ impl Driver {
     fn force_cancel(&mut self, reason: String, by: By) {
         self.evict_and_forget_wait();
         self.kill_attempts();
-        for no in self.state().frames_to_settle.clone() {
-            self.cancel_child(no, true);
+        for frame_no in self.state().frames_to_settle.clone() {
+            self.cancel_child(frame_no, true);
         }
         let returned = self.state().ending.clone();
         self.terminate(Body::Cancelled(Cancellation { reason, forced: true, returned }), by);

@@ -114,12 +114,12 @@ impl Driver {
         self.log.add_child(to_change, NewExecution { is_unowned, ..row }, child);
     }
 
-    /// Cancels the child of the frame `no`. It does nothing unless the frame has an attached child that has
+    /// Cancels the child of the frame `frame_no`. It does nothing unless the frame has an attached child that has
     /// not ended.
-    pub(super) fn cancel_child(&mut self, no: FrameNo, force: bool) {
+    pub(super) fn cancel_child(&mut self, frame_no: FrameNo, force: bool) {
         let state = self.state();
-        if let Work::Child(child) = &state[no].work
-            && state[no].must_settle()
+        if let Work::Child(child) = &state[frame_no].work
+            && state[frame_no].must_settle()
         {
             let reason = format!("its parent {} no longer waits for it", state.id);
             let notice = Notice::Cancel { reason, force, by: None };

@@ -1,7 +1,7 @@
 //! Ending an execution whose flow has returned.
 //!
-//! The execution ends only once no frame is *owed*. An owed frame is a step that may be changing something, or an
-//! attached child that has not ended.
+//! The execution ends only after two kinds of frame have settled: steps that may be changing something, and attached
+//! children. The state lists those in `frames_to_settle`.
 
 use loom_journal::{
     Body, Failure, Json, code,
@@ -61,7 +61,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Ends the execution if its flow has returned and no frame is owed. Returns true if it did.
+    /// Ends the execution if its flow has returned and no frame has yet to settle. Returns true if it did.
     pub(super) fn end_if_nothing_is_owed(&mut self) -> bool {
         let state = self.state();
         match &state.ending {

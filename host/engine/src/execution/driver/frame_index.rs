@@ -1,4 +1,4 @@
-//! Indexes over the frames that are open or owed, so that no decision has to look at them all.
+//! Indexes over the frames that are open or must settle, so that no decision has to look at them all.
 //!
 //! A frame's [`FrameSummary`] is a function of the state and of the mail that the driver has read. After an event,
 //! the driver works out the summary again. It applies whatever has changed to the indexes and to the store.
@@ -92,8 +92,8 @@ impl FrameIndex {
     pub(super) fn most_urgent_reason(&self, awaiting: Option<Wait>) -> Option<WaitReason> {
         let first = self.reasons.first().copied();
         match awaiting {
-            Some(Wait::Frame(no)) if !first.is_some_and(WaitReason::needs_verdict) => {
-                self.summaries.get(&no).and_then(|summary| summary.reason).or(first)
+            Some(Wait::Frame(frame_no)) if !first.is_some_and(WaitReason::needs_verdict) => {
+                self.summaries.get(&frame_no).and_then(|summary| summary.reason).or(first)
             }
             _ => first,
         }
@@ -116,12 +116,12 @@ impl FrameIndex {
         self.answers.insert(gate, answer);
     }
 
-    /// Sets the summary of the frame `no`, and returns the previous one.
-    fn set_summary(&mut self, no: FrameNo, new: FrameSummary) -> FrameSummary {
+    /// Sets the summary of the frame `frame_no`, and returns the previous one.
+    fn set_summary(&mut self, frame_no: FrameNo, new: FrameSummary) -> FrameSummary {
         let old = if new == FrameSummary::default() {
-            self.summaries.remove(&no)
+            self.summaries.remove(&frame_no)
         } else {
-            self.summaries.insert(no, new)
+            self.summaries.insert(frame_no, new)
         };
         let old = old.unwrap_or_default();
         replace(&mut self.outcomes, old.outcome, new.outcome);
@@ -145,73 +145,73 @@ impl Driver {
     pub(super) fn next_outcome(&self, wait: Wait) -> Option<TimedOutcome> {
         match wait {
             Wait::Any => self.index.outcomes.first().copied(),
-            Wait::Frame(no) => self.timed_outcome(no),
+            Wait::Frame(frame_no) => self.timed_outcome(frame_no),
         }
     }
 
     pub(super) fn refresh_all_frames(&mut self) {
         let frames: BTreeSet<_> =
             self.state().live_frames().chain(self.index.summaries.keys().copied()).collect();
-        for no in frames {
-            self.refresh_frame(no);
+        for frame_no in frames {
+            self.refresh_frame(frame_no);
         }
     }
 
-    /// Brings everything that follows from the frame `no` up to date: the step tracker, the inbox and the indexes.
-    pub(super) fn refresh_frame(&mut self, no: FrameNo) {
+    /// Brings everything that follows from the frame `frame_no` up to date: the step tracker, the inbox and the indexes.
+    pub(super) fn refresh_frame(&mut self, frame_no: FrameNo) {
         let state = self.log.state();
-        let frame = &state[no];
-        let is_waiting = state.is_awaited(no) && frame.settled.is_none();
+        let frame = &state[frame_no];
+        let is_waiting = state.is_awaited(frame_no) && frame.settled.is_none();
         let mut first_waiter = None;
         match frame.work {
-            Work::Step(_) => self.steps.mark_changed(no),
-            Work::Receive => first_waiter = self.inbox.set_waiting(&frame.target, no, is_waiting),
+            Work::Step(_) => self.steps.mark_changed(frame_no),
+            Work::Receive => first_waiter = self.inbox.set_waiting(&frame.target, frame_no, is_waiting),
             Work::Gate(_) if !is_waiting => {
-                if let Some(answer) = self.index.answers.remove(&no) {
+                if let Some(answer) = self.index.answers.remove(&frame_no) {
                     self.log.add_change(Change::ConsumeMail(answer.mail));
                 }
             }
             _ => {}
         }
-        self.reindex_frame(no);
+        self.reindex_frame(frame_no);
         // The topic's next message may have passed to another `receive`.
         if let Some(waiter) = first_waiter {
             self.reindex_frame(waiter);
         }
     }
 
-    /// Works out the summary of the frame `no` again, and acts on what has changed.
-    pub(super) fn reindex_frame(&mut self, no: FrameNo) {
-        let new = self.summarize(no);
-        let old = self.index.set_summary(no, new);
+    /// Works out the summary of the frame `frame_no` again, and acts on what has changed.
+    pub(super) fn reindex_frame(&mut self, frame_no: FrameNo) {
+        let new = self.summarize(frame_no);
+        let old = self.index.set_summary(frame_no, new);
         if old.asks != new.asks {
             let change = match new.asks {
-                Some(kind) => Change::OpenQuestion(question(self.state(), no, kind)),
-                None => Change::CloseQuestion(no),
+                Some(kind) => Change::OpenQuestion(question(self.state(), frame_no, kind)),
+                None => Change::CloseQuestion(frame_no),
             };
             self.log.add_change(change);
         }
         if old.has_wanted_child && !new.has_wanted_child {
-            self.cancel_child(no, false);
+            self.cancel_child(frame_no, false);
         }
     }
 
-    fn summarize(&self, no: FrameNo) -> FrameSummary {
+    fn summarize(&self, frame_no: FrameNo) -> FrameSummary {
         let state = self.state();
-        let frame = &state[no];
+        let frame = &state[frame_no];
         let mut summary = FrameSummary::default();
         // Several waits on one topic take its messages in order, so only the first wait can have the next message.
         let is_behind_another_receive = frame.work == Work::Receive
             && frame.settled.is_none()
-            && self.inbox.first_waiter(&frame.target) != Some(no);
+            && self.inbox.first_waiter(&frame.target) != Some(frame_no);
         if !is_behind_another_receive {
-            summary.outcome = self.timed_outcome(no);
+            summary.outcome = self.timed_outcome(frame_no);
         }
         if frame.settled.is_some() || state.status.is_terminal() {
             return summary;
         }
-        let is_wanted = state.wants_work(no);
-        let waits_for = |reason| Some(WaitReason { reason, frame: no });
+        let is_wanted = state.wants_work(frame_no);
+        let waits_for = |reason| Some(WaitReason { reason, frame: frame_no });
         match &frame.work {
             Work::Step(step) => match step.phase {
                 Phase::InDoubt(_) => {
@@ -224,7 +224,7 @@ impl Driver {
                 }
                 Phase::Backoff(at) if is_wanted && state.blocked.is_none() => {
                     summary.reason = waits_for(SuspendReason::Backoff);
-                    summary.retry = Some(ScheduledRetry { at, frame: no });
+                    summary.retry = Some(ScheduledRetry { at, frame: frame_no });
                 }
                 _ => {}
             },
@@ -243,20 +243,20 @@ impl Driver {
         summary
     }
 
-    /// When and how the frame `no` gets its outcome. Returns `None` if that is not known yet, or if the flow will
+    /// When and how the frame `frame_no` gets its outcome. Returns `None` if that is not known yet, or if the flow will
     /// never be handed the outcome.
-    fn timed_outcome(&self, no: FrameNo) -> Option<TimedOutcome> {
+    fn timed_outcome(&self, frame_no: FrameNo) -> Option<TimedOutcome> {
         let state = self.state();
-        if !state.is_awaited(no) {
+        if !state.is_awaited(frame_no) {
             return None;
         }
-        let frame = &state[no];
-        let outcome_at = |at, source| TimedOutcome { at, source, frame: no };
+        let frame = &state[frame_no];
+        let outcome_at = |at, source| TimedOutcome { at, source, frame: frame_no };
         if let Some(settled) = &frame.settled {
             return Some(outcome_at(settled.at, OutcomeSource::Event(settled.sequence.0)));
         }
         let outcome = match &frame.work {
-            Work::Gate(gate) => match self.index.answer(no) {
+            Work::Gate(gate) => match self.index.answer(frame_no) {
                 Some(answer) => outcome_at(answer.at, OutcomeSource::Mail(answer.mail)),
                 None => outcome_at(gate.deadline?, OutcomeSource::Clock),
             },
@@ -267,7 +267,7 @@ impl Driver {
             // A native sleep cannot fail. So a cancellation that comes during the sleep ends it early instead.
             Work::Timer(timer) if timer.native => {
                 let at = match state.pending_cancel() {
-                    Some(cancel) if no < cancel.frames => timer.deadline.min(cancel.request.at),
+                    Some(cancel) if frame_no < cancel.frames => timer.deadline.min(cancel.request.at),
                     _ => timer.deadline,
                 };
                 return Some(outcome_at(at, OutcomeSource::Clock));

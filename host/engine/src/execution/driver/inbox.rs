@@ -63,15 +63,20 @@ impl Inbox {
     }
 
     /// Adds or removes a waiter on the topic `name`, and returns the topic's first waiter.
-    pub(super) fn set_waiting(&mut self, name: &Arc<str>, no: FrameNo, is_waiting: bool) -> Option<FrameNo> {
+    pub(super) fn set_waiting(
+        &mut self,
+        name: &Arc<str>,
+        frame_no: FrameNo,
+        is_waiting: bool,
+    ) -> Option<FrameNo> {
         // A chain that has never had mail has nothing to read.
         let is_fully_read = self.latest == MailNo(0);
         let topic =
             self.topics.entry(name.clone()).or_insert_with(|| Topic { is_fully_read, ..Topic::default() });
         if is_waiting {
-            topic.waiters.insert(no);
+            topic.waiters.insert(frame_no);
         } else {
-            topic.waiters.remove(&no);
+            topic.waiters.remove(&frame_no);
         }
         self.topics_to_check.insert(name.clone());
         topic.waiters.first().copied()

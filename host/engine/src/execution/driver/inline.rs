@@ -9,10 +9,10 @@ use crate::{
 };
 
 impl Driver {
-    /// Runs the step `no` in the driver itself. An inline step makes no attempt.
+    /// Runs the step `frame_no` in the driver itself. An inline step makes no attempt.
     pub(super) async fn run_inline(
         &mut self,
-        no: FrameNo,
+        frame_no: FrameNo,
         provider: &dyn InlineProvider,
         tool: &Tool,
         input: &Json,
@@ -25,7 +25,7 @@ impl Driver {
         }
         let step = InlineStep {
             input,
-            idempotency_key: self.idempotency_key(no),
+            idempotency_key: self.idempotency_key(frame_no),
             state: self.log.state(),
             limits: self.limits,
             wrapped_key: self.log.writer.wrapped_key.as_ref(),
@@ -42,27 +42,29 @@ impl Driver {
         });
         match outcome {
             Err(Denial::Unavailable(message)) => self.block(BLOCKED, message, None),
-            Err(Denial::Failed(error)) => self.record(no, failure_event(error), Urgency::Deferred),
-            Ok(outcome) => self.commit_inline(no, outcome).await?,
+            Err(Denial::Failed(error)) => self.record(frame_no, failure_event(error), Urgency::Deferred),
+            Ok(outcome) => self.commit_inline(frame_no, outcome).await?,
         }
         Ok(())
     }
 
-    async fn commit_inline(&mut self, no: FrameNo, outcome: InlineOutcome) -> Result<(), DriverError> {
+    async fn commit_inline(&mut self, frame_no: FrameNo, outcome: InlineOutcome) -> Result<(), DriverError> {
         let body = Body::StepCompleted(Output { output: outcome.output });
         let Some(change) = outcome.change else {
-            self.record(no, body, Urgency::Deferred);
+            self.record(frame_no, body, Urgency::Deferred);
             return Ok(());
         };
         self.flush().await?;
         // Unread mail may be a cancellation, which must come first.
         if !self.inbox.is_stale {
-            let acknowledged =
-                self.log.commit_conditionally(self.frame_meta(no), body, change, outcome.condition).await;
+            let acknowledged = self
+                .log
+                .commit_conditionally(self.frame_meta(frame_no), body, change, outcome.condition)
+                .await;
             self.on_acknowledged(acknowledged)?;
         }
         // If nothing was written, this makes the tool run again.
-        self.refresh_frame(no);
+        self.refresh_frame(frame_no);
         Ok(())
     }
 }

@@ -84,12 +84,12 @@ impl Driver {
 
     /// The work of the frame that a notice names. Returns `None` if the notice is for another execution of the
     /// chain, if this execution has ended, or if the frame already has its outcome.
-    fn unsettled_work(&self, execution: &ExecutionId, no: FrameNo) -> Option<&Work> {
+    fn unsettled_work(&self, execution: &ExecutionId, frame_no: FrameNo) -> Option<&Work> {
         let state = self.state();
         if state.id != *execution || state.status.is_terminal() {
             return None;
         }
-        let frame = state.frame(no)?;
+        let frame = state.frame(frame_no)?;
         frame.settled.is_none().then_some(&frame.work)
     }
 

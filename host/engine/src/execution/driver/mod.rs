@@ -112,7 +112,7 @@ struct Driver {
     probation: Probation,
     /// What the flow is waiting for. This stays set while the flow's instance is evicted.
     awaiting: Option<Wait>,
-    /// What the next instance prints is hidden until it has completed this many turns, because it has been shown.
+    /// What the next instance prints is hidden until it has completed this many interactions, because it has been shown.
     muted_until: usize,
     alarm: Option<Alarm>,
 }
@@ -219,9 +219,9 @@ impl Driver {
         }
         // Mail that could not be read may hold a cancellation, which would forbid these attempts.
         if self.set_aside_reason().is_some() {
-            self.steps.drop_prepared();
+            self.steps.drop_recorded();
         }
-        if self.launch_next_prepared() {
+        if self.launch_next_committed() {
             return true;
         }
         if self.is_draining() {

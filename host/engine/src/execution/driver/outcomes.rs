@@ -13,7 +13,7 @@ use crate::attempt::{Report, ToolCall};
 
 impl Driver {
     pub(super) fn record_outcome(&mut self, finished: FinishedAttempt, launched: &LaunchedAttempt) {
-        let FinishedAttempt { frame: no, retry: policy, mut report, ended_at } = finished;
+        let FinishedAttempt { frame: frame_no, retry: policy, mut report, ended_at } = finished;
         let call = &launched.call;
         count_input_and_output(call, &report);
         let usage = launched.usage(ended_at);
@@ -22,45 +22,46 @@ impl Driver {
             explain_denial(&mut report, denial);
         }
 
-        let step = self.step(no);
+        let step = self.step(frame_no);
         let inputs = RetryInputs {
             step,
             policy,
             on_exhausted: call.spec.policy.on_exhausted,
-            is_awaited: self.state().is_awaited(no),
+            is_awaited: self.state().is_awaited(frame_no),
             idempotency_key: call.idempotency_key,
         };
         let body = retry::decide(&inputs, report, || self.log.now());
 
         // The idempotency key protects an earlier attempt only for as long as the server remembers the key.
+        // A later `loom retry` could come after that, and would then repeat the effect.
         let key_may_expire = step.has_unknown_result && step.idempotent_for_ms.is_some();
         let may_have_acted = record.evidence.may_have_changed_something() || key_may_expire;
         let took_effect = may_have_acted && !matches!(body, Body::StepCompleted(_));
         let urgency = if step.is_running_with_effects() { Urgency::Soon } else { Urgency::Deferred };
         for denial in record.denials {
-            self.record(no, Body::EgressDenied(denial), urgency);
+            self.record(frame_no, Body::EgressDenied(denial), urgency);
         }
         if matches!(body, Body::StepCompleted(_) | Body::StepFailed(_)) {
             for (event_type, payload) in record.events {
-                self.record(no, Body::Domain(event_type, payload), urgency);
+                self.record(frame_no, Body::Domain(event_type, payload), urgency);
             }
         }
         self.record_metered(
-            no,
-            Meta { usage: Some(usage), took_effect, ..self.frame_meta(no) },
+            frame_no,
+            Meta { usage: Some(usage), took_effect, ..self.frame_meta(frame_no) },
             body,
             urgency,
         );
     }
 
     /// Records the event that ends an attempt, and charges the usage in `meta` to every budget of the execution.
-    pub(super) fn record_metered(&mut self, no: FrameNo, meta: Meta, body: Body, urgency: Urgency) {
+    pub(super) fn record_metered(&mut self, frame_no: FrameNo, meta: Meta, body: Body, urgency: Urgency) {
         let usage = meta.usage.unwrap_or_default();
         self.log.record(meta, body, urgency);
         for account in self.catalog.accounts(self.state(), self.state().updated_at).into_keys() {
             self.log.add_change(Change::Spend(account, usage));
         }
-        self.refresh_frame(no);
+        self.refresh_frame(frame_no);
     }
 }
 

@@ -7,16 +7,16 @@ use crate::execution::By;
 
 impl Driver {
     /// Records an event about an existing frame.
-    pub(super) fn record(&mut self, no: FrameNo, body: Body, urgency: Urgency) {
+    pub(super) fn record(&mut self, frame_no: FrameNo, body: Body, urgency: Urgency) {
         let domain = matches!(body, Body::Domain(..));
-        self.log.record(Meta { domain, ..self.frame_meta(no) }, body, urgency);
-        self.refresh_frame(no);
+        self.log.record(Meta { domain, ..self.frame_meta(frame_no) }, body, urgency);
+        self.refresh_frame(frame_no);
     }
 
     /// Records a reply to a frame, and who gave it.
-    pub(super) fn record_reply(&mut self, no: FrameNo, body: Body, by: By) {
-        self.log.record(Meta { by, ..self.frame_meta(no) }, body, Urgency::Soon);
-        self.refresh_frame(no);
+    pub(super) fn record_reply(&mut self, frame_no: FrameNo, body: Body, by: By) {
+        self.log.record(Meta { by, ..self.frame_meta(frame_no) }, body, Urgency::Soon);
+        self.refresh_frame(frame_no);
     }
 
     /// Records an event about the whole execution.
@@ -47,8 +47,8 @@ impl Driver {
         }
     }
 
-    /// The metadata that ties an event to the existing frame `no`.
-    pub(super) fn frame_meta(&self, no: FrameNo) -> Meta {
-        Meta { frame: Some(no), id: Some(self.state()[no].id.clone()), ..Meta::default() }
+    /// The metadata that ties an event to the existing frame `frame_no`.
+    pub(super) fn frame_meta(&self, frame_no: FrameNo) -> Meta {
+        Meta { frame: Some(frame_no), id: Some(self.state()[frame_no].id.clone()), ..Meta::default() }
     }
 }

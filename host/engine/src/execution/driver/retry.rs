@@ -1,18 +1,23 @@
 //! Deciding whether a step is retried, and when. The functions here read only their arguments, and write nothing.
 //!
-//! [`decide`] runs when an attempt ends. By then `attempt/effects.rs` has given a failure its kind:
+//! [`decide`] runs when an attempt ends. `outcomes.rs` calls it, and records the event that it returns.
 //!
 //! | The attempt ended with | The step |
 //! |---|---|
 //! | an output | completes |
-//! | a permanent failure | fails |
+//! | a permanent failure | fails, or is in doubt if an earlier attempt may have taken effect |
 //! | a transient failure | is retried. When its attempts run out, it fails or waits for an operator |
 //! | an unknown result | is retried if its tool is pure or idempotent. Otherwise it is in doubt |
+//! | a result that cannot be used | fails, or is in doubt if the attempt may have taken effect |
 //!
-//! Once an attempt's result is unknown, only the tool's own output or permanent failure settles the step.
-//! If the step's attempts run out first, it is in doubt.
+//! A step that the flow no longer awaits is never retried.
 //!
-//! [`reason_not_to_repeat`] runs just before the next attempt, because time has passed and the tool may have changed.
+//! | Also involved | Decides |
+//! |---|---|
+//! | `loom_egress::answer` | which kind of failure an HTTP status is |
+//! | `attempt/effects.rs` | whether what the attempt sent changes that kind to unknown |
+//! | `steps.rs` | what becomes of an attempt that a crash cut off, and of retries that a cancellation stops |
+//! | [`reason_not_to_repeat`] | just before the next attempt, whether repeating the step is still safe |
 
 use loom_journal::{
     Body, Digest, Failure, FailureKind, Millis, Phase, Step, code,
@@ -21,7 +26,7 @@ use loom_journal::{
 use loom_manifest::{OnExhausted, ToolSpec};
 
 use crate::{
-    attempt::{Author, Report},
+    attempt::{FailureSource, Report},
     clock::after,
 };
 
@@ -55,16 +60,18 @@ pub(super) fn decide(inputs: &RetryInputs<'_>, report: Report, now: impl FnOnce(
         Report::Unusable(error) => return unusable_event(attempt, error),
         Report::Failed(error) | Report::Interrupted(error) => error,
     };
-    let is_safe_to_repeat = attempt.idempotent || error.kind == FailureKind::Transient;
-    let may_retry = is_safe_to_repeat && inputs.is_awaited && has_attempts_left(step, &inputs.policy);
+    let may_repeat_this_failure = attempt.idempotent || error.kind == FailureKind::Transient;
+    // All attempts share one idempotency key, so a failure that the tool returns also settles an earlier attempt
+    // whose result is unknown. An interruption says nothing about that attempt.
+    let leaves_no_unknown_result = !was_interrupted || !step.has_unknown_result;
+    let may_retry = may_repeat_this_failure && inputs.is_awaited && has_attempts_left(step, &inputs.policy);
     match error.kind {
-        // A server's 409 or 401 does not undo a write that the server accepted from an earlier attempt.
-        FailureKind::Permanent if step.took_effect && Author::of(&error) != Author::Tool => {
+        // A server accepted a write from an earlier attempt. A later 409 or 401 does not undo that write, so only
+        // a failure with a code that the tool itself chose can end the step.
+        FailureKind::Permanent if step.took_effect && FailureSource::of(&error) != FailureSource::Tool => {
             Body::EffectInDoubt(Error { error: Failure { kind: FailureKind::Unknown, ..error } })
         }
-        // A tool's own failure answers for the idempotency key, and so for the earlier attempts too.
-        // An interruption says nothing about them.
-        FailureKind::Permanent if !was_interrupted || !step.has_unknown_result => failure_event(error),
+        FailureKind::Permanent if leaves_no_unknown_result => failure_event(error),
         FailureKind::Transient | FailureKind::Unknown if may_retry => {
             let wait = wait_before_retry(inputs, &error);
             Body::StepRetrying(Backoff { failure: error, retry_at: after(now(), wait) })
@@ -119,6 +126,8 @@ fn unusable_event(attempt: &Attempt, error: Failure) -> Body {
     if error.kind == FailureKind::Unknown {
         Body::EffectInDoubt(Error { error })
     } else if attempt.effects {
+        // The evidence shows no change, so no operator is needed. But the tool has run to its end, so the failure
+        // must not tell the flow that nothing happened.
         failure_event(Failure { kind: FailureKind::Unknown, ..error })
     } else {
         failure_event(error)

@@ -2,14 +2,11 @@
 //!
 //! The automatic retries of a step are in [`retry`](super::retry).
 
-use loom_journal::{Body, Fingerprint, Millis, Status, Work, payload::Revival};
+use loom_journal::{Body, Fingerprint, Status, Work, payload::Revival};
 use loom_store::{Change, MailKind};
 
 use super::Driver;
-use crate::{
-    clock::after,
-    execution::{By, Notice},
-};
+use crate::execution::{By, Notice};
 
 impl Driver {
     /// Revives the execution, and pins it to `module` if one is given.
@@ -23,35 +20,25 @@ impl Driver {
             return;
         }
         let had_failed = state.status == Status::Failed;
-        let deadline = self.renewed_deadline();
+        let deadline = self.catalog.renewed_deadline(&state.start, self.log.now());
         let may_have_taken_effect = state.format_1_failures_in_doubt();
         self.evict_and_forget_wait();
         self.record_lifecycle_by(Body::Retried(Revival { code_fingerprint: module, deadline }), by.clone());
-        for (no, error) in may_have_taken_effect {
-            self.put_in_doubt(no, error);
+        for (frame_no, error) in may_have_taken_effect {
+            self.put_in_doubt(frame_no, error);
         }
         self.log.add_change(Change::PinModule(self.state().module.clone()));
-        // The revival may have taken back some turns. What the flow prints from there on is new.
+        // The revival may have taken back some interactions. What the flow prints from there on is new.
         self.muted_until = self.muted_until.min(self.state().interactions.len());
         if had_failed {
             self.revive_children(&by);
         }
     }
 
-    /// The flow's deadline, counted from now. With the old deadline, a revival that comes after it would only
-    /// cancel the execution, which cannot be undone.
-    fn renewed_deadline(&self) -> Option<Millis> {
-        let start = &self.state().start;
-        // An execution that started with no deadline does not get one.
-        start.deadline?;
-        let span = self.catalog.spec(start)?.deadline?;
-        Some(after(self.log.now(), span.0))
-    }
-
     /// Passes the revival on to each child whose result the flow still waits for.
     fn revive_children(&mut self, by: &By) {
-        for no in self.state().open.clone() {
-            let frame = &self.state()[no];
+        for frame_no in self.state().open.clone() {
+            let frame = &self.state()[frame_no];
             if let Work::Child(child) = &frame.work
                 && frame.settled.is_none()
             {

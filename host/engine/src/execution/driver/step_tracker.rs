@@ -1,7 +1,7 @@
 //! The steps that are waiting for an attempt or making one. All of this is in memory, and none of it is in the log.
 //!
 //! A step waits in its tool's *queue* until it is admitted. If its attempt has effects, the attempt is then
-//! *prepared* until its event is on disk. Finally the attempt is *launched*.
+//! *recorded* until its event is on disk. Finally the attempt is *launched*.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -32,7 +32,7 @@ pub(super) struct Admission {
 }
 
 /// An attempt with effects that is recorded, and may be launched once that record is on disk.
-pub(super) struct PreparedAttempt {
+pub(super) struct RecordedAttempt {
     /// The event that records the attempt.
     pub(super) sequence: Sequence,
     pub(super) frame: FrameNo,
@@ -72,7 +72,7 @@ pub(super) struct FinishedAttempt {
 
 /// A step's current attempt.
 pub(super) enum ActiveAttempt {
-    Prepared,
+    Recorded,
     Launched(LaunchedAttempt),
 }
 
@@ -88,7 +88,7 @@ pub(super) struct StepTracker {
     /// other executions wait behind all its steps.
     admissions: FuturesUnordered<BoxFuture<'static, Admission>>,
     /// These are in the order of their events.
-    prepared: VecDeque<PreparedAttempt>,
+    recorded: VecDeque<RecordedAttempt>,
     active: BTreeMap<FrameNo, ActiveAttempt>,
     tasks: JoinSet<FinishedAttempt>,
     /// The attempts that finished at their first poll, until [`poll`](Self::poll) reports them.
@@ -96,7 +96,7 @@ pub(super) struct StepTracker {
 }
 
 impl StepTracker {
-    /// True if any attempt is prepared or launched.
+    /// True if any attempt is recorded or launched.
     pub(super) fn has_attempts(&self) -> bool {
         !self.active.is_empty()
     }
@@ -106,20 +106,20 @@ impl StepTracker {
         self.active.is_empty() && self.admissions.is_empty()
     }
 
-    pub(super) fn mark_changed(&mut self, no: FrameNo) {
-        self.changed.insert(no);
+    pub(super) fn mark_changed(&mut self, frame_no: FrameNo) {
+        self.changed.insert(frame_no);
     }
 
     pub(super) fn pop_changed(&mut self) -> Option<FrameNo> {
         self.changed.pop_first()
     }
 
-    pub(super) fn mark_paused(&mut self, no: FrameNo) {
-        self.paused.insert(no);
+    pub(super) fn mark_paused(&mut self, frame_no: FrameNo) {
+        self.paused.insert(frame_no);
     }
 
-    pub(super) fn unmark_paused(&mut self, no: FrameNo) {
-        self.paused.remove(&no);
+    pub(super) fn unmark_paused(&mut self, frame_no: FrameNo) {
+        self.paused.remove(&frame_no);
     }
 
     pub(super) fn first_paused(&self) -> Option<FrameNo> {
@@ -134,8 +134,8 @@ impl StepTracker {
         self.admissions.push(request);
     }
 
-    pub(super) fn enqueue(&mut self, tool: Arc<str>, no: FrameNo) {
-        self.queues.entry(tool).or_default().insert(no);
+    pub(super) fn enqueue(&mut self, tool: Arc<str>, frame_no: FrameNo) {
+        self.queues.entry(tool).or_default().insert(frame_no);
     }
 
     /// Takes the first step from the queue of `tool`.
@@ -148,12 +148,12 @@ impl StepTracker {
         first
     }
 
-    /// Removes the step `no` from the queue of `tool`, if it is there.
-    pub(super) fn leave_queue(&mut self, tool: &str, no: FrameNo) {
+    /// Removes the step `frame_no` from the queue of `tool`, if it is there.
+    pub(super) fn leave_queue(&mut self, tool: &str, frame_no: FrameNo) {
         let Some(queue) = self.queues.get_mut(tool) else { return };
         // The request of an empty queue must not keep the execution from being suspended. The requests can only be
         // dropped all together, so the other queues then ask again.
-        if queue.remove(&no) && queue.is_empty() {
+        if queue.remove(&frame_no) && queue.is_empty() {
             self.requeue_all();
         }
     }
@@ -166,30 +166,30 @@ impl StepTracker {
         self.changed.extend(&self.paused);
     }
 
-    pub(super) fn active_attempt(&self, no: FrameNo) -> Option<&ActiveAttempt> {
-        self.active.get(&no)
+    pub(super) fn active_attempt(&self, frame_no: FrameNo) -> Option<&ActiveAttempt> {
+        self.active.get(&frame_no)
     }
 
-    pub(super) fn add_prepared(&mut self, attempt: PreparedAttempt) {
-        self.active.insert(attempt.frame, ActiveAttempt::Prepared);
-        self.prepared.push_back(attempt);
+    pub(super) fn add_recorded(&mut self, attempt: RecordedAttempt) {
+        self.active.insert(attempt.frame, ActiveAttempt::Recorded);
+        self.recorded.push_back(attempt);
     }
 
-    /// Takes the oldest prepared attempt.
-    pub(super) fn pop_prepared(&mut self) -> Option<PreparedAttempt> {
-        let attempt = self.prepared.pop_front()?;
+    /// Takes the oldest recorded attempt.
+    pub(super) fn pop_recorded(&mut self) -> Option<RecordedAttempt> {
+        let attempt = self.recorded.pop_front()?;
         self.active.remove(&attempt.frame);
         Some(attempt)
     }
 
-    /// Takes the oldest prepared attempt, if its event is no later than `durable`.
-    pub(super) fn pop_durable(&mut self, durable: Sequence) -> Option<PreparedAttempt> {
-        if self.prepared.front()?.sequence <= durable { self.pop_prepared() } else { None }
+    /// Takes the oldest recorded attempt, if its event is no later than `durable`.
+    pub(super) fn pop_durable(&mut self, durable: Sequence) -> Option<RecordedAttempt> {
+        if self.recorded.front()?.sequence <= durable { self.pop_recorded() } else { None }
     }
 
-    /// Gives up the prepared attempts and records nothing, as a crash would.
-    pub(super) fn drop_prepared(&mut self) {
-        while self.pop_prepared().is_some() {}
+    /// Gives up the recorded attempts and records nothing, as a crash would.
+    pub(super) fn drop_recorded(&mut self) {
+        while self.pop_recorded().is_some() {}
     }
 
     pub(super) fn spawn(
@@ -203,14 +203,14 @@ impl StepTracker {
         self.finished_without_task.push(attempt);
     }
 
-    pub(super) fn add_launched(&mut self, no: FrameNo, attempt: LaunchedAttempt) {
-        self.active.insert(no, ActiveAttempt::Launched(attempt));
+    pub(super) fn add_launched(&mut self, frame_no: FrameNo, attempt: LaunchedAttempt) {
+        self.active.insert(frame_no, ActiveAttempt::Launched(attempt));
     }
 
-    /// Forgets the attempt at the step `no`. If the attempt was launched, this aborts and returns it.
-    pub(super) fn stop(&mut self, no: FrameNo) -> Option<LaunchedAttempt> {
-        self.finished_without_task.retain(|finished| finished.frame != no);
-        let ActiveAttempt::Launched(launched) = self.active.remove(&no)? else { return None };
+    /// Forgets the attempt at the step `frame_no`. If the attempt was launched, this aborts and returns it.
+    pub(super) fn stop(&mut self, frame_no: FrameNo) -> Option<LaunchedAttempt> {
+        self.finished_without_task.retain(|finished| finished.frame != frame_no);
+        let ActiveAttempt::Launched(launched) = self.active.remove(&frame_no)? else { return None };
         launched.abort();
         Some(launched)
     }
@@ -253,11 +253,11 @@ impl StepTracker {
         }
     }
 
-    /// The task that runs the current attempt at the step `no`.
-    fn current_task(&self, no: FrameNo) -> Option<task::Id> {
-        match self.active.get(&no)? {
+    /// The task that runs the current attempt at the step `frame_no`.
+    fn current_task(&self, frame_no: FrameNo) -> Option<task::Id> {
+        match self.active.get(&frame_no)? {
             ActiveAttempt::Launched(launched) => launched.task.as_ref().map(AbortHandle::id),
-            ActiveAttempt::Prepared => None,
+            ActiveAttempt::Recorded => None,
         }
     }
 }

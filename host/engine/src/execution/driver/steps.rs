@@ -29,14 +29,14 @@ pub(super) fn unknown_result(message: &str) -> Failure {
 }
 
 impl Driver {
-    pub(super) fn step(&self, no: FrameNo) -> &Step {
-        self.state()[no].step().expect("the frame is a step")
+    pub(super) fn step(&self, frame_no: FrameNo) -> &Step {
+        self.state()[frame_no].step().expect("the frame is a step")
     }
 
-    /// The key that every attempt at the step `no` has, and no other step has.
-    pub(super) fn idempotency_key(&self, no: FrameNo) -> Digest {
+    /// The key that every attempt at the step `frame_no` has, and no other step has.
+    pub(super) fn idempotency_key(&self, frame_no: FrameNo) -> Digest {
         let state = self.state();
-        state.start.seed.derive(&state.id.0, &state[no].id)
+        state.start.seed.derive(&state.id.0, &state[frame_no].id)
     }
 
     /// True if this flow or `tool` is paused.
@@ -47,49 +47,49 @@ impl Driver {
     /// Acts on one step that has changed or whose retry is due. Returns false if there is no such step.
     pub(super) fn advance_next_step(&mut self) -> bool {
         if self.index.next_retry_at().is_some_and(|time| time <= self.log.now())
-            && let Some(no) = self.index.pop_next_retry()
+            && let Some(frame_no) = self.index.pop_next_retry()
         {
-            self.steps.mark_changed(no);
+            self.steps.mark_changed(frame_no);
         }
-        let Some(no) = self.steps.pop_changed() else { return false };
-        let action = self.next_action(no);
-        let tool = self.state()[no].target.clone();
-        self.steps.unmark_paused(no);
+        let Some(frame_no) = self.steps.pop_changed() else { return false };
+        let action = self.next_action(frame_no);
+        let tool = self.state()[frame_no].target.clone();
+        self.steps.unmark_paused(frame_no);
         if action != StepAction::Enqueue {
-            self.steps.leave_queue(&tool, no);
+            self.steps.leave_queue(&tool, frame_no);
         }
         match action {
             StepAction::Nothing => {}
-            StepAction::Enqueue => self.enqueue_step(no, tool),
-            StepAction::WaitForUnpause => self.steps.mark_paused(no),
+            StepAction::Enqueue => self.enqueue_step(frame_no, tool),
+            StepAction::WaitForUnpause => self.steps.mark_paused(frame_no),
             StepAction::StopPureAttempt => {
-                self.steps.stop(no);
-                self.steps.mark_changed(no);
+                self.steps.stop(frame_no);
+                self.steps.mark_changed(frame_no);
             }
             StepAction::Interrupt => {
-                let usage = self.steps.stop(no).map(|launched| launched.usage(self.log.now()));
-                let meta = Meta { usage, ..self.frame_meta(no) };
-                self.record_metered(no, meta, Body::StepInterrupted(Empty {}), Urgency::Soon);
+                let usage = self.steps.stop(frame_no).map(|launched| launched.usage(self.log.now()));
+                let meta = Meta { usage, ..self.frame_meta(frame_no) };
+                self.record_metered(frame_no, meta, Body::StepInterrupted(Empty {}), Urgency::Soon);
             }
-            StepAction::PutInDoubt(reason) => self.put_in_doubt(no, unknown_result(reason)),
+            StepAction::PutInDoubt(reason) => self.put_in_doubt(frame_no, unknown_result(reason)),
         }
         true
     }
 
-    fn next_action(&self, no: FrameNo) -> StepAction {
+    fn next_action(&self, frame_no: FrameNo) -> StepAction {
         let state = self.state();
-        let step = self.step(no);
-        let active = self.steps.active_attempt(no);
-        let is_wanted = state.wants_work(no);
+        let step = self.step(frame_no);
+        let active = self.steps.active_attempt(frame_no);
+        let is_wanted = state.wants_work(frame_no);
         let is_cancelling = state.pending_cancel().is_some();
-        let another_attempt = if self.is_tool_paused(&state[no].target) {
+        let another_attempt = if self.is_tool_paused(&state[frame_no].target) {
             StepAction::WaitForUnpause
         } else {
             StepAction::Enqueue
         };
         match &step.phase {
             // Launching the attempt marks the step as changed again.
-            _ if matches!(active, Some(ActiveAttempt::Prepared)) => StepAction::Nothing,
+            _ if matches!(active, Some(ActiveAttempt::Recorded)) => StepAction::Nothing,
             Phase::Running(attempt) if attempt.effects && attempt.interruptible && is_cancelling => {
                 StepAction::Interrupt
             }
@@ -99,7 +99,7 @@ impl Driver {
             _ if active.is_some() || state.blocked.is_some() => StepAction::Nothing,
             Phase::Done | Phase::InDoubt(_) | Phase::Exhausted(_) => StepAction::Nothing,
             Phase::RetryOrdered => another_attempt,
-            // The log has an attempt with effects running, but this driver has none. So the host stopped during it.
+            // The log says that an attempt is running, but this driver did not start it. So a crash cut it off.
             // An idempotent attempt is repeated even if the flow no longer wants it, because that settles the step.
             Phase::Running(attempt) if attempt.effects && attempt.idempotent => another_attempt,
             Phase::Running(attempt) if attempt.effects => StepAction::PutInDoubt(HOST_STOPPED),
@@ -114,15 +114,15 @@ impl Driver {
 
     /// Ends a step that may not have another attempt. `to_event` makes the event that fails the step. If an earlier
     /// attempt may have taken effect, the step is put in doubt instead.
-    pub(super) fn refuse_attempt(&mut self, no: FrameNo, error: Failure, to_event: fn(Error) -> Body) {
-        if self.step(no).is_uncertain() {
-            self.put_in_doubt(no, error);
+    pub(super) fn refuse_attempt(&mut self, frame_no: FrameNo, error: Failure, to_event: fn(Error) -> Body) {
+        if self.step(frame_no).is_uncertain() {
+            self.put_in_doubt(frame_no, error);
         } else {
-            self.record(no, to_event(Error { error }), Urgency::Deferred);
+            self.record(frame_no, to_event(Error { error }), Urgency::Deferred);
         }
     }
 
-    pub(super) fn put_in_doubt(&mut self, no: FrameNo, error: Failure) {
-        self.record(no, Body::EffectInDoubt(Error { error }), Urgency::Soon);
+    pub(super) fn put_in_doubt(&mut self, frame_no: FrameNo, error: Failure) {
+        self.record(frame_no, Body::EffectInDoubt(Error { error }), Urgency::Soon);
     }
 }

@@ -48,8 +48,8 @@ impl Driver {
                 self.block(BLOCKED, format!("a message on `{topic}` cannot be read, as {fault}"), None)
             }
         }
-        if let Some(no) = self.inbox.first_waiter(topic) {
-            self.reindex_frame(no);
+        if let Some(frame_no) = self.inbox.first_waiter(topic) {
+            self.reindex_frame(frame_no);
         }
     }
 
@@ -62,37 +62,37 @@ impl Driver {
         sealed.into_iter().map(open).collect()
     }
 
-    /// A cancellation reaches the flow once no frame is owed, and only through a wait that can fail.
+    /// A cancellation reaches the flow once `frames_to_settle` is empty, and only through a wait that can fail.
     fn can_deliver_cancel(&self, wait: Wait) -> bool {
         let state = self.state();
         let is_fallible = match wait {
-            Wait::Frame(no) => state[no].is_fallible(),
+            Wait::Frame(frame_no) => state[frame_no].is_fallible(),
             Wait::Any => true,
         };
         state.pending_cancel().is_some() && state.frames_to_settle.is_empty() && is_fallible
     }
 
-    /// Hands the outcome of the frame `no` to the flow. If the frame has no outcome yet, this records one first.
-    fn hand_over(&mut self, no: FrameNo) {
-        if self.state()[no].settled.is_none() {
-            let body = match self.settle_wait(no) {
+    /// Hands the outcome of the frame `frame_no` to the flow. If the frame has no outcome yet, this records one first.
+    fn hand_over(&mut self, frame_no: FrameNo) {
+        if self.state()[frame_no].settled.is_none() {
+            let body = match self.settle_wait(frame_no) {
                 Ok(body) => body,
                 Err(why) => return self.block(BLOCKED, why, None),
             };
-            let by = self.index.answer(no).and_then(|answer| answer.by.clone());
-            self.record_reply(no, body, by);
+            let by = self.index.answer(frame_no).and_then(|answer| answer.by.clone());
+            self.record_reply(frame_no, body, by);
         }
-        self.log.record_hand_over(no);
-        self.reindex_frame(no);
+        self.log.record_hand_over(frame_no);
+        self.reindex_frame(frame_no);
         self.awaiting = None;
     }
 
     /// Returns the event that settles a gate, a timer or a `receive` whose outcome is due. For a `receive`, this also
     /// consumes the message. An error says that the message is damaged, and the message then stays in the mailbox.
-    fn settle_wait(&mut self, no: FrameNo) -> Result<Body, String> {
+    fn settle_wait(&mut self, frame_no: FrameNo) -> Result<Body, String> {
         const HAS_MESSAGE: &str = "a `receive` is due only if its topic has a message";
-        let frame = &self.log.state()[no];
-        match (&frame.work, self.index.answer(no)) {
+        let frame = &self.log.state()[frame_no];
+        match (&frame.work, self.index.answer(frame_no)) {
             (Work::Gate(_), Some(answer)) => {
                 Ok(Body::Resumed(payload::Answer { payload: answer.payload.clone() }))
             }

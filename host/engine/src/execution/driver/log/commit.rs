@@ -114,7 +114,7 @@ impl Log {
     pub(crate) fn acknowledge(&mut self, result: CommitResult) -> Acknowledged {
         let CommitInFlight { tip, children, has_unowned_child, ended, outcome, .. } =
             self.in_flight.take().expect("a commit was in flight");
-        let Ok(AppendOutcome::Written(Receipt { mail, recipients: posted_to })) = result else {
+        let Ok(AppendOutcome::Written(Receipt { mail, recipients })) = result else {
             let error = match result {
                 Err(fault) => DriverError::CommitFailed(fault),
                 Ok(_) => DriverError::Fenced,
@@ -137,7 +137,7 @@ impl Log {
             }
             wake_ups.push(WakeUp::Created(Box::new(child)));
         }
-        wake_ups.extend(posted_to.into_iter().map(WakeUp::Mail));
+        wake_ups.extend(recipients.into_iter().map(WakeUp::Mail));
         Acknowledged { mail: Ok(mail), wake_ups }
     }
 

@@ -118,19 +118,19 @@ impl Log {
         self.batch.last = Some(event);
     }
 
-    /// Records that the flow is handed the outcome of the frame `no`.
+    /// Records that the flow is handed the outcome of the frame `frame_no`.
     ///
     /// If the batch's last event is about that frame, this only sets a flag on that event. That halves the number of
     /// events in a sequential flow.
-    pub(super) fn record_hand_over(&mut self, no: FrameNo) {
+    pub(super) fn record_hand_over(&mut self, frame_no: FrameNo) {
         match &mut self.batch.last {
-            Some(last) if last.meta.frame == Some(no) => {
+            Some(last) if last.meta.frame == Some(frame_no) => {
                 last.meta.handed_over = true;
-                self.state.hand_over(no).expect("the driver hands over only settled frames");
+                self.state.hand_over(frame_no).expect("the driver hands over only settled frames");
             }
             _ => {
-                let id = Some(self.state[no].id.clone());
-                let meta = Meta { frame: Some(no), id, handed_over: true, ..Meta::default() };
+                let id = Some(self.state[frame_no].id.clone());
+                let meta = Meta { frame: Some(frame_no), id, handed_over: true, ..Meta::default() };
                 self.record(meta, Body::OutcomeDelivered(Empty {}), Urgency::Deferred);
             }
         }
