@@ -1,79 +1,69 @@
 //! The `loom` command.
 //!
-//! It reads arguments and files ([`args`], [`input`]), calls the API ([`commands`]), on a
-//! server or wired to a store, a runtime and an engine in this process, and prints the answer ([`render`]).
-//! Results go to stdout and everything else to stderr. Behaviour belongs behind the API, not here.
+//! A command reads its arguments and files, calls the API, and prints the response. The API runs either on
+//! a server or in this process. For the second case, this crate connects a store, a runtime and an engine.
+//!
+//! Each module imports only those below it in this table.
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | [`commands`] | what each command does |
+//! | [`render`], [`scenario`] | the text and JSON that commands print; playing and recording test scenarios |
+//! | [`args`] | the commands, their options and their help |
+//! | [`input`] | reading JSON arguments, manifests, modules and keys |
+//! | [`terminal`] | the standard streams and signals |
+//! | [`exit`] | exit codes, and the error of a command |
+//!
+//! Results go to stdout, and everything else goes to stderr. Behaviour belongs behind the API and not in
+//! this crate, so that a command does the same with and without a server.
 
 mod args;
-mod authoring;
 mod commands;
+mod exit;
 mod input;
 mod render;
 mod scenario;
-mod source;
 mod terminal;
-mod watching;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use clap::Parser;
 
-/// A step's values are made on one thread and freed on another, which the system's allocator does slowly.
+use crate::{
+    args::{ApiCommand, Args, Command},
+    exit::{CommandError, ExitStatus},
+};
+
+/// A step's values are allocated on one thread and freed on another. The system's allocator is slow at that.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Why a command did nothing, or stopped short.
-#[derive(Clone, PartialEq)]
-enum Halt {
-    /// With this to say.
-    Refused(String),
-    /// Nobody is reading stdout any more.
-    Unread,
-}
-
-macro_rules! refusals {
-    ($($error:ty),*) => {$(
-        impl From<$error> for Halt {
-            fn from(error: $error) -> Self {
-                Self::Refused(error.to_string())
-            }
-        }
-    )*};
-}
-
-refusals!(String, loom_engine::Error, loom_api::Error, loom_store::OpenError);
-
-/// The exit codes.
-#[derive(Clone, Copy)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    Refused = 2,
-    Parked = 3,
-    Interrupted = 130,
-}
-
 fn main() -> ExitCode {
-    let args = args::Args::parse();
-    let is_server = matches!(args.command, args::Command::Serve(_));
-    terminal::show_logs(is_server && (args.json || !std::io::stderr().is_terminal()));
-    // A host that has broken an invariant must not go on owning executions. A crash is always safe.
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::abort();
-    }));
+    let args = Args::parse();
+    let is_server = matches!(args.command, Command::Api(ApiCommand::Serve(_)));
+    let logs_are_json = is_server && (args.json || !std::io::stderr().is_terminal());
+    terminal::init_logging(logs_are_json);
+    abort_on_panic();
 
-    let runtime = tokio::runtime::Runtime::new().expect("the OS gives a few threads");
-    let exit = match runtime.block_on(commands::run(args)) {
-        Ok(exit) => exit,
-        Err(Halt::Unread) => Exit::Done,
-        Err(Halt::Refused(message)) => {
+    let runtime = tokio::runtime::Runtime::new().expect("the OS can start the runtime's threads");
+    let status = match runtime.block_on(commands::run(args)) {
+        Ok(status) => status,
+        Err(CommandError::StdoutClosed) => ExitStatus::Success,
+        Err(CommandError::Message(message)) => {
             terminal::note("error", terminal::BAD, &message);
-            Exit::Refused
+            ExitStatus::Refused
         }
     };
-    // An abandoned compile may still be running.
-    runtime.shutdown_timeout(std::time::Duration::from_millis(200));
-    ExitCode::from(exit as u8)
+    // An abandoned compilation may still be running, and the process should not wait for it.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    ExitCode::from(status as u8)
+}
+
+/// A process that has broken an invariant must not keep owning executions, and a crash is always safe.
+fn abort_on_panic() {
+    let print_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        print_panic(panic);
+        std::process::abort();
+    }));
 }

@@ -1,84 +1,85 @@
-//! Choosing executions by what they are, in place of by their ids.
+//! The options that select executions by their properties instead of by id.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use loom_api::operations::List;
 use loom_journal::{Status, payload::SuspendReason};
 use loom_manifest::Span;
 
-use super::field;
+use super::parsers::api_value;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
-    /// Only this status
-    #[arg(long, value_parser = PossibleValuesParser::new(Status::ALL.map(Status::name)).try_map(|it| field::<Status>(&it)))]
+    /// Only executions with this status
+    #[arg(long)]
+    #[arg(value_parser = PossibleValuesParser::new(Status::ALL.map(Status::name)).try_map(|name| api_value::<Status>(&name)))]
     status: Option<Status>,
-    /// Only this flow
+    /// Only executions of this flow
     #[arg(long)]
     flow: Option<String>,
-    /// Only this tenant
+    /// Only executions of this tenant
     #[arg(long)]
     tenant: Option<String>,
-    /// Only those waiting on this gate, topic or `__loom_…__` reason
+    /// Only executions that wait on this gate, topic or `__loom_…__` reason
     #[arg(long, value_name = "NAME")]
     waiting_on: Option<String>,
-    /// Only those parked for this sort of reason
+    /// Only executions that are parked for this kind of reason
     #[arg(long, value_name = "REASON")]
-    #[arg(value_parser = PossibleValuesParser::new(SuspendReason::ALL.map(SuspendReason::name)).try_map(|it| field::<SuspendReason>(&it)))]
+    #[arg(value_parser = PossibleValuesParser::new(SuspendReason::ALL.map(SuspendReason::name)).try_map(|name| api_value::<SuspendReason>(&name)))]
     parked: Option<SuspendReason>,
-    /// Only those that a failure with this code ended, or holds up
+    /// Only executions that a failure with this code has ended or is holding up
     #[arg(long)]
     code: Option<String>,
-    /// Only those that the step of this name failed, or holds up
+    /// Only executions that a failure of this step has ended or is holding up
     #[arg(long)]
     step: Option<String>,
-    /// Only those that pin the module with this fingerprint
+    /// Only executions that are pinned to the module with this fingerprint
     #[arg(long, value_name = "HASH")]
     on_module: Option<String>,
     /// Only the forks of this execution
     #[arg(long, value_name = "ID")]
     forked_from: Option<String>,
-    /// Only those of this subject
+    /// Only executions of this data subject
     #[arg(long)]
     subject: Option<String>,
-    /// Only the roots of the families that are under a legal hold
+    /// Only the root executions of families that are under a legal hold
     #[arg(long)]
     held: bool,
-    /// Only those started longer ago than this
-    #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
+    /// Only executions that started more than this long ago
+    #[arg(long, value_name = "AGE", value_parser = api_value::<Span>)]
     older_than: Option<Span>,
-    /// Only those started within this
-    #[arg(long, value_name = "AGE", value_parser = field::<Span>)]
+    /// Only executions that started less than this long ago
+    #[arg(long, value_name = "AGE", value_parser = api_value::<Span>)]
     newer_than: Option<Span>,
 }
 
 impl From<Filters> for List {
-    fn from(it: Filters) -> Self {
+    fn from(filters: Filters) -> Self {
         Self {
-            status: it.status,
-            flow: it.flow,
-            tenant: it.tenant,
-            waiting_on: it.waiting_on,
-            reason: it.parked,
-            code: it.code,
-            step: it.step,
-            module: it.on_module,
-            forked_from: it.forked_from,
-            subject: it.subject,
-            held: it.held.then_some(true),
-            older_than: it.older_than,
-            newer_than: it.newer_than,
+            status: filters.status,
+            flow: filters.flow,
+            tenant: filters.tenant,
+            waiting_on: filters.waiting_on,
+            reason: filters.parked,
+            code: filters.code,
+            step: filters.step,
+            module: filters.on_module,
+            forked_from: filters.forked_from,
+            subject: filters.subject,
+            held: filters.held.then_some(true),
+            older_than: filters.older_than,
+            newer_than: filters.newer_than,
             cursor: None,
             limit: None,
         }
     }
 }
 
-/// The executions of a command that is given no id.
+/// The options with which a command acts on many executions instead of one id.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Targets {
-    /// With filters, only list the executions that it would act on
+pub struct BulkArgs {
+    /// With filters, list the executions that the command would act on, and change nothing
     #[arg(long, conflicts_with = "id")]
     pub dry_run: bool,
     #[command(flatten)]

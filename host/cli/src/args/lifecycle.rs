@@ -1,93 +1,93 @@
-//! The commands that shrink, branch, move and remove logs.
+//! The commands that compact, fork, migrate, export and delete logs.
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::Filters;
+use super::filters::Filters;
 
 #[derive(Subcommand)]
-pub enum Lifecycle {
-    /// Move an execution's events to its archive, behind a checkpoint. It may be running
+pub enum LifecycleCommand {
+    /// Move an execution's events to its archive and write a checkpoint. The execution may be running
     Compact {
-        /// The execution
+        /// The execution's id
         id: String,
-        /// Leave the domain events of this type in place. It may be repeated
+        /// Leave the domain events of this type in place. You can repeat this option
         #[arg(long, value_name = "TYPE")]
         keep: Vec<String>,
-        /// Only write the checkpoint again, from the archive
+        /// Only rebuild the checkpoint from the archive
         #[arg(long, conflicts_with = "keep")]
         rebuild: bool,
     },
-    /// Enqueue a new execution that goes on from a point in another's log, and print its id
+    /// Enqueue a new execution that continues from a point in another execution's log, and print its id
     Fork {
-        /// The execution
+        /// The execution's id
         #[arg(value_name = "ID")]
         from: String,
-        /// The last event to take over. The default is its latest
+        /// The last event that the fork inherits. The default is the latest event
         #[arg(long, value_name = "SEQ")]
         at: Option<u64>,
         /// The fork's id
         #[arg(long, value_name = "NEW")]
         id: Option<String>,
-        /// Go on with this module, if it replays that much of the log
+        /// Continue with this module, provided that it can replay the inherited events
         #[arg(long, value_name = "FILE")]
         module: Option<PathBuf>,
-        /// Name it with a new branch
+        /// Create a branch with this name that points to the fork
         #[arg(long, value_name = "NAME")]
         branch: Option<String>,
     },
-    /// List the branches, or make, move or delete one. NAME~ then stands for its execution
+    /// List, create, move or delete branches. NAME~ stands for the execution that a branch points to
     Branch {
-        /// The branch
+        /// The branch's name
         #[arg(requires = "change")]
         name: Option<String>,
-        /// The execution that it is to name
+        /// The execution to point the branch at
         #[arg(group = "change")]
         id: Option<String>,
-        /// Move it only if it names this execution now
+        /// Move the branch only if it currently points to this execution
         #[arg(long, value_name = "ID", requires = "id")]
         expect: Option<String>,
-        /// Delete the branch, and not what it names
+        /// Delete the branch, but not its execution
         #[arg(long, group = "change", requires = "name")]
         delete: bool,
     },
-    /// Point one branch at what another names, if that was forked from it
+    /// Point the branch TO at the execution of the branch FROM, if that execution descends from TO's through forks
     Promote {
-        /// The branch that has won
+        /// The branch to promote
         from: String,
         /// The branch to move
         to: String,
-        /// Move it if, and only if, it names this execution now
+        /// Move TO if, and only if, it currently points to this execution
         #[arg(long, value_name = "ID")]
         expect: Option<String>,
     },
     /// Print how two executions differ
     Diff {
-        /// The first
+        /// The first execution's id
         a: String,
-        /// The second
+        /// The second execution's id
         b: String,
     },
-    /// Move an open execution, or all that match, to a module that replays its log
+    /// Move an open execution, or all that match the filters, to a module that can replay its log
     Migrate {
-        /// The execution
+        /// The execution's id
         #[arg(conflicts_with = "Filters")]
         id: Option<String>,
-        /// This module, in place of the one that is deployed
+        /// Migrate to this module instead of the deployed module
         #[arg(long, value_name = "FILE")]
         module: Option<PathBuf>,
-        /// Only replay, and say which would survive
+        /// Report which executions would survive the migration, and change nothing
         #[arg(long)]
         dry_run: bool,
         #[command(flatten)]
         filters: Filters,
     },
-    /// Keep an execution's whole family from being compacted or deleted
+    /// Place a legal hold, which keeps an execution's whole family from being compacted or deleted
     Hold {
-        /// The execution
+        /// The execution's id
         id: String,
-        /// Why
+        /// The reason for the hold
         #[arg(long, default_value = "no reason was given")]
         reason: String,
         /// Lift the hold
@@ -96,28 +96,28 @@ pub enum Lifecycle {
     },
     /// Delete a chain that has ended, with its descendants
     Delete {
-        /// An execution of the chain
+        /// The id of any execution in the chain
         id: String,
     },
-    /// Apply each flow's retention, and remove the modules that nothing pins
+    /// Apply each flow's retention rules, and remove the modules that nothing pins
     Gc {
-        /// Only say what it would do
+        /// Report what the command would do, and change nothing
         #[arg(long)]
         dry_run: bool,
     },
     /// Print an execution's whole log and its module, for `loom import`
     Export {
-        /// The execution
+        /// The execution's id
         id: String,
-        /// Write this new file instead
+        /// Write the export to this file instead. The file must not exist
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Store an export, to be read and replayed. It never runs
+    /// Store an export so that you can read and replay it. An imported execution never runs
     Import {
-        /// The export, or - for standard input
+        /// The export file, or - for standard input
         file: PathBuf,
-        /// Its id here
+        /// The id to store the execution under
         #[arg(long)]
         id: Option<String>,
     },

@@ -1,98 +1,90 @@
-//! The commands that shrink, branch, move and remove logs.
+//! The commands that compact, fork, migrate, export and delete logs.
 
-use std::{io::Write, path::Path};
+use std::path::Path;
 
-use loom_api::operations::{self as ops, Batch, List, Package};
-use loom_journal::{Json, Sequence, Status};
+use loom_api::operations as ops;
+use loom_journal::{Json, Sequence};
 
-use super::{Loom, operating::NewFile};
-use crate::{Exit, Halt, args::Lifecycle, input, terminal};
+use super::{bulk, context::CommandContext, new_file::NewFile};
+use crate::{
+    args::LifecycleCommand,
+    exit::{CommandResult, ExitStatus},
+    input, terminal,
+};
 
-impl Loom<'_> {
-    pub(super) async fn tend(&mut self, command: Lifecycle) -> Result<Exit, Halt> {
-        let (client, printer) = (&self.client, &self.printer);
-        let set = |name, id, expect| client.call(ops::SetBranch { name, id, expect });
-        match command {
-            Lifecycle::Compact { id, keep, rebuild } => {
-                printer.compacted(&client.call(ops::Compact { id, keep, rebuild }).await?, rebuild)
-            }
-            Lifecycle::Fork { from, at, id, module, branch } => {
-                let (at, package) = (at.map(Sequence), self.module(module.as_deref()).await?);
-                printer.forked(&client.call(ops::Fork { id: from, at, fork_id: id, branch, package }).await?)
-            }
-            Lifecycle::Branch { name: None, .. } => printer.branches(&client.call(ops::Branches {}).await?),
-            Lifecycle::Branch { name: Some(name), id: None, .. } => {
-                Ok(client.call(ops::DeleteBranch { name }).await?)
-            }
-            Lifecycle::Branch { name: Some(name), id: Some(id), expect, .. } => {
-                printer.branches(&[set(name, id, expect).await?])
-            }
-            Lifecycle::Promote { from, to, expect } => {
-                printer.branches(&[set(to, format!("{}~", from.trim_end_matches('~')), expect).await?])
-            }
-            Lifecycle::Diff { a, b } => {
-                let comparison = client.call(ops::Diff { id: a, other: b }).await?;
-                printer.comparison(&comparison)?;
-                return Ok(if comparison.count == 0 { Exit::Done } else { Exit::Failed });
-            }
-            Lifecycle::Migrate { id, module, dry_run, filters } => {
-                let package = self.module(module.as_deref()).await?;
-                let Some(id) = id else {
-                    let command = |filter| ops::MigrateAll { filter, dry_run, package: package.clone() };
-                    return self.for_all(filters.into(), dry_run, "migrate", command).await;
-                };
-                let migrated = client.call(ops::Migrate { id, dry_run, package }).await?;
-                printer.migrated(&migrated, dry_run)
-            }
-            Lifecycle::Hold { id, reason, release } => printer.held(
-                &client.call(ops::SetHold { id, release, reason: (!release).then_some(reason) }).await?,
-            ),
-            Lifecycle::Delete { id } => printer.deleted(&client.call(ops::Delete { id }).await?),
-            Lifecycle::Gc { dry_run } => {
-                printer.collection(&client.call(ops::Collect { dry_run }).await?, dry_run)
-            }
-            Lifecycle::Export { id, output: None } => {
-                terminal::print_json(Json::of(&client.call(ops::Export { id }).await?).text())
-            }
-            Lifecycle::Export { id, output: Some(path) } => {
-                let (mut file, export) = (NewFile::at(&path)?, client.call(ops::Export { id }).await?);
-                let written = writeln!(file.partial, "{}", Json::of(&export).text());
-                file.finish(written)
-            }
-            Lifecycle::Import { file, id } => {
-                let import = ops::Import { export: input::export(&file)?, id };
-                if self.unopened.is_some() {
-                    client.call(import.clone()).await?;
-                    self.create_data_folder().await?;
-                }
-                self.printer.made(&self.client.call(import).await?)
-            }
+pub(super) async fn run(
+    context: &mut CommandContext,
+    command: LifecycleCommand,
+) -> CommandResult<ExitStatus> {
+    let CommandContext { client, printer, .. } = &*context;
+    match command {
+        LifecycleCommand::Compact { id, keep, rebuild } => {
+            printer.compacted(&client.call(ops::Compact { id, keep, rebuild }).await?, rebuild)?;
         }
-        .map(|()| Exit::Done)
-    }
-
-    /// Replays every open execution on the code at `path`, and deploys nothing.
-    pub(super) async fn check_deployment(&self, path: &Path) -> Result<Exit, Halt> {
-        let package: Option<Package> = Some(input::bundle(path, &self.limits().await?)?.into());
-        let (mut fit, mut unfit) = (0, 0);
-        for status in [Status::Pending, Status::Running, Status::Suspended] {
-            let mut filter = List { status: Some(status), ..List::default() };
-            loop {
-                let command =
-                    ops::MigrateAll { filter: filter.clone(), dry_run: true, package: package.clone() };
-                let Batch { results, next } = self.client.call(command).await?;
-                self.printer.affected(&results)?;
-                let refused = results.iter().filter(|it| it.refusal.is_some()).count();
-                (fit, unfit, filter.cursor) = (fit + results.len() - refused, unfit + refused, next);
-                if filter.cursor.is_none() {
-                    break;
-                }
-            }
+        LifecycleCommand::Fork { from, at, id, module, branch } => {
+            let package = context.load_module(module.as_deref()).await?;
+            let request = ops::Fork { id: from, at: at.map(Sequence), fork_id: id, branch, package };
+            printer.forked(&client.call(request).await?)?;
         }
-        let note = format!(
-            "of the open executions on other code, {fit} would survive a migration and {unfit} would not"
-        );
-        terminal::note("not deployed", terminal::QUIET, &note);
-        Ok(if unfit == 0 { Exit::Done } else { Exit::Failed })
+        LifecycleCommand::Branch { name: None, .. } => {
+            printer.branches(&client.call(ops::Branches {}).await?)?
+        }
+        // The parser accepts a name without an id only together with `--delete`.
+        LifecycleCommand::Branch { name: Some(name), id: None, .. } => {
+            client.call(ops::DeleteBranch { name }).await?;
+        }
+        LifecycleCommand::Branch { name: Some(name), id: Some(id), expect, .. } => {
+            printer.branches(&[client.call(ops::SetBranch { name, id, expect }).await?])?;
+        }
+        LifecycleCommand::Promote { from, to, expect } => {
+            // `NAME~` stands for the execution that the branch points to.
+            let id = format!("{}~", from.trim_end_matches('~'));
+            printer.branches(&[client.call(ops::SetBranch { name: to, id, expect }).await?])?;
+        }
+        LifecycleCommand::Diff { a, b } => {
+            let comparison = client.call(ops::Diff { id: a, other: b }).await?;
+            printer.comparison(&comparison)?;
+            return Ok(ExitStatus::of_check(comparison.count == 0));
+        }
+        LifecycleCommand::Migrate { id, module, dry_run, filters } => {
+            let package = context.load_module(module.as_deref()).await?;
+            let Some(id) = id else {
+                let request = |filter| ops::MigrateAll { filter, dry_run, package: package.clone() };
+                return bulk::run(context, "migrate", filters.into(), dry_run, request).await;
+            };
+            printer.migrated(&client.call(ops::Migrate { id, dry_run, package }).await?, dry_run)?;
+        }
+        LifecycleCommand::Hold { id, reason, release } => {
+            let reason = if release { None } else { Some(reason) };
+            printer.legal_hold(&client.call(ops::SetHold { id, release, reason }).await?)?;
+        }
+        LifecycleCommand::Delete { id } => printer.deleted(&client.call(ops::Delete { id }).await?)?,
+        LifecycleCommand::Gc { dry_run } => {
+            printer.retention_report(&client.call(ops::Collect { dry_run }).await?, dry_run)?;
+        }
+        LifecycleCommand::Export { id, output } => export(context, id, output.as_deref()).await?,
+        LifecycleCommand::Import { file, id } => import(context, &file, id).await?,
     }
+    Ok(ExitStatus::Success)
+}
+
+async fn export(context: &CommandContext, id: String, output: Option<&Path>) -> CommandResult {
+    let file = output.map(NewFile::create).transpose()?;
+    let export = Json::of(&context.client.call(ops::Export { id }).await?);
+    match file {
+        Some(mut file) => {
+            file.write_line(export.text())?;
+            file.commit()
+        }
+        None => terminal::print_json(export.text()),
+    }
+}
+
+async fn import(context: &mut CommandContext, file: &Path, id: Option<String>) -> CommandResult {
+    let request = ops::Import { export: input::read_export(file)?, id };
+    if context.has_temporary_store() {
+        context.client.call(request.clone()).await?;
+        context.create_data_folder().await?;
+    }
+    context.printer.created(&context.client.call(request).await?)
 }

@@ -1,4 +1,4 @@
-//! What the commands of a log's lifecycle print.
+//! The output of the commands that compact, fork, migrate, import and delete logs.
 
 use loom_admin::{Compacted, RetentionOutcome};
 use loom_api::{
@@ -6,133 +6,140 @@ use loom_api::{
     views::Value,
 };
 use loom_engine::commands::Migrated;
-use serde::Serialize;
 
-use super::{Printed, Printer, VALUE_WIDTH, json_lines, one_line, status_style};
-use crate::terminal::{PLAIN, QUIET, cut, line, note, print, table};
+use super::{
+    format::{CELL_WIDTH, preview, status_style},
+    printer::{Printer, json_line, json_lines},
+};
+use crate::{
+    exit::CommandResult,
+    terminal::{PLAIN, QUIET, Table, escape_line, note, print},
+};
 
-impl Printer<'_> {
-    pub(super) fn sentence(&self, answer: &impl Serialize, text: &str) -> Printed {
-        if self.json { json_lines(&[answer]) } else { print(&line(text)) }
-    }
-
-    pub fn compacted(&self, it: &Compacted, is_rebuilt: bool) -> Printed {
-        let Compacted { execution_id: id, through, archived, kept } = it;
-        let text = match (archived, kept) {
-            _ if is_rebuilt && through.0 > 0 => format!("{id} has a new checkpoint at event {through}"),
-            _ if is_rebuilt => format!("{id} has never been compacted, and needs no checkpoint"),
-            (0, _) => format!("{id} has nothing more to compact"),
-            (_, 0) => format!("{id} is compacted through event {through}: {archived} archived"),
-            _ => format!(
+impl Printer {
+    pub fn compacted(&self, compacted: &Compacted, is_rebuild: bool) -> CommandResult {
+        let Compacted { execution_id: id, through, archived, kept } = compacted;
+        let text = if is_rebuild && through.0 > 0 {
+            format!("{id} has a new checkpoint at event {through}")
+        } else if is_rebuild {
+            format!("{id} has never been compacted, and needs no checkpoint")
+        } else if *archived == 0 {
+            format!("{id} has nothing more to compact")
+        } else if *kept == 0 {
+            format!("{id} is compacted through event {through}: {archived} archived")
+        } else {
+            format!(
                 "{id} is compacted through event {through}: {archived} archived, {kept} of them also kept in place"
-            ),
+            )
         };
-        self.sentence(it, &text)
+        self.json_or_line(compacted, &text)
     }
 
-    pub fn made(&self, made: &CreatedExecution) -> Printed {
-        self.sentence(made, &made.execution_id.0)
+    pub fn created(&self, created: &CreatedExecution) -> CommandResult {
+        self.json_or_line(created, &created.execution_id.0)
     }
 
-    pub fn forked(&self, made: &CreatedExecution) -> Printed {
-        if made.existed.is_some() {
-            note("exists", QUIET, "this fork was made before; a new --id makes another");
-        } else if self.server.is_none() {
-            note(
-                "enqueued",
-                QUIET,
-                &format!("with no server, this runs it: {}", self.command("recover", &[], "")),
-            );
+    pub fn forked(&self, fork: &CreatedExecution) -> CommandResult {
+        if fork.existed.is_some() {
+            note("exists", QUIET, "this fork already exists; give a new --id to create another");
+        } else if let Some(recover) = self.recover_command() {
+            note("enqueued", QUIET, &format!("to run the fork without a server: {recover}"));
         }
-        self.made(made)
+        self.created(fork)
     }
 
-    pub fn branches(&self, branches: &[Branch]) -> Printed {
+    pub fn branches(&self, branches: &[Branch]) -> CommandResult {
         if self.json {
             return json_lines(branches);
         }
-        let row = |Branch { name, execution: it }: &Branch| {
-            let origin =
-                it.forked_from.as_ref().map(|from| format!("{} at {}", from.execution_id, from.sequence));
-            let cells = [
-                name.clone(),
-                it.execution_id.to_string(),
-                it.status.to_string(),
-                origin.unwrap_or_default(),
-            ];
-            (status_style(it.status), cells.into())
-        };
-        print(&table(
-            &["BRANCH", "EXECUTION", "STATUS", "FORKED FROM"],
-            branches.iter().map(row).collect(),
-            2,
-            usize::MAX,
-        ))
-    }
-
-    pub fn comparison(&self, it: &Comparison) -> Printed {
-        if self.json || it.count == 0 {
-            return self.sentence(it, &format!("{} and {} do not differ", it.a, it.b));
+        let mut table = Table::new(&["BRANCH", "EXECUTION", "STATUS", "FORKED FROM"]).styled_column(2);
+        for Branch { name, execution } in branches {
+            let origin = match &execution.forked_from {
+                Some(point) => format!("{} at {}", point.execution_id, point.sequence),
+                None => String::new(),
+            };
+            table.add_row(
+                status_style(execution.status),
+                &[name, &execution.execution_id.0, &execution.status.to_string(), &origin],
+            );
         }
-        it.shared_through
-            .inspect(|at| note("related", QUIET, &format!("their logs are the same through event {at}")));
-        if it.count > it.differences.len() {
-            note("cut short", QUIET, &format!("they differ in {} ways", it.count));
-        }
-        let cell = |value: &Option<Value>| {
-            value.as_ref().map_or("(none)".into(), |it| cut(&one_line(it.get()), VALUE_WIDTH))
-        };
-        let row = |DiffEntry { what, a, b }: &DiffEntry| (PLAIN, vec![what.clone(), cell(a), cell(b)]);
-        let header = (QUIET, vec![String::new(), it.a.to_string(), it.b.to_string()]);
-        print(&table(
-            &[],
-            [header].into_iter().chain(it.differences.iter().map(row)).collect(),
-            0,
-            usize::MAX,
-        ))
+        print(&table.render())
     }
 
-    pub fn migrated(&self, it: &Migrated, dry_run: bool) -> Printed {
-        let verb = match () {
-            () if it.from == it.to => "is already on",
-            () if dry_run => "would survive a migration to",
-            () => "has migrated to",
-        };
-        self.sentence(it, &format!("{} {verb} {}", it.execution_id, it.to))
-    }
-
-    pub fn held(&self, it: &HoldView) -> Printed {
-        let state = if it.hold.is_some() { "are under a legal hold" } else { "have no legal hold" };
-        self.sentence(it, &format!("{} and its descendants {state}", it.execution_id))
-    }
-
-    pub fn deleted(&self, it: &Deleted) -> Printed {
-        let others =
-            (it.executions > 1).then(|| format!(", with {} successors and descendants", it.executions - 1));
-        self.sentence(it, &format!("{} is deleted{}", it.execution_id, others.unwrap_or_default()))
-    }
-
-    pub fn collection(&self, it: &RetentionReport, dry_run: bool) -> Printed {
+    pub fn comparison(&self, comparison: &Comparison) -> CommandResult {
         if self.json {
-            return json_lines(&[it]);
+            return json_line(comparison);
         }
-        for decision in &it.decisions {
+        if comparison.count == 0 {
+            return print(&escape_line(&format!("{} and {} do not differ", comparison.a, comparison.b)));
+        }
+        if let Some(sequence) = comparison.shared_through {
+            note("related", QUIET, &format!("their logs are the same through event {sequence}"));
+        }
+        if comparison.count > comparison.differences.len() {
+            note("cut short", QUIET, &format!("they differ in {} ways", comparison.count));
+        }
+        let cell = |value: &Option<Value>| match value {
+            Some(value) => preview(value, CELL_WIDTH),
+            None => "(none)".into(),
+        };
+        let mut table = Table::without_header();
+        table.add_row(QUIET, &["", &comparison.a.0, &comparison.b.0]);
+        for DiffEntry { what, a, b } in &comparison.differences {
+            table.add_row(PLAIN, &[what, &cell(a), &cell(b)]);
+        }
+        print(&table.render())
+    }
+
+    pub fn migrated(&self, migrated: &Migrated, dry_run: bool) -> CommandResult {
+        let verb = if migrated.from == migrated.to {
+            "is already on"
+        } else if dry_run {
+            "would survive a migration to"
+        } else {
+            "has migrated to"
+        };
+        self.json_or_line(migrated, &format!("{} {verb} {}", migrated.execution_id, migrated.to))
+    }
+
+    pub fn legal_hold(&self, view: &HoldView) -> CommandResult {
+        let state = if view.hold.is_some() { "are under a legal hold" } else { "have no legal hold" };
+        self.json_or_line(view, &format!("{} and its descendants {state}", view.execution_id))
+    }
+
+    pub fn deleted(&self, deleted: &Deleted) -> CommandResult {
+        let mut text = format!("{} is deleted", deleted.execution_id);
+        if deleted.executions > 1 {
+            text += &format!(", with {} successors and descendants", deleted.executions - 1);
+        }
+        self.json_or_line(deleted, &text)
+    }
+
+    pub fn retention_report(&self, report: &RetentionReport, dry_run: bool) -> CommandResult {
+        if self.json {
+            return json_line(report);
+        }
+        for decision in &report.decisions {
             let id = &decision.execution_id;
-            print(&line(&match &decision.fate {
+            let line = match &decision.fate {
                 RetentionOutcome::Compacted => format!("compact  {id}"),
                 RetentionOutcome::Deleted => format!("delete   {id}"),
-                RetentionOutcome::Kept(why) => format!("keep     {id}: {why}"),
-            }))?;
+                RetentionOutcome::Kept(reason) => format!("keep     {id}: {reason}"),
+            };
+            print(&escape_line(&line))?;
         }
-        it.modules.iter().try_for_each(|module| print(&format!("delete   the module {module}")))?;
-        let RetentionReport { compacted, deleted, kept, freed_bytes, .. } = it;
+        for module in &report.modules {
+            print(&format!("delete   the module {module}"))?;
+        }
+        let RetentionReport { compacted, deleted, kept, freed_bytes, .. } = report;
         let counts = format!(
             "{compacted} compacted, {deleted} deleted, {kept} kept, {} modules removed",
-            it.modules.len()
+            report.modules.len()
         );
-        match dry_run {
-            true => note("dry run", QUIET, &format!("it would end with {counts}")),
-            false => note("gc", QUIET, &format!("{counts}, {freed_bytes} bytes freed")),
+        if dry_run {
+            note("dry run", QUIET, &format!("the result would be {counts}"));
+        } else {
+            note("gc", QUIET, &format!("{counts}, {freed_bytes} bytes freed"));
         }
         Ok(())
     }

@@ -1,9 +1,8 @@
-//! A runtime in which no tool reaches the world.
+//! Wraps the real runtime, so that a scenario's mocks answer for its tools.
 
 use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use loom_api::views::Value;
 use loom_engine::{
     Runtime,
     attempt::{Report, Runner, ToolCall},
@@ -14,49 +13,80 @@ use loom_journal::{Failure, FailureKind, Fingerprint, Json, code};
 use loom_manifest::{ToolKind, ToolSpec};
 use parking_lot::Mutex;
 
-use super::{Mock, step_key};
+use super::format::{Mock, json_or_null, step_key};
 
-/// The mocks of the scenario that is playing.
+const HAS_EFFECTS: &str = "a tool with effects never runs in a test";
+
+/// The mocks of the scenario that is playing, and how they have been used.
 #[derive(Default)]
-pub struct Script {
-    /// Each with how often it has been used.
-    pub mocks: BTreeMap<String, (Vec<Mock>, usize)>,
-    pub problems: Vec<String>,
+pub(super) struct MockState {
+    /// A key is a step's key or a tool's name.
+    by_key: BTreeMap<String, MockOutcomes>,
+    /// A message for each attempt that needed a mock and had none.
+    missing_mocks: Vec<String>,
 }
 
-/// A compiler, a module or a runtime, with its tools mocked.
-struct Mocked<T: ?Sized> {
-    real: Arc<T>,
-    script: Arc<Mutex<Script>>,
+struct MockOutcomes {
+    outcomes: Vec<Mock>,
+    times_used: usize,
 }
 
-pub fn json(value: Option<&Value>) -> Json {
-    value.map_or_else(Json::null, |value| Json::parse(value.get()).expect("it was parsed as JSON"))
-}
+impl MockState {
+    pub(super) fn new(mocks: &BTreeMap<String, Vec<Mock>>) -> Self {
+        let mut state = Self::default();
+        for (key, outcomes) in mocks {
+            state.by_key.insert(key.clone(), MockOutcomes { outcomes: outcomes.clone(), times_used: 0 });
+        }
+        state
+    }
 
-impl Script {
-    /// The last outcome of a list stands for all later attempts.
-    fn next(&mut self, call: &ToolCall) -> Option<Mock> {
-        let step = step_key(&call.execution.root().0, &call.execution.0, &call.step);
-        let key = if self.mocks.contains_key(&step) { &*step } else { &*call.tool };
-        let (outcomes, used) = self.mocks.get_mut(key)?;
-        *used += 1;
-        outcomes.get(*used - 1).or(outcomes.last()).cloned()
+    pub(super) fn missing_mocks(&self) -> &[String] {
+        &self.missing_mocks
+    }
+
+    pub(super) fn unused_keys(&self) -> impl Iterator<Item = &String> {
+        self.by_key.iter().filter(|(_, mock)| mock.times_used == 0).map(|(key, _)| key)
+    }
+
+    /// Returns the outcome for `call`. A step's mock takes precedence over its tool's mock. The last outcome
+    /// in a list repeats for all later attempts.
+    fn next_outcome(&mut self, call: &ToolCall) -> Option<Mock> {
+        let step = step_key(&call.execution.root(), &call.execution, &call.step);
+        let key = if self.by_key.contains_key(&step) { &*step } else { &*call.tool };
+        let mock = self.by_key.get_mut(key)?;
+        let outcome = mock.outcomes.get(mock.times_used).or(mock.outcomes.last());
+        mock.times_used += 1;
+        outcome.cloned()
     }
 }
 
+/// Returns a runtime in which `mocks` can answer for any tool that makes attempts. Inline tools run as usual.
+pub(super) fn mock_runtime(real: Runtime, mocks: &Arc<Mutex<MockState>>) -> Runtime {
+    let compiler = Mocked { real: real.compiler().clone(), mocks: mocks.clone() };
+    let provider = Mocked { real: Arc::new(real.clone()), mocks: mocks.clone() };
+    real.with_compiler(Arc::new(compiler)).with_provider(provider)
+}
+
+/// A compiler, a module or a runtime whose tools are mocked.
+struct Mocked<T: ?Sized> {
+    real: Arc<T>,
+    mocks: Arc<Mutex<MockState>>,
+}
+
 impl<T: ?Sized> Mocked<T> {
-    /// `real` runs a tool that has no mock, or says why it cannot.
+    /// Returns a runner that uses a mock if there is one. Otherwise it uses `real`, which is the real runner
+    /// or the reason why the tool cannot run.
     fn runner(&self, real: Result<Runner, String>) -> Runner {
-        let script = self.script.clone();
+        let mocks = self.mocks.clone();
         Box::new(move |call| {
-            let mock = script.lock().next(&call);
+            let mock = mocks.lock().next_outcome(&call);
             match (mock, real) {
-                (Some(mock), _) => Box::pin(perform(mock)),
+                (Some(mock), _) => Box::pin(run_mock(mock)),
                 (None, Ok(real)) => real(call),
-                (None, Err(why)) => {
-                    let problem = format!("the step `{}` needs a mock for `{}`: {why}", call.step, call.tool);
-                    script.lock().problems.push(problem.clone());
+                (None, Err(reason)) => {
+                    let problem =
+                        format!("the step `{}` needs a mock for `{}`: {reason}", call.step, call.tool);
+                    mocks.lock().missing_mocks.push(problem.clone());
                     Box::pin(async { Report::Interrupted(Failure::permanent(code::DENIED, problem)) })
                 }
             }
@@ -64,35 +94,23 @@ impl<T: ?Sized> Mocked<T> {
     }
 }
 
-async fn perform(mock: Mock) -> Report {
+async fn run_mock(mock: Mock) -> Report {
     tokio::time::sleep(Duration::from_millis(mock.takes.map_or(0, |span| span.0))).await;
-    let Some(error) = mock.error else { return Report::Output(json(mock.output.as_ref())) };
-    let failure = Failure::new(
-        error.kind.unwrap_or(FailureKind::Permanent),
-        &error.code,
-        error.message.unwrap_or_default(),
-    );
-    // As the host's word, so that a mock can stand for a timeout or a trap too.
-    let report = if error.code.starts_with("loom.") { Report::Interrupted } else { Report::Failed };
-    report(Failure { data: error.data.as_ref().map(|data| json(Some(data))), ..failure })
-}
-
-const HAS_EFFECTS: &str = "a tool with effects never runs in a test";
-
-/// Returns `real` with every tool that makes attempts mocked by `script`. Inline tools run as they always do.
-pub fn mock_runtime(real: Runtime, script: &Arc<Mutex<Script>>) -> Runtime {
-    let compiler = Mocked { real: real.compiler().clone(), script: script.clone() };
-    let provider = Mocked { real: Arc::new(real.clone()), script: script.clone() };
-    real.with_compiler(Arc::new(compiler)).with_provider(provider)
+    let Some(error) = mock.error else { return Report::Output(json_or_null(mock.output.as_ref())) };
+    let kind = error.kind.unwrap_or(FailureKind::Permanent);
+    let mut failure = Failure::new(kind, &error.code, error.message.unwrap_or_default());
+    failure.data = error.data.as_ref().map(|data| json_or_null(Some(data)));
+    // A `loom.` code is reported as a failure that the host raised, so a mock can simulate a timeout or a trap.
+    if error.code.starts_with("loom.") { Report::Interrupted(failure) } else { Report::Failed(failure) }
 }
 
 #[async_trait]
 impl Compiler for Mocked<dyn Compiler> {
     async fn compile(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>) -> Result<Arc<dyn Module>, String> {
         let real = self.real.compile(fingerprint, bytes).await?;
-        // Tests are run again and again, and an interpreter takes seconds to compile.
+        // Keep the compiled code, because tests run often and an interpreter takes seconds to compile.
         real.keep();
-        Ok(Arc::new(Mocked { real, script: self.script.clone() }))
+        Ok(Arc::new(Mocked { real, mocks: self.mocks.clone() }))
     }
 
     fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
@@ -140,17 +158,14 @@ impl Module for Mocked<dyn Module> {
         export: Arc<str>,
         input: Json,
         allowance: Allowance,
-        port: SyscallChannel,
+        syscalls: SyscallChannel,
     ) -> Pin<Box<dyn Future<Output = Exit> + Send>> {
-        self.real.run(export, input, allowance, port)
+        self.real.run(export, input, allowance, syscalls)
     }
 
     fn tool(self: Arc<Self>, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
-        Ok(self.runner(if spec.has_effects() {
-            Err(HAS_EFFECTS.into())
-        } else {
-            self.real.clone().tool(spec)
-        }))
+        let real = if spec.has_effects() { Err(HAS_EFFECTS.into()) } else { self.real.clone().tool(spec) };
+        Ok(self.runner(real))
     }
 
     fn imports(&self) -> Option<Vec<String>> {

@@ -1,4 +1,4 @@
-//! A recorded execution, with its successors and children, as a scenario.
+//! Turns the logs of an execution, its successors and its children into a scenario.
 
 use std::collections::HashMap;
 
@@ -8,159 +8,233 @@ use loom_api::{
 };
 use loom_engine::Error;
 use loom_journal::{
-    Body, ExecutionId, Failure, Json, MASKED, Record, Sequence, Status,
+    Body, Envelope, ExecutionId, Failure, FrameNo, Json, MASKED, Millis, Record, Sequence, Status,
     payload::{self, Verdict},
 };
 use loom_manifest::Span;
 use loom_server::Client;
 
-use super::{Action, Expectation, Mock, MockFailure, Scenario, play::steps, state, step_key};
+use super::{
+    chain::{read_state, step_ids},
+    format::{Expectation, Mock, MockFailure, Scenario, ScenarioAction, step_key},
+};
 
-/// A day, and so longer than an attempt is allowed.
-const NEVER: Span = Span(86_400_000);
+/// How long the mock of an abandoned attempt takes. A day is longer than any attempt may run.
+const ABANDONED_ATTEMPT_DURATION: Span = Span(86_400_000);
 
-fn failed(failure: Failure) -> Mock {
-    let Failure { code, message, kind, data, .. } = failure;
-    let error =
-        MockFailure { code, message: Some(message), kind: Some(kind), data: data.as_ref().map(Json::raw) };
-    Mock { error: Some(error), ..Mock::default() }
-}
-
+/// Returns a scenario that repeats the chain of the execution `id`.
 pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
-    let show = |id: String| client.call(Show { id, limit: Some(0), ..Show::default() });
-    let root = show(id.into()).await?.execution_id.chain();
-    if root != root.root() {
-        return Err(Error::Invalid(format!("{root} is a child; record {} instead", root.root())).into());
-    } else if !show(root.with_generation()).await?.lineage.is_empty() {
-        return Err(Error::Invalid(format!(
-            "{root} began as another execution, and a scenario has one id and seed"
-        ))
-        .into());
-    }
-    let (mut scenario, mut chain) = (Scenario::default(), Vec::new());
-    let mut pending = vec![root.clone()];
-    while let Some(id) = pending.pop() {
-        pending.extend(add_log(client, &mut scenario, &root, &id).await?);
+    let root = find_recordable_root(client, id).await?;
+    let mut scenario = Scenario::default();
+    let mut chain = Vec::new();
+    let mut unread = vec![root.clone()];
+    while let Some(id) = unread.pop() {
+        unread.extend(LogRecorder::new(&mut scenario, &root, &id).record(client).await?);
         if id.chain() == root {
-            chain.push(state(client, &id).await?);
+            chain.push(read_state(client, &id).await?);
         }
     }
     scenario.then.sort_by_key(|action| action.at);
 
-    let (first, last) = (&chain[0], &chain[chain.len() - 1]);
+    let first = &chain[0];
+    let last = &chain[chain.len() - 1];
     if last.status.is_terminal() {
-        // Through the timers that it waited out.
+        // This action advances the clock to the end of the chain, past the timers that the chain waited for.
         let at = Some(Span(last.updated_at - first.started_at));
-        scenario.then.push(Action { at, skip: Some(Span(0)), ..Action::default() });
+        scenario.then.push(ScenarioAction { at, skip: Some(Span(0)), ..ScenarioAction::default() });
     }
+    let error_code = match &last.error {
+        Some(error) if last.status == Status::Failed => Some(error.code.clone()),
+        _ => None,
+    };
     let expect = Expectation {
         status: Some(last.status),
         output: last.output.clone(),
-        error: last.error.as_ref().filter(|_| last.status == Status::Failed).map(|error| error.code.clone()),
-        waiting_on: last.suspended_on.as_ref().map(|it| it.on.to_string()),
-        steps: Some(steps(&chain)),
+        error: error_code,
+        waiting_on: last.suspended_on.as_ref().map(|suspension| suspension.on.to_string()),
+        steps: Some(step_ids(&chain)),
     };
-    let (input, tenant) = (Some(first.input.clone()), first.tenant.as_deref().map(Into::into));
     Ok(Scenario {
         flow: first.workflow_id.to_string(),
-        input,
-        tenant,
+        input: Some(first.input.clone()),
+        tenant: first.tenant.as_deref().map(Into::into),
         id: Some(root.without_tenant().into()),
         expect,
         ..scenario
     })
 }
 
-/// Adds what the world did to one execution, and returns those that it started.
-async fn add_log(
-    client: &Client,
-    scenario: &mut Scenario,
-    root: &ExecutionId,
-    id: &ExecutionId,
-) -> Result<Vec<ExecutionId>> {
-    let to = id.chain().0.strip_prefix(&format!("{root}/")).map(String::from);
-    // When each step's attempt began, and each receive's topic.
-    let (mut attempts, mut topics, mut started) = (HashMap::new(), HashMap::new(), Vec::new());
-    let (mut from, mut deadline) = (Sequence(0), None);
-    loop {
-        let page = client
-            .call(Events {
-                id: id.with_generation(),
+/// Returns the first execution in the chain of `id`. Fails if that execution is a child or has a lineage.
+async fn find_recordable_root(client: &Client, id: &str) -> Result<ExecutionId> {
+    let show = |id: String| client.call(Show { id, limit: Some(0), ..Show::default() });
+    let first = show(id.into()).await?.execution_id.chain();
+    if first != first.root() {
+        return Err(Error::Invalid(format!("{first} is a child; record {} instead", first.root())).into());
+    }
+    if !show(first.with_generation()).await?.lineage.is_empty() {
+        let message = format!(
+            "cannot record {first}: it began as another execution, and a scenario has one id and seed"
+        );
+        return Err(Error::Invalid(message).into());
+    }
+    Ok(first)
+}
+
+/// Adds one execution's log to a scenario. Attempts become mocks. Answers, messages and cancellations become
+/// actions.
+struct LogRecorder<'a> {
+    scenario: &'a mut Scenario,
+    root: &'a ExecutionId,
+    id: &'a ExecutionId,
+    /// The path from the root to this execution, if this execution is a descendant.
+    child_path: Option<String>,
+    deadline: Option<Millis>,
+    /// The attempts that have no outcome yet, by frame.
+    open_attempts: HashMap<Option<FrameNo>, OpenAttempt>,
+    /// The topic of each receive that has no message yet, by frame.
+    awaited_topics: HashMap<Option<FrameNo>, String>,
+    /// The children and the successor that this execution started.
+    started_executions: Vec<ExecutionId>,
+}
+
+struct OpenAttempt {
+    started_at: Millis,
+    /// The step's key in the scenario's `mocks`.
+    mock_key: String,
+}
+
+impl<'a> LogRecorder<'a> {
+    fn new(scenario: &'a mut Scenario, root: &'a ExecutionId, id: &'a ExecutionId) -> Self {
+        Self {
+            scenario,
+            root,
+            id,
+            child_path: id.chain().0.strip_prefix(&format!("{root}/")).map(String::from),
+            deadline: None,
+            open_attempts: HashMap::new(),
+            awaited_topics: HashMap::new(),
+            started_executions: Vec::new(),
+        }
+    }
+
+    /// Records the whole log, and returns the executions that this execution started.
+    async fn record(mut self, client: &Client) -> Result<Vec<ExecutionId>> {
+        let mut from = Sequence(0);
+        loop {
+            let request = Events {
+                id: self.id.with_generation(),
                 from: Some(from),
                 archived: Some(true),
                 ..Events::default()
-            })
-            .await?
-            .events;
-        let Some(last) = page.last() else {
-            // These were abandoned, so in the scenario too they must not end first.
-            let endless = Mock { output: Some(Json::null().raw()), takes: Some(NEVER), ..Mock::default() };
-            attempts
-                .into_values()
-                .for_each(|(_, key)| scenario.mocks.entry(key).or_default().push(endless.clone()));
-            return Ok(started);
-        };
-        from = last.sequence.next();
-        for record in page {
-            if !record.metadata.sensitive.is_empty() && record.payload.get().contains(MASKED) {
-                return Err(Error::Invalid(format!(
-                    "{id} has sensitive fields, so recording it needs --reveal"
-                ))
-                .into());
-            } else if record.event_type == "PAYLOAD_SHREDDED" {
-                return Err(Error::Erased(id.clone()).into());
-            }
-            let event = Record::from(record).decode()?;
-            let (frame, name) = (event.meta.frame, event.meta.id.as_deref().unwrap_or_default());
-            let start = scenario.started_at.unwrap_or_default();
-            let since_start = |time: u64| Some(Span(time.saturating_sub(start)));
-            let action = Action { at: since_start(event.timestamp), to: to.clone(), ..Action::default() };
-            let mut outcome = None;
-            match event.body {
-                Body::Started(start) => {
-                    deadline = start.deadline;
-                    scenario.seed.get_or_insert(start.seed);
-                    scenario.started_at.get_or_insert(event.timestamp);
-                }
-                Body::StepStarted(payload::Task { attempt: Some(_), .. }) | Body::StepAttempted(_) => {
-                    attempts.insert(frame, (event.timestamp, step_key(&root.0, &id.0, name)));
-                }
-                Body::StepCompleted(payload::Output { output })
-                | Body::EffectResolved(Verdict::Output(output)) => {
-                    outcome = Some(Mock { output: Some(output.raw()), ..Mock::default() });
-                }
-                Body::StepFailed(payload::Error { error })
-                | Body::StepRetrying(payload::Backoff { failure: error, .. })
-                | Body::EffectResolved(Verdict::Error(error)) => outcome = Some(failed(error)),
-                Body::MessageAwaited(wait) => drop(topics.insert(frame, wait.topic.to_string())),
-                Body::MessageConsumed(message) => {
-                    scenario.then.push(Action {
-                        at: since_start(message.sent_at),
-                        send: topics.remove(&frame),
-                        payload: Some(message.payload.raw()),
-                        ..action
-                    });
-                }
-                Body::Resumed(answer) => scenario.then.push(Action {
-                    resume: Some(name.into()),
-                    payload: Some(answer.payload.raw()),
-                    ..action
-                }),
-                // A child's cancellation follows from its parent's, and a deadline from the clock.
-                Body::CancelRequested(request) if to.is_none() && deadline != Some(request.at) => {
-                    scenario.then.push(Action { cancel: Some(request.reason), ..action });
-                }
-                Body::ChildStarted(child) => started.push(child.execution_id),
-                Body::Continued(next) => started.push(next.successor),
-                _ => {}
-            }
-            // A built-in tool that made no attempt runs again for real.
-            if let Some(mock) = outcome
-                && let Some((began, key)) = attempts.remove(&frame)
-            {
-                let takes = Some(Span(event.timestamp - began)).filter(|span| span.0 > 0);
-                scenario.mocks.entry(key).or_default().push(Mock { takes, ..mock });
+            };
+            let events = client.call(request).await?.events;
+            let Some(last) = events.last() else { break };
+            from = last.sequence.next();
+            for envelope in events {
+                self.record_event(envelope)?;
             }
         }
+        // The remaining attempts were abandoned, so their mocks must not finish first in the scenario either.
+        for attempt in self.open_attempts.into_values() {
+            let mock = Mock { takes: Some(ABANDONED_ATTEMPT_DURATION), ..output_mock(&Json::null()) };
+            self.scenario.mocks.entry(attempt.mock_key).or_default().push(mock);
+        }
+        Ok(self.started_executions)
     }
+
+    fn record_event(&mut self, envelope: Envelope) -> Result<()> {
+        self.check_readable(&envelope)?;
+        let event = Record::from(envelope).decode()?;
+        let frame = event.meta.frame;
+        let frame_id = event.meta.id.as_deref().unwrap_or_default();
+        let time = event.timestamp;
+        match event.body {
+            Body::Started(start) => {
+                self.deadline = start.deadline;
+                self.scenario.seed.get_or_insert(start.seed);
+                self.scenario.started_at.get_or_insert(time);
+            }
+            Body::StepStarted(payload::Task { attempt: Some(_), .. }) | Body::StepAttempted(_) => {
+                let mock_key = step_key(self.root, self.id, frame_id);
+                self.open_attempts.insert(frame, OpenAttempt { started_at: time, mock_key });
+            }
+            Body::StepCompleted(payload::Output { output })
+            | Body::EffectResolved(Verdict::Output(output)) => {
+                self.finish_attempt(frame, time, output_mock(&output));
+            }
+            Body::StepFailed(payload::Error { error })
+            | Body::StepRetrying(payload::Backoff { failure: error, .. })
+            | Body::EffectResolved(Verdict::Error(error)) => {
+                self.finish_attempt(frame, time, failure_mock(error));
+            }
+            Body::MessageAwaited(wait) => {
+                self.awaited_topics.insert(frame, wait.topic.to_string());
+            }
+            Body::MessageConsumed(message) => {
+                let topic = self.awaited_topics.remove(&frame);
+                let action = self.add_action(message.sent_at);
+                action.send = topic;
+                action.payload = Some(message.payload.raw());
+            }
+            Body::Resumed(answer) => {
+                let action = self.add_action(time);
+                action.resume = Some(frame_id.into());
+                action.payload = Some(answer.payload.raw());
+            }
+            // A child's cancellation follows from its parent's, and a cancellation at the deadline follows
+            // from the clock. Neither needs an action.
+            Body::CancelRequested(request)
+                if self.child_path.is_none() && self.deadline != Some(request.at) =>
+            {
+                self.add_action(time).cancel = Some(request.reason);
+            }
+            Body::ChildStarted(child) => self.started_executions.push(child.execution_id),
+            Body::Continued(next) => self.started_executions.push(next.successor),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Fails if the event's values are masked or erased.
+    fn check_readable(&self, envelope: &Envelope) -> Result<()> {
+        if !envelope.metadata.sensitive.is_empty() && envelope.payload.get().contains(MASKED) {
+            let message = format!("{} has sensitive fields, so recording it needs --reveal", self.id);
+            return Err(Error::Invalid(message).into());
+        }
+        if envelope.event_type == "PAYLOAD_SHREDDED" {
+            return Err(Error::Erased(self.id.clone()).into());
+        }
+        Ok(())
+    }
+
+    /// Adds `outcome` as the mock for the open attempt of `frame`.
+    fn finish_attempt(&mut self, frame: Option<FrameNo>, time: Millis, outcome: Mock) {
+        // A built-in tool that made no attempt gets no mock. The scenario runs the real tool again.
+        let Some(attempt) = self.open_attempts.remove(&frame) else { return };
+        let elapsed = time - attempt.started_at;
+        let takes = (elapsed > 0).then_some(Span(elapsed));
+        self.scenario.mocks.entry(attempt.mock_key).or_default().push(Mock { takes, ..outcome });
+    }
+
+    /// Adds an action on this execution at `time`. The caller sets what the action does.
+    fn add_action(&mut self, time: Millis) -> &mut ScenarioAction {
+        let offset = time.saturating_sub(self.scenario.started_at.unwrap_or_default());
+        self.scenario.then.push(ScenarioAction {
+            at: Some(Span(offset)),
+            to: self.child_path.clone(),
+            ..ScenarioAction::default()
+        });
+        self.scenario.then.last_mut().expect("an action was just added")
+    }
+}
+
+fn output_mock(output: &Json) -> Mock {
+    Mock { output: Some(output.raw()), ..Mock::default() }
+}
+
+fn failure_mock(failure: Failure) -> Mock {
+    let Failure { code, message, kind, data, .. } = failure;
+    let error =
+        MockFailure { code, message: Some(message), kind: Some(kind), data: data.as_ref().map(Json::raw) };
+    Mock { error: Some(error), ..Mock::default() }
 }

@@ -1,0 +1,70 @@
+//! The commands for deployments, pauses, the queue, tokens and backups.
+
+use std::path::Path;
+
+use loom_api::{Grant, operations as ops};
+
+use super::{backup, bulk, context::CommandContext, start::start_request};
+use crate::{
+    args::{AdminCommand, PauseArgs, TokenCommand},
+    exit::{CommandResult, ExitStatus},
+};
+
+pub(super) async fn run(context: &mut CommandContext, command: AdminCommand) -> CommandResult<ExitStatus> {
+    let CommandContext { client, printer, .. } = &*context;
+    match command {
+        AdminCommand::Deploy { path, check: true, .. } => {
+            return bulk::check_deployment(context, &path).await;
+        }
+        AdminCommand::Deploy { rollback: true, .. } => {
+            printer.deployment_summary(&client.call(ops::RollBack {}).await?)?;
+        }
+        AdminCommand::Deploy { path, .. } => deploy(context, &path).await?,
+        AdminCommand::Deployed => printer.deployment(&client.call(ops::Deployed {}).await?)?,
+        AdminCommand::Undeploy { project, schedule, webhook } => {
+            printer.deployment_summary(&client.call(ops::Undeploy { project, schedule, webhook }).await?)?;
+        }
+        AdminCommand::Check { path } => {
+            let package = context.load_package(&path).await?;
+            printer.grant_report(&client.call(ops::Check { package }).await?)?;
+        }
+        AdminCommand::Pause(PauseArgs { flow, tool }) => {
+            printer.pauses(&client.call(ops::Pause { paused: true, flow, tool }).await?)?;
+        }
+        AdminCommand::Unpause(PauseArgs { flow, tool }) => {
+            printer.unpaused(&client.call(ops::Pause { paused: false, flow, tool }).await?)?;
+        }
+        AdminCommand::Start { flow, start } => {
+            let input = context.read_json("--input", &start.input).await?;
+            printer.started(&client.call(start_request(flow, input, start.identity)).await?)?;
+        }
+        AdminCommand::Recover => {
+            let recovered = client.call(ops::Recover::default()).await?;
+            printer.executions(&recovered.executions, "nothing was due")?;
+        }
+        AdminCommand::Token(command) => token(context, command).await?,
+        AdminCommand::Backup { file } => backup::back_up(context, &file).await?,
+    }
+    Ok(ExitStatus::Success)
+}
+
+async fn deploy(context: &mut CommandContext, path: &Path) -> CommandResult {
+    let package = context.load_package(path).await?;
+    if context.has_temporary_store() {
+        context.client.call(ops::Check { package: package.clone() }).await?;
+        context.create_data_folder().await?;
+    }
+    context.printer.deployment_summary(&context.client.call(ops::Deploy { package }).await?)
+}
+
+async fn token(context: &mut CommandContext, command: TokenCommand) -> CommandResult {
+    match command {
+        TokenCommand::Create { name, allow, flow, tenant } => {
+            context.create_data_folder().await?;
+            let grant = Grant { actions: allow, flows: flow, tenant };
+            context.printer.new_token(&context.client.call(ops::CreateToken { name, grant }).await?)
+        }
+        TokenCommand::Ls => context.printer.tokens(&context.client.call(ops::ListTokens {}).await?),
+        TokenCommand::Revoke { name } => Ok(context.client.call(ops::RevokeToken { name }).await?),
+    }
+}

@@ -1,0 +1,76 @@
+//! Builds the store, the runtime and the engine of this process from the global options.
+
+use std::{path::PathBuf, sync::Arc};
+
+use loom_api::{Api, Caller};
+use loom_engine::{Config, Engine, Runtime, SystemClock};
+use loom_manifest::Span;
+use loom_server::Client;
+use loom_store::{DatabaseUrl, SqlStore};
+
+use crate::{args::Args, exit::CommandResult, input};
+
+/// The nodes on PostgreSQL notify each other, so polling only has to catch the notifications that they miss.
+const POSTGRES_POLL_INTERVAL: Span = Span(250);
+
+/// The global options that decide where a command runs, and how a local engine is configured.
+pub(super) struct Setup {
+    pub data_folder: PathBuf,
+    pub server_url: Option<String>,
+    pub database_url: Option<String>,
+    lease: Span,
+    /// True if the local caller may see sensitive fields.
+    reveal: bool,
+    config: Config,
+}
+
+impl Setup {
+    pub fn new(args: &Args) -> Self {
+        let mut config = Config {
+            evict_always: args.evict_always,
+            labels: args.label.clone().into(),
+            ..Config::default()
+        };
+        if args.database_url.is_some() {
+            config.poll = POSTGRES_POLL_INTERVAL;
+        }
+        Self {
+            data_folder: args.data.clone(),
+            server_url: args.server.clone().filter(|url| !url.is_empty()),
+            database_url: args.database_url.clone(),
+            lease: args.lease,
+            reveal: args.reveal,
+            config,
+        }
+    }
+
+    pub fn runtime(&self) -> CommandResult<Runtime> {
+        let runtime = loom_wasm::runtime(&self.config, Some(self.data_folder.clone()))?;
+        Ok(loom_tools::register_all(runtime))
+    }
+
+    /// Opens the store in the data folder, and creates the folder if it does not exist.
+    pub fn open_data_folder(&self) -> Result<SqlStore, String> {
+        SqlStore::open(&self.data_folder)
+            .map_err(|error| format!("cannot open the data folder {}: {error}", self.data_folder.display()))
+    }
+
+    pub async fn connect_to_database(&self, url: &str) -> Result<SqlStore, String> {
+        let url = DatabaseUrl::parse(url).map_err(|error| format!("invalid database URL: {error}"))?;
+        SqlStore::connect(url, self.lease.0)
+            .await
+            .map_err(|error| format!("cannot open the database: {error}"))
+    }
+
+    /// Starts an engine in this process, and returns a client that calls its API directly.
+    pub async fn local_client(&self, store: SqlStore, runtime: Runtime) -> CommandResult<Arc<Client>> {
+        let keyring = input::read_keyring()?;
+        let engine =
+            Engine::new(Arc::new(store), runtime, Arc::new(SystemClock), self.config.clone()).await?;
+        let api = Api::new(engine.with_keyring(keyring));
+        // Anyone who can open the store is an operator.
+        let user = std::env::var("USER").unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string());
+        let caller = Caller::operator(&format!("local:{user}")).revealing(self.reveal);
+        Ok(Arc::new(Client::local(Arc::new(api), caller)))
+    }
+}
