@@ -20,7 +20,7 @@ pub struct Difference {
     pub actual: String,
 }
 
-/// Describes a interaction that the log holds.
+/// Describes an interaction that the log holds.
 pub(super) fn describe_interaction(state: &State, interaction: Interaction) -> String {
     match interaction {
         Interaction::Issue(frame_no) => match &state[frame_no] {
