@@ -1,7 +1,8 @@
 //! Checks where a request holds placeholders, has `secrets/swap.rs` swap in their values, and meters the body.
 //!
-//! If a placeholder would not be swapped, the broker denies the request and names the fix. To send the placeholder
-//! would only earn a puzzling 401, or make the server store it in place of the secret.
+//! If a placeholder would not be swapped, the broker denies the request and names the fix. Sending it would cause
+//! a confusing 401, or make the server store it in place of the secret. There are two exceptions. After a redirect,
+//! a header may take a placeholder to another host. A body that is the flow's data, such as a prompt, is not searched.
 
 use std::sync::atomic::Ordering;
 
@@ -120,8 +121,8 @@ impl GrantedCall {
 
     /// Returns the body to send. It is metered and capped, and has the secrets that the manifest allows in a body.
     async fn prepare_body(&self, origin: &Origin, head: &mut Parts, body: Body) -> Result<Body, Error> {
-        // The flow's data is not searched. `url` and MCP tools have checked their input already, and a
-        // conversation with a model must be able to quote an error that was scrubbed.
+        // The flow's data is not searched. `url` and MCP tools have checked their input already.
+        // A prompt may quote a scrubbed error that contains a placeholder, and that must not be denied.
         if has_flow_data_as_body(&self.call.spec) || self.secrets().hidden().next().is_none() {
             return Ok(self.metered(body));
         }
@@ -150,7 +151,7 @@ impl GrantedCall {
 
     async fn read_whole(&self, mut body: Body, length: Option<u64>) -> Result<Vec<u8>, Error> {
         let mut whole = Vec::new();
-        // A tool that has written all that it announced may wait for the answer before it finishes the body.
+        // A tool that has written all that it announced may wait for the response before it finishes the body.
         while length != Some(whole.len() as u64) {
             match body.frame().await {
                 Some(frame) => whole.extend_from_slice(&frame?.into_data().unwrap_or_default()),
@@ -168,19 +169,19 @@ impl GrantedCall {
 
     /// Also denies the request if a placeholder turns up in the body.
     fn metered_and_searched(&self, body: Body, origin: Origin) -> Body {
-        let attempt = self.clone();
+        let granted = self.clone();
         let mut recent = Vec::new();
         self.metered_and_checked(body, move |chunk| {
             recent.drain(..recent.len().saturating_sub(OVERLAP_BYTES));
             recent.extend_from_slice(chunk);
-            for secret in attempt.secrets().hidden().filter(|secret| secret.has_placeholder_in(&recent)) {
-                attempt.check_placeholder(&origin, secret, RequestPart::Body)?;
+            for secret in granted.secrets().hidden().filter(|secret| secret.has_placeholder_in(&recent)) {
+                granted.check_placeholder(&origin, secret, RequestPart::Body)?;
             }
             Ok(())
         })
     }
 
-    /// Passes a body on as it comes, and counts its bytes. A chunk that passes `max-body` or fails `check` is not
+    /// Passes a body on as it comes, and counts its bytes. A chunk that exceeds `max-body` or fails `check` is not
     /// sent, so the server never has a whole request.
     fn metered_and_checked(
         &self,

@@ -8,16 +8,23 @@ use crate::policy::{Allowlist, has_flow_data_as_body};
 /// Where one secret may go.
 pub(crate) struct Binding<'a> {
     pub(super) name: &'a str,
-    /// The origins that get the value. A plain secret has none, as the tool itself gets the value.
-    pub(super) hosts: Option<Allowlist>,
+    pub(super) exposure: Exposure,
     pub(super) may_be_in_body: bool,
+}
+
+/// Who gets the value of a secret.
+pub(super) enum Exposure {
+    /// The tool itself sees the value.
+    Plain,
+    /// The tool sees a placeholder, and only these origins get the value.
+    Hidden { hosts: Allowlist },
 }
 
 /// Checks a tool's secrets against its allowlist, and binds each to its hosts. It reads no value.
 pub(crate) fn bind<'a>(spec: &'a ToolSpec, allowlist: &Allowlist) -> Result<Vec<Binding<'a>>, String> {
     let mut bindings = Vec::new();
     for name in &spec.access.plain_secrets {
-        bindings.push(Binding { name, hosts: None, may_be_in_body: false });
+        bindings.push(Binding { name, exposure: Exposure::Plain, may_be_in_body: false });
     }
     for secret in &spec.access.secrets {
         bindings.push(bind_hidden(spec, allowlist, secret)?);
@@ -65,7 +72,7 @@ fn bind_hidden<'a>(
     if hosts.is_empty() || !allowlist.covers(&hosts) {
         return Err(format!("the `hosts` of the secret {name} must be one or more of those in `egress`"));
     }
-    Ok(Binding { name, hosts: Some(hosts), may_be_in_body })
+    Ok(Binding { name, exposure: Exposure::Hidden { hosts }, may_be_in_body })
 }
 
 /// Checks each `${NAME}` in a tool's `url` and `headers`.

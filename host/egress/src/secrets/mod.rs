@@ -10,7 +10,7 @@
 //! | `placeholder.rs` | Spells placeholders, and expands `${NAME}` in the manifest. |
 //! | `bindings.rs` | Checks a tool's settings, and binds each secret to its hosts. |
 //! | `swap.rs` | Swaps the values in for the placeholders, as a request leaves. |
-//! | `scrub.rs` | Swaps the placeholders back in for the values, in answers and in whatever a tool returns or prints. |
+//! | `scrub.rs` | Swaps the placeholders back in for the values, in responses and in what a tool returns or prints. |
 
 mod bindings;
 mod placeholder;
@@ -21,8 +21,8 @@ mod values;
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use bindings::Binding;
 pub(crate) use bindings::bind;
+use bindings::{Binding, Exposure};
 use loom_manifest::ToolSpec;
 pub use placeholder::expand;
 use placeholder::placeholder;
@@ -38,8 +38,7 @@ const MIN_BASE64_LENGTH: usize = 8;
 pub(crate) struct Secret {
     pub(crate) name: String,
     value: String,
-    /// The origins that get the value. A plain secret has none.
-    hosts: Option<Allowlist>,
+    exposure: Exposure,
     pub(crate) may_be_in_body: bool,
     /// Finds the placeholder, even if an encoder has escaped some of its characters.
     placeholder_finder: Patterns,
@@ -47,28 +46,28 @@ pub(crate) struct Secret {
 
 impl Secret {
     fn load(binding: Binding<'_>) -> Result<Self, String> {
-        let Binding { name, hosts, may_be_in_body } = binding;
+        let Binding { name, exposure, may_be_in_body } = binding;
         let value = read(name)?;
-        if hosts.is_some() && value.contains(char::is_control) {
+        if matches!(exposure, Exposure::Hidden { .. }) && value.contains(char::is_control) {
             return Err(format!(
                 "the secret {name} holds a line break or control character, so it cannot be sent in a header"
             ));
         }
         let placeholder_finder = Patterns::new(vec![(placeholder(name), String::new())]);
-        Ok(Self { name: name.into(), value, hosts, may_be_in_body, placeholder_finder })
+        Ok(Self { name: name.into(), value, exposure, may_be_in_body, placeholder_finder })
     }
 
     fn is_hidden(&self) -> bool {
-        self.hosts.is_some()
+        matches!(self.exposure, Exposure::Hidden { .. })
     }
 
     pub(crate) fn is_bound_to(&self, origin: &Origin) -> bool {
-        self.hosts.as_ref().is_some_and(|hosts| hosts.allows(origin))
+        matches!(&self.exposure, Exposure::Hidden { hosts } if hosts.allows(origin))
     }
 
     /// True if `bytes` hold the placeholder, either as it is or as an encoder would escape it.
     pub(crate) fn has_placeholder_in(&self, bytes: &[u8]) -> bool {
-        // No encoder escapes letters, so this fast search rules out nearly every request.
+        // Ordinary encoders leave letters alone, so this fast search rules out nearly every request.
         memchr::memmem::find(bytes, b"placeholder").is_some() && self.placeholder_finder.find(bytes).is_some()
     }
 
@@ -85,7 +84,9 @@ impl Secret {
         for offset in 0..3usize {
             let encoded = BASE64_STANDARD.encode([&[0; 2][..offset], self.value.as_bytes()].concat());
             // The characters at either end also depend on the bytes next to the value.
-            let middle = &encoded[(offset * 4).div_ceil(3)..(offset + self.value.len()) * 4 / 3];
+            let first_whole_character = (offset * 4).div_ceil(3);
+            let end_of_whole_characters = (offset + self.value.len()) * 4 / 3;
+            let middle = &encoded[first_whole_character..end_of_whole_characters];
             if middle.len() >= MIN_BASE64_LENGTH {
                 let url_safe = middle.replace('+', "-").replace('/', "_");
                 texts.extend([middle.to_owned(), url_safe]);
@@ -143,8 +144,10 @@ impl Secrets {
         self.all.iter().filter(|secret| secret.is_bound_to(origin))
     }
 
-    /// What to scrub from the answers of `origin`: only the secrets that are bound to it. Otherwise a host could
-    /// learn a secret one character at a time, by seeing which of its guesses the scrubber holds back.
+    /// What to scrub from the responses of `origin`: only the secrets that are bound to it.
+    ///
+    /// The scrubber delays text that looks like the start of a secret. If it looked for every secret, a host could
+    /// learn another host's secret one character at a time, by seeing which of its guesses are delayed.
     pub(crate) fn patterns_for(&self, origin: &Origin) -> Arc<Patterns> {
         scrub_patterns(self.bound_to(origin))
     }

@@ -60,34 +60,46 @@ impl Secrets {
             return Ok(());
         }
         for (name, value) in &mut head.headers {
-            let Ok(text) = value.to_str() else { continue };
             let swapped = match basic_credentials(name, value) {
                 Some(credentials) => {
-                    let credentials = self.swap_into_text(origin, &credentials, Escaping::None);
-                    format!("Basic {}", BASE64_STANDARD.encode(credentials))
+                    let credentials = self.swap_into_text(origin, credentials.as_bytes(), Escaping::None);
+                    format!("Basic {}", BASE64_STANDARD.encode(credentials)).into_bytes()
                 }
-                None => self.swap_into_text(origin, text, Escaping::None),
+                None => self.swap_into_text(origin, value.as_bytes(), Escaping::None),
             };
-            if swapped != text {
+            if swapped != value.as_bytes() {
                 *value = HeaderValue::try_from(swapped)?;
                 // HTTP/2 then keeps the value out of the compression table that a connection's requests share.
                 value.set_sensitive(true);
             }
         }
         if let Some(query) = head.uri.query() {
-            let query = self.swap_into_text(origin, query, Escaping::Url);
-            head.uri = Uri::try_from(format!("{}?{query}", head.uri.path()))?;
+            let query = self.swap_into_text(origin, query.as_bytes(), Escaping::Url);
+            head.uri = Uri::try_from([head.uri.path().as_bytes(), b"?", &query].concat())?;
         }
         Ok(())
     }
 
-    fn swap_into_text(&self, origin: &Origin, text: &str, escaping: Escaping) -> String {
-        let mut text = text.to_owned();
+    /// The text is given as bytes, because a header need not be UTF-8.
+    fn swap_into_text(&self, origin: &Origin, text: &[u8], escaping: Escaping) -> Vec<u8> {
+        let mut text = text.to_vec();
         for secret in self.bound_to(origin) {
-            text = text.replace(&placeholder(&secret.name), &escaping.apply(&secret.value));
+            text = replace(&text, &placeholder(&secret.name), &escaping.apply(&secret.value));
         }
         text
     }
+}
+
+fn replace(text: &[u8], from: &str, to: &str) -> Vec<u8> {
+    let mut replaced = Vec::new();
+    let mut copied = 0;
+    for start in memchr::memmem::find_iter(text, from) {
+        replaced.extend_from_slice(&text[copied..start]);
+        replaced.extend_from_slice(to.as_bytes());
+        copied = start + from.len();
+    }
+    replaced.extend_from_slice(&text[copied..]);
+    replaced
 }
 
 impl Secret {
@@ -121,4 +133,32 @@ pub(crate) fn basic_credentials(name: &HeaderName, value: &HeaderValue) -> Optio
     }
     let encoded = value.as_bytes().strip_prefix(b"Basic ")?;
     String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use http::Request;
+
+    use super::*;
+    use crate::{
+        policy::Allowlist,
+        secrets::{Exposure, Patterns},
+    };
+
+    #[test]
+    fn a_secret_is_swapped_into_a_header_that_is_not_ascii() {
+        let origin = Origin::new(true, "localhost").unwrap();
+        let secret = Secret {
+            name: "KEY".into(),
+            value: "dummy".into(),
+            exposure: Exposure::Hidden { hosts: Allowlist::only(origin.clone()) },
+            may_be_in_body: false,
+            placeholder_finder: Patterns::new(Vec::new()),
+        };
+        let secrets = Secrets { all: vec![secret], patterns: Patterns::new(Vec::new()).into() };
+        let header = [b"caf\xe9 ", placeholder("KEY").as_bytes(), b";"].concat();
+        let (mut head, ()) = Request::builder().header("x-key", header).body(()).unwrap().into_parts();
+        secrets.swap_into_head(&origin, &mut head).unwrap();
+        assert_eq!(head.headers["x-key"].as_bytes(), b"caf\xe9 dummy;");
+    }
 }
