@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-/// Why a request got no answer, or why the answer's body broke off.
+/// Why a request got no response, or why the response's body broke off.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The tool's settings do not allow the request. The broker has noted the reason on the attempt.
@@ -41,16 +41,16 @@ pub enum Error {
     /// The tool abandoned the request's body before its end.
     #[error("the tool did not finish the request's body")]
     RequestBodyAborted,
-    /// The answer, or the next chunk of its body, did not arrive in time.
+    /// The response, or the next chunk of its body, did not arrive in time.
     #[error("connection read timeout")]
     ReadTimeout,
-    /// A header of the answer was not valid after its secrets had been scrubbed.
+    /// A header of the response was not valid after its secrets had been scrubbed.
     #[error("HTTP protocol error")]
     InvalidResponseHeader,
-    /// The answer's body is over `max-body`.
+    /// The response's body is over `max-body`.
     #[error("HTTP response body size exceeds limit: {0} bytes")]
     ResponseBodySize(u64),
-    /// The answer's body cannot be decompressed. The text finishes the sentence "the answer cannot be decoded: …".
+    /// The response's body cannot be decompressed. The text finishes the sentence "the answer cannot be decoded: …".
     #[error("the answer cannot be decoded: {0}")]
     Undecodable(String),
 }

@@ -6,7 +6,7 @@
 //!
 //! - The broker checks a request against the tool's allowlist before it looks up a name or opens a connection.
 //! - A tool sees only a placeholder for each of its secrets. `secrets/swap.rs` swaps in the value as the request
-//!   leaves, and `secrets/scrub.rs` takes the value out of the answer.
+//!   leaves, and `secrets/scrub.rs` takes the value out of the response.
 //! - The broker never sends a request twice, and follows no redirect.
 //! - The broker notes on the attempt whether each request may have reached its server. From those notes, the
 //!   engine decides whether a failed step is in doubt.

@@ -1,4 +1,4 @@
-//! Decompresses an answer's body as it streams in.
+//! Decompresses a response's body as it streams in.
 
 use std::io;
 
@@ -14,7 +14,7 @@ use futures_util::{
 
 use crate::error::Error;
 
-/// An answer's body, as a stream of chunks.
+/// A response's body, as a stream of chunks.
 pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Error>>;
 
 /// A decoder yields at most this much at a time, so decoding stops soon after a body passes its size limit.

@@ -1,7 +1,8 @@
-//! What an HTTP answer means: its status, its `Retry-After`, its compression and its character set.
+//! What an HTTP response means: its status, its `Retry-After`, its compression and its character set.
 //!
 //! This is the only place that interprets them. The broker, `url` tools and MCP tools call it directly, and every
-//! SDK reaches it through the WIT interface `http-answers`. Nothing here sends a request or notes anything on an attempt.
+//! SDK reaches it through the WIT interface `http-answers`. Nothing here sends a request or notes
+//! anything on an attempt.
 
 mod coding;
 
@@ -17,14 +18,15 @@ use crate::body::{self, Charset, charset_label};
 
 /// The code of the failure for a body that cannot be decompressed, or read as text.
 const UNDECODABLE: &str = "http.undecodable";
-/// How much of the body of an error answer is read, to explain the error.
+/// How much of the body of an error response is read, to explain the error.
 pub(crate) const EXPLANATION_BYTES: usize = 64 << 10;
 /// How much of that explanation a failure's message quotes.
 const QUOTED_BYTES: usize = 500;
 /// Each coding needs a decoder, and each decoder has its own window in the host's memory.
 const MAX_CODINGS: usize = 4;
 
-/// What an answer says about trying again. Returns `None` for 2xx and 3xx, which mean that the server accepted the request.
+/// What a response says about trying again. Returns `None` for 2xx and 3xx, which mean that the server
+/// accepted the request.
 pub(crate) fn refusal(status: StatusCode, headers: &HeaderMap) -> Option<Refusal> {
     if status.as_u16() < 400 {
         return None;
@@ -47,7 +49,7 @@ fn failure_kind(status: StatusCode) -> FailureKind {
     }
 }
 
-/// The failure for an answer that is not 2xx. `body` may be only the start of its body.
+/// The failure for a response that is not 2xx. `body` may be only the start of its body.
 /// `now` is `None` for a caller that may not read the clock.
 pub fn failure(status: StatusCode, headers: &HeaderMap, body: &[u8], now: Option<SystemTime>) -> Failure {
     let body = text(headers, body, InvalidBytes::Replace).unwrap_or_default();

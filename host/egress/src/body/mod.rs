@@ -1,6 +1,6 @@
 //! HTTP bodies: the type that streams them, their media type, and their text.
 //!
-//! The same rules decode an answer that a tool gets and a request that a webhook gets. Nothing here does I/O.
+//! The same rules decode a response that a tool gets and a request that a webhook gets. Nothing here does I/O.
 
 mod charset;
 
@@ -14,7 +14,7 @@ use mime::Mime;
 
 use crate::error::Error;
 
-/// The streaming body of a request or of an answer.
+/// The streaming body of a request or of a response.
 pub type Body = UnsyncBoxBody<Bytes, Error>;
 
 /// A body that is already in memory.
@@ -44,7 +44,7 @@ fn content_type(headers: &HeaderMap) -> Option<&str> {
     headers.get(header::CONTENT_TYPE)?.to_str().ok()
 }
 
-/// The `Content-Type` of a request or an answer, without its parameters, which are often malformed.
+/// The `Content-Type` of a request or a response, without its parameters, which are often malformed.
 pub fn media_type(headers: &HeaderMap) -> Option<Mime> {
     content_type(headers)?.split([';', ',']).next()?.trim().parse().ok()
 }

@@ -1,4 +1,4 @@
-//! The path of one request and its answer through the broker.
+//! The path of one request and its response through the broker.
 
 use std::sync::atomic::Ordering;
 
@@ -22,7 +22,7 @@ const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("loom/", env!("
 impl GrantedCall {
     /// Sends a request, if the tool's settings allow it, and notes on the attempt what became of it.
     ///
-    /// The request's URI must be absolute. The answer's body is decompressed and scrubbed of secrets as it is read.
+    /// The request's URI must be absolute. The response's body is decompressed and scrubbed of secrets as it is read.
     pub async fn send(&self, request: Request<Body>, timeouts: Timeouts) -> Result<Response<Body>, Error> {
         let (mut head, body) = request.into_parts();
         let origin = self.check_origin(&head)?;
@@ -50,17 +50,17 @@ impl GrantedCall {
         let body = self.swap_in_secrets(&origin, &mut head, body).await?;
         self.set_own_headers(&origin, &mut head, !facts.secret_patterns.is_empty())?;
 
-        let answer = match client.send(&self.call, &origin, Request::from_parts(head, body), timeouts).await {
-            Ok(answer) => answer,
+        let open = match client.send(&self.call, &origin, Request::from_parts(head, body), timeouts).await {
+            Ok(open) => open,
             Err(error) => return Err(self.note_failure(&origin, error)),
         };
-        let status = answer.response.status();
-        let refusal = answer::refusal(status, answer.response.headers());
+        let status = open.response.status();
+        let refusal = answer::refusal(status, open.response.headers());
         self.call.note_exchange(is_write, refusal.map_or(Exchange::Accepted, Exchange::Failed));
         if status.is_redirection() {
             self.grant.was_redirected.store(true, Ordering::Relaxed);
         }
-        self.receive(answer, facts).await
+        self.receive(open, facts).await
     }
 
     /// Returns the request's origin. Denies a request that could lead to any other origin.
@@ -86,7 +86,7 @@ impl GrantedCall {
         &self,
         origin: &Origin,
         head: &mut Parts,
-        must_scrub_answer: bool,
+        must_scrub_response: bool,
     ) -> Result<(), Error> {
         let headers = &mut head.headers;
         headers.insert(header::HOST, origin.authority().try_into().map_err(|_| Error::InvalidUri)?);
@@ -94,7 +94,7 @@ impl GrantedCall {
             HeaderValue::try_from(self.call.span.to_string()).expect("a span is hex digits and dashes");
         headers.entry("traceparent").or_insert(span);
         headers.entry(header::USER_AGENT).or_insert(USER_AGENT);
-        if must_scrub_answer {
+        if must_scrub_response {
             // Otherwise the tool could ask for a coding that the broker cannot undo, or fetch a secret in ranges
             // that are too short to recognise.
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -103,7 +103,7 @@ impl GrantedCall {
         Ok(())
     }
 
-    /// Notes on the attempt why a request got no answer, and returns the error for the tool.
+    /// Notes on the attempt why a request got no response, and returns the error for the tool.
     fn note_failure(&self, origin: &Origin, error: SendError) -> Error {
         match error {
             SendError::PrivateAddress(address) => {

@@ -1,7 +1,7 @@
 //! Applies a tool's settings to each of its requests.
 //!
 //! `exchange.rs` is the path of one request from start to end. On the way out, `request.rs` checks the placeholders
-//! and has the secrets swapped in. On the way back, `response.rs` decompresses, caps and scrubs the answer. When
+//! and has the secrets swapped in. On the way back, `response.rs` decompresses, caps and scrubs the response. When
 //! the broker denies a request, `remedy.rs` writes the lines of `loom.toml` that would allow it.
 
 mod exchange;
@@ -51,7 +51,7 @@ pub struct Grant {
     secrets: Secrets,
     /// Each open request holds one of the tool's `max-requests` permits.
     request_permits: Arc<Semaphore>,
-    /// True once a server has answered this attempt with a redirect.
+    /// True once a server has sent this attempt a redirect.
     was_redirected: AtomicBool,
 }
 
@@ -121,7 +121,7 @@ impl GrantedCall {
         &self.grant.secrets
     }
 
-    /// The limit on the body of each request and each answer.
+    /// The limit on the body of each request and each response.
     pub fn max_body(&self) -> Size {
         self.call.spec.access.max_body.unwrap_or(self.call.limits.payload)
     }

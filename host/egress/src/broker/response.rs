@@ -1,4 +1,4 @@
-//! Prepares an answer for the tool. The body is decompressed, then capped at `max-body`, then scrubbed of secrets.
+//! Prepares a response for the tool. The body is decompressed, then capped at `max-body`, then scrubbed of secrets.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,32 +13,32 @@ use super::GrantedCall;
 use crate::{
     answer::{self, Chunks, Coding},
     body::Body,
-    client::{Answer, with_timeout},
+    client::{OpenResponse, with_timeout},
     error::Error,
     secrets::{Patterns, Scrubber},
 };
 
-/// How long an answer that is not 2xx is held back, while the start of its body arrives.
+/// How long a response that is not 2xx is held back, while the start of its body arrives.
 const EXPLANATION_WAIT: Duration = Duration::from_secs(2);
 
-/// What the broker must remember of a request in order to handle its answer.
+/// What the broker must remember of a request in order to handle its response.
 pub(super) struct RequestFacts {
     pub(super) is_head: bool,
-    /// The secrets to scrub from the answer.
+    /// The secrets to scrub from the response.
     pub(super) secret_patterns: Arc<Patterns>,
     pub(super) between_bytes_timeout: Option<Duration>,
-    /// One of the tool's `max-requests`. It is held until the answer's body ends.
+    /// One of the tool's `max-requests`. It is held until the response's body ends.
     pub(super) permit: OwnedSemaphorePermit,
 }
 
 impl GrantedCall {
-    /// Ends the request on the attempt, and returns the answer as the tool may see it.
+    /// Ends the request on the attempt, and returns the response as the tool may see it.
     pub(super) async fn receive(
         &self,
-        answer: Answer,
+        open: OpenResponse,
         request: RequestFacts,
     ) -> Result<Response<Body>, Error> {
-        let (mut head, body) = answer.response.into_parts();
+        let (mut head, body) = open.response.into_parts();
         let max_bytes = self.max_body().0;
         let has_secrets = !request.secret_patterns.is_empty();
         if has_secrets {
@@ -73,7 +73,7 @@ impl GrantedCall {
             let call = self.call.clone();
             chunks = chunks.inspect_err(move |_| call.begin_request()).boxed();
         }
-        let chunks = holding(chunks, (request.permit, answer.connection));
+        let chunks = holding(chunks, (request.permit, open.connection));
         let frames = chunks.try_filter(|chunk| ready(!chunk.is_empty())).map_ok(Frame::data);
         Ok(Response::from_parts(head, StreamBody::new(frames).boxed_unsync()))
     }
@@ -99,7 +99,7 @@ fn scrub_headers(headers: &mut HeaderMap, patterns: &Patterns) -> Result<(), Err
 
 /// Returns the codings to undo, and removes the headers that will be untrue once they are undone.
 fn take_codings(head: &mut Parts, is_head: bool) -> Result<Vec<Coding>, String> {
-    // The headers of these answers describe a body that is not being sent.
+    // The headers of these responses describe a body that is not being sent.
     if is_head || head.status == StatusCode::NOT_MODIFIED {
         return Ok(Vec::new());
     }
@@ -118,7 +118,8 @@ fn take_codings(head: &mut Parts, is_head: bool) -> Result<Vec<Coding>, String> 
 /// The body as the server sends it.
 fn raw_chunks(body: Incoming, max_bytes: u64, chunk_timeout: Option<Duration>) -> Chunks {
     let announced = body.size_hint().lower();
-    if announced > max_bytes {
+    // With HTTP/2, hyper repeats the `Content-Length` of a 204 or a 304, although there is no body.
+    if announced > max_bytes && !body.is_end_stream() {
         return stream::iter([Err(Error::ResponseBodySize(announced))]).boxed();
     }
     let chunks = stream::try_unfold(body, move |mut body| async move {
@@ -174,7 +175,7 @@ fn scrubbed(chunks: Chunks, patterns: Arc<Patterns>) -> Chunks {
     scrubbed.boxed()
 }
 
-/// Reads the start of an error answer's body ahead of the tool, and joins it into one chunk. An SDK can then
+/// Reads the start of an error response's body ahead of the tool, and joins it into one chunk. An SDK can then
 /// quote the server's explanation in a failure, with a single read that does not wait.
 async fn with_explanation_ready(chunks: Chunks) -> Chunks {
     let mut chunks = chunks.fuse();

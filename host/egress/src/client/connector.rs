@@ -1,6 +1,6 @@
 //! Opens a tool's connections: it resolves the name, checks the addresses, dials, tunnels and starts TLS.
 //!
-//! For each connection, the name is resolved once and every address in the answer is checked. Only those addresses
+//! For each connection, the name is resolved once and each of its addresses is checked. Only those addresses
 //! are dialled, so a name cannot be rebound between the check and the dial.
 
 use std::{
@@ -8,7 +8,7 @@ use std::{
     net::{IpAddr, SocketAddr},
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -28,8 +28,8 @@ use tokio_rustls::TlsConnector;
 use super::{
     SendError,
     dial::first_to_connect,
+    gate::WriteGate,
     network::{ByteStream, Network},
-    pool::StreamCount,
     tls, with_timeout,
 };
 use crate::{
@@ -63,6 +63,10 @@ impl Connector {
         })
     }
 
+    pub(super) fn without_http2(&self) -> Self {
+        Self { tls: tls::without_http2(&self.tls), ..self.clone() }
+    }
+
     async fn connect(self, uri: Uri) -> Result<Transport, SendError> {
         let origin = Origin::of(&uri).map_err(|_| Error::InvalidUri)?;
         let addresses = self.resolve(&origin.host).await?;
@@ -78,7 +82,7 @@ impl Connector {
             }
         };
         if !origin.is_https {
-            return Ok(Transport { stream: TokioIo::new(stream), is_http2: false });
+            return Ok(Transport { stream: TokioIo::new(stream), gate: None });
         }
         let handshake = self.start_tls(origin.host, stream);
         Ok(with_timeout(Some(TLS_HANDSHAKE_TIMEOUT), Error::ConnectTimeout, handshake).await?)
@@ -123,7 +127,7 @@ impl Connector {
         let stream = self.tls.connect(name, stream).await.map_err(|error| Error::Tls(error.into()))?;
         let (_, session) = stream.get_ref();
         let is_http2 = session.alpn_protocol() == Some(tls::ALPN_HTTP2);
-        Ok(Transport { stream: TokioIo::new(Box::new(stream)), is_http2 })
+        Ok(Transport { stream: TokioIo::new(Box::new(stream)), gate: is_http2.then(WriteGate::default) })
     }
 }
 
@@ -144,15 +148,24 @@ impl tower_service::Service<Uri> for Connector {
 /// An open connection, in the form that hyper's client needs.
 pub(super) struct Transport {
     stream: TokioIo<Box<dyn ByteStream>>,
-    is_http2: bool,
+    /// Only an HTTP/2 connection has a gate.
+    gate: Option<WriteGate>,
+}
+
+impl Transport {
+    fn poll_writable(&self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match &self.gate {
+            Some(gate) => gate.poll_writable(context),
+            None => Poll::Ready(Ok(())),
+        }
+    }
 }
 
 impl Connection for Transport {
     fn connected(&self) -> Connected {
-        if self.is_http2 {
-            Connected::new().negotiated_h2().extra(StreamCount::default())
-        } else {
-            Connected::new()
+        match &self.gate {
+            Some(gate) => Connected::new().negotiated_h2().extra(gate.clone()),
+            None => Connected::new(),
         }
     }
 }
@@ -163,6 +176,9 @@ impl hyper::rt::Read for Transport {
         context: &mut Context<'_>,
         buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
+        if let Some(gate) = &self.gate {
+            gate.check_not_closed(context)?;
+        }
         Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
@@ -173,6 +189,7 @@ impl hyper::rt::Write for Transport {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_writable(context))?;
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 
@@ -181,6 +198,7 @@ impl hyper::rt::Write for Transport {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_writable(context))?;
         Pin::new(&mut self.stream).poll_write_vectored(context, slices)
     }
 
@@ -189,10 +207,12 @@ impl hyper::rt::Write for Transport {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_writable(context))?;
         Pin::new(&mut self.stream).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_writable(context))?;
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

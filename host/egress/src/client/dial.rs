@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout;
 
 use super::{network::shortage_in, with_timeout};
@@ -26,21 +26,30 @@ pub(super) async fn first_to_connect<T, F: Future<Output = Result<T, Error>>>(
     let mut untried = alternate_families(addresses);
     let mut dials = FuturesUnordered::new();
     let mut failure = Error::NoAddress;
+    let mut is_waiting_for_descriptor = false;
     loop {
-        if let Some(address) = untried.pop_front() {
-            dials.push(with_timeout(Some(DIAL_TIMEOUT), Error::ConnectTimeout, dial((address, port).into())));
+        if !is_waiting_for_descriptor && let Some(address) = untried.pop_front() {
+            let dialling =
+                with_timeout(Some(DIAL_TIMEOUT), Error::ConnectTimeout, dial((address, port).into()));
+            dials.push(dialling.map(move |result| (address, result)));
         }
-        let finished = if untried.is_empty() {
+        let finished = if untried.is_empty() || is_waiting_for_descriptor {
             dials.next().await
         } else {
             let Ok(finished) = timeout(HEAD_START, dials.next()).await else { continue };
             finished
         };
+        is_waiting_for_descriptor = false;
         match finished {
-            Some(Ok(connection)) => return Ok(connection),
+            Some((_, Ok(connection))) => return Ok(connection),
+            // A pending dial may hold the last file descriptor, so the address gets another turn after that dial.
+            Some((address, Err(error))) if shortage_in(&error).is_some() && !dials.is_empty() => {
+                untried.push_front(address);
+                is_waiting_for_descriptor = true;
+            }
             // A shortage means that an address was never really tried. Another address's error must not hide that.
-            Some(Err(_)) if shortage_in(&failure).is_some() => {}
-            Some(Err(error)) => failure = error,
+            Some((_, Err(_))) if shortage_in(&failure).is_some() => {}
+            Some((_, Err(error))) => failure = error,
             None => return Err(failure),
         }
     }

@@ -3,6 +3,7 @@
 //! The client speaks HTTP/2 if the server offers it in the TLS handshake, and HTTP/1.1 otherwise.
 //!
 //! - Each tool has a client of its own, so tools never share a connection.
+//! - A connection carries one request at a time, even with HTTP/2. `pool.rs` says why.
 //! - Only `connector.rs` opens connections, and only to addresses that it has checked.
 //! - A request is handed to a connection only while the node's lease is in force. It counts as sent from that moment.
 //! - The client takes that back only on proof: hyper never started the request, the broker cut its body short, or
@@ -15,6 +16,7 @@ mod connector;
 mod dial;
 #[cfg(test)]
 pub(crate) mod fakes;
+mod gate;
 mod network;
 mod pool;
 mod request_body;
@@ -34,6 +36,7 @@ use std::{
 
 use connector::Connector;
 use futures_util::{FutureExt, future::BoxFuture};
+use h2::Reason;
 use http::{Request, Response, Uri, header, request::Parts};
 use hyper::body::Incoming;
 use hyper_util::client::legacy::{self, connect::capture_connection};
@@ -41,6 +44,7 @@ use loom_engine::attempt::ToolCall;
 use loom_manifest::ToolSpec;
 pub(crate) use network::{Network, SystemNetwork};
 pub(crate) use pool::ConnectionUse;
+use pool::{Loan, Pool};
 use request_body::{BodyHandle, SharedBody};
 
 use crate::{body::Body, error::Error, policy::Origin};
@@ -53,9 +57,9 @@ const MAX_OFFERS: u32 = 3;
 pub struct Timeouts {
     /// The longest wait for a connection. Waiting for a file descriptor does not count.
     pub connect: Option<Duration>,
-    /// The longest wait for the head of the answer, once the request has a connection.
+    /// The longest wait for the head of the response, once the request has a connection.
     pub first_byte: Option<Duration>,
-    /// The longest wait for each chunk of the answer's body.
+    /// The longest wait for each chunk of the response's body.
     pub between_bytes: Option<Duration>,
 }
 
@@ -97,7 +101,7 @@ impl Caller for ToolCall {
     }
 }
 
-/// Why a request got no answer.
+/// Why a request got no response.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum SendError {
     /// Nothing was dialled, because the host's name resolves to this address.
@@ -107,8 +111,8 @@ pub(crate) enum SendError {
     Failed(#[from] Error),
 }
 
-/// An answer whose body has yet to be read.
-pub(crate) struct Answer {
+/// A response whose body has yet to be read.
+pub(crate) struct OpenResponse {
     pub(crate) response: Response<Incoming>,
     /// Must be kept until the body has been read.
     pub(crate) connection: ConnectionUse,
@@ -121,7 +125,7 @@ struct InFlight {
 }
 
 /// One tool's connections.
-pub(crate) struct Client(legacy::Client<Connector, BodyHandle>);
+pub(crate) struct Client(Pool);
 
 impl Client {
     /// Fails if the tool's `private-networks` or certificates are not valid.
@@ -130,12 +134,13 @@ impl Client {
         proxy: Option<Origin>,
         network: Arc<dyn Network>,
     ) -> Result<Self, String> {
-        Ok(Self(pool::builder().build(Connector::new(spec, proxy, network)?)))
+        Ok(Self(Pool::new(Connector::new(spec, proxy, network)?)))
     }
 
-    /// Sends a request to `origin`, and waits for the head of the answer. The request's URI is only a path and a query.
+    /// Sends a request to `origin`, and waits for the head of the response. The request's URI is only a path
+    /// and a query.
     ///
-    /// If this returns an answer, or an error that [may follow a delivery](Error::may_have_been_delivered), the
+    /// If this returns a response, or an error that [may follow a delivery](Error::may_have_been_delivered), the
     /// request is left open on `caller`. After any other error, it is not.
     pub(crate) async fn send(
         &self,
@@ -143,23 +148,27 @@ impl Client {
         origin: &Origin,
         request: Request<Body>,
         timeouts: Timeouts,
-    ) -> Result<Answer, SendError> {
+    ) -> Result<OpenResponse, SendError> {
         let (mut head, body) = request.into_parts();
         address_to(origin, &mut head)?;
-        let body = SharedBody::new(&head, body, caller.clone());
+        let body = SharedBody::new(&head, body);
         let mut offers = 0;
         loop {
             offers += 1;
             let InFlight { response, mut connection } =
-                self.hand_to_connection(&**caller, &head, &body, timeouts.connect).await?;
+                self.hand_to_connection(caller, origin, &head, &body, timeouts.connect).await?;
             let result = with_timeout(timeouts.first_byte, Error::ReadTimeout, response.map(Ok)).await?;
             let error = match result {
                 Ok(response) => {
-                    connection.note_answer();
-                    return Ok(Answer { response, connection });
+                    connection.note_response(body.is_uploading());
+                    return Ok(OpenResponse { response, connection });
                 }
-                Err(error) => classify(error, &body),
+                Err(error) => error,
             };
+            if remote_http2_error(&error).and_then(h2::Error::reason) == Some(Reason::HTTP_1_1_REQUIRED) {
+                self.0.stop_offering_http2(origin);
+            }
+            let error = classify(error, &body);
             if !error.may_have_been_delivered() {
                 caller.end_request();
             }
@@ -174,58 +183,55 @@ impl Client {
     /// Gets a connection, and queues the request on it. It waits while the host is short of file descriptors.
     async fn hand_to_connection(
         &self,
-        caller: &impl Caller,
+        caller: &Arc<impl Caller>,
+        origin: &Origin,
         head: &Parts,
         body: &SharedBody,
         connect_timeout: Option<Duration>,
     ) -> Result<InFlight, SendError> {
         loop {
             let request = Request::from_parts(head.clone(), body.handle());
-            let trying = self.try_hand_to_connection(caller, request).map(Ok);
+            let trying = try_hand_to_connection(self.0.lend(origin), caller, request).map(Ok);
             let trying = with_timeout(connect_timeout, Error::ConnectTimeout, trying);
-            let error = match only_under_lease(caller, trying).await? {
+            let error = match only_under_lease(&**caller, trying).await? {
                 Ok(in_flight) => return Ok(in_flight),
                 Err(error) => error,
             };
-            let cause = error.source();
-            match cause.and_then(|cause| cause.downcast_ref::<SendError>()) {
+            match error.source().and_then(|cause| cause.downcast_ref::<SendError>()) {
                 Some(SendError::Failed(error)) if let Some(why) = network::shortage_in(error) => {
                     caller.wait_out_shortage(&why).await;
                 }
                 Some(connector_error) => return Err(connector_error.clone()),
-                // A cause that is neither the connector's nor a handshake's comes from the pool. The pool had told
-                // this request to share another request's HTTP/2 connection, and that connection has gone.
-                None if cause.is_some_and(|cause| !cause.is::<hyper::Error>()) => {}
                 None => return Err(Error::NotDelivered(Arc::new(error)).into()),
             }
         }
     }
+}
 
-    /// Drives hyper's client until it has chosen a connection for `request`. After an error, nothing has been sent.
-    ///
-    /// The client races a dial against the pool, so the request may get a connection that another request opened.
-    /// It reports its choice and queues the request within one poll, so the request is noted in that same poll.
-    async fn try_hand_to_connection(
-        &self,
-        caller: &impl Caller,
-        mut request: Request<BodyHandle>,
-    ) -> Result<InFlight, legacy::Error> {
-        let chosen = capture_connection(&mut request);
-        let mut response = self.0.request(request);
-        let early_result = poll_fn(|context| match response.poll_unpin(context) {
-            Poll::Ready(result) => Poll::Ready(Some(result)),
-            Poll::Pending if chosen.connection_metadata().is_some() => Poll::Ready(None),
-            Poll::Pending => Poll::Pending,
-        })
-        .await;
-        let response = match early_result {
-            Some(Err(error)) if chosen.connection_metadata().is_none() => return Err(error),
-            Some(result) => std::future::ready(result).boxed(),
-            None => response.boxed(),
-        };
-        caller.begin_request();
-        Ok(InFlight { response, connection: ConnectionUse::begin(chosen) })
-    }
+/// Drives hyper's client until it has chosen a connection for `request`. After an error, nothing has been sent.
+///
+/// The client races a dial against the pool, so the request may get a connection that another request opened.
+/// It reports its choice and queues the request within one poll, so the request is noted in that same poll.
+async fn try_hand_to_connection(
+    loan: Loan,
+    caller: &Arc<impl Caller>,
+    mut request: Request<BodyHandle>,
+) -> Result<InFlight, legacy::Error> {
+    let chosen = capture_connection(&mut request);
+    let mut response = loan.client.request(request);
+    let early_result = poll_fn(|context| match response.poll_unpin(context) {
+        Poll::Ready(result) => Poll::Ready(Some(result)),
+        Poll::Pending if chosen.connection_metadata().is_some() => Poll::Ready(None),
+        Poll::Pending => Poll::Pending,
+    })
+    .await;
+    let response = match early_result {
+        Some(Err(error)) if chosen.connection_metadata().is_none() => return Err(error),
+        Some(result) => std::future::ready(result).boxed(),
+        None => response.boxed(),
+    };
+    caller.begin_request();
+    Ok(InFlight { response, connection: ConnectionUse::begin(loan, &chosen, caller) })
 }
 
 /// Gives a request the absolute URI that hyper's client needs.
@@ -267,12 +273,18 @@ fn classify(error: legacy::Error, body: &SharedBody) -> Error {
     }
 }
 
-/// True if an HTTP/2 server has promised that it did not process the request (RFC 9113, section 8.7).
+/// True if an HTTP/2 server has promised that it did not process the request (RFC 9113, section 8.7),
+/// or has turned the request away because it requires HTTP/1.1.
 ///
 /// The `h2` crate gives a server's GOAWAY as the error only to the streams above the last stream that the server
 /// accepted. If the connection then closes, the accepted streams get an I/O error.
 fn was_ignored_by_server(error: &legacy::Error) -> bool {
+    let Some(error) = remote_http2_error(error) else { return false };
+    error.is_go_away() || matches!(error.reason(), Some(Reason::REFUSED_STREAM | Reason::HTTP_1_1_REQUIRED))
+}
+
+/// The server's RST_STREAM or GOAWAY that caused `error`, if there was one.
+fn remote_http2_error(error: &legacy::Error) -> Option<&h2::Error> {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
-    let Some(error) = causes.find_map(|cause| cause.downcast_ref::<h2::Error>()) else { return false };
-    error.is_remote() && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    causes.find_map(|cause| cause.downcast_ref::<h2::Error>()).filter(|error| error.is_remote())
 }

@@ -11,12 +11,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{FutureExt, future::BoxFuture};
 use http::{Method, request::Parts};
 use hyper::body::{Frame, SizeHint};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::Caller;
 use crate::{
     body::{Body, content_length},
     error::Error,
@@ -31,25 +29,21 @@ pub(super) struct BodyHandle(Arc<Mutex<State>>);
 struct State {
     body: Body,
     /// How much of the `Content-Length` has yet to be sent. The body ends there, because a tool that has written
-    /// all that it announced may wait for the answer before it finishes the body.
+    /// all that it announced may wait for the response before it finishes the body.
     remaining: Option<u64>,
     /// True for a GET or HEAD that announces no body. A tool need never finish the body of such a request.
     is_omitted: bool,
-    /// Holds back the first frame until the lease is in force. An HTTP/2 request can wait in hyper's queue for a
-    /// free stream, long after the client has checked the lease.
-    lease: Option<BoxFuture<'static, ()>>,
     is_started: bool,
     error: Option<Error>,
 }
 
 impl SharedBody {
-    pub(super) fn new(head: &Parts, body: Body, caller: Arc<impl Caller>) -> Self {
+    pub(super) fn new(head: &Parts, body: Body) -> Self {
         let length = content_length(&head.headers);
         Self(Arc::new(Mutex::new(State {
             body,
             remaining: length,
             is_omitted: matches!(head.method, Method::GET | Method::HEAD) && length.unwrap_or(0) == 0,
-            lease: Some(async move { caller.wait_for_lease().await }.boxed()),
             is_started: false,
             error: None,
         })))
@@ -62,6 +56,11 @@ impl SharedBody {
     /// False if hyper has not written any part of the request.
     pub(super) fn is_started(&self) -> bool {
         self.0.lock().is_started
+    }
+
+    /// True if hyper may still take more of the body.
+    pub(super) fn is_uploading(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 
     /// The error with which the body broke off, if it did.
@@ -87,10 +86,6 @@ impl hyper::body::Body for BodyHandle {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let state = &mut *self.start();
-        if let Some(lease) = &mut state.lease {
-            ready!(lease.poll_unpin(context));
-            state.lease = None;
-        }
         if state.remaining == Some(0) {
             return Poll::Ready(None);
         }
@@ -108,7 +103,7 @@ impl hyper::body::Body for BodyHandle {
 
     fn is_end_stream(&self) -> bool {
         let state = self.start();
-        state.is_omitted || (state.lease.is_none() && state.remaining == Some(0))
+        state.is_omitted || state.remaining == Some(0)
     }
 
     /// The length is left unknown, so hyper goes by the request's own `Content-Length`.

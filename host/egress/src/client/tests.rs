@@ -30,7 +30,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const MOMENT: Duration = Duration::from_millis(10);
 const OK: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 
-type Sending = JoinHandle<Result<Answer, SendError>>;
+type Sending = JoinHandle<Result<OpenResponse, SendError>>;
 type Http2Server = Connection<TlsStream<DuplexStream>, Bytes>;
 
 /// A client, and the server `localhost`. The name has two addresses, and at first only the second one listens.
@@ -116,9 +116,41 @@ impl Rig {
         h2::server::handshake(self.accept_tls("h2").await).await.unwrap()
     }
 
+    /// Accepts a connection, answers one request, and so makes sure that the client knows the server's settings.
+    async fn warm_up(&mut self, max_streams: u32) -> Http2Server {
+        let sending = self.post();
+        let mut server = self.accept_http2_with(max_streams).await;
+        let (_request, stream) = drive(&mut server).await.remove(0);
+        answer_http2(&mut server, stream, sending).await;
+        server
+    }
+
+    async fn accept_http2_with(&mut self, max_streams: u32) -> Http2Server {
+        let stream = self.accept_tls("h2").await;
+        h2::server::Builder::new().max_concurrent_streams(max_streams).handshake(stream).await.unwrap()
+    }
+
+    /// Returns a connection on which the server has answered one request, and then stopped allowing streams.
+    async fn stalled_http2(&mut self) -> TlsStream<DuplexStream> {
+        const STATUS_200_ON_STREAM_1: [u8; 10] = [0, 0, 1, 1, 5, 0, 0, 0, 1, 0x88];
+        let sending = self.post();
+        let mut server = self.accept_tls("h2").await;
+        assert!(read(&mut server).await.contains("pay"));
+        allow_streams(&mut server, 0).await;
+        server.write_all(&STATUS_200_ON_STREAM_1).await.unwrap();
+        sending.await.unwrap().unwrap();
+        read(&mut server).await;
+        server
+    }
+
     async fn assert_no_other_connection(&mut self) {
         assert!(timeout(60 * SECOND, self.connections.recv()).await.is_err(), "it dialled again");
     }
+}
+
+/// Writes a SETTINGS frame. The client may have closed the connection.
+async fn allow_streams(server: &mut TlsStream<DuplexStream>, count: u8) {
+    let _ = server.write_all(&[0, 0, 6, 4, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, count]).await;
 }
 
 /// All that the client has written so far.
@@ -167,7 +199,7 @@ fn unfinished(chunks: Vec<Result<&'static str, Error>>) -> Body {
 }
 
 #[tokio::test(start_paused = true)]
-async fn http2_is_negotiated_and_multiplexed() {
+async fn http2_is_negotiated_and_its_connection_is_reused() {
     let mut rig = Rig::new("https");
     let first = rig.post();
     let mut server = rig.accept_http2().await;
@@ -175,13 +207,13 @@ async fn http2_is_negotiated_and_multiplexed() {
     assert_eq!(request.uri(), "https://localhost/x?y=1");
     assert!(!request.headers().contains_key(header::HOST));
 
-    // The second request is answered while the first is still open.
+    answer_http2(&mut server, first_stream, first).await;
+
     let second = rig.post();
     let (_request, second_stream) = drive(&mut server).await.remove(0);
-    answer_http2(&mut server, second_stream, second).await;
     // The pool's idle limit does not end an open request.
     sleep(5 * SECOND).await;
-    answer_http2(&mut server, first_stream, first).await;
+    answer_http2(&mut server, second_stream, second).await;
     assert_eq!(rig.caller.sent(), 2);
     rig.assert_no_other_connection().await;
 }
@@ -190,7 +222,9 @@ async fn http2_is_negotiated_and_multiplexed() {
 async fn a_tls_server_without_http2_gets_http1_with_a_host_header() {
     let mut rig = Rig::new("https");
     let sending = rig.post();
-    let request = answer_http1(&mut rig.accept_tls("http/1.1").await, sending).await;
+    let mut server = rig.accept_tls("http/1.1").await;
+    let request = answer_http1(&mut server, sending).await;
+    answer_http1(&mut server, rig.post()).await;
     assert!(request.starts_with("POST /x?y=1 HTTP/1.1\r\n") && request.contains("\r\nhost: localhost\r\n"));
 }
 
@@ -341,21 +375,92 @@ async fn a_request_after_a_graceful_goaway_gets_a_new_connection() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_http2_connection_that_is_full_or_has_left_a_request_unanswered_gets_no_more() {
+async fn an_http2_connection_that_has_left_a_request_unanswered_gets_no_more() {
     let mut rig = Rig::new("https");
-    let mut open = vec![rig.post()];
-    let mut full = rig.accept_http2().await;
-    let mut streams = drive(&mut full).await;
-    open.extend((1..pool::MAX_STREAMS).map(|_| rig.post()));
-    streams.extend(drive(&mut full).await);
-    assert_eq!(streams.len(), open.len());
-
     rig.timeouts.first_byte = Some(SECOND / 10);
     let unanswered = rig.post();
     let _silent = rig.accept_http2().await;
     assert!(matches!(failure(unanswered).await, Error::ReadTimeout));
     let _next = rig.post();
     rig.accept().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_run_in_parallel_and_fail_alone_even_if_the_server_allows_one_stream() {
+    let mut rig = Rig::new("https");
+    let mut doomed = rig.warm_up(1).await;
+    let first = rig.post();
+    let open = drive(&mut doomed).await;
+    assert_eq!(open.len(), 1);
+
+    let second = rig.post();
+    let mut server = rig.accept_http2_with(1).await;
+    let (_request, stream) = drive(&mut server).await.remove(0);
+    drop(doomed);
+    assert!(failure(first).await.may_have_been_delivered());
+    answer_http2(&mut server, stream, second).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_waits_for_a_stream_leaves_only_under_the_lease() {
+    let mut rig = Rig::new("https");
+    let mut server = rig.stalled_http2().await;
+    let _get = rig.send(Method::GET, None, unfinished(vec![]));
+    assert_eq!(read(&mut server).await, "");
+
+    rig.caller.has_lease.send_replace(false);
+    allow_streams(&mut server, 1).await;
+    assert_eq!(read(&mut server).await, "");
+
+    rig.caller.has_lease.send_replace(true);
+    // The flags and the stream of the GET's HEADERS frame.
+    assert!(read(&mut server).await.contains("\x01\x05\0\0\0\x03"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_dropped_while_it_waits_for_a_stream_never_leaves() {
+    for has_lease in [true, false] {
+        let mut rig = Rig::new("https");
+        let mut server = rig.stalled_http2().await;
+        let sending = rig.post();
+        assert_eq!(read(&mut server).await, "");
+        rig.caller.has_lease.send_replace(has_lease);
+        sending.abort();
+        sleep(MOMENT).await;
+
+        allow_streams(&mut server, 1).await;
+        assert_eq!(read(&mut server).await, "");
+        assert!(timeout(MOMENT, server.read(&mut [0])).await.is_ok(), "the connection is still open");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_met_a_shortage_is_dialled_again_when_another_dial_ends() {
+    let mut rig = Rig::new("http");
+    rig.listen("::1", Listener::Silent);
+    rig.listen("127.0.0.1", Listener::Shortage);
+    let sending = rig.post();
+    sleep(SECOND).await;
+    rig.accept_after(Duration::ZERO);
+    answer_http1(&mut rig.accept().await, sending).await;
+    assert_eq!(*rig.network.log.lock(), ["localhost", "[::1]:80", "127.0.0.1:80", "127.0.0.1:80"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_requires_http1_is_not_offered_http2_again() {
+    let mut rig = Rig::new("https");
+    let refused = rig.post();
+    let mut server = rig.accept_http2().await;
+    let (_request, mut stream) = drive(&mut server).await.remove(0);
+    stream.send_reset(Reason::HTTP_1_1_REQUIRED);
+    drive(&mut server).await;
+    assert!(matches!(failure(refused).await, Error::NotDelivered(_)));
+    assert_eq!(rig.caller.sent(), 0);
+
+    let sending = rig.post();
+    rig.tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    let acceptor = TlsAcceptor::from(Arc::new(rig.tls.clone()));
+    answer_http1(&mut acceptor.accept(rig.accept().await).await.unwrap(), sending).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -367,6 +472,7 @@ async fn an_http2_request_ends_where_an_http1_request_would() {
     assert!(get.body().is_end_stream());
 
     let _post = rig.send(Method::POST, Some(3), unfinished(vec![Ok("pay")]));
+    let mut server = rig.accept_http2().await;
     let (mut post, _stream) = drive(&mut server).await.remove(0);
     assert_eq!(post.body_mut().data().await.unwrap().unwrap(), "pay");
     assert!(post.body().is_end_stream());
@@ -377,16 +483,23 @@ async fn a_body_that_the_broker_cuts_short_is_not_delivered() {
     for scheme in ["http", "https"] {
         let mut rig = Rig::new(scheme);
         let sending = rig.send(Method::POST, None, unfinished(vec![Ok("pa"), Err(Error::Denied)]));
-        let _http2_server = if scheme == "https" { Some(rig.accept_http2().await) } else { None };
+        if scheme == "https" {
+            // The client may close the connection before the server has finished its side of the handshake.
+            rig.tls.alpn_protocols = vec![b"h2".into()];
+            let accepting = TlsAcceptor::from(Arc::new(rig.tls.clone())).accept(rig.accept().await);
+            if let Ok(mut server) = accepting.await {
+                read(&mut server).await;
+            }
+        }
         assert!(matches!(failure(sending).await, Error::Denied), "{scheme}");
         assert_eq!(rig.caller.sent(), 0);
     }
 }
 
-/// The requests race each other for connections, so this test needs real threads.
+/// This test uses real threads, so that the requests race each other for the pool.
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn every_request_of_a_burst_is_sent_exactly_once() {
-    const REQUESTS: u32 = 3 * pool::MAX_STREAMS;
+    const REQUESTS: u32 = 100;
     let mut rig = Rig::new("https");
     let burst: Vec<_> = (0..REQUESTS).map(|_| rig.post()).collect();
     rig.tls.alpn_protocols = vec![b"h2".into()];
@@ -396,7 +509,6 @@ async fn every_request_of_a_burst_is_sent_exactly_once() {
         while let Some(stream) = rig.connections.recv().await {
             let accepting = acceptor.accept(stream);
             let arrived = arrived.clone();
-            // The client drops each connection that turns out to be a spare.
             tokio::spawn(async move {
                 let Ok(stream) = accepting.await else { return };
                 let Ok(mut server) = h2::server::handshake(stream).await else { return };

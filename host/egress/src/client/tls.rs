@@ -39,6 +39,13 @@ pub(super) fn connector(spec: &ToolSpec) -> Result<TlsConnector, String> {
     Ok(Arc::new(config).into())
 }
 
+/// The same settings, but the handshake offers only HTTP/1.1.
+pub(super) fn without_http2(connector: &TlsConnector) -> TlsConnector {
+    let mut config = ClientConfig::clone(connector.config());
+    config.alpn_protocols = vec![ALPN_HTTP1.into()];
+    Arc::new(config).into()
+}
+
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let sections = CertificateDer::pem_file_iter(path).map_err(|error| unusable_file(path, error))?;
     let certificates: Vec<_> =
