@@ -146,7 +146,7 @@ fn reaches(spec: &ToolSpec) -> Vec<String> {
         format!("folder {} ({})", it.host.display(), if it.writable { "writable" } else { "read-only" })
     });
     spec.kind
-        .reaches(&spec.export)
+        .describe_reach(&spec.export)
         .into_iter()
         .chain(spec.access.egress.iter().map(|entry| format!("egress {entry}")))
         .chain(spec.access.private_networks.iter().map(|range| format!("private network {range}")))

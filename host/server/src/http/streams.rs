@@ -17,7 +17,7 @@ use loom_api::{
     views::StreamPosition,
 };
 use loom_engine::notify::{Delta, Watch};
-use loom_journal::{ExecutionId, Json, Sequence, Status, Surfaces};
+use loom_journal::{ExecutionId, Json, Sequence, Surfaces};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::broadcast, time::Instant};
 

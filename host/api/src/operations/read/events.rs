@@ -1,6 +1,6 @@
 //! Reading an execution's log.
 
-use loom_journal::{Envelope, ExecutionId, Sequence, Status};
+use loom_journal::{Envelope, ExecutionId, Sequence};
 use loom_manifest::Span;
 use loom_store::Row;
 

@@ -1,6 +1,6 @@
 //! Reading an agent's messages.
 
-use loom_journal::{ExecutionId, Millis, Sequence, Status};
+use loom_journal::{ExecutionId, Millis, Sequence};
 use loom_manifest::Span;
 
 use crate::{
