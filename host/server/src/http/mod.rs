@@ -23,6 +23,7 @@ mod openapi;
 mod operations;
 mod routes;
 mod rpc;
+mod run;
 mod server;
 mod settings;
 mod streams;

@@ -1,20 +1,15 @@
-//! The server's life cycle, and the checks that its handlers share.
+//! The state and the checks that the server's handlers share.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use http::{HeaderMap, Method};
 use loom_api::{Action, Api, Caller, ErrorCode, MAX_WAIT, Operation, Result};
 use loom_engine::notify::SpanId;
-use loom_store::ActivityCursor;
-use tokio::{
-    net::TcpListener,
-    time::{sleep, timeout},
-};
+use tokio::time::timeout;
 
 use super::{
     capacity::{Capacity, RequestPermit},
     connections::Connections,
-    routes,
     settings::Settings,
     token_file,
 };
@@ -26,7 +21,6 @@ const OPERATION_TIMEOUT: Duration = Duration::from_millis(MAX_WAIT.0 + 30_000);
 const ENVELOPE_BYTES: u64 = 64 << 10;
 /// The limit on a body that contains modules.
 const PACKAGE_BYTES: u64 = 1 << 30;
-const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Serves an [`Api`] over HTTP.
 pub struct Server {
@@ -34,7 +28,7 @@ pub struct Server {
     pub(super) settings: Settings,
     pub(super) capacity: Capacity,
     pub(super) telemetry: Arc<Telemetry>,
-    connections: Connections,
+    pub(super) connections: Connections,
 }
 
 impl Server {
@@ -53,38 +47,6 @@ impl Server {
     /// writes it to that file.
     pub async fn operator_token(&self) -> Result<Option<String>> {
         token_file::read_or_create(&self.api.tokens(), &self.settings).await
-    }
-
-    /// Runs every execution and serves requests, for as long as the future is polled.
-    pub async fn run(self: &Arc<Self>, listener: TcpListener) -> Infallible {
-        let executions = self.api.serve();
-        let router = routes::router(self.clone());
-        tokio::select! {
-            never = executions => never,
-            never = self.connections.accept(listener, router) => never,
-            never = self.tidy_store() => never,
-        }
-    }
-
-    /// Waits for the last responses and spans to be sent. Call this after [`Api::shutdown`].
-    pub async fn finish(&self) {
-        self.connections.drain().await;
-        self.telemetry.flush().await;
-    }
-
-    /// Lets the store give back the disk space that it no longer needs.
-    async fn tidy_store(&self) -> Infallible {
-        let store = self.api.engine().store();
-        let mut cursor = ActivityCursor::default();
-        loop {
-            sleep(TIDY_INTERVAL).await;
-            match store.trim_wal().await {
-                // There is nothing more to give back until the store changes.
-                Ok(true) => cursor = store.wait_for_activity(cursor).await,
-                Ok(false) => {}
-                Err(fault) => self.api.engine().storage().warn_of(&fault, "the store is not tidied"),
-            }
-        }
     }
 
     /// Returns the caller whose bearer token is in `headers`.
