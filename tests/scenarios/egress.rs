@@ -25,7 +25,9 @@ fn get(project: &Project, tool: &str, url: &str) -> Value {
 
 #[test]
 fn case_allowlist_scheme_and_port() {
-    let (project, a, b) = (Project::new(), Mock::start(), Mock::start());
+    let project = Project::new();
+    let a = Mock::start();
+    let b = Mock::start();
     let allowed = format!("egress = [{:?}]", a.url);
     project.add_prowler("fetch", &allowed);
     assert_eq!(get(&project, "fetch", &format!("{}/x?y=1", a.url))["body"], "\"/x\"\n");
@@ -63,8 +65,10 @@ fn a_tool_with_no_egress_and_a_flow_reach_nothing() {
 
 #[test]
 fn a_request_must_name_one_host() {
-    let (project, other) = (Project::new(), Mock::start());
-    let (mock, url) = (&project.mock, &project.mock.url);
+    let project = Project::new();
+    let other = Mock::start();
+    let mock = &project.mock;
+    let url = &project.mock.url;
     project.add_prowler("fetch", &format!("egress = [{url:?}]"));
     let with_host = |host: String| project.call("fetch", json!({"url": url, "headers": {"host": host}}));
     assert_has(&with_host("internal.test".into())["message"], "its Host header names another host");
@@ -81,12 +85,12 @@ fn certify(project: &Project, needs_client: bool) -> Arc<ServerConfig> {
     authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let issue = |names: &[&str]| {
-        let (key, names) =
-            (KeyPair::generate().unwrap(), names.iter().map(|name| name.to_string()).collect::<Vec<_>>());
+        let key = KeyPair::generate().unwrap();
+        let names = names.iter().map(|name| name.to_string()).collect::<Vec<_>>();
         (CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap(), key)
     };
-    let ((server, server_key), (client, client_key)) =
-        (issue(&["::1", "127.0.0.1"]), issue(&["client.test"]));
+    let (server, server_key) = issue(&["::1", "127.0.0.1"]);
+    let (client, client_key) = issue(&["client.test"]);
     project.write("ca.pem", authority.pem().replace('\n', "\r\n"));
     project.write("client.pem", client.pem());
     project.write("client.key", client_key.serialize_pem());
@@ -223,7 +227,10 @@ fn a_url_tool_speaks_http2_and_only_a_refused_stream_is_safe_to_repeat() {
 
 #[test]
 fn case_redirects_and_proxies() {
-    let (project, a, b, proxy) = (Project::new(), Mock::start(), Mock::start(), Mock::start());
+    let project = Project::new();
+    let a = Mock::start();
+    let b = Mock::start();
+    let proxy = Mock::start();
     project.set_secret("KEY", "dummy-key-of-a");
     let redirect = || {
         a.answer(
@@ -268,7 +275,8 @@ fn case_redirects_and_proxies() {
 #[test]
 fn bodies_stream_and_are_capped_and_connections_are_reused() {
     let project = Project::new();
-    let (mock, url) = (&project.mock, &project.mock.url);
+    let mock = &project.mock;
+    let url = &project.mock.url;
     let entry = format!(
         "egress = [{url:?}]\nmax-body = \"1KiB\"\nmax-requests = 2\nidempotent = true\nretry = {{ max-attempts = 1 }}"
     );
@@ -417,7 +425,8 @@ fn check_says_who_may_reach_what_and_stores_nothing() {
 #[test]
 fn a_failure_after_a_change_was_accepted_is_not_transient() {
     let project = Project::new();
-    let (mock, url) = (&project.mock, &project.mock.url);
+    let mock = &project.mock;
+    let url = &project.mock.url;
     project.add_prowler("fetch", &format!("egress = [{url:?}]\nmax-requests = 1"));
     project
         .run("e", &json!([call(step("s", "fetch", json!({"url": url, "body": "charge", "times": 2})))]))

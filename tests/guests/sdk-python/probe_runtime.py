@@ -61,7 +61,8 @@ async def not_a_number() -> None:
 @loom.flow
 async def conversions() -> list[str]:
     """Reads numbers as another type. It gives each result's `repr`, or the failure's code."""
-    odd, either = 2**53 + 1, float | int
+    odd = 2**53 + 1
+    either = float | int
     cases = [(odd, either), (10**400, either), (odd, float), (float(odd), int), (5, float), (5.0, int)]
     results = []
     for number, kind in cases:

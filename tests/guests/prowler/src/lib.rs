@@ -35,7 +35,8 @@ fn fetch(fetch: Fetch) -> Result<Value> {
             .send()
     };
     let response = (0..fetch.times.unwrap_or(1)).map(|_| send()).collect::<Result<Vec<_>>>()?.remove(0);
-    let (status, location) = (response.status, response.header("location").map(String::from));
+    let status = response.status;
+    let location = response.header("location").map(String::from);
     let seen = format!("{}{}", response.header("x-echo").unwrap_or_default().to_owned(), response.text()?);
     Ok(
         json!({"status": status, "location": location, "body": seen, "backwards": seen.chars().rev().collect::<String>()}),

@@ -148,14 +148,18 @@ impl Machine {
                     backoff_multiplier: 1.0,
                     max_backoff_ms: 2,
                 };
-                let (id, tool, input, retry) =
-                    (id.clone(), tool.clone(), self.value(input), attempts.map(policy));
+                let id = id.clone();
+                let tool = tool.clone();
+                let input = self.value(input);
+                let retry = attempts.map(policy);
                 let task = Task { id, tool, input, retry, timeout_ms: *timeout_ms, options: text(options) };
                 if blocking { Ok(syscalls::execute(&task)) } else { Err(concurrent::execute(&task)) }
             }
             Request::Gate { on, timeout_ms, schema, view } => {
-                let (on, timeout_ms, view, answer_schema) =
-                    (on.clone(), *timeout_ms, text(view), text(schema));
+                let on = on.clone();
+                let timeout_ms = *timeout_ms;
+                let view = text(view);
+                let answer_schema = text(schema);
                 let gate = Gate { on, timeout_ms, correlation_key: None, view, answer_schema, options: None };
                 if blocking { Ok(syscalls::suspend(&gate)) } else { Err(concurrent::suspend(&gate)) }
             }
@@ -166,8 +170,10 @@ impl Machine {
             Request::Receive(topic) if blocking => Ok(syscalls::receive(topic)),
             Request::Receive(topic) => Err(concurrent::receive(topic)),
             Request::Child { id, flow, input, detached, grants } => {
-                let (id, flow, input, grants) =
-                    (id.clone(), flow.clone(), input.get().into(), grants.clone());
+                let id = id.clone();
+                let flow = flow.clone();
+                let input = input.get().into();
+                let grants = grants.clone();
                 Err(concurrent::spawn(&Child {
                     id,
                     flow,

@@ -47,7 +47,8 @@ pub async fn publish() -> Result<()> {
 /// Sleeps in three ways, and reports whether the clock moved at least as far each time.
 #[loom::flow]
 pub async fn clock() -> Result<[bool; 3]> {
-    let (start, pause) = (SystemTime::now(), Duration::from_millis(20));
+    let start = SystemTime::now();
+    let pause = Duration::from_millis(20);
     loom::sleep(pause).await?;
     let relative = start.elapsed()? >= pause;
     loom::sleep_until(start + 3 * pause).await?;
@@ -60,7 +61,9 @@ pub async fn clock() -> Result<[bool; 3]> {
 #[loom::flow]
 pub async fn entropy() -> Result<Box<RawValue>> {
     let random = || RandomState::new().hash_one(0) as f64 / u64::MAX as f64;
-    let (before, uuid, start) = (random(), uuid::Uuid::new_v4().to_string(), SystemTime::now());
+    let before = random();
+    let uuid = uuid::Uuid::new_v4().to_string();
+    let start = SystemTime::now();
     std::thread::sleep(Duration::from_millis(50));
     echo::step(&to_raw_value(&(before, uuid, start.elapsed()?.as_millis(), random()))?).await
 }

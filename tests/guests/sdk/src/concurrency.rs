@@ -59,7 +59,8 @@ pub async fn wide(steps: u64) -> Result<u64> {
 /// Returns the results of `parallel`, and the most items that were ever in flight.
 #[loom::flow]
 pub async fn bounded() -> Result<(Vec<u64>, u32)> {
-    let (running, peak) = (Cell::new(0), Cell::new(0));
+    let running = Cell::new(0);
+    let peak = Cell::new(0);
     let item = async |ms| {
         running.set(running.get() + 1);
         peak.set(peak.get().max(running.get()));
