@@ -84,7 +84,7 @@ pub enum ControlCommand {
         /// Resolve only the attempt that has this digest. `show` prints the digest
         #[arg(long, value_name = "DIGEST", value_parser = api_value::<Digest>, requires = "id")]
         view_digest: Option<Digest>,
-        /// With filters, skip the executions that have changed since this time, in milliseconds since 1970
+        /// With filters, refuse the executions that have changed since this time, in milliseconds since 1970
         #[arg(long, value_name = "TIME", conflicts_with = "id")]
         as_of: Option<u64>,
         #[command(flatten)]

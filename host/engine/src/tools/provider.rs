@@ -31,7 +31,12 @@ pub trait Provider: Send + Sync + 'static {
 ///
 /// The engine can tell whether a failed attempt took effect only from the notes on its
 /// [`ToolCall`](crate::attempt::ToolCall). The egress broker makes those notes. A provider that sends requests in
-/// another way must call `wait_for_lease` and `begin_request` before each request, and `end_request` after it.
+/// another way must make them itself:
+///
+/// 1. Before each request, call `wait_for_lease` and `begin_request`.
+/// 2. When the response arrives, call `note_exchange` and `end_request`. Without `note_exchange`, the engine does not
+///    know that a write was accepted, and may repeat the write after a later failure.
+/// 3. After a handshake that changed nothing, call `forget_requests`.
 #[async_trait]
 pub trait AttemptProvider: Provider {
     /// Readies a tool for one attempt. An error says what this host lacks, such as a secret.
