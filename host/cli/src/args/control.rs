@@ -81,7 +81,7 @@ pub enum ControlCommand {
         step_id: Option<String>,
         #[command(flatten)]
         verdict: VerdictArgs,
-        /// Resolve only the attempt that has this digest. `show` prints the digest
+        /// Resolve only the attempt that has this digest. `show --json` prints the digest
         #[arg(long, value_name = "DIGEST", value_parser = api_value::<Digest>, requires = "id")]
         view_digest: Option<Digest>,
         /// With filters, refuse the executions that have changed since this time, in milliseconds since 1970

@@ -49,8 +49,9 @@ impl Printer {
         match finding.remedy {
             Remedy::Retry => format!("once that is mended: {}", self.command_line("retry", &[], &filters)),
             Remedy::Resolve => format!(
-                "find out which steps took effect: {}\n\
-                 then settle each with `loom resolve`, which takes the same filters",
+                "list the steps: {}\n\
+                 ask the service which of them took effect, and settle each with `loom resolve`, \
+                 which takes the same filters",
                 self.command_line("ls", &[], &filters)
             ),
             Remedy::Show => format!(
