@@ -47,7 +47,7 @@ fn parse_origin(url: &str) -> Result<Origin, String> {
         Ok(uri) => Origin::of(&uri),
         Err(_) => Err("write it like \"https://api.example.com/path\""),
     };
-    origin.map_err(|why| format!("invalid URL: {why}"))
+    origin.map_err(|why| format!("its address is not a URL that Loom accepts: {why}"))
 }
 
 #[cfg(test)]
