@@ -20,6 +20,7 @@ mod peers;
 #[expect(dead_code, reason = "the tests use the rest")]
 mod postgres;
 mod soak;
+mod waiting;
 mod workloads;
 
 use std::{collections::BTreeMap, hint::black_box, process::Command, time::Instant};
@@ -54,7 +55,7 @@ const DEFAULT_WORKLOADS: [&str; 13] = [
     "growth",
 ];
 /// These workloads take minutes, and run only if the command names them.
-const LONG_WORKLOADS: [&str; 2] = ["million", "soak"];
+const LONG_WORKLOADS: [&str; 5] = ["million", "soak", "slow-calls", "backlog", "deployments"];
 
 fn report(workload: &str, figures: &Figures) {
     let round =
@@ -174,6 +175,16 @@ async fn measure(workload: &str) -> Figures {
             report("ten-thousand", &fresh_parked(10_000, CLIENTS).await);
             fresh_parked(1_000_000, CLIENTS).await
         }
+        "slow-calls" => {
+            report("slow-typescript", &waiting::slow_calls("fetching", 2000, r#""output":7"#).await);
+            report("slow-model", &waiting::slow_calls("agent", 2000, r#""7""#).await);
+            waiting::slow_calls("slow", 10_000, r#""output":7"#).await
+        }
+        "backlog" => {
+            report("backlog-ten-thousand", &waiting::backlog(10_000).await);
+            waiting::backlog(1_000_000).await
+        }
+        "deployments" => waiting::deployments().await,
         "replay" => replay().await,
         "protection" => protection().await,
         "soak" => soak::run().await,

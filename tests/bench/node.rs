@@ -96,6 +96,20 @@ impl Node {
         statm.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
     }
 
+    pub fn peak_mib(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap()
+            / 1024.0
+    }
+
+    /// Deploys a manifest to the server's data folder.
+    pub fn deploy(&self, manifest: &Path) {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_loom"));
+        let deployed =
+            command.arg("--data").arg(self.data.path()).arg("deploy").arg(manifest).output().unwrap();
+        assert!(deployed.status.success(), "{}", String::from_utf8_lossy(&deployed.stderr));
+    }
+
     /// Returns the CPU seconds of each of the server's threads, exact to the nanosecond.
     pub fn run_times(&self) -> BTreeMap<PathBuf, f64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();

@@ -28,7 +28,7 @@ pub async fn timed(work: impl Future<Output = ()>) -> f64 {
 }
 
 /// Returns a percentile of `seconds`, in milliseconds.
-fn percentile(seconds: &mut [f64], fraction: f64) -> f64 {
+pub fn percentile(seconds: &mut [f64], fraction: f64) -> f64 {
     seconds.sort_by(f64::total_cmp);
     1000.0 * seconds[(seconds.len() as f64 * fraction).ceil() as usize - 1]
 }

@@ -6,10 +6,6 @@ use serde_json::{Value, json};
 
 use crate::support::{assert_has, mock::Answer, ops::*, project::Project, sim::*};
 
-fn timed(tool: &str, name: &str, ms: u64) -> Value {
-    step(name, tool, json!({"name": name, "ms": ms}))
-}
-
 /// Sends twelve requests from four executions, and returns the time at which each request began.
 fn starts(settings: &str, ms: u64) -> Vec<u64> {
     simulate(async {

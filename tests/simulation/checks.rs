@@ -2,7 +2,7 @@
 
 use loom_engine::{attempt::ToolCall, commands};
 use loom_journal::{Phase, Status, payload::Ending};
-use loom_store::{Filter, MailNo, Mailbox, Queries, StateStore};
+use loom_store::{Filter, MailNo, Mailbox, Queries, Queues, StateStore};
 
 use crate::{
     faults::NodeProcess,
@@ -108,6 +108,9 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
         let is_right =
             ending.is_some() && output.len() == expected.len() && output.iter().zip(&expected).all(agrees);
         world.check(is_right, || format!("{id} gave {output:?}, and not {expected:?}"));
+    }
+    for queue in world.store.queue_sizes(world.now()).await.unwrap() {
+        world.check(queue.waiting + queue.running == 0, || format!("a queue is not empty: {queue:?}"));
     }
     let counted = world.store.get_value("/n").await.unwrap().value.unwrap_or("0".into());
     world.check(counted == count.to_string(), || format!("the flows counted to {counted}, and not {count}"));

@@ -10,6 +10,7 @@ use loom_journal::{
     FrameNo, Json, Status, Step,
     payload::{SuspendReason, Verdict},
 };
+use loom_manifest::Priority;
 use loom_store::{Filter, Queries};
 
 use crate::{
@@ -23,11 +24,12 @@ use crate::{
 pub async fn run_flow(cluster: &Cluster, id: &str, ops: &[Op], spread: u64) {
     let world = &cluster.world;
     pause(world.draw(0..spread)).await;
-    let request = StartRequest::new(
-        "near",
-        Json::of(&Input { ops: ops.into(), seen: Vec::new(), parent: None }),
-        Some(id),
-    );
+    let flow = ["near", "crowded", "ordered"][world.draw(0..3) as usize];
+    let request = StartRequest {
+        not_before: world.one_in(6).then(|| world.now() + world.draw(0..10_000)),
+        priority: Priority::try_from(world.draw(0..3) as i64 - 1).ok(),
+        ..StartRequest::new(flow, Json::of(&Input::new(id, ops.into(), None)), Some(id))
+    };
     let start = async || loop {
         let request = request.clone();
         let placement = [Placement::Here, Placement::Queued][world.draw(0..2) as usize];

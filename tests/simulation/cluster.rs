@@ -28,7 +28,7 @@ use tokio::{
 use crate::{
     checks, clients,
     faults::NodeProcess,
-    flows::{MANIFEST, Op, TOOLS, generate},
+    flows::{KEYED, MANIFEST, Op, TOOLS, generate},
     intercept::InterceptedStore,
     world::{Bug, FaultRates, LEASE, World, pause},
 };
@@ -183,7 +183,8 @@ impl Cluster {
 }
 
 pub async fn release(world: &Arc<World>, manifest: &str) -> Release {
-    let manifest = toml::from_str(&manifest.replace("TOOLS", &format!("{TOOLS:?}"))).unwrap();
+    let manifest =
+        toml::from_str(&manifest.replace("KEYED", KEYED).replace("TOOLS", &format!("{TOOLS:?}"))).unwrap();
     let bundle = Bundle::Project(manifest, [("m".into(), Arc::from([]))].into(), None);
     Release::check(&crate::flows::runtime(&NodeProcess::new(world, 0)), bundle, Limits::default())
         .await

@@ -11,11 +11,15 @@ use std::{
 use futures_util::future::BoxFuture;
 use loom_engine::Clock;
 use loom_journal::{Digest, Millis};
-use loom_store::{AppendOutcome, Change, Claim, Commit, EventLog, Fault, Receipt, Result, SqlStore};
+use loom_store::{
+    AppendOutcome, Change, Claim, Commit, EventLog, Fault, NewExecution, Queries, QueueChange, QueueNews,
+    Receipt, Result, SqlStore, TicketAction,
+};
 use tokio::sync::{Notify, broadcast};
 
 use crate::{
     intercept::Interceptor,
+    limits,
     world::{Bug, Owner, World, pause},
 };
 
@@ -85,9 +89,26 @@ impl NodeProcess {
                 store.append(Commit { fence, ..(*commit).clone() }.into()).await
             }
             Some(Bug::EffectBeforeCommit) if commit.changes.is_empty() && !commit.release => {
-                let receipt = Receipt { mail: commit.mail_seen, recipients: Vec::new() };
+                let receipt =
+                    Receipt { mail: commit.mail_seen, recipients: Vec::new(), queues: QueueNews::default() };
                 tokio::spawn(async move { (pause(3).await, store.append(commit).await) });
                 Ok(AppendOutcome::Written(receipt))
+            }
+            Some(bug @ (Bug::LimitsDoubled | Bug::KeysDropped)) => {
+                let mut commit = (*commit).clone();
+                for change in &mut commit.changes {
+                    if let Change::Queue(QueueChange { action: TicketAction::Join(ticket), .. }) = change {
+                        if bug == Bug::KeysDropped {
+                            ticket.concurrency_key = None;
+                            ticket.rate_key = None;
+                        } else {
+                            let rules = Arc::make_mut(&mut ticket.rules);
+                            rules.concurrency.iter_mut().for_each(|rule| rule.limit *= 2);
+                            rules.rate.iter_mut().for_each(|rule| rule.count *= 2);
+                        }
+                    }
+                }
+                store.append(commit.into()).await
             }
             _ => store.append(commit).await,
         }
@@ -166,12 +187,30 @@ impl Interceptor for NodeProcess {
         }
         let types = Vec::from_iter(commit.events.iter().map(|it| it.event_type.clone()));
         let write = async {
+            let tip = async || self.world.store.find(&commit.id).await.unwrap().map(|row| row.tip);
+            let is_new = tip().await.is_none_or(|tip| tip == commit.after);
+            let earlier = limits::waiting_tickets(&self.world, &commit).await;
             let appended = self.write(commit.clone()).await?;
+
+            if is_new && matches!(appended, AppendOutcome::Written(_)) && tip().await.is_some() {
+                limits::note_commit(&self.world, &commit, earlier).await;
+            }
             let what = if appended == AppendOutcome::Fenced { "refused append" } else { "append" };
             self.world.note(what, (self.number, &commit.id, commit.after.0, types));
             Ok(appended)
         };
         self.intercept("append", write).await
+    }
+
+    async fn create(&self, execution: Arc<NewExecution>) -> Result<bool> {
+        let write = async {
+            let is_created = self.world.store.create(execution.clone()).await?;
+            if is_created {
+                limits::note_creation(&self.world, &execution);
+            }
+            Ok(is_created)
+        };
+        self.intercept("create", write).await
     }
 
     fn on_claim(&self, claim: &Claim) {

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use crate::{
     checks,
     faults::NodeProcess,
+    limits::{RunningAttempt, keys_of},
     world::{World, pause},
 };
 
@@ -26,22 +27,30 @@ pub const MANIFEST: &str = r#"
 name = "shop"
 flows.near = { module = "m", export = "flow", tools = TOOLS }
 flows.far = { module = "m", export = "flow", tools = TOOLS, label = "far" }
+flows.crowded = { module = "m", export = "flow", tools = TOOLS, concurrency = 2, rate = "3/2s" }
+flows.ordered = { module = "m", export = "flow", tools = TOOLS, KEYED }
+flows.leaf = { module = "m", export = "flow", tools = TOOLS, KEYED }
 tools.pure = { module = "m" }
 tools.once = { url = "http://simulated" }
 tools.safe = { url = "http://simulated", idempotent = true }
-tools.scarce = { url = "http://simulated", concurrency = 2, rate = "20/s" }
+tools.scarce = { url = "http://simulated", concurrency = 2, rate = "3/2s" }
+tools.keyed = { url = "http://simulated", KEYED, breaker = { failures = 2, cooldown = "3s" }, retry = { max-attempts = 99, max-backoff = "1s" } }
 tools.fickle = { url = "http://simulated", deny-output = ["secret"] }
 tools.declining = { url = "http://simulated" }
 "#;
+/// The limits that [`MANIFEST`] abbreviates as `KEYED`. [`crate::limits`] repeats all the limits.
+pub const KEYED: &str =
+    r#"concurrency = { key = "key", limit = 1 }, rate = { key = "group", limit = "2/3s" }"#;
+
 /// Some runs redeploy the project with this manifest after every flow has started.
 pub const REDUCED_MANIFEST: &str = r#"
 name = "shop"
 flows.idle = { module = "m", export = "flow" }
 tools.safe = { url = "http://simulated", idempotent = true }
 "#;
-/// The tools that a flow may call. Generated steps use only the first five.
-pub const TOOLS: [&str; 8] =
-    ["pure", "once", "safe", "scarce", "fickle", "declining", "loom.send", "loom.state"];
+/// The tools that a flow may call. Generated steps use only the first six.
+pub const TOOLS: [&str; 9] =
+    ["pure", "once", "safe", "scarce", "keyed", "fickle", "declining", "loom.send", "loom.state"];
 
 /// One operation of a generated flow. Each name is unique within a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,10 +76,21 @@ pub struct Input {
     pub seen: Vec<String>,
     /// For a child, the parent's id and the child's own name.
     pub parent: Option<(String, String)>,
+    /// The keys for `concurrency` and for `rate`.
+    pub key: u8,
+    pub group: u8,
+}
+
+impl Input {
+    /// The input of the root or the child `name`.
+    pub fn new(name: &str, ops: Vec<Op>, parent: Option<(String, String)>) -> Self {
+        let [key, group] = keys_of(name);
+        Self { ops, seen: Vec::new(), parent, key, group }
+    }
 }
 
 pub fn generate(world: &World, prefix: &str, depth: u32) -> Vec<Op> {
-    let step = |name| (name, TOOLS[world.draw(0..5) as usize].to_owned(), 1 << world.draw(0..12));
+    let step = |name| (name, TOOLS[world.draw(0..6) as usize].to_owned(), 1 << world.draw(0..12));
     let op = |no| {
         let name = format!("{prefix}.{no}");
         match world.draw(0..13) {
@@ -79,6 +99,10 @@ pub fn generate(world: &World, prefix: &str, depth: u32) -> Vec<Op> {
             3..6 if depth == 0 => Op::Receive(name),
             6 if depth == 0 => Op::Gate(name),
             7 => Op::Count,
+            // A `leaf` has no children, so that no two flows wait for each other's places.
+            8 if depth < 2 && world.one_in(2) => {
+                Op::Child(name.clone(), "leaf".into(), generate(world, &name, 2))
+            }
             8 if depth < 2 => Op::Child(
                 name.clone(),
                 ["near", "far"][world.draw(0..2) as usize].into(),
@@ -104,14 +128,15 @@ pub fn parse<T: serde::de::DeserializeOwned>(json: &Json) -> T {
 
 async fn interpret(
     syscalls: SyscallChannel,
-    Input { ops, mut seen, parent }: Input,
+    Input { ops, mut seen, parent, key, group }: Input,
 ) -> Result<Ending, Failure> {
     let mut ops = ops.into_iter();
     while let Some(op) = ops.next() {
         match op {
             Op::Steps(steps) => {
                 for (name, tool, ms) in &steps {
-                    syscalls.issue(task(name, tool, json!(ms))).await;
+                    let [key, group] = keys_of(name);
+                    syscalls.issue(task(name, tool, json!({"ms": ms, "key": key, "group": group}))).await;
                 }
                 let mut names = Vec::new();
                 for _ in steps {
@@ -136,17 +161,20 @@ async fn interpret(
                 }
             },
             Op::Child(id, flow, ops) => {
-                let input = Json::of(&Input {
-                    ops,
-                    seen: Vec::new(),
-                    parent: Some((syscalls.execution_id().to_string(), id.clone())),
-                });
+                let input =
+                    Json::of(&Input::new(&id, ops, Some((syscalls.execution_id().to_string(), id.clone()))));
                 let child = Child { id, flow, input, detached: false, grants: None, options: None };
                 seen.extend(parse::<Vec<String>>(&syscalls.call(Request::Spawn(child)).await?));
                 seen.push(parse(&syscalls.call(Request::Receive("children".into())).await?));
             }
             Op::Continue => {
-                return Ok(Ending::Continued(Json::of(&Input { ops: ops.collect(), seen, parent })));
+                return Ok(Ending::Continued(Json::of(&Input {
+                    ops: ops.collect(),
+                    seen,
+                    parent,
+                    key,
+                    group,
+                })));
             }
         }
     }
@@ -161,9 +189,14 @@ async fn interpret(
 /// Runs one attempt of a tool. A successful attempt outputs the step's name.
 async fn request(process: NodeProcess, call: Arc<ToolCall>) -> Report {
     pause(process.world.draw(0..3)).await;
+    let mut _running = None;
     if call.spec.has_effects() {
         process.wait_out_stall().await;
         call.wait_for_lease().await;
+        _running = Some(RunningAttempt::begin(&process.world, &call));
+        if &*call.tool == "keyed" && process.world.one_in(3) {
+            return Report::Failed(Failure::new(FailureKind::Transient, code::NETWORK, "no connection"));
+        }
         call.begin_request();
         if &*call.tool == "fickle" && process.world.one_in(3) {
             process.world.note("lost request", &call.step);
@@ -171,7 +204,7 @@ async fn request(process: NodeProcess, call: Arc<ToolCall>) -> Report {
         }
         checks::effect(&process, &call).await;
     }
-    pause(parse(&call.input)).await;
+    pause(parse::<Value>(&call.input)["ms"].as_u64().unwrap()).await;
     process.wait_out_stall().await;
     if call.spec.has_effects() {
         call.end_request();

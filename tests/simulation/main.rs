@@ -11,7 +11,7 @@
 //! | A request from a client or an operator | [`clients`] |
 //! | A fault of a whole node | [`cluster`] |
 //! | A fault of one call of the store | [`faults`] |
-//! | A property that must hold | [`checks`] |
+//! | A property that must hold | [`checks`], or [`limits`] if it is about a queue |
 //!
 //! Take all randomness and time from [`world::World`], or a seed will not repeat. Report a broken property
 //! with `World::check`. To show that a check works, plant a [`Bug`] and add a test that calls [`is_caught`].
@@ -23,6 +23,7 @@ mod faults;
 mod flows;
 #[path = "../support/intercept.rs"]
 mod intercept;
+mod limits;
 mod world;
 
 use std::{collections::BTreeMap, ops::Range, sync::Mutex};
@@ -74,6 +75,8 @@ fn nothing_is_lost_or_doubled() {
             "revival",
             "permanent fault",
             "redeployment",
+            "rate reached",
+            "concurrency reached",
         ] {
             assert!(totals.contains_key(what), "no seed had a {what}");
         }
@@ -108,4 +111,15 @@ fn an_effect_before_its_commit_is_caught() {
 #[test]
 fn a_message_consumed_outside_its_transaction_is_caught() {
     is_caught(Bug::ConsumedOutsideTransaction, "never ended");
+}
+
+#[test]
+fn a_limit_that_is_not_kept_is_caught() {
+    is_caught(Bug::LimitsDoubled, "the concurrency of");
+    is_caught(Bug::LimitsDoubled, "the rate of");
+}
+
+#[test]
+fn a_key_that_loses_its_order_is_caught() {
+    is_caught(Bug::KeysDropped, "out of order");
 }

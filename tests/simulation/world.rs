@@ -18,6 +18,8 @@ use tokio::{
     time::Instant,
 };
 
+use crate::limits::Ledger;
+
 /// The length of a node's lease, in milliseconds.
 pub const LEASE: u64 = 6000;
 const EPOCH: Millis = 1_800_000_000_000;
@@ -31,6 +33,10 @@ pub enum Bug {
     EffectBeforeCommit,
     /// A message is consumed in one transaction, and its event is written in another.
     ConsumedOutsideTransaction,
+    /// The queues get limits that are twice as high as the manifest's.
+    LimitsDoubled,
+    /// Tickets lose their keys, and so their lanes.
+    KeysDropped,
 }
 
 pub struct World {
@@ -84,6 +90,7 @@ pub struct WorldState {
     pub effects: BTreeMap<String, Vec<Digest>>,
     /// The answers that were acknowledged, by gate.
     pub answers: BTreeMap<String, Vec<String>>,
+    pub ledger: Ledger,
 }
 
 pub async fn pause(ms: u64) {

@@ -27,6 +27,11 @@ pub trait Interceptor: Send + Sync + 'static {
         self.intercept("append", self.store().append(commit))
     }
 
+    /// Override this method to read or change a new execution before the store gets it.
+    fn create(&self, execution: Arc<NewExecution>) -> impl Future<Output = Result<bool>> + Send {
+        self.intercept("create", self.store().create(execution))
+    }
+
     /// Called as soon as the store has written a claim, even if the node never gets the result.
     fn on_claim(&self, _: &Claim) {}
 
@@ -84,8 +89,6 @@ intercept_trait! {
         fn find_due(node: &ClaimingNode, root: Option<&ExecutionId>, now: Millis, limits: &ClaimLimits) -> DueWork;
         fn find_owned_due(node: NodeId, now: Millis) -> Vec<ExecutionId>;
         fn set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
-        fn acquire_permit(request: PermitRequest) -> PermitOutcome;
-        fn release_permit(id: PermitId) -> ();
         fn spent(accounts: Vec<String>) -> Vec<Usage>;
     }
     custom {
@@ -103,14 +106,26 @@ intercept_trait! {
 }
 
 intercept_trait! {
+    impl Queues {
+        fn advance_queue(rules: Arc<QueueRules>, now: Millis) -> ();
+        fn called_tickets(id: &ExecutionId) -> Vec<Ticket>;
+        fn queue_waits(scope: WaitScope, now: Millis, limit: usize) -> Vec<QueueWait>;
+        fn queue_sizes(now: Millis) -> Vec<QueueSize>;
+    }
+}
+
+intercept_trait! {
     impl EventLog {
-        fn create(execution: Arc<NewExecution>) -> bool;
         fn events(id: &ExecutionId, from: Sequence, limit: usize) -> Vec<Record>;
         fn checkpoint(id: &ExecutionId) -> Option<Packed>;
         fn segment(id: &ExecutionId, at: Sequence) -> Option<Packed>;
         fn chunks(addresses: Vec<ChunkAddress>) -> Vec<Option<Vec<u8>>>;
     }
     custom {
+        async fn create(&self, execution: Arc<NewExecution>) -> Result<bool> {
+            self.0.create(execution).await
+        }
+
         async fn append(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
             self.0.append(commit).await
         }

@@ -9,7 +9,7 @@ use loom_journal::{
     Body, Event, ExecutionId, Key, Meta, Millis, Record, State, payload::Import, syntax::id::RESERVED_CHARS,
 };
 use loom_manifest::Limits;
-use loom_store::{ExecutionWithHistory, Listing, NewExecution, WrappedKey};
+use loom_store::{ExecutionWithHistory, FirstWait, Listing, NewExecution, READY, WrappedKey};
 
 use crate::Export;
 
@@ -58,6 +58,8 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
         wrapped_key: seal,
         label: None,
         is_unowned: true,
+        first_wait: FirstWait::Node(READY),
+        follows: None,
     };
     let copy = ExecutionWithHistory {
         execution,

@@ -4,13 +4,25 @@ use std::sync::Arc;
 
 use loom_manifest::{Size, Span};
 
+/// Each instance reserves address space and kernel mappings, so there is a limit that no amount of memory lifts.
+const MAX_TOOL_INSTANCES: u64 = 4096;
+
+/// Hardly any instance is smaller than this.
+const SMALLEST_INSTANCE: u64 = 1 << 20;
+
 /// How a node uses its machine. No setting here changes what a flow sees.
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// How many instances of flows may exist at once.
+    /// How many instances of flows may exist at once, and how many executions the node works on at once.
     pub flow_slots: usize,
-    /// How many attempts may run at once.
+    /// How many attempts may run at once, however little they use.
     pub tool_slots: usize,
+    /// How much memory the running attempts may use.
+    pub tool_memory: Size,
+    /// How many connections and folders the running attempts may have open.
+    pub tool_descriptors: u64,
+    /// How many CPUs the attempts that compute may keep busy.
+    pub tool_cpus: u64,
     /// How much memory the instances of parked flows may hold.
     pub resident_memory: Size,
     /// How often the node checks the store for what other processes have done.
@@ -27,7 +39,10 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             flow_slots: 1000,
-            tool_slots: 256,
+            tool_slots: 100_000,
+            tool_memory: Size(2 << 30),
+            tool_descriptors: 768,
+            tool_cpus: 64,
             resident_memory: Size(1 << 30),
             poll: Span(25),
             batch: 4096,
@@ -38,6 +53,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// How many of the running attempts may have a WebAssembly instance.
+    pub fn tool_instances(&self) -> usize {
+        self.tool_slots.min((self.tool_memory.0 / SMALLEST_INSTANCE).clamp(1, MAX_TOOL_INSTANCES) as usize)
+    }
+
     /// True if this node cannot run a flow that asks for `label`.
     pub(crate) fn lacks_label(&self, label: &str) -> bool {
         !self.labels.iter().any(|own| own == label)

@@ -5,13 +5,13 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures_util::future::select;
 use loom_journal::{ExecutionId, Millis};
 use loom_manifest::{Limits, Span};
-use loom_store::{ActivityCursor, ClaimLimits, ClaimingNode, Fault, Row, Store};
+use loom_store::{ActivityCursor, ClaimLimits, ClaimingNode, Fault, Row, Store, WaitScope};
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::timeout};
 
 use crate::{
     attempt::AttemptHost,
-    capacity::Capacity,
+    capacity::{AttemptReport, Capacity},
     catalog::{Catalog, Deployments},
     clock::{Clock, NodeClock, after},
     config::Config,
@@ -47,7 +47,7 @@ fn assemble(storage: Storage, runtime: Runtime, config: &Config) -> DriverContex
     let storage = Arc::new(storage);
     let keys = Arc::new(Keys::new(storage.clone()));
     let notifier = Arc::new(Notifier::new(storage.clone()));
-    let capacity = Arc::new(Capacity::new(storage.clone(), config));
+    let capacity = Arc::new(Capacity::new(storage.clock().clone(), config));
     let modules = Arc::new(Modules::new(storage.clone(), runtime.compiler().clone()));
     let host = AttemptHost {
         clock: storage.clock().clone(),
@@ -183,7 +183,12 @@ impl Engine {
 
     /// How many executions this node is working on.
     pub fn busy(&self) -> usize {
-        self.node.load.total()
+        self.node.busy()
+    }
+
+    /// What the attempts on this node use, and how many wait for room.
+    pub fn attempts(&self) -> AttemptReport {
+        self.context().capacity.attempts.report()
     }
 
     /// Runs the family of `id`, and returns the head of its chain, unless the chain has been deleted.
@@ -214,13 +219,14 @@ impl Engine {
                 has_warned = true;
                 tracing::warn!("{id} runs only in a process with --label {label}");
             }
-            let is_quiet = due.earliest.is_none_or(|time| time > after(self.now(), patience.0));
+            let is_quiet = due.earliest.is_none_or(|time| time > after(self.now(), patience.0))
+                && !self.expects_turn(&root, patience).await.unwrap_or(false);
             let is_stuck = self.storage().health().skips_any_of(&root);
             if is_quiet || is_stuck || (row.has_ended() && has_root_ended().await) {
                 return Some(row);
             }
             last_read = Some(row);
-            self.wait_for_change(changed, due.upcoming).await;
+            self.wait_for_change(changed, due.next_search()).await;
         }
     }
 
@@ -232,14 +238,13 @@ impl Engine {
             let changed = self.node.changed.notified();
             let was_idle = self.node.is_idle();
             let due = sweep(&self.node, root).await;
-            if was_idle && self.node.is_idle() && due.claimable.is_empty() && due.with_unseen_mail.is_empty()
-            {
+            if was_idle && self.node.is_idle() && due.claimable.is_empty() && due.with_news.is_empty() {
                 taken.sort();
                 taken.dedup();
                 return self.without_damaged(taken).await;
             }
-            taken.extend(due.claimable);
-            self.wait_for_change(changed, due.upcoming).await;
+            taken.extend(due.claimable.iter().map(|execution| execution.id.clone()));
+            self.wait_for_change(changed, due.next_search()).await;
         }
     }
 
@@ -274,7 +279,7 @@ impl Engine {
             }
             let is_idle = due.earliest == due.upcoming;
             poll = if is_idle { fastest_poll.max(IDLE_POLL.min(Span(2 * poll.0))) } else { fastest_poll };
-            let alarm = due.upcoming.into_iter().chain(next_call).min().unwrap_or(after(0, u64::MAX));
+            let alarm = due.next_search().into_iter().chain(next_call).min().unwrap_or(after(0, u64::MAX));
             let store_changed = async {
                 self.clock().sleep_until(after(self.now(), poll.0)).await;
                 cursor = self.store().wait_for_activity(cursor).await;
@@ -290,18 +295,32 @@ impl Engine {
         if !is_far(head.listing.wake_at) {
             return Ok(false);
         }
-        let family = self
-            .store()
-            .find_due(&self.node.claimant(), Some(&head.id.root()), now, &ClaimLimits::default())
-            .await?;
+        let root = head.id.root();
+        if self.expects_turn(&root, patience).await? {
+            return Ok(false);
+        }
+        let family =
+            self.store().find_due(&self.node.claimant(), Some(&root), now, &ClaimLimits::per_flow(0)).await?;
         // The head is read again, as the chain may have gone on or ended meanwhile.
         Ok(is_far(family.earliest) && self.history().head(&head.id.0).await? == *head)
+    }
+
+    /// True if a queue is likely to call a start or a step of the family of `root` within `patience`.
+    async fn expects_turn(&self, root: &ExecutionId, patience: Span) -> Result<bool> {
+        const SAMPLE: usize = 20;
+        let now = self.now();
+        let waits = || self.store().queue_waits(WaitScope::Family(root.clone()), now, SAMPLE);
+        let waits = self.storage().retry_store(waits).await?;
+        Ok(waits
+            .iter()
+            .any(|wait| wait.is_moving || wait.until.is_some_and(|time| time <= after(now, patience.0))))
     }
 
     /// Some executions that were due by `time`, and that no live node owns.
     pub async fn unattended(&self, time: Millis) -> Result<Vec<ExecutionId>> {
         let any_node = ClaimingNode { labels: None, ..self.node.claimant() };
-        Ok(self.store().find_due(&any_node, None, time, &ClaimLimits::per_tenant(10_000)).await?.claimable)
+        let due = self.store().find_due(&any_node, None, time, &ClaimLimits::per_flow(10_000)).await?;
+        Ok(due.claimable.into_iter().map(|execution| execution.id).collect())
     }
 
     /// Starts nothing more, waits for the running attempts that have effects, and lets go of every execution.

@@ -33,7 +33,9 @@ pub use packed::{FORMAT_VERSION, Packed, UnpackError};
 pub use protect::{
     BrokenEvent, Chunk, ChunkAddress, ChunkRef, ERASED, Key, Link, PublicKey, RecordEncoder, Signer, Verifier,
 };
-pub use state::{CancelState, Frame, Interaction, LogOrigin, Phase, Settled, State, Status, Step, Work};
+pub use state::{
+    AdmissionState, CancelState, Frame, Interaction, LogOrigin, Phase, Settled, State, Status, Step, Work,
+};
 pub use syntax::pointer::MASKED;
 pub use values::{
     Digest, Dollars, ExecutionId, Failure, FailureKind, Fingerprint, FrameNo, Json, Millis, Outcome,

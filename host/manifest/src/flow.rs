@@ -1,10 +1,10 @@
 //! A flow's entry in `loom.toml`.
 
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentSpec, BudgetSpec, Size, Span};
+use crate::{AgentSpec, BudgetSpec, Debounce, Keyed, Priority, Rate, Size, Span};
 
 /// `[flows.NAME]`
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,9 +53,26 @@ pub struct FlowSpec {
     pub retention: Option<Retention>,
     /// Only a node that has this label runs the flow.
     pub label: Option<Arc<str>>,
+    /// How many chains may be open at once. A chain counts from its admission to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<Keyed<NonZeroU32>>,
+    /// How often chains may be admitted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Keyed<Rate>>,
+    /// Makes a start replace the start just before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub debounce: Option<Debounce>,
+    /// The priority of the starts that give none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<Priority>,
 }
 
 impl FlowSpec {
+    /// True if the flow's starts go through a queue.
+    pub fn has_queue(&self) -> bool {
+        self.concurrency.is_some() || self.rate.is_some() || self.debounce.is_some()
+    }
+
     /// True if the flow's `tools` has `name`.
     pub(crate) fn lists_tool(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool == name)

@@ -46,6 +46,11 @@ pub fn ask(tool: &str, name: &str) -> Value {
     step(name, tool, json!({"name": name}))
 }
 
+/// Returns a step that the `url` tools of a [`Sim`](super::sim::Sim) answer after `ms` milliseconds.
+pub fn timed(tool: &str, name: &str, ms: u64) -> Value {
+    step(name, tool, json!({"name": name, "ms": ms}))
+}
+
 pub fn gate(on: &str) -> Value {
     json!({"gate": {"on": on}})
 }

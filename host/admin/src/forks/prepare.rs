@@ -13,7 +13,9 @@ use loom_engine::{
 use loom_journal::{
     Body, Event, ExecutionId, Fingerprint, Key, Meta, Sequence, State, Status, Work, payload::Fork,
 };
-use loom_store::{ExecutionWithHistory, Listing, NewExecution, Question, QuestionKind, Row};
+use loom_store::{
+    ExecutionWithHistory, FirstWait, Listing, NewExecution, Question, QuestionKind, READY, Row,
+};
 
 /// A module that a fork runs in place of its origin's module, with the module's bytes.
 type Replacement<'a> = (&'a Arc<LoadedModule>, &'a Arc<[u8]>);
@@ -55,6 +57,8 @@ pub(super) async fn prepare_fork(
         wrapped_key: origin.wrapped_key.clone(),
         label: origin.label.clone(),
         is_unowned: true,
+        first_wait: FirstWait::Node(READY),
+        follows: None,
     };
     Ok(ExecutionWithHistory {
         execution,

@@ -2,7 +2,7 @@
 
 use loom_engine::history::Redaction;
 use loom_journal::{Body, ExecutionId, FrameNo, Status, payload::Ending};
-use loom_store::Row;
+use loom_store::{QueueWait, Row, WaitScope};
 
 use super::Context;
 use crate::{
@@ -18,7 +18,7 @@ pub(crate) async fn read_progress(context: &Context, head: &Row, redaction: Reda
         let outcome = read_outcome(context, head, redaction).await?;
         progress.output = outcome.output;
         progress.error = outcome.error;
-    } else if status == Status::Suspended {
+    } else if status == Status::Suspended || head.listing.reason.is_some() {
         progress.waiting = read_waits_with_children(context, head, redaction).await?;
     }
     Ok(progress)
@@ -39,7 +39,17 @@ async fn read_outcome(context: &Context, row: &Row, redaction: Redaction) -> Res
 
 /// Returns what the execution `row` itself waits on.
 pub(crate) async fn read_waits(context: &Context, row: &Row, redaction: Redaction) -> Result<Vec<Waiting>> {
-    context.fold(row, None, redaction, |state| Waiting::list(&state)).await
+    let queued = read_queue_waits(context, row).await?;
+    context.fold(row, None, redaction, |state| Waiting::list(&state, &queued)).await
+}
+
+/// Returns what the tickets of the execution `row` wait for.
+pub(crate) async fn read_queue_waits(context: &Context, row: &Row) -> Result<Vec<QueueWait>> {
+    if row.is_closed() {
+        return Ok(Vec::new());
+    }
+    let scope = WaitScope::Execution(row.id.clone());
+    Ok(context.store().queue_waits(scope, context.engine.now(), MAX_WAITS).await?)
 }
 
 /// Whatever holds up a child also holds up its parent, so this adds the children's waits, breadth first.

@@ -16,7 +16,7 @@ pub fn visit_all(visitor: &mut impl OperationVisitor) {
     visit!(Start, Run, Wait, Recover, Resume, AnswerByKey, SendMessage, Cancel, Resolve, Retry);
     visit!(List, Show, Change, Events, Surface, Replay, Stats, Doctor, RetryAll, CancelAll, ResolveAll);
     visit!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
-    visit!(Transcript, Offers);
+    visit!(Transcript, Offers, Queues);
     visit!(Compact, SetHold, Delete, Collect, Export, Import);
     visit!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
     visit!(ExportSubject, SubjectStatus, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap, AbandonKeys);

@@ -14,6 +14,7 @@ mod replayed;
 mod state;
 mod stream_position;
 mod summary;
+mod time;
 mod waiting;
 
 pub use frame::{AttemptView, FrameStatus, FrameView};
@@ -28,5 +29,6 @@ pub use replayed::Replayed;
 pub use state::{StateView, SuspendedOn};
 pub use stream_position::StreamPosition;
 pub use summary::{Point, Summary};
+pub use time::Time;
 pub(crate) use waiting::MAX_WAITS;
 pub use waiting::Waiting;

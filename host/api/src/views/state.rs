@@ -8,6 +8,8 @@ use loom_journal::{
     present,
 };
 
+use loom_store::QueueWait;
+
 use super::{
     frame::FrameView,
     json::{Value, responses},
@@ -94,7 +96,7 @@ responses! {
 
 impl StateView {
     /// Builds a view with the given frames. The fields that `state` does not determine, such as `hold`, are empty.
-    pub(crate) fn new(state: &State, frames: impl Iterator<Item = FrameNo>) -> Self {
+    pub(crate) fn new(state: &State, queued: &[QueueWait], frames: impl Iterator<Item = FrameNo>) -> Self {
         let outcome = Outcome::of(state);
         let has_successor = state.status == Status::Continued && !state.is_imported;
         let lineage = state
@@ -115,7 +117,7 @@ impl StateView {
             started_at: state.started_at,
             updated_at: state.updated_at,
             input: state.start.input.raw(),
-            waiting: Waiting::list(state),
+            waiting: Waiting::list(state, queued),
             usage: state.usage,
             surfaces: state.surfaces.names().map(|name| (name.into(), state.surfaces.get(name))).collect(),
             lineage: lineage.collect(),

@@ -28,6 +28,8 @@ responses! {
         waiting_on: Arc<str>,
         /// The kind of wait that `waitingOn` names.
         reason: SuspendReason,
+        /// For a delayed start, the time before which it does not begin.
+        not_before: Millis,
         /// The code of the failure that ended the execution or is holding it up.
         code: Arc<str>,
         /// The name of the step that the failure came from.
@@ -60,6 +62,7 @@ impl From<Row> for Summary {
             started_at: row.started_at,
             updated_at: row.updated_at,
             code_fingerprint: row.module,
+            not_before: row.listing.wake_at.filter(|_| row.listing.reason == Some(SuspendReason::Delayed)),
             waiting_on: row.listing.waiting_on,
             reason: row.listing.reason,
             code: row.listing.code,

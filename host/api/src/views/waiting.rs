@@ -3,8 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::{
-    Digest, ExecutionId, FrameNo, Json, Millis, Phase, State, Work, payload::SuspendReason, present,
+    AdmissionState, Digest, ExecutionId, FrameNo, Json, Millis, Phase, State, Status, Work,
+    payload::SuspendReason, present,
 };
+use loom_store::{Obstacle, QueueWait, TicketFor};
 
 use super::json::{Value, responses};
 
@@ -19,11 +21,11 @@ responses! {
         /// The kind of wait.
         reason: SuspendReason,
         /// What the wait is for. Depending on `reason`, this is the id of a gate, step, timer or child, a
-        /// topic, the name of a paused flow or tool, or the cause of a block.
+        /// topic, the name of a paused flow or tool, the flow of a queued or delayed start, or the cause of a block.
         on: Arc<str>;
         /// When the wait ends if nothing else ends it first.
         until: Millis,
-        /// Why the execution is blocked, or why the step is in doubt or out of attempts.
+        /// Why the execution is blocked or queued, or why the step is queued, in doubt or out of attempts.
         message: String,
         /// The value that the gate shows to whoever answers it.
         #[serde(deserialize_with = "present")]
@@ -47,9 +49,15 @@ responses! {
 }
 
 impl Waiting {
-    /// Returns up to [`MAX_WAITS`] of the execution's waits, most urgent first.
-    pub(crate) fn list(state: &State) -> Vec<Self> {
-        let mut waits = Vec::new();
+    /// Returns up to [`MAX_WAITS`] of the execution's waits, most urgent first. `queued` says what its
+    /// tickets wait for.
+    pub(crate) fn list(state: &State, queued: &[QueueWait]) -> Vec<Self> {
+        let mut waits = Vec::from_iter(queued.iter().filter_map(|wait| Self::of_ticket(state, wait)));
+        let is_delayed =
+            state.admission == AdmissionState::Awaited && state.frames.is_empty() && queued.is_empty();
+        if let Some(time) = state.start.not_before.filter(|_| is_delayed && !state.status.is_terminal()) {
+            waits.push(Self { until: Some(time), ..Self::new(state, SuspendReason::Delayed, &state.flow) });
+        }
         if let Some(blocked) = state.blocked.clone() {
             waits.push(Self {
                 message: Some(blocked.message),
@@ -69,11 +77,41 @@ impl Waiting {
         }
         if !state.status.is_terminal() {
             let live_in_order: BTreeSet<_> = state.live_frames().collect();
-            waits.extend(live_in_order.into_iter().filter_map(|no| Self::of_frame(state, no)));
+            let has_ticket = |no: &FrameNo| queued.iter().any(|wait| wait.purpose == TicketFor::Step(*no));
+            let others = live_in_order.into_iter().filter(|no| !has_ticket(no));
+            waits.extend(others.filter_map(|no| Self::of_frame(state, no)));
         }
         waits.sort_by_key(|wait| wait.reason);
         waits.truncate(MAX_WAITS);
         waits
+    }
+
+    fn of_ticket(state: &State, wait: &QueueWait) -> Option<Self> {
+        let (on, owner) = match wait.purpose {
+            TicketFor::Start => (&state.flow, format!("the flow `{}`", state.flow)),
+            TicketFor::Step(no) => {
+                let frame = state.frame(no)?;
+                (&frame.id, format!("the tool `{}`", frame.target))
+            }
+        };
+        let message = match &wait.obstacle {
+            Obstacle::Debounce => format!("the `debounce` of {owner} waits for a later start"),
+            Obstacle::Pause => format!("{owner} or its tenant is paused"),
+            Obstacle::Breaker => format!("the `breaker` of {owner} is open"),
+            Obstacle::Rate => format!("the `rate` of {owner} is used up"),
+            // The holder is named only within a family, because the reader may have no right to know of others.
+            Obstacle::Concurrency(Some(holder)) if holder.root() == state.id.root() => {
+                format!("the `concurrency` of {owner} is used up, by {holder} among others")
+            }
+            Obstacle::Concurrency(_) => format!("the `concurrency` of {owner} is used up"),
+            Obstacle::EarlierTickets => format!("others are ahead of it in the queue of {owner}"),
+            Obstacle::Node => "its turn has come, and a node must take it up".into(),
+        };
+        Some(Self {
+            until: wait.until,
+            message: Some(message),
+            ..Self::new(state, SuspendReason::Queued, on)
+        })
     }
 
     fn of_frame(state: &State, no: FrameNo) -> Option<Self> {
@@ -95,6 +133,10 @@ impl Waiting {
                 Phase::Exhausted(why) if state.wants_work(no) => {
                     Some(Self { message: Some(why.to_string()), ..wait_for_reply(SuspendReason::Exhausted) })
                 }
+                Phase::Queued if state.status == Status::Running && state.wants_work(no) => Some(Self {
+                    message: Some("its node has had no room for another attempt yet".into()),
+                    ..wait(SuspendReason::Queued)
+                }),
                 Phase::Backoff(time) => Some(Self { until: Some(*time), ..wait(SuspendReason::Backoff) }),
                 _ => None,
             },

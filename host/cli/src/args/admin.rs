@@ -42,9 +42,9 @@ pub enum AdminCommand {
         #[arg(default_value = MANIFEST_FILE)]
         path: PathBuf,
     },
-    /// Pause a flow, a tool or everything. Paused work waits and does not fail
+    /// Pause a flow, a tool, a tenant or everything. Paused work waits and does not fail
     Pause(PauseArgs),
-    /// Lift the pause on a flow or a tool, or lift all pauses
+    /// Lift the pause on a flow, a tool or a tenant, or lift all pauses
     Unpause(PauseArgs),
     /// Enqueue an execution of a deployed flow, and print its id
     Start {
@@ -53,6 +53,8 @@ pub enum AdminCommand {
         #[command(flatten)]
         start: StartArgs,
     },
+    /// Print how much work waits behind each limit, and what running attempts use
+    Queues,
     /// Run the executions that are due or that a dead process abandoned, then exit
     Recover,
     /// Create, list and revoke the server's tokens
@@ -74,6 +76,9 @@ pub struct PauseArgs {
     /// Only this tool's attempts
     #[arg(long)]
     pub tool: Option<String>,
+    /// Only this tenant's executions
+    #[arg(long)]
+    pub tenant: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueHint, builder::FalseyValueParser};
 use loom_manifest::{Span, check_label};
 
-use super::{command::Command, parsers::lease};
+use super::{command::Command, parsers::lease, resources::ResourceArgs};
 
 pub const DEFAULT_DATA_FOLDER: &str = ".loom";
 
@@ -53,6 +53,8 @@ pub struct Args {
     #[arg(long, global = true, env = "LOOM_EVICT_ALWAYS", value_parser = FalseyValueParser::new())]
     #[arg(hide_short_help = true, display_order = 102)]
     pub evict_always: bool,
+    #[command(flatten)]
+    pub resources: ResourceArgs,
     #[command(subcommand)]
     pub command: Command,
 }

@@ -12,6 +12,7 @@ mod inspect;
 mod lifecycle;
 mod parsers;
 mod protection;
+mod resources;
 mod serve;
 mod start;
 
@@ -22,5 +23,6 @@ pub use global::{Args, DEFAULT_DATA_FOLDER};
 pub use inspect::InspectCommand;
 pub use lifecycle::LifecycleCommand;
 pub use protection::{AuditCommand, KeyCommand, ProtectionCommand, SubjectArgs, SubjectCommand};
+pub use resources::ResourceArgs;
 pub use serve::ServeArgs;
-pub use start::{ChatArgs, IdentityArgs, StartArgs};
+pub use start::{ChatArgs, IdentityArgs, StartArgs, TimingArgs};

@@ -1,6 +1,11 @@
 //! The options of the commands that start an execution.
 
 use clap::ValueHint;
+use loom_api::views::Time;
+use loom_engine::commands::IfEnded;
+use loom_manifest::{Priority, Span};
+
+use super::parsers::{api_value, priority};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -10,6 +15,25 @@ pub struct StartArgs {
     pub input: String,
     #[command(flatten)]
     pub identity: IdentityArgs,
+    #[command(flatten)]
+    pub timing: TimingArgs,
+}
+
+#[derive(clap::Args, Default)]
+#[group(skip)]
+pub struct TimingArgs {
+    /// Begin no earlier than this time, such as 2030-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = api_value::<Time>, conflicts_with = "after")]
+    pub at: Option<Time>,
+    /// Begin no earlier than this long from now, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = api_value::<Span>)]
+    pub after: Option<Span>,
+    /// Move forward in queues, as if the execution had waited this many minutes longer. From -100 to 100
+    #[arg(long, value_name = "N", value_parser = priority, allow_negative_numbers = true)]
+    pub priority: Option<Priority>,
+    /// What to do if an execution with this id has ended: `join` it, which is the default, or run `anew`
+    #[arg(long, value_name = "join|anew", value_parser = api_value::<IfEnded>, requires = "id")]
+    pub if_ended: Option<IfEnded>,
 }
 
 #[derive(clap::Args)]

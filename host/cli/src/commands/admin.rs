@@ -28,16 +28,17 @@ pub(super) async fn run(context: &mut CommandContext, command: AdminCommand) -> 
             let package = context.load_package(&path).await?;
             printer.grant_report(&client.call(ops::Check { package }).await?)?;
         }
-        AdminCommand::Pause(PauseArgs { flow, tool }) => {
-            printer.pauses(&client.call(ops::Pause { paused: true, flow, tool }).await?)?;
+        AdminCommand::Pause(PauseArgs { flow, tool, tenant }) => {
+            printer.pauses(&client.call(ops::Pause { paused: true, flow, tool, tenant }).await?)?;
         }
-        AdminCommand::Unpause(PauseArgs { flow, tool }) => {
-            printer.unpaused(&client.call(ops::Pause { paused: false, flow, tool }).await?)?;
+        AdminCommand::Unpause(PauseArgs { flow, tool, tenant }) => {
+            printer.unpaused(&client.call(ops::Pause { paused: false, flow, tool, tenant }).await?)?;
         }
         AdminCommand::Start { flow, start } => {
             let input = context.read_json("--input", &start.input).await?;
-            printer.started(&client.call(start_request(flow, input, start.identity)).await?)?;
+            printer.started(&client.call(start_request(flow, input, start)).await?)?;
         }
+        AdminCommand::Queues => printer.queues(&client.call(ops::Queues {}).await?)?,
         AdminCommand::Recover => {
             let recovered = client.call(ops::Recover::default()).await?;
             printer.executions(&recovered.executions, "nothing was due")?;

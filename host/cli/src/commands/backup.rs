@@ -83,7 +83,7 @@ async fn prepare_restored_store(setup: &Setup, store: SqlStore, runtime: Runtime
     let client = setup.local_client(store, runtime).await?;
     let has_deployment = client.call(ops::Deployed {}).await?.registered.version > 0;
     if has_deployment {
-        client.call(ops::Pause { paused: true, flow: None, tool: None }).await?;
+        client.call(ops::Pause { paused: true, flow: None, tool: None, tenant: None }).await?;
     }
     Ok(())
 }

@@ -3,12 +3,16 @@
 use std::{path::PathBuf, sync::Arc};
 
 use loom_api::{Api, Caller};
-use loom_engine::{Config, Engine, Runtime, SystemClock};
-use loom_manifest::Span;
+use loom_engine::{Config, Engine, Runtime, SystemClock, capacity::shortage::raise_descriptor_limit};
+use loom_manifest::{Size, Span};
 use loom_server::Client;
 use loom_store::{DatabaseUrl, SqlStore};
 
-use crate::{args::Args, exit::CommandResult, input};
+use crate::{
+    args::{Args, ResourceArgs},
+    exit::CommandResult,
+    input,
+};
 
 /// The nodes on PostgreSQL notify each other, so polling only has to catch the notifications that they miss.
 const POSTGRES_POLL_INTERVAL: Span = Span(250);
@@ -24,12 +28,29 @@ pub(super) struct Setup {
     config: Config,
 }
 
+/// Takes the limits from `resources`, or else from the machine and the process's cgroup.
+fn sized_for_machine(resources: &ResourceArgs) -> Config {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    let descriptors = raise_descriptor_limit().min(u32::MAX.into());
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    let default = Config::default();
+    Config {
+        tool_memory: resources.tool_memory.unwrap_or(Size(memory / 2)),
+        tool_descriptors: resources.tool_descriptors.map_or(descriptors / 4 * 3, u64::from),
+        tool_cpus: resources.tool_cpus.map_or(cpus as u64, u64::from),
+        resident_memory: resources.flow_memory.unwrap_or(default.resident_memory.min(Size(memory / 8))),
+        ..default
+    }
+}
+
 impl Setup {
     pub fn new(args: &Args) -> Self {
         let mut config = Config {
             evict_always: args.evict_always,
             labels: args.label.clone().into(),
-            ..Config::default()
+            ..sized_for_machine(&args.resources)
         };
         if args.database_url.is_some() {
             config.poll = POSTGRES_POLL_INTERVAL;

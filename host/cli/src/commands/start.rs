@@ -8,7 +8,7 @@ use loom_journal::ExecutionId;
 
 use super::context::CommandContext;
 use crate::{
-    args::{IdentityArgs, StartArgs},
+    args::{IdentityArgs, StartArgs, TimingArgs},
     exit::CommandResult,
     input::{self, MANIFEST_FILE},
     terminal,
@@ -53,13 +53,15 @@ pub(super) async fn deploy_and_start(
     let flow = if target_is_path { flow.unwrap_or_default() } else { target.into() };
     let input = input::read_json("--input", &args.input, &limits).await?.raw();
     let has_generated_id = args.identity.id.is_none();
-    let mut request = start_request(flow, input, args.identity);
+    let mut request = start_request(flow, input, args);
     request.conversation = must_be_conversation.then_some(true);
 
     let started = match bundle {
         Some(bundle) => start_with_bundle(context, request, bundle, target).await?,
         None => {
             let progress = context.client.call(request.clone()).await?;
+            // Repeating the request must only join.
+            request.if_ended = None;
             StartedExecution { id: progress.execution_id, joined: progress.joined, request: Some(request) }
         }
     };
@@ -73,9 +75,21 @@ pub(super) async fn deploy_and_start(
     Ok(started)
 }
 
-pub(super) fn start_request(flow: String, input: Value, identity: IdentityArgs) -> ops::Start {
-    let IdentityArgs { id, tenant, subject } = identity;
-    ops::Start { flow, input: Some(input), id, tenant, subject, ..ops::Start::default() }
+pub(super) fn start_request(flow: String, input: Value, args: StartArgs) -> ops::Start {
+    let IdentityArgs { id, tenant, subject } = args.identity;
+    let TimingArgs { at, after, priority, if_ended } = args.timing;
+    ops::Start {
+        flow,
+        input: Some(input),
+        id,
+        tenant,
+        subject,
+        at,
+        after,
+        priority,
+        if_ended,
+        ..ops::Start::default()
+    }
 }
 
 async fn start_with_bundle(

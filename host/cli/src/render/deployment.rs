@@ -102,6 +102,7 @@ impl Printer {
         }
         paused.extend(pauses.flows.iter().map(|name| format!("flow {name}")));
         paused.extend(pauses.tools.iter().map(|name| format!("tool {name}")));
+        paused.extend(pauses.tenants.iter().map(|name| format!("tenant {name}")));
         if paused.is_empty() {
             self.json_or_line(pauses, "nothing is paused")
         } else {

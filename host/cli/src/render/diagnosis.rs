@@ -59,6 +59,9 @@ impl Printer {
                 self.command_line("show", &[&finding.example.0], "")
             ),
             Remedy::Unpause => format!("to go on: {}", self.command_line("unpause", &[], "")),
+            Remedy::Queues => {
+                format!("see what waits, and for how long: {}", self.command_line("queues", &[], ""))
+            }
             Remedy::Serve => format!("to run them: {}", self.command_line("serve", &[], "")),
         }
     }

@@ -31,6 +31,10 @@ impl Printer {
         let header = ["ID", "FLOW", "STATUS", "STARTED", "UPDATED", "WAITING ON", "FAILURE"];
         let mut table = Table::new(&header).styled_column(2);
         for execution in executions {
+            let waiting_on = match execution.not_before {
+                Some(time) => format!("its start at {}", timestamp(time)),
+                None => execution.waiting_on.as_deref().unwrap_or_default().into(),
+            };
             table.add_row(
                 status_style(execution.status),
                 &[
@@ -39,7 +43,7 @@ impl Printer {
                     &execution.status.to_string(),
                     &timestamp(execution.started_at),
                     &timestamp(execution.updated_at),
-                    execution.waiting_on.as_deref().unwrap_or_default(),
+                    &waiting_on,
                     execution.code.as_deref().unwrap_or_default(),
                 ],
             );

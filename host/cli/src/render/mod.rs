@@ -16,6 +16,7 @@ mod lifecycle;
 mod printer;
 mod progress;
 mod protection;
+mod queues;
 mod waiting;
 
 pub use authoring::{BuiltModule, ScenarioResult};

@@ -75,6 +75,8 @@ impl Printer {
                 let unpause = self.command_line("unpause", &[], "");
                 format!("{id} is held, as `{on}` is paused\nto go on: {unpause}{then_recover}")
             }
+            SuspendReason::Queued => format!("{id} is queued on `{on}`: {message}{until}{then_recover}"),
+            SuspendReason::Delayed => format!("{id} is delayed{until}{then_recover}"),
             SuspendReason::Child => format!("{id} waits for its child `{on}`"),
             SuspendReason::Backoff => format!("{id} waits to try the step `{on}` again{until}{then_recover}"),
             SuspendReason::Timer => format!("{id} sleeps{until}{then_recover}"),

@@ -14,7 +14,7 @@ use super::{
     effects::{Evidence, Exchange},
 };
 use crate::{
-    capacity::{Capacity, Signals, shortage::PAUSE},
+    capacity::{AttemptMeter, Capacity, Signals, shortage::PAUSE},
     clock::{NodeClock, after},
     notify::{Delta, Notifier, SpanId},
     storage::{Lease, open_text, seal_text},
@@ -76,6 +76,7 @@ pub struct ToolCall {
     /// The driver whose flow made the call. A webhook's call has none.
     driver: Option<Arc<Signals>>,
     record: Mutex<AttemptRecord>,
+    meter: Arc<AttemptMeter>,
     host: Arc<AttemptHost>,
 }
 
@@ -106,11 +107,13 @@ struct ReportedUsage {
 impl ToolCall {
     pub(crate) fn new(
         host: Arc<AttemptHost>,
+        meter: Arc<AttemptMeter>,
         origin: CallOrigin,
         spec: Arc<ToolSpec>,
         guards: Arc<Guards>,
         input: Json,
     ) -> Self {
+        meter.note_input(input.text().len() as u64);
         Self {
             execution: origin.execution,
             step: origin.step,
@@ -126,6 +129,7 @@ impl ToolCall {
             lease: origin.lease,
             driver: origin.driver,
             record: Mutex::default(),
+            meter,
             host,
         }
     }
@@ -193,6 +197,7 @@ impl ToolCall {
         let evidence = &mut self.record().evidence;
         evidence.has_sent = true;
         evidence.unanswered += 1;
+        self.meter.note_open_requests(evidence.unanswered as u64);
     }
 
     /// Notes that one request has been answered.
@@ -217,6 +222,16 @@ impl ToolCall {
         if denials.len() < MAX_DENIALS && !denials.contains(&denial) {
             denials.push(denial);
         }
+    }
+
+    /// Notes that the tool's instance has grown to `bytes`.
+    pub fn note_instance_size(&self, bytes: u64) {
+        self.meter.note_instance_size(bytes);
+    }
+
+    /// Must be called when the tool's instance yields because it has used up its time slice.
+    pub fn note_end_of_slice(&self) {
+        self.meter.note_end_of_slice();
     }
 
     /// Meters bytes that were sent or received.

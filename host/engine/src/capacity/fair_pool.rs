@@ -5,11 +5,6 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// The most that one party may hold of `size` units, so that another party always finds some free.
-pub(crate) fn fair_share(size: usize) -> usize {
-    size.div_ceil(2)
-}
-
 /// A party is a tenant or a webhook. A caller that names no party is limited only by the pool's size.
 pub struct FairPool {
     size: usize,
@@ -23,26 +18,12 @@ pub struct PoolPermit {
     _whole: OwnedSemaphorePermit,
 }
 
-impl PoolPermit {
-    pub(super) fn new(share: Option<OwnedSemaphorePermit>, whole: OwnedSemaphorePermit) -> Self {
-        Self { _share: share, _whole: whole }
-    }
-}
-
 /// Why a [`FairPool`] had nothing to give.
 pub enum PoolFull {
     /// The party holds its whole share.
     Share,
     /// The pool is used up.
     Whole,
-}
-
-async fn acquire(units: Arc<Semaphore>) -> OwnedSemaphorePermit {
-    // Trying first keeps tokio from making the task yield while a unit is free.
-    match units.clone().try_acquire_owned() {
-        Ok(permit) => permit,
-        Err(_) => units.acquire_owned().await.expect("the semaphore is never closed"),
-    }
 }
 
 impl FairPool {
@@ -53,7 +34,7 @@ impl FairPool {
 
     /// The most units that `party` can hold.
     pub fn limit_for(&self, party: Option<&str>) -> usize {
-        if party.is_some() { fair_share(self.size) } else { self.size }
+        if party.is_some() { self.size.div_ceil(2) } else { self.size }
     }
 
     fn share_of(&self, party: Option<&str>) -> Option<Arc<Semaphore>> {
@@ -67,21 +48,16 @@ impl FairPool {
         let share = self.share_of(party).map(|share| share.try_acquire_many_owned(count));
         let share = share.transpose().map_err(|_| PoolFull::Share)?;
         let whole = self.whole.clone().try_acquire_many_owned(count).map_err(|_| PoolFull::Whole)?;
-        Ok(PoolPermit::new(share, whole))
+        Ok(PoolPermit { _share: share, _whole: whole })
     }
 
     /// Waits for one unit.
     pub async fn take(&self, party: Option<&str>) -> PoolPermit {
-        PoolPermit::new(self.take_from_share(party).await, self.take_from_whole().await)
-    }
-
-    /// The first half of [`take`](Self::take).
-    pub(super) async fn take_from_share(&self, party: Option<&str>) -> Option<OwnedSemaphorePermit> {
-        Some(acquire(self.share_of(party)?).await)
-    }
-
-    /// The second half of [`take`](Self::take).
-    pub(super) async fn take_from_whole(&self) -> OwnedSemaphorePermit {
-        acquire(self.whole.clone()).await
+        const NEVER_CLOSED: &str = "the semaphore is never closed";
+        let mut share = None;
+        if let Some(units) = self.share_of(party) {
+            share = Some(units.acquire_owned().await.expect(NEVER_CLOSED));
+        }
+        PoolPermit { _share: share, _whole: self.whole.clone().acquire_owned().await.expect(NEVER_CLOSED) }
     }
 }

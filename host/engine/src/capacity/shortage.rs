@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 pub use rustix::io::Errno;
 use rustix::{
     io::fcntl_dupfd_cloexec,
-    process::{Resource, getrlimit},
+    process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 
 pub use super::headroom::{Headroom, MemoryNeed};
@@ -35,6 +35,13 @@ const SHORTAGES: [Errno; 5] = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::
 /// This matches text because libraries wrap the system's error in their own types, but all of them keep its text.
 pub fn is_shortage(error: &str) -> bool {
     SHORTAGES.iter().any(|errno| error.contains(&format!("(os error {})", errno.raw_os_error())))
+}
+
+/// Raises the process's limit on open files as far as it may. Returns the limit that is in force afterwards.
+pub fn raise_descriptor_limit() -> u64 {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 /// Who wants a file descriptor.

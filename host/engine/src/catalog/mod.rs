@@ -22,6 +22,7 @@ mod grants;
 mod marks;
 mod project;
 mod project_identity;
+mod queues;
 mod sql_grants;
 mod subject;
 
@@ -44,10 +45,13 @@ use loom_journal::{
 use loom_manifest::{FlowSpec, Limits, Upgrade, WebhookSpec, suggest};
 pub(crate) use marks::{mark_outcome, prefix_pointers};
 pub use project::Project;
+pub use queues::{QueueKind, QueueSpec};
+pub(crate) use queues::{head_start, place_id};
 use serde::{Deserialize, Serialize};
 pub(crate) use subject::subject_of;
 
 use crate::{
+    capacity::Parties,
     error::{Error, Result},
     guest::Allowance,
 };
@@ -100,6 +104,9 @@ pub struct Pauses {
     pub flows: BTreeSet<String>,
     /// The names of the paused tools. Each name applies in every project.
     pub tools: BTreeSet<String>,
+    /// The names of the paused tenants.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tenants: BTreeSet<String>,
 }
 
 // Reading and writing the stored form.
@@ -235,15 +242,6 @@ impl Catalog {
         let of_bare_files = self.bare_file_flows.values().map(|flow| &flow.module);
         of_bare_files.chain(self.projects.iter().flat_map(Project::modules))
     }
-
-    /// The name under which the store counts the attempts of a project's tool.
-    pub(crate) fn throttle_key(project: Option<&Project>, tool: &str) -> String {
-        match project {
-            Some(project) if !project.is_of_format_1 => format!("{}/{tool}", project.id),
-            // Format 1 counted under the tool's name alone, and its projects carry that count on.
-            _ => tool.into(),
-        }
-    }
 }
 
 // Questions about one execution.
@@ -297,15 +295,16 @@ impl Catalog {
             None => self.may_lack_projects && start.entry.is_some(),
         };
         self.pauses.all
+            || state.id.tenant().is_some_and(|tenant| self.pauses.tenants.contains(tenant))
             || is_paused(&state.flow)
             || start.entry.as_ref().is_some_and(is_paused)
             || is_unconfirmed
     }
 
-    /// The party whose share of the node an execution uses. Each tenant is a party. Once any tenant is
-    /// declared, the executions that have no tenant count as one more party.
-    pub(crate) fn party_of<'a>(&self, id: &'a ExecutionId) -> Option<&'a str> {
-        id.tenant().or(self.has_tenants().then_some(""))
+    /// The parties whose shares of the node an execution of `flow` uses. Once any tenant is declared, the
+    /// executions that have no tenant count as one more tenant.
+    pub(crate) fn parties_of(&self, id: &ExecutionId, flow: &str) -> Parties {
+        Parties::of_flow(id.tenant().or(self.has_tenants().then_some("")), flow)
     }
 
     /// The deployed version of the execution's flow, if its entry moves successors and children to new code.

@@ -103,6 +103,10 @@ impl Project {
         self.entries.tools.get(name).or_else(|| Some(&self.removed.tools.get(name)?.entry))
     }
 
+    pub(crate) fn has_removed_tenant(&self, name: &str) -> bool {
+        self.removed.tenants.contains_key(name)
+    }
+
     /// Every flow with its name, including the removed flows.
     pub fn flows(&self) -> impl Iterator<Item = (&String, &Flow)> {
         let removed = self.removed.flows.iter().map(|(name, removed)| (name, &removed.entry));

@@ -42,12 +42,18 @@ pub(crate) fn subject_of(
 
 /// The string or whole number at the dotted `path` in `input`.
 fn read_subject(input: &Json, path: &str) -> Option<String> {
+    let value = value_at(input, path)?;
+    let text = value.get();
+    let is_whole_number = text.bytes().all(|byte| byte.is_ascii_digit());
+    if is_whole_number { Some(text.into()) } else { serde_json::from_str(text).ok() }
+}
+
+/// The value at the dotted `path` in `input`.
+pub(super) fn value_at(input: &Json, path: &str) -> Option<Arc<RawValue>> {
     let mut value = input.raw();
     for key in path.split_terminator('.') {
         let mut fields: BTreeMap<String, Arc<RawValue>> = serde_json::from_str(value.get()).ok()?;
         value = fields.remove(key)?;
     }
-    let text = value.get();
-    let is_whole_number = text.bytes().all(|byte| byte.is_ascii_digit());
-    if is_whole_number { Some(text.into()) } else { serde_json::from_str(text).ok() }
+    Some(value)
 }

@@ -190,6 +190,9 @@ impl ManifestChecker<'_> {
         if let Some(label) = &spec.label {
             check_label(label)?;
         }
+        if let Some(debounce) = &spec.debounce {
+            debounce.check()?;
+        }
         for event_type in &spec.keep {
             manifest.limits.check_kept(event_type)?;
         }

@@ -50,6 +50,8 @@ pub enum PauseScope {
     Flow(String),
     /// A tool's attempts.
     Tool(String),
+    /// A tenant's executions.
+    Tenant(String),
 }
 
 /// Deploys `release`. A manifest replaces its project's entries, and a bare file adds its flows.
@@ -180,7 +182,7 @@ fn check_exists<T>(kind: &str, name: &str, entries: &BTreeMap<String, T>) -> Res
 }
 
 /// Pauses or unpauses `scope`, and returns everything that is then paused. Unpausing [`PauseScope::All`] also
-/// lifts the pauses of single flows and tools.
+/// lifts the pauses of single flows, tools and tenants.
 pub async fn set_paused(engine: &Engine, scope: &PauseScope, paused: bool) -> Result<Pauses> {
     check_pause_scope(&*engine.refresh_catalog().await?, scope)?;
     let update = |names: &mut BTreeSet<String>, name: &str| {
@@ -196,6 +198,7 @@ pub async fn set_paused(engine: &Engine, scope: &PauseScope, paused: bool) -> Re
             PauseScope::All => *pauses = Pauses::default(),
             PauseScope::Flow(name) => update(&mut pauses.flows, name),
             PauseScope::Tool(name) => update(&mut pauses.tools, name),
+            PauseScope::Tenant(name) => update(&mut pauses.tenants, name),
         }
         Ok(None)
     })
@@ -203,7 +206,7 @@ pub async fn set_paused(engine: &Engine, scope: &PauseScope, paused: bool) -> Re
     Ok(engine.catalog().pauses.clone())
 }
 
-/// Checks that `scope` names something. A removed flow or tool counts, because older executions still use it.
+/// Checks that `scope` names something. A removed entry counts, because older executions still use it.
 fn check_pause_scope(catalog: &Catalog, scope: &PauseScope) -> Result<()> {
     let projects = &catalog.projects;
     match scope {
@@ -214,6 +217,9 @@ fn check_pause_scope(catalog: &Catalog, scope: &PauseScope) -> Result<()> {
         PauseScope::Tool(name) if !projects.iter().any(|project| project.tool(name).is_some()) => {
             let known = projects.iter().flat_map(|project| project.entries.tools.keys());
             Err(Error::NotFound(format!("there is no tool `{name}`; {}", suggest(name, known))))
+        }
+        PauseScope::Tenant(name) if !projects.iter().any(|project| project.has_removed_tenant(name)) => {
+            catalog.check_tenant(Some(name))
         }
         PauseScope::All if catalog.version == 0 => {
             Err(Error::NotFound("nothing is deployed in this data folder; check --data".into()))

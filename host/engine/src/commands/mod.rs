@@ -9,6 +9,7 @@
 
 mod bundle;
 mod deploy;
+mod join;
 mod mail;
 mod migrate;
 mod questions;
@@ -32,5 +33,5 @@ pub use replay::{replay, require_replay};
 pub use replies::{AcceptedReply, Answer, resolve, resume, reuses_key};
 pub use retry::{failed_after_effect, retry};
 pub use start::{Placement, start, start_and_watch};
-pub use start_request::{StartRequest, check_new_id, schedule_as_actor};
+pub use start_request::{IfEnded, StartRequest, check_new_id, schedule_as_actor};
 pub use webhooks::{verify_webhook, webhook};

@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use loom_journal::{
-    Digest, ExecutionId, Key, Link, Millis, Sequence,
+    Digest, ExecutionId, Key, Link, Millis, State,
     payload::{ProjectRef, Start, Subject},
 };
-use loom_store::{NewExecution, WrappedKey};
+use loom_manifest::Priority;
+use loom_store::{EndedRun, FirstWait, NewExecution, Row, WrappedKey};
 use tokio::sync::oneshot;
 
 use super::{
-    Release, StartRequest,
+    IfEnded, Release, StartRequest,
     deploy::{DeployOutcome, store_release},
-    mail::check_not_imported,
+    join::{Existing, find_existing},
     start_request::CheckedStart,
 };
 use crate::{
-    catalog::{Catalog, Flow, edit::Purpose},
+    catalog::{Catalog, Flow, chain_account_prefix, edit::Purpose},
     clock::after,
     engine::Engine,
     error::{Error, Result},
@@ -65,57 +66,47 @@ pub async fn start_and_watch(
     // Most starts just try to create the execution, and join it if the id is taken. A start must look first if
     // it would store a release or a subject's key on the way. It must also look before it reports a failed
     // check, because it may still join.
-    let is_plain = release.is_none() && checked.as_ref().is_ok_and(|checked| checked.subject.is_none());
-    if !is_plain
-        && let Some(id) = request.id_to_join(&catalog.limits)?
-        && try_join(engine, &id, request).await?
-    {
-        if let Some(release) = release {
-            deploy_for_run(engine, release).await?;
+    let is_plain = release.is_none()
+        && request.if_ended == IfEnded::Join
+        && checked.as_ref().is_ok_and(|checked| checked.subject.is_none());
+    let mut previous = None;
+    if !is_plain && let Some(id) = request.id_to_join(&catalog.limits)? {
+        match find_existing(engine, &id, request, request.if_ended).await? {
+            Existing::Nothing => {}
+            Existing::Ended(ended) => previous = Some(*ended),
+            Existing::Joined(run) => {
+                if let Some(release) = release {
+                    deploy_for_run(engine, release).await?;
+                }
+                return Ok((run, None));
+            }
         }
-        return Ok((id, None));
     }
-
     let checked = checked?;
     let project = match release {
         Some(release) => deploy_for_run(engine, release).await?,
         None => membership_of_flow(&deployed, &request.flow),
     };
-    let (row, execution) = build_execution(engine, request, checked, project).await?;
+    let (row, execution) = build_execution(engine, request, checked, project, previous).await?;
     let id = row.id.clone();
+    let node = engine.node();
     let runs_here = placement == Placement::Here
-        && engine.node().has_capacity_for(&id)
-        && !engine.node().leaves_unowned(row.label.as_deref(), 0);
+        && !row.is_unowned
+        && !node.leaves_unowned(node.parties_of(&id, &row.flow), row.label.as_deref(), 0);
     let watch = engine.watch(&id);
     if create(engine, Arc::new(row), runs_here.then_some(execution)).await? {
-        Ok((id, Some(watch)))
-    } else if try_join(engine, &id, request).await? {
-        Ok((id, None))
-    } else {
-        // The id is free, so the store has refused the execution for its subject.
-        Err(Error::subject_is_closing())
+        return Ok((id, Some(watch)));
     }
-}
-
-/// Returns true if the execution `id` exists and matches `request`, and false if it does not exist.
-/// An execution that does not match is an error.
-async fn try_join(engine: &Engine, id: &ExecutionId, request: &StartRequest) -> Result<bool> {
-    let Some(row) = engine.storage().retry_store(|| engine.store().find(id)).await? else { return Ok(false) };
-    check_not_imported(&row)?;
-    let existing = engine.history().state(&row, Some(Sequence(0))).await?;
-    let existing_subject = existing.start.subject.as_ref().map(|subject| &*subject.name);
-    let difference = if *row.flow != *request.flow {
-        format!("runs the flow `{}`", row.flow)
-    } else if existing.start.input.minified() != request.input.minified() {
-        "was started with another input".into()
-    } else if request.subject.is_some() && request.subject.as_deref() != existing_subject {
-        "does not have that subject".into()
-    } else {
-        return Ok(true);
-    };
-    Err(Error::Conflict(format!(
-        "the execution {id} exists and {difference}; give the same flow and input to join it, or choose another id"
-    )))
+    // Whoever has taken the id meanwhile has made the new run, so this start does not make another.
+    match find_existing(engine, &id.chain(), request, IfEnded::Join).await? {
+        Existing::Joined(run) if run.split_generation() >= id.split_generation() => Ok((run, None)),
+        Existing::Joined(_) => Err(Error::Conflict(format!(
+            "{} cannot run anew, because it has just been retried or its subject is being erased",
+            id.chain()
+        ))),
+        // The id is free, so the store has refused the execution for its subject.
+        Existing::Nothing | Existing::Ended(_) => Err(Error::subject_is_closing()),
+    }
 }
 
 /// Deploys `release` for a start. Returns the project and the deployment that the execution will belong to.
@@ -151,31 +142,63 @@ fn membership_of_flow(catalog: &Catalog, name: &str) -> Option<ProjectRef> {
     Some(ProjectRef { id: project.id.clone(), deployment: catalog.version })
 }
 
-/// Builds the row and the first state of a new execution. It stores nothing except a new subject's key.
+/// Builds the row and the first state of a new execution, which follows `previous` if its id is started anew.
+/// It stores nothing except new keys.
 async fn build_execution(
     engine: &Engine,
     request: &StartRequest,
     CheckedStart { flow, subject }: CheckedStart<'_>,
     project: Option<ProjectRef>,
+    previous: Option<(Row, State)>,
 ) -> Result<(NewExecution, FreshExecution)> {
     let tenant = request.tenant.as_deref();
-    let id = match &request.id {
-        Some(id) => ExecutionId::for_tenant(tenant, id),
-        None => ExecutionId::for_tenant(tenant, &engine.clock().entropy().to_string()[..GENERATED_ID_LENGTH]),
+    let id = match (&previous, &request.id) {
+        (Some((head, _)), _) => head.id.successor(),
+        (None, Some(id)) => ExecutionId::for_tenant(tenant, id),
+        (None, None) => {
+            ExecutionId::for_tenant(tenant, &engine.clock().entropy().to_string()[..GENERATED_ID_LENGTH])
+        }
     };
-    let sealing = match subject {
-        Some(name) => Sealing::for_subject(engine, tenant, &name, flow).await?,
-        None => Sealing::default(),
+    let sealing = match (&previous, subject) {
+        (Some((head, state)), subject) => Sealing::of_chain(engine, head, state, subject).await?,
+        (None, Some(name)) => Sealing::for_subject(engine, tenant, &name, flow).await?,
+        (None, None) => Sealing::default(),
     };
     let now = engine.now();
-    let start = start_event(engine, request, flow, sealing.subject, project, now);
+    let mut start = start_event(engine, request, flow, sealing.subject, project, now);
+    if let Some((_, state)) = &previous {
+        start.run = Some(id.clone());
+        // A late answer to one of the earlier run's gates must not answer a gate of this run.
+        start.earlier_gates = Some(state.gates_so_far());
+    }
+    let catalog = engine.catalog();
+    let queue = catalog.start_queue(&request.flow, &start);
+    if queue.is_some() || start.not_before.is_some() {
+        start.needs_admission = Some(true);
+        start.deadline = None;
+    }
+    // A delayed start joins its queue only when its time has come.
+    let mut ticket = None;
+    if let Some(queue) = queue.filter(|_| start.not_before.is_none()) {
+        let secret = engine.keys().queue_key_if(queue.has_keys()).await?;
+        ticket = Some(queue.ticket(&id, &start, &start.input, secret));
+    }
     let writer = WriteContext {
         encoder: engine.keys().encoder(Link::default(), sealing.key),
         wrapped_key: sealing.wrapped_key,
         lease: engine.storage().lease(),
     };
     let label = flow.spec().and_then(|spec| spec.label.clone());
-    Ok(FreshExecution::new(id, request.flow.as_str().into(), start, now, &writer, label))
+    let (mut row, execution) =
+        FreshExecution::new(id, request.flow.as_str().into(), start, now, &writer, label);
+    if let Some(ticket) = ticket {
+        row.first_wait = FirstWait::Queue(ticket);
+    }
+    if let Some((head, _)) = previous {
+        row.is_unowned = true;
+        row.follows = Some(EndedRun { accounts: chain_account_prefix(&head.id.chain()), head: head.id });
+    }
+    Ok((row, execution))
 }
 
 /// What an execution needs in order to seal its subject's data. With no subject, every field is `None`.
@@ -189,6 +212,19 @@ struct Sealing {
 }
 
 impl Sealing {
+    /// A chain has one mailbox and one key, so a new run must have the subject of the run that ended with `head`.
+    async fn of_chain(engine: &Engine, head: &Row, state: &State, subject: Option<String>) -> Result<Self> {
+        let earlier = state.start.subject.clone();
+        if subject.as_deref() != earlier.as_ref().map(|subject| &*subject.name) {
+            return Err(Error::Conflict(format!(
+                "{} can run anew only for the subject that it had; choose another id",
+                head.id.chain()
+            )));
+        }
+        let key = engine.storage().retry_store_errors(|| engine.keys().key_of(head)).await?;
+        Ok(Self { subject: earlier, key, wrapped_key: head.wrapped_key.clone() })
+    }
+
     async fn for_subject(engine: &Engine, tenant: Option<&str>, name: &str, flow: &Flow) -> Result<Self> {
         let key = Arc::new(Key::generate());
         let wrapped_key =
@@ -229,6 +265,11 @@ fn start_event(
         project,
         earlier_gates: None,
         deadline: flow.spec().and_then(|spec| spec.deadline).map(|span| after(now, span.0)),
+        needs_admission: None,
+        not_before: request.not_before.filter(|time| *time > now).map(|time| after(time, 0)),
+        priority: request.priority.or_else(|| flow.spec()?.priority).map(Priority::points),
+        places: None,
+        run: None,
     }
 }
 

@@ -1,7 +1,9 @@
 //! A request to start an execution, and the checks on it that need only the catalog.
 
 use loom_journal::{ExecutionId, Json, Millis};
-use loom_manifest::{Limits, ScheduleSpec};
+use loom_manifest::{Limits, Priority, ScheduleSpec};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     catalog::{Catalog, Flow, subject_of},
@@ -35,6 +37,23 @@ pub struct StartRequest {
     pub owner: By,
     /// The parent of the execution's tracing span.
     pub span: Option<SpanId>,
+    /// The execution is not admitted before this time.
+    pub not_before: Option<Millis>,
+    /// This replaces the `priority` of the flow's entry.
+    pub priority: Option<Priority>,
+    /// What to do if an execution with this id has ended.
+    pub if_ended: IfEnded,
+}
+
+/// What a start does if an execution with its id has ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum IfEnded {
+    /// The start joins that execution, and gets its result.
+    #[default]
+    Join,
+    /// The flow runs again under the same id. The earlier run keeps its log.
+    Anew,
 }
 
 /// What the checks on a request have found out.
@@ -44,7 +63,7 @@ pub(super) struct CheckedStart<'a> {
 }
 
 impl StartRequest {
-    /// A request with no tenant, subject, owner or parent span.
+    /// A request with no tenant, subject, owner, parent span or delay.
     pub fn new(flow: &str, input: Json, id: Option<&str>) -> Self {
         Self {
             flow: flow.into(),
@@ -54,6 +73,9 @@ impl StartRequest {
             subject: None,
             owner: None,
             span: None,
+            not_before: None,
+            priority: None,
+            if_ended: IfEnded::Join,
         }
     }
 
@@ -78,6 +100,11 @@ impl StartRequest {
         }
         limits.check_value("the input", &self.input).map_err(Error::Invalid)?;
         flow.check_input(&self.flow, &self.input).map_err(Error::Invalid)?;
+        if let Some(queue) =
+            catalog.project_of_flow(&self.flow).and_then(|project| catalog.flow_queue(project, &self.flow))
+        {
+            queue.check_keys(&self.input).map_err(Error::Invalid)?;
+        }
         let subject = subject_of(&limits, flow, &self.input, self.subject.as_deref());
         Ok(CheckedStart { flow, subject: subject.map_err(Error::Invalid)? })
     }

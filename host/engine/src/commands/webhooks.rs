@@ -1,14 +1,16 @@
 //! Running the tool that verifies a webhook's requests. The tool is pure, so it needs no execution and no log.
 
-use loom_journal::{ExecutionId, Failure, Json, Outcome, code};
+use loom_journal::{Failure, Json, Outcome, code};
 use loom_manifest::WebhookSpec;
 use serde_json::{Map, Value};
 
 use crate::{
     attempt::{CallOrigin, Report},
+    capacity::Parties,
     catalog::Tool,
     engine::Engine,
     notify::SpanId,
+    tools::Requester,
 };
 
 /// The time limit of the tool. It is short, because the sender of the request is waiting.
@@ -43,8 +45,8 @@ pub async fn verify_webhook(
         return Ok(Err(failure));
     }
     // Anybody can send a request, so each webhook gets its own share of the node, as if it were a tenant.
-    let caller = ExecutionId::for_tenant(Some(&format!("#{name}")), "webhook");
-    let admitted = engine.context().tools.admit(&catalog, project, &caller, &hook.tool, tool.clone()).await?;
+    let requester = Requester { parties: Parties::of_flow(Some(&format!("#{name}")), ""), head_start: 0 };
+    let admitted = engine.context().tools.admit(project, requester, &hook.tool, tool.clone()).await?;
     let idempotency_key = engine.clock().entropy();
     let origin = CallOrigin {
         execution: format!("webhook:{name}").as_str().into(),

@@ -6,7 +6,7 @@ use loom_journal::ExecutionId;
 
 use super::FreshExecution;
 use crate::{
-    capacity::Capacity,
+    capacity::{Capacity, Parties},
     catalog::Deployments,
     guest::Modules,
     history::History,
@@ -37,14 +37,24 @@ pub(crate) enum WakeUp {
     Created(Box<FreshExecution>),
     /// A commit has failed, but an earlier try may have created this execution as this node's.
     MaybeCreated(ExecutionId),
-    /// A commit has created an execution that any node may claim.
+    /// A commit has created an execution that any node may claim, or has left work for a sweep of the queues.
     Unowned,
     /// A commit has mailed this execution.
     Mail(ExecutionId),
-    /// This execution has parked in memory, so it no longer counts as running.
-    Parked(ExecutionId),
-    /// This execution counts as running again.
-    Unparked(ExecutionId),
+    /// A commit has called a ticket of this execution.
+    Called(ExecutionId),
+    /// An execution only waits, so it no longer counts towards the node's load.
+    Parked(Parked),
+    /// That execution counts again.
+    Unparked(Parked),
+}
+
+/// An execution that only waits, and is kept in memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Parked {
+    pub(crate) parties: Parties,
+    /// True if the execution will go on by itself in a moment, or when an attempt ends.
+    pub(crate) is_under_way: bool,
 }
 
 /// A driver's view of its node.
@@ -55,7 +65,7 @@ pub(crate) trait Supervisor: Send + Sync {
     /// True if the node is shutting down.
     fn is_draining(&self) -> bool;
 
-    /// True if a new execution that asks for `label` should be left for any node to claim. `pending` counts
-    /// the other executions that the same commit creates for this node.
-    fn leaves_unowned(&self, label: Option<&str>, pending: usize) -> bool;
+    /// True if a new execution of `parties` that asks for `label` should be left for any node to claim.
+    /// `pending` counts the other executions that the same commit creates for this node.
+    fn leaves_unowned(&self, parties: Parties, label: Option<&str>, pending: usize) -> bool;
 }

@@ -121,6 +121,11 @@ impl FlowRun {
         self.muted_until.max(self.interactions_done + usize::from(self.pending.is_some()))
     }
 
+    /// How many of the state's interactions the guest has completed.
+    pub(super) fn interactions_done(&self) -> usize {
+        self.interactions_done
+    }
+
     /// True if the guest has completed every interaction of `state`.
     pub(super) fn has_caught_up(&self, state: &State) -> bool {
         self.interactions_done == state.interactions.len()

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use loom_journal::{
     Body, Event, ExecutionId, Link, Meta, Millis, RecordEncoder, Sequence, State, payload::Start,
 };
-use loom_store::{Fault, MailNo, NewExecution, WrappedKey};
+use loom_manifest::Priority;
+use loom_store::{Fault, FirstWait, MailNo, NewExecution, Ticket, WrappedKey};
 use tokio::sync::oneshot;
 
-use crate::{catalog::prefix_pointers, storage::Lease};
+use crate::{
+    catalog::{head_start, prefix_pointers},
+    storage::Lease,
+};
 
 /// What a driver needs in order to write a log.
 pub(crate) struct WriteContext {
@@ -32,6 +36,8 @@ pub(crate) struct FreshExecution {
     pub(crate) writer: WriteContext,
     /// The number of the latest mail of the execution's chain.
     pub(crate) mail: MailNo,
+    /// For a successor: the ticket of its chain's admission.
+    pub(crate) ticket: Option<Ticket>,
     /// Set if the execution is not in the store yet.
     pub(crate) pending: Option<PendingCreate>,
 }
@@ -53,6 +59,11 @@ impl FreshExecution {
         if start.subject.as_ref().is_some_and(|subject| subject.sensitive.is_some()) {
             sensitive.push("/subject/name".into());
         }
+        // The time is moved into the past, so that an execution of any priority is due at once.
+        let lowest = Priority::head_start(Priority::MAX.points()) + 60_000;
+        let due_since = now.saturating_add_signed(-lowest - head_start(&start));
+        let first_wait = start.not_before.map_or(FirstWait::Node(due_since), FirstWait::Delay);
+        let is_unowned = start.needs_admission.is_some();
         let meta = Meta { log: Some(id.clone()), sensitive, ..Meta::default() };
         let event =
             Event { sequence: Sequence(0), timestamp: now, meta, body: Body::Started(Box::new(start)) };
@@ -69,10 +80,12 @@ impl FreshExecution {
             chunks,
             wrapped_key: family.wrapped_key.clone(),
             label,
-            is_unowned: false,
+            is_unowned,
+            first_wait,
+            follows: None,
         };
         let writer =
             WriteContext { encoder, wrapped_key: family.wrapped_key.clone(), lease: family.lease.clone() };
-        (row, Self { state, writer, mail: MailNo(0), pending: None })
+        (row, Self { state, writer, mail: MailNo(0), ticket: None, pending: None })
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn of(state: &State) -> Listing {
     }
 }
 
-fn of_suspended(state: &State, suspension: &Suspension) -> Listing {
+pub(super) fn of_suspended(state: &State, suspension: &Suspension) -> Listing {
     let step =
         suspension.frame.map(|frame_no| &state[frame_no]).filter(|frame| frame.kind == FrameKind::Step);
     Listing {

@@ -16,7 +16,7 @@ mod listing;
 mod notice;
 mod replay;
 
-pub(crate) use context::{DriverContext, Supervisor, WakeUp};
+pub(crate) use context::{DriverContext, Parked, Supervisor, WakeUp};
 pub use difference::Difference;
 pub(crate) use driver::{DriverMode, run};
 pub(crate) use fresh::{FreshExecution, PendingCreate, WriteContext};

@@ -12,7 +12,7 @@ use std::{
     collections::{BTreeMap, btree_map::Entry},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
 };
 
@@ -26,11 +26,11 @@ pub(crate) use sweep::sweep;
 use tokio::{sync::Notify, task::AbortHandle};
 
 use crate::{
-    capacity::Signals,
+    capacity::{Parties, Signals},
     catalog::Catalog,
     clock::after,
     config::Config,
-    execution::{self, DriverContext, DriverMode, FreshExecution, Supervisor, WakeUp},
+    execution::{self, DriverContext, DriverMode, FreshExecution, Parked, Supervisor, WakeUp},
     notify::Hint,
 };
 
@@ -42,7 +42,9 @@ const PLENTY: usize = 64;
 pub(crate) struct Node {
     pub(crate) context: Arc<DriverContext>,
     pub(crate) config: Config,
-    pub(crate) load: Load,
+    load: Load,
+    /// How many drivers are running or [under way](Parked::is_under_way).
+    busy: AtomicUsize,
     /// Tells a waiting command that the store is worth another look.
     pub(crate) changed: Notify,
     /// Tells a server the same. A server cares that an execution has ended only if others wait for its slot.
@@ -66,6 +68,7 @@ impl Node {
         Self {
             context: Arc::new(context),
             load: Load::new(&config),
+            busy: AtomicUsize::new(0),
             config,
             changed: Notify::new(),
             has_work: Notify::new(),
@@ -83,12 +86,16 @@ impl Node {
 
     /// True if no execution is running here, and no dead node's executions are about to become free.
     pub(crate) fn is_idle(&self) -> bool {
-        self.load.total() == 0 && !self.may_take_over.load(SeqCst)
+        self.busy() == 0 && !self.may_take_over.load(SeqCst)
     }
 
-    /// True if the tenant of `id` may run one more execution here.
-    pub(crate) fn has_capacity_for(&self, id: &ExecutionId) -> bool {
-        self.load.has_capacity_for(id, self.context.deployments.current().has_tenants())
+    /// How many executions the node is working on, including those that wait for their attempts.
+    pub(crate) fn busy(&self) -> usize {
+        self.busy.load(SeqCst)
+    }
+
+    pub(crate) fn parties_of(&self, id: &ExecutionId, flow: &str) -> Parties {
+        self.context.deployments.current().parties_of(id, flow)
     }
 
     /// Picks up the latest deployment, whoever made it, and tells the drivers if it is new.
@@ -133,8 +140,13 @@ impl Node {
 
     /// Makes an execution's driver read its mail. If the execution has no driver here, this tries to claim it.
     fn wake(self: &Arc<Self>, id: ExecutionId) {
+        // Only a sweep knows the flow. The executions that are woken in other ways count as one more flow.
+        self.wake_as(self.parties_of(&id, ""), id);
+    }
+
+    fn wake_as(self: &Arc<Self>, parties: Parties, id: ExecutionId) {
         if !self.is_draining() && !self.context.storage.health().skips(&id) {
-            self.start_driver(id, DriverMode::Claim(self.config.labels.clone()));
+            self.start_driver(parties, id, DriverMode::Claim(self.config.labels.clone()));
         }
     }
 
@@ -146,31 +158,38 @@ impl Node {
 
     /// Makes an execution that has no driver here act on its notices, without running anything.
     pub(crate) fn process_notices(self: &Arc<Self>, id: ExecutionId) {
-        self.start_driver(id, DriverMode::NoticesOnly);
+        self.start_driver(self.parties_of(&id, ""), id, DriverMode::NoticesOnly);
     }
 
     /// Drives an execution that this node has just created as its own, or is about to create.
     pub(crate) fn adopt(self: &Arc<Self>, execution: Box<FreshExecution>) {
-        self.start_driver(execution.state.id.clone(), DriverMode::Fresh(execution));
+        let id = execution.state.id.clone();
+        self.start_driver(self.parties_of(&id, &execution.state.flow), id, DriverMode::Fresh(execution));
     }
 
-    fn start_driver(self: &Arc<Self>, id: ExecutionId, mode: DriverMode) {
+    fn start_driver(self: &Arc<Self>, parties: Parties, id: ExecutionId, mode: DriverMode) {
         match self.drivers.lock().entry(id.clone()) {
             Entry::Occupied(_) if matches!(mode, DriverMode::NoticesOnly) => {}
             Entry::Occupied(driver) => driver.get().signals.raise(Signals::MAIL),
             Entry::Vacant(entry) => {
                 let signals = Arc::new(Signals::default());
-                self.load.add(&id);
-                let task = tokio::spawn(self.clone().drive(id, signals.clone(), mode));
+                self.note_running(Parked { parties, is_under_way: false });
+                let task = tokio::spawn(self.clone().drive(parties, id, signals.clone(), mode));
                 entry.insert(RunningDriver { signals, task: task.abort_handle() });
             }
         }
     }
 
     /// The task of one driver.
-    async fn drive(self: Arc<Self>, id: ExecutionId, signals: Arc<Signals>, mode: DriverMode) {
+    async fn drive(
+        self: Arc<Self>,
+        parties: Parties,
+        id: ExecutionId,
+        signals: Arc<Signals>,
+        mode: DriverMode,
+    ) {
         let is_notices_only = matches!(mode, DriverMode::NoticesOnly);
-        let wake_at = execution::run(&self.context, self.clone(), &id, &signals, mode).await;
+        let wake_at = execution::run(&self.context, self.clone(), parties, &id, &signals, mode).await;
         self.drivers.lock().remove(&id);
         // Mail may have come while the driver was leaving.
         if signals.take() & Signals::MAIL != 0 && !is_notices_only {
@@ -179,7 +198,7 @@ impl Node {
         if self.is_draining() {
             self.context.notifier.peers.send(|| Hint::Due);
         }
-        self.note_not_running(&id);
+        self.note_not_running(Parked { parties, is_under_way: false });
         if is_notices_only || wake_at.is_some_and(|time| time <= self.latest_next_poll()) {
             self.request_sweep();
         } else if wake_at.is_some() || id.root() == id.chain() {
@@ -192,13 +211,22 @@ impl Node {
         after(self.context.storage.clock().now(), IDLE_POLL.max(self.config.poll).0)
     }
 
+    /// Notes that a driver has started, or is no longer parked.
+    fn note_running(&self, was: Parked) {
+        self.load.add(was.parties);
+        if !was.is_under_way {
+            self.busy.fetch_add(1, SeqCst);
+        }
+    }
+
     /// Notes that a driver has parked or left.
-    fn note_not_running(&self, id: &ExecutionId) {
-        if self.load.remove(id) == 0 {
+    fn note_not_running(&self, parked: Parked) {
+        self.load.remove(parked.parties);
+        if !parked.is_under_way && self.busy.fetch_sub(1, SeqCst) == 1 {
             self.changed.notify_waiters();
         }
         if self.has_backlog.load(SeqCst) {
-            self.has_work.notify_waiters();
+            self.request_sweep();
         }
     }
 
@@ -230,8 +258,9 @@ impl Supervisor for Node {
                     self.wake(id);
                 }
             }
-            WakeUp::Parked(id) => self.note_not_running(&id),
-            WakeUp::Unparked(id) => self.load.add(&id),
+            WakeUp::Called(id) => self.announce_mail(&id),
+            WakeUp::Parked(parked) => self.note_not_running(parked),
+            WakeUp::Unparked(parked) => self.note_running(parked),
         }
     }
 
@@ -239,8 +268,10 @@ impl Supervisor for Node {
         self.is_draining.load(SeqCst)
     }
 
-    fn leaves_unowned(&self, label: Option<&str>, pending: usize) -> bool {
-        let is_busy = self.context.notifier.peers.exist() && self.load.total() + pending >= PLENTY;
-        is_busy || label.is_some_and(|label| self.config.lacks_label(label))
+    fn leaves_unowned(&self, parties: Parties, label: Option<&str>, pending: usize) -> bool {
+        let is_busy = self.context.notifier.peers.exist() && self.busy() + pending >= PLENTY;
+        is_busy
+            || self.load.spare(parties) <= pending
+            || label.is_some_and(|label| self.config.lacks_label(label))
     }
 }

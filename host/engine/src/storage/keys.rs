@@ -19,6 +19,9 @@ const UNWRAPPED: &str = "plain";
 /// The id of the entry that names the master key in use. It is stored before the first key is.
 const WRAPPING: &str = "#wrapping";
 
+/// The id of the key under which the keys of queues are hashed.
+const QUEUE_HASHING: &str = "#queues";
+
 /// The keys that a node is given when it starts.
 #[derive(Default)]
 pub struct Keyring {
@@ -47,11 +50,12 @@ pub fn correlation_hash(key: &str) -> String {
 pub struct Keys {
     storage: Arc<Storage>,
     keyring: OnceLock<Keyring>,
+    queue_key: OnceLock<Key>,
 }
 
 impl Keys {
     pub(crate) fn new(storage: Arc<Storage>) -> Self {
-        Self { storage, keyring: OnceLock::new() }
+        Self { storage, keyring: OnceLock::new(), queue_key: OnceLock::new() }
     }
 
     pub(crate) fn set_keyring(&self, keyring: Keyring) {
@@ -122,6 +126,40 @@ impl Keys {
             format!("the key {id} of a subject is missing, and was not erased; restore keys.db from a backup")
         };
         self.store().encryption_key(id).await?.ok_or_else(|| Error::Locked(missing()))
+    }
+
+    /// The secret under which the keys of queues are hashed. The first call on a store makes it.
+    ///
+    /// The whole store has one such secret, because executions of different subjects may share a key.
+    async fn queue_key(&self) -> Result<&Key> {
+        let id = QUEUE_HASHING;
+        loop {
+            if let Some(key) = self.queue_key.get() {
+                return Ok(key);
+            }
+            match self.storage.retry_store(|| self.store().encryption_key(id)).await? {
+                Some(text) => {
+                    let destroyed =
+                        || Error::Locked(format!("the key {id} is corrupt; restore keys.db from a backup"));
+                    // Another task may have read the same key meanwhile.
+                    drop(self.queue_key.set(self.unwrap(id, &text)?.ok_or_else(destroyed)?));
+                }
+                None => {
+                    let text = self.wrap(id, &Key::generate());
+                    self.storage.retry_store(|| self.store().swap_encryption_key(id, None, &text)).await?;
+                }
+            }
+        }
+    }
+
+    /// Calls [`queue_key`](Self::queue_key) only if it is needed, so that a store with no keyed limit has no secret.
+    pub(crate) async fn queue_key_if(&self, is_needed: bool) -> Result<Option<&Key>> {
+        if is_needed { self.queue_key().await.map(Some) } else { Ok(None) }
+    }
+
+    /// What [`queue_key`](Self::queue_key) has returned, if it has been called.
+    pub(crate) fn loaded_queue_key(&self) -> Option<&Key> {
+        self.queue_key.get()
     }
 
     /// True if the key of the subject `id` has been destroyed.

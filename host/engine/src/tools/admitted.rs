@@ -1,16 +1,16 @@
 //! One attempt at a tool: readying the tool, waiting for capacity, running it, and checking what it returns.
 
-use std::{pin::pin, sync::Arc};
+use std::{future::poll_fn, pin::pin, sync::Arc};
 
 use futures_util::future::{Either, select};
-use loom_journal::{ExecutionId, Failure, FailureKind, Json, code, payload::Attempt};
-use loom_manifest::Span;
+use loom_journal::{Failure, FailureKind, Json, code, payload::Attempt};
+use loom_manifest::{Span, ToolKind};
 
 use super::{InlineProvider, Runtime, runtime::NO_PROVIDER};
 use crate::{
     attempt::{AttemptHost, CallOrigin, FailureSource, Report, Runner, ToolCall},
-    capacity::{AttemptPermit, ThrottleRequest, shortage::is_shortage},
-    catalog::{Catalog, Project, Tool},
+    capacity::{AttemptPermit, AttemptRequest, Parties, shortage::is_shortage},
+    catalog::{Project, Tool},
     clock::after,
     guest::Modules,
 };
@@ -20,6 +20,15 @@ pub(crate) struct ToolAdmission {
     pub(crate) runtime: Runtime,
     pub(crate) modules: Arc<Modules>,
     pub(crate) host: Arc<AttemptHost>,
+}
+
+/// Who wants to run a tool.
+#[derive(Clone, Copy)]
+pub(crate) struct Requester {
+    /// The tenant and the flow whose shares of the node the attempt uses.
+    pub(crate) parties: Parties,
+    /// The attempt takes its turn as if it had waited this many milliseconds longer.
+    pub(crate) head_start: i64,
 }
 
 /// What runs an admitted tool.
@@ -34,16 +43,15 @@ pub(crate) struct AdmittedTool {
     pub(crate) tool: Tool,
     executor: Executor,
     admission: Arc<ToolAdmission>,
-    _permit: AttemptPermit,
+    permit: AttemptPermit,
 }
 
 impl ToolAdmission {
-    /// Readies the tool `name` of `project`, and waits until `caller` may run it. An error says what this host lacks.
+    /// Readies the tool `name` of `project`, and waits until the node has room for it. An error says what this host lacks.
     pub(crate) async fn admit(
         self: &Arc<Self>,
-        catalog: &Catalog,
         project: Option<&Project>,
-        caller: &ExecutionId,
+        requester: Requester,
         name: &str,
         tool: Tool,
     ) -> Result<AdmittedTool, String> {
@@ -54,16 +62,15 @@ impl ToolAdmission {
                 Executor::Attempt(Some(runner.map_err(|why| format!("the tool `{name}` cannot run: {why}"))?))
             }
         };
-        // The attempt counts against the share of the slots that this tenant may hold.
-        let party = catalog.party_of(caller);
-        let policy = &tool.spec.policy;
-        let permit = if policy.is_throttled() {
-            let request = ThrottleRequest { key: &Catalog::throttle_key(project, name), policy, party };
-            self.host.capacity.admit_throttled(request).await.map_err(|fault| fault.to_string())?
-        } else {
-            self.host.capacity.admit(party).await
+        let spec = &tool.spec;
+        let request = AttemptRequest {
+            parties: requester.parties.with_tool(project.map_or("", |project| &project.id), name),
+            has_instance: tool.module.is_some() || spec.kind == ToolKind::Sandbox,
+            descriptors: u64::from(spec.has_effects()) + spec.access.dirs.len() as u64,
+            head_start: requester.head_start,
         };
-        Ok(AdmittedTool { tool, executor, admission: self.clone(), _permit: permit })
+        let permit = self.host.capacity.attempts.admit(request).await;
+        Ok(AdmittedTool { tool, executor, admission: self.clone(), permit })
     }
 
     pub(crate) fn is_inline(&self, tool: &Tool) -> bool {
@@ -111,7 +118,8 @@ impl AdmittedTool {
     /// Builds the call that [`run`](Self::run) takes.
     pub(crate) fn call(&self, origin: CallOrigin, input: Json) -> Arc<ToolCall> {
         let host = self.admission.host.clone();
-        Arc::new(ToolCall::new(host, origin, self.tool.spec.clone(), self.tool.guards.clone(), input))
+        let meter = self.permit.0.clone();
+        Arc::new(ToolCall::new(host, meter, origin, self.tool.spec.clone(), self.tool.guards.clone(), input))
     }
 
     /// Runs the attempt. `timeout_ms` can shorten the tool's own timeout.
@@ -130,13 +138,22 @@ impl AdmittedTool {
                 call.wait_for_lease().await;
             }
             let deadline = after(self.admission.host.clock.now(), timeout.0);
-            let report = match select(runner(call.clone()), pin!(call.run_out_of_time(deadline))).await {
+            let mut running = runner(call.clone());
+            let metered = poll_fn(|cx| {
+                let poll = running.as_mut().poll(cx);
+                if poll.is_pending() {
+                    self.permit.0.note_pending();
+                }
+                poll
+            });
+            let report = match select(metered, pin!(call.run_out_of_time(deadline))).await {
                 Either::Left((report, _)) | Either::Right((Some(report), _)) => report,
                 Either::Right((None, _)) => {
                     let message = format!("the attempt took longer than its limit of {timeout}");
                     Report::Interrupted(Failure::new(FailureKind::Transient, code::TIMEOUT, message))
                 }
             };
+            drop(running);
             if !call.prepare_restart().await {
                 break report;
             }

@@ -11,7 +11,7 @@ mod inline;
 mod provider;
 mod runtime;
 
-pub(crate) use admitted::{AdmittedTool, ToolAdmission};
+pub(crate) use admitted::{AdmittedTool, Requester, ToolAdmission};
 pub use inline::{InlineOutcome, InlineProvider, InlineStep, Prerequisite};
 pub use provider::{AttemptProvider, Denial, Provider, ToolDescription};
 pub use runtime::Runtime;

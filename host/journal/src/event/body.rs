@@ -41,6 +41,8 @@ macro_rules! kernel_events {
 
 kernel_events! {
     "EXECUTION_STARTED" => Started(Box<Start>),
+    "EXECUTION_QUEUED" => Queued(Empty),
+    "EXECUTION_ADMITTED" => Admitted(Admission),
     "EXECUTION_SUSPENDED" => Suspended(Suspension),
     "EXECUTION_BLOCKED" => Blocked(Blocked),
     "EXECUTION_RECOVERED" => Recovered(Recovery),

@@ -52,7 +52,25 @@ crate::documents! {
         project: ProjectRef,
         /// The gates that the execution's predecessors opened. An answer that names such a gate may be a
         /// repeat of an earlier answer.
-        earlier_gates: EarlierGates
+        earlier_gates: EarlierGates,
+        /// True if the execution must wait for `EXECUTION_ADMITTED` before its flow runs.
+        needs_admission: bool,
+        /// The time before which a delayed start is not admitted.
+        not_before: Millis,
+        /// How far the execution, its steps and its children move forward in queues.
+        priority: i8,
+        /// The `concurrency` limits, each with a key, under which the chain and its waiting ancestors hold a place.
+        places: Vec<Digest>,
+        /// If the id was started anew after it had ended: the execution that began this run of the id.
+        run: ExecutionId
+    }
+
+    /// The execution has left its flow's queue, or its delay has passed.
+    Admission {;
+        /// The time at which the chain is cancelled, counted from the admission.
+        deadline: Millis,
+        /// Identifies the flow's `concurrency` limit and the key under which the chain holds a place.
+        place: Digest
     }
 
     /// The project and the deployment that an execution belongs to.
@@ -433,6 +451,10 @@ pub enum SuspendReason {
     Exhausted,
     /// The flow or a step is paused until `loom unpause`.
     Paused,
+    /// The start or a step waits for its turn.
+    Queued,
+    /// The start is delayed until a later time.
+    Delayed,
     /// A gate waits for `loom resume`.
     Gate,
     /// The flow waits for a message from `loom send`.
@@ -447,11 +469,13 @@ pub enum SuspendReason {
 
 impl SuspendReason {
     /// Every reason.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Blocked,
         Self::InDoubt,
         Self::Exhausted,
         Self::Paused,
+        Self::Queued,
+        Self::Delayed,
         Self::Gate,
         Self::Message,
         Self::Child,
@@ -466,6 +490,8 @@ impl SuspendReason {
             Self::InDoubt => "in-doubt",
             Self::Exhausted => "exhausted",
             Self::Paused => "paused",
+            Self::Queued => "queued",
+            Self::Delayed => "delayed",
             Self::Gate => "gate",
             Self::Message => "message",
             Self::Child => "child",

@@ -127,6 +127,8 @@ impl Body {
             | Self::ProbationBegan(_)
             | Self::ProbationEnded(_)
             | Self::Unpaused(_)
+            | Self::Queued(_)
+            | Self::Admitted(_)
             | Self::Retried(_)
             | Self::Migrated(_)
             | Self::Imported(_)

@@ -7,7 +7,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    CancelState, Interaction, State,
+    AdmissionState, CancelState, Interaction, State,
     frame::{Frame, Settled, Work},
     status::Status,
     step::{Phase, Step},
@@ -59,6 +59,10 @@ impl State {
             origins: Vec::new(),
             is_imported: false,
             is_sensitive: !first.meta.sensitive.is_empty(),
+            admission: match start.needs_admission {
+                Some(true) => AdmissionState::Awaited,
+                _ => AdmissionState::NotAsked,
+            },
         })
     }
 
@@ -171,6 +175,14 @@ impl State {
             Body::ProbationBegan(_) => self.crashes += 1,
             Body::ProbationEnded(_) => self.crashes = self.crashes.saturating_sub(1),
             Body::Unpaused(_) => {}
+            Body::Queued(_) => self.admission = AdmissionState::Awaited,
+            Body::Admitted(admission) => {
+                self.admission = AdmissionState::Granted;
+                self.start.deadline = admission.deadline;
+                if let Some(place) = admission.place {
+                    self.start.places.get_or_insert_default().push(place);
+                }
+            }
             Body::Retried(revival) => {
                 if let Some(module) = &revival.code_fingerprint {
                     self.module = module.clone();

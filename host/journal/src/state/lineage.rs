@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    State,
+    AdmissionState, State,
     fold::FoldError,
     frame::{Frame, Work},
 };
@@ -41,6 +41,11 @@ impl State {
     /// Returns the execution that wrote the event `at`, or `None` if this execution wrote it.
     pub fn author(&self, at: Sequence) -> Option<&ExecutionId> {
         self.origins.iter().find(|origin| at <= origin.through).map(|origin| &origin.id)
+    }
+
+    /// Returns true if the last event is the one that made this execution a fork.
+    pub fn has_just_been_forked(&self) -> bool {
+        !self.is_imported && self.origins.last().is_some_and(|origin| origin.through.next() == self.sequence)
     }
 
     /// Returns the reason why a fork cannot start from this state, if there is one. The text follows "cannot
@@ -89,6 +94,10 @@ impl State {
         self.start.owner = fork.owner.clone();
         self.start.parent = None;
         self.start.traceparent = None;
+        self.start.not_before = None;
+        self.start.places = None;
+        self.start.run = None;
+        self.admission = AdmissionState::NotAsked;
         self.module = fork.code_fingerprint.clone();
         self.usage = Usage::default();
         self.is_imported = false;

@@ -48,6 +48,24 @@ pub struct CancelState {
     pub delivered: bool,
 }
 
+/// Whether an execution's flow may run, as far as its delay and its flow's queue are concerned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AdmissionState {
+    /// The execution has never had to wait.
+    #[default]
+    NotAsked,
+    /// The execution waits for `EXECUTION_ADMITTED`.
+    Awaited,
+    /// The execution has been admitted.
+    Granted,
+}
+
+impl AdmissionState {
+    fn is_not_asked(&self) -> bool {
+        *self == Self::NotAsked
+    }
+}
+
 /// The result of folding a log. A checkpoint stores its serde form.
 ///
 /// Only [`State::apply`] and [`State::hand_over`] may change the state of a running execution.
@@ -102,6 +120,9 @@ pub struct State {
     pub is_imported: bool,
     /// True if any event has a sensitive field.
     pub is_sensitive: bool,
+    /// Whether the execution waits to be admitted.
+    #[serde(default, skip_serializing_if = "AdmissionState::is_not_asked")]
+    pub admission: AdmissionState,
 }
 
 impl State {

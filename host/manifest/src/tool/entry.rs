@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Connections, Dir, OnExhausted, RetrySpec, SecretSpec};
-use crate::{ModelSpec, Rate, Size, Span};
+use crate::{Breaker, Keyed, ModelSpec, Rate, Size, Span};
 
 /// `[tools.NAME]`, with the keys of every kind of tool side by side.
 ///
@@ -41,9 +41,12 @@ pub struct ToolEntry {
     /// True if a cancellation may cut an attempt off.
     pub interruptible: bool,
     /// How often attempts may begin.
-    pub rate: Option<Rate>,
+    pub rate: Option<Keyed<Rate>>,
     /// How many attempts may run at once.
-    pub concurrency: Option<NonZeroU32>,
+    pub concurrency: Option<Keyed<NonZeroU32>>,
+    /// Stops attempts while the tool keeps failing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breaker: Option<Breaker>,
     /// True if the tool runs even when a budget is spent.
     pub unmetered: bool,
 

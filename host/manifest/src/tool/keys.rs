@@ -35,8 +35,8 @@ pub(super) fn check_built_in_keys(kind: &ToolKind, entry: &ToolEntry) -> Result<
         description: entry.description.clone(),
         timeout: entry.timeout,
         memory: entry.memory,
-        rate: entry.rate,
-        concurrency: entry.concurrency,
+        rate: entry.rate.clone(),
+        concurrency: entry.concurrency.clone(),
         unmetered: entry.unmetered,
         input_schema: entry.input_schema.clone(),
         output_schema: entry.output_schema.clone(),
@@ -50,13 +50,14 @@ pub(super) fn check_built_in_keys(kind: &ToolKind, entry: &ToolEntry) -> Result<
         }
         allowed.connections = connections.clone();
         allowed.retry = entry.retry;
+        allowed.breaker = entry.breaker;
         allowed.on_exhausted = entry.on_exhausted;
         allowed.idempotent_for = entry.idempotent_for;
     }
     if *entry != allowed {
         return Err("a built-in tool takes only `description`, `timeout`, `memory`, `rate`, `concurrency`, \
             `unmetered`, schemas and deny patterns; `loom.sql` also takes `connections`, `retry`, \
-            `on-exhausted` and `idempotent-for`"
+            `breaker`, `on-exhausted` and `idempotent-for`"
             .into());
     }
     let takes_memory = matches!(kind, ToolKind::Sandbox);

@@ -79,6 +79,7 @@ impl ToolSpec {
                 interruptible: entry.interruptible,
                 rate: entry.rate,
                 concurrency: entry.concurrency,
+                breaker: entry.breaker,
                 unmetered: entry.unmetered,
             },
             access: Access {

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use loom_journal::payload::Retry;
 use serde::{Deserialize, Serialize};
 
-use crate::{Rate, Span};
+use crate::{Breaker, Keyed, Rate, Span};
 
 /// The settings that govern a tool's attempts, whatever its kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,17 +24,20 @@ pub struct AttemptPolicy {
     /// True if a cancellation may cut an attempt off.
     pub interruptible: bool,
     /// How often attempts may begin.
-    pub rate: Option<Rate>,
+    pub rate: Option<Keyed<Rate>>,
     /// How many attempts may run at once.
-    pub concurrency: Option<NonZeroU32>,
+    pub concurrency: Option<Keyed<NonZeroU32>>,
+    /// Stops attempts while the tool keeps failing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breaker: Option<Breaker>,
     /// True if the tool runs even when a budget is spent.
     pub unmetered: bool,
 }
 
 impl AttemptPolicy {
-    /// True if the tool has a `rate` or a `concurrency`.
-    pub fn is_throttled(&self) -> bool {
-        self.rate.is_some() || self.concurrency.is_some()
+    /// True if the tool's attempts go through a queue.
+    pub fn has_queue(&self) -> bool {
+        self.rate.is_some() || self.concurrency.is_some() || self.breaker.is_some()
     }
 }
 

@@ -29,6 +29,8 @@ const WAIT_REASONS = [
   "blocked",
   "exhausted",
   "paused",
+  "queued",
+  "delayed",
   "message",
   "child",
   "backoff",

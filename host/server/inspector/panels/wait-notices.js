@@ -234,7 +234,7 @@ function blockedNotice({ executionId, on: cause, message = "", expected, actual 
  * Describes a wait that needs no action on this page.
  * @param {Wait} wait
  */
-function passiveWaitLine({ reason, on, until, child }) {
+function passiveWaitLine({ reason, on, until, child, message }) {
   if (child) return h("li", "Waiting for the child ", executionLink(child));
   const name = h("code", on);
   if (reason === "paused") {
@@ -246,6 +246,8 @@ function passiveWaitLine({ reason, on, until, child }) {
     );
   }
   const time = !!until && relativeTime(until);
+  if (reason === "queued") return h("li", name, ` is queued: ${message}`);
+  if (reason === "delayed") return h("li", "The start is delayed, and begins ", time);
   if (reason === "backoff") return h("li", "Step ", name, " will be retried ", time);
   return h("li", "Timer ", name, " fires ", time);
 }

@@ -10,7 +10,6 @@ use hyper_util::{
 };
 use loom_api::Api;
 use loom_engine::capacity::shortage::{self, DescriptorUser};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
@@ -41,7 +40,7 @@ pub(super) struct Connections {
 impl Connections {
     /// This raises the process's limit on open files as far as it may.
     pub(super) fn new(api: Arc<Api>, settings: &Settings) -> Self {
-        let descriptors = raise_descriptor_limit();
+        let descriptors = shortage::raise_descriptor_limit();
         let for_clients = descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(descriptors / 3);
         let limit = (2 * settings.max_requests as u64 + 1024).min(for_clients) as usize;
         Self { api, client_timeout: settings.client_timeout, permits: Arc::new(Semaphore::new(limit)), limit }
@@ -77,13 +76,6 @@ impl Connections {
     pub(super) async fn drain(&self) {
         let _ = timeout(self.client_timeout, self.permits.acquire_many(self.limit as u32)).await;
     }
-}
-
-/// Returns the limit that is in force afterwards. If it cannot be raised, that is the old limit.
-fn raise_descriptor_limit() -> u64 {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 async fn accept_one(listener: &TcpListener) -> io::Result<TcpStream> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{extract::State, response::IntoResponse};
 use http::header;
-use loom_api::ErrorCode;
+use loom_api::{ErrorCode, operations::QueueReport};
 
 use super::{error::HttpResult, server::Server};
 
@@ -25,6 +25,7 @@ pub(super) async fn health(State(server): State<Arc<Server>>) -> HttpResult<&'st
 pub(super) async fn metrics(State(server): State<Arc<Server>>) -> HttpResult {
     let engine = server.api.engine();
     let open_executions = engine.store().count_executions(u64::MAX).await?;
-    let text = server.telemetry.metrics.encode(&open_executions, engine.busy());
+    let queues = QueueReport::read(engine).await?;
+    let text = server.telemetry.metrics.encode(&open_executions, engine.busy(), &queues);
     Ok(([(header::CONTENT_TYPE, OPENMETRICS)], text).into_response())
 }

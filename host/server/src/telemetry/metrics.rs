@@ -3,6 +3,7 @@
 
 use std::{sync::atomic::AtomicU64, time::Duration};
 
+use loom_api::operations::QueueReport;
 use loom_engine::notify::{Ended, EndedKind};
 use loom_store::ExecutionGroup;
 use parking_lot::Mutex;
@@ -30,6 +31,12 @@ pub(crate) struct Metrics {
     cost: Labelled<Counter<f64, AtomicU64>>,
     open: Labelled<Gauge>,
     busy: Gauge,
+    queue_depth: Labelled<Gauge>,
+    queue_age: Labelled<Gauge<f64, AtomicU64>>,
+    queue_running: Labelled<Gauge>,
+    breaker_open: Labelled<Gauge>,
+    resource_used: Labelled<Gauge>,
+    resource_size: Labelled<Gauge>,
     pub(super) dropped_spans: Counter,
 }
 
@@ -61,6 +68,28 @@ impl Metrics {
             cost: register(&mut registry, "cost_usd", "Dollars that tools have reported"),
             open: register(&mut registry, "open_executions", "Stored executions that have not ended"),
             busy: register(&mut registry, "busy_executions", "Executions that this node is working on"),
+            queue_depth: register(&mut registry, "queue_depth", "Starts or steps that wait in a queue"),
+            queue_age: register(
+                &mut registry,
+                "queue_oldest_age_seconds",
+                "Time for which the oldest item of a queue has waited",
+            ),
+            queue_running: register(
+                &mut registry,
+                "queue_running",
+                "Chains or attempts that have had their turn and have not ended",
+            ),
+            breaker_open: register(&mut registry, "breaker_open", "1 if a tool's breaker is open"),
+            resource_used: register(
+                &mut registry,
+                "attempt_resource_used",
+                "What the attempts on this node use",
+            ),
+            resource_size: register(
+                &mut registry,
+                "attempt_resource_size",
+                "What the attempts on this node may use",
+            ),
             dropped_spans: register(
                 &mut registry,
                 "dropped_spans",
@@ -100,8 +129,37 @@ impl Metrics {
         self.requests.get_or_create(&labels).observe(elapsed.as_secs_f64());
     }
 
-    /// Sets the gauges from the open executions and the number of busy ones, and returns the text of a scrape.
-    pub(crate) fn encode(&self, open: &[ExecutionGroup], busy: usize) -> String {
+    fn set_queues(&self, report: &QueueReport) {
+        for family in [&self.queue_depth, &self.queue_running, &self.breaker_open] {
+            family.clear();
+        }
+        self.queue_age.clear();
+        let set_backlog = |labels: &Labels, depth: u64, age_ms: Option<u64>| {
+            self.queue_depth.get_or_create(labels).set(depth as i64);
+            self.queue_age.get_or_create(labels).set(age_ms.unwrap_or(0) as f64 / 1000.0);
+        };
+        for queue in &report.queues {
+            let labels =
+                labels([("kind", queue.kind.name()), ("project", &queue.project), ("name", &queue.name)]);
+            set_backlog(&labels, queue.depth, queue.oldest_age_ms);
+            self.queue_running.get_or_create(&labels).set(queue.running as i64);
+            self.breaker_open.get_or_create(&labels).set(queue.breaker_open_until.is_some().into());
+        }
+        let node = &report.node;
+        set_backlog(
+            &labels([("kind", "node"), ("project", ""), ("name", "")]),
+            node.depth,
+            node.oldest_age_ms,
+        );
+        for resource in &node.resources {
+            let labels = labels([("resource", &resource.name)]);
+            self.resource_used.get_or_create(&labels).set(resource.used as i64);
+            self.resource_size.get_or_create(&labels).set(resource.size as i64);
+        }
+    }
+
+    /// Sets the gauges, and returns the text of a scrape.
+    pub(crate) fn encode(&self, open: &[ExecutionGroup], busy: usize, queues: &QueueReport) -> String {
         let registry = self.registry.lock();
         self.open.clear();
         for ExecutionGroup { oldest: row, count } in open {
@@ -109,6 +167,7 @@ impl Metrics {
             self.open.get_or_create(&labels([("flow", &row.flow), ("state", state)])).inc_by(*count as i64);
         }
         self.busy.set(busy as i64);
+        self.set_queues(queues);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry)
             .expect("writing to a string cannot fail");

@@ -28,10 +28,11 @@ use crate::{
 };
 
 /// Table scans are off, because no query is meant to scan a table, and a plan that was made while a table
-/// was empty would keep scanning it. The keepalives release the locks of a broken connection. A node that
-/// has stalled loses its locks when it is expelled.
+/// was empty would keep scanning it. For the same reason, joins run as they are written. The keepalives release
+/// the locks of a broken connection. A node that has stalled loses its locks when it is expelled.
 const SETTINGS: &str =
     "SET search_path = loom; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET enable_hashjoin = off; SET enable_mergejoin = off; SET join_collapse_limit = 1;
     SET plan_cache_mode = force_generic_plan; SET idle_in_transaction_session_timeout = '10min';
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

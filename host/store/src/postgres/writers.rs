@@ -4,7 +4,8 @@
 //! A transaction takes all its [`Lock`]s first, in one global order, so two transactions cannot deadlock.
 //!
 //! Creates and appends go to one writer, because large groups are cheap. They use the general writers
-//! only while that writer is stalled. Claims and leases have a writer each, and wait for no lock at all.
+//! while that writer is stalled. So does a write to a queue, whose many round trips would hold up the others.
+//! Claims and leases have a writer each, and wait for no lock at all.
 
 use std::{
     any::{Any, TypeId},
@@ -98,7 +99,11 @@ impl Writers {
             Ok(W::write_batch(db, &batch)?.into_iter().map(boxed).collect())
         };
         let locks = input.locks();
-        let writer = if self.batching.is_stalled() { self.general_writer(&locks[0]) } else { &self.batching };
+        let writer = match locks.iter().find(|lock| matches!(lock, Lock::Queue(_))) {
+            Some(queue) => self.general_writer(queue),
+            None if self.batching.is_stalled() => self.general_writer(&locks[0]),
+            None => &self.batching,
+        };
         writer.submit(Job { locks, input: boxed(input), write }).await
     }
 
@@ -112,6 +117,7 @@ fn advisory_id(lock: &Lock) -> i64 {
     let (kind, name) = match lock {
         Lock::Family(root) => ("family", &*root.0),
         Lock::Named(kind, name) => (*kind, &**name),
+        Lock::Queue(name) => ("queue", &**name),
         Lock::Everything => ("", ""),
     };
     Digest::of(&[kind.as_bytes(), name.as_bytes()]).0 as i64

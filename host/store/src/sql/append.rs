@@ -11,13 +11,15 @@ use super::{
     deployments, early_mail, events, key_values,
     locks::{BatchWrite, Lock},
     mail::{self, Sender},
+    nodes::TimeSource,
     notes, questions,
+    queues::{self, Holder, OpenQueues},
     rows::chain_head,
     values::{Cells, params},
 };
 use crate::traits::{
-    AppendOutcome, Change, Commit, Condition, Fault, Fence, Listing, MailNo, MailOutcome, MemoryNote,
-    NewExecution, NodeId, READY, Receipt, Result,
+    AppendOutcome, Change, Commit, Condition, Fault, Fence, Listing, MailNo, MailOutcome, MemoryNote, NodeId,
+    QueueNews, READY, Receipt, Result,
 };
 
 /// What an append needs to know about its execution's row.
@@ -35,16 +37,26 @@ struct Target {
     is_up_to_date: bool,
 }
 
-impl BatchWrite for Arc<Commit> {
+/// A commit, as a write of the store.
+#[derive(Clone)]
+pub(crate) struct Append {
+    pub(crate) commit: Arc<Commit>,
+    pub(crate) time: TimeSource,
+}
+
+impl BatchWrite for Append {
     type Output = AppendOutcome;
 
     fn locks(&self) -> Vec<Lock> {
+        let commit = &self.commit;
         let mut locks = Vec::with_capacity(4);
-        locks.push(Lock::family(&self.id));
-        locks.extend(self.condition.as_ref().map(lock_for_condition));
-        locks.extend(chunks::lock_for(&self.chunks));
-        locks.extend(self.changes.iter().filter_map(lock_for_change));
-        if let Some((new, _)) = &self.creates {
+        locks.push(Lock::family(&commit.id));
+        locks.extend(commit.condition.as_ref().map(lock_for_condition));
+        locks.extend(chunks::lock_for(&commit.chunks));
+        for change in &commit.changes {
+            add_locks_for_change(&mut locks, change);
+        }
+        if let Some((new, _)) = &commit.creates {
             locks.extend(create::locks(new));
         }
         locks
@@ -52,15 +64,15 @@ impl BatchWrite for Arc<Commit> {
 
     fn write_batch(db: &dyn Db, batch: &[Self]) -> Result<Vec<AppendOutcome>> {
         let sql = "SELECT key, chain, owner, tip, mail, fence, link FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
-        let ids = Vec::from_iter(batch.iter().map(|commit| &*commit.id.0));
+        let ids = Vec::from_iter(batch.iter().map(|write| &*write.commit.id.0));
         let mut targets = db.one_per_id(sql, &ids, read_target)?;
         // All inserts come first, so that the batch of inserts runs before the batch that updates those rows.
-        for (commit, target) in batch.iter().zip(&mut targets) {
+        for (write, target) in batch.iter().zip(&mut targets) {
             if target.is_none() {
-                *target = create_execution(db, commit)?;
+                *target = create_execution(db, &write.commit)?;
             }
         }
-        batch.iter().zip(targets).map(|(commit, target)| append(db, commit, target)).collect()
+        batch.iter().zip(targets).map(|(write, target)| append(db, write, target)).collect()
     }
 }
 
@@ -71,20 +83,21 @@ fn lock_for_condition(condition: &Condition) -> Lock {
     }
 }
 
-/// Returns the lock that a change needs in addition to the lock on the commit's own family.
-fn lock_for_change(change: &Change) -> Option<Lock> {
+/// Adds the locks that a change needs in addition to the lock on the commit's own family.
+fn add_locks_for_change(locks: &mut Vec<Lock>, change: &Change) {
     match change {
-        Change::Spend(account, _) => Some(Lock::Named("account", account.as_str().into())),
-        Change::PutValue(key, _) => Some(Lock::key_value(key)),
+        Change::Spend(account, _) => locks.push(Lock::Named("account", account.as_str().into())),
+        Change::PutValue(key, _) => locks.push(Lock::key_value(key)),
         Change::AddNote(MemoryNote { scope, .. }) | Change::DeleteNotes(scope) => {
-            Some(Lock::Named("scope", scope.as_str().into()))
+            locks.push(Lock::Named("scope", scope.as_str().into()));
         }
-        Change::SendMail(mail) => Some(Lock::family(&mail.to)),
-        Change::Spawn(new) | Change::Continue(new) => chunks::lock_for(&new.chunks),
+        Change::SendMail(mail) => locks.push(Lock::family(&mail.to)),
+        Change::Queue(change) => locks.push(queues::lock(&change.queue)),
+        Change::Spawn(new) | Change::Continue(new) => locks.extend(create::locks_in_family(new)),
         Change::OpenQuestion(_)
         | Change::CloseQuestion(_)
         | Change::ConsumeMail(_)
-        | Change::PinModule(_) => None,
+        | Change::PinModule(_) => {}
     }
 }
 
@@ -146,12 +159,14 @@ fn is_commit_for(commit: &Commit, target: &Target) -> bool {
     is_tip(&new.first) || commit.events.last().is_some_and(is_tip)
 }
 
-fn append(db: &dyn Db, commit: &Commit, target: Option<Target>) -> Result<AppendOutcome> {
+fn append(db: &dyn Db, Append { commit, time }: &Append, target: Option<Target>) -> Result<AppendOutcome> {
     let target = match target {
         Some(target) if is_commit_for(commit, &target) => target,
         _ => return Ok(AppendOutcome::Fenced),
     };
     let new_tip = commit.events.last().map_or(commit.after, |record| record.sequence);
+    // If this call repeats a commit, only a sweep can tell what the first call did to the queues.
+    let mut news = QueueNews { called: Vec::new(), needs_sweep: true };
     if target.tip == commit.after && target.owner.is_some() {
         if let Some(condition) = &commit.condition
             && !holds(db, condition)?
@@ -160,9 +175,14 @@ fn append(db: &dyn Db, commit: &Commit, target: Option<Target>) -> Result<Append
         }
         events::insert(db, target.key, &commit.events)?;
         chunks::add(db, target.key, &commit.chunks)?;
+        let mut queues = OpenQueues::new(db, *time);
         for change in &commit.changes {
-            apply(db, &commit.id, &target, change)?;
+            apply(db, &commit.id, &target, change, &mut queues)?;
         }
+        news = queues.close()?;
+        // A commit with no events may be a repeat too.
+        news.needs_sweep |= commit.events.is_empty()
+            && commit.changes.iter().any(|change| matches!(change, Change::Queue(_)));
         if !target.is_up_to_date {
             update_row(db, commit, &target, new_tip)?;
         }
@@ -176,7 +196,7 @@ fn append(db: &dyn Db, commit: &Commit, target: Option<Target>) -> Result<Append
             recipients.extend(chain_head(db, &mail.to)?.map(|head| head.id));
         }
     }
-    Ok(AppendOutcome::Written(Receipt { mail: target.mail, recipients }))
+    Ok(AppendOutcome::Written(Receipt { mail: target.mail, recipients, queues: news }))
 }
 
 fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
@@ -192,13 +212,15 @@ fn update_row(db: &dyn Db, commit: &Commit, target: &Target, new_tip: Sequence) 
     let last = commit.events.last();
     let updated_at = last.map(|record| record.timestamp);
     let tip_hash = last.map(|record| record.proof.link().0);
-    let owner = if commit.release { None } else { target.owner };
-    let common = params![target.key, new_tip, updated_at, commit.mail_seen, owner, tip_hash];
+    let common = params![target.key, new_tip, updated_at, commit.mail_seen, tip_hash];
+    if commit.release && commit.listing.is_none() {
+        db.run("UPDATE executions SET owner = NULL WHERE key = ?1", params![target.key])?;
+    }
 
     let Some(Listing { status, waiting_on, wake_at, reason, code, step }) = &commit.listing else {
-        // This statement names no indexed column, so an ordinary step updates no index.
+        // An ordinary step changes no entry of any index.
         let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
-            owner = ?5, link = coalesce(?6, link) WHERE key = ?1";
+            link = coalesce(?5, link) WHERE key = ?1";
         return db.run_batched(sql, common);
     };
 
@@ -213,18 +235,22 @@ fn update_row(db: &dyn Db, commit: &Commit, target: &Target, new_tip: Sequence) 
     let is_paused = commit.paused_by.map(|_| true);
     let status = status.name();
     let reason = reason.map(|reason| reason.name());
-    let listed = params![status, waiting_on, wake_at, is_paused, reason, code, step];
+    let owner = if commit.release { None } else { target.owner };
+    let listed = params![owner, status, waiting_on, wake_at, is_paused, reason, code, step];
     let sql = "UPDATE executions SET tip = ?2, updated_at = coalesce(?3, updated_at), mail_seen = ?4,
-        owner = ?5, link = coalesce(?6, link), status = ?7, waiting_on = ?8, wake_at = ?9, held = ?10,
+        link = coalesce(?5, link), owner = ?6, status = ?7, waiting_on = ?8, wake_at = ?9, held = ?10,
         reason = ?11, code = ?12, step = ?13 WHERE key = ?1";
     db.run_batched(sql, &[&common[..], listed].concat())
 }
 
 /// Applies one change of a commit to the execution `id`.
-fn apply(db: &dyn Db, id: &ExecutionId, target: &Target, change: &Change) -> Result<()> {
-    let insert = |new: &NewExecution, chain| {
-        create::insert(db, new, create::first_owner(new, target.owner), chain, &new.first)
-    };
+fn apply(
+    db: &dyn Db,
+    id: &ExecutionId,
+    target: &Target,
+    change: &Change,
+    queues: &mut OpenQueues<'_>,
+) -> Result<()> {
     match change {
         Change::OpenQuestion(question) => questions::open(db, target.key, question),
         Change::CloseQuestion(frame) => {
@@ -248,10 +274,16 @@ fn apply(db: &dyn Db, id: &ExecutionId, target: &Target, change: &Change) -> Res
             _ => Ok(()),
         },
         Change::Spawn(new) | Change::Continue(new) if create::is_id_taken(db, new)? => Ok(()),
-        Change::Spawn(child) => insert(child, None).map(drop),
-        Change::Continue(successor) => {
-            let head = insert(successor, Some(ExistingChain { key: target.chain, mail: target.mail }))?;
-            db.run("UPDATE executions SET head = ?2 WHERE key = ?1", params![target.chain, head])
+        Change::Spawn(child) => {
+            let key =
+                create::insert(db, child, create::first_owner(child, target.owner), None, &child.first)?;
+            create::join_first_queue(queues, child, key)
         }
+        Change::Continue(successor) => {
+            let owner = create::first_owner(successor, target.owner);
+            let chain = ExistingChain { key: target.chain, mail: target.mail };
+            queues::pass_on(db, target.key, create::insert_as_head(db, successor, owner, chain)?)
+        }
+        Change::Queue(change) => queues.apply(Holder { id, key: target.key, owner: target.owner }, change),
     }
 }

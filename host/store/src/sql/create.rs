@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use loom_journal::{Record, Status};
+use loom_journal::{Record, Status, payload::SuspendReason};
 
 use super::{
     chunks,
-    db::Db,
+    db::{Db, prefix_end},
     events,
     locks::{BatchWrite, Lock},
-    rows::KEY_BY_ID,
+    nodes::TimeSource,
+    queues::{self, Holder, OpenQueues},
+    rows::{KEY_BY_ID, chain_head},
     subjects,
     values::params,
 };
-use crate::traits::{Fault, Fence, MailNo, NewExecution, NodeId, Result};
+use crate::traits::{
+    DELAYED, EndedRun, Fault, Fence, FirstWait, MailNo, NewExecution, NodeId, QUEUED, QueueChange, READY,
+    Result, TicketAction, TicketFor,
+};
 
 /// Execution keys stay below this limit, because an event's key holds its execution's key in its upper 32
 /// bits.
@@ -46,30 +51,98 @@ pub(super) fn first_owner(new: &NewExecution, creator: Option<NodeId>) -> Option
 /// Returns the locks that starting a chain with `new` needs.
 pub(super) fn locks(new: &NewExecution) -> impl Iterator<Item = Lock> {
     let subject = new.wrapped_key.as_ref().map(|key| Lock::subject(&key.subject));
-    [Some(Lock::family(&new.id)), subject, chunks::lock_for(&new.chunks)].into_iter().flatten()
+    [Lock::family(&new.id)].into_iter().chain(subject).chain(locks_in_family(new))
 }
 
-/// Starts chains that have no owner yet. See [`EventLog::create`](crate::EventLog::create).
-impl BatchWrite for Arc<NewExecution> {
+/// Returns the locks that inserting `new` needs, if the writer holds the lock on its family.
+pub(super) fn locks_in_family(new: &NewExecution) -> impl Iterator<Item = Lock> {
+    let queue = match &new.first_wait {
+        FirstWait::Queue(ticket) => Some(queues::lock(&ticket.rules.queue)),
+        FirstWait::Node(_) | FirstWait::Delay(_) => None,
+    };
+    chunks::lock_for(&new.chunks).into_iter().chain(queue)
+}
+
+/// Starts a chain that has no owner yet. See [`EventLog::create`](crate::EventLog::create).
+#[derive(Clone)]
+pub(crate) struct Create {
+    pub(crate) new: Arc<NewExecution>,
+    pub(crate) time: TimeSource,
+}
+
+impl BatchWrite for Create {
     type Output = bool;
 
     fn locks(&self) -> Vec<Lock> {
-        locks(self).collect()
+        locks(&self.new).collect()
     }
 
     fn write_batch(db: &dyn Db, batch: &[Self]) -> Result<Vec<bool>> {
-        let ids = Vec::from_iter(batch.iter().map(|new| &*new.id.0));
+        let ids = Vec::from_iter(batch.iter().map(|create| &*create.new.id.0));
         let existing_rows = db.one_per_id(KEY_BY_ID, &ids, |_| Ok(()))?;
         let mut created = Vec::with_capacity(batch.len());
-        for (new, existing) in batch.iter().zip(existing_rows) {
-            let may_create = existing.is_none() && is_subject_open(db, new)?;
-            if may_create {
-                insert(db, new, None, None, &new.first)?;
-            }
-            created.push(may_create);
+        for (create, existing) in batch.iter().zip(existing_rows) {
+            created.push(existing.is_none() && is_subject_open(db, &create.new)? && create.write(db)?);
         }
         Ok(created)
     }
+}
+
+impl Create {
+    /// Returns false if the execution follows one that is not the ended head of its chain.
+    fn write(&self, db: &dyn Db) -> Result<bool> {
+        let new = &self.new;
+        let key = match &new.follows {
+            None => insert(db, new, None, None, &new.first)?,
+            Some(ended) => match reopen_chain(db, ended)? {
+                Some(chain) => insert_as_head(db, new, None, chain)?,
+                None => return Ok(false),
+            },
+        };
+        let mut queues = OpenQueues::new(db, self.time);
+        join_first_queue(&mut queues, new, key)?;
+        queues.close()?;
+        Ok(true)
+    }
+}
+
+/// Deletes what an ended run would otherwise pass on to the next run: its mail and its budgets.
+fn reopen_chain(db: &dyn Db, ended: &EndedRun) -> Result<Option<ExistingChain>> {
+    let Some(head) = chain_head(db, &ended.head)? else { return Ok(None) };
+    // An execution that has just been retried is still listed as failed, but it is due.
+    let sql = "SELECT 1 FROM executions WHERE key = ?1 AND wake_at IS NULL AND shredded = 0";
+    if head.id != ended.head || !head.status.is_terminal() || !db.exists(sql, params![head.key])? {
+        return Ok(None);
+    }
+    db.run("DELETE FROM mail WHERE chain = ?1", params![head.chain])?;
+    let sql = "DELETE FROM accounts WHERE name >= ?1 AND name < ?2";
+    db.run(sql, params![ended.accounts, prefix_end(&ended.accounts)])?;
+    Ok(Some(ExistingChain { key: head.chain, mail: head.mail }))
+}
+
+/// Gives the new execution that has this `key` its ticket, if it begins in a queue.
+pub(super) fn join_first_queue(queues: &mut OpenQueues<'_>, new: &NewExecution, key: i64) -> Result<()> {
+    let FirstWait::Queue(ticket) = &new.first_wait else { return Ok(()) };
+    let change = QueueChange {
+        queue: ticket.rules.queue.clone(),
+        ticket: TicketFor::Start,
+        now: new.first.timestamp,
+        action: TicketAction::Join(ticket.clone()),
+    };
+    queues.apply(Holder { id: &new.id, key, owner: None }, &change)
+}
+
+/// Like [`insert`], for an execution that becomes the head of `chain`.
+pub(super) fn insert_as_head(
+    db: &dyn Db,
+    new: &NewExecution,
+    owner: Option<NodeId>,
+    chain: ExistingChain,
+) -> Result<i64> {
+    let first = chain.key;
+    let key = insert(db, new, owner, Some(chain), &new.first)?;
+    db.run("UPDATE executions SET head = ?2 WHERE key = ?1", params![first, key])?;
+    Ok(key)
 }
 
 /// Stores the row, the first event and the chunks of `new`, and returns its key. Its id must be free.
@@ -84,8 +157,14 @@ pub(super) fn insert(
 ) -> Result<i64> {
     let sql = "INSERT INTO executions
         (key, id, flow, chain, status, wake_at, tip, started_at, updated_at, owner, fence, mail, mail_seen,
-         tenant, module, root, link, subject, family_key, label)
-        VALUES (?1, ?2, ?3, ?4, ?5, 0, ?6, ?7, ?8, ?9, ?10, ?11, 0, ?12, ?13, ?14, ?15, ?16, ?17, ?18)";
+         tenant, module, root, link, subject, family_key, label, reason, waiting_on)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?19, ?6, ?7, ?8, ?9, ?10, ?11, 0, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?20, ?21)";
+    let (wake_at, reason, waiting_on) = match new.first_wait {
+        _ if owner.is_some() => (Some(READY), None, None),
+        FirstWait::Node(since) => (Some(since), None, None),
+        FirstWait::Delay(until) => (Some(until), Some(SuspendReason::Delayed), Some(DELAYED)),
+        FirstWait::Queue(_) => (None, Some(SuspendReason::Queued), Some(QUEUED)),
+    };
     let key = choose_key(db)?;
     let chain = chain.unwrap_or(ExistingChain { key, mail: MailNo(0) });
     let subject = new.wrapped_key.as_ref().map(|wrapped| &wrapped.subject);
@@ -113,6 +192,9 @@ pub(super) fn insert(
             subject,
             family_key,
             new.label,
+            wake_at,
+            reason.map(SuspendReason::name),
+            waiting_on,
         ],
     )?;
     events::insert(db, key, std::slice::from_ref(&new.first))?;

@@ -8,6 +8,7 @@ use loom_journal::{ExecutionId, Millis};
 use super::{
     db::Db,
     nodes::Liveness,
+    queues::{self, HAS_NEWS, Withdraw},
     rows::{AFTER_ROW, ROW, read_listed_row, read_row},
     values::{Cells, params},
 };
@@ -31,10 +32,11 @@ pub(crate) fn set_aside(
     now: Millis,
     why: &str,
 ) -> Result<()> {
-    let sql =
-        "SELECT key, owner, coalesce(wake_at <= ?2, false) FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
+    let sql = format!(
+        "SELECT key, owner, coalesce(wake_at <= ?2, false) OR {HAS_NEWS} FROM executions WHERE id = ?1 /*pg FOR UPDATE */"
+    );
     let read = |row: &dyn Cells| Ok((row.get(0)?, row.get::<Option<NodeId>>(1)?, row.get::<bool>(2)?));
-    let Some((key, owner, is_due)) = db.first(sql, params![id, now], read)? else { return Ok(()) };
+    let Some((key, owner, is_due)) = db.first(&sql, params![id, now], read)? else { return Ok(()) };
     let owns_or_could_claim = match owner {
         Some(owner) if owner == node => true,
         Some(owner) => is_due && !liveness.is_alive(db, owner)?,
@@ -51,13 +53,17 @@ fn set_aside_by_key(db: &dyn Db, key: i64, why: &str) -> Result<()> {
         WHERE key = ?1 AND status <> 'continued'
             AND (wake_at IS NOT NULL OR status NOT IN ('completed', 'failed', 'cancelled'))";
     db.run(sql, params![key, BLOCKED, why])?;
+    queues::withdraw(db, key, Withdraw::AllButAdmission)?;
     db.run("UPDATE executions SET owner = NULL, fence = fence + 1 WHERE key = ?1", params![key])
 }
 
 /// Returns the rows that are due by `time`, but are too damaged for any node to find or claim.
 pub(crate) fn find_due_and_damaged(db: &dyn Db, time: Millis) -> Result<Vec<DamagedRow>> {
-    let sql =
-        format!("SELECT {ROW}, key, tenant FROM executions INDEXED BY executions_due WHERE wake_at <= ?1");
+    let sql = format!(
+        "SELECT {ROW}, key, tenant FROM executions INDEXED BY executions_due WHERE wake_at <= ?1
+         UNION ALL SELECT {ROW}, key, tenant FROM executions
+         WHERE key IN (SELECT key >> 32 FROM tickets INDEXED BY tickets_with_news WHERE stage + 0 IN (1, 4))"
+    );
     let mut damaged = Vec::new();
     db.for_each_row(&sql, params![time], &mut |cells| {
         if let Err(fault) = read_row(cells).and_then(|_| cells.get::<String>(AFTER_ROW + 1)) {

@@ -91,6 +91,11 @@ impl dyn Db + '_ {
         Ok(self.first(sql, params, |_| Ok(()))?.is_some())
     }
 
+    /// Reads the number that a `SELECT count(*)` gives.
+    pub(super) fn count(&self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
+        Ok(self.first(sql, params, |row| row.get(0))?.unwrap_or(0))
+    }
+
     /// Reads every row of a query.
     pub(crate) fn all<T>(
         &self,

@@ -29,3 +29,75 @@ CREATE TABLE closed_keys (
     PRIMARY KEY (alias, tenant, execution)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX closed_keys_by_execution ON closed_keys (execution);
+
+-- A search for due work reads each flow of each tenant separately, so that no backlog hides other work.
+DROP INDEX executions_due_by_tenant;
+CREATE INDEX executions_unowned ON executions ((tenant || '/' || flow), wake_at)
+    WHERE wake_at IS NOT NULL AND owner IS NULL;
+CREATE INDEX executions_owned ON executions (owner, (tenant || '/' || flow), wake_at)
+    WHERE wake_at IS NOT NULL AND owner IS NOT NULL;
+CREATE INDEX executions_with_mail ON executions (owner) WHERE mail > mail_seen;
+
+-- One row for each flow or tool that has had a limit.
+CREATE TABLE queues (
+    id         INTEGER PRIMARY KEY, -- the hash of the name
+    name       TEXT NOT NULL,
+    deployment INTEGER NOT NULL,    -- the version that the rules come from
+    waiting    INTEGER NOT NULL,    -- the number of tickets at stage 0
+    due_at     INTEGER,             -- when the clock alone gives the queue something to do
+    rules      TEXT NOT NULL,       -- JSON
+    state      TEXT NOT NULL        -- JSON
+) STRICT;
+
+-- The key is `execution key << 32` for a start. For a step, it is that plus one plus the step's frame.
+CREATE TABLE tickets (
+    key             INTEGER PRIMARY KEY,
+    queue           INTEGER NOT NULL,
+    tenant          TEXT NOT NULL,    -- '' if there is no tenant
+    stage           INTEGER NOT NULL, -- 0 waiting, 1 called, 2 begun, 3 debouncing, 4 replaced
+    no              INTEGER NOT NULL, -- the order of arrival in the queue
+    at              INTEGER NOT NULL, -- when the ticket joined or was called. At stage 3, when its burst began
+    head_start      INTEGER NOT NULL,
+    lane            INTEGER NOT NULL, -- the tickets of one lane begin in order
+    concurrency_key INTEGER NOT NULL, -- each key is a keyed hash, or 0
+    rate_key        INTEGER NOT NULL,
+    debounce_key    INTEGER,
+    turn            INTEGER,          -- on a lane's first ticket, unless it is blocked: the lowest goes next
+    blocked_by      INTEGER,          -- on a lane's first ticket: the key whose limit holds it back
+    wake_at         INTEGER,          -- when that limit or the debounce ends
+    node            INTEGER,          -- the node that runs the attempt of a step that has begun
+    replaced_by     TEXT
+) STRICT;
+-- `stage + 0` keeps PostgreSQL from using an index of several stages for a query about one stage.
+CREATE INDEX tickets_waiting ON tickets (queue, no) WHERE stage = 0;
+CREATE INDEX tickets_in_lane ON tickets (queue, lane, no) WHERE stage + 0 < 2;
+CREATE INDEX tickets_by_turn ON tickets (queue, tenant, turn, no) WHERE turn IS NOT NULL;
+CREATE INDEX tickets_blocked ON tickets (queue, blocked_by, no) WHERE blocked_by IS NOT NULL;
+CREATE INDEX tickets_waking ON tickets (queue, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX tickets_called ON tickets (queue, tenant) WHERE stage = 1;
+CREATE INDEX tickets_with_place ON tickets (queue, concurrency_key) WHERE stage + 0 IN (1, 2);
+CREATE INDEX tickets_with_news ON tickets (key) WHERE stage + 0 IN (1, 4);
+CREATE INDEX tickets_debouncing ON tickets (queue, debounce_key) WHERE stage = 3;
+CREATE INDEX tickets_replaced ON tickets (no) WHERE stage = 4;
+CREATE INDEX tickets_on_node ON tickets (node, queue) WHERE node IS NOT NULL;
+
+-- When work began under each rate limit. A row stays for as long as the limit counts it.
+CREATE TABLE begins (
+    name TEXT NOT NULL,
+    key  INTEGER NOT NULL, -- a keyed hash, or 0
+    no   INTEGER NOT NULL, -- counts up by one for each name and key
+    at   INTEGER NOT NULL,
+    PRIMARY KEY (name, key, no)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX begins_by_age ON begins (name, at);
+INSERT INTO begins SELECT tool, 0, no, at FROM turns;
+DROP TABLE turns;
+
+-- Modules share the pieces that they have in common.
+CREATE TABLE pieces (
+    address BLOB PRIMARY KEY, -- the hash of the content
+    bytes   BLOB NOT NULL     -- the content, compressed
+) STRICT;
+
+-- If this is 1, the module's `bytes` are the addresses of its pieces. Format 1 stored each module whole.
+ALTER TABLE modules ADD COLUMN is_split INTEGER NOT NULL DEFAULT 0;

@@ -274,13 +274,13 @@ mod tests {
             assert!(thousands.swap(0, Relaxed) < 5, "{filter:?}");
         }
         let liveness = Liveness::Leases(1);
-        let node = ClaimingNode { id: NodeId(1), labels: None };
-        let limits = ClaimLimits::per_tenant(5);
-        let due = scheduling::find_due(&db, &liveness, &node, None, 1_000_000_012, &limits).unwrap().work;
-        assert_eq!(due.claimable.len(), 5 + 2);
-        let due = scheduling::find_due(&db, &liveness, &node, Some(&"e99999".into()), 2_000_000_000, &limits)
-            .unwrap()
-            .work;
+        let find_due = |root, now| {
+            let node = ClaimingNode { id: NodeId(1), labels: None };
+            let query = scheduling::DueQuery { node, root, now, limits: ClaimLimits::per_flow(5) };
+            scheduling::find_due(&db, &liveness, &query).unwrap().work
+        };
+        assert_eq!(find_due(None, 1_000_000_012).claimable.len(), 5 + 2);
+        let due = find_due(Some("e99999".into()), 2_000_000_000);
         assert_eq!((due.claimable.len(), due.earliest), (1, Some(1_000_099_999)));
         assert!(thousands.load(Relaxed) < 5);
     }

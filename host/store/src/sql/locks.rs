@@ -14,6 +14,8 @@ pub(crate) enum Lock {
     Family(ExecutionId),
     /// A kind and a name. It covers a key's value, an account, a scope of notes, a subject or a small table.
     Named(&'static str, Arc<str>),
+    /// A queue and its tickets.
+    Queue(Arc<str>),
     /// The whole store.
     Everything,
 }

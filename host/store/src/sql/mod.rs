@@ -13,9 +13,9 @@
 //! In this folder, an execution's *key* is the integer primary key of its row.
 
 pub(crate) mod accounts;
-mod append;
+pub(crate) mod append;
 pub(crate) mod chunks;
-mod create;
+pub(crate) mod create;
 pub(crate) mod damage;
 pub(crate) mod db;
 pub(crate) mod deployments;
@@ -28,10 +28,11 @@ pub(crate) mod lifecycle;
 pub(crate) mod lists;
 pub(crate) mod locks;
 pub(crate) mod mail;
+pub(crate) mod modules;
 pub(crate) mod nodes;
 pub(crate) mod notes;
-pub(crate) mod permits;
 pub(crate) mod questions;
+pub(crate) mod queues;
 pub(crate) mod rows;
 pub(crate) mod scheduling;
 pub(crate) mod subjects;

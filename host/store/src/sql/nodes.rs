@@ -28,6 +28,14 @@ pub(crate) enum Liveness {
 }
 
 impl Liveness {
+    /// Nodes that hold leases may be on different machines, so only the database's clock is common to them.
+    pub(crate) fn time_source(&self) -> TimeSource {
+        match self {
+            Self::Locks(_) => TimeSource::Caller,
+            Self::Leases(_) => TimeSource::Database,
+        }
+    }
+
     pub(super) fn is_alive(&self, db: &dyn Db, node: NodeId) -> Result<bool> {
         match self {
             Self::Locks(locks) => Ok(locks.is_alive(node)?),
@@ -43,6 +51,35 @@ impl Liveness {
         };
         Ok(set_param(ids))
     }
+}
+
+/// Whose clock the queues go by.
+#[derive(Clone, Copy)]
+pub(crate) enum TimeSource {
+    Caller,
+    Database,
+}
+
+impl TimeSource {
+    pub(super) fn now(self, db: &dyn Db, callers_time: Millis) -> Result<Millis> {
+        match self {
+            Self::Caller => Ok(callers_time),
+            Self::Database => db.now(),
+        }
+    }
+}
+
+/// Returns the dead nodes among those that a table names. `next_node` selects the lowest such node above `?1`.
+pub(super) fn dead_nodes(db: &dyn Db, liveness: &Liveness, next_node: &str) -> Result<Vec<NodeId>> {
+    let mut dead = Vec::new();
+    let mut last = NodeId(i64::MIN);
+    while let Some(node) = db.first(next_node, params![last], |row| row.get(0))? {
+        if !liveness.is_alive(db, node)? {
+            dead.push(node);
+        }
+        last = node;
+    }
+    Ok(dead)
 }
 
 /// Gives a new node a lease of `lease` milliseconds.

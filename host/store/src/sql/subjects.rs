@@ -6,6 +6,7 @@ use super::{
     chunks,
     db::Db,
     events, notes,
+    queues::{self, Withdraw},
     values::{Cells, params},
 };
 use crate::traits::{Result, Subject, SubjectStage};
@@ -69,6 +70,7 @@ pub(crate) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result
     ] {
         db.run(&format!("DELETE FROM {rows} = ?1"), params![key])?;
     }
+    queues::withdraw(db, key, Withdraw::All)?;
     chunks::release(db, key)?;
     Ok(true)
 }

@@ -7,7 +7,11 @@ use loom_journal::{Fingerprint, Millis};
 
 use super::backend::SqlStore;
 use crate::{
-    sql::{deployments, locks::Lock},
+    sql::{
+        deployments,
+        locks::Lock,
+        modules::{self, SplitModule},
+    },
     traits::{Deployment, DeploymentStore, ModuleSweep, Result},
 };
 
@@ -26,15 +30,22 @@ impl DeploymentStore for SqlStore {
     async fn put_module(&self, fingerprint: &Fingerprint, bytes: Arc<[u8]>, now: Millis) -> Result<()> {
         let locks = || vec![Lock::table("modules")];
         let fingerprint = fingerprint.clone();
-        self.write(locks, move |db| deployments::put_module(db, &fingerprint, &bytes, now)).await
+        let module = Arc::new(SplitModule::new(bytes));
+        let missing = self
+            .read({
+                let module = module.clone();
+                move |db| module.missing_pieces(db)
+            })
+            .await?;
+        self.write(locks, move |db| modules::put(db, &fingerprint, &module, &missing, now)).await
     }
 
     async fn module(&self, fingerprint: &Fingerprint) -> Result<Option<Vec<u8>>> {
         let fingerprint = fingerprint.clone();
-        self.read(move |db| deployments::module(db, &fingerprint)).await
+        self.read(move |db| modules::get(db, &fingerprint)).await
     }
 
     async fn sweep_modules(&self, sweep: ModuleSweep) -> Result<Vec<Fingerprint>> {
-        self.write_exclusively(move |db| deployments::sweep_modules(db, &sweep)).await
+        self.write_exclusively(move |db| modules::sweep(db, &sweep)).await
     }
 }

@@ -7,7 +7,7 @@ use loom_journal::{ChunkAddress, ExecutionId, Millis, Packed, Record, Sequence};
 
 use super::backend::SqlStore;
 use crate::{
-    sql::{chunks, db::Db, events},
+    sql::{append::Append, chunks, create::Create, db::Db, events},
     traits::{AppendOutcome, Commit, EventLog, NewExecution, Queries, Result},
 };
 
@@ -17,11 +17,12 @@ const FEW_EVENTS: usize = 32;
 #[async_trait]
 impl EventLog for SqlStore {
     async fn create(&self, execution: Arc<NewExecution>) -> Result<bool> {
-        self.write_batched(execution).await
+        self.write_batched(Create { new: execution, time: self.liveness.time_source() }).await
     }
 
     async fn append(&self, commit: Arc<Commit>) -> Result<AppendOutcome> {
-        let outcome = self.write_batched(commit.clone()).await?;
+        let time = self.liveness.time_source();
+        let outcome = self.write_batched(Append { commit: commit.clone(), time }).await?;
         // If the row has vanished, its id may have been damaged while it had an owner. A search for due
         // work would never notice such a row.
         if outcome == AppendOutcome::Fenced

@@ -14,6 +14,7 @@ mod maintenance;
 mod nodes;
 mod protection;
 mod queries;
+mod queues;
 mod scheduling;
 mod state;
 mod tables;

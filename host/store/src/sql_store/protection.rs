@@ -38,9 +38,8 @@ impl DataProtection for SqlStore {
     }
 
     async fn shred(&self, id: &ExecutionId, tombstone: Record) -> Result<bool> {
-        let locks = || vec![Lock::family(id), Lock::table("chunks")];
         let id = id.clone();
-        self.write(locks, move |db| subjects::shred(db, &id, &tombstone)).await
+        self.write_exclusively(move |db| subjects::shred(db, &id, &tombstone)).await
     }
 
     fn leaves_copies_of_keys(&self) -> bool {

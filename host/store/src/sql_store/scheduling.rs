@@ -6,11 +6,11 @@ use loom_journal::{ExecutionId, Millis, Usage};
 use super::backend::SqlStore;
 use crate::{
     postgres::WriteRoute,
-    sql::{accounts, damage, locks::Lock, permits, scheduling},
-    traits::{
-        Claim, ClaimLimits, ClaimingNode, DueWork, NodeId, PermitId, PermitOutcome, PermitRequest, Result,
-        Scheduling,
+    sql::{
+        accounts, damage,
+        scheduling::{self, DueQuery},
     },
+    traits::{Claim, ClaimLimits, ClaimingNode, DueWork, NodeId, Result, Scheduling},
 };
 
 #[async_trait]
@@ -23,12 +23,8 @@ impl Scheduling for SqlStore {
         limits: &ClaimLimits,
     ) -> Result<DueWork> {
         let liveness = self.liveness.clone();
-        let node = node.clone();
-        let root = root.cloned();
-        let limits = limits.clone();
-        let search = self
-            .read(move |db| scheduling::find_due(db, &liveness, &node, root.as_ref(), now, &limits))
-            .await?;
+        let query = DueQuery { node: node.clone(), root: root.cloned(), now, limits: limits.clone() };
+        let search = self.read(move |db| scheduling::find_due(db, &liveness, &query)).await?;
         if search.has_skipped_damage {
             self.set_damaged_rows_aside(now).await;
         }
@@ -48,20 +44,10 @@ impl Scheduling for SqlStore {
     }
 
     async fn set_aside(&self, id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> Result<()> {
-        let locks = || vec![Lock::family(id)];
         let liveness = self.liveness.clone();
         let id = id.clone();
         let why = why.to_owned();
-        self.write(locks, move |db| damage::set_aside(db, &liveness, &id, node, now, &why)).await
-    }
-
-    async fn acquire_permit(&self, request: PermitRequest) -> Result<PermitOutcome> {
-        let liveness = self.liveness.clone();
-        self.write(|| vec![Lock::table("turns")], move |db| permits::acquire(db, &liveness, &request)).await
-    }
-
-    async fn release_permit(&self, id: PermitId) -> Result<()> {
-        self.write(|| vec![Lock::table("turns")], move |db| permits::release(db, id)).await
+        self.write_exclusively(move |db| damage::set_aside(db, &liveness, &id, node, now, &why)).await
     }
 
     async fn spent(&self, names: Vec<String>) -> Result<Vec<Usage>> {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loom_journal::{Chunk, ChunkAddress, ExecutionId, Fingerprint, FrameNo, Packed, Record, Sequence, Usage};
+use loom_journal::{
+    Chunk, ChunkAddress, ExecutionId, Fingerprint, FrameNo, Millis, Packed, Record, Sequence, Usage,
+};
 
 use super::{
     fault::Result,
@@ -11,6 +13,7 @@ use super::{
     nodes::NodeId,
     protection::WrappedKey,
     queries::Listing,
+    queues::{NewTicket, QueueChange, QueueNews},
     state::{MemoryNote, VersionedValue},
 };
 
@@ -21,7 +24,7 @@ pub const PAGE_BYTES: usize = 4 << 20;
 #[async_trait]
 pub trait EventLog: Send + Sync {
     /// Starts a chain that any node may claim. Returns false if the id is taken, or if the execution's
-    /// subject is not open.
+    /// subject is not open, or if the execution that it [follows](NewExecution::follows) has not ended.
     async fn create(&self, execution: Arc<NewExecution>) -> Result<bool>;
 
     /// Writes all of a commit, or nothing.
@@ -68,6 +71,30 @@ pub struct NewExecution {
     pub label: Option<Arc<str>>,
     /// True if any node may claim it. Otherwise, if a commit creates it, it has that commit's owner.
     pub is_unowned: bool,
+    /// What it waits for, if it has no owner.
+    pub first_wait: FirstWait,
+    /// If this is set, the execution becomes the head of a chain that has ended.
+    pub follows: Option<EndedRun>,
+}
+
+/// What an execution that has no owner waits for before its first claim.
+#[derive(Clone, Debug)]
+pub enum FirstWait {
+    /// It waits only for a node. It is due since this time, which is past. A node takes the earliest first.
+    Node(Millis),
+    /// It is delayed until this time.
+    Delay(Millis),
+    /// It waits in a queue.
+    Queue(NewTicket),
+}
+
+/// The last execution of a chain that has ended and is started anew.
+#[derive(Clone, Debug)]
+pub struct EndedRun {
+    /// The execution's id.
+    pub head: ExecutionId,
+    /// The prefix of the chain's budget accounts. The store deletes those, and the chain's mail.
+    pub accounts: String,
 }
 
 /// One atomic write to a log: some events, and everything that follows from them.
@@ -132,6 +159,8 @@ pub enum Change {
     PinModule(Fingerprint),
     /// Sends mail to a chain.
     SendMail(NewMail),
+    /// Changes one of the execution's tickets.
+    Queue(QueueChange),
     /// Starts a new chain with the same owner, at [`Fence::FIRST`].
     Spawn(NewExecution),
     /// Starts the next execution of this chain with the same owner, at [`Fence::FIRST`].
@@ -156,4 +185,6 @@ pub struct Receipt {
     pub mail: MailNo,
     /// The heads of the chains that the commit sent mail to.
     pub recipients: Vec<ExecutionId>,
+    /// What the commit has done to the queues.
+    pub queues: QueueNews,
 }

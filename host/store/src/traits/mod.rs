@@ -12,6 +12,7 @@ mod maintenance;
 mod nodes;
 mod protection;
 mod queries;
+mod queues;
 mod scheduling;
 mod state;
 
@@ -24,6 +25,7 @@ pub use maintenance::*;
 pub use nodes::*;
 pub use protection::*;
 pub use queries::*;
+pub use queues::*;
 pub use scheduling::*;
 pub use state::*;
 
@@ -40,6 +42,7 @@ pub trait Store:
     + Maintenance
     + NodeRegistry
     + Queries
+    + Queues
     + Scheduling
     + StateStore
     + 'static
@@ -55,6 +58,7 @@ impl<T> Store for T where
         + Maintenance
         + NodeRegistry
         + Queries
+        + Queues
         + Scheduling
         + StateStore
         + 'static

@@ -3,7 +3,9 @@
 use loom_journal::{FrameNo, Status};
 use loom_store::*;
 
-use crate::support::{append, commit, listing, message, new_execution, new_mail, node_owning, unlabelled};
+use crate::support::{
+    ClaimableIds, append, commit, listing, message, new_execution, new_mail, node_owning, unlabelled,
+};
 
 on_every_store![
     unseen_mail_keeps_an_execution_due,
@@ -16,18 +18,19 @@ async fn unseen_mail_keeps_an_execution_due(store: &dyn Store) {
     store.send_mail(message("a", 1)).await.unwrap();
     let park = Commit { listing: listing(Status::Suspended, Some(70)), ..commit("a", 0, 0) };
     assert_eq!(append(store, park.clone()).await.unwrap().mail, MailNo(1));
-    let due = store.find_due(&unlabelled(&node), None, 10, &ClaimLimits::per_tenant(9)).await.unwrap();
-    assert_eq!((due.with_unseen_mail, due.earliest), (vec!["a".into()], Some(READY)));
+    let due = store.find_due(&unlabelled(&node), None, 10, &ClaimLimits::per_flow(9)).await.unwrap();
+    assert_eq!((due.with_news, due.earliest), (vec!["a".into()], Some(READY)));
 
     append(store, Commit { mail_seen: MailNo(1), release: true, ..park }).await.unwrap();
     let quiet = DueWork { earliest: Some(70), upcoming: Some(70), ..DueWork::default() };
-    assert_eq!(
-        store.find_due(&unlabelled(&node), None, 69, &ClaimLimits::per_tenant(9)).await.unwrap(),
-        quiet
-    );
+    assert_eq!(store.find_due(&unlabelled(&node), None, 69, &ClaimLimits::per_flow(9)).await.unwrap(), quiet);
     assert_eq!(store.claim(&"a".into(), &unlabelled(&node), 69).await.unwrap(), None);
     assert_eq!(
-        store.find_due(&unlabelled(&node), None, 70, &ClaimLimits::per_tenant(9)).await.unwrap().claimable,
+        store
+            .find_due(&unlabelled(&node), None, 70, &ClaimLimits::per_flow(9))
+            .await
+            .unwrap()
+            .claimable_ids(),
         ["a".into()]
     );
 }

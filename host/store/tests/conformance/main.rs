@@ -37,6 +37,7 @@ mod mailbox;
 mod postgres;
 mod protection;
 mod queries;
+mod queues;
 mod scheduling;
 mod state;
 mod support;

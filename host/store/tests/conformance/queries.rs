@@ -3,7 +3,7 @@
 use loom_journal::{ExecutionId, Fingerprint, FrameNo, Record, Status};
 use loom_store::*;
 
-use crate::support::{commit, new_execution, node_owning, record, stop_node, unlabelled};
+use crate::support::{ClaimableIds, commit, create_owned, new_execution, record, stop_node, unlabelled};
 
 on_every_store![
     a_search_for_due_work_keeps_to_a_family_and_a_list_comes_in_pages,
@@ -19,10 +19,10 @@ async fn a_search_for_due_work_keeps_to_a_family_and_a_list_comes_in_pages(store
     let root = ExecutionId::from("é%");
     let family = ["é%", "é%/c", "é%~1"].map(ExecutionId::from);
     let mut due = store
-        .find_due(&unlabelled(&node), Some(&root), 0, &ClaimLimits::per_tenant(9))
+        .find_due(&unlabelled(&node), Some(&root), 0, &ClaimLimits::per_flow(9))
         .await
         .unwrap()
-        .claimable;
+        .claimable_ids();
     due.sort();
     assert_eq!(due, family);
     let list =
@@ -46,21 +46,22 @@ async fn due_work_lists_and_questions_keep_tenants_apart(store: &dyn Store) {
         digest: loom_journal::Digest(7),
         correlation_key: Some("k".into()),
     };
+    let dead = store.register_node().await.unwrap();
     for id in ["a", "a~~1", "a~~2", "a~~3", "b~~1"] {
-        let node = node_owning(store, id).await;
+        create_owned(store, new_execution(id), &dead).await.unwrap();
         let changes =
             vec![Change::OpenQuestion(question.clone()), Change::PinModule(Fingerprint::of(id.as_bytes()))];
         store.append(Commit { changes, ..commit(id, 0, 1) }.into()).await.unwrap();
-        stop_node(store, node).await;
     }
+    stop_node(store, dead).await;
     let node = store.register_node().await.unwrap();
-    let limits = ClaimLimits { per_tenant: 9, overrides: [("a".into(), 1)].into() };
+    let limits = ClaimLimits::new(|tenant, _| if tenant == "a" { 1 } else { 9 });
     assert_eq!(
-        store.find_due(&unlabelled(&node), None, 0, &limits).await.unwrap().claimable,
+        store.find_due(&unlabelled(&node), None, 0, &limits).await.unwrap().claimable_ids(),
         ["a", "a~~1", "b~~1"].map(Into::into)
     );
     assert_eq!(
-        store.find_due(&unlabelled(&node), Some(&"a".into()), 0, &limits).await.unwrap().claimable,
+        store.find_due(&unlabelled(&node), Some(&"a".into()), 0, &limits).await.unwrap().claimable_ids(),
         ["a".into()]
     );
     assert_eq!(store.correlated_questions(None, "k", 2).await.unwrap(), [("a".into(), question)]);

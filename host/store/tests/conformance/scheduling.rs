@@ -4,15 +4,15 @@ use loom_journal::{ExecutionId, Status};
 use loom_store::*;
 
 use crate::support::{
-    append, commit, create_owned, message, new_execution, node_owning, read_log, record, stop_node,
-    unlabelled,
+    ClaimableIds, append, commit, create_owned, message, new_execution, node_owning, read_log, record,
+    stop_node, unlabelled,
 };
 
 on_every_store![
     only_a_dead_owner_is_replaced_and_then_it_is_fenced,
     only_a_node_with_its_label_takes_an_execution,
     only_its_owner_sets_an_execution_aside_and_mail_makes_it_due,
-    permits_are_counted_across_nodes_and_a_dead_node_loses_its_permits,
+    a_backlog_hides_no_other_flow,
 ];
 
 async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) {
@@ -21,12 +21,20 @@ async fn only_a_dead_owner_is_replaced_and_then_it_is_fenced(store: &dyn Store) 
     let id = ExecutionId::from("a");
     assert_eq!(store.claim(&id, &unlabelled(&second), 0).await.unwrap(), None);
     assert_eq!(
-        store.find_due(&unlabelled(&second), None, 0, &ClaimLimits::per_tenant(9)).await.unwrap().claimable,
+        store
+            .find_due(&unlabelled(&second), None, 0, &ClaimLimits::per_flow(9))
+            .await
+            .unwrap()
+            .claimable_ids(),
         []
     );
     stop_node(store, first).await;
     assert_eq!(
-        store.find_due(&unlabelled(&second), None, 0, &ClaimLimits::per_tenant(9)).await.unwrap().claimable,
+        store
+            .find_due(&unlabelled(&second), None, 0, &ClaimLimits::per_flow(9))
+            .await
+            .unwrap()
+            .claimable_ids(),
         std::slice::from_ref(&id)
     );
     let claim = store.claim(&id, &unlabelled(&second), 0).await.unwrap().unwrap();
@@ -61,7 +69,7 @@ async fn only_a_node_with_its_label_takes_an_execution(store: &dyn Store) {
             labels: labels.map(|all| all.iter().map(ToString::to_string).collect()),
         };
         assert_eq!(
-            store.find_due(&node, None, 0, &ClaimLimits::per_tenant(9)).await.unwrap().claimable.len(),
+            store.find_due(&node, None, 0, &ClaimLimits::per_flow(9)).await.unwrap().claimable.len(),
             usize::from(fits)
         );
         assert_eq!(store.claim(id, &node, 0).await.unwrap().is_some(), fits);
@@ -90,23 +98,13 @@ async fn only_its_owner_sets_an_execution_aside_and_mail_makes_it_due(store: &dy
     assert_eq!(store.list_values("").await.unwrap(), []);
 }
 
-async fn permits_are_counted_across_nodes_and_a_dead_node_loses_its_permits(store: &dyn Store) {
-    let first = store.register_node().await.unwrap();
-    let second = store.register_node().await.unwrap();
-    let take = async |id, node, now| {
-        let id = PermitId(id);
-        let tool = "t".into();
-        store
-            .acquire_permit(PermitRequest { id, tool, node, now, rate: Some((2, 100)), concurrency: Some(1) })
-            .await
-            .unwrap()
-    };
-    assert_eq!([take(1, first.id, 10).await, take(1, first.id, 10).await], [PermitOutcome::Granted; 2]);
-    assert_eq!(take(2, second.id, 20).await, PermitOutcome::TooMany);
-    stop_node(store, first).await;
-    assert_eq!(take(2, second.id, 20).await, PermitOutcome::Granted);
-    store.release_permit(PermitId(2)).await.unwrap();
-    assert_eq!(take(3, second.id, 109).await, PermitOutcome::TooSoon(110));
-    assert_eq!(take(3, second.id, 110).await, PermitOutcome::Granted);
-    assert_eq!(take(4, second.id, 110).await, PermitOutcome::TooSoon(120));
+async fn a_backlog_hides_no_other_flow(store: &dyn Store) {
+    let node = store.register_node().await.unwrap();
+    for (id, flow, since) in [("a", "busy", 3), ("b", "busy", 1), ("c", "busy", 2), ("d", "quiet", 9)] {
+        let new = NewExecution { flow: flow.into(), first_wait: FirstWait::Node(since), ..new_execution(id) };
+        store.create(new.into()).await.unwrap();
+    }
+    let due = store.find_due(&unlabelled(&node), None, 10, &ClaimLimits::per_flow(2)).await.unwrap();
+    assert!(due.has_more);
+    assert_eq!(due.claimable_ids(), ["b".into(), "c".into(), "d".into()]);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use loom_journal::{Fingerprint, Proof, Record, Sequence, Status, Usage};
+use loom_journal::{ExecutionId, Fingerprint, Proof, Record, Sequence, Status, Usage};
 use loom_store::*;
 
 pub async fn connect(url: &str) -> SqlStore {
@@ -17,6 +17,16 @@ pub fn unlabelled(node: &Membership) -> ClaimingNode {
 /// Gives up the node's lease and drops its membership, so that every kind of store sees it as dead.
 pub async fn stop_node(store: &dyn Store, node: Membership) {
     store.release_lease(node.id).await.unwrap();
+}
+
+pub trait ClaimableIds {
+    fn claimable_ids(self) -> Vec<ExecutionId>;
+}
+
+impl ClaimableIds for DueWork {
+    fn claimable_ids(self) -> Vec<ExecutionId> {
+        self.claimable.into_iter().map(|execution| execution.id).collect()
+    }
 }
 
 pub fn record(sequence: u64) -> Record {
@@ -40,6 +50,8 @@ pub fn new_execution(id: &str) -> NewExecution {
         wrapped_key: None,
         label: None,
         is_unowned: false,
+        first_wait: FirstWait::Node(READY),
+        follows: None,
     }
 }
 

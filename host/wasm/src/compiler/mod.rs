@@ -17,6 +17,7 @@ use loom_engine::{
 use loom_journal::Fingerprint;
 use loom_manifest::{AGENTS_MODULE, ToolSpec};
 use parking_lot::Mutex;
+use settings::PoolSize;
 use tokio::{sync::OnceCell, time::timeout};
 use wasmtime::Engine;
 
@@ -61,8 +62,11 @@ struct RecentModule {
 impl WasmCompiler {
     /// Sizes the pool of instances for an engine with this `config`.
     pub(crate) fn new(config: &Config, data_folder: Option<PathBuf>) -> Result<Self, String> {
-        let instances = config.flow_slots + config.tool_slots + SPARE_INSTANCES;
-        let engine = settings::new_engine(instances as u32).map_err(|error| one_line(&error))?;
+        let size = PoolSize {
+            flows: (config.flow_slots + SPARE_INSTANCES) as u32,
+            tools: config.tool_instances() as u32,
+        };
+        let engine = settings::new_engine(size).map_err(|error| one_line(&error))?;
         let ticker = Ticker::start(&engine).map_err(|error| error.to_string())?;
         let linkers = Linkers::new(&engine).map_err(|error| one_line(&error))?;
         Ok(Self { engine, ticker, linkers, data_folder, broker: Arc::default(), recent: Mutex::default() })

@@ -11,14 +11,21 @@ const MAX_MEMORIES: u32 = 4;
 const MAX_TABLES: u32 = 16;
 const MAX_CORE_INSTANCES: u32 = 256;
 
+/// How many instances the pool has room for.
+#[derive(Clone, Copy)]
+pub(super) struct PoolSize {
+    pub(super) flows: u32,
+    pub(super) tools: u32,
+}
+
 /// An engine with a pool of this many instances. If the host lacks the address space for that, it has no pool.
-pub(super) fn new_engine(instances: u32) -> Result<Engine> {
+pub(super) fn new_engine(size: PoolSize) -> Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(1 << 20).async_stack_size(2 << 20);
     config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
     config.wasm_backtrace_max_frames(NonZeroUsize::new(32));
 
-    match Engine::new(config.clone().allocation_strategy(pool(instances))) {
+    match Engine::new(config.clone().allocation_strategy(pool(size))) {
         Ok(engine) => Ok(engine),
         Err(error) => {
             tracing::debug!("instances will not be pooled: {}", one_line(&error));
@@ -32,14 +39,15 @@ pub(super) fn new_engine(instances: u32) -> Result<Engine> {
     }
 }
 
-/// The pool has room for every instance to be as large as a component may be, so it cannot run out before the
-/// slots of Loom's engine do. The unused room costs only address space.
-fn pool(instances: u32) -> PoolingAllocationConfig {
+/// The pool has room for every flow to be as large as a component may be, so flows cannot keep tools from running.
+/// Each memory takes 4 GiB of address space, so a tool that has several may have to wait for other tools to end.
+fn pool(size: PoolSize) -> PoolingAllocationConfig {
+    let instances = size.flows + size.tools;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(instances).total_stacks(instances);
     pool.max_memories_per_component(MAX_MEMORIES)
         .max_memories_per_module(MAX_MEMORIES)
-        .total_memories(instances * MAX_MEMORIES);
+        .total_memories(size.flows * MAX_MEMORIES + size.tools);
     pool.max_tables_per_component(MAX_TABLES)
         .max_tables_per_module(MAX_TABLES)
         .total_tables(instances * MAX_TABLES);

@@ -1,9 +1,6 @@
 //! An instance's limits on memory and CPU. A guest that passes a limit traps.
 
-use loom_engine::{
-    capacity::shortage::{Headroom, MemoryNeed},
-    guest::SyscallChannel,
-};
+use loom_engine::capacity::shortage::{Headroom, MemoryNeed};
 use loom_manifest::{Size, Span};
 use wasmtime::{Error, ResourceLimiter, Result, UpdateDeadline};
 
@@ -31,17 +28,13 @@ pub(super) struct MemoryLimiter {
     used: u64,
     limit: Size,
     headroom: Headroom,
-    /// A flow reports its size to the engine.
-    channel: Option<SyscallChannel>,
+    /// A flow and a tool report their size to the engine.
+    purpose: Purpose,
 }
 
 impl MemoryLimiter {
     pub(super) fn new(limit: Size, headroom: Headroom, purpose: &Purpose) -> Self {
-        let channel = match purpose {
-            Purpose::Flow(channel) => Some(channel.clone()),
-            Purpose::Tool(_) | Purpose::Setup => None,
-        };
-        Self { used: 0, limit, headroom, channel }
+        Self { used: 0, limit, headroom, purpose: purpose.clone() }
     }
 
     fn grow(&mut self, bytes: usize) -> Result<()> {
@@ -53,8 +46,10 @@ impl MemoryLimiter {
             );
             return Err(Exhausted(why).into());
         }
-        if let Some(channel) = &self.channel {
-            channel.report_memory(self.used);
+        match &self.purpose {
+            Purpose::Flow(channel) => channel.report_memory(self.used),
+            Purpose::Tool(attempt) => attempt.call.note_instance_size(self.used),
+            Purpose::Setup => {}
         }
         Ok(())
     }

@@ -122,7 +122,12 @@ impl InstanceState {
         store.set_hostcall_fuel(memory_limit.0.try_into().unwrap_or(usize::MAX));
         store.set_epoch_deadline(1);
         ticker.request_tick();
-        store.epoch_deadline_callback(|mut store| store.data_mut().cpu.on_tick());
+        store.epoch_deadline_callback(|mut store| {
+            if let Purpose::Tool(attempt) = &store.data().purpose {
+                attempt.call.note_end_of_slice();
+            }
+            store.data_mut().cpu.on_tick()
+        });
         Ok(store)
     }
 

@@ -20,6 +20,12 @@ static VERSION: &str = "script-version-1";
 
 type Raw = Box<RawValue>;
 
+/// A script that is an object, so that a manifest can take keys from its other fields.
+#[derive(Deserialize)]
+struct WithKeys {
+    ops: Vec<Op>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Op {
@@ -286,7 +292,12 @@ impl flow::Guest for Guest {
             _ => {}
         }
         let not_a_script = |_| failure("not_a_script", &input.len().to_string(), FailureKind::Permanent);
-        let ops: Vec<Op> = serde_json::from_str(&input).map_err(not_a_script)?;
+        let ops: Vec<Op> = if input.starts_with('{') {
+            serde_json::from_str(&input).map(|keyed: WithKeys| keyed.ops)
+        } else {
+            serde_json::from_str(&input)
+        }
+        .map_err(not_a_script)?;
         let mut machine = Machine::default();
         machine
             .run(&ops)

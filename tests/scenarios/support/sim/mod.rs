@@ -55,6 +55,7 @@ tools.once = { url = "http://simulated", timeout = "1h" }
 tools.safe = { url = "http://simulated", timeout = "1h", idempotent = true }
 tools.tool = { url = "http://simulated", TOOL }
 flows.relay = { module = "script.wasm" }
+flows.echo = { module = "script.wasm", tools = ["echo"] }
 
 [flows.script]
 module = "script.wasm"
@@ -164,7 +165,10 @@ impl Sim {
     }
 
     pub async fn start_flow(&self, flow: &str, id: &str, input: &Value) -> loom_engine::Result<ExecutionId> {
-        let request = StartRequest::new(flow, Json::of(input), Some(id));
+        self.start_request(StartRequest::new(flow, Json::of(input), Some(id))).await
+    }
+
+    pub async fn start_request(&self, request: StartRequest) -> loom_engine::Result<ExecutionId> {
         tokio::select! {
             biased;
             started = commands::start(&self.engine, &request, None, Placement::Here) => started,
@@ -260,6 +264,12 @@ impl Sim {
     /// Returns the time of each request to a `url` tool, counted from the start.
     pub fn request_times(&self) -> Vec<u64> {
         self.world.requests.lock().unwrap().iter().map(|(_, at)| at - self.world.epoch).collect()
+    }
+
+    /// Returns each request to a `url` tool as `NAME@TIME`, separated by spaces.
+    pub fn timeline(&self) -> String {
+        let requests = self.requests().into_iter().zip(self.request_times());
+        requests.map(|(name, at)| format!("{name}@{at}")).collect::<Vec<_>>().join(" ")
     }
 
     pub async fn state(&self, id: &str) -> State {

@@ -2,6 +2,7 @@
 //!
 //! - `name` is the output. If it starts with `bad`, it is the code of a permanent failure instead.
 //! - `busyFor` is how many milliseconds the tool refuses requests for, with a transient failure.
+//! - `downUntil` is the time until which it does that without saying when to try again, counted from the start.
 //! - `ms` is how many milliseconds the answer takes after that.
 //! - `tokens` is the usage that the tool reports.
 //!
@@ -42,13 +43,17 @@ impl AttemptProvider for UrlTools {
 async fn answer(world: Arc<World>, call: Arc<ToolCall>) -> Report {
     call.note_sending();
     let log = world.store.events(&call.execution, Sequence(0), usize::MAX >> 1).await.unwrap();
-    let is_of_this_step = |record: &Record| record.decode().unwrap().meta.id.as_ref() == Some(&call.step);
+    let is_of_this_step =
+        |record: &Record| record.decode().is_ok_and(|event| event.meta.id.as_ref() == Some(&call.step));
     assert!(log.iter().any(is_of_this_step), "an effect ran before its commit");
 
     let input: Value = serde_json::from_str(call.input.text()).unwrap();
     let name = input["name"].as_str().unwrap();
     let number = |key: &str| input[key].as_u64().unwrap_or(0);
     world.requests.lock().unwrap().push((name.into(), world.now()));
+    if world.now() < world.epoch + number("downUntil") {
+        return Report::Failed(Failure::new(FailureKind::Transient, "down", ""));
+    }
     let first = *world.first_requests.lock().unwrap().entry(call.idempotency_key.0).or_insert(world.now());
     if let wait @ 1.. = (first + number("busyFor")).saturating_sub(world.now()) {
         return Report::Failed(Failure {

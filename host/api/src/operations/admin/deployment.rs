@@ -48,14 +48,16 @@ requests! {
         webhook: String
     }
 
-    /// Pauses or unpauses a flow or a tool. If you give neither, the request applies to everything.
+    /// Pauses or unpauses a flow, a tool or a tenant. If you give none, the request applies to everything.
     Pause {
         /// True to pause, and false to unpause.
         paused: bool;
         /// Apply only to this flow's executions.
         flow: String,
         /// Apply only to this tool's attempts.
-        tool: String
+        tool: String,
+        /// Apply only to this tenant's executions.
+        tenant: String
     }
 }
 
@@ -196,11 +198,12 @@ impl Operation for Pause {
     const ROUTE: Route = Route::post("/v1/pauses", Action::Operate);
 
     async fn run(self, context: &Context, _: &Caller) -> Result<Pauses> {
-        let scope = match (self.flow, self.tool) {
-            (None, None) => PauseScope::All,
-            (Some(flow), None) => PauseScope::Flow(flow),
-            (None, Some(tool)) => PauseScope::Tool(tool),
-            (Some(_), Some(_)) => return Err(ErrorCode::Invalid.with("give a `flow` or a `tool`, not both")),
+        let scope = match (self.flow, self.tool, self.tenant) {
+            (None, None, None) => PauseScope::All,
+            (Some(flow), None, None) => PauseScope::Flow(flow),
+            (None, Some(tool), None) => PauseScope::Tool(tool),
+            (None, None, Some(tenant)) => PauseScope::Tenant(tenant),
+            _ => return Err(ErrorCode::Invalid.with("give only one of `flow`, `tool` and `tenant`")),
         };
         Ok(commands::set_paused(&context.engine, &scope, self.paused).await?)
     }

@@ -9,7 +9,7 @@ use loom_store::{ExecutionGroup, Row};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::deployment::read_deployment;
+use super::{backlogs, deployment::read_deployment};
 use crate::{
     access::{Action, Caller},
     context::{Context, progress::read_progress},
@@ -87,6 +87,8 @@ pub enum Remedy {
     Unpause,
     /// The execution is due, and no process is running it.
     Serve,
+    /// The execution waits behind a limit, or for room on a node.
+    Queues,
 }
 
 impl Operation for Doctor {
@@ -101,6 +103,7 @@ impl Operation for Doctor {
         let checks = [
             find_damage(context, &mut faults).await,
             find_stuck(context, &mut findings).await,
+            backlogs::find_in_queues(context, &mut findings).await,
             find_unattended(context, &mut findings).await,
             find_warnings(context, &mut warnings).await,
         ];
@@ -127,8 +130,9 @@ async fn find_damage(context: &Context, faults: &mut Vec<String>) -> Result<()> 
 async fn find_stuck(context: &Context, findings: &mut Vec<Finding>) -> Result<()> {
     let mut groups = context.store().count_executions(context.engine.now().saturating_sub(RECENT.0)).await?;
     groups.sort_by_key(|group| Reverse(group.count));
+    backlogs::find_unstarted(context, &groups, findings);
     for ExecutionGroup { oldest: row, count } in groups {
-        if findings.len() == MAX_FINDINGS {
+        if findings.len() >= MAX_FINDINGS {
             break;
         }
         let Some(remedy) = choose_remedy(context, &row).await else { continue };
@@ -228,6 +232,7 @@ async fn find_unattended(context: &Context, findings: &mut Vec<Finding>) -> Resu
 async fn find_warnings(context: &Context, warnings: &mut Vec<String>) -> Result<()> {
     let deployment = read_deployment(context).await?;
     warnings.extend(deployment.reach.warnings);
+    warnings.extend(backlogs::warn_of_full_node(context));
     if deployment.pauses.all {
         warnings.push("everything is paused; run `loom unpause` to continue".into());
     }

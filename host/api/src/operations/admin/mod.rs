@@ -4,12 +4,14 @@
 //! narrowed to a tenant or a flow, so they may pass an id to the engine without `Context::locate`.
 
 mod audit;
+mod backlogs;
 mod deployment;
 mod doctor;
 mod exports;
 mod forks;
 mod keys;
 mod migration;
+mod queues;
 mod retention;
 mod subjects;
 mod tokens;
@@ -23,6 +25,7 @@ pub use exports::{CreatedExecution, Export, Exported, Import};
 pub use forks::{Branch, Branches, DeleteBranch, Fork, SetBranch};
 pub use keys::{AbandonKeys, Rewrap, SigningKey};
 pub use migration::{Migrate, MigrateAll};
+pub use queues::{NodeView, QueueReport, QueueView, Queues, ResourceView};
 pub use retention::{Collect, Compact, Decision, Delete, Deleted, HoldView, RetentionReport, SetHold};
 pub use subjects::{EraseSubject, ExportSubject, SubjectData, SubjectLog, SubjectStatus};
 pub use tokens::{CreateToken, Identity, ListTokens, RevokeToken, TokenView, Whoami};

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use loom_engine::commands::{self, Placement, Release, StartRequest};
+use loom_engine::commands::{self, IfEnded, Placement, Release, StartRequest};
 use loom_journal::ExecutionId;
-use loom_manifest::Span;
+use loom_manifest::{Priority, Span};
 
 use super::wait::wait_for_progress;
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
         operation::{Operation, Route, requests},
         package::{Package, optional_release},
     },
-    views::{Progress, Value, json_or_null, responses},
+    views::{Progress, Time, Value, json_or_null, responses},
 };
 
 requests! {
@@ -33,6 +33,14 @@ requests! {
         tenant: String,
         /// The data subject whose data the execution holds. Its values are sealed under that subject's key.
         subject: String,
+        /// The time before which the execution does not begin.
+        at: Time,
+        /// How long after this request the execution begins, at the earliest.
+        after: Span,
+        /// Moves the execution forward in queues, or back if it is negative. The default is the flow's `priority`.
+        priority: Priority,
+        /// What to do if an execution with this id has ended. The default is `join`.
+        if_ended: IfEnded,
         /// If true, refuse the start unless the flow is a conversation.
         conversation: bool,
         /// How long to wait for the condition `until`, up to five minutes. The default is not to wait.
@@ -75,7 +83,8 @@ impl Operation for Start {
         let wait = self.wait;
         let until = self.until.unwrap_or_default();
         let placement = if context.serving.has_started() { Placement::Here } else { Placement::Queued };
-        let request = self.into_request(caller)?;
+        let request = self.into_request(context, caller)?;
+        check_may_run_anew(context, caller, &request).await?;
         let (id, watch) = match commands::start_and_watch(&context.engine, &request, None, placement).await {
             Ok(started) => started,
             Err(loom_engine::Error::Conflict(_)) if must_hide_conflict(context, caller, &request).await? => {
@@ -122,8 +131,13 @@ impl Start {
     }
 
     /// Checks the caller's flows and tenant, and returns the engine's form of the request.
-    fn into_request(self, caller: &Caller) -> Result<StartRequest> {
+    fn into_request(self, context: &Context, caller: &Caller) -> Result<StartRequest> {
         caller.require_flow(&self.flow)?;
+        let not_before = match (self.at, self.after) {
+            (Some(_), Some(_)) => return Err(ErrorCode::Invalid.with("give `at` or `after`, not both")),
+            (Some(Time(time)), None) => Some(time),
+            (None, delay) => delay.map(|delay| context.engine.now().saturating_add(delay.0)),
+        };
         Ok(StartRequest {
             flow: self.flow,
             input: json_or_null(self.input),
@@ -132,8 +146,26 @@ impl Start {
             tenant: caller.resolve_tenant(self.tenant)?,
             owner: caller.by(),
             span: caller.span,
+            not_before,
+            priority: self.priority,
+            if_ended: self.if_ended.unwrap_or_default(),
         })
     }
+}
+
+/// A new run takes the place of the old one under its id. A caller that may not read others' executions must not
+/// replace their results either.
+async fn check_may_run_anew(context: &Context, caller: &Caller, request: &StartRequest) -> Result<()> {
+    if request.if_ended == IfEnded::Anew
+        && !caller.may(Action::Read)
+        && let Some(id) = &request.id
+        && let Some(head) =
+            context.store().find_head(&ExecutionId::for_tenant(request.tenant.as_deref(), id)).await?
+        && !is_owner(context, caller, &head.id).await?
+    {
+        return Err(ErrorCode::Conflict.with("another caller has started that id; choose another"));
+    }
+    Ok(())
 }
 
 /// True if the request's id belongs to an execution that the caller might not be allowed to read.
@@ -168,7 +200,7 @@ impl Operation for Run {
             self.start.flow = default_flow(self.file.as_deref().unwrap_or("the package"), release)?;
         }
         self.start.check_conversation(context, caller, release.as_ref()).await?;
-        let request = self.start.into_request(caller)?;
+        let request = self.start.into_request(context, caller)?;
         if self.dry_run {
             match release {
                 Some(release) => release.check_start(&request)?,
@@ -178,7 +210,7 @@ impl Operation for Run {
         }
         let (execution_id, watch) =
             commands::start_and_watch(&context.engine, &request, release.as_ref(), Placement::Here).await?;
-        Ok(Some(Launched { execution_id, joined: watch.is_none().then_some(true) }))
+        Ok(Some(Launched { execution_id: execution_id.chain(), joined: watch.is_none().then_some(true) }))
     }
 }
 

@@ -104,7 +104,7 @@ type Fields = BTreeMap<String, Value>;
 
 /// Returns the fields of a state, of its surfaces and of the given frames.
 fn flatten(state: &State, frames: &[FrameNo]) -> Fields {
-    let mut view = StateView::new(state, frames.iter().copied().filter(|no| *no < state.next_frame()));
+    let mut view = StateView::new(state, &[], frames.iter().copied().filter(|no| *no < state.next_frame()));
     let frames = std::mem::take(&mut view.frames);
     let surfaces = std::mem::take(&mut view.surfaces);
 

@@ -4,7 +4,7 @@ use loom_journal::{FrameNo, Sequence};
 
 use crate::{
     access::{Action, Caller},
-    context::Context,
+    context::{Context, progress::read_queue_waits},
     error::Result,
     operations::operation::{MAX_PAGE_SIZE, Operation, Route, requests},
     views::{FrameHistories, StateView},
@@ -53,6 +53,9 @@ impl Operation for Show {
         };
 
         let frames = range.map(FrameNo).take_while(|no| *no < state.next_frame());
+        // The queues keep no history, so they say nothing about an earlier state.
+        let queued =
+            if state.sequence == row.tip { read_queue_waits(context, &row).await? } else { Vec::new() };
         let is_sealed = row.wrapped_key.is_some();
         let mut view = StateView {
             compacted_through: (row.compacted.0 > 0).then_some(row.compacted),
@@ -60,7 +63,7 @@ impl Operation for Show {
             sealed: is_sealed.then_some(true),
             erased: (is_sealed && state.start.subject.is_none()).then_some(true),
             warning,
-            ..StateView::new(&state, frames)
+            ..StateView::new(&state, &queued, frames)
         };
         if view.warning.is_none() {
             histories.add_to(&mut view.frames);

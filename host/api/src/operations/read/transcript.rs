@@ -60,12 +60,15 @@ impl Operation for Transcript {
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<TranscriptPage> {
         let head = context.locate(caller, &self.id).await?;
-        let is_agent = context.engine.history().outline(&head).await?.start.export.starts_with("loom.");
+        let start = context.engine.history().outline(&head).await?.start;
+        let is_agent = start.export.starts_with("loom.");
+        // If the id has been started anew, the transcript is that of the latest run.
+        let generation = start.run.and_then(|run| run.split_generation().1).unwrap_or(0);
         if !is_agent {
             return Ok(TranscriptPage { messages: Vec::new(), more: false, cursor: None });
         }
         let last_read = match &self.cursor {
-            None => StreamPosition { generation: 0, sequence: Sequence(0) },
+            None => StreamPosition { generation, sequence: Sequence(0) },
             Some(cursor) => StreamPosition::parse(cursor).ok_or_else(|| {
                 ErrorCode::Invalid.with("invalid cursor: give one that this route returned")
             })?,

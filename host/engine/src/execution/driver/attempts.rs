@@ -1,10 +1,13 @@
 //! Starting the attempt of a step that has been admitted: the last checks, the record, and the launch.
 //!
 //! A pure attempt is launched at once. An attempt with effects is launched only after its event is on disk, so that
-//! after a crash the log shows that it may have run.
+//! after a crash the log shows that it may have run. So is an attempt that has a ticket, so that its queue has
+//! counted it.
 
 use futures_util::FutureExt;
 use loom_journal::{Body, Failure, FailureKind, FrameNo, Phase, Step, code, payload::Empty};
+
+use loom_store::TicketFor;
 
 use super::{
     Driver, DriverError,
@@ -43,11 +46,13 @@ impl Driver {
         } else if let Some(reason) = doubt {
             self.put_in_doubt(frame_no, unknown_result(reason));
         } else if let Some(provider) = admitted.inline_provider() {
+            self.begin_ticket(TicketFor::Step(frame_no));
             self.run_inline(frame_no, provider, &admitted.tool, &input).await?;
         } else {
             // After a crash, this logs that the execution is about to run, in case the execution caused the crash.
             self.begin_probation().await?;
             let attempt = admitted.attempt(next_attempt_number(self.step(frame_no)));
+            self.begin_ticket(TicketFor::Step(frame_no));
             self.record(frame_no, Body::StepAttempted(attempt), attempt_urgency(&admitted));
             self.launch_or_await_commit(frame_no, admitted);
         }
@@ -56,7 +61,8 @@ impl Driver {
 
     /// Launches the attempt that the last event has recorded. An attempt with effects first waits for its commit.
     pub(super) fn launch_or_await_commit(&mut self, frame_no: FrameNo, admitted: AdmittedTool) {
-        if self.step(frame_no).is_running_with_effects() {
+        let has_ticket = self.tickets.stage(TicketFor::Step(frame_no)).is_some();
+        if has_ticket || self.step(frame_no).is_running_with_effects() {
             self.steps.add_recorded(RecordedAttempt {
                 sequence: self.state().sequence,
                 frame: frame_no,

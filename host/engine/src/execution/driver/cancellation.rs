@@ -21,8 +21,10 @@ impl Driver {
         if state.status.is_terminal() {
             return;
         }
-        // A blocked flow cannot run its cleanup, so it would only wait out the grace period.
-        if force || state.blocked.is_some() {
+        if self.awaits_admission() {
+            self.cancel_before_admission(reason, by);
+        } else if force || state.blocked.is_some() {
+            // A blocked flow cannot run its cleanup, so it would only wait out the grace period.
             self.force_cancel(reason, by);
         } else if state.cancel.is_none() {
             self.request_cancel(reason, at, by);
@@ -32,7 +34,8 @@ impl Driver {
     /// The end of the grace period if the execution is being cancelled, and otherwise its deadline.
     /// Returns `None` if neither can pass at present.
     pub(super) fn expiry(&self) -> Option<Millis> {
-        if self.is_paused {
+        // The admission sets the deadline anew.
+        if self.is_paused || self.awaits_admission() {
             return None;
         }
         let state = self.state();
@@ -69,7 +72,7 @@ impl Driver {
         self.record_lifecycle_by(Body::CancelRequested(CancelRequest { reason, at, grace_until }), by);
     }
 
-    fn force_cancel(&mut self, reason: String, by: By) {
+    pub(super) fn force_cancel(&mut self, reason: String, by: By) {
         self.evict_and_forget_wait();
         self.kill_attempts();
         for frame_no in self.state().frames_to_settle.clone() {

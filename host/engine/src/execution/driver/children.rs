@@ -8,7 +8,8 @@ use loom_journal::{
     Body, ExecutionId, Failure, FrameNo, Status, Work, code,
     payload::{self, ChildEnd, Ending, Parent, Start},
 };
-use loom_store::{Change, MailKind, NewExecution};
+use loom_manifest::Priority;
+use loom_store::{Change, FirstWait, MailKind, NewExecution, NewTicket};
 
 use super::{
     Driver,
@@ -16,10 +17,13 @@ use super::{
     log::Urgency,
 };
 use crate::{
-    catalog::{payers, subject_of},
+    catalog::{payers, place_id, subject_of},
     clock::after,
-    execution::{FreshExecution, Notice, flow_run::Call},
-    guest::Child,
+    execution::{
+        FreshExecution, Notice,
+        flow_run::{Call, FlowStop},
+    },
+    guest::{Child, Request},
     notify::SpanId,
 };
 
@@ -68,7 +72,9 @@ impl Driver {
 
         let deadline = own_spec.and_then(|spec| spec.deadline);
         let payers: Vec<_> = payers(parent).collect();
-        let start = Start {
+        let priority =
+            own_spec.and_then(|spec| spec.priority).map(Priority::points).or(parent.start.priority);
+        let mut start = Start {
             input: child.input.clone(),
             sensitive: flow.sensitive(),
             subject: parent.start.subject.clone(),
@@ -86,7 +92,13 @@ impl Driver {
             earlier_gates: None,
             payers: if payers.is_empty() { None } else { Some(payers) },
             deadline: deadline.map(|span| after(self.log.now(), span.0)),
+            needs_admission: None,
+            not_before: None,
+            priority,
+            places: if child.detached { None } else { parent.start.places.clone() },
+            run: None,
         };
+        let ticket = self.queue_child(&id, &child.flow, &mut start)?;
         let flow_name: Arc<str> = child.flow.as_str().into();
         let started = payload::Child {
             execution_id: id.clone(),
@@ -95,23 +107,68 @@ impl Driver {
             detached: child.detached,
         };
         self.record_call(call, Body::ChildStarted(started), Urgency::Soon);
-        self.create_child(Change::Spawn, id, flow_name, start);
+        let (mut row, execution) = self.build_child(id, flow_name, start);
+        if let Some(ticket) = ticket {
+            row.first_wait = FirstWait::Queue(ticket);
+        }
+        self.log.add_child(Change::Spawn, row, execution);
         Ok(())
     }
 
-    /// Creates a child or a successor in the commit of the last event. `to_change` says which of the two it is.
-    pub(super) fn create_child(
-        &mut self,
-        to_change: fn(NewExecution) -> Change,
+    /// If the flow is about to spawn a child whose limits have keys, this loads the secret for those keys.
+    pub(super) async fn prepare_for_child(&mut self, stop: &FlowStop) {
+        if let FlowStop::Call(Call { request: Request::Spawn(child), .. }) = stop {
+            let project = self.catalog.project(&self.state().start);
+            let has_keys = project
+                .and_then(|project| self.catalog.flow_queue(project, &child.flow))
+                .is_some_and(|queue| queue.has_keys());
+            // Without the secret, the child's own driver queues the child, and reports what is wrong.
+            drop(self.context.keys.queue_key_if(has_keys).await);
+        }
+    }
+
+    /// If the child's flow has limits, makes `start` wait for them, and returns the child's ticket.
+    fn queue_child(
+        &self,
+        id: &ExecutionId,
+        flow: &str,
+        start: &mut Start,
+    ) -> Result<Option<NewTicket>, Rejection> {
+        let Some(queue) = self.catalog.start_queue(flow, start) else { return Ok(None) };
+        queue.check_keys(&start.input).map_err(Rejection::invalid)?;
+        start.needs_admission = Some(true);
+        start.deadline = None;
+        let secret = self.context.keys.loaded_queue_key();
+        if queue.has_keys() && secret.is_none() {
+            return Ok(None);
+        }
+        let ticket = queue.ticket(id, start, &start.input, secret);
+        let place = place_id(&ticket.rules.queue, ticket.concurrency_key.unwrap_or_default());
+        if ticket.rules.concurrency.is_some() && start.places.iter().flatten().any(|held| *held == place) {
+            return Err(Rejection::invalid(format!(
+                "the child could deadlock, because it needs a place under the `concurrency` of [flows.{flow}], \
+                 and this execution or an ancestor holds a place for the same key until the child has ended; \
+                 give the child another key or another flow, or spawn it detached and do not wait for it"
+            )));
+        }
+        Ok(Some(ticket))
+    }
+
+    /// Builds a child or a successor, which the commit of the last event is to create.
+    pub(super) fn build_child(
+        &self,
         id: ExecutionId,
         flow: Arc<str>,
         start: Start,
-    ) {
+    ) -> (NewExecution, FreshExecution) {
         let label = self.context.deployments.current().spec(&start).and_then(|spec| spec.label.clone());
-        let is_unowned = self.supervisor.leaves_unowned(label.as_deref(), self.log.pending_children());
-        let (row, child) =
+        let parties = self.catalog.parties_of(&id, &flow);
+        let leaves_unowned =
+            self.supervisor.leaves_unowned(parties, label.as_deref(), self.log.pending_children());
+        let (mut row, child) =
             FreshExecution::new(id, flow, start, self.state().updated_at, &self.log.writer, label);
-        self.log.add_child(to_change, NewExecution { is_unowned, ..row }, child);
+        row.is_unowned |= leaves_unowned;
+        (row, child)
     }
 
     /// Cancels the child of the frame `frame_no`. It does nothing unless the frame has an attached child that has

@@ -7,7 +7,7 @@ use loom_journal::{
     Body, Failure, Json, code,
     payload::{Cancellation, Continuation, Ending, Error, Output, Start},
 };
-use loom_store::Change;
+use loom_store::{Change, TicketFor};
 
 use super::{Driver, instance::Guest, step_tracker::StepTracker};
 use crate::{catalog::subject_of, execution::By};
@@ -100,16 +100,27 @@ impl Driver {
             project: self.catalog.next_membership(&state.start),
             code_fingerprint,
             earlier_gates: Some(state.gates_so_far()),
+            needs_admission: None,
+            not_before: None,
             ..state.start.clone()
         };
         self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
-        self.create_child(Change::Continue, successor, flow, start);
+        // The ticket of the admission passes to the successor.
+        for purpose in self.tickets.purposes().into_iter().filter(|purpose| *purpose != TicketFor::Start) {
+            self.leave_queue(purpose, None);
+        }
+        let (row, mut execution) = self.build_child(successor, flow, start);
+        execution.ticket = self.tickets.get(TicketFor::Start);
+        self.log.add_child(Change::Continue, row, execution);
     }
 
     /// Ends the execution and its chain with the event `body`. This drops its remaining attempts and tells
     /// its parent.
     pub(super) fn terminate(&mut self, body: Body, by: By) {
         self.steps = StepTracker::default();
+        for purpose in self.tickets.purposes() {
+            self.leave_queue(purpose, None);
+        }
         self.record_lifecycle_by(body, by);
         self.report_to_parent();
     }

@@ -9,7 +9,7 @@ use loom_journal::{
     FrameNo, Json, Millis, Phase, Work,
     payload::{SuspendReason, Wait},
 };
-use loom_store::{Change, MailNo, QuestionKind};
+use loom_store::{Change, MailNo, QuestionKind, TicketFor, TicketStage};
 
 use super::Driver;
 use crate::execution::{By, question};
@@ -221,6 +221,13 @@ impl Driver {
                 Phase::Exhausted(_) if is_wanted => {
                     summary.reason = waits_for(SuspendReason::Exhausted);
                     summary.asks = Some(QuestionKind::Verdict);
+                }
+                _ if self
+                    .tickets
+                    .stage(TicketFor::Step(frame_no))
+                    .is_some_and(|stage| *stage != TicketStage::Begun) =>
+                {
+                    summary.reason = waits_for(SuspendReason::Queued);
                 }
                 Phase::Backoff(at) if is_wanted && state.blocked.is_none() => {
                     summary.reason = waits_for(SuspendReason::Backoff);

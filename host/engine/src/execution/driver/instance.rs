@@ -38,7 +38,11 @@ impl Driver {
     /// Works on the flow's wait, and returns true if that made progress. If the flow is not waiting, this makes
     /// sure that it gets an instance.
     pub(super) async fn advance_flow(&mut self) -> bool {
-        if self.state().ending.is_some() || self.state().blocked.is_some() || self.is_paused {
+        if self.state().ending.is_some()
+            || self.state().blocked.is_some()
+            || self.is_paused
+            || self.awaits_admission()
+        {
             return false;
         }
         if let Some(wait) = self.awaiting {
@@ -85,11 +89,10 @@ impl Driver {
         }));
     }
 
-    /// The flow's instance, if it may give up its slot to others. That is so while the flow waits only for
-    /// something outside, or for a step's admission.
-    pub(super) fn idle_flow_run(&self) -> Option<&FlowRun> {
-        let only_waits = self.awaiting.is_some() && !self.steps.has_attempts() && self.log.is_flushed();
-        if only_waits { self.flow_run() } else { None }
+    /// True if the flow waits for an outcome, and all that it has done is on disk. Its instance may then give up
+    /// its slot to others.
+    pub(super) fn is_flow_idle(&self) -> bool {
+        self.awaiting.is_some() && self.log.is_flushed()
     }
 
     /// Drops the instance. If the flow is waiting, it needs no other instance until that wait is over.

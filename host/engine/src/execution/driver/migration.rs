@@ -3,7 +3,7 @@
 use loom_journal::{Body, Fingerprint, payload::Migration};
 use loom_store::Change;
 
-use super::Driver;
+use super::{Driver, DriverError};
 use crate::execution::{By, replay, replay::ReplayResult};
 
 impl Driver {
@@ -15,6 +15,12 @@ impl Driver {
         }
         // The instance is dropped first, because the replay may need its slot.
         self.evict();
+        if let Err(DriverError::CommitFailed(fault) | DriverError::ReadFailed(fault)) =
+            self.restore_past_outputs().await
+        {
+            self.read_fault = Some(fault);
+            return;
+        }
         let state = self.log.state();
         let Ok(code) = self.context.modules.load(&module).await else { return };
         let Ok(ReplayResult { difference: None, awaiting }) = replay(&self.context, state, code).await else {

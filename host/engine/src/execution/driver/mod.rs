@@ -11,7 +11,8 @@
 //! # A step's path
 //!
 //! 1. The flow calls `execute`. [`calls`] checks the call and records `STEP_STARTED`.
-//! 2. [`steps`] sees that the step needs an attempt, and [`admission`] queues it until its tool may run.
+//! 2. [`steps`] sees that the step needs an attempt. [`admission`] makes it wait in its tool's queue in the store, if
+//!    the tool has limits, and then for room on the node.
 //! 3. [`attempts`] makes the last checks, records the attempt and launches it. An attempt with effects is launched
 //!    only once that record is on disk.
 //! 4. When the attempt ends, [`retry`] decides whether the step completes, fails, is retried or is in doubt.
@@ -24,10 +25,11 @@
 //!
 //! - Taking an execution and letting go of it: [`ownership`], [`creation`] and [`probation`].
 //! - Writing: [`recording`], [`commits`] and [`log`].
-//! - What wakes the driver: [`polling`], [`mail`] and [`inbox`].
-//! - What it keeps in memory beside the state: [`instance`], [`frame_index`] and [`step_tracker`].
+//! - What wakes the driver: [`polling`], [`mail`], [`inbox`] and [`tickets`].
+//! - What it keeps in memory beside the state: [`instance`], [`frame_index`], [`step_tracker`] and [`outputs`].
 //! - More about calls and steps: [`call_checks`], [`children`], [`inline`] and [`budgets`].
-//! - The execution as a whole: [`suspension`], [`cancellation`], [`ending`], [`revival`] and [`migration`].
+//! - The execution as a whole: [`start_queue`], [`suspension`], [`cancellation`], [`ending`], [`revival`] and
+//!   [`migration`].
 
 mod admission;
 mod attempts;
@@ -47,15 +49,18 @@ mod log;
 mod mail;
 mod migration;
 mod outcomes;
+mod outputs;
 mod ownership;
 mod polling;
 mod probation;
 mod recording;
 mod retry;
 mod revival;
+mod start_queue;
 mod step_tracker;
 mod steps;
 mod suspension;
+mod tickets;
 mod waits;
 
 use std::{collections::VecDeque, sync::Arc};
@@ -66,15 +71,20 @@ use instance::Guest;
 use log::Log;
 use loom_journal::{State, Status, payload::Wait};
 use loom_manifest::Limits;
-use loom_store::{Fault, Notice};
+use loom_store::{Fault, Notice, TicketFor};
+use outputs::PastOutputs;
 use ownership::OwnedExecution;
 pub(crate) use ownership::{DriverMode, run};
 use polling::{Alarm, DriverEvent};
 use probation::Probation;
 use step_tracker::{StepEvent, StepTracker};
+use tickets::Tickets;
 
 use super::{DriverContext, Supervisor, WakeUp};
-use crate::{capacity::Signals, catalog::Catalog};
+use crate::{
+    capacity::{Parties, Signals},
+    catalog::Catalog,
+};
 
 /// Why a driver cannot go on with its execution.
 pub(crate) enum DriverError {
@@ -89,6 +99,8 @@ pub(crate) enum DriverError {
 struct Driver {
     context: Arc<DriverContext>,
     supervisor: Arc<dyn Supervisor>,
+    /// The parties under which the node counts this driver.
+    parties: Parties,
     signals: Arc<Signals>,
     /// True if the driver only acts on notices, as if its node were draining.
     is_notices_only: bool,
@@ -98,6 +110,8 @@ struct Driver {
     limits: Limits,
     /// True if that deployment pauses this flow.
     is_paused: bool,
+    /// True if that deployment makes the flow's starts go through a queue.
+    has_start_queue: bool,
     log: Log,
     index: FrameIndex,
     inbox: Inbox,
@@ -108,6 +122,8 @@ struct Driver {
     /// The permanent fault that a read of the store has met.
     read_fault: Option<Fault>,
     steps: StepTracker,
+    tickets: Tickets,
+    outputs: PastOutputs,
     guest: Guest,
     probation: Probation,
     /// What the flow is waiting for. This stays set while the flow's instance is evicted.
@@ -121,26 +137,31 @@ impl Driver {
     fn new(
         context: Arc<DriverContext>,
         supervisor: Arc<dyn Supervisor>,
+        parties: Parties,
         signals: Arc<Signals>,
         is_notices_only: bool,
         execution: OwnedExecution,
     ) -> Self {
-        let OwnedExecution { state, writer, mail, fence, .. } = execution;
+        let OwnedExecution { state, writer, mail, fence, tickets, .. } = execution;
         let awaiting = state.suspension.as_ref().and_then(|suspension| suspension.awaiting);
         let mut driver = Self {
             context: context.clone(),
             supervisor,
+            parties,
             signals,
             is_notices_only,
             catalog: context.deployments.current(),
             limits: Limits::default(),
             is_paused: false,
+            has_start_queue: false,
             index: FrameIndex::default(),
             inbox: Inbox::new(mail),
             notices: VecDeque::new(),
             unreadable_notice: None,
             read_fault: None,
             steps: StepTracker::default(),
+            tickets: Tickets::new(tickets),
+            outputs: PastOutputs::default(),
             guest: Guest::Absent,
             probation: Probation::default(),
             awaiting,
@@ -162,7 +183,17 @@ impl Driver {
         // Building the index has asked the store to open each question. The store has them already, because each
         // was committed with its event.
         self.log.discard_batch();
-        if was_interrupted {
+        // A ticket may belong to a step that no longer waits for one.
+        for purpose in self.tickets.purposes() {
+            if let TicketFor::Step(frame_no) = purpose {
+                self.steps.mark_changed(frame_no);
+            }
+        }
+        if self.state().has_just_been_forked() {
+            self.require_admission();
+        }
+        // An execution that waits to be admitted has run no code that could have caused the crash.
+        if was_interrupted && !self.awaits_admission() {
             self.record_recovery();
         }
         loop {
@@ -184,14 +215,19 @@ impl Driver {
             if self.is_done() {
                 return self.release().await;
             }
+            self.drop_past_outputs();
             match self.wait().await {
                 DriverEvent::CommitEnded(result) => self.on_commit_ended(result)?,
                 DriverEvent::Signalled(flags) => self.on_signals(flags),
                 DriverEvent::InstanceReady(resources) => {
                     self.begin_probation().await?;
+                    self.restore_past_outputs().await?;
                     self.instantiate(resources);
                 }
-                DriverEvent::FlowStopped(stop) => self.on_flow_stopped(stop),
+                DriverEvent::FlowStopped(stop) => {
+                    self.prepare_for_child(&stop).await;
+                    self.on_flow_stopped(stop);
+                }
                 DriverEvent::Step(StepEvent::Admitted(admission)) => match self.on_admission(admission).await
                 {
                     // The running attempts may finish before the execution is set aside.
@@ -211,7 +247,7 @@ impl Driver {
     ///
     /// The methods that it tries are in order of priority. Each returns true if it has done something.
     async fn act(&mut self) -> bool {
-        if self.read_mail().await || self.handle_next_notice().await {
+        if self.read_mail().await || self.read_calls().await || self.handle_next_notice().await {
             return true;
         }
         if self.state().status.is_terminal() {
@@ -229,9 +265,10 @@ impl Driver {
             self.steps.stop_all_without_effects();
             return false;
         }
-        self.enforce_expiry()
+        self.advance_admission().await
+            || self.enforce_expiry()
             || self.enforce_quarantine()
-            || self.advance_next_step()
+            || self.advance_next_step().await
             || self.end_if_nothing_is_owed()
             || self.advance_flow().await
             || self.end_probation()
@@ -243,6 +280,7 @@ impl Driver {
         match self.state().status {
             status if status.is_terminal() => true,
             _ if self.is_draining() => self.steps.is_idle(),
+            Status::Pending => self.is_pending_admission(),
             // A suspended execution is kept only for the sake of its instance. A paused one is let go even so,
             // because only a sweep learns of the deployment that lifts the pause.
             Status::Suspended if self.steps.is_idle() => {
@@ -269,6 +307,7 @@ impl Driver {
     fn on_signals(&mut self, flags: u8) {
         if flags & Signals::MAIL != 0 {
             self.inbox.is_stale = true;
+            self.tickets.are_stale = true;
         }
         if flags & Signals::DEPLOYED != 0 {
             self.apply_deployment();
@@ -284,8 +323,9 @@ impl Driver {
         self.log.deployment = self.catalog.version;
         self.limits = self.catalog.limits_of(&self.state().start);
         self.is_paused = self.catalog.must_wait(self.state());
+        self.has_start_queue = self.catalog.start_queue(&self.state().flow, &self.state().start).is_some();
         self.steps.requeue_all();
-        if self.is_paused {
+        if self.is_paused || self.awaits_admission() {
             self.evict();
         }
     }

@@ -1,7 +1,7 @@
 //! Recording how an attempt ended: what it emitted, what it used, and the event that [`retry::decide`] chooses.
 
-use loom_journal::{Body, FrameNo, Meta, payload::EgressDenial};
-use loom_store::Change;
+use loom_journal::{Body, FailureKind, FrameNo, Meta, payload::EgressDenial};
+use loom_store::{AttemptHealth, Change, TicketFor};
 
 use super::{
     Driver,
@@ -22,6 +22,7 @@ impl Driver {
             explain_denial(&mut report, denial);
         }
 
+        self.leave_queue(TicketFor::Step(frame_no), Some(health_of(&report)));
         let step = self.step(frame_no);
         let inputs = RetryInputs {
             step,
@@ -62,6 +63,16 @@ impl Driver {
             self.log.add_change(Change::Spend(account, usage));
         }
         self.refresh_frame(frame_no);
+    }
+}
+
+/// A permanent failure, such as a declined card, shows that the service works.
+fn health_of(report: &Report) -> AttemptHealth {
+    match report {
+        Report::Failed(error) | Report::Interrupted(error) if error.kind != FailureKind::Permanent => {
+            AttemptHealth::Failed
+        }
+        _ => AttemptHealth::Answered,
     }
 }
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use loom_journal::{ExecutionId, Millis, State};
-use loom_store::{Claim, ClaimingNode, Fence, MailNo, READY};
+use loom_store::{Claim, ClaimingNode, Fence, MailNo, READY, Ticket};
 
 use super::{Driver, DriverError, instance::Guest};
 use crate::{
-    capacity::Signals,
+    capacity::{Parties, Signals},
     execution::{DriverContext, FreshExecution, Supervisor, WriteContext, listing},
     history::Redaction,
     storage::Lease,
@@ -30,6 +30,7 @@ pub(super) struct OwnedExecution {
     /// The number of the latest mail of the execution's chain.
     pub(super) mail: MailNo,
     pub(super) fence: Fence,
+    pub(super) tickets: Vec<Ticket>,
     /// True if the execution's last owner stopped without letting go of it.
     was_interrupted: bool,
 }
@@ -39,6 +40,7 @@ pub(super) struct OwnedExecution {
 pub(crate) async fn run(
     context: &Arc<DriverContext>,
     supervisor: Arc<dyn Supervisor>,
+    parties: Parties,
     id: &ExecutionId,
     signals: &Arc<Signals>,
     mode: DriverMode,
@@ -47,9 +49,16 @@ pub(crate) async fn run(
     let mut pending_create = None;
     let execution = match mode {
         DriverMode::Fresh(fresh) => {
-            let FreshExecution { state, writer, mail, pending } = *fresh;
+            let FreshExecution { state, writer, mail, ticket, pending } = *fresh;
             pending_create = pending;
-            OwnedExecution { state, writer, mail, fence: Fence::FIRST, was_interrupted: false }
+            OwnedExecution {
+                state,
+                writer,
+                mail,
+                fence: Fence::FIRST,
+                tickets: Vec::from_iter(ticket),
+                was_interrupted: false,
+            }
         }
         mode => {
             let lease = context.storage.lease();
@@ -67,7 +76,8 @@ pub(crate) async fn run(
         }
     };
     let was_interrupted = execution.was_interrupted;
-    let mut driver = Driver::new(context.clone(), supervisor, signals.clone(), is_notices_only, execution);
+    let mut driver =
+        Driver::new(context.clone(), supervisor, parties, signals.clone(), is_notices_only, execution);
     if let Some(pending) = pending_create
         && !driver.create(pending).await
     {
@@ -86,7 +96,11 @@ pub(crate) async fn run(
             None
         }
     };
-    let Some(why) = set_aside_reason else { return listing::of(driver.state()).wake_at };
+    let Some(why) = set_aside_reason else {
+        return driver
+            .admission_wait()
+            .map_or_else(|| listing::of(driver.state()).wake_at, |wait| wait.wake_at);
+    };
     // Dropping the driver stops its attempts. That must happen before `loom retry` can begin others.
     drop(driver);
     context.storage.set_aside(id, lease.node, why).await;
@@ -102,7 +116,9 @@ async fn claim_and_load(
 ) -> Result<Option<OwnedExecution>, String> {
     let storage = &context.storage;
     let claimed = storage.retry_store(|| storage.store().claim(id, node, storage.clock().now())).await;
-    let Some(Claim { row, fence, mail, interrupted }) = claimed.map_err(|fault| fault.to_string())? else {
+    let Some(Claim { row, fence, mail, interrupted, tickets }) =
+        claimed.map_err(|fault| fault.to_string())?
+    else {
         return Ok(None);
     };
     let load = || async {
@@ -113,13 +129,15 @@ async fn claim_and_load(
     };
     let (state, encoder) = storage.retry_store_errors(load).await.map_err(|error| error.to_string())?;
     let writer = WriteContext { encoder, wrapped_key: row.wrapped_key.clone(), lease };
-    Ok(Some(OwnedExecution { state, writer, mail, fence, was_interrupted: interrupted }))
+    Ok(Some(OwnedExecution { state, writer, mail, fence, tickets, was_interrupted: interrupted }))
 }
 
 impl Driver {
     /// Commits everything that is recorded, and lets go of the execution.
     pub(super) async fn release(&mut self) -> Result<(), DriverError> {
         self.guest = Guest::Absent;
+        self.log.listing_while_pending =
+            self.admission_wait().map(|wait| listing::of_suspended(self.state(), &wait));
         // Setting the execution aside also lets go of it. Letting go here first would give another node a
         // moment in which to claim it.
         if self.set_aside_reason().is_none() {

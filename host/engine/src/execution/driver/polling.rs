@@ -14,7 +14,7 @@ use super::{
     log::CommitResult,
     step_tracker::StepEvent,
 };
-use crate::execution::{WakeUp, flow_run::FlowStop};
+use crate::execution::{Parked, WakeUp, flow_run::FlowStop};
 
 /// How long a commit that is due may wait for a guest that is still computing. Such a guest is likely to be
 /// about to make its next call, which can then share the commit.
@@ -45,21 +45,25 @@ impl Driver {
     /// Sleeps until something happens.
     pub(super) async fn wait(&mut self) -> DriverEvent {
         self.set_alarm();
-        let park_id = self.idle_flow_run().map(|run| {
+        let is_idle = self.is_flow_idle();
+        let park_id = self.flow_run().filter(|_| is_idle).map(|run| {
             self.context.capacity.residents.park(
                 self.signals.clone(),
                 run.memory(),
                 self.state().interactions.len(),
             )
         });
-        // A suspended execution with a parked instance does not count towards the node's load.
-        let is_parked = park_id.is_some() && self.state().status == Status::Suspended && self.steps.is_idle();
-        if is_parked {
-            self.tell_node(WakeUp::Parked(self.state().id.clone()));
+        // A step that waits for room keeps its execution in the node's load, so that no backlog is loaded into memory.
+        let parked = (is_idle && !self.steps.waits_for_room()).then(|| Parked {
+            parties: self.parties,
+            is_under_way: self.state().status != Status::Suspended || !self.steps.is_idle(),
+        });
+        if let Some(parked) = parked {
+            self.tell_node(WakeUp::Parked(parked));
         }
         let event = poll_fn(|cx| self.poll(cx)).await;
-        if is_parked {
-            self.tell_node(WakeUp::Unparked(self.state().id.clone()));
+        if let Some(parked) = parked {
+            self.tell_node(WakeUp::Unparked(parked));
         }
         if let Some(id) = park_id {
             self.context.capacity.residents.unpark(id);

@@ -24,6 +24,10 @@ impl Driver {
         let may_have_taken_effect = state.format_1_failures_in_doubt();
         self.evict_and_forget_wait();
         self.record_lifecycle_by(Body::Retried(Revival { code_fingerprint: module, deadline }), by.clone());
+        // A chain that failed has given up its place.
+        if had_failed {
+            self.require_admission();
+        }
         for (frame_no, error) in may_have_taken_effect {
             self.put_in_doubt(frame_no, error);
         }

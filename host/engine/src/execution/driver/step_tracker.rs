@@ -1,6 +1,6 @@
 //! The steps that are waiting for an attempt or making one. All of this is in memory, and none of it is in the log.
 //!
-//! A step waits in its tool's *queue* until it is admitted. If its attempt has effects, the attempt is then
+//! A step waits in a *queue* until the node has room for it. If its attempt has effects, the attempt is then
 //! *recorded* until its event is on disk. Finally the attempt is *launched*.
 
 use std::{
@@ -104,6 +104,11 @@ impl StepTracker {
     /// True if no step has an attempt or waits for admission.
     pub(super) fn is_idle(&self) -> bool {
         self.active.is_empty() && self.admissions.is_empty()
+    }
+
+    /// True if a step waits for the node to have room for its attempt.
+    pub(super) fn waits_for_room(&self) -> bool {
+        !self.admissions.is_empty()
     }
 
     pub(super) fn mark_changed(&mut self, frame_no: FrameNo) {

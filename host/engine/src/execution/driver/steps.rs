@@ -5,6 +5,8 @@ use loom_journal::{
     payload::{Empty, Error},
 };
 
+use loom_store::TicketFor;
+
 use super::{Driver, log::Urgency, retry::HOST_STOPPED, step_tracker::ActiveAttempt};
 
 /// What the driver must do for a step.
@@ -45,7 +47,7 @@ impl Driver {
     }
 
     /// Acts on one step that has changed or whose retry is due. Returns false if there is no such step.
-    pub(super) fn advance_next_step(&mut self) -> bool {
+    pub(super) async fn advance_next_step(&mut self) -> bool {
         if self.index.next_retry_at().is_some_and(|time| time <= self.log.now())
             && let Some(frame_no) = self.index.pop_next_retry()
         {
@@ -59,9 +61,13 @@ impl Driver {
             self.steps.leave_queue(&tool, frame_no);
         }
         match action {
-            StepAction::Nothing => {}
-            StepAction::Enqueue => self.enqueue_step(frame_no, tool),
-            StepAction::WaitForUnpause => self.steps.mark_paused(frame_no),
+            StepAction::Nothing if self.steps.active_attempt(frame_no).is_some() => {}
+            StepAction::Nothing => self.leave_tools_queue(frame_no),
+            StepAction::Enqueue => self.enqueue_step(frame_no, tool).await,
+            StepAction::WaitForUnpause => {
+                self.steps.mark_paused(frame_no);
+                self.pause_ticket(TicketFor::Step(frame_no));
+            }
             StepAction::StopPureAttempt => {
                 self.steps.stop(frame_no);
                 self.steps.mark_changed(frame_no);
@@ -74,6 +80,13 @@ impl Driver {
             StepAction::PutInDoubt(reason) => self.put_in_doubt(frame_no, unknown_result(reason)),
         }
         true
+    }
+
+    fn leave_tools_queue(&mut self, frame_no: FrameNo) {
+        if self.tickets.stage(TicketFor::Step(frame_no)).is_some() {
+            self.leave_queue(TicketFor::Step(frame_no), None);
+            self.reindex_frame(frame_no);
+        }
     }
 
     fn next_action(&self, frame_no: FrameNo) -> StepAction {
@@ -96,7 +109,9 @@ impl Driver {
             Phase::Running(attempt) if active.is_some() && !attempt.effects && !is_wanted => {
                 StepAction::StopPureAttempt
             }
-            _ if active.is_some() || state.blocked.is_some() => StepAction::Nothing,
+            _ if active.is_some() || state.blocked.is_some() || self.awaits_admission() => {
+                StepAction::Nothing
+            }
             Phase::Done | Phase::InDoubt(_) | Phase::Exhausted(_) => StepAction::Nothing,
             Phase::RetryOrdered => another_attempt,
             // The log says that an attempt is running, but this driver did not start it. So a crash cut it off.

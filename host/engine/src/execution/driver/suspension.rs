@@ -37,6 +37,9 @@ impl Driver {
 
     /// Records a suspension that is new or has changed, or the end of a pause. Returns true if it recorded an event.
     pub(super) fn update_suspension(&mut self) -> bool {
+        if self.is_pending_admission() {
+            return false;
+        }
         match (self.current_suspension(), &self.state().suspension) {
             (Some(current), recorded) if Some(&current) != recorded.as_ref() => {
                 self.record_lifecycle(Body::Suspended(current));
@@ -52,11 +55,16 @@ impl Driver {
     /// What the execution waits for. Returns `None` if something of it is running or about to run.
     fn current_suspension(&self) -> Option<Suspension> {
         let state = self.state();
+        if state.blocked.is_none()
+            && let Some(wait) = self.admission_wait()
+        {
+            return Some(wait);
+        }
         let is_flow_stopped = self.awaiting.is_some() || state.blocked.is_some() || state.ending.is_some();
         let will_retry_soon = state.suspension.is_none()
             && self.index.next_retry_at().is_some_and(|time| time <= self.log.now() + SHORT_BACKOFF);
         let only_waits = self.is_paused || (is_flow_stopped && !will_retry_soon);
-        if !self.steps.is_idle() || !only_waits {
+        if !self.steps.is_idle() || !only_waits || self.tickets.await_first_answer() {
             return None;
         }
         let paused = self.is_held_by_pause();

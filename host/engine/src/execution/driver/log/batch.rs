@@ -29,6 +29,7 @@ pub(super) struct Batch {
     pub(super) children: Vec<FreshExecution>,
     /// True if this commit creates an execution that any node may claim.
     pub(super) has_unowned_child: bool,
+
     /// What the observer is told once this commit is on disk.
     pub(super) ended: Vec<Ended>,
     /// When the batch must be committed. It is `None` if there is nothing to commit.

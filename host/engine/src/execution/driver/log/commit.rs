@@ -78,6 +78,7 @@ impl Log {
         self.batch.encode_last(&mut self.writer);
         let Batch { own_row, events, chunks, changes, children, has_unowned_child, ended, release, .. } =
             take(&mut self.batch);
+        self.batches_started += 1;
         let listing = self.update_listing(release);
         let is_paused = self.state.suspension.as_ref().is_some_and(|suspension| suspension.paused);
         let commit = Arc::new(Commit {
@@ -114,7 +115,7 @@ impl Log {
     pub(crate) fn acknowledge(&mut self, result: CommitResult) -> Acknowledged {
         let CommitInFlight { tip, children, has_unowned_child, ended, outcome, .. } =
             self.in_flight.take().expect("a commit was in flight");
-        let Ok(AppendOutcome::Written(Receipt { mail, recipients })) = result else {
+        let Ok(AppendOutcome::Written(Receipt { mail, recipients, queues })) = result else {
             let error = match result {
                 Err(fault) => DriverError::CommitFailed(fault),
                 Ok(_) => DriverError::Fenced,
@@ -127,7 +128,7 @@ impl Log {
         self.durable = tip;
         self.context.notifier.committed(&self.state.id, outcome, ended);
         let mut wake_ups = Vec::new();
-        if has_unowned_child {
+        if has_unowned_child || queues.needs_sweep {
             wake_ups.push(WakeUp::Unowned);
         }
         for mut child in children {
@@ -138,6 +139,7 @@ impl Log {
             wake_ups.push(WakeUp::Created(Box::new(child)));
         }
         wake_ups.extend(recipients.into_iter().map(WakeUp::Mail));
+        wake_ups.extend(queues.called.into_iter().map(WakeUp::Called));
         Acknowledged { mail: Ok(mail), wake_ups }
     }
 
@@ -198,8 +200,9 @@ impl Log {
     /// Returns the listing that the next commit must write, and notes that the store will hold it. Returns `None` if
     /// the store holds that listing already. A commit that lets go of the execution always writes its listing.
     fn update_listing(&mut self, release: bool) -> Option<Listing> {
-        let listing = match self.state.status {
-            Status::Pending if !release => Listing::ready(Status::Running),
+        let listing = match (self.state.status, &self.listing_while_pending) {
+            (Status::Pending, Some(listing)) => listing.clone(),
+            (Status::Pending, None) if !release => Listing::ready(Status::Running),
             _ => listing::of(&self.state),
         };
         if !release && self.stored_listing.as_ref() == Some(&listing) {

@@ -12,7 +12,7 @@ use std::{mem::take, sync::Arc};
 use batch::Batch;
 use commit::CommitInFlight;
 pub(super) use commit::{Acknowledged, CommitResult};
-use loom_journal::{Body, Event, FrameNo, Key, Meta, Millis, Sequence, State, Status, payload::Empty};
+use loom_journal::{Body, Event, FrameNo, Json, Key, Meta, Millis, Sequence, State, Status, payload::Empty};
 use loom_store::{Change, Fence, Listing, MailNo, NewExecution, NewMail, Question};
 
 use crate::{
@@ -58,6 +58,10 @@ pub(super) struct Log {
     stored_listing: Option<Listing>,
     /// The version of the deployment whose pauses the driver obeys.
     pub(super) deployment: u64,
+    /// What the store lists while the execution has only its first event and waits to be admitted.
+    pub(super) listing_while_pending: Option<Listing>,
+    /// How many batches have been handed to the store.
+    batches_started: u64,
 }
 
 impl Log {
@@ -76,11 +80,18 @@ impl Log {
             mail_seen: MailNo(0),
             stored_listing,
             deployment: 0,
+            listing_while_pending: None,
+            batches_started: 0,
         }
     }
 
     pub(super) fn state(&self) -> &State {
         &self.state
+    }
+
+    /// The output of the frame `frame_no`, if it has succeeded. See [`outputs`](super::outputs).
+    pub(super) fn output_mut(&mut self, frame_no: FrameNo) -> Option<&mut Json> {
+        self.state.frames.get_mut(frame_no.0 as usize)?.settled.as_mut()?.outcome.as_mut().ok()
     }
 
     /// The last event that is on disk.
@@ -147,6 +158,16 @@ impl Log {
         }
         self.batch.changes.push(change);
         self.batch.commit_by(self.now());
+    }
+
+    /// The number of the batch that is being filled. Batches count from 1.
+    pub(super) fn current_batch(&self) -> u64 {
+        self.batches_started + 1
+    }
+
+    /// The number of the last batch that is on disk.
+    pub(super) fn durable_batch(&self) -> u64 {
+        self.batches_started - u64::from(self.in_flight.is_some())
     }
 
     /// How many executions the next commit creates for this node to drive.
