@@ -211,14 +211,12 @@ fn case_flows_that_only_wait_their_turn_are_not_quarantined() {
     project.call("scarce", 1);
     let ids = ["a", "b", "c"];
     ids.iter().for_each(|id| project.start(id, &json!([call(step("s", "scarce", 1))])));
-    for life in 0..7 {
-        let recovering = project.spawn(&["recover"]);
+    for _life in 0..7 {
+        let server = project.serve(&[]);
         for id in ids {
-            let event_type = if life == 0 { "STEP_STARTED" } else { "PROBATION_ENDED" };
-            let count = if life == 0 { 1 } else { life };
-            crate::support::until(event_type, || project.events_of(id, event_type).len() == count);
+            crate::support::until("the step is queued", || project.show(id)["status"] == "suspended");
         }
-        recovering.kill();
+        server.process.kill();
     }
     project.edit("1/1h", "100/s");
     project.line("deploy").exits(0);

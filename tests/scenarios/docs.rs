@@ -52,8 +52,10 @@ fn every_console_block_prints_what_its_page_shows() {
     let mut commands = 0;
     for (name, page) in pages() {
         let project = with_examples();
-        if page.contains("With that as `loom.toml`") { project.write("loom.toml", blocks(&page, "toml")[0]); }
-let server = page.contains("$ curl").then(|| project.serve(&[]));
+        if page.contains("With that as `loom.toml`") {
+            project.write("loom.toml", blocks(&page, "toml")[0]);
+        }
+        let server = page.contains("$ curl").then(|| project.serve(&[]));
         if let Some(server) = &server {
             project.set_variable("LOOM_SERVER", &server.url);
             project.set_variable("LOOM_TOKEN", &server.token);

@@ -110,6 +110,10 @@ fn an_id_that_has_ended_is_joined_or_runs_anew() {
         "it got the old run's message"
     );
     assert_eq!(start("second", "anew").ok()["joined"], true);
+    let earlier = "e~0 has ended, and e has run anew since";
+    server.post("/v1/executions/e~0/cancel", json!({})).refused(409, earlier);
+    server.post("/v1/executions/e~0/messages", json!({"topic": "t"})).refused(409, earlier);
+    assert_eq!(server.result("e~0")["output"], json!(["first", 1]));
     send(3);
     assert_eq!(server.result("e")["output"], json!(["second", 3]));
     assert_eq!(start("second", "join").ok()["output"], json!(["second", 3]));
@@ -125,6 +129,9 @@ fn an_id_that_has_ended_is_joined_or_runs_anew() {
         project.line("run script --id e --subject ada --if-ended anew --input []").output(),
         json!([])
     );
+    project.line("hold e --reason audit").exits(0);
+    server.post("/v1/executions", anew("ada")).refused(409, "legal hold");
+    project.line("hold e --release").exits(0);
     assert_eq!(project.line("delete e --json").output()["executions"], 3);
 }
 
@@ -220,4 +227,14 @@ fn two_nodes_keep_each_keys_limit_and_order_through_a_kill() {
         seen.dedup();
         assert_eq!(seen, names(customer));
     }
+}
+
+#[test]
+fn a_failed_run_needs_no_operator_once_its_id_has_run_anew() {
+    let project = Project::new();
+    project.run("e", &json!([{"mischief": {"panic": "broken"}}])).exits(1);
+    project.line("doctor").exits(1);
+    project.line("run script --id e --if-ended anew --input []").exits(0);
+    project.line("doctor").exits(0);
+    assert_eq!(project.line("retry --status failed").exits(0).out, "");
 }

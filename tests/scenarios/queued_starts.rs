@@ -236,3 +236,16 @@ fn an_input_without_its_key_is_refused() {
         assert_eq!(codes(&sim.output("e").await), json!(["loom.invalid"]));
     });
 }
+
+#[test]
+fn a_retried_start_replaces_no_later_start() {
+    simulate(async {
+        let mut sim = with_flow("debounce = { period = '1s' }").await;
+        sim.start("failed", &json!([{"mischief": {"panic": "broken"}}])).await;
+        sim.run_until(2000).await;
+        start_all(&sim, "later", 0).await;
+        commands::retry(&sim.engine, "failed", None, None).await.unwrap();
+        sim.run_until(5000).await;
+        assert_eq!(sim.timeline(), "later@3000");
+    });
+}

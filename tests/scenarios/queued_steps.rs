@@ -111,7 +111,7 @@ fn a_step_that_nobody_runs_loses_its_turn_after_a_minute() {
             "concurrency = 1, idempotent = true",
         )
         .await;
-        for id in ["running", "abandoned"] {
+        for id in ["running", "abandoned", "also"] {
             sim.start(id, &json!([call(timed("tool", id, 1000))])).await;
         }
         sim.run_until(100).await;
@@ -119,7 +119,7 @@ fn a_step_that_nobody_runs_loses_its_turn_after_a_minute() {
         // Like `loom run`, this runs one family and no other.
         sim.start("e", &json!([call(ask("tool", "e"))])).await;
         let head = sim.engine.drive(&"e".into(), Span(0)).await.unwrap();
-        assert_eq!((head.listing.status, sim.timeline().as_str()), (Status::Completed, "running@0 e@60100"));
+        assert_eq!((head.listing.status, sim.timeline().as_str()), (Status::Completed, "running@0 e@62100"));
         sim.run_until(100_000).await;
         assert_eq!(sim.output("abandoned").await, json!(["abandoned"]));
     });
@@ -137,4 +137,24 @@ fn a_step_without_its_key_fails() {
         );
         assert_eq!(sim.requests(), ["a"]);
     });
+}
+
+#[test]
+fn a_pure_step_may_be_cancelled_at_any_point_between_its_queue_and_its_launch() {
+    for (delay, force) in (0..40).flat_map(|delay| [(delay, false), (delay, true)]) {
+        simulate(async {
+            let mut sim = Sim::new(config(), None).await;
+            sim.deploy("", "").await;
+            sim.start("e", &json!([call(step("s", "pure", 1)), call(gate("never"))])).await;
+            for _ in 0..delay {
+                tokio::task::yield_now().await;
+            }
+            commands::cancel(&sim.engine, "e", "stop".into(), force, None).await.unwrap();
+            sim.run_until(1000).await;
+            sim.start("next", &json!([call(step("s", "pure", "next"))])).await;
+            sim.run_until(2000).await;
+            assert!(sim.state("e").await.cancel.is_some() || force, "after {delay}");
+            assert_eq!(sim.output("next").await, json!(["next"]));
+        });
+    }
 }

@@ -70,7 +70,7 @@ fn every_kind_of_divergence_parks_before_any_effect() {
 
     // No command swaps code unchecked, so the store is edited instead.
     let database = project.database();
-    database.execute("INSERT INTO modules VALUES (?1, 0, ?2)", (&v2, script(2))).unwrap();
+    database.execute("INSERT INTO modules VALUES (?1, 0, ?2, 0)", (&v2, script(2))).unwrap();
     database
         .execute(
             "UPDATE events SET payload = replace(payload, ?1, ?2) WHERE type = 'EXECUTION_STARTED'",

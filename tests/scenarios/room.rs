@@ -4,7 +4,7 @@ use loom_engine::Config;
 use loom_journal::Status;
 use serde_json::{Value, json};
 
-use crate::support::{assert_has, ops::*, project::Project, server::Server, sim::*, until};
+use crate::support::{assert_has, ops::*, project::Project, script, server::Server, sim::*, until};
 
 #[test]
 fn slow_calls_leave_room_for_another_tool_and_give_up_their_instances() {
@@ -67,6 +67,7 @@ fn attempts_are_bounded_by_the_memory_that_they_use() {
 #[test]
 fn only_a_few_attempts_compute_at_once() {
     let project = Project::new();
+    project.add_tool("act2", "module = 'script.wasm'\nexport = 'act'");
     let server = project.serve(&["--tool-cpus", "1"]);
     let spin = open(step("s", "act", json!({"mischief": "spin"})));
     server
@@ -76,8 +77,11 @@ fn only_a_few_attempts_compute_at_once() {
         )
         .ok();
     until("three compute", || resource(&server, "computing") == 3);
+    let spin = call(step("s", "act2", json!({"mischief": "spin"})));
+    server.post("/v1/executions", json!({"flow": "script", "input": [spin]})).ok();
+    until("another tool computes", || resource(&server, "computing") == 4);
     assert_eq!(server.post("/v1/executions?wait=3m", json!({"flow": "echo", "input": 7})).ok()["output"], 7);
-    assert_eq!(resource(&server, "attempts"), 3);
+    assert_eq!(resource(&server, "attempts"), 4);
 }
 
 #[test]
@@ -156,4 +160,33 @@ fn modules_share_their_common_bytes_until_the_last_one_goes() {
     project.sql("DELETE FROM pieces WHERE address IN (SELECT address FROM pieces LIMIT 3)");
     deploy(10);
     assert_eq!(project.line("run f").output(), 10, "deploying mends a module");
+}
+
+#[test]
+fn a_flow_that_only_waits_for_room_is_not_blamed_for_crashes() {
+    simulate(async {
+        let mut sim = Sim::new(Config { tool_slots: 0, ..config() }, None).await;
+        sim.start("e", &json!([echo(1)])).await;
+        for life in 1..=7 {
+            sim.run_until(life * 1000).await;
+            sim.crash(0).await;
+        }
+        sim.run_until(8000).await;
+        let state = sim.state("e").await;
+        assert_eq!((state.status, state.blocked), (Status::Running, None));
+    });
+}
+
+#[test]
+fn a_suspended_flow_keeps_no_instance_of_code_that_has_been_replaced() {
+    simulate(async {
+        let mut sim = Sim::new(config(), None).await;
+        sim.start("e", &json!([call(receive("t"))])).await;
+        sim.run_until(100).await;
+        sim.deploy_code("", "", script(2).into()).await;
+        sim.run_until(200).await;
+        sim.send("e", "t", 7).await;
+        sim.run_until(300).await;
+        assert_eq!((sim.output("e").await, sim.instances()), (json!([7]), 2));
+    });
 }

@@ -74,7 +74,7 @@ pub(crate) async fn wait_for_chain(
     let mut watch = watch_from_start.unwrap_or_else(|| context.engine.watch(id));
     loop {
         if must_read {
-            let head = context.engine.history().head(&id.0).await?;
+            let head = context.engine.history().head_of_run(id).await?;
             if head.has_ended() || (until == Until::Parked && is_parked(context, &head).await?) {
                 return Ok(WaitOutcome::Head(head.into()));
             }
@@ -90,7 +90,7 @@ pub(crate) async fn wait_for_chain(
 }
 
 async fn read_head(context: &Context, id: &ExecutionId) -> Result<WaitOutcome> {
-    Ok(WaitOutcome::Head(context.engine.history().head(&id.0).await?.into()))
+    Ok(WaitOutcome::Head(context.engine.history().head_of_run(id).await?.into()))
 }
 
 /// Lets a new execution run until it first suspends, for at most `wait`.

@@ -127,7 +127,16 @@ impl PoolState {
             amounts[Resource::Memory as usize] += estimate.memory;
             amounts[Resource::Computing as usize] = estimate.computes.into();
         }
-        let mut needs = self.resources.iter().zip(amounts);
+        // The CPU can be shared further, so a tool that is not computing never waits for those that are.
+        let mut needed = amounts;
+        if request
+            .parties
+            .tool
+            .is_some_and(|tool| self.resources[Resource::Computing as usize].held_by(tool) == 0)
+        {
+            needed[Resource::Computing as usize] = 0;
+        }
+        let mut needs = self.resources.iter().zip(needed);
         needs.all(|(shares, amount)| shares.allows(request.parties, amount)).then_some(amounts)
     }
 

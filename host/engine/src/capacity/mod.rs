@@ -18,6 +18,7 @@ pub(crate) use attempt_pool::{AttemptMeter, AttemptPermit, AttemptRequest};
 pub use attempt_pool::{AttemptReport, ResourceUse};
 pub use fair_pool::{FairPool, PoolFull, PoolPermit};
 use residents::Residents;
+pub(crate) use residents::SHORT_LOG;
 pub(crate) use shares::{Parties, Shares};
 pub(crate) use signals::Signals;
 use tokio::sync::Semaphore;

@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::signals::Signals;
 
 /// A log with fewer interactions than this is short, and replays in a moment.
-const SHORT_LOG: usize = 100;
+pub(crate) const SHORT_LOG: usize = 100;
 /// How many instances with short logs may be parked. More are not worth their memory.
 const MAX_SHORT: usize = 256;
 

@@ -233,17 +233,20 @@ impl QueueSpec<'_> {
             let hash = secret.expect("a queue with keys is given the secret").hash(text.as_bytes());
             Some(KeyHash(Digest::of(&[hash.as_bytes()]).0 as i64))
         };
+        let shared = |limit: &str| KeyHash(Digest::of(&[scope(limit).as_bytes()]).0 as i64);
+        let key =
+            |limit: &str, path: Option<&KeyPath>| Some(hash(limit, path?).unwrap_or_else(|| shared(limit)));
         let debounce = self.debounce.and_then(|debounce| {
             let key = match &debounce.key {
                 Some(path) => hash("debounce", path)?,
-                None => KeyHash(Digest::of(&[scope("debounce").as_bytes()]).0 as i64),
+                None => shared("debounce"),
             };
             let max = debounce.max.map_or(u64::MAX, |max| max.0);
             Some(DebounceRule { key, period: after(0, debounce.period.0), max })
         });
         NewTicket {
-            concurrency_key: self.concurrency.and_then(|rule| hash("concurrency", rule.key.as_ref()?)),
-            rate_key: self.rate.and_then(|rule| hash("rate", rule.key.as_ref()?)),
+            concurrency_key: self.concurrency.and_then(|rule| key("concurrency", rule.key.as_ref())),
+            rate_key: self.rate.and_then(|rule| key("rate", rule.key.as_ref())),
             head_start: head_start(start),
             debounce,
             rules: Arc::new(rules),

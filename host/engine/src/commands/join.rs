@@ -17,7 +17,7 @@ pub(super) enum Existing {
     Nothing,
     /// The start joins the run that begins with this execution.
     Joined(ExecutionId),
-    /// The start runs anew after this execution, whose state is given.
+    /// The start runs anew after the execution that has this row and this state.
     Ended(Box<(Row, State)>),
 }
 
@@ -40,14 +40,19 @@ pub(super) async fn find_existing(
     if *head.flow != *request.flow {
         return Err(conflict(&format!("runs the flow `{}`", head.flow), to_join));
     }
-    if if_ended == IfEnded::Anew && head.has_ended() {
+    if if_ended == IfEnded::Anew && head.listing.status.is_terminal() {
+        if history.locate(&id.root().with_generation()).await?.legal_hold.is_some() {
+            return Err(Error::Conflict(format!(
+                "{id} is under a legal hold, and a new run would delete its unread messages; choose another id"
+            )));
+        }
         let state = engine.storage().retry_store_errors(|| history.state(&head, None)).await?;
         return Ok(Existing::Ended(Box::new((head, state))));
     }
     let mut first = history.state(&head, Some(Sequence(0))).await?;
-    let run = first.start.run.clone().unwrap_or_else(|| id.clone());
+    let run = first.first_of_run();
     if run != head.id {
-        first = history.state(&history.locate(&run.with_generation()).await?, Some(Sequence(0))).await?;
+        first = history.first_state(&run).await?;
     }
     let subject = first.start.subject.as_ref().map(|subject| &*subject.name);
     if first.start.input.minified() != request.input.minified() {

@@ -101,7 +101,7 @@ pub async fn start_and_watch(
     match find_existing(engine, &id.chain(), request, IfEnded::Join).await? {
         Existing::Joined(run) if run.split_generation() >= id.split_generation() => Ok((run, None)),
         Existing::Joined(_) => Err(Error::Conflict(format!(
-            "{} cannot run anew, because it has just been retried or its subject is being erased",
+            "{} cannot run anew, because it has just got a command or its subject is being erased; try again",
             id.chain()
         ))),
         // The id is free, so the store has refused the execution for its subject.

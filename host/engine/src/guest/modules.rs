@@ -1,6 +1,9 @@
 //! Loading and caching compiled modules, with the lists of what they export.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use loom_journal::Fingerprint;
 use loom_manifest::{Limits, Schema};
@@ -69,6 +72,9 @@ impl LoadedModule {
     }
 }
 
+/// The cache holds this many modules beyond the deployed ones, and more only while they are running.
+const MAX_UNDEPLOYED: usize = 32;
+
 type ModuleCell = Arc<OnceCell<Arc<LoadedModule>>>;
 
 /// The modules in the store, with a cache of the compiled ones. Each module is compiled once, however many
@@ -77,13 +83,20 @@ pub struct Modules {
     storage: Arc<Storage>,
     compiler: Arc<dyn Compiler>,
     cache: Mutex<HashMap<Fingerprint, ModuleCell>>,
+    deployed: Mutex<HashSet<Fingerprint>>,
     /// The limits under which a stored module's `describe` runs.
     limits: Mutex<Limits>,
 }
 
 impl Modules {
     pub(crate) fn new(storage: Arc<Storage>, compiler: Arc<dyn Compiler>) -> Self {
-        Self { storage, compiler, cache: Mutex::default(), limits: Mutex::default() }
+        Self {
+            storage,
+            compiler,
+            cache: Mutex::default(),
+            deployed: Mutex::default(),
+            limits: Mutex::default(),
+        }
     }
 
     pub(crate) fn set_limits(&self, limits: Limits) {
@@ -94,8 +107,26 @@ impl Modules {
         self.cache.lock().entry(fingerprint.clone()).or_default().clone()
     }
 
+    /// Notes which modules are deployed, and drops the others from the cache unless they are in use.
+    pub(crate) fn set_deployed(&self, deployed: HashSet<Fingerprint>) {
+        self.prune(|module| deployed.contains(module));
+        *self.deployed.lock() = deployed;
+    }
+
+    pub(crate) fn is_deployed(&self, module: &Fingerprint) -> bool {
+        self.deployed.lock().contains(module)
+    }
+
+    /// Makes room for one more module.
+    fn trim(&self) {
+        let deployed = self.deployed.lock();
+        if self.cache.lock().len() > deployed.len() + MAX_UNDEPLOYED {
+            self.prune(|module| deployed.contains(module));
+        }
+    }
+
     /// Drops from the cache each module that is not running, not loading and not `wanted`.
-    pub(crate) fn prune(&self, wanted: impl Fn(&Fingerprint) -> bool) {
+    fn prune(&self, wanted: impl Fn(&Fingerprint) -> bool) {
         self.cache.lock().retain(|fingerprint, cell| {
             wanted(fingerprint) || cell.get().is_none_or(|module| Arc::strong_count(module) > 1)
         });
@@ -110,6 +141,7 @@ impl Modules {
     /// Loads a module from the cache or the store. An error is a whole sentence.
     pub async fn load(&self, fingerprint: &Fingerprint) -> Result<Arc<LoadedModule>, String> {
         let compile = async || {
+            self.trim();
             let bytes = self.storage.retry_store(|| self.storage.store().module(fingerprint)).await;
             let bytes = bytes.map_err(|fault| format!("cannot be read, as {fault}"))?;
             let intact = bytes.filter(|bytes| Fingerprint::of(bytes) == *fingerprint);

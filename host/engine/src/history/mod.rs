@@ -66,6 +66,43 @@ impl History {
         Ok(self.store().find_head(&row.id).await?.unwrap_or(row))
     }
 
+    /// The latest execution of the run that the execution `id` belongs to. It is the head of the chain, unless the
+    /// chain's id has run anew since.
+    pub async fn head_of_run(&self, id: &ExecutionId) -> Result<Row> {
+        let head = self.head(&id.0).await?;
+        if !self.has_run_anew(&head, id).await? {
+            return Ok(head);
+        }
+        let mut row = self.locate(&id.with_generation()).await?;
+        while row.listing.status == Status::Continued {
+            row = self.locate(&row.id.successor().0).await?;
+        }
+        Ok(row)
+    }
+
+    /// Refuses the execution `id` if its chain's id has run anew since. A command would reach the new run instead.
+    pub async fn check_is_latest_run(&self, id: &ExecutionId) -> Result<()> {
+        if self.has_run_anew(&self.head(&id.0).await?, id).await? {
+            let earlier = id.with_generation();
+            return Err(Error::Conflict(format!(
+                "{earlier} has ended, and {} has run anew since",
+                id.chain()
+            )));
+        }
+        Ok(())
+    }
+
+    /// True if `head` belongs to a later run of its chain than the execution `id` does.
+    async fn has_run_anew(&self, head: &Row, id: &ExecutionId) -> Result<bool> {
+        Ok(head.id != *id
+            && self.outline(head).await?.first_of_run().split_generation() > id.split_generation())
+    }
+
+    /// The state of the execution `id` after its first event.
+    pub(crate) async fn first_state(&self, id: &ExecutionId) -> Result<State> {
+        self.state(&self.locate(&id.with_generation()).await?, Some(Sequence(0))).await
+    }
+
     /// The chain that a branch names. A tenant's branches begin with the tenant's name, as its ids do.
     pub async fn branch(&self, name: &str) -> Result<Option<ExecutionId>> {
         Ok(self.store().branches(Some(name), None).await?.pop().map(|(_, id)| id))

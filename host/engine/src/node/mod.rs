@@ -103,7 +103,7 @@ impl Node {
         let is_new = self.context.deployments.refresh(&self.context.modules).await?;
         let catalog = self.context.deployments.current();
         if is_new {
-            self.context.modules.prune(|module| catalog.modules().any(|deployed| deployed == module));
+            self.context.modules.set_deployed(catalog.modules().cloned().collect());
             self.signal_all(Signals::DEPLOYED);
         }
         Ok(catalog)

@@ -145,6 +145,12 @@ impl Keys {
                     drop(self.queue_key.set(self.unwrap(id, &text)?.ok_or_else(destroyed)?));
                 }
                 None => {
+                    // A node that has the wrong master key would store a secret that the other nodes cannot read.
+                    if !self.keyring().masters.is_empty()
+                        || self.store().encryption_key(WRAPPING).await?.is_some()
+                    {
+                        self.check_wrapping().await?;
+                    }
                     let text = self.wrap(id, &Key::generate());
                     self.storage.retry_store(|| self.store().swap_encryption_key(id, None, &text)).await?;
                 }

@@ -59,9 +59,13 @@ impl Body {
                 seed: Digest(0),
                 subject: None,
                 surfaces: None,
+                places: None,
                 ..(**payload).clone()
             })),
             Self::Forked(payload) => Self::Forked(Fork { seed: Digest(0), ..payload.clone() }),
+            Self::Admitted(Admission { deadline, place: Some(_) }) => {
+                Self::Admitted(Admission { deadline: *deadline, place: None })
+            }
             Self::Blocked(payload) => Self::Blocked(Blocked {
                 on: payload.on.clone(),
                 message: ERASED.into(),

@@ -175,7 +175,7 @@ impl State {
             Body::ProbationBegan(_) => self.crashes += 1,
             Body::ProbationEnded(_) => self.crashes = self.crashes.saturating_sub(1),
             Body::Unpaused(_) => {}
-            Body::Queued(_) => self.admission = AdmissionState::Awaited,
+            Body::Queued(_) => self.admission = AdmissionState::AwaitedAgain,
             Body::Admitted(admission) => {
                 self.admission = AdmissionState::Granted;
                 self.start.deadline = admission.deadline;

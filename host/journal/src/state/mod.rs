@@ -56,6 +56,8 @@ pub enum AdmissionState {
     NotAsked,
     /// The execution waits for `EXECUTION_ADMITTED`.
     Awaited,
+    /// The execution has been retried or forked, and waits for `EXECUTION_ADMITTED` once more.
+    AwaitedAgain,
     /// The execution has been admitted.
     Granted,
 }
@@ -126,6 +128,13 @@ pub struct State {
 }
 
 impl State {
+    /// Returns the execution that began this run of the id. It is the chain's first, unless the id has run anew.
+    pub fn first_of_run(&self) -> ExecutionId {
+        let chain = self.id.chain();
+        // The first event of a fork is a copy, which may name a run of the origin.
+        self.start.run.clone().filter(|run| run.chain() == chain).unwrap_or(chain)
+    }
+
     /// Returns the number that the next frame will get.
     pub fn next_frame(&self) -> FrameNo {
         FrameNo(self.frames.len() as u32)

@@ -114,6 +114,9 @@ fn reopen_chain(db: &dyn Db, ended: &EndedRun) -> Result<Option<ExistingChain>> 
     if head.id != ended.head || !head.status.is_terminal() || !db.exists(sql, params![head.key])? {
         return Ok(None);
     }
+    // A message that no run has received may be sent again.
+    let sql = "DELETE FROM message_ids WHERE chain = ?1 AND id IN (SELECT id FROM mail WHERE chain = ?1)";
+    db.run(sql, params![head.chain])?;
     db.run("DELETE FROM mail WHERE chain = ?1", params![head.chain])?;
     let sql = "DELETE FROM accounts WHERE name >= ?1 AND name < ?2";
     db.run(sql, params![ended.accounts, prefix_end(&ended.accounts)])?;

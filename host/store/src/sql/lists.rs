@@ -192,13 +192,16 @@ pub(crate) fn list_by_id(db: &dyn Db, after: &str, before: &str, limit: usize) -
 }
 
 pub(crate) fn count_executions(db: &dyn Db, failed_since: Millis) -> Result<Vec<ExecutionGroup>> {
+    // A failure needs nobody once its id has run anew.
+    const IS_HEAD: &str =
+        "key = (SELECT coalesce(head, key) FROM executions AS first WHERE first.key = executions.chain)";
     // Keys need not be in the order of start times. So to find the oldest execution, the query packs the
     // start second and the key into one number, and takes the minimum.
     let sql = format!(
         "SELECT {ROW}, size FROM (
             SELECT min(((started_at / 1000) << 31) | key) & 2147483647 AS oldest, count(*) AS size
             FROM executions INDEXED BY by_status
-            WHERE status = ?1 AND started_at >= ?2 AND imported = 0
+            WHERE status = ?1 AND started_at >= ?2 AND imported = 0 AND (?1 <> 'failed' OR {IS_HEAD})
             GROUP BY flow, reason, code, step, CASE WHEN reason = 'blocked' THEN waiting_on END
         ) AS counted CROSS JOIN executions WHERE key = oldest"
     );

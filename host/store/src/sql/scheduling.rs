@@ -158,8 +158,8 @@ impl DueSearch {
         let labels = query.node.labels.as_deref().map(set_param);
         let live_nodes = liveness.live_nodes(db)?;
         let called = ("tickets_called CROSS JOIN executions WHERE stage = 1", usize::MAX);
-        let replaced = ("tickets_replaced CROSS JOIN executions WHERE stage = 4", MAX_REPLACED);
-        for (rows, limit) in [called, replaced] {
+        let replaced = format!("tickets_replaced CROSS JOIN executions WHERE stage = 4 AND {FITS_LABELS}");
+        for (rows, limit) in [called, (&replaced, MAX_REPLACED)] {
             let sql = format!(
                 "SELECT id, flow, tickets.key & 4294967295 > 0, owner,
                     {FITS_LABELS} AND (owner IS NULL OR ?2 NOT LIKE '%,' || owner || ',%')

@@ -51,6 +51,7 @@ pub const EPOCH: Millis = 1_800_000_000_000;
 const MANIFEST: &str = r#"
 tools.echo = { module = "script.wasm" }
 tools.act = { module = "script.wasm" }
+tools.pure = { module = "script.wasm", export = "echo", concurrency = 1 }
 tools.once = { url = "http://simulated", timeout = "1h" }
 tools.safe = { url = "http://simulated", timeout = "1h", idempotent = true }
 tools.tool = { url = "http://simulated", TOOL }
@@ -59,7 +60,7 @@ flows.echo = { module = "script.wasm", tools = ["echo"] }
 
 [flows.script]
 module = "script.wasm"
-tools = ["echo", "act", "once", "safe", "tool", "loom.send", "loom.state"]
+tools = ["echo", "act", "pure", "once", "safe", "tool", "loom.send", "loom.state"]
 "#;
 
 /// One node, and the world that it runs in.
@@ -142,12 +143,13 @@ impl Sim {
 
     /// Deploys [`MANIFEST`] with extra settings for the tool named `tool` and for the flow `script`.
     pub async fn deploy(&self, tool: &str, flow: &str) {
+        self.deploy_code(tool, flow, self.world.component.bytes.clone()).await;
+    }
+
+    /// Like [`Sim::deploy`], with `code` in place of the world's component.
+    pub async fn deploy_code(&self, tool: &str, flow: &str, code: Arc<[u8]>) {
         let manifest = toml::from_str(&(MANIFEST.replace("TOOL", tool) + flow)).unwrap();
-        let bundle = Bundle::Project(
-            manifest,
-            [("script.wasm".into(), self.world.component.bytes.clone())].into(),
-            None,
-        );
+        let bundle = Bundle::Project(manifest, [("script.wasm".into(), code)].into(), None);
         self.deploy_bundle(bundle).await;
     }
 

@@ -149,7 +149,7 @@ impl Operation for RetryAll {
         let retry = |row: Row| async move {
             let is_retryable = row.listing.status == Status::Failed
                 || matches!(row.listing.reason, Some(SuspendReason::Blocked | SuspendReason::Exhausted));
-            if !is_retryable {
+            if !is_retryable || context.engine.history().head(&row.id.0).await?.id != row.id {
                 return Ok(RowOutcome::Skipped);
             }
             if !self.dry_run {

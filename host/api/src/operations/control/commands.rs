@@ -1,7 +1,7 @@
 //! Sending a message to one execution, cancelling it, resolving its step and retrying it.
 
 use loom_engine::commands;
-use loom_journal::{Digest, Failure, code, payload::Verdict, present};
+use loom_journal::{Digest, ExecutionId, Failure, code, payload::Verdict, present};
 
 use super::receipt::{Receipt, recipient_id};
 use crate::{
@@ -76,12 +76,21 @@ requests! {
     }
 }
 
+/// Finds the chain that a command for `id` goes to.
+async fn locate_chain(context: &Context, caller: &Caller, id: &str) -> Result<ExecutionId> {
+    let row = context.locate(caller, id).await?;
+    if let (_, Some(_generation)) = ExecutionId::from(id).split_generation() {
+        context.engine.history().check_is_latest_run(&row.id).await?;
+    }
+    Ok(row.id.chain())
+}
+
 impl Operation for SendMessage {
     type Output = Receipt;
     const ROUTE: Route = Route::post("/v1/executions/{id}/messages", Action::Send);
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
-        let id = context.locate(caller, &self.id).await?.id.chain();
+        let id = locate_chain(context, caller, &self.id).await?;
         let payload = json_or_null(self.payload);
         let is_new =
             commands::send(&context.engine, &id.0, &self.topic, payload, self.message_id.as_deref()).await?;
@@ -94,7 +103,7 @@ impl Operation for Cancel {
     const ROUTE: Route = Route::post("/v1/executions/{id}/cancel", Action::Cancel);
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
-        let id = context.locate(caller, &self.id).await?.id.chain();
+        let id = locate_chain(context, caller, &self.id).await?;
         let reason = self.reason.unwrap_or_else(|| "cancelled by an operator".into());
         commands::cancel(&context.engine, &id.0, reason, self.force, caller.by()).await?;
         Ok(Receipt::new(id, Delivery::Accepted))
@@ -135,7 +144,7 @@ impl Operation for Retry {
     const TAKES_CODE: bool = true;
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
-        let id = context.locate(caller, &self.id).await?.id.chain();
+        let id = locate_chain(context, caller, &self.id).await?;
         let release = optional_release(context, caller, self.package).await?;
         commands::retry(&context.engine, &id.0, release.as_ref(), caller.by()).await?;
         Ok(Receipt::new(id, Delivery::Accepted))

@@ -78,10 +78,10 @@ impl Driver {
         }
         let may_go_on = match self.tickets.stage(purpose) {
             Some(stage) => matches!(stage, TicketStage::Called(_)),
-            None => !self.join_tools_queue(frame_no, &tool).await,
+            None => self.pass_or_join_queue(frame_no, &tool).await,
         };
         if !may_go_on {
-            return self.steps.leave_queue(&tool, frame_no);
+            return self.steps.stop_waiting(&tool, frame_no);
         }
         if !self.steps.has_queue(&tool) {
             self.request_admission(&tool);
@@ -89,13 +89,13 @@ impl Driver {
         self.steps.enqueue(tool, frame_no);
     }
 
-    /// Queues the step `frame_no` in the store, or refuses it. Returns false if the tool `name` has no queue.
-    async fn join_tools_queue(&mut self, frame_no: FrameNo, name: &str) -> bool {
+    /// Returns true if the tool `name` has no queue. Otherwise it queues the step `frame_no` in the store, or refuses it.
+    async fn pass_or_join_queue(&mut self, frame_no: FrameNo, name: &str) -> bool {
         let catalog = self.catalog.clone();
         let context = self.context.clone();
-        let Ok(tool) = catalog.tool(&self.state().start, None, name) else { return false };
-        let Some(queue) = catalog.step_queue(self.state(), name, &tool) else { return false };
-        let Some(input) = self.step(frame_no).input.clone() else { return false };
+        let Ok(tool) = catalog.tool(&self.state().start, None, name) else { return true };
+        let Some(queue) = catalog.step_queue(self.state(), name, &tool) else { return true };
+        let Some(input) = self.step(frame_no).input.clone() else { return true };
         // An input that the tool's guard will block should not wait for its turn, or use up the rate.
         if let Err(failure) = tool.check_input(&input) {
             self.refuse_attempt(frame_no, failure, Body::SafetyBlocked);
@@ -111,7 +111,7 @@ impl Driver {
                 Err(error) => self.block(BLOCKED, error.to_string(), None),
             }
         }
-        true
+        false
     }
 
     fn request_admission(&mut self, tool: &Arc<str>) {

@@ -59,7 +59,8 @@ impl Driver {
         Ok(())
     }
 
-    /// Launches the attempt that the last event has recorded. An attempt with effects first waits for its commit.
+    /// Launches the attempt that the last event has recorded. If it has effects or a ticket, it first waits
+    /// for its commit.
     pub(super) fn launch_or_await_commit(&mut self, frame_no: FrameNo, admitted: AdmittedTool) {
         let has_ticket = self.tickets.stage(TicketFor::Step(frame_no)).is_some();
         if has_ticket || self.step(frame_no).is_running_with_effects() {
@@ -80,6 +81,14 @@ impl Driver {
         else {
             return false;
         };
+        // A pure attempt has waited only for its ticket's commit, and the flow may have lost interest meanwhile.
+        if !self.step(frame_no).is_running_with_effects() {
+            if self.state().wants_work(frame_no) && matches!(self.step(frame_no).phase, Phase::Running(_)) {
+                self.launch(frame_no, admitted);
+            }
+            self.steps.mark_changed(frame_no);
+            return true;
+        }
         // Any cancellation that was stored before this attempt's commit has been read by now.
         let is_cancelling = self.state().pending_cancel().is_some();
         // An attempt runs even then if it may settle an unknown result, or if an operator has asked for more
@@ -145,7 +154,9 @@ impl Driver {
     pub(super) fn kill_attempts(&mut self) {
         let mut steps = std::mem::take(&mut self.steps);
         while let Some(recorded) = steps.pop_recorded() {
-            self.record_withdrawal(recorded.frame);
+            if self.step(recorded.frame).is_running_with_effects() {
+                self.record_withdrawal(recorded.frame);
+            }
         }
         // Dropping the tracker aborts its tasks.
         drop(steps);

@@ -9,7 +9,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Driver, suspension::BLOCKED};
-use crate::{execution::flow_run::FlowRun, guest::LoadedModule};
+use crate::{capacity::SHORT_LOG, execution::flow_run::FlowRun, guest::LoadedModule};
+use loom_journal::Status;
 
 /// The flow's instance.
 pub(super) enum Guest {
@@ -93,6 +94,16 @@ impl Driver {
     /// its slot to others.
     pub(super) fn is_flow_idle(&self) -> bool {
         self.awaiting.is_some() && self.log.is_flushed()
+    }
+
+    /// True if a suspended execution has an instance of code that has been replaced, and could replay in a moment.
+    /// Such an instance keeps its whole module in memory, and there may be many old modules.
+    pub(super) fn is_instance_outdated(&self) -> bool {
+        let state = self.state();
+        self.flow_run().is_some()
+            && state.status == Status::Suspended
+            && state.interactions.len() < SHORT_LOG
+            && !self.context.modules.is_deployed(&state.module)
     }
 
     /// Drops the instance. If the flow is waiting, it needs no other instance until that wait is over.

@@ -15,10 +15,11 @@ impl Driver {
         }
         // The instance is dropped first, because the replay may need its slot.
         self.evict();
-        if let Err(DriverError::CommitFailed(fault) | DriverError::ReadFailed(fault)) =
-            self.restore_past_outputs().await
-        {
-            self.read_fault = Some(fault);
+        if let Err(error) = self.restore_past_outputs().await {
+            // A driver that has been fenced learns so again at its next commit.
+            if let DriverError::CommitFailed(fault) | DriverError::ReadFailed(fault) = error {
+                self.read_fault = Some(fault);
+            }
             return;
         }
         let state = self.log.state();

@@ -221,19 +221,18 @@ impl Driver {
                 DriverEvent::Signalled(flags) => self.on_signals(flags),
                 DriverEvent::InstanceReady(resources) => {
                     self.begin_probation().await?;
-                    self.restore_past_outputs().await?;
-                    self.instantiate(resources);
+                    match self.restore_past_outputs().await {
+                        Ok(()) => self.instantiate(resources),
+                        Err(error) => self.defer_read_fault(error)?,
+                    }
                 }
                 DriverEvent::FlowStopped(stop) => {
                     self.prepare_for_child(&stop).await;
                     self.on_flow_stopped(stop);
                 }
-                DriverEvent::Step(StepEvent::Admitted(admission)) => match self.on_admission(admission).await
-                {
-                    // The running attempts may finish before the execution is set aside.
-                    Err(DriverError::ReadFailed(fault)) => self.read_fault = Some(fault),
-                    result => result?,
-                },
+                DriverEvent::Step(StepEvent::Admitted(admission)) => {
+                    self.on_admission(admission).await.or_else(|error| self.defer_read_fault(error))?;
+                }
                 DriverEvent::Step(StepEvent::Finished(finished, launched)) => {
                     self.record_outcome(finished, &launched);
                 }
@@ -247,7 +246,7 @@ impl Driver {
     ///
     /// The methods that it tries are in order of priority. Each returns true if it has done something.
     async fn act(&mut self) -> bool {
-        if self.read_mail().await || self.read_calls().await || self.handle_next_notice().await {
+        if self.read_mail().await || self.read_called_tickets().await || self.handle_next_notice().await {
             return true;
         }
         if self.state().status.is_terminal() {
@@ -293,6 +292,14 @@ impl Driver {
     /// True if the driver must start nothing new, and stop once its attempts with effects have ended.
     fn is_draining(&self) -> bool {
         self.is_notices_only || self.supervisor.is_draining() || self.set_aside_reason().is_some()
+    }
+
+    /// Keeps a failed read for later, so that the running attempts may finish before the execution is set aside.
+    fn defer_read_fault(&mut self, error: DriverError) -> Result<(), DriverError> {
+        let DriverError::ReadFailed(fault) = error else { return Err(error) };
+        self.evict();
+        self.read_fault = Some(fault);
+        Ok(())
     }
 
     /// Why the execution must be set aside, once its running attempts have ended.

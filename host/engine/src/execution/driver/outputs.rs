@@ -56,8 +56,8 @@ impl Driver {
 
     /// Makes the state whole again. The driver must await this before it replays the flow.
     pub(super) async fn restore_past_outputs(&mut self) -> Result<(), DriverError> {
-        let dropped = take(&mut self.outputs).dropped;
-        if dropped.is_empty() {
+        if self.outputs.dropped.is_empty() {
+            self.outputs = PastOutputs::default();
             return Ok(());
         }
         self.flush().await?;
@@ -71,7 +71,7 @@ impl Driver {
                 Error::Store(fault) | Error::StoreRefused(fault) => DriverError::ReadFailed(fault),
                 error => DriverError::ReadFailed(loom_store::Fault::permanent(error.to_string())),
             })?;
-        for frame_no in dropped {
+        for frame_no in take(&mut self.outputs).dropped {
             // A revival may have taken the frame back.
             let settled = stored.frames.get_mut(frame_no.0 as usize).and_then(|frame| frame.settled.take());
             if let Some(Ok(whole)) = settled.map(|settled| settled.outcome)

@@ -14,7 +14,10 @@ use super::{
     log::CommitResult,
     step_tracker::StepEvent,
 };
-use crate::execution::{Parked, WakeUp, flow_run::FlowStop};
+use crate::{
+    capacity::Signals,
+    execution::{Parked, WakeUp, flow_run::FlowStop},
+};
 
 /// How long a commit that is due may wait for a guest that is still computing. Such a guest is likely to be
 /// about to make its next call, which can then share the commit.
@@ -46,6 +49,9 @@ impl Driver {
     pub(super) async fn wait(&mut self) -> DriverEvent {
         self.set_alarm();
         let is_idle = self.is_flow_idle();
+        if is_idle && self.is_instance_outdated() {
+            self.signals.raise(Signals::EVICT);
+        }
         let park_id = self.flow_run().filter(|_| is_idle).map(|run| {
             self.context.capacity.residents.park(
                 self.signals.clone(),

@@ -34,13 +34,14 @@ impl Driver {
         self.log.add_change(Change::PinModule(self.state().module.clone()));
         // The revival may have taken back some interactions. What the flow prints from there on is new.
         self.muted_until = self.muted_until.min(self.state().interactions.len());
-        if had_failed {
+        // The children of a chain that has to queue wait until it has been admitted.
+        if had_failed && !self.awaits_admission() {
             self.revive_children(&by);
         }
     }
 
     /// Passes the revival on to each child whose result the flow still waits for.
-    fn revive_children(&mut self, by: &By) {
+    pub(super) fn revive_children(&mut self, by: &By) {
         for frame_no in self.state().open.clone() {
             let frame = &self.state()[frame_no];
             if let Work::Child(child) = &frame.work

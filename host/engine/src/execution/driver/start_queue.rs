@@ -5,13 +5,28 @@
 //! that was stored before its flow had limits.
 
 use loom_journal::{
-    AdmissionState, Body, Status,
+    AdmissionState, Body, Json, State, Status,
     payload::{Admission, Cancellation, Empty, SuspendReason, Suspension},
 };
 use loom_store::{DELAYED, QUEUED, Ticket, TicketFor, TicketStage};
 
 use super::{Driver, suspension::BLOCKED};
-use crate::{catalog::place_id, clock::after, execution::By};
+use crate::{
+    catalog::place_id,
+    clock::after,
+    error::Result,
+    execution::{By, DriverContext},
+};
+
+/// The input from which the chain got its keys. A successor's own input may not have them.
+async fn input_of_run(context: &DriverContext, state: &State) -> Result<Json> {
+    let first = state.first_of_run();
+    if first == state.id {
+        return Ok(state.start.input.clone());
+    }
+    let read = || context.history.first_state(&first);
+    Ok(context.storage.retry_store_errors(read).await?.start.input)
+}
 
 impl Driver {
     /// True if nothing of the execution may run until it has been admitted.
@@ -19,7 +34,7 @@ impl Driver {
         let state = self.state();
         match state.admission {
             _ if state.status.is_terminal() => false,
-            AdmissionState::Awaited => true,
+            AdmissionState::Awaited | AdmissionState::AwaitedAgain => true,
             AdmissionState::Granted => false,
             AdmissionState::NotAsked => {
                 let has_ticket = self.tickets.stage(TicketFor::Start).is_some();
@@ -31,8 +46,7 @@ impl Driver {
     /// True if no flow code of the chain has had any effect.
     fn has_never_run(&self) -> bool {
         let state = self.state();
-        let is_successor = state.id != state.id.chain() && state.start.run.as_ref() != Some(&state.id);
-        state.frames.is_empty() && state.ending.is_none() && !is_successor
+        state.frames.is_empty() && state.ending.is_none() && state.id == state.first_of_run()
     }
 
     /// Makes an execution that has run before wait for its flow's limits, if the flow has any.
@@ -74,9 +88,13 @@ impl Driver {
             Ok(secret) => secret,
             Err(error) => return self.block(BLOCKED, error.to_string(), None),
         };
-        let mut ticket = queue.ticket(&state.id, &state.start, &state.start.input, secret);
+        let input = match input_of_run(&self.context, state).await {
+            Ok(input) => input,
+            Err(error) => return self.block(BLOCKED, error.to_string(), None),
+        };
+        let mut ticket = queue.ticket(&state.id, &state.start, &input, secret);
         // An operator's retry or fork is no new input, so it neither replaces a start nor is replaced.
-        if !self.has_never_run() || !state.origins.is_empty() {
+        if state.admission == AdmissionState::AwaitedAgain || !state.origins.is_empty() {
             ticket.debounce = None;
         }
         self.join_queue(TicketFor::Start, ticket);
@@ -92,8 +110,12 @@ impl Driver {
             _ => None,
         };
         let deadline = spec.and_then(|spec| spec.deadline).map(|span| after(self.log.now(), span.0));
+        let has_waited_again = self.state().admission == AdmissionState::AwaitedAgain;
         self.record_lifecycle(Body::Admitted(Admission { deadline, place }));
         self.begin_ticket(TicketFor::Start);
+        if has_waited_again {
+            self.revive_children(&None);
+        }
     }
 
     /// Ends an execution that waits to be admitted. One that has never run has nothing to clean up.

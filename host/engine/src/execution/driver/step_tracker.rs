@@ -1,6 +1,6 @@
 //! The steps that are waiting for an attempt or making one. All of this is in memory, and none of it is in the log.
 //!
-//! A step waits in a *queue* until the node has room for it. If its attempt has effects, the attempt is then
+//! A step waits in a *queue* until the node has room for it. If its attempt has effects or a ticket, it is then
 //! *recorded* until its event is on disk. Finally the attempt is *launched*.
 
 use std::{
@@ -31,7 +31,7 @@ pub(super) struct Admission {
     pub(super) result: Result<AdmittedTool, Denial>,
 }
 
-/// An attempt with effects that is recorded, and may be launched once that record is on disk.
+/// An attempt that is recorded, and may be launched once that record is on disk.
 pub(super) struct RecordedAttempt {
     /// The event that records the attempt.
     pub(super) sequence: Sequence,
@@ -154,7 +154,7 @@ impl StepTracker {
     }
 
     /// Removes the step `frame_no` from the queue of `tool`, if it is there.
-    pub(super) fn leave_queue(&mut self, tool: &str, frame_no: FrameNo) {
+    pub(super) fn stop_waiting(&mut self, tool: &str, frame_no: FrameNo) {
         let Some(queue) = self.queues.get_mut(tool) else { return };
         // The request of an empty queue must not keep the execution from being suspended. The requests can only be
         // dropped all together, so the other queues then ask again.

@@ -58,7 +58,7 @@ impl Driver {
         let tool = self.state()[frame_no].target.clone();
         self.steps.unmark_paused(frame_no);
         if action != StepAction::Enqueue {
-            self.steps.leave_queue(&tool, frame_no);
+            self.steps.stop_waiting(&tool, frame_no);
         }
         match action {
             StepAction::Nothing if self.steps.active_attempt(frame_no).is_some() => {}

@@ -64,7 +64,7 @@ impl Driver {
         let will_retry_soon = state.suspension.is_none()
             && self.index.next_retry_at().is_some_and(|time| time <= self.log.now() + SHORT_BACKOFF);
         let only_waits = self.is_paused || (is_flow_stopped && !will_retry_soon);
-        if !self.steps.is_idle() || !only_waits || self.tickets.await_first_answer() {
+        if !self.steps.is_idle() || !only_waits || self.tickets.has_unread_ticket() {
             return None;
         }
         let paused = self.is_held_by_pause();

@@ -50,7 +50,7 @@ impl Tickets {
     }
 
     /// True if the driver has yet to learn whether a new ticket was called at once.
-    pub(super) fn await_first_answer(&self) -> bool {
+    pub(super) fn has_unread_ticket(&self) -> bool {
         self.read_at_batch < self.last_batch
     }
 }
@@ -107,9 +107,9 @@ impl Driver {
     }
 
     /// Asks the store which tickets have been called, if any may have been. Returns false if there was no need.
-    pub(super) async fn read_calls(&mut self) -> bool {
+    pub(super) async fn read_called_tickets(&mut self) -> bool {
         let durable_batch = self.log.durable_batch();
-        let has_new_tickets = self.tickets.await_first_answer() && self.tickets.read_at_batch < durable_batch;
+        let has_new_tickets = self.tickets.has_unread_ticket() && self.tickets.read_at_batch < durable_batch;
         if !std::mem::take(&mut self.tickets.are_stale) && !has_new_tickets {
             return false;
         }

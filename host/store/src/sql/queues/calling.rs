@@ -22,6 +22,9 @@ const MAX_CALLED: u64 = 32;
 /// can come between.
 const MAX_PER_WRITE: usize = 128;
 
+/// A write may use up its share on tenants that have [`MAX_CALLED`]. A sweep then goes on after this long.
+const LOOK_AGAIN_AFTER: Millis = 250;
+
 impl Queue<'_> {
     /// Calls the tickets that the limits allow, and writes the queue's row.
     pub(super) fn close(mut self) -> Result<QueueNews> {
@@ -60,6 +63,7 @@ impl Queue<'_> {
     /// Returns the time at which more tickets may be called, if time alone can bring that about.
     fn call_tickets(&mut self) -> Result<Option<Millis>> {
         let mut skipped_tenants = self.rules.paused_tenants.clone();
+        let mut next_look = self.now.saturating_add(LOOK_AGAIN_AFTER);
         for _ in 0..MAX_PER_WRITE {
             if self.waiting == 0 {
                 return Ok(None);
@@ -71,15 +75,17 @@ impl Queue<'_> {
             let sql = "SELECT count(*) FROM tickets INDEXED BY tickets_called
                 WHERE queue = ?1 AND tenant = ?2 AND stage = 1";
             if self.db.count(sql, params![self.id, ticket.tenant])? >= MAX_CALLED {
+                self.state.last_tenant.clone_from(&ticket.tenant);
                 skipped_tenants.insert(ticket.tenant);
                 continue;
             }
+            next_look = self.now;
             match self.keyed_limit_reached(&ticket)?.or(self.limit_with_earlier_ticket(&ticket)?) {
                 Some(reached) => self.block(&ticket, reached)?,
                 None => self.call(ticket)?,
             }
         }
-        Ok(Some(self.now))
+        Ok(Some(next_look))
     }
 
     /// Returns the ticket with the lowest turn, of the next tenant in the rotation that has one.
@@ -140,7 +146,7 @@ impl Queue<'_> {
 
     fn call(&mut self, ticket: TicketRow) -> Result<()> {
         let sql = "UPDATE tickets SET stage = 1, at = ?2, turn = NULL, blocked_by = NULL WHERE key = ?1";
-        self.db.run(sql, params![ticket.key, self.now])?;
+        self.db.run(sql, params![ticket.key, self.now.saturating_sub(self.calls_backdated_by)])?;
         if let Some(key) = ticket.blocked_by {
             self.wake_behind(key)?;
         }

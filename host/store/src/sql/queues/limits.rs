@@ -65,16 +65,25 @@ impl Queue<'_> {
             }
         }
         match self.rules.rate {
-            Some(rule) if rule.is_keyed => self.rate_reached(rule, Some(ticket.rate_key)),
+            Some(rule) if rule.is_keyed => self.rate_reached(rule, Some(ticket)),
             _ => Ok(None),
         }
     }
 
-    /// A called ticket may begin at any moment, so it counts as if it had just begun.
-    fn rate_reached(&self, rule: RateRule, key: Option<i64>) -> Result<Option<Reached>> {
-        let sql = "SELECT count(*) FROM tickets INDEXED BY tickets_called
-            WHERE queue = ?1 AND stage = 1 AND (?2 IS NULL OR rate_key = ?2)";
-        let unreserved = rule.count.saturating_sub(self.db.count(sql, params![self.id, key])?);
+    /// Checks the rate for the key of `ticket`, or the rate of the whole queue. A called ticket may begin at any
+    /// moment, so it counts as if it had just begun.
+    fn rate_reached(&self, rule: RateRule, ticket: Option<&TicketRow>) -> Result<Option<Reached>> {
+        let called = "SELECT count(*) FROM tickets INDEXED BY tickets_called WHERE queue = ?1 AND stage = 1";
+        let reserved = match ticket {
+            // A key belongs to one tenant, and a tenant has few called tickets.
+            Some(ticket) => {
+                let sql = format!("{called} AND tenant = ?2 AND rate_key = ?3");
+                self.db.count(&sql, params![self.id, ticket.tenant, ticket.rate_key])?
+            }
+            None => self.db.count(called, params![self.id])?,
+        };
+        let key = ticket.map_or(0, |ticket| ticket.rate_key);
+        let unreserved = rule.count.saturating_sub(reserved);
         if unreserved == 0 {
             return Ok(Some(Reached { limit: Limit::Rate, until: None }));
         }
@@ -83,9 +92,8 @@ impl Queue<'_> {
             AND no = (SELECT no FROM begins WHERE name = ?1 AND key = ?2 ORDER BY no DESC LIMIT 1) + 1 - ?3";
         let name = &self.rules.counted_as;
         // A damaged row is ignored, or it would stop the queue for ever.
-        let began_at = self
-            .db
-            .all_undamaged(sql, params![name, key.unwrap_or(0), unreserved], |row| row.get::<Millis>(0))?;
+        let began_at =
+            self.db.all_undamaged(sql, params![name, key, unreserved], |row| row.get::<Millis>(0))?;
         let until =
             began_at.first().map(|at| at.saturating_add(rule.period)).filter(|until| *until > self.now);
         Ok(until.map(|until| Reached { limit: Limit::Rate, until: Some(until) }))

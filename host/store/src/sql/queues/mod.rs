@@ -11,7 +11,11 @@
 //! - It is `blocked_by` a key whose limit is reached. Of the tickets that one key blocks, only the first is woken
 //!   when that may have changed. It wakes the next when it moves on.
 //!
-//! So no write reads more than a few tickets, however many wait and however many keys they have.
+//! So the cost of a write does not grow with the number of tickets that wait, or with the number of their keys.
+//! Only a deployment that changes the limits visits every blocked ticket.
+//!
+//! A condition such as `stage + 0 < 2` or `wake_at + 0 > ?1` has arithmetic that changes nothing. It keeps
+//! PostgreSQL, which has no `INDEXED BY`, from choosing an index other than the one that the query names.
 //!
 //! # Files
 //!

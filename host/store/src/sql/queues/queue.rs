@@ -26,6 +26,8 @@ pub(super) struct Queue<'a> {
     pub(super) due_at: Option<Millis>,
     /// The executions whose tickets this write has called or replaced.
     pub(super) called: Vec<ExecutionId>,
+    /// This write stores its calls as made this much earlier, so that they lapse sooner.
+    pub(super) calls_backdated_by: Millis,
 }
 
 /// The part of the row that no query searches. It is stored as JSON.
@@ -35,7 +37,7 @@ pub(super) struct QueueState {
     pub(super) last_no: i64,
     /// The number of tickets that have been called or have begun.
     pub(super) places_taken: u64,
-    /// The tenant whose ticket was called last.
+    /// The tenant whose turn in the rotation came last.
     pub(super) last_tenant: String,
     /// When to delete the rows of `begins` that the rate no longer counts.
     pub(super) prune_at: Option<Millis>,
@@ -74,7 +76,7 @@ impl Samples {
 }
 
 impl<'a> Queue<'a> {
-    /// Reads the queue `name`. A queue that has no row is empty.
+    /// Reads the queue `name`. A queue that has no row is empty, and is paused until it is given its rules.
     pub(super) fn read(db: &'a dyn Db, name: &Arc<str>, now: Millis) -> Result<Self> {
         let mut queue = Self {
             db,
@@ -86,11 +88,15 @@ impl<'a> Queue<'a> {
             state: QueueState::default(),
             due_at: None,
             called: Vec::new(),
+            calls_backdated_by: 0,
         };
         let mut is_state_damaged = false;
         let sql = "SELECT waiting, due_at, rules, state FROM queues WHERE id = ?1";
         db.first(sql, params![queue.id], |row| {
-            queue.waiting = row.get(0).unwrap_or_default();
+            match row.get(0) {
+                Ok(waiting) => queue.waiting = waiting,
+                Err(_) => is_state_damaged = true,
+            }
             queue.due_at = row.get(1).unwrap_or_default();
             if let Ok(rules) = serde_json::from_str(&row.text_or_empty(2)?.unwrap_or_default()) {
                 queue.rules = rules;
@@ -138,7 +144,12 @@ impl<'a> Queue<'a> {
         if rules.breaker != self.rules.breaker {
             self.state.breaker = BreakerState::default();
         }
+        let counted_as = self.rules.counted_as.clone();
         self.rules = rules.clone();
+        // A queue whose flow or tool is gone still has to delete what its rate has counted.
+        if rules.counted_as.is_empty() {
+            self.rules.counted_as = counted_as;
+        }
         Ok(())
     }
 

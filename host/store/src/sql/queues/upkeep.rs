@@ -18,6 +18,10 @@ use crate::{
 /// process runs would stop the tool for everybody. The step joins the queue again when its execution next runs.
 const CALL_LAPSES_AFTER: Millis = 60_000;
 
+/// A step that is called in place of one whose call has lapsed gets only this long. A process that has stopped may
+/// have left many steps behind.
+const NEXT_CALL_LAPSES_AFTER: Millis = 2_000;
+
 const MAX_PRUNED_PER_WRITE: u64 = 1000;
 
 /// Selects the lowest node above `?1` that runs an attempt which holds a place.
@@ -91,6 +95,7 @@ impl Queue<'_> {
                 /*pg FOR UPDATE SKIP LOCKED */)";
             if self.db.run_and_count(sql, params![key, liveness.live_nodes(self.db)?])? == 1 {
                 self.leave(key, None)?;
+                self.calls_backdated_by = CALL_LAPSES_AFTER - NEXT_CALL_LAPSES_AFTER;
             } else {
                 // The step has an owner, which is waiting for room on its node.
                 self.db.run("UPDATE tickets SET at = ?2 WHERE key = ?1", params![key, self.now])?;
