@@ -122,7 +122,8 @@ pub async fn slow_calls(flow: &str, count: usize, output: &str) -> Figures {
     let (vendor, url) = Vendor::start();
     let node = warm_node(&url).await;
     let ids = Vec::from_iter((0..count).map(|_| new_id()));
-    let input = format!("{url:?}");
+    // An agent takes only a prompt, so the other flows take the same input.
+    let input = format!(r#"{{"prompt":{url:?}}}"#);
     let started = Instant::now();
     let work = async {
         node.for_each(&ids, STARTERS, async |connection, id| connection.start(flow, id, &input).await).await;
