@@ -71,7 +71,7 @@ fn delayed_starts_are_listed_and_cancelled() {
     assert_eq!(project.line("run echo --input 7 --after 200ms").output(), 7);
 
     project.line("start echo --at 1900000000").exits(2).says("not seconds");
-    project.line("start echo --at 2099-01-01T00:00").exits(2).says("is not a time with a zone");
+    project.line("start echo --at 2099-01-01T00:00").exits(2).says("is not a valid time with a zone");
     project.line("start echo --priority 101").exits(2).says("a priority is from -100 to 100");
     let server = project.serve(&[]);
     let both = json!({"flow": "echo", "at": 4_070_908_800_000_u64, "after": "1s"});
@@ -119,6 +119,7 @@ fn an_id_that_has_ended_is_joined_or_runs_anew() {
     assert_eq!(start("second", "join").ok()["output"], json!(["second", 3]));
     assert_eq!(project.show("e~0")["output"], json!(["first", 1]));
     assert_eq!(project.mock.names(), ["first", "second"]);
+    assert_eq!(project.ids(""), "e~0 e~1");
     project.line("audit verify e").exits(0);
 
     let anew = |subject: &str| json!({"flow": "script", "id": "e", "subject": subject, "input": [], "ifEnded": "anew"});

@@ -102,7 +102,7 @@ impl<'de, T: Deserialize<'de>> de::Visitor<'de> for KeyedVisitor<T> {
 
 /// A flow's `debounce`. Of the starts that follow each other closely, only the last one runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table such as { period = \"5s\" }")]
 pub struct Debounce {
     /// Only starts that have the same value here replace each other.
     pub key: Option<KeyPath>,
@@ -127,7 +127,7 @@ impl Debounce {
 
 /// A tool's `breaker`. It stops attempts at a tool that keeps failing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table such as { failures = 20, cooldown = \"30s\" }")]
 pub struct Breaker {
     /// The breaker opens after this many attempts in a row have failed.
     pub failures: NonZeroU32,

@@ -53,9 +53,11 @@ responses! {
 
 impl From<Row> for Summary {
     fn from(row: Row) -> Self {
+        // Once an id has run anew, the id alone names the latest run.
+        let has_run_anew = row.is_first_of_several && row.listing.status != Status::Continued;
         Self {
             tenant: row.id.tenant().map(Into::into),
-            execution_id: row.id,
+            execution_id: if has_run_anew { row.id.with_generation().as_str().into() } else { row.id },
             workflow_id: row.flow,
             status: row.listing.status,
             sequence: row.tip,

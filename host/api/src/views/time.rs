@@ -34,7 +34,7 @@ impl TryFrom<WrittenTime> for Time {
             WrittenTime::Text(text) => match text.parse::<jiff::Timestamp>() {
                 Ok(time) => Ok(Self(time.as_millisecond().max(0) as Millis)),
                 Err(_) => Err(format!(
-                    "{:?} is not a time with a zone; write it like \"2030-01-31T09:00:00Z\" or \"2030-01-31T10:00+01:00\"",
+                    "{:?} is not a valid time with a zone; write it like \"2030-01-31T09:00:00Z\" or \"2030-01-31T10:00+01:00\"",
                     loom_journal::excerpt(&text)
                 )),
             },

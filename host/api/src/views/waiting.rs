@@ -96,7 +96,10 @@ impl Waiting {
         };
         let message = match &wait.obstacle {
             Obstacle::Debounce => format!("the `debounce` of {owner} waits for a later start"),
-            Obstacle::Pause => format!("{owner} or its tenant is paused"),
+            Obstacle::Pause if let Some(tenant) = state.id.tenant() => {
+                format!("{owner} or the tenant `{tenant}` is paused, until `loom unpause`")
+            }
+            Obstacle::Pause => format!("{owner} is paused, until `loom unpause`"),
             Obstacle::Breaker => format!("the `breaker` of {owner} is open"),
             Obstacle::Rate => format!("the `rate` of {owner} is used up"),
             // The holder is named only within a family, because the reader may have no right to know of others.

@@ -54,6 +54,11 @@ pub(super) async fn find_existing(
     if run != head.id {
         first = history.first_state(&run).await?;
     }
+    let to_join = if head.has_ended() {
+        "give the same input to join it, run it anew with `--if-ended anew`"
+    } else {
+        to_join
+    };
     let subject = first.start.subject.as_ref().map(|subject| &*subject.name);
     if first.start.input.minified() != request.input.minified() {
         Err(conflict("was started with another input", to_join))

@@ -12,9 +12,10 @@ use crate::traits::{BLOCKED, Fault, Listing, MailNo, Result, Row, WrappedKey};
 
 /// The columns that make a [`Row`].
 pub(super) const ROW: &str = "id, flow, status, waiting_on, wake_at, tip, started_at, updated_at, module, reason, code, step,
-    compacted, forked_from, forked_at, imported, legal_hold, link, subject, family_key, shredded, kept_types, label, fault";
+    compacted, forked_from, forked_at, imported, legal_hold, link, subject, family_key, shredded, kept_types, label, fault,
+    head IS NOT NULL";
 /// The index of the first column that a query selects after [`ROW`].
-pub(super) const AFTER_ROW: usize = 24;
+pub(super) const AFTER_ROW: usize = 25;
 
 /// Selects the key of the execution whose id is `?1`.
 pub(super) const KEY_BY_ID: &str = "SELECT key FROM executions WHERE id = ?1";
@@ -120,6 +121,7 @@ pub(super) fn read_row_leniently(cells: &dyn Cells) -> LenientRow {
         kept_types: reader.get::<Option<String>>(21).unwrap_or_default().lines().map(Into::into).collect(),
         label: reader.get(22),
         fault: reader.get(23),
+        is_first_of_several: reader.get(24),
     };
     LenientRow { row, damage: reader.damage }
 }

@@ -63,6 +63,8 @@ pub struct Row {
     pub legal_hold: Option<String>,
     /// The hash of its last event.
     pub tip_hash: Link,
+    /// True if the execution is the first of a chain that has more.
+    pub is_first_of_several: bool,
     /// The key that decrypts its values, if it has a subject.
     pub wrapped_key: Option<WrappedKey>,
     /// True if its last event is a tombstone.

@@ -3,6 +3,7 @@
 //! Each call into a component runs in a fresh instance, so nothing carries over from one call to the next. Whatever
 //! a tool returns is scrubbed of its secrets before it leaves this module.
 
+mod growth;
 mod startup;
 mod template;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use growth::Growth;
 use loom_egress::{Broker, GrantedCall};
 use loom_engine::{
     attempt::{Report, Runner},
@@ -46,6 +48,7 @@ pub(crate) struct LinkedComponent {
     tool: Option<Exported<tool::GuestIndices>>,
     /// The template for `describe`. That call has no log to take a clock from, so it is linked as a tool is.
     setup: InstanceTemplate,
+    tool_instances: Growth,
     broker: Arc<Broker>,
     code: Arc<CompiledCode>,
 }
@@ -94,7 +97,7 @@ impl LinkedComponent {
             let indices = tool::GuestIndices::new(&setup.pre).map_err(wrong_exports)?;
             tool = Some(Exported { template: setup.for_role(Role::Tool, setup.pre.clone()).await, indices });
         }
-        Ok(Self { flow, tool, setup, broker, code })
+        Ok(Self { flow, tool, setup, tool_instances: Growth::default(), broker, code })
     }
 
     /// Calls the tool in a fresh instance that may use this much `memory`.
@@ -104,8 +107,10 @@ impl LinkedComponent {
         };
         let indices = tool.indices.clone();
         let purpose = Purpose::Tool(attempt.clone());
+        let (_counted, turn) = self.tool_instances.add().await;
         tool.template
             .run(purpose, memory, None, move |store, instance| {
+                drop(turn);
                 Box::pin(call_tool_export(store, instance, indices, attempt))
             })
             .await
