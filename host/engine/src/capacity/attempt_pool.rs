@@ -6,10 +6,7 @@
 //!
 //! An attempt is charged for the CPU only while it computes, so a slow call costs little more than its connection.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use loom_journal::Millis;
 use parking_lot::Mutex;
@@ -109,7 +106,7 @@ struct Line {
 
 struct PoolState {
     resources: [Shares; RESOURCE_NAMES.len()],
-    estimates: HashMap<Option<Party>, Estimate>,
+    estimates: BTreeMap<Option<Party>, Estimate>,
     lines: BTreeMap<Parties, Line>,
     last_number: u64,
 }
@@ -197,7 +194,7 @@ impl AttemptPool {
         ];
         let state = PoolState {
             resources: sizes.map(Shares::new),
-            estimates: HashMap::new(),
+            estimates: BTreeMap::new(),
             lines: BTreeMap::new(),
             last_number: 0,
         };

@@ -6,7 +6,7 @@
 //! for a newcomer.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
 };
 
@@ -63,13 +63,13 @@ impl Parties {
 pub(crate) struct Shares {
     size: u64,
     used: u64,
-    /// A party that holds nothing has no entry.
-    held: HashMap<Party, u64>,
+    /// A party that holds nothing has no entry. There are few, so a search is quicker than hashing.
+    held: BTreeMap<Party, u64>,
 }
 
 impl Shares {
     pub(crate) fn new(size: u64) -> Self {
-        Self { size, used: 0, held: HashMap::new() }
+        Self { size, used: 0, held: BTreeMap::new() }
     }
 
     pub(crate) fn size(&self) -> u64 {
