@@ -63,7 +63,7 @@ fn a_rate_for_each_key_drops_nothing_and_the_deadline_waits() {
         sim.run_until(30_000).await;
         sim.crash(0).await;
         sim.run_until(200_000).await;
-        assert_eq!(sim.timeline(), "a1@0 b1@0 a2@0 a3@60000 a4@60000 a5@120000");
+        assert_eq!(sim.timeline(), "a1@0 a2@0 b1@0 a3@60000 a4@60000 a5@120000");
         assert_eq!(sim.output("a5").await, json!(["a5"]));
     });
 }

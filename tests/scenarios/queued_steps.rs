@@ -80,7 +80,7 @@ fn an_open_breaker_makes_steps_wait_and_uses_no_attempts() {
         sim.crash(0).await;
         assert_eq!(sim.state("c").await.frames[0].step().unwrap().attempts, 0);
         sim.run_until(100_000).await;
-        assert_eq!(sim.timeline(), "bad@0 bad@0 bad@0 a@100 a@101 a@30101 b@60101 c@60101 a@60101");
+        assert_eq!(sim.timeline(), "bad@0 bad@0 bad@0 a@100 a@101 a@30101 a@60101 b@60101 c@60101");
         assert_eq!(sim.output("a").await, json!(["a"]));
     });
 }

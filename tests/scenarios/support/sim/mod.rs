@@ -270,8 +270,10 @@ impl Sim {
 
     /// Returns each request to a `url` tool as `NAME@TIME`, separated by spaces.
     pub fn timeline(&self) -> String {
-        let requests = self.requests().into_iter().zip(self.request_times());
-        requests.map(|(name, at)| format!("{name}@{at}")).collect::<Vec<_>>().join(" ")
+        let mut requests = Vec::from_iter(self.request_times().into_iter().zip(self.requests()));
+        // Real time slices decide the order within one virtual millisecond, so such requests are sorted by name.
+        requests.sort();
+        requests.iter().map(|(at, name)| format!("{name}@{at}")).collect::<Vec<_>>().join(" ")
     }
 
     pub async fn state(&self, id: &str) -> State {
