@@ -1,17 +1,5 @@
-// Installs the globals that ECMAScript does not define. Most calls use none of them, so each is loaded
-// when it is first read.
-
-const GLOBALS_BY_FILE: Record<string, string[]> = {
-  "web/abort.ts": ["AbortController", "AbortSignal"],
-  "web/clone.ts": ["structuredClone"],
-  "web/console.ts": ["console"],
-  "web/crypto.ts": ["crypto"],
-  "web/fetch.ts": ["fetch"],
-  "web/messages.ts": ["Headers", "Request", "Response"],
-  "web/text.ts": ["TextDecoder", "TextEncoder"],
-  "web/timers.ts": ["setTimeout", "clearTimeout", "setInterval", "clearInterval"],
-  "web/url.ts": ["URL", "URLSearchParams"],
-};
+// Installs the globals that ECMAScript does not define. Each is a module in `globals/`, and a bundle holds only
+// those that its script may use.
 
 interface CallSite {
   getFileName(): string | null;
@@ -20,16 +8,23 @@ interface CallSite {
   getColumnNumber(): number;
 }
 
-function loadSdkModule<T = Exports>(file: string): T {
-  return __loom.moduleExports(`loom:${file}`) as T;
-}
-
-function defineLazyGlobal(name: string, load: () => unknown): void {
-  const set = (value: unknown): unknown => {
-    Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+/** Defines a property whose value is loaded when it is first read. `path` starts at the global object. */
+function defineLazily(path: string, load: () => unknown): void {
+  const owners = path.split(".");
+  const key = owners.pop()!;
+  const owner: object = owners.reduce((parent, name) => Reflect.get(parent, name), globalThis);
+  const define = (target: object, value: unknown): unknown => {
+    Object.defineProperty(target, key, { value, writable: true, configurable: true });
     return value;
   };
-  Object.defineProperty(globalThis, name, { get: () => set(load()), set, configurable: true });
+  Object.defineProperty(owner, key, {
+    get: () => define(owner, load()),
+    // An assignment to an object that inherits the property must not change the prototype.
+    set(this: object | undefined, value: unknown) {
+      define(this ?? owner, value);
+    },
+    configurable: true,
+  });
 }
 
 /** Formats a stack trace without the SDK's frames. Positions refer to the files as the user wrote them. */
@@ -48,11 +43,17 @@ function prepareStackTrace(error: Error, sites: CallSite[]): string {
 }
 
 export function installGlobals(): void {
-  for (const file in GLOBALS_BY_FILE) {
-    for (const name of GLOBALS_BY_FILE[file]) defineLazyGlobal(name, () => loadSdkModule(file)[name]);
-  }
-  defineLazyGlobal("process", () => ({ env: __loom.environment() }));
   Object.assign(globalThis, { self: globalThis, global: globalThis });
   Object.assign(Error, { prepareStackTrace, stackTraceLimit: 32 });
-  __loom.asEsModule = (name) => loadSdkModule<typeof import("./commonjs.ts")>("commonjs.ts").asEsModule(name);
+  __loom.asEsModule = (name) => {
+    const commonjs = __loom.moduleExports("loom:commonjs.js") as typeof import("./commonjs.ts");
+    return commonjs.asEsModule(name);
+  };
+  // The globals come before their properties, because defining a property loads its owner.
+  const globals = Object.entries(__loom.globals);
+  for (const isProperty of [false, true]) {
+    for (const [path, module] of globals) {
+      if (path.includes(".") === isProperty) defineLazily(path, () => __loom.moduleExports(module)[path]);
+    }
+  }
 }

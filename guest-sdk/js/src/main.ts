@@ -11,8 +11,7 @@ import { Context } from "./context.ts";
 import { Definition, type Role, type Run } from "./definition.ts";
 import { asFailure, formatError, isCancellation, toWire } from "./failure.ts";
 import { installGlobals } from "./globals.ts";
-// oxlint-disable-next-line import/no-unassigned-import -- this puts the module "loom" in the image too
-import "./index.ts";
+
 import { blockOn, pendingWrites } from "./loop.ts";
 import { flowLoop } from "./operations.ts";
 import { onRejection, unhandledRejections } from "./promises.ts";

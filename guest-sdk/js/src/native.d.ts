@@ -41,7 +41,10 @@ type Pairs = [string, string][];
 type ResponseHead = { status: number; headers: Pairs };
 type Exports = Record<string, unknown>;
 
-declare const __loom: {
+declare const __loom: Native;
+
+/** A folder of the SDK may add its own functions to this interface, in its own `native.d.ts`. */
+interface Native {
   // The host's calls, which `wit/loom.wit` documents. A returned number is a handle.
   execute(task: WireTask): number;
   suspend(gate: {
@@ -111,6 +114,8 @@ declare const __loom: {
   /** Asks the host to decode a response's body. Throws a `WireFailure`. */
   responseText(headers: Pairs, body: Uint8Array): string;
 
+  /** Maps each global in the bundle to the module that exports it. */
+  globals: Record<string, string>;
   /** Returns the name in the bundle of the module that `importer` calls `specifier`. */
   resolve(importer: string, specifier: string): string;
   /** Returns an ES module's exports. Evaluates the module first if it has not run yet. */
@@ -124,4 +129,4 @@ declare const __loom: {
   asEsModule(name: string): string;
   require(name: string): unknown;
   onRejection(promise: Promise<unknown>, reason: unknown, isHandled: boolean): void;
-};
+}

@@ -88,13 +88,16 @@ impl BuildJob {
 ///
 /// `with_interpreter` turns a bundled script into a component. The other languages are recompiled
 /// only if an input has changed, and their toolchains print to stderr.
-pub fn build(source: &Path, language: Language, with_interpreter: fn(&[u8]) -> Vec<u8>) -> Result<Vec<u8>> {
+pub fn build(source: &Path, language: Language, with_interpreter: fn(&[u8], bool) -> Vec<u8>) -> Result<Vec<u8>> {
     if !source.is_file() {
         return Err(format!("there is no file {}; correct the path", source.display()));
     }
     let job = || BuildJob::prepare(source, language);
     match language {
-        Language::Script => Ok(with_interpreter(&script::bundle(source)?)),
+        Language::Script => {
+            let script = script::bundle(source)?;
+            Ok(with_interpreter(&script.bytes, script.needs_full_interpreter))
+        }
         Language::Python => cache::build_if_changed(&job()?, python::inputs, python::build),
         Language::C => cache::build_if_changed(&job()?, c::inputs, c::build),
         // Cargo tracks changes by itself.

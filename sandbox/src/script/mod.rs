@@ -62,7 +62,8 @@ impl Script {
             urls::register(&native)?;
             http::register(&native)?;
             bundle.register(&native)?;
-            let main = modules::module_exports(ctx, "loom:main.ts")?;
+            let main = modules::module_exports(ctx, modules::MAIN_MODULE)?;
+            bundle.preload(ctx)?;
             bundle.parse_ahead(ctx);
             Ok(Persistent::save(ctx, main))
         });

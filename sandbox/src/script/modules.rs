@@ -21,6 +21,10 @@ use super::sdk_callback;
 #[derive(Deserialize)]
 pub struct Bundle<'a> {
     pub entry: String,
+    /// Maps each global to the module that exports it.
+    globals: BTreeMap<String, String>,
+    /// The SDK's modules that the script probably uses.
+    preload: Vec<String>,
     #[serde(borrow)]
     modules: BTreeMap<String, ScriptModule<'a>>,
 }
@@ -48,6 +52,8 @@ fn decode<'a, T: Deserialize<'a>>(value: &'a RawValue) -> T {
 /// The name of the generated module through which [`module_exports`] imports. Its specifier is already
 /// the name of a module in the bundle.
 const BY_NAME_IMPORTER: &str = "loom:by-name";
+/// The SDK's entry point. It too imports the script's modules by their names.
+pub const MAIN_MODULE: &str = "loom:main.js";
 
 impl Bundle<'static> {
     pub fn register<'js>(&'static self, native: &Object<'js>) -> Result<()> {
@@ -57,10 +63,16 @@ impl Bundle<'static> {
         let exports = |ctx: Ctx<'js>, name: String| module_exports(&ctx, &name);
         let factory = |ctx: Ctx<'js>, name: String| self.commonjs_factory(&ctx, name);
         let position = |name: String, line: u32, column: u32| self.source_position(&name, line, column);
+        native.set("globals", self.globals.clone())?;
         native.set("resolve", Func::from(resolve))?;
         native.set("moduleExports", Func::from(exports))?;
         native.set("commonJsFactory", Func::from(factory))?;
         native.set("sourcePosition", Func::from(position))
+    }
+
+    /// Runs the SDK's modules that the script probably uses, so that no call has to parse them.
+    pub fn preload(&self, ctx: &Ctx<'_>) -> Result<()> {
+        self.preload.iter().try_for_each(|name| module_exports(ctx, name).map(drop))
     }
 
     /// Parses the entry module and all its imports, so that the image holds them already parsed.
@@ -87,13 +99,13 @@ impl Bundle<'static> {
 
     fn resolve_import(&self, ctx: &Ctx<'_>, importer: &str, specifier: &str) -> Result<String> {
         let name = match importer {
-            BY_NAME_IMPORTER => self.modules.get_key_value(specifier).map(|(name, _)| name),
+            BY_NAME_IMPORTER | MAIN_MODULE if let Some((name, _)) = self.modules.get_key_value(specifier) => Some(name),
             _ => self.modules.get(importer).and_then(|module| module.imports.get(specifier)),
         };
         let Some(name) = name else {
             let message = format!(
                 "cannot find `{specifier}` from {importer}: a script can load only modules that it names \
-                 with a string literal, and cannot load Node's built-in modules"
+                 with a string literal"
             );
             return Err(Exception::throw_message(ctx, &message));
         };

@@ -25,8 +25,11 @@ use super::{
 #[serde(rename_all = "camelCase")]
 pub(super) struct ScriptModule {
     /// The JavaScript that the interpreter runs.
-    code: String,
+    pub(super) code: String,
     pub(super) is_commonjs: bool,
+    /// True if the file is in a `node_modules` folder.
+    #[serde(skip)]
+    pub(super) is_in_package: bool,
     /// Maps each import's specifier to the name of a module in the bundle.
     #[serde(rename = "imports")]
     pub(super) resolved: BTreeMap<String, String>,
@@ -91,7 +94,7 @@ impl ScriptModule {
         } else {
             Some(Exports::new(&record, &record))
         };
-        Ok(Self { code, is_commonjs, resolved: BTreeMap::new(), source_map, source, imports, exports })
+        Ok(Self { code, is_commonjs, source_map, source, imports, exports, ..Self::default() })
     }
 
     fn from_json(source: String) -> Result<Self, SourceError> {

@@ -8,6 +8,7 @@ mod compile;
 mod error;
 mod exports;
 mod imports;
+mod platform;
 mod resolve;
 mod tsconfig;
 
@@ -19,17 +20,16 @@ use std::{
 };
 
 use compile::ScriptModule;
-use imports::Import;
+
 use oxc::transformer::TransformOptions;
+use platform::Platform;
 use resolve::{ImportResolver, Resolved};
 use serde::Serialize;
 
-use crate::{Result, io_error, sdk};
+use crate::{Result, io_error};
 
 /// The parser is recursive, and generated code can nest deeply.
 const STACK_BYTES: usize = 512 << 20;
-/// The name of each of the SDK's modules starts with this.
-const SDK_PREFIX: &str = "loom:";
 /// This module replaces any module that a package's `browser` field disables.
 const EMPTY_MODULE: &str = "loom:empty.cjs";
 
@@ -37,7 +37,19 @@ const EMPTY_MODULE: &str = "loom:empty.cjs";
 #[derive(Serialize)]
 struct Bundle {
     entry: String,
+    /// Maps each global to the module that exports it.
+    globals: BTreeMap<&'static str, &'static str>,
+    /// The SDK's modules that the script probably uses.
+    preload: Vec<&'static str>,
     modules: BTreeMap<String, ScriptModule>,
+}
+
+/// A script with everything that it imports, ready to be joined to an interpreter.
+pub struct BundledScript {
+    /// The bundle, as JSON.
+    pub bytes: Vec<u8>,
+    /// True if the script may use `Intl` or the larger parts of `crypto`.
+    pub needs_full_interpreter: bool,
 }
 
 struct Bundler<'a> {
@@ -49,8 +61,8 @@ struct Bundler<'a> {
     modules: BTreeMap<String, ScriptModule>,
 }
 
-/// Returns the bundle for the entry file `source`, as JSON.
-pub(crate) fn bundle(source: &Path) -> Result<Vec<u8>> {
+/// Returns the bundle for the entry file `source`.
+pub(crate) fn bundle(source: &Path) -> Result<BundledScript> {
     thread::scope(|scope| {
         let builder = thread::Builder::new().stack_size(STACK_BYTES);
         let thread = builder.spawn_scoped(scope, || bundle_on_this_thread(source));
@@ -58,7 +70,7 @@ pub(crate) fn bundle(source: &Path) -> Result<Vec<u8>> {
     })
 }
 
-fn bundle_on_this_thread(source: &Path) -> Result<Vec<u8>> {
+fn bundle_on_this_thread(source: &Path) -> Result<BundledScript> {
     let path = source.canonicalize().map_err(io_error("find", source))?;
     let mut bundler = Bundler {
         display_root: source.parent().unwrap_or(source),
@@ -67,11 +79,16 @@ fn bundle_on_this_thread(source: &Path) -> Result<Vec<u8>> {
         modules: BTreeMap::new(),
     };
     let entry = bundler.module_name(&path);
-    bundler.add_sdk(&entry);
     bundler.add_with_imports(path)?;
+    let platform = Platform::for_script(&bundler.modules);
+    bundler.add_sdk(&platform);
     bundler.check_imported_names()?;
-    let bundle = Bundle { entry, modules: bundler.modules };
-    Ok(serde_json::to_vec(&bundle).expect("the bundle's keys are strings"))
+    let bundle =
+        Bundle { entry, globals: platform.globals(), preload: platform.preload(), modules: bundler.modules };
+    Ok(BundledScript {
+        bytes: serde_json::to_vec(&bundle).expect("the bundle's keys are strings"),
+        needs_full_interpreter: platform.needs_full_interpreter(),
+    })
 }
 
 impl Bundler<'_> {
@@ -80,31 +97,9 @@ impl Bundler<'_> {
         path.to_string_lossy().into()
     }
 
-    fn add_sdk(&mut self, entry: &str) {
-        let options = TransformOptions::default();
-        for sdk::EmbeddedFile { path, contents } in sdk::files("js/src") {
-            if path.ends_with("native.d.ts") {
-                continue;
-            }
-            let source = str::from_utf8(contents).expect("the SDK is UTF-8");
-            let mut module = ScriptModule::compile(path, source.into(), &options).expect("the SDK is valid");
-            for Import { specifier, .. } in std::mem::take(&mut module.imports) {
-                // The SDK's folders are only one level deep, so `../` always leads to its root.
-                let imported = match specifier.strip_prefix("../") {
-                    Some(from_root) => from_root.into(),
-                    None => path.with_file_name(specifier.trim_start_matches("./")),
-                };
-                module.resolved.insert(specifier, format!("{SDK_PREFIX}{}", imported.display()));
-            }
-            // The SDK's main module imports the entry file by name, at run time.
-            if path == Path::new("main.ts") {
-                module.resolved.insert(entry.into(), entry.into());
-            }
-            // Stack traces never show the SDK's frames.
-            module.source_map.clear();
-            self.modules.insert(format!("{SDK_PREFIX}{}", path.display()), module);
-        }
-        let empty = ScriptModule::compile(Path::new(EMPTY_MODULE), String::new(), &options);
+    fn add_sdk(&mut self, platform: &Platform) {
+        self.modules.extend(platform.modules());
+        let empty = ScriptModule::compile(Path::new(EMPTY_MODULE), String::new(), &TransformOptions::default());
         self.modules.insert(EMPTY_MODULE.into(), empty.expect("an empty module is valid"));
     }
 
@@ -124,17 +119,17 @@ impl Bundler<'_> {
             let options = self.resolver.transform_options(&path)?;
             let mut module = ScriptModule::compile(&path, source.into(), &options)
                 .map_err(|error| error.render(&display_path, source))?;
-            let is_in_package = Path::new(&name).iter().any(|part| part == "node_modules");
+            module.is_in_package = Path::new(&name).iter().any(|part| part == "node_modules");
             for import in &module.imports {
                 let imported = match self.resolver.resolve(&path, import, module.is_commonjs) {
-                    Ok(Resolved::Sdk) => format!("{SDK_PREFIX}index.ts"),
+                    Ok(Resolved::Sdk(name)) => name.into(),
                     Ok(Resolved::Empty) => EMPTY_MODULE.into(),
                     Ok(Resolved::File(file)) => {
                         queue.push_back(file.clone());
                         self.module_name(&file)
                     }
                     // A package may try to load an optional dependency that is not installed.
-                    Err(_) if is_in_package && import.is_dynamic => continue,
+                    Err(_) if module.is_in_package && import.is_dynamic => continue,
                     Err(error) => return Err(error.render(&display_path, source)),
                 };
                 module.resolved.insert(import.specifier.clone(), imported);

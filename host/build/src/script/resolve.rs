@@ -6,12 +6,12 @@ use nodejs_built_in_modules::is_nodejs_builtin_module;
 use oxc::{span::SourceType, transformer::TransformOptions};
 use oxc_resolver::{ResolveError, ResolveOptions, Resolver, TsconfigDiscovery};
 
-use super::{error::SourceError, imports::Import, tsconfig};
+use super::{error::SourceError, imports::Import, platform, tsconfig};
 
 /// What an import refers to.
 pub(super) enum Resolved {
-    /// The module `"loom"`.
-    Sdk,
+    /// A module of the SDK: `"loom"`, or one of Node's.
+    Sdk(&'static str),
     /// A module that a package's `browser` field disables.
     Empty,
     File(PathBuf),
@@ -76,22 +76,32 @@ impl ImportResolver {
         is_commonjs: bool,
     ) -> Result<Resolved, SourceError> {
         if import.specifier == "loom" {
-            return Ok(Resolved::Sdk);
+            return Ok(Resolved::Sdk(platform::INDEX_MODULE));
         }
         let resolver = if is_commonjs { &self.for_require } else { &self.for_import };
         match resolver.resolve_file(importer, &import.specifier) {
-            Ok(found) => Ok(Resolved::File(found.into_path_buf())),
             Err(ResolveError::Ignored(_)) => Ok(Resolved::Empty),
+            // As on Node, a built-in module hides a package of the same name.
+            _ if is_node_module(&import.specifier)
+                && let Some(name) = platform::node_module(&import.specifier) =>
+            {
+                Ok(Resolved::Sdk(name))
+            }
+            Ok(found) => Ok(Resolved::File(found.into_path_buf())),
             Err(error) => Err(unresolved(import, &error)),
         }
     }
 }
 
+fn is_node_module(specifier: &str) -> bool {
+    specifier.starts_with("node:") || is_nodejs_builtin_module(specifier)
+}
+
 fn unresolved(import: &Import, error: &ResolveError) -> SourceError {
     let specifier = &*import.specifier;
     let message = format!("cannot import `{specifier}`");
-    if specifier.starts_with("node:") || is_nodejs_builtin_module(specifier) {
-        let message = format!("{message}: it is part of Node, and scripts do not run on Node");
+    if is_node_module(specifier) {
+        let message = format!("{message}: Loom does not have this module of Node");
         let fix =
             "use the web's globals, such as fetch and crypto, a tool's ctx.readFile, or a pure-JS package";
         return SourceError::new(import.offset, message, fix);

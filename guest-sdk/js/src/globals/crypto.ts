@@ -1,6 +1,6 @@
 // `crypto`: random values, SHA-2 digests and HMACs. In a flow, the random values derive from the flow's seed.
 
-import { bytesOf } from "./text.ts";
+import { bytesOf } from "../web/text.ts";
 
 type Algorithm = string | { name: string };
 type Key = { algorithm: { name: string; hash: Algorithm }; secret: Uint8Array };

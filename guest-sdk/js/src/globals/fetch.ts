@@ -3,8 +3,8 @@
 
 import { fetchedResponses, fromWire } from "../failure.ts";
 import { type EventLoop, currentLoop, pendingWrites } from "../loop.ts";
-import type { AbortSignal } from "./abort.ts";
-import { Headers, Request, type RequestInit, Response, Stream } from "./messages.ts";
+import type { AbortSignal } from "../web/abort.ts";
+import { Headers, Request, type RequestInit, Response, Stream } from "../web/messages.ts";
 
 type ReadResponse = NonNullable<EventLoop["readResponse"]>;
 

@@ -1,0 +1,1 @@
+export { Headers, Request, Response } from "../web/messages.ts";

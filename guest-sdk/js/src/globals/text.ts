@@ -1,0 +1,1 @@
+export { TextDecoder, TextEncoder } from "../web/text.ts";

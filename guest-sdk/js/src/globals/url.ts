@@ -1,0 +1,1 @@
+export { URL, URLSearchParams } from "../web/url.ts";
