@@ -37,6 +37,7 @@ struct Sdk<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct SdkModule<'a> {
+    #[serde(borrow)]
     code: &'a RawValue,
     imports: BTreeMap<&'a str, &'a str>,
     /// The modules that this module loads at run time, without importing them.
