@@ -1,0 +1,1 @@
+export { Buffer } from "../node/internal/buffer.ts";
