@@ -43,6 +43,7 @@ mod memory;
 mod migration;
 mod models;
 mod overload;
+mod platform;
 mod policies;
 mod projects;
 mod properties;

@@ -1,0 +1,26 @@
+//! Scripts give the same results in Loom as on Node. The cases are in `tests/platform`.
+
+use std::{path::Path, process::Command};
+
+use crate::support::repository;
+
+/// Runs one of the files in `tests/platform` with Node's test runner.
+fn assert_passes(file: &str) {
+    let run = Command::new("node")
+        .args(["--test", "--test-reporter=spec", file])
+        .env("LOOM", env!("CARGO_BIN_EXE_loom"))
+        .env("LOOM_TEST_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"))
+        .env_remove("CASES")
+        .env_remove("ONLY")
+        .current_dir(repository().join("tests/platform"))
+        .output()
+        .expect("node is on PATH");
+    let out = String::from_utf8_lossy(&run.stdout);
+    let errors = String::from_utf8_lossy(&run.stderr);
+    assert!(run.status.success(), "{out}{errors}");
+}
+
+#[test]
+fn web_globals_and_node_modules_behave_as_on_node() {
+    assert_passes("platform.test.js");
+}
