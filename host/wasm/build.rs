@@ -1,6 +1,10 @@
 //! Builds `sandbox/` and `agents/` as components, for the crate to embed.
 
-use std::{env, path::Path, process::Command};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 const TARGET: &str = "wasm32-wasip2";
 /// Where Debian's `wasi-libc` puts its headers.
@@ -21,22 +25,23 @@ fn main() {
             "cargo::error=Rust's WebAssembly target is missing; add it with `rustup target add {TARGET}`"
         );
     }
-    // Room for a small script to run in, as growing a memory costs as much as running one.
-    let is_built = build(&root, "sandbox", &["-C", "link-arg=--initial-memory=2097152"]);
+    let out = PathBuf::from(env::var("OUT_DIR").expect("cargo sets it"));
+    // The stack has room for recursion that is several thousand calls deep.
+    let flags = ["-C", "link-arg=-zstack-size=4194304"];
+    let is_built = build(&root, "sandbox", &flags, &out.join("small-interpreter.wasm"))
+        && build(&root, "full-sandbox", &flags, &out.join("full-interpreter.wasm"));
     if !is_built {
         println!("cargo::error=the JavaScript sandbox did not build. {NEEDS_C}");
-    } else if !build(&root, "agents", &[]) {
+    } else if !build(&root, "agents", &[], &out.join("agents.wasm")) {
         println!("cargo::error=the agents' component did not build");
     }
 }
 
-/// Builds the package `loom-NAME`, and puts the component's path in `LOOM_NAME`.
-fn build(root: &Path, name: &str, flags: &[&str]) -> bool {
+/// Builds the package `loom-NAME` with these `flags` for rustc, and copies the component to `output`.
+fn build(root: &Path, name: &str, flags: &[&str], output: &Path) -> bool {
     // Beside the profiles' folders, so that checking, testing and releasing share one build.
-    let out = env::var("OUT_DIR").expect("cargo sets it");
-    let target = Path::new(&out).ancestors().nth(4).expect("it is inside the target folder").join("embedded");
-    let component = target.join(TARGET).join(format!("sandbox/loom_{name}.wasm"));
-    println!("cargo::rustc-env=LOOM_{}={}", name.to_uppercase(), component.display());
+    let target = output.ancestors().nth(5).expect("it is inside the target folder").join("embedded");
+    let component = target.join(TARGET).join(format!("sandbox/loom_{}.wasm", name.replace('-', "_")));
 
     let mut cargo = Command::new(env::var("CARGO").expect("cargo sets it"));
     cargo.current_dir(root).args([
@@ -47,7 +52,11 @@ fn build(root: &Path, name: &str, flags: &[&str]) -> bool {
         "--profile",
         "sandbox",
     ]);
-    cargo.args(["--target", TARGET, "--target-dir"]).arg(&target).arg("--").args(flags);
+    cargo
+        .args(["--crate-type", "cdylib", "--target", TARGET, "--target-dir"])
+        .arg(&target)
+        .arg("--")
+        .args(flags);
     // These are meant for the host's build.
     cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
     // QuickJS is C. With no system compiler for it, rquickjs uses `WASI_SDK` or downloads wasi-sdk.
@@ -60,5 +69,5 @@ fn build(root: &Path, name: &str, flags: &[&str]) -> bool {
             .env("AR_wasm32_wasip2", "ar");
         cargo.env("CFLAGS_wasm32_wasip2", format!("-isystem {HEADERS}"));
     }
-    cargo.status().is_ok_and(|status| status.success())
+    cargo.status().is_ok_and(|status| status.success()) && fs::copy(component, output).is_ok()
 }

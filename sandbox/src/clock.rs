@@ -1,7 +1,7 @@
 //! The global `performance`.
 //!
 //! QuickJS has its own, but that stores its time origin when the context is created. Every instance
-//! would then inherit the same origin from the image.
+//! would then inherit the same origin from the snapshot.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

@@ -3,23 +3,24 @@
 //! - On its own, the component is the tool `loom.sandbox`, which runs one [`untrusted`] script.
 //! - With a bundled [`script`] appended to it, the component exports that script's flows and tools.
 //!
-//! An instance serves one call and is then discarded. Each instance starts from an [`image`], which is
-//! a snapshot of an instance that was set up earlier.
+//! An instance serves one call and is then discarded. Each instance starts from a snapshot, which the
+//! host took of the memory of an instance that had run `load`. A snapshot must hold no handle to a resource of
+//! the host, such as standard output.
 //!
 //! This crate enforces no limits. The host limits time, memory and access from outside, so code that
 //! takes over the interpreter gains nothing.
 
 mod clock;
-mod image;
+
 mod json;
 mod script;
 mod untrusted;
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, hint::black_box};
 
 use exports::loom::{
     kernel::{flow, tool},
-    script::startup,
+    snapshot::startup,
 };
 use loom::kernel::types::{Ending, Failure, Outcome};
 use rquickjs::{Context, Ctx, Object, Runtime, function::Func};
@@ -28,15 +29,21 @@ use wasip2::random::insecure::get_insecure_random_u64;
 
 wit_bindgen::generate!({
     path: ["../wit", "wit"],
-    world: "loom:script/interpreter",
+    world: "loom:snapshot/interpreter",
     generate_all,
 });
+
+/// QuickJS's limit on the stack. The linker reserves 4 MiB, and staying below that turns endless recursion into a
+/// JavaScript error with a stack trace.
+const MAX_STACK_BYTES: usize = (4 << 20) - (256 << 10);
+/// A small call fits in this much memory.
+const SPARE_HEAP_BYTES: usize = 512 << 10;
 
 struct Interpreter;
 
 export!(Interpreter);
 
-/// What `prepare` sets up. It is never freed, because the host drops the whole instance, which is faster.
+/// What `load` sets up. It is never freed, because the host drops the whole instance, which is faster.
 struct State {
     context: Context,
     /// `None` if the component is `loom.sandbox`.
@@ -47,43 +54,32 @@ thread_local! {
     static STATE: OnceCell<&'static State> = const { OnceCell::new() };
 }
 
-fn state() -> &'static State {
-    STATE.with(|state| *state.get().expect("the host has called `resume`"))
+/// Starts one call from the host.
+fn begin_call() -> &'static State {
+    clock::start();
+    STATE.with(|state| *state.get().expect("the snapshot was taken after `load`"))
 }
 
 impl startup::Guest for Interpreter {
-    fn prepare() {
-        image::save_after(|| {
-            let runtime = Runtime::new().expect("running out of memory traps");
-            let context = Context::full(&runtime).expect("running out of memory traps");
-            context.with(|ctx| patch_builtins(&ctx)).expect("running out of memory traps");
-            let script = Script::from_section(&context);
-            // Otherwise each instance would start with a garbage collection.
-            runtime.run_gc();
-            runtime.set_gc_threshold(2 * runtime.memory_usage().malloc_size as usize + (512 << 10));
-            let state: &State = Box::leak(Box::new(State { context, script }));
-            STATE.with(|cell| _ = cell.set(state));
-        });
-    }
-
-    fn load(as_flow: bool) {
-        image::save_after(|| {
-            image::restore();
-            if let Some(script) = &state().script {
-                script.load_once(if as_flow { "flow" } else { "tool" });
-            }
-        });
-    }
-
-    fn resume() {
-        image::restore();
+    fn load(as_flow: bool, failed_steps: Vec<u32>) {
+        let runtime = Runtime::new().expect("running out of memory traps");
+        runtime.set_max_stack_size(MAX_STACK_BYTES);
         clock::start();
+        let context = Context::full(&runtime).expect("running out of memory traps");
+        context.with(|ctx| patch_builtins(&ctx)).expect("running out of memory traps");
+        let script = Script::load(&context, if as_flow { "flow" } else { "tool" }, failed_steps);
+        // Otherwise each instance would start with a garbage collection, or by growing its memory.
+        runtime.run_gc();
+        runtime.set_gc_threshold(2 * runtime.memory_usage().malloc_size as usize + SPARE_HEAP_BYTES);
+        drop(black_box(Vec::<u8>::with_capacity(SPARE_HEAP_BYTES)));
+        let state: &State = Box::leak(Box::new(State { context, script }));
+        STATE.with(|cell| _ = cell.set(state));
     }
 }
 
 fn patch_builtins(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
     // Every random number comes from the host. A generator's state in here would be shared through the
-    // image, and the host reseeds a flow's numbers at each syscall.
+    // snapshot, and the host reseeds a flow's numbers at each syscall.
     let random = Func::from(|| (get_insecure_random_u64() >> 11) as f64 / (1u64 << 53) as f64);
     ctx.globals().get::<_, Object<'_>>("Math")?.set("random", random)?;
     clock::add_performance(ctx)?;
@@ -92,30 +88,30 @@ fn patch_builtins(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
 
 impl flow::Guest for Interpreter {
     fn describe() -> String {
-        match &state().script {
-            Some(script) => script.describe("flow"),
+        match &begin_call().script {
+            Some(script) => script.describe(),
             None => "[]".into(),
         }
     }
 
     fn run(id: String, input: String) -> Result<Ending, Failure> {
-        let script = state().script.as_ref().expect("only a script has flows");
-        script.run("flow", id, input)
+        let script = begin_call().script.as_ref().expect("only a script has flows");
+        script.run(id, input)
     }
 }
 
 impl tool::Guest for Interpreter {
     fn describe() -> String {
-        match &state().script {
-            Some(script) => script.describe("tool"),
+        match &begin_call().script {
+            Some(script) => script.describe(),
             None => r#"[{"id": "loom.sandbox"}]"#.into(),
         }
     }
 
     fn call(id: String, input: String) -> Outcome {
-        let State { context, script } = state();
+        let State { context, script } = begin_call();
         let Some(script) = script else { return context.with(|ctx| untrusted::call(&ctx, &input)) };
-        match script.run("tool", id, input)? {
+        match script.run(id, input)? {
             Ending::Completed(output) | Ending::Continued(output) => Ok(output),
         }
     }

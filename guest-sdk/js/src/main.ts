@@ -1,10 +1,10 @@
-// The SDK's entry point: the interpreter calls `describe` and `load`.
+// The SDK's entry point: the interpreter calls `load`.
 //
 // This folder is the part of a script's runtime that is written in TypeScript: the module "loom", an
-// event loop for flows, another for tools, and the web's globals in `web/`. It reaches the host only
+// event loop for flows, another for tools, and the web's globals and Node's modules. It reaches the host only
 // through `__loom`, which `native.d.ts` declares.
 //
-// This module and its imports run once, before the interpreter saves the memory image that every
+// This module and its imports run once, before the interpreter is saved in the snapshot that every
 // instance starts from. So their top levels must not read the clock, random numbers or the environment.
 
 import { Context } from "./context.ts";
@@ -15,6 +15,8 @@ import { installGlobals } from "./globals.ts";
 import { blockOn, pendingWrites } from "./loop.ts";
 import { flowLoop } from "./operations.ts";
 import { onRejection, unhandledRejections } from "./promises.ts";
+import { dropDeadPools, refillPools } from "./random.ts";
+import { type Step, runSteps } from "./top-level.ts";
 import { toolContext, toolLoop } from "./tool.ts";
 import { encode } from "./values.ts";
 
@@ -38,7 +40,7 @@ async function importDefinitions(role: Role, entry: string): Promise<Definition[
 }
 
 /** Returns the JSON that describes the script's flows or tools to the host. */
-export function describe(role: Role, entry: string): string {
+function describe(role: Role, entry: string): string {
   try {
     // The loop has no `readResponse`, because there is no network until a tool is called.
     const loop = { ...toolLoop(), readResponse: undefined };
@@ -56,38 +58,42 @@ export function describe(role: Role, entry: string): string {
   }
 }
 
-/**
- * Runs the script's top level, and returns a function that runs one of the script's flows or tools.
- * If the top level makes no call to the host, this runs only once and its result is saved in an image.
- */
-export function load(role: Role, entry: string): (id: string, input: string) => Ending {
+/** The calls that the interpreter makes on a loaded script. */
+interface Loaded {
+  describe(): string;
+  run(id: string, input: string): Ending;
+}
+
+/** Runs the script's top level, except for `failedSteps`. The host takes its snapshot after this. */
+export function load(role: Role, entry: string, steps: Step[], failedSteps: number[]): Loaded {
   const ctx = role === "flow" ? new Context() : toolContext;
   const loop = role === "flow" ? flowLoop() : toolLoop();
-  const definitions = new Map<string, Definition>();
-  try {
-    for (const definition of blockOn(loop, () => importDefinitions(role, entry))) {
-      definitions.set(definition.id, definition);
-    }
-  } catch (error) {
-    // The top level threw, so every call fails with its error.
-    return () =>
-      runToEnding(() => {
-        throw error;
-      });
-  }
-  return (id, input) =>
+  let definitions: Map<string, Definition> | undefined;
+  const findDefinitions = (): Map<string, Definition> => {
+    const all = blockOn(loop, () => importDefinitions(role, entry));
+    return new Map(all.map((definition) => [definition.id, definition]));
+  };
+
+  blockOn(loop, () => runSteps(steps, failedSteps, (name) => import(name)));
+  const entryStep = steps.findIndex((step) => step.module === entry);
+  if (failedSteps.every((step) => step > entryStep)) definitions = findDefinitions();
+  dropDeadPools();
+
+  const run = (id: string, input: string): Ending =>
     runToEnding(() => {
+      refillPools();
+      const definition = (definitions ?? findDefinitions()).get(id);
       const output = blockOn(loop, async () => {
-        const definition = definitions.get(id);
         if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
-        const run = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
-        if (ctx instanceof Context) return await ctx.runFlow(run);
-        const result = await run(ctx);
+        const call = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
+        if (ctx instanceof Context) return await ctx.runFlow(call);
+        const result = await call(ctx);
         while (pendingWrites.size) await Promise.allSettled(pendingWrites);
         return result;
       });
       return "toEnding" in ctx ? ctx.toEnding(output) : { completed: encode(output) };
     });
+  return { describe: () => describe(role, entry), run };
 }
 
 /**

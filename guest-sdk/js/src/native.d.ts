@@ -73,7 +73,10 @@ interface Native {
   parseJson(text: string): unknown;
   parseDuration(text: string): number | undefined;
   print(line: string): void;
-  environment(): Record<string, string>;
+  variable(name: string): string | undefined;
+  variableNames(): string[];
+  /** Tells the host that a step of the top level starts, and whether it may read the clock or random numbers. */
+  beginStep(number: number, mayRead: boolean): void;
   randomBytes(length: number): Uint8Array<ArrayBuffer>;
   encodeText(text: unknown): Uint8Array<ArrayBuffer>;
   /**

@@ -88,7 +88,11 @@ impl BuildJob {
 ///
 /// `with_interpreter` turns a bundled script into a component. The other languages are recompiled
 /// only if an input has changed, and their toolchains print to stderr.
-pub fn build(source: &Path, language: Language, with_interpreter: fn(&[u8], bool) -> Vec<u8>) -> Result<Vec<u8>> {
+pub fn build(
+    source: &Path,
+    language: Language,
+    with_interpreter: fn(&[u8], bool) -> Vec<u8>,
+) -> Result<Vec<u8>> {
     if !source.is_file() {
         return Err(format!("there is no file {}; correct the path", source.display()));
     }

@@ -16,7 +16,7 @@ use loom_journal::Fingerprint;
 use parking_lot::Mutex;
 use wasmtime::{Engine, Result, component::Component};
 
-use crate::errors::one_line;
+use crate::{errors::one_line, memory};
 
 /// Beyond this size, the least recently used files are deleted.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
@@ -41,9 +41,7 @@ impl CompiledCode {
         let path = folder.map(|folder| folder.join(name));
         Ok(match path.as_deref().and_then(|path| read(engine, path)) {
             Some(component) => Self { component, pending_file: Mutex::new(None) },
-            None => {
-                Self { component: Component::from_binary(engine, bytes)?, pending_file: Mutex::new(path) }
-            }
+            None => Self { component: compile(engine, bytes)?, pending_file: Mutex::new(path) },
         })
     }
 
@@ -54,6 +52,14 @@ impl CompiledCode {
         {
             tracing::warn!("compiled code could not be cached: {}", one_line(&error));
         }
+    }
+}
+
+fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component> {
+    if memory::is_interpreter(bytes) {
+        Component::from_binary(engine, &memory::import_memory(bytes)?)
+    } else {
+        Component::from_binary(engine, bytes)
     }
 }
 

@@ -17,6 +17,7 @@ mod errors;
 
 mod cache;
 mod folders;
+mod memory;
 mod script;
 
 mod instance;
@@ -28,11 +29,13 @@ mod component;
 mod compiler;
 
 mod sandbox;
+mod snapshot;
 
 use std::{path::PathBuf, sync::Arc};
 
 use loom_engine::{Config, Runtime};
 pub use script::{SANDBOX_COMPONENT, with_interpreter};
+pub use snapshot::snapshot;
 
 /// A runtime that runs components and `loom.sandbox`, sized for an engine with this `config`.
 ///

@@ -4,8 +4,10 @@
 //! ends with its own offset, so it can be found without parsing the component. Pinned modules depend on this layout,
 //! and on `sandbox/wit/script.wit`.
 
-/// The QuickJS interpreter, as a component. It runs `loom.sandbox` and every JavaScript module.
-pub const SANDBOX_COMPONENT: &[u8] = include_bytes!(env!("LOOM_SANDBOX"));
+/// The QuickJS interpreter, as a component. It runs `loom.sandbox` and most JavaScript modules.
+pub const SANDBOX_COMPONENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/small-interpreter.wasm"));
+/// The same interpreter with `Intl`, its data, and all of `crypto`.
+static FULL_INTERPRETER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/full-interpreter.wasm"));
 
 /// The interface through which the interpreter reads its script.
 pub(crate) const SECTION_INTERFACE: &str = "loom:script/section@1.0.0";
@@ -27,9 +29,9 @@ fn section_header(length: usize) -> Vec<u8> {
 }
 
 /// Makes the component that runs `script`.
-pub fn with_interpreter(script: &[u8], _needs_full_interpreter: bool) -> Vec<u8> {
+pub fn with_interpreter(script: &[u8], needs_full_interpreter: bool) -> Vec<u8> {
     let dev = std::env::var("LOOM_DEV_INTERPRETER").map(|path| std::fs::read(path).unwrap()); // DEV
-    let interpreter = SANDBOX_COMPONENT;
+    let interpreter = if needs_full_interpreter { FULL_INTERPRETER } else { SANDBOX_COMPONENT };
     let interpreter = dev.as_deref().unwrap_or(interpreter); // DEV
     let offset = (interpreter.len() as u32).to_le_bytes();
     [interpreter, &section_header(script.len() + offset.len()), script, &offset].concat()

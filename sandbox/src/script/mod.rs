@@ -9,10 +9,9 @@ mod convert;
 mod http;
 mod kernel;
 mod modules;
+mod snapshot;
 mod system;
 mod urls;
-
-use std::cell::OnceCell;
 
 use modules::Bundle;
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Result, Value};
@@ -25,36 +24,29 @@ use crate::{
     },
 };
 
-/// QuickJS's limit on the stack. The linker reserves 1 MiB, and staying below that turns endless
-/// recursion into a JavaScript error with a stack trace.
-const MAX_STACK_BYTES: usize = 768 << 10;
 /// The name of the global object that holds the native functions.
 const NATIVE: &str = "__loom";
 
 pub struct Script {
-    bundle: &'static Bundle<'static>,
     context: Context,
-    /// The exports of the SDK's `main.ts`.
-    main: Persistent<Object<'static>>,
-    /// The function that `load` in `main.ts` returned. It runs one flow or tool.
-    runner: OnceCell<Persistent<Function<'static>>>,
+    /// The object that `load` in the SDK's `main.ts` returned.
+    loaded: Persistent<Object<'static>>,
 }
 
 impl Script {
-    /// Reads the component's script and loads the SDK, without running any user code. Returns `None` if
-    /// the component has no script.
-    pub fn from_section(context: &Context) -> Option<Self> {
+    /// Reads the component's script, and runs its top level except for `failed_steps`. `role` is `"flow"` or
+    /// `"tool"`. Returns `None` if the component has no script.
+    pub fn load(context: &Context, role: &str, failed_steps: Vec<u32>) -> Option<Self> {
         let bundle = serde_json::from_slice(section::read()?.leak()).expect("`loom build` wrote the bundle");
         let bundle: &Bundle<'_> = Box::leak(Box::new(bundle));
         let runtime = context.runtime();
-        runtime.set_max_stack_size(MAX_STACK_BYTES);
         runtime.set_loader(bundle, bundle);
         runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
             if report_rejection(&ctx, promise, reason, is_handled).is_err() {
                 ctx.catch();
             }
         })));
-        let main = run_or_trap(context, |ctx| {
+        let loaded = run_or_trap(context, |ctx| {
             let native = Object::new(ctx.clone())?;
             ctx.globals().prop(NATIVE, native.clone())?;
             kernel::register(&native)?;
@@ -62,37 +54,25 @@ impl Script {
             urls::register(&native)?;
             http::register(&native)?;
             bundle.register(&native)?;
+            snapshot::register(&native)?;
             let main = modules::module_exports(ctx, modules::MAIN_MODULE)?;
             bundle.preload(ctx)?;
-            bundle.parse_ahead(ctx);
-            Ok(Persistent::save(ctx, main))
+            let steps = json::parse(ctx, bundle.steps.get())?;
+            let load: Function<'_> = main.get("load")?;
+            let loaded: Object<'_> = load.call((role, &bundle.entry, steps, failed_steps))?;
+            Ok(Persistent::save(ctx, loaded))
         });
-        Some(Self { bundle, context: context.clone(), main, runner: OnceCell::new() })
+        Some(Self { context: context.clone(), loaded })
     }
 
-    /// Returns the JSON description of the script's flows or tools. `role` is `"flow"` or `"tool"`.
-    pub fn describe(&self, role: &str) -> String {
+    /// Returns the JSON description of the script's flows or tools.
+    pub fn describe(&self) -> String {
+        run_or_trap(&self.context, |ctx| self.function(ctx, "describe")?.call(()))
+    }
+
+    pub fn run(&self, id: String, input: String) -> std::result::Result<Ending, Failure> {
         run_or_trap(&self.context, |ctx| {
-            self.main_function(ctx, "describe")?.call((role, &self.bundle.entry))
-        })
-    }
-
-    /// Runs the script's top level, unless it has already run here or before the image was saved.
-    /// Returns the function that runs one flow or tool.
-    pub fn load_once(&self, role: &str) -> &Persistent<Function<'static>> {
-        self.runner.get_or_init(|| {
-            run_or_trap(&self.context, |ctx| {
-                let runner: Function<'_> =
-                    self.main_function(ctx, "load")?.call((role, &self.bundle.entry))?;
-                Ok(Persistent::save(ctx, runner))
-            })
-        })
-    }
-
-    pub fn run(&self, role: &str, id: String, input: String) -> std::result::Result<Ending, Failure> {
-        let runner = self.load_once(role).clone();
-        run_or_trap(&self.context, |ctx| {
-            let ending: Object<'_> = runner.restore(ctx)?.call((id, input))?;
+            let ending: Object<'_> = self.function(ctx, "run")?.call((id, input))?;
             let result = if let Some(output) = ending.get("completed")? {
                 Ok(Ending::Completed(output))
             } else if let Some(input) = ending.get("continued")? {
@@ -104,8 +84,8 @@ impl Script {
         })
     }
 
-    fn main_function<'js>(&self, ctx: &Ctx<'js>, name: &str) -> Result<Function<'js>> {
-        self.main.clone().restore(ctx)?.get(name)
+    fn function<'js>(&self, ctx: &Ctx<'js>, name: &str) -> Result<Function<'js>> {
+        self.loaded.clone().restore(ctx)?.get(name)
     }
 }
 

@@ -1,9 +1,6 @@
 //! Loads a script's modules from its bundle. `loom build` has already resolved the imports.
 
-use std::{
-    cell::OnceCell,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cell::OnceCell, collections::BTreeMap};
 
 use rquickjs::{
     Ctx, Exception, Module, Object, Result, Value,
@@ -25,6 +22,9 @@ pub struct Bundle<'a> {
     globals: BTreeMap<String, String>,
     /// The SDK's modules that the script probably uses.
     preload: Vec<String>,
+    /// The steps of the top level, for the SDK's `top-level.ts`.
+    #[serde(borrow)]
+    pub steps: &'a RawValue,
     #[serde(borrow)]
     modules: BTreeMap<String, ScriptModule<'a>>,
 }
@@ -75,31 +75,11 @@ impl Bundle<'static> {
         self.preload.iter().try_for_each(|name| module_exports(ctx, name).map(drop))
     }
 
-    /// Parses the entry module and all its imports, so that the image holds them already parsed.
-    ///
-    /// Does nothing if any of them is CommonJS, because loading a CommonJS module runs it.
-    pub fn parse_ahead(&self, ctx: &Ctx<'_>) {
-        let mut seen = BTreeSet::new();
-        let mut stack = vec![&self.entry];
-        while let Some(name) = stack.pop() {
-            let module = &self.modules[name];
-            if module.is_commonjs {
-                return;
-            }
-            if seen.insert(name) {
-                stack.extend(module.imports.values());
-            }
-        }
-        let code: String = decode(self.modules[&self.entry].code);
-        // An error can be dropped here. Importing the module raises it again, and reports it.
-        if Module::declare(ctx.clone(), &*self.entry, code).is_err() {
-            ctx.catch();
-        }
-    }
-
     fn resolve_import(&self, ctx: &Ctx<'_>, importer: &str, specifier: &str) -> Result<String> {
         let name = match importer {
-            BY_NAME_IMPORTER | MAIN_MODULE if let Some((name, _)) = self.modules.get_key_value(specifier) => Some(name),
+            BY_NAME_IMPORTER | MAIN_MODULE if let Some((name, _)) = self.modules.get_key_value(specifier) => {
+                Some(name)
+            }
             _ => self.modules.get(importer).and_then(|module| module.imports.get(specifier)),
         };
         let Some(name) = name else {

@@ -1,7 +1,7 @@
-//! The native functions that give the SDK the job queue, files, the environment, random bytes, text
+//! The native functions that give the SDK the job queue, files, random bytes, text
 //! encoding, parsers and hashes.
 
-use std::{borrow::Cow, collections::BTreeMap, fs, io};
+use std::{borrow::Cow, fs, io};
 
 use hmac::{
     Mac, SimpleHmac,
@@ -18,7 +18,7 @@ pub fn register<'js>(native: &Object<'js>) -> Result<()> {
     native.set("parseJson", Func::from(|ctx: Ctx<'js>, Text(text)| json::parse(&ctx, &text)))?;
     native.set("parseDuration", Func::from(parse_duration))?;
     native.set("print", Func::from(|Text(line)| println!("{line}")))?;
-    native.set("environment", Func::from(|| std::env::vars().collect::<BTreeMap<_, _>>()))?;
+
     native.set("randomBytes", Func::from(|length: u32| Bytes(get_random_bytes(length.into()))))?;
     native.set("encodeText", Func::from(|Text(text)| Bytes(text.into())))?;
     native.set("decodeText", Func::from(decode_text))?;

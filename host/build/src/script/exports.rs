@@ -63,6 +63,10 @@ impl Exports {
         Some(all)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.star_specifiers.is_empty()
+    }
+
     fn has_value(&self, imported: &ImportedName) -> bool {
         self.values.contains(&imported.name)
     }

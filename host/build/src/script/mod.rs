@@ -10,6 +10,7 @@ mod exports;
 mod imports;
 mod platform;
 mod resolve;
+mod steps;
 mod tsconfig;
 
 use std::{
@@ -41,6 +42,7 @@ struct Bundle {
     globals: BTreeMap<&'static str, &'static str>,
     /// The SDK's modules that the script probably uses.
     preload: Vec<&'static str>,
+    steps: Vec<steps::Step>,
     modules: BTreeMap<String, ScriptModule>,
 }
 
@@ -81,10 +83,16 @@ fn bundle_on_this_thread(source: &Path) -> Result<BundledScript> {
     let entry = bundler.module_name(&path);
     bundler.add_with_imports(path)?;
     let platform = Platform::for_script(&bundler.modules);
+    let steps = steps::list(&bundler.modules, &entry);
     bundler.add_sdk(&platform);
     bundler.check_imported_names()?;
-    let bundle =
-        Bundle { entry, globals: platform.globals(), preload: platform.preload(), modules: bundler.modules };
+    let bundle = Bundle {
+        entry,
+        globals: platform.globals(),
+        preload: platform.preload(),
+        steps,
+        modules: bundler.modules,
+    };
     Ok(BundledScript {
         bytes: serde_json::to_vec(&bundle).expect("the bundle's keys are strings"),
         needs_full_interpreter: platform.needs_full_interpreter(),
@@ -99,7 +107,8 @@ impl Bundler<'_> {
 
     fn add_sdk(&mut self, platform: &Platform) {
         self.modules.extend(platform.modules());
-        let empty = ScriptModule::compile(Path::new(EMPTY_MODULE), String::new(), &TransformOptions::default());
+        let empty =
+            ScriptModule::compile(Path::new(EMPTY_MODULE), String::new(), &TransformOptions::default());
         self.modules.insert(EMPTY_MODULE.into(), empty.expect("an empty module is valid"));
     }
 

@@ -269,14 +269,29 @@ impl ToolCall {
 
     /// Waits a moment for a shortage to pass. That time does not count towards the attempt's timeout.
     pub async fn wait_out_shortage(&self, why: &str) {
+        self.excuse(self.host.capacity.pause_for_shortage(why)).await;
+    }
+
+    /// Waits for work that the host must do before the tool can start. That time does not count towards the timeout.
+    pub async fn wait_for_host<T>(&self, mut work: impl Future<Output = T> + Unpin) -> T {
+        loop {
+            if let Ok(result) = self.excuse(tokio::time::timeout(PAUSE, &mut work)).await {
+                return result;
+            }
+        }
+    }
+
+    /// Adds the time that `pause` takes, which is about [`PAUSE`], to the attempt's timeout.
+    async fn excuse<T>(&self, pause: impl Future<Output = T>) -> T {
         let began = self.host.clock.now();
         // The wait is counted in advance, so that the timeout cannot fall within it.
         let expected_ms = 2 * PAUSE.as_millis() as u64;
         self.record().waited_ms += expected_ms;
-        self.host.capacity.pause_for_shortage(why).await;
+        let result = pause.await;
         let actual_ms = self.host.clock.now().saturating_sub(began);
         let mut record = self.record();
         record.waited_ms = (record.waited_ms + actual_ms).saturating_sub(expected_ms);
+        result
     }
 
     /// Stops the attempt's timeout, because the tool has returned and only the host's work remains.

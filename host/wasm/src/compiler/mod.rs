@@ -28,10 +28,11 @@ use crate::{
     folders,
     imports::Linkers,
     instance::Ticker,
+    memory,
     script::{self, ScriptComponent},
 };
 
-const AGENTS_COMPONENT: &[u8] = include_bytes!(env!("LOOM_AGENTS"));
+const AGENTS_COMPONENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agents.wasm"));
 
 /// The pool has this many instances beyond those that the engine's flows and tools can use.
 const SPARE_INSTANCES: usize = 8;
@@ -72,15 +73,29 @@ impl WasmCompiler {
         Ok(Self { engine, ticker, linkers, data_folder, broker: Arc::default(), recent: Mutex::default() })
     }
 
-    /// Compiles and links a component that is built into the host, and caches its code.
-    pub(crate) async fn link_embedded(&self, bytes: &[u8]) -> Result<Arc<LinkedComponent>, String> {
-        let code = self.code_for(&Fingerprint::of(bytes), bytes).await?;
-        code.write_to_cache();
-        self.link(code, &self.linkers).await
+    /// Compiles and links a component that is not a deployed module, and caches its code.
+    pub(crate) async fn link_and_keep(&self, bytes: &[u8]) -> Result<Arc<LinkedComponent>, String> {
+        let component = self.link(None, bytes, &self.linkers).await?;
+        component.keep();
+        Ok(component)
     }
 
-    async fn link(&self, code: Arc<CompiledCode>, linkers: &Linkers) -> Result<Arc<LinkedComponent>, String> {
-        LinkedComponent::new(code, linkers, self.ticker.clone(), self.broker.clone()).await.map(Arc::new)
+    /// `fingerprint` is that of `bytes`, if the caller has it.
+    async fn link(
+        &self,
+        fingerprint: Option<&Fingerprint>,
+        bytes: &[u8],
+        linkers: &Linkers,
+    ) -> Result<Arc<LinkedComponent>, String> {
+        let mut memory = None;
+        let code = if memory::is_interpreter(bytes) {
+            let parts = memory::take_apart(bytes).map_err(not_runnable)?;
+            memory = Some(parts.contents.compile(&self.engine).await.map_err(not_runnable)?);
+            self.code_for(&Fingerprint::of(&parts.code), &parts.code).await?
+        } else {
+            self.code_for(&fingerprint.cloned().unwrap_or_else(|| Fingerprint::of(bytes)), bytes).await?
+        };
+        LinkedComponent::new(code, memory.as_ref(), linkers, &self.ticker, self.broker.clone()).map(Arc::new)
     }
 
     fn cache_folder(&self) -> Option<PathBuf> {
@@ -134,12 +149,14 @@ impl WasmCompiler {
         };
         match result {
             Ok(Ok(code)) => Ok(Arc::new(code)),
-            Ok(Err(error)) => {
-                Err(format!("is not a component that Loom can run ({}); rebuild it", one_line(&error)))
-            }
+            Ok(Err(error)) => Err(not_runnable(error)),
             Err(error) => Err(format!("could not be compiled: {error}")),
         }
     }
+}
+
+fn not_runnable(error: wasmtime::Error) -> String {
+    format!("is not a component that Loom can run ({}); rebuild it", one_line(&error))
 }
 
 /// An error finishes the sentence "the file …".
@@ -160,10 +177,9 @@ impl Compiler for WasmCompiler {
         let component = match script::split(&bytes) {
             Some(ScriptComponent { interpreter, script }) => {
                 let linkers = self.linkers.with_script(script.into()).map_err(|error| one_line(&error))?;
-                let code = self.code_for(&Fingerprint::of(interpreter), interpreter).await?;
-                self.link(code, &linkers).await?
+                self.link(None, interpreter, &linkers).await?
             }
-            None => self.link(self.code_for(fingerprint, &bytes).await?, &self.linkers).await?,
+            None => self.link(Some(fingerprint), &bytes, &self.linkers).await?,
         };
         Ok(component)
     }

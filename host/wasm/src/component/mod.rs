@@ -3,8 +3,10 @@
 //! Each call into a component runs in a fresh instance, so nothing carries over from one call to the next. Whatever
 //! a tool returns is scrubbed of its secrets before it leaves this module.
 
+mod copied_image;
 mod growth;
-mod startup;
+mod snapshots;
+mod starts;
 mod template;
 
 use std::sync::Arc;
@@ -18,11 +20,12 @@ use loom_engine::{
     guest::{Allowance, Exit, Module, Role, SyscallChannel},
 };
 use loom_journal::{Failure, FailureKind, Json, code};
-use loom_manifest::{Size, ToolSpec};
-use template::InstanceTemplate;
+use loom_manifest::{Limits, Size, ToolSpec};
+use starts::Starts;
 use wasmtime::{
     Result, Store,
-    component::{Component, Instance, Linker},
+    component::{Component, Instance},
+    format_err,
 };
 
 use crate::{
@@ -37,6 +40,7 @@ use crate::{
         },
     },
     instance::{InstanceState, Purpose, StopReason, Ticker},
+    memory::{Contents, PYTHON_INTERFACE},
     script,
 };
 
@@ -44,27 +48,27 @@ const FLOW_INTERFACE: &str = "loom:kernel/flow@1.0.0";
 const TOOL_INTERFACE: &str = "loom:kernel/tool@1.0.0";
 
 pub(crate) struct LinkedComponent {
-    flow: Option<Arc<Exported<flow::GuestIndices>>>,
-    tool: Option<Exported<tool::GuestIndices>>,
-    /// The template for `describe`. That call has no log to take a clock from, so it is linked as a tool is.
-    setup: InstanceTemplate,
+    flow: Option<flow::GuestIndices>,
+    tool: Option<tool::GuestIndices>,
+    starts: Arc<Starts>,
     tool_instances: Growth,
     broker: Arc<Broker>,
     code: Arc<CompiledCode>,
 }
 
-/// What it takes to call one of a component's exported interfaces.
-struct Exported<I> {
-    template: InstanceTemplate,
-    indices: I,
+/// What a top level may use if the engine has not yet called `describe` with its own allowance.
+fn default_allowance() -> Allowance {
+    let limits = Limits::default();
+    Allowance { memory: limits.memory, cpu: limits.cpu }
 }
 
 impl LinkedComponent {
-    /// An error finishes the sentence "the file …".
-    pub(crate) async fn new(
+    /// `memory` is the module that an interpreter imports its memory from. An error finishes the sentence "the file …".
+    pub(crate) fn new(
         code: Arc<CompiledCode>,
+        memory: Option<&wasmtime::Module>,
         linkers: &Linkers,
-        ticker: Ticker,
+        ticker: &Ticker,
         broker: Arc<Broker>,
     ) -> Result<Self, String> {
         let component = &code.component;
@@ -73,47 +77,43 @@ impl LinkedComponent {
         if !has_flow && !has_tool {
             return Err(wrong_world(component));
         }
-        let link = |linker: &Linker<InstanceState>| {
-            linker.instantiate_pre(component).map_err(|error| {
-                let cause = one_line(&error);
-                format!(
-                    "needs an import that Loom does not provide ({cause}); use only loom.wit and WASI 0.2"
-                )
-            })
-        };
+        let starts = Arc::new(Starts::new(component, memory, linkers, ticker)?);
         let wrong_exports =
             |error| format!("has exports that do not match loom.wit ({}); rebuild it", one_line(&error));
-
-        let setup = InstanceTemplate::new(link(&linkers.tool)?, ticker).await;
-        let setup = setup.map_err(|why| format!("fails to start: {why}"))?;
-        let mut flow = None;
-        if has_flow {
-            let pre = link(&linkers.flow)?;
-            let indices = flow::GuestIndices::new(&pre).map_err(wrong_exports)?;
-            flow = Some(Arc::new(Exported { template: setup.for_role(Role::Flow, pre).await, indices }));
-        }
-        let mut tool = None;
-        if has_tool {
-            let indices = tool::GuestIndices::new(&setup.pre).map_err(wrong_exports)?;
-            tool = Some(Exported { template: setup.for_role(Role::Tool, setup.pre.clone()).await, indices });
-        }
-        Ok(Self { flow, tool, setup, tool_instances: Growth::default(), broker, code })
+        let flow = has_flow.then(|| flow::GuestIndices::new(&starts.as_flow.pre));
+        let flow = flow.transpose().map_err(wrong_exports)?;
+        let tool = has_tool.then(|| tool::GuestIndices::new(&starts.as_tool.pre));
+        let tool = tool.transpose().map_err(wrong_exports)?;
+        Ok(Self { flow, tool, starts, tool_instances: Growth::default(), broker, code })
     }
 
     /// Calls the tool in a fresh instance that may use this much `memory`.
     pub(crate) async fn call_tool(&self, attempt: GrantedCall, memory: Size) -> Result<Report, StopReason> {
-        let Some(tool) = &self.tool else {
+        let Some(indices) = self.tool.clone() else {
             return Err(StopReason::Trapped("the module holds no tool".into()));
         };
-        let indices = tool.indices.clone();
+        let shared = self.starts.templates(Role::Tool, default_allowance()).await?;
+        let own = self.starts.for_attempt(&attempt).await?;
         let purpose = Purpose::Tool(attempt.clone());
         let (_counted, turn) = self.tool_instances.add().await;
-        tool.template
+        own.as_ref()
+            .unwrap_or(&shared.call)
             .run(purpose, memory, None, move |store, instance| {
                 drop(turn);
                 Box::pin(call_tool_export(store, instance, indices, attempt))
             })
             .await
+    }
+
+    /// Lets a Python base component load a project's `files`, and returns its memory afterwards.
+    pub(crate) async fn load_project(&self, files: Arc<[u8]>) -> Result<Contents, String> {
+        // The build is the user's own command, so only the size of a memory limits it.
+        let allowance = Allowance { memory: Size(4 << 30), cpu: loom_manifest::Span(u64::MAX) };
+        let loading =
+            self.starts.as_tool.run_unattended(Purpose::Setup, allowance, move |store, instance| {
+                Box::pin(call_load_export(store, instance, files))
+            });
+        loading.await.map_err(StopReason::into_message)?
     }
 
     /// Runs one whole attempt: it calls the tool, and then syncs the tool's folders.
@@ -137,6 +137,21 @@ fn wrong_world(component: &Component) -> String {
         "is a component of another world: it exports {exports}, not `{FLOW_INTERFACE}` or `tool`; \
          build it for the world `flows`, `tools` or `app` in loom.wit"
     )
+}
+
+async fn call_load_export(
+    store: &mut Store<InstanceState>,
+    instance: Instance,
+    files: Arc<[u8]>,
+) -> Result<Result<Contents, String>> {
+    let interface = instance.get_export_index(&mut *store, None, PYTHON_INTERFACE);
+    let load = instance.get_export_index(&mut *store, interface.as_ref(), "load");
+    let load = load.ok_or_else(|| format_err!("`{PYTHON_INTERFACE}` lacks `load`"))?;
+    let load = instance.get_typed_func::<(&[u8],), (Result<(), String>,)>(&mut *store, load)?;
+    match load.call_async(&mut *store, (&files,)).await? {
+        (Ok(()),) => snapshots::read_memory(store, instance).await.map(Ok),
+        (Err(problem),) => Ok(Err(problem)),
+    }
 }
 
 async fn call_tool_export(
@@ -166,25 +181,31 @@ async fn call_tool_export(
 #[async_trait]
 impl Module for LinkedComponent {
     async fn describe(&self, role: Role, allowance: Allowance) -> Result<Option<String>, String> {
+        let template =
+            &self.starts.templates(role, allowance).await.map_err(StopReason::into_message)?.describe;
         let description = match role {
             Role::Flow => {
-                let Some(flow) = &self.flow else { return Ok(None) };
-                let indices = flow.indices.clone();
-                let describing = self.setup.run_setup(allowance, move |store, instance| {
-                    Box::pin(async move { indices.load(&mut *store, &instance)?.call_describe(store).await })
-                });
-                describing.await?
+                let Some(indices) = self.flow.clone() else { return Ok(None) };
+                let describing =
+                    template.run_unattended(Purpose::Setup, allowance, move |store, instance| {
+                        Box::pin(
+                            async move { indices.load(&mut *store, &instance)?.call_describe(store).await },
+                        )
+                    });
+                describing.await
             }
             Role::Tool => {
-                let Some(tool) = &self.tool else { return Ok(None) };
-                let indices = tool.indices.clone();
-                let describing = self.setup.run_setup(allowance, move |store, instance| {
-                    Box::pin(async move { indices.load(&mut *store, &instance)?.call_describe(store).await })
-                });
-                describing.await?
+                let Some(indices) = self.tool.clone() else { return Ok(None) };
+                let describing =
+                    template.run_unattended(Purpose::Setup, allowance, move |store, instance| {
+                        Box::pin(
+                            async move { indices.load(&mut *store, &instance)?.call_describe(store).await },
+                        )
+                    });
+                describing.await
             }
         };
-        Ok(Some(description))
+        description.map(Some).map_err(StopReason::into_message)
     }
 
     fn run(
@@ -194,13 +215,17 @@ impl Module for LinkedComponent {
         allowance: Allowance,
         channel: SyscallChannel,
     ) -> BoxFuture<'static, Exit> {
-        let flow = self.flow.clone();
+        let indices = self.flow.clone();
+        let starts = self.starts.clone();
         Box::pin(async move {
-            let Some(flow) = flow else { return Exit::Trapped("the module holds no flow".into()) };
-            let indices = flow.indices.clone();
+            let Some(indices) = indices else { return Exit::Trapped("the module holds no flow".into()) };
+            let template = match starts.templates(Role::Flow, allowance).await {
+                Ok(templates) => &templates.call,
+                Err(reason) => return reason.into_exit(),
+            };
             let purpose = Purpose::Flow(channel);
             let running =
-                flow.template.run(purpose, allowance.memory, Some(allowance.cpu), move |store, instance| {
+                template.run(purpose, allowance.memory, Some(allowance.cpu), move |store, instance| {
                     Box::pin(async move {
                         let flow = indices.load(&mut *store, &instance)?;
                         lift_ending(flow.call_run(store, &export, &input.text().into()).await?)

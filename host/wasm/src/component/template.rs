@@ -7,16 +7,16 @@ use loom_engine::{
     capacity::shortage,
     guest::{Allowance, Role},
 };
-use loom_manifest::{Limits, Size, Span};
+use loom_manifest::{Size, Span};
 use wasmtime::{
-    PoolConcurrencyLimitError, Result, Store,
-    component::{Instance, InstancePre},
+    Module, PoolConcurrencyLimitError, Result, Store,
+    component::{Instance, InstancePre, Linker},
 };
 
-use super::startup::Startup;
+use super::copied_image::Startup;
 use crate::{
     errors::{one_line, shortage_in},
-    imports::isolating_linker,
+    imports::{isolating_linker, with_memory},
     instance::{InstanceState, MemoryImage, Purpose, StopReason, TICK, Ticker},
 };
 
@@ -24,7 +24,8 @@ use crate::{
 /// instance instead, under that instance's own limits.
 const TOP_LEVEL_ALLOWANCE: Allowance = Allowance { memory: Size(64 << 20), cpu: Span(2000) };
 
-/// A component whose imports have been resolved. If it is the interpreter, it also has an image to start from.
+/// A component whose imports have been resolved. The interpreter of format 1 also has an image to start from.
+#[derive(Clone)]
 pub(super) struct InstanceTemplate {
     pub(super) pre: InstancePre<InstanceState>,
     image: Option<StartImage>,
@@ -38,14 +39,22 @@ struct StartImage {
 }
 
 impl InstanceTemplate {
-    /// For the interpreter, this makes the base image.
-    pub(super) async fn new(pre: InstancePre<InstanceState>, ticker: Ticker) -> Result<Self, String> {
-        let mut template = Self { pre, image: None, ticker };
-        if let Some(startup) = Startup::of(template.pre.component()) {
-            let limits = Limits::default();
-            let allowance = Allowance { memory: limits.memory, cpu: limits.cpu };
-            let memory = template
-                .run_setup(allowance, move |store, instance| {
+    pub(super) fn new(pre: InstancePre<InstanceState>, ticker: Ticker) -> Self {
+        Self { pre, image: None, ticker }
+    }
+
+    /// A template of the same interpreter, with the imports of `linker` and the memory that `memory` exports.
+    pub(super) fn with_memory(&self, linker: &Linker<InstanceState>, memory: &Module) -> Result<Self> {
+        let pre = with_memory(linker, memory)?.instantiate_pre(self.pre.component())?;
+        Ok(Self::new(pre, self.ticker.clone()))
+    }
+
+    /// For the interpreter of format 1, this makes the base image. For any other component, it returns a copy.
+    pub(super) async fn with_base_image(&self, allowance: Allowance) -> Result<Self, StopReason> {
+        let mut template = self.clone();
+        if let Some(startup) = Startup::of(self.pre.component()) {
+            let memory = self
+                .run_unattended(Purpose::Setup, allowance, move |store, instance| {
                     Box::pin(startup.make_base_image(store, instance))
                 })
                 .await?;
@@ -73,10 +82,11 @@ impl InstanceTemplate {
         let pre = linker.instantiate_pre(component).map_err(|error| one_line(&error))?;
         let isolated = Self { pre, image: None, ticker: self.ticker.clone() };
         isolated
-            .run_setup(TOP_LEVEL_ALLOWANCE, move |store, instance| {
+            .run_unattended(Purpose::Setup, TOP_LEVEL_ALLOWANCE, move |store, instance| {
                 Box::pin(base.startup.make_loaded_image(store, instance, base.memory, role))
             })
             .await
+            .map_err(StopReason::into_message)
     }
 
     /// Runs `call` on a fresh instance in a fresh store.
@@ -111,21 +121,19 @@ impl InstanceTemplate {
     }
 
     /// Like [`run`](Self::run), for a call that belongs to no execution. It waits for a shortage to pass.
-    pub(super) async fn run_setup<T>(
+    pub(super) async fn run_unattended<T>(
         &self,
+        purpose: Purpose,
         allowance: Allowance,
         call: impl Clone + for<'a> FnOnce(&'a mut Store<InstanceState>, Instance) -> BoxFuture<'a, Result<T>>,
-    ) -> Result<T, String> {
+    ) -> Result<T, StopReason> {
         loop {
-            match self.run(Purpose::Setup, allowance.memory, Some(allowance.cpu), call.clone()).await {
-                Ok(result) => return Ok(result),
+            if let Purpose::TopLevel(top_level) = &purpose {
+                top_level.lock().restart();
+            }
+            match self.run(purpose.clone(), allowance.memory, Some(allowance.cpu), call.clone()).await {
                 Err(StopReason::Starved(why)) => shortage::warn(&why),
-                Err(
-                    StopReason::NotStarted(why)
-                    | StopReason::Exhausted(why)
-                    | StopReason::Trapped(why)
-                    | StopReason::OutOfBounds(why),
-                ) => return Err(why),
+                result => return result,
             }
             tokio::time::sleep(shortage::PAUSE).await;
         }

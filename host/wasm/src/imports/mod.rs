@@ -13,11 +13,11 @@ mod virtual_wasi;
 use std::sync::Arc;
 
 use wasmtime::{
-    Engine, Result,
+    Engine, Module, Result,
     component::{Component, HasSelf, Linker},
 };
 
-use crate::instance::InstanceState;
+use crate::{instance::InstanceState, memory::MEMORY_IMPORT};
 
 #[derive(Clone)]
 pub(crate) struct Linkers {
@@ -36,6 +36,7 @@ impl Linkers {
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut common)?;
         interpreter::add_script_to_linker(&mut common, None)?;
         interpreter::add_image_to_linker(&mut common)?;
+        interpreter::add_snapshot_to_linker(&mut common)?;
 
         let mut flow = common.clone();
         virtual_wasi::add_to_linker(&mut flow)?;
@@ -51,6 +52,13 @@ impl Linkers {
         interpreter::add_script_to_linker(&mut linkers.tool, Some(script))?;
         Ok(linkers)
     }
+}
+
+/// A copy of `linker` that gives an interpreter the memory that `memory` exports.
+pub(crate) fn with_memory(linker: &Linker<InstanceState>, memory: &Module) -> Result<Linker<InstanceState>> {
+    let mut linker = linker.clone();
+    linker.root().module(MEMORY_IMPORT, memory)?;
+    Ok(linker)
 }
 
 /// A linker in which every import of `component` traps, except the imports for memory images.

@@ -2,6 +2,8 @@
 //!
 //! A flow has no files, sockets or input, so its clock is the only thing that it can wait for. A wait for the clock
 //! is a durable timer. Every other pollable is always ready.
+//!
+//! A script's top level uses these interfaces too. Its values come from its [`TopLevel`](crate::instance::TopLevel).
 
 use loom_engine::guest::{Request, Timer};
 use wasmtime::{
@@ -51,8 +53,23 @@ impl Pollable for Subscription {
 }
 
 impl InstanceState {
+    fn now_millis(&self) -> Result<u64> {
+        match self.top_level() {
+            Some(top_level) => top_level.lock().now(),
+            None => Ok(self.channel()?.now()),
+        }
+    }
+
     fn now_nanos(&self) -> Result<u64> {
-        Ok(self.channel()?.now().saturating_mul(NANOS_PER_MILLI))
+        Ok(self.now_millis()?.saturating_mul(NANOS_PER_MILLI))
+    }
+
+    fn fill_random(&self, stream: RandomStream, bytes: &mut [u8]) -> Result<()> {
+        match self.top_level() {
+            Some(top_level) => top_level.lock().random(bytes)?,
+            None => self.channel()?.random(stream as usize, bytes),
+        }
+        Ok(())
     }
 
     /// A pollable that is not a clock's has the deadline 0, and so is ready.
@@ -66,20 +83,20 @@ impl InstanceState {
             "{len} random bytes were asked for at once, over the limit of 64 MiB"
         );
         let mut bytes = vec![0; len as usize];
-        self.channel()?.random(stream as usize, &mut bytes);
+        self.fill_random(stream, &mut bytes)?;
         Ok(bytes)
     }
 
     fn random_u64(&self, stream: RandomStream) -> Result<u64> {
         let mut bytes = [0; 8];
-        self.channel()?.random(stream as usize, &mut bytes);
+        self.fill_random(stream, &mut bytes)?;
         Ok(u64::from_le_bytes(bytes))
     }
 }
 
 impl wall_clock::Host for InstanceState {
     fn now(&mut self) -> Result<wall_clock::Datetime> {
-        let now = self.channel()?.now();
+        let now = self.now_millis()?;
         Ok(wall_clock::Datetime { seconds: now / 1000, nanoseconds: (now % 1000 * NANOS_PER_MILLI) as u32 })
     }
 

@@ -49,7 +49,7 @@ impl MemoryLimiter {
         match &self.purpose {
             Purpose::Flow(channel) => channel.report_memory(self.used),
             Purpose::Tool(attempt) => attempt.call.note_instance_size(self.used),
-            Purpose::Setup => {}
+            Purpose::Setup | Purpose::TopLevel(_) => {}
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod masking;
 mod output;
 mod stop;
 mod ticker;
+mod top_level;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -23,9 +24,11 @@ use loom_engine::{
 use loom_journal::Json;
 use loom_manifest::{Size, Span};
 use output::Output;
+use parking_lot::Mutex;
 pub(crate) use stop::StopReason;
 pub(crate) use ticker::{TICK, Ticker};
-use wasmtime::{Engine, Result, Store, bail, component::ResourceTable};
+pub(crate) use top_level::{Environment, TopLevel, VariablesRead};
+use wasmtime::{Engine, Result, Store, bail, component::ResourceTable, format_err};
 use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -42,9 +45,11 @@ pub(crate) enum Purpose {
     Tool(GrantedCall),
     /// The instance describes its module or makes a [`MemoryImage`]. It belongs to no execution.
     Setup,
+    /// The instance runs a script's top level for a snapshot. It belongs to no execution.
+    TopLevel(Arc<Mutex<TopLevel>>),
 }
 
-/// A copy of the interpreter's memory. `component/startup.rs` explains its use.
+/// A copy of the memory of format 1's interpreter. `component/copied_image.rs` explains its use.
 pub(crate) struct MemoryImage {
     /// The address at which `bytes` belong.
     pub(crate) start: u32,
@@ -85,7 +90,7 @@ impl InstanceState {
             Purpose::Flow(_) => headroom.check(MemoryNeed::Flow)?,
             Purpose::Tool(_) => headroom.check(MemoryNeed::Tool)?,
             // Flows wait for their module's setup, so the setup must not wait for flows to free memory.
-            Purpose::Setup => {}
+            Purpose::Setup | Purpose::TopLevel(_) => {}
         }
         let output = Output::new(purpose.clone());
         let mut wasi = WasiCtx::builder();
@@ -145,15 +150,26 @@ impl InstanceState {
         self.channel()
     }
 
+    pub(crate) fn top_level(&self) -> Option<&Mutex<TopLevel>> {
+        match &self.purpose {
+            Purpose::TopLevel(top_level) => Some(top_level),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_setup(&self) -> bool {
         matches!(self.purpose, Purpose::Setup)
     }
 
-    pub(crate) fn attempt(&self) -> Result<&GrantedCall> {
+    pub(crate) fn attempt_if_any(&self) -> Option<&GrantedCall> {
         match &self.purpose {
-            Purpose::Tool(attempt) => Ok(attempt),
-            _ => bail!("only a running tool may use `tool-context`"),
+            Purpose::Tool(attempt) => Some(attempt),
+            _ => None,
         }
+    }
+
+    pub(crate) fn attempt(&self) -> Result<&GrantedCall> {
+        self.attempt_if_any().ok_or_else(|| format_err!("only a running tool may use `tool-context`"))
     }
 }
 
@@ -200,7 +216,7 @@ impl WasiHttpView for InstanceState {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         let table = match self.purpose {
             Purpose::Tool(_) => &mut self.table,
-            Purpose::Flow(_) | Purpose::Setup => {
+            Purpose::Flow(_) | Purpose::Setup | Purpose::TopLevel(_) => {
                 let table = self.no_network_table.get_or_insert_default();
                 table.set_max_capacity(0);
                 table

@@ -29,6 +29,15 @@ pub(crate) enum StopReason {
 }
 
 impl StopReason {
+    pub(crate) fn into_message(self) -> String {
+        let (Self::NotStarted(why)
+        | Self::Exhausted(why)
+        | Self::Trapped(why)
+        | Self::OutOfBounds(why)
+        | Self::Starved(why)) = self;
+        why
+    }
+
     /// What the reason means for a flow.
     pub(crate) fn into_exit(self) -> Exit {
         match self {
@@ -65,7 +74,10 @@ impl InstanceState {
             return StopReason::Starved(error.root_cause().to_string());
         }
         let trap = error.downcast_ref::<Trap>();
-        let stderr = self.output.stderr_tail();
+        // A top level may have read secrets, and nothing here could scrub them from what it printed.
+        let has_secrets =
+            matches!(&self.purpose, Purpose::TopLevel(top_level) if top_level.lock().has_variables());
+        let stderr = if has_secrets { String::new() } else { self.output.stderr_tail() };
         let mut message = match trap {
             Some(Trap::StackOverflow) => return StopReason::Exhausted("it ran out of stack".into()),
             // Most languages end a panic with this trap, after they have printed the panic's message.

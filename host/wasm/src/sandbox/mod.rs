@@ -61,7 +61,7 @@ impl Provider for SandboxTool {
 #[async_trait]
 impl AttemptProvider for SandboxTool {
     async fn prepare(&self, spec: &Arc<ToolSpec>) -> Result<Runner, String> {
-        let link = || self.compiler.link_embedded(SANDBOX_COMPONENT);
+        let link = || self.compiler.link_and_keep(SANDBOX_COMPONENT);
         let component = self.component.get_or_try_init(link).await?.clone();
         // The manifest lets this tool have no folder, origin or secret, so the grant is empty.
         let grant = Broker::default().grant(spec)?;

@@ -1,10 +1,11 @@
-//! Starts the interpreter from an image of its memory, which is faster than setting it up and parsing its script.
+//! Starts the interpreter of storage format 1, which pinned modules still hold. It copies an image of its memory
+//! into each instance.
 //!
 //! The interpreter makes each image itself. It makes the base image before any of a user's code has run. Then, for
 //! each role, it makes an image after the script's top level has run, provided that the top level calls no import.
 //! So an image holds no secret, no time and no random byte that a script can see.
 //!
-//! The functions here call the interface `startup` of `sandbox/wit/script.wit`.
+//! The functions here call the interface `loom:script/startup` of `sandbox/wit/script.wit`.
 
 use std::sync::Arc;
 

@@ -1,0 +1,43 @@
+// Runs as much of a script's top level as a snapshot can hold.
+//
+// The top level runs in steps, and each step imports one module. A package may read the clock and random numbers,
+// and every call then sees what it read. The user's own modules may not, because their author expects fresh values.
+// If a step does anything that it may not, the host discards the instance and starts again without that step. The
+// modules that are left out run at the start of each call.
+
+/** The format that `host/build/src/script/steps.rs` writes. */
+export interface Step {
+  module: string;
+  kind: "package" | "own" | "side-effect";
+}
+
+/** Returns the numbers of the steps that can still run. */
+function remainingSteps(steps: Step[], failedSteps: number[]): number[] {
+  const remaining = [];
+  let isSkippingOwn = false;
+  for (const [number, { kind }] of steps.entries()) {
+    const hasFailed = failedSteps.includes(number);
+    isSkippingOwn ||= hasFailed;
+    if (!hasFailed && (kind === "package" || !isSkippingOwn)) remaining.push(number);
+    // A module that is imported only for its side effects may be preparing for the packages after it.
+    else if (kind !== "own") break;
+  }
+  return remaining;
+}
+
+/** Imports each step's module with `importModule`.  */
+export async function runSteps(
+  steps: Step[],
+  failedSteps: number[],
+  importModule: (name: string) => Promise<unknown>,
+): Promise<void> {
+  const { print } = __loom;
+  for (const number of remainingSteps(steps, failedSteps)) {
+    const isPackage = steps[number].kind === "package";
+    __loom.beginStep(number, isPackage);
+    // Printing belongs to a call. Reading the clock traps, and so leaves the user's module to each call.
+    __loom.print = isPackage ? () => {} : () => void Date.now();
+    await importModule(steps[number].module);
+  }
+  __loom.print = print;
+}
