@@ -27,7 +27,7 @@ fn main() {
     }
     let out = PathBuf::from(env::var("OUT_DIR").expect("cargo sets it"));
     // The stack has room for recursion that is several thousand calls deep.
-    let flags = ["-C", "link-arg=-zstack-size=4194304"];
+    let flags = ["-C", "link-arg=-zstack-size=2097152"];
     let is_built = build(&root, "sandbox", &flags, &out.join("small-interpreter.wasm"))
         && build(&root, "full-sandbox", &flags, &out.join("full-interpreter.wasm"));
     if !is_built {

@@ -33,9 +33,6 @@ wit_bindgen::generate!({
     generate_all,
 });
 
-/// QuickJS's limit on the stack. The linker reserves 4 MiB, and staying below that turns endless recursion into a
-/// JavaScript error with a stack trace.
-const MAX_STACK_BYTES: usize = (4 << 20) - (256 << 10);
 /// A small call fits in this much memory.
 const SPARE_HEAP_BYTES: usize = 512 << 10;
 
@@ -63,7 +60,8 @@ fn begin_call() -> &'static State {
 impl startup::Guest for Interpreter {
     fn load(as_flow: bool, failed_steps: Vec<u32>) {
         let runtime = Runtime::new().expect("running out of memory traps");
-        runtime.set_max_stack_size(MAX_STACK_BYTES);
+        // An untrusted script cannot catch a stack overflow. The host reports it as a limit.
+        runtime.set_max_stack_size(0);
         clock::start();
         let context = Context::full(&runtime).expect("running out of memory traps");
         context.with(|ctx| patch_builtins(&ctx)).expect("running out of memory traps");

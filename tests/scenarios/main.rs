@@ -62,6 +62,7 @@ mod sdk_values;
 mod secrets;
 mod server;
 mod shortages;
+mod snapshots;
 mod sql;
 mod steps;
 mod subjects;

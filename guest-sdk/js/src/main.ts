@@ -15,7 +15,7 @@ import { installGlobals } from "./globals.ts";
 import { blockOn, pendingWrites } from "./loop.ts";
 import { flowLoop } from "./operations.ts";
 import { onRejection, unhandledRejections } from "./promises.ts";
-import { dropDeadPools, refillPools } from "./random.ts";
+import { refillPools } from "./random.ts";
 import { type Step, runSteps } from "./top-level.ts";
 import { toolContext, toolLoop } from "./tool.ts";
 import { encode } from "./values.ts";
@@ -77,7 +77,6 @@ export function load(role: Role, entry: string, steps: Step[], failedSteps: numb
   blockOn(loop, () => runSteps(steps, failedSteps, (name) => import(name)));
   const entryStep = steps.findIndex((step) => step.module === entry);
   if (failedSteps.every((step) => step > entryStep)) definitions = findDefinitions();
-  dropDeadPools();
 
   const run = (id: string, input: string): Ending =>
     runToEnding(() => {

@@ -1,7 +1,8 @@
 // Secure random bytes. In a flow, they derive from the flow's seed.
 //
 // A package may fill a pool of random bytes when it is imported, and hand them out later. Every call would then
-// find the same bytes in the snapshot. So each call starts by filling such pools again.
+// find the same bytes in the snapshot. So each call starts by filling such pools again. A package that has turned
+// its bytes into something else, such as the state of a generator, cannot be in a snapshot at all.
 
 interface Pool {
   buffer: WeakRef<ArrayBufferLike>;
@@ -17,9 +18,9 @@ export function fillRandom(target: Uint8Array): void {
   pools?.push({ buffer: new WeakRef(target.buffer), offset: target.byteOffset, length: target.length });
 }
 
-/** Forgets the buffers that are no longer in use. The snapshot is taken after this. */
-export function dropDeadPools(): void {
-  pools = pools?.filter(({ buffer }) => buffer.deref());
+/** Throws if random bytes were drawn that no call could draw again. */
+export function checkPools(): void {
+  if (pools?.some(({ buffer }) => !buffer.deref())) throw new Error("it has used up secure random bytes");
 }
 
 export function refillPools(): void {

@@ -5,22 +5,25 @@
 // If a step does anything that it may not, the host discards the instance and starts again without that step. The
 // modules that are left out run at the start of each call.
 
+import { checkPools } from "./random.ts";
+
 /** The format that `host/build/src/script/steps.rs` writes. */
 export interface Step {
   module: string;
-  kind: "package" | "own" | "side-effect";
+  isPackage: boolean;
+  isForEffects: boolean;
 }
 
 /** Returns the numbers of the steps that can still run. */
 function remainingSteps(steps: Step[], failedSteps: number[]): number[] {
   const remaining = [];
   let isSkippingOwn = false;
-  for (const [number, { kind }] of steps.entries()) {
+  for (const [number, { isPackage, isForEffects }] of steps.entries()) {
     const hasFailed = failedSteps.includes(number);
     isSkippingOwn ||= hasFailed;
-    if (!hasFailed && (kind === "package" || !isSkippingOwn)) remaining.push(number);
+    if (!hasFailed && (isPackage || !isSkippingOwn)) remaining.push(number);
     // A module that is imported only for its side effects may be preparing for the packages after it.
-    else if (kind !== "own") break;
+    else if (isForEffects) break;
   }
   return remaining;
 }
@@ -33,11 +36,12 @@ export async function runSteps(
 ): Promise<void> {
   const { print } = __loom;
   for (const number of remainingSteps(steps, failedSteps)) {
-    const isPackage = steps[number].kind === "package";
+    const { module, isPackage } = steps[number];
     __loom.beginStep(number, isPackage);
     // Printing belongs to a call. Reading the clock traps, and so leaves the user's module to each call.
     __loom.print = isPackage ? () => {} : () => void Date.now();
-    await importModule(steps[number].module);
+    await importModule(module);
+    checkPools();
   }
   __loom.print = print;
 }

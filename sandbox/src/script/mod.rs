@@ -24,6 +24,9 @@ use crate::{
     },
 };
 
+/// QuickJS's limit on the stack in linear memory, which has 2 MiB. Plain recursion reaches this before the host's
+/// limit on the machine's stack, and so becomes a JavaScript error with a stack trace.
+const MAX_STACK_BYTES: usize = 1792 << 10;
 /// The name of the global object that holds the native functions.
 const NATIVE: &str = "__loom";
 
@@ -40,6 +43,7 @@ impl Script {
         let bundle = serde_json::from_slice(section::read()?.leak()).expect("`loom build` wrote the bundle");
         let bundle: &Bundle<'_> = Box::leak(Box::new(bundle));
         let runtime = context.runtime();
+        runtime.set_max_stack_size(MAX_STACK_BYTES);
         runtime.set_loader(bundle, bundle);
         runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
             if report_rejection(&ctx, promise, reason, is_handled).is_err() {

@@ -6,21 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{compile::ScriptModule, imports::Import};
+use super::{compile::ScriptModule, exports::Exports, imports::Import};
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Step {
     module: String,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum Kind {
-    Package,
-    Own,
-    /// One of the user's own modules that exports nothing, such as a polyfill.
-    SideEffect,
+    is_package: bool,
+    /// True if the module is imported only for its side effects, as a polyfill is.
+    is_for_effects: bool,
 }
 
 struct Walk<'a> {
@@ -34,12 +28,12 @@ struct Walk<'a> {
 /// `modules` holds the script's files, and not yet the SDK.
 pub(super) fn list(modules: &BTreeMap<String, ScriptModule>, entry: &str) -> Vec<Step> {
     let mut walk = Walk { modules, seen: BTreeSet::new(), path: Vec::new(), steps: Vec::new() };
-    walk.visit(entry, Kind::Own);
+    walk.visit(entry, false);
     // The user's code may load a package later, with `import()` or `require`. No call should pay for that.
     for module in modules.values().filter(|module| !module.is_in_package) {
         for name in module.resolved.values() {
             if modules.get(name).is_some_and(|module| module.is_in_package) {
-                walk.visit(name, Kind::Package);
+                walk.visit(name, false);
             }
         }
     }
@@ -48,15 +42,15 @@ pub(super) fn list(modules: &BTreeMap<String, ScriptModule>, entry: &str) -> Vec
 
 impl<'a> Walk<'a> {
     /// Adds the steps of `name`. Returns the first position in `path` that its imports lead back to, if any.
-    fn visit(&mut self, name: &'a str, kind: Kind) -> Option<usize> {
+    fn visit(&mut self, name: &'a str, is_for_effects: bool) -> Option<usize> {
         if !self.seen.insert(name) {
             return self.path.iter().position(|ancestor| *ancestor == name);
         }
         let depth = self.path.len();
         let mut cycle_start = None;
-        if !matches!(kind, Kind::Package) {
+        let module = &self.modules[name];
+        if !module.is_in_package {
             self.path.push(name);
-            let module = &self.modules[name];
             for import in module.imports.iter().filter(|import| !import.is_dynamic) {
                 let reached = self.visit_import(module, import);
                 cycle_start = cycle_start.into_iter().chain(reached).min();
@@ -66,21 +60,14 @@ impl<'a> Walk<'a> {
         // Importing a module in the middle of a cycle would run the cycle in another order.
         let cycle_start = cycle_start.filter(|&start| start < depth);
         if cycle_start.is_none() {
-            self.steps.push(Step { module: name.into(), kind });
+            self.steps.push(Step { module: name.into(), is_package: module.is_in_package, is_for_effects });
         }
         cycle_start
     }
 
     fn visit_import(&mut self, importer: &'a ScriptModule, import: &Import) -> Option<usize> {
         let name = importer.resolved.get(&import.specifier)?;
-        let module = self.modules.get(name)?;
-        let kind = if module.is_in_package {
-            Kind::Package
-        } else if module.exports.as_ref().map_or(import.names.is_empty(), |exports| exports.is_empty()) {
-            Kind::SideEffect
-        } else {
-            Kind::Own
-        };
-        self.visit(name, kind)
+        let exports = self.modules.get(name)?.exports.as_ref();
+        self.visit(name, exports.map_or(import.names.is_empty(), Exports::is_empty))
     }
 }

@@ -21,7 +21,7 @@ pub(super) struct PoolSize {
 /// An engine with a pool of this many instances. If the host lacks the address space for that, it has no pool.
 pub(super) fn new_engine(size: PoolSize) -> Result<Engine> {
     let mut config = Config::new();
-    config.epoch_interruption(true).max_wasm_stack(6 << 20).async_stack_size(7 << 20);
+    config.epoch_interruption(true).max_wasm_stack(8 << 20).async_stack_size(9 << 20);
     config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
     config.wasm_backtrace_max_frames(NonZeroUsize::new(32));
 
