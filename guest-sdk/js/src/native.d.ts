@@ -87,8 +87,6 @@ interface Native {
     bytes: Uint8Array,
     hasMore: boolean,
   ): { text: string; isValid: boolean; incompleteBytes: number };
-  /** Returns a digest, or an HMAC if there is a key. Returns `undefined` for an unknown algorithm. */
-  hash(algorithm: string, data: Uint8Array, key: Uint8Array | undefined): Uint8Array<ArrayBuffer> | undefined;
   readFile(path: string): Uint8Array;
   writeFile(path: string, contents: Uint8Array): void;
   readDir(path: string): string[];

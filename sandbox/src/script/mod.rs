@@ -6,6 +6,8 @@
 //! them can change from one release to the next.
 
 mod convert;
+#[cfg(feature = "crypto")]
+mod crypto;
 mod http;
 mod kernel;
 mod modules;
@@ -57,6 +59,8 @@ impl Script {
             system::register(&native)?;
             urls::register(&native)?;
             http::register(&native)?;
+            #[cfg(feature = "crypto")]
+            crypto::register(&native)?;
             bundle.register(&native)?;
             snapshot::register(&native)?;
             let main = modules::module_exports(ctx, modules::MAIN_MODULE)?;

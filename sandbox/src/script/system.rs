@@ -1,12 +1,7 @@
-//! The native functions that give the SDK the job queue, files, random bytes, text
-//! encoding, parsers and hashes.
+//! The native functions that give the SDK the job queue, files, random bytes, text encoding and parsers.
 
 use std::{borrow::Cow, fs, io};
 
-use hmac::{
-    Mac, SimpleHmac,
-    digest::{Digest, core_api::BlockSizeUser},
-};
 use rquickjs::{Ctx, Error, Exception, Object, Result, function::Func};
 use wasip2::random::random::get_random_bytes;
 
@@ -18,11 +13,9 @@ pub fn register<'js>(native: &Object<'js>) -> Result<()> {
     native.set("parseJson", Func::from(|ctx: Ctx<'js>, Text(text)| json::parse(&ctx, &text)))?;
     native.set("parseDuration", Func::from(parse_duration))?;
     native.set("print", Func::from(|Text(line)| println!("{line}")))?;
-
     native.set("randomBytes", Func::from(|length: u32| Bytes(get_random_bytes(length.into()))))?;
     native.set("encodeText", Func::from(|Text(text)| Bytes(text.into())))?;
     native.set("decodeText", Func::from(decode_text))?;
-    native.set("hash", Func::from(hash))?;
     native.set("readFile", Func::from(read_file))?;
     native.set("writeFile", Func::from(write_file))?;
     native.set("readDir", Func::from(read_dir))
@@ -65,20 +58,4 @@ fn decode_text(ctx: Ctx<'_>, Bytes(bytes): Bytes, has_more: bool) -> Result<Obje
     let text = String::from_utf8_lossy(&bytes[..bytes.len() - incomplete_bytes]);
     let is_valid = matches!(text, Cow::Borrowed(_));
     Ok(object!(ctx, { "text": &*text, "isValid": is_valid, "incompleteBytes": incomplete_bytes }))
-}
-
-/// Returns the digest of `data`, or its HMAC if there is a key. Returns `None` for an unknown algorithm.
-fn hash(algorithm: String, Bytes(data): Bytes, key: Option<Bytes>) -> Option<Bytes> {
-    match &*algorithm {
-        "SHA-256" => Some(hash_with::<sha2::Sha256>(&data, key)),
-        "SHA-384" => Some(hash_with::<sha2::Sha384>(&data, key)),
-        "SHA-512" => Some(hash_with::<sha2::Sha512>(&data, key)),
-        _ => None,
-    }
-}
-
-fn hash_with<D: Digest + BlockSizeUser>(data: &[u8], key: Option<Bytes>) -> Bytes {
-    let Some(Bytes(key)) = key else { return Bytes(D::digest(data).to_vec()) };
-    let mac = SimpleHmac::<D>::new_from_slice(&key).expect("an HMAC key may have any length");
-    Bytes(mac.chain_update(data).finalize().into_bytes().to_vec())
 }

@@ -1,56 +1,30 @@
-// `crypto`: random values, SHA-2 digests and HMACs. In a flow, the random values derive from the flow's seed.
+// `crypto` and its random values. In a flow, they derive from the flow's seed.
+// `crypto.subtle` is in `subtle.ts`, because it needs the full interpreter.
 
-import { bytesOf } from "../web/text.ts";
+import { fillRandom } from "../random.ts";
 
-type Algorithm = string | { name: string };
-type Key = { algorithm: { name: string; hash: Algorithm }; secret: Uint8Array };
+const MAX_RANDOM_BYTES = 65536;
+const typedArrayName = Object.getOwnPropertyDescriptor(
+  Object.getPrototypeOf(Uint8Array.prototype),
+  Symbol.toStringTag,
+)!.get!;
 
-function nameOf(algorithm: Algorithm): string {
-  return (typeof algorithm === "string" ? algorithm : algorithm.name).toUpperCase();
-}
+export class Crypto {
+  constructor() {
+    throw new TypeError("Illegal constructor");
+  }
 
-function unsupported(what: string): never {
-  throw new DOMException(
-    `crypto.subtle supports SHA-256, SHA-384, SHA-512 and raw HMAC keys, not ${what}`,
-    "NotSupportedError",
-  );
-}
-
-function hash(algorithm: Algorithm, data: BufferSource, key?: Uint8Array): Uint8Array<ArrayBuffer> {
-  return __loom.hash(nameOf(algorithm), bytesOf(data), key) ?? unsupported(nameOf(algorithm));
-}
-
-const subtle = {
-  async digest(algorithm: Algorithm, data: BufferSource): Promise<ArrayBuffer> {
-    return hash(algorithm, data).buffer;
-  },
-
-  async importKey(format: string, secret: BufferSource, algorithm: Key["algorithm"]): Promise<Key> {
-    if (format !== "raw" || nameOf(algorithm) !== "HMAC") unsupported(`${format} ${nameOf(algorithm)} keys`);
-    return { algorithm, secret: bytesOf(secret).slice() };
-  },
-
-  async sign(_: Algorithm, key: Key, data: BufferSource): Promise<ArrayBuffer> {
-    return hash(key.algorithm.hash, data, key.secret).buffer;
-  },
-
-  async verify(_: Algorithm, key: Key, signature: BufferSource, data: BufferSource): Promise<boolean> {
-    const expected = hash(key.algorithm.hash, data, key.secret);
-    const given = bytesOf(signature);
-    // The loop compares every byte, so that its running time reveals nothing about the signature.
-    let difference = expected.length ^ given.length;
-    for (let index = 0; index < expected.length; index++) difference |= expected[index] ^ given[index];
-    return difference === 0;
-  },
-};
-
-export const crypto = {
-  subtle,
-
-  getRandomValues<T extends ArrayBufferView<ArrayBuffer>>(array: T): T {
-    bytesOf(array).set(__loom.randomBytes(array.byteLength));
+  getRandomValues<T extends ArrayBufferView>(array: T): T {
+    if (!ArrayBuffer.isView(array)) throw new TypeError("getRandomValues needs a typed array");
+    if (!/int/i.test(typedArrayName.call(array) ?? "")) {
+      throw new DOMException("getRandomValues needs an array of integers", "TypeMismatchError");
+    }
+    if (array.byteLength > MAX_RANDOM_BYTES) {
+      throw new DOMException(`getRandomValues fills at most ${MAX_RANDOM_BYTES} bytes`, "QuotaExceededError");
+    }
+    fillRandom(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
     return array;
-  },
+  }
 
   randomUUID(): string {
     const bytes = __loom.randomBytes(16);
@@ -58,5 +32,13 @@ export const crypto = {
     bytes[6] = (bytes[6] & 0x0f) | 0x40;
     bytes[8] = (bytes[8] & 0x3f) | 0x80;
     return bytes.toHex().replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
-  },
-};
+  }
+}
+
+Object.defineProperties(Crypto.prototype, {
+  getRandomValues: { enumerable: true },
+  randomUUID: { enumerable: true },
+  [Symbol.toStringTag]: { value: "Crypto", configurable: true },
+});
+
+export const crypto: Crypto = Object.create(Crypto.prototype);
