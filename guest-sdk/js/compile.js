@@ -80,6 +80,7 @@ for (const { path, text } of outputFiles) {
   modules[moduleName(output)] = {
     code: text,
     imports,
+    exports: metafile.outputs[output].exports,
     lazyNeeds: lazyNeeds(text),
     needsFullInterpreter: /\b__loom\.(intl|crypto)\b/.test(text),
   };

@@ -63,6 +63,10 @@ impl Exports {
         Some(all)
     }
 
+    pub(super) fn of_values(names: &[&str]) -> Self {
+        Self { values: names.iter().map(|&name| name.into()).collect(), ..Self::default() }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.values.is_empty() && self.star_specifiers.is_empty()
     }

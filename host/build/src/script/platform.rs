@@ -11,7 +11,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::compile::ScriptModule;
+use super::{compile::ScriptModule, exports::Exports};
 
 /// The module that scripts import as `"loom"`.
 pub(super) const INDEX_MODULE: &str = "loom:index.js";
@@ -40,7 +40,9 @@ struct SdkModule<'a> {
     #[serde(borrow)]
     code: &'a RawValue,
     imports: BTreeMap<&'a str, &'a str>,
-    /// The modules that this module loads at run time, without importing them.
+    #[serde(default)] // DEV
+ exports: Vec<&'a str>,
+/// The modules that this module loads at run time, without importing them.
     lazy_needs: Vec<&'a str>,
     needs_full_interpreter: bool,
 }
@@ -84,11 +86,14 @@ impl Platform {
 
     pub(super) fn modules(&self) -> impl Iterator<Item = (String, ScriptModule)> {
         self.reachable.iter().map(|&name| {
-            let SdkModule { code, imports, .. } = &SDK.modules[name];
+            let SdkModule { code, imports, exports, .. } = &SDK.modules[name];
             let module = ScriptModule {
                 code: serde_json::from_str(code.get()).expect("`compile.js` wrote a string"),
                 resolved: imports.iter().map(|(&specifier, &name)| (specifier.into(), name.into())).collect(),
-                ..ScriptModule::default()
+                exports: Some(Exports::of_values(exports))
+.filter(|_| !exports.is_empty()) // DEV
+,
+..ScriptModule::default()
             };
             (name.into(), module)
         })
