@@ -26,19 +26,6 @@ interface Completion {
   failure?: WireFailure;
 }
 
-type UrlPart =
-  | "protocol"
-  | "username"
-  | "password"
-  | "host"
-  | "hostname"
-  | "port"
-  | "pathname"
-  | "search"
-  | "hash";
-type UrlParts = Record<UrlPart | "href" | "origin", string>;
-type Pairs = [string, string][];
-type ResponseHead = { status: number; headers: Pairs };
 type Exports = Record<string, unknown>;
 
 declare const __loom: Native;
@@ -78,42 +65,9 @@ interface Native {
   /** Tells the host that a step of the top level starts, and whether it may read the clock or random numbers. */
   beginStep(number: number, mayRead: boolean): void;
   randomBytes(length: number): Uint8Array<ArrayBuffer>;
-  encodeText(text: unknown): Uint8Array<ArrayBuffer>;
-  /**
-   * With `hasMore`, a character that is cut off at the end is not decoded. `incompleteBytes` counts its
-   * bytes.
-   */
-  decodeText(
-    bytes: Uint8Array,
-    hasMore: boolean,
-  ): { text: string; isValid: boolean; incompleteBytes: number };
   readFile(path: string): Uint8Array;
   writeFile(path: string, contents: Uint8Array): void;
   readDir(path: string): string[];
-
-  parseUrl(url: unknown, base: unknown): UrlParts | undefined;
-  setUrlPart(href: string, part: UrlPart, value: unknown): UrlParts;
-  parseQuery(query: string): Pairs;
-  escapeQuery(text: string): string;
-
-  /** Sends a request under an `id` that the caller chooses. Throws a `WireFailure`. */
-  httpSend(
-    id: number,
-    head: { method: string; isSecure: boolean; host: string; path: string; headers: Pairs },
-    body: Uint8Array | undefined,
-  ): void;
-  /**
-   * Returns the response's head, then each chunk of its body, then `null`. Returns `undefined` if
-   * nothing new has arrived. Throws a `WireFailure`.
-   */
-  httpRead(id: number): ResponseHead | Uint8Array | null | undefined;
-  httpClose(id: number): void;
-  /** Blocks until one of the requests `ids` may have something to read, or until the timeout has passed. */
-  wait(ids: number[], timeoutMs: number | undefined): void;
-  /** Asks the host for the failure that a response with this status means. */
-  responseFailure(status: number, headers: Pairs, bodyStart: Uint8Array): WireFailure;
-  /** Asks the host to decode a response's body. Throws a `WireFailure`. */
-  responseText(headers: Pairs, body: Uint8Array): string;
 
   /** Maps each global in the bundle to the module that exports it. */
   globals: Record<string, string>;

@@ -5,6 +5,7 @@
 
 import type * as api from "loom";
 import { type Failure, fromWire } from "./failure.ts";
+import { runImmediates } from "./immediates.ts";
 import type { EventLoop } from "./loop.ts";
 import * as promises from "./promises.ts";
 import type { Saga } from "./saga.ts";
@@ -279,6 +280,7 @@ export function flowLoop(): EventLoop {
     },
 
     tick(): void {
+      if (runImmediates()) return;
       for (const receive of unawaitedReceives) receive.abandon();
       unawaitedReceives.clear();
       if (promises.forwardUnhandledFailure()) return;

@@ -2,6 +2,7 @@
 
 import type { ToolContext } from "loom";
 import { fromWire } from "./failure.ts";
+import { runImmediates } from "./immediates.ts";
 import type { EventLoop } from "./loop.ts";
 import { encode } from "./values.ts";
 
@@ -24,27 +25,54 @@ interface Timer {
   fire?: () => void;
 }
 
-export function toolLoop(): EventLoop {
-  /** Sorted so that the last timer is the next to fire. */
-  const timers: Timer[] = [];
-  /** The reads that are waiting for a part of a response, by the id of their request. */
-  const reads = new Map<number, PromiseWithResolvers<ResponseHead | Uint8Array | null>>();
+export interface ToolLoop extends EventLoop {
+  /** Waits until the host takes some of `bytes`, and gives the result of `__loom.httpWrite`. */
+  writeRequest(id: number, bytes: Uint8Array): Promise<number | null>;
+}
 
-  /** Settles the first read whose data or failure has arrived. Returns false if there is no such read. */
-  function settleOneRead(): boolean {
-    for (const [id, read] of reads) {
-      try {
-        const part = __loom.httpRead(id);
-        if (part === undefined) continue;
-        read.resolve(part);
-      } catch (failure) {
-        read.reject(fromWire(failure as WireFailure));
-      }
-      reads.delete(id);
-      return true;
+export function isToolLoop(loop: EventLoop): loop is ToolLoop {
+  return "writeRequest" in loop;
+}
+
+/** The reads, or the writes, that are waiting for the host. */
+class Waiters<T> {
+  /** Maps a request's id to a function that tries its call again, and returns true if that settled it. */
+  readonly #retries = new Map<number, () => boolean>();
+
+  get ids(): number[] {
+    return [...this.#retries.keys()];
+  }
+
+  /** Repeats `call` on each tick until it throws a `WireFailure` or returns something other than `undefined`. */
+  add(id: number, call: () => T | undefined): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.#retries.set(id, () => {
+        try {
+          const result = call();
+          if (result === undefined) return false;
+          resolve(result);
+        } catch (failure) {
+          reject(fromWire(failure as WireFailure));
+        }
+        return true;
+      });
+    });
+  }
+
+  /** Settles the first call that can make progress. Returns false if there is no such call. */
+  settleOne(): boolean {
+    for (const [id, retry] of this.#retries) {
+      if (retry()) return this.#retries.delete(id);
     }
     return false;
   }
+}
+
+export function toolLoop(): ToolLoop {
+  /** Sorted so that the last timer is the next to fire. */
+  const timers: Timer[] = [];
+  const reads = new Waiters<ResponseHead | Uint8Array | null>();
+  const writes = new Waiters<number | null>();
 
   return {
     setTimer(ms, fire) {
@@ -60,24 +88,28 @@ export function toolLoop(): EventLoop {
       return () => delete timer.fire;
     },
 
-    readResponse(id) {
-      const read = Promise.withResolvers<ResponseHead | Uint8Array | null>();
-      reads.set(id, read);
-      return read.promise;
-    },
+    readResponse: (id) => reads.add(id, () => __loom.httpRead(id)),
+
+    writeRequest: (id, bytes) =>
+      writes.add(id, () => {
+        const written = __loom.httpWrite(id, bytes);
+        return written === 0 ? undefined : (written ?? null);
+      }),
 
     tick() {
+      // One tick serves each source of events, so that a busy source does not starve the others.
+      const hasRunImmediates = runImmediates();
+      const hasWritten = writes.settleOne();
+      const hasRead = reads.settleOne();
       while (timers.length && !timers.at(-1)?.fire) timers.pop();
       const nextTimer = timers.at(-1);
       const msUntilTimer = nextTimer && nextTimer.due - performance.now();
-      // One tick serves both a read and a timer, so that neither a fast stream nor a busy timer starves the
-      // other.
-      const hasSettledRead = settleOneRead();
       if (msUntilTimer !== undefined && msUntilTimer <= 0) return timers.pop()?.fire?.();
-      if (hasSettledRead) return;
-      if (!nextTimer && reads.size === 0)
+      if (hasRunImmediates || hasWritten || hasRead) return;
+      if (!nextTimer && reads.ids.length + writes.ids.length === 0) {
         throw new Error("the script awaits a promise that nothing can settle");
-      __loom.wait([...reads.keys()], msUntilTimer);
+      }
+      __loom.wait(reads.ids, writes.ids, msUntilTimer);
     },
   };
 }

@@ -1,9 +1,10 @@
 //! The native functions behind `fetch`, on `wasi:http`.
 //!
-//! Several requests can be open at once. The SDK gives each an id. Only `send` and `wait` block.
+//! Several requests can be open at once. The SDK gives each an id. Only `wait` blocks.
 
 use std::{cell::RefCell, collections::BTreeMap};
 
+use http::StatusCode;
 use rquickjs::{Ctx, Error, IntoJs, Object, Result, Value, function::Func};
 use wasip2::{
     clocks::monotonic_clock,
@@ -16,7 +17,7 @@ use wasip2::{
     },
     io::{
         poll::{Pollable, poll},
-        streams::{InputStream, StreamError},
+        streams::{InputStream, OutputStream, StreamError},
     },
 };
 
@@ -26,8 +27,6 @@ use crate::loom::kernel::{
     types::{Failure, FailureKind},
 };
 
-/// WASI allows no more than this in one blocking write.
-const MAX_WRITE_BYTES: usize = 4096;
 const MAX_READ_BYTES: u64 = 64 << 10;
 
 enum OpenRequest {
@@ -39,12 +38,22 @@ enum OpenRequest {
     },
 }
 
+/// A request's body that is still being written. It may stay open after the response has arrived.
+/// The body must outlive its stream, so the stream is declared first and dropped first.
+struct Upload {
+    stream: OutputStream,
+    body: OutgoingBody,
+}
+
 thread_local! {
+    static UPLOADS: RefCell<BTreeMap<u32, Upload>> = RefCell::default();
     static REQUESTS: RefCell<BTreeMap<u32, OpenRequest>> = RefCell::default();
 }
 
 pub fn register(native: &Object<'_>) -> Result<()> {
     native.set("httpSend", Func::from(send))?;
+    native.set("httpWrite", Func::from(write))?;
+    native.set("httpEndBody", Func::from(end_body))?;
     native.set("httpRead", Func::from(read))?;
     native.set("httpClose", Func::from(close))?;
     native.set("wait", Func::from(wait))?;
@@ -52,8 +61,10 @@ pub fn register(native: &Object<'_>) -> Result<()> {
     native.set("responseText", Func::from(response_text))
 }
 
+/// On the web, each character of a header's value stands for one byte.
 fn header_entries(pairs: Vec<Vec<Text>>) -> http_answers::Headers {
-    pairs.iter().map(|pair| (pair[0].0.clone(), pair[1].0.clone().into_bytes())).collect()
+    let bytes = |Text(value): &Text| value.chars().map(|character| character as u8).collect();
+    pairs.iter().map(|pair| (pair[0].0.clone(), bytes(&pair[1]))).collect()
 }
 
 fn response_failure(
@@ -92,34 +103,50 @@ fn throw_http_error(ctx: &Ctx<'_>, error: ErrorCode) -> Error {
     }
 }
 
-fn send<'js>(ctx: Ctx<'js>, id: u32, head: Object<'js>, body: Option<Bytes>) -> Result<()> {
-    let request = new_request(&ctx, &head, body.as_ref())?;
-    let outgoing_body = body.is_some().then(|| request.body().expect("the body is taken only once"));
+/// Starts a request. If it has a body, the SDK then calls `write` and `end_body`.
+fn send<'js>(ctx: Ctx<'js>, id: u32, head: Object<'js>, has_body: bool) -> Result<()> {
+    let request = new_request(&ctx, &head)?;
+    let body = has_body.then(|| request.body().expect("the body is taken only once"));
     let response = outgoing_handler::handle(request, None).map_err(|error| throw_http_error(&ctx, error))?;
-    if let Some(outgoing_body) = outgoing_body
-        && let Some(Bytes(bytes)) = body
-    {
-        let stream = outgoing_body.write().expect("the stream is taken only once");
-        let is_written =
-            bytes.chunks(MAX_WRITE_BYTES).all(|chunk| stream.blocking_write_and_flush(chunk).is_ok());
-        drop(stream);
-        // A failed write means that the request has failed. Reading the response then reports the reason.
-        if is_written {
-            OutgoingBody::finish(outgoing_body, None).map_err(|error| throw_http_error(&ctx, error))?;
-        }
+    if let Some(body) = body {
+        let stream = body.write().expect("the stream is taken only once");
+        UPLOADS.with_borrow_mut(|uploads| uploads.insert(id, Upload { stream, body }));
     }
     REQUESTS.with_borrow_mut(|requests| requests.insert(id, OpenRequest::AwaitingResponse(response)));
     Ok(())
 }
 
-fn new_request<'js>(ctx: &Ctx<'js>, head: &Object<'js>, body: Option<&Bytes>) -> Result<OutgoingRequest> {
+/// Writes as many of `bytes` as the host has room for, and returns their number.
+/// Returns `None` if the body is closed. If the request has failed, reading the response reports the reason.
+fn write(id: u32, Bytes(bytes): Bytes) -> Option<usize> {
+    UPLOADS.with_borrow(|uploads| {
+        let stream = &uploads.get(&id)?.stream;
+        let room = stream.check_write().ok()?;
+        let length = bytes.len().min(room.try_into().unwrap_or(usize::MAX));
+        if length > 0 {
+            stream.write(&bytes[..length]).ok()?;
+        }
+        Some(length)
+    })
+}
+
+/// Closes a request's body. The host breaks off a request whose body is not complete.
+fn end_body(id: u32, is_complete: bool) {
+    let Some(Upload { stream, body }) = UPLOADS.with_borrow_mut(|uploads| uploads.remove(&id)) else {
+        return;
+    };
+    drop(stream);
+    if is_complete {
+        // If this fails, so does the request, and reading the response reports the reason.
+        _ = OutgoingBody::finish(body, None);
+    }
+}
+
+fn new_request<'js>(ctx: &Ctx<'js>, head: &Object<'js>) -> Result<OutgoingRequest> {
     let malformed = |part| {
         throw(ctx, FailureKind::Permanent, "http.malformed", format!("the request's {part} is not valid"))
     };
-    let mut headers = header_entries(head.get("headers")?);
-    if let Some(Bytes(bytes)) = body {
-        headers.push(("content-length".into(), bytes.len().to_string().into()));
-    }
+    let headers = header_entries(head.get("headers")?);
     let request = OutgoingRequest::new(Fields::from_list(&headers).map_err(|_| malformed("header"))?);
     request.set_method(&Method::Other(head.get("method")?)).map_err(|()| malformed("method"))?;
 
@@ -142,9 +169,13 @@ fn read(ctx: Ctx<'_>, id: u32) -> Result<Value<'_>> {
             let response = result.map_err(|error| throw_http_error(&ctx, error))?;
             let mut headers = Vec::new();
             for (name, value) in response.headers().entries() {
-                headers.push(vec![name, String::from_utf8_lossy(&value).into()]);
+                headers.push(vec![name, value.into_iter().map(char::from).collect()]);
             }
-            let head = object!(ctx, { "status": response.status(), "headers": headers });
+            let status = response.status();
+            // WASI does not pass on the server's own words.
+            let reason = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+            let head =
+                object!(ctx, { "status": status, "statusText": reason.unwrap_or(""), "headers": headers });
             let body = response.consume().expect("the body is taken only once");
             let stream = body.stream().expect("the stream is taken only once");
             requests.insert(id, OpenRequest::ReadingBody { stream, _body: body });
@@ -167,14 +198,16 @@ fn close(id: u32) {
     REQUESTS.with_borrow_mut(|requests| requests.remove(&id));
 }
 
-/// Blocks until one of the requests `ids` may have something to read, or until `timeout_ms` has passed.
-fn wait(ids: Vec<u32>, timeout_ms: Option<f64>) {
+/// Blocks until one of the requests `reads` may have something to read, one of the requests `writes` may have
+/// room for more of its body, or `timeout_ms` has passed.
+fn wait(reads: Vec<u32>, writes: Vec<u32>, timeout_ms: Option<f64>) {
     let subscribe = |request: &OpenRequest| match request {
         OpenRequest::AwaitingResponse(future) => future.subscribe(),
         OpenRequest::ReadingBody { stream, .. } => stream.subscribe(),
     };
     let mut pollables: Vec<Pollable> =
-        REQUESTS.with_borrow(|requests| ids.iter().map(|id| subscribe(&requests[id])).collect());
+        REQUESTS.with_borrow(|requests| reads.iter().map(|id| subscribe(&requests[id])).collect());
+    UPLOADS.with_borrow(|uploads| pollables.extend(writes.iter().map(|id| uploads[id].stream.subscribe())));
     if let Some(ms) = timeout_ms {
         pollables.push(monotonic_clock::subscribe_duration((ms * 1e6) as u64));
     }

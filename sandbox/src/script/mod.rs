@@ -5,6 +5,7 @@
 //! declares. A script and its interpreter are stored in the same component, so the interface between
 //! them can change from one release to the next.
 
+mod compression;
 mod convert;
 #[cfg(feature = "crypto")]
 mod crypto;
@@ -13,6 +14,7 @@ mod kernel;
 mod modules;
 mod snapshot;
 mod system;
+mod text;
 mod urls;
 
 use modules::Bundle;
@@ -57,6 +59,8 @@ impl Script {
             ctx.globals().prop(NATIVE, native.clone())?;
             kernel::register(&native)?;
             system::register(&native)?;
+            text::register(&native)?;
+            compression::register(&native)?;
             urls::register(&native)?;
             http::register(&native)?;
             #[cfg(feature = "crypto")]

@@ -1,147 +1,140 @@
 // `fetch`, which only tools may call. The host checks every request against the tool's `egress`,
 // including each request that follows a redirect.
 
-import { fetchedResponses, fromWire } from "../failure.ts";
-import { type EventLoop, currentLoop, pendingWrites } from "../loop.ts";
-import type { AbortSignal } from "../web/abort.ts";
-import { Headers, Request, type RequestInit, Response, Stream } from "../web/messages.ts";
-
-type ReadResponse = NonNullable<EventLoop["readResponse"]>;
+import { fetchedResponses } from "../failure.ts";
+import { currentLoop, pendingWrites } from "../loop.ts";
+import { type ToolLoop, isToolLoop } from "../tool.ts";
+import { Body } from "../web/body.ts";
+import { Exchange, type Upload } from "../web/exchange.ts";
+import { type Headers, receivedHeaders } from "../web/headers.ts";
+import { Request, type RequestInit, type RequestState, requestState } from "../web/request.ts";
+import { BODILESS_STATUSES, REDIRECT_STATUSES, type Response, responseWith } from "../web/response.ts";
+import { decodeUtf8 } from "../web/text.ts";
 
 const MAX_REDIRECTS = 20;
-/** The host writes these headers itself. */
+/** These headers describe the connection or the framing of the body, so a script does not choose them. */
 const FRAMING_HEADERS = ["host", "content-length", "connection", "keep-alive", "transfer-encoding"];
 /** These headers are dropped when a redirect leads to another origin. */
 const CREDENTIAL_HEADERS = ["authorization", "cookie", "proxy-authorization"];
+/** These headers are dropped when a redirect drops the body. */
+const BODY_HEADERS = ["content-type", "content-encoding", "content-language", "content-location"];
 
-let lastId = 0;
-
-/** Sends one request without following redirects. Resolves when the head of the response has arrived. */
-async function sendOnce(
-  readResponse: ReadResponse,
-  url: UrlParts,
-  method: string,
-  headers: Headers,
-  body: Uint8Array | undefined,
-  signal: AbortSignal,
-): Promise<Response> {
-  if (!["http:", "https:"].includes(url.protocol) || url.username || url.password) {
-    throw new TypeError("fetch takes an http or https URL with no user name or password");
-  }
-  signal.throwIfAborted();
-  const id = ++lastId;
-  const requestHead = {
-    method,
-    isSecure: url.protocol === "https:",
-    host: url.host,
-    path: url.pathname + url.search,
-    headers: [...headers].filter(([name]) => !FRAMING_HEADERS.includes(name)),
-  };
-  try {
-    __loom.httpSend(id, requestHead, body);
-  } catch (failure) {
-    throw fromWire(failure as WireFailure);
-  }
-  // Closing the request makes a read that is waiting resolve to `null`.
-  const closeRequest = (): void => __loom.httpClose(id);
-  const finish = (): IteratorReturnResult<undefined> => {
-    closeRequest();
-    signal.removeEventListener("abort", closeRequest);
-    return { done: true, value: undefined };
-  };
-  const nextPart = async <T>(): Promise<T> => {
-    try {
-      const part = await readResponse(id);
-      signal.throwIfAborted();
-      return part as T;
-    } catch (error) {
-      finish();
-      throw error;
-    }
-  };
-  signal.addEventListener("abort", closeRequest);
-  const responseHead = await nextPart<ResponseHead>();
-
-  // `Failure.fromResponse` quotes the body but cannot wait for it. So if the response is not `ok`, its
-  // first chunk is read here. The host has that chunk ready.
-  let readAhead = responseHead.status >= 300 ? readWithoutWaiting(id) : undefined;
-  const bodyStart = readAhead?.chunk?.slice() ?? new Uint8Array();
-  const readChunk = (): Promise<Uint8Array | null> => {
-    const early = readAhead;
-    readAhead = undefined;
-    if (early?.failure) {
-      finish();
-      throw early.failure;
-    }
-    return early?.chunk && !signal.aborted ? Promise.resolve(early.chunk) : nextPart();
-  };
-
-  let lastRead: Promise<Uint8Array | null> = Promise.resolve(null);
-  const chunks: AsyncIterator<Uint8Array> = {
-    next: () => {
-      // Each read waits for the previous read, even if the caller asks for several chunks at once.
-      lastRead = lastRead.then(readChunk);
-      return lastRead.then((value) => (value ? { done: false, value } : finish()));
-    },
-    return: async () => finish(),
-  };
-  const response = Object.assign(new Response(new Stream(chunks), responseHead), { url: url.href });
-  fetchedResponses.set(response, bodyStart);
-  return response;
-}
-
-/** Reads the part of a body that has already arrived. */
-function readWithoutWaiting(id: number): { chunk?: Uint8Array; failure?: Error } {
-  try {
-    return { chunk: (__loom.httpRead(id) as Uint8Array | null | undefined) ?? undefined };
-  } catch (failure) {
-    return { failure: fromWire(failure as WireFailure) };
-  }
-}
-
-export async function fetch(input: unknown, init?: RequestInit): Promise<Response> {
-  const { readResponse } = currentLoop;
-  if (!readResponse) {
+export async function fetch(input: unknown, init: RequestInit | undefined = undefined): Promise<Response> {
+  const request = requestState(new Request(input, init));
+  // Ignoring the option would skip a check that the script relies on.
+  if (request.settings.integrity)
+    throw new TypeError("fetch does not support `integrity`; check a digest instead");
+  if (request.url.protocol === "data:") return readDataUrl(request);
+  if (!isToolLoop(currentLoop) || !currentLoop.readResponse) {
     throw new Error(
       "a flow cannot call fetch, because a replay would send the request again; " +
         "fetch inside a tool, and call the tool with ctx.step",
     );
   }
-  const request = new Request(input, init);
-  const response = sendFollowingRedirects(readResponse, request);
-  if (!["GET", "HEAD"].includes(request.method)) pendingWrites.add(response);
-  return response.finally(() => pendingWrites.delete(response));
+  const response = sendFollowingRedirects(currentLoop, request);
+  if (!["GET", "HEAD"].includes(request.settings.method)) pendingWrites.add(response);
+  try {
+    return await response;
+  } finally {
+    pendingWrites.delete(response);
+  }
 }
 
-async function sendFollowingRedirects(readResponse: ReadResponse, request: Request): Promise<Response> {
-  const headers = new Headers(request.headers);
-  let { method } = request;
-  let body: Uint8Array | undefined;
-  if (request.body) body = await request.bytes();
-  else if (/^(POST|PUT|PATCH)$/.test(method)) body = new Uint8Array();
-  let url = __loom.parseUrl(request.url, undefined);
-  for (let redirects = 0; url && redirects <= MAX_REDIRECTS; redirects++) {
-    const response = await sendOnce(readResponse, url, method, headers, body, request.signal);
-    const location = [301, 302, 303, 307, 308].includes(response.status) && response.headers.get("location");
-    if (!location || request.redirect === "manual") {
-      return Object.assign(response, { redirected: redirects > 0 });
-    }
-    // The body is read to its end, so that the host knows that the request was answered.
-    await response.bytes();
-    if (request.redirect === "error") break;
-    if (redirectBecomesGet(response.status, method)) {
-      method = "GET";
-      body = undefined;
-      headers.delete("content-type");
-    }
-    const { origin } = url;
-    url = __loom.parseUrl(location, url.href);
-    if (url?.origin !== origin) CREDENTIAL_HEADERS.forEach((name) => headers.delete(name));
+function withoutFragment({ href }: UrlParts): string {
+  return href.split("#", 1)[0];
+}
+
+function readDataUrl({ url, settings, signal }: RequestState): Response {
+  if (signal?.aborted) throw signal.reason;
+  const data = __loom.readDataUrl(url.href);
+  if (!data) throw new TypeError("the data: URL is not valid");
+  return responseWith({
+    type: "basic",
+    url: withoutFragment(url),
+    statusText: "OK",
+    headers: receivedHeaders([["content-type", data.type]]),
+    body: settings.method === "HEAD" ? null : new Body(data.bytes),
+  });
+}
+
+function toUpload(method: string, headers: Headers, body: Body | null): Upload | undefined {
+  if (!body)
+    return /^(POST|PUT|PATCH)$/.test(method) ? { reader: { read: () => null }, length: 0 } : undefined;
+  // Some servers refuse a chunked body, so a script may say how long its stream is.
+  const declared = headers.get("content-length") ?? "";
+  const length = body.bytes?.length ?? (/^\d+$/.test(declared) ? Number(declared) : undefined);
+  return { reader: body.take(), length };
+}
+
+/** Sends one request without following redirects. */
+function sendOnce(exchange: Exchange, { url, settings, headers, body }: RequestState): Promise<ResponseHead> {
+  if (!["http:", "https:"].includes(url.protocol) || url.username || url.password) {
+    throw new TypeError("fetch takes an http, https or data URL with no user name or password");
   }
-  throw new TypeError(
-    `the server's redirect was not followed: \`redirect\` is "error", the location is not a valid URL, ` +
-      `or there were over ${MAX_REDIRECTS} redirects`,
+  const { method } = settings;
+  const upload = toUpload(method, headers, body);
+  const pairs = [...headers].filter(([name]) => !FRAMING_HEADERS.includes(name));
+  if (upload?.length !== undefined) pairs.push(["content-length", `${upload.length}`]);
+  const isSecure = url.protocol === "https:";
+  return exchange.send(
+    { method, isSecure, host: url.host, path: url.pathname + url.search, headers: pairs },
+    upload,
   );
+}
+
+async function sendFollowingRedirects(loop: ToolLoop, request: RequestState): Promise<Response> {
+  for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+    const exchange = new Exchange(loop, request.signal);
+    const { status, statusText, headers: pairs } = await sendOnce(exchange, request);
+    const headers = receivedHeaders(pairs);
+    const location = REDIRECT_STATUSES.includes(status) && headers.get("location");
+    if (location && request.settings.redirect !== "manual") {
+      await exchange.drain();
+      applyRedirect(request, status, location);
+      continue;
+    }
+    const hasBody = request.settings.method !== "HEAD" && !BODILESS_STATUSES.includes(status);
+    if (!hasBody) await exchange.drain();
+    const response = responseWith({
+      type: "basic",
+      url: withoutFragment(request.url),
+      redirected: redirects > 0,
+      status,
+      statusText,
+      headers,
+      body: hasBody ? new Body(exchange) : null,
+    });
+    // `Failure.fromResponse` quotes the body but cannot wait for it. So if the response is not `ok`, its
+    // first chunk is read here. The host has that chunk ready.
+    const bodyStart = status >= 300 ? exchange.peek() : undefined;
+    fetchedResponses.set(response, bodyStart ?? new Uint8Array());
+    return response;
+  }
+  throw notFollowed(`there were over ${MAX_REDIRECTS} redirects`);
+}
+
+function notFollowed(why: string): TypeError {
+  return new TypeError(`the server's redirect was not followed: ${why}`);
+}
+
+/** Changes `request` into the request that follows a redirect. */
+function applyRedirect(request: RequestState, status: number, location: string): void {
+  const { settings, headers } = request;
+  if (settings.redirect === "error") throw notFollowed('`redirect` is "error"');
+  // Each character of a header is one byte, and servers write a location in UTF-8.
+  const target = decodeUtf8(Uint8Array.from(location, (character) => character.charCodeAt(0)));
+  const url = __loom.parseUrl(target, request.url.href);
+  if (!url) throw notFollowed("the location is not a valid URL");
+  if (url.origin !== request.url.origin) CREDENTIAL_HEADERS.forEach((name) => headers.delete(name));
+  request.url = url;
+  if (redirectBecomesGet(status, settings.method)) {
+    settings.method = "GET";
+    request.body = null;
+    BODY_HEADERS.forEach((name) => headers.delete(name));
+  } else if (request.body) {
+    if (!request.body.bytes) throw notFollowed("the body is a stream, which cannot be sent again");
+    request.body = new Body(request.body.bytes);
+  }
 }
 
 function redirectBecomesGet(status: number, method: string): boolean {

@@ -1,1 +1,2 @@
-export { Headers, Request, Response } from "../web/messages.ts";
+export { Request } from "../web/request.ts";
+export { Response } from "../web/response.ts";

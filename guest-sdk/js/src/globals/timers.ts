@@ -1,1 +1,8 @@
-export { clearInterval, clearTimeout, setInterval, setTimeout } from "../web/timers.ts";
+export {
+  clearImmediate,
+  clearInterval,
+  clearTimeout,
+  setImmediate,
+  setInterval,
+  setTimeout,
+} from "../web/timers.ts";

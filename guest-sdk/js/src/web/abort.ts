@@ -1,65 +1,88 @@
 // `AbortController` and `AbortSignal`.
 
 import { millis } from "../time.ts";
+import { EventTarget, defineHandler, dispatch } from "./event-target.ts";
+import { Event } from "./event.ts";
+import { checkInternal, defineInterface, internal, toList } from "./idl.ts";
 import { setTimeout } from "./timers.ts";
 
-type Listener = (event: { type: "abort"; target: AbortSignal }) => void;
+let abort: (signal: AbortSignal, reason: unknown) => void;
 
-/** The key of the method that aborts a signal. It is a symbol, so that user code does not call it. */
-const fire = Symbol("fire");
+export class AbortSignal extends EventTarget {
+  static {
+    abort = (signal, reason) => signal.#abort(reason);
+  }
 
-export class AbortSignal {
-  static abort(reason?: unknown): AbortSignal {
-    const signal = new AbortSignal();
-    signal[fire](reason);
+  static abort(reason: unknown = undefined): AbortSignal {
+    const signal = new AbortSignal(internal);
+    signal.#abort(reason);
     return signal;
   }
 
   static timeout(ms: number): AbortSignal {
-    const signal = new AbortSignal();
-    const abort = (): void => signal[fire](new DOMException(`timed out after ${ms} ms`, "TimeoutError"));
-    setTimeout(abort, millis(ms));
+    const signal = new AbortSignal(internal);
+    setTimeout(() => signal.#abort(new DOMException(`timed out after ${ms} ms`, "TimeoutError")), millis(ms));
     return signal;
   }
 
-  static any(sources: AbortSignal[]): AbortSignal {
-    const signal = new AbortSignal();
-    for (const source of sources) {
-      if (source.aborted) signal[fire](source.reason);
-      else source.addEventListener("abort", () => signal[fire](source.reason));
-    }
-    return signal;
+  static any(signals: Iterable<AbortSignal>): AbortSignal {
+    const given = toList("the signals", signals);
+    if (!given.every((signal) => signal instanceof AbortSignal))
+      throw new TypeError("expected abort signals");
+    const aborted = given.find((signal) => signal.aborted);
+    if (aborted) return AbortSignal.abort(aborted.#reason);
+    const dependent = new AbortSignal(internal);
+    dependent.#sources = new Set(given.flatMap((signal) => [...(signal.#sources ?? [signal])]));
+    for (const source of dependent.#sources) source.#dependents.add(dependent);
+    return dependent;
   }
 
-  aborted = false;
-  reason: unknown;
-  onabort: Listener | null = null;
-  readonly #listeners = new Set<Listener>();
+  /** `undefined` until the signal is aborted. */
+  #reason: unknown;
+  /** For a signal from `any`, the signals that it follows. None of those is itself from `any`. */
+  #sources: Set<AbortSignal> | undefined;
+  readonly #dependents = new Set<AbortSignal>();
 
-  [fire](reason: unknown = new DOMException("the operation was aborted", "AbortError")): void {
-    if (this.aborted) return;
-    this.aborted = true;
-    this.reason = reason;
-    for (const listener of [this.onabort, ...this.#listeners]) listener?.({ type: "abort", target: this });
+  constructor(key: unknown = undefined) {
+    checkInternal(key);
+    super();
   }
 
-  addEventListener(type: string, listener: Listener): void {
-    if (type === "abort") this.#listeners.add(listener);
+  get aborted(): boolean {
+    return this.#reason !== undefined;
   }
 
-  removeEventListener(_: string, listener: Listener): void {
-    this.#listeners.delete(listener);
+  get reason(): unknown {
+    return this.#reason;
   }
 
   throwIfAborted(): void {
-    if (this.aborted) throw this.reason;
+    if (this.aborted) throw this.#reason;
+  }
+
+  #abort(reason: unknown = new DOMException("This operation was aborted", "AbortError")): void {
+    if (this.aborted) return;
+    // Every signal is marked before any listener runs.
+    const signals = [this, ...this.#dependents];
+    for (const signal of signals) {
+      signal.#reason = reason;
+      for (const source of signal.#sources ?? []) source.#dependents.delete(signal);
+    }
+    for (const signal of signals) dispatch(signal, new Event("abort"));
   }
 }
+defineHandler(AbortSignal.prototype, "abort");
+defineInterface(AbortSignal);
 
 export class AbortController {
-  readonly signal: AbortSignal = new AbortSignal();
+  readonly #signal = new AbortSignal(internal);
 
-  abort(reason?: unknown): void {
-    this.signal[fire](reason);
+  get signal(): AbortSignal {
+    return this.#signal;
+  }
+
+  abort(reason: unknown = undefined): void {
+    abort(this.#signal, reason);
   }
 }
+defineInterface(AbortController);

@@ -1,72 +1,89 @@
-// The base class of `Headers` and `URLSearchParams`, which is an ordered list of names and values.
+// What headers, query parameters and form data have in common: each is a list of names and values.
 
-export type PairsInit = Iterable<Iterable<unknown>> | Record<string, unknown>;
+import { defineHidden, toList } from "./idl.ts";
 
-export abstract class PairList {
-  protected pairs: Pairs = [];
-
-  /** Returns `name` in the form in which it is stored. */
-  protected abstract normalizeName(name: unknown): string;
-
-  protected changed(): void {}
-
-  protected fill(init: PairsInit): void {
-    const entries = Symbol.iterator in init ? init : Object.entries(init);
-    for (const [name, value] of entries as Iterable<Iterable<unknown>>) this.append(name, value);
+/** Reads names and values from a list of pairs, or from the properties of an object. */
+export function toPairs(init: object, convert: (value: unknown) => string): Pairs {
+  const iterate = (init as Iterable<Iterable<unknown>>)[Symbol.iterator];
+  if (iterate !== undefined && iterate !== null) {
+    return Array.from({ [Symbol.iterator]: () => iterate.call(init) }, (item) => {
+      const pair = toList("a pair", item);
+      if (pair.length !== 2) throw new TypeError("a pair must have exactly one name and one value");
+      return [convert(pair[0]), convert(pair[1])];
+    });
   }
-
-  append(name: unknown, value: unknown): void {
-    this.pairs.push([this.normalizeName(name), String(value)]);
-    this.changed();
+  const record = new Map<string, string>();
+  for (const key of Reflect.ownKeys(init)) {
+    if (!Reflect.getOwnPropertyDescriptor(init, key)?.enumerable) continue;
+    record.set(convert(key), convert(Reflect.get(init, key)));
   }
-
-  delete(name: unknown, value?: unknown): void {
-    this.pairs = this.pairs.filter((pair) => !this.#matches(pair, name, value));
-    this.changed();
-  }
-
-  has(name: unknown, value?: unknown): boolean {
-    return this.pairs.some((pair) => this.#matches(pair, name, value));
-  }
-
-  #matches(pair: [string, string], name: unknown, value?: unknown): boolean {
-    return pair[0] === this.normalizeName(name) && (value === undefined || pair[1] === String(value));
-  }
-
-  getAll(name: unknown): string[] {
-    return this.pairs.filter((pair) => this.#matches(pair, name)).map((pair) => pair[1]);
-  }
-
-  set(name: unknown, value: unknown): void {
-    const first = this.pairs.find((pair) => this.#matches(pair, name));
-    if (!first) return this.append(name, value);
-    first[1] = String(value);
-    this.pairs = this.pairs.filter((pair) => pair === first || pair[0] !== first[0]);
-    this.changed();
-  }
-
-  entries(): IteratorObject<[string, string]> {
-    return this.pairs.map(([name, value]): [string, string] => [name, value]).values();
-  }
-
-  keys(): IteratorObject<string> {
-    return this.entries().map((pair) => pair[0]);
-  }
-
-  values(): IteratorObject<string> {
-    return this.entries().map((pair) => pair[1]);
-  }
-
-  forEach(visit: (value: string, name: string, list: this) => void, self?: unknown): void {
-    for (const [name, value] of this.entries()) visit.call(self, value, name, this);
-  }
-
-  [Symbol.iterator](): IteratorObject<[string, string]> {
-    return this.entries();
-  }
+  return [...record];
 }
 
-export function byName([a]: [string, string], [b]: [string, string]): number {
-  if (a < b) return -1;
-  return a > b ? 1 : 0;
+/** The methods that `definePairIteration` adds. */
+export interface PairIterable<V> extends Iterable<[string, V]> {
+  entries(): IterableIterator<[string, V]>;
+  keys(): IterableIterator<string>;
+  values(): IterableIterator<V>;
+  forEach(visit: (value: V, name: string, list: this) => void, thisArg?: unknown): void;
+}
+
+/** Makes a class iterable. `pairsOf` is called at each step, so an iterator sees changes to the list. */
+export function definePairIteration<T, V>(
+  type: { name: string; prototype: T & object },
+  pairsOf: (list: T) => [string, V][],
+): void {
+  class PairIterator extends Iterator<unknown> {
+    readonly #list: T;
+    readonly #pick: (pair: [string, V]) => unknown;
+    #index = 0;
+
+    constructor(list: T, pick: (pair: [string, V]) => unknown) {
+      super();
+      this.#list = list;
+      this.#pick = pick;
+    }
+
+    next(): IteratorResult<unknown, undefined> {
+      const pair = pairsOf(this.#list)[this.#index];
+      if (!pair) return { value: undefined, done: true };
+      this.#index++;
+      return { value: this.#pick(pair), done: false };
+    }
+  }
+  Object.defineProperty(PairIterator.prototype, "next", { enumerable: true });
+  const tag = { value: `${type.name} Iterator`, configurable: true };
+  Object.defineProperty(PairIterator.prototype, Symbol.toStringTag, tag);
+
+  const methods = {
+    entries(this: T): PairIterator {
+      return new PairIterator(this, (pair) => pair.slice());
+    },
+    keys(this: T): PairIterator {
+      return new PairIterator(this, (pair) => pair[0]);
+    },
+    values(this: T): PairIterator {
+      return new PairIterator(this, (pair) => pair[1]);
+    },
+    forEach(this: T, visit: (value: V, name: string, list: T) => void, thisArg: unknown = undefined): void {
+      if (typeof visit !== "function") throw new TypeError("forEach takes a function");
+      for (let index = 0; index < pairsOf(this).length; index++) {
+        const [name, value] = pairsOf(this)[index];
+        visit.call(thisArg, value, name, this);
+      }
+    },
+  };
+  Object.assign(type.prototype, methods);
+  defineHidden(type.prototype, Symbol.iterator, methods.entries);
+}
+
+/** Gives the first pair named `name` a new value and drops the others, or else appends a pair. */
+export function withPairSet<V>(pairs: [string, V][], name: string, value: V): [string, V][] {
+  const first = pairs.find((pair) => pair[0] === name);
+  if (!first) {
+    pairs.push([name, value]);
+    return pairs;
+  }
+  first[1] = value;
+  return pairs.filter((pair) => pair === first || pair[0] !== name);
 }

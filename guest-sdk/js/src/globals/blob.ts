@@ -1,0 +1,1 @@
+export { Blob, File } from "../web/blob.ts";

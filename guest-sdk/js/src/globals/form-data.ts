@@ -1,0 +1,1 @@
+export { FormData } from "../web/form-data.ts";
