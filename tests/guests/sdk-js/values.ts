@@ -67,7 +67,8 @@ export const refusals = flow("refusals", async (ctx, kind: "times" | "months" | 
         await expect("is not a duration", name, duration, call);
       await expect("is negative", name, -1, call);
     }
-    for (const delay of [new Date(), ...nonsense])
+    // A delay of `Infinity` is allowed, and means never.
+    for (const delay of [new Date(), ...nonsense.filter((it) => it !== Infinity)])
       await expect("and milliseconds", "setTimeout", delay, (it) => clearTimeout(setTimeout(() => {}, it)));
     await expect("`maxAttempts` cannot be", "retry", NaN, (it) =>
       ctx.step(echo, 1, { retry: { maxAttempts: it } }),

@@ -14,13 +14,17 @@ export let copyHeaders: (headers: Headers) => Headers;
 /** Makes read-only headers from pairs that the host has checked. */
 export let receivedHeaders: (pairs: Pairs) => Headers;
 
-function toName(name: unknown): string {
+function checkName(name: unknown): string {
   const text = `${name}`;
   if (!TOKEN.test(text)) throw new TypeError(`${JSON.stringify(text)} is not a valid name for a header`);
-  return text.toLowerCase();
+  return text;
 }
 
-function toValue(name: string, value: unknown): string {
+function toName(name: unknown): string {
+  return checkName(name).toLowerCase();
+}
+
+function toValue(value: unknown, name: string): string {
   const text = `${value}`;
   let start = 0;
   let end = text.length;
@@ -67,10 +71,7 @@ export class Headers {
   constructor(init: unknown = undefined) {
     if (init === undefined) return;
     if (!isObject(init)) throw new TypeError("headers must be an object, or an array of pairs");
-    for (const [name, value] of toPairs(init, (text) => `${text}`)) {
-      const key = toName(name);
-      this.#add(key, toValue(key, value));
-    }
+    for (const [name, value] of toPairs(init, checkName, toValue)) this.#add(name.toLowerCase(), value);
   }
 
   #sort(): Pairs {
@@ -103,7 +104,7 @@ export class Headers {
   append(name: unknown, value: unknown): void {
     requireArguments(arguments.length, 2);
     const key = toName(name);
-    const text = toValue(key, value);
+    const text = toValue(value, key);
     this.#beginChange();
     this.#add(key, text);
   }
@@ -132,7 +133,7 @@ export class Headers {
   set(name: unknown, value: unknown): void {
     requireArguments(arguments.length, 2);
     const key = toName(name);
-    const text = toValue(key, value);
+    const text = toValue(value, key);
     this.#beginChange();
     this.#values.set(key, [text]);
   }

@@ -3,19 +3,25 @@
 import { defineHidden, toList } from "./idl.ts";
 
 /** Reads names and values from a list of pairs, or from the properties of an object. */
-export function toPairs(init: object, convert: (value: unknown) => string): Pairs {
+export function toPairs(
+  init: object,
+  toName: (name: unknown) => string,
+  toValue: (value: unknown, name: string) => string,
+): Pairs {
   const iterate = (init as Iterable<Iterable<unknown>>)[Symbol.iterator];
   if (iterate !== undefined && iterate !== null) {
     return Array.from({ [Symbol.iterator]: () => iterate.call(init) }, (item) => {
       const pair = toList("a pair", item);
       if (pair.length !== 2) throw new TypeError("a pair must have exactly one name and one value");
-      return [convert(pair[0]), convert(pair[1])];
+      const name = toName(pair[0]);
+      return [name, toValue(pair[1], name)];
     });
   }
   const record = new Map<string, string>();
   for (const key of Reflect.ownKeys(init)) {
     if (!Reflect.getOwnPropertyDescriptor(init, key)?.enumerable) continue;
-    record.set(convert(key), convert(Reflect.get(init, key)));
+    const name = toName(key);
+    record.set(name, toValue(Reflect.get(init, key), name));
   }
   return [...record];
 }

@@ -41,7 +41,7 @@ export class URLSearchParams {
 
   constructor(init: unknown = "") {
     this.#pairs = isObject(init)
-      ? toPairs(init, wellFormed)
+      ? toPairs(init, wellFormed, wellFormed)
       : __loom.parseQuery(`${init}`.replace(/^\?/, ""));
   }
 
