@@ -24,3 +24,8 @@ fn assert_passes(file: &str) {
 fn web_globals_and_node_modules_behave_as_on_node() {
     assert_passes("platform.test.js");
 }
+
+#[test]
+fn modules_load_as_on_node() {
+    assert_passes("loading.test.js");
+}

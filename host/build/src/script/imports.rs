@@ -2,22 +2,39 @@
 
 use oxc::{
     ast::ast::{
-        CallExpression, Decorator, ExportAllDeclaration, ExportFromDeclaration, Expression,
+        BinaryOperator, CallExpression, Decorator, ExportAllDeclaration, ExportFromDeclaration, Expression,
         ImportDeclaration, ImportDeclarationSpecifier, ImportExpression, Program, StringLiteral,
     },
     ast_visit::{Visit, walk},
+    span::GetSpan,
 };
 
 use super::error::SourceError;
 
-/// An `import`, an `export … from`, or a call of `import()` or `require` with a string literal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ImportKind {
+    /// An `import` or an `export … from`.
+    Static,
+    /// A call of `import()`.
+    Dynamic,
+    /// A call of `require`.
+    Require,
+}
+
+/// One place where a module names another module.
 pub(super) struct Import {
+    /// If the specifier has a variable part, this is the text before that part.
     pub(super) specifier: String,
+    /// If the specifier has a variable part, this is the text after that part.
+    pub(super) pattern_suffix: Option<String>,
     /// The specifier's position in the file, in bytes.
     pub(super) offset: u32,
-    /// True for `import()` and `require`, which the program may never call.
-    pub(super) is_dynamic: bool,
+    pub(super) kind: ImportKind,
+    /// True if the specifier may not name a module at all. The build then succeeds without that module.
+    pub(super) is_guess: bool,
     pub(super) names: Vec<ImportedName>,
+    /// True for `import * as`, `export *` and `import()`.
+    pub(super) takes_all_names: bool,
 }
 
 /// A name that the imported module must export.
@@ -27,9 +44,28 @@ pub(super) struct ImportedName {
     pub(super) offset: u32,
 }
 
+impl Import {
+    pub(super) fn new(kind: ImportKind, specifier: String, offset: u32) -> Self {
+        Self {
+            specifier,
+            pattern_suffix: None,
+            offset,
+            kind,
+            is_guess: false,
+            names: Vec::new(),
+            takes_all_names: kind == ImportKind::Dynamic,
+        }
+    }
+}
+
 /// Lists the imports of `program`. The same pass rejects decorators, which the interpreter cannot parse.
 pub(super) fn find(program: &Program<'_>, is_commonjs: bool) -> Result<Vec<Import>, SourceError> {
-    let mut finder = ImportFinder { is_commonjs, imports: Vec::new(), first_decorator_offset: None };
+    let mut finder = ImportFinder {
+        is_commonjs,
+        creates_require: program.source_text.contains("createRequire"),
+        imports: Vec::new(),
+        first_decorator_offset: None,
+    };
     finder.visit_program(program);
     if let Some(offset) = finder.first_decorator_offset {
         let fix = "call the decorator as a plain function";
@@ -38,29 +74,69 @@ pub(super) fn find(program: &Program<'_>, is_commonjs: bool) -> Result<Vec<Impor
     Ok(finder.imports)
 }
 
+/// Appends the fixed texts of a string expression to `texts`. Each variable part starts a new text.
+fn collect_fixed_texts(expression: &Expression<'_>, texts: &mut Vec<String>) {
+    fn append(texts: &mut [String], text: &str) {
+        if let Some(last) = texts.last_mut() {
+            last.push_str(text);
+        }
+    }
+    match expression.get_inner_expression() {
+        Expression::StringLiteral(literal) => append(texts, literal.value.as_str()),
+        Expression::TemplateLiteral(template) => {
+            for (index, element) in template.quasis.iter().enumerate() {
+                if index > 0 {
+                    texts.push(String::new());
+                }
+                append(texts, element.value.cooked.unwrap_or(element.value.raw).as_str());
+            }
+        }
+        Expression::BinaryExpression(sum) if sum.operator == BinaryOperator::Addition => {
+            collect_fixed_texts(&sum.left, texts);
+            collect_fixed_texts(&sum.right, texts);
+        }
+        _ => texts.push(String::new()),
+    }
+}
+
 struct ImportFinder {
     is_commonjs: bool,
+    /// True if the module may call `createRequire` of `node:module`.
+    creates_require: bool,
     imports: Vec<Import>,
     first_decorator_offset: Option<u32>,
 }
 
 impl ImportFinder {
-    fn add_static(&mut self, specifier: &StringLiteral<'_>, names: Vec<ImportedName>) {
-        self.imports.push(Import::new(specifier, names));
+    fn add_static(&mut self, specifier: &StringLiteral<'_>, names: Vec<ImportedName>, takes_all_names: bool) {
+        let import = Import::new(ImportKind::Static, specifier.value.to_string(), specifier.span.start);
+        self.imports.push(Import { names, takes_all_names, ..import });
     }
 
-    fn add_dynamic(&mut self, specifier: &StringLiteral<'_>) {
-        self.imports.push(Import { is_dynamic: true, ..Import::new(specifier, Vec::new()) });
+    /// Adds a call of `import()` or `require`, unless its argument has more than one variable part.
+    fn add_call(&mut self, kind: ImportKind, argument: &Expression<'_>, is_guess: bool) {
+        let mut texts = vec![String::new()];
+        collect_fixed_texts(argument, &mut texts);
+        let (specifier, pattern_suffix) = match texts.as_slice() {
+            [whole] => (whole.clone(), None),
+            [prefix, suffix] => (prefix.clone(), Some(suffix.clone())),
+            _ => return,
+        };
+        let import = Import::new(kind, specifier, argument.span().start);
+        self.imports.push(Import { pattern_suffix, is_guess, ..import });
     }
-}
 
-impl Import {
-    fn new(specifier: &StringLiteral<'_>, names: Vec<ImportedName>) -> Self {
-        Self {
-            specifier: specifier.value.to_string(),
-            offset: specifier.span.start,
-            is_dynamic: false,
-            names,
+    /// True if `callee` looks like `require.resolve`, or like a function that `createRequire` returned.
+    fn may_be_require(&self, callee: &Expression<'_>) -> bool {
+        match callee {
+            // Bundlers give this name to `require` when they turn CommonJS into an ES module.
+            Expression::Identifier(function) if function.name.as_str() == "__require" => true,
+            Expression::Identifier(function) if self.creates_require => {
+                let name = function.name.as_str();
+                !name.contains("createRequire") && name.to_ascii_lowercase().contains("require")
+            }
+            Expression::CallExpression(inner) => inner.callee.is_specific_id("createRequire"),
+            _ => callee.is_specific_member_access("require", "resolve"),
         }
     }
 }
@@ -72,6 +148,7 @@ impl<'a> Visit<'a> for ImportFinder {
 
     fn visit_import_declaration(&mut self, declaration: &ImportDeclaration<'a>) {
         let mut names = Vec::new();
+        let mut takes_all_names = false;
         for item in declaration.specifiers.iter().flatten() {
             match item {
                 ImportDeclarationSpecifier::ImportSpecifier(item) => {
@@ -80,10 +157,10 @@ impl<'a> Visit<'a> for ImportFinder {
                 ImportDeclarationSpecifier::ImportDefaultSpecifier(item) => {
                     names.push(ImportedName { name: "default".into(), offset: item.span.start });
                 }
-                ImportDeclarationSpecifier::ImportNamespaceSpecifier(_) => {}
+                ImportDeclarationSpecifier::ImportNamespaceSpecifier(_) => takes_all_names = true,
             }
         }
-        self.add_static(&declaration.source, names);
+        self.add_static(&declaration.source, names, takes_all_names);
     }
 
     fn visit_export_from_declaration(&mut self, declaration: &ExportFromDeclaration<'a>) {
@@ -91,25 +168,27 @@ impl<'a> Visit<'a> for ImportFinder {
         for item in &declaration.specifiers {
             names.push(ImportedName { name: item.local.name().to_string(), offset: item.span.start });
         }
-        self.add_static(&declaration.source, names);
+        self.add_static(&declaration.source, names, false);
     }
 
     fn visit_export_all_declaration(&mut self, declaration: &ExportAllDeclaration<'a>) {
-        self.add_static(&declaration.source, Vec::new());
+        self.add_static(&declaration.source, Vec::new(), true);
     }
 
     fn visit_import_expression(&mut self, expression: &ImportExpression<'a>) {
-        if let Expression::StringLiteral(specifier) = &expression.source {
-            self.add_dynamic(specifier);
-        }
+        self.add_call(ImportKind::Dynamic, &expression.source, false);
         walk::walk_import_expression(self, expression);
     }
 
     fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
-        if self.is_commonjs
-            && let Some(specifier) = call.common_js_require()
+        if call.arguments.len() == 1
+            && let Some(argument) = call.arguments[0].as_expression()
         {
-            self.add_dynamic(specifier);
+            if self.is_commonjs && call.callee.is_specific_id("require") {
+                self.add_call(ImportKind::Require, argument, false);
+            } else if self.may_be_require(&call.callee) {
+                self.add_call(ImportKind::Require, argument, true);
+            }
         }
         walk::walk_call_expression(self, call);
     }

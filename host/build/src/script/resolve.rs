@@ -1,12 +1,24 @@
-//! Finds the file that an import names, as a bundler for browsers would.
+//! Finds the file that an import names.
+//!
+//! A script has `fetch` but no sockets, so it gets a package's build for workers or browsers. A script has no DOM
+//! either, so it gets the build for Node in place of any file that needs one.
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use nodejs_built_in_modules::is_nodejs_builtin_module;
 use oxc::{span::SourceType, transformer::TransformOptions};
 use oxc_resolver::{ResolveError, ResolveOptions, Resolver, TsconfigDiscovery};
 
-use super::{error::SourceError, imports::Import, platform, tsconfig};
+use super::{
+    error::SourceError,
+    imports::{Import, ImportKind},
+    platform, tsconfig,
+};
 
 /// What an import refers to.
 pub(super) enum Resolved {
@@ -17,33 +29,97 @@ pub(super) enum Resolved {
     File(PathBuf),
 }
 
+/// Selects the builds for runtimes that have the web's APIs, such as `fetch`, and no sockets.
+const WEB_CONDITIONS: [&str; 4] = ["workerd", "edge-light", "worker", "browser"];
+/// Each pair is a use of the DOM, and the test with which code finds out that there is no DOM.
+const DOM_USES: [(&str, &str); 3] = [
+    ("new DOMParser", "typeof DOMParser"),
+    ("document.createElement", "typeof document"),
+    ("document.implementation", "typeof document"),
+];
+
 /// Holds two of oxc's resolvers, because a package may offer different files to `import` and to `require`.
-pub(super) struct ImportResolver {
+struct ResolverPair {
     for_import: Resolver,
     for_require: Resolver,
 }
 
-fn options(condition: &str, main_fields: &[&str]) -> ResolveOptions {
-    let list = |items: &[&str]| items.iter().map(|item| item.to_string()).collect::<Vec<_>>();
-    let alias = |from: &str, to: &str| (from.to_owned(), list(&[to, from]));
-    ResolveOptions {
-        // Scripts do not run on Node, so they need a package's build for browsers.
-        condition_names: list(&[condition, "worker", "browser"]),
-        alias_fields: vec![list(&["browser"])],
-        main_fields: list(main_fields),
-        extensions: list(&[".ts", ".js", ".mjs", ".cjs", ".json"]),
-        extension_alias: vec![alias(".js", ".ts"), alias(".mjs", ".mts"), alias(".cjs", ".cts")],
-        tsconfig: Some(TsconfigDiscovery::Auto),
-        node_path: false,
-        ..ResolveOptions::default()
+impl ResolverPair {
+    /// The new resolvers share the cache of `base`. `options` serves `import`, but lacks that condition.
+    fn new(base: &Resolver, options: &ResolveOptions) -> Self {
+        let mut for_import = options.clone();
+        for_import.condition_names.push("import".into());
+        let mut for_require = options.clone();
+        for_require.condition_names.push("require".into());
+        for_require.main_fields.retain(|field| field != "module");
+        Self {
+            for_import: base.clone_with_options(for_import),
+            for_require: base.clone_with_options(for_require),
+        }
     }
+
+    fn resolve(&self, importer: &Path, import: &Import) -> Result<PathBuf, ResolveError> {
+        let resolver = if import.kind == ImportKind::Require { &self.for_require } else { &self.for_import };
+        resolver.resolve_file(importer, &import.specifier).map(|found| found.into_path_buf())
+    }
+}
+
+pub(super) struct ImportResolver {
+    /// Finds the project's own files. It prefers TypeScript to JavaScript of the same name.
+    project: ResolverPair,
+    /// Finds a package's build for the web. It prefers JavaScript, as a package may also ship its sources.
+    web: ResolverPair,
+    /// Finds a package's build for Node.
+    node: ResolverPair,
+    /// Remembers the result of [`needs_dom`] for each file.
+    dom_checks: RefCell<BTreeMap<PathBuf, bool>>,
+}
+
+fn list(items: &[&str]) -> Vec<String> {
+    items.iter().map(|item| item.to_string()).collect()
+}
+
+/// True if `file` is in a `node_modules` folder.
+pub(super) fn is_in_package(file: &Path) -> bool {
+    file.iter().any(|part| part == "node_modules")
+}
+
+/// True if `file` uses the DOM without testing that there is one.
+fn needs_dom(file: &Path) -> bool {
+    let Ok(code) = fs::read_to_string(file) else { return false };
+    let uses = |text: &str| code.match_indices(text).any(|(start, _)| !code[..start].ends_with('.'));
+    DOM_USES.iter().any(|&(dom_use, test)| code.contains(dom_use) && uses(dom_use) && !code.contains(test))
 }
 
 impl ImportResolver {
     pub(super) fn new() -> Self {
-        let for_import = Resolver::new(options("import", &["browser", "module", "main"]));
-        let for_require = for_import.clone_with_options(options("require", &["browser", "main"]));
-        Self { for_import, for_require }
+        let node = ResolveOptions {
+            condition_names: list(&["node"]),
+            main_fields: list(&["module", "main"]),
+            extensions: list(&[".js", ".mjs", ".cjs", ".json", ".ts"]),
+            tsconfig: Some(TsconfigDiscovery::Auto),
+            node_path: false,
+            ..ResolveOptions::default()
+        };
+        let web = ResolveOptions {
+            condition_names: list(&WEB_CONDITIONS),
+            alias_fields: vec![list(&["browser"])],
+            main_fields: list(&["browser", "module", "main"]),
+            ..node.clone()
+        };
+        let alias = |from: &str, to: &str| (from.to_owned(), list(&[to, from]));
+        let project = ResolveOptions {
+            extensions: list(&[".ts", ".js", ".mjs", ".cjs", ".json"]),
+            extension_alias: vec![alias(".js", ".ts"), alias(".mjs", ".mts"), alias(".cjs", ".cts")],
+            ..web.clone()
+        };
+        let base = Resolver::new(node.clone());
+        Self {
+            project: ResolverPair::new(&base, &project),
+            web: ResolverPair::new(&base, &web),
+            node: ResolverPair::new(&base, &node),
+            dom_checks: RefCell::default(),
+        }
     }
 
     /// Returns the options for stripping the types of `file`, from the `tsconfig.json` that covers it.
@@ -58,7 +134,8 @@ impl ImportResolver {
                 file.display()
             )
         };
-        let Some(config) = self.for_import.find_tsconfig(file).map_err(|error| unreadable(&error))? else {
+        let Some(config) = self.project.for_import.find_tsconfig(file).map_err(|error| unreadable(&error))?
+        else {
             return Ok(TransformOptions::default());
         };
         // If oxc cannot load the file that `extends` names, it only records a diagnostic. That must be an
@@ -69,17 +146,11 @@ impl ImportResolver {
         }
     }
 
-    pub(super) fn resolve(
-        &self,
-        importer: &Path,
-        import: &Import,
-        is_commonjs: bool,
-    ) -> Result<Resolved, SourceError> {
+    pub(super) fn resolve(&self, importer: &Path, import: &Import) -> Result<Resolved, SourceError> {
         if import.specifier == "loom" {
             return Ok(Resolved::Sdk(platform::INDEX_MODULE));
         }
-        let resolver = if is_commonjs { &self.for_require } else { &self.for_import };
-        match resolver.resolve_file(importer, &import.specifier) {
+        match self.find_file(importer, import) {
             Err(ResolveError::Ignored(_)) => Ok(Resolved::Empty),
             // As on Node, a built-in module hides a package of the same name.
             _ if is_node_module(&import.specifier)
@@ -87,9 +158,32 @@ impl ImportResolver {
             {
                 Ok(Resolved::Sdk(name))
             }
-            Ok(found) => Ok(Resolved::File(found.into_path_buf())),
+            Ok(file) => Ok(Resolved::File(file)),
             Err(error) => Err(unresolved(import, &error)),
         }
+    }
+
+    fn find_file(&self, importer: &Path, import: &Import) -> Result<PathBuf, ResolveError> {
+        if !is_in_package(importer)
+            && let Ok(file) = self.project.resolve(importer, import)
+            && !is_in_package(&file)
+        {
+            return Ok(file);
+        }
+        match self.web.resolve(importer, import) {
+            Ok(file) if self.needs_dom(&file) => Ok(self.node.resolve(importer, import).unwrap_or(file)),
+            Ok(file) => Ok(file),
+            Err(error @ ResolveError::Ignored(_)) => Err(error),
+            // The package may have only TypeScript sources, or only a build for Node.
+            Err(error) => match self.project.resolve(importer, import) {
+                Ok(file) => Ok(file),
+                Err(_) => self.node.resolve(importer, import).map_err(|_| error),
+            },
+        }
+    }
+
+    fn needs_dom(&self, file: &Path) -> bool {
+        *self.dom_checks.borrow_mut().entry(file.to_path_buf()).or_insert_with(|| needs_dom(file))
     }
 }
 

@@ -6,7 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{compile::ScriptModule, exports::Exports, imports::Import};
+use super::{
+    compile::ScriptModule,
+    exports::Exports,
+    imports::{Import, ImportKind},
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,7 +55,7 @@ impl<'a> Walk<'a> {
         let module = &self.modules[name];
         if !module.is_in_package {
             self.path.push(name);
-            for import in module.imports.iter().filter(|import| !import.is_dynamic) {
+            for import in module.imports.iter().filter(|import| import.kind == ImportKind::Static) {
                 let reached = self.visit_import(module, import);
                 cycle_start = cycle_start.into_iter().chain(reached).min();
             }
