@@ -29,7 +29,8 @@ const nodeModules = {
   name: "node-modules",
   setup(bundler) {
     bundler.onResolve({ filter: /^(node:)?[\w/]+$/ }, ({ path }) => {
-      const file = `node/${path.replace("node:", "")}.ts`;
+      // A final slash asks for npm's substitute for the module, which the SDK does not need.
+      const file = `node/${path.replace(/^node:|\/$/g, "")}.ts`;
       return entryPoints.includes(file) ? { path: `${SOURCES}/${file}` } : undefined;
     });
   },

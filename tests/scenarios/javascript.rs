@@ -35,7 +35,7 @@ fn mistakes_are_reported_with_file_line_and_fix() {
         ("let a; let a;", 2, "flow.ts:4:12: syntax error", "`a` has already been declared"),
         ("import a from './gone'; a;", 2, "flow.ts:4:15: cannot import `./gone`", "correct the path"),
         ("import '@scope/gone/part';", 2, "flow.ts:4:8: cannot import", "npm install @scope/gone`"),
-        ("import 'node:fs';", 2, "flow.ts:4:8: cannot import", "ctx.readFile"),
+        ("import 'node:sea';", 2, "flow.ts:4:8: cannot import", "ctx.readFile"),
         (
             "import { flo } from 'loom'; flo;",
             2,

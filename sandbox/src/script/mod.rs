@@ -5,6 +5,7 @@
 //! declares. A script and its interpreter are stored in the same component, so the interface between
 //! them can change from one release to the next.
 
+mod classes;
 mod compression;
 mod convert;
 #[cfg(feature = "crypto")]
@@ -12,6 +13,7 @@ mod crypto;
 mod http;
 mod kernel;
 mod modules;
+mod promises;
 mod snapshot;
 mod system;
 mod text;
@@ -62,6 +64,8 @@ impl Script {
             text::register(&native)?;
             compression::register(&native)?;
             urls::register(&native)?;
+            promises::register(&native)?;
+            classes::register(&native)?;
             http::register(&native)?;
             #[cfg(feature = "crypto")]
             crypto::register(&native)?;

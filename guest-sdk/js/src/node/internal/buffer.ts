@@ -12,7 +12,7 @@ const { fill: libraryFill } = Buffer.prototype;
 const { indexOf: indexOfByte, lastIndexOf: lastIndexOfByte } = Uint8Array.prototype;
 
 /** Turns `bytes`, which nothing else may refer to, into a `Buffer`. */
-function adopt(bytes: Uint8Array): Buffer {
+export function asBuffer(bytes: Uint8Array): Buffer {
   return Object.setPrototypeOf(bytes, Buffer.prototype);
 }
 
@@ -100,9 +100,9 @@ Object.assign(Buffer, {
     if (typeof value === "string") {
       // `strings.map(Buffer.from)` passes an index here.
       const name = typeof encodingOrOffset === "string" ? encodingOrOffset : undefined;
-      return adopt(getEncoding(name).toBytes(value));
+      return asBuffer(getEncoding(name).toBytes(value));
     }
-    if (Array.isArray(value) || value instanceof Uint8Array) return adopt(new Uint8Array(value));
+    if (Array.isArray(value) || value instanceof Uint8Array) return asBuffer(new Uint8Array(value));
     if (Object(value) !== value) throw invalidType("value", "a string, a buffer or an array", value);
     return Reflect.apply(libraryFrom, Buffer, [value, encodingOrOffset, length]);
   },
