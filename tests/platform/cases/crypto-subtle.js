@@ -58,7 +58,7 @@ export async function randomValues() {
 export function digestsAndHmacs() {
   return each(HASHES, async (hash) => {
     const key = await importSecret({ name: "hmac", hash: hash.toLowerCase() }, ["sign", "verify"]);
-    const signature = await subtle.sign("HMAC", key, message);
+    const signature = await subtle.sign("HMAC", structuredClone(key), message);
     return [
       hex(await subtle.digest({ name: hash }, new DataView(counting(300).buffer, 7, 200))),
       describe(key),

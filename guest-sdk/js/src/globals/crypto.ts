@@ -2,6 +2,7 @@
 // `crypto.subtle` is in `subtle.ts`, because it needs the full interpreter.
 
 import { fillRandom } from "../random.ts";
+import { defineInterface } from "../web/idl.ts";
 
 const MAX_RANDOM_BYTES = 65536;
 const typedArrayName = Object.getOwnPropertyDescriptor(
@@ -35,10 +36,6 @@ export class Crypto {
   }
 }
 
-Object.defineProperties(Crypto.prototype, {
-  getRandomValues: { enumerable: true },
-  randomUUID: { enumerable: true },
-  [Symbol.toStringTag]: { value: "Crypto", configurable: true },
-});
+defineInterface(Crypto);
 
 export const crypto: Crypto = Object.create(Crypto.prototype);

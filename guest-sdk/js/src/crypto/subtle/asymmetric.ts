@@ -1,5 +1,6 @@
 // The algorithms of `crypto.subtle` that have key pairs: RSA, ECDSA, ECDH, Ed25519 and X25519.
 
+import { generatePrivateKey } from "../generate.ts";
 import { digest } from "../hash.ts";
 import { isNistCurve, rsaDetails, toNumber } from "../keys.ts";
 import { type Definition, firstBits, hashSuffix } from "./definition.ts";
@@ -55,7 +56,7 @@ const rsaKeys = {
   kind: () => "RSA",
   describe: (key, { hash }) => ({ ...rsaDetails(key), hash: { name: hash } }),
   generate: ({ modulusLength, publicExponent }) =>
-    __loom.crypto.generateKey("RSA", modulusLength, toNumber(publicExponent)),
+    generatePrivateKey("RSA", modulusLength, toNumber(publicExponent)),
 } satisfies Partial<PairDefinition>;
 
 function curveKeys(kind: (parameters: Parameters) => KeyKind) {
@@ -63,7 +64,7 @@ function curveKeys(kind: (parameters: Parameters) => KeyKind) {
     formats: ["raw", "spki", "pkcs8", "jwk"],
     kind,
     describe: (key) => (isNistCurve(key.kind) ? { namedCurve: key.kind } : {}),
-    generate: (parameters) => __loom.crypto.generateKey(kind(parameters), 0, 0),
+    generate: (parameters) => generatePrivateKey(kind(parameters)),
   } satisfies Partial<PairDefinition>;
 }
 

@@ -1,5 +1,7 @@
 // Generates, imports and exports the keys of `crypto.subtle`, and checks their usages.
 
+import { isObject } from "../../web/idl.ts";
+import { isBufferSource } from "../../web/text.ts";
 import { fromJwk, type KeyMaterial, publicPart, toJwk, typeOf } from "../keys.ts";
 import { type Chosen, findDefinition } from "./algorithms.ts";
 import type { Definition } from "./definition.ts";
@@ -51,8 +53,8 @@ export function importKey(
 ): CryptoKey {
   const { definition, parameters } = chosen;
   const { extractable, usages } = permissions;
-  const isBytes = ArrayBuffer.isView(data) || data instanceof ArrayBuffer;
-  if (format === "jwk" && (isBytes || Object(data) !== data)) throw new TypeError("a JWK must be an object");
+  if (format === "jwk" && (isBufferSource(data) || !isObject(data)))
+    throw new TypeError("a JWK must be an object");
   const jwk = format === "jwk" ? (data as JsonWebKey) : undefined;
   const bytes = jwk ? undefined : copyBytes(data);
   checkFormat(definition, format);

@@ -1,5 +1,6 @@
 // `CryptoKey`. A script can read a key's properties, but only the SDK can reach its material.
 
+import { checkInternal, cloneSelf, defineInterface, internal } from "../../web/idl.ts";
 import { type KeyMaterial, typeOf } from "../keys.ts";
 
 /** The value of `key.algorithm`. */
@@ -26,8 +27,8 @@ export class CryptoKey {
   readonly #algorithm: KeyDescription;
   readonly #usages: KeyUsage[];
 
-  constructor(...[permit, state]: [] | [typeof states, KeyState]) {
-    if (permit !== states || !state) throw new TypeError("Illegal constructor");
+  constructor(permit: typeof internal, state: KeyState) {
+    checkInternal(permit);
     states.set(this, state);
     const { hash, publicExponent } = state.algorithm;
     this.#algorithm = { ...state.algorithm };
@@ -51,20 +52,16 @@ export class CryptoKey {
   get usages(): KeyUsage[] {
     return this.#usages;
   }
-}
 
-/** Gives a class the tag and the enumerable members that Web IDL gives an interface. */
-export function defineInterface({ name, prototype }: { name: string; prototype: object }): void {
-  for (const key of Object.getOwnPropertyNames(prototype)) {
-    if (key !== "constructor") Object.defineProperty(prototype, key, { enumerable: true });
+  [cloneSelf](): CryptoKey {
+    return createKey(stateOf(this));
   }
-  Object.defineProperty(prototype, Symbol.toStringTag, { value: name, configurable: true });
 }
 
 defineInterface(CryptoKey);
 
 export function createKey(state: KeyState): CryptoKey {
-  return new CryptoKey(states, state);
+  return new CryptoKey(internal, state);
 }
 
 export function isCryptoKey(value: unknown): value is CryptoKey {

@@ -1,5 +1,6 @@
 // Converts the arguments of `crypto.subtle` as Web IDL does.
 
+import { isObject, toChoice, toList } from "../../web/idl.ts";
 import { bytesOf } from "../../web/text.ts";
 import { fail } from "./errors.ts";
 import { type KeyState, stateOf } from "./key.ts";
@@ -57,15 +58,8 @@ const CONVERTERS: { [Name in keyof Parameters]-?: (value: unknown) => Parameters
   tagLength: toUnsigned,
 };
 
-/** A detached buffer counts as empty. */
-export function toBytes(source: unknown): Uint8Array {
-  const buffer = ArrayBuffer.isView(source) ? source.buffer : source;
-  if (buffer instanceof ArrayBuffer && buffer.detached) return new Uint8Array();
-  return bytesOf(source as BufferSource);
-}
-
 export function copyBytes(source: unknown): Bytes {
-  return new Uint8Array(toBytes(source));
+  return new Uint8Array(bytesOf(source as BufferSource));
 }
 
 export function toUnsigned(value: unknown): number {
@@ -74,26 +68,21 @@ export function toUnsigned(value: unknown): number {
   return number;
 }
 
-function toEnum<T extends string>(what: string, allowed: T[], value: unknown): T {
-  const text = String(value) as T;
-  if (!allowed.includes(text)) throw new TypeError(`"${text}" is not a ${what}: use ${allowed.join(", ")}`);
-  return text;
-}
-
 export function toFormat(value: unknown): KeyFormat {
-  return toEnum("key format", FORMATS, value);
+  return toChoice("format", value, FORMATS);
 }
 
 /** Returns each usage once, in the standard's order. */
 export function toUsages(value: unknown): KeyUsage[] {
-  if (Object(value) !== value) throw new TypeError('expected a list of key usages, such as ["sign"]');
-  const given = [...(value as Iterable<unknown>)].map((usage) => toEnum("key usage", USAGES, usage));
+  const given = toList("`keyUsages`", value as unknown[]).map((usage) =>
+    toChoice("keyUsages", usage, USAGES),
+  );
   return USAGES.filter((usage) => given.includes(usage));
 }
 
 /** Returns the name of an algorithm, which is either a string or an object with a `name`. */
 export function nameOf(algorithm: unknown): string {
-  if (Object(algorithm) !== algorithm) return String(algorithm);
+  if (!isObject(algorithm)) return String(algorithm);
   const { name } = algorithm as { name?: unknown };
   if (name === undefined) throw new TypeError("the algorithm has no `name`");
   return String(name);

@@ -1,12 +1,14 @@
 // `SubtleCrypto`. Each method does its work at once and returns a settled promise, so the order of results in a
 // flow is the same on replay.
 
+import { defineInterface } from "../../web/idl.ts";
+import { bytesOf } from "../../web/text.ts";
 import { digest } from "../hash.ts";
 import { choose, type Chosen } from "./algorithms.ts";
 import { fail, failingAs } from "./errors.ts";
 import { exportKey, generate, importKey, type KeyPair, type Permissions } from "./formats.ts";
-import { type CryptoKey, defineInterface, type KeyState, stateOf } from "./key.ts";
-import { toBytes, toFormat, toHash, toUnsigned, toUsages } from "./parameters.ts";
+import { type CryptoKey, type KeyState, stateOf } from "./key.ts";
+import { toFormat, toHash, toUnsigned, toUsages } from "./parameters.ts";
 
 /** AES-KW wraps only multiples of this many bytes. */
 const KEY_WRAP_BLOCK_BYTES = 8;
@@ -33,7 +35,7 @@ function transform(
 ): ArrayBuffer {
   const state = stateOf(key);
   const chosen = choose(algorithm, method === "sign" ? "sign" : "encrypt");
-  const bytes = toBytes(data);
+  const bytes = bytesOf(data);
   return withKey(state, method, chosen, () => chosen.definition[method]!(state, chosen.parameters, bytes))
     .buffer;
 }
@@ -61,7 +63,7 @@ export class SubtleCrypto {
   }
 
   async digest(algorithm: unknown, data: BufferSource): Promise<ArrayBuffer> {
-    return digest(toHash(algorithm), toBytes(data)).buffer;
+    return digest(toHash(algorithm), bytesOf(data)).buffer;
   }
 
   async encrypt(algorithm: unknown, key: CryptoKey, data: BufferSource): Promise<ArrayBuffer> {
@@ -85,8 +87,8 @@ export class SubtleCrypto {
     const state = stateOf(key);
     const chosen = choose(algorithm, "sign");
     const { definition, parameters } = chosen;
-    const signatureBytes = toBytes(signature);
-    const bytes = toBytes(data);
+    const signatureBytes = bytesOf(signature);
+    const bytes = bytesOf(data);
     return withKey(state, "verify", chosen, () =>
       definition.verify!(state, parameters, bytes, signatureBytes),
     );
@@ -169,7 +171,7 @@ export class SubtleCrypto {
     const chosen = choose(algorithm, "wrap");
     const importer = choose(keyAlgorithm, "import");
     const { definition, parameters } = chosen;
-    const ciphertext = toBytes(wrapped);
+    const ciphertext = bytesOf(wrapped);
     const bytes = withKey(wrapper, "unwrapKey", chosen, () =>
       definition.decrypt!(wrapper, parameters, ciphertext),
     );

@@ -2,6 +2,7 @@
 
 import { concat } from "../../web/text.ts";
 import { BLOCK_BYTES, Cbc, Ctr, Gcm } from "../aes.ts";
+import { generateSecret } from "../generate.ts";
 import { digest, isSameBytes } from "../hash.ts";
 import { type Definition, firstBits, hashSuffix } from "./definition.ts";
 import { fail } from "./errors.ts";
@@ -13,7 +14,7 @@ const AES_KEY_BITS = [128, 192, 256];
 const GCM_TAG_BITS = [32, 64, 96, 104, 112, 120, 128];
 
 function randomKey(bits: number): Bytes {
-  return firstBits(__loom.randomBytes(Math.ceil(bits / 8)), bits);
+  return firstBits(generateSecret(Math.ceil(bits / 8)), bits);
 }
 
 function checkAesLength(bits: number): number {
