@@ -51,7 +51,7 @@ export function bufferMethods() {
   Buffer.from(shared.buffer, 1, 2).fill(9);
   Buffer.from(shared).fill(7);
   return {
-    written: [written, target, overlapping, [...shared]],
+    written: [Buffer.alloc(2, ""), written, target, overlapping, [...shared]],
     search: ["bc", "", "x", 99, Uint8Array.of(99, 97)].map((needle) =>
       [undefined, 2, -2, 99, -99].map((from) => [text.indexOf(needle, from), text.lastIndexOf(needle, from)]),
     ),

@@ -5,7 +5,7 @@ import { defaultExport, unsupportedExports } from "./internal/exports.ts";
 
 const missing = unsupportedExports(
   "child_process",
-  "a script cannot start programs, so call a service with fetch in a tool",
+  "a script cannot start programs, so call a service with `fetch` in a tool",
 );
 
 export const { ChildProcess, exec, execFile, execFileSync, execSync, fork, spawn, spawnSync } = missing;

@@ -5,7 +5,7 @@ import { defaultExport, unsupportedExports } from "./internal/exports.ts";
 
 const missing = unsupportedExports(
   "dgram",
-  "a script cannot open sockets, so use fetch in a tool, or an HTTP client",
+  "a script cannot open sockets, so use `fetch` in a tool, or an HTTP client",
 );
 
 export const { Socket, createSocket } = missing;

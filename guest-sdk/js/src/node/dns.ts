@@ -3,7 +3,7 @@
 import * as namespace from "./dns.ts";
 import { defaultExport, unsupportedExports } from "./internal/exports.ts";
 
-const missing = unsupportedExports("dns", "the host resolves names, so give the name to fetch in a tool");
+const missing = unsupportedExports("dns", "the host resolves names, so give the name to `fetch` in a tool");
 
 export * from "unenv/node/internal/dns/constants";
 export { default as promises } from "./dns/promises.ts";

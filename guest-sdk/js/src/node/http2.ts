@@ -4,7 +4,7 @@ import * as http2Constants from "unenv/node/internal/http2/constants";
 import * as namespace from "./http2.ts";
 import { defaultExport, unsupportedExports } from "./internal/exports.ts";
 
-const missing = unsupportedExports("http2", "use fetch in a tool, or the package's transport for HTTP/1.1");
+const missing = unsupportedExports("http2", "use `fetch` in a tool, or the package's transport for HTTP/1.1");
 
 export const constants = { ...http2Constants };
 export const sensitiveHeaders = Symbol("sensitiveHeaders");

@@ -5,7 +5,7 @@ import * as namespace from "./net.ts";
 
 const missing = unsupportedExports(
   "net",
-  "a script cannot open sockets, so use fetch in a tool, or an HTTP client",
+  "a script cannot open sockets, so use `fetch` in a tool, or an HTTP client",
 );
 
 export function isIPv4(text: string): boolean {

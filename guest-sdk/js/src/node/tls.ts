@@ -5,7 +5,7 @@ import * as namespace from "./tls.ts";
 
 const missing = unsupportedExports(
   "tls",
-  "a script cannot open sockets, so use fetch in a tool, or an HTTP client",
+  "a script cannot open sockets, so use `fetch` in a tool, or an HTTP client",
 );
 
 export * from "unenv/node/internal/tls/constants";

@@ -5,7 +5,7 @@ import * as namespace from "./promises.ts";
 
 const missing = unsupportedExports(
   "dns/promises",
-  "the host resolves names, so give the name to fetch in a tool",
+  "the host resolves names, so give the name to `fetch` in a tool",
 );
 
 export * from "unenv/node/internal/dns/constants";

@@ -137,6 +137,7 @@ Object.assign(Buffer.prototype, {
   },
 
   fill(this: Buffer, value: Needle, ...rest: unknown[]): Buffer {
+    if (value === "") return Reflect.apply(this.fill, this, [0, ...rest]);
     if (typeof value !== "number") return Reflect.apply(libraryFill, this, [value, ...rest]);
     const [start = 0, end = this.length] = rest.filter((bound) => typeof bound !== "string") as number[];
     checkRange("offset", start, Number.MAX_SAFE_INTEGER);

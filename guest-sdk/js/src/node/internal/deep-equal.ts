@@ -5,12 +5,16 @@ import * as types from "../util/types.ts";
 
 type Entry = [key: unknown, value: unknown];
 
+const LISTS_OF_PAIRS = new Set(["FormData", "Headers", "URLSearchParams"]);
+/** Nothing can read the contents of these objects at once, so each is equal only to itself. */
+const OPAQUE_TAGS = new Set(["Blob", "CryptoKey", "File", "Promise", "WeakMap", "WeakSet"]);
+
 function isObject(value: unknown): value is object {
   return typeof value === "object" && value !== null;
 }
 
 function tagOf(value: object): string {
-  return Object.prototype.toString.call(value);
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
 function bytesOf(value: ArrayBufferView | ArrayBuffer): Uint8Array {
@@ -48,13 +52,15 @@ class Comparison {
     if (types.isDate(a) || types.isBoxedPrimitive(a)) return Object.is(a.valueOf(), b.valueOf());
     if (types.isRegExp(a)) return sameFields("source", "flags", "lastIndex");
     if (a instanceof Error) return sameFields("name", "message", "cause", "errors");
-    if (tagOf(a) === "[object URL]") return sameFields("href");
+    if (tagOf(a) === "URL") return sameFields("href");
+    if (LISTS_OF_PAIRS.has(tagOf(a))) return this.equal([...a], [...b]);
+    if (types.isKeyObject(a)) return a.equals(b);
     if (types.isSet(a) || types.isMap(a)) return a.size === b.size && this.#equalEntries(a, b);
     if (types.isTypedArray(a)) {
       return a.length === b.length && a.every((item: unknown, index: number) => this.equal(item, b[index]));
     }
     if (types.isAnyArrayBuffer(a) || types.isDataView(a)) return this.#equalContents(bytesOf(a), bytesOf(b));
-    return !types.isWeakMap(a) && !types.isWeakSet(a);
+    return !OPAQUE_TAGS.has(tagOf(a));
   }
 
   #keys(value: object): PropertyKey[] {
