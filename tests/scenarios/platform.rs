@@ -29,3 +29,8 @@ fn web_globals_and_node_modules_behave_as_on_node() {
 fn modules_load_as_on_node() {
     assert_passes("loading.test.js");
 }
+
+#[test]
+fn node_fs_reaches_a_tools_folders() {
+    assert_passes("files.test.js");
+}

@@ -30,6 +30,12 @@ function latin1ToBytes(text: string): Uint8Array<ArrayBuffer> {
   return isAscii ? utf8 : copyCharCodes(text, new Uint8Array(text.length));
 }
 
+function latin1ToText(bytes: Uint8Array): string {
+  const { text, isValid } = __loom.decodeText(bytes, false);
+  const isAscii = isValid && text.length === bytes.length;
+  return isAscii ? text : fromCharCodes(bytes);
+}
+
 /** Node accepts both alphabets, skips other characters, and stops at the first `=`. */
 function base64ToBytes(text: string): Uint8Array<ArrayBuffer> {
   const alphabet = text.includes("-") || text.includes("_") ? "base64url" : "base64";
@@ -62,11 +68,11 @@ const utf16le: Encoding = {
   toBytes: (text) => new Uint8Array(copyCharCodes(text, new Uint16Array(text.length)).buffer),
   toText: (bytes) => fromCharCodes(new Uint16Array(new Uint8Array(bytes).buffer, 0, bytes.length >> 1)),
 };
-const latin1: Encoding = { name: "latin1", toBytes: latin1ToBytes, toText: fromCharCodes };
+const latin1: Encoding = { name: "latin1", toBytes: latin1ToBytes, toText: latin1ToText };
 const ascii: Encoding = {
   name: "ascii",
   toBytes: latin1ToBytes,
-  toText: (bytes) => fromCharCodes(bytes).replace(/[\x80-\xff]/g, withoutHighBit),
+  toText: (bytes) => latin1ToText(bytes).replace(/[\x80-\xff]/g, withoutHighBit),
 };
 const base64: Encoding = { name: "base64", toBytes: base64ToBytes, toText: (bytes) => bytes.toBase64() };
 const base64url: Encoding = {
