@@ -7,6 +7,12 @@ order of those completions, so asyncio's own combinators, such as `gather`, beha
 The host, not the SDK, implements retries, timeouts and limits.
 """
 
+# ruff: noqa: E402
+from . import _net
+
+# This must come first, because importing asyncio binds the modules that `install` replaces.
+_net.install()
+
 from . import http
 from ._combinators import parallel, select, timeout
 from ._exports import Flow, Tool, continue_as_new, flow

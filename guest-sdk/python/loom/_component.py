@@ -15,9 +15,6 @@ from . import _host, _json, _sources, _tracebacks
 from ._exports import ContinueAsNew, Export, registry
 from ._failure import Failure, leaf_exceptions, parse, to_host
 from ._loop import FlowLoop, Loop
-from .http import NO_NETWORK_IN_FLOW
-
-_NETWORK_EVENTS = frozenset({"socket.__new__", "socket.getaddrinfo", "urllib.Request"})
 
 _descriptions: dict[str, str] = {}
 
@@ -29,7 +26,6 @@ def load(module: str) -> None:
     """
     # Python's limit on an integer's digits is not needed, because the host limits the size of a payload.
     sys.set_int_max_str_digits(0)
-    sys.addaudithook(_reject_sockets)
     if problem := _import_program(module) or _describe_exports(module):
         Path(_sources.PROJECT, ".problem").write_text(_host.wit_string(problem), encoding="utf-8")
         raise SystemExit(1)
@@ -71,13 +67,6 @@ def _describe_exports(module: str) -> str | None:
 def _definition_frame(export: Export) -> _tracebacks.Frame:
     code = inspect.unwrap(export.function).__code__
     return _tracebacks.Frame(code.co_filename, code.co_firstlineno, code.co_name)
-
-
-def _reject_sockets(event: str, _: object) -> None:
-    """An audit hook that makes libraries such as `urllib` and `requests` fail with a helpful message."""
-    if event in _NETWORK_EVENTS and _host.role:
-        in_tool = "a tool has no sockets; make the request with `loom.http`"
-        raise RuntimeError(NO_NETWORK_IN_FLOW if _host.role == "flow" else in_tool)
 
 
 def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[..., Any]) -> Any:

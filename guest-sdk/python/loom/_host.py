@@ -22,6 +22,8 @@ http_answers = _binding("_loom_wit.imports.http_answers")
 http = _binding("_loom_wit.imports.wasi_http_types")
 outgoing_handler = _binding("_loom_wit.imports.outgoing_handler")
 streams = _binding("_loom_wit.imports.streams")
+poll = _binding("_loom_wit.imports.poll")
+monotonic_clock = _binding("_loom_wit.imports.monotonic_clock")
 
 
 def require_role(needed: Literal["flow", "tool"], call: str) -> None:

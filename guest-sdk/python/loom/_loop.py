@@ -11,7 +11,6 @@ import asyncio
 import itertools
 import os
 import sys
-import time
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextvars import Context
 from typing import Any, NoReturn, TypeVar, TypeVarTuple, cast
@@ -19,6 +18,8 @@ from weakref import WeakValueDictionary
 
 from . import _host, _tracebacks
 from ._failure import Failure, from_host, is_cancellation, leaf_exceptions
+from ._net.errors import NO_NETWORK_IN_FLOW
+from ._net.loop import SocketLoop
 from ._tasks import Task
 from ._time import clamped_millis
 
@@ -29,15 +30,11 @@ _SLEEP_CALLBACK = vars(asyncio.futures)["_set_result_unless_cancelled"]
 """The timer callback that `asyncio.sleep` uses. Its first argument is the future that `sleep` awaits."""
 
 
-class Loop(asyncio.BaseEventLoop):
-    """The event loop of a tool, which waits only for timers. It is also the base of `FlowLoop`.
-
-    The loop acts as its own selector, so asyncio calls `select` whenever it would poll for I/O.
-    """
+class _BaseLoop(asyncio.BaseEventLoop):
+    """Tracks tasks and async generators, so that it can stop them in a fixed order."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._selector = self
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._generators: WeakValueDictionary[int, AsyncGenerator[Any, Any]] = WeakValueDictionary()
         """The async generators, in the order that they started. asyncio's own set is ordered by address."""
@@ -93,35 +90,29 @@ class Loop(asyncio.BaseEventLoop):
         task.add_done_callback(self._tasks.pop)
         return task
 
-    def run_in_executor(self, executor: Any, func: Callable[[*Args], T], *args: *Args) -> NoReturn:
-        raise RuntimeError("a component has no threads; call the function directly, or make it a tool")
-
-    def select(self, timeout: float | None) -> None:
-        if timeout is None:
-            self._deadlock("the tool is deadlocked: it awaits something, but has no timer open")
-        if timeout:
-            time.sleep(timeout)
-
     def _deadlock(self, message: str) -> NoReturn:
         # Trap, as the other SDKs do. An exception would not help, because no handler could make progress.
         print(message, _tracebacks.format_tasks(self._tasks), sep="\n", file=sys.stderr)
         os.abort()
 
-    def _process_events(self, events: None) -> None:
-        pass
 
-    def _write_to_self(self) -> None:
-        pass
+class Loop(_BaseLoop, SocketLoop):
+    """The event loop of a tool, which waits for timers and sockets."""
+
+    def _on_deadlock(self) -> NoReturn:
+        self._deadlock("the tool is deadlocked: it awaits something, but has no timer or request open")
 
 
-class FlowLoop(Loop):
+class FlowLoop(_BaseLoop):
     """The event loop of a flow.
 
-    Every timer is a durable timer in the host, so asyncio's own heap of timers stays empty.
+    Every timer is a durable timer in the host, so asyncio's own heap of timers stays empty. The loop acts as
+    its own selector, so asyncio calls `select` whenever it would poll for I/O.
     """
 
     def __init__(self) -> None:
         super().__init__()
+        self._selector = self
         self._waiters: dict[int, asyncio.Future[str]] = {}
         """Maps the handle of each open `Operation` to the future that waits for its outcome."""
         self._timers: dict[int, tuple[asyncio.TimerHandle, asyncio.Future[Any] | None]] = {}
@@ -146,6 +137,20 @@ class FlowLoop(Loop):
                 raise
             # Keep `error` as the cause if it has notes. A saga adds one for each compensator that failed.
             raise self._cancellation from (error if hasattr(error, "__notes__") else None)
+
+    def run_in_executor(self, executor: Any, func: Callable[[*Args], T], *args: *Args) -> NoReturn:
+        raise RuntimeError("a flow has no threads; call the function directly, or make it a tool")
+
+    async def _refuse_network(self, *args: Any, **options: Any) -> NoReturn:
+        raise RuntimeError(NO_NETWORK_IN_FLOW)
+
+    getaddrinfo = create_connection = sock_connect = _refuse_network
+
+    def _process_events(self, events: None) -> None:
+        pass
+
+    def _write_to_self(self) -> None:
+        pass
 
     def create_future(self) -> asyncio.Future[Any]:
         self._update_cleanup_state()
