@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, ClassVar, Generic, NoReturn, Protocol, TypeVar, Unpack, overload
 
 from . import _host, _json
-from ._hints import shape_of
+from ._hints import schema_of
 from ._invocations import Child, ChildOptions, Step, StepOptions, child, step
 
 In = TypeVar("In")
@@ -59,8 +59,8 @@ class Export:
             "id": self.id,
             "description": inspect.getdoc(self.function),
             "version": self.version,
-            "inputSchema": shape_of(self.input_type).schema,
-            "outputSchema": shape_of(self.output_type).schema,
+            "inputSchema": schema_of(self.input_type),
+            "outputSchema": schema_of(self.output_type, is_output=True),
         }
         return {key: value for key, value in description.items() if value}
 

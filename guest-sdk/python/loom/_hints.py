@@ -7,7 +7,9 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NotRequired, Required
 
+from ._definitions import embed_documents
 from ._keywords import Constrained
+from ._models import Model, is_constraint, is_model
 from ._records import Record
 from ._shapes import (
     PRIMITIVE_TYPES,
@@ -24,6 +26,16 @@ from ._unions import Union
 
 _ANY = Shape()
 _records: dict[type, Record] = {}
+_models: dict[int, tuple[Any, Model]] = {}
+"""The key is the hint's `id`, because an `Annotated` may not be hashable. The entry keeps the hint alive."""
+
+
+def schema_of(hint: Any, is_output: bool = False) -> dict[str, Any]:
+    """Returns the JSON Schema of the type `hint`, as a whole document.
+
+    A pydantic model may write a different form than it reads, so an output has a schema of its own.
+    """
+    return embed_documents(shape_of(hint).schema, is_output)
 
 
 def shape_of(hint: Any) -> Shape:
@@ -33,6 +45,10 @@ def shape_of(hint: Any) -> Shape:
     args = typing.get_args(hint)
     if hint in (Any, object):
         return _ANY
+    if is_model(origin):
+        return _model(hint)
+    if origin is Annotated and any(map(is_constraint, args[1:])):
+        return Constrained(_model(hint), [extra for extra in args[1:] if not is_constraint(extra)])
     if origin is Annotated:
         return Constrained(shape_of(args[0]), args[1:])
     if origin in (Required, NotRequired):
@@ -56,6 +72,12 @@ def shape_of(hint: Any) -> Shape:
     if isinstance(hint, Mapping):
         raise TypeError("expected a type, not a dict; give a JSON Schema as `Annotated[Any, schema]`")
     raise TypeError(f"JSON cannot represent `{hint}`; use a dataclass, a TypedDict, a JSON type or `Any`")
+
+
+def _model(hint: Any) -> Model:
+    if id(hint) not in _models:
+        _models[id(hint)] = hint, Model(hint)
+    return _models[id(hint)][1]
 
 
 def _shape_of_class(kind: Any) -> Shape | None:

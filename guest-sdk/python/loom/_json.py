@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from . import _host
+from . import _host, _models
 from ._hints import shape_of
 from ._shapes import LoadReport
 
@@ -34,6 +34,8 @@ def _to_json_type(value: object) -> object:
         case set() | frozenset():
             # Sort the items, because a set's order changes between builds and a replay compares bytes.
             return sorted(value, key=encode)
+        case _ if _models.is_model(type(value)):
+            return _models.dump(value)
         case _ if dataclasses.is_dataclass(value):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     raise TypeError(f"a `{type(value).__name__}` cannot be written as JSON; use a dataclass or a JSON type")

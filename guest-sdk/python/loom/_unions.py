@@ -7,6 +7,7 @@ is rejected.
 
 from typing import Any, NamedTuple
 
+from ._models import Model
 from ._records import Record
 from ._shapes import Enumeration, LoadReport, Shape
 
@@ -91,7 +92,7 @@ def _rules_out(member: Shape, other: Shape, value: Any) -> bool:
     """Returns true if the keys that `member` keeps prove that `value` does not belong to `other`."""
     member = member.unconstrained()
     other = other.unconstrained()
-    if not isinstance(member, Record) or not isinstance(other, Record):
+    if not isinstance(member, Record | Model) or not isinstance(other, Record | Model):
         return False
     for name in member.fields.keys() & other.fields.keys() & value.keys():
         tag = other.fields[name].unconstrained()

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 
 from . import _host, _json
 from ._failure import parse
-from ._hints import shape_of
+from ._hints import schema_of, shape_of
 from ._operation import Operation
 from ._time import Duration, deadline_ms, epoch_millis, millis, now_ms, optional_non_negative_millis
 
@@ -54,7 +54,7 @@ def gate(
         timeout_ms=optional_non_negative_millis(timeout),
         correlation_key=None if correlation_key is None else _host.wit_string(correlation_key),
         view=_json.encode_optional(view),
-        answer_schema=_json.encode_optional(shape_of(answer).schema or None),
+        answer_schema=_json.encode_optional(schema_of(answer) or None),
         options=None,
     )
     deadline: int | None = None
