@@ -116,7 +116,7 @@ test("a script gets the build of a package that can run in Loom", { skip }, asyn
       "lacking",
       { type: "module" },
       {
-        "index.js": "import { findSourceMap } from 'node:module'; export default () => findSourceMap();",
+        "index.js": "import { futureFeature } from 'node:module'; export default () => futureFeature();",
       },
     ),
     "compiled.cjs": COMPILED,
@@ -141,7 +141,7 @@ test("a script gets the build of a package that can run in Loom", { skip }, asyn
     dom: "node",
     emptied: "undefined",
     compiled: 1,
-    lacking: "`findSourceMap` of node:module is not available in Loom",
+    lacking: "`futureFeature` of node:module is not available in Loom",
     sibling: "left out",
   });
 });
