@@ -10,6 +10,7 @@ mod compression;
 mod convert;
 #[cfg(feature = "crypto")]
 mod crypto;
+mod file_urls;
 mod http;
 mod kernel;
 mod modules;

@@ -4,7 +4,10 @@ use data_url::{DataUrl, mime::Mime};
 use rquickjs::{Ctx, Object, Result, function::Func};
 use url::{ParseError, Position, Url, form_urlencoded, quirks};
 
-use super::convert::{Bytes, Text, object};
+use super::{
+    convert::{Bytes, Text, object},
+    file_urls::FileUrl,
+};
 
 pub fn register(native: &Object<'_>) -> Result<()> {
     native.set("parseUrl", Func::from(parse_url))?;
@@ -16,12 +19,17 @@ pub fn register(native: &Object<'_>) -> Result<()> {
 }
 
 fn parse_url(ctx: Ctx<'_>, Text(text): Text, base: Option<Text>) -> Result<Option<Object<'_>>> {
-    let parsed = match base {
-        Some(Text(base)) => Url::parse(&base).and_then(|base| join(&base, &text)),
+    let parsed = match &base {
+        Some(Text(base)) => Url::parse(base).and_then(|base| join(&base, &text)),
         None => Url::parse(&text),
     };
     let Ok(url) = parsed else { return Ok(None) };
-    Ok(Some(url_parts(&ctx, &escape_path(url))?))
+    if url.scheme() != "file" {
+        return url_parts(&ctx, &escape_path(url)).map(Some);
+    }
+    let base = base.filter(|Text(base)| Url::parse(base).is_ok_and(|base| base.scheme() == "file"));
+    let base = base.and_then(|Text(base)| FileUrl::parse(&base, None));
+    FileUrl::parse(&text, base.as_ref()).map(|url| url.parts(&ctx)).transpose()
 }
 
 /// Resolves `text` against `base`. The standard ignores any slash after the two that introduce a web URL's
@@ -47,6 +55,11 @@ fn escape_path(url: Url) -> Url {
 }
 
 fn set_url_part(ctx: Ctx<'_>, href: String, part: String, Text(value): Text) -> Result<Object<'_>> {
+    if href.starts_with("file:")
+        && let Some(url) = FileUrl::parse(&href, None).and_then(|url| url.with_part(&part, &value))
+    {
+        return url.parts(&ctx);
+    }
     let mut parsed = Url::parse(&href).expect("`href` comes from a parsed URL");
     let url = &mut parsed;
     // The URL standard says that a setter ignores an invalid value.
