@@ -1,4 +1,4 @@
-// Tests what a comparison with Node cannot: streams in a flow that is cancelled or stuck, and back-pressure.
+// Tests what a comparison with Node cannot: how a flow ends while it waits for a stream, and back-pressure.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -29,6 +29,11 @@ const SCRIPT = `
     console.log("ended:", undone[0], error.code ?? error.message);
   });
 
+  export const careless = flow("careless", async () => {
+    queueMicrotask(() => { throw new Error("from a microtask"); });
+    await new ReadableStream().getReader().read();
+  });
+
   // Returns how many MiB the upload took from an endless stream before it stalled.
   export const flood = tool("flood", async (_, url) => {
     let pulled = 0;
@@ -49,6 +54,7 @@ async function testStreams(t) {
   const url = `http://127.0.0.1:${server.address().port}`;
   const manifest = `
     flows.main = { module = "main.js", tools = ["echo"] }
+    flows.careless = { module = "main.js" }
     flows.upload = { module = "main.js", tools = ["flood"] }
     tools.echo = { module = "main.js" }
     tools.flood = { module = "main.js", egress = ["${url}"], idempotent = true, max-body = "1GiB" }`;
@@ -69,6 +75,10 @@ async function testStreams(t) {
   await t.test("a cancellation unwinds a flow that is reading", async () => {
     await project.loom("run", "main", "--id", "b", "--input", '"topic"');
     await assertUnwound("b", await project.loom("cancel", "b"), "loom.cancelled");
+  });
+
+  await t.test("an error in a microtask fails the flow", async () => {
+    assert.match((await project.loom("run", "careless")).stderr, /failed: .*Error: from a microtask/);
   });
 
   await t.test("an upload stops pulling when the server stops reading", async () => {

@@ -9,7 +9,7 @@ use super::convert::{Bytes, Text};
 use crate::json;
 
 pub fn register<'js>(native: &Object<'js>) -> Result<()> {
-    native.set("runJobs", Func::from(|ctx: Ctx<'js>| ctx.drain_jobs().map_err(|_| Error::Exception)))?;
+    native.set("runJobs", Func::from(run_jobs))?;
     native.set("parseJson", Func::from(|ctx: Ctx<'js>, Text(text)| json::parse(&ctx, &text)))?;
     native.set("parseDuration", Func::from(parse_duration))?;
     native.set("print", Func::from(|Text(line)| println!("{line}")))?;
@@ -17,6 +17,14 @@ pub fn register<'js>(native: &Object<'js>) -> Result<()> {
     native.set("readFile", Func::from(read_file))?;
     native.set("writeFile", Func::from(write_file))?;
     native.set("readDir", Func::from(read_dir))
+}
+
+/// Runs jobs until none is left. If a job throws, as a callback of `queueMicrotask` can, so does this.
+fn run_jobs(ctx: Ctx<'_>) -> Result<()> {
+    match ctx.drain_jobs() {
+        Ok(()) => Ok(()),
+        Err(error) => Err(ctx.throw(error.into_value(&ctx)?)),
+    }
 }
 
 fn read_file(ctx: Ctx<'_>, Text(path): Text) -> Result<Bytes> {
