@@ -18,10 +18,11 @@ pub fn register(native: &Object<'_>) -> Result<()> {
     native.set("crc32", Func::from(crc32))
 }
 
-fn crc32(Bytes(bytes): Bytes, initial: u32) -> u32 {
+/// Returns a float, because rquickjs would turn a large `u32` into a negative number.
+fn crc32(Bytes(bytes): Bytes, initial: u32) -> f64 {
     let mut hasher = crc32fast::Hasher::new_with_initial(initial);
     hasher.update(&bytes);
-    hasher.finalize()
+    hasher.finalize().into()
 }
 
 /// Returns the SDK's `CodecProgress`.

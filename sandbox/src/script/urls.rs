@@ -70,12 +70,24 @@ fn set_url_part(ctx: Ctx<'_>, href: String, part: String, Text(value): Text) -> 
         "host" => _ = quirks::set_host(url, &value),
         "hostname" => _ = quirks::set_hostname(url, &value),
         "port" => _ = quirks::set_port(url, &value),
-        "pathname" => quirks::set_pathname(url, &value),
+        "pathname" => set_pathname(url, &value),
         "search" => quirks::set_search(url, &value),
         "hash" => quirks::set_hash(url, &value),
         _ => {}
     }
     url_parts(&ctx, &escape_path(parsed))
+}
+
+/// If a URL has no host, the standard writes `/.` before a path that starts with `//`. The `url` crate does not,
+/// and the path would then be read as a host.
+fn set_pathname(url: &mut Url, path: &str) {
+    let has_authority = url.has_authority();
+    quirks::set_pathname(url, path);
+    if !has_authority {
+        let prefix = if url.path().starts_with("//") { "/." } else { "" };
+        let href = format!("{}:{prefix}{}", url.scheme(), &url[Position::BeforePath..]);
+        *url = Url::parse(&href).expect("only a host can be invalid, and this URL has none");
+    }
 }
 
 fn url_parts<'js>(ctx: &Ctx<'js>, url: &Url) -> Result<Object<'js>> {

@@ -219,6 +219,14 @@ export function urls() {
   return [sorted, url.search, String(new URLSearchParams({ "\ud800": "a b" }))];
 }
 
+export function urlsThatParsersOftenGetWrong() {
+  const bare = new URL("app:/a");
+  bare.pathname = "//not-a-host";
+  const file = new URL("../../x?q", "file://server/C|/a");
+  file.hash = "h";
+  return [bare.href, file.href, new URL("file:////share/a").pathname, new URL("b", "file:///a/").href];
+}
+
 export const urlPatterns = expecting([{ id: "7" }, false], () => {
   const pattern = new URLPattern({ pathname: "/books/:id(\\d+)" });
   return [pattern.exec({ pathname: "/books/7" }).pathname.groups, pattern.test({ pathname: "/books/x" })];
