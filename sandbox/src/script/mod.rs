@@ -12,7 +12,10 @@ mod convert;
 mod crypto;
 mod file_urls;
 mod http;
+#[cfg(feature = "intl")]
+mod intl;
 mod kernel;
+mod locale_methods;
 mod modules;
 mod promises;
 mod snapshot;
@@ -70,6 +73,9 @@ impl Script {
             http::register(&native)?;
             #[cfg(feature = "crypto")]
             crypto::register(&native)?;
+            locale_methods::disable(ctx)?;
+            #[cfg(feature = "intl")]
+            intl::register(&native)?;
             bundle.register(&native)?;
             snapshot::register(&native)?;
             let main = modules::module_exports(ctx, modules::MAIN_MODULE)?;
