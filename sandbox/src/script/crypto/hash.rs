@@ -115,13 +115,13 @@ pub fn finish(state: Class<'_, HashState>) -> Bytes {
 }
 
 pub fn pbkdf2(hash: Hash, password: Secret, salt: Bytes, iterations: f64, length: usize) -> Result<Bytes> {
-    let mut output = zeros(length)?;
+    let mut output = vec![0; length];
     with_digest!(hash, D => pbkdf2::pbkdf2::<Hmac<D>>(&password.0, &salt.0, iterations as u32, &mut output))?;
     Ok(Bytes(output))
 }
 
 pub fn hkdf(hash: Hash, secret: Secret, salt: Bytes, info: Bytes, length: usize) -> Result<Bytes> {
-    let mut output = zeros(length)?;
+    let mut output = vec![0; length];
     with_digest!(hash, D => hkdf::Hkdf::<D>::new(Some(&salt.0), &secret.0).expand(&info.0, &mut output))
         .map_err(|_| "HKDF cannot derive more than 255 times the length of its hash")?;
     Ok(Bytes(output))
@@ -129,17 +129,9 @@ pub fn hkdf(hash: Hash, secret: Secret, salt: Bytes, info: Bytes, length: usize)
 
 pub fn scrypt(password: Secret, salt: Bytes, log_n: u8, r: u32, p: u32, length: usize) -> Result<Bytes> {
     let parameters = scrypt::Params::new(log_n, r, p)?;
-    let mut output = zeros(length)?;
+    let mut output = vec![0; length];
     if length > 0 {
         scrypt::scrypt(&password.0, &salt.0, &parameters, &mut output)?;
     }
     Ok(Bytes(output))
-}
-
-/// The script chooses `length`, so a lack of memory must be an error that it can catch.
-fn zeros(length: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(length)?;
-    bytes.resize(length, 0);
-    Ok(bytes)
 }
