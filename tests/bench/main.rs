@@ -15,6 +15,7 @@ mod bare;
 mod floors;
 mod growth;
 mod node;
+mod packages;
 mod peers;
 #[path = "../support/postgres.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -55,7 +56,7 @@ const DEFAULT_WORKLOADS: [&str; 13] = [
     "growth",
 ];
 /// These workloads take minutes, and run only if the command names them.
-const LONG_WORKLOADS: [&str; 5] = ["million", "soak", "slow-calls", "backlog", "deployments"];
+const LONG_WORKLOADS: [&str; 6] = ["packages", "million", "soak", "slow-calls", "backlog", "deployments"];
 
 fn report(workload: &str, figures: &Figures) {
     let round =
@@ -185,6 +186,7 @@ async fn measure(workload: &str) -> Figures {
             waiting::backlog(1_000_000).await
         }
         "deployments" => waiting::deployments().await,
+        "packages" => packages::run().await,
         "replay" => replay().await,
         "protection" => protection().await,
         "soak" => soak::run().await,
