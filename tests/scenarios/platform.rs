@@ -2,7 +2,9 @@
 
 use std::{path::Path, process::Command};
 
-use crate::support::repository;
+use serde_json::json;
+
+use crate::support::{project::Project, repository};
 
 /// Runs one of the files in `tests/platform` with Node's test runner.
 fn assert_passes(file: &str) {
@@ -33,4 +35,19 @@ fn modules_load_as_on_node() {
 #[test]
 fn node_fs_reaches_a_tools_folders() {
     assert_passes("files.test.js");
+}
+
+#[test]
+fn streams_in_flows_and_requests_keep_looms_guarantees() {
+    assert_passes("streams.test.js");
+}
+
+#[test]
+fn the_manuals_example_runs() {
+    let source = repository().join("tests/guests/sdk-js/receipt.ts");
+    let input = json!({"cents": 123_450, "paidAt": "2030-01-31T20:00:00Z"}).to_string();
+    let output =
+        Project::bare().loom(&["run", source.to_str().unwrap(), "--input", &input]).exits(0).output();
+    let text = "1.234,50\u{a0}€ on 01/02/2030";
+    assert_eq!(output, json!({"text": text, "digest": "211b306144fb9d1b30f3d257ff4b27ecfbe207a8"}));
 }
