@@ -4,7 +4,8 @@
 // ICU4X's own data cannot reproduce Node's output. It keeps only a few of each locale's date patterns, so German
 // dates come out as 05.03.2024 instead of 5.3.2024, and it lacks units such as bytes and degrees.
 //
-// The dates are from the release of CLDR that Node's ICU 78.2 has. The Buddhist calendar has no newer package.
+// Dates and numbers are from the release of CLDR that ICU 78.2 has, so that they match Node's. The package for the
+// Buddhist calendar is older, because it has no newer release.
 //
 // A locale's data is split into sections, so that a script unpacks only what it uses. The table `SECTION/LOCALE`
 // holds the entries that differ from those of the locale's parent. `guest-sdk/js/src/intl/data.ts` reads them.

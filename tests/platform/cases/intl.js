@@ -133,7 +133,7 @@ export function roundingModes() {
 export function exactNumbers() {
   const { format } = new Intl.NumberFormat("en-IN", { style: "currency", currency: "INR" });
   const values = ["12345678901234567890.125", " -.5e+3 ", "0x10", "", "many", -(2n ** 70n), null];
-  return [...values.map(format), (10n ** 30n).toLocaleString("de")];
+  return [...values.map(format), (10n ** 30n).toLocaleString("de"), (1e21).toLocaleString("fullwide")];
 }
 
 export function numberParts() {
@@ -253,6 +253,11 @@ const UNSUPPORTED = {
   "splitting Chinese, Japanese, Thai, Lao, Khmer or Burmese text into words": () =>
     new Intl.Segmenter("ja", { granularity: "word" }).segment("今日は"),
 };
+
+export function hugeNumbersThrow() {
+  return `${errorOf(() => BigInt("9".repeat(32_767)).toLocaleString("en", { style: "percent" }))}`;
+}
+hugeNumbersThrow.expected = "RangeError: Intl cannot format more than 30000 digits";
 
 export function unsupportedRequestsThrow() {
   return Object.values(UNSUPPORTED).map((action) => `${errorOf(action)}`);

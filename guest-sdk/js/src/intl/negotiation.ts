@@ -7,7 +7,7 @@ import { baseName, splitTag, unicodeExtension, type TagParts } from "./tags.ts";
 
 const DEFAULT_LOCALE = "en-US";
 /** These tags name no language. Code passes them to ask for the default locale. */
-const PLACEHOLDERS = new Set(["default", "und"]);
+const PLACEHOLDERS = new Set(["default", "fullwide", "und"]);
 
 export function getCanonicalLocales(locales?: unknown): string[] {
   if (locales === undefined) return [];
@@ -16,7 +16,8 @@ export function getCanonicalLocales(locales?: unknown): string[] {
   const tags = new Set<string>();
   Array.prototype.forEach.call(isSingle ? [locales] : locales, (tag: unknown) => {
     if (typeof tag !== "string" && Object(tag) !== tag) throw new TypeError("A locale must be a string");
-    tags.add(tag === "default" ? tag : __loom.intl.canonicalize(`${tag}`));
+    const text = `${tag}`;
+    tags.add(PLACEHOLDERS.has(text) ? text : __loom.intl.canonicalize(text));
   });
   return [...tags];
 }

@@ -9,6 +9,9 @@ use rquickjs::{Ctx, Function, Object, Result, function::Func};
 use super::{locales, throw_range};
 use crate::script::convert::object;
 
+/// `Decimal` turns into zero if scaling or rounding takes it beyond 32,767 digits.
+const MAX_DIGITS: usize = 30_000;
+
 pub fn register(intl: &Object<'_>) -> Result<()> {
     intl.set("rounder", Func::from(rounder))?;
     intl.set("pluralRules", Func::from(plural_rules))
@@ -106,7 +109,10 @@ impl Rounder {
 }
 
 fn parse_decimal(ctx: &Ctx<'_>, text: &str) -> Result<Decimal> {
-    text.parse().map_err(|_| throw_range(ctx, "The number has too many digits to format"))
+    match text.parse() {
+        Ok(number) if text.len() <= MAX_DIGITS => Ok(number),
+        _ => Err(throw_range(ctx, format_args!("Intl cannot format more than {MAX_DIGITS} digits"))),
+    }
 }
 
 fn rounder<'js>(ctx: Ctx<'js>, options: Object<'js>) -> Result<Function<'js>> {
