@@ -51,3 +51,8 @@ fn the_manuals_example_runs() {
     let text = "1.234,50\u{a0}€ on 01/02/2030";
     assert_eq!(output, json!({"text": text, "digest": "211b306144fb9d1b30f3d257ff4b27ecfbe207a8"}));
 }
+
+#[test]
+fn npm_packages_behave_as_on_node() {
+    assert_passes("packages/packages.test.js");
+}
