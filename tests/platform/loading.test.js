@@ -48,6 +48,7 @@ test("modules load as on Node", { skip }, async (t) => {
         unresolved: attempt(() => require.resolve("absent")),
         builtin: require("node:process") === process && require("process") === process,
         byTemplate: require(\`../a.cjs\`).late,
+        byAlias: ((aliasedRequire) => aliasedRequire("../b.cjs").seen[0])(require),
         byPattern: ["de", "fr", "xx"].map((name) => attempt(() => require("../words/" + name).yes)),
       };`,
     "words/de.json": '{ "yes": "ja" }',
@@ -119,18 +120,34 @@ test("a script gets the build of a package that can run in Loom", { skip }, asyn
         "index.js": "import { futureFeature } from 'node:module'; export default () => futureFeature();",
       },
     ),
+    ...npmPackage(
+      "xhr",
+      { main: "node.js", browser: "web.js" },
+      { ...builds, "web.js": "new XMLHttpRequest();" },
+    ),
+    ...npmPackage(
+      "split",
+      { main: "cjs/a.js", module: "es/a.js", browser: { "./es/a.js": "./es/web.js" } },
+      {
+        "cjs/a.js": "exports.build = 'node';",
+        "es/a.js": "export const build = 'node';",
+        "es/web.js": "export const build = 'web';",
+      },
+    ),
     "compiled.cjs": COMPILED,
     "private.json": '"private"',
     "main.ts": `
       import edge from "edge";
       import browser from "browser";
       import dom from "dom";
+      import xhr from "xhr";
       import emptied from "emptied";
       import lacking from "lacking";
       import compiled from "./compiled.cjs";
       const name = "private";
       export default async () => ({
-        edge, browser, dom, emptied, compiled,
+        edge, browser, dom, xhr, emptied, compiled,
+        split: require("split").build,
         lacking: await Promise.try(lacking).catch((error) => error.message),
         sibling: await import(\`./\${name}.json\`).then(() => "bundled", () => "left out"),
       });`,
@@ -139,6 +156,8 @@ test("a script gets the build of a package that can run in Loom", { skip }, asyn
     edge: "web",
     browser: "web",
     dom: "node",
+    xhr: "node",
+    split: "web",
     emptied: "undefined",
     compiled: 1,
     lacking: "`futureFeature` of node:module is not available in Loom",

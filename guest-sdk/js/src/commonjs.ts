@@ -72,7 +72,7 @@ function resolve(importer: string, specifier: string): string {
   throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
 }
 
-function newRequire(importer: string): Require {
+export function newRequire(importer: string): Require {
   const require = (specifier: string): unknown => load(resolve(importer, specifier), cache[pathOf(importer)]);
   require.resolve = (specifier: string): string => {
     const name = resolve(importer, specifier);

@@ -2,8 +2,9 @@
 
 use oxc::{
     ast::ast::{
-        BinaryOperator, CallExpression, Decorator, ExportAllDeclaration, ExportFromDeclaration, Expression,
-        ImportDeclaration, ImportDeclarationSpecifier, ImportExpression, Program, StringLiteral,
+        BinaryOperator, BindingIdentifier, CallExpression, Decorator, ExportAllDeclaration,
+        ExportFromDeclaration, Expression, ImportDeclaration, ImportDeclarationSpecifier, ImportExpression,
+        Program, StringLiteral,
     },
     ast_visit::{Visit, walk},
     span::GetSpan,
@@ -35,6 +36,8 @@ pub(super) struct Import {
     pub(super) names: Vec<ImportedName>,
     /// True for `import * as`, `export *` and `import()`.
     pub(super) takes_all_names: bool,
+    /// True if an ES module calls a `require` that it does not define, as code that is written for a bundler may.
+    pub(super) needs_require_defined: bool,
 }
 
 /// A name that the imported module must export.
@@ -54,7 +57,20 @@ impl Import {
             is_guess: false,
             names: Vec::new(),
             takes_all_names: kind == ImportKind::Dynamic,
+            needs_require_defined: false,
         }
+    }
+
+    /// Describes a call of `import()` or `require`. Returns `None` if `argument` has more than one variable part.
+    fn of_call(kind: ImportKind, argument: &Expression<'_>) -> Option<Self> {
+        let mut texts = vec![String::new()];
+        collect_fixed_texts(argument, &mut texts);
+        let (specifier, pattern_suffix) = match texts.as_slice() {
+            [whole] => (whole.clone(), None),
+            [prefix, suffix] => (prefix.clone(), Some(suffix.clone())),
+            _ => return None,
+        };
+        Some(Self { pattern_suffix, ..Self::new(kind, specifier, argument.span().start) })
     }
 }
 
@@ -63,6 +79,7 @@ pub(super) fn find(program: &Program<'_>, is_commonjs: bool) -> Result<Vec<Impor
     let mut finder = ImportFinder {
         is_commonjs,
         creates_require: program.source_text.contains("createRequire"),
+        declares_require: false,
         imports: Vec::new(),
         first_decorator_offset: None,
     };
@@ -71,7 +88,12 @@ pub(super) fn find(program: &Program<'_>, is_commonjs: bool) -> Result<Vec<Impor
         let fix = "call the decorator as a plain function";
         return Err(SourceError::new(offset, "decorators are not supported", fix));
     }
-    Ok(finder.imports)
+    let mut imports = finder.imports;
+    // A module that tests for `require` can do without it.
+    if finder.declares_require || program.source_text.contains("typeof require") {
+        imports.retain(|import| !import.needs_require_defined);
+    }
+    Ok(imports)
 }
 
 /// Appends the fixed texts of a string expression to `texts`. Each variable part starts a new text.
@@ -103,6 +125,8 @@ struct ImportFinder {
     is_commonjs: bool,
     /// True if the module may call `createRequire` of `node:module`.
     creates_require: bool,
+    /// True if any variable in the module is named `require`.
+    declares_require: bool,
     imports: Vec<Import>,
     first_decorator_offset: Option<u32>,
 }
@@ -113,20 +137,23 @@ impl ImportFinder {
         self.imports.push(Import { names, takes_all_names, ..import });
     }
 
-    /// Adds a call of `import()` or `require`, unless its argument has more than one variable part.
-    fn add_call(&mut self, kind: ImportKind, argument: &Expression<'_>, is_guess: bool) {
-        let mut texts = vec![String::new()];
-        collect_fixed_texts(argument, &mut texts);
-        let (specifier, pattern_suffix) = match texts.as_slice() {
-            [whole] => (whole.clone(), None),
-            [prefix, suffix] => (prefix.clone(), Some(suffix.clone())),
-            _ => return,
+    fn add_if_require(&mut self, callee: &Expression<'_>, argument: &Expression<'_>) {
+        let is_require = callee.is_specific_id("require");
+        let (is_guess, needs_require_defined) = if is_require && self.is_commonjs {
+            (false, false)
+        } else if is_require && !self.creates_require {
+            (true, true)
+        } else if self.may_be_require(callee) {
+            (true, false)
+        } else {
+            return;
         };
-        let import = Import::new(kind, specifier, argument.span().start);
-        self.imports.push(Import { pattern_suffix, is_guess, ..import });
+        if let Some(import) = Import::of_call(ImportKind::Require, argument) {
+            self.imports.push(Import { is_guess, needs_require_defined, ..import });
+        }
     }
 
-    /// True if `callee` looks like `require.resolve`, or like a function that `createRequire` returned.
+    /// True if `callee` looks like `require.resolve`, or like `require` under another name.
     fn may_be_require(&self, callee: &Expression<'_>) -> bool {
         match callee {
             // Bundlers give this name to `require` when they turn CommonJS into an ES module.
@@ -134,6 +161,9 @@ impl ImportFinder {
             Expression::Identifier(function) if self.creates_require => {
                 let name = function.name.as_str();
                 !name.contains("createRequire") && name.to_ascii_lowercase().contains("require")
+            }
+            Expression::Identifier(function) => {
+                self.is_commonjs && function.name.as_str().ends_with("Require")
             }
             Expression::CallExpression(inner) => inner.callee.is_specific_id("createRequire"),
             _ => callee.is_specific_member_access("require", "resolve"),
@@ -144,6 +174,10 @@ impl ImportFinder {
 impl<'a> Visit<'a> for ImportFinder {
     fn visit_decorator(&mut self, decorator: &Decorator<'a>) {
         self.first_decorator_offset.get_or_insert(decorator.span.start);
+    }
+
+    fn visit_binding_identifier(&mut self, identifier: &BindingIdentifier<'a>) {
+        self.declares_require |= identifier.name.as_str() == "require";
     }
 
     fn visit_import_declaration(&mut self, declaration: &ImportDeclaration<'a>) {
@@ -176,7 +210,7 @@ impl<'a> Visit<'a> for ImportFinder {
     }
 
     fn visit_import_expression(&mut self, expression: &ImportExpression<'a>) {
-        self.add_call(ImportKind::Dynamic, &expression.source, false);
+        self.imports.extend(Import::of_call(ImportKind::Dynamic, &expression.source));
         walk::walk_import_expression(self, expression);
     }
 
@@ -184,11 +218,7 @@ impl<'a> Visit<'a> for ImportFinder {
         if call.arguments.len() == 1
             && let Some(argument) = call.arguments[0].as_expression()
         {
-            if self.is_commonjs && call.callee.is_specific_id("require") {
-                self.add_call(ImportKind::Require, argument, false);
-            } else if self.may_be_require(&call.callee) {
-                self.add_call(ImportKind::Require, argument, true);
-            }
+            self.add_if_require(&call.callee, argument);
         }
         walk::walk_call_expression(self, call);
     }

@@ -7,13 +7,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     path::Path,
 };
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{compile::ScriptModule, imports::ImportKind};
+use super::{compile::ScriptModule, imports::ImportKind, resolve::nearest_package_json};
 
 const RUNTIME_MODULE: &str = "loom:commonjs.js";
 const NODE_MODULE_PREFIX: &str = "loom:node/";
@@ -27,21 +26,31 @@ pub(super) fn failing_module(message: &str, code: &str) -> ScriptModule {
     }
 }
 
-/// Gives a module `import.meta`, or `__filename` and `__dirname`, if it mentions them.
-pub(super) fn add_location(name: &str, module: &mut ScriptModule) {
-    let prefix = if !module.is_commonjs && module.code.contains("import.meta") {
-        module.resolved.insert(RUNTIME_MODULE.into(), RUNTIME_MODULE.into());
-        let import = format!("import {{ fillImportMeta as __fillImportMeta }} from \"{RUNTIME_MODULE}\";");
-        format!("{import} __fillImportMeta(import.meta, {});", json!(name))
-    } else if module.is_commonjs && (module.code.contains("__filename") || module.code.contains("__dirname"))
-    {
-        module.code.push_str("\n}).call(this, exports, require, module, module.filename, module.path);");
-        String::from("(function (exports, require, module, __filename, __dirname) {")
-    } else {
+/// Defines whichever of `import.meta`, `require`, `__filename` and `__dirname` a module uses and would lack.
+pub(super) fn add_module_variables(name: &str, module: &mut ScriptModule) {
+    if module.is_commonjs {
+        if module.code.contains("__filename") || module.code.contains("__dirname") {
+            module.code.push_str("\n}).call(this, exports, require, module, module.filename, module.path);");
+            prepend(module, "(function (exports, require, module, __filename, __dirname) {");
+        }
         return;
-    };
+    }
+    let mut statements = String::new();
+    if module.code.contains("import.meta") {
+        statements += &format!("__loomModules.fillImportMeta(import.meta, {});", json!(name));
+    }
+    if module.imports.iter().any(|import| import.needs_require_defined) {
+        statements += &format!("const require = __loomModules.newRequire({});", json!(name));
+    }
+    if !statements.is_empty() {
+        module.resolved.insert(RUNTIME_MODULE.into(), RUNTIME_MODULE.into());
+        prepend(module, &format!("import * as __loomModules from \"{RUNTIME_MODULE}\"; {statements}"));
+    }
+}
+
+fn prepend(module: &mut ScriptModule, prefix: &str) {
     // The prefix has no line break, so only the columns of the first line shift.
-    module.code.insert_str(0, &prefix);
+    module.code.insert_str(0, prefix);
     for [line, column, ..] in &mut module.source_map {
         if *line == 1 {
             *column += prefix.len() as u32;
@@ -166,10 +175,4 @@ fn is_es_module_on_node(file: &Path) -> bool {
         Some("js") => nearest_package_json(file).is_some_and(|package| package["type"] == "module"),
         _ => false,
     }
-}
-
-fn nearest_package_json(file: &Path) -> Option<Value> {
-    let file = file.canonicalize().ok()?;
-    let bytes = file.ancestors().skip(1).find_map(|folder| fs::read(folder.join("package.json")).ok())?;
-    serde_json::from_slice(&bytes).ok()
 }

@@ -178,7 +178,7 @@ impl Bundler<'_> {
                 module.resolved.insert(import.specifier.clone(), imported);
             }
         }
-        interop::add_location(&name, &mut module);
+        interop::add_module_variables(&name, &mut module);
         self.modules.insert(name, module);
         Ok(files)
     }

@@ -15,7 +15,11 @@ pub(super) fn expand(importer: &Path, imports: Vec<Import>) -> Vec<Import> {
             continue;
         };
         for specifier in fitting_specifiers(importer, &import.specifier, suffix) {
-            expanded.push(Import { is_guess: true, ..Import::new(import.kind, specifier, import.offset) });
+            expanded.push(Import {
+                is_guess: true,
+                needs_require_defined: import.needs_require_defined,
+                ..Import::new(import.kind, specifier, import.offset)
+            });
         }
     }
     expanded

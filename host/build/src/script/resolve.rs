@@ -13,6 +13,7 @@ use std::{
 use nodejs_built_in_modules::is_nodejs_builtin_module;
 use oxc::{span::SourceType, transformer::TransformOptions};
 use oxc_resolver::{ResolveError, ResolveOptions, Resolver, TsconfigDiscovery};
+use serde_json::Value;
 
 use super::{
     error::SourceError,
@@ -59,8 +60,17 @@ impl ResolverPair {
     }
 
     fn resolve(&self, importer: &Path, import: &Import) -> Result<PathBuf, ResolveError> {
-        let resolver = if import.kind == ImportKind::Require { &self.for_require } else { &self.for_import };
-        resolver.resolve_file(importer, &import.specifier).map(|found| found.into_path_buf())
+        self.resolve_as(import.kind, importer, &import.specifier)
+    }
+
+    fn resolve_as(
+        &self,
+        kind: ImportKind,
+        importer: &Path,
+        specifier: &str,
+    ) -> Result<PathBuf, ResolveError> {
+        let resolver = if kind == ImportKind::Require { &self.for_require } else { &self.for_import };
+        resolver.resolve_file(importer, specifier).map(|found| found.into_path_buf())
     }
 }
 
@@ -84,9 +94,35 @@ pub(super) fn is_in_package(file: &Path) -> bool {
     file.iter().any(|part| part == "node_modules")
 }
 
-/// True if `file` uses the DOM without testing that there is one.
+/// Returns the `package.json` that covers `file`.
+pub(super) fn nearest_package_json(file: &Path) -> Option<Value> {
+    let file = file.canonicalize().ok()?;
+    let bytes = file.ancestors().skip(1).find_map(|folder| fs::read(folder.join("package.json")).ok())?;
+    serde_json::from_slice(&bytes).ok()
+}
+
+/// Returns `dist` for `./dist/a/b.js`, and `None` for a path that has no folder.
+fn top_folder(path: &str) -> Option<&str> {
+    path.trim_start_matches("./").split_once('/').map(|(folder, _)| folder)
+}
+
+/// True if the package of `file` has a `browser` field that adapts its ES modules, but not its CommonJS build.
+fn has_web_build_only_as_es_modules(file: &Path) -> bool {
+    let Some(package) = nearest_package_json(file) else { return false };
+    let Some(replacements) = package["browser"].as_object() else { return false };
+    let is_adapted = |field: &str| {
+        let folder = package[field].as_str().and_then(top_folder)?;
+        Some(replacements.keys().any(|path| top_folder(path) == Some(folder)))
+    };
+    is_adapted("module") == Some(true) && is_adapted("main") == Some(false)
+}
+
+/// True if `file` uses the DOM without testing that there is one, or can send requests only as a web page does.
 fn needs_dom(file: &Path) -> bool {
     let Ok(code) = fs::read_to_string(file) else { return false };
+    if code.contains("XMLHttpRequest(") && !code.contains("fetch") {
+        return true;
+    }
     let uses = |text: &str| code.match_indices(text).any(|(start, _)| !code[..start].ends_with('.'));
     DOM_USES.iter().any(|&(dom_use, test)| code.contains(dom_use) && uses(dom_use) && !code.contains(test))
 }
@@ -172,6 +208,13 @@ impl ImportResolver {
         }
         match self.web.resolve(importer, import) {
             Ok(file) if self.needs_dom(&file) => Ok(self.node.resolve(importer, import).unwrap_or(file)),
+            Ok(file)
+                if import.kind == ImportKind::Require
+                    && !import.specifier.starts_with('.')
+                    && has_web_build_only_as_es_modules(&file) =>
+            {
+                Ok(self.web.resolve_as(ImportKind::Static, importer, &import.specifier).unwrap_or(file))
+            }
             Ok(file) => Ok(file),
             Err(error @ ResolveError::Ignored(_)) => Err(error),
             // The package may have only TypeScript sources, or only a build for Node.
