@@ -13,6 +13,7 @@
 mod clock;
 
 mod json;
+mod locale_methods;
 mod script;
 mod untrusted;
 
@@ -66,6 +67,11 @@ impl startup::Guest for Interpreter {
         let context = Context::full(&runtime).expect("running out of memory traps");
         context.with(|ctx| patch_builtins(&ctx)).expect("running out of memory traps");
         let script = Script::load(&context, if as_flow { "flow" } else { "tool" }, failed_steps);
+        if script.is_none() {
+            context
+                .with(|ctx| locale_methods::disable_in_sandbox(&ctx))
+                .expect("running out of memory traps");
+        }
         // Otherwise each instance would start with a garbage collection, or by growing its memory.
         runtime.run_gc();
         runtime.set_gc_threshold(2 * runtime.memory_usage().malloc_size as usize + SPARE_HEAP_BYTES);

@@ -47,6 +47,17 @@ fn no_script_inherits_anything_from_the_image_or_from_another() {
 }
 
 #[test]
+fn a_locale_is_never_ignored_in_silence() {
+    let calls = "[() => new Date(0).toLocaleDateString('en-GB'), () => (1000).toLocaleString(),
+        () => 'a10'.localeCompare('a2', 'en', { numeric: true }), () => 'a'.localeCompare('b')]";
+    let probe = format!(
+        "return {calls}.map((call) => {{ try {{ return call() }} catch (it) {{ return it.name }} }})"
+    );
+    let outputs = run_all(&Project::new(), [script(&probe)]);
+    assert_eq!(outputs[0], json!(["TypeError", "TypeError", "TypeError", -1]));
+}
+
+#[test]
 fn no_integer_is_rounded() {
     let project = Project::new();
     let input = json!([

@@ -15,7 +15,7 @@ mod http;
 #[cfg(feature = "intl")]
 mod intl;
 mod kernel;
-mod locale_methods;
+
 mod modules;
 mod promises;
 mod snapshot;
@@ -27,7 +27,7 @@ use modules::Bundle;
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Result, Value};
 
 use crate::{
-    json,
+    json, locale_methods,
     loom::{
         kernel::types::{Ending, Failure},
         script::section,
@@ -73,7 +73,7 @@ impl Script {
             http::register(&native)?;
             #[cfg(feature = "crypto")]
             crypto::register(&native)?;
-            locale_methods::disable(ctx)?;
+            locale_methods::disable_in_bundle(ctx)?;
             #[cfg(feature = "intl")]
             intl::register(&native)?;
             bundle.register(&native)?;

@@ -41,8 +41,8 @@ struct SdkModule<'a> {
     code: &'a RawValue,
     imports: BTreeMap<&'a str, &'a str>,
     #[serde(default)] // DEV
- exports: Vec<&'a str>,
-/// The modules that this module loads at run time, without importing them.
+    exports: Vec<&'a str>,
+    /// The modules that this module loads at run time, without importing them.
     lazy_needs: Vec<&'a str>,
     needs_full_interpreter: bool,
 }
@@ -90,10 +90,8 @@ impl Platform {
             let module = ScriptModule {
                 code: serde_json::from_str(code.get()).expect("`compile.js` wrote a string"),
                 resolved: imports.iter().map(|(&specifier, &name)| (specifier.into(), name.into())).collect(),
-                exports: Some(Exports::of_values(exports))
-.filter(|_| !exports.is_empty()) // DEV
-,
-..ScriptModule::default()
+                exports: Some(Exports::of_values(exports)).filter(|_| !exports.is_empty()), // DEV
+                ..ScriptModule::default()
             };
             (name.into(), module)
         })
