@@ -48,6 +48,7 @@ mod policies;
 mod projects;
 mod properties;
 mod python;
+mod python_build;
 mod queue_operations;
 mod queued_starts;
 mod queued_steps;

@@ -8,9 +8,10 @@ The host, not the SDK, implements retries, timeouts and limits.
 """
 
 # ruff: noqa: E402
-from . import _net
+from . import _files, _net
 
-# This must come first, because importing asyncio binds the modules that `install` replaces.
+# These must come first, because importing asyncio binds the functions and modules that they replace.
+_files.install()
 _net.install()
 
 from . import http

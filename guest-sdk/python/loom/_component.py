@@ -1,38 +1,35 @@
-"""Implements the component's exports: `describe`, `run` and `call`.
+"""Implements the component's exports: `load`, `describe`, `run` and `call`.
 
-componentize-py finds the exports by their class names, `Flow` and `Tool`.
+componentize-py finds the exports by their class names, `Build`, `Flow` and `Tool`.
 """
 
 import importlib
 import importlib.util
 import inspect
+import os
+import random
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Literal
 
-from . import _host, _json, _sources, _tracebacks
+from . import _build, _host, _json, _sources, _tracebacks
 from ._exports import ContinueAsNew, Export, registry
 from ._failure import Failure, leaf_exceptions, parse, to_host
 from ._loop import FlowLoop, Loop
+from ._net.errors import network_failure
 
 _descriptions: dict[str, str] = {}
 
 
-def load(module: str) -> None:
-    """Imports the user's program during the build.
-
-    If that fails, this writes the reason to the file `.problem`, which `loom build` shows.
-    """
+def prepare() -> None:
+    """Runs once, before componentize-py takes the first snapshot."""
     # Python's limit on an integer's digits is not needed, because the host limits the size of a payload.
     sys.set_int_max_str_digits(0)
-    if problem := _import_program(module) or _describe_exports(module):
-        Path(_sources.PROJECT, ".problem").write_text(_host.wit_string(problem), encoding="utf-8")
-        raise SystemExit(1)
+    _build.interpreter.prepare()
 
 
-def _import_program(module: str) -> str | None:
-    """Imports `module` and archives its sources. Returns an error message if that fails."""
+def _run_top_level(module: str) -> str | None:
+    """Imports the user's program, and describes its exports. Returns an error message if that fails."""
     spec = None if "." in module or module in sys.modules else importlib.util.find_spec(module)
     if spec is None or spec.origin != f"{_sources.PROJECT}{module}.py":
         return (
@@ -40,13 +37,10 @@ def _import_program(module: str) -> str | None:
             "or clashes with another module; rename it"
         )
     try:
-        try:
-            importlib.import_module(module)
-        finally:
-            _sources.pack(module)
+        importlib.import_module(module)
     except BaseException as error:
-        return _tracebacks.format_error(error)
-    return None
+        return _build.extensions.explain(error, _tracebacks.format_error(error))
+    return _describe_exports(module)
 
 
 def _describe_exports(module: str) -> str | None:
@@ -71,6 +65,9 @@ def _definition_frame(export: Export) -> _tracebacks.Frame:
 
 def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[..., Any]) -> Any:
     _host.role = role
+    # componentize-py does these two things in an instance's first call, but that call was the build's.
+    os.environ.update(_host.environment.get_environment())
+    random.seed()
     if (export := registry[role].get(id)) is None:
         known = ", ".join(registry[role])
         failure = Failure("not_found", f"this component has no {role} `{id}`; it has {known}")
@@ -100,11 +97,18 @@ def _as_failure(raised: BaseException, export: Export) -> Failure:
         failure = Failure.permanent(
             "error", _tracebacks.format_single(first, _definition_frame(export)) + related
         )
+        failure = network_failure(first, failure.message) or failure
     # If any branch of a tool may have taken effect, then the tool as a whole may have.
     has_unknown = any(isinstance(error, Failure) and error.kind == "unknown" for error in errors)
     if _host.role == "tool" and has_unknown:
         failure.kind = "unknown"
     return failure
+
+
+class Build:
+    def load(self, files: bytes) -> None:
+        if problem := _build.load(files, _run_top_level):
+            raise _host.results.Err(_host.wit_string(problem))
 
 
 class Flow:

@@ -103,7 +103,7 @@ def _summary(error: BaseException) -> str:
             detail = f"{error}; this module is not available in Python on WebAssembly, so avoid importing it"
         case ModuleNotFoundError(name=str(name)):
             detail = (
-                f"{error}; correct the name, or install a pure-Python package beside the source with "
+                f"{error}; correct the name, or install the package beside the source with "
                 f"`python3 -m venv .venv && .venv/bin/pip install {name.partition('.')[0]}`"
             )
         case _:

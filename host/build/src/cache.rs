@@ -1,11 +1,62 @@
-//! Reuses the last component that was built from a source, as long as its inputs are unchanged.
+//! Reuses what was built before, as long as its inputs are unchanged.
 //!
 //! Speed is one reason. The other is that some toolchains never produce the same bytes twice, so every
 //! run would otherwise create a new deployment.
+//!
+//! A project keeps the last component of each source. What projects can share is in the user's cache folder.
 
-use std::{fs, path::PathBuf};
+use std::{
+    cmp::Reverse,
+    env, fmt,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use serde::Serialize;
 
 use crate::{BuildJob, Result, files_in, io_error, write};
+
+/// A hash of a sequence of inputs.
+#[derive(Clone, Copy)]
+pub(crate) struct Key(blake3::Hash);
+
+impl Key {
+    /// Starts with Loom's version.
+    pub(crate) fn new() -> Self {
+        Self(blake3::hash(env!("CARGO_PKG_VERSION").as_bytes()))
+    }
+
+    /// Starts with Loom's version, the SDK and the WIT.
+    pub(crate) fn of_sdk(job: &BuildJob) -> Result<Self> {
+        Self::new().with_files(job, files_in(&job.sdk).chain(files_in(&job.wit)))
+    }
+
+    pub(crate) fn with(self, input: impl AsRef<[u8]>) -> Self {
+        Self(blake3::keyed_hash(self.0.as_bytes(), input.as_ref()))
+    }
+
+    pub(crate) fn with_json(self, input: &impl Serialize) -> Self {
+        self.with(serde_json::to_vec(input).expect("the keys are strings"))
+    }
+
+    /// Adds the name and the contents of each file.
+    fn with_files(mut self, job: &BuildJob, files: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
+        for file in files {
+            let name = file.strip_prefix(&job.folder).unwrap_or(&file);
+            let contents = fs::read(&file).map_err(io_error("read", &file))?;
+            self = self.with(name.as_os_str().as_encoded_bytes()).with(contents);
+        }
+        Ok(self)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
 
 /// Calls `build`, unless the SDK, the WIT and the files that `inputs` lists are the same as last time.
 pub(crate) fn build_if_changed(
@@ -13,32 +64,98 @@ pub(crate) fn build_if_changed(
     inputs: fn(&BuildJob) -> Result<Vec<PathBuf>>,
     build: fn(&BuildJob) -> Result<Vec<u8>>,
 ) -> Result<Vec<u8>> {
-    let mut files = inputs(job)?;
-    files.extend(files_in(&job.sdk));
-    files.extend(files_in(&job.wit));
-    let hash = hash_inputs(job, &files)?;
+    reuse_last(job, Key::of_sdk(job)?.with_files(job, inputs(job)?)?, || build(job))
+}
 
-    // The cache file holds the hash of the inputs, followed by the component.
+/// Calls `build`, unless the source's last component was built under the same `key`.
+pub(crate) fn reuse_last(
+    job: &BuildJob,
+    key: Key,
+    build: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    // The cache file holds the key, followed by the component.
     let name = job.source.file_name().expect("a file has a name");
     let cache_file = job.folder.join("build/last").join(name).with_added_extension("built");
     let cached = fs::read(&cache_file).unwrap_or_default();
-    if let Some(component) = cached.strip_prefix(hash.as_bytes()) {
+    if let Some(component) = cached.strip_prefix(key.0.as_bytes()) {
         return Ok(component.into());
     }
-    let component = build(job)?;
-    write(&cache_file, &[hash.as_bytes(), &*component].concat())?;
+    let component = build()?;
+    write(&cache_file, &[key.0.as_bytes(), &*component].concat())?;
     Ok(component)
 }
 
-/// Hashes Loom's version, and the name and contents of each file.
-fn hash_inputs(job: &BuildJob, files: &[PathBuf]) -> Result<blake3::Hash> {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
-    for file in files {
-        let name = file.strip_prefix(&job.folder).unwrap_or(file);
-        let contents = fs::read(file).map_err(io_error("read", file))?;
-        hasher.update(name.as_os_str().as_encoded_bytes());
-        hasher.update(blake3::hash(&contents).as_bytes());
+/// A folder in the user's cache, with one file for each key.
+pub(crate) struct SharedCache {
+    pub(crate) folder: &'static str,
+    /// How many files the folder keeps. Those that were used longest ago are deleted.
+    pub(crate) capacity: usize,
+}
+
+impl SharedCache {
+    /// Returns what is kept under `key`, or else builds and keeps it. Concurrent callers wait for one build.
+    pub(crate) fn get_or_build(&self, key: Key, build: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+        let folder = user_folder()?.join(self.folder);
+        let file = folder.join(key.to_string());
+        let read = || {
+            let contents = fs::read(&file).ok()?;
+            // A cache that is read-only still works.
+            let _ = File::open(&file).and_then(|file| file.set_modified(SystemTime::now()));
+            Some(contents)
+        };
+        if let Some(contents) = read() {
+            return Ok(contents);
+        }
+        let _lock = lock(&file)?;
+        if let Some(contents) = read() {
+            return Ok(contents);
+        }
+        let built = build().and_then(|contents| write(&file, &contents).map(|()| contents));
+        // A caller that is already waiting has the lock file open, and a later one finds the result.
+        let _ = fs::remove_file(lock_path(&file));
+        self.delete_oldest(&folder);
+        built
     }
-    Ok(hasher.finalize())
+
+    fn delete_oldest(&self, folder: &Path) {
+        let mut files: Vec<_> = files_in(folder).filter(|file| file.extension().is_none()).collect();
+        files.sort_by_cached_key(|file| Reverse(file.metadata().and_then(|it| it.modified()).ok()));
+        for file in files.iter().skip(self.capacity) {
+            let _ = fs::remove_file(file);
+        }
+    }
+
+    /// Returns the error for a file whose contents make no sense.
+    pub(crate) fn damaged(&self, problem: &str) -> String {
+        let folder = user_folder().unwrap_or_default().join(self.folder);
+        format!("a file in {} is damaged: {problem}; delete that folder", folder.display())
+    }
+}
+
+/// Returns Loom's folder in the user's cache. It may not exist yet.
+pub(crate) fn user_folder() -> Result<PathBuf> {
+    let cache = match env::var_os("XDG_CACHE_HOME") {
+        Some(folder) if !folder.is_empty() => PathBuf::from(folder),
+        _ => {
+            let home = env::home_dir();
+            home.ok_or("there is no home folder to keep toolchains in; set XDG_CACHE_HOME")?.join(".cache")
+        }
+    };
+    std::path::absolute(cache.join("loom")).map_err(io_error("find", &cache))
+}
+
+/// Waits until no other build is working on `path`. Dropping the file releases the lock.
+pub(crate) fn lock(path: &Path) -> Result<File> {
+    let lock_path = lock_path(path);
+    let lock = || -> io::Result<File> {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let file = File::create(&lock_path)?;
+        file.lock()?;
+        Ok(file)
+    };
+    lock().map_err(io_error("lock", &lock_path))
+}
+
+fn lock_path(path: &Path) -> PathBuf {
+    path.with_added_extension("lock")
 }

@@ -12,7 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::Result;
 
 /// The folders that builds and package managers create.
-const GENERATED_FOLDERS: [&str; 5] = ["build", "target", "node_modules", "venv", "__pycache__"];
+pub(crate) const GENERATED_FOLDERS: [&str; 5] = ["build", "target", "node_modules", "venv", "__pycache__"];
 
 /// Lists the files under `folder`, sorted by name. Hidden entries and generated folders are skipped.
 pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

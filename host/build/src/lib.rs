@@ -84,15 +84,24 @@ impl BuildJob {
     }
 }
 
+/// What a build needs from the rest of the host.
+pub struct BuildHost<'a> {
+    /// Turns a bundled script into a component. The flag asks for the full interpreter.
+    pub with_interpreter: fn(&[u8], bool) -> Vec<u8>,
+    /// Takes the snapshots of a Python component.
+    pub snapshot: &'a Snapshot,
+    /// The files and folders whose data must never end up in a component.
+    pub private_paths: &'a [PathBuf],
+}
+
+/// Gives an input to the `load` export of a component, and returns a component with the resulting memory.
+pub type Snapshot = dyn Fn(&[u8], &[u8]) -> Result<Vec<u8>>;
+
 /// Builds `source`, and returns the component's bytes.
 ///
-/// `with_interpreter` turns a bundled script into a component. The other languages are recompiled
-/// only if an input has changed, and their toolchains print to stderr.
-pub fn build(
-    source: &Path,
-    language: Language,
-    with_interpreter: fn(&[u8], bool) -> Vec<u8>,
-) -> Result<Vec<u8>> {
+/// A script is bundled each time. The other languages are recompiled only if an input has changed, and their
+/// toolchains print to stderr.
+pub fn build(source: &Path, language: Language, host: &BuildHost) -> Result<Vec<u8>> {
     if !source.is_file() {
         return Err(format!("there is no file {}; correct the path", source.display()));
     }
@@ -100,9 +109,9 @@ pub fn build(
     match language {
         Language::Script => {
             let script = script::bundle(source)?;
-            Ok(with_interpreter(&script.bytes, script.needs_full_interpreter))
+            Ok((host.with_interpreter)(&script.bytes, script.needs_full_interpreter))
         }
-        Language::Python => cache::build_if_changed(&job()?, python::inputs, python::build),
+        Language::Python => python::build(&job()?, host),
         Language::C => cache::build_if_changed(&job()?, c::inputs, c::build),
         // Cargo tracks changes by itself.
         Language::Rust => rust::build(&job()?),

@@ -33,9 +33,10 @@ struct SourceFile {
 /// Builds the source at `path`, or every source that the manifest at `path` names.
 pub(super) fn build(path: &Path, output: Option<&Path>) -> Result<Vec<BuiltModule>, String> {
     let working_directory = std::env::current_dir().unwrap_or_default();
+    let manifest = input::manifest_path(path);
     let mut built = Vec::new();
     for (output, source) in sources_by_output(path, output)? {
-        let component = loom_build::build(&source.path, source.language, loom_wasm::with_interpreter)?;
+        let component = input::build_source(&source.path, source.language, manifest.as_deref())?;
         loom_build::unpack_sdk(&source.path, source.language)?;
         loom_build::write(&output, &component)?;
         built.push(BuiltModule {

@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub async fn run(args: Args) -> CommandResult<ExitStatus> {
+    crate::input::set_data_folder(&args.data);
     let setup = Setup::new(&args);
     let printer =
         Printer { json: args.json, data_folder: args.data.clone(), server_url: setup.server_url.clone() };

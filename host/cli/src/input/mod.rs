@@ -3,6 +3,7 @@
 //! A JSON argument or a `.wasm` file is never read far beyond its size limit. An error is a message that is
 //! ready to print. This folder does not print, and does not call the API.
 
+mod build;
 mod export;
 mod folder_grants;
 mod json;
@@ -13,6 +14,7 @@ mod source;
 mod text;
 mod watch;
 
+pub use build::{build_source, set_data_folder};
 pub use export::read_export;
 pub use json::read_json;
 pub use keys::read_keyring;

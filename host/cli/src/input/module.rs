@@ -11,16 +11,21 @@ use loom_build::Language;
 use loom_engine::commands::Bundle;
 use loom_manifest::Limits;
 
-use super::text::read_error;
+use super::{build::build_source, text::read_error};
 
 /// Loads one module as a bundle with no manifest.
 pub fn load_module(path: &Path, limits: &Limits) -> Result<Bundle, String> {
-    Ok(Bundle::File(path.display().to_string(), module_bytes(path, limits)?))
+    Ok(Bundle::File(path.display().to_string(), module_bytes(path, None, limits)?))
 }
 
-pub(super) fn module_bytes(path: &Path, limits: &Limits) -> Result<Arc<[u8]>, String> {
+/// `manifest` is the manifest that names the module, if one does.
+pub(super) fn module_bytes(
+    path: &Path,
+    manifest: Option<&Path>,
+    limits: &Limits,
+) -> Result<Arc<[u8]>, String> {
     if let Some(language) = Language::of(path) {
-        return loom_build::build(path, language, loom_wasm::with_interpreter).map(Arc::from);
+        return build_source(path, language, manifest).map(Arc::from);
     }
     let name = path.display().to_string();
     let to_message = |error: io::Error| match error.kind() {

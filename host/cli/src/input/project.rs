@@ -50,7 +50,7 @@ pub fn module_paths(path: &Path) -> Result<Vec<PathBuf>, String> {
     Ok(paths.into_iter().collect())
 }
 
-fn read_manifest(path: &Path) -> Result<Manifest, String> {
+pub(super) fn read_manifest(path: &Path) -> Result<Manifest, String> {
     let name = path.display();
     let text = fs::read_to_string(path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => format!("there is no {name}; give the path of a manifest or a module"),
@@ -86,7 +86,7 @@ fn module_entries(manifest: &Manifest) -> Vec<ModuleEntry<'_>> {
 fn load_project(path: &Path) -> Result<Bundle, String> {
     let mut manifest = read_manifest(path)?;
     let folder = path.parent().unwrap_or(path);
-    let modules = load_modules(&manifest, folder)?;
+    let modules = load_modules(&manifest, path)?;
     make_tool_paths_absolute(&mut manifest, folder)?;
 
     let module_files = modules.keys().map(|module| folder.join(module));
@@ -104,7 +104,8 @@ fn load_project(path: &Path) -> Result<Bundle, String> {
 }
 
 /// Returns the bytes of each module, keyed by the path that the manifest gives for it.
-fn load_modules(manifest: &Manifest, folder: &Path) -> Result<BTreeMap<String, Arc<[u8]>>, String> {
+fn load_modules(manifest: &Manifest, path: &Path) -> Result<BTreeMap<String, Arc<[u8]>>, String> {
+    let folder = path.parent().unwrap_or(path);
     let mut modules = BTreeMap::new();
     for ModuleEntry { table, name, module } in module_entries(manifest) {
         if module.is_empty() {
@@ -113,7 +114,7 @@ fn load_modules(manifest: &Manifest, folder: &Path) -> Result<BTreeMap<String, A
             ));
         }
         if !modules.contains_key(module) {
-            let bytes = module_bytes(&folder.join(module), &manifest.limits)
+            let bytes = module_bytes(&folder.join(module), Some(path), &manifest.limits)
                 .map_err(|error| format!("[{table}.{name}]: {error}"))?;
             modules.insert(module.to_owned(), bytes);
         }

@@ -12,7 +12,7 @@ use wasm_encoder::{
 };
 use wasmparser::{
     BinaryReader, ComponentAliasSectionReader, ImportSectionReader, Instance, InstanceSectionReader, Parser,
-    Validator, WasmFeatures, types::Types,
+    TypeRef, Validator, WasmFeatures, types::Types,
 };
 use wasmtime::{Result, bail};
 
@@ -51,11 +51,12 @@ pub(crate) fn import_memory(interpreter: &[u8]) -> Result<Vec<u8>> {
     let owner_index = all[..owner].iter().filter(|section| is_core_module(section)).count() as u32;
 
     let mut component = Component::new();
-    add_import(&mut component);
+    let pages = required_pages(&all)?;
+    add_import(&mut component, pages);
     for (position, section) in all.iter().enumerate() {
         let reader = BinaryReader::new(section.data, 0);
         if position == owner {
-            component.section(&ModuleSection(&with_imported_memory(section.data)?));
+            component.section(&ModuleSection(&with_imported_memory(section.data, pages)?));
         } else if section.id == ComponentSectionId::CoreInstance as u8 {
             component.section(&renumber_instances(InstanceSectionReader::new(reader)?, owner_index)?);
         } else if section.id == ComponentSectionId::Alias as u8 {
@@ -71,9 +72,24 @@ pub(crate) fn import_memory(interpreter: &[u8]) -> Result<Vec<u8>> {
     Ok(component.finish())
 }
 
-fn add_import(component: &mut Component) {
+/// Returns the largest size that any core module demands of the memory. Each shared library demands its own.
+fn required_pages(component: &[RawSection<'_>]) -> Result<u64> {
+    let mut pages = 0;
+    for module in component.iter().filter(|section| is_core_module(section)) {
+        for section in sections(module.data)?.iter().filter(|section| section.id == SectionId::Import as u8) {
+            for import in ImportSectionReader::new(BinaryReader::new(section.data, 0))?.into_imports() {
+                if let TypeRef::Memory(memory) = import?.ty {
+                    pages = pages.max(memory.initial);
+                }
+            }
+        }
+    }
+    Ok(pages)
+}
+
+fn add_import(component: &mut Component, pages: u64) {
     let mut module_type = ModuleType::new();
-    module_type.export(MEMORY_EXPORT, EntityType::Memory(memory_type(0)));
+    module_type.export(MEMORY_EXPORT, EntityType::Memory(memory_type(pages)));
     let mut types = CoreTypeSection::new();
     types.ty().module(&module_type);
     let mut imports = ComponentImportSection::new();
@@ -84,14 +100,14 @@ fn add_import(component: &mut Component) {
 }
 
 /// An imported memory has the same index as a defined one, so the module's code stays as it is.
-fn with_imported_memory(owner: &[u8]) -> Result<Module> {
+fn with_imported_memory(owner: &[u8], pages: u64) -> Result<Module> {
     let all = sections(owner)?;
     let mut imports = ImportSection::new();
     if let Some(section) = all.iter().find(|section| section.id == SectionId::Import as u8) {
         let reader = ImportSectionReader::new(BinaryReader::new(section.data, 0))?;
         RoundtripReencoder.parse_import_section(&mut imports, reader)?;
     }
-    imports.import(MEMORY_IMPORT, MEMORY_EXPORT, memory_type(0));
+    imports.import(MEMORY_IMPORT, MEMORY_EXPORT, memory_type(pages));
 
     let is_replaced = |section: &&RawSection<'_>| {
         [SectionId::Import as u8, SectionId::Memory as u8, SectionId::Data as u8].contains(&section.id)
