@@ -50,7 +50,8 @@ class Poll:
         for endpoint in known:
             endpoint.has_waited |= seconds != 0
         connections = [endpoint.connection for endpoint in known if endpoint.connection]
-        if not wait_until(self._ready, connections, seconds) and seconds is None:
+        is_timer = seconds is not None
+        if not wait_until(self._ready, connections, seconds, is_timer) and not is_timer:
             raise OSError(errno.EDEADLK, "nothing can end this wait, because no request is open")
         return self._ready()
 

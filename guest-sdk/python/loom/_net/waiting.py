@@ -11,9 +11,15 @@ NO_REQUEST = "this connection waits for data without having sent one, as SMTP an
 
 
 def wait_until(
-    is_done: Callable[[], object], connections: Collection[Connection], timeout: float | None
+    is_done: Callable[[], object],
+    connections: Collection[Connection],
+    timeout: float | None,
+    is_timer: bool = False,
 ) -> bool:
-    """Advances `connections` until `is_done` holds. Returns false if it times out, or could never hold."""
+    """Advances `connections` until `is_done` holds. Returns false if it times out, or could never hold.
+
+    `is_timer` says that the caller has other work to do after the timeout, as an event loop has.
+    """
     deadline = None if timeout is None else time.monotonic() + timeout
     while True:
         for connection in connections:
@@ -25,7 +31,7 @@ def wait_until(
             return False
         sources = [source for connection in connections for source in connection.sources()]
         # A queued request waits for another to end. None will end if the program is reading none of them.
-        if not sources and any(connection.leave_queue() for connection in connections):
+        if not sources and not is_timer and any(connection.leave_queue() for connection in connections):
             continue
         if sources or remaining is not None:
             exchange.wait(sources, remaining)
