@@ -1,4 +1,4 @@
-//! Scripts give the same results in Loom as on Node. The cases are in `tests/platform`.
+//! Code gives the same results in Loom as on Node or CPython. The cases are in `tests/platform`.
 
 use std::{path::Path, process::Command};
 
@@ -55,4 +55,9 @@ fn the_manuals_example_runs() {
 #[test]
 fn npm_packages_behave_as_on_node() {
     assert_passes("packages/packages.test.js");
+}
+
+#[test]
+fn python_packages_behave_as_on_cpython() {
+    assert_passes("python.test.js");
 }
