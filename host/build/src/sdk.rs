@@ -70,10 +70,6 @@ pub(crate) fn unpack(folder: &Path, language: Language) -> Result<Unpacked> {
         }
         write(&wit.join("loom.wit"), WIT.as_bytes())?;
     }
-    let sdk = std::env::var("LOOM_DEV_PYTHON")
-        .ok()
-        .filter(|_| language == Language::Python)
-        .map_or(sdk, PathBuf::from); // DEV
     Ok(Unpacked { sdk, wit })
 }
 

@@ -30,9 +30,7 @@ fn section_header(length: usize) -> Vec<u8> {
 
 /// Makes the component that runs `script`.
 pub fn with_interpreter(script: &[u8], needs_full_interpreter: bool) -> Vec<u8> {
-    let dev = std::env::var("LOOM_DEV_INTERPRETER").map(|path| std::fs::read(path).unwrap()); // DEV
     let interpreter = if needs_full_interpreter { FULL_INTERPRETER } else { SANDBOX_COMPONENT };
-    let interpreter = dev.as_deref().unwrap_or(interpreter); // DEV
     let offset = (interpreter.len() as u32).to_le_bytes();
     [interpreter, &section_header(script.len() + offset.len()), script, &offset].concat()
 }

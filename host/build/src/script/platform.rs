@@ -21,7 +21,6 @@ const INDIRECT_WORDS: [&str; 5] = ["globalThis", "self", "global", "eval", "Func
 
 static SDK: LazyLock<Sdk<'_>> = LazyLock::new(|| {
     let json = include_str!(concat!(env!("OUT_DIR"), "/js-sdk.json"));
-    let json = std::env::var("LOOM_DEV_SDK").map_or(json, |p| std::fs::read_to_string(p).unwrap().leak()); // DEV
     serde_json::from_str(json).expect("`compile.js` wrote it")
 });
 
@@ -40,7 +39,6 @@ struct SdkModule<'a> {
     #[serde(borrow)]
     code: &'a RawValue,
     imports: BTreeMap<&'a str, &'a str>,
-    #[serde(default)] // DEV
     exports: Vec<&'a str>,
     /// The modules that this module loads at run time, without importing them.
     lazy_needs: Vec<&'a str>,
@@ -90,7 +88,7 @@ impl Platform {
             let module = ScriptModule {
                 code: serde_json::from_str(code.get()).expect("`compile.js` wrote a string"),
                 resolved: imports.iter().map(|(&specifier, &name)| (specifier.into(), name.into())).collect(),
-                exports: Some(Exports::of_values(exports)).filter(|_| !exports.is_empty()), // DEV
+                exports: Some(Exports::of_values(exports)),
                 ..ScriptModule::default()
             };
             (name.into(), module)
