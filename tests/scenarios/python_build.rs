@@ -37,10 +37,18 @@ fn files_work_as_in_cpython_and_private_ones_stay_out() {
 
     let private =
         [".env", "prod.env", "api_key.txt", "chat.txt", "out/old.txt", "tests/run.json", "drafts/a.txt"];
-    for name in private.into_iter().chain(["inbox/mail.txt", "keys.json", "other-data/open.lock"]) {
+    let unused_sources = ["deploy.py", "shop/credentials.py", "tests/test_live.py"];
+    let more = ["accessToken.txt", "shop.db-wal"];
+    for name in private.into_iter().chain(unused_sources).chain(more).chain([
+        "inbox/mail.txt",
+        "keys.json",
+        "other-data/open.lock",
+    ]) {
         write(&project, name, "mail");
     }
     project.write("account.json", "-----BEGIN PRIVATE KEY-----");
+    project.write("shop.db", "SQLite format 3\0");
+    fs::File::options().append(true).open(project.path("shop.db")).unwrap().set_len(40 << 20).unwrap();
     std::os::unix::fs::symlink(".env", project.path("link.txt")).unwrap();
     project
         .write("pyproject.toml", "[tool.loom]\ninclude = ['keys.json', 'chat.txt']\nexclude = ['./drafts']");
@@ -165,4 +173,7 @@ fn a_native_extension_that_cannot_be_built_is_named_by_the_build() {
     project.write("app.py", "import rusty\n");
     let built = project.loom(&["build", "app.py"]).exits(2).says("app.py:1: ");
     built.says("pip could not fetch the source archive of rusty==1.0");
+
+    write(&project, &format!("{PACKAGES}/rusty-1.0.dist-info/direct_url.json"), "{}");
+    project.loom(&["build", "app.py"]).exits(2).says("installed from a file, a folder or a repository");
 }

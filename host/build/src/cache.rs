@@ -73,15 +73,13 @@ pub(crate) fn reuse_last(
     key: Key,
     build: impl FnOnce() -> Result<Vec<u8>>,
 ) -> Result<Vec<u8>> {
-    // The cache file holds the key, followed by the component.
     let name = job.source.file_name().expect("a file has a name");
     let cache_file = job.folder.join("build/last").join(name).with_added_extension("built");
-    let cached = fs::read(&cache_file).unwrap_or_default();
-    if let Some(component) = cached.strip_prefix(key.0.as_bytes()) {
-        return Ok(component.into());
+    if let Some(component) = read_checked(&cache_file, key) {
+        return Ok(component);
     }
     let component = build()?;
-    write(&cache_file, &[key.0.as_bytes(), &*component].concat())?;
+    write_checked(&cache_file, key, &component)?;
     Ok(component)
 }
 
@@ -98,7 +96,7 @@ impl SharedCache {
         let folder = user_folder()?.join(self.folder);
         let file = folder.join(key.to_string());
         let read = || {
-            let contents = fs::read(&file).ok()?;
+            let contents = read_checked(&file, key)?;
             // A cache that is read-only still works.
             let _ = File::open(&file).and_then(|file| file.set_modified(SystemTime::now()));
             Some(contents)
@@ -110,7 +108,7 @@ impl SharedCache {
         if let Some(contents) = read() {
             return Ok(contents);
         }
-        let built = build().and_then(|contents| write(&file, &contents).map(|()| contents));
+        let built = build().and_then(|contents| write_checked(&file, key, &contents).map(|()| contents));
         // A caller that is already waiting has the lock file open, and a later one finds the result.
         let _ = fs::remove_file(lock_path(&file));
         self.delete_oldest(&folder);
@@ -124,12 +122,18 @@ impl SharedCache {
             let _ = fs::remove_file(file);
         }
     }
+}
 
-    /// Returns the error for a file whose contents make no sense.
-    pub(crate) fn damaged(&self, problem: &str) -> String {
-        let folder = user_folder().unwrap_or_default().join(self.folder);
-        format!("a file in {} is damaged: {problem}; delete that folder", folder.display())
-    }
+/// Writes `contents`, followed by a hash of `key` and the contents. The file is not synced, so a crash may cut it short.
+fn write_checked(file: &Path, key: Key, contents: &[u8]) -> Result<()> {
+    write(file, &[contents, key.with(contents).0.as_bytes()].concat())
+}
+
+/// Returns `None` if the file is missing, damaged or for another key.
+fn read_checked(file: &Path, key: Key) -> Option<Vec<u8>> {
+    let mut contents = fs::read(file).ok()?;
+    let hash = contents.split_off(contents.len().checked_sub(blake3::OUT_LEN)?);
+    (key.with(&contents).0 == *hash).then_some(contents)
 }
 
 /// Returns Loom's folder in the user's cache. It may not exist yet.

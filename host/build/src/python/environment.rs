@@ -16,6 +16,9 @@ use walkdir::{DirEntry, WalkDir};
 use super::modules::{self, Files};
 use crate::{Result, io_error};
 
+/// This file says where a package came from, if that was not an index. It may name a private path or address.
+const ORIGIN_FILE: &str = "direct_url.json";
+
 /// What changes when a file is edited.
 #[derive(Serialize)]
 pub(super) struct FileVersion {
@@ -54,8 +57,7 @@ impl Environment {
     fn open(folder: PathBuf) -> Self {
         let is_wanted = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            // `direct_url.json` says where a package came from, which may be a private path or address.
-            !(name.starts_with('.') || name == "__pycache__" || name == "direct_url.json")
+            !(name.starts_with('.') || name == "__pycache__" || name == ORIGIN_FILE)
         };
         let mut files = Files::new();
         for entry in WalkDir::new(&folder).follow_links(true).into_iter().filter_entry(is_wanted).flatten() {
@@ -122,6 +124,11 @@ impl Environment {
             names.flat_map(|name| self.units_of(name).into_iter().map(|unit| (unit, name.clone()))).collect()
         });
         owners.get(self.unit_of(path)).map(String::as_str)
+    }
+
+    /// True if the distribution `name` was not installed from an index.
+    pub(super) fn is_from_url(&self, name: &str) -> bool {
+        self.folder.join(&self.distributions[name].folder).join(ORIGIN_FILE).exists()
     }
 
     /// Lists the units that the distribution `name` installed.

@@ -73,6 +73,13 @@ pub(super) fn library(native: &Native, environment: &Environment) -> Result<Vec<
              add `import {module}` to your program to have it built"
         ));
     }
+    // An index may have an unrelated package with the same name and version.
+    if environment.is_from_url(name) {
+        return Err(format!(
+            "{subject}, which was installed from a file, a folder or a repository, so Loom cannot fetch its source; \
+             publish its source archive to your package index, and install it from there"
+        ));
+    }
     let folder = cache::user_folder()?.join(format!("python/extensions-{}", toolchain::VERSION));
     Extension { module, name, version, folder }.get_or_build().map_err(|problem| {
         let message = format!("{subject}, which Loom could not build for WebAssembly: {problem}");

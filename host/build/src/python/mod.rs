@@ -47,11 +47,13 @@ const SHADOWED: &str = "the project shadows a module that a package imports";
 
 /// Returns the component's bytes.
 pub(crate) fn build(job: &BuildJob, host: &BuildHost) -> Result<Vec<u8>> {
-    let project = Project::read(job, host.private_paths)?;
+    let mut project = Project::read(job, host.private_paths)?;
     let environment = Environment::find(&job.folder);
     let name = job.source.file_stem().unwrap_or_default().to_string_lossy();
     let program = Program::analyze(&name, &project, &environment);
+    project.keep_sources(&program.sources);
     let packages = Packages::select(&environment, &program.wanted)?;
+    let layers = Layers::new(job, host, &environment, &packages)?;
 
     let plan = Plan {
         program: Some(&name),
@@ -59,7 +61,7 @@ pub(crate) fn build(job: &BuildJob, host: &BuildHost) -> Result<Vec<u8>> {
         deferred: &program.deferred,
         ..Plan::default()
     };
-    let mut key = Key::of_sdk(job)?.with(&packages.digest).with_json(&plan);
+    let mut key = layers.packages_key().with_json(&plan);
     for (path, contents) in &project.files {
         key = key.with(path).with(contents);
     }
@@ -69,7 +71,6 @@ pub(crate) fn build(job: &BuildJob, host: &BuildHost) -> Result<Vec<u8>> {
             archive.add(format!("{PROJECT}{path}"), contents);
         }
         let input = archive.finish(&plan);
-        let layers = Layers::new(job, host, &environment, &packages)?;
         if let Some(base) = layers.with_imports(&program)? {
             match (host.snapshot)(&base, &input) {
                 Err(message) if message == SHADOWED => {}

@@ -53,7 +53,7 @@ impl Packages {
             let packages = Selection::follow(environment, wanted)?.into_packages()?;
             Ok(serde_json::to_vec(&packages).expect("the keys are strings"))
         })?;
-        serde_json::from_slice(&json).map_err(|error| SELECTIONS.damaged(&error.to_string()))
+        serde_json::from_slice(&json).map_err(|error| format!("cannot read the list of packages: {error}"))
     }
 }
 

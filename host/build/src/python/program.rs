@@ -55,8 +55,7 @@ impl Program {
         let imported: BTreeSet<_> = analysis.scans.keys().cloned().collect();
         let computes_imports = analysis.scans.values().any(|scan| scan.computes_imports);
         if computes_imports {
-            let sources = project.files.keys().filter(|path| path.ends_with(".py") && !is_test(path));
-            analysis.scan_from(sources.map(String::as_str).collect());
+            analysis.scan_from(project.ordinary_sources().collect());
         }
         let mut leading = Vec::new();
         analysis.add_leading(&main, &mut BTreeSet::new(), &mut leading);

@@ -5,14 +5,17 @@
 
 use std::{
     cmp::Reverse,
-    fs, io,
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
+use heck::ToSnakeCase;
 use serde::Deserialize;
 use walkdir::{DirEntry, WalkDir};
 
-use super::modules::Files;
+use super::{modules::Files, program::is_test};
 use crate::{BuildJob, Result, files::GENERATED_FOLDERS, io_error};
 
 /// The limit on the total size of the data files, in MiB.
@@ -22,8 +25,10 @@ const PRIVATE_EXTENSIONS: [&str; 15] = [
     "env", "jks", "kdbx", "key", "keystore", "log", "p12", "p8", "pfx", "ppk", "pyc", "so", "tfstate",
     "tfvars", "wasm",
 ];
+/// An editor's backups, and the files that SQLite keeps beside a database.
+const PRIVATE_ENDINGS: [&str; 4] = ["~", "-journal", "-shm", "-wal"];
 /// A data file stays out if one of these is a word in its path.
-const PRIVATE_WORDS: [&str; 12] = [
+const PRIVATE_WORDS: [&str; 13] = [
     "apikey",
     "credential",
     "credentials",
@@ -36,6 +41,7 @@ const PRIVATE_WORDS: [&str; 12] = [
     "secret",
     "secrets",
     "token",
+    "tokens",
 ];
 /// A folder that holds one of these files is a virtual environment, or a data folder of Loom.
 const FOLDER_MARKERS: [&str; 2] = ["pyvenv.cfg", "open.lock"];
@@ -67,10 +73,17 @@ struct Settings {
     exclude: Vec<PathBuf>,
 }
 
+impl Settings {
+    fn is_included(&self, path: &Path) -> bool {
+        self.include.iter().any(|included| path.starts_with(included))
+    }
+}
+
 pub(super) struct Project {
     pub(super) files: Files<Vec<u8>>,
     /// The requirements that `pyproject.toml` lists.
     pub(super) dependencies: Vec<String>,
+    settings: Settings,
 }
 
 impl Project {
@@ -98,7 +111,9 @@ impl Project {
         for DataFile { name, .. } in data_files {
             let file = rules.folder.join(&name);
             match fs::read(&file) {
-                Ok(contents) if rules.is_included(Path::new(&name)) || !looks_private(&contents) => {
+                Ok(contents)
+                    if rules.settings.is_included(Path::new(&name)) || !holds_private_key(&contents) =>
+                {
                     files.insert(name, contents);
                 }
                 Ok(_) => {}
@@ -108,7 +123,30 @@ impl Project {
                 Err(error) => return Err(io_error("read", &file)(error)),
             }
         }
-        Ok(Self { files, dependencies: pyproject.project.dependencies })
+        Ok(Self { files, dependencies: pyproject.project.dependencies, settings: rules.settings })
+    }
+
+    /// Lists the sources that a computed import may lead to. Any other needs an `import` statement.
+    pub(super) fn ordinary_sources(&self) -> impl Iterator<Item = &str> {
+        let is_allowed = |path: &&str| {
+            self.settings.is_included(Path::new(path)) || (is_ordinary(Path::new(path)) && !is_test(path))
+        };
+        self.files.keys().map(String::as_str).filter(|path| path.ends_with(".py")).filter(is_allowed)
+    }
+
+    /// Drops the sources that the program has no use for, because a script or a test beside it may hold a secret.
+    ///
+    /// A package stays whole if any of it is `imported`, since other code may load its modules by name.
+    pub(super) fn keep_sources(&mut self, imported: &[String]) {
+        fn top_level(path: &str) -> &str {
+            path.split('/').next().unwrap_or(path)
+        }
+        let packages: BTreeSet<_> = imported.iter().map(|path| top_level(path)).collect();
+        let is_wanted =
+            |path: &&str| packages.contains(top_level(path)) || self.settings.is_included(Path::new(path));
+        let mut kept: BTreeSet<_> = self.ordinary_sources().filter(is_wanted).map(String::from).collect();
+        kept.extend(imported.iter().cloned());
+        self.files.retain(|path, _| !path.ends_with(".py") || kept.contains(path));
     }
 }
 
@@ -146,10 +184,6 @@ impl Rules {
         file.strip_prefix(&self.folder).unwrap_or(file)
     }
 
-    fn is_included(&self, path: &Path) -> bool {
-        self.settings.include.iter().any(|included| path.starts_with(included))
-    }
-
     /// True if the entry is worth looking at, whether it holds sources or data.
     fn may_enter(&self, entry: &DirEntry) -> bool {
         let path = self.relative(entry.path());
@@ -175,28 +209,34 @@ impl Rules {
         let path = self.relative(file);
         // A link may lead out of the project, or to a file that is left out under its own name.
         let target_is_ordinary = real.strip_prefix(&self.folder).is_ok_and(is_ordinary);
-        self.is_included(path) || (is_ordinary(path) && target_is_ordinary)
+        self.settings.is_included(path) || (is_ordinary(path) && target_is_ordinary && !is_database(file))
     }
 }
 
-/// True if nothing in its relative `path` speaks against including a data file.
+/// True if nothing in its relative `path` speaks against including a file.
 fn is_ordinary(path: &Path) -> bool {
     let text = path.to_string_lossy().to_lowercase();
     let extension = text.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let mut words = text.split(|letter: char| !letter.is_alphanumeric());
+    let words = path.to_string_lossy().to_snake_case();
     // `tests` holds scenarios, which may have been recorded from real executions.
     !(path.starts_with("tests")
         || path.ends_with("loom.toml")
-        || text.ends_with('~')
+        || PRIVATE_ENDINGS.iter().any(|ending| text.ends_with(ending))
         || text.split('/').any(|part| part.starts_with('.') || GENERATED_FOLDERS.contains(&part))
         || PRIVATE_EXTENSIONS.contains(&extension)
-        || words.any(|word| PRIVATE_WORDS.contains(&word)))
+        || words.split('_').any(|word| PRIVATE_WORDS.contains(&word)))
 }
 
-/// True for a file with a private key in it, and for a database, such as a backup of Loom's.
-fn looks_private(contents: &[u8]) -> bool {
+/// True for a SQLite database, such as a backup of Loom's.
+fn is_database(file: &Path) -> bool {
+    let mut header = [0; 16];
+    File::open(file).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && header == *b"SQLite format 3\0"
+}
+
+fn holds_private_key(contents: &[u8]) -> bool {
     let holds = |text: &str| memchr::memmem::find(contents, text.as_bytes()).is_some();
-    contents.starts_with(b"SQLite format 3\0") || holds("PRIVATE KEY-----") || holds("PRIVATE KEY BLOCK-----")
+    holds("PRIVATE KEY-----") || holds("PRIVATE KEY BLOCK-----")
 }
 
 struct DataFile {
