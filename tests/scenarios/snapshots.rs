@@ -59,13 +59,70 @@ fn secure_bytes_that_a_package_drew_ahead_are_never_shared() {
         "const pool = crypto.getRandomValues(new Uint8Array(16)); export const next = () => pool.join();";
     let seeded =
         "let state = crypto.getRandomValues(new Uint32Array(2)).join(); export const next = () => state;";
-    for source in [pooled, seeded] {
+    let kept = format!("{pooled} const text = pool.join();").replace("=> pool.join()", "=> text");
+    for source in [pooled, seeded, &kept] {
         add_package(&project, "ids", source);
         let head = "import { next } from 'ids'; import { mark } from 'marked';";
         let [first, second] = in_two_attempts(&project, head, "[mark, next()]");
         assert_eq!(first[0], second[0], "{source}");
         assert_ne!(first[1], second[1], "{source}");
     }
+}
+
+#[test]
+fn work_that_a_top_level_does_not_await_counts_as_its_own() {
+    let project = Project::bare();
+    add_package(&project, "marked", MARKED);
+    for late in ["crypto.randomUUID()", "console.log('ready')"] {
+        let source = format!(
+            "export const late = (async () => {{ for (let i = 0; i < 9; i++) await 0; return {late}; }})();"
+        );
+        project.write("own.ts", source);
+        let head = "import { late } from './own.ts'; import 'marked';";
+        let [first, second] =
+            in_two_attempts(&project, head, "[await late ?? Math.random(), console.log('call')]");
+        assert_ne!(first[0], second[0], "{late}");
+    }
+}
+
+#[test]
+fn a_package_is_loaded_early_only_if_the_script_cannot_tell() {
+    let project = Project::bare();
+    add_package(&project, "german", "globalThis.locale = 'de'; export {};");
+    add_package(&project, "config", "export const mode = process.env.MODE;");
+    let unused = "const choose = async (isGerman) => { if (isGerman) await import('german'); };";
+    let [locale, _] = in_two_attempts(&project, unused, "(await choose(false), globalThis.locale)");
+    assert_eq!(locale, Value::Null);
+    let [mode, _] =
+        in_two_attempts(&project, "", "(process.env.MODE = 'test', (await import('config')).mode)");
+    assert_eq!(mode, "test");
+}
+
+#[test]
+fn a_top_level_that_looks_for_a_file_sees_the_tools_folders() {
+    let project = Project::bare();
+    let source = "import fs from 'node:fs'; export const mark = Math.random();
+        export const text = fs.existsSync('/data/a.txt') ? fs.readFileSync('/data/a.txt', 'utf8') : 'none';";
+    add_package(&project, "settings", source);
+    fs::create_dir(project.path("files")).unwrap();
+    project.write("files/a.txt", "found");
+    project.write(
+        "flow.ts",
+        r#"import { flow, tool } from "loom"; import { mark, text } from "settings";
+        export const granted = tool("granted", (ctx) => [text, ctx.readDir("/data")]);
+        export const plain = tool("plain", () => [text, mark]);
+        export const all = flow("all", (ctx) => Promise.all([granted, plain, plain].map((tool) => ctx.step(tool))));"#,
+    );
+    project.write(
+        "loom.toml",
+        r#"flows.all = { module = "flow.ts", tools = ["granted", "plain"] }
+        tools.granted = { module = "flow.ts", dirs = [{ host = "files", guest = "/data" }] }
+        tools.plain = { module = "flow.ts" }"#,
+    );
+    let seen = project.line("run all").exits(0).output();
+    assert_eq!(seen[0], json!(["found", ["a.txt"]]));
+    assert_eq!(seen[1][0], "none");
+    assert_eq!(seen[1], seen[2], "a tool with no folders starts from a snapshot");
 }
 
 #[test]
@@ -76,7 +133,7 @@ fn modules_run_in_the_order_that_javascript_gives() {
     project.write("a.ts", format!("import './b.ts'; export const a = 1; {}", note("a")));
     project.write("b.ts", format!("import './a.ts'; export const b = 1; {}", note("b")));
     let head = "import './polyfill.ts'; import 'package'; import './a.ts';";
-    for polyfill in ["export {};", "export {}; Date.now();"] {
+    for polyfill in ["export {};", "export {}; Date.now();", "export const now = Date.now();"] {
         project.write("polyfill.ts", format!("{polyfill} {}", note("polyfill")));
         let [order, _] = in_two_attempts(&project, head, "globalThis.order");
         assert_eq!(order, json!(["polyfill", "package", "b", "a"]), "{polyfill}");

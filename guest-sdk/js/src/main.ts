@@ -15,7 +15,6 @@ import { installGlobals } from "./globals.ts";
 import { blockOn, pendingWrites } from "./loop.ts";
 import { flowLoop } from "./operations.ts";
 import { onRejection, unhandledRejections } from "./promises.ts";
-import { refillPools } from "./random.ts";
 import { type Step, runSteps } from "./top-level.ts";
 import { toolContext, toolLoop } from "./tool.ts";
 import { encode } from "./values.ts";
@@ -74,13 +73,12 @@ export function load(role: Role, entry: string, steps: Step[], failedSteps: numb
     return new Map(all.map((definition) => [definition.id, definition]));
   };
 
-  blockOn(loop, () => runSteps(steps, failedSteps, (name) => import(name)));
+  runSteps(steps, failedSteps, (name) => blockOn(loop, () => import(name)));
   const entryStep = steps.findIndex((step) => step.module === entry);
   if (failedSteps.every((step) => step > entryStep)) definitions = findDefinitions();
 
   const run = (id: string, input: string): Ending =>
     runToEnding(() => {
-      refillPools();
       const definition = (definitions ?? findDefinitions()).get(id);
       const output = blockOn(loop, async () => {
         if (!definition) throw new Error(`this script has no ${role} \`${id}\``);

@@ -5,7 +5,7 @@
 // If a step does anything that it may not, the host discards the instance and starts again without that step. The
 // modules that are left out run at the start of each call.
 
-import { checkPools } from "./random.ts";
+import { hasDrawnSecureBytes } from "./random.ts";
 
 /** The format that `host/build/src/script/steps.rs` writes. */
 export interface Step {
@@ -28,20 +28,16 @@ function remainingSteps(steps: Step[], failedSteps: number[]): number[] {
   return remaining;
 }
 
-/** Imports each step's module with `importModule`.  */
-export async function runSteps(
-  steps: Step[],
-  failedSteps: number[],
-  importModule: (name: string) => Promise<unknown>,
-): Promise<void> {
+/** Runs the steps. `runModule` must also run every job that the module queues, so that none runs in a later step. */
+export function runSteps(steps: Step[], failedSteps: number[], runModule: (name: string) => void): void {
   const { print } = __loom;
   for (const number of remainingSteps(steps, failedSteps)) {
     const { module, isPackage } = steps[number];
     __loom.beginStep(number, isPackage);
     // Printing belongs to a call. Reading the clock traps, and so leaves the user's module to each call.
     __loom.print = isPackage ? () => {} : () => void Date.now();
-    await importModule(module);
-    checkPools();
+    runModule(module);
+    if (hasDrawnSecureBytes) throw new Error("it draws secure random bytes");
   }
   __loom.print = print;
 }

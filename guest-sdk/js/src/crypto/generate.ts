@@ -1,17 +1,14 @@
-// Makes new keys. A package that does so when it is imported must stay out of the snapshot, or every call would
-// have the same key. So these functions draw through `fillRandom`, into a buffer that they then drop.
+// Makes new keys.
 
-import { fillRandom } from "../random.ts";
+import { noteSecureDraw } from "../random.ts";
 
 export function generateSecret(length: number): Bytes {
-  const bytes = new Uint8Array(length);
-  fillRandom(bytes);
-  return bytes.slice();
+  noteSecureDraw();
+  return __loom.randomBytes(length);
 }
 
 /** Only RSA reads `modulusBits` and `exponent`. */
 export function generatePrivateKey(kind: KeyKind, modulusBits = 0, exponent = 0): AsymmetricKey {
-  // The native function asks the host directly, which `fillRandom` cannot see.
-  generateSecret(1);
+  noteSecureDraw();
   return __loom.crypto.generateKey(kind, modulusBits, exponent);
 }

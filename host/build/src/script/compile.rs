@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::{
     error::SourceError,
     exports::Exports,
-    imports::{self, Import},
+    imports::{self, Found, Import},
 };
 
 /// One JavaScript, TypeScript or JSON file in a bundle.
@@ -42,6 +42,9 @@ pub(super) struct ScriptModule {
     pub(super) source: String,
     #[serde(skip)]
     pub(super) imports: Vec<Import>,
+    /// See [`Found::sets_globals`].
+    #[serde(skip)]
+    pub(super) sets_globals: bool,
     /// `None` for a CommonJS module, whose exports are known only after it has run.
     #[serde(skip)]
     pub(super) exports: Option<Exports>,
@@ -84,7 +87,7 @@ impl ScriptModule {
         };
 
         // The types are stripped by this point, so imports of types are not found.
-        let imports = imports::find(&program, is_commonjs)?;
+        let Found { imports, sets_globals } = imports::find(&program, is_commonjs)?;
         let exports = if is_commonjs {
             None
         } else if source_type.is_typescript() {
@@ -94,7 +97,7 @@ impl ScriptModule {
         } else {
             Some(Exports::new(&record, &record))
         };
-        Ok(Self { code, is_commonjs, source_map, source, imports, exports, ..Self::default() })
+        Ok(Self { code, is_commonjs, source_map, source, imports, sets_globals, exports, ..Self::default() })
     }
 
     fn from_json(source: String) -> Result<Self, SourceError> {

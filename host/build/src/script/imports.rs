@@ -2,9 +2,9 @@
 
 use oxc::{
     ast::ast::{
-        BinaryOperator, BindingIdentifier, CallExpression, Decorator, ExportAllDeclaration,
-        ExportFromDeclaration, Expression, ImportDeclaration, ImportDeclarationSpecifier, ImportExpression,
-        Program, StringLiteral,
+        AssignmentExpression, BinaryOperator, BindingIdentifier, CallExpression, Decorator,
+        ExportAllDeclaration, ExportFromDeclaration, Expression, ExpressionStatement, ImportDeclaration,
+        ImportDeclarationSpecifier, ImportExpression, Program, StringLiteral,
     },
     ast_visit::{Visit, walk},
     span::GetSpan,
@@ -36,6 +36,8 @@ pub(super) struct Import {
     pub(super) names: Vec<ImportedName>,
     /// True for `import * as`, `export *` and `import()`.
     pub(super) takes_all_names: bool,
+    /// True if the importer takes nothing from the module, and so wants only its side effects.
+    pub(super) is_bare: bool,
     /// True if an ES module calls a `require` that it does not define, as code that is written for a bundler may.
     pub(super) needs_require_defined: bool,
 }
@@ -57,6 +59,7 @@ impl Import {
             is_guess: false,
             names: Vec::new(),
             takes_all_names: kind == ImportKind::Dynamic,
+            is_bare: false,
             needs_require_defined: false,
         }
     }
@@ -74,9 +77,16 @@ impl Import {
     }
 }
 
+pub(super) struct Found {
+    pub(super) imports: Vec<Import>,
+    /// True if the module assigns to a global or to an environment variable, which a later import may read.
+    pub(super) sets_globals: bool,
+}
+
 /// Lists the imports of `program`. The same pass rejects decorators, which the interpreter cannot parse.
-pub(super) fn find(program: &Program<'_>, is_commonjs: bool) -> Result<Vec<Import>, SourceError> {
+pub(super) fn find(program: &Program<'_>, is_commonjs: bool) -> Result<Found, SourceError> {
     let mut finder = ImportFinder {
+        sets_globals: false,
         is_commonjs,
         creates_require: program.source_text.contains("createRequire"),
         declares_require: false,
@@ -93,7 +103,7 @@ pub(super) fn find(program: &Program<'_>, is_commonjs: bool) -> Result<Vec<Impor
     if finder.declares_require || program.source_text.contains("typeof require") {
         imports.retain(|import| !import.needs_require_defined);
     }
-    Ok(imports)
+    Ok(Found { imports, sets_globals: finder.sets_globals })
 }
 
 /// Appends the fixed texts of a string expression to `texts`. Each variable part starts a new text.
@@ -127,6 +137,7 @@ struct ImportFinder {
     creates_require: bool,
     /// True if any variable in the module is named `require`.
     declares_require: bool,
+    sets_globals: bool,
     imports: Vec<Import>,
     first_decorator_offset: Option<u32>,
 }
@@ -134,7 +145,8 @@ struct ImportFinder {
 impl ImportFinder {
     fn add_static(&mut self, specifier: &StringLiteral<'_>, names: Vec<ImportedName>, takes_all_names: bool) {
         let import = Import::new(ImportKind::Static, specifier.value.to_string(), specifier.span.start);
-        self.imports.push(Import { names, takes_all_names, ..import });
+        let is_bare = names.is_empty() && !takes_all_names;
+        self.imports.push(Import { names, takes_all_names, is_bare, ..import });
     }
 
     fn add_if_require(&mut self, callee: &Expression<'_>, argument: &Expression<'_>) {
@@ -207,6 +219,29 @@ impl<'a> Visit<'a> for ImportFinder {
 
     fn visit_export_all_declaration(&mut self, declaration: &ExportAllDeclaration<'a>) {
         self.add_static(&declaration.source, Vec::new(), true);
+    }
+
+    fn visit_expression_statement(&mut self, statement: &ExpressionStatement<'a>) {
+        let first_new = self.imports.len();
+        walk::walk_expression_statement(self, statement);
+        let discarded = match statement.expression.get_inner_expression() {
+            Expression::AwaitExpression(awaiting) => awaiting.argument.get_inner_expression(),
+            expression => expression,
+        };
+        let is_import = matches!(discarded, Expression::ImportExpression(_))
+            || matches!(discarded, Expression::CallExpression(call) if call.callee.is_specific_id("require"));
+        if is_import && let Some(import) = self.imports.get_mut(first_new) {
+            import.is_bare = true;
+        }
+    }
+
+    fn visit_assignment_expression(&mut self, assignment: &AssignmentExpression<'a>) {
+        if let Some(member) = assignment.left.as_member_expression() {
+            let object = member.object().get_inner_expression();
+            self.sets_globals |= object.is_specific_member_access("process", "env")
+                || ["globalThis", "global", "self"].iter().any(|name| object.is_specific_id(name));
+        }
+        walk::walk_assignment_expression(self, assignment);
     }
 
     fn visit_import_expression(&mut self, expression: &ImportExpression<'a>) {

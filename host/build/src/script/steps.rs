@@ -1,6 +1,7 @@
 //! Divides a script's top level into steps, for `guest-sdk/js/src/top-level.ts`.
 //!
-//! Each step imports one module. The steps are in the order in which JavaScript would run those modules anyway.
+//! Each step imports one module. The steps are in the order in which JavaScript would run those modules anyway,
+//! followed by the packages that it would load on demand.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,15 +34,31 @@ struct Walk<'a> {
 pub(super) fn list(modules: &BTreeMap<String, ScriptModule>, entry: &str) -> Vec<Step> {
     let mut walk = Walk { modules, seen: BTreeSet::new(), path: Vec::new(), steps: Vec::new() };
     walk.visit(entry, false);
-    // The user's code may load a package later, with `import()` or `require`. No call should pay for that.
-    for module in modules.values().filter(|module| !module.is_in_package) {
-        for name in module.resolved.values() {
-            if modules.get(name).is_some_and(|module| module.is_in_package) {
-                walk.visit(name, false);
-            }
-        }
+    for name in packages_to_load_early(modules) {
+        walk.visit(name, false);
     }
     walk.steps
+}
+
+/// Lists the packages that the user's code may load later, with `import()` or `require`. No call should pay for those.
+///
+/// The list is empty if the code could be preparing for a package, or choosing between the side effects of several.
+fn packages_to_load_early(modules: &BTreeMap<String, ScriptModule>) -> Vec<&str> {
+    let mut packages = Vec::new();
+    for module in modules.values().filter(|module| !module.is_in_package) {
+        if module.sets_globals {
+            return Vec::new();
+        }
+        for import in module.imports.iter().filter(|import| import.kind != ImportKind::Static) {
+            if import.is_bare {
+                return Vec::new();
+            }
+            let name = module.resolved.get(&import.specifier).filter(|_| import.pattern_suffix.is_none());
+            let package = name.filter(|name| modules.get(*name).is_some_and(|module| module.is_in_package));
+            packages.extend(package.map(String::as_str));
+        }
+    }
+    packages
 }
 
 impl<'a> Walk<'a> {
@@ -72,6 +89,6 @@ impl<'a> Walk<'a> {
     fn visit_import(&mut self, importer: &'a ScriptModule, import: &Import) -> Option<usize> {
         let name = importer.resolved.get(&import.specifier)?;
         let exports = self.modules.get(name)?.exports.as_ref();
-        self.visit(name, exports.map_or(import.names.is_empty(), Exports::is_empty))
+        self.visit(name, import.is_bare || exports.is_some_and(Exports::is_empty))
     }
 }

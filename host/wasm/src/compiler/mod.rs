@@ -11,7 +11,6 @@ use async_trait::async_trait;
 use loom_egress::Broker;
 use loom_engine::{
     Config,
-    capacity::shortage,
     guest::{Compiler, Module},
 };
 use loom_journal::Fingerprint;
@@ -24,7 +23,7 @@ use wasmtime::Engine;
 use crate::{
     cache::{self, CompiledCode},
     component::LinkedComponent,
-    errors::{one_line, shortage_in},
+    errors::{one_line, until_no_shortage},
     folders,
     imports::Linkers,
     instance::Ticker,
@@ -89,9 +88,12 @@ impl WasmCompiler {
     ) -> Result<Arc<LinkedComponent>, String> {
         let mut memory = None;
         let code = if memory::is_interpreter(bytes) {
-            let parts = memory::take_apart(bytes).map_err(not_runnable)?;
+            // An interpreter has tens of megabytes, so this would hold up other tasks.
+            let interpreter = Vec::from(bytes);
+            let parting = tokio::task::spawn_blocking(move || memory::take_apart(&interpreter));
+            let parts = parting.await.expect("a panic aborts the process").map_err(not_runnable)?;
             memory = Some(parts.contents.compile(&self.engine).await.map_err(not_runnable)?);
-            self.code_for(&Fingerprint::of(&parts.code), &parts.code).await?
+            self.code_for(&parts.fingerprint, &parts.code).await?
         } else {
             self.code_for(&fingerprint.cloned().unwrap_or_else(|| Fingerprint::of(bytes)), bytes).await?
         };
@@ -129,13 +131,9 @@ impl WasmCompiler {
         let cache_folder = self.cache_folder();
         let kibibytes = bytes.len() >> 10;
         let mut compiling = tokio::task::spawn_blocking(move || {
-            loop {
-                match CompiledCode::load_or_compile(&engine, cache_folder.as_deref(), &fingerprint, &bytes) {
-                    Err(error) if let Some(why) = shortage_in(&error) => shortage::warn(&why),
-                    result => return result,
-                }
-                std::thread::sleep(10 * shortage::PAUSE);
-            }
+            until_no_shortage(|| {
+                CompiledCode::load_or_compile(&engine, cache_folder.as_deref(), &fingerprint, &bytes)
+            })
         });
         let mut waited = Duration::ZERO;
         let result = loop {

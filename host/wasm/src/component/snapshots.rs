@@ -1,7 +1,7 @@
 //! Makes and keeps the snapshots that a script's flows and tools start from.
 //!
 //! A snapshot is the interpreter's memory after the script's top level has run. Flows have one snapshot, and it is
-//! the same in every process. Tools share another, unless the top level reads an environment variable that differs
+//! the same in every process. Tools share another, unless the top level reads a part of the environment that differs
 //! between them. So a snapshot that holds a secret serves only the tools that have that secret.
 
 use std::sync::Arc;
@@ -18,19 +18,19 @@ use super::template::InstanceTemplate;
 use crate::{
     errors::one_line,
     imports::Linkers,
-    instance::{Environment, InstanceState, Purpose, StopReason, TopLevel, VariablesRead},
+    instance::{Environment, EnvironmentRead, InstanceState, Purpose, StopReason, TopLevel},
     memory::{Contents, READ_EXPORT, SCRIPT_INTERFACE},
 };
 
 /// How many snapshots the tools of one script may have. Each rotation of a secret can add one.
-const MAX_TOOL_SNAPSHOTS: usize = 16;
+const MAX_TOOL_SNAPSHOTS: usize = 64;
 
 pub(super) struct Snapshot {
     /// The core module that exports the memory.
     pub(super) memory: Module,
     /// Makes instances that start from this snapshot, in the role that it was made for.
     pub(super) template: InstanceTemplate,
-    variables: VariablesRead,
+    environment_read: EnvironmentRead,
 }
 
 pub(super) struct Snapshots {
@@ -51,7 +51,11 @@ impl Snapshots {
 
     /// Returns the snapshot for a tool with this environment, if it has been made.
     pub(super) fn find_for_tool(&self, environment: &Environment) -> Option<Arc<Snapshot>> {
-        self.for_tools.lock().iter().find(|snapshot| snapshot.variables.are_the_same_in(environment)).cloned()
+        self.for_tools
+            .lock()
+            .iter()
+            .find(|snapshot| snapshot.environment_read.is_the_same_in(environment))
+            .cloned()
     }
 
     pub(super) async fn for_tool(
@@ -72,7 +76,7 @@ impl Snapshots {
     }
 
     pub(super) async fn for_flows(self: Arc<Self>) -> Result<Arc<Snapshot>, StopReason> {
-        self.make(Role::Flow, Environment::new(), &self.linkers.flow).await
+        self.make(Role::Flow, Environment::default(), &self.linkers.flow).await
     }
 
     /// Runs as much of the top level as a snapshot can hold. The rest runs in each call.
@@ -96,8 +100,8 @@ impl Snapshots {
             let step = top_level.lock().step();
             match result {
                 Ok(contents) => {
-                    let variables = top_level.lock().variables_read();
-                    let snapshot = self.link(&contents, linker, variables).await;
+                    let environment_read = top_level.lock().environment_read();
+                    let snapshot = self.link(contents, linker, environment_read).await;
                     return snapshot.map_err(|error| StopReason::NotStarted(one_line(&error)));
                 }
                 // A limit is not retried. Another host might not reach it, and all must make the same snapshot.
@@ -115,13 +119,13 @@ impl Snapshots {
 
     async fn link(
         &self,
-        contents: &Contents,
+        contents: Contents,
         linker: &Linker<InstanceState>,
-        variables: VariablesRead,
+        environment_read: EnvironmentRead,
     ) -> Result<Arc<Snapshot>> {
         let memory = contents.compile(linker.engine()).await?;
         let template = self.blank.with_memory(linker, &memory)?;
-        Ok(Arc::new(Snapshot { memory, template, variables }))
+        Ok(Arc::new(Snapshot { memory, template, environment_read }))
     }
 }
 

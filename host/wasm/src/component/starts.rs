@@ -91,9 +91,11 @@ impl Starts {
         let Some(snapshots) = self.ready.get().and_then(|ready| ready.snapshots.as_ref()) else {
             return Ok(None);
         };
-        let environment: Environment =
-            attempt.secrets().environment().map(|(name, value)| (name.into(), value)).collect();
-        if environment.is_empty() {
+        let environment = Environment {
+            variables: attempt.secrets().environment().map(|(name, value)| (name.into(), value)).collect(),
+            has_folders: !attempt.call.spec.access.dirs.is_empty(),
+        };
+        if environment.variables.is_empty() && !environment.has_folders {
             return Ok(None);
         }
         let snapshot = match snapshots.find_for_tool(&environment) {
@@ -121,7 +123,7 @@ impl Starts {
         // A flow's imports take the clock and random numbers from the instance's purpose, so both roles use them.
         let snapshots = Arc::new(Snapshots::new(self.as_flow.clone(), linkers.clone(), allowance));
         let making_flow = tokio::spawn(snapshots.clone().for_flows());
-        let making_tool = tokio::spawn(snapshots.clone().for_tool(Environment::new()));
+        let making_tool = tokio::spawn(snapshots.clone().for_tool(Environment::default()));
         let flow = making_flow.await.expect("a panic aborts the process")?;
         let tool = making_tool.await.expect("a panic aborts the process")?;
         let describe_flows = self.as_tool.with_memory(&linkers.tool, &flow.memory);

@@ -15,6 +15,7 @@ use wasmtime_wasi::p2::{
     DynPollable, Pollable,
     bindings::{
         clocks::{monotonic_clock, wall_clock},
+        filesystem::{preopens, types::Descriptor},
         io::poll,
         random::{insecure, insecure_seed, random},
     },
@@ -38,6 +39,7 @@ pub(super) fn add_to_linker(linker: &mut Linker<InstanceState>) -> Result<()> {
     type Host = HasSelf<InstanceState>;
     wall_clock::add_to_linker::<_, Host>(linker, |state| state)?;
     monotonic_clock::add_to_linker::<_, Host>(linker, |state| state)?;
+    preopens::add_to_linker::<_, Host>(linker, |state| state)?;
     poll::add_to_linker::<_, Host>(linker, |state| state)?;
     random::add_to_linker::<_, Host>(linker, |state| state)?;
     insecure::add_to_linker::<_, Host>(linker, |state| state)?;
@@ -91,6 +93,15 @@ impl InstanceState {
         let mut bytes = [0; 8];
         self.fill_random(stream, &mut bytes)?;
         Ok(u64::from_le_bytes(bytes))
+    }
+}
+
+impl preopens::Host for InstanceState {
+    fn get_directories(&mut self) -> Result<Vec<(Resource<Descriptor>, String)>> {
+        if let Some(top_level) = self.top_level() {
+            top_level.lock().look_for_folders()?;
+        }
+        Ok(Vec::new())
     }
 }
 

@@ -27,7 +27,7 @@ use output::Output;
 use parking_lot::Mutex;
 pub(crate) use stop::StopReason;
 pub(crate) use ticker::{TICK, Ticker};
-pub(crate) use top_level::{Environment, TopLevel, VariablesRead};
+pub(crate) use top_level::{Environment, EnvironmentRead, TopLevel};
 use wasmtime::{Engine, Result, Store, bail, component::ResourceTable, format_err};
 use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};

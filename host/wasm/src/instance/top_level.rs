@@ -12,29 +12,36 @@ use wasmtime::{Result, ensure};
 const MAX_NAMES: usize = 1024;
 const MAX_NAME_BYTES: usize = 256;
 
-/// The environment variables of a tool, by name.
-pub(crate) type Environment = BTreeMap<String, String>;
+/// What a top level can see of a tool's grants.
+#[derive(Clone, Default)]
+pub(crate) struct Environment {
+    pub(crate) variables: BTreeMap<String, String>,
+    pub(crate) has_folders: bool,
+}
 
 /// The part of an environment that a top level has read.
 #[derive(Clone, Default)]
-pub(crate) struct VariablesRead {
+pub(crate) struct EnvironmentRead {
     /// A variable that was not set is `None`.
     values: BTreeMap<String, Option<String>>,
     /// The names of all the variables, if the top level listed them.
     names: Option<Vec<String>>,
+    /// True if the top level looked for a file, and found that it has no folders.
+    found_no_folders: bool,
 }
 
-impl VariablesRead {
+impl EnvironmentRead {
     /// True if the top level would have read the same from `environment`.
-    pub(crate) fn are_the_same_in(&self, environment: &Environment) -> bool {
-        let has_same_names = self.names.as_ref().is_none_or(|names| names.iter().eq(environment.keys()));
-        has_same_names && self.values.iter().all(|(name, value)| value.as_ref() == environment.get(name))
+    pub(crate) fn is_the_same_in(&self, Environment { variables, has_folders }: &Environment) -> bool {
+        let has_same_names = self.names.as_ref().is_none_or(|names| names.iter().eq(variables.keys()));
+        let has_same_values = self.values.iter().all(|(name, value)| value.as_ref() == variables.get(name));
+        has_same_names && has_same_values && !(self.found_no_folders && *has_folders)
     }
 }
 
 pub(crate) struct TopLevel {
     environment: Environment,
-    variables_read: VariablesRead,
+    environment_read: EnvironmentRead,
     step: Option<u32>,
     /// False during a step that must not read the clock or random numbers.
     may_read: bool,
@@ -52,8 +59,8 @@ impl TopLevel {
             seed.update(&rand::random::<[u8; 32]>());
             now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         }
-        let variables_read = VariablesRead::default();
-        Self { environment, variables_read, step: None, may_read: true, now, random: seed.finalize_xof() }
+        let environment_read = EnvironmentRead::default();
+        Self { environment, environment_read, step: None, may_read: true, now, random: seed.finalize_xof() }
     }
 
     /// Prepares for a new instance, which must draw the same random numbers as the first would have.
@@ -84,26 +91,34 @@ impl TopLevel {
         Ok(())
     }
 
+    /// A file may change between calls, so a snapshot holds nothing that was read from one.
+    pub(crate) fn look_for_folders(&mut self) -> Result<()> {
+        ensure!(!self.environment.has_folders, "it uses a file");
+        self.environment_read.found_no_folders = true;
+        Ok(())
+    }
+
     pub(crate) fn has_variables(&self) -> bool {
-        !self.environment.is_empty()
+        !self.environment.variables.is_empty()
     }
 
     pub(crate) fn variable(&mut self, name: String) -> Option<String> {
-        let value = self.environment.get(&name).cloned();
+        let value = self.environment.variables.get(&name).cloned();
         // The notes are in the host's memory, which no limit counts. Past a point, they give way to a stricter rule.
-        if value.is_none() && (name.len() > MAX_NAME_BYTES || self.variables_read.values.len() > MAX_NAMES) {
+        if value.is_none() && (name.len() > MAX_NAME_BYTES || self.environment_read.values.len() > MAX_NAMES)
+        {
             self.variable_names();
         } else {
-            self.variables_read.values.insert(name, value.clone());
+            self.environment_read.values.insert(name, value.clone());
         }
         value
     }
 
     pub(crate) fn variable_names(&mut self) -> Vec<String> {
-        self.variables_read.names.insert(self.environment.keys().cloned().collect()).clone()
+        self.environment_read.names.insert(self.environment.variables.keys().cloned().collect()).clone()
     }
 
-    pub(crate) fn variables_read(&self) -> VariablesRead {
-        self.variables_read.clone()
+    pub(crate) fn environment_read(&self) -> EnvironmentRead {
+        self.environment_read.clone()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use loom_engine::capacity::shortage;
 use wasm_encoder::{
     ConstExpr, Encode, ExportKind, ExportSection, MemorySection, MemoryType, Module, RawSection, SectionId,
 };
@@ -10,7 +9,7 @@ use wasmparser::{BinaryReader, DataKind, DataSectionReader, MemorySectionReader,
 use wasmtime::{Engine, Result, bail, ensure};
 
 use super::sections::sections;
-use crate::errors::shortage_in;
+use crate::errors::until_no_shortage;
 
 /// The name under which a memory module exports its memory.
 pub(super) const MEMORY_EXPORT: &str = "memory";
@@ -117,15 +116,13 @@ impl Contents {
     }
 
     /// Makes a core module that only exports this memory. It waits for a shortage of memory or files to pass.
-    pub(crate) async fn compile(&self, engine: &Engine) -> Result<wasmtime::Module> {
-        let binary = self.to_module();
-        loop {
-            match wasmtime::Module::from_binary(engine, &binary) {
-                Err(error) if let Some(why) = shortage_in(&error) => shortage::warn(&why),
-                result => return result,
-            }
-            tokio::time::sleep(shortage::PAUSE).await;
-        }
+    pub(crate) async fn compile(self, engine: &Engine) -> Result<wasmtime::Module> {
+        let engine = engine.clone();
+        let compile = move || {
+            let binary = self.to_module();
+            until_no_shortage(|| wasmtime::Module::from_binary(&engine, &binary))
+        };
+        tokio::task::spawn_blocking(compile).await?
     }
 
     fn to_module(&self) -> Vec<u8> {

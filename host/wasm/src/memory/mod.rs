@@ -15,6 +15,7 @@ mod sections;
 
 pub(crate) use contents::Contents;
 pub(crate) use import::{MEMORY_IMPORT, READ_EXPORT, import_memory};
+use loom_journal::Fingerprint;
 use sections::{find_memory_owner, sections};
 use wasm_encoder::{Component, ComponentSectionId, Module, RawSection, SectionId};
 use wasmparser::{BinaryReader, ComponentExportSectionReader};
@@ -29,6 +30,8 @@ pub(crate) const PYTHON_INTERFACE: &str = "loom:python/build";
 pub(crate) struct Parts {
     /// The component with an empty memory. It is the same for every snapshot of one interpreter.
     pub(crate) code: Vec<u8>,
+    /// The fingerprint of `code`.
+    pub(crate) fingerprint: Fingerprint,
     pub(crate) contents: Contents,
 }
 
@@ -46,7 +49,8 @@ pub(crate) fn is_interpreter(component: &[u8]) -> bool {
 pub(crate) fn take_apart(interpreter: &[u8]) -> Result<Parts> {
     let all = sections(interpreter)?;
     let contents = Contents::of_module(all[find_memory_owner(&all)?].data)?;
-    Ok(Parts { code: with_contents(interpreter, &Contents::default())?, contents })
+    let code = with_contents(interpreter, &Contents::default())?;
+    Ok(Parts { fingerprint: Fingerprint::of(&code), code, contents })
 }
 
 /// Returns a copy of `interpreter` whose memory starts out as `contents`.
