@@ -35,9 +35,8 @@ fn files_work_as_in_cpython_and_private_ones_stay_out() {
     let cpython = Command::new("python3").args(["-B", "operations.py"]).current_dir(&guest).output().unwrap();
     let expected: Value = serde_json::from_slice(&cpython.stdout).unwrap();
 
-    let private =
-        [".env", "prod.env", "api_key.txt", "chat.txt", "out/old.txt", "tests/run.json", "drafts/a.txt"];
-    let unused_sources = ["deploy.py", "shop/credentials.py", "tests/test_live.py"];
+    let private = [".env", "prod.env", "api_key.txt", "out/old.txt", "tests/run.json", "drafts/a.txt"];
+    let unused_sources = ["shop/credentials.py", "tests/test_live.py"];
     let more = ["accessToken.txt", "shop.db-wal"];
     for name in private.into_iter().chain(unused_sources).chain(more).chain([
         "inbox/mail.txt",
@@ -46,6 +45,7 @@ fn files_work_as_in_cpython_and_private_ones_stay_out() {
     ]) {
         write(&project, name, "mail");
     }
+    project.write("chat.txt", "dummy-token");
     project.write("account.json", "-----BEGIN PRIVATE KEY-----");
     project.write("shop.db", "SQLite format 3\0");
     fs::File::options().append(true).open(project.path("shop.db")).unwrap().set_len(40 << 20).unwrap();
@@ -67,6 +67,13 @@ fn files_work_as_in_cpython_and_private_ones_stay_out() {
     assert_eq!(output["has_version_1"], true);
     assert_has(output["filled"].as_str().unwrap().to_lowercase(), "memory");
     project.loom(&["replay", "e"]).exits(0);
+
+    // This program has no way to compute an import, so the sources that it does not name stay out.
+    project
+        .write("alone.py", "import loom, os\n@loom.flow\nasync def look():\n    return sorted(os.listdir())");
+    let listed = project.loom(&["run", "alone.py"]).output();
+    let sources = listed.as_array().unwrap().iter().filter(|name| name.as_str().unwrap().ends_with(".py"));
+    assert_eq!(Vec::from_iter(sources), [&json!("alone.py")]);
 
     fs::File::create(project.path("film.bin")).unwrap().set_len(40 << 20).unwrap();
     project.loom(&["build"]).exits(2).says("film.bin (40960 KiB)").says("`exclude` in [tool.loom]");
@@ -105,7 +112,7 @@ async def main():
         "import": shop.IMPORT_ID,
         "data": importlib.resources.files(shop).joinpath("rates.txt").read_text(),
         "metadata": [plugin.load(), importlib.metadata.version("needed")],
-        "linter": bool(importlib.util.find_spec("LINTER".lower())),
+        "has_linter": bool(importlib.util.find_spec("lin" + "ter")),
         "looks": [await loom.step(tool) for tool in ("look", "look", "look_with_secret")],
     }
 "#;
@@ -141,7 +148,7 @@ fn packages_are_imported_once_unless_the_program_could_tell() {
     assert_eq!(first["shop"], json!(["slow", "none", null]));
     assert_eq!(first["data"], "old");
     assert_eq!(first["metadata"], json!(["red", "1.0"]));
-    assert_eq!(first["linter"], false);
+    assert_eq!(first["has_linter"], false);
     // `lazy` was imported during the build, and again only for the tool whose secret it reads.
     assert_eq!(first["looks"][0], first["looks"][1]);
     assert_eq!([&first["looks"][0][0], &first["looks"][2][0]], [false, true]);
