@@ -3,7 +3,7 @@
 import type { ToolContext } from "loom";
 import { fromWire } from "./failure.ts";
 import { runImmediates } from "./immediates.ts";
-import type { EventLoop } from "./loop.ts";
+import { type EventLoop, pendingWrites } from "./loop.ts";
 import { encode } from "./values.ts";
 
 export const toolContext: ToolContext = {
@@ -19,10 +19,63 @@ export const toolContext: ToolContext = {
   readDir: (path) => __loom.readDir(path).toSorted(),
 };
 
+/** Keeps the tool running until `write` has settled, even if nothing awaits it. */
+export function endOnlyAfter(write: Promise<unknown>): void {
+  const forget = (): boolean => pendingWrites.delete(write);
+  pendingWrites.add(write);
+  write.then(forget, forget);
+}
+
 interface Timer {
   due: number;
+  /** Of two timers that are due together, the one with the lower number fires first. */
+  number: number;
   /** Deleted when the timer is stopped. */
   fire?: () => void;
+}
+
+function isEarlier(a: Timer, b: Timer): boolean {
+  return a.due === b.due ? a.number < b.number : a.due < b.due;
+}
+
+/** The timers, as a binary heap. A sorted array would move every timer whenever a later timer is added. */
+class Timers {
+  readonly #heap: Timer[] = [];
+  #count = 0;
+
+  add(due: number, fire: () => void): Timer {
+    const heap = this.#heap;
+    const timer = { due, number: this.#count++, fire };
+    let index = heap.length;
+    while (index > 0) {
+      const parent = (index - 1) >> 1;
+      if (!isEarlier(timer, heap[parent])) break;
+      heap[index] = heap[parent];
+      index = parent;
+    }
+    heap[index] = timer;
+    return timer;
+  }
+
+  /** Returns the earliest timer that has not been stopped. */
+  first(): Timer | undefined {
+    while (this.#heap.length > 0 && !this.#heap[0].fire) this.removeFirst();
+    return this.#heap[0];
+  }
+
+  removeFirst(): void {
+    const heap = this.#heap;
+    const last = heap.pop()!;
+    if (heap.length === 0) return;
+    let index = 0;
+    for (let child = 1; child < heap.length; child = 2 * index + 1) {
+      if (child + 1 < heap.length && isEarlier(heap[child + 1], heap[child])) child++;
+      if (!isEarlier(heap[child], last)) break;
+      heap[index] = heap[child];
+      index = child;
+    }
+    heap[index] = last;
+  }
 }
 
 export interface ToolLoop extends EventLoop {
@@ -69,22 +122,13 @@ class Waiters<T> {
 }
 
 export function toolLoop(): ToolLoop {
-  /** Sorted so that the last timer is the next to fire. */
-  const timers: Timer[] = [];
+  const timers = new Timers();
   const reads = new Waiters<ResponseHead | Uint8Array | null>();
   const writes = new Waiters<number | null>();
 
   return {
     setTimer(ms, fire) {
-      const timer: Timer = { due: performance.now() + ms, fire };
-      let low = 0;
-      let high = timers.length;
-      while (low < high) {
-        const middle = (low + high) >> 1;
-        if (timers[middle].due > timer.due) low = middle + 1;
-        else high = middle;
-      }
-      timers.splice(low, 0, timer);
+      const timer = timers.add(performance.now() + ms, fire);
       return () => delete timer.fire;
     },
 
@@ -101,10 +145,12 @@ export function toolLoop(): ToolLoop {
       const hasRunImmediates = runImmediates();
       const hasWritten = writes.settleOne();
       const hasRead = reads.settleOne();
-      while (timers.length && !timers.at(-1)?.fire) timers.pop();
-      const nextTimer = timers.at(-1);
+      const nextTimer = timers.first();
       const msUntilTimer = nextTimer && nextTimer.due - performance.now();
-      if (msUntilTimer !== undefined && msUntilTimer <= 0) return timers.pop()?.fire?.();
+      if (msUntilTimer !== undefined && msUntilTimer <= 0) {
+        timers.removeFirst();
+        return nextTimer?.fire?.();
+      }
       if (hasRunImmediates || hasWritten || hasRead) return;
       if (!nextTimer && reads.ids.length + writes.ids.length === 0) {
         throw new Error("the script awaits a promise that nothing can settle");

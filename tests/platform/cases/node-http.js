@@ -67,6 +67,40 @@ export async function endingEarly({ url }) {
 }
 
 export async function invalidRequests({ url }) {
-  const attempts = [{ headers: { a: "b\r\nc: d" } }, { headers: { "a b": "c" } }, { protocol: "https:" }];
+  const attempts = [
+    { headers: { a: "b\r\nc: d" } },
+    { headers: { "a b": "c" } },
+    { protocol: "https:" },
+    { path: "/a b" },
+  ];
   return Promise.all(attempts.map((options) => (async () => http.get(url, options))().catch(code)));
 }
+
+export async function aPathIsSentAsItIsWritten({ url }) {
+  const paths = ["/echo/a/../b", "/echo/%2e%2E/echo/./{c}", "/echo?name='d'"];
+  const echoes = paths.map(async (path) => json(await responseTo(http.get(url, { path }))));
+  return (await Promise.all(echoes)).map(({ target }) => target);
+}
+
+export async function aGetRequestMayHaveABody({ url }) {
+  const request = http.request(`${url}/echo`, { headers: { "content-length": 5 } }).end("query");
+  const { method, body } = await json(await responseTo(request));
+  return [method, body];
+}
+
+/** A script may replace `fetch` with a package, such as node-fetch, that calls `http.request`. */
+export async function theGlobalFetchIsNotUsed({ url }) {
+  const original = fetch;
+  globalThis.fetch = undefined;
+  try {
+    return await text(await responseTo(http.get(`${url}/status/200`)));
+  } finally {
+    globalThis.fetch = original;
+  }
+}
+
+export async function aHostHeaderMustMatchTheUrl({ url }) {
+  const statusWith = (host) => responseTo(http.get(`${url}/status/200`, { headers: { host } }));
+  return [await text(await statusWith(new URL(url).host)), await statusWith("127.0.0.1:1").catch(code)];
+}
+aHostHeaderMustMatchTheUrl.expected = ["status 200", "ERR_NOT_SUPPORTED"];

@@ -107,6 +107,20 @@ export const timers = Object.assign(
   { needsNetwork: true },
 );
 
+export async function timersWithOneDelayFireInOrder() {
+  const fired = [];
+  const delayOf = (index) => (index % 3 === 0 ? 1e6 - index : 1);
+  const timeouts = Array.from({ length: 40 }, (_, index) =>
+    setTimeout(() => fired.push(index), delayOf(index)),
+  );
+  for (const index of [1, 2, 20]) clearTimeout(timeouts[index]);
+  await new Promise((resolve) => setTimeout(resolve, 1));
+  timeouts.forEach(clearTimeout);
+  return fired;
+}
+// This tests a tool's event loop. The host orders a flow's timers.
+timersWithOneDelayFireInOrder.needsNetwork = true;
+
 export async function blobs() {
   const blob = new Blob(["é", bytes("abc").subarray(1), new Blob(["!"])], { type: "Text/Plain" });
   const file = new File([blob], "a.txt", { lastModified: 5 });

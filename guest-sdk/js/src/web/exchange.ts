@@ -1,8 +1,7 @@
 // One HTTP request and its response, as they pass through the host. The two bodies flow independently.
 
 import { fromWire } from "../failure.ts";
-import { pendingWrites } from "../loop.ts";
-import type { ToolLoop } from "../tool.ts";
+import { type ToolLoop, endOnlyAfter } from "../tool.ts";
 import type { AbortSignal } from "./abort.ts";
 import type { BodyReader } from "./body.ts";
 import type { ChunkSource } from "./streams.ts";
@@ -59,10 +58,7 @@ export class Exchange implements ChunkSource {
     const sending = upload && this.#sendBody(upload).catch((error: unknown) => this.#breakOff(error));
     const response = (await this.#nextPart()) as ResponseHead;
     this.#isAccepted = response.status < 300;
-    if (sending && this.#upload && this.#isAccepted) {
-      pendingWrites.add(sending);
-      void sending.then(() => pendingWrites.delete(sending));
-    }
+    if (sending && this.#upload && this.#isAccepted) endOnlyAfter(sending);
     return response;
   }
 

@@ -1,5 +1,12 @@
-// `http.ClientRequest`, which sends its request with `fetch` once its body is complete.
+// `http.ClientRequest`, which sends its request as `fetch` does, once its body is complete.
 
+import { AbortController } from "../../web/abort.ts";
+import { Body } from "../../web/body.ts";
+import { send } from "../../web/fetch.ts";
+import { TOKEN } from "../../web/headers.ts";
+import { Request, requestState } from "../../web/request.ts";
+import type { Response } from "../../web/response.ts";
+import { concat } from "../../web/text.ts";
 import { Writable } from "../stream.ts";
 import { Buffer } from "./buffer.ts";
 import { abortError, codedError, unsupportedError } from "./errors.ts";
@@ -27,7 +34,7 @@ interface RequestOptions {
 const CONNECTION_OPTIONS = ["socketPath", "createConnection", "ca", "cert", "pfx"];
 
 export function validateHeaderName(name: string): void {
-  if (typeof name === "string" && /^[\w!#$%&'*+.^`|~-]+$/.test(name)) return;
+  if (typeof name === "string" && TOKEN.test(name)) return;
   throw codedError(TypeError, "ERR_INVALID_HTTP_TOKEN", `Header name must be a valid HTTP token ["${name}"]`);
 }
 
@@ -112,6 +119,9 @@ export class ClientRequest extends Writable {
     this.agent = options.agent;
     if (!this.path.startsWith("/")) {
       throw unsupportedError("A request path that does not start with /", "send the request without a proxy");
+    }
+    if (/[^!-\xff]/.test(this.path)) {
+      throw codedError(TypeError, "ERR_UNESCAPED_CHARACTERS", "Request path contains unescaped characters");
     }
     const isBareIpv6 = /^[^[]*:.*:/.test(this.host);
     const port = options.port ? `:${options.port}` : "";
@@ -247,20 +257,24 @@ export class ClientRequest extends Writable {
   }
 
   async #send(): Promise<Response> {
-    const headers = new Headers();
-    for (const [name, { value }] of this.#headers) {
-      if (name !== "expect") headers.set(name, [value].flat().join(name === "cookie" ? "; " : ", "));
-    }
-    const bytes = Buffer.concat(this.#chunks.splice(0)) as Uint8Array<ArrayBuffer>;
-    const body = bytes.length ? bytes : undefined;
     const { signal } = this.#controller;
-    return await fetch(this.#origin + this.path, {
-      method: this.method,
-      headers,
-      body,
-      signal,
-      redirect: "manual",
-    });
+    const request = requestState(
+      new Request(this.#origin, { method: this.method, signal, redirect: "manual" }),
+    );
+    for (const [name, { value }] of this.#headers) {
+      if (name !== "expect") request.headers.set(name, [value].flat().join(name === "cookie" ? "; " : ", "));
+    }
+    const host = request.headers.get("host");
+    if (host && URL.parse(`${this.protocol}//${host}`)?.origin !== this.#origin) {
+      throw unsupportedError("A `host` header that names another server", "put that server in the URL");
+    }
+    // Parsing the path would remove its `..` and change its escapes, which a signature may cover. So this
+    // escapes only the characters that the host refuses.
+    request.url.pathname = this.path.replace(/["<>\x7f-\xff]/g, encodeURIComponent);
+    // Unlike `fetch`, Node lets a GET request have a body.
+    const bytes = concat(this.#chunks.splice(0));
+    if (bytes.length > 0) request.body = new Body(bytes);
+    return await send(request);
   }
 
   #receive(response: Response): void {

@@ -1,8 +1,10 @@
 // `http.IncomingMessage`, which reads a response from `fetch`.
 
+import type { Response } from "../../web/response.ts";
 import { Readable } from "../stream.ts";
 import { asBuffer } from "./buffer.ts";
 import EventEmitter from "./emitter.ts";
+import { nextTick } from "./next-tick.ts";
 
 /** Stands in for a request's socket, which the host owns. Packages wait for it and tune it. */
 export class RequestSocket extends EventEmitter {
@@ -53,7 +55,7 @@ export class IncomingMessage extends Readable {
   aborted = false;
   socket: RequestSocket;
   connection: RequestSocket;
-  #reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
+  #reader: { read(): Promise<{ value?: Uint8Array }> } | undefined;
   readonly #onActivity: (() => void) | undefined;
 
   constructor(socket: RequestSocket, response?: Response, onActivity?: () => void) {
@@ -78,15 +80,17 @@ export class IncomingMessage extends Readable {
 
   override _read(): void {
     Promise.resolve(this.#reader?.read()).then(
-      (part) => {
-        if (this.destroyed) return;
-        this.#onActivity?.();
-        const chunk = part?.value;
-        this.complete = !chunk;
-        this.push(chunk ? asBuffer(chunk) : null);
-      },
+      // If a listener throws in a tick, the tool fails. In a promise's callback, the stream would only stall.
+      (part) => nextTick(() => this.#receive(part?.value)),
       (error) => this.destroy(error),
     );
+  }
+
+  #receive(chunk: Uint8Array | undefined): void {
+    if (this.destroyed) return;
+    this.#onActivity?.();
+    this.complete = !chunk;
+    this.push(chunk ? asBuffer(chunk) : null);
   }
 
   override _destroy(error: unknown, done: (error?: unknown) => void): void {
