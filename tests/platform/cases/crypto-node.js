@@ -241,3 +241,14 @@ export function placeholdersAreRefused() {
   return actions.map((action) => thrown(action).message.includes("`plain-secrets`"));
 }
 placeholdersAreRefused.expected = [true, true, true, true, true];
+
+export function anOddNumberOfHexDigitsIsRefused() {
+  const block = Buffer.alloc(16);
+  return [crypto.createHash("sha256"), crypto.createCipheriv("aes-128-ctr", block, block)].map((it) => {
+    try {
+      return typeof it.update("abc", "hex");
+    } catch (error) {
+      return error.code;
+    }
+  });
+}

@@ -2,7 +2,7 @@
 
 import { AsyncLocalStorage, AsyncResource } from "node:async_hooks";
 import { tracingChannel } from "node:diagnostics_channel";
-import EventEmitter, { errorMonitor, on, once } from "node:events";
+import EventEmitter, { errorMonitor, getEventListeners, on, once } from "node:events";
 import { createInterface } from "node:readline";
 import Stream, { Duplex, PassThrough, Readable, Transform, Writable, duplexPair } from "node:stream";
 import { json, text } from "node:stream/consumers";
@@ -43,6 +43,12 @@ export async function emitters() {
   capturing.on("a", () => Promise.reject(new Error("captured"))).emit("a");
   seen.push(code((await once(capturing, "error"))[0]));
   return [seen, emitter.eventNames().length, new Readable() instanceof EventEmitter];
+}
+
+export function listenersOfAnEventTarget() {
+  const { signal } = new AbortController();
+  signal.addEventListener("abort", code);
+  return [getEventListeners(signal, "abort").map(({ name }) => name), getEventListeners(signal, "other")];
 }
 
 export async function tickOrder() {
@@ -230,4 +236,10 @@ export async function lines() {
   const all = [];
   for await (const line of createInterface({ input, crlfDelay: Infinity })) all.push(line);
   return all;
+}
+
+export async function manyLinesInOneChunk() {
+  let count = 0;
+  for await (const line of createInterface(Readable.from(["a\n".repeat(20_000)]))) count += line.length;
+  return count;
 }

@@ -73,6 +73,35 @@ export function bufferMethods() {
   };
 }
 
+export function bufferFillBounds() {
+  const bounds = [[NaN, -1], [1.5, 3], [0, 9], [9, 2], [1], [1, 3, "hex"]];
+  const fill = (value, rest) => outcome(() => [...Buffer.alloc(4, 7).fill(value, ...rest)]);
+  return ["61", "", Uint8Array.of(1, 2)].map((value) => bounds.map((rest) => fill(value, rest)));
+}
+
+export function bufferCopyOffsets() {
+  return [NaN, 1.5, 3, 9].map((offset) => {
+    const target = Buffer.alloc(4);
+    return [Buffer.from("abcd").copy(target, offset), [...target]];
+  });
+}
+
+export function bufferNumbers() {
+  const written = (method, value, offset = 1) => {
+    const bytes = Buffer.alloc(12).subarray(2);
+    return outcome(() => [bytes[method](value, offset), bytes.toString("hex")]);
+  };
+  const floats = [2 ** 24 + 1, -(2 ** 24) - 5, 1 + 2 ** -24, 0.1, -0, NaN, 1e39, 5e-324];
+  const floatMethods = ["writeFloatBE", "writeFloatLE", "writeDoubleBE", "writeDoubleLE"];
+  const integerMethods = ["writeInt8", "writeInt16BE", "writeInt32BE", "writeInt32LE"];
+  return [
+    floatMethods.map((method) => [floats.map((value) => written(method, value)), written(method, 1, 7)]),
+    integerMethods.map((method) => [-1.5, -0.5, 1.5].map((value) => written(method, value))),
+    written("writeBigUint64LE", 2n ** 63n + 1n),
+    `${Buffer.alloc(8, 255).readBigUint64BE()}`,
+  ];
+}
+
 export function stringDecoder() {
   const bytes = new Uint8Array([...Buffer.from("a€😀"), ...Buffer.from("😀", "utf16le"), 0xe2, 0x82]);
   return ENCODINGS.map((name) =>
@@ -179,6 +208,30 @@ export function consoles() {
   output.table([{ a: 1, b: "x" }, { a: 22 }, 3]);
   return text;
 }
+
+export function globalConsole() {
+  const { print } = __loom;
+  const lines = [];
+  __loom.print = (line) => lines.push(line);
+  const ownJson = {
+    toJSON() {
+      return this;
+    },
+  };
+  try {
+    console.log(new URL("file:///a?b=1"), [new URL("file:///c")]);
+    console.log(new Date(NaN), new Date(0), ownJson);
+    console.log(new ReadableStream(), new TransformStream());
+  } finally {
+    __loom.print = print;
+  }
+  return lines;
+}
+globalConsole.expected = [
+  'file:///a?b=1 ["file:///c"]',
+  "Invalid Date 1970-01-01T00:00:00.000Z { toJSON: [function toJSON] }",
+  "ReadableStream { locked: false } TransformStream {}",
+];
 
 export function types() {
   const values = [

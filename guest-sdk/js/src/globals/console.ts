@@ -15,6 +15,9 @@ function show(value: unknown, depth: number): string {
   if (typeof value !== "object" || value === null || value instanceof RegExp) return String(value);
   if (value instanceof Error) return formatError(value);
   if (depth > MAX_DEPTH) return "…";
+  if (value instanceof Date && Number.isNaN(value.getTime())) return "Invalid Date";
+  // The class is found by its tag, because naming it would put it in every script that prints.
+  if (Object.prototype.toString.call(value) === "[object URL]") return show(String(value), depth);
   // Packages use this method to keep their credentials out of logs.
   if (CUSTOM_INSPECT in value && typeof value[CUSTOM_INSPECT] === "function") {
     const options = { depth: MAX_DEPTH, stylize: (text: string) => text };
@@ -23,7 +26,10 @@ function show(value: unknown, depth: number): string {
     );
     if (custom !== value) return typeof custom === "string" ? custom : show(custom, depth + 1);
   }
-  if ("toJSON" in value && typeof value.toJSON === "function") return show(value.toJSON(), depth);
+  if ("toJSON" in value && typeof value.toJSON === "function") {
+    const json = value.toJSON();
+    if (json !== value) return show(json, depth);
+  }
   if (Symbol.iterator in value && !("next" in value)) {
     const items = Array.from(value as Iterable<unknown>, (item) => show(item, depth + 1));
     return `${Array.isArray(value) ? "" : value.constructor.name}[${items.join(", ")}]`;

@@ -1,5 +1,6 @@
 // Assembles the object `Intl`.
 
+import { defineHidden } from "../web/idl.ts";
 import { Collator } from "./collator.ts";
 import { section, table } from "./data.ts";
 import { DateTimeFormat } from "./date-time-format.ts";
@@ -45,15 +46,10 @@ function supportedValuesOf(key: unknown): string[] {
   }
 }
 
-/** Defines a property that is not enumerable, as built-in properties are not. */
-function define(owner: object, key: PropertyKey, value: unknown): void {
-  Object.defineProperty(owner, key, { value, writable: true, configurable: true });
-}
-
 /** Lets code call a class without `new`, which the three oldest classes of `Intl` allow. */
 function callable(constructor: new (...args: unknown[]) => object): typeof constructor {
   const proxy = new Proxy(constructor, { apply: (target, _, args) => new target(...args) });
-  define(constructor.prototype, "constructor", proxy);
+  defineHidden(constructor.prototype, "constructor", proxy);
   return proxy;
 }
 
@@ -70,11 +66,11 @@ const classes = {
 };
 
 export const namespace = {};
-define(namespace, Symbol.toStringTag, "Intl");
-define(namespace, "getCanonicalLocales", getCanonicalLocales);
-define(namespace, "supportedValuesOf", supportedValuesOf);
+defineHidden(namespace, Symbol.toStringTag, "Intl");
+defineHidden(namespace, "getCanonicalLocales", getCanonicalLocales);
+defineHidden(namespace, "supportedValuesOf", supportedValuesOf);
 for (const [name, constructor] of Object.entries(classes)) {
-  define(namespace, name, constructor);
-  define(constructor.prototype, Symbol.toStringTag, `Intl.${name}`);
-  if (constructor !== Locale) define(constructor, "supportedLocalesOf", supportedLocalesOf);
+  defineHidden(namespace, name, constructor);
+  defineHidden(constructor.prototype, Symbol.toStringTag, `Intl.${name}`);
+  if (constructor !== Locale) defineHidden(constructor, "supportedLocalesOf", supportedLocalesOf);
 }

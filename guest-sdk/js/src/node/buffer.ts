@@ -1,8 +1,10 @@
 // `node:buffer`.
 
+import { bytesOf } from "../web/text.ts";
+import * as namespace from "./buffer.ts";
 import { Buffer } from "./internal/buffer.ts";
 import { unsupported } from "./internal/errors.ts";
-import { bytesOf } from "../web/text.ts";
+import { defaultExport } from "./internal/exports.ts";
 
 export { Buffer };
 export const { atob, btoa, Blob, File } = globalThis;
@@ -31,19 +33,4 @@ export function transcode(source: Uint8Array, from: string, to: string): Buffer 
   return Buffer.from(text, to);
 }
 
-export default {
-  Buffer,
-  SlowBuffer,
-  Blob,
-  File,
-  atob,
-  btoa,
-  isUtf8,
-  isAscii,
-  transcode,
-  resolveObjectURL,
-  constants,
-  kMaxLength,
-  kStringMaxLength,
-  INSPECT_MAX_BYTES,
-};
+export default defaultExport(namespace);

@@ -1,10 +1,11 @@
 // `node:events`.
 
 import type { EventName, Listener } from "events/events.js";
+import { callbacksOf } from "../web/event-target.ts";
 import * as namespace from "./events.ts";
 import { AsyncResource } from "./internal/async-resource.ts";
 import Emitter, { captureRejectionSymbol, errorMonitor } from "./internal/emitter.ts";
-import { abortError, invalidType, unsupportedError } from "./internal/errors.ts";
+import { abortError, invalidType } from "./internal/errors.ts";
 import { defaultExport } from "./internal/exports.ts";
 
 type EventEmitter = InstanceType<typeof Emitter>;
@@ -56,7 +57,8 @@ export function once(source: Source, name: EventName, { signal }: Options = {}):
 }
 
 export function on(source: Source, name: EventName, options: Options = {}): AsyncIterableIterator<unknown[]> {
-  const events: unknown[][] = [];
+  // A set gives up its oldest item at once, but an array would move all its other items.
+  const events = new Set<unknown[]>();
   const readers: PromiseWithResolvers<IteratorResult<unknown[]>>[] = [];
   let failure: { error: unknown } | undefined;
   let isDone = false;
@@ -69,7 +71,7 @@ export function on(source: Source, name: EventName, options: Options = {}): Asyn
   }
   function onEvent(...value: unknown[]): void {
     if (readers.length) readers.shift()!.resolve({ value, done: false });
-    else events.push(value);
+    else events.add(value);
   }
   function fail(error: unknown): void {
     if (readers.length) readers.shift()!.reject(error);
@@ -81,7 +83,8 @@ export function on(source: Source, name: EventName, options: Options = {}): Asyn
 
   return {
     async next() {
-      if (events.length) return { value: events.shift()!, done: false };
+      const [oldest] = events;
+      if (events.delete(oldest)) return { value: oldest, done: false };
       if (failure) {
         const { error } = failure;
         failure = undefined;
@@ -109,11 +112,7 @@ export function addAbortListener(signal: AbortSignal, listener: Listener): Dispo
 }
 
 export function getEventListeners(source: Source, name: EventName): Listener[] {
-  if ("listeners" in source) return source.listeners(name);
-  throw unsupportedError(
-    "events.getEventListeners for an EventTarget",
-    "keep a list of the listeners you add",
-  );
+  return "listeners" in source ? source.listeners(name) : (callbacksOf(source, String(name)) as Listener[]);
 }
 
 /** An `EventTarget` never warns about its number of listeners, so it has no maximum to get or set. */

@@ -1,5 +1,6 @@
 // `node:string_decoder`. The npm package of this name lacks base64url, and misreads a plain `Uint8Array`.
 
+import { bytesOf } from "../web/text.ts";
 import { Buffer } from "./internal/buffer.ts";
 import { getEncoding } from "./internal/encodings.ts";
 import { invalidType } from "./internal/errors.ts";
@@ -42,7 +43,7 @@ Object.assign(StringDecoder.prototype, {
   write(this: Decoder, chunk: string | ArrayBufferView): string {
     if (typeof chunk === "string") return chunk;
     if (!ArrayBuffer.isView(chunk)) throw invalidType("buf", "a Buffer, TypedArray or DataView", chunk);
-    let bytes: Uint8Array = new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.byteLength);
+    let bytes = bytesOf(chunk as BufferSource);
     if (this[PENDING].length) bytes = Buffer.concat([this[PENDING], bytes]);
     const end = bytes.length - incompleteBytes(this.encoding, bytes);
     this[PENDING] = new Uint8Array(bytes.subarray(end));

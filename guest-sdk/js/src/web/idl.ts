@@ -7,6 +7,8 @@ export const internal = Symbol("internal");
 export const cloneSelf = Symbol("cloneSelf");
 /** An object with this key stays the same object when it is transferred, as there is only one realm. */
 export const isTransferable = Symbol("isTransferable");
+/** The key of the method that tells `console` and `util.inspect` how to show an object. */
+export const customInspect = Symbol.for("nodejs.util.inspect.custom");
 
 type Class = { name: string; prototype: object };
 type Inspect = (value: unknown, options: object) => string;
@@ -77,6 +79,6 @@ export function defineInterface(type: Class): void {
     if (key !== "constructor") Object.defineProperty(prototype, key, { enumerable: true });
   }
   Object.defineProperty(prototype, Symbol.toStringTag, { value: name, configurable: true });
-  defineHidden(prototype, Symbol.for("nodejs.util.inspect.custom"), inspectSelf);
+  defineHidden(prototype, customInspect, inspectSelf);
   if (!(cloneSelf in prototype)) defineHidden(prototype, cloneSelf, refuseClone);
 }

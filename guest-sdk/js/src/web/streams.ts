@@ -6,7 +6,7 @@
 // `finally` blocks of a flow that is stuck there would never run.
 
 import { NativePromise } from "../promises.ts";
-import { cloneSelf, defineHidden, refuseClone } from "./idl.ts";
+import { cloneSelf, customInspect, defineHidden, refuseClone } from "./idl.ts";
 
 type Polyfill = typeof import("web-streams-polyfill");
 
@@ -56,6 +56,11 @@ function trackInFlows(prototype: object, name: string): void {
   Reflect.set(prototype, name, tracked);
 }
 
+/** Keeps the polyfill's inner state out of `console.log`. */
+function inspectStream(this: { [Symbol.toStringTag]: string; locked?: boolean }): string {
+  return `${this[Symbol.toStringTag]} {${"locked" in this ? ` locked: ${this.locked} ` : ""}}`;
+}
+
 trackInFlows(ReadableStream.prototype, "pipeTo");
 trackInFlows(ReadableStreamDefaultReader.prototype, "read");
 trackInFlows(ReadableStreamBYOBReader.prototype, "read");
@@ -64,6 +69,7 @@ trackInFlows(WritableStreamDefaultWriter.prototype, "write");
 trackInFlows(WritableStreamDefaultWriter.prototype, "close");
 for (const { prototype } of [ReadableStream, WritableStream, TransformStream]) {
   defineHidden(prototype, cloneSelf, refuseClone);
+  defineHidden(prototype, customInspect, inspectStream);
 }
 
 /** True if anything has read or cancelled `stream`. The standard has no public way to ask this. */

@@ -1,14 +1,12 @@
 // Reads the arguments of `node:crypto`'s functions, and delivers their results.
 
-import { Buffer } from "../../node/internal/buffer.ts";
+import { type Buffer, asBuffer } from "../../node/internal/buffer.ts";
 import { checkFunction, codedError, invalidType } from "../../node/internal/errors.ts";
 import { findEncoding, getEncoding } from "../../node/internal/encodings.ts";
 import { bytesOf, isBufferSource } from "../../web/text.ts";
 
 export type Data = string | BufferSource;
 export type Callback<Results extends unknown[]> = (error: Error | null, ...results: Partial<Results>) => void;
-
-export const MAX_LENGTH = 2 ** 31 - 1;
 
 /** The result may share its memory with `value`. As in Node, text in an unknown encoding is UTF-8. */
 export function toBytes(name: string, value: unknown, encoding?: string): Uint8Array {
@@ -18,21 +16,17 @@ export function toBytes(name: string, value: unknown, encoding?: string): Uint8A
   return bytesOf(value);
 }
 
+/** Reads the argument of `update`. Decoding an odd number of hex digits would silently drop the last. */
+export function toUpdateBytes(data: Data, encoding: string | undefined): Uint8Array {
+  if (typeof data === "string" && data.length % 2 === 1 && findEncoding(encoding)?.name === "hex") {
+    throw codedError(TypeError, "ERR_INVALID_ARG_VALUE", "the data has an odd number of hex digits");
+  }
+  return toBytes("data", data, encoding);
+}
+
 /** Returns text if `encoding` names an encoding. Otherwise, turns `bytes` itself into a `Buffer`. */
 export function toOutput(bytes: Uint8Array, encoding?: string): string | Buffer {
-  return findEncoding(encoding)?.toText(bytes) ?? toBuffer(bytes);
-}
-
-/** Turns `bytes`, which nothing else may refer to, into a `Buffer`. */
-export function toBuffer(bytes: Uint8Array): Buffer {
-  return Object.setPrototypeOf(bytes, Buffer.prototype);
-}
-
-export function checkInteger(name: string, value: unknown, min: number, max = MAX_LENGTH): number {
-  if (typeof value !== "number") throw invalidType(name, "of type number", value);
-  if (Number.isInteger(value) && value >= min && value <= max) return value;
-  const message = `The value of "${name}" is out of range. It must be >= ${min} && <= ${max}. Received ${value}`;
-  throw codedError(RangeError, "ERR_OUT_OF_RANGE", message);
+  return findEncoding(encoding)?.toText(bytes) ?? asBuffer(bytes);
 }
 
 export function invalidValue(name: string, value: unknown): Error {

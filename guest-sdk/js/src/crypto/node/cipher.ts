@@ -1,10 +1,10 @@
 // The ciphers of `node:crypto`: AES in the modes GCM, CBC and CTR.
 
-import type { Buffer } from "../../node/internal/buffer.ts";
+import { type Buffer, asBuffer } from "../../node/internal/buffer.ts";
 import { checkString, codedError } from "../../node/internal/errors.ts";
 import { StringDecoder } from "../../node/string_decoder.ts";
 import { BLOCK_BYTES, Cbc, Ctr, Gcm } from "../aes.ts";
-import { type Data, toBuffer, toBytes } from "./arguments.ts";
+import { type Data, toBytes, toUpdateBytes } from "./arguments.ts";
 import { secretBytes } from "./key-object.ts";
 import { type Done, LazyTransform } from "./stream.ts";
 
@@ -68,7 +68,7 @@ class Cipher extends LazyTransform {
 
   update(data: Data, inputEncoding?: string, outputEncoding?: string): string | Buffer {
     if (this.#isFinished) throw invalidState("update");
-    const output = toBuffer(this.#mode.update(toBytes("data", data, inputEncoding)));
+    const output = asBuffer(this.#mode.update(toUpdateBytes(data, inputEncoding)));
     return this.#decoderFor(outputEncoding)?.write(output) ?? output;
   }
 
@@ -81,7 +81,7 @@ class Cipher extends LazyTransform {
     } else if (mode instanceof Gcm && !(this.#tag && mode.hasTag(this.#tag))) {
       throw new Error("Unsupported state or unable to authenticate data");
     }
-    const output = toBuffer(mode instanceof Cbc ? mode.finish() : new Uint8Array());
+    const output = asBuffer(mode instanceof Cbc ? mode.finish() : new Uint8Array());
     return this.#decoderFor(outputEncoding)?.end(output) ?? output;
   }
 
@@ -99,7 +99,7 @@ class Cipher extends LazyTransform {
 
   getAuthTag(): Buffer {
     if (!this.#isEncrypting || !this.#tag) throw invalidState("getAuthTag");
-    return toBuffer(new Uint8Array(this.#tag));
+    return asBuffer(new Uint8Array(this.#tag));
   }
 
   setAuthTag(tag: Data, encoding?: string): this {

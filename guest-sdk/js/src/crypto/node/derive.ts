@@ -1,8 +1,8 @@
 // The key derivation of `node:crypto`: PBKDF2, HKDF and scrypt.
 
-import type { Buffer } from "../../node/internal/buffer.ts";
-import { codedError } from "../../node/internal/errors.ts";
-import { checkInteger, type Data, toBuffer, toBytes, withCallback } from "./arguments.ts";
+import { type Buffer, asBuffer } from "../../node/internal/buffer.ts";
+import { checkInteger, codedError } from "../../node/internal/errors.ts";
+import { type Data, toBytes, withCallback } from "./arguments.ts";
 import { toHash } from "./hash.ts";
 import { secretBytes } from "./key-object.ts";
 
@@ -24,7 +24,7 @@ export function pbkdf2Sync(
     checkInteger("iterations", iterations, 1),
     checkInteger("keylen", length, 0),
   );
-  return toBuffer(key);
+  return asBuffer(key);
 }
 
 export function hkdfSync(hash: string, secret: unknown, salt: Data, info: Data, length: number): ArrayBuffer {
@@ -56,7 +56,7 @@ export function scryptSync(password: Data, salt: Data, length: number, options: 
     parallelism,
     checkInteger("keylen", length, 0),
   );
-  return toBuffer(key);
+  return asBuffer(key);
 }
 
 export const pbkdf2 = withCallback(pbkdf2Sync);

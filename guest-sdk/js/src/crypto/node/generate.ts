@@ -1,19 +1,10 @@
 // The key generation and key agreement of `node:crypto`.
 
-import type { Buffer } from "../../node/internal/buffer.ts";
-import { codedError, unsupportedError } from "../../node/internal/errors.ts";
+import { type Buffer, asBuffer } from "../../node/internal/buffer.ts";
+import { checkInteger, codedError, unsupportedError } from "../../node/internal/errors.ts";
 import { generatePrivateKey, generateSecret } from "../generate.ts";
 import { COORDINATE_BYTES, padStart, publicPart } from "../keys.ts";
-import {
-  checkInteger,
-  type Data,
-  deliver,
-  invalidValue,
-  toBuffer,
-  toBytes,
-  toOutput,
-  withCallback,
-} from "./arguments.ts";
+import { type Data, deliver, invalidValue, toBytes, toOutput, withCallback } from "./arguments.ts";
 import { asymmetricKey, CURVE_NAMES, type ExportOptions, type KeyObject, toKeyObject } from "./key-object.ts";
 
 interface PairOptions {
@@ -91,7 +82,7 @@ export function diffieHellman({
   privateKey: unknown;
   publicKey: unknown;
 }): Buffer {
-  return toBuffer(
+  return asBuffer(
     __loom.crypto.agree(asymmetricKey(privateKey, "private"), asymmetricKey(publicKey, "public")),
   );
 }

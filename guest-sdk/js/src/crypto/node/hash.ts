@@ -4,7 +4,7 @@ import type { Buffer } from "../../node/internal/buffer.ts";
 import { checkString, codedError, invalidType } from "../../node/internal/errors.ts";
 import { bytesOf, isBufferSource } from "../../web/text.ts";
 import { digest, isSameBytes } from "../hash.ts";
-import { type Data, toBytes, toOutput } from "./arguments.ts";
+import { type Data, toBytes, toOutput, toUpdateBytes } from "./arguments.ts";
 import { secretBytes } from "./key-object.ts";
 import { type Done, LazyTransform } from "./stream.ts";
 
@@ -57,7 +57,7 @@ export class Digester extends LazyTransform {
   }
 
   update(data: Data, encoding?: string): this {
-    __loom.crypto.updateHash(Digester.stateOf(this), toBytes("data", data, encoding));
+    __loom.crypto.updateHash(Digester.stateOf(this), toUpdateBytes(data, encoding));
     return this;
   }
 

@@ -1,6 +1,6 @@
 // `KeyObject`, and the many ways in which a caller of `node:crypto` can give a key.
 
-import type { Buffer } from "../../node/internal/buffer.ts";
+import { type Buffer, asBuffer } from "../../node/internal/buffer.ts";
 import { getEncoding } from "../../node/internal/encodings.ts";
 import { codedError, invalidType } from "../../node/internal/errors.ts";
 import { isBufferSource } from "../../web/text.ts";
@@ -16,7 +16,7 @@ import {
   typeOf,
 } from "../keys.ts";
 import { isCryptoKey, stateOf } from "../subtle/key.ts";
-import { type Data, invalidValue, toBuffer, toBytes } from "./arguments.ts";
+import { type Data, invalidValue, toBytes } from "./arguments.ts";
 import { encryptedKeyError, fromPem, labelOf, toPem } from "./pem.ts";
 
 export type ExportOptions = { format?: string; type?: string; cipher?: string; passphrase?: Data };
@@ -74,13 +74,13 @@ export class KeyObject {
     if (format === "jwk") return toJwk(material);
     if (material instanceof Uint8Array) {
       if (format !== undefined && format !== "buffer") throw invalidValue("options.format", format);
-      return toBuffer(material.slice());
+      return asBuffer(material.slice());
     }
     if (format !== "pem" && format !== "der") throw invalidValue("options.format", format);
     const label = labelOf(type, this.type);
     if (!label) throw invalidValue("options.type", type);
     const der = __loom.crypto.encodeKey(type as DerFormat, material);
-    return format === "pem" ? toPem(label, der) : toBuffer(der);
+    return format === "pem" ? toPem(label, der) : asBuffer(der);
   }
 
   equals(other: KeyObject): boolean {

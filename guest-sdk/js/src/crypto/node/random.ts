@@ -1,12 +1,12 @@
 // The random values of `node:crypto`.
 
 import { Buffer } from "../../node/internal/buffer.ts";
-import { invalidType } from "../../node/internal/errors.ts";
+import { checkInteger, invalidType } from "../../node/internal/errors.ts";
 import { fillRandom } from "../../random.ts";
 import { bytesOf, isBufferSource } from "../../web/text.ts";
 import { generateSecret } from "../generate.ts";
 import { toNumber } from "../keys.ts";
-import { type Callback, checkInteger, deliver, withCallback } from "./arguments.ts";
+import { type Callback, deliver, withCallback } from "./arguments.ts";
 
 /** `randomInt` draws this many bytes at a time. */
 const DRAW_BYTES = 6;

@@ -1,19 +1,10 @@
 // The signatures and RSA encryption of `node:crypto`.
 
-import type { Buffer } from "../../node/internal/buffer.ts";
-import { codedError, unsupportedError } from "../../node/internal/errors.ts";
+import { type Buffer, asBuffer } from "../../node/internal/buffer.ts";
+import { checkInteger, codedError, unsupportedError } from "../../node/internal/errors.ts";
 import { digest } from "../hash.ts";
 import { COORDINATE_BYTES } from "../keys.ts";
-import {
-  type Callback,
-  checkInteger,
-  type Data,
-  deliver,
-  invalidValue,
-  toBuffer,
-  toBytes,
-  toOutput,
-} from "./arguments.ts";
+import { type Callback, type Data, deliver, invalidValue, toBytes, toOutput } from "./arguments.ts";
 import { constants } from "./constants.ts";
 import { Digester, toHash } from "./hash.ts";
 import { asymmetricKey } from "./key-object.ts";
@@ -82,7 +73,7 @@ export function sign(
   callback?: Callback<[Buffer]>,
 ): Buffer | void {
   const key = asymmetricKey(given, "private");
-  const compute = () => toBuffer(signInput(key, given, inputOf(key, algorithm, data)));
+  const compute = () => asBuffer(signInput(key, given, inputOf(key, algorithm, data)));
   return callback === undefined ? compute() : deliver(callback, () => [compute()]);
 }
 
@@ -153,11 +144,11 @@ export function publicEncrypt(given: KeyOptions, data: Data): Buffer {
   const key = rsaKey(given, "public");
   const isPkcs1 = given.padding === constants.RSA_PKCS1_PADDING;
   const { hash, label } = isPkcs1 ? { hash: undefined, label: new Uint8Array() } : oaep(given);
-  return toBuffer(__loom.crypto.rsaEncrypt(key, hash, label, toBytes("buffer", data, given.encoding)));
+  return asBuffer(__loom.crypto.rsaEncrypt(key, hash, label, toBytes("buffer", data, given.encoding)));
 }
 
 export function privateDecrypt(given: KeyOptions, data: Data): Buffer {
   const key = rsaKey(given, "private");
   const { hash, label } = oaep(given);
-  return toBuffer(__loom.crypto.rsaDecrypt(key, hash, label, toBytes("buffer", data, given.encoding)));
+  return asBuffer(__loom.crypto.rsaDecrypt(key, hash, label, toBytes("buffer", data, given.encoding)));
 }

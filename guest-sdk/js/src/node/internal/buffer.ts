@@ -1,9 +1,9 @@
 // `Buffer`, from the npm package `buffer`. This module replaces the methods that convert text, which are slow
-// there and lack base64url, and those that reject a plain `Uint8Array`.
+// there and lack base64url, those that reject a plain `Uint8Array`, and those that round differently from Node.
 
 import { Buffer } from "buffer/index.js";
 import { ENCODINGS, type Encoding, findEncoding, getEncoding } from "./encodings.ts";
-import { checkString, codedError, invalidType } from "./errors.ts";
+import { checkInteger, checkString, invalidType } from "./errors.ts";
 
 type Needle = string | number | Uint8Array;
 
@@ -26,13 +26,6 @@ function view(bytes: Uint8Array, start = 0, end = bytes.length): Uint8Array {
 
 function checkBytes(name: string, value: unknown): void {
   if (!(value instanceof Uint8Array)) throw invalidType(name, "an instance of Buffer or Uint8Array", value);
-}
-
-function checkRange(name: string, value: number, max: number): void {
-  if (typeof value !== "number") throw invalidType(name, "of type number", value);
-  if (Number.isInteger(value) && value >= 0 && value <= max) return;
-  const message = `The value of "${name}" is out of range. It must be >= 0 && <= ${max}. Received ${value}`;
-  throw codedError(RangeError, "ERR_OUT_OF_RANGE", message);
 }
 
 /** Writes as many whole characters as fit, and returns the number of bytes. */
@@ -131,27 +124,29 @@ Object.assign(Buffer.prototype, {
     const nameIndex = rest.findIndex((value) => typeof value === "string");
     const name = nameIndex === -1 ? undefined : rest.splice(nameIndex)[0];
     const [offset = 0, length = this.length] = rest as number[];
-    checkRange("offset", offset, this.length);
-    checkRange("length", length, this.length);
+    checkInteger("offset", offset, 0, this.length);
+    checkInteger("length", length, 0, this.length);
     return writeText(this, text, getEncoding(name), offset, length);
   },
 
   fill(this: Buffer, value: Needle, ...rest: unknown[]): Buffer {
-    if (value === "") return Reflect.apply(this.fill, this, [0, ...rest]);
-    if (typeof value !== "number") return Reflect.apply(libraryFill, this, [value, ...rest]);
-    const [start = 0, end = this.length] = rest.filter((bound) => typeof bound !== "string") as number[];
-    checkRange("offset", start, Number.MAX_SAFE_INTEGER);
-    checkRange("end", end, this.length);
-    Uint8Array.prototype.fill.call(this, value, start, end);
+    const name = rest.find((item) => typeof item === "string");
+    const [start = 0, end = this.length] = rest.filter((item) => typeof item !== "string") as number[];
+    checkInteger("offset", start, 0, Number.MAX_SAFE_INTEGER);
+    checkInteger("end", end, 0, this.length);
+    if (value !== "" && (typeof value === "string" || ArrayBuffer.isView(value))) {
+      return Reflect.apply(libraryFill, this, [value, Math.min(start, end), end, name]);
+    }
+    Uint8Array.prototype.fill.call(this, Number(value), start, end);
     return this;
   },
 
   copy(this: Buffer, target: Uint8Array, targetStart = 0, start = 0, end = this.length): number {
     checkBytes("target", target);
-    checkRange("targetStart", Math.trunc(targetStart) || 0, Number.MAX_SAFE_INTEGER);
-    checkRange("sourceStart", Math.trunc(start) || 0, this.length);
-    const bytes = view(view(this, start, end), 0, target.length - targetStart);
-    if (bytes.length) target.set(bytes, targetStart);
+    const offset = checkInteger("targetStart", Math.trunc(targetStart) || 0, 0, Number.MAX_SAFE_INTEGER);
+    checkInteger("sourceStart", Math.trunc(start) || 0, 0, this.length);
+    const bytes = view(view(this, start, end), 0, target.length - offset);
+    if (bytes.length) target.set(bytes, offset);
     return bytes.length;
   },
 
@@ -181,6 +176,35 @@ Object.assign(Buffer.prototype, {
   },
 });
 Object.assign(Buffer.prototype, { toLocaleString: Buffer.prototype.toString });
+
+// The package rounds a tie away from zero instead of to the even neighbour, and writes other bytes for NaN.
+for (const [type, size, set] of [
+  ["Float", 4, DataView.prototype.setFloat32],
+  ["Double", 8, DataView.prototype.setFloat64],
+] as const) {
+  for (const order of ["BE", "LE"]) {
+    Object.assign(Buffer.prototype, {
+      [`write${type}${order}`](this: Buffer, value: number, offset = 0): number {
+        checkInteger("offset", offset, 0, this.length - size);
+        set.call(new DataView(this.buffer), this.byteOffset + offset, value, order === "LE");
+        return offset + size;
+      },
+    });
+  }
+}
+
+// The package rounds a negative fraction down in these two methods, and towards zero in the others.
+for (const name of ["writeInt8", "writeInt32BE"] as const) {
+  const write = Buffer.prototype[name];
+  Buffer.prototype[name] = function (this: Buffer, value: number, offset: number): number {
+    return write.call(this, Math.trunc(value), offset);
+  };
+}
+
+// The package has only the spelling `UInt` for 64 bits.
+for (const name of ["readBigUInt64BE", "readBigUInt64LE", "writeBigUInt64BE", "writeBigUInt64LE"] as const) {
+  Reflect.set(Buffer.prototype, name.replace("UInt", "Uint"), Buffer.prototype[name]);
+}
 
 // Node does not document methods such as `utf8Slice` and `latin1Write`, but packages call them for speed.
 for (const encoding of ENCODINGS) {

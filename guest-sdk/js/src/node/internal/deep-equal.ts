@@ -1,6 +1,7 @@
 // Compares values as `assert.deepEqual` and `assert.deepStrictEqual` do. The versions of `assert` on npm miss
 // some differences, such as those between two URLs or between the causes of two errors.
 
+import { bytesOf } from "../../web/text.ts";
 import * as types from "../util/types.ts";
 
 type Entry = [key: unknown, value: unknown];
@@ -15,11 +16,6 @@ function isObject(value: unknown): value is object {
 
 function tagOf(value: object): string {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
-}
-
-function bytesOf(value: ArrayBufferView | ArrayBuffer): Uint8Array {
-  if (!ArrayBuffer.isView(value)) return new Uint8Array(value);
-  return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
 }
 
 class Comparison {

@@ -21,8 +21,15 @@ export function checkString(name: string, value: unknown): asserts value is stri
   if (typeof value !== "string") throw invalidType(name, "of type string", value);
 }
 
-export function abortError(signal: AbortSignal): CodedError {
-  const error = new Error("The operation was aborted", { cause: signal.reason });
+export function checkInteger(name: string, value: unknown, min: number, max = 2 ** 31 - 1): number {
+  if (typeof value !== "number") throw invalidType(name, "of type number", value);
+  if (Number.isInteger(value) && value >= min && value <= max) return value;
+  const message = `The value of "${name}" is out of range. It must be >= ${min} && <= ${max}. Received ${value}`;
+  throw codedError(RangeError, "ERR_OUT_OF_RANGE", message);
+}
+
+export function abortError(signal?: AbortSignal): CodedError {
+  const error = new Error("The operation was aborted", signal && { cause: signal.reason });
   return Object.assign(error, { name: "AbortError", code: "ABORT_ERR" });
 }
 

@@ -1,5 +1,6 @@
 // Reads and writes whole files in a tool's `dirs`, for `node:fs` and `node:fs/promises`.
 
+import { bytesOf } from "../../web/text.ts";
 import { Buffer, asBuffer } from "./buffer.ts";
 import { getEncoding } from "./encodings.ts";
 import { invalidType, unsupportedError } from "./errors.ts";
@@ -63,10 +64,7 @@ export function writeFileSync(path: Path, data: string | ArrayBufferView, option
   const encoding = getEncoding(checkOptions(options, "w", "start", "fd"));
   if (typeof data !== "string" && !ArrayBuffer.isView(data))
     throw invalidType("data", "a string or bytes", data);
-  const bytes =
-    typeof data === "string"
-      ? encoding.toBytes(data)
-      : new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  const bytes = typeof data === "string" ? encoding.toBytes(data) : bytesOf(data as BufferSource);
   withPath(path, (name) => __loom.writeFile(name, bytes));
 }
 

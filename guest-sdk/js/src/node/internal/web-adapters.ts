@@ -1,17 +1,12 @@
 // Converts between Node's streams and the web's. The npm package `readable-stream` leaves this out.
 
 import stream, { type Done, type Readable, type Writable } from "readable-stream/lib/stream.js";
+import { abortError } from "./errors.ts";
 
 type Pair = { readable: ReadableStream; writable: WritableStream };
 
 function settle(promise: Promise<unknown>, done: Done): void {
   promise.then(() => done(), done);
-}
-
-function abortReason(reason: unknown): unknown {
-  return (
-    reason ?? Object.assign(new Error("The operation was aborted"), { name: "AbortError", code: "ABORT_ERR" })
-  );
 }
 
 /** Returns the options that make a stream of Node read from `source`. */
@@ -82,7 +77,7 @@ export function readableToWeb(source: Readable, options?: { strategy?: QueuingSt
     pull: () => void source.resume(),
     cancel(reason) {
       isCancelled = true;
-      source.destroy(abortReason(reason));
+      source.destroy(reason ?? abortError());
     },
   };
   return new ReadableStream(
@@ -102,7 +97,7 @@ export function writableToWeb(sink: Writable): WritableStream {
         if (sink.write(chunk, (error) => (error ? reject(error) : resolve()))) resolve();
       }),
     close: () => stream.promises.finished(sink.end(), { readable: false }),
-    abort: (reason) => void sink.destroy(abortReason(reason)),
+    abort: (reason) => void sink.destroy(reason ?? abortError()),
   });
 }
 
