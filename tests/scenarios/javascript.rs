@@ -43,7 +43,7 @@ fn mistakes_are_reported_with_file_line_and_fix() {
             "flow, parseJson",
         ),
         ("export const a = flow('a');", 2, "at flow.ts:4:18", "flow is not defined; import or define it"),
-        ("export default () => fetch('');", 1, "(flow.ts:4:", "fetch inside a tool"),
+        ("export default () => fetch('http://127.0.0.1/');", 1, "(flow.ts:4:", "fetch inside a tool"),
         ("export const a = 1;", 2, "flow.ts holds no flow", "export one"),
     ] {
         let ran = run(&Project::bare(), &format!("{types}{code}")).exits(exit).says(place).says(fix);

@@ -241,7 +241,7 @@ fn case_a_type_that_is_exported_as_a_value_is_named() {
     ] {
         with(code).exits(2).says("flow.ts:1:").says(fix);
     }
-    let refused = with("export { T } from './old.cjs';").exits(2).says("export 'T'");
+    let refused = with("export { T } from './old.cjs';").exits(2).says("does not export `T`");
     assert!(!refused.err.contains("abort"), "{}", refused.err);
     with("export { type T, n } from './star';").exits(0);
 }

@@ -83,11 +83,9 @@ export function load(role: Role, entry: string, steps: Step[], failedSteps: numb
       const output = blockOn(loop, async () => {
         if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
         const call = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
-        if (ctx instanceof Context) return await ctx.runFlow(call);
-        const result = await call(ctx);
-        while (pendingWrites.size) await Promise.allSettled(pendingWrites);
-        return result;
+        return await (ctx instanceof Context ? ctx.runFlow(call) : call(ctx));
       });
+      while (pendingWrites.size) blockOn(loop, () => Promise.allSettled(pendingWrites));
       return "toEnding" in ctx ? ctx.toEnding(output) : { completed: encode(output) };
     });
   return { describe: () => describe(role, entry), run };

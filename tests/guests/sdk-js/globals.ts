@@ -19,6 +19,7 @@ export default async function () {
   );
   const key = await crypto.subtle.importKey("raw", bytes("Jefe"), { name: "HMAC", hash: "SHA-256" }, false, [
     "sign",
+    "verify",
   ]);
   const mac = await crypto.subtle.sign("HMAC", key, bytes("what do ya want for nothing?"));
   const cycle: Record<string, unknown> = { map: new Map([[1, new Date(5)]]) };

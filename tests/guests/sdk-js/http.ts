@@ -39,7 +39,10 @@ export const files = tool("files", (ctx, text: string) => {
   return [ctx.readDir("/out"), new TextDecoder().decode(ctx.readFile("/out/note.txt"))];
 });
 
-export const careless = tool("careless", (_, url: string) => void fetch(url, { method: "POST" }));
+/** The request starts a few jobs after the tool has returned, as a client library's would. */
+export const careless = tool("careless", (_, url: string) => {
+  void new Blob(["late"]).text().then(() => fetch(url, { method: "POST" }));
+});
 
 export const read = tool("read", async (_, url: string) => {
   const response = await fetch(url, { method: "POST" });
