@@ -34,6 +34,8 @@ class Connection:
         """True once the head of a request has arrived."""
         self.is_at_end = False
         """True if no more bytes will be added to `output`."""
+        self.has_raised = False
+        """True once the library has been given the failure."""
         self._failure: Failure | None = None
         self._is_https = False
         self._connect_timeout = connect_timeout
@@ -52,19 +54,36 @@ class Connection:
 
     @property
     def is_readable(self) -> bool:
+        # A library that has its response stops using the socket, and the rest of its request would be lost.
+        # A full buffer is the exception, because the server may need room before it reads any more.
+        if self._is_flushing and self._has_room:
+            return False
         return bool(self.output) or self.is_at_end
+
+    @property
+    def _is_flushing(self) -> bool:
+        return (
+            self._exchange is not None and self._exchange.must_finish_upload and bool(self._exchange.unsent)
+        )
+
+    @property
+    def _has_room(self) -> bool:
+        return len(self.output) < _MAX_BUFFERED_BYTES
 
     @property
     def is_writable(self) -> bool:
         return self._exchange is None or len(self._exchange.unsent) < _MAX_BUFFERED_BYTES
 
     @property
-    def awaits_response(self) -> bool:
-        """True if the library has written a whole request, and its response has not arrived."""
-        return self._parser is None and self._exchange is not None and self._exchange.status is None
+    def is_delivering(self) -> bool:
+        """True if the library has written a whole request, and the server may not have it yet."""
+        if self._parser is not None or self._exchange is None:
+            return False
+        return self._exchange.status is None or self._is_flushing
 
     def raise_failure(self) -> None:
         if self._failure is not None:
+            self.has_raised = True
             raise to_os_error(self._failure, self._authority)
 
     def start_tls(self, server_name: str) -> None:
@@ -97,7 +116,7 @@ class Connection:
 
     def sources(self) -> list[Any]:
         """Returns the host's resources that this connection is waiting for."""
-        return self._exchange.sources(wants_body=not self.output) if self._exchange else []
+        return self._exchange.sources(wants_body=self._has_room) if self._exchange else []
 
     def leave_queue(self) -> bool:
         """Makes a request that waits for `max-requests` start now or fail. Returns true if there was one."""
@@ -172,7 +191,7 @@ class Connection:
             return False
         self._exchange.advance()
         # A library that does not read holds the server back, as it would with TCP.
-        while len(self.output) < _MAX_BUFFERED_BYTES:
+        while self._has_room:
             part = next(self._writer, b"")
             if part is None:
                 break
@@ -207,6 +226,9 @@ class Connection:
         reason = _REASONS.get(exchange.status, b"")
         yield b"HTTP/1.1 %d %s\r\n%s\r\n" % (exchange.status, reason, b"".join(lines))
         yield from _body(exchange, length, is_chunked)
+        exchange.close_response()
+        while exchange.must_finish_upload:
+            yield None
         self.is_at_end |= is_last
 
 

@@ -8,12 +8,17 @@ from typing import Any
 
 from .. import _host
 from .._failure import Failure
+from .._sources import PROJECT
 
 NO_NETWORK_IN_FLOW = (
     "a flow cannot reach the network, because a replay would repeat the request; "
     "make the request in a tool, and call the tool with `loom.step`"
 )
 ONLY_HTTP = "a tool's sockets can only send HTTP/1.1 requests"
+
+# Positions in a traceback.
+_CATCHING_FRAME = 0
+_RAISING_FRAME = -1
 
 
 def require_network() -> None:
@@ -67,8 +72,6 @@ def _as_url_error(kind: Any) -> type[OSError]:
 
 def network_failure(raised: BaseException, details: str) -> Failure | None:
     """Returns the failure that `loom.http` would give, if a library raised `raised` for a failed request."""
-    from .._sources import PROJECT
-
     waiting = [raised]
     seen = set()
     while waiting:
@@ -78,11 +81,17 @@ def network_failure(raised: BaseException, details: str) -> Failure | None:
         seen.add(id(error))
         if failure := vars(error).get("_loom_failure"):
             return Failure(failure.code, f"{failure.message}\n{details}", kind=failure.kind)
-        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         # An exception that the program itself raised is its own, whatever it was handling at the time.
-        if frames and frames[-1].f_code.co_filename.startswith(PROJECT):
+        if _is_in_project(error, _RAISING_FRAME):
             continue
         # Libraries hide causes with `from None`, so this follows `__context__` even if it is suppressed.
-        links = [error.__context__, *error.args, error.__cause__]
-        waiting += [link for link in links if isinstance(link, BaseException)]
+        # But once the program has caught an error, a later error in its `except` block has another cause.
+        if error.__context__ is not None and not _is_in_project(error.__context__, _CATCHING_FRAME):
+            waiting.append(error.__context__)
+        waiting += [link for link in [*error.args, error.__cause__] if isinstance(link, BaseException)]
     return None
+
+
+def _is_in_project(error: BaseException, frame_index: int) -> bool:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and frames[frame_index].f_code.co_filename.startswith(PROJECT)

@@ -62,6 +62,11 @@ class Exchange:
     def is_uploading(self) -> bool:
         return "upload" in self._resources
 
+    @property
+    def must_finish_upload(self) -> bool:
+        """True if the server has accepted the request before it has all of the body."""
+        return self.is_uploading and self.status is not None and self.status < 300
+
     def write(self, data: bytes) -> None:
         """Adds to the request's body. The data is dropped if the host has stopped reading the body."""
         if self.status is None or self.is_uploading:
@@ -146,16 +151,24 @@ class Exchange:
 
     def read(self) -> bytes | None:
         """Returns the part of the response's body that has arrived, or `None` at the end of the body."""
-        if not self.close.alive:
+        if "download" not in self._resources:
             return None
         try:
             return bytes(self._resources["download"].read(CHUNK_BYTES))
         except _host.results.Err as error:
-            self.close()
+            self.close_response()
             if isinstance(error.value, _host.streams.StreamError_Closed):
                 return None
             code = _host.http.http_error_code(error.value.value)
         raise _transport_failure(code or _host.http.ErrorCode_HttpResponseIncomplete())
+
+    def close_response(self) -> None:
+        """Stops reading the response. An upload that is still in progress goes on."""
+        if not self.is_uploading:
+            self.close()
+        for name in ("download", "response_body", "response"):
+            if name in self._resources:
+                self._resources.pop(name).finalizer()
 
     def sources(self, wants_body: bool) -> list[Any]:
         """Returns the resources that can let this exchange advance. A queued exchange has none."""

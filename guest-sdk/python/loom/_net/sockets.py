@@ -99,7 +99,7 @@ class Socket:
 
     def __del__(self) -> None:
         if self._descriptor in endpoints:
-            close(self._descriptor)
+            Socket.close(self)
 
     family = property(lambda self: self._family)
     type = property(lambda self: self._type)
@@ -117,11 +117,21 @@ class Socket:
     def close(self) -> None:
         if (endpoint := endpoints.get(self._descriptor)) is None:
             return
+        try:
+            if endpoint.descriptor_count == 1:
+                self._deliver_unread_request(endpoint)
+        finally:
+            close(Socket.detach(self))
+
+    def _deliver_unread_request(self, endpoint: Endpoint) -> None:
+        """TCP delivers a request even if the client closes without reading. The host would abandon it."""
         connection = endpoint.connection
-        # TCP delivers a request even if the client closes without reading. The host would abandon it.
-        if connection and endpoint.descriptor_count == 1 and not endpoint.has_waited:
-            wait_until(lambda: not connection.awaits_response, [connection], self._timeout)
-        close(Socket.detach(self))
+        if connection is None or endpoint.has_waited or self._timeout == 0:
+            return
+        wait_until(lambda: not connection.is_delivering, [connection], self._timeout)
+        # With TCP, `connect` would have raised. This is the last chance to say that the request failed.
+        if not connection.has_raised:
+            connection.raise_failure()
 
     def gettimeout(self) -> float | None:
         return self._timeout
@@ -192,6 +202,7 @@ class Socket:
         if how == _socket.SHUT_WR:
             connection.close_input()
         else:
+            self._deliver_unread_request(_endpoint(self._descriptor))
             connection.close()
 
     def _timed_out(self, flags: int) -> OSError:
@@ -238,6 +249,8 @@ class Socket:
     def recv(self, size: int, flags: int = 0) -> bytes:
         if size < 0:
             raise ValueError("negative buffersize in recv")
+        if flags == _socket.MSG_WAITALL:
+            return self._receive_all(size)
         connection = self._require_connection()
         _endpoint(self._descriptor).has_waited = True
         timeout = 0 if flags & _socket.MSG_DONTWAIT else self._timeout
@@ -251,9 +264,13 @@ class Socket:
         data = bytes(connection.output[:size])
         if not flags & _socket.MSG_PEEK:
             del connection.output[:size]
-            while flags & _socket.MSG_WAITALL and len(data) < size and (more := self.recv(size - len(data))):
-                data += more
         return data
+
+    def _receive_all(self, size: int) -> bytes:
+        data = bytearray(Socket.recv(self, size))
+        while self._timeout != 0 and len(data) < size and (more := Socket.recv(self, size - len(data))):
+            data += more
+        return bytes(data)
 
     def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
         with memoryview(buffer) as view, view.cast("B") as octets:
