@@ -66,6 +66,7 @@ def install() -> None:
 
 def _replace_functions() -> None:
     tree.add(tree.TEMPORARY, tree.Folder(writable=True, permissions=0o777))
+    os.path.expanduser = calls.expanduser
     replacements: dict[Any, _Function] = {
         builtins.open: streams.replace_open(builtins.open),
         os.chdir: calls.chdir,

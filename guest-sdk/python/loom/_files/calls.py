@@ -177,6 +177,16 @@ def chdir(path: Any) -> None:
         tree.working_folder = posixpath.normpath(posixpath.join("/", os.fsdecode(place)))
 
 
+def expanduser(path: Any) -> Any:
+    """Makes the temporary folder the home folder, unless `HOME` is set. A component has no users."""
+    given = os.fspath(path)
+    first, slash, rest = os.fsdecode(given).partition("/")
+    if first != "~":
+        return given
+    expanded = os.environ.get("HOME", tree.TEMPORARY).rstrip("/") + slash + rest or "/"
+    return os.fsencode(expanded) if isinstance(given, bytes) else expanded
+
+
 def getcwd() -> str:
     return tree.working_folder
 

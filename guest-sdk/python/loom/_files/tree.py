@@ -210,8 +210,17 @@ def is_in_memory(path: str) -> bool:
     """True if the absolute `path` is under one of the top-level folders in memory."""
     first = path[1:].partition("/")[0]
     if first == TEMPORARY[1:]:
-        return not (_host.role == "tool" and _exists_on_host(TEMPORARY))
+        return not (_host.role == "tool" and _is_in_granted_temporary_folder(path))
     return first in root.entries or (not first and not _exists_on_host("/"))
+
+
+def _is_in_granted_temporary_folder(path: str) -> bool:
+    """A tool's folder wins even if top-level code has made one with that name. Writes would be lost there."""
+    while path != "/":
+        if _exists_on_host(path):
+            return True
+        path = posixpath.dirname(path)
+    return False
 
 
 def _is_granted(path: str) -> bool:
