@@ -7,12 +7,11 @@ import importlib
 import importlib.util
 import inspect
 import os
-import random
 import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-from . import _build, _host, _json, _sources, _tracebacks
+from . import _build, _host, _json, _randomness, _sources, _tracebacks
 from ._exports import ContinueAsNew, Export, registry
 from ._failure import Failure, leaf_exceptions, parse, to_host
 from ._loop import FlowLoop, Loop
@@ -26,6 +25,7 @@ def prepare() -> None:
     # Python's limit on an integer's digits is not needed, because the host limits the size of a payload.
     sys.set_int_max_str_digits(0)
     _build.interpreter.prepare()
+    _randomness.install()
 
 
 def _run_top_level(module: str) -> str | None:
@@ -67,7 +67,7 @@ def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[.
     _host.role = role
     # componentize-py does these two things in an instance's first call, but that call was the build's.
     os.environ.update(_host.environment.get_environment())
-    random.seed()
+    _randomness.reseed()
     if (export := registry[role].get(id)) is None:
         known = ", ".join(registry[role])
         failure = Failure("not_found", f"this component has no {role} `{id}`; it has {known}")

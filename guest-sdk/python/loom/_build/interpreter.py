@@ -75,8 +75,6 @@ def forget_host() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
-    # Otherwise every instance would choose the same temporary names.
-    tempfile._name_sequence = None  # type: ignore[attr-defined]
     # libc keeps handles to the host's streams and folders. Loading this library makes it drop them. The
     # library is not a real module, so the interpreter then raises an error.
     loader = ExtensionFileLoader("_loom_reset", _RESET)
