@@ -7,9 +7,11 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
+import http from "node:http";
 import { connect } from "node:net";
 import path from "node:path";
 import { pipeline } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { createServer } from "node:tls";
 import { fileURLToPath } from "node:url";
@@ -22,12 +24,18 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SOURCES = path.join(ROOT, "tests/platform/python");
 const PACKAGES = path.resolve(process.env.PYTHON_PACKAGES ?? path.join(ROOT, "target/python-packages"));
 const CASE_MODULES = ["clients", "sockets", "services", "files", "libraries"];
-const MODULES = process.env.MODULES?.split(",") ?? [...CASE_MODULES, "failing", "models"];
+const MODULES = process.env.MODULES?.split(",") ?? [...CASE_MODULES, "failing", "isolation", "models"];
 const FLOWS = {
   runner: { run_cases: ["in_tool", "in_async_tool"] },
-  failing: { failures: ["uncaught"], network_in_flow: [] },
+  failing: { failures: ["uncaught"] },
+  isolation: { draws: ["draw_and_report"] },
   models: { checkout: ["echo_checkout"], approval: [], lossy_values: ["renamed"] },
 };
+const TOOL_SETTINGS = {
+  draw_and_report: 'dirs = [{ host = "reports", guest = "/tmp/reports", writable = true }]',
+};
+/** With an empty cache, the build compiles three Rust extensions. This limit only turns a hang into a failure. */
+const TIMEOUT_MS = 3_600_000;
 
 function assertRan({ ok, stdout, stderr }) {
   assert(ok, `${stderr}\n${stdout}`);
@@ -49,9 +57,24 @@ async function startTlsProxy(t, project, mock) {
   return `https://localhost:${server.address().port}`;
 }
 
+/** Starts a server that accepts a PUT before it reads the body. A GET returns the size of that body. */
+async function startEarlyServer(t) {
+  const sizes = new Map();
+  const server = http.createServer(async (request, response) => {
+    if (request.method === "GET") return void response.end(JSON.stringify(await sizes.get(request.url)));
+    const size = buffer(request).then((body) => body.length, String);
+    sizes.set(request.url, size);
+    response.writeHead(202).end("accepted");
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
 function writeProgram(project, egress) {
   fs.cpSync(SOURCES, project.folder, { recursive: true });
   fs.symlinkSync(PACKAGES, project.path(".venv"));
+  fs.mkdirSync(project.path("reports"));
   const modules = ["runner", ...MODULES];
   const imports = modules.map((name) => `import ${CASE_MODULES.includes(name) ? "cases." : ""}${name}\n`);
   fs.writeFileSync(project.path("app.py"), imports.join(""));
@@ -61,7 +84,7 @@ function writeProgram(project, egress) {
     for (const tool of tools) {
       manifest.push(`[tools.${tool}]\nmodule = "app.py"\negress = ${JSON.stringify(egress)}\nca = "ca.pem"`);
       manifest.push("idempotent = true\nretry = { max-attempts = 1 }");
-      manifest.push(`secrets = [{ name = "TOKEN", hosts = ["${egress[0]}"] }]`);
+      manifest.push(`secrets = [{ name = "TOKEN", hosts = ["${egress[0]}"] }]`, TOOL_SETTINGS[tool] ?? "");
     }
   }
   fs.writeFileSync(project.path("loom.toml"), manifest.join("\n"));
@@ -71,7 +94,10 @@ async function runOnCPython(project, addresses) {
   const modules = MODULES.filter((name) => CASE_MODULES.includes(name));
   if (modules.length === 0) return [];
   const authority = project.path("ca.pem");
-  const env = { TZ: "UTC", SSL_CERT_FILE: authority, REQUESTS_CA_BUNDLE: authority };
+  // Some packages keep settings in the home folder.
+  const home = project.path(".home");
+  fs.mkdirSync(home);
+  const env = { HOME: home, TZ: "UTC", SSL_CERT_FILE: authority, REQUESTS_CA_BUNDLE: authority };
   const args = ["-B", "suite.py", modules.join(","), JSON.stringify(addresses)];
   const run = await execute(path.join(PACKAGES, "bin/python"), args, { cwd: SOURCES, env });
   return JSON.parse(assertRan(run)).filter(({ name }) => new RegExp(process.env.ONLY ?? "").test(name));
@@ -81,11 +107,11 @@ async function runOnCPython(project, addresses) {
 function loom(project, ...args) {
   const variables = Object.entries(process.env).filter(([name]) => !name.startsWith("LOOM_"));
   const env = { ...Object.fromEntries(variables), LOOM_SECRET_TOKEN: SECRET };
-  return execute(path.resolve(process.env.LOOM), args, { cwd: project.folder, env });
+  return execute(path.resolve(process.env.LOOM), args, { cwd: project.folder, env, timeout: TIMEOUT_MS });
 }
 
-async function runFlow(project, flow, input, id = flow) {
-  const run = await loom(project, "run", flow, "--id", id, "--input", JSON.stringify(input), "--json");
+async function runFlow(project, flow, input) {
+  const run = await loom(project, "run", flow, "--id", flow, "--input", JSON.stringify(input), "--json");
   return JSON.parse(assertRan(run)).output;
 }
 
@@ -109,13 +135,14 @@ async function testCases(t, project, cases, mock) {
 }
 
 async function testFailures(t, project, mock) {
-  for (const [name, url, code, kind] of [
-    ["denied", mock.denied, "http.denied", "permanent"],
-    ["unsent", mock.notTls, "http.network", "transient"],
+  const found = await runFlow(project, "failures", mock);
+  for (const [name, code, kind] of [
+    ["denied", "http.denied", "permanent"],
+    ["unsent", "http.network", "transient"],
   ]) {
-    await t.test(`an uncaught error of a ${name} request is the failure of loom.http`, async () => {
-      const { replaced, ...failures } = await runFlow(project, "failures", url, name);
-      assert.equal(replaced.code, "error");
+    await t.test(`if a request is ${name}, an uncaught error is the failure of loom.http`, () => {
+      const { replaced, fallback, ...failures } = found[name];
+      assert.deepEqual([replaced.code, fallback.code], ["error", "error"]);
       assert.equal(Object.keys(failures).length, 6);
       const cause = failures["loom.http"].message.split("\n")[0];
       for (const [client, failure] of Object.entries(failures)) {
@@ -124,10 +151,23 @@ async function testFailures(t, project, mock) {
       }
     });
   }
-  await t.test("a flow cannot reach the network", async () => {
-    const errors = Object.values(await runFlow(project, "network_in_flow", mock.url));
-    assert.equal(errors.length, 7);
+  await t.test("a flow cannot reach the network", () => {
+    const errors = Object.values(found.inFlow);
+    assert.equal(errors.length, 8);
     for (const error of errors) assert.match(error, /make the request in a tool/);
+  });
+}
+
+async function testIsolation(t, project) {
+  const draws = await runFlow(project, "draws", null);
+  await t.test("calls share only the random draws whose seed the program chose", async () => {
+    assert.equal(new Set(draws.flatMap(({ fresh }) => fresh)).size, 9);
+    assert.equal(new Set(draws.flatMap(({ seeded }) => seeded)).size, 1);
+    assert(draws.every(({ isBuildProcess }) => !isBuildProcess));
+    assertRan(await loom(project, "replay", "draws"));
+  });
+  await t.test("a tool's folder hides a temporary folder that the top level made", () => {
+    assert.equal(fs.readFileSync(project.path("reports/report.txt"), "utf8"), "line\nline\n");
   });
 }
 
@@ -177,13 +217,14 @@ async function testModels(t, project) {
 
 /** The manual's table must list exactly the packages that the cases exercise, at their pinned versions. */
 function checkManual(cases) {
-  const pins = fs.readFileSync(path.join(SOURCES, "requirements.txt"), "utf8").toLowerCase().split("\n");
-  const names = new Set(cases.flatMap(({ packages }) => packages.map((name) => name.toLowerCase())));
-  const tested = [...names].map((name) => pins.find((pin) => pin.startsWith(`${name}==`)));
+  const pins = fs.readFileSync(path.join(SOURCES, "requirements.txt"), "utf8").split("\n");
+  const tested = [...new Set(cases.flatMap(({ packages }) => packages))];
+  const unpinned = tested.filter((installed) => !pins.includes(installed));
+  assert.deepEqual(unpinned, []);
   const manual = fs.readFileSync(path.join(ROOT, "docs/packages.md"), "utf8");
   const section = manual.split(/^## /m).find((text) => text.startsWith("Python\n"));
   const rows = [...section.matchAll(/^\| `(.+?)` \| (\d\S*) \|/gm)];
-  const listed = rows.map(([, name, version]) => `${name.toLowerCase()}==${version}`);
+  const listed = rows.map(([, name, version]) => `${name}==${version}`);
   assert.deepEqual(listed.toSorted(), tested.toSorted());
 }
 
@@ -198,18 +239,20 @@ async function testPython(t) {
   const addresses = {
     url: mock.url,
     secure: await startTlsProxy(t, project, mock),
+    early: await startEarlyServer(t),
     denied: unlisted.url,
     notTls: mock.url.replace("http:", "https:"),
   };
-  writeProgram(project, [addresses.url, addresses.secure, addresses.notTls]);
+  writeProgram(project, [addresses.url, addresses.secure, addresses.early, addresses.notTls]);
 
   const cases = await runOnCPython(project, addresses);
   mock.reset();
   await testCases(t, project, cases, addresses);
   if (MODULES.includes("failing")) await testFailures(t, project, addresses);
+  if (MODULES.includes("isolation")) await testIsolation(t, project);
   if (MODULES.includes("models")) await testModels(t, project);
   if (!process.env.MODULES && !process.env.ONLY)
-    await t.test("the manual lists them", () => checkManual(cases));
+    await t.test("the manual lists exactly the tested packages and versions", () => checkManual(cases));
 }
 
 if (isChosen("python")) test("python", testPython);

@@ -1,6 +1,7 @@
 """Lets each HTTP client fail uncaught, so that the test can compare the failure with that of `loom.http`."""
 
 import asyncio
+import json
 import urllib.request
 
 import aiohttp
@@ -26,6 +27,13 @@ def replacing_the_error(url):
         raise LookupError("the program's own error") from error
 
 
+def failing_in_the_fallback(url):
+    try:
+        requests.get(url)
+    except requests.ConnectionError:
+        json.loads("a damaged cache")
+
+
 CLIENTS = {
     "loom.http": loom.http.get,
     "urllib": urllib.request.urlopen,
@@ -34,6 +42,7 @@ CLIENTS = {
     "async httpx": with_httpx,
     "aiohttp": with_aiohttp,
     "replaced": replacing_the_error,
+    "fallback": failing_in_the_fallback,
 }
 
 
@@ -47,9 +56,7 @@ async def uncaught(job: tuple[str, str]) -> None:
     await send(*job)
 
 
-@loom.flow
-async def failures(url: str):
-    """Returns the failure of each client in a tool."""
+async def failures_in_tool(url):
     found = {}
     for client in CLIENTS:
         try:
@@ -60,9 +67,7 @@ async def failures(url: str):
     return found
 
 
-@loom.flow
-async def network_in_flow(url: str):
-    """Returns the error of each client in a flow."""
+async def errors_in_flow(url):
     found = {}
     for client in CLIENTS:
         try:
@@ -70,3 +75,12 @@ async def network_in_flow(url: str):
         except Exception as error:
             found[client] = repr(error)
     return found
+
+
+@loom.flow
+async def failures(mock: dict):
+    return {
+        "denied": await failures_in_tool(mock["denied"]),
+        "unsent": await failures_in_tool(mock["notTls"]),
+        "inFlow": await errors_in_flow(mock["url"]),
+    }

@@ -6,6 +6,7 @@ As a program, this file runs the cases on CPython: `suite.py MODULES MOCK_JSON`.
 
 import asyncio
 import importlib
+import importlib.metadata
 import inspect
 import json
 import sys
@@ -58,7 +59,8 @@ def main(modules, mock):
             outcome = asyncio.run(finish(run_sync(name, json.loads(mock))))
         else:
             outcome = {"json": json.dumps(entry["expected"])}
-        report.append({"name": name, "packages": entry["packages"], "network": entry["network"], **outcome})
+        packages = [f"{package}=={importlib.metadata.version(package)}" for package in entry["packages"]]
+        report.append({"name": name, "packages": packages, "network": entry["network"], **outcome})
     print(json.dumps(report))
 
 

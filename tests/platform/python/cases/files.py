@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.resources
 import json
+import os
 import shutil
 import tempfile
 import zoneinfo
@@ -38,6 +39,14 @@ def package_metadata(mock):
 @case()
 def data_beside_the_source(mock):
     return json.loads(Path(__file__).with_name("greeting.json").read_text(encoding="utf-8"))
+
+
+@case()
+def home_folder(mock):
+    Path("~/.settings").expanduser().write_text("saved")
+    home = os.fsencode(Path.home())
+    others = [os.path.expanduser(path) for path in ("a/~", "~no-such-user/a", "")]
+    return [(Path.home() / ".settings").read_text(), os.path.expanduser(b"~/a") == home + b"/a", others]
 
 
 @case()

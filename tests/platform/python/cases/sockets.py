@@ -60,12 +60,34 @@ async def asyncio_streams(mock):
     return results
 
 
-@case(network=True, expected="delivered")
+@case(network=True, expected=["closed", "shut down", "dropped", True])
 def a_request_is_sent_even_if_nobody_reads_the_answer(mock):
-    connection = http.client.HTTPConnection(*address(mock.url))
-    connection.request("PUT", "/bucket/unread", "delivered")
-    connection.close()
-    return requests.get(f"{mock.url}/bucket/unread").text
+    def put(url, body):
+        connection = http.client.HTTPConnection(*address(url))
+        connection.request("PUT", "/bucket/unread", body)
+        return connection
+
+    def stored():
+        return requests.get(f"{mock.url}/bucket/unread").text
+
+    results = []
+    put(mock.url, "closed").close()
+    results.append(stored())
+    put(mock.url, "shut down").sock.shutdown(socket.SHUT_RDWR)
+    results.append(stored())
+    put(mock.url, "dropped")
+    results.append(stored())
+    return [*results, refusal(lambda: put(mock.denied, "denied").close(), OSError, "refused the request")]
+
+
+@case(network=True)
+async def an_upload_outlasts_an_early_answer(mock):
+    body = bytes(3_000_000)
+    async with httpx.AsyncClient(timeout=60) as client:
+        first = requests.put(f"{mock.early}/sync", data=body)
+        second = await client.put(f"{mock.early}/async", content=body)
+    sizes = [requests.get(f"{mock.early}/{name}").json() for name in ("sync", "async")]
+    return [first.status_code, second.status_code, sizes]
 
 
 @case(network=True, expected=[True, True, True])
