@@ -174,7 +174,7 @@ async function testIsolation(t, project) {
 async function testModels(t, project) {
   const line = { SKU: "a-1", price: "0.10", at: "2024-07-01T12:00:00Z" };
   const written = { ...line, SKU: "A-1", count: 1 };
-  const order = { lines: [written], tags: [], parts: [], total: "0.10" };
+  const order = { lines: [written], tags: [], parts: [], total: "0.10", labels: [] };
   const checkout = (lines) => ({ orders: [{ lines: [], parts: [{ lines }] }], payments: [] });
 
   await t.test("models come back from a step unchanged", async () => {
@@ -183,7 +183,7 @@ async function testModels(t, project) {
     const orders = [{ lines: [line], tags: [..."edcba"], parts: [{ lines: [line] }] }];
     const input = { orders, payments: [{ kind: "card", unknown: 1 }, transfer], notes, preferred: transfer };
     const expected = {
-      orders: [{ ...order, tags: [..."abcde"], parts: [order] }],
+      orders: [{ ...order, tags: [..."abcde"], labels: [..."ABCDE"], parts: [order] }],
       payments: [{ kind: "card" }, transfer],
       notes,
       preferred: transfer,

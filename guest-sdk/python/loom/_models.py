@@ -166,5 +166,7 @@ def _members(value: Any, dumped: dict[str, Any]) -> list[tuple[Any, Any]]:
         keys = {field.name: field.name for field in dataclasses.fields(value)}
     else:
         keys = {}
+    computed = getattr(type(value), "__pydantic_computed_fields__", {})
+    keys |= {name: field.alias or name for name, field in computed.items()}
     keys |= {name: name for name in getattr(value, "__pydantic_extra__", None) or ()}
     return [(getattr(value, name, None), dumped[key]) for name, key in keys.items() if key in dumped]

@@ -33,6 +33,10 @@ class Order(BaseModel):
     def total(self) -> Decimal:
         return sum(line.price * line.count for line in self.lines)
 
+    @pydantic.computed_field
+    def labels(self) -> set[str]:
+        return {tag.upper() for tag in self.tags}
+
 
 class Card(BaseModel):
     kind: Literal["card"]
