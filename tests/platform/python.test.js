@@ -24,11 +24,18 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SOURCES = path.join(ROOT, "tests/platform/python");
 const PACKAGES = path.resolve(process.env.PYTHON_PACKAGES ?? path.join(ROOT, "target/python-packages"));
 const CASE_MODULES = ["clients", "sockets", "services", "files", "libraries"];
-const MODULES = process.env.MODULES?.split(",") ?? [...CASE_MODULES, "failing", "isolation", "models"];
+const MODULES = process.env.MODULES?.split(",") ?? [
+  ...CASE_MODULES,
+  "failing",
+  "isolation",
+  "manual",
+  "models",
+];
 const FLOWS = {
   runner: { run_cases: ["in_tool", "in_async_tool"] },
   failing: { failures: ["uncaught"] },
   isolation: { draws: ["draw_and_report"] },
+  manual: { examples: ["total", "notify"] },
   models: { checkout: ["echo_checkout"], approval: [], lossy_values: ["renamed"] },
 };
 const TOOL_SETTINGS = {
@@ -250,6 +257,11 @@ async function testPython(t) {
   await testCases(t, project, cases, addresses);
   if (MODULES.includes("failing")) await testFailures(t, project, addresses);
   if (MODULES.includes("isolation")) await testIsolation(t, project);
+  if (MODULES.includes("manual")) {
+    await t.test("the manual's examples run", async () => {
+      assert.deepEqual(await runFlow(project, "examples", `${mock.url}/echo`), [3, 200]);
+    });
+  }
   if (MODULES.includes("models")) await testModels(t, project);
   if (!process.env.MODULES && !process.env.ONLY)
     await t.test("the manual lists exactly the tested packages and versions", () => checkManual(cases));

@@ -88,12 +88,15 @@ fn every_block_of_code_is_taken_from_a_guest_that_is_built() {
         "guest-sdk/python/templates",
         "guest-sdk/rust/templates",
         "tests/guests",
+        "tests/platform",
     ]
     .map(|folder| loom_build::files_in(&repository().join(folder)));
     let sources: String =
         files.into_iter().flatten().map(|file| unindented(&fs::read_to_string(file).unwrap())).collect();
     for (language, home) in [("rust", "rust"), ("ts", "javascript"), ("python", "python"), ("c", "c")] {
         assert!(blocks(&page(&format!("docs/{home}.md")), language).len() > 4);
+    }
+    for language in ["rust", "ts", "js", "python", "c"] {
         for (name, page) in pages() {
             for block in blocks(&page, language) {
                 assert!(

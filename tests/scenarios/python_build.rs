@@ -88,7 +88,7 @@ except ImportError:
 try:
     from settings import CURRENCY
 except ImportError:
-    CURRENCY = "none"
+    CURRENCY = open("currency.txt").read() if os.path.exists("currency.txt") else "none"
 MODE = os.environ.get("MODE")
 IMPORT_ID = uuid.uuid4().hex
 "#;
@@ -158,6 +158,10 @@ fn packages_are_imported_once_unless_the_program_could_tell() {
     assert_eq!(run(APP)["shop"], json!(["slow", "EUR", null]));
 
     fs::remove_file(project.path("settings.py")).unwrap();
+    project.write("currency.txt", "CHF");
+    assert_eq!(run(APP)["shop"], json!(["slow", "CHF", null]));
+
+    fs::remove_file(project.path("currency.txt")).unwrap();
     write(&project, &format!("{PACKAGES}/shop/rates.txt"), "new");
     let last = run(&format!("import os\nos.environ['MODE'] = 'test'\n{APP}"));
     assert_eq!(last["shop"], json!(["slow", "none", "test"]));

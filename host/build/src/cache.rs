@@ -86,8 +86,8 @@ pub(crate) fn reuse_last(
 /// A folder in the user's cache, with one file for each key.
 pub(crate) struct SharedCache {
     pub(crate) folder: &'static str,
-    /// How many files the folder keeps. Those that were used longest ago are deleted.
-    pub(crate) capacity: usize,
+    /// Beyond this size, the files that were used longest ago are deleted.
+    pub(crate) max_bytes: u64,
 }
 
 impl SharedCache {
@@ -118,8 +118,12 @@ impl SharedCache {
     fn delete_oldest(&self, folder: &Path) {
         let mut files: Vec<_> = files_in(folder).filter(|file| file.extension().is_none()).collect();
         files.sort_by_cached_key(|file| Reverse(file.metadata().and_then(|it| it.modified()).ok()));
-        for file in files.iter().skip(self.capacity) {
-            let _ = fs::remove_file(file);
+        let mut total_bytes = 0;
+        for file in files {
+            total_bytes += file.metadata().map_or(0, |metadata| metadata.len());
+            if total_bytes > self.max_bytes {
+                let _ = fs::remove_file(file);
+            }
         }
     }
 }

@@ -3,7 +3,9 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import { testCaseFiles } from "../harness.js";
+import { Project } from "../project.js";
 
 const CASES = new URL("cases/", import.meta.url);
 
@@ -33,6 +35,16 @@ test("the manual lists exactly the pinned packages and versions", () => {
   const listed = Array.from(rows, ([, name, version]) => `${name}@${version}`);
   const pinned = Object.entries(dependencies).map(([name, version]) => `${name}@${version}`);
   assert.deepEqual(listed.toSorted(), pinned.toSorted());
+});
+
+// The example calls Stripe's own host, so this test only loads it. The cases make the same call to a mock.
+test("the manual's example loads", async (t) => {
+  const module = JSON.stringify(fileURLToPath(new URL("manual.js", import.meta.url)));
+  const project = new Project({ "loom.toml": `tools.charge = { module = ${module} }` });
+  t.after(() => project.remove());
+  const checked = await project.loom("check");
+  assert(checked.ok, checked.stderr);
+  assert.match(checked.stdout, /charge/);
 });
 
 testCaseFiles(CASES);

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, TypedDict
 
 from .. import _tracebacks
+from .._files import tree
 from .._sources import PROJECT
 from . import extensions
 
@@ -56,7 +57,9 @@ def import_leading(imports: list[Import]) -> str | None:
 
 
 def check_shadowing() -> str | None:
-    """Returns an error message if the leading imports would have found one of the project's modules."""
+    """Returns an error message if the leading imports would have found one of the project's modules or files."""
+    if any(os.path.exists(path) for path in list(tree.missed_in_project)):
+        return _SHADOWED
     for name in _searched - sys.stdlib_module_names:
         # A folder without `__init__.py` yields to an installed package, but not to a missing one.
         is_namespace = name not in sys.modules and os.path.isdir(PROJECT + name)

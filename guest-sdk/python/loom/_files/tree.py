@@ -99,6 +99,8 @@ class Folder(Node):
 
 root = Folder()
 working_folder = PROJECT.rstrip("/")
+missed_in_project: set[str] = set()
+"""The paths that the build has looked for in vain. A later layer may add a file at one of them."""
 
 
 def add(path: str, node: Node) -> None:
@@ -196,6 +198,8 @@ def locate(given: Any, base: str | None = None) -> Place | Any:
             return given
         return os.fsencode(path) if isinstance(os.fspath(given), bytes) else path
     place = Place(path, given)
+    if place.node is None and _host.role is None and path.startswith(PROJECT):
+        missed_in_project.add(path)
     if place.node is None and _host.role == "tool":
         # A tool's `dirs` may lie inside a folder in memory. A relative path reaches them from `/`.
         from_project = is_relative and f"{start}/" == PROJECT

@@ -41,8 +41,8 @@ use crate::{
 };
 
 /// A layer takes tens of megabytes.
-const LAYERS: SharedCache = SharedCache { folder: "python/layers", capacity: 48 };
-/// The guest's error if a package that layer 3 imported would have found one of the project's modules.
+const LAYERS: SharedCache = SharedCache { folder: "python/layers", max_bytes: 2 << 30 };
+/// The guest's error if a package that layer 3 imported would have found one of the project's modules or files.
 const SHADOWED: &str = "the project shadows a module that a package imports";
 
 /// Returns the component's bytes.

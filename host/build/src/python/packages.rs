@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Choosing reads every source that it follows, which is too slow to do after each edit.
-const SELECTIONS: SharedCache = SharedCache { folder: "python/selections", capacity: 256 };
+const SELECTIONS: SharedCache = SharedCache { folder: "python/selections", max_bytes: 64 << 20 };
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Packages {
