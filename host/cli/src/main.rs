@@ -30,7 +30,7 @@ use std::{io::IsTerminal, process::ExitCode, time::Duration};
 use clap::Parser;
 
 use crate::{
-    args::{ApiCommand, Args, Command},
+    args::Args,
     exit::{CommandError, ExitStatus},
 };
 
@@ -40,8 +40,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let is_server = matches!(args.command, Command::Api(ApiCommand::Serve(_)));
-    let logs_are_json = is_server && (args.json || !std::io::stderr().is_terminal());
+    let logs_are_json = args.is_server() && (args.json || !std::io::stderr().is_terminal());
     terminal::init_logging(logs_are_json);
     abort_on_panic();
 

@@ -4,9 +4,6 @@ use std::sync::Arc;
 
 use loom_manifest::{Size, Span};
 
-/// Each instance reserves address space and kernel mappings, so there is a limit that no amount of memory lifts.
-const MAX_TOOL_INSTANCES: u64 = 4096;
-
 /// Hardly any instance is smaller than this.
 const SMALLEST_INSTANCE: u64 = 1 << 20;
 
@@ -17,6 +14,9 @@ pub struct Config {
     pub flow_slots: usize,
     /// How many attempts may run at once, however little they use.
     pub tool_slots: usize,
+    /// How many of them may have a WebAssembly instance. Each instance reserves address space and kernel mappings
+    /// when the node starts, so no amount of memory lifts this limit.
+    pub max_tool_instances: usize,
     /// How much memory the running attempts may use.
     pub tool_memory: Size,
     /// How many connections and folders the running attempts may have open.
@@ -40,6 +40,7 @@ impl Default for Config {
         Self {
             flow_slots: 1000,
             tool_slots: 100_000,
+            max_tool_instances: 4096,
             tool_memory: Size(2 << 30),
             tool_descriptors: 768,
             tool_cpus: 64,
@@ -55,7 +56,8 @@ impl Default for Config {
 impl Config {
     /// How many of the running attempts may have a WebAssembly instance.
     pub fn tool_instances(&self) -> usize {
-        self.tool_slots.min((self.tool_memory.0 / SMALLEST_INSTANCE).clamp(1, MAX_TOOL_INSTANCES) as usize)
+        let in_memory = (self.tool_memory.0 / SMALLEST_INSTANCE).max(1) as usize;
+        in_memory.min(self.max_tool_instances).min(self.tool_slots)
     }
 
     /// True if this node cannot run a flow that asks for `label`.

@@ -11,7 +11,8 @@ use crate::{compiler::WasmCompiler, errors::one_line, memory};
 /// The code of the two components is the same, so it is compiled once. It is cached in the data folder `data`.
 pub fn snapshot(base: &[u8], files: &[u8], data: Option<PathBuf>) -> Result<Vec<u8>, String> {
     let load = async {
-        let compiler = WasmCompiler::new(&Config::default(), data)?;
+        let config = Config { flow_slots: 1, tool_slots: 1, ..Config::default() };
+        let compiler = WasmCompiler::new(&config, data)?;
         let component =
             compiler.link_and_keep(base).await.map_err(|why| format!("the base component {why}"))?;
         let contents = component.load_project(files.into()).await?;

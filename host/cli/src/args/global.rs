@@ -5,7 +5,11 @@ use std::path::PathBuf;
 use clap::{Parser, ValueHint, builder::FalseyValueParser};
 use loom_manifest::{Span, check_label};
 
-use super::{command::Command, parsers::lease, resources::ResourceArgs};
+use super::{
+    command::{ApiCommand, Command},
+    parsers::lease,
+    resources::ResourceArgs,
+};
 
 pub const DEFAULT_DATA_FOLDER: &str = ".loom";
 
@@ -57,4 +61,10 @@ pub struct Args {
     pub resources: ResourceArgs,
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Args {
+    pub fn is_server(&self) -> bool {
+        matches!(self.command, Command::Api(ApiCommand::Serve(_)))
+    }
 }

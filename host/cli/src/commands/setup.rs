@@ -16,6 +16,9 @@ use crate::{
 
 /// The nodes on PostgreSQL notify each other, so polling only has to catch the notifications that they miss.
 const POSTGRES_POLL_INTERVAL: Span = Span(250);
+/// A command other than `serve` has room for fewer instances, because reserving that room is most of its start-up.
+const FLOW_SLOTS_OF_COMMAND: usize = 256;
+const TOOL_INSTANCES_OF_COMMAND: usize = 512;
 
 /// The global options that decide where a command runs, and how a local engine is configured.
 pub(super) struct Setup {
@@ -52,6 +55,10 @@ impl Setup {
             labels: args.label.clone().into(),
             ..sized_for_machine(&args.resources)
         };
+        if !args.is_server() {
+            config.flow_slots = FLOW_SLOTS_OF_COMMAND;
+            config.max_tool_instances = TOOL_INSTANCES_OF_COMMAND;
+        }
         if args.database_url.is_some() {
             config.poll = POSTGRES_POLL_INTERVAL;
         }
