@@ -16,7 +16,7 @@ use loom_journal::Fingerprint;
 use parking_lot::Mutex;
 use wasmtime::{Engine, Result, component::Component};
 
-use crate::{errors::one_line, memory};
+use crate::{errors::one_line, link::link, memory};
 
 /// Beyond this size, the least recently used files are deleted.
 const MAX_CACHE_BYTES: u64 = 1 << 30;
@@ -57,7 +57,7 @@ impl CompiledCode {
 
 fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component> {
     if memory::is_interpreter(bytes) {
-        Component::from_binary(engine, &memory::import_memory(bytes)?)
+        Component::from_binary(engine, &link(bytes)?)
     } else {
         Component::from_binary(engine, bytes)
     }

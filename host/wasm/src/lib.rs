@@ -14,11 +14,15 @@
 //! Each module below uses only the modules that come before it.
 
 mod errors;
+mod sections;
 
-mod cache;
 mod folders;
 mod memory;
 mod script;
+
+mod link;
+
+mod cache;
 
 mod instance;
 

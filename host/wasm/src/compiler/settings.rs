@@ -53,6 +53,8 @@ fn pool(size: PoolSize) -> PoolingAllocationConfig {
         .total_tables(instances * MAX_TABLES);
     pool.max_core_instances_per_component(MAX_CORE_INSTANCES)
         .total_core_instances(instances * MAX_CORE_INSTANCES);
+    // An instance has some bytes for each function in its tables, and they are only touched on demand.
+    pool.max_core_instance_size(4 << 20);
     pool.table_elements(50_000).table_keep_resident(64 << 10);
     // If the kernel can say which pages were written, resetting those pages is faster than unmapping them.
     // Python writes over 1 MiB in even the shortest call, and takes three times as long if that is unmapped.

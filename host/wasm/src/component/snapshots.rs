@@ -19,7 +19,8 @@ use crate::{
     errors::one_line,
     imports::Linkers,
     instance::{Environment, EnvironmentRead, InstanceState, Purpose, StopReason, TopLevel},
-    memory::{Contents, READ_EXPORT, SCRIPT_INTERFACE},
+    link::READ_EXPORT,
+    memory::{Contents, SCRIPT_INTERFACE},
 };
 
 /// How many snapshots the tools of one script may have. Each rotation of a secret can add one.

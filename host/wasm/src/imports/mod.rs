@@ -17,7 +17,7 @@ use wasmtime::{
     component::{Component, HasSelf, Linker},
 };
 
-use crate::{instance::InstanceState, memory::MEMORY_IMPORT};
+use crate::{instance::InstanceState, link::MEMORY_IMPORT};
 
 #[derive(Clone)]
 pub(crate) struct Linkers {

@@ -8,11 +8,10 @@ use wasm_encoder::{
 use wasmparser::{BinaryReader, DataKind, DataSectionReader, MemorySectionReader, Operator};
 use wasmtime::{Engine, Result, bail, ensure};
 
-use super::sections::sections;
-use crate::errors::until_no_shortage;
+use crate::{errors::until_no_shortage, sections::sections};
 
 /// The name under which a memory module exports its memory.
-pub(super) const MEMORY_EXPORT: &str = "memory";
+pub(crate) const MEMORY_EXPORT: &str = "memory";
 const PAGE_BYTES: usize = 64 << 10;
 /// Runs of zeros are left out in blocks of this size.
 const BLOCK_BYTES: usize = 4096;
@@ -28,7 +27,7 @@ pub(crate) struct Contents {
     bytes: Vec<u8>,
 }
 
-pub(super) fn memory_type(pages: u64) -> MemoryType {
+pub(crate) fn memory_type(pages: u64) -> MemoryType {
     MemoryType { minimum: pages, maximum: None, memory64: false, shared: false, page_size_log2: None }
 }
 
@@ -37,6 +36,11 @@ fn is_zero(block: &[u8]) -> bool {
 }
 
 impl Contents {
+    /// A memory of zeros that is large enough for any module.
+    pub(super) fn blank() -> Self {
+        Self { pages: MAX_PAGES, bytes: Vec::new() }
+    }
+
     /// Takes a copy of a whole memory.
     pub(crate) fn of_memory(bytes: Vec<u8>) -> Self {
         Self { pages: (bytes.len() / PAGE_BYTES) as u64, bytes }

@@ -2,7 +2,7 @@
 //!
 //! An interpreter starts fastest from a snapshot, which is its memory after a program has been loaded. Compiling a
 //! new component for each snapshot would take seconds, and copying a snapshot into each instance would take
-//! milliseconds. So the host rewrites the interpreter to import its memory from a core module that has no code:
+//! milliseconds. So the host [links](crate::link) the interpreter to import its memory from a core module that has no code:
 //!
 //! - The interpreter is compiled once, whatever its memory holds.
 //! - Each snapshot becomes one such module, and wasmtime maps its data into instances copy-on-write.
@@ -10,16 +10,14 @@
 //! A snapshot holds no globals or tables, so an interpreter must leave those as they were when it started.
 
 mod contents;
-mod import;
-mod sections;
 
-pub(crate) use contents::Contents;
-pub(crate) use import::{MEMORY_IMPORT, READ_EXPORT, import_memory};
+pub(crate) use contents::{Contents, MEMORY_EXPORT, memory_type};
 use loom_journal::Fingerprint;
-use sections::{find_memory_owner, sections};
 use wasm_encoder::{Component, ComponentSectionId, Module, RawSection, SectionId};
 use wasmparser::{BinaryReader, ComponentExportSectionReader};
-use wasmtime::Result;
+use wasmtime::{Result, bail};
+
+use crate::sections::sections;
 
 /// The interface with which the JavaScript interpreter loads its script.
 pub(crate) const SCRIPT_INTERFACE: &str = "loom:snapshot/startup@1.0.0";
@@ -28,7 +26,7 @@ pub(crate) const PYTHON_INTERFACE: &str = "loom:python/build";
 
 /// An interpreter, taken apart.
 pub(crate) struct Parts {
-    /// The component with an empty memory. It is the same for every snapshot of one interpreter.
+    /// The component with a blank memory. It is the same for every snapshot of one interpreter.
     pub(crate) code: Vec<u8>,
     /// The fingerprint of `code`.
     pub(crate) fingerprint: Fingerprint,
@@ -49,7 +47,7 @@ pub(crate) fn is_interpreter(component: &[u8]) -> bool {
 pub(crate) fn take_apart(interpreter: &[u8]) -> Result<Parts> {
     let all = sections(interpreter)?;
     let contents = Contents::of_module(all[find_memory_owner(&all)?].data)?;
-    let code = with_contents(interpreter, &Contents::default())?;
+    let code = with_contents(interpreter, &Contents::blank())?;
     Ok(Parts { fingerprint: Fingerprint::of(&code), code, contents })
 }
 
@@ -73,4 +71,25 @@ pub(crate) fn with_contents(interpreter: &[u8], contents: &Contents) -> Result<V
         component.section(section);
     }
     Ok(component.finish())
+}
+
+/// Returns the position, among a component's sections, of the core module that defines its memory.
+fn find_memory_owner(component: &[RawSection<'_>]) -> Result<usize> {
+    // Data in any other module would overwrite a part of each snapshot.
+    let is_about_memory = |section: &RawSection<'_>| {
+        let is_empty = section.data.first() == Some(&0);
+        !is_empty && [SectionId::Memory as u8, SectionId::Data as u8].contains(&section.id)
+    };
+    let mut owners = Vec::new();
+    for (position, section) in component.iter().enumerate() {
+        if section.id == ComponentSectionId::CoreModule as u8
+            && sections(section.data)?.iter().any(is_about_memory)
+        {
+            owners.push(position);
+        }
+    }
+    match owners[..] {
+        [owner] => Ok(owner),
+        _ => bail!("an interpreter must have one core module with a memory or data, not {}", owners.len()),
+    }
 }
