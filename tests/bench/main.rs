@@ -12,6 +12,7 @@
 //! 4. Add the workload's name to [`DEFAULT_WORKLOADS`], or to [`LONG_WORKLOADS`] if it takes minutes.
 
 mod bare;
+mod counts;
 mod floors;
 mod growth;
 mod node;
@@ -20,6 +21,7 @@ mod peers;
 #[path = "../support/postgres.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod postgres;
+mod realistic;
 mod soak;
 mod waiting;
 mod workloads;
@@ -28,7 +30,7 @@ use std::{collections::BTreeMap, hint::black_box, process::Command, time::Instan
 
 use node::{Node, guests, new_id};
 use serde_json::json;
-use workloads::{CLIENTS, one_flow, outputs, parked, throughput, timed, wake};
+use workloads::{CLIENTS, Load, one_flow, outputs, parked, timed, wake};
 
 /// This is the allocator that `loom` uses, so a slower allocator does not inflate the floors.
 #[global_allocator]
@@ -40,7 +42,7 @@ type Figures = BTreeMap<&'static str, f64>;
 const ROUNDS: usize = 3;
 const WARM_UP_SECONDS: f64 = 3.0;
 /// These workloads run if the command names none.
-const DEFAULT_WORKLOADS: [&str; 13] = [
+const DEFAULT_WORKLOADS: [&str; 17] = [
     "serial",
     "throughput",
     "fanout",
@@ -54,9 +56,24 @@ const DEFAULT_WORKLOADS: [&str; 13] = [
     "python",
     "postgres",
     "growth",
+    "http",
+    "sealed",
+    "long-wake",
+    "cold-start",
 ];
 /// These workloads take minutes, and run only if the command names them.
-const LONG_WORKLOADS: [&str; 6] = ["packages", "million", "soak", "slow-calls", "backlog", "deployments"];
+const LONG_WORKLOADS: [&str; 10] = [
+    "counts",
+    "counts-javascript",
+    "counts-python",
+    "browse",
+    "packages",
+    "million",
+    "soak",
+    "slow-calls",
+    "backlog",
+    "deployments",
+];
 
 fn report(workload: &str, figures: &Figures) {
     let round =
@@ -87,10 +104,14 @@ async fn flow_with_floor(flow: &str, steps: u32, floor: impl Fn() -> Figures) ->
     median(async || one_flow(&node, flow, steps, "").await.into_iter().chain(floor()).collect()).await
 }
 
+async fn warm_throughput(node: &Node, load: &Load) -> Figures {
+    load.run(node, WARM_UP_SECONDS).await;
+    median(async || load.run(node, 5.0).await).await
+}
+
 /// Measures throughput, and then the cost of a step in a single flow.
 async fn throughput_and_serial(node: Node) -> Figures {
-    throughput(&node, WARM_UP_SECONDS).await;
-    let mut figures = median(async || throughput(&node, 5.0).await).await;
+    let mut figures = warm_throughput(&node, &Load::three_steps()).await;
     let serial = median(async || one_flow(&node, "serial", 200, "").await).await;
     figures.extend(["ms_per_step", "syncs_per_step"].map(|name| (name, serial[name])));
     figures
@@ -187,6 +208,14 @@ async fn measure(workload: &str) -> Figures {
         }
         "deployments" => waiting::deployments().await,
         "packages" => packages::run().await,
+        "http" => realistic::http().await,
+        "sealed" => realistic::sealed().await,
+        "long-wake" => realistic::long_wake().await,
+        "cold-start" => realistic::cold_start().await,
+        "browse" => realistic::browse().await,
+        "counts" => counts::measure("loom.toml").await,
+        "counts-javascript" => counts::measure("javascript.toml").await,
+        "counts-python" => counts::measure("python.toml").await,
         "replay" => replay().await,
         "protection" => protection().await,
         "soak" => soak::run().await,

@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::BTreeMap,
+    ffi::OsString,
     fs,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
@@ -12,6 +13,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{
@@ -47,36 +49,78 @@ pub fn syncs() -> f64 {
     stats.filter_map(|stat| stat.split_whitespace().nth(15)?.parse::<f64>().ok()).sum()
 }
 
+/// The value of the secret `TOKEN`.
+pub const SECRET: &str = "dummy-6f1c0de94b7a2358d0e1f6a9c4b2";
+
+/// `BENCH_LOOM` may name another build to measure, such as that of an earlier commit.
+pub fn loom_binary() -> OsString {
+    std::env::var_os("BENCH_LOOM").unwrap_or(env!("CARGO_BIN_EXE_loom").into())
+}
+
 pub struct Node {
     pub process: Child,
     pub data: TempDir,
+    command: Command,
     address: String,
     token: String,
+}
+
+/// Starts a server, and returns it with its address.
+fn serve(command: &mut Command) -> (Child, String) {
+    let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let url = |line: String| Some(serde_json::from_str::<Value>(&line).ok()?["url"].as_str()?.to_owned());
+    let address = lines.find_map(url).unwrap().trim_start_matches("http://").trim_end_matches('/').into();
+    std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+    (process, address)
 }
 
 impl Node {
     /// Deploys a manifest from `tests/guests/bench` and starts a server. The store is `database` if that is
     /// given, and otherwise a new data folder.
     pub fn start(manifest: &str, database: Option<&str>) -> Self {
+        Self::start_under(&[], manifest, database)
+    }
+
+    /// Like [`start`](Self::start), with the words of `wrapper` in front of the server's command.
+    pub fn start_under(wrapper: &[&str], manifest: &str, database: Option<&str>) -> Self {
         let data = scratch();
-        let loom = || {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_loom"));
+        let loom = |wrapper: &[&str]| {
+            let mut command = Command::new("env");
+            command.args(wrapper).arg(loom_binary()).env("LOOM_SECRET_TOKEN", SECRET);
             command
                 .arg("--data")
                 .arg(data.path())
                 .args(database.iter().flat_map(|url| ["--database-url", url]));
             command
         };
-        let deployed = loom().arg("deploy").arg(guests().join(manifest)).output().unwrap();
+        let deployed = loom(&[]).arg("deploy").arg(guests().join(manifest)).output().unwrap();
         assert!(deployed.status.success(), "{}", String::from_utf8_lossy(&deployed.stderr));
-        let mut process =
-            loom().args(["serve", "--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let url = |line: String| Some(serde_json::from_str::<Value>(&line).ok()?["url"].as_str()?.to_owned());
-        let address = lines.find_map(url).unwrap().trim_start_matches("http://").trim_end_matches('/').into();
-        std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+        let mut command = loom(wrapper);
+        let (process, address) = serve(command.args(["serve", "--listen", "127.0.0.1:0"]));
         let token = fs::read_to_string(data.path().join("token")).unwrap().trim().into();
-        Self { process, data, address, token }
+        Self { process, data, command, address, token }
+    }
+
+    /// Starts a server with a manifest in which `VENDOR` stands for `url`.
+    pub fn with_vendor(manifest: &str, url: &str) -> Self {
+        let folder = scratch();
+        let text = fs::read_to_string(guests().join(manifest)).unwrap().replace("VENDOR", url);
+        let path = folder.path().join("loom.toml");
+        fs::write(&path, text.replace("module = \"", &format!("module = \"{}/", guests().display())))
+            .unwrap();
+        Self::start(path.to_str().unwrap(), None)
+    }
+
+    pub fn restart(&mut self) {
+        self.stop();
+        (self.process, self.address) = serve(&mut self.command);
+    }
+
+    /// The server exits in its own way, so that an instrumented build can write its profile.
+    fn stop(&mut self) {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        self.process.wait().unwrap();
     }
 
     /// Starts a server with the Rust guest.
@@ -104,7 +148,7 @@ impl Node {
 
     /// Deploys a manifest to the server's data folder.
     pub fn deploy(&self, manifest: &Path) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_loom"));
+        let mut command = Command::new(loom_binary());
         let deployed =
             command.arg("--data").arg(self.data.path()).arg("deploy").arg(manifest).output().unwrap();
         assert!(deployed.status.success(), "{}", String::from_utf8_lossy(&deployed.stderr));
@@ -160,7 +204,7 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.stop();
     }
 }
 
@@ -221,7 +265,7 @@ fn check(answer: &str, id: &str, output: &str) {
 }
 
 /// Returns the offsets at which the body begins and ends, or `None` if the headers are incomplete.
-fn body_of(answer: &[u8]) -> Option<(usize, usize)> {
+pub fn body_of(answer: &[u8]) -> Option<(usize, usize)> {
     let start = answer.windows(4).position(|bytes| bytes == b"\r\n\r\n")? + 4;
     let head = str::from_utf8(&answer[..start]).unwrap();
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();

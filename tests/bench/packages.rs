@@ -1,10 +1,11 @@
-//! What importing a large package adds to a call. It needs the packages that `scripts/test` installs.
+//! What importing a large package adds to a call, and to an edit. It needs the packages that `scripts/test` installs.
 
 use std::{fs, os::unix::fs::symlink, time::Instant};
 
 use crate::{
     Figures, median,
     node::{Node, guests, scratch},
+    realistic::edit,
     report,
     workloads::one_flow,
 };
@@ -35,7 +36,10 @@ async fn with_imports(manifest: &str, source: &str, imports: &str) -> Figures {
     let first_call_seconds = started.elapsed().as_secs_f64();
     one_flow(&node, "serial", STEPS, "").await;
     let figures = median(async || one_flow(&node, "serial", STEPS, "").await).await;
-    [("ms_per_step", figures["ms_per_step"]), ("first_call_seconds", first_call_seconds)].into()
+    drop(node);
+    let mut all = edit(project.path(), source).await;
+    all.extend([("ms_per_step", figures["ms_per_step"]), ("first_call_seconds", first_call_seconds)]);
+    all
 }
 
 /// Reports each package, and returns the worst ratio to a module that imports nothing.

@@ -20,7 +20,7 @@ use tokio::{
 
 use crate::{
     Figures,
-    node::{Node, guests, new_id, scratch},
+    node::{Node, new_id, scratch},
     workloads::{outputs, percentile, timed},
 };
 
@@ -83,12 +83,7 @@ impl Vendor {
 }
 
 async fn warm_node(vendor_url: &str) -> Node {
-    let folder = scratch();
-    let manifest = fs::read_to_string(guests().join("slow.toml")).unwrap().replace("VENDOR", vendor_url);
-    let manifest = manifest.replace("module = \"", &format!("module = \"{}/", guests().display()));
-    let path = folder.path().join("loom.toml");
-    fs::write(&path, manifest).unwrap();
-    let node = Node::start(path.to_str().unwrap(), None);
+    let node = Node::with_vendor("slow.toml", vendor_url);
     let mut connection = node.connect().await;
     connection.run("serial", &new_id(), "3", &outputs(3)).await;
     connection.run("limited", &new_id(), r#"{"key":0}"#, "null").await;

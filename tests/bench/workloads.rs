@@ -56,38 +56,50 @@ struct Counters {
     syncs: f64,
 }
 
-/// Measures throughput for `seconds`. Each client repeatedly runs a flow of three steps to its end.
-pub async fn throughput(node: &Node, seconds: f64) -> Figures {
-    let latencies = RefCell::new(Vec::new());
-    let output = outputs(3);
-    let counters = || Counters {
-        client_cpu: cpu(std::process::id()),
-        server_cpu: cpu(node.process.id()),
-        syncs: syncs(),
-    };
-    let before = counters();
-    let started = Instant::now();
-    let client = async |_| {
-        let mut connection = node.connect().await;
-        while started.elapsed().as_secs_f64() < seconds {
-            let latency = timed(connection.run("serial", &new_id(), "3", &output)).await;
-            latencies.borrow_mut().push(latency);
-        }
-    };
-    join_all((0..CLIENTS).map(client)).await;
-    let elapsed = started.elapsed().as_secs_f64();
-    let after = counters();
-    let mut latencies = latencies.take();
+/// A flow that many clients run at once.
+pub struct Load {
+    /// The fields of the JSON object that starts the flow.
+    pub fields: String,
+    pub output: String,
+}
 
-    [
-        ("flows_per_s", latencies.len() as f64 / elapsed),
-        ("p50_ms", percentile(&mut latencies, 0.5)),
-        ("p99_ms", percentile(&mut latencies, 0.99)),
-        ("client_cores", (after.client_cpu - before.client_cpu) / elapsed),
-        ("server_cores", (after.server_cpu - before.server_cpu) / elapsed),
-        ("syncs_per_s", (after.syncs - before.syncs) / elapsed),
-    ]
-    .into()
+impl Load {
+    pub fn three_steps() -> Self {
+        Self { fields: r#""flow":"serial","input":3"#.into(), output: outputs(3) }
+    }
+
+    /// Measures throughput for `seconds`. Each client repeatedly runs the flow to its end.
+    pub async fn run(&self, node: &Node, seconds: f64) -> Figures {
+        let latencies = RefCell::new(Vec::new());
+        let counters = || Counters {
+            client_cpu: cpu(std::process::id()),
+            server_cpu: cpu(node.process.id()),
+            syncs: syncs(),
+        };
+        let before = counters();
+        let started = Instant::now();
+        let client = async |_| {
+            let mut connection = node.connect().await;
+            while started.elapsed().as_secs_f64() < seconds {
+                let latency = timed(connection.run_with(&new_id(), &self.fields, &self.output)).await;
+                latencies.borrow_mut().push(latency);
+            }
+        };
+        join_all((0..CLIENTS).map(client)).await;
+        let elapsed = started.elapsed().as_secs_f64();
+        let after = counters();
+        let mut latencies = latencies.take();
+
+        [
+            ("flows_per_s", latencies.len() as f64 / elapsed),
+            ("p50_ms", percentile(&mut latencies, 0.5)),
+            ("p99_ms", percentile(&mut latencies, 0.99)),
+            ("client_cores", (after.client_cpu - before.client_cpu) / elapsed),
+            ("server_cores", (after.server_cpu - before.server_cpu) / elapsed),
+            ("syncs_per_s", (after.syncs - before.syncs) / elapsed),
+        ]
+        .into()
+    }
 }
 
 pub async fn await_waiter(connection: &mut Connection, id: &str) -> Instant {

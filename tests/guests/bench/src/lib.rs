@@ -65,6 +65,38 @@ async fn carry(text: String) -> loom::Result<String> {
     relay::step(&text).await
 }
 
+/// Waits for a signal after many steps.
+#[loom::flow]
+async fn veteran(steps: u32) -> loom::Result<Signal> {
+    in_turn("pure", steps, |item| item).await?;
+    loom::receive("signal").await
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Order {
+    url: String,
+    item: Item,
+}
+
+#[loom::flow]
+async fn posts(url: String) -> loom::Result<Vec<Item>> {
+    let mut outputs = Vec::new();
+    for i in 0..3 {
+        outputs.push(post::step(&Order { url: url.clone(), item: Item { i } }).await?);
+    }
+    Ok(outputs)
+}
+
+/// Sends the item in a body of 4 KB, and reads it from the answer.
+#[loom::tool]
+fn post(order: Order) -> loom::Result<Item> {
+    let token = std::env::var("TOKEN")?;
+    let request = loom::http::post(&order.url).header("authorization", &format!("Bearer {token}"));
+    let notes = vec!["Please leave the parcel with a neighbour, or \"behind the gate\" at No. 7."; 54];
+    let (item, _): (Item, Vec<String>) = request.json(&(order.item, notes)).send()?.success()?.json()?;
+    Ok(item)
+}
+
 #[loom::tool]
 fn echo(item: Item) -> loom::Result<Item> {
     Ok(item)
@@ -75,4 +107,4 @@ fn relay(text: String) -> loom::Result<String> {
     Ok(text)
 }
 
-loom::export!(flows: [serial, pure, scripts, fanout, waiter, alarm, carry], tools: [echo, relay]);
+loom::export!(flows: [serial, pure, scripts, fanout, waiter, alarm, carry, veteran, posts], tools: [echo, relay, post]);
