@@ -1,5 +1,7 @@
 // What the two event loops have in common. A flow's loop is in `operations.ts`, and a tool's is in `tool.ts`.
 
+import { NativePromise } from "./promises.ts";
+
 export interface EventLoop {
   /**
    * Calls `fire` after `ms`. `callback` is the user's function, which `fire` calls in turn.
@@ -23,20 +25,30 @@ export let currentLoop: EventLoop;
 export const pendingWrites = new Set<Promise<unknown>>();
 
 /** Runs `loop` until `work` has settled. Returns the value of `work`, or throws its error. */
-export function blockOn<T>(loop: EventLoop, work: () => Promise<T>): T {
+export function blockOn<T>(loop: EventLoop, work: () => T | PromiseLike<T>): T {
   currentLoop = loop;
   let getResult: (() => T) | undefined;
-  work().then(
-    (value) => (getResult = () => value),
-    (error: unknown) =>
-      (getResult = () => {
-        throw error;
-      }),
-  );
+  const succeed = (value: T): unknown => (getResult = () => value);
+  const fail = (error: unknown): unknown =>
+    (getResult = () => {
+      throw error;
+    });
+  try {
+    // A promise costs as much as the rest of a short call, so a plain result does not get one.
+    const result = work();
+    if (isThenable(result)) NativePromise.resolve(result).then(succeed, fail);
+    else succeed(result);
+  } catch (error) {
+    fail(error);
+  }
   __loom.runJobs();
   while (!getResult) {
     currentLoop.tick();
     __loom.runJobs();
   }
   return getResult();
+}
+
+function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+  return typeof (value as PromiseLike<T> | undefined)?.then === "function";
 }

@@ -11,10 +11,10 @@ import { Context } from "./context.ts";
 import { Definition, type Role, type Run } from "./definition.ts";
 import { asFailure, formatError, isCancellation, toWire } from "./failure.ts";
 import { installGlobals } from "./globals.ts";
-
 import { blockOn, pendingWrites } from "./loop.ts";
 import { flowLoop } from "./operations.ts";
 import { onRejection, unhandledRejections } from "./promises.ts";
+import { installSorting } from "./sorting.ts";
 import { type Step, runSteps } from "./top-level.ts";
 import { toolContext, toolLoop } from "./tool.ts";
 import { encode } from "./values.ts";
@@ -24,6 +24,7 @@ type Ending = { completed: string } | { continued: string } | { failed: WireFail
 
 __loom.onRejection = onRejection;
 installGlobals();
+installSorting();
 
 /**
  * Returns the flows or the tools that the entry module exports. If its default export is a plain
@@ -80,11 +81,9 @@ export function load(role: Role, entry: string, steps: Step[], failedSteps: numb
   const run = (id: string, input: string): Ending =>
     runToEnding(() => {
       const definition = (definitions ?? findDefinitions()).get(id);
-      const output = blockOn(loop, async () => {
-        if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
-        const call = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
-        return await (ctx instanceof Context ? ctx.runFlow(call) : call(ctx));
-      });
+      if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
+      const call = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
+      const output = blockOn(loop, () => (ctx instanceof Context ? ctx.runFlow(call) : call(ctx)));
       while (pendingWrites.size) blockOn(loop, () => Promise.allSettled(pendingWrites));
       return "toEnding" in ctx ? ctx.toEnding(output) : { completed: encode(output) };
     });
@@ -101,8 +100,8 @@ function runToEnding(run: () => Ending): Ending {
   } catch (error) {
     return { failed: toWire(asFailure(error)) };
   } finally {
-    for (const reason of unhandledRejections.values()) {
+    unhandledRejections.forEach((reason) => {
       if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${formatError(reason)}`);
-    }
+    });
   }
 }

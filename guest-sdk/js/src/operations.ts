@@ -50,7 +50,7 @@ export class Scope {
   }
 
   get isAbandoned(): boolean {
-    return this.selfAndAncestors.some((scope) => scope.#isAbandoned);
+    return this.#isAbandoned || (this.selfAndAncestors[1]?.isAbandoned ?? false);
   }
 
   abandon(): void {
@@ -281,8 +281,10 @@ export function flowLoop(): EventLoop {
 
     tick(): void {
       if (runImmediates()) return;
-      for (const receive of unawaitedReceives) receive.abandon();
-      unawaitedReceives.clear();
+      if (unawaitedReceives.size > 0) {
+        for (const receive of unawaitedReceives) receive.abandon();
+        unawaitedReceives.clear();
+      }
       if (promises.forwardUnhandledFailure()) return;
       if (openOperationCount === 0 && promises.deliverCancellation(openHandles.size > 0)) {
         cancellation = "delivered";

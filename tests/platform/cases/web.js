@@ -257,3 +257,20 @@ export function marksAndMeasures() {
 }
 
 export const userAgent = expecting("Loom", () => navigator.userAgent);
+
+export function sortingOrdersTiesAsV8Does() {
+  const comparisons = [
+    (a, b) => (a.key < b.key ? -1 : 1),
+    (a, b) => (a.key > b.key ? 1 : -1),
+    (a, b) => a.key - b.key,
+    (a, b) => a.key > b.key,
+    () => -1,
+  ];
+  const orders = [0, 1, 3, 20, 300].flatMap((length) => {
+    const items = Array.from({ length }, (_, id) => ({ id, key: (id * id) % 7 }));
+    return comparisons.map((compare) => items.toSorted(compare).map((item) => item.id).join());
+  });
+  const sparse = Object.assign([], { 0: undefined, 2: 5, 3: 1 }).sort((a, b) => a - b);
+  const arrayLike = Array.prototype.sort.call({ 0: 2, 1: 1, length: 2 }, (a, b) => a - b);
+  return [orders, Object.keys(sparse), sparse.join(), arrayLike, [10, 9].sort(), Object.keys(Array.prototype)];
+}
