@@ -60,6 +60,8 @@ fn build(root: &Path, name: &str, flags: &[&str], output: &Path) -> bool {
     // These are meant for the host's build.
     cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("RUSTC_WORKSPACE_WRAPPER");
     // QuickJS is C. With no system compiler for it, rquickjs uses `WASI_SDK` or downloads wasi-sdk.
+    // rquickjs defines this macro for every WebAssembly target, and QuickJS then dispatches its opcodes more slowly.
+    let mut c_flags = "-UEMSCRIPTEN".to_owned();
     let is_installed = |clang: &&str| Command::new(clang).arg("--version").output().is_ok();
     let clang = ["clang-19", "clang"].into_iter().find(is_installed);
     if let Some(clang) = clang.filter(|_| Path::new(HEADERS).exists() && env::var_os("WASI_SDK").is_none()) {
@@ -67,7 +69,8 @@ fn build(root: &Path, name: &str, flags: &[&str], output: &Path) -> bool {
             .env("RQUICKJS_SYS_NO_WASI_SDK", "1")
             .env("CC_wasm32_wasip2", clang)
             .env("AR_wasm32_wasip2", "ar");
-        cargo.env("CFLAGS_wasm32_wasip2", format!("-isystem {HEADERS}"));
+        c_flags += &format!(" -isystem {HEADERS}");
     }
+    cargo.env("CFLAGS_wasm32_wasip2", c_flags);
     cargo.status().is_ok_and(|status| status.success()) && fs::copy(component, output).is_ok()
 }

@@ -11,13 +11,13 @@
 //! takes over the interpreter gains nothing.
 
 mod clock;
-
+mod heap;
 mod json;
 mod locale_methods;
 mod script;
 mod untrusted;
 
-use std::{cell::OnceCell, hint::black_box};
+use std::cell::OnceCell;
 
 use exports::loom::{
     kernel::{flow, tool},
@@ -74,8 +74,8 @@ impl startup::Guest for Interpreter {
         }
         // Otherwise each instance would start with a garbage collection, or by growing its memory.
         runtime.run_gc();
+        context.with(|ctx| heap::fill_holes(&ctx, SPARE_HEAP_BYTES));
         runtime.set_gc_threshold(2 * runtime.memory_usage().malloc_size as usize + SPARE_HEAP_BYTES);
-        drop(black_box(Vec::<u8>::with_capacity(SPARE_HEAP_BYTES)));
         let state: &State = Box::leak(Box::new(State { context, script }));
         STATE.with(|cell| _ = cell.set(state));
     }
