@@ -12,20 +12,25 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from . import _build, _host, _json, _randomness, _sources, _tracebacks
+from ._build import heap, interpreter, rehearsal
 from ._exports import ContinueAsNew, Export, registry
 from ._failure import Failure, leaf_exceptions, parse, to_host
 from ._loop import FlowLoop, Loop
 from ._net.errors import network_failure
 
 _descriptions: dict[str, str] = {}
+_flow_loop = FlowLoop()
+"""An instance runs only one flow, so its loop can be in the snapshot."""
 
 
 def prepare() -> None:
     """Runs once, before componentize-py takes the first snapshot."""
     # Python's limit on an integer's digits is not needed, because the host limits the size of a payload.
     sys.set_int_max_str_digits(0)
-    _build.interpreter.prepare()
+    interpreter.prepare()
     _randomness.install()
+    rehearsal.rehearse(Flow().run, Tool().call)
+    heap.freeze()
 
 
 def _run_top_level(module: str) -> str | None:
@@ -66,7 +71,8 @@ def _definition_frame(export: Export) -> _tracebacks.Frame:
 def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[..., Any]) -> Any:
     _host.role = role
     # componentize-py does these two things in an instance's first call, but that call was the build's.
-    os.environ.update(_host.environment.get_environment())
+    for name, value in _host.environment.get_environment():
+        os.environ[name] = value
     _randomness.reseed()
     if (export := registry[role].get(id)) is None:
         known = ", ".join(registry[role])
@@ -117,7 +123,7 @@ class Flow:
 
     def run(self, id: str, input: str) -> Any:
         def finish(coroutine: Any) -> Any:
-            return _host.types.Ending_Completed(_json.encode(FlowLoop().run(coroutine)))
+            return _host.types.Ending_Completed(_json.encode(_flow_loop.run(coroutine)))
 
         return _dispatch("flow", id, input, finish)
 

@@ -28,6 +28,10 @@ _ANY = Shape()
 _records: dict[type, Record] = {}
 _models: dict[int, tuple[Any, Model]] = {}
 """The key is the hint's `id`, because an `Annotated` may not be hashable. The entry keeps the hint alive."""
+_recent: dict[int, tuple[Any, Shape]] = {}
+"""The results of `shape_of`, with keys like those of `_models`."""
+_MAX_RECENT = 4096
+"""A hint such as `list[int]` is a new object each time that its expression runs."""
 
 
 def schema_of(hint: Any, is_output: bool = False) -> dict[str, Any]:
@@ -40,6 +44,14 @@ def schema_of(hint: Any, is_output: bool = False) -> dict[str, Any]:
 
 def shape_of(hint: Any) -> Shape:
     """Returns the shape of the type `hint`. Raises `TypeError` if JSON cannot represent that type."""
+    if (known := _recent.get(id(hint))) is None:
+        if len(_recent) == _MAX_RECENT:
+            _recent.clear()
+        known = _recent[id(hint)] = hint, _build_shape(hint)
+    return known[1]
+
+
+def _build_shape(hint: Any) -> Shape:
     hint = NoneType if hint is None else hint
     origin = typing.get_origin(hint) or hint
     args = typing.get_args(hint)
@@ -50,23 +62,23 @@ def shape_of(hint: Any) -> Shape:
     if origin is Annotated and any(map(is_constraint, args[1:])):
         return Constrained(_model(hint), [extra for extra in args[1:] if not is_constraint(extra)])
     if origin is Annotated:
-        return Constrained(shape_of(args[0]), args[1:])
+        return Constrained(_build_shape(args[0]), args[1:])
     if origin in (Required, NotRequired):
-        return shape_of(args[0])
+        return _build_shape(args[0])
     if origin in (typing.Union, UnionType):
-        return Union([shape_of(arg) for arg in args])
+        return Union([_build_shape(arg) for arg in args])
     if origin is Literal:
         return Enumeration(f"Literal{list(args)}", args)
     if origin is tuple and args and args[-1] is not ...:
-        return Tuple(tuple, [shape_of(arg) for arg in args])
+        return Tuple(tuple, [_build_shape(arg) for arg in args])
     if origin in (list, Sequence, tuple, set, frozenset):
-        return Array(list if origin is Sequence else origin, shape_of(args[0] if args else Any))
+        return Array(list if origin is Sequence else origin, _build_shape(args[0] if args else Any))
     if origin in (dict, Mapping) and (not args or args[0] is str):
-        return Dict(shape_of(args[1] if args else Any))
+        return Dict(_build_shape(args[1] if args else Any))
     if isinstance(hint, typing.NewType):
-        return shape_of(hint.__supertype__)
+        return _build_shape(hint.__supertype__)
     if type(hint).__name__ == "TypeAliasType":
-        return shape_of(hint.__value__)
+        return _build_shape(hint.__value__)
     if isinstance(hint, type) and (found := _shape_of_class(hint)):
         return found
     if isinstance(hint, Mapping):
@@ -91,7 +103,7 @@ def _shape_of_class(kind: Any) -> Shape | None:
         return Enumeration(kind.__name__, list(kind))
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         hints = typing.get_type_hints(kind, include_extras=True)
-        return Tuple(kind, [shape_of(hints.get(name, Any)) for name in kind._fields])
+        return Tuple(kind, [_build_shape(hints.get(name, Any)) for name in kind._fields])
     return None
 
 
@@ -101,7 +113,7 @@ def _build_record(kind: type) -> Record:
     # Cache the record before adding its fields, because a field may refer back to it.
     _records[kind] = record
     try:
-        record.add_fields(shape_of)
+        record.add_fields(_build_shape)
     except BaseException:
         # Remove every record that this call cached, because any of them may refer to the unfinished one.
         for unfinished in _records.keys() - known:

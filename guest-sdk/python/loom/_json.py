@@ -73,6 +73,7 @@ def encode_optional(value: object) -> str | None:
 def decode(text: str, hint: Any = Any) -> Any:
     """Parses `text` as the type `hint`. Raises `ValueError` if it does not match."""
     try:
-        return shape_of(hint).load(json.loads(text), LoadReport())
+        value = json.loads(text)
+        return value if hint is Any else shape_of(hint).load(value, LoadReport())
     except ArithmeticError as error:
         raise ValueError(f"a number is malformed or out of range: {error}") from None

@@ -106,13 +106,11 @@ class Loop(_BaseLoop, SocketLoop):
 class FlowLoop(_BaseLoop):
     """The event loop of a flow.
 
-    Every timer is a durable timer in the host, so asyncio's own heap of timers stays empty. The loop acts as
-    its own selector, so asyncio calls `select` whenever it would poll for I/O.
+    Every timer is a durable timer in the host, so asyncio's own heap of timers stays empty.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self._selector = self
         self._waiters: dict[int, asyncio.Future[str]] = {}
         """Maps the handle of each open `Operation` to the future that waits for its outcome."""
         self._timers: dict[int, tuple[asyncio.TimerHandle, asyncio.Future[Any] | None]] = {}
@@ -145,9 +143,6 @@ class FlowLoop(_BaseLoop):
         raise RuntimeError(NO_NETWORK_IN_FLOW)
 
     getaddrinfo = create_connection = sock_connect = _refuse_network
-
-    def _process_events(self, events: None) -> None:
-        pass
 
     def _write_to_self(self) -> None:
         pass
@@ -212,10 +207,18 @@ class FlowLoop(_BaseLoop):
             del self._timers[handle]
             _host.concurrent.abandon(handle)
 
-    def select(self, timeout: float | None) -> None:
-        # asyncio has no timers of its own here, so it passes a timeout only when it must not block.
-        if timeout is not None:
-            return
+    def _run_once(self) -> None:
+        """Replaces asyncio's own iteration, most of which is about its timers and its selector."""
+        state = cast(Any, self)
+        ready = state._ready
+        if not ready and not state._stopping:
+            self._await_host()
+        for _ in range(len(ready)):
+            callback = ready.popleft()
+            if not callback._cancelled:
+                callback._run()
+
+    def _await_host(self) -> None:
         if self._end_stuck_cleanup() or self._cancel_main_if_needed():
             return
         if not self._waiters and not self._timers:

@@ -39,7 +39,8 @@ def install() -> None:
 
 def reseed() -> None:
     """Gives new seeds to the `random` module, and to each generator that has no chosen seed."""
-    random.seed()
+    # A flow's numbers depend on how it is seeded. A tool gets a short seed, which is faster to draw.
+    random.seed(None if _host.role == "flow" else int.from_bytes(os.urandom(32)))
     if not _unseeded:
         return
     # A flow's other draws must not depend on the number of generators, or a new import would break replays.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 T = TypeVar("T")
 
-_numbers = itertools.count()
+numbers = itertools.count()
 
 
 class Task(asyncio.Task[T]):
@@ -24,7 +24,7 @@ class Task(asyncio.Task[T]):
     """
 
     def __init__(self, coroutine: Coroutine[Any, Any, T], **options: Any) -> None:
-        self._number = next(_numbers)
+        self._number = next(numbers)
         self.is_cleaning_up = False
         self._deferred_cancels = 0
         super().__init__(coroutine, **options)

@@ -10,7 +10,6 @@ A component is a snapshot of the interpreter's memory. `loom build` makes it in 
 So an edit repeats only the last step. `host/build/src/python/archive.rs` writes what `load` reads.
 """
 
-import gc
 import importlib
 import json
 import random
@@ -19,7 +18,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._files import tree
-from . import bytecode, extensions, interpreter, preimport
+from . import bytecode, extensions, heap, preimport
 
 
 def load(archive: bytes, run_program: Callable[[str], str | None]) -> str | None:
@@ -35,10 +34,10 @@ def load(archive: bytes, run_program: Callable[[str], str | None]) -> str | None
     problem = preimport.import_leading(plan["leading"])
     if program := plan["program"]:
         problem = preimport.check_shadowing() or run_program(program) or preimport.import_deferred(plan["deferred"])
-    interpreter.forget_host()
-    # A collection writes to every object that it visits, and each call would have to copy those pages.
-    gc.collect()
-    gc.freeze()
+    heap.freeze()
+    heap.forget_host()
+    if program:
+        heap.fill_holes()
     return problem
 
 
@@ -51,4 +50,6 @@ def _unpack(archive: bytes) -> Any:
         end = start + file["compressed_length"]
         tree.add(file["path"], tree.PackedFile(view[start:end], file["length"]))
         start = end
+    for path in plan["withheld"]:
+        tree.add(path, tree.WithheldFile(path))
     return plan

@@ -1,6 +1,5 @@
-"""Prepares the interpreter for its first snapshot, and makes it forget the host before each later one."""
+"""Prepares the interpreter for its first snapshot."""
 
-import contextlib
 import itertools
 import marshal
 import os
@@ -9,7 +8,6 @@ import tempfile
 import zlib
 import zoneinfo
 from collections.abc import Iterator
-from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
 from pathlib import Path
 
 from .._files import tree
@@ -18,7 +16,6 @@ from . import bytecode, extensions
 
 _UNUSABLE_STDLIB = {"curses", "ensurepip", "idlelib", "pydoc_data", "test", "tkinter", "turtledemo", "venv"}
 _ZONE_FOLDER = "/usr/share/zoneinfo"
-_RESET = f"{PROJECT}_loom_reset{EXTENSION_SUFFIXES[0]}"
 
 _Packed = tuple[bytes, int, bytes | None]
 
@@ -68,15 +65,3 @@ def _pack(folder: str, destination: str) -> Iterator[tuple[str, _Packed]]:
             path = destination + str(file).removeprefix(folder)
             code = bytecode.compile_source(contents, path) if name.endswith(".py") else None
             yield path, (zlib.compress(contents), len(contents), code)
-
-
-def forget_host() -> None:
-    """Drops the state that belongs to the instance that is building, and not to the snapshot."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
-    # libc keeps handles to the host's streams and folders. Loading this library makes it drop them. The
-    # library is not a real module, so the interpreter then raises an error.
-    loader = ExtensionFileLoader("_loom_reset", _RESET)
-    with contextlib.suppress(SystemError):
-        loader.create_module(ModuleSpec("_loom_reset", loader, origin=_RESET))

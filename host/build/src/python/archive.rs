@@ -19,6 +19,8 @@ const COMPRESSION_LEVEL: u8 = 3;
 /// What the guest does once it has the files. The fields are in the order of its steps.
 #[derive(Default, Serialize)]
 pub(super) struct Plan<'a> {
+    /// The paths of the files that can be listed but not opened.
+    pub(super) withheld: Vec<String>,
     /// The error to raise for each native module that is missing.
     pub(super) unavailable: BTreeMap<String, String>,
     /// The paths of the sources to compile to bytecode.

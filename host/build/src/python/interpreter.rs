@@ -8,18 +8,7 @@ use crate::{BuildJob, Result, cache::Key, io_error, write};
 const LIBRARY_SUFFIX: &str = ".cpython-314-wasm32-wasi.so";
 const MAIN: &str = "import sys\nsys.dont_write_bytecode = True\n\
     from loom._component import Build, Flow, Tool, prepare\nprepare()\n";
-
-/// A library that makes libc and the WASI adapter drop their handles, when Python loads it.
-///
-/// componentize-py makes these two calls before its own snapshot. The SDK has no other way to repeat them.
-const RESET_LIBRARY: &str = r#"(module
-    (@dylink.0 (mem-info) (needed "libc.so"))
-    (import "wasi_snapshot_preview1" "reset_adapter_state" (func $reset_adapter))
-    (import "env" "__wasilibc_reset_preopens" (func $reset_libc))
-    (func (export "PyInit__loom_reset") (result i32)
-        call $reset_adapter
-        call $reset_libc
-        i32.const 0))"#;
+const SNAPSHOT_LIBRARY: &str = include_str!("snapshot.wat");
 
 pub(super) struct Interpreter<'a> {
     job: &'a BuildJob,
@@ -34,7 +23,7 @@ impl<'a> Interpreter<'a> {
         for (module, library) in &libraries {
             key = key.with(module).with(library);
         }
-        Ok(Self { job, libraries, key: key.with(MAIN).with(RESET_LIBRARY) })
+        Ok(Self { job, libraries, key: key.with(MAIN).with(SNAPSHOT_LIBRARY) })
     }
 
     pub(super) fn build(&self) -> Result<Vec<u8>> {
@@ -50,8 +39,8 @@ impl<'a> Interpreter<'a> {
             fs::create_dir_all(folder).map_err(io_error("create", folder))?;
         }
         write(&main.join("_loom_main.py"), MAIN.as_bytes())?;
-        let reset = wat::parse_str(RESET_LIBRARY).expect("the text is valid");
-        write(&main.join(format!("_loom_reset{LIBRARY_SUFFIX}")), &reset)?;
+        let snapshot = wat::parse_str(SNAPSHOT_LIBRARY).expect("the text is valid");
+        write(&main.join(format!("_loom_snapshot{LIBRARY_SUFFIX}")), &snapshot)?;
         for (module, library) in &self.libraries {
             write(&packages.join(module.replace('.', "/") + LIBRARY_SUFFIX), library)?;
         }

@@ -56,6 +56,7 @@ pub(crate) fn build(job: &BuildJob, host: &BuildHost) -> Result<Vec<u8>> {
     let layers = Layers::new(job, host, &environment, &packages)?;
 
     let plan = Plan {
+        withheld: project.withheld.iter().map(|path| format!("{PROJECT}{path}")).collect(),
         program: Some(&name),
         compile: program.sources.iter().map(|path| format!("{PROJECT}{path}")).collect(),
         deferred: &program.deferred,

@@ -81,6 +81,9 @@ impl Settings {
 
 pub(super) struct Project {
     pub(super) files: Files<Vec<u8>>,
+    /// The data files that are left out only for a word in their path. A program that lists a folder must not
+    /// miss one without knowing, so they are listed but cannot be opened.
+    pub(super) withheld: BTreeSet<String>,
     /// The requirements that `pyproject.toml` lists.
     pub(super) dependencies: Vec<String>,
     settings: Settings,
@@ -96,13 +99,18 @@ impl Project {
 
         let mut files = Files::new();
         let mut data_files = Vec::new();
+        let mut withheld = BTreeSet::new();
         let walk = WalkDir::new(&rules.folder).follow_links(true).into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || rules.may_enter(entry)).flatten() {
             let path = rules.relative(entry.path());
             let Some(name) = path.to_str().filter(|_| entry.file_type().is_file()) else { continue };
             if name.ends_with(".py") {
                 files.insert(name.into(), fs::read(entry.path()).map_err(io_error("read", entry.path()))?);
-            } else if rules.allows_data(entry.path()) {
+            } else if !rules.allows_data(entry.path()) {
+                continue;
+            } else if has_private_word(path) && !rules.settings.is_included(path) {
+                withheld.insert(name.into());
+            } else {
                 let size = entry.metadata().map_or(0, |metadata| metadata.len());
                 data_files.push(DataFile { name: name.into(), size });
             }
@@ -123,13 +131,15 @@ impl Project {
                 Err(error) => return Err(io_error("read", &file)(error)),
             }
         }
-        Ok(Self { files, dependencies: pyproject.project.dependencies, settings: rules.settings })
+        Ok(Self { files, withheld, dependencies: pyproject.project.dependencies, settings: rules.settings })
     }
 
     /// Lists the sources that a computed import may lead to. Any other needs an `import` statement.
     pub(super) fn ordinary_sources(&self) -> impl Iterator<Item = &str> {
         let is_allowed = |path: &&str| {
-            self.settings.is_included(Path::new(path)) || (is_ordinary(Path::new(path)) && !is_test(path))
+            let file = Path::new(path);
+            self.settings.is_included(file)
+                || (is_ordinary(file) && !has_private_word(file) && !is_test(path))
         };
         self.files.keys().map(String::as_str).filter(|path| path.ends_with(".py")).filter(is_allowed)
     }
@@ -208,23 +218,27 @@ impl Rules {
         }
         let path = self.relative(file);
         // A link may lead out of the project, or to a file that is left out under its own name.
-        let target_is_ordinary = real.strip_prefix(&self.folder).is_ok_and(is_ordinary);
+        let target_is_ordinary = real
+            .strip_prefix(&self.folder)
+            .is_ok_and(|target| target == path || (is_ordinary(target) && !has_private_word(target)));
         self.settings.is_included(path) || (is_ordinary(path) && target_is_ordinary && !is_database(file))
     }
 }
 
-/// True if nothing in its relative `path` speaks against including a file.
+/// True if neither the place nor the extension in its relative `path` speaks against including a file.
 fn is_ordinary(path: &Path) -> bool {
     let text = path.to_string_lossy().to_lowercase();
     let extension = text.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let words = path.to_string_lossy().to_snake_case();
     // `tests` holds scenarios, which may have been recorded from real executions.
     !(path.starts_with("tests")
         || path.ends_with("loom.toml")
         || PRIVATE_ENDINGS.iter().any(|ending| text.ends_with(ending))
         || text.split('/').any(|part| part.starts_with('.') || GENERATED_FOLDERS.contains(&part))
-        || PRIVATE_EXTENSIONS.contains(&extension)
-        || words.split('_').any(|word| PRIVATE_WORDS.contains(&word)))
+        || PRIVATE_EXTENSIONS.contains(&extension))
+}
+
+fn has_private_word(path: &Path) -> bool {
+    path.to_string_lossy().to_snake_case().split('_').any(|word| PRIVATE_WORDS.contains(&word))
 }
 
 /// True for a SQLite database, such as a backup of Loom's.
