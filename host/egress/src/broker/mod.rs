@@ -48,7 +48,7 @@ struct CachedRoute {
 pub struct Grant {
     /// A tool that may reach nothing has no route.
     route: Option<Arc<Route>>,
-    secrets: Secrets,
+    secrets: Arc<Secrets>,
     /// Each open request holds one of the tool's `max-requests` permits.
     request_permits: Arc<Semaphore>,
     /// True once a server has sent this attempt a redirect.
@@ -76,8 +76,8 @@ impl Broker {
         let has_egress = spec.kind.endpoint().is_some() || !spec.access.egress.is_empty();
         let route = if has_egress { Some(self.route(spec)?) } else { None };
         let secrets = match &route {
-            Some(route) => Secrets::load(spec, &route.allowlist)?,
-            None => Secrets::load(spec, &Allowlist::default())?,
+            Some(route) => route.secrets(spec)?,
+            None => Secrets::load(spec, &Allowlist::default())?.into(),
         };
         let max_requests =
             spec.access.max_requests.map_or(DEFAULT_MAX_REQUESTS, |limit| limit.get() as usize);

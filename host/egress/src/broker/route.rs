@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use loom_manifest::ToolSpec;
+use parking_lot::Mutex;
 
 use crate::{
     client::{Client, Network},
     policy::{Allowlist, Origin},
-    secrets::expand,
+    secrets::{Secrets, expand},
 };
 
 /// All attempts at one deployed tool share its route.
 pub(super) struct Route {
     pub(super) allowlist: Allowlist,
     client: Client,
+    /// The secrets of the latest attempt.
+    secrets: Mutex<Option<Arc<Secrets>>>,
 }
 
 impl Route {
@@ -24,7 +27,19 @@ impl Route {
             Some(endpoint) => Allowlist::only(parse_origin(&endpoint.url)?),
             None => Allowlist::parse(&spec.access.egress)?,
         };
-        Ok(Self { allowlist, client: Client::new(spec, proxy, network)? })
+        Ok(Self { allowlist, client: Client::new(spec, proxy, network)?, secrets: Mutex::default() })
+    }
+
+    /// Returns the secrets for one attempt. Each attempt reads the values again, so that a rotated file applies at
+    /// once. But preparing to search for the values is slow, and is repeated only if one has changed.
+    pub(super) fn secrets(&self, spec: &ToolSpec) -> Result<Arc<Secrets>, String> {
+        let latest = self.secrets.lock().clone();
+        if let Some(secrets) = latest.filter(|secrets| secrets.are_current()) {
+            return Ok(secrets);
+        }
+        let secrets = Arc::new(Secrets::load(spec, &self.allowlist)?);
+        *self.secrets.lock() = Some(secrets.clone());
+        Ok(secrets)
     }
 
     /// Returns the client, but only if `origin` is on the allowlist.

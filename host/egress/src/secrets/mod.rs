@@ -106,10 +106,14 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Reads the values again for each attempt, so that a rotated file applies at once.
     pub(crate) fn load(spec: &ToolSpec, allowlist: &Allowlist) -> Result<Self, String> {
         let all: Vec<_> = bind(spec, allowlist)?.into_iter().map(Secret::load).collect::<Result<_, _>>()?;
         Ok(Self { patterns: scrub_patterns(all.iter()), all })
+    }
+
+    /// True if each value is still the one that the host has.
+    pub(crate) fn are_current(&self) -> bool {
+        self.all.iter().all(|secret| read(&secret.name).is_ok_and(|value| value == secret.value))
     }
 
     /// The tool's environment variables: the placeholder of each hidden secret, and the value of each plain secret.
@@ -132,7 +136,7 @@ impl Secrets {
 
     /// True if `bytes` hold the value of any secret.
     pub(crate) fn has_value_in(&self, bytes: &[u8]) -> bool {
-        self.patterns.scrub(bytes) != bytes
+        self.patterns.find(bytes).is_some()
     }
 
     /// The secrets that the tool sees only as placeholders.
@@ -149,6 +153,9 @@ impl Secrets {
     /// The scrubber delays text that looks like the start of a secret. If it looked for every secret, a host could
     /// learn another host's secret one character at a time, by seeing which of its guesses are delayed.
     pub(crate) fn patterns_for(&self, origin: &Origin) -> Arc<Patterns> {
+        if self.bound_to(origin).count() == self.all.len() {
+            return self.patterns.clone();
+        }
         scrub_patterns(self.bound_to(origin))
     }
 }

@@ -14,8 +14,48 @@ pub struct Patterns {
     pairs: Vec<(String, String)>,
     /// The character set of the bytes that are searched.
     charset: Charset,
-    /// Each character with which a match can start, in that character set.
-    starts: Vec<Vec<u8>>,
+    openings: Openings,
+}
+
+/// The pairs of bytes with which a match can start. They rule out nearly every offset without a comparison.
+struct Openings {
+    /// For each first byte, a bit for each second byte.
+    followers: Vec<[u128; 2]>,
+}
+
+impl Openings {
+    fn of<'a>(texts: impl Iterator<Item = &'a str>, charset: Charset) -> Self {
+        let spellings = |c: char| {
+            let escapes = ESCAPE_STARTS.into_iter().flat_map(move |start| escapes(start, c));
+            let both_cases = escapes.flat_map(|escape| [escape.to_ascii_uppercase(), escape]);
+            both_cases.chain([c.into()]).map(|spelling| charset.encode(&spelling).into_owned())
+        };
+        let first_byte = |c: char| charset.encode(c.encode_utf8(&mut [0; 4]))[0];
+        let mut openings = Self { followers: Vec::new() };
+        for text in texts {
+            let mut chars = text.chars();
+            let first = chars.next().expect("a text to find is not empty");
+            let next_bytes = match chars.next() {
+                Some(second) => ESCAPE_STARTS.into_iter().chain([second]).map(first_byte).collect(),
+                None => Vec::from_iter(0..=u8::MAX),
+            };
+            for bytes in spellings(first) {
+                bytes.get(1..2).unwrap_or(&next_bytes).iter().for_each(|&next| openings.add(bytes[0], next));
+            }
+        }
+        openings
+    }
+
+    fn add(&mut self, first: u8, second: u8) {
+        self.followers.resize(self.followers.len().max(usize::from(first) + 1), [0; 2]);
+        self.followers[usize::from(first)][usize::from(second / 128)] |= 1 << (second % 128);
+    }
+
+    /// False if no match can start at `bytes`, whatever comes after them.
+    fn allow(&self, bytes: &[u8]) -> bool {
+        let Some(followers) = self.followers.get(usize::from(bytes[0])) else { return false };
+        bytes.get(1).is_none_or(|second| followers[usize::from(second / 128)] >> (second % 128) & 1 == 1)
+    }
 }
 
 /// Where one of the texts was found, and what replaces it.
@@ -129,11 +169,8 @@ impl Patterns {
     }
 
     fn with_charset(pairs: Vec<(String, String)>, charset: Charset) -> Self {
-        let firsts = pairs.iter().flat_map(|(text, _)| text.chars().take(1).chain(ESCAPE_STARTS));
-        let mut starts: Vec<_> = firsts.map(|c| charset.encode(&c.to_string()).into_owned()).collect();
-        starts.sort();
-        starts.dedup();
-        Self { pairs, charset, starts }
+        let openings = Openings::of(pairs.iter().map(|(text, _)| &**text), charset);
+        Self { pairs, charset, openings }
     }
 
     /// The same patterns for bytes in `charset`, or `None` if the texts have the same bytes there as in UTF-8.
@@ -159,7 +196,10 @@ impl Patterns {
     }
 
     pub(super) fn scrub_text(&self, text: String) -> String {
-        if self.is_empty() { text } else { String::from_utf8_lossy(&self.scrub(text.as_bytes())).into() }
+        if self.is_empty() || self.find(text.as_bytes()).is_none() {
+            return text;
+        }
+        String::from_utf8_lossy(&self.scrub(text.as_bytes())).into()
     }
 
     /// Scrubs the prefix of `bytes` that further input could not change. Returns the result and that prefix's length.
@@ -185,15 +225,8 @@ impl Patterns {
     /// Looks for the first match. If several matches start at one offset, it takes the longest.
     fn search(&self, bytes: &[u8], is_final: bool) -> Search<'_> {
         let matcher = Matcher { charset: self.charset, is_final };
-        let mut can_start = [false; 256];
-        for start in &self.starts {
-            can_start[usize::from(start[0])] = true;
-        }
-        for at in (0..bytes.len()).filter(|at| can_start[usize::from(bytes[*at])]) {
+        for at in (0..bytes.len()).filter(|at| self.openings.allow(&bytes[*at..])) {
             let rest = &bytes[at..];
-            if self.starts.iter().all(|start| matcher.bytes(rest, start, <[u8]>::eq) == PrefixMatch::No) {
-                continue;
-            }
             let mut matches = Vec::new();
             for (text, replacement) in &self.pairs {
                 // A text that holds `%` or a backslash can look like an escape of itself, so both are tried.
