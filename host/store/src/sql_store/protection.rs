@@ -19,7 +19,7 @@ use crate::{
 impl DataProtection for SqlStore {
     async fn subjects(&self, tag: Option<&str>) -> Result<Vec<Subject>> {
         let tag = tag.map(String::from);
-        self.read(move |db| subjects::find(db, tag.as_deref())).await
+        self.read_small(move |db| subjects::find(db, tag.as_deref())).await
     }
 
     async fn put_subject(&self, subject: Subject) -> Result<()> {
@@ -47,6 +47,11 @@ impl DataProtection for SqlStore {
     }
 
     async fn encryption_key(&self, id: &str) -> Result<Option<String>> {
+        if let Backend::Sqlite { keys, .. } = &self.backend
+            && let Some(key) = keys.try_read_inline(|db| encryption_keys::get(db, id))
+        {
+            return Ok(key);
+        }
         let id = id.to_owned();
         self.read_keys(move |db| encryption_keys::get(db, &id)).await
     }

@@ -1,32 +1,75 @@
 //! The separate database that holds the subjects' encryption keys.
 //!
-//! No copy of a key may outlive the key. So this database has no WAL, and no connection stays open with
-//! pages in its cache. Rows are never deleted and all have the same size, so each key stays where it was
+//! No copy of a key may outlive the key. So this database has no WAL, and no connection keeps its
+//! pages between calls. Rows are never deleted and all have the same size, so each key stays where it was
 //! first written, and is overwritten there.
 
 use std::{
-    fs::File,
-    os::unix::fs::OpenOptionsExt,
+    fs::{self, File},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::{connection::wait_for_lock, folder::KEYS_FILE};
+use super::{
+    connection::{wait_for_lock, without_waiting},
+    folder::KEYS_FILE,
+};
 use crate::{
     sql::encryption_keys::SCHEMA,
     traits::{Fault, Result},
 };
 
 pub(crate) enum KeyDatabase {
-    Disk(PathBuf),
+    Disk(Arc<KeyFile>),
     Memory(Mutex<Connection>),
+}
+
+pub(crate) struct KeyFile {
+    path: PathBuf,
+    /// Opening the file takes ten times as long as reading a key, so one connection stays open.
+    idle: Mutex<Option<OpenFile>>,
+}
+
+struct OpenFile {
+    db: Connection,
+    /// The file may be replaced by a backup, or be lost, while the connection is open.
+    inode: u64,
+}
+
+impl KeyFile {
+    /// Runs `work` on the idle connection. Returns `None` if there is none, or if its file is no longer at the path.
+    fn on_idle<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Option<Result<T>> {
+        let inode = fs::metadata(&self.path).ok()?.ino();
+        let idle = self.idle.lock();
+        Some(idle.as_ref().filter(|file| file.inode == inode)?.run(work))
+    }
+
+    fn on_new<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        create_if_missing(&self.path);
+        // If the file is replaced between these two lines, the next call only opens it again.
+        let inode = fs::metadata(&self.path)?.ino();
+        let file = OpenFile { db: connect(&self.path)?, inode };
+        let value = file.run(work)?;
+        *self.idle.lock() = Some(file);
+        Ok(value)
+    }
+}
+
+impl OpenFile {
+    fn run<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let result = work(&self.db);
+        self.db.release_memory()?;
+        result
+    }
 }
 
 impl KeyDatabase {
     pub(crate) fn in_folder(folder: &Path) -> Self {
-        Self::Disk(folder.join(KEYS_FILE))
+        Self::Disk(Arc::new(KeyFile { path: folder.join(KEYS_FILE), idle: Mutex::default() }))
     }
 
     pub(crate) fn in_memory() -> rusqlite::Result<Self> {
@@ -44,6 +87,12 @@ impl KeyDatabase {
         self.run(false, work).await
     }
 
+    /// Runs a short read on the caller's thread. Returns `None` if that would have to wait, or if it fails.
+    pub(crate) fn try_read_inline<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Option<T> {
+        let Self::Disk(file) = self else { return None };
+        without_waiting(|| file.on_idle(work))?.ok()
+    }
+
     /// Runs `work`, and creates the file first if it does not exist.
     pub(crate) async fn write<T: Default + Send + 'static>(
         &self,
@@ -57,24 +106,26 @@ impl KeyDatabase {
         may_create: bool,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let path = match self {
+        let file = match self {
             Self::Memory(db) => return work(&db.lock()),
-            Self::Disk(path) => path.clone(),
+            Self::Disk(file) => file.clone(),
         };
         let run = move || {
-            if may_create || path.try_exists()? { work(&connect(&path)?) } else { Ok(T::default()) }
+            if may_create || file.path.try_exists()? { file.on_new(work) } else { Ok(T::default()) }
         };
         tokio::task::spawn_blocking(run).await.map_err(Fault::passing)?
     }
 }
 
-fn connect(path: &Path) -> Result<Connection> {
-    // This creates the file so that only its owner can read it. It must not open a file that exists,
-    // because closing any handle on a file drops all of this process's locks on that file.
+/// Creates the file so that only its owner can read it. This must not open a file that exists, because closing any
+/// handle on a file drops all of this process's locks on that file.
+fn create_if_missing(path: &Path) {
     static CREATING: Mutex<()> = Mutex::new(());
-    let creating = CREATING.lock();
+    let _creating = CREATING.lock();
     drop(File::options().write(true).create_new(true).mode(0o600).open(path));
-    drop(creating);
+}
+
+fn connect(path: &Path) -> Result<Connection> {
     let mut db = Connection::open(path)?;
     db.busy_handler(Some(wait_for_lock))?;
     db.execute_batch(&format!(

@@ -151,6 +151,8 @@ impl Shared {
         for group in groups(queue, MAX_GROUP) {
             let (works, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
             let results = write_group(&works, |works| self.commit(works));
+            // The callers still hold what they share with their jobs, so they free it on the threads that made it.
+            drop(works);
             self.activity.record_commit();
             self.queued.fetch_sub(replies.len(), Relaxed);
             for (reply, result) in replies.into_iter().zip(results) {
