@@ -63,6 +63,7 @@ fn assemble(storage: Storage, runtime: Runtime, config: &Config) -> DriverContex
         modules,
         capacity,
         notifier,
+        shared_threads: tokio::runtime::Handle::current(),
         max_batch: config.batch,
         evict_always: config.evict_always,
     }

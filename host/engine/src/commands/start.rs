@@ -33,6 +33,9 @@ const GENERATED_ID_LENGTH: usize = 20;
 pub enum Placement {
     /// This node runs the execution at once, if it can. Otherwise the execution is queued.
     Here,
+    /// Like `Here`, for a caller that waits for the result. The execution runs on the caller's own thread. That is
+    /// faster, and as each such caller has only one execution, they cannot pile up on one thread.
+    WithCaller,
     /// The first node whose sweep finds the execution runs it.
     Queued,
 }
@@ -90,11 +93,11 @@ pub async fn start_and_watch(
     let (row, execution) = build_execution(engine, request, checked, project, previous).await?;
     let id = row.id.clone();
     let node = engine.node();
-    let runs_here = placement == Placement::Here
+    let runs_here = placement != Placement::Queued
         && !row.is_unowned
         && !node.leaves_unowned(node.parties_of(&id, &row.flow), row.label.as_deref(), 0);
     let watch = engine.watch(&id);
-    if create(engine, Arc::new(row), runs_here.then_some(execution)).await? {
+    if create(engine, Arc::new(row), runs_here.then_some(execution), placement).await? {
         return Ok((id, Some(watch)));
     }
     // Whoever has taken the id meanwhile has made the new run, so this start does not make another.
@@ -279,10 +282,12 @@ async fn create(
     engine: &Engine,
     row: Arc<NewExecution>,
     to_run_here: Option<FreshExecution>,
+    placement: Placement,
 ) -> Result<bool> {
     if let Some(execution) = to_run_here {
         let (reply, from_driver) = oneshot::channel();
-        let pending = Some(PendingCreate { row: row.clone(), reply });
+        let stays_with_caller = placement == Placement::WithCaller;
+        let pending = Some(PendingCreate { row: row.clone(), reply, stays_with_caller });
         engine.node().adopt(Box::new(FreshExecution { pending, ..execution }));
         // No reply comes if this id already has a driver.
         if let Ok(is_created) = from_driver.await {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use loom_journal::ExecutionId;
+use tokio::runtime::Handle;
 
 use super::FreshExecution;
 use crate::{
@@ -25,6 +26,8 @@ pub(crate) struct DriverContext {
     pub(crate) tools: Arc<ToolAdmission>,
     pub(crate) capacity: Arc<Capacity>,
     pub(crate) notifier: Arc<Notifier>,
+    /// The runtime that the engine was made on. Its threads share their tasks, which a caller's thread may not do.
+    pub(crate) shared_threads: Handle,
     /// How many events of one execution may wait for a commit.
     pub(crate) max_batch: usize,
     /// Drops a flow's instance at every syscall, to show that the flow replays.

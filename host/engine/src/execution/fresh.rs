@@ -28,6 +28,8 @@ pub(crate) struct PendingCreate {
     pub(crate) row: Arc<NewExecution>,
     /// Tells the caller of the start whether the row was inserted.
     pub(crate) reply: oneshot::Sender<Result<bool, Fault>>,
+    /// True if the driver should run on that caller's thread.
+    pub(crate) stays_with_caller: bool,
 }
 
 /// An execution that this node has just created, or is about to create.

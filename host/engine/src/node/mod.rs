@@ -174,7 +174,13 @@ impl Node {
             Entry::Vacant(entry) => {
                 let signals = Arc::new(Signals::default());
                 self.note_running(Parked { parties, is_under_way: false });
-                let task = tokio::spawn(self.clone().drive(parties, id, signals.clone(), mode));
+                let stays_with_caller = mode.stays_with_caller();
+                let driver = self.clone().drive(parties, id, signals.clone(), mode);
+                let task = if stays_with_caller {
+                    tokio::spawn(driver)
+                } else {
+                    self.context.shared_threads.spawn(driver)
+                };
                 entry.insert(RunningDriver { signals, task: task.abort_handle() });
             }
         }

@@ -18,7 +18,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutStream;
 
-use super::settings::Settings;
+use super::{loops::Loops, settings::Settings};
 
 /// The number of file descriptors that are left for the store and for tools' connections.
 const RESERVED_DESCRIPTORS: u64 = 512;
@@ -35,15 +35,17 @@ pub(super) struct Connections {
     /// Each open connection holds one permit.
     permits: Arc<Semaphore>,
     limit: usize,
+    loops: Loops,
 }
 
 impl Connections {
     /// This raises the process's limit on open files as far as it may.
-    pub(super) fn new(api: Arc<Api>, settings: &Settings) -> Self {
+    pub(super) fn new(api: Arc<Api>, settings: &Settings) -> io::Result<Self> {
         let descriptors = shortage::raise_descriptor_limit();
         let for_clients = descriptors.saturating_sub(RESERVED_DESCRIPTORS).max(descriptors / 3);
         let limit = (2 * settings.max_requests as u64 + 1024).min(for_clients) as usize;
-        Self { api, client_timeout: settings.client_timeout, permits: Arc::new(Semaphore::new(limit)), limit }
+        let permits = Arc::new(Semaphore::new(limit));
+        Ok(Self { api, client_timeout: settings.client_timeout, permits, limit, loops: Loops::start()? })
     }
 
     /// Serves each connection in a task of its own. A client that is not accepted yet waits in the
@@ -54,7 +56,7 @@ impl Connections {
             match accept_one(&listener).await {
                 Ok(stream) => {
                     let connection = serve(self.api.clone(), stream, router.clone(), self.client_timeout);
-                    tokio::spawn(async move {
+                    self.loops.least_busy().spawn(async move {
                         connection.await;
                         drop(permit);
                     });
@@ -72,20 +74,23 @@ impl Connections {
         }
     }
 
-    /// Waits until every connection has closed, for at most the client timeout.
+    /// Waits until every connection has closed, for at most the client timeout, and then stops the loops.
     pub(super) async fn drain(&self) {
         let _ = timeout(self.client_timeout, self.permits.acquire_many(self.limit as u32)).await;
+        self.loops.stop().await;
     }
 }
 
-async fn accept_one(listener: &TcpListener) -> io::Result<TcpStream> {
+async fn accept_one(listener: &TcpListener) -> io::Result<std::net::TcpStream> {
     shortage::check_descriptors(DescriptorUser::Client)?;
     let (stream, _address) = listener.accept().await?;
-    Ok(stream)
+    stream.into_std()
 }
 
 /// Serves a connection until it closes. When the node stops, the request in progress may still finish.
-async fn serve(api: Arc<Api>, stream: TcpStream, router: Router, client_timeout: Duration) {
+async fn serve(api: Arc<Api>, stream: std::net::TcpStream, router: Router, client_timeout: Duration) {
+    // This registers the socket with the loop that serves it.
+    let Ok(stream) = TcpStream::from_std(stream) else { return };
     let _ = stream.set_nodelay(true);
     let mut stream = TimeoutStream::new(stream);
     stream.set_write_timeout(Some(client_timeout));

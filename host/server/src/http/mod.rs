@@ -2,7 +2,7 @@
 //!
 //! A request passes through these files in order:
 //!
-//! 1. `connections` accepts its connection.
+//! 1. `connections` accepts its connection, and serves it on one of the `loops`.
 //! 2. `middleware` authenticates it, and `capacity` admits it.
 //! 3. `routes` picks its handler. One generic handler, in `operations`, serves every operation. Each of the
 //!    other routes has a handler of its own.
@@ -16,6 +16,7 @@ mod connections;
 mod error;
 mod inspector;
 mod json;
+mod loops;
 mod mcp;
 mod middleware;
 mod monitoring;

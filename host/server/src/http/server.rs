@@ -34,7 +34,8 @@ pub struct Server {
 impl Server {
     /// Creates a server. It accepts no request until it is [run](Self::run).
     pub fn new(api: Arc<Api>, settings: Settings) -> std::result::Result<Arc<Self>, String> {
-        let connections = Connections::new(api.clone(), &settings);
+        let connections = Connections::new(api.clone(), &settings)
+            .map_err(|error| format!("cannot start the server's threads: {error}"))?;
         let telemetry = Telemetry::start(settings.collector.clone())?;
         api.engine().observe(telemetry.clone());
         let capacity = Capacity::new(&settings);

@@ -82,7 +82,11 @@ impl Operation for Start {
         self.check_conversation(context, caller, None).await?;
         let wait = self.wait;
         let until = self.until.unwrap_or_default();
-        let placement = if context.serving.has_started() { Placement::Here } else { Placement::Queued };
+        let placement = match wait {
+            _ if !context.serving.has_started() => Placement::Queued,
+            Some(wait) if wait.0 > 0 => Placement::WithCaller,
+            _ => Placement::Here,
+        };
         let request = self.into_request(context, caller)?;
         check_may_run_anew(context, caller, &request).await?;
         let (id, watch) = match commands::start_and_watch(&context.engine, &request, None, placement).await {

@@ -6,8 +6,8 @@
 
 use futures_util::FutureExt;
 use loom_journal::{Body, Failure, FailureKind, FrameNo, Phase, Step, code, payload::Empty};
-
 use loom_store::TicketFor;
+use tokio::runtime::Handle;
 
 use super::{
     Driver, DriverError,
@@ -127,8 +127,11 @@ impl Driver {
         let task = if is_alone && let Some(finished) = attempt.as_mut().now_or_never() {
             self.steps.add_finished(finished);
             None
+        } else if is_alone && !call.is_computing() {
+            Some(self.steps.spawn(attempt, &Handle::current()))
         } else {
-            Some(self.steps.spawn(attempt))
+            // The driver's own thread may be the only one of its runtime.
+            Some(self.steps.spawn(attempt, &self.context.shared_threads))
         };
         self.steps.add_launched(frame_no, LaunchedAttempt { task, call, started_at });
     }

@@ -19,7 +19,7 @@ use crate::{
 
 impl Driver {
     /// Inserts the execution's row. Returns false if its id is taken, its subject is closed, or the store refuses it.
-    pub(super) async fn create(&mut self, PendingCreate { row, reply }: PendingCreate) -> bool {
+    pub(super) async fn create(&mut self, PendingCreate { row, reply, .. }: PendingCreate) -> bool {
         self.log.add_own_row(row);
         if !self.is_paused && !self.awaits_admission() && !self.is_draining() && !self.log.is_full() {
             self.run_ahead().await;

@@ -23,6 +23,13 @@ pub(crate) enum DriverMode {
     NoticesOnly,
 }
 
+impl DriverMode {
+    pub(crate) fn stays_with_caller(&self) -> bool {
+        let Self::Fresh(fresh) = self else { return false };
+        fresh.pending.as_ref().is_some_and(|pending| pending.stays_with_caller)
+    }
+}
+
 /// An execution that this node owns, either as its creator or through a claim.
 pub(super) struct OwnedExecution {
     pub(super) state: State,

@@ -12,6 +12,7 @@ use std::{
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use loom_journal::{FrameNo, Millis, Sequence, Usage, payload::Retry};
+use tokio::runtime::Handle;
 use tokio::task::{self, AbortHandle, JoinSet};
 
 use crate::{
@@ -200,8 +201,9 @@ impl StepTracker {
     pub(super) fn spawn(
         &mut self,
         attempt: impl Future<Output = FinishedAttempt> + Send + 'static,
+        threads: &Handle,
     ) -> AbortHandle {
-        self.tasks.spawn(attempt)
+        self.tasks.spawn_on(attempt, threads)
     }
 
     pub(super) fn add_finished(&mut self, attempt: FinishedAttempt) {
