@@ -11,7 +11,7 @@ use crate::{
     Figures, median,
     node::{Node, SECRET, body_of, guests, loom_binary, new_id, scratch},
     warm_throughput,
-    workloads::{CLIENTS, Load, await_waiter, outputs, signal, timed},
+    workloads::{CLIENTS, Load, SIGNAL, outputs, signal, timed},
 };
 
 const LONG_LOG_STEPS: u32 = 10_000;
@@ -67,10 +67,10 @@ pub async fn long_wake() -> Figures {
         let other = new_id();
         connection.start("waiter", &other, "null").await;
         signal(&mut connection, &other).await;
-        await_waiter(&mut connection, &other).await;
+        connection.finish(&other, SIGNAL).await;
         let wake = async {
             signal(&mut connection, &id).await;
-            connection.finish(&id, r#"{"go":true}"#).await;
+            connection.finish(&id, SIGNAL).await;
         };
         [("ms", 1000.0 * timed(wake).await)].into()
     })

@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub const CLIENTS: usize = 64;
-const SIGNAL: &str = r#"{"go":true}"#;
+pub const SIGNAL: &str = r#"{"go":true}"#;
 
 /// Returns the output that a flow of `steps` steps must produce.
 pub fn outputs(steps: u32) -> String {

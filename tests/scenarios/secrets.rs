@@ -118,6 +118,20 @@ fn a_missing_secret_blocks_the_flow_and_a_file_supplies_it() {
 }
 
 #[test]
+fn a_running_server_uses_a_rotated_file_at_once() {
+    let project = Project::new();
+    project.edit("[tools.once]", "[tools.once]\nsecrets = [\"KEY\"]\nheaders = { x-key = \"${KEY}\" }");
+    project.set_secret("KEY_FILE", "key.txt");
+    project.write("key.txt", "dummy-old");
+    let server = project.serve(&[]);
+    for (index, value) in ["dummy-old", "dummy-new"].into_iter().enumerate() {
+        project.write("key.txt", value);
+        server.run(value, json!([call(ask("once", "a"))]));
+        assert_has(&project.mock.requests()[index].text, &format!("x-key: {value} |"));
+    }
+}
+
+#[test]
 fn a_host_that_is_not_sent_a_secret_cannot_guess_its_way_to_it() {
     let project = Project::new();
     let bound = crate::support::mock::Mock::start();

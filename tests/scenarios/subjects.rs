@@ -389,3 +389,16 @@ fn a_lost_key_file_or_a_wrong_master_key_makes_no_new_key_and_fails_nobody_for_g
     assert_has(project.line("key abandon").exits(0).out, "now erased: 1");
     ["ada", "bo"].iter().for_each(|subject| drop(start(subject).exits(0)));
 }
+
+#[test]
+fn a_lost_key_file_and_its_restored_copy_are_noticed_by_a_running_server() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let start = || server.loom(&["run", "script", "--subject", "ada", "--input", "[]"]);
+    start().exits(0);
+    let keys = fs::read(project.path(".loom/keys.db")).unwrap();
+    fs::remove_file(project.path(".loom/keys.db")).unwrap();
+    start().exits(2).says("restore keys.db");
+    project.write(".loom/keys.db", keys);
+    start().exits(0);
+}

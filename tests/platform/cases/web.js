@@ -268,9 +268,21 @@ export function sortingOrdersTiesAsV8Does() {
   ];
   const orders = [0, 1, 3, 20, 300].flatMap((length) => {
     const items = Array.from({ length }, (_, id) => ({ id, key: (id * id) % 7 }));
-    return comparisons.map((compare) => items.toSorted(compare).map((item) => item.id).join());
+    return comparisons.map((compare) =>
+      items
+        .toSorted(compare)
+        .map((item) => item.id)
+        .join(),
+    );
   });
   const sparse = Object.assign([], { 0: undefined, 2: 5, 3: 1 }).sort((a, b) => a - b);
   const arrayLike = Array.prototype.sort.call({ 0: 2, 1: 1, length: 2 }, (a, b) => a - b);
-  return [orders, Object.keys(sparse), sparse.join(), arrayLike, [10, 9].sort(), Object.keys(Array.prototype)];
+  return [
+    orders,
+    Object.keys(sparse),
+    sparse.join(),
+    arrayLike,
+    [10, 9].sort(),
+    Object.keys(Array.prototype),
+  ];
 }

@@ -37,7 +37,8 @@ def rehearse(run_flow: Callable[[str, str], object], call_tool: Callable[[str, s
 
     @flow
     async def repeat(count: int) -> list[object]:
-        return [await step(echo, {"items": [index, "text"]}) for index in range(count)]
+        item: dict[str, list[int | str]] = {"items": [count, "text"]}
+        return [await step(echo, item) for _ in range(count)]
 
     real = _host.concurrent, _host.environment
     _host.concurrent = _host.environment = _EchoingHost()
