@@ -56,13 +56,9 @@ fn files_work_as_in_cpython_and_private_ones_stay_out() {
 
     let output = project.loom(&["run", "main", "--id", "e"]).says("the tool prints").output();
     let shop = ["shop/__init__.py", "shop/plugin.py", "shop/prices.csv"];
-    let files = [
-        &["accessToken.txt", "api_key.txt", "app.py", "keys.json", "operations.py", "pyproject.toml"][..],
-        &shop,
-    ]
-    .concat();
+    let files = [&["app.py", "keys.json", "operations.py", "pyproject.toml"][..], &shop].concat();
     assert_eq!(output["files"], json!(files));
-    assert_eq!(output["withheld"], json!(vec![["PermissionError", "EACCES"]; 2]));
+    assert_eq!(output["withheld"], json!([true, ["FileNotFoundError", "ENOENT"]]));
     assert_eq!(output["in_flow"], expected);
     assert_eq!(output["in_tool"], expected);
     assert_eq!(output["folders"], json!(vec![json!([["from-build"], "mail", ["CHAT"]]); 2]));

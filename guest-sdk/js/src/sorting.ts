@@ -24,7 +24,7 @@ export function installSorting(): void {
   const { forEach, sort, toSorted, toSpliced } = Array.prototype;
   const methods = {
     sort(this: unknown[], compare?: Compare): unknown[] {
-      if (typeof compare !== "function") return sort.call(this, compare);
+      if (typeof compare !== "function" || this.length < 2) return sort.call(this, compare);
       // As the standard requires, `undefined` comes last but for the holes, and neither is compared.
       const items: unknown[] = [];
       let missing = 0;

@@ -53,7 +53,7 @@ async def main():
         filled = failure.message
     return {
         "files": sorted(str(path) for path in Path().rglob("*") if path.is_file()),
-        "withheld": [operations.error_of(open, name) for name in ("api_key.txt", "accessToken.txt")],
+        "withheld": ["api_key.txt" in os.listdir(), operations.error_of(open, "api_key.txt")],
         "in_flow": operations.results(),
         "in_tool": await loom.step(operate),
         "folders": [await loom.step(use_folders) for _ in range(2)],

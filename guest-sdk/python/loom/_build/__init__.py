@@ -51,5 +51,5 @@ def _unpack(archive: bytes) -> Any:
         tree.add(file["path"], tree.PackedFile(view[start:end], file["length"]))
         start = end
     for path in plan["withheld"]:
-        tree.add(path, tree.WithheldFile(path))
+        tree.add(path, tree.WithheldFile(writable=False, permissions=0))
     return plan

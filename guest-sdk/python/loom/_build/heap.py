@@ -7,6 +7,7 @@ import contextlib
 import gc
 import importlib
 import sys
+import weakref
 from types import CodeType
 from typing import Any
 
@@ -39,8 +40,8 @@ def freeze() -> None:
         kind = type(item)
         if id(kind) not in has_finalizer:
             has_finalizer[id(kind)] = any("__del__" in vars(base) for base in kind.__mro__)
-        # A program can tell whether an object with a finalizer is ever freed.
-        if has_finalizer[id(kind)]:
+        # A program can tell whether such an object is ever freed. Python itself refers weakly to every class.
+        if has_finalizer[id(kind)] or (weakref.getweakrefcount(item) and not issubclass(kind, type)):
             continue
         _native.make_immortal(item)
         waiting += gc.get_referents(item)

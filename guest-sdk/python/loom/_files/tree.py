@@ -15,8 +15,10 @@ TEMPORARY = "/tmp"
 
 # A fixed time keeps a module independent of when its files were saved. A ZIP file allows nothing before 1980.
 _BUILD_TIME = 315_619_200.0
-_LEFT_OUT = "the build leaves out hidden files, secrets and the folders of tools"
-_TO_INCLUDE = "if it holds none, add it to `include` in [tool.loom] of pyproject.toml"
+_LEFT_OUT = (
+    "the build leaves out hidden files, the folders of tools, and files with a word such as `key` or `token` in "
+    "their path; to add a file, list it under `include` in [tool.loom] of pyproject.toml"
+)
 _READ_ONLY = "write to a folder from `tempfile`, or to one of the tool's `dirs`"
 
 # `install` replaces every global that holds a function of `os`, so the original is kept in a tuple.
@@ -77,21 +79,12 @@ class PackedFile(File):
 
 
 class WithheldFile(File):
-    """A file that the build left out, because its name suggests a secret."""
+    """A file that the build left out, because its name suggests a secret. It exists only in its folder's list."""
 
-    __slots__ = ("path",)
-
-    def __init__(self, path: str) -> None:
-        super().__init__(False, 0)
-        self.path = path
+    __slots__ = ()
 
     def size(self) -> int:
         return 0
-
-    def contents(self) -> bytes:
-        refusal = error(errno.EACCES, self.path)
-        refusal.add_note(f"the build left it out, because its name suggests a secret; {_TO_INCLUDE}")
-        raise refusal
 
 
 class TemporaryFile(File):
@@ -162,6 +155,8 @@ class Place:
                 self.problem = errno.ENOTDIR
             self.parent = self.node if isinstance(self.node, Folder) else None
             self.node = self.parent and self.parent.entries.get(self.name)
+        if isinstance(self.node, WithheldFile):
+            self.node = None
 
     def existing(self) -> Node:
         if self.node is None:

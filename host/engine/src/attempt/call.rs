@@ -234,11 +234,6 @@ impl ToolCall {
         self.meter.note_end_of_slice();
     }
 
-    /// True if the attempt is keeping a CPU busy, or is expected to.
-    pub(crate) fn is_computing(&self) -> bool {
-        self.meter.is_computing()
-    }
-
     /// Meters bytes that were sent or received.
     pub fn count_bytes(&self, bytes: usize) {
         self.record().usage += Usage { bytes: bytes as u64, ..Usage::default() };

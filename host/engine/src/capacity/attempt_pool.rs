@@ -353,10 +353,6 @@ impl AttemptMeter {
         }
     }
 
-    pub(crate) fn is_computing(&self) -> bool {
-        self.usage.lock().charged[Resource::Computing as usize] > 0
-    }
-
     /// Must be called after each poll that leaves the attempt pending.
     pub(crate) fn note_pending(&self) {
         let usage = &mut *self.usage.lock();

@@ -33,8 +33,8 @@ const GENERATED_ID_LENGTH: usize = 20;
 pub enum Placement {
     /// This node runs the execution at once, if it can. Otherwise the execution is queued.
     Here,
-    /// Like `Here`, for a caller that waits for the result. The execution runs on the caller's own thread. That is
-    /// faster, and as each such caller has only one execution, they cannot pile up on one thread.
+    /// Like `Here`, for a caller that waits for the result. The flow runs on the caller's own thread, which is
+    /// faster. A caller that does not wait could pile many flows onto that one thread.
     WithCaller,
     /// The first node whose sweep finds the execution runs it.
     Queued,

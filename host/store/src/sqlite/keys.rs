@@ -9,6 +9,7 @@ use std::{
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -22,6 +23,9 @@ use crate::{
     sql::encryption_keys::SCHEMA,
     traits::{Fault, Result},
 };
+
+/// Opening another connection takes about this long.
+const MAX_WAIT_FOR_IDLE: Duration = Duration::from_micros(200);
 
 pub(crate) enum KeyDatabase {
     Disk(Arc<KeyFile>),
@@ -41,11 +45,13 @@ struct OpenFile {
 }
 
 impl KeyFile {
-    /// Runs `work` on the idle connection. Returns `None` if there is none, or if its file is no longer at the path.
+    /// Runs `work` on the idle connection. Returns `None` if that is missing or busy, or if its file is no longer at
+    /// the path.
     fn on_idle<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Option<Result<T>> {
-        let inode = fs::metadata(&self.path).ok()?.ino();
-        let idle = self.idle.lock();
-        Some(idle.as_ref().filter(|file| file.inode == inode)?.run(work))
+        let inode = fs::metadata(&self.path).ok().map(|metadata| metadata.ino());
+        let mut idle = self.idle.try_lock_for(MAX_WAIT_FOR_IDLE)?;
+        idle.take_if(|file| Some(file.inode) != inode);
+        Some(idle.as_ref()?.run(work))
     }
 
     fn on_new<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

@@ -24,14 +24,14 @@ use wasm_encoder::{
     Alias, CanonicalFunctionSection, CanonicalOption, Component, ComponentAliasSection, ComponentExportKind,
     ComponentExportSection, ComponentImportSection, ComponentSectionId, ComponentTypeRef,
     ComponentTypeSection, ComponentValType, CoreTypeSection, EntityType, ExportKind, InstanceSection,
-    ModuleArg, ModuleSection, ModuleType, PrimitiveValType,
+    ModuleArg, ModuleSection, ModuleType, PrimitiveValType, RawSection,
     reencode::{self, Reencode, ReencodeComponent, RoundtripReencoder},
 };
 use wasmparser::{
     BinaryReader, CanonicalFunction, ComponentAlias, ComponentAliasSectionReader,
     ComponentCanonicalSectionReader, Parser, ValidPayload, Validator, WasmFeatures, types::Types,
 };
-use wasmtime::{Result, bail};
+use wasmtime::{Result, bail, ensure};
 
 use crate::{
     memory::{MEMORY_EXPORT, memory_type},
@@ -62,6 +62,12 @@ enum CoreInstance {
 
 pub(crate) fn link(interpreter: &[u8]) -> Result<Vec<u8>> {
     let types = validate(interpreter)?;
+    let is_module = |section: &&RawSection<'_>| section.id == ComponentSectionId::CoreModule as u8;
+    let own_modules = sections(interpreter)?.iter().filter(is_module).count();
+    ensure!(
+        types.as_ref().module_count() as usize == own_modules,
+        "an interpreter must not import or export a core module"
+    );
     let program = Program::of(interpreter)?;
     let merged = Merged::of(&program)?;
 

@@ -1,6 +1,6 @@
 //! Works out what instantiating a component would make: its functions, globals and tables, with every import resolved.
 //!
-//! The component must be valid, so every index and name here exists.
+//! The component must be valid and must define all of its core modules, so every index and name here exists.
 
 use std::collections::HashMap;
 
@@ -166,12 +166,9 @@ impl<'a> Program<'a> {
     ) -> Result<Exports<'a>> {
         match instance {
             Instance::Instantiate { module_index, args } => {
-                let Some(module) = modules.get(module_index as usize) else {
-                    bail!("an interpreter must contain all of its modules")
-                };
                 let arguments =
                     args.iter().map(|argument| (argument.name, &instances[argument.index as usize]));
-                self.instantiate(module, &arguments.collect())
+                self.instantiate(modules[module_index as usize], &arguments.collect())
             }
             Instance::FromExports(exports) => exports
                 .iter()

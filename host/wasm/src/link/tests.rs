@@ -76,3 +76,13 @@ fn code_that_cannot_be_linked_is_refused_with_the_reason() {
         assert!(error.contains(reason), "{error}");
     }
 }
+
+#[test]
+fn a_component_that_imports_a_core_module_is_refused() {
+    let text = r#"(component
+        (import "m" (core module))
+        (core module (import "x" "y" (func)) (memory 1))
+        (core instance (instantiate 0)))"#;
+    let error = link(&wat::parse_str(text).unwrap()).unwrap_err().to_string();
+    assert!(error.contains("must not import or export a core module"), "{error}");
+}

@@ -74,6 +74,9 @@ responses! {
     }
 }
 
+/// A caller that waits for less than this is not taken to be waiting for the result.
+const MIN_WAIT_FOR_RESULT: Span = Span(5000);
+
 impl Operation for Start {
     type Output = Progress;
     const ROUTE: Route = Route::post("/v1/executions", Action::Start);
@@ -84,7 +87,7 @@ impl Operation for Start {
         let until = self.until.unwrap_or_default();
         let placement = match wait {
             _ if !context.serving.has_started() => Placement::Queued,
-            Some(wait) if wait.0 > 0 => Placement::WithCaller,
+            Some(wait) if wait >= MIN_WAIT_FOR_RESULT => Placement::WithCaller,
             _ => Placement::Here,
         };
         let request = self.into_request(context, caller)?;

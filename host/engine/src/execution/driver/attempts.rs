@@ -7,7 +7,6 @@
 use futures_util::FutureExt;
 use loom_journal::{Body, Failure, FailureKind, FrameNo, Phase, Step, code, payload::Empty};
 use loom_store::TicketFor;
-use tokio::runtime::Handle;
 
 use super::{
     Driver, DriverError,
@@ -127,10 +126,8 @@ impl Driver {
         let task = if is_alone && let Some(finished) = attempt.as_mut().now_or_never() {
             self.steps.add_finished(finished);
             None
-        } else if is_alone && !call.is_computing() {
-            Some(self.steps.spawn(attempt, &Handle::current()))
         } else {
-            // The driver's own thread may be the only one of its runtime.
+            // The attempt may compute for long, and no other thread could take it from a caller's thread.
             Some(self.steps.spawn(attempt, &self.context.shared_threads))
         };
         self.steps.add_launched(frame_no, LaunchedAttempt { task, call, started_at });
