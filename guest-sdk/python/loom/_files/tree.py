@@ -16,8 +16,8 @@ TEMPORARY = "/tmp"
 # A fixed time keeps a module independent of when its files were saved. A ZIP file allows nothing before 1980.
 _BUILD_TIME = 315_619_200.0
 _LEFT_OUT = (
-    "the build leaves out hidden files, the folders of tools, and files with a word such as `key` or `token` in "
-    "their path; to add a file, list it under `include` in [tool.loom] of pyproject.toml"
+    "the build leaves out hidden files, the folders of tools, and files with a word such as `key` or `token` "
+    "in their path; to add a file, list it under `include` in [tool.loom] of pyproject.toml"
 )
 _READ_ONLY = "write to a folder from `tempfile`, or to one of the tool's `dirs`"
 
@@ -79,7 +79,7 @@ class PackedFile(File):
 
 
 class WithheldFile(File):
-    """A file that the build left out, because its name suggests a secret. It exists only in its folder's list."""
+    """The build left this file out, because its name suggests a secret. Only its folder lists it."""
 
     __slots__ = ()
 
