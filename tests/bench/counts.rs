@@ -2,7 +2,14 @@
 //!
 //! One client runs flows in turn, so that no two flows share a commit.
 
-use std::{collections::BTreeMap, fs, process::Command};
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     Figures,
@@ -13,9 +20,9 @@ use crate::{
 const WARM_UP_FLOWS: u32 = 100;
 const FLOWS: u32 = 256;
 const PAGE_KIB: f64 = 4.0;
-/// Each figure counts the calls of these functions. rusqlite resets a statement once each time that it runs.
+/// Each figure counts the calls of the functions whose names end like this. rusqlite resets a statement once each time that it runs.
 const COUNTED_CALLS: [(&str, &[&str]); 2] = [
-    ("allocations", &["mi_malloc_aligned", "mi_zalloc_aligned", "mi_realloc_aligned"]),
+    ("allocations", &["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc"]),
     ("sql_statements", &["sqlite3_reset"]),
 ];
 
@@ -38,13 +45,32 @@ fn context_switches(node: &Node) -> f64 {
     statuses.map(|status| sum_after("ctxt_switches:", &status)).sum()
 }
 
-/// Returns how many pages of its memory image an instance has written, on average. The pool restores each of them.
+/// Returns how many pages of its memory an instance has written, on average. The pool restores each of them.
 fn pages_reset(node: &Node) -> f64 {
-    let maps = fs::read_to_string(format!("/proc/{}/smaps", node.process.id())).unwrap();
-    let images =
-        maps.split("VmFlags:").filter(|map| map.contains("wasm-memory-image") && map.contains(" rw-p "));
-    let written = Vec::from_iter(images.map(|map| sum_after("Anonymous:", map) / PAGE_KIB));
+    let smaps = fs::read_to_string(format!("/proc/{}/smaps", node.process.id())).unwrap();
+    let maps = Vec::from_iter(smaps.split("VmFlags:"));
+    // A memory is a run of writable mappings around its image. Inaccessible mappings lie between the memories.
+    let runs = maps.split(|map| !map.contains(" rw-p "));
+    let memories = runs.map(|run| run.concat()).filter(|run| run.contains("wasm-memory-image"));
+    let written = Vec::from_iter(memories.map(|memory| sum_after("Anonymous:", &memory) / PAGE_KIB));
     written.iter().sum::<f64>() / written.len() as f64
+}
+
+/// Returns how many system calls the server makes for one flow.
+async fn system_calls(node: &Node) -> f64 {
+    let mut strace = Command::new("strace")
+        .args(["--follow-forks", "--summary-only", "--summary-columns=calls"])
+        .arg(format!("--attach={}", node.process.id()))
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect("strace is installed");
+    let mut lines = BufReader::new(strace.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.next().unwrap().contains("attached"));
+    run_flows(node, FLOWS).await;
+    kill_process(Pid::from_child(&strace), Signal::INT).unwrap();
+    let total = lines.find_map(|line| line.strip_suffix("total")?.trim().parse::<f64>().ok());
+    strace.wait().unwrap();
+    total.unwrap() / f64::from(FLOWS)
 }
 
 /// Returns what the kernel counts, on an ordinary server.
@@ -54,7 +80,12 @@ async fn from_kernel(manifest: &str) -> Figures {
     let before = context_switches(&node);
     run_flows(&node, FLOWS).await;
     let switches = (context_switches(&node) - before) / f64::from(FLOWS);
-    [("context_switches", switches), ("pages_reset_per_instance", pages_reset(&node))].into()
+    [
+        ("context_switches", switches),
+        ("pages_reset_per_instance", pages_reset(&node)),
+        ("system_calls", system_calls(&node).await),
+    ]
+    .into()
 }
 
 /// Returns how often each function was called, from a profile with uncompressed names.
@@ -75,7 +106,7 @@ async fn from_callgrind(manifest: &str) -> Figures {
     let folder = scratch();
     let output = folder.path().join("profile");
     let output_option = format!("--callgrind-out-file={}", output.display());
-    let options = ["--instr-atstart=no", "--collect-systime=yes", "--compress-strings=no", &output_option];
+    let options = ["--instr-atstart=no", "--compress-strings=no", &output_option];
     let node = Node::start_under(
         &[&["valgrind", "--quiet", "--tool=callgrind"], &options[..]].concat(),
         manifest,
@@ -96,12 +127,15 @@ async fn from_callgrind(manifest: &str) -> Figures {
     control("--dump");
 
     let profile = fs::read_to_string(output.with_extension("1")).unwrap();
-    let totals = profile.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap();
-    let totals = totals.split(' ').map(|total| total.parse::<f64>().unwrap());
-    let mut figures = Figures::from_iter(["instructions", "system_calls"].into_iter().zip(totals));
+    // `callgrind_annotate` can show where the instructions went.
+    fs::write(folder.path().with_file_name(format!("{manifest}.callgrind")), &profile).unwrap();
+    let mut figures = Figures::from([("instructions", sum_after("totals:", &profile))]);
     let calls = calls(&profile);
     for (name, functions) in COUNTED_CALLS {
-        figures.insert(name, functions.iter().flat_map(|function| calls.get(function)).sum());
+        let is_counted = |callee: &str| functions.iter().any(|function| callee.ends_with(function));
+        let total = calls.iter().filter(|(callee, _)| is_counted(callee)).map(|(_, count)| count).sum();
+        assert!(total > 0.0, "the profile has no calls of {functions:?}");
+        figures.insert(name, total);
     }
     figures.into_iter().map(|(name, total)| (name, total / f64::from(FLOWS))).collect()
 }

@@ -71,7 +71,9 @@ fn serve(command: &mut Command) -> (Child, String) {
     let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
     let url = |line: String| Some(serde_json::from_str::<Value>(&line).ok()?["url"].as_str()?.to_owned());
     let address = lines.find_map(url).unwrap().trim_start_matches("http://").trim_end_matches('/').into();
-    std::thread::spawn(move || lines.for_each(|line| eprintln!("{line}")));
+    std::thread::spawn(move || {
+        lines.filter(|line| !line.contains(r#""level":"INFO""#)).for_each(|line| eprintln!("{line}"))
+    });
     (process, address)
 }
 

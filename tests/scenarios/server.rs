@@ -327,10 +327,12 @@ fn sigterm_lets_a_running_step_finish_and_leaves_the_rest() {
     let server = project.serve(&[]);
     project.mock.hold("slow");
     server.post("/v1/executions", json!({"flow": "script", "id": "e", "input": [call(ask("once", "slow")), call(ask("once", "next"))]})).ok();
-    let stream = server.stream("/v1/executions/e/stream", &[]);
+    let mut stream = server.stream("/v1/executions/e/stream", &[]);
+    // A stream that has not begun when the server stops sends nothing.
+    stream.next().unwrap();
     project.mock.await_request("slow", 1);
     server.process.signal("TERM");
-    assert!(stream.last().unwrap().kind != "end");
+    assert!(stream.all(|message| message.kind != "end"));
     until("it stops listening", || server.get("/healthz").status != 200);
     project.mock.release("slow");
     server.process.wait().exits(0);

@@ -6,12 +6,12 @@ use axum::{
 };
 use http::{Uri, header};
 use loom_api::{ErrorCode, Result};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Parses `json`, which may start with a byte order mark. `what` names it in an error.
-pub(super) fn parse_json<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
+pub(super) fn parse_json<'a, T: Deserialize<'a>>(what: &str, json: &'a [u8]) -> Result<T> {
     let json = json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json);
     serde_json::from_slice(json)
         .map_err(|error| ErrorCode::Invalid.with(format!("{what} is not right: {error}")))

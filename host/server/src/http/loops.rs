@@ -1,7 +1,7 @@
 //! One event loop for each core, on which connections are served.
 //!
 //! A loop has one thread, and no other thread takes its tasks. So a request, and an execution that the request waits
-//! for, stay in one core's cache. On threads that share their tasks, the same work takes a third more CPU time.
+//! for, stay in one core's cache. On threads that share their tasks, the same work takes about a tenth more CPU time.
 
 use std::{io, mem::take, thread::available_parallelism, time::Duration};
 

@@ -10,9 +10,10 @@ use http::Method;
 use loom_api::{
     Caller, ErrorCode, Operation, Result,
     operations::{Deploy, Module, Package},
-    views::Value,
 };
 use loom_journal::Json;
+use serde::de::value::MapDeserializer;
+use serde_json::value::RawValue;
 
 use super::{
     error::HttpResult,
@@ -49,17 +50,16 @@ pub(super) async fn handle<O: Operation>(
 /// Builds an operation from a JSON body and from the parameters of the path and query. A parameter
 /// overrides the body's field of the same name.
 fn parse_post<O: Operation>(body: &[u8], parameters: Vec<(String, String)>) -> Result<O> {
-    let mut fields: BTreeMap<String, Value> =
+    let parameters =
+        Vec::from_iter(parameters.into_iter().map(|(name, value)| (name, Json::of(&value).raw())));
+    let mut fields: BTreeMap<String, &RawValue> =
         if body.trim_ascii().is_empty() { BTreeMap::new() } else { parse_json("the body", body)? };
-    for (name, value) in parameters {
-        fields.insert(name, Json::of(&value).raw());
-    }
-    parse_json("the request", &to_json(&fields)).map_err(|mut error| {
-        // The line and column refer to the merged fields, and not to what the client sent.
-        if let Some(position) = error.message.rfind(" at line ") {
-            error.message.truncate(position);
-        }
-        error
+    fields.extend(parameters.iter().map(|(name, value)| (name.clone(), &**value)));
+    O::deserialize(MapDeserializer::<_, serde_json::Error>::new(fields.into_iter())).map_err(|error| {
+        // A line and column would count from the start of one field, and not from the start of the body.
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        ErrorCode::Invalid.with(format!("the request is not right: {cause}"))
     })
 }
 

@@ -57,7 +57,7 @@ fn pool(size: PoolSize) -> PoolingAllocationConfig {
     pool.max_core_instance_size(4 << 20);
     pool.table_elements(50_000).table_keep_resident(64 << 10);
     // If the kernel can say which pages were written, resetting those pages is faster than unmapping them.
-    // Python writes over 1 MiB in even the shortest call, and takes three times as long if that is unmapped.
+    // Python writes to 50 pages or more in even the shortest call, and each would otherwise fault again.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
         pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(4 << 20);
     }

@@ -10,6 +10,7 @@ mod output;
 mod stop;
 mod ticker;
 mod top_level;
+mod wasi;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -18,18 +19,18 @@ pub(crate) use limits::GROWTH_STEP;
 use limits::{CpuMeter, MemoryLimiter};
 use loom_egress::GrantedCall;
 use loom_engine::{
-    capacity::shortage::{DescriptorUser, Headroom, MemoryNeed, check_descriptors},
+    capacity::shortage::{Headroom, MemoryNeed},
     guest::SyscallChannel,
 };
-use loom_journal::Json;
 use loom_manifest::{Size, Span};
 use output::Output;
 use parking_lot::Mutex;
 pub(crate) use stop::StopReason;
 pub(crate) use ticker::{TICK, Ticker};
 pub(crate) use top_level::{Environment, EnvironmentRead, TopLevel};
+use wasi::{open_folders, wasi_builder};
 use wasmtime::{Engine, Result, Store, bail, component::ResourceTable, format_err};
-use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 /// How many resources a guest may have open. With [`MAX_HEADER_BYTES`], this bounds how much of the host's
@@ -61,7 +62,8 @@ pub(crate) struct MemoryImage {
 /// The data of an instance's [`Store`].
 pub(crate) struct InstanceState {
     purpose: Purpose,
-    wasi: WasiCtx,
+    /// Most instances never need this, so it is made on first use.
+    wasi: Option<Box<WasiCtx>>,
     http: WasiHttpCtx,
     http_hooks: HttpHooks,
     pub(crate) table: ResourceTable,
@@ -93,16 +95,17 @@ impl InstanceState {
             Purpose::Setup | Purpose::TopLevel(_) => {}
         }
         let output = Output::new(purpose.clone());
-        let mut wasi = WasiCtx::builder();
-        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
-        wasi.monotonic_clock(TokioClock(tokio::time::Instant::now()));
-        wasi.stdout(output.stdout()).stderr(output.stderr());
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(MAX_HEADER_BYTES);
         let mut http_hooks = HttpHooks(None);
+        let mut wasi = None;
         if let Purpose::Tool(attempt) = &purpose {
             http_hooks = HttpHooks(Some(attempt.clone()));
-            grant_environment_and_folders(&mut wasi, attempt)?;
+            let folders = &attempt.call.spec.access.dirs;
+            // Opening a folder can fail, which must happen before the tool starts.
+            if !folders.is_empty() {
+                wasi = Some(Box::new(open_folders(wasi_builder(&purpose, &output), folders)?));
+            }
         }
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
@@ -111,7 +114,7 @@ impl InstanceState {
             memory: MemoryLimiter::new(memory_limit, headroom, &purpose),
             cpu: CpuMeter::new(cpu_limit, ticker.clone()),
             purpose,
-            wasi: wasi.build(),
+            wasi,
             http,
             http_hooks,
             table,
@@ -173,42 +176,11 @@ impl InstanceState {
     }
 }
 
-fn grant_environment_and_folders(wasi: &mut WasiCtxBuilder, attempt: &GrantedCall) -> Result<()> {
-    let spec = &attempt.call.spec;
-    for (name, value) in attempt.secrets().environment() {
-        wasi.env(name, value);
-    }
-    if let Some(model) = spec.kind.model() {
-        wasi.env("LOOM_MODEL", Json::of(model).text());
-        for (_, placeholder) in attempt.secrets().environment() {
-            wasi.env("LOOM_MODEL_KEY", placeholder);
-        }
-    }
-    for dir in &spec.access.dirs {
-        check_descriptors(DescriptorUser::Tool)?;
-        let permissions = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
-        wasi.preopened_dir(&dir.host, &dir.guest, permissions)
-            .map_err(|error| error.context(format!("cannot open the folder {}", dir.host.display())))?;
-    }
-    Ok(())
-}
-
-/// A tool's monotonic clock. The tool's sleeps use tokio's clock too, so the two agree even when that clock is paused.
-struct TokioClock(tokio::time::Instant);
-
-impl HostMonotonicClock for TokioClock {
-    fn resolution(&self) -> u64 {
-        1
-    }
-
-    fn now(&self) -> u64 {
-        self.0.elapsed().as_nanos() as u64
-    }
-}
-
 impl WasiView for InstanceState {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        let ctx =
+            self.wasi.get_or_insert_with(|| Box::new(wasi_builder(&self.purpose, &self.output).build()));
+        WasiCtxView { ctx, table: &mut self.table }
     }
 }
 
