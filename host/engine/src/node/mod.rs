@@ -175,7 +175,8 @@ impl Node {
                 let signals = Arc::new(Signals::default());
                 self.note_running(Parked { parties, is_under_way: false });
                 let stays_with_caller = mode.stays_with_caller();
-                let driver = self.clone().drive(parties, id, signals.clone(), mode);
+                // The future is over 10 KB, and spawning would copy it eight times.
+                let driver = Box::pin(self.clone().drive(parties, id, signals.clone(), mode));
                 let task = if stays_with_caller {
                     tokio::spawn(driver)
                 } else {

@@ -23,6 +23,10 @@ pub const RESERVED_CHARS: [char; 3] = [REPEAT_SEPARATOR, CHILD_SEPARATOR, GENERA
 
 /// Splits an execution's id into its tenant, if it has one, and the rest.
 pub fn parse_tenant(id: &str) -> (Option<&str>, &str) {
+    // Most ids have no `~`, and a search for one character is much quicker than a search for two.
+    if !id.contains(GENERATION_SEPARATOR) {
+        return (None, id);
+    }
     match id.split_once(TENANT_SEPARATOR) {
         Some((tenant, rest)) => (Some(tenant), rest),
         None => (None, id),
