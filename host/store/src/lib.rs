@@ -38,7 +38,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `traits` | The contract: each trait, with the types that it uses |
-//! | `open_error`, `node_locks`, `group_commit` | Small parts that several modules share |
+//! | `open_error`, `node_locks`, `group_commit`, `write_queue` | Small parts that several modules share |
 //! | `sql` | The schema and the queries, written once for both databases |
 //! | `sqlite`, `postgres` | The connections and transactions of each database |
 //! | `sql_store` | [`SqlStore`], which runs the queries on one of the two databases |
@@ -51,6 +51,7 @@ mod sql;
 mod sql_store;
 mod sqlite;
 mod traits;
+mod write_queue;
 
 pub use open_error::OpenError;
 pub use postgres::DatabaseUrl;

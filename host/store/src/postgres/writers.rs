@@ -11,7 +11,7 @@ use std::{
     any::{Any, TypeId},
     collections::BTreeMap,
     io,
-    sync::{Arc, mpsc},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -28,6 +28,7 @@ use crate::{
         locks::{BatchWrite, Lock},
     },
     traits::Result,
+    write_queue::{Groups, WriteQueue, write_queue},
 };
 
 /// A writer counts as stalled once its transaction has been open for this long.
@@ -140,20 +141,20 @@ enum Mode {
 
 /// The handle of one writing thread. The thread ends when the handle is dropped.
 struct Writer {
-    jobs: mpsc::Sender<(Job, Reply)>,
+    jobs: WriteQueue<(Job, Reply)>,
     /// When the thread began its current group, or `None` if it is idle.
     busy_since: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Writer {
     fn start(url: &DatabaseUrl, mode: Mode) -> io::Result<Self> {
-        let (jobs, queue) = mpsc::channel();
+        let (jobs, groups) = write_queue(MAX_GROUP);
         let writer = Self { jobs, busy_since: Arc::default() };
         let url = url.clone();
         let busy_since = writer.busy_since.clone();
         thread::Builder::new()
             .name("loom-postgres".into())
-            .spawn(move || serve(&url, &queue, &busy_since, mode))?;
+            .spawn(move || serve(&url, groups, &busy_since, mode))?;
         Ok(writer)
     }
 
@@ -170,12 +171,7 @@ impl Writer {
 }
 
 /// The loop of a writer's thread. After any fault it drops the connection, which rolls the transaction back.
-fn serve(
-    url: &DatabaseUrl,
-    queue: &mpsc::Receiver<(Job, Reply)>,
-    busy_since: &Mutex<Option<Instant>>,
-    mode: Mode,
-) {
+fn serve(url: &DatabaseUrl, groups: Groups<(Job, Reply)>, busy_since: &Mutex<Option<Instant>>, mode: Mode) {
     let mut idle = None;
     let mut commit = |jobs: &[Job]| {
         let connection = match idle.take().filter(PgConnection::is_open) {
@@ -193,9 +189,8 @@ fn serve(
         idle = Some(connection);
         Ok(values)
     };
-    for first in queue {
-        let (jobs, replies): (Vec<_>, Vec<_>) =
-            [first].into_iter().chain(queue.try_iter()).take(MAX_GROUP).unzip();
+    for group in groups {
+        let (jobs, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         *busy_since.lock() = Some(Instant::now());
         let results = write_group(&jobs, &mut commit);
         *busy_since.lock() = None;

@@ -11,7 +11,6 @@ mod connection;
 mod database;
 pub(crate) mod folder;
 mod formats;
-mod grouping;
 mod keys;
 mod source_folder;
 mod writer;

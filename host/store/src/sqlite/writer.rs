@@ -8,7 +8,6 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
-        mpsc,
     },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -21,11 +20,11 @@ use tokio::sync::oneshot;
 use super::{
     activity::Activity,
     connection::{begin_write, run_and_commit, without_waiting},
-    grouping::groups,
 };
 use crate::{
     group_commit::write_group,
     traits::{Fault, Result},
+    write_queue::{Groups, WriteQueue, write_queue},
 };
 
 /// A larger group would hold the write lock too long for other processes.
@@ -49,7 +48,7 @@ pub(crate) struct Writer {
 }
 
 struct WriterThread {
-    jobs: mpsc::Sender<Job>,
+    jobs: WriteQueue<Job>,
     handle: JoinHandle<()>,
 }
 
@@ -93,10 +92,10 @@ impl Writer {
             queued: 0.into(),
             activity: Activity::default(),
         });
-        let (jobs, queue) = mpsc::channel();
+        let (jobs, groups) = write_queue(MAX_GROUP);
         let handle = thread::Builder::new().name("loom-writer".into()).spawn({
             let shared = shared.clone();
-            move || shared.serve(&queue)
+            move || shared.serve(groups)
         })?;
         Ok(Self { shared, thread: Some(WriterThread { jobs, handle }) })
     }
@@ -147,8 +146,8 @@ impl Shared {
     }
 
     /// The loop of the writer's thread. It ends when the [`Writer`] is dropped.
-    fn serve(&self, queue: &mpsc::Receiver<Job>) {
-        for group in groups(queue, MAX_GROUP) {
+    fn serve(&self, groups: Groups<Job>) {
+        for group in groups {
             let (works, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
             let results = write_group(&works, |works| self.commit(works));
             // The callers still hold what they share with their jobs, so they free it on the threads that made it.
