@@ -39,7 +39,7 @@ fn main() {
 
 /// Builds the package `loom-NAME` with these `flags` for rustc, and copies the component to `output`.
 fn build(root: &Path, name: &str, flags: &[&str], output: &Path) -> bool {
-    // Beside the profiles' folders, so that checking, testing and releasing share one build.
+    // Beside the profiles' folders, so that all profiles share one build.
     let target = output.ancestors().nth(5).expect("it is inside the target folder").join("embedded");
     let component = target.join(TARGET).join(format!("sandbox/loom_{}.wasm", name.replace('-', "_")));
 

@@ -65,7 +65,8 @@ async fn system_calls(node: &Node) -> f64 {
         .spawn()
         .expect("strace is installed");
     let mut lines = BufReader::new(strace.stderr.take().unwrap()).lines().map(Result::unwrap);
-    assert!(lines.next().unwrap().contains("attached"));
+    let first_line = lines.next().unwrap();
+    assert!(first_line.contains("attached"), "{first_line}");
     run_flows(node, FLOWS).await;
     kill_process(Pid::from_child(&strace), Signal::INT).unwrap();
     let total = lines.find_map(|line| line.strip_suffix("total")?.trim().parse::<f64>().ok());

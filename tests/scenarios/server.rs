@@ -46,6 +46,7 @@ fn an_execution_is_started_joined_and_awaited_with_every_digit() {
         (json!({"flow": "echo", "id": "é ?%"}), 409, "another input"),
         (json!({"flow": "ech"}), 404, "did you mean `echo`"),
         (json!({"flow": "echo", "inptu": 1}), 400, "unknown field `inptu`"),
+        (json!({"look at line 3": 1}), 400, "unknown field `look at line 3`, expected"),
         (json!({"flow": "echo", "id": "a/b"}), 400, "holds `/`"),
         (json!({"flow": "echo", "id": ".."}), 400, "no URL can hold"),
         (json!({"flow": "echo", "wait": "soon"}), 400, "is not a duration"),

@@ -29,6 +29,8 @@ pub(crate) struct Groups<T> {
     ends: Receiver<()>,
     max_size: usize,
     max_wait: Duration,
+    /// True if the last group was full. The writes that it left behind have waited already.
+    has_backlog: bool,
 }
 
 struct EndGroup(SyncSender<()>);
@@ -45,7 +47,7 @@ pub(crate) fn write_queue<T>(max_size: usize) -> (WriteQueue<T>, Groups<T>) {
     let (write_sender, writes) = mpsc::channel();
     let (end_sender, ends) = mpsc::sync_channel(1);
     let queue = WriteQueue { writes: write_sender, end_group: Arc::new(EndGroup(end_sender)).into() };
-    (queue, Groups { writes, ends, max_size, max_wait: MAX_WAIT })
+    (queue, Groups { writes, ends, max_size, max_wait: MAX_WAIT, has_backlog: false })
 }
 
 impl<T> WriteQueue<T> {
@@ -62,8 +64,12 @@ impl<T> Iterator for Groups<T> {
 
     fn next(&mut self) -> Option<Vec<T>> {
         let first = self.writes.recv().ok()?;
-        let _ = self.ends.recv_timeout(self.max_wait);
-        Some([first].into_iter().chain(self.writes.try_iter()).take(self.max_size).collect())
+        if !self.has_backlog {
+            let _ = self.ends.recv_timeout(self.max_wait);
+        }
+        let group = Vec::from_iter([first].into_iter().chain(self.writes.try_iter()).take(self.max_size));
+        self.has_backlog = group.len() == self.max_size;
+        Some(group)
     }
 }
 
@@ -111,7 +117,10 @@ mod tests {
     async fn a_busy_thread_does_not_hold_its_writes_back_for_ever() {
         let (queue, mut groups) = write_queue(2);
         (0..3).for_each(|write| queue.send(write).unwrap());
-        // This blocks the thread, so only the time limit can end the groups.
-        assert_eq!([groups.next(), groups.next()], [Some(vec![0, 1]), Some(vec![2])]);
+        // This blocks the thread, so only the time limit can end the first group.
+        assert_eq!(groups.next(), Some(vec![0, 1]));
+        // A write that did not fit does not wait again.
+        groups.max_wait = Duration::MAX;
+        assert_eq!(groups.next(), Some(vec![2]));
     }
 }

@@ -58,7 +58,8 @@ fn parse_post<O: Operation>(body: &[u8], parameters: Vec<(String, String)>) -> R
     O::deserialize(MapDeserializer::<_, serde_json::Error>::new(fields.into_iter())).map_err(|error| {
         // A line and column would count from the start of one field, and not from the start of the body.
         let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        let cause = message.strip_suffix(&position).unwrap_or(&message);
         ErrorCode::Invalid.with(format!("the request is not right: {cause}"))
     })
 }
