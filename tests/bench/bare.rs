@@ -5,9 +5,8 @@ use std::time::Instant;
 
 use wasmtime::{
     Config, Enabled, Engine, PoolingAllocationConfig, Store, StoreContextMut,
-    component::{Component, Linker, ResourceTable},
+    component::{Component, Linker},
 };
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use self::loom::kernel::{
     concurrent::Completion,
@@ -19,16 +18,8 @@ wasmtime::component::bindgen!({ path: "../../wit", world: "app" });
 
 #[derive(Default)]
 struct HostState {
-    wasi: WasiCtx,
-    table: ResourceTable,
     /// The input of the step that is open.
     input: String,
-}
-
-impl WasiView for HostState {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
-    }
 }
 
 /// Links the component to a host that completes each step at once, with the step's input as its output.
@@ -41,7 +32,6 @@ fn link() -> AppPre<HostState> {
     let engine = Engine::new(Config::new().epoch_interruption(true).allocation_strategy(pool)).unwrap();
     let component = Component::from_file(&engine, guests().join("build/bench_flows.wasm")).unwrap();
     let mut linker = Linker::new(&engine);
-    wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
     let mut steps = linker.instance("loom:kernel/concurrent@1.1.0").unwrap();
     let execute = |mut store: StoreContextMut<'_, HostState>, (task,): (Task,)| {
         store.data_mut().input = task.input;
@@ -51,9 +41,7 @@ fn link() -> AppPre<HostState> {
         Ok((Completion { handle: 0, outcome: Ok(std::mem::take(&mut store.data_mut().input)) },))
     };
     steps.func_wrap("execute", execute).and_then(|()| steps.func_wrap("next", next)).unwrap();
-    for unused in ["sleep", "receive", "abandon"] {
-        steps.func_new(unused, |_, _, _, _| unreachable!("no floor calls it")).unwrap();
-    }
+    linker.define_unknown_imports_as_traps(&component).unwrap();
     AppPre::new(linker.instantiate_pre(&component).unwrap()).unwrap()
 }
 
