@@ -262,8 +262,9 @@ impl Connection {
 }
 
 fn check(answer: &str, id: &str, output: &str) {
-    let expected = format!(r#"{{"executionId":"{id}","status":"completed","output":{output}}}"#);
-    assert!(answer == expected, "a wrong result: {answer:.300}");
+    let expected = format!(r#"{{"executionId":"{id}","status":"completed","output":{output}"#);
+    let rest = answer.strip_prefix(&expected);
+    assert!(matches!(rest, Some("}" | r#","joined":true}"#)), "a wrong result: {answer:.300}");
 }
 
 /// Returns the offsets at which the body begins and ends, or `None` if the headers are incomplete.
