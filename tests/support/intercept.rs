@@ -7,7 +7,9 @@
 
 use std::{ops::RangeInclusive, path::Path, sync::Arc};
 
-use loom_journal::{ChunkAddress, Digest, ExecutionId, Fingerprint, Millis, Packed, Record, Sequence, Usage};
+use loom_journal::{
+    ChunkAddress, Digest, ExecutionId, Fingerprint, FrameNo, Millis, Packed, Record, Sequence, Usage,
+};
 use loom_store::*;
 use tokio::sync::broadcast;
 
@@ -87,6 +89,7 @@ intercept_trait! {
 intercept_trait! {
     impl Scheduling {
         fn find_due(node: &ClaimingNode, root: Option<&ExecutionId>, now: Millis, limits: &ClaimLimits) -> DueWork;
+        fn claim_even_if_idle(id: &ExecutionId, node: &ClaimingNode) -> Option<Claim>;
         fn find_owned_due(node: NodeId, now: Millis) -> Vec<ExecutionId>;
         fn set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
         fn spent(accounts: Vec<String>) -> Vec<Usage>;
@@ -213,5 +216,38 @@ intercept_trait! {
         fn backup(path: &Path) -> ();
         fn shrink() -> u64;
         fn trim_wal() -> bool;
+    }
+}
+
+intercept_trait! {
+    impl Requests {
+        fn find_request(id: &ExecutionId, request: &str) -> Option<BegunRequest>;
+        fn decide_posted(id: &ExecutionId, posting: Posting, verdict: &str) -> bool;
+        fn posted_verdict(id: &ExecutionId, posting: Posting) -> Option<String>;
+        fn withdraw_posted(id: &ExecutionId, posting: Posting) -> Option<String>;
+        fn call_path(from: &ExecutionId, to: &ExecutionId) -> Option<Vec<ExecutionId>>;
+        fn due_for_pruning(now: Millis, limit: usize) -> Vec<Row>;
+        fn forget_requests(id: &ExecutionId, requests: Arc<[Arc<str>]>, prune_at: Option<Millis>) -> ();
+    }
+}
+
+intercept_trait! {
+    impl Schedules {
+        fn schedule(name: &str) -> Option<ScheduleRow>;
+        fn list_schedules(filter: &ScheduleFilter) -> Vec<ScheduleRow>;
+        fn due_schedules(now: Millis, limit: usize) -> Vec<ScheduleRow>;
+        fn swap_schedule(old: Option<&str>, new: Arc<ScheduleRow>) -> bool;
+        fn delete_schedule(name: &str) -> ();
+    }
+}
+
+intercept_trait! {
+    impl Tasks {
+        fn claim_tasks(claim: Arc<TaskClaim>) -> Vec<ClaimedTask>;
+        fn find_task(handle: TaskHandle) -> Option<Task>;
+        fn extend_task(task: &Task, until: Millis, progress: Option<String>) -> bool;
+        fn end_task(end: Arc<TaskEnd>) -> bool;
+        fn recall_task(id: &ExecutionId, frame: FrameNo, interrupts: bool) -> bool;
+        fn expired_tasks(now: Millis, limit: usize) -> Vec<Task>;
     }
 }

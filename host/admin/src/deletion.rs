@@ -61,7 +61,7 @@ async fn check_not_needed_by_parent(engine: &Engine, child: &Row) -> Result<()> 
 }
 
 /// Appends the rows whose ids lie between `after` and `before`. Fails as soon as a page has a row that has not ended.
-async fn append_ended_rows(
+pub(crate) async fn append_ended_rows(
     engine: &Engine,
     mut after: String,
     before: &str,

@@ -49,6 +49,7 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
         None => None,
     };
 
+    let attribute_terms = engine.keys().attribute_terms(&state.attributes, seal.is_some()).await?;
     let execution = NewExecution {
         id: id.clone(),
         flow,
@@ -60,6 +61,8 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
         is_unowned: true,
         first_wait: FirstWait::Node(READY),
         follows: None,
+        attribute_terms,
+        first_mail: None,
     };
     let copy = ExecutionWithHistory {
         execution,

@@ -13,6 +13,7 @@
 mod audit;
 mod compaction;
 mod deletion;
+mod entity_history;
 mod erasure;
 mod export;
 mod forks;
@@ -22,6 +23,7 @@ mod private_notes;
 mod retention;
 mod retention_policy;
 mod schedules;
+mod serving;
 mod subjects;
 
 pub use audit::{Audit, audit};
@@ -34,5 +36,9 @@ pub use holds::{Hold, hold, set_hold};
 pub use import::import;
 pub use retention::{Collected, RetentionOutcome, collect};
 pub use retention_policy::retention_period;
-pub use schedules::serve;
+pub use schedules::{
+    NewSchedule, Schedule, backfill_schedule, delete_schedule, find_schedule, list_schedules, pause_schedule,
+    run_schedule, set_schedule,
+};
+pub use serving::serve;
 pub use subjects::{UnreadMessages, inbox, subject_ids};

@@ -192,7 +192,7 @@ fn to_reportable(result: Result<Option<RetentionOutcome>>) -> Result<Option<Rete
 }
 
 /// True if the log of `row` has an event of a kept type.
-async fn has_kept_events(engine: &Engine, row: &Row) -> Result<bool> {
+pub(crate) async fn has_kept_events(engine: &Engine, row: &Row) -> Result<bool> {
     let types = kept_types(engine, row).await?;
     if types.is_empty() {
         return Ok(false);

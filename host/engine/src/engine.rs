@@ -3,7 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::select;
-use loom_journal::{ExecutionId, Millis};
+use loom_journal::{ExecutionId, Millis, payload::SuspendReason};
 use loom_manifest::{Limits, Span};
 use loom_store::{ActivityCursor, ClaimLimits, ClaimingNode, Fault, Row, Store, WaitScope};
 use parking_lot::Mutex;
@@ -24,6 +24,9 @@ use crate::{
     storage::{Keyring, Keys, Lease, Storage},
     tools::{Runtime, ToolAdmission},
 };
+
+/// The shortest time between the starts of two rounds of chores.
+const CHORE_PAUSE: Millis = 10;
 
 /// One node. Dropping it without [`shutdown`](Self::shutdown) is a crash, and is as safe as a crash.
 ///
@@ -63,6 +66,7 @@ fn assemble(storage: Storage, runtime: Runtime, config: &Config) -> DriverContex
         modules,
         capacity,
         notifier,
+        request_lines: Default::default(),
         shared_threads: tokio::runtime::Handle::current(),
         max_batch: config.batch,
         evict_always: config.evict_always,
@@ -204,6 +208,7 @@ impl Engine {
         let mut last_read = None;
         loop {
             let changed = self.node.changed.notified();
+            let was_idle = self.node.is_idle();
             let due = sweep(&self.node, Some(&root)).await;
             let row = match head(id).await {
                 Ok(row) => row?,
@@ -223,7 +228,10 @@ impl Engine {
             let is_quiet = due.earliest.is_none_or(|time| time > after(self.now(), patience.0))
                 && !self.expects_turn(&root, patience).await.unwrap_or(false);
             let is_stuck = self.storage().health().skips_any_of(&root);
-            if is_quiet || is_stuck || (row.has_ended() && has_root_ended().await) {
+            // The family may have called an entity, or published an event, whose work is not in the family.
+            let are_others_done =
+                was_idle && self.node.is_idle() && !self.expects_reply(&row, patience, false);
+            if is_stuck || (are_others_done && (is_quiet || (row.has_ended() && has_root_ended().await))) {
                 return Some(row);
             }
             last_read = Some(row);
@@ -263,24 +271,36 @@ impl Engine {
     /// Runs every execution as it becomes due, for as long as the future is polled.
     ///
     /// `timed_work` returns the time at which it wants to be called next. It is also called after each new
-    /// deployment. Schedules are started that way.
+    /// deployment, and while the store has a [chore](loom_store::DueWork::next_chore) that is due.
     pub async fn serve<F: Future<Output = Option<Millis>>>(&self, mut timed_work: impl FnMut() -> F) -> ! {
         let fastest_poll = self.node.config.poll;
         let mut poll = fastest_poll;
         let mut cursor = ActivityCursor::default();
         let mut seen_version = 0;
         let mut next_call = None;
+        let mut last_call = 0;
         loop {
             let has_work = self.node.has_work.notified();
             let due = sweep(&self.node, None).await;
             let version = self.catalog().version;
-            if seen_version != version || next_call.is_some_and(|time| time <= self.now()) {
+            // A chore that keeps failing must not keep the node busy.
+            let next_chore = due.next_chore.map(|time| time.max(last_call + CHORE_PAUSE));
+            if seen_version != version
+                || next_call.into_iter().chain(next_chore).any(|time| time <= self.now())
+            {
                 seen_version = version;
+                last_call = self.now();
                 next_call = timed_work().await;
             }
             let is_idle = due.earliest == due.upcoming;
             poll = if is_idle { fastest_poll.max(IDLE_POLL.min(Span(2 * poll.0))) } else { fastest_poll };
-            let alarm = due.next_search().into_iter().chain(next_call).min().unwrap_or(after(0, u64::MAX));
+            let alarm = due
+                .next_search()
+                .into_iter()
+                .chain(next_call)
+                .chain(next_chore)
+                .min()
+                .unwrap_or(after(0, u64::MAX));
             let store_changed = async {
                 self.clock().sleep_until(after(self.now(), poll.0)).await;
                 cursor = self.store().wait_for_activity(cursor).await;
@@ -293,7 +313,7 @@ impl Engine {
     pub async fn is_parked(&self, head: &Row, patience: Span) -> Result<bool> {
         let now = self.now();
         let is_far = |time: Option<Millis>| time.is_none_or(|time| time > after(now, patience.0));
-        if !is_far(head.listing.wake_at) {
+        if !is_far(head.listing.wake_at) || self.expects_reply(head, patience, true) {
             return Ok(false);
         }
         let root = head.id.root();
@@ -304,6 +324,16 @@ impl Engine {
             self.store().find_due(&self.node.claimant(), Some(&root), now, &ClaimLimits::per_flow(0)).await?;
         // The head is read again, as the chain may have gone on or ended meanwhile.
         Ok(is_far(family.earliest) && self.history().head(&head.id.0).await? == *head)
+    }
+
+    /// True if `head` has waited for less than `patience` for a call's reply, or for a worker if there may be any.
+    fn expects_reply(&self, head: &Row, patience: Span, has_workers: bool) -> bool {
+        let waits = match head.listing.reason {
+            Some(SuspendReason::Call) => true,
+            Some(SuspendReason::Worker) => has_workers,
+            _ => false,
+        };
+        waits && self.now() < after(head.updated_at, patience.0)
     }
 
     /// True if a queue is likely to call a start or a step of the family of `root` within `patience`.

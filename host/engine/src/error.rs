@@ -74,4 +74,4 @@ impl Error {
 }
 
 /// A command's result.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -34,10 +34,11 @@ pub use protect::{
     BrokenEvent, Chunk, ChunkAddress, ChunkRef, ERASED, Key, Link, PublicKey, RecordEncoder, Signer, Verifier,
 };
 pub use state::{
-    AdmissionState, CancelState, Frame, Interaction, LogOrigin, Phase, Settled, State, Status, Step, Work,
+    AdmissionState, CancelState, Frame, Interaction, LogOrigin, Phase, RunningRequest, Settled, State,
+    Status, Step, Work, entity_input,
 };
 pub use syntax::pointer::MASKED;
 pub use values::{
-    Digest, Dollars, ExecutionId, Failure, FailureKind, Fingerprint, FrameNo, Json, Millis, Outcome,
-    SURFACE_PATCH, Sequence, Surfaces, Usage, code, escape_id, excerpt, present,
+    Attributes, Digest, Dollars, ExecutionId, Failure, FailureKind, Fingerprint, FrameNo, Json, Millis,
+    Outcome, SET_ATTRIBUTES, SURFACE_PATCH, Sequence, Surfaces, Usage, code, escape_id, excerpt, present,
 };

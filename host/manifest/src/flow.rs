@@ -1,6 +1,6 @@
 //! A flow's entry in `loom.toml`.
 
-use std::{num::NonZeroU32, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +65,15 @@ pub struct FlowSpec {
     /// The priority of the starts that give none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<Priority>,
+    /// The attributes that each execution takes from its input, each with its path of keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, String>,
+    /// The types of published event that start the flow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on: Vec<String>,
+    /// How long an entity keeps its past requests and their ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<Span>,
 }
 
 impl FlowSpec {

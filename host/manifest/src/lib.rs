@@ -35,7 +35,7 @@ pub use schema::Schema;
 pub use suggest::suggest;
 pub use tool::{
     Access, AttemptPolicy, ConnectionSpec, Connections, Dir, Endpoint, KindTraits, MEMORY, MENU, OnExhausted,
-    RetrySpec, SQL, SecretSpec, ToolEntry, ToolKind, ToolSpec, ValueChecks, add_granted_statements,
-    built_in_tools, check_retry, removed_statements, tool_header,
+    RetrySpec, SQL, SecretSpec, ToolEntry, ToolKind, ToolSpec, ValueChecks, WorkerSpec,
+    add_granted_statements, built_in_tools, check_retry, removed_statements, tool_header,
 };
 pub use units::{Rate, Size, Span};

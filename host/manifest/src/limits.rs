@@ -156,6 +156,9 @@ pub fn check_event(event_type: &str, payload: &Json) -> Result<(), String> {
     if event_type == loom_journal::SURFACE_PATCH {
         return loom_journal::Surfaces::check(payload);
     }
+    if event_type == loom_journal::SET_ATTRIBUTES {
+        return loom_journal::Attributes::default().with(payload).map(drop);
+    }
     if loom_journal::Body::KERNEL_TYPES.contains(&event_type) {
         return Err(format!("the event type {event_type} is reserved for the host"));
     }

@@ -9,11 +9,13 @@
 //! file, and register that below.
 
 mod budget;
+mod call;
 mod endpoint;
 mod input;
 mod mcp;
 pub mod memory;
 mod menu;
+mod publish;
 mod send;
 mod sql;
 pub mod state;
@@ -35,6 +37,8 @@ pub fn register_inline(runtime: Runtime) -> Runtime {
         .with_inline_provider(budget::BudgetTool)
         .with_inline_provider(memory::MemoryTool)
         .with_inline_provider(menu::MenuTool)
+        .with_inline_provider(call::CallTool)
+        .with_inline_provider(publish::PublishTool)
         .with_inline_provider(send::SendTool)
         .with_inline_provider(state::StateTool)
 }

@@ -58,7 +58,10 @@ impl InlineProvider for SendTool {
             Err(error @ Error::Erased(_)) => return Err(undeliverable(error.to_string())),
             key => key?,
         };
-        let body = seal_text(key.as_deref(), text_or_null(payload));
+        let payload = Json::parse(&text_or_null(payload)).expect("the payload is part of a JSON value");
+        let interface = || step.catalog.interface_of(step.history, step.modules, &head);
+        step.storage.retry_store_errors(interface).await?.check_message(&topic, &payload).map_err(invalid)?;
+        let body = seal_text(key.as_deref(), payload.text().into());
         let post = NewMail { to: to.clone(), at: step.now(), kind: MailKind::Message { id, topic }, body };
         Ok(InlineOutcome::write(Json::null(), Change::SendMail(post), Some(Condition::NotEnded(to))))
     }

@@ -48,6 +48,7 @@ pub(super) async fn prepare_fork(
     events.push(engine.keys().encoder(last_link, key.clone()).encode_next(&event, &mut chunks));
 
     let questions = open_questions(&state, key.as_deref());
+    let attribute_terms = engine.keys().attribute_terms(&state.attributes, key.is_some()).await?;
     let execution = NewExecution {
         id,
         flow: state.flow,
@@ -59,6 +60,8 @@ pub(super) async fn prepare_fork(
         is_unowned: true,
         first_wait: FirstWait::Node(READY),
         follows: None,
+        attribute_terms,
+        first_mail: None,
     };
     Ok(ExecutionWithHistory {
         execution,

@@ -85,6 +85,10 @@ impl Caller {
         Err(ErrorCode::Forbidden.with(format!("`{}` is only for the flows {flows}", self.name)))
     }
 
+    pub(crate) fn has_queue(&self, queue: &str) -> bool {
+        self.may(Action::Operate) || self.grant.queues.iter().any(|granted| granted == queue)
+    }
+
     /// Returns the tenant that a request acts for: the caller's own, or else the `requested` one.
     /// A caller with a tenant is refused any other.
     pub(crate) fn resolve_tenant(&self, requested: Option<String>) -> Result<Option<String>> {

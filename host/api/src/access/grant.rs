@@ -17,6 +17,14 @@ pub enum Action {
     Answer,
     /// Send a message.
     Send,
+    /// Make a request of an execution or an entity, and get its reply.
+    Call,
+    /// Publish an event.
+    Publish,
+    /// List, make, change and run schedules.
+    Schedule,
+    /// Claim and complete the tasks of the grant's `queues`.
+    Work,
     /// Cancel an execution.
     Cancel,
     /// Settle a step in doubt, or retry an execution.
@@ -45,7 +53,10 @@ loom_journal::documents! {
         actions: Vec<Action>,
         /// Narrows the actions to these flows. An empty list means every flow.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        flows: Vec<String>;
+        flows: Vec<String>,
+        /// The queues that the action `work` reaches.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        queues: Vec<String>;
         /// Narrows the actions to this tenant.
         tenant: String
     }

@@ -10,6 +10,7 @@ pub(crate) mod waiting;
 use loom_engine::{
     Engine,
     capacity::{FairPool, PoolPermit},
+    commands::Placement,
     history::Redaction,
 };
 use loom_journal::{ExecutionId, Sequence, State};
@@ -40,6 +41,11 @@ impl Context {
 
     pub(crate) fn store(&self) -> &dyn Store {
         self.engine.store()
+    }
+
+    /// Where to run an execution that nobody waits for. A node that is not serving may be about to exit.
+    pub(crate) fn placement(&self) -> Placement {
+        if self.serving.has_started() { Placement::Here } else { Placement::Queued }
     }
 
     pub(crate) fn tokens(&self) -> TokenStore<'_> {

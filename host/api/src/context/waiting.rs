@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
 use super::Context;
-use crate::error::Result;
+use crate::error::{ErrorCode, Result};
 
 /// The longest time that one request may wait.
 pub const MAX_WAIT: Span = Span(300_000);
@@ -86,6 +86,27 @@ pub(crate) async fn wait_for_chain(
             Some(_) => must_read = true,
             None => return read_head(context, id).await,
         }
+    }
+}
+
+/// Waits for `work`, which needs the chain `id` to run. A node that is not serving runs the chain meanwhile.
+/// This fails if the node starts to shut down first.
+pub(crate) async fn while_serving<T>(
+    context: &Context,
+    id: &ExecutionId,
+    work: impl Future<Output = T>,
+) -> Result<T> {
+    let run_or_stop = async {
+        while !context.serving.has_started() {
+            Box::pin(context.engine.drive(id, SHORT_TIMER)).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        context.serving.stopping().await;
+    };
+    tokio::select! {
+        biased;
+        output = work => Ok(output),
+        () = run_or_stop => Err(ErrorCode::Unavailable.with("the server is stopping; repeat the request with its id")),
     }
 }
 

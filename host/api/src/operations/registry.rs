@@ -16,7 +16,10 @@ pub fn visit_all(visitor: &mut impl OperationVisitor) {
     visit!(Start, Run, Wait, Recover, Resume, AnswerByKey, SendMessage, Cancel, Resolve, Retry);
     visit!(List, Show, Change, Events, Surface, Replay, Stats, Doctor, RetryAll, CancelAll, ResolveAll);
     visit!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
-    visit!(Transcript, Offers, Queues);
+    visit!(Transcript, Offers, Queues, Interfaces, Call, CallEntity, Publish);
+    visit!(ClaimTask, ClaimTasks, Heartbeat, CompleteTask, CompleteTasks);
+    visit!(ListSchedules, ShowSchedule, SetSchedule, DeleteSchedule);
+    visit!(PauseSchedule, ResumeSchedule, RunSchedule, BackfillSchedule);
     visit!(Compact, SetHold, Delete, Collect, Export, Import);
     visit!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
     visit!(ExportSubject, SubjectStatus, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap, AbandonKeys);

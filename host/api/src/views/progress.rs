@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     json::{Value, responses},
     outcome::FailureView,
+    reply::Reply,
     waiting::Waiting,
 };
 
@@ -33,7 +34,9 @@ responses! {
         /// True if the start found an existing execution with its id, and so started nothing.
         joined: bool,
         /// True if the result is left out, because another caller started the execution and this token lacks `read`.
-        withheld: bool
+        withheld: bool,
+        /// The reply to the request that a start carried.
+        reply: Reply
     }
 }
 
@@ -49,6 +52,7 @@ impl Progress {
             parked: None,
             joined: None,
             withheld: None,
+            reply: None,
         }
     }
 }

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loom_admin::Hold;
 use loom_journal::{
-    ExecutionId, Fingerprint, FrameNo, Millis, Sequence, State, Status, Usage, payload::SuspendReason,
-    present,
+    Attributes, ExecutionId, Fingerprint, FrameNo, Millis, Sequence, State, Status, Usage,
+    payload::SuspendReason, present,
 };
 
 use loom_store::QueueWait;
@@ -41,6 +41,9 @@ responses! {
         waiting: Vec<Waiting>,
         /// What the execution's own attempts have used.
         usage: Usage,
+        /// The values by which a list finds the execution.
+        #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+        attributes: Attributes,
         /// The surfaces that the execution's chain has published, by name.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         surfaces: BTreeMap<String, Value>,
@@ -119,6 +122,7 @@ impl StateView {
             input: state.start.input.raw(),
             waiting: Waiting::list(state, queued),
             usage: state.usage,
+            attributes: state.attributes.clone(),
             surfaces: state.surfaces.names().map(|name| (name.into(), state.surfaces.get(name))).collect(),
             lineage: lineage.collect(),
             frame_count: state.frames.len(),

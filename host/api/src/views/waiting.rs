@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::{
     AdmissionState, Digest, ExecutionId, FrameNo, Json, Millis, Phase, State, Status, Work,
-    payload::SuspendReason, present,
+    payload::{Dispatch, SuspendReason},
+    present,
 };
 use loom_store::{Obstacle, QueueWait, TicketFor};
 
@@ -140,6 +141,13 @@ impl Waiting {
                     message: Some("its node has had no room for another attempt yet".into()),
                     ..wait(SuspendReason::Queued)
                 }),
+                Phase::Running(attempt) => Some(match attempt.dispatched_to? {
+                    Dispatch::Worker => Self {
+                        message: Some(format!("a worker must claim and complete `{}`", frame.target)),
+                        ..wait(SuspendReason::Worker)
+                    },
+                    Dispatch::Call => wait(SuspendReason::Call),
+                }),
                 Phase::Backoff(time) => Some(Self { until: Some(*time), ..wait(SuspendReason::Backoff) }),
                 _ => None,
             },
@@ -157,7 +165,17 @@ impl Waiting {
             Work::Receive if state.wants_work(no) => {
                 Some(Self::new(state, SuspendReason::Message, &frame.target))
             }
-            Work::Gate(_) | Work::Receive | Work::None | Work::Inherited | Work::Abandon(_) => None,
+            Work::Accept if state.wants_work(no) => {
+                let names = Vec::from_iter(state.handlers.keys().map(|name| format!("`{name}`")));
+                let message = (!names.is_empty()).then(|| format!("it handles {}", names.join(", ")));
+                Some(Self { message, ..Self::new(state, SuspendReason::Request, &frame.name().into()) })
+            }
+            Work::Accept
+            | Work::Gate(_)
+            | Work::Receive
+            | Work::None
+            | Work::Inherited
+            | Work::Abandon(_) => None,
         }
     }
 

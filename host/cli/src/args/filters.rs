@@ -71,6 +71,7 @@ impl From<Filters> for List {
             newer_than: filters.newer_than,
             cursor: None,
             limit: None,
+            ..Self::default()
         }
     }
 }

@@ -62,7 +62,7 @@ async fn token(context: &mut CommandContext, command: TokenCommand) -> CommandRe
     match command {
         TokenCommand::Create { name, allow, flow, tenant } => {
             context.create_data_folder().await?;
-            let grant = Grant { actions: allow, flows: flow, tenant };
+            let grant = Grant { actions: allow, flows: flow, queues: Vec::new(), tenant };
             context.printer.new_token(&context.client.call(ops::CreateToken { name, grant }).await?)
         }
         TokenCommand::Ls => context.printer.tokens(&context.client.call(ops::ListTokens {}).await?),

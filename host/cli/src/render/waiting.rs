@@ -34,6 +34,7 @@ impl Printer {
             |verdict: &str| self.command_line("resolve", &[id, on], &format!("{digest_option}{verdict}"));
 
         match wait.reason {
+            SuspendReason::Worker | SuspendReason::Call | SuspendReason::Request => Default::default(),
             SuspendReason::Gate => {
                 let view = match &wait.view {
                     Some(view) => format!("\nit shows: {}", preview(view, LINE_WIDTH)),

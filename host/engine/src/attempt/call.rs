@@ -8,6 +8,7 @@ use loom_journal::{
 use loom_manifest::{Guards, Limits, ToolSpec, check_event};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
+use tokio::sync::Notify;
 
 use super::{
     Report,
@@ -27,6 +28,9 @@ const EVENT_OVERHEAD: usize = 64;
 const MAX_DENIALS: usize = 16;
 /// An attempt that has waited this long for the host gives up what it holds, as others may be waiting for that.
 const MAX_SHORTAGE_MS: u64 = 300_000;
+
+/// How long an `interruptible` tool that watches for a cancellation may go on after one.
+const CLEANUP_MS: u64 = 5000;
 
 /// The parts of the node that a running attempt uses.
 pub(crate) struct AttemptHost {
@@ -76,6 +80,8 @@ pub struct ToolCall {
     /// The driver whose flow made the call. A webhook's call has none.
     driver: Option<Arc<Signals>>,
     record: Mutex<AttemptRecord>,
+    /// Begins the moment that a cancelled attempt gets before it is cut off.
+    cut_off: Notify,
     meter: Arc<AttemptMeter>,
     host: Arc<AttemptHost>,
 }
@@ -94,6 +100,10 @@ pub(crate) struct AttemptRecord {
     is_finishing: bool,
     /// The shortage that has cut the attempt short, if any.
     shortage: Option<String>,
+    /// True if the execution is being cancelled.
+    is_cancelled: bool,
+    /// True if the tool has asked whether it is cancelled, and so may want to clean up.
+    pub(crate) watches_cancellation: bool,
 }
 
 /// What a tool emits as `loom.usage`.
@@ -129,6 +139,7 @@ impl ToolCall {
             lease: origin.lease,
             driver: origin.driver,
             record: Mutex::default(),
+            cut_off: Notify::new(),
             meter,
             host,
         }
@@ -237,6 +248,32 @@ impl ToolCall {
     /// Meters bytes that were sent or received.
     pub fn count_bytes(&self, bytes: usize) {
         self.record().usage += Usage { bytes: bytes as u64, ..Usage::default() };
+    }
+
+    /// True if the execution is being cancelled. A tool that asks this gets a moment to clean up.
+    pub fn is_cancelled(&self) -> bool {
+        let mut record = self.record();
+        record.watches_cancellation = true;
+        record.is_cancelled
+    }
+
+    /// Tells the tool of a cancellation. An `interruptible` tool is cut off a moment later.
+    pub(crate) fn cancel(&self, is_interruptible: bool) {
+        self.record().is_cancelled = true;
+        if is_interruptible {
+            self.cut_off.notify_one();
+        }
+    }
+
+    /// Returns a report once a cancelled attempt has had its moment to clean up.
+    pub(crate) async fn run_out_of_cleanup(&self) -> Option<Report> {
+        self.cut_off.notified().await;
+        self.host.clock.sleep_until(after(self.host.clock.now(), CLEANUP_MS)).await;
+        Some(Report::Interrupted(Failure::new(
+            FailureKind::Transient,
+            code::CANCELLED,
+            "the attempt was cut off",
+        )))
     }
 
     /// Sends provisional text to whoever is watching the execution.

@@ -23,6 +23,8 @@ impl Signals {
     pub(crate) const DRAIN: u8 = 4;
     /// There is a new deployment.
     pub(crate) const DEPLOYED: u8 = 8;
+    /// A caller waits in the chain's line of requests.
+    pub(crate) const REQUEST: u8 = 16;
 
     pub(crate) fn raise(&self, flag: u8) {
         self.flags.fetch_or(flag, SeqCst);

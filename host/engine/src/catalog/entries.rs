@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use loom_journal::{Failure, Fingerprint, Json, Millis};
+use loom_journal::{Attributes, Failure, Fingerprint, Json, Millis};
 use loom_manifest::{
     FlowSpec, Guard, Guards, Limits, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::guest::Export;
+use super::subject::value_at;
+use crate::guest::{Export, Interface};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Entries {
@@ -84,6 +85,8 @@ pub struct Flow {
     pub(crate) description: Option<Arc<str>>,
     pub(crate) input_schema: Option<Schema>,
     pub(crate) output_schema: Option<Schema>,
+    #[serde(default, skip_serializing_if = "Interface::is_empty")]
+    pub(crate) interface: Arc<Interface>,
     /// The entry that governs the flow. The flow of a bare file has none.
     pub(crate) entry: Option<FlowEntry>,
     /// The flows in the same manifest that come from the same component, including this flow. It may spawn
@@ -131,13 +134,22 @@ impl Flow {
     /// Checks `input` against the flow's schema. The error calls the flow `name`.
     pub(crate) fn check_input(&self, name: &str, input: &Json) -> Result<(), String> {
         let Some(schema) = &self.input_schema else { return Ok(()) };
-        let what = format!("the input of `{name}`");
-        if schema.sensitive().is_empty() {
-            schema.check(&what, input)
-        } else {
-            // The error must not quote a sensitive value.
-            schema.check_without_values(&what, input)
+        schema.check_discreetly(&format!("the input of `{name}`"), input)
+    }
+
+    pub(crate) fn is_entity(&self) -> bool {
+        self.interface.entity.is_some()
+    }
+
+    /// The attributes that the flow's entry takes from `input`. A field that the input lacks gives none.
+    pub(crate) fn attributes_of(&self, input: &Json) -> Result<Attributes, String> {
+        let mut attributes = Attributes::default();
+        for (name, path) in self.spec().iter().flat_map(|spec| &spec.attributes) {
+            if let Some(value) = value_at(input, path) {
+                attributes.set(name, &value).map_err(|why| format!("at `{path}` in the input, {why}"))?;
+            }
         }
+        Ok(attributes)
     }
 }
 

@@ -118,6 +118,7 @@ impl Catalog {
             description: None,
             input_schema: export.input_schema.clone(),
             output_schema: export.output_schema.clone(),
+            interface: export.interface.clone(),
             siblings: Vec::new(),
             entry: sibling.or(parent_flow).and_then(|flow| flow.entry.clone()),
         })

@@ -6,14 +6,14 @@
 use std::collections::BTreeSet;
 
 use loom_journal::{
-    Body, Fingerprint, Meta, State,
+    Body, Fingerprint, Json, Meta, State,
     payload::{SensitivePointers, Start, Verdict},
     syntax::pointer::overlaps,
 };
-use loom_manifest::Schema;
+use loom_manifest::{Schema, ToolKind};
 
-use super::{Catalog, Flow, agent_marks};
-use crate::guest::{LoadedModule, Request, Role};
+use super::{Catalog, Flow, agent_marks, subject::value_at};
+use crate::guest::{LoadedModule, Request, Role, marks_of};
 
 /// Turns pointers into a value into pointers into the payload that has that value at `path`.
 pub(crate) fn prefix_pointers(path: &str, pointers: &[String]) -> Vec<String> {
@@ -22,14 +22,21 @@ pub(crate) fn prefix_pointers(path: &str, pointers: &[String]) -> Vec<String> {
 
 impl Flow {
     /// The marks of the flow's input and output, or `None` if neither has any.
-    pub(crate) fn sensitive(&self) -> Option<SensitivePointers> {
-        let marks = marks_of_schemas(self.input_schema.as_ref(), self.output_schema.as_ref());
+    pub fn sensitive(&self) -> Option<SensitivePointers> {
+        let mut marks = marks_of_schemas(self.input_schema.as_ref(), self.output_schema.as_ref());
+        if let Some(entity) = &self.interface.entity {
+            marks.input = prefix_pointers("state", marks_of(entity.state_schema.as_ref()));
+        }
         (marks != SensitivePointers::default()).then_some(marks)
     }
 
     /// True if the flow's entry takes the subject from a sensitive field of the input.
-    pub(crate) fn has_sensitive_subject(&self) -> bool {
-        let Some(path) = self.subject_path() else { return false };
+    pub fn has_sensitive_subject(&self) -> bool {
+        self.subject_path().is_some_and(|path| self.is_sensitive_at(path))
+    }
+
+    /// True if the dotted `path` in the flow's input leads to, or through, a sensitive field.
+    pub(crate) fn is_sensitive_at(&self, path: &str) -> bool {
         let Some(schema) = &self.input_schema else { return false };
         schema.sensitive().iter().any(|mark| overlaps(mark, path.split_terminator('.')))
     }
@@ -48,6 +55,7 @@ impl Catalog {
         let marks = marks_of_request(self, state, own_module, request).unwrap_or_default();
         meta.sensitive = match body {
             Body::StepStarted(_) => prefix_pointers("input", &marks.input),
+            Body::HandlerReturned(_) => prefix_pointers("output", &marks.input),
             _ if marks.input.is_empty() => Vec::new(),
             // Other events do not hold the input, but these fields may quote it.
             _ => vec!["/excerpt".into(), "/error/message".into()],
@@ -85,7 +93,9 @@ pub(crate) fn mark_outcome(state: &State, body: &Body, meta: &mut Meta) {
         (Body::StepCompleted(_) | Body::EffectResolved(Verdict::Output(_)) | Body::ChildDone(_), _) => {
             prefix_pointers("output", frame_marks)
         }
-        (Body::Resumed(_), _) => prefix_pointers("payload", frame_marks),
+        (Body::Resumed(_) | Body::MessageConsumed(_), _) => prefix_pointers("payload", frame_marks),
+        // An entity's input has its state under the same key as this event does.
+        (Body::HandlerReturned(end), Some(flow_marks)) if end.state.is_some() => flow_marks.input.clone(),
         (Body::Completed(_), Some(flow_marks)) => prefix_pointers("output", &flow_marks.output),
         (Body::Returned(_), Some(flow_marks)) => marks_of_ending("", flow_marks),
         (Body::Cancelled(_), Some(flow_marks)) => marks_of_ending("returned/", flow_marks),
@@ -107,13 +117,21 @@ fn marks_of_request(
     own_module: &LoadedModule,
     request: &Request,
 ) -> Option<SensitivePointers> {
+    let own_interface = || Some(&own_module.export(Role::Flow, &state.start.export)?.interface);
     match request {
         Request::Execute(task) if state.start.entry.is_some() => {
-            let guards = &catalog.project(&state.start)?.tool(&task.tool)?.guards;
-            Some(SensitivePointers {
+            let tool = catalog.project(&state.start)?.tool(&task.tool)?;
+            let guards = &tool.guards;
+            let own = SensitivePointers {
                 input: guards.input.sensitive.clone(),
                 output: guards.output.sensitive.clone(),
-            })
+            };
+            Some(marks_of_recipients(catalog, &tool.spec.kind, &task.input).into_iter().fold(own, union))
+        }
+        Request::Receive(topic) => Some(marks_of_schemas(None, own_interface()?.topics.get(topic))),
+        Request::Reply(reply) => {
+            let signature = own_interface()?.requests.get(&*state.requests.get(&reply.request)?.name)?;
+            Some(marks_of_schemas(signature.output_schema.as_ref(), None))
         }
         Request::Execute(task) => {
             let export = own_module.export(Role::Tool, &task.tool)?;
@@ -132,9 +150,38 @@ fn marks_of_request(
     }
 }
 
+/// The marks that a call, a message or a published event gets from every flow that it may be for.
+fn marks_of_recipients(catalog: &Catalog, kind: &ToolKind, input: &Json) -> Vec<SensitivePointers> {
+    let field = match kind {
+        ToolKind::Call => "name",
+        ToolKind::Send => "topic",
+        ToolKind::Publish => "type",
+        _ => return Vec::new(),
+    };
+    let name = value_at(input, field).and_then(|name| serde_json::from_str::<String>(name.get()).ok());
+    let name = name.unwrap_or_default();
+    let interfaces = catalog.flows.values().map(|flow| &flow.interface);
+    let mut marks: Vec<_> = match kind {
+        ToolKind::Call => {
+            let signatures = interfaces.filter_map(|interface| interface.signature(&name));
+            signatures
+                .map(|it| marks_of_schemas(it.input_schema.as_ref(), it.output_schema.as_ref()))
+                .collect()
+        }
+        ToolKind::Send => interfaces.map(|it| marks_of_schemas(it.topics.get(&name), None)).collect(),
+        _ => catalog
+            .subscribers(&name)
+            .map(|(_, it)| marks_of_schemas(it.input_schema.as_ref(), None))
+            .collect(),
+    };
+    for marks in &mut marks {
+        marks.input = prefix_pointers("payload", &marks.input);
+    }
+    marks
+}
+
 fn marks_of_schemas(input: Option<&Schema>, output: Option<&Schema>) -> SensitivePointers {
-    let marks = |schema: Option<&Schema>| schema.map(Schema::sensitive).unwrap_or_default().to_vec();
-    SensitivePointers { input: marks(input), output: marks(output) }
+    SensitivePointers { input: marks_of(input).to_vec(), output: marks_of(output).to_vec() }
 }
 
 fn union(a: SensitivePointers, b: SensitivePointers) -> SensitivePointers {

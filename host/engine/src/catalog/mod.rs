@@ -19,6 +19,7 @@ pub(crate) mod edit;
 mod entries;
 mod format_1;
 mod grants;
+mod interfaces;
 mod marks;
 mod project;
 mod project_identity;
@@ -237,6 +238,21 @@ impl Catalog {
         ))
     }
 
+    /// The names of the flows that events of this type start.
+    pub(crate) fn subscribers<'a>(
+        &'a self,
+        event_type: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Flow)> {
+        let subscribes = move |spec: &FlowSpec| spec.on.iter().any(|listed| listed == event_type);
+        self.flows.iter().filter(move |(_, flow)| flow.spec().is_some_and(subscribes))
+    }
+
+    /// The queues that workers can claim tasks from, including those of removed tools.
+    pub fn worker_queues(&self) -> BTreeSet<&str> {
+        let tools = self.projects.iter().flat_map(Project::tools);
+        tools.filter_map(|tool| Some(&*tool.spec.kind.worker()?.queue)).collect()
+    }
+
     /// Every module that a flow or a tool runs, including those of removed entries.
     pub fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
         let of_bare_files = self.bare_file_flows.values().map(|flow| &flow.module);
@@ -310,7 +326,12 @@ impl Catalog {
     /// The deployed version of the execution's flow, if its entry moves successors and children to new code.
     fn upgrade_target(&self, start: &Start) -> Option<&Flow> {
         let flow = self.project(start)?.entries.flows.get(start.entry.as_deref()?)?;
-        (flow.spec()?.upgrade == Upgrade::OnContinue).then_some(flow)
+        // An entity's state is of use only to code that is an entity too.
+        let upgrades = match start.entity {
+            Some(_) => flow.is_entity() && flow.export == start.export,
+            None => flow.spec()?.upgrade == Upgrade::OnContinue,
+        };
+        upgrades.then_some(flow)
     }
 
     /// The module for the execution's successor, and for a child from the execution's own component.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use loom_journal::Attributes;
 use loom_manifest::{
     AGENT, AGENTS_MODULE, FlowSpec, Limits, MAX_NAME, Manifest, ScheduleSpec, Source, ToolEntry, ToolSpec,
     WebhookSpec, built_in_tools, check_label, suggest, tool_header,
@@ -200,12 +201,14 @@ impl ManifestChecker<'_> {
 
         let export_name = spec.export.as_deref().unwrap_or(name);
         let (module, export) = self.find_export(Role::Flow, &spec.module, export_name)?;
-        Ok(Flow {
+        let flow = Flow {
             entry: Some(FlowEntry { name: name.into(), spec: Arc::new(spec.clone()) }),
             siblings: self.flows_in(module),
             description: spec.description.as_deref().map(Arc::from).or(export.description.clone()),
             ..flow_of_export(module, export)?
-        })
+        };
+        check_triggers_and_attributes(&flow, spec, &manifest.limits)?;
+        Ok(flow)
     }
 
     /// The names of the manifest's flows that run `module`, leaving out the agents.
@@ -247,7 +250,10 @@ fn flow_of_export(module: &LoadedModule, export: &Export) -> Checked<Flow> {
     {
         return Err(format!("the flow `{}` describes its input, but {error}", export.id));
     }
+    let limits = Limits { name: MAX_NAME, ..Limits::default() };
+    export.interface.check(&limits).map_err(|why| format!("in the flow `{}`, {why}", export.id))?;
     Ok(Flow {
+        interface: export.interface.clone(),
         module: module.fingerprint.clone(),
         export: export.id.as_str().into(),
         description: export.description.clone(),
@@ -256,6 +262,30 @@ fn flow_of_export(module: &LoadedModule, export: &Export) -> Checked<Flow> {
         entry: None,
         siblings: Vec::new(),
     })
+}
+
+/// Checks the keys of an entry that depend on what its `flow` declares.
+fn check_triggers_and_attributes(flow: &Flow, spec: &FlowSpec, limits: &Limits) -> Checked<()> {
+    if flow.is_entity()
+        && (!spec.on.is_empty() || spec.debounce.is_some() || spec.deadline.is_some() || spec.mcp)
+    {
+        return Err("only a request starts an entity, which never ends; remove `on`, `debounce`, `deadline` and `mcp`".into());
+    }
+    if !flow.is_entity() && spec.history.is_some() {
+        return Err("only an entity takes `history`; for other flows, use `retention`".into());
+    }
+    for event_type in &spec.on {
+        limits.check_name("an event type in `on`", event_type)?;
+    }
+    for (name, path) in &spec.attributes {
+        Attributes::check_name(name)?;
+        if flow.is_sensitive_at(path) {
+            return Err(format!(
+                "the attribute `{name}` comes from the sensitive field `{path}`, and a search would reveal it"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Checks a schedule's entry, and that `catalog` would accept the start of its first occurrence.

@@ -79,6 +79,14 @@ pub(super) async fn store_release(
         Purpose::Run => BTreeSet::new(),
         Purpose::Deploy => busy_run_only_flows(engine).await?,
     };
+    for name in release.catalog.schedules.keys() {
+        if engine.storage().retry_store(|| engine.store().schedule(name)).await?.is_some() {
+            return Err(Error::Conflict(format!(
+                "[schedules.{name}] has the name of a schedule that was made at run time; rename it, or run \
+                 `loom schedule rm {name}`"
+            )));
+        }
+    }
     for module in release.modules.values() {
         engine.modules().save(&module.loaded, &module.bytes).await?;
     }

@@ -2,16 +2,75 @@
 
 use std::sync::Arc;
 
-use loom_journal::Json;
+use loom_journal::{ExecutionId, Json};
 use loom_manifest::Limits;
 use loom_store::{MailKind, MailOutcome, NewMail, Row};
 
+use super::{Placement, StartRequest, start_and_watch};
 use crate::{
     engine::Engine,
     error::{Error, Result},
     execution::{By, Notice},
+    guest::Interface,
+    notify::Watch,
     storage::seal_text,
 };
+
+/// A message for a chain's inbox.
+#[derive(Clone)]
+pub struct NewMessage {
+    /// The message's topic.
+    pub topic: String,
+    /// The value that the flow receives.
+    pub payload: Json,
+    /// A chain accepts only one message with this id.
+    pub id: Option<String>,
+}
+
+impl NewMessage {
+    fn into_mail(
+        self,
+        engine: &Engine,
+        to: ExecutionId,
+        limits: &Limits,
+        interface: &Interface,
+    ) -> Result<NewMail> {
+        let Self { topic, payload, id } = self;
+        limits.check_name("the topic", &topic).map_err(Error::Invalid)?;
+        if let Some(id) = &id {
+            limits.check_name("the message id", id).map_err(Error::Invalid)?;
+        }
+        limits.check_value("the message", &payload).map_err(Error::Invalid)?;
+        interface.check_message(&topic, &payload).map_err(Error::Invalid)?;
+        let id = id.unwrap_or_else(|| engine.clock().entropy().to_string());
+        Ok(NewMail {
+            to,
+            at: engine.now(),
+            kind: MailKind::Message { id, topic },
+            body: payload.text().into(),
+        })
+    }
+}
+
+/// Like [`start_and_watch`], but it stores `message` in the same write. If the start joins an execution, that
+/// execution gets the message.
+pub async fn start_and_send(
+    engine: &Engine,
+    request: StartRequest,
+    message: NewMessage,
+) -> Result<(ExecutionId, Option<Watch>)> {
+    let catalog = engine.refresh_catalog().await?;
+    let interface = &catalog.flow(&request.flow)?.interface;
+    let mail = message.into_mail(engine, "".into(), &catalog.limits_of_flow(&request.flow), interface)?;
+    let request = StartRequest { first_mail: Some(mail.clone()), ..request };
+    let (id, watch) = start_and_watch(engine, &request, None, Placement::Here).await?;
+    // The message keeps its id, because the start may have joined its own write, whose acknowledgement was lost.
+    if let (None, MailKind::Message { id: message_id, topic }) = (&watch, &mail.kind) {
+        let payload = Json::parse(&mail.body).expect("a message is JSON");
+        send(engine, &id.chain().0, topic, payload, Some(message_id)).await?;
+    }
+    Ok((id, watch))
+}
 
 /// Puts a message in a chain's inbox. Returns false if the chain has already accepted this `message_id`.
 pub async fn send(
@@ -22,17 +81,10 @@ pub async fn send(
     message_id: Option<&str>,
 ) -> Result<bool> {
     let row = engine.history().locate(id).await?;
-    let limits = limits_of(engine, &row).await?;
-    limits.check_name("the topic", topic).map_err(Error::Invalid)?;
-    if let Some(message_id) = message_id {
-        limits.check_name("the message id", message_id).map_err(Error::Invalid)?;
-    }
-    limits.check_value("the message", &payload).map_err(Error::Invalid)?;
     check_not_imported(&row)?;
-
-    let stored_id = message_id.map_or_else(|| engine.clock().entropy().to_string(), String::from);
-    let kind = MailKind::Message { id: stored_id, topic: topic.into() };
-    let mail = NewMail { to: row.id.clone(), at: engine.now(), kind, body: payload.text().into() };
+    let interface = engine.catalog().interface_of(engine.history(), engine.modules(), &row).await?;
+    let message = NewMessage { topic: topic.into(), payload, id: message_id.map(Into::into) };
+    let mail = message.into_mail(engine, row.id.clone(), &limits_of(engine, &row).await?, &interface)?;
     match post_mail(engine, &row, mail).await? {
         MailOutcome::Ended(status) => Err(Error::too_late(id, status)),
         // A generated id can be a duplicate only of this call's own write, whose acknowledgement was lost.

@@ -12,26 +12,33 @@ mod deploy;
 mod join;
 mod mail;
 mod migrate;
+mod publish;
 mod questions;
 mod release;
 mod replay;
 mod replies;
+mod requests;
 mod retry;
 mod start;
-mod start_request;
+mod tasks;
 mod webhooks;
 
+pub use crate::execution::{IfEnded, StartCause, StartRequest, check_new_id, schedule_as_actor};
 pub use bundle::Bundle;
 pub use deploy::{
     DeployOutcome, PauseScope, Removal, check_deployed, deploy, deployed, roll_back, set_paused, undeploy,
 };
-pub use mail::{cancel, send};
+pub use mail::{NewMessage, cancel, send, start_and_send};
 pub use migrate::{Migrated, migrate};
+pub use publish::{Published, publish};
 pub use questions::ReplyTarget;
 pub use release::Release;
 pub use replay::{replay, require_replay};
 pub use replies::{AcceptedReply, Answer, resolve, resume, reuses_key};
+pub use requests::{CallOptions, CallResult, call, start_and_call};
 pub use retry::{failed_after_effect, retry};
 pub use start::{Placement, start, start_and_watch};
-pub use start_request::{IfEnded, StartRequest, check_new_id, schedule_as_actor};
+pub use tasks::{
+    Claim, Completion, WorkerTask, claim_tasks, complete_task, expire_tasks, find_task, heartbeat,
+};
 pub use webhooks::{verify_webhook, webhook};

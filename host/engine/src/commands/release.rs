@@ -10,8 +10,9 @@ use super::{
     bundle::{self, CompiledModules},
 };
 use crate::{
-    catalog::{Catalog, Pauses},
+    catalog::{Catalog, Pauses, Tool},
     error::{Error, Result},
+    guest::Interface,
     guest::{LoadedModule, Role},
     tools::Runtime,
 };
@@ -83,6 +84,17 @@ impl Release {
         request.check(&self.catalog).map(drop)
     }
 
+    /// Like [`check_start`](Self::check_start), and returns the subject that the execution would have.
+    pub fn subject_of_start(&self, request: &StartRequest) -> Result<Option<String>> {
+        Ok(request.check(&self.catalog)?.subject)
+    }
+
+    /// Every tool that workers run, with its name.
+    pub fn worker_tools(&self) -> impl Iterator<Item = (&String, &Tool)> {
+        let tools = self.catalog.projects.iter().flat_map(|project| &project.entries.tools);
+        tools.filter(|(_, tool)| tool.spec.kind.worker().is_some())
+    }
+
     /// The settings in the entry of the flow `name`. The flow of a bare file has none.
     pub fn flow_spec(&self, name: &str) -> Option<&FlowSpec> {
         self.catalog.flows.get(name)?.spec()
@@ -92,6 +104,12 @@ impl Release {
     pub fn flow_description(&self, name: &str) -> (Option<&str>, Option<&Json>) {
         let Some(flow) = self.catalog.flows.get(name) else { return (None, None) };
         (flow.description.as_deref(), flow.input_schema.as_ref().map(Schema::text))
+    }
+
+    /// The JSON Schema of the output of the flow `name`, and the requests and topics that it declares.
+    pub fn flow_interface(&self, name: &str) -> Option<(Option<&Json>, &Interface)> {
+        let flow = self.catalog.flows.get(name)?;
+        Some((flow.output_schema.as_ref().map(Schema::text), &flow.interface))
     }
 
     /// The other flows that come from the same component as the flow `name`, and that have their own entries.

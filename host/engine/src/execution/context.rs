@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loom_journal::ExecutionId;
 use tokio::runtime::Handle;
 
-use super::FreshExecution;
+use super::{FreshExecution, RequestLines};
 use crate::{
     capacity::{Capacity, Parties},
     catalog::Deployments,
@@ -26,6 +26,7 @@ pub(crate) struct DriverContext {
     pub(crate) tools: Arc<ToolAdmission>,
     pub(crate) capacity: Arc<Capacity>,
     pub(crate) notifier: Arc<Notifier>,
+    pub(crate) request_lines: RequestLines,
     /// The runtime that the engine was made on. Its threads share their tasks, which a caller's thread may not do.
     pub(crate) shared_threads: Handle,
     /// How many events of one execution may wait for a commit.

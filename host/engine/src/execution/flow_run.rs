@@ -198,6 +198,9 @@ impl FlowRun {
         };
         let mut hash =
             Digest::of(&[kind.name().as_bytes(), id.as_bytes(), request.target().as_bytes(), input]);
+        if let Request::Reply(reply) = &request {
+            hash = hash.derive("to", &reply.request.to_string());
+        }
         if let Some(subject) = &state.start.subject {
             // The salt keeps anybody from guessing a subject's data from the hash.
             hash = subject.salt.derive("request", &hash.to_string());
@@ -219,7 +222,11 @@ impl FlowRun {
                 let frame = &state[frame_no];
                 self.names.add(frame.kind, &call.request.name());
                 shared.restart_random(frame_no);
-                let outcome = if frame.kind == FrameKind::Decision { outcome_of(frame) } else { None };
+                let outcome = if matches!(frame.kind, FrameKind::Decision | FrameKind::Reply) {
+                    outcome_of(frame)
+                } else {
+                    None
+                };
                 Reply { frame: Some(frame_no), outcome }
             }
             (PendingSyscall::Wait(wait), Some(Interaction::HandOver(frame_no)))

@@ -85,6 +85,8 @@ impl FreshExecution {
             is_unowned,
             first_wait,
             follows: None,
+            attribute_terms: Vec::new(),
+            first_mail: None,
         };
         let writer =
             WriteContext { encoder, wrapped_key: family.wrapped_key.clone(), lease: family.lease.clone() };

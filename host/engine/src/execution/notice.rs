@@ -1,11 +1,13 @@
 //! Mail from commands and other executions to an execution's driver.
 
 use loom_journal::{
-    ExecutionId, Fingerprint, FrameNo, Json, Millis, Status,
-    payload::{ChildEnd, Verdict},
+    Digest, ExecutionId, Fingerprint, FrameNo, Json, Millis, Outcome, Status, Usage,
+    payload::{CallingStep, ChildEnd, Verdict},
 };
 use loom_store::{MailKind, NewMail};
 use serde::{Deserialize, Serialize};
+
+use super::IncomingRequest;
 
 /// Who gave a command. It is `None` if the host itself did.
 pub type By = Option<std::sync::Arc<str>>;
@@ -28,9 +30,34 @@ pub(crate) enum Notice {
     Retry { module: Option<Fingerprint>, by: By },
     /// Moves the execution to another module.
     Migrate { module: Fingerprint, by: By },
+    /// Carries a request. A caller that is not a flow may withdraw its request, and names it by `posting`.
+    Request { request: IncomingRequest, posting: Option<Digest> },
+    /// Says how a worker or another execution has ended an attempt that was dispatched to it.
+    AttemptEnded { execution: ExecutionId, frame: FrameNo, attempt: u32, end: Box<AttemptEnd> },
+}
+
+/// How a dispatched attempt has ended.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct AttemptEnd {
+    pub(crate) outcome: Outcome,
+    /// True if the host, and not the worker, has ended the attempt.
+    pub(crate) is_lost: bool,
+    pub(crate) usage: Usage,
 }
 
 impl Notice {
+    /// The notice that gives the step `caller` the outcome of its call.
+    pub(crate) fn reply_to(caller: &CallingStep, outcome: Outcome) -> Self {
+        let end = Box::new(AttemptEnd { outcome, is_lost: false, usage: Usage::default() });
+        Self::AttemptEnded {
+            execution: caller.execution_id.clone(),
+            frame: caller.frame,
+            attempt: caller.attempt,
+            end,
+        }
+    }
+
     /// Makes this notice into mail for the chain of `to`. A forced cancellation ignores `kind`.
     pub(crate) fn post(&self, to: ExecutionId, at: Millis, kind: MailKind) -> NewMail {
         let kind = if let Self::Cancel { force: true, .. } = self { MailKind::FinalNotice } else { kind };

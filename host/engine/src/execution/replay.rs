@@ -62,6 +62,9 @@ pub(crate) async fn replay(
     let ending = state.ending.as_ref().or(continued.as_ref());
     // This is what the code must do after the last interaction. `None` accepts anything.
     let expected = match (ending, &state.suspension) {
+        // The host, and not the code, continues an entity as new.
+        _ if state.start.entity.is_some() && matches!(ending, Some(Ending::Continued(_))) => None,
+        (None, _) if state.start.entity.is_some() && state.status == Status::Continued => None,
         // The host ended the flow, for something that the flow did after its last recorded interaction.
         (Some(Ending::Failed(failure)), _) if failure.code.starts_with("loom.") => None,
         (Some(ending), _) => Some(describe_ending(ending)),

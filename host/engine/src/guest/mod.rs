@@ -3,6 +3,7 @@
 //! The engine knows nothing of WebAssembly. `host/wasm` implements these traits on wasmtime, and the simulation
 //! implements them with native code. A flow can reach the host only through its [`SyscallChannel`].
 
+mod interface;
 mod modules;
 mod request;
 mod syscalls;
@@ -11,11 +12,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+pub use interface::{EntityInterface, Interface, Signature};
+pub(crate) use interface::{check_payload, marks_of};
 use loom_journal::{Fingerprint, Json, payload::Ending};
 use loom_manifest::{Size, Span, ToolSpec};
 pub(crate) use modules::Export;
 pub use modules::{LoadedModule, Modules};
-pub use request::{Child, Gate, Request, Task, Timer};
+pub use request::{Child, Gate, HandlerReply, Request, Task, Timer};
 pub use syscalls::SyscallChannel;
 pub(crate) use syscalls::{Reply, Syscall};
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-use super::{Allowance, Compiler, Module, Role};
+use super::{Allowance, Compiler, Interface, Module, Role};
 use crate::{error::Error, storage::Storage};
 
 /// One entry of a component's `describe`.
@@ -22,6 +22,17 @@ pub(crate) struct Export {
     pub(crate) description: Option<Arc<str>>,
     pub(crate) input_schema: Option<Schema>,
     pub(crate) output_schema: Option<Schema>,
+    /// This is read from the same object as the other fields.
+    #[serde(skip)]
+    pub(crate) interface: Arc<Interface>,
+}
+
+fn parse_exports(text: &str) -> serde_json::Result<Vec<Export>> {
+    let mut exports: Vec<Export> = serde_json::from_str(text)?;
+    for (export, interface) in exports.iter_mut().zip(serde_json::from_str::<Vec<_>>(text)?) {
+        export.interface = interface;
+    }
+    Ok(exports)
 }
 
 /// A compiled module, with the flows and tools that it exports.
@@ -45,7 +56,7 @@ impl LoadedModule {
                 .describe(role, allowance)
                 .await
                 .map_err(|error| format!("fails in `describe`: {error}"))?;
-            serde_json::from_str(text.as_deref().unwrap_or("[]")).map_err(|error| {
+            parse_exports(text.as_deref().unwrap_or("[]")).map_err(|error| {
                 format!(
                     "has a `describe` that does not return a JSON list like [{{\"id\": \"name\"}}]: {error}"
                 )

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use loom_journal::{
-    FrameKind, FrameNo, Json, Millis, escape_id, excerpt,
+    FrameKind, FrameNo, Json, Millis, Outcome, escape_id, excerpt,
     payload::Retry,
     syntax::id::{REPEAT_SEPARATOR, RESERVED_CHARS},
 };
@@ -29,6 +29,23 @@ pub enum Request {
     Emit(String, Json),
     /// `abandon`, with the handle.
     Abandon(FrameNo),
+    /// `register`, with the requests' name and their schema.
+    Register(String, Option<Json>),
+    /// `accept`
+    Accept,
+    /// `reply`
+    Reply(HandlerReply),
+}
+
+/// The arguments of `reply`.
+#[derive(Clone, Debug)]
+pub struct HandlerReply {
+    /// The handle that took the request.
+    pub request: FrameNo,
+    /// What the caller gets.
+    pub outcome: Outcome,
+    /// An entity's new state.
+    pub state: Option<Json>,
 }
 
 /// The WIT's `task`.
@@ -91,6 +108,9 @@ impl Request {
             Self::Patched(_) => FrameKind::Patch,
             Self::Emit(..) => FrameKind::Emit,
             Self::Abandon(_) => FrameKind::Abandon,
+            Self::Register(..) => FrameKind::Handler,
+            Self::Accept => FrameKind::Request,
+            Self::Reply(_) => FrameKind::Reply,
         }
     }
 
@@ -106,7 +126,11 @@ impl Request {
             Self::Sleep(_) => "sleep".into(),
             Self::Decide(id, ..) | Self::Patched(id) => escape_id(id, &[]),
             Self::Abandon(_) => "abandon".into(),
-            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) => escape_id(self.target(), &[]),
+            Self::Accept => "request".into(),
+            Self::Reply(_) => "reply".into(),
+            Self::Suspend(_) | Self::Receive(_) | Self::Emit(..) | Self::Register(..) => {
+                escape_id(self.target(), &[])
+            }
         }
     }
 
@@ -116,8 +140,13 @@ impl Request {
             Self::Execute(task) => &task.tool,
             Self::Spawn(child) => &child.flow,
             Self::Suspend(gate) => &gate.on,
-            Self::Receive(name) | Self::Emit(name, _) => name,
-            Self::Sleep(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => "",
+            Self::Receive(name) | Self::Emit(name, _) | Self::Register(name, _) => name,
+            Self::Sleep(_)
+            | Self::Decide(..)
+            | Self::Patched(_)
+            | Self::Abandon(_)
+            | Self::Accept
+            | Self::Reply(_) => "",
         }
     }
 
@@ -127,9 +156,14 @@ impl Request {
             Self::Spawn(child) => Some(&child.input),
             Self::Suspend(gate) => gate.view.as_ref(),
             Self::Emit(_, payload) => Some(payload),
-            Self::Sleep(_) | Self::Receive(_) | Self::Decide(..) | Self::Patched(_) | Self::Abandon(_) => {
-                None
-            }
+            Self::Reply(reply) => reply.outcome.as_ref().ok(),
+            Self::Register(..)
+            | Self::Accept
+            | Self::Sleep(_)
+            | Self::Receive(_)
+            | Self::Decide(..)
+            | Self::Patched(_)
+            | Self::Abandon(_) => None,
         }
     }
 

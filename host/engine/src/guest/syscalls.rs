@@ -8,7 +8,7 @@ use std::{future::poll_fn, sync::Arc, task::Poll};
 use loom_journal::{Digest, ExecutionId, FrameNo, Json, Millis, Outcome, State, payload::Wait};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::Request;
+use super::{HandlerReply, Request};
 
 /// Everything that a running flow can observe or do.
 #[derive(Clone)]
@@ -25,7 +25,7 @@ pub(crate) enum Syscall {
 pub(crate) struct Reply {
     /// The frame that the call created, or that the wait closed. Only `patched` may have none.
     pub(crate) frame: Option<FrameNo>,
-    /// That frame's outcome, if the syscall was a wait or `decide`.
+    /// That frame's outcome, if the syscall was a wait, `decide` or `reply`.
     pub(crate) outcome: Option<Outcome>,
 }
 
@@ -172,6 +172,11 @@ impl SyscallChannel {
     pub async fn decide(&self, id: String, choice: Json, details: Option<Json>) -> Json {
         let reply = self.send(Syscall::Issue(Request::Decide(id, choice, details))).await;
         reply.outcome.and_then(Result::ok).expect("a decision's frame holds its choice")
+    }
+
+    /// The syscall `reply`. It fails if the host has given the caller that failure instead.
+    pub async fn reply(&self, reply: HandlerReply) -> Outcome {
+        self.send(Syscall::Issue(Request::Reply(reply))).await.outcome.expect("a reply's frame is settled")
     }
 
     /// The syscall `patched`. It returns false if this part of the log was written without the patch.

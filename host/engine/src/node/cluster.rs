@@ -85,6 +85,7 @@ pub(crate) async fn take_hints(node: Arc<Node>, mut lines: Receiver<String>) {
             Hint::Mail(_) | Hint::Due => node.request_sweep(),
             Hint::Committed(id) => notifier.watchers.committed(&id, CommitOutcome::Running),
             Hint::Stopped(id) => notifier.watchers.committed(&id, CommitOutcome::Stopped),
+            Hint::Offered(queue) => notifier.offers.wake_one(&queue),
             Hint::Progress(delta) => notifier.watchers.progressed(delta),
         }
     }

@@ -150,6 +150,29 @@ impl Node {
         }
     }
 
+    /// Tells the drivers of the chain that `id` belongs to that a request waits. Returns false if it has none here.
+    pub(crate) fn signal_request(&self, id: &ExecutionId) -> bool {
+        let chain = id.chain();
+        // The ids of the successors begin with `CHAIN~` and a digit, and `:` is the byte after `9`.
+        let successors = ExecutionId(format!("{chain}~0").into())..ExecutionId(format!("{chain}~:").into());
+        let drivers = self.drivers.lock();
+        let of_chain = drivers.range(successors).filter(|(id, _)| id.split_generation().0 == &*chain.0);
+        let of_chain = of_chain.map(|(_, driver)| driver).chain(drivers.get(&chain));
+        of_chain.map(|driver| driver.signals.raise(Signals::REQUEST)).count() > 0
+    }
+
+    /// Tries to claim the execution `id`, for the requests in its chain's line.
+    pub(crate) fn wake_for_request(self: &Arc<Self>, id: ExecutionId, flow: &str) {
+        if self.is_draining() || self.context.storage.health().skips(&id) {
+            return self.context.request_lines.turn_away(&id);
+        }
+        self.start_driver(
+            self.parties_of(&id, flow),
+            id,
+            DriverMode::ClaimForRequest(self.config.labels.clone()),
+        );
+    }
+
     fn wake_if_absent(self: &Arc<Self>, id: ExecutionId) {
         if !self.drivers.lock().contains_key(&id) {
             self.wake(id);
@@ -170,7 +193,7 @@ impl Node {
     fn start_driver(self: &Arc<Self>, parties: Parties, id: ExecutionId, mode: DriverMode) {
         match self.drivers.lock().entry(id.clone()) {
             Entry::Occupied(_) if matches!(mode, DriverMode::NoticesOnly) => {}
-            Entry::Occupied(driver) => driver.get().signals.raise(Signals::MAIL),
+            Entry::Occupied(driver) => driver.get().signals.raise(Signals::MAIL | Signals::REQUEST),
             Entry::Vacant(entry) => {
                 let signals = Arc::new(Signals::default());
                 self.note_running(Parked { parties, is_under_way: false });
@@ -201,6 +224,10 @@ impl Node {
         // Mail may have come while the driver was leaving.
         if signals.take() & Signals::MAIL != 0 && !is_notices_only {
             self.wake(id.clone());
+        }
+        let lines = &self.context.request_lines;
+        if lines.first(&id).is_some() && !self.signal_request(&id) {
+            lines.turn_away(&id);
         }
         if self.is_draining() {
             self.context.notifier.peers.send(|| Hint::Due);

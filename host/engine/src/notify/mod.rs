@@ -4,6 +4,7 @@
 //! one finds the same facts in the store. Nothing here can hold up a driver.
 
 mod observer;
+mod offers;
 mod peers;
 mod watchers;
 
@@ -11,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use loom_journal::{Event, ExecutionId, State};
 pub use observer::{Ended, EndedKind, Observer, SpanId};
+use offers::TaskOffers;
 pub(crate) use peers::{Hint, Peers};
 use watchers::Watchers;
 pub use watchers::{CommitOutcome, Delta, Watch};
@@ -21,12 +23,18 @@ use crate::storage::Storage;
 pub(crate) struct Notifier {
     pub(crate) watchers: Arc<Watchers>,
     pub(crate) peers: Peers,
+    pub(crate) offers: TaskOffers,
     observer: OnceLock<Arc<dyn Observer>>,
 }
 
 impl Notifier {
     pub(crate) fn new(storage: Arc<Storage>) -> Self {
-        Self { watchers: Arc::default(), peers: Peers::new(storage), observer: OnceLock::new() }
+        Self {
+            watchers: Arc::default(),
+            peers: Peers::new(storage),
+            offers: TaskOffers::default(),
+            observer: OnceLock::new(),
+        }
     }
 
     pub(crate) fn set_observer(&self, observer: Arc<dyn Observer>) {
@@ -46,6 +54,12 @@ impl Notifier {
         if let Some(observer) = self.observer.get() {
             ended.into_iter().for_each(|ended| observer.observe(ended));
         }
+    }
+
+    /// Announces that `queue` has a new task, which is on disk.
+    pub(crate) fn offered(&self, queue: &Arc<str>) {
+        self.offers.wake_one(queue);
+        self.peers.send(|| Hint::Offered(queue.clone()));
     }
 
     /// Announces a running attempt's progress. `is_sealed` is true if the execution has a subject.

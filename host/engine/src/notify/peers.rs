@@ -23,6 +23,8 @@ pub(crate) enum Hint {
     Stopped(ExecutionId),
     /// A running attempt has made progress.
     Progress(Delta),
+    /// This queue has a task for a worker.
+    Offered(Arc<str>),
 }
 
 /// The other nodes of the cluster.

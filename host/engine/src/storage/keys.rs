@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use loom_journal::{DamagedEvent, Digest, Key, Link, PublicKey, RecordEncoder, Sequence, Signer};
+use loom_journal::{Attributes, DamagedEvent, Digest, Key, Link, PublicKey, RecordEncoder, Sequence, Signer};
 use loom_store::{Row, Store, Subject, SubjectStage, WrappedKey};
 
 use super::{Storage, open_text, seal_text};
@@ -19,7 +19,7 @@ const UNWRAPPED: &str = "plain";
 /// The id of the entry that names the master key in use. It is stored before the first key is.
 const WRAPPING: &str = "#wrapping";
 
-/// The id of the key under which the keys of queues are hashed.
+/// The id of the key under which the keys of queues and the attributes of subjects are hashed.
 const QUEUE_HASHING: &str = "#queues";
 
 /// The keys that a node is given when it starts.
@@ -44,6 +44,19 @@ pub fn subject_tag(tenant: Option<&str>, name: &str) -> String {
 /// A correlation key is often personal data, such as an address, so the store indexes only its hash.
 pub fn correlation_hash(key: &str) -> String {
     Digest::of(&[b"correlation", key.as_bytes()]).to_string()
+}
+
+fn attribute_term(name: &str, value: &str, secret: Option<&Key>) -> Digest {
+    let term = Digest::of(&[b"attribute", name.as_bytes(), value.as_bytes()]);
+    match secret {
+        Some(secret) => Digest::of(&[secret.hash(&term.0.to_be_bytes()).as_bytes()]),
+        None => term,
+    }
+}
+
+/// Like [`Keys::attribute_terms`], for a caller that has loaded the `secret` of a subject's attributes.
+pub(crate) fn attribute_terms(attributes: &Attributes, secret: Option<&Key>) -> Vec<Digest> {
+    attributes.0.iter().map(|(name, value)| attribute_term(name, value, secret)).collect()
 }
 
 /// The keys in the store, and the node's own keys that open them.
@@ -166,6 +179,23 @@ impl Keys {
     /// What [`queue_key`](Self::queue_key) has returned, if it has been called.
     pub(crate) fn loaded_queue_key(&self) -> Option<&Key> {
         self.queue_key.get()
+    }
+
+    /// The hashes under which the store indexes `attributes`. A subject's hashes are keyed, so that nobody can
+    /// guess its values from them.
+    pub async fn attribute_terms(&self, attributes: &Attributes, has_subject: bool) -> Result<Vec<Digest>> {
+        let secret = self.queue_key_if(has_subject && !attributes.is_empty()).await?;
+        Ok(attribute_terms(attributes, secret))
+    }
+
+    /// The hashes that an execution with this attribute may have, with a subject or without one.
+    pub async fn terms_to_search(&self, name: &str, value: &str) -> Result<Vec<Digest>> {
+        let mut terms = vec![attribute_term(name, value, None)];
+        // A search must not make the secret. Without one, no subject has an attribute.
+        if self.queue_key.get().is_some() || self.store().encryption_key(QUEUE_HASHING).await?.is_some() {
+            terms.push(attribute_term(name, value, Some(self.queue_key().await?)));
+        }
+        Ok(terms)
     }
 
     /// True if the key of the subject `id` has been destroyed.

@@ -11,12 +11,14 @@ mod sealed_text;
 use std::{fmt::Display, sync::Arc, time::Duration};
 
 pub(crate) use health::Health;
+pub(crate) use keys::attribute_terms;
 pub use keys::{Keyring, Keys, correlation_hash, subject_tag};
 pub(crate) use lease::{Lease, RENEWALS};
 use loom_journal::{ExecutionId, Millis};
 use loom_store::{Fault, NodeId, Store};
 use parking_lot::RwLock;
 pub use sealed_text::{open_text, seal_text};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::{clock::NodeClock, error::Error};
@@ -35,6 +37,8 @@ pub struct Storage {
     lease: RwLock<Arc<Lease>>,
     health: Health,
     last_probe: tokio::sync::Mutex<Option<Probe>>,
+    /// When this node started, or last found the store out of order.
+    reachable_since: AtomicU64,
 }
 
 /// One test write, and what it found.
@@ -46,7 +50,20 @@ struct Probe {
 impl Storage {
     pub(crate) fn new(store: Arc<dyn Store>, clock: NodeClock, lease: Lease) -> Self {
         let lease = RwLock::new(Arc::new(lease));
-        Self { store, clock, lease, health: Health::default(), last_probe: Default::default() }
+        let reachable_since = clock.now().into();
+        Self {
+            store,
+            clock,
+            lease,
+            health: Health::default(),
+            last_probe: Default::default(),
+            reachable_since,
+        }
+    }
+
+    /// Since when callers have been able to reach the store through this node.
+    pub(crate) fn reachable_since(&self) -> Millis {
+        self.reachable_since.load(Relaxed)
     }
 
     /// The store itself. A call made on it is not repeated after a fault.
@@ -86,6 +103,10 @@ impl Storage {
         loop {
             let fault = match call().await {
                 Err(fault) if !fault.is_permanent() => fault,
+                answer if wait > 2 * FIRST_WAIT => {
+                    self.reachable_since.store(self.clock.now(), Relaxed);
+                    return answer;
+                }
                 answer => return answer,
             };
             self.warn_of(&fault, "trying again");

@@ -2,8 +2,14 @@
 
 use std::{future::poll_fn, pin::pin, sync::Arc};
 
-use futures_util::future::{Either, select};
-use loom_journal::{Failure, FailureKind, Json, code, payload::Attempt};
+use futures_util::{
+    FutureExt,
+    future::{Either, select},
+};
+use loom_journal::{
+    Failure, FailureKind, Json, code,
+    payload::{Attempt, Dispatch},
+};
 use loom_manifest::{Span, ToolKind};
 
 use super::{InlineProvider, Runtime, runtime::NO_PROVIDER};
@@ -36,6 +42,8 @@ enum Executor {
     /// The runner is taken when the attempt starts.
     Attempt(Option<Runner>),
     Inline(Arc<dyn InlineProvider>),
+    /// The driver offers the attempt to the tool's workers.
+    Worker,
 }
 
 /// A tool with everything that one attempt needs in order to start at once.
@@ -57,6 +65,7 @@ impl ToolAdmission {
     ) -> Result<AdmittedTool, String> {
         let executor = match self.runtime.inline_provider(&tool.spec.kind) {
             Some(provider) => Executor::Inline(provider.clone()),
+            None if self.runtime.leaves_to_workers(&tool.spec.kind) => Executor::Worker,
             None => {
                 let runner = self.prepare(&tool).await;
                 Executor::Attempt(Some(runner.map_err(|why| format!("the tool `{name}` cannot run: {why}"))?))
@@ -98,7 +107,7 @@ impl AdmittedTool {
     pub(crate) fn inline_provider(&self) -> Option<&dyn InlineProvider> {
         match &self.executor {
             Executor::Inline(provider) => Some(&**provider),
-            Executor::Attempt(_) => None,
+            Executor::Attempt(_) | Executor::Worker => None,
         }
     }
 
@@ -112,7 +121,12 @@ impl AdmittedTool {
             interruptible: spec.policy.interruptible,
             idempotent_for_ms: spec.policy.idempotent_for.filter(|_| spec.has_effects()).map(|span| span.0),
             tool_fingerprint: self.tool.module.clone(),
+            dispatched_to: self.is_for_workers().then_some(Dispatch::Worker),
         }
+    }
+
+    pub(crate) fn is_for_workers(&self) -> bool {
+        matches!(self.executor, Executor::Worker)
     }
 
     /// Builds the call that [`run`](Self::run) takes.
@@ -130,7 +144,7 @@ impl AdmittedTool {
         };
         let timeout = timeout_ms.map_or(allowed, |asked| allowed.min(Span(asked)));
         let Executor::Attempt(runner) = &mut self.executor else {
-            unreachable!("an inline tool makes no attempt")
+            unreachable!("only a tool with a runner is launched")
         };
         let mut runner = runner.take().expect("an admitted tool runs once");
         let report = loop {
@@ -146,7 +160,10 @@ impl AdmittedTool {
                 }
                 poll
             });
-            let report = match select(metered, pin!(call.run_out_of_time(deadline))).await {
+            let out_of_time = pin!(call.run_out_of_time(deadline));
+            let out_of_cleanup = pin!(call.run_out_of_cleanup());
+            let stopped = select(out_of_time, out_of_cleanup).map(|first| first.factor_first().0);
+            let report = match select(metered, stopped).await {
                 Either::Left((report, _)) | Either::Right((Some(report), _)) => report,
                 Either::Right((None, _)) => {
                     let message = format!("the attempt took longer than its limit of {timeout}");

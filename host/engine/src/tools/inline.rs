@@ -3,10 +3,10 @@
 //! An inline tool may read the store. It returns its output, and any write, as values. The driver commits both
 //! together, on the condition that what the tool read has not changed. So the write happens exactly once.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
-use loom_journal::{Digest, Json, Key, Millis, State};
+use loom_journal::{Digest, ExecutionId, Json, Key, Millis, State};
 use loom_manifest::Limits;
 use loom_store::{Change, Condition, Row, WrappedKey};
 
@@ -14,6 +14,7 @@ use super::{Denial, Provider, Runtime};
 use crate::{
     catalog::{Catalog, Remaining},
     error::Error,
+    guest::Modules,
     history::History,
     storage::{Keys, Storage},
 };
@@ -75,6 +76,10 @@ pub struct InlineStep<'a> {
     pub catalog: &'a Catalog,
     /// The registered providers.
     pub runtime: &'a Runtime,
+    /// The logs, for reading.
+    pub history: &'a History,
+    /// The stored modules.
+    pub modules: &'a Modules,
 }
 
 impl InlineStep<'_> {
@@ -85,23 +90,76 @@ impl InlineStep<'_> {
 }
 
 /// What an inline tool returns.
-pub struct InlineOutcome {
-    /// The step's output.
-    pub output: Json,
-    /// The write that shares the output's commit.
-    pub change: Option<Change>,
-    /// What must still hold at that commit. If it does not, nothing is written and the tool runs again.
-    pub condition: Option<Condition>,
+pub enum InlineOutcome {
+    /// The step has its output.
+    Done {
+        /// The step's output.
+        output: Json,
+        /// The write that shares the output's commit.
+        change: Option<Box<Change>>,
+        /// What must still hold at that commit. If it does not, nothing is written and the tool runs again.
+        condition: Option<Condition>,
+    },
+    /// The driver must send this request. Its reply is the step's outcome.
+    Call(OutgoingRequest),
+    /// The driver must start the flows that subscribe to this event.
+    Publish(PublishedEvent),
 }
 
 impl InlineOutcome {
     /// The outcome of a step that writes nothing.
     pub fn output_only(output: Json) -> Self {
-        Self { output, change: None, condition: None }
+        Self::Done { output, change: None, condition: None }
     }
 
     /// The outcome of a step that writes `change`.
     pub fn write(output: Json, change: Change, condition: Option<Condition>) -> Self {
-        Self { output, change: Some(change), condition }
+        Self::Done { output, change: Some(Box::new(change)), condition }
     }
+}
+
+/// Who handles a request.
+#[derive(Clone, Debug)]
+pub enum Callee {
+    /// The chain that this execution belongs to.
+    Execution(ExecutionId),
+    /// An entity. The first request creates it.
+    Entity(EntityRef),
+}
+
+/// Names an entity, which need not exist.
+#[derive(Clone, Debug)]
+pub struct EntityRef {
+    /// The tenant that the entity belongs to.
+    pub tenant: Option<String>,
+    /// The entity's flow.
+    pub flow: String,
+    /// The entity's key.
+    pub key: String,
+}
+
+/// A request that somebody makes.
+#[derive(Clone, Debug)]
+pub struct OutgoingRequest {
+    /// Who handles it.
+    pub callee: Callee,
+    /// The name of its handler.
+    pub name: Arc<str>,
+    /// The handler's input.
+    pub payload: Json,
+}
+
+/// An event that starts every flow which lists its type under `on`.
+#[derive(Clone, Debug)]
+pub struct PublishedEvent {
+    /// The event's type.
+    pub event_type: String,
+    /// An event starts each flow once for each id.
+    pub id: String,
+    /// The input of the flows.
+    pub payload: Json,
+    /// The tenant that the flows run for.
+    pub tenant: Option<String>,
+    /// The person whose data the event holds.
+    pub subject: Option<String>,
 }

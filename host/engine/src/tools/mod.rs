@@ -12,6 +12,9 @@ mod provider;
 mod runtime;
 
 pub(crate) use admitted::{AdmittedTool, Requester, ToolAdmission};
-pub use inline::{InlineOutcome, InlineProvider, InlineStep, Prerequisite};
+pub use inline::{
+    Callee, EntityRef, InlineOutcome, InlineProvider, InlineStep, OutgoingRequest, Prerequisite,
+    PublishedEvent,
+};
 pub use provider::{AttemptProvider, Denial, Provider, ToolDescription};
 pub use runtime::Runtime;

@@ -60,6 +60,11 @@ impl Runtime {
         &self.inline_providers
     }
 
+    /// True if `kind` is a worker's, and no provider mocks it.
+    pub(crate) fn leaves_to_workers(&self, kind: &ToolKind) -> bool {
+        kind.worker().is_some() && self.provider(kind).is_none()
+    }
+
     fn any_provider(&self, kind: &ToolKind) -> Option<&dyn Provider> {
         match self.inline_provider(kind) {
             Some(provider) => Some(&**provider),
@@ -71,6 +76,9 @@ impl Runtime {
     pub fn check_tool(&self, spec: &ToolSpec) -> Result<(), String> {
         if spec.kind.module().is_some() {
             return self.compiler.check_tool(spec);
+        }
+        if self.leaves_to_workers(&spec.kind) {
+            return Ok(());
         }
         self.any_provider(&spec.kind).ok_or(NO_PROVIDER)?.check(spec)
     }

@@ -82,6 +82,10 @@ kernel_events! {
     "TIMER_FIRED" => TimerFired(Empty),
     "MESSAGE_AWAITED" => MessageAwaited(Receive),
     "MESSAGE_CONSUMED" => MessageConsumed(Message),
+    "HANDLER_REGISTERED" => HandlerRegistered(Handler),
+    "HANDLER_AWAITED" => HandlerAwaited(Empty),
+    "HANDLER_STARTED" => HandlerStarted(Box<HandlerStart>),
+    "HANDLER_RETURNED" => HandlerReturned(Box<HandlerEnd>),
     "CHILD_STARTED" => ChildStarted(Child),
     "CHILD_DONE" => ChildDone(ChildEnd),
     "CHILD_FAILED" => ChildFailed(ChildEnd),
@@ -108,6 +112,7 @@ impl Body {
             Self::StepRetrying(payload) => Some(&payload.failure),
             Self::EffectDenied(payload) | Self::CallRefused(payload) => payload.error.as_ref(),
             Self::EffectResolved(Verdict::Error(failure)) => Some(failure),
+            Self::HandlerReturned(payload) => payload.error.as_ref(),
             _ => None,
         }
     }

@@ -27,6 +27,12 @@ pub enum FrameKind {
     Emit,
     /// `abandon`
     Abandon,
+    /// `register`
+    Handler,
+    /// `accept`
+    Request,
+    /// `reply`
+    Reply,
 }
 
 impl FrameKind {
@@ -42,12 +48,15 @@ impl FrameKind {
             Self::Patch => "patch",
             Self::Emit => "emit",
             Self::Abandon => "abandon",
+            Self::Handler => "handler",
+            Self::Request => "request",
+            Self::Reply => "reply",
         }
     }
 
     /// Returns true if the call opens a handle, whose outcome the flow receives later.
     pub fn opens_handle(self) -> bool {
-        matches!(self, Self::Step | Self::Gate | Self::Timer | Self::Receive | Self::Child)
+        matches!(self, Self::Step | Self::Gate | Self::Timer | Self::Receive | Self::Child | Self::Request)
     }
 }
 

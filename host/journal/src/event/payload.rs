@@ -7,7 +7,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::frame_kind::FrameKind;
-use crate::values::{Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Millis, Surfaces, present};
+use crate::values::{
+    Attributes, Digest, ExecutionId, Failure, Fingerprint, FrameNo, Json, Millis, Outcome, Surfaces, present,
+};
 
 crate::documents! {
     derive(PartialEq, Deserialize);
@@ -62,7 +64,14 @@ crate::documents! {
         /// The `concurrency` limits, each with a key, under which the chain and its waiting ancestors hold a place.
         places: Vec<Digest>,
         /// If the id was started anew after it had ended: the execution that began this run of the id.
-        run: ExecutionId
+        run: ExecutionId,
+        /// The values by which a list finds the execution.
+        attributes: Attributes,
+        /// The key, if the execution is an entity's.
+        entity: Arc<str>,
+        /// The chain that started this execution, or an ancestor of it, while it handled a request. That chain
+        /// waits for whatever this execution calls.
+        works_for: ExecutionId
     }
 
     /// The execution has left its flow's queue, or its delay has passed.
@@ -175,7 +184,9 @@ crate::documents! {
         /// How long the tool stays idempotent after the step's first attempt. `None` means no limit.
         idempotent_for_ms: u64,
         /// The tool's module. A `url` tool has none.
-        tool_fingerprint: Fingerprint
+        tool_fingerprint: Fingerprint,
+        /// Who makes the attempt, if the execution's own node does not. Such an attempt outlives a crash.
+        dispatched_to: Dispatch
     }
 
     /// The egress broker refused a request.
@@ -250,6 +261,57 @@ crate::documents! {
         sent_at: Millis,
         /// The message's value.
         payload: Json
+    }
+
+    /// The flow handles the requests of one name from now on.
+    Handler {
+        /// The requests' name.
+        name: Arc<str>;
+        /// The JSON Schema that their payloads must match.
+        #[serde(deserialize_with = "present")]
+        schema: Json
+    }
+
+    /// The flow took a request.
+    HandlerStart {
+        /// The id that the caller gave the request.
+        request_id: Arc<str>,
+        /// The request's name.
+        name: Arc<str>,
+        /// The request's value.
+        payload: Json;
+        /// The step that waits for the reply, if a flow made the request.
+        caller: CallingStep
+    }
+
+    /// The step with which a flow calls another execution.
+    CallingStep {
+        /// The execution that calls.
+        execution_id: ExecutionId,
+        /// The step's frame.
+        frame: FrameNo,
+        /// The attempt's number.
+        attempt: u32,
+        /// True if that execution has a subject.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_sealed: bool
+    }
+
+    /// A request got its reply.
+    HandlerEnd {
+        /// The frame that took the request.
+        request: FrameNo,
+        /// True if the host could not store the handler's reply, and gave `error` instead.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        replaced: bool;
+        /// The handler's output, if it succeeded.
+        #[serde(deserialize_with = "present")]
+        output: Json,
+        /// The handler's failure, if it did not.
+        error: Failure,
+        /// An entity's new state, if the handler changed it.
+        #[serde(deserialize_with = "present")]
+        state: Json
     }
 
     /// The flow started a child.
@@ -402,6 +464,26 @@ fn counted_in_format_1() -> bool {
     true
 }
 
+impl HandlerEnd {
+    /// The reply as its caller receives it.
+    pub fn outcome(&self) -> Outcome {
+        match &self.error {
+            Some(error) => Err(error.clone()),
+            None => Ok(self.output.clone().unwrap_or_else(Json::null)),
+        }
+    }
+}
+
+/// Who makes an attempt that its execution's node does not make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Dispatch {
+    /// A worker claims the attempt as a task.
+    Worker,
+    /// Another execution handles the attempt as a request.
+    Call,
+}
+
 /// An operator's decision about a step in doubt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -459,17 +541,23 @@ pub enum SuspendReason {
     Gate,
     /// The flow waits for a message from `loom send`.
     Message,
+    /// A worker has not finished a step.
+    Worker,
+    /// Another execution has not replied to a call.
+    Call,
     /// A child has not ended.
     Child,
     /// A step's next attempt is not due yet.
     Backoff,
     /// A timer is not due yet.
     Timer,
+    /// The flow waits for a request from `loom call`.
+    Request,
 }
 
 impl SuspendReason {
     /// Every reason.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::Blocked,
         Self::InDoubt,
         Self::Exhausted,
@@ -478,9 +566,12 @@ impl SuspendReason {
         Self::Delayed,
         Self::Gate,
         Self::Message,
+        Self::Worker,
+        Self::Call,
         Self::Child,
         Self::Backoff,
         Self::Timer,
+        Self::Request,
     ];
 
     /// Returns the reason's name, as JSON has it.
@@ -497,6 +588,9 @@ impl SuspendReason {
             Self::Child => "child",
             Self::Backoff => "backoff",
             Self::Timer => "timer",
+            Self::Worker => "worker",
+            Self::Call => "call",
+            Self::Request => "request",
         }
     }
 

@@ -31,6 +31,11 @@ impl Record {
 }
 
 impl Json {
+    /// Returns this value with the fields that `pointers` select masked.
+    pub fn masked(&self, pointers: &[String]) -> Self {
+        Self::parse(&mask(self.raw().get(), &as_strs(pointers))).expect("masking JSON gives JSON")
+    }
+
     /// Returns the strings and numbers that masking `pointers` would hide, so that they can be found in other
     /// text.
     pub fn masked_texts(&self, pointers: &[String]) -> Vec<String> {

@@ -60,6 +60,7 @@ impl Body {
                 subject: None,
                 surfaces: None,
                 places: None,
+                attributes: None,
                 ..(**payload).clone()
             })),
             Self::Forked(payload) => Self::Forked(Fork { seed: Digest(0), ..payload.clone() }),
@@ -115,6 +116,20 @@ impl Body {
                 sent_at: payload.sent_at,
                 payload: erased(),
             }),
+            Self::HandlerRegistered(payload) => {
+                Self::HandlerRegistered(Handler { name: payload.name.clone(), schema: None })
+            }
+            Self::HandlerStarted(payload) => Self::HandlerStarted(Box::new(HandlerStart {
+                request_id: ERASED.into(),
+                payload: erased(),
+                ..(**payload).clone()
+            })),
+            Self::HandlerReturned(payload) => Self::HandlerReturned(Box::new(HandlerEnd {
+                output: payload.output.as_ref().map(|_| erased()),
+                error: payload.error.as_ref().map(erase_failure),
+                state: payload.state.as_ref().map(|_| erased()),
+                ..**payload
+            })),
             Self::ChildStarted(payload) => {
                 Self::ChildStarted(Child { excerpt: ERASED.into(), ..payload.clone() })
             }
@@ -146,6 +161,7 @@ impl Body {
             | Self::TimerSet(_)
             | Self::TimerFired(_)
             | Self::MessageAwaited(_)
+            | Self::HandlerAwaited(_)
             | Self::PatchRecorded(_)
             | Self::HandleAbandoned(_)
             | Self::OutcomeDelivered(_) => return None,

@@ -4,7 +4,10 @@
 //! execution. An event with a frame and a request hash issues that frame. Any other event updates a frame
 //! that was issued earlier.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     AdmissionState, CancelState, Interaction, State,
@@ -18,7 +21,8 @@ use crate::{
         payload::{CancelRequest, ChildEnd, Ending, Verdict},
     },
     values::{
-        ExecutionId, Failure, FrameNo, Json, Millis, Outcome, SURFACE_PATCH, Sequence, Usage, code, excerpt,
+        ExecutionId, Failure, FrameNo, Json, Millis, Outcome, SET_ATTRIBUTES, SURFACE_PATCH, Sequence, Usage,
+        code, excerpt,
     },
 };
 
@@ -63,6 +67,10 @@ impl State {
                 Some(true) => AdmissionState::Awaited,
                 _ => AdmissionState::NotAsked,
             },
+            attributes: start.attributes.clone().unwrap_or_default(),
+            handlers: BTreeMap::new(),
+            requests: BTreeMap::new(),
+            entity_state: None,
         })
     }
 
@@ -130,6 +138,12 @@ impl State {
         {
             self.surfaces.apply(patch.text());
         }
+        if let Body::Domain(event_type, changes) = &event.body
+            && **event_type == *SET_ATTRIBUTES
+            && let Ok(changed) = self.attributes.with(changes)
+        {
+            self.attributes = changed;
+        }
 
         let Some(no) = event.meta.frame else {
             return self.apply_to_execution(&event.body);
@@ -140,7 +154,7 @@ impl State {
             if event.meta.took_effect {
                 self.update_step(no, |step| step.took_effect = true)?;
             }
-            self.apply_to_frame(no, &event.body)?;
+            self.apply_to_frame(no, event)?;
         }
         if event.meta.handed_over {
             self.hand_over(no)?;
@@ -249,6 +263,15 @@ impl State {
                 let error = call.error.clone().ok_or("it refuses a call but has no `error`")?;
                 self.settle(no, Err(error), event.timestamp)
             }
+            Body::HandlerRegistered(handler) => {
+                self.handlers.insert(handler.name.clone(), handler.schema.clone());
+                Ok(())
+            }
+            Body::HandlerReturned(end) => {
+                self.end_handler(end)?;
+                let outcome = if end.replaced { end.outcome() } else { Ok(Json::null()) };
+                self.settle(no, outcome, event.timestamp)
+            }
             Body::HandleAbandoned(abandon) => self.update_frame(abandon.handle, |frame| {
                 frame.abandoned = true;
                 Ok(())
@@ -258,9 +281,9 @@ impl State {
     }
 
     /// Applies an event that concerns a frame which was issued earlier.
-    fn apply_to_frame(&mut self, no: FrameNo, body: &Body) -> Result<(), FoldError> {
+    fn apply_to_frame(&mut self, no: FrameNo, event: &Event) -> Result<(), FoldError> {
         let now = self.updated_at;
-        match body {
+        match &event.body {
             Body::StepAttempted(attempt) => self.update_step(no, |step| step.begin_attempt(attempt, now)),
             Body::StepWithdrawn(_) => self.update_step(no, Step::withdraw_attempt),
             Body::StepInterrupted(_) => self.update_step(no, |step| step.reset(Phase::Queued)),
@@ -283,6 +306,9 @@ impl State {
             | Body::GateTimedOut(failed) => self.settle(no, Err(failed.error.clone()), now),
             Body::Resumed(answer) => self.settle(no, Ok(answer.payload.clone()), now),
             Body::MessageConsumed(message) => self.settle(no, Ok(message.payload.clone()), now),
+            Body::HandlerStarted(start) => self.start_handler(no, start, &event.meta.sensitive),
+            // The host has replied in place of an entity whose instance trapped.
+            Body::HandlerReturned(end) => self.end_handler(end),
             Body::TimerFired(_) => self.settle(no, Ok(Json::null()), now),
             // The child was cancelled because this execution is being cancelled. The frame stays unsettled
             // and fails with the other open frames, so that the flow is told of the cancellation only once.
@@ -391,6 +417,14 @@ fn new_frame(event: &Event) -> Result<Frame, FoldError> {
             frame(FrameKind::Child, child.flow.clone(), child.excerpt.clone(), work)
         }
         Body::DecisionRecorded(_) => without_target(FrameKind::Decision, Work::None),
+        Body::HandlerRegistered(handler) => {
+            frame(FrameKind::Handler, handler.name.clone(), String::new(), Work::None)
+        }
+        Body::HandlerAwaited(_) => without_target(FrameKind::Request, Work::Accept),
+        Body::HandlerReturned(end) => {
+            let output = end.output.as_ref().map_or("", Json::text);
+            frame(FrameKind::Reply, Arc::default(), excerpt(output), Work::None)
+        }
         Body::PatchRecorded(_) => without_target(FrameKind::Patch, Work::None),
         Body::HandleAbandoned(abandon) => without_target(FrameKind::Abandon, Work::Abandon(abandon.handle)),
         Body::Domain(event_type, payload) => {

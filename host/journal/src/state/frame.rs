@@ -66,6 +66,8 @@ pub enum Work {
     Timer(Timer),
     /// The host waits for a message. The frame's target is the topic.
     Receive,
+    /// The host waits for a request. Once one has come, the frame's target is its name.
+    Accept,
     /// The host waits for a child.
     Child(Box<Child>),
     /// The host does nothing. This execution is a fork, and the child belongs to the original execution.

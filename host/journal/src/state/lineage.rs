@@ -97,6 +97,9 @@ impl State {
         self.start.not_before = None;
         self.start.places = None;
         self.start.run = None;
+        self.start.works_for = None;
+        // The callers wait for the original execution's replies.
+        self.requests.values_mut().for_each(|request| request.caller = None);
         self.admission = AdmissionState::NotAsked;
         self.module = fork.code_fingerprint.clone();
         self.usage = Usage::default();

@@ -11,21 +11,29 @@ mod fold;
 mod frame;
 mod lineage;
 mod replies;
+mod requests;
 mod revive;
 mod status;
 mod step;
 
-use std::{collections::BTreeSet, ops::Index, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Index,
+    sync::Arc,
+};
 
 pub use frame::{Frame, Settled, Work};
 pub use lineage::LogOrigin;
+pub use requests::{RunningRequest, entity_input};
 use serde::{Deserialize, Serialize};
 pub use status::Status;
 pub use step::{Phase, Step};
 
 use crate::{
     event::payload::{Blocked, CancelRequest, Ending, Start, Suspension},
-    values::{ExecutionId, Fingerprint, FrameNo, Millis, Sequence, Surfaces, Usage},
+    values::{
+        Attributes, ExecutionId, Fingerprint, FrameNo, Json, Millis, Sequence, Surfaces, Usage, present,
+    },
 };
 
 /// One exchange between the flow and the host. A replay must repeat these in the same order.
@@ -125,6 +133,18 @@ pub struct State {
     /// Whether the execution waits to be admitted.
     #[serde(default, skip_serializing_if = "AdmissionState::is_not_asked")]
     pub admission: AdmissionState,
+    /// The values by which a list finds the execution.
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
+    /// The requests that the flow has registered a handler for, each with the schema that it gave.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub handlers: BTreeMap<Arc<str>, Option<Json>>,
+    /// The requests that are being handled, by the frame that took each.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: BTreeMap<FrameNo, RunningRequest>,
+    /// An entity's state, if a handler of this execution has changed it.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub entity_state: Option<Json>,
 }
 
 impl State {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    event::payload::{Attempt, Backoff, Retry, Task},
+    event::payload::{Attempt, Backoff, Dispatch, Retry, Task},
     values::{Failure, FailureKind, Json, Millis, present},
 };
 
@@ -33,6 +33,9 @@ pub struct Step {
     pub first_effect_at: Option<Millis>,
     /// The shortest [`Attempt::idempotent_for_ms`] among the step's attempts.
     pub idempotent_for_ms: Option<u64>,
+    /// True if any attempt was dispatched to a worker or to another execution.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_dispatched: bool,
     /// The step's current phase.
     pub phase: Phase,
 }
@@ -69,6 +72,7 @@ impl Step {
             took_effect: false,
             first_effect_at: None,
             idempotent_for_ms: None,
+            was_dispatched: false,
             phase: Phase::Queued,
         });
         if let Some(attempt) = &task.attempt {
@@ -80,6 +84,14 @@ impl Step {
     /// Returns true if an attempt with side effects has begun and has not ended.
     pub fn is_running_with_effects(&self) -> bool {
         matches!(&self.phase, Phase::Running(attempt) if attempt.effects)
+    }
+
+    /// Returns who makes the running attempt, if the execution's own node does not.
+    pub fn dispatched_to(&self) -> Option<Dispatch> {
+        match &self.phase {
+            Phase::Running(attempt) => attempt.dispatched_to,
+            _ => None,
+        }
     }
 
     /// Returns true if any attempt, running or over, may have taken effect without a known result.
@@ -104,6 +116,7 @@ impl Step {
         // If the log has no end for the previous attempt, a crash interrupted that attempt.
         self.has_unknown_result |= self.is_running_with_effects();
         self.attempts = attempt.number;
+        self.was_dispatched |= attempt.dispatched_to.is_some();
         if attempt.effects {
             self.first_effect_at.get_or_insert(now);
         }

@@ -28,8 +28,12 @@ pub mod code {
     pub const BLOCKED: &str = "loom.blocked";
     /// The revision in `loom.state` differs from the expected revision.
     pub const CONFLICT: &str = "loom.conflict";
-    /// The recipient of a `loom.send` does not exist or has ended.
+    /// The recipient of a message or a call does not exist, has ended, or has no such handler.
     pub const UNDELIVERABLE: &str = "loom.undeliverable";
+    /// A call would have closed a cycle of executions that wait for each other.
+    pub const CYCLE: &str = "loom.cycle";
+    /// A request began, but its execution ended before it replied.
+    pub const UNANSWERED: &str = "loom.unanswered";
     /// An input, option, schema or output is invalid.
     pub const INVALID: &str = "loom.invalid";
     /// The guest panicked, trapped or broke the contract.

@@ -3,6 +3,7 @@
 //! Logs store these values, so their serialised forms must not change. This folder knows nothing of events
 //! or of the fold.
 
+mod attributes;
 mod digest;
 mod documents;
 mod failure;
@@ -11,6 +12,7 @@ mod json;
 mod surface;
 mod usage;
 
+pub use attributes::{Attributes, SET_ATTRIBUTES};
 pub use digest::Digest;
 pub use failure::{Failure, FailureKind, Outcome, code};
 pub use ids::{ExecutionId, Fingerprint, FrameNo, Millis, Sequence, escape_id};

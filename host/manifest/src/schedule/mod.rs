@@ -36,7 +36,7 @@ pub struct ScheduleSpec {
 }
 
 /// What happens to an occurrence if the previous run has not ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overlap {
     /// The occurrence does not run.
@@ -51,7 +51,7 @@ pub enum Overlap {
 }
 
 /// Which occurrences still run after their time has passed, for example because no server was up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CatchUp {
     /// Only the latest of the missed occurrences runs.
@@ -110,7 +110,12 @@ impl ScheduleSpec {
     /// The flow's input for the occurrence at `time`.
     pub fn input_at(&self, time: Millis) -> Json {
         let input = self.input.clone().unwrap_or_else(|| serde_json::json!({"scheduledAt": SCHEDULED_AT}));
-        let text = input.to_string().replace(SCHEDULED_AT, &format_time(time));
+        Self::fill_in_time(&input.to_string(), time)
+    }
+
+    /// Replaces the placeholders in the JSON `input` with the time of an occurrence.
+    pub fn fill_in_time(input: &str, time: Millis) -> Json {
+        let text = input.replace(SCHEDULED_AT, &format_time(time));
         Json::parse(&text).expect("a formatted time has no character that JSON must escape")
     }
 }

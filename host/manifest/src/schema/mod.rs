@@ -90,6 +90,15 @@ impl Schema {
         })
     }
 
+    /// Like [`check`](Self::check), but the error quotes no value if the schema has a sensitive field.
+    pub fn check_discreetly(&self, what: &str, json: &Json) -> Result<(), String> {
+        if self.sensitive().is_empty() {
+            self.check(what, json)
+        } else {
+            self.check_without_values(what, json)
+        }
+    }
+
     fn check_with(
         &self,
         what: &str,

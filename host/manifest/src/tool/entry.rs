@@ -22,6 +22,12 @@ pub struct ToolEntry {
     /// If this is set, `url` is an MCP server. Each of the server's tools that is listed here becomes the tool
     /// `NAME.TOOL`.
     pub mcp: Option<Vec<String>>,
+    /// If this is set, the user's own processes run the tool. They claim its tasks from the queue of this name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
+    /// A worker's task is lost after this long with no heartbeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<Span>,
     /// If this is set, the tool calls a language model.
     pub model: Option<ModelSpec>,
     /// What an agent is told about the tool, in place of what its component says.
@@ -94,6 +100,30 @@ pub fn tool_header(name: &str) -> String {
 }
 
 impl ToolEntry {
+    /// The entry of a tool that has the same policies and guards, and that the workers of `queue` run.
+    pub fn for_worker(&self, queue: &str) -> Self {
+        Self {
+            worker: Some(queue.into()),
+            heartbeat: self.heartbeat,
+            description: self.description.clone(),
+            idempotent: self.idempotent,
+            timeout: self.timeout,
+            retry: self.retry,
+            on_exhausted: self.on_exhausted,
+            idempotent_for: self.idempotent_for,
+            interruptible: self.interruptible,
+            rate: self.rate.clone(),
+            concurrency: self.concurrency.clone(),
+            breaker: self.breaker,
+            unmetered: self.unmetered,
+            input_schema: self.input_schema.clone(),
+            output_schema: self.output_schema.clone(),
+            deny_input: self.deny_input.clone(),
+            deny_output: self.deny_output.clone(),
+            ..Self::default()
+        }
+    }
+
     /// Every path in the entry, apart from `module`.
     pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let files = [&mut self.ca, &mut self.client_cert, &mut self.client_key].into_iter().flatten();

@@ -1,6 +1,7 @@
 //! Which keys of an entry each kind of tool takes.
 
-use super::{ToolEntry, ToolKind};
+use super::{ToolEntry, ToolKind, WorkerSpec};
+use crate::{Limits, Span};
 
 pub(super) const ONLY_SQL: &str = "only `loom.sql` takes `connections`";
 
@@ -25,6 +26,20 @@ pub(super) fn check_url_keys(entry: &ToolEntry) -> Result<(), String> {
         || !entry.plain_secrets.is_empty();
     if has_component_keys {
         return Err("a `url` tool takes no `export`, `memory`, `dirs`, `egress` or `plain-secrets`".into());
+    }
+    Ok(())
+}
+
+pub(super) fn check_worker_keys(worker: &WorkerSpec, entry: &ToolEntry) -> Result<(), String> {
+    const SHORTEST_HEARTBEAT: Span = Span(100);
+    Limits::default().check_name("the `worker` queue's name", &worker.queue)?;
+    if worker.heartbeat < SHORTEST_HEARTBEAT {
+        return Err(format!("`heartbeat` must be at least {SHORTEST_HEARTBEAT}"));
+    }
+    if *entry != entry.for_worker(&worker.queue) {
+        return Err("a worker runs outside the sandbox, so its tool takes no `module`, `url`, `model`, \
+                    `export` or `memory`, and no key for egress, folders or secrets"
+            .into());
     }
     Ok(())
 }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Connections, ToolEntry,
-    keys::{ONLY_SQL, check_built_in_keys, check_component_keys, check_url_keys},
+    keys::{ONLY_SQL, check_built_in_keys, check_component_keys, check_url_keys, check_worker_keys},
 };
-use crate::{AGENTS_MODULE, ModelSpec, suggest};
+use crate::{AGENTS_MODULE, ModelSpec, Span, suggest};
 
 /// The name of the built-in tool that runs SQL.
 pub const SQL: &str = "loom.sql";
@@ -20,11 +20,16 @@ pub const MENU: &str = "loom.menu";
 /// The name of the built-in tool that keeps notes.
 pub const MEMORY: &str = "loom.memory";
 
+/// A worker's task is lost after this long with no heartbeat, unless its tool sets `heartbeat`.
+const DEFAULT_HEARTBEAT: Span = Span(60_000);
+
 /// The built-in tools. A flow may use these without a `[tools.NAME]` table.
 const BUILT_IN: &[(&str, ToolKind)] = &[
     ("loom.budget", ToolKind::Budget),
+    ("loom.call", ToolKind::Call),
     (MEMORY, ToolKind::Memory),
     (MENU, ToolKind::Menu),
+    ("loom.publish", ToolKind::Publish),
     ("loom.sandbox", ToolKind::Sandbox),
     ("loom.send", ToolKind::Send),
     (SQL, ToolKind::Sql(Connections::new())),
@@ -53,6 +58,12 @@ pub enum ToolKind {
     McpCall(Endpoint),
     /// Asks an MCP server to describe the tools that have these names.
     McpList(Endpoint, Vec<String>),
+    /// A task that one of the user's own processes claims.
+    Worker(WorkerSpec),
+    /// `loom.call`
+    Call,
+    /// `loom.publish`
+    Publish,
     /// `loom.sql`
     Sql(Connections),
     /// `loom.sandbox`
@@ -67,6 +78,15 @@ pub enum ToolKind {
     Budget,
     /// `loom.menu`
     Menu,
+}
+
+/// How a tool's attempts reach its workers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkerSpec {
+    /// The queue that the workers claim tasks from.
+    pub queue: String,
+    /// A claimed task is lost after this long with no heartbeat.
+    pub heartbeat: Span,
 }
 
 /// Where the host sends the requests of a tool that has no component.
@@ -84,6 +104,13 @@ impl ToolKind {
         if name.starts_with("loom.") {
             return Self::built_in(name, entry);
         }
+        if let Some(queue) = entry.worker.clone() {
+            let heartbeat = entry.heartbeat.unwrap_or(DEFAULT_HEARTBEAT);
+            return Ok(Self::Worker(WorkerSpec { queue, heartbeat }));
+        }
+        if entry.heartbeat.is_some() {
+            return Err("only a tool with a `worker` takes `heartbeat`".into());
+        }
         match (&entry.module, &entry.url) {
             (Some(path), None) => {
                 Ok(entry.model.clone().map_or_else(|| Self::Component(path.clone()), Self::Model))
@@ -97,7 +124,9 @@ impl ToolKind {
                 })
             }
             _ if !entry.connections.is_empty() => Err(ONLY_SQL.into()),
-            _ => Err("a tool needs either a `module` or a `url`, unless it has a `model`".into()),
+            _ => {
+                Err("a tool needs either a `module` or a `url`, unless it has a `worker` or a `model`".into())
+            }
         }
     }
 
@@ -117,7 +146,10 @@ impl ToolKind {
         match self {
             Self::Component(_) | Self::Model(_) => check_component_keys(entry),
             Self::Url(_) | Self::McpCall(_) | Self::McpList(..) => check_url_keys(entry),
+            Self::Worker(worker) => check_worker_keys(worker, entry),
             Self::Sql(_)
+            | Self::Call
+            | Self::Publish
             | Self::Sandbox
             | Self::Send
             | Self::State
@@ -152,6 +184,14 @@ impl ToolKind {
         }
     }
 
+    /// How the tool's attempts reach its workers, if it has workers.
+    pub fn worker(&self) -> Option<&WorkerSpec> {
+        match self {
+            Self::Worker(worker) => Some(worker),
+            _ => None,
+        }
+    }
+
     /// The connections of `loom.sql`.
     pub fn connections(&self) -> Option<&Connections> {
         match self {
@@ -169,6 +209,12 @@ impl ToolKind {
             Self::Url(endpoint) => format!("POST {}", endpoint.url),
             Self::McpCall(endpoint) => format!("the MCP tool {export} at {}", endpoint.url),
             Self::McpList(endpoint, _) => format!("the list of MCP tools at {}", endpoint.url),
+            Self::Worker(worker) => format!(
+                "anything: the workers of the queue `{}` run outside the sandbox, with no allowlist",
+                worker.queue
+            ),
+            Self::Call => "the handlers of any execution or entity of its tenant".into(),
+            Self::Publish => "the flows that subscribe to the events that it publishes".into(),
             Self::Send => "the inbox of any execution of its tenant".into(),
             Self::State => "its tenant's keyed state".into(),
             Self::Memory => "the notes of its tenant, or of its subject".into(),
@@ -183,13 +229,13 @@ impl ToolKind {
             // A component has effects only if its entry grants it `egress` or a writable folder.
             Self::Component(_) => harmless,
             Self::Model(_) => KindTraits { only_reads: true, ..harmless },
-            Self::Url(_) | Self::McpCall(_) | Self::McpList(..) => {
+            Self::Url(_) | Self::McpCall(_) | Self::McpList(..) | Self::Worker(_) => {
                 KindTraits { has_effects: true, ..harmless }
             }
             Self::Sql(_) => KindTraits { has_effects: true, is_idempotent: true, ..harmless },
             Self::Sandbox => KindTraits { enforces_own_timeout: true, ..harmless },
             // These write only to Loom's own store, in the same commit as the step's output.
-            Self::Send | Self::State | Self::Memory => harmless,
+            Self::Send | Self::Call | Self::Publish | Self::State | Self::Memory => harmless,
             Self::Budget | Self::Menu => KindTraits { is_unmetered: true, ..harmless },
         }
     }

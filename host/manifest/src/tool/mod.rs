@@ -11,7 +11,7 @@ mod sql;
 
 pub use access::{Access, Dir, SecretSpec};
 pub use entry::{ToolEntry, tool_header};
-pub use kind::{Endpoint, KindTraits, MEMORY, MENU, SQL, ToolKind, built_in_tools};
+pub use kind::{Endpoint, KindTraits, MEMORY, MENU, SQL, ToolKind, WorkerSpec, built_in_tools};
 pub use policy::{AttemptPolicy, OnExhausted, RetrySpec, check_retry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -90,6 +90,7 @@ pub(super) async fn receive(
     }
 
     let grant = Grant {
+        queues: Vec::new(),
         actions: vec![Action::Start, Action::Send, Action::Answer],
         flows: webhook.flows,
         tenant: webhook.tenant,

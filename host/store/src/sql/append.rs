@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loom_journal::{ExecutionId, Record, Sequence, Status};
 
 use super::{
-    accounts, chunks,
+    accounts, attributes, chunks,
     create::{self, ExistingChain},
     db::Db,
     deployments, early_mail, events, key_values,
@@ -13,13 +13,15 @@ use super::{
     mail::{self, Sender},
     nodes::TimeSource,
     notes, questions,
-    queues::{self, Holder, OpenQueues},
+    queues::{self, Holder, OpenQueues, ticket_key},
+    requests,
     rows::chain_head,
+    tasks,
     values::{Cells, params},
 };
 use crate::traits::{
     AppendOutcome, Change, Commit, Condition, Fault, Fence, Listing, MailNo, MailOutcome, MemoryNote, NodeId,
-    QueueNews, READY, Receipt, Result,
+    QueueNews, READY, Receipt, Result, TicketFor,
 };
 
 /// What an append needs to know about its execution's row.
@@ -51,7 +53,9 @@ impl BatchWrite for Append {
         let commit = &self.commit;
         let mut locks = Vec::with_capacity(4);
         locks.push(Lock::family(&commit.id));
-        locks.extend(commit.condition.as_ref().map(lock_for_condition));
+        if let Some(condition) = &commit.condition {
+            add_locks_for_condition(&mut locks, condition);
+        }
         locks.extend(chunks::lock_for(&commit.chunks));
         for change in &commit.changes {
             add_locks_for_change(&mut locks, change);
@@ -76,10 +80,13 @@ impl BatchWrite for Append {
     }
 }
 
-fn lock_for_condition(condition: &Condition) -> Lock {
+fn add_locks_for_condition(locks: &mut Vec<Lock>, condition: &Condition) {
     match condition {
-        Condition::Revision(key, _) => Lock::key_value(key),
-        Condition::NotEnded(id) => Lock::family(id),
+        Condition::Revision(key, _) => locks.push(Lock::key_value(key)),
+        Condition::NotEnded(id) => locks.push(Lock::family(id)),
+        Condition::CanCreate(new) => locks.extend(create::locks(new)),
+        Condition::NoCycle(_) => locks.push(requests::calls_lock()),
+        Condition::All(all) => all.iter().for_each(|condition| add_locks_for_condition(locks, condition)),
     }
 }
 
@@ -97,7 +104,14 @@ fn add_locks_for_change(locks: &mut Vec<Lock>, change: &Change) {
         Change::OpenQuestion(_)
         | Change::CloseQuestion(_)
         | Change::ConsumeMail(_)
-        | Change::PinModule(_) => {}
+        | Change::PinModule(_)
+        | Change::NoteRequest(..)
+        | Change::OfferTask(_)
+        | Change::EndDispatch(_)
+        | Change::SetAttributes(_)
+        | Change::PruneAt(_) => {}
+        // The conditions of these changes have the locks.
+        Change::Start(_) | Change::AddCall(..) => {}
     }
 }
 
@@ -205,6 +219,11 @@ fn holds(db: &dyn Db, condition: &Condition) -> Result<bool> {
         Condition::NotEnded(id) => {
             chain_head(db, id)?.is_some_and(|head| !head.status.is_terminal() && !head.is_imported)
         }
+        Condition::CanCreate(new) => !create::is_id_taken(db, new)? && create::may_take_free_id(db, new)?,
+        Condition::NoCycle(edge) => requests::call_path(db, &edge.target, &edge.source)?.is_none(),
+        Condition::All(all) => {
+            all.iter().try_fold(true, |so_far, next| Ok(so_far && holds(db, next)?) as Result<_>)?
+        }
     })
 }
 
@@ -282,7 +301,24 @@ fn apply(
         Change::Continue(successor) => {
             let owner = create::first_owner(successor, target.owner);
             let chain = ExistingChain { key: target.chain, mail: target.mail };
-            queues::pass_on(db, target.key, create::insert_as_head(db, successor, owner, chain)?)
+            let key = create::insert_as_head(db, successor, owner, chain)?;
+            attributes::pass_on(db, target.key, key)?;
+            queues::pass_on(db, target.key, key)
+        }
+        Change::Start(new) => create::start_chain(db, new, queues),
+        Change::NoteRequest(id, reply) => requests::note(db, target.chain, target.key, id, *reply),
+        Change::OfferTask(task) => tasks::offer(db, target.key, task),
+        Change::AddCall(frame, edge) => {
+            requests::add_call(db, ticket_key(target.key, TicketFor::Step(*frame)), edge)
+        }
+        Change::EndDispatch(frame) => {
+            let key = ticket_key(target.key, TicketFor::Step(*frame));
+            db.run("DELETE FROM tasks WHERE key = ?1", params![key])?;
+            db.run("DELETE FROM calls WHERE key = ?1", params![key])
+        }
+        Change::SetAttributes(terms) => attributes::replace(db, target.key, terms),
+        Change::PruneAt(time) => {
+            db.run("UPDATE executions SET prune_at = ?2 WHERE key = ?1", params![target.key, time])
         }
         Change::Queue(change) => queues.apply(Holder { id, key: target.key, owner: target.owner }, change),
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use loom_journal::{Record, Status, payload::SuspendReason};
 
 use super::{
-    chunks,
+    attributes, chunks,
     db::{Db, prefix_end},
     events,
     locks::{BatchWrite, Lock},
+    mail::{self, Sender},
     nodes::TimeSource,
     queues::{self, Holder, OpenQueues},
     rows::{KEY_BY_ID, chain_head},
@@ -82,45 +83,52 @@ impl BatchWrite for Create {
         let existing_rows = db.one_per_id(KEY_BY_ID, &ids, |_| Ok(()))?;
         let mut created = Vec::with_capacity(batch.len());
         for (create, existing) in batch.iter().zip(existing_rows) {
-            created.push(existing.is_none() && is_subject_open(db, &create.new)? && create.write(db)?);
+            let is_created = existing.is_none() && may_take_free_id(db, &create.new)?;
+            if is_created {
+                let mut queues = OpenQueues::new(db, create.time);
+                start_chain(db, &create.new, &mut queues)?;
+                queues.close()?;
+            }
+            created.push(is_created);
         }
         Ok(created)
     }
 }
 
-impl Create {
-    /// Returns false if the execution follows one that is not the ended head of its chain.
-    fn write(&self, db: &dyn Db) -> Result<bool> {
-        let new = &self.new;
-        let key = match &new.follows {
-            None => insert(db, new, None, None, &new.first)?,
-            Some(ended) => match reopen_chain(db, ended)? {
-                Some(chain) => insert_as_head(db, new, None, chain)?,
-                None => return Ok(false),
-            },
-        };
-        let mut queues = OpenQueues::new(db, self.time);
-        join_first_queue(&mut queues, new, key)?;
-        queues.close()?;
-        Ok(true)
+/// True if the subject of `new` is open, and the execution that `new` follows is the ended head of its chain.
+pub(super) fn may_take_free_id(db: &dyn Db, new: &NewExecution) -> Result<bool> {
+    if !is_subject_open(db, new)? {
+        return Ok(false);
     }
+    let Some(ended) = &new.follows else { return Ok(true) };
+    let Some(head) = chain_head(db, &ended.head)? else { return Ok(false) };
+    // An execution that has just been retried is still listed as failed, but it is due.
+    let sql = "SELECT 1 FROM executions WHERE key = ?1 AND wake_at IS NULL AND shredded = 0";
+    Ok(head.id == ended.head && head.status.is_terminal() && db.exists(sql, params![head.key])?)
+}
+
+/// Stores `new` with no owner. Its id must be free, and [`may_take_free_id`] must hold.
+pub(super) fn start_chain(db: &dyn Db, new: &NewExecution, queues: &mut OpenQueues<'_>) -> Result<()> {
+    let key = match &new.follows {
+        None => insert(db, new, None, None, &new.first)?,
+        Some(ended) => insert_as_head(db, new, None, reopen_chain(db, ended)?)?,
+    };
+    if let Some(first_mail) = &new.first_mail {
+        mail::send(db, first_mail, Sender::External)?;
+    }
+    join_first_queue(queues, new, key)
 }
 
 /// Deletes what an ended run would otherwise pass on to the next run: its mail and its budgets.
-fn reopen_chain(db: &dyn Db, ended: &EndedRun) -> Result<Option<ExistingChain>> {
-    let Some(head) = chain_head(db, &ended.head)? else { return Ok(None) };
-    // An execution that has just been retried is still listed as failed, but it is due.
-    let sql = "SELECT 1 FROM executions WHERE key = ?1 AND wake_at IS NULL AND shredded = 0";
-    if head.id != ended.head || !head.status.is_terminal() || !db.exists(sql, params![head.key])? {
-        return Ok(None);
-    }
+fn reopen_chain(db: &dyn Db, ended: &EndedRun) -> Result<ExistingChain> {
+    let head = chain_head(db, &ended.head)?.ok_or_else(|| Fault::permanent("a row's `chain` is damaged"))?;
     // A message that no run has received may be sent again.
     let sql = "DELETE FROM message_ids WHERE chain = ?1 AND id IN (SELECT id FROM mail WHERE chain = ?1)";
     db.run(sql, params![head.chain])?;
     db.run("DELETE FROM mail WHERE chain = ?1", params![head.chain])?;
     let sql = "DELETE FROM accounts WHERE name >= ?1 AND name < ?2";
     db.run(sql, params![ended.accounts, prefix_end(&ended.accounts)])?;
-    Ok(Some(ExistingChain { key: head.chain, mail: head.mail }))
+    Ok(ExistingChain { key: head.chain, mail: head.mail })
 }
 
 /// Gives the new execution that has this `key` its ticket, if it begins in a queue.
@@ -202,6 +210,7 @@ pub(super) fn insert(
     )?;
     events::insert(db, key, std::slice::from_ref(&new.first))?;
     chunks::add(db, key, &new.chunks)?;
+    attributes::add(db, key, &new.attribute_terms)?;
     Ok(key)
 }
 

@@ -101,3 +101,84 @@ CREATE TABLE pieces (
 
 -- If this is 1, the module's `bytes` are the addresses of its pieces. Format 1 stored each module whole.
 ALTER TABLE modules ADD COLUMN is_split INTEGER NOT NULL DEFAULT 0;
+
+-- The requests that each chain has begun to handle, so that a repeated id gets the first reply.
+CREATE TABLE requests (
+    chain     INTEGER NOT NULL,
+    id        TEXT NOT NULL,
+    execution INTEGER NOT NULL,
+    reply     INTEGER,          -- the sequence of the event that holds the reply
+    PRIMARY KEY (chain, id)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each request that a caller has sent through a mailbox. The caller withdraws it by deleting the row.
+CREATE TABLE posted_requests (
+    chain    INTEGER NOT NULL,
+    deadline INTEGER NOT NULL,
+    id       TEXT NOT NULL,
+    verdict  TEXT,             -- what the owner has done with the request
+    PRIMARY KEY (chain, deadline, id)
+) STRICT, WITHOUT ROWID;
+
+-- Which chain waits for which. The key is that of the calling step's ticket.
+CREATE TABLE calls (
+    key    INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    target TEXT NOT NULL
+) STRICT;
+CREATE INDEX calls_by_source ON calls (source);
+
+-- When a past execution of an entity is deleted.
+ALTER TABLE executions ADD COLUMN prune_at INTEGER;
+CREATE INDEX executions_to_prune ON executions (prune_at) WHERE prune_at IS NOT NULL;
+
+-- The latest attempt of each step that workers run. The key is that of the step's ticket.
+CREATE TABLE tasks (
+    key         INTEGER PRIMARY KEY,
+    queue       TEXT NOT NULL,
+    tool        TEXT NOT NULL,
+    attempt     INTEGER NOT NULL,
+    stage       INTEGER NOT NULL, -- 0 offered, 1 claimed, 2 completed, 3 lost, 4 withdrawn
+    turn        INTEGER NOT NULL, -- the lowest is claimed first
+    heartbeat   INTEGER NOT NULL,
+    timeout     INTEGER NOT NULL,
+    recall      INTEGER NOT NULL, -- 0 allowed, 1 asked for, 2 not allowed
+    rate_queue  TEXT,             -- the tool's queue, if the claim counts against a rate
+    claim       TEXT,
+    secret      TEXT,
+    claimed_at  INTEGER,
+    expires_at  INTEGER,
+    progress    TEXT,
+    body        TEXT NOT NULL
+) STRICT;
+CREATE INDEX tasks_offered ON tasks (queue, turn, key) WHERE stage = 0;
+CREATE INDEX tasks_by_claim ON tasks (claim) WHERE claim IS NOT NULL;
+CREATE INDEX tasks_expiring ON tasks (expires_at) WHERE expires_at IS NOT NULL;
+
+-- This is 1 while the ticket's task waits for a worker. The ticket then reserves part of its rate.
+ALTER TABLE tickets ADD COLUMN unclaimed INTEGER;
+CREATE INDEX tickets_unclaimed ON tickets (queue, rate_key) WHERE unclaimed IS NOT NULL;
+
+-- A term is the hash of an attribute's name and value.
+CREATE TABLE attributes (
+    term       TEXT NOT NULL,
+    started_at INTEGER NOT NULL, -- copied from the execution, so that a list can use this order
+    execution  INTEGER NOT NULL,
+    PRIMARY KEY (term, started_at, execution)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX attributes_by_execution ON attributes (execution);
+
+-- The schedules that are made at run time. A tenant's names begin with the tenant's name, as its ids do.
+CREATE TABLE schedules (
+    name       TEXT PRIMARY KEY,
+    revision   TEXT NOT NULL,
+    flow       TEXT NOT NULL,
+    due_at     INTEGER,
+    subject    TEXT,
+    family_key TEXT,             -- encrypted with the subject's key
+    cursor     TEXT NOT NULL,    -- JSON
+    body       TEXT NOT NULL     -- JSON, which is sealed if there is a subject
+) STRICT;
+CREATE INDEX schedules_due ON schedules (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX schedules_by_flow ON schedules (flow, name);
+CREATE INDEX schedules_by_subject ON schedules (subject, name) WHERE subject IS NOT NULL;

@@ -3,7 +3,7 @@
 use loom_journal::{ExecutionId, Packed};
 
 use super::{
-    chunks, create,
+    attributes, chunks, create,
     db::{Db, prefix_end},
     events, notes, questions,
     values::params,
@@ -22,6 +22,8 @@ pub(crate) fn create_with_history(db: &dyn Db, new: &ExecutionWithHistory) -> Re
         forked_from = ?4, forked_at = ?5, imported = ?6 WHERE key = ?1";
     let (origin, forked_at) = forked_from.clone().unzip();
     db.run(sql, params![key, listing.status.name(), listing.wake_at, origin, forked_at, is_imported])?;
+    // The index holds the start time, which has just changed.
+    attributes::replace(db, key, &execution.attribute_terms)?;
     for question in questions {
         questions::open(db, key, question)?;
     }
@@ -97,18 +99,32 @@ pub(crate) fn delete(db: &dyn Db, deletion: &Deletion) -> Result<bool> {
     Ok(true)
 }
 
-/// Deletes an execution's row, and every row that refers to its key.
-fn delete_execution(db: &dyn Db, key: i64) -> Result<()> {
-    chunks::release(db, key)?;
+/// Deletes what may hold an execution's values outside its events. Deletion and erasure both need this.
+pub(super) fn delete_values_beside_log(db: &dyn Db, key: i64) -> Result<()> {
     for rows in [
-        "events WHERE key >= (?1 << 32) AND key < ((?1 + 1) << 32)",
         "checkpoints WHERE execution = ?1",
-        "archive WHERE execution = ?1",
         "questions WHERE execution = ?1",
-        "answer_ids WHERE execution = ?1",
-        "closed_keys WHERE execution = ?1",
+        "attributes WHERE execution = ?1",
+        "tasks WHERE key >= (?1 << 32) AND key < ((?1 + 1) << 32)",
+        "calls WHERE key >= (?1 << 32) AND key < ((?1 + 1) << 32)",
         "mail WHERE chain = ?1",
         "message_ids WHERE chain = ?1",
+        "requests WHERE chain = ?1",
+        "posted_requests WHERE chain = ?1",
+    ] {
+        db.run(&format!("DELETE FROM {rows}"), params![key])?;
+    }
+    chunks::release(db, key)
+}
+
+/// Deletes an execution's row, and every row that refers to its key.
+fn delete_execution(db: &dyn Db, key: i64) -> Result<()> {
+    delete_values_beside_log(db, key)?;
+    for rows in [
+        "events WHERE key >= (?1 << 32) AND key < ((?1 + 1) << 32)",
+        "archive WHERE execution = ?1",
+        "answer_ids WHERE execution = ?1",
+        "closed_keys WHERE execution = ?1",
         "executions WHERE key = ?1",
     ] {
         db.run(&format!("DELETE FROM {rows}"), params![key])?;

@@ -2,17 +2,23 @@
 //!
 //! A list scans the index of one of its filters, and checks the other filters row by row. If that
 //! filter has several values, or can also match a question, the list makes several scans and merges them.
+//!
+//! Nothing tells in advance how many executions an attribute or an id prefix matches. So a list that has such a
+//! filter first counts the start of each index that it could scan.
 
 use std::cmp::Reverse;
 
 use loom_journal::{ExecutionId, Millis, Status};
 
 use super::{
-    db::Db,
+    db::{Db, prefix_end},
     rows::{AFTER_ROW, ROW, read_listed_row, read_row_leniently},
     values::{Bind, params},
 };
 use crate::traits::{ExecutionGroup, Filter, Result, Row};
+
+/// An index is counted up to this many rows. An id prefix with fewer matches is worth sorting by time.
+const MAX_COUNTED: u64 = 10_000;
 
 /// Requires a column of `executions` to have one of these values.
 struct ColumnFilter<'a> {
@@ -63,9 +69,10 @@ pub(crate) fn list(db: &dyn Db, filter: &Filter) -> Result<Vec<Row>> {
         before = before.min(Position { started_at: *started_at, key });
     }
     let columns = column_filters(filter);
+    let searched = Searched::of(filter);
     let mut found = Vec::new();
-    for scan in plan_scans(filter, &columns) {
-        found.extend(run_scan(db, &scan, filter, &columns, before)?);
+    for scan in narrowest_scans(db, filter, &columns, &searched)? {
+        found.extend(run_scan(db, &scan, filter, &columns, &searched, before)?);
     }
     found.sort_by_key(|(key, row)| Reverse((row.started_at, *key)));
     found.dedup_by_key(|(key, _)| *key);
@@ -93,6 +100,74 @@ fn column_filters(filter: &Filter) -> Vec<ColumnFilter<'_>> {
     ];
     columns.retain(|column| !column.values.is_empty());
     columns
+}
+
+/// The filters on attributes and on the id, as the text that the queries take.
+struct Searched {
+    /// The terms of each attribute.
+    attributes: Vec<Vec<String>>,
+    /// The lowest id, and the text that all ids sort before.
+    id_range: Option<[String; 2]>,
+}
+
+impl Searched {
+    fn of(filter: &Filter) -> Self {
+        let as_text = |terms: &Vec<_>| terms.iter().map(ToString::to_string).collect();
+        Self {
+            attributes: filter.attributes.iter().map(as_text).collect(),
+            id_range: filter.id_prefix.as_ref().map(|prefix| [prefix.clone(), prefix_end(prefix)]),
+        }
+    }
+}
+
+/// Returns the scans that find every match and read the fewest rows.
+fn narrowest_scans<'a>(
+    db: &dyn Db,
+    filter: &'a Filter,
+    columns: &[ColumnFilter<'a>],
+    searched: &'a Searched,
+) -> Result<Vec<Scan<'a>>> {
+    let mut candidates = Vec::from_iter(searched.attributes.iter().map(|terms| {
+        Vec::from_iter(terms.iter().map(|term| Scan {
+            source: "attributes AS tagged CROSS JOIN executions WHERE term = ? AND key = execution".into(),
+            values: vec![term],
+            time_column: "tagged.started_at",
+            key_column: "execution",
+            filters_checked: 0,
+        }))
+    }));
+    let by_columns = plan_scans(filter, columns);
+    // Only these scans check their filters.
+    if filter.waiting_on.is_some() || filter.code.is_some() || filter.step.is_some() {
+        return Ok(by_columns);
+    }
+    if candidates.is_empty() || !columns.is_empty() {
+        candidates.push(by_columns);
+    }
+    // This scan is not in the order of the list, so it comes last and loses a tie.
+    if let Some([from, to]) = &searched.id_range {
+        let source = "executions WHERE id >= ? AND id < ?".into();
+        let scan = Scan::of_executions(source, vec![from, to]);
+        candidates.push(vec![Scan { time_column: "executions.started_at + 0", ..scan }]);
+    }
+    if candidates.len() == 1 {
+        return Ok(candidates.remove(0));
+    }
+    let mut fewest = MAX_COUNTED;
+    let mut narrowest = 0;
+    for (index, scans) in candidates.iter().enumerate().rev() {
+        let mut count = 0;
+        for Scan { source, values, .. } in scans {
+            let sql = format!("SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?) AS counted");
+            let params = Vec::from_iter(values.iter().map(Bind::bind).chain([fewest.bind()]));
+            count += db.count(&sql, &params)?;
+        }
+        if count < fewest {
+            fewest = count;
+            narrowest = index;
+        }
+    }
+    Ok(candidates.swap_remove(narrowest))
 }
 
 /// Chooses the scans that together find every row that matches `filter`.
@@ -135,6 +210,7 @@ fn run_scan(
     scan: &Scan<'_>,
     filter: &Filter,
     columns: &[ColumnFilter<'_>],
+    searched: &Searched,
     before: Position,
 ) -> Result<Vec<(i64, Row)>> {
     let Scan { source, values, time_column: time, key_column: key, filters_checked } = scan;
@@ -142,6 +218,16 @@ fn run_scan(
     let mut conditions = String::new();
     for ColumnFilter { column, values } in unchecked {
         conditions += &format!(" AND {column} IN ({})", vec!["?"; values.len()].join(","));
+    }
+    for terms in &searched.attributes {
+        conditions += &format!(
+            " AND EXISTS (SELECT 1 FROM attributes AS own
+                WHERE own.term IN ({}) AND own.started_at = executions.started_at + 0 AND own.execution = key + 0)",
+            vec!["?"; terms.len()].join(",")
+        );
+    }
+    if searched.id_range.is_some() {
+        conditions += " AND id || '' >= ? AND id || '' < ?";
     }
     if filter.tenant.is_some() {
         // The index by tenant is partial, and the planner uses it only if the query repeats its condition.
@@ -160,7 +246,12 @@ fn run_scan(
     let since = filter.since.unwrap_or(0);
     let source_params = values.iter().map(Bind::bind);
     let range_params = *params![since, before.started_at, before.key];
-    let condition_params = unchecked.iter().flat_map(|column| &column.values).map(Bind::bind);
+    let searched_params = searched.attributes.iter().flatten().chain(searched.id_range.iter().flatten());
+    let condition_params = unchecked
+        .iter()
+        .flat_map(|column| &column.values)
+        .map(Bind::bind)
+        .chain(searched_params.map(Bind::bind));
     let params = Vec::from_iter(
         source_params.chain(range_params).chain(condition_params).chain([filter.limit.bind()]),
     );
@@ -222,7 +313,7 @@ mod tests {
         atomic::{AtomicUsize, Ordering::Relaxed},
     };
 
-    use loom_journal::{Fingerprint, payload::SuspendReason};
+    use loom_journal::{Digest, Fingerprint, payload::SuspendReason};
 
     use super::*;
     use crate::{
@@ -250,6 +341,16 @@ mod tests {
         let counter = thousands.clone();
         db.progress_handler(1000, Some(move || counter.fetch_add(1, Relaxed) == usize::MAX)).unwrap();
 
+        let term = |name: &str| Digest::of(&[name.as_bytes()]);
+        for (name, rows) in [("rare", "key <= 10"), ("common", "key % 2 = 0 OR key <= 10")] {
+            let sql = format!(
+                "INSERT INTO attributes SELECT '{}', key, key FROM executions WHERE {rows}",
+                term(name)
+            );
+            db.execute_batch(&sql).unwrap();
+        }
+        db.execute_batch("UPDATE executions SET id = 'x' || key WHERE key > 20 AND key <= 30").unwrap();
+        thousands.store(0, Relaxed);
         let page = Filter { limit: 10, ..Filter::default() };
         let x = || Some("x".to_owned());
         for (filter, first) in [
@@ -276,6 +377,26 @@ mod tests {
             assert_eq!((rows.len(), &*rows[0].id.0), (10, first), "{filter:?}");
             assert!(thousands.swap(0, Relaxed) < 5, "{filter:?}");
         }
+        let having = |names: &[&str]| Filter {
+            attributes: names.iter().map(|name| vec![term(name), term("sealed")]).collect(),
+            ..page.clone()
+        };
+        for (filter, first) in [
+            (having(&["rare"]), "e10"),
+            (having(&["common"]), "e100000"),
+            (having(&["common", "rare"]), "e10"),
+            (having(&["rare", "common"]), "e10"),
+            (Filter { status: Some(Status::Failed), ..having(&["common"]) }, "e10"),
+            (Filter { flows: vec!["f".into()], until: Some(500), ..having(&["common"]) }, "e498"),
+            (Filter { id_prefix: x(), ..page.clone() }, "x30"),
+            (Filter { id_prefix: Some("e".into()), ..page.clone() }, "e100000"),
+        ] {
+            let rows = list(&db, &filter).unwrap();
+            assert_eq!((rows.len(), &*rows[0].id.0), (10, first), "{filter:?}");
+            // Reading every row would take over 1,000.
+            assert!(thousands.swap(0, Relaxed) < 300, "{filter:?}");
+        }
+
         let liveness = Liveness::Leases(1);
         let find_due = |root, now| {
             let node = ClaimingNode { id: NodeId(1), labels: None };

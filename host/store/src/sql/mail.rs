@@ -5,6 +5,7 @@ use loom_journal::ExecutionId;
 use super::{
     db::{Db, page_query},
     locks::Lock,
+    requests,
     rows::{self, ChainHead, chain_head},
     subjects,
     values::{Cells, params},
@@ -103,7 +104,14 @@ fn admit(db: &dyn Db, mail: &NewMail, sender: Sender, head: &ChainHead) -> Resul
             let sql = "UPDATE questions SET reply = ?3 WHERE execution = ?1 AND frame = ?2";
             db.run(sql, params![head.key, frame, id])?;
         }
-        MailKind::Notice | MailKind::FinalNotice if has_ended => return Ok(Admission::ChainEnded),
+        MailKind::Notice | MailKind::FinalNotice | MailKind::Request(_) if has_ended => {
+            return Ok(Admission::ChainEnded);
+        }
+        MailKind::Request(posting) => {
+            if !requests::post(db, head.chain, *posting, mail.at)? {
+                return Ok(Admission::Duplicate);
+            }
+        }
         MailKind::Notice => {}
         MailKind::FinalNotice => {
             db.run("UPDATE executions SET label = NULL WHERE key = ?1", params![head.key])?

@@ -14,6 +14,7 @@
 
 pub(crate) mod accounts;
 pub(crate) mod append;
+pub(crate) mod attributes;
 pub(crate) mod chunks;
 pub(crate) mod create;
 pub(crate) mod damage;
@@ -33,7 +34,10 @@ pub(crate) mod nodes;
 pub(crate) mod notes;
 pub(crate) mod questions;
 pub(crate) mod queues;
+pub(crate) mod requests;
 pub(crate) mod rows;
+pub(crate) mod schedules;
 pub(crate) mod scheduling;
 pub(crate) mod subjects;
+pub(crate) mod tasks;
 pub(crate) mod values;

@@ -69,6 +69,7 @@ pub(crate) fn find_due(db: &dyn Db, liveness: &Liveness, query: &DueQuery) -> Re
         upcoming: earliest,
         queues: queues.names,
         next_queue_at: queues.next_at,
+        next_chore: if root.is_none() { next_chore(db)? } else { None },
         ..DueWork::default()
     };
     let mut search = DueSearch { work, has_skipped_damage: false };
@@ -86,6 +87,13 @@ pub(crate) fn find_due(db: &dyn Db, liveness: &Liveness, query: &DueQuery) -> Re
         search.add_called(db, liveness, query)?;
     }
     Ok(search)
+}
+
+fn next_chore(db: &dyn Db) -> Result<Option<Millis>> {
+    let sql = "SELECT min(expires_at) FROM tasks WHERE expires_at IS NOT NULL
+        UNION ALL SELECT min(due_at) FROM schedules WHERE due_at IS NOT NULL
+        UNION ALL SELECT min(prune_at) FROM executions WHERE prune_at IS NOT NULL";
+    Ok(db.all_undamaged(sql, &[], |row| row.get::<Option<Millis>>(0))?.into_iter().flatten().min())
 }
 
 impl DueSearch {
@@ -196,14 +204,14 @@ pub(crate) fn claim(
     liveness: &Liveness,
     id: &ExecutionId,
     node: &ClaimingNode,
-    now: Millis,
+    due_by: Option<Millis>,
 ) -> Result<Option<Claim>> {
     let sql = format!(
         "SELECT {ROW}, owner, fence, mail, key FROM executions
-         WHERE id = ?2 AND (wake_at + 0 <= ?3 OR {HAS_NEWS}) AND {FITS_LABELS} /*pg FOR UPDATE SKIP LOCKED */"
+         WHERE id = ?2 AND (wake_at + 0 <= ?3 OR ?3 IS NULL OR {HAS_NEWS}) AND {FITS_LABELS} /*pg FOR UPDATE SKIP LOCKED */"
     );
     let labels = node.labels.as_deref().map(set_param);
-    let found = db.first(&sql, params![labels, id, now], |cells| {
+    let found = db.first(&sql, params![labels, id, due_by], |cells| {
         let other_owner = cells.get::<Option<NodeId>>(AFTER_ROW)?.filter(|owner| *owner != node.id);
         let fence = Fence(cells.get::<u64>(AFTER_ROW + 1)? + 1);
         let mail = cells.get(AFTER_ROW + 2)?;

@@ -3,9 +3,8 @@
 use loom_journal::{ExecutionId, Record};
 
 use super::{
-    chunks,
     db::Db,
-    events, notes,
+    events, lifecycle, notes,
     queues::{self, Withdraw},
     values::{Cells, params},
 };
@@ -37,6 +36,9 @@ pub(crate) fn put(db: &dyn Db, subject: &Subject) -> Result<()> {
         "INSERT INTO subjects VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
         params![id, tag, *stage as u8],
     )?;
+    if *stage != SubjectStage::Open {
+        db.run("DELETE FROM schedules WHERE subject = ?1", params![id])?;
+    }
     if *stage == SubjectStage::Erased {
         notes::delete_scopes(db, &format!("{id}/"))?;
     }
@@ -62,15 +64,7 @@ pub(crate) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result
     let key = db.first(sql, params![id, tombstone.sequence, tip_hash], |row| row.get::<i64>(0))?;
     let Some(key) = key else { return Ok(false) };
     events::insert(db, key, std::slice::from_ref(tombstone))?;
-    for rows in [
-        "checkpoints WHERE execution",
-        "questions WHERE execution",
-        "mail WHERE chain",
-        "message_ids WHERE chain",
-    ] {
-        db.run(&format!("DELETE FROM {rows} = ?1"), params![key])?;
-    }
+    lifecycle::delete_values_beside_log(db, key)?;
     queues::withdraw(db, key, Withdraw::All)?;
-    chunks::release(db, key)?;
     Ok(true)
 }

@@ -15,8 +15,11 @@ mod nodes;
 mod protection;
 mod queries;
 mod queues;
+mod requests;
+mod schedules;
 mod scheduling;
 mod state;
 mod tables;
+mod tasks;
 
 pub use backend::SqlStore;

@@ -13,6 +13,21 @@ use crate::{
     traits::{Claim, ClaimLimits, ClaimingNode, DueWork, NodeId, Result, Scheduling},
 };
 
+impl SqlStore {
+    async fn claim_if_due_by(
+        &self,
+        id: &ExecutionId,
+        node: &ClaimingNode,
+        time: Option<Millis>,
+    ) -> Result<Option<Claim>> {
+        let liveness = self.liveness.clone();
+        let id = id.clone();
+        let node = node.clone();
+        self.write_via(|| WriteRoute::Claims, move |db| scheduling::claim(db, &liveness, &id, &node, time))
+            .await
+    }
+}
+
 #[async_trait]
 impl Scheduling for SqlStore {
     async fn find_due(
@@ -36,11 +51,11 @@ impl Scheduling for SqlStore {
     }
 
     async fn claim(&self, id: &ExecutionId, node: &ClaimingNode, now: Millis) -> Result<Option<Claim>> {
-        let liveness = self.liveness.clone();
-        let id = id.clone();
-        let node = node.clone();
-        self.write_via(|| WriteRoute::Claims, move |db| scheduling::claim(db, &liveness, &id, &node, now))
-            .await
+        self.claim_if_due_by(id, node, Some(now)).await
+    }
+
+    async fn claim_even_if_idle(&self, id: &ExecutionId, node: &ClaimingNode) -> Result<Option<Claim>> {
+        self.claim_if_due_by(id, node, None).await
     }
 
     async fn set_aside(&self, id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use loom_journal::{
-    Chunk, ChunkAddress, ExecutionId, Fingerprint, FrameNo, Millis, Packed, Record, Sequence, Usage,
+    Chunk, ChunkAddress, Digest, ExecutionId, Fingerprint, FrameNo, Millis, Packed, Record, Sequence, Usage,
 };
 
 use super::{
@@ -14,7 +14,9 @@ use super::{
     protection::WrappedKey,
     queries::Listing,
     queues::{NewTicket, QueueChange, QueueNews},
+    requests::CallEdge,
     state::{MemoryNote, VersionedValue},
+    tasks::NewTask,
 };
 
 /// The size limit of a page of events or messages. A page ends with the item that takes it past this limit.
@@ -75,6 +77,10 @@ pub struct NewExecution {
     pub first_wait: FirstWait,
     /// If this is set, the execution becomes the head of a chain that has ended.
     pub follows: Option<EndedRun>,
+    /// The hashes of its attributes. A successor has its predecessor's instead.
+    pub attribute_terms: Vec<Digest>,
+    /// Mail that its mailbox gets in the same write. Only an execution with no owner may have this.
+    pub first_mail: Option<NewMail>,
 }
 
 /// What an execution that has no owner waits for before its first claim.
@@ -136,6 +142,12 @@ pub enum Condition {
     Revision(String, u64),
     /// This execution's chain has not ended.
     NotEnded(ExecutionId),
+    /// [`EventLog::create`] would accept this execution.
+    CanCreate(Arc<NewExecution>),
+    /// The target of this call does not wait for its source.
+    NoCycle(CallEdge),
+    /// Each of these conditions holds.
+    All(Vec<Condition>),
 }
 
 /// One consequence of an event.
@@ -165,6 +177,20 @@ pub enum Change {
     Spawn(NewExecution),
     /// Starts the next execution of this chain with the same owner, at [`Fence::FIRST`].
     Continue(NewExecution),
+    /// Starts a chain of another family, with no owner. The commit must have [`Condition::CanCreate`].
+    Start(Arc<NewExecution>),
+    /// Records that the execution has begun the request with this id, and which event holds its reply.
+    NoteRequest(Arc<str>, Option<Sequence>),
+    /// Offers a task to workers.
+    OfferTask(NewTask),
+    /// Records that the step of this frame waits for another chain.
+    AddCall(FrameNo, CallEdge),
+    /// Deletes the task or the call of the step of this frame.
+    EndDispatch(FrameNo),
+    /// Replaces the hashes of the execution's attributes.
+    SetAttributes(Vec<Digest>),
+    /// Sets when the execution, which is a past execution of an entity, is deleted.
+    PruneAt(Millis),
 }
 
 /// The result of [`EventLog::append`].

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use loom_journal::{Digest, ExecutionId, FrameNo, Millis, Status};
 
-use super::fault::Result;
+use super::{fault::Result, requests::Posting};
 
 /// Sends and reads mail, finds the questions that wait for a reply, and keeps mail that arrives early.
 #[async_trait]
@@ -100,6 +100,8 @@ pub enum MailKind {
         /// with the same value, the outcome of this reply is [`MailOutcome::Closed`].
         once: Option<Digest>,
     },
+    /// A notice that holds a request whose caller may withdraw it. Only a chain which has not ended accepts it.
+    Request(Posting),
     /// A notice that only a chain which has not ended accepts.
     Notice,
     /// Like `Notice`, but the execution runs no guest code afterwards. The store therefore removes the

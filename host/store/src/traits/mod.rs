@@ -13,8 +13,11 @@ mod nodes;
 mod protection;
 mod queries;
 mod queues;
+mod requests;
+mod schedules;
 mod scheduling;
 mod state;
+mod tasks;
 
 pub use deployments::*;
 pub use event_log::*;
@@ -26,8 +29,11 @@ pub use nodes::*;
 pub use protection::*;
 pub use queries::*;
 pub use queues::*;
+pub use requests::*;
+pub use schedules::*;
 pub use scheduling::*;
 pub use state::*;
+pub use tasks::*;
 
 /// Durable storage that any number of nodes can share.
 ///
@@ -43,8 +49,11 @@ pub trait Store:
     + NodeRegistry
     + Queries
     + Queues
+    + Requests
+    + Schedules
     + Scheduling
     + StateStore
+    + Tasks
     + 'static
 {
 }
@@ -59,8 +68,11 @@ impl<T> Store for T where
         + NodeRegistry
         + Queries
         + Queues
+        + Requests
+        + Schedules
         + Scheduling
         + StateStore
+        + Tasks
         + 'static
 {
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loom_journal::{ExecutionId, Fingerprint, Link, Millis, Sequence, Status, payload::SuspendReason};
+use loom_journal::{
+    Digest, ExecutionId, Fingerprint, Link, Millis, Sequence, Status, payload::SuspendReason,
+};
 
 use super::{fault::Result, protection::WrappedKey};
 
@@ -146,6 +148,11 @@ pub struct Filter {
     pub forked_from: Vec<ExecutionId>,
     /// If true, matches only the rows that have a [`Row::legal_hold`].
     pub has_legal_hold: bool,
+    /// Matches the executions that have every one of these attributes. An attribute may have several hashes,
+    /// and any of them matches.
+    pub attributes: Vec<Vec<Digest>>,
+    /// Matches the executions whose ids begin with this text.
+    pub id_prefix: Option<String>,
     /// Matches the executions that started at or after this time.
     pub since: Option<Millis>,
     /// Matches the executions that started before this time.

@@ -154,6 +154,9 @@ pub enum TicketAction {
     Join(NewTicket),
     /// The work of a called ticket begins, which counts against the rate.
     Begin,
+    /// The work of a called ticket is offered to workers. It keeps its place whichever node dies, and counts
+    /// against the rate when a worker claims it.
+    Dispatch,
     /// A called ticket goes back to the front of the queue, because these rules pause it.
     PutBack(Arc<QueueRules>),
     /// Deletes the ticket, whatever its stage. The breaker counts the result, if there is one.

@@ -34,6 +34,9 @@ pub trait Scheduling: Send + Sync {
     /// the execution is neither, another live node owns it, or `node` lacks its label.
     async fn claim(&self, id: &ExecutionId, node: &ClaimingNode, now: Millis) -> Result<Option<Claim>>;
 
+    /// Like [`claim`](Self::claim), but the execution need not be due.
+    async fn claim_even_if_idle(&self, id: &ExecutionId, node: &ClaimingNode) -> Result<Option<Claim>>;
+
     /// Lists an execution as blocked, for the reason `why`. The execution loses its owner, and is not due
     /// until it next gets mail. It keeps no ticket, except that of an admission which has begun.
     ///
@@ -98,6 +101,9 @@ pub struct DueWork {
     pub queues: Vec<Arc<str>>,
     /// The next time at which a queue must be advanced.
     pub next_queue_at: Option<Millis>,
+    /// The earliest time at which a task expires, a schedule is due or an entity's past is pruned. A search in
+    /// one family leaves this out.
+    pub next_chore: Option<Millis>,
 }
 
 impl DueWork {

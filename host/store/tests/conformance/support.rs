@@ -52,6 +52,8 @@ pub fn new_execution(id: &str) -> NewExecution {
         is_unowned: false,
         first_wait: FirstWait::Node(READY),
         follows: None,
+        attribute_terms: Vec::new(),
+        first_mail: None,
     }
 }
 

@@ -4,12 +4,12 @@ use std::time::SystemTime;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use loom_egress::answer::{self, InvalidBytes};
-use loom_engine::guest::Request;
+use loom_engine::guest::{HandlerReply, Request};
 use loom_journal::{Failure, FailureKind, FrameNo, code};
 use wasmtime::{Error, Result};
 
 use super::bindings::{
-    loom::kernel::{concurrent, http_answers, syscalls, tool_context},
+    loom::kernel::{concurrent, http_answers, requests, syscalls, tool_context},
     lower_failure, lower_outcome, parse_json, parse_optional_json, wit,
 };
 use crate::instance::InstanceState;
@@ -104,7 +104,38 @@ impl concurrent::Host for InstanceState {
     }
 }
 
+impl requests::Host for InstanceState {
+    async fn register(&mut self, name: String, schema: Option<String>) -> Result<()> {
+        self.issue(Request::Register(name, parse_optional_json("the handler's schema", schema)?))
+            .await
+            .map(drop)
+    }
+
+    async fn accept(&mut self) -> Result<u32> {
+        self.issue(Request::Accept).await
+    }
+
+    async fn reply(
+        &mut self,
+        request: u32,
+        outcome: wit::Outcome,
+        state: Option<String>,
+    ) -> Result<Result<(), wit::Failure>> {
+        let outcome = match outcome {
+            Ok(output) => Ok(parse_json("the handler's output", &output)?),
+            Err(failure) => Err(failure.lift()?),
+        };
+        let state = parse_optional_json("the entity's state", state)?;
+        let reply = HandlerReply { request: FrameNo(request), outcome, state };
+        Ok(self.begin_syscall()?.reply(reply).await.map(drop).map_err(lower_failure))
+    }
+}
+
 impl tool_context::Host for InstanceState {
+    fn is_cancelled(&mut self) -> Result<bool> {
+        Ok(self.attempt()?.call.is_cancelled())
+    }
+
     fn current(&mut self) -> Result<tool_context::Attempt> {
         let call = &self.attempt()?.call;
         Ok(tool_context::Attempt {

@@ -6,6 +6,7 @@ use loom_admin::{Erasure, ErasureMode};
 use loom_engine::history::Redaction;
 use loom_journal::{Envelope, ExecutionId, Sequence, Status};
 use loom_manifest::Span;
+use loom_store::ScheduleFilter;
 use loom_store::{PAGE_BYTES, Row};
 use loom_tools::memory::Recollection;
 
@@ -17,6 +18,7 @@ use crate::{
     },
     error::Result,
     operations::{
+        control::ScheduleDetails,
         operation::{Operation, Route, requests},
         read::List,
     },
@@ -71,7 +73,10 @@ responses! {
         state: BTreeMap<String, Value>,
         /// On the first page only: the notes that the subject's executions have stored in `loom.memory`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        memory: Vec<Recollection>;
+        memory: Vec<Recollection>,
+        /// The schedules that were made for the subject. Only the first page has them.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        schedules: Vec<ScheduleDetails>;
         /// The `cursor` for the next page. It is absent if there are certainly no more.
         next: String
     }
@@ -105,6 +110,14 @@ impl Operation for ExportSubject {
             let state = loom_tools::state::values_of(&context.engine, tenant, subject).await?;
             data.state = state.into_iter().map(|(key, value)| (key, value.raw())).collect();
             data.memory = loom_tools::memory::notes_of(&context.engine, subject).await?;
+            let filter = ScheduleFilter {
+                subject: Some(subject.clone()),
+                limit: usize::MAX,
+                ..ScheduleFilter::default()
+            };
+            let (schedules, _) = loom_admin::list_schedules(&context.engine, tenant, filter).await?;
+            data.schedules =
+                schedules.into_iter().map(|it| ScheduleDetails::new(context, caller, it)).collect();
         }
 
         let list =

@@ -101,6 +101,11 @@ impl Operation for CreateToken {
             let message = format!("`{action}` covers every flow and tenant, so it cannot be narrowed");
             return Err(ErrorCode::Invalid.with(message));
         }
+        if grant.actions.contains(&Action::Work) == grant.queues.is_empty() {
+            return Err(
+                ErrorCode::Invalid.with("the action `work` needs `queues`, and `queues` needs that action")
+            );
+        }
         commands::check_deployed(&context.engine, grant.tenant.as_deref(), &grant.flows).await?;
         let text = TokenText::generate(&name)?;
         context.tokens().add(&text, grant.clone()).await?;

@@ -77,7 +77,7 @@ requests! {
 }
 
 /// Finds the chain that a command for `id` goes to.
-async fn locate_chain(context: &Context, caller: &Caller, id: &str) -> Result<ExecutionId> {
+pub(super) async fn locate_chain(context: &Context, caller: &Caller, id: &str) -> Result<ExecutionId> {
     let row = context.locate(caller, id).await?;
     if let (_, Some(_generation)) = ExecutionId::from(id).split_generation() {
         context.engine.history().check_is_latest_run(&row.id).await?;

@@ -2,20 +2,27 @@
 
 use std::path::Path;
 
-use loom_engine::commands::{self, IfEnded, Placement, Release, StartRequest};
+use loom_engine::{
+    commands::{self, IfEnded, NewMessage, Placement, Release, StartCause, StartRequest},
+    notify::Watch,
+    tools::{Callee, OutgoingRequest},
+};
 use loom_journal::ExecutionId;
 use loom_manifest::{Priority, Span};
 
-use super::wait::wait_for_progress;
+use super::{requests::call_options, wait::wait_for_progress};
 use crate::{
     access::{Action, Caller},
-    context::{Context, waiting::Until},
+    context::{
+        Context,
+        waiting::{Until, while_serving},
+    },
     error::{ErrorCode, Result},
     operations::{
         operation::{Operation, Route, requests},
         package::{Package, optional_release},
     },
-    views::{Progress, Time, Value, json_or_null, responses},
+    views::{Progress, Reply, Time, Value, json_or_null, responses},
 };
 
 requests! {
@@ -41,12 +48,40 @@ requests! {
         priority: Priority,
         /// What to do if an execution with this id has ended. The default is `join`.
         if_ended: IfEnded,
+        /// Values by which a list finds the execution, in addition to those that its flow takes from the input.
+        attributes: Value,
+        /// A message that is stored together with the start. Requires `send`.
+        message: FirstMessage,
+        /// A request that is stored together with the start. The response has its `reply`. Requires `call`.
+        request: FirstRequest,
         /// If true, refuse the start unless the flow is a conversation.
         conversation: bool,
         /// How long to wait for the condition `until`, up to five minutes. The default is not to wait.
         wait: Span,
         /// The condition to wait for. The default is `ended`.
         until: Until
+    }
+
+    /// The message that a start carries. If the start joins an execution, that execution gets the message.
+    FirstMessage {
+        /// The message's topic.
+        topic: String;
+        /// The value that the flow receives. The default is `null`.
+        payload: Value,
+        /// Makes the start safe to repeat: only one message with this id is accepted.
+        message_id: String
+    }
+
+    /// The request that a start carries. If the start joins an execution, that execution gets the request.
+    FirstRequest {
+        /// The handler's name.
+        name: String;
+        /// The handler's input. The default is `null`.
+        payload: Value,
+        /// Makes the start safe to repeat: a repeat gets the first reply. By default Loom generates one.
+        request_id: String,
+        /// How long to wait for the reply, up to five minutes. The default is 30 seconds.
+        wait: Span
     }
 
     /// Deploys a package and starts or joins an execution. If the start is refused, nothing is deployed.
@@ -81,7 +116,7 @@ impl Operation for Start {
     type Output = Progress;
     const ROUTE: Route = Route::post("/v1/executions", Action::Start);
 
-    async fn run(self, context: &Context, caller: &Caller) -> Result<Progress> {
+    async fn run(mut self, context: &Context, caller: &Caller) -> Result<Progress> {
         self.check_conversation(context, caller, None).await?;
         let wait = self.wait;
         let until = self.until.unwrap_or_default();
@@ -90,28 +125,88 @@ impl Operation for Start {
             Some(wait) if wait >= MIN_WAIT_FOR_RESULT => Placement::WithCaller,
             _ => Placement::Here,
         };
+        let first_mail = (self.message.take(), self.request.take());
         let request = self.into_request(context, caller)?;
         check_may_run_anew(context, caller, &request).await?;
-        let (id, watch) = match commands::start_and_watch(&context.engine, &request, None, placement).await {
+        let started = match first_mail {
+            (None, None) => {
+                let started = commands::start_and_watch(&context.engine, &request, None, placement).await;
+                started.map(Started::new).map_err(Into::into)
+            }
+            first_mail => Box::pin(start_with_mail(context, caller, request.clone(), first_mail)).await,
+        };
+        let Started { id, watch, has_joined, reply } = match started {
             Ok(started) => started,
-            Err(loom_engine::Error::Conflict(_)) if must_hide_conflict(context, caller, &request).await? => {
+            Err(error)
+                if error.code == ErrorCode::Conflict
+                    && must_hide_conflict(context, caller, &request).await? =>
+            {
                 return Err(ErrorCode::Conflict.with(
                     "that id is taken; give the same flow and input to join its execution, or choose another",
                 ));
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(error),
         };
-        let has_joined = watch.is_none();
         // An id and an input can be guessed, as a schedule's can. So joining must not be a way around `read`.
         let is_withheld = has_joined && !caller.may(Action::Read) && !is_owner(context, caller, &id).await?;
         let mut progress = wait_for_progress(context, caller, &id, watch, wait, until).await?;
         progress.joined = has_joined.then_some(true);
+        progress.reply = reply;
         if is_withheld {
             progress.withheld = Some(true);
             progress.output = None;
             progress.error = None;
         }
         Ok(progress)
+    }
+}
+
+/// The execution that a request has started or joined.
+struct Started {
+    id: ExecutionId,
+    /// This has seen every commit of the execution.
+    watch: Option<Watch>,
+    has_joined: bool,
+    reply: Option<Reply>,
+}
+
+impl Started {
+    fn new((id, watch): (ExecutionId, Option<Watch>)) -> Self {
+        Self { id, has_joined: watch.is_none(), watch, reply: None }
+    }
+}
+
+async fn start_with_mail(
+    context: &Context,
+    caller: &Caller,
+    mut start: StartRequest,
+    first_mail: (Option<FirstMessage>, Option<FirstRequest>),
+) -> Result<Started> {
+    let engine = &context.engine;
+    match first_mail {
+        (Some(FirstMessage { topic, payload, message_id }), None) => {
+            caller.require(Action::Send)?;
+            let message = NewMessage { topic, payload: json_or_null(payload), id: message_id };
+            Ok(Started::new(commands::start_and_send(engine, start, message).await?))
+        }
+        (None, Some(FirstRequest { name, payload, request_id, wait })) => {
+            caller.require(Action::Call)?;
+            let options = call_options(context, caller, request_id, wait)?;
+            // A node that is not serving must know the id in order to run the execution.
+            let own_id = start.id.get_or_insert_with(|| engine.clock().entropy().to_string());
+            let chain = ExecutionId::for_tenant(start.tenant.as_deref(), own_id);
+            let callee = Callee::Execution(chain.clone());
+            let request = OutgoingRequest { callee, name: name.into(), payload: json_or_null(payload) };
+            let call = commands::start_and_call(engine, start, request, &options);
+            let (id, has_joined, result) = while_serving(context, &chain, call).await??;
+            Ok(Started {
+                id,
+                watch: None,
+                has_joined,
+                reply: Some(Reply::new(options.id, options.wait, result)),
+            })
+        }
+        _ => Err(ErrorCode::Invalid.with("give `message` or `request`, not both")),
     }
 }
 
@@ -140,6 +235,11 @@ impl Start {
     /// Checks the caller's flows and tenant, and returns the engine's form of the request.
     fn into_request(self, context: &Context, caller: &Caller) -> Result<StartRequest> {
         caller.require_flow(&self.flow)?;
+        if self.message.is_some() || self.request.is_some() {
+            return Err(
+                ErrorCode::Invalid.with("a run takes no `message` or `request`; deploy, and then start")
+            );
+        }
         let not_before = match (self.at, self.after) {
             (Some(_), Some(_)) => return Err(ErrorCode::Invalid.with("give `at` or `after`, not both")),
             (Some(Time(time)), None) => Some(time),
@@ -156,6 +256,9 @@ impl Start {
             not_before,
             priority: self.priority,
             if_ended: self.if_ended.unwrap_or_default(),
+            attributes: self.attributes.map(Into::into),
+            cause: StartCause::Caller,
+            first_mail: None,
         })
     }
 }

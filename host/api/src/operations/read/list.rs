@@ -1,16 +1,19 @@
 //! Listing executions. The bulk operations, the statistics and a subject's export use the same filter.
 
+use std::collections::BTreeMap;
+
 use loom_engine::commands;
-use loom_journal::{ExecutionId, Fingerprint, Millis, Status, payload::SuspendReason};
+use loom_journal::{Attributes, ExecutionId, Fingerprint, Json, Millis, Status, payload::SuspendReason};
 use loom_manifest::Span;
 use loom_store::{Filter, Row};
+use serde::de::IgnoredAny;
 
 use crate::{
     access::{Action, Caller},
     context::Context,
     error::{ErrorCode, Result},
     operations::operation::{MAX_PAGE_SIZE, Operation, Route, requests},
-    views::{Summary, responses},
+    views::{Summary, Time, responses},
 };
 
 const DEFAULT_LIMIT: u32 = 100;
@@ -44,6 +47,14 @@ requests! {
         older_than: Span,
         /// Only executions that started within this duration.
         newer_than: Span,
+        /// Only executions that started at or after this time.
+        since: Time,
+        /// Only executions that started before this time.
+        until: Time,
+        /// Only executions that have all of these attributes. This is the text of a JSON object.
+        attributes: String,
+        /// Only executions whose ids begin with this text.
+        id_prefix: String,
         /// The `next` of the previous page.
         cursor: String,
         /// The most executions to return. The default is 100, and the maximum is 1,000.
@@ -123,6 +134,17 @@ impl List {
             let id = ExecutionId::for_tenant(caller.tenant(), id);
             forked_from = vec![context.locate(caller, &id.0).await?.id, id];
         }
+        let mut attributes = Vec::new();
+        if let Some(text) = &self.attributes {
+            for (name, value) in parse_attributes(text)?.0 {
+                attributes.push(context.engine.keys().terms_to_search(&name, &value).await?);
+            }
+        }
+        if self.id_prefix.as_deref() == Some("") {
+            return Err(ErrorCode::Invalid.with("`idPrefix` is empty, and would match every execution"));
+        }
+        let id_prefix =
+            self.id_prefix.map(|prefix| ExecutionId::for_tenant(tenant.as_deref(), &prefix).to_string());
         let ago = |span: Span| context.engine.now().saturating_sub(span.0);
         Ok(Some(Filter {
             status: self.status,
@@ -136,12 +158,30 @@ impl List {
             step: self.step,
             forked_from,
             has_legal_hold: self.held == Some(true),
-            since: self.newer_than.map(ago),
-            until: self.older_than.map(ago),
+            attributes,
+            id_prefix,
+            since: self.newer_than.map(ago).into_iter().chain(self.since.map(|time| time.0)).max(),
+            until: self.older_than.map(ago).into_iter().chain(self.until.map(|time| time.0)).min(),
             before: self.cursor.map(|cursor| parse_cursor(caller, &cursor)).transpose()?,
             limit: self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_PAGE_SIZE) as usize,
         }))
     }
+}
+
+fn parse_attributes(text: &str) -> Result<Attributes> {
+    let invalid = |why: &str| ErrorCode::Invalid.with(format!("invalid `attributes`: {why}"));
+    let given =
+        Json::parse(text).map_err(|_| invalid("give a JSON object, such as {\"customer\": \"c-7\"}"))?;
+    let attributes = Attributes::default().with(&given).map_err(|why| invalid(&why))?;
+    // A filter that was dropped would match too much, and a bulk command would then act on too much.
+    if attributes.is_empty() {
+        return Err(invalid("give at least one attribute with a value"));
+    }
+    let names: BTreeMap<String, IgnoredAny> = serde_json::from_str(text).unwrap_or_default();
+    if names.len() != attributes.0.len() {
+        return Err(invalid("no attribute has the value `null`"));
+    }
+    Ok(attributes)
 }
 
 /// The `blake3:` prefix is optional.

@@ -6,7 +6,7 @@
 
 use futures_util::FutureExt;
 use loom_journal::{Body, Failure, FailureKind, FrameNo, Phase, Step, code, payload::Empty};
-use loom_store::TicketFor;
+use loom_store::{TicketAction, TicketFor};
 
 use super::{
     Driver, DriverError,
@@ -49,9 +49,12 @@ impl Driver {
             self.run_inline(frame_no, provider, &admitted.tool, &input).await?;
         } else {
             // After a crash, this logs that the execution is about to run, in case the execution caused the crash.
-            self.begin_probation().await?;
+            if !admitted.is_for_workers() {
+                self.begin_probation().await?;
+            }
             let attempt = admitted.attempt(next_attempt_number(self.step(frame_no)));
-            self.begin_ticket(TicketFor::Step(frame_no));
+            let action = if admitted.is_for_workers() { TicketAction::Dispatch } else { TicketAction::Begin };
+            self.begin_ticket_as(TicketFor::Step(frame_no), action);
             self.record(frame_no, Body::StepAttempted(attempt), attempt_urgency(&admitted));
             self.launch_or_await_commit(frame_no, admitted);
         }
@@ -61,6 +64,9 @@ impl Driver {
     /// Launches the attempt that the last event has recorded. If it has effects or a ticket, it first waits
     /// for its commit.
     pub(super) fn launch_or_await_commit(&mut self, frame_no: FrameNo, admitted: AdmittedTool) {
+        if admitted.is_for_workers() {
+            return self.offer_task(frame_no, &admitted.tool);
+        }
         let has_ticket = self.tickets.stage(TicketFor::Step(frame_no)).is_some();
         if has_ticket || self.step(frame_no).is_running_with_effects() {
             self.steps.add_recorded(RecordedAttempt {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loom_journal::{Failure, Json, State, code, excerpt};
-use loom_manifest::{Limits, Schema, check_event, check_retry};
+use loom_journal::{Failure, Json, SET_ATTRIBUTES, State, code, excerpt};
+use loom_manifest::{Limits, MAX_NAME, Schema, check_event, check_retry};
 use serde::de::IgnoredAny;
 
 use crate::guest::{Child, Gate, Request, Task};
@@ -33,6 +33,17 @@ impl Rejection {
 pub(super) fn check_contract(state: &State, request: &Request) -> Result<(), String> {
     match request {
         Request::Emit(event_type, payload) => check_event(event_type, payload),
+        Request::Register(name, schema) => {
+            Limits { name: MAX_NAME, ..Limits::default() }.check_name("a handler's name", name)?;
+            let compiled = schema.clone().map_or(Ok(()), |schema| Schema::new(schema).compile());
+            compiled.map_err(|why| format!("the handler `{name}` cannot be registered: {why}"))
+        }
+        Request::Reply(reply) if !state.requests.contains_key(&reply.request) => {
+            Err(format!("`reply` was given {}, which is not a request that waits for a reply", reply.request))
+        }
+        Request::Reply(reply) if reply.state.is_some() && state.start.entity.is_none() => {
+            Err("`reply` was given a state, which only an entity has".into())
+        }
         Request::Abandon(handle) if !state.open.contains(handle) => {
             Err(format!("`abandon` was given {handle}, which is not an open handle"))
         }
@@ -58,6 +69,8 @@ pub(super) fn check_limits(state: &State, limits: &Limits, request: &Request) ->
             }
             Ok(())
         }
+        Request::Emit(name, changes) if name == SET_ATTRIBUTES => state.attributes.with(changes).map(drop),
+        Request::Register(_, Some(schema)) => limits.check_value("the handler's schema", schema),
         Request::Emit(_, payload) => limits.check_value("the event's payload", payload),
         _ if request.kind().opens_handle() && handles >= limits.handles => {
             Err(format!("{handles} handles are open, and the limit is {} (`limits.handles`)", limits.handles))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loom_journal::{
     Body, Failure, FrameNo, Meta, Millis, code, escape_id,
-    payload::{self, Abandon, Decision, Empty, Ending, Receive, UnstartedCall, Wait},
+    payload::{self, Abandon, Decision, Empty, Ending, Handler, Receive, UnstartedCall, Wait},
 };
 
 use super::{
@@ -81,6 +81,14 @@ impl Driver {
             Request::Patched(_) => Body::PatchRecorded(Empty {}),
             Request::Emit(event_type, payload) => Body::Domain(event_type.as_str().into(), payload.clone()),
             Request::Abandon(handle) => Body::HandleAbandoned(Abandon { handle: *handle }),
+            Request::Register(name, schema) => {
+                Body::HandlerRegistered(Handler { name: name.as_str().into(), schema: schema.clone() })
+            }
+            Request::Accept => Body::HandlerAwaited(Empty {}),
+            Request::Reply(reply) => {
+                self.record_handlers_reply(call, reply);
+                return Ok(());
+            }
         };
         let urgency = match request {
             Request::Suspend(_) | Request::Sleep(_) => Urgency::Soon,

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use loom_journal::{
-    Body, ExecutionId, Failure, FrameNo, Status, Work, code,
+    Attributes, Body, ExecutionId, Failure, FrameNo, Status, Work, code,
     payload::{self, ChildEnd, Ending, Parent, Start},
 };
 use loom_manifest::Priority;
@@ -25,6 +25,7 @@ use crate::{
     },
     guest::{Child, Request},
     notify::SpanId,
+    storage::attribute_terms,
 };
 
 /// The longest id of a child. An entry of a PostgreSQL index holds at most 2,704 bytes.
@@ -44,6 +45,12 @@ impl Driver {
             )));
         }
         let flow = self.catalog.child(parent, self.calling_module(), &child.flow).map_err(Rejection::Fail)?;
+        if flow.is_entity() {
+            return Err(Rejection::invalid(format!(
+                "`{}` is an entity; call it, instead of spawning it",
+                child.flow
+            )));
+        }
         flow.check_input(&child.flow, &child.input).map_err(Rejection::invalid)?;
         // A child with no manifest entry of its own borrows its parent's, but not the subject or the deadline in it.
         let own_spec = match &flow.entry {
@@ -70,6 +77,15 @@ impl Driver {
             )));
         }
 
+        let attributes = match own_spec {
+            Some(_) => flow.attributes_of(&child.input).map_err(Rejection::invalid)?,
+            None => Attributes::default(),
+        };
+        let secret = self.context.keys.loaded_queue_key().filter(|_| parent.start.subject.is_some());
+        if parent.start.subject.is_some() && secret.is_none() && !attributes.is_empty() {
+            return Err(Rejection::Block("the key for a subject's attributes cannot be read".into()));
+        }
+        let terms = attribute_terms(&attributes, secret);
         let deadline = own_spec.and_then(|spec| spec.deadline);
         let payers: Vec<_> = payers(parent).collect();
         let priority =
@@ -97,6 +113,9 @@ impl Driver {
             priority,
             places: if child.detached { None } else { parent.start.places.clone() },
             run: None,
+            attributes: Some(attributes).filter(|attributes| !attributes.is_empty()),
+            entity: None,
+            works_for: if child.detached { None } else { self.chain_held_up() },
         };
         let ticket = self.queue_child(&id, &child.flow, &mut start)?;
         let flow_name: Arc<str> = child.flow.as_str().into();
@@ -108,6 +127,7 @@ impl Driver {
         };
         self.record_call(call, Body::ChildStarted(started), Urgency::Soon);
         let (mut row, execution) = self.build_child(id, flow_name, start);
+        row.attribute_terms = terms;
         if let Some(ticket) = ticket {
             row.first_wait = FirstWait::Queue(ticket);
         }
@@ -115,15 +135,19 @@ impl Driver {
         Ok(())
     }
 
-    /// If the flow is about to spawn a child whose limits have keys, this loads the secret for those keys.
+    /// If the flow is about to spawn a child with keyed limits or hashed attributes, this loads their secret.
     pub(super) async fn prepare_for_child(&mut self, stop: &FlowStop) {
         if let FlowStop::Call(Call { request: Request::Spawn(child), .. }) = stop {
             let project = self.catalog.project(&self.state().start);
             let has_keys = project
                 .and_then(|project| self.catalog.flow_queue(project, &child.flow))
                 .is_some_and(|queue| queue.has_keys());
+            let hashes_attributes = self.state().start.subject.is_some()
+                && project
+                    .and_then(|it| it.flow(&child.flow)?.spec())
+                    .is_some_and(|it| !it.attributes.is_empty());
             // Without the secret, the child's own driver queues the child, and reports what is wrong.
-            drop(self.context.keys.queue_key_if(has_keys).await);
+            drop(self.context.keys.queue_key_if(has_keys || hashes_attributes).await);
         }
     }
 

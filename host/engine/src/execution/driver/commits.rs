@@ -36,6 +36,7 @@ impl Driver {
             self.tell_node(wake_up);
         }
         let latest_mail = acknowledged.mail?;
+        self.release_durable_replies();
         if latest_mail > self.inbox.latest {
             self.inbox.is_stale = true;
         }

@@ -20,6 +20,10 @@ impl Driver {
             Ok(()) => ending,
             Err(failure) => Ending::Failed(failure),
         };
+        let ending = match &ending {
+            Ending::Failed(failure) => self.survive_failed_handler(failure).unwrap_or(ending),
+            _ => ending,
+        };
         if self.state().frames_to_settle.is_empty() {
             self.end(ending);
         } else {
@@ -102,9 +106,12 @@ impl Driver {
             earlier_gates: Some(state.gates_so_far()),
             needs_admission: None,
             not_before: None,
+            attributes: Some(state.attributes.clone()).filter(|attributes| !attributes.is_empty()),
             ..state.start.clone()
         };
         self.record_lifecycle(Body::Continued(Continuation { successor: successor.clone() }));
+        self.fail_unanswered_calls();
+        self.schedule_pruning();
         // The ticket of the admission passes to the successor.
         for purpose in self.tickets.purposes().into_iter().filter(|purpose| *purpose != TicketFor::Start) {
             self.leave_queue(purpose, None);
@@ -123,5 +130,6 @@ impl Driver {
         }
         self.record_lifecycle_by(body, by);
         self.report_to_parent();
+        self.fail_unanswered_calls();
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use loom_journal::{
     FrameNo, Json, Millis, Phase, Work,
-    payload::{SuspendReason, Wait},
+    payload::{Attempt, Dispatch, SuspendReason, Wait},
 };
 use loom_store::{Change, MailNo, QuestionKind, TicketFor, TicketStage};
 
@@ -74,6 +74,8 @@ struct FrameSummary {
     asks: Option<QuestionKind>,
     /// True if the frame has an attached child that has not been told to stop.
     has_wanted_child: bool,
+    /// True if the store may have a task or a call for the frame. A task stays between attempts, with its progress.
+    is_dispatched: bool,
 }
 
 #[derive(Default)]
@@ -166,6 +168,8 @@ impl Driver {
         match frame.work {
             Work::Step(_) => self.steps.mark_changed(frame_no),
             Work::Receive => first_waiter = self.inbox.set_waiting(&frame.target, frame_no, is_waiting),
+            Work::Accept if is_waiting => drop(self.requests.accepting.insert(frame_no)),
+            Work::Accept => drop(self.requests.accepting.remove(&frame_no)),
             Work::Gate(_) if !is_waiting => {
                 if let Some(answer) = self.index.answers.remove(&frame_no) {
                     self.log.add_change(Change::ConsumeMail(answer.mail));
@@ -191,6 +195,9 @@ impl Driver {
             };
             self.log.add_change(change);
         }
+        if old.is_dispatched && !new.is_dispatched {
+            self.log.add_change(Change::EndDispatch(frame_no));
+        }
         if old.has_wanted_child && !new.has_wanted_child {
             self.cancel_child(frame_no, false);
         }
@@ -212,8 +219,16 @@ impl Driver {
         }
         let is_wanted = state.wants_work(frame_no);
         let waits_for = |reason| Some(WaitReason { reason, frame: frame_no });
+        summary.is_dispatched =
+            frame.step().is_some_and(|step| step.was_dispatched) && (is_wanted || frame.must_settle());
         match &frame.work {
             Work::Step(step) => match step.phase {
+                Phase::Running(Attempt { dispatched_to: Some(Dispatch::Worker), .. }) => {
+                    summary.reason = waits_for(SuspendReason::Worker);
+                }
+                Phase::Running(Attempt { dispatched_to: Some(Dispatch::Call), .. }) => {
+                    summary.reason = waits_for(SuspendReason::Call);
+                }
                 Phase::InDoubt(_) => {
                     summary.reason = waits_for(SuspendReason::InDoubt);
                     summary.asks = Some(QuestionKind::Verdict);
@@ -240,6 +255,7 @@ impl Driver {
                 summary.asks = Some(QuestionKind::Answer);
             }
             Work::Receive if is_wanted => summary.reason = waits_for(SuspendReason::Message),
+            Work::Accept if is_wanted => summary.reason = waits_for(SuspendReason::Request),
             Work::Timer(_) if summary.outcome.is_some() => summary.reason = waits_for(SuspendReason::Timer),
             Work::Child(child) if is_wanted || !child.detached => {
                 summary.reason = waits_for(SuspendReason::Child);

@@ -1,12 +1,26 @@
 //! Running an inline tool, and committing its output together with its write.
 
 use loom_journal::{Body, FrameNo, Json, payload::Output};
+use loom_store::{Change, Condition};
 
 use super::{Driver, DriverError, log::Urgency, retry::failure_event, suspension::BLOCKED};
 use crate::{
     catalog::Tool,
     tools::{Denial, InlineOutcome, InlineProvider, InlineStep, Prerequisite},
 };
+
+/// A step's next event, with the writes that share its commit and what must still hold at that commit.
+pub(super) struct PlannedCommit {
+    body: Body,
+    pub(super) changes: Vec<Change>,
+    pub(super) conditions: Vec<Condition>,
+}
+
+impl PlannedCommit {
+    pub(super) fn new(body: Body) -> Self {
+        Self { body, changes: Vec::new(), conditions: Vec::new() }
+    }
+}
 
 impl Driver {
     /// Runs the step `frame_no` in the driver itself. An inline step makes no attempt.
@@ -35,32 +49,49 @@ impl Driver {
             keys: &self.context.keys,
             catalog: &self.catalog,
             runtime: &self.context.tools.runtime,
+            history: &self.context.history,
+            modules: &self.context.modules,
         };
-        let outcome = provider.run(step).await.and_then(|outcome| {
-            tool.check_output(&outcome.output)?;
-            Ok(outcome)
-        });
-        match outcome {
+        let outcome = provider.run(step).await;
+        match self.plan(frame_no, outcome, tool).await {
             Err(Denial::Unavailable(message)) => self.block(BLOCKED, message, None),
             Err(Denial::Failed(error)) => self.record(frame_no, failure_event(error), Urgency::Deferred),
-            Ok(outcome) => self.commit_inline(frame_no, outcome).await?,
+            Ok(plan) if plan.changes.is_empty() => self.record(frame_no, plan.body, Urgency::Deferred),
+            Ok(plan) => self.commit_plan(frame_no, plan).await?,
         }
         Ok(())
     }
 
-    async fn commit_inline(&mut self, frame_no: FrameNo, outcome: InlineOutcome) -> Result<(), DriverError> {
-        let body = Body::StepCompleted(Output { output: outcome.output });
-        let Some(change) = outcome.change else {
-            self.record(frame_no, body, Urgency::Deferred);
-            return Ok(());
+    async fn plan(
+        &mut self,
+        frame_no: FrameNo,
+        outcome: Result<InlineOutcome, Denial>,
+        tool: &Tool,
+    ) -> Result<PlannedCommit, Denial> {
+        let planner = self.planner(frame_no);
+        // The futures are boxed, so that they add nothing to the size of every driver.
+        let plan = match outcome? {
+            InlineOutcome::Done { output, change, condition } => PlannedCommit {
+                body: Body::StepCompleted(Output { output }),
+                changes: Vec::from_iter(change.map(|change| *change)),
+                conditions: Vec::from_iter(condition),
+            },
+            InlineOutcome::Call(request) => Box::pin(planner.plan_call(&request)).await?,
+            InlineOutcome::Publish(event) => Box::pin(planner.plan_publication(&event)).await?,
         };
+        if let Body::StepCompleted(done) = &plan.body {
+            tool.check_output(&done.output)?;
+        }
+        Ok(plan)
+    }
+
+    async fn commit_plan(&mut self, frame_no: FrameNo, plan: PlannedCommit) -> Result<(), DriverError> {
         self.flush().await?;
         // Unread mail may be a cancellation, which must come first.
         if !self.inbox.is_stale {
-            let acknowledged = self
-                .log
-                .commit_conditionally(self.frame_meta(frame_no), body, change, outcome.condition)
-                .await;
+            let meta = self.frame_meta(frame_no);
+            let condition = Condition::All(plan.conditions);
+            let acknowledged = self.log.commit_conditionally(meta, plan.body, plan.changes, condition).await;
             self.on_acknowledged(acknowledged)?;
         }
         // If nothing was written, this makes the tool run again.

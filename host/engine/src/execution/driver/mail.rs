@@ -4,9 +4,9 @@
 //! [`Inbox`](super::Inbox) until the flow receives them.
 
 use loom_journal::{Body, ExecutionId, FrameNo, Status, Work};
-use loom_store::Change;
+use loom_store::{Change, Posting};
 
-use super::{Driver, frame_index::PendingAnswer, log::Urgency};
+use super::{Driver, frame_index::PendingAnswer, log::Urgency, requests::Source};
 use crate::{execution::Notice, storage::open_text};
 
 impl Driver {
@@ -72,6 +72,19 @@ impl Driver {
             Ok(Notice::Cancel { reason, force, by }) => self.cancel(reason, mail.at, force, by),
             Ok(Notice::Retry { module, by }) => self.revive(module, by),
             Ok(Notice::Migrate { module, by }) => self.migrate(module, by).await,
+            Ok(Notice::Request { request, posting }) => {
+                let posting = posting.zip(request.deadline).map(|(id, deadline)| Posting { deadline, id });
+                self.requests.mailed.push_back((Source::Mail(mail.no, posting), request.into()));
+                return true;
+            }
+            Ok(Notice::AttemptEnded { execution, frame, attempt, end }) => {
+                if let Some(Work::Step(step)) = self.unsettled_work(&execution, frame)
+                    && step.dispatched_to().is_some()
+                    && step.attempts == attempt
+                {
+                    self.record_dispatched_end(frame, *end);
+                }
+            }
             Err(why) => {
                 let why = format!("number {} of its mail is a notice that {why}", mail.no.0);
                 self.unreadable_notice.get_or_insert(why);

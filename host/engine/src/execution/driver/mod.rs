@@ -28,6 +28,8 @@
 //! - What wakes the driver: [`polling`], [`mail`], [`inbox`] and [`tickets`].
 //! - What it keeps in memory beside the state: [`instance`], [`frame_index`], [`step_tracker`] and [`outputs`].
 //! - More about calls and steps: [`call_checks`], [`children`], [`inline`] and [`budgets`].
+//! - Work that others do for a step: [`dispatch`] and [`outgoing`].
+//! - Requests to this execution: [`requests`], [`replies`] and [`entity`].
 //! - The execution as a whole: [`start_queue`], [`suspension`], [`cancellation`], [`ending`], [`revival`] and
 //!   [`migration`].
 
@@ -40,7 +42,9 @@ mod cancellation;
 mod children;
 mod commits;
 mod creation;
+mod dispatch;
 mod ending;
+mod entity;
 mod frame_index;
 mod inbox;
 mod inline;
@@ -49,11 +53,14 @@ mod log;
 mod mail;
 mod migration;
 mod outcomes;
+mod outgoing;
 mod outputs;
 mod ownership;
 mod polling;
 mod probation;
 mod recording;
+mod replies;
+mod requests;
 mod retry;
 mod revival;
 mod start_queue;
@@ -65,6 +72,8 @@ mod waits;
 
 use std::{collections::VecDeque, sync::Arc};
 
+use dispatch::Recalls;
+pub(crate) use dispatch::TaskBody;
 use frame_index::FrameIndex;
 use inbox::Inbox;
 use instance::Guest;
@@ -77,6 +86,9 @@ use ownership::OwnedExecution;
 pub(crate) use ownership::{DriverMode, run};
 use polling::{Alarm, DriverEvent};
 use probation::Probation;
+use replies::Replies;
+pub(crate) use replies::unanswered;
+use requests::Requests;
 use step_tracker::{StepEvent, StepTracker};
 use tickets::Tickets;
 
@@ -123,6 +135,9 @@ struct Driver {
     read_fault: Option<Fault>,
     steps: StepTracker,
     tickets: Tickets,
+    recalls: Recalls,
+    requests: Requests,
+    replies: Replies,
     outputs: PastOutputs,
     guest: Guest,
     probation: Probation,
@@ -161,6 +176,9 @@ impl Driver {
             read_fault: None,
             steps: StepTracker::default(),
             tickets: Tickets::new(tickets),
+            recalls: Recalls::default(),
+            requests: Requests::default(),
+            replies: Replies::default(),
             outputs: PastOutputs::default(),
             guest: Guest::Absent,
             probation: Probation::default(),
@@ -200,6 +218,7 @@ impl Driver {
             if self.log.writer.lease.is_lost() {
                 return Err(DriverError::Fenced);
             }
+            self.index_new_attributes().await;
             if self.log.is_full() {
                 // Only the previous commit is awaited. The next batch fills while this one is written.
                 self.await_commit().await?;
@@ -228,7 +247,10 @@ impl Driver {
                 }
                 DriverEvent::FlowStopped(stop) => {
                     self.prepare_for_child(&stop).await;
-                    self.on_flow_stopped(stop);
+                    match self.load_keys_of_callers().await {
+                        Ok(()) => self.on_flow_stopped(stop),
+                        Err(fault) => self.defer_read_fault(DriverError::ReadFailed(fault))?,
+                    }
                 }
                 DriverEvent::Step(StepEvent::Admitted(admission)) => {
                     self.on_admission(admission).await.or_else(|error| self.defer_read_fault(error))?;
@@ -250,7 +272,7 @@ impl Driver {
             return true;
         }
         if self.state().status.is_terminal() {
-            return false;
+            return self.advance_requests().await;
         }
         // Mail that could not be read may hold a cancellation, which would forbid these attempts.
         if self.set_aside_reason().is_some() {
@@ -268,8 +290,11 @@ impl Driver {
             || self.enforce_expiry()
             || self.enforce_quarantine()
             || self.advance_next_step().await
+            || self.send_next_recall().await
             || self.end_if_nothing_is_owed()
             || self.advance_flow().await
+            || self.renew_long_entity()
+            || self.advance_requests().await
             || self.end_probation()
             || self.update_suspension()
     }
@@ -277,12 +302,15 @@ impl Driver {
     /// True if there is no more reason to own the execution.
     fn is_done(&self) -> bool {
         match self.state().status {
-            status if status.is_terminal() => true,
+            // A request may wait for the last commit before it is refused.
+            status if status.is_terminal() => {
+                status == Status::Continued || self.log.is_flushed() || !self.has_request()
+            }
             _ if self.is_draining() => self.steps.is_idle(),
             Status::Pending => self.is_pending_admission(),
             // A suspended execution is kept only for the sake of its instance. A paused one is let go even so,
             // because only a sweep learns of the deployment that lifts the pause.
-            Status::Suspended if self.steps.is_idle() => {
+            Status::Suspended if self.steps.is_idle() && (self.log.is_flushed() || !self.has_request()) => {
                 matches!(self.guest, Guest::Absent) || self.is_held_by_pause()
             }
             _ => false,
@@ -315,6 +343,9 @@ impl Driver {
         if flags & Signals::MAIL != 0 {
             self.inbox.is_stale = true;
             self.tickets.are_stale = true;
+        }
+        if flags & Signals::REQUEST != 0 {
+            self.requests.is_line_empty = false;
         }
         if flags & Signals::DEPLOYED != 0 {
             self.apply_deployment();

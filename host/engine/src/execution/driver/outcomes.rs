@@ -1,6 +1,12 @@
 //! Recording how an attempt ended: what it emitted, what it used, and the event that [`retry::decide`] chooses.
 
-use loom_journal::{Body, FailureKind, FrameNo, Meta, payload::EgressDenial};
+use std::sync::Arc;
+
+use loom_journal::{
+    Body, FailureKind, FrameNo, Json, Meta, Phase, Usage,
+    payload::{EgressDenial, Empty, Retry},
+};
+use loom_manifest::OnExhausted;
 use loom_store::{AttemptHealth, Change, TicketFor};
 
 use super::{
@@ -10,6 +16,18 @@ use super::{
     step_tracker::{FinishedAttempt, LaunchedAttempt},
 };
 use crate::attempt::{Report, ToolCall};
+
+/// An attempt that has ended.
+pub(super) struct EndedAttempt {
+    pub(super) report: Report,
+    pub(super) policy: Retry,
+    pub(super) on_exhausted: OnExhausted,
+    pub(super) usage: Usage,
+    /// True if the attempt may have changed something, even if it failed.
+    pub(super) may_have_acted: bool,
+    /// The domain events that it has emitted.
+    pub(super) events: Vec<(Arc<str>, Json)>,
+}
 
 impl Driver {
     pub(super) fn record_outcome(&mut self, finished: FinishedAttempt, launched: &LaunchedAttempt) {
@@ -22,37 +40,57 @@ impl Driver {
             explain_denial(&mut report, denial);
         }
 
-        self.leave_queue(TicketFor::Step(frame_no), Some(health_of(&report)));
-        let step = self.step(frame_no);
-        let inputs = RetryInputs {
-            step,
-            policy,
-            on_exhausted: call.spec.policy.on_exhausted,
-            is_awaited: self.state().is_awaited(frame_no),
-            idempotency_key: call.idempotency_key,
-        };
-        let body = retry::decide(&inputs, report, || self.log.now());
-
-        // The idempotency key protects an earlier attempt only for as long as the server remembers the key.
-        // A later `loom retry` could come after that, and would then repeat the effect.
-        let key_may_expire = step.has_unknown_result && step.idempotent_for_ms.is_some();
-        let may_have_acted = record.evidence.may_have_changed_something() || key_may_expire;
-        let took_effect = may_have_acted && !matches!(body, Body::StepCompleted(_));
-        let urgency = if step.is_running_with_effects() { Urgency::Soon } else { Urgency::Deferred };
+        let urgency = self.urgency_of_end(frame_no);
         for denial in record.denials {
             self.record(frame_no, Body::EgressDenied(denial), urgency);
         }
+        let may_have_acted = record.evidence.may_have_changed_something();
+        let on_exhausted = call.spec.policy.on_exhausted;
+        let events = record.events;
+        self.record_end(
+            frame_no,
+            EndedAttempt { report, policy, on_exhausted, usage, may_have_acted, events },
+        );
+    }
+
+    fn urgency_of_end(&self, frame_no: FrameNo) -> Urgency {
+        if self.step(frame_no).is_running_with_effects() { Urgency::Soon } else { Urgency::Deferred }
+    }
+
+    /// Decides what becomes of the step `frame_no`, wherever its attempt ran, and records that.
+    pub(super) fn record_end(&mut self, frame_no: FrameNo, ended: EndedAttempt) {
+        let EndedAttempt { report, policy, on_exhausted, usage, may_have_acted, events } = ended;
+        let state = self.state();
+        let is_interruptible =
+            matches!(&self.step(frame_no).phase, Phase::Running(it) if it.interruptible && it.effects);
+        let was_told_to_stop = match self.step(frame_no).dispatched_to() {
+            Some(_) => !state.wants_work(frame_no),
+            None => state.pending_cancel().is_some(),
+        };
+        let is_interrupted = is_interruptible && was_told_to_stop && !matches!(report, Report::Output(_));
+        self.leave_queue(TicketFor::Step(frame_no), (!is_interrupted).then(|| health_of(&report)));
+
+        let step = self.step(frame_no);
+        let is_awaited = self.state().is_awaited(frame_no);
+        let idempotency_key = self.idempotency_key(frame_no);
+        let inputs = RetryInputs { step, policy, on_exhausted, is_awaited, idempotency_key };
+        let body = if is_interrupted {
+            Body::StepInterrupted(Empty {})
+        } else {
+            retry::decide(&inputs, report, || self.log.now())
+        };
+        // The idempotency key protects an earlier attempt only for as long as the server remembers the key.
+        // A later `loom retry` could come after that, and would then repeat the effect.
+        let key_may_expire = step.has_unknown_result && step.idempotent_for_ms.is_some();
+        let took_effect = (may_have_acted || key_may_expire) && !matches!(body, Body::StepCompleted(_));
+        let urgency = self.urgency_of_end(frame_no);
         if matches!(body, Body::StepCompleted(_) | Body::StepFailed(_)) {
-            for (event_type, payload) in record.events {
+            for (event_type, payload) in events {
                 self.record(frame_no, Body::Domain(event_type, payload), urgency);
             }
         }
-        self.record_metered(
-            frame_no,
-            Meta { usage: Some(usage), took_effect, ..self.frame_meta(frame_no) },
-            body,
-            urgency,
-        );
+        let meta = Meta { usage: Some(usage), took_effect, ..self.frame_meta(frame_no) };
+        self.record_metered(frame_no, meta, body, urgency);
     }
 
     /// Records the event that ends an attempt, and charges the usage in `meta` to every budget of the execution.

@@ -17,6 +17,8 @@ use crate::{
 pub(crate) enum DriverMode {
     /// The driver claims the execution if a node with these labels may run it.
     Claim(Arc<[String]>),
+    /// Like `Claim`, but the execution need not be due, because a request waits for it.
+    ClaimForRequest(Arc<[String]>),
     /// This node has just created the execution, or is about to.
     Fresh(Box<FreshExecution>),
     /// The driver claims the execution, acts on its notices, and runs nothing.
@@ -70,9 +72,13 @@ pub(crate) async fn run(
         mode => {
             let lease = context.storage.lease();
             // A driver that runs nothing needs no label.
-            let labels = if let DriverMode::Claim(labels) = mode { Some(labels) } else { None };
+            let must_be_due = !matches!(mode, DriverMode::ClaimForRequest(_));
+            let labels = match mode {
+                DriverMode::Claim(labels) | DriverMode::ClaimForRequest(labels) => Some(labels),
+                _ => None,
+            };
             let node = ClaimingNode { id: lease.node, labels };
-            match claim_and_load(context, id, &node, lease).await {
+            match claim_and_load(context, id, &node, lease, must_be_due).await {
                 Ok(Some(execution)) => execution,
                 Ok(None) => return None,
                 Err(why) => {
@@ -120,9 +126,14 @@ async fn claim_and_load(
     id: &ExecutionId,
     node: &ClaimingNode,
     lease: Arc<Lease>,
+    must_be_due: bool,
 ) -> Result<Option<OwnedExecution>, String> {
     let storage = &context.storage;
-    let claimed = storage.retry_store(|| storage.store().claim(id, node, storage.clock().now())).await;
+    let claim = || match must_be_due {
+        true => storage.store().claim(id, node, storage.clock().now()),
+        false => storage.store().claim_even_if_idle(id, node),
+    };
+    let claimed = storage.retry_store(claim).await;
     let Some(Claim { row, fence, mail, interrupted, tickets }) =
         claimed.map_err(|fault| fault.to_string())?
     else {

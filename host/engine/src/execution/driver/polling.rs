@@ -15,7 +15,7 @@ use super::{
     step_tracker::StepEvent,
 };
 use crate::{
-    capacity::Signals,
+    capacity::{SHORT_LOG, Signals},
     execution::{Parked, WakeUp, flow_run::FlowStop},
 };
 
@@ -56,7 +56,9 @@ impl Driver {
             self.context.capacity.residents.park(
                 self.signals.clone(),
                 run.memory(),
-                self.state().interactions.len(),
+                // An entity is likely to get another request, however few it has had.
+                self.state().interactions.len()
+                    + if self.state().start.entity.is_some() { SHORT_LOG } else { 0 },
             )
         });
         // A step that waits for room keeps its execution in the node's load, so that no backlog is loaded into memory.

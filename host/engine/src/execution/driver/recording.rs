@@ -2,7 +2,9 @@
 
 use loom_journal::{Body, FrameNo, Meta};
 
-use super::{Driver, log::Urgency};
+use loom_store::Change;
+
+use super::{Driver, log::Urgency, suspension::BLOCKED};
 use crate::execution::By;
 
 impl Driver {
@@ -44,6 +46,18 @@ impl Driver {
         self.log.record(Meta { by, sensitive, ..Meta::default() }, body, Urgency::Soon);
         if affects_frames {
             self.refresh_all_frames();
+        }
+    }
+
+    /// If the last events have changed the attributes, makes their commit update the index too.
+    pub(super) async fn index_new_attributes(&mut self) {
+        if !std::mem::take(&mut self.log.has_new_attributes) {
+            return;
+        }
+        let state = self.log.state();
+        match self.context.keys.attribute_terms(&state.attributes, state.start.subject.is_some()).await {
+            Ok(terms) => self.log.add_change(Change::SetAttributes(terms)),
+            Err(error) => self.block(BLOCKED, error.to_string(), None),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use loom_journal::{
     Body, Digest, Failure, FailureKind, FrameNo, Meta, Phase, Step, code,
-    payload::{Empty, Error},
+    payload::{Dispatch, Empty, Error},
 };
 
 use loom_store::TicketFor;
@@ -21,6 +21,16 @@ enum StepAction {
     StopPureAttempt,
     /// Cut off the step's attempt for a cancellation. The attempt has effects, but its tool is `interruptible`.
     Interrupt,
+    /// Tell the step's running attempt of a cancellation.
+    TellAttempt {
+        is_interruptible: bool,
+    },
+    /// Wait for the worker or the execution that makes the step's attempt.
+    AwaitDispatched,
+    /// Withdraw the step's task if no worker has claimed it.
+    Recall {
+        interrupts: bool,
+    },
     /// Put the step in doubt, for this reason.
     PutInDoubt(&'static str),
 }
@@ -77,6 +87,13 @@ impl Driver {
                 let meta = Meta { usage, ..self.frame_meta(frame_no) };
                 self.record_metered(frame_no, meta, Body::StepInterrupted(Empty {}), Urgency::Soon);
             }
+            StepAction::TellAttempt { is_interruptible } => {
+                if let Some(ActiveAttempt::Launched(launched)) = self.steps.active_attempt(frame_no) {
+                    launched.call.cancel(is_interruptible);
+                }
+            }
+            StepAction::AwaitDispatched => {}
+            StepAction::Recall { interrupts } => drop(self.recalls.to_send.insert(frame_no, interrupts)),
             StepAction::PutInDoubt(reason) => self.put_in_doubt(frame_no, unknown_result(reason)),
         }
         true
@@ -95,6 +112,8 @@ impl Driver {
         let active = self.steps.active_attempt(frame_no);
         let is_wanted = state.wants_work(frame_no);
         let is_cancelling = state.pending_cancel().is_some();
+        let may_clean_up =
+            || matches!(active, Some(ActiveAttempt::Launched(it)) if it.call.record().watches_cancellation);
         let another_attempt = if self.is_tool_paused(&state[frame_no].target) {
             StepAction::WaitForUnpause
         } else {
@@ -103,6 +122,18 @@ impl Driver {
         match &step.phase {
             // Launching the attempt marks the step as changed again.
             _ if matches!(active, Some(ActiveAttempt::Recorded)) => StepAction::Nothing,
+            Phase::Running(attempt) if attempt.dispatched_to == Some(Dispatch::Worker) && !is_wanted => {
+                StepAction::Recall { interrupts: is_cancelling || attempt.interruptible }
+            }
+            Phase::Running(attempt) if attempt.dispatched_to.is_some() => StepAction::AwaitDispatched,
+            Phase::Running(attempt)
+                if attempt.effects
+                    && is_cancelling
+                    && active.is_some()
+                    && (!attempt.interruptible || may_clean_up()) =>
+            {
+                StepAction::TellAttempt { is_interruptible: attempt.interruptible }
+            }
             Phase::Running(attempt) if attempt.effects && attempt.interruptible && is_cancelling => {
                 StepAction::Interrupt
             }

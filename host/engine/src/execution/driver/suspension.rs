@@ -64,7 +64,11 @@ impl Driver {
         let will_retry_soon = state.suspension.is_none()
             && self.index.next_retry_at().is_some_and(|time| time <= self.log.now() + SHORT_BACKOFF);
         let only_waits = self.is_paused || (is_flow_stopped && !will_retry_soon);
-        if !self.steps.is_idle() || !only_waits || self.tickets.has_unread_ticket() {
+        if !self.steps.is_idle()
+            || !only_waits
+            || self.tickets.has_unread_ticket()
+            || !self.recalls.to_send.is_empty()
+        {
             return None;
         }
         let paused = self.is_held_by_pause();
@@ -90,6 +94,8 @@ impl Driver {
             SuspendReason::InDoubt => IN_DOUBT.into(),
             SuspendReason::Exhausted => EXHAUSTED.into(),
             SuspendReason::Gate | SuspendReason::Message => state[frame].target.clone(),
+            // Each request has a frame of its own, and the listing should not change with every request.
+            SuspendReason::Request => state[frame].name().into(),
             _ => state[frame].id.clone(),
         };
         Some(suspension(on, reason, Some(frame)))

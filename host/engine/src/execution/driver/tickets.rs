@@ -76,10 +76,14 @@ impl Driver {
 
     /// Tells the queue that the work of a called ticket begins. It does nothing if there is no ticket.
     pub(super) fn begin_ticket(&mut self, purpose: TicketFor) {
+        self.begin_ticket_as(purpose, TicketAction::Begin);
+    }
+
+    pub(super) fn begin_ticket_as(&mut self, purpose: TicketFor, action: TicketAction) {
         if let Some(ticket) = self.tickets.held.get_mut(&purpose) {
             ticket.stage = TicketStage::Begun;
             let queue = ticket.queue.clone();
-            self.change_ticket(purpose, queue, TicketAction::Begin);
+            self.change_ticket(purpose, queue, action);
         }
     }
 

@@ -73,7 +73,7 @@ impl Driver {
     }
 
     /// Hands the outcome of the frame `frame_no` to the flow. If the frame has no outcome yet, this records one first.
-    fn hand_over(&mut self, frame_no: FrameNo) {
+    pub(super) fn hand_over(&mut self, frame_no: FrameNo) {
         if self.state()[frame_no].settled.is_none() {
             let body = match self.settle_wait(frame_no) {
                 Ok(body) => body,

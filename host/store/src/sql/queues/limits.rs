@@ -71,7 +71,7 @@ impl Queue<'_> {
     }
 
     /// Checks the rate for the key of `ticket`, or the rate of the whole queue. A called ticket may begin at any
-    /// moment, so it counts as if it had just begun.
+    /// moment, and so may a task that waits for a worker. So each counts as if it had just begun.
     fn rate_reached(&self, rule: RateRule, ticket: Option<&TicketRow>) -> Result<Option<Reached>> {
         let called = "SELECT count(*) FROM tickets INDEXED BY tickets_called WHERE queue = ?1 AND stage = 1";
         let reserved = match ticket {
@@ -83,7 +83,10 @@ impl Queue<'_> {
             None => self.db.count(called, params![self.id])?,
         };
         let key = ticket.map_or(0, |ticket| ticket.rate_key);
-        let unreserved = rule.count.saturating_sub(reserved);
+        let sql = "SELECT count(*) FROM tickets INDEXED BY tickets_unclaimed
+            WHERE queue = ?1 AND rate_key = ?2 AND unclaimed IS NOT NULL";
+        let unclaimed = self.db.count(sql, params![self.id, key])?;
+        let unreserved = rule.count.saturating_sub(reserved + unclaimed);
         if unreserved == 0 {
             return Ok(Some(Reached { limit: Limit::Rate, until: None }));
         }

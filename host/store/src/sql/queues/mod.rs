@@ -84,6 +84,7 @@ impl<'a> OpenQueues<'a> {
             TicketAction::Begin => {
                 queue.begin(key, holder.owner.filter(|_| change.ticket != TicketFor::Start))
             }
+            TicketAction::Dispatch => queue.dispatch(key),
             TicketAction::PutBack(rules) => queue.put_back(key, rules),
             TicketAction::Leave(health) => queue.leave(key, *health),
         }
@@ -127,4 +128,17 @@ pub(super) fn withdraw(db: &dyn Db, execution: i64, which: Withdraw) -> Result<(
 /// Passes the ticket of a chain's admission from the execution `from` to its successor.
 pub(super) fn pass_on(db: &dyn Db, from: i64, to: i64) -> Result<()> {
     db.run("UPDATE tickets SET key = ?2 << 32 WHERE key = ?1 << 32", params![from, to])
+}
+
+/// Counts the work of the ticket `key` against its rate, now that a worker has claimed it.
+pub(crate) fn note_claim(
+    db: &dyn Db,
+    time: TimeSource,
+    name: &Arc<str>,
+    key: i64,
+    now: Millis,
+) -> Result<()> {
+    let mut queues = OpenQueues::new(db, time);
+    queues.open(name, now)?.note_claim(key)?;
+    queues.close().map(drop)
 }

@@ -97,6 +97,27 @@ impl Queue<'_> {
         self.wake_behind_rate(&ticket)
     }
 
+    pub(super) fn dispatch(&mut self, key: i64) -> Result<()> {
+        let Some(ticket) = self.ticket(key)?.filter(|ticket| ticket.stage == Stage::Called) else {
+            return Ok(());
+        };
+        let unclaimed = self.rules.rate.map(|_| true);
+        self.db
+            .run("UPDATE tickets SET stage = 2, unclaimed = ?2 WHERE key = ?1", params![key, unclaimed])?;
+        self.give_turn(ticket.lane)
+    }
+
+    pub(super) fn note_claim(&mut self, key: i64) -> Result<()> {
+        let sql = "UPDATE tickets SET unclaimed = NULL WHERE key = ?1 AND unclaimed + 0 = 1";
+        if self.db.run_and_count(sql, params![key])? == 1
+            && let Some(ticket) = self.ticket(key)?
+        {
+            self.count_against_rate(&ticket)?;
+            self.wake_behind_rate(&ticket)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn put_back(&mut self, key: i64, rules: &QueueRules) -> Result<()> {
         self.update_rules(rules)?;
         let Some(ticket) = self.ticket(key)?.filter(|ticket| ticket.stage == Stage::Called) else {
@@ -110,7 +131,10 @@ impl Queue<'_> {
 
     pub(super) fn leave(&mut self, key: i64, health: Option<AttemptHealth>) -> Result<()> {
         let Some(ticket) = self.ticket(key)? else { return Ok(()) };
-        self.db.run("DELETE FROM tickets WHERE key = ?1", params![key])?;
+        let sql = "DELETE FROM tickets WHERE key = ?1 RETURNING unclaimed IS NOT NULL";
+        if self.db.first(sql, params![key], |row| row.get(0))? == Some(true) {
+            self.wake_behind_rate(&ticket)?;
+        }
         match ticket.stage {
             Stage::Waiting => {
                 self.waiting = self.waiting.saturating_sub(1);

@@ -42,6 +42,8 @@ pub(super) struct CommitInFlight {
     has_unowned_child: bool,
     ended: Vec<Ended>,
     outcome: CommitOutcome,
+    /// The queues of the tasks that the commit offers.
+    offered: Vec<Arc<str>>,
 }
 
 impl Log {
@@ -81,6 +83,10 @@ impl Log {
         self.batches_started += 1;
         let listing = self.update_listing(release);
         let is_paused = self.state.suspension.as_ref().is_some_and(|suspension| suspension.paused);
+        let offered = Vec::from_iter(changes.iter().filter_map(|change| match change {
+            Change::OfferTask(task) => Some(task.queue.clone()),
+            _ => None,
+        }));
         let commit = Arc::new(Commit {
             listing,
             release,
@@ -99,6 +105,7 @@ impl Log {
             has_unowned_child,
             ended,
             outcome: self.commit_outcome(),
+            offered,
         });
         true
     }
@@ -113,7 +120,7 @@ impl Log {
 
     /// Takes the store's answer to the commit in flight.
     pub(crate) fn acknowledge(&mut self, result: CommitResult) -> Acknowledged {
-        let CommitInFlight { tip, children, has_unowned_child, ended, outcome, .. } =
+        let CommitInFlight { tip, children, has_unowned_child, ended, outcome, offered, .. } =
             self.in_flight.take().expect("a commit was in flight");
         let Ok(AppendOutcome::Written(Receipt { mail, recipients, queues })) = result else {
             let error = match result {
@@ -127,6 +134,7 @@ impl Log {
         };
         self.durable = tip;
         self.context.notifier.committed(&self.state.id, outcome, ended);
+        offered.iter().for_each(|queue| self.context.notifier.offered(queue));
         let mut wake_ups = Vec::new();
         if has_unowned_child || queues.needs_sweep {
             wake_ups.push(WakeUp::Unowned);
@@ -143,14 +151,14 @@ impl Log {
         Acknowledged { mail: Ok(mail), wake_ups }
     }
 
-    /// Commits one event and its `change`, unless there is a `condition` that does not hold. The event is applied
+    /// Commits one event and its `changes`, unless `condition` does not hold. The event is applied
     /// to the state only once it is on disk. The log must be [flushed](Self::is_flushed) before this call.
     pub(crate) async fn commit_conditionally(
         &mut self,
         meta: Meta,
         body: Body,
-        change: Change,
-        condition: Option<Condition>,
+        changes: Vec<Change>,
+        condition: Condition,
     ) -> Acknowledged {
         let event = self.next_event(self.now(), meta, body);
         // The log's own encoder must not advance unless the event is written.
@@ -158,8 +166,12 @@ impl Log {
         let mut chunks = Vec::new();
         let events = vec![encoder.encode_next(&event, &mut chunks)];
         let listing = Some(Listing::ready(Status::Running));
-        let commit =
-            Arc::new(Commit { listing, condition, chunks, ..self.plain_commit(events, vec![change]) });
+        let commit = Arc::new(Commit {
+            listing,
+            condition: Some(condition),
+            chunks,
+            ..self.plain_commit(events, changes)
+        });
         let storage = &self.context.storage;
         let receipt = match storage.retry_store(|| storage.store().append(commit.clone())).await {
             Err(fault) => return Acknowledged::without_wake_ups(Err(DriverError::CommitFailed(fault))),
@@ -173,10 +185,13 @@ impl Log {
         self.writer.encoder = encoder;
         let notifier = &self.context.notifier;
         notifier.committed(&self.state.id, CommitOutcome::Running, notifier.ended_by(&self.state, &event));
-        Acknowledged {
-            mail: Ok(receipt.mail),
-            wake_ups: receipt.recipients.into_iter().map(WakeUp::Mail).collect(),
+        let mut wake_ups = Vec::from_iter(receipt.recipients.into_iter().map(WakeUp::Mail));
+        for change in &commit.changes {
+            if let Change::Start(row) = change {
+                wake_ups.extend([WakeUp::Mail(row.id.clone()), WakeUp::Unowned]);
+            }
         }
+        Acknowledged { mail: Ok(receipt.mail), wake_ups }
     }
 
     /// A commit of `events` and `changes`, with all its options off.

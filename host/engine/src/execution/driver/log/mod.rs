@@ -12,7 +12,9 @@ use std::{mem::take, sync::Arc};
 use batch::Batch;
 use commit::CommitInFlight;
 pub(super) use commit::{Acknowledged, CommitResult};
-use loom_journal::{Body, Event, FrameNo, Json, Key, Meta, Millis, Sequence, State, Status, payload::Empty};
+use loom_journal::{
+    Body, Event, FrameNo, Json, Key, Meta, Millis, SET_ATTRIBUTES, Sequence, State, Status, payload::Empty,
+};
 use loom_store::{Change, Fence, Listing, MailNo, NewExecution, NewMail, Question};
 
 use crate::{
@@ -62,6 +64,8 @@ pub(super) struct Log {
     pub(super) listing_while_pending: Option<Listing>,
     /// How many batches have been handed to the store.
     batches_started: u64,
+    /// True if an event has changed the attributes, and the batch does not index them yet.
+    pub(super) has_new_attributes: bool,
 }
 
 impl Log {
@@ -82,6 +86,7 @@ impl Log {
             deployment: 0,
             listing_while_pending: None,
             batches_started: 0,
+            has_new_attributes: false,
         }
     }
 
@@ -123,6 +128,7 @@ impl Log {
     pub(super) fn record_at(&mut self, time: Millis, meta: Meta, body: Body, urgency: Urgency) {
         let event = self.next_event(time, meta, body);
         self.state.apply(&event).expect(EVENT_FITS);
+        self.has_new_attributes |= matches!(&event.body, Body::Domain(name, _) if **name == *SET_ATTRIBUTES);
         self.batch.ended.extend(self.context.notifier.ended_by(&self.state, &event));
         self.batch.commit_by(event.timestamp + urgency.delay());
         self.batch.encode_last(&mut self.writer);
@@ -158,6 +164,26 @@ impl Log {
         }
         self.batch.changes.push(change);
         self.batch.commit_by(self.now());
+    }
+
+    /// Adds `mail` to the commit of the last event. It must be sealed already, with its recipient's key.
+    pub(super) fn send_to_other_family(&mut self, mail: NewMail) {
+        self.batch.changes.push(Change::SendMail(mail));
+        self.batch.commit_by(self.now());
+    }
+
+    /// Tells the store that the request `id` has begun, and which event holds its `reply`.
+    pub(super) fn note_request(&mut self, id: Arc<str>, reply: Option<Sequence>) {
+        // Most requests begin and end in one commit, which then writes their row once.
+        self.batch.changes.pop_if(|last| matches!(last, Change::NoteRequest(earlier, _) if *earlier == id));
+        self.add_change(Change::NoteRequest(id, reply));
+    }
+
+    /// Makes the batch due now, if it holds anything.
+    pub(super) fn commit_soon(&mut self) {
+        if self.batch.due_at.is_some() {
+            self.batch.commit_by(self.now());
+        }
     }
 
     /// The number of the batch that is being filled. Batches count from 1.

@@ -1,14 +1,17 @@
 //! A request to start an execution, and the checks on it that need only the catalog.
 
-use loom_journal::{ExecutionId, Json, Millis};
+use std::sync::Arc;
+
+use loom_journal::{Attributes, ExecutionId, Json, Millis, escape_id, syntax::id::RESERVED_CHARS};
 use loom_manifest::{Limits, Priority, ScheduleSpec};
+use loom_store::NewMail;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::By;
 use crate::{
     catalog::{Catalog, Flow, subject_of},
     error::{Error, Result},
-    execution::By,
     notify::SpanId,
 };
 
@@ -43,6 +46,29 @@ pub struct StartRequest {
     pub priority: Option<Priority>,
     /// What to do if an execution with this id has ended.
     pub if_ended: IfEnded,
+    /// A JSON object of attributes, in addition to those that the flow's entry takes from the input.
+    pub attributes: Option<Json>,
+    /// What has asked for the start.
+    pub cause: StartCause,
+    /// A message or a request that is stored together with the execution. The engine addresses and seals it.
+    pub first_mail: Option<NewMail>,
+}
+
+/// What asks for a start. Entities and events have ids that nobody else may take.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StartCause {
+    /// A caller or a schedule.
+    Caller,
+    /// A request to the entity with this key.
+    Entity(Arc<str>),
+    /// A published event.
+    Event,
+}
+
+/// Joins a flow's name and some other texts into an id. Different texts give different ids.
+pub(super) fn compound_id(flow: &str, parts: &[&str]) -> String {
+    let reserved = [&RESERVED_CHARS[..], &['%']].concat();
+    parts.iter().fold(flow.into(), |id, part| format!("{id}:{}", escape_id(part, &reserved)))
 }
 
 /// What a start does if an execution with its id has ended.
@@ -57,9 +83,10 @@ pub enum IfEnded {
 }
 
 /// What the checks on a request have found out.
-pub(super) struct CheckedStart<'a> {
-    pub(super) flow: &'a Flow,
-    pub(super) subject: Option<String>,
+pub(crate) struct CheckedStart<'a> {
+    pub(crate) flow: &'a Flow,
+    pub(crate) subject: Option<String>,
+    pub(crate) attributes: Attributes,
 }
 
 impl StartRequest {
@@ -76,6 +103,9 @@ impl StartRequest {
             not_before: None,
             priority: None,
             if_ended: IfEnded::Join,
+            attributes: None,
+            cause: StartCause::Caller,
+            first_mail: None,
         }
     }
 
@@ -87,11 +117,17 @@ impl StartRequest {
     }
 
     /// Checks that the request may create an execution under `catalog`.
-    pub(super) fn check<'a>(&self, catalog: &'a Catalog) -> Result<CheckedStart<'a>> {
-        if let Some(id) = &self.id {
+    pub(crate) fn check<'a>(&self, catalog: &'a Catalog) -> Result<CheckedStart<'a>> {
+        if let Some(id) = self.id.as_ref().filter(|_| self.cause == StartCause::Caller) {
             check_new_id(catalog, id, &self.owner)?;
         }
         let flow = catalog.flow(&self.flow)?;
+        if flow.is_entity() && !matches!(self.cause, StartCause::Entity(_)) {
+            return Err(Error::Invalid(format!(
+                "`{0}` is an entity, so its first request starts it; use `loom call {0}/KEY NAME`",
+                self.flow
+            )));
+        }
         catalog.check_tenant(self.tenant.as_deref())?;
         let limits = catalog.limits_of_flow(&self.flow);
         if let Some(id) = &self.id {
@@ -106,14 +142,18 @@ impl StartRequest {
             queue.check_keys(&self.input).map_err(Error::Invalid)?;
         }
         let subject = subject_of(&limits, flow, &self.input, self.subject.as_deref());
-        Ok(CheckedStart { flow, subject: subject.map_err(Error::Invalid)? })
+        let mut attributes = flow.attributes_of(&self.input).map_err(Error::Invalid)?;
+        if let Some(given) = &self.attributes {
+            attributes = attributes.with(given).map_err(Error::Invalid)?;
+        }
+        Ok(CheckedStart { flow, subject: subject.map_err(Error::Invalid)?, attributes })
     }
 
     /// The full id of the execution that the request would join, if the request has an id.
     ///
     /// A request may join an execution that it could no longer create. So this checks only that the id and
     /// the tenant are well formed.
-    pub(super) fn id_to_join(&self, limits: &Limits) -> Result<Option<ExecutionId>> {
+    pub(crate) fn id_to_join(&self, limits: &Limits) -> Result<Option<ExecutionId>> {
         let Some(id) = &self.id else { return Ok(None) };
         check_id_syntax(limits, id)?;
         if let Some(tenant) = &self.tenant {
@@ -134,6 +174,23 @@ pub fn check_new_id(catalog: &Catalog, id: &str, owner: &By) -> Result<()> {
         return Err(Error::Invalid(format!(
             "ids that begin with `{name}@` are reserved for [schedules.{name}]"
         )));
+    }
+    if let Some((name, _)) = id.split_once(':')
+        && let Some(flow) = catalog.flows.get(name)
+    {
+        if flow.is_entity() {
+            return Err(Error::Invalid(format!(
+                "ids that begin with `{name}:` are reserved for that entity"
+            )));
+        }
+        for event_type in flow.spec().iter().flat_map(|spec| &spec.on) {
+            let prefix = compound_id(name, &[event_type]) + ":";
+            if id.starts_with(&prefix) {
+                return Err(Error::Invalid(format!(
+                    "ids that begin with `{prefix}` are reserved for events"
+                )));
+            }
+        }
     }
     if id == "." || id == ".." {
         return Err(Error::Invalid("the id may not be `.` or `..`, which no URL can hold".into()));
