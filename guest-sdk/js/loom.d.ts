@@ -87,7 +87,8 @@ declare module "loom" {
     | { readonly value: unknown; readonly issues?: undefined }
     | { readonly issues: readonly Issue[] };
 
-  interface Issue {
+  /** One reason why a value does not fit a Standard Schema. */
+  export interface Issue {
     readonly message: string;
     readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
   }
@@ -116,34 +117,76 @@ declare module "loom" {
     readonly run: (ctx: ToolContext, input: I) => Promise<O> | O;
   }
 
+  /** Either kind of schema. */
+  export type Schema = JsonSchema | StandardSchema;
+
+  /** The schemas of one request or query. */
+  export interface Signature {
+    /** The schema of the payload. Loom refuses a payload that does not match. */
+    inputSchema?: Schema;
+    /** The schema of the reply. Clients are generated from it, and a Standard Schema also parses the reply. */
+    outputSchema?: Schema;
+  }
+
+  /** What a flow says about the requests and the messages that it takes. */
+  export interface Declarations<Requests, Topics> {
+    /** The schemas of each request, by name. The flow must still register each handler with `ctx.handle`. */
+    requests?: Requests;
+    /** The schema of each topic's messages. Loom refuses a message that does not match. */
+    topics?: Topics;
+  }
+
+  type RequestTable = Record<string, Signature>;
+  type TopicTable = Record<string, Schema>;
+  /** The type that `S` accepts if it is a Standard Schema, and otherwise `Else`. */
+  type Accepted<S, Else> = S extends StandardSchema<infer I, any> ? I : Else;
+  /** The type that `S` parses a value into if it is a Standard Schema, and otherwise `Else`. */
+  type Parsed<S, Else> = S extends StandardSchema<any, infer O> ? O : Else;
+  type InputSchemaOf<S> = S extends { inputSchema: infer Schema } ? Schema : undefined;
+  type OutputSchemaOf<S> = S extends { outputSchema: infer Schema } ? Schema : undefined;
+  type Awaitable<T> = T | Promise<T>;
+
   type Defined<I, O> = { flow: Flow<I, O>; tool: Tool<I, O> };
+  /** Only a flow has declarations. */
+  type Declared<R, T> = { flow: Declarations<R, T>; tool: unknown };
+  type Body<I, O, R, T> = {
+    flow: (
+      ctx: [keyof R | keyof T] extends [never] ? Context : DeclaredContext<R, T>,
+      input: I,
+    ) => Promise<O | Continuation> | O | Continuation;
+    tool: Tool<I, O>["run"];
+  };
 
   /**
    * The type of the functions `flow` and `tool`. The input and output types come from the Standard
    * Schemas, where those are given, and otherwise from the signature of `run`.
    */
   export interface Definer<Role extends "flow" | "tool"> {
-    <I, Parsed, Returned, O>(
+    <I, Parsed, Returned, O, R extends RequestTable = {}, T extends TopicTable = {}>(
       description: Details & {
         inputSchema: StandardSchema<I, Parsed>;
         outputSchema: StandardSchema<Returned, O>;
-      },
-      run: Defined<NoInfer<Parsed>, NoInfer<Returned>>[Role]["run"],
+      } & Declared<R, T>[Role],
+      run: Body<NoInfer<Parsed>, NoInfer<Returned>, R, T>[Role],
     ): Defined<I, O>[Role];
-    <I, Parsed, O = unknown>(
-      description: Details & { inputSchema: StandardSchema<I, Parsed>; outputSchema?: JsonSchema },
-      run: Defined<NoInfer<Parsed>, O>[Role]["run"],
+    <I, Parsed, O = unknown, R extends RequestTable = {}, T extends TopicTable = {}>(
+      description: Details & { inputSchema: StandardSchema<I, Parsed>; outputSchema?: JsonSchema } & Declared<
+          R,
+          T
+        >[Role],
+      run: Body<NoInfer<Parsed>, O, R, T>[Role],
     ): Defined<I, O>[Role];
-    <Returned, O, I = void>(
+    <Returned, O, I = void, R extends RequestTable = {}, T extends TopicTable = {}>(
       description: Details & {
         inputSchema?: JsonSchema;
         outputSchema: StandardSchema<Returned, O>;
-      } & NoInfer<Arrives<I>>,
-      run: Defined<I, NoInfer<Returned>>[Role]["run"],
+      } & Declared<R, T>[Role] &
+        NoInfer<Arrives<I>>,
+      run: Body<I, NoInfer<Returned>, R, T>[Role],
     ): Defined<I, O>[Role];
-    <I = void, O = unknown>(
-      description: Description & NoInfer<Arrives<I>>,
-      run: Defined<I, O>[Role]["run"],
+    <I = void, O = unknown, R extends RequestTable = {}, T extends TopicTable = {}>(
+      description: (string | (Exclude<Description, string> & Declared<R, T>[Role])) & NoInfer<Arrives<I>>,
+      run: Body<I, O, R, T>[Role],
     ): Defined<I, O>[Role];
   }
 
@@ -169,20 +212,127 @@ declare module "loom" {
    */
   export const tool: Definer<"tool">;
 
+  /** The first argument of an entity's handler. `handle`, `finishRequests` and `continueAsNew` throw in an entity. */
+  export interface EntityContext extends Context {
+    /** The key of the entity that handles the request. */
+    readonly key: string;
+  }
+
+  /**
+   * An entity's handlers, whose first parameters are `Before`, or its queries. Each is a function, or an object
+   * with schemas and the function `run`. `Inputs` maps each name to its `inputSchema`.
+   */
+  type Methods<Before extends unknown[], Inputs> = {
+    [Name in keyof Inputs]:
+      | ((...parameters: [...Before, payload: any]) => unknown)
+      | {
+          inputSchema?: Inputs[Name] & Schema;
+          outputSchema?: Schema;
+          run: (...parameters: [...Before, payload: Parsed<NoInfer<Inputs[Name]>, any>]) => unknown;
+        };
+  };
+
+  /** The function of a handler or a query. */
+  type RunOf<M> = M extends { run: infer Run } ? Run : M;
+  /** The parameters of a handler or a query after the first `Skipped`. They are its payload, if it has one. */
+  type PayloadOf<M, Skipped extends unknown[]> =
+    RunOf<M> extends (...parameters: [...Skipped, ...infer Rest]) => unknown ? Rest : [];
+  /** The method through which a flow calls a handler or a query. */
+  type Caller<M, Skipped extends unknown[]> = (
+    ...parameters: InputSchemaOf<M> extends StandardSchema<infer I, any>
+      ? [payload: I, options?: CallOptions]
+      : PayloadOf<M, Skipped> extends []
+        ? [payload?: undefined, options?: CallOptions]
+        : [] extends PayloadOf<M, Skipped>
+          ? [payload?: PayloadOf<M, Skipped>[0], options?: CallOptions]
+          : [payload: PayloadOf<M, Skipped>[0], options?: CallOptions]
+  ) => Operation<Json<Parsed<OutputSchemaOf<M>, ReturnedBy<M>>>>;
+  type ReturnedBy<M> = RunOf<M> extends (...parameters: any) => infer O ? Awaited<O> : never;
+
+  /** Causes a type error if a payload cannot arrive as JSON, or if an output does not fit its schema. */
+  type Consistent<Table, Skipped extends unknown[]> = {
+    [Name in keyof Table]: (InputSchemaOf<Table[Name]> extends StandardSchema<any, any>
+      ? unknown
+      : PayloadOf<Table[Name], Skipped> extends []
+        ? unknown
+        : Arrives<PayloadOf<Table[Name], Skipped>[0]>) &
+      ([ReturnedBy<Table[Name]>] extends [Accepted<OutputSchemaOf<Table[Name]>, unknown>]
+        ? unknown
+        : { "the output must fit": Accepted<OutputSchemaOf<Table[Name]>, unknown> });
+  };
+
+  /** An entity, as `entity` returns it. Pass it to `ctx.entity`, which returns a `Proxy`. */
+  export interface Entity<Proxy = UntypedEntity> {
+    readonly role: "flow";
+    readonly id: string;
+    /** This field exists only in the types. */
+    readonly "~proxy"?: Proxy;
+  }
+
+  /** The proxy of an entity that is known only by its name. */
+  export type UntypedEntity = Record<
+    string,
+    (payload?: unknown, options?: CallOptions) => Operation<unknown>
+  >;
+
+  type EntityOf<H, Q> = Entity<
+    { [Name in keyof H]: Caller<H[Name], [any, any]> } & { [Name in keyof Q]: Caller<Q[Name], [any]> }
+  >;
+
+  interface EntityMethods<S, H, HandlerInputs, Q, QueryInputs> {
+    /**
+     * Each handler takes a context, the state and a payload. It changes the state in place, and may await
+     * operations. If it fails, the state stays as it was.
+     */
+    handlers: H & Methods<[ctx: EntityContext, state: S], HandlerInputs> & NoInfer<Consistent<H, [any, any]>>;
+    /** Each query takes the committed state and a payload. It does not wait for a running handler. */
+    queries?: Q & Methods<[state: Readonly<S>], QueryInputs> & NoInfer<Consistent<Q, [any]>>;
+  }
+
+  /**
+   * Defines an entity: state with a key, whose handlers run one at a time.
+   *
+   * `initial` must be a plain object. If the stored state lacks one of its fields, that field gets its initial value.
+   *
+   * Export the result, so that Loom can find it.
+   *
+   * @example
+   * export const counter = entity("counter", {
+   *   initial: { n: 0 },
+   *   handlers: { add: (ctx, state, by: number) => (state.n += by) },
+   *   queries: { get: (state) => state.n },
+   * });
+   */
+  export function entity<
+    S extends object,
+    H,
+    HandlerInputs,
+    Q = {},
+    QueryInputs = {},
+    StateSchema extends Schema | undefined = undefined,
+  >(
+    description: string | Details,
+    definition: {
+      initial: S & NoInfer<StateSchema extends StandardSchema<infer I, any> ? I : Arrives<S>>;
+      /** A Standard Schema parses the state before each request, and checks each new state. */
+      stateSchema?: StateSchema;
+    } & EntityMethods<NoInfer<Parsed<StateSchema, S>>, H, HandlerInputs, Q, QueryInputs>,
+  ): EntityOf<H, Q>;
+
   /** The result of `ctx.continueAsNew`. The flow must return it. */
   export interface Continuation {
     readonly continuation: unique symbol;
   }
 
-  /** A step, child, gate, receive or timer. It starts when it is created, and is a promise of its result. */
+  /** A step, call, child, gate, receive, timer or `until`. It starts when it is created, and is a promise of its result. */
   export interface Operation<T> extends Promise<T> {
     /**
      * Stops waiting for the operation.
      *
      * - A step is not retried, though an attempt that is running may still take effect.
      * - A child is cancelled, unless it is detached.
-     * - A gate closes, a timer stops, and a receive consumes no message. Awaiting any of these three
-     *   afterwards opens it again.
+     * - A gate closes, a timer stops, and a receive consumes no message. Awaiting any of these three, or an
+     *   `until`, afterwards opens it again.
      */
     abandon(): void;
   }
@@ -244,6 +394,53 @@ declare module "loom" {
     answerSchema?: JsonSchema | StandardSchema;
   }
 
+  /** The options of `ctx.call`, and of each method of `ctx.entity`. */
+  export interface CallOptions {
+    /** The step's name in the log. The default is `loom.call`. */
+    id?: string;
+  }
+
+  /** The options of `ctx.publish`. */
+  export interface PublishOptions {
+    /** The event's id. Each subscriber starts once for each id. By default, each call publishes a new event. */
+    id?: string;
+    /** The subject of the executions that the event starts. */
+    subject?: string;
+  }
+
+  /** The result of `ctx.publish`. */
+  export interface Published {
+    /** The id of each subscriber's execution. */
+    executions: string[];
+  }
+
+  /** Named values by which `loom ls --attribute` finds an execution. `null` removes an attribute. */
+  export type Attributes = Record<string, string | number | bigint | boolean | null | undefined>;
+
+  /** The context of a flow that declares the requests `R` and the topics `T`. Their schemas give it its types. */
+  export interface DeclaredContext<R, T> extends Omit<Context, "handle" | "receive"> {
+    /** Registers a handler with its own schema, which replaces any `inputSchema` that the flow declares. */
+    handle<I>(
+      name: string,
+      handler: (payload: NoInfer<I>) => unknown,
+      options: { schema: StandardSchema<any, I> },
+    ): void;
+    /** Registers the handler of the requests called `name`. See `Context.handle`. */
+    handle<Name extends string, I = unknown>(
+      name: Name,
+      handler: Name extends keyof R
+        ? (
+            payload: Parsed<InputSchemaOf<R[Name]>, any>,
+          ) => Awaitable<Accepted<OutputSchemaOf<R[Name]>, unknown>>
+        : (payload: I) => unknown,
+      options?: { schema?: JsonSchema },
+    ): void;
+    /** Takes the oldest unread message on a declared topic, as the topic's schema has parsed it. */
+    receive<Topic extends keyof T & string>(topic: Topic): Operation<Parsed<T[Topic], unknown>>;
+    /** Takes the oldest unread message on `topic`. The type `M` is not checked at run time. */
+    receive<M = unknown>(topic: string): Operation<Json<M>>;
+  }
+
   /** The first argument of a flow. The flow uses it to call tools, to wait and to write to its log. */
   export interface Context {
     /** Calls a tool, and resolves to its output. */
@@ -275,10 +472,52 @@ declare module "loom" {
     ): Operation<Json<T>>;
     /** Takes the oldest unread message on `topic` from the inbox. Waits if there is no such message yet. */
     receive<T = unknown>(topic: string): Operation<Json<T>>;
+    /**
+     * Waits until `condition` returns true. Loom calls it again whenever the flow has run, so it must only read the
+     * flow's variables. For a time limit, pass the result to `ctx.timeout`.
+     */
+    until(condition: () => unknown): Operation<void>;
     /** Waits for `duration`. The timer is durable, so it survives a restart. */
     sleep(duration: Duration): Operation<void>;
     /** Waits until `time`, on a durable timer. If that time has passed, the wait ends at once. */
     sleepUntil(time: Time): Operation<void>;
+
+    /** Registers a handler that receives each payload as `schema` has parsed it. */
+    handle<I>(
+      name: string,
+      handler: (payload: NoInfer<I>) => unknown,
+      options: { schema: StandardSchema<any, I> },
+    ): void;
+    /**
+     * Registers the handler of the requests called `name`, in place of any earlier handler. The caller gets what the
+     * handler returns or throws. Handlers start in the order in which their requests arrive, and run concurrently.
+     *
+     * The type `I` is not checked at run time. To have payloads checked, give a `schema`.
+     */
+    handle<I = unknown>(
+      name: string,
+      handler: ((payload: I) => unknown) & NoInfer<Arrives<I>>,
+      options?: { schema?: JsonSchema },
+    ): void;
+    /**
+     * Stops taking requests, and waits for the running handlers. Every flow does this when it ends. Call it first
+     * if the flow's output, or its successor's input, is computed from variables that those handlers change.
+     */
+    finishRequests(): Promise<void>;
+    /** Sends a request to another execution, and resolves to the reply. The flow's `tools` must list `loom.call`. */
+    call<O = unknown>(
+      executionId: string,
+      name: string,
+      payload?: unknown,
+      options?: CallOptions,
+    ): Operation<Json<O>>;
+    /**
+     * Returns a proxy for the entity with this key. Each method calls the handler or the query of that name. The
+     * flow's `tools` must list `loom.call`.
+     */
+    entity<Proxy = UntypedEntity>(entity: Entity<Proxy> | string, key: string): Proxy;
+    /** Publishes an event, which starts each flow that subscribes. The flow's `tools` must list `loom.publish`. */
+    publish(type: string, payload?: unknown, options?: PublishOptions): Operation<Published>;
 
     /**
      * Records `choice` and `details` in the log, and returns `choice`. A replay returns the recorded
@@ -287,6 +526,8 @@ declare module "loom" {
     decide<T>(id: string, choice: T, details?: unknown): Json<T>;
     /** Appends a domain event to the log. */
     emit(type: string, payload?: unknown): void;
+    /** Sets attributes of this execution, and leaves its other attributes as they are. */
+    setAttributes(attributes: Attributes): void;
     /**
      * Guards a change to the flow's code. Returns false while replaying history that was recorded before
      * this call was added, and true otherwise.
@@ -353,6 +594,11 @@ declare module "loom" {
   export interface ToolContext {
     /** The attempt that is running. */
     readonly attempt: Attempt;
+    /**
+     * Aborts when the execution is being cancelled. Pass it to `fetch`, or listen to it. An `interruptible` tool
+     * that has read this property gets five seconds to clean up.
+     */
+    readonly signal: AbortSignal;
     /** Appends a domain event to the log. The event is committed together with the step's outcome. */
     emit(type: string, payload?: unknown): void;
     /** Sends provisional text, such as a model's tokens, to anyone who is watching. It is not recorded. */

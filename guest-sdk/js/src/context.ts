@@ -4,9 +4,13 @@
 // nothing about them.
 
 import type * as api from "loom";
-import { Failure, isCancellation, keepFirstError } from "./failure.ts";
-import { Operation, Scope } from "./operations.ts";
+import { callTask, entityProxy, publishTask } from "./calls.ts";
+import { conditionCall } from "./conditions.ts";
+import { messageParser } from "./declarations.ts";
+import { Failure, fromWire, isCancellation, keepFirstError } from "./failure.ts";
+import { Operation, Scope, receivedCancellation } from "./operations.ts";
 import { NativePromise } from "./promises.ts";
+import { finishRequests, hasHandlers, refuseInEntity, register, watchForRequests } from "./requests.ts";
 import { Saga, undoAbandonedSagas, unwindSagas } from "./saga.ts";
 import { isStandardSchema, toJsonSchema, validate } from "./schema.ts";
 import { surface } from "./surface.ts";
@@ -20,13 +24,29 @@ export class Continuation {
    * so that its stack trace points at the latest such call.
    */
   static notReturnedError: Error | undefined;
-  readonly input: string;
+  readonly #value: unknown;
+  input: string;
 
-  constructor(input: string) {
-    this.input = input;
+  constructor(value: unknown) {
+    this.#value = value;
+    this.input = encode(value);
     Continuation.notReturnedError = new Error(
       "the flow did not return the result of continueAsNew; write `return ctx.continueAsNew(…)`",
     );
+  }
+
+  /** Encodes the input again, to include what handlers have changed since `continueAsNew` was called. */
+  refresh(): void {
+    this.input = encode(this.#value);
+  }
+}
+
+/** Warns of each step or child that `subject` has left open in `scope`. */
+export function warnOfOpenWork(scope: Scope, subject: string): void {
+  for (const { call } of scope.operations) {
+    if (call.label && !call.isDetached) {
+      __loom.print(`${subject} returned without awaiting ${call.label}, which is abandoned`);
+    }
   }
 }
 
@@ -79,14 +99,21 @@ export class Context implements api.Context {
     this.#saga = saga;
   }
 
-  /** Runs a flow. Then undoes any saga that is still running, as can happen when `Promise.all` fails. */
+  /**
+   * Runs a flow, and waits for its running handlers. Then undoes any saga that is still running, as can happen
+   * when `Promise.all` fails.
+   */
   async runFlow(run: (ctx: Context) => unknown): Promise<unknown> {
     let output: unknown;
     try {
       output = await run(this);
     } catch (error) {
+      const handlers = finishRequests();
+      if (handlers) await handlers;
       throw await unwindSagas([this.#scope], error);
     }
+    const handlers = finishRequests();
+    if (handlers) await handlers;
     if (this.#scope.sagas.size > 0) await undoAbandonedSagas([this.#scope]);
     return output;
   }
@@ -96,12 +123,11 @@ export class Context implements api.Context {
    * open.
    */
   toEnding(output: unknown): { completed: string } | { continued: string } {
-    for (const { call } of this.#scope.operations) {
-      if (call.label && !call.isDetached) {
-        __loom.print(`the flow returned without awaiting ${call.label}, which is abandoned`);
-      }
+    warnOfOpenWork(this.#scope, "the flow");
+    if (output instanceof Continuation) {
+      if (hasHandlers()) output.refresh();
+      return { continued: output.input };
     }
-    if (output instanceof Continuation) return { continued: output.input };
     if (Continuation.notReturnedError) throw Continuation.notReturnedError;
     return { completed: encode(output) };
   }
@@ -163,7 +189,45 @@ export class Context implements api.Context {
     if (options) throw new TypeError("receive takes no options; for a time limit, use ctx.timeout");
     checkName("a topic", topic);
     const open = (): number => __loom.receive(topic);
-    return new Operation(this.#scope, { open, reopen: open, consumesMessage: true });
+    const accept = messageParser(topic);
+    return new Operation(this.#scope, { open, reopen: open, consumesMessage: true, accept });
+  }
+
+  handle(name: string, handler: (payload: never) => unknown, options?: { schema?: unknown }): void {
+    register(this.#scope, name, handler as (payload: unknown) => unknown, options);
+  }
+
+  until(condition: () => unknown, options?: never): Operation<void> {
+    if (options) throw new TypeError("until takes no options; for a time limit, use ctx.timeout");
+    const call = conditionCall(condition);
+    watchForRequests();
+    return new Operation(this.#scope, call);
+  }
+
+  async finishRequests(): Promise<void> {
+    refuseInEntity("ctx.finishRequests");
+    const earlier = receivedCancellation();
+    await finishRequests();
+    // A cancellation during the wait has reached only the handlers.
+    const cancellation = receivedCancellation();
+    if (cancellation && !earlier) throw fromWire(cancellation);
+  }
+
+  call<O>(executionId: string, name: string, payload?: unknown, options?: api.CallOptions): Operation<O> {
+    checkName("an execution's id", executionId);
+    return this.#run(callTask({ to: String(executionId) }, name, payload, options));
+  }
+
+  entity<P>(callee: Callee, key: string): P {
+    return entityProxy(callee, key, (task) => this.#run(task)) as P;
+  }
+
+  publish(type: string, payload?: unknown, options?: api.PublishOptions): Operation<api.Published> {
+    return this.#run(publishTask(type, payload, options));
+  }
+
+  #run<O>(task: WireTask): Operation<O> {
+    return new Operation(this.#scope, stepCall(task));
   }
 
   sleep(duration: api.Duration): Operation<void> {
@@ -188,6 +252,10 @@ export class Context implements api.Context {
     __loom.emit(type, encode(payload));
   }
 
+  setAttributes(attributes: api.Attributes): void {
+    __loom.emit("loom.attributes", encode(attributes));
+  }
+
   patched(id: string): boolean {
     return __loom.patched(id);
   }
@@ -197,7 +265,8 @@ export class Context implements api.Context {
   }
 
   continueAsNew(input?: unknown): api.Continuation {
-    return new Continuation(encode(input)) as unknown as api.Continuation;
+    refuseInEntity("ctx.continueAsNew");
+    return new Continuation(input) as unknown as api.Continuation;
   }
 
   /** Starts a branch. A function gets its own scope, so that all its operations can be abandoned together. */

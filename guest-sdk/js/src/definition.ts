@@ -2,13 +2,19 @@
 
 import type * as api from "loom";
 import { Continuation } from "./context.ts";
+import { type Declarations, describeDeclarations } from "./declarations.ts";
 import { Failure } from "./failure.ts";
+import type { EventLoop } from "./loop.ts";
+import { finishRequests } from "./requests.ts";
 import { checkNotParsedTwice, isStandardSchema, toJsonSchema, validate } from "./schema.ts";
 import { checkOptions } from "./values.ts";
 
 export type Role = "flow" | "tool";
 export type Run = (ctx: unknown, input: unknown) => unknown;
-type Description = api.Details & { inputSchema?: unknown; outputSchema?: unknown };
+type Description = api.Details & Declarations & { inputSchema?: unknown; outputSchema?: unknown };
+
+const TOOL_OPTIONS: (keyof Description)[] = ["id", "description", "version", "inputSchema", "outputSchema"];
+const FLOW_OPTIONS: (keyof Description)[] = [...TOOL_OPTIONS, "requests", "topics"];
 
 export class Definition {
   readonly role: Role;
@@ -26,21 +32,23 @@ export class Definition {
         `${role}() takes an id and a function, as in ${role}("name", async (ctx, input) => …)`,
       );
     }
-    checkOptions(`a ${role}`, this.#description, [
-      "id",
-      "description",
-      "version",
-      "inputSchema",
-      "outputSchema",
-    ]);
+    checkOptions(`a ${role}`, this.#description, role === "flow" ? FLOW_OPTIONS : TOOL_OPTIONS);
     this.run = this.#withOutputValidation(this.#withInputValidation(withDefaultInput(run)));
   }
 
+  /** Only an entity has this. It replaces `run`, and returns the JSON of the execution's output. */
+  serve?(loop: EventLoop, input: string): string;
+
+  get declarations(): Declarations {
+    return this.#description;
+  }
+
   /** Returns the description for the host, with each schema converted to a JSON Schema. */
-  describe(): Description {
+  describe(): object {
     const { inputSchema, outputSchema } = this.#description;
     return {
       ...this.#description,
+      ...describeDeclarations(this.#description),
       inputSchema: toJsonSchema(this.#label("inputSchema"), inputSchema, "input"),
       outputSchema: toJsonSchema(this.#label("outputSchema"), outputSchema, "output"),
     };
@@ -69,6 +77,9 @@ export class Definition {
     return async (ctx, input) => {
       const output = await run(ctx, input);
       if (output instanceof Continuation) return output;
+      // Parsing copies the output, so the handlers that may still change it must end first.
+      const handlers = finishRequests();
+      if (handlers) await handlers;
       const checked = await validate(this.#label("output"), schema, "output", output);
       // This is not a `Failure`, because the tool may already have taken effect.
       // The host decides what to do then.

@@ -1,6 +1,7 @@
 // The class `Failure`, and the conversions between thrown values, failures and the host's form of a failure.
 
 import type { FailureKind, FailureOptions } from "loom";
+import { unhandledRejections } from "./promises.ts";
 import { retryAfterMillis } from "./time.ts";
 import { checkOptions, encodeIfAny } from "./values.ts";
 
@@ -101,6 +102,15 @@ function formatThrown(thrown: unknown): string {
   } catch {
     return "an object that JSON cannot hold";
   }
+}
+
+/** Prints each rejection that nothing has handled, and forgets it. */
+export function printUnhandledRejections(): void {
+  if (unhandledRejections.size === 0) return;
+  unhandledRejections.forEach((reason) => {
+    if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${formatError(reason)}`);
+  });
+  unhandledRejections.clear();
 }
 
 export function asFailure(error: unknown): Failure {

@@ -49,6 +49,6 @@ export function blockOn<T>(loop: EventLoop, work: () => T | PromiseLike<T>): T {
   return getResult();
 }
 
-function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
   return typeof (value as PromiseLike<T> | undefined)?.then === "function";
 }

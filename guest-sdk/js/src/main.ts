@@ -8,12 +8,13 @@
 // instance starts from. So their top levels must not read the clock, random numbers or the environment.
 
 import { Context } from "./context.ts";
+import { useDeclarations } from "./declarations.ts";
 import { Definition, type Role, type Run } from "./definition.ts";
-import { asFailure, formatError, isCancellation, toWire } from "./failure.ts";
+import { asFailure, formatError, printUnhandledRejections, toWire } from "./failure.ts";
 import { installGlobals } from "./globals.ts";
 import { blockOn, pendingWrites } from "./loop.ts";
 import { flowLoop } from "./operations.ts";
-import { onRejection, unhandledRejections } from "./promises.ts";
+import { onRejection } from "./promises.ts";
 import { installSorting } from "./sorting.ts";
 import { type Step, runSteps } from "./top-level.ts";
 import { toolContext, toolLoop } from "./tool.ts";
@@ -82,6 +83,8 @@ export function load(role: Role, entry: string, steps: Step[], failedSteps: numb
     runToEnding(() => {
       const definition = (definitions ?? findDefinitions()).get(id);
       if (!definition) throw new Error(`this script has no ${role} \`${id}\``);
+      if (definition.serve) return { completed: definition.serve(loop, input) };
+      useDeclarations(definition.declarations);
       const call = (ctx: unknown): unknown => definition.run(ctx, __loom.parseJson(input));
       const output = blockOn(loop, () => (ctx instanceof Context ? ctx.runFlow(call) : call(ctx)));
       while (pendingWrites.size) blockOn(loop, () => Promise.allSettled(pendingWrites));
@@ -100,8 +103,6 @@ function runToEnding(run: () => Ending): Ending {
   } catch (error) {
     return { failed: toWire(asFailure(error)) };
   } finally {
-    unhandledRejections.forEach((reason) => {
-      if (!isCancellation(reason)) __loom.print(`nothing awaited this failure: ${formatError(reason)}`);
-    });
+    printUnhandledRejections();
   }
 }

@@ -47,11 +47,17 @@ interface Native {
   receive(topic: string): number;
   next(): Completion;
   abandon(handle: number): void;
+  register(name: string, schema: string | undefined): void;
+  accept(): number;
+  /** Returns the failure that the caller gets instead, if the host refuses the output or the state. */
+  reply(request: number, output: string, state: string | undefined): WireFailure | undefined;
+  replyFailure(request: number, failure: WireFailure): void;
   decide(id: string, choice: string, details: string | undefined): string;
   emit(type: string, payload: string): void;
   patched(id: string): boolean;
   executionId(): string;
   attempt(): import("loom").Attempt;
+  isCancelled(): boolean;
   toolEmit(type: string, payload: string): void;
   progress(delta: string): void;
 
@@ -84,4 +90,9 @@ interface Native {
   asEsModule(name: string): string;
   require(name: string): unknown;
   onRejection(promise: Promise<unknown>, reason: unknown, isHandled: boolean): void;
+
+  // The modules of these names in `globals/` define these. A bundle has each only if the script has that word.
+  entity: typeof import("./entity.ts").EntityDefinition;
+  /** Returns a tool's `ctx.signal`. */
+  signal?(): AbortSignal;
 }

@@ -4,8 +4,9 @@
 // records the order of completions, so every promise combinator behaves on replay as it did originally.
 
 import type * as api from "loom";
+import { conditions, failNewestCondition, firstEndedCondition } from "./conditions.ts";
 import { type Failure, fromWire } from "./failure.ts";
-import { runImmediates } from "./immediates.ts";
+import { immediates, runImmediates } from "./immediates.ts";
 import type { EventLoop } from "./loop.ts";
 import * as promises from "./promises.ts";
 import type { Saga } from "./saga.ts";
@@ -13,13 +14,13 @@ import type { Saga } from "./saga.ts";
 /** Maps each open handle to the function that takes its completion. */
 const openHandles = new Map<number, (completion: Completion) => void>();
 /**
- * How many open handles belong to operations. The rest belong to `setTimeout`, which cannot report a
- * failure.
+ * How many open handles belong to operations. The rest belong to `setTimeout` or `accept`, which cannot
+ * report a failure.
  */
 let openOperationCount = 0;
 /**
  * The state of the execution's cancellation. It is `undefined` until the cancellation arrives. It is
- * the failure while only `setTimeout` timers have received it, and any new operation then fails with
+ * the failure while only `setTimeout` or `accept` has received it, and any new operation then fails with
  * it. It is "delivered" once the flow's code has been given the failure.
  */
 let cancellation: Failure | "delivered" | undefined;
@@ -27,9 +28,60 @@ let cancellation: Failure | "delivered" | undefined;
 /** The receives that nothing awaits any more. The loop abandons them, or each would swallow a message. */
 const unawaitedReceives = new Set<{ abandon(): void }>();
 
-function abandonHandle(handle: number): void {
+/** The first `loom.cancelled` that the host has handed over. */
+let hostCancellation: WireFailure | undefined;
+/** Runs before the loop waits for the host. If it returns true, the flow has more to do first. */
+let beforeWait: (() => boolean) | undefined;
+
+export function setBeforeWait(callback: () => boolean): void {
+  beforeWait = callback;
+}
+
+export function receivedCancellation(): WireFailure | undefined {
+  return hostCancellation;
+}
+
+/** Records a cancellation that arrived on a handle which the flow's code does not await. */
+export function noteUndeliveredCancellation(failure: Failure): void {
+  cancellation ??= failure;
+  promises.noteCancellation(failure);
+}
+
+/** Makes the loop pass the completion of `handle` to `callback`. */
+export function onCompletion(handle: number, callback: (completion: Completion) => void): void {
+  openHandles.set(handle, callback);
+}
+
+/** True if the host has something to wait for. */
+export function hasHostHandles(): boolean {
+  return openHandles.size > conditions.size;
+}
+
+export function abandonHandle(handle: number): void {
   openHandles.delete(handle);
-  __loom.abandon(handle);
+  if (!conditions.delete(handle)) __loom.abandon(handle);
+}
+
+/** Drops every timer, callback and manual promise. The caller must have abandoned the operations. */
+export function abandonEverything(): void {
+  if (openHandles.size > 0) for (const handle of openHandles.keys()) abandonHandle(handle);
+  if (immediates.size > 0) immediates.clear();
+  promises.forgetManualPromises();
+}
+
+function complete(completion: Completion): void {
+  const callback = openHandles.get(completion.handle);
+  openHandles.delete(completion.handle);
+  if (completion.handle < 0) conditions.delete(completion.handle);
+  callback?.(completion);
+}
+
+/**
+ * Fails every condition at the first sign of a cancellation. If this waited, a cancelled handler could make a
+ * condition true, and the code that awaits it would never learn of the cancellation.
+ */
+function cancelConditions(failure: WireFailure): void {
+  for (const handle of conditions.keys()) complete({ handle, failure });
 }
 
 /**
@@ -258,12 +310,11 @@ export function flowLoop(): EventLoop {
     setTimer(ms: number, fire: () => void, callback?: unknown): () => void {
       const deadline = Date.now() + ms;
       let handle = __loom.sleep(ms);
-      const onCompletion = ({ failure }: Completion): void => {
+      const onTimer = ({ failure }: Completion): void => {
         if (!failure) return fire();
         const error = fromWire(failure);
         if (!error.isCancelled) throw error;
-        cancellation ??= error;
-        promises.noteCancellation(error);
+        noteUndeliveredCancellation(error);
         // `new Promise((resolve) => setTimeout(resolve, ms))` is a sleep, so it fails as `ctx.sleep` does.
         if (promises.rejectByResolver(callback, error)) {
           cancellation = "delivered";
@@ -271,9 +322,9 @@ export function flowLoop(): EventLoop {
         }
         // Any other callback has no way to receive a failure, so its timer restarts with the same deadline.
         handle = __loom.sleepUntil(deadline);
-        openHandles.set(handle, onCompletion);
+        openHandles.set(handle, onTimer);
       };
-      openHandles.set(handle, onCompletion);
+      openHandles.set(handle, onTimer);
       return () => {
         if (openHandles.has(handle)) abandonHandle(handle);
       };
@@ -286,15 +337,23 @@ export function flowLoop(): EventLoop {
         unawaitedReceives.clear();
       }
       if (promises.forwardUnhandledFailure()) return;
-      if (openOperationCount === 0 && promises.deliverCancellation(openHandles.size > 0)) {
+      // One condition ends at a time, so it still holds when the code that awaits it resumes.
+      const ended = conditions.size > 0 ? firstEndedCondition() : undefined;
+      if (ended !== undefined) return complete({ handle: ended });
+      if (openOperationCount === conditions.size && promises.deliverCancellation(hasHostHandles())) {
         cancellation = "delivered";
         return;
       }
-      if (openHandles.size === 0) return promises.breakDeadlock();
+      if (beforeWait?.()) return;
+      if (openHandles.size === conditions.size) {
+        return conditions.size > 0 ? failNewestCondition() : promises.breakDeadlock();
+      }
       const completion = __loom.next();
-      const onCompletion = openHandles.get(completion.handle);
-      openHandles.delete(completion.handle);
-      onCompletion?.(completion);
+      if (completion.failure?.code === "loom.cancelled" && !hostCancellation) {
+        hostCancellation = completion.failure;
+        cancelConditions(hostCancellation);
+      }
+      complete(completion);
     },
   };
 }

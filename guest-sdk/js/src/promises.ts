@@ -127,6 +127,12 @@ export function breakDeadlock(): void {
   newest.reject(error);
 }
 
+/** Stops tracking the manual promises that are pending, because nothing will wait for them again. */
+export function forgetManualPromises(): void {
+  hasDeadlocked = false;
+  if (pending.size > 0) pending.clear();
+}
+
 /** Runs the user's `executor`, and keeps its promise in `pending` until it is resolved or rejected. */
 function runExecutor(
   executor: (resolve: Settle, reject: Settle) => unknown,

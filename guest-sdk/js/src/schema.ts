@@ -5,7 +5,7 @@
 // but its refinements, defaults and transforms then do not run. So the SDK also runs the Standard Schema
 // on each value.
 
-import type { StandardSchema } from "loom";
+import type { Issue, StandardSchema } from "loom";
 import { encode } from "./values.ts";
 
 type Side = "input" | "output";
@@ -69,14 +69,24 @@ export async function validate(
 ): Promise<Validated> {
   const result = await schema["~standard"].validate(value);
   if (!result.issues) return { value: result.value };
+  return { problem: describeIssues(label, schema, side, result.issues) };
+}
+
+/** Says why the value that `label` names does not fit `schema`. */
+export function describeIssues(
+  label: string,
+  schema: StandardSchema,
+  side: Side,
+  found: readonly Issue[],
+): string {
   const problem = `${label} does not fit its schema`;
   // A library's message may quote the value, so it is left out if the schema has a sensitive field.
-  if (encode(toJsonSchema(label, schema, side)).includes('"x-sensitive":true')) return { problem };
-  const issues = Array.from(result.issues, ({ message, path }) => {
+  if (encode(toJsonSchema(label, schema, side)).includes('"x-sensitive":true')) return problem;
+  const issues = Array.from(found, ({ message, path }) => {
     const keys = Array.from(path ?? [], (part) => String(typeof part === "object" ? part.key : part));
     return keys.length ? `at /${keys.join("/")}, ${message}` : message;
   });
-  return { problem: `${problem}: ${issues.slice(0, 3).join("; ")}` };
+  return `${problem}: ${issues.slice(0, 3).join("; ")}`;
 }
 
 /**

@@ -10,6 +10,10 @@ export const toolContext: ToolContext = {
   get attempt() {
     return __loom.attempt();
   },
+  get signal() {
+    // A script that never spells `signal` has no such module, and gets here only by copying or printing the context.
+    return __loom.signal?.() as AbortSignal;
+  },
   emit: (type, payload) => __loom.toolEmit(type, encode(payload)),
   progress: (delta) => __loom.progress(delta),
   reportUsage: (tokens, costUsd) => __loom.toolEmit("loom.usage", encode({ tokens, costUsd })),
@@ -78,7 +82,17 @@ class Timers {
   }
 }
 
+/** Work that repeats while a tool waits for other things. */
+interface Poll {
+  intervalMs: number;
+  run(): void;
+  /** True if `run` could settle a promise, so that a tool with nothing else to wait for is not stuck. */
+  isAwaited(): boolean;
+}
+
 export interface ToolLoop extends EventLoop {
+  /** Starts the loop's one poll. */
+  setPoll(poll: Poll): void;
   /** Waits until the host takes some of `bytes`, and gives the result of `__loom.httpWrite`. */
   writeRequest(id: number, bytes: Uint8Array): Promise<number | null>;
 }
@@ -125,8 +139,15 @@ export function toolLoop(): ToolLoop {
   const timers = new Timers();
   const reads = new Waiters<ResponseHead | Uint8Array | null>();
   const writes = new Waiters<number | null>();
+  let poll: Poll | undefined;
+  let pollDue = 0;
 
   return {
+    setPoll(given) {
+      poll = given;
+      pollDue = performance.now() + given.intervalMs;
+    },
+
     setTimer(ms, fire) {
       const timer = timers.add(performance.now() + ms, fire);
       return () => delete timer.fire;
@@ -141,6 +162,11 @@ export function toolLoop(): ToolLoop {
       }),
 
     tick() {
+      const msUntilPoll = poll && pollDue - performance.now();
+      if (poll && msUntilPoll! <= 0) {
+        pollDue = performance.now() + poll.intervalMs;
+        return poll.run();
+      }
       // One tick serves each source of events, so that a busy source does not starve the others.
       const hasRunImmediates = runImmediates();
       const hasWritten = writes.settleOne();
@@ -152,10 +178,12 @@ export function toolLoop(): ToolLoop {
         return nextTimer?.fire?.();
       }
       if (hasRunImmediates || hasWritten || hasRead) return;
-      if (!nextTimer && reads.ids.length + writes.ids.length === 0) {
+      if (!nextTimer && reads.ids.length + writes.ids.length === 0 && !poll?.isAwaited()) {
         throw new Error("the script awaits a promise that nothing can settle");
       }
-      __loom.wait(reads.ids, writes.ids, msUntilTimer);
+      const timeoutMs =
+        msUntilPoll === undefined ? msUntilTimer : Math.min(msUntilPoll, msUntilTimer ?? Infinity);
+      __loom.wait(reads.ids, writes.ids, timeoutMs);
     },
   };
 }

@@ -102,6 +102,20 @@ export function checkName(label: string, name: unknown): void {
   }
 }
 
+export function isPlainObject(value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+/** Returns the entries of an option that maps names to values. `label` names the option in errors. */
+export function entriesOf<T>(label: string, table: Record<string, T> | undefined): [string, T][] {
+  if (table === undefined) return [];
+  if (!isPlainObject(table))
+    throw new TypeError(`${label} must be a plain object, with one field for each name`);
+  return Object.entries(table);
+}
+
 /**
  * Returns `options`, or throws if it is not an object or has a key that is not in `keys`. Loom does not
  * run a type checker, so a misspelt option would otherwise be ignored.

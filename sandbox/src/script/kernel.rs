@@ -3,9 +3,9 @@
 
 use rquickjs::{Ctx, Exception, Object, Result, function::Func};
 
-use super::convert::{Text, failure_to_js, get_millis, object};
+use super::convert::{Text, failure_from_js, failure_to_js, get_millis, object};
 use crate::loom::kernel::{
-    concurrent, syscalls, tool_context,
+    concurrent, requests, syscalls, tool_context,
     types::{Child, Gate, RetryPolicy, Task, Timer},
 };
 
@@ -18,11 +18,16 @@ pub fn register(native: &Object<'_>) -> Result<()> {
     native.set("receive", Func::from(|Text(topic)| concurrent::receive(&topic)))?;
     native.set("next", Func::from(next))?;
     native.set("abandon", Func::from(concurrent::abandon))?;
+    native.set("register", Func::from(register_request))?;
+    native.set("accept", Func::from(requests::accept))?;
+    native.set("reply", Func::from(reply))?;
+    native.set("replyFailure", Func::from(reply_failure))?;
     native.set("decide", Func::from(decide))?;
     native.set("emit", Func::from(emit))?;
     native.set("patched", Func::from(|Text(id)| syscalls::patched(&id)))?;
     native.set("executionId", Func::from(syscalls::execution_id))?;
     native.set("attempt", Func::from(attempt))?;
+    native.set("isCancelled", Func::from(tool_context::is_cancelled))?;
     native.set("toolEmit", Func::from(|Text(name), payload: String| tool_context::emit(&name, &payload)))?;
     native.set("progress", Func::from(|Text(delta)| tool_context::progress(&delta)))
 }
@@ -89,6 +94,24 @@ fn next(ctx: Ctx<'_>) -> Result<Object<'_>> {
             object!(ctx, { "handle": handle, "failure": failure })
         }
     })
+}
+
+fn register_request(Text(name): Text, schema: Option<String>) {
+    requests::register(&name, schema.as_deref());
+}
+
+/// Returns the failure that the caller gets instead of `output`, if the host refuses the reply.
+fn reply(ctx: Ctx<'_>, request: u32, output: String, state: Option<String>) -> Result<Option<Object<'_>>> {
+    match requests::reply(request, &Ok(output), state.as_deref()) {
+        Ok(()) => Ok(None),
+        Err(failure) => failure_to_js(&ctx, failure).map(Some),
+    }
+}
+
+fn reply_failure(request: u32, failure: Object<'_>) -> Result<()> {
+    // If the host refuses this failure as too large, the caller gets another. The request has failed either way.
+    _ = requests::reply(request, &Err(failure_from_js(&failure)?), None);
+    Ok(())
 }
 
 fn attempt(ctx: Ctx<'_>) -> Result<Object<'_>> {

@@ -1,16 +1,20 @@
 // `AbortController` and `AbortSignal`.
 
 import { millis } from "../time.ts";
-import { EventTarget, defineHandler, dispatch } from "./event-target.ts";
+import { EventTarget, callbacksOf, defineHandler, dispatch } from "./event-target.ts";
 import { Event } from "./event.ts";
 import { checkInternal, defineInterface, internal, toList } from "./idl.ts";
 import { setTimeout } from "./timers.ts";
 
 let abort: (signal: AbortSignal, reason: unknown) => void;
+/** True if aborting `signal` would call a listener, its own or that of a signal which follows it. */
+export let isObserved: (signal: AbortSignal) => boolean;
 
 export class AbortSignal extends EventTarget {
   static {
     abort = (signal, reason) => signal.#abort(reason);
+    isObserved = (signal) =>
+      [signal, ...signal.#dependents].some((it) => callbacksOf(it, "abort").length > 0);
   }
 
   static abort(reason: unknown = undefined): AbortSignal {
