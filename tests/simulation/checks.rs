@@ -83,7 +83,10 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
         world.note("execution", id);
         let broken = loom_admin::audit(&observer, &id.with_generation(), &[], None).await.unwrap().broken;
         world.check(broken.is_none(), || format!("the log of {id} is not whole: {broken:?}"));
-        world.check(row.listing.status.is_terminal(), || format!("{id} never ended: {:?}", row.listing));
+        let never_ends = ["ledger", "desk"].contains(&&*row.flow);
+        world.check(never_ends || row.listing.status.is_terminal(), || {
+            format!("{id} never ended: {:?}", row.listing)
+        });
         if broken.is_none() && row.listing.status.is_terminal() {
             let difference =
                 commands::replay(&observer, &observer.history().state(&row, None).await.unwrap(), None)

@@ -26,7 +26,7 @@ use tokio::{
 };
 
 use crate::{
-    checks, clients,
+    app_clients, app_flows, checks, clients,
     faults::NodeProcess,
     flows::{KEYED, MANIFEST, Op, TOOLS, generate},
     intercept::InterceptedStore,
@@ -202,6 +202,7 @@ async fn run(world: Arc<World>) {
     .await
     .unwrap();
     commands::deploy(&observer, &release(&world, MANIFEST).await).await.unwrap();
+    commands::deploy(&observer, &release(&world, app_flows::MANIFEST).await).await.unwrap();
     *world.observer.lock() = Some(observer.into());
 
     let cluster = Cluster { world: world.clone(), nodes: Mutex::default() };
@@ -224,9 +225,15 @@ async fn run(world: Arc<World>) {
         world.state().fault_rates = FaultRates::default();
     };
     let clients = join_all(flows.iter().map(|(ops, id)| clients::run_flow(&cluster, id, ops, span / 2)));
-    let all = timeout(TIME_LIMIT, async { tokio::join!(biased; faults, clients, redeployment) });
-    tokio::select! { biased; _ = all => {}, () = clients::operate(&cluster) => {} }
+    let applications = app_clients::run(&cluster, span / 2);
+    let all =
+        timeout(TIME_LIMIT, async { tokio::join!(biased; faults, clients, redeployment, applications) });
+    let helpers = async {
+        tokio::join!(biased; clients::operate(&cluster), app_clients::work(&cluster), app_clients::work(&cluster))
+    };
+    tokio::select! { biased; ended = all => world.check(ended.is_ok(), || "a client never ended".into()), _ = helpers => {} }
     checks::end(&world, &flows).await;
+    app_clients::check_ledgers(&world).await;
 }
 
 pub fn simulate(seed: u64, bug: Option<Bug>) -> Outcome {

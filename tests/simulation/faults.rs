@@ -110,6 +110,11 @@ impl NodeProcess {
                 }
                 store.append(commit.into()).await
             }
+            Some(Bug::RequestIdsForgotten) => {
+                let mut commit = (*commit).clone();
+                commit.changes.retain(|change| !matches!(change, Change::NoteRequest(..)));
+                store.append(commit.into()).await
+            }
             _ => store.append(commit).await,
         }
     }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    checks,
+    app_flows, checks,
     faults::NodeProcess,
     limits::{RunningAttempt, keys_of},
     world::{World, pause},
@@ -115,7 +115,7 @@ pub fn generate(world: &World, prefix: &str, depth: u32) -> Vec<Op> {
     (0..world.draw(1..if depth == 0 { 12 } else { 4 })).map(op).collect()
 }
 
-fn task(id: &str, tool: &str, input: Value) -> Request {
+pub fn task(id: &str, tool: &str, input: Value) -> Request {
     let id = id.into();
     let tool = tool.into();
     let input = Json::of(&input);
@@ -263,18 +263,26 @@ pub fn runtime(process: &NodeProcess) -> Runtime {
 #[async_trait]
 impl Module for NodeProcess {
     async fn describe(&self, role: Role, _: Allowance) -> Result<Option<String>, String> {
-        Ok(Some(json!([{"id": if role == Role::Flow { "flow" } else { "pure" }}]).to_string()))
+        let exports = match role {
+            Role::Flow => [vec![json!({"id": "flow"})], app_flows::describe()].concat(),
+            Role::Tool => vec![json!({"id": "pure"})],
+        };
+        Ok(Some(json!(exports).to_string()))
     }
 
     fn run(
         &self,
-        _: Arc<str>,
+        export: Arc<str>,
         input: Json,
         _: Allowance,
         syscalls: SyscallChannel,
     ) -> BoxFuture<'static, Exit> {
         Box::pin(async move {
-            Exit::Returned(interpret(syscalls, parse(&input)).await.unwrap_or_else(Ending::Failed))
+            let ending = match &*export {
+                "flow" => interpret(syscalls, parse(&input)).await,
+                export => app_flows::run(export, syscalls, parse(&input)).await,
+            };
+            Exit::Returned(ending.unwrap_or_else(Ending::Failed))
         })
     }
 

@@ -9,6 +9,7 @@
 //! |---|---|
 //! | Something that a flow or a tool does | [`flows`] |
 //! | A request from a client or an operator | [`clients`] |
+//! | A use of requests, entities, workers or events | [`app_flows`] and [`app_clients`] |
 //! | A fault of a whole node | [`cluster`] |
 //! | A fault of one call of the store | [`faults`] |
 //! | A property that must hold | [`checks`], or [`limits`] if it is about a queue |
@@ -16,6 +17,8 @@
 //! Take all randomness and time from [`world::World`], or a seed will not repeat. Report a broken property
 //! with `World::check`. To show that a check works, plant a [`Bug`] and add a test that calls [`is_caught`].
 
+mod app_clients;
+mod app_flows;
 mod checks;
 mod clients;
 mod cluster;
@@ -77,6 +80,14 @@ fn nothing_is_lost_or_doubled() {
             "redeployment",
             "rate reached",
             "concurrency reached",
+            "request",
+            "running request",
+            "expired request",
+            "cycle",
+            "event",
+            "task",
+            "lost task",
+            "stale task",
         ] {
             assert!(totals.contains_key(what), "no seed had a {what}");
         }
@@ -122,4 +133,9 @@ fn a_limit_that_is_not_kept_is_caught() {
 #[test]
 fn a_key_that_loses_its_order_is_caught() {
     is_caught(Bug::KeysDropped, "out of order");
+}
+
+#[test]
+fn a_forgotten_request_id_is_caught() {
+    is_caught(Bug::RequestIdsForgotten, "took effect twice");
 }

@@ -18,7 +18,7 @@ use tokio::{
     time::Instant,
 };
 
-use crate::limits::Ledger;
+use crate::{app_clients::Promise, limits::Ledger};
 
 /// The length of a node's lease, in milliseconds.
 pub const LEASE: u64 = 6000;
@@ -37,6 +37,8 @@ pub enum Bug {
     LimitsDoubled,
     /// Tickets lose their keys, and so their lanes.
     KeysDropped,
+    /// The store does not keep the ids of requests.
+    RequestIdsForgotten,
 }
 
 pub struct World {
@@ -90,6 +92,7 @@ pub struct WorldState {
     pub effects: BTreeMap<String, Vec<Digest>>,
     /// The answers that were acknowledged, by gate.
     pub answers: BTreeMap<String, Vec<String>>,
+    pub promises: BTreeMap<String, Promise>,
     pub ledger: Ledger,
 }
 

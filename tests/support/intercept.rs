@@ -89,22 +89,28 @@ intercept_trait! {
 intercept_trait! {
     impl Scheduling {
         fn find_due(node: &ClaimingNode, root: Option<&ExecutionId>, now: Millis, limits: &ClaimLimits) -> DueWork;
-        fn claim_even_if_idle(id: &ExecutionId, node: &ClaimingNode) -> Option<Claim>;
         fn find_owned_due(node: NodeId, now: Millis) -> Vec<ExecutionId>;
         fn set_aside(id: &ExecutionId, node: NodeId, now: Millis, why: &str) -> ();
         fn spent(accounts: Vec<String>) -> Vec<Usage>;
     }
     custom {
         async fn claim(&self, id: &ExecutionId, node: &ClaimingNode, now: Millis) -> Result<Option<Claim>> {
-            let call = async {
-                let claim = self.0.store().claim(id, node, now).await?;
-                if let Some(claim) = &claim {
-                    self.0.on_claim(claim);
-                }
-                Ok(claim)
-            };
-            self.0.intercept("claim", call).await
+            self.intercept_claim(self.0.store().claim(id, node, now)).await
         }
+
+        async fn claim_even_if_idle(&self, id: &ExecutionId, node: &ClaimingNode) -> Result<Option<Claim>> {
+            self.intercept_claim(self.0.store().claim_even_if_idle(id, node)).await
+        }
+    }
+}
+
+impl<I: Interceptor> InterceptedStore<I> {
+    async fn intercept_claim(
+        &self,
+        claim: impl Future<Output = Result<Option<Claim>>> + Send,
+    ) -> Result<Option<Claim>> {
+        let call = async { Ok(claim.await?.inspect(|claim| self.0.on_claim(claim))) };
+        self.0.intercept("claim", call).await
     }
 }
 

@@ -89,6 +89,15 @@ impl Release {
         Ok(request.check(&self.catalog)?.subject)
     }
 
+    /// Gives every tool for which `chooses` is true to the workers of `queue`. Each keeps its policies and its guards.
+    pub fn hand_to_workers(&mut self, queue: &str, chooses: impl Fn(&str, &ToolSpec) -> bool) {
+        let tools = self.catalog.projects.iter_mut().flat_map(|project| &mut project.entries.tools);
+        for (_, tool) in tools.filter(|(name, tool)| chooses(name, &tool.spec)) {
+            tool.spec = Arc::new(tool.spec.for_workers(queue));
+            tool.module = None;
+        }
+    }
+
     /// Every tool that workers run, with its name.
     pub fn worker_tools(&self) -> impl Iterator<Item = (&String, &Tool)> {
         let tools = self.catalog.projects.iter().flat_map(|project| &project.entries.tools);

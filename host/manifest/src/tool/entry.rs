@@ -101,7 +101,7 @@ pub fn tool_header(name: &str) -> String {
 
 impl ToolEntry {
     /// The entry of a tool that has the same policies and guards, and that the workers of `queue` run.
-    pub fn for_worker(&self, queue: &str) -> Self {
+    pub(super) fn for_worker(&self, queue: &str) -> Self {
         Self {
             worker: Some(queue.into()),
             heartbeat: self.heartbeat,

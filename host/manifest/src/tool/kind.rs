@@ -21,7 +21,7 @@ pub const MENU: &str = "loom.menu";
 pub const MEMORY: &str = "loom.memory";
 
 /// A worker's task is lost after this long with no heartbeat, unless its tool sets `heartbeat`.
-const DEFAULT_HEARTBEAT: Span = Span(60_000);
+pub(super) const DEFAULT_HEARTBEAT: Span = Span(60_000);
 
 /// The built-in tools. A flow may use these without a `[tools.NAME]` table.
 const BUILT_IN: &[(&str, ToolKind)] = &[

@@ -114,6 +114,16 @@ impl ToolSpec {
         }
     }
 
+    /// The spec of a tool that has the same policies, and that the workers of `queue` run.
+    pub fn for_workers(&self, queue: &str) -> Self {
+        let heartbeat = self.kind.worker().map_or(kind::DEFAULT_HEARTBEAT, |worker| worker.heartbeat);
+        let kind = ToolKind::Worker(WorkerSpec { queue: queue.into(), heartbeat });
+        let mut spec = Self { kind, access: Access::default(), ..self.clone() };
+        // The new kind does not say that the tool is safe to repeat.
+        spec.policy.idempotent |= self.kind.traits().is_idempotent || !self.has_effects();
+        spec
+    }
+
     /// True if the outside world can see the tool run.
     pub fn has_effects(&self) -> bool {
         self.kind.traits().has_effects || !self.access.egress.is_empty() || self.access.has_writable_dir()
