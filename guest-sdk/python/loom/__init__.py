@@ -1,6 +1,7 @@
 """Loom's Python SDK, for writing durable flows and the tools that they call.
 
-A flow is an `async def` decorated with `@loom.flow`. A tool is a function decorated with `@loom.tool`.
+A flow is an `async def` decorated with `@loom.flow`. A tool is a function decorated with `@loom.tool`. An
+entity is a class decorated with `@loom.entity`.
 
 A flow runs on an asyncio event loop whose only events are completions from the host. The log records the
 order of those completions, so asyncio's own combinators, such as `gather`, behave the same way on replay.
@@ -16,11 +17,16 @@ _net.install()
 
 from . import http
 from ._combinators import parallel, select, timeout
+from ._declarations import Request, request
+from ._entities import entity
+from ._entities.handle import EntityHandle
 from ._exports import Flow, Tool, continue_as_new, flow
 from ._failure import Failure, FailureKind
-from ._immediate import decide, emit, execution_id, patched
+from ._immediate import decide, emit, execution_id, patched, set_attributes
 from ._invocations import Child, Retry, Step, child, step
 from ._operation import Operation
+from ._outgoing import Published, call, publish
+from ._requests import handle, until
 from ._saga import Saga, saga
 from ._surface import Surface, surface
 from ._time import Duration
@@ -31,32 +37,42 @@ __all__ = [
     "Attempt",
     "Child",
     "Duration",
+    "EntityHandle",
     "Failure",
     "FailureKind",
     "Flow",
     "Operation",
+    "Published",
+    "Request",
     "Retry",
     "Saga",
     "Step",
     "Surface",
     "Tool",
+    "call",
     "child",
     "continue_as_new",
     "decide",
     "emit",
+    "entity",
     "execution_id",
     "flow",
     "gate",
+    "handle",
     "http",
     "parallel",
     "patched",
+    "publish",
     "receive",
+    "request",
     "saga",
     "select",
+    "set_attributes",
     "sleep",
     "sleep_until",
     "step",
     "surface",
     "timeout",
     "tool",
+    "until",
 ]

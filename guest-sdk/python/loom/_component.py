@@ -11,12 +11,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-from . import _build, _host, _json, _randomness, _sources, _tracebacks
+from . import _build, _exports, _host, _json, _randomness, _sources, _tracebacks
 from ._build import heap, interpreter, rehearsal
-from ._exports import ContinueAsNew, Export, registry
+from ._entities import running as entities
+from ._entities.definition import Entity
+from ._exports import ContinueAsNew, FunctionExport, registry
 from ._failure import Failure, leaf_exceptions, parse, to_host
 from ._loop import FlowLoop, Loop
-from ._net.errors import network_failure
+from ._outcomes import as_failure
 
 _descriptions: dict[str, str] = {}
 _flow_loop = FlowLoop()
@@ -56,19 +58,15 @@ def _describe_exports(module: str) -> str | None:
             try:
                 described.append(export.describe())
             except Exception as error:
-                return _tracebacks.format_error(error, _definition_frame(export))
+                return _tracebacks.format_error(error, export.origin())
         _descriptions[role] = _json.encode(described)
     if not any(registry.values()):
         return f"{module}.py defines no flow or tool; decorate a function with `@loom.flow` or `@loom.tool`"
     return None
 
 
-def _definition_frame(export: Export) -> _tracebacks.Frame:
-    code = inspect.unwrap(export.function).__code__
-    return _tracebacks.Frame(code.co_filename, code.co_firstlineno, code.co_name)
-
-
-def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[..., Any]) -> Any:
+def _dispatch(role: Literal["flow", "tool"], id: str, run: Callable[[Any], Any]) -> Any:
+    """Finds an export, and passes it to `run`. Turns whatever that raises into the result for the host."""
     _host.role = role
     # componentize-py does these two things in an instance's first call, but that call was the build's.
     for name, value in _host.environment.get_environment():
@@ -78,37 +76,19 @@ def _dispatch(role: Literal["flow", "tool"], id: str, text: str, run: Callable[.
         known = ", ".join(registry[role])
         failure = Failure("not_found", f"this component has no {role} `{id}`; it has {known}")
         raise _host.results.Err(to_host(failure))
+    _exports.running = export
     try:
-        input = parse(text, export.input_type, "invalid_input", f"the input of {role} `{id}`")
-        return run(export.function(input) if export.parameters else export.function())
+        return run(export)
     except BaseException as raised:
         error = raised
     if all(isinstance(leaf, ContinueAsNew) for leaf in leaf_exceptions(error)):
         return _host.types.Ending_Continued(leaf_exceptions(error)[0].args[0])
-    raise _host.results.Err(to_host(_as_failure(error, export)))
+    raise _host.results.Err(to_host(as_failure(error, export.origin())))
 
 
-def _as_failure(raised: BaseException, export: Export) -> Failure:
-    """Converts any exception into a `Failure` whose message lists all of the exception's causes.
-
-    In an exception group, the first exception supplies the code, and the message lists the others.
-    """
-    errors = [leaf for leaf in leaf_exceptions(raised) if not isinstance(leaf, ContinueAsNew)]
-    first = errors[0]
-    related = _tracebacks.format_related(raised, first)
-    if isinstance(first, Failure):
-        failure = first
-        failure.message = f"{first.message}{related}"
-    else:
-        failure = Failure.permanent(
-            "error", _tracebacks.format_single(first, _definition_frame(export)) + related
-        )
-        failure = network_failure(first, failure.message) or failure
-    # If any branch of a tool may have taken effect, then the tool as a whole may have.
-    has_unknown = any(isinstance(error, Failure) and error.kind == "unknown" for error in errors)
-    if _host.role == "tool" and has_unknown:
-        failure.kind = "unknown"
-    return failure
+def _invoke(export: FunctionExport, text: str) -> Any:
+    input = parse(text, export.input_type, "invalid_input", f"the input of {export.role} `{export.id}`")
+    return export.function(input) if export.parameters else export.function()
 
 
 class Build:
@@ -122,10 +102,14 @@ class Flow:
         return _descriptions["flow"]
 
     def run(self, id: str, input: str) -> Any:
-        def finish(coroutine: Any) -> Any:
-            return _host.types.Ending_Completed(_json.encode(_flow_loop.run(coroutine)))
+        def finish(export: Entity | FunctionExport) -> Any:
+            if isinstance(export, Entity):
+                output = entities.run(export, _json.decode(input), _flow_loop)
+            else:
+                output = _flow_loop.run(_invoke(export, input))
+            return _host.types.Ending_Completed(_json.encode(output))
 
-        return _dispatch("flow", id, input, finish)
+        return _dispatch("flow", id, finish)
 
 
 class Tool:
@@ -133,12 +117,13 @@ class Tool:
         return _descriptions["tool"]
 
     def call(self, id: str, input: str) -> Any:
-        def finish(output: Any) -> str:
+        def finish(export: FunctionExport) -> str:
+            output = _invoke(export, input)
             return _json.encode(Loop().run(output) if inspect.iscoroutine(output) else output)
 
         # The bindings catch a raised `Err` only if the WIT type is written as `result`. `call` returns
         # `outcome`, which is an alias, so it must return `Ok` or `Err` itself.
         try:
-            return _host.results.Ok(_dispatch("tool", id, input, finish))
+            return _host.results.Ok(_dispatch("tool", id, finish))
         except _host.results.Err as error:
             return error

@@ -2,70 +2,85 @@
 
 import functools
 import inspect
-import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, Generic, NoReturn, Protocol, TypeVar, Unpack, overload
 
 from . import _host, _json
+from ._declarations import Request
+from ._functions import TypedFunction, describe_types
 from ._hints import schema_of
 from ._invocations import Child, ChildOptions, Step, StepOptions, child, step
+from ._tracebacks import Frame
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 registry: dict[str, dict[str, "Export"]] = {"flow": {}, "tool": {}}
-"""Every decorated function, by role and then by id."""
+"""Every decorated function and class, by role and then by id."""
+
+running: "Export | None" = None
+"""The export that the host has called in this instance."""
 
 
 class Export:
-    """A decorated flow or tool. Calling it directly is an ordinary call, which the log does not record."""
+    """Something that the component offers to the host. Creating it adds it to the registry."""
 
     role: ClassVar[str]
 
+    def __init__(self, id: str, version: str | None) -> None:
+        self.id = id
+        self.version = version
+        is_duplicate = registry[self.role].setdefault(self.id, self) is not self
+        if is_duplicate and _host.IS_IN_COMPONENT:
+            raise ValueError(f"two {self.role}s are called `{self.id}`; rename one, or give it an `id=`")
+
+    def origin(self) -> Frame | None:
+        """Returns the place where the export is defined, for an error whose traceback does not show it."""
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, object]:
+        raise NotImplementedError
+
+    def describe_identity(self, description: str | None) -> dict[str, object]:
+        identity = {"id": self.id, "description": description, "version": self.version}
+        return {key: value for key, value in identity.items() if value}
+
+
+class FlowExport(Export):
+    """An export that the host runs as a flow: a `Flow` or an entity."""
+
+    role = "flow"
+    is_entity: ClassVar[bool] = False
+    requests: Mapping[str, Request[Any, Any]] = MappingProxyType({})
+    """The declared requests, by name."""
+    topics: Mapping[str, object] = MappingProxyType({})
+    """The type of each declared topic."""
+
+
+def running_flow() -> FlowExport:
+    assert isinstance(running, FlowExport)
+    return running
+
+
+class FunctionExport(TypedFunction, Export):
+    """A decorated flow or tool. Calling it directly is an ordinary call, which the log does not record."""
+
     def __init__(self, function: Callable[..., Any], id: str | None, version: str | None) -> None:
         functools.update_wrapper(self, function)
-        self.function = function
-        self.id = id or function.__name__
-        self.version = version
-        self.parameters = list(inspect.signature(function).parameters)
-        if len(self.parameters) > 1:
-            raise TypeError(
-                f"the {self.role} `{self.id}` takes more than one argument; put them in one dataclass"
-            )
-        is_duplicate = registry[self.role].setdefault(self.id, self) is not self
-        is_in_component = _host.types is not None
-        if is_duplicate and is_in_component:
-            raise ValueError(f"two {self.role}s are called `{self.id}`; rename one, or give it an `id=`")
+        id = id or function.__name__
+        TypedFunction.__init__(self, function, f"the {self.role} `{id}`")
+        Export.__init__(self, id, version)
 
     def __call__(self, *input: Any) -> Any:
         return self.function(*input)
 
-    @functools.cached_property
-    def _hints(self) -> dict[str, Any]:
-        # The hints are resolved lazily, because an annotation may name a class that is defined later.
-        return typing.get_type_hints(self.function, include_extras=True)
-
-    @property
-    def input_type(self) -> Any:
-        return self._hints.get(self.parameters[0], Any) if self.parameters else Any
-
-    @property
-    def output_type(self) -> Any:
-        hint = self._hints.get("return", Any)
-        return Any if hint in (NoReturn, typing.Never) else hint
-
     def describe(self) -> dict[str, object]:
-        description = {
-            "id": self.id,
-            "description": inspect.getdoc(self.function),
-            "version": self.version,
-            "inputSchema": schema_of(self.input_type),
-            "outputSchema": schema_of(self.output_type, is_output=True),
-        }
-        return {key: value for key, value in description.items() if value}
+        identity = self.describe_identity(inspect.getdoc(self.function))
+        return identity | describe_types(self.input_type, self.output_type)
 
 
-class Tool(Export, Generic[In, Out]):
+class Tool(FunctionExport, Generic[In, Out]):
     """A function decorated with `@loom.tool`, which takes an `In` and returns an `Out`.
 
     To run it as a step, call `step`. Calling the tool directly is an ordinary function call.
@@ -83,13 +98,34 @@ class Tool(Export, Generic[In, Out]):
         return step(self, input, **options)
 
 
-class Flow(Export, Generic[In, Out]):
+class Flow(FunctionExport, FlowExport, Generic[In, Out]):
     """An `async def` decorated with `@loom.flow`, which takes an `In` and returns an `Out`.
 
     To run it as a child execution, call `child`. Calling the flow directly is an ordinary function call.
     """
 
-    role = "flow"
+    def declare(self, requests: Iterable[Request[Any, Any]], topics: Mapping[str, object]) -> None:
+        declared: dict[str, Request[Any, Any]] = {}
+        for request in requests:
+            if not isinstance(request, Request):
+                raise TypeError(f"`requests` must be a list of `loom.request(…)`, but it has {request!r:.60}")
+            if declared.setdefault(request.name, request) != request:
+                raise ValueError(f"the flow `{self.id}` declares two requests called `{request.name}`")
+        if not isinstance(topics, Mapping):
+            raise TypeError(f"`topics` must map each topic's name to its type, but it is {topics!r:.60}")
+        self.requests = declared
+        self.topics = dict(topics)
+
+    def describe(self) -> dict[str, object]:
+        description = super().describe()
+        if self.requests:
+            description["requests"] = {
+                name: describe_types(request.payload_type, request.output_type)
+                for name, request in self.requests.items()
+            }
+        if self.topics:
+            description["topics"] = {name: schema_of(hint) for name, hint in self.topics.items()}
+        return description
 
     def child(self, input: In, /, **options: Unpack[ChildOptions]) -> Child[Out]:
         """Runs this flow as a child execution. It is the same as `loom.child(self, input)`."""
@@ -108,21 +144,39 @@ def flow(function: Callable[[], Awaitable[Out]], /) -> Flow[None, Out]: ...
 @overload
 def flow(function: Callable[[In], Awaitable[Out]], /) -> Flow[In, Out]: ...
 @overload
-def flow(*, id: str | None = None, version: str | None = None) -> _FlowDecorator: ...
-def flow(function: Any = None, /, *, id: str | None = None, version: str | None = None) -> Any:
+def flow(
+    *,
+    id: str | None = None,
+    version: str | None = None,
+    requests: Iterable[Request[Any, Any]] = (),
+    topics: Mapping[str, object] | None = None,
+) -> _FlowDecorator: ...
+def flow(
+    function: Any = None,
+    /,
+    *,
+    id: str | None = None,
+    version: str | None = None,
+    requests: Iterable[Request[Any, Any]] = (),
+    topics: Mapping[str, object] | None = None,
+) -> Any:
     """Decorates an `async def` to export it as a flow. The function takes one argument, or none.
 
     The flow's id is the function's name, unless you pass `id`. The docstring becomes its description.
+
+    Args:
+        requests: The requests that the flow handles. Generated clients get their types from this list.
+        topics: The type of each topic's messages. The host refuses a message that does not match.
     """
-    if function is None:
-        return lambda function: _flow(function, id, version)
-    return _flow(function, id, version)
 
+    def define(function: Callable[..., Any]) -> Flow[Any, Any]:
+        if not inspect.iscoroutinefunction(function):
+            raise TypeError(f"the flow `{function.__name__}` is not a coroutine; write it with `async def`")
+        defined: Flow[Any, Any] = Flow(function, id, version)
+        defined.declare(requests, topics or {})
+        return defined
 
-def _flow(function: Callable[..., Any], id: str | None, version: str | None) -> Flow[Any, Any]:
-    if not inspect.iscoroutinefunction(function):
-        raise TypeError(f"the flow `{function.__name__}` is not a coroutine; write it with `async def`")
-    return Flow(function, id, version)
+    return define if function is None else define(function)
 
 
 class ContinueAsNew(BaseException):

@@ -139,6 +139,14 @@ def parse(text: str, hint: Any, code: str, what: str) -> Any:
         raise Failure(code, f"{what} is not valid: {error}") from None
 
 
+def load(value: object, hint: Any, code: str, what: str) -> Any:
+    """Like `parse`, but for JSON that `json.loads` has already read."""
+    try:
+        return _json.load(value, hint)
+    except ValueError as error:
+        raise Failure(code, f"{what} is not valid: {error}") from None
+
+
 def from_host(record: Any) -> Failure:
     retry_after = None if record.retry_after_ms is None else record.retry_after_ms / 1000
     failure = Failure(record.code, record.message, kind=record.kind.name.lower(), retry_after=retry_after)

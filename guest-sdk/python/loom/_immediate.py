@@ -1,6 +1,7 @@
 """The flow calls that return without waiting."""
 
 import dataclasses
+from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from enum import Enum
@@ -37,6 +38,14 @@ def emit(event_type: str, payload: object = None) -> None:
         _host.syscalls.try_emit(_host.wit_string(event_type), _json.encode(payload))
     except _host.results.Err as error:
         raise ValueError(error.value.message) from None
+
+
+def set_attributes(attributes: Mapping[str, str | float | bool | None]) -> None:
+    """Sets attributes, by which `loom ls --attribute` finds this execution. `None` removes an attribute."""
+    _host.require_role("flow", "loom.set_attributes")
+    if not isinstance(attributes, Mapping):
+        raise TypeError(f"`loom.set_attributes` takes a dict, not {attributes!r:.60}")
+    emit("loom.attributes", attributes)
 
 
 def patched(id: str) -> bool:

@@ -148,6 +148,7 @@ def step(
         retry: The step's retry policy. It replaces every setting of the manifest's policy.
         timeout: The time limit of each attempt.
     """
+    _host.require_role("flow", "loom.step")
     name, returns = _resolve_target(tool, returns, "tool")
     id = name if id is None else _host.wit_string(id)
     request = _host.types.Task(
@@ -187,6 +188,7 @@ def child(
         detached: If true, the child keeps running when it is abandoned or its parent ends.
         grants: Restricts the child and its descendants to these tools.
     """
+    _host.require_role("flow", "loom.child")
     name, returns = _resolve_target(flow, returns, "flow")
     id = name if id is None else _host.wit_string(id)
     if isinstance(grants, str):

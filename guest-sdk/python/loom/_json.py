@@ -72,8 +72,12 @@ def encode_optional(value: object) -> str | None:
 
 def decode(text: str, hint: Any = Any) -> Any:
     """Parses `text` as the type `hint`. Raises `ValueError` if it does not match."""
+    return load(json.loads(text), hint)
+
+
+def load(value: object, hint: Any) -> Any:
+    """Converts what `json.loads` returned into the type `hint`. Raises `ValueError` if it does not match."""
     try:
-        value = json.loads(text)
         return value if hint is Any else shape_of(hint).load(value, LoadReport())
     except ArithmeticError as error:
         raise ValueError(f"a number is malformed or out of range: {error}") from None

@@ -13,7 +13,7 @@ import os
 import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextvars import Context
-from typing import Any, NoReturn, TypeVar, TypeVarTuple, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, TypeVarTuple, cast
 from weakref import WeakValueDictionary
 
 from . import _host, _tracebacks
@@ -22,6 +22,9 @@ from ._net.errors import NO_NETWORK_IN_FLOW
 from ._net.loop import SocketLoop
 from ._tasks import Task
 from ._time import clamped_millis
+
+if TYPE_CHECKING:
+    from ._dispatcher import Dispatcher
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -54,13 +57,17 @@ class _BaseLoop(asyncio.BaseEventLoop):
             self.run_until_complete(task)
         except BaseException as raised:
             error = raised
-        # This must not be in a `finally` block. There, `sys.exception()` would make every task appear to be
-        # handling `error`.
+        # What follows must not be in a `finally` block. There, `sys.exception()` would make every task
+        # appear to be handling `error`.
+        self._finish_handlers()
         while self._tasks or self._generators:
             self._stop_remaining()
         if error is not None:
             raise error
         return task.result()
+
+    def _finish_handlers(self) -> None:
+        """Runs after the main task has ended, while the other tasks still run."""
 
     def _stop_remaining(self) -> None:
         if not self._tasks:
@@ -120,21 +127,45 @@ class FlowLoop(_BaseLoop):
         """
         self._timer_handles: dict[int, int] = {}
         """Maps `id(timer)` to its handle. Two timers with the same deadline and callback compare equal."""
-        self._cancellation: Failure | None = None
+        self.dispatcher: Dispatcher | None = None
+        """This is `None` unless the flow has called `loom.handle` or `loom.until`."""
+        self.cancellation: Failure | None = None
+        """The execution's cancellation, once it has arrived."""
         self._tasks_at_cancellation: dict[Task[Any], None] = {}
         """The tasks that were running when the execution was cancelled."""
         self._has_raised_cancellation = False
         """True once an operation or an `asyncio.sleep` has failed with the execution's cancellation."""
+        self._waiters_of_handlers: set[asyncio.Future[Any]] = set()
+        """Failing these does not count as raising the cancellation, because it goes to a request's caller."""
         self._has_cancelled_main = False
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
         try:
             return super().run(main)
         except asyncio.CancelledError as error:
-            if self._cancellation is None:
+            if self.cancellation is None:
                 raise
             # Keep `error` as the cause if it has notes. A saga adds one for each compensator that failed.
-            raise self._cancellation from (error if hasattr(error, "__notes__") else None)
+            raise self.cancellation from (error if hasattr(error, "__notes__") else None)
+
+    def may_take_requests(self) -> bool:
+        return self.cancellation is None and not self._main.done()
+
+    def _finish_handlers(self) -> None:
+        if self.dispatcher:
+            self.dispatcher.finish()
+
+    def abandon_all(self) -> None:
+        """Abandons what `run` has left open, such as a `call_later`. An entity then runs the loop again."""
+        self.dispatcher = None
+        while self._waiters or self._timers or cast(Any, self)._ready:
+            for waiter in self._waiters.values():
+                waiter.cancel()
+            for timer, _ in list(self._timers.values()):
+                timer.cancel()
+            # A loop that is stopped first runs its ready callbacks once, and does not wait for the host.
+            self.stop()
+            self.run_forever()
 
     def run_in_executor(self, executor: Any, func: Callable[[*Args], T], *args: *Args) -> NoReturn:
         raise RuntimeError("a flow has no threads; call the function directly, or make it a tool")
@@ -169,16 +200,27 @@ class FlowLoop(_BaseLoop):
             else:
                 task.end_cleanup()
 
-    def _begin_cancellation(self) -> None:
+    def _begin_cancellation(self, failure: Failure) -> None:
         """Defers `cancel` for each task that is waiting on the host when the execution is cancelled.
 
         The open operations fail one at a time. Each task must see its failure before a sibling cancels it.
+        An `until` has no handle of its own, so it fails now.
         """
-        waiters = {*self._waiters.values(), *(sleeper for _, sleeper in self._timers.values() if sleeper)}
+        untils = self.dispatcher.waiters() if self.dispatcher else ()
+        sleepers = [sleeper for _, sleeper in self._timers.values() if sleeper]
+        waiters = {*self._waiters.values(), *sleepers, *untils}
         for task in sorted(asyncio.all_tasks(self), key=hash):
             if isinstance(task, Task):
                 self._tasks_at_cancellation[task] = None
-                task.is_cleaning_up = cast(Any, task)._fut_waiter in waiters
+                waiter = cast(Any, task)._fut_waiter
+                task.is_cleaning_up = waiter in waiters
+                if self.dispatcher and self.dispatcher.serves_request(task):
+                    self._waiters_of_handlers.add(waiter)
+        for until in untils:
+            # Each task gets its own exception, because a saga adds to the one that it handles.
+            self._fail(until, Failure(failure.code, failure.message, data=failure.data, kind=failure.kind))
+        if self.dispatcher:
+            self.dispatcher.stop_accepting()
 
     async def wait(self, handle: int) -> str:
         """Waits for the outcome of `handle`. If the task is cancelled first, abandons the handle."""
@@ -219,9 +261,17 @@ class FlowLoop(_BaseLoop):
                 callback._run()
 
     def _await_host(self) -> None:
+        dispatcher = self.dispatcher
+        if dispatcher:
+            if dispatcher.wake_one():
+                return
+            dispatcher.update_accept()
         if self._end_stuck_cleanup() or self._cancel_main_if_needed():
             return
-        if not self._waiters and not self._timers:
+        accept_handle = dispatcher.accept_handle if dispatcher else None
+        if not self._waiters and not self._timers and accept_handle is None:
+            if dispatcher and dispatcher.cancel_stranded_handler():
+                return
             self._deadlock(
                 "the flow is deadlocked: it awaits something, "
                 "but has no step, child, gate, timer or receive open"
@@ -230,11 +280,18 @@ class FlowLoop(_BaseLoop):
         handle = completion.handle
         outcome = completion.outcome
         failure = from_host(outcome.value) if isinstance(outcome, _host.results.Err) else None
+        if dispatcher and handle == accept_handle:
+            dispatcher.accept_handle = None
         if failure and failure.is_cancelled():
-            if self._cancellation is None:
-                self._begin_cancellation()
-            self._cancellation = failure
-        if handle in self._timers:
+            if self.cancellation is None:
+                self._begin_cancellation(failure)
+            self.cancellation = failure
+        if dispatcher and handle == accept_handle:
+            if failure is None:
+                dispatcher.start_handler(handle, outcome.value)
+            elif not failure.is_cancelled():
+                raise failure
+        elif handle in self._timers:
             self._end_timer(handle, failure)
         elif failure:
             self._fail(self._waiters.pop(handle), failure)
@@ -255,7 +312,7 @@ class FlowLoop(_BaseLoop):
             raise failure
 
     def _fail(self, waiter: asyncio.Future[Any], failure: Failure) -> None:
-        self._has_raised_cancellation |= failure.is_cancelled()
+        self._has_raised_cancellation |= failure.is_cancelled() and waiter not in self._waiters_of_handlers
         waiter.set_exception(failure)
 
     def _end_stuck_cleanup(self) -> bool:
@@ -273,7 +330,7 @@ class FlowLoop(_BaseLoop):
         This happens if the cancellation failed only deadlines, so that no task saw it. It also happens if a
         task saw the cancellation but left the rest of the flow waiting with no handle open.
         """
-        if self._cancellation is None or self._has_cancelled_main or self._waiters:
+        if self.cancellation is None or self._has_cancelled_main or self._waiters:
             return False
         if self._timers and self._has_raised_cancellation:
             return False

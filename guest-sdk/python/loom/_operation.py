@@ -11,6 +11,10 @@ from ._loop import FlowLoop
 T_co = TypeVar("T_co", covariant=True)
 
 
+class Skip(Exception):
+    """An operation's `parse_output` raises this to discard the outcome, and wait for another."""
+
+
 class Operation(Coroutine[Any, Any, T_co]):
     """A coroutine that waits for a step, a child, a gate, a timer or a message.
 
@@ -51,7 +55,11 @@ class Operation(Coroutine[Any, Any, T_co]):
         self._is_untouched = False
         try:
             loop = cast(FlowLoop, asyncio.get_running_loop())
-            return self._parse_output(await loop.wait(self._open_handle()))
+            while True:
+                try:
+                    return self._parse_output(await loop.wait(self._open_handle()))
+                except Skip:
+                    continue
         except (asyncio.CancelledError, GeneratorExit):
             self._is_used = not self._can_reopen
             self._coroutine = None

@@ -1,5 +1,6 @@
 """`loom.tool`, which is both the decorator for tools and the calls that a running tool can make."""
 
+import asyncio
 import re
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CANCELLATION_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,21 @@ class _ToolApi:
         """Returns the attempt that is running."""
         _host.require_role("tool", "loom.tool.attempt")
         return Attempt(**vars(_host.tool_context.current()))
+
+    def is_cancelled(self) -> bool:
+        """Returns true once the execution is being cancelled.
+
+        An `interruptible` tool that has called this gets five seconds to clean up before it is cut off.
+        """
+        _host.require_role("tool", "loom.tool.is_cancelled")
+        return bool(_host.tool_context.is_cancelled())
+
+    async def wait_cancelled(self) -> None:
+        """Waits until `is_cancelled` is true. Race it against the tool's work with `loom.select`."""
+        _host.require_role("tool", "loom.tool.wait_cancelled")
+        # The host has nothing that a component could wait on, so this polls.
+        while not self.is_cancelled():
+            await asyncio.sleep(_CANCELLATION_POLL_SECONDS)
 
     def emit(self, event_type: str, payload: object = None) -> None:
         """Appends a domain event. The host commits it together with the step's outcome."""

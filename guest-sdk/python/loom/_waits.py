@@ -4,13 +4,16 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypeVar, overload
 
-from . import _host, _json
+from . import _exports, _host, _json
 from ._failure import parse
 from ._hints import schema_of, shape_of
-from ._operation import Operation
+from ._immediate import emit
+from ._operation import Operation, Skip
 from ._time import Duration, deadline_ms, epoch_millis, millis, now_ms, optional_non_negative_millis
 
 T = TypeVar("T")
+
+_MAX_REASON_LENGTH = 1000
 
 
 @overload
@@ -49,6 +52,7 @@ def gate(
         view: The data that the approver sees.
         correlation_key: A key that an external system knows, such as a ticket number.
     """
+    _host.require_role("flow", "loom.gate")
     request = _host.types.Gate(
         on=_host.wit_string(name),
         timeout_ms=optional_non_negative_millis(timeout),
@@ -82,17 +86,37 @@ def receive(topic: str, message: object = Any) -> Operation[Any]: ...
 def receive(topic: str, message: object = Any) -> Operation[Any]:
     """Takes the oldest unread message of `topic`. If there is none, waits for one.
 
-    If the message does not match the type `message`, the call still consumes it, and raises the failure
-    `invalid_message`. A `receive` that lost a race can be awaited again.
+    If the flow declares the topic, `message` defaults to the declared type, and the call skips each message
+    that fails that type's validation. Any other message that does not match `message` is consumed, and the
+    call raises the failure `invalid_message`. A `receive` that lost a race can be awaited again.
     """
     # Reject a type that JSON cannot represent before a message is consumed.
     shape_of(message)
+
+    def parse_message(text: str) -> Any:
+        declared = _exports.running_flow().topics.get(topic, Any)
+        if declared is not Any:
+            valid = _parse_or_skip(topic, text, declared)
+            if message is Any or message == declared:
+                return valid
+        return parse(text, message, "invalid_message", f"a message on `{topic}`")
+
     return Operation(
         "loom.receive",
         lambda: _host.concurrent.receive(_host.wit_string(topic)),
-        lambda text: parse(text, message, "invalid_message", f"a message on `{topic}`"),
+        parse_message,
         can_reopen=True,
     )
+
+
+def _parse_or_skip(topic: str, text: str, declared: object) -> Any:
+    """The host has checked the schema, but a validator or a `__post_init__` may still refuse the message."""
+    try:
+        return _json.decode(text, declared)
+    except Exception as error:
+        reason = str(error) or type(error).__name__
+    emit("message.refused", {"topic": topic, "reason": reason[:_MAX_REASON_LENGTH]})
+    raise Skip
 
 
 def sleep(duration: Duration) -> Operation[None]:
