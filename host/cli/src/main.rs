@@ -9,6 +9,7 @@
 //! |---|---|
 //! | [`commands`] | what each command does |
 //! | [`render`], [`scenario`] | the text and JSON that commands print; playing and recording test scenarios |
+//! | [`codegen`] | the typed clients that `loom client` writes |
 //! | [`args`] | the commands, their options and their help |
 //! | [`input`] | reading JSON arguments, manifests, modules and keys |
 //! | [`terminal`] | the standard streams and signals |
@@ -18,6 +19,7 @@
 //! this crate, so that a command does the same with and without a server.
 
 mod args;
+mod codegen;
 mod commands;
 mod exit;
 mod input;

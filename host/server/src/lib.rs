@@ -9,6 +9,7 @@
 //! | `mcp` | flows as the tools of an MCP server, over HTTP or standard input and output |
 //! | `client` | the [`Client`], which runs an operation in this process or on a server |
 //! | `telemetry` | metrics and traces |
+//! | `test_time` | the [`TestClock`], with which a test server skips time |
 //! | `http_client` | the outgoing connections of `client` and `telemetry` |
 //!
 //! Invariants:
@@ -23,8 +24,10 @@ mod http;
 mod http_client;
 mod mcp;
 mod telemetry;
+mod test_time;
 
 pub use client::Client;
 pub use http::{Server, Settings};
 pub use mcp::Mcp;
 pub use telemetry::Collector;
+pub use test_time::TestClock;

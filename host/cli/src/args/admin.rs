@@ -87,13 +87,16 @@ pub enum TokenCommand {
     Create {
         /// The name under which the log records the token's holder
         name: String,
-        /// The actions that the token allows: start, read, answer, send, cancel, resolve, metrics, operate or
-        /// reveal
+        /// The actions that the token allows: start, read, answer, send, call, publish, schedule, work, cancel,
+        /// resolve, metrics, operate or reveal
         #[arg(long, required = true, value_delimiter = ',', value_name = "ACTIONS", value_parser = api_value::<Action>)]
         allow: Vec<Action>,
         /// Limit the token to this flow. You can repeat this option
         #[arg(long)]
         flow: Vec<String>,
+        /// Let the action `work` reach this queue. You can repeat this option
+        #[arg(long)]
+        queue: Vec<String>,
         /// Limit the token to this tenant
         #[arg(long)]
         tenant: Option<String>,

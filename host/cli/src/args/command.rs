@@ -5,8 +5,17 @@ use std::path::PathBuf;
 use clap::{Subcommand, ValueHint};
 
 use super::{
-    admin::AdminCommand, control::ControlCommand, inspect::InspectCommand, lifecycle::LifecycleCommand,
-    protection::ProtectionCommand, serve::ServeArgs, start::ChatArgs,
+    admin::AdminCommand,
+    applications::{ClientArgs, TestServerArgs},
+    control::ControlCommand,
+    inspect::InspectCommand,
+    lifecycle::LifecycleCommand,
+    protection::ProtectionCommand,
+    requests::RequestCommand,
+    schedules::ScheduleCommand,
+    serve::ServeArgs,
+    start::ChatArgs,
+    tasks::TaskCommand,
 };
 use crate::input::MANIFEST_FILE;
 
@@ -39,6 +48,10 @@ pub enum Command {
         #[arg(long, value_name = "PATH", default_value = MANIFEST_FILE)]
         project: PathBuf,
     },
+    /// Serve a project to an application's tests: in memory, with mocked tools and a clock that can skip
+    TestServer(TestServerArgs),
+    /// Write a typed client for a project's flows, entities and workers' tools
+    Client(ClientArgs),
     #[command(flatten)]
     Api(ApiCommand),
     /// Create a new data folder from a backup. Everything in the new folder is paused
@@ -81,6 +94,14 @@ pub enum ApiCommand {
     },
     #[command(flatten)]
     Control(ControlCommand),
+    #[command(flatten)]
+    Request(RequestCommand),
+    /// Create, list, pause and run schedules
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
+    /// Claim and complete the tasks of a worker's queue
+    #[command(subcommand)]
+    Task(TaskCommand),
     #[command(flatten)]
     Inspect(InspectCommand),
     #[command(flatten)]

@@ -1,11 +1,11 @@
 //! The options that select executions by their properties instead of by id.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use loom_api::operations::List;
-use loom_journal::{Status, payload::SuspendReason};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use loom_api::{operations::List, views::Time};
+use loom_journal::{Json, Status, payload::SuspendReason};
 use loom_manifest::Span;
 
-use super::parsers::api_value;
+use super::parsers::{Attribute, api_value, attribute, collect_attributes};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -51,11 +51,26 @@ pub struct Filters {
     /// Only executions that started less than this long ago
     #[arg(long, value_name = "AGE", value_parser = api_value::<Span>)]
     newer_than: Option<Span>,
+    /// Only executions that started at or after this time, such as 2030-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = api_value::<Time>)]
+    since: Option<Time>,
+    /// Only executions that started before this time
+    #[arg(long, value_name = "TIME", value_parser = api_value::<Time>)]
+    until: Option<Time>,
+    /// Only executions that have this attribute. If you repeat this option, they must have all of them
+    #[arg(long, value_name = "NAME=VALUE", value_parser = attribute)]
+    attribute: Vec<Attribute>,
+    /// Only executions whose ids begin with this text
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    id_prefix: Option<String>,
 }
 
-impl From<Filters> for List {
-    fn from(filters: Filters) -> Self {
-        Self {
+impl TryFrom<Filters> for List {
+    type Error = String;
+
+    fn try_from(filters: Filters) -> Result<Self, String> {
+        let attributes = collect_attributes(&filters.attribute)?;
+        Ok(Self {
             status: filters.status,
             flow: filters.flow,
             tenant: filters.tenant,
@@ -69,10 +84,13 @@ impl From<Filters> for List {
             held: filters.held.then_some(true),
             older_than: filters.older_than,
             newer_than: filters.newer_than,
+            since: filters.since,
+            until: filters.until,
+            attributes: attributes.map(|attributes| Json::of(&attributes).text().into()),
+            id_prefix: filters.id_prefix,
             cursor: None,
             limit: None,
-            ..Self::default()
-        }
+        })
     }
 }
 

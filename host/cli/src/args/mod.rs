@@ -4,6 +4,7 @@
 //! and option, and a test checks that it does.
 
 mod admin;
+mod applications;
 mod command;
 mod control;
 mod filters;
@@ -12,17 +13,24 @@ mod inspect;
 mod lifecycle;
 mod parsers;
 mod protection;
+mod requests;
 mod resources;
+mod schedules;
 mod serve;
 mod start;
+mod tasks;
 
 pub use admin::{AdminCommand, PauseArgs, TokenCommand};
+pub use applications::{ClientArgs, ClientLanguage, TestServerArgs};
 pub use command::{ApiCommand, Command};
 pub use control::{ControlCommand, VerdictArgs};
 pub use global::{Args, DEFAULT_DATA_FOLDER};
 pub use inspect::InspectCommand;
 pub use lifecycle::LifecycleCommand;
 pub use protection::{AuditCommand, KeyCommand, ProtectionCommand, SubjectArgs, SubjectCommand};
+pub use requests::{CallArgs, RequestCommand};
 pub use resources::ResourceArgs;
+pub use schedules::{ScheduleCommand, ScheduleName, ScheduleSettings};
 pub use serve::ServeArgs;
-pub use start::{ChatArgs, IdentityArgs, StartArgs, TimingArgs};
+pub use start::{ChatArgs, FirstMailArgs, IdentityArgs, StartArgs, TimingArgs};
+pub use tasks::{TaskCommand, TaskFailureArgs};

@@ -1,11 +1,12 @@
 //! The options of the commands that start an execution.
 
-use clap::ValueHint;
+use clap::{ArgGroup, ValueHint};
 use loom_api::views::Time;
 use loom_engine::commands::IfEnded;
+use loom_journal::Attributes;
 use loom_manifest::{Priority, Span};
 
-use super::parsers::{api_value, priority};
+use super::parsers::{Attribute, api_value, attribute, collect_attributes, priority};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -17,6 +18,41 @@ pub struct StartArgs {
     pub identity: IdentityArgs,
     #[command(flatten)]
     pub timing: TimingArgs,
+    /// A value by which `loom ls` can find the execution. You can repeat this option
+    #[arg(long, value_name = "NAME=VALUE", value_parser = attribute)]
+    pub attribute: Vec<Attribute>,
+    #[command(flatten)]
+    pub first_mail: FirstMailArgs,
+}
+
+impl StartArgs {
+    pub fn attributes(&self) -> Result<Option<Attributes>, String> {
+        collect_attributes(&self.attribute)
+    }
+}
+
+/// The message or the request that is stored together with a start.
+#[derive(clap::Args, Default)]
+#[command(group = ArgGroup::new("first_mail").args(["message", "request"]))]
+pub struct FirstMailArgs {
+    /// Also send a message on this topic, to the execution that is started or joined
+    #[arg(long, value_name = "TOPIC")]
+    pub message: Option<String>,
+    /// Also make this request of the execution that is started or joined, and print the reply
+    #[arg(long, value_name = "NAME")]
+    pub request: Option<String>,
+    /// The payload of the message or the request
+    #[arg(long, value_name = "JSON", allow_hyphen_values = true, requires = "first_mail")]
+    pub payload: Option<String>,
+    /// An id for the message. Loom accepts only one message with the same id
+    #[arg(long, value_name = "ID", requires = "message", conflicts_with = "request")]
+    pub message_id: Option<String>,
+    /// An id for the request. A repeat with the same id gets the first reply
+    #[arg(long, value_name = "ID", requires = "request", conflicts_with = "message")]
+    pub request_id: Option<String>,
+    /// How long to wait for the request's reply, up to 5m. The default is 30s
+    #[arg(long, value_name = "TIME", value_parser = api_value::<Span>, requires = "request", conflicts_with = "message")]
+    pub wait: Option<Span>,
 }
 
 #[derive(clap::Args, Default)]

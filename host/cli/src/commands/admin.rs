@@ -4,7 +4,7 @@ use std::path::Path;
 
 use loom_api::{Grant, operations as ops};
 
-use super::{backup, bulk, context::CommandContext, start::start_request};
+use super::{backup, bulk, context::CommandContext, start};
 use crate::{
     args::{AdminCommand, PauseArgs, TokenCommand},
     exit::{CommandResult, ExitStatus},
@@ -34,10 +34,7 @@ pub(super) async fn run(context: &mut CommandContext, command: AdminCommand) -> 
         AdminCommand::Unpause(PauseArgs { flow, tool, tenant }) => {
             printer.unpaused(&client.call(ops::Pause { paused: false, flow, tool, tenant }).await?)?;
         }
-        AdminCommand::Start { flow, start } => {
-            let input = context.read_json("--input", &start.input).await?;
-            printer.started(&client.call(start_request(flow, input, start)).await?)?;
-        }
+        AdminCommand::Start { flow, start } => return start::enqueue(context, flow, start).await,
         AdminCommand::Queues => printer.queues(&client.call(ops::Queues {}).await?)?,
         AdminCommand::Recover => {
             let recovered = client.call(ops::Recover::default()).await?;
@@ -60,9 +57,9 @@ async fn deploy(context: &mut CommandContext, path: &Path) -> CommandResult {
 
 async fn token(context: &mut CommandContext, command: TokenCommand) -> CommandResult {
     match command {
-        TokenCommand::Create { name, allow, flow, tenant } => {
+        TokenCommand::Create { name, allow, flow, queue, tenant } => {
             context.create_data_folder().await?;
-            let grant = Grant { actions: allow, flows: flow, queues: Vec::new(), tenant };
+            let grant = Grant { actions: allow, flows: flow, queues: queue, tenant };
             context.printer.new_token(&context.client.call(ops::CreateToken { name, grant }).await?)
         }
         TokenCommand::Ls => context.printer.tokens(&context.client.call(ops::ListTokens {}).await?),

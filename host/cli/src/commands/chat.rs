@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{chat_view::ChatView, context::CommandContext, start::deploy_and_start};
 use crate::{
-    args::{ChatArgs, StartArgs, TimingArgs},
+    args::{ChatArgs, FirstMailArgs, StartArgs, TimingArgs},
     exit::{CommandResult, ExitStatus},
     terminal::{self, WAITING, note, prompt_line},
 };
@@ -20,7 +20,13 @@ const CHAT_TOPIC: &str = "chat";
 pub(super) async fn run(context: &mut CommandContext, args: ChatArgs) -> CommandResult<ExitStatus> {
     // The output of tools would be mixed into the conversation.
     terminal::hide_guest_output();
-    let start = StartArgs { input: "null".into(), identity: args.identity, timing: TimingArgs::default() };
+    let start = StartArgs {
+        input: "null".into(),
+        identity: args.identity,
+        timing: TimingArgs::default(),
+        attribute: Vec::new(),
+        first_mail: FirstMailArgs::default(),
+    };
     let started = deploy_and_start(context, &args.target, args.flow, start, true).await?;
     context.while_serving(converse(context, &started.id)).await
 }

@@ -111,6 +111,18 @@ impl CommandContext {
         Ok(input::read_json(flag, argument, &self.limits().await?).await?.raw())
     }
 
+    /// Reads the JSON argument of the option `flag`, if the option was given.
+    pub async fn read_optional_json(
+        &self,
+        flag: &'static str,
+        argument: Option<&str>,
+    ) -> CommandResult<Option<Value>> {
+        match argument {
+            Some(argument) => Ok(Some(self.read_json(flag, argument).await?)),
+            None => Ok(None),
+        }
+    }
+
     /// Loads the manifest, the manifest's folder or the module at `path`.
     pub async fn load_package(&self, path: &Path) -> CommandResult<Package> {
         Ok(input::load_bundle(path, &self.limits().await?)?.into())

@@ -23,6 +23,7 @@ pub(super) async fn run(context: &mut CommandContext, command: ControlCommand) -
             let options = FollowOptions {
                 joined: started.joined,
                 start_request: started.request,
+                reply: started.reply,
                 ..FollowOptions::default()
             };
             follow(context, &started.id, options).await
@@ -55,7 +56,7 @@ pub(super) async fn run(context: &mut CommandContext, command: ControlCommand) -
             }
             let dry_run = bulk.dry_run;
             let request = |filter| ops::CancelAll { filter, dry_run, force, reason: reason.clone() };
-            bulk::run(context, "cancel", bulk.filters.into(), dry_run, request).await
+            bulk::run(context, "cancel", bulk.filters.try_into()?, dry_run, request).await
         }
         ControlCommand::Resolve { id, step_id, verdict, view_digest, as_of, bulk } => {
             let verdict = read_verdict(context, verdict).await?;
@@ -67,7 +68,7 @@ pub(super) async fn run(context: &mut CommandContext, command: ControlCommand) -
             }
             let dry_run = bulk.dry_run;
             let request = |filter| ops::ResolveAll { filter, dry_run, as_of, verdict: verdict.clone() };
-            bulk::run(context, "resolve", bulk.filters.into(), dry_run, request).await
+            bulk::run(context, "resolve", bulk.filters.try_into()?, dry_run, request).await
         }
         ControlCommand::Retry { id, module, bulk } => {
             let package = context.load_module(module.as_deref()).await?;
@@ -76,16 +77,13 @@ pub(super) async fn run(context: &mut CommandContext, command: ControlCommand) -
             }
             let dry_run = bulk.dry_run;
             let request = |filter| ops::RetryAll { filter, dry_run, package: package.clone() };
-            bulk::run(context, "retry", bulk.filters.into(), dry_run, request).await
+            bulk::run(context, "retry", bulk.filters.try_into()?, dry_run, request).await
         }
     }
 }
 
 async fn read_verdict(context: &CommandContext, args: VerdictArgs) -> CommandResult<VerdictRequest> {
-    let output = match args.output {
-        Some(output) => Some(context.read_json("--output", &output).await?),
-        None => None,
-    };
+    let output = context.read_optional_json("--output", args.output.as_deref()).await?;
     Ok(VerdictRequest { retry: args.retry, output, fail: args.fail })
 }
 

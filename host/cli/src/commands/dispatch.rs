@@ -3,8 +3,8 @@
 use clap::CommandFactory;
 
 use super::{
-    admin, authoring, backup, chat, context::CommandContext, control, inspect, lifecycle, protection, serve,
-    setup::Setup,
+    admin, authoring, backup, chat, client, context::CommandContext, control, inspect, lifecycle, protection,
+    requests, schedules, serve, setup::Setup, tasks, test_server,
 };
 use crate::{
     args::{ApiCommand, Args, Command},
@@ -28,6 +28,8 @@ pub async fn run(args: Args) -> CommandResult<ExitStatus> {
         Command::Test { files, project } => {
             return authoring::test(setup.runtime()?, files, &project, &printer).await;
         }
+        Command::TestServer(args) => test_server::run(&setup, args).await?,
+        Command::Client(args) => client::run(setup, printer, args).await?,
         Command::New { folder, lang } => authoring::new_project(&folder, &lang)?,
         Command::Build { path, output } => printer.built(&authoring::build(&path, output.as_deref())?)?,
         Command::Restore { file, keys } => backup::restore(&setup, &file, keys, &printer).await?,
@@ -82,6 +84,9 @@ async fn run_api_command(context: &mut CommandContext, command: ApiCommand) -> C
         ApiCommand::Mcp { path } => serve::mcp(context, path.as_deref()).await,
         ApiCommand::Chat(args) => chat::run(context, args).await,
         ApiCommand::Control(command) => control::run(context, command).await,
+        ApiCommand::Request(command) => requests::run(context, command).await,
+        ApiCommand::Schedule(command) => schedules::run(context, command).await,
+        ApiCommand::Task(command) => tasks::run(context, command).await,
         ApiCommand::Inspect(command) => inspect::run(context, command).await,
         ApiCommand::Admin(command) => admin::run(context, command).await,
         ApiCommand::Lifecycle(command) => lifecycle::run(context, command).await,

@@ -2,10 +2,11 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use loom_api::{
     ErrorCode,
     operations::{Start, Until, Wait},
-    views::{Delivery, Progress},
+    views::{Delivery, Progress, Reply},
 };
 use loom_journal::{ExecutionId, FrameNo, Json, Status, payload::SuspendReason};
 use loom_manifest::Span;
@@ -22,6 +23,9 @@ pub(super) const LONG_POLL: Span = Span(25_000);
 /// How often a command that is following an execution checks what the execution is waiting for.
 const WAIT_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
+/// How many executions a command with no server drives at once.
+const MAX_RUNS_AT_ONCE: usize = 16;
+
 /// What the command did before it began to follow the execution.
 #[derive(Default)]
 pub(super) struct FollowOptions {
@@ -33,6 +37,8 @@ pub(super) struct FollowOptions {
     pub joined: Option<bool>,
     /// The request that started the execution. It is repeated if the token may not read the execution.
     pub start_request: Option<Start>,
+    /// The reply to the request that the start carried.
+    pub reply: Option<Reply>,
 }
 
 pub(super) async fn follow(
@@ -66,6 +72,7 @@ pub(super) async fn follow(
     }
     progress.parked = None;
     progress.joined = options.joined;
+    progress.reply = options.reply;
     context.printer.progress(&progress)?;
     if progress.withheld == Some(true) {
         return Err(format!("another caller started {id}, and its result needs a token with `read`").into());
@@ -73,6 +80,30 @@ pub(super) async fn follow(
     // Detached children, and children that were cancelled by force, may still have work to do.
     context.run_due_work(Some(id.clone())).await?;
     Ok(exit_status(&progress))
+}
+
+/// If there is no server to run the executions `ids`, runs each of them until it ends or parks.
+///
+/// The status is `Failed` if any of them has failed, or else `Parked` if any of them has parked.
+pub(super) async fn run_started(context: &CommandContext, ids: &[ExecutionId]) -> CommandResult<ExitStatus> {
+    let mut status = ExitStatus::Success;
+    if !context.is_local() {
+        return Ok(status);
+    }
+    // They run side by side, as they would on a server.
+    let waits = ids.iter().map(|id| wait_until_parked(&context.client, id.with_generation(), None, None));
+    let mut results = stream::iter(waits).buffered(MAX_RUNS_AT_ONCE);
+    while let Some(progress) = results.try_next().await? {
+        context.printer.progress_as_notes(&progress);
+        status = match (status, exit_status(&progress)) {
+            (ExitStatus::Failed, _) | (_, ExitStatus::Success) => status,
+            (_, worse) => worse,
+        };
+    }
+    for id in ids {
+        context.run_due_work(Some(id.clone())).await?;
+    }
+    Ok(status)
 }
 
 fn exit_status(progress: &Progress) -> ExitStatus {
@@ -120,8 +151,8 @@ async fn report_long_waits(context: &CommandContext, id: &ExecutionId) -> Infall
         tokio::time::sleep(WAIT_CHECK_INTERVAL).await;
         let progress = context.client.call(Wait { id: id.to_string(), ..Wait::default() }).await;
         let mut waits = progress.map(|progress| progress.waiting).unwrap_or_default();
-        // The reasons after `Message` are children, backoffs and timers, which need no person.
-        waits.retain(|wait| wait.reason <= SuspendReason::Message);
+        // The other reasons are calls, children, backoffs and timers, which need no person.
+        waits.retain(|wait| wait.reason <= SuspendReason::Worker || wait.reason == SuspendReason::Request);
         let current = Some(Json::of(&waits));
         if current == previous && current != reported {
             for wait in &waits {

@@ -93,14 +93,8 @@ async fn bind_server(context: &mut CommandContext, args: ServeArgs) -> CommandRe
         .recursive(true)
         .create(&data_folder)
         .map_err(|error| format!("cannot create the data folder {}: {error}", data_folder.display()))?;
-    let settings = Settings {
-        data: data_folder.clone(),
-        max_requests: args.max_requests as usize,
-        body_memory: BODY_MEMORY,
-        client_timeout: Duration::from_millis(args.client_timeout.0),
-        token,
-        collector: Collector::from_env()?,
-    };
+    let settings =
+        Settings { token, collector: Collector::from_env()?, ..server_settings(&args, &data_folder) };
     let server = Server::new(api.clone(), settings)?;
     context.server = Some(server.clone());
 
@@ -113,6 +107,19 @@ async fn bind_server(context: &mut CommandContext, args: ServeArgs) -> CommandRe
     };
     tracing::info!(url, "listening; the inspector is at {link}");
     Ok(BoundServer { server, listener })
+}
+
+/// Returns the settings that `args` give. They take nothing from the environment.
+pub(super) fn server_settings(args: &ServeArgs, data_folder: &Path) -> Settings {
+    Settings {
+        data: data_folder.into(),
+        max_requests: args.max_requests as usize,
+        body_memory: BODY_MEMORY,
+        client_timeout: Duration::from_millis(args.client_timeout.0),
+        token: None,
+        collector: None,
+        test_clock: None,
+    }
 }
 
 /// Returns the operator token in `LOOM_TOKEN`, unless the variable is unset or blank.

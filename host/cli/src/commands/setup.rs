@@ -72,6 +72,10 @@ impl Setup {
         }
     }
 
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     pub fn runtime(&self) -> CommandResult<Runtime> {
         let runtime = loom_wasm::runtime(&self.config, Some(self.data_folder.clone()))?;
         Ok(loom_tools::register_all(runtime))

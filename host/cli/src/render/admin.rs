@@ -1,6 +1,6 @@
 //! The output of `token` and `copy`.
 
-use loom_api::operations::TokenView;
+use loom_api::{Action, operations::TokenView};
 
 use super::{
     format::{timestamp, variant_name},
@@ -23,7 +23,11 @@ impl Printer {
         }
         let mut table = Table::new(&["NAME", "ACTIONS", "FLOWS", "TENANT", "CREATED"]);
         for TokenView { name, grant, created_at, .. } in tokens {
-            let actions: Vec<_> = grant.actions.iter().map(variant_name).collect();
+            let describe = |action: &Action| match action {
+                Action::Work if !grant.queues.is_empty() => format!("work ({})", grant.queues.join(", ")),
+                _ => variant_name(action),
+            };
+            let actions: Vec<_> = grant.actions.iter().map(describe).collect();
             let flows = if grant.flows.is_empty() { "any".into() } else { grant.flows.join(", ") };
             let tenant = grant.tenant.as_deref().unwrap_or("any");
             table.add_row(PLAIN, &[name, &actions.join(", "), &flows, tenant, &timestamp(*created_at)]);

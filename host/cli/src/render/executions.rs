@@ -138,6 +138,9 @@ fn state_fields(state: &StateView) -> Table {
     if let Some(owner) = &state.owner {
         table.add_field("owner", owner);
     }
+    for (name, value) in &state.attributes.0 {
+        table.add_field("attribute", &format!("{name}={value}"));
+    }
     if state.usage != Usage::default() {
         table.add_field("used", &describe_usage(state.usage));
     }
@@ -191,6 +194,8 @@ fn frame_result(frame: &FrameView) -> String {
         return frame.excerpt.clone();
     }
     match (&frame.output, &frame.error) {
+        (_, None) if frame.kind == FrameKind::Handler => frame.target.to_string(),
+        (_, None) if frame.kind == FrameKind::Reply => frame.excerpt.clone(),
         (_, Some(error)) => format!("{}: {}", error.code, error.message.lines().next().unwrap_or_default()),
         (Some(output), None) if frame.kind != FrameKind::Timer => minified(output),
         _ => String::new(),

@@ -17,6 +17,8 @@ mod printer;
 mod progress;
 mod protection;
 mod queues;
+mod requests;
+mod schedules;
 mod waiting;
 
 pub use authoring::{BuiltModule, ScenarioResult};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use loom_journal::Json;
+use loom_journal::{ExecutionId, Json};
 use serde::Serialize;
 
 use crate::{
@@ -55,6 +55,11 @@ impl Printer {
     /// Prints `response` if the output is JSON. Otherwise prints `text` as one line.
     pub(super) fn json_or_line(&self, response: &impl Serialize, text: &str) -> CommandResult {
         if self.json { json_line(response) } else { print(&escape_line(text)) }
+    }
+
+    /// Prints `response` if the output is JSON. Otherwise prints each of `ids` on a line.
+    pub(super) fn json_or_ids(&self, response: &impl Serialize, ids: &[ExecutionId]) -> CommandResult {
+        if self.json { json_line(response) } else { ids.iter().try_for_each(|id| print(&escape_line(&id.0))) }
     }
 }
 

@@ -7,12 +7,12 @@ use loom_api::{
 use loom_journal::ExecutionId;
 
 use super::{
-    format::failure,
+    format::{LINE_WIDTH, failure, preview},
     printer::{Printer, json_line, json_lines},
 };
 use crate::{
     exit::CommandResult,
-    terminal::{BAD, GOOD, WAITING, escape_line, note, print, print_json},
+    terminal::{BAD, GOOD, QUIET, WAITING, escape_line, note, print, print_json},
 };
 
 impl Printer {
@@ -20,7 +20,15 @@ impl Printer {
         if progress.joined == Some(true) {
             self.joined(&progress.execution_id);
         }
-        self.json_or_line(progress, &progress.execution_id.0)
+        match &progress.reply {
+            Some(reply) if !self.json => {
+                if progress.joined != Some(true) {
+                    note("started", QUIET, &progress.execution_id.0);
+                }
+                self.reply(reply)
+            }
+            _ => self.json_or_line(progress, &progress.execution_id.0),
+        }
     }
 
     pub fn joined(&self, id: &ExecutionId) {
@@ -41,18 +49,30 @@ impl Printer {
 
     /// Prints how an execution ended, or what it is parked on.
     pub fn progress(&self, progress: &Progress) -> CommandResult {
-        for wait in &progress.waiting {
-            self.waiting("parked", wait);
-        }
-        if let Some(error) = &progress.error {
-            note(progress.status.name(), BAD, &format!("{}: {}", progress.execution_id, failure(error)));
-        }
+        self.waits_and_failure(progress);
         if self.json {
             return json_line(progress);
         }
         match &progress.output {
             Some(output) => print_json(output.get()),
             None => Ok(()),
+        }
+    }
+
+    /// Prints the same on stderr, for a command that has started several executions.
+    pub fn progress_as_notes(&self, progress: &Progress) {
+        self.waits_and_failure(progress);
+        if let Some(output) = &progress.output {
+            note("completed", GOOD, &format!("{}: {}", progress.execution_id, preview(output, LINE_WIDTH)));
+        }
+    }
+
+    fn waits_and_failure(&self, progress: &Progress) {
+        for wait in &progress.waiting {
+            self.waiting("parked", wait);
+        }
+        if let Some(error) = &progress.error {
+            note(progress.status.name(), BAD, &format!("{}: {}", progress.execution_id, failure(error)));
         }
     }
 

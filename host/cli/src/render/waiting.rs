@@ -34,7 +34,6 @@ impl Printer {
             |verdict: &str| self.command_line("resolve", &[id, on], &format!("{digest_option}{verdict}"));
 
         match wait.reason {
-            SuspendReason::Worker | SuspendReason::Call | SuspendReason::Request => Default::default(),
             SuspendReason::Gate => {
                 let view = match &wait.view {
                     Some(view) => format!("\nit shows: {}", preview(view, LINE_WIDTH)),
@@ -78,6 +77,22 @@ impl Printer {
             }
             SuspendReason::Queued => format!("{id} is queued on `{on}`: {message}{until}{then_recover}"),
             SuspendReason::Delayed => format!("{id} is delayed{until}{then_recover}"),
+            SuspendReason::Worker => format!(
+                "{id} waits at the step `{on}`: {message}\n\
+                 to go on: run a worker for that tool's queue, which `{}` names\n\
+                 or by hand: {}",
+                self.command_line("deployed", &[], ""),
+                self.command_line("task claim", &["QUEUE"], ""),
+            ),
+            SuspendReason::Call => format!(
+                "{id} waits at the step `{on}` for the reply to its call\nto see whom it calls: {}",
+                self.command_line("logs", &[id], ""),
+            ),
+            SuspendReason::Request => {
+                let handlers = if message.is_empty() { String::new() } else { format!("; {message}") };
+                let call = self.command_line("call", &[id, "NAME"], "--payload JSON");
+                format!("{id} waits for a request{handlers}\nto make one: {call}")
+            }
             SuspendReason::Child => format!("{id} waits for its child `{on}`"),
             SuspendReason::Backoff => format!("{id} waits to try the step `{on}` again{until}{then_recover}"),
             SuspendReason::Timer => format!("{id} sleeps{until}{then_recover}"),

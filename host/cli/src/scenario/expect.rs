@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Display};
 
 use loom_api::views::{StateView, Value};
-use loom_journal::{Json, Status, excerpt};
+use loom_journal::{Attributes, Json, Status, excerpt};
 use serde_json::value::RawValue;
 
 use super::{
@@ -27,7 +27,7 @@ pub(super) fn find_mismatches(expect: &Expectation, chain: &[StateView]) -> Vec<
 
     let minified = |value: &Value| json_or_null(Some(value)).minified();
     match (&expect.output, &state.output) {
-        (Some(expected), Some(actual)) if !is_same_json(expected, actual, 0) => {
+        (Some(expected), Some(actual)) if !is_same_output(expected, actual) => {
             mismatches.push(mismatch("output", minified(expected), minified(actual)));
         }
         (Some(_), None) if status_matches => mismatches.push(mismatch("output", "an output", "none")),
@@ -48,10 +48,26 @@ pub(super) fn find_mismatches(expect: &Expectation, chain: &[StateView]) -> Vec<
             mismatches.push(mismatch("steps", expected.join(", "), actual.join(", ")));
         }
     }
+
+    if let Some(expected) = &expect.attributes {
+        let actual = &state.attributes;
+        // This turns numbers and booleans into text, as the engine does.
+        match Attributes::default().with(&json_or_null(Some(expected))) {
+            Ok(expected) if expected == *actual => {}
+            Ok(expected) => {
+                mismatches.push(mismatch("attributes", Json::of(&expected).text(), Json::of(actual).text()));
+            }
+            Err(why) => mismatches.push(format!("in `expect`, {why}")),
+        }
+    }
     mismatches
 }
 
-fn mismatch(field: &str, expected: impl Display, actual: impl Display) -> String {
+pub(super) fn is_same_output(expected: &RawValue, actual: &RawValue) -> bool {
+    is_same_json(expected, actual, 0)
+}
+
+pub(super) fn mismatch(field: &str, expected: impl Display, actual: impl Display) -> String {
     format!("{field}\nexpected: {expected}\nactual:   {actual}")
 }
 

@@ -15,6 +15,8 @@ mod format;
 mod mocks;
 mod play;
 mod record;
+mod requests;
+mod run;
 mod start_time;
 
 pub use format::Scenario;

@@ -9,14 +9,15 @@ use loom_api::{
 use loom_engine::Error;
 use loom_journal::{
     Body, Envelope, ExecutionId, Failure, FrameNo, Json, MASKED, Millis, Record, Sequence, Status,
-    payload::{self, Verdict},
+    payload::{self, Dispatch, Verdict},
 };
 use loom_manifest::Span;
 use loom_server::Client;
 
 use super::{
     chain::{read_state, step_ids},
-    format::{Expectation, Mock, MockFailure, Scenario, ScenarioAction, step_key},
+    format::{Expectation, ExpectedReply, Mock, MockFailure, Scenario, ScenarioAction, step_key},
+    mocks::{CALL, PUBLISH},
 };
 
 /// How long the mock of an abandoned attempt takes. A day is longer than any attempt may run.
@@ -25,11 +26,12 @@ const ABANDONED_ATTEMPT_DURATION: Span = Span(86_400_000);
 /// Returns a scenario that repeats the chain of the execution `id`.
 pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
     let root = find_recordable_root(client, id).await?;
+    let flow = read_state(client, &root).await?.workflow_id;
     let mut scenario = Scenario::default();
     let mut chain = Vec::new();
     let mut unread = vec![root.clone()];
     while let Some(id) = unread.pop() {
-        unread.extend(LogRecorder::new(&mut scenario, &root, &id).record(client).await?);
+        unread.extend(LogRecorder::new(&mut scenario, &flow, &root, &id).record(client).await?);
         if id.chain() == root {
             chain.push(read_state(client, &id).await?);
         }
@@ -38,6 +40,11 @@ pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
 
     let first = &chain[0];
     let last = &chain[chain.len() - 1];
+    scenario.tenant = first.tenant.as_deref().map(Into::into);
+    if scenario.flow.is_none() {
+        // An entity has no result apart from its replies.
+        return Ok(scenario);
+    }
     if last.status.is_terminal() {
         // This action advances the clock to the end of the chain, past the timers that the chain waited for.
         let at = Some(Span(last.updated_at - first.started_at));
@@ -53,13 +60,12 @@ pub async fn record(client: &Client, id: &str) -> Result<Scenario> {
         error: error_code,
         waiting_on: last.suspended_on.as_ref().map(|suspension| suspension.on.to_string()),
         steps: Some(step_ids(&chain)),
+        attributes: (!last.attributes.is_empty()).then(|| Json::of(&last.attributes).raw()),
     };
     Ok(Scenario {
-        flow: first.workflow_id.to_string(),
         input: Some(first.input.clone()),
-        tenant: first.tenant.as_deref().map(Into::into),
         id: Some(root.without_tenant().into()),
-        expect,
+        expect: Some(expect),
         ..scenario
     })
 }
@@ -80,15 +86,21 @@ async fn find_recordable_root(client: &Client, id: &str) -> Result<ExecutionId> 
     Ok(first)
 }
 
-/// Adds one execution's log to a scenario. Attempts become mocks. Answers, messages and cancellations become
-/// actions.
+/// Adds one execution's log to a scenario. Attempts become mocks. Answers, messages, requests and
+/// cancellations become actions.
 struct LogRecorder<'a> {
     scenario: &'a mut Scenario,
+    /// The flow of `root`.
+    flow: &'a str,
     root: &'a ExecutionId,
     id: &'a ExecutionId,
     /// The path from the root to this execution, if this execution is a descendant.
     child_path: Option<String>,
     deadline: Option<Millis>,
+    /// The key, if this execution is an entity's.
+    entity_key: Option<String>,
+    /// For each request that has no reply yet, the index of its action, by frame.
+    open_requests: HashMap<Option<FrameNo>, usize>,
     /// The attempts that have no outcome yet, by frame.
     open_attempts: HashMap<Option<FrameNo>, OpenAttempt>,
     /// The topic of each receive that has no message yet, by frame.
@@ -98,19 +110,23 @@ struct LogRecorder<'a> {
 }
 
 struct OpenAttempt {
-    started_at: Millis,
+    /// This is `None` for an inline tool, whose mock takes no time.
+    started_at: Option<Millis>,
     /// The step's key in the scenario's `mocks`.
     mock_key: String,
 }
 
 impl<'a> LogRecorder<'a> {
-    fn new(scenario: &'a mut Scenario, root: &'a ExecutionId, id: &'a ExecutionId) -> Self {
+    fn new(scenario: &'a mut Scenario, flow: &'a str, root: &'a ExecutionId, id: &'a ExecutionId) -> Self {
         Self {
             scenario,
+            flow,
             root,
             id,
             child_path: id.chain().0.strip_prefix(&format!("{root}/")).map(String::from),
             deadline: None,
+            entity_key: None,
+            open_requests: HashMap::new(),
             open_attempts: HashMap::new(),
             awaited_topics: HashMap::new(),
             started_executions: Vec::new(),
@@ -135,7 +151,7 @@ impl<'a> LogRecorder<'a> {
             }
         }
         // The remaining attempts were abandoned, so their mocks must not finish first in the scenario either.
-        for attempt in self.open_attempts.into_values() {
+        for attempt in self.open_attempts.into_values().filter(|attempt| attempt.started_at.is_some()) {
             let mock = Mock { takes: Some(ABANDONED_ATTEMPT_DURATION), ..output_mock(&Json::null()) };
             self.scenario.mocks.entry(attempt.mock_key).or_default().push(mock);
         }
@@ -153,10 +169,21 @@ impl<'a> LogRecorder<'a> {
                 self.deadline = start.deadline;
                 self.scenario.seed.get_or_insert(start.seed);
                 self.scenario.started_at.get_or_insert(time);
+                self.entity_key = start.entity.as_deref().map(Into::into);
+                if self.id == self.root && start.entity.is_none() {
+                    self.scenario.flow = Some(self.flow.into());
+                    self.scenario.attributes = start.attributes.map(|attributes| Json::of(&attributes).raw());
+                }
             }
+            // The executions that these tools reach are not recorded, so their steps get mocks.
+            Body::StepStarted(task) if [CALL, PUBLISH].contains(&&*task.tool) => {
+                let mock_key = step_key(self.root, self.id, frame_id);
+                self.open_attempts.insert(frame, OpenAttempt { started_at: None, mock_key });
+            }
+            Body::StepAttempted(payload::Attempt { dispatched_to: Some(Dispatch::Call), .. }) => {}
             Body::StepStarted(payload::Task { attempt: Some(_), .. }) | Body::StepAttempted(_) => {
                 let mock_key = step_key(self.root, self.id, frame_id);
-                self.open_attempts.insert(frame, OpenAttempt { started_at: time, mock_key });
+                self.open_attempts.insert(frame, OpenAttempt { started_at: Some(time), mock_key });
             }
             Body::StepCompleted(payload::Output { output })
             | Body::EffectResolved(Verdict::Output(output)) => {
@@ -176,6 +203,8 @@ impl<'a> LogRecorder<'a> {
                 action.send = topic;
                 action.payload = Some(message.payload.raw());
             }
+            Body::HandlerStarted(request) => self.add_request(frame, time, &request),
+            Body::HandlerReturned(end) => self.expect_reply(&end),
             Body::Resumed(answer) => {
                 let action = self.add_action(time);
                 action.resume = Some(frame_id.into());
@@ -211,9 +240,29 @@ impl<'a> LogRecorder<'a> {
     fn finish_attempt(&mut self, frame: Option<FrameNo>, time: Millis, outcome: Mock) {
         // A built-in tool that made no attempt gets no mock. The scenario runs the real tool again.
         let Some(attempt) = self.open_attempts.remove(&frame) else { return };
-        let elapsed = time - attempt.started_at;
+        let elapsed = time - attempt.started_at.unwrap_or(time);
         let takes = (elapsed > 0).then_some(Span(elapsed));
         self.scenario.mocks.entry(attempt.mock_key).or_default().push(Mock { takes, ..outcome });
+    }
+
+    fn add_request(&mut self, frame: Option<FrameNo>, time: Millis, request: &payload::HandlerStart) {
+        self.open_requests.insert(frame, self.scenario.then.len());
+        let key = self.entity_key.clone();
+        let entity = key.as_ref().map(|_| self.flow.to_owned());
+        let action = self.add_action(time);
+        action.call = Some(request.name.to_string());
+        action.payload = Some(request.payload.raw());
+        action.id = Some(request.request_id.to_string());
+        action.entity = entity;
+        action.key = key;
+    }
+
+    fn expect_reply(&mut self, end: &payload::HandlerEnd) {
+        let Some(index) = self.open_requests.remove(&Some(end.request)) else { return };
+        self.scenario.then[index].reply = Some(match end.outcome() {
+            Ok(output) => ExpectedReply { output: Some(output.raw()), ..ExpectedReply::default() },
+            Err(failure) => ExpectedReply { error: Some(failure.code), ..ExpectedReply::default() },
+        });
     }
 
     /// Adds an action on this execution at `time`. The caller sets what the action does.

@@ -17,6 +17,6 @@ pub use escape::{escape_block, escape_line, shell_quote, truncate};
 pub use signals::ShutdownSignals;
 pub use stderr::{hide_guest_output, init_logging, note};
 pub use stdin::prompt_line;
-pub use stdout::{check_stdout_open, print, print_fragment, print_json};
+pub use stdout::{check_stdout_open, print, print_exactly, print_fragment, print_json};
 pub use style::{BAD, GOOD, PLAIN, QUIET, WAITING};
 pub use table::Table;

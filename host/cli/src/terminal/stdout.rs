@@ -16,8 +16,13 @@ pub fn print(text: &str) -> CommandResult {
     check_write(writeln!(anstream::stdout(), "{text}"))
 }
 
-/// Prints JSON. A pipe or a file gets the exact bytes, and a terminal gets them escaped.
+/// Prints JSON. The escapes that a terminal gets do not change its value.
 pub fn print_json(text: &str) -> CommandResult {
+    print_exactly(text)
+}
+
+/// Prints text that a program will read. A pipe or a file gets the exact bytes, and a terminal gets them escaped.
+pub fn print_exactly(text: &str) -> CommandResult {
     let text =
         if io::stdout().is_terminal() { escape(text, |c| c.is_ascii_whitespace()) } else { text.into() };
     check_write(writeln!(io::stdout(), "{text}"))

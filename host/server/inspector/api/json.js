@@ -16,6 +16,7 @@ const USER_VALUE_FIELDS = new Set([
   "before",
   "after",
   "surfaces",
+  "attributes",
   "a",
   "b",
 ]);

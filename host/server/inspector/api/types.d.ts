@@ -87,6 +87,8 @@ export interface ExecutionState {
   waiting: Wait[];
   usage: Usage;
   surfaces?: JsonText;
+  /** An object whose values are strings. */
+  attributes?: JsonText;
   frameCount: number;
   frames: Frame[];
   output?: JsonText;

@@ -48,6 +48,18 @@ function openCancelDialog(id) {
   });
 }
 
+/**
+ * Links each attribute to the list of the executions that have it too.
+ * @param {ExecutionState} state
+ */
+function attributeLinks({ attributes = "{}", tenant }) {
+  const links = Object.entries(JSON.parse(attributes)).map(([name, value]) => {
+    const href = executionListHref({ attributes: JSON.stringify({ [name]: value }), tenant });
+    return h("div", h("a", { href }, `${name}=${truncate(value, 100)}`));
+  });
+  return links.length > 0 && links;
+}
+
 /** @param {ExecutionState} state */
 function executionFacts(state) {
   const { workflowId: flow, codeFingerprint: module, parent, compactedThrough } = state;
@@ -59,6 +71,7 @@ function executionFacts(state) {
     ["Took", isEnded && formatDuration(state.updatedAt - state.startedAt)],
     ["Owner", state.owner],
     ["Tenant", state.tenant],
+    ["Attributes", attributeLinks(state)],
     ["Usage", formatUsage(state.usage)],
     ["Module", h("a", { href: executionListHref({ module }) }, shortFingerprint(module))],
     // An imported execution's parent belongs to another data folder, so it gets no link.
@@ -112,8 +125,16 @@ export function createExecutionHeader({ id, connectionIndicator, shownSequence, 
     const cancelButton = () => button("Cancel…", () => openCancelDialog(executionId));
     syncChildren(cancelSlot, [canCancel && keyed("cancel", cancelButton)]);
 
-    const { usage, codeFingerprint, cancelReason, compactedThrough } = state;
-    const factsKey = keyOf(executionId, status, usage, codeFingerprint, cancelReason, compactedThrough);
+    const { usage, codeFingerprint, cancelReason, compactedThrough, attributes } = state;
+    const factsKey = keyOf(
+      executionId,
+      status,
+      usage,
+      codeFingerprint,
+      cancelReason,
+      compactedThrough,
+      attributes,
+    );
     syncChildren(factsSlot, [keyed(factsKey, () => executionFacts(state))]);
 
     const actionsKey = keyOf(executionId, hasEnded(status), !!state.hold);

@@ -109,6 +109,18 @@ function messageNotice({ executionId, on: topic }, canAct) {
 }
 
 /**
+ * @param {Wait} wait
+ * @param {boolean} canAct
+ */
+function requestNotice({ executionId, message }, canAct) {
+  const command = canAct && cliCommand("call", [executionId, "NAME"], "--payload JSON");
+  return notice(
+    { tone: "idle", title: "Waiting for a request", aside: truncate(message ?? "", 500) },
+    command,
+  );
+}
+
+/**
  * The content of a dialog that asks for a verdict on a step.
  * @typedef {{body: Child, readVerdict: () => JsonText}} VerdictPrompt
  */
@@ -247,6 +259,8 @@ function passiveWaitLine({ reason, on, until, child, message }) {
   }
   const time = !!until && relativeTime(until);
   if (reason === "queued") return h("li", name, ` is queued: ${message}`);
+  if (reason === "worker") return h("li", "Step ", name, ` waits for a worker: ${message}`);
+  if (reason === "call") return h("li", "Step ", name, " waits for the reply to its call");
   if (reason === "delayed") return h("li", "The start is delayed, and begins ", time);
   if (reason === "backoff") return h("li", "Step ", name, " will be retried ", time);
   return h("li", "Timer ", name, " fires ", time);
@@ -259,6 +273,7 @@ function passiveWaitLine({ reason, on, until, child, message }) {
 const NOTICE_BUILDERS = {
   gate: gateNotice,
   message: messageNotice,
+  request: requestNotice,
   "in-doubt": verdictNotice,
   exhausted: verdictNotice,
   blocked: blockedNotice,

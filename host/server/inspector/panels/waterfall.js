@@ -101,6 +101,12 @@ function frameSummary(frame, axisStart) {
 }
 
 /**
+ * What a frame's `target` names, by the frame's kind.
+ * @type {Record<string, string>}
+ */
+const TARGET_LABELS = { step: "Tool", handler: "Handler", request: "Handler" };
+
+/**
  * Makes what an expanded row shows.
  * @param {Frame} frame
  * @param {(sequence: number) => void} onSelectEvent
@@ -118,7 +124,7 @@ function frameDetails(frame, onSelectEvent) {
     button(`State at ${sequence}`, () => onSelectEvent(sequence), { className: "link" });
   return h("div.detail.stack", [
     factList([
-      [kind === "step" ? "Tool" : "Target", target],
+      [TARGET_LABELS[kind] ?? "Target", target],
       ["Started", formatTimestamp(startedAt)],
       ["Child", child && executionLink(child)],
       ["By", by],

@@ -28,6 +28,7 @@ mod run;
 mod server;
 mod settings;
 mod streams;
+mod test_clock;
 mod token_file;
 mod webhooks;
 

@@ -24,7 +24,7 @@ use super::{
     openapi::{self, Access, RouteInfo},
     operations, rpc,
     server::Server,
-    streams, webhooks,
+    streams, test_clock, webhooks,
 };
 
 const JSON: &str = "application/json";
@@ -179,6 +179,9 @@ pub(super) fn router(server: Arc<Server>) -> Router {
                 protected = protected.route(info.path, handler.layer(map_request(require_action)));
             }
         }
+    }
+    if server.settings.test_clock.is_some() {
+        protected = protected.route(test_clock::PATH, post(test_clock::handle));
     }
     let protected = protected
         .fallback(no_such_route)

@@ -1,8 +1,8 @@
 //! The server's configuration.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use crate::telemetry::Collector;
+use crate::{telemetry::Collector, test_time::TestClock};
 
 /// A server's configuration, including the limits that it puts on its clients.
 #[derive(Clone, Debug)]
@@ -19,4 +19,6 @@ pub struct Settings {
     pub token: Option<String>,
     /// Where to send traces.
     pub collector: Option<Collector>,
+    /// The engine's clock, if this is a test server. Clients may then skip time.
+    pub test_clock: Option<Arc<TestClock>>,
 }

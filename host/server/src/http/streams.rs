@@ -254,12 +254,11 @@ impl SurfaceFeed {
                 self.last_sent = Some(view);
             }
         }
-        let has_successor = row.has_successor();
         Ok(FeedPage {
             text,
             next: row.tip.next(),
             has_execution_ended: row.is_closed(),
-            successor: has_successor.then(|| row.id.successor()),
+            successor: api.engine().history().successor_of(&row).await?,
         })
     }
 }
