@@ -65,6 +65,8 @@ export function abandonHandle(handle: number): void {
 /** Drops every timer, callback and manual promise. The caller must have abandoned the operations. */
 export function abandonEverything(): void {
   if (openHandles.size > 0) for (const handle of openHandles.keys()) abandonHandle(handle);
+  // A step that `staysOpen` was still counted.
+  openOperationCount = 0;
   if (immediates.size > 0) immediates.clear();
   promises.forgetManualPromises();
 }
