@@ -33,10 +33,8 @@ export class StateReader {
   read(loop: EventLoop, json: string): object {
     let state = __loom.parseJson(json);
     if (!isPlainObject(state)) throw Failure.permanent("invalid_state", `${this.#label} is not an object`);
-    for (const field of this.#initialFields) {
-      if (Object.hasOwn(state as object, field)) continue;
+    if (!this.#initialFields.every((field) => Object.hasOwn(state as object, field))) {
       state = { ...(__loom.parseJson(this.initialJson) as object), ...(state as object) };
-      break;
     }
     const schema = this.#schema;
     if (!schema) return state as object;

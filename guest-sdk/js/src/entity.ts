@@ -160,8 +160,10 @@ export class EntityDefinition extends Definition {
   #handle(loop: EventLoop, scope: Scope, key: string, state: object, { name, payload }: Request): string {
     const { run, signature } = this.#find(this.#handlers, name);
     const ctx = new EntityContext(scope, key);
-    const call = (parsed: unknown): unknown => run(ctx, state, payloadArgument(run, 2, parsed));
-    const output = blockOn(loop, () => signature.call(call, payload));
+    // These functions have no names, because the build gives a function its name anew each time it is created.
+    const output = blockOn(loop, () =>
+      signature.call((parsed) => run(ctx, state, payloadArgument(run, 2, parsed)), payload),
+    );
     if (scope.sagas.size > 0) blockOn(loop, () => undoAbandonedSagas([scope]));
     if (scope.operations.size > 0) warnOfOpenWork(scope, `the handler \`${name}\``);
     return encode(output);

@@ -27,26 +27,28 @@ export const pendingWrites = new Set<Promise<unknown>>();
 /** Runs `loop` until `work` has settled. Returns the value of `work`, or throws its error. */
 export function blockOn<T>(loop: EventLoop, work: () => T | PromiseLike<T>): T {
   currentLoop = loop;
-  let getResult: (() => T) | undefined;
-  const succeed = (value: T): unknown => (getResult = () => value);
-  const fail = (error: unknown): unknown =>
-    (getResult = () => {
-      throw error;
-    });
+  let outcome: { value: T } | { error: unknown } | undefined;
   try {
     // A promise costs as much as the rest of a short call, so a plain result does not get one.
     const result = work();
-    if (isThenable(result)) NativePromise.resolve(result).then(succeed, fail);
-    else succeed(result);
+    if (isThenable(result)) {
+      NativePromise.resolve(result).then(
+        (value) => void (outcome = { value }),
+        (error: unknown) => void (outcome = { error }),
+      );
+    } else {
+      outcome = { value: result };
+    }
   } catch (error) {
-    fail(error);
+    outcome = { error };
   }
   __loom.runJobs();
-  while (!getResult) {
+  while (!outcome) {
     currentLoop.tick();
     __loom.runJobs();
   }
-  return getResult();
+  if ("error" in outcome) throw outcome.error;
+  return outcome.value;
 }
 
 export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {

@@ -100,7 +100,7 @@ export class Scope {
   #isAbandoned = false;
 
   constructor(parent?: Scope) {
-    this.selfAndAncestors = [this, ...(parent?.selfAndAncestors ?? [])];
+    this.selfAndAncestors = parent ? [this, ...parent.selfAndAncestors] : [this];
   }
 
   get isAbandoned(): boolean {
@@ -109,6 +109,7 @@ export class Scope {
 
   abandon(): void {
     this.#isAbandoned = true;
+    if (this.operations.size === 0) return;
     for (const operation of this.operations) operation.abandon();
   }
 }
