@@ -11,6 +11,7 @@
 //! 3. Call that function from [`measure`], inside [`median`].
 //! 4. Add the workload's name to [`DEFAULT_WORKLOADS`], or to [`LONG_WORKLOADS`] if it takes minutes.
 
+mod applications;
 mod bare;
 mod counts;
 mod floors;
@@ -42,7 +43,7 @@ type Figures = BTreeMap<&'static str, f64>;
 const ROUNDS: usize = 3;
 const WARM_UP_SECONDS: f64 = 3.0;
 /// These workloads run if the command names none.
-const DEFAULT_WORKLOADS: [&str; 17] = [
+const DEFAULT_WORKLOADS: [&str; 19] = [
     "serial",
     "throughput",
     "fanout",
@@ -60,9 +61,11 @@ const DEFAULT_WORKLOADS: [&str; 17] = [
     "sealed",
     "long-wake",
     "cold-start",
+    "entity",
+    "worker",
 ];
 /// These workloads take minutes, and run only if the command names them.
-const LONG_WORKLOADS: [&str; 10] = [
+const LONG_WORKLOADS: [&str; 12] = [
     "counts",
     "counts-javascript",
     "counts-python",
@@ -73,6 +76,8 @@ const LONG_WORKLOADS: [&str; 10] = [
     "slow-calls",
     "backlog",
     "deployments",
+    "old-entity",
+    "schedules",
 ];
 
 fn report(workload: &str, figures: &Figures) {
@@ -110,9 +115,9 @@ async fn warm_throughput(node: &Node, load: &Load) -> Figures {
 }
 
 /// Measures throughput, and then the cost of a step in a single flow.
-async fn throughput_and_serial(node: Node) -> Figures {
-    let mut figures = warm_throughput(&node, &Load::three_steps()).await;
-    let serial = median(async || one_flow(&node, "serial", 200, "").await).await;
+async fn throughput_and_serial(node: &Node) -> Figures {
+    let mut figures = warm_throughput(node, &Load::three_steps()).await;
+    let serial = median(async || one_flow(node, "serial", 200, "").await).await;
     figures.extend(["ms_per_step", "syncs_per_step"].map(|name| (name, serial[name])));
     figures
 }
@@ -179,13 +184,13 @@ async fn measure(workload: &str) -> Figures {
         "fanout" => flow_with_floor("fanout", 1000, Figures::new).await,
         "pure" => flow_with_floor("pure", 10_000, bare::fresh_stores).await,
         "sandbox" => flow_with_floor("scripts", 5000, Figures::new).await,
-        "throughput" => throughput_and_serial(Node::rust()).await,
+        "throughput" => throughput_and_serial(&Node::rust()).await,
         "javascript" | "python" => {
-            throughput_and_serial(Node::start(&format!("{workload}.toml"), None)).await
+            throughput_and_serial(&Node::start(&format!("{workload}.toml"), None)).await
         }
         "postgres" => {
             let server = postgres::Postgres::start("", &[]);
-            throughput_and_serial(Node::start("loom.toml", Some(&server.database()))).await
+            throughput_and_serial(&Node::start("loom.toml", Some(&server.database()))).await
         }
         "wake" => {
             let node = Node::rust();
@@ -207,6 +212,10 @@ async fn measure(workload: &str) -> Figures {
             waiting::backlog(1_000_000).await
         }
         "deployments" => waiting::deployments().await,
+        "entity" => applications::entity().await,
+        "old-entity" => applications::old_entity().await,
+        "worker" => applications::worker().await,
+        "schedules" => applications::schedules().await,
         "packages" => packages::run().await,
         "http" => realistic::http().await,
         "sealed" => realistic::sealed().await,

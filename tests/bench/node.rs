@@ -130,6 +130,11 @@ impl Node {
         Self::start("loom.toml", None)
     }
 
+    /// The environment variables with which a client finds this server.
+    pub fn variables(&self) -> [(&str, String); 2] {
+        [("LOOM_SERVER", format!("http://{}", self.address)), ("LOOM_TOKEN", self.token.clone())]
+    }
+
     pub async fn connect(&self) -> Connection {
         let stream = TcpStream::connect(&self.address).await.unwrap();
         stream.set_nodelay(true).unwrap();

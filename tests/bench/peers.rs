@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::Figures;
 
 /// Each row names Loom's workload, the peers' workload, and the figure to compare.
-const ROWS: [(&str, &str, &str); 9] = [
+const ROWS: [(&str, &str, &str); 11] = [
     ("serial", "serial", "ms_per_step"),
     ("throughput", "throughput", "flows_per_s"),
     ("throughput", "throughput", "p99_ms"),
@@ -17,6 +17,8 @@ const ROWS: [(&str, &str, &str); 9] = [
     ("javascript", "throughput", "flows_per_s"),
     ("python", "throughput", "flows_per_s"),
     ("postgres", "throughput", "flows_per_s"),
+    ("worker", "throughput", "flows_per_s"),
+    ("entity", "entity", "requests_per_s"),
 ];
 
 /// Each line is `{"engine", "workload", …figures}`.
@@ -39,7 +41,7 @@ pub fn compare(loom: &BTreeMap<String, Figures>, peers: &[Value]) {
             let other = peer[figure].as_f64().unwrap();
             let engine =
                 peer["variant"].as_str().map_or(engine.into(), |variant| format!("{engine} ({variant})"));
-            let ratio = if figure == "flows_per_s" { own / other } else { other / own };
+            let ratio = if figure.ends_with("_per_s") { own / other } else { other / own };
             println!("| {ours} | {figure} | {own:.3} | {engine} | {other:.3} | {ratio:.1}x |");
         }
     }

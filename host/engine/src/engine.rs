@@ -208,7 +208,7 @@ impl Engine {
         let mut last_read = None;
         loop {
             let changed = self.node.changed.notified();
-            let was_idle = self.node.is_idle();
+            let was_working_elsewhere = self.node.works_outside(&root);
             let due = sweep(&self.node, Some(&root)).await;
             let row = match head(id).await {
                 Ok(row) => row?,
@@ -229,8 +229,9 @@ impl Engine {
                 && !self.expects_turn(&root, patience).await.unwrap_or(false);
             let is_stuck = self.storage().health().skips_any_of(&root);
             // The family may have called an entity, or published an event, whose work is not in the family.
-            let are_others_done =
-                was_idle && self.node.is_idle() && !self.expects_reply(&row, patience, false);
+            let are_others_done = !was_working_elsewhere
+                && !self.node.works_outside(&root)
+                && !self.expects_reply(&row, patience, false);
             if is_stuck || (are_others_done && (is_quiet || (row.has_ended() && has_root_ended().await))) {
                 return Some(row);
             }
@@ -309,11 +310,12 @@ impl Engine {
         }
     }
 
-    /// True if [`drive`](Self::drive) would stop at `head`, which has not ended.
-    pub async fn is_parked(&self, head: &Row, patience: Span) -> Result<bool> {
+    /// True if [`drive`](Self::drive) would stop at `head`, which has not ended. If workers can reach this node,
+    /// a step that has just been offered to them keeps `head` from being parked.
+    pub async fn is_parked(&self, head: &Row, patience: Span, has_workers: bool) -> Result<bool> {
         let now = self.now();
         let is_far = |time: Option<Millis>| time.is_none_or(|time| time > after(now, patience.0));
-        if !is_far(head.listing.wake_at) || self.expects_reply(head, patience, true) {
+        if !is_far(head.listing.wake_at) || self.expects_reply(head, patience, has_workers) {
             return Ok(false);
         }
         let root = head.id.root();

@@ -33,6 +33,7 @@ pub mod ops;
 pub mod postgres;
 pub mod project;
 pub mod server;
+mod services;
 pub mod sim;
 
 use std::{

@@ -48,7 +48,7 @@ pub(crate) fn deadline_after(wait: Span) -> Instant {
 
 /// True if `head`, which has not ended, is parked in the sense of [`Until::Parked`].
 pub(crate) async fn is_parked(context: &Context, head: &Row) -> Result<bool> {
-    Ok(context.engine.is_parked(head, SHORT_TIMER).await?)
+    Ok(context.engine.is_parked(head, SHORT_TIMER, context.serving.has_started()).await?)
 }
 
 /// Waits until the chain of `id` meets `until`, for at most `wait`. Returns at once if `wait` is `None`.

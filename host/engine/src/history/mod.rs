@@ -80,6 +80,30 @@ impl History {
         Ok(row)
     }
 
+    /// The next execution of the chain after `row`, if there is one. This skips an entity's pruned executions.
+    pub async fn successor_of(&self, row: &Row) -> Result<Option<ExecutionId>> {
+        if !row.has_successor() {
+            return Ok(None);
+        }
+        let next = row.id.successor();
+        if self.store().find(&next).await?.is_some() {
+            return Ok(Some(next));
+        }
+        let generation = |id: &ExecutionId| id.split_generation().1.unwrap_or(0);
+        let with_generation = |number: u64| ExecutionId(format!("{}~{number}", row.id.chain()).into());
+        // The oldest executions are pruned first, so a binary search finds the end of the gap.
+        let mut pruned = generation(&next);
+        let mut stored = generation(&self.head(&row.id.0).await?.id);
+        while pruned + 1 < stored {
+            let middle = pruned.midpoint(stored);
+            match self.store().find(&with_generation(middle)).await? {
+                Some(_) => stored = middle,
+                None => pruned = middle,
+            }
+        }
+        Ok(Some(with_generation(stored)))
+    }
+
     /// Refuses the execution `id` if its chain's id has run anew since. A command would reach the new run instead.
     pub async fn check_is_latest_run(&self, id: &ExecutionId) -> Result<()> {
         if self.has_run_anew(&self.head(&id.0).await?, id).await? {

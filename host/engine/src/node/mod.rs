@@ -89,6 +89,11 @@ impl Node {
         self.busy() == 0 && !self.may_take_over.load(SeqCst)
     }
 
+    /// True if the node is at work, and has an execution that is not in the family of `root`.
+    pub(crate) fn works_outside(&self, root: &ExecutionId) -> bool {
+        self.busy() > 0 && self.drivers.lock().keys().any(|id| id.root() != *root)
+    }
+
     /// How many executions the node is working on, including those that wait for their attempts.
     pub(crate) fn busy(&self) -> usize {
         self.busy.load(SeqCst)

@@ -72,14 +72,14 @@ impl Operation for Events {
             None => from.max(row.tip.next()),
         };
         let ended = next > row.tip && row.is_closed();
-        let has_successor = ended && row.has_successor();
+        let successor = if ended { context.engine.history().successor_of(&row).await? } else { None };
         let events = records.iter().map(|record| record.envelope(&row.id, &row.flow));
         Ok(EventPage {
             events: events.collect::<std::result::Result<_, _>>()?,
             next,
             compacted_through: row.compacted,
             ended,
-            successor: has_successor.then(|| row.id.successor()),
+            successor,
             execution_id: row.id,
         })
     }
