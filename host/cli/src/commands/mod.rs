@@ -30,5 +30,6 @@ mod setup;
 mod start;
 mod tasks;
 mod test_server;
+mod unmocked_menu;
 
 pub use dispatch::run;

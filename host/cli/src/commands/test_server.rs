@@ -13,7 +13,7 @@ use loom_store::SqlStore;
 use serde_json::json;
 use tokio::{net::TcpListener, sync::oneshot};
 
-use super::{serve::server_settings, setup::Setup};
+use super::{serve::server_settings, setup::Setup, unmocked_menu::UnmockedMenu};
 use crate::{
     args::{ServeArgs, TestServerArgs},
     exit::CommandResult,
@@ -29,9 +29,10 @@ const ADDRESS: &str = "127.0.0.1:0";
 pub(super) async fn run(setup: &Setup, args: TestServerArgs) -> CommandResult {
     let bundle = input::load_bundle(&args.path, &Limits::default())?;
     let runtime = setup.runtime()?;
+    let menu = UnmockedMenu::new(&runtime);
+    let runtime = runtime.with_inline_provider(menu.clone());
     let mut release = Release::check(&runtime, bundle, Limits::default()).await?;
     check_mocks(&release, &args.mock)?;
-    release.hand_to_workers(MOCK_QUEUE, |name, spec| is_mocked(name, spec, &args.mock));
 
     // No other node exists, so this one must run the flows of every label.
     let labels = release
@@ -43,6 +44,10 @@ pub(super) async fn run(setup: &Setup, args: TestServerArgs) -> CommandResult {
     let clock = Arc::new(TestClock::starting_at(args.start_time.map_or(SystemClock.now(), |time| time.0)));
     let store = SqlStore::in_memory().map_err(|error| format!("cannot open a store in memory: {error}"))?;
     let engine = Engine::new(Arc::new(store), runtime, clock.clone(), config).await?;
+    // Nothing runs until the server does, so the first deployment only gives the menu its catalog.
+    commands::deploy(&engine, &release).await?;
+    menu.set_catalog(engine.refresh_catalog().await.map_err(loom_engine::Error::from)?);
+    release.hand_to_workers(MOCK_QUEUE, |name, spec| is_mocked(name, spec, &args.mock));
     commands::deploy(&engine, &release).await?;
     let api = Arc::new(Api::new(engine));
 

@@ -194,7 +194,7 @@ fn frame_result(frame: &FrameView) -> String {
         return frame.excerpt.clone();
     }
     match (&frame.output, &frame.error) {
-        (_, None) if frame.kind == FrameKind::Handler => frame.target.to_string(),
+        (_, None) if frame.kind == FrameKind::Handler => String::new(),
         (_, None) if frame.kind == FrameKind::Reply => frame.excerpt.clone(),
         (_, Some(error)) => format!("{}: {}", error.code, error.message.lines().next().unwrap_or_default()),
         (Some(output), None) if frame.kind != FrameKind::Timer => minified(output),
