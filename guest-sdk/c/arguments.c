@@ -31,6 +31,18 @@ loom_result loom_apply_deferred_error(loom_result result) {
     return result;
 }
 
+static bool is_control(const char *at) {
+    uint8_t byte = at[0];
+    // U+0080 to U+009F are also control characters. UTF-8 encodes them as 0xC2 and a byte below 0xA0.
+    return byte < ' ' || byte == 0x7F || (byte == 0xC2 && (uint8_t)at[1] < 0xA0);
+}
+
+bool loom_is_name(const char *name) {
+    bool is_valid = name && *name && loom_is_utf8(name) && strncmp(name, "__loom", 6) != 0;
+    for (const char *at = name; is_valid && *at; at++) is_valid = !is_control(at);
+    return is_valid;
+}
+
 // A negative number wraps to a value above `INT64_MAX` when it is passed as a `uint64_t`.
 static bool was_negative(uint64_t ms) {
     return ms > INT64_MAX;
@@ -49,6 +61,7 @@ const char *loom_op_error(loom_op op) {
     for (const char *const *grant = op.grants; grant && *grant; grant++) {
         if (!loom_is_utf8(*grant)) return "a grant is not UTF-8";
     }
+    if (op.kind == LOOM_UNTIL && !op.condition) return "the condition of `loom_until` is NULL";
     if (!loom_is_json(op.input)) return "the input is not JSON in UTF-8";
     if (!loom_is_json(op.view)) return "the gate's view is not JSON in UTF-8";
     if (!loom_is_json(op.answer_schema)) return "the gate's schema is not JSON in UTF-8";
@@ -70,6 +83,7 @@ const char *loom_op_error(loom_op op) {
 }
 
 loom_result loom_check_op(loom_op op) {
+    LOOM_TRY(loom_take_missed_cancellation());
     const char *error = loom_op_error(op);
     return loom_apply_deferred_error(error ? loom_invalid(error) : (loom_result){0});
 }

@@ -9,6 +9,27 @@
 __attribute__((weak)) const loom_export loom_flows[] = {{0}};
 __attribute__((weak)) const loom_export loom_tools[] = {{0}};
 
+static void describe_requests(const loom_request *requests, FILE *out) {
+    fputs(",\"requests\":{", out);
+    for (const loom_request *request = requests; request->name; request++) {
+        fprintf(out, "%s%s:{", request == requests ? "" : ",", loom_quote(request->name));
+        if (request->input_schema) fprintf(out, "\"inputSchema\":%s", request->input_schema);
+        if (request->input_schema && request->output_schema) fputc(',', out);
+        if (request->output_schema) fprintf(out, "\"outputSchema\":%s", request->output_schema);
+        fputc('}', out);
+    }
+    fputc('}', out);
+}
+
+static void describe_topics(const loom_topic *topics, FILE *out) {
+    fputs(",\"topics\":{", out);
+    for (const loom_topic *topic = topics; topic->name; topic++) {
+        loom_json schema = topic->schema ? topic->schema : "{}";
+        fprintf(out, "%s%s:%s", topic == topics ? "" : ",", loom_quote(topic->name), schema);
+    }
+    fputc('}', out);
+}
+
 static void describe(const loom_export *exports, app_string_t *json) {
     loom_buffer list;
     FILE *out = loom_buffer_open(&list);
@@ -19,6 +40,8 @@ static void describe(const loom_export *exports, app_string_t *json) {
         if (entry->version) fprintf(out, ",\"version\":%s", loom_quote(entry->version));
         if (entry->input_schema) fprintf(out, ",\"inputSchema\":%s", entry->input_schema);
         if (entry->output_schema) fprintf(out, ",\"outputSchema\":%s", entry->output_schema);
+        if (entry->requests) describe_requests(entry->requests, out);
+        if (entry->topics) describe_topics(entry->topics, out);
         fputc('}', out);
     }
     fputc(']', out);
@@ -37,22 +60,6 @@ static loom_result dispatch(const loom_export *exports, app_string_t *id, app_st
     return loom_permanent("not_found", loom_format("this component does not export `%s`", name), NULL);
 }
 
-// Copies `result` into either `value` or `failure`. Returns true if it is a success.
-static bool copy_to_host(loom_result result, app_string_t *value, loom_kernel_types_failure_t *failure) {
-    const loom_failure *from = result.failure;
-    if (!from) {
-        app_string_dup(value, json_or_null(result.value));
-        return true;
-    }
-    app_string_dup(&failure->code, from->code);
-    app_string_dup(&failure->message, from->message);
-    failure->data.is_some = from->data != NULL;
-    if (from->data) app_string_dup(&failure->data.val, from->data);
-    failure->kind = from->kind;
-    failure->retry_after_ms = (app_option_u64_t){from->retry_after_ms > 0, from->retry_after_ms};
-    return false;
-}
-
 void exports_loom_kernel_flow_describe(app_string_t *json) {
     describe(loom_flows, json);
 }
@@ -60,8 +67,10 @@ void exports_loom_kernel_flow_describe(app_string_t *json) {
 bool exports_loom_kernel_flow_run(app_string_t *id, app_string_t *input, loom_kernel_types_ending_t *ending,
                                   loom_kernel_types_failure_t *failure) {
     loom_result result = dispatch(loom_flows, id, input);
+    loom_stop_accepting();
     ending->tag = result.continued ? LOOM_KERNEL_TYPES_ENDING_CONTINUED : LOOM_KERNEL_TYPES_ENDING_COMPLETED;
-    return copy_to_host(result, result.continued ? &ending->val.continued : &ending->val.completed, failure);
+    return loom_copy_to_host(result, result.continued ? &ending->val.continued : &ending->val.completed,
+                             failure);
 }
 
 void exports_loom_kernel_tool_describe(app_string_t *json) {
@@ -72,5 +81,5 @@ bool exports_loom_kernel_tool_call(app_string_t *id, app_string_t *input, app_st
                                    loom_kernel_types_failure_t *failure) {
     loom_result result = dispatch(loom_tools, id, input);
     loom_require(!result.continued, "only a flow can continue as new");
-    return copy_to_host(result, output, failure);
+    return loom_copy_to_host(result, output, failure);
 }

@@ -4,17 +4,9 @@
 
 #include "internal.h"
 
-static bool is_control(const char *at) {
-    uint8_t byte = at[0];
-    // U+0080 to U+009F are also control characters. UTF-8 encodes them as 0xC2 and a byte below 0xA0.
-    return byte < ' ' || byte == 0x7F || (byte == 0xC2 && (uint8_t)at[1] < 0xA0);
-}
-
 static bool check_event_type(const char *name) {
-    bool is_valid = name && *name && loom_is_utf8(name) && strncmp(name, "__loom", 6) != 0;
-    for (const char *at = name; is_valid && *at; at++) is_valid = !is_control(at);
     return loom_check_or_defer(
-        is_valid,
+        loom_is_name(name),
         "the event type is empty, is not UTF-8, contains a control character or starts with `__loom`");
 }
 
@@ -54,6 +46,10 @@ void loom_emit(const char *event_type, loom_json payload) {
     loom_kernel_types_failure_free(&failure);
 }
 
+void loom_set_attributes(loom_json attributes) {
+    loom_emit("loom.attributes", attributes);
+}
+
 bool loom_patched(const char *id) {
     if (!check_id(id)) return false;
     app_string_t name = borrow_string(id);
@@ -87,4 +83,8 @@ void loom_tool_emit(const char *event_type, loom_json payload) {
 void loom_tool_progress(const char *delta) {
     app_string_t text = borrow_string(delta);
     loom_kernel_tool_context_progress(&text);
+}
+
+bool loom_tool_is_cancelled(void) {
+    return loom_kernel_tool_context_is_cancelled();
 }

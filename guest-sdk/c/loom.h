@@ -135,13 +135,16 @@ loom_retry loom_attempts(uint32_t max_attempts);
 // An operation that a flow can wait for. Make one with `loom_step` or another of the macros below.
 // It starts only when you await it. It does not copy its strings, so they must stay valid until then.
 typedef struct {
-    enum { LOOM_STEP, LOOM_CHILD, LOOM_GATE, LOOM_RECEIVE, LOOM_SLEEP, LOOM_SLEEP_UNTIL } kind;
+    enum { LOOM_STEP, LOOM_CHILD, LOOM_GATE, LOOM_RECEIVE, LOOM_SLEEP, LOOM_SLEEP_UNTIL, LOOM_UNTIL } kind;
     // The name of the tool, flow, gate or topic.
     const char *name;
     // The input of a step or a child.
     loom_json input;
     // The duration or deadline of a timer.
     uint64_t ms;
+    // The condition of `loom_until`, and the argument to call it with.
+    bool (*condition)(void *context);
+    void *context;
 
     // For a step or a child: its name in the log. The default is the name of the tool or flow.
     const char *id;
@@ -174,6 +177,38 @@ typedef struct {
 #define loom_sleep(duration_ms) LOOM_OP(LOOM_SLEEP, .ms = (duration_ms))
 // A durable timer that fires at `unix_ms`, in milliseconds since the Unix epoch.
 #define loom_sleep_until(unix_ms) LOOM_OP(LOOM_SLEEP_UNTIL, .ms = (unix_ms))
+// A wait until `function(argument)` returns true. The SDK calls it at the start and after each handler.
+#define loom_until(function, argument) LOOM_OP(LOOM_UNTIL, .condition = (function), .context = (argument))
+
+// A step that makes a request to another execution, and whose value is the handler's output. The flow must be
+// allowed the tool `loom.call`. Options follow the arguments, as in `loom_step`.
+#define loom_call(execution_id, request, json, ...) \
+    loom_step("loom.call", loom_call_input((execution_id), (request), (json)), __VA_ARGS__)
+// Like `loom_call`, but calls a handler or a query of the entity that has this flow and key.
+#define loom_call_entity(flow, key, request, json, ...) \
+    loom_step("loom.call", loom_entity_input((flow), (key), (request), (json)), __VA_ARGS__)
+
+// An event that starts the flows that subscribe to its type.
+typedef struct {
+    const char *type;
+    // The input of those flows.
+    loom_json payload;
+    // Events of one type that have the same id start each flow only once. It may be NULL.
+    const char *id;
+    // The person whose data the event holds, or NULL.
+    const char *subject;
+} loom_event;
+
+// A step that publishes an event, and whose value is `{"executions": […]}`. The flow must be allowed the tool
+// `loom.publish`. The event's `.id` and `.subject` may follow the arguments.
+#define loom_publish(event_type, json, ...) \
+    loom_step("loom.publish",               \
+              loom_event_input((loom_event){.type = (event_type), .payload = (json), __VA_ARGS__}))
+
+// These build the inputs of the three steps above.
+loom_json loom_call_input(const char *execution_id, const char *request, loom_json payload);
+loom_json loom_entity_input(const char *flow, const char *key, const char *request, loom_json payload);
+loom_json loom_event_input(loom_event event);
 
 // Makes the compiler report an operation that is never awaited. The macros need this function because
 // `warn_unused_result` cannot be applied to a macro.
@@ -191,7 +226,7 @@ __attribute__((warn_unused_result)) static inline loom_op loom_must_await(loom_o
     _Pragma("clang diagnostic pop")
 // clang-format on
 
-// Starts `op` and waits for its result. The value of a timer is `null`.
+// Starts `op` and waits for its result. The value of a timer or a condition is `null`.
 loom_result loom_await(loom_op op);
 // Starts all of `ops` and returns the result of the first one to finish. Stores its index in `winner`, and
 // abandons the other operations.
@@ -203,6 +238,19 @@ loom_result loom_timeout(uint64_t ms, loom_op op);
 loom_result loom_parallel(size_t limit, const loom_op *ops, size_t count);
 // Starts a detached child and does not wait for it. The flow never learns the child's outcome.
 void loom_fire_and_forget(loom_op child);
+
+// Requests
+
+// Handles one request, and returns its reply. A failure fails only that request. The SDK frees what it has
+// returned to the handler once the handler returns, so copy any value that you keep.
+typedef loom_result (*loom_handler)(loom_json payload, void *context);
+
+// Calls `handler` with `context` for each request called `name`, from now until the flow ends. It replaces
+// any earlier handler of that name. `context` must stay valid for as long as the flow can wait.
+//
+// Handlers run while the flow waits, one at a time, in the order that their requests arrived. A handler may
+// await operations. The flow and later requests then wait until that handler has returned.
+void loom_handle(const char *name, loom_handler handler, void *context);
 
 // Sagas
 
@@ -225,6 +273,9 @@ loom_result loom_saga_end(loom_saga *saga, loom_result result);
 loom_json loom_decide(const char *id, loom_json choice, loom_json details);
 // Appends a domain event to the log. In a tool, use `loom_tool_emit`.
 void loom_emit(const char *event_type, loom_json payload);
+// Sets the attributes by which `loom ls --attribute` finds this execution. `attributes` is a JSON object of
+// strings, numbers and booleans. A `null` removes an attribute, and other attributes keep their values.
+void loom_set_attributes(loom_json attributes);
 // Guards a code change. Returns false while the flow replays history that was recorded without this call,
 // and true otherwise.
 bool loom_patched(const char *id);
@@ -265,8 +316,31 @@ loom_attempt loom_tool_attempt(void);
 void loom_tool_emit(const char *event_type, loom_json payload);
 // Streams provisional text to clients that are watching the execution. The log does not record it.
 void loom_tool_progress(const char *delta);
+// Returns true once the execution is being cancelled. An `interruptible` tool that has called this gets five
+// seconds to clean up before the host stops it.
+bool loom_tool_is_cancelled(void);
 
 // Exports
+
+// A request that a flow handles. Only `name` is required.
+typedef struct {
+    const char *name;
+    // A JSON Schema. The host refuses a payload that does not match it.
+    loom_json input_schema;
+    // A JSON Schema that describes the reply.
+    loom_json output_schema;
+} loom_request;
+
+// A topic that a flow receives. The host refuses to send a message that does not match the JSON Schema.
+typedef struct {
+    const char *name;
+    loom_json schema;
+} loom_topic;
+
+// Lists a flow's requests: `.requests = LOOM_REQUESTS({.name = "add", .input_schema = NUMBER})`.
+#define LOOM_REQUESTS(...) ((const loom_request[]){__VA_ARGS__, {0}})
+// Lists a flow's topics: `.topics = LOOM_TOPICS({.name = "notes", .schema = STRING})`.
+#define LOOM_TOPICS(...) ((const loom_topic[]){__VA_ARGS__, {0}})
 
 // A flow or a tool that the component exports. Only `id` and `run` are required.
 typedef struct {
@@ -278,6 +352,10 @@ typedef struct {
     loom_json input_schema;
     // A JSON Schema that describes the output.
     loom_json output_schema;
+    // For a flow: the result of `LOOM_REQUESTS`.
+    const loom_request *requests;
+    // For a flow: the result of `LOOM_TOPICS`.
+    const loom_topic *topics;
 } loom_export;
 
 // Lists the component's flows. Use it at most once: `LOOM_FLOWS({.id = "hello", .run = hello});`.

@@ -1,13 +1,10 @@
 // Starts operations and waits for them.
 //
-// Each public function closes every handle that it opens before it returns. A completion from the host
-// therefore always belongs to the running function, and the SDK needs no table of handles.
+// Each public function closes the handle of every operation that it starts before it returns.
 
 #include "internal.h"
 
 #include <inttypes.h>
-
-typedef loom_kernel_concurrent_handle_t handle;
 
 loom_retry loom_attempts(uint32_t max_attempts) {
     return (loom_retry){max_attempts, .backoff_ms = 100, .multiplier = 2, .max_backoff_ms = 30000};
@@ -57,7 +54,7 @@ static loom_kernel_types_timer_t timer_of(loom_op op) {
 // Stores a request in a temporary and gives its address, because the bindings take requests by pointer.
 #define ADDRESS_OF(request) ((__typeof__(request)[]){request})
 
-static handle start(loom_op op) {
+static loom_host_handle open_handle(loom_op op) {
     switch (op.kind) {
     case LOOM_STEP:
         return loom_kernel_concurrent_execute(ADDRESS_OF(task_of(op)));
@@ -70,19 +67,20 @@ static handle start(loom_op op) {
     case LOOM_SLEEP:
     case LOOM_SLEEP_UNTIL:
         return loom_kernel_concurrent_sleep(ADDRESS_OF(timer_of(op)));
+    case LOOM_UNTIL:
+        // The host knows nothing of conditions.
+        abort();
     }
 }
 
-// Waits until one of the open `handles` completes. Returns its result and stores its position in `index`.
-static loom_result wait_for_any(const handle *handles, size_t *index) {
-    loom_kernel_concurrent_completion_t completion;
-    loom_kernel_concurrent_next(&completion);
-    *index = 0;
-    while (handles[*index] != completion.handle) ++*index;
-    return loom_take_outcome(&completion.outcome);
+loom_started loom_start(const loom_op *op) {
+    loom_started started = {.op = op, .is_cleanup = loom_was_cancelled(), .is_open = op->kind != LOOM_UNTIL};
+    if (started.is_open) started.handle = open_handle(*op);
+    return started;
 }
 
 loom_result loom_await(loom_op op) {
+    if (loom_takes_requests()) return loom_select(&op, 1, &(size_t){0});
     LOOM_TRY(loom_check_op(op));
     loom_kernel_types_outcome_t outcome;
     loom_kernel_types_json_t *value = &outcome.val.ok;
@@ -92,7 +90,8 @@ loom_result loom_await(loom_op op) {
         outcome.is_err = !loom_kernel_syscalls_execute(ADDRESS_OF(task_of(op)), value, failure);
         break;
     case LOOM_CHILD:
-        // The host has no blocking call that starts a child.
+    case LOOM_UNTIL:
+        // The host has no blocking call for these.
         return loom_select(&op, 1, &(size_t){0});
     case LOOM_GATE:
         outcome.is_err = !loom_kernel_syscalls_suspend(ADDRESS_OF(gate_of(op)), value, failure);
@@ -105,17 +104,17 @@ loom_result loom_await(loom_op op) {
         if (loom_kernel_syscalls_sleep(ADDRESS_OF(timer_of(op)), failure)) return loom_ok(NULL);
         outcome.is_err = true;
     }
-    return loom_take_outcome(&outcome);
+    return loom_note_cancellation(loom_take_outcome(&outcome));
 }
 
 loom_result loom_select(const loom_op *ops, size_t count, size_t *winner) {
     for (*winner = 0; *winner < count; ++*winner) LOOM_TRY(loom_check_op(ops[*winner]));
     if (count == 0) return loom_invalid("`loom_select` needs at least one operation");
-    handle *handles = loom_allocate(count, sizeof *handles);
-    for (size_t i = 0; i < count; i++) handles[i] = start(ops[i]);
-    loom_result result = wait_for_any(handles, winner);
+    loom_started *started = loom_allocate(count, sizeof *started);
+    for (size_t i = 0; i < count; i++) started[i] = loom_start(&ops[i]);
+    loom_result result = loom_wait_for_any(started, count, winner);
     for (size_t i = 0; i < count; i++) {
-        if (i != *winner) loom_kernel_concurrent_abandon(handles[i]);
+        if (i != *winner) loom_abandon(&started[i]);
     }
     return result;
 }
@@ -132,28 +131,26 @@ loom_result loom_parallel(size_t limit, const loom_op *ops, size_t count) {
     if (limit == 0) return loom_invalid("`loom_parallel` needs a limit of at least 1");
     for (size_t i = 0; i < count; i++) LOOM_TRY(loom_check_op(ops[i]));
     loom_json *values = loom_allocate(count, sizeof *values);
-    // The first `running` entries hold the handle of each running operation, and its index in `ops`.
-    handle *handles = loom_allocate(count, sizeof *handles);
-    size_t *op_indexes = loom_allocate(count, sizeof *op_indexes);
+    // The first `running` entries are in use.
+    loom_started *entries = loom_allocate(limit < count ? limit : count, sizeof *entries);
     size_t started = 0;
     size_t running = 0;
     loom_failure *first_failure = NULL;
     while (true) {
         while (!first_failure && started < count && running < limit) {
-            handles[running] = start(ops[started]);
-            op_indexes[running] = started;
+            entries[running] = loom_start(&ops[started]);
             started++;
             running++;
         }
         if (running == 0) break;
         size_t ended;
-        loom_result result = wait_for_any(handles, &ended);
-        values[op_indexes[ended]] = result.value;
+        loom_result result = loom_wait_for_any(entries, running, &ended);
+        values[entries[ended].op - ops] = result.value;
         // Move the last running operation into the freed entry.
         running--;
-        handles[ended] = handles[running];
-        op_indexes[ended] = op_indexes[running];
+        entries[ended] = entries[running];
         if (!first_failure) first_failure = result.failure;
+        if (!first_failure) first_failure = loom_take_missed_cancellation().failure;
         if (first_failure) loom_keep_cancellation(first_failure, result);
     }
     if (first_failure) return (loom_result){.failure = first_failure};
@@ -171,5 +168,5 @@ void loom_fire_and_forget(loom_op child) {
         child.kind == LOOM_CHILD ? loom_op_error(child) : "`loom_fire_and_forget` takes a `loom_child`";
     if (!loom_check_or_defer(!error, error)) return;
     child.detached = true;
-    loom_kernel_concurrent_abandon(start(child));
+    loom_kernel_concurrent_abandon(open_handle(child));
 }

@@ -42,6 +42,21 @@ loom_result loom_take_outcome(loom_kernel_types_outcome_t *outcome) {
     return result;
 }
 
+bool loom_copy_to_host(loom_result result, app_string_t *value, loom_kernel_types_failure_t *failure) {
+    const loom_failure *from = result.failure;
+    if (!from) {
+        app_string_dup(value, json_or_null(result.value));
+        return true;
+    }
+    app_string_dup(&failure->code, from->code);
+    app_string_dup(&failure->message, from->message);
+    failure->data.is_some = from->data != NULL;
+    if (from->data) app_string_dup(&failure->data.val, from->data);
+    failure->kind = from->kind;
+    failure->retry_after_ms = (app_option_u64_t){from->retry_after_ms > 0, from->retry_after_ms};
+    return false;
+}
+
 static loom_failure_kind parse_kind(const char *name) {
     if (strcmp(name, "transient") == 0) return LOOM_TRANSIENT;
     if (strcmp(name, "unknown") == 0) return LOOM_UNKNOWN;

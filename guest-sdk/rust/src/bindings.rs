@@ -4,7 +4,7 @@
 
 #![expect(missing_docs, reason = "generated from WIT, and public only for `export!`")]
 
-pub(crate) use flows::loom::kernel::{concurrent, syscalls, types};
+pub(crate) use flows::loom::kernel::{concurrent, requests, syscalls, types};
 pub(crate) use tools::loom::kernel::{http_answers, tool_context};
 
 pub mod flows {

@@ -4,6 +4,7 @@
 //! would end the flow without running its compensators, and ignoring the failure would hide it.
 
 use std::cell::{Cell, RefCell};
+use std::mem;
 
 use crate::failure::FailedCompensation;
 use crate::{Failure, Result};
@@ -17,6 +18,38 @@ thread_local! {
     static IS_COMPENSATING_DROPPED_SAGA: Cell<bool> = Cell::default();
     /// The unreported compensations that failed in dropped sagas.
     static FAILED_COMPENSATIONS: RefCell<Vec<FailedCompensation>> = RefCell::default();
+}
+
+/// The unreported failures of one request's handler.
+///
+/// A handler has its own, so that its mistake fails only its request, and so that the flow still sees a
+/// cancellation that a handler saw first.
+#[derive(Default)]
+pub(crate) struct Scope {
+    failure: Option<Failure>,
+    saw_cancellation: bool,
+    failed_compensations: Vec<FailedCompensation>,
+}
+
+impl Scope {
+    /// Returns a scope in which an operation starts, whatever failures the flow has yet to see.
+    pub(crate) fn that_reports_nothing() -> Self {
+        Self { saw_cancellation: true, ..Self::default() }
+    }
+
+    /// Runs `call` with this scope in place of the flow's.
+    pub(crate) fn enter<T>(&mut self, call: impl FnOnce() -> T) -> T {
+        self.swap();
+        let output = call();
+        self.swap();
+        output
+    }
+
+    fn swap(&mut self) {
+        self.failure = DEFERRED_FAILURE.replace(self.failure.take());
+        self.saw_cancellation = FLOW_SAW_CANCELLATION.replace(self.saw_cancellation);
+        self.failed_compensations = FAILED_COMPENSATIONS.replace(mem::take(&mut self.failed_compensations));
+    }
 }
 
 /// Runs `call` and returns its value. If it fails, defers the failure and returns `None`.

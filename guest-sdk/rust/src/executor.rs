@@ -25,6 +25,10 @@ thread_local! {
     static STALL_COUNT: Cell<u64> = Cell::default();
     /// The wakers of the futures that wait for the next stall.
     static STALL_WAKERS: RefCell<Vec<Waker>> = RefCell::default();
+    /// The wakers of the futures that wait for a condition. See [`recheck_waits`].
+    static CONDITION_WAKERS: RefCell<Vec<Waker>> = RefCell::default();
+    /// How many waits have ended, whether for a handle or for a condition.
+    static ENDED_WAITS: Cell<u64> = Cell::default();
 }
 
 /// An operation's state, which its future shares with the executor.
@@ -107,6 +111,10 @@ impl Operation {
         matches!(*self.slot.borrow(), State::Unopened)
     }
 
+    pub(crate) fn is_completed(&self) -> bool {
+        matches!(*self.slot.borrow(), State::Completed(_))
+    }
+
     pub(crate) fn is_taken(&self) -> bool {
         matches!(*self.slot.borrow(), State::Taken)
     }
@@ -135,6 +143,13 @@ fn close(handle: Handle) -> Slot {
 fn abandon(handle: Handle) {
     close(handle).replace(State::Unopened);
     concurrent::abandon(handle);
+}
+
+/// Abandons the operations that an entity's handler has leaked, so that none outlives its request.
+pub(crate) fn abandon_all() {
+    while let Some(handle) = OPEN_HANDLES.with_borrow(|open| open.keys().next().copied()) {
+        abandon(handle);
+    }
 }
 
 fn take_waker(handle: Handle) -> Option<Waker> {
@@ -175,6 +190,32 @@ fn abandon_unawaited_receives() {
     }
 }
 
+/// Asks the executor to wake `waker` before it next waits, and if the flow stalls.
+pub(crate) fn await_condition(waker: &Waker) {
+    CONDITION_WAKERS.with_borrow_mut(|wakers| wakers.push(waker.clone()));
+}
+
+/// Tells the executor that the code after a wait is about to run. That code may make a condition true.
+pub(crate) fn end_wait() {
+    ENDED_WAITS.set(ENDED_WAITS.get() + 1);
+}
+
+pub(crate) fn is_condition_awaited() -> bool {
+    CONDITION_WAKERS.with_borrow(|wakers| !wakers.is_empty())
+}
+
+/// Wakes every receive and every wait for a condition.
+///
+/// A condition is a closure over the flow's own variables, so nothing else reports that it has become true.
+fn recheck_waits() {
+    wake_receives();
+    CONDITION_WAKERS.take().into_iter().for_each(Waker::wake);
+}
+
+pub(crate) fn stall_count() -> u64 {
+    STALL_COUNT.get()
+}
+
 /// Waits until the flow stalls, which means that no future can make progress and no handle is open.
 ///
 /// A stall that no future is waiting for is a deadlock.
@@ -193,6 +234,7 @@ pub(crate) async fn stalled() {
 /// Waits for the host's next completion, and wakes the future that owns its handle.
 fn deliver_next() {
     let completion = concurrent::next();
+    end_wait();
     let previous = close(completion.handle).replace(State::Completed(completion.outcome));
     if let State::Open(_, Some(waker)) = previous {
         waker.wake();
@@ -214,6 +256,12 @@ impl Wake for WakeFlag {
 /// Calls can nest, because a dropped saga calls this from inside the flow. During the inner call,
 /// completions for the flow's other branches stay in their slots.
 pub(crate) fn block_on<T>(flow: impl Future<Output = T>) -> Option<T> {
+    block_on_with(flow, |_| ())
+}
+
+/// Like [`block_on`], but calls `before_wait` with the flow's waker each time that no future can make
+/// progress.
+pub(crate) fn block_on_with<T>(flow: impl Future<Output = T>, before_wait: fn(&Waker)) -> Option<T> {
     let woken = Arc::new(WakeFlag(AtomicBool::new(true)));
     let waker = Waker::from(woken.clone());
     let mut flow = pin!(flow);
@@ -229,16 +277,22 @@ pub(crate) fn block_on<T>(flow: impl Future<Output = T>) -> Option<T> {
         if let Some(output) = poll_while_woken() {
             return Some(output);
         }
-        wake_receives();
+        let ended_waits = ENDED_WAITS.get();
+        recheck_waits();
         if let Some(output) = poll_while_woken() {
             return Some(output);
         }
+        if ENDED_WAITS.get() > ended_waits {
+            continue;
+        }
         abandon_unawaited_receives();
+        before_wait(&waker);
         if OPEN_HANDLES.with_borrow(|open| !open.is_empty()) {
             deliver_next();
             continue;
         }
-        let wakers = STALL_WAKERS.take();
+        let mut wakers = STALL_WAKERS.take();
+        wakers.append(&mut CONDITION_WAKERS.take());
         if wakers.is_empty() {
             return None;
         }

@@ -2,18 +2,23 @@
 //!
 //! This module is public only because the code that the macros generate refers to it.
 
+use std::collections::BTreeMap;
+
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::bindings::types;
 pub use crate::bindings::{flows, tools};
-use crate::{Failure, Result, deferred, executor, failure, json};
+pub use crate::entity::{Method, entity_schemas, run_entity, run_method};
+use crate::{Failure, Request, Result, Topic, deferred, dispatcher, failure, json};
 
 /// Exports a component's flows and tools: `export!(flows: [order], tools: [charge, ship])`.
 ///
-/// Call it once, in a `cdylib` crate. If the crate has no flows or no tools, omit that list.
+/// Call it once, in a `cdylib` crate. If the crate has no flows or no tools, omit that list. An entity
+/// belongs in the list of flows.
 #[macro_export]
 macro_rules! export {
     (flows: $flows:tt, tools: $tools:tt $(,)?) => {
@@ -77,11 +82,62 @@ pub struct Entry<T> {
     pub run: fn(&str) -> Result<T>,
 }
 
-#[derive(Serialize)]
+/// The keys in `describe` that come from the types of a flow, a tool, an entity or a request.
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Schemas {
-    input_schema: Schema,
-    output_schema: Schema,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input_schema: Option<Schema>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_schema: Option<Schema>,
+    // The rest are already JSON, so that a component that declares nothing has no code to encode them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requests: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topics: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    entity: Option<Box<RawValue>>,
+}
+
+/// The name and the schemas of one request, query or topic.
+pub type Declaration<T> = (&'static str, T);
+
+impl Schemas {
+    pub fn with_requests(self, requests: Vec<Declaration<Schemas>>) -> Self {
+        Self { requests: Some(json::raw(&by_name(requests))), ..self }
+    }
+
+    pub fn with_topics(self, topics: Vec<Declaration<Schema>>) -> Self {
+        Self { topics: Some(json::raw(&by_name(topics))), ..self }
+    }
+
+    pub(crate) fn with_entity(self, queries: Vec<Declaration<Schemas>>, state_schema: Schema) -> Self {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Entity {
+            queries: BTreeMap<&'static str, Schemas>,
+            state_schema: Schema,
+        }
+
+        Self { entity: Some(json::raw(&Entity { queries: by_name(queries), state_schema })), ..self }
+    }
+}
+
+/// Panics if two declarations have one name, which makes the host refuse to deploy the component.
+fn by_name<T>(declarations: Vec<Declaration<T>>) -> BTreeMap<&'static str, T> {
+    let mut named = BTreeMap::new();
+    for (name, schemas) in declarations {
+        assert!(named.insert(name, schemas).is_none(), "`{name}` is declared twice");
+    }
+    named
+}
+
+pub fn declare_request<I: JsonSchema, O: JsonSchema>(request: &Request<I, O>) -> Declaration<Schemas> {
+    (request.name(), schemas::<I, O>())
+}
+
+pub fn declare_topic<T: JsonSchema>(topic: &Topic<T>) -> Declaration<Schema> {
+    (topic.name(), input_schema::<T>())
 }
 
 /// The input is ignored.
@@ -128,11 +184,19 @@ impl<I: Serialize, T: Serialize> FlowValue<I> for Ending<T, I> {
 }
 
 pub fn schemas<I: JsonSchema, O: JsonSchema>() -> Schemas {
-    let settings = SchemaSettings::draft2020_12;
     Schemas {
-        input_schema: settings().for_deserialize().into_generator().into_root_schema_for::<I>(),
-        output_schema: settings().for_serialize().into_generator().into_root_schema_for::<O>(),
+        input_schema: Some(input_schema::<I>()),
+        output_schema: Some(output_schema::<O>()),
+        ..Schemas::default()
     }
+}
+
+pub(crate) fn input_schema<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft2020_12().for_deserialize().into_generator().into_root_schema_for::<T>()
+}
+
+pub(crate) fn output_schema<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>()
 }
 
 pub fn describe<T>(entries: &[Entry<T>]) -> String {
@@ -175,7 +239,7 @@ pub fn run_flow<I: DeserializeOwned, T: FlowValue<I>, E: Into<Failure>>(
     flow: impl AsyncFnOnce(I) -> Result<T, E>,
 ) -> Result<FlowSuccess> {
     let input = failure::parse(input, "invalid_input", format_args!("the input of flow `{id}`"))?;
-    let result = match executor::block_on(flow(input)) {
+    let result = match dispatcher::run(flow(input)) {
         Some(result) => result.map_err(Into::into).and_then(T::into_ending),
         None => match deferred::cancellation() {
             // A cancellation can stop one branch while another still waits for it. That is not a bug in

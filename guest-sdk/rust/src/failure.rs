@@ -13,6 +13,8 @@ use crate::{json, time};
 pub(crate) const TIMEOUT: &str = "loom.timeout";
 /// The code of a failure that was converted from a [`std::error::Error`].
 pub(crate) const ERROR: &str = "error";
+/// The code of a wait that nothing can end.
+pub(crate) const DEADLOCK: &str = "deadlock";
 const CANCELLED: &str = "loom.cancelled";
 const INVALID: &str = "loom.invalid";
 const WRAPPED: &str = "loom.failed";
@@ -194,6 +196,16 @@ impl Failure {
 /// starts with `what`.
 pub(crate) fn parse<T: DeserializeOwned>(json: &str, code: &str, what: fmt::Arguments) -> Result<T> {
     json::decode(json).map_err(|error| Failure::permanent(code, format!("{what} is not valid: {error}")))
+}
+
+/// Rejects a name that would make the host trap. `what` says what kind of name it is.
+pub(crate) fn checked_name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
+    if name.is_empty() || name.starts_with("__loom") || name.contains(char::is_control) {
+        let message =
+            format!("the {what} {name:?} is empty, contains a control character or starts with `__loom`");
+        return Err(Failure::invalid(message));
+    }
+    Ok(name)
 }
 
 impl fmt::Display for Failure {

@@ -48,6 +48,15 @@ pub fn emit(event_type: &str, payload: &(impl Serialize + ?Sized)) {
     });
 }
 
+/// Sets the attributes by which `loom ls --attribute` finds this execution. Other attributes keep their
+/// values.
+///
+/// `attributes` must serialize to a JSON object of strings, numbers and booleans. A `null` removes an
+/// attribute.
+pub fn set_attributes(attributes: &(impl Serialize + ?Sized)) {
+    emit("loom.attributes", attributes);
+}
+
 /// Guards a code change, so that executions that started before the change still replay.
 ///
 /// Returns false while the flow replays history that was recorded without this call, and true otherwise.

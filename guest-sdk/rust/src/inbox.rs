@@ -5,9 +5,12 @@ use std::marker::PhantomData;
 use crate::executor::{self, Operation, impl_future};
 use crate::failure;
 
+pub(crate) const INVALID_MESSAGE: &str = "invalid_message";
+
 /// Takes the oldest unread message of `topic`. If there is none, waits until `loom send ID TOPIC` sends one.
 ///
-/// If the message is not a valid `T`, the call still consumes it, and fails with `invalid_message`.
+/// If the message is not a valid `T`, the call still consumes it, and fails with `invalid_message`. To have
+/// the host refuse such messages, declare a [`Topic`](crate::Topic).
 pub fn receive<T>(topic: &str) -> Receive<T> {
     Receive { topic: topic.into(), operation: Operation::default(), message: PhantomData }
 }
@@ -18,7 +21,7 @@ pub fn receive<T>(topic: &str) -> Receive<T> {
 /// the flow awaits something else, loses no message.
 #[must_use = "a message is received only when awaited"]
 pub struct Receive<T> {
-    topic: String,
+    pub(crate) topic: String,
     operation: Operation,
     message: PhantomData<fn() -> T>,
 }
@@ -26,5 +29,5 @@ pub struct Receive<T> {
 impl_future!(
     Receive<T> -> T,
     |receive| executor::open_receive(&receive.topic),
-    |receive, json| failure::parse(json, "invalid_message", format_args!("a message on `{}`", receive.topic)),
+    |receive, json| failure::parse(json, INVALID_MESSAGE, format_args!("a message on `{}`", receive.topic)),
 );

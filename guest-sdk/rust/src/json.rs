@@ -29,11 +29,17 @@ pub(crate) fn try_encode(value: &(impl Serialize + ?Sized)) -> Result<String> {
 
 /// Encodes `value`. Panics if JSON cannot represent it.
 #[track_caller]
-pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> String {
-    match try_encode(value) {
+pub(crate) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
+    match try_raw(value) {
         Ok(json) => json,
         Err(failure) => panic!("{}", failure.message),
     }
+}
+
+/// Like [`raw`], but returns a string.
+#[track_caller]
+pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> String {
+    Box::<str>::from(raw(value)).into()
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {

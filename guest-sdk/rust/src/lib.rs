@@ -33,13 +33,19 @@
 //!   The log records the order of completions, so every combinator behaves the same way on replay.
 //! - [`parallel`], [`timeout`] and [`saga`] are ordinary code built on those futures. The host has no
 //!   special support for them.
+//! - A flow replies to requests with [`handle`], and waits for its handlers' changes with [`until`]. An
+//!   [`entity`](macro@entity) is keyed state that handles one request at a time.
 //! - Values are converted directly to and from JSON text, so a `u64` or a `RawValue` arrives unchanged.
 //!   A value that JSON cannot represent, such as NaN, fails with `loom.invalid`.
 
+mod accept;
 mod bindings;
+mod call;
 mod child;
 mod combinators;
 mod deferred;
+mod dispatcher;
+mod entity;
 mod executor;
 #[doc(hidden)]
 pub mod export;
@@ -51,14 +57,20 @@ mod immediate;
 mod inbox;
 mod json;
 mod key_check;
+mod publish;
+mod request;
 mod saga;
 mod step;
 mod surface;
 mod time;
 pub mod tool;
+mod topic;
+mod until;
 
+pub use call::{EntityRef, call, entity};
 pub use child::{Child, child};
 pub use combinators::{parallel, timeout};
+pub use entity::entity_key;
 pub use export::Ending;
 pub use failure::{Failure, FailureKind, Result};
 pub use futures_util as futures;
@@ -67,10 +79,14 @@ pub use futures_util as futures;
 // reorder the calls in every later `select!`.
 pub use futures_util::{join, select_biased as select, try_join};
 pub use gate::{Gate, gate};
-pub use immediate::{decide, decide_with, emit, execution_id, patched};
+pub use immediate::{decide, decide_with, emit, execution_id, patched, set_attributes};
 pub use inbox::{Receive, receive};
-pub use loom_sdk_macros::{flow, tool};
+pub use loom_sdk_macros::{entity, flow, tool};
+pub use publish::{Publish, publish};
+pub use request::{Request, handle};
 pub use saga::{Saga, saga};
 pub use step::{Retry, Step, step};
 pub use surface::{Surface, surface};
 pub use time::{Sleep, sleep, sleep_until};
+pub use topic::{NextMessage, Topic};
+pub use until::{Until, until};

@@ -15,11 +15,16 @@ use crate::{Result, failure, json, time};
 ///
 /// For a tool in this crate, prefer `NAME::step`, which checks the input and output types.
 pub fn step<T>(tool: &str, input: &(impl Serialize + ?Sized)) -> Step<T> {
+    step_with_json(tool, json::try_encode(input))
+}
+
+/// Like [`step`], but takes the result of encoding the input.
+pub(crate) fn step_with_json<T>(tool: &str, input: Result<String>) -> Step<T> {
     let operation = Operation::default();
     let task = Task {
         id: tool.into(),
         tool: tool.into(),
-        input: operation.check_argument(json::try_encode(input)),
+        input: operation.check_argument(input),
         retry: None,
         timeout_ms: None,
         options: None,

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::bindings::tool_context;
-use crate::{Failure, Result, deferred, json};
+use crate::failure::checked_name;
+use crate::{Failure, deferred, json};
 
 /// One attempt to run a tool for a step.
 #[derive(Clone, Debug)]
@@ -29,19 +30,16 @@ pub fn attempt() -> Attempt {
 /// If an argument is invalid, this does nothing, and the tool fails when it returns.
 pub fn emit(event_type: &str, payload: &(impl Serialize + ?Sized)) {
     deferred::catch(|| {
-        tool_context::emit(checked_event_type(event_type)?, &json::try_encode(payload)?);
+        tool_context::emit(checked_name("event type", event_type)?, &json::try_encode(payload)?);
         Ok(())
     });
 }
 
-/// Rejects an event type that would make the host's `emit` trap.
-fn checked_event_type(name: &str) -> Result<&str> {
-    if name.is_empty() || name.starts_with("__loom") || name.contains(char::is_control) {
-        let message =
-            format!("the event type {name:?} is empty, contains a control character or starts with `__loom`");
-        return Err(Failure::invalid(message));
-    }
-    Ok(name)
+/// Returns true once the execution is being cancelled. A long tool should check this from time to time.
+///
+/// An `interruptible` tool that has called this gets five seconds to clean up before the host stops it.
+pub fn is_cancelled() -> bool {
+    tool_context::is_cancelled()
 }
 
 /// Streams provisional text to clients that are watching the execution. The log does not record it.

@@ -1,18 +1,24 @@
-//! The `#[flow]` and `#[tool]` attributes, which `loom-sdk` re-exports.
+//! The `#[flow]`, `#[tool]` and `#[entity]` attributes, which `loom-sdk` re-exports.
 //!
-//! Each attribute leaves its function unchanged and declares a *companion type* with the same name. Types
-//! and functions live in different namespaces, so `charge(order)` is still a plain call, while
+//! `#[flow]` and `#[tool]` leave their function unchanged and declare a *companion type* with the same name.
+//! Types and functions live in different namespaces, so `charge(order)` is still a plain call, while
 //! `charge::step(&order)` is a durable step with the same input and output types. The companion type also
 //! holds the entry that `loom::export!` lists.
 //!
 //! The generated code only refers to items in the SDK. All run-time logic belongs there, not in this crate.
+
+mod entity;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::parse::Parser;
-use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, LitStr, Meta, ReturnType, Signature, Type};
+use syn::{
+    Attribute, Error, Expr, ExprArray, ExprLit, FnArg, ItemFn, Lit, LitStr, Meta, ReturnType, Signature, Type,
+};
+
+const EXPECTED_ID_OR_VERSION: &str = "unknown option; expected `id = \"…\"` or `version = \"…\"`";
 
 /// Marks an `async fn` as a flow, and defines `NAME::child(&input)`, which runs it as a child.
 ///
@@ -21,6 +27,9 @@ use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, LitStr, Meta, ReturnType, Si
 ///
 /// The flow's id is the function's name, and its version is the crate's version. To override either, write
 /// `#[loom::flow(id = "…", version = "…")]`.
+///
+/// To declare the flow's `Request` and `Topic` constants, write `#[loom::flow(requests = […], topics =
+/// […])]`.
 #[proc_macro_attribute]
 pub fn flow(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(Role::Flow, options, item)
@@ -36,6 +45,24 @@ pub fn flow(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(Role::Tool, options, item)
+}
+
+/// Marks an `impl` block as an entity, and defines `TYPE::entity(key)`, through which a flow calls it.
+///
+/// The type is the entity's state. It must implement `Default`, `Serialize`, `Deserialize` and `JsonSchema`.
+/// The block's doc comment becomes the entity's description.
+///
+/// - A method marked `#[handler]` takes `&mut self` and may be `async`. A failure discards its changes.
+/// - A method marked `#[query]` takes `&self` and only reads.
+///
+/// Each takes one more argument, or none, and returns a `Result`. The request has the method's name, unless
+/// you write `#[handler(name = "…")]` or `#[query(name = "…")]`.
+///
+/// The entity's id is the type's name in snake case, and its version is the crate's version. To override
+/// either, write `#[loom::entity(id = "…", version = "…")]`.
+#[proc_macro_attribute]
+pub fn entity(options: TokenStream, item: TokenStream) -> TokenStream {
+    entity::expand(options.into(), item.into()).into()
 }
 
 #[derive(Clone, Copy)]
@@ -88,17 +115,31 @@ fn companion_type(role: Role, options: TokenStream, function: &ItemFn) -> syn::R
     let ItemFn { vis, sig, .. } = function;
     let name = &sig.ident;
     let types = signature_types(role, sig)?;
-    let description = doc_comment(function);
+    let description = doc_comment(&function.attrs);
 
     let mut id = name.unraw().to_string();
     let mut version = quote!(::core::env!("CARGO_PKG_VERSION"));
+    // The calls that add the declared requests and topics to the flow's schemas.
+    let mut declarations = Tokens::new();
     syn::meta::parser(|option| {
+        let is_flow = matches!(role, Role::Flow);
         if option.path.is_ident("id") {
             id = option.value()?.parse::<LitStr>()?.value();
         } else if option.path.is_ident("version") {
             version = option.value()?.parse::<LitStr>()?.into_token_stream();
+        } else if is_flow && option.path.is_ident("requests") {
+            let requests = option.value()?.parse::<ExprArray>()?.elems.into_iter();
+            declarations.extend(
+                quote!(.with_requests(::std::vec![#(::loom::export::declare_request(&#requests)),*])),
+            );
+        } else if is_flow && option.path.is_ident("topics") {
+            let topics = option.value()?.parse::<ExprArray>()?.elems.into_iter();
+            declarations
+                .extend(quote!(.with_topics(::std::vec![#(::loom::export::declare_topic(&#topics)),*])));
+        } else if is_flow {
+            return Err(option.error("unknown option; expected `id`, `version`, `requests` or `topics`"));
         } else {
-            return Err(option.error("unknown option; expected `id = \"…\"` or `version = \"…\"`"));
+            return Err(option.error(EXPECTED_ID_OR_VERSION));
         }
         Ok(())
     })
@@ -151,7 +192,7 @@ fn companion_type(role: Role, options: TokenStream, function: &ItemFn) -> syn::R
                 id: #id,
                 description: #description,
                 version: #version,
-                schemas: #export::schemas::<#input_type, #output_type>,
+                schemas: || #export::schemas::<#input_type, #output_type>() #declarations,
                 run: |json| #export::#runner(#id, json, #callee),
             };
 
@@ -184,10 +225,10 @@ fn signature_types(role: Role, sig: &Signature) -> syn::Result<SignatureTypes<'_
     }
 }
 
-/// Returns the function's doc comment, with each line trimmed.
-fn doc_comment(function: &ItemFn) -> String {
+/// Returns the doc comment among `attributes`, with each line trimmed.
+fn doc_comment(attributes: &[Attribute]) -> String {
     let mut lines = Vec::new();
-    for attribute in &function.attrs {
+    for attribute in attributes {
         if let Meta::NameValue(doc) = &attribute.meta
             && doc.path.is_ident("doc")
             && let Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) = &doc.value

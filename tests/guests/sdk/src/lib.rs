@@ -7,8 +7,10 @@
 mod basics;
 mod children;
 mod concurrency;
+mod entities;
 mod failures;
 mod messages;
+mod requests;
 mod sagas;
 mod tools;
 mod values;
@@ -57,6 +59,17 @@ loom::export!(
         children::forget,
         children::impatient,
         children::waiting,
+        requests::fund,
+        requests::desk,
+        requests::hopeless,
+        requests::dominoes,
+        requests::nameless,
+        requests::ballot,
+        requests::donor,
+        requests::lingering,
+        entities::Counter,
+        entities::FragileList,
+        entities::count,
     ],
     tools: [
         tools::echo,
@@ -67,5 +80,6 @@ loom::export!(
         tools::undo,
         tools::whoami,
         values::average,
+        requests::linger,
     ],
 );
