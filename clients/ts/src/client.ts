@@ -21,7 +21,7 @@ import {
   type Limit,
   post,
 } from "./connection.ts";
-import { LoomError, withIds } from "./errors.ts";
+import { hasCode, LoomError, withIds } from "./errors.ts";
 import { Execution, SEND_OPTIONS, type SendOptions } from "./execution.ts";
 import { stringifyJson } from "./json.ts";
 import { checkOptions, nameOf, segment } from "./options.ts";
@@ -37,7 +37,7 @@ import type {
 } from "./responses.ts";
 import { Schedules } from "./schedules.ts";
 import { Tasks } from "./tasks.ts";
-import type { Duration, Time } from "./time.ts";
+import { type Duration, span, type Time } from "./time.ts";
 import { awaitReply, awaitResult, executionPath, readProgress, sendRequest } from "./waiting.ts";
 
 type Payload<T> = null extends T ? { payload?: T } : undefined extends T ? { payload?: T } : { payload: T };
@@ -157,16 +157,26 @@ export class Client<Api extends ApiShape = UntypedApi> {
     const start = this.#prepareWithMessage("run", flow, input, options);
     const limit = connection.limit(options, Infinity);
     let executionId: string | undefined;
+    let mayRead = true;
+    const ask = async (waitMs: number, limitOfPoll: Limit): Promise<Progress> => {
+      if (executionId !== undefined && mayRead) {
+        try {
+          return await readProgress(connection, executionId, limitOfPoll, waitMs);
+        } catch (error) {
+          // A token without `read` gets the result by joining its own execution.
+          if (!hasCode(error, "forbidden") || options.ifEnded === "anew") throw error;
+          mayRead = false;
+        }
+      }
+      const progress = await start.send({ wait: `${waitMs}ms` }, waitMs, limitOfPoll);
+      executionId = progress.executionId;
+      return progress;
+    };
     // A start that must not be repeated does not wait, so that a restart of the server cannot interrupt it.
     if (options.ifEnded === "anew") {
       executionId = (await start.send({}, 0, connection.limitOfPoll(limit, 0))).executionId;
     }
-    // Otherwise the start is repeated until it has a result, which works for a token that may not read.
-    const result = awaitResult(connection, limit, (waitMs, limitOfPoll) =>
-      executionId === undefined
-        ? start.send({ wait: waitMs || undefined }, waitMs, limitOfPoll)
-        : readProgress(connection, executionId, limitOfPoll, waitMs),
-    );
+    const result = awaitResult(connection, limit, ask);
     return await withIds({ executionId: executionId ?? start.id }, result);
   }
 
@@ -196,7 +206,7 @@ export class Client<Api extends ApiShape = UntypedApi> {
     const { name, payload, id: requestId = crypto.randomUUID() } = request;
     let execution: Execution | undefined;
     const ask = async (waitMs: number, limit: Limit): Promise<Reply> => {
-      const fields = { name, payload, requestId, wait: waitMs };
+      const fields = { name, payload, requestId, wait: `${waitMs}ms` };
       if (execution) {
         return await connection.call(
           { ...post(`${executionPath(execution.id)}/requests`, fields), waitMs },
@@ -317,7 +327,8 @@ export class Client<Api extends ApiShape = UntypedApi> {
 
   #prepare(flow: Named, input: unknown, options: StartOptions, first: object): PreparedStart {
     const connection = this.connection;
-    const { id = crypto.randomUUID(), attributes, subject, at, after, priority, ifEnded } = options;
+    const { id = crypto.randomUUID(), attributes, subject, at, priority, ifEnded } = options;
+    const after = span("after", options.after);
     const placement = { tenant: connection.tenant, attributes, subject, at, after, priority, ifEnded };
     // The body is encoded now, because a repeat must not see changes that the caller makes to `input`.
     const body = stringifyJson({ flow: nameOf(flow), input, id, ...placement, ...first });

@@ -85,7 +85,8 @@ export interface ExecutionState<Output = unknown> {
   output?: Output;
   error?: FailureDetails;
   waiting: Waiting[];
-  attributes?: Attributes;
+  /** The server keeps each value as text. */
+  attributes?: Record<string, string>;
   surfaces?: Record<string, unknown>;
   frameCount: number;
   /** The first 1,000 frames. */

@@ -4,7 +4,7 @@ import { CALL_OPTIONS, type CallOptions, type Connection, post } from "./connect
 import { Failure, hasCode } from "./errors.ts";
 import { checkOptions } from "./options.ts";
 import type { Heartbeat } from "./responses.ts";
-import type { Duration } from "./time.ts";
+import { type Duration, span } from "./time.ts";
 
 /** What an attempt has used. It counts against budgets. */
 export interface Usage {
@@ -80,7 +80,11 @@ export class Tasks {
   async heartbeat(handle: string, options: HeartbeatOptions = {}): Promise<Heartbeat> {
     checkOptions("heartbeat", options, ["progress", "keepFor", ...CALL_OPTIONS]);
     const { progress, keepFor } = options;
-    const call = post("/v1/tasks/heartbeat", { attempt: handle, progress, keepFor });
+    const call = post("/v1/tasks/heartbeat", {
+      attempt: handle,
+      progress,
+      keepFor: span("keepFor", keepFor),
+    });
     return await this.#connection.call(call, this.#connection.limit(options));
   }
 

@@ -27,6 +27,11 @@ export function millis(label: string, duration: Duration): number {
   );
 }
 
+/** Converts the option called `label` to the API's form of a duration, which is text. */
+export function span(label: string, duration: Duration | undefined): string | undefined {
+  return typeof duration === "number" ? `${millis(label, duration)}ms` : duration;
+}
+
 /** Resolves after `ms`, or as soon as `signal` aborts. It never rejects. */
 export function pause(ms: number, signal?: AbortSignal): Promise<void> {
   if (signal?.aborted) return Promise.resolve();

@@ -132,6 +132,6 @@ export function sendRequest(
   limit: Limit,
 ): Promise<unknown> {
   return awaitReply(connection, requestId, limit, (waitMs, limitOfPoll) =>
-    connection.call({ ...post(path, { ...fields, requestId, wait: waitMs }), waitMs }, limitOfPoll),
+    connection.call({ ...post(path, { ...fields, requestId, wait: `${waitMs}ms` }), waitMs }, limitOfPoll),
   );
 }

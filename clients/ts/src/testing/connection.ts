@@ -98,7 +98,7 @@ export class TestConnection extends Connection {
       wait.isKnown = true;
     }
     const resultsSent = this.#resultsSent;
-    await this.clock({ advance: 0 });
+    await this.clock({ advance: "0ms" });
     for (const wait of waits) {
       if (!this.#waits.has(wait) || (await isReady(wait))) return false;
     }

@@ -116,7 +116,7 @@ export class TestServer<Api extends ApiShape = UntypedApi> {
 
   /** Moves time forward, and runs everything that falls due, in order. `advance(0)` only waits until the server is idle. */
   async advance(duration: Duration): Promise<void> {
-    await this.#connection.clock({ advance: millis("duration", duration) });
+    await this.#connection.clock({ advance: `${millis("duration", duration)}ms` });
   }
 
   /** Returns the time on the server's clock. */

@@ -6,7 +6,7 @@ import { stringifyJson } from "../json.ts";
 import { checkOptions } from "../options.ts";
 import type { Heartbeat, Task } from "../responses.ts";
 import { toWireFailure, type Usage, type WireFailure } from "../tasks.ts";
-import { type Duration, millis, pause } from "../time.ts";
+import { type Duration, millis, pause, span } from "../time.ts";
 import { type Handler, HandOver, type TaskContext } from "./context.ts";
 import { isBadValue, type ResultQueue } from "./results.ts";
 
@@ -178,7 +178,7 @@ export class Attempt {
       const call = post("/v1/tasks/heartbeat", {
         attempt: this.#task.attempt,
         progress: this.#unsentProgress(),
-        keepFor,
+        keepFor: span("keepFor", keepFor),
       });
       // A short limit keeps the backoff, or a dead connection, from using up the period.
       const limit = connection.limit({ timeout: Math.min(this.#task.heartbeatMs / 2, connection.timeoutMs) });

@@ -186,7 +186,7 @@ export class Worker<Api extends ApiShape = UntypedApi> {
       // A worker that is stopping only recovers what the claim already holds.
       const limit = stopping.aborted ? 0 : this.#freeSlots();
       const waitMs = stopping.aborted ? 0 : CLAIM_WAIT_MS;
-      const call = post("/v1/tasks/claim-many", { queue: this.#queue, limit, wait: waitMs, claimId });
+      const call = post("/v1/tasks/claim-many", { queue: this.#queue, limit, wait: `${waitMs}ms`, claimId });
       try {
         const response = await this.#connection.call<{ tasks: Task[] }>(
           { ...call, waitMs, isSingleTry: true },

@@ -1,0 +1,5 @@
+// The scenario bundles this file for a browser. That fails if the client imports one of Node's modules there.
+
+import { Client } from "loom-client";
+
+export const client = new Client({ url: location.origin });

@@ -1,0 +1,4 @@
+import { loom } from "loom-client/vitest";
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({ plugins: [loom()] });
