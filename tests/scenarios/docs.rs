@@ -31,6 +31,27 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
 }
 
+/// A block that its page tells the reader to save, so that the page's commands run it.
+struct SavedFile<'a> {
+    name: &'a str,
+    contents: &'a str,
+}
+
+/// The blocks that are followed by "Save that as `NAME`" or "With that as `NAME`".
+fn saved_files(page: &str) -> Vec<SavedFile<'_>> {
+    let parts = Vec::from_iter(page.split("```"));
+    let mut files = Vec::new();
+    for [block, prose] in parts[1..].as_chunks().0 {
+        let prose = prose.trim_start();
+        if let Some(rest) = prose.strip_prefix("Save that as `").or(prose.strip_prefix("With that as `")) {
+            let name = rest.split('`').next().unwrap();
+            let contents = block.split_once('\n').unwrap().1;
+            files.push(SavedFile { name, contents });
+        }
+    }
+    files
+}
+
 /// Whether `text` is `pattern`, in which `…` stands for anything.
 fn fits(pattern: &str, text: &str) -> bool {
     match pattern.split_once('…') {
@@ -52,8 +73,8 @@ fn every_console_block_prints_what_its_page_shows() {
     let mut commands = 0;
     for (name, page) in pages() {
         let project = with_examples();
-        if page.contains("With that as `loom.toml`") {
-            project.write("loom.toml", blocks(&page, "toml")[0]);
+        for file in saved_files(&page) {
+            project.write(file.name, file.contents);
         }
         let server = page.contains("$ curl").then(|| project.serve(&[]));
         if let Some(server) = &server {
@@ -82,6 +103,7 @@ fn every_console_block_prints_what_its_page_shows() {
 fn every_block_of_code_is_taken_from_a_guest_that_is_built() {
     let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
     let files = [
+        "clients/python/tests",
         "examples-guests",
         "guest-sdk/c/templates",
         "guest-sdk/js/templates",
@@ -99,8 +121,9 @@ fn every_block_of_code_is_taken_from_a_guest_that_is_built() {
     for language in ["rust", "ts", "js", "python", "c"] {
         for (name, page) in pages() {
             for block in blocks(&page, language) {
+                let is_run_by_its_page = saved_files(&page).iter().any(|file| file.contents == block);
                 assert!(
-                    sources.contains(&unindented(block)),
+                    is_run_by_its_page || sources.contains(&unindented(block)),
                     "{name} shows code that no guest has:\n{block}"
                 );
             }
