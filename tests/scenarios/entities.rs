@@ -97,6 +97,7 @@ fn an_entity_takes_up_new_code_between_requests_and_its_past_is_pruned() {
 
     let too_large = server.entity("counter/k/grow", json!({"payload": 70_000})).ok();
     assert_eq!(too_large["error"]["code"], "loom.limit");
+    assert!(server.entity("counter/k/hog", json!({})).ok()["error"].is_object());
     assert_eq!(add("r5"), 5);
     // A reader that starts at the first execution gets past the gap.
     let mut events = server.stream("/v1/executions/counter:k~0/stream", &[]);
@@ -112,6 +113,8 @@ fn a_cycle_of_calls_is_refused_with_its_path() {
     let project = Project::services();
     let server = project.serve(&[]);
     assert_eq!(server.entity_output("counter/a/relay", json!(["b", "c"])), "end");
+    server.entity_output("counter/a/add", json!(3));
+    assert_eq!(server.entity_output("counter/b/peek", json!("a")), 3);
     let cycle = server.entity("counter/a/relay", json!({"payload": ["b", "c", "a"]})).ok();
     assert_has(&cycle["error"], "counter:c -> counter:a -> counter:b -> counter:c");
     assert_has(server.entity("counter/a/viaChild", json!({})).text, "counter:a -> counter:a");
@@ -150,4 +153,24 @@ fn masking_and_erasure_reach_an_entitys_requests_and_state() {
     server.loom(&["subject", "erase", "ann", "--cancel"]).exits(0);
     assert_eq!(project.sql("SELECT count(*) FROM requests"), "0");
     revealing.entity("vault/ann/peek", json!({})).refused(409, "erased");
+}
+
+#[test]
+fn a_long_backlog_of_calls_is_served_in_full() {
+    let project = Project::services();
+    let server = project.serve(&[]);
+    until("it has begun", || {
+        server.entity("counter/k/slow", json!({"requestId": "s", "wait": "100ms"})).ok()["status"]
+            == "running"
+    });
+    server.await_reason("counter:k", "gate");
+    for no in 0..120 {
+        server.start("bump", &format!("b{no}"), json!("k"));
+    }
+    until("all have called", || {
+        server.ids(&[("reason", "call"), ("limit", "200")]).split(' ').count() == 120
+    });
+    server.post("/v1/executions/counter:k/resume", json!({"gate": "go"})).ok();
+    until("all have replies", || server.ids(&[("reason", "call")]).is_empty());
+    assert_eq!(server.entity_output("counter/k/get", json!(null)), 220);
 }

@@ -47,6 +47,9 @@ fn a_run_time_schedule_runs_with_its_own_input_and_outlives_deployments() {
     assert_eq!(server.get("/v1/schedules").ok(), json!({"schedules": []}));
 
     set("tick", every_second).ok();
+    server
+        .post("/v1/executions", json!({"flow": "bill", "id": "tick@2099-01-01T00:00:00Z"}))
+        .refused(400, "reserved");
     let last_run = || server.get("/v1/schedules/tick").ok()["lastRun"].take();
     until("it has run", || last_run().is_string());
     assert_eq!(

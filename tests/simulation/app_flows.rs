@@ -82,6 +82,8 @@ async fn ledger(syscalls: &SyscallChannel, input: Value) -> Result<Ending, Failu
             "ping" => {
                 syscalls.call(Request::Sleep(Timer::After(300))).await?;
                 let other = KEYS.iter().find(|key| input["key"] != **key).unwrap();
+                // A query needs an instance, though both ledgers may hold all of the node's slots.
+                call_ledger(syscalls, other, "names", name).await?;
                 let result = call_ledger(syscalls, other, "add", &format!("{name} echo")).await;
                 names.extend(result.err().map(|failure| format!("{name} {}", failure.code).into()));
             }

@@ -94,7 +94,7 @@ pub async fn end(world: &World, flows: &[(Vec<Op>, String)]) {
                     .unwrap();
             world.check(difference.is_none(), || format!("{id} does not replay: {difference:?}"));
             let left = world.store.read_mailbox(id, MailNo(0), MailNo(0)).await.unwrap().topics;
-            world.check(left.is_empty(), || format!("{id} has messages of {left:?} left over"));
+            world.check(never_ends || left.is_empty(), || format!("{id} has messages of {left:?} left over"));
         }
     }
     for (ops, id) in flows {

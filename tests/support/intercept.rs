@@ -228,7 +228,7 @@ intercept_trait! {
 intercept_trait! {
     impl Requests {
         fn find_request(id: &ExecutionId, request: &str) -> Option<BegunRequest>;
-        fn decide_posted(id: &ExecutionId, posting: Posting, verdict: &str) -> bool;
+        fn decide_posted(id: &ExecutionId, posting: Posting, verdict: &str) -> Option<String>;
         fn posted_verdict(id: &ExecutionId, posting: Posting) -> Option<String>;
         fn withdraw_posted(id: &ExecutionId, posting: Posting) -> Option<String>;
         fn call_path(from: &ExecutionId, to: &ExecutionId) -> Option<Vec<ExecutionId>>;
@@ -252,6 +252,8 @@ intercept_trait! {
         fn claim_tasks(claim: Arc<TaskClaim>) -> Vec<ClaimedTask>;
         fn find_task(handle: TaskHandle) -> Option<Task>;
         fn extend_task(task: &Task, until: Millis, progress: Option<String>) -> bool;
+        fn excuse_task(task: &Task, until: Millis) -> ();
+        fn return_task(task: &Task, turn: Millis) -> ();
         fn end_task(end: Arc<TaskEnd>) -> bool;
         fn recall_task(id: &ExecutionId, frame: FrameNo, interrupts: bool) -> bool;
         fn expired_tasks(now: Millis, limit: usize) -> Vec<Task>;

@@ -17,6 +17,11 @@ export const counter = entity("counter", {
     // Passes the request on to the first of `keys`.
     relay: (ctx, _, keys: string[]): unknown =>
       keys.length ? ctx.entity("counter", keys[0]).relay(keys.slice(1)) : "end",
+    peek: (ctx, _, key: string): unknown => ctx.entity("counter", key).get(),
+    hog: () => {
+      const kept = [];
+      for (;;) kept.push(new Uint8Array(1 << 20).fill(1));
+    },
     viaChild: (ctx) => ctx.child("bump", ctx.key),
     grow: (_, state, bytes: number) => void Object.assign(state, { filler: "x".repeat(bytes) }),
   },

@@ -8,7 +8,7 @@ use std::{pin::pin, sync::Arc};
 use futures_util::future::{Either, select};
 use loom_journal::{Body, ExecutionId, Millis, Outcome};
 use loom_manifest::Span;
-use loom_store::{BegunRequest, MailKind, MailOutcome, NewMail, Posting, Row};
+use loom_store::{BegunRequest, MailOutcome, NewMail, Posting, Row};
 
 use super::{Placement, StartRequest, mail::post_mail, start::create, start_and_watch};
 use crate::{
@@ -16,7 +16,8 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     execution::{
-        By, Destination, IncomingRequest, Notice, RequestEnd, Verdict, find_destination, query, unanswered,
+        By, Destination, IncomingRequest, MailedRequest, RequestEnd, Verdict, find_destination, query,
+        unanswered,
     },
     guest::{check_payload, marks_of},
     history::Redaction,
@@ -67,6 +68,7 @@ async fn run_query(
     request: &OutgoingRequest,
     options: &CallOptions,
 ) -> Result<CallResult> {
+    let _slot = engine.context().capacity.residents.slot().await;
     let mut outcome = query(engine.context(), entity, &request.name, &request.payload).await?;
     if let Ok(output) = &mut outcome
         && let Some(signature) = engine.catalog().flow(&entity.flow)?.interface.query(&request.name)
@@ -202,14 +204,16 @@ impl<'a> Exchange<'a> {
     /// The head of the callee's chain. This creates an entity that does not exist.
     async fn open_head(&self) -> Result<Row> {
         let engine = self.engine;
-        let find = || find_destination(engine.context(), self.callee, &self.incoming.by);
+        let mut may_create = true;
         loop {
+            let find = || find_destination(engine.context(), self.callee, &self.incoming.by, may_create);
             match engine.storage().retry_store_errors(find).await? {
                 Destination::Existing(head) => return Ok(*head),
                 Destination::New(built) => {
                     let (row, fresh) = *built;
-                    // If another caller has created the entity meanwhile, the next turn finds it.
+                    // If another caller has created the entity meanwhile, the next turn finds that one.
                     create(engine, row, fresh, Placement::WithCaller).await?;
+                    may_create = false;
                 }
             }
         }
@@ -217,8 +221,8 @@ impl<'a> Exchange<'a> {
 
     fn to_mail(&self) -> (Posting, NewMail) {
         let posting = Posting { deadline: self.deadline, id: self.engine.clock().entropy() };
-        let notice = Notice::Request { request: (*self.incoming).clone(), posting: Some(posting.id) };
-        (posting, notice.post(self.chain.clone(), self.engine.now(), MailKind::Request(posting)))
+        let mailed = MailedRequest { request: (*self.incoming).clone(), posting: Some(posting.id) };
+        (posting, mailed.to_mail(self.chain.clone(), self.engine.now()))
     }
 
     async fn post(&mut self) -> Result<CallResult> {

@@ -55,7 +55,15 @@ pub async fn start_and_watch(
 ) -> Result<(ExecutionId, Option<Watch>)> {
     let deployed = engine.refresh_catalog().await?;
     let catalog = release.map_or(&*deployed, |release| &release.catalog);
-    let checked = request.check(catalog);
+    let mut checked = request.check(catalog);
+    if let Some(name) = request.rival_schedule()
+        && engine.store().schedule(&name.0).await?.is_some()
+    {
+        checked = Err(Error::Invalid(format!(
+            "that id is reserved for a run of the schedule `{}`",
+            name.without_tenant()
+        )));
+    }
 
     // Most starts just try to create the execution, and join it if the id is taken. A start must look first if
     // it would store a release or a subject's key on the way. It must also look before it reports a failed

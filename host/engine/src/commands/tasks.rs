@@ -19,6 +19,9 @@ use crate::{
 /// How many lost tasks one round of chores ends.
 const EXPIRED_PER_ROUND: usize = 256;
 
+/// A worker whose timeout has passed during an outage gets this long to send a result that it may have.
+const GRACE_AFTER_TIMEOUT: Millis = 30_000;
+
 /// A worker's request for tasks.
 pub struct Claim {
     /// The queue.
@@ -98,7 +101,7 @@ pub async fn claim_tasks(
         let claimed = engine.storage().retry_store(|| engine.store().claim_tasks(request.clone())).await?;
         if !claimed.is_empty() {
             offers.wake_one(&claim.queue);
-            return Ok(open_tasks(engine, claimed).await);
+            return open_tasks(engine, claimed).await;
         }
         // Another process may offer a task and not say so.
         let poll = engine.clock().sleep_until(after(engine.now(), IDLE_POLL.0));
@@ -109,11 +112,21 @@ pub async fn claim_tasks(
     }
 }
 
-/// Leaves out each task that cannot be read, so that it holds up no other. Such a task is then lost.
-async fn open_tasks(engine: &Engine, claimed: Vec<ClaimedTask>) -> Vec<WorkerTask> {
+/// Leaves out each task that cannot be read, so that it holds up no other. A damaged task is then lost. A task
+/// whose key this node lacks goes back to the end of its queue.
+async fn open_tasks(engine: &Engine, claimed: Vec<ClaimedTask>) -> Result<Vec<WorkerTask>> {
+    let mut missing_key = None;
     let mut tasks = Vec::new();
     for ClaimedTask { task, body, progress } in claimed {
-        let key = key_of(engine, &task).await.unwrap_or_default();
+        let key = match key_of(engine, &task).await {
+            Ok(key) => key,
+            Err(Error::Erased(_)) => continue,
+            Err(error) => {
+                engine.storage().retry_store(|| engine.store().return_task(&task, engine.now())).await?;
+                missing_key = Some(error);
+                continue;
+            }
+        };
         let open = |text| open_text(key.as_deref(), text);
         match open(body).and_then(|text| serde_json::from_str(&text).ok()) {
             Some(TaskBody { step, input, idempotency_key, traceparent }) => {
@@ -123,7 +136,7 @@ async fn open_tasks(engine: &Engine, claimed: Vec<ClaimedTask>) -> Vec<WorkerTas
             None => tracing::error!("a task of {} cannot be read", task.execution),
         }
     }
-    tasks
+    missing_key.filter(|_| tasks.is_empty()).map_or(Ok(tasks), Err)
 }
 
 fn stale() -> Error {
@@ -209,11 +222,12 @@ pub async fn expire_tasks(engine: &Engine) -> Result<()> {
 async fn expire_task(engine: &Engine, task: &Task) -> Result<()> {
     let now = engine.now();
     // While no server could reach the store, the worker could send neither a heartbeat nor its result.
-    let fair_until = after(engine.storage().reachable_since(), task.heartbeat);
-    if now < fair_until {
-        let task = Task { times_out_at: fair_until, ..task.clone() };
-        engine.store().extend_task(&task, fair_until, None).await?;
-        return Ok(());
+    let reachable_since = engine.storage().reachable_since();
+    let grace =
+        if now >= task.times_out_at { task.heartbeat.min(GRACE_AFTER_TIMEOUT) } else { task.heartbeat };
+    let fair_until = after(reachable_since, grace);
+    if task.claimed_at < reachable_since && now < fair_until {
+        return Ok(engine.store().excuse_task(task, fair_until).await?);
     }
     let failure = if now >= task.times_out_at {
         let limit = Span(task.times_out_at - task.claimed_at);

@@ -17,7 +17,7 @@ use super::{
     flow_run::{ALWAYS_MUTED, FlowRun, FlowStop},
     membership_of_flow,
     root::start_event,
-    start_request::compound_id,
+    start_request::entity_id,
 };
 use crate::{
     catalog::{Catalog, Flow},
@@ -33,11 +33,11 @@ const STATE_PAGE: u64 = 8;
 impl EntityRef {
     /// The id of the entity's chain.
     pub fn chain(&self) -> ExecutionId {
-        ExecutionId::for_tenant(self.tenant.as_deref(), &compound_id(&self.flow, &[&self.key]))
+        ExecutionId::for_tenant(self.tenant.as_deref(), &entity_id(&self.flow, &self.key))
     }
 
     fn start_request(&self, input: Json, owner: By) -> StartRequest {
-        let request = StartRequest::new(&self.flow, input, Some(&compound_id(&self.flow, &[&self.key])));
+        let request = StartRequest::new(&self.flow, input, Some(&entity_id(&self.flow, &self.key)));
         let cause = StartCause::Entity(self.key.as_str().into());
         StartRequest { tenant: self.tenant.clone(), owner, cause, ..request }
     }
@@ -93,15 +93,18 @@ impl OutgoingRequest {
 pub(crate) enum Destination {
     /// This is the head of the chain.
     Existing(Box<Row>),
-    /// The request's entity must first be stored. It is new, or it goes on after a cancellation.
+    /// The request's entity must first be stored. It is new, or it goes on after a cancellation or a failure.
     New(Box<(NewExecution, FreshExecution)>),
 }
 
 /// Finds the chain of `callee`. It stores nothing except new keys.
+///
+/// `may_create` is false once the caller has tried to store the entity. Only its subject can have kept it from that.
 pub(crate) async fn find_destination(
     context: &DriverContext,
     callee: &Callee,
     by: &By,
+    may_create: bool,
 ) -> Result<Destination> {
     let entity = match callee {
         Callee::Entity(entity) => entity,
@@ -115,8 +118,21 @@ pub(crate) async fn find_destination(
         }
     };
     let previous = match entity.head(context).await? {
-        None => None,
-        Some(head) if head.listing.status == Status::Cancelled && head.has_ended() => {
+        None if may_create => None,
+        None => return Err(Error::subject_is_closing()),
+        Some(head)
+            if may_create
+                && matches!(head.listing.status, Status::Cancelled | Status::Failed)
+                && head.has_ended() =>
+        {
+            let closing = context.storage.store().subjects(None).await?;
+            if head
+                .wrapped_key
+                .as_ref()
+                .is_some_and(|key| closing.iter().any(|subject| subject.id == key.subject))
+            {
+                return Err(Error::subject_is_closing());
+            }
             let state = context.history.state(&head, None).await?;
             Some((head, state))
         }
@@ -163,6 +179,7 @@ async fn committed_state(context: &DriverContext, head: &Row) -> Result<Option<J
 }
 
 /// Runs a query on an entity's committed state, in an instance of the deployed code that is then dropped.
+/// The caller must hold a slot for that instance.
 pub(crate) async fn query(
     context: &DriverContext,
     entity: &EntityRef,
@@ -197,8 +214,7 @@ pub(crate) async fn query(
     let state = State::new(entity.chain(), entity.flow.as_str().into(), &first)?;
     let module = context.modules.load(&flow.module).await.map_err(Error::Conflict)?;
     let outcome = loop {
-        let slot = context.capacity.residents.slot().await;
-        let mut run = FlowRun::new(&state, module.clone(), allowance, slot, ALWAYS_MUTED);
+        let mut run = FlowRun::new(&state, module.clone(), allowance, None, ALWAYS_MUTED);
         break match poll_fn(|cx| run.poll(&state, cx)).await {
             FlowStop::Exit(Exit::Shortage(why)) => {
                 drop(run);

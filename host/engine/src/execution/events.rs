@@ -5,7 +5,7 @@
 
 use loom_journal::ExecutionId;
 
-use super::{By, DriverContext, StartCause, StartRequest, start_request::compound_id};
+use super::{By, DriverContext, StartCause, StartRequest, start_request::event_run_id};
 use crate::{
     error::{Error, Result},
     tools::PublishedEvent,
@@ -30,7 +30,7 @@ pub(crate) async fn starts_for_event(
     catalog.check_tenant(event.tenant.as_deref())?;
     let mut starts = Vec::new();
     for (name, _) in catalog.subscribers(&event.event_type) {
-        let own_id = compound_id(name, &[&event.event_type, &event.id]);
+        let own_id = event_run_id(name, &event.event_type, &event.id);
         let id = ExecutionId::for_tenant(event.tenant.as_deref(), &own_id);
         if context.storage.store().find(&id).await?.is_some() {
             starts.push(EventStart { id, request: None });

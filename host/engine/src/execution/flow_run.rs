@@ -86,8 +86,9 @@ pub(super) struct FlowRun {
     muted_until: usize,
     names: NameCounts,
     pub(super) module: Arc<LoadedModule>,
-    /// This field comes after `guest`, so that the instance is dropped before its slot is freed.
-    _slot: OwnedSemaphorePermit,
+    /// This field comes after `guest`, so that the instance is dropped before its slot is freed. The
+    /// caller of a query holds the slot itself.
+    _slot: Option<OwnedSemaphorePermit>,
 }
 
 impl FlowRun {
@@ -95,7 +96,7 @@ impl FlowRun {
         state: &State,
         module: Arc<LoadedModule>,
         allowance: Allowance,
-        slot: OwnedSemaphorePermit,
+        slot: Option<OwnedSemaphorePermit>,
         muted_until: usize,
     ) -> Self {
         let channel = SyscallChannel::new(state);

@@ -31,6 +31,6 @@ pub use listing::question;
 pub use notice::By;
 pub(crate) use notice::{AttemptEnd, Notice};
 pub(crate) use replay::replay;
-pub(crate) use request_lines::{IncomingRequest, Refusal, RequestEnd, RequestLines, Verdict};
+pub(crate) use request_lines::{IncomingRequest, MailedRequest, Refusal, RequestEnd, RequestLines, Verdict};
 pub(crate) use root::{build_execution, membership_of_flow};
 pub use start_request::{IfEnded, StartCause, StartRequest, check_new_id, schedule_as_actor};

@@ -1,13 +1,11 @@
 //! Mail from commands and other executions to an execution's driver.
 
 use loom_journal::{
-    Digest, ExecutionId, Fingerprint, FrameNo, Json, Millis, Outcome, Status, Usage,
+    ExecutionId, Fingerprint, FrameNo, Json, Millis, Outcome, Status, Usage,
     payload::{CallingStep, ChildEnd, Verdict},
 };
 use loom_store::{MailKind, NewMail};
 use serde::{Deserialize, Serialize};
-
-use super::IncomingRequest;
 
 /// Who gave a command. It is `None` if the host itself did.
 pub type By = Option<std::sync::Arc<str>>;
@@ -30,8 +28,6 @@ pub(crate) enum Notice {
     Retry { module: Option<Fingerprint>, by: By },
     /// Moves the execution to another module.
     Migrate { module: Fingerprint, by: By },
-    /// Carries a request. A caller that is not a flow may withdraw its request, and names it by `posting`.
-    Request { request: IncomingRequest, posting: Option<Digest> },
     /// Says how a worker or another execution has ended an attempt that was dispatched to it.
     AttemptEnded { execution: ExecutionId, frame: FrameNo, attempt: u32, end: Box<AttemptEnd> },
 }

@@ -35,7 +35,7 @@ pub(crate) async fn replay(
     let allowance = context.deployments.current().allowance(&state.start);
     let (run, stop) = loop {
         let slot = context.capacity.residents.slot().await;
-        let mut run = FlowRun::new(state, module.clone(), allowance, slot, ALWAYS_MUTED);
+        let mut run = FlowRun::new(state, module.clone(), allowance, Some(slot), ALWAYS_MUTED);
         match poll_fn(|cx| run.poll(state, cx)).await {
             FlowStop::Exit(Exit::Shortage(why)) => context.capacity.free_memory(&why).await,
             stop => break (run, stop),

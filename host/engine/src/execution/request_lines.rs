@@ -9,7 +9,8 @@ use std::{
     sync::Arc,
 };
 
-use loom_journal::{ExecutionId, Failure, Json, Millis, Outcome, code, payload::CallingStep};
+use loom_journal::{Digest, ExecutionId, Failure, Json, Millis, Outcome, code, payload::CallingStep};
+use loom_store::{MailKind, NewMail, Posting};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -30,6 +31,25 @@ pub(crate) struct IncomingRequest {
     pub(crate) by: By,
     /// The step that waits for the reply, if a flow makes the request.
     pub(crate) caller: Option<CallingStep>,
+}
+
+/// A request as its mail holds it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MailedRequest {
+    pub(crate) request: IncomingRequest,
+    /// A caller that is not a flow may withdraw its request, and names it by this value.
+    pub(crate) posting: Option<Digest>,
+}
+
+impl MailedRequest {
+    pub(crate) fn posting(&self) -> Option<Posting> {
+        self.posting.zip(self.request.deadline).map(|(id, deadline)| Posting { deadline, id })
+    }
+
+    pub(crate) fn to_mail(&self, to: ExecutionId, at: Millis) -> NewMail {
+        let body = serde_json::to_string(self).expect("a request serialises");
+        NewMail { to, at, kind: MailKind::Request(self.posting()), body }
+    }
 }
 
 /// Why a request never runs.

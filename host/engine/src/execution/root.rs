@@ -95,9 +95,11 @@ pub(crate) async fn build_execution(
     if let Some(ticket) = ticket {
         row.first_wait = FirstWait::Queue(ticket);
     }
-    if let Some((head, _)) = previous {
+    if let Some((head, state)) = previous {
+        let prune_at = catalog.prune_time(&state.start, now);
         row.is_unowned = true;
-        row.follows = Some(EndedRun { accounts: chain_account_prefix(&head.id.chain()), head: head.id });
+        row.follows =
+            Some(EndedRun { accounts: chain_account_prefix(&head.id.chain()), head: head.id, prune_at });
     }
     Ok((row, execution))
 }

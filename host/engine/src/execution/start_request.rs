@@ -65,10 +65,22 @@ pub enum StartCause {
     Event,
 }
 
-/// Joins a flow's name and some other texts into an id. Different texts give different ids.
-pub(super) fn compound_id(flow: &str, parts: &[&str]) -> String {
-    let reserved = [&RESERVED_CHARS[..], &['%']].concat();
-    parts.iter().fold(flow.into(), |id, part| format!("{id}:{}", escape_id(part, &reserved)))
+/// The id of the entity `key` of `flow`. Different keys give different ids.
+pub(super) fn entity_id(flow: &str, key: &str) -> String {
+    format!("{flow}:{}", escape_part(key, &['%']))
+}
+
+/// The id with which an event starts `flow`. Different events give different ids.
+pub(super) fn event_run_id(flow: &str, event_type: &str, event_id: &str) -> String {
+    event_run_prefix(flow, event_type) + &escape_part(event_id, &['%'])
+}
+
+fn event_run_prefix(flow: &str, event_type: &str) -> String {
+    format!("{flow}:{}:", escape_part(event_type, &['%', ':']))
+}
+
+fn escape_part(text: &str, also_reserved: &[char]) -> String {
+    escape_id(text, &[&RESERVED_CHARS[..], also_reserved].concat()).into()
 }
 
 /// What a start does if an execution with its id has ended.
@@ -149,6 +161,16 @@ impl StartRequest {
         Ok(CheckedStart { flow, subject: subject.map_err(Error::Invalid)?, attributes })
     }
 
+    /// If the request has an id that a schedule would give a run, and comes from somebody else, returns the name
+    /// that this schedule would have in the store.
+    pub(crate) fn rival_schedule(&self) -> Option<ExecutionId> {
+        let (name, time) = self.id.as_ref()?.rsplit_once('@')?;
+        let is_occurrence = time.starts_with(|c: char| c.is_ascii_digit()) && time.ends_with('Z');
+        let is_rival =
+            is_occurrence && self.cause == StartCause::Caller && self.owner != schedule_as_actor(name);
+        is_rival.then(|| ExecutionId::for_tenant(self.tenant.as_deref(), name))
+    }
+
     /// The full id of the execution that the request would join, if the request has an id.
     ///
     /// A request may join an execution that it could no longer create. So this checks only that the id and
@@ -184,7 +206,7 @@ pub fn check_new_id(catalog: &Catalog, id: &str, owner: &By) -> Result<()> {
             )));
         }
         for event_type in flow.spec().iter().flat_map(|spec| &spec.on) {
-            let prefix = compound_id(name, &[event_type]) + ":";
+            let prefix = event_run_prefix(name, event_type);
             if id.starts_with(&prefix) {
                 return Err(Error::Invalid(format!(
                     "ids that begin with `{prefix}` are reserved for events"

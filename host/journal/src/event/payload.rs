@@ -69,9 +69,9 @@ crate::documents! {
         attributes: Attributes,
         /// The key, if the execution is an entity's.
         entity: Arc<str>,
-        /// The chain that started this execution, or an ancestor of it, while it handled a request. That chain
-        /// waits for whatever this execution calls.
-        works_for: ExecutionId
+        /// The chains that started this execution, or an ancestor of it, while they handled a request. They
+        /// wait for whatever this execution calls.
+        works_for: Vec<ExecutionId>
     }
 
     /// The execution has left its flow's queue, or its delay has passed.

@@ -99,6 +99,7 @@ fn add_locks_for_change(locks: &mut Vec<Lock>, change: &Change) {
             locks.push(Lock::Named("scope", scope.as_str().into()));
         }
         Change::SendMail(mail) => locks.push(Lock::family(&mail.to)),
+        Change::AnswerCall(caller, _) => locks.push(Lock::family(caller)),
         Change::Queue(change) => locks.push(queues::lock(&change.queue)),
         Change::Spawn(new) | Change::Continue(new) => locks.extend(create::locks_in_family(new)),
         Change::OpenQuestion(_)
@@ -311,6 +312,7 @@ fn apply(
         Change::AddCall(frame, edge) => {
             requests::add_call(db, ticket_key(target.key, TicketFor::Step(*frame)), edge)
         }
+        Change::AnswerCall(caller, frame) => requests::end_call(db, caller, *frame),
         Change::EndDispatch(frame) => {
             let key = ticket_key(target.key, TicketFor::Step(*frame));
             db.run("DELETE FROM tasks WHERE key = ?1", params![key])?;

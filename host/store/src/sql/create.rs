@@ -128,6 +128,7 @@ fn reopen_chain(db: &dyn Db, ended: &EndedRun) -> Result<ExistingChain> {
     db.run("DELETE FROM mail WHERE chain = ?1", params![head.chain])?;
     let sql = "DELETE FROM accounts WHERE name >= ?1 AND name < ?2";
     db.run(sql, params![ended.accounts, prefix_end(&ended.accounts)])?;
+    db.run("UPDATE executions SET prune_at = ?2 WHERE key = ?1", params![head.key, ended.prune_at])?;
     Ok(ExistingChain { key: head.chain, mail: head.mail })
 }
 

@@ -122,10 +122,11 @@ CREATE TABLE posted_requests (
 
 -- Which chain waits for which. The key is that of the calling step's ticket.
 CREATE TABLE calls (
-    key    INTEGER PRIMARY KEY,
+    key    INTEGER NOT NULL,
     source TEXT NOT NULL,
-    target TEXT NOT NULL
-) STRICT;
+    target TEXT NOT NULL,
+    PRIMARY KEY (key, source)
+) STRICT, WITHOUT ROWID;
 CREATE INDEX calls_by_source ON calls (source);
 
 -- When a past execution of an entity is deleted.

@@ -11,7 +11,7 @@ use super::{
     values::{Cells, params},
 };
 use crate::traits::{
-    Fault, MailKind, MailNo, MailOutcome, MailboxSnapshot, Message, NewMail, Notice, Result,
+    Fault, MailKind, MailNo, MailOutcome, MailboxSnapshot, Message, NewMail, Notice, REQUEST_TOPIC, Result,
 };
 
 /// Who sends a piece of mail.
@@ -44,7 +44,8 @@ pub(crate) fn send(db: &dyn Db, mail: &NewMail, sender: Sender) -> Result<MailOu
     }
     let number = head.mail.0 + 1;
     let (topic, message_id) = match &mail.kind {
-        MailKind::Message { id, topic } => (Some(topic), Some(id)),
+        MailKind::Message { id, topic } => (Some(&**topic), Some(&**id)),
+        MailKind::Request(_) => (Some(REQUEST_TOPIC), Some("")),
         _ => (None, None),
     };
     db.run(
@@ -107,12 +108,12 @@ fn admit(db: &dyn Db, mail: &NewMail, sender: Sender, head: &ChainHead) -> Resul
         MailKind::Notice | MailKind::FinalNotice | MailKind::Request(_) if has_ended => {
             return Ok(Admission::ChainEnded);
         }
-        MailKind::Request(posting) => {
+        MailKind::Request(Some(posting)) => {
             if !requests::post(db, head.chain, *posting, mail.at)? {
                 return Ok(Admission::Duplicate);
             }
         }
-        MailKind::Notice => {}
+        MailKind::Notice | MailKind::Request(None) => {}
         MailKind::FinalNotice => {
             db.run("UPDATE executions SET label = NULL WHERE key = ?1", params![head.key])?
         }

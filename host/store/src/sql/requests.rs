@@ -5,15 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use loom_journal::{ExecutionId, Millis, Sequence, Status};
+use loom_journal::{ExecutionId, FrameNo, Millis, Sequence, Status};
 
 use super::{
     db::Db,
     locks::Lock,
-    rows::{ROW, read_row},
+    queues::ticket_key,
+    rows::{KEY_BY_ID, ROW, read_row},
     values::params,
 };
-use crate::traits::{BegunRequest, CallEdge, Posting, Result, Row};
+use crate::traits::{BegunRequest, CallEdge, Posting, Result, Row, TicketFor};
 
 /// The key of the chain that the execution `?1` belongs to.
 const CHAIN: &str = "(SELECT chain FROM executions WHERE id = ?1)";
@@ -49,9 +50,17 @@ fn posting_row() -> String {
     format!("chain = {CHAIN} AND deadline = ?2 AND id = ?3")
 }
 
-pub(crate) fn decide(db: &dyn Db, id: &ExecutionId, posting: Posting, verdict: &str) -> Result<bool> {
-    let sql = format!("UPDATE posted_requests SET verdict = ?4 WHERE {}", posting_row());
-    Ok(db.run_and_count(&sql, params![id, posting.deadline, posting.id.to_string(), verdict])? == 1)
+pub(crate) fn decide(
+    db: &dyn Db,
+    id: &ExecutionId,
+    posting: Posting,
+    verdict: &str,
+) -> Result<Option<String>> {
+    let sql = format!(
+        "UPDATE posted_requests SET verdict = coalesce(verdict, ?4) WHERE {} RETURNING verdict",
+        posting_row()
+    );
+    db.first(&sql, params![id, posting.deadline, posting.id.to_string(), verdict], |row| row.get(0))
 }
 
 pub(crate) fn verdict(db: &dyn Db, id: &ExecutionId, posting: Posting) -> Result<Option<String>> {
@@ -73,6 +82,11 @@ pub(super) fn calls_lock() -> Lock {
 pub(super) fn add_call(db: &dyn Db, key: i64, edge: &CallEdge) -> Result<()> {
     let sql = "INSERT INTO calls VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
     db.run(sql, params![key, edge.source, edge.target])
+}
+
+pub(super) fn end_call(db: &dyn Db, caller: &ExecutionId, frame: FrameNo) -> Result<()> {
+    let Some(execution) = db.first(KEY_BY_ID, params![caller], |row| row.get(0))? else { return Ok(()) };
+    db.run("DELETE FROM calls WHERE key = ?1", params![ticket_key(execution, TicketFor::Step(frame))])
 }
 
 /// Searches breadth first, so the path is a shortest one.

@@ -77,9 +77,9 @@ pub(super) fn offer(db: &dyn Db, execution: i64, task: &NewTask) -> Result<()> {
 }
 
 /// Returns the keys of the tasks that `claim` may take, in order. Their bodies fit in one page.
-fn claimable(db: &dyn Db, claim: &TaskClaim, locking: &str) -> Result<Vec<i64>> {
+fn claimable(db: &dyn Db, claim: &TaskClaim, first_turn: Millis, locking: &str) -> Result<Vec<i64>> {
     let mut conditions = String::new();
-    let mut values = Vec::from(*params![claim.queue]);
+    let mut values = Vec::from(*params![claim.queue, first_turn]);
     let tenant = Vec::from_iter(claim.tenant.clone());
     for (test, names) in [
         ("tenant IN", &tenant),
@@ -96,7 +96,7 @@ fn claimable(db: &dyn Db, claim: &TaskClaim, locking: &str) -> Result<Vec<i64>> 
     values.extend(params![claim.limit]);
     let sql = format!(
         "SELECT tasks.key, octet_length(body) FROM tasks INDEXED BY tasks_offered {WITH_EXECUTION}
-         AND queue = ? AND stage = 0 {conditions} ORDER BY turn, tasks.key LIMIT ? {locking}"
+         AND queue = ? AND turn >= ? AND stage = 0 {conditions} ORDER BY turn, tasks.key LIMIT ? {locking}"
     );
     let mut bytes = 0;
     let mut keys = Vec::new();
@@ -129,21 +129,26 @@ fn held_by(db: &dyn Db, claim: &TaskClaim) -> Result<Vec<HeldTask>> {
     })
 }
 
-/// True if [`claim`] may return a task.
-pub(crate) fn may_claim(db: &dyn Db, claim: &TaskClaim) -> Result<bool> {
-    let is_repeat = || db.exists("SELECT 1 FROM tasks WHERE claim = ?1", params![claim.id.to_string()]);
-    Ok(!claimable(db, &TaskClaim { limit: claim.limit.min(1), ..claim.clone() }, "")?.is_empty()
-        || is_repeat()?)
+/// Returns the turn from which [`claim`] must look, or `None` if it would return nothing. So a write does not pass
+/// over the tasks that its claim may not take.
+pub(crate) fn first_turn(db: &dyn Db, claim: &TaskClaim) -> Result<Option<Millis>> {
+    let first = claimable(db, &TaskClaim { limit: claim.limit.min(1), ..claim.clone() }, 0, "")?.pop();
+    match first {
+        Some(key) => db.first("SELECT turn FROM tasks WHERE key = ?1", params![key], |row| row.get(0)),
+        None => db.first("SELECT turn FROM tasks WHERE claim = ?1", params![claim.id.to_string()], |row| {
+            row.get(0)
+        }),
+    }
 }
 
-pub(crate) fn claim(db: &dyn Db, claim: &TaskClaim) -> Result<Vec<HeldTask>> {
+pub(crate) fn claim(db: &dyn Db, claim: &TaskClaim, first_turn: Millis) -> Result<Vec<HeldTask>> {
     let earlier = held_by(db, claim)?;
     if !earlier.is_empty() {
         return Ok(earlier);
     }
     let sql = "UPDATE tasks SET stage = 1, claim = ?2, secret = ?3, claimed_at = ?4,
         expires_at = ?4 + CASE WHEN timeout < heartbeat THEN timeout ELSE heartbeat END WHERE key = ?1";
-    for key in claimable(db, claim, "/*pg FOR UPDATE OF tasks SKIP LOCKED */")? {
+    for key in claimable(db, claim, first_turn, "/*pg FOR UPDATE OF tasks SKIP LOCKED */")? {
         let secret = claim.seed.derive("task", &key.to_string());
         db.run(sql, params![key, claim.id.to_string(), secret.to_string(), claim.now])?;
     }
@@ -159,6 +164,17 @@ pub(crate) fn extend(db: &dyn Db, handle: TaskHandle, until: Millis, progress: O
     let sql = "UPDATE tasks SET expires_at = ?3, progress = coalesce(?4, progress)
         WHERE key = ?1 AND secret = ?2 AND stage = 1";
     Ok(db.run_and_count(sql, params![handle.key, handle.secret.to_string(), until, progress])? == 1)
+}
+
+pub(crate) fn excuse(db: &dyn Db, handle: TaskHandle, until: Millis) -> Result<()> {
+    let sql = "UPDATE tasks SET expires_at = ?3 WHERE key = ?1 AND secret = ?2 AND expires_at + 0 < ?3";
+    db.run(sql, params![handle.key, handle.secret.to_string(), until])
+}
+
+pub(crate) fn put_back(db: &dyn Db, handle: TaskHandle, turn: Millis) -> Result<()> {
+    let sql = "UPDATE tasks SET stage = 0, turn = ?3, claim = NULL, secret = NULL, expires_at = NULL
+        WHERE key = ?1 AND secret = ?2 AND stage = 1";
+    db.run(sql, params![handle.key, handle.secret.to_string(), turn])
 }
 
 pub(crate) fn end(db: &dyn Db, end: &TaskEnd) -> Result<bool> {

@@ -19,7 +19,12 @@ impl Requests for SqlStore {
         self.read_small(move |db| requests::find(db, &id, &request)).await
     }
 
-    async fn decide_posted(&self, id: &ExecutionId, posting: Posting, verdict: &str) -> Result<bool> {
+    async fn decide_posted(
+        &self,
+        id: &ExecutionId,
+        posting: Posting,
+        verdict: &str,
+    ) -> Result<Option<String>> {
         let locks = || vec![Lock::family(id)];
         let id = id.clone();
         let verdict = verdict.to_owned();

@@ -39,10 +39,11 @@ impl Tasks for SqlStore {
     async fn claim_tasks(&self, claim: Arc<TaskClaim>) -> Result<Vec<ClaimedTask>> {
         let now = claim.now;
         let probe = claim.clone();
-        if !self.read_small(move |db| tasks::may_claim(db, &probe)).await? {
+        let Some(first_turn) = self.read_small(move |db| tasks::first_turn(db, &probe)).await? else {
             return Ok(Vec::new());
-        }
-        let held = self.write_via(|| WriteRoute::Claims, move |db| tasks::claim(db, &claim)).await?;
+        };
+        let held =
+            self.write_via(|| WriteRoute::Claims, move |db| tasks::claim(db, &claim, first_turn)).await?;
         try_join_all(held.into_iter().map(|held| self.count_claim(held, now))).await
     }
 
@@ -55,6 +56,16 @@ impl Tasks for SqlStore {
         let until = until.min(task.times_out_at);
         let locks = || vec![Lock::family(&task.execution)];
         self.write(locks, move |db| tasks::extend(db, handle, until, progress.as_deref())).await
+    }
+
+    async fn excuse_task(&self, task: &Task, until: Millis) -> Result<()> {
+        let handle = task.handle;
+        self.write(|| vec![Lock::family(&task.execution)], move |db| tasks::excuse(db, handle, until)).await
+    }
+
+    async fn return_task(&self, task: &Task, turn: Millis) -> Result<()> {
+        let handle = task.handle;
+        self.write(|| vec![Lock::family(&task.execution)], move |db| tasks::put_back(db, handle, turn)).await
     }
 
     async fn end_task(&self, end: Arc<TaskEnd>) -> Result<bool> {

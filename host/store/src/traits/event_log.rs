@@ -101,6 +101,8 @@ pub struct EndedRun {
     pub head: ExecutionId,
     /// The prefix of the chain's budget accounts. The store deletes those, and the chain's mail.
     pub accounts: String,
+    /// When the execution is deleted, if it is an entity's.
+    pub prune_at: Option<Millis>,
 }
 
 /// One atomic write to a log: some events, and everything that follows from them.
@@ -185,6 +187,8 @@ pub enum Change {
     OfferTask(NewTask),
     /// Records that the step of this frame waits for another chain.
     AddCall(FrameNo, CallEdge),
+    /// Records that this step of another execution no longer waits for this chain.
+    AnswerCall(ExecutionId, FrameNo),
     /// Deletes the task or the call of the step of this frame.
     EndDispatch(FrameNo),
     /// Replaces the hashes of the execution's attributes.

@@ -10,6 +10,9 @@ use loom_journal::{Digest, ExecutionId, FrameNo, Millis, Status};
 
 use super::{fault::Result, requests::Posting};
 
+/// The topic of requests. No message can have it.
+pub const REQUEST_TOPIC: &str = "__loom_request__";
+
 /// Sends and reads mail, finds the questions that wait for a reply, and keeps mail that arrives early.
 #[async_trait]
 pub trait Mailbox: Send + Sync {
@@ -100,8 +103,9 @@ pub enum MailKind {
         /// with the same value, the outcome of this reply is [`MailOutcome::Closed`].
         once: Option<Digest>,
     },
-    /// A notice that holds a request whose caller may withdraw it. Only a chain which has not ended accepts it.
-    Request(Posting),
+    /// A request. It is read like a message on [`REQUEST_TOPIC`], a page at a time. A caller that may withdraw
+    /// it gives a posting.
+    Request(Option<Posting>),
     /// A notice that only a chain which has not ended accepts.
     Notice,
     /// Like `Notice`, but the execution runs no guest code afterwards. The store therefore removes the

@@ -16,8 +16,14 @@ pub trait Requests: Send + Sync {
     /// Returns the request with the id `request`, if the chain of `id` has begun to handle it.
     async fn find_request(&self, id: &ExecutionId, request: &str) -> Result<Option<BegunRequest>>;
 
-    /// Records what the owner does with a posted request. Returns false if its caller has withdrawn it.
-    async fn decide_posted(&self, id: &ExecutionId, posting: Posting, verdict: &str) -> Result<bool>;
+    /// Records what the owner does with a posted request, unless it has a verdict already. Returns the verdict that
+    /// holds, or `None` if the caller has withdrawn the request.
+    async fn decide_posted(
+        &self,
+        id: &ExecutionId,
+        posting: Posting,
+        verdict: &str,
+    ) -> Result<Option<String>>;
 
     /// Returns the owner's verdict on a posted request, if there is one yet.
     async fn posted_verdict(&self, id: &ExecutionId, posting: Posting) -> Result<Option<String>>;

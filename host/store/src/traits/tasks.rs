@@ -25,6 +25,12 @@ pub trait Tasks: Send + Sync {
     /// progress, if one is given. Returns false if the task is no longer claimed.
     async fn extend_task(&self, task: &Task, until: Millis, progress: Option<String>) -> Result<bool>;
 
+    /// Keeps a claimed task at least until `until`, even past its timeout.
+    async fn excuse_task(&self, task: &Task, until: Millis) -> Result<()>;
+
+    /// Offers a claimed task again, with the turn `turn`. No worker may have been given the task.
+    async fn return_task(&self, task: &Task, turn: Millis) -> Result<()>;
+
     /// Ends a claimed task, and sends the mail that tells its execution. Returns false if the task has ended
     /// in the other way, or is gone.
     async fn end_task(&self, end: Arc<TaskEnd>) -> Result<bool>;

@@ -26,7 +26,7 @@ impl Driver {
             FlowStop::Call(call) => match self.issue(&call) {
                 Ok(()) => {}
                 Err(Rejection::Fail(failure)) => self.record_unstarted(&call, Some(failure)),
-                Err(Rejection::Block(message)) => self.block(LIMIT, message, None),
+                Err(Rejection::Block(message)) => self.on_over_limit(message),
                 Err(Rejection::Trap(message)) => self.trap(message),
             },
             FlowStop::Wait(Wait::Any) if self.state().open.is_empty() => {
@@ -35,7 +35,7 @@ impl Driver {
             FlowStop::Wait(wait) => self.awaiting = Some(wait),
             FlowStop::Exit(Exit::Returned(ending)) => self.on_flow_returned(ending),
             FlowStop::Exit(Exit::Trapped(message)) => self.trap(message),
-            FlowStop::Exit(Exit::OverLimit(message)) => self.block(LIMIT, message, None),
+            FlowStop::Exit(Exit::OverLimit(message)) => self.on_over_limit(message),
             FlowStop::Exit(Exit::Shortage(why)) => return self.restart_after_shortage(why),
             FlowStop::Diverged(difference) => {
                 self.block(DIVERGED, "the code no longer matches its log".into(), Some(difference));
@@ -43,6 +43,19 @@ impl Driver {
         }
         if self.context.evict_always {
             self.evict();
+        }
+    }
+
+    /// A limit blocks an execution. But one request must not block an entity, so that request fails instead.
+    fn on_over_limit(&mut self, message: String) {
+        let state = self.state();
+        let is_entitys_request =
+            state.start.entity.is_some() && !state.requests.is_empty() && state.cancel.is_none();
+        // The code has passed this part of the log before, so there the limit is this host's fault.
+        if is_entitys_request && self.flow_run().is_some_and(|run| run.has_caught_up(state)) {
+            self.on_flow_returned(Ending::Failed(Failure::permanent(code::LIMIT, message)));
+        } else {
+            self.block(LIMIT, message, None);
         }
     }
 

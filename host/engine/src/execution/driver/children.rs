@@ -115,7 +115,7 @@ impl Driver {
             run: None,
             attributes: Some(attributes).filter(|attributes| !attributes.is_empty()),
             entity: None,
-            works_for: if child.detached { None } else { self.chain_held_up() },
+            works_for: Some(self.chains_held_up()).filter(|chains| !child.detached && !chains.is_empty()),
         };
         let ticket = self.queue_child(&id, &child.flow, &mut start)?;
         let flow_name: Arc<str> = child.flow.as_str().into();

@@ -7,11 +7,9 @@ use loom_journal::{
     Body, Failure,
     payload::{Ending, HandlerEnd},
 };
-use loom_manifest::Span;
 use loom_store::Change;
 
 use super::{Driver, log::Urgency};
-use crate::clock::after;
 
 /// An entity is renewed once its log has this many events, which is about a quarter as many requests.
 const MAX_EVENTS: u64 = 400;
@@ -19,8 +17,6 @@ const MAX_EVENTS: u64 = 400;
 const MAX_STATE_BYTES: usize = 4 << 20;
 /// An entity with no instance is renewed if it has made this many calls, because a replay would cost more.
 const MAX_REPLAYED_FRAMES: usize = 32;
-/// How long a past execution is kept, unless the entity's entry sets `history`.
-const DEFAULT_HISTORY: Span = Span(24 * 3_600_000);
 
 impl Driver {
     /// Renews an entity whose log has grown long. Returns true if it did.
@@ -72,10 +68,8 @@ impl Driver {
 
     /// Sets when the execution is deleted, if it is an entity's and has just ended.
     pub(super) fn schedule_pruning(&mut self) {
-        let start = &self.state().start;
-        if start.entity.is_some() {
-            let history = self.catalog.spec(start).and_then(|spec| spec.history).unwrap_or(DEFAULT_HISTORY);
-            self.log.add_change(Change::PruneAt(after(self.log.now(), history.0)));
+        if let Some(time) = self.catalog.prune_time(&self.state().start, self.log.now()) {
+            self.log.add_change(Change::PruneAt(time));
         }
     }
 }

@@ -6,7 +6,7 @@ use loom_store::{Change, Condition};
 use super::{Driver, DriverError, log::Urgency, retry::failure_event, suspension::BLOCKED};
 use crate::{
     catalog::Tool,
-    tools::{Denial, InlineOutcome, InlineProvider, InlineStep, Prerequisite},
+    tools::{Denial, InlineOutcome, InlineProvider, InlineStep, OutgoingRequest, Prerequisite},
 };
 
 /// A step's next event, with the writes that share its commit and what must still hold at that commit.
@@ -68,6 +68,11 @@ impl Driver {
         outcome: Result<InlineOutcome, Denial>,
         tool: &Tool,
     ) -> Result<PlannedCommit, Denial> {
+        let is_query = |request: &OutgoingRequest| matches!(request.check(&self.catalog), Ok(Some(_)));
+        let _slot = match &outcome {
+            Ok(InlineOutcome::Call(request)) if is_query(request) => Some(self.second_slot().await),
+            _ => None,
+        };
         let planner = self.planner(frame_no);
         // The futures are boxed, so that they add nothing to the size of every driver.
         let plan = match outcome? {

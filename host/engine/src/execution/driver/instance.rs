@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Driver, suspension::BLOCKED};
@@ -67,12 +67,22 @@ impl Driver {
         }
     }
 
+    /// Waits for a slot for a query's instance. If the flow kept its own slot meanwhile, and every other flow did
+    /// the same, no slot would ever be free.
+    pub(super) async fn second_slot(&mut self) -> OwnedSemaphorePermit {
+        if let Some(slot) = self.context.capacity.residents.slot().now_or_never() {
+            return slot;
+        }
+        self.evict();
+        self.context.capacity.residents.slot().await
+    }
+
     /// Starts an instance, or blocks the execution if its module could not be loaded.
     pub(super) fn instantiate(&mut self, resources: Result<InstanceResources, String>) {
         match resources {
             Ok(InstanceResources { module, slot }) => {
                 let allowance = self.catalog.allowance(&self.state().start);
-                let run = FlowRun::new(self.state(), module, allowance, slot, self.muted_until);
+                let run = FlowRun::new(self.state(), module, allowance, Some(slot), self.muted_until);
                 self.guest = Guest::Live(Box::new(run));
             }
             Err(why) => self.block(BLOCKED, why, None),

@@ -4,9 +4,9 @@
 //! [`Inbox`](super::Inbox) until the flow receives them.
 
 use loom_journal::{Body, ExecutionId, FrameNo, Status, Work};
-use loom_store::{Change, Posting};
+use loom_store::{Change, REQUEST_TOPIC};
 
-use super::{Driver, frame_index::PendingAnswer, log::Urgency, requests::Source};
+use super::{Driver, frame_index::PendingAnswer, log::Urgency};
 use crate::{execution::Notice, storage::open_text};
 
 impl Driver {
@@ -27,6 +27,7 @@ impl Driver {
                 inbox.notices_read = mail.latest;
                 for topic in &mail.topics {
                     inbox.note_new_messages(topic);
+                    self.requests.has_unread_mail |= topic == REQUEST_TOPIC;
                 }
                 self.notices.extend(mail.notices);
             }
@@ -72,11 +73,6 @@ impl Driver {
             Ok(Notice::Cancel { reason, force, by }) => self.cancel(reason, mail.at, force, by),
             Ok(Notice::Retry { module, by }) => self.revive(module, by),
             Ok(Notice::Migrate { module, by }) => self.migrate(module, by).await,
-            Ok(Notice::Request { request, posting }) => {
-                let posting = posting.zip(request.deadline).map(|(id, deadline)| Posting { deadline, id });
-                self.requests.mailed.push_back((Source::Mail(mail.no, posting), request.into()));
-                return true;
-            }
             Ok(Notice::AttemptEnded { execution, frame, attempt, end }) => {
                 if let Some(Work::Step(step)) = self.unsettled_work(&execution, frame)
                     && step.dispatched_to().is_some()

@@ -177,7 +177,7 @@ impl Driver {
             steps: StepTracker::default(),
             tickets: Tickets::new(tickets),
             recalls: Recalls::default(),
-            requests: Requests::default(),
+            requests: Requests::new(mail),
             replies: Replies::default(),
             outputs: PastOutputs::default(),
             guest: Guest::Absent,

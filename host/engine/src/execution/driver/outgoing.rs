@@ -8,13 +8,13 @@ use loom_journal::{
     Body, Digest, ExecutionId, Failure, FrameNo, Json, Millis, State, code,
     payload::{Attempt, CallingStep, Dispatch, Output},
 };
-use loom_store::{CallEdge, Change, Condition, MailKind, NewExecution, NewMail};
+use loom_store::{CallEdge, Change, Condition, NewExecution, NewMail};
 
 use super::{Driver, inline::PlannedCommit};
 use crate::{
     error::{Error, Result},
     execution::{
-        Destination, DriverContext, IncomingRequest, Notice, build_execution, find_destination,
+        Destination, DriverContext, IncomingRequest, MailedRequest, build_execution, find_destination,
         membership_of_flow, query, starts_for_event,
     },
     storage::seal_text,
@@ -41,10 +41,11 @@ impl PlannedCommit {
 }
 
 impl Driver {
-    /// The chain that cannot finish a request until this execution's calls have their replies.
-    pub(super) fn chain_held_up(&self) -> Option<ExecutionId> {
+    /// The chains that cannot finish a request until this execution's calls have their replies.
+    pub(super) fn chains_held_up(&self) -> Vec<ExecutionId> {
         let state = self.state();
-        state.start.works_for.clone().or_else(|| (!state.requests.is_empty()).then(|| state.id.chain()))
+        let own = (!state.requests.is_empty()).then(|| state.id.chain());
+        state.start.works_for.iter().flatten().cloned().chain(own).collect()
     }
 
     pub(super) fn planner(&self, frame_no: FrameNo) -> Planner<'_> {
@@ -53,7 +54,7 @@ impl Driver {
             state: self.state(),
             frame_no,
             idempotency_key: self.idempotency_key(frame_no),
-            held_up: self.chain_held_up(),
+            held_up: self.chains_held_up(),
             now: self.log.now(),
         }
     }
@@ -65,7 +66,7 @@ pub(super) struct Planner<'a> {
     state: &'a State,
     frame_no: FrameNo,
     idempotency_key: Digest,
-    held_up: Option<ExecutionId>,
+    held_up: Vec<ExecutionId>,
     now: Millis,
 }
 
@@ -94,7 +95,7 @@ impl Planner<'_> {
             tool_fingerprint: None,
             dispatched_to: Some(Dispatch::Call),
         }));
-        if let Some(source) = self.held_up.clone() {
+        for source in self.held_up.clone() {
             if let Some(path) = context.storage.store().call_path(&target, &source).await? {
                 let path = path.iter().fold(source.to_string(), |path, chain| format!("{path} -> {chain}"));
                 let message = format!("the call would wait for itself: {path}");
@@ -104,7 +105,7 @@ impl Planner<'_> {
             plan.conditions.push(Condition::NoCycle(edge.clone()));
             plan.changes.push(Change::AddCall(frame_no, edge));
         }
-        let key = match find_destination(context, &request.callee, &state.start.owner).await? {
+        let key = match find_destination(context, &request.callee, &state.start.owner, true).await? {
             Destination::Existing(head) if head.listing.status.is_terminal() => {
                 return Err(Error::too_late(&target.0, head.listing.status));
             }
@@ -133,7 +134,7 @@ impl Planner<'_> {
                 is_sealed,
             }),
         };
-        let mail = Notice::Request { request: incoming, posting: None }.post(target, now, MailKind::Notice);
+        let mail = MailedRequest { request: incoming, posting: None }.to_mail(target, now);
         plan.changes.push(Change::SendMail(NewMail { body: seal_text(key.as_deref(), mail.body), ..mail }));
         Ok(Ok(plan))
     }

@@ -12,7 +12,7 @@ use loom_journal::{
     Body, ExecutionId, Failure, FailureKind, Key, Outcome, RunningRequest, Sequence, code, entity_input,
     payload::{CallingStep, HandlerEnd},
 };
-use loom_store::{Fault, MailKind, NewMail};
+use loom_store::{Change, Fault, MailKind, NewMail};
 
 use super::{Driver, log::Urgency};
 use crate::{
@@ -144,6 +144,8 @@ impl Driver {
     }
 
     fn mail_caller(&mut self, caller: &CallingStep, outcome: Outcome, key: Option<&Key>) {
+        // The next request here may call the caller, which must not look like a cycle.
+        self.log.add_change(Change::AnswerCall(caller.execution_id.clone(), caller.frame));
         let notice = Notice::reply_to(caller, outcome);
         let mail = notice.post(caller.execution_id.clone(), self.log.now(), MailKind::Notice);
         self.log.send_to_other_family(NewMail { body: seal_text(key, mail.body), ..mail });

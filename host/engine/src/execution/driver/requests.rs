@@ -14,19 +14,20 @@ use loom_journal::{
     payload::{HandlerStart, SuspendReason, Wait},
 };
 use loom_manifest::{Schema, suggest};
-use loom_store::{Change, Fault, MailNo, Posting};
+use loom_store::{Change, Fault, MailNo, Posting, REQUEST_TOPIC};
 use tokio::sync::oneshot;
 
 use super::{Driver, log::Urgency, suspension::BLOCKED};
 use crate::{
     catalog::prefix_pointers,
-    execution::{IncomingRequest, Refusal, RequestEnd, Verdict},
+    execution::{IncomingRequest, MailedRequest, Refusal, RequestEnd, Verdict},
     guest::{Role, check_payload, marks_of},
+    storage::{open_text, seal_text},
 };
 
 /// Where a request waits.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+enum Source {
     /// It has this number in the chain's line.
     Line(u64),
     /// It is this mail. A flow's request has no posting.
@@ -36,7 +37,11 @@ pub(super) enum Source {
 #[derive(Default)]
 pub(super) struct Requests {
     /// The requests that the driver has read from the mailbox. Each stays there until it begins or is refused.
-    pub(super) mailed: VecDeque<(Source, Arc<IncomingRequest>)>,
+    mailed: VecDeque<(Source, Arc<IncomingRequest>)>,
+    /// The last of those requests. The driver reads a page only when it has finished the one before.
+    read_to: MailNo,
+    /// True if the mailbox may have later requests.
+    pub(super) has_unread_mail: bool,
     /// False if the line may have a request.
     pub(super) is_line_empty: bool,
     /// The open `accept` calls that have no request yet.
@@ -49,6 +54,12 @@ pub(super) struct Requests {
     schemas: HashMap<Arc<str>, Schema>,
 }
 
+impl Requests {
+    pub(super) fn new(latest_mail: MailNo) -> Self {
+        Self { has_unread_mail: latest_mail > MailNo(0), ..Self::default() }
+    }
+}
+
 impl Driver {
     /// Does one thing for the oldest request. Returns false if there is none, or if it must wait.
     pub(super) async fn advance_requests(&mut self) -> bool {
@@ -58,11 +69,36 @@ impl Driver {
         {
             return false;
         }
+        if self.requests.has_unread_mail && self.requests.mailed.is_empty() {
+            self.requests.has_unread_mail = false;
+            if let Err(fault) = self.read_mailed_requests().await {
+                self.read_fault = Some(fault);
+            }
+            return true;
+        }
         let Some((source, request)) = self.oldest_request() else { return false };
         match self.advance_request(source, &request).await {
             Ok(has_acted) => has_acted,
             Err(fault) => self.read_fault.replace(fault).is_none(),
         }
+    }
+
+    async fn read_mailed_requests(&mut self) -> Result<(), Fault> {
+        let storage = &self.context.storage;
+        let id = &self.log.state().id;
+        let after = self.requests.read_to;
+        for mail in storage.retry_store(|| storage.store().messages(id, REQUEST_TOPIC, after)).await? {
+            let text = open_text(self.log.key(), mail.payload).unwrap_or_default();
+            let damaged =
+                |_| Fault::permanent(format!("number {} of its mail, a request, is damaged", mail.no.0));
+            let mailed: MailedRequest = serde_json::from_str(&text).map_err(damaged)?;
+            self.requests.mailed.push_back((Source::Mail(mail.no, mailed.posting()), mailed.request.into()));
+            self.requests.read_to = mail.no;
+            self.requests.has_unread_mail = true;
+        }
+        // Callers that were turned away from a line together post their requests in any order.
+        self.requests.mailed.make_contiguous().sort_by_key(|(_, request)| request.at);
+        Ok(())
     }
 
     /// True if a request waits, as far as the driver knows.
@@ -217,8 +253,11 @@ impl Driver {
         let mut is_wanted = true;
         if let Some(posting) = posting {
             let storage = &self.context.storage;
-            let verdict = crate::storage::seal_text(self.log.key(), Json::of(verdict).text().into());
-            is_wanted = storage.retry_store(|| storage.store().decide_posted(id, posting, &verdict)).await?;
+            let sealed = seal_text(self.log.key(), Json::of(verdict).text().into());
+            let stored = storage.retry_store(|| storage.store().decide_posted(id, posting, &sealed)).await?;
+            // An earlier owner may have given another verdict, which the caller has been told.
+            let stored = stored.and_then(|text| open_text(self.log.key(), text));
+            is_wanted = stored.as_deref() == Some(Json::of(verdict).text());
         }
         self.requests.mailed.pop_front();
         self.log.add_change(Change::ConsumeMail(mail));
