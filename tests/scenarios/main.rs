@@ -15,6 +15,7 @@ mod c;
 mod callers;
 mod cancellation;
 mod children;
+mod client_python;
 mod client_ts;
 mod cluster;
 mod compaction;

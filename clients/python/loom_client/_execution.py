@@ -1,0 +1,120 @@
+"""The handle of one execution."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from . import _gates
+from ._connection import Connection, Deadline
+from ._errors import ApiError, LoomError, WaitTimeout
+from ._requests import post_request
+from ._results import await_result, read_progress
+from ._streams import follow
+from ._types import Event, ExecutionState, ToolProgress, Waiting
+from ._values import Duration, fields, new_id, segment
+
+if TYPE_CHECKING:
+    from ._client import AsyncClient
+
+Output = TypeVar("Output", covariant=True)
+
+
+class AsyncExecution(Generic[Output]):
+    """An execution, together with the executions that it continues as. Making a handle calls nothing."""
+
+    def __init__(self, client: "AsyncClient", id: str, *, joined: bool = False) -> None:
+        self._connection: Connection = client._connection
+        self._path = f"/v1/executions/{segment(id)}"
+        self.id = id
+        self.joined = joined
+        """True if the start that returned this handle found an execution with its id."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id!r}>"
+
+    async def result(self, *, timeout: Duration | None = None) -> Output:
+        """Waits for the output. Raises `ExecutionFailed` if the execution fails or is cancelled."""
+        output: Output = await await_result(
+            self._connection, lambda wait: read_progress(self._connection, self.id, wait), timeout
+        )
+        return output
+
+    async def state(self) -> ExecutionState:
+        """Returns the current status, attributes and surfaces, and what the execution waits on."""
+        state: ExecutionState = await self._connection.get(self._path, {"limit": 0})
+        return state
+
+    async def request(
+        self, name: str, payload: object = None, *, id: str | None = None, timeout: Duration | None = None
+    ) -> Any:
+        """Calls one of the flow's handlers, and returns its output. Raises `RequestFailed` if it fails.
+
+        A request with an `id` that the execution has seen gets the first reply.
+        """
+        body = fields(name=name, payload=payload)
+        return await post_request(self._connection, f"{self._path}/requests", body, id, timeout)
+
+    async def send(self, topic: str, payload: object = None, *, id: str | None = None) -> None:
+        """Puts a message in the execution's inbox. The inbox takes only one message with each `id`."""
+        body = fields(topic=topic, payload=payload, message_id=new_id() if id is None else id)
+        await self._connection.post(f"{self._path}/messages", body)
+
+    async def wait_for_gate(self, gate: str, *, timeout: Duration | None = None) -> Waiting:
+        """Waits until the gate is open, and returns it with its `view` and `viewDigest`."""
+        deadline = self._connection.deadline(timeout)
+        sighting = await _gates.find_gate(self._connection, self._path, gate, deadline)
+        if sighting.gate:
+            return sighting.gate
+        message = f"{self.id} is {sighting.state['status']}, and has no open gate `{gate}`"
+        raise WaitTimeout(message, self.id) if deadline.has_passed() else LoomError(message)
+
+    async def answer(
+        self, gate: str, payload: object = None, *, view_digest: str | None = None, timeout: Duration = 10
+    ) -> None:
+        """Answers a gate, waiting up to `timeout` for it to open.
+
+        If a person decided on the answer, pass the `view_digest` of the gate that they saw. Without it, this
+        answers whichever gate of that name is open now.
+        """
+        await _gates.answer(self._connection, self._path, gate, payload, view_digest, Deadline(timeout))
+
+    async def cancel(self, reason: str | None = None, *, force: bool = False) -> None:
+        """Asks the execution to stop. With `force`, the flow does no cleanup."""
+        try:
+            await self._connection.post(f"{self._path}/cancel", fields(reason=reason, force=force))
+        except ApiError as error:
+            # The execution has ended since an earlier try, which is what the caller wanted.
+            if not (error.status == 409 and error.is_repeat):
+                raise
+
+    async def events(
+        self, *, after: str | None = None, on_progress: Callable[[ToolProgress], object] | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """Yields each event once and in order, until the execution ends. It reconnects as needed.
+
+        `after` is the `position` of an event that you already have.
+        """
+        async with aclosing(follow(self._connection, f"{self._path}/stream", after)) as messages:
+            async for message in messages:
+                if not message.name:
+                    event: Event = message.data
+                    event["position"] = message.id
+                    yield event
+                elif message.name == "progress" and on_progress:
+                    on_progress(message.data)
+
+    async def surface(self, name: str = "ui") -> Any:
+        """Returns the value of a surface. It is `{}` until the flow publishes it."""
+        return (await self._connection.get(f"{self._path}/surfaces/{segment(name)}"))["state"]
+
+    async def watch_surface(self, name: str = "ui") -> AsyncGenerator[Any, None]:
+        """Yields a published surface's value, and then each new value until the execution ends."""
+        path = f"{self._path}/surfaces/{segment(name)}/stream"
+        last = None
+        async with aclosing(follow(self._connection, path, None)) as messages:
+            async for message in messages:
+                # After a reconnection, the server sends the current value again.
+                text = repr(message.data["state"])
+                if message.data["published"] and text != last:
+                    last = text
+                    yield message.data["state"]
