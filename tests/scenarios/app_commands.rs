@@ -53,6 +53,7 @@ export const notify = flow("notify", async (ctx, n) => {
 });
 
 export const film = flow("film", (ctx, input) => ctx.step("render", input));
+export const stock = flow("stock", (ctx) => ctx.step("loom.sql", { connection: "shop", statements: [{ name: "count" }] }));
 export const daily = flow("daily", async (ctx, days) => {
   const sent = [];
   for (let day = 0; day < days; day++) {
@@ -84,6 +85,13 @@ tools = ["render"]
 module = "flows.js"
 tools = ["mail"]
 
+[flows.stock]
+module = "flows.js"
+sql = ["shop"]
+
+[tools."loom.sql".connections.shop]
+secret = "SHOP_DATABASE"
+statements = { count = "SELECT 1" }
 [tools.double]
 module = "flows.js"
 [tools.render]
@@ -438,6 +446,9 @@ fn the_test_server_mocks_effects_and_skips_time() {
     assert_eq!(client.result("n")["output"], 4);
     server.complete(&task);
     assert_eq!(client.result("f")["output"], 5);
+
+    server.start_flow("stock", "s", 0);
+    assert_eq!(server.claim("mocks")["tool"], "loom.sql");
 
     // An agent's model is mocked too, and a subject needs no keys from the environment.
     client
