@@ -10,6 +10,7 @@ mod agents;
 mod app_commands;
 mod attributes;
 mod audit;
+mod billing;
 mod builtins;
 mod c;
 mod callers;

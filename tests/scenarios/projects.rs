@@ -104,7 +104,8 @@ fn every_example_that_loom_builds_runs_and_passes_its_scenarios() {
     let receipt = json!({"reservation": "res-1001", "payment": "pay-1001", "tracking": "trk-1001"});
     let mut outputs = serde_json::Map::new();
     for folder in fs::read_dir(repository().join("examples-guests")).unwrap().map(|it| it.unwrap().path()) {
-        if folder.join("Cargo.toml").exists() {
+        // An example with a `start` script is an application, and has a scenario file of its own.
+        if folder.join("Cargo.toml").exists() || folder.join("start").exists() {
             continue;
         }
         let project = Project::bare();
