@@ -28,10 +28,12 @@ test("a customer is billed at once, and then at nine on the first in their own t
   await server.advance("20d");
   await loom.schedules.delete(scheduleOf("ada"));
 
+  // On a busy machine, `advance` may return before a mock has answered.
+  const receipt = { customer: "ada", text: "Thank you for paying $29.00." };
+  await expect.poll(() => emails, { timeout: 60_000 }).toEqual([receipt, receipt]);
   const { account, invoices } = await overview(loom, "ada");
   expect(invoices).toMatchObject([{ period: "2030-02-01T00:00:00Z", status: "paid" }, { status: "paid" }]);
   expect(account.paidCents).toBe(5800);
-  expect(emails).toContainEqual({ customer: "ada", text: "Thank you for paying $29.00." });
 });
 
 test("a declined card gets three reminders, and the invoice stays unpaid", async () => {
