@@ -226,7 +226,7 @@ fn publish_and_schedule_run_what_they_start() {
 fn a_shell_can_be_a_worker() {
     let project = project();
     assert_has(project.line("check").exits(0).out, "the queue `media` run outside the sandbox");
-    project.line("run film --id f --input 7").exits(3).says("loom task claim QUEUE");
+    project.line("run film --id f --input 7").exits(3).says("loom queues");
     project.line("task claim medja").exits(2).says("did you mean `media`");
 
     let first = project.line("task claim media --keep-for 7d").output();

@@ -174,3 +174,18 @@ fn a_long_backlog_of_calls_is_served_in_full() {
     until("all have replies", || server.ids(&[("reason", "call")]).is_empty());
     assert_eq!(server.entity_output("counter/k/get", json!(null)), 220);
 }
+
+#[test]
+fn a_deployments_check_looks_at_an_entitys_state_and_not_at_its_log() {
+    let project = Project::services();
+    let server = project.serve(&[]);
+    server.entity_output("counter/k/add", json!(1));
+    let code = project.read("flows.ts").replace("(state.n += by)", "(state.n -= by)");
+    project.write("flows.ts", &code);
+    server.loom(&["deploy", "--check"]).exits(0).says("1 would survive");
+    project.write(
+        "flows.ts",
+        code.replace("initial: { n: 0 },", r#"initial: { n: 0, m: 0 }, stateSchema: { required: ["m"] },"#),
+    );
+    server.loom(&["deploy", "--check"]).exits(1).says("the entity's state does not fit");
+}

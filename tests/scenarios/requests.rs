@@ -28,6 +28,9 @@ fn a_repeated_id_gets_the_first_reply_across_successors_crashes_and_the_end() {
     let server = project.serve(&[]);
     assert_eq!(request(&server, "d", first.clone()).ok()["output"], 1);
     assert_eq!(request(&server, "d", refuse).ok()["status"], "failed");
+    request(&server, "d", json!({"name": "refuse", "requestId": "r1"})).refused(409, "with another handler");
+    request(&server, "d", json!({"name": "refuse", "requestId": "r2", "payload": 1}))
+        .refused(409, "with another payload");
     request(&server, "d", json!({"name": "finish", "payload": "end"})).ok();
     assert_eq!(server.result("d")["output"], 2);
     assert_eq!(request(&server, "d", first).ok()["output"], 1);
@@ -64,6 +67,8 @@ fn bad_input_is_refused_and_leaves_no_event() {
     server.post("/v1/executions", start).refused(400, "the message on `note` does not fit");
     assert_eq!(server.ids(&[]), "d");
     assert_eq!(project.line("call d count").output(), 1);
+    let start = json!({"flow": "desk", "id": "f", "input": 0, "request": {"name": "cont"}});
+    server.post("/v1/executions", start).refused(404, "f has been started, but it refused its first request");
 }
 
 #[test]
@@ -110,4 +115,21 @@ fn a_flow_calls_another_and_learns_of_each_way_that_can_fail() {
     server.await_reason("d", "message");
     server.post("/v1/executions/d/cancel", json!({"force": true})).ok();
     assert_eq!(server.result("g")["output"], "loom.unanswered");
+}
+
+#[test]
+fn a_flow_that_stops_waiting_for_a_call_ends_and_the_request_still_runs_once() {
+    let project = Project::services();
+    let server = project.serve(&[]);
+    server.start("desk", "d", json!(0));
+    server.start("impatient", "i", json!("d"));
+    server.await_reason("d", "message");
+    server.await_reason("i", "message");
+    server.post("/v1/executions/i/messages", json!({"topic": "enough"})).ok();
+    assert_eq!(server.result("i")["status"], "completed");
+    server.post("/v1/executions/d/messages", json!({"topic": "note", "payload": "late"})).ok();
+    request(&server, "d", json!({"name": "finish", "payload": "end"})).ok();
+    assert_eq!(server.result("d")["status"], "completed");
+    assert_eq!(project.events_of("d", "HANDLER_RETURNED").len(), 2);
+    project.line("replay i").exits(0);
 }

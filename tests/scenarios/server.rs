@@ -292,6 +292,7 @@ fn answers_fit_the_openapi_document() {
     let project = Project::new();
     let server = project.serve(&[]);
     server.run("e", json!([echo(1), call(with(gate("g"), "view", 1))]));
+    server.post("/v1/schedules/ui", json!({"flow": "script", "cron": "@yearly", "input": []})).ok();
     let document = server.get("/v1/openapi.json").ok();
     let mut checked = 0;
     for (path, methods) in document["paths"].as_object().unwrap() {

@@ -108,3 +108,25 @@ fn a_schedule_has_its_own_zone_tenant_and_subject() {
     server.loom(&["subject", "erase", "ann", "--tenant", "acme", "--cancel"]).exits(0);
     assert_eq!(project.sql("SELECT name FROM schedules"), "daily");
 }
+
+#[test]
+fn an_occurrence_that_a_deployment_refuses_is_reported_and_runs_later() {
+    let project = Project::services();
+    let server = project.serve(&[]);
+    let body = json!({"flow": "ship", "cron": "* * * * * *", "input": {"n": 1}, "catchUp": "all"});
+    server.post("/v1/schedules/tick", body).ok();
+    let code = project.read("flows.ts");
+    project.write("flows.ts", code.replace(r#"required: ["n"]"#, r#"required: ["currency"]"#));
+    server.loom(&["deploy"]).exits(0);
+    let schedule = || server.get("/v1/schedules/tick").ok();
+    until("it is refused", || schedule()["refused"] == true);
+    let due_at = schedule()["nextAt"].as_i64().unwrap();
+    let warnings = server.get("/v1/doctor").ok()["warnings"].to_string();
+    assert!(warnings.contains("`tick` cannot start its run") && warnings.contains("currency"), "{warnings}");
+    until("another is due", || jiff::Timestamp::now().as_millisecond() > due_at + 1500);
+    project.write("flows.ts", code);
+    server.loom(&["deploy"]).exits(0);
+    let id = format!("tick@{}", jiff::Timestamp::from_millisecond(due_at).unwrap());
+    until("the refused occurrence runs", || server.ids(&[("idPrefix", &id)]) == id);
+    until("it is no longer refused", || schedule()["refused"] == false);
+}

@@ -182,3 +182,24 @@ fn a_subjects_task_is_sealed_and_erased() {
 fn a_workers_entry_takes_no_key_that_the_host_cannot_enforce() {
     project("egress = [\"localhost\"]").line("check").exits(2).says("outside the sandbox");
 }
+
+#[test]
+fn a_queue_that_nobody_serves_is_reported() {
+    let project = project("");
+    let server = project.serve(&[]);
+    server.start("script", "e", json!([call(job(1))]));
+    server.await_reason("e", "worker");
+    assert_has(server.loom(&["queues"]).exits(0).out, "worker q");
+    assert_has(server.get("/metrics").text, r#"loom_queue_depth{kind="worker",project="",name="q"} 1"#);
+    let findings = || server.get("/v1/doctor").ok()["findings"].to_string();
+    until("the doctor notices", || findings().contains("no worker is serving the queue `q`"));
+    // The task stays in its queue, although no tool names that queue any more.
+    project.edit("worker = \"q\"", "worker = \"r\"");
+    server.loom(&["deploy"]).exits(0);
+    assert_has(findings(), "the queue `q`");
+    let task = claim(&server);
+    assert_eq!(findings(), "[]");
+    assert_eq!(server.get("/v1/queues").ok()["workers"][0], json!({"name": "q", "depth": 0, "running": 1}));
+    tell(&server, "complete", &task, json!({})).ok();
+    assert_eq!(server.result("e")["status"], "completed");
+}

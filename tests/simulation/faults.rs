@@ -112,7 +112,7 @@ impl NodeProcess {
             }
             Some(Bug::RequestIdsForgotten) => {
                 let mut commit = (*commit).clone();
-                commit.changes.retain(|change| !matches!(change, Change::NoteRequest(..)));
+                commit.changes.retain(|change| !matches!(change, Change::BeginRequest { .. }));
                 store.append(commit.into()).await
             }
             _ => store.append(commit).await,

@@ -257,5 +257,7 @@ intercept_trait! {
         fn end_task(end: Arc<TaskEnd>) -> bool;
         fn recall_task(id: &ExecutionId, frame: FrameNo, interrupts: bool) -> bool;
         fn expired_tasks(now: Millis, limit: usize) -> Vec<Task>;
+        fn task_queues() -> std::collections::BTreeSet<String>;
+        fn task_backlog(queue: &str) -> TaskBacklog;
     }
 }

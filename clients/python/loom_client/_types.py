@@ -152,6 +152,7 @@ class Schedule(TypedDict):
     overlap: str
     catchUp: str
     paused: bool
+    refused: bool
     inManifest: bool
     timeZone: NotRequired[str]
     input: NotRequired[Any]

@@ -171,6 +171,8 @@ export interface Schedule {
   overlap: "skip" | "allow" | "queue" | "cancel";
   catchUp: "latest" | "all" | "none";
   paused: boolean;
+  /** True if an occurrence is due, and the deployment has refused to start its run. */
+  refused: boolean;
   inManifest: boolean;
   timeZone?: string;
   input?: unknown;

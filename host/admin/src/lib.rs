@@ -37,8 +37,8 @@ pub use import::import;
 pub use retention::{Collected, RetentionOutcome, collect};
 pub use retention_policy::retention_period;
 pub use schedules::{
-    NewSchedule, Schedule, backfill_schedule, delete_schedule, find_schedule, list_schedules, pause_schedule,
-    run_schedule, set_schedule,
+    NewSchedule, Schedule, backfill_schedule, delete_schedule, describe_refused_schedules, find_schedule,
+    list_schedules, pause_schedule, run_schedule, set_schedule,
 };
 pub use serving::serve;
 pub use subjects::{UnreadMessages, inbox, subject_ids};

@@ -35,8 +35,8 @@ pub enum Error {
     /// The command needs an execution's values, but they have been erased with its subject.
     #[error("the values of {0} have been erased with its subject; only its shape can be read")]
     Erased(ExecutionId),
-    /// Sealed data cannot be opened or written, though its subject has not been erased. For example, a key is
-    /// missing or corrupt.
+    /// Something stored cannot be used until an operator acts. For example, a key or a module is missing or
+    /// corrupt.
     #[error("{0}")]
     Locked(String),
 }

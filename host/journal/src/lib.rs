@@ -35,7 +35,7 @@ pub use protect::{
 };
 pub use state::{
     AdmissionState, CancelState, Frame, Interaction, LogOrigin, Phase, RunningRequest, Settled, State,
-    Status, Step, Work, entity_input,
+    Status, Step, Work, entity_input, state_in_entity_input,
 };
 pub use syntax::pointer::MASKED;
 pub use values::{

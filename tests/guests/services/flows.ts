@@ -63,6 +63,10 @@ export const ask = flow("ask", (ctx, call: { to: string; name: string }) =>
   ctx.call(call.to, call.name).catch((failure: Failure) => failure.code),
 );
 
+export const impatient = flow("impatient", async (ctx, to: string) => {
+  await ctx.select({ reply: ctx.call(to, "note"), enough: ctx.receive("enough") });
+});
+
 const order = { type: "object", required: ["n"], properties: { n: { type: "integer" } } };
 
 export const ship = flow({ id: "ship", inputSchema: order }, (_, input: { n: number }) => input.n);

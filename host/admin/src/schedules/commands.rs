@@ -12,6 +12,9 @@ use loom_store::{ScheduleFilter, ScheduleRow};
 
 use super::stored::{Body, Cursor, Origin, Schedule};
 
+/// One deployment may make many schedules fail for the same reason, so only this many are described.
+const MOST_DESCRIBED: usize = 5;
+
 /// The most occurrences that one backfill starts.
 const MAX_BACKFILL: usize = 1000;
 
@@ -81,7 +84,8 @@ pub async fn set_schedule(
         {
             let keeps_times =
                 old.spec.cron == spec.cron && old.spec.time_zone == spec.time_zone && !old.is_paused();
-            cursor = Cursor { at: if keeps_times { old.cursor.at } else { now }, ..old.cursor };
+            cursor =
+                Cursor { at: if keeps_times { old.cursor.at } else { now }, is_refused: false, ..old.cursor };
         }
         cursor.is_paused = is_paused.unwrap_or(cursor.is_paused);
         let row = ScheduleRow {
@@ -92,6 +96,7 @@ pub async fn set_schedule(
             wrapped_key,
             cursor: Json::of(&cursor).text().into(),
             body: body.clone(),
+            is_refused: false,
         };
         let old_revision = old_row.as_ref().map(|row| &*row.revision);
         if engine.store().swap_schedule(old_revision, row.clone().into()).await? {
@@ -139,6 +144,22 @@ pub async fn list_schedules(
     found.truncate(filter.limit);
     let next = found.last().filter(|_| found.len() == filter.limit).map(|(name, _)| name.clone());
     Ok((found.into_iter().map(|(_, schedule)| schedule).collect(), next))
+}
+
+/// Says why some of the refused run-time schedules cannot start their runs.
+pub async fn describe_refused_schedules(engine: &Engine) -> Result<Vec<String>> {
+    let filter = ScheduleFilter { is_refused: true, limit: MOST_DESCRIBED, ..ScheduleFilter::default() };
+    let mut descriptions = Vec::new();
+    for row in engine.store().list_schedules(&filter).await? {
+        let name = row.name.clone();
+        let request = Schedule::open(engine, row).await?.start_request(engine.now());
+        if let Err(why) = commands::deployed(engine).await?.check_start(&request) {
+            descriptions.push(format!(
+                "the schedule `{name}` cannot start its run: {why}; fix the deployment, or set the schedule again"
+            ));
+        }
+    }
+    Ok(descriptions)
 }
 
 /// Deletes a run-time schedule. Its runs go on.

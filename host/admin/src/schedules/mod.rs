@@ -12,8 +12,8 @@ mod occurrences;
 mod stored;
 
 pub use commands::{
-    NewSchedule, backfill_schedule, delete_schedule, find_schedule, list_schedules, pause_schedule,
-    run_schedule, set_schedule,
+    NewSchedule, backfill_schedule, delete_schedule, describe_refused_schedules, find_schedule,
+    list_schedules, pause_schedule, run_schedule, set_schedule,
 };
 use futures_util::future::join_all;
 use loom_engine::{Engine, Error, Result};

@@ -17,6 +17,8 @@ const MISSED_AFTER: Millis = 60_000;
 pub(super) const RECHECK_AFTER: Millis = 250;
 /// A schedule that has waited long for its previous run is checked less often, but at least this often.
 const SLOWEST_RECHECK: Millis = 10_000;
+/// A run that the deployment has long refused is tried less often, but at least this often.
+const SLOWEST_RETRY: Millis = 600_000;
 
 /// Handles at most one occurrence of a schedule, so that a long catch-up delays nothing else, and moves its cursor.
 /// Returns the time at which to call this again, or `None` if the schedule has no further occurrence.
@@ -47,14 +49,24 @@ pub(super) async fn advance(
             return Ok(Some(now + ((now - next) / 100).clamp(RECHECK_AFTER, SLOWEST_RECHECK)));
         }
         Decision::Skip(why) => tracing::info!("{} is skipped: {why}", ScheduleSpec::id_at(name, at)),
-        Decision::Start => {
-            if let Some(run) = start_run(engine, schedule, at).await? {
-                schedule.cursor.last = Some(run);
+        Decision::Start => match commands::start(engine, &schedule.start_request(at), None, Placement::Here)
+            .await
+        {
+            Ok(run) => schedule.cursor.last = Some(run),
+            Err(fault @ Error::Store(_)) => return Err(fault),
+            // The occurrence stays due, so that `catch-up` applies to it once the deployment takes it.
+            Err(refusal @ (Error::Invalid(_) | Error::NotFound(_))) => {
+                if !std::mem::replace(&mut schedule.cursor.is_refused, true) {
+                    tracing::error!("the schedule `{}` cannot start its run: {refusal}", schedule.name);
+                }
+                return Ok(Some(now + ((now - next) / 10).clamp(RECHECK_AFTER, SLOWEST_RETRY)));
             }
-        }
+            Err(refusal) => tracing::error!("{} was not started: {refusal}", ScheduleSpec::id_at(name, at)),
+        },
     }
     schedule.cursor.at = at;
     schedule.cursor.is_cancelled = false;
+    schedule.cursor.is_refused = false;
     Ok(times.after(at))
 }
 
@@ -89,20 +101,6 @@ fn decide<'a>(
     match previous {
         Some(run) if run.is_running() && spec.overlap != Overlap::Allow => Decision::WaitFor(&run.head.id),
         _ => Decision::Start,
-    }
-}
-
-/// Starts the run of the occurrence at the time `at`. If the engine refuses, logs why and returns `None`.
-async fn start_run(engine: &Engine, schedule: &Schedule, at: Millis) -> Result<Option<ExecutionId>> {
-    let name = &schedule.name;
-    let request = schedule.start_request(at);
-    match commands::start(engine, &request, None, Placement::Here).await {
-        Ok(id) => Ok(Some(id)),
-        Err(Error::Store(fault)) => Err(fault.into()),
-        Err(refusal) => {
-            tracing::error!("{} was not started: {refusal}", ScheduleSpec::id_at(name, at));
-            Ok(None)
-        }
     }
 }
 

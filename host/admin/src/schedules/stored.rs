@@ -18,6 +18,9 @@ pub(super) struct Cursor {
     /// True if the schedule skips every occurrence.
     #[serde(default)]
     pub(super) is_paused: bool,
+    /// True while the deployment refuses the run that is due.
+    #[serde(default)]
+    pub(super) is_refused: bool,
 }
 
 /// What a run-time schedule's row holds in its `body`.
@@ -122,7 +125,8 @@ impl Schedule {
             Origin::Row(row) => {
                 let revision = engine.clock().entropy().to_string();
                 let due_at = due_at.filter(|_| !self.cursor.is_paused);
-                let new = ScheduleRow { revision, due_at, cursor, ..(**row).clone() };
+                let is_refused = self.is_refused();
+                let new = ScheduleRow { revision, due_at, cursor, is_refused, ..(**row).clone() };
                 engine.store().swap_schedule(Some(&row.revision), new.into()).await?
             }
         })
@@ -145,6 +149,11 @@ impl Schedule {
     /// True if the schedule skips every occurrence.
     pub fn is_paused(&self) -> bool {
         self.cursor.is_paused
+    }
+
+    /// True if an occurrence is due, and the deployment has refused to start its run.
+    pub fn is_refused(&self) -> bool {
+        self.cursor.is_refused && !self.is_paused()
     }
 
     /// The next occurrence that has not been started or skipped. A paused schedule has none.

@@ -143,7 +143,10 @@ impl Waiting {
                 }),
                 Phase::Running(attempt) => Some(match attempt.dispatched_to? {
                     Dispatch::Worker => Self {
-                        message: Some(format!("a worker must claim and complete `{}`", frame.target)),
+                        message: Some(format!(
+                            "its task for `{}` waits for a worker, or a worker is running it",
+                            frame.target
+                        )),
                         ..wait(SuspendReason::Worker)
                     },
                     Dispatch::Call => wait(SuspendReason::Call),

@@ -32,8 +32,16 @@ impl Printer {
                 ],
             );
         }
-        let queues =
-            if report.queues.is_empty() { "nothing has waited for a limit".into() } else { table.render() };
+        for queue in &report.workers {
+            let oldest = queue.oldest_age_ms.map(duration).unwrap_or_default();
+            let name = format!("worker {}", queue.name);
+            table.add_row(
+                PLAIN,
+                &[&name, "", &queue.depth.to_string(), &oldest, &queue.running.to_string(), ""],
+            );
+        }
+        let is_empty = report.queues.is_empty() && report.workers.is_empty();
+        let queues = if is_empty { "nothing has waited for a limit".into() } else { table.render() };
         // A command that has opened the store itself runs no attempts.
         let is_idle = report.node.resources.iter().all(|resource| resource.used == 0);
         if is_idle { print(&queues) } else { print(&format!("{queues}\n\n{}", describe_node(&report.node))) }

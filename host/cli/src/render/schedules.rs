@@ -29,6 +29,7 @@ impl Printer {
             };
             let next = match schedule.next_at {
                 _ if schedule.paused => "paused".into(),
+                _ if schedule.refused => "refused; see `loom doctor`".into(),
                 Some(time) => timestamp(time),
                 None => "never".into(),
             };
@@ -36,7 +37,7 @@ impl Printer {
             let tenant = schedule.tenant.as_deref().unwrap_or_default();
             let last_run = schedule.last_run.as_ref().map_or("", |id| &id.0);
             table.add_row(
-                if schedule.paused { WAITING } else { PLAIN },
+                if schedule.paused || schedule.refused { WAITING } else { PLAIN },
                 &[&schedule.name, &schedule.flow, &cron, &next, origin, tenant, last_run],
             );
         }

@@ -79,10 +79,8 @@ impl Printer {
             SuspendReason::Delayed => format!("{id} is delayed{until}{then_recover}"),
             SuspendReason::Worker => format!(
                 "{id} waits at the step `{on}`: {message}\n\
-                 to go on: run a worker for that tool's queue, which `{}` names\n\
-                 or by hand: {}",
-                self.command_line("deployed", &[], ""),
-                self.command_line("task claim", &["QUEUE"], ""),
+                 to see whether workers are serving its queue: {}",
+                self.command_line("queues", &[], ""),
             ),
             SuspendReason::Call => format!(
                 "{id} waits at the step `{on}` for the reply to its call\nto see whom it calls: {}",

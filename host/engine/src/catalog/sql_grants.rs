@@ -25,6 +25,12 @@ pub(super) fn applies_to(name: &str) -> bool {
 
 /// `loom.sql` with only the statements that the execution may run. Returns `None` if it may run none.
 pub(super) fn granted_tool(project: &Project, start: &Start) -> Option<Tool> {
+    // A test server has handed the tool to its mocks, which have no statements to choose from.
+    if let Some(listed) = project.listed_tool(start, SQL)
+        && listed.tool.spec.kind.worker().is_some()
+    {
+        return Some(listed.tool.clone());
+    }
     let mut granted = Connections::new();
     // The first text that is added for a statement wins, so the newest texts go first.
     if let Some(ListedTool { tool, sql }) = project.listed_tool(start, SQL)

@@ -19,7 +19,7 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     execution::{By, Notice},
-    guest::{LoadedModule, Role},
+    guest::{Interface, LoadedModule, Role},
     storage::open_text,
 };
 
@@ -72,13 +72,17 @@ pub async fn migrate(
         if state.status.is_terminal() {
             return Err(Error::too_late(&row.id.0, state.status));
         }
-        if module.export(Role::Flow, &state.start.export).is_none() {
+        let Some(export) = module.export(Role::Flow, &state.start.export) else {
             return Err(Error::Conflict(format!(
                 "the deployed module has no flow `{}`, which {id} runs",
                 state.start.export
             )));
-        }
+        };
         check_not_imported(&row)?;
+        // An entity takes up new code with its state alone, so its log need not replay.
+        if dry_run && state.start.entity.is_some() {
+            return check_entity_state(&export.interface, &state).map(|()| migrated);
+        }
         require_replay(engine, &state, &row.id, module.clone()).await?;
         if dry_run {
             return Ok(migrated);
@@ -91,6 +95,16 @@ pub async fn migrate(
     Err(Error::Conflict(format!(
         "the process that owns {id} cannot load that module, or cannot replay the log on it"
     )))
+}
+
+fn check_entity_state(interface: &Interface, state: &State) -> Result<()> {
+    let Some(entity) = &interface.entity else {
+        return Err(Error::Conflict(format!("`{}` is no longer an entity", state.start.export)));
+    };
+    let Some((schema, stored)) = entity.state_schema.as_ref().zip(state.latest_entity_state()) else {
+        return Ok(());
+    };
+    schema.check_discreetly("the entity's state", &stored).map_err(Error::Conflict)
 }
 
 /// Loads the module that is deployed for the flow of `state`. It must come from the execution's own project.

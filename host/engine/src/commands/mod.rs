@@ -40,5 +40,6 @@ pub use retry::{failed_after_effect, retry};
 pub use start::{Placement, start, start_and_watch};
 pub use tasks::{
     Claim, Completion, WorkerTask, claim_tasks, complete_task, expire_tasks, find_task, heartbeat,
+    worker_queues,
 };
 pub use webhooks::{verify_webhook, webhook};

@@ -6,7 +6,7 @@
 use std::{pin::pin, sync::Arc};
 
 use futures_util::future::{Either, select};
-use loom_journal::{Body, ExecutionId, Millis, Outcome};
+use loom_journal::{Body, ExecutionId, Millis, Outcome, Sequence};
 use loom_manifest::Span;
 use loom_store::{BegunRequest, MailOutcome, NewMail, Posting, Row};
 
@@ -32,7 +32,7 @@ const TRIES_IN_LINE: u32 = 2;
 
 /// Who makes a request, and how long they wait.
 pub struct CallOptions {
-    /// A request with an id that the chain has seen gets the first reply.
+    /// If the chain has seen this id with the same name and payload, the caller gets the first reply.
     pub id: Arc<str>,
     /// A request that has not begun within this time never runs.
     pub wait: Span,
@@ -56,10 +56,17 @@ pub enum CallResult {
 /// Makes a request, and waits for its reply.
 pub async fn call(engine: &Engine, request: &OutgoingRequest, options: &CallOptions) -> Result<CallResult> {
     let catalog = engine.refresh_catalog().await?;
-    if let Some(entity) = request.check(&catalog)? {
-        return run_query(engine, entity, request, options).await;
-    }
-    Exchange::new(engine, request, options)?.run().await
+    let result = match request.check(&catalog)? {
+        Some(entity) => run_query(engine, entity, request, options).await,
+        None => Exchange::new(engine, request, options)?.run().await,
+    };
+    result.map_err(|error| match (error, &request.callee) {
+        (Error::Erased(_), Callee::Entity(entity)) => Error::Conflict(format!(
+            "{} has been erased with its subject; to use its key again, remove it with `loom delete`",
+            entity.chain()
+        )),
+        (error, _) => error,
+    })
 }
 
 async fn run_query(
@@ -103,7 +110,19 @@ pub async fn start_and_call(
     let mut exchange = Exchange { incoming, ..Exchange::new(engine, &request, options)? };
     let has_joined = watch.is_none();
     let result = match watch {
-        Some(watch) => exchange.await_posted(&engine.history().head(&id.0).await?, posting, watch).await?,
+        Some(watch) => exchange
+            .await_posted(&engine.history().head(&id.0).await?, posting, watch)
+            .await
+            .map_err(|error| {
+                let with_start =
+                    |why| format!("{id} has been started, but it refused its first request: {why}");
+                match error {
+                    Error::Invalid(why) => Error::Invalid(with_start(why)),
+                    Error::NotFound(why) => Error::NotFound(with_start(why)),
+                    Error::Conflict(why) => Error::Conflict(with_start(why)),
+                    error => error,
+                }
+            })?,
         None => {
             // The start may have joined its own write, whose acknowledgement was lost.
             let withdrawn =
@@ -272,31 +291,55 @@ impl<'a> Exchange<'a> {
         Ok(self.engine.storage().retry_store(find).await?)
     }
 
+    async fn read_event(&self, begun: &BegunRequest, at: Sequence, redaction: Redaction) -> Result<Body> {
+        let engine = self.engine;
+        let read = || async {
+            let row = engine.history().locate(&begun.execution.with_generation()).await?;
+            engine.history().events(&row, at, 1, redaction).await
+        };
+        let record = engine.storage().retry_store_errors(read).await?.pop();
+        let missing =
+            || Error::Conflict(format!("the request is no longer in the log of {}", begun.execution));
+        Ok(record.ok_or_else(missing)?.decode()?.body)
+    }
+
+    /// Refuses an id that another request has used. That request's reply would look like this one's success.
+    async fn check_is_same(&self, begun: &BegunRequest) -> Result<()> {
+        let IncomingRequest { id, name, payload, .. } = &*self.incoming;
+        let other = match self.read_event(begun, begun.start, Redaction::Exact).await? {
+            Body::HandlerStarted(first) if first.name != *name => "handler",
+            Body::HandlerStarted(first) if first.payload.minified() != payload.minified() => "payload",
+            _ => return Ok(()),
+        };
+        Err(Error::Conflict(format!(
+            "{} has had the request id {id:?} with another {other}; give each request its own id",
+            self.chain
+        )))
+    }
+
     /// Waits for the store to have the reply of a request that has begun, or is about to.
     async fn await_reply(&self) -> Result<CallResult> {
         let engine = self.engine;
         let mut watch = engine.watch(&self.chain);
+        let mut is_checked = false;
         loop {
-            match self.find_begun().await? {
-                Some(BegunRequest { execution, reply: Some(sequence), .. }) => {
-                    let read = || async {
-                        let row = engine.history().locate(&execution.with_generation()).await?;
-                        engine.history().events(&row, sequence, 1, self.redaction).await
-                    };
-                    let record = engine.storage().retry_store_errors(read).await?.pop();
-                    return match record.map(|record| record.decode()).transpose()?.map(|event| event.body) {
-                        Some(Body::HandlerReturned(end)) => Ok(CallResult::Replied(end.outcome())),
-                        _ => {
-                            Err(Error::Conflict(format!("the reply is no longer in the log of {execution}")))
-                        }
-                    };
+            if let Some(begun) = self.find_begun().await? {
+                if !std::mem::replace(&mut is_checked, true) {
+                    self.check_is_same(&begun).await?;
                 }
-                Some(begun) if begun.has_ended => {
+                if let Some(reply) = begun.reply
+                    && let Body::HandlerReturned(end) = self.read_event(&begun, reply, self.redaction).await?
+                {
+                    return Ok(CallResult::Replied(end.outcome()));
+                }
+                if begun.has_ended {
                     return Ok(CallResult::Replied(Err(unanswered(&begun.execution))));
                 }
-                _ if engine.now() >= self.deadline => return Ok(CallResult::Running),
-                _ => engine.wait_for_change(pin!(watch.committed()), Some(self.deadline)).await,
             }
+            if engine.now() >= self.deadline {
+                return Ok(CallResult::Running);
+            }
+            engine.wait_for_change(pin!(watch.committed()), Some(self.deadline)).await;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What workers do: claim tasks, keep them with heartbeats, and complete them. Lost tasks end here too.
 
-use std::{pin::pin, sync::Arc};
+use std::{collections::BTreeSet, pin::pin, sync::Arc};
 
 use futures_util::future::{Either, join_all, select};
 use loom_journal::{Digest, Failure, FailureKind, Json, Key, Millis, Outcome, Usage, code};
@@ -68,6 +68,14 @@ async fn key_of(engine: &Engine, task: &Task) -> Result<Option<Arc<Key>>> {
     key.map(Some).ok_or_else(|| Error::Erased(task.execution.clone()))
 }
 
+/// The queues that deployed tools name, and those that still have tasks. A task stays in its queue when a
+/// deployment gives its tool another.
+pub async fn worker_queues(engine: &Engine) -> Result<BTreeSet<String>> {
+    let mut queues = engine.storage().retry_store(|| engine.store().task_queues()).await?;
+    queues.extend(engine.catalog().worker_queues().into_iter().map(String::from));
+    Ok(queues)
+}
+
 /// Claims tasks. If there is none, this waits for one until `give_up` is ready.
 pub async fn claim_tasks(
     engine: &Engine,
@@ -76,9 +84,10 @@ pub async fn claim_tasks(
 ) -> Result<Vec<WorkerTask>> {
     let mut give_up = pin!(give_up);
     let catalog = engine.refresh_catalog().await?;
-    let queues = catalog.worker_queues();
-    if !queues.contains(&*claim.queue) {
-        let known = suggest(&claim.queue, queues);
+    if !catalog.worker_queues().contains(&*claim.queue)
+        && !worker_queues(engine).await?.contains(&*claim.queue)
+    {
+        let known = suggest(&claim.queue, catalog.worker_queues());
         return Err(Error::NotFound(format!("no tool has `worker = {:?}`; {known}", claim.queue)));
     }
     let offers = &engine.context().notifier.offers;

@@ -6,10 +6,10 @@ use std::{future::poll_fn, sync::Arc};
 
 use loom_journal::{
     Body, Event, ExecutionId, Failure, Json, Meta, Outcome, Sequence, State, Status, code, entity_input,
-    payload::Ending,
+    payload::Ending, state_in_entity_input,
 };
 use loom_store::{NewExecution, Row};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
@@ -148,11 +148,6 @@ pub(crate) async fn find_destination(
 
 /// The latest state of the entity whose head is `head`. It is `None` while the entity has its initial state.
 async fn committed_state(context: &DriverContext, head: &Row) -> Result<Option<Json>> {
-    #[derive(Deserialize)]
-    struct Input {
-        #[serde(default, deserialize_with = "loom_journal::present")]
-        state: Option<Arc<RawValue>>,
-    }
     let mut end = head.tip.next().0;
     while end > 0 {
         let from = end.saturating_sub(STATE_PAGE);
@@ -166,10 +161,7 @@ async fn committed_state(context: &DriverContext, head: &Row) -> Result<Option<J
         for record in page.iter().rev() {
             match record.decode()?.body {
                 Body::HandlerReturned(reply) if reply.state.is_some() => return Ok(reply.state),
-                Body::Started(start) => {
-                    let input = serde_json::from_str::<Input>(start.input.text());
-                    return Ok(input.ok().and_then(|input| input.state).map(Json::from));
-                }
+                Body::Started(start) => return Ok(state_in_entity_input(&start.input)),
                 _ => {}
             }
         }
@@ -212,7 +204,7 @@ pub(crate) async fn query(
         body: Body::Started(start.into()),
     };
     let state = State::new(entity.chain(), entity.flow.as_str().into(), &first)?;
-    let module = context.modules.load(&flow.module).await.map_err(Error::Conflict)?;
+    let module = context.modules.load(&flow.module).await.map_err(Error::Locked)?;
     let outcome = loop {
         let mut run = FlowRun::new(&state, module.clone(), allowance, None, ALWAYS_MUTED);
         break match poll_fn(|cx| run.poll(&state, cx)).await {

@@ -132,7 +132,7 @@ impl FlowRun {
         self.interactions_done == state.interactions.len()
     }
 
-    /// The size of the instance's memory, in bytes.
+    /// How many bytes of memory the instance holds.
     pub(super) fn memory(&self) -> u64 {
         self.channel.lock().memory()
     }

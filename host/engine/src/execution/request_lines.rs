@@ -92,7 +92,6 @@ pub(crate) enum Verdict {
 }
 
 /// What a caller in a line is told. If it is told nothing, its request may have begun.
-#[derive(Clone)]
 pub(crate) enum RequestEnd {
     /// This reply is on disk, and has no sensitive field.
     Replied(Outcome),

@@ -34,7 +34,7 @@ pub struct Signature {
 pub struct EntityInterface {
     /// The queries.
     pub queries: BTreeMap<String, Signature>,
-    /// The schema of the state. The host reads only its sensitive fields.
+    /// The schema of the state. The SDK enforces it.
     pub state_schema: Option<Schema>,
 }
 

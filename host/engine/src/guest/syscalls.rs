@@ -42,7 +42,7 @@ pub(crate) struct SyscallState {
     /// True if what the flow prints must not be shown.
     is_muted: bool,
     has_printed: bool,
-    /// The size of the instance's memory, in bytes.
+    /// How many bytes of memory the instance holds.
     memory: u64,
     random: RandomPosition,
     /// The values with sensitive fields that the flow has been given since it last printed.

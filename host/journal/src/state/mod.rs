@@ -24,7 +24,7 @@ use std::{
 
 pub use frame::{Frame, Settled, Work};
 pub use lineage::LogOrigin;
-pub use requests::{RunningRequest, entity_input};
+pub use requests::{RunningRequest, entity_input, state_in_entity_input};
 use serde::{Deserialize, Serialize};
 pub use status::Status;
 pub use step::{Phase, Step};

@@ -35,7 +35,22 @@ pub fn entity_input(key: &str, state: Option<&Json>) -> Json {
     Json::of(&Input { key, state: state.map(Json::raw) })
 }
 
+/// The state that an [`entity_input`] holds, if it has one.
+pub fn state_in_entity_input(input: &Json) -> Option<Json> {
+    #[derive(serde::Deserialize)]
+    struct Input {
+        #[serde(default, deserialize_with = "crate::present")]
+        state: Option<Json>,
+    }
+    serde_json::from_str::<Input>(input.text()).ok()?.state
+}
+
 impl State {
+    /// The entity's latest state. It is `None` while the entity has its initial state.
+    pub fn latest_entity_state(&self) -> Option<Json> {
+        self.entity_state.clone().or_else(|| state_in_entity_input(&self.start.input))
+    }
+
     /// If the execution is an entity's, returns the input that gives a successor the entity's latest state.
     pub fn next_entity_input(&self) -> Option<Json> {
         let key = self.start.entity.as_ref()?;

@@ -145,6 +145,11 @@ impl Metrics {
             self.queue_running.get_or_create(&labels).set(queue.running as i64);
             self.breaker_open.get_or_create(&labels).set(queue.breaker_open_until.is_some().into());
         }
+        for queue in &report.workers {
+            let labels = labels([("kind", "worker"), ("project", ""), ("name", &queue.name)]);
+            set_backlog(&labels, queue.depth, queue.oldest_age_ms);
+            self.queue_running.get_or_create(&labels).set(queue.running as i64);
+        }
         let node = &report.node;
         set_backlog(
             &labels([("kind", "node"), ("project", ""), ("name", "")]),

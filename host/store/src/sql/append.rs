@@ -106,7 +106,8 @@ fn add_locks_for_change(locks: &mut Vec<Lock>, change: &Change) {
         | Change::CloseQuestion(_)
         | Change::ConsumeMail(_)
         | Change::PinModule(_)
-        | Change::NoteRequest(..)
+        | Change::BeginRequest { .. }
+        | Change::EndRequest(..)
         | Change::OfferTask(_)
         | Change::EndDispatch(_)
         | Change::SetAttributes(_)
@@ -307,7 +308,14 @@ fn apply(
             queues::pass_on(db, target.key, key)
         }
         Change::Start(new) => create::start_chain(db, new, queues),
-        Change::NoteRequest(id, reply) => requests::note(db, target.chain, target.key, id, *reply),
+        Change::BeginRequest { id, start, reply } => {
+            let sql = "INSERT INTO requests VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
+            db.run(sql, params![target.chain, id, target.key, start, reply])
+        }
+        Change::EndRequest(id, reply) => {
+            let sql = "UPDATE requests SET reply = ?3 WHERE chain = ?1 AND id = ?2";
+            db.run(sql, params![target.chain, id, reply])
+        }
         Change::OfferTask(task) => tasks::offer(db, target.key, task),
         Change::AddCall(frame, edge) => {
             requests::add_call(db, ticket_key(target.key, TicketFor::Step(*frame)), edge)

@@ -107,6 +107,7 @@ CREATE TABLE requests (
     chain     INTEGER NOT NULL,
     id        TEXT NOT NULL,
     execution INTEGER NOT NULL,
+    start     INTEGER NOT NULL, -- the sequence of the event that began the request
     reply     INTEGER,          -- the sequence of the event that holds the reply
     PRIMARY KEY (chain, id)
 ) STRICT, WITHOUT ROWID;
@@ -141,6 +142,7 @@ CREATE TABLE tasks (
     attempt     INTEGER NOT NULL,
     stage       INTEGER NOT NULL, -- 0 offered, 1 claimed, 2 completed, 3 lost, 4 withdrawn
     turn        INTEGER NOT NULL, -- the lowest is claimed first
+    offered_at  INTEGER NOT NULL,
     heartbeat   INTEGER NOT NULL,
     timeout     INTEGER NOT NULL,
     recall      INTEGER NOT NULL, -- 0 allowed, 1 asked for, 2 not allowed
@@ -178,8 +180,10 @@ CREATE TABLE schedules (
     subject    TEXT,
     family_key TEXT,             -- encrypted with the subject's key
     cursor     TEXT NOT NULL,    -- JSON
-    body       TEXT NOT NULL     -- JSON, which is sealed if there is a subject
+    body       TEXT NOT NULL,    -- JSON, which is sealed if there is a subject
+    refused    INTEGER NOT NULL  -- 1 while the deployment refuses the run that is due
 ) STRICT;
+CREATE INDEX schedules_refused ON schedules (name) WHERE refused = 1;
 CREATE INDEX schedules_due ON schedules (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX schedules_by_flow ON schedules (flow, name);
 CREATE INDEX schedules_by_subject ON schedules (subject, name) WHERE subject IS NOT NULL;

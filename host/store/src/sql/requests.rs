@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use loom_journal::{ExecutionId, FrameNo, Millis, Sequence, Status};
+use loom_journal::{ExecutionId, FrameNo, Millis, Status};
 
 use super::{
     db::Db,
@@ -22,19 +22,14 @@ const CHAIN: &str = "(SELECT chain FROM executions WHERE id = ?1)";
 /// A posting's row stays this long after its deadline, so that its caller can still read the verdict.
 const POSTING_KEPT: Millis = 600_000;
 
-pub(super) fn note(db: &dyn Db, chain: i64, execution: i64, id: &str, reply: Option<Sequence>) -> Result<()> {
-    let sql = "INSERT INTO requests VALUES (?1, ?2, ?3, ?4) ON CONFLICT (chain, id) DO UPDATE SET execution = ?3, reply = ?4";
-    db.run(sql, params![chain, id, execution, reply])
-}
-
 pub(crate) fn find(db: &dyn Db, id: &ExecutionId, request: &str) -> Result<Option<BegunRequest>> {
     let sql = format!(
-        "SELECT executions.id, reply, status FROM requests CROSS JOIN executions
+        "SELECT executions.id, reply, status, start FROM requests CROSS JOIN executions
          WHERE requests.chain = {CHAIN} AND requests.id = ?2 AND key = execution"
     );
     db.first(&sql, params![id, request], |row| {
         let has_ended = row.get::<Status>(2)?.is_terminal();
-        Ok(BegunRequest { execution: row.get(0)?, reply: row.get(1)?, has_ended })
+        Ok(BegunRequest { execution: row.get(0)?, start: row.get(3)?, reply: row.get(1)?, has_ended })
     })
 }
 

@@ -9,7 +9,8 @@ use super::{
 };
 use crate::traits::{Result, ScheduleFilter, ScheduleRow, WrappedKey};
 
-const SELECT: &str = "SELECT name, revision, flow, due_at, subject, family_key, cursor, body FROM schedules";
+const SELECT: &str =
+    "SELECT name, revision, flow, due_at, subject, family_key, cursor, body, refused = 1 FROM schedules";
 
 fn read(row: &dyn Cells) -> Result<ScheduleRow> {
     Ok(ScheduleRow {
@@ -23,6 +24,7 @@ fn read(row: &dyn Cells) -> Result<ScheduleRow> {
             .map(|(subject, key)| WrappedKey { subject, key }),
         cursor: row.text_or_empty(6)?.unwrap_or_default(),
         body: row.text_or_empty(7)?.unwrap_or_default(),
+        is_refused: row.get(8)?,
     })
 }
 
@@ -40,6 +42,9 @@ pub(crate) fn list(db: &dyn Db, filter: &ScheduleFilter) -> Result<Vec<ScheduleR
     if let Some(subject) = &filter.subject {
         conditions += " AND subject = ?";
         values.push(subject.bind());
+    }
+    if filter.is_refused {
+        conditions += " AND refused = 1";
     }
     if !filter.flows.is_empty() {
         conditions += &format!(" AND flow IN ({})", vec!["?"; filter.flows.len()].join(","));
@@ -65,9 +70,22 @@ pub(crate) fn swap(db: &dyn Db, old: Option<&str>, new: &ScheduleRow) -> Result<
         return Ok(false);
     }
     let key = new.wrapped_key.as_ref().map(|wrapped| &wrapped.key);
-    let sql = "INSERT INTO schedules VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (name) DO UPDATE
-        SET revision = ?2, flow = ?3, due_at = ?4, subject = ?5, family_key = ?6, cursor = ?7, body = ?8";
-    db.run(sql, params![new.name, new.revision, new.flow, new.due_at, subject, key, new.cursor, new.body])?;
+    let sql = "INSERT INTO schedules VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (name) DO UPDATE
+        SET revision = ?2, flow = ?3, due_at = ?4, subject = ?5, family_key = ?6, cursor = ?7, body = ?8, refused = ?9";
+    db.run(
+        sql,
+        params![
+            new.name,
+            new.revision,
+            new.flow,
+            new.due_at,
+            subject,
+            key,
+            new.cursor,
+            new.body,
+            new.is_refused
+        ],
+    )?;
     Ok(true)
 }
 

@@ -3,7 +3,7 @@
 //! A claim declares no [`Lock`](super::locks::Lock), as it does not know its executions in advance. So every
 //! change of a task's stage is one statement that names the stage before it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use loom_journal::{Digest, ExecutionId, FrameNo, Millis};
 
@@ -15,8 +15,8 @@ use super::{
     values::{Cells, params},
 };
 use crate::traits::{
-    ClaimedTask, Fault, NewTask, PAGE_BYTES, Result, Task, TaskClaim, TaskEnd, TaskHandle, TicketFor,
-    WrappedKey,
+    ClaimedTask, Fault, NewTask, PAGE_BYTES, Result, Task, TaskBacklog, TaskClaim, TaskEnd, TaskHandle,
+    TicketFor, WrappedKey,
 };
 
 /// The columns that make a [`Task`]. They need [`WITH_EXECUTION`].
@@ -55,10 +55,11 @@ fn read_task(row: &dyn Cells) -> Result<Task> {
 }
 
 pub(super) fn offer(db: &dyn Db, execution: i64, task: &NewTask) -> Result<()> {
-    let sql = "INSERT INTO tasks (key, queue, tool, attempt, stage, turn, heartbeat, timeout, recall, rate_queue, body)
-        VALUES (?1, ?2, ?3, ?4, 0, ?5, ?6, ?7, ?8, ?9, ?10)
+    let sql = "INSERT INTO tasks (key, queue, tool, attempt, stage, turn, heartbeat, timeout, recall, rate_queue, body,
+            offered_at)
+        VALUES (?1, ?2, ?3, ?4, 0, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
         ON CONFLICT (key) DO UPDATE SET queue = ?2, attempt = ?4, stage = 0, turn = ?5, heartbeat = ?6, timeout = ?7,
-            recall = ?8, rate_queue = ?9, body = ?10, claim = NULL, secret = NULL, expires_at = NULL";
+            recall = ?8, rate_queue = ?9, body = ?10, offered_at = ?11, claim = NULL, secret = NULL, expires_at = NULL";
     db.run(
         sql,
         params![
@@ -72,6 +73,7 @@ pub(super) fn offer(db: &dyn Db, execution: i64, task: &NewTask) -> Result<()> {
             if task.may_be_recalled { 0_u8 } else { 2 },
             task.rate_queue,
             task.body,
+            task.at,
         ],
     )
 }
@@ -208,4 +210,33 @@ pub(crate) fn expired(db: &dyn Db, now: Millis, limit: usize) -> Result<Vec<Task
          ORDER BY expires_at LIMIT ?2"
     );
     db.all_undamaged(&sql, params![now, limit], read_task)
+}
+
+pub(crate) fn queues(db: &dyn Db) -> Result<BTreeSet<String>> {
+    // Each query skips a whole queue, however long it is.
+    let sql = "SELECT queue FROM tasks INDEXED BY tasks_offered WHERE stage = 0 AND queue > ?1 ORDER BY queue LIMIT 1";
+    let mut queues = BTreeSet::new();
+    let mut last = String::new();
+    while let Some(queue) = db.first(sql, params![last], |row| row.get::<String>(0))? {
+        queues.insert(queue.clone());
+        last = queue;
+    }
+    let sql = "SELECT DISTINCT queue FROM tasks INDEXED BY tasks_by_claim WHERE claim IS NOT NULL";
+    queues.extend(db.all(sql, &[], |row| row.get::<String>(0))?);
+    Ok(queues)
+}
+
+pub(crate) fn backlog(db: &dyn Db, queue: &str) -> Result<TaskBacklog> {
+    let count = |sql| db.first(sql, params![queue], |row| row.get(0)).map(Option::unwrap_or_default);
+    let sql = format!(
+        "SELECT id, offered_at FROM tasks INDEXED BY tasks_offered {WITH_EXECUTION} AND queue = ?1 AND stage = 0
+         ORDER BY turn, tasks.key LIMIT 1"
+    );
+    Ok(TaskBacklog {
+        waiting: count("SELECT count(*) FROM tasks INDEXED BY tasks_offered WHERE queue = ?1 AND stage = 0")?,
+        claimed: count(
+            "SELECT count(*) FROM tasks INDEXED BY tasks_by_claim WHERE queue = ?1 AND claim IS NOT NULL",
+        )?,
+        first: db.first(&sql, params![queue], |row| Ok((row.get(0)?, row.get(1)?)))?,
+    })
 }

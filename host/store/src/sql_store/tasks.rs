@@ -1,6 +1,6 @@
 //! Implements [`Tasks`].
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
@@ -14,7 +14,7 @@ use crate::{
         queues,
         tasks::{self, HeldTask},
     },
-    traits::{ClaimedTask, Result, Task, TaskClaim, TaskEnd, TaskHandle, Tasks},
+    traits::{ClaimedTask, Result, Task, TaskBacklog, TaskClaim, TaskEnd, TaskHandle, Tasks},
 };
 
 impl SqlStore {
@@ -81,5 +81,14 @@ impl Tasks for SqlStore {
 
     async fn expired_tasks(&self, now: Millis, limit: usize) -> Result<Vec<Task>> {
         self.read(move |db| tasks::expired(db, now, limit)).await
+    }
+
+    async fn task_queues(&self) -> Result<BTreeSet<String>> {
+        self.read(tasks::queues).await
+    }
+
+    async fn task_backlog(&self, queue: &str) -> Result<TaskBacklog> {
+        let queue = queue.to_owned();
+        self.read(move |db| tasks::backlog(db, &queue)).await
     }
 }

@@ -181,8 +181,17 @@ pub enum Change {
     Continue(NewExecution),
     /// Starts a chain of another family, with no owner. The commit must have [`Condition::CanCreate`].
     Start(Arc<NewExecution>),
-    /// Records that the execution has begun the request with this id, and which event holds its reply.
-    NoteRequest(Arc<str>, Option<Sequence>),
+    /// Records that the chain has begun a request.
+    BeginRequest {
+        /// The request's id.
+        id: Arc<str>,
+        /// The event that began the request.
+        start: Sequence,
+        /// The event that holds the reply, if it is in the same commit.
+        reply: Option<Sequence>,
+    },
+    /// Records which event holds the reply to the request of this id.
+    EndRequest(Arc<str>, Sequence),
     /// Offers a task to workers.
     OfferTask(NewTask),
     /// Records that the step of this frame waits for another chain.

@@ -52,7 +52,9 @@ pub trait Requests: Send + Sync {
 pub struct BegunRequest {
     /// The execution that took the request.
     pub execution: ExecutionId,
-    /// The event of that execution which holds the reply.
+    /// The event of that execution which began the request.
+    pub start: Sequence,
+    /// The event which holds the reply.
     pub reply: Option<Sequence>,
     /// True if that execution has ended.
     pub has_ended: bool,

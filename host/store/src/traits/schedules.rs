@@ -44,6 +44,8 @@ pub struct ScheduleRow {
     pub cursor: String,
     /// The engine's encoding of the schedule's settings and input.
     pub body: String,
+    /// True while the deployment refuses the run that is due.
+    pub is_refused: bool,
 }
 
 /// Selects schedules. A schedule must match every field that is set.
@@ -57,6 +59,8 @@ pub struct ScheduleFilter {
     pub flows: Vec<String>,
     /// Matches the schedules of the subject with this id.
     pub subject: Option<Arc<str>>,
+    /// If this is true, matches only the [refused](ScheduleRow::is_refused) schedules.
+    pub is_refused: bool,
     /// The largest number of schedules to return.
     pub limit: usize,
 }

@@ -4,7 +4,7 @@
 //! it with heartbeats. The task ends when the worker completes it or a heartbeat is missed, and in both cases
 //! the same write mails the execution. Every method here is safe to repeat.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use async_trait::async_trait;
 use loom_journal::{Digest, ExecutionId, FrameNo, Millis};
@@ -41,6 +41,23 @@ pub trait Tasks: Send + Sync {
 
     /// Returns up to `limit` claimed tasks whose time has run out.
     async fn expired_tasks(&self, now: Millis, limit: usize) -> Result<Vec<Task>>;
+
+    /// Returns the queues in which a task waits or is claimed.
+    async fn task_queues(&self) -> Result<BTreeSet<String>>;
+
+    /// Counts the tasks of `queue`.
+    async fn task_backlog(&self, queue: &str) -> Result<TaskBacklog>;
+}
+
+/// How many tasks one queue has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskBacklog {
+    /// The number of tasks that wait for a worker.
+    pub waiting: u64,
+    /// The number of tasks that workers hold.
+    pub claimed: u64,
+    /// The execution whose task is first in line, and when that task was offered.
+    pub first: Option<(ExecutionId, Millis)>,
 }
 
 /// A task to offer. It replaces the step's earlier task, and keeps that task's progress.
@@ -54,6 +71,8 @@ pub struct NewTask {
     pub queue: Arc<str>,
     /// The tool's name.
     pub tool: Arc<str>,
+    /// When the task is offered.
+    pub at: Millis,
     /// The task with the lowest turn is claimed first.
     pub turn: Millis,
     /// How long a claim lasts with no heartbeat.

@@ -26,6 +26,8 @@ pub(super) struct Starved(pub(super) String);
 /// Counts the bytes of an instance's memories and tables.
 pub(super) struct MemoryLimiter {
     used: u64,
+    /// An estimate of how much of `used` the instance shares with the others of its module.
+    shared: u64,
     limit: Size,
     headroom: Headroom,
     /// A flow and a tool report their size to the engine.
@@ -34,7 +36,7 @@ pub(super) struct MemoryLimiter {
 
 impl MemoryLimiter {
     pub(super) fn new(limit: Size, headroom: Headroom, purpose: &Purpose) -> Self {
-        Self { used: 0, limit, headroom, purpose: purpose.clone() }
+        Self { used: 0, shared: 0, limit, headroom, purpose: purpose.clone() }
     }
 
     fn grow(&mut self, bytes: usize) -> Result<()> {
@@ -47,7 +49,7 @@ impl MemoryLimiter {
             return Err(Exhausted(why).into());
         }
         match &self.purpose {
-            Purpose::Flow(channel) => channel.report_memory(self.used),
+            Purpose::Flow(channel) => channel.report_memory(self.used - self.shared),
             Purpose::Tool(attempt) => attempt.call.note_instance_size(self.used),
             Purpose::Setup | Purpose::TopLevel(_) => {}
         }
@@ -57,6 +59,11 @@ impl MemoryLimiter {
 
 impl ResourceLimiter for MemoryLimiter {
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
+        // A new memory maps its module's image, and a page stays shared until it is written. The interpreters
+        // write to less than a quarter of their images.
+        if current == 0 {
+            self.shared += desired as u64 / 4 * 3;
+        }
         self.grow(desired - current)?;
         // A memory that outgrows its reservation is copied, so the host needs room for a second copy of it.
         if desired / GROWTH_STEP > current / GROWTH_STEP {

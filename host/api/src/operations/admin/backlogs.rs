@@ -1,6 +1,6 @@
 //! The part of `loom doctor` that looks at waiting work: growing queues, open breakers, deadlocks and full nodes.
 
-use loom_engine::catalog::QueueKind;
+use loom_engine::{catalog::QueueKind, commands::worker_queues};
 use loom_journal::{ExecutionId, Millis, Status, payload::SuspendReason};
 use loom_manifest::Span;
 use loom_store::{ExecutionGroup, Obstacle, QueueWait, TicketFor, WaitScope};
@@ -54,6 +54,33 @@ pub(super) async fn find_in_queues(context: &Context, findings: &mut Vec<Finding
             since: size.oldest_at.unwrap_or(row.updated_at),
             remedy: Remedy::Queues,
         });
+    }
+    Ok(())
+}
+
+/// Finds the queues whose tasks wait while no worker holds any.
+pub(super) async fn find_unserved(context: &Context, findings: &mut Vec<Finding>) -> Result<()> {
+    let engine = &context.engine;
+    for queue in worker_queues(engine).await? {
+        let backlog = engine.store().task_backlog(&queue).await?;
+        if let Some((id, since)) = backlog.first
+            && backlog.claimed == 0
+            && let age @ BURST.. = engine.now().saturating_sub(since)
+            && let Some(row) = engine.store().find(&id).await?
+        {
+            findings.push(Finding {
+                count: backlog.waiting,
+                filter: List { reason: Some(SuspendReason::Worker), ..List::default() },
+                flow: row.flow,
+                why: format!(
+                    "no worker is serving the queue `{queue}`, where a task has waited for {}",
+                    rounded(age)
+                ),
+                example: id,
+                since,
+                remedy: Remedy::Queues,
+            });
+        }
     }
     Ok(())
 }

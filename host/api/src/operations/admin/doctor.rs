@@ -87,7 +87,7 @@ pub enum Remedy {
     Unpause,
     /// The execution is due, and no process is running it.
     Serve,
-    /// The execution waits behind a limit, or for room on a node.
+    /// The execution waits behind a limit, for a worker, or for room on a node.
     Queues,
 }
 
@@ -104,6 +104,7 @@ impl Operation for Doctor {
             find_damage(context, &mut faults).await,
             find_stuck(context, &mut findings).await,
             backlogs::find_in_queues(context, &mut findings).await,
+            backlogs::find_unserved(context, &mut findings).await,
             find_unattended(context, &mut findings).await,
             find_warnings(context, &mut warnings).await,
         ];
@@ -236,6 +237,7 @@ async fn find_warnings(context: &Context, warnings: &mut Vec<String>) -> Result<
     if deployment.pauses.all {
         warnings.push("everything is paused; run `loom unpause` to continue".into());
     }
+    warnings.extend(loom_admin::describe_refused_schedules(&context.engine).await?);
     warnings.extend(loom_admin::finish_erasures(&context.engine).await?);
     let count = context.store().keyless_subjects().await?.len();
     if count > 0 {

@@ -25,7 +25,7 @@ pub use exports::{CreatedExecution, Export, Exported, Import};
 pub use forks::{Branch, Branches, DeleteBranch, Fork, SetBranch};
 pub use keys::{AbandonKeys, Rewrap, SigningKey};
 pub use migration::{Migrate, MigrateAll};
-pub use queues::{NodeView, QueueReport, QueueView, Queues, ResourceView};
+pub use queues::{NodeView, QueueReport, QueueView, Queues, ResourceView, WorkerQueueView};
 pub use retention::{Collect, Compact, Decision, Delete, Deleted, HoldView, RetentionReport, SetHold};
 pub use subjects::{EraseSubject, ExportSubject, SubjectData, SubjectLog, SubjectStatus};
 pub use tokens::{CreateToken, Identity, ListTokens, RevokeToken, TokenView, Whoami};

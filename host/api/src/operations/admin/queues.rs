@@ -1,6 +1,6 @@
 //! How much work waits, and for how long it has waited.
 
-use loom_engine::{Engine, catalog::QueueKind};
+use loom_engine::{Engine, catalog::QueueKind, commands::worker_queues};
 use loom_journal::Millis;
 use loom_store::QueueSize;
 
@@ -13,7 +13,8 @@ use crate::{
 };
 
 requests! {
-    /// Returns the queue of each flow and tool that has a limit, and what the attempts on this node use.
+    /// Returns the queue of each flow and tool that has a limit, the queues of workers, and what the attempts on
+    /// this node use.
     Queues {}
 }
 
@@ -22,6 +23,8 @@ responses! {
     QueueReport {
         /// The queues, which all nodes share.
         queues: Vec<QueueView>,
+        /// The queues that workers claim tasks from.
+        workers: Vec<WorkerQueueView>,
         /// The node that answered the request.
         node: NodeView
     }
@@ -44,6 +47,18 @@ responses! {
         oldest_age_ms: u64,
         /// If the breaker is open, the time from which it lets an attempt through.
         breaker_open_until: Millis
+    }
+
+    /// One queue of tasks for workers.
+    WorkerQueueView {
+        /// The queue's name, as the tools' `worker` gives it.
+        name: String,
+        /// How many tasks wait for a worker.
+        depth: u64,
+        /// How many tasks the workers hold.
+        running: u64;
+        /// For how many milliseconds the first task in line has waited.
+        oldest_age_ms: u64
     }
 
     /// The attempts on one node.
@@ -105,7 +120,18 @@ impl QueueReport {
         let sizes = engine.store().queue_sizes(engine.now()).await?;
         engine.refresh_catalog().await?;
         let queues = sizes.iter().filter_map(|size| QueueView::of(engine, size)).collect();
-        Ok(Self { queues, node: NodeView::of(engine) })
+        let mut workers = Vec::new();
+        for name in worker_queues(engine).await? {
+            let backlog = engine.store().task_backlog(&name).await?;
+            let oldest_age_ms = backlog.first.map(|(_, at)| engine.now().saturating_sub(at));
+            workers.push(WorkerQueueView {
+                name,
+                depth: backlog.waiting,
+                running: backlog.claimed,
+                oldest_age_ms,
+            });
+        }
+        Ok(Self { queues, workers, node: NodeView::of(engine) })
     }
 }
 

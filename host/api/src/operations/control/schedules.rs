@@ -119,6 +119,8 @@ responses! {
         catch_up: CatchUp,
         /// True if the schedule skips its occurrences.
         paused: bool,
+        /// True if an occurrence is due, and the deployment has refused to start its run.
+        refused: bool,
         /// True if a manifest declares the schedule.
         in_manifest: bool;
         /// The time zone in which `cron` is read.
@@ -155,6 +157,7 @@ impl ScheduleDetails {
     pub(crate) fn new(context: &Context, caller: &Caller, schedule: Schedule) -> Self {
         let mut details = Self {
             paused: schedule.is_paused(),
+            refused: schedule.is_refused(),
             in_manifest: schedule.is_in_manifest(),
             next_at: schedule.next_at(),
             last_run: schedule.last_run().cloned(),
@@ -215,6 +218,7 @@ impl Operation for ListSchedules {
         let filter = ScheduleFilter {
             prefix: self.prefix.unwrap_or_default(),
             after: self.cursor.unwrap_or_default(),
+            is_refused: false,
             flows: self.flow.map_or_else(|| caller.grant.flows.clone(), |flow| vec![flow]),
             subject: None,
             limit: self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_PAGE_SIZE) as usize,

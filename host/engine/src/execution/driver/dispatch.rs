@@ -57,6 +57,7 @@ impl Driver {
             attempt: step.attempts,
             queue: worker.queue.as_str().into(),
             tool: frame.target.clone(),
+            at: state.updated_at,
             turn: state.updated_at.saturating_add_signed(-head_start(&state.start)),
             heartbeat: worker.heartbeat.0,
             timeout: step.timeout_ms.into_iter().chain(tool.spec.policy.timeout.map(|span| span.0)).min(),

@@ -85,7 +85,7 @@ impl Driver {
         self.replies.recorded.push_back(RecordedReply { sequence, request: request.id.clone(), end });
         match &request.caller {
             Some(caller) => self.reply_to_flow(caller, outcome.map_err(Failure::relayed)),
-            None => self.log.note_request(request.id, Some(sequence)),
+            None => self.log.note_reply(request.id, sequence),
         }
     }
 
@@ -93,8 +93,8 @@ impl Driver {
     pub(super) fn release_durable_replies(&mut self) {
         let durable = self.log.durable();
         while let Some(reply) = self.replies.recorded.pop_front_if(|reply| reply.sequence <= durable) {
-            for caller in self.requests.callers.remove(&reply.request).into_iter().flatten() {
-                drop(caller.send(reply.end.clone()));
+            if let Some(caller) = self.requests.callers.remove(&reply.request).flatten() {
+                drop(caller.send(reply.end));
             }
         }
     }

@@ -5,7 +5,7 @@
 //! otherwise waits until the flow accepts a request. Only a request that begins leaves an event.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
 };
 
@@ -24,6 +24,9 @@ use crate::{
     guest::{Role, check_payload, marks_of},
     storage::{open_text, seal_text},
 };
+
+/// The way to a request's caller, if the caller is in this process.
+type LocalCaller = Option<oneshot::Sender<RequestEnd>>;
 
 /// Where a request waits.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,8 +51,8 @@ pub(super) struct Requests {
     pub(super) accepting: BTreeSet<FrameNo>,
     /// The waiting request that is known to be no repeat.
     first_of_its_id: Option<Source>,
-    /// The callers of each request that this driver has begun, until its reply is on disk.
-    pub(super) callers: HashMap<Arc<str>, Vec<oneshot::Sender<RequestEnd>>>,
+    /// The caller of each request that this driver has begun, until its reply is on disk.
+    pub(super) callers: BTreeMap<Arc<str>, LocalCaller>,
     /// The compiled schemas of the registered handlers.
     schemas: HashMap<Arc<str>, Schema>,
 }
@@ -118,12 +121,6 @@ impl Driver {
 
     async fn advance_request(&mut self, source: Source, request: &IncomingRequest) -> Result<bool, Fault> {
         if self.requests.first_of_its_id != Some(source) && self.is_repeat(request).await? {
-            if let Source::Line(number) = source
-                && let Some(callers) = self.requests.callers.get_mut(&request.id)
-            {
-                callers.extend(self.context.request_lines.take(&self.log.state().id, number));
-                return Ok(true);
-            }
             return self.dismiss(source, request, Verdict::Taken).await;
         }
         self.requests.first_of_its_id = Some(source);
@@ -153,9 +150,9 @@ impl Driver {
         {
             return self.dismiss(source, request, Verdict::Refused(Refusal::BadPayload(why))).await;
         }
-        if let Some(callers) = self.take(source, &Verdict::Taken).await? {
+        if let Some(caller) = self.take(source, &Verdict::Taken).await? {
             self.begin_request(frame_no, request, marks_of(schema.as_ref()));
-            self.requests.callers.insert(request.id.clone(), callers);
+            self.requests.callers.insert(request.id.clone(), caller);
         }
         Ok(true)
     }
@@ -236,17 +233,12 @@ impl Driver {
         })
     }
 
-    /// Takes a request from where it waits, and returns the callers that are in this process. Returns `None` if
-    /// its caller has withdrawn it.
-    async fn take(
-        &mut self,
-        source: Source,
-        verdict: &Verdict,
-    ) -> Result<Option<Vec<oneshot::Sender<RequestEnd>>>, Fault> {
+    /// Takes a request from where it waits. Returns `None` if its caller has withdrawn it.
+    async fn take(&mut self, source: Source, verdict: &Verdict) -> Result<Option<LocalCaller>, Fault> {
         let id = &self.log.state().id;
         let (mail, posting) = match source {
             Source::Line(number) => {
-                return Ok(self.context.request_lines.take(id, number).map(|it| vec![it]));
+                return Ok(self.context.request_lines.take(id, number).map(Some));
             }
             Source::Mail(mail, posting) => (mail, posting),
         };
@@ -261,7 +253,7 @@ impl Driver {
         }
         self.requests.mailed.pop_front();
         self.log.add_change(Change::ConsumeMail(mail));
-        Ok(is_wanted.then(Vec::new))
+        Ok(is_wanted.then_some(None))
     }
 
     /// Tells a request's caller the `verdict`, and forgets the request.
@@ -280,8 +272,8 @@ impl Driver {
             self.load_key_of_caller(caller).await?;
             self.reply_to_flow(caller, Err(refusal.clone().into()));
         }
-        for caller in self.take(source, &verdict).await?.into_iter().flatten() {
-            drop(caller.send(RequestEnd::Decided(verdict.clone())));
+        if let Some(caller) = self.take(source, &verdict).await?.flatten() {
+            drop(caller.send(RequestEnd::Decided(verdict)));
         }
         Ok(true)
     }
@@ -293,7 +285,7 @@ impl Driver {
         let meta = Meta { by, sensitive: prefix_pointers("payload", marks), ..self.frame_meta(frame_no) };
         self.log.record(meta, Body::HandlerStarted(Box::new(start)), Urgency::Soon);
         if !is_from_flow {
-            self.log.note_request(id, None);
+            self.log.add_change(Change::BeginRequest { id, start: self.state().sequence, reply: None });
         }
         self.requests.first_of_its_id = None;
         self.refresh_frame(frame_no);

@@ -19,7 +19,7 @@ enum StepAction {
     WaitForUnpause,
     /// Drop the step's pure attempt, which the flow no longer wants.
     StopPureAttempt,
-    /// Cut off the step's attempt for a cancellation. The attempt has effects, but its tool is `interruptible`.
+    /// Stop waiting for an attempt that has effects. Its tool is `interruptible`, or it is an abandoned call.
     Interrupt,
     /// Tell the step's running attempt of a cancellation.
     TellAttempt {
@@ -124,6 +124,12 @@ impl Driver {
             _ if matches!(active, Some(ActiveAttempt::Recorded)) => StepAction::Nothing,
             Phase::Running(attempt) if attempt.dispatched_to == Some(Dispatch::Worker) && !is_wanted => {
                 StepAction::Recall { interrupts: is_cancelling || attempt.interruptible }
+            }
+            // The callee's log has the outcome, so a flow that has given up on the reply need not outlive it.
+            Phase::Running(attempt)
+                if attempt.dispatched_to == Some(Dispatch::Call) && !state[frame_no].is_open() =>
+            {
+                StepAction::Interrupt
             }
             Phase::Running(attempt) if attempt.dispatched_to.is_some() => StepAction::AwaitDispatched,
             Phase::Running(attempt)

@@ -172,11 +172,13 @@ impl Log {
         self.batch.commit_by(self.now());
     }
 
-    /// Tells the store that the request `id` has begun, and which event holds its `reply`.
-    pub(super) fn note_request(&mut self, id: Arc<str>, reply: Option<Sequence>) {
-        // Most requests begin and end in one commit, which then writes their row once.
-        self.batch.changes.pop_if(|last| matches!(last, Change::NoteRequest(earlier, _) if *earlier == id));
-        self.add_change(Change::NoteRequest(id, reply));
+    /// Tells the store that the event `sequence` holds the reply to `request`.
+    pub(super) fn note_reply(&mut self, request: Arc<str>, sequence: Sequence) {
+        match self.batch.changes.last_mut() {
+            // Most requests begin and end in one commit, which then writes their row once.
+            Some(Change::BeginRequest { id, reply, .. }) if *id == request => *reply = Some(sequence),
+            _ => self.add_change(Change::EndRequest(request, sequence)),
+        }
     }
 
     /// Makes the batch due now, if it holds anything.
