@@ -411,6 +411,7 @@ fn the_test_server_mocks_effects_and_skips_time() {
     assert_eq!(hours(server.clock(json!({}))), 0);
     client.with_token("").post("/v1/test/clock", json!({})).refused(401, "token");
     client.post("/v1/test/clock", json!({"advance": "1d", "next": true})).refused(400, "not both");
+    client.post("/v1/deployment/rollback", json!({})).refused(409, "only the code that it started with");
 
     // A skip waits for the mocks that fall due on its way, and starts every occurrence of a schedule.
     server.start_flow("daily", "a", 3);

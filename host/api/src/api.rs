@@ -33,6 +33,12 @@ impl Api {
         Self { context: Context::new(engine) }
     }
 
+    /// Refuses all new code and every rollback from now on.
+    pub fn with_fixed_code(mut self) -> Self {
+        self.context.is_code_fixed = true;
+        self
+    }
+
     /// Runs an operation, if `caller` has the action that it requires.
     pub async fn call<O: Operation>(&self, caller: &Caller, operation: O) -> Result<O::Output> {
         operations::call(&self.context, caller, operation).await

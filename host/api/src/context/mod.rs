@@ -31,12 +31,27 @@ const MAX_LONG_READS: usize = 4;
 pub struct Context {
     pub(crate) engine: Engine,
     pub(crate) serving: ServingState,
+    /// True for a test server, where a new deployment's tools would have no mocks.
+    pub(crate) is_code_fixed: bool,
     long_reads: FairPool,
 }
 
 impl Context {
     pub(crate) fn new(engine: Engine) -> Self {
-        Self { engine, serving: ServingState::default(), long_reads: FairPool::new(MAX_LONG_READS) }
+        Self {
+            engine,
+            serving: ServingState::default(),
+            is_code_fixed: false,
+            long_reads: FairPool::new(MAX_LONG_READS),
+        }
+    }
+
+    pub(crate) fn check_takes_code(&self) -> Result<()> {
+        if self.is_code_fixed {
+            let why = "a test server runs only the code that it started with; start another test server";
+            return Err(loom_engine::Error::Conflict(why.into()).into());
+        }
+        Ok(())
     }
 
     pub(crate) fn store(&self) -> &dyn Store {

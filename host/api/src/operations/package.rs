@@ -43,6 +43,7 @@ impl From<Bundle> for Package {
 impl Package {
     /// Validates the package, and returns it as a release. This deploys nothing.
     pub(super) async fn into_release(self, context: &Context) -> Result<Release> {
+        context.check_takes_code()?;
         let mut files: BTreeMap<_, _> =
             self.modules.into_iter().map(|(path, module)| (path, module.0)).collect();
         let bundle = if let Some(manifest) = self.manifest {

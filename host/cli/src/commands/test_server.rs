@@ -49,7 +49,7 @@ pub(super) async fn run(setup: &Setup, args: TestServerArgs) -> CommandResult {
     menu.set_catalog(engine.refresh_catalog().await.map_err(loom_engine::Error::from)?);
     release.hand_to_workers(MOCK_QUEUE, |name, spec| is_mocked(name, spec, &args.mock));
     commands::deploy(&engine, &release).await?;
-    let api = Arc::new(Api::new(engine));
+    let api = Arc::new(Api::new(engine).with_fixed_code());
 
     let folder = tempfile::tempdir().map_err(|error| format!("cannot create a temporary folder: {error}"))?;
     let token = create_token(&api).await?;

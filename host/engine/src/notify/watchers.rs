@@ -4,11 +4,17 @@
 //! that it is on disk, and the execution's output if there is one. The watcher reads the rest from the store. So it
 //! sees no uncommitted event, and can never hold up a driver.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use loom_journal::{ExecutionId, Json};
 use parking_lot::Mutex;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Notify, broadcast, watch};
 
 /// A watcher that is this many deltas behind loses the oldest.
 const MAX_UNREAD_DELTAS: usize = 256;
@@ -41,10 +47,20 @@ pub enum CommitOutcome {
     Completed(ExecutionId, Json),
 }
 
+/// Counts a family's commits. A `watch` channel would wake its receivers in a random order, which a simulation
+/// cannot repeat.
+#[derive(Default)]
+struct Commits {
+    count: AtomicU64,
+    signal: Notify,
+}
+
 /// The channels of one family.
 #[derive(Default)]
 struct Channels {
-    commits: watch::Sender<()>,
+    /// How many watches the family has.
+    watches: usize,
+    commits: Arc<Commits>,
     /// This never carries [`CommitOutcome::Running`], so a caller who waits for a result is not woken at each step.
     stops: watch::Sender<CommitOutcome>,
     /// This is created on first use, because most watchers want only the result.
@@ -61,8 +77,10 @@ impl Watchers {
         let root = id.root();
         let mut all = self.0.lock();
         let channels = all.entry(root.clone()).or_default();
-        let commits = Some(channels.commits.subscribe());
-        Watch { watchers: self.clone(), root, commits, stops: channels.stops.subscribe() }
+        channels.watches += 1;
+        let commits = channels.commits.clone();
+        let seen = commits.count.load(Ordering::Acquire);
+        Watch { watchers: self.clone(), root, commits, seen, stops: channels.stops.subscribe() }
     }
 
     /// Calls `send` with the channels of the family of `id`, if anybody watches that family.
@@ -77,7 +95,8 @@ impl Watchers {
 
     pub(crate) fn committed(&self, id: &ExecutionId, outcome: CommitOutcome) {
         self.if_watched(id, |channels| {
-            channels.commits.send_replace(());
+            channels.commits.count.fetch_add(1, Ordering::Release);
+            channels.commits.signal.notify_waiters();
             if !matches!(outcome, CommitOutcome::Running) {
                 channels.stops.send_replace(outcome);
             }
@@ -98,8 +117,9 @@ impl Watchers {
 pub struct Watch {
     watchers: Arc<Watchers>,
     root: ExecutionId,
-    /// `drop` clears this first, so that it can tell whether any other watcher remains.
-    commits: Option<watch::Receiver<()>>,
+    commits: Arc<Commits>,
+    /// How many commits the watcher has been told of.
+    seen: u64,
     stops: watch::Receiver<CommitOutcome>,
 }
 
@@ -107,8 +127,11 @@ impl Watch {
     /// Waits until there has been a commit since the last call. A commit by another process may go unannounced,
     /// so the caller must also poll the store.
     pub async fn committed(&mut self) {
-        let commits = self.commits.as_mut().expect("the receiver is cleared only on drop");
-        commits.changed().await.expect("the sender outlives its watchers");
+        let signalled = self.commits.signal.notified();
+        if self.commits.count.load(Ordering::Acquire) == self.seen {
+            signalled.await;
+        }
+        self.seen = self.commits.count.load(Ordering::Acquire);
     }
 
     /// Like [`committed`](Self::committed), but only for a commit that parks or ends an execution.
@@ -128,8 +151,9 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         let mut all = self.watchers.0.lock();
-        self.commits = None;
-        if all.get(&self.root).is_some_and(|channels| channels.commits.is_closed()) {
+        let channels = all.get_mut(&self.root).expect("a watched family has channels");
+        channels.watches -= 1;
+        if channels.watches == 0 {
             all.remove(&self.root);
         }
     }

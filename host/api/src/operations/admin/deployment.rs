@@ -177,6 +177,7 @@ impl Operation for RollBack {
     const ROUTE: Route = Route::post("/v1/deployment/rollback", Action::Operate);
 
     async fn run(self, context: &Context, _: &Caller) -> Result<DeploymentSummary> {
+        context.check_takes_code()?;
         let changes = commands::roll_back(&context.engine).await?.changes;
         Ok(DeploymentSummary { changes: Some(changes), ..read_deployment(context).await?.registered })
     }
