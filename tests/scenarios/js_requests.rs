@@ -152,6 +152,12 @@ fn a_handler_replies_and_its_failure_fails_only_its_request(server: &Server<'_>)
     assert_has(odd, "it is odd");
     assert_eq!(desk.output("even", 4), 2);
     assert_eq!(desk.output("default", ()), 5);
+    assert_has(
+        desk.error("renew", ()),
+        "only the flow's own function can return the result of continueAsNew",
+    );
+    desk.output("end", "return");
+    assert_eq!(desk.result()["output"], json!([]));
 }
 
 fn handlers_run_concurrently_and_until_can_be_a_lock(server: &Server<'_>) {
@@ -180,6 +186,15 @@ fn a_flow_that_ends_waits_for_its_handlers(server: &Server<'_>) {
         assert_has(desk.reply_to("never", "stuck"), "ctx.until would wait for ever");
         assert_eq!(desk.result()["status"], status);
     }
+}
+
+fn each_handler_that_is_stranded_on_a_promise_fails_alone(server: &Server<'_>) {
+    let desk = start(server, "desk", "stranded", Value::Null);
+    let requests = ["first", "second"];
+    requests.iter().for_each(|id| desk.begin("stranded", id));
+    desk.output("end", "return");
+    assert_eq!(desk.result()["status"], "completed");
+    requests.iter().for_each(|id| assert_has(desk.reply_to("stranded", id), "the flow is deadlocked"));
 }
 
 fn a_successor_gets_what_running_handlers_changed(server: &Server<'_>) {
@@ -309,6 +324,7 @@ fn run_cases(server: &Server<'_>) {
     a_handler_replies_and_its_failure_fails_only_its_request(server);
     handlers_run_concurrently_and_until_can_be_a_lock(server);
     a_flow_that_ends_waits_for_its_handlers(server);
+    each_handler_that_is_stranded_on_a_promise_fails_alone(server);
     a_successor_gets_what_running_handlers_changed(server);
     a_cancellation_reaches_each_handler_and_condition_once(server);
     until_works_with_timers_and_reports_a_bad_condition(server);

@@ -31,6 +31,7 @@ count = { module = "MODULE", tools = ["loom.call"] }
 lingering = { module = "MODULE", tools = ["linger"] }
 big = { module = "rust.wasm", tools = ["echo"], on = ["fund.grew"] }
 dominoes = { module = "rust.wasm" }
+closing = { module = "rust.wasm", tools = ["double"] }
 counter = { module = "rust.wasm", tools = ["double"] }
 fragile_list = { module = "rust.wasm", tools = ["loom.call"] }
 
@@ -253,6 +254,19 @@ fn rust_flows_handle_requests() {
     cancel(server, "ending");
     assert_eq!(error_code(asked.join().unwrap()), "loom.cancelled");
 
+    // After `finish_requests`, no handler starts, and the output includes what the running ones changed.
+    start(server, "closing", "closing", json!(null));
+    assert_eq!(error_code(request(server, "closing", "finish", json!(null))), "loom.invalid");
+    let asked = ask(server, "closing", "last");
+    let ask_stuck = || server.post("/v1/executions/closing/requests", stuck.clone());
+    until("the handler starts", || ask_stuck().ok()["status"] == "running");
+    output(request(server, "closing", "end", json!(null)));
+    let too_late = server.post("/v1/executions/closing/requests", json!({"name": "end", "wait": "100ms"}));
+    assert_eq!(too_late.ok()["status"], "expired");
+    answer(server, "closing", "last", json!("z"));
+    output(asked.join().unwrap());
+    assert_eq!(server.result("closing")["output"], 2);
+
     start(server, "dominoes", "dominoes", json!(null));
     assert_eq!(server.result("dominoes")["output"], 4);
 
@@ -263,7 +277,7 @@ fn rust_flows_handle_requests() {
     assert_eq!(server.result("spoilt")["output"], 6);
     assert_eq!(project.events_of("spoilt", "message.refused")[0]["payload"]["topic"], "votes");
 
-    for id in ["fund", "donor", "busy", "failing", "cancelled", "ending", "hopeless", "spoilt"] {
+    for id in ["fund", "donor", "busy", "failing", "cancelled", "ending", "closing", "hopeless", "spoilt"] {
         server.loom(&["replay", id]).exits(0);
     }
 }

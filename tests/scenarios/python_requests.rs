@@ -27,6 +27,7 @@ buyer = { MODULE, tools = ["loom.call", "loom.publish"] }
 packer = { MODULE, on = ["order.placed"] }
 desk = { MODULE, tools = ["price_of"] }
 idler = { MODULE }
+locker = { MODULE }
 account = { MODULE, tools = ["price_of"] }
 pad = { MODULE, export = "scratch_pad", tools = ["price_of"] }
 shopper = { MODULE, tools = ["loom.call"] }
@@ -52,7 +53,9 @@ fn requests_entities_and_events_work() {
     until_wakes_one_task_at_a_time(&app);
     an_ending_flow_waits_for_its_handlers(&app);
     a_successor_takes_the_requests_that_have_not_begun(&app);
+    finish_requests_lets_the_output_include_running_handlers(&app);
     a_cancellation_reaches_handlers_and_until(&app);
+    a_cancellation_reaches_those_who_wait_for_a_handlers_lock(&app);
     a_cancellation_reaches_a_flow_with_no_open_operation(&app);
     flows_call_publish_and_skip_bad_messages(&app);
     a_failing_handler_leaves_an_entitys_state_untouched(&app);
@@ -188,6 +191,7 @@ fn a_mistake_in_a_handler_fails_only_its_request(app: &App) {
     app.start("desk", "mistakes", json!(7));
     for (how, message) in [
         ("continue", "a handler cannot call `loom.continue_as_new`"),
+        ("finish", "a handler cannot call `loom.finish_requests`"),
         ("exit", "SystemExit: 3"),
         ("condition", "IndexError: pop from empty list"),
         ("output", "cannot be written as JSON"),
@@ -236,6 +240,33 @@ fn a_successor_takes_the_requests_that_have_not_begun(app: &App) {
     app.send("continue", "go", json!("late"));
     assert_eq!(output(held), json!([0, "late"]));
     assert_eq!(output(waiting), 1);
+}
+
+fn finish_requests_lets_the_output_include_running_handlers(app: &App) {
+    app.start("desk", "finish", json!(0));
+    let hanging = app.begin_until("finish", "hang", json!(null), "desk.hanging null");
+    let turn = app.begin_until("finish", "take_turn", json!("a"), "desk.entered \"a\"");
+    app.call("finish", "end", json!("finish"));
+    let too_late = app.0.post("/v1/executions/finish/requests", json!({"name": "round", "wait": "100ms"}));
+    assert_eq!(too_late.ok()["status"], "expired");
+    app.send("finish", "leave", json!(null));
+    output(turn);
+    assert_has(failure(hanging), "flow_ended");
+    assert_eq!(app.0.result("finish")["output"], "1 left");
+}
+
+fn a_cancellation_reaches_those_who_wait_for_a_handlers_lock(app: &App) {
+    app.start("locker", "locker", json!(null));
+    let requests = ["holder", "waiter"]
+        .map(|name| app.begin_until("locker", "enter", json!(name), &format!("locker.queued {name:?}")));
+    app.cancel("locker");
+    for pending in requests {
+        assert_has(failure(pending), "loom.cancelled");
+    }
+    assert_eq!(
+        app.events("locker"),
+        ["locker.queued \"holder\"", "locker.entered \"holder\"", "locker.queued \"waiter\""]
+    );
 }
 
 fn a_cancellation_reaches_handlers_and_until(app: &App) {

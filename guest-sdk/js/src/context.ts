@@ -39,6 +39,12 @@ export class Continuation {
   refresh(): void {
     this.input = encode(this.#value);
   }
+
+  /** Throws if this is used as a value, such as a handler's reply. The mistake then fails only that use. */
+  toJSON(): never {
+    Continuation.notReturnedError = undefined;
+    throw new TypeError("only the flow's own function can return the result of continueAsNew");
+  }
 }
 
 /** Warns of each step or child that `subject` has left open in `scope`. */

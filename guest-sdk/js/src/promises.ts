@@ -121,10 +121,16 @@ export function breakDeadlock(): void {
   const error = new Error(
     "the flow is deadlocked: it awaits something, but has no step, child, gate, timer or receive open",
   );
-  // The flow gets this error only once. Otherwise a flow that catches it and waits again would never end.
+  // The flow gets this error only once, unless a request has ended since. Otherwise a flow that catches it
+  // and waits again would never end.
   if (!newest || hasDeadlocked) throw error;
   hasDeadlocked = true;
   newest.reject(error);
+}
+
+/** Lets `breakDeadlock` reject another promise. Call this when a request ends, which is progress. */
+export function forgetDeadlock(): void {
+  hasDeadlocked = false;
 }
 
 /** Stops tracking the manual promises that are pending, because nothing will wait for them again. */

@@ -16,7 +16,7 @@ import {
   receivedCancellation,
   setBeforeWait,
 } from "./operations.ts";
-import { NativePromise } from "./promises.ts";
+import { NativePromise, forgetDeadlock } from "./promises.ts";
 import { toJsonSchema } from "./schema.ts";
 import { Signature, payloadArgument } from "./signature.ts";
 import { checkName, checkOptions, encode, encodeIfAny } from "./values.ts";
@@ -130,6 +130,7 @@ function fail(handle: number, error: unknown): void {
 /** Returns false if the request has already had its reply. */
 function forget(handle: number): boolean {
   if (!running.delete(handle)) return false;
+  forgetDeadlock();
   if (running.size === 0) allReplied?.resolve();
   return true;
 }

@@ -26,7 +26,7 @@ from ._immediate import decide, emit, execution_id, patched, set_attributes
 from ._invocations import Child, Retry, Step, child, step
 from ._operation import Operation
 from ._outgoing import Published, call, publish
-from ._requests import handle, until
+from ._requests import finish_requests, handle, until
 from ._saga import Saga, saga
 from ._surface import Surface, surface
 from ._time import Duration
@@ -56,6 +56,7 @@ __all__ = [
     "emit",
     "entity",
     "execution_id",
+    "finish_requests",
     "flow",
     "gate",
     "handle",

@@ -18,7 +18,12 @@ from ._failure import Failure, load
 from ._functions import TypedFunction
 from ._outcomes import as_failure, reply
 
-_is_in_handler = contextvars.ContextVar("is_in_handler", default=False)
+_request = contextvars.ContextVar[int | None]("request", default=None)
+"""The handle of the request that a task serves. The tasks that a handler starts inherit it."""
+
+
+def is_in_handler() -> bool:
+    return _request.get() is not None
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Handler:
 
 
 class Dispatcher:
-    """A flow gets its dispatcher when it first calls `loom.handle` or `loom.until`."""
+    """A flow gets its dispatcher when it first calls `loom.handle`, `until` or `finish_requests`."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, *, may_accept: bool) -> None:
         self.accept_handle: int | None = None
@@ -45,6 +50,8 @@ class Dispatcher:
         self._is_finishing = False
         self._stranded: set[int] = set()
         """The requests whose handlers were cancelled because nothing could wake them."""
+        self._cancellations: dict[int, Failure] = {}
+        """Maps each request whose handler `cancel_handlers` has cancelled to the failure that it gets."""
 
     def add_handler(self, name: str, handler: Handler) -> None:
         self._handlers[name] = handler
@@ -60,10 +67,17 @@ class Dispatcher:
     def waiters(self) -> Collection[asyncio.Future[None]]:
         return [waiter for waiter in self._conditions if not waiter.done()]
 
-    def serves_request(self, task: asyncio.Task[Any]) -> bool:
-        """Returns true if `task` is a handler's, or was started by one."""
+    def request_of(self, task: asyncio.Task[Any]) -> int | None:
+        """Returns the handle of the request that `task` serves, or `None` if the task is the flow's own."""
         context: contextvars.Context = cast(Any, task).get_context()
-        return context.get(_is_in_handler, False)
+        return context.get(_request)
+
+    def cancel_handlers(self, failure: Failure, *, excluding: Collection[int | None]) -> None:
+        """Cancels the task of each running handler, and makes its request fail with `failure`."""
+        for handle, task in self._running.items():
+            if handle not in excluding:
+                self._cancellations[handle] = failure
+                task.cancel()
 
     def wake_one(self) -> bool:
         """Wakes the oldest `until` whose condition holds. Returns true if there was one.
@@ -100,7 +114,7 @@ class Dispatcher:
         self._running[handle] = self._loop.create_task(serving, context=handler.context.copy())
 
     async def _serve(self, handle: int, handler: Handler, name: str, payload: object) -> None:
-        _is_in_handler.set(True)
+        _request.set(handle)
         outcome: str | Failure
         try:
             argument = load(payload, handler.payload_type, "invalid_input", f"the payload of `{name}`")
@@ -108,13 +122,22 @@ class Dispatcher:
             output = function(argument) if handler.typed.parameters else function()
             outcome = _json.encode(await output if inspect.isawaitable(output) else output)
         except BaseException as error:
-            if handle in self._stranded and isinstance(error, asyncio.CancelledError):
+            if handle in self._cancellations and isinstance(error, asyncio.CancelledError):
+                outcome = self._cancellations[handle]
+            elif handle in self._stranded and isinstance(error, asyncio.CancelledError):
                 message = f"the flow ended while `{name}` was waiting for something that can no longer happen"
                 outcome = Failure.permanent("flow_ended", message)
             else:
                 outcome = as_failure(error, handler.typed.origin())
         del self._running[handle]
         reply(handle, outcome)
+
+    async def finish_requests(self) -> None:
+        """Like `finish`, but for a flow whose function is still running."""
+        self.stop_accepting()
+        self._is_finishing = True
+        if self._running:
+            await self.wait_for(lambda: not self._running)
 
     def finish(self) -> None:
         """Stops taking requests, and runs the loop until every running handler has replied."""
@@ -124,7 +147,7 @@ class Dispatcher:
             self._loop.run_until_complete(asyncio.wait(list(self._running.values())))
 
     def cancel_stranded_handler(self) -> bool:
-        """Cancels the oldest handler if the flow's function has ended. Returns true if it did.
+        """Cancels the oldest handler if the flow is waiting for its handlers. Returns true if it did.
 
         The loop calls this when no handle is open, so nothing else could wake that handler.
         """

@@ -128,15 +128,13 @@ class FlowLoop(_BaseLoop):
         self._timer_handles: dict[int, int] = {}
         """Maps `id(timer)` to its handle. Two timers with the same deadline and callback compare equal."""
         self.dispatcher: Dispatcher | None = None
-        """This is `None` unless the flow has called `loom.handle` or `loom.until`."""
+        """This is `None` unless the flow has called `loom.handle`, `until` or `finish_requests`."""
         self.cancellation: Failure | None = None
         """The execution's cancellation, once it has arrived."""
         self._tasks_at_cancellation: dict[Task[Any], None] = {}
         """The tasks that were running when the execution was cancelled."""
         self._has_raised_cancellation = False
         """True once an operation or an `asyncio.sleep` has failed with the execution's cancellation."""
-        self._waiters_of_handlers: set[asyncio.Future[Any]] = set()
-        """Failing these does not count as raising the cancellation, because it goes to a request's caller."""
         self._has_cancelled_main = False
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
@@ -209,18 +207,25 @@ class FlowLoop(_BaseLoop):
         untils = self.dispatcher.waiters() if self.dispatcher else ()
         sleepers = [sleeper for _, sleeper in self._timers.values() if sleeper]
         waiters = {*self._waiters.values(), *sleepers, *untils}
+        reached = []
         for task in sorted(asyncio.all_tasks(self), key=hash):
             if isinstance(task, Task):
                 self._tasks_at_cancellation[task] = None
-                waiter = cast(Any, task)._fut_waiter
-                task.is_cleaning_up = waiter in waiters
-                if self.dispatcher and self.dispatcher.serves_request(task):
-                    self._waiters_of_handlers.add(waiter)
+                task.is_cleaning_up = cast(Any, task)._fut_waiter in waiters
+                if task.is_cleaning_up:
+                    reached.append(task)
         for until in untils:
             # Each task gets its own exception, because a saga adds to the one that it handles.
             self._fail(until, Failure(failure.code, failure.message, data=failure.data, kind=failure.kind))
         if self.dispatcher:
             self.dispatcher.stop_accepting()
+            # A handler's failure goes only to its caller. So the flow and each handler must see the
+            # cancellation for themselves, even if they wait only for a lock that a failing handler releases.
+            requests = {self.dispatcher.request_of(task) for task in reached}
+            self.dispatcher.cancel_handlers(failure, excluding=requests)
+            if None not in requests:
+                self._has_cancelled_main = True
+                self._main.cancel()
 
     async def wait(self, handle: int) -> str:
         """Waits for the outcome of `handle`. If the task is cancelled first, abandons the handle."""
@@ -312,7 +317,7 @@ class FlowLoop(_BaseLoop):
             raise failure
 
     def _fail(self, waiter: asyncio.Future[Any], failure: Failure) -> None:
-        self._has_raised_cancellation |= failure.is_cancelled() and waiter not in self._waiters_of_handlers
+        self._has_raised_cancellation |= failure.is_cancelled()
         waiter.set_exception(failure)
 
     def _end_stuck_cleanup(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar, cast, overload
 
 from . import _exports, _host, _json
 from ._declarations import Request
-from ._dispatcher import Dispatcher, Handler
+from ._dispatcher import Dispatcher, Handler, is_in_handler
 from ._functions import TypedFunction
 from ._hints import schema_of, shape_of
 from ._loop import FlowLoop
@@ -106,6 +106,20 @@ async def until(condition: Callable[[], object]) -> None:
         raise TypeError("the condition of `loom.until` must return its answer, and not something to await")
     if not holds:
         await _dispatcher().wait_for(condition)
+
+
+async def finish_requests() -> None:
+    """Stops taking requests, and waits until every running handler has replied.
+
+    Await this before you compute the flow's output or its successor's input, so that the value includes the
+    changes of those handlers.
+    """
+    _host.require_role("flow", "loom.finish_requests")
+    if _exports.running_flow().is_entity:
+        raise RuntimeError("an entity cannot call `loom.finish_requests`, which is only for flows")
+    if is_in_handler():
+        raise RuntimeError("a handler cannot call `loom.finish_requests`, as it would wait for itself")
+    await _dispatcher().finish_requests()
 
 
 def _dispatcher() -> Dispatcher:

@@ -3,10 +3,10 @@
 //! The dispatcher opens an `accept` only when the executor is about to wait. So if a handler makes the flow
 //! return, the flow takes no further request, and that request passes to the flow's successor.
 //!
-//! The first `handle` or `until` starts the dispatcher. [`run`] reaches it only through a trait object, so a
-//! component that calls neither function contains none of its code and does not import `requests`.
+//! The first `handle`, `until` or `finish_requests` starts the dispatcher. [`run`] reaches it only through a
+//! trait object, so a component that calls none of them has none of its code and does not import `requests`.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -18,7 +18,8 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 
 use crate::accept::{Accept, Accepted};
-use crate::{Result, deferred, executor};
+use crate::failure::DEADLOCK;
+use crate::{Failure, Result, deferred, executor, until};
 
 /// Takes a request's name and the JSON of its payload. The future gives the JSON of its output.
 type Handler = Rc<dyn Fn(String, String) -> LocalBoxFuture<'static, Result<String>>>;
@@ -26,6 +27,8 @@ type Handler = Rc<dyn Fn(String, String) -> LocalBoxFuture<'static, Result<Strin
 thread_local! {
     static DISPATCHER: OnceCell<Box<dyn Background>> = const { OnceCell::new() };
     static HANDLERS: RefCell<BTreeMap<String, Handler>> = RefCell::default();
+    /// How many times any handler has been polled.
+    static HANDLER_POLLS: Cell<u64> = Cell::default();
 }
 
 /// Work that runs alongside the flow.
@@ -34,6 +37,10 @@ trait Background {
     fn poll(&self, cx: &mut Context);
     /// Called when the executor is about to wait for the host. `waker` wakes the flow.
     fn before_wait(&self, waker: &Waker);
+    /// Stops taking requests.
+    fn close(&self);
+    /// Returns how many handlers are running, or `None` if the caller is one of them.
+    fn running_count(&self) -> Option<usize>;
     /// Called once the flow has returned. It blocks until the work is done.
     fn finish(&self);
 }
@@ -80,8 +87,28 @@ pub(crate) fn add_handler(name: &str, handler: Handler) {
     HANDLERS.with_borrow_mut(|handlers| handlers.insert(name.into(), handler));
 }
 
+/// Stops taking requests, and waits until no handler is running.
+pub(crate) async fn finish_requests() -> Result<()> {
+    let running_count = || DISPATCHER.with(|dispatcher| dispatcher.get()?.running_count());
+    start();
+    if running_count().is_none() {
+        return Err(Failure::invalid("a handler cannot call `finish_requests`, as it would wait for itself"));
+    }
+    with_dispatcher(|dispatcher| dispatcher.close());
+    loop {
+        let polls = HANDLER_POLLS.get();
+        match until(|| running_count() == Some(0)).await {
+            // The same stall may have failed a handler's own `until`, and it may now be cleaning up.
+            Err(failure) if failure.code == DEADLOCK && HANDLER_POLLS.get() > polls => {}
+            result => return result,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Dispatcher {
+    /// True once the flow takes no more requests.
+    is_closed: Cell<bool>,
     accept: RefCell<Option<Accept>>,
     /// Each future runs one handler and replies.
     running: RefCell<FuturesUnordered<LocalBoxFuture<'static, ()>>>,
@@ -120,18 +147,28 @@ impl Background for Dispatcher {
         let mut accept = self.accept.borrow_mut();
         if !is_needed {
             *accept = None;
-        } else if accept.is_none() && deferred::cancellation().is_none() {
+        } else if accept.is_none() && !self.is_closed.get() && deferred::cancellation().is_none() {
             let opened = accept.insert(Accept::default()).poll(&Context::from_waker(waker));
             debug_assert!(opened.is_pending(), "only the executor completes an operation");
         }
     }
 
-    fn finish(&self) {
+    fn close(&self) {
+        self.is_closed.set(true);
         // A request can arrive while a dropped saga blocks the flow. It has begun, so it needs its reply.
         if self.accept.borrow().as_ref().is_some_and(Accept::is_completed) {
             self.poll_accept(&Context::from_waker(Waker::noop()));
         }
         drop(self.accept.take());
+    }
+
+    fn running_count(&self) -> Option<usize> {
+        // `poll_running` holds the borrow while it polls a handler.
+        self.running.try_borrow().ok().map(|running| running.len())
+    }
+
+    fn finish(&self) {
+        self.close();
         executor::block_on(poll_fn(|cx| self.poll_running(cx)));
         // Any handler that is left is deadlocked. The host fails its request when the execution ends.
         drop(self.running.take());
@@ -146,5 +183,9 @@ async fn serve(request: Accepted) {
         request.reply(deferred::apply_to(output).map_err(deferred::add_failed_compensations), None);
     });
     let mut scope = deferred::Scope::default();
-    poll_fn(|cx| scope.enter(|| reply.as_mut().poll(cx))).await;
+    poll_fn(|cx| {
+        HANDLER_POLLS.set(HANDLER_POLLS.get() + 1);
+        scope.enter(|| reply.as_mut().poll(cx))
+    })
+    .await;
 }

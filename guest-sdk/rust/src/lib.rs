@@ -83,7 +83,7 @@ pub use immediate::{decide, decide_with, emit, execution_id, patched, set_attrib
 pub use inbox::{Receive, receive};
 pub use loom_sdk_macros::{entity, flow, tool};
 pub use publish::{Publish, publish};
-pub use request::{Request, handle};
+pub use request::{Request, finish_requests, handle};
 pub use saga::{Saga, saga};
 pub use step::{Retry, Step, step};
 pub use surface::{Surface, surface};

@@ -19,7 +19,7 @@ const MAX_NAME_BYTES: usize = 1024;
 ///
 /// The host refuses a payload that does not match the schema of `I`. Handlers start in the order that their
 /// requests arrived, and run concurrently with each other and with the flow. A handler's failure fails only
-/// its own request. A flow that returns first waits for its running handlers.
+/// its own request. A flow that returns first waits for its running handlers. See [`finish_requests`].
 ///
 /// A handler can outlive the flow's variables, so share state with it through an `Rc<Cell<_>>` or an
 /// `Rc<RefCell<_>>`. Do not hold a `RefCell`'s borrow across an `await`.
@@ -39,6 +39,20 @@ where
         async move { run_handler(&name, &payload, &*handler).await }.boxed_local()
     };
     dispatcher::add_handler(name, Rc::new(start));
+}
+
+/// Stops taking requests, and waits until every running handler has replied.
+///
+/// Await this before you compute the flow's output or its successor's input, so that the value includes the
+/// changes of those handlers.
+///
+/// The wait fails if the execution is cancelled, and fails with `deadlock` if a handler can never end. In a
+/// handler or an entity, the call fails with `loom.invalid`.
+pub async fn finish_requests() -> Result<()> {
+    if entity::is_running() {
+        return Err(Failure::invalid("an entity cannot call `finish_requests`, which is only for flows"));
+    }
+    dispatcher::finish_requests().await
 }
 
 fn check_registration(name: &str) -> Result<()> {

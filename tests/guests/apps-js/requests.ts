@@ -49,6 +49,8 @@ export const desk = flow(
     ctx.handle("refuse", () => Promise.reject(Failure.permanent("refused", "it is refused", { data: 7 })));
     ctx.handle("end", (how: Ending) => void (ending = how));
     ctx.handle("never", () => ctx.until(() => false));
+    ctx.handle("stranded", () => new Promise(() => {}));
+    ctx.handle("renew", () => ctx.continueAsNew(done));
     ctx.handle("hold", async (topic: string) => {
       await ctx.receive(topic);
       return done.push(topic);

@@ -36,6 +36,7 @@ async def cart() -> int:
         is_closed = True
 
     await loom.until(lambda: is_closed)
+    await loom.finish_requests()
     return total
 
 
@@ -74,6 +75,7 @@ async def desk(round: int) -> str:
     round_number.set(round)
     ending: str | None = None
     is_busy = False
+    released = 0
 
     @loom.handle
     async def hold(topic: str) -> list[object]:
@@ -87,12 +89,13 @@ async def desk(round: int) -> str:
 
     @loom.handle
     async def take_turn(name: str) -> None:
-        nonlocal is_busy
+        nonlocal is_busy, released
         loom.emit("desk.queued", name)
         await loom.until(lambda: not is_busy)
         is_busy = True
         loom.emit("desk.entered", name)
         await loom.receive("leave")
+        released += 1
         is_busy = False
 
     @loom.handle
@@ -110,6 +113,8 @@ async def desk(round: int) -> str:
         match how:
             case "continue":
                 loom.continue_as_new(0)
+            case "finish":
+                await loom.finish_requests()
             case "exit":
                 raise SystemExit(3)
             case "condition":
@@ -124,11 +129,32 @@ async def desk(round: int) -> str:
     except loom.Failure as failure:
         loom.emit("desk.interrupted", failure.code)
         raise
+    if ending == "finish":
+        await loom.finish_requests()
+        return f"{released} left"
     if ending == "continue":
         loom.continue_as_new(round + 1)
     if ending == "fail":
         raise loom.Failure.permanent("closed", "the desk has closed")
     return "returned"
+
+
+@loom.flow
+async def locker() -> None:
+    """The first handler holds a lock, for which the flow and the later handlers wait."""
+    lock = asyncio.Lock()
+
+    @loom.handle
+    async def enter(name: str) -> None:
+        loom.emit("locker.queued", name)
+        async with lock:
+            loom.emit("locker.entered", name)
+            if name == "holder":
+                await loom.gate("leave")
+
+    await loom.until(lock.locked)
+    async with lock:
+        loom.emit("locker.entered", "flow")
 
 
 @loom.flow

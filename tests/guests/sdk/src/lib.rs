@@ -63,6 +63,7 @@ loom::export!(
         requests::desk,
         requests::hopeless,
         requests::dominoes,
+        requests::closing,
         requests::nameless,
         requests::ballot,
         requests::donor,

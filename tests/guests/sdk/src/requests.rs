@@ -22,6 +22,7 @@ pub async fn fund(goal: u64) -> Result<u64> {
         Ok(shared.get())
     });
     loom::until(|| total.get() >= goal).await?;
+    loom::finish_requests().await?;
     Ok(total.get())
 }
 
@@ -53,6 +54,35 @@ pub async fn desk(generation: u64) -> Result<Ending<u64, u64>> {
         Some("fail") => Err(Failure::permanent("gave_up", "as asked")),
         _ => Ok(Ending::Done(generation)),
     }
+}
+
+/// Counts the handlers that have ended, including those that were running when `end` arrived.
+#[loom::flow]
+pub async fn closing() -> Result<u64> {
+    let ended = Rc::new(Cell::new(0));
+    let is_closed = Rc::new(Cell::new(false));
+    let shared = ended.clone();
+    loom::handle("ask", async move |gate: String| -> Result<()> {
+        loom::gate::<String>(&gate).await?;
+        shared.set(shared.get() + 1);
+        Ok(())
+    });
+    let shared = ended.clone();
+    loom::handle("stuck", async move |()| {
+        let result = loom::until(|| false).await;
+        double::step(&1).await?;
+        shared.set(shared.get() + 1);
+        result
+    });
+    let shared = is_closed.clone();
+    loom::handle("end", async move |()| -> Result<()> {
+        shared.set(true);
+        Ok(())
+    });
+    loom::handle("finish", async |()| loom::finish_requests().await);
+    loom::until(|| is_closed.get()).await?;
+    loom::finish_requests().await?;
+    Ok(ended.get())
 }
 
 /// Waits for a condition with no handler: first with a time limit, and then until it is cancelled.
