@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from typing import Any, Self, Unpack
 
 from ._connection import Connection, Settings
-from ._errors import ApiError, Failure, failure_fields
+from ._errors import ApiError, Failure, failure_fields, repeatable_with
 from ._execution import AsyncExecution
 from ._requests import AsyncEntity
 from ._schedules import AsyncSchedules
@@ -125,7 +125,8 @@ class AsyncClient:
         body = fields(
             type=type, payload=payload, id=id, subject=subject, tenant=self._connection.settings.tenant
         )
-        return list((await self._connection.post("/v1/events", body))["executions"])
+        with repeatable_with(id):
+            return list((await self._connection.post("/v1/events", body))["executions"])
 
     async def answer(self, correlation_key: str, payload: object = None, *, id: str | None = None) -> str:
         """Answers the open gate that has a correlation key, once for each `id`.
@@ -138,7 +139,8 @@ class AsyncClient:
             message_id=new_id() if id is None else id,
             tenant=self._connection.settings.tenant,
         )
-        return str((await self._connection.post("/v1/answers", body))["executionId"])
+        with repeatable_with(body["messageId"]):
+            return str((await self._connection.post("/v1/answers", body))["executionId"])
 
     async def complete_task(self, attempt: str, output: object = None) -> None:
         """Completes a worker's task by its handle. Raises `ApiError` if that attempt is over."""

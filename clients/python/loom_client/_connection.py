@@ -39,6 +39,9 @@ _BUSY = {408, 429}
 # A proxy responds with 502 or 504 while the server behind it restarts.
 _DOWN = {502, 503, 504}
 
+NOT_FROM_LOOM = "http"
+"""The code of an `ApiError` whose response is not one of Loom's errors, and so comes from a proxy."""
+
 
 class Progress(Enum):
     """How far something that a caller waits for has got."""
@@ -133,8 +136,10 @@ class Connection:
         """Returns the deadline of a wait for a result or a reply."""
         return Deadline(timeout)
 
-    async def get(self, path: str, query: Mapping[str, Any] | None = None) -> Any:
-        return await self.retry(lambda: self.try_once(path, query=query))
+    async def get(
+        self, path: str, query: Mapping[str, Any] | None = None, deadline: Deadline | None = None
+    ) -> Any:
+        return await self.retry(lambda: self.try_once(path, query=query), deadline)
 
     async def post(self, path: str, body: Mapping[str, Any]) -> Any:
         encoded = encode(body)
@@ -153,6 +158,22 @@ class Connection:
 
     async def poll(self, ask: Ask, deadline: Deadline) -> bool:
         """Asks until the answer is `DONE`. Returns false if the deadline passes first."""
+        has_arrived = False
+
+        async def ask_and_remember(wait: float) -> Progress:
+            nonlocal has_arrived
+            try:
+                progress = await ask(wait)
+            except Unavailable as error:
+                # Each round retries afresh, and does not know that an earlier round reached the server.
+                error.may_have_arrived |= has_arrived
+                raise
+            has_arrived = True
+            return progress
+
+        return await self._poll(ask_and_remember, deadline)
+
+    async def _poll(self, ask: Ask, deadline: Deadline) -> bool:
         while True:
             progress = await self.retry(lambda: ask(min(deadline.remaining(), _LONGEST_POLL)), deadline)
             if progress is Progress.DONE:
@@ -225,7 +246,9 @@ def _refusal(response: httpx.Response, content: bytes) -> LoomError:
         error = json.loads(content)["error"]
         refusal = ApiError(status, error["code"], error["message"])
     except (ValueError, KeyError, TypeError):
-        refusal = ApiError(status, "http", f"the server responded with {status} {response.reason_phrase}")
+        refusal = ApiError(
+            status, NOT_FROM_LOOM, f"the server responded with {status} {response.reason_phrase}"
+        )
     if status not in _BUSY | _DOWN:
         return refusal
     retry_after = response.headers.get("retry-after", "")

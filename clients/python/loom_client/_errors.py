@@ -1,6 +1,7 @@
 """The exceptions that the client raises, and `Failure`, which a tool raises."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal, Self, TypeAlias, get_args
 
 from ._values import Duration, fields, millis
@@ -36,6 +37,26 @@ class Unavailable(LoomError):
         """False if the server has certainly not acted on the call."""
         self.retry_after = retry_after
         """The number of seconds that the server asked the client to wait."""
+        self.id: str | None = None
+        """The call's `id`, which the client may have generated. Pass it to repeat the call safely."""
+        self.request_id: str | None = None
+        """The id of the `Request` that came with a start."""
+        self.message_id: str | None = None
+        """The id of the `Message` that came with a start."""
+
+
+@contextmanager
+def repeatable_with(
+    id: str, *, request_id: str | None = None, message_id: str | None = None
+) -> Iterator[None]:
+    """Gives an `Unavailable` that the block raises the ids with which the caller can repeat its call."""
+    try:
+        yield
+    except Unavailable as error:
+        error.id = id
+        error.request_id = request_id
+        error.message_id = message_id
+        raise
 
 
 class Unconfirmed(LoomError):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _gates
 from ._connection import Connection, Deadline
-from ._errors import ApiError, LoomError, WaitTimeout
+from ._errors import ApiError, LoomError, WaitTimeout, repeatable_with
 from ._requests import post_request
 from ._results import await_result, read_progress
 from ._streams import follow
@@ -57,12 +57,13 @@ class AsyncExecution(Generic[Output]):
     async def send(self, topic: str, payload: object = None, *, id: str | None = None) -> None:
         """Puts a message in the execution's inbox. The inbox takes only one message with each `id`."""
         body = fields(topic=topic, payload=payload, message_id=new_id() if id is None else id)
-        await self._connection.post(f"{self._path}/messages", body)
+        with repeatable_with(body["messageId"]):
+            await self._connection.post(f"{self._path}/messages", body)
 
     async def wait_for_gate(self, gate: str, *, timeout: Duration | None = None) -> Waiting:
         """Waits until the gate is open, and returns it with its `view` and `viewDigest`."""
         deadline = self._connection.deadline(timeout)
-        sighting = await _gates.find_gate(self._connection, self._path, gate, deadline)
+        sighting = await _gates.find_gate(self._connection, self._path, gate, deadline, retry_until=deadline)
         if sighting.gate:
             return sighting.gate
         message = f"{self.id} is {sighting.state['status']}, and has no open gate `{gate}`"

@@ -26,17 +26,22 @@ class Sighting:
         return f"/v1/executions/{segment(id if re.search(r'~[0-9]+$', id) else id + '~0')}/events"
 
 
-async def find_gate(connection: Connection, path: str, name: str, deadline: Deadline) -> Sighting:
-    """Waits until the gate `name` is open, the execution has ended, or the deadline has passed."""
+async def find_gate(
+    connection: Connection, path: str, name: str, deadline: Deadline, *, retry_until: Deadline | None = None
+) -> Sighting:
+    """Waits until the gate `name` is open, the execution has ended, or the deadline has passed.
+
+    During an outage, this retries until `retry_until`, or else for the client's `retry_for`.
+    """
     while True:
-        state: ExecutionState = await connection.get(path, {"limit": 0})
+        state: ExecutionState = await connection.get(path, {"limit": 0}, retry_until)
         gates = (wait for wait in state["waiting"] if wait["reason"] == "gate" and _has_name(wait, name))
         sighting = Sighting(state, next(gates, None))
         if sighting.gate or state["status"] in ENDED or deadline.has_passed():
             return sighting
         wait = span(min(deadline.remaining(), _LONGEST_POLL))
         next_event = {"from": state["sequence"] + 1, "limit": 1, "wait": wait}
-        await connection.get(sighting.events_path(), next_event)
+        await connection.get(sighting.events_path(), next_event, retry_until)
 
 
 def _has_name(gate: Waiting, name: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from ._connection import Connection, Progress
-from ._errors import RequestFailed, WaitTimeout
+from ._errors import RequestFailed, WaitTimeout, repeatable_with
 from ._values import Duration, encode, fields, new_id, segment, snapshot, span
 
 # The server refuses a request that does not wait at all. This is in seconds.
@@ -45,7 +45,8 @@ async def post_request(
     def send(wait: float) -> Awaitable[Any]:
         return connection.try_once(path, body=encode({**body, "wait": span(wait)}), wait=wait)
 
-    return await await_reply(connection, request_id, send, timeout)
+    with repeatable_with(request_id):
+        return await await_reply(connection, request_id, send, timeout)
 
 
 class AsyncEntity:

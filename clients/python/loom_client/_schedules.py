@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from typing import Any, Unpack
 
 from ._connection import Connection
-from ._errors import ApiError
+from ._errors import ApiError, repeatable_with
 from ._types import Schedule, ScheduleOptions
 from ._values import Time, check_options, fields, new_id, segment, timestamp
 
@@ -58,7 +58,9 @@ class AsyncSchedules:
 
     async def run(self, name: str, *, id: str | None = None) -> builtins.list[str]:
         """Runs a schedule now, once for each `id`. Returns the ids of the executions."""
-        response = await self._post(name, "/run", {"id": new_id() if id is None else id})
+        id = new_id() if id is None else id
+        with repeatable_with(id):
+            response = await self._post(name, "/run", {"id": id})
         return list(response["executions"])
 
     async def backfill(self, name: str, start: Time, end: Time) -> builtins.list[str]:

@@ -1,9 +1,10 @@
 """Starting an execution, alone or together with a wait for its result or for a first reply."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 from ._connection import Connection
-from ._errors import ApiError, Unavailable, Unconfirmed
+from ._errors import ApiError, Unavailable, Unconfirmed, repeatable_with
 from ._requests import await_reply
 from ._results import await_result, read_progress
 from ._types import Request, StartOptions
@@ -49,8 +50,13 @@ class Start:
             self._body.pop("ifEnded", None)
         return progress
 
+    def _repeatable(self, request_id: str | None = None) -> AbstractContextManager[None]:
+        message_id = self._body.get("message", {}).get("messageId")
+        return repeatable_with(self._body["id"], request_id=request_id, message_id=message_id)
+
     async def send(self) -> None:
-        await self._connection.retry(lambda: self._try({}))
+        with self._repeatable():
+            await self._connection.retry(lambda: self._try({}))
 
     async def result(self, timeout: Duration | None) -> Any:
         may_read = True
@@ -70,7 +76,8 @@ class Start:
                 wait = 0
             return await self._try({"wait": span(wait)}, wait)
 
-        return await await_result(self._connection, read, timeout)
+        with self._repeatable():
+            return await await_result(self._connection, read, timeout)
 
     async def reply(self, request: Request, timeout: Duration | None) -> Any:
         request_id = new_id() if request.id is None else request.id
@@ -83,4 +90,5 @@ class Start:
             path = f"/v1/executions/{segment(self.id)}/requests"
             return await self._connection.try_once(path, body=encode(timed), wait=wait)
 
-        return await await_reply(self._connection, request_id, send, timeout)
+        with self._repeatable(request_id):
+            return await await_reply(self._connection, request_id, send, timeout)

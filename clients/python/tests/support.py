@@ -40,6 +40,8 @@ class Loss:
     path: str
     text: bytes = b""
     then: Callable[[], object] = lambda: None
+    delivers: bool = False
+    """If true, the client gets the response after all."""
 
 
 class Proxy(ThreadingHTTPServer):
@@ -99,6 +101,8 @@ class _Forwarder(BaseHTTPRequestHandler):
             if loss.path in self.path and loss.text in content:
                 self.server.losses.remove(loss)
                 loss.then()
+                if loss.delivers:
+                    break
                 return
         self.send_response(status)
         self.send_header("content-length", str(len(content)))

@@ -1,5 +1,7 @@
 """A call takes effect once, however many of its responses are lost."""
 
+import json
+
 import pytest
 from loom_client import Client, Message, Request, Unavailable, Unconfirmed
 from loom_client.testing import TestServer
@@ -72,6 +74,29 @@ def test_a_busy_server_is_retried_but_not_for_ever(shop: TestServer, proxy: Prox
         impatient.start("echo")
     with pytest.raises(Unavailable):
         proxied.execution("any").result(timeout=0.2)
+    with Client(proxy.url, shop.token, retry_for="1d") as patient, pytest.raises(Unavailable):
+        patient.execution("any").wait_for_gate("approval", timeout=0.2)
+
+
+def test_an_outage_after_a_request_began_says_how_to_repeat_it(
+    shop: TestServer, proxy: Proxy, client: Client, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr("loom_client._connection._LONGEST_POLL", 0.05)
+    cart = client.start("cart")
+    # A 429 says that the server has not acted on that try.
+    refuse = Loss("/requests", b"running", then=lambda: proxy.refusals.extend([429] * 100), delivers=True)
+    proxy.losses = [refuse]
+    with Client(proxy.url, shop.token, retry_for=0.1) as impatient:
+        with pytest.raises(Unavailable) as waiting:
+            impatient.execution(cart.id).request("wait")
+        assert waiting.value.may_have_arrived
+        with pytest.raises(Unavailable) as starting:
+            impatient.start("cart", message=Message("close", "bye"))
+    sent = json.loads(proxy.calls[-1][1])
+    assert not starting.value.may_have_arrived
+    assert (starting.value.id, starting.value.message_id) == (sent["id"], sent["message"]["messageId"])
+    cart.send("go", "done")
+    assert cart.request("wait", id=waiting.value.id, timeout=60) == "done"
 
 
 def test_streams_reconnect_without_a_gap_or_a_repeat(proxy: Proxy, proxied: Client, client: Client) -> None:

@@ -78,6 +78,32 @@ class TestOwnWorkers:
         asyncio.run(worker.serve())
         assert (work.result(timeout=30), proxy.losses) == (["KEPT"], [])
 
+    def test_a_proxys_own_errors_are_an_outage(self, client: Client, proxy: Proxy, proxied: Client) -> None:
+        def once(text: str) -> str:
+            proxy.refusals = [404, 500, 521]
+            return text.upper()
+
+        proxy.refusals = [521]
+        with running(Worker("media", {"once": once}, client=proxied, concurrency=1)):
+            assert client.run("work", [["once", "kept"]], timeout=50) == ["KEPT"]
+
+    def test_complete_later_outlasts_retry_for(self, shop: TestServer, client: Client, proxy: Proxy) -> None:
+        def once(_: object) -> None:
+            proxy.refusals = [503, 503]
+            raise CompleteLater("7d")
+
+        def keeps() -> list[Any]:
+            return [json.loads(body) for _, body in proxy.calls if b"keepFor" in body]
+
+        with (
+            Client(proxy.url, shop.token, retry_for=0) as impatient,
+            running(Worker("media", {"once": once}, client=impatient, concurrency=1)),
+        ):
+            work = client.start("work", [["once", None]])
+            until(lambda: len(keeps()) == 3)
+        client.complete_task(keeps()[0]["attempt"], "signed")
+        assert work.result() == ["signed"]
+
     def test_a_bad_token_ends_a_worker(self, proxy: Proxy) -> None:
         with Client(proxy.url, "wrong") as stranger, pytest.raises(ApiError) as refusal:
             Worker("media", client=stranger).run()
@@ -102,6 +128,16 @@ class TestSharedWorker:
 
         functions["block"] = block
         assert client.run("work", [["render", "block"]]) == [1]
+
+    def test_progress_that_is_too_large_does_not_spoil_an_output(
+        self, client: Client, functions: Functions
+    ) -> None:
+        def boast() -> str:
+            current_task().report_progress("x" * 270_000)
+            return "done"
+
+        functions["boast"] = boast
+        assert client.run("work", [["once", "boast"]], timeout=30) == ["done"]
 
     def test_a_failure_says_whether_to_retry(self, client: Client, functions: Functions) -> None:
         def flaky() -> Any:

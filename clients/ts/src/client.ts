@@ -23,7 +23,7 @@ import {
 } from "./connection.ts";
 import { hasCode, LoomError, withIds } from "./errors.ts";
 import { Execution, SEND_OPTIONS, type SendOptions } from "./execution.ts";
-import { stringifyJson } from "./json.ts";
+import { copyJson, stringifyJson } from "./json.ts";
 import { checkOptions, nameOf, segment } from "./options.ts";
 import type {
   Attributes,
@@ -176,8 +176,13 @@ export class Client<Api extends ApiShape = UntypedApi> {
     if (options.ifEnded === "anew") {
       executionId = (await start.send({}, 0, connection.limitOfPoll(limit, 0))).executionId;
     }
-    const result = awaitResult(connection, limit, ask);
-    return await withIds({ executionId: executionId ?? start.id }, result);
+    try {
+      return await withIds({ executionId: executionId ?? start.id }, awaitResult(connection, limit, ask));
+    } catch (error) {
+      // The start is stored, even if the call that failed only read.
+      if (error instanceof LoomError && executionId !== undefined) error.mayHaveTakenEffect = true;
+      throw error;
+    }
   }
 
   /** Starts or joins an execution and sends it a request, in one transaction. It waits for the reply. */
@@ -203,7 +208,9 @@ export class Client<Api extends ApiShape = UntypedApi> {
     checkOptions("the first request", request, ["name", "payload", "id"]);
     const connection = this.connection;
     const start = this.#prepare(flow, input, options, {});
-    const { name, payload, id: requestId = crypto.randomUUID() } = request;
+    const { name, id: requestId = crypto.randomUUID() } = request;
+    // A repeat must not see changes that the caller makes to the payload.
+    const payload = copyJson(request.payload);
     let execution: Execution | undefined;
     const ask = async (waitMs: number, limit: Limit): Promise<Reply> => {
       const fields = { name, payload, requestId, wait: `${waitMs}ms` };

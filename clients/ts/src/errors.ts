@@ -14,7 +14,10 @@ export class LoomError extends Error {
   readonly code: string;
   /** The HTTP status, if the server responded. */
   readonly status: number | undefined;
-  /** True if the call may have taken effect despite this error. Repeat it with the same id to find out. */
+  /**
+   * True if the call may have taken effect despite this error. Repeat it with the same id to find out. After a
+   * start with `ifEnded: "anew"`, read the execution's status instead, because a repeat could run it again.
+   */
   mayHaveTakenEffect = false;
   /** The id of the execution that the call started or waited for. */
   executionId?: string;

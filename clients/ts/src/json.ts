@@ -95,3 +95,8 @@ export function stringifyJson(root: unknown): string {
   if (marker === undefined) return text ?? "null";
   return text.replace(new RegExp(`"${marker}(-?\\d+)"`, "g"), "$1");
 }
+
+/** Returns `value` as it would arrive after passing through JSON. Later changes to `value` do not affect it. */
+export function copyJson(value: unknown): unknown {
+  return value === undefined ? undefined : parseJson(stringifyJson(value));
+}

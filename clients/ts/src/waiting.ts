@@ -2,6 +2,7 @@
 
 import { type Connection, get, type Limit, nextWaitMs, post } from "./connection.ts";
 import { FlowError, hasCode, LoomError, withIds } from "./errors.ts";
+import { copyJson } from "./json.ts";
 import { segment } from "./options.ts";
 import type { Progress, Reply } from "./responses.ts";
 import { pause } from "./time.ts";
@@ -131,7 +132,9 @@ export function sendRequest(
   requestId: string,
   limit: Limit,
 ): Promise<unknown> {
+  // The server refuses a repeat with another payload, so a repeat must not see the caller's later changes.
+  const copy = copyJson(fields) as object;
   return awaitReply(connection, requestId, limit, (waitMs, limitOfPoll) =>
-    connection.call({ ...post(path, { ...fields, requestId, wait: `${waitMs}ms` }), waitMs }, limitOfPoll),
+    connection.call({ ...post(path, { ...copy, requestId, wait: `${waitMs}ms` }), waitMs }, limitOfPoll),
   );
 }

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from .._connection import Connection, log
 from .._errors import ApiError, Failure, LoomError, Unavailable, failure_fields
 from .._values import encode
+from .calls import post_once
 from .reporter import Reporter
 from .task import CURRENT_TASK, CompleteLater, Task, TaskCancelled
 
@@ -19,6 +20,8 @@ Handler: TypeAlias = Callable[[Any], Any]
 
 # A task learns of a cancellation from a heartbeat, so heartbeats are at most this many seconds apart.
 _LONGEST_HEARTBEAT_GAP = 5.0
+# A task is lost after three gaps. One gap and a try of this many gaps leave time for another try.
+_GAPS_PER_TRY = 1.5
 _MAX_MESSAGE_LENGTH = 2000
 
 
@@ -87,9 +90,10 @@ class Attempt:
     async def _report(self, outcome: _Outcome) -> None:
         result: dict[str, Any] = {"output": outcome.output}
         if outcome.error is not None:
-            result = {"error": failure_fields(self._failure_of(outcome.error))}
+            # Only a later attempt reads the progress, and there is none after an output.
+            result = {"error": failure_fields(self._failure_of(outcome.error)), **self._unsent_progress()}
         try:
-            await self._send_result(result | self._unsent_progress() | self.task._usage_fields)
+            await self._send_result(result | self.task._usage_fields)
         except Exception as error:
             # The function has run, so its work may have taken effect.
             log.error("the result of %s cannot be reported: %s", self._name, error)
@@ -121,23 +125,28 @@ class Attempt:
 
     async def _keep(self, keep_for: str) -> None:
         try:
-            await self._connection.retry(lambda: self._send_heartbeat({"keepFor": keep_for}))
+            await self._reporter.retry(lambda: self._send_heartbeat({"keepFor": keep_for}))
         except LoomError as error:
             # With 409, the holder of the handle has already completed the task.
             if not (isinstance(error, ApiError) and error.status == 409):
                 log.error("%s cannot be kept for later: %s", self._name, error)
 
     async def _send_heartbeats(self) -> None:
+        pause = self._heartbeat_gap
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._heartbeat_gap):
+                async with asyncio.timeout(pause):
                     await self._needs_no_heartbeats.wait()
                     return
+            pause = self._heartbeat_gap
             try:
                 # A connection that hangs must not hold up the next heartbeat.
-                async with asyncio.timeout(_LONGEST_HEARTBEAT_GAP):
+                async with asyncio.timeout(self._heartbeat_gap * _GAPS_PER_TRY):
                     is_cancelled = await self._send_heartbeat({})
-            except (Unavailable, TimeoutError):
+            except TimeoutError:
+                pause = 0
+                continue
+            except Unavailable:
                 continue
             except LoomError as error:
                 if not (isinstance(error, ApiError) and error.status == 409):
@@ -154,7 +163,7 @@ class Attempt:
         progress = self._unsent_progress()
         body = encode({"attempt": self.task.attempt, **progress, **extra_fields})
         try:
-            response = await self._connection.try_once("/v1/tasks/heartbeat", body=body)
+            response = await post_once(self._connection, "/v1/tasks/heartbeat", body)
         except ApiError as error:
             if not (progress and error.status in (400, 413)):
                 raise

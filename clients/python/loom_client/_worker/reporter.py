@@ -2,10 +2,12 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from .._connection import Connection, Deadline
 from .._errors import ApiError, LoomError, Unavailable
+from .calls import post_once
 
 _MAX_BATCH_RESULTS = 1000
 # A server takes a body of this size, however low its payload limit is. A larger result goes alone.
@@ -27,7 +29,11 @@ class Reporter:
         self._has_results = asyncio.Event()
 
     async def report(self, result: bytes) -> None:
-        """Returns once the server has stored `result`.
+        """Returns once the server has stored `result`."""
+        await self.retry(lambda: self._try(result))
+
+    async def retry(self, send: Callable[[], Awaitable[object]]) -> None:
+        """Calls `send`, which tells the server how a function ended, until it gets through.
 
         The work behind a result cannot be done again, so this retries for as long as the worker runs. Once
         the worker is stopping, it retries only for the client's `retry_for`.
@@ -37,7 +43,8 @@ class Reporter:
             # A short round lets the next round notice that the worker is stopping.
             deadline = None if was_stopping else Deadline(10)
             try:
-                return await self._connection.retry(lambda: self._try(result), deadline)
+                await self._connection.retry(send, deadline)
+                return
             except Unavailable:
                 if was_stopping:
                     raise
@@ -70,7 +77,7 @@ class Reporter:
         body = b'{"results":[' + b",".join(pending.result for pending in batch) + b"]}"
         errors: list[LoomError | None]
         try:
-            response = await self._connection.try_once("/v1/tasks/complete-many", body=body)
+            response = await post_once(self._connection, "/v1/tasks/complete-many", body)
             errors = [_error_of(result.get("error")) for result in response["results"]]
         except LoomError as error:
             if isinstance(error, ApiError) and error.status in (400, 413) and len(batch) > 1:

@@ -16,6 +16,7 @@ from .._errors import ApiError, Failure, LoomError, Unavailable
 from .._transport import AsyncTransport
 from .._values import encode, fields, new_id, span
 from .attempt import Attempt, Handler
+from .calls import post_once
 from .reporter import Reporter
 
 Function = TypeVar("Function", bound=Handler)
@@ -182,7 +183,7 @@ class Worker:
 
         async def try_claim(limit: int, wait: float) -> list[Any]:
             body = encode({**claim, "limit": limit, "wait": span(wait)})
-            return list((await connection.try_once("/v1/tasks/claim-many", body=body, wait=wait))["tasks"])
+            return list((await post_once(connection, "/v1/tasks/claim-many", body, wait))["tasks"])
 
         backoff = Backoff(connection.transport, math.inf)
         while not stopping.is_set():

@@ -63,7 +63,7 @@ class SkippingConnection(Connection):
             finally:
                 self._shared.results_sent += 1
 
-    async def poll(self, ask: Ask, deadline: Deadline) -> bool:
+    async def _poll(self, ask: Ask, deadline: Deadline) -> bool:
         async def check(wait: float) -> Progress:
             progress = await self.retry(lambda: ask(wait), deadline)
             self._shared.raise_mock_error()

@@ -1,13 +1,14 @@
 // One claimed task: its handler, its heartbeats and its result.
 
-import { type Connection, isPassing, post } from "../connection.ts";
+import { type Connection, post } from "../connection.ts";
 import { hasCode, LoomError } from "../errors.ts";
-import { stringifyJson } from "../json.ts";
+import { copyJson, stringifyJson } from "../json.ts";
 import { checkOptions } from "../options.ts";
 import type { Heartbeat, Task } from "../responses.ts";
 import { toWireFailure, type Usage, type WireFailure } from "../tasks.ts";
 import { type Duration, millis, pause, span } from "../time.ts";
 import { type Handler, HandOver, type TaskContext } from "./context.ts";
+import { isOutage } from "./outage.ts";
 import { isBadValue, type ResultQueue } from "./results.ts";
 
 /** Only a heartbeat's response carries a cancellation, so heartbeats are never further apart than this. */
@@ -117,9 +118,8 @@ export class Attempt {
   }
 
   #setProgress(progress: unknown): void {
-    // This reports a value that JSON cannot hold at the line that passed it.
-    stringifyJson(progress);
-    this.#progress = progress;
+    // The handler may change its value before the next heartbeat, to describe work that it has not yet done.
+    this.#progress = copyJson(progress);
     this.#progressVersion++;
   }
 
@@ -144,7 +144,7 @@ export class Attempt {
     if (this.#pendingHeartbeats > 0) return;
     this.#beat(undefined).catch((error: unknown) => {
       // The host gives every attempt a whole period once it is back, so an outage is no reason to stop.
-      if (!isPassing(error)) this.#host.warn(`a heartbeat of ${this.#label()} failed`, error);
+      if (!isOutage(error)) this.#host.warn(`a heartbeat of ${this.#label()} failed`, error);
     });
   }
 
@@ -153,7 +153,7 @@ export class Attempt {
       try {
         return await this.#beat(keepFor);
       } catch (error) {
-        if (!isPassing(error) || !this.#host.onOutage(error)) throw error;
+        if (!isOutage(error) || !this.#host.onOutage(error)) throw error;
         await pause(this.#intervalMs() / 2);
       }
     }

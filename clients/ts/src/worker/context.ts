@@ -41,7 +41,7 @@ export interface TaskContext {
    * attempt is over, so its result will be ignored) or `shutdown` (the worker's `drainTimeout` has passed).
    */
   readonly signal: AbortSignal;
-  /** Sets the progress that the next heartbeat or the result carries. It can be any JSON value. */
+  /** Copies any JSON value, as the progress that the next heartbeat or a failure carries. */
   setProgress(progress: unknown): void;
   /** Sends a heartbeat now, and resolves once `progress` is on disk. It throws if `signal` has aborted. */
   heartbeat(progress?: unknown): Promise<void>;

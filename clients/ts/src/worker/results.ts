@@ -3,9 +3,10 @@
 // A result never waits for a timer. It goes out at the end of the current turn of the event loop, with the
 // others of that turn. Batches grow only while earlier ones are still in flight.
 
-import { type Connection, isPassing, type Limit } from "../connection.ts";
+import type { Connection, Limit } from "../connection.ts";
 import { LoomError } from "../errors.ts";
 import { pause } from "../time.ts";
+import { isOutage } from "./outage.ts";
 
 const MAX_BATCH_RESULTS = 1000;
 /** The server allows 64 KiB beyond its payload limit. A larger result goes alone. */
@@ -92,7 +93,7 @@ export class ResultQueue {
         batch.forEach((entry, index) => this.#settle(entry, results[index]?.error));
         return;
       } catch (error) {
-        if (isPassing(error) && this.#onOutage(error)) {
+        if (isOutage(error) && this.#onOutage(error)) {
           if (error.mayHaveTakenEffect) markAsRepeats();
           await pause(BUSY_PAUSE_MS);
         } else if (batch.length > 1 && isBadValue(error)) {
@@ -100,7 +101,9 @@ export class ResultQueue {
           await Promise.all(batch.map((entry) => this.#send([entry])));
           return;
         } else {
-          batch.forEach((entry) => entry.reject(error));
+          // Once the worker has given up on the server, each waiting batch would only use up another timeout.
+          const abandoned = isOutage(error) ? this.#waiting.splice(0) : [];
+          for (const entry of [...batch, ...abandoned]) entry.reject(error);
           return;
         }
       }

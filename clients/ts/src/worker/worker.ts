@@ -5,13 +5,14 @@
 
 import type { ApiShape, InputOf, OutputOf, UntypedApi } from "../api.ts";
 import type { Client } from "../client.ts";
-import { type Connection, isPassing, post } from "../connection.ts";
+import { type Connection, post } from "../connection.ts";
 import { Failure, hasCode, LoomError } from "../errors.ts";
 import { checkOptions } from "../options.ts";
 import type { Task } from "../responses.ts";
 import { type Duration, MAX_TIMER_MS, millis, pause } from "../time.ts";
 import { Attempt, type AttemptHost } from "./attempt.ts";
 import type { Handler } from "./context.ts";
+import { isOutage } from "./outage.ts";
 import { ResultQueue } from "./results.ts";
 
 const DEFAULT_CONCURRENCY = 100;
@@ -199,7 +200,7 @@ export class Worker<Api extends ApiShape = UntypedApi> {
           await pause(MISSING_QUEUE_PAUSE_MS, stopping);
           return [];
         }
-        if (!isPassing(error)) throw error;
+        if (!isOutage(error)) throw error;
         mayHoldTasks ||= error.mayHaveTakenEffect;
         if (!this.#onOutage(error)) return [];
         await pause(OUTAGE_PAUSE_MS * (0.5 + Math.random()));

@@ -76,6 +76,31 @@ test("429 and 503 are retried, and 500 is not", async () => {
   await expect(client.run("echo", 1)).rejects.toMatchObject({ status: 500, mayHaveTakenEffect: true });
 });
 
+test("a run anew whose result cannot be read says that it has started", async () => {
+  proxy.faults.push({ path: "/result", status: 500 });
+  const started = { status: 500, mayHaveTakenEffect: true, executionId: "unread" };
+  await expect(client.run("echo", 1, { id: "unread", ifEnded: "anew" })).rejects.toMatchObject(started);
+});
+
+test("every poll of a request sends the payload as it was at the call", async () => {
+  const payloads: unknown[] = [];
+  const slow: typeof fetch = async (_url, init) => {
+    const body = JSON.parse(String(init?.body));
+    payloads.push((body.request ?? body).payload);
+    const reply = { status: payloads.length % 2 === 1 ? "running" : "completed" };
+    return Response.json(body.request ? { executionId: "e", reply } : reply);
+  };
+  const mocked = new Client({ url: proxy.url, fetch: slow });
+  const payload = { n: 1 };
+  const requested = mocked.execution("e").request("add", payload);
+  payload.n = 2;
+  await requested;
+  const started = mocked.startWithRequest("cart", null, { name: "add", payload });
+  payload.n = 3;
+  await started;
+  expect(payloads).toEqual([{ n: 1 }, { n: 1 }, { n: 2 }, { n: 2 }]);
+});
+
 describe("a worker process", () => {
   async function startWorker(): Promise<Process> {
     const variables = { LOOM_SERVER: proxy.url, LOOM_TOKEN: server.token };

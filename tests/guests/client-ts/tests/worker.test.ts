@@ -131,6 +131,37 @@ test("a task that is handed over is completed by its handle", async () => {
   expect(await job.result()).toEqual(["done"]);
 });
 
+test("the next attempt gets the progress as it was when it was set", async () => {
+  handler = (ctx) => {
+    if (ctx.attempt.number > 1) return ctx.progress;
+    const progress = { page: 1 };
+    ctx.setProgress(progress);
+    progress.page = 2;
+    throw Failure.transient("busy", "page 2 is not done", { retryAfter: 0 });
+  };
+  expect(await client.run("job", { tool: "probe", inputs: [1] })).toEqual([{ page: 1 }]);
+});
+
+test("a proxy's own 404 or 5xx is an outage", async () => {
+  const refusals: Record<string, number[]> = {
+    "claim-many": [404, 500],
+    heartbeat: [404],
+    "complete-many": [404, 521],
+  };
+  const proxied: typeof fetch = async (url, init) => {
+    const status = refusals[String(url).split("/").at(-1)!]?.shift();
+    return status ? new Response("no route", { status }) : await fetch(url, init);
+  };
+  const render: Handler = async (ctx) => {
+    await ctx.heartbeat("begun");
+    return ctx.attempt.number;
+  };
+  const through = new Client({ url: server.url, token: server.token, fetch: proxied });
+  startWorker({ queue: "media", tools: { render }, onWarning: () => {} }, through);
+  expect(await client.run("job", { tool: "render", inputs: [1] })).toEqual([1]);
+  expect(Object.values(refusals).flat()).toEqual([]);
+});
+
 test("drainTimeout aborts a handler, and its result still counts", async () => {
   const began = latch();
   const render: Handler = async (ctx) => {
