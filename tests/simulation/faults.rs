@@ -10,10 +10,10 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use loom_engine::Clock;
-use loom_journal::{Digest, Millis};
+use loom_journal::{Digest, Millis, payload::SuspendReason};
 use loom_store::{
-    AppendOutcome, Change, Claim, Commit, EventLog, Fault, NewExecution, Queries, QueueChange, QueueNews,
-    Receipt, Result, SqlStore, TicketAction,
+    AppendOutcome, Change, Claim, Commit, EventLog, Fault, MailNo, Mailbox, NewExecution, Queries,
+    QueueChange, QueueNews, REQUEST_TOPIC, Receipt, Result, SqlStore, TicketAction,
 };
 use tokio::sync::{Notify, broadcast};
 
@@ -115,8 +115,25 @@ impl NodeProcess {
                 commit.changes.retain(|change| !matches!(change, Change::BeginRequest { .. }));
                 store.append(commit.into()).await
             }
-            _ => store.append(commit).await,
+            Some(_) => store.append(commit).await,
+            None => {
+                let outcome = store.append(commit.clone()).await?;
+                if let AppendOutcome::Written(_) = outcome {
+                    self.check_leaves_no_request(&commit).await?;
+                }
+                Ok(outcome)
+            }
         }
+    }
+
+    /// A crash may follow any commit, and nothing then wakes an idle execution for the mail that it has seen.
+    async fn check_leaves_no_request(&self, commit: &Commit) -> Result<()> {
+        if commit.listing.as_ref().is_some_and(|listing| listing.reason == Some(SuspendReason::Request)) {
+            let waiting = self.world.store.messages(&commit.id, REQUEST_TOPIC, MailNo(0)).await?;
+            let is_unseen = waiting.iter().all(|mail| mail.no > commit.mail_seen);
+            self.world.check(is_unseen, || format!("{} is idle with a request in its mailbox", commit.id));
+        }
+        Ok(())
     }
 }
 

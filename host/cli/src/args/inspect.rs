@@ -15,7 +15,7 @@ pub enum InspectCommand {
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
         #[command(flatten)]
-        filters: Filters,
+        filters: Box<Filters>,
     },
     /// Print an execution's state
     Show {

@@ -81,7 +81,7 @@ pub enum LifecycleCommand {
         #[arg(long)]
         dry_run: bool,
         #[command(flatten)]
-        filters: Filters,
+        filters: Box<Filters>,
     },
     /// Place a legal hold, which keeps an execution's whole family from being compacted or deleted
     Hold {

@@ -15,7 +15,7 @@ pub(super) async fn run(context: &CommandContext, command: InspectCommand) -> Co
     let CommandContext { client, printer, .. } = context;
     match command {
         InspectCommand::Ls { filters, limit } => {
-            list(context, filters.try_into()?, limit.unwrap_or(usize::MAX)).await?;
+            list(context, (*filters).try_into()?, limit.unwrap_or(usize::MAX)).await?;
         }
         InspectCommand::Show { id, at } => {
             let request = ops::Show { id, at: at.map(Sequence), from: None, limit: Some(u32::MAX) };

@@ -50,7 +50,7 @@ pub(super) async fn run(
             let package = context.load_module(module.as_deref()).await?;
             let Some(id) = id else {
                 let request = |filter| ops::MigrateAll { filter, dry_run, package: package.clone() };
-                return bulk::run(context, "migrate", filters.try_into()?, dry_run, request).await;
+                return bulk::run(context, "migrate", (*filters).try_into()?, dry_run, request).await;
             };
             printer.migrated(&client.call(ops::Migrate { id, dry_run, package }).await?, dry_run)?;
         }

@@ -228,7 +228,7 @@ impl Driver {
                 continue;
             }
             // A draining driver reads its mail but does not act on all of it, so the next owner must read it again.
-            if !self.is_draining() {
+            if !self.is_draining() && !self.requests.are_held_by_commit {
                 self.log.mark_mail_seen(self.inbox.latest);
             }
             if self.is_done() {

@@ -45,6 +45,8 @@ pub(super) struct Requests {
     read_to: MailNo,
     /// True if the mailbox may have later requests.
     pub(super) has_unread_mail: bool,
+    /// True if mailed requests wait only for a commit. Nothing else would wake the execution for them after a crash.
+    pub(super) are_held_by_commit: bool,
     /// False if the line may have a request.
     pub(super) is_line_empty: bool,
     /// The open `accept` calls that have no request yet.
@@ -66,6 +68,7 @@ impl Requests {
 impl Driver {
     /// Does one thing for the oldest request. Returns false if there is none, or if it must wait.
     pub(super) async fn advance_requests(&mut self) -> bool {
+        self.requests.are_held_by_commit = false;
         // The requests that have not begun are for the successor.
         if self.state().status == Status::Continued
             || self.is_draining() && !self.state().status.is_terminal()
@@ -265,6 +268,10 @@ impl Driver {
     ) -> Result<bool, Fault> {
         // A refusal may follow from events that are not on disk yet.
         if !self.log.is_flushed() && request.caller.is_none() {
+            if !self.requests.mailed.is_empty() {
+                self.requests.are_held_by_commit = true;
+                self.log.mark_mail_unseen();
+            }
             self.log.commit_soon();
             return Ok(false);
         }

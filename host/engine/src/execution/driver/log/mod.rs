@@ -226,6 +226,12 @@ impl Log {
         self.batch = Batch::default();
     }
 
+    /// Has the next commit leave the execution due, so that a later owner reads the mail again.
+    pub(super) fn mark_mail_unseen(&mut self) {
+        self.mail_seen = MailNo(0);
+        self.stored_listing = None;
+    }
+
     /// Notes that the driver has nothing left to do about any mail up to `latest`. The next commit tells the store.
     pub(super) fn mark_mail_seen(&mut self, latest: MailNo) {
         if latest > self.mail_seen {
