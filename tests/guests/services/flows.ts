@@ -47,7 +47,9 @@ export const vault = entity("vault", {
 
 export const bump = flow("bump", (ctx, key: string) => ctx.entity(counter, key).add(1));
 
-export const rotate = flow("rotate", (ctx, key: string) => ctx.entity(vault, key).swap({ pin: "pin-by-flow" }));
+export const rotate = flow("rotate", (ctx, key: string) =>
+  ctx.entity(vault, key).swap({ pin: "pin-by-flow" }),
+);
 
 export const desk = flow({ id: "desk", topics: { note: text } }, async (ctx, served: number) => {
   let next: "continue" | "end" | undefined;
