@@ -59,6 +59,8 @@ impl Api {
 
     /// Ends every wait, lets running attempts with effects finish, and releases every execution.
     pub async fn shutdown(&self) {
+        // A client that has seen the node stopping may rely on it to start no further step.
+        self.context.engine.stop_starting();
         self.context.serving.stop();
         self.context.engine.shutdown().await;
     }

@@ -356,6 +356,11 @@ impl Engine {
         Ok(due.claimable.into_iter().map(|execution| execution.id).collect())
     }
 
+    /// Starts no more attempts or executions. This is the first thing that [`shutdown`](Self::shutdown) does.
+    pub fn stop_starting(&self) {
+        self.node.drain();
+    }
+
     /// Starts nothing more, waits for the running attempts that have effects, and lets go of every execution.
     pub async fn shutdown(&self) {
         loop {
