@@ -15,12 +15,14 @@ mod guard;
 mod limits;
 mod manifest;
 mod model;
+mod projection;
 mod queueing;
 mod schedule;
 mod schema;
 mod suggest;
 mod tool;
 mod units;
+pub mod view;
 
 pub use agent::{AGENT, AGENTS_MODULE, AgentSpec};
 pub use budget::BudgetSpec;
@@ -29,6 +31,10 @@ pub use guard::{Guard, Guards};
 pub use limits::{Limits, MAX_NAME, check_event};
 pub use manifest::{Manifest, Source, TenantSpec, WebhookSpec};
 pub use model::{ModelProvider, ModelSpec, Price};
+pub use projection::{
+    CheckedQuery, Comparison, FieldCondition, MAX_INDEXED_FIELDS, MAX_QUERY_LIMIT, ProjectionQuery,
+    ProjectionSpec,
+};
 pub use queueing::{Breaker, Debounce, KeyPath, Keyed, Priority};
 pub use schedule::{CatchUp, Overlap, ScheduleSpec, ScheduleTimes};
 pub use schema::Schema;

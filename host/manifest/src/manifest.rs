@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BudgetSpec, FlowSpec, Limits, ScheduleSpec, Size, Span, ToolEntry};
+use crate::{
+    BudgetSpec, FlowSpec, Limits, ProjectionSpec, ScheduleSpec, Size, Span, ToolEntry, view::ViewSpec,
+};
 
 /// A project's flows and tools, and what each of them may do.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +25,12 @@ pub struct Manifest {
     pub schedules: BTreeMap<String, ScheduleSpec>,
     /// The webhooks, by name.
     pub webhooks: BTreeMap<String, WebhookSpec>,
+    /// The projections, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub projections: BTreeMap<String, ProjectionSpec>,
+    /// The views, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub views: BTreeMap<String, ViewSpec>,
     /// The limits that apply to the whole project.
     pub limits: Limits,
 }

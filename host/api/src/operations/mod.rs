@@ -4,6 +4,9 @@
 //! |---|---|
 //! | `read` | read executions, and change nothing |
 //! | `control` | start executions and act on them |
+//! | `projections` | ask questions across executions |
+//! | `views` | draw views, and act on their buttons and forms |
+//! | `links` | make and follow approval links |
 //! | `admin` | manage deployments, stored history, keys and tokens |
 //!
 //! Each folder may import those above it in the table. No operation knows which protocol called it.
@@ -16,17 +19,23 @@
 
 mod admin;
 mod control;
+mod links;
 mod operation;
 mod package;
+mod projections;
 mod read;
 mod registry;
+mod views;
 
 pub use admin::*;
 pub use control::*;
+pub use links::*;
 pub(crate) use operation::call;
 pub use operation::{MAX_PAGE_SIZE, Operation, Route};
 pub use package::{Module, Package};
+pub use projections::*;
 pub use read::*;
 pub use registry::{OperationVisitor, visit_all};
+pub use views::*;
 
 pub use crate::context::waiting::Until;

@@ -23,4 +23,7 @@ pub fn visit_all(visitor: &mut impl OperationVisitor) {
     visit!(Compact, SetHold, Delete, Collect, Export, Import);
     visit!(Fork, Diff, Branches, SetBranch, DeleteBranch, Migrate, MigrateAll);
     visit!(ExportSubject, SubjectStatus, EraseSubject, Verify, VerifyExport, SigningKey, Rewrap, AbandonKeys);
+    super::projections::visit_all(visitor);
+    super::views::visit_all(visitor);
+    super::links::visit_all(visitor);
 }

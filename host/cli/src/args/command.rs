@@ -10,6 +10,8 @@ use super::{
     control::ControlCommand,
     inspect::InspectCommand,
     lifecycle::LifecycleCommand,
+    links::LinkCommand,
+    projections::ProjectionCommand,
     protection::ProtectionCommand,
     requests::RequestCommand,
     schedules::ScheduleCommand,
@@ -96,6 +98,8 @@ pub enum ApiCommand {
     Control(ControlCommand),
     #[command(flatten)]
     Request(RequestCommand),
+    #[command(flatten)]
+    Link(LinkCommand),
     /// Create, list, pause and run schedules
     #[command(subcommand)]
     Schedule(ScheduleCommand),
@@ -104,6 +108,8 @@ pub enum ApiCommand {
     Task(TaskCommand),
     #[command(flatten)]
     Inspect(InspectCommand),
+    #[command(flatten)]
+    Projection(ProjectionCommand),
     #[command(flatten)]
     Admin(AdminCommand),
     #[command(flatten)]

@@ -3,8 +3,8 @@
 use clap::CommandFactory;
 
 use super::{
-    admin, authoring, backup, chat, client, context::CommandContext, control, inspect, lifecycle, protection,
-    requests, schedules, serve, setup::Setup, tasks, test_server,
+    admin, authoring, backup, chat, client, context::CommandContext, control, inspect, lifecycle, links,
+    projections, protection, requests, schedules, serve, setup::Setup, tasks, test_server,
 };
 use crate::{
     args::{ApiCommand, Args, Command},
@@ -88,6 +88,8 @@ async fn run_api_command(context: &mut CommandContext, command: ApiCommand) -> C
         ApiCommand::Schedule(command) => schedules::run(context, command).await,
         ApiCommand::Task(command) => tasks::run(context, command).await,
         ApiCommand::Inspect(command) => inspect::run(context, command).await,
+        ApiCommand::Link(command) => links::run(context, command).await,
+        ApiCommand::Projection(command) => projections::run(context, command).await,
         ApiCommand::Admin(command) => admin::run(context, command).await,
         ApiCommand::Lifecycle(command) => lifecycle::run(context, command).await,
         ApiCommand::Protection(command) => protection::run(context, command).await,

@@ -59,9 +59,9 @@ pub(super) fn read_manifest(path: &Path) -> Result<Manifest, String> {
     toml::from_str(&text).map_err(|error| format!("{name}: {}", error.to_string().trim_end()))
 }
 
-/// A flow or a tool that a module implements.
+/// A flow, a tool or a projection that a module implements.
 struct ModuleEntry<'a> {
-    /// The entry's table in the manifest: `flows` or `tools`.
+    /// The entry's table in the manifest: `flows`, `tools` or `projections`.
     table: &'static str,
     name: &'a str,
     /// The module's path, relative to the manifest.
@@ -79,6 +79,9 @@ fn module_entries(manifest: &Manifest) -> Vec<ModuleEntry<'_>> {
         if let Some(module) = &tool.module {
             entries.push(ModuleEntry { table: "tools", name, module });
         }
+    }
+    for (name, projection) in &manifest.projections {
+        entries.push(ModuleEntry { table: "projections", name, module: &projection.module });
     }
     entries
 }

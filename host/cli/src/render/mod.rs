@@ -15,10 +15,12 @@ mod format;
 mod lifecycle;
 mod printer;
 mod progress;
+mod projections;
 mod protection;
 mod queues;
 mod requests;
 mod schedules;
+mod view;
 mod waiting;
 
 pub use authoring::{BuiltModule, ScenarioResult};

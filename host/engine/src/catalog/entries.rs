@@ -1,10 +1,11 @@
-//! What one manifest deploys: its flows, tools, tenants, schedules, webhooks and limits.
+//! What one manifest deploys: its flows, tools, tenants, schedules, webhooks, projections, views and limits.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use loom_journal::{Attributes, Failure, Fingerprint, Json, Millis};
 use loom_manifest::{
-    FlowSpec, Guard, Guards, Limits, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec,
+    FlowSpec, Guard, Guards, Limits, ProjectionSpec, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec,
+    view::ViewSpec,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,10 +21,14 @@ pub(crate) struct Entries {
     pub(crate) tenants: BTreeMap<String, TenantSpec>,
     pub(crate) schedules: BTreeMap<String, Schedule>,
     pub(crate) webhooks: BTreeMap<String, WebhookSpec>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) projections: BTreeMap<String, Projection>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) views: BTreeMap<String, Arc<ViewSpec>>,
     pub(crate) limits: Limits,
 }
 
-/// A flow, schedule or webhook that two manifests both declare.
+/// An entry that two manifests both declare.
 pub(super) struct SharedName<'a> {
     /// The word for the kind of entry, such as `flow`.
     pub(super) kind: &'static str,
@@ -31,8 +36,8 @@ pub(super) struct SharedName<'a> {
 }
 
 impl Entries {
-    /// The first flow, schedule or webhook that `other` has too. Callers use the names of those entries, so
-    /// two projects cannot have the same one.
+    /// The first flow, schedule, webhook, projection or view that `other` has too. Callers use the names of those
+    /// entries, so two projects cannot have the same one.
     pub(super) fn first_shared_name(&self, other: &Self) -> Option<SharedName<'_>> {
         fn first_shared<'a, T>(
             kind: &'static str,
@@ -45,6 +50,8 @@ impl Entries {
         first_shared("flow", &self.flows, &other.flows)
             .or_else(|| first_shared("schedule", &self.schedules, &other.schedules))
             .or_else(|| first_shared("webhook", &self.webhooks, &other.webhooks))
+            .or_else(|| first_shared("projection", &self.projections, &other.projections))
+            .or_else(|| first_shared("view", &self.views, &other.views))
     }
 
     /// Each entry as JSON that can be compared, under a label such as `flow order`.
@@ -58,6 +65,10 @@ impl Entries {
         all.extend(self.tenants.iter().map(|(name, tenant)| labelled("tenant", name, tenant)));
         all.extend(self.schedules.iter().map(|(name, schedule)| labelled("schedule", name, &schedule.spec)));
         all.extend(self.webhooks.iter().map(|(name, webhook)| labelled("webhook", name, webhook)));
+        all.extend(
+            self.projections.iter().map(|(name, projection)| labelled("projection", name, projection)),
+        );
+        all.extend(self.views.iter().map(|(name, view)| labelled("view", name, view)));
         if self.limits != Limits::default() {
             all.insert("limits".into(), Json::of(&self.limits));
         }
@@ -72,6 +83,8 @@ impl Entries {
         self.tenants.extend(other.tenants);
         self.schedules.extend(other.schedules);
         self.webhooks.extend(other.webhooks);
+        self.projections.extend(other.projections);
+        self.views.extend(other.views);
         self.limits = other.limits;
     }
 }
@@ -151,6 +164,21 @@ impl Flow {
         }
         Ok(attributes)
     }
+}
+
+/// A deployed projection.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Projection {
+    pub(crate) module: Fingerprint,
+    pub(crate) export: Arc<str>,
+    /// The projection's entry.
+    pub spec: Arc<ProjectionSpec>,
+    /// The version that the code declares.
+    pub version: Option<Arc<str>>,
+    /// The types of the events that the projection folds.
+    pub events: Vec<String>,
+    /// The state before any event.
+    pub(crate) initial: Json,
 }
 
 /// A deployed schedule.

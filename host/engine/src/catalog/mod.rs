@@ -4,7 +4,7 @@
 //! A *bare file* is a component that was deployed without a manifest, and its flows belong to no project.
 //!
 //! - Tools and limits belong to a project, and an execution finds them only in its own project. The names of
-//!   flows, schedules and webhooks are shared by all projects, because callers use those names.
+//!   flows, schedules, webhooks, projections and views are shared by all projects, because callers use those names.
 //! - A stored catalog never changes. Each deployment stores a whole new catalog, as JSON, so the serde names
 //!   in this folder are a stored format.
 //! - A project is never dropped. It keeps its removed entries for the executions that began with them.
@@ -38,12 +38,12 @@ pub use changes::Changes;
 pub(crate) use deployments::Deployments;
 pub use edit::DeployedProject;
 pub(crate) use entries::{Entries, FlowEntry};
-pub use entries::{Flow, Schedule, Tool};
+pub use entries::{Flow, Projection, Schedule, Tool};
 use loom_journal::{
     ExecutionId, Fingerprint, State,
     payload::{ProjectRef, Start},
 };
-use loom_manifest::{FlowSpec, Limits, Upgrade, WebhookSpec, suggest};
+use loom_manifest::{FlowSpec, Limits, Upgrade, WebhookSpec, suggest, view::ViewSpec};
 pub(crate) use marks::{mark_outcome, prefix_pointers};
 pub use project::Project;
 pub use queues::{QueueKind, QueueSpec};
@@ -89,6 +89,12 @@ pub struct Catalog {
     pub schedules: BTreeMap<String, Schedule>,
     #[serde(skip)]
     pub(crate) webhooks: BTreeMap<String, WebhookSpec>,
+    /// The projections, by name.
+    #[serde(skip)]
+    pub projections: BTreeMap<String, Projection>,
+    /// The views, by name.
+    #[serde(skip)]
+    pub views: BTreeMap<String, Arc<ViewSpec>>,
     #[serde(skip)]
     pub(crate) tenants: BTreeSet<String>,
     /// The widest value of each limit among the projects. These apply to anything that has no project.
@@ -151,11 +157,15 @@ impl Catalog {
         self.flows = self.bare_file_flows.clone();
         self.schedules.clear();
         self.webhooks.clear();
+        self.projections.clear();
+        self.views.clear();
         self.tenants.clear();
         for project in self.projects.iter().filter(|project| !project.is_unconfirmed) {
             self.flows.extend(project.entries.flows.clone());
             self.schedules.extend(project.entries.schedules.clone());
             self.webhooks.extend(project.entries.webhooks.clone());
+            self.projections.extend(project.entries.projections.clone());
+            self.views.extend(project.entries.views.clone());
             self.tenants.extend(project.entries.tenants.keys().cloned());
         }
         let limits = self.deployed_projects().map(|project| project.entries.limits);
@@ -189,6 +199,13 @@ impl Catalog {
             ),
             None => format!("there is no flow `{name}`; {}", suggest(name, self.flows.keys())),
         }))
+    }
+
+    /// The projection `name`.
+    pub fn projection(&self, name: &str) -> Result<&Projection> {
+        let missing =
+            || format!("there is no projection `{name}`; {}", suggest(name, self.projections.keys()));
+        self.projections.get(name).ok_or_else(|| Error::NotFound(missing()))
     }
 
     /// The project that deploys the flow `name`.

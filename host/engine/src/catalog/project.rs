@@ -121,7 +121,8 @@ impl Project {
     pub(super) fn modules(&self) -> impl Iterator<Item = &Fingerprint> {
         let flows = self.flows().map(|(_, flow)| flow).chain(&self.entries.agent);
         let flow_modules = flows.map(|flow| &flow.module);
-        flow_modules.chain(self.tools().filter_map(|tool| tool.module.as_ref()))
+        let projection_modules = self.entries.projections.values().map(|projection| &projection.module);
+        flow_modules.chain(projection_modules).chain(self.tools().filter_map(|tool| tool.module.as_ref()))
     }
 
     /// The flow `name`, unless it had already been removed in the deployment that the execution belongs to.

@@ -8,7 +8,7 @@ use loom_manifest::{
     WebhookSpec, built_in_tools, check_label, suggest, tool_header,
 };
 
-use super::StartRequest;
+use super::{StartRequest, projection_check, view_check};
 use crate::{
     catalog::{Catalog, Entries, Flow, FlowEntry, Project, Schedule, Tool},
     guest::{Export, LoadedModule, Role},
@@ -110,6 +110,9 @@ impl ManifestChecker<'_> {
         for (name, spec) in &self.manifest.webhooks {
             check_webhook(&catalog, name, spec).map_err(|error| format!("[webhooks.{name}]: {error}"))?;
         }
+        for (name, spec) in &self.manifest.views {
+            view_check::check(&catalog, name, spec).map_err(|error| format!("[views.{name}]: {error}"))?;
+        }
         Ok(catalog)
     }
 
@@ -145,6 +148,7 @@ impl ManifestChecker<'_> {
         let mut entries = Entries {
             tenants: manifest.tenants.clone(),
             webhooks: manifest.webhooks.clone(),
+            views: manifest.views.iter().map(|(name, spec)| (name.clone(), Arc::new(spec.clone()))).collect(),
             limits: manifest.limits,
             ..Entries::default()
         };
@@ -163,6 +167,11 @@ impl ManifestChecker<'_> {
         for (name, spec) in &manifest.schedules {
             // The deployment sets `since`.
             entries.schedules.insert(name.clone(), Schedule { spec: spec.clone(), since: 0 });
+        }
+        for (name, spec) in &manifest.projections {
+            let projection = projection_check::check(manifest, self.modules, name, spec);
+            let projection = projection.map_err(|error| format!("[projections.{name}]: {error}"))?;
+            entries.projections.insert(name.clone(), projection);
         }
         Ok(entries)
     }
@@ -331,7 +340,7 @@ fn check_project_name(name: &str) -> Checked<()> {
 }
 
 /// Checks that every name that an entry has `listed` is among the names `declared` in the manifest's `table`.
-fn check_declared<'a, 'b>(
+pub(super) fn check_declared<'a, 'b>(
     table: &str,
     listed: impl IntoIterator<Item = &'a String>,
     declared: impl Iterator<Item = &'b str> + Clone,

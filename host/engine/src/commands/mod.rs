@@ -12,6 +12,7 @@ mod deploy;
 mod join;
 mod mail;
 mod migrate;
+mod projection_check;
 mod publish;
 mod questions;
 mod release;
@@ -21,6 +22,7 @@ mod requests;
 mod retry;
 mod start;
 mod tasks;
+mod view_check;
 mod webhooks;
 
 pub use crate::execution::{IfEnded, StartCause, StartRequest, check_new_id, schedule_as_actor};

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use loom_journal::Fingerprint;
+use loom_journal::{Fingerprint, Json};
 use loom_manifest::{Limits, Schema};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -22,9 +22,19 @@ pub(crate) struct Export {
     pub(crate) description: Option<Arc<str>>,
     pub(crate) input_schema: Option<Schema>,
     pub(crate) output_schema: Option<Schema>,
+    /// What a projection declares. A component lists its projections among its flows.
+    pub(crate) projection: Option<ProjectionInterface>,
     /// This is read from the same object as the other fields.
     #[serde(skip)]
     pub(crate) interface: Arc<Interface>,
+}
+
+/// What a projection says about itself in `describe`.
+#[derive(Deserialize)]
+pub(crate) struct ProjectionInterface {
+    pub(crate) version: Option<Arc<str>>,
+    pub(crate) events: Vec<String>,
+    pub(crate) initial: Json,
 }
 
 fn parse_exports(text: &str) -> serde_json::Result<Vec<Export>> {
@@ -42,6 +52,7 @@ pub struct LoadedModule {
     pub(crate) code: Arc<dyn Module>,
     flows: Vec<Export>,
     tools: Vec<Export>,
+    pub(crate) projections: Vec<Export>,
 }
 
 impl LoadedModule {
@@ -62,9 +73,10 @@ impl LoadedModule {
                 )
             })
         };
-        let flows = describe(Role::Flow).await?;
+        let (projections, flows) =
+            describe(Role::Flow).await?.into_iter().partition(|export| export.projection.is_some());
         let tools = describe(Role::Tool).await?;
-        Ok(Self { fingerprint, code, flows, tools })
+        Ok(Self { fingerprint, code, flows, tools, projections })
     }
 
     pub(crate) fn exports(&self, role: Role) -> &[Export] {

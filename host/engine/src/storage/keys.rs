@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use loom_journal::{Attributes, DamagedEvent, Digest, Key, Link, PublicKey, RecordEncoder, Sequence, Signer};
 use loom_store::{Row, Store, Subject, SubjectStage, WrappedKey};
 
-use super::{Storage, open_text, seal_text};
+use super::{Notary, Storage, open_text, seal_text};
 use crate::error::{Error, Result};
 
 /// Stored in place of a destroyed key, so that the key is not mistaken for a missing one.
@@ -21,6 +21,8 @@ const WRAPPING: &str = "#wrapping";
 
 /// The id of the key under which the keys of queues and the attributes of subjects are hashed.
 const QUEUE_HASHING: &str = "#queues";
+/// The id of the key that signs scoped tokens and approval links.
+const SIGNING: &str = "#signing";
 
 /// The keys that a node is given when it starts.
 #[derive(Default)]
@@ -64,11 +66,12 @@ pub struct Keys {
     storage: Arc<Storage>,
     keyring: OnceLock<Keyring>,
     queue_key: OnceLock<Key>,
+    signing_key: OnceLock<Key>,
 }
 
 impl Keys {
     pub(crate) fn new(storage: Arc<Storage>) -> Self {
-        Self { storage, keyring: OnceLock::new(), queue_key: OnceLock::new() }
+        Self { storage, keyring: OnceLock::new(), queue_key: OnceLock::new(), signing_key: OnceLock::new() }
     }
 
     pub(crate) fn set_keyring(&self, keyring: Keyring) {
@@ -145,9 +148,35 @@ impl Keys {
     ///
     /// The whole store has one such secret, because executions of different subjects may share a key.
     async fn queue_key(&self) -> Result<&Key> {
-        let id = QUEUE_HASHING;
+        self.secret(QUEUE_HASHING, &self.queue_key).await
+    }
+
+    /// Signs and checks the credentials that the store does not keep. The first call on a store makes the key.
+    pub async fn notary(&self) -> Result<Notary<'_>> {
+        self.secret(SIGNING, &self.signing_key).await.map(Notary::new)
+    }
+
+    /// Like [`notary`](Self::notary), but it makes no key. Use it to check text from an unknown caller.
+    pub async fn existing_notary(&self) -> Result<Option<Notary<'_>>> {
+        Ok(self.existing_secret(SIGNING, &self.signing_key).await?.map(Notary::new))
+    }
+
+    /// The secret under which subjects' indexed values are hashed, if it has been made.
+    pub(crate) async fn existing_queue_key(&self) -> Result<Option<&Key>> {
+        self.existing_secret(QUEUE_HASHING, &self.queue_key).await
+    }
+
+    async fn existing_secret<'a>(&self, id: &str, cache: &'a OnceLock<Key>) -> Result<Option<&'a Key>> {
+        if cache.get().is_none() && self.store().encryption_key(id).await?.is_none() {
+            return Ok(None);
+        }
+        self.secret(id, cache).await.map(Some)
+    }
+
+    /// Reads the store's secret `id` into `cache`, and makes the secret if there is none.
+    async fn secret<'a>(&self, id: &str, cache: &'a OnceLock<Key>) -> Result<&'a Key> {
         loop {
-            if let Some(key) = self.queue_key.get() {
+            if let Some(key) = cache.get() {
                 return Ok(key);
             }
             match self.storage.retry_store(|| self.store().encryption_key(id)).await? {
@@ -155,7 +184,7 @@ impl Keys {
                     let destroyed =
                         || Error::Locked(format!("the key {id} is corrupt; restore keys.db from a backup"));
                     // Another task may have read the same key meanwhile.
-                    drop(self.queue_key.set(self.unwrap(id, &text)?.ok_or_else(destroyed)?));
+                    drop(cache.set(self.unwrap(id, &text)?.ok_or_else(destroyed)?));
                 }
                 None => {
                     // A node that has the wrong master key would store a secret that the other nodes cannot read.
@@ -192,8 +221,8 @@ impl Keys {
     pub async fn terms_to_search(&self, name: &str, value: &str) -> Result<Vec<Digest>> {
         let mut terms = vec![attribute_term(name, value, None)];
         // A search must not make the secret. Without one, no subject has an attribute.
-        if self.queue_key.get().is_some() || self.store().encryption_key(QUEUE_HASHING).await?.is_some() {
-            terms.push(attribute_term(name, value, Some(self.queue_key().await?)));
+        if let Some(secret) = self.existing_queue_key().await? {
+            terms.push(attribute_term(name, value, Some(secret)));
         }
         Ok(terms)
     }

@@ -6,6 +6,7 @@
 mod health;
 mod keys;
 mod lease;
+mod notary;
 mod sealed_text;
 
 use std::{fmt::Display, sync::Arc, time::Duration};
@@ -16,6 +17,7 @@ pub use keys::{Keyring, Keys, correlation_hash, subject_tag};
 pub(crate) use lease::{Lease, RENEWALS};
 use loom_journal::{ExecutionId, Millis};
 use loom_store::{Fault, NodeId, Store};
+pub use notary::Notary;
 use parking_lot::RwLock;
 pub use sealed_text::{open_text, seal_text};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

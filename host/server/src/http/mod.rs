@@ -10,12 +10,14 @@
 //! Only the inspector's page, `/healthz` and declared webhooks skip authentication. Handlers read request
 //! bodies only through `capacity`, which bounds their size, their time and their memory.
 
+mod a2ui;
 mod backup;
 mod capacity;
 mod connections;
 mod error;
 mod inspector;
 mod json;
+mod link_page;
 mod loops;
 mod mcp;
 mod middleware;
@@ -30,6 +32,7 @@ mod settings;
 mod streams;
 mod test_clock;
 mod token_file;
+mod view_streams;
 mod webhooks;
 
 pub use server::Server;

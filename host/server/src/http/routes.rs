@@ -16,28 +16,35 @@ use loom_api::{
 };
 
 use super::{
-    backup,
+    a2ui, backup,
     error::HttpError,
     inspector,
     json::{json_response, to_json},
-    mcp, middleware, monitoring,
+    link_page, mcp, middleware, monitoring,
     openapi::{self, Access, RouteInfo},
     operations, rpc,
     server::Server,
-    streams, test_clock, webhooks,
+    streams, test_clock, view_streams, webhooks,
 };
 
-const JSON: &str = "application/json";
-const EVENT_STREAM: &str = "text/event-stream";
+pub(super) const JSON: &str = "application/json";
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
 const BINARY: &str = "application/octet-stream";
 
 /// A route that is not an [`Operation`], because it is not one JSON request with one JSON response.
-struct CustomRoute {
-    info: RouteInfo,
-    handler: MethodRouter<Arc<Server>>,
+pub(super) struct CustomRoute {
+    pub(super) info: RouteInfo,
+    pub(super) handler: MethodRouter<Arc<Server>>,
 }
 
 fn custom_routes() -> Vec<CustomRoute> {
+    [core_routes(), view_streams::routes(), a2ui::routes(), link_page::routes()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn core_routes() -> Vec<CustomRoute> {
     vec![
         CustomRoute {
             info: RouteInfo {

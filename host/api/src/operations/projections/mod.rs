@@ -1,0 +1,5 @@
+//! Querying and rebuilding projections.
+
+use super::OperationVisitor;
+
+pub(super) fn visit_all(_visitor: &mut impl OperationVisitor) {}

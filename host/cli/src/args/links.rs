@@ -1,0 +1,6 @@
+//! The arguments.
+
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub enum LinkCommand {}
