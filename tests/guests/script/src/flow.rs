@@ -13,6 +13,7 @@ use crate::{
         concurrent, syscalls, tool_context,
         types::{Child, Ending, Failure, FailureKind, Gate, Outcome, RetryPolicy, Task, Timer},
     },
+    projection,
 };
 
 /// Tests make a second version of this component by changing the last byte.
@@ -272,7 +273,8 @@ fn relay(input: &str) -> Ended {
 
 impl flow::Guest for Guest {
     fn describe() -> String {
-        r#"[{"id": "script"}, {"id": "echo"}, {"id": "relay", "inputSchema": {"type": "array"}}]"#.into()
+        let flows = r#"{"id": "script"}, {"id": "echo"}, {"id": "relay", "inputSchema": {"type": "array"}}"#;
+        format!("[{flows}, {}]", projection::DESCRIPTIONS)
     }
 
     fn run(id: String, input: String) -> Ended {
@@ -289,6 +291,8 @@ impl flow::Guest for Guest {
                 .map(Ending::Completed);
             }
             "relay" => return relay(&input),
+            "tally" => return Ok(Ending::Completed(projection::tally(&input))),
+            "inputs" => return Ok(Ending::Completed(projection::inputs(&input))),
             _ => {}
         }
         let not_a_script = |_| failure("not_a_script", &input.len().to_string(), FailureKind::Permanent);

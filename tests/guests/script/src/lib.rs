@@ -1,7 +1,8 @@
 //! A test guest with no SDK. The flow `script` runs the list of operations that is its input and
-//! returns what it saw; the tool `act` does the one thing that its input names.
+//! returns what it saw; the tool `act` does the one thing that its input names. It also has two projections.
 
 mod flow;
+mod projection;
 mod tool;
 
 wit_bindgen::generate!({ path: "../../../wit", world: "app" });
