@@ -52,6 +52,8 @@ pub(super) fn project_id(entry: &str) -> Arc<str> {
 pub(super) fn convert(text: &str) -> serde_json::Result<Catalog> {
     let stored: StoredCatalog = serde_json::from_str(text)?;
     let mut all = Entries {
+        projections: BTreeMap::new(),
+        views: BTreeMap::new(),
         flows: stored.flows,
         tools: BTreeMap::new(),
         agent: stored.agent,
