@@ -3,7 +3,7 @@
 use std::{convert::Infallible, path::Path, sync::Arc};
 
 use loom_engine::{Engine, notify::Watch};
-use loom_journal::{Sequence, Surfaces};
+use loom_journal::{Envelope, Sequence, Surfaces};
 use loom_manifest::Span;
 use loom_store::Row;
 use tokio::{task::JoinSet, time::Instant};
@@ -95,7 +95,7 @@ impl Api {
         Ok(())
     }
 
-    /// Finds the execution that `id` names. One outside the caller's tenant and flows is reported as missing.
+    /// Finds the execution that `id` names. One outside the caller's tenant, flows or scope is reported as missing.
     pub async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
         self.context.locate(caller, id).await
     }
@@ -117,6 +117,20 @@ impl Api {
         surfaces: &mut Surfaces,
     ) -> Result<SurfaceView> {
         operations::read_surface(&self.context, row, name, from, surfaces).await
+    }
+
+    /// Returns the messages of an agent that `caller` may see, from the event `from` of `row` on. The second
+    /// value is where the next page begins.
+    pub async fn read_conversation(
+        &self,
+        caller: &Caller,
+        row: &Row,
+        from: Sequence,
+    ) -> Result<(Vec<Envelope>, Sequence)> {
+        if !operations::is_agent(&self.context.engine.history().outline(row).await?) {
+            return Ok((Vec::new(), row.tip.next()));
+        }
+        operations::read_messages(&self.context, caller, row, from).await
     }
 
     /// Delivers a webhook's message or answer. If the recipient does not exist yet, this stores the mail

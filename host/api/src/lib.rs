@@ -32,7 +32,7 @@ mod error;
 pub mod operations;
 pub mod views;
 
-pub use access::{Action, Caller, Grant, StoredToken, TokenStore, TokenText};
+pub use access::{Action, Caller, Grant, Maker, StoredToken, TokenStore, TokenText};
 pub use api::Api;
 pub use background::early_mail::Mail;
 pub use context::waiting::MAX_WAIT;

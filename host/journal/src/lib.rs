@@ -28,7 +28,9 @@ mod state;
 pub mod syntax;
 mod values;
 
-pub use event::{Body, DamagedEvent, Envelope, Event, FrameKind, Meta, Proof, Record, payload};
+pub use event::{
+    Body, DamagedEvent, Delegation, Envelope, Event, FrameKind, Identity, Meta, Proof, Record, payload,
+};
 pub use packed::{FORMAT_VERSION, Packed, UnpackError};
 pub use protect::{
     BrokenEvent, Chunk, ChunkAddress, ChunkRef, ERASED, Key, Link, PublicKey, RecordEncoder, Signer, Verifier,

@@ -13,6 +13,9 @@ pub enum Action {
     Start,
     /// List executions, and read their state, events and surfaces.
     Read,
+    /// See what an end user may see of an execution: its status, surfaces, views, conversation and progress.
+    /// `read` includes this action.
+    Watch,
     /// Answer a gate.
     Answer,
     /// Send a message.
@@ -35,6 +38,20 @@ pub enum Action {
     Operate,
     /// See the fields that schemas mark as sensitive. No other action includes this one.
     Reveal,
+}
+
+impl Action {
+    /// The actions that a scoped token can have.
+    pub const SCOPABLE: [Self; 5] = [Self::Watch, Self::Send, Self::Call, Self::Answer, Self::Cancel];
+
+    /// True if whoever has this action also has `other`.
+    pub(super) fn includes(self, other: Self) -> bool {
+        match self {
+            Self::Operate => other != Self::Reveal,
+            Self::Read => matches!(other, Self::Read | Self::Watch),
+            _ => self == other,
+        }
+    }
 }
 
 impl fmt::Display for Action {

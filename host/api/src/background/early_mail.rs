@@ -140,7 +140,7 @@ async fn deliver_stored(context: &Context, body: Option<String>) -> Result<Dispo
         Mail::Send(send) => send.message_id.clone(),
         Mail::Answer(answer) => answer.message_id.clone(),
     };
-    let caller = Caller { name: sender, grant, span: None };
+    let caller = Caller::new(sender, grant);
     let Err(error) = deliver(context, &caller, mail).await else { return Ok(Disposition::Drop) };
     match error.code {
         ErrorCode::Unavailable => Err(error),

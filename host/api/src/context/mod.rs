@@ -1,9 +1,10 @@
 //! What operations share: finding an execution for a caller, folding its log and waiting for it.
 //!
-//! [`Context::locate`] is the one place that applies a caller's tenant and flows to an execution's id.
+//! [`Context::locate`] is the one place that applies a caller's tenant, flows and scope to an execution's id.
 //! Everything else here trusts the row or id that it is given. This folder may not import an operation.
 
 pub(crate) mod progress;
+pub(crate) mod scope;
 mod serving;
 pub(crate) mod waiting;
 
@@ -18,7 +19,7 @@ use loom_store::{Row, Store};
 use serving::ServingState;
 
 use crate::{
-    access::{Caller, TokenStore},
+    access::{Caller, TokenStore, Trust},
     error::Result,
 };
 
@@ -34,6 +35,7 @@ pub struct Context {
     /// True for a test server, where a new deployment's tools would have no mocks.
     pub(crate) is_code_fixed: bool,
     long_reads: FairPool,
+    trust: Trust,
 }
 
 impl Context {
@@ -43,6 +45,7 @@ impl Context {
             serving: ServingState::default(),
             is_code_fixed: false,
             long_reads: FairPool::new(MAX_LONG_READS),
+            trust: Trust::default(),
         }
     }
 
@@ -64,14 +67,17 @@ impl Context {
     }
 
     pub(crate) fn tokens(&self) -> TokenStore<'_> {
-        TokenStore::new(&self.engine)
+        TokenStore::new(&self.engine, &self.trust)
     }
 
-    /// Finds the execution that `id` names. One outside the caller's tenant and flows is reported as missing.
+    /// Finds the execution that `id` names. One outside the caller's tenant, flows or scope is reported as missing.
     ///
     /// A caller who has a flow also has the descendants of that flow's executions.
     pub(crate) async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
         let id = ExecutionId::for_tenant(caller.tenant(), id);
+        if let Some(scope) = caller.scope() {
+            return scope::locate_within(self, scope, &id).await;
+        }
         let row = self.engine.history().locate(&id.0).await?;
         let is_visible = caller.has_flow(&row.flow)
             || self.store().find(&row.id.root()).await?.is_some_and(|root| caller.has_flow(&root.flow));

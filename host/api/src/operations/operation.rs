@@ -36,19 +36,32 @@ pub struct Route {
     pub path: &'static str,
     /// The action that a token must have. If this is `None`, any valid token may call the operation.
     pub action: Option<Action>,
+    /// True if a scoped token may call the operation.
+    pub takes_scoped: bool,
 }
 
 impl Route {
     pub(super) const fn get(path: &'static str, action: Action) -> Self {
-        Self { method: Method::GET, path, action: Some(action) }
+        Self { method: Method::GET, path, action: Some(action), takes_scoped: false }
     }
 
     pub(super) const fn get_with_any_token(path: &'static str) -> Self {
-        Self { method: Method::GET, path, action: None }
+        Self { method: Method::GET, path, action: None, takes_scoped: false }
     }
 
     pub(super) const fn post(path: &'static str, action: Action) -> Self {
-        Self { method: Method::POST, path, action: Some(action) }
+        Self { method: Method::POST, path, action: Some(action), takes_scoped: false }
+    }
+
+    pub(super) const fn post_with_any_token(path: &'static str) -> Self {
+        Self { method: Method::POST, path, action: None, takes_scoped: false }
+    }
+
+    /// Lets scoped tokens call the operation. It must then find every execution through `Context::locate`, and
+    /// pass the name of every gate, handler and topic to [`Caller::require_name`].
+    pub(super) const fn scoped(mut self) -> Self {
+        self.takes_scoped = true;
+        self
     }
 }
 
@@ -58,7 +71,7 @@ pub(crate) async fn call<O: Operation>(
     caller: &Caller,
     operation: O,
 ) -> Result<O::Output> {
-    caller.require(O::ROUTE.action)?;
+    caller.require_route(O::ROUTE.action, O::ROUTE.takes_scoped)?;
     operation.run(context, caller).await.map_err(|error| caller.redact(error))
 }
 

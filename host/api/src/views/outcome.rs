@@ -19,6 +19,18 @@ responses! {
     }
 }
 
+impl FailureView {
+    /// Keeps a failure that a handler has raised on purpose, with a code of its own, or that refuses the caller's
+    /// input. Any other message may quote a tool, an address or a stack.
+    pub(crate) fn for_end_user(self) -> Self {
+        let is_unplanned = self.code.starts_with("loom.") || self.code == code::UNHANDLED_ERROR;
+        if !is_unplanned || self.code == code::INVALID {
+            return self;
+        }
+        Self { message: "the request has failed".into(), data: None, ..self }
+    }
+}
+
 impl From<Failure> for FailureView {
     fn from(failure: Failure) -> Self {
         Self {

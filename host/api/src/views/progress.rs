@@ -33,7 +33,7 @@ responses! {
         parked: bool,
         /// True if the start found an existing execution with its id, and so started nothing.
         joined: bool,
-        /// True if the result is left out, because another caller started the execution and this token lacks `read`.
+        /// True if the result is left out, because this token lacks `read` and this request did not start the execution.
         withheld: bool,
         /// The reply to the request that a start carried.
         reply: Reply

@@ -6,6 +6,7 @@
 //! Type names and JSON keys are a stored format, and must not change. This folder knows nothing of the state
 //! or of keys.
 
+mod actor;
 mod body;
 mod frame_kind;
 pub mod payload;
@@ -13,6 +14,7 @@ mod record;
 
 use std::{ops::Not, sync::Arc};
 
+pub use actor::{Delegation, Identity};
 pub use body::Body;
 pub use frame_kind::FrameKind;
 pub use record::{Envelope, Proof, Record};
@@ -52,6 +54,9 @@ pub struct Meta {
     /// Who gave the command that caused this event, such as a token's name or `local:USER`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Arc<str>>,
+    /// What tells the caller in `by` from others with the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Arc<Identity>>,
     /// The execution's id. It is set on the first event that the execution wrote itself and did not copy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<ExecutionId>,
@@ -71,6 +76,14 @@ pub struct Meta {
     /// True if a guest chose the event's type. Such an event is never treated as a kernel event.
     #[serde(skip_serializing_if = "Not::not")]
     pub domain: bool,
+}
+
+impl Meta {
+    /// Records who gave the command that caused the event.
+    #[must_use]
+    pub fn authored(self, by: Option<Arc<str>>) -> Self {
+        Self { by, ..self }
+    }
 }
 
 /// The error for a log that no host could have written.

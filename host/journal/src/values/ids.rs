@@ -105,6 +105,15 @@ impl ExecutionId {
         self.split_generation().0.into()
     }
 
+    /// If this execution belongs to `chain` or descends from it, returns the generation of the execution of
+    /// `chain` that it is or descends from.
+    pub fn generation_within(&self, chain: &Self) -> Option<u64> {
+        let rest = self.0.strip_prefix(&*chain.0)?;
+        let suffix = rest.split(CHILD_SEPARATOR).next().unwrap_or_default();
+        let (ancestor, generation) = parse_generation(&self.0[..chain.0.len() + suffix.len()]);
+        (ancestor == &*chain.0).then_some(generation.unwrap_or(0))
+    }
+
     /// Returns the id that a client chose, from which this id descends through children and successors.
     pub fn root(&self) -> Self {
         let mut parts = self.without_tenant().split([CHILD_SEPARATOR, GENERATION_SEPARATOR]);

@@ -89,7 +89,7 @@ impl Capacity {
     pub(super) fn count_response(&self, caller: &Caller, bytes: Vec<u8>) -> Result<Bytes> {
         let size = bytes.len();
         let mut body = CountedBody { bytes, ..CountedBody::default() };
-        self.reserve(caller.tenant(), &mut body, size)?;
+        self.reserve(caller.party(), &mut body, size)?;
         Ok(Bytes::from_owner(body))
     }
 

@@ -28,6 +28,8 @@ pub(super) enum Access {
     Public,
     /// The holder of a valid token, which must have the action if one is given.
     Token(Option<Action>),
+    /// Like `Token`, but the token may also be a scoped one. See `Route::scoped` for what the handler must do.
+    Scoped(Option<Action>),
 }
 
 /// Returns the document for every operation and for `custom_routes`.
@@ -51,6 +53,11 @@ pub(super) fn document(custom_routes: impl Iterator<Item = RouteInfo>) -> Value 
                     "type": "http",
                     "scheme": "bearer",
                     "description": "Each route names the action that the token must have.",
+                },
+                "scopedToken": {
+                    "type": "http",
+                    "scheme": "bearer",
+                    "description": "A token for one execution or entity. Only the routes that list it accept one.",
                 },
             },
         },
@@ -79,6 +86,9 @@ impl DocumentBuilder {
         let security = match access {
             Access::Public => json!([]),
             Access::Token(action) => json!([{"token": Vec::from_iter(action)}]),
+            Access::Scoped(action) => {
+                json!([{"token": Vec::from_iter(action)}, {"scopedToken": Vec::from_iter(action)}])
+            }
         };
         let error_schema = json!({
             "type": "object",
@@ -108,7 +118,9 @@ impl OperationVisitor for DocumentBuilder {
         let mut request_schema = O::json_schema(&mut self.schemas).to_value();
         let summary = request_schema["description"].clone();
         let content = json!({"application/json": {"schema": self.schemas.subschema_for::<O::Output>()}});
-        let entry = self.add_route(&route.method, route.path, Access::Token(route.action), summary, content);
+        let access =
+            if route.takes_scoped { Access::Scoped(route.action) } else { Access::Token(route.action) };
+        let entry = self.add_route(&route.method, route.path, access, summary, content);
         entry["operationId"] = O::schema_name().into();
 
         // Each field of the request is in the path, in the query or in the body.

@@ -29,7 +29,7 @@ pub(super) async fn handle<O: Operation>(
     request: Request,
 ) -> HttpResult {
     // `Api::call` checks this too, but checking here means that a forbidden request's body is never read.
-    caller.require(O::ROUTE.action)?;
+    caller.require_route(O::ROUTE.action, O::ROUTE.takes_scoped)?;
     let mut parameters: Vec<(String, String)> = parse_query(request.uri())?;
     let path = path.map_err(|error| ErrorCode::Invalid.with(error))?;
     parameters.extend(path.iter().map(|(name, value)| (name.into(), value.into())));
@@ -40,7 +40,7 @@ pub(super) async fn handle<O: Operation>(
         server.capacity.count_response(&caller, to_json(&output))?
     } else {
         let limit = server.body_limit(&caller, O::TAKES_CODE);
-        let body = server.capacity.read_body(caller.tenant(), request.into_body(), limit).await?;
+        let body = server.capacity.read_body(caller.party(), request.into_body(), limit).await?;
         let output = server.call::<O>(&caller, parse_post(&body, parameters)?).await?;
         server.capacity.count_response_after_write(&caller, to_json(&output))?
     };

@@ -80,9 +80,9 @@ fn core_routes() -> Vec<CustomRoute> {
             info: RouteInfo {
                 method: Method::GET,
                 path: "/v1/executions/{id}/stream",
-                access: Access::Token(Some(Action::Read)),
+                access: Access::Scoped(Some(Action::Watch)),
                 media_type: EVENT_STREAM,
-                summary: "Streams a chain's committed events and its tools' progress. Resume with `Last-Event-ID` or `?from=`.",
+                summary: "Streams a chain's committed events, and the progress of its tools and children. Without `read`, the only events are an agent's conversation. Resume with `Last-Event-ID` or `?from=`.",
             },
             handler: get(streams::events),
         },
@@ -90,7 +90,7 @@ fn core_routes() -> Vec<CustomRoute> {
             info: RouteInfo {
                 method: Method::GET,
                 path: "/v1/executions/{id}/surfaces/{name}/stream",
-                access: Access::Token(Some(Action::Read)),
+                access: Access::Scoped(Some(Action::Watch)),
                 media_type: EVENT_STREAM,
                 summary: "Streams a surface's whole value each time it changes.",
             },
@@ -179,9 +179,10 @@ pub(super) fn router(server: Arc<Server>) -> Router {
     for CustomRoute { info, handler } in custom_routes() {
         match info.access {
             Access::Public => public = public.route(info.path, handler),
-            Access::Token(action) => {
+            Access::Token(action) | Access::Scoped(action) => {
+                let takes_scoped = matches!(info.access, Access::Scoped(_));
                 let require_action = move |Extension(caller): Extension<Caller>, request: Request| {
-                    ready(caller.require(action).map(|()| request).map_err(HttpError))
+                    ready(caller.require_route(action, takes_scoped).map(|()| request).map_err(HttpError))
                 };
                 protected = protected.route(info.path, handler.layer(map_request(require_action)));
             }

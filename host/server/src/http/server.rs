@@ -38,6 +38,9 @@ impl Server {
             .map_err(|error| format!("cannot start the server's threads: {error}"))?;
         let telemetry = Telemetry::start(settings.collector.clone())?;
         api.engine().observe(telemetry.clone());
+        if let Some(token) = &settings.token {
+            api.tokens().accept_configured(token);
+        }
         let capacity = Capacity::new(&settings);
         Ok(Arc::new(Self { api, settings, capacity, telemetry, connections }))
     }
@@ -56,18 +59,12 @@ impl Server {
             return Err(ErrorCode::Unauthenticated
                 .with("give a token, as `Authorization: Bearer TOKEN` or in LOOM_TOKEN"));
         };
-        let caller = match self.api.tokens().authenticate(token).await? {
+        let mut caller = match self.api.tokens().authenticate(token).await? {
             Some(caller) => caller,
-            None if self.is_configured_token(token) => Caller::operator("env:LOOM_TOKEN"),
             None => return Err(ErrorCode::Unauthenticated.with("the token is not valid, or was revoked")),
         };
-        Ok(Caller { span: header_text(headers, "traceparent").and_then(SpanId::parse), ..caller })
-    }
-
-    fn is_configured_token(&self, token: &str) -> bool {
-        // Hashes compare in constant time, and strings do not.
-        let hash = |text: &str| blake3::hash(text.as_bytes());
-        self.settings.token.as_deref().is_some_and(|configured| hash(configured) == hash(token))
+        caller.span = header_text(headers, "traceparent").and_then(SpanId::parse);
+        Ok(caller)
     }
 
     pub(super) fn check_not_stopping(&self) -> Result<()> {

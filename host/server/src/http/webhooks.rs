@@ -95,7 +95,7 @@ pub(super) async fn receive(
         flows: webhook.flows,
         tenant: webhook.tenant,
     };
-    let caller = Caller { name: party.into(), grant, span: None };
+    let caller = Caller::new(party, grant);
     if let Err(error) = actions.run(&server, &caller, webhook.keep_early).await {
         // The message of an `invalid` error may quote a value, and an erasure cannot reach a log file.
         let reason = match error.code {

@@ -87,24 +87,33 @@ pub(super) async fn locate_chain(context: &Context, caller: &Caller, id: &str) -
 
 impl Operation for SendMessage {
     type Output = Receipt;
-    const ROUTE: Route = Route::post("/v1/executions/{id}/messages", Action::Send);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/messages", Action::Send).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        caller.require_name(&self.topic)?;
         let id = locate_chain(context, caller, &self.id).await?;
         let payload = json_or_null(self.payload);
+        let message_id = self.message_id.map(|id| caller.own_id(&id));
         let is_new =
-            commands::send(&context.engine, &id.0, &self.topic, payload, self.message_id.as_deref()).await?;
+            commands::send(&context.engine, &id.0, &self.topic, payload, message_id.as_deref()).await?;
         Ok(Receipt::new(id, if is_new { Delivery::Accepted } else { Delivery::Duplicate }))
     }
 }
 
 impl Operation for Cancel {
     type Output = Receipt;
-    const ROUTE: Route = Route::post("/v1/executions/{id}/cancel", Action::Cancel);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/cancel", Action::Cancel).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
         let id = locate_chain(context, caller, &self.id).await?;
-        let reason = self.reason.unwrap_or_else(|| "cancelled by an operator".into());
+        if self.force && caller.is_scoped() {
+            return Err(
+                ErrorCode::Forbidden.with("a scoped token cannot skip the flow's cleanup with `force`")
+            );
+        }
+        let default_reason =
+            if caller.is_scoped() { "cancelled by a user" } else { "cancelled by an operator" };
+        let reason = self.reason.unwrap_or_else(|| default_reason.into());
         commands::cancel(&context.engine, &id.0, reason, self.force, caller.by()).await?;
         Ok(Receipt::new(id, Delivery::Accepted))
     }

@@ -57,9 +57,10 @@ requests! {
 
 impl Operation for Resume {
     type Output = Receipt;
-    const ROUTE: Route = Route::post("/v1/executions/{id}/resume", Action::Answer);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/resume", Action::Answer).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Receipt> {
+        caller.require_name(frame_name(&self.gate))?;
         let row = context.locate(caller, &self.id).await?;
         if has_just_started(&row) {
             wait_for_first_suspension(context, &row.id, FIRST_GATE_WAIT).await?;

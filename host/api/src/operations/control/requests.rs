@@ -15,7 +15,7 @@ use crate::{
     },
     error::{ErrorCode, Result},
     operations::operation::{Operation, Route, requests},
-    views::{Reply, Value, json_or_null},
+    views::{FailureView, Reply, ReplyStatus, Value, json_or_null},
 };
 
 const DEFAULT_WAIT: Span = Span(30_000);
@@ -73,36 +73,52 @@ pub(super) fn call_options(
     })
 }
 
-async fn call(context: &Context, request: OutgoingRequest, options: CallOptions) -> Result<Reply> {
+async fn call(
+    context: &Context,
+    caller: &Caller,
+    request: OutgoingRequest,
+    mut options: CallOptions,
+) -> Result<Reply> {
+    let request_id = options.id;
+    options.id = caller.own_id(&request_id).into();
     let result =
         while_serving(context, &request.chain(), commands::call(&context.engine, &request, &options))
             .await??;
-    Ok(Reply::new(options.id, options.wait, result))
+    let mut reply = Reply::new(request_id, options.wait, result);
+    if caller.is_scoped() && reply.status == ReplyStatus::Failed {
+        reply.error = reply.error.map(FailureView::for_end_user);
+    }
+    Ok(reply)
 }
 
 impl Operation for Call {
     type Output = Reply;
-    const ROUTE: Route = Route::post("/v1/executions/{id}/requests", Action::Call);
+    const ROUTE: Route = Route::post("/v1/executions/{id}/requests", Action::Call).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Reply> {
+        caller.require_name(&self.name)?;
         let id = locate_chain(context, caller, &self.id).await?;
         let name = self.name.into();
         let request =
             OutgoingRequest { callee: Callee::Execution(id), name, payload: json_or_null(self.payload) };
-        call(context, request, call_options(context, caller, self.request_id, self.wait)?).await
+        call(context, caller, request, call_options(context, caller, self.request_id, self.wait)?).await
     }
 }
 
 impl Operation for CallEntity {
     type Output = Reply;
-    const ROUTE: Route = Route::post("/v1/entities/{flow}/{key}/{name}", Action::Call);
+    const ROUTE: Route = Route::post("/v1/entities/{flow}/{key}/{name}", Action::Call).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Reply> {
         caller.require_flow(&self.flow)?;
+        caller.require_name(&self.name)?;
         let entity =
             EntityRef { tenant: caller.resolve_tenant(self.tenant)?, flow: self.flow, key: self.key };
+        if caller.scope().is_some_and(|scope| !scope.is_entity(&entity)) {
+            return Err(loom_engine::Error::no_execution(&entity.chain().0).into());
+        }
         let payload = json_or_null(self.payload);
         let request = OutgoingRequest { callee: Callee::Entity(entity), name: self.name.into(), payload };
-        call(context, request, call_options(context, caller, self.request_id, self.wait)?).await
+        call(context, caller, request, call_options(context, caller, self.request_id, self.wait)?).await
     }
 }

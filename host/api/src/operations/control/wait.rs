@@ -18,6 +18,7 @@ use crate::{
 
 requests! {
     /// Returns the status of an execution's chain, with its result or what it waits on.
+    /// Without `read`, it returns only the status.
     Wait {
         /// The execution's id.
         id: String;
@@ -32,12 +33,17 @@ requests! {
 
 impl Operation for Wait {
     type Output = Progress;
-    const ROUTE: Route = Route::get("/v1/executions/{id}/result", Action::Read);
+    const ROUTE: Route = Route::get("/v1/executions/{id}/result", Action::Watch).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Progress> {
         let id = context.locate(caller, &self.id).await?.id;
         let until = self.until.unwrap_or_default();
         let mut progress = wait_for_progress(context, caller, &id, None, self.wait, until).await?;
+        if !caller.may(Action::Read) {
+            // An output or a failure may quote whatever the flow and its tools have seen.
+            let has_result = progress.output.take().is_some() | progress.error.take().is_some();
+            progress.withheld = has_result.then_some(true);
+        }
         if let Some(frame) = self.frame {
             progress.delivery = Some(read_delivery(context, &id, frame).await?);
         }

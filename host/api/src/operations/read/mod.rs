@@ -20,3 +20,4 @@ pub use stats::{Denial, FlowStats, Report, Stats, Tally};
 pub(crate) use surface::read_surface;
 pub use surface::{Surface, SurfaceView};
 pub use transcript::{Transcript, TranscriptMessage, TranscriptPage};
+pub(crate) use transcript::{is_agent, read_messages};

@@ -41,7 +41,7 @@ responses! {
 
 impl Operation for Surface {
     type Output = SurfaceView;
-    const ROUTE: Route = Route::get("/v1/executions/{id}/surfaces/{name}", Action::Read);
+    const ROUTE: Route = Route::get("/v1/executions/{id}/surfaces/{name}", Action::Watch).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<SurfaceView> {
         let row = context.locate(caller, &self.id).await?;

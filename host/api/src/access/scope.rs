@@ -1,0 +1,35 @@
+//! What a scoped token reaches.
+
+use std::sync::Arc;
+
+use loom_engine::tools::EntityRef;
+use loom_journal::{ExecutionId, Millis};
+use serde::{Deserialize, Serialize};
+
+/// One chain and its descendants.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Scope {
+    /// The chain's whole id.
+    pub(crate) chain: ExecutionId,
+    pub(crate) binding: Binding,
+    /// The only gates, handlers, queries and topics that the token may name. `None` allows every name.
+    pub(crate) only: Option<Vec<String>>,
+}
+
+impl Scope {
+    /// True if this is the scope of `entity`.
+    pub(crate) fn is_entity(&self, entity: &EntityRef) -> bool {
+        matches!(&self.binding, Binding::Entity { flow } if **flow == entity.flow)
+            && self.chain == entity.chain()
+    }
+}
+
+/// Tells the chain that a token was made for from another that has the same id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Binding {
+    /// The run whose first execution has this generation and started at this time.
+    Run { generation: u64, started_at: Millis },
+    /// The entity of this flow. Its key is its identity, so it need not exist yet.
+    Entity { flow: Arc<str> },
+}

@@ -1,0 +1,161 @@
+//! One client's stream.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderMap, HeaderName, header};
+use loom_api::{Caller, Result};
+use loom_engine::notify::{Delta, Watch};
+use loom_journal::ExecutionId;
+use tokio::{
+    sync::broadcast,
+    time::{Instant, sleep},
+};
+
+use super::feed::{Feed, HEARTBEAT};
+use crate::http::{capacity::RequestPermit, server::Server};
+
+/// How often a stream sends a heartbeat and checks its token again.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+/// How often a stream reads its feed if it follows no execution.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A request for a stream, which has been authenticated and admitted.
+pub(in crate::http) struct Subscription {
+    server: Arc<Server>,
+    caller: Caller,
+    /// The request's headers, from which the token is checked again.
+    headers: HeaderMap,
+    followed: Option<Followed>,
+    next_heartbeat: Instant,
+    has_ended: bool,
+    _permit: RequestPermit,
+}
+
+/// The execution that a stream follows.
+struct Followed {
+    id: ExecutionId,
+    watch: Watch,
+    deltas: broadcast::Receiver<Delta>,
+}
+
+impl Subscription {
+    /// Follows the execution `id`, if the caller may see it. A stream with no execution polls its feed.
+    pub(in crate::http) async fn open(
+        server: Arc<Server>,
+        id: Option<&str>,
+        request: Request,
+    ) -> Result<Self> {
+        let (mut head, _body) = request.into_parts();
+        let caller: Caller = head.extensions.remove().expect("`require_token` adds the caller");
+        let permit = head.extensions.remove().expect("`require_token` adds the permit");
+        let mut followed = None;
+        if let Some(id) = id {
+            let id = server.api.locate(&caller, id).await?.id;
+            let watch = server.api.engine().watch(&id);
+            followed = Some(Followed { id, deltas: watch.deltas(), watch });
+        }
+        Ok(Self {
+            server,
+            caller,
+            headers: head.headers,
+            followed,
+            next_heartbeat: Instant::now() + HEARTBEAT_INTERVAL,
+            has_ended: false,
+            _permit: permit,
+        })
+    }
+
+    pub(in crate::http) fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    /// The execution that the request's id referred to when the stream was opened.
+    pub(in crate::http) fn execution(&self) -> Option<&ExecutionId> {
+        self.followed.as_ref().map(|followed| &followed.id)
+    }
+
+    /// Returns the response that streams `feed`.
+    pub(in crate::http) fn respond(self, feed: impl Feed) -> Response {
+        let chunks = futures_util::stream::unfold((self, feed), |(mut stream, mut feed)| async move {
+            // An error closes the stream without an `end` message, so the client reconnects.
+            let text = stream.next_chunk(&mut feed).await.ok()??;
+            let chunk = stream.server.capacity.count_response(&stream.caller, text.into()).ok()?;
+            Some((Ok::<_, Infallible>(chunk), (stream, feed)))
+        });
+        let headers = [
+            (header::CONTENT_TYPE, "text/event-stream"),
+            (HeaderName::from_static("x-accel-buffering"), "no"),
+        ];
+        (headers, Body::from_stream(chunks)).into_response()
+    }
+
+    /// Waits until there is something to send. Returns `None` once the feed has ended or the node is stopping.
+    async fn next_chunk(&mut self, feed: &mut impl Feed) -> Result<Option<String>> {
+        while !self.has_ended && !self.server.api.is_stopping() {
+            if self.next_heartbeat <= Instant::now() {
+                self.server.authenticate(&self.headers).await?;
+                self.next_heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
+                return Ok(Some(HEARTBEAT.into()));
+            }
+            let page = feed.read(&self.server.api, &self.caller).await?;
+            self.has_ended = page.is_last;
+            // The page may hold an attempt's outcome, and that attempt's progress must be sent before it.
+            let mut text = self.drain_progress(feed) + &page.text;
+            if text.is_empty() && !self.has_ended {
+                text = self.wait(feed).await;
+            }
+            if !text.is_empty() {
+                return Ok(Some(text));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Waits until the feed may have something new, or until it has progress to send. Returns that progress.
+    async fn wait(&mut self, feed: &mut impl Feed) -> String {
+        let Some(followed) = &mut self.followed else {
+            tokio::select! {
+                () = sleep(POLL_INTERVAL) => {}
+                () = self.server.api.stopping() => {}
+            }
+            return String::new();
+        };
+        let commit = self.server.api.wait_for_commit(&mut followed.watch, self.next_heartbeat);
+        let mut commit = Box::pin(commit);
+        let text = loop {
+            tokio::select! {
+                biased;
+                Ok(delta) = followed.deltas.recv() => {
+                    // Progress that the feed does not want must not cost a read of the store.
+                    let text = progress_text(&followed.id, &delta, feed);
+                    if !text.is_empty() {
+                        break text;
+                    }
+                }
+                _ = &mut commit => return String::new(),
+            }
+        };
+        drop(commit);
+        text + &self.drain_progress(feed)
+    }
+
+    /// Returns the messages for the queued deltas.
+    fn drain_progress(&mut self, feed: &mut impl Feed) -> String {
+        let Some(Followed { id, deltas, .. }) = &mut self.followed else { return String::new() };
+        let queued = (0..deltas.len()).filter_map(|_| deltas.try_recv().ok());
+        queued.map(|delta| progress_text(id, &delta, feed)).collect()
+    }
+}
+
+/// A watch covers a whole family, so this leaves out the progress of the ancestors and siblings of `followed`.
+fn progress_text(followed: &ExecutionId, delta: &Delta, feed: &mut impl Feed) -> String {
+    match delta.execution_id.generation_within(&followed.chain()) {
+        Some(_) => feed.progress(delta),
+        None => String::new(),
+    }
+}
