@@ -319,6 +319,55 @@ declare module "loom" {
     } & EntityMethods<NoInfer<Parsed<StateSchema, S>>, H, HandlerInputs, Q, QueryInputs>,
   ): EntityOf<H, Q>;
 
+  /** An event of an execution's log, as a projection's handler gets it. */
+  export interface ProjectionEvent<Payload = any> {
+    /** The type that the flow emitted, or a kernel event's type such as `STEP_COMPLETED`. */
+    readonly type: string;
+    /** Each sensitive field holds the text `"[masked]"`. */
+    readonly payload: Payload;
+    /** The event's position in its log. */
+    readonly sequence: number;
+    /** When the event was recorded, in milliseconds since 1970. */
+    readonly timestamp: number;
+    readonly executionId: string;
+    readonly flow: string;
+    /** The id of the step or the gate that a kernel event belongs to. */
+    readonly id?: string;
+  }
+
+  /** An event for `Projection.fold`, which fills in the fields that you leave out. */
+  export type SampleEvent = Pick<ProjectionEvent, "type"> & Partial<ProjectionEvent<unknown>>;
+
+  /** A projection whose state is an `S`, as `projection` returns it. */
+  export interface Projection<S = unknown> {
+    readonly id: string;
+    /** Folds `events` as Loom would, for a unit test. It starts from `state`, or else from the initial state. */
+    fold(events: Iterable<SampleEvent>, state?: S): S;
+  }
+
+  /**
+   * Defines a projection, which folds the events of each execution into a state that Loom can query.
+   *
+   * Export the result, so that Loom can find it.
+   *
+   * @example
+   * export const paid = projection("paid", {
+   *   initial: { cents: 0 },
+   *   on: { PAID: (state, event) => ({ cents: state.cents + event.payload.cents }) },
+   * });
+   */
+  export function projection<S>(
+    id: string,
+    definition: {
+      /** Loom rebuilds the projection when this changes. Without it, any change to the module does that. */
+      version?: string;
+      /** The state of an execution before its first event. */
+      initial: S & NoInfer<Arrives<S>>;
+      /** The handler of each type of event. It returns the next state, and may use only its arguments. */
+      on: Record<string, (state: NoInfer<S>, event: ProjectionEvent) => NoInfer<S>>;
+    },
+  ): Projection<S>;
+
   /** The result of `ctx.continueAsNew`. The flow must return it. */
   export interface Continuation {
     readonly continuation: unique symbol;

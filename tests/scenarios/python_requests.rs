@@ -73,7 +73,7 @@ fn requests_entities_and_events_work() {
 fn a_program_can_be_imported_and_tested_on_cpython() {
     let tests = Command::new("python3")
         .args(["-B", "-W", "error", "tests/guests/apps-python/outside.py"])
-        .env("PYTHONPATH", "guest-sdk/python")
+        .env("PYTHONPATH", "guest-sdk/python:tests/guests/sdk-python")
         .current_dir(repository())
         .output()
         .unwrap();

@@ -36,8 +36,13 @@ export class Definition {
     this.run = this.#withOutputValidation(this.#withInputValidation(withDefaultInput(run)));
   }
 
-  /** Only an entity has this. It replaces `run`, and returns the JSON of the execution's output. */
+  /** Only an entity or a projection has this. It replaces `run`, and returns the JSON of the output. */
   serve?(loop: EventLoop, input: string): string;
+
+  /** What an error message calls this definition. */
+  get kind(): string {
+    return this.role;
+  }
 
   get declarations(): Declarations {
     return this.#description;

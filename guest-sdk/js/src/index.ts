@@ -13,6 +13,8 @@ export const flow: typeof api.flow = definer("flow");
 export const tool: typeof api.tool = definer("tool");
 export const entity = ((description: never, options: never): unknown =>
   new __loom.entity(description, options)) as typeof api.entity;
+export const projection = ((id: never, options: never): unknown =>
+  new __loom.projection(id, options)) as typeof api.projection;
 // Some senders put a byte order mark at the start of a body.
 export const parseJson: typeof api.parseJson = (text) =>
   __loom.parseJson(String(text).replace(/^\uFEFF/, ""));

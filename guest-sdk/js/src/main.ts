@@ -40,17 +40,25 @@ async function importDefinitions(role: Role, entry: string): Promise<Definition[
   return [...all].filter((definition) => definition.role === role);
 }
 
+function checkDistinctIds(definitions: Definition[]): void {
+  const kinds = new Map<string, string>();
+  for (const { id, kind } of definitions) {
+    const earlier = kinds.get(id);
+    if (earlier !== undefined) {
+      const both = earlier === kind ? `two ${kind}s` : `a ${earlier} and a ${kind}`;
+      throw new Error(`${both} have the id \`${id}\`; rename one of them`);
+    }
+    kinds.set(id, kind);
+  }
+}
+
 /** Returns the JSON that describes the script's flows or tools to the host. */
 function describe(role: Role, entry: string): string {
   try {
     // The loop has no `readResponse`, because there is no network until a tool is called.
     const loop = { ...toolLoop(), readResponse: undefined };
     const definitions = blockOn(loop, () => importDefinitions(role, entry));
-    const ids = new Set<string>();
-    for (const { id } of definitions) {
-      if (ids.has(id)) throw new Error(`two ${role}s have the id \`${id}\`; rename one of them`);
-      ids.add(id);
-    }
+    checkDistinctIds(definitions);
     return encode(definitions.map((definition) => definition.describe()));
   } catch (error) {
     const text = formatError(error);

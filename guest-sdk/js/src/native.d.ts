@@ -93,6 +93,7 @@ interface Native {
 
   // The modules of these names in `globals/` define these. A bundle has each only if the script has that word.
   entity: typeof import("./entity.ts").EntityDefinition;
+  projection: typeof import("./projection.ts").ProjectionDefinition;
   /** Returns a tool's `ctx.signal`. */
   signal?(): AbortSignal;
 }

@@ -1,7 +1,7 @@
 """Loom's Python SDK, for writing durable flows and the tools that they call.
 
 A flow is an `async def` decorated with `@loom.flow`. A tool is a function decorated with `@loom.tool`. An
-entity is a class decorated with `@loom.entity`.
+entity is a class decorated with `@loom.entity`, and a projection is one decorated with `@loom.projection`.
 
 A flow runs on an asyncio event loop whose only events are completions from the host. The log records the
 order of those completions, so asyncio's own combinators, such as `gather`, behave the same way on replay.
@@ -26,6 +26,7 @@ from ._immediate import decide, emit, execution_id, patched, set_attributes
 from ._invocations import Child, Retry, Step, child, step
 from ._operation import Operation
 from ._outgoing import Published, call, publish
+from ._projections import Event, projection
 from ._requests import finish_requests, handle, until
 from ._saga import Saga, saga
 from ._surface import Surface, surface
@@ -38,6 +39,7 @@ __all__ = [
     "Child",
     "Duration",
     "EntityHandle",
+    "Event",
     "Failure",
     "FailureKind",
     "Flow",
@@ -63,6 +65,7 @@ __all__ = [
     "http",
     "parallel",
     "patched",
+    "projection",
     "publish",
     "receive",
     "request",

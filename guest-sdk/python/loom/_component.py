@@ -19,6 +19,7 @@ from ._exports import ContinueAsNew, FunctionExport, registry
 from ._failure import Failure, leaf_exceptions, parse, to_host
 from ._loop import FlowLoop, Loop
 from ._outcomes import as_failure
+from ._projections import Projection
 
 _descriptions: dict[str, str] = {}
 _flow_loop = FlowLoop()
@@ -102,9 +103,11 @@ class Flow:
         return _descriptions["flow"]
 
     def run(self, id: str, input: str) -> Any:
-        def finish(export: Entity | FunctionExport) -> Any:
+        def finish(export: Entity | Projection | FunctionExport) -> Any:
             if isinstance(export, Entity):
                 output = entities.run(export, _json.decode(input), _flow_loop)
+            elif isinstance(export, Projection):
+                output = export.run(input)
             else:
                 output = _flow_loop.run(_invoke(export, input))
             return _host.types.Ending_Completed(_json.encode(output))

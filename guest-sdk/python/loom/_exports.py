@@ -31,9 +31,15 @@ class Export:
     def __init__(self, id: str, version: str | None) -> None:
         self.id = id
         self.version = version
-        is_duplicate = registry[self.role].setdefault(self.id, self) is not self
-        if is_duplicate and _host.IS_IN_COMPONENT:
-            raise ValueError(f"two {self.role}s are called `{self.id}`; rename one, or give it an `id=`")
+        first = registry[self.role].setdefault(self.id, self)
+        if first is not self and _host.IS_IN_COMPONENT:
+            both = f"two {self.noun}s" if first.noun == self.noun else f"a {first.noun} and a {self.noun}"
+            raise ValueError(f"{both} are called `{self.id}`; rename one, or give it an `id=`")
+
+    @property
+    def noun(self) -> str:
+        """What an error message calls this export."""
+        return self.role
 
     def origin(self) -> Frame | None:
         """Returns the place where the export is defined, for an error whose traceback does not show it."""

@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import Any, Literal
 
-role: Literal["flow", "tool"] | None = None
+role: Literal["flow", "tool", "projection"] | None = None
 """What the host is running in this instance. It is `None` while the build runs each module's top level."""
 
 

@@ -13,25 +13,29 @@ use serde_json::value::RawValue;
 use crate::bindings::types;
 pub use crate::bindings::{flows, tools};
 pub use crate::entity::{Method, entity_schemas, run_entity, run_method};
+pub use crate::projection::{EventHandler, Folded, parse_event, projection_schemas, run_projection};
 use crate::{Failure, Request, Result, Topic, deferred, dispatcher, failure, json};
 
-/// Exports a component's flows and tools: `export!(flows: [order], tools: [charge, ship])`.
+/// Exports a component's flows, tools and projections:
+/// `export!(flows: [order], tools: [charge, ship], projections: [Revenue])`.
 ///
-/// Call it once, in a `cdylib` crate. If the crate has no flows or no tools, omit that list. An entity
-/// belongs in the list of flows.
+/// Call it once, in a `cdylib` crate. Omit a list that would be empty. An entity belongs in the list of
+/// flows.
 #[macro_export]
 macro_rules! export {
-    (flows: $flows:tt, tools: $tools:tt $(,)?) => {
-        $crate::export!(flows: $flows);
-        $crate::export!(tools: $tools);
+    (
+        $(flows: [$($flow:ty),+ $(,)?] $(,)?)?
+        $(tools: [$($tool:ty),+ $(,)?] $(,)?)?
+        $(projections: [$($projection:ty),+ $(,)?] $(,)?)?
+    ) => {
+        // The host runs a projection through the same export as a flow.
+        $crate::export!(
+            @role flows flow run export_flows FlowSuccess [$($($flow,)+)? $($($projection,)+)?]
+        );
+        $crate::export!(@role tools tool call export_tools ToolSuccess [$($($tool,)+)?]);
     };
-    (flows: [$($flow:ty),+ $(,)?] $(,)?) => {
-        $crate::export!(@role flows flow run export_flows FlowSuccess [$($flow),+]);
-    };
-    (tools: [$($tool:ty),+ $(,)?] $(,)?) => {
-        $crate::export!(@role tools tool call export_tools ToolSuccess [$($tool),+]);
-    };
-    (@role $world:ident $role:ident $run:ident $export:ident $success:ident [$($item:ty),+]) => {
+    (@role $world:ident $role:ident $run:ident $export:ident $success:ident []) => {};
+    (@role $world:ident $role:ident $run:ident $export:ident $success:ident [$($item:ty,)+]) => {
         const _: &[$crate::export::Entry<$crate::export::$success>] = &[$(<$item>::ENTRY),+];
 
         // Native linkers reject a component's symbol names, so the exports exist only on WebAssembly.
@@ -72,7 +76,7 @@ pub type HostResult<T> = Result<T, types::Failure>;
 pub type FlowEntry = Entry<FlowSuccess>;
 pub type ToolEntry = Entry<ToolSuccess>;
 
-/// One exported flow or tool.
+/// One exported flow, entity, projection or tool.
 pub struct Entry<T> {
     pub id: &'static str,
     pub description: &'static str,
@@ -82,7 +86,7 @@ pub struct Entry<T> {
     pub run: fn(&str) -> Result<T>,
 }
 
-/// The keys in `describe` that come from the types of a flow, a tool, an entity or a request.
+/// The keys in `describe` that come from the types of a flow, a tool, an entity, a projection or a request.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Schemas {
@@ -97,6 +101,8 @@ pub struct Schemas {
     topics: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     entity: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    projection: Option<Box<RawValue>>,
 }
 
 /// The name and the schemas of one request, query or topic.
@@ -109,6 +115,10 @@ impl Schemas {
 
     pub fn with_topics(self, topics: Vec<Declaration<Schema>>) -> Self {
         Self { topics: Some(json::raw(&by_name(topics))), ..self }
+    }
+
+    pub(crate) fn of_projection(description: Box<RawValue>) -> Self {
+        Self { projection: Some(description), ..Self::default() }
     }
 
     pub(crate) fn with_entity(self, queries: Vec<Declaration<Schemas>>, state_schema: Schema) -> Self {
@@ -205,6 +215,7 @@ pub fn describe<T>(entries: &[Entry<T>]) -> String {
         id: &'static str,
         #[serde(skip_serializing_if = "str::is_empty")]
         description: &'static str,
+        #[serde(skip_serializing_if = "str::is_empty")]
         version: &'static str,
         #[serde(flatten)]
         schemas: Schemas,
@@ -216,7 +227,14 @@ pub fn describe<T>(entries: &[Entry<T>]) -> String {
         version,
         schemas: schemas(),
     };
-    json::encode(&entries.iter().map(describe).collect::<Vec<_>>())
+    let descriptions: Vec<_> = entries.iter().map(describe).collect();
+    for Description { id, .. } in descriptions.iter().filter(|entry| entry.schemas.projection.is_some()) {
+        assert!(
+            entries.iter().filter(|entry| entry.id == *id).count() == 1,
+            "the projection `{id}` shares its id with a flow or another projection; give it an `id = \"…\"`"
+        );
+    }
+    json::encode(&descriptions)
 }
 
 pub fn dispatch<T>(role: &str, entries: &[Entry<T>], id: &str, input: &str) -> HostResult<T> {

@@ -35,6 +35,8 @@
 //!   special support for them.
 //! - A flow replies to requests with [`handle`], and waits for its handlers' changes with [`until`]. An
 //!   [`entity`](macro@entity) is keyed state that handles one request at a time.
+//! - A [`projection`](macro@projection) folds each execution's events into a state, for queries across
+//!   executions.
 //! - Values are converted directly to and from JSON text, so a `u64` or a `RawValue` arrives unchanged.
 //!   A value that JSON cannot represent, such as NaN, fails with `loom.invalid`.
 
@@ -57,6 +59,7 @@ mod immediate;
 mod inbox;
 mod json;
 mod key_check;
+mod projection;
 mod publish;
 mod request;
 mod saga;
@@ -81,7 +84,8 @@ pub use futures_util::{join, select_biased as select, try_join};
 pub use gate::{Gate, gate};
 pub use immediate::{decide, decide_with, emit, execution_id, patched, set_attributes};
 pub use inbox::{Receive, receive};
-pub use loom_sdk_macros::{entity, flow, tool};
+pub use loom_sdk_macros::{entity, flow, projection, tool};
+pub use projection::Event;
 pub use publish::{Publish, publish};
 pub use request::{Request, finish_requests, handle};
 pub use saga::{Saga, saga};

@@ -1,6 +1,6 @@
-// Checked by tsc and never run: the types of requests, topics and entities.
+// Checked by tsc and never run: the types of requests, topics, entities and projections.
 
-import { type Context, type Operation, entity, flow, tool } from "loom";
+import { type Context, type Operation, type ProjectionEvent, entity, flow, projection, tool } from "loom";
 import { z } from "zod";
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
@@ -137,3 +137,19 @@ entity("payload", { initial: {}, handlers: { at: (_, __, day: Date) => day } });
 entity("output", { initial: {}, handlers: { at: { outputSchema: z.string(), run: () => 1 } } });
 // @ts-expect-error -- a query cannot change the state
 entity("query", { initial: { n: 0 }, handlers: {}, queries: { set: (state) => (state.n = 1) } });
+
+const paid = projection("paid", {
+  initial: { cents: 0 },
+  on: { PAID: (state, event: ProjectionEvent<number>) => ({ cents: state.cents + event.payload }) },
+});
+is<{ cents: number }>()(paid.fold([{ type: "PAID", payload: 7 }]));
+// @ts-expect-error -- a handler returns the next state
+projection("nothing", { initial: { n: 0 }, on: { A: (state) => void state.n++ } });
+// @ts-expect-error -- the next state has the type of the initial one
+projection("other", { initial: { n: 0 }, on: { A: () => ({ n: "" }) } });
+// @ts-expect-error -- a handler cannot wait
+projection("slow", { initial: { n: 0 }, on: { A: async (state) => state } });
+// @ts-expect-error -- the state is kept as JSON
+projection("date", { initial: { at: new Date() }, on: {} });
+// @ts-expect-error -- a projection is not a child
+flow("parent", (ctx) => ctx.child(paid));

@@ -3,12 +3,14 @@
 import asyncio
 import unittest
 from collections.abc import Callable
-from dataclasses import dataclass, field, make_dataclass
+from dataclasses import dataclass, field, make_dataclass, replace
+from typing import Any, Self
 
 import loom
 from apps_entities import Account, ScratchPad, shopper
 from apps_requests import QUOTE, Item, cart, packer
 from apps_tools import price_of
+from probe_projections import Payment, Revenue, Trail
 
 
 class Importing(unittest.TestCase):
@@ -80,6 +82,69 @@ class Mistakes(unittest.TestCase):
             loom.flow(requests=[QUOTE, loom.request("quote")])(idle)
         with self.assertRaisesRegex(TypeError, "must be a list of `loom.request"):
             loom.flow(requests=["quote"])(idle)  # type: ignore[list-item]
+
+
+class Projections(unittest.TestCase):
+    def test_a_projection_is_a_plain_fold(self) -> None:
+        events = [loom.Event("PAID", Payment(700, "pro")), loom.Event("PAID", Payment(50, "pro"))]
+        self.assertEqual(loom.projection.fold(Revenue(), events), Revenue(2, 750, "pro"))
+
+    def test_a_fold_keeps_only_the_json_and_leaves_its_arguments_alone(self) -> None:
+        first = Trail()
+        events: list[loom.Event[Any]] = [
+            loom.Event("NOTED", (1, 2**70)),
+            loom.Event("OTHER", ()),
+            loom.Event("NOTED", ()),
+        ]
+        trail = loom.projection.fold(first, events)
+        self.assertEqual([event[1] for event in trail.events], [[1, 2**70], []])
+        self.assertEqual(trail.leaks, 0)
+        self.assertEqual(first, Trail())
+        self.assertEqual(events[0].payload, (1, 2**70))
+
+    def test_a_handler_may_return_only_a_new_state(self) -> None:
+        @loom.projection
+        @dataclass(frozen=True)
+        class Count:
+            n: int = 0
+
+            @loom.projection.on("SET")
+            def set(self, event: loom.Event[Any]) -> Self:
+                return replace(self, n=event.payload)
+
+            @loom.projection.on("NUMBER")
+            def number(self) -> int:
+                return self.n + 1
+
+            @loom.projection.on("BARE")
+            def bare(self, payment: Payment) -> None: ...
+
+        self.assertEqual(loom.projection.fold(Count(), [loom.Event("SET", 3)]), Count(3))
+        mistakes = {
+            "SET": "the new state of `count` is not valid: at `n`",
+            "NUMBER": "`number` returned a `int`",
+            "BARE": "annotate its argument as `loom.Event",
+        }
+        for event_type, message in mistakes.items():
+            with self.subTest(event_type), self.assertRaisesRegex((TypeError, loom.Failure), message):
+                loom.projection.fold(Count(), [loom.Event(event_type, "three")])
+
+    def test_a_wrong_definition_is_refused(self) -> None:
+        async def slow(self: object) -> None: ...
+
+        with self.assertRaisesRegex(TypeError, "`slow` cannot await"):
+            loom.projection.on("PAID")(slow)
+        with self.assertRaisesRegex(TypeError, "name the types of the events"):
+            loom.projection.on(slow)  # type: ignore[arg-type]
+        with self.assertRaisesRegex(TypeError, "has no handler"):
+            loom.projection(make_dataclass("Idle", []))
+        with self.assertRaisesRegex(TypeError, "two handlers of `PAID`"):
+
+            @loom.projection
+            @dataclass
+            class Twice(Revenue):
+                @loom.projection.on("PAID")
+                def again(self) -> None: ...
 
 
 if __name__ == "__main__":

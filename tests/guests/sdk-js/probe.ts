@@ -2,6 +2,8 @@
 
 import { type Context, Failure, type Flow, flow, tool } from "loom";
 
+export * from "./projections.ts";
+
 export const echo = tool("echo", (_, input: unknown) => input);
 export const double = tool("double", (_, n: number) => n * 2);
 export const undo = tool("undo", (ctx, what: number) => ctx.emit("probe.undone", what));

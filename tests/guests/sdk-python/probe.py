@@ -16,10 +16,18 @@ import loom
 import probe_asyncio
 import probe_cleanup
 import probe_http
+import probe_projections
 import probe_runtime
 import probe_values
 
-__all__ = ["probe_asyncio", "probe_cleanup", "probe_http", "probe_runtime", "probe_values"]
+__all__ = [
+    "probe_asyncio",
+    "probe_cleanup",
+    "probe_http",
+    "probe_projections",
+    "probe_runtime",
+    "probe_values",
+]
 
 Natural = Annotated[int, {"minimum": 0}]
 

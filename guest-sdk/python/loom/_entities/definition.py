@@ -1,23 +1,19 @@
 """Reads an entity's state, handlers and queries from its class."""
 
-import dataclasses
 import inspect
-import re
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._exports import FlowExport
 from .._functions import TypedFunction, describe_types
 from .._hints import schema_of
-from .._models import is_model
+from .._state_classes import check_state_class, default_id, docstring_of, members_of, origin_of
 from .._tracebacks import Frame
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _METHOD_ATTRIBUTE = "__loom_method__"
 _ENTITY_ATTRIBUTE = "__loom_entity__"
-_WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 class Method(TypedFunction):
@@ -59,18 +55,20 @@ class Entity(FlowExport):
     is_entity = True
 
     def __init__(self, kind: type, id: str | None, version: str | None) -> None:
-        _check_state_class(kind)
+        if not isinstance(kind, type):
+            raise TypeError(
+                f"expected a class, not {kind!r:.60}; to call an entity, write `loom.entity(name, key)`"
+            )
+        check_state_class(kind, "entity", "request")
         self.kind = kind
         self.attributes = _find_methods(kind)
         """Maps the name of each request to the name of its method in the class."""
         self.methods = {name: _method_at(kind, attribute) for name, attribute in self.attributes.items()}
-        super().__init__(id or _WORD_BOUNDARY.sub("_", kind.__name__).lower(), version)
+        super().__init__(id or default_id(kind), version)
         setattr(kind, _ENTITY_ATTRIBUTE, self)
 
     def origin(self) -> Frame | None:
-        path = getattr(sys.modules.get(self.kind.__module__), "__file__", None)
-        line = getattr(self.kind, "__firstlineno__", None)
-        return Frame(path, line, self.kind.__name__) if path and line else None
+        return origin_of(self.kind)
 
     def describe(self) -> dict[str, object]:
         handlers = {}
@@ -82,56 +80,13 @@ class Entity(FlowExport):
             else:
                 handlers[name] = types
         entity = {"queries": queries, "stateSchema": schema_of(self.kind, is_output=True)}
-        return self.describe_identity(self._docstring()) | {"requests": handlers, "entity": entity}
-
-    def _docstring(self) -> str | None:
-        text = self.kind.__doc__
-        # `@dataclass` gives a class that has no docstring its signature as one.
-        if text is None or text.startswith(f"{self.kind.__name__}("):
-            return None
-        return inspect.cleandoc(text)
-
-
-def _check_state_class(kind: Any) -> None:
-    if not isinstance(kind, type):
-        raise TypeError(
-            f"expected a class, not {kind!r:.60}; to call an entity, write `loom.entity(name, key)`"
-        )
-    name = kind.__name__
-    if is_model(kind):
-        fields = vars(kind)["__pydantic_fields__"]
-        required = [field_name for field_name, field in fields.items() if field.is_required()]
-    elif "__dataclass_fields__" in vars(kind):
-        required = _required_fields(kind)
-    else:
-        raise TypeError(
-            f"the entity `{name}` must be a dataclass or a pydantic model; "
-            "put `@dataclass` below `@loom.entity`"
-        )
-    if required:
-        raise TypeError(f"the entity `{name}` needs an initial state; give `{required[0]}` a default")
-
-
-def _required_fields(kind: Any) -> list[str]:
-    required = []
-    for field in dataclasses.fields(kind):
-        if not field.init:
-            raise TypeError(
-                f"the entity `{kind.__name__}` would lose `{field.name}` after each request; "
-                "remove `init=False`, or make it a property"
-            )
-        if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
-            required.append(field.name)
-    return required
+        return self.describe_identity(docstring_of(self.kind)) | {"requests": handlers, "entity": entity}
 
 
 def _find_methods(kind: type) -> dict[str, str]:
     """Finds the decorated methods, including inherited ones."""
-    members: dict[str, object] = {}
-    for base in reversed(kind.__mro__):
-        members.update(vars(base))
     attributes: dict[str, str] = {}
-    for attribute, member in members.items():
+    for attribute, member in members_of(kind).items():
         method = method_of(member)
         if method and attributes.setdefault(method.name, attribute) != attribute:
             raise TypeError(

@@ -4,21 +4,13 @@
 //! from the marked methods: the entry that `loom::export!` lists, and a client type with a step for each
 //! method.
 
-use std::mem;
-
 use proc_macro2::TokenStream as Tokens;
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
-use syn::parse::Parser;
-use syn::{Attribute, Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, LitStr, Meta, ReturnType, Type};
+use syn::{Attribute, Error, FnArg, Ident, ImplItemFn, LitStr, Meta, ReturnType};
 
-use crate::{EXPECTED_ID_OR_VERSION, InputTokens, doc_comment};
-
-/// A method of the block, and the marks that it had.
-struct MarkedMethod {
-    function: ImplItemFn,
-    marks: Vec<Attribute>,
-}
+use crate::InputTokens;
+use crate::state::{self, MarkedMethod, StateBlock};
 
 /// The generated code for one handler or query.
 struct MethodTokens {
@@ -30,49 +22,16 @@ struct MethodTokens {
     client_method: Tokens,
 }
 
-/// The block is kept even if there is an error. Otherwise every use of its methods would cause another error.
 pub(crate) fn expand(options: Tokens, item: Tokens) -> Tokens {
-    let Ok(mut block) = syn::parse2::<ItemImpl>(item.clone()) else {
-        let error =
-            Error::new_spanned(&item, "`#[entity]` belongs on the `impl` block of the entity's state");
-        return item.into_iter().chain(error.into_compile_error()).collect();
+    state::expand("entity", &["handler", "query"], options, item, entry_and_client)
+}
+
+fn entry_and_client(block: &StateBlock) -> syn::Result<Tokens> {
+    let StateBlock { state, id, version, description, methods } = block;
+    let version = match version {
+        Some(version) => version.to_token_stream(),
+        None => quote!(::core::env!("CARGO_PKG_VERSION")),
     };
-    let methods = take_marks(&mut block);
-    let generated = entry_and_client(options, &block, &methods).unwrap_or_else(Error::into_compile_error);
-    quote!(#block #generated)
-}
-
-fn take_marks(block: &mut ItemImpl) -> Vec<MarkedMethod> {
-    let is_mark =
-        |attribute: &Attribute| attribute.path().is_ident("handler") || attribute.path().is_ident("query");
-    let mut methods = Vec::new();
-    for item in &mut block.items {
-        let ImplItem::Fn(function) = item else { continue };
-        let marks: Vec<_>;
-        (marks, function.attrs) = mem::take(&mut function.attrs).into_iter().partition(is_mark);
-        if !marks.is_empty() {
-            methods.push(MarkedMethod { function: function.clone(), marks });
-        }
-    }
-    methods
-}
-
-fn entry_and_client(options: Tokens, block: &ItemImpl, methods: &[MarkedMethod]) -> syn::Result<Tokens> {
-    let state = state_name(block)?;
-    let mut id = snake_case(&state.unraw().to_string());
-    let mut version = quote!(::core::env!("CARGO_PKG_VERSION"));
-    syn::meta::parser(|option| {
-        if option.path.is_ident("id") {
-            id = option.value()?.parse::<LitStr>()?.value();
-        } else if option.path.is_ident("version") {
-            version = option.value()?.parse::<LitStr>()?.into_token_stream();
-        } else {
-            return Err(option.error(EXPECTED_ID_OR_VERSION));
-        }
-        Ok(())
-    })
-    .parse2(options)?;
-
     let mut generated: Vec<MethodTokens> = Vec::new();
     for method in methods {
         let tokens = method_tokens(state, method)?;
@@ -88,7 +47,6 @@ fn entry_and_client(options: Tokens, block: &ItemImpl, methods: &[MarkedMethod])
     let entries = generated.iter().map(|method| &method.entry);
     let client_methods = generated.iter().map(|method| &method.client_method);
     let client = format_ident!("{state}Client");
-    let description = doc_comment(&block.attrs);
     let client_doc = format!("Lets a flow call one `{id}` entity. Each method returns a step.");
     let constructor_doc = format!("Returns a client of the `{id}` entity that has this key.");
 
@@ -120,20 +78,6 @@ fn entry_and_client(options: Tokens, block: &ItemImpl, methods: &[MarkedMethod])
             #(#client_methods)*
         }
     })
-}
-
-fn state_name(block: &ItemImpl) -> syn::Result<&Ident> {
-    if let Type::Path(state) = &*block.self_ty
-        && let Some(name) = state.path.get_ident()
-        && block.trait_.is_none()
-        && block.generics.params.is_empty()
-    {
-        return Ok(name);
-    }
-    Err(Error::new_spanned(
-        &block.self_ty,
-        "an entity must be a plain `impl NAME`, with no trait and no generics",
-    ))
 }
 
 fn method_tokens(state: &Ident, method: &MarkedMethod) -> syn::Result<MethodTokens> {
@@ -224,17 +168,6 @@ fn replace_self(ty: Tokens, state: &Ident) -> Tokens {
     ty.into_iter().map(replace).collect()
 }
 
-fn snake_case(name: &str) -> String {
-    let mut snake = String::new();
-    for (position, character) in name.char_indices() {
-        if character.is_uppercase() && position > 0 {
-            snake.push('_');
-        }
-        snake.extend(character.to_lowercase());
-    }
-    snake
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -269,10 +202,5 @@ mod tests {
             let expanded = expand(Tokens::new(), item).to_string();
             assert!(expanded.contains("compile_error") && expanded.contains(error), "{error}: {expanded}");
         }
-    }
-
-    #[test]
-    fn the_default_id_is_in_snake_case() {
-        assert_eq!(snake_case("ShoppingCart2"), "shopping_cart2");
     }
 }

@@ -1,4 +1,4 @@
-//! The `#[flow]`, `#[tool]` and `#[entity]` attributes, which `loom-sdk` re-exports.
+//! The `#[flow]`, `#[tool]`, `#[entity]` and `#[projection]` attributes, which `loom-sdk` re-exports.
 //!
 //! `#[flow]` and `#[tool]` leave their function unchanged and declare a *companion type* with the same name.
 //! Types and functions live in different namespaces, so `charge(order)` is still a plain call, while
@@ -8,6 +8,8 @@
 //! The generated code only refers to items in the SDK. All run-time logic belongs there, not in this crate.
 
 mod entity;
+mod projection;
+mod state;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
@@ -63,6 +65,21 @@ pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn entity(options: TokenStream, item: TokenStream) -> TokenStream {
     entity::expand(options.into(), item.into()).into()
+}
+
+/// Marks an `impl` block as a projection, which folds the events of each execution into a state.
+///
+/// The type is the state. It must implement `Default`, `Serialize` and `Deserialize`.
+///
+/// A method marked `#[on("TYPE", …)]` handles the events of those types. It takes `&mut self`, and optionally
+/// a `loom::Event<Payload>`. It returns nothing or a `Result<()>`.
+///
+/// The projection's id is the type's name in snake case, unless you write `#[loom::projection(id = "…")]`.
+/// The host rebuilds the projection whenever its component changes. With `version = "…"`, the host rebuilds
+/// it when that version changes instead.
+#[proc_macro_attribute]
+pub fn projection(options: TokenStream, item: TokenStream) -> TokenStream {
+    projection::expand(options.into(), item.into()).into()
 }
 
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@ mod concurrency;
 mod entities;
 mod failures;
 mod messages;
+mod projections;
 mod requests;
 mod sagas;
 mod tools;
@@ -83,4 +84,5 @@ loom::export!(
         values::average,
         requests::linger,
     ],
+    projections: [projections::Revenue, projections::Trail],
 );
