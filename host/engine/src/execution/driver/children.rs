@@ -102,6 +102,7 @@ impl Driver {
             parent: Some(Parent { execution_id: parent.id.clone(), frame: parent.next_frame() }),
             grants: self.catalog.narrow_grants(&parent.start, child.grants.as_deref()),
             owner: parent.start.owner.clone(),
+            owner_identity: parent.start.owner_identity.clone(),
             traceparent: Some(SpanId::of(parent, "").to_string().into()),
             surfaces: None,
             project: parent.start.project.clone(),

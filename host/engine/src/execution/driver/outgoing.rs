@@ -105,7 +105,7 @@ impl Planner<'_> {
             plan.conditions.push(Condition::NoCycle(edge.clone()));
             plan.changes.push(Change::AddCall(frame_no, edge));
         }
-        let key = match find_destination(context, &request.callee, &state.start.owner, true).await? {
+        let key = match find_destination(context, &request.callee, &state.start.owner(), true).await? {
             Destination::Existing(head) if head.listing.status.is_terminal() => {
                 return Err(Error::too_late(&target.0, head.listing.status));
             }
@@ -145,7 +145,7 @@ impl Planner<'_> {
 
     async fn try_plan_publication(&self, event: &PublishedEvent) -> Result<PlannedCommit> {
         let context = self.context;
-        let starts = starts_for_event(context, event, &self.state.start.owner).await?;
+        let starts = starts_for_event(context, event, &self.state.start.owner()).await?;
         let ids = Vec::from_iter(starts.iter().map(|start| &start.id));
         let output = Json::of(&serde_json::json!({"executions": ids}));
         let mut plan = PlannedCommit::new(Body::StepCompleted(Output { output }));

@@ -17,7 +17,7 @@ impl Driver {
 
     /// Records a reply to a frame, and who gave it.
     pub(super) fn record_reply(&mut self, frame_no: FrameNo, body: Body, by: By) {
-        self.log.record(Meta { by, ..self.frame_meta(frame_no) }, body, Urgency::Soon);
+        self.log.record(self.frame_meta(frame_no).authored(by), body, Urgency::Soon);
         self.refresh_frame(frame_no);
     }
 
@@ -43,7 +43,7 @@ impl Driver {
         } else {
             Vec::new()
         };
-        self.log.record(Meta { by, sensitive, ..Meta::default() }, body, Urgency::Soon);
+        self.log.record(Meta { sensitive, ..Meta::default() }.authored(by), body, Urgency::Soon);
         if affects_frames {
             self.refresh_all_frames();
         }

@@ -289,7 +289,8 @@ impl Driver {
         let IncomingRequest { id, name, payload, by, caller, .. } = request.clone();
         let is_from_flow = caller.is_some();
         let start = HandlerStart { request_id: id.clone(), name, payload, caller };
-        let meta = Meta { by, sensitive: prefix_pointers("payload", marks), ..self.frame_meta(frame_no) };
+        let meta =
+            Meta { sensitive: prefix_pointers("payload", marks), ..self.frame_meta(frame_no).authored(by) };
         self.log.record(meta, Body::HandlerStarted(Box::new(start)), Urgency::Soon);
         if !is_from_flow {
             self.log.add_change(Change::BeginRequest { id, start: self.state().sequence, reply: None });
