@@ -111,7 +111,7 @@ const STYLE = `
 .column > [data-style="caption"] + [data-style="body"],
 .column > [data-style="heading"] + [data-style="caption"] { margin-top: calc(var(--gap) * -0.85); }
 .row > :is(.column, .progress, .table, .timeline, .stream, form) { flex: 1 1 16em; align-self: start; }
-.row > .metric { flex: 1 1 8em; align-self: stretch; }
+.row > .metric { flex: 1 1 7em; align-self: stretch; min-width: fit-content; }
 
 .text, .stream, .timeline p, td { white-space: pre-wrap; unicode-bidi: plaintext; }
 .text[data-style="heading"] { font-size: 1.3em; font-weight: 650; line-height: 1.3; letter-spacing: -0.01em; }
@@ -131,11 +131,12 @@ const STYLE = `
 
 .scroll { overflow-x: auto; border: 1px solid var(--border); border-radius: var(--radius); }
 table { width: 100%; border-collapse: collapse; font-size: 0.9375em; font-variant-numeric: tabular-nums; }
-th, td { padding: 0.5em 0.8em; text-align: start; vertical-align: baseline; }
-th { background: var(--sunken); font-size: 0.9em; font-weight: 600; }
+th, td { padding: 0.5em 0.8em; text-align: start; vertical-align: top; }
+th { background: var(--sunken); font-weight: 600; }
+th > span { font-size: 0.9em; }
 td { border-top: 1px solid var(--border); }
 /* A cell breaks inside a word only if the word is very long. Otherwise the table scrolls within its box. */
-:is(th, td) > span { display: inline-block; max-width: min(28em, 55vw); overflow-wrap: break-word; }
+:is(th, td) > span { display: inline-block; max-width: min(28em, 55vw); overflow-wrap: break-word; vertical-align: top; }
 .numeric { text-align: end; }
 .table > .label { margin-top: 0.4em; }
 .timeline > .label { margin-bottom: 0.4em; }
@@ -166,7 +167,7 @@ button[data-tone="neutral"] {
 button[data-state="disabled"] { opacity: 0.45; cursor: not-allowed; }
 button[data-state="busy"] { opacity: 0.7; cursor: progress; }
 fieldset { display: grid; gap: calc(var(--gap) * 0.85); padding: 0; border: 0; }
-fieldset:disabled { opacity: 0.6; }
+fieldset:not(:focus-within):has(+ [data-state="disabled"]) { opacity: 0.6; }
 fieldset:empty { display: none; }
 form { display: grid; gap: var(--gap); }
 form > button { justify-self: start; max-width: 100%; }
@@ -553,19 +554,8 @@ function formWidget() {
   const form = createElement("form", {}, fieldset, button);
   /** @type {Map<string, ReturnType<typeof createField>>} */
   let fields = new Map();
-  let isEnabled = false;
-
-  /**
-   * Disabling a field would take the focus from it, so a form stays editable until the user leaves it.
-   * @param {boolean} hasFocus
-   */
-  function updateDisabled(hasFocus) {
-    fieldset.disabled = !isEnabled && !hasFocus;
-  }
-  form.addEventListener("focusout", ({ relatedTarget }) => {
-    // The event also fires if the whole window loses the focus. The field then remains the active element.
-    updateDisabled(form.contains(/** @type {Node | null} */ (relatedTarget)) || holdsFocus(form));
-  });
+  let hasBeenUsed = false;
+  fieldset.addEventListener("focusin", () => (hasBeenUsed = true));
 
   return {
     element: form,
@@ -590,16 +580,10 @@ function formWidget() {
       const elements = [...fields.values()].map((field) => field.element);
       setChildren(fieldset, elements);
       setText(button, component.submit);
-      isEnabled = component.enabled;
-      updateDisabled(holdsFocus(form));
+      // Disabling a field takes the focus from it. So once the user has been in a form, only its button is disabled.
+      fieldset.disabled = !component.enabled && !hasBeenUsed;
     },
   };
-}
-
-/** @param {Element} element */
-function holdsFocus(element) {
-  const root = /** @type {ShadowRoot} */ (element.getRootNode());
-  return element.contains(root.activeElement ?? null);
 }
 
 /** A newer server may send a type of component that this file does not know. */
@@ -756,12 +740,9 @@ class ClickGuard {
         event.key === "Enter" || (event.key === " " && event.target instanceof HTMLButtonElement);
       if (isPress && !event.repeat) press();
     });
-    // A screen reader clicks without a press, so the time of an abandoned press must not linger.
-    for (const type of ["click", "pointercancel", "focusout"]) {
-      container.addEventListener(type, (event) => {
-        const isLeavingButton = event.target instanceof HTMLButtonElement && !container.matches(":active");
-        if (type !== "focusout" || isLeavingButton) this.#pressedAt = undefined;
-      });
+    // A screen reader clicks without a press, so the time of an earlier press must not linger.
+    for (const type of ["click", "pointercancel"]) {
+      container.addEventListener(type, () => (this.#pressedAt = undefined));
     }
   }
 
@@ -951,11 +932,12 @@ async function readMessages(response, onChunk, onMessage) {
  * @param {string} options.url
  * @param {Requester} options.requester
  * @param {AbortSignal} options.signal
+ * @param {() => void} options.onOpen
  * @param {(frame: ViewFrame) => void} options.onFrame
  * @param {(progress: ViewProgress) => void} options.onProgress
  * @param {(error: ViewError) => void} options.onError
  */
-async function followView({ url, requester, signal, onFrame, onProgress, onError }) {
+async function followView({ url, requester, signal, onOpen, onFrame, onProgress, onError }) {
   let delayMs = MIN_RECONNECT_MS;
   let hasEnded = false;
 
@@ -988,6 +970,7 @@ async function followView({ url, requester, signal, onFrame, onProgress, onError
     let response;
     try {
       response = await requester.request(url, { signal: connection.signal });
+      onOpen();
       await readMessages(response, onChunk, onMessage);
     } catch (cause) {
       // Streams break routinely, as when a token expires. The user is told only if reconnecting fails.
@@ -1065,8 +1048,10 @@ class Notice {
   clear() {
     clearTimeout(this.#timer);
     this.#shown = "";
-    if (holdsFocus(this.element))
+    // The button that cleared the notice may have the focus, which then has to stay in the view.
+    if (this.element.matches(":focus-within")) {
       /** @type {HTMLElement} */ (this.element.closest(".view")).focus({ preventScroll: true });
+    }
     this.element.replaceChildren();
   }
 }
@@ -1287,21 +1272,20 @@ export class LoomView extends BaseElement {
     // A hidden tab gives up its stream, because a browser opens only six HTTP/1.1 connections to a server.
     if (!url || this.token === undefined || !this.isConnected || document.hidden) return;
     const execution = this.getAttribute("execution");
-    // Deltas are not stored, so the live text would have a gap where the stream was closed.
-    this.#dropProgress();
     this.#connection = new AbortController();
     if (!this.#frame) this.#connectionNotice.show("neutral", "Loading…");
     void followView({
       url: execution ? `${url}?${new URLSearchParams({ execution })}` : url,
       requester: this.#requester,
       signal: this.#connection.signal,
+      // Deltas are not stored, so the live text would have a gap where the stream was closed.
+      onOpen: () => this.#dropProgress(),
       onFrame: (frame) => {
         this.#connectionNotice.clear();
         this.frame = frame;
       },
       onProgress: (progress) => this.addProgress(progress),
       onError: ({ code, message }) => {
-        this.#dropProgress();
         if (TRANSIENT_CODES.includes(code)) {
           this.#connectionNotice.show("warning", "The server cannot be reached or is busy. Reconnecting…");
         } else {
