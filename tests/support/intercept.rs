@@ -238,6 +238,20 @@ intercept_trait! {
 }
 
 intercept_trait! {
+    impl Projections {
+        fn projections() -> Vec<StoredProjection>;
+        fn define_projections(version: u64, wanted: Arc<[ProjectionDefinition]>) -> ();
+        fn drop_projection(id: ProjectionId) -> ();
+        fn sweep_projection(id: ProjectionId) -> ();
+        fn scan_for_projection(id: ProjectionId) -> ();
+        fn marked_chains(id: ProjectionId, from: ChainKey) -> Option<MarkedChains>;
+        fn save_folded(folded: Arc<Folded>) -> bool;
+        fn projected_rows(filter: Arc<RowFilter>, page: RowPage) -> Option<Vec<FoundRow>>;
+        fn projected_totals(filter: Arc<RowFilter>, wanted: WantedTotals) -> Option<Groups>;
+    }
+}
+
+intercept_trait! {
     impl Schedules {
         fn schedule(name: &str) -> Option<ScheduleRow>;
         fn list_schedules(filter: &ScheduleFilter) -> Vec<ScheduleRow>;

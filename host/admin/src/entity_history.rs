@@ -41,7 +41,10 @@ async fn prune_or_postpone(engine: &Engine, row: &Row) -> Result<()> {
 
 /// Returns false if the execution must stay for now.
 async fn prune(engine: &Engine, row: &Row) -> Result<bool> {
-    if hold(engine, &row.id).await?.is_some() || has_kept_events(engine, row).await? {
+    if engine.catalog().keeps_whole_history(&row.flow)
+        || hold(engine, &row.id).await?.is_some()
+        || has_kept_events(engine, row).await?
+    {
         return Ok(false);
     }
     let mut descendants = Vec::new();

@@ -1,4 +1,5 @@
-//! The upkeep of logs that live for years: compaction, forks, retention, audit and erasure. Schedules are here too.
+//! The upkeep of logs that live for years: compaction, forks, retention, audit and erasure. Schedules and
+//! projections are here too.
 //!
 //! Each operation is a function that takes an [`Engine`](loom_engine::Engine), and uses only its public interface.
 //!
@@ -20,6 +21,7 @@ mod forks;
 mod holds;
 mod import;
 mod private_notes;
+pub mod projections;
 mod retention;
 mod retention_policy;
 mod schedules;

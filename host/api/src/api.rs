@@ -12,7 +12,7 @@ use crate::{
     access::{Caller, TokenStore},
     background::{
         early_mail::{self, Mail},
-        housekeeping,
+        housekeeping, projections,
     },
     context::{Context, waiting},
     error::Result,
@@ -48,11 +48,13 @@ impl Api {
     pub fn serve(self: &Arc<Self>) -> impl Future<Output = Infallible> {
         self.context.serving.start();
         async {
-            // Compacting a long log would delay the engine's sweep, so housekeeping has its own task.
-            // Dropping this future drops the set, which aborts that task.
+            // Compacting or folding a long log would delay the engine's sweep, so each has its own task.
+            // Dropping this future drops the set, which aborts those tasks.
             let mut tasks = JoinSet::new();
             let api = self.clone();
             tasks.spawn(async move { housekeeping::run(&api.context).await });
+            let api = self.clone();
+            tasks.spawn(async move { projections::run(&api.context).await });
             loom_admin::serve(&self.context.engine).await
         }
     }

@@ -5,3 +5,4 @@
 
 pub(crate) mod early_mail;
 pub(crate) mod housekeeping;
+pub(crate) mod projections;

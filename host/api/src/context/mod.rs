@@ -8,6 +8,7 @@ pub(crate) mod scope;
 mod serving;
 pub(crate) mod waiting;
 
+use loom_admin::projections::Projector;
 use loom_engine::{
     Engine,
     capacity::{FairPool, PoolPermit},
@@ -34,6 +35,7 @@ pub struct Context {
     pub(crate) serving: ServingState,
     /// True for a test server, where a new deployment's tools would have no mocks.
     pub(crate) is_code_fixed: bool,
+    pub(crate) projector: Projector,
     long_reads: FairPool,
     trust: Trust,
 }
@@ -44,6 +46,7 @@ impl Context {
             engine,
             serving: ServingState::default(),
             is_code_fixed: false,
+            projector: Projector::default(),
             long_reads: FairPool::new(MAX_LONG_READS),
             trust: Trust::default(),
         }

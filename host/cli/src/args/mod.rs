@@ -30,7 +30,7 @@ pub use global::{Args, DEFAULT_DATA_FOLDER};
 pub use inspect::InspectCommand;
 pub use lifecycle::LifecycleCommand;
 pub use links::LinkCommand;
-pub use projections::ProjectionCommand;
+pub use projections::{Condition, ManageProjections, ProjectionCommand, QueryArgs};
 pub use protection::{AuditCommand, KeyCommand, ProtectionCommand, SubjectArgs, SubjectCommand};
 pub use requests::{CallArgs, RequestCommand};
 pub use resources::ResourceArgs;

@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loom_journal::{Attributes, Failure, Fingerprint, Json, Millis};
 use loom_manifest::{
-    FlowSpec, Guard, Guards, Limits, ProjectionSpec, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec,
+    FlowSpec, Guard, Guards, Limits, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec,
     view::ViewSpec,
 };
 use serde::{Deserialize, Serialize};
 
-use super::subject::value_at;
+use super::{Projection, subject::value_at};
 use crate::guest::{Export, Interface};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -164,21 +164,6 @@ impl Flow {
         }
         Ok(attributes)
     }
-}
-
-/// A deployed projection.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Projection {
-    pub(crate) module: Fingerprint,
-    pub(crate) export: Arc<str>,
-    /// The projection's entry.
-    pub spec: Arc<ProjectionSpec>,
-    /// The version that the code declares.
-    pub version: Option<Arc<str>>,
-    /// The types of the events that the projection folds.
-    pub events: Vec<String>,
-    /// The state before any event.
-    pub(crate) initial: Json,
 }
 
 /// A deployed schedule.

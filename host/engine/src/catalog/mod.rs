@@ -23,6 +23,7 @@ mod interfaces;
 mod marks;
 mod project;
 mod project_identity;
+mod projections;
 mod queues;
 mod sql_grants;
 mod subject;
@@ -38,7 +39,7 @@ pub use changes::Changes;
 pub(crate) use deployments::Deployments;
 pub use edit::DeployedProject;
 pub(crate) use entries::{Entries, FlowEntry};
-pub use entries::{Flow, Projection, Schedule, Tool};
+pub use entries::{Flow, Schedule, Tool};
 use loom_journal::{
     ExecutionId, Fingerprint, State,
     payload::{ProjectRef, Start},
@@ -46,6 +47,7 @@ use loom_journal::{
 use loom_manifest::{FlowSpec, Limits, Upgrade, WebhookSpec, suggest, view::ViewSpec};
 pub(crate) use marks::{mark_outcome, prefix_pointers};
 pub use project::Project;
+pub use projections::Projection;
 pub use queues::{QueueKind, QueueSpec};
 pub(crate) use queues::{head_start, place_id};
 use serde::{Deserialize, Serialize};
@@ -199,13 +201,6 @@ impl Catalog {
             ),
             None => format!("there is no flow `{name}`; {}", suggest(name, self.flows.keys())),
         }))
-    }
-
-    /// The projection `name`.
-    pub fn projection(&self, name: &str) -> Result<&Projection> {
-        let missing =
-            || format!("there is no projection `{name}`; {}", suggest(name, self.projections.keys()));
-        self.projections.get(name).ok_or_else(|| Error::NotFound(missing()))
     }
 
     /// The project that deploys the flow `name`.

@@ -12,6 +12,7 @@ mod deploy;
 mod join;
 mod mail;
 mod migrate;
+mod project;
 mod projection_check;
 mod publish;
 mod questions;
@@ -32,6 +33,7 @@ pub use deploy::{
 };
 pub use mail::{NewMessage, cancel, send, start_and_send};
 pub use migrate::{Migrated, migrate};
+pub use project::run_projection;
 pub use publish::{Published, publish};
 pub use questions::ReplyTarget;
 pub use release::Release;

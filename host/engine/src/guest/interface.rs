@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loom_journal::Json;
-use loom_manifest::{Limits, Schema, suggest};
+use loom_manifest::{Limits, Schema, suggest, view::Target};
 use serde::{Deserialize, Serialize};
 
 /// The requests and the topics that a flow declares.
@@ -71,6 +71,17 @@ impl Interface {
     pub(crate) fn describe_missing_handler(&self, flow: &str, name: &str) -> String {
         let names = self.requests.keys().chain(self.queries().map(|(name, _)| name));
         format!("`{flow}` has no handler `{name}`; {}", suggest(name, names))
+    }
+
+    /// Refuses a view's button or form that calls a handler which the entity `flow` lacks. The gates and handlers of
+    /// any other flow are not known before it runs.
+    pub(crate) fn check_target(&self, flow: &str, target: &Target) -> Result<(), String> {
+        match target {
+            Target::Request(name) if self.entity.is_some() && !self.requests.contains_key(name) => {
+                Err(format!("`{flow}` has no handler `{name}`; {}", suggest(name, self.requests.keys())))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Checks a message against its topic's schema, if the topic has one.

@@ -118,21 +118,26 @@ impl SyscallChannel {
     /// A channel for a flow that runs from the start of the log of `state`.
     pub(crate) fn new(state: &State) -> Self {
         let (id, seed) = state.identity(0);
-        let mut shared = SyscallState {
-            identity: Identity { id: id.clone(), seed },
+        let channel = Self::without_log(id.clone(), seed, state.started_at);
+        if let Some(sensitive) = &state.start.sensitive {
+            channel.lock().note_sensitive(&state.start.input, &sensitive.input);
+        }
+        channel
+    }
+
+    /// A channel for a guest that has the id `id`, random numbers from `seed`, and a clock that stands at `now`.
+    pub(crate) fn without_log(id: ExecutionId, seed: Digest, now: Millis) -> Self {
+        Self(Arc::new(Mutex::new(SyscallState {
+            identity: Identity { id, seed },
             syscall: None,
             reply: None,
-            now: state.started_at,
+            now,
             is_muted: false,
             has_printed: false,
             memory: 0,
             random: RandomPosition::default(),
             sensitive: Vec::new(),
-        };
-        if let Some(sensitive) = &state.start.sensitive {
-            shared.note_sensitive(&state.start.input, &sensitive.input);
-        }
-        Self(Arc::new(Mutex::new(shared)))
+        })))
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, SyscallState> {

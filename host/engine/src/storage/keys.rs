@@ -19,7 +19,7 @@ const UNWRAPPED: &str = "plain";
 /// The id of the entry that names the master key in use. It is stored before the first key is.
 const WRAPPING: &str = "#wrapping";
 
-/// The id of the key under which the keys of queues and the attributes of subjects are hashed.
+/// The id of the key under which the keys of queues and the indexed values of subjects are hashed.
 const QUEUE_HASHING: &str = "#queues";
 /// The id of the key that signs scoped tokens and approval links.
 const SIGNING: &str = "#signing";
@@ -162,7 +162,7 @@ impl Keys {
     }
 
     /// The secret under which subjects' indexed values are hashed, if it has been made.
-    pub(crate) async fn existing_queue_key(&self) -> Result<Option<&Key>> {
+    pub async fn existing_queue_key(&self) -> Result<Option<&Key>> {
         self.existing_secret(QUEUE_HASHING, &self.queue_key).await
     }
 
@@ -201,7 +201,7 @@ impl Keys {
     }
 
     /// Calls [`queue_key`](Self::queue_key) only if it is needed, so that a store with no keyed limit has no secret.
-    pub(crate) async fn queue_key_if(&self, is_needed: bool) -> Result<Option<&Key>> {
+    pub async fn queue_key_if(&self, is_needed: bool) -> Result<Option<&Key>> {
         if is_needed { self.queue_key().await.map(Some) } else { Ok(None) }
     }
 

@@ -14,8 +14,9 @@ impl<'a> Notary<'a> {
     }
 
     /// Returns text that is safe in a URL and in a header. Its holder can neither read nor change `claims`.
+    /// The same claims always give the same text.
     pub fn issue(&self, purpose: &str, claims: &impl Serialize) -> String {
-        self.key.seal_text(purpose, Json::of(claims).text()).replace('+', "-").replace('/', "_")
+        self.key.seal_text_repeatably(purpose, Json::of(claims).text()).replace('+', "-").replace('/', "_")
     }
 
     /// Returns the claims in `text`, if [`issue`](Self::issue) made it for the same purpose.

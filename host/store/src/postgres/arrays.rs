@@ -50,14 +50,14 @@ impl ParamArrays {
     }
 }
 
-/// Rewrites a statement of [`run_batched`] or [`for_each_row_by_id`] so that it takes arrays. A query gets
+/// Rewrites a statement of [`run_batched`] or [`for_each_row_of_runs`] so that it takes arrays. A query gets
 /// one more column, which holds the position in the arrays, counted from 1.
 ///
 /// No rewritten statement has a join that the planner could reorder. For such a join, the planner might
 /// scan the whole of a table that it remembers as small.
 ///
 /// [`run_batched`]: crate::sql::db::Db::run_batched
-/// [`for_each_row_by_id`]: crate::sql::db::Db::for_each_row_by_id
+/// [`for_each_row_of_runs`]: crate::sql::db::Db::for_each_row_of_runs
 pub(super) fn rewrite_for_arrays(sql: &str, param_count: usize) -> String {
     static PARAMETER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$(\d+)").expect("the pattern is valid"));
@@ -71,10 +71,14 @@ pub(super) fn rewrite_for_arrays(sql: &str, param_count: usize) -> String {
         |prefix| Vec::from_iter((1..=param_count).map(|number| format!("{prefix}{number}"))).join(", ");
     let given = format!("unnest({}) WITH ORDINALITY AS given ({}, place)", list("$"), list("p"));
     let sql = PARAMETER.replace_all(&sql, "given.p$1");
-    match sql.split_once("VALUES (") {
-        Some((insert, values)) => format!("{insert} SELECT {} FROM {given}", &values[..values.len() - 1]),
-        None => format!(
-            "SELECT found.*, place FROM {given}, LATERAL (SELECT * FROM ({sql}) AS one OFFSET 0) AS found"
-        ),
+    let of_each_run = |columns, query| {
+        format!("SELECT {columns} FROM {given}, LATERAL (SELECT * FROM ({query}) AS one OFFSET 0) AS found")
+    };
+    if let Some((insert, values)) = sql.split_once("VALUES (") {
+        return format!("{insert} SELECT {} FROM {given}", &values[..values.len() - 1]);
+    }
+    match sql.split_at(sql.find("SELECT").unwrap_or(0)) {
+        ("", query) => of_each_run("found.*, place", query),
+        (insert, query) => format!("{insert}{}", of_each_run("found.*", query)),
     }
 }

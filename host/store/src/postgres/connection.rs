@@ -255,16 +255,17 @@ impl Db for PgConnection {
         self.query(self.bind(sql, params)?, |row| visit(row))
     }
 
-    fn for_each_row_by_id(
+    fn for_each_row_of_runs(
         &self,
         sql: &str,
-        ids: &[&str],
+        runs: &[Vec<Param<'_>>],
         visit: &mut dyn FnMut(usize, &dyn Cells) -> Result<()>,
     ) -> Result<()> {
-        let mut arrays = ParamArrays::default();
-        for id in ids {
-            arrays.push(&[Param::Text(Some(id))]);
+        if runs.is_empty() {
+            return Ok(());
         }
+        let mut arrays = ParamArrays::default();
+        runs.iter().for_each(|params| arrays.push(params));
         self.query(self.bind_arrays(sql, arrays)?, |row| {
             let position: i64 = (row as &dyn Cells).get(row.len() - 1)?;
             visit(position as usize - 1, row)?;

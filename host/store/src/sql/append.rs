@@ -1,6 +1,6 @@
 //! Writes a [`Commit`]. See [`EventLog::append`](crate::EventLog::append).
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use loom_journal::{ExecutionId, Record, Sequence, Status};
 
@@ -12,7 +12,9 @@ use super::{
     locks::{BatchWrite, Lock},
     mail::{self, Sender},
     nodes::TimeSource,
-    notes, questions,
+    notes,
+    projections::marks::{self, PROJECTED_FLOW},
+    questions,
     queues::{self, Holder, OpenQueues, ticket_key},
     requests,
     rows::chain_head,
@@ -35,6 +37,8 @@ struct Target {
     mail: MailNo,
     fence: Fence,
     tip_hash: Vec<u8>,
+    /// The execution's flow, if the commit must mark its events for projections.
+    projected_flow: Option<String>,
     /// True if this commit inserted the row with its final values, so that the row needs no update.
     is_up_to_date: bool,
 }
@@ -67,9 +71,14 @@ impl BatchWrite for Append {
     }
 
     fn write_batch(db: &dyn Db, batch: &[Self]) -> Result<Vec<AppendOutcome>> {
-        let sql = "SELECT key, chain, owner, tip, mail, fence, link FROM executions WHERE id = ?1 /*pg FOR UPDATE */";
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            format!(
+                "SELECT key, chain, owner, tip, mail, fence, link, {PROJECTED_FLOW} FROM executions WHERE id = ?1
+                /*pg FOR UPDATE */"
+            )
+        });
         let ids = Vec::from_iter(batch.iter().map(|write| &*write.commit.id.0));
-        let mut targets = db.one_per_id(sql, &ids, read_target)?;
+        let mut targets = db.one_per_id(&SQL, &ids, read_target)?;
         // All inserts come first, so that the batch of inserts runs before the batch that updates those rows.
         for (write, target) in batch.iter().zip(&mut targets) {
             if target.is_none() {
@@ -126,6 +135,7 @@ fn read_target(row: &dyn Cells) -> Result<Target> {
         mail: row.get(4)?,
         fence: Fence(row.get(5)?),
         tip_hash: row.get(6)?,
+        projected_flow: row.get(7)?,
         is_up_to_date: false,
     })
 }
@@ -158,6 +168,7 @@ fn create_execution(db: &dyn Db, commit: &Commit) -> Result<Option<Target>> {
         mail: MailNo(0),
         fence: commit.fence,
         tip_hash: new.first.proof.link().0.into(),
+        projected_flow: None,
         is_up_to_date,
     }))
 }
@@ -190,6 +201,9 @@ fn append(db: &dyn Db, Append { commit, time }: &Append, target: Option<Target>)
             return Ok(AppendOutcome::ConditionFailed);
         }
         events::insert(db, target.key, &commit.events)?;
+        if let Some(flow) = &target.projected_flow {
+            marks::mark_events(db, target.chain, &commit.id, flow, &commit.events)?;
+        }
         chunks::add(db, target.key, &commit.chunks)?;
         let mut queues = OpenQueues::new(db, *time);
         for change in &commit.changes {

@@ -11,6 +11,7 @@ use super::{
     locks::{BatchWrite, Lock},
     mail::{self, Sender},
     nodes::TimeSource,
+    projections::marks,
     queues::{self, Holder, OpenQueues},
     rows::{KEY_BY_ID, chain_head},
     subjects,
@@ -210,6 +211,7 @@ pub(super) fn insert(
         ],
     )?;
     events::insert(db, key, std::slice::from_ref(&new.first))?;
+    marks::mark_start(db, chain.key, &new.id, &new.flow)?;
     chunks::add(db, key, &new.chunks)?;
     attributes::add(db, key, &new.attribute_terms)?;
     Ok(key)

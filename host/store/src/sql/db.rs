@@ -2,7 +2,7 @@
 
 use loom_journal::Millis;
 
-use super::values::{Cells, Param, params};
+use super::values::{Bind, Cells, Param};
 use crate::traits::{PAGE_BYTES, Result};
 
 /// An open transaction on either database.
@@ -15,16 +15,16 @@ pub(crate) trait Db {
         visit: &mut dyn FnMut(&dyn Cells) -> Result<bool>,
     ) -> Result<()>;
 
-    /// Runs a query once for each of `ids`, with the id as `?1`. Calls `visit` with each row and the
-    /// index of its id.
-    fn for_each_row_by_id(
+    /// Runs a query once for each list of parameters in `runs`, in order. Calls `visit` with each row and the
+    /// index of its run.
+    fn for_each_row_of_runs(
         &self,
         sql: &str,
-        ids: &[&str],
+        runs: &[Vec<Param<'_>>],
         visit: &mut dyn FnMut(usize, &dyn Cells) -> Result<()>,
     ) -> Result<()> {
-        for (index, id) in ids.iter().enumerate() {
-            self.for_each_row(sql, params![id], &mut |row| visit(index, row).map(|()| true))?;
+        for (index, params) in runs.iter().enumerate() {
+            self.for_each_row(sql, params, &mut |row| visit(index, row).map(|()| true))?;
         }
         Ok(())
     }
@@ -39,8 +39,8 @@ pub(crate) trait Db {
     }
 
     /// Like [`run`](Self::run), but the database may merge the calls that have the same `sql` into one
-    /// statement. `sql` must be an `INSERT` of one row's `VALUES`, or an `UPDATE` that ends in `WHERE key
-    /// = ?1`.
+    /// statement. `sql` must be an `INSERT` of one row's `VALUES` or of a `SELECT`, or an `UPDATE` that ends in
+    /// `WHERE key = ?1`.
     ///
     /// Consecutive calls may be reordered. The statements then run in the order of their first calls.
     fn run_batched(&self, sql: &str, params: &[Param<'_>]) -> Result<()> {
@@ -79,7 +79,8 @@ impl dyn Db + '_ {
         read: impl Fn(&dyn Cells) -> Result<T>,
     ) -> Result<Vec<Option<T>>> {
         let mut rows = Vec::from_iter(ids.iter().map(|_| None));
-        self.for_each_row_by_id(sql, ids, &mut |index, row| {
+        let runs = Vec::from_iter(ids.iter().map(|id| vec![id.bind()]));
+        self.for_each_row_of_runs(sql, &runs, &mut |index, row| {
             rows[index] = Some(read(row)?);
             Ok(())
         })?;

@@ -9,6 +9,9 @@ use super::{
 };
 use crate::traits::Result;
 
+/// The columns that make a [`Record`].
+pub(super) const RECORD: &str = "key & 4294967295, timestamp, type, metadata, payload, proof";
+
 /// Inserts events into the log of the execution that has the key `execution`. This does not update its row.
 pub(super) fn insert(db: &dyn Db, execution: i64, records: &[Record]) -> Result<()> {
     let sql = "INSERT INTO events VALUES ((?1 << 32) + ?2, ?3, ?4, ?5, ?6, ?7)";
@@ -19,22 +22,23 @@ pub(super) fn insert(db: &dyn Db, execution: i64, records: &[Record]) -> Result<
 }
 
 pub(crate) fn read(db: &dyn Db, id: &ExecutionId, from: Sequence, limit: usize) -> Result<Vec<Record>> {
-    let columns = "key & 4294967295, timestamp, type, metadata, payload, proof";
     let rows =
         format!("FROM events WHERE key >= (({KEY_BY_ID}) << 32) + ?2 AND key < ((({KEY_BY_ID}) + 1) << 32)");
-    let sql = page_query(columns, &rows, "key", "payload", "?3");
-    // A damaged column reads as its default. The caller then finds a damaged event, and not a store fault.
-    let read_record = |row: &dyn Cells| {
-        Ok(Record {
-            sequence: row.get(0)?,
-            timestamp: row.get(1).unwrap_or_default(),
-            event_type: row.get::<String>(2).unwrap_or_default().into(),
-            metadata: row.get(3).unwrap_or_default(),
-            payload: row.get(4).unwrap_or_default(),
-            proof: Proof(row.get(5)?),
-        })
-    };
+    let sql = page_query(RECORD, &rows, "key", "payload", "?3");
     db.page(&sql, params![id, from, limit], read_record, |record| record.payload.len())
+}
+
+/// Reads the columns [`RECORD`]. A damaged column reads as its default, so that the caller finds a damaged
+/// event and not a store fault.
+pub(super) fn read_record(row: &dyn Cells) -> Result<Record> {
+    Ok(Record {
+        sequence: row.get(0)?,
+        timestamp: row.get(1).unwrap_or_default(),
+        event_type: row.get::<String>(2).unwrap_or_default().into(),
+        metadata: row.get(3).unwrap_or_default(),
+        payload: row.get(4).unwrap_or_default(),
+        proof: Proof(row.get(5)?),
+    })
 }
 
 pub(crate) fn checkpoint(db: &dyn Db, id: &ExecutionId) -> Result<Option<Packed>> {

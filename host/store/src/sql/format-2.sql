@@ -187,3 +187,62 @@ CREATE INDEX schedules_refused ON schedules (name) WHERE refused = 1;
 CREATE INDEX schedules_due ON schedules (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX schedules_by_flow ON schedules (flow, name);
 CREATE INDEX schedules_by_subject ON schedules (subject, name) WHERE subject IS NOT NULL;
+
+-- One row for each build of a projection. The tables whose names begin with `projection` are a cache of the logs.
+CREATE TABLE projections (
+    id          INTEGER PRIMARY KEY,
+    signature   TEXT,             -- NULL once the projection has been dropped
+    events      TEXT NOT NULL,    -- the event types, one on each line
+    revision    INTEGER NOT NULL, -- -1 once a dropped projection has been swept
+    scanned     INTEGER NOT NULL, -- the executions up to this key have been marked
+    scan_end    INTEGER NOT NULL, -- the highest key when the projection was added
+    fault_chain INTEGER,          -- the chain that the projection could not fold
+    fault       TEXT,             -- the reason, which is sealed if that chain has a subject
+    row_count   INTEGER NOT NULL,
+    totals      TEXT NOT NULL     -- JSON
+) STRICT;
+
+-- The events that mark a chain. The empty type stands for the start of an execution.
+CREATE TABLE projection_sources (
+    flow       TEXT NOT NULL,
+    type       TEXT NOT NULL,
+    projection INTEGER NOT NULL,
+    PRIMARY KEY (flow, type, projection)
+) STRICT, WITHOUT ROWID;
+
+-- A commit only inserts marks, so it never waits for a projection. A position is `generation << 32 | sequence`.
+CREATE TABLE projection_marks (
+    projection INTEGER NOT NULL,
+    chain      INTEGER NOT NULL,
+    position   INTEGER NOT NULL,
+    PRIMARY KEY (projection, chain, position)
+) STRICT, WITHOUT ROWID;
+
+-- The key is `chain << 32`, plus the generation that began the run. Each `v` column is one indexed field.
+CREATE TABLE projection_rows (
+    projection INTEGER NOT NULL,
+    key        INTEGER NOT NULL,
+    tenant     TEXT NOT NULL,    -- '' if there is no tenant
+    flow       TEXT NOT NULL,
+    next       INTEGER NOT NULL, -- the position of the first event that has not been folded
+    v0 BLOB, v1 BLOB, v2 BLOB, v3 BLOB, v4 BLOB, v5 BLOB, v6 BLOB, v7 BLOB,
+    state      TEXT NOT NULL,    -- JSON, which is sealed if there is a subject
+    PRIMARY KEY (projection, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX projected_for_tenant ON projection_rows (projection, tenant, key) WHERE tenant <> '';
+CREATE INDEX projected_0 ON projection_rows (projection, v0, key) WHERE v0 IS NOT NULL;
+CREATE INDEX projected_1 ON projection_rows (projection, v1, key) WHERE v1 IS NOT NULL;
+CREATE INDEX projected_2 ON projection_rows (projection, v2, key) WHERE v2 IS NOT NULL;
+CREATE INDEX projected_3 ON projection_rows (projection, v3, key) WHERE v3 IS NOT NULL;
+CREATE INDEX projected_4 ON projection_rows (projection, v4, key) WHERE v4 IS NOT NULL;
+CREATE INDEX projected_5 ON projection_rows (projection, v5, key) WHERE v5 IS NOT NULL;
+CREATE INDEX projected_6 ON projection_rows (projection, v6, key) WHERE v6 IS NOT NULL;
+CREATE INDEX projected_7 ON projection_rows (projection, v7, key) WHERE v7 IS NOT NULL;
+CREATE INDEX projected_0_for_tenant ON projection_rows (projection, tenant, v0, key) WHERE v0 IS NOT NULL AND tenant <> '';
+CREATE INDEX projected_1_for_tenant ON projection_rows (projection, tenant, v1, key) WHERE v1 IS NOT NULL AND tenant <> '';
+CREATE INDEX projected_2_for_tenant ON projection_rows (projection, tenant, v2, key) WHERE v2 IS NOT NULL AND tenant <> '';
+CREATE INDEX projected_3_for_tenant ON projection_rows (projection, tenant, v3, key) WHERE v3 IS NOT NULL AND tenant <> '';
+CREATE INDEX projected_4_for_tenant ON projection_rows (projection, tenant, v4, key) WHERE v4 IS NOT NULL AND tenant <> '';
+CREATE INDEX projected_5_for_tenant ON projection_rows (projection, tenant, v5, key) WHERE v5 IS NOT NULL AND tenant <> '';
+CREATE INDEX projected_6_for_tenant ON projection_rows (projection, tenant, v6, key) WHERE v6 IS NOT NULL AND tenant <> '';
+CREATE INDEX projected_7_for_tenant ON projection_rows (projection, tenant, v7, key) WHERE v7 IS NOT NULL AND tenant <> '';

@@ -5,7 +5,7 @@ use loom_journal::{ExecutionId, Packed};
 use super::{
     attributes, chunks, create,
     db::{Db, prefix_end},
-    events, notes, questions,
+    events, notes, projections, questions,
     values::params,
 };
 use crate::traits::{BranchMove, Compaction, Deletion, ExecutionWithHistory, Result, Row};
@@ -114,6 +114,7 @@ pub(super) fn delete_values_beside_log(db: &dyn Db, key: i64) -> Result<()> {
     ] {
         db.run(&format!("DELETE FROM {rows}"), params![key])?;
     }
+    projections::rows::delete_chain(db, key)?;
     chunks::release(db, key)
 }
 

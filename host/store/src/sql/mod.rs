@@ -32,6 +32,7 @@ pub(crate) mod mail;
 pub(crate) mod modules;
 pub(crate) mod nodes;
 pub(crate) mod notes;
+pub(crate) mod projections;
 pub(crate) mod questions;
 pub(crate) mod queues;
 pub(crate) mod requests;

@@ -61,6 +61,13 @@ pub(super) fn chain_head(db: &dyn Db, id: &ExecutionId) -> Result<Option<ChainHe
     })
 }
 
+/// Reads the columns `subject, family_key`, which begin at `first`.
+pub(super) fn read_wrapped_key(cells: &dyn Cells, first: usize) -> Result<Option<WrappedKey>> {
+    let subject: Option<_> = cells.get(first)?;
+    let key: Option<_> = cells.get(first + 1)?;
+    Ok(subject.zip(key).map(|(subject, key)| WrappedKey { subject, key }))
+}
+
 /// Reads a row that the caller will act on. A damaged row is a permanent fault.
 pub(super) fn read_row(cells: &dyn Cells) -> Result<Row> {
     let LenientRow { row, damage } = read_row_leniently(cells);

@@ -4,10 +4,11 @@ use loom_journal::Millis;
 
 use super::{
     db::{Db, prefix_end},
+    rows::read_wrapped_key,
     subjects,
     values::{Bind, Cells, params},
 };
-use crate::traits::{Result, ScheduleFilter, ScheduleRow, WrappedKey};
+use crate::traits::{Result, ScheduleFilter, ScheduleRow};
 
 const SELECT: &str =
     "SELECT name, revision, flow, due_at, subject, family_key, cursor, body, refused = 1 FROM schedules";
@@ -18,10 +19,7 @@ fn read(row: &dyn Cells) -> Result<ScheduleRow> {
         revision: row.get(1)?,
         flow: row.get(2)?,
         due_at: row.get(3)?,
-        wrapped_key: row
-            .get::<Option<_>>(4)?
-            .zip(row.get(5)?)
-            .map(|(subject, key)| WrappedKey { subject, key }),
+        wrapped_key: read_wrapped_key(row, 4)?,
         cursor: row.text_or_empty(6)?.unwrap_or_default(),
         body: row.text_or_empty(7)?.unwrap_or_default(),
         is_refused: row.get(8)?,

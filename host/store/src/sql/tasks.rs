@@ -12,11 +12,12 @@ use super::{
     mail::{self, Sender},
     queues::ticket_key,
     rows::KEY_BY_ID,
+    rows::read_wrapped_key,
     values::{Cells, params},
 };
 use crate::traits::{
     ClaimedTask, Fault, NewTask, PAGE_BYTES, Result, Task, TaskBacklog, TaskClaim, TaskEnd, TaskHandle,
-    TicketFor, WrappedKey,
+    TicketFor,
 };
 
 /// The columns that make a [`Task`]. They need [`WITH_EXECUTION`].
@@ -36,8 +37,7 @@ fn read_task(row: &dyn Cells) -> Result<Task> {
     let key: i64 = row.get(0)?;
     let secret = u128::from_str_radix(&row.get::<String>(1)?, 16);
     let secret = Digest(secret.map_err(|_| Fault::permanent("a task's `secret` is damaged"))?);
-    let wrapped_key =
-        row.get::<Option<_>>(4)?.zip(row.get(5)?).map(|(subject, key)| WrappedKey { subject, key });
+    let wrapped_key = read_wrapped_key(row, 4)?;
     Ok(Task {
         handle: TaskHandle { key, secret },
         execution: row.get(2)?,

@@ -12,6 +12,7 @@ mod lifecycle;
 mod mailbox;
 mod maintenance;
 mod nodes;
+mod projections;
 mod protection;
 mod queries;
 mod queues;

@@ -7,6 +7,7 @@ use crate::{
     sql::{
         db::Db,
         formats::{FORMAT_VERSION, schema},
+        projections,
         values::{Cell, Cells, Param, params},
     },
     traits::{Fault, Result},
@@ -43,7 +44,7 @@ fn copy_to_file(schema: &str, source: &dyn Db, path: &Path) -> Result<()> {
     Ok(file.execute_batch("COMMIT")?)
 }
 
-/// Copies the rows of the tables that `schema` defines, except the table `nodes`.
+/// Copies the rows of the tables that [`data_tables`] returns.
 pub(super) fn copy(schema: &str, source: &dyn Db, target: &dyn Db, damaged_text: DamagedText) -> Result<()> {
     for table in data_tables(schema)? {
         let placeholder = |null: &Param<'_>| if let Param::Text(_) = null { "CAST(? AS TEXT)" } else { "?" };
@@ -74,7 +75,7 @@ fn row_as_params<'a>(table: &Table, row: &'a dyn Cells, damaged_text: DamagedTex
     Ok(params)
 }
 
-/// Returns true if no table but `nodes` has a row.
+/// Returns true if none of the [`data_tables`] has a row.
 pub(super) fn are_empty(db: &dyn Db) -> Result<bool> {
     for table in data_tables(&schema())? {
         if db.exists(&format!("SELECT 1 FROM {} LIMIT 1", table.name), &[])? {
@@ -85,7 +86,7 @@ pub(super) fn are_empty(db: &dyn Db) -> Result<bool> {
 }
 
 /// Describes the tables that `schema` defines, by creating them in memory. It leaves out the table
-/// `nodes`, whose rows belong to running processes.
+/// `nodes`, whose rows belong to running processes, and the tables of projections, which are rebuilt.
 fn data_tables(schema: &str) -> Result<Vec<Table>> {
     let connection = rusqlite::Connection::open_in_memory()?;
     connection.execute_batch(schema)?;
@@ -93,7 +94,9 @@ fn data_tables(schema: &str) -> Result<Vec<Table>> {
     let names: Vec<String> =
         db.all("SELECT name FROM sqlite_schema WHERE type = 'table'", &[], |row| row.get(0))?;
     let mut tables = Vec::new();
-    for name in names.into_iter().filter(|name| name != "nodes") {
+    for name in
+        names.into_iter().filter(|name| name != "nodes" && !projections::TABLES.contains(&name.as_str()))
+    {
         let nulls = db.all("SELECT type FROM pragma_table_info(?1)", params![name], |row| {
             Ok(match row.get::<String>(0)?.as_str() {
                 "INTEGER" => Param::Int(None),

@@ -13,12 +13,24 @@ use super::{
     connection::connect,
     folder::{self, DATABASE_FILE, KEYS_FILE},
 };
-use crate::{open_error::OpenError, traits::Fault};
+use crate::{open_error::OpenError, sql::projections, traits::Fault};
 
 /// Writes a snapshot of `db` to the empty file `target`, and syncs the file.
 pub(crate) fn copy(db: &Connection, target: &Path) -> Result<(), Fault> {
     // The path is made absolute, so that SQLite cannot mistake it for a URI.
     db.execute("VACUUM INTO ?1", [std::path::absolute(target)?.to_string_lossy()])?;
+    Ok(File::open(target)?.sync_all()?)
+}
+
+/// Like [`copy`], but without the projections. Their indexed numbers are not sealed, so an erasure could not
+/// reach those in a backup.
+pub(super) fn copy_without_projections(db: &Connection, target: &Path) -> Result<(), Fault> {
+    copy(db, target)?;
+    let backup = Connection::open(std::path::absolute(target)?)?;
+    backup.execute_batch("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")?;
+    for table in projections::TABLES {
+        backup.execute_batch(&format!("DELETE FROM {table}"))?;
+    }
     Ok(File::open(target)?.sync_all()?)
 }
 

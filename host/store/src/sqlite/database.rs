@@ -145,7 +145,7 @@ impl Database {
     pub(crate) async fn copy_to(&self, target: &Path) -> Result<()> {
         let Some(path) = self.path() else { return Err(Fault::permanent("the store holds nothing yet")) };
         let target = target.to_owned();
-        on_new_connection(path, move |db| backup::copy(db, &target)).await
+        on_new_connection(path, move |db| backup::copy_without_projections(db, &target)).await
     }
 
     /// Returns free pages to the file system. The result is the number of bytes freed.

@@ -6,10 +6,12 @@
 mod deployments;
 mod event_log;
 mod fault;
+mod index_value;
 mod lifecycle;
 mod mailbox;
 mod maintenance;
 mod nodes;
+mod projections;
 mod protection;
 mod queries;
 mod queues;
@@ -22,10 +24,12 @@ mod tasks;
 pub use deployments::*;
 pub use event_log::*;
 pub use fault::*;
+pub use index_value::*;
 pub use lifecycle::*;
 pub use mailbox::*;
 pub use maintenance::*;
 pub use nodes::*;
+pub use projections::*;
 pub use protection::*;
 pub use queries::*;
 pub use queues::*;
@@ -47,6 +51,7 @@ pub trait Store:
     + Mailbox
     + Maintenance
     + NodeRegistry
+    + Projections
     + Queries
     + Queues
     + Requests
@@ -66,6 +71,7 @@ impl<T> Store for T where
         + Mailbox
         + Maintenance
         + NodeRegistry
+        + Projections
         + Queries
         + Queues
         + Requests

@@ -16,6 +16,7 @@ use crate::{
     error::{ErrorCode, Result},
     operations::{
         operation::{Operation, Route, requests},
+        projections::describe_set_aside,
         read::List,
     },
     views::responses,
@@ -119,6 +120,7 @@ async fn find_damage(context: &Context, faults: &mut Vec<String>) -> Result<()> 
     for (id, why) in context.engine.storage().faulty(MAX_FINDINGS).await? {
         faults.push(format!("the execution {id} is set aside: {why}"));
     }
+    faults.extend(describe_set_aside(context).await?);
     // The keys that start with `#` are the host's own. They hold tokens and the cursors of schedules, as JSON.
     for (key, keyed) in context.store().list_values("#").await? {
         if keyed.value.is_some_and(|text| Json::parse(&text).is_err()) {
