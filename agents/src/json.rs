@@ -42,8 +42,19 @@ pub fn without_duplicate_keys(json: &RawValue) -> serde_json::Result<Box<RawValu
     }
 }
 
-/// Replaces each value that `pointer` selects with [`MASKED`].
-pub fn mask(value: &mut Value, pointer: &str) {
+/// Returns `json` with each value that one of `pointers` selects replaced by [`MASKED`].
+pub fn masked(json: Box<RawValue>, pointers: &[String]) -> serde_json::Result<Box<RawValue>> {
+    if pointers.is_empty() {
+        return Ok(json);
+    }
+    let mut value = serde_json::from_str(json.get())?;
+    for pointer in pointers {
+        mask(&mut value, pointer);
+    }
+    Ok(to_raw(&value))
+}
+
+fn mask(value: &mut Value, pointer: &str) {
     if !pointer.starts_with('/') {
         *value = MASKED.into();
         return;

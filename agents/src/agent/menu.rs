@@ -7,7 +7,10 @@ use loom::{Failure, Result};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::settings::{Settings, invalid_settings};
+use super::{
+    approval::Notification,
+    settings::{Approve, Settings, invalid_settings},
+};
 use crate::{
     json::{to_raw, without_duplicate_keys},
     messages::{Call, ToolDefinition},
@@ -20,11 +23,17 @@ const MAX_MCP_DESCRIPTION_CHARS: usize = 2000;
 
 /// The output of `loom.menu`, which describes what this execution may call.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Grants {
     /// The settings in the flow's manifest entry, if the entry declares an agent.
     pub agent: Option<Settings>,
     pub models: Vec<GrantedModel>,
     tools: Vec<ToolInfo>,
+    /// Who the flow's manifest entry tells of each approval.
+    notification: Option<Notification>,
+    /// The tools that the host gives approval links to. They are not in `tools`.
+    #[serde(default)]
+    link_tools: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -43,6 +52,8 @@ struct ToolInfo {
     input_schema: Option<Value>,
     /// Pointers to the sensitive fields of the tool's output.
     sensitive: Vec<String>,
+    /// Pointers to the sensitive fields of the tool's input.
+    sensitive_input: Vec<String>,
     /// For a tool on an MCP server, the name of the tool that lists what the server offers.
     listed_by: Option<String>,
 }
@@ -51,6 +62,8 @@ pub struct Menu {
     /// The tools, by the name that the model knows.
     tools: BTreeMap<String, MenuTool>,
     memory_scope: String,
+    /// Who is told when a call waits for its approval.
+    pub notification: Option<Notification>,
 }
 
 pub struct MenuTool {
@@ -59,6 +72,8 @@ pub struct MenuTool {
     pub needs_approval: bool,
     /// Pointers to the sensitive fields of the tool's output.
     pub sensitive_output: Vec<String>,
+    /// Pointers to the sensitive fields of the tool's input.
+    pub sensitive_input: Vec<String>,
     /// See [`ArgumentsSchema::is_wrapped`].
     is_wrapped: bool,
 }
@@ -79,6 +94,29 @@ struct ArgumentsSchema {
 impl Grants {
     pub async fn fetch() -> Result<Self> {
         loom::step("loom.menu", &()).id("menu").await
+    }
+
+    /// Returns the notification that the manifest declares, or else the one that `settings` ask for.
+    fn notification(&self, settings: &Settings) -> Result<Option<Notification>> {
+        let mut notification = match (&self.notification, &settings.approve) {
+            (Some(declared), _) => declared.clone(),
+            (None, Approve::Table { notify: Some(tool), recipient, .. }) => {
+                let is_granted =
+                    self.link_tools.contains(tool) || self.tools.iter().any(|it| it.name == *tool);
+                if !is_granted || settings.tools.contains(tool) {
+                    let message =
+                        format!("to notify, `{tool}` must be granted, and not among the agent's `tools`");
+                    return Err(invalid_settings(message));
+                }
+                Notification { tool: tool.clone(), recipient: recipient.clone(), has_links: false }
+            }
+            (None, Approve::Table { recipient: Some(_), .. }) => {
+                return Err(invalid_settings("`approve` has `for`, so it needs `notify`"));
+            }
+            (None, _) => return Ok(None),
+        };
+        notification.has_links = self.link_tools.contains(&notification.tool);
+        Ok(Some(notification))
     }
 }
 
@@ -156,10 +194,14 @@ impl Menu {
         grants: Grants,
         private_scope: &str,
     ) -> Result<(Self, Vec<ToolDefinition>)> {
+        let notification = grants.notification(settings)?;
+        if let Some(name) = settings.tools.iter().find(|name| grants.link_tools.contains(name)) {
+            return Err(invalid_settings(format!("`{name}` has `links`, so no model may be offered it")));
+        }
         let mut offered = grants.tools;
         offered.retain(|tool| tool.matches_any(&settings.tools));
         // A misspelt name in `approve` must not let a tool run without approval.
-        for name in settings.tools.iter().chain(&settings.approve) {
+        for name in settings.tools.iter().chain(settings.approve.tools()) {
             if !offered.iter().any(|tool| tool.matches(name)) {
                 let message = format!("`{name}` is not both granted and among the agent's `tools`");
                 return Err(invalid_settings(message));
@@ -167,12 +209,12 @@ impl Menu {
         }
 
         let memory_scope = settings.memory.as_deref().unwrap_or(private_scope).into();
-        let mut menu = Self { tools: BTreeMap::new(), memory_scope };
+        let mut menu = Self { tools: BTreeMap::new(), memory_scope, notification };
         let mut definitions = Vec::new();
         let mut listings = BTreeMap::new();
         for mut tool in offered {
             tool.complete_from_server(&mut listings).await?;
-            let needs_approval = tool.matches_any(&settings.approve);
+            let needs_approval = tool.matches_any(settings.approve.tools());
             definitions.push(menu.add(tool, needs_approval));
         }
         Ok((menu, definitions))
@@ -188,6 +230,7 @@ impl Menu {
             name: tool.name,
             needs_approval,
             sensitive_output: tool.sensitive,
+            sensitive_input: tool.sensitive_input,
             is_wrapped: arguments.is_wrapped,
         };
         self.tools.insert(name_for_model.clone(), menu_tool);

@@ -3,6 +3,7 @@
 //! The agent calls a model as an ordinary step, so this folder knows nothing about providers.
 
 mod agent_loop;
+mod approval;
 mod calls;
 mod history;
 mod menu;

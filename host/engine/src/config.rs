@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use loom_manifest::{Size, Span};
 
+use crate::public_url::PublicUrl;
+
 /// Hardly any instance is smaller than this.
 const SMALLEST_INSTANCE: u64 = 1 << 20;
 
@@ -33,6 +35,8 @@ pub struct Config {
     pub evict_always: bool,
     /// The node runs the flows that ask for one of these labels, and the flows that ask for none.
     pub labels: Arc<[String]>,
+    /// The address at which people can open approval links.
+    pub public_url: PublicUrl,
 }
 
 impl Default for Config {
@@ -49,6 +53,7 @@ impl Default for Config {
             batch: 4096,
             evict_always: false,
             labels: Arc::default(),
+            public_url: PublicUrl::default(),
         }
     }
 }

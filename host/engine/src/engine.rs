@@ -21,6 +21,7 @@ use crate::{
     history::History,
     node::{self, IDLE_POLL, Node, sweep},
     notify::{Notifier, Observer, Watch},
+    public_url::PublicUrl,
     storage::{Keyring, Keys, Lease, Storage},
     tools::{Runtime, ToolAdmission},
 };
@@ -70,6 +71,7 @@ fn assemble(storage: Storage, runtime: Runtime, config: &Config) -> DriverContex
         shared_threads: tokio::runtime::Handle::current(),
         max_batch: config.batch,
         evict_always: config.evict_always,
+        public_url: config.public_url.clone(),
     }
 }
 
@@ -144,6 +146,11 @@ impl Engine {
     /// The compiler and the tool providers.
     pub fn runtime(&self) -> &Runtime {
         &self.context().tools.runtime
+    }
+
+    /// The address at which people can open approval links.
+    pub fn public_url(&self) -> &PublicUrl {
+        &self.context().public_url
     }
 
     /// The node's clock.

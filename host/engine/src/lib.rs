@@ -16,10 +16,14 @@
 //! Each module below uses only the modules that come before it.
 
 mod clock;
+mod public_url;
+
 mod config;
 mod error;
 
 pub mod storage;
+
+pub mod links;
 
 pub mod history;
 
@@ -48,4 +52,5 @@ pub use config::Config;
 pub use engine::Engine;
 pub use error::{Error, Result};
 pub use execution::{By, Difference, question};
+pub use public_url::{PublicUrl, parse_public_url};
 pub use tools::Runtime;

@@ -3,7 +3,13 @@
 use std::num::NonZeroU32;
 
 use loom_journal::Dollars;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{
+        self,
+        value::{MapAccessDeserializer, SeqAccessDeserializer},
+    },
+};
 
 use crate::{Size, Span};
 
@@ -24,9 +30,9 @@ pub struct AgentSpec {
     /// True if the agent answers each message in its inbox. Otherwise it answers one prompt and ends.
     #[serde(default)]
     pub conversation: bool,
-    /// A person must approve every call of these tools.
+    /// The calls that a person must approve.
     #[serde(default)]
-    pub approve: Vec<String>,
+    pub approve: Approvals,
     /// A call that has waited this long for its approval counts as refused.
     pub approval_timeout: Option<Span>,
     /// The most times that the agent may ask a model, for one prompt.
@@ -37,4 +43,52 @@ pub struct AgentSpec {
     pub summarize_over: Option<Size>,
     /// The scope of `loom.memory` that all of the agent's executions share.
     pub memory: Option<String>,
+}
+
+/// An agent's `approve`, which is written either as this table or as just the list of tools.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+pub struct Approvals {
+    /// A person must approve every call of these tools.
+    pub tools: Vec<String>,
+    /// The tool that the agent calls when it has opened a gate.
+    pub notify: Option<String>,
+    /// Who `notify` is to tell.
+    #[serde(rename = "for")]
+    pub recipient: Option<String>,
+}
+
+impl Serialize for Approvals {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.notify.is_none() && self.recipient.is_none() {
+            // Deployments have always stored the list.
+            return self.tools.serialize(serializer);
+        }
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Approvals {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListOrTable)
+    }
+}
+
+/// Unlike an untagged enum, this keeps the error that names a misspelt key.
+struct ListOrTable;
+
+impl<'de> de::Visitor<'de> for ListOrTable {
+    type Value = Approvals;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a list of tools, or a table with `tools` and `notify`")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Approvals, A::Error> {
+        Ok(Approvals { tools: Vec::deserialize(SeqAccessDeserializer::new(list))?, ..Approvals::default() })
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Approvals, A::Error> {
+        Approvals::deserialize(MapAccessDeserializer::new(table))
+    }
 }

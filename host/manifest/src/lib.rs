@@ -24,7 +24,7 @@ mod tool;
 mod units;
 pub mod view;
 
-pub use agent::{AGENT, AGENTS_MODULE, AgentSpec};
+pub use agent::{AGENT, AGENTS_MODULE, AgentSpec, Approvals};
 pub use budget::BudgetSpec;
 pub use flow::{FlowSpec, Retention, Upgrade, check_label};
 pub use guard::{Guard, Guards};
@@ -42,6 +42,6 @@ pub use suggest::suggest;
 pub use tool::{
     Access, AttemptPolicy, ConnectionSpec, Connections, Dir, Endpoint, KindTraits, MEMORY, MENU, OnExhausted,
     RetrySpec, SQL, SecretSpec, ToolEntry, ToolKind, ToolSpec, ValueChecks, WorkerSpec,
-    add_granted_statements, built_in_tools, check_retry, removed_statements, tool_header,
+    add_granted_statements, built_in_tools, check_recipient, check_retry, removed_statements, tool_header,
 };
 pub use units::{Rate, Size, Span};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, ValueHint, builder::FalseyValueParser};
+use loom_engine::parse_public_url;
 use loom_manifest::{Span, check_label};
 
 use super::{
@@ -47,6 +48,10 @@ pub struct Args {
     /// Send the command to this server instead of opening the data folder. Put the token in LOOM_TOKEN
     #[arg(long, global = true, env = "LOOM_SERVER", value_name = "URL", display_order = 100)]
     pub server: Option<String>,
+    /// The address at which people reach the server. Approval links start with it
+    #[arg(long, global = true, env = "LOOM_PUBLIC_URL", value_parser = public_url, value_name = "URL")]
+    #[arg(hide_short_help = true, display_order = 102)]
+    pub public_url: Option<String>,
     /// Print JSON, for scripts
     #[arg(long, global = true, display_order = 101)]
     pub json: bool,
@@ -63,7 +68,16 @@ pub struct Args {
     pub command: Command,
 }
 
+/// An empty variable counts as unset, as it does for `--server`.
+fn public_url(text: &str) -> Result<String, String> {
+    if text.is_empty() { Ok(String::new()) } else { parse_public_url(text) }
+}
+
 impl Args {
+    pub fn is_dev(&self) -> bool {
+        matches!(self.command, Command::Api(ApiCommand::Dev { .. }))
+    }
+
     pub fn is_server(&self) -> bool {
         matches!(self.command, Command::Api(ApiCommand::Serve(_)))
     }

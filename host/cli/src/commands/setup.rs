@@ -3,7 +3,9 @@
 use std::{path::PathBuf, sync::Arc};
 
 use loom_api::{Api, Caller};
-use loom_engine::{Config, Engine, Runtime, SystemClock, capacity::shortage::raise_descriptor_limit};
+use loom_engine::{
+    Config, Engine, PublicUrl, Runtime, SystemClock, capacity::shortage::raise_descriptor_limit,
+};
 use loom_manifest::{Size, Span};
 use loom_server::Client;
 use loom_store::{DatabaseUrl, SqlStore};
@@ -53,8 +55,12 @@ impl Setup {
         let mut config = Config {
             evict_always: args.evict_always,
             labels: args.label.clone().into(),
+            public_url: PublicUrl::new(args.public_url.as_deref().filter(|url| !url.is_empty())),
             ..sized_for_machine(&args.resources)
         };
+        if args.is_dev() {
+            config.public_url = config.public_url.for_development();
+        }
         if !args.is_server() {
             config.flow_slots = FLOW_SLOTS_OF_COMMAND;
             config.max_tool_instances = TOOL_INSTANCES_OF_COMMAND;

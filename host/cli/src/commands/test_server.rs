@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use loom_api::{Api, Caller};
 use loom_engine::{
-    Clock, Config, Engine, SystemClock,
+    Clock, Config, Engine, PublicUrl, SystemClock,
     commands::{self, Release},
 };
 use loom_manifest::{Limits, ToolKind, ToolSpec, suggest};
@@ -40,7 +40,9 @@ pub(super) async fn run(setup: &Setup, args: TestServerArgs) -> CommandResult {
         .filter_map(|flow| release.flow_spec(flow)?.label.as_deref())
         .map(String::from)
         .collect();
-    let config = Config { labels, ..setup.config().clone() };
+    // A LOOM_PUBLIC_URL in the environment names another server, which would not know this one's links.
+    let public_url = PublicUrl::default().for_development();
+    let config = Config { labels, public_url: public_url.clone(), ..setup.config().clone() };
     let clock = Arc::new(TestClock::starting_at(args.start_time.map_or(SystemClock.now(), |time| time.0)));
     let store = SqlStore::in_memory().map_err(|error| format!("cannot open a store in memory: {error}"))?;
     let engine = Engine::new(Arc::new(store), runtime, clock.clone(), config).await?;
@@ -57,7 +59,9 @@ pub(super) async fn run(setup: &Setup, args: TestServerArgs) -> CommandResult {
     let server = Server::new(api, Settings { test_clock: Some(clock), ..defaults })?;
     let listen_error = |error| format!("cannot listen on {ADDRESS}: {error}");
     let listener = TcpListener::bind(ADDRESS).await.map_err(listen_error)?;
-    let url = format!("http://{}", listener.local_addr().map_err(listen_error)?);
+    let address = listener.local_addr().map_err(listen_error)?;
+    public_url.note_listening(address);
+    let url = format!("http://{address}");
 
     let mut signals = ShutdownSignals::listen();
     let serve = server.run(listener);

@@ -13,6 +13,7 @@ mod events;
 mod executions;
 mod format;
 mod lifecycle;
+mod links;
 mod printer;
 mod progress;
 mod projections;

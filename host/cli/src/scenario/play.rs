@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use loom_engine::{
-    Config, Engine, Runtime,
+    Config, Engine, PublicUrl, Runtime,
     commands::{Bundle, Release},
 };
 use loom_journal::{Digest, Millis};
@@ -92,7 +92,9 @@ async fn run_on_new_engine(
     let started_at = scenario.started_at.unwrap_or(DEFAULT_START);
     let clock = Arc::new(VirtualClock::new(started_at, scenario.seed.unwrap_or(Digest(0))));
     let store = Arc::new(SqlStore::in_memory().map_err(|error| error.to_string())?);
-    let config = Config { evict_always: true, poll: NEVER_POLL, ..Config::default() };
+    // A scenario has no server, and answers its gates itself.
+    let public_url = PublicUrl::new(Some("https://loom.invalid"));
+    let config = Config { evict_always: true, poll: NEVER_POLL, public_url, ..Config::default() };
     let engine =
         Engine::new(store, runtime, clock.clone(), config).await.map_err(|error| error.to_string())?;
     run(engine, &clock, release, scenario).await

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     capacity::{AttemptMeter, Capacity, Signals, shortage::PAUSE},
     clock::{NodeClock, after},
+    links::{scrub_failure, scrub_json, scrub_text, tool_tokens_in},
     notify::{Delta, Notifier, SpanId},
     storage::{Lease, open_text, seal_text},
 };
@@ -164,9 +165,34 @@ impl ToolCall {
         open_text(self.key.as_deref(), text)
     }
 
-    /// The values of the input's sensitive fields.
+    /// The values of the input's sensitive fields, and the token of its approval link.
     pub fn sensitive_input(&self) -> Vec<String> {
-        self.input.masked_texts(&self.guards.input.sensitive)
+        let mut values = self.input.masked_texts(&self.guards.input.sensitive);
+        if self.spec.links {
+            values.extend(tool_tokens_in(self.input.text()).map(String::from));
+        }
+        values
+    }
+
+    /// Masks the tool's approval link in `report`, and in all else of this attempt that the driver will journal.
+    pub(crate) fn scrub_link(&self, report: &mut Report) {
+        match report {
+            Report::Output(output) => scrub_json(output),
+            Report::Failed(failure) | Report::Unusable(failure) | Report::Interrupted(failure) => {
+                scrub_failure(failure);
+            }
+        }
+        let mut record = self.record();
+        for (event_type, payload) in &mut record.events {
+            let mut name = event_type.to_string();
+            scrub_text(&mut name);
+            *event_type = name.into();
+            scrub_json(payload);
+        }
+        for denial in &mut record.denials {
+            scrub_text(&mut denial.target);
+            scrub_text(&mut denial.message);
+        }
     }
 
     /// Pointers to the sensitive fields of the output.

@@ -12,6 +12,7 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     execution::{AttemptEnd, Notice, TaskBody},
+    links::{scrub_failure, scrub_json},
     node::IDLE_POLL,
     storage::{open_text, seal_text},
 };
@@ -131,14 +132,24 @@ async fn open_tasks(engine: &Engine, claimed: Vec<ClaimedTask>) -> Result<Vec<Wo
             Ok(key) => key,
             Err(Error::Erased(_)) => continue,
             Err(error) => {
-                engine.storage().retry_store(|| engine.store().return_task(&task, engine.now())).await?;
+                return_task(engine, &task).await?;
                 missing_key = Some(error);
                 continue;
             }
         };
         let open = |text| open_text(key.as_deref(), text);
         match open(body).and_then(|text| serde_json::from_str(&text).ok()) {
-            Some(TaskBody { step, input, idempotency_key, traceparent }) => {
+            Some(TaskBody { step, mut input, idempotency_key, traceparent, link }) => {
+                if let Some(link) = link {
+                    match engine.storage().retry_store_errors(|| engine.keys().notary()).await {
+                        Ok(notary) => input = link.add_to(&input, &notary, engine.now()),
+                        Err(error) => {
+                            return_task(engine, &task).await?;
+                            missing_key = Some(error);
+                            continue;
+                        }
+                    }
+                }
                 let progress = progress.and_then(open).and_then(|text| Json::parse(&text).ok());
                 tasks.push(WorkerTask { task, step, input, idempotency_key, traceparent, progress });
             }
@@ -146,6 +157,10 @@ async fn open_tasks(engine: &Engine, claimed: Vec<ClaimedTask>) -> Result<Vec<Wo
         }
     }
     missing_key.filter(|_| tasks.is_empty()).map_or(Ok(tasks), Err)
+}
+
+async fn return_task(engine: &Engine, task: &Task) -> Result<()> {
+    Ok(engine.storage().retry_store(|| engine.store().return_task(task, engine.now())).await?)
 }
 
 fn stale() -> Error {
@@ -164,6 +179,8 @@ pub async fn find_task(engine: &Engine, attempt: &str) -> Result<Task> {
 fn seal_progress(engine: &Engine, key: Option<&Key>, progress: Option<&Json>) -> Result<Option<String>> {
     let Some(progress) = progress else { return Ok(None) };
     engine.limits().check_value("the progress", progress).map_err(Error::Invalid)?;
+    let mut progress = progress.clone();
+    scrub_json(&mut progress);
     Ok(Some(seal_text(key, progress.text().into())))
 }
 
@@ -198,7 +215,12 @@ async fn end_task(
     completion: Completion,
     is_lost: bool,
 ) -> Result<bool> {
-    let Completion { outcome, progress, usage } = completion;
+    let Completion { mut outcome, progress, usage } = completion;
+    // Every task is scrubbed, because a deployment may have removed its tool's `links` since the claim.
+    match &mut outcome {
+        Ok(output) => scrub_json(output),
+        Err(failure) => scrub_failure(failure),
+    }
     let now = engine.now();
     let usage = Usage { ms: now.saturating_sub(task.claimed_at), ..usage };
     let end = Box::new(AttemptEnd { outcome, is_lost, usage });

@@ -12,6 +12,7 @@ use crate::{
     guest::Modules,
     history::History,
     notify::Notifier,
+    public_url::PublicUrl,
     storage::{Keys, Storage},
     tools::ToolAdmission,
 };
@@ -33,6 +34,7 @@ pub(crate) struct DriverContext {
     pub(crate) max_batch: usize,
     /// Drops a flow's instance at every syscall, to show that the flow replays.
     pub(crate) evict_always: bool,
+    pub(crate) public_url: PublicUrl,
 }
 
 /// Something that a driver has done, and that may give its node work.

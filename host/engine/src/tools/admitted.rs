@@ -19,6 +19,7 @@ use crate::{
     catalog::{Project, Tool},
     clock::after,
     guest::Modules,
+    links::StepLink,
 };
 
 /// Lets steps and webhooks run tools.
@@ -46,9 +47,19 @@ enum Executor {
     Worker,
 }
 
+/// The approval link of one attempt.
+pub(crate) struct AttemptLink {
+    /// What a worker's task stores in place of the link.
+    pub(crate) link: StepLink,
+    /// The step's input with the link in it, for a tool that runs on this node.
+    pub(crate) input: Json,
+}
+
 /// A tool with everything that one attempt needs in order to start at once.
 pub(crate) struct AdmittedTool {
     pub(crate) tool: Tool,
+    /// The approval link that the step's input asks for.
+    pub(crate) link: Option<Box<AttemptLink>>,
     executor: Executor,
     admission: Arc<ToolAdmission>,
     permit: AttemptPermit,
@@ -79,7 +90,7 @@ impl ToolAdmission {
             head_start: requester.head_start,
         };
         let permit = self.host.capacity.attempts.admit(request).await;
-        Ok(AdmittedTool { tool, executor, admission: self.clone(), permit })
+        Ok(AdmittedTool { tool, link: None, executor, admission: self.clone(), permit })
     }
 
     pub(crate) fn is_inline(&self, tool: &Tool) -> bool {
@@ -131,6 +142,7 @@ impl AdmittedTool {
 
     /// Builds the call that [`run`](Self::run) takes.
     pub(crate) fn call(&self, origin: CallOrigin, input: Json) -> Arc<ToolCall> {
+        let input = self.link.as_ref().map_or(input, |link| link.input.clone());
         let host = self.admission.host.clone();
         let meter = self.permit.0.clone();
         Arc::new(ToolCall::new(host, meter, origin, self.tool.spec.clone(), self.tool.guards.clone(), input))
@@ -147,7 +159,7 @@ impl AdmittedTool {
             unreachable!("only a tool with a runner is launched")
         };
         let mut runner = runner.take().expect("an admitted tool runs once");
-        let report = loop {
+        let mut report = loop {
             if call.spec.has_effects() {
                 call.wait_for_lease().await;
             }
@@ -180,6 +192,9 @@ impl AdmittedTool {
                 Err(_) => break report,
             }
         };
+        if call.spec.links {
+            call.scrub_link(&mut report);
+        }
         self.check_report(call, report)
     }
 

@@ -11,7 +11,7 @@ mod inline;
 mod provider;
 mod runtime;
 
-pub(crate) use admitted::{AdmittedTool, Requester, ToolAdmission};
+pub(crate) use admitted::{AdmittedTool, AttemptLink, Requester, ToolAdmission};
 pub use inline::{
     Callee, EntityRef, InlineOutcome, InlineProvider, InlineStep, OutgoingRequest, Prerequisite,
     PublishedEvent,

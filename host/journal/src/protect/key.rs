@@ -1,6 +1,6 @@
 //! Secret keys, and the encryption and hashing that use them.
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, RandomizedNonceKey, UnboundKey};
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD as BASE64};
 use zeroize::Zeroizing;
 
@@ -11,11 +11,13 @@ pub struct Key {
     hash_key: Zeroizing<[u8; 32]>,
 }
 
+/// The purpose for which the encryption key is derived from the secret.
+const SEAL: &str = "loom 1 seal";
+
 impl Key {
     fn new(secret: [u8; 32]) -> Self {
         let derive = |purpose| Zeroizing::new(blake3::derive_key(purpose, &secret));
-        let cipher =
-            RandomizedNonceKey::new(&AES_256_GCM, &*derive("loom 1 seal")).expect("the key has 32 bytes");
+        let cipher = RandomizedNonceKey::new(&AES_256_GCM, &*derive(SEAL)).expect("the key has 32 bytes");
         Self { cipher, hash_key: derive("loom 1 address"), secret: secret.into() }
     }
 
@@ -66,6 +68,26 @@ impl Key {
     /// Like [`seal`](Self::seal), but takes text and returns base64.
     pub fn seal_text(&self, context: &str, text: &str) -> String {
         BASE64.encode(self.seal(context.as_bytes(), text.into()))
+    }
+
+    /// Like [`seal_text`](Self::seal_text), but the same context and text always give the same result.
+    ///
+    /// The nonce is a keyed hash of both, so two different messages do not share a nonce.
+    pub fn seal_text_repeatably(&self, context: &str, text: &str) -> String {
+        let derive = |purpose| Zeroizing::new(blake3::derive_key(purpose, &*self.secret));
+        let mut nonce = [0; NONCE_LEN];
+        blake3::Hasher::new_keyed(&derive("loom 1 nonce"))
+            .update(blake3::hash(context.as_bytes()).as_bytes())
+            .update(text.as_bytes())
+            .finalize_xof()
+            .fill(&mut nonce);
+        let key = UnboundKey::new(&AES_256_GCM, &*derive(SEAL)).expect("the key has 32 bytes");
+        let mut bytes = Vec::from(text);
+        LessSafeKey::new(key)
+            .seal_in_place_append_tag(Nonce::from(&nonce), Aad::from(context), &mut bytes)
+            .expect("the input is under 64 GiB");
+        bytes.extend(nonce);
+        BASE64.encode(bytes)
     }
 
     /// The inverse of [`seal_text`](Self::seal_text).

@@ -55,6 +55,9 @@ pub struct ToolEntry {
     pub breaker: Option<Breaker>,
     /// True if the tool runs even when a budget is spent.
     pub unmetered: bool,
+    /// True if the host adds an approval link to the field `link` of the tool's input.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub links: bool,
 
     /// The folders that the tool sees.
     pub dirs: Vec<Dir>,
@@ -116,6 +119,7 @@ impl ToolEntry {
             concurrency: self.concurrency.clone(),
             breaker: self.breaker,
             unmetered: self.unmetered,
+            links: self.links,
             input_schema: self.input_schema.clone(),
             output_schema: self.output_schema.clone(),
             deny_input: self.deny_input.clone(),

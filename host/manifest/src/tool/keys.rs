@@ -5,6 +5,14 @@ use crate::{Limits, Span};
 
 pub(super) const ONLY_SQL: &str = "only `loom.sql` takes `connections`";
 
+/// A link must reach no model, because its holder can approve what the model has asked for.
+pub(super) fn check_links_key(entry: &ToolEntry) -> Result<(), String> {
+    if entry.links && (entry.model.is_some() || entry.mcp.is_some()) {
+        return Err("a `model` or an `mcp` server takes no `links`".into());
+    }
+    Ok(())
+}
+
 pub(super) fn check_component_keys(entry: &ToolEntry) -> Result<(), String> {
     if !entry.connections.is_empty() {
         return Err(ONLY_SQL.into());

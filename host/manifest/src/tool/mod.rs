@@ -6,12 +6,14 @@ mod access;
 mod entry;
 mod keys;
 mod kind;
+mod links;
 mod policy;
 mod sql;
 
 pub use access::{Access, Dir, SecretSpec};
 pub use entry::{ToolEntry, tool_header};
 pub use kind::{Endpoint, KindTraits, MEMORY, MENU, SQL, ToolKind, WorkerSpec, built_in_tools};
+pub use links::check_recipient;
 pub use policy::{AttemptPolicy, OnExhausted, RetrySpec, check_retry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -35,6 +37,9 @@ pub struct ToolSpec {
     pub policy: AttemptPolicy,
     /// What the tool may touch.
     pub access: Access,
+    /// True if the tool may be given approval links for the gates of the execution that calls it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub links: bool,
     /// The checks on the tool's input.
     pub input: ValueChecks,
     /// The checks on the tool's output. The deny patterns also cover its failures and events.
@@ -56,6 +61,7 @@ impl ToolSpec {
         check_retry(&entry.retry.into())?;
         let kind = ToolKind::of(name, &entry)?;
         kind.check_keys(&entry)?;
+        keys::check_links_key(&entry)?;
         Ok(Self::of_kind(kind, name, entry))
     }
 
@@ -95,6 +101,7 @@ impl ToolSpec {
                 max_body: entry.max_body,
                 max_requests: entry.max_requests,
             },
+            links: entry.links,
             input: ValueChecks { schema: entry.input_schema, deny: entry.deny_input },
             output: ValueChecks { schema: entry.output_schema, deny: entry.deny_output },
         }
@@ -109,6 +116,7 @@ impl ToolSpec {
             memory: None,
             policy: AttemptPolicy::default(),
             access: Access::default(),
+            links: false,
             input: ValueChecks::default(),
             output: ValueChecks::default(),
         }

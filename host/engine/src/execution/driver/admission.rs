@@ -54,6 +54,7 @@ impl Driver {
         };
         let tool = self.catalog.tool(&state.start, own_module, name)?;
         let can_skip_queue = !self.context.tools.is_inline(&tool)
+            && !tool.spec.links
             && !self.steps.has_queue(name)
             && !self.is_tool_paused(name)
             && !tool.spec.policy.has_queue()
@@ -134,6 +135,11 @@ impl Driver {
         if self.steps.has_queue(&tool) {
             self.request_admission(&tool);
         }
+        let result = match result {
+            // The future is boxed, so that this rare path adds nothing to the size of every driver.
+            Ok(admitted) if admitted.tool.spec.links => Box::pin(self.with_link(frame_no, admitted)).await,
+            result => result,
+        };
         match result {
             Ok(admitted) => self.begin_attempt(frame_no, admitted).await?,
             Err(Denial::Failed(failure)) => self.refuse_attempt(frame_no, failure, Body::StepFailed),

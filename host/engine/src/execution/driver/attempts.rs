@@ -65,7 +65,7 @@ impl Driver {
     /// for its commit.
     pub(super) fn launch_or_await_commit(&mut self, frame_no: FrameNo, admitted: AdmittedTool) {
         if admitted.is_for_workers() {
-            return self.offer_task(frame_no, &admitted.tool);
+            return self.offer_task(frame_no, &admitted.tool, admitted.link.map(|it| it.link));
         }
         let has_ticket = self.tickets.stage(TicketFor::Step(frame_no)).is_some();
         if has_ticket || self.step(frame_no).is_running_with_effects() {

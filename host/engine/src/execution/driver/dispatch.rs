@@ -18,6 +18,7 @@ use crate::{
     attempt::Report,
     catalog::{Tool, head_start},
     execution::AttemptEnd,
+    links::StepLink,
     notify::SpanId,
     storage::seal_text,
 };
@@ -30,6 +31,9 @@ pub(crate) struct TaskBody {
     pub(crate) input: Json,
     pub(crate) idempotency_key: String,
     pub(crate) traceparent: String,
+    /// The approval link is added to the input as the task is claimed, so that the store never holds its token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) link: Option<StepLink>,
 }
 
 /// The steps whose tasks the flow no longer wants. The value is true if the worker is to be interrupted.
@@ -40,7 +44,7 @@ pub(super) struct Recalls {
 
 impl Driver {
     /// Offers the attempt that the last event has recorded to the workers of `tool`.
-    pub(super) fn offer_task(&mut self, frame_no: FrameNo, tool: &Tool) {
+    pub(super) fn offer_task(&mut self, frame_no: FrameNo, tool: &Tool, link: Option<StepLink>) {
         let worker = tool.spec.kind.worker().expect("the tool has workers");
         let state = self.state();
         let frame = &state[frame_no];
@@ -50,6 +54,7 @@ impl Driver {
             input: step.input.clone().expect("a step keeps its input until it succeeds"),
             idempotency_key: self.idempotency_key(frame_no).to_string(),
             traceparent: SpanId::of(state, &frame.id).to_string(),
+            link,
         };
         let ticket = self.tickets.get(TicketFor::Step(frame_no)).filter(|_| tool.spec.policy.rate.is_some());
         let task = NewTask {

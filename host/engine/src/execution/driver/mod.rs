@@ -27,7 +27,7 @@
 //! - Writing: [`recording`], [`commits`] and [`log`].
 //! - What wakes the driver: [`polling`], [`mail`], [`inbox`] and [`tickets`].
 //! - What it keeps in memory beside the state: [`instance`], [`frame_index`], [`step_tracker`] and [`outputs`].
-//! - More about calls and steps: [`call_checks`], [`children`], [`inline`] and [`budgets`].
+//! - More about calls and steps: [`call_checks`], [`children`], [`inline`], [`links`] and [`budgets`].
 //! - Work that others do for a step: [`dispatch`] and [`outgoing`].
 //! - Requests to this execution: [`requests`], [`replies`] and [`entity`].
 //! - The execution as a whole: [`start_queue`], [`suspension`], [`cancellation`], [`ending`], [`revival`] and
@@ -49,6 +49,7 @@ mod frame_index;
 mod inbox;
 mod inline;
 mod instance;
+mod links;
 mod log;
 mod mail;
 mod migration;
