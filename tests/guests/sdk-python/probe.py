@@ -16,6 +16,7 @@ import loom
 import probe_asyncio
 import probe_cleanup
 import probe_http
+import probe_links
 import probe_projections
 import probe_runtime
 import probe_values
@@ -24,6 +25,7 @@ __all__ = [
     "probe_asyncio",
     "probe_cleanup",
     "probe_http",
+    "probe_links",
     "probe_projections",
     "probe_runtime",
     "probe_values",

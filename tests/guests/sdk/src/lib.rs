@@ -10,6 +10,7 @@ mod concurrency;
 mod entities;
 mod failures;
 mod messages;
+mod links;
 mod projections;
 mod requests;
 mod sagas;
@@ -27,6 +28,7 @@ loom::export!(
         basics::ask,
         basics::countdown,
         basics::renamed,
+        links::mailed,
         concurrency::joined,
         concurrency::race,
         concurrency::unbiased,
