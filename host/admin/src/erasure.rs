@@ -158,7 +158,7 @@ async fn append_tombstone(engine: &Engine, row: &Row, by: By) -> Result<()> {
     let event = Event {
         sequence: row.tip.next(),
         timestamp: engine.now().max(row.updated_at),
-        meta: Meta { by, ..Meta::default() },
+        meta: Meta::default().authored(by),
         body: Body::Shredded(Empty {}),
     };
     let tombstone = engine.keys().encoder(row.tip_hash, None).encode_next(&event, &mut Vec::new());

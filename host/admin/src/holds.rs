@@ -45,6 +45,7 @@ pub async fn set_hold(engine: &Engine, id: &str, reason: Option<String>, by: By)
     {
         check_family_not_held(engine, &root).await?;
     }
+    let by = by.map(|by| by.name);
     let new_hold = reason.map(|reason| Json::of(&Hold { reason, at: engine.now(), by }));
     let text = new_hold.as_ref().map(Json::text);
     if !engine.storage().retry_store(|| engine.store().set_legal_hold(&root, text)).await? {

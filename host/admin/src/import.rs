@@ -38,7 +38,7 @@ pub async fn import(engine: &Engine, export: Export, id: Option<String>, by: By)
     let imported = Event {
         sequence: state.sequence.next(),
         timestamp: engine.now().max(state.updated_at),
-        meta: Meta { by, log: Some(id.clone()), ..Meta::default() },
+        meta: Meta { log: Some(id.clone()), ..Meta::default() }.authored(by),
         body: Body::Imported(Import { from: original_id }),
     };
     let last_link = events[events.len() - 1].proof.link();

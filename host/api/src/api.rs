@@ -16,7 +16,7 @@ use crate::{
     },
     context::{Context, waiting},
     error::Result,
-    operations::{self, Operation, SurfaceView},
+    operations::{self, Operation, SurfaceView, ViewFrame, ViewReader},
 };
 
 /// Loom's operations on one node.
@@ -133,6 +133,11 @@ impl Api {
             return Ok((Vec::new(), row.tip.next()));
         }
         operations::read_messages(&self.context, caller, row, from).await
+    }
+
+    /// Draws the view that `reader` follows. Returns `None` if it cannot have changed since the last call.
+    pub async fn read_view(&self, caller: &Caller, reader: &mut ViewReader) -> Result<Option<ViewFrame>> {
+        reader.next_frame(&self.context, caller).await.map_err(|error| caller.redact(error))
     }
 
     /// Delivers a webhook's message or answer. If the recipient does not exist yet, this stores the mail

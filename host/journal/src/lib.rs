@@ -29,7 +29,7 @@ pub mod syntax;
 mod values;
 
 pub use event::{
-    Body, DamagedEvent, Delegation, Envelope, Event, FrameKind, Identity, Meta, Proof, Record, payload,
+    Actor, Body, DamagedEvent, Delegation, Envelope, Event, FrameKind, Identity, Meta, Proof, Record, payload,
 };
 pub use packed::{FORMAT_VERSION, Packed, UnpackError};
 pub use protect::{

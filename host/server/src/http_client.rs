@@ -1,4 +1,4 @@
-//! Outgoing HTTP connections, to a Loom server or to a trace collector.
+//! Outgoing HTTP connections, to a Loom server, an identity provider or a trace collector.
 
 use std::{error::Error, time::Duration};
 

@@ -8,9 +8,10 @@
 //! | `http` | the [`Server`]: routes, JSON-RPC, event streams, webhooks and the inspector |
 //! | `mcp` | flows as the tools of an MCP server, over HTTP or standard input and output |
 //! | `client` | the [`Client`], which runs an operation in this process or on a server |
+//! | `oidc` | checking the JWTs of an OpenID Connect provider |
 //! | `telemetry` | metrics and traces |
 //! | `test_time` | the [`TestClock`], with which a test server skips time |
-//! | `http_client` | the outgoing connections of `client` and `telemetry` |
+//! | `http_client` | the outgoing connections of `client`, `oidc` and `telemetry` |
 //!
 //! Invariants:
 //!
@@ -23,11 +24,13 @@ mod client;
 mod http;
 mod http_client;
 mod mcp;
+mod oidc;
 mod telemetry;
 mod test_time;
 
 pub use client::Client;
-pub use http::{Server, Settings};
+pub use http::{Origin, Server, Settings};
 pub use mcp::Mcp;
+pub use oidc::OidcConfig;
 pub use telemetry::Collector;
 pub use test_time::TestClock;

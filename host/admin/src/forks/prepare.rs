@@ -109,12 +109,13 @@ async fn fork_event(
         seed: engine.clock().entropy(),
         code_fingerprint: module.clone(),
         deadline: engine.catalog().renewed_deadline(&state.start, now),
-        owner: by.clone(),
+        owner: by.as_ref().map(|by| by.name.clone()),
+        owner_identity: by.as_ref().and_then(|by| by.identity.clone()),
     };
     Ok(Event {
         sequence: state.sequence.next(),
         timestamp: now,
-        meta: Meta { by, log: Some(id.clone()), ..Meta::default() },
+        meta: Meta { log: Some(id.clone()), ..Meta::default() }.authored(by),
         body: Body::Forked(fork),
     })
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use loom_engine::{By, history::Redaction, notify::SpanId};
-use loom_journal::{Delegation, Digest, ExecutionId, Identity, Millis, excerpt};
+use loom_journal::{Actor, Delegation, Digest, ExecutionId, Identity, Millis, excerpt};
 
 use super::{
     grant::{Action, Grant},
@@ -158,7 +158,7 @@ impl Caller {
     }
 
     /// Who the caller's scoped token or link was made for.
-    pub(crate) fn made_for(&self) -> Option<&str> {
+    pub fn made_for(&self) -> Option<&str> {
         self.made_for.as_deref()
     }
 
@@ -187,7 +187,7 @@ impl Caller {
 
     /// The caller as the author of an event.
     pub(crate) fn by(&self) -> By {
-        Some(self.name.clone())
+        Some(Actor { name: self.name.clone(), identity: self.identity().map(Arc::new) })
     }
 
     /// How much of a log's values the caller may see.

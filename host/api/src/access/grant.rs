@@ -80,6 +80,24 @@ loom_journal::documents! {
 }
 
 impl Grant {
+    /// Refuses a grant that allows nothing, or whose parts contradict each other.
+    pub fn check(&self) -> Result<(), String> {
+        if self.actions.is_empty() {
+            return Err("a token needs at least one action".into());
+        }
+        let global_action =
+            self.actions.iter().find(|action| matches!(action, Action::Operate | Action::Metrics));
+        if let Some(action) = global_action
+            && self.is_narrowed()
+        {
+            return Err(format!("`{action}` covers every flow and tenant, so it cannot be narrowed"));
+        }
+        if self.actions.contains(&Action::Work) == self.queues.is_empty() {
+            return Err("the action `work` needs `queues`, and `queues` needs that action".into());
+        }
+        Ok(())
+    }
+
     /// True if the grant applies only to some flows or to one tenant.
     pub(crate) fn is_narrowed(&self) -> bool {
         self.tenant.is_some() || !self.flows.is_empty()

@@ -19,5 +19,5 @@ pub use caller::Caller;
 pub use grant::{Action, Grant};
 pub use maker::Maker;
 pub(crate) use scope::{Binding, Scope};
-pub(crate) use tokens::Trust;
+pub(crate) use tokens::{ScopedClaims, Trust};
 pub use tokens::{StoredToken, TokenStore, TokenText};

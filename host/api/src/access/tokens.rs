@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     caller::Caller,
-    grant::{Action, Grant},
+    grant::Grant,
     maker::{Credential, Maker},
     scope::Scope,
 };
@@ -39,13 +39,14 @@ pub(crate) struct Trust {
     issuer: OnceLock<Arc<str>>,
 }
 
+/// What a scoped token's text holds.
 #[derive(Serialize, Deserialize)]
-struct ScopedClaims {
-    maker: Maker,
-    actions: Vec<Action>,
-    scope: Scope,
-    made_for: Option<Arc<str>>,
-    expires_at: Millis,
+pub(crate) struct ScopedClaims {
+    pub(crate) maker: Maker,
+    pub(crate) grant: Grant,
+    pub(crate) scope: Scope,
+    pub(crate) made_for: Option<Arc<str>>,
+    pub(crate) expires_at: Millis,
 }
 
 /// The text of a new token. It is not valid until [`TokenStore::add`] has stored it.
@@ -64,6 +65,15 @@ impl TokenText {
         }
         let secret = blake3::Hash::from(rand::random::<[u8; 32]>());
         Ok(Self(format!("loom_{name}_{secret}")))
+    }
+
+    /// The id that the token has once it is stored.
+    pub(crate) fn id(&self) -> String {
+        self.hash()[..ID_DIGITS].into()
+    }
+
+    fn hash(&self) -> String {
+        blake3::hash(self.0.as_bytes()).to_string()
     }
 
     /// The text that the token's holder sends.
@@ -157,29 +167,20 @@ impl<'a> TokenStore<'a> {
         if !self.is_live(&claims.maker).await? {
             return Err(ErrorCode::Unauthenticated.with("the token that made this scoped token was revoked"));
         }
-        let tenant = claims.scope.chain.tenant().map(String::from);
         Ok(Some(Caller {
             credential: claims.maker.credential,
             via: Some(Delegation::ScopedToken),
             made_for: claims.made_for,
             scope: Some(claims.scope.into()),
             expires_at: Some(claims.expires_at),
-            ..Caller::new(claims.maker.name, Grant { actions: claims.actions, tenant, ..Grant::default() })
+            ..Caller::new(claims.maker.name, claims.grant)
         }))
     }
 
-    /// Returns the text of a scoped token. This does not check that `maker` has what the token grants.
-    pub(crate) async fn mint(
-        &self,
-        maker: Maker,
-        actions: Vec<Action>,
-        scope: Scope,
-        made_for: Option<Arc<str>>,
-        expires_at: Millis,
-    ) -> Result<String> {
-        let claims = ScopedClaims { maker, actions, scope, made_for, expires_at };
+    /// Returns the text of a scoped token. This does not check that its maker has what it grants.
+    pub(crate) async fn mint(&self, claims: &ScopedClaims) -> Result<String> {
         let text =
-            SCOPED_PREFIX.to_owned() + &self.engine.keys().notary().await?.issue(SCOPED_PURPOSE, &claims);
+            SCOPED_PREFIX.to_owned() + &self.engine.keys().notary().await?.issue(SCOPED_PURPOSE, claims);
         if text.len() > MAX_SCOPED_BYTES {
             let message =
                 format!("the token would be over {MAX_SCOPED_BYTES} bytes; list fewer names in `only`");
@@ -217,8 +218,7 @@ impl<'a> TokenStore<'a> {
     /// Stores a new token. Fails with `conflict` if its name is taken.
     pub async fn add(&self, text: &TokenText, grant: Grant) -> Result<()> {
         let name = name_of(text.as_str()).expect("a generated token has a name");
-        let hash = blake3::hash(text.as_str().as_bytes()).to_string();
-        let token = StoredToken { hash, grant, created_at: self.engine.now() };
+        let token = StoredToken { hash: text.hash(), grant, created_at: self.engine.now() };
         if self.add_or_remove(name, Some(token)).await? {
             return Ok(());
         }

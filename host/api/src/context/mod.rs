@@ -78,10 +78,10 @@ impl Context {
     /// A caller who has a flow also has the descendants of that flow's executions.
     pub(crate) async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
         let id = ExecutionId::for_tenant(caller.tenant(), id);
-        if let Some(scope) = caller.scope() {
-            return scope::locate_within(self, scope, &id).await;
-        }
-        let row = self.engine.history().locate(&id.0).await?;
+        let row = match caller.scope() {
+            Some(scope) => scope::locate_within(self, scope, &id).await?,
+            None => self.engine.history().locate(&id.0).await?,
+        };
         let is_visible = caller.has_flow(&row.flow)
             || self.store().find(&row.id.root()).await?.is_some_and(|root| caller.has_flow(&root.flow));
         if is_visible { Ok(row) } else { Err(loom_engine::Error::no_execution(&id.0).into()) }

@@ -17,6 +17,7 @@ pub fn visit_all(visitor: &mut impl OperationVisitor) {
     visit!(List, Show, Change, Events, Surface, Replay, Stats, Doctor, RetryAll, CancelAll, ResolveAll);
     visit!(Deployed, Deploy, Check, RollBack, Undeploy, Pause, Whoami, ListTokens, CreateToken, RevokeToken);
     visit!(Transcript, Offers, Queues, Interfaces, Call, CallEntity, Publish);
+    visit!(MintToken, ListTenants, SetTenant, DeleteTenant);
     visit!(ClaimTask, ClaimTasks, Heartbeat, CompleteTask, CompleteTasks);
     visit!(ListSchedules, ShowSchedule, SetSchedule, DeleteSchedule);
     visit!(PauseSchedule, ResumeSchedule, RunSchedule, BackfillSchedule);

@@ -68,6 +68,8 @@ responses! {
         tenant: Arc<str>,
         /// The caller who started the execution or its first ancestor.
         owner: Arc<str>,
+        /// What tells the owner from other callers with the same name.
+        owner_identity: Arc<loom_journal::Identity>,
         /// The execution that spawned this execution's chain.
         parent: ExecutionId,
         /// The execution that this one continued as.
@@ -133,6 +135,7 @@ impl StateView {
             cancel_reason: state.cancel.as_ref().map(|cancel| cancel.request.reason.clone()),
             tenant: state.id.tenant().map(Into::into),
             owner: state.start.owner.clone(),
+            owner_identity: state.start.owner_identity.clone(),
             parent: state.start.parent.as_ref().map(|parent| parent.execution_id.clone()),
             successor: has_successor.then(|| state.id.successor()),
             imported: state.is_imported.then_some(true),

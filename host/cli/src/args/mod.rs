@@ -22,7 +22,7 @@ mod serve;
 mod start;
 mod tasks;
 
-pub use admin::{AdminCommand, PauseArgs, TokenCommand};
+pub use admin::{AdminCommand, BudgetArgs, MintArgs, PauseArgs, TenantCommand, TokenCommand};
 pub use applications::{ClientArgs, ClientLanguage, TestServerArgs};
 pub use command::{ApiCommand, Command};
 pub use control::{ControlCommand, VerdictArgs};
@@ -35,6 +35,6 @@ pub use protection::{AuditCommand, KeyCommand, ProtectionCommand, SubjectArgs, S
 pub use requests::{CallArgs, RequestCommand};
 pub use resources::ResourceArgs;
 pub use schedules::{ScheduleCommand, ScheduleName, ScheduleSettings};
-pub use serve::ServeArgs;
+pub use serve::{AdmissionArgs, ServeArgs};
 pub use start::{ChatArgs, FirstMailArgs, IdentityArgs, StartArgs, TimingArgs};
 pub use tasks::{TaskCommand, TaskFailureArgs};

@@ -6,12 +6,12 @@ use std::{
 };
 
 use loom_api::operations::{Deploy, DeploymentSummary, Offers};
-use loom_server::{Collector, Mcp, Server, Settings};
+use loom_server::{Collector, Mcp, OidcConfig, Server, Settings};
 use tokio::net::TcpListener;
 
 use super::context::CommandContext;
 use crate::{
-    args::ServeArgs,
+    args::{AdmissionArgs, ServeArgs},
     exit::{CommandError, CommandResult, ExitStatus},
     input::{self, ProjectWatcher},
     terminal,
@@ -46,7 +46,11 @@ pub(super) async fn dev(
     }
     context.create_data_folder().await?;
     let bound = match address {
-        Some(address) => Some(bind_server(context, ServeArgs::with_address(address)).await?),
+        Some(address) => {
+            let args =
+                ServeArgs { admission: AdmissionArgs::from_env()?, ..ServeArgs::with_address(address) };
+            Some(bind_server(context, args).await?)
+        }
         None => None,
     };
     let run = async {
@@ -82,9 +86,11 @@ async fn bind_server(context: &mut CommandContext, args: ServeArgs) -> CommandRe
         return Err("--listen cannot be used with --server".into());
     };
     let token = token_from_env()?;
+    let oidc = args.admission.oidc.as_deref().map(OidcConfig::load).transpose()?;
     let listen_error =
         |error| format!("cannot listen on {}: {error}; choose another address with --listen", args.listen);
     let listener = TcpListener::bind(&args.listen).await.map_err(listen_error)?;
+    api.engine().public_url().note_listening(listener.local_addr().map_err(listen_error)?);
 
     // With PostgreSQL the data folder may not exist yet. The server writes its first token and backups there.
     let data_folder = context.data_folder().to_owned();
@@ -94,7 +100,7 @@ async fn bind_server(context: &mut CommandContext, args: ServeArgs) -> CommandRe
         .create(&data_folder)
         .map_err(|error| format!("cannot create the data folder {}: {error}", data_folder.display()))?;
     let settings =
-        Settings { token, collector: Collector::from_env()?, ..server_settings(&args, &data_folder) };
+        Settings { token, oidc, collector: Collector::from_env()?, ..server_settings(&args, &data_folder) };
     let server = Server::new(api.clone(), settings)?;
     context.server = Some(server.clone());
 
@@ -117,6 +123,8 @@ pub(super) fn server_settings(args: &ServeArgs, data_folder: &Path) -> Settings 
         body_memory: BODY_MEMORY,
         client_timeout: Duration::from_millis(args.client_timeout.0),
         token: None,
+        oidc: None,
+        origins: args.admission.allow_origin.clone(),
         collector: None,
         test_clock: None,
     }

@@ -89,6 +89,12 @@ impl Catalog {
                 let setting = format!("`budget` of [tenants.{tenant}]");
                 add("tenant", tenant, Account { setting, budget });
             }
+            if let Some(created) = self.created_tenants.get(tenant)
+                && let Some(budget) = created.budget
+                && !(created.is_deleted && self.tenants.contains(tenant))
+            {
+                add("tenant", tenant, Account { setting: format!("budget of the tenant {tenant}"), budget });
+            }
         }
         accounts
     }
@@ -99,7 +105,9 @@ fn tenant_budgets(catalog: &Catalog, tenant: &str, state: &State) -> impl Iterat
     let declared = catalog.projects.iter().filter_map(move |project| project.entries.tenants.get(tenant));
     // If no project declares the tenant any longer, an execution keeps the last budget from its own project.
     let removed = match catalog.project(&state.start) {
-        Some(project) if !catalog.tenants.contains(tenant) => project.removed.tenants.get(tenant),
+        Some(project) if !catalog.tenants.contains(tenant) && !catalog.created_tenants.contains(tenant) => {
+            project.removed.tenants.get(tenant)
+        }
         _ => None,
     };
     declared.chain(removed).filter_map(|spec| spec.budget)

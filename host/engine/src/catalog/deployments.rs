@@ -25,7 +25,13 @@ impl Deployments {
 
     /// Reads the latest deployment, whichever node made it. Returns true if the current catalog has changed.
     pub(crate) async fn refresh(&self, modules: &Modules) -> Result<bool, Fault> {
-        let Some(catalog) = self.read_newer().await? else { return Ok(false) };
+        let known = self.current();
+        let newer = self.read_newer().await?;
+        if newer.as_ref().unwrap_or(&known).may_have_created_tenants {
+            known.created_tenants.refresh(self.storage.store()).await?;
+        }
+        let Some(mut catalog) = newer else { return Ok(false) };
+        catalog.created_tenants = known.created_tenants.clone();
         let mut current = self.current.write();
         let is_newer = catalog.version > current.version;
         if is_newer {

@@ -9,11 +9,12 @@
 //!   in this folder are a stored format.
 //! - A project is never dropped. It keeps its removed entries for the executions that began with them.
 //!
-//! Only `deployments.rs` does I/O, and it only reads. The [commands](crate::commands) write deployments.
+//! Only `deployments.rs` and `created_tenants.rs` do I/O. The [commands](crate::commands) write deployments.
 
 mod agent_marks;
 mod budget;
 mod changes;
+mod created_tenants;
 mod deployments;
 pub(crate) mod edit;
 mod entries;
@@ -36,6 +37,7 @@ use std::{
 pub(crate) use budget::{Balance, payers};
 pub use budget::{Remaining, chain_account_prefix};
 pub use changes::Changes;
+pub(crate) use created_tenants::{CreatedTenant, CreatedTenants};
 pub(crate) use deployments::Deployments;
 pub use edit::DeployedProject;
 pub(crate) use entries::{Entries, FlowEntry};
@@ -81,6 +83,12 @@ pub struct Catalog {
     pub(crate) pauses: Pauses,
     /// The version that a rollback restores, or 0 if there is none.
     pub previous: u64,
+    /// True once a tenant has been created at run time. Until then, no node spends a read on looking for one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) may_have_created_tenants: bool,
+    /// Unlike the rest of a catalog, these change without a deployment.
+    #[serde(skip)]
+    pub(crate) created_tenants: Arc<CreatedTenants>,
 
     // `index` derives the remaining fields from the stored ones.
     /// The flows that can be started, by name.
@@ -148,6 +156,7 @@ impl Catalog {
             project.is_unconfirmed = true;
         }
         self.may_lack_projects = true;
+        self.may_have_created_tenants = true;
         self.damage = Some(format!("deployment {version} is damaged ({why})"));
         self.previous = self.version;
         self.version = version;
@@ -219,17 +228,36 @@ impl Catalog {
     }
 
     pub(crate) fn has_tenants(&self) -> bool {
-        !self.tenants.is_empty()
+        !self.tenants.is_empty() || !self.created_tenants.is_empty()
     }
 
-    /// Refuses a tenant that no project declares, because a misspelt tenant would escape its budget.
+    /// Refuses a tenant that was neither declared nor created, because a misspelt tenant would escape its budget.
     pub(crate) fn check_tenant(&self, tenant: Option<&str>) -> Result<()> {
         match tenant {
-            Some(name) if !self.tenants.contains(name) => {
-                Err(Error::NotFound(format!("there is no [tenants.{name}]; add it to loom.toml")))
+            Some(name) if !self.tenants.contains(name) && !self.created_tenants.contains(name) => {
+                // A manifest is checked by itself, so its own entries can name only the tenants that it declares.
+                let or_create =
+                    if self.version > 0 { ", or create it with `loom tenant create`" } else { "" };
+                Err(Error::NotFound(format!("there is no [tenants.{name}]; add it to loom.toml{or_create}")))
             }
             _ => Ok(()),
         }
+    }
+
+    /// The name of a model that a flow may call, and whose cost is unknown.
+    pub(crate) fn unpriced_model(&self) -> Option<&str> {
+        self.deployed_projects().find_map(|project| {
+            let flows = project.entries.flows.values().filter_map(Flow::spec);
+            flows.flat_map(|flow| &flow.tools).map(String::as_str).find(|name| {
+                let kind = project.tool(name).map(|tool| &tool.spec.kind);
+                matches!(kind, Some(loom_manifest::ToolKind::Model(model)) if model.price.is_none())
+            })
+        })
+    }
+
+    /// Returns a copy of a release's catalog that also has the tenants that were created in `deployed`.
+    pub(crate) fn with_tenants_of(&self, deployed: &Self) -> Self {
+        Self { created_tenants: deployed.created_tenants.clone(), ..self.clone() }
     }
 
     /// If a damaged deployment keeps anything from running, returns a message with the cause and the remedy.

@@ -17,6 +17,7 @@ use crate::{
     },
     engine::Engine,
     error::{Error, Result},
+    tools::EntityRef,
 };
 
 /// What a command did to the deployment.
@@ -79,6 +80,7 @@ pub(super) async fn store_release(
         Purpose::Run => BTreeSet::new(),
         Purpose::Deploy => busy_run_only_flows(engine).await?,
     };
+    super::tenants::check_prices(&release.catalog, &*engine.refresh_catalog().await?)?;
     for name in release.catalog.schedules.keys() {
         if engine.storage().retry_store(|| engine.store().schedule(name)).await?.is_some() {
             return Err(Error::Conflict(format!(
@@ -132,6 +134,11 @@ pub async fn check_deployed(engine: &Engine, tenant: Option<&str>, flows: &[Stri
         catalog.flow(name)?;
     }
     catalog.check_tenant(tenant)
+}
+
+/// Checks that `entity` could exist: its flow is a deployed entity, and its key and its tenant are valid.
+pub async fn check_entity(engine: &Engine, entity: &EntityRef) -> Result<()> {
+    entity.check(&*engine.refresh_catalog().await?).map(drop)
 }
 
 /// Undoes the last deployment that changed any entry. Pauses stay as they are.
@@ -226,6 +233,8 @@ fn check_pause_scope(catalog: &Catalog, scope: &PauseScope) -> Result<()> {
             let known = projects.iter().flat_map(|project| project.entries.tools.keys());
             Err(Error::NotFound(format!("there is no tool `{name}`; {}", suggest(name, known))))
         }
+        // A deleted tenant may still have open executions.
+        PauseScope::Tenant(name) if catalog.created_tenants.get(name).is_some() => Ok(()),
         PauseScope::Tenant(name) if !projects.iter().any(|project| project.has_removed_tenant(name)) => {
             catalog.check_tenant(Some(name))
         }
@@ -259,7 +268,7 @@ async fn store_undoable_edit(
 /// If the next version turns out to be taken, this starts again from that version. Another node may have
 /// taken it, or this node's own write may have lost its acknowledgement. So applying `edit` twice must give
 /// the same catalog as applying it once.
-async fn store_edit(
+pub(super) async fn store_edit(
     engine: &Engine,
     edit: impl Fn(&mut Catalog) -> Result<Option<DeployedProject>>,
 ) -> Result<DeployOutcome> {

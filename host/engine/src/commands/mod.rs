@@ -23,13 +23,15 @@ mod requests;
 mod retry;
 mod start;
 mod tasks;
+mod tenants;
 mod view_check;
 mod webhooks;
 
 pub use crate::execution::{IfEnded, StartCause, StartRequest, check_new_id, schedule_as_actor};
 pub use bundle::Bundle;
 pub use deploy::{
-    DeployOutcome, PauseScope, Removal, check_deployed, deploy, deployed, roll_back, set_paused, undeploy,
+    DeployOutcome, PauseScope, Removal, check_deployed, check_entity, deploy, deployed, roll_back,
+    set_paused, undeploy,
 };
 pub use mail::{NewMessage, cancel, send, start_and_send};
 pub use migrate::{Migrated, migrate};
@@ -46,4 +48,5 @@ pub use tasks::{
     Claim, Completion, WorkerTask, claim_tasks, complete_task, expire_tasks, find_task, heartbeat,
     worker_queues,
 };
+pub use tenants::{Tenant, delete_tenant, list_tenants, set_tenant};
 pub use webhooks::{verify_webhook, webhook};

@@ -84,6 +84,11 @@ impl Release {
         request.check(&self.catalog).map(drop)
     }
 
+    /// Like [`check_start`](Self::check_start), for a release that is about to join `deployed`.
+    pub fn check_start_beside(&self, request: &StartRequest, deployed: &Catalog) -> Result<()> {
+        request.check(&self.catalog.with_tenants_of(deployed)).map(drop)
+    }
+
     /// Like [`check_start`](Self::check_start), and returns the subject that the execution would have.
     pub fn subject_of_start(&self, request: &StartRequest) -> Result<Option<String>> {
         Ok(request.check(&self.catalog)?.subject)

@@ -54,7 +54,8 @@ pub async fn start_and_watch(
     placement: Placement,
 ) -> Result<(ExecutionId, Option<Watch>)> {
     let deployed = engine.refresh_catalog().await?;
-    let catalog = release.map_or(&*deployed, |release| &release.catalog);
+    let released = release.map(|release| release.catalog.with_tenants_of(&deployed));
+    let catalog = released.as_ref().unwrap_or(&deployed);
     let mut checked = request.check(catalog);
     if let Some(name) = request.rival_schedule()
         && engine.store().schedule(&name.0).await?.is_some()

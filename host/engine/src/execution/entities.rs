@@ -42,6 +42,16 @@ impl EntityRef {
         StartRequest { tenant: self.tenant.clone(), owner, cause, ..request }
     }
 
+    /// Checks the entity's key and tenant, and returns its deployed flow.
+    pub(crate) fn check<'a>(&self, catalog: &'a Catalog) -> Result<&'a Flow> {
+        catalog
+            .limits_of_flow(&self.flow)
+            .check_name("the entity's key", &self.key)
+            .map_err(Error::Invalid)?;
+        catalog.check_tenant(self.tenant.as_deref())?;
+        self.deployed(catalog)
+    }
+
     fn deployed<'a>(&self, catalog: &'a Catalog) -> Result<&'a Flow> {
         let flow = catalog.flow(&self.flow)?;
         if !flow.is_entity() {
@@ -79,9 +89,7 @@ impl OutgoingRequest {
         limits.check_name("the request's name", name).map_err(Error::Invalid)?;
         limits.check_value("the request's payload", payload).map_err(Error::Invalid)?;
         let Some(entity) = entity else { return Ok(None) };
-        limits.check_name("the entity's key", &entity.key).map_err(Error::Invalid)?;
-        catalog.check_tenant(entity.tenant.as_deref())?;
-        let interface = &entity.deployed(catalog)?.interface;
+        let interface = &entity.check(catalog)?.interface;
         let missing = || Error::NotFound(interface.describe_missing_handler(&entity.flow, name));
         let signature = interface.signature(name).ok_or_else(missing)?;
         check_payload(name, signature.input_schema.as_ref(), payload).map_err(Error::Invalid)?;

@@ -8,7 +8,7 @@ use loom_store::{MailKind, NewMail};
 use serde::{Deserialize, Serialize};
 
 /// Who gave a command. It is `None` if the host itself did.
-pub type By = Option<std::sync::Arc<str>>;
+pub type By = Option<loom_journal::Actor>;
 
 /// Mail that the driver acts on, unlike a message, which the flow receives.
 ///

@@ -20,7 +20,7 @@ const SCHEDULE_OWNER_PREFIX: &str = "schedule:";
 
 /// How a log names the schedule `name` as the giver of a command.
 pub fn schedule_as_actor(name: &str) -> By {
-    Some(format!("{SCHEDULE_OWNER_PREFIX}{name}").into())
+    Some(loom_journal::Actor::named(format!("{SCHEDULE_OWNER_PREFIX}{name}")))
 }
 
 /// A request to start an execution.
@@ -188,7 +188,7 @@ impl StartRequest {
 /// Checks that `owner` may give a new execution the id `id`.
 pub fn check_new_id(catalog: &Catalog, id: &str, owner: &By) -> Result<()> {
     check_id_syntax(&catalog.limits, id)?;
-    let owning_schedule = owner.as_deref().and_then(|owner| owner.strip_prefix(SCHEDULE_OWNER_PREFIX));
+    let owning_schedule = owner.as_ref().and_then(|owner| owner.name.strip_prefix(SCHEDULE_OWNER_PREFIX));
     if let Some((name, _)) = id.rsplit_once('@')
         && catalog.schedules.contains_key(name)
         && owning_schedule != Some(name)

@@ -14,7 +14,7 @@ mod record;
 
 use std::{ops::Not, sync::Arc};
 
-pub use actor::{Delegation, Identity};
+pub use actor::{Actor, Delegation, Identity};
 pub use body::Body;
 pub use frame_kind::FrameKind;
 pub use record::{Envelope, Proof, Record};
@@ -81,8 +81,11 @@ pub struct Meta {
 impl Meta {
     /// Records who gave the command that caused the event.
     #[must_use]
-    pub fn authored(self, by: Option<Arc<str>>) -> Self {
-        Self { by, ..self }
+    pub fn authored(self, by: Option<Actor>) -> Self {
+        match by {
+            Some(Actor { name, identity }) => Self { by: Some(name), identity, ..self },
+            None => self,
+        }
     }
 }
 

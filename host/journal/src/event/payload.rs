@@ -40,6 +40,8 @@ crate::documents! {
         deadline: Millis,
         /// Who started the execution, or who started its first ancestor.
         owner: Arc<str>,
+        /// What tells the owner from other callers with the same name.
+        owner_identity: Arc<super::Identity>,
         /// The W3C trace context that the execution's span belongs to.
         traceparent: Arc<str>,
         /// The surfaces that the execution's predecessor had published.
@@ -434,7 +436,9 @@ crate::documents! {
         /// The new deadline, counted from the fork.
         deadline: Millis,
         /// Who made the fork.
-        owner: Arc<str>
+        owner: Arc<str>,
+        /// What tells the owner from other callers with the same name.
+        owner_identity: Arc<super::Identity>
     }
 
     /// The log was imported from another data folder. An imported execution never runs.

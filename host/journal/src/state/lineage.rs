@@ -92,6 +92,7 @@ impl State {
         self.start.seed = fork.seed;
         self.start.deadline = fork.deadline;
         self.start.owner = fork.owner.clone();
+        self.start.owner_identity = fork.owner_identity.clone();
         self.start.parent = None;
         self.start.traceparent = None;
         self.start.not_before = None;

@@ -12,7 +12,10 @@ use loom_api::{Caller, Error, ErrorCode, Result};
 use loom_engine::capacity::{FairPool, PoolFull, PoolPermit};
 use tokio::time::{Instant, timeout_at};
 
-use super::settings::Settings;
+use super::{
+    end_user_limits::{EndUserLimits, EndUserPermit},
+    settings::Settings,
+};
 
 /// A body up to this size does not count against the memory limit, so large bodies cannot crowd it out.
 const SMALL_BODY_BYTES: usize = 64 << 10;
@@ -22,13 +25,17 @@ const MIN_BYTES_PER_SECOND: u64 = 64 << 10;
 /// What a server's clients are using at the moment.
 pub(super) struct Capacity {
     requests: FairPool,
+    end_users: EndUserLimits,
     memory_kib: FairPool,
     client_timeout: Duration,
 }
 
 /// Counts a request as in progress until every clone is dropped.
 #[derive(Clone)]
-pub(super) struct RequestPermit(#[expect(dead_code, reason = "held only to be dropped")] Arc<PoolPermit>);
+pub(super) struct RequestPermit {
+    _request: Arc<PoolPermit>,
+    _end_user: Option<Arc<EndUserPermit>>,
+}
 
 /// A body that counts against the memory limit until it is dropped.
 #[derive(Default)]
@@ -48,6 +55,7 @@ impl Capacity {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
             requests: FairPool::new(settings.max_requests),
+            end_users: EndUserLimits::new(settings.max_requests),
             memory_kib: FairPool::new(settings.body_memory >> 10),
             client_timeout: settings.client_timeout,
         }
@@ -55,9 +63,15 @@ impl Capacity {
 
     pub(super) fn admit(&self, party: Option<&str>) -> Result<RequestPermit> {
         match self.requests.try_take(party, 1) {
-            Ok(taken) => Ok(RequestPermit(Arc::new(taken))),
+            Ok(taken) => Ok(RequestPermit { _request: Arc::new(taken), _end_user: None }),
             Err(shortage) => Err(overloaded(shortage, party, "too many requests")),
         }
+    }
+
+    /// Like [`admit`](Self::admit), for a request that has a token.
+    pub(super) fn admit_caller(&self, caller: &Caller) -> Result<RequestPermit> {
+        let end_user = self.end_users.admit(caller)?;
+        Ok(RequestPermit { _end_user: end_user.map(Arc::new), ..self.admit(caller.tenant())? })
     }
 
     /// Reads a request's body of up to `limit` bytes. It counts against the memory limit until it is dropped.

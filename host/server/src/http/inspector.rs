@@ -21,6 +21,7 @@ use http::{HeaderMap, StatusCode, header};
 use include_dir::{Dir, include_dir};
 
 use super::Server;
+use crate::oidc::SignIn;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/inspector");
 
@@ -52,11 +53,19 @@ fn embedded_text(path: &str) -> &'static str {
     file.contents_utf8().expect("the file is UTF-8")
 }
 
-fn render_page(nonce: &str) -> String {
+/// Returns the element from which the page's script learns how to sign in with the identity provider.
+fn sign_in_element(sign_in: &SignIn) -> String {
+    // With every `<` escaped, no value can end the element.
+    let json = serde_json::json!(sign_in).to_string().replace('<', "\\u003c");
+    format!("<script type=\"application/json\" id=\"provider\">{json}</script>\n")
+}
+
+fn render_page(nonce: &str, sign_in: Option<&SignIn>) -> String {
+    let provider = sign_in.map(sign_in_element).unwrap_or_default();
     let style = embedded_text("style.css");
     let import_map = IMPORT_MAP.as_str();
     let end_of_head = format!(
-        "<style nonce=\"{nonce}\">{style}</style>\n\
+        "{provider}<style nonce=\"{nonce}\">{style}</style>\n\
          <script type=\"importmap\" nonce=\"{nonce}\">{import_map}</script>\n\
          <script type=\"module\" nonce=\"{nonce}\">import \"inspector/main.js\";</script>\n\
          </head>"
@@ -68,11 +77,17 @@ pub(super) async fn page(State(server): State<Arc<Server>>, headers: HeaderMap) 
     let status =
         if server.authenticate(&headers).await.is_ok() { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
     let nonce = format!("{:032x}", rand::random::<u128>());
+    let sign_in = match &server.provider {
+        Some(provider) => provider.sign_in().await,
+        None => None,
+    };
+    let token_origin = sign_in.as_ref().and_then(|sign_in| sign_in.token_origin.as_ref());
+    let provider = token_origin.map(|origin| format!(" {origin}")).unwrap_or_default();
     // An imported module inherits the nonce of the script that imports it, so `script-src` does not have
     // to allow `data:` URLs.
     let policy = format!(
-        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src data:; \
-         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'{provider}; \
+         img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     );
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),
@@ -80,5 +95,5 @@ pub(super) async fn page(State(server): State<Arc<Server>>, headers: HeaderMap) 
         (header::REFERRER_POLICY, "no-referrer"),
         (header::WWW_AUTHENTICATE, "Bearer"),
     ];
-    (status, headers, render_page(&nonce)).into_response()
+    (status, headers, render_page(&nonce, sign_in.as_ref())).into_response()
 }

@@ -24,7 +24,8 @@ pub(super) async fn require_token(
     next: Next,
 ) -> HttpResult {
     let caller = server.authenticate(request.headers()).await?;
-    let permit = server.admit(caller.tenant())?;
+    server.check_not_stopping()?;
+    let permit = server.capacity.admit_caller(&caller)?;
     let token_name = TokenName(caller.name.clone());
     request.extensions_mut().insert(caller);
     // A stream takes this clone, so that it still counts after its handler has returned.

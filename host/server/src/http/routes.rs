@@ -16,7 +16,7 @@ use loom_api::{
 };
 
 use super::{
-    a2ui, backup,
+    a2ui, backup, cors,
     error::HttpError,
     inspector,
     json::{json_response, to_json},
@@ -191,10 +191,14 @@ pub(super) fn router(server: Arc<Server>) -> Router {
     if server.settings.test_clock.is_some() {
         protected = protected.route(test_clock::PATH, post(test_clock::handle));
     }
-    let protected = protected
+    let mut protected = protected
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_route)
         .layer(from_fn_with_state(server.clone(), middleware::require_token));
+    // This goes around `require_token`, because a preflight has no token and a page must be able to read a 401.
+    if let Some(cors) = cors::layer(&server.settings.origins) {
+        protected = protected.layer(cors);
+    }
     public.merge(protected).layer(from_fn_with_state(server.clone(), middleware::record)).with_state(server)
 }
 

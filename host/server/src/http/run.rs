@@ -18,6 +18,7 @@ impl Server {
             never = executions => never,
             never = self.connections.accept(listener, router) => never,
             never = self.tidy_store() => never,
+            never = self.refresh_keys() => never,
         }
     }
 
@@ -25,6 +26,13 @@ impl Server {
     pub async fn finish(&self) {
         self.connections.drain().await;
         self.telemetry.flush().await;
+    }
+
+    async fn refresh_keys(&self) -> Infallible {
+        match &self.provider {
+            Some(provider) => provider.keep_fresh().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Lets the store give back the disk space that it no longer needs.

@@ -13,7 +13,7 @@ use super::{
     settings::Settings,
     token_file,
 };
-use crate::telemetry::Telemetry;
+use crate::{oidc::Provider, telemetry::Telemetry};
 
 /// Only an unresponsive store can hold a request up for this much longer than its longest wait.
 const OPERATION_TIMEOUT: Duration = Duration::from_millis(MAX_WAIT.0 + 30_000);
@@ -29,6 +29,7 @@ pub struct Server {
     pub(super) capacity: Capacity,
     pub(super) telemetry: Arc<Telemetry>,
     pub(super) connections: Connections,
+    pub(super) provider: Option<Provider>,
 }
 
 impl Server {
@@ -41,8 +42,12 @@ impl Server {
         if let Some(token) = &settings.token {
             api.tokens().accept_configured(token);
         }
+        let provider = settings.oidc.clone().map(Provider::new).transpose()?;
+        if let Some(provider) = &provider {
+            api.tokens().accept_issuer(provider.issuer());
+        }
         let capacity = Capacity::new(&settings);
-        Ok(Arc::new(Self { api, settings, capacity, telemetry, connections }))
+        Ok(Arc::new(Self { api, settings, capacity, telemetry, connections, provider }))
     }
 
     /// Returns the token in the data folder's file `token`, if that token is valid.
@@ -59,12 +64,24 @@ impl Server {
             return Err(ErrorCode::Unauthenticated
                 .with("give a token, as `Authorization: Bearer TOKEN` or in LOOM_TOKEN"));
         };
-        let mut caller = match self.api.tokens().authenticate(token).await? {
-            Some(caller) => caller,
-            None => return Err(ErrorCode::Unauthenticated.with("the token is not valid, or was revoked")),
-        };
+        let mut caller = self.holder_of(token).await?;
         caller.span = header_text(headers, "traceparent").and_then(SpanId::parse);
         Ok(caller)
+    }
+
+    async fn holder_of(&self, token: &str) -> Result<Caller> {
+        if let Some(caller) = self.api.tokens().authenticate(token).await? {
+            return Ok(caller);
+        }
+        // A JWT has three parts. So may a stored token, whose name can have dots.
+        let is_jwt = !token.starts_with("loom_") && token.split('.').count() == 3;
+        match &self.provider {
+            Some(provider) if is_jwt => provider.authenticate(token).await,
+            None if is_jwt => Err(ErrorCode::Unauthenticated.with(
+                "the token is not valid: it looks like a JWT, and this server was started without --oidc",
+            )),
+            _ => Err(ErrorCode::Unauthenticated.with("the token is not valid, or was revoked")),
+        }
     }
 
     pub(super) fn check_not_stopping(&self) -> Result<()> {

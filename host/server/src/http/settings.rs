@@ -2,7 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use crate::{telemetry::Collector, test_time::TestClock};
+use super::cors::Origin;
+use crate::{oidc::OidcConfig, telemetry::Collector, test_time::TestClock};
 
 /// A server's configuration, including the limits that it puts on its clients.
 #[derive(Clone, Debug)]
@@ -17,6 +18,10 @@ pub struct Settings {
     pub client_timeout: Duration,
     /// An operator's token that the server accepts although it is not in the store.
     pub token: Option<String>,
+    /// The identity provider whose JWTs the server accepts.
+    pub oidc: Option<OidcConfig>,
+    /// The origins whose pages may call the API.
+    pub origins: Vec<Origin>,
     /// Where to send traces.
     pub collector: Option<Collector>,
     /// The engine's clock, if this is a test server. Clients may then skip time.

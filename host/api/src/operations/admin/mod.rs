@@ -13,7 +13,9 @@ mod keys;
 mod migration;
 mod queues;
 mod retention;
+mod scoped_tokens;
 mod subjects;
+mod tenants;
 mod tokens;
 
 pub use audit::{Verify, VerifyExport};
@@ -27,5 +29,7 @@ pub use keys::{AbandonKeys, Rewrap, SigningKey};
 pub use migration::{Migrate, MigrateAll};
 pub use queues::{NodeView, QueueReport, QueueView, Queues, ResourceView, WorkerQueueView};
 pub use retention::{Collect, Compact, Decision, Delete, Deleted, HoldView, RetentionReport, SetHold};
+pub use scoped_tokens::{EntityName, MintToken, ScopedToken};
 pub use subjects::{EraseSubject, ExportSubject, SubjectData, SubjectLog, SubjectStatus};
+pub use tenants::{DeleteTenant, ListTenants, SetTenant, TenantBudget, TenantPage, TenantSource, TenantView};
 pub use tokens::{CreateToken, Identity, ListTokens, RevokeToken, TokenView, Whoami};

@@ -1,7 +1,7 @@
 //! Managing tokens.
 
 use loom_engine::commands;
-use loom_journal::Millis;
+use loom_journal::{ExecutionId, Millis};
 use loom_manifest::Limits;
 
 use crate::{
@@ -42,13 +42,24 @@ responses! {
         /// What the caller may do.
         grant: Grant,
         /// The limits that are in force.
-        limits: Limits
+        limits: Limits;
+        /// What the log records to tell the caller from others with the same name.
+        identity: loom_journal::Identity,
+        /// When the caller's scoped token or JWT expires.
+        expires_at: Millis,
+        /// The chain that the caller's scoped token is for.
+        execution_id: ExecutionId,
+        /// The only gates, handlers, queries and topics that the caller's scoped token is for.
+        only: Vec<String>
     }
 
     /// A token.
     TokenView {
         /// The token's name.
         name: String,
+        /// What the log records as `identity.token`. No other token has this id.
+        #[serde(default)]
+        id: String,
         /// What the token may do.
         grant: Grant,
         /// When the token was created.
@@ -60,13 +71,17 @@ responses! {
 
 impl Operation for Whoami {
     type Output = Identity;
-    const ROUTE: Route = Route::get_with_any_token("/v1/whoami");
+    const ROUTE: Route = Route::get_with_any_token("/v1/whoami").scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Identity> {
         Ok(Identity {
             name: caller.name.to_string(),
             grant: caller.grant.clone(),
             limits: context.engine.limits(),
+            identity: caller.identity(),
+            expires_at: caller.expires_at(),
+            execution_id: caller.scoped_chain().cloned(),
+            only: caller.scope().and_then(|scope| scope.only.clone()),
         })
     }
 }
@@ -78,7 +93,14 @@ impl Operation for ListTokens {
     async fn run(self, context: &Context, _: &Caller) -> Result<Self::Output> {
         let mut views = Vec::new();
         for (name, stored) in context.tokens().list().await? {
-            views.push(TokenView { name, grant: stored.grant, created_at: stored.created_at, token: None });
+            let id = stored.id().into();
+            views.push(TokenView {
+                name,
+                id,
+                grant: stored.grant,
+                created_at: stored.created_at,
+                token: None,
+            });
         }
         Ok(views)
     }
@@ -90,26 +112,17 @@ impl Operation for CreateToken {
 
     async fn run(self, context: &Context, _: &Caller) -> Result<TokenView> {
         let Self { name, grant } = self;
-        if grant.actions.is_empty() {
-            return Err(ErrorCode::Invalid.with("a token needs at least one action"));
-        }
-        let global_action =
-            grant.actions.iter().find(|action| matches!(action, Action::Operate | Action::Metrics));
-        if let Some(action) = global_action
-            && grant.is_narrowed()
-        {
-            let message = format!("`{action}` covers every flow and tenant, so it cannot be narrowed");
-            return Err(ErrorCode::Invalid.with(message));
-        }
-        if grant.actions.contains(&Action::Work) == grant.queues.is_empty() {
-            return Err(
-                ErrorCode::Invalid.with("the action `work` needs `queues`, and `queues` needs that action")
-            );
-        }
+        grant.check().map_err(|why| ErrorCode::Invalid.with(why))?;
         commands::check_deployed(&context.engine, grant.tenant.as_deref(), &grant.flows).await?;
         let text = TokenText::generate(&name)?;
         context.tokens().add(&text, grant.clone()).await?;
-        Ok(TokenView { name, grant, created_at: context.engine.now(), token: Some(text.as_str().into()) })
+        Ok(TokenView {
+            name,
+            id: text.id(),
+            grant,
+            created_at: context.engine.now(),
+            token: Some(text.as_str().into()),
+        })
     }
 }
 

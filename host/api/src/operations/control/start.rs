@@ -293,7 +293,10 @@ async fn must_hide_conflict(context: &Context, caller: &Caller, request: &StartR
 /// True if the caller started the execution `id`.
 async fn is_owner(context: &Context, caller: &Caller, id: &ExecutionId) -> Result<bool> {
     let first = context.engine.history().locate(&id.with_generation()).await?;
-    Ok(context.engine.history().outline(&first).await?.start.owner == caller.by())
+    let Some(owner) = context.engine.history().outline(&first).await?.start.owner() else { return Ok(false) };
+    // A token that replaces another of the same name takes over its executions. Another issuer's subject does not.
+    let issuer = owner.identity.and_then(|identity| identity.issuer.clone());
+    Ok(owner.name == caller.name && issuer == caller.identity().and_then(|identity| identity.issuer))
 }
 
 impl Operation for Run {
@@ -313,7 +316,9 @@ impl Operation for Run {
         let request = self.start.into_request(context, caller)?;
         if self.dry_run {
             match release {
-                Some(release) => release.check_start(&request)?,
+                Some(release) => {
+                    release.check_start_beside(&request, &*context.engine.refresh_catalog().await?)?
+                }
                 None => commands::deployed(&context.engine).await?.check_start(&request)?,
             }
             return Ok(None);
