@@ -20,6 +20,7 @@ mod send;
 mod sql;
 pub mod state;
 mod url;
+mod view;
 
 use loom_engine::Runtime;
 
@@ -41,4 +42,5 @@ pub fn register_inline(runtime: Runtime) -> Runtime {
         .with_inline_provider(publish::PublishTool)
         .with_inline_provider(send::SendTool)
         .with_inline_provider(state::StateTool)
+        .with_inline_provider(view::ViewTool)
 }

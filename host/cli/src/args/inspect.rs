@@ -36,13 +36,17 @@ pub enum InspectCommand {
         #[arg(long)]
         archived: bool,
     },
-    /// Print a surface, which is state that a flow has published
+    /// Print a surface, which is state that a flow has published, or draw a view
     Surface {
-        /// The execution's id
-        id: String,
+        /// The execution's id. A view across executions takes none
+        #[arg(required_unless_present = "view")]
+        id: Option<String>,
         /// The surface's name
         #[arg(default_value = "ui")]
         name: String,
+        /// Draw this view instead of printing a surface
+        #[arg(long, value_name = "NAME", conflicts_with = "name")]
+        view: Option<String>,
     },
     /// Check that the code would write an execution's log again. The check has no effects
     Replay {

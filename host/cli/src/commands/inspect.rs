@@ -22,7 +22,12 @@ pub(super) async fn run(context: &CommandContext, command: InspectCommand) -> Co
             printer.state(&client.call(request).await?)?;
         }
         InspectCommand::Logs { id, follow, archived } => logs(context, &id, follow, archived).await?,
-        InspectCommand::Surface { id, name } => surface(context, id, &name).await?,
+        InspectCommand::Surface { id, view: Some(name), .. } => {
+            printer.view(&client.call(ops::ShowView { name, execution: id }).await?)?;
+        }
+        InspectCommand::Surface { id, name, view: None } => {
+            surface(context, id.expect("clap requires an id without `--view`"), &name).await?;
+        }
         InspectCommand::Record { id } => {
             let scenario = scenario::record(client, &id).await?;
             let json = serde_json::to_string_pretty(&scenario).expect("a scenario's keys are strings");

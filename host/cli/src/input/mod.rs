@@ -8,6 +8,7 @@ mod export;
 mod folder_grants;
 mod json;
 mod keys;
+mod layouts;
 mod module;
 mod project;
 mod source;

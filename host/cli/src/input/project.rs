@@ -13,6 +13,7 @@ use loom_manifest::{Limits, Manifest};
 
 use super::{
     folder_grants::check_folder_grants,
+    layouts::inline_layouts,
     module::{load_module, module_bytes},
     source::source_of,
     text::read_error,
@@ -89,6 +90,7 @@ fn module_entries(manifest: &Manifest) -> Vec<ModuleEntry<'_>> {
 fn load_project(path: &Path) -> Result<Bundle, String> {
     let mut manifest = read_manifest(path)?;
     let folder = path.parent().unwrap_or(path);
+    inline_layouts(&mut manifest, folder)?;
     let modules = load_modules(&manifest, path)?;
     make_tool_paths_absolute(&mut manifest, folder)?;
 

@@ -6,7 +6,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use super::project::{manifest_path, module_paths};
+use super::{
+    layouts::layout_paths,
+    project::{manifest_path, module_paths},
+};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -45,11 +48,12 @@ impl<'a> ProjectWatcher<'a> {
     }
 }
 
-/// Returns the project's `.wasm` files, and the files in the folders of its manifest and its sources.
+/// Returns the project's `.wasm` files and layouts, and the files in the folders of its manifest and its sources.
 /// The contents of the data folder are left out.
 fn scan(project: &Path, data_folder: &Path) -> BTreeMap<PathBuf, FileVersion> {
     let root_file = manifest_path(project).unwrap_or(project.into());
     let modules = module_paths(&root_file).unwrap_or_default();
+    let layouts = layout_paths(&root_file).unwrap_or_default();
     let named_files: Vec<_> = [root_file].iter().chain(&modules).flat_map(std::path::absolute).collect();
 
     let is_wasm = |file: &Path| file.extension().is_some_and(|extension| extension == "wasm");
@@ -61,7 +65,7 @@ fn scan(project: &Path, data_folder: &Path) -> BTreeMap<PathBuf, FileVersion> {
     let nearby_files =
         folders.into_iter().flat_map(loom_build::files_in).filter(|file| !file.starts_with(&data_folder));
     let mut versions = BTreeMap::new();
-    for file in nearby_files.chain(named_files.iter().cloned()) {
+    for file in nearby_files.chain(named_files.iter().cloned()).chain(layouts) {
         if let Ok(metadata) = file.metadata()
             && let Ok(modified) = metadata.modified()
         {

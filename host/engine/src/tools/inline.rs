@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use loom_journal::{Digest, ExecutionId, Json, Key, Millis, State};
-use loom_manifest::Limits;
+use loom_manifest::{Limits, view::Target};
 use loom_store::{Change, Condition, Row, WrappedKey};
 
 use super::{Denial, Provider, Runtime};
@@ -87,6 +87,12 @@ impl InlineStep<'_> {
     pub fn now(&self) -> Millis {
         self.storage.clock().now().max(self.state.updated_at)
     }
+
+    /// Refuses a view's button or form that calls a handler which the deployed flow is known to lack.
+    pub fn check_target(&self, target: &Target) -> Result<(), String> {
+        let name = &*self.state.flow;
+        self.catalog.flows.get(name).map_or(Ok(()), |flow| flow.interface.check_target(name, target))
+    }
 }
 
 /// What an inline tool returns.
@@ -99,6 +105,15 @@ pub enum InlineOutcome {
         change: Option<Box<Change>>,
         /// What must still hold at that commit. If it does not, nothing is written and the tool runs again.
         condition: Option<Condition>,
+    },
+    /// The step has its output, and the driver must record a domain event before it.
+    Emit {
+        /// The event's type.
+        event_type: Arc<str>,
+        /// The event's payload.
+        payload: Json,
+        /// The step's output.
+        output: Json,
     },
     /// The driver must send this request. Its reply is the step's outcome.
     Call(OutgoingRequest),

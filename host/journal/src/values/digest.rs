@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A request hash, a random seed or an idempotency key. It has 128 bits and is written in hex.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, schemars::JsonSchema)]
 pub struct Digest(#[schemars(with = "String")] pub u128);
 
 impl Digest {

@@ -11,7 +11,7 @@ use super::{
     Connections, ToolEntry,
     keys::{ONLY_SQL, check_built_in_keys, check_component_keys, check_url_keys, check_worker_keys},
 };
-use crate::{AGENTS_MODULE, ModelSpec, Span, suggest};
+use crate::{AGENTS_MODULE, ModelSpec, Span, suggest, view};
 
 /// The name of the built-in tool that runs SQL.
 pub const SQL: &str = "loom.sql";
@@ -34,6 +34,7 @@ const BUILT_IN: &[(&str, ToolKind)] = &[
     ("loom.send", ToolKind::Send),
     (SQL, ToolKind::Sql(Connections::new())),
     ("loom.state", ToolKind::State),
+    (view::TOOL, ToolKind::View),
 ];
 
 /// The names of the built-in tools.
@@ -78,6 +79,8 @@ pub enum ToolKind {
     Budget,
     /// `loom.menu`
     Menu,
+    /// `loom.view`
+    View,
 }
 
 /// How a tool's attempts reach its workers.
@@ -155,7 +158,8 @@ impl ToolKind {
             | Self::State
             | Self::Memory
             | Self::Budget
-            | Self::Menu => check_built_in_keys(self, entry),
+            | Self::Menu
+            | Self::View => check_built_in_keys(self, entry),
         }
     }
 
@@ -217,6 +221,7 @@ impl ToolKind {
             Self::Publish => "the flows that subscribe to the events that it publishes".into(),
             Self::Send => "the inbox of any execution of its tenant".into(),
             Self::State => "its tenant's keyed state".into(),
+            Self::View => "the layouts of its flow's views, which end users see".into(),
             Self::Memory => "the notes of its tenant, or of its subject".into(),
         };
         vec![line]
@@ -235,7 +240,7 @@ impl ToolKind {
             Self::Sql(_) => KindTraits { has_effects: true, is_idempotent: true, ..harmless },
             Self::Sandbox => KindTraits { enforces_own_timeout: true, ..harmless },
             // These write only to Loom's own store, in the same commit as the step's output.
-            Self::Send | Self::Call | Self::Publish | Self::State | Self::Memory => harmless,
+            Self::Send | Self::Call | Self::Publish | Self::State | Self::Memory | Self::View => harmless,
             Self::Budget | Self::Menu => KindTraits { is_unmetered: true, ..harmless },
         }
     }

@@ -11,6 +11,8 @@ use crate::{
 
 /// A step's next event, with the writes that share its commit and what must still hold at that commit.
 pub(super) struct PlannedCommit {
+    /// A domain event that comes before `body`. A plan that has one has no `changes`.
+    emitted: Option<Body>,
     body: Body,
     pub(super) changes: Vec<Change>,
     pub(super) conditions: Vec<Condition>,
@@ -18,7 +20,7 @@ pub(super) struct PlannedCommit {
 
 impl PlannedCommit {
     pub(super) fn new(body: Body) -> Self {
-        Self { body, changes: Vec::new(), conditions: Vec::new() }
+        Self { emitted: None, body, changes: Vec::new(), conditions: Vec::new() }
     }
 }
 
@@ -56,7 +58,12 @@ impl Driver {
         match self.plan(frame_no, outcome, tool).await {
             Err(Denial::Unavailable(message)) => self.block(BLOCKED, message, None),
             Err(Denial::Failed(error)) => self.record(frame_no, failure_event(error), Urgency::Deferred),
-            Ok(plan) if plan.changes.is_empty() => self.record(frame_no, plan.body, Urgency::Deferred),
+            Ok(plan) if plan.changes.is_empty() => {
+                if let Some(event) = plan.emitted {
+                    self.record(frame_no, event, Urgency::Soon);
+                }
+                self.record(frame_no, plan.body, Urgency::Deferred);
+            }
             Ok(plan) => self.commit_plan(frame_no, plan).await?,
         }
         Ok(())
@@ -77,9 +84,14 @@ impl Driver {
         // The futures are boxed, so that they add nothing to the size of every driver.
         let plan = match outcome? {
             InlineOutcome::Done { output, change, condition } => PlannedCommit {
+                emitted: None,
                 body: Body::StepCompleted(Output { output }),
                 changes: Vec::from_iter(change.map(|change| *change)),
                 conditions: Vec::from_iter(condition),
+            },
+            InlineOutcome::Emit { event_type, payload, output } => PlannedCommit {
+                emitted: Some(Body::Domain(event_type, payload)),
+                ..PlannedCommit::new(Body::StepCompleted(Output { output }))
             },
             InlineOutcome::Call(request) => Box::pin(planner.plan_call(&request)).await?,
             InlineOutcome::Publish(event) => Box::pin(planner.plan_publication(&event)).await?,
