@@ -25,7 +25,7 @@ pub(super) async fn handle(
 ) -> HttpResult {
     let (head, body) = request.into_parts();
     let limit = server.body_limit(&caller, false);
-    let body = server.capacity.read_body(caller.tenant(), body, limit).await?;
+    let body = server.capacity.read_body(caller.party(), body, limit).await?;
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)

@@ -1,4 +1,8 @@
 //! Flows as the tools of an MCP server. This is one more client of the API, and it keeps no state.
+//!
+//! `app` lets a host show the views of those flows.
+
+mod app;
 
 use std::sync::Arc;
 
@@ -7,13 +11,14 @@ use loom_api::{
     operations::{Offer, Offers, Show, Start, Until, Wait},
     views::Progress,
 };
-use loom_journal::{Json, Status};
+use loom_journal::{Json, Status, excerpt};
 use loom_manifest::Span;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject,
-        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        ListResourcesResult, ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams,
+        ReadResourceResponse, ReadResourceResult, ServerCapabilities, ServerConfig, Tool,
     },
     service::RequestContext,
 };
@@ -42,7 +47,7 @@ impl Mcp {
     }
 
     async fn offers(&self) -> std::result::Result<Vec<Offer>, ErrorData> {
-        self.0.call(Offers {}).await.map_err(|error| ErrorData::internal_error(error.message, None))
+        self.0.call(Offers {}).await.map_err(protocol_error)
     }
 
     async fn start_flow(&self, offer: &Offer, arguments: JsonObject) -> Result<Progress> {
@@ -57,16 +62,12 @@ impl Mcp {
         self.0.call(start).await
     }
 
-    /// Serves only executions of the offered flows. The client may have an operator's token, but the model
-    /// that uses it is not an operator.
     async fn fetch_result(&self, offers: &[Offer], arguments: JsonObject) -> Result<Progress> {
         let Some(id) = arguments.get("executionId").and_then(Value::as_str) else {
             return Err(ErrorCode::Invalid.with("give the `executionId` that the call returned"));
         };
         let flow = self.0.call(Show { id: id.into(), limit: Some(0), ..Show::default() }).await?.workflow_id;
-        if !offers.iter().any(|offer| offer.name == *flow) {
-            return Err(loom_engine::Error::no_execution(id).into());
-        }
+        require_offered(offers, &flow, id)?;
         self.0
             .call(Wait { id: id.into(), wait: Some(CALL_WAIT), until: Some(Until::Parked), frame: None })
             .await
@@ -75,7 +76,9 @@ impl Mcp {
 
 impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let mut capabilities = ServerCapabilities::builder().enable_tools().enable_resources().build();
+        capabilities.extensions = Some([(app::EXTENSION.into(), JsonObject::new())].into());
+        ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("loom", env!("CARGO_PKG_VERSION")))
     }
 
@@ -84,9 +87,41 @@ impl ServerHandler for Mcp {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        let mut tools: Vec<_> = self.offers().await?.into_iter().map(flow_tool).collect();
+        let offers = self.offers().await?;
+        let flows_with_views = app::flows_with_views(&self.0).await.map_err(protocol_error)?;
+        let mut tools = Vec::new();
+        let mut has_app = false;
+        for offer in offers {
+            let has_view = flows_with_views.contains(&offer.name);
+            let tool = flow_tool(offer);
+            tools.push(if has_view { tool.with_meta(app::link_to_page()) } else { tool });
+            has_app |= has_view;
+        }
         tools.push(result_tool());
+        if has_app {
+            tools.extend(app::tools());
+        }
         Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> std::result::Result<ListResourcesResult, ErrorData> {
+        Ok(ListResourcesResult::with_all_items(vec![app::resource()]))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> std::result::Result<ReadResourceResponse, ErrorData> {
+        if request.uri != app::PAGE_URI {
+            let message = format!("there is no resource {:?}", excerpt(&request.uri));
+            return Err(ErrorData::resource_not_found(message, None));
+        }
+        Ok(ReadResourceResult::new(vec![app::page()]).into())
     }
 
     async fn call_tool(
@@ -96,20 +131,30 @@ impl ServerHandler for Mcp {
     ) -> std::result::Result<CallToolResponse, ErrorData> {
         let offers = self.offers().await?;
         let arguments = request.arguments.unwrap_or_default();
-        let progress = match offers.iter().find(|offer| offer.name == request.name) {
-            Some(offer) => self.start_flow(offer, arguments).await,
-            None if request.name == RESULT_TOOL => self.fetch_result(&offers, arguments).await,
-            None => {
-                return Err(ErrorData::invalid_params(format!("there is no tool {:?}", request.name), None));
-            }
-        };
-        let result = match progress {
-            Ok(progress) => tool_result(progress),
-            // The model sees a tool's result, but not a protocol error. So it can correct its call.
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.message)]),
+        let result = match offers.iter().find(|offer| offer.name == request.name) {
+            Some(offer) => tool_result(self.start_flow(offer, arguments).await),
+            None => match &*request.name {
+                RESULT_TOOL => tool_result(self.fetch_result(&offers, arguments).await),
+                app::SHOW_TOOL => app::show(&self.0, &offers, arguments).await.unwrap_or_else(app::refusal),
+                app::ACT_TOOL => app::act(&self.0, &offers, arguments).await.unwrap_or_else(app::refusal),
+                name => return Err(ErrorData::invalid_params(format!("there is no tool {name:?}"), None)),
+            },
         };
         Ok(CallToolResponse::Complete(result))
     }
+}
+
+fn protocol_error(error: loom_api::Error) -> ErrorData {
+    ErrorData::internal_error(error.message, None)
+}
+
+/// Hides an execution unless its flow is offered. The client may have an operator's token, but the model that uses it
+/// is not an operator.
+fn require_offered(offers: &[Offer], flow: &str, execution: &str) -> Result<()> {
+    if offers.iter().any(|offer| offer.name == flow) {
+        return Ok(());
+    }
+    Err(loom_engine::Error::no_execution(execution).into())
 }
 
 /// The schema of a tool's arguments. MCP requires an object, so any other input is wrapped in one.
@@ -168,7 +213,12 @@ fn result_tool() -> Tool {
     Tool::new(RESULT_TOOL, description, schema.as_object().cloned().unwrap_or_default())
 }
 
-fn tool_result(progress: Progress) -> CallToolResult {
+fn tool_result(progress: Result<Progress>) -> CallToolResult {
+    let progress = match progress {
+        Ok(progress) => progress,
+        // The model sees a tool's result, but not a protocol error. So it can correct its call.
+        Err(error) => return CallToolResult::error(vec![ContentBlock::text(error.message)]),
+    };
     let status = progress.status;
     let json = Json::of(&Progress { parked: None, ..progress });
     let mut content = vec![ContentBlock::text(json.text())];
