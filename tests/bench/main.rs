@@ -22,6 +22,7 @@ mod peers;
 #[path = "../support/postgres.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod postgres;
+mod projections;
 mod realistic;
 mod soak;
 mod waiting;
@@ -43,7 +44,7 @@ type Figures = BTreeMap<&'static str, f64>;
 const ROUNDS: usize = 3;
 const WARM_UP_SECONDS: f64 = 3.0;
 /// These workloads run if the command names none.
-const DEFAULT_WORKLOADS: [&str; 19] = [
+const DEFAULT_WORKLOADS: [&str; 20] = [
     "serial",
     "throughput",
     "fanout",
@@ -63,9 +64,10 @@ const DEFAULT_WORKLOADS: [&str; 19] = [
     "cold-start",
     "entity",
     "worker",
+    "projection",
 ];
 /// These workloads take minutes, and run only if the command names them.
-const LONG_WORKLOADS: [&str; 12] = [
+const LONG_WORKLOADS: [&str; 13] = [
     "counts",
     "counts-javascript",
     "counts-python",
@@ -78,6 +80,7 @@ const LONG_WORKLOADS: [&str; 12] = [
     "deployments",
     "old-entity",
     "schedules",
+    "million-rows",
 ];
 
 fn report(workload: &str, figures: &Figures) {
@@ -212,6 +215,11 @@ async fn measure(workload: &str) -> Figures {
             waiting::backlog(1_000_000).await
         }
         "deployments" => waiting::deployments().await,
+        "projection" => {
+            report("projection-javascript", &projections::throughput("javascript.toml", "sales.ts").await);
+            projections::rust_throughput().await
+        }
+        "million-rows" => projections::million().await,
         "entity" => applications::entity().await,
         "old-entity" => applications::old_entity().await,
         "worker" => applications::worker().await,

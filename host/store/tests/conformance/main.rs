@@ -35,6 +35,7 @@ mod mailbox;
 #[path = "../../../../tests/support/postgres.rs"]
 #[expect(dead_code, reason = "the scenarios use the rest")]
 mod postgres;
+mod projections;
 mod protection;
 mod queries;
 mod queues;

@@ -107,4 +107,26 @@ fn relay(text: String) -> loom::Result<String> {
     Ok(text)
 }
 
-loom::export!(flows: [serial, pure, scripts, fanout, waiter, alarm, carry, veteran, posts], tools: [echo, relay, post]);
+/// Folds every step. The execution's id, which is random, stands in for a plan and a price.
+#[derive(Default, Serialize, Deserialize)]
+struct Sales {
+    plan: String,
+    cents: u32,
+}
+
+#[loom::projection]
+impl Sales {
+    #[on("STEP_COMPLETED")]
+    fn sold(&mut self, event: loom::Event<serde::de::IgnoredAny>) {
+        let hash =
+            event.execution_id.bytes().fold(0_u32, |hash, byte| hash.wrapping_mul(31) ^ u32::from(byte));
+        self.plan = format!("plan-{}", hash % 7);
+        self.cents += hash % 10_000;
+    }
+}
+
+loom::export!(
+    flows: [serial, pure, scripts, fanout, waiter, alarm, carry, veteran, posts],
+    tools: [echo, relay, post],
+    projections: [Sales]
+);

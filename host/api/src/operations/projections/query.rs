@@ -134,12 +134,13 @@ pub(crate) async fn state_of(context: &Context, row: &Row, name: &str) -> Result
     let build = caught_up(context, name, false).await?;
     let newest_first = check(&ProjectionQuery::default(), &build.projection.spec)?;
     let scope = RowScope { chain: Some(row.id.clone()), ..RowScope::default() };
+    let generation = |id: &ExecutionId| id.split_generation().1.unwrap_or(0);
     let mut after = None;
     loop {
         let (mut rows, next) =
             projections::query_rows(&context.engine, &build, scope.clone(), &newest_first, after, 1).await?;
         match rows.pop() {
-            Some(found) if found.execution.split_generation() <= row.id.split_generation() => {
+            Some(found) if generation(&found.execution) <= generation(&row.id) => {
                 return Ok(found.state);
             }
             _ if next.is_none() => return Ok(build.projection.initial),

@@ -15,7 +15,7 @@ pub(crate) fn list(db: &dyn Db) -> Result<Vec<StoredProjection>> {
     let sql = "SELECT id, signature, scanned < scan_end, row_count,
             (SELECT max(chain) FROM projection_marks WHERE projection = projections.id),
             (SELECT id FROM executions WHERE key = fault_chain), fault
-        FROM projections WHERE revision >= 0 ORDER BY id";
+        FROM projections WHERE revision >= 0 ORDER BY projections.id";
     db.all(sql, &[], |row| {
         Ok(StoredProjection {
             id: ProjectionId(row.get(0)?),

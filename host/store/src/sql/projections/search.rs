@@ -255,19 +255,22 @@ pub(crate) fn rows(db: &dyn Db, filter: &RowFilter, page: &RowPage) -> Result<Op
         found.reverse();
     }
 
-    let sql = "SELECT id, subject, family_key,
+    let sql = format!("SELECT id, subject, family_key,
             (SELECT flow FROM projection_rows WHERE projection = ?1 AND key = ?2),
-            (SELECT state FROM projection_rows WHERE projection = ?1 AND key = ?2)
-        FROM executions WHERE key = (?2 >> 32)";
+            (SELECT state FROM projection_rows WHERE projection = ?1 AND key = ?2),
+            EXISTS (SELECT 1 FROM projection_rows WHERE projection = ?1 AND key > ?2 AND key <= (?2 | {LOW_BITS}))
+        FROM executions WHERE key = (?2 >> 32)");
     let runs = found.iter().take(page.limit).map(|place| vec![filter.projection.0.bind(), place.key.bind()]);
     let mut rows = Vec::new();
     let mut bytes = 0;
-    db.for_each_row_of_runs(sql, &Vec::from_iter(runs), &mut |run, row| {
+    db.for_each_row_of_runs(&sql, &Vec::from_iter(runs), &mut |run, row| {
         if bytes <= PAGE_BYTES {
             let place = found[run].clone();
             let chain: ExecutionId = row.get(0)?;
+            // The bare id of a chain means its latest run.
+            let has_later_run: bool = row.get(5)?;
             let execution = match place.key & LOW_BITS {
-                0 => chain,
+                0 if !has_later_run => chain,
                 generation => format!("{chain}~{generation}").as_str().into(),
             };
             let wrapped_key = read_wrapped_key(row, 1)?;
