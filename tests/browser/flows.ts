@@ -1,6 +1,6 @@
 // The flows and tools of the project that the browser tests deploy.
 
-import { Failure, flow, tool } from "loom";
+import { Failure, flow, projection, tool } from "loom";
 
 const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -85,3 +85,43 @@ export const claim = flow("claim", async (ctx, citesRules: boolean) => {
 });
 
 export const note = flow("note", () => "noted");
+
+/** Reports its input as progress until the test writes a file. */
+export const say = tool("say", async (ctx, text: string) => {
+  while (ctx.readDir("/signals").length === 0) {
+    ctx.progress(text);
+    await pause(100);
+  }
+});
+
+export const shop = flow("shop", async (ctx, { text, speaks }: { text: string; speaks?: boolean }) => {
+  const notes: unknown[] = [];
+  ctx.surface().set("text", text);
+  ctx.surface().set("notes", 0);
+  ctx.surface().append("lines", { text, at: 1_800_000_000_000 });
+  ctx.emit("SOLD", { product: text, cents: 1200 });
+  ctx.handle("note", (note: unknown) => ctx.surface().set("notes", notes.push(note)));
+  if (speaks) await ctx.step(say, text);
+  const view = { customer: text, total: "1249.00 EUR", lines: [{ item: text, quantity: 2 }] };
+  const yesOrNo = { ...answerSchema, properties: { approved: { type: "boolean" } } };
+  return { answer: await ctx.gate("approval", { view, answerSchema: yesOrNo }), notes };
+});
+
+/** The parent and the child each run a step with the id `say#0`. */
+export const family = flow("family", (ctx) =>
+  Promise.all([ctx.step(say, "parent "), ctx.child(shop, { text: "child ", speaks: true })]),
+);
+
+export const sales = projection("sales", {
+  initial: { product: "", cents: 0 },
+  on: { SOLD: (_, event) => event.payload },
+});
+
+export const broken = projection("broken", {
+  initial: 0,
+  on: {
+    SOLD: () => {
+      throw new Error("<b>no such product</b>");
+    },
+  },
+});

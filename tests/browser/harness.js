@@ -63,9 +63,9 @@ export class Project {
   }
 
   /** Starts a server on a free port, and sets `url` and `token`. */
-  async serve() {
+  async serve(...args) {
     const options = { cwd: this.folder, env, stdio: ["ignore", "ignore", "pipe"] };
-    this.server = spawn(binary, ["serve", "--listen", "127.0.0.1:0"], options);
+    this.server = spawn(binary, ["serve", "--listen", "127.0.0.1:0", ...args], options);
     const log = [];
     this.url = await new Promise((resolve, reject) => {
       this.server.on("close", () => reject(new Error(`the server stopped:\n${log.join("\n")}`)));

@@ -10,7 +10,10 @@ import { serveApplication } from "./view-fixtures.js";
 const A_WHILE_MS = 4500;
 
 let application;
-before(async () => (application = await serveApplication()));
+before(async () => {
+  const page = `<script type="module" src="/loom-view.js"></script><loom-view></loom-view>`;
+  application = await serveApplication({ "/index.html": () => page });
+});
 after(() => application.close());
 
 const button = (id, enabled = true) => ({ id, type: "button", label: id, tone: "neutral", enabled });
@@ -24,7 +27,7 @@ const form = (id, fields, enabled = true) => ({ id, type: "form", fields, submit
  */
 async function openView(page) {
   await page.clock.install({ time: 0 });
-  await page.goto(application.url);
+  await page.goto(`${application.url}/index.html`);
   await page.clock.pauseAt(3_600_000);
   const view = page.locator("loom-view");
   await view.evaluate((element) => {
@@ -99,6 +102,7 @@ browserTest("a control takes no click that was aimed at something else", async (
     await view.wait();
     assert.match(await page.getByRole("alert").textContent(), /changed just before you acted/);
     await page.getByRole("button", { name: "Dismiss" }).click();
+    await view.wait();
   }
 
   // The meaning changes just before the click.

@@ -1,4 +1,4 @@
-// What the tests of `<loom-view>` share: a page that embeds it, sample frames, and checks of what it drew.
+// What the tests of `<loom-view>` share: an application that embeds it, and a check of the layout.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -8,33 +8,36 @@ import path from "node:path";
 
 const ELEMENT_SOURCE = new URL("../../host/server/inspector/view/loom-view.js", import.meta.url);
 
-export const PHONE = { width: 360, height: 740 };
-export const DESKTOP = { width: 1280, height: 800 };
+const SIZES = { phone: { width: 360, height: 740 }, desktop: { width: 1280, height: 800 } };
 
-const PAGE = `<!doctype html><html lang="en"><meta charset="utf-8"><title>Shop</title>
-  <meta name="viewport" content="width=device-width, initial-scale=1">
-  <link rel="stylesheet" href="/style.css"><script type="module" src="/loom-view.js"></script>
-  <loom-view></loom-view>`;
+const HEAD = `<!doctype html><html lang="en"><meta charset="utf-8"><title>Shop</title>
+  <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="stylesheet" href="/style.css">`;
 const STYLE = `:root { color-scheme: light dark; font: 16px system-ui }
   body { max-width: 44rem; margin: auto; padding: 16px }`;
+const POLICY =
+  "default-src 'none'; script-src 'self'; style-src 'self'; connect-src http://127.0.0.1:*; " +
+  "require-trusted-types-for 'script'";
+const CONTENT_TYPES = { ".css": "text/css", ".js": "text/javascript", ".html": "text/html" };
 
-/** Serves an application's page, with one `<loom-view>` and a strict content security policy, on a free port. */
-export async function serveApplication() {
-  const files = {
-    "/": { type: "text/html", body: PAGE },
-    "/style.css": { type: "text/css", body: STYLE },
-    "/loom-view.js": { type: "text/javascript", body: fs.readFileSync(ELEMENT_SOURCE) },
+/**
+ * Serves an application on a free port, under a strict content security policy. `routes` maps a path to a function
+ * that returns its content. The application also serves the element, as `/loom-view.js`.
+ */
+export async function serveApplication(routes) {
+  const allRoutes = {
+    "/style.css": () => STYLE,
+    "/loom-view.js": () => fs.readFileSync(ELEMENT_SOURCE),
+    ...routes,
   };
-  const policy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src http://127.0.0.1:*; " +
-    "require-trusted-types-for 'script'";
-  const server = createServer((request, response) => {
-    const file = files[request.url];
-    if (!file) response.writeHead(404).end();
-    else
-      response
-        .writeHead(200, { "content-type": file.type, "content-security-policy": policy })
-        .end(file.body);
+  const server = createServer(async ({ url }, response) => {
+    if (!allRoutes[url]) {
+      response.writeHead(404).end();
+      return;
+    }
+    const type = CONTENT_TYPES[path.extname(url)] ?? "application/json";
+    const content = await allRoutes[url]();
+    response.writeHead(200, { "content-type": type, "content-security-policy": POLICY });
+    response.end(type === "text/html" ? HEAD + content : content);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return { url: `http://127.0.0.1:${server.address().port}`, close: () => server.close() };
@@ -45,7 +48,7 @@ export async function serveApplication() {
  * also saves a picture there of each size, in light and in dark.
  */
 export async function assertFits(page, name) {
-  for (const [size, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP })) {
+  for (const [size, viewport] of Object.entries(SIZES)) {
     await page.setViewportSize(viewport);
     const overflow = await page.evaluate(() => document.documentElement.scrollWidth - innerWidth);
     assert(overflow <= 0, `${name} is ${overflow} pixels too wide on a ${size}`);

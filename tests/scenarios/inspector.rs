@@ -1,4 +1,5 @@
-//! The inspector, in headless Chromium. The cases are in `tests/browser`.
+//! The inspector, the view element and the page of an approval link, in headless Chromium. The cases are in
+//! `tests/browser`.
 
 use std::process::Command;
 
@@ -13,6 +14,8 @@ fn the_inspector_works_in_a_browser() {
             "tests/browser/inspector.test.js",
             "tests/browser/lifecycle.test.js",
             "tests/browser/transcript.test.js",
+            "tests/browser/view-element.test.js",
+            "tests/browser/views.test.js",
         ])
         .env("LOOM", env!("CARGO_BIN_EXE_loom"))
         .current_dir(repository())

@@ -16,6 +16,7 @@
 function showLinkPage() {
   const TITLES = {
     answered: "Your answer was sent",
+    refused: "Your answer was not recorded",
     closed: "This no longer needs an answer",
     expired: "This link has expired",
     invalid: "This link is not valid",
@@ -26,7 +27,7 @@ function showLinkPage() {
 
   /**
    * Replaces the question with a final message.
-   * @param {keyof TITLES} state
+   * @param {keyof typeof TITLES} state
    * @param {string} message
    */
   function showResult(state, message) {
@@ -41,14 +42,13 @@ function showLinkPage() {
   }
 
   /**
-   * Returns the label of the control `id`, if it is in the tree.
+   * Returns the label of the button `id`, if it is in the tree.
    * @param {Component} component
    * @param {string} id
    * @returns {string | undefined}
    */
   function labelOf(component, id) {
     if (component.id === id && component.type === "button") return component.label;
-    if (component.id === id && component.type === "form") return component.submit;
     if (!("children" in component)) return undefined;
     return component.children.map((child) => labelOf(child, id)).find(Boolean);
   }
@@ -79,7 +79,13 @@ function showLinkPage() {
   view.addEventListener("loom-outcome", (event) => {
     const { action, outcome } = /** @type {CustomEvent} */ (event).detail;
     if (outcome.status !== "accepted" && outcome.status !== "completed") return;
-    showResult("answered", `You chose “${labelOf(frame.root, action.component)}”. You can close this page.`);
+    const label = labelOf(frame.root, action.component);
+    showResult("answered", `${label ? `You chose “${label}”. ` : ""}You can close this page.`);
+  });
+  view.addEventListener("loom-error", (event) => {
+    // This page never gets a new frame, so after a conflict no other try can succeed.
+    const { code, message } = /** @type {CustomEvent} */ (event).detail;
+    if (code === "conflict") showResult("refused", message);
   });
   find("#terms").textContent = describeTerms(link);
   find("#question").hidden = false;

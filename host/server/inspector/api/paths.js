@@ -36,3 +36,8 @@ export function branchPath(name) {
   }
   return `branches/${encodeURIComponent(name)}`;
 }
+
+/** @param {string} name */
+export function viewPath(name) {
+  return `views/${encodeURIComponent(name)}`;
+}

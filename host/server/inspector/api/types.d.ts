@@ -131,6 +131,23 @@ export interface ProgressDelta {
   delta: string;
 }
 
+export interface ViewSummary {
+  name: string;
+  flows: string[];
+  acrossExecutions: boolean;
+}
+
+export interface ProjectionSummary {
+  name: string;
+  flows: string[];
+  index: string[];
+  version?: string;
+  rows: number;
+  status: "live" | "rebuilding" | "set-aside";
+  /** Why the projection was set aside. */
+  error?: string;
+}
+
 /** The name of a token, and what the token allows. */
 export interface Identity {
   name: string;

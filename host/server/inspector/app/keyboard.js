@@ -16,7 +16,8 @@ function rowOffset(key, isOnRow) {
 
 /** @param {KeyboardEvent} event */
 export function handleKey(event) {
-  const target = /** @type {HTMLElement} */ (event.target);
+  // For a field inside a view, `event.target` would be the view and not the field.
+  const target = /** @type {HTMLElement} */ (event.composedPath()[0]);
   if (event.ctrlKey || event.metaKey || target.closest("input, textarea, select, dialog")) return;
 
   const isOnRow = target.dataset.row !== undefined;

@@ -20,6 +20,7 @@ import { executionPage } from "inspector/pages/execution.js";
 import { statsPage } from "inspector/pages/stats.js";
 import { storagePage } from "inspector/pages/storage.js";
 import { toolsPage } from "inspector/pages/tools.js";
+import { viewsPage } from "inspector/pages/views.js";
 import { button } from "inspector/ui/controls.js";
 import { byId, h } from "inspector/ui/dom.js";
 import { errorBox, errorMessage } from "inspector/ui/errors.js";
@@ -43,6 +44,7 @@ const ROUTES = [
   HOME,
   { path: "/compare", page: comparePage },
   { path: "/branches", page: branchesPage, title: "Branches", needs: "operate" },
+  { path: "/views", page: viewsPage, title: "Views" },
   { path: "/tools", page: toolsPage, title: "Tools" },
   { path: "/stats", page: statsPage, title: "Stats" },
   { path: "/storage", page: storagePage, title: "Storage", needs: "operate" },

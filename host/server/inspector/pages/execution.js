@@ -5,7 +5,7 @@
 /** @import { ExecutionState, Transition } from "inspector/api/types.js" */
 /** @import { PageContext } from "inspector/pages/types.js" */
 import { get, isPermanentError } from "inspector/api/client.js";
-import { exactId } from "inspector/api/ids.js";
+import { exactId, splitId } from "inspector/api/ids.js";
 import { executionPath, queryString } from "inspector/api/paths.js";
 import { createEventList } from "inspector/panels/event-list.js";
 import { createExecutionHeader } from "inspector/panels/execution-header.js";
@@ -15,6 +15,7 @@ import { logNotices } from "inspector/panels/log-notices.js";
 import { createScrubber } from "inspector/panels/scrubber.js";
 import { stateCards } from "inspector/panels/state-cards.js";
 import { createTranscript } from "inspector/panels/transcript.js";
+import { createViewsPanel } from "inspector/panels/views.js";
 import { waitNotices } from "inspector/panels/wait-notices.js";
 import { createWaterfall, FRAMES_PER_PAGE } from "inspector/panels/waterfall.js";
 import { button } from "inspector/ui/controls.js";
@@ -103,8 +104,12 @@ export function executionPage(id, { query, signal }) {
       if (sequence !== undefined) lastSequence = Math.max(lastSequence, sequence);
       loader.loadSoon();
       transcript.refresh();
+      views.refresh();
     },
     onProgress(progress) {
+      views.addProgress(progress);
+      // The stream also carries the progress of children, whose steps may have the same ids as the parent's.
+      if (!latest || splitId(progress.executionId).chain !== splitId(latest.executionId).chain) return;
       waterfall.addProgress(progress);
       transcript.addProgress(progress);
     },
@@ -120,6 +125,7 @@ export function executionPage(id, { query, signal }) {
   });
   const lineage = createLineagePanel(signal);
   const transcript = createTranscript(id, signal);
+  const views = createViewsPanel(id, signal);
   const scrubber = createScrubber(selectEvent);
   const eventList = createEventList(signal, selectEvent);
   const waterfall = createWaterfall({
@@ -139,7 +145,7 @@ export function executionPage(id, { query, signal }) {
   const columns = h(
     "div.columns",
     { hidden: true },
-    h("div.stack", transcript.element, log, pastNotices),
+    h("div.stack", views.element, transcript.element, log, pastNotices),
     sidebar,
   );
 
@@ -221,6 +227,7 @@ export function executionPage(id, { query, signal }) {
     showLatest(state);
     if (isFirstLoad) {
       transcript.refresh();
+      views.start();
       if (!state.imported) void liveUpdates.follow(state);
     }
     return state;

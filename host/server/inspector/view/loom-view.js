@@ -108,8 +108,11 @@ const STYLE = `
 .row { display: flex; flex-wrap: wrap; align-items: center; gap: calc(var(--gap) * 0.75); }
 .column:empty, .row:empty, .text:empty, .badge:empty, .stream > :empty { display: none; }
 .column > :is(.badge, button) { align-self: start; max-width: 100%; }
+/* A caption belongs to the body text after it, or else to the heading before it. */
 .column > [data-style="caption"] + [data-style="body"],
-.column > [data-style="heading"] + [data-style="caption"] { margin-top: calc(var(--gap) * -0.85); }
+.column > [data-style="heading"] + [data-style="caption"]:not(:has(+ [data-style="body"])) {
+  margin-top: calc(var(--gap) * -0.85);
+}
 .row > :is(.column, .progress, .table, .timeline, .stream, form) { flex: 1 1 16em; align-self: start; }
 .row > .metric { flex: 1 1 7em; align-self: stretch; min-width: fit-content; }
 
@@ -129,7 +132,16 @@ const STYLE = `
 .track { height: 0.5em; overflow: hidden; border-radius: 1em; background: var(--border); }
 .fill { height: 100%; border-radius: inherit; background: var(--accent); transition: width 0.25s; }
 
-.scroll { overflow-x: auto; border: 1px solid var(--border); border-radius: var(--radius); }
+/* The shadows show that there are more columns. The first two layers scroll, and cover a shadow at each end. */
+.scroll {
+  overflow-x: auto; border: 1px solid var(--border); border-radius: var(--radius);
+  background:
+    linear-gradient(var(--surface) 0 0) left / 1em 100% no-repeat local,
+    linear-gradient(var(--surface) 0 0) right / 1em 100% no-repeat local,
+    linear-gradient(to right, #8886, transparent) left / 1em 100% no-repeat,
+    linear-gradient(to left, #8886, transparent) right / 1em 100% no-repeat
+    var(--surface);
+}
 table { width: 100%; border-collapse: collapse; font-size: 0.9375em; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.5em 0.8em; text-align: start; vertical-align: top; }
 th { background: var(--sunken); font-weight: 600; }
@@ -155,7 +167,8 @@ li:not(:last-child)::after {
 .stream { display: grid; gap: 0.5em; }
 .provisional { color: var(--muted); }
 
-button, input, select, textarea { color: inherit; font: inherit; }
+/* The margin keeps a control that gets the focus from lying under a notice. */
+button, input, select, textarea { color: inherit; font: inherit; scroll-margin-bottom: 5em; }
 button {
   min-height: 2.4em; padding: 0.35em 1.1em; border: 1px solid transparent; border-radius: var(--radius);
   background: var(--tone); color: var(--loom-on-accent, var(--surface)); font-weight: 600;
@@ -191,7 +204,8 @@ textarea { resize: vertical; }
 .notice {
   display: flex; flex-wrap: wrap; align-items: center; gap: 0.2em 0.5em; margin-top: var(--gap);
   padding: 0.5em 0.9em; border-inline-start: 3px solid var(--tone); border-radius: var(--radius);
-  background: color-mix(in srgb, var(--tone) 11%, var(--surface)); font-size: 0.9375em;
+  background: color-mix(in srgb, var(--tone) 11%, var(--surface)); box-shadow: 0 1px 8px #0003;
+  font-size: 0.9375em;
 }
 .notice > p { flex: 1 1 12em; max-height: 30vh; overflow-y: auto; }
 .notice > button { min-height: 2em; padding: 0 0.4em; background: none; color: var(--tone); }
@@ -525,8 +539,7 @@ function createField({ name, label, kind }) {
 
   /** @param {Field} field */
   function update({ options = [], required, value }) {
-    // A checkbox always has a value. `required` would make the user tick it.
-    input.required = required && !checkbox;
+    input.required = required;
     setText(hint, required || checkbox ? "" : " (optional)");
     if (kind === "choice" && JSON.stringify(options) !== shownOptions) {
       shownOptions = JSON.stringify(options);
@@ -1038,7 +1051,10 @@ class Notice {
     const box = createElement("div", { class: "notice", part: "notice", "data-tone": tone }, message);
     if (remedy) {
       const button = createElement("button", { type: "button" }, remedy.label);
-      button.addEventListener("click", remedy.run);
+      button.addEventListener("click", (click) => {
+        // The notice may have appeared under the pointer between the two clicks of a double click.
+        if (click.detail <= 1) remedy.run();
+      });
       box.append(button);
     }
     this.element.append(box);
@@ -1286,11 +1302,10 @@ export class LoomView extends BaseElement {
       },
       onProgress: (progress) => this.addProgress(progress),
       onError: ({ code, message }) => {
-        if (TRANSIENT_CODES.includes(code)) {
-          this.#connectionNotice.show("warning", "The server cannot be reached or is busy. Reconnecting…");
-        } else {
-          this.#connectionNotice.show("danger", `This view is not available: ${message}`);
-        }
+        const tone = TRANSIENT_CODES.includes(code) ? "warning" : "danger";
+        const text =
+          code === "network" ? `${message} Reconnecting…` : `This view is not available: ${message}`;
+        this.#connectionNotice.show(tone, text);
         this.#dispatch("loom-error", { code, message });
       },
     });
@@ -1391,7 +1406,15 @@ export class LoomView extends BaseElement {
     }
   }
 
-  #dismissal = { label: "Dismiss", run: () => this.#actionNotice.clear() };
+  #dismissal = {
+    label: "Dismiss",
+    run: () => {
+      // The notice may have covered a control, which must not get the second tap of a double tap.
+      this.#lastActedAt = performance.now();
+      this.#actionNotice.clear();
+      this.#updateControls();
+    },
+  };
 
   /**
    * @param {Submission} submission
