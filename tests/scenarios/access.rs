@@ -1,5 +1,7 @@
 //! Tokens, their scopes, and tenants.
 
+mod every_route;
+
 use loom_engine::{
     Config,
     commands::{self, Placement, StartRequest},
@@ -9,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::{assert_has, mock::Answer, ops::*, project::Project, sim::*};
 
-const ACTIONS: [&str; 6] = ["start", "read", "answer", "send", "cancel", "resolve"];
+const ACTIONS: [&str; 7] = ["start", "read", "watch", "answer", "send", "cancel", "resolve"];
 
 fn with_tenants() -> Project {
     let project = Project::new();
@@ -17,23 +19,8 @@ fn with_tenants() -> Project {
     project
 }
 
-/// A body that the route would accept for the tenant `a`.
-fn body_for(path: &str) -> Value {
-    let filter = json!({"tenant": "a"});
-    match path.rsplit('/').next().unwrap() {
-        "executions" => json!({"flow": "echo", "tenant": "a"}),
-        "resume" => json!({"gate": "g"}),
-        "answers" => json!({"correlationKey": "k", "tenant": "a"}),
-        "messages" => json!({"topic": "t"}),
-        "resolve" if path.contains("bulk") => json!({"filter": filter, "verdict": {"retry": true}}),
-        "resolve" => json!({"step": "s", "verdict": {"retry": true}}),
-        _ if path.contains("bulk") => json!({"filter": filter}),
-        _ => json!({}),
-    }
-}
-
 #[test]
-fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
+fn lists_and_bulk_commands_leave_out_other_tenants_and_flows() {
     let project = with_tenants();
     let server = project.serve(&[]);
     let token_for = |tenant| server.token(tenant, json!({"actions": ACTIONS, "tenant": tenant}));
@@ -41,65 +28,6 @@ fn every_route_refuses_no_token_the_wrong_scope_and_the_wrong_tenant() {
     let stranger = token_for("b");
     let other_flow = server.token("flow", json!({"actions": ACTIONS, "flows": ["relay"]}));
     owner.run("e", json!([call(gate("g"))]));
-    let before = project.events("a~~e");
-    let document = server.get("/v1/openapi.json").ok();
-    let mut open = Vec::new();
-    for (route, methods) in document["paths"].as_object().unwrap() {
-        for (method, operation) in methods.as_object().unwrap() {
-            let method = &*method.to_uppercase();
-            let path = |id: &str| {
-                route
-                    .replace("{id}", id)
-                    .replace("{sequence}", "0")
-                    .replace("{name}", "ui")
-                    .replace("{other}", id)
-            };
-            let body = if method == "POST" { body_for(route).to_string() } else { String::new() };
-            let ask = |client: &crate::support::server::Client, path: &str| {
-                client.send(method, path, &[], body.as_bytes())
-            };
-            let Some(needs) = operation["security"][0]["token"].as_array() else {
-                open.push(route.as_str());
-                continue;
-            };
-            for token in
-                ["", "nonsense", &format!("loom_a_{}", "0".repeat(64)), &format!("{}0", server.token)]
-            {
-                assert_eq!(ask(&server.with_token(token), &path("a~~e")).status, 401, "{method} {route}");
-            }
-            let Some(action) = needs.first().and_then(Value::as_str) else { continue };
-            let others: Vec<_> =
-                ACTIONS.into_iter().chain(["metrics"]).filter(|other| *other != action).collect();
-            let name = format!("not-{action}");
-            server.post(&format!("/v1/tokens/{name}/revoke"), json!({}));
-            ask(&server.token(&name, json!({"actions": others})), &path("a~~e")).refused(403, action);
-
-            if !ACTIONS.contains(&action) {
-                assert_eq!(ask(&owner, &path("a~~e")).status, 403, "{method} {route}");
-            } else if route.contains("{id}") {
-                for (client, id) in [(&stranger, "e"), (&stranger, "a~~e"), (&other_flow, "a~~e")] {
-                    let hidden = ask(client, &path(id));
-                    let missing = ask(client, &path(&id.replace('e', "x")));
-                    assert_eq!(
-                        (hidden.status, hidden.text.replace("~e\\", "~x\\")),
-                        (404, missing.text),
-                        "{method} {route}"
-                    );
-                }
-            } else {
-                let query = if method == "GET" { "?tenant=a" } else { "" };
-                ask(&stranger, &format!("{route}{query}")).refused(403, "only for the tenant b");
-            }
-        }
-    }
-    assert_eq!(open, ["/healthz", "/webhooks/{name}", "/webhooks/{name}"]);
-    for (method, path) in
-        [("GET", "/"), ("GET", "/v1/nothing"), ("POST", "/webhooks/undeclared"), ("DELETE", "/v1/executions")]
-    {
-        assert_eq!(server.with_token("").send(method, path, &[], b"").status, 401, "{method} {path}");
-    }
-    assert_eq!(project.events("a~~e"), before, "nothing reached it");
-
     for client in [&stranger, &other_flow] {
         for list in
             ["/v1/executions", "/v1/executions?waitingOn=g", "/v1/executions?cursor=9999999999999:a~~e"]

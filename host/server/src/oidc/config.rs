@@ -135,3 +135,20 @@ pub(super) fn secure_url(what: &str, text: &str) -> Result<Uri, String> {
     }
     Err(format!("{what} must be an https URL, or an http URL on localhost, but it is {text:?}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::secure_url;
+
+    #[test]
+    fn plain_http_is_accepted_only_on_loopback() {
+        for url in ["https://id.example/a", "http://localhost:1", "http://127.0.0.1:1/a", "http://[::1]:1"] {
+            assert!(secure_url("it", url).is_ok(), "{url}");
+        }
+        for url in
+            ["http://id.example", "http://localhost.example", "http://localhost@id.example", "https://a;b"]
+        {
+            assert!(secure_url("it", url).is_err(), "{url}");
+        }
+    }
+}
