@@ -179,6 +179,6 @@ fn a_link_is_no_wider_than_its_maker_and_dies_with_it_or_with_its_subject() {
     let holder = Holder::of(&server, &local["url"]);
     assert_has(holder.page(), "1200");
     let approve = holder.action("Approve", json!({}));
-    server.loom(&["subject", "erase", "ann"]).exits(0);
+    server.loom(&["subject", "erase", "ann", "--cancel"]).exits(0);
     holder.assert_dead("closed", &approve);
 }
