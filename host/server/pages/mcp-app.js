@@ -20,7 +20,7 @@
  * @property {{text?: string}[]} [content]
  * @property {any} [structuredContent]
  * @property {boolean} [isError]
- * @property {{"loom/view"?: {views: string[], frame?: ViewFrame}}} [_meta]
+ * @property {{"loom/view"?: {views: string[], name: string, frame?: ViewFrame}}} [_meta]
  */
 
 const PROTOCOL_VERSION = "2026-01-26";
@@ -113,11 +113,13 @@ function tellModel() {
   askHost("ui/update-model-context", { content: [{ type: "text", text }] }).catch(() => {});
 }
 
-/** @param {string[]} names */
-function listViews(names) {
+/**
+ * @param {string[]} names
+ * @param {string} [shownName]
+ */
+function listViews(names, shownName) {
   if (names.join() === Array.from(picker.options, (option) => option.value).join()) return;
-  const chosen = picker.value;
-  picker.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
+  picker.replaceChildren(...names.map((name) => new Option(name, name, false, name === shownName)));
   picker.hidden = names.length < 2;
 }
 
@@ -155,7 +157,7 @@ async function refresh() {
     if (thisRefresh !== latestRefresh) return;
     const shown = result._meta?.["loom/view"];
     if (!shown && !result.isError) throw new Error("This host does not pass a tool's `_meta` on to its app.");
-    listViews(shown?.views ?? []);
+    listViews(shown?.views ?? [], shown?.name);
     draw(shown?.frame);
     notice.textContent = result.isError ? errorOf(result).message : "";
     if (shown?.frame?.ended) return;

@@ -102,7 +102,7 @@ pub(super) async fn show(client: &Client, offers: &[Offer], arguments: JsonObjec
         return Err(ErrorCode::NotFound.with(format!("the flow `{flow}` has no view")));
     };
     // Even if this view cannot be drawn, the page lets the user pick another.
-    let mut shown = json!({"views": names});
+    let mut shown = json!({"views": names, "name": name});
     let mut result = match client.call(ShowView { name, execution: Some(execution) }).await {
         Ok(frame) => {
             shown["frame"] = json!(frame);

@@ -28,8 +28,8 @@ pub(super) struct Scene {
 impl Scene {
     /// Adds `drawn` and its descendants, and returns its id.
     pub(super) fn add_view(&mut self, drawn: &Drawn) -> String {
-        // The prefix keeps the view's ids apart from A2UI's `root`.
-        let id = format!("view-{}", drawn.id);
+        // An A2UI id must be an identifier. The prefix keeps the view's ids apart from A2UI's `root`.
+        let id = format!("view_{}", drawn.id.replace('-', "_"));
         let component = match &drawn.component {
             DrawnComponent::Column { children } => column(self.add_views(children)),
             DrawnComponent::Row { children } => row(self.add_views(children)),
@@ -78,7 +78,7 @@ impl Scene {
     }
 
     fn labelled(&mut self, id: &str, label: &str, figure: Value) -> Value {
-        column([self.add(format!("{id}-label"), caption(label)), self.add(format!("{id}-figure"), figure)])
+        column([self.add(format!("{id}_label"), caption(label)), self.add(format!("{id}_figure"), figure)])
     }
 
     fn table(&mut self, id: &str, columns: &[String], rows: &[Vec<String>], omitted: usize) -> Value {
@@ -90,11 +90,11 @@ impl Scene {
         let mut cell = text(bind("text"));
         // Equal weights line the cells up in columns.
         cell["weight"] = 1.into();
-        let cell = self.add(format!("{id}-cell"), cell);
-        let line = self.add(format!("{id}-line"), row(for_each("cells", &cell)));
-        let mut parts = vec![self.add(format!("{id}-lines"), column(for_each(&format!("/{id}"), &line)))];
+        let cell = self.add(format!("{id}_cell"), cell);
+        let line = self.add(format!("{id}_line"), row(for_each("cells", &cell)));
+        let mut parts = vec![self.add(format!("{id}_lines"), column(for_each(&format!("/{id}"), &line)))];
         if omitted > 0 {
-            parts.push(self.add(format!("{id}-omitted"), caption(&format!("{omitted} more"))));
+            parts.push(self.add(format!("{id}_omitted"), caption(&format!("{omitted} more"))));
         }
         column(parts)
     }
@@ -109,26 +109,26 @@ impl Scene {
 
         let mut words = text(bind("text"));
         words["weight"] = 1.into();
-        let words = self.add(format!("{id}-text"), words);
+        let words = self.add(format!("{id}_text"), words);
         let time = json!({"component": "Text", "variant": "caption", "text": bind("time")});
-        let time = self.add(format!("{id}-time"), time);
-        let item = self.add(format!("{id}-item"), row([words, time]));
+        let time = self.add(format!("{id}_time"), time);
+        let item = self.add(format!("{id}_item"), row([words, time]));
         let mut parts = Vec::new();
         if omitted > 0 {
-            parts.push(self.add(format!("{id}-omitted"), caption(&format!("{omitted} earlier"))));
+            parts.push(self.add(format!("{id}_omitted"), caption(&format!("{omitted} earlier"))));
         }
-        parts.push(self.add(format!("{id}-items"), column(for_each(&format!("/{id}"), &item))));
+        parts.push(self.add(format!("{id}_items"), column(for_each(&format!("/{id}"), &item))));
         column(parts)
     }
 
     /// The entry is sent again when `words` or `step` changes, which empties the drafts that the client has.
     fn stream(&mut self, id: &str, words: &str, step: Option<&str>) -> Value {
         self.data.insert(id.into(), json!({"text": markdown::plain(words), "step": step, "drafts": []}));
-        let line = self.add(format!("{id}-line"), text(bind("text")));
-        let draft = self.add(format!("{id}-draft"), column(for_each("lines", &line)));
+        let line = self.add(format!("{id}_line"), text(bind("text")));
+        let draft = self.add(format!("{id}_draft"), column(for_each("lines", &line)));
         column([
-            self.add(format!("{id}-text"), text(bind(&format!("/{id}/text")))),
-            self.add(format!("{id}-drafts"), column(for_each(&format!("/{id}/drafts"), &draft))),
+            self.add(format!("{id}_text"), text(bind(&format!("/{id}/text")))),
+            self.add(format!("{id}_drafts"), column(for_each(&format!("/{id}/drafts"), &draft))),
         ])
     }
 
@@ -139,7 +139,7 @@ impl Scene {
         let checks = if enabled { vec![] } else { vec![json!({"condition": call("not", true.into())})] };
         json!({
             "component": "Button",
-            "child": self.add(format!("{id}-label"), text(markdown::plain(label))),
+            "child": self.add(format!("{id}_label"), text(markdown::plain(label))),
             "action": {"event": {"name": control, "context": context}},
             "@checks": checks,
         })
@@ -150,7 +150,7 @@ impl Scene {
         button["variant"] = "primary".into();
         let mut parts = Vec::new();
         for (position, field) in fields.iter().enumerate() {
-            let field_id = format!("{id}-field-{position}");
+            let field_id = format!("{id}_field_{position}");
             let value = bind(&format!("/{field_id}/value"));
             // The entry is sent again only if it changes here. Until then, the client keeps what the user has entered.
             self.data.insert(field_id.clone(), json!({"name": field.name, "value": initial_value(field)}));
@@ -165,7 +165,7 @@ impl Scene {
             }
             parts.push(self.add(field_id, input(field, value)));
         }
-        parts.push(self.add(format!("{id}-submit"), button));
+        parts.push(self.add(format!("{id}_submit"), button));
         column(parts)
     }
 }
@@ -202,7 +202,7 @@ fn initial_value(field: &DrawnField) -> Value {
 fn with_mark(tone: Tone, words: &str) -> String {
     let mark = match tone {
         Tone::Neutral => "",
-        Tone::Info => "ⓘ ",
+        Tone::Info => "● ",
         Tone::Success => "✓ ",
         Tone::Warning => "⚠ ",
         Tone::Danger => "✕ ",
