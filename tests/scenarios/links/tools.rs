@@ -16,6 +16,7 @@ use crate::support::{
     project::Project,
     repository,
     server::Client,
+    until,
 };
 
 /// A project with the `url` tool `mail` and the worker's tool `job`, which both have `links`.
@@ -196,7 +197,8 @@ fn tests_need_no_public_url() {
     let skip = |time: &str| server.post("/v1/test/clock", json!({"advance": time})).ok();
 
     // No worker comes until the step's first link would have expired.
-    server.run("e", mail_with("mail", json!({})));
+    server.start("script", "e", mail_with("mail", json!({})));
+    until("the task is offered", || server.get("/v1/executions/e/events").text.contains("STEP_ATTEMPTED"));
     skip("8d");
     let task = claim(&server, "mocks");
     let url = &task["input"]["link"]["url"];
