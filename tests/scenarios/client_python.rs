@@ -47,7 +47,7 @@ fn the_installed_python_client_passes_strict_mypy_and_its_tests() {
     project.shell("venv/bin/mypy --strict consumer.py").exits(0);
     project.line("build python_flows").exits(0);
     // A command has a time limit, so the files run in groups.
-    pytest(&project, "test_client.py test_retries.py test_worker.py test_generated.py");
+    pytest(&project, "test_client.py test_retries.py test_worker.py test_generated.py test_end_users.py");
     pytest(&project, "test_testing.py test_python_flows.py");
     pytest(&project, "test_crashes.py");
 }

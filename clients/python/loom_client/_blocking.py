@@ -7,11 +7,14 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 from ._client import DEFAULT_RETRY_FOR, AsyncClient
 from ._connection import Connection, Settings
 from ._execution import AsyncExecution, Output
+from ._projections import AsyncProjections
 from ._requests import AsyncEntity
 from ._schedules import AsyncSchedules
+from ._tenants import AsyncTenants
 from ._transport import BlockingTransport, iterate_blocking, run_blocking
 from ._types import Request, StartOptions
 from ._values import Duration
+from ._views import AsyncViews
 
 Twin = TypeVar("Twin")
 P = ParamSpec("P")
@@ -60,13 +63,16 @@ class Execution(_Blocking[AsyncExecution[Any]], Generic[Output]):
         output: Output = run_blocking(self._twin.result(timeout=timeout))
         return output
 
+    status = _method(AsyncExecution[Any].status)
     state = _method(AsyncExecution[Any].state)
     request = _method(AsyncExecution[Any].request)
     send = _method(AsyncExecution[Any].send)
     wait_for_gate = _method(AsyncExecution[Any].wait_for_gate)
     answer = _method(AsyncExecution[Any].answer)
+    link = _method(AsyncExecution[Any].link)
     cancel = _method(AsyncExecution[Any].cancel)
     events = _generator(AsyncExecution[Any].events)
+    transcript = _generator(AsyncExecution[Any].transcript)
     surface = _method(AsyncExecution[Any].surface)
     watch_surface = _generator(AsyncExecution[Any].watch_surface)
 
@@ -93,6 +99,34 @@ class Schedules(_Blocking[AsyncSchedules]):
     resume = _method(AsyncSchedules.resume)
     run = _method(AsyncSchedules.run)
     backfill = _method(AsyncSchedules.backfill)
+
+
+class Projections(_Blocking[AsyncProjections]):
+    """The server's projections. `AsyncProjections` explains the arguments of a query."""
+
+    rows = _generator(AsyncProjections.rows)
+    page = _method(AsyncProjections.page)
+    state = _method(AsyncProjections.state)
+    totals = _method(AsyncProjections.totals)
+    list = _method(AsyncProjections.list)
+    rebuild = _method(AsyncProjections.rebuild)
+
+
+class Views(_Blocking[AsyncViews]):
+    """The server's views. `execution` is an execution's id. A view across executions takes none."""
+
+    list = _method(AsyncViews.list)
+    get = _method(AsyncViews.get)
+    watch = _generator(AsyncViews.watch)
+    act = _method(AsyncViews.act)
+
+
+class Tenants(_Blocking[AsyncTenants]):
+    """The server's tenants. These calls need an operator's token."""
+
+    set = _method(AsyncTenants.set)
+    list = _generator(AsyncTenants.list)
+    delete = _method(AsyncTenants.delete)
 
 
 class Client(_Blocking[AsyncClient]):
@@ -164,9 +198,22 @@ class Client(_Blocking[AsyncClient]):
     def schedules(self) -> Schedules:
         return Schedules(self._twin.schedules)
 
+    @property
+    def projections(self) -> Projections:
+        return Projections(self._twin.projections)
+
+    @property
+    def views(self) -> Views:
+        return Views(self._twin.views)
+
+    @property
+    def tenants(self) -> Tenants:
+        return Tenants(self._twin.tenants)
+
     close = _method(AsyncClient.close)
     run = _method(AsyncClient.run)
     list = _generator(AsyncClient.list)
+    mint_token = _method(AsyncClient.mint_token)
     publish = _method(AsyncClient.publish)
     answer = _method(AsyncClient.answer)
     complete_task = _method(AsyncClient.complete_task)

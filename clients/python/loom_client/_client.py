@@ -1,18 +1,21 @@
 """The client for asyncio. The blocking client runs these same methods."""
 
 import builtins
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Self, Unpack
 
 from ._connection import Connection, Settings
 from ._errors import ApiError, Failure, failure_fields, repeatable_with
 from ._execution import AsyncExecution
+from ._projections import AsyncProjections
 from ._requests import AsyncEntity
 from ._schedules import AsyncSchedules
 from ._starts import Start
+from ._tenants import AsyncTenants
 from ._transport import AsyncTransport
-from ._types import ExecutionSummary, Filters, Request, StartOptions
-from ._values import Duration, check_options, encode, fields, new_id, span, timestamp
+from ._types import ExecutionSummary, Filters, Request, ScopedAction, ScopedToken, StartOptions
+from ._values import Duration, check_options, encode, fields, names, new_id, span, timestamp
+from ._views import AsyncViews
 
 DEFAULT_RETRY_FOR = 60
 
@@ -99,6 +102,51 @@ class AsyncClient:
     @property
     def schedules(self) -> AsyncSchedules:
         return AsyncSchedules(self._connection)
+
+    @property
+    def projections(self) -> AsyncProjections:
+        return AsyncProjections(self._connection)
+
+    @property
+    def views(self) -> AsyncViews:
+        return AsyncViews(self._connection)
+
+    @property
+    def tenants(self) -> AsyncTenants:
+        return AsyncTenants(self._connection)
+
+    async def mint_token(
+        self,
+        *,
+        allow: Sequence[ScopedAction],
+        execution: str | None = None,
+        entity: tuple[str, str] | None = None,
+        only: Sequence[str] | None = None,
+        expires: Duration | None = None,
+        for_: str | None = None,
+    ) -> ScopedToken:
+        """Makes a short-lived token for one execution or entity, such as a customer's browser may hold.
+
+        Args:
+            execution: The execution's id. Give either this or `entity`.
+            entity: The entity's name and its key.
+            only: The only gates, handlers, queries and topics that the token may name.
+            expires: How long the token lasts. The default is one hour.
+            for_: Who will hold the token. The log records this with what they do.
+        """
+        body = fields(
+            allow=names("allow", allow),
+            execution=execution,
+            entity=None
+            if entity is None
+            else dict(zip(("flow", "key"), names("entity", entity), strict=True)),
+            only=None if only is None else names("only", only),
+            expires=None if expires is None else span(expires),
+            for_=for_,
+            tenant=self._connection.settings.tenant,
+        )
+        token: ScopedToken = await self._connection.post("/v1/scoped-tokens", body)
+        return token
 
     def list(
         self, *, page_size: int | None = None, **filters: Unpack[Filters]

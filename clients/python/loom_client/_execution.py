@@ -10,8 +10,17 @@ from ._errors import ApiError, LoomError, WaitTimeout, repeatable_with
 from ._requests import post_request
 from ._results import await_result, read_progress
 from ._streams import follow
-from ._types import Event, ExecutionState, ToolProgress, Waiting
-from ._values import Duration, fields, new_id, segment
+from ._types import (
+    ApprovalLink,
+    Event,
+    ExecutionState,
+    ExecutionStatus,
+    Status,
+    ToolProgress,
+    TranscriptMessage,
+    Waiting,
+)
+from ._values import Duration, fields, new_id, segment, span
 
 if TYPE_CHECKING:
     from ._client import AsyncClient
@@ -38,6 +47,11 @@ class AsyncExecution(Generic[Output]):
             self._connection, lambda wait: read_progress(self._connection, self.id, wait), timeout
         )
         return output
+
+    async def status(self) -> ExecutionStatus:
+        """Returns the current status. Unlike `state`, it needs only the action `watch`."""
+        status: ExecutionStatus = await self._connection.get(f"{self._path}/result")
+        return status
 
     async def state(self) -> ExecutionState:
         """Returns the current status, attributes and surfaces, and what the execution waits on."""
@@ -79,6 +93,17 @@ class AsyncExecution(Generic[Output]):
         """
         await _gates.answer(self._connection, self._path, gate, payload, view_digest, Deadline(timeout))
 
+    async def link(
+        self, gate: str, *, for_: str | None = None, expires: Duration | None = None
+    ) -> ApprovalLink:
+        """Makes a link to a page on which a person can answer the gate that is open now.
+
+        The log records `for_`, which says who the link is for, with the answer.
+        """
+        body = fields(gate=gate, for_=for_, expires=None if expires is None else span(expires))
+        link: ApprovalLink = await self._connection.post(f"{self._path}/links", body)
+        return link
+
     async def cancel(self, reason: str | None = None, *, force: bool = False) -> None:
         """Asks the execution to stop. With `force`, the flow does no cleanup."""
         try:
@@ -89,11 +114,20 @@ class AsyncExecution(Generic[Output]):
                 raise
 
     async def events(
-        self, *, after: str | None = None, on_progress: Callable[[ToolProgress], object] | None = None
+        self,
+        *,
+        after: str | None = None,
+        on_progress: Callable[[ToolProgress], object] | None = None,
+        on_child_progress: Callable[[ToolProgress], object] | None = None,
+        on_status: Callable[[Status], object] | None = None,
     ) -> AsyncGenerator[Event, None]:
         """Yields each event once and in order, until the execution ends. It reconnects as needed.
 
-        `after` is the `position` of an event that you already have.
+        `after` is the `position` of an event that you already have. `on_progress` receives the progress of
+        this execution's tools, and `on_child_progress` receives that of its descendants' tools.
+
+        A token that lacks `read` gets only the user's side of an agent's messages. For such a token,
+        `on_status` receives each change of status.
         """
         async with aclosing(follow(self._connection, f"{self._path}/stream", after)) as messages:
             async for message in messages:
@@ -101,8 +135,24 @@ class AsyncExecution(Generic[Output]):
                     event: Event = message.data
                     event["position"] = message.id
                     yield event
-                elif message.name == "progress" and on_progress:
-                    on_progress(message.data)
+                elif message.name == "progress":
+                    # A child's id is `PARENT/NAME`. `self.id` may lack its tenant, so only depths compare.
+                    is_own = message.data["executionId"].count("/") == self.id.count("/")
+                    if receive := on_progress if is_own else on_child_progress:
+                        receive(message.data)
+                elif message.name == "status" and on_status:
+                    on_status(message.data["status"])
+
+    async def transcript(self) -> AsyncGenerator[TranscriptMessage, None]:
+        """Yields an agent's messages so far. A token that lacks `read` gets only the user's side."""
+        query: dict[str, str] = {}
+        while True:
+            page = await self._connection.get(f"{self._path}/transcript", query)
+            for message in page["messages"]:
+                yield message
+            if not page["more"]:
+                return
+            query = {"cursor": page["cursor"]}
 
     async def surface(self, name: str = "ui") -> Any:
         """Returns the value of a surface. It is `{}` until the flow publishes it."""

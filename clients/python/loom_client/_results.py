@@ -34,7 +34,9 @@ async def await_result(
         )
     if progress.get("withheld"):
         raise ApiError(
-            403, "forbidden", f"another caller started {id}, so its result needs the action `read`"
+            403,
+            "forbidden",
+            f"{id} is {progress['status']}, but this token needs the action `read` to see its result",
         )
     if progress["status"] != "completed":
         raise ExecutionFailed(id, progress["error"])

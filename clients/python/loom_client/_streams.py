@@ -1,7 +1,7 @@
 """Reads server-sent events, and reconnects until the stream's `end` event."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -44,14 +44,14 @@ class _Parser:
 
 
 async def follow(
-    connection: Connection, path: str, last_id: str | None
+    connection: Connection, path: str, last_id: str | None, query: Mapping[str, Any] | None = None
 ) -> AsyncGenerator[StreamMessage, None]:
     backoff = connection.backoff()
     while True:
         parser = _Parser()
         headers = {"last-event-id": last_id} if last_id else {}
         try:
-            async with aclosing(connection.stream(path, headers=headers)) as chunks:
+            async with aclosing(connection.stream(path, query=query, headers=headers)) as chunks:
                 async for chunk in chunks:
                     backoff = connection.backoff()
                     for message in parser.feed(chunk):

@@ -14,6 +14,13 @@ Status: TypeAlias = Literal[
 ]
 ENDED: tuple[Status, ...] = ("completed", "failed", "cancelled")
 Attributes: TypeAlias = Mapping[str, str | float | bool]
+ScopedAction: TypeAlias = Literal["watch", "send", "call", "answer", "cancel"]
+FieldValue: TypeAlias = str | float | bool | None
+"""The value of an indexed field of a projection."""
+Conditions: TypeAlias = Mapping[
+    str, FieldValue | Mapping[Literal["eq", "ne", "lt", "lte", "gt", "gte"], FieldValue]
+]
+"""Gives each field a value, or comparisons that it must all pass."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,17 @@ class ScheduleOptions(TypedDict, total=False):
     paused: bool
 
 
+class Budget(TypedDict, total=False):
+    """The most that a tenant's attempts may use."""
+
+    time: Duration
+    bytes: int | str
+    tokens: int
+    cost_usd: float
+    per: Duration
+    """The count starts again at each multiple of this time. By default it never does."""
+
+
 class Waiting(TypedDict):
     """One thing that an execution waits on."""
 
@@ -123,6 +141,17 @@ class ExecutionState(_Execution):
     error: NotRequired[dict[str, Any]]
 
 
+class ExecutionStatus(TypedDict):
+    """An execution's status. Only a token with `read` gets the result, or what the execution waits on."""
+
+    executionId: str
+    status: Status
+    waiting: NotRequired[list[Waiting]]
+    output: NotRequired[Any]
+    error: NotRequired[dict[str, Any]]
+    withheld: NotRequired[bool]
+
+
 class Event(TypedDict):
     """An event of an execution's log."""
 
@@ -160,3 +189,89 @@ class Schedule(TypedDict):
     subject: NotRequired[str]
     nextAt: NotRequired[int]
     lastRun: NotRequired[Any]
+
+
+class TranscriptMessage(TypedDict):
+    """One message of an agent's conversation. Its `payload` has the `role` and the `text`."""
+
+    executionId: str
+    sequence: int
+    timestamp: int
+    payload: dict[str, Any]
+
+
+class ScopedToken(TypedDict):
+    """A short-lived token for one execution or entity."""
+
+    token: str
+    expiresAt: int
+    executionId: str
+
+
+class ApprovalLink(TypedDict):
+    """A link to a page that answers one opening of a gate. Whoever has the URL can answer."""
+
+    url: str
+    expiresAt: int
+
+
+class Tenant(TypedDict):
+    name: str
+    source: Literal["manifest", "api"]
+    budget: NotRequired[dict[str, Any]]
+
+
+class Row(TypedDict):
+    """A projection's state for one execution."""
+
+    executionId: str
+    flow: str
+    state: Any
+
+
+class RowPage(TypedDict):
+    rows: list[Row]
+    next: NotRequired[str]
+
+
+class Total(TypedDict):
+    count: int
+    sums: dict[str, float]
+
+
+class GroupTotal(Total):
+    key: FieldValue
+
+
+class Totals(TypedDict):
+    groups: list[GroupTotal]
+    """One total for each value of the field `group_by`."""
+    total: Total
+
+
+class ProjectionInfo(TypedDict):
+    name: str
+    flows: list[str]
+    index: list[str]
+    rows: int
+    status: Literal["live", "rebuilding", "set-aside"]
+    version: NotRequired[str]
+    error: NotRequired[str]
+
+
+class ViewInfo(TypedDict):
+    name: str
+    flows: list[str]
+    acrossExecutions: bool
+
+
+class ViewFrame(TypedDict):
+    """A view at one moment. Each value in it is text to display, and is never markup."""
+
+    name: str
+    executionId: NotRequired[str]
+    sequence: int
+    digest: str
+    ended: bool
+    root: dict[str, Any]
+    """A component. Each has an `id` and a `type`, and a row or a column has `children`."""

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -63,6 +63,13 @@ def segment(name: str) -> str:
         raise ValueError("an id, a key or a name cannot be empty")
     # Unless the dots are encoded, `..` means the parent path.
     return quote(name, safe="").replace(".", "%2E")
+
+
+def names(label: str, values: Iterable[str]) -> list[str]:
+    """Returns the argument `label` as a list. A type checker would let a bare string pass as one."""
+    if isinstance(values, str):
+        raise TypeError(f"`{label}` takes a list, as in [{values!r}]")
+    return list(values)
 
 
 def fields(**values: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, assert_type
 
 import awkward_client
 import shop_client
-from loom_client import AsyncClient, Client, Event, Execution, ExecutionSummary, Schedule, Worker
+from loom_client import AsyncClient, Client, Event, Execution, ExecutionSummary, Row, Schedule, Worker
 from loom_client.testing import TestServer
 
 
@@ -19,6 +19,17 @@ def use_the_plain_client(server: TestServer) -> None:
     client.start("order", idd="o-1")  # type: ignore[call-arg]
     client.list(status="broken")  # type: ignore[arg-type]
     execution.send(7)  # type: ignore[arg-type]
+
+
+def serve_end_users(client: Client) -> None:
+    assert_type(client.mint_token(entity=("counter", "k"), allow=["watch", "call"])["token"], str)
+    assert_type(client.execution("o-1").link("approval", for_="boss")["url"], str)
+    assert_type(next(client.projections.rows("revenue", where={"plan": "pro", "cents": {"gte": 5}})), Row)
+    assert_type(client.projections.totals("revenue", sum=["cents"])["total"]["count"], int)
+    client.views.act(next(client.views.watch("account", execution="o-1")), "root-1", {"cents": 7})
+    client.mint_token(execution="o-1", allow=["read"])  # type: ignore[list-item]
+    client.projections.page("revenue", where={"cents": {"above": 5}})  # type: ignore[dict-item]
+    client.tenants.set("acme", budget={"cost": 1})  # type: ignore[arg-type]
 
 
 def use_the_generated_client() -> None:

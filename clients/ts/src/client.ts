@@ -25,19 +25,23 @@ import { hasCode, LoomError, withIds } from "./errors.ts";
 import { Execution, SEND_OPTIONS, type SendOptions } from "./execution.ts";
 import { copyJson, stringifyJson } from "./json.ts";
 import { checkOptions, nameOf, segment } from "./options.ts";
+import { Projections } from "./projections.ts";
 import type {
   Attributes,
   Progress,
   Published,
   Receipt,
   Reply,
+  ScopedToken,
   Status,
   Summary,
   WaitReason,
 } from "./responses.ts";
 import { Schedules } from "./schedules.ts";
 import { Tasks } from "./tasks.ts";
+import { Tenants } from "./tenants.ts";
 import { type Duration, span, type Time } from "./time.ts";
+import { Views } from "./views.ts";
 import { awaitReply, awaitResult, executionPath, readProgress, sendRequest } from "./waiting.ts";
 
 type Payload<T> = null extends T ? { payload?: T } : undefined extends T ? { payload?: T } : { payload: T };
@@ -96,6 +100,23 @@ export interface ListFilter {
   pageSize?: number | undefined;
 }
 
+/** The actions that a scoped token can have. */
+export type ScopedAction = "watch" | "send" | "call" | "answer" | "cancel";
+
+/** What a scoped token may do, and to which execution or entity. It also reaches the descendants. */
+export type TokenSpec<Api extends ApiShape = UntypedApi> = {
+  allow: readonly ScopedAction[];
+  /** The only gates, handlers, queries and topics that the token may name. The default is all of them. */
+  only?: readonly string[] | undefined;
+  /** How long the token lasts. The default is one hour. */
+  expires?: Duration | undefined;
+  /** Who will hold the token. The log records this with what they do. */
+  for?: string | undefined;
+} & (
+  | { execution: string; entity?: undefined }
+  | { entity: { flow: EntityReference<Api>; key: string }; execution?: undefined }
+);
+
 /** An entity's handlers and queries, as methods. */
 export type EntityProxy<Handlers> = {
   readonly [Name in keyof Handlers]: (
@@ -124,6 +145,9 @@ const START_OPTIONS = [
 export class Client<Api extends ApiShape = UntypedApi> {
   readonly schedules: Schedules<Api>;
   readonly tasks: Tasks;
+  readonly projections: Projections;
+  readonly views: Views;
+  readonly tenants: Tenants;
   /** @internal */
   readonly connection: Connection;
 
@@ -134,6 +158,9 @@ export class Client<Api extends ApiShape = UntypedApi> {
     this.connection = options instanceof Connection ? options : new Connection(options);
     this.schedules = new Schedules(this.connection);
     this.tasks = new Tasks(this.connection);
+    this.projections = new Projections(this.connection);
+    this.views = new Views(this.connection);
+    this.tenants = new Tenants(this.connection);
   }
 
   /** Starts an execution, or joins the one with this id. It returns once the start is on disk. */
@@ -295,6 +322,17 @@ export class Client<Api extends ApiShape = UntypedApi> {
     return await withIds({ id }, connection.call<Published>(call, connection.limit(options)));
   }
 
+  /** Makes a short-lived token for one execution or entity, such as a customer's browser may hold. */
+  async mintToken(spec: TokenSpec<Api>, options: CallOptions = {}): Promise<ScopedToken> {
+    // A misspelt `only` would otherwise give a wider token than was meant.
+    checkOptions("mintToken", spec, ["execution", "entity", "allow", "only", "expires", "for"]);
+    checkOptions("mintToken", options, CALL_OPTIONS);
+    const connection = this.connection;
+    const entity = spec.entity && { ...spec.entity, flow: nameOf(spec.entity.flow) };
+    const body = { ...spec, entity, expires: span("expires", spec.expires), tenant: connection.tenant };
+    return await connection.call(post("/v1/scoped-tokens", body), connection.limit(options));
+  }
+
   /** Yields every execution that matches, newest first, and fetches pages as it needs them. */
   async *list(filter: ListFilter = {}, options: CallOptions = {}): AsyncGenerator<Summary, void> {
     checkOptions("list", options, CALL_OPTIONS);
@@ -306,16 +344,7 @@ export class Client<Api extends ApiShape = UntypedApi> {
       attributes: attributes && stringifyJson(attributes),
       limit: pageSize,
     };
-    let cursor: string | undefined;
-    do {
-      const call = get("/v1/executions", { ...query, cursor });
-      const page = await connection.call<{ executions: Summary[]; next?: string }>(
-        call,
-        connection.limit(options),
-      );
-      yield* page.executions;
-      cursor = page.next;
-    } while (cursor);
+    yield* connection.pages("executions", (cursor) => get("/v1/executions", { ...query, cursor }), options);
   }
 
   #prepareWithMessage(

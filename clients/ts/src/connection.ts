@@ -4,6 +4,7 @@
 // the repeat, or else say that the call is not repeatable.
 
 import { createTransport } from "#transport";
+import { Credentials, type TokenSource } from "./credentials.ts";
 import { LoomError } from "./errors.ts";
 import { parseJson, stringifyJson } from "./json.ts";
 import { checkOptions } from "./options.ts";
@@ -14,8 +15,8 @@ import type { Exchange, HttpRequest, HttpResponse, Transport } from "./transport
 export interface ClientOptions {
   /** The server's URL. The default is the environment variable `LOOM_SERVER`. */
   url?: string | undefined;
-  /** The token. The default is the environment variable `LOOM_TOKEN`. */
-  token?: string | undefined;
+  /** The token, or a function that returns one. The default is the environment variable `LOOM_TOKEN`. */
+  token?: TokenSource | undefined;
   /** The tenant to act for. A tenant's own token does not need this. */
   tenant?: string | undefined;
   /** How long a call may take, with its retries. The default is one minute. */
@@ -131,16 +132,14 @@ type Tried =
 export class Connection {
   readonly tenant: string | undefined;
   readonly timeoutMs: number;
+  readonly credentials: Credentials;
   readonly #origin: string;
-  readonly #headers: Record<string, string> = { "content-type": "application/json" };
   readonly #transport: Transport;
 
   constructor(options: ClientOptions) {
     checkOptions("the client", options, ["url", "token", "tenant", "timeout", "fetch"]);
     const url = parseUrl(options.url ?? environment("LOOM_SERVER"));
-    const token = (options.token ?? environment("LOOM_TOKEN"))?.trim();
-    if (token && !/^[ -~]+$/.test(token)) throw new TypeError("the token must be one line of ASCII text");
-    if (token) this.#headers.authorization = `Bearer ${token}`;
+    this.credentials = new Credentials(options.token ?? environment("LOOM_TOKEN"));
     this.tenant = options.tenant;
     this.timeoutMs = millis("timeout", options.timeout ?? "1m");
     this.#origin = url.origin;
@@ -160,12 +159,9 @@ export class Connection {
   /** Sends a request once. */
   open(call: Call, headers?: HttpRequest["headers"]): Exchange {
     const { method, path, body } = call;
-    return this.#transport({
-      method,
-      path,
-      body,
-      headers: headers ? { ...this.#headers, ...headers } : this.#headers,
-    });
+    const all: HttpRequest["headers"] = { "content-type": "application/json", ...headers };
+    if (this.credentials.header) all.authorization = this.credentials.header;
+    return this.#transport({ method, path, body, headers: all });
   }
 
   /**
@@ -180,8 +176,11 @@ export class Connection {
   async call<T>(call: Call, limit: Limit): Promise<T> {
     let mayHaveTakenEffect = false;
     let patienceMs = FIRST_PATIENCE_MS;
+    let hasRenewed = false;
     for (let failures = 1; ; failures++) {
       limit.signal?.throwIfAborted();
+      if (this.credentials.isStale) await this.credentials.renew(limit.deadline, limit.signal);
+      const header = this.credentials.header;
       const allowedMs = Math.min((call.waitMs ?? 0) + patienceMs, limit.deadline - performance.now());
       const tried = await this.#tryOnce(call, allowedMs, limit.signal);
       if (!tried.error) return tried.value as T;
@@ -190,6 +189,10 @@ export class Connection {
       const { error } = tried;
       mayHaveTakenEffect ||= call.method === "POST" && error.mayHaveTakenEffect;
       error.mayHaveTakenEffect = mayHaveTakenEffect;
+      if (error.status === 401 && this.credentials.discard(header) && !hasRenewed) {
+        hasRenewed = true;
+        continue;
+      }
       const delayMs = tried.retryAfterMs + backoffMs(failures);
       const hasTime = performance.now() + delayMs + 1 < limit.deadline;
       const mayRepeat = !call.isSingleTry && !(call.isUnrepeatable && mayHaveTakenEffect);
@@ -199,6 +202,20 @@ export class Connection {
       if (tried.isSlow) patienceMs *= 2;
       await pause(delayMs, limit.signal);
     }
+  }
+
+  /** Yields the items under `key` on each page of a list. `callFor` returns the call that fetches one page. */
+  async *pages<Item>(
+    key: string,
+    callFor: (cursor: string | undefined) => Call,
+    options: CallOptions,
+  ): AsyncGenerator<Item, void> {
+    let cursor: string | undefined;
+    do {
+      const page = await this.call<Record<string, unknown>>(callFor(cursor), this.limit(options));
+      yield* page[key] as Item[];
+      cursor = page.next as string | undefined;
+    } while (cursor);
   }
 
   /** Converts an error of the transport. */

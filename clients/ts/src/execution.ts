@@ -5,8 +5,19 @@ import { CALL_OPTIONS, type CallOptions, type Connection, get, type Limit, post 
 import { hasCode, withIds } from "./errors.ts";
 import { awaitGate, sendAnswer } from "./gates.ts";
 import { checkOptions, segment } from "./options.ts";
-import type { ExecutionState, LogEvent, Progress, Receipt, Surface, ToolProgress } from "./responses.ts";
+import type {
+  ApprovalLink,
+  ExecutionState,
+  LogEvent,
+  Progress,
+  Receipt,
+  Status,
+  Surface,
+  ToolProgress,
+  TranscriptMessage,
+} from "./responses.ts";
 import { follow } from "./streams.ts";
+import { type Duration, span } from "./time.ts";
 import { awaitResult, executionPath, readProgress, sendRequest } from "./waiting.ts";
 
 /** The options of a request, a message, an event or an answer by key. */
@@ -29,6 +40,13 @@ export interface CancelOptions extends CallOptions {
   force?: boolean | undefined;
 }
 
+export interface LinkOptions extends CallOptions {
+  /** Who the link is for. The log records this with the answer. */
+  for?: string | undefined;
+  /** How long the link works. */
+  expires?: Duration | undefined;
+}
+
 export interface StreamOptions {
   /** Ends the stream, which then throws the signal's reason. Leaving the loop also ends it. */
   signal?: AbortSignal | undefined;
@@ -39,8 +57,12 @@ export interface EventOptions extends StreamOptions {
   from?: number | undefined;
   /** The `position` of an event from an earlier stream. The stream begins just after it. */
   after?: string | undefined;
-  /** Receives provisional text from running tools, such as a model's tokens. */
+  /** Receives provisional text from this execution's running tools, such as a model's tokens. */
   onProgress?: ((progress: ToolProgress) => void) | undefined;
+  /** Receives the same from the tools of its descendants. */
+  onChildProgress?: ((progress: ToolProgress) => void) | undefined;
+  /** Receives each change of status, if the token lacks `read`. Other tokens get the events that say this. */
+  onStatus?: ((status: Status) => void) | undefined;
 }
 
 /** One opening of a gate. */
@@ -143,6 +165,13 @@ export class Execution<F extends FlowShape = UntypedFlow> {
     };
   }
 
+  /** Makes a link to a page on which a person can answer the gate that is open now. */
+  async link(gate: string, options: LinkOptions = {}): Promise<ApprovalLink> {
+    const limit = this.#limit("link", options, ["for", "expires", ...CALL_OPTIONS]);
+    const body = { gate, for: options.for, expires: span("expires", options.expires) };
+    return await this.#connection.call(post(`${this.#path}/links`, body), limit);
+  }
+
   /** Asks the execution to stop. It returns once that is on disk, and the flow may still be cleaning up. */
   async cancel(options: CancelOptions = {}): Promise<Receipt> {
     const limit = this.#limit("cancel", options, ["reason", "force", ...CALL_OPTIONS]);
@@ -159,17 +188,34 @@ export class Execution<F extends FlowShape = UntypedFlow> {
     }
   }
 
-  /** Yields each event of the log once, in order, until the execution ends. It reconnects by itself. */
+  /**
+   * Yields each event of the log once, in order, until the execution ends. It reconnects by itself. A token that
+   * lacks `read` gets only the user's side of an agent's messages.
+   */
   async *events(options: EventOptions = {}): AsyncGenerator<LogEvent & { position: string }, void> {
-    checkOptions("events", options, ["from", "after", "onProgress", "signal"]);
+    checkOptions("events", options, ["from", "after", "onProgress", "onChildProgress", "onStatus", "signal"]);
     const call = get(`${this.#path}/stream`, { from: options.from });
     for await (const { event, id, value } of follow(this.#connection, call, options)) {
       if (event === "progress") {
-        options.onProgress?.(value as ToolProgress);
+        const progress = value as ToolProgress;
+        const isOwn = depthOf(progress.executionId) === depthOf(this.id);
+        (isOwn ? options.onProgress : options.onChildProgress)?.(progress);
+      } else if (event === "status") {
+        options.onStatus?.((value as Progress).status);
       } else if (event === undefined && id !== undefined) {
         yield { ...(value as LogEvent), position: id };
       }
     }
+  }
+
+  /** Yields the messages that an agent has so far. A token that lacks `read` gets only the user's side. */
+  async *transcript(options: CallOptions = {}): AsyncGenerator<TranscriptMessage, void> {
+    let page: TranscriptPage | undefined;
+    do {
+      const call = get(`${this.#path}/transcript`, { cursor: page?.cursor });
+      page = await this.#connection.call<TranscriptPage>(call, this.#limit("transcript", options));
+      yield* page.messages;
+    } while (page.more);
   }
 
   /** Returns the current value of a surface. */
@@ -203,6 +249,17 @@ export class Execution<F extends FlowShape = UntypedFlow> {
     checkOptions(label, options, keys);
     return this.#connection.limit(options);
   }
+}
+
+interface TranscriptPage {
+  messages: TranscriptMessage[];
+  more: boolean;
+  cursor?: string;
+}
+
+/** A child's id is `PARENT/NAME`. Whole ids cannot be compared, because a handle's may lack its tenant. */
+function depthOf(executionId: string): number {
+  return executionId.split("/").length;
 }
 
 function bigintAsText(_key: string, value: unknown): unknown {

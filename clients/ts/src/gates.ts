@@ -71,7 +71,14 @@ export async function awaitGate(
     waiting?.find(({ reason, on }) => reason === "gate" && (on === name || on.startsWith(`${name}#`)));
   const isFinal = (progress: Progress): boolean => hasEnded(progress) || find(progress) !== undefined;
   const opened = poll(connection, limit, {
-    ask: (_waitMs, limitOfPoll) => readProgress(connection, id, limitOfPoll),
+    ask: async (_waitMs, limitOfPoll) => {
+      const progress = await readProgress(connection, id, limitOfPoll);
+      // A token with only `watch` is told of no wait, and would never find the gate. This call refuses that token.
+      if (progress.status === "suspended" && !progress.waiting) {
+        await connection.call(get(executionPath(id), { limit: 0 }), limitOfPoll);
+      }
+      return progress;
+    },
     isFinal,
     late: (progress) =>
       timedOut(`timed out before the gate \`${name}\` opened: ${describeProgress(progress)}`),

@@ -148,6 +148,7 @@ export interface LogEvent {
 
 /** Provisional text from a running tool. It is not stored, so a client that reconnects may miss some. */
 export interface ToolProgress {
+  /** The execution whose step is running, which may be a descendant. */
   executionId: string;
   step: string;
   attempt: number;
@@ -206,3 +207,115 @@ export interface Heartbeat {
   /** When the attempt is lost, unless another heartbeat comes first. */
   expiresAt: number;
 }
+
+/** One message of an agent's conversation. */
+export interface TranscriptMessage {
+  executionId: string;
+  sequence: number;
+  timestamp: number;
+  payload: { role: string; text?: string; [field: string]: unknown };
+}
+
+/** A short-lived token for one execution or entity. */
+export interface ScopedToken {
+  token: string;
+  expiresAt: number;
+  executionId: string;
+}
+
+/** A link to a page that answers one opening of a gate. Whoever has the URL can answer. */
+export interface ApprovalLink {
+  url: string;
+  expiresAt: number;
+}
+
+export interface Tenant {
+  name: string;
+  /** Where the tenant was declared. */
+  source: "manifest" | "api";
+  budget?: Record<string, string | number>;
+}
+
+/** The value of an indexed field of a projection. */
+export type FieldValue = string | number | bigint | boolean | null;
+
+/** A projection's state for one execution. */
+export interface Row<State = unknown> {
+  executionId: string;
+  flow: string;
+  state: State;
+}
+
+export interface RowPage<State = unknown> {
+  rows: Row<State>[];
+  /** The `cursor` of the next page, if there is one. */
+  next?: string;
+}
+
+/** The number of rows, and the sum of each field that was asked for. */
+export interface Total<Field extends string = string> {
+  count: number;
+  sums: Record<Field, number | bigint>;
+}
+
+export interface Totals<Field extends string = string> {
+  /** One total for each value of the field `groupBy`. */
+  groups: (Total<Field> & { key: FieldValue })[];
+  total: Total<Field>;
+}
+
+export interface ProjectionInfo {
+  name: string;
+  flows: string[];
+  index: string[];
+  rows: number;
+  status: "live" | "rebuilding" | "set-aside";
+  version?: string;
+  /** Why the projection was set aside. */
+  error?: string;
+}
+
+export interface ViewInfo {
+  name: string;
+  flows: string[];
+  acrossExecutions: boolean;
+}
+
+// The renderer declares the types below too. Importing them would make every application need the DOM's types.
+
+/** A view at one moment. Each value in it is text to display, and is never markup. */
+export interface ViewFrame {
+  name: string;
+  /** A view across executions has none. */
+  executionId?: string;
+  sequence: number;
+  /** Changes whenever the meaning of a control may have changed. */
+  digest: string;
+  ended: boolean;
+  root: ViewComponent;
+}
+
+export type Tone = "neutral" | "info" | "success" | "warning" | "danger";
+
+export interface FormField {
+  name: string;
+  label: string;
+  kind: "text" | "multiline" | "number" | "checkbox" | "choice";
+  options?: string[];
+  required: boolean;
+  value?: string;
+}
+
+export type ViewComponent = { id: string } & (
+  | { type: "column"; children: ViewComponent[] }
+  | { type: "row"; children: ViewComponent[] }
+  | { type: "text"; text: string; style: "heading" | "body" | "caption" }
+  | { type: "badge"; text: string; tone: Tone }
+  | { type: "metric"; label: string; value: string; unit?: string }
+  | { type: "progress"; label?: string; value: number; max: number }
+  | { type: "table"; columns: string[]; rows: string[][]; omitted: number }
+  | { type: "timeline"; items: { text: string; at?: number; tone: Tone }[]; omitted: number }
+  | { type: "stream"; text: string; step?: string }
+  | { type: "button"; label: string; tone: Tone; enabled: boolean }
+  | { type: "form"; fields: FormField[]; submit: string; enabled: boolean }
+);

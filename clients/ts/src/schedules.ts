@@ -59,16 +59,8 @@ export class Schedules<Api extends ApiShape = UntypedApi> {
     checkOptions("schedules.list", options, CALL_OPTIONS);
     const connection = this.#connection;
     const { pageSize, ...query } = filter;
-    let cursor: string | undefined;
-    do {
-      const call = get("/v1/schedules", { tenant: connection.tenant, ...query, limit: pageSize, cursor });
-      const page = await connection.call<{ schedules: Schedule[]; next?: string }>(
-        call,
-        connection.limit(options),
-      );
-      yield* page.schedules;
-      cursor = page.next;
-    } while (cursor);
+    const fields = { tenant: connection.tenant, ...query, limit: pageSize };
+    yield* connection.pages("schedules", (cursor) => get("/v1/schedules", { ...fields, cursor }), options);
   }
 
   async delete(name: string, options: CallOptions = {}): Promise<void> {

@@ -83,18 +83,27 @@ export async function* follow(
   let lastId = after;
   let failures = 0;
   let deadline = 0;
+  let hasRenewed = false;
+  const { credentials } = connection;
   for (;;) {
     signal?.throwIfAborted();
+    if (credentials.isStale) await credentials.renew(connection.limit().deadline, signal);
+    const header = credentials.header;
     try {
       for await (const { event, id, data } of readOnce(connection, call, lastId, signal)) {
         signal?.throwIfAborted();
         failures = 0;
+        hasRenewed = false;
         if (event === "end") return;
         lastId = id ?? lastId;
         if (data !== undefined) yield { event, id, value: parseJson(data) };
       }
     } catch (error) {
       signal?.throwIfAborted();
+      if (error instanceof LoomError && error.status === 401 && credentials.discard(header) && !hasRenewed) {
+        hasRenewed = true;
+        continue;
+      }
       failures++;
       if (failures === 1) deadline = connection.limit().deadline;
       if (!isPassing(error) || performance.now() >= deadline) throw error;

@@ -24,7 +24,7 @@ export function hasEnded({ status }: Progress): boolean {
 export function outputOf(progress: Progress): unknown {
   const { executionId, status } = progress;
   if (progress.withheld) {
-    const message = `another caller started ${executionId}, and this token may not read its result`;
+    const message = `${executionId} is ${status}, but this token needs the action \`read\` to see its result`;
     throw new LoomError("withheld", message);
   }
   if (status === "completed") return progress.output;

@@ -1,6 +1,6 @@
 // The flows that the client's tests drive.
 
-import { entity, Failure, flow, tool } from "loom";
+import { entity, Failure, flow, projection, tool } from "loom";
 import { z } from "zod";
 
 export const total = tool("total", (_ctx, cents: number[]) => cents.reduce((sum, item) => sum + item, 0));
@@ -67,3 +67,35 @@ export const counter = entity("counter", {
 export const job = flow("job", async (ctx, { tool, inputs }: { tool: string; inputs: unknown[] }) => {
   return await Promise.all(inputs.map((input) => ctx.step(tool, input)));
 });
+
+interface Payment {
+  cents: number;
+  plan: string;
+}
+
+export const subscription = flow("subscription", async (ctx) => {
+  ctx.handle("pay", (payment: Payment) => {
+    if (payment.cents < 0) throw Failure.permanent("negative", "the amount is negative");
+    ctx.emit("PAID", payment);
+    ctx.surface().increment("cents", payment.cents);
+    return "thanks";
+  });
+  ctx.handle("credit", () => "credited");
+  ctx.surface().set("cents", 0);
+  return await ctx.gate("close", { view: "Close it?" });
+});
+
+export const revenue = projection("revenue", {
+  initial: { cents: 0, plan: "free" },
+  on: { PAID: (state, { payload }) => ({ cents: state.cents + payload.cents, plan: payload.plan }) },
+});
+
+export const shout = tool("shout", (ctx, text: string) => ctx.progress(text));
+
+export const parent = flow("parent", async (ctx) => {
+  await ctx.receive("go");
+  await ctx.step(shout, "own");
+  await ctx.child(child);
+});
+
+export const child = flow("child", (ctx) => ctx.step(shout, "child's"));

@@ -1,4 +1,4 @@
-import { Failure, entity, flow, tool } from "loom";
+import { Failure, entity, flow, projection, tool } from "loom";
 
 const text = { type: "string" };
 const integer = { type: "integer" };
@@ -68,3 +68,35 @@ export const double = tool("double", (ctx, value: number) => {
 });
 
 export const charge = tool("charge", () => "the real tool ran");
+
+interface Payment {
+  cents: number;
+  plan: string;
+}
+
+export const subscription = flow("subscription", async (ctx) => {
+  ctx.handle("pay", (payment: Payment) => {
+    if (payment.cents < 0) throw Failure.permanent("negative", "the amount is negative");
+    ctx.emit("PAID", payment);
+    ctx.surface().increment("cents", payment.cents);
+    return "thanks";
+  });
+  ctx.handle("credit", () => "credited");
+  ctx.surface().set("cents", 0);
+  return await ctx.gate("close", { view: "Close it?" });
+});
+
+export const revenue = projection("revenue", {
+  initial: { cents: 0, plan: "free" },
+  on: { PAID: (state, { payload }) => ({ cents: state.cents + payload.cents, plan: payload.plan }) },
+});
+
+export const shout = tool("shout", (ctx, text: string) => ctx.progress(text));
+
+export const parent = flow("parent", async (ctx) => {
+  await ctx.receive("go");
+  await ctx.step(shout, "own");
+  await ctx.child(child);
+});
+
+export const child = flow("child", (ctx) => ctx.step(shout, "child's"));

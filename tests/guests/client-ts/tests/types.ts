@@ -1,10 +1,11 @@
 // Only the type checker reads this file. Each marked line must be an error.
 
-import { Client, Worker } from "loom-client";
+import { Client, type ViewFrame, Worker } from "loom-client";
 import type { TestServer } from "loom-client/testing";
+import type { ViewFrame as DrawnFrame } from "loom-client/view";
 import { expectTypeOf } from "vitest";
 import type { Api, ProjectClient } from "../api.ts";
-import { charge, counter, order, review } from "../shop.ts";
+import { charge, counter, order, revenue, review } from "../shop.ts";
 
 export async function generatedTypes(client: ProjectClient): Promise<void> {
   const paid = await client.run("order", { customer: "c", cents: [1] });
@@ -56,4 +57,23 @@ export async function withoutTypes(): Promise<void> {
   await execution.send("any", await execution.request("any"));
   await client.entity("any", "k").any(await execution.result());
   await new Worker(client, { queue: "q", tools: { any: (_ctx, input: { n: number }) => input.n } }).run();
+}
+
+export async function endUserTypes(client: ProjectClient): Promise<void> {
+  await client.mintToken({ entity: { flow: "counter", key: "k" }, allow: ["call"] });
+  // @ts-expect-error: this action cannot be scoped.
+  await client.mintToken({ execution: "id", allow: ["read"] });
+  // @ts-expect-error: a token needs an execution or an entity.
+  await client.mintToken({ allow: ["watch"] });
+
+  const { rows } = await client.projections.page(revenue, { where: { cents: { gte: 5 } } });
+  expectTypeOf(rows[0].state).toEqualTypeOf<{ cents: number; plan: string }>();
+  // @ts-expect-error: there is no such comparison.
+  await client.projections.page(revenue, { where: { cents: { above: 5 } } });
+  const { total } = await client.projections.totals("revenue", { sum: ["cents"] });
+  expectTypeOf(total.sums).toEqualTypeOf<{ cents: number | bigint }>();
+
+  // The client and the renderer each declare a frame, and the two must agree.
+  expectTypeOf<ViewFrame>().toExtend<DrawnFrame>();
+  expectTypeOf<DrawnFrame>().toExtend<ViewFrame>();
 }
