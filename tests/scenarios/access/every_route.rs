@@ -298,4 +298,14 @@ fn other_protocols_apply_the_grant(stranger: &Client, powerless: &Client) {
     let start = json!({"name": "script", "arguments": {"input": []}});
     assert_has(ask(powerless, "/mcp", "tools/call", &start), "there is no tool");
     assert_has(ask(stranger, "/mcp", "tools/call", &start), "completed");
+    let press = json!({"name": "ui", "execution": "a~~e", "component": "root", "sequence": 0, "digest": DIGEST, "actionId": "a"});
+    for (tool, arguments) in [
+        ("loom.result", json!({"executionId": "a~~e"})),
+        ("loom.app.show", json!({"execution": "a~~e"})),
+        ("loom.app.act", press),
+    ] {
+        let params = json!({"name": tool, "arguments": arguments});
+        assert_has(ask(stranger, "/mcp", "tools/call", &params), "there is no execution");
+        assert_has(ask(powerless, "/mcp", "tools/call", &params), "lacks the action");
+    }
 }
