@@ -284,6 +284,51 @@ fn a_projected_entity_has_one_row_and_keeps_the_history_that_a_rebuild_needs() {
     assert_eq!(server.post("/v1/projections/uses/query", json!({})).ok()["rows"], expected);
 }
 
+#[test]
+fn pruning_waits_for_the_fold_and_a_rebuild_finds_what_pruning_has_spared() {
+    let project = Project::services();
+    let code = r#"
+        import { projection } from "loom";
+        const count = (n, { payload }) => {
+          if (payload.payload < 0) throw new Error("negative");
+          return n + 1;
+        };
+        export const uses = projection("uses", { initial: 0, on: { HANDLER_STARTED: count } });
+    "#;
+    project.write("flows.ts", project.read("flows.ts") + code);
+    project.edit("#COUNTER", "history = \"1h\"");
+    project.write(
+        "loom.toml",
+        project.read("loom.toml") + "[projections.uses]\nmodule = \"flows.ts\"\nflows = [\"counter\"]",
+    );
+    let server = project.serve(&[]);
+    let ask = || server.post("/v1/projections/uses/query", json!({}));
+    let prune = |spared: &str| {
+        project.sql(&format!(
+            "UPDATE executions SET prune_at = 1 WHERE prune_at IS NOT NULL AND id <> '{spared}'"
+        ));
+        server.start("desk", &format!("wakes-{}", spared.len()), json!(null));
+        until("pruning has been considered", || {
+            project.sql("SELECT count(*) FROM executions WHERE prune_at = 1") == "0"
+        });
+    };
+    server.entity_output("counter/bad/add", json!(-1));
+    ask().refused(409, "negative");
+    // Each cancellation begins another execution of the entity.
+    for _ in 0..6 {
+        server.entity_output("counter/k/add", json!(1));
+        server.loom(&["cancel", "counter:k"]);
+    }
+    prune("");
+    server.loom(&["cancel", "counter:bad"]);
+    server.loom(&["delete", "counter:bad"]).exits(0);
+    assert_eq!(ask().ok()["rows"][0]["state"], 6);
+
+    prune("counter:k~2");
+    server.post("/v1/projections/uses/rebuild", json!({})).ok();
+    assert_eq!(ask().ok()["rows"][0]["state"], 3);
+}
+
 fn random_script(random: &mut StdRng, depth: u32) -> Value {
     let mut ops = Vec::new();
     for no in 0..random.random_range(0..7) {

@@ -245,6 +245,7 @@ intercept_trait! {
         fn sweep_projection(id: ProjectionId) -> ();
         fn scan_for_projection(id: ProjectionId) -> ();
         fn marked_chains(id: ProjectionId, from: ChainKey) -> Option<MarkedChains>;
+        fn is_folded(id: &ExecutionId) -> bool;
         fn save_folded(folded: Arc<Folded>) -> bool;
         fn projected_rows(filter: Arc<RowFilter>, page: RowPage) -> Option<Vec<FoundRow>>;
         fn projected_totals(filter: Arc<RowFilter>, wanted: WantedTotals) -> Option<Groups>;

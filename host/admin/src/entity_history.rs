@@ -21,6 +21,9 @@ const PER_ROUND: usize = 16;
 /// An execution that something protects is looked at again after this long.
 const RECHECK_AFTER: Millis = 24 * 3_600_000;
 
+/// An execution that a projection has yet to fold is looked at again after this long.
+const FOLD_WAIT: Millis = 60_000;
+
 /// Prunes some of the executions whose `history` has passed.
 pub(crate) async fn prune_entities(engine: &Engine) -> Result<()> {
     let rows = engine.store().due_for_pruning(engine.now(), PER_ROUND).await?;
@@ -28,6 +31,12 @@ pub(crate) async fn prune_entities(engine: &Engine) -> Result<()> {
 }
 
 async fn prune_or_postpone(engine: &Engine, row: &Row) -> Result<()> {
+    if !engine.store().is_folded(&row.id).await? {
+        return Ok(engine
+            .store()
+            .forget_requests(&row.id, Arc::default(), Some(engine.now() + FOLD_WAIT))
+            .await?);
+    }
     let pruned = prune(engine, row).await;
     if !matches!(pruned, Ok(true) | Err(Error::Store(_))) {
         engine.store().forget_requests(&row.id, Arc::default(), Some(engine.now() + RECHECK_AFTER)).await?;
@@ -41,15 +50,15 @@ async fn prune_or_postpone(engine: &Engine, row: &Row) -> Result<()> {
 
 /// Returns false if the execution must stay for now.
 async fn prune(engine: &Engine, row: &Row) -> Result<bool> {
-    if engine.catalog().keeps_whole_history(&row.flow)
-        || hold(engine, &row.id).await?.is_some()
-        || has_kept_events(engine, row).await?
-    {
+    if hold(engine, &row.id).await?.is_some() || has_kept_events(engine, row).await? {
         return Ok(false);
     }
     let mut descendants = Vec::new();
     // The ids of an execution's descendants begin with `ID/`, and `0` is the byte after `/`.
     append_ended_rows(engine, format!("{}/", row.id), &format!("{}0", row.id), &mut descendants).await?;
+    if engine.catalog().is_needed_by_projections(&row.flow, descendants.iter().map(|row| &*row.flow)) {
+        return Ok(false);
+    }
     if !descendants.is_empty() && !try_delete(engine, &descendants).await? {
         return Ok(false);
     }

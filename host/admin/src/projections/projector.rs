@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures_util::lock::Mutex;
 use loom_engine::{
     Engine, Error, Result,
     catalog::{Catalog, Projection},
@@ -13,6 +12,7 @@ use loom_store::{
     ChainKey, Folded, IndexValue, MarkedChain, MarkedChains, PAGE_BYTES, ProjectedRow, ProjectionDefinition,
     RowUpdate, StoredProjection,
 };
+use tokio::sync::Mutex;
 
 use super::{
     folding::fold_rows,
@@ -166,7 +166,7 @@ impl Projector {
         Ok(true)
     }
 
-    /// Folds the first of the marked chains from `from` on. A chain that cannot be read keeps its mark, and
+    /// Folds the first of the marked chains from `from` on. A chain whose key is missing keeps its mark, and
     /// `unreadable` gets the reason.
     async fn fold_batch(
         &self,
@@ -209,10 +209,17 @@ impl Projector {
                 Err(error @ Error::Store(_)) => return Err(error),
                 // The chain has been deleted meanwhile.
                 Err(Error::NotFound(_)) => {}
-                Err(error) => {
-                    let why =
-                        format!("the projection `{}` cannot read {}: {error}", build.name, chain.head.id);
+                // A key may be missing on this node alone, or only for now.
+                Err(Error::Locked(why)) => {
+                    let why = format!("the projection `{}` cannot read {}: {why}", build.name, chain.head.id);
                     unreadable.get_or_insert(Error::Locked(why));
+                }
+                Err(error) => {
+                    // The error may quote a subject's value.
+                    let is_sealed = chain.head.wrapped_key.is_some();
+                    let why = if is_sealed { "it is damaged".into() } else { error.to_string() };
+                    folded.fault = Some((chain.key, format!("to read {}: {why}", chain.head.id)));
+                    break;
                 }
             }
         }
@@ -280,7 +287,7 @@ async fn row_update(
     Ok(RowUpdate {
         chain: chain.key,
         tenant: chain.head.id.tenant().map(String::from),
-        flow: row.flow,
+        flow: chain.head.flow.clone(),
         old_values: row.old_values,
         row: ProjectedRow {
             run: row.run,

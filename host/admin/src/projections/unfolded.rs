@@ -9,7 +9,7 @@ use loom_engine::{
     storage::open_text,
 };
 use loom_journal::{DamagedEvent, ExecutionId, Json, Key, Millis, Record, Sequence, Status};
-use loom_store::{ChainPosition, IndexValue, MarkedChain, PAGE_BYTES, Row};
+use loom_store::{ChainPosition, Fault, IndexValue, MarkedChain, PAGE_BYTES, Row};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -33,7 +33,6 @@ pub(super) struct FoldedEvent {
 
 /// The row of one run, and the next events to fold into it.
 pub(super) struct Unfolded {
-    pub(super) flow: Arc<str>,
     /// The generation that began the run.
     pub(super) run: u64,
     pub(super) state: Json,
@@ -47,10 +46,6 @@ pub(super) struct Unfolded {
     pub(super) bytes: usize,
     /// True if the chain has more events after these.
     pub(super) has_more: bool,
-}
-
-fn generation_of(row: &Row) -> u64 {
-    row.id.split_generation().1.unwrap_or(0)
 }
 
 /// Reads the next events of `chain`, within one run. Returns `None` if the chain needs no row.
@@ -70,7 +65,7 @@ pub(super) async fn read(
     if is_erased || head.is_imported {
         return Ok(None);
     }
-    let mut unfolded = Unfolded::new(projection, head, key.clone());
+    let mut unfolded = Unfolded::new(projection, key.clone());
     if let Some(row) = chain.row.take() {
         let state = open_text(key.as_deref(), row.state).and_then(|text| Json::parse(&text).ok());
         unfolded.state = state.ok_or_else(|| damaged_row(&head.id))?;
@@ -81,7 +76,7 @@ pub(super) async fn read(
     }
     let Some(records) = chain.events.take() else {
         // The future is boxed, so that this rare path adds nothing to the size of the usual one.
-        return Box::pin(read_logs(engine, projection, head, unfolded)).await;
+        return Box::pin(read_logs(engine, projection, head, unfolded)).await.map(Some);
     };
     for record in records {
         unfolded.add(projection, head, &mut reader.opener, record).await?;
@@ -91,7 +86,10 @@ pub(super) async fn read(
 }
 
 pub(super) fn damaged_row(id: &ExecutionId) -> Error {
-    Error::Locked(format!("the projected row of {id} is damaged; run `loom projection rebuild`"))
+    Fault::permanent(format!(
+        "the projected row of {id} is damaged, and `loom projection rebuild` replaces it"
+    ))
+    .into()
 }
 
 /// Reads on from `unfolded.next`, through archives and successors.
@@ -100,54 +98,45 @@ async fn read_logs(
     projection: &Projection,
     head: &Row,
     mut unfolded: Unfolded,
-) -> Result<Option<Unfolded>> {
+) -> Result<Unfolded> {
     let mut log = first_stored_from(engine, head, unfolded.next.generation).await?;
     let mut budget = MAX_EVENTS;
-    let mut needs_saving = unfolded.old_values.is_none();
+    let mut has_read = false;
     loop {
-        if generation_of(&log) != unfolded.next.generation {
-            unfolded.next = ChainPosition { generation: generation_of(&log), sequence: Sequence(0) };
+        if log.id.generation() != unfolded.next.generation {
+            unfolded.next = ChainPosition { generation: log.id.generation(), sequence: Sequence(0) };
         }
-        unfolded.flow = log.flow.clone();
-        // An id that has run anew may have run another flow.
-        let is_folded = projection.spec.flows.iter().any(|flow| **flow == *log.flow);
-        if is_folded {
-            let mut reader = engine.history().reader(&log, Redaction::Masked).await?;
-            reader.seek(unfolded.next.sequence, log.tip.min(Sequence(unfolded.next.sequence.0 + budget)));
-            while unfolded.bytes <= PAGE_BYTES || !needs_saving {
-                let Some(record) = reader.next_stored().await? else { break };
-                unfolded.next.sequence = record.sequence.next();
-                unfolded.add(projection, &log, &mut reader.opener, record).await?;
-                budget = budget.saturating_sub(1);
-                needs_saving = true;
-            }
+        let mut reader = engine.history().reader(&log, Redaction::Masked).await?;
+        reader.seek(unfolded.next.sequence, log.tip.min(Sequence(unfolded.next.sequence.0 + budget)));
+        while unfolded.bytes <= PAGE_BYTES || !has_read {
+            let Some(record) = reader.next_stored().await? else { break };
+            unfolded.next.sequence = record.sequence.next();
+            unfolded.add(projection, &log, &mut reader.opener, record).await?;
+            budget = budget.saturating_sub(1);
+            has_read = true;
         }
         let is_head = log.id == head.id;
-        unfolded.has_more = !is_head || (is_folded && unfolded.next.sequence <= log.tip);
-        if is_folded && (is_head || unfolded.next.sequence <= log.tip || budget == 0) {
-            return Ok(Some(unfolded));
-        } else if is_head {
-            return Ok(None);
+        let is_cut_short = unfolded.next.sequence <= log.tip;
+        unfolded.has_more = !is_head || is_cut_short;
+        if is_head || is_cut_short || budget == 0 {
+            return Ok(unfolded);
         }
 
-        let is_same_run = log.listing.status == Status::Continued;
-        let successor = engine.history().successor_of(&log).await?;
-        let generation = successor.and_then(|id| id.split_generation().1).unwrap_or(generation_of(&log) + 1);
-        log = first_stored_from(engine, head, generation).await?;
+        let has_continued = log.listing.status == Status::Continued;
+        log = first_stored_from(engine, head, log.id.generation() + 1).await?;
         // An entity goes on after a cancellation with the state that it had, and so does its row.
-        if !is_same_run && engine.history().outline(&log).await?.start.entity.is_none() {
-            if is_folded && needs_saving {
-                return Ok(Some(unfolded));
+        if !has_continued && engine.history().outline(&log).await?.start.entity.is_none() {
+            if has_read {
+                return Ok(unfolded);
             }
-            unfolded = Unfolded { run: generation_of(&log), ..Unfolded::new(projection, &log, unfolded.key) };
-            needs_saving = true;
+            unfolded = Unfolded { run: log.id.generation(), ..Unfolded::new(projection, unfolded.key) };
         }
     }
 }
 
 /// The first execution from `generation` on that has not been pruned, in the chain of `head`.
 async fn first_stored_from(engine: &Engine, head: &Row, generation: u64) -> Result<Row> {
-    for generation in generation..generation_of(head) {
+    for generation in generation..head.id.generation() {
         match engine.history().locate(&format!("{}~{generation}", head.id.chain())).await {
             Err(Error::NotFound(_)) => {}
             found => return found,
@@ -157,9 +146,8 @@ async fn first_stored_from(engine: &Engine, head: &Row, generation: u64) -> Resu
 }
 
 impl Unfolded {
-    fn new(projection: &Projection, log: &Row, key: Option<Arc<Key>>) -> Self {
+    fn new(projection: &Projection, key: Option<Arc<Key>>) -> Self {
         Self {
-            flow: log.flow.clone(),
             run: 0,
             state: projection.initial.clone(),
             old_values: None,

@@ -56,10 +56,16 @@ impl Catalog {
         projection.spec.flows.first().map_or(self.limits, |flow| self.limits_of_flow(flow))
     }
 
-    /// True if a rebuild of a projection would need the past of the entity `flow`, and its entry sets no `history`.
-    pub fn keeps_whole_history(&self, flow: &str) -> bool {
+    /// True if a projection folds the entity `flow` or the flow of one of its `descendants`, and the entity's entry
+    /// sets no `history`. Pruning its past would then change totals that nobody has asked to change.
+    pub fn is_needed_by_projections<'a>(
+        &self,
+        flow: &'a str,
+        descendants: impl Iterator<Item = &'a str>,
+    ) -> bool {
         let is_projected =
-            self.projections.values().any(|projection| projection.spec.flows.iter().any(|name| name == flow));
-        is_projected && self.flows.get(flow).and_then(|flow| flow.spec()?.history).is_none()
+            |flow: &str| self.projections.values().any(|one| one.spec.flows.iter().any(|name| name == flow));
+        self.flows.get(flow).and_then(|flow| flow.spec()?.history).is_none()
+            && descendants.chain([flow]).any(is_projected)
     }
 }

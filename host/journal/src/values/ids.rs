@@ -93,6 +93,11 @@ impl ExecutionId {
         parse_generation(&self.0)
     }
 
+    /// Returns the execution's place in its chain, from 0.
+    pub fn generation(&self) -> u64 {
+        self.split_generation().1.unwrap_or(0)
+    }
+
     /// Returns the id with an explicit generation, such as `order-7~0`. A lookup of that text finds this
     /// execution, whereas an id with no generation finds the latest execution of the chain.
     pub fn with_generation(&self) -> String {

@@ -83,6 +83,7 @@ pub(crate) fn delete(db: &dyn Db, deletion: &Deletion) -> Result<bool> {
         return Ok(false);
     }
 
+    projections::rows::delete_chains(db, &keys)?;
     for key in keys {
         delete_execution(db, key)?;
     }
@@ -114,7 +115,6 @@ pub(super) fn delete_values_beside_log(db: &dyn Db, key: i64) -> Result<()> {
     ] {
         db.run(&format!("DELETE FROM {rows}"), params![key])?;
     }
-    projections::rows::delete_chain(db, key)?;
     chunks::release(db, key)
 }
 

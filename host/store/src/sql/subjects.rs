@@ -4,7 +4,7 @@ use loom_journal::{ExecutionId, Record};
 
 use super::{
     db::Db,
-    events, lifecycle, notes,
+    events, lifecycle, notes, projections,
     queues::{self, Withdraw},
     values::{Cells, params},
 };
@@ -65,6 +65,7 @@ pub(crate) fn shred(db: &dyn Db, id: &ExecutionId, tombstone: &Record) -> Result
     let Some(key) = key else { return Ok(false) };
     events::insert(db, key, std::slice::from_ref(tombstone))?;
     lifecycle::delete_values_beside_log(db, key)?;
+    projections::rows::delete_chains(db, &[key])?;
     queues::withdraw(db, key, Withdraw::All)?;
     Ok(true)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use loom_journal::ExecutionId;
 
 use super::backend::SqlStore;
 use crate::{
@@ -37,6 +38,11 @@ impl Projections for SqlStore {
 
     async fn marked_chains(&self, id: ProjectionId, from: ChainKey) -> Result<Option<MarkedChains>> {
         self.read(move |db| marks::read(db, id, from)).await
+    }
+
+    async fn is_folded(&self, id: &ExecutionId) -> Result<bool> {
+        let id = id.clone();
+        self.read_small(move |db| marks::is_folded(db, &id)).await
     }
 
     async fn save_folded(&self, folded: Arc<Folded>) -> Result<bool> {

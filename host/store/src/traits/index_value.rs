@@ -124,8 +124,10 @@ impl IndexValue {
         // The shortest decimal form is the number that the user wrote, which the float only approximates.
         let decimal = float.to_string();
         let (whole, fraction) = decimal.split_once('.')?;
-        let fraction = &fraction[..fraction.len().min(DECIMALS)];
-        format!("{whole}{fraction:0<DECIMALS$}").parse().ok()
+        let digits = DECIMALS + 1;
+        let fraction = &fraction[..fraction.len().min(digits)];
+        let tenths: i128 = format!("{whole}{fraction:0<digits$}").parse().ok()?;
+        Some((tenths + 5 * tenths.signum()) / 10)
     }
 }
 
@@ -193,7 +195,9 @@ mod tests {
         assert!([-1e300, -0.5, 0.0, 1e-30, 0.1, 1e300].map(|float| of(json!(float))).is_sorted());
         assert_eq!([of(json!(-0.0)), of(json!(7.0))], [of(json!(0)), of(json!(7))]);
         let mut sum = Sum::default();
-        for value in [json!(0.1), json!(0.2), json!(null), json!(-123_456_789.12)] {
+        for value in
+            [json!(0.1), json!(0.2), json!(0.7 + 0.1), json!(-0.8), json!(null), json!(-123_456_789.12)]
+        {
             sum.add(&of(value), 1);
         }
         assert_eq!(sum.to_decimal().unwrap(), "-123456788.82");

@@ -41,6 +41,9 @@ pub trait Projections: Send + Sync {
     /// projection has been dropped or set aside.
     async fn marked_chains(&self, id: ProjectionId, from: ChainKey) -> Result<Option<MarkedChains>>;
 
+    /// Returns true if no projection has yet to fold an event of the execution `id`.
+    async fn is_folded(&self, id: &ExecutionId) -> Result<bool>;
+
     /// Stores what has been folded. Returns false, and stores nothing, if the projection's revision has changed.
     async fn save_folded(&self, folded: Arc<Folded>) -> Result<bool>;
 

@@ -131,7 +131,8 @@ pub(crate) async fn describe_set_aside(context: &Context) -> Result<Vec<String>>
 
 fn explain_fault(name: &str, why: &str) -> String {
     format!(
-        "the projection `{name}` is set aside; deploy mended code, with a new `version` if it has one. It failed {why}"
+        "the projection `{name}` is set aside until you deploy a new version of it, or run `loom projection rebuild`. \
+         It failed {why}"
     )
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use loom_admin::projections::{self, Build, RowScope};
 use loom_journal::{Digest, ExecutionId, Json};
-use loom_manifest::{CheckedQuery, ProjectionQuery, ProjectionSpec};
+use loom_manifest::{CheckedQuery, ProjectionQuery, ProjectionSpec, suggest};
 use loom_store::{IndexValue, Row, RowPlace, Totals};
 
 use super::builds::caught_up;
@@ -134,13 +134,13 @@ pub(crate) async fn state_of(context: &Context, row: &Row, name: &str) -> Result
     let build = caught_up(context, name, false).await?;
     let newest_first = check(&ProjectionQuery::default(), &build.projection.spec)?;
     let scope = RowScope { chain: Some(row.id.clone()), ..RowScope::default() };
-    let generation = |id: &ExecutionId| id.split_generation().1.unwrap_or(0);
+
     let mut after = None;
     loop {
         let (mut rows, next) =
             projections::query_rows(&context.engine, &build, scope.clone(), &newest_first, after, 1).await?;
         match rows.pop() {
-            Some(found) if generation(&found.execution) <= generation(&row.id) => {
+            Some(found) if found.execution.generation() <= row.id.generation() => {
                 return Ok(found.state);
             }
             _ if next.is_none() => return Ok(build.projection.initial),
@@ -162,11 +162,14 @@ async fn run_query(
     cursor: Option<&str>,
 ) -> Result<QueryResult> {
     // A query that is wrong is refused before it waits for anything.
-    let spec = context.engine.refresh_catalog().await?.projection(name)?.spec.clone();
-    if !spec.flows.iter().any(|flow| caller.has_flow(flow)) {
-        return Err(ErrorCode::NotFound.with(format!("there is no projection `{name}`")));
-    }
-    check(query, &spec)?;
+    let catalog = context.engine.refresh_catalog().await?;
+    let mut visible =
+        catalog.projections.iter().filter(|(_, one)| one.spec.flows.iter().any(|flow| caller.has_flow(flow)));
+    let hint = suggest(name, visible.clone().map(|(name, _)| name));
+    let Some((_, projection)) = visible.find(|(other, _)| *other == name) else {
+        return Err(ErrorCode::NotFound.with(format!("there is no projection `{name}`; {hint}")));
+    };
+    check(query, &projection.spec)?;
     if query.asks_for_totals() && cursor.is_some() {
         return Err(ErrorCode::Invalid.with("a query for totals has only one page, so it takes no `cursor`"));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loom_journal::{ExecutionId, Record, Sequence};
 
-use super::{FIELDS, LOW_BITS, generation_of, pack, read_values, unpack};
+use super::{FIELDS, LOW_BITS, pack, read_values, unpack};
 use crate::{
     sql::{
         db::Db,
@@ -30,7 +30,7 @@ const INSERT_MARKS: &str = "INSERT INTO projection_marks SELECT projection, ?1, 
 
 /// Marks the chain of a new execution. That also covers any events that the same transaction adds to its log.
 pub(crate) fn mark_start(db: &dyn Db, chain: i64, id: &ExecutionId, flow: &str) -> Result<()> {
-    let position = ChainPosition { generation: generation_of(id), sequence: Sequence(0) };
+    let position = ChainPosition { generation: id.generation(), sequence: Sequence(0) };
     db.run_batched(INSERT_MARKS, params![chain, pack(position), flow, ""])
 }
 
@@ -45,10 +45,21 @@ pub(crate) fn mark_events(
     let last_of_type =
         BTreeMap::from_iter(records.iter().map(|record| (&*record.event_type, record.sequence)));
     for (event_type, sequence) in last_of_type {
-        let position = ChainPosition { generation: generation_of(id), sequence };
+        let position = ChainPosition { generation: id.generation(), sequence };
         db.run_batched(INSERT_MARKS, params![chain, pack(position), flow, event_type])?;
     }
     Ok(())
+}
+
+/// See [`Projections::is_folded`](crate::Projections::is_folded).
+pub(crate) fn is_folded(db: &dyn Db, id: &ExecutionId) -> Result<bool> {
+    let sql = "SELECT 1 FROM projection_sources
+        WHERE flow = (SELECT flow FROM executions WHERE id = ?1) AND type = '' AND (
+            (SELECT scanned < scan_end FROM projections WHERE id = projection)
+            OR (SELECT min(position) FROM projection_marks WHERE projection = projection_sources.projection
+                AND chain = (SELECT chain FROM executions WHERE id = ?1)) < ?2)";
+    let successor = ChainPosition { generation: id.generation() + 1, sequence: Sequence(0) };
+    Ok(!db.exists(sql, params![id, pack(successor)])?)
 }
 
 /// See [`Projections::marked_chains`](crate::Projections::marked_chains).
@@ -118,10 +129,7 @@ fn add_events(db: &dyn Db, event_types: &str, chains: &mut [MarkedChain], head_k
         let head = &chain.head;
         let next = chain.row.as_ref().map(|row| row.next).unwrap_or_default();
         let is_in_log = head.compacted.0 == 0 || next.sequence > head.compacted;
-        if next.generation == generation_of(&head.id)
-            && is_in_log
-            && head.tip.0 < next.sequence.0 + FEW_EVENTS
-        {
+        if next.generation == head.id.generation() && is_in_log && head.tip.0 < next.sequence.0 + FEW_EVENTS {
             let key_of = |sequence: Sequence| int((head_key << 32) + sequence.0 as i64);
             runs.push(vec![key_of(next.sequence), key_of(head.tip), event_types.bind()]);
             chain_of_run.push(index);

@@ -14,7 +14,7 @@ pub(crate) mod rows;
 pub(crate) mod search;
 mod totals;
 
-use loom_journal::{ExecutionId, Sequence};
+use loom_journal::Sequence;
 
 use super::{locks::Lock, values::Cells};
 use crate::traits::{ChainPosition, IndexValue, ProjectionId, Result};
@@ -29,10 +29,6 @@ const LOW_BITS: i64 = u32::MAX as i64;
 
 pub(crate) fn lock(id: ProjectionId) -> Lock {
     Lock::Named("projection", id.0.to_string().into())
-}
-
-fn generation_of(id: &ExecutionId) -> u64 {
-    id.split_generation().1.unwrap_or(0)
 }
 
 fn pack(position: ChainPosition) -> i64 {

@@ -6,7 +6,7 @@ use crate::{
         db::Db,
         values::{Bind, Param, params},
     },
-    traits::{Folded, Result, RowUpdate},
+    traits::{Folded, IndexValue, Result, RowUpdate},
 };
 
 /// See [`Projections::save_folded`](crate::Projections::save_folded).
@@ -62,34 +62,39 @@ fn put_totals(db: &dyn Db, id: i64, totals: &KeptTotals) -> Result<()> {
     db.run(sql, params![id, totals.all.count, totals.to_json()])
 }
 
-/// Deletes what any projection holds of the chain that has the key `chain`. The caller must hold the lock on the
-/// whole store.
-pub(crate) fn delete_chain(db: &dyn Db, chain: i64) -> Result<()> {
-    const OF_CHAIN: &str =
-        "projection_rows WHERE projection = ?1 AND key >= (?2 << 32) AND key < ((?2 + 1) << 32)";
-    for id in db.all("SELECT id FROM projections WHERE revision >= 0", &[], |row| row.get::<i64>(0))? {
-        let sql = "DELETE FROM projection_marks WHERE projection = ?1 AND chain = ?2";
-        if db.run_and_count(sql, params![id, chain])? > 0 {
-            // A node may be folding the chain now, and must not store the result.
-            db.run("UPDATE projections SET revision = revision + 1 WHERE id = ?1", params![id])?;
-            let sql =
-                "UPDATE projections SET fault_chain = NULL, fault = NULL WHERE id = ?1 AND fault_chain = ?2";
-            db.run(sql, params![id, chain])?;
+/// Deletes what any projection holds of the chains that have these `keys`. The caller must hold the lock on the whole
+/// store.
+pub(crate) fn delete_chains(db: &dyn Db, keys: &[i64]) -> Result<()> {
+    let sql = "SELECT id, totals FROM projections WHERE revision >= 0";
+    for (id, totals) in db.all(sql, &[], |row| Ok((row.get::<i64>(0)?, row.text_or_empty(1)?)))? {
+        let mut deleted = Vec::new();
+        for chain in keys {
+            deleted.extend(delete_chain(db, id, *chain)?);
         }
-        let rows = db.all(&format!("SELECT {FIELDS} FROM {OF_CHAIN}"), params![id, chain], |row| {
-            read_values(row, 0)
-        })?;
-        if rows.is_empty() {
-            continue;
-        }
-        db.run(&format!("DELETE FROM {OF_CHAIN}"), params![id, chain])?;
         // A dropped projection has no totals, and damaged ones must not hold up an erasure.
-        let totals = db
-            .first("SELECT totals FROM projections WHERE id = ?1", params![id], |row| row.text_or_empty(0))?;
-        if let Ok(mut totals) = KeptTotals::parse(&totals.flatten().unwrap_or_default()) {
-            rows.iter().for_each(|values| totals.add(values, -1));
+        if !deleted.is_empty()
+            && let Ok(mut totals) = KeptTotals::parse(&totals.unwrap_or_default())
+        {
+            deleted.iter().for_each(|values| totals.add(values, -1));
             put_totals(db, id, &totals)?;
         }
     }
     Ok(())
+}
+
+/// Returns the indexed values of each row that it has deleted.
+fn delete_chain(db: &dyn Db, id: i64, chain: i64) -> Result<Vec<Vec<IndexValue>>> {
+    let sql = "DELETE FROM projection_marks WHERE projection = ?1 AND chain = ?2";
+    if db.run_and_count(sql, params![id, chain])? > 0 {
+        // A node may be folding the chain now, and must not store the result.
+        db.run("UPDATE projections SET revision = revision + 1 WHERE id = ?1", params![id])?;
+        let sql =
+            "UPDATE projections SET fault_chain = NULL, fault = NULL WHERE id = ?1 AND fault_chain = ?2";
+        db.run(sql, params![id, chain])?;
+    }
+    let sql = format!(
+        "DELETE FROM projection_rows WHERE projection = ?1 AND key >= (?2 << 32) AND key < ((?2 + 1) << 32)
+        RETURNING {FIELDS}"
+    );
+    db.all(&sql, params![id, chain], |row| read_values(row, 0))
 }
