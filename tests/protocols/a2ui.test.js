@@ -29,8 +29,8 @@ const script = await bundle("a2ui-page.js");
 class Client {
   #sent = new EventEmitter();
   #connection;
-  /** Every message that the server has sent. */
-  received = [];
+  /** The digest of the frame that the page shows. It is undefined while a frame is arriving, because it comes last. */
+  #digest;
 
   static async open(t, view, execution, token) {
     const client = new Client();
@@ -61,8 +61,9 @@ class Client {
       if (!line.startsWith("data: ")) continue;
       const message = JSON.parse(line.slice("data: ".length));
       assert(fitsAgentSchema(message), `${line}\n${ajv.errorsText(fitsAgentSchema.errors)}`);
-      this.received.push(message);
+      this.#digest = undefined;
       await this.page.evaluate((message) => window.receive(message), message);
+      this.#digest = message.updateDataModel?.value?.digest;
     }
     return false;
   }
@@ -80,6 +81,7 @@ class Client {
 
   /** Presses a button, and returns the message that the renderer made of it. */
   async press(label) {
+    await this.catchUp();
     const sent = once(this.#sent, "message");
     await this.page.getByRole("button", { name: label }).click();
     const [message] = await sent;
@@ -92,10 +94,9 @@ class Client {
     return { status: response.status, body: await response.json() };
   }
 
-  /** Waits until the page has every message of a view that has changed since `action`. The digest comes last. */
-  async catchUp(action) {
-    const digest = () => this.received.at(-1).updateDataModel?.value?.digest;
-    while (!digest() || digest() === action.action.context.digest) await this.page.evaluate(() => {});
+  /** Waits until the page has the whole of a frame whose digest is not `oldDigest`. */
+  async catchUp(oldDigest) {
+    while (!this.#digest || this.#digest === oldDigest) await this.page.evaluate(() => {});
   }
 }
 
@@ -117,7 +118,7 @@ test("a customer fills in a form and approves, with a scoped token", async (t) =
   const accepted = { status: 200, body: { status: "accepted" } };
   assert.deepEqual(await client.post(approval), accepted);
   await client.shows("second review");
-  await client.catchUp(approval);
+  await client.catchUp(approval.action.context.digest);
   assert.equal(await page.getByText("New order").count(), 0);
 
   // The gate is open again. Neither a resend nor a late press of the old button may answer it.
