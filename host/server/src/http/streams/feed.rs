@@ -10,6 +10,10 @@ pub(super) const HEARTBEAT: &str = ":\n\n";
 
 /// The source of one stream's messages.
 pub(in crate::http) trait Feed: Send + 'static {
+    /// True if the client must get messages in the order in which the feed made them. Otherwise, queued progress is
+    /// sent before the page that was just read, because that page may hold the outcome of the attempt.
+    const KEEPS_ORDER: bool = false;
+
     /// Returns the messages for what is new in the store. This is called at the start, after each page that
     /// had text, and whenever there may have been a commit. An error closes the stream.
     fn read(&mut self, api: &Api, caller: &Caller) -> impl Future<Output = Result<FeedPage>> + Send;

@@ -95,7 +95,7 @@ impl Subscription {
     }
 
     /// Waits until there is something to send. Returns `None` once the feed has ended or the node is stopping.
-    async fn next_chunk(&mut self, feed: &mut impl Feed) -> Result<Option<String>> {
+    async fn next_chunk<F: Feed>(&mut self, feed: &mut F) -> Result<Option<String>> {
         while !self.has_ended && !self.server.api.is_stopping() {
             if self.next_heartbeat <= Instant::now() {
                 self.server.authenticate(&self.headers).await?;
@@ -104,8 +104,11 @@ impl Subscription {
             }
             let page = feed.read(&self.server.api, &self.caller).await?;
             self.has_ended = page.is_last;
-            // The page may hold an attempt's outcome, and that attempt's progress must be sent before it.
-            let mut text = self.drain_progress(feed) + &page.text;
+            let mut text = match (F::KEEPS_ORDER, page.is_last) {
+                (false, _) => self.drain_progress(feed) + &page.text,
+                (true, false) => page.text + &self.drain_progress(feed),
+                (true, true) => page.text,
+            };
             if text.is_empty() && !self.has_ended {
                 text = self.wait(feed).await;
             }
