@@ -51,10 +51,13 @@ fn the_installed_package_passes_strict_tsc_and_its_vitest_tests() {
     // This writes the types of the module "loom".
     project.loom(&["build"]).exits(0);
     run(&folder, "node node_modules/typescript/bin/tsc");
-    let bundle = "--bundle --platform=browser --outfile=build/browser.js tests/support/without-node.ts";
-    run(&folder, &format!("node_modules/esbuild/bin/esbuild {bundle}"));
+    let entries = "tests/support/without-node.ts tests/support/page.js";
+    run(
+        &folder,
+        &format!("node_modules/esbuild/bin/esbuild --bundle --platform=browser --outdir=build/web {entries}"),
+    );
     // A bundler drops a bare import unless the package says that it has side effects.
-    assert_has(project.read("build/browser.js"), r#"customElements.define("loom-view""#);
+    assert_has(project.read("build/web/page.js"), r#"customElements.define("loom-view""#);
     // The limits only turn a hang into a failure.
     let limits = "--testTimeout 120000 --hookTimeout 120000";
     run(&folder, &format!("node node_modules/vitest/vitest.mjs run --dir tests --maxWorkers 2 {limits}"));
