@@ -94,13 +94,15 @@ struct ViewFeed<E> {
 }
 
 impl<E: Encoding> Feed for ViewFeed<E> {
+    const KEEPS_ORDER: bool = true;
+
     async fn read(&mut self, api: &Api, caller: &Caller) -> Result<FeedPage> {
         let Some(frame) = self.unsent.take() else {
             let frame = api.read_view(caller, &mut self.reader).await?;
             self.unsent =
                 frame.filter(|frame| !self.last_sent.as_ref().is_some_and(|sent| looks_same(sent, frame)));
-            // A new frame waits for the next page. The encoding then sees the queued progress first, as the
-            // client does.
+            // A new frame waits for the next page, so that the queued progress comes first. The frame may hold
+            // the outcome of that attempt.
             let text = if self.unsent.is_some() { COMMENT.into() } else { String::new() };
             return Ok(FeedPage { text, is_last: false });
         };
