@@ -2,7 +2,11 @@
 
 use serde_json::json;
 
-use crate::support::{assert_has, project::Project};
+use crate::support::{
+    assert_has,
+    ops::{ask, call},
+    project::Project,
+};
 
 const SOURCE: &str = r#"import { flow, tool } from "loom";
     const marked = { properties: { cards: { items: { properties: { number: { "x-sensitive": true } } } } } };
@@ -135,4 +139,21 @@ fn a_mark_holds_in_a_subject_a_refusal_a_successor_and_under_a_manifests_schema(
         let ran = project.line(command).exits(exit);
         assert!(!(ran.out + &ran.err).contains("X4242X"), "{command}");
     }
+}
+
+#[test]
+fn a_verdict_is_accepted_with_the_view_digest_that_a_masked_reader_is_shown() {
+    let project = Project::new();
+    project.edit(
+        "[tools.once]",
+        "[tools.once]\ninput-schema = { properties = { name = { x-sensitive = true } } }",
+    );
+    project.mock.hold("charge");
+    let running = project.spawn_run("e", &json!([call(ask("once", "charge"))]));
+    project.mock.await_request("charge", 1);
+    running.kill();
+    project.line("recover");
+    let digest = project.show("e")["waiting"][0]["viewDigest"].take();
+    let verdict = format!("resolve e charge --output 7 --view-digest {}", digest.as_str().unwrap());
+    assert_eq!(project.line(&verdict).output(), json!([7]));
 }

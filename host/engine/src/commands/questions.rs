@@ -139,7 +139,7 @@ fn match_against_log(query: &Query<'_>, state: &State, found: FoundQuestion) -> 
     let question = &found.question;
     let Some(frame) = state.frame(question.frame) else { return Err(no_question(query, state)) };
     if let ReplyTarget::ByDigest(digest) = query.target {
-        if state.view_digest(question.frame) != digest {
+        if !state.has_view_digest(question.frame, digest) {
             let other = other_frame_with_digest(state, frame.kind, query.name, digest);
             return other.map(Lookup::Redirect).ok_or_else(|| stale_digest(state, question));
         }
@@ -160,7 +160,7 @@ fn other_frame_with_digest(state: &State, kind: FrameKind, name: &str, digest: D
     for &no in &state.open {
         let frame = &state[no];
         let is_later_with_name = frame.kind == kind && *frame.target == *name && *frame.id != *name;
-        if is_later_with_name && state.view_digest(no) == digest {
+        if is_later_with_name && state.has_view_digest(no, digest) {
             return Some(frame.id.clone());
         }
     }

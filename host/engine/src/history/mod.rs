@@ -89,11 +89,10 @@ impl History {
         if self.store().find(&next).await?.is_some() {
             return Ok(Some(next));
         }
-        let generation = |id: &ExecutionId| id.split_generation().1.unwrap_or(0);
         let with_generation = |number: u64| ExecutionId(format!("{}~{number}", row.id.chain()).into());
         // The oldest executions are pruned first, so a binary search finds the end of the gap.
-        let mut pruned = generation(&next);
-        let mut stored = generation(&self.head(&row.id.0).await?.id);
+        let mut pruned = next.generation();
+        let mut stored = self.head(&row.id.0).await?.id.generation();
         while pruned + 1 < stored {
             let middle = pruned.midpoint(stored);
             match self.store().find(&with_generation(middle)).await? {

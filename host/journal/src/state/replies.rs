@@ -16,8 +16,19 @@ impl State {
     /// Returns a digest that identifies one opening of a gate, or one attempt at a step. A reply that carries
     /// the digest matches nothing else.
     pub fn view_digest(&self, no: FrameNo) -> Digest {
+        self.view_digest_from(no, self[no].hash)
+    }
+
+    /// Returns true if some reader is shown `digest` as the [`view_digest`](Self::view_digest) of the frame `no`.
+    ///
+    /// Masking hides the request hash of a frame that has a sensitive field, so a masked reader sees another digest.
+    pub fn has_view_digest(&self, no: FrameNo, digest: Digest) -> bool {
+        [self[no].hash, Digest(0)].into_iter().any(|hash| self.view_digest_from(no, hash) == digest)
+    }
+
+    fn view_digest_from(&self, no: FrameNo, request_hash: Digest) -> Digest {
         let frame = &self[no];
-        let opening = frame.hash.derive(&self.id.0, &format!("{no} {}", frame.issued_at));
+        let opening = request_hash.derive(&self.id.0, &format!("{no} {}", frame.issued_at));
         match frame.step() {
             Some(step) => opening.derive("attempt", &step.attempts.to_string()),
             None => opening,

@@ -104,7 +104,7 @@ async fn every_index_gives_what_a_plain_search_gives(store: &dyn Store) {
         }
         for (no, expected) in matches.chunks(page.limit).take(3).enumerate() {
             let found = store.projected_rows(filter.clone(), page.clone()).await.unwrap().unwrap();
-            let runs = found.iter().map(|row| row.execution.split_generation().1.unwrap_or(0));
+            let runs = found.iter().map(|row| row.execution.generation());
             assert!(runs.eq(expected.iter().map(|update| update.row.run)), "{filter:?} {page:?}");
             assert_eq!(found.last().unwrap().has_next, matches.len() > (no + 1) * page.limit);
             page.after = Some(found.last().unwrap().place.clone());
