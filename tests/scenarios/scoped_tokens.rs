@@ -1,13 +1,16 @@
 //! Tokens for one execution or entity, and the action `watch`.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 
 use crate::support::{
     assert_has,
+    mock::Answer,
     model::{self, calls, says},
     ops::*,
     project::Project,
-    server::{Client, Message},
+    server::{Client, Message, rest_of},
     until,
 };
 
@@ -77,12 +80,21 @@ fn a_token_is_never_wider_than_its_maker_and_dies_with_it() {
     let canceller = server.mint(json!({"execution": "e", "allow": ["cancel"]}));
     canceller.post("/v1/executions/e/cancel", json!({"force": true})).refused(403, "`force`");
 
+    // The frames are the child, the gate `theirs` and the gate `mine`.
+    let delivery =
+        |client: &Client, frame: u32| client.get(&format!("/v1/executions/e/result?frame={frame}")).status;
+    assert_eq!([0, 1, 2, 9].map(|frame| delivery(&user, frame)), [403, 403, 200, 403]);
+    assert_eq!(delivery(&user.mint(json!({"allow": ["watch"]})), 2), 403);
+
+    let poll =
+        user.send_raw("GET /v1/executions/e/result?wait=3s HTTP/1.1\r\nTOKEN\r\nconnection: close\r\n\r\n");
     let stream = user.stream("/v1/executions/e/stream", &[]);
     server.post("/v1/tokens/shop/revoke", json!({})).ok();
     let successor = server.token("shop", json!({"actions": ["read", "answer", "send"]}));
     assert_ne!(successor.get("/v1/whoami").ok()["identity"]["token"], shop_id);
     assert_eq!([&user, &narrower].map(|client| status_of(client, "e/c")), [401, 401]);
     assert!(stream.into_iter().all(|message| message.kind == "status"), "it closes, with no `end`");
+    assert_has(rest_of(poll), "401 Unauthorized");
 }
 
 #[test]
@@ -116,6 +128,18 @@ fn a_token_follows_its_run_and_reaches_no_other_with_the_same_id() {
 #[test]
 fn a_token_for_an_entity_calls_only_its_own_handlers() {
     let project = Project::services();
+    project.append(&format!(
+        "[flows.till]\nmodule = 'till.ts'\ntools = ['bank']\n[tools.bank]\nurl = '{}'",
+        project.mock.url
+    ));
+    project.write(
+        "till.ts",
+        "import { entity, Failure } from 'loom';
+        export const till = entity('till', { initial: {}, handlers: {
+            pay: (ctx) => ctx.step('bank', { name: 'pay' }),
+            refuse: () => Promise.reject(Failure.permanent('closed', 'we are closed')),
+        } });",
+    );
     let server = project.serve(&[]);
     let line = "token mint --entity counter k --allow call,watch --only add --only get --only grow";
     let user = server.with_token(project.line(line).exits(0).out.trim());
@@ -136,15 +160,26 @@ fn a_token_for_an_entity_calls_only_its_own_handlers() {
     user.entity("counter/k/add", json!({"payload": "x"})).refused(400, "integer");
     let crash = user.entity("counter/k/grow", json!({"payload": -1, "wait": "3m"})).ok();
     assert_eq!(crash["error"]["message"], "the request has failed");
+
+    let customer = server.mint(json!({"entity": {"flow": "till", "key": "k"}, "allow": ["call"]}));
+    let error_of = |client: &Client, name: &str| {
+        client.entity(&format!("till/k/{name}"), json!({"wait": "3m"})).ok()["error"].to_string()
+    };
+    assert_has(error_of(&customer, "refuse"), "we are closed");
+    project.mock.answer("pay", [(); 2].map(|()| Answer::Http(400, "", "private".into())));
+    assert_has(error_of(&server, "pay"), "private");
+    let hidden = error_of(&customer, "pay");
+    assert!(hidden.contains("the request has failed") && !hidden.contains("private"), "{hidden}");
 }
 
 #[test]
 fn watch_sees_the_conversation_and_no_tool_or_prompt() {
     let project = Project::with_models(
-        "[flows.helper]\nagent = { models = ['small'], instructions = 'private-prompt' }\ntools = ['safe']",
+        "[flows.helper]\nagent = { models = ['small'], instructions = 'private-prompt', summarize-over = '2KiB' }\ntools = ['safe']",
     );
     let server = project.serve(&[]);
-    project.script_model([calls(&[("safe", json!({"name": "private-result"}))]), says("Tomorrow.")]);
+    let look = || calls(&[("safe", json!({"name": "private-result".repeat(30)}))]);
+    project.script_model([look(), look(), look(), says("private-summary"), says("Tomorrow.")]);
     project.mock.hold(model::PATH);
     server.start("helper", "e", json!({"prompt": "When?"}));
     let user = server.mint(json!({"execution": "e", "allow": ["watch"]}));
@@ -154,7 +189,7 @@ fn watch_sees_the_conversation_and_no_tool_or_prompt() {
     let of_kind =
         |kind: &str| Vec::from_iter(messages.iter().filter(|it| it.kind == kind).map(|it| &it.data));
 
-    let said = json!([{"role": "user", "text": "When?"}, {"role": "assistant", "text": "Tomorrow.", "step": "model#1"}]);
+    let said = json!([{"role": "user", "text": "When?"}, {"role": "assistant", "text": "Tomorrow.", "step": "model#3"}]);
     assert_eq!(Value::from_iter(of_kind("").iter().map(|event| event["payload"].clone())), said);
     assert_eq!(of_kind("progress")[0]["delta"], "Tomorrow.");
     assert_eq!(of_kind("status").last().unwrap()["status"], "completed");
@@ -169,7 +204,9 @@ fn watch_sees_the_conversation_and_no_tool_or_prompt() {
         let seen = format!("{messages:?} {page} {}", client.result("e"));
         assert!(["private", "safe", "small"].iter().all(|secret| !seen.contains(secret)), "{seen}");
     }
-    assert_has(server.get("/v1/executions/e/transcript").text, "private-result");
+    let whole = server.get("/v1/executions/e/transcript").text;
+    assert_has(&whole, "private-result");
+    assert_has(&whole, "private-summary");
 }
 
 #[test]
@@ -219,4 +256,48 @@ fn scoped_tokens_cannot_use_up_the_server() {
     server.get("/v1/executions/e").ok();
     drop(adas);
     until("the streams have closed", || ada.get("/v1/whoami").status == 200);
+}
+
+#[test]
+fn a_stream_leaves_out_the_progress_of_a_flow_that_the_token_lacks() {
+    let project = Project::with_models(
+        "[flows.part]\nmodule = 'script.wasm'\nexport = 'script'\ntools = ['small']\nchildren = ['script']",
+    );
+    project.edit("\"once\", ", "\"small\", \"once\", ");
+    project.edit("#FLOW", "children = ['part']");
+    project.script_model([says("hidden"), says("own")]);
+    let server = project.serve(&[]);
+    let speaks = call(step("s", "small", json!({"messages": [{"role": "user", "text": "hi"}]})));
+    let part = json!([call(gate("go")), open(child("deep", json!([speaks]))), NEXT, speaks]);
+    server.run("e", json!([open(with(child("part", part), "flow", "part")), NEXT]));
+    server.await_reason("e%2Fpart", "gate");
+    let narrow = server.token("narrow", json!({"actions": ["read"], "flows": ["part"]}));
+    let scoped = narrow.mint(json!({"execution": "e/part", "allow": ["watch"]}));
+    let streams =
+        [&server.client, &narrow, &scoped].map(|client| client.stream("/v1/executions/e%2Fpart/stream", &[]));
+    server.post("/v1/executions/e%2Fpart/resume", json!({"gate": "go"})).ok();
+    let heard = streams.map(|stream| {
+        Value::from_iter(stream.filter(|it| it.kind == "progress").map(|mut it| it.data["delta"].take()))
+    });
+    assert_eq!(heard, [json!(["hidden", "own"]), json!(["own"]), json!(["own"])]);
+}
+
+#[test]
+fn the_uploads_of_a_tenants_users_leave_room_for_its_back_end() {
+    let project = Project::new();
+    project.append("[tenants.acme]");
+    project.set_limits("payload = '200MiB'");
+    let server = project.serve(&[]);
+    let back_end = server.token("acme", json!({"actions": ["start", "send"], "tenant": "acme"}));
+    back_end.run("e", json!([call(gate("g"))]));
+    let user = back_end.mint(json!({"execution": "e", "allow": ["send"]}));
+    // A party's share of the memory for bodies is 128 MiB.
+    let mut upload = user
+        .send_raw("POST /v1/executions/e/messages HTTP/1.1\r\nTOKEN\r\ncontent-length: 200000000\r\n\r\n");
+    upload.write_all(&vec![b' '; 160 << 20]).unwrap();
+    let send = |client: &Client| {
+        client.post("/v1/executions/e/messages", json!({"topic": "t", "payload": "x".repeat(70_000)}))
+    };
+    assert_ne!(send(&user).status, 200);
+    send(&back_end).ok();
 }

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, path::Path, sync::Arc};
 
 use loom_engine::{Engine, notify::Watch};
-use loom_journal::{Envelope, Sequence, Surfaces};
+use loom_journal::{Envelope, ExecutionId, Sequence, Surfaces};
 use loom_manifest::Span;
 use loom_store::Row;
 use tokio::{task::JoinSet, time::Instant};
@@ -16,7 +16,7 @@ use crate::{
     },
     context::{Context, waiting},
     error::Result,
-    operations::{self, Operation, SurfaceView, ViewFrame, ViewReader},
+    operations::{self, Operation, SurfaceView, ViewFrame, ViewReader, VisibleProgress},
 };
 
 /// Loom's operations on one node.
@@ -99,7 +99,12 @@ impl Api {
 
     /// Finds the execution that `id` names. One outside the caller's tenant, flows or scope is reported as missing.
     pub async fn locate(&self, caller: &Caller, id: &str) -> Result<Row> {
-        self.context.locate(caller, id).await
+        self.context.locate(caller, id).await.map_err(|error| caller.redact(error))
+    }
+
+    /// Returns the steps of the execution `id` whose progress `caller` may see.
+    pub async fn visible_progress(&self, caller: &Caller, id: &ExecutionId) -> Result<VisibleProgress> {
+        VisibleProgress::of(&self.context, caller, id).await
     }
 
     /// Waits until a watched execution may have a new commit. Returns false if `deadline` passes first, or

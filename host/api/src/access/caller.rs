@@ -17,7 +17,7 @@ const SUGGESTION_MARKERS: [&str; 3] = ["; did you mean `", "; choose from `", ";
 /// This begins the part of an error message that gives an execution's state.
 const STATE_MARKER: &str = ", and is ";
 
-/// The party under which a server counts the bodies of scoped tokens that have no tenant.
+/// The party under which a server counts the bodies of all scoped tokens, apart from those of back ends.
 const SCOPED_PARTY: &str = "the group of scoped tokens";
 
 /// The person or program that an operation runs for.
@@ -150,7 +150,7 @@ impl Caller {
 
     /// The party whose share of a server's memory the caller uses. A caller with no party may use all of it.
     pub fn party(&self) -> Option<&str> {
-        self.tenant().or(self.is_scoped().then_some(SCOPED_PARTY))
+        if self.is_scoped() { Some(SCOPED_PARTY) } else { self.tenant() }
     }
 
     pub(crate) fn scope(&self) -> Option<&Scope> {

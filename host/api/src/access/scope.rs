@@ -1,19 +1,23 @@
 //! What a scoped token reaches.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use loom_engine::tools::EntityRef;
 use loom_journal::{ExecutionId, Millis};
 use serde::{Deserialize, Serialize};
 
 /// One chain and its descendants.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Scope {
     /// The chain's whole id.
     pub(crate) chain: ExecutionId,
     pub(crate) binding: Binding,
     /// The only gates, handlers, queries and topics that the token may name. `None` allows every name.
     pub(crate) only: Option<Vec<String>>,
+    /// The id and the start time of the head that was last found to belong to the run. A stream applies its scope at
+    /// every poll, and this saves it a read of the log.
+    #[serde(skip)]
+    pub(crate) checked_head: Mutex<Option<(ExecutionId, Millis)>>,
 }
 
 impl Scope {

@@ -25,10 +25,23 @@ pub(super) async fn locate_within(context: &Context, scope: &Scope, id: &Executi
         Binding::Entity { flow } => head.flow == *flow,
         // A command goes to the head of a chain, so a token reaches nothing once its id has run anew.
         Binding::Run { generation: first, .. } => {
-            generation >= *first && run_of(context, &head).await?.as_ref() == Some(&scope.binding)
+            generation >= *first && is_in_run(context, scope, &head).await?
         }
     };
     if is_covered { Ok(row) } else { Err(missing()) }
+}
+
+async fn is_in_run(context: &Context, scope: &Scope, head: &Row) -> Result<bool> {
+    let checked_head = || scope.checked_head.lock().expect("a panic aborts the process");
+    let this_head = Some((head.id.clone(), head.started_at));
+    if *checked_head() == this_head {
+        return Ok(true);
+    }
+    let is_in_run = run_of(context, head).await?.as_ref() == Some(&scope.binding);
+    if is_in_run {
+        *checked_head() = this_head;
+    }
+    Ok(is_in_run)
 }
 
 /// Identifies the run that `row` belongs to. Returns `None` if the run's first execution has been deleted.

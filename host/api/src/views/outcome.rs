@@ -20,11 +20,10 @@ responses! {
 }
 
 impl FailureView {
-    /// Keeps a failure that a handler has raised on purpose, with a code of its own, or that refuses the caller's
-    /// input. Any other message may quote a tool, an address or a stack.
+    /// Keeps only a failure that the application has raised with a code of its own. Any other message may quote
+    /// a tool, an address or a stack. Every code of the host and of its tools has a dot, as in `sql.23505`.
     pub(crate) fn for_end_user(self) -> Self {
-        let is_unplanned = self.code.starts_with("loom.") || self.code == code::UNHANDLED_ERROR;
-        if !is_unplanned || self.code == code::INVALID {
+        if !self.code.contains('.') && self.code != code::UNHANDLED_ERROR {
             return self;
         }
         Self { message: "the request has failed".into(), data: None, ..self }

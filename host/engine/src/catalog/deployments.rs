@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::try_join;
 use loom_store::{Deployment, Fault};
 use parking_lot::RwLock;
 
@@ -26,10 +27,12 @@ impl Deployments {
     /// Reads the latest deployment, whichever node made it. Returns true if the current catalog has changed.
     pub(crate) async fn refresh(&self, modules: &Modules) -> Result<bool, Fault> {
         let known = self.current();
-        let newer = self.read_newer().await?;
-        if newer.as_ref().unwrap_or(&known).may_have_created_tenants {
-            known.created_tenants.refresh(self.storage.store()).await?;
-        }
+        let read_tenants = async |is_wanted: bool| {
+            if is_wanted { known.created_tenants.refresh(self.storage.store()).await } else { Ok(()) }
+        };
+        // Every start comes through here, so the two reads overlap.
+        let (newer, ()) = try_join(self.read_newer(), read_tenants(known.may_have_created_tenants)).await?;
+        read_tenants(newer.as_ref().is_some_and(|newer| newer.may_have_created_tenants)).await?;
         let Some(mut catalog) = newer else { return Ok(false) };
         catalog.created_tenants = known.created_tenants.clone();
         let mut current = self.current.write();

@@ -1,6 +1,6 @@
 //! Turning an HTTP request into an operation, and its output into a response.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     Extension,
@@ -14,12 +14,16 @@ use loom_api::{
 use loom_journal::Json;
 use serde::de::value::MapDeserializer;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
 use super::{
     error::HttpResult,
     json::{json_response, parse_json, parse_query, parse_urlencoded, to_json},
     server::Server,
 };
+
+/// A read that has waited this long checks its token again, because the token may have been revoked meanwhile.
+const LONG_POLL: Duration = Duration::from_secs(1);
 
 /// The handler of every operation's route.
 pub(super) async fn handle<O: Operation>(
@@ -36,7 +40,12 @@ pub(super) async fn handle<O: Operation>(
 
     let response = if O::ROUTE.method == Method::GET {
         let encoded = serde_urlencoded::to_string(parameters).expect("pairs of strings can be encoded");
+        let (head, _body) = request.into_parts();
+        let started = Instant::now();
         let output = server.call::<O>(&caller, parse_urlencoded(&encoded)?).await?;
+        if started.elapsed() >= LONG_POLL {
+            server.authenticate(&head.headers).await?;
+        }
         server.capacity.count_response(&caller, to_json(&output))?
     } else {
         let limit = server.body_limit(&caller, O::TAKES_CODE);

@@ -88,7 +88,7 @@ impl Operation for MintToken {
         let claims = ScopedClaims {
             maker: caller.maker(),
             grant: Grant { actions, flows, queues: Vec::new(), tenant: chain.tenant().map(String::from) },
-            scope: Scope { chain, binding, only },
+            scope: Scope { chain, binding, only, checked_head: Default::default() },
             made_for,
             expires_at,
         };

@@ -1,8 +1,9 @@
 //! Waiting for an execution's result.
 
-use loom_engine::notify::Watch;
-use loom_journal::{ExecutionId, FrameNo, Status};
+use loom_engine::{history::Redaction, notify::Watch};
+use loom_journal::{ExecutionId, Frame, FrameKind, FrameNo, Status, syntax::id::frame_name};
 use loom_manifest::Span;
+use loom_store::Row;
 
 use crate::{
     access::{Action, Caller},
@@ -11,7 +12,7 @@ use crate::{
         progress::{read_delivery, read_progress},
         waiting::{Until, WaitOutcome, is_parked, wait_for_chain},
     },
-    error::Result,
+    error::{ErrorCode, Result},
     operations::operation::{Operation, Route, requests},
     views::Progress,
 };
@@ -36,7 +37,13 @@ impl Operation for Wait {
     const ROUTE: Route = Route::get("/v1/executions/{id}/result", Action::Watch).scoped();
 
     async fn run(self, context: &Context, caller: &Caller) -> Result<Progress> {
-        let id = context.locate(caller, &self.id).await?.id;
+        let row = context.locate(caller, &self.id).await?;
+        if let Some(frame) = self.frame
+            && !caller.may(Action::Read)
+        {
+            require_own_gate(context, caller, &row, frame).await?;
+        }
+        let id = row.id;
         let until = self.until.unwrap_or_default();
         let mut progress = wait_for_progress(context, caller, &id, None, self.wait, until).await?;
         if !caller.may(Action::Read) {
@@ -49,6 +56,17 @@ impl Operation for Wait {
         }
         Ok(progress)
     }
+}
+
+/// Refuses a frame that the caller could not have answered. Its `delivery` would tell them how a step has fared.
+async fn require_own_gate(context: &Context, caller: &Caller, row: &Row, frame: FrameNo) -> Result<()> {
+    caller.require(Action::Answer)?;
+    let is_own_gate = |frame: &Frame| frame.kind == FrameKind::Gate && caller.may_name(frame_name(&frame.id));
+    if context.fold(row, None, Redaction::Masked, |state| state.frame(frame).is_some_and(is_own_gate)).await?
+    {
+        return Ok(());
+    }
+    Err(ErrorCode::Forbidden.with("without `read`, `frame` must be a gate that this token may answer"))
 }
 
 /// Waits as [`wait_for_chain`] does, and returns as much of the chain's progress as `caller` may see.

@@ -9,6 +9,7 @@ mod show;
 mod stats;
 mod surface;
 mod transcript;
+mod visible_progress;
 
 pub use change::{Change, FieldChange, Transition};
 pub use diff::{Comparison, Diff, DiffEntry};
@@ -21,3 +22,4 @@ pub(crate) use surface::read_surface;
 pub use surface::{Surface, SurfaceView};
 pub use transcript::{Transcript, TranscriptMessage, TranscriptPage};
 pub(crate) use transcript::{is_agent, read_messages};
+pub use visible_progress::VisibleProgress;

@@ -6,7 +6,7 @@ use loom_journal::Json;
 use serde::Serialize;
 
 /// An empty comment, which clients ignore.
-pub(super) const HEARTBEAT: &str = ":\n\n";
+pub(in crate::http) const HEARTBEAT: &str = ":\n\n";
 
 /// The source of one stream's messages.
 pub(in crate::http) trait Feed: Send + 'static {

@@ -13,6 +13,6 @@ mod subscription;
 mod surface;
 
 pub(super) use events::events;
-pub(super) use feed::{Feed, FeedPage, message};
+pub(super) use feed::{Feed, FeedPage, HEARTBEAT, message};
 pub(super) use subscription::Subscription;
 pub(super) use surface::surface;

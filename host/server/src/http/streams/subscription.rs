@@ -1,6 +1,6 @@
 //! One client's stream.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderMap, HeaderName, header};
-use loom_api::{Caller, Result};
+use loom_api::{Api, Caller, Result, operations::VisibleProgress};
 use loom_engine::notify::{Delta, Watch};
 use loom_journal::ExecutionId;
 use tokio::{
@@ -23,6 +23,8 @@ use crate::http::{capacity::RequestPermit, server::Server};
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 /// How often a stream reads its feed if it follows no execution.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// A long chain may have any number of descendants.
+const MAX_REMEMBERED_EXECUTIONS: usize = 256;
 
 /// A request for a stream, which has been authenticated and admitted.
 pub(in crate::http) struct Subscription {
@@ -41,6 +43,31 @@ struct Followed {
     id: ExecutionId,
     watch: Watch,
     deltas: broadcast::Receiver<Delta>,
+    filter: ProgressFilter,
+}
+
+/// Decides which deltas a stream passes to its feed.
+struct ProgressFilter {
+    chain: ExecutionId,
+    /// What the caller may see of each execution that has reported progress.
+    visible: HashMap<ExecutionId, VisibleProgress>,
+}
+
+impl ProgressFilter {
+    async fn allows(&mut self, api: &Api, caller: &Caller, delta: &Delta) -> Result<bool> {
+        let id = &delta.execution_id;
+        // A watch covers a whole family, including the ancestors and the siblings of the chain.
+        if id.generation_within(&self.chain).is_none() {
+            return Ok(false);
+        }
+        if !self.visible.contains_key(id) {
+            if self.visible.len() == MAX_REMEMBERED_EXECUTIONS {
+                self.visible.clear();
+            }
+            self.visible.insert(id.clone(), api.visible_progress(caller, id).await?);
+        }
+        Ok(self.visible[id].includes(&delta.step))
+    }
 }
 
 impl Subscription {
@@ -57,7 +84,8 @@ impl Subscription {
         if let Some(id) = id {
             let id = server.api.locate(&caller, id).await?.id;
             let watch = server.api.engine().watch(&id);
-            followed = Some(Followed { id, deltas: watch.deltas(), watch });
+            let filter = ProgressFilter { chain: id.chain(), visible: HashMap::new() };
+            followed = Some(Followed { id, deltas: watch.deltas(), watch, filter });
         }
         Ok(Self {
             server,
@@ -105,12 +133,12 @@ impl Subscription {
             let page = feed.read(&self.server.api, &self.caller).await?;
             self.has_ended = page.is_last;
             let mut text = match (F::KEEPS_ORDER, page.is_last) {
-                (false, _) => self.drain_progress(feed) + &page.text,
-                (true, false) => page.text + &self.drain_progress(feed),
+                (false, _) => self.drain_progress(feed).await? + &page.text,
+                (true, false) => page.text + &self.drain_progress(feed).await?,
                 (true, true) => page.text,
             };
             if text.is_empty() && !self.has_ended {
-                text = self.wait(feed).await;
+                text = self.wait(feed).await?;
             }
             if !text.is_empty() {
                 return Ok(Some(text));
@@ -120,45 +148,43 @@ impl Subscription {
     }
 
     /// Waits until the feed may have something new, or until it has progress to send. Returns that progress.
-    async fn wait(&mut self, feed: &mut impl Feed) -> String {
+    async fn wait(&mut self, feed: &mut impl Feed) -> Result<String> {
+        let api = &self.server.api;
         let Some(followed) = &mut self.followed else {
             tokio::select! {
                 () = sleep(POLL_INTERVAL) => {}
-                () = self.server.api.stopping() => {}
+                () = api.stopping() => {}
             }
-            return String::new();
+            return Ok(String::new());
         };
-        let commit = self.server.api.wait_for_commit(&mut followed.watch, self.next_heartbeat);
-        let mut commit = Box::pin(commit);
-        let text = loop {
-            tokio::select! {
+        let mut commit = Box::pin(api.wait_for_commit(&mut followed.watch, self.next_heartbeat));
+        let mut text = String::new();
+        // Progress that is not sent must not cause a read of the feed.
+        while text.is_empty() {
+            let delta = tokio::select! {
                 biased;
-                Ok(delta) = followed.deltas.recv() => {
-                    // Progress that the feed does not want must not cost a read of the store.
-                    let text = progress_text(&followed.id, &delta, feed);
-                    if !text.is_empty() {
-                        break text;
-                    }
-                }
-                _ = &mut commit => return String::new(),
+                Ok(delta) = followed.deltas.recv() => delta,
+                _ = &mut commit => return Ok(text),
+            };
+            if followed.filter.allows(api, &self.caller, &delta).await? {
+                text = feed.progress(&delta);
             }
-        };
+        }
         drop(commit);
-        text + &self.drain_progress(feed)
+        Ok(text + &self.drain_progress(feed).await?)
     }
 
     /// Returns the messages for the queued deltas.
-    fn drain_progress(&mut self, feed: &mut impl Feed) -> String {
-        let Some(Followed { id, deltas, .. }) = &mut self.followed else { return String::new() };
-        let queued = (0..deltas.len()).filter_map(|_| deltas.try_recv().ok());
-        queued.map(|delta| progress_text(id, &delta, feed)).collect()
-    }
-}
-
-/// A watch covers a whole family, so this leaves out the progress of the ancestors and siblings of `followed`.
-fn progress_text(followed: &ExecutionId, delta: &Delta, feed: &mut impl Feed) -> String {
-    match delta.execution_id.generation_within(&followed.chain()) {
-        Some(_) => feed.progress(delta),
-        None => String::new(),
+    async fn drain_progress(&mut self, feed: &mut impl Feed) -> Result<String> {
+        let mut text = String::new();
+        let Some(Followed { deltas, filter, .. }) = &mut self.followed else { return Ok(text) };
+        for _ in 0..deltas.len() {
+            if let Ok(delta) = deltas.try_recv()
+                && filter.allows(&self.server.api, &self.caller, &delta).await?
+            {
+                text += &feed.progress(&delta);
+            }
+        }
+        Ok(text)
     }
 }
