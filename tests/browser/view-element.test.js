@@ -167,6 +167,9 @@ browserTest(
 
     await view.show("2", components);
     await view.wait();
+    assert.match(await page.getByRole("alert").textContent(), /^An earlier try may still take effect/);
+    await view.reply({ throws: { code: "conflict", message: "the view has changed" } });
+    await send();
     assert.equal(await page.getByRole("alert").textContent(), "Nothing was done: the view has changed");
     await view.reply({ status: "failed", error: { code: "no", message: "out of stock" } });
     await send();

@@ -9,6 +9,7 @@ use crate::support::{
     model::{calls, says},
     ops::*,
     project::Project,
+    repository,
     server::{Client, Message, Reply},
     until,
 };
@@ -169,7 +170,12 @@ fn a_button_answers_only_the_gate_and_the_values_that_its_user_saw() {
         let onlooker = scoped(&server, request);
         assert_eq!(show(&onlooker, "order", "o").ok()["root"]["children"][2]["enabled"], false);
         assert_eq!(press(&onlooker, &first, "root-2", "a").status, 403);
+        // Only somebody who may answer a gate sees what it asks.
+        show(&onlooker, "asked", "o").refused(403, "`answer` for that gate");
+        onlooker.get("/v1/views/asked/stream?execution=o").refused(403, "`answer` for that gate");
+        assert!(!onlooker.get("/v1/views").ok().to_string().contains("asked"));
     }
+    show(&customer, "asked", "o").ok();
     let mut elsewhere = first.clone();
     elsewhere["executionId"] = json!("other");
     press(&server, &elsewhere, "root-2", "a").refused(409, "the view has changed");
@@ -220,15 +226,26 @@ fn a_form_makes_one_request_of_an_entity_with_the_sequence_that_its_user_saw() {
         "[views.desk]\nflows = ['desk']\nlayout = { type = 'button', label = 'No', request = 'refuse' }",
     );
     let server = project.serve(&[]);
-    server.entity_output("vault/ada/swap", json!({"pin": "1"}));
-    server.await_reason("vault:ada", "request");
     let ada = scoped(&server, json!({"entity": {"flow": "vault", "key": "ada"}, "allow": ["watch", "call"]}));
-    let frame = show(&ada, "swap", "vault:ada").ok();
 
+    // An entity that has had no request is drawn from no data, and the first press creates it.
+    let blank = show(&ada, "swap", "vault:ada").ok();
+    assert_eq!(ada.get("/v1/views").ok()["flow"], "vault");
+    show(&ada, "swap", "vault:bob").refused(404, "vault:bob");
+    show(&server, "desk", "desk:bob").refused(404, "desk:bob");
+    assert_eq!(show(&server, "swap", "vault:a%252Fb").ok()["executionId"], "vault:a%2Fb");
+    let mut early = ada.stream("/v1/views/swap/stream?execution=vault:ada", &[]);
+    assert_eq!(early.next().unwrap().data, blank);
+    assert_eq!(server.get("/v1/executions/vault:ada").status, 404);
+    assert_eq!(act(&ada, &blank, "root", "first", json!({"pin": "1"})).ok()["status"], "completed");
+    assert!(early.all(|message| message.kind != "end"));
+    server.await_reason("vault:ada", "request");
+
+    // New events change the sequence, and do not make a frame stale.
+    let mut stream = ada.stream("/v1/views/swap/stream?execution=vault:ada", &[]);
+    let frame = stream.next().unwrap().data;
+    assert_eq!(frame["digest"], blank["digest"]);
     act(&ada, &frame, "root", "a", json!({"pin": ""})).refused(400, "the field `pin` is required");
-    let mut forged = frame.clone();
-    forged["sequence"] = json!(999);
-    act(&ada, &forged, "root", "a", json!({"pin": "2"})).refused(409, "the view has changed");
     std::thread::scope(|threads| {
         for _ in 0..4 {
             threads.spawn(|| {
@@ -237,17 +254,89 @@ fn a_form_makes_one_request_of_an_entity_with_the_sequence_that_its_user_saw() {
             });
         }
     });
-    let later = show(&ada, "swap", "vault:ada").ok();
+    let mut later = stream.next().unwrap().data;
+    assert_ne!(later["sequence"], frame["sequence"]);
     assert_eq!(act(&ada, &later, "root", "a", json!({"pin": "2"})).ok()["status"], "completed");
-    let requests = project.events_of("vault:ada", "HANDLER_STARTED");
-    assert_eq!(requests.len(), 2);
-    assert_eq!(requests[1]["payload"]["payload"], json!({"pin": "[masked]", "seen": frame["sequence"]}));
+    let requests = || project.events_of("vault:ada", "HANDLER_STARTED");
+    assert_eq!(requests().len(), 2);
+
+    // Other values are another action, even with the same id. No press can claim an event that is yet to come.
+    act(&ada, &frame, "root", "a", json!({"pin": "3"})).ok();
+    later["sequence"] = json!(999);
+    act(&ada, &later, "root", "b", json!({"pin": "4"})).ok();
+    let requests = requests();
+    for request in &requests[1..3] {
+        assert_eq!(request["payload"]["payload"], json!({"pin": "[masked]", "seen": frame["sequence"]}));
+    }
+    assert!(
+        requests[3]["payload"]["payload"]["seen"].as_u64().unwrap()
+            < requests[3]["sequence"].as_u64().unwrap()
+    );
 
     server.start("desk", "d", json!(0));
     server.await_reason("d", "request");
     let outcome = press(&server, &show(&server, "desk", "d").ok(), "root", "a").ok();
     assert_eq!((&outcome["status"], &outcome["error"]["code"]), (&json!("failed"), &json!("no")));
     show(&server, "swap", "d").refused(404, "does not show executions of `desk`");
+
+    // A frame of one run does not act on the next run of its id.
+    let old_run = show(&server, "desk", "d").ok();
+    server.post("/v1/executions/d/requests", json!({"name": "finish", "payload": "end"})).ok();
+    server.result("d");
+    server.post("/v1/executions", json!({"flow": "desk", "id": "d", "input": 0, "ifEnded": "anew"})).ok();
+    server.await_reason("d", "request");
+    press(&server, &old_run, "root", "b").refused(409, "the view has changed");
+}
+
+#[test]
+fn a_repeat_of_a_request_that_waits_its_turn_is_not_told_that_nothing_was_done() {
+    let project = Project::services();
+    project.append(
+        "[views.count]\nflows = ['counter']\nlayout = { type = 'row', children = [\
+         { type = 'button', label = 'Add', request = 'add', payload = 1 }, \
+         { type = 'button', label = 'Go', gate = 'go' }] }",
+    );
+    let server = project.serve(&[]);
+    until("the busy handler", || {
+        server.entity("counter/c/slow", json!({"wait": "200ms", "requestId": "slow"})).ok();
+        show(&server, "count", "counter:c").ok()["root"]["children"][1]["enabled"] == true
+    });
+    let frame = show(&server, "count", "counter:c").ok();
+    let mut stale = frame.clone();
+    stale["digest"] = show(&server, "count", "counter:other").ok()["digest"].take();
+    let client: &Client = &server;
+    std::thread::scope(|threads| {
+        let first = threads.spawn(|| press(client, &frame, "root-0", "a").ok());
+        until("the request to wait", || press(&server, &stale, "root-0", "a").status != 409);
+        assert_eq!(press(&server, &stale, "root-0", "a").ok(), json!({"status": "running"}));
+        press(&server, &stale, "root-0", "b").refused(409, "the view has changed");
+        press(&server, &frame, "root-1", "c").ok();
+        assert_eq!(first.join().unwrap(), json!({"status": "completed", "output": 101}));
+    });
+    assert_eq!(press(&server, &stale, "root-0", "a").ok()["output"], 101);
+
+    // Another control does not get that outcome.
+    press(&server, &frame, "root-1", "a").refused(409, "the view has changed");
+}
+
+#[test]
+fn the_views_in_the_manual_deploy() {
+    let page = std::fs::read_to_string(repository().join("docs/views.md")).unwrap();
+    let blocks = page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    // The page's own commands run the first block.
+    let fragments = String::from_iter(blocks.skip(1));
+    let project = Project::new();
+    project.append("[projections.paid]\nmodule = 'script.wasm'\nexport = 'tally'\nflows = ['script']\nindex = ['plan', 'cents']");
+    project.append(&format!(
+        "[tools.claude]\nmodel = {{ provider = 'openai', name = 'm', url = '{}/v1' }}",
+        project.mock.url
+    ));
+    project.append(&fragments);
+    let views = project.serve(&[]).get("/v1/views").ok();
+    assert_eq!(
+        Vec::from_iter(views["views"].as_array().unwrap().iter().map(|view| &view["name"])),
+        ["reply", "revenue"]
+    );
 }
 
 #[test]
@@ -417,7 +506,7 @@ fn an_agent_mends_its_layout_from_the_error_and_its_secrets_stay_masked() {
     assert_has(&requests[1]["messages"], "there is no component `metrc`; did you mean `metric`?");
     assert_eq!(server.loom(&["surface", "h", "--view", "reply"]).exits(0).out, "Total\n12\n");
 
-    let auditor = server.token("auditor", json!({"actions": ["watch", "reveal"]}));
+    let auditor = server.token("auditor", json!({"actions": ["read", "reveal"]}));
     assert_eq!(show(&auditor, "approval", "h").ok()["root"]["children"][0]["text"], "pin-1234");
     let user = scoped(&server, json!({"execution": "h", "allow": ["watch", "answer"]}));
     let mut approval = user.stream("/v1/views/approval/stream?execution=h", &[]);

@@ -73,6 +73,7 @@ fn a_mistake_is_refused_with_its_place() {
         (form(json!([field, field])), "at `layout.fields[1]`, the form has two fields named `a`"),
         (form(json!([{"name": "k", "label": "K"}])), "`k` is both a field and a key of `payload`"),
         (form(json!([{"name": "a", "label": "A", "kind": "choice"}])), "needs `options`"),
+        (json!({"type": "text", "text": path("$sequence")}), "only a `payload` may bind `$sequence`"),
         (nested(MAX_DEPTH + 1), "components nest more than 12 deep"),
         (
             column(vec![text.clone(); MAX_COMPONENTS]),
@@ -96,7 +97,7 @@ fn values_keep_their_digits_and_a_wrong_type_is_drawn_as_empty() {
         json!({"type": "badge", "text": path("nothing.here"), "tone": path("n"), "hidden": path("zero")}),
         json!({"type": "progress", "value": path("n.0"), "max": path("half")}),
         json!({"type": "table", "rows": path("half"), "columns": [{"label": "A", "field": ""}]}),
-        json!({"type": "timeline", "items": ["a", {"text": "b", "at": "1970-01-01T00:00:01Z", "tone": "info"}]}),
+        json!({"type": "timeline", "items": ["a", {"text": "b", "at": "1970-01-01T00:00:01Z", "tone": "info"}, {"note": "unbound"}]}),
     ]);
     let data = r#"{"zero": 0.0, "n": [123456789012345678901234567890, 1.10], "half": "\ud83d"}"#;
     assert_eq!(
@@ -107,7 +108,8 @@ fn values_keep_their_digits_and_a_wrong_type_is_drawn_as_empty() {
             {"id": "root-3", "type": "progress", "label": "", "value": 100, "max": 100},
             {"id": "root-4", "type": "table", "columns": ["A"], "rows": [], "omitted": 0},
             {"id": "root-5", "type": "timeline", "omitted": 0, "items": [
-                {"text": "a", "tone": "neutral"}, {"text": "b", "at": 1000, "tone": "info"}]},
+                {"text": "a", "tone": "neutral"}, {"text": "b", "at": 1000, "tone": "info"},
+                {"text": "", "tone": "neutral"}]},
         ])
     );
 }

@@ -8,7 +8,7 @@ use std::{pin::pin, sync::Arc};
 use futures_util::future::{Either, select};
 use loom_journal::{Body, ExecutionId, Millis, Outcome, Sequence};
 use loom_manifest::Span;
-use loom_store::{BegunRequest, MailOutcome, NewMail, Posting, Row};
+use loom_store::{BegunRequest, MailNo, MailOutcome, NewMail, Posting, REQUEST_TOPIC, Row};
 
 use super::{Placement, StartRequest, mail::post_mail, start::create, start_and_watch};
 use crate::{
@@ -132,6 +132,32 @@ pub async fn start_and_call(
         }
     };
     Ok((id, has_joined, result))
+}
+
+impl Engine {
+    /// True if the request `id` waits for the chain of `head`, in this node's line or in the mailbox. This cannot
+    /// see another node's line.
+    pub async fn is_request_waiting(&self, head: &Row, id: &str) -> Result<bool> {
+        if self.context().request_lines.has(&head.id, id) {
+            return Ok(true);
+        }
+        let mut after = MailNo::default();
+        loop {
+            let page = self.store().messages(&head.id, REQUEST_TOPIC, after).await?;
+            let Some(last) = page.last() else { return Ok(false) };
+            after = last.no;
+            let key = self.keys().key_of(head).await?;
+            for mail in page {
+                let text = open_text(key.as_deref(), mail.payload).unwrap_or_default();
+                if let Ok(MailedRequest { request, .. }) = serde_json::from_str(&text)
+                    && *request.id == *id
+                    && request.deadline.is_none_or(|deadline| self.now() < deadline)
+                {
+                    return Ok(true);
+                }
+            }
+        }
+    }
 }
 
 /// One caller's request, until it has a result.

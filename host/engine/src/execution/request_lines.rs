@@ -158,6 +158,13 @@ impl RequestLines {
         Some((*number, waiting.request.clone()))
     }
 
+    /// True if the line of `id` has a request with the id `request`.
+    pub(crate) fn has(&self, id: &ExecutionId, request: &str) -> bool {
+        let lines = self.0.lock();
+        let line = lines.by_chain.get(chain_of(id));
+        line.is_some_and(|line| line.values().any(|waiting| *waiting.request.id == *request))
+    }
+
     /// Takes a request out of its line, and returns the way to its caller. Returns `None` if the caller has left.
     pub(crate) fn take(&self, id: &ExecutionId, number: u64) -> Option<oneshot::Sender<RequestEnd>> {
         let mut lines = self.0.lock();

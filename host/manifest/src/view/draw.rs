@@ -23,6 +23,8 @@ use super::{
 const MIN_TEXT_BYTES: usize = 200;
 /// The size of all the payloads of a drawing together.
 const MAX_PAYLOAD_BYTES: usize = 4 << 20;
+/// Stands for `$sequence` in a payload until the payload is part of the substance. JSON text cannot contain it.
+const SEQUENCE_MARK: &str = "\0";
 const DEFAULT_PROGRESS_MAX: f64 = 100.0;
 
 /// A layout with its values filled in.
@@ -35,14 +37,17 @@ pub struct Drawing {
     /// What a user decides by, and what each control would send. An action is stale if this has changed.
     ///
     /// It leaves out progress bars, streams and timelines, which change while a user reads. It also leaves out
-    /// whether a control is enabled, which depends on who is looking.
+    /// whether a control is enabled, which depends on who is looking, and the value of `$sequence`, which every
+    /// event changes.
     pub substance: Vec<u8>,
+    /// True if the payload of a control binds `$sequence`.
+    pub binds_sequence: bool,
 }
 
 impl Drawing {
     /// The drawing of a view that has no layout yet.
     pub fn empty() -> Self {
-        Self { root: Drawn::empty(), controls: BTreeMap::new(), substance: Vec::new() }
+        Self { root: Drawn::empty(), controls: BTreeMap::new(), substance: Vec::new(), binds_sequence: false }
     }
 }
 
@@ -50,10 +55,10 @@ impl Layout {
     /// Draws the layout with `data`. `sequence` is the value of `$sequence`. `is_enabled` says whether the viewer
     /// can act on a target now.
     pub fn draw(&self, data: &RawValue, sequence: Sequence, is_enabled: &dyn Fn(&Target) -> bool) -> Drawing {
-        let sequence = Json::of(&sequence).raw();
         let mut painter = Painter {
             data: Node::new(data),
-            sequence: Node::new(&sequence),
+            sequence,
+            binds_sequence: false,
             is_enabled,
             text_room: Room(MAX_TEXT_BYTES),
             live_room: Room(MAX_TEXT_BYTES),
@@ -63,7 +68,12 @@ impl Layout {
             substance: Vec::new(),
         };
         let root = painter.component(&self.root).unwrap_or_else(Drawn::empty);
-        Drawing { root, controls: painter.controls, substance: painter.substance }
+        Drawing {
+            root,
+            controls: painter.controls,
+            substance: painter.substance,
+            binds_sequence: painter.binds_sequence,
+        }
     }
 }
 
@@ -96,7 +106,8 @@ impl Room {
 
 struct Painter<'a> {
     data: Node<'a>,
-    sequence: Node<'a>,
+    sequence: Sequence,
+    binds_sequence: bool,
     is_enabled: &'a dyn Fn(&Target) -> bool,
     text_room: Room,
     /// Streams and timelines have their own room, so that their growth cannot change the substance.
@@ -112,7 +123,8 @@ impl<'a> Painter<'a> {
         match binding {
             Binding::Literal(raw) => Node::new(raw),
             Binding::Path(path) => self.data.at(path),
-            Binding::Sequence => self.sequence.clone(),
+            // Only a payload can bind it, and `fill` handles that.
+            Binding::Sequence => Node::null(),
         }
     }
 
@@ -221,8 +233,9 @@ impl<'a> Painter<'a> {
                 break;
             }
             let item = list.at(&index.to_string());
+            let text = if item.is_scalar() { item.clone() } else { item.at("text") };
             items.push(TimelineItem {
-                text: self.live_room.show(&item.get("text").unwrap_or_else(|| item.clone())),
+                text: self.live_room.show(&text),
                 at: time_of(&item.at("at")),
                 tone: tone_of(&item.at("tone")),
             });
@@ -272,15 +285,22 @@ impl<'a> Painter<'a> {
             None if fields.is_empty() => Ok("null".into()),
             None => Ok("{}".into()),
         };
-        let control = Control { target: action.target.clone(), fixed, fields };
+        let mut control = Control { target: action.target.clone(), fixed, fields };
         self.add_to_substance(id, &control);
+        if let Ok(json) = &mut control.fixed
+            && json.contains(SEQUENCE_MARK)
+        {
+            *json = json.replace(SEQUENCE_MARK, &self.sequence.0.to_string());
+            self.binds_sequence = true;
+        }
         self.controls.insert(id.into(), control);
     }
 
-    /// Returns the JSON text of `template`.
+    /// Returns the JSON text of `template`, with [`SEQUENCE_MARK`] for `$sequence`.
     fn fill(&mut self, template: &'a Template) -> Result<String, String> {
         let mut parts = Vec::new();
         match template {
+            Template::Value(Binding::Sequence) => Ok(SEQUENCE_MARK.into()),
             Template::Value(binding) => {
                 let value = self.value(binding);
                 let json = value.raw().get();

@@ -296,7 +296,10 @@ impl Part<'_> {
     /// A binding, or else a literal for which `fits` must be true.
     fn binding_or(&self, what: &str, fits: bool) -> Checked<Binding> {
         match self.node.fields() {
-            Some(_) => self.bound(),
+            Some(_) => match self.bound()? {
+                Binding::Sequence => self.refuse(format!("only a `payload` may bind `{SEQUENCE}`")),
+                binding => Ok(binding),
+            },
             None if fits => Ok(self.literal()),
             None => self.expected(&format!(r#"{what} or a binding such as {{"path": "total"}}"#)),
         }

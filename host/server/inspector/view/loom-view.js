@@ -1004,16 +1004,18 @@ async function followView({ url, requester, signal, onOpen, onFrame, onProgress,
 
 /**
  * Sends an action, and sends it again with the same id if its reply is lost.
- * @param {(action: ViewAction) => Promise<ActOutcome>} send
- * @param {ViewAction} action
+ * @param {Submission} submission
  */
-async function sendWithRetries(send, action) {
+async function sendWithRetries(submission) {
+  const { send, action } = submission;
   for (let retries = 0; ; retries++) {
     try {
       return await send(action);
     } catch (cause) {
       const error = ViewError.from(cause);
-      if (!TRANSIENT_CODES.includes(error.code) || retries === ACTION_RETRY_DELAYS_MS.length) throw error;
+      if (!TRANSIENT_CODES.includes(error.code)) throw error;
+      submission.mayHaveArrived = true;
+      if (retries === ACTION_RETRY_DELAYS_MS.length) throw error;
       await sleep(ACTION_RETRY_DELAYS_MS[retries]);
     }
   }
@@ -1078,6 +1080,7 @@ class Notice {
  * @property {ViewAction} action
  * @property {Control} control
  * @property {(action: ViewAction) => Promise<ActOutcome>} send
+ * @property {boolean} [mayHaveArrived] True once an attempt has ended with no final outcome.
  */
 
 /**
@@ -1390,8 +1393,8 @@ export class LoomView extends BaseElement {
     this.#actionNotice.show("neutral", "Sending…");
     this.#updateControls();
 
-    const { action, send } = submission;
-    const result = await sendWithRetries(send, action).catch(ViewError.from);
+    const { action } = submission;
+    const result = await sendWithRetries(submission).catch(ViewError.from);
     // The element may show another execution by now.
     if (this.#inFlight === submission) {
       this.#inFlight = undefined;
@@ -1443,6 +1446,10 @@ export class LoomView extends BaseElement {
       const text =
         "The server did not confirm this, so it may not have arrived. It is safe to send it again.";
       this.#offerResend(submission, text, "Send again");
+    } else if (code === "conflict" && submission.mayHaveArrived) {
+      // The server refused this attempt, but an earlier one may still be on its way.
+      const text = `An earlier try may still take effect, so check before you act again: ${message}`;
+      this.#offerResend(submission, text, "Check again");
     } else if (code === "conflict") {
       this.#actionNotice.show("warning", `Nothing was done: ${message}`, this.#dismissal);
     } else {
@@ -1456,6 +1463,7 @@ export class LoomView extends BaseElement {
    * @param {string} label
    */
   #offerResend(submission, text, label) {
+    submission.mayHaveArrived = true;
     this.#unconfirmed = submission;
     this.#actionNotice.show("warning", text, { label, run: () => void this.#submit(submission) });
   }

@@ -20,11 +20,8 @@ use super::{
     openapi::{Access, RouteInfo},
     routes::{CustomRoute, EVENT_STREAM},
     server::Server,
-    streams::{Feed, FeedPage, Subscription, message},
+    streams::{Feed, FeedPage, HEARTBEAT, Subscription, message},
 };
-
-/// An empty comment, which clients ignore.
-const COMMENT: &str = ":\n\n";
 
 pub(super) fn routes() -> Vec<CustomRoute> {
     vec![CustomRoute {
@@ -79,11 +76,15 @@ pub(super) async fn open(
     }
 
     let Query { execution } = parse_query(request.uri())?;
-    let subscription = Subscription::open(server.clone(), execution.as_deref(), request).await?;
-    let mut reader = ViewReader::new(name, execution);
+    let caller: &Caller = request.extensions().get().expect("`require_token` adds the caller");
+    let mut reader = ViewReader::new(name, execution.clone());
     // The first frame is drawn before the response begins, so that an error gets its status.
-    let unsent = server.api.read_view(subscription.caller(), &mut reader).await?;
-    Ok(subscription.respond(ViewFeed { reader, encoding, unsent, last_sent: None }))
+    let unsent = server.api.read_view(caller, &mut reader).await?;
+    let awaits_entity = reader.awaits_entity();
+    let followed = execution.filter(|_| !awaits_entity);
+    let subscription = Subscription::open(server, followed.as_deref(), request).await?;
+    let feed = ViewFeed { reader, encoding, unsent, last_sent: None, awaits_entity, must_pause: false };
+    Ok(subscription.respond(feed))
 }
 
 struct ViewFeed<E> {
@@ -91,27 +92,44 @@ struct ViewFeed<E> {
     encoding: E,
     unsent: Option<ViewFrame>,
     last_sent: Option<ViewFrame>,
+    /// True if the stream was opened on an entity that did not exist. Such a stream polls, and gets no progress.
+    awaits_entity: bool,
+    /// True if the next page must be empty, which makes the subscription wait.
+    must_pause: bool,
+}
+
+impl<E: Encoding> ViewFeed<E> {
+    /// Returns the next page, unless it takes a read of the store.
+    fn ready_page(&mut self) -> Option<FeedPage> {
+        if std::mem::take(&mut self.must_pause) {
+            return Some(FeedPage::default());
+        }
+        let frame = self.unsent.take()?;
+        let mut text = self.encoding.frame(&frame);
+        let is_last = frame.ended;
+        if is_last {
+            text += &message(Some("end"), None, &serde_json::json!({"executionId": frame.execution_id}));
+        }
+        // Under load a total changes all the time, so its queries would otherwise run back to back.
+        self.must_pause = frame.execution_id.is_none();
+        self.last_sent = Some(frame);
+        Some(FeedPage { text, is_last })
+    }
 }
 
 impl<E: Encoding> Feed for ViewFeed<E> {
     const KEEPS_ORDER: bool = true;
 
     async fn read(&mut self, api: &Api, caller: &Caller) -> Result<FeedPage> {
-        let Some(frame) = self.unsent.take() else {
-            let frame = api.read_view(caller, &mut self.reader).await?;
-            self.unsent =
-                frame.filter(|frame| !self.last_sent.as_ref().is_some_and(|sent| looks_same(sent, frame)));
-            // A new frame waits for the next page, so that the queued progress comes first. The frame may hold
-            // the outcome of that attempt.
-            let text = if self.unsent.is_some() { COMMENT.into() } else { String::new() };
-            return Ok(FeedPage { text, is_last: false });
-        };
-        let mut text = self.encoding.frame(&frame);
-        let is_last = frame.ended;
-        if is_last {
-            text += &message(Some("end"), None, &serde_json::json!({"executionId": frame.execution_id}));
+        if let Some(page) = self.ready_page() {
+            return Ok(page);
         }
-        self.last_sent = Some(frame);
+        self.unsent = api.read_view(caller, &mut self.reader).await?;
+        // A new frame waits for the next page, so that the queued progress comes first. The frame may hold the
+        // outcome of that attempt.
+        let text = if self.unsent.is_some() { HEARTBEAT.into() } else { String::new() };
+        // Closing with no `end` makes the client reconnect, and its new stream follows the entity's commits.
+        let is_last = self.awaits_entity && !self.reader.awaits_entity();
         Ok(FeedPage { text, is_last })
     }
 
@@ -123,6 +141,37 @@ impl<E: Encoding> Feed for ViewFeed<E> {
     }
 }
 
-fn looks_same(sent: &ViewFrame, frame: &ViewFrame) -> bool {
-    sent.digest == frame.digest && sent.ended == frame.ended && sent.root == frame.root
+#[cfg(test)]
+mod tests {
+    use loom_journal::{Digest, Sequence};
+    use loom_manifest::view::Drawing;
+
+    use super::*;
+
+    #[test]
+    fn only_a_view_across_executions_pauses_after_each_frame() {
+        for execution in [None, Some("o")] {
+            let frame = ViewFrame {
+                name: "v".into(),
+                sequence: Sequence(0),
+                digest: Digest::of(&[]),
+                ended: false,
+                root: Drawing::empty().root,
+                execution_id: execution.map(Into::into),
+            };
+            let mut feed = ViewFeed {
+                reader: ViewReader::new("v".into(), execution.map(Into::into)),
+                encoding: Plain,
+                unsent: Some(frame),
+                last_sent: None,
+                awaits_entity: false,
+                must_pause: false,
+            };
+            assert!(feed.ready_page().unwrap().text.starts_with("data: "));
+            if execution.is_none() {
+                assert_eq!(feed.ready_page().unwrap().text, "");
+            }
+            assert!(feed.ready_page().is_none());
+        }
+    }
 }

@@ -5,23 +5,23 @@
 use loom_engine::{
     commands::{self, Answer, ReplyTarget},
     history::Redaction,
+    tools::EntityRef,
 };
-use loom_journal::{Body, Digest, ExecutionId, Json, Sequence, excerpt, present};
+use loom_journal::{Body, Digest, Json, Sequence, excerpt, present};
 use loom_manifest::{
     Span,
     view::{FieldValues, Target},
 };
-use loom_store::Row;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::reader::{ViewReader, require_target};
+use super::{reader::ViewReader, shown::Shown, snapshot::require_target};
 use crate::{
     access::{Action, Caller},
     context::Context,
     error::{ErrorCode, Result},
     operations::{
-        control::Call,
+        control::{Call, CallEntity},
         operation::{Operation, Route, call, requests},
     },
     views::{FailureView, ReplyStatus, Value, responses},
@@ -75,7 +75,7 @@ pub enum ActStatus {
     Completed,
     /// The request's handler has failed.
     Failed,
-    /// The handler may have begun. Repeat the action with the same id to get its outcome.
+    /// The handler may have begun, or waits its turn. Repeat the action with the same id to get its outcome.
     Running,
     /// The handler had not begun in time, and does not run.
     Expired,
@@ -102,42 +102,49 @@ impl Operation for Act {
             );
         }
         let mut reader = ViewReader::new(self.name.clone(), Some(self.execution.clone()));
-        let row = reader.locate(context, caller).await?;
-        let action =
-            Attempt { context, caller, chain: row.id.chain(), key: self.key(caller, &row), wait: self.wait };
+        let shown = reader.locate(context, caller).await?;
+        let key = self.key(context, caller, &shown).await?;
+        let action = Attempt { context, caller, shown, key, wait: self.wait };
         if let Some(outcome) = action.first_outcome().await? {
             return Ok(outcome);
         }
-        match self.carry_out(&action, reader, row).await {
-            // The same action may have arrived twice at once, and the other copy may have changed the view.
-            Err(error) => action.first_outcome().await?.ok_or(error),
-            outcome => outcome,
+        let error = match self.carry_out(&action, reader).await {
+            Err(error) => error,
+            outcome => return outcome,
+        };
+        // An error says that nothing was done. But an earlier copy of the action may still wait its turn, or may
+        // have changed the view just now. A request waits before it begins, so the checks are in that order.
+        if error.code == ErrorCode::Conflict && action.is_waiting().await? {
+            return Ok(ActOutcome { status: ActStatus::Running, output: None, error: None });
         }
+        action.first_outcome().await?.ok_or(error)
     }
 }
 
 impl Act {
-    /// Identifies the action among its repeats. Two users who pick the same id do not share an outcome.
-    fn key(&self, caller: &Caller, row: &Row) -> Digest {
-        let chain = row.id.chain();
+    /// Identifies the action among its repeats. Two users who pick the same id do not share an outcome, and
+    /// neither do two controls or two sets of values. The digest is keyed, because a value may be a short secret.
+    async fn key(&self, context: &Context, caller: &Caller, shown: &Shown) -> Result<Digest> {
         let id = caller.own_id(&self.action_id);
-        Digest::of(&["view", &chain.0, &self.name, &self.component, &caller.name, &id].map(str::as_bytes))
+        let values = Vec::from_iter(self.values.iter().flatten());
+        let action = Json::of(&(shown.chain(), &self.name, &self.component, values, &*caller.name, id));
+        Ok(context.engine.keys().notary().await?.digest("view action", action.text().as_bytes()))
     }
 
-    async fn carry_out(&self, action: &Attempt<'_>, mut reader: ViewReader, row: Row) -> Result<ActOutcome> {
+    async fn carry_out(&self, action: &Attempt<'_>, mut reader: ViewReader) -> Result<ActOutcome> {
         let Attempt { context, caller, .. } = *action;
         let catalog = context.engine.refresh_catalog().await?;
-        let scene = reader.read_scene(context, caller, &catalog, row).await?;
-        // If the layout binds `$sequence`, the digest covers it. So a client cannot claim another sequence.
-        let drawing = scene.draw(caller, self.sequence);
-        if scene.digest(context, &drawing).await? != self.digest {
+        let snapshot = reader.read_snapshot(context, caller, &catalog, action.shown.clone()).await?;
+        // An honest sequence is beyond the log's end if the flow has continued as new since the frame.
+        let drawing = snapshot.draw(caller, self.sequence.min(snapshot.sequence()));
+        if snapshot.digest(context, &drawing).await? != self.digest {
             return Err(ErrorCode::Conflict.with("the view has changed since you saw it; look at it again"));
         }
         let control = drawing.controls.get(&self.component).ok_or_else(|| {
             ErrorCode::Invalid.with(format!("the view has no button or form {:?}", excerpt(&self.component)))
         })?;
         require_target(caller, &control.target)?;
-        if !scene.takes(&control.target) {
+        if !snapshot.takes(&control.target) {
             return Err(ErrorCode::Conflict.with(format!("{} is not open", control.target)));
         }
         let payload = control.payload(self.values.as_ref().unwrap_or(&FieldValues::new()));
@@ -145,10 +152,10 @@ impl Act {
         match &control.target {
             Target::Request(name) => action.request(name, &payload).await,
             Target::Gate(name) => {
-                let gate = &scene.open_gates[name];
+                let gate = &snapshot.open_gates[name];
                 let reply_target = ReplyTarget::ByDigest(gate.digest);
                 let answer = Answer { payload, reply_target, by: caller.by(), once: Some(action.key) };
-                commands::resume(&context.engine, &action.chain.0, &gate.id, answer).await?;
+                commands::resume(&context.engine, &action.shown.chain().0, &gate.id, answer).await?;
                 Ok(ActOutcome::accepted())
             }
         }
@@ -159,7 +166,7 @@ impl Act {
 struct Attempt<'a> {
     context: &'a Context,
     caller: &'a Caller,
-    chain: ExecutionId,
+    shown: Shown,
     key: Digest,
     wait: Option<Span>,
 }
@@ -169,15 +176,32 @@ impl Attempt<'_> {
         format!("view:{}", self.key)
     }
 
+    /// The id under which the engine knows the request.
+    fn stored_id(&self) -> String {
+        self.caller.own_id(&self.request_id())
+    }
+
+    async fn is_waiting(&self) -> Result<bool> {
+        let Some(row) = self.shown.row().filter(|row| !row.has_ended()) else { return Ok(false) };
+        Ok(self.context.engine.is_request_waiting(row, &self.stored_id()).await?)
+    }
+
     async fn request(&self, name: &str, payload: &Json) -> Result<ActOutcome> {
-        let request = Call {
-            id: self.chain.to_string(),
-            name: name.into(),
-            payload: Some(payload.raw()),
-            request_id: Some(self.request_id()),
-            wait: self.wait,
+        let Self { context, caller, wait, .. } = *self;
+        let name = name.into();
+        let payload = Some(payload.raw());
+        let request_id = Some(self.request_id());
+        let reply = match &self.shown {
+            Shown::Execution(row) => {
+                let request = Call { id: row.id.chain().to_string(), name, payload, request_id, wait };
+                Box::pin(call(context, caller, request)).await?
+            }
+            Shown::NewEntity(entity) => {
+                let EntityRef { tenant, flow, key } = entity.clone();
+                let request = CallEntity { flow, key, name, payload, request_id, wait, tenant };
+                Box::pin(call(context, caller, request)).await?
+            }
         };
-        let reply = Box::pin(call(self.context, self.caller, request)).await?;
         let status = match reply.status {
             ReplyStatus::Completed => ActStatus::Completed,
             ReplyStatus::Failed => ActStatus::Failed,
@@ -195,8 +219,9 @@ impl Attempt<'_> {
         if store.find_answered(self.key).await?.is_some() {
             return Ok(Some(ActOutcome::accepted()));
         }
-        let stored_id = self.caller.own_id(&self.request_id());
-        let Some(begun) = store.find_request(&self.chain, &stored_id).await? else { return Ok(None) };
+        let Some(begun) = store.find_request(&self.shown.chain(), &self.stored_id()).await? else {
+            return Ok(None);
+        };
         let history = self.context.engine.history();
         let row = history.locate(&begun.execution.with_generation()).await?;
         let Some(record) = history.events(&row, begun.start, 1, Redaction::Exact).await?.pop() else {

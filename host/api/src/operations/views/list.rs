@@ -1,5 +1,6 @@
 //! Listing the views that a caller can draw.
 
+use super::{shown::Shown, snapshot::may_see};
 use crate::{
     access::{Action, Caller},
     context::Context,
@@ -44,22 +45,22 @@ impl Operation for ListViews {
     async fn run(self, context: &Context, caller: &Caller) -> Result<ViewList> {
         let id = self.execution.or_else(|| caller.scoped_chain().map(ToString::to_string));
         let flow = match id {
-            Some(id) => Some(context.locate(caller, &id).await?.flow.to_string()),
+            Some(id) => Some(Shown::find(context, caller, &id).await?.flow().to_string()),
             None => None,
         };
         let mut views = Vec::new();
         for (name, spec) in &context.engine.refresh_catalog().await?.views {
-            let may_see = |listed: &&String| {
+            let is_granted = |listed: &&String| {
                 flow.as_ref() == Some(listed) || (!caller.is_scoped() && caller.has_flow(listed))
             };
-            let flows: Vec<_> = spec.flows.iter().filter(may_see).cloned().collect();
+            let flows: Vec<_> = spec.flows.iter().filter(is_granted).cloned().collect();
             let across_executions = spec.is_across_executions();
             let is_listed = match &flow {
                 Some(flow) => spec.shows(flow),
                 None if across_executions => caller.may(Action::Read),
                 None => !flows.is_empty(),
             };
-            if is_listed {
+            if is_listed && may_see(caller, spec) {
                 views.push(ViewSummary { name: name.clone(), flows, across_executions });
             }
         }

@@ -4,10 +4,13 @@
 //! needs to be trusted with nothing but the values of a form.
 
 mod act;
+mod folded_log;
 mod frame;
 mod gates;
 mod list;
 mod reader;
+mod shown;
+mod snapshot;
 
 pub use act::{Act, ActOutcome, ActStatus};
 pub use frame::{ShowView, ViewFrame};
