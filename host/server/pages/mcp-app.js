@@ -24,6 +24,7 @@
  */
 
 const PROTOCOL_VERSION = "2026-01-26";
+const PASSING_CODES = ["unavailable", "too-many"];
 const METHOD_NOT_FOUND = -32601;
 /** A host cannot push changes to an app, so the app polls. It slows down while the view stays the same. */
 const MIN_POLL_MS = 500;
@@ -155,6 +156,8 @@ async function refresh() {
       name: picker.value || undefined,
     });
     if (thisRefresh !== latestRefresh) return;
+    // The view stays through a passing fault, so that it keeps what the user has typed or pressed.
+    if (result.isError && PASSING_CODES.includes(errorOf(result).code ?? "")) throw errorOf(result);
     const shown = result._meta?.["loom/view"];
     if (!shown && !result.isError) throw new Error("This host does not pass a tool's `_meta` on to its app.");
     listViews(shown?.views ?? [], shown?.name);

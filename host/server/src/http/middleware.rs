@@ -26,7 +26,11 @@ pub(super) async fn require_token(
     let caller = server.authenticate(request.headers()).await?;
     server.check_not_stopping()?;
     let permit = server.capacity.admit_caller(&caller)?;
-    let token_name = TokenName(caller.name.clone());
+    let token_name = if caller.is_scoped() {
+        TokenName(format!("a scoped token of {}", caller.name).into())
+    } else {
+        TokenName(caller.name.clone())
+    };
     request.extensions_mut().insert(caller);
     // A stream takes this clone, so that it still counts after its handler has returned.
     request.extensions_mut().insert(permit.clone());
