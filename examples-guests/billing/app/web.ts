@@ -1,57 +1,73 @@
-// Serves the page and its JSON API. There is no login, so the server listens only on loopback.
+// Serves the pages and their JSON API. The sign-in is a stand-in, so the server listens only on loopback.
 
 import { readFileSync } from "node:fs";
-import { type IncomingMessage, createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type IncomingMessage, type ServerResponse, createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { FlowError, LoomError } from "loom-client";
 import { z } from "zod";
 import { connect } from "../build/api.ts";
-import { overview, scheduleOf, subscribe } from "./billing.ts";
+import { invoiceToken, overview, scheduleOf, subscribe } from "./billing.ts";
+import { type User, signIn, userOf } from "./sign-in.ts";
 
+const loomUrl = z.url().parse(process.env.LOOM_SERVER);
+const port = Number(process.env.PORT);
 const loom = connect({ timeout: "30s" });
-const read = (name: string): Buffer => readFileSync(new URL(name, import.meta.url));
+
+const read = (name: string): string => readFileSync(new URL(name, import.meta.url), "utf8");
+const page = (name: string) => ({
+  type: "text/html; charset=utf-8",
+  body: read(name).replace("LOOM_SERVER", loomUrl),
+});
+const script = (name: string) => ({ type: "text/javascript", body: read(name) });
 const files = new Map([
-  ["/", { type: "text/html; charset=utf-8", body: read("index.html") }],
-  ["/page.js", { type: "text/javascript", body: read("page.js") }],
+  ["/", page("pages/index.html")],
+  ["/customer", page("pages/customer.html")],
+  ["/manager", page("pages/manager.html")],
+  ["/style.css", { type: "text/css", body: read("pages/style.css") }],
+  ["/common.js", script("pages/common.js")],
+  ["/index.js", script("pages/index.js")],
+  ["/customer.js", script("pages/customer.js")],
+  ["/manager.js", script("pages/manager.js")],
+  ["/loom-view.js", script(import.meta.resolve("loom-client/view"))],
 ]);
 
-const Customer = z.object({ customer: z.string().regex(/^[\w-]{1,64}$/) });
-const Invoice = z.object({ invoice: z.string() });
-
-/** Checks the ids in a request. Loom checks the other fields against the schemas of the flows. */
-async function act(path: string, body: any): Promise<unknown> {
-  const customer = (): string => Customer.parse(body).customer;
-  const invoice = () => loom.execution(Invoice.parse(body).invoice, "invoice");
+/** The id comes from the sign-in, and never from the body. Loom checks the body against the flows' schemas. */
+async function actAsCustomer({ id: customer, name }: User, path: string, body: any): Promise<unknown> {
   switch (path) {
     case "/subscribe":
-      return subscribe(loom, customer(), body);
+      return subscribe(loom, customer, { ...body, name });
     case "/overview":
-      return overview(loom, customer());
+      return overview(loom, customer);
     case "/change-card":
-      return loom.entity("account", customer()).changeCard(body.card);
+      return loom.entity("account", customer).changeCard(body.card);
     case "/bill-now":
-      return loom.schedules.run(scheduleOf(customer()));
+      return loom.schedules.run(scheduleOf(customer));
     case "/unsubscribe":
-      return loom.schedules.delete(scheduleOf(customer()));
-    case "/pay-now":
-      return invoice().request("payNow");
-    case "/apply-coupon":
-      return invoice().request("applyCoupon", body.coupon);
-    case "/waive":
-      return invoice().send("waive", { reason: body.reason });
+      return loom.schedules.delete(scheduleOf(customer));
+    case "/invoice-token":
+      return invoiceToken(loom, customer, body.invoice);
     default:
-      throw new RangeError(`there is no action ${path}`);
+      throw new RangeError(`a customer has no action ${path}`);
   }
 }
 
-async function answer(request: IncomingMessage): Promise<unknown> {
+async function actAsManager(path: string): Promise<unknown> {
+  // A view across executions needs `read`, which no scoped token has. So the back end fetches this one.
+  if (path === "/revenue") return loom.views.get("revenue");
+  throw new RangeError(`a manager has no action ${path}`);
+}
+
+async function answer(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
   const { host = "", "content-type": type, "content-length": length } = request.headers;
   // These two checks keep another site's page from acting through the visitor's browser.
   if (!/^(127\.0\.0\.1|localhost):\d+$/.test(host)) throw new RangeError("the host must be 127.0.0.1");
   if (request.method !== "POST" || type !== "application/json") throw new RangeError("POST application/json");
   if (!(Number(length) <= 10_000)) throw new RangeError("content-length must be at most 10000");
-  return act(request.url ?? "", await json(request));
+  const path = request.url ?? "";
+  const body = z.looseObject({}).parse(await json(request));
+  if (path === "/sign-in") return signIn(response, String(body.name));
+  const user = userOf(request);
+  return user.role === "manager" ? actAsManager(path) : actAsCustomer(user, path, body);
 }
 
 function isCallersMistake(error: unknown): boolean {
@@ -60,17 +76,15 @@ function isCallersMistake(error: unknown): boolean {
 }
 
 const server = createServer(async (request, response) => {
-  response.setHeader("content-security-policy", "default-src 'self'; style-src 'unsafe-inline'");
+  response.setHeader("content-security-policy", `default-src 'self'; connect-src 'self' ${loomUrl}`);
   const file = files.get(request.url ?? "");
   response.setHeader("content-type", file?.type ?? "application/json");
   try {
-    response.end(file?.body ?? JSON.stringify((await answer(request)) ?? null));
+    response.end(file?.body ?? JSON.stringify((await answer(request, response)) ?? null));
   } catch (error) {
     response.statusCode = isCallersMistake(error) ? 400 : 502;
     const message = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
     response.end(JSON.stringify({ error: message }));
   }
 });
-server.listen(Number(process.env.PORT ?? 3000), "127.0.0.1", () => {
-  console.log(`open http://127.0.0.1:${(server.address() as AddressInfo).port}`);
-});
+server.listen(port, "127.0.0.1", () => console.log(`open http://127.0.0.1:${port}`));

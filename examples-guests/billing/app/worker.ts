@@ -1,4 +1,4 @@
-// Runs the tools `charge` and `email` on Node, where you can use any vendor's SDK.
+// Runs the tools on Node, where you can use any vendor's SDK. Emails go to the terminal.
 
 import { Failure, Worker } from "loom-client";
 import { connect } from "../build/api.ts";
@@ -14,6 +14,10 @@ const worker = new Worker(connect(), {
     },
     email(_ctx, { customer, text }) {
       console.log(`email to ${customer}: ${text}`);
+    },
+    // Anybody who has the link can answer, so a real mailer must keep it out of its logs.
+    emailLink(_ctx, { text, link }) {
+      console.log(`email to ${link.for}: ${text} Decide at ${link.url}`);
     },
   },
 });

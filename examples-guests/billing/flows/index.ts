@@ -3,3 +3,4 @@
 export { account } from "./account.ts";
 export { invoice } from "./invoice.ts";
 export { receipt } from "./receipt.ts";
+export { revenue } from "./revenue.ts";

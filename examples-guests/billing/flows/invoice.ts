@@ -3,10 +3,13 @@
 import { Failure, flow } from "loom";
 import { z } from "zod";
 import { account } from "./account.ts";
+import type { Payment } from "./revenue.ts";
 
 const PRICES = { basic: 900, pro: 2900 };
 const PERCENT_OFF = new Map([["HALF", 50]]);
 const REMINDERS = 3;
+const MANAGER = "meg@example.com";
+const TONES = { charging: "info", overdue: "warning", paid: "success", waived: "neutral", unpaid: "danger" };
 
 const Bill = z.object({
   period: z.string(),
@@ -16,6 +19,8 @@ const Bill = z.object({
 });
 type Bill = z.infer<typeof Bill>;
 
+const dollars = (cents: number): string => `$${(cents / 100).toFixed(2)}`;
+
 export const invoice = flow(
   {
     id: "invoice",
@@ -23,17 +28,23 @@ export const invoice = flow(
     outputSchema: Bill,
     requests: {
       payNow: { outputSchema: Bill },
-      applyCoupon: { inputSchema: z.string().max(20), outputSchema: Bill },
+      // A form sends an object, with a key for each field.
+      applyCoupon: { inputSchema: z.object({ coupon: z.string().max(20) }), outputSchema: Bill },
+      askForWaiver: { inputSchema: z.object({ reason: z.string().min(1).max(200) }), outputSchema: Bill },
     },
-    topics: { waive: z.object({ reason: z.string().min(1).max(200) }) },
   },
   async (ctx, { customer, plan, period }) => {
     const owner = ctx.entity(account, customer);
     const bill: Bill = { period, cents: PRICES[plan], coupon: null, status: "charging" };
+    let waiverReason: string | undefined;
 
-    // The page polls the surface, which neither wakes this flow nor adds to its log.
+    // views/invoice.json draws this surface. The customer can read all of it, so it holds nothing for staff.
+    const ui = ctx.surface();
+    ui.set("", { plan, period: period.split("T")[0] });
     function update(changes: Partial<Bill>): void {
-      ctx.surface().set("", Object.assign(bill, changes));
+      const { status, cents } = Object.assign(bill, changes);
+      const isOverdue = status === "overdue";
+      ui.merge("", { amount: dollars(cents), status, tone: TONES[status], isOverdue });
     }
 
     async function charge(): Promise<void> {
@@ -42,6 +53,7 @@ export const invoice = flow(
         const { card } = await owner.summary();
         await ctx.step("charge", { card, cents: bill.cents });
         update({ status: "paid" });
+        ctx.emit("PAID", { plan, cents: bill.cents } satisfies Payment);
       } catch (error) {
         update({ status: "overdue" });
         if (!(error instanceof Failure && error.code === "card_declined")) throw error;
@@ -56,25 +68,49 @@ export const invoice = flow(
     }
 
     ctx.handle("payNow", () => ifOverdue(charge));
-    ctx.handle("applyCoupon", (coupon) => {
+    ctx.handle("applyCoupon", ({ coupon }) => {
       const percent = PERCENT_OFF.get(coupon);
       if (percent === undefined) throw Failure.permanent("bad_coupon", `there is no coupon ${coupon}`);
       return ifOverdue(() => update({ coupon, cents: Math.round((PRICES[plan] * (100 - percent)) / 100) }));
     });
+    ctx.handle("askForWaiver", ({ reason }) => ifOverdue(() => void (waiverReason ??= reason)));
 
     const isOpen = (): boolean => bill.status === "charging" || bill.status === "overdue";
-    await charge();
-    for (let reminder = 1; reminder <= REMINDERS && isOpen(); reminder++) {
-      await ctx.step("email", { customer, text: `Reminder ${reminder}: your card was declined.` });
-      const winner = await ctx.select({
-        closed: ctx.until(() => !isOpen()),
-        waived: ctx.receive("waive"),
-        due: ctx.sleep("3d"),
-      });
-      if (winner.name === "waived") await ifOverdue(() => update({ status: "waived" }));
-      if (winner.name === "due") await ifOverdue(charge);
+    const closed = () => ctx.until(() => !isOpen());
+
+    async function remind(): Promise<void> {
+      for (let reminder = 1; reminder <= REMINDERS && isOpen(); reminder++) {
+        await ctx.step("email", { customer, text: `Reminder ${reminder}: your card was declined.` });
+        await ctx.select({ closed: closed(), due: ctx.sleep("3d") });
+        await ifOverdue(charge);
+      }
+      await ifOverdue(() => update({ status: "unpaid" }));
     }
-    await ifOverdue(() => update({ status: "unpaid" }));
+
+    async function reviewWaiver(): Promise<void> {
+      await ctx.until(() => waiverReason !== undefined || !isOpen());
+      if (!isOpen()) return;
+      ui.set("waiver", "You have asked a manager to waive this invoice.");
+      // The gate must be open before the step that mails its link. The link's page shows the gate's `view`.
+      const answer = ctx.gate("waiver", {
+        view: { customer, plan, amount: dollars(bill.cents), reason: waiverReason },
+        answerSchema: z.object({ approved: z.boolean() }),
+      });
+      await ctx.step("emailLink", {
+        text: `Customer ${customer} asks you to waive an invoice.`,
+        link: { gate: "waiver", for: MANAGER, expires: "10d" },
+      });
+      // If the invoice closes first, the gate is abandoned, which closes the manager's link.
+      const winner = await ctx.select({ closed: closed(), answer });
+      if (winner.name === "closed") return ui.remove("waiver");
+      const { approved } = winner.value;
+      ui.set("waiver", `A manager has ${approved ? "approved" : "refused"} your request for a waiver.`);
+      if (approved) await ifOverdue(() => update({ status: "waived" }));
+    }
+
+    await charge();
+    // The reminders go on while the manager decides.
+    await Promise.all([remind(), reviewWaiver()]);
 
     const isPaid = bill.status === "paid";
     if (bill.status !== "waived") await owner.record({ cents: bill.cents, isPaid });
