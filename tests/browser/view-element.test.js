@@ -179,6 +179,26 @@ browserTest(
   },
 );
 
+browserTest("a refusal is scrolled into sight, and covers no control", async (page) => {
+  const view = await openView(page);
+  const buttons = Array.from({ length: 40 }, (_, index) => ({
+    id: `b${index}`,
+    type: "button",
+    label: `Button ${index}`,
+    tone: "neutral",
+    enabled: true,
+  }));
+  await view.show("1", buttons);
+  await view.wait();
+  await view.reply({ throws: { code: "invalid", message: "no" } });
+  await page.getByRole("button", { name: "Button 0" }).click();
+  await page.getByRole("alert").waitFor();
+  const notice = await page.getByRole("alert").boundingBox();
+  const last = await page.getByRole("button", { name: "Button 39" }).boundingBox();
+  assert(notice.y >= last.y + last.height);
+  assert(notice.y + notice.height <= page.viewportSize().height);
+});
+
 browserTest("a stream shows the newest attempt of its step, and keeps a child's text apart", async (page) => {
   const view = await openView(page);
   const stream = (committed) => [{ id: "s", type: "stream", text: committed, step: "model" }];

@@ -179,7 +179,7 @@ fn a_button_answers_only_the_gate_and_the_values_that_its_user_saw() {
     let mut elsewhere = first.clone();
     elsewhere["executionId"] = json!("other");
     press(&server, &elsewhere, "root-2", "a").refused(409, "the view has changed");
-    press(&customer, &first, "root-0", "a").refused(400, "no button or form");
+    press(&customer, &first, "root-0", "a").refused(400, "it has `root-2` for the gate `pay`");
     act(&customer, &first, "root-2", "a", json!({"cents": "1"})).refused(400, "there is no field `cents`");
 
     // A new price makes a frame stale, and new progress does not.

@@ -200,11 +200,10 @@ textarea { resize: vertical; }
 }
 
 /* Notices come last, so that they move no control, and stay in sight while a long view scrolls. */
-.notices { position: sticky; bottom: 0.5em; }
 .notice {
   display: flex; flex-wrap: wrap; align-items: center; gap: 0.2em 0.5em; margin-top: var(--gap);
   padding: 0.5em 0.9em; border-inline-start: 3px solid var(--tone); border-radius: var(--radius);
-  background: color-mix(in srgb, var(--tone) 11%, var(--surface)); box-shadow: 0 1px 8px #0003;
+  background: color-mix(in srgb, var(--tone) 11%, var(--surface));
   font-size: 0.9375em;
 }
 .notice > p { flex: 1 1 12em; max-height: 30vh; overflow-y: auto; }
@@ -1139,9 +1138,7 @@ export class LoomView extends BaseElement {
     const root = this.attachShadow({ mode: "open" });
     root.adoptedStyleSheets = [styleSheet()];
     root.append(this.#view);
-    this.#view.append(
-      createElement("div", { class: "notices" }, this.#connectionNotice.element, this.#actionNotice.element),
-    );
+    this.#view.append(this.#connectionNotice.element, this.#actionNotice.element);
     // Enter in a field clicks the form's button too. The `submit` event is no use: a sandboxed frame blocks it.
     this.#content.addEventListener("click", (event) => this.#onClick(event));
     this.#content.addEventListener("submit", (event) => event.preventDefault());
@@ -1367,7 +1364,7 @@ export class LoomView extends BaseElement {
     const isRepeat = click.detail > 1 || performance.now() - this.#lastActedAt < REACTION_MS;
     if (isRepeat) return;
     if (this.#guard.isMisdirected(click, control.button)) {
-      this.#actionNotice.show("warning", STALE_MESSAGE, this.#dismissal);
+      this.#alert("warning", STALE_MESSAGE, this.#dismissal);
       return;
     }
     if (control.form && !control.form.reportValidity()) return;
@@ -1409,10 +1406,25 @@ export class LoomView extends BaseElement {
     }
   }
 
+  /**
+   * Shows a notice that the user must not miss. It is below the view, where it covers nothing, so this scrolls to it.
+   * @param {Parameters<Notice["show"]>} message
+   */
+  #alert(...message) {
+    const { element } = this.#actionNotice;
+    this.#actionNotice.show(...message);
+    const { top } = element.getBoundingClientRect();
+    element.scrollIntoView({ block: "nearest", behavior: "instant" });
+    if (element.getBoundingClientRect().top === top) return;
+    // Another control may be under the pointer now.
+    this.#lastActedAt = performance.now();
+    this.#updateControls();
+  }
+
   #dismissal = {
     label: "Dismiss",
     run: () => {
-      // The notice may have covered a control, which must not get the second tap of a double tap.
+      // Without the notice the page may move, and a control must not get the second tap of a double tap.
       this.#lastActedAt = performance.now();
       this.#actionNotice.clear();
       this.#updateControls();
@@ -1431,9 +1443,9 @@ export class LoomView extends BaseElement {
       this.#offerResend(submission, "This was sent, and is still being handled.", "Check again");
     } else if (status === "expired") {
       const text = "This could not be handled in time, so nothing was done. Try again.";
-      this.#actionNotice.show("warning", text, this.#dismissal);
+      this.#alert("warning", text, this.#dismissal);
     } else {
-      this.#actionNotice.show("danger", `This failed: ${error?.message ?? status}`, this.#dismissal);
+      this.#alert("danger", `This failed: ${error?.message ?? status}`, this.#dismissal);
     }
   }
 
@@ -1451,9 +1463,9 @@ export class LoomView extends BaseElement {
       const text = `An earlier try may still take effect, so check before you act again: ${message}`;
       this.#offerResend(submission, text, "Check again");
     } else if (code === "conflict") {
-      this.#actionNotice.show("warning", `Nothing was done: ${message}`, this.#dismissal);
+      this.#alert("warning", `Nothing was done: ${message}`, this.#dismissal);
     } else {
-      this.#actionNotice.show("danger", `This was refused: ${message}`, this.#dismissal);
+      this.#alert("danger", `This was refused: ${message}`, this.#dismissal);
     }
   }
 
@@ -1465,7 +1477,7 @@ export class LoomView extends BaseElement {
   #offerResend(submission, text, label) {
     submission.mayHaveArrived = true;
     this.#unconfirmed = submission;
-    this.#actionNotice.show("warning", text, { label, run: () => void this.#submit(submission) });
+    this.#alert("warning", text, { label, run: () => void this.#submit(submission) });
   }
 
   /**

@@ -141,7 +141,11 @@ impl Act {
             return Err(ErrorCode::Conflict.with("the view has changed since you saw it; look at it again"));
         }
         let control = drawing.controls.get(&self.component).ok_or_else(|| {
-            ErrorCode::Invalid.with(format!("the view has no button or form {:?}", excerpt(&self.component)))
+            let id = excerpt(&self.component);
+            let known =
+                Vec::from_iter(drawing.controls.iter().map(|(id, it)| format!("`{id}` for {}", it.target)));
+            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            ErrorCode::Invalid.with(format!("the view has no button or form {id:?}; it has {known}"))
         })?;
         require_target(caller, &control.target)?;
         if !snapshot.takes(&control.target) {
