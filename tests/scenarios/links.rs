@@ -5,6 +5,11 @@ mod lifetime;
 mod pages;
 mod tools;
 
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+};
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -76,6 +81,37 @@ impl Holder {
         assert_eq!(self.client.get(&self.path).status, if is_invalid { 404 } else { 410 });
         self.send(action).refused(if is_invalid { 404 } else { 409 }, page["message"].as_str().unwrap());
     }
+}
+
+/// A `loom test-server`, whose clock a test can move.
+struct TestServer {
+    client: Client,
+    child: Child,
+}
+
+impl TestServer {
+    fn start(project: &Project) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_loom"));
+        command.arg("test-server").current_dir(project.path(""));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let address: Value = serde_json::from_str(&line).unwrap();
+        let text = |field: &str| address[field].as_str().unwrap().to_owned();
+        Self { client: Client { url: text("url"), token: text("token") }, child }
+    }
+
+    fn skip(&self, time: &str) {
+        self.client.post("/v1/test/clock", json!({"advance": time})).ok();
+    }
+
+    fn stop(mut self) {
+        // Waiting closes the server's standard input, which ends it.
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
+fn claim(server: &Client, queue: &str) -> Value {
+    server.post("/v1/tasks/claim", json!({"queue": queue, "wait": "3m"})).ok()
 }
 
 /// `root` and every component in it, in order.

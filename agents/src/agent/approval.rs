@@ -16,6 +16,10 @@ use crate::json::masked;
 /// The code with which the agent fails if it cannot notify the approver.
 pub const NOTIFY_FAILED: &str = "agent.notify";
 const GATE: &str = "approval";
+/// How many gates one call may get, if each times out before its notification has succeeded.
+///
+/// `loom retry` reopens a gate with its old deadline. After a late retry, only a new gate can be answered.
+const MAX_GATES: usize = 2;
 
 /// The tool that tells somebody of an approval that waits for them.
 #[derive(Clone, Deserialize)]
@@ -70,13 +74,9 @@ pub async fn request_approval(
     settings: &Settings,
     notification: Option<&Notification>,
 ) -> Result<()> {
-    let mut gate = loom::gate(GATE).view(&ApprovalView { tool: &call.tool.name, input: &call.input });
-    if let Some(ms) = settings.approval_timeout_ms {
-        gate = gate.timeout(Duration::from_millis(ms));
-    }
     let answer = match notification {
-        Some(notification) => answer_after_notifying(gate, call, notification).await,
-        None => gate.await,
+        Some(notification) => answer_after_notifying(call, settings, notification).await,
+        None => approval_gate(call, settings).await,
     };
     let reason = match answer {
         Ok(Approval { approved: true, .. }) => return Ok(()),
@@ -87,27 +87,39 @@ pub async fn request_approval(
     Err(Failure::permanent("not_approved", reason))
 }
 
-/// Opens `gate`, and waits for its answer while the notification is sent.
+fn approval_gate(call: &ResolvedCall<'_>, settings: &Settings) -> Gate<Approval> {
+    let gate = loom::gate(GATE).view(&ApprovalView { tool: &call.tool.name, input: &call.input });
+    match settings.approval_timeout_ms {
+        Some(ms) => gate.timeout(Duration::from_millis(ms)),
+        None => gate,
+    }
+}
+
+/// Opens the gate, and waits for its answer while the notification is sent.
 ///
-/// An answer counts even if the notification has not ended, so an operator can answer during a mail outage.
+/// An answer counts even if the notification has not ended, so an operator can answer during a mail outage. A timeout
+/// counts only once the approver has been told.
 async fn answer_after_notifying(
-    gate: Gate<Approval>,
     call: &ResolvedCall<'_>,
+    settings: &Settings,
     notification: &Notification,
 ) -> Result<Approval> {
-    // `select` polls the gate first, so the gate is open when the step starts.
-    match select(gate, pin!(notify(call, notification))).await {
-        Either::Left((answer, _)) => answer,
-        Either::Right((Ok(()), gate)) => gate.await,
-        Either::Right((Err(failure), _)) if failure.is_cancelled() => Err(failure),
-        Either::Right((Err(failure), _)) => {
-            let message = format!(
-                "`{}` could not ask for the approval of `{}`: {failure}",
-                notification.tool, call.tool.name
-            );
-            Err(Failure::permanent(NOTIFY_FAILED, message))
+    let not_asked = |why: &str| {
+        let message =
+            format!("`{}` could not ask for the approval of `{}`: {why}", notification.tool, call.tool.name);
+        Failure::permanent(NOTIFY_FAILED, message)
+    };
+    for _ in 0..MAX_GATES {
+        // `select` polls the gate first, so the gate is open when the step starts.
+        match select(approval_gate(call, settings), pin!(notify(call, notification))).await {
+            Either::Left((Err(failure), _)) if failure.is_timeout() => {}
+            Either::Left((answer, _)) => return answer,
+            Either::Right((Ok(()), gate)) => return gate.await,
+            Either::Right((Err(failure), _)) if failure.is_cancelled() => return Err(failure),
+            Either::Right((Err(failure), _)) => return Err(not_asked(&failure.to_string())),
         }
     }
+    Err(not_asked(&format!("{MAX_GATES} gates have timed out before the notification succeeded")))
 }
 
 async fn notify(call: &ResolvedCall<'_>, notification: &Notification) -> Result<()> {

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Holder, PUBLIC_URL, answerers, mailed_link};
+use super::{Holder, PUBLIC_URL, TestServer, answerers, claim, mailed_link};
 use crate::support::{
     assert_has,
     mock::Answer,
     model::{calls, says},
     project::Project,
-    repository,
+    repository, until,
 };
 
 const IBAN: &str = "DE02120300000000202051";
@@ -83,10 +83,16 @@ fn an_agent_mails_a_link_for_each_call_and_a_failed_mail_decides_nothing() {
     let failure = server.result("bounced")["error"].take();
     assert_eq!(failure["code"], "agent.notify");
     assert_has(&failure["message"], "no such mailbox");
-    assert_eq!(next_holder(3).page()["state"], "closed");
+    let bounced = next_holder(3);
+    assert_eq!(bounced.page()["state"], "closed");
     assert_eq!(payments().len(), 1);
     server.loom(&["retry", "bounced"]).exits(3);
-    next_holder(4).press("Approve");
+    let retried = next_holder(4);
+    bounced.assert_dead("closed", &approve);
+    // A mail service would drop the new link as a repeat if it came under the old key.
+    let keys = project.mock.keys("/mail");
+    assert_ne!(keys[2], keys[3]);
+    retried.press("Approve");
     assert_eq!(server.result("bounced")["output"]["text"], "Done.");
     assert_eq!(payments()[1], pay(3).1);
 
@@ -122,6 +128,61 @@ fn an_agent_mails_a_link_for_each_call_and_a_failed_mail_decides_nothing() {
     assert_has(server.result("offered"), "no model may be offered it");
     spawn("misspelt", json!(["pay"]), json!({"tools": ["pay"], "notify": "male"}));
     assert_has(server.result("misspelt"), "`male` must be granted");
+}
+
+#[test]
+fn a_timeout_refuses_no_call_whose_approver_was_never_told() {
+    let project = project();
+    project.edit(APPROVE, &format!("{APPROVE}\napproval-timeout = '1h'"));
+    let test_server = TestServer::start(&project);
+    let server = &test_server.client;
+    let complete = |task: &Value, field: &str, value: Value| {
+        server.post("/v1/tasks/complete", json!({"attempt": task["attempt"], field: value})).ok();
+    };
+    let answer_as_model = |message: Value, stop: &str| {
+        let usage = json!({"inputTokens": 1, "outputTokens": 1, "costUsd": 0});
+        complete(
+            &claim(server, "mocks"),
+            "output",
+            json!({"message": message, "stop": stop, "usage": usage}),
+        );
+    };
+    let start = |id: &str| {
+        server.start("a", id, json!({"prompt": "Pay."}));
+        let call = json!({"id": "c", "name": "pay", "input": {"cents": 1}});
+        answer_as_model(json!({"role": "assistant", "text": "", "toolCalls": [call]}), "toolCalls");
+    };
+
+    start("late");
+    complete(&claim(server, "mocks"), "error", json!({"message": "no such mailbox", "kind": "permanent"}));
+    assert_eq!(server.result("late")["error"]["code"], "agent.notify");
+    test_server.skip("2h");
+    server.post("/v1/executions/late/retry", json!({})).ok();
+    let mail = claim(server, "mocks");
+    assert_eq!(mail["tool"], "mail");
+    complete(&mail, "output", Value::Null);
+    Holder::of(server, &mail["input"]["link"]["url"]).press("Approve");
+    let payment = claim(server, "mocks");
+    assert_eq!(payment["tool"], "pay");
+    complete(&payment, "output", Value::Null);
+    answer_as_model(json!({"role": "assistant", "text": "Done."}), "end");
+    assert_eq!(server.result("late")["output"]["text"], "Done.");
+    // The retry has offered no mail with the old gate's expired link.
+    let log = server.get("/v1/executions/late/events").ok();
+    let is_old_mail = |it: &&Value| it["eventType"] == "STEP_ATTEMPTED" && it["metadata"]["id"] == "notify";
+    assert_eq!(log["events"].as_array().unwrap().iter().filter(is_old_mail).count(), 1);
+
+    // No worker ever takes the mail.
+    start("unsent");
+    for gates in 1..=2 {
+        let log = || server.get("/v1/executions/unsent/events").text;
+        until("the gate opens", || log().matches("GATE_OPENED").count() == gates);
+        test_server.skip("61m");
+    }
+    let failure = server.result("unsent")["error"].take();
+    assert_eq!(failure["code"], "agent.notify");
+    assert_has(&failure["message"], "timed out before the notification");
+    test_server.stop();
 }
 
 #[test]

@@ -130,6 +130,28 @@ fn a_link_reaches_no_fork_successor_or_later_execution_with_its_id() {
 }
 
 #[test]
+fn a_link_stays_closed_when_a_retry_reopens_its_gate() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    // The flow fails with `g` still open.
+    let flaky = call(step("s", "act", json!({"fail": ["down", "permanent", 1]})));
+    server.run("e", json!([open(approval()), call(gate("go")), flaky, on_failure(json!([])), DRAIN]));
+    let holder = Holder::new(&server, "e");
+    let approve = holder.action("Approve", json!({}));
+    server.post("/v1/executions/e/resume", json!({"gate": "go"})).ok();
+    assert_eq!(server.result("e")["status"], "failed");
+
+    server.loom(&["retry", "e"]).exits(3);
+    holder.assert_dead("closed", &approve);
+    let fresh = Holder::new(&server, "e");
+    server.loom(&["compact", "e"]).exits(0);
+    project.line("audit verify e").exits(0);
+    holder.assert_dead("closed", &approve);
+    fresh.press("Reject");
+    assert_eq!(server.result("e")["output"][2], json!({"approved": false}));
+}
+
+#[test]
 fn a_link_is_no_wider_than_its_maker_and_dies_with_it_or_with_its_subject() {
     let project = Project::new();
     project

@@ -118,6 +118,22 @@ fn a_page_shows_the_gates_view_and_builds_its_answer() {
         assert_has(response.split("\r\n\r\n").next().unwrap(), header);
     }
 
+    // Keys that are data, or that would share a label, are shown as they are. No value is shown as nothing.
+    let long = "/".repeat(200);
+    let view = json!({"a": {"ann_lee@x.com": null, &long: ""}, "b": {"payTo": "null", "pay_to": 2}});
+    server.run("keys", json!([call(with(approval(), "view", view))]));
+    let page = Holder::new(&server, "keys").page();
+    let shown = texts(&page);
+    let entries = [
+        [r#"A › "ann_lee@x.com""#, "null"],
+        [&format!(r#"A › "{long}""#), r#""""#],
+        [r#"B › "payTo""#, r#""null""#],
+        [r#"B › "pay_to""#, "2"],
+    ];
+    for entry in entries {
+        assert!(shown.windows(2).any(|pair| pair == entry), "{entry:?} in {shown:?}");
+    }
+
     // A view with too many values to label is shown as JSON, and none is left out.
     let many = Vec::from_iter(0..100);
     server.run("many", json!([call(with(approval(), "view", json!({"ids": many})))]));

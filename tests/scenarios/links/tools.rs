@@ -1,22 +1,15 @@
 //! Tools get links, and nothing that Loom stores or logs holds one.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::{Command, Stdio},
-};
-
 use serde_json::{Value, json};
 
-use super::{Holder, PUBLIC_URL, answerers, approval, mailed_link};
+use super::{Holder, PUBLIC_URL, TestServer, answerers, approval, claim, mailed_link};
 use crate::support::{
     assert_has,
     languages::{Language, probe},
     mock::Answer,
     ops::*,
     project::Project,
-    repository,
-    server::Client,
-    until,
+    repository, until,
 };
 
 /// A project with the `url` tool `mail` and the worker's tool `job`, which both have `links`.
@@ -36,10 +29,6 @@ fn guest(file: &str) -> String {
 fn mail_with(tool: &str, mut input: Value) -> Value {
     input["link"] = json!({"gate": "g", "for": "ann"});
     json!([open(approval()), call(step("mail", tool, input)), DRAIN])
-}
-
-fn claim(server: &Client, queue: &str) -> Value {
-    server.post("/v1/tasks/claim", json!({"queue": queue, "wait": "3m"})).ok()
 }
 
 #[test]
@@ -121,23 +110,15 @@ fn a_step_gets_no_link_that_could_be_the_wrong_one() {
         open(approval()),
         mail(json!({"gate": "g", "expire": "1d"})),
         mail(json!("g")),
-        mail(json!({"gate": "g", "for": ""})),
-        open(with(gate("list"), "schema", json!({"type": "array"}))),
-        mail(json!({"gate": "list"})),
+        mail(json!({"gate": "g#0", "for": ""})),
         open(gate("g")),
         mail(json!({"gate": "g"})),
         mail(json!({"gate": "g#0", "url": "https://forged.example"})),
         mail(Value::Null),
     ]);
     let seen = project.run("refused", &script).output();
-    let reasons = [
-        "has not opened the gate `g`",
-        "no other field",
-        "must be an object",
-        "`for` must",
-        "declare a view",
-        "several gates",
-    ];
+    let reasons =
+        ["has not opened the gate `g`", "no other field", "must be an object", "`for` must", "several gates"];
     for (index, why) in reasons.into_iter().enumerate() {
         assert_eq!(seen[index]["code"], "loom.invalid");
         assert_has(&seen[index]["message"], why);
@@ -146,6 +127,55 @@ fn a_step_gets_no_link_that_could_be_the_wrong_one() {
     assert_eq!(requests.len(), 3);
     assert_has(&requests[1].body()["link"]["url"], PUBLIC_URL);
     assert_eq!(requests[2].body(), json!({"link": null}));
+}
+
+#[test]
+fn a_step_that_starts_before_its_gate_gets_no_working_link_to_an_earlier_one() {
+    let project = project();
+    let server = project.serve(&["--public-url", PUBLIC_URL]);
+    let mail = |gate: &str, to: &str| step("mail", "mail", json!({"link": {"gate": gate, "for": to}}));
+
+    // Ann's gate has had its mail, so only an id gets a second link to it.
+    let script = [open(approval()), call(mail("g", "ann")), call(mail("g", "bob")), call(mail("g#0", "ann"))];
+    let seen = server.run("second", json!(script))["output"].take();
+    assert_eq!(seen[1]["code"], "loom.invalid");
+    assert_has(&seen[1]["message"], "give the id `g#0`");
+    assert_eq!(project.mock.count("/mail"), 2);
+
+    // Bob's gate opens before the attempt at his mail.
+    server.loom(&["pause", "--tool", "mail"]).exits(0);
+    server.run("early", json!([open(approval()), open(mail("g", "bob")), open(approval()), NEXT]));
+    server.loom(&["unpause"]).exits(0);
+    assert_has(server.result("early"), "has opened after this step started");
+    assert_eq!(project.mock.count("/mail"), 2);
+
+    // Bob's gate opens after his mail has gone.
+    server.run("late", json!([open(approval()), call(mail("g", "bob")), call(approval())]));
+    assert_eq!(Holder::of(&server, &mailed_link(&project, "/mail", 3)["url"]).page()["state"], "closed");
+}
+
+#[test]
+fn a_view_that_cannot_answer_blocks_a_links_step_until_it_is_repaired() {
+    let project = project();
+    let server = project.serve(&["--public-url", PUBLIC_URL]);
+    server.run("mailed", mail_with("mail", json!({})));
+    let holder = Holder::of(&server, &mailed_link(&project, "/mail", 1)["url"]);
+
+    let manifest = project.read("loom.toml");
+    project.append("[views.mute]\nflows = ['script']\ngate = 'g'\nlayout = { type = 'text', text = 'Wait' }");
+    project.line("deploy").exits(0);
+    let page = holder.client.get(&holder.path);
+    assert_eq!(page.status, 503);
+    assert_has(&page.text, "<h1>Try again later</h1>");
+    assert_has(server.run("blocked", mail_with("mail", json!({}))), "has no button or form");
+    server.await_reason("blocked", "blocked");
+
+    project.write("loom.toml", manifest);
+    project.line("deploy").exits(0);
+    holder.press("Approve");
+    server.loom(&["retry", "blocked"]).exits(3);
+    Holder::of(&server, &mailed_link(&project, "/mail", 2)["url"]).press("Reject");
+    assert_eq!(server.result("blocked")["output"][1], json!({"approved": false}));
 }
 
 #[test]
@@ -187,29 +217,22 @@ fn tests_need_no_public_url() {
     project.write("scenario.json", scenario.to_string());
     project.line("test scenario.json").exits(0);
 
-    let mut command = Command::new(env!("CARGO_BIN_EXE_loom"));
-    command.arg("test-server").current_dir(project.path(""));
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let address: Value = serde_json::from_str(&line).unwrap();
-    let text = |field: &str| address[field].as_str().unwrap().to_owned();
-    let server = Client { url: text("url"), token: text("token") };
-    let skip = |time: &str| server.post("/v1/test/clock", json!({"advance": time})).ok();
+    let test_server = TestServer::start(&project);
+    let server = &test_server.client;
 
     // No worker comes until the step's first link would have expired.
     server.start("script", "e", mail_with("mail", json!({})));
     until("the task is offered", || server.get("/v1/executions/e/events").text.contains("STEP_ATTEMPTED"));
-    skip("8d");
-    let task = claim(&server, "mocks");
+    test_server.skip("8d");
+    let task = claim(server, "mocks");
     let url = &task["input"]["link"]["url"];
     assert_has(url, &format!("{}/links/", server.url));
     server.post("/v1/tasks/complete", json!({"attempt": task["attempt"]})).ok();
-    let holder = Holder::of(&server, url);
+    let holder = Holder::of(server, url);
     let approve = holder.action("Approve", json!({}));
-    skip("8d");
+    test_server.skip("8d");
     holder.assert_dead("expired", &approve);
-    Holder::new(&server, "e").press("Reject");
+    Holder::new(server, "e").press("Reject");
     assert_eq!(server.result("e")["output"], json!([null, {"approved": false}]));
-    // Waiting closes the server's standard input, which ends it.
-    assert!(child.wait().unwrap().success());
+    test_server.stop();
 }

@@ -97,7 +97,8 @@ async fn check_checkpoint(row: &Row, reader: &Reader<'_>, folded: Option<&State>
     match reader.checkpoint(row.compacted).await {
         // A sealed checkpoint cannot be read without its key.
         Ok(None) if lacks_key => Ok(()),
-        Ok(checkpoint) if checkpoint.as_ref() == folded => Ok(()),
+        Ok(None) if folded.is_none() => Ok(()),
+        Ok(Some(checkpoint)) if folded.is_some_and(|folded| checkpoint.is_checkpoint_of(folded)) => Ok(()),
         Ok(_) => Err(AuditError::broken(row.compacted, MISMATCH)),
         Err(Error::Checkpoint(.., why)) => {
             Err(AuditError::broken(row.compacted, format!("{MISMATCH}: it {why}")))

@@ -1,18 +1,13 @@
 //! Adding a link to a tool's input, and keeping it out of all that the tool gives back.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    sync::Arc,
-};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range, sync::Arc};
 
-use loom_journal::{Failure, FrameNo, Json, MASKED, Millis, State, Work, excerpt, payload::Gate};
+use loom_journal::{Failure, FrameNo, Json, MASKED, Millis, State, Work, payload::Gate};
 use loom_manifest::Span;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{Link, LinkTerms, Opening, token::TOOL_PREFIX};
+use super::{Link, LinkTerms, Opening, gate_names::gate_at_step, token::TOOL_PREFIX};
 use crate::storage::Notary;
 
 /// The field `link` of a step's input.
@@ -49,17 +44,29 @@ pub(crate) struct LinkRequest<'a> {
 }
 
 impl LinkRequest<'_> {
+    /// The gate's frame.
+    pub(crate) fn frame(&self) -> FrameNo {
+        self.opening.frame
+    }
+
     pub(crate) fn at(self, public_url: Arc<str>) -> StepLink {
         StepLink { opening: self.opening, terms: self.terms, asked_at: self.asked_at, public_url }
     }
 }
 
 impl StepLink {
-    /// Reads the `input` of the step `step`. Returns `None` if the input asks for no link.
+    /// True if a step's `input` asks for a link.
+    pub(crate) fn is_asked_for(input: &Json) -> bool {
+        matches!(find_field(input.text()), Ok(Some(_)))
+    }
+
+    /// Reads the `input` of the step `step`. Returns `None` if the input asks for no link. `gets_links` tells
+    /// whether a tool has `links`.
     pub(crate) fn request<'a>(
         state: &'a State,
         step: FrameNo,
         input: &Json,
+        gets_links: &dyn Fn(&str) -> bool,
     ) -> Result<Option<LinkRequest<'a>>, String> {
         let Some(range) = find_field(input.text())? else { return Ok(None) };
         let field: LinkField = serde_json::from_str(&input.text()[range]).map_err(|_| {
@@ -67,10 +74,11 @@ impl StepLink {
             "`link` must be like {\"gate\": \"approval\", \"for\": \"ann@example.com\", \"expires\": \"3d\"}, \
              with no other field"
         })?;
-        let (frame, gate) = find_gate(state, step, &field.gate)?;
+        let opening = gate_at_step(state, step, &field.gate, gets_links)?;
+        let Work::Gate(gate) = &state[opening.frame].work else { unreachable!("an opening is a gate's") };
         Ok(Some(LinkRequest {
             gate,
-            opening: Opening::of(state, frame),
+            opening,
             terms: LinkTerms::new(gate, field.recipient, field.expires)?,
             asked_at: state[step].issued_at,
         }))
@@ -111,41 +119,6 @@ fn find_field(input: &str) -> Result<Option<Range<usize>>, String> {
     }
     let start = link.as_ptr().addr() - input.as_ptr().addr();
     Ok(Some(start..start + link.len()))
-}
-
-/// Finds the gate that `name` meant when the flow started `step`. `name` is a gate's name or its id.
-///
-/// The gate may have closed, because an answer can come by another way before the mail has gone. That must not fail
-/// the flow.
-fn find_gate<'a>(state: &'a State, step: FrameNo, name: &str) -> Result<(FrameNo, &'a Gate), String> {
-    let id = name.strip_suffix("#0").unwrap_or(name);
-    let asked_at = state[step].issued_at;
-    let mut abandoned = BTreeSet::new();
-    let mut latest = None;
-    let mut open = None;
-    for no in (0..step.0).rev().map(FrameNo) {
-        let frame = &state[no];
-        let gate = match &frame.work {
-            Work::Gate(gate) if *gate.on == *name || *frame.id == *id => &**gate,
-            Work::Abandon(handle) => {
-                abandoned.insert(*handle);
-                continue;
-            }
-            _ => continue,
-        };
-        latest.get_or_insert((no, gate));
-        let was_open = !abandoned.contains(&no) && frame.handed_over_at.is_none_or(|at| at > asked_at);
-        // A guess could send one person the link that was meant for another.
-        if was_open && let Some((later, _)) = open.replace((no, gate)) {
-            return Err(format!(
-                "several gates named `{name}` are open; give each its own name, or give an id such as `{}`",
-                state[later].id
-            ));
-        }
-    }
-    open.or(latest).ok_or_else(|| {
-        format!("the flow has not opened the gate `{}`; open it before this step starts", excerpt(name))
-    })
 }
 
 /// The tokens in `text` that tools were given. A token that was cut short counts too.

@@ -8,11 +8,13 @@
 
 mod for_tools;
 mod form;
+mod gate_names;
 mod input_kind;
 mod page;
 mod summary;
 mod token;
 
 pub(crate) use for_tools::{StepLink, scrub_failure, scrub_json, scrub_text, tool_tokens_in};
+pub use gate_names::is_gate_called;
 pub use page::GatePage;
 pub use token::{Link, LinkTerms, Opening};

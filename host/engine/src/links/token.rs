@@ -1,9 +1,12 @@
 //! What a link claims, and its token.
 
-use loom_journal::{Digest, ExecutionId, FrameKind, FrameNo, Json, Millis, State, Work, payload::Gate};
+use std::sync::Arc;
+
+use loom_journal::{Digest, ExecutionId, FrameNo, Json, Millis, State, Work, payload::Gate};
 use loom_manifest::{Span, check_recipient};
 use serde::{Deserialize, Serialize};
 
+use super::is_gate_called;
 use crate::{clock::after, storage::Notary};
 
 /// How long a link lasts by default, if its gate has no timeout.
@@ -25,25 +28,42 @@ pub struct Opening {
     /// The gate's frame.
     #[serde(rename = "f")]
     pub frame: FrameNo,
+    /// The gate's id.
+    #[serde(rename = "i")]
+    pub gate_id: Arc<str>,
     #[serde(rename = "d")]
     digest: Digest,
+    /// The name by which a step has asked for the gate, if it gave no id.
+    #[serde(rename = "n", default, skip_serializing_if = "Option::is_none")]
+    asked_by_name: Option<String>,
 }
 
 impl Opening {
     /// The opening that the gate `frame` of the exact `state` is.
     pub fn of(state: &State, frame: FrameNo) -> Self {
         // A fork copies its gates with their times, and may get the id of a deleted execution. Only its seed is new.
-        let digest = state.start.seed.derive("link", &state.view_digest(frame).to_string());
-        Self { execution: state.id.clone(), frame, digest }
+        let mut digest = state.start.seed.derive("link", &state.view_digest(frame).to_string());
+        // A failure closes every gate, and `loom retry` opens them again in the same frames.
+        if let Some(sequence) = state.revived_at {
+            digest = digest.derive("revival", &sequence.to_string());
+        }
+        let gate_id = state[frame].id.clone();
+        Self { execution: state.id.clone(), frame, gate_id, digest, asked_by_name: None }
+    }
+
+    /// Notes that a step has asked for the gate by `name`. A later gate with that name then closes the link.
+    pub(super) fn asked_by(self, name: &str) -> Self {
+        Self { asked_by_name: Some(name.into()), ..self }
     }
 
     /// The gate, if `state` has this very opening. The gate may have closed.
     pub fn gate_in<'a>(&self, state: &'a State) -> Option<&'a Gate> {
-        let frame = state.frame(self.frame).filter(|frame| frame.kind == FrameKind::Gate)?;
-        match &frame.work {
-            Work::Gate(gate) if Self::of(state, self.frame) == *self => Some(gate),
-            _ => None,
-        }
+        let Work::Gate(gate) = &state.frame(self.frame)?.work else { return None };
+        // The step may have meant the later gate, and this one may be somebody else's.
+        let is_ambiguous = self.asked_by_name.as_ref().is_some_and(|name| {
+            state.frames[self.frame.0 as usize + 1..].iter().any(|later| is_gate_called(later, name))
+        });
+        (!is_ambiguous && Self::of(state, self.frame).digest == self.digest).then_some(gate)
     }
 }
 

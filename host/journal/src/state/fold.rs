@@ -71,6 +71,7 @@ impl State {
             handlers: BTreeMap::new(),
             requests: BTreeMap::new(),
             entity_state: None,
+            revived_at: None,
         })
     }
 

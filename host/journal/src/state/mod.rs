@@ -145,9 +145,21 @@ pub struct State {
     /// An entity's state, if a handler of this execution has changed it.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub entity_state: Option<Json>,
+    /// The latest event that has undone the flow's failure. Every gate that was left open has opened anew then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revived_at: Option<Sequence>,
 }
 
 impl State {
+    /// Returns true if this state, which was read from a checkpoint, agrees with a fresh fold of the same events.
+    pub fn is_checkpoint_of(&self, folded: &Self) -> bool {
+        match (self.revived_at, folded.revived_at) {
+            // Format 1 did not store this field, and a later checkpoint is folded from the one before it.
+            (None, Some(_)) => *self == Self { revived_at: None, ..folded.clone() },
+            _ => self == folded,
+        }
+    }
+
     /// Returns the execution that began this run of the id. It is the chain's first, unless the id has run anew.
     pub fn first_of_run(&self) -> ExecutionId {
         let chain = self.id.chain();

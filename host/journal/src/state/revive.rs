@@ -26,6 +26,7 @@ impl State {
         self.crashes = 0;
         if let Some(Ending::Failed(_)) = self.ending {
             self.ending = None;
+            self.revived_at = Some(self.sequence);
             self.undo_final_failures();
         }
         for no in &self.open {

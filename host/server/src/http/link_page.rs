@@ -18,7 +18,7 @@ use loom_api::{
 use loom_journal::Json;
 
 use super::{
-    error::HttpResult,
+    error::{HttpError, HttpResult},
     json::{json_response, parse_json, to_json},
     openapi::{Access, RouteInfo},
     routes::{CustomRoute, JSON},
@@ -69,12 +69,27 @@ fn token_in(uri: &Uri) -> String {
     uri.path().rsplit('/').next().unwrap_or_default().into()
 }
 
-async fn page(State(server): State<Arc<Server>>, uri: Uri) -> HttpResult {
+async fn page(State(server): State<Arc<Server>>, uri: Uri) -> Response {
+    try_page(&server, &uri).await.unwrap_or_else(unavailable_page)
+}
+
+/// The holder has a browser, so an error keeps its status and its `Retry-After`, and gets a page in place of JSON.
+fn unavailable_page(error: HttpError) -> Response {
+    let (mut head, _) = error.into_response().into_parts();
+    head.headers.remove(header::CONTENT_LENGTH);
+    (head, page_headers(&new_nonce()), include_str!("../../pages/link-unavailable.html")).into_response()
+}
+
+async fn try_page(server: &Arc<Server>, uri: &Uri) -> HttpResult {
     let _permit = server.admit(Some(PARTY))?;
-    let page = server.call(&stranger(), OpenLink { token: token_in(&uri) }).await?;
-    let nonce = format!("{:032x}", rand::random::<u128>());
+    let page = server.call(&stranger(), OpenLink { token: token_in(uri) }).await?;
+    let nonce = new_nonce();
     let body = server.capacity.count_response(&stranger(), render(&page, &nonce).into())?;
     Ok(html_response(page.state, &nonce, body))
+}
+
+fn new_nonce() -> String {
+    format!("{:032x}", rand::random::<u128>())
 }
 
 fn render(page: &LinkPage, nonce: &str) -> String {
@@ -89,17 +104,20 @@ fn html_response(state: LinkState, nonce: &str, body: bytes::Bytes) -> Response 
         LinkState::Closed | LinkState::Expired => StatusCode::GONE,
         LinkState::Invalid => StatusCode::NOT_FOUND,
     };
+    (status, page_headers(nonce), body).into_response()
+}
+
+fn page_headers(nonce: &str) -> [(HeaderName, String); 4] {
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src data:; \
          base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     );
-    let headers = [
-        (header::CONTENT_TYPE, "text/html; charset=utf-8"),
-        (header::CONTENT_SECURITY_POLICY, &policy),
-        (header::REFERRER_POLICY, "no-referrer"),
-        (HeaderName::from_static("x-robots-tag"), "noindex, nofollow"),
-    ];
-    (status, headers, body).into_response()
+    [
+        (header::CONTENT_TYPE, "text/html; charset=utf-8".into()),
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::REFERRER_POLICY, "no-referrer".into()),
+        (HeaderName::from_static("x-robots-tag"), "noindex, nofollow".into()),
+    ]
 }
 
 async fn answer(State(server): State<Arc<Server>>, request: Request) -> HttpResult {

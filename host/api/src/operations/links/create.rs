@@ -2,7 +2,7 @@
 
 use loom_engine::{
     history::Redaction,
-    links::{GatePage, Link, LinkTerms, Opening},
+    links::{GatePage, Link, LinkTerms, Opening, is_gate_called},
 };
 use loom_journal::{FrameNo, Json, Millis, State, Work, excerpt, payload::Gate};
 use loom_manifest::{Span, suggest};
@@ -58,12 +58,12 @@ impl Operation for CreateLink {
         let public_url = engine.public_url().for_caller().map_err(|why| ErrorCode::Invalid.with(why))?;
 
         let mut state = context.fold(&row, None, Redaction::Exact, |state| state).await?;
-        if find_gate(&state, &self.gate).is_err() && !state.status.is_terminal() {
+        if open_gate(&state, &self.gate).is_err() && !state.status.is_terminal() {
             wait_for_first_suspension(context, &row.id, GATE_WAIT).await?;
             let row = context.locate(caller, &self.id).await?;
             state = context.fold(&row, None, Redaction::Exact, |state| state).await?;
         }
-        let (frame, gate) = find_gate(&state, &self.gate)?;
+        let (frame, gate) = open_gate(&state, &self.gate)?;
         let catalog = engine.refresh_catalog().await?;
         GatePage::of(&catalog.views, &state.flow, gate).map_err(|why| ErrorCode::Invalid.with(why))?;
 
@@ -81,7 +81,7 @@ impl Operation for CreateLink {
 }
 
 /// Finds the one open gate that has the name or the id `name`.
-fn find_gate<'a>(state: &'a State, name: &str) -> Result<(FrameNo, &'a Gate)> {
+fn open_gate<'a>(state: &'a State, name: &str) -> Result<(FrameNo, &'a Gate)> {
     let mut open = Vec::new();
     for &no in &state.open {
         if let Work::Gate(gate) = &state[no].work
@@ -92,8 +92,7 @@ fn find_gate<'a>(state: &'a State, name: &str) -> Result<(FrameNo, &'a Gate)> {
             open.push((no, &**gate));
         }
     }
-    let id = name.strip_suffix("#0").unwrap_or(name);
-    let mut meant = open.iter().filter(|(no, gate)| *gate.on == *name || *state[*no].id == *id);
+    let mut meant = open.iter().filter(|(no, _)| is_gate_called(&state[*no], name));
     match (meant.next(), meant.next()) {
         (Some(only), None) => Ok(*only),
         (Some(_), Some((second, _))) => Err(ErrorCode::Conflict.with(format!(

@@ -2,8 +2,6 @@
 //!
 //! The holder is a stranger, so nothing here tells them of the execution beyond the gate's own page.
 
-use std::sync::Arc;
-
 use loom_engine::{
     commands::{self, Answer, ReplyTarget},
     history::Redaction,
@@ -107,7 +105,7 @@ impl DeadLink {
     fn message(self) -> &'static str {
         match self {
             Self::Unknown => "The link is incomplete or has been changed. Check that you have all of it.",
-            Self::Revoked => "The link has been withdrawn. Ask its sender for a new one.",
+            Self::Revoked => "This server does not accept the link's sender now. Ask them for a new link.",
             Self::Expired => "The link has expired. Ask its sender for a new one.",
             Self::Closed => "The request has already been answered, has timed out or has been withdrawn.",
         }
@@ -125,7 +123,6 @@ impl From<DeadLink> for Error {
 struct LiveLink {
     link: Link,
     holder: Caller,
-    gate_id: Arc<str>,
     view_digest: Digest,
     /// The gate's view, with its sensitive fields masked.
     view: Option<Json>,
@@ -150,13 +147,15 @@ impl LiveLink {
         let Some(row) = row.filter(|row| !row.is_closed() && !row.is_shredded) else {
             return Ok(Err(DeadLink::Closed));
         };
+        // This costs far less than a fold. And only the store knows of an answer that the log does not have yet.
+        let question = context.store().find_question(&row.id, QuestionKind::Answer, &opening.gate_id).await?;
+        let Some(question) = question.filter(|question| question.frame == opening.frame) else {
+            return Ok(Err(DeadLink::Closed));
+        };
         let state = context.fold(&row, None, Redaction::Exact, |state| state).await?;
         let Some(gate) = opening.gate_in(&state) else { return Ok(Err(DeadLink::Closed)) };
-        let gate_id = state[opening.frame].id.clone();
         let view_digest = state.view_digest(opening.frame);
-        // Only the store knows of an answer that the log does not have yet.
-        let question = context.store().find_question(&row.id, QuestionKind::Answer, &gate_id).await?;
-        if question.is_none_or(|question| question.digest != view_digest) {
+        if question.digest != view_digest {
             return Ok(Err(DeadLink::Closed));
         }
 
@@ -169,9 +168,9 @@ impl LiveLink {
             };
         }
         let catalog = engine.refresh_catalog().await?;
-        let page =
-            GatePage::of(&catalog.views, &state.flow, gate).map_err(|why| ErrorCode::Damaged.with(why))?;
-        Ok(Ok(Self { link, holder, gate_id, view_digest, view, page, sequence: state.sequence }))
+        let page = GatePage::of(&catalog.views, &state.flow, gate)
+            .map_err(|why| ErrorCode::Unavailable.with(why))?;
+        Ok(Ok(Self { link, holder, view_digest, view, page, sequence: state.sequence }))
     }
 
     /// Draws the page as of `sequence`, and returns it with its digest.
@@ -281,7 +280,7 @@ impl AnswerLink {
             once: Some(once),
         };
         let id = live.link.opening.execution.with_generation();
-        let replied = commands::resume(&context.engine, &id, &live.gate_id, answer).await;
+        let replied = commands::resume(&context.engine, &id, &live.link.opening.gate_id, answer).await;
         replied.map(drop).map_err(|error| for_holder(error.into()))
     }
 }

@@ -46,9 +46,16 @@ impl Driver {
     }
 
     /// The key that every attempt at the step `frame_no` has, and no other step has.
+    ///
+    /// A revival gives a step a new approval link, and so a new key. Under the old key, a mail service would refuse
+    /// the new mail or drop it as a repeat.
     pub(super) fn idempotency_key(&self, frame_no: FrameNo) -> Digest {
         let state = self.state();
-        state.start.seed.derive(&state.id.0, &state[frame_no].id)
+        let key = state.start.seed.derive(&state.id.0, &state[frame_no].id);
+        match state.revived_at {
+            Some(sequence) if self.carries_link(frame_no) => key.derive("revival", &sequence.to_string()),
+            _ => key,
+        }
     }
 
     /// True if this flow or `tool` is paused.
