@@ -4,8 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use loom_journal::{Attributes, Failure, Fingerprint, Json, Millis};
 use loom_manifest::{
-    FlowSpec, Guard, Guards, Limits, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec,
-    view::ViewSpec,
+    FlowSpec, Guard, Guards, Limits, ScheduleSpec, Schema, TenantSpec, ToolSpec, WebhookSpec, view::ViewSpec,
 };
 use serde::{Deserialize, Serialize};
 

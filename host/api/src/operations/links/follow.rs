@@ -265,7 +265,8 @@ impl Operation for AnswerLink {
 impl AnswerLink {
     async fn answer(&self, context: &Context, once: Digest) -> Result<()> {
         let live = LiveLink::find(context, &self.token).await.map_err(for_holder)??;
-        let (drawing, digest) = live.draw(context, self.sequence).await.map_err(for_holder)?;
+        let (drawing, digest) =
+            live.draw(context, self.sequence.min(live.sequence)).await.map_err(for_holder)?;
         if digest.to_string() != self.digest {
             return Err(ErrorCode::Conflict.with("The page has changed. Load it again."));
         }
