@@ -27,7 +27,7 @@ fn copy_manifest(folder: &TempDir, manifest: &str, module: Option<&str>) -> Stri
 }
 
 async fn query(connection: &mut Connection, query: &Value) -> Value {
-    serde_json::from_str(&connection.request("POST", "/v1/projections/sales/query", &query.to_string()).await)
+    serde_json::from_str(connection.request("POST", "/v1/projections/sales/query", &query.to_string()).await)
         .unwrap()
 }
 

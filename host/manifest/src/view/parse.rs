@@ -234,11 +234,8 @@ impl Part<'_> {
 
     fn items(&self) -> Checked<Vec<Self>> {
         let Some(items) = self.node.items() else { return self.expected("an array") };
-        let part = |(index, raw): (usize, &_)| Self {
-            place: format!("{}[{index}]", self.place),
-            node: Node::new(*raw),
-        };
-        Ok(items.iter().enumerate().map(part).collect())
+        let part = |(index, raw)| Self { place: format!("{}[{index}]", self.place), node: Node::new(raw) };
+        Ok(items.iter().copied().enumerate().map(part).collect())
     }
 
     /// The columns of a table, or the fields of a form.

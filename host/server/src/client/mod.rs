@@ -21,14 +21,14 @@ use tokio::sync::broadcast::Receiver;
 pub struct Client(Backend);
 
 enum Backend {
-    Local { api: Arc<Api>, caller: Caller },
+    Local { api: Arc<Api>, caller: Box<Caller> },
     Remote(Box<RemoteClient>),
 }
 
 impl Client {
     /// Returns a client that runs operations in this process, for `caller`.
     pub fn local(api: Arc<Api>, caller: Caller) -> Self {
-        Self(Backend::Local { api, caller })
+        Self(Backend::Local { api, caller: Box::new(caller) })
     }
 
     /// Returns a client of the server at `url`.
