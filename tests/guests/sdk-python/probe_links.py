@@ -17,4 +17,4 @@ async def mailed(cents: int) -> bool:
         loom.gate("approval", Approval, view={"cents": cents}),
         loom.step("mail", {"link": {"gate": "approval", "for": "ann@example.com"}}),
     )
-    return answer.approved
+    return bool(answer.approved)
