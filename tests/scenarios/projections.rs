@@ -1,9 +1,6 @@
 //! Projections: queries, their equality with the logs, rebuilds, faults, tenants, erasure and deletion.
 
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
-};
+use std::{collections::BTreeMap, sync::mpsc, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
@@ -21,7 +18,7 @@ index = ["cents", "plan", "count"]
 
 fn tallied() -> Project {
     let project = Project::new();
-    project.write("loom.toml", project.read("loom.toml") + TALLY);
+    project.append(TALLY);
     project
 }
 
@@ -216,14 +213,19 @@ fn erasure_and_deletion_reach_the_rows_and_a_subjects_text_is_sealed() {
 }
 
 #[test]
+fn a_damaged_log_sets_a_projection_aside() {
+    let project = tallied();
+    project.run("e", &json!([paid(7, "pro")])).exits(0);
+    project.sql("UPDATE events SET payload = '{' WHERE type = 'PAID'");
+    project.line("query tally --count").exits(2).says("It failed to read e: event 1 is damaged");
+}
+
+#[test]
 fn a_projection_sees_masked_events() {
     let project = Project::new();
     let schema = r#"output-schema = { properties = { card = { x-sensitive = true } } }"#;
     project.edit("[tools.echo]", &format!("[tools.echo]\n{schema}"));
-    project.write(
-        "loom.toml",
-        project.read("loom.toml") + "[projections.inputs]\nmodule = \"script.wasm\"\nflows = [\"script\"]",
-    );
+    project.append("[projections.inputs]\nmodule = \"script.wasm\"\nflows = [\"script\"]");
     project.run("e", &json!([echo(json!({"card": "4242", "name": "Ada"}))])).exits(0);
     let state = project.line("query inputs --reveal --json").output()["rows"][0]["state"].take();
     assert_eq!(state, json!({"output": {"card": "[masked]", "name": "Ada"}}));
@@ -232,10 +234,7 @@ fn a_projection_sees_masked_events() {
 #[test]
 fn new_code_rebuilds_a_projection_unless_its_version_is_the_same() {
     let project = tallied();
-    project.write(
-        "loom.toml",
-        project.read("loom.toml") + "[projections.inputs]\nmodule = \"script.wasm\"\nflows = [\"script\"]",
-    );
+    project.append("[projections.inputs]\nmodule = \"script.wasm\"\nflows = [\"script\"]");
     project.run("e", &json!([paid(7, "pro")])).exits(0);
     let builds = || {
         assert_has(project.line("projection ls").exits(0).out, "tally   live    1");
@@ -262,10 +261,7 @@ fn a_projected_entity_has_one_row_and_keeps_the_history_that_a_rebuild_needs() {
         export const uses = projection("uses", { initial: { n: 0 }, on: { HANDLER_STARTED: ({ n }) => ({ n: n + 1 }) } });
     "#;
     project.write("flows.ts", project.read("flows.ts") + code);
-    project.write(
-        "loom.toml",
-        project.read("loom.toml") + "[projections.uses]\nmodule = \"flows.ts\"\nflows = [\"counter\"]",
-    );
+    project.append("[projections.uses]\nmodule = \"flows.ts\"\nflows = [\"counter\"]");
     let server = project.serve(&[]);
     for _ in 0..220 {
         server.entity_output("counter/k/add", json!(1));
@@ -297,10 +293,7 @@ fn pruning_waits_for_the_fold_and_a_rebuild_finds_what_pruning_has_spared() {
     "#;
     project.write("flows.ts", project.read("flows.ts") + code);
     project.edit("#COUNTER", "history = \"1h\"");
-    project.write(
-        "loom.toml",
-        project.read("loom.toml") + "[projections.uses]\nmodule = \"flows.ts\"\nflows = [\"counter\"]",
-    );
+    project.append("[projections.uses]\nmodule = \"flows.ts\"\nflows = [\"counter\"]");
     let server = project.serve(&[]);
     let ask = || server.post("/v1/projections/uses/query", json!({}));
     let prune = |spared: &str| {
@@ -419,17 +412,18 @@ fn under_crashes_compaction_two_nodes_and_rebuilds_a_projection_equals_the_fold_
         for round in 0..4 {
             // The projection arrives while executions are under way.
             if round == 1 {
-                project.write("loom.toml", project.read("loom.toml") + TALLY);
+                project.append(TALLY);
                 project.line("deploy").exits(0);
             }
             let reader = nodes[0].client.clone();
-            let is_done = AtomicBool::new(false);
             std::thread::scope(|scope| {
+                // Dropping the sender ends the thread, even after a panic.
+                let (_keep_asking, stop) = mpsc::channel::<()>();
                 // Each query folds, so that the nodes race for the same batches, and a crash can cut one off.
-                scope.spawn(|| {
-                    while !is_done.load(SeqCst) {
+                scope.spawn(move || {
+                    while stop.recv_timeout(Duration::from_millis(5)) == Err(mpsc::RecvTimeoutError::Timeout)
+                    {
                         reader.post("/v1/projections/tally/query", json!({"count": true}));
-                        std::thread::sleep(std::time::Duration::from_millis(5));
                     }
                 });
                 for no in 0..12 {
@@ -455,7 +449,6 @@ fn under_crashes_compaction_two_nodes_and_rebuilds_a_projection_equals_the_fold_
                     started.push(id);
                 }
                 nodes.remove(random.random_range(0..2)).process.kill();
-                is_done.store(true, SeqCst);
             });
             nodes.push(project.serve(&["--lease", "2s"]));
         }

@@ -122,6 +122,6 @@ fn every_example_that_loom_builds_runs_and_passes_its_scenarios() {
     }
     assert_eq!(
         json!(outputs),
-        json!({"assistant": "__loom_blocked__", "checkout": "expired", "countdown": "liftoff", "order-py": receipt, "order-ts": receipt, "refund": "approval", "reminder-c": {"done": false, "reminders": 2}})
+        json!({"assistant": "__loom_blocked__", "checkout": "expired", "countdown": "liftoff", "order-py": receipt, "order-ts": receipt, "refund": "approval", "reminder-c": {"done": false, "reminders": 2}, "sales": null})
     );
 }

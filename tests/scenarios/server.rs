@@ -290,6 +290,7 @@ fn json_rpc_is_the_same_api() {
 #[test]
 fn answers_fit_the_openapi_document() {
     let project = Project::new();
+    project.append("[views.ui]\nflows = ['script']\nlayout = { type = 'button', label = 'Go', gate = 'g' }");
     let server = project.serve(&[]);
     server.run("e", json!([echo(1), call(with(gate("g"), "view", 1))]));
     server.post("/v1/schedules/ui", json!({"flow": "script", "cron": "@yearly", "input": []})).ok();
@@ -302,6 +303,7 @@ fn answers_fit_the_openapi_document() {
             let answer = server
                 .get(
                     &path
+                        .replace("/views/{name}", "/views/{name}?execution=e")
                         .replace("{id}", "e")
                         .replace("{sequence}", "1")
                         .replace("{name}", "ui")

@@ -112,7 +112,12 @@ async fn answer_after_notifying(
     for _ in 0..MAX_GATES {
         // `select` polls the gate first, so the gate is open when the step starts.
         match select(approval_gate(call, settings), pin!(notify(call, notification))).await {
-            Either::Left((Err(failure), _)) if failure.is_timeout() => {}
+            // The step is not abandoned, because a second one must not follow a step whose result is unknown.
+            Either::Left((Err(failure), notifying)) if failure.is_timeout() => match notifying.await {
+                Err(failure) if failure.is_cancelled() => return Err(failure),
+                Err(failure) if !failure.is_timeout() => return Err(not_asked(&failure.to_string())),
+                _ => {}
+            },
             Either::Left((answer, _)) => return answer,
             Either::Right((Ok(()), gate)) => return gate.await,
             Either::Right((Err(failure), _)) if failure.is_cancelled() => return Err(failure),

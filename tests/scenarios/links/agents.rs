@@ -172,12 +172,14 @@ fn a_timeout_refuses_no_call_whose_approver_was_never_told() {
     let is_old_mail = |it: &&Value| it["eventType"] == "STEP_ATTEMPTED" && it["metadata"]["id"] == "notify";
     assert_eq!(log["events"].as_array().unwrap().iter().filter(is_old_mail).count(), 1);
 
-    // No worker ever takes the mail.
+    // Each mail is sent only after its gate has timed out.
     start("unsent");
     for gates in 1..=2 {
         let log = || server.get("/v1/executions/unsent/events").text;
         until("the gate opens", || log().matches("GATE_OPENED").count() == gates);
         test_server.skip("61m");
+        assert_eq!(log().matches("GATE_OPENED").count(), gates, "a notification is still under way");
+        complete(&claim(server, "mocks"), "output", Value::Null);
     }
     let failure = server.result("unsent")["error"].take();
     assert_eq!(failure["code"], "agent.notify");

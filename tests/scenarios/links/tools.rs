@@ -152,6 +152,11 @@ fn a_step_that_starts_before_its_gate_gets_no_working_link_to_an_earlier_one() {
     // Bob's gate opens after his mail has gone.
     server.run("late", json!([open(approval()), call(mail("g", "bob")), call(approval())]));
     assert_eq!(Holder::of(&server, &mailed_link(&project, "/mail", 3)["url"]).page()["state"], "closed");
+
+    // Gates with different names cannot be confused.
+    let script = [open(approval()), open(gate("h")), call(mail("g", "ann")), call(mail("h", "bob"))];
+    server.run("both", json!(script));
+    assert_eq!(project.mock.count("/mail"), 5);
 }
 
 #[test]

@@ -35,8 +35,16 @@ pub(super) fn gate_at_step(
 
     let gate = only_gate_named(state, step, name, latest)?;
     // A flow that starts each step before its gate would send everybody the gate of the person before them.
-    let mut frames_between = state.frames[gate.0 as usize..step.0 as usize].iter();
-    if let Some(earlier) = frames_between.find(|frame| frame.step().is_some() && gets_links(&frame.target)) {
+    // The log no longer holds an earlier step's input, so each gate of another name may account for one such step.
+    let is_open_meanwhile = |frame: &&Frame| {
+        matches!(frame.work, Work::Gate(_))
+            && !is_gate_called(frame, name)
+            && frame.handed_over_at.is_none_or(|at| at >= state[gate].issued_at)
+    };
+    let other_gates = state.frames[..step.0 as usize].iter().filter(is_open_meanwhile).count();
+    let frames_between = state.frames[gate.0 as usize..step.0 as usize].iter();
+    let mut link_steps = frames_between.filter(|frame| frame.step().is_some() && gets_links(&frame.target));
+    if let Some(earlier) = link_steps.nth(other_gates) {
         return Err(format!(
             "the step `{}` may have sent a link to the gate `{name}` already; to send another, give the id `{}`, or \
              else open the new gate before this step starts",

@@ -41,9 +41,8 @@ impl Driver {
         let input = self.step(frame_no).input.as_ref().expect("a step keeps its input until it succeeds");
         let request = StepLink::request(state, frame_no, input, &|tool| self.gets_links(tool));
         let Some(request) = request.map_err(invalid)? else { return Ok(admitted) };
-        // An operator has retried the step too late. Its link would arrive expired, and nobody would have been asked.
-        let is_retried = state.revived_at.is_some() && self.step(frame_no).attempts_before_reset > 0;
-        if is_retried && self.has_timed_out(request.frame(), request.gate) {
+        // The link would arrive expired, and nobody would have been asked.
+        if self.has_timed_out(request.frame(), request.gate) {
             let message =
                 format!("`{tool}` cannot get its link: the gate `{}` has timed out", request.gate.on);
             return Err(Failure::permanent(code::TIMEOUT, message).into());
