@@ -14,7 +14,7 @@ use std::{
 
 use loom_journal::{ExecutionId, Json};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::sync::{Notify, broadcast};
 
 /// A watcher that is this many deltas behind loses the oldest.
 const MAX_UNREAD_DELTAS: usize = 256;
@@ -55,14 +55,40 @@ struct Commits {
     signal: Notify,
 }
 
+impl Commits {
+    fn add(&self) {
+        self.count.fetch_add(1, Ordering::Release);
+        self.signal.notify_waiters();
+    }
+
+    fn count(&self) -> u64 {
+        self.count.load(Ordering::Acquire)
+    }
+
+    /// Waits until the count is no longer `seen`, and returns it.
+    async fn after(&self, seen: u64) -> u64 {
+        let signalled = self.signal.notified();
+        if self.count() == seen {
+            signalled.await;
+        }
+        self.count()
+    }
+}
+
+/// The commits that park or end an execution. A caller who waits for a result is not woken at each step.
+#[derive(Default)]
+struct Stops {
+    commits: Commits,
+    latest: Mutex<CommitOutcome>,
+}
+
 /// The channels of one family.
 #[derive(Default)]
 struct Channels {
     /// How many watches the family has.
     watches: usize,
     commits: Arc<Commits>,
-    /// This never carries [`CommitOutcome::Running`], so a caller who waits for a result is not woken at each step.
-    stops: watch::Sender<CommitOutcome>,
+    stops: Arc<Stops>,
     /// This is created on first use, because most watchers want only the result.
     deltas: Option<broadcast::Sender<Delta>>,
 }
@@ -79,8 +105,15 @@ impl Watchers {
         let channels = all.entry(root.clone()).or_default();
         channels.watches += 1;
         let commits = channels.commits.clone();
-        let seen = commits.count.load(Ordering::Acquire);
-        Watch { watchers: self.clone(), root, commits, seen, stops: channels.stops.subscribe() }
+        let stops = channels.stops.clone();
+        Watch {
+            watchers: self.clone(),
+            root,
+            seen: commits.count(),
+            commits,
+            stops_seen: stops.commits.count(),
+            stops,
+        }
     }
 
     /// Calls `send` with the channels of the family of `id`, if anybody watches that family.
@@ -95,10 +128,10 @@ impl Watchers {
 
     pub(crate) fn committed(&self, id: &ExecutionId, outcome: CommitOutcome) {
         self.if_watched(id, |channels| {
-            channels.commits.count.fetch_add(1, Ordering::Release);
-            channels.commits.signal.notify_waiters();
+            channels.commits.add();
             if !matches!(outcome, CommitOutcome::Running) {
-                channels.stops.send_replace(outcome);
+                *channels.stops.latest.lock() = outcome;
+                channels.stops.commits.add();
             }
         });
     }
@@ -120,24 +153,21 @@ pub struct Watch {
     commits: Arc<Commits>,
     /// How many commits the watcher has been told of.
     seen: u64,
-    stops: watch::Receiver<CommitOutcome>,
+    stops: Arc<Stops>,
+    stops_seen: u64,
 }
 
 impl Watch {
     /// Waits until there has been a commit since the last call. A commit by another process may go unannounced,
     /// so the caller must also poll the store.
     pub async fn committed(&mut self) {
-        let signalled = self.commits.signal.notified();
-        if self.commits.count.load(Ordering::Acquire) == self.seen {
-            signalled.await;
-        }
-        self.seen = self.commits.count.load(Ordering::Acquire);
+        self.seen = self.commits.after(self.seen).await;
     }
 
     /// Like [`committed`](Self::committed), but only for a commit that parks or ends an execution.
     pub async fn stopped(&mut self) -> CommitOutcome {
-        self.stops.changed().await.expect("the sender outlives its watchers");
-        self.stops.borrow_and_update().clone()
+        self.stops_seen = self.stops.commits.after(self.stops_seen).await;
+        self.stops.latest.lock().clone()
     }
 
     /// Subscribes to the progress of the family's attempts.

@@ -7,7 +7,8 @@
 use std::time::Duration;
 
 use loom_store::{Membership, NodeId};
-use tokio::sync::watch;
+use parking_lot::RwLock;
+use tokio::sync::Notify;
 
 use crate::clock::Stopwatch;
 
@@ -39,34 +40,41 @@ impl Term {
 /// One membership of a node in the cluster. A node that loses its lease joins again under a new id.
 pub(crate) struct Lease {
     pub(crate) node: NodeId,
-    term: watch::Sender<Term>,
+    term: RwLock<Term>,
+    /// A `watch` channel would wake the waiting attempts in a random order, which a simulation cannot repeat.
+    renewed: Notify,
 }
 
 impl Lease {
     /// A lease that has a length is not in force until it has been renewed.
     pub(crate) fn new(node: &Membership) -> Self {
         let term = node.lease.map_or(Term::Endless, |_| Term::Pending);
-        Self { node: node.id, term: watch::Sender::new(term) }
+        Self { node: node.id, term: term.into(), renewed: Notify::new() }
     }
 
     /// Notes that the store has granted a renewal for `length`. The stopwatch began when the node `asked`.
     pub(crate) fn extend(&self, asked: Stopwatch, length: Duration) {
-        self.term.send_replace(Term::Running { since: asked, length: length - length / RENEWALS });
+        *self.term.write() = Term::Running { since: asked, length: length - length / RENEWALS };
+        self.renewed.notify_waiters();
     }
 
     /// Returns false if the lease was known to be lost already.
     pub(crate) fn mark_lost(&self) -> bool {
-        !matches!(self.term.send_replace(Term::Lost), Term::Lost)
+        !matches!(std::mem::replace(&mut *self.term.write(), Term::Lost), Term::Lost)
     }
 
     pub(crate) fn is_lost(&self) -> bool {
-        matches!(*self.term.borrow(), Term::Lost)
+        matches!(*self.term.read(), Term::Lost)
     }
 
     /// Waits until no other node can have taken this node's work. For a lost lease, it never returns.
     pub(crate) async fn in_force(&self) {
-        if !self.term.borrow().holds() {
-            drop(self.term.subscribe().wait_for(Term::holds).await);
+        loop {
+            let renewed = self.renewed.notified();
+            if self.term.read().holds() {
+                return;
+            }
+            renewed.await;
         }
     }
 }
@@ -115,14 +123,14 @@ mod tests {
             let machine = Arc::new(Machine::default());
             let clock = NodeClock::new(machine.clone());
             let renewed = || Term::Running { since: clock.stopwatch(), length: Duration::from_secs(5) };
-            let lease = Lease { node: NodeId(1), term: watch::Sender::new(renewed()) };
+            let lease = Lease { node: NodeId(1), term: renewed().into(), renewed: Notify::new() };
 
             lose_three_seconds(&machine);
             assert!(lease.in_force().now_or_never().is_some());
             lose_three_seconds(&machine);
             let mut cleared = lease.in_force().boxed();
             assert!(cleared.as_mut().now_or_never().is_none());
-            lease.term.send_replace(renewed());
+            lease.extend(clock.stopwatch(), Duration::from_secs(6));
             assert!(cleared.now_or_never().is_some());
         }
     }
